@@ -1,0 +1,9 @@
+version: v2
+modules:
+  - path: proto
+lint:
+  use: [STANDARD, COMMENTS]
+  # Google's API guidelines have Get, Create and Update return the resource itself.
+  except: [RPC_REQUEST_RESPONSE_UNIQUE, RPC_RESPONSE_STANDARD_NAME, COMMENT_MESSAGE]
+breaking:
+  use: [FILE]
