@@ -1,0 +1,89 @@
+//! An application: what the user asked for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{AppId, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber, decision::Cause};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub id: AppId,
+    /// Tells this application from an earlier one of the same name.
+    pub uid: String,
+    pub generation: Generation,
+    pub revision: RevisionNumber,
+    /// A policy in the same namespace.
+    pub policy: Option<Name>,
+    /// The fleet-wide count of each workload that has one.
+    pub replicas: BTreeMap<ObjectKey, u32>,
+    /// The workloads whose count was last set by scaling, and not by a manifest.
+    pub scaled: BTreeSet<ObjectKey>,
+    pub create_time: Timestamp,
+    pub update_time: Timestamp,
+    /// Set once deletion is asked for. The application stays until every member has let go of it.
+    pub delete_time: Option<Timestamp>,
+    /// The latest changes, oldest first, so that a decision can name all that led to it.
+    pub changes: Vec<(Generation, Cause)>,
+}
+
+impl Application {
+    const CHANGES_KEPT: usize = 8;
+
+    /// An application with nothing in it yet, at generation 0.
+    pub fn new(id: AppId, uid: String, now: Timestamp) -> Self {
+        let (generation, revision, policy, replicas, scaled, delete_time, changes) = Default::default();
+        Self {
+            id,
+            uid,
+            generation,
+            revision,
+            policy,
+            replicas,
+            scaled,
+            create_time: now,
+            update_time: now,
+            delete_time,
+            changes,
+        }
+    }
+
+    pub fn policy_id(&self) -> Option<PolicyId> {
+        self.policy.clone().map(|name| PolicyId { namespace: self.id.namespace.clone(), name })
+    }
+
+    /// Starts a new generation.
+    pub fn record(&mut self, cause: Cause, now: Timestamp) {
+        self.generation = self.generation.next();
+        self.update_time = now;
+        self.changes.push((self.generation, cause));
+        self.changes.drain(..self.changes.len().saturating_sub(Self::CHANGES_KEPT));
+    }
+
+    /// Everything that changed after `planned`, as one cause.
+    pub fn cause_since(&self, planned: Generation) -> Option<Cause> {
+        let pending = self.changes.iter().filter(|(generation, _)| *generation > planned);
+        pending
+            .map(|(_, cause)| cause.clone())
+            .reduce(|earlier, later| Cause { message: format!("{}; {}", earlier.message, later.message), ..later })
+    }
+}
+
+/// An application's manifests without their replica counts, in the order in which they are applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub number: RevisionNumber,
+    pub objects: Arc<[RevisionObject]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RevisionObject {
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    pub digest: Digest,
+}

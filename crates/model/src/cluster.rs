@@ -1,0 +1,108 @@
+//! A member cluster, as its operator describes it.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ClusterName, Generation, Invalid,
+    selector::{Labels, validate_label_key, validate_label_value, validate_labels},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: ClusterName,
+    pub labels: Labels,
+    pub spec: ClusterSpec,
+    /// The API server's URL. The rest of the credential is kept apart, sealed.
+    pub server: String,
+    pub generation: Generation,
+    pub create_time: Timestamp,
+    pub update_time: Timestamp,
+    pub health: ClusterHealth,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClusterSpec {
+    pub provider: String,
+    pub region: String,
+    pub zones: Vec<String>,
+    pub taints: Vec<Taint>,
+    pub networks: Vec<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_applications: Option<u32>,
+    /// It has a node autoscaler, so it can take what fits nowhere at present.
+    pub elastic: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterHealth {
+    pub ready: bool,
+    /// Why it is not ready.
+    pub message: String,
+    /// When `ready` last changed.
+    pub since: Timestamp,
+    pub kubernetes_version: String,
+}
+
+impl ClusterSpec {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let mut invalid = Invalid::default();
+        invalid.nest("provider", validate_label_value(&self.provider));
+        invalid.nest("region", validate_label_value(&self.region));
+        for (i, zone) in self.zones.iter().enumerate() {
+            invalid.nest(&format!("zones[{i}]"), validate_label_value(zone));
+        }
+        for (i, taint) in self.taints.iter().enumerate() {
+            invalid.nest(&format!("taints[{i}].key"), validate_label_key(&taint.key));
+            invalid.nest(&format!("taints[{i}].value"), validate_label_value(&taint.value));
+        }
+        invalid.into_result()
+    }
+}
+
+impl Cluster {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let mut invalid = Invalid::default();
+        invalid.nest("labels", validate_labels(&self.labels));
+        invalid.nest("spec", self.spec.validate());
+        if serde_json::to_string(self).is_ok_and(|json| json.len() > crate::limits::SETTINGS_BYTES) {
+            invalid.add("", "its description is larger than the limit of 1 MiB");
+        }
+        invalid.into_result()
+    }
+}
+
+/// A taint on a cluster or on a node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    #[serde(default)]
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Effect {
+    /// Takes nothing new; what runs there stays.
+    #[default]
+    NoSchedule,
+    /// Used last.
+    PreferNoSchedule,
+    /// Takes nothing new, and what runs there moves.
+    NoExecute,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
+    }
+}

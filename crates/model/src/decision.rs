@@ -1,0 +1,85 @@
+//! A decision: where an application should run, and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber};
+
+/// One immutable entry in an application's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub number: DecisionNumber,
+    pub parent: Option<DecisionNumber>,
+    pub generation: Generation,
+    pub revision: RevisionNumber,
+    pub cause: Cause,
+    pub time: Timestamp,
+    pub target: Target,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub kind: CauseKind,
+    pub message: String,
+    pub actor: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CauseKind {
+    Created,
+    Updated,
+    Scaled,
+    PolicyChanged,
+    FleetChanged,
+    Deleted,
+}
+
+/// Where everything should end up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Target {
+    /// The clusters that hold the application. Objects without replicas go to all of them.
+    pub clusters: BTreeSet<ClusterName>,
+    pub workloads: BTreeMap<ObjectKey, Share>,
+    /// What the policy asks for and this target does not give. Empty when the policy is met.
+    pub shortfalls: Vec<String>,
+}
+
+/// How one workload is divided.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Share {
+    /// The count that the user asked for.
+    pub requested: u32,
+    /// The workload exists in exactly these clusters. A count is 0 only when `requested` is.
+    pub replicas: BTreeMap<ClusterName, u32>,
+    pub unplaced: u32,
+    /// Fingerprints the rules under which it was divided. When they change, it is divided afresh.
+    pub basis: String,
+    /// Where a workload that runs whole belongs. It is remembered at 0 replicas, and if the cluster is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<ClusterName>,
+}
+
+impl Share {
+    pub fn on(&self, cluster: &ClusterName) -> u32 {
+        self.replicas.get(cluster).copied().unwrap_or(0)
+    }
+
+    pub fn placed(&self) -> u64 {
+        self.replicas.values().map(|n| u64::from(*n)).sum()
+    }
+}
+
+impl Target {
+    /// Whether both put the same things in the same places, whatever their reasons.
+    pub fn places_like(&self, other: &Self) -> bool {
+        fn counts(target: &Target) -> impl Iterator<Item = (&ObjectKey, &BTreeMap<ClusterName, u32>, u32)> {
+            target.workloads.iter().map(|(key, share)| (key, &share.replicas, share.unplaced))
+        }
+        self.clusters == other.clusters && counts(self).eq(counts(other))
+    }
+}

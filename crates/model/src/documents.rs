@@ -1,0 +1,257 @@
+//! Reads the YAML and JSON that kubectl reads, with kubectl's meaning.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use crate::limits;
+
+/// One object from a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    /// The line on which it, or the list that holds it, starts.
+    pub line: u64,
+    pub value: Value,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is not UTF-8 text; save it as UTF-8")]
+    NotText,
+    #[error("{0}")]
+    Syntax(String),
+    #[error("line {0}: expected a Kubernetes object, with apiVersion and kind")]
+    NotAnObject(u64),
+}
+
+/// Every object in a file. Empty documents are dropped and lists are opened.
+pub fn read(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
+    let mut objects = Vec::new();
+    for document in read_values(bytes)? {
+        flatten(document, &mut objects)?;
+    }
+    Ok(objects)
+}
+
+/// Every document in a file, whatever its shape.
+pub fn read_values(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        return Err(ReadError::NotText);
+    }
+    // JSON objects may follow one another with no separator, which YAML does not allow.
+    let mut documents = json_stream(&text).map_or_else(|| yaml_stream(&text), Ok)?;
+    documents.iter_mut().for_each(|document| make_whole_numbers(&mut document.value));
+    Ok(documents)
+}
+
+fn json_stream(text: &str) -> Option<Vec<Document>> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
+    loop {
+        let start = text.len() - text[stream.byte_offset()..].trim_start().len();
+        line += text[counted..start].matches('\n').count() as u64;
+        counted = start;
+        match stream.next() {
+            Some(value) => documents.push(Document { line, value: value.ok()? }),
+            None => return Some(documents),
+        }
+    }
+}
+
+fn yaml_stream(text: &str) -> Result<Vec<Document>, ReadError> {
+    let mut options = serde_saphyr::Options::default();
+    options.legacy_octal_numbers = true;
+    // A snippet could show a Secret's value.
+    options.with_snippet = false;
+    if let Some(budget) = &mut options.budget {
+        // Aliases stay bounded. The rest is raised to what the largest allowed application, or a fleet file, needs.
+        budget.max_depth = limits::NESTING + 2;
+        (budget.max_documents, budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX, usize::MAX);
+        budget.max_total_scalar_bytes = text.len().saturating_add(limits::APPLICATION_BYTES);
+        budget.enforce_alias_anchor_ratio = false;
+    }
+    let documents: Vec<Spanned<Value>> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+    Ok(documents.into_iter().map(|doc| Document { line: doc.referenced.line(), value: doc.value }).collect())
+}
+
+/// kubectl sends `1e3` and `2.0` as the integers that they are.
+fn make_whole_numbers(value: &mut Value) {
+    const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() <= EXACT_UP_TO) {
+                *value = Value::from(whole as i64);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers),
+        _ => {}
+    }
+}
+
+fn flatten(Document { line, mut value }: Document, objects: &mut Vec<Document>) -> Result<(), ReadError> {
+    if value.is_null() {
+        return Ok(());
+    }
+    if !value.is_object() {
+        return Err(ReadError::NotAnObject(line));
+    }
+    let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some()) else {
+        objects.push(Document { line, value });
+        return Ok(());
+    };
+    let items = match value["items"].take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => return Err(ReadError::NotAnObject(line)),
+    };
+    for mut item in items {
+        // The items of a typed list, as an API server returns it, do not repeat their type.
+        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            fields.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
+        }
+        flatten(Document { line, value: item }, objects)?;
+    }
+    Ok(())
+}
+
+/// Parses one JSON manifest, refusing it quickly if it is nested past the limit.
+pub fn from_json(bytes: &[u8]) -> Result<Value, ReadError> {
+    if json_depth(bytes) > limits::NESTING {
+        return Err(ReadError::Syntax(format!("nested deeper than the limit of {}", limits::NESTING)));
+    }
+    // serde_json's own limit is one level short of ours.
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    parser.disable_recursion_limit();
+    let value = Value::deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
+    value.map_err(|error| ReadError::Syntax(format!("not JSON: {error}")))
+}
+
+fn json_depth(bytes: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut quoted, mut escaped) = (0_usize, 0, false, false);
+    for byte in bytes {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' | b'[' if !quoted => depth += 1,
+            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+/// A null field means "unset", so it is removed. Null items of a list keep their place.
+pub fn strip_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(strip_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(strip_nulls),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
+        read(text.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "kind: A\ntext: |\n  one\n  two\n---\nkind: B\n";
+        let expected = [json!({"kind": "A", "text": "one\ntwo\n"}), json!({"kind": "B"})];
+        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(values(clean), expected);
+        assert_eq!(values(clean.replace('\n', "\r\n")), expected);
+        assert_eq!(values(format!("\u{feff}{clean}")), expected);
+        assert_eq!(values(format!("---\n# Source: chart/empty.yaml\n---\n---\n{clean}---\n# end\n")), expected);
+        assert_eq!(values(utf16), expected);
+    }
+
+    /// The expected values are what `kubectl label --local -o json` prints for the same text.
+    #[test]
+    fn scalars_mean_what_they_mean_to_kubectl() {
+        let cases = [
+            ("0644", json!(420)),
+            ("0o17", json!(15)),
+            ("0x1F", json!(31)),
+            ("089", json!(89)),
+            ("1_000", json!(1000)),
+            ("+5", json!(5)),
+            ("0.5", json!(0.5)),
+            ("1e3", json!(1000)),
+            ("1Gi", json!("1Gi")),
+            ("yes", json!(true)),
+            ("y", json!(true)),
+            ("Off", json!(false)),
+            ("'no'", json!("no")),
+            ("2024-01-01", json!("2024-01-01")),
+            ("1:30", json!("1:30")),
+            ("nan", json!("nan")),
+            ("Infinity", json!("Infinity")),
+            ("~", Value::Null),
+            ("{80: http}", json!({"80": "http"})),
+        ];
+        let read = |text: &str| values(format!("v: {text}"))[0]["v"].clone();
+        assert_eq!(cases.clone().map(|(text, _)| (text, read(text))), cases);
+    }
+
+    #[test]
+    fn lists_and_json_streams_are_opened() {
+        let (a, b) = (json!({"apiVersion": "v1", "kind": "A"}), json!({"apiVersion": "v1", "kind": "B"}));
+        assert_eq!(values(json!({"kind": "List", "items": [a, b]}).to_string()), [a.clone(), b.clone()]);
+        assert_eq!(values(format!("{a}\n{b}")), [a.clone(), b]);
+        assert_eq!(values("{apiVersion: v1, kind: AList, items: [{}]}"), [a]);
+        assert_eq!(values("kind: AllowList\nspec: {}"), [json!({"kind": "AllowList", "spec": {}})]);
+    }
+
+    #[test]
+    fn anchors_and_merge_keys_are_resolved() {
+        let merged = values("a: &base {p: 1, q: 2}\nb: {<<: *base, q: 3}");
+        assert_eq!(merged[0]["b"], json!({"p": 1, "q": 3}));
+    }
+
+    #[test]
+    fn documents_know_their_lines() {
+        let lines = |text: &str| read(text.as_bytes()).unwrap().iter().map(|d| d.line).collect::<Vec<_>>();
+        assert_eq!(lines("# top\nkind: A\n---\n\nkind: B\n"), [2, 5]);
+        assert_eq!(lines("\n{\"kind\":\n\"A\"}\n{}"), [2, 4]);
+    }
+
+    #[test]
+    fn bad_files_are_refused_with_their_place() {
+        let error = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+        assert!(error(b"a: 1\na: 2\n").contains("line 2"));
+        assert!(error(b"kind: A\n---\njust text\n").contains("line 3"));
+        assert!(error(b"name: caf\xe9\n").contains("UTF-8"));
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused() {
+        let mut bomb = String::from("a0: &a0 [x, x, x, x, x, x, x, x]\n");
+        for i in 1..12 {
+            bomb += &format!("a{i}: &a{i} [{}]\n", vec![format!("*a{}", i - 1); 8].join(", "));
+        }
+        assert!(read(bomb.as_bytes()).is_err());
+    }
+
+    #[test]
+    fn nesting_is_allowed_up_to_the_limit() {
+        let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(from_json(nested(128).as_bytes()).is_ok());
+        assert!(from_json(nested(129).as_bytes()).unwrap_err().to_string().contains("128"));
+    }
+}

@@ -1,0 +1,38 @@
+//! Skerry's vocabulary: names, clusters, policies, applications, decisions, assignments and status.
+//!
+//! Nothing here does I/O. The serde form of these types is what Postgres stores, so a field may be added (with a
+//! default) but never renamed or given a new meaning.
+
+pub mod application;
+pub mod assignment;
+pub mod cluster;
+pub mod credential;
+pub mod decision;
+pub mod documents;
+pub mod duration;
+pub mod feed;
+pub mod hash;
+pub mod invalid;
+pub mod limits;
+pub mod marker;
+pub mod names;
+pub mod numbers;
+pub mod object;
+pub mod observation;
+pub mod policy;
+pub mod quantity;
+pub mod selector;
+pub mod shard;
+pub mod status;
+pub mod text;
+pub mod workload;
+
+pub use invalid::{Invalid, Violation};
+pub use names::{AppId, ClusterName, Name, Namespace, PolicyId};
+pub use numbers::{DecisionNumber, Generation, RevisionNumber, Serial};
+pub use object::{Digest, ObjectKey, ObjectRef};
+
+/// For `skip_serializing_if`.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,65 @@
+//! The marker that Skerry leaves on every member object. An object without it is never changed or deleted.
+
+use std::collections::BTreeMap;
+
+use crate::{AppId, Digest, Serial};
+
+/// A label, so that a watch can select on it.
+pub const INSTALLATION_LABEL: &str = "skerry.dev/installation";
+pub const APPLICATION_ANNOTATION: &str = "skerry.dev/application";
+pub const ASSIGNMENT_ANNOTATION: &str = "skerry.dev/assignment";
+pub const CONTENT_ANNOTATION: &str = "skerry.dev/content";
+pub const ANNOTATIONS: [&str; 3] = [APPLICATION_ANNOTATION, ASSIGNMENT_ANNOTATION, CONTENT_ANNOTATION];
+
+/// Names exactly what was written: a manifest and a replica count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content(pub String);
+
+impl Content {
+    pub fn new(digest: &Digest, replicas: Option<u32>) -> Self {
+        Self(replicas.map_or_else(|| digest.0.to_string(), |replicas| format!("{}x{replicas}", digest.0)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Marker {
+    pub application: AppId,
+    /// The assignment that last changed the object. An older one must not overwrite it.
+    pub serial: Serial,
+    pub content: Content,
+}
+
+/// Whose object it is.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Owner {
+    Application(Marker),
+    /// This installation's, but no application's: a namespace made as needed, or something left behind.
+    Unclaimed,
+    Foreign,
+}
+
+impl Owner {
+    pub fn read(installation: &str, labels: &BTreeMap<String, String>, annotations: &BTreeMap<String, String>) -> Self {
+        if labels.get(INSTALLATION_LABEL).is_none_or(|label| label != installation) {
+            return Self::Foreign;
+        }
+        let marker = || {
+            Some(Marker {
+                application: annotations.get(APPLICATION_ANNOTATION)?.parse().ok()?,
+                serial: Serial(annotations.get(ASSIGNMENT_ANNOTATION)?.parse().ok()?),
+                content: Content(annotations.get(CONTENT_ANNOTATION)?.clone()),
+            })
+        };
+        marker().map_or(Self::Unclaimed, Self::Application)
+    }
+}
+
+impl Marker {
+    pub fn annotations(&self) -> [(&'static str, String); 3] {
+        [
+            (APPLICATION_ANNOTATION, self.application.to_string()),
+            (ASSIGNMENT_ANNOTATION, self.serial.to_string()),
+            (CONTENT_ANNOTATION, self.content.0.clone()),
+        ]
+    }
+}

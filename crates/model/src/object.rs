@@ -1,0 +1,111 @@
+//! The identity of a Kubernetes object, and of its content.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::stored_as_text;
+
+/// What makes two manifests the same object. The API version is not part of it.
+///
+/// The fields share one allocation, `group/kind/namespace/name`, because a large fleet holds millions of keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ObjectKey(Arc<str>);
+
+impl ObjectKey {
+    /// `group` is empty for the core group, and `namespace` for a cluster-scoped object.
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self(format!("{group}/{kind}/{namespace}/{name}").into())
+    }
+
+    fn part(&self, index: usize) -> &str {
+        self.0.splitn(4, '/').nth(index).unwrap_or_default()
+    }
+
+    pub fn group(&self) -> &str {
+        self.part(0)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.part(1)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.part(2)
+    }
+
+    pub fn name(&self) -> &str {
+        self.part(3)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+
+    /// The key under which a member reports this object if its kind turns out to be cluster-scoped.
+    #[must_use]
+    pub fn without_namespace(&self) -> Self {
+        Self::new(self.group(), self.kind(), "", self.name())
+    }
+
+    /// `Deployment/web`, as people know it.
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.kind(), self.name())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not of the form group/kind/namespace/name")]
+pub struct BadKey(String);
+
+impl FromStr for ObjectKey {
+    type Err = BadKey;
+    fn from_str(text: &str) -> Result<Self, BadKey> {
+        if text.split('/').count() == 4 { Ok(Self(text.into())) } else { Err(BadKey(text.into())) }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+stored_as_text!(ObjectKey);
+
+/// An object, and the API version in which to address it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectRef {
+    pub key: ObjectKey,
+    pub version: String,
+}
+
+impl ObjectRef {
+    pub fn api_kind(&self) -> ApiKind {
+        ApiKind { group: self.key.group().into(), version: self.version.clone(), kind: self.key.kind().into() }
+    }
+}
+
+/// A kind at one version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ApiKind {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+}
+
+impl ApiKind {
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { group: group.into(), version: version.into(), kind: kind.into() }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+/// Names a manifest by its content. It is a keyed hash, so it gives away nothing about a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub Arc<str>);

@@ -1,0 +1,43 @@
+//! What the cluster-watcher sees of Skerry's objects in a member.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::{ObjectKey, marker::Marker};
+
+/// One object that bears an application's marker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    pub marker: Marker,
+    /// The object, trimmed to what health depends on.
+    pub object: Value,
+}
+
+/// How well a member is seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sight {
+    /// When it last answered.
+    pub time: Timestamp,
+    /// The kinds, as `group/kind`, that are fully listed and being watched. Only for these is "not seen" absence.
+    pub kinds: BTreeSet<String>,
+}
+
+impl Sight {
+    /// How long a member may be silent before all in it is unknown. This leaves a third of the 30 seconds that
+    /// "ready" promises for the news to reach the stored status.
+    pub const TRUSTED_FOR: SignedDuration = SignedDuration::from_secs(20);
+
+    pub fn kind_name(group: &str, kind: &str) -> String {
+        format!("{group}/{kind}")
+    }
+
+    pub fn covers(&self, key: &ObjectKey) -> bool {
+        self.kinds.contains(&Self::kind_name(key.group(), key.kind()))
+    }
+
+    pub fn is_fresh(&self, now: Timestamp) -> bool {
+        now.duration_since(self.time) <= Self::TRUSTED_FOR
+    }
+}

@@ -1,0 +1,144 @@
+//! Status: what the members report, merged.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AppId, ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber, Serial};
+
+/// Ordered from best to worst: the whole is in the state of its worst part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Ready,
+    Progressing,
+    Unknown,
+    Degraded,
+    Failed,
+    Deleting,
+}
+
+/// A state, and the reason when it is not `Ready`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Health {
+    pub state: State,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl Health {
+    pub const READY: Self = Self { state: State::Ready, message: String::new() };
+
+    pub fn new(state: State, message: impl Into<String>) -> Self {
+        Self { state, message: message.into() }
+    }
+
+    /// Becomes `other`, said of `subject`, if that is worse.
+    pub fn worsen(&mut self, other: &Health, subject: impl std::fmt::Display) {
+        if other.state > self.state {
+            *self = Self::new(other.state, format!("{subject}: {}", other.message));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replicas {
+    /// Targeted or unplaced.
+    pub desired: u64,
+    pub ready: u64,
+    /// Assigned where Skerry cannot see at present.
+    pub unknown: u64,
+    pub unplaced: u64,
+}
+
+impl std::ops::AddAssign for Replicas {
+    fn add_assign(&mut self, other: Self) {
+        self.desired += other.desired;
+        self.ready += other.ready;
+        self.unknown += other.unknown;
+        self.unplaced += other.unplaced;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub application: AppId,
+    pub uid: String,
+    pub generation: Generation,
+    pub revision: RevisionNumber,
+    pub decision: DecisionNumber,
+    pub health: Health,
+    pub replicas: Replicas,
+    pub objects: Vec<ObjectStatus>,
+    pub clusters: BTreeMap<ClusterName, ClusterStatus>,
+    /// When any of the above last changed.
+    pub update_time: Timestamp,
+    /// Everything here that is not unknown was still true at this time. It is filled in on reading.
+    #[serde(skip)]
+    pub observe_time: Timestamp,
+}
+
+/// One object, over all clusters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectStatus {
+    pub key: ObjectKey,
+    pub health: Health,
+    pub replicas: Option<Replicas>,
+    /// The members' `status`, merged, for kinds that have a way to merge it.
+    pub merged: Option<Value>,
+}
+
+/// One cluster, over all objects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterStatus {
+    pub health: Health,
+    pub revision: Option<RevisionNumber>,
+    pub replicas: Replicas,
+    /// When the cluster was last seen, if it is not seen now.
+    pub last_seen: Option<Timestamp>,
+    pub progress: Progress,
+}
+
+/// How far a cluster has come with its assignment: all that the planner needs to take the next step.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The assignment that this describes.
+    pub serial: Serial,
+    /// It was applied and pruned in full.
+    pub executed: bool,
+    /// Every object in it is healthy.
+    pub healthy: bool,
+    /// Ready replicas of each workload that is seen as assigned. No entry means not known.
+    pub ready: BTreeMap<ObjectKey, u32>,
+}
+
+impl Status {
+    /// How old an observation may be and still count.
+    pub const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
+
+    /// Turns everything into "unknown", for when nobody has kept the stored status current.
+    pub fn expire(&mut self) {
+        let unknown = Health::new(State::Unknown, format!("not checked since {:.0}", self.observe_time));
+        let forget = |replicas: &mut Replicas| {
+            *replicas = Replicas { ready: 0, unknown: replicas.desired - replicas.unplaced, ..*replicas };
+        };
+        self.health = unknown.clone();
+        forget(&mut self.replicas);
+        for object in &mut self.objects {
+            (object.health, object.merged) = (unknown.clone(), None);
+            object.replicas.iter_mut().for_each(forget);
+        }
+        for cluster in self.clusters.values_mut() {
+            cluster.health = unknown.clone();
+            cluster.last_seen.get_or_insert(self.observe_time);
+            cluster.progress.healthy = false;
+            cluster.progress.ready.clear();
+            forget(&mut cluster.replicas);
+        }
+    }
+}
