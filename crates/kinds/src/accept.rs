@@ -1,0 +1,180 @@
+//! Turns submitted manifests into the form that is stored, or says what is wrong with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use skerry_model::{
+    Invalid, Namespace, ObjectKey, ObjectRef, documents, invalid, limits,
+    object::ApiKind,
+    selector::{Labels, validate_labels},
+    text,
+};
+
+use crate::{exported, schema, secret, table, workload};
+
+/// One accepted object. Its body has no nulls, no status and no replica count.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub object: ObjectRef,
+    pub body: Value,
+    pub replicas: Option<u32>,
+}
+
+#[derive(Debug)]
+pub struct Accepted {
+    /// In the order of applying.
+    pub manifests: Vec<Manifest>,
+    pub warnings: Vec<String>,
+}
+
+/// Accepts an application's manifests, each as JSON. Faults are reported at `[index].field`.
+pub fn accept<B: AsRef<[u8]>>(
+    namespace: &Namespace,
+    json: &[B],
+    allow_unknown_fields: bool,
+) -> Result<Accepted, Invalid> {
+    within_limits(json)?;
+    let parse =
+        |(i, bytes): (usize, &B)| documents::from_json(bytes.as_ref()).map_err(|e| Invalid::at(format!("[{i}]"), e));
+    let bodies = json.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
+    let context =
+        Context { namespace, allow_unknown_fields, cluster_scoped: bodies.iter().filter_map(defines_global).collect() };
+
+    let (mut invalid, mut manifests) = (Invalid::default(), BTreeMap::new());
+    for (i, body) in bodies.into_iter().enumerate() {
+        let added = context.manifest(body).and_then(|manifest| {
+            let key = manifest.object.key.clone();
+            match manifests.insert((table::of(&key).order, key), manifest.clone()) {
+                Some(earlier) if earlier != manifest => {
+                    Err(Invalid::at("", "it is given twice, with different contents"))
+                }
+                _ => Ok(()),
+            }
+        });
+        invalid.nest(&format!("[{i}]"), added);
+    }
+    invalid.into_result()?;
+    let manifests: Vec<_> = manifests.into_values().collect();
+    Ok(Accepted { warnings: warnings(namespace, &manifests), manifests })
+}
+
+pub fn within_limits<B: AsRef<[u8]>>(json: &[B]) -> Result<(), Invalid> {
+    let fault = if json.is_empty() {
+        "no objects were given; to remove an application, delete it"
+    } else if json.len() > limits::APPLICATION_OBJECTS {
+        "more than the limit of 5,000 objects in one application"
+    } else if json.iter().map(|bytes| bytes.as_ref().len()).sum::<usize>() > limits::APPLICATION_BYTES {
+        "larger than the limit of 32 MiB for one application"
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::at("", fault))
+}
+
+/// The group and kind that a cluster-scoped CRD defines.
+fn defines_global(body: &Value) -> Option<(String, String)> {
+    let spec =
+        Some(&body["spec"]).filter(|spec| body["kind"] == "CustomResourceDefinition" && spec["scope"] == "Cluster")?;
+    Some((spec["group"].as_str()?.into(), spec["names"]["kind"].as_str()?.into()))
+}
+
+struct Context<'a> {
+    namespace: &'a Namespace,
+    allow_unknown_fields: bool,
+    cluster_scoped: BTreeSet<(String, String)>,
+}
+
+impl Context<'_> {
+    fn manifest(&self, mut body: Value) -> Result<Manifest, Invalid> {
+        documents::strip_nulls(&mut body);
+        let object = self.identify(&body)?;
+        let (key, kind) = (&object.key, table::of(&object.key));
+        exported::strip(key, &mut body);
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            match key.namespace() {
+                "" => metadata.remove("namespace"),
+                namespace => metadata.insert("namespace".into(), namespace.into()),
+            };
+        }
+        if let Some((_, schema)) = kind.schema.filter(|(version, _)| *version == object.version) {
+            schema::check(&schema(), &body, self.allow_unknown_fields)?;
+        }
+        validate_metadata(&body["metadata"]).map_err(|invalid| invalid.under("metadata"))?;
+        workload::validate(key, &body)?;
+        if secret::is_secret(key) {
+            secret::validate(&body)?;
+        }
+        let replicas = kind.has_count().then(|| workload::take_replicas(&mut body)).transpose()?;
+        Ok(Manifest { object, body, replicas })
+    }
+
+    /// These strings end up in URLs, so each is held to the characters that Kubernetes allows there.
+    fn identify(&self, body: &Value) -> Result<ObjectRef, Invalid> {
+        let field = |value: &Value, path: &str, allowed: &str| match value.as_str() {
+            None | Some("") if body["metadata"].get("generateName").is_some() && path == "metadata.name" => {
+                Err(Invalid::at(path, "required: generateName would make a new object at every apply"))
+            }
+            None if !value.is_null() => Err(Invalid::at(path, "expected a string; put it in quotes")),
+            None | Some("") => Err(Invalid::at(path, "required")),
+            Some(text)
+                if text.len() <= 253
+                    && !text.starts_with(['.', '/'])
+                    && text.chars().all(|c| c.is_ascii_alphanumeric() || allowed.contains(c)) =>
+            {
+                Ok(text.to_owned())
+            }
+            Some(text) => Err(Invalid::at(path, format!("{text:?} is not valid here"))),
+        };
+        let api_version = field(&body["apiVersion"], "apiVersion", "./-")?;
+        let ApiKind { group, version, kind } = ApiKind::new(&api_version, &field(&body["kind"], "kind", "-")?);
+        if !version.starts_with('v') || !version.chars().all(|c| c.is_ascii_alphanumeric()) {
+            return Err(Invalid::at("apiVersion", format!("{api_version:?} is not of the form v1 or apps/v1")));
+        }
+        if let Some(meant) = table::in_group(&group).find(|known| known.eq_ignore_ascii_case(&kind) && *known != kind) {
+            return Err(Invalid::at("kind", format!("unknown kind; did you mean {meant}?")));
+        }
+        let name = field(&body["metadata"]["name"], "metadata.name", "-._:@+")?;
+        let global =
+            table::lookup(&group, &kind).cluster_scoped || self.cluster_scoped.contains(&(group.clone(), kind.clone()));
+        let namespace = match body["metadata"].get("namespace").filter(|written| *written != "") {
+            _ if global => None,
+            None => Some(self.namespace.clone()),
+            Some(written) => Some(invalid::typed(written).map_err(|invalid| invalid.under("metadata.namespace"))?),
+        };
+        let key = ObjectKey::new(&group, &kind, namespace.as_ref().map_or("", Namespace::as_str), &name);
+        Ok(ObjectRef { key, version })
+    }
+}
+
+fn validate_metadata(metadata: &Value) -> Result<(), Invalid> {
+    let strings = |field| metadata.get(field).map_or(Ok(Labels::new()), invalid::typed::<Labels>);
+    let mut invalid = Invalid::default();
+    invalid.nest("labels", strings("labels").and_then(|labels| validate_labels(&labels)));
+    invalid.nest("annotations", strings("annotations").map(drop));
+    invalid.into_result()
+}
+
+fn warnings(namespace: &Namespace, manifests: &[Manifest]) -> Vec<String> {
+    let keys = || manifests.iter().map(|manifest| &manifest.object.key);
+    let mut warnings = Vec::new();
+    let mut warn = |applies: &dyn Fn(&ObjectKey) -> bool, what: &str| {
+        let objects = text::some_of(keys().filter(|key| applies(key)).map(ObjectKey::label), 3);
+        warnings.extend((!objects.is_empty()).then(|| format!("{objects}: {what}")));
+    };
+    warn(
+        &|key| !["", namespace.as_str()].contains(&key.namespace()),
+        &format!("goes to the namespace in its manifest, not to the application's ({namespace})"),
+    );
+    warn(
+        &|key| key.is("autoscaling", "HorizontalPodAutoscaler"),
+        "copied unchanged, so its bounds hold in each cluster, not for the fleet",
+    );
+    warn(
+        &|key| key.is("policy", "PodDisruptionBudget"),
+        "copied unchanged, so its budget holds in each cluster, not for the fleet",
+    );
+    warnings
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,13 @@
+//! What Skerry knows about Kubernetes kinds: how to accept a manifest, where its replicas are, when it is healthy and
+//! how its status merges. Nothing here does I/O.
+
+pub mod accept;
+mod exported;
+pub mod health;
+pub mod merge;
+pub mod render;
+pub mod rollup;
+mod schema;
+pub mod secret;
+pub mod table;
+pub mod workload;

@@ -1,0 +1,140 @@
+use jiff::SignedDuration;
+use serde_json::json;
+use skerry_model::{
+    Digest, ObjectRef, RevisionNumber, Serial,
+    application::Revision,
+    assignment::{Assignments, Count, Problem},
+    marker::Marker,
+};
+
+use super::*;
+
+/// Three simulated members that each run three ready replicas.
+struct Fleet {
+    orders: Orders,
+    members: BTreeMap<ClusterName, Seen>,
+}
+
+struct Seen {
+    sight: Sight,
+    objects: BTreeMap<ObjectKey, Arc<Observed>>,
+    outcome: Outcome,
+}
+
+fn web() -> ObjectKey {
+    ObjectKey::new("apps", "Deployment", "default", "web")
+}
+
+impl Fleet {
+    fn new() -> Self {
+        let (serial, number, digest) = (Serial(5), RevisionNumber(2), Digest("new".into()));
+        let names = ["a", "b", "c"].map(|name| name.parse::<ClusterName>().unwrap());
+        let workloads = [(web(), Count { assigned: 3, target: 3 })].into();
+        let assignment = Assignment { serial, revision: Some(number), workloads, ..Assignment::default() };
+        let objects =
+            [RevisionObject { object: ObjectRef { key: web(), version: "v1".into() }, digest: digest.clone() }].into();
+        let clusters = names.clone().map(|name| (name, assignment.clone())).into();
+        let orders = Orders {
+            application: "default/web".parse().unwrap(),
+            uid: String::new(),
+            generation: Default::default(),
+            revision: number,
+            decision: Default::default(),
+            deleting: false,
+            shortfalls: Vec::new(),
+            unplaced: BTreeMap::new(),
+            assignments: Assignments { serial, revisions: vec![Revision { number, objects }], clusters },
+        };
+        let status = json!({"observedGeneration": 7, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3});
+        let observed = Observed {
+            marker: Marker { application: orders.application.clone(), serial, content: Content::new(&digest, Some(3)) },
+            object: json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status}),
+        };
+        let seen = || Seen {
+            sight: Sight { time: Timestamp::default(), kinds: ["apps/Deployment".into()].into() },
+            objects: [(web(), Arc::new(observed.clone()))].into(),
+            outcome: Outcome { serial, written: [web()].into(), ..Outcome::default() },
+        };
+        Self { orders, members: names.map(|name| (name, seen())).into() }
+    }
+
+    fn c(&mut self) -> &mut Seen {
+        self.members.values_mut().last().unwrap()
+    }
+
+    fn copy_in_c(&mut self) -> &mut Observed {
+        Arc::make_mut(self.c().objects.get_mut(&web()).unwrap())
+    }
+
+    fn status(&self) -> Status {
+        let evidence = |name: &ClusterName| {
+            let Seen { sight, objects, outcome } = &self.members[name];
+            Evidence { observed: Some((sight, objects)), outcome: Some(outcome), trouble: None }
+        };
+        roll_up(&self.orders, evidence, None, Timestamp::default())
+    }
+
+    fn summary(&self) -> (State, u64, u64) {
+        let status = self.status();
+        (status.health.state, status.replicas.ready, status.replicas.unknown)
+    }
+}
+
+#[test]
+fn counts_are_merged_over_clusters() {
+    let fleet = Fleet::new();
+    assert_eq!(fleet.summary(), (State::Ready, 9, 0));
+    assert_eq!(fleet.status().objects[0].merged.as_ref().unwrap()["availableReplicas"], 9);
+}
+
+#[test]
+fn a_silent_cluster_is_unknown_and_proves_nothing() {
+    let mut fleet = Fleet::new();
+    fleet.c().sight.time -= SignedDuration::from_secs(21);
+    assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
+    assert_eq!(fleet.status().health.message, "c: last seen 1969-12-31T23:59:39Z");
+    assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
+}
+
+#[test]
+fn a_kind_that_is_not_listed_is_unknown_and_not_absent() {
+    let mut fleet = Fleet::new();
+    fleet.c().objects.clear();
+    assert_eq!(fleet.summary(), (State::Progressing, 6, 0));
+    fleet.c().sight.kinds.clear();
+    assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
+}
+
+#[test]
+fn a_healthy_copy_of_an_old_revision_is_not_ready() {
+    let mut fleet = Fleet::new();
+    fleet.copy_in_c().marker.content = Content("oldx3".into());
+    assert_eq!(fleet.summary(), (State::Progressing, 9, 0));
+}
+
+#[test]
+fn a_sighting_from_before_the_last_write_is_not_ready_even_with_the_same_content() {
+    let mut fleet = Fleet::new();
+    fleet.copy_in_c().marker.serial = Serial(3);
+    assert_eq!(fleet.summary().0, State::Progressing);
+    fleet.c().outcome.written.clear();
+    assert_eq!(fleet.summary().0, State::Ready);
+}
+
+#[test]
+fn a_copy_scaled_down_by_hand_is_not_ready() {
+    let mut fleet = Fleet::new();
+    fleet.copy_in_c().object["spec"]["replicas"] = 0.into();
+    assert_eq!(fleet.summary(), (State::Degraded, 6, 0));
+}
+
+#[test]
+fn a_rejection_fails_the_application_and_says_where() {
+    let mut fleet = Fleet::new();
+    fleet.c().outcome.problems.push(Problem {
+        object: web(),
+        kind: ProblemKind::Rejected,
+        message: "immutable".into(),
+    });
+    assert_eq!(fleet.status().health, Health::new(State::Failed, "c: Deployment/web: immutable"));
+}
