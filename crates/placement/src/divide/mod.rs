@@ -1,0 +1,3 @@
+//! Divides a count among seats.
+
+pub(crate) mod webster;
