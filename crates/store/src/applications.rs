@@ -1,0 +1,145 @@
+//! The planner's tables of applications, their revisions and their manifests.
+
+use std::collections::BTreeMap;
+
+use skerry_model::{
+    AppId, Digest, PolicyId, RevisionNumber,
+    application::{Application, Revision},
+};
+use sqlx::PgConnection;
+
+use crate::{
+    Result, Store, Tx, Vault, decode, encode,
+    feed::{Fed, Loaded},
+    page::{Page, PageRequest, Row},
+    texts, unreadable,
+};
+
+/// Manifests as JSON, by application and content.
+pub type Manifests = BTreeMap<(AppId, Digest), Vec<u8>>;
+
+impl Fed for Application {
+    type Key = AppId;
+    const FEED: &'static str = "applications";
+
+    async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT id AS key, document::text AS "document!" FROM applications WHERE id = ANY($1)"#,
+            keys
+        );
+        Loaded::all(rows.fetch_all(connection).await?)
+    }
+}
+
+async fn revision(connection: &mut PgConnection, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
+    let row = sqlx::query_scalar!(
+        r#"SELECT document::text AS "document!" FROM revisions WHERE application = $1 AND number = $2"#,
+        id.to_string(),
+        number.0,
+    );
+    row.fetch_optional(connection).await?.as_deref().map(decode).transpose()
+}
+
+fn place(application: &str, digest: &str) -> String {
+    format!("manifests/{application}/{digest}")
+}
+
+impl Store {
+    pub async fn applications(&self, page: &PageRequest) -> Result<Page<Application>> {
+        let (after, before) = page.range();
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT id AS key, document::text AS "document!" FROM applications WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3"#,
+            after,
+            before,
+            page.limit(),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    pub async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
+        revision(&mut *self.pool.acquire().await?, id, number).await
+    }
+
+    pub async fn manifests(&self, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+        let rows = sqlx::query!(
+            "SELECT application, digest, sealed
+             FROM manifests JOIN unnest($1::text[], $2::text[]) AS wanted (application, digest) USING (application, digest)",
+            &texts(wanted.iter().map(|(id, _)| id)),
+            &texts(wanted.iter().map(|(_, digest)| &digest.0)),
+        );
+        let mut manifests = Manifests::new();
+        for row in rows.fetch_all(&self.pool).await? {
+            let json = vault.unseal(&place(&row.application, &row.digest), row.sealed)?;
+            manifests.insert((row.application.parse().map_err(unreadable)?, Digest(row.digest.into())), json);
+        }
+        Ok(manifests)
+    }
+}
+
+impl Tx {
+    pub async fn lock_application(&mut self, id: &AppId) -> Result<Option<Application>> {
+        self.lock_name("applications", &id.to_string()).await?;
+        let row = sqlx::query_scalar!(
+            r#"SELECT document::text AS "document!" FROM applications WHERE id = $1 FOR NO KEY UPDATE"#,
+            id.to_string()
+        );
+        row.fetch_optional(&mut *self.inner).await?.as_deref().map(decode).transpose()
+    }
+
+    /// Locks and returns the applications that use a policy.
+    pub async fn lock_users(&mut self, policy: &PolicyId) -> Result<Vec<Application>> {
+        let rows = sqlx::query_scalar!(
+            r#"SELECT document::text AS "document!" FROM applications WHERE policy = $1 ORDER BY id FOR NO KEY UPDATE"#,
+            policy.to_string(),
+        );
+        rows.fetch_all(&mut *self.inner).await?.iter().map(|document| decode(document)).collect()
+    }
+
+    pub async fn put_applications(&mut self, applications: &[Application]) -> Result<()> {
+        let ids = texts(applications.iter().map(|application| &application.id));
+        let policies = Vec::from_iter(applications.iter().map(|application| application.policy_id().map(String::from)));
+        sqlx::query!(
+            "INSERT INTO applications (id, policy, document)
+             SELECT id, policy, document::json FROM unnest($1::text[], $2::text[], $3::text[]) AS new (id, policy, document)
+             ON CONFLICT (id) DO UPDATE SET policy = excluded.policy, document = excluded.document",
+            &ids,
+            &policies as &[Option<String>],
+            &applications.iter().map(encode).collect::<Result<Vec<_>>>()?,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        self.changed(Application::FEED, ids, false);
+        Ok(())
+    }
+
+    pub async fn revision(&mut self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
+        revision(&mut self.inner, id, number).await
+    }
+
+    /// Stores a revision and its manifests, which come in the revision's order. One already stored is not stored again.
+    pub async fn put_revision(
+        &mut self,
+        vault: &Vault,
+        id: &AppId,
+        revision: &Revision,
+        manifests: &[Vec<u8>],
+    ) -> Result<()> {
+        let (id, digests) = (id.to_string(), texts(revision.objects.iter().map(|entry| &entry.digest.0)));
+        let sealed = digests.iter().zip(manifests).map(|(digest, json)| vault.seal(&place(&id, digest), json));
+        sqlx::query!(
+            "WITH revision AS (INSERT INTO revisions (application, number, document) VALUES ($1, $2, $3::text::json))
+             INSERT INTO manifests (application, digest, sealed) SELECT $1, * FROM unnest($4::text[], $5::bytea[])
+             ON CONFLICT DO NOTHING",
+            id,
+            revision.number.0,
+            encode(revision)?,
+            &digests,
+            &sealed.collect::<Result<Vec<_>>>()?,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        Ok(())
+    }
+}

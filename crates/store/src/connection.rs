@@ -1,0 +1,96 @@
+//! Connecting, migrating, and transactions.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use sqlx::{
+    ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+use crate::{Result, feed::Wakeups};
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) pool: PgPool,
+    pub(crate) wakeups: Arc<Wakeups>,
+    installation: Arc<str>,
+}
+
+impl Store {
+    /// Connects and migrates. Migrations run under an advisory lock, so any number of processes may start at once.
+    pub async fn open(url: &str) -> Result<Self> {
+        let options = url.parse::<PgConnectOptions>()?.application_name("skerry").disable_statement_logging();
+        let mut connection = PgConnection::connect_with(&options).await?;
+        // A newer release may have migrated further. Its migrations only add, so this one can still run.
+        sqlx::migrate!("../../migrations").set_ignore_missing(true).run(&mut connection).await?;
+        let installation = sqlx::query_scalar!("SELECT id FROM installation").fetch_one(&mut connection).await?;
+        connection.close().await?;
+
+        // A replica that is paused inside a transaction must lose its locks before it loses its leases.
+        let limits = [("statement_timeout", "30s"), ("idle_in_transaction_session_timeout", "5s")];
+        let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
+        let pool = pool.idle_timeout(Duration::from_secs(60)).connect_lazy_with(options.options(limits));
+        Ok(Self { pool, wakeups: Arc::default(), installation: installation.into() })
+    }
+
+    /// Names this installation on member objects.
+    pub fn installation(&self) -> &str {
+        &self.installation
+    }
+
+    pub async fn begin(&self) -> Result<Tx> {
+        Ok(Tx { inner: self.pool.begin().await?, changes: BTreeMap::new(), wakeups: self.wakeups.clone() })
+    }
+
+    /// A transaction in which every read sees the same moment.
+    pub(crate) async fn snapshot(&self) -> Result<Transaction<'static, Postgres>> {
+        Ok(self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
+    }
+}
+
+/// A writing transaction. Dropping it stores nothing.
+pub struct Tx {
+    pub(crate) inner: Transaction<'static, Postgres>,
+    /// For each feed, the keys changed and whether they were deleted. Sorted, so that locks are taken in one order.
+    changes: BTreeMap<&'static str, BTreeMap<String, bool>>,
+    wakeups: Arc<Wakeups>,
+}
+
+impl Tx {
+    pub(crate) fn changed(&mut self, feed: &'static str, keys: impl IntoIterator<Item = String>, deleted: bool) {
+        keys.into_iter().for_each(|key| _ = self.changes.entry(feed).or_default().insert(key, deleted));
+    }
+
+    /// Locks a name until the transaction ends, whether or not a row has it yet.
+    pub(crate) async fn lock_name(&mut self, table: &str, name: &str) -> Result<()> {
+        let lock = sqlx::query!("SELECT 1 AS done FROM pg_advisory_xact_lock(hashtext($1), hashtext($2))", table, name);
+        lock.fetch_one(&mut *self.inner).await?;
+        Ok(())
+    }
+
+    /// Commits, unless the caller asked only for validation.
+    pub async fn commit_unless(self, validate_only: bool) -> Result<()> {
+        if validate_only { Ok(self.inner.rollback().await?) } else { self.commit().await }
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        for (feed, changes) in &self.changes {
+            let (keys, deleted): (Vec<String>, Vec<bool>) = changes.clone().into_iter().unzip();
+            sqlx::query!(
+                "WITH bumped AS (UPDATE feeds SET head = head + cardinality($2::text[]) WHERE name = $1 RETURNING head)
+                 INSERT INTO feed_entries (feed, key, revision, deleted)
+                 SELECT $1, key, head - cardinality($2) + n, CASE WHEN deleted THEN now() END
+                 FROM bumped, unnest($2, $3::bool[]) WITH ORDINALITY AS change (key, deleted, n)
+                 ON CONFLICT (feed, key) DO UPDATE SET revision = excluded.revision, deleted = excluded.deleted",
+                feed,
+                &keys,
+                &deleted,
+            )
+            .execute(&mut *self.inner)
+            .await?;
+        }
+        self.inner.commit().await?;
+        self.changes.keys().for_each(|feed| self.wakeups.announce(feed));
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Change feeds: list-then-watch over a table, with a cursor that any replica can resume.
+//!
+//! A feed keeps only the last change to each key, so listing is just reading from revision 0.
+
+mod tail;
+mod wakeups;
+
+use std::{str::FromStr, sync::Arc};
+
+use skerry_model::{
+    feed::{Batch, Cursor, Position},
+    hash,
+};
+use sqlx::PgConnection;
+pub use tail::Feed;
+pub(crate) use wakeups::Wakeups;
+
+use crate::{Result, Store, page, unreadable};
+
+/// A document whose table has a feed.
+pub trait Fed: Sized + Send + Sync + 'static {
+    type Key: FromStr<Err: std::fmt::Display> + Clone + Send + Sync;
+    const FEED: &'static str;
+
+    /// The documents with these keys, each with its size in bytes.
+    fn load(connection: &mut PgConnection, keys: &[String]) -> impl Future<Output = Result<Vec<Loaded<Self>>>> + Send;
+}
+
+pub struct Loaded<T> {
+    pub(crate) key: String,
+    pub(crate) bytes: usize,
+    pub(crate) value: T,
+}
+
+impl<T: serde::de::DeserializeOwned> Loaded<T> {
+    pub(crate) fn all(rows: Vec<page::Row>) -> Result<Vec<Self>> {
+        let read =
+            |row: page::Row| Ok(Self { bytes: row.document.len(), value: crate::decode(&row.document)?, key: row.key });
+        rows.into_iter().map(read).collect()
+    }
+}
+
+pub type Changes<T> = Batch<<T as Fed>::Key, Arc<T>>;
+
+struct Bounds {
+    epoch: u64,
+    head: i64,
+    floor: i64,
+}
+
+async fn bounds(connection: &mut PgConnection, feed: &str) -> Result<Bounds> {
+    // A restore makes a new table, and a failover or a recovery starts a new server.
+    let row = sqlx::query!(
+        r#"SELECT head, floor, tableoid || ' ' || extract(epoch FROM pg_postmaster_start_time()) AS "origin!"
+           FROM feeds WHERE name = $1"#,
+        feed
+    );
+    let row = row.fetch_one(connection).await?;
+    Ok(Bounds { epoch: hash::stable([feed, &row.origin]), head: row.head, floor: row.floor })
+}
+
+impl Store {
+    /// The cursor of a reader that has seen everything.
+    pub async fn head<T: Fed>(&self) -> Result<Cursor> {
+        let Bounds { epoch, head, .. } = bounds(&mut *self.pool.acquire().await?, T::FEED).await?;
+        Ok(Cursor { epoch, revision: head, start: head })
+    }
+
+    /// The present value of one key.
+    pub async fn get<T: Fed<Key: ToString>>(&self, key: &T::Key) -> Result<Option<T>> {
+        let mut loaded = T::load(&mut *self.pool.acquire().await?, &[key.to_string()]).await?;
+        Ok(loaded.pop().map(|loaded| loaded.value))
+    }
+
+    /// One batch of what changed after `from`, among keys in `range`.
+    async fn read<T: Fed>(&self, from: Option<Cursor>, range: &KeyRange) -> Result<Changes<T>> {
+        const ENTRIES: usize = 256;
+        let mut snapshot = self.snapshot().await?;
+        let Bounds { epoch, head, floor } = bounds(&mut snapshot, T::FEED).await?;
+        let resumed = from.filter(|c| c.epoch == epoch && (floor..=head).contains(&c.revision.max(c.start)));
+        let mut cursor = resumed.unwrap_or(Cursor { epoch, revision: 0, start: head });
+        let entries = sqlx::query!(
+            "SELECT key, revision FROM feed_entries
+             WHERE feed = $1 AND revision > $2 AND (deleted IS NULL OR revision > $3) AND key BETWEEN $4 AND $5
+             ORDER BY revision LIMIT $6",
+            T::FEED,
+            cursor.revision,
+            cursor.start,
+            range.0,
+            range.1,
+            ENTRIES as i64,
+        );
+        let entries = entries.fetch_all(&mut *snapshot).await?;
+        let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));
+        let loaded = if keys.is_empty() { Vec::new() } else { T::load(&mut snapshot, &keys).await? };
+        snapshot.commit().await?;
+
+        let mut loaded: std::collections::HashMap<_, _> = loaded.into_iter().map(|l| (l.key.clone(), l)).collect();
+        let count = page::fitting(keys.iter().map(|key| loaded.get(key).map_or(0, |l| l.bytes)));
+        let caught_up = count == entries.len() && count < ENTRIES;
+        cursor.revision = entries[..count].last().filter(|_| !caught_up).map_or(head, |entry| entry.revision);
+        let change =
+            |key: &String| Ok((key.parse().map_err(unreadable)?, loaded.remove(key).map(|l| Arc::new(l.value))));
+        let changes = keys[..count].iter().map(change).collect::<Result<_>>()?;
+        Ok(Batch { position: Position { cursor, reset: resumed.is_none(), synced: caught_up }, changes })
+    }
+
+    /// Forgets deletions that are an hour old. A reader that has been away for longer lists again.
+    pub async fn compact_feeds(&self) -> Result<()> {
+        sqlx::query!(
+            "WITH forgotten AS (
+                 DELETE FROM feed_entries WHERE (feed, key) IN (
+                     SELECT feed, key FROM feed_entries WHERE deleted < now() - interval '1 hour'
+                     AND feed = (SELECT name FROM feeds WHERE name = feed FOR UPDATE SKIP LOCKED)
+                 ) RETURNING feed, revision)
+             UPDATE feeds SET floor = greatest(floor, newest)
+             FROM (SELECT feed, max(revision) AS newest FROM forgotten GROUP BY feed) AS each WHERE name = feed"
+        )
+        .execute(&self.pool)
+        .await?;
+        Ok(())
+    }
+}
+
+/// The keys that a reader follows, from and to.
+#[derive(Clone, Debug)]
+pub struct KeyRange(String, String);
+
+impl KeyRange {
+    pub fn all() -> Self {
+        Self::starting_with("")
+    }
+
+    pub fn starting_with(prefix: &str) -> Self {
+        Self(prefix.into(), format!("{prefix}~"))
+    }
+
+    pub fn only(key: String) -> Self {
+        Self(key.clone(), key)
+    }
+
+    fn contains(&self, key: &str) -> bool {
+        (self.0.as_str()..=self.1.as_str()).contains(&key)
+    }
+}

@@ -1,0 +1,105 @@
+//! Shares one reader of a feed among all of a process's watchers.
+
+use std::{fmt::Display, sync::Arc, time::Duration};
+
+use async_stream::try_stream;
+use futures::Stream;
+use skerry_model::feed::{Batch, Cursor, Position};
+use tokio::{sync::broadcast, time::timeout};
+
+use super::{Changes, Fed, KeyRange};
+use crate::{Result, Store};
+
+/// A wake-up can be lost with its connection, so the table is also read this often.
+const SAFETY_NET: Duration = Duration::from_secs(2);
+/// Batches kept for a slow watcher. One that falls further behind catches up from the table.
+const BACKLOG: usize = 32;
+
+pub struct Feed<T: Fed> {
+    store: Store,
+    /// Each batch, with the cursor that it follows.
+    tail: broadcast::Sender<Arc<(Cursor, Changes<T>)>>,
+}
+
+impl<T: Fed> Clone for Feed<T> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), tail: self.tail.clone() }
+    }
+}
+
+impl<T: Fed<Key: Display>> Feed<T> {
+    pub fn new(store: &Store) -> Self {
+        Self { store: store.clone(), tail: broadcast::Sender::new(BACKLOG) }
+    }
+
+    /// Reads new changes for all watchers, until dropped.
+    pub async fn run(self) {
+        let mut wakeups = self.store.wakeups.subscribe(T::FEED);
+        let mut cursor = None;
+        loop {
+            wakeups.mark_unchanged();
+            match self.forward(&mut cursor).await {
+                Ok(()) => _ = timeout(SAFETY_NET, wakeups.changed()).await,
+                Err(error) => {
+                    tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    async fn forward(&self, cursor: &mut Option<Cursor>) -> Result<()> {
+        while let Some(from) = *cursor {
+            let batch = self.store.read::<T>(Some(from), &KeyRange::all()).await?;
+            let caught_up = batch.position.synced;
+            *cursor = Some(batch.position.cursor).filter(|_| !batch.position.reset);
+            if *cursor == Some(from) {
+                return Ok(());
+            }
+            if cursor.is_some() {
+                _ = self.tail.send(Arc::new((from, batch)));
+                if caught_up {
+                    return Ok(());
+                }
+            }
+        }
+        // An empty batch that follows nothing sends every watcher back to the table.
+        let head = self.store.head::<T>().await?;
+        let position = Position { cursor: head, reset: true, synced: true };
+        _ = self.tail.send(Arc::new((Cursor::default(), Batch { position, changes: Vec::new() })));
+        *cursor = Some(head);
+        Ok(())
+    }
+
+    /// All that changes after `from`; with no cursor, all that exists first. The first batch comes at once.
+    pub fn watch(
+        &self,
+        from: Option<Cursor>,
+        range: KeyRange,
+    ) -> impl Stream<Item = Result<Changes<T>>> + Send + use<T> {
+        let (store, mut tail) = (self.store.clone(), self.tail.subscribe());
+        try_stream! {
+            let mut from = from;
+            loop {
+                let batch = store.read::<T>(from, &range).await?;
+                let Position { mut cursor, synced: caught_up, .. } = batch.position;
+                yield batch;
+                while caught_up && let Ok(shared) = tail.recv().await {
+                    let (follows, Batch { position, changes }) = &*shared;
+                    if position.cursor.epoch == cursor.epoch && position.cursor.revision <= cursor.revision {
+                        continue;
+                    }
+                    if (follows.epoch, follows.revision) != (cursor.epoch, cursor.revision) {
+                        break;
+                    }
+                    cursor.revision = position.cursor.revision;
+                    let changes = Vec::from_iter(changes.iter().filter(|(key, _)| range.contains(&key.to_string())).cloned());
+                    if !changes.is_empty() {
+                        yield Batch { position: Position { cursor, reset: false, synced: true }, changes };
+                    }
+                }
+                from = Some(cursor);
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Who is alive, and who holds which shard. All times are the database's.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use skerry_model::shard::{Shard, Shards};
+
+use crate::{Error, Result, Store, Tx};
+
+/// One process's part in one service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replica {
+    pub id: String,
+    pub service: String,
+    /// Where its internal listener is reached.
+    pub address: String,
+    pub token_hash: Vec<u8>,
+}
+
+/// The shards that a replica holds, each with the epoch at which it took it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Leases {
+    service: String,
+    epochs: BTreeMap<Shard, i64>,
+}
+
+impl Leases {
+    pub fn shards(&self) -> Shards {
+        self.epochs.keys().copied().collect()
+    }
+
+    pub fn epoch(&self, member: impl Into<Shard>) -> i64 {
+        self.epochs.get(&member.into()).copied().unwrap_or(0)
+    }
+}
+
+impl Store {
+    /// Keeps a replica alive for `ttl`, and brings its share of the shards toward an even one.
+    pub async fn heartbeat(&self, me: &Replica, ttl: Duration) -> Result<Leases> {
+        let mut tx = self.pool.begin().await?;
+        // Two processes cannot listen on one address, so whoever else claims this one is dead.
+        sqlx::query!(
+            "WITH gone AS (
+                 DELETE FROM replicas WHERE id IN (
+                     SELECT id FROM replicas WHERE id <> $1 AND service = $2 AND (address = $3 OR expires < now())
+                     FOR UPDATE SKIP LOCKED))
+             INSERT INTO replicas (id, service, address, token_hash, expires)
+             VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5))
+             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
+            me.id,
+            me.service,
+            me.address,
+            me.token_hash,
+            ttl.as_secs_f64(),
+        )
+        .execute(&mut *tx)
+        .await?;
+        let alive = sqlx::query_scalar!("SELECT id FROM replicas WHERE service = $1 ORDER BY id", me.service);
+        let alive = alive.fetch_all(&mut *tx).await?;
+        let quota = quota(alive.len(), alive.iter().position(|id| *id == me.id).unwrap_or(0));
+
+        // An epoch is never below the time, so it keeps rising across a restore.
+        let held = sqlx::query!(
+            r#"WITH mine AS (SELECT shard, epoch FROM leases WHERE service = $1 AND holder = $2),
+               kept AS (SELECT * FROM mine ORDER BY shard LIMIT $3),
+               shed AS (UPDATE leases SET holder = NULL
+                        WHERE service = $1 AND holder = $2 AND shard NOT IN (SELECT shard FROM kept)),
+               free AS (SELECT shard FROM leases
+                        WHERE service = $1 AND (holder IS NULL OR holder NOT IN (SELECT id FROM replicas))
+                        ORDER BY shard LIMIT $3 - (SELECT count(*) FROM kept) FOR UPDATE SKIP LOCKED),
+               taken AS (UPDATE leases SET holder = $2,
+                             epoch = greatest(epoch + 1, (extract(epoch FROM now()) * 1000)::bigint)
+                         WHERE service = $1 AND shard IN (SELECT shard FROM free) RETURNING shard, epoch)
+               SELECT shard AS "shard!", epoch AS "epoch!" FROM kept UNION ALL SELECT shard, epoch FROM taken"#,
+            me.service,
+            me.id,
+            quota as i64,
+        );
+        let epochs = held.fetch_all(&mut *tx).await?.into_iter().map(|row| (Shard(row.shard), row.epoch)).collect();
+        tx.commit().await?;
+        Ok(Leases { service: me.service.clone(), epochs })
+    }
+
+    /// Frees a replica's shards at once.
+    pub async fn resign(&self, me: &Replica) -> Result<()> {
+        sqlx::query!("DELETE FROM replicas WHERE id = $1", me.id).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn replicas(&self) -> Result<Vec<Replica>> {
+        let alive = sqlx::query_as!(
+            Replica,
+            "SELECT id, service, address, token_hash FROM replicas WHERE expires > now() ORDER BY id"
+        );
+        Ok(alive.fetch_all(&self.pool).await?)
+    }
+}
+
+fn quota(replicas: usize, position: usize) -> usize {
+    let (shards, replicas) = (Shard::COUNT as usize, replicas.max(1));
+    shards / replicas + usize::from(position < shards % replicas)
+}
+
+impl Tx {
+    /// Fails unless these shards are still held, and keeps them from changing hands until the transaction ends.
+    pub async fn fence(&mut self, leases: &Leases, shards: Shards) -> Result<()> {
+        let (numbers, epochs): (Vec<i16>, Vec<i64>) = shards.iter().map(|shard| (shard.0, leases.epoch(shard))).unzip();
+        let held = sqlx::query_scalar!(
+            "SELECT shard FROM leases JOIN unnest($2::smallint[], $3::bigint[]) AS claimed (shard, epoch) USING (shard, epoch)
+             WHERE service = $1 AND holder IS NOT NULL ORDER BY shard FOR SHARE OF leases",
+            leases.service,
+            &numbers,
+            &epochs,
+        );
+        if held.fetch_all(&mut *self.inner).await? == numbers { Ok(()) } else { Err(Error::Fenced) }
+    }
+}

@@ -1,0 +1,59 @@
+//! Skerry's Postgres. Each service uses only its own modules here; rows go no further than this crate.
+
+pub mod applications;
+pub mod clusters;
+mod connection;
+pub mod feed;
+pub mod leases;
+pub mod page;
+pub mod placements;
+pub mod policies;
+pub mod statuses;
+mod vault;
+
+pub use connection::{Store, Tx};
+use serde::{Serialize, de::DeserializeOwned};
+pub use vault::Vault;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Postgres: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("migrating the database: {0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("a stored value cannot be read: {0}")]
+    Unreadable(String),
+    #[error("the encryption key is not the one that this database was created with")]
+    WrongKey,
+    #[error("another replica has taken over this work")]
+    Fenced,
+}
+
+impl Error {
+    /// The server cannot be reached, or is starting or stopping.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code.starts_with("57P")),
+            Self::Database(error) => matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut),
+            _ => false,
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::Unreadable(error.to_string())
+}
+
+fn encode(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(unreadable)
+}
+
+fn decode<T: DeserializeOwned>(document: &str) -> Result<T> {
+    serde_json::from_str(document).map_err(unreadable)
+}
+
+fn texts<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
+}

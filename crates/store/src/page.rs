@@ -1,0 +1,66 @@
+//! Pages of a listing, bounded in count and in bytes.
+
+use skerry_model::Namespace;
+
+use crate::Result;
+
+/// A page stops growing at this size, which leaves room under gRPC's default limit of 4 MiB.
+const PAGE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct PageRequest {
+    pub namespace: Option<Namespace>,
+    /// The last key of the previous page.
+    pub after: String,
+    pub size: u16,
+}
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The key to continue after, unless this is the last page.
+    pub next: Option<String>,
+}
+
+/// A key and its document.
+pub(crate) struct Row {
+    pub key: String,
+    pub document: String,
+}
+
+impl PageRequest {
+    /// Keys lie strictly between these. No name holds a character as high as `~`.
+    pub(crate) fn range(&self) -> (String, String) {
+        let prefix = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        (self.after.clone().max(prefix.clone()), prefix + "~")
+    }
+
+    /// One more than is returned, to learn whether there is a next page.
+    pub(crate) fn limit(&self) -> i64 {
+        i64::from(self.size) + 1
+    }
+
+    pub(crate) fn cut<R, T>(
+        &self,
+        rows: Vec<R>,
+        parts: fn(&R) -> (&str, &str),
+        read: impl Fn(&R) -> Result<T>,
+    ) -> Result<Page<T>> {
+        let count = fitting(rows.iter().take(self.size.into()).map(|row| parts(row).1.len()));
+        let next = rows[..count].last().filter(|_| count < rows.len()).map(|row| parts(row).0.to_owned());
+        Ok(Page { items: rows[..count].iter().map(read).collect::<Result<_>>()?, next })
+    }
+
+    pub(crate) fn of<T: serde::de::DeserializeOwned>(&self, rows: Vec<Row>) -> Result<Page<T>> {
+        self.cut(rows, |row| (&row.key, &row.document), |row| crate::decode(&row.document))
+    }
+}
+
+/// How many items of these sizes make one page. The first always fits.
+pub(crate) fn fitting(sizes: impl Iterator<Item = usize>) -> usize {
+    let mut total = 0;
+    let fits = |(i, size): &(usize, usize)| {
+        total += size;
+        *i == 0 || total <= PAGE_BYTES
+    };
+    sizes.enumerate().take_while(fits).count()
+}

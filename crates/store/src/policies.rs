@@ -1,0 +1,57 @@
+//! The planner's table of policies. A transaction that locks a policy and applications locks the policy first.
+
+use skerry_model::{PolicyId, policy::Policy};
+use sqlx::PgConnection;
+
+use crate::{
+    Result, Store, Tx, decode, encode,
+    page::{Page, PageRequest, Row},
+};
+
+async fn policy(connection: &mut PgConnection, id: &PolicyId) -> Result<Option<Policy>> {
+    let row =
+        sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM policies WHERE id = $1"#, id.to_string());
+    row.fetch_optional(connection).await?.as_deref().map(decode).transpose()
+}
+
+impl Store {
+    pub async fn policy(&self, id: &PolicyId) -> Result<Option<Policy>> {
+        policy(&mut *self.pool.acquire().await?, id).await
+    }
+
+    pub async fn policies(&self, page: &PageRequest) -> Result<Page<Policy>> {
+        let (after, before) = page.range();
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT id AS key, document::text AS "document!" FROM policies WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3"#,
+            after,
+            before,
+            page.limit(),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+}
+
+impl Tx {
+    pub async fn lock_policy(&mut self, id: &PolicyId) -> Result<Option<Policy>> {
+        self.lock_name("policies", &id.to_string()).await?;
+        policy(&mut self.inner, id).await
+    }
+
+    pub async fn put_policy(&mut self, policy: &Policy) -> Result<()> {
+        sqlx::query!(
+            "INSERT INTO policies (id, document) VALUES ($1, $2::text::json)
+             ON CONFLICT (id) DO UPDATE SET document = excluded.document",
+            policy.id.to_string(),
+            encode(policy)?,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        Ok(())
+    }
+
+    pub async fn delete_policy(&mut self, id: &PolicyId) -> Result<()> {
+        sqlx::query!("DELETE FROM policies WHERE id = $1", id.to_string()).execute(&mut *self.inner).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! The status-aggregator's tables. A status that nobody has vouched for lately is read as unknown.
+
+use jiff::{SignedDuration, Timestamp};
+use skerry_model::{
+    AppId, ClusterName, Namespace,
+    shard::{Shard, Shards},
+    status::{Replicas, State, Status},
+};
+use sqlx::PgConnection;
+
+use crate::{
+    Result, Store, Tx, decode, encode,
+    feed::{Fed, Loaded},
+    page::{Page, PageRequest},
+    texts, unreadable,
+};
+
+const FRESH_SECONDS: f64 = Status::FRESH_FOR.as_secs() as f64;
+
+struct Row {
+    key: String,
+    document: String,
+    observed_ms: i64,
+    fresh: bool,
+}
+
+impl Row {
+    fn read(&self) -> Result<Status> {
+        let mut status: Status = decode(&self.document)?;
+        status.observe_time = Timestamp::from_millisecond(self.observed_ms).map_err(unreadable)?;
+        if !self.fresh {
+            status.expire();
+        }
+        Ok(status)
+    }
+}
+
+fn word(state: &State) -> String {
+    format!("{state:?}")
+}
+
+impl Fed for Status {
+    type Key = AppId;
+    const FEED: &'static str = "statuses";
+
+    async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT application AS key, document::text AS "document!",
+                   (extract(epoch FROM observed) * 1000)::bigint AS "observed_ms!",
+                   observed > now() - make_interval(secs => $2) AS "fresh!"
+               FROM statuses JOIN status_shards USING (shard) WHERE application = ANY($1)"#,
+            keys,
+            FRESH_SECONDS,
+        );
+        let rows = rows.fetch_all(connection).await?.into_iter();
+        rows.map(|row| Ok(Loaded { bytes: row.document.len(), value: row.read()?, key: row.key })).collect()
+    }
+}
+
+/// The applications in one state.
+pub struct Tally {
+    pub state: State,
+    pub applications: u64,
+    pub replicas: Replicas,
+}
+
+impl Store {
+    pub async fn statuses(
+        &self,
+        page: &PageRequest,
+        cluster: Option<&ClusterName>,
+        states: &[State],
+    ) -> Result<Page<Status>> {
+        let (after, before) = page.range();
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT application AS key, document::text AS "document!",
+                   (extract(epoch FROM observed) * 1000)::bigint AS "observed_ms!", fresh AS "fresh!"
+               FROM statuses
+               JOIN (SELECT *, observed > now() - make_interval(secs => $6) AS fresh FROM status_shards) s USING (shard)
+               WHERE application > $1 AND application < $2 AND clusters @> $3
+                   AND (cardinality($4::text[]) = 0 OR CASE WHEN fresh THEN state ELSE 'Unknown' END = ANY($4))
+               ORDER BY application LIMIT $5"#,
+            after,
+            before,
+            &texts(cluster),
+            &Vec::from_iter(states.iter().map(word)),
+            page.limit(),
+            FRESH_SECONDS,
+        );
+        page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), Row::read)
+    }
+
+    /// The statuses of some shards, as they were written, however old.
+    pub async fn stored_statuses(&self, shards: Shards) -> Result<Vec<Status>> {
+        let shards = Vec::from_iter(shards.iter().map(|shard| shard.0));
+        let rows =
+            sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#, &shards);
+        rows.fetch_all(&self.pool).await?.iter().map(|document| decode(document)).collect()
+    }
+
+    pub async fn tally(&self, namespace: Option<Namespace>) -> Result<Vec<Tally>> {
+        let (after, before) = PageRequest { namespace, ..PageRequest::default() }.range();
+        let rows = sqlx::query!(
+            r#"SELECT to_json(CASE WHEN fresh THEN state ELSE 'Unknown' END)::text AS "state!", count(*) AS "applications!",
+                   sum(desired)::bigint AS "desired!", sum(unplaced)::bigint AS "unplaced!",
+                   sum(CASE WHEN fresh THEN ready ELSE 0 END)::bigint AS "ready!",
+                   sum(CASE WHEN fresh THEN unknown ELSE desired - unplaced END)::bigint AS "unknown!"
+               FROM statuses
+               JOIN (SELECT *, observed > now() - make_interval(secs => $3) AS fresh FROM status_shards) s USING (shard)
+               WHERE application > $1 AND application < $2 GROUP BY 1"#,
+            after,
+            before,
+            FRESH_SECONDS,
+        );
+        let rows = rows.fetch_all(&self.pool).await?.into_iter();
+        rows.map(|row| {
+            let [applications, desired, ready, unknown, unplaced] =
+                [row.applications, row.desired, row.ready, row.unknown, row.unplaced].map(i64::unsigned_abs);
+            Ok(Tally {
+                state: decode(&row.state)?,
+                applications,
+                replicas: Replicas { desired, ready, unknown, unplaced },
+            })
+        })
+        .collect()
+    }
+}
+
+impl Tx {
+    pub async fn put_statuses(&mut self, statuses: &[Status]) -> Result<()> {
+        let ids = texts(statuses.iter().map(|status| &status.application));
+        let counts =
+            |count: fn(&Replicas) -> u64| Vec::from_iter(statuses.iter().map(|status| count(&status.replicas) as i64));
+        sqlx::query!(
+            "INSERT INTO statuses (application, shard, state, clusters, desired, ready, unknown, unplaced, document)
+             SELECT id, shard, state, string_to_array(clusters, ','), desired, ready, unknown, unplaced, document::json
+             FROM unnest($1::text[], $2::smallint[], $3::text[], $4::text[], $5::bigint[], $6::bigint[], $7::bigint[],
+                         $8::bigint[], $9::text[])
+                 AS new (id, shard, state, clusters, desired, ready, unknown, unplaced, document)
+             ON CONFLICT (application) DO UPDATE
+             SET (state, clusters, desired, ready, unknown, unplaced, document) = (excluded.state, excluded.clusters,
+                 excluded.desired, excluded.ready, excluded.unknown, excluded.unplaced, excluded.document)",
+            &ids,
+            &Vec::from_iter(statuses.iter().map(|status| Shard::from(&status.application).0)),
+            &Vec::from_iter(statuses.iter().map(|status| word(&status.health.state))),
+            &Vec::from_iter(statuses.iter().map(|status| texts(status.clusters.keys()).join(","))),
+            &counts(|replicas| replicas.desired),
+            &counts(|replicas| replicas.ready),
+            &counts(|replicas| replicas.unknown),
+            &counts(|replicas| replicas.unplaced),
+            &statuses.iter().map(encode).collect::<Result<Vec<_>>>()?,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        self.changed(Status::FEED, ids, false);
+        Ok(())
+    }
+
+    pub async fn delete_statuses(&mut self, ids: &[AppId]) -> Result<()> {
+        let ids = texts(ids);
+        sqlx::query!("DELETE FROM statuses WHERE application = ANY($1)", &ids).execute(&mut *self.inner).await?;
+        self.changed(Status::FEED, ids, true);
+        Ok(())
+    }
+
+    /// Records that the statuses of these shards were true `age` ago. Those that had lapsed are sent to watchers again.
+    pub async fn vouch(&mut self, shards: Shards, age: SignedDuration) -> Result<()> {
+        let revived = sqlx::query_scalar!(
+            "WITH vouched AS (UPDATE status_shards SET observed = now() - make_interval(secs => $2) WHERE shard = ANY($1))
+             SELECT application FROM statuses WHERE shard IN (
+                 SELECT shard FROM status_shards WHERE shard = ANY($1) AND observed <= clock_timestamp() - make_interval(secs => $3))",
+            &Vec::from_iter(shards.iter().map(|shard| shard.0)),
+            age.as_secs_f64(),
+            FRESH_SECONDS - 1.0,
+        );
+        let revived = revived.fetch_all(&mut *self.inner).await?;
+        self.changed(Status::FEED, revived, false);
+        Ok(())
+    }
+}
