@@ -1,0 +1,87 @@
+//! A connection to Skerry, and the typed clients that use it.
+
+use std::time::Duration;
+
+use tonic::{
+    Request, Status,
+    metadata::{AsciiMetadataValue, errors::InvalidMetadataValue},
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+
+use crate::{MESSAGE_BYTES, internal, v1};
+
+/// Adds a bearer token to each call.
+#[derive(Clone)]
+pub struct Bearer(pub AsciiMetadataValue);
+
+impl Bearer {
+    pub fn new(token: &str) -> Result<Self, InvalidMetadataValue> {
+        let mut value: AsciiMetadataValue = format!("Bearer {token}").parse()?;
+        value.set_sensitive(true);
+        Ok(Self(value))
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+/// Where to connect, as `host:port`. Pings find a peer that has hung, which a quiet stream would not.
+pub fn endpoint(address: &str) -> Result<Endpoint, tonic::transport::Error> {
+    Ok(Endpoint::from_shared(format!("http://{address}"))?
+        .connect_timeout(Duration::from_secs(3))
+        .timeout(Duration::from_secs(60))
+        .http2_keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(10)))
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub channel: Channel,
+    pub bearer: Bearer,
+}
+
+macro_rules! clients {
+    ($($name:ident: $($client:ident)::+,)*) => {
+        impl Client {$(
+            pub fn $name(&self) -> $($client)::+<InterceptedService<Channel, Bearer>> {
+                $($client)::+::with_interceptor(self.channel.clone(), self.bearer.clone())
+                    .max_decoding_message_size(MESSAGE_BYTES)
+            }
+        )*}
+    };
+}
+
+clients! {
+    clusters: v1::cluster_service_client::ClusterServiceClient,
+    applications: v1::application_service_client::ApplicationServiceClient,
+    policies: v1::policy_service_client::PolicyServiceClient,
+    placements: v1::placement_service_client::PlacementServiceClient,
+    statuses: v1::status_service_client::StatusServiceClient,
+    fleet: internal::fleet_service_client::FleetServiceClient,
+    assignments: internal::assignment_service_client::AssignmentServiceClient,
+    outcomes: internal::outcome_service_client::OutcomeServiceClient,
+    progress: internal::progress_service_client::ProgressServiceClient,
+}
+
+/// The status for a bad request, with each fault at its field.
+pub fn invalid_argument(invalid: &skerry_model::Invalid) -> Status {
+    use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
+    let violations = invalid.0.iter().map(|violation| FieldViolation::new(&violation.field, &violation.message));
+    let details = ErrorDetails::with_bad_request(Vec::from_iter(violations));
+    // The message travels in a header, of which clients accept only a few kilobytes.
+    Status::with_error_details(tonic::Code::InvalidArgument, skerry_model::text::foreign(&invalid.to_string()), details)
+}
+
+/// The faults that a status names, if it is one for a bad request.
+pub fn violations(status: &Status) -> Vec<skerry_model::Violation> {
+    let details = tonic_types::StatusExt::get_details_bad_request(status).into_iter();
+    let violations = details.flat_map(|details| details.field_violations);
+    violations
+        .map(|violation| skerry_model::Violation { field: violation.field, message: violation.description })
+        .collect()
+}

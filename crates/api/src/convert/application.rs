@@ -1,0 +1,27 @@
+use skerry_model::application::Application;
+
+use super::stamp;
+use crate::{resource, v1};
+
+pub fn etag(application: &Application) -> String {
+    format!("{}-{}", application.uid, application.generation)
+}
+
+impl From<&Application> for v1::Application {
+    fn from(application: &Application) -> Self {
+        let workloads = application.replicas.iter();
+        Self {
+            name: resource::application(&application.id),
+            manifests: Vec::new(),
+            policy: application.policy_id().as_ref().map(resource::policy).unwrap_or_default(),
+            workloads: workloads.map(|(key, &replicas)| v1::Workload { object: Some(key.into()), replicas }).collect(),
+            uid: application.uid.clone(),
+            generation: application.generation.0,
+            revision: application.revision.0,
+            etag: etag(application),
+            create_time: stamp(application.create_time),
+            update_time: stamp(application.update_time),
+            delete_time: application.delete_time.and_then(stamp),
+        }
+    }
+}

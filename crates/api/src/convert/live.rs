@@ -1,0 +1,115 @@
+//! The streams whose contents live only in a replica's memory.
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
+
+use skerry_model::{
+    AppId, Invalid, ObjectKey, Serial,
+    assignment::{Outcome, Problem, ProblemKind},
+    feed::Bulletin,
+    marker::{Content, Marker},
+    observation::{Observed, Sight},
+};
+
+use super::{parse, parse_all, stamp, texts, time};
+use crate::internal::{self, problem::Kind};
+
+pub type Observations = Bulletin<ObjectKey, Observed, Sight>;
+pub type Outcomes = Bulletin<AppId, Outcome, ()>;
+
+fn frame<K: Display, V, H, W>(
+    bulletin: &Bulletin<K, V, H>,
+    value: impl Fn(&V) -> W,
+) -> (Option<internal::Frame>, BTreeMap<String, W>) {
+    let Bulletin { cluster, epoch, reset, more, changes, .. } = bulletin;
+    let removed = texts(changes.iter().filter(|(_, present)| present.is_none()).map(|(key, _)| key));
+    let frame = internal::Frame { cluster: cluster.to_string(), epoch: *epoch, reset: *reset, more: *more, removed };
+    (
+        Some(frame),
+        changes.iter().filter_map(|(key, present)| Some((key.to_string(), value(present.as_ref()?)))).collect(),
+    )
+}
+
+fn unframe<K: FromStr<Err: Display>, V, H, W>(
+    frame: Option<internal::Frame>,
+    header: H,
+    present: BTreeMap<String, W>,
+    value: impl Fn(W) -> Result<V, Invalid>,
+) -> Result<Bulletin<K, V, H>, Invalid> {
+    let internal::Frame { cluster, epoch, reset, more, removed } = frame.unwrap_or_default();
+    let present = present.into_iter().map(|(key, wire)| Ok((parse("key", &key)?, Some(Arc::new(value(wire)?)))));
+    let changes = present.chain(removed.iter().map(|key| Ok((parse("removed", key)?, None))));
+    Ok(Bulletin {
+        cluster: parse("cluster", &cluster)?,
+        epoch,
+        reset,
+        more,
+        header,
+        changes: changes.collect::<Result<_, Invalid>>()?,
+    })
+}
+
+impl internal::WatchObservationsResponse {
+    pub fn new(bulletin: &Observations, markers_only: bool) -> Self {
+        let (frame, objects) = frame(bulletin, |Observed { marker, object }| internal::Observed {
+            application: marker.application.to_string(),
+            serial: marker.serial.0,
+            content: marker.content.0.clone(),
+            json: if markers_only { Vec::new() } else { object.to_string().into() },
+        });
+        Self { frame, seen_time: stamp(bulletin.header.time), kinds: texts(&bulletin.header.kinds), objects }
+    }
+}
+
+impl TryFrom<internal::WatchObservationsResponse> for Observations {
+    type Error = Invalid;
+    fn try_from(wire: internal::WatchObservationsResponse) -> Result<Self, Invalid> {
+        let sight = Sight { time: time(wire.seen_time), kinds: wire.kinds.into_iter().collect() };
+        unframe(wire.frame, sight, wire.objects, |wire| {
+            let application = parse("application", &wire.application)?;
+            let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
+            Ok(Observed { marker, object: serde_json::from_slice(&wire.json).unwrap_or_default() })
+        })
+    }
+}
+
+impl From<Outcomes> for internal::WatchOutcomesResponse {
+    fn from(bulletin: Outcomes) -> Self {
+        let problem = |Problem { object, kind, message }: &Problem| {
+            let kind = match kind {
+                ProblemKind::Transient => Kind::Transient,
+                ProblemKind::Blocked => Kind::Blocked,
+                ProblemKind::Rejected => Kind::Rejected,
+            };
+            internal::Problem { object: object.to_string(), kind: kind.into(), message: message.clone() }
+        };
+        let (frame, outcomes) = frame(&bulletin, |outcome| internal::Outcome {
+            serial: outcome.serial.0,
+            problems: outcome.problems.iter().map(problem).collect(),
+            written: texts(&outcome.written),
+            borrowed: texts(&outcome.borrowed),
+        });
+        Self { frame, outcomes }
+    }
+}
+
+impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
+    type Error = Invalid;
+    fn try_from(wire: internal::WatchOutcomesResponse) -> Result<Self, Invalid> {
+        let problem = |wire: internal::Problem| {
+            let kind = match wire.kind() {
+                Kind::Unspecified | Kind::Transient => ProblemKind::Transient,
+                Kind::Blocked => ProblemKind::Blocked,
+                Kind::Rejected => ProblemKind::Rejected,
+            };
+            Ok(Problem { object: parse("object", &wire.object)?, kind, message: wire.message })
+        };
+        unframe(wire.frame, (), wire.outcomes, |wire| {
+            Ok(Outcome {
+                serial: Serial(wire.serial),
+                problems: wire.problems.into_iter().map(problem).collect::<Result<_, Invalid>>()?,
+                written: parse_all("written", &wire.written)?,
+                borrowed: parse_all("borrowed", &wire.borrowed)?,
+            })
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Conversions between wire types and domain types. Going out is `From`; coming in is `TryFrom`, and validates.
+
+mod application;
+mod cluster;
+mod live;
+mod orders;
+mod placement;
+mod policy;
+mod status;
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
+pub use application::etag as application_etag;
+pub use cluster::etag as cluster_etag;
+pub use live::{Observations, Outcomes};
+pub use policy::etag as policy_etag;
+use skerry_model::{Invalid, ObjectKey, feed::Position};
+pub use status::{ProgressByCluster, parse_state, status};
+
+use crate::{Timestamp, v1};
+
+pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Invalid> {
+    text.parse().map_err(|error| Invalid::at(field, error))
+}
+
+/// Parses a field for which empty means unset.
+pub fn parse_optional<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<Option<T>, Invalid> {
+    (!text.is_empty()).then(|| parse(field, text)).transpose()
+}
+
+fn parse_all<T: FromStr<Err: Display>, C: FromIterator<T>>(field: &str, texts: &[String]) -> Result<C, Invalid> {
+    texts.iter().map(|text| parse(field, text)).collect()
+}
+
+/// Parses a map's keys and converts its values.
+fn parse_map<K: FromStr<Err: Display> + Ord, W, V>(
+    field: &str,
+    map: BTreeMap<String, W>,
+    value: impl Fn(W) -> Result<V, Invalid>,
+) -> Result<BTreeMap<K, V>, Invalid> {
+    map.into_iter().map(|(key, wire)| Ok((parse(field, &key)?, value(wire)?))).collect()
+}
+
+fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
+}
+
+fn text_map<K: Display, V, W>(map: &BTreeMap<K, V>, value: impl Fn(&V) -> W) -> BTreeMap<String, W> {
+    map.iter().map(|(key, domain)| (key.to_string(), value(domain))).collect()
+}
+
+fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {
+    Some(Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() })
+}
+
+/// An unset or impossible time is the start of 1970.
+pub fn time(stamp: Option<Timestamp>) -> jiff::Timestamp {
+    stamp.and_then(|stamp| jiff::Timestamp::new(stamp.seconds, stamp.nanos).ok()).unwrap_or_default()
+}
+
+impl From<&ObjectKey> for v1::ObjectKey {
+    fn from(key: &ObjectKey) -> Self {
+        Self {
+            group: key.group().into(),
+            kind: key.kind().into(),
+            namespace: key.namespace().into(),
+            name: key.name().into(),
+        }
+    }
+}
+
+impl From<Position> for v1::WatchPosition {
+    fn from(Position { cursor, reset, synced }: Position) -> Self {
+        Self { cursor: cursor.to_string(), reset, synced }
+    }
+}
+
+fn position(wire: Option<v1::WatchPosition>) -> Result<Position, Invalid> {
+    let v1::WatchPosition { cursor, reset, synced } = wire.unwrap_or_default();
+    Ok(Position { cursor: parse("position.cursor", &cursor)?, reset, synced })
+}

@@ -1,0 +1,41 @@
+//! A policy's spec has one JSON form, in a file, on the wire and in the domain, so it is converted through that.
+
+use skerry_model::{
+    Invalid,
+    policy::{Policy, PolicySpec},
+};
+
+use super::stamp;
+use crate::{resource, v1};
+
+pub fn etag(policy: &Policy) -> String {
+    format!("{:x}-{}", policy.create_time.as_microsecond(), policy.generation)
+}
+
+impl TryFrom<&Policy> for v1::Policy {
+    type Error = Invalid;
+    fn try_from(policy: &Policy) -> Result<Self, Invalid> {
+        Ok(Self {
+            name: resource::policy(&policy.id),
+            spec: Some((&policy.spec).try_into()?),
+            generation: policy.generation.0,
+            etag: etag(policy),
+            create_time: stamp(policy.create_time),
+            update_time: stamp(policy.update_time),
+        })
+    }
+}
+
+impl TryFrom<&PolicySpec> for v1::PolicySpec {
+    type Error = Invalid;
+    fn try_from(spec: &PolicySpec) -> Result<Self, Invalid> {
+        serde_json::to_value(spec).and_then(serde_json::from_value).map_err(|error| Invalid::at("", error))
+    }
+}
+
+impl TryFrom<v1::PolicySpec> for PolicySpec {
+    type Error = Invalid;
+    fn try_from(wire: v1::PolicySpec) -> Result<Self, Invalid> {
+        Self::parse(serde_json::to_value(wire).map_err(|error| Invalid::at("", error))?)
+    }
+}

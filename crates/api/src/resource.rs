@@ -1,0 +1,88 @@
+//! Resource names, such as `namespaces/shop/applications/web`.
+
+use skerry_model::{AppId, ClusterName, Invalid, Namespace, PolicyId};
+
+use crate::convert::parse;
+
+pub fn cluster(name: &ClusterName) -> String {
+    format!("clusters/{name}")
+}
+
+pub fn namespace(namespace: &Namespace) -> String {
+    format!("namespaces/{namespace}")
+}
+
+pub fn application(id: &AppId) -> String {
+    format!("namespaces/{}/applications/{}", id.namespace, id.name)
+}
+
+pub fn policy(id: &PolicyId) -> String {
+    format!("namespaces/{}/policies/{}", id.namespace, id.name)
+}
+
+pub fn placement(id: &AppId) -> String {
+    application(id) + "/placement"
+}
+
+pub fn status(id: &AppId) -> String {
+    application(id) + "/status"
+}
+
+/// The parts of `name` that stand where `pattern` has braces.
+fn matching<'a, const N: usize>(field: &str, name: &'a str, pattern: &str) -> Result<[&'a str; N], Invalid> {
+    let pairs = || name.split('/').zip(pattern.split('/'));
+    let fits = name.split('/').count() == pattern.split('/').count()
+        && pairs().all(|(part, expected)| expected.starts_with('{') || part == expected);
+    let parts = Vec::from_iter(pairs().filter(|(_, expected)| expected.starts_with('{')).map(|(part, _)| part));
+    let parts = parts.try_into().ok().filter(|_| fits);
+    parts.ok_or_else(|| Invalid::at(field, format!("expected a name of the form {pattern}")))
+}
+
+pub fn parse_cluster(field: &str, name: &str) -> Result<ClusterName, Invalid> {
+    let [cluster] = matching(field, name, "clusters/{cluster}")?;
+    parse(field, cluster)
+}
+
+pub fn parse_namespace(field: &str, name: &str) -> Result<Namespace, Invalid> {
+    let [namespace] = matching(field, name, "namespaces/{namespace}")?;
+    parse(field, namespace)
+}
+
+/// The namespace that a listing is confined to, if any.
+pub fn parse_parent(name: &str) -> Result<Option<Namespace>, Invalid> {
+    (!["", "namespaces/-"].contains(&name)).then(|| parse_namespace("parent", name)).transpose()
+}
+
+pub fn parse_application(field: &str, name: &str) -> Result<AppId, Invalid> {
+    let [namespace, name] = matching(field, name, "namespaces/{namespace}/applications/{application}")?;
+    Ok(AppId { namespace: parse(field, namespace)?, name: parse(field, name)? })
+}
+
+/// The application that a name belongs to: its own, or that of its `placement` or `status`.
+pub fn parse_owner(name: &str, part: &str) -> Result<AppId, Invalid> {
+    let owner = name.rsplit_once('/').filter(|(owner, last)| *last == part && owner.matches('/').count() == 3);
+    parse_application("name", owner.map_or(name, |(owner, _)| owner))
+}
+
+pub fn parse_policy(field: &str, name: &str) -> Result<PolicyId, Invalid> {
+    let [namespace, name] = matching(field, name, "namespaces/{namespace}/policies/{policy}")?;
+    Ok(PolicyId { namespace: parse(field, namespace)?, name: parse(field, name)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_application_may_be_called_status() {
+        let id: AppId = "shop/status".parse().unwrap();
+        assert_eq!(parse_owner(&application(&id), "status"), Ok(id.clone()));
+        assert_eq!(parse_owner(&status(&id), "status"), Ok(id));
+    }
+
+    #[test]
+    fn a_wrong_name_shows_the_right_form() {
+        let error = parse_application("name", "namespaces/shop/policies/web").unwrap_err().to_string();
+        assert_eq!(error, "name: expected a name of the form namespaces/{namespace}/applications/{application}");
+    }
+}

@@ -1,0 +1,9 @@
+//! News that is too fast and too cheap to store: it lives in the memory of the replica that holds a cluster's lease.
+//!
+//! A [`Board`] publishes it, and [`Views`] gathers it from all of a service's replicas.
+
+mod publish;
+mod views;
+
+pub use publish::{Board, Page};
+pub use views::{Changed, View, Views, observations};
