@@ -1,0 +1,89 @@
+//! Builds a client from an inline credential, and from nothing else.
+
+use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Uri;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, Config};
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use skerry_model::{Invalid, credential::Credential, object::ApiKind};
+
+use crate::{Error, Resource};
+
+#[derive(Clone)]
+pub struct Member {
+    pub(crate) client: Client,
+    pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
+}
+
+pub(crate) async fn within<T>(seconds: u64, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(Duration::from_secs(seconds), call).await.map_err(|_| Error::Deadline(seconds))??)
+}
+
+fn server(text: &str) -> Result<Uri, Invalid> {
+    let refuse = |why| Invalid::at("server", why);
+    let url: Uri = text.parse().map_err(|_| refuse("expected a URL, such as https://203.0.113.7:6443"))?;
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    match url.scheme_str() {
+        _ if text.contains('@') || url.query().is_some() => Err(refuse("the URL must hold no user, password or query")),
+        Some("https") => Ok(url),
+        Some("http") if local => Ok(url),
+        _ => Err(refuse("expected an https URL")),
+    }
+}
+
+impl Member {
+    pub fn new(credential: &Credential) -> Result<Self, Invalid> {
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        let encoded = |pem: &String| given(pem).map(|pem| BASE64_STANDARD.encode(pem));
+        let mut config = Config::new(server(&credential.server)?);
+        if let Some(pem) = given(&credential.certificate_authority) {
+            let roots: Result<Vec<_>, _> =
+                CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| der.map(|der| der.to_vec())).collect();
+            let roots = roots.ok().filter(|roots| !roots.is_empty());
+            config.root_cert =
+                Some(roots.ok_or_else(|| Invalid::at("certificate_authority", "expected PEM certificates"))?);
+        }
+        if credential.client_certificate.is_empty() != credential.client_key.is_empty() {
+            return Err(Invalid::at("client_key", "a client certificate and its key go together"));
+        }
+        config.tls_server_name = given(&credential.tls_server_name);
+        config.accept_invalid_certs = credential.insecure_skip_tls_verify;
+        config.auth_info.token = given(&credential.token).map(Into::into);
+        config.auth_info.client_certificate_data = encoded(&credential.client_certificate);
+        config.auth_info.client_key_data = encoded(&credential.client_key).map(Into::into);
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.read_timeout = Some(Duration::from_secs(crate::watch::WATCH_SECONDS + 15));
+        let client = Client::try_from(config).map_err(|error| Invalid::at("", error))?;
+        Ok(Self { client, resources: Arc::default() })
+    }
+
+    /// The uid of the kube-system namespace, which names a cluster for life. Reading it also proves the credential.
+    pub async fn identity(&self) -> Result<String, Error> {
+        let namespace = within(5, Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system")).await?;
+        Ok(namespace.metadata.uid.unwrap_or_default())
+    }
+
+    pub async fn version(&self) -> Result<String, Error> {
+        Ok(skerry_model::text::foreign(&within(5, self.client.apiserver_version()).await?.git_version))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::server;
+
+    #[test]
+    fn a_token_never_travels_in_the_clear_or_in_a_url() {
+        for url in ["https://example.com/k8s/a", "http://127.0.0.1:8001", "http://[::1]:8001"] {
+            assert!(server(url).is_ok(), "{url}");
+        }
+        for url in ["http://example.com", "https://me:secret@example.com", "file:///etc/passwd", "example.com", ""] {
+            assert!(server(url).is_err(), "{url}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds where a member serves a kind. Plurals and scopes are asked for, never guessed.
+
+use kube::api::ApiResource;
+use skerry_model::object::ApiKind;
+
+use crate::{Error, Member, connect::within};
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub(crate) api: ApiResource,
+    pub namespaced: bool,
+}
+
+impl Member {
+    /// The kind at exactly this version.
+    pub async fn resolve(&self, kind: &ApiKind) -> Result<Resource, Error> {
+        if let Some(resource) = self.look_up(kind).await? {
+            return Ok(resource);
+        }
+        let served = self.resolve_any(&kind.group, &kind.kind).await?.map(|resource| resource.api.api_version);
+        Err(Error::Unserved { kind: kind.kind.clone(), asked: kind.api_version(), served })
+    }
+
+    /// The kind at whichever version the member prefers, if it serves it at all.
+    pub async fn resolve_any(&self, group: &str, kind: &str) -> Result<Option<Resource>, Error> {
+        let cached =
+            self.resources.lock().iter().find(|(k, _)| k.group == group && k.kind == kind).map(|(_, r)| r.clone());
+        if cached.is_some() {
+            return Ok(cached);
+        }
+        let versions = if group.is_empty() {
+            vec!["v1".to_owned()]
+        } else {
+            let groups = within(10, self.client.list_api_groups()).await?.groups.into_iter();
+            groups
+                .filter(|found| found.name == group)
+                .flat_map(|found| found.versions)
+                .map(|found| found.version)
+                .collect()
+        };
+        for version in versions {
+            if let Some(resource) = self.look_up(&ApiKind { group: group.into(), version, kind: kind.into() }).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Drops what was learned, after a 404 that could mean that a version has gone.
+    pub fn forget(&self, resource: &Resource) {
+        self.resources.lock().retain(|kind, _| kind.group != resource.api.group || kind.kind != resource.api.kind);
+    }
+
+    async fn look_up(&self, kind: &ApiKind) -> Result<Option<Resource>, Error> {
+        if let Some(resource) = self.resources.lock().get(kind) {
+            return Ok(Some(resource.clone()));
+        }
+        let api_version = kind.api_version();
+        let list = match kind.group.as_str() {
+            "" => within(10, self.client.list_core_api_resources(&api_version)).await,
+            _ => within(10, self.client.list_api_group_resources(&api_version)).await,
+        };
+        let list = match list {
+            Err(Error::NotFound(_)) => return Ok(None),
+            list => list?,
+        };
+        let mut resources = self.resources.lock();
+        for found in list.resources.into_iter().filter(|found| !found.name.contains('/')) {
+            let ApiKind { group, version, .. } = kind.clone();
+            let api = ApiResource {
+                group,
+                version,
+                api_version: api_version.clone(),
+                kind: found.kind.clone(),
+                plural: found.name,
+            };
+            resources
+                .insert(ApiKind { kind: found.kind, ..kind.clone() }, Resource { api, namespaced: found.namespaced });
+        }
+        Ok(resources.get(kind).cloned())
+    }
+}

@@ -1,0 +1,14 @@
+//! Kubernetes clients for member clusters. Every call has a deadline, and nothing is retried here: a write that landed
+//! long after it was asked for could outlive the lease that allowed it.
+
+mod connect;
+mod discovery;
+mod error;
+mod objects;
+mod watch;
+
+pub use connect::Member;
+pub use discovery::Resource;
+pub use error::Error;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use watch::{Scope, Sighting};

@@ -1,0 +1,187 @@
+//! `ClusterService`.
+
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use skerry_api::{
+    Empty,
+    convert::{cluster_etag, parse, parse_optional},
+    resource,
+    v1::{self, cluster_service_server::ClusterService},
+};
+use skerry_member::Member;
+use skerry_model::{
+    ClusterName, Generation, Invalid,
+    cluster::{Cluster, ClusterHealth, ClusterSpec},
+    credential::Credential,
+    limits, text,
+};
+use skerry_runtime::{Fault, Replies, Reply, reply, request};
+use skerry_store::{clusters::Membership, feed::KeyRange};
+use tonic::Request;
+
+use crate::Watcher;
+
+fn missing(name: &ClusterName) -> Fault {
+    Fault::NotFound(format!("cluster {name}"))
+}
+
+fn spec(wire: Option<v1::ClusterSpec>) -> Result<ClusterSpec, Invalid> {
+    ClusterSpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("cluster.spec"))
+}
+
+/// A credential that has just been shown to work.
+struct Proven {
+    credential: Credential,
+    identity: String,
+    health: ClusterHealth,
+}
+
+async fn prove(wire: Option<v1::Credential>) -> Result<Proven, Fault> {
+    let at_field = |invalid: Invalid| invalid.under("cluster.credential");
+    let credential =
+        Credential::try_from(wire.ok_or_else(|| Invalid::at("cluster.credential", "required"))?).map_err(at_field)?;
+    let member = Member::new(&credential).map_err(at_field)?;
+    let (identity, kubernetes_version) = tokio::try_join!(member.identity(), member.version())
+        .map_err(|error| Fault::Precondition(text::foreign(&format!("cannot use {}: {error}", credential.server))))?;
+    let health = ClusterHealth { ready: true, message: String::new(), since: Timestamp::now(), kubernetes_version };
+    Ok(Proven { credential, identity, health })
+}
+
+impl Watcher {
+    async fn create(&self, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
+        let (wire, now) = (request.cluster.unwrap_or_default(), Timestamp::now());
+        let mut cluster = Cluster {
+            name: parse("cluster_id", &request.cluster_id)?,
+            labels: wire.labels,
+            spec: spec(wire.spec)?,
+            server: String::new(),
+            generation: Generation(1),
+            create_time: now,
+            update_time: now,
+            health: ClusterHealth::default(),
+        };
+        cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
+        let Proven { credential, identity, health } = prove(wire.credential).await?;
+        (cluster.server, cluster.health) = (credential.server.clone(), health);
+
+        let mut tx = self.store.begin().await?;
+        if let Some(Membership { cluster: present, credential: held, .. }) =
+            tx.lock_cluster(&self.vault, &cluster.name).await?
+        {
+            let same = (&present.labels, &present.spec, &held) == (&cluster.labels, &cluster.spec, &credential);
+            let differs = Fault::AlreadyExists(format!("cluster {} exists, with other settings", cluster.name));
+            return if same { Ok(present) } else { Err(differs) };
+        }
+        match tx.lock_fleet(&identity).await? {
+            (_, Some(other)) => {
+                return Err(Fault::Precondition(format!("this cluster is already in the fleet, as {other}")));
+            }
+            (limits::CLUSTERS.., _) => {
+                return Err(Fault::Precondition("the fleet is at its limit of 10,000 clusters".into()));
+            }
+            _ => tx.put_cluster(&self.vault, &Membership { cluster: cluster.clone(), identity, credential }).await?,
+        }
+        tx.commit_unless(request.validate_only).await?;
+        Ok(cluster)
+    }
+
+    async fn update(&self, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
+        let wire = request.cluster.unwrap_or_default();
+        let name = resource::parse_cluster("cluster.name", &wire.name)?;
+        let given = [
+            ("labels", !wire.labels.is_empty()),
+            ("spec", wire.spec.is_some()),
+            ("credential", wire.credential.is_some()),
+        ];
+        let [new_labels, new_spec, new_credential] = request::masked(request.update_mask, given)?;
+        let proven = if new_credential { Some(prove(wire.credential).await?) } else { None };
+
+        let mut tx = self.store.begin().await?;
+        let present = tx.lock_cluster(&self.vault, &name).await?.ok_or_else(|| missing(&name))?;
+        request::check_etag(&wire.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?;
+        let mut next = present.clone();
+        if new_labels {
+            next.cluster.labels = wire.labels;
+        }
+        if new_spec {
+            next.cluster.spec = spec(wire.spec)?;
+        }
+        if let Some(Proven { credential, identity, .. }) = proven {
+            if identity != present.identity {
+                let advice = "if it was rebuilt, remove it and add it again";
+                return Err(Fault::Precondition(format!(
+                    "this credential leads to another cluster than {name}; {advice}"
+                )));
+            }
+            (next.cluster.server, next.credential) = (credential.server.clone(), credential);
+        }
+        next.cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
+        if next != present {
+            (next.cluster.generation, next.cluster.update_time) = (present.cluster.generation.next(), Timestamp::now());
+            tx.put_cluster(&self.vault, &next).await?;
+        }
+        tx.commit_unless(request.validate_only).await?;
+        Ok(next.cluster)
+    }
+}
+
+#[tonic::async_trait]
+impl ClusterService for Watcher {
+    async fn create_cluster(&self, request: Request<v1::CreateClusterRequest>) -> Reply<v1::Cluster> {
+        reply(async { Ok((&self.create(request.into_inner()).await?).into()) }).await
+    }
+
+    async fn update_cluster(&self, request: Request<v1::UpdateClusterRequest>) -> Reply<v1::Cluster> {
+        reply(async { Ok((&self.update(request.into_inner()).await?).into()) }).await
+    }
+
+    async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::Cluster> {
+        reply(async {
+            let name = resource::parse_cluster("name", &request.get_ref().name)?;
+            Ok((&self.store.get::<Cluster>(&name).await?.ok_or_else(|| missing(&name))?).into())
+        })
+        .await
+    }
+
+    async fn list_clusters(&self, request: Request<v1::ListClustersRequest>) -> Reply<v1::ListClustersResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page = self.store.clusters(&request::page("", request.page_size, &request.page_token)?).await?;
+            let clusters = page.items.iter().map(Into::into).collect();
+            Ok(v1::ListClustersResponse { clusters, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    type WatchClustersStream = Replies<v1::WatchClustersResponse>;
+
+    async fn watch_clusters(&self, request: Request<v1::WatchClustersRequest>) -> Reply<Self::WatchClustersStream> {
+        reply(async {
+            let batches = self.clusters.watch(parse_optional("cursor", &request.get_ref().cursor)?, KeyRange::all());
+            Ok(self.peers.replies(batches.err_into().map_ok(|batch| {
+                let (clusters, removed) = batch.split(|cluster| Some((&**cluster).into()), resource::cluster);
+                v1::WatchClustersResponse { position: Some(batch.position.into()), clusters, removed }
+            })))
+        })
+        .await
+    }
+
+    async fn delete_cluster(&self, request: Request<v1::DeleteClusterRequest>) -> Reply<Empty> {
+        let request = request.into_inner();
+        reply(async {
+            let name = resource::parse_cluster("name", &request.name)?;
+            let mut tx = self.store.begin().await?;
+            match tx.lock_cluster(&self.vault, &name).await? {
+                Some(present) => {
+                    request::check_etag(&request.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?
+                }
+                None if request.allow_missing => return Ok(Empty {}),
+                None => return Err(missing(&name)),
+            }
+            tx.delete_cluster(&name).await?;
+            tx.commit_unless(request.validate_only).await?;
+            Ok(Empty {})
+        })
+        .await
+    }
+}

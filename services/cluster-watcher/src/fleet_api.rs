@@ -1,0 +1,59 @@
+//! `FleetService`: what the other services ask of the cluster-watcher.
+
+use futures::StreamExt;
+use skerry_api::{
+    convert::parse,
+    internal::{self, fleet_service_server::FleetService},
+    v1,
+};
+use skerry_model::{cluster::Cluster, shard::Shards};
+use skerry_runtime::{Fault, Replies, Reply, reply};
+use tonic::{Request, Response};
+
+use crate::Watcher;
+
+#[tonic::async_trait]
+impl FleetService for Watcher {
+    async fn get_fleet_cursor(
+        &self,
+        _: Request<internal::GetFleetCursorRequest>,
+    ) -> Reply<internal::GetFleetCursorResponse> {
+        reply(async {
+            Ok(internal::GetFleetCursorResponse { cursor: self.store.head::<Cluster>().await?.to_string() })
+        })
+        .await
+    }
+
+    async fn count_clusters(&self, _: Request<internal::CountClustersRequest>) -> Reply<v1::ClusterCounts> {
+        reply(async {
+            let (total, ready) = self.store.count_clusters().await?;
+            Ok(v1::ClusterCounts { total: total as u32, ready: ready as u32 })
+        })
+        .await
+    }
+
+    async fn get_credential(&self, request: Request<internal::GetCredentialRequest>) -> Reply<v1::Credential> {
+        reply(async {
+            let name = parse("cluster", &request.get_ref().cluster)?;
+            let membership = self.store.membership(&self.vault, &name).await?;
+            Ok(membership.ok_or_else(|| Fault::NotFound(format!("cluster {name}")))?.credential.into())
+        })
+        .await
+    }
+
+    type WatchObservationsStream = Replies<internal::WatchObservationsResponse>;
+
+    async fn watch_observations(
+        &self,
+        request: Request<internal::WatchObservationsRequest>,
+    ) -> Reply<Self::WatchObservationsStream> {
+        let internal::WatchObservationsRequest { application_shards, cluster_shards, markers_only } =
+            request.into_inner();
+        let bulletins = self.observations.read(Shards(cluster_shards), move |_, observed| {
+            Shards(application_shards).has(&observed.marker.application)
+        });
+        let messages =
+            bulletins.map(move |bulletin| Ok(internal::WatchObservationsResponse::new(&bulletin, markers_only)));
+        Ok(Response::new(self.peers.replies(messages)))
+    }
+}

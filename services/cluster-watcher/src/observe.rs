@@ -1,0 +1,140 @@
+//! Watches Skerry's objects in one member, and publishes them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::{
+    StreamExt,
+    stream::{AbortHandle, SelectAll, abortable},
+};
+use jiff::Timestamp;
+use serde_json::Value;
+use skerry_kinds::{health, table};
+use skerry_member::{Member, ObjectMeta, Scope, Sighting};
+use skerry_model::{
+    ClusterName, ObjectKey,
+    marker::{INSTALLATION_LABEL, Owner},
+    observation::{Observed, Sight},
+};
+use skerry_runtime::Term;
+use skerry_store::clusters::Membership;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    Watcher,
+    health::Prober,
+    persist::{GroupKind, keep_watching},
+};
+
+/// How long readers go on with a former watcher's view while this one is incomplete.
+const HANDOVER: Duration = Duration::from_secs(4);
+
+pub(crate) async fn run(
+    watcher: Watcher,
+    term: Term,
+    name: ClusterName,
+    mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
+) {
+    let Some((member, Membership { cluster, identity, .. })) = connect(&watcher, &name).await else { return };
+    let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
+    let installation = watcher.store.installation().to_owned();
+    let prober = Prober { watcher, term, member: member.clone(), name: name.clone(), identity, stored: cluster.health };
+    let mut answers = Box::pin(prober.answers());
+    let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
+    let (mut sight, mut published, started) = (Sight::default(), None, Instant::now());
+    loop {
+        tokio::select! {
+            Some(answer) = answers.next() => {
+                sight.time = Timestamp::now();
+                // After a long silence a watch may be dead without knowing it.
+                if answer.failures > 1 {
+                    (sightings, watches, sight.kinds) = Default::default();
+                }
+            }
+            Ok(()) = wanted.changed() => {}
+            Some((kind, sighting)) = sightings.next() => {
+                let kind: GroupKind = kind;
+                match sighting {
+                    Some(Sighting::Changed((key, observed))) => { page.set(key, observed); continue }
+                    Some(Sighting::Gone((key, _))) => { page.set(key, None); continue }
+                    Some(Sighting::Listed(objects)) => {
+                        let objects = objects.into_iter().filter_map(|(key, observed): (_, Option<_>)| Some((key, observed?)));
+                        page.replace(|key| kind.of(key), objects.collect());
+                        sight.kinds.insert(kind.to_string());
+                    }
+                    None => _ = sight.kinds.remove(&kind.to_string()),
+                }
+            }
+        }
+
+        let kinds = wanted.borrow_and_update().clone();
+        let is_wanted = |kind: &GroupKind| kinds.as_ref().is_some_and(|kinds| kinds.contains(kind));
+        let unwanted = Vec::from_iter(watches.extract_if(.., |kind, _| !is_wanted(kind)));
+        unwanted.iter().for_each(|(kind, _)| _ = sight.kinds.remove(&kind.to_string()));
+        let answered = sight.time != Timestamp::default();
+        for kind in kinds.iter().flatten().filter(|_| answered) {
+            watches.entry(kind.clone()).or_insert_with(|| {
+                let scope = Scope {
+                    labels: format!("{INSTALLATION_LABEL}={installation}"),
+                    metadata_only: table::lookup(&kind.group, &kind.kind).inert,
+                    ..Scope::default()
+                };
+                let (installation, of) = (installation.clone(), kind.clone());
+                let reduce = move |metadata, data| reduce(&installation, &of, metadata, data);
+                let (stream, handle) =
+                    abortable(keep_watching(member.clone(), name.clone(), kind.clone(), scope, reduce));
+                sightings.push(stream);
+                handle
+            });
+        }
+        let complete = kinds.is_some() && sight.kinds.len() == watches.len();
+        if answered
+            && published.as_ref() != Some(&sight)
+            && (published.is_some() || complete || started.elapsed() > HANDOVER)
+        {
+            page.set_header(published.insert(sight.clone()).clone());
+        }
+        // Only now that the kind is no longer vouched for, or its objects would seem to have been deleted.
+        for (kind, handle) in unwanted {
+            handle.abort();
+            page.replace(|key| kind.of(key), BTreeMap::new());
+        }
+    }
+}
+
+/// `None` if the cluster has been removed.
+async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membership)> {
+    loop {
+        let error = match watcher.store.membership(&watcher.vault, name).await.transpose()? {
+            Ok(membership) => match Member::new(&membership.credential) {
+                Ok(member) => return Some((member, membership)),
+                Err(error) => error.to_string(),
+            },
+            Err(error) => error.to_string(),
+        };
+        tracing::warn!(cluster = %name, error, "cannot load the credential");
+        tokio::time::sleep(Duration::from_secs(5)).await;
+    }
+}
+
+fn reduce(
+    installation: &str,
+    kind: &GroupKind,
+    metadata: ObjectMeta,
+    mut data: Value,
+) -> (ObjectKey, Option<Observed>) {
+    let ObjectMeta { name, namespace, labels, annotations, generation, deletion_timestamp, .. } = metadata;
+    let key = ObjectKey::new(&kind.group, &kind.kind, &namespace.unwrap_or_default(), &name.unwrap_or_default());
+    let Owner::Application(marker) =
+        Owner::read(installation, &labels.unwrap_or_default(), &annotations.unwrap_or_default())
+    else {
+        return (key, None);
+    };
+    data["metadata"]["generation"] = generation.into();
+    if deletion_timestamp.is_some() {
+        data["metadata"]["deletionTimestamp"] = true.into();
+    }
+    (key, Some(Observed { marker, object: health::trim(&data) }))
+}

@@ -1,0 +1,53 @@
+use futures::TryStreamExt;
+use skerry_api::{
+    convert::{parse, parse_optional},
+    internal::{self, assignment_service_server::AssignmentService},
+};
+use skerry_model::{AppId, Digest, assignment::Placement, shard::Shards};
+use skerry_runtime::{Replies, Reply, reply};
+use skerry_store::feed::KeyRange;
+use tonic::Request;
+
+use crate::Planner;
+
+/// An application's orders for some of the clusters, if it has any there.
+fn orders(placement: &Placement, clusters: Shards) -> Option<internal::Orders> {
+    let mut orders = placement.orders();
+    orders.assignments.clusters.retain(|name, _| clusters.has(name));
+    (clusters == Shards::ALL || !orders.assignments.clusters.is_empty()).then(|| orders.into())
+}
+
+#[tonic::async_trait]
+impl AssignmentService for Planner {
+    type WatchOrdersStream = Replies<internal::WatchOrdersResponse>;
+
+    async fn watch_orders(&self, request: Request<internal::WatchOrdersRequest>) -> Reply<Self::WatchOrdersStream> {
+        let request = request.into_inner();
+        reply(async {
+            let (applications, clusters) = (Shards(request.application_shards), Shards(request.cluster_shards));
+            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
+                batch.changes.retain(|(id, _)| applications.has(id));
+                let (orders, removed) = batch.split(|placement| orders(placement, clusters), ToString::to_string);
+                internal::WatchOrdersResponse { position: Some(batch.position.into()), orders, removed }
+            })))
+        })
+        .await
+    }
+
+    async fn get_manifests(
+        &self,
+        request: Request<internal::GetManifestsRequest>,
+    ) -> Reply<internal::GetManifestsResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let id: AppId = parse("application", &request.application)?;
+            let wanted = Vec::from_iter(request.digests.into_iter().map(|digest| (id.clone(), Digest(digest.into()))));
+            let manifests = self.store.manifests(&self.vault, &wanted).await?.into_iter();
+            Ok(internal::GetManifestsResponse {
+                manifests: manifests.map(|((_, digest), json)| (digest.0.to_string(), json)).collect(),
+            })
+        })
+        .await
+    }
+}

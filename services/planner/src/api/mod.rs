@@ -1,0 +1,6 @@
+//! The planner's gRPC services. Any replica answers any call, from the database.
+
+mod applications;
+mod assignments;
+mod placements;
+mod policies;

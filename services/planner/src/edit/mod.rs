@@ -1,0 +1,29 @@
+//! Changes to what the user asks for. Each is one transaction, and one that changes nothing writes nothing.
+
+mod apply;
+mod lifecycle;
+mod policy;
+mod submitted;
+
+pub(crate) use apply::{Edit, Expect, PolicyEdit};
+pub(crate) use policy::write_policy;
+use skerry_model::{AppId, PolicyId, application::Application};
+use skerry_runtime::Fault;
+pub(crate) use submitted::Submitted;
+
+pub(crate) fn missing(id: &AppId) -> Fault {
+    Fault::NotFound(format!("application {id}"))
+}
+
+pub(crate) fn missing_policy(id: &PolicyId) -> Fault {
+    Fault::NotFound(format!("policy {id}"))
+}
+
+fn refuse_if_deleting(application: &Application) -> Result<(), Fault> {
+    match application.delete_time {
+        Some(_) => {
+            Err(Fault::Precondition(format!("application {} is being deleted; wait until it is gone", application.id)))
+        }
+        None => Ok(()),
+    }
+}

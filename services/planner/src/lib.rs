@@ -1,0 +1,46 @@
+//! The planner: the only writer of applications, policies, decisions and assignments.
+
+mod api;
+mod edit;
+mod plan;
+
+use futures::FutureExt;
+use skerry_api::{
+    MESSAGE_BYTES,
+    internal::assignment_service_server::AssignmentServiceServer,
+    v1::{
+        application_service_server::ApplicationServiceServer, placement_service_server::PlacementServiceServer,
+        policy_service_server::PolicyServiceServer,
+    },
+};
+use skerry_model::{application::Application, assignment::Placement};
+use skerry_runtime::{Context, Peers, Role, Service, StartError};
+use skerry_store::{Store, Vault, feed::Feed};
+
+#[derive(Clone)]
+struct Planner {
+    store: Store,
+    vault: Vault,
+    peers: Peers,
+    applications: Feed<Application>,
+    placements: Feed<Placement>,
+}
+
+pub fn build(context: &mut Context) -> Result<Service, StartError> {
+    let planner = Planner {
+        store: context.store.clone(),
+        vault: context.vault(Role::Planner)?,
+        peers: context.peers.clone(),
+        applications: Feed::new(&context.store),
+        placements: Feed::new(&context.store),
+    };
+    context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
+    context.public.add_service(PolicyServiceServer::new(planner.clone()));
+    context.public.add_service(PlacementServiceServer::new(planner.clone()));
+    context.internal.add_service(AssignmentServiceServer::new(planner.clone()));
+    let feeds = futures::future::join(planner.applications.clone().run(), planner.placements.clone().run());
+    Ok(Service {
+        background: feeds.map(drop).boxed(),
+        work: Box::new(move |term| plan::run(planner.clone(), term).boxed()),
+    })
+}

@@ -1,0 +1,61 @@
+//! The applications that wait for a look. Each is there at most once, and a user's change goes before a sweep.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use jiff::Timestamp;
+use skerry_model::AppId;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    urgent: VecDeque<AppId>,
+    routine: VecDeque<AppId>,
+    /// Whether each waiting application is urgent. An entry in a lane that this does not confirm is spent.
+    waiting: HashMap<AppId, bool>,
+    alarms: BTreeSet<(Timestamp, AppId)>,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn push(&mut self, id: AppId, urgent: bool) {
+        if self.waiting.get(&id) < Some(&urgent) {
+            self.waiting.insert(id.clone(), urgent);
+            if urgent { &mut self.urgent } else { &mut self.routine }.push_back(id);
+        }
+    }
+
+    pub fn push_at(&mut self, id: AppId, time: Timestamp) {
+        self.alarms.insert((time, id));
+    }
+
+    /// Waits for the first alarm, and queues its application.
+    pub async fn alarm(&mut self, now: Timestamp) {
+        let Some((time, _)) = self.alarms.first() else { return std::future::pending().await };
+        if *time > now {
+            tokio::time::sleep(time.duration_since(now).unsigned_abs()).await;
+        }
+        self.alarms.pop_first().into_iter().for_each(|(_, id)| self.push(id, true));
+    }
+
+    pub fn take(&mut self, most: usize) -> Vec<AppId> {
+        let lanes = std::iter::from_fn(|| self.urgent.pop_front().or_else(|| self.routine.pop_front()));
+        lanes.filter(|id| self.waiting.remove(id).is_some()).take(most).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_overtakes_a_sweep_and_is_taken_once() {
+        let [a, b, c] = ["n/a", "n/b", "n/c"].map(|id| id.parse::<AppId>().unwrap());
+        let mut queue = Queue::default();
+        [&a, &b, &c, &a].into_iter().for_each(|id| queue.push(id.clone(), false));
+        queue.push(c.clone(), true);
+        assert_eq!(queue.take(10), [c, a, b]);
+        assert!(queue.is_empty());
+    }
+}

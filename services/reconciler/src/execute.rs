@@ -1,0 +1,184 @@
+//! Executes one assignment: applies every object in order and, only if all of that worked, prunes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use skerry_api::internal::{GetCredentialRequest, GetManifestsRequest};
+use skerry_kinds::{render, secret};
+use skerry_member::Member;
+use skerry_model::{
+    ClusterName, ObjectKey,
+    application::RevisionObject,
+    assignment::{Assignment, Orders, Outcome, Problem, ProblemKind},
+    documents,
+    marker::{Content, Marker},
+    text,
+};
+use skerry_runtime::{Fault, Role};
+use tokio::sync::OnceCell;
+use tracing::Instrument;
+
+use crate::{
+    Reconciler,
+    write::{Failure, Writer},
+};
+
+/// What earlier executions learned of each object.
+pub(crate) type Memory = BTreeMap<ObjectKey, Standing>;
+
+#[derive(Clone)]
+pub(crate) enum Standing {
+    /// It was left with this marker.
+    Held(Marker),
+    /// It may exist, in any state.
+    Doubted,
+    /// The member refused this content, and is not asked again.
+    Rejected(Content, String),
+}
+
+pub(crate) struct Execution {
+    pub cluster: ClusterName,
+    pub orders: Arc<Orders>,
+    pub member: Arc<OnceCell<Member>>,
+    pub memory: Memory,
+    pub outcome: Outcome,
+}
+
+impl Execution {
+    pub async fn run(mut self, reconciler: Reconciler) -> Self {
+        let orders = self.orders.clone();
+        let Some(assignment) = orders.assignments.clusters.get(&self.cluster) else { return self };
+        self.outcome.serial = assignment.serial;
+        let span = tracing::info_span!("execute", application = %orders.application, cluster = %self.cluster);
+        if let Err(fault) = self.execute(&reconciler, &orders, assignment).instrument(span).await {
+            let first = orders
+                .assignments
+                .objects(assignment)
+                .map(|entry| &entry.object)
+                .chain(&assignment.prune)
+                .chain(&assignment.release)
+                .next();
+            first.inspect(|object| self.report(&object.key, ProblemKind::Transient, &fault.to_string()));
+        }
+        let written =
+            |standing: &Standing| matches!(standing, Standing::Held(marker) if marker.serial == assignment.serial);
+        self.outcome.written =
+            self.memory.iter().filter(|(_, standing)| written(standing)).map(|(key, _)| key.clone()).collect();
+        self
+    }
+
+    fn report(&mut self, object: &ObjectKey, kind: ProblemKind, message: &str) {
+        self.outcome.problems.push(Problem { object: object.clone(), kind, message: text::foreign(message) });
+    }
+
+    async fn execute(
+        &mut self,
+        reconciler: &Reconciler,
+        orders: &Orders,
+        assignment: &Assignment,
+    ) -> Result<(), Fault> {
+        let pending = self.pending(orders, assignment);
+        if pending.is_empty() && assignment.prune.is_empty() && assignment.release.is_empty() {
+            return Ok(());
+        }
+        let cell = self.member.clone();
+        let member = cell.get_or_try_init(|| connect(reconciler, &self.cluster)).await?;
+        let writer = Writer {
+            member,
+            installation: &reconciler.installation,
+            application: &orders.application,
+            serial: assignment.serial,
+        };
+        let defines_kinds =
+            orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
+        let mut manifests =
+            fetch(reconciler, orders, pending.iter().map(|(entry, _)| entry.digest.0.to_string()).collect()).await?;
+
+        for (entry, content) in pending {
+            let key = &entry.object.key;
+            let body = manifests.remove(&*entry.digest.0).and_then(|json| documents::from_json(&json).ok());
+            let mut body = body.ok_or_else(|| Fault::NotFound(format!("the manifest of {}", key.label())))?;
+            render::set_replicas(key, &mut body, assignment.assigned(key));
+            // A write that times out may still have landed.
+            let may_exist = self.memory.insert(key.clone(), Standing::Doubted).is_some();
+            match writer.apply(&entry.object, &body, &content, may_exist).await {
+                Ok(Some(marker)) => _ = self.memory.insert(key.clone(), Standing::Held(marker)),
+                Ok(None) => _ = self.outcome.borrowed.insert(key.clone()),
+                Err(failure) => {
+                    let (kind, message) =
+                        (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
+                    self.report(key, kind, &message);
+                    if kind == ProblemKind::Rejected {
+                        tracing::warn!(object = %key, reason = text::foreign(&message), "the cluster refused an object");
+                        self.memory.insert(key.clone(), Standing::Rejected(content, message));
+                    }
+                    if failure.stops_everything() {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+
+        // A withdrawal applies nothing, so it is never held up here.
+        if !self.outcome.problems.is_empty() {
+            return Ok(());
+        }
+        let removals = assignment
+            .prune
+            .iter()
+            .map(|object| (object, true))
+            .chain(assignment.release.iter().map(|object| (object, false)));
+        for (object, delete) in removals {
+            let result: Result<(), Failure> = writer.remove(object, delete).await;
+            if let Err(failure) = result {
+                // No change to a manifest can cure a refused deletion, so it is tried again.
+                self.report(
+                    &object.key,
+                    failure.kind(false).min(ProblemKind::Blocked),
+                    &format!("cannot remove it: {failure}"),
+                );
+                if failure.stops_everything() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The objects that are not known to be as assigned. Forgets those that are no longer assigned.
+    fn pending<'a>(&mut self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<(&'a RevisionObject, Content)> {
+        let (mut earlier, mut pending) = (std::mem::take(&mut self.memory), Vec::new());
+        for entry in orders.assignments.objects(assignment) {
+            let key = &entry.object.key;
+            let (standing, content) = (earlier.remove(key), Content::new(&entry.digest, assignment.assigned(key)));
+            match &standing {
+                _ if assignment.started.contains(key) => {}
+                Some(Standing::Held(marker))
+                    if marker.application == orders.application && marker.content == content => {}
+                Some(Standing::Rejected(refused, why)) if *refused == content => {
+                    self.report(key, ProblemKind::Rejected, why)
+                }
+                _ => pending.push((entry, content)),
+            }
+            self.memory.extend(standing.map(|standing| (key.clone(), standing)));
+        }
+        pending
+    }
+}
+
+async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {
+    let request = GetCredentialRequest { cluster: cluster.to_string() };
+    let credential = reconciler.peers.any(Role::ClusterWatcher).await?.fleet().get_credential(request).await?;
+    Ok(Member::new(&credential.into_inner().try_into()?)?)
+}
+
+async fn fetch(
+    reconciler: &Reconciler,
+    orders: &Orders,
+    digests: Vec<String>,
+) -> Result<BTreeMap<String, Vec<u8>>, Fault> {
+    if digests.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let request = GetManifestsRequest { application: orders.application.to_string(), digests };
+    Ok(reconciler.peers.any(Role::Planner).await?.assignments().get_manifests(request).await?.into_inner().manifests)
+}

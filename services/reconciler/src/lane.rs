@@ -1,0 +1,178 @@
+//! One cluster's work. Each cluster has its own queue and its own limit, so a slow one delays no other.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use skerry_api::convert::cluster_etag;
+use skerry_kinds::table;
+use skerry_member::Member;
+use skerry_model::{
+    AppId, ClusterName, ObjectKey, Serial,
+    assignment::{Orders, Outcome, ProblemKind},
+    cluster::Cluster,
+    observation::{Observed, Sight},
+};
+use skerry_runtime::{
+    board::{Page, View},
+    follow::Backoff,
+};
+use tokio::{sync::OnceCell, time::Instant};
+
+use crate::execute::{Execution, Memory, Standing};
+
+const CONCURRENCY: usize = 8;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+type Seen = View<ObjectKey, Observed, Sight>;
+
+pub(crate) struct Lane {
+    page: Page<AppId, Outcome, ()>,
+    /// The cluster's etag, and a client made from its credential when first needed. `None` unless it is a member.
+    connection: Option<(String, Arc<OnceCell<Member>>)>,
+    ready: bool,
+    slots: HashMap<AppId, Slot>,
+    queue: VecDeque<AppId>,
+    running: HashSet<AppId>,
+}
+
+/// One application in the cluster.
+struct Slot {
+    orders: Arc<Orders>,
+    serial: Serial,
+    memory: Memory,
+    /// Objects that may no longer be as they were left.
+    doubted: BTreeSet<ObjectKey>,
+    due: bool,
+    retry: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl Lane {
+    pub fn new(page: Page<AppId, Outcome, ()>) -> Self {
+        page.set_header(());
+        Self {
+            page,
+            connection: None,
+            ready: false,
+            slots: HashMap::new(),
+            queue: VecDeque::new(),
+            running: HashSet::new(),
+        }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.connection.is_none() && self.slots.is_empty() && self.running.is_empty()
+    }
+
+    pub fn describe(&mut self, cluster: Option<&Cluster>) {
+        let etag = cluster.map(cluster_etag);
+        if self.connection.as_ref().map(|(known, _)| known) != etag.as_ref() {
+            self.connection = etag.map(|etag| (etag, Arc::default()));
+        }
+        self.ready = cluster.is_some_and(|cluster| cluster.health.ready);
+        let waiting =
+            Vec::from_iter(self.slots.iter().filter(|(_, slot)| slot.retry.is_some()).map(|(id, _)| id.clone()));
+        waiting.iter().for_each(|id| self.enqueue(id));
+    }
+
+    /// With no orders the application is forgotten, and its objects are left as they are.
+    pub fn assign(&mut self, cluster: &ClusterName, id: &AppId, orders: Option<&Arc<Orders>>) {
+        let Some((orders, serial)) =
+            orders.and_then(|orders| Some((orders, orders.assignments.clusters.get(cluster)?.serial)))
+        else {
+            self.slots.remove(id);
+            return self.page.set(id.clone(), None);
+        };
+        let slot = self.slots.entry(id.clone()).or_insert_with(|| {
+            let (serial, memory, doubted, backoff) = Default::default();
+            Slot { orders: orders.clone(), serial, memory, doubted, due: false, retry: None, backoff }
+        });
+        slot.orders = orders.clone();
+        if std::mem::replace(&mut slot.serial, serial) != serial {
+            slot.backoff = Backoff::default();
+            self.enqueue(id);
+        }
+    }
+
+    /// Looks into an object if the watcher shows it missing, or changed since it was last written.
+    pub fn doubt(&mut self, id: &AppId, key: &ObjectKey, seen: &Seen) {
+        let Some(slot) = self.slots.get_mut(id).filter(|_| seen.header.covers(key) && !table::of(key).runs_once) else {
+            return;
+        };
+        let Some(Standing::Held(left)) = slot.memory.get(key) else { return };
+        let found = seen.entries.get(key).or_else(|| seen.entries.get(&key.without_namespace()));
+        if found.is_none_or(|found| found.marker != *left && found.marker.serial >= left.serial) {
+            slot.doubted.insert(key.clone());
+            self.enqueue(id);
+        }
+    }
+
+    pub fn audit(&mut self, seen: &Seen) {
+        let held = self.slots.iter().flat_map(|(id, slot)| slot.memory.keys().map(|key| (id.clone(), key.clone())));
+        for (id, key) in Vec::from_iter(held.filter(|_| seen.header.is_fresh(Timestamp::now()))) {
+            self.doubt(&id, &key, seen);
+        }
+    }
+
+    pub fn retry(&mut self, id: &AppId, due: Instant) {
+        if self.slots.get(id).is_some_and(|slot| slot.retry == Some(due)) {
+            self.enqueue(id);
+        }
+    }
+
+    fn enqueue(&mut self, id: &AppId) {
+        if self.slots.get_mut(id).is_some_and(|slot| !std::mem::replace(&mut slot.due, true))
+            && !self.running.contains(id)
+        {
+            self.queue.push_back(id.clone());
+        }
+    }
+
+    /// The next piece of work, if there is any and there is room for it.
+    pub fn start(&mut self, cluster: &ClusterName, seen: Option<&Seen>) -> Option<Execution> {
+        let (_, member) = self.connection.as_ref().filter(|_| self.ready && self.running.len() < CONCURRENCY)?;
+        loop {
+            let id = self.queue.pop_front()?;
+            let Some(slot) = self.slots.get_mut(&id).filter(|slot| slot.due && !self.running.contains(&id)) else {
+                continue;
+            };
+            (slot.due, slot.retry) = (false, None);
+            let mut memory = slot.memory.clone();
+            // After a restart, the watcher's word spares the member a read of every object.
+            let seen = seen.filter(|seen| seen.header.is_fresh(Timestamp::now()));
+            for entry in slot.orders.assignments.objects(slot.orders.assignments.clusters.get(cluster)?) {
+                let key = &entry.object.key;
+                if let Some(found) = seen.filter(|seen| seen.header.covers(key)).and_then(|seen| seen.entries.get(key))
+                {
+                    memory.entry(key.clone()).or_insert_with(|| Standing::Held(found.marker.clone()));
+                }
+            }
+            memory.extend(std::mem::take(&mut slot.doubted).into_iter().map(|key| (key, Standing::Doubted)));
+            self.running.insert(id);
+            let (cluster, orders, member) = (cluster.clone(), slot.orders.clone(), member.clone());
+            return Some(Execution { cluster, orders, member, memory, outcome: Outcome::default() });
+        }
+    }
+
+    /// Publishes an outcome, and returns when to try again, if that could help.
+    pub fn finish(&mut self, Execution { orders, memory, outcome, .. }: Execution) -> Option<Instant> {
+        let id = &orders.application;
+        self.running.remove(id);
+        let slot = self.slots.get_mut(id)?;
+        slot.memory = memory;
+        let again = outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
+        self.page.set(id.clone(), Some(outcome));
+        if slot.due {
+            self.queue.push_back(id.clone());
+        } else if again {
+            slot.retry = Some(Instant::now() + slot.backoff.pause_for(LONGEST_PAUSE));
+        } else {
+            slot.backoff = Backoff::default();
+        }
+        slot.retry
+    }
+}

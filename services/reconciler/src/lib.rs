@@ -1,0 +1,48 @@
+//! The reconciler: applies assignments to members, prunes, and reports. It decides nothing and knows no policy.
+
+mod dispatch;
+mod execute;
+mod lane;
+mod write;
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt};
+use skerry_api::internal::{
+    self,
+    outcome_service_server::{OutcomeService, OutcomeServiceServer},
+};
+use skerry_model::{AppId, assignment::Outcome, shard::Shards};
+use skerry_runtime::{Context, Peers, Replies, Reply, Service, StartError, board::Board};
+use tonic::{Request, Response};
+
+#[derive(Clone)]
+struct Reconciler {
+    installation: Arc<str>,
+    peers: Peers,
+    outcomes: Arc<Board<AppId, Outcome, ()>>,
+}
+
+pub fn build(context: &mut Context) -> Result<Service, StartError> {
+    let installation = context.store.installation().into();
+    let reconciler = Reconciler { installation, peers: context.peers.clone(), outcomes: Arc::default() };
+    context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
+    Ok(Service {
+        background: std::future::pending().boxed(),
+        work: Box::new(move |term| dispatch::run(reconciler.clone(), term).boxed()),
+    })
+}
+
+#[tonic::async_trait]
+impl OutcomeService for Reconciler {
+    type WatchOutcomesStream = Replies<internal::WatchOutcomesResponse>;
+
+    async fn watch_outcomes(
+        &self,
+        request: Request<internal::WatchOutcomesRequest>,
+    ) -> Reply<Self::WatchOutcomesStream> {
+        let applications = Shards(request.into_inner().application_shards);
+        let bulletins = self.outcomes.read(Shards::ALL, move |id, _| applications.has(id));
+        Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
+    }
+}

@@ -1,0 +1,197 @@
+//! Follows the other services, and stores each status that changes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use skerry_api::internal::{WatchObservationsRequest, WatchOutcomesRequest};
+use skerry_kinds::rollup::{Evidence, roll_up};
+use skerry_model::{
+    AppId, ClusterName, ObjectKey,
+    assignment::{Orders, Outcome},
+    cluster::Cluster,
+    observation::{Observed, Sight},
+    shard::{Shard, Shards},
+    status::Status,
+};
+use skerry_runtime::{
+    Fault, Role, Term,
+    board::{self, Views},
+    follow::{self, Mirror},
+};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+
+use crate::Aggregator;
+
+/// Changes that come this close together are stored together.
+const GATHER: Duration = Duration::from_millis(50);
+const VOUCH_EVERY: Duration = Duration::from_secs(4);
+/// After a start, a stored status stands for this long while news of its clusters is on its way.
+const GRACE: Duration = Duration::from_secs(6);
+const BATCH: usize = 256;
+
+struct Aggregation {
+    aggregator: Aggregator,
+    term: Term,
+    started: Instant,
+    orders: Mirror<AppId, Arc<Orders>>,
+    clusters: Mirror<ClusterName, Cluster>,
+    observations: Views<ObjectKey, Observed, Sight>,
+    outcomes: Views<AppId, Outcome, ()>,
+    /// The clusters that were fresh when last looked at.
+    fresh: BTreeSet<ClusterName>,
+    stored: BTreeMap<AppId, Status>,
+    dirty: BTreeSet<AppId>,
+}
+
+pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault> {
+    let (peers, application_shards) = (&aggregator.peers, term.shards.0);
+    let stored = aggregator.store.stored_statuses(term.shards).await?;
+    let request = WatchObservationsRequest { application_shards, cluster_shards: u64::MAX, markers_only: false };
+    let mut state = Aggregation {
+        started: Instant::now(),
+        orders: follow::orders(peers, term.shards, Shards::ALL),
+        clusters: follow::clusters(peers),
+        observations: board::observations(peers, request),
+        outcomes: Views::new(peers, Role::Reconciler, move |client| async move {
+            client.outcomes().watch_outcomes(WatchOutcomesRequest { application_shards }).await
+        }),
+        fresh: BTreeSet::new(),
+        dirty: stored.iter().map(|status| status.application.clone()).collect(),
+        stored: stored.into_iter().map(|status| (status.application.clone(), status)).collect(),
+        aggregator,
+        term,
+    };
+    let (mut tick, mut next_flush, mut next_vouch) = (interval(Duration::from_secs(1)), Instant::now(), Instant::now());
+    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let informed = state.orders.cursor.is_some();
+        let due = if state.dirty.is_empty() { next_vouch.max(next_flush) } else { next_flush };
+        tokio::select! {
+            changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
+            changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
+            changed = state.clusters.changed() => state.revisit(changed.into_iter().map(|(name, _)| name).collect()),
+            changed = state.observations.changed() => state.observed(changed),
+            _ = tick.tick() => state.age(),
+            () = sleep_until(due), if informed => {
+                // Vouching for a shard with work outstanding would pass old news as new.
+                if state.flush().await? && Instant::now() >= next_vouch {
+                    state.vouch().await?;
+                    next_vouch = Instant::now() + VOUCH_EVERY;
+                }
+                next_flush = Instant::now() + GATHER;
+            }
+        }
+    }
+}
+
+impl Aggregation {
+    fn observed(&mut self, changed: board::Changed<ObjectKey, Observed, Sight>) {
+        let Some(view) = self.observations.clusters.get(&changed.cluster) else { return };
+        let copies = changed.entries.iter().flat_map(|(key, former)| former.iter().chain(view.entries.get(key)));
+        self.dirty.extend(copies.map(|copy| copy.marker.application.clone()));
+        let returned = view.header.is_fresh(Timestamp::now()) && self.fresh.insert(changed.cluster.clone());
+        if returned || changed.former_header.is_none_or(|former| former.kinds != view.header.kinds) {
+            self.revisit([changed.cluster].into());
+        }
+    }
+
+    /// Notices the clusters that have fallen silent, and forgets those that were removed.
+    fn age(&mut self) {
+        if self.clusters.live {
+            self.observations
+                .clusters
+                .retain(|name, view| self.clusters.items.contains_key(name) || view.header.is_fresh(Timestamp::now()));
+        }
+        let (views, now) = (&self.observations.clusters, Timestamp::now());
+        let silent =
+            self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now))).collect();
+        self.revisit(silent);
+    }
+
+    fn revisit(&mut self, clusters: BTreeSet<ClusterName>) {
+        let orders = self.orders.items.iter().take_while(|_| !clusters.is_empty());
+        let there = orders.filter(|(_, orders)| orders.assignments.clusters.keys().any(|name| clusters.contains(name)));
+        self.dirty.extend(there.map(|(id, _)| id.clone()));
+    }
+
+    fn evidence(&self, id: &AppId, cluster: &ClusterName) -> Evidence<'_> {
+        let health = self.clusters.items.get(cluster).map(|cluster| &cluster.health);
+        Evidence {
+            observed: self.observations.clusters.get(cluster).map(|view| (&view.header, &view.entries)),
+            outcome: self.outcomes.clusters.get(cluster).and_then(|view| view.entries.get(id)).map(Arc::as_ref),
+            trouble: health.filter(|health| !health.ready).map(|health| health.message.as_str()),
+        }
+    }
+
+    fn awaits_news(&self, id: &AppId) -> bool {
+        let unheard =
+            |name| !self.observations.clusters.contains_key(name) || !self.outcomes.clusters.contains_key(name);
+        self.started.elapsed() < GRACE
+            && self.stored.contains_key(id)
+            && self.orders.items.get(id).is_some_and(|orders| orders.assignments.clusters.keys().any(unheard))
+    }
+
+    /// Stores what has changed, and says whether that was everything.
+    async fn flush(&mut self) -> Result<bool, Fault> {
+        self.age();
+        let (waiting, due): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.dirty).into_iter().partition(|id| self.awaits_news(id));
+        self.dirty.extend(waiting);
+        for ids in due.chunks(BATCH) {
+            let (mut changed, mut gone) = (Vec::new(), Vec::new());
+            for id in ids {
+                let stored = self.stored.get(id);
+                let Some(orders) = self.orders.items.get(id) else {
+                    gone.extend(stored.map(|_| id.clone()));
+                    continue;
+                };
+                let now = Timestamp::now();
+                let mut status = roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
+                status.update_time = stored.map_or(now, |stored| stored.update_time);
+                if stored != Some(&status) {
+                    changed.push(Status { update_time: now, ..status });
+                }
+            }
+            self.store(changed, gone).await?;
+        }
+        Ok(self.dirty.is_empty())
+    }
+
+    async fn store(&mut self, changed: Vec<Status>, gone: Vec<AppId>) -> Result<(), Fault> {
+        if changed.is_empty() && gone.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.aggregator.store.begin().await?;
+        tx.fence(
+            &self.term.leases,
+            changed.iter().map(|status| &status.application).chain(&gone).map(Shard::from).collect(),
+        )
+        .await?;
+        tx.put_statuses(&changed).await?;
+        if !gone.is_empty() {
+            tx.delete_statuses(&gone).await?;
+        }
+        tx.commit().await?;
+        gone.iter().for_each(|id| _ = self.stored.remove(id));
+        self.stored.extend(changed.into_iter().map(|status| (status.application.clone(), status)));
+        Ok(())
+    }
+
+    async fn vouch(&mut self) -> Result<(), Fault> {
+        let now = Timestamp::now();
+        let oldest = self
+            .fresh
+            .iter()
+            .filter_map(|name| self.observations.clusters.get(name))
+            .map(|view| view.header.time)
+            .min();
+        let mut tx = self.aggregator.store.begin().await?;
+        tx.fence(&self.term.leases, self.term.shards).await?;
+        tx.vouch(self.term.shards, now.duration_since(oldest.unwrap_or(now).min(now))).await?;
+        Ok(tx.commit().await?)
+    }
+}

@@ -1,0 +1,116 @@
+//! `StatusService`, and `ProgressService` for the planner. Any replica answers, from the database.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use skerry_api::{
+    convert::{self, parse_optional},
+    internal::{self, progress_service_server::ProgressService},
+    resource,
+    v1::{self, status_service_server::StatusService},
+};
+use skerry_model::{
+    ClusterName,
+    shard::Shards,
+    status::{Replicas, Status},
+};
+use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
+use skerry_store::feed::KeyRange;
+use tonic::Request;
+
+use crate::Aggregator;
+
+impl Aggregator {
+    async fn count_clusters(&self) -> Option<v1::ClusterCounts> {
+        let mut fleet = self.peers.any(Role::ClusterWatcher).await.ok()?.fleet();
+        let counts =
+            tokio::time::timeout(Duration::from_secs(2), fleet.count_clusters(internal::CountClustersRequest {}));
+        Some(counts.await.ok()?.ok()?.into_inner())
+    }
+}
+
+#[tonic::async_trait]
+impl StatusService for Aggregator {
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
+        reply(async {
+            let id = resource::parse_owner(&request.get_ref().name, "status")?;
+            let status = self.store.get::<Status>(&id).await?;
+            Ok(convert::status(&status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true))
+        })
+        .await
+    }
+
+    async fn list_statuses(&self, request: Request<v1::ListStatusesRequest>) -> Reply<v1::ListStatusesResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page = request::page(&request.parent, request.page_size, &request.page_token)?;
+            let states: Vec<_> =
+                request.states.iter().map(|state| convert::parse_state("states", *state)).collect::<Result<_, _>>()?;
+            let page =
+                self.store.statuses(&page, parse_optional("cluster", &request.cluster)?.as_ref(), &states).await?;
+            let statuses = page.items.iter().map(|status| convert::status(status, request.detail)).collect();
+            Ok(v1::ListStatusesResponse { statuses, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    type WatchStatusesStream = Replies<v1::WatchStatusesResponse>;
+
+    async fn watch_statuses(&self, request: Request<v1::WatchStatusesRequest>) -> Reply<Self::WatchStatusesStream> {
+        let request = request.into_inner();
+        reply(async {
+            let (cluster, detail) = (parse_optional::<ClusterName>("cluster", &request.cluster)?, request.detail);
+            let batches =
+                self.statuses.watch(parse_optional("cursor", &request.cursor)?, request::watched(&request.parent)?);
+            Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
+                let matches =
+                    |status: &Status| cluster.as_ref().is_none_or(|cluster| status.clusters.contains_key(cluster));
+                let (statuses, removed) =
+                    batch.split(|status| matches(status).then(|| convert::status(status, detail)), resource::status);
+                v1::WatchStatusesResponse { position: Some(batch.position.into()), statuses, removed }
+            })))
+        })
+        .await
+    }
+
+    async fn get_fleet_summary(&self, request: Request<v1::GetFleetSummaryRequest>) -> Reply<v1::FleetSummary> {
+        reply(async {
+            let namespace = resource::parse_parent(&request.get_ref().parent)?;
+            let (tallies, clusters) = tokio::join!(self.store.tally(namespace), self.count_clusters());
+            let (mut states, mut replicas) = (Vec::new(), Replicas::default());
+            for tally in tallies? {
+                states.push(v1::StateCount {
+                    state: v1::State::from(tally.state).into(),
+                    applications: tally.applications as u32,
+                });
+                replicas += tally.replicas;
+            }
+            states.sort_by_key(|count| count.state);
+            let applications = states.iter().map(|count| count.applications).sum();
+            Ok(v1::FleetSummary { applications, states, replicas: Some(replicas.into()), clusters })
+        })
+        .await
+    }
+}
+
+#[tonic::async_trait]
+impl ProgressService for Aggregator {
+    type WatchProgressStream = Replies<internal::WatchProgressResponse>;
+
+    async fn watch_progress(
+        &self,
+        request: Request<internal::WatchProgressRequest>,
+    ) -> Reply<Self::WatchProgressStream> {
+        let request = request.into_inner();
+        reply(async {
+            let shards = Shards(request.application_shards);
+            let batches = self.statuses.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
+                batch.changes.retain(|(id, _)| shards.has(id));
+                let (applications, removed) = batch.split(|status| Some((&**status).into()), ToString::to_string);
+                internal::WatchProgressResponse { position: Some(batch.position.into()), applications, removed }
+            })))
+        })
+        .await
+    }
+}

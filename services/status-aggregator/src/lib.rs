@@ -1,0 +1,30 @@
+//! The status-aggregator: the only writer of status. It joins assignments, outcomes and observations.
+
+mod aggregate;
+mod api;
+
+use futures::FutureExt;
+use skerry_api::{
+    internal::progress_service_server::ProgressServiceServer, v1::status_service_server::StatusServiceServer,
+};
+use skerry_model::status::Status;
+use skerry_runtime::{Context, Peers, Service, StartError};
+use skerry_store::{Store, feed::Feed};
+
+#[derive(Clone)]
+struct Aggregator {
+    store: Store,
+    peers: Peers,
+    statuses: Feed<Status>,
+}
+
+pub fn build(context: &mut Context) -> Result<Service, StartError> {
+    let aggregator =
+        Aggregator { store: context.store.clone(), peers: context.peers.clone(), statuses: Feed::new(&context.store) };
+    context.public.add_service(StatusServiceServer::new(aggregator.clone()));
+    context.internal.add_service(ProgressServiceServer::new(aggregator.clone()));
+    Ok(Service {
+        background: aggregator.statuses.clone().run().boxed(),
+        work: Box::new(move |term| aggregate::run(aggregator.clone(), term).boxed()),
+    })
+}
