@@ -1,24 +1,34 @@
 //! Compiles `proto/` with protox, so that building needs no protoc.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{env, error::Error, fs, io, path::PathBuf};
 
 use prost::Message;
 
 const ROOT: &str = "../../proto";
 
-fn files(package: &str) -> std::io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(format!("{ROOT}/{package}"))?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
+fn files(package: &str) -> io::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(format!("{ROOT}/{package}"))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.sort();
     Ok(files)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={ROOT}");
-    let public = protox::compile(files("skerry/v1")?, [ROOT])?.encode_to_vec();
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("public.bin"), &public)?;
-    pbjson_build::Builder::new().register_descriptors(&public)?.btree_map(["."]).build(&[".skerry.v1"])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let public = protox::compile(files("skerry/v1")?, [ROOT])?;
+    let descriptors = public.encode_to_vec();
+    fs::write(out.join("public.bin"), &descriptors)?;
+
+    // In JSON, what users write keeps only what they set. What programs read has every field, zeros too.
+    let policy = public.file.iter().filter(|file| file.name() == "skerry/v1/policy.proto");
+    let written = policy.flat_map(|file| &file.message_type).map(|message| message.name());
+    let written = written.filter(|name| !name.ends_with("Request") && !name.ends_with("Response"));
+    let written = Vec::from_iter(written.chain(["ClusterSpec", "Taint"]).map(|name| format!(".skerry.v1.{name}")));
+    let mut json = pbjson_build::Builder::new();
+    json.register_descriptors(&descriptors)?.btree_map(["."]).build(&written)?;
+    fs::rename(out.join("skerry.v1.serde.rs"), out.join("written.serde.rs"))?;
+    json.exclude(&written).emit_fields().build(&[".skerry.v1"])?;
 
     tonic_prost_build::configure()
         .compile_well_known_types(true)

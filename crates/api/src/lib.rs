@@ -12,6 +12,7 @@ mod generated {
     pub mod v1 {
         tonic::include_proto!("skerry.v1");
         include!(concat!(env!("OUT_DIR"), "/skerry.v1.serde.rs"));
+        include!(concat!(env!("OUT_DIR"), "/written.serde.rs"));
     }
 
     pub mod internal {

@@ -14,6 +14,6 @@ mod term;
 
 pub use fault::{Fault, Replies, Reply, reply};
 pub use peers::Peers;
-pub use serve::{Settings, StartError, serve};
+pub use serve::{Build, Settings, StartError, check_database, serve};
 pub use service::{Context, Role, Service};
 pub use term::Term;

@@ -50,7 +50,13 @@ fn broken(error: impl std::fmt::Display) -> StartError {
     StartError::Broken(error.to_string())
 }
 
-type Build = fn(&mut Context) -> Result<Service, StartError>;
+pub type Build = fn(&mut Context) -> Result<Service, StartError>;
+
+/// Fails unless the database answers and opens with this key.
+pub async fn check_database(url: &str, key: &str) -> Result<(), StartError> {
+    Vault::open(&Store::open(url).await?, key).await?;
+    Ok(())
+}
 
 /// Serves until `stop` completes, then lets go of its leases and finishes the calls in flight.
 pub async fn serve(

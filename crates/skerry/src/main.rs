@@ -1,1 +1,92 @@
-fn main() {}
+//! The `skerry` program: the command line, and the way each service is started.
+
+mod args;
+mod commands;
+mod config;
+mod input;
+mod local;
+mod output;
+mod session;
+
+use std::{io, process::ExitCode};
+
+use anyhow::Result;
+use args::Global;
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{apply, cluster, delete, demo, get, history, policy, scale, serve, status, up};
+
+/// Places applications on a fleet of Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "skerry", version, after_help = "New here? Run `skerry demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try Skerry: starts Postgres, the four services and three real clusters, and places an example
+    Demo(demo::Args),
+    /// Run a private Postgres and the four services, with no clusters
+    Up(up::Args),
+    /// Run one service, or all four in one process
+    Serve(serve::Args),
+    /// Add, change or remove a member cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Store or delete a placement policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Create or update an application from ordinary manifests
+    Apply(apply::Args),
+    /// List or show clusters, applications, policies or placements
+    Get(get::Args),
+    /// Show how an application is doing, or the whole fleet
+    Status(status::Args),
+    /// Show an application's decisions and their causes
+    History(history::Args),
+    /// Set a workload's fleet-wide replica count
+    Scale(scale::Args),
+    /// Remove an application from every cluster
+    Delete(delete::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+async fn run(Cli { command, global }: Cli) -> Result<()> {
+    match command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Up(args) => up::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Cluster(command) => cluster::run(command, &global).await,
+        Command::Policy(command) => policy::run(command, &global).await,
+        Command::Apply(args) => apply::run(args, &global).await,
+        Command::Get(args) => get::run(args, &global).await,
+        Command::Status(args) => status::run(args, &global).await,
+        Command::History(args) => history::run(args, &global).await,
+        Command::Scale(args) => scale::run(args, &global).await,
+        Command::Delete(args) => delete::run(args, &global).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "skerry", &mut script);
+            output::say(String::from_utf8(script)?)
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Cli::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -72,13 +72,13 @@ impl ApplicationService for Planner {
                     );
                 }
             };
-            let manifests =
-                Some(Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields).await?);
-            let edit = Edit {
-                id,
-                actor,
-                etag: wire.etag,
-                expect: Expect::Either,
+            let (expect, manifests) = if wire.manifests.is_empty() && !matches!(policy, PolicyEdit::Keep) {
+    (Expect::Existing, None)
+} else {
+    let submitted = Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields);
+    (Expect::Either, Some(submitted.await?))
+};
+let edit = Edit { id, actor, etag: wire.etag, expect,
                 manifests,
                 policy,
                 validate_only: request.validate_only,

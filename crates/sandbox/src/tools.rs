@@ -1,0 +1,96 @@
+//! Finds programs on PATH, or installs them from conda-forge into a cache.
+
+use std::{
+    env,
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+/// Programs that come together, and the conda-forge package that has them.
+pub struct Package<'a> {
+    pub programs: &'a [&'a str],
+    pub spec: &'a str,
+}
+
+pub const KUBERNETES: Package = Package {
+    programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+    spec: "kubernetes-server=1.34.3",
+};
+pub const ETCD: Package = Package { programs: &["etcd"], spec: "etcd=3.4.16" };
+pub const POSTGRES: Package = Package { programs: &["initdb", "postgres"], spec: "postgresql=18.6" };
+pub const KUBECTL: Package = Package { programs: &["kubectl"], spec: "kubernetes-client=1.34.3" };
+pub const GRPCURL: Package = Package { programs: &["grpcurl"], spec: "grpcurl=1.9.3" };
+
+impl Package<'_> {
+    /// The directory that holds the programs.
+    pub fn locate(&self) -> Result<PathBuf> {
+        self.search_path().next().map_or_else(|| self.install(), Ok)
+    }
+
+    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let found = which::which_all(self.programs[0]).into_iter().flatten();
+        found.filter_map(|program| Some(program.parent()?.to_owned())).filter(|directory| self.is_in(directory))
+    }
+
+    pub(crate) fn is_in(&self, directory: &Path) -> bool {
+        self.programs.iter().all(|program| directory.join(program).is_file())
+    }
+
+    pub(crate) fn install(&self) -> Result<PathBuf> {
+        let cache = cache()?;
+        let prefix = cache.join(self.spec.replace('=', "-"));
+        let complete = prefix.join(".complete");
+        if complete.exists() {
+            return Ok(prefix.join("bin"));
+        }
+        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
+        let installer = installer.with_context(|| {
+            let (programs, spec) = (self.programs.join(", "), self.spec);
+            format!(
+                "cannot find {programs}. Put them on PATH ({spec} is known to work), or install micromamba, mamba or \
+                 conda, and Skerry will fetch them from conda-forge"
+            )
+        })?;
+        fs::create_dir_all(&cache).with_context(|| format!("cannot create {}; set SKERRY_CACHE", cache.display()))?;
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock()?;
+        if !complete.exists() {
+            eprintln!("Installing {} from conda-forge into {}", self.spec, prefix.display());
+            _ = fs::remove_dir_all(&prefix);
+            let mut command = Command::new(&installer);
+            command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+            command.arg(&prefix).arg(self.spec).stdin(Stdio::null()).stdout(std::io::stderr());
+            ensure!(command.status()?.success(), "{} could not install {}", installer.display(), self.spec);
+            File::create(complete)?;
+        }
+        Ok(prefix.join("bin"))
+    }
+}
+
+pub(crate) fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Whether any user can reach a directory.
+pub(crate) fn is_public(directory: &Path) -> bool {
+    let open = |path: &Path| path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 1 == 1);
+    directory.canonicalize().is_ok_and(|directory| directory.ancestors().all(open))
+}
+
+fn cache() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = match variable("SKERRY_CACHE") {
+        Some(cache) => cache,
+        // Postgres then runs as another user, to whom root's home is closed.
+        None if is_root() => "/var/cache/skerry".into(),
+        None => {
+            let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+            caches.context("there is no home directory; set SKERRY_CACHE")?.join("skerry")
+        }
+    };
+    Ok(std::path::absolute(cache)?)
+}

@@ -1,0 +1,51 @@
+//! Arguments that several commands take.
+
+use std::path::PathBuf;
+
+use skerry_model::{AppId, Name, Namespace, PolicyId, duration::Duration};
+
+use crate::output::Format;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Client options")]
+pub struct Global {
+    /// The namespace of the application or policy
+    #[arg(short, long, global = true, default_value = "default")]
+    pub namespace: Namespace,
+    /// How to print the result
+    #[arg(short, long, global = true, default_value = "table", value_name = "FORMAT")]
+    pub output: Format,
+    /// The file with Skerry's addresses and a token [default: ~/.skerry/config.yaml]
+    #[arg(long, global = true, env = "SKERRY_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Global {
+    pub fn application(&self, name: &Name) -> AppId {
+        AppId { namespace: self.namespace.clone(), name: name.clone() }
+    }
+
+    pub fn policy(&self, name: &Name) -> PolicyId {
+        PolicyId { namespace: self.namespace.clone(), name: name.clone() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// A YAML or JSON file, a directory of them, or - for standard input
+    #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
+    pub paths: Vec<PathBuf>,
+    /// Read subdirectories too
+    #[arg(short = 'R', long)]
+    pub recursive: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    /// Show progress until it is done, and fail if it cannot be
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "5m", requires = "wait", value_name = "DURATION")]
+    pub timeout: Duration,
+}

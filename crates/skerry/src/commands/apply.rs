@@ -1,0 +1,77 @@
+use anyhow::{Result, ensure};
+use skerry_api::{resource, v1};
+use skerry_kinds::accept;
+use skerry_model::{AppId, Name};
+
+use super::follow;
+use crate::{
+    args::{Files, Global, Wait},
+    input::{Input, policy::PolicyFile},
+    output::warn,
+    session::Session,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    change: Change,
+    /// Allow the policy among the files to change one that other applications use
+    #[arg(long)]
+    update_policy: bool,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+/// An application as it should be.
+#[derive(clap::Args)]
+pub struct Change {
+    /// The application's name
+    pub app: Name,
+    #[command(flatten)]
+    pub files: Files,
+    /// Use this stored policy. Without it, or a policy among the files, the application keeps the one it has
+    #[arg(long, value_name = "NAME")]
+    pub policy: Option<Name>,
+    /// Go back to the default policy
+    #[arg(long, conflicts_with = "policy")]
+    pub no_policy: bool,
+    /// Accept fields of built-in kinds that are newer than this release
+    #[arg(long)]
+    pub allow_unknown_fields: bool,
+}
+
+impl Change {
+    pub fn read(&self, global: &Global) -> Result<(AppId, Input, v1::ApplyApplicationRequest)> {
+        let (id, input) = (global.application(&self.app), Input::read(&self.files, &global.namespace)?);
+        if let Some(given) = &input.policy {
+            let agrees = !self.no_policy && self.policy.as_ref().is_none_or(|name| *name == given.id.name);
+            ensure!(agrees, "the files hold policy {}, so leave out --policy and --no-policy", given.id.name);
+        }
+        let manifests = input.json();
+        if !manifests.is_empty() {
+            accept::within_limits(&manifests)?;
+        }
+        let policy = self.policy.as_ref().map(|name| resource::policy(&global.policy(name))).unwrap_or_default();
+        let application = v1::Application { name: resource::application(&id), manifests, policy, ..Default::default() };
+        let request = v1::ApplyApplicationRequest {
+            application: Some(application),
+            policy: input.policy.as_ref().map(PolicyFile::wire).transpose()?,
+            clear_policy: self.no_policy,
+            allow_unknown_fields: self.allow_unknown_fields,
+            ..Default::default()
+        };
+        Ok((id, input, request))
+    }
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let (id, input, request) = args.change.read(global)?;
+    let request = v1::ApplyApplicationRequest { update_policy: args.update_policy, ..request };
+    let session = Session::open(global)?;
+    let applied = session.call(async |client| client.applications().apply_application(request.clone()).await).await;
+    let applied = applied.map_err(|error| input.explain(error))?;
+    warn(&applied.warnings);
+    let change = if applied.change.is_empty() { "unchanged" } else { &applied.change };
+    global.output.print(&applied, || format!("{}: {change}", id.name))?;
+    follow::until_ready(&session, &id, &applied.application.unwrap_or_default(), &args.wait).await
+}

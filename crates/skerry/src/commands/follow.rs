@@ -1,0 +1,118 @@
+//! Follows one application's status, across broken connections. Progress goes to stderr.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use skerry_api::{
+    resource,
+    v1::{self, State},
+};
+use skerry_model::AppId;
+use tokio::time::timeout;
+use tonic::Streaming;
+
+use crate::{
+    args::Wait,
+    output::status::headline,
+    session::{Session, found},
+};
+
+/// A status expires without an event, so a quiet watch is opened afresh this often.
+const REFRESH: Duration = Duration::from_secs(5);
+
+pub struct Follower<'a> {
+    session: &'a Session,
+    id: &'a AppId,
+    stream: Option<Streaming<v1::WatchStatusesResponse>>,
+    shown: String,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(session: &'a Session, id: &'a AppId) -> Self {
+        Self { session, id, stream: None, shown: String::new() }
+    }
+
+    /// The status as it now is, or `None` if there is none. It may be the same as the last.
+    pub async fn next(&mut self) -> Result<Option<v1::Status>> {
+        let parent = resource::application(self.id);
+        let request = v1::WatchStatusesRequest { parent, detail: true, ..Default::default() };
+        loop {
+            let mut stream = match self.stream.take() {
+                Some(stream) => stream,
+                None => self.session.call(async |client| client.statuses().watch_statuses(request.clone()).await).await?,
+            };
+            let Ok(Ok(Some(mut batch))) = timeout(REFRESH, stream.message()).await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            self.stream = Some(stream);
+            if batch.position.is_some_and(|position| position.reset) || batch.statuses.len() + batch.removed.len() > 0 {
+                return Ok(batch.statuses.pop());
+            }
+        }
+    }
+
+    pub async fn application(&self) -> Result<v1::Application> {
+        let request = v1::GetApplicationRequest { name: resource::application(self.id), include_manifests: false };
+        self.session.call(async |client| client.applications().get_application(request.clone()).await).await
+    }
+
+    /// Whether the application with this uid still exists.
+    pub async fn exists(&self, uid: &str) -> Result<bool> {
+        Ok(found(self.application().await)?.is_some_and(|application| application.uid == uid))
+    }
+
+    fn show(&mut self, status: &v1::Status) {
+        let line = headline(status);
+        if std::mem::replace(&mut self.shown, line) != self.shown {
+            eprintln!("{}", self.shown);
+        }
+    }
+
+    fn timed_out(&self, wait: &Wait) -> anyhow::Error {
+        let last = if self.shown.is_empty() { "There is no status yet; are all four services up?" } else { &self.shown };
+        anyhow!("gave up waiting after {}; Skerry keeps trying. {last}", wait.timeout)
+    }
+}
+
+pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Application, wait: &Wait) -> Result<()> {
+    let mut follower = Follower::new(session, id);
+    let ready = async {
+        loop {
+            let Some(status) = follower.next().await?.filter(|status| status.uid == application.uid) else {
+                if follower.exists(&application.uid).await? {
+                    continue;
+                }
+                bail!("{} was deleted meanwhile", id.name);
+            };
+            match status.state() {
+                _ if status.generation < application.generation => {}
+                State::Failed => bail!("{} failed: {}", id.name, status.message),
+                State::Deleting => bail!("{} was deleted meanwhile", id.name),
+                State::Ready => break Ok(follower.show(&status)),
+                _ => follower.show(&status),
+            }
+        }
+    };
+    if !wait.wait {
+        return Ok(());
+    }
+    timeout(wait.timeout.0.unsigned_abs(), ready).await.map_err(|_| follower.timed_out(wait))?
+}
+
+pub async fn until_gone(session: &Session, id: &AppId, application: &v1::Application, wait: &Wait) -> Result<()> {
+    let mut follower = Follower::new(session, id);
+    let gone = async {
+        loop {
+            match follower.next().await?.filter(|status| status.uid == application.uid) {
+                Some(status) if status.state() == State::Deleting => follower.show(&status),
+                None if !follower.exists(&application.uid).await? => break Ok(eprintln!("{}: deleted", id.name)),
+                _ => {}
+            }
+        }
+    };
+    if !wait.wait {
+        return Ok(());
+    }
+    timeout(wait.timeout.0.unsigned_abs(), gone).await.map_err(|_| follower.timed_out(wait))?
+}

@@ -1,0 +1,139 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use skerry_api::{resource, v1};
+
+use crate::{
+    args::Global,
+    output::{age, join, namespaced, placement, status, table},
+    session::Session,
+};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum What {
+    #[value(alias = "cluster")]
+    Clusters,
+    #[value(aliases = ["application", "apps", "app"])]
+    Applications,
+    #[value(alias = "policy")]
+    Policies,
+    #[value(alias = "placement")]
+    Placements,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    what: What,
+    /// Only the one of this name
+    name: Option<String>,
+    /// List every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
+}
+
+struct Listing<'a> {
+    session: Session,
+    global: &'a Global,
+    name: Option<String>,
+    parent: String,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let parent = if args.all_namespaces { String::new() } else { resource::namespace(&global.namespace) };
+    let listing = Listing { session: Session::open(global)?, global, name: args.name, parent };
+    match args.what {
+        What::Clusters => listing.clusters().await,
+        What::Applications => listing.applications().await,
+        What::Policies => listing.policies().await,
+        What::Placements => listing.placements().await,
+    }
+}
+
+/// Every item of one of the API's listings.
+macro_rules! list {
+    ($listing:expr, $service:ident.$call:ident, $request:ident { $($field:ident: $value:expr),* }, $items:ident) => {
+        $listing.session.list(async |client, page_token| {
+            let request = v1::$request { $($field: $value,)* page_size: 1000, page_token };
+            let page = client.$service().$call(request).await?.into_inner();
+            Ok((page.$items, page.next_page_token))
+        }).await?
+    };
+}
+
+impl Listing<'_> {
+    /// Prints every item, or the one that was named.
+    fn print<T: Serialize, const N: usize>(
+        &self,
+        plural: &str,
+        items: &[T],
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        let Some(name) = &self.name else {
+            let rows = || if items.is_empty() { format!("no {plural}") } else { table(header, items.iter().map(&row)) };
+            return self.global.output.print(&BTreeMap::from([(plural, items)]), rows);
+        };
+        let column = header.iter().position(|title| *title == "NAME").unwrap_or_default();
+        let item = items.iter().find(|item| row(item)[column] == *name);
+        let item = item.with_context(|| format!("there is no {name:?} among the {plural}"))?;
+        self.global.output.print(item, || table(header, [row(item)]))
+    }
+
+    async fn clusters(&self) -> Result<()> {
+        let clusters = list!(self, clusters.list_clusters, ListClustersRequest {}, clusters);
+        let header = ["NAME", "STATE", "PROVIDER", "REGION", "VERSION", "AGE", "LABELS", "MESSAGE"];
+        self.print("clusters", &clusters, header, |cluster| {
+            let (spec, health) = (cluster.spec.clone().unwrap_or_default(), cluster.health.clone().unwrap_or_default());
+            let name = cluster.name.trim_start_matches("clusters/").into();
+            let state = if health.ready { "Ready" } else { "NotReady" }.into();
+            let labels = join(cluster.labels.iter().map(|(key, value)| format!("{key}={value}")), ",");
+            let age = age(cluster.create_time);
+            [name, state, spec.provider, spec.region, health.kubernetes_version, age, labels, health.message]
+        })
+    }
+
+    async fn applications(&self) -> Result<()> {
+        let parent = || self.parent.clone();
+        let applications =
+            list!(self, applications.list_applications, ListApplicationsRequest { parent: parent() }, applications);
+        let statuses = list!(
+            self,
+            statuses.list_statuses,
+            ListStatusesRequest { parent: parent(), cluster: String::new(), states: Vec::new(), detail: false },
+            statuses
+        );
+        let statuses = BTreeMap::from_iter(statuses.iter().map(|status| ((&status.uid, status.generation), status)));
+        let header = ["NAMESPACE", "NAME", "STATE", "READY", "REVISION", "POLICY", "AGE"];
+        self.print("applications", &applications, header, |application| {
+            let ([namespace, name], [_, policy]) = (namespaced(&application.name), namespaced(&application.policy));
+            let current = statuses.get(&(&application.uid, application.generation));
+            let state = status::state(current.map_or(v1::State::Progressing, |status| status.state()));
+            let ready = status::counts(current.and_then(|status| status.replicas));
+            [namespace, name, state, ready, application.revision.to_string(), policy, age(application.create_time)]
+        })
+    }
+
+    async fn policies(&self) -> Result<()> {
+        let policies = list!(self, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
+        self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |policy| {
+            let [namespace, name] = namespaced(&policy.name);
+            let strategy = policy.spec.as_ref().and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
+            let strategy = strategy.unwrap_or("Weighted".into());
+            [namespace, name, strategy, policy.generation.to_string(), age(policy.create_time)]
+        })
+    }
+
+    async fn placements(&self) -> Result<()> {
+        let placements = list!(
+            self,
+            placements.list_placements,
+            ListPlacementsRequest { parent: self.parent.clone(), cluster: String::new() },
+            placements
+        );
+        self.print("placements", &placements, ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"], |p| {
+            let ([namespace, name], summary) = (namespaced(&p.name), placement::summary(&p.clusters, &p.workloads));
+            [namespace, name, p.decision.to_string(), summary, p.leaving_clusters.join(", ")]
+        })
+    }
+}

@@ -1,0 +1,38 @@
+use anyhow::{Result, bail};
+use skerry_api::{resource, v1};
+use skerry_model::Name;
+
+use crate::{
+    args::{Files, Global},
+    input::Input,
+    output::say,
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store a policy. Every application that uses it is placed again
+    Apply(Files),
+    /// Delete a policy that no application uses
+    Delete { name: Name },
+}
+
+pub async fn run(command: Command, global: &Global) -> Result<()> {
+    let session = Session::open(global)?;
+    match command {
+        Command::Apply(files) => {
+            let input = Input::read(&files, &global.namespace)?;
+            let (Some(policy), []) = (&input.policy, input.manifests.as_slice()) else {
+                bail!("expected one PlacementPolicy and nothing else; manifests go to `skerry apply`");
+            };
+            let request = v1::UpdatePolicyRequest { policy: Some(policy.wire()?), allow_missing: true, validate_only: false };
+            let stored = session.call(async |client| client.policies().update_policy(request.clone()).await).await?;
+            global.output.print(&stored, || format!("policy {} stored", policy.id.name))
+        }
+        Command::Delete { name } => {
+            let request = v1::DeletePolicyRequest { name: resource::policy(&global.policy(&name)), ..Default::default() };
+            session.call(async |client| client.policies().delete_policy(request.clone()).await).await?;
+            say(format!("policy {name} deleted"))
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Turns one context of a kubeconfig into an inline credential. Files that it names are read here, by the client.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use skerry_api::v1;
+use skerry_model::documents;
+
+use crate::output::join;
+
+pub fn credential(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
+    read(path, context).with_context(|| path.display().to_string())
+}
+
+fn read(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
+    let config = documents::read_values(&fs::read(path)?)?.pop().context("it is empty")?.value;
+    let entry = |part: &str, name: &str| {
+        let entries = || config[format!("{part}s")].as_array().into_iter().flatten();
+        let names = join(entries().filter_map(|entry| entry["name"].as_str()), ", ");
+        let found = entries().find(|entry| entry["name"] == name);
+        found.map(|entry| &entry[part]).with_context(|| format!("there is no {part} {name:?}; it has: {names}"))
+    };
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let current = config["current-context"].as_str().filter(|name| !name.is_empty());
+    let context = entry("context", context.or(current).context("it has no current context; use --context")?)?;
+    let (cluster, user) = (entry("cluster", &text(&context["cluster"]))?, entry("user", &text(&context["user"]))?);
+
+    for field in ["exec", "auth-provider", "username", "as", "as-groups"] {
+        if !user[field].is_null() {
+            bail!(
+                "its user has `{field}`, but Skerry takes only a token or a client certificate. Make a service account \
+                 with deploy/member.yaml, and put its token in a kubeconfig"
+            );
+        }
+    }
+    ensure!(cluster["proxy-url"].is_null(), "its cluster has a proxy-url, and Skerry connects only directly");
+
+    let file = |name: &str| {
+        let named = path.with_file_name(name);
+        fs::read(&named).with_context(|| format!("cannot read {}", named.display()))
+    };
+    let pem = |part: &Value, field: &str| match (part[format!("{field}-data")].as_str(), part[field].as_str()) {
+        (Some(data), _) => BASE64_STANDARD.decode(data.replace(char::is_whitespace, "")).with_context(|| {
+            format!("{field}-data is not base64; if it came from `kubectl config view`, add --raw to that")
+        }),
+        (None, Some(name)) => file(name),
+        (None, None) => Ok(Vec::new()),
+    };
+    let token = match user["tokenFile"].as_str() {
+        Some(name) => String::from_utf8(file(name)?).context("the token file is not text")?,
+        None => text(&user["token"]),
+    };
+    Ok(v1::Credential {
+        server: text(&cluster["server"]),
+        certificate_authority: pem(cluster, "certificate-authority")?,
+        tls_server_name: text(&cluster["tls-server-name"]),
+        insecure_skip_tls_verify: cluster["insecure-skip-tls-verify"] == true,
+        token: token.trim().into(),
+        client_certificate: pem(user, "client-certificate")?,
+        client_key: pem(user, "client-key")?,
+    })
+}

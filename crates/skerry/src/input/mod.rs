@@ -1,0 +1,55 @@
+//! What the user gives with `-f`: manifests and at most one policy, each with the place that it came from.
+
+pub mod files;
+pub mod kubeconfig;
+pub mod policy;
+
+use anyhow::{Result, anyhow, bail};
+use files::Object;
+use policy::PolicyFile;
+use skerry_model::{Namespace, Violation};
+
+use crate::{args::Files, output::join, session::Refusal};
+
+pub struct Input {
+    pub manifests: Vec<Object>,
+    pub policy: Option<PolicyFile>,
+}
+
+impl Input {
+    pub fn read(files: &Files, namespace: &Namespace) -> Result<Self> {
+        let (policies, manifests): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(policy::is_meant);
+        let policy = match policies.as_slice() {
+            [] => None,
+            [only] => Some(PolicyFile::parse(only, namespace)?),
+            [first, second, ..] => {
+                PolicyFile::parse(first, namespace).and(PolicyFile::parse(second, namespace))?;
+                bail!("{second}: an application has one policy, and there is another: {first}")
+            }
+        };
+        Ok(Self { manifests, policy })
+    }
+
+    pub fn json(&self) -> Vec<Vec<u8>> {
+        self.manifests.iter().map(|object| object.value.to_string().into_bytes()).collect()
+    }
+
+    /// Says in which file and object each fault lies.
+    pub fn locate(&self, violations: &[Violation]) -> anyhow::Error {
+        let located = violations.iter().map(|violation| {
+            let within = violation.field.strip_prefix("application.manifests").unwrap_or(&violation.field);
+            let place = within.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+            let place = place.and_then(|(i, field)| Some((self.manifests.get(i.parse::<usize>().ok()?)?, field)));
+            let at = |field: &str| Violation { field: field.trim_start_matches('.').into(), ..violation.clone() };
+            place.map_or_else(|| at(within).to_string(), |(object, field)| format!("{object}: {}", at(field)))
+        });
+        anyhow!(join(located, "\n       "))
+    }
+
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref::<Refusal>() {
+            Some(refusal) if !refusal.violations.is_empty() => self.locate(&refusal.violations),
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Calls to Skerry that ride out the loss of a replica.
+
+use std::{
+    cell::Cell,
+    error::Error,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use skerry_api::client::{self, Bearer, Client};
+use skerry_model::Violation;
+use tonic::{Code, Response, Status};
+
+use crate::{args::Global, config::Config};
+
+/// Long enough for a service to restart.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// When no address even takes a connection, Skerry is most likely not running.
+const PATIENCE_IF_ABSENT: Duration = Duration::from_secs(2);
+
+pub struct Session {
+    addresses: Vec<String>,
+    clients: Vec<Client>,
+    current: Cell<usize>,
+    answered: Cell<bool>,
+}
+
+/// Skerry's answer was no.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+    pub violations: Vec<Violation>,
+}
+
+impl Session {
+    pub fn open(global: &Global) -> Result<Self> {
+        Self::new(&Config::load(global.config.as_deref())?)
+    }
+
+    pub fn new(Config { addresses, token }: &Config) -> Result<Self> {
+        let bearer = Bearer::new(token.trim()).context("the token has characters that cannot be sent")?;
+        let connect = |address: &String| {
+            let endpoint = client::endpoint(address).ok().filter(|_| !address.contains('/'));
+            let endpoint = endpoint.with_context(|| format!("the address {address:?} is not of the form host:port"))?;
+            Ok(Client { channel: endpoint.connect_lazy(), bearer: bearer.clone() })
+        };
+        let clients = addresses.iter().map(connect).collect::<Result<_>>()?;
+        Ok(Self { addresses: addresses.clone(), clients, current: Cell::new(0), answered: Cell::new(false) })
+    }
+
+    /// Every call in the API is safe to repeat.
+    pub async fn call<T>(&self, call: impl AsyncFn(Client) -> Result<Response<T>, Status>) -> Result<T> {
+        let (started, mut tried) = (Instant::now(), 0);
+        loop {
+            let status = match call(self.clients[self.current.get()].clone()).await {
+                Ok(response) => {
+                    self.answered.set(true);
+                    return Ok(response.into_inner());
+                }
+                Err(status) => status,
+            };
+            // Only a failure of the connection has a source.
+            let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
+            if cause.is_none() && status.code() != Code::Unavailable {
+                let (code, message, violations) = (status.code(), status.message().into(), client::violations(&status));
+                return Err(Refusal { code, message, violations }.into());
+            }
+            self.answered.set(self.answered.get() || cause.is_none());
+            tried += 1;
+            let patience = if self.answered.get() { PATIENCE } else { PATIENCE_IF_ABSENT };
+            if tried >= self.clients.len() && started.elapsed() > patience {
+                return Err(match cause {
+                    Some(cause) => anyhow!("cannot reach Skerry at {}: {cause}", self.addresses.join(", ")),
+                    None => anyhow!("{}", status.message()),
+                });
+            }
+            self.current.set((self.current.get() + 1) % self.clients.len());
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Every item of a listing. `page` takes a token, and returns some items and the next token.
+    pub async fn list<T>(
+        &self,
+        page: impl AsyncFn(Client, String) -> Result<(Vec<T>, String), Status>,
+    ) -> Result<Vec<T>> {
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let (items, next) = self.call(async |client| page(client, token.clone()).await.map(Response::new)).await?;
+            all.extend(items);
+            token = next;
+            if token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+}
+
+/// `None` if what was asked for does not exist.
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == Code::NotFound) => Ok(None),
+        result => result.map(Some),
+    }
+}
