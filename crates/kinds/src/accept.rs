@@ -40,8 +40,13 @@ pub fn accept<B: AsRef<[u8]>>(
     let context =
         Context { namespace, allow_unknown_fields, cluster_scoped: bodies.iter().filter_map(defines_global).collect() };
 
-    let (mut invalid, mut manifests) = (Invalid::default(), BTreeMap::new());
+    let uids = BTreeSet::from_iter(bodies.iter().filter_map(|body| body["metadata"]["uid"].as_str().map(str::to_owned)));
+    let (mut invalid, mut manifests, mut derived) = (Invalid::default(), BTreeMap::new(), Vec::new());
     for (i, body) in bodies.into_iter().enumerate() {
+        if exported::controller(&body).is_some_and(|uid| uids.contains(uid)) {
+            derived.extend(context.identify(&body).map(|object| object.key.label()));
+            continue;
+        }
         let added = context.manifest(body).and_then(|manifest| {
             let key = manifest.object.key.clone();
             match manifests.insert((table::of(&key).order, key), manifest.clone()) {
@@ -55,7 +60,11 @@ pub fn accept<B: AsRef<[u8]>>(
     }
     invalid.into_result()?;
     let manifests: Vec<_> = manifests.into_values().collect();
-    Ok(Accepted { warnings: warnings(namespace, &manifests), manifests })
+    let mut warnings = warnings(namespace, &manifests);
+    if !derived.is_empty() {
+        warnings.push(format!("{}: left out, since another object here creates it", text::some_of(derived, 3)));
+    }
+    Ok(Accepted { warnings, manifests })
 }
 
 pub fn within_limits<B: AsRef<[u8]>>(json: &[B]) -> Result<(), Invalid> {

@@ -30,6 +30,12 @@ const ANNOTATIONS: [&str; 9] = [
 const JOB_LABELS: [&str; 4] =
     ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 
+/// The uid of the object whose controller made this one.
+pub(crate) fn controller(manifest: &Value) -> Option<&str> {
+    let owners = manifest["metadata"]["ownerReferences"].as_array()?;
+    owners.iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
+}
+
 pub(crate) fn strip(key: &ObjectKey, manifest: &mut Value) {
     // A hand-written address or binding is the user's intent; only those of an export were allocated.
     let exported = manifest["metadata"].get("uid").is_some();

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 
 use crate::{
-    Launch, Process, port, secret,
+    Launch, Process, port, process::GUEST_HOME, secret,
     tools::{self, POSTGRES, Package},
 };
 
@@ -30,11 +30,10 @@ impl Postgres {
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
         let programs = programs(major.as_deref().map(str::trim))?;
         let password = secret::kept_in(&home.join("password"))?;
-        // As another user, Postgres can reach its directory only through the one that it is started in.
-        let seen = if tools::is_root() { Path::new("/proc/self/cwd") } else { home };
-        let launch = |program: &str, directory: &Path| {
+        let seen = if tools::is_root() { Path::new(GUEST_HOME) } else { home };
+        let launch = |program: &str| {
             let launch = Launch::new(programs.join(program), log.clone()).stopped_by("INT");
-            if tools::is_root() { launch.as_user(NOBODY, directory) } else { launch }
+            if tools::is_root() { launch.for_user(NOBODY, home) } else { launch }
         };
         if major.is_none() {
             // An interrupted initdb must not be taken for a database.
@@ -42,7 +41,7 @@ impl Postgres {
             for path in [home, &home.join("password")].into_iter().filter(|_| tools::is_root()) {
                 chown(path, Some(NOBODY), Some(NOBODY))?;
             }
-            let init = launch("initdb", home).option("--pgdata", seen.join("new"));
+            let init = launch("initdb").option("--pgdata", seen.join("new"));
             let init = init.option("--pwfile", seen.join("password"));
             let settings = ["--username=skerry", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"];
             let mut init = init.args(settings).start()?;
@@ -52,8 +51,7 @@ impl Postgres {
             fs::rename(home.join("new"), home.join("data"))?;
         }
         let address = port::free()?;
-        let data = home.join("data");
-        let server = launch("postgres", &data).option("-D", if tools::is_root() { seen } else { &data });
+        let server = launch("postgres").option("-D", seen.join("data"));
         let server = server.args(["-h", "127.0.0.1", "-k", "", "-p", &address.port().to_string()]);
         let mut process = server.args(["-c", "shared_buffers=32MB", "-c", "max_connections=300"]).start()?;
         let url = format!("postgres://skerry:{password}@{address}/postgres?sslmode=disable");

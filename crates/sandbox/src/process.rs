@@ -14,10 +14,10 @@ use tokio::process::{Child, ChildStdin, Command};
 /// Becomes the program, after leaving behind a guard that reads a pipe. The kernel closes the pipe however the parent
 /// ends, and the guard then ends the process group. It is forked twice so that it is not the program's child.
 ///
-/// The working directory arrives open, as stderr, since another user may not be able to reach it by its path.
+/// A guest's directory arrives open, as stderr, and is kept as `GUEST_HOME`.
 const GUARD: &str = r#"
 signal=$1; shift
-[ -d /dev/fd/2 ] && cd -P /dev/fd/2
+if [ -d /dev/fd/2 ]; then exec 4<&2; cd /; fi
 exec 3<&0 </dev/null 2>&1
 ( (
   trap '' INT TERM; cd /; read -r _ <&3
@@ -27,6 +27,9 @@ exec 3<&0 </dev/null 2>&1
 ) >/dev/null 2>&1 & )
 exec "$@" 3<&-
 "#;
+
+/// How a program that runs as another user reaches its directory, whose real path may be closed to that user.
+pub(crate) const GUEST_HOME: &str = "/dev/fd/4";
 
 /// How to start a program.
 #[derive(Clone)]
@@ -64,8 +67,8 @@ impl Launch {
         Self { signal, ..self }
     }
 
-    /// Runs it as another user, in a directory.
-    pub(crate) fn as_user(self, id: u32, directory: &Path) -> Self {
+    /// Runs it as another user, with a directory at `GUEST_HOME`.
+    pub(crate) fn for_user(self, id: u32, directory: &Path) -> Self {
         Self { guest: Some((id, directory.into())), ..self }
     }
 

@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -59,12 +60,20 @@ impl Package<'_> {
         let lock = File::create(cache.join("lock"))?;
         lock.lock()?;
         if !complete.exists() {
-            eprintln!("Installing {} from conda-forge into {}", self.spec, prefix.display());
+            eprint!("Installing {} from conda-forge into {} ", self.spec, cache.display());
             _ = fs::remove_dir_all(&prefix);
             let mut command = Command::new(&installer);
-            command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-            command.arg(&prefix).arg(self.spec).stdin(Stdio::null()).stdout(std::io::stderr());
-            ensure!(command.status()?.success(), "{} could not install {}", installer.display(), self.spec);
+            command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+            let log = File::create(cache.join("install.log"))?;
+            command.arg(&prefix).arg(self.spec).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+            let mut child = command.spawn()?;
+            while child.try_wait()?.is_none() {
+                eprint!(".");
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            eprintln!();
+            let log = fs::read_to_string(cache.join("install.log")).unwrap_or_default();
+            ensure!(child.wait()?.success(), "{} could not install {}:\n{log}", installer.display(), self.spec);
             File::create(complete)?;
         }
         Ok(prefix.join("bin"))

@@ -66,7 +66,7 @@ pub fn read_file(path: &Path, limit: usize) -> Result<Vec<Object>> {
         ensure!(bytes.len() <= limit, "larger than the limit of {} MiB for one file", limit >> 20);
         Ok(documents::read(&bytes)?)
     };
-    let documents = read().with_context(|| file.clone())?.into_iter();
+    let documents = read().with_context(|| name(path))?.into_iter();
     Ok(documents.map(|document| Object { file: file.clone(), line: document.line, value: document.value }).collect())
 }
 

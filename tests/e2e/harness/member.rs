@@ -1,0 +1,44 @@
+use std::{path::PathBuf, process::Command, sync::LazyLock};
+
+use serde_json::Value;
+use skerry_sandbox::{Cluster, tools::KUBECTL};
+
+use super::{MEMBERS, skerry::finish};
+
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| KUBECTL.locate().unwrap().join("kubectl"));
+
+/// One namespace of a cluster, seen through kubectl and so without any of Skerry's code.
+pub struct Member {
+    pub cluster: &'static Cluster,
+    namespace: String,
+}
+
+impl Member {
+    pub(super) fn new(name: &str, namespace: &str) -> Self {
+        let cluster = MEMBERS.clusters.iter().find(|cluster| cluster.name == name).unwrap();
+        Self { cluster, namespace: namespace.into() }
+    }
+
+    fn run(&self, words: &str, input: &str) -> String {
+        let mut command = Command::new(&*PROGRAM);
+        command.arg("--kubeconfig").arg(&self.cluster.kubeconfig).args(["-n", &self.namespace]);
+        command.arg("--cache-dir").arg(self.cluster.kubeconfig.with_extension("cache"));
+        finish(command.args(words.split(' ')), input).unwrap()
+    }
+
+    pub fn kubectl(&self, words: &str) -> String {
+        self.run(words, "")
+    }
+
+    /// Null if there is no such object.
+    pub fn get(&self, object: &str) -> Value {
+        let json = self.kubectl(&format!("get {object} --ignore-not-found --show-managed-fields -o json"));
+        if json.is_empty() { Value::Null } else { serde_json::from_str(&json).unwrap() }
+    }
+
+    pub fn create(&self, objects: &[Value]) {
+        let namespace = self.kubectl(&format!("create namespace {} --dry-run=client -o json", self.namespace));
+        self.run("apply -f -", &namespace);
+        self.run("create -f -", &objects.iter().map(Value::to_string).collect::<String>());
+    }
+}

@@ -1,0 +1,77 @@
+pub mod manifests;
+mod member;
+mod skerry;
+
+use std::{
+    fmt::Debug,
+    fs,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use member::Member;
+pub use skerry::{Daemon, Skerry, program};
+use skerry_sandbox::{Database, Members, Postgres, node};
+use tokio::runtime::Runtime;
+
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// Logs stay here after a run.
+static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("e2e");
+    _ = fs::remove_dir_all(&scratch);
+    scratch
+});
+
+pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
+    let home = scratch("postgres");
+    RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap()
+});
+
+static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
+    RUNTIME.block_on(async {
+        let members = Members::start(&scratch("members"), &["a", "b", "c"]).await.unwrap();
+        for cluster in &members.clusters {
+            for name in ["one", "two"] {
+                cluster.add_node(node(name, "64", "256Gi")).await.unwrap();
+            }
+        }
+        members
+    })
+});
+
+pub fn scratch(name: &str) -> PathBuf {
+    let directory = SCRATCH.join(name);
+    fs::create_dir_all(&directory).unwrap();
+    directory
+}
+
+pub fn database() -> String {
+    let server = &POSTGRES.url;
+    RUNTIME.block_on(Database::create(server)).unwrap().url
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// Waits until `look` sees what is expected. The limit only ends a test that would never pass.
+#[track_caller]
+pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl FnMut() -> T) {
+    let started = Instant::now();
+    loop {
+        let seen = look();
+        if seen == expected {
+            return;
+        }
+        assert!(started.elapsed() < Duration::from_secs(150), "expected {expected:?}, but still see {seen:?}");
+        thread::sleep(Duration::from_millis(200));
+    }
+}
+
+#[track_caller]
+pub fn assert_says(text: impl AsRef<str>, expected: &str) {
+    assert!(text.as_ref().contains(expected), "expected {expected:?} in:\n{}", text.as_ref());
+}

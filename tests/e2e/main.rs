@@ -1,0 +1,14 @@
+//! The real binary against real Postgres and real Kubernetes control planes.
+//!
+//! Three clusters and one Postgres serve all tests. Each test has its own installation of Skerry, and its own namespace.
+
+#![allow(clippy::unwrap_used)]
+
+mod api;
+mod harness;
+mod input;
+mod lifecycle;
+mod local;
+mod ownership;
+mod secrets;
+mod store;
