@@ -17,7 +17,7 @@ mod tests {
 
     #[test]
     fn the_hash_is_frozen() {
-        assert_eq!(stable(["eu-1", "default", "web"]), 0);
+        assert_eq!(stable(["eu-1", "default", "web"]), 13_426_944_602_168_037_432);
     }
 
     #[test]

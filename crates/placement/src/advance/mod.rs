@@ -29,6 +29,14 @@ pub struct Situation<'a> {
     pub now: Timestamp,
 }
 
+impl Situation<'_> {
+    /// The progress of the cluster's present assignment, and of no earlier one.
+    fn progress(&self, cluster: &ClusterName) -> Option<&Progress> {
+        let serial = self.present.clusters.get(cluster)?.serial;
+        self.progress.get(cluster).filter(|progress| progress.serial == serial)
+    }
+}
+
 pub fn advance(situation: &Situation<'_>) -> Assignments {
     let Situation { present, target, revision, .. } = *situation;
     let shares = target.into_iter().flat_map(|target| &target.workloads);
@@ -75,11 +83,7 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The progress of the cluster's present assignment, and of no earlier one.
-    fn progress(&self, cluster: &ClusterName) -> Option<&Progress> {
-        let serial = self.situation.present.clusters.get(cluster)?.serial;
-        self.situation.progress.get(cluster).filter(|progress| progress.serial == serial)
-    }
+    
 
     fn kept(&self, workload: &ObjectKey, cluster: &ClusterName) -> u32 {
         self.surplus.get(workload).and_then(|surplus| surplus.kept.get(cluster)).copied().unwrap_or(0)
@@ -89,7 +93,7 @@ impl Step<'_> {
     fn settled(&self, target: &Target) -> bool {
         let Situation { present, revision, .. } = self.situation;
         let current = |name| present.clusters.get(name).is_some_and(|held| held.revision == Some(revision.number));
-        let healthy = |name| self.progress(name).is_some_and(|progress| progress.healthy);
+        let healthy = |name| self.situation.progress(name).is_some_and(|progress| progress.healthy);
         !target.clusters.is_empty() && target.clusters.iter().all(|name| current(name) && healthy(name))
     }
 
@@ -148,7 +152,7 @@ impl Step<'_> {
         revisions: &Assignments,
     ) -> Option<Assignment> {
         let Some(before) = before else { return Some(Assignment { serial: fresh, ..next }) };
-        let confirmed = self.progress(cluster).is_some_and(|progress| progress.executed);
+        let confirmed = self.situation.progress(cluster).is_some_and(|progress| progress.executed);
         let held: BTreeMap<&ObjectKey, &RevisionObject> =
             revisions.objects(&next).map(|entry| (&entry.object.key, entry)).collect();
         let once_held = || self.situation.present.objects(before);

@@ -18,9 +18,8 @@ impl Surplus {
         let held: BTreeMap<&ClusterName, Count> =
             members.filter_map(|(name, assignment)| Some((name, *assignment.workloads.get(workload)?))).collect();
         let assigned = |cluster: &ClusterName| held.get(cluster).map_or(0, |count| count.assigned);
-        // A report may predate a cut, so it is believed only up to what is assigned now.
-        let ready =
-            |cluster: &ClusterName| Some(assigned(cluster).min(*situation.progress.get(cluster)?.ready.get(workload)?));
+        // A report on an earlier assignment may count replicas that have since been cut and asked for again.
+        let ready = |cluster: &ClusterName| Some(assigned(cluster).min(*situation.progress(cluster)?.ready.get(workload)?));
         let lacking = |have: &dyn Fn(&ClusterName) -> u32| -> u64 {
             let gaps = share.replicas.iter().map(|(cluster, target)| u64::from(target.saturating_sub(have(cluster))));
             gaps.sum::<u64>() + u64::from(share.unplaced)
@@ -30,20 +29,18 @@ impl Surplus {
         let in_motion = carried + lacking(&assigned);
         let mut needed = in_motion.min(lacking(&|cluster| ready(cluster).unwrap_or(0)));
 
-        // Those known to be ready are kept first, then those that may be, then the rest.
-        let worth: [&dyn Fn(&ClusterName) -> u32; 3] =
-            [&|c| ready(c).unwrap_or(0), &|c| ready(c).unwrap_or_else(|| assigned(c)), &assigned];
         let mut kept = BTreeMap::<ClusterName, u32>::new();
-        for count in worth {
-            for &cluster in held.keys() {
-                let keeps = kept.entry(cluster.clone()).or_default();
-                let more = count(cluster)
-                    .saturating_sub(share.on(cluster) + *keeps)
-                    .min(needed.try_into().unwrap_or(u32::MAX));
-                *keeps += more;
-                needed -= u64::from(more);
-            }
-        }
+        let mut keep = |cluster: &ClusterName, among: u32, most: u64| {
+            let keeps = kept.entry(cluster.clone()).or_default();
+            let more = among.saturating_sub(share.on(cluster) + *keeps).min(most.try_into().unwrap_or(u32::MAX));
+            *keeps += more;
+            u64::from(more)
+        };
+        // Those known to be ready are kept first. If they are too few, any of those that may be could be the ones.
+        held.keys().for_each(|cluster| needed -= keep(cluster, ready(cluster).unwrap_or(0), needed));
+        let unknown = held.keys().filter(|cluster| ready(cluster).is_none());
+        needed = needed.saturating_sub(unknown.map(|cluster| keep(cluster, assigned(cluster), needed)).sum());
+        held.keys().for_each(|cluster| needed -= keep(cluster, assigned(cluster), needed));
         Self { kept, moving: in_motion > 0 && share.requested > 0 }
     }
 }
