@@ -1,0 +1,20 @@
+# From the root of the repository: docker build -f deploy/Dockerfile -t skerry:0.1.0 .
+FROM rust:1.95-trixie AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY .sqlx .sqlx
+COPY crates crates
+COPY examples examples
+COPY migrations migrations
+COPY proto proto
+COPY services services
+COPY tests tests
+RUN cargo build --release --locked --package skerry
+
+FROM debian:trixie-slim
+# For members whose credential names no certificate authority.
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
+COPY --from=build /src/target/release/skerry /usr/local/bin/skerry
+USER 65532:65532
+EXPOSE 7400 7401
+ENTRYPOINT ["skerry"]
