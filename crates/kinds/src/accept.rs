@@ -10,7 +10,7 @@ use skerry_model::{
     text,
 };
 
-use crate::{exported, schema, secret, table, workload};
+use crate::{contents, exported, schema, secret, table, workload};
 
 /// One accepted object. Its body has no nulls, no status and no replica count.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +40,8 @@ pub fn accept<B: AsRef<[u8]>>(
     let context =
         Context { namespace, allow_unknown_fields, cluster_scoped: bodies.iter().filter_map(defines_global).collect() };
 
-    let uids = BTreeSet::from_iter(bodies.iter().filter_map(|body| body["metadata"]["uid"].as_str().map(str::to_owned)));
+    let uids =
+        BTreeSet::from_iter(bodies.iter().filter_map(|body| body["metadata"]["uid"].as_str().map(str::to_owned)));
     let (mut invalid, mut manifests, mut derived) = (Invalid::default(), BTreeMap::new(), Vec::new());
     for (i, body) in bodies.into_iter().enumerate() {
         if exported::controller(&body).is_some_and(|uid| uids.contains(uid)) {
@@ -114,7 +115,10 @@ impl Context<'_> {
             secret::validate(&body)?;
         }
         let replicas = kind.has_count().then(|| workload::take_replicas(&mut body)).transpose()?;
-        Ok(Manifest { object, body, replicas })
+        let manifest = Manifest { object, body, replicas };
+        // What the planner could not read later is refused now.
+        contents::gather(std::slice::from_ref(&manifest))?;
+        Ok(manifest)
     }
 
     /// These strings end up in URLs, so each is held to the characters that Kubernetes allows there.

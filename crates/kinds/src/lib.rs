@@ -2,7 +2,9 @@
 //! how its status merges. Nothing here does I/O.
 
 pub mod accept;
+pub mod contents;
 mod exported;
+pub mod federation;
 pub mod health;
 pub mod merge;
 pub mod render;

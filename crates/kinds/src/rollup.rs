@@ -52,7 +52,8 @@ pub fn roll_up<'a>(
         tally.replicas += Replicas { desired: count.into(), unplaced: count.into(), ..Replicas::default() };
     }
     if !orders.shortfalls.is_empty() {
-        status.health = Health::new(State::Degraded, text::foreign(&orders.shortfalls.join("; ")));
+        let state = if orders.rejected { State::Failed } else { State::Degraded };
+        status.health = Health::new(state, text::foreign(&orders.shortfalls.join("; ")));
     }
 
     for (name, assignment) in &orders.assignments.clusters {

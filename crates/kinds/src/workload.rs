@@ -1,8 +1,10 @@
 //! Finds the workload in a manifest.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skerry_model::{
-    Invalid, ObjectKey, invalid, limits,
+    Invalid, ObjectKey, documents, invalid,
+    inventory::Pod,
+    limits,
     selector::{Labels, Selector},
     workload::{Nature, Workload},
 };
@@ -10,15 +12,29 @@ use skerry_model::{
 use crate::table;
 
 /// The workload that a stored manifest describes, if its kind is one.
-pub fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>) -> Option<Workload> {
+pub(crate) fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>) -> Result<Option<Workload>, Invalid> {
     let kind = table::of(key);
-    let volumes = manifest.pointer(kind.template?).and_then(|template| template["spec"]["volumes"].as_array());
-    let mounts_claim = volumes.into_iter().flatten().any(|volume| volume.get("persistentVolumeClaim").is_some());
-    let nature = match kind.nature? {
-        Nature::Stateless if mounts_claim => Nature::Stateful,
-        nature => nature,
-    };
-    Some(Workload { key: key.clone(), replicas: replicas.unwrap_or(1), nature })
+    let Some((nature, pointer)) = kind.nature.zip(kind.template) else { return Ok(None) };
+    let (template, spec) = (manifest.pointer(pointer).unwrap_or(&Value::Null), &manifest["spec"]);
+    let mut pod = json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]});
+    documents::strip_nulls(&mut pod);
+    let mut pod: Pod =
+        invalid::typed(&pod).map_err(|bad| bad.under(&pointer.trim_start_matches('/').replace('/', ".")))?;
+    pod.metadata.namespace = key.namespace().into();
+    for claim in spec["volumeClaimTemplates"].as_array().into_iter().flatten() {
+        pod.spec.volumes.push(invalid::typed(&json!({"ephemeral": {"volumeClaimTemplate": claim}}))?);
+    }
+    let mounts_claim = pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some());
+    // A ReplicationController's selector is a plain map.
+    let selector =
+        invalid::typed(&spec["selector"]).or_else(|_| invalid::typed(&json!({"matchLabels": spec["selector"]})));
+    Ok(Some(Workload {
+        key: key.clone(),
+        replicas: replicas.unwrap_or(1),
+        nature: if nature == Nature::Stateless && mounts_claim { Nature::Stateful } else { nature },
+        selector: selector.unwrap_or_default(),
+        pod: pod.trimmed().into(),
+    }))
 }
 
 /// Takes the count out of a manifest, so that scaling is not a new revision.

@@ -36,6 +36,7 @@ pub struct Orders {
     pub decision: DecisionNumber,
     pub deleting: bool,
     pub shortfalls: Vec<String>,
+    pub rejected: bool,
     pub unplaced: BTreeMap<ObjectKey, u32>,
     pub assignments: Assignments,
 }
@@ -52,6 +53,7 @@ impl Placement {
             decision: self.decision.number,
             deleting: self.deleting,
             shortfalls: target.shortfalls.clone(),
+            rejected: target.rejected,
             unplaced: unplaced.map(|(key, share)| (key.clone(), share.unplaced)).collect(),
             assignments: self.assignments.clone(),
         }

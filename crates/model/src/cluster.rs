@@ -67,6 +67,16 @@ impl ClusterSpec {
 }
 
 impl Cluster {
+    /// A label, where `provider` and `region` are those of the spec if it gives them.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        let stated = match key {
+            "provider" => &*self.spec.provider,
+            "region" | "topology.kubernetes.io/region" => &*self.spec.region,
+            _ => "",
+        };
+        if stated.is_empty() { self.labels.get(key).map(String::as_str) } else { Some(stated) }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         invalid.nest("labels", validate_labels(&self.labels));
@@ -98,6 +108,14 @@ pub enum Effect {
     PreferNoSchedule,
     /// Takes nothing new, and what runs there moves.
     NoExecute,
+}
+
+impl Effect {
+    pub const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
+
+    pub fn name(self) -> &'static str {
+        ["NoSchedule", "PreferNoSchedule", "NoExecute"][self as usize]
+    }
 }
 
 impl fmt::Display for Taint {

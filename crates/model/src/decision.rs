@@ -46,6 +46,9 @@ pub struct Target {
     pub workloads: BTreeMap<ObjectKey, Share>,
     /// What the policy asks for and this target does not give. Empty when the policy is met.
     pub shortfalls: Vec<String>,
+    /// Nothing can be placed until a manifest changes.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub rejected: bool,
 }
 
 /// How one workload is divided.
@@ -62,6 +65,18 @@ pub struct Share {
     /// Where a workload that runs whole belongs. It is remembered at 0 replicas, and if the cluster is removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<ClusterName>,
+    /// Under `rebalance`, the clusters that it could go to. One that is not among these has joined or recovered.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub offered: BTreeSet<ClusterName>,
+    /// Where its pods stayed unschedulable, so that they do not go straight back.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub ceilings: BTreeMap<ClusterName, Ceiling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ceiling {
+    pub replicas: u32,
+    pub until: Timestamp,
 }
 
 impl Share {

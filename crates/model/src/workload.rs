@@ -1,16 +1,45 @@
-//! A workload, as the planner sees it.
+//! An application's contents, as the planner sees them.
 
-use crate::ObjectKey;
+use std::{collections::BTreeMap, sync::Arc};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Workload {
-    pub key: ObjectKey,
-    /// The fleet-wide count. It is 1 for a kind that has no count.
-    pub replicas: u32,
-    pub nature: Nature,
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ObjectKey,
+    inventory::{Fact, Pod},
+    is_default,
+    object::ApiKind,
+    policy::{PolicySpec, ReplicaRules, WorkloadRules},
+    selector::Selector,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    pub workloads: Vec<Workload>,
+    /// The kinds that a cluster must serve, each with an object of that kind.
+    pub kinds: BTreeMap<ApiKind, ObjectKey>,
+    /// Its Services, claims, quotas and the like, which will be wherever it is.
+    pub brought: Vec<Fact>,
+    /// The rules that workloads state in Federation's annotations.
+    pub annotated: BTreeMap<ObjectKey, ReplicaRules>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub key: ObjectKey,
+    /// It is 1 for a kind that has no count.
+    pub replicas: u32,
+    pub nature: Nature,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub selector: Selector,
+    /// The template of its pods.
+    pub pod: Arc<Pod>,
+}
+
+/// What one application has been promised in one cluster: its workloads, each with its count there.
+pub type Reservation = Vec<Workload>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Nature {
     /// Any replica is as good as another, anywhere.
     Stateless,
@@ -22,9 +51,49 @@ pub enum Nature {
     Batch,
 }
 
+impl Contents {
+    /// The policy that holds when none is given.
+    pub fn implied_policy(&self) -> PolicySpec {
+        let entry = |(key, replicas): (&ObjectKey, &ReplicaRules)| {
+            let (kind, name, replicas) = (key.kind().into(), key.name().into(), replicas.clone());
+            WorkloadRules { kind, name, replicas, ..WorkloadRules::default() }
+        };
+        PolicySpec::federated(self.annotated.iter().map(entry).collect())
+    }
+}
+
 impl Nature {
     /// Whether the kind has a replica count that can be divided at all.
     pub fn has_count(self) -> bool {
         matches!(self, Self::Stateless | Self::Stateful)
+    }
+}
+
+impl Workload {
+    /// How the name of each of its pods begins. Kubernetes shortens long names to make room for a suffix.
+    pub fn pod_prefix(&self) -> &str {
+        let name = self.key.name();
+        &name[..name.floor_char_boundary(48)]
+    }
+
+    /// Whether an object is the workload, or one through which it makes its pods.
+    pub fn is_controller(&self, kind: &str, name: &str) -> bool {
+        match (self.key.kind(), kind) {
+            ("Deployment", "ReplicaSet") | ("CronJob", "Job") => {
+                name.rsplit_once('-').is_some_and(|(stem, _)| stem == self.key.name())
+            }
+            (own, _) => (own, self.key.name()) == (kind, name),
+        }
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        let (kind, name) = (self.key.kind(), self.key.name());
+        let owned = pod.metadata.owner_references.iter().any(|owner| self.is_controller(&owner.kind, &owner.name));
+        let selected = || !self.selector.is_empty() && self.selector.matches(&pod.metadata.labels);
+        pod.metadata.namespace == self.key.namespace()
+            && match kind {
+                "Pod" => pod.metadata.name == name,
+                _ => owned || pod.metadata.owner_references.is_empty() && selected(),
+            }
     }
 }

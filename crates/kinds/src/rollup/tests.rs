@@ -42,6 +42,7 @@ impl Fleet {
             decision: Default::default(),
             deleting: false,
             shortfalls: Vec::new(),
+            rejected: false,
             unplaced: BTreeMap::new(),
             assignments: Assignments { serial, revisions: vec![Revision { number, objects }], clusters },
         };

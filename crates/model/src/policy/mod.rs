@@ -5,14 +5,17 @@
 mod clusters;
 mod replicas;
 
-pub use clusters::{ClusterMatch, ClusterRules};
+use std::collections::BTreeSet;
+
+pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, Nearness, Spread};
 use jiff::Timestamp;
 pub use replicas::{Preference, ReplicaRules, Strategy, WorkloadRules};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ClusterName, Generation, Invalid, ObjectKey, PolicyId, documents, duration::Duration, invalid, is_default, limits,
+    ClusterName, Generation, Invalid, Name, ObjectKey, PolicyId, documents, duration::Duration, invalid, is_default,
+    limits, profile::Profile,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,12 +33,19 @@ pub struct Policy {
 pub struct PolicySpec {
     #[serde(skip_serializing_if = "is_default")]
     pub clusters: ClusterRules,
+    /// Each takes what does not fit in those before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallbacks: Vec<ClusterRules>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub replicas: ReplicaRules,
     #[serde(skip_serializing_if = "is_default")]
     pub workloads: Vec<WorkloadRules>,
     #[serde(skip_serializing_if = "is_default")]
     pub move_delay: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unschedulable_after: Option<Duration>,
 }
 
 impl PolicySpec {
@@ -52,6 +62,13 @@ impl PolicySpec {
     fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         invalid.nest("clusters", self.clusters.validate());
+        for (i, fallback) in self.fallbacks.iter().enumerate() {
+            invalid.nest(&format!("fallbacks[{i}]"), fallback.validate());
+            let overall = [("count", !is_default(&fallback.count)), ("spread", !fallback.spread.is_empty())];
+            for (field, _) in overall.into_iter().filter(|(_, given)| *given) {
+                invalid.add(format!("fallbacks[{i}].{field}"), "it holds over all clusters; set it in clusters");
+            }
+        }
         invalid.nest("replicas", self.replicas.validate());
         for (i, rules) in self.workloads.iter().enumerate() {
             invalid.nest(&format!("workloads[{i}]"), rules.validate());
@@ -68,16 +85,43 @@ impl PolicySpec {
         self.move_delay.unwrap_or(Duration::seconds(60))
     }
 
+    /// How long pods may be unschedulable before their replicas move.
+    pub fn unschedulable_after(&self) -> Duration {
+        self.unschedulable_after.unwrap_or(Duration::seconds(60))
+    }
+
+    pub fn profile(&self) -> &str {
+        self.profile.as_ref().map_or(Profile::DEFAULT, Name::as_str)
+    }
+
+    /// The key of the setting that must exist for as long as this policy does.
+    pub fn stored_profile(&self) -> Option<String> {
+        Some(self.profile()).filter(|name| *name != Profile::DEFAULT).map(crate::setting::Value::profile_key)
+    }
+
+    /// What Federation's rules for single workloads amount to. Federation placed each workload by itself.
+    pub fn federated(workloads: Vec<WorkloadRules>) -> Self {
+        let replicas = ReplicaRules { together: (!workloads.is_empty()).then_some(false), ..ReplicaRules::default() };
+        Self { replicas, workloads, ..Self::default() }
+    }
+
     /// The first `workloads` entry that names this workload.
     pub fn entry_for(&self, workload: &ObjectKey) -> Option<&WorkloadRules> {
         self.workloads.iter().find(|rules| rules.names(workload))
     }
 
-    /// Every cluster that the policy mentions by name.
-    pub fn named_clusters(&self) -> impl Iterator<Item = &ClusterName> {
+    /// A warning for each name in the policy that matches no cluster.
+    pub fn unknown_clusters(&self, fleet: &BTreeSet<ClusterName>) -> Vec<String> {
         let rules = self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas]);
         let preferred = rules.flat_map(|rules| &rules.preferences).flat_map(|preference| &preference.clusters.names);
-        self.clusters.names.iter().chain(&self.clusters.exclude).chain(preferred)
+        let tiers = self.fallbacks.iter().chain([&self.clusters]);
+        let named = BTreeSet::from_iter(tiers.flat_map(|tier| tier.names.iter().chain(&tier.exclude)).chain(preferred));
+        let warning = |name: &ClusterName| {
+            let distance = |known: &&ClusterName| strsim::damerau_levenshtein(name.as_str(), known.as_str());
+            let hint = fleet.iter().min_by_key(distance).map(|nearest| format!("; the nearest name is {nearest}"));
+            format!("the policy names cluster {name}, which is not in the fleet{}", hint.unwrap_or_default())
+        };
+        named.into_iter().filter(|name| !fleet.contains(name)).take(10).map(warning).collect()
     }
 }
 
@@ -100,6 +144,11 @@ mod tests {
             (json!({"workloads": [{"name": "a", "replicas": {"together": false}}]}), "workloads[0].replicas.together"),
             (json!({"moveDelay": "soon"}), "moveDelay: \"soon\" is not a duration"),
             (json!({"failover": {"enabled": true}}), "failover: unknown field"),
+            (json!({"clusters": {"count": {"min": 3, "max": 2}}}), "clusters.count.min: 3 is above max (2)"),
+            (json!({"clusters": {"networks": ["10.0.0.0"]}}), "clusters.networks[0]: "),
+            (json!({"clusters": {"near": {"strategy": "Nearest"}}}), "clusters.near.strategy: unknown value"),
+            (json!({"clusters": {"tolerations": [{"value": "x"}]}}), "clusters.tolerations[0].key: required"),
+            (json!({"fallbacks": [{"count": {"max": 1}}]}), "fallbacks[0].count: "),
         ];
         for (spec, expected) in cases {
             let error = PolicySpec::parse(spec).unwrap_err().to_string();

@@ -12,6 +12,12 @@ pub enum Strategy {
     Weighted,
     /// The full count in each cluster.
     Duplicate,
+    /// In proportion to present room, times the weights.
+    Capacity,
+    /// In as few clusters as can hold it.
+    Packed,
+    /// Exactly as KubeFed's planner would.
+    KubeFed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

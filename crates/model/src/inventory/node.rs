@@ -1,0 +1,89 @@
+//! Nodes, and what else a cluster as a whole offers.
+
+use super::{Condition, Meta, Resources};
+use crate::{cluster::Effect, selector::Labels, toleration::Toleration};
+
+pub const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
+
+trimmed! {
+    pub struct Node {
+        pub metadata: Meta,
+        pub spec: NodeSpec,
+        pub status: NodeStatus,
+    }
+
+    pub struct NodeSpec {
+        pub unschedulable: bool,
+        pub taints: Vec<NodeTaint>,
+    }
+
+    pub struct NodeTaint {
+        pub key: String,
+        pub value: String,
+        pub effect: Option<Effect>,
+    }
+
+    pub struct NodeStatus {
+        pub allocatable: Resources,
+        pub capacity: Resources,
+        pub conditions: Vec<Condition>,
+        pub images: Vec<Image>,
+    }
+
+    pub struct Image {
+        pub names: Vec<String>,
+        pub size_bytes: i64,
+    }
+
+    pub struct RuntimeClass {
+        pub metadata: Meta,
+        pub overhead: Overhead,
+        pub scheduling: RuntimeScheduling,
+    }
+
+    pub struct Overhead {
+        pub pod_fixed: Resources,
+    }
+
+    pub struct RuntimeScheduling {
+        pub node_selector: Labels,
+        pub tolerations: Vec<Toleration>,
+    }
+
+    /// The kinds that a cluster serves in one API version.
+    pub struct Served {
+        pub group_version: String,
+        pub resources: Vec<ServedKind>,
+    }
+
+    pub struct ServedKind {
+        pub kind: String,
+    }
+}
+
+impl Node {
+    /// What is left does not change with a heartbeat.
+    pub(super) fn trimmed(mut self) -> Self {
+        let capacity = std::mem::take(&mut self.status.capacity);
+        if self.status.allocatable.is_empty() {
+            self.status.allocatable = capacity;
+        }
+        for Condition { reason, last_transition_time, .. } in &mut self.status.conditions {
+            (*reason, *last_transition_time) = Default::default();
+        }
+        self
+    }
+
+    /// "True", "False" or "Unknown", if the node reports it.
+    pub fn condition(&self, name: &str) -> Option<&str> {
+        self.status.conditions.iter().find(|condition| condition.r#type == name).map(|condition| &*condition.status)
+    }
+
+    /// The effects of the taints that none of these tolerates.
+    pub fn untolerated(&self, tolerations: &[Toleration]) -> impl Iterator<Item = Effect> {
+        self.spec.taints.iter().filter_map(move |NodeTaint { key, value, effect }| {
+            let effect = effect.unwrap_or_default();
+            (!tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))).then_some(effect)
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Pods, and the templates that they are made from.
+
+use jiff::Timestamp;
+
+use super::{Affinity, Condition, Meta, Resources, TopologySpread, Volume};
+use crate::{selector::Labels, toleration::Toleration};
+
+trimmed! {
+    pub struct Pod {
+        pub metadata: Meta,
+        pub spec: PodSpec,
+        pub status: PodStatus,
+    }
+
+    pub struct PodSpec {
+        pub node_name: String,
+        pub containers: Vec<Container>,
+        pub init_containers: Vec<Container>,
+        pub resources: Requirements,
+        pub overhead: Resources,
+        pub node_selector: Labels,
+        pub affinity: Option<Box<Affinity>>,
+        pub topology_spread_constraints: Vec<TopologySpread>,
+        pub tolerations: Vec<Toleration>,
+        pub volumes: Vec<Volume>,
+        pub host_network: bool,
+        pub priority_class_name: String,
+        pub runtime_class_name: String,
+        pub active_deadline_seconds: Option<i64>,
+    }
+
+    pub struct Container {
+        pub image: String,
+        pub resources: Requirements,
+        pub ports: Vec<Port>,
+        /// "Always" makes an init container a sidecar.
+        pub restart_policy: String,
+    }
+
+    pub struct Requirements {
+        pub requests: Resources,
+        pub limits: Resources,
+    }
+
+    pub struct Port {
+        pub container_port: i64,
+        pub host_port: i64,
+        #[serde(rename = "hostIP")]
+        pub host_ip: String,
+        pub protocol: String,
+    }
+
+    pub struct PodStatus {
+        pub phase: String,
+        pub conditions: Vec<Condition>,
+    }
+}
+
+impl Pod {
+    /// What is left does not change as a pod starts, or as it becomes ready or unready.
+    pub fn trimmed(mut self) -> Self {
+        let spec = &mut self.spec;
+        for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+            for port in container.ports.iter_mut().filter(|_| spec.host_network) {
+                port.host_port = port.container_port;
+            }
+            container.ports.retain(|port| port.host_port != 0);
+        }
+        spec.volumes.retain(|volume| *volume != Volume::default());
+        if !spec.node_name.is_empty() && !self.metadata.name.is_empty() {
+            // These decided its node, and do not bear on other pods.
+            (spec.tolerations, spec.node_selector, spec.topology_spread_constraints) = Default::default();
+        }
+        self.status.conditions.retain(|c| c.r#type == "PodScheduled" && c.status == "False");
+        if !self.is_finished() {
+            self.status.phase = String::new();
+        }
+        self
+    }
+
+    pub fn is_finished(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.status.phase.as_str())
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// It has a node, and is not on its way out.
+    pub fn is_running(&self) -> bool {
+        !self.spec.node_name.is_empty() && !self.is_terminating()
+    }
+
+    pub fn unschedulable_since(&self) -> Option<Timestamp> {
+        let waiting = self.spec.node_name.is_empty() && !self.is_terminating();
+        self.status.conditions.iter().find(|c| waiting && c.reason == "Unschedulable")?.last_transition_time
+    }
+
+    /// The containers that run for as long as the pod does.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        self.spec.containers.iter().chain(self.spec.init_containers.iter().filter(|c| c.is_sidecar()))
+    }
+
+    pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
+        self.lasting_containers().flat_map(|container| &container.ports)
+    }
+}
+
+impl Container {
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+impl Port {
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let is_tcp = |port: &Self| ["", "TCP"].contains(&port.protocol.as_str());
+        let everywhere = |port: &Self| ["", "0.0.0.0"].contains(&port.host_ip.as_str());
+        self.host_port == other.host_port
+            && (self.protocol == other.protocol || is_tcp(self) && is_tcp(other))
+            && (self.host_ip == other.host_ip || everywhere(self) || everywhere(other))
+    }
+}

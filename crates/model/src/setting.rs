@@ -1,0 +1,47 @@
+//! What an operator sets for the whole fleet: scheduler profiles, and the distances between regions.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, distances::Distances, profile::Profile};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setting {
+    pub value: Value,
+    pub update_time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Value {
+    Profile(Name, Profile),
+    Distances(Distances),
+}
+
+impl Value {
+    pub const DISTANCES_KEY: &str = "distances";
+
+    pub fn profile_key(name: impl Display) -> String {
+        format!("profiles/{name}")
+    }
+
+    pub fn key(&self) -> String {
+        match self {
+            Self::Profile(name, _) => Self::profile_key(name),
+            Self::Distances(_) => Self::DISTANCES_KEY.into(),
+        }
+    }
+}
+
+impl Setting {
+    pub fn profile(&self) -> Option<(&Name, &Profile)> {
+        if let Value::Profile(name, profile) = &self.value { Some((name, profile)) } else { None }
+    }
+
+    pub fn into_distances(self) -> Distances {
+        if let Value::Distances(distances) = self.value { distances } else { Distances::default() }
+    }
+}
