@@ -1,13 +1,20 @@
 //! The heart of Skerry: two pure functions, with no I/O, no clock and no randomness.
 //!
-//! [`place`] decides where an application should run. [`advance`] takes one safe step from what the clusters hold now
-//! toward that decision.
+//! [`place`] decides where an application should run: it filters clusters, fits pods to their nodes, scores them,
+//! selects some and divides the replicas. [`advance`] takes one safe step from what the clusters hold now toward that
+//! decision.
 
 mod advance;
 mod divide;
+mod filter;
+mod fit;
+pub mod fleet;
 mod place;
+mod score;
+mod select;
 mod step;
 
 pub use advance::{Situation, advance, awaits_progress, next_wake};
-pub use place::{Request, place};
+pub use fit::topics;
+pub use place::{Plan, Request, place};
 pub use step::Step;

@@ -83,8 +83,6 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    
-
     fn kept(&self, workload: &ObjectKey, cluster: &ClusterName) -> u32 {
         self.surplus.get(workload).and_then(|surplus| surplus.kept.get(cluster)).copied().unwrap_or(0)
     }

@@ -19,7 +19,8 @@ impl Surplus {
             members.filter_map(|(name, assignment)| Some((name, *assignment.workloads.get(workload)?))).collect();
         let assigned = |cluster: &ClusterName| held.get(cluster).map_or(0, |count| count.assigned);
         // A report on an earlier assignment may count replicas that have since been cut and asked for again.
-        let ready = |cluster: &ClusterName| Some(assigned(cluster).min(*situation.progress(cluster)?.ready.get(workload)?));
+        let ready =
+            |cluster: &ClusterName| Some(assigned(cluster).min(*situation.progress(cluster)?.ready.get(workload)?));
         let lacking = |have: &dyn Fn(&ClusterName) -> u32| -> u64 {
             let gaps = share.replicas.iter().map(|(cluster, target)| u64::from(target.saturating_sub(have(cluster))));
             gaps.sum::<u64>() + u64::from(share.unplaced)

@@ -1,0 +1,142 @@
+//! Decides which clusters an application may use, before any room is counted.
+
+mod distance;
+
+pub(crate) use distance::Distance;
+use ipnet::IpNet;
+use skerry_model::{
+    cluster::{Cluster, Effect, Taint},
+    distances::Distances,
+    explanation::Rule,
+    inventory::Topics,
+    policy::{ClusterRules, Nearness, PolicySpec},
+    text,
+};
+
+use crate::{Request, fleet::Site};
+
+/// A cluster takes only what does not fit in those of a lower tier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tier {
+    /// 0 for `clusters`, and then each of `fallbacks`.
+    pub fallback: usize,
+    /// It has a `PreferNoSchedule` taint.
+    pub shunned: bool,
+    pub distance: Option<Distance>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reason {
+    pub rule: Rule,
+    pub message: String,
+}
+
+pub(crate) struct Standing {
+    /// An error means that the application must leave.
+    pub tier: Result<Tier, Reason>,
+    /// Why it takes nothing new, although what it has may stay.
+    pub frozen: Option<Reason>,
+}
+
+impl Standing {
+    pub fn obstacle(&self) -> Option<&Reason> {
+        self.tier.as_ref().err().or(self.frozen.as_ref())
+    }
+}
+
+fn require(holds: bool, rule: Rule, message: impl FnOnce() -> String) -> Result<(), Reason> {
+    if holds { Ok(()) } else { Err(Reason { rule, message: message() }) }
+}
+
+fn or_none(name: &str) -> &str {
+    if name.is_empty() { "not set" } else { name }
+}
+
+/// `rules` are `primary` or a fallback. The primary's exclusions, networks and tolerations hold for both.
+fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Result<(), Reason> {
+    let Cluster { name, labels, spec, .. } = cluster;
+    require(!rules.exclude.contains(name) && !primary.exclude.contains(name), Rule::Exclude, || {
+        "the policy excludes it".into()
+    })?;
+    require(rules.names.is_empty() || rules.names.contains(name), Rule::Names, || {
+        "it is not among the policy's names".into()
+    })?;
+    require(rules.selector.matches(labels), Rule::Selector, || {
+        text::foreign(&format!("its labels do not match the selector {}", rules.selector))
+    })?;
+    let provider = || format!("its provider is {}, which the policy does not allow", or_none(&spec.provider));
+    require(rules.allows_provider(&spec.provider), Rule::Providers, provider)?;
+    if let Some(near) = rules.near.as_ref().filter(|near| near.strategy == Nearness::SameRegion) {
+        require(near.provider.is_empty() || near.provider == spec.provider, Rule::Providers, provider)?;
+        require(near.region.is_empty() || near.region == spec.region, Rule::Near, || {
+            format!("its region is {}, and the policy wants {}", or_none(&spec.region), near.region)
+        })?;
+    }
+    let zones = std::collections::BTreeSet::from_iter(&spec.zones).len();
+    require(zones >= rules.min_zones as usize, Rule::MinZones, || {
+        format!("it has {}, and the policy wants {}", text::count(zones, "zone"), rules.min_zones)
+    })?;
+    let overlap = |a: &IpNet, b: &IpNet| a.contains(b) || b.contains(a);
+    for (ours, theirs) in rules
+        .networks
+        .iter()
+        .chain(&primary.networks)
+        .flat_map(|ours| spec.networks.iter().map(move |theirs| (ours, theirs)))
+    {
+        require(!overlap(ours, theirs), Rule::Networks, || format!("its network {theirs} overlaps {ours}"))?;
+    }
+    tolerates(cluster, [rules, primary], Effect::NoExecute)
+}
+
+fn tolerates(cluster: &Cluster, rules: [&ClusterRules; 2], effect: Effect) -> Result<(), Reason> {
+    let tolerated = |taint: &Taint| {
+        rules.iter().flat_map(|rules| &rules.tolerations).any(|t| t.tolerates(&taint.key, &taint.value, effect))
+    };
+    let mut taints = cluster.spec.taints.iter().filter(|taint| taint.effect == effect);
+    taints
+        .try_for_each(|taint| require(tolerated(taint), Rule::Taints, || format!("its taint {taint} is not tolerated")))
+}
+
+pub(crate) fn judge(
+    site: &Site,
+    request: &Request<'_>,
+    policy: &PolicySpec,
+    topics: &Topics,
+    table: &Distances,
+) -> Standing {
+    let (cluster, primary) = (&site.cluster, &policy.clusters);
+    let tiers = || std::iter::once(primary).chain(&policy.fallbacks).enumerate();
+    let met = || tiers().filter(|(_, rules)| meets(cluster, rules, primary).is_ok());
+    let welcoming = met().find(|(_, rules)| tolerates(cluster, [rules, primary], Effect::NoSchedule).is_ok());
+    let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
+        return Standing { tier: meets(cluster, primary, primary).map(|()| Tier::default()), frozen: None };
+    };
+    let near = rules.near.as_ref().filter(|near| near.strategy == Nearness::MinimalDistance);
+    let tier = Tier {
+        fallback,
+        shunned: tolerates(cluster, [rules, primary], Effect::PreferNoSchedule).is_err(),
+        distance: near.map(|near| Distance::of(near, &cluster.spec, table)),
+    };
+    let frozen =
+        tolerates(cluster, [rules, primary], Effect::NoSchedule).and_then(|()| takes_more(site, request, topics));
+    Standing { tier: Ok(tier), frozen: frozen.err() }
+}
+
+fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(), Reason> {
+    let Cluster { name, spec, health, .. } = &site.cluster;
+    require(health.ready, Rule::NotReady, || {
+        format!("it is not ready: {}", health.message).trim_end_matches(": ").into()
+    })?;
+    require(site.knows(topics), Rule::Unknown, || "its nodes and pods cannot be read at present".into())?;
+    for (kind, object) in &request.contents.kinds {
+        require(site.inventory().serves(kind), Rule::Kinds, || {
+            let served =
+                site.inventory().alternative(kind).map(|version| format!("; it serves {version}")).unwrap_or_default();
+            format!("{}: the cluster does not serve {} in {}{served}", object.label(), kind.kind, kind.api_version())
+        })?;
+    }
+    let full = spec.max_applications.filter(|most| site.other_applications(request.application) >= *most);
+    require(full.is_none() || request.previous.clusters.contains(name), Rule::MaxApplications, || {
+        format!("it has reached its limit of {}", text::count(full.unwrap_or(0), "application"))
+    })
+}

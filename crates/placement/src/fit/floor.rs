@@ -1,0 +1,83 @@
+//! A cluster's nodes, on which replicas can be laid without touching the inventory. A copy shares unchanged nodes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use skerry_model::{
+    ObjectKey,
+    inventory::{Node, Pod},
+    profile::Profile,
+    workload::{Reservation, Workload},
+};
+
+use super::{Host, Subject, Trial};
+use crate::{
+    divide::webster::{self, Seat},
+    fleet::{Inventory, Knowledge, Site},
+};
+
+#[derive(Clone)]
+pub(crate) struct Floor {
+    pub hosts: Vec<Arc<Host>>,
+    /// Promised pods that no quota has counted yet. Kept only where there is a quota.
+    pub(super) unborn: BTreeMap<ObjectKey, (Arc<Pod>, u64)>,
+}
+
+impl Floor {
+    /// Where room is not counted, one nameless node stands for the cluster, so that rules on labels still act.
+    pub fn of(site: &Site) -> Self {
+        let hosts = match site.knowledge {
+            Knowledge::Uncounted => vec![Host::bare(Node::default()).into()],
+            Knowledge::Of(_) => site.inventory().hosts().cloned().collect(),
+        };
+        Self { hosts, unborn: BTreeMap::new() }
+    }
+
+    pub fn honour(&mut self, site: &Site, reservation: &Reservation) {
+        let brought = Inventory::default();
+        for workload in super::largest_first(reservation) {
+            let subject = Subject::new(workload, reservation, &brought, Profile::built_in());
+            self.settle(&Trial::new(site, &subject), workload.replicas.into());
+        }
+    }
+
+    /// Lays as many of the replicas that are missing from `count` as fit, and returns how many there then are.
+    pub fn settle(&mut self, trial: &Trial<'_>, count: u64) -> u64 {
+        let (workload, inventory) = (trial.subject.workload, trial.site.inventory());
+        let running = inventory.pods_of(workload).filter(|pod| pod.is_running()).count() as u64;
+        if running >= count {
+            return count;
+        }
+        let present = running + self.hosts.iter().map(|host| host.promised_to(&workload.key)).sum::<u64>();
+        let fit = trial.count(self, &[]);
+        // A scheduler spreads pods, and so does this: in proportion to the slots.
+        let seats = fit.slots.iter().map(|&high| Seat { weight: high as u32, low: 0, high });
+        let laid = webster::divide(count.min(fit.elastic_room).saturating_sub(present), &Vec::from_iter(seats));
+        for (host, count) in self.hosts.iter_mut().zip(&laid).filter(|(_, count)| **count > 0) {
+            Arc::make_mut(host).promise(&workload.key, &trial.pod, *count);
+        }
+        if trial.quotas().next().is_some() {
+            let unborn = count.min(fit.elastic_room).saturating_sub(inventory.pods_of(workload).count() as u64);
+            self.unborn.insert(workload.key.clone(), (trial.pod.clone(), unborn));
+        }
+        count.min(present + laid.iter().sum::<u64>())
+    }
+
+    pub fn retract(&mut self, workload: &ObjectKey) {
+        let hosts = self.hosts.iter_mut().filter(|host| host.promised_to(workload) > 0);
+        hosts.for_each(|host| Arc::make_mut(host).retract(workload));
+        self.unborn.remove(workload);
+    }
+
+    /// This floor with none of a workload's pods, and how many of them run on each node.
+    pub fn without(&self, site: &Site, workload: &Workload) -> (Self, Vec<u64>) {
+        let (mut floor, mut own) = (self.clone(), vec![0; self.hosts.len()]);
+        floor.retract(&workload.key);
+        for pod in site.inventory().pods_of(workload) {
+            if let Ok(i) = floor.hosts.binary_search_by(|host| host.name().cmp(&pod.spec.node_name)) {
+                Arc::make_mut(&mut floor.hosts[i]).dismiss(pod);
+                own[i] += u64::from(pod.is_running());
+            }
+        }
+        (floor, own)
+    }
+}

@@ -1,0 +1,93 @@
+//! The predicates, and those that look at one node alone.
+
+use skerry_model::{
+    cluster::Effect,
+    inventory::{Node, Pod},
+    profile::Predicate,
+    selector::Labels,
+};
+
+use super::{Floor, Host, Trial, UNLIMITED, gate, requests, volumes::Attachable};
+
+pub(super) type Slots<'a> = Box<dyn Fn(&Host) -> u64 + 'a>;
+
+/// A label, where the zone and the region go by any of their names.
+pub(super) fn label<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
+    const PREFIXES: [&str; 3] = ["topology.kubernetes.io/", "failure-domain.beta.kubernetes.io/", ""];
+    let alias = || {
+        let name = PREFIXES
+            .iter()
+            .find_map(|prefix| key.strip_prefix(prefix))
+            .filter(|name| ["zone", "region"].contains(name))?;
+        PREFIXES[..2].iter().find_map(|prefix| labels.get(&format!("{prefix}{name}")))
+    };
+    labels.get(key).or_else(alias).map(String::as_str)
+}
+
+pub(super) fn is_schedulable(node: &Node) -> bool {
+    let sound = [("Ready", "True"), ("OutOfDisk", "False"), ("NetworkUnavailable", "False")];
+    !node.spec.unschedulable
+        && sound.into_iter().all(|(name, good)| node.condition(name).is_none_or(|status| status == good))
+}
+
+pub(super) fn is_selected(pod: &Pod, node: &Node) -> bool {
+    let required = pod.spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.required.as_ref());
+    pod.spec.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+        && required.is_none_or(|selector| selector.matches(node))
+}
+
+pub(super) fn is_tolerated(pod: &Pod, node: &Node) -> bool {
+    node.untolerated(&pod.spec.tolerations).all(|effect| effect == Effect::PreferNoSchedule)
+}
+
+impl Trial<'_> {
+    pub(super) fn predicate<'s>(&'s self, predicate: &'s Predicate, floor: &'s Floor) -> Slots<'s> {
+        fn passes<'s>(test: impl Fn(&Node) -> bool + 's) -> Slots<'s> {
+            Box::new(move |host| gate(test(&host.node)))
+        }
+        let pod = &*self.pod;
+        let reports = |node: &Node, condition| node.condition(condition) == Some("True");
+        match predicate {
+            Predicate::Resources => Box::new(|host| self.by_resources(host)),
+            Predicate::HostPorts if pod.host_ports().next().is_none() => passes(|_| true),
+            Predicate::HostPorts => Box::new(|host| {
+                let mut taken = host.residents().flat_map(|(resident, _)| resident.host_ports());
+                (!taken.any(|taken| pod.host_ports().any(|port| port.clashes_with(taken)))).into()
+            }),
+            Predicate::NodeSelector => passes(|node| is_selected(pod, node)),
+            Predicate::HostName => {
+                passes(|node| pod.spec.node_name.is_empty() || pod.spec.node_name == node.metadata.name)
+            }
+            Predicate::Taints => passes(|node| is_tolerated(pod, node)),
+            Predicate::MemoryPressure => {
+                passes(move |node| !(reports(node, "MemoryPressure") && requests::is_best_effort(pod)))
+            }
+            Predicate::DiskPressure => passes(move |node| !reports(node, "DiskPressure")),
+            Predicate::DiskConflict if pod.spec.volumes.is_empty() => passes(|_| true),
+            Predicate::DiskConflict => {
+                Box::new(|host| gate(host.count(|resident| self.clashes_on_disk(resident)) == 0))
+            }
+            Predicate::VolumeZone => passes(|node| self.reaches_its_volumes(node)),
+            Predicate::EbsVolumes => self.by_attachments(Attachable::EBS),
+            Predicate::GcePdVolumes => self.by_attachments(Attachable::GCE_PD),
+            Predicate::InterPodAffinity => self.by_other_pods(floor),
+            Predicate::LabelsPresence { labels, presence } => {
+                passes(move |node| labels.iter().all(|key| self.label(node, key).is_some() == *presence))
+            }
+            Predicate::ServiceAffinity { labels } => passes(move |node| {
+                labels
+                    .iter()
+                    .all(|key| self.subject.anchor.get(key).is_none_or(|value| self.label(node, key) == Some(value)))
+            }),
+        }
+    }
+
+    fn by_resources(&self, host: &Host) -> u64 {
+        let times = self.requests.iter().map(|(name, wanted)| match host.node.status.allocatable.get(name) {
+            Some(limit) => requests::times(*limit, host.used.get(name).copied().unwrap_or_default(), *wanted),
+            // Every real node states it; one written by hand may not.
+            None => gate(name == "pods"),
+        });
+        times.fold(UNLIMITED, u64::min)
+    }
+}

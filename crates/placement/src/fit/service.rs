@@ -1,0 +1,76 @@
+//! The rules that follow a workload's Service over the whole fleet.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use skerry_model::{
+    inventory::{Fact, Node, Pod, Topic},
+    profile::Predicate,
+    selector::{Labels, Selector},
+};
+
+use super::{Floor, Subject, Trial};
+use crate::fleet::Site;
+
+impl Trial<'_> {
+    /// The objects of a topic that select the workload's pods, with their selectors.
+    pub fn selecting(&self, topic: Topic) -> impl Iterator<Item = (&Fact, Selector)> {
+        self.list(topic).filter_map(|fact| {
+            let selector = match fact {
+                Fact::Service(it) | Fact::ReplicationController(it) => it.selector(),
+                Fact::ReplicaSet(it) => it.spec.selector.clone(),
+                _ => return None,
+            };
+            (!selector.is_empty() && selector.matches(&self.pod.metadata.labels)).then_some((fact, selector))
+        })
+    }
+
+    pub fn is_peer(&self, selector: &Selector, pod: &Pod) -> bool {
+        pod.metadata.namespace == self.namespace() && !pod.is_terminating() && selector.matches(&pod.metadata.labels)
+    }
+}
+
+/// The selector of the first Service, by name, that selects the workload.
+pub(crate) fn first<'t>(trials: impl Iterator<Item = &'t Trial<'t>>) -> Option<Selector> {
+    let services = trials.flat_map(|trial| trial.selecting(Topic::Services));
+    services.min_by_key(|(service, _)| service.identity().2).map(|(_, selector)| selector)
+}
+
+/// The values that `serviceAffinity` holds a workload to: those in its node selector, and else those of the node of
+/// its Service's oldest pod. If there is no such pod, they are the roomiest, so that a first plan straddles none.
+pub(crate) fn anchor(subject: &Subject<'_>, open: &[(&Site, &Floor)], rest: &[&Site]) -> Labels {
+    let keys = subject.profile.predicates.values().flat_map(|predicate| match predicate {
+        Predicate::ServiceAffinity { labels } => labels.as_slice(),
+        _ => &[],
+    });
+    let keys = Vec::from_iter(keys);
+    if keys.is_empty() {
+        return Labels::new();
+    }
+    let everywhere = open.iter().copied().chain(rest.iter().map(|site| (*site, site.floor())));
+    let trials = Vec::from_iter(everywhere.map(|(site, floor)| (Trial::new(site, subject), floor)));
+    let values = |trial: &Trial<'_>, node: &Node| -> Labels {
+        keys.iter().filter_map(|key| Some(((*key).clone(), trial.label(node, key)?.into()))).collect()
+    };
+    let oldest = |service: &Selector| {
+        let hosts = trials.iter().flat_map(|(trial, floor)| floor.hosts.iter().map(move |host| (trial, host)));
+        let peers = hosts.flat_map(|(trial, host)| {
+            let peers = host.residents().filter(|(pod, _)| trial.is_peer(service, pod));
+            peers.map(move |(pod, _)| (pod.metadata.creation_timestamp.unwrap_or(Timestamp::MAX), trial, host))
+        });
+        peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, &host.node))
+    };
+    let roomiest = || {
+        let mut room = BTreeMap::<Labels, u64>::new();
+        for (trial, floor) in &trials[..open.len()] {
+            for (host, slots) in floor.hosts.iter().zip(trial.fit(floor).1.slots) {
+                *room.entry(values(trial, &host.node)).or_default() += slots;
+            }
+        }
+        room.into_iter().rev().max_by_key(|(values, room)| (*room > 0, values.len(), *room)).map(|(values, _)| values)
+    };
+    let service = first(trials.iter().map(|(trial, _)| trial));
+    let mut anchor = service.and_then(|service| oldest(&service).or_else(roomiest)).unwrap_or_default();
+    anchor.extend(subject.workload.pod.spec.node_selector.clone().into_iter().filter(|(key, _)| keys.contains(&key)));
+    anchor
+}

@@ -1,0 +1,137 @@
+//! Tries one workload in one cluster.
+
+use std::sync::Arc;
+
+use skerry_model::{
+    inventory::{Fact, Node, Pod, Resources, Topic},
+    profile::{Predicate, Profile},
+    selector::Labels,
+    workload::Workload,
+};
+
+use super::{Fit, Floor, Host, UNLIMITED, gate, nodes, requests};
+use crate::fleet::{Inventory, Site};
+
+/// A workload, and what its application adds to any cluster that it goes to.
+pub(crate) struct Subject<'a> {
+    pub workload: &'a Workload,
+    pub siblings: &'a [Workload],
+    pub brought: &'a Inventory,
+    pub profile: &'a Profile,
+    /// The label values that `serviceAffinity` holds it to.
+    pub anchor: Labels,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(workload: &'a Workload, siblings: &'a [Workload], brought: &'a Inventory, profile: &'a Profile) -> Self {
+        Self { workload, siblings, brought, profile, anchor: Labels::new() }
+    }
+}
+
+pub(crate) struct Trial<'a> {
+    pub site: &'a Site,
+    pub subject: &'a Subject<'a>,
+    /// The template, as this cluster would admit it.
+    pub pod: Arc<Pod>,
+    pub(super) requests: Resources,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(site: &'a Site, subject: &'a Subject<'a>) -> Self {
+        let mut trial = Self { site, subject, pod: subject.workload.pod.clone(), requests: Resources::new() };
+        trial.admit();
+        trial.requests = requests::requests(&trial.pod);
+        trial
+    }
+
+    /// Adds the namespace's default requests, and what the pod's runtime class implies.
+    fn admit(&mut self) {
+        for fact in self.list(Topic::LimitRanges) {
+            let Fact::LimitRange(range) = fact else { continue };
+            let spec = &mut Arc::make_mut(&mut self.pod).spec;
+            for resources in spec.containers.iter_mut().chain(&mut spec.init_containers).map(|c| &mut c.resources) {
+                for limit in range.spec.limits.iter().filter(|limit| limit.r#type == "Container") {
+                    let defaults = limit.default.clone().into_iter().chain(limit.default_request.clone());
+                    resources.requests = defaults.chain(requests::requested(resources)).collect();
+                    resources.limits = limit.default.clone().into_iter().chain(resources.limits.clone()).collect();
+                }
+            }
+        }
+        if let Some(Fact::RuntimeClass(class)) = self.find(Topic::RuntimeClasses, "", &self.pod.spec.runtime_class_name)
+        {
+            let spec = &mut Arc::make_mut(&mut self.pod).spec;
+            spec.overhead = class.overhead.pod_fixed.clone();
+            spec.node_selector.extend(class.scheduling.node_selector.clone());
+            spec.tolerations.extend(class.scheduling.tolerations.clone());
+        }
+    }
+
+    pub fn namespace(&self) -> &'a str {
+        self.subject.workload.key.namespace()
+    }
+
+    /// The cluster's object, or else the application's own.
+    pub(super) fn find(&self, topic: Topic, namespace: &str, name: &str) -> Option<&'a Fact> {
+        self.site.inventory().get(topic, namespace, name).or_else(|| self.subject.brought.get(topic, namespace, name))
+    }
+
+    /// The objects that will be in the workload's namespace.
+    pub fn list(&self, topic: Topic) -> impl Iterator<Item = &'a Fact> + use<'a> {
+        let (namespace, brought) = (self.namespace(), self.subject.brought);
+        let kept = move |fact: &&Fact| brought.get(topic, namespace, fact.identity().2).is_none();
+        brought.list(topic, namespace, "").chain(self.site.inventory().list(topic, namespace, "").filter(kept))
+    }
+
+    /// A node's label under its present name or its old one, or else the cluster's.
+    pub fn label<'n>(&'n self, node: &'n Node, key: &str) -> Option<&'n str> {
+        nodes::label(&node.metadata.labels, key).or_else(|| self.site.cluster.label(key))
+    }
+
+    /// The workload's room on a floor that has the rest of its application.
+    pub fn fit(&self, floor: &Floor) -> (Floor, Fit) {
+        let (floor, own) = floor.without(self.site, self.subject.workload);
+        let fit = self.count(&floor, &own);
+        (floor, fit)
+    }
+
+    /// `own` pods, by node, have been taken off the floor. They keep their slots even where a new one would not go.
+    pub(super) fn count(&self, floor: &Floor, own: &[u64]) -> Fit {
+        let mut fit = Fit { slots: vec![UNLIMITED; floor.hosts.len()], ..Fit::default() };
+        let mut labelled = vec![true; floor.hosts.len()];
+        let mut narrow = |name: &str, on_labels: bool, allows: &dyn Fn(&Host) -> u64| {
+            for (i, host) in floor.hosts.iter().enumerate().filter(|(_, host)| on_labels || !host.name().is_empty()) {
+                let allowed = allows(host);
+                fit.slots[i] = fit.slots[i].min(allowed);
+                labelled[i] &= allowed > 0 || !on_labels;
+                if allowed == 0 {
+                    *fit.rejected.entry(name.into()).or_default() += 1;
+                }
+            }
+        };
+        narrow("NodeReady", false, &|host| gate(nodes::is_schedulable(&host.node)));
+        let predicates = &self.subject.profile.predicates;
+        for (name, predicate) in predicates {
+            let on_labels = matches!(predicate, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });
+            narrow(name, on_labels, &self.predicate(predicate, floor));
+        }
+        let uses = |wanted: Predicate| predicates.values().any(|predicate| *predicate == wanted);
+        if floor.hosts.iter().all(|host| !host.name().is_empty()) {
+            if uses(Predicate::InterPodAffinity) {
+                self.cap_by_own_terms(floor, own, &mut fit.slots);
+            }
+            self.cap_by_topology_spread(floor, &mut fit);
+        }
+        let kept = fit.slots.iter().enumerate().map(|(i, slots)| own.get(i).map_or(*slots, |own| *own.max(slots)));
+        fit.room = kept.sum::<u64>().min(UNLIMITED);
+        fit.elastic_room = gate(labelled.is_empty() || labelled.contains(&true));
+        let disk = (uses(Predicate::DiskConflict) && self.clashes_on_disk(&self.pod))
+            .then(|| (1, "a disk that one pod can mount".into()));
+        for (most, why) in self.quotas().map(|quota| self.quota_room(quota, floor)).chain(disk) {
+            if most < fit.room {
+                (fit.room, fit.limit) = (most, why);
+            }
+            fit.elastic_room = fit.elastic_room.min(most);
+        }
+        fit
+    }
+}

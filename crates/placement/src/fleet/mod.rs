@@ -1,0 +1,121 @@
+//! The fleet as a decision sees it: each cluster, what is in it, and what it has been promised to.
+
+pub mod file;
+mod inventory;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+pub use inventory::Inventory;
+use skerry_model::{
+    AppId, ClusterName,
+    cluster::Cluster,
+    decision::Target,
+    distances::Distances,
+    inventory::Topics,
+    workload::{Reservation, Workload},
+};
+
+use crate::fit::Floor;
+
+#[derive(Clone, Default)]
+pub struct Fleet {
+    pub sites: BTreeMap<ClusterName, Arc<Site>>,
+    pub distances: Distances,
+}
+
+/// How far a cluster's inventory can be believed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Knowledge {
+    /// These topics are current. Of any other, what is held may be stale or partial.
+    Of(Topics),
+    /// A fleet file that lists no nodes, so that room is not counted.
+    Uncounted,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub cluster: Cluster,
+    pub knowledge: Knowledge,
+    /// Applications that a fleet file counts and does not name.
+    unnamed: u32,
+    inventory: Inventory,
+    reservations: BTreeMap<AppId, Reservation>,
+    /// The nodes, with the promised pods that do not exist yet laid onto them.
+    floor: OnceLock<Floor>,
+}
+
+impl Site {
+    pub fn new(cluster: Cluster) -> Self {
+        let (unnamed, inventory, reservations, floor) = Default::default();
+        Self { cluster, knowledge: Knowledge::Of(Topics::new()), unnamed, inventory, reservations, floor }
+    }
+
+    pub fn knows(&self, topics: &Topics) -> bool {
+        !matches!(&self.knowledge, Knowledge::Of(known) if !known.is_superset(topics))
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    pub fn inventory_mut(&mut self) -> &mut Inventory {
+        self.floor.take();
+        &mut self.inventory
+    }
+
+    pub fn reservations(&self) -> &BTreeMap<AppId, Reservation> {
+        &self.reservations
+    }
+
+    pub fn set_reservations(&mut self, reservations: BTreeMap<AppId, Reservation>) {
+        (self.reservations, self.floor) = (reservations, OnceLock::new());
+    }
+
+    pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
+        let floor = self.floor.take().filter(|_| !self.reservations.contains_key(application));
+        if let Some((mut floor, reservation)) = floor.zip(reservation.as_ref()) {
+            floor.honour(self, reservation);
+            self.floor = floor.into();
+        }
+        match reservation {
+            Some(reservation) => self.reservations.insert(application.clone(), reservation),
+            None => self.reservations.remove(application),
+        };
+    }
+
+    pub(crate) fn other_applications(&self, application: &AppId) -> u32 {
+        let named = self.reservations.len() - usize::from(self.reservations.contains_key(application));
+        self.unnamed.saturating_add(named as u32)
+    }
+
+    pub(crate) fn floor(&self) -> &Floor {
+        self.floor.get_or_init(|| {
+            let mut floor = Floor::of(self);
+            self.reservations.values().for_each(|reservation| floor.honour(self, reservation));
+            floor
+        })
+    }
+}
+
+/// What a target takes in one cluster. `has_started` tells of a Job or a Pod that needs no more room than it has.
+pub fn reservation(
+    target: &Target,
+    workloads: &[Workload],
+    cluster: &ClusterName,
+    has_started: impl Fn(&Workload) -> bool,
+) -> Option<Reservation> {
+    let share = |workload: &Workload| {
+        let replicas = target.workloads.get(&workload.key)?.on(cluster);
+        (replicas > 0 && holds_room(workload) && !has_started(workload))
+            .then(|| Workload { replicas, ..workload.clone() })
+    };
+    target.clusters.contains(cluster).then(|| workloads.iter().filter_map(share).collect())
+}
+
+/// A CronJob has no pods most of the time.
+pub(crate) fn holds_room(workload: &Workload) -> bool {
+    !workload.key.is("batch", "CronJob")
+}

@@ -1,0 +1,145 @@
+//! What each cluster can offer one workload.
+
+use std::collections::BTreeMap;
+
+use skerry_model::{
+    explanation::{Detail, Rule},
+    policy::Strategy,
+};
+
+use super::{
+    round::{Round, Stage},
+    stuck::Stuck,
+    terms::Terms,
+};
+use crate::{
+    divide::kubefed,
+    fit::{Fit, Trial, UNLIMITED},
+    score::{self, Survey},
+    select::Offer,
+};
+
+pub(super) struct Bid {
+    pub offer: Offer,
+    /// The most that the preferences allow.
+    pub cap: u64,
+    /// The fewest that it makes sense to start there.
+    pub least: u64,
+    pub stuck: Stuck,
+    pub detail: Detail,
+}
+
+impl Round<'_> {
+    /// One for each of the stages, in their order.
+    pub(super) fn bids(&self, w: usize, stages: &[usize]) -> Vec<Bid> {
+        let (terms, profile) = (&self.terms[w], self.request.profile);
+        let stages = Vec::from_iter(stages.iter().map(|&s| &self.stages[s]));
+        let surveys = Vec::from_iter(stages.iter().map(|stage| {
+            let trial = Trial::new(stage.site, &self.subjects[w]);
+            let (floor, fit) = trial.fit(&stage.floor);
+            Survey { trial, floor, fit }
+        }));
+        let scores = score::scores(profile, &surveys);
+        let each = stages.iter().zip(surveys).zip(scores);
+        let mut bids = Vec::from_iter(each.map(|((stage, survey), scores)| self.bid(terms, stage, survey.fit, scores)));
+        match terms.strategy {
+            Strategy::Capacity => weigh_by_room(&mut bids),
+            Strategy::KubeFed => follow_kubefed(terms, &stages, &mut bids),
+            _ => {}
+        }
+        bids
+    }
+
+    fn bid(&self, terms: &Terms<'_>, stage: &Stage<'_>, fit: Fit, scores: BTreeMap<String, u32>) -> Bid {
+        let (cluster, total) = (&stage.site.cluster, terms.total());
+        let (preference, held) = (terms.preference(cluster), terms.held(&cluster.name));
+        let (weight, min) = (preference.map_or(0, |it| it.weight()), self.minimum(terms, stage));
+        let cap = match (preference, terms.home()) {
+            (_, Some(home)) if *home == cluster.name => UNLIMITED,
+            (None, _) | (_, Some(_)) => 0,
+            // KubeFed lets a cluster of no weight keep what it runs.
+            _ if weight == 0 && terms.strategy != Strategy::KubeFed => min,
+            (Some(preference), _) => preference.max.map_or(UNLIMITED, u64::from),
+        };
+        let cap = if terms.whole && cap < total { 0 } else { cap };
+
+        let (mut room, mut limit) = match &stage.obstacle {
+            // A workload that is new to the application, or back from 0, must be able to join the rest of it.
+            Some(_) => (held.max(1), held.max(1)),
+            None if cluster.spec.elastic => (fit.room.max(held), fit.elastic_room.max(held)),
+            None => (fit.room.max(held), fit.room.max(held)),
+        };
+        let seen =
+            stage.obstacle.as_ref().is_none_or(|obstacle| ![Rule::NotReady, Rule::Unknown].contains(&obstacle.rule));
+        let stuck = if seen { Stuck::find(terms, stage.site, self.policy, self.request.now) } else { Stuck::default() };
+        let mut why = fit.limit;
+        if let Some(ceiling) =
+            stuck.ceiling.map(|ceiling| u64::from(ceiling.replicas)).filter(|ceiling| *ceiling < limit)
+        {
+            (room, limit, why) = (room.min(ceiling), held.max(ceiling), "pods that stayed unschedulable".into());
+        }
+        let detail = Detail {
+            workload: terms.workload.key.clone(),
+            replicas: 0,
+            room: Some(room as u32).filter(|_| room < UNLIMITED),
+            weight,
+            score: score::total(self.request.profile, &scores),
+            scores,
+            nodes: stage.site.inventory().hosts().count() as u32,
+            rejected_nodes: fit.rejected,
+            limit: why,
+        };
+        let offer = Offer {
+            held: if terms.afresh { 0 } else { held },
+            weight,
+            min,
+            room: room.min(cap),
+            limit: limit.min(cap),
+            stuck: stuck.ceiling.is_some(),
+            rank: 0,
+        };
+        let least = if terms.is_indivisible() { total.min(cap) } else { 1 };
+        Bid { offer, cap, least, stuck, detail }
+    }
+
+    /// A minimum that does not name a fallback or a farther cluster is not a reason to use it.
+    pub(super) fn minimum(&self, terms: &Terms<'_>, stage: &Stage<'_>) -> u64 {
+        let preference = terms.preference(&stage.site.cluster).filter(|_| !terms.whole);
+        let applies = preference.filter(|it| stage.tier == self.best_tier || !it.clusters.names.is_empty());
+        applies.map_or(0, |preference| u64::from(preference.min).min(terms.total()))
+    }
+}
+
+fn weigh_by_room(bids: &mut [Bid]) {
+    let product = |bid: &Bid| bid.detail.room.map_or(UNLIMITED, u64::from) * u64::from(bid.offer.weight);
+    let excess = 32_u32.saturating_sub(bids.iter().map(product).max().unwrap_or(0).leading_zeros());
+    bids.iter_mut().for_each(|bid| bid.offer.weight = (product(bid) >> excess) as u32);
+}
+
+/// Makes KubeFed's plan the counts to stay near. Only a rule that KubeFed lacks then leads away from it.
+fn follow_kubefed(terms: &Terms<'_>, stages: &[&Stage<'_>], bids: &mut [Bid]) {
+    let held = |stage: &Stage<'_>| terms.held(&stage.site.cluster.name);
+    let undisturbed = stages.iter().zip(&*bids).map(|(stage, bid)| held(stage).min(bid.offer.room)).sum::<u64>();
+    let settled = !terms.afresh
+        && !terms.before.basis.is_empty()
+        && (terms.before.requested, terms.before.placed()) == (terms.workload.replicas, undisturbed)
+        && undisturbed > 0;
+    let first = stages.iter().map(|stage| stage.tier).min().unwrap_or_default();
+    let seats = Vec::from_iter(stages.iter().zip(&*bids).map(|(stage, Bid { offer, .. })| kubefed::Seat {
+        name: stage.site.cluster.name.as_str(),
+        weight: if stage.tier == first { offer.weight } else { 0 },
+        min: offer.min,
+        limit: offer.room,
+        current: if terms.rebalance { 0 } else { held(stage) },
+    }));
+    let key = format!("{}/{}", terms.workload.key.namespace(), terms.workload.key.name());
+    let plan = kubefed::divide(terms.total(), &seats, &key);
+    for (bid, planned) in bids.iter_mut().zip(plan) {
+        let offer = &mut bid.offer;
+        offer.held = if settled { offer.held } else { planned };
+        offer.min = offer.min.min(offer.held);
+        if offer.weight == 0 {
+            (offer.room, offer.limit, bid.cap) = (offer.held, offer.held, offer.held);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Gives each cluster its verdict.
+
+use skerry_model::{
+    explanation::{Explanation, Rule, Verdict},
+    text,
+};
+
+use super::round::{Round, Stage};
+use crate::filter::Reason;
+
+impl Round<'_> {
+    pub(super) fn explain(&mut self) -> Explanation {
+        let reasons = Vec::from_iter(self.stages.iter().map(|stage| self.reason(stage)));
+        let staged = self
+            .stages
+            .iter_mut()
+            .zip(reasons)
+            .map(|(stage, reason)| (stage.site, reason, std::mem::take(&mut stage.details)));
+        let closed = self.closed.iter().map(|(site, reason)| (*site, reason.clone(), Vec::new()));
+        let verdicts = staged.chain(closed).map(|(site, Reason { rule, message }, mut workloads)| {
+            workloads.sort_by(|a, b| a.workload.cmp(&b.workload));
+            Verdict { clusters: vec![site.cluster.name.clone()], rule, message, workloads }
+        });
+        Explanation::new(std::mem::take(&mut self.notes), verdicts)
+    }
+
+    fn reason(&self, stage: &Stage<'_>) -> Reason {
+        let (name, tier) = (&stage.site.cluster.name, stage.tier);
+        let mut remarks = Vec::new();
+        remarks.extend((tier.fallback > 0).then(|| format!("it is in fallback {}", tier.fallback)));
+        remarks.extend(tier.shunned.then(|| "it has a PreferNoSchedule taint".into()));
+        remarks.extend(tier.distance.map(|distance| format!("it is at {distance}")));
+
+        let (rule, message) = match (&stage.refusal, &stage.obstacle) {
+            (_, obstacle) if self.target.clusters.contains(name) => {
+                remarks.extend(
+                    obstacle.as_ref().map(|obstacle| format!("it takes no more, because {}", obstacle.message)),
+                );
+                let counts = stage.details.iter().map(|detail| u64::from(detail.replicas));
+                let beyond = stage.details.iter().any(|detail| detail.room.is_some_and(|room| detail.replicas > room));
+                remarks.extend(
+                    (beyond && stage.site.cluster.spec.elastic).then(|| "its autoscaler must add nodes".into()),
+                );
+                let gets = format!("it gets {}", text::count(counts.sum::<u64>(), "replica"));
+                (Rule::Chosen, if stage.details.is_empty() { "it meets the policy".into() } else { gets })
+            }
+            (_, Some(obstacle)) => return obstacle.clone(),
+            (Some(refusal), _) if !stage.usable => return refusal.clone(),
+            _ => (Rule::NotNeeded, self.passed_over(stage).into()),
+        };
+        Reason { rule, message: [message].into_iter().chain(remarks).collect::<Vec<_>>().join("; ") }
+    }
+
+    fn passed_over(&self, stage: &Stage<'_>) -> &'static str {
+        let chosen = || self.stages.iter().filter(|other| self.target.clusters.contains(&other.site.cluster.name));
+        let stayed =
+            self.target.clusters == self.request.previous.clusters && self.terms.iter().all(|terms| !terms.afresh);
+        if chosen().next().is_some() && chosen().all(|other| other.tier < stage.tier) {
+            "the replicas fit in clusters that come before it"
+        } else if self.policy.clusters.count.max.is_some_and(|max| self.target.clusters.len() >= max as usize) {
+            "count.max is reached with clusters that rank higher"
+        } else if stayed {
+            "the replicas went to other clusters, and nothing calls for a move"
+        } else {
+            "the replicas went to clusters that rank higher"
+        }
+    }
+
+    /// Whether every cluster that might serve the application has dropped the version of one of its kinds.
+    pub(super) fn is_rejected(&self) -> bool {
+        let mut eligible = self.closed.iter().filter(|(_, reason)| reason.rule >= Rule::NotReady).peekable();
+        let kinds = || self.request.contents.kinds.keys();
+        self.stages.is_empty()
+            && eligible.peek().is_some()
+            && eligible.all(|(site, reason)| {
+                let inventory = site.inventory();
+                reason.rule == Rule::Kinds
+                    && kinds().any(|kind| !inventory.serves(kind) && inventory.alternative(kind).is_some())
+            })
+    }
+}

@@ -1,0 +1,225 @@
+//! One pass over an application: its workloads are placed in units, each on the room that the others leave.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use skerry_model::{
+    ClusterName,
+    decision::{Share, Target},
+    explanation::{Detail, Rule},
+    policy::{PolicySpec, Strategy},
+    workload::Nature,
+};
+
+use super::{Plan, Request, bid::Bid, problem::Unit, terms::Terms};
+use crate::{
+    filter::{self, Reason, Tier},
+    fit::{self, Floor, Subject, Trial, service},
+    fleet::{Fleet, Inventory, Site},
+};
+
+/// A cluster that the application may use, or already does.
+pub(super) struct Stage<'a> {
+    pub site: &'a Site,
+    pub tier: Tier,
+    /// Why it takes nothing new.
+    pub obstacle: Option<Reason>,
+    /// The policy rules it out, but a workload that cannot move is there.
+    pub forbidden: bool,
+    pub floor: Floor,
+    pub details: Vec<Detail>,
+    /// Why the first unit that could not go there could not.
+    pub refusal: Option<Reason>,
+    /// Some unit could have gone there.
+    pub usable: bool,
+}
+
+pub(super) struct Round<'a> {
+    pub request: &'a Request<'a>,
+    pub policy: &'a PolicySpec,
+    pub stages: Vec<Stage<'a>>,
+    pub closed: Vec<(&'a Site, Reason)>,
+    pub best_tier: Tier,
+    /// These two are by workload, in the order in which they take room.
+    pub terms: Vec<Terms<'a>>,
+    pub subjects: Vec<Subject<'a>>,
+    pub target: Target,
+    pub notes: Vec<String>,
+    wake: Option<Timestamp>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(request: &'a Request<'a>, policy: &'a PolicySpec, brought: &'a Inventory, fleet: &'a Fleet) -> Self {
+        let workloads = &request.contents.workloads;
+        let terms = fit::largest_first(workloads).map(|workload| Terms::new(workload, policy, request.previous));
+        let terms = Vec::from_iter(terms);
+        let subjects =
+            terms.iter().map(|terms| Subject::new(terms.workload, workloads, brought, request.profile)).collect();
+        let (stages, closed, best_tier, target, notes, wake) = Default::default();
+        let mut round = Self { request, policy, stages, closed, best_tier, terms, subjects, target, notes, wake };
+        round.admit(fleet);
+        round.notice_arrivals();
+        round.lay_previous();
+        round
+    }
+
+    fn admit(&mut self, fleet: &'a Fleet) {
+        let (topics, mut tiers) = (fit::topics(self.request.contents, self.request.profile), BTreeSet::new());
+        for (name, site) in &fleet.sites {
+            let standing = filter::judge(site, self.request, self.policy, &topics, &fleet.distances);
+            tiers.extend(standing.tier.as_ref().ok().copied());
+            let in_use = standing.tier.is_ok() && self.request.previous.clusters.contains(name);
+            match standing.obstacle().cloned() {
+                Some(reason) if !in_use && self.terms.iter().all(|terms| terms.home() != Some(name)) => {
+                    self.closed.push((site, reason));
+                }
+                obstacle => self.stages.push(Stage {
+                    site,
+                    forbidden: standing.tier.is_err(),
+                    tier: standing.tier.unwrap_or_default(),
+                    obstacle,
+                    floor: site.floor().clone(),
+                    details: Vec::new(),
+                    refusal: None,
+                    usable: false,
+                }),
+            }
+        }
+        self.best_tier = tiers.first().copied().unwrap_or_default();
+    }
+
+    /// The clusters that take replicas. One that cannot be read for the moment is as it was.
+    fn offered(&self, terms: &Terms<'_>) -> BTreeSet<ClusterName> {
+        let stages = self.stages.iter().map(|stage| (stage.site, stage.obstacle.as_ref()));
+        let all = stages.chain(self.closed.iter().map(|(site, reason)| (*site, Some(reason))));
+        let open = all.filter(|(site, obstacle)| match obstacle {
+            None => terms.preference(&site.cluster).is_some(),
+            Some(reason) => {
+                [Rule::Unknown, Rule::MaxApplications].contains(&reason.rule)
+                    && terms.before.offered.contains(&site.cluster.name)
+            }
+        });
+        open.map(|(site, _)| site.cluster.name.clone()).collect()
+    }
+
+    fn notice_arrivals(&mut self) {
+        for w in 0..self.terms.len() {
+            let terms = &self.terms[w];
+            self.terms[w].afresh |= terms.rebalance && !self.offered(terms).is_subset(&terms.before.offered);
+        }
+    }
+
+    /// Replaces the application's reservations by its previous counts of its present pods.
+    fn lay_previous(&mut self) {
+        for stage in &mut self.stages {
+            let reserved = stage.site.reservations().get(self.request.application).map_or(&[][..], Vec::as_slice);
+            reserved.iter().for_each(|workload| stage.floor.retract(&workload.key));
+            for (terms, subject) in self.terms.iter().zip(&self.subjects) {
+                let held = terms.held(&stage.site.cluster.name);
+                let lasts = terms.workload.nature.has_count() || reserved.iter().any(|it| it.key == terms.workload.key);
+                if held > 0 && lasts {
+                    stage.floor.settle(&Trial::new(stage.site, subject), held.min(terms.total()));
+                }
+            }
+        }
+        let open = Vec::from_iter(self.stages.iter().map(|stage| (stage.site, &stage.floor)));
+        let rest = Vec::from_iter(self.closed.iter().map(|(site, _)| *site));
+        self.subjects.iter_mut().for_each(|subject| subject.anchor = service::anchor(subject, &open, &rest));
+    }
+
+    pub fn run(mut self) -> Plan {
+        let (running, idle): (Vec<usize>, Vec<usize>) = (0..self.terms.len()).partition(|&w| self.terms[w].total() > 0);
+        let (batch, serving): (Vec<usize>, Vec<usize>) =
+            running.into_iter().partition(|&w| self.terms[w].workload.nature == Nature::Batch);
+        let homes = BTreeSet::from_iter(serving.iter().filter_map(|&w| self.terms[w].home()));
+        let together = self.policy.together() && homes.len() <= 1;
+        if self.policy.together() && !together {
+            let fault = "together is not met: workloads that cannot move are in different clusters";
+            self.target.shortfalls.push(fault.into());
+        }
+
+        let mut units = Vec::new();
+        for members in serving.chunks(if together { serving.len().max(1) } else { 1 }) {
+            units.push(self.place(Unit { members: members.into(), leads: together, within: None }));
+        }
+        for w in batch {
+            let bound = together && !serving.is_empty() && self.terms[w].home().is_none();
+            units.push(self.place(Unit {
+                members: vec![w],
+                leads: false,
+                within: bound.then(|| self.target.clusters.clone()),
+            }));
+        }
+        if units.is_empty() {
+            // At 0 replicas an application stays where it was. With no workload at all, it goes everywhere.
+            let stays = self.stages.iter().filter(|stage| !idle.is_empty() && !stage.forbidden);
+            let stays = stays.map(|stage| stage.site.cluster.name.clone());
+            let stays = BTreeSet::from_iter(stays.filter(|name| self.request.previous.clusters.contains(name)));
+            units.push(self.place(Unit {
+                members: Vec::new(),
+                leads: true,
+                within: Some(stays).filter(|it| !it.is_empty()),
+            }));
+        }
+        self.place_idle(&idle);
+
+        let explanation = self.explain();
+        let shortfalls = self.shortfalls(&units, &explanation);
+        self.target.shortfalls.extend(shortfalls);
+        self.target.rejected = self.is_rejected();
+        let copies = self.terms.iter().any(|terms| terms.strategy == Strategy::Duplicate);
+        let waiting = !self.target.shortfalls.is_empty() || copies && explanation.tally().contains_key(&Rule::Room);
+        let ceilings = self.target.workloads.values().flat_map(|share| share.ceilings.values()).filter(|_| waiting);
+        let wake = ceilings.map(|ceiling| ceiling.until).chain(self.wake).min();
+        Plan { target: self.target, explanation, wake, waiting }
+    }
+
+    fn share(&self, terms: &Terms<'_>, replicas: BTreeMap<ClusterName, u32>) -> Share {
+        let first = replicas.iter().find(|(_, count)| terms.whole && **count > 0).map(|(cluster, _)| cluster);
+        Share {
+            requested: terms.workload.replicas,
+            basis: terms.basis.clone(),
+            home: terms.home().or(first).cloned(),
+            offered: if terms.rebalance { self.offered(terms) } else { BTreeSet::new() },
+            replicas,
+            ..Share::default()
+        }
+    }
+
+    /// Enters one workload's counts in the target. Each comes with its stage and the bid that was made there.
+    pub(super) fn record(&mut self, w: usize, results: Vec<(usize, Bid, u64)>) {
+        let terms = &self.terms[w];
+        let name = |s: usize| self.stages[s].site.cluster.name.clone();
+        let used = || results.iter().filter(|(.., count)| *count > 0);
+        let mut share = self.share(terms, used().map(|(s, _, count)| (name(*s), *count as u32)).collect());
+        let wanted = match terms.strategy {
+            Strategy::Duplicate if share.placed() > 0 => used().map(|(_, bid, _)| bid.least).sum(),
+            _ => terms.total(),
+        };
+        share.unplaced = u32::try_from(wanted.saturating_sub(share.placed())).unwrap_or(u32::MAX);
+        // A ceiling on replicas that had nowhere to go would be renewed at every pass, and is found again anyway.
+        share.ceilings = terms.before.ceilings.clone();
+        share.ceilings.retain(|_, ceiling| ceiling.until > self.request.now);
+        for (s, bid, count) in &results {
+            let lowered = bid.stuck.ceiling.filter(|_| *count < terms.held(&name(*s)));
+            share.ceilings.extend(lowered.map(|ceiling| (name(*s), ceiling)));
+            self.wake = self.wake.into_iter().chain(bid.stuck.wake).min();
+        }
+        self.target.workloads.insert(terms.workload.key.clone(), share);
+        for (s, bid, count) in results {
+            self.stages[s].details.push(Detail { replicas: count as u32, ..bid.detail });
+        }
+    }
+
+    /// A workload at 0 replicas exists wherever the application does, or at its home if it has one.
+    fn place_idle(&mut self, idle: &[usize]) {
+        let is_member = |home: &&ClusterName| self.stages.iter().any(|stage| stage.site.cluster.name == **home);
+        self.target.clusters.extend(idle.iter().filter_map(|&w| self.terms[w].home()).filter(is_member).cloned());
+        for terms in idle.iter().map(|&w| &self.terms[w]) {
+            let clusters =
+                self.target.clusters.iter().filter(|cluster| terms.home().is_none_or(|home| home == *cluster));
+            let share = self.share(terms, clusters.map(|cluster| (cluster.clone(), 0)).collect());
+            self.target.workloads.insert(terms.workload.key.clone(), share);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Says what the policy asks for and the target does not give.
+//!
+//! The words are stored with the placement, so they leave out whatever changes from moment to moment, such as room.
+
+use skerry_model::{
+    explanation::{Explanation, Rule},
+    policy::Strategy,
+    text,
+};
+
+use super::{problem::Outcome, round::Round};
+
+impl Round<'_> {
+    pub(super) fn shortfalls(&self, units: &[Outcome], explanation: &Explanation) -> Vec<String> {
+        let mut all = Vec::new();
+        let (wanted, used) = (self.policy.clusters.count.min as usize, self.target.clusters.len());
+        if used == 0 {
+            let lost =
+                self.terms.iter().filter_map(|terms| terms.home().map(|home| (terms.workload.key.label(), home)));
+            all.extend(lost.map(|(label, home)| lost_home(&label, home.as_str())));
+            all.push(format!("no cluster can take it: {}{}", explanation.summary(), example(explanation)));
+            return all;
+        }
+        for unit in units {
+            (0..unit.members.len()).for_each(|m| self.of_workload(unit, m, explanation, &mut all));
+            self.of_spreads(unit, &mut all);
+        }
+        if used < wanted {
+            all.push(format!(
+                "count.min is {wanted}, and it is in {}: {}",
+                text::count(used, "cluster"),
+                explanation.summary()
+            ));
+        }
+        for stage in self
+            .stages
+            .iter()
+            .filter(|stage| stage.forbidden && self.target.clusters.contains(&stage.site.cluster.name))
+        {
+            let name = &stage.site.cluster.name;
+            let held =
+                self.terms.iter().filter(|terms| terms.home() == Some(name)).map(|terms| terms.workload.key.label());
+            let why = stage.obstacle.as_ref().map_or("", |obstacle| &obstacle.message);
+            all.push(format!(
+                "{} stays in {name} although {why}; to let it leave, mark it movable",
+                text::some_of(held, 3)
+            ));
+        }
+        all
+    }
+
+    fn of_workload(&self, unit: &Outcome, m: usize, explanation: &Explanation, all: &mut Vec<String>) {
+        let (terms, offers) = (&self.terms[unit.members[m]], &unit.problem.demands[m].offers);
+        let (label, share) = (terms.workload.key.label(), &self.target.workloads[&terms.workload.key]);
+        let stage = |c: usize| &self.stages[unit.stages[c]];
+        let name = |c: usize| stage(c).site.cluster.name.as_str();
+        let chosen = || unit.choice.set.iter().copied();
+        let mut report = |clusters: Vec<&str>, fault: &str| {
+            all.extend((!clusters.is_empty()).then(|| format!("{label} {fault} {}", text::some_of(clusters, 3))));
+        };
+        report(
+            chosen().filter(|&c| offers[c].stuck && unit.choice.count(m, c) > offers[c].room).map(name).collect(),
+            "has unschedulable pods, with nowhere to go, in",
+        );
+        report(
+            chosen().filter(|&c| unit.choice.count(m, c) == 0).map(name).collect(),
+            "is not together with the other workloads in",
+        );
+        let below = (0..offers.len()).filter(|&c| unit.choice.count(m, c) < self.minimum(terms, stage(c)));
+        let mut below = Vec::from_iter(below.map(name));
+        let absent = self.closed.iter().filter(|(site, reason)| {
+            let named = terms.preference(&site.cluster).is_some_and(|it| it.min > 0 && !it.clusters.names.is_empty());
+            named && reason.rule >= Rule::NotReady && !terms.whole
+        });
+        below.extend(absent.map(|(site, _)| site.cluster.name.as_str()));
+        below.sort_unstable();
+        report(below, "is below its min in");
+
+        if let Some(home) = terms.home().filter(|_| offers.is_empty() || chosen().next().is_none()) {
+            all.push(lost_home(&label, home.as_str()));
+        } else if share.unplaced > 0 {
+            let at_max = |c: &usize| {
+                let preference = terms.preference(&stage(*c).site.cluster);
+                preference.is_some_and(|it| {
+                    it.weight() == 0 || it.max.is_some_and(|max| unit.choice.count(m, *c) >= max.into())
+                })
+            };
+            let short =
+                chosen().filter(|&c| terms.strategy != Strategy::Duplicate || unit.choice.count(m, c) < terms.total());
+            let (capped, full): (Vec<usize>, Vec<usize>) = short.partition(at_max);
+            let causes = [(full, "there is no more room in"), (capped, "it is at its max in")]
+                .into_iter()
+                .filter(|(set, _)| !set.is_empty());
+            let causes = causes.map(|(set, cause)| {
+                let names = std::collections::BTreeSet::from_iter(set.into_iter().map(name));
+                format!("{cause} {}; ", text::some_of(names, 3))
+            });
+            let unplaced = text::count(share.unplaced, "replica");
+            all.push(format!(
+                "{label} has {unplaced} unplaced: {}{}",
+                causes.collect::<String>(),
+                explanation.summary()
+            ));
+        }
+    }
+
+    fn of_spreads(&self, Outcome { members, problem, choice, .. }: &Outcome, all: &mut Vec<String>) {
+        let label = |m: usize| self.terms[members[m]].workload.key.label();
+        let subject = if members.len() == 1 { label(0) } else { "the application".into() };
+        for (spread, rule) in
+            problem.spreads.iter().zip(&self.policy.clusters.spread).filter(|_| !choice.set.is_empty())
+        {
+            let (key, covered) = (&rule.key, spread.covered(choice.set.iter().copied()));
+            if covered < spread.fewest {
+                all.push(format!(
+                    "{subject} covers {covered} of the {} groups by {key} that spread asks for",
+                    spread.fewest
+                ));
+            }
+            for (m, counts) in choice.counts.iter().enumerate() {
+                let skew = spread.skew(&choice.set, counts);
+                let allowed = spread.max_skew.filter(|allowed| skew > *allowed);
+                all.extend(
+                    allowed.map(|allowed| {
+                        format!("{} has a skew of {skew} by {key}, above maxSkew ({allowed})", label(m))
+                    }),
+                );
+            }
+        }
+    }
+}
+
+fn lost_home(label: &str, home: &str) -> String {
+    format!("{label} belongs in {home}, which cannot take it; to start it elsewhere without its data, mark it movable")
+}
+
+/// The reason of the cluster that came nearest.
+fn example(explanation: &Explanation) -> String {
+    let nearest = explanation.verdicts.iter().rev().max_by_key(|verdict| verdict.rule);
+    nearest.and_then(|it| Some(format!(" ({}: {})", it.clusters.first()?, it.message))).unwrap_or_default()
+}

@@ -1,0 +1,42 @@
+//! Finds replicas that a member's scheduler has not been able to place.
+
+use jiff::{SignedDuration, Timestamp};
+use skerry_model::{decision::Ceiling, policy::PolicySpec};
+
+use super::terms::Terms;
+use crate::fleet::Site;
+
+/// The least that a node autoscaler is given to add a node.
+const ELASTIC_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// How long a cluster is believed to hold no more than it was seen to.
+const CEILING_LASTS: SignedDuration = SignedDuration::from_mins(30);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stuck {
+    pub ceiling: Option<Ceiling>,
+    /// When another pod will have waited too long.
+    pub wake: Option<Timestamp>,
+}
+
+impl Stuck {
+    pub fn find(terms: &Terms<'_>, site: &Site, policy: &PolicySpec, now: Timestamp) -> Self {
+        let name = &site.cluster.name;
+        let remembered = terms.before.ceilings.get(name).copied().filter(|ceiling| ceiling.until > now);
+        let pods = || site.inventory().pods_of(terms.workload);
+        let held = terms.before.on(name);
+        // A rollout's surge pods may be pending while every replica runs.
+        let missing = (held as usize).saturating_sub(pods().filter(|pod| pod.is_running()).count());
+        if missing == 0 || terms.pinned {
+            return Self { ceiling: remembered, wake: None };
+        }
+        let least = if site.cluster.spec.elastic { ELASTIC_PATIENCE } else { SignedDuration::ZERO };
+        let patience = policy.unschedulable_after().0.max(least);
+        let deadlines = || pods().filter_map(|pod| pod.unschedulable_since()?.checked_add(patience).ok());
+        let overdue = deadlines().filter(|deadline| *deadline < now).count().min(missing) as u32;
+        let until = now.checked_add(CEILING_LASTS).unwrap_or(now);
+        Self {
+            ceiling: if overdue > 0 { Some(Ceiling { replicas: held - overdue, until }) } else { remembered },
+            wake: deadlines().filter(|deadline| *deadline >= now).min(),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What a policy means for one workload.
+
+use serde_json::json;
+use skerry_model::{
+    ClusterName,
+    cluster::Cluster,
+    decision::{Share, Target},
+    hash,
+    policy::{ClusterMatch, PolicySpec, Preference, Strategy},
+    workload::{Nature, Workload},
+};
+
+pub(super) struct Terms<'a> {
+    pub workload: &'a Workload,
+    pub strategy: Strategy,
+    pub rebalance: bool,
+    /// All of it runs in one cluster.
+    pub whole: bool,
+    /// It never leaves that cluster.
+    pub pinned: bool,
+    pub basis: String,
+    pub before: Share,
+    /// Where it runs now counts only in the ranking.
+    pub afresh: bool,
+    preferences: &'a [Preference],
+}
+
+impl<'a> Terms<'a> {
+    pub fn new(workload: &'a Workload, policy: &'a PolicySpec, previous: &Target) -> Self {
+        let (entry, general) = (policy.entry_for(&workload.key), &policy.replicas);
+        let own = entry.map_or(general, |entry| &entry.replicas);
+        let splits = entry.is_some_and(|entry| {
+            entry.divide && workload.nature.has_count() || entry.replicas.strategy == Some(Strategy::Duplicate)
+        });
+        let whole = workload.nature != Nature::Stateless && !splits;
+        let mut terms = Self {
+            workload,
+            strategy: own.strategy.or(general.strategy).filter(|_| !whole).unwrap_or_default(),
+            rebalance: own.rebalance.or(general.rebalance).unwrap_or(false) && !whole,
+            whole,
+            pinned: whole && !entry.is_some_and(|entry| entry.movable),
+            basis: String::new(),
+            before: previous.workloads.get(&workload.key).cloned().unwrap_or_default(),
+            afresh: false,
+            preferences: if own.preferences.is_empty() { &general.preferences } else { &own.preferences },
+        };
+        terms.basis = terms.fingerprint(policy);
+        // A placement written by hand has no basis, and is taken to follow the present rules.
+        terms.afresh = !terms.before.basis.is_empty() && terms.before.basis != terms.basis;
+        terms
+    }
+
+    pub fn total(&self) -> u64 {
+        self.workload.replicas.into()
+    }
+
+    /// A cluster takes all of it or none.
+    pub fn is_indivisible(&self) -> bool {
+        self.whole || self.strategy == Strategy::Duplicate
+    }
+
+    pub fn held(&self, cluster: &ClusterName) -> u64 {
+        self.before.on(cluster).into()
+    }
+
+    /// The cluster that it cannot leave, once it has one.
+    pub fn home(&self) -> Option<&ClusterName> {
+        let only = self.before.replicas.iter().filter(|(_, count)| **count > 0).max_by_key(|(_, count)| **count);
+        self.before.home.as_ref().or(only.map(|(cluster, _)| cluster)).filter(|_| self.pinned)
+    }
+
+    pub fn preference(&self, cluster: &Cluster) -> Option<&'a Preference> {
+        static EQUAL: std::sync::LazyLock<Preference> = std::sync::LazyLock::new(Preference::default);
+        match self.preferences {
+            [] => Some(&EQUAL),
+            preferences => preferences.iter().find(|preference| preference.clusters.matches(cluster)),
+        }
+    }
+
+    /// Equal for any two ways of writing the same rules. It is stored, so it must be the same in every release.
+    fn fingerprint(&self, policy: &PolicySpec) -> String {
+        let mut tiers = Vec::from_iter([&policy.clusters].into_iter().chain(&policy.fallbacks).cloned());
+        tiers.iter_mut().for_each(|tier| tier.normalize());
+        let rules =
+            json!([tiers, self.strategy, self.normal_preferences(), self.rebalance, self.whole, policy.together()]);
+        format!("{:016x}", hash::stable([rules.to_string().as_str()]))
+    }
+
+    fn normal_preferences(&self) -> Vec<Preference> {
+        let reached = self.preferences.iter().position(|preference| preference.clusters == ClusterMatch::default());
+        let reached = &self.preferences[..reached.map_or(self.preferences.len(), |last| last + 1)];
+        // KubeFed's rounding, like Webster's, depends only on the ratio of the weights.
+        let unit = reached.iter().map(Preference::weight).fold(0, num_integer::gcd).max(1);
+        let mut all = Vec::new();
+        for mut preference in reached.iter().cloned() {
+            preference.clusters.normalize();
+            preference.weight = Some(preference.weight() / unit).filter(|weight| *weight != 1);
+            let for_one = |name: &ClusterName| {
+                let clusters =
+                    ClusterMatch { names: vec![name.clone()], selector: preference.clusters.selector.clone() };
+                Preference { clusters, weight: preference.weight, min: preference.min, max: preference.max }
+            };
+            all.extend(preference.clusters.names.iter().map(for_one));
+            all.extend(Some(preference).filter(|preference| preference.clusters.names.is_empty()));
+        }
+        // Entries for different clusters cannot shadow each other, so their order means nothing.
+        let named = |preference: &Preference| !preference.clusters.names.is_empty();
+        for run in all.chunk_by_mut(|a, b| named(a) && named(b)) {
+            run.sort_by(|a, b| a.clusters.names.cmp(&b.clusters.names));
+        }
+        if all == [Preference::default()] { Vec::new() } else { all }
+    }
+}

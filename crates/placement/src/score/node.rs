@@ -1,0 +1,80 @@
+//! The priorities that look at one node alone.
+
+use serde_json::Value;
+use skerry_model::{
+    cluster::Effect,
+    inventory::{AVOID_PODS, Fact, Topic},
+};
+
+use crate::fit::{Host, Trial, scored};
+
+/// For CPU and for memory: what would be requested with one more pod, and what there is.
+fn load(trial: &Trial<'_>, host: &Host) -> [(i128, i128); 2] {
+    let (wanted, allocatable) = (scored(&trial.pod), &host.node.status.allocatable);
+    [(0, "cpu"), (1, "memory")]
+        .map(|(i, name)| (host.scored[i] + wanted[i], allocatable.get(name).map_or(0, |all| all.0.into())))
+}
+
+pub(super) fn by_load(trial: &Trial<'_>, host: &Host, part: fn(i128, i128) -> i128) -> i64 {
+    let [cpu, memory] =
+        load(trial, host).map(|(used, all)| if all <= 0 || used > all { 0 } else { part(used, all) * 10 / all });
+    ((cpu + memory) / 2) as i64
+}
+
+pub(super) fn by_balance(trial: &Trial<'_>, host: &Host) -> i64 {
+    const WHOLE: i128 = 1 << 40;
+    let [cpu, memory] = load(trial, host).map(|(used, all)| if all <= 0 { WHOLE } else { used.min(all) * WHOLE / all });
+    // The fractions were rounded down, which must not cost a point at an exact boundary.
+    if cpu.max(memory) == WHOLE { 0 } else { (10 * (WHOLE + 1 - (cpu - memory).abs()) / WHOLE) as i64 }
+}
+
+/// `nginx` and `docker.io/library/nginx:latest` are one image.
+fn canonical(image: &str) -> &str {
+    let short = image.strip_prefix("docker.io/").unwrap_or(image);
+    short.strip_prefix("library/").unwrap_or(short).trim_end_matches(":latest")
+}
+
+pub(super) fn by_images(trial: &Trial<'_>, host: &Host) -> i64 {
+    const MIB: i64 = 1 << 20;
+    let size = |wanted: &str| {
+        let mut images = host.node.status.images.iter();
+        images
+            .find(|image| image.names.iter().any(|name| canonical(name) == canonical(wanted)))
+            .map(|image| image.size_bytes)
+    };
+    match trial.pod.spec.containers.iter().filter_map(|container| size(&container.image)).fold(0, i64::saturating_add) {
+        total if total < 23 * MIB => 0,
+        total if total >= 1000 * MIB => 10,
+        total => 10 * (total - 23 * MIB) / (977 * MIB) + 1,
+    }
+}
+
+/// Whether the node asks to be spared the pods of this member's own controller for the workload.
+pub(super) fn avoids(trial: &Trial<'_>, host: &Host) -> bool {
+    let Some(annotation) = host.node.metadata.annotations.get(AVOID_PODS) else { return false };
+    let annotation: Value = serde_json::from_str(annotation).unwrap_or_default();
+    let controllers = trial.list(Topic::ReplicaSets).chain(trial.list(Topic::ReplicationControllers));
+    let mut controllers = controllers.filter_map(|fact| match fact {
+        Fact::ReplicaSet(it) => Some(("ReplicaSet", &it.metadata)),
+        Fact::ReplicationController(it) => Some(("ReplicationController", &it.metadata)),
+        _ => None,
+    });
+    controllers.any(|(kind, metadata)| {
+        let named = |entry: &Value| {
+            let controller = &entry["podSignature"]["podController"];
+            controller["kind"] == kind && controller["uid"] == metadata.uid
+        };
+        trial.subject.workload.is_controller(kind, &metadata.name)
+            && annotation["preferAvoidPods"].as_array().is_some_and(|entries| entries.iter().any(named))
+    })
+}
+
+pub(super) fn preferred_weight(trial: &Trial<'_>, host: &Host) -> i64 {
+    let preferred = trial.pod.spec.affinity.iter().flat_map(|affinity| &affinity.node_affinity.preferred);
+    preferred.filter(|term| term.preference.matches(&host.node)).map(|term| i64::from(term.weight)).sum()
+}
+
+pub(super) fn soft_taints(trial: &Trial<'_>, host: &Host) -> i64 {
+    host.node.untolerated(&trial.pod.spec.tolerations).filter(|effect| *effect == Effect::PreferNoSchedule).count()
+        as i64
+}

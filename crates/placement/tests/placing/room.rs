@@ -1,0 +1,85 @@
+//! What a pod is counted as, and what else limits a cluster's room.
+
+use serde_json::Value;
+
+use crate::case::*;
+
+fn fits(workload: Value, objects: impl IntoIterator<Item = Value>) -> u64 {
+    Case::new(&[workload], &[cluster("a", objects)]).plan().target.workloads.values().next().unwrap().placed()
+}
+
+#[test]
+fn requests_are_counted_as_the_scheduler_counts_them() {
+    let init =
+        |cpu: u32, more: &str| format!("{{name: c{cpu}, image: i, resources: {{requests: {{cpu: {cpu}}}}}, {more}}}");
+    let class =
+        yaml("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 1}}}");
+    let cases = [
+        (format!("initContainers: [{}]", init(4, "")), 6),
+        (format!("initContainers: [{}]", init(2, "restartPolicy: Always")), 8),
+        (format!("initContainers: [{}, {}]", init(2, "restartPolicy: Always"), init(4, "")), 4),
+        ("containers: [{name: c, image: i, resources: {limits: {cpu: 8}}}]".into(), 3),
+        ("containers: [{name: c, image: i, resources: {limits: {example.com/gpu: 2}}}]".into(), 2),
+        ("resources: {requests: {cpu: 5}}".into(), 4),
+        ("runtimeClassName: vm".into(), 12),
+    ];
+    for (spec, expected) in cases {
+        let objects = [node("n", 24).with("status.allocatable", "{example.com/gpu: 5}"), class.clone()];
+        assert_eq!(fits(web(99).pod(&spec), objects), expected, "{spec}");
+    }
+}
+
+#[test]
+fn finished_pods_and_cordoned_nodes_do_not_count() {
+    let done = pod("job-1", "n", 3).with("status.phase", "Succeeded");
+    let down = node("down", 9).with("status.conditions", "[{type: Ready, status: Unknown}]");
+    assert_eq!(fits(web(99), [node("n", 4), done, node("m", 9).with("spec.unschedulable", "true"), down]), 4);
+}
+
+#[test]
+fn a_quota_limits_the_room_and_is_named() {
+    let quota = yaml("{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 5}}}");
+    let case = Case::new(&[web(9)], &[cluster("a", [node("n", 64), pod("other-1", "n", 2), quota.clone()])]);
+    assert_eq!(
+        (case.shares(), case.verdict("a").workloads[0].limit.as_str()),
+        ("a=3 +6".into(), "ResourceQuota team (requests.cpu)")
+    );
+
+    let bare = web(9).pod("containers: [{name: c, image: i}]");
+    let range = yaml(
+        "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, defaultRequest: {cpu: 2}}]}}",
+    );
+    assert_eq!(fits(bare.clone(), [node("n", 64), quota.clone()]), 0);
+    assert_eq!(fits(bare, [node("n", 64), quota, range]), 2);
+}
+
+#[test]
+fn a_pods_own_topology_spread_limits_the_room() {
+    let spread = "[{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
+    assert_eq!(
+        fits(web(99).pod(&format!("topologySpreadConstraints: {spread}")), [node("small", 2), node("large", 50)]),
+        5
+    );
+}
+
+#[test]
+fn an_applications_workloads_share_the_room() {
+    let case = Case::new(&[deployment("api", 4, 2), web(6)], &[sized("a", 4), sized("b", 10)]);
+    let target = case.plan().target;
+    let used = |cluster: &str| {
+        target.workloads.values().zip([2, 1]).map(|(share, cpu)| cpu * share.on(&cluster.parse().unwrap())).sum::<u32>()
+    };
+    assert_eq!(["a", "b"].map(used), [4, 10], "{}", case.shares());
+}
+
+#[test]
+fn an_exported_fleet_gives_the_same_plan() {
+    let fleet = [
+        cluster("a", [node("n", 8), pod("other-1", "n", 3)]),
+        roomy("b").with("snapshot.ready", "false"),
+        sized("c", 2),
+    ];
+    let case = Case::new(&[web(4)], &fleet).commit().scaled(9);
+    let again = case.clone().fleet(&Vec::from_iter(case.fleet.clone().write())).plan();
+    assert_eq!((again.target, again.explanation), (case.plan().target, case.plan().explanation));
+}
