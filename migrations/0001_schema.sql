@@ -46,7 +46,7 @@ CREATE TABLE feeds (
     -- Deletions up to here have been forgotten.
     floor bigint NOT NULL DEFAULT 0
 );
-INSERT INTO feeds (name) VALUES ('clusters'), ('applications'), ('placements'), ('statuses');
+INSERT INTO feeds (name) VALUES ('clusters'), ('applications'), ('placements'), ('settings'), ('statuses');
 
 -- The last change to each key.
 CREATE TABLE feed_entries (
@@ -71,8 +71,16 @@ CREATE TABLE clusters (
 
 -- The planner's.
 
+-- Keyed "profiles/name" or "distances".
+CREATE TABLE settings (
+    key text COLLATE "C" PRIMARY KEY,
+    document json NOT NULL
+);
+
 CREATE TABLE policies (
     id text COLLATE "C" PRIMARY KEY,
+    -- Null for the default profile, which need not be stored.
+    profile text COLLATE "C" REFERENCES settings,
     document json NOT NULL
 );
 
@@ -106,11 +114,28 @@ CREATE TABLE placements (
 );
 CREATE INDEX placements_by_cluster ON placements USING gin (clusters);
 
+-- A cluster's version rises with each change to its reservations, so two planners cannot claim the same room.
+CREATE TABLE ledgers (
+    cluster text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL
+);
+
+CREATE TABLE reservations (
+    cluster text COLLATE "C" NOT NULL REFERENCES ledgers,
+    application text COLLATE "C" NOT NULL REFERENCES applications ON DELETE CASCADE,
+    -- The ledger's, when this was written.
+    version bigint NOT NULL,
+    document json NOT NULL,
+    PRIMARY KEY (cluster, application)
+);
+CREATE INDEX reservations_by_application ON reservations (application);
+
 -- History outlives its application, so it has no foreign key.
 CREATE TABLE decisions (
     application text COLLATE "C" NOT NULL,
     number bigint NOT NULL,
     created timestamptz NOT NULL DEFAULT now(),
+    explanation json NOT NULL,
     document json NOT NULL,
     PRIMARY KEY (application, number)
 );

@@ -33,7 +33,10 @@ fn every_port_wants_the_token_except_for_health() {
 fn writes_are_validated_repeatable_and_guarded_by_etags() {
     let skerry = Skerry::start("writes", &[]);
     let mut applications = skerry.client().applications();
-    let of = |object: serde_json::Value| v1::Application { manifests: vec![object.to_string().into()], ..Default::default() };
+    let of = |object: serde_json::Value| v1::Application {
+        manifests: vec![object.to_string().into()],
+        ..Default::default()
+    };
     let create = |object, validate_only| v1::CreateApplicationRequest {
         parent: "namespaces/writes".into(),
         application_id: "web".into(),
@@ -88,7 +91,8 @@ fn a_watch_resumes_across_a_restart_with_only_what_changed() {
         let request = v1::WatchPlacementsRequest { cursor: cursor.into(), ..Default::default() };
         call(skerry.client().placements().watch_placements(request)).unwrap()
     };
-    let next = |stream: &mut Streaming<v1::WatchPlacementsResponse>| RUNTIME.block_on(stream.message()).unwrap().unwrap();
+    let next =
+        |stream: &mut Streaming<v1::WatchPlacementsResponse>| RUNTIME.block_on(stream.message()).unwrap().unwrap();
     let listing = next(&mut watch(""));
     let position = listing.position.unwrap();
     assert!(position.reset && position.synced && listing.placements.len() == 3);

@@ -20,7 +20,12 @@ fn every_form_of_the_same_objects_is_the_same_application() {
     }
     fs::create_dir_all(skerry.home.join("app/nested")).unwrap();
     let kustomization = "resources: [web.yml]".to_owned();
-    let files = [("web.yml", web), ("nested/s.YAML", settings), ("README.md", "# [".into()), ("kustomization.yaml", kustomization)];
+    let files = [
+        ("web.yml", web),
+        ("nested/s.YAML", settings),
+        ("README.md", "# [".into()),
+        ("kustomization.yaml", kustomization),
+    ];
     files.iter().for_each(|(name, text)| fs::write(skerry.home.join("app").join(name), text).unwrap());
     assert_eq!(skerry.ok("apply web -R -f app"), "web: unchanged\n");
 }
@@ -45,14 +50,20 @@ fn a_mistake_names_its_file_object_and_field_and_stores_nothing() {
     let cases = [
         (with(web.clone(), "spec.replcas", 3), "bad.json:1: Deployment/web: spec.replcas: unknown field; did you mean"),
         (with(web.clone(), "metadata", json!({})), "bad.json:1: Deployment: metadata.name: required"),
-        (policy(json!({"cluster": {}})), "bad.json:1: PlacementPolicy/rules: spec.cluster: unknown field; did you mean"),
+        (
+            policy(json!({"cluster": {}})),
+            "bad.json:1: PlacementPolicy/rules: spec.cluster: unknown field; did you mean",
+        ),
         (with(rules.clone(), "apiVersion", "v1"), "PlacementPolicy/rules: apiVersion: expected skerry.dev/v1"),
         (with(rules.clone(), "metadata.name", "second"), "an application has one policy"),
         (json!(null), "bad.json: it holds no objects"),
     ];
     for (object, expected) in cases {
         fs::write(skerry.home.join("bad.json"), object.to_string()).unwrap();
-        assert_says(skerry.try_apply("web -f bad.json", &[config_map("fine", "1"), rules.clone()]).unwrap_err(), expected);
+        assert_says(
+            skerry.try_apply("web -f bad.json", &[config_map("fine", "1"), rules.clone()]).unwrap_err(),
+            expected,
+        );
     }
     assert_says(skerry.try_apply("web --policy absent", &[web]).unwrap_err(), "policy mistakes/absent does not exist");
     assert_eq!([skerry.ok("get applications"), skerry.ok("get policies")], ["no applications\n", "no policies\n"]);

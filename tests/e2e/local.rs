@@ -25,7 +25,8 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
 
     let readme = fs::read_to_string(repository("README.md")).unwrap();
     let blocks = readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let script: String = blocks.filter(|block| block.contains(".skerry/demo/env") || block.contains("grpcurl")).collect();
+    let script: String =
+        blocks.filter(|block| block.contains(".skerry/demo/env") || block.contains("grpcurl")).collect();
     let path = format!("{}:{}", GRPCURL.locate().unwrap().display(), std::env::var("PATH").unwrap());
     let ran = Command::new("bash").args(["-ec", &script]).env("HOME", &home).env("PATH", path).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));

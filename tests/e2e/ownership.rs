@@ -71,7 +71,8 @@ fn definitions_go_first_and_stay_behind_with_claims_and_the_namespace() {
     });
     let mouse = json!({"apiVersion": "behind.example.com/v1", "kind": "Mouse", "metadata": {"name": "one"}});
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
+    let claim =
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
     skerry.apply("pets", &[mouse, claim, definition]);
     assert_eq!(skerry.member("a").kubectl("get mice -o name"), "mouse.behind.example.com/one\n");
 

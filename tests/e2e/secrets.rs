@@ -29,8 +29,10 @@ fn secrets_and_credentials_are_in_no_table_reply_or_log() {
     let encoded = BASE64_STANDARD.encode("correct-horse");
     assert_eq!(skerry.member("a").get("secret/db")["data"]["password"], encoded);
 
-    let request = v1::GetApplicationRequest { name: "namespaces/secrets/applications/db".into(), include_manifests: true };
-    let manifests = RUNTIME.block_on(skerry.client().applications().get_application(request)).unwrap().into_inner().manifests;
+    let request =
+        v1::GetApplicationRequest { name: "namespaces/secrets/applications/db".into(), include_manifests: true };
+    let manifests =
+        RUNTIME.block_on(skerry.client().applications().get_application(request)).unwrap().into_inner().manifests;
     let mut seen = RUNTIME.block_on(dump(skerry.database.as_ref().unwrap()));
     assert_says(&seen, "Secret/secrets/db");
     seen.extend(manifests.into_iter().map(|json| String::from_utf8(json).unwrap()));

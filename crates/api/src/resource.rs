@@ -1,6 +1,6 @@
 //! Resource names, such as `namespaces/shop/applications/web`.
 
-use skerry_model::{AppId, ClusterName, Invalid, Namespace, PolicyId};
+use skerry_model::{AppId, ClusterName, Invalid, Name, Namespace, PolicyId};
 
 use crate::convert::parse;
 
@@ -18,6 +18,10 @@ pub fn application(id: &AppId) -> String {
 
 pub fn policy(id: &PolicyId) -> String {
     format!("namespaces/{}/policies/{}", id.namespace, id.name)
+}
+
+pub fn profile(name: &Name) -> String {
+    format!("profiles/{name}")
 }
 
 pub fn placement(id: &AppId) -> String {
@@ -41,6 +45,11 @@ fn matching<'a, const N: usize>(field: &str, name: &'a str, pattern: &str) -> Re
 pub fn parse_cluster(field: &str, name: &str) -> Result<ClusterName, Invalid> {
     let [cluster] = matching(field, name, "clusters/{cluster}")?;
     parse(field, cluster)
+}
+
+pub fn parse_profile(field: &str, name: &str) -> Result<Name, Invalid> {
+    let [profile] = matching(field, name, "profiles/{profile}")?;
+    parse(field, profile)
 }
 
 pub fn parse_namespace(field: &str, name: &str) -> Result<Namespace, Invalid> {

@@ -1,7 +1,10 @@
 //! Finds where a member serves a kind. Plurals and scopes are asked for, never guessed.
 
 use kube::api::ApiResource;
-use skerry_model::object::ApiKind;
+use skerry_model::{
+    inventory::{Served, ServedKind},
+    object::ApiKind,
+};
 
 use crate::{Error, Member, connect::within};
 
@@ -44,6 +47,24 @@ impl Member {
             }
         }
         Ok(None)
+    }
+
+    /// Every kind in every version, in two calls. A member older than 1.30 lists none.
+    pub async fn served(&self) -> Result<Vec<Served>, Error> {
+        let (core, named) = futures::try_join!(
+            within(10, self.client.list_core_api_versions_aggregated()),
+            within(10, self.client.list_api_groups_aggregated()),
+        )?;
+        let served = core.items.into_iter().chain(named.items).flat_map(|found| {
+            let group = found.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            found.versions.into_iter().map(move |version| {
+                let kinds = version.resources.into_iter().filter_map(|resource| resource.response_kind?.kind);
+                let api =
+                    ApiKind { group: group.clone(), version: version.version.unwrap_or_default(), kind: String::new() };
+                Served { group_version: api.api_version(), resources: kinds.map(|kind| ServedKind { kind }).collect() }
+            })
+        });
+        Ok(served.collect())
     }
 
     /// Drops what was learned, after a 404 that could mean that a version has gone.

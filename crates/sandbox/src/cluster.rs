@@ -64,7 +64,10 @@ impl Cluster {
         };
         let controllers = vec![
             // With no kubelet to renew their leases, nodes would be declared dead.
-            controller("kube-controller-manager").args(["--controllers=*,-nodelifecycle"]).start()?,
+            controller("kube-controller-manager")
+                .args(["--controllers=*,-nodelifecycle"])
+                .option("--service-account-private-key-file", &key)
+                .start()?,
             controller("kube-scheduler").start()?,
         ];
         let mut stand_ins = JoinSet::new();

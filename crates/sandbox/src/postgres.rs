@@ -11,7 +11,9 @@ use anyhow::{Context, Result};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 
 use crate::{
-    Launch, Process, port, process::GUEST_HOME, secret,
+    Launch, Process, port,
+    process::GUEST_HOME,
+    secret,
     tools::{self, POSTGRES, Package},
 };
 

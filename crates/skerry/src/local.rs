@@ -26,7 +26,8 @@ impl Home {
     pub fn claim(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        let lock = created.and_then(|()| File::open(&path)).with_context(|| format!("cannot use {}", path.display()))?;
+        let lock =
+            created.and_then(|()| File::open(&path)).with_context(|| format!("cannot use {}", path.display()))?;
         if lock.try_lock().is_err() {
             bail!("another skerry is running in {}; stop it, or use another --dir", path.display());
         }
@@ -68,7 +69,9 @@ impl Plane {
         ["logs", "run"].into_iter().try_for_each(|name| fs::create_dir_all(at(name)))?;
         let (url, postgres) = match database_url {
             Some(url) => (url, None),
-            None => Postgres::start(&at("postgres"), at("logs/postgres.log")).await.map(|p| (p.url.clone(), Some(p)))?,
+            None => {
+                Postgres::start(&at("postgres"), at("logs/postgres.log")).await.map(|p| (p.url.clone(), Some(p)))?
+            }
         };
         // The services would wait for a database for ever, and say why only in their logs.
         skerry_runtime::check_database(&url, &secret::kept_in(&at("key"))?).await?;

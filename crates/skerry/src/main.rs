@@ -13,7 +13,10 @@ use std::{io, process::ExitCode};
 use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{apply, cluster, delete, demo, get, history, policy, scale, serve, status, up};
+use commands::{
+    apply, cluster, delete, demo, distances, explain, fleet, get, history, plan, policy, profile, scale, serve, status,
+    up,
+};
 
 /// Places applications on a fleet of Kubernetes clusters.
 #[derive(Parser)]
@@ -39,14 +42,27 @@ enum Command {
     /// Store or delete a placement policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Store, show or delete a scheduler profile
+    #[command(subcommand)]
+    Profile(profile::Command),
+    /// Store or show the distances between regions
+    #[command(subcommand)]
+    Distances(distances::Command),
+    /// Export the fleet, for planning with no server
+    #[command(subcommand)]
+    Fleet(fleet::Command),
+    /// Show where an apply would place an application, and why
+    Plan(plan::Args),
     /// Create or update an application from ordinary manifests
     Apply(apply::Args),
-    /// List or show clusters, applications, policies or placements
+    /// List or show clusters, applications, policies, profiles or placements
     Get(get::Args),
     /// Show how an application is doing, or the whole fleet
     Status(status::Args),
     /// Show an application's decisions and their causes
     History(history::Args),
+    /// Say why each cluster was, or was not, chosen
+    Explain(explain::Args),
     /// Set a workload's fleet-wide replica count
     Scale(scale::Args),
     /// Remove an application from every cluster
@@ -62,6 +78,11 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Serve(args) => serve::run(args).await,
         Command::Cluster(command) => cluster::run(command, &global).await,
         Command::Policy(command) => policy::run(command, &global).await,
+        Command::Profile(command) => profile::run(command, &global).await,
+        Command::Distances(command) => distances::run(command, &global).await,
+        Command::Fleet(command) => fleet::run(command, &global).await,
+        Command::Plan(args) => plan::run(args, &global).await,
+        Command::Explain(args) => explain::run(args, &global).await,
         Command::Apply(args) => apply::run(args, &global).await,
         Command::Get(args) => get::run(args, &global).await,
         Command::Status(args) => status::run(args, &global).await,

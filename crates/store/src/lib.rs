@@ -8,6 +8,8 @@ pub mod leases;
 pub mod page;
 pub mod placements;
 pub mod policies;
+pub mod reservations;
+mod settings;
 pub mod statuses;
 mod vault;
 

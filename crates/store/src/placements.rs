@@ -5,7 +5,10 @@ use skerry_model::{
     application::{Application, Revision},
     assignment::Placement,
     decision::Decision,
+    explanation::Explanation,
     policy::Policy,
+    profile::Profile,
+    setting::Setting,
 };
 use sqlx::PgConnection;
 
@@ -24,6 +27,13 @@ pub struct Case {
     pub placement: Option<Placement>,
     /// The newest entry in the history of this name, which may be an earlier application's.
     pub last_decision: DecisionNumber,
+    profile: Option<Setting>,
+}
+
+impl Case {
+    pub fn profile(&self) -> &Profile {
+        self.profile.as_ref().and_then(Setting::profile).map_or(Profile::built_in(), |(_, profile)| profile)
+    }
 }
 
 impl Fed for Placement {
@@ -45,7 +55,8 @@ impl Store {
         let rows = sqlx::query!(
             r#"SELECT a.document::text AS "application!", policy.document::text AS policy, p.document::text AS placement,
                    (SELECT document::text FROM revisions WHERE application = a.id ORDER BY number DESC LIMIT 1) AS "revision!",
-                   (SELECT max(number) FROM decisions WHERE application = a.id) AS last_decision
+                   (SELECT document::text FROM settings WHERE key = coalesce(policy.profile, 'profiles/default')) AS profile,
+                      (SELECT max(number) FROM decisions WHERE application = a.id) AS last_decision
                FROM applications a
                LEFT JOIN policies policy ON policy.id = a.policy
                LEFT JOIN placements p ON p.application = a.id
@@ -60,6 +71,7 @@ impl Store {
                 policy: row.policy.as_deref().map(decode).transpose()?,
                 placement: row.placement.as_deref().map(decode).transpose()?,
                 last_decision: DecisionNumber(row.last_decision.unwrap_or(0)),
+                profile: row.profile.as_deref().map(decode).transpose()?,
             })
         })
         .collect()
@@ -77,6 +89,24 @@ impl Store {
             page.limit(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    /// One decision and the reasons for it. With no number, the newest.
+    pub async fn explained(
+        &self,
+        id: &AppId,
+        number: Option<DecisionNumber>,
+    ) -> Result<Option<(Decision, Explanation)>> {
+        let row = sqlx::query!(
+            r#"SELECT document::text AS "document!", explanation::text AS "explanation!" FROM decisions
+               WHERE application = $1 AND number = coalesce($2, number) ORDER BY number DESC LIMIT 1"#,
+            id.to_string(),
+            number.map(|number| number.0),
+        );
+        row.fetch_optional(&self.pool)
+            .await?
+            .map(|row| Ok((decode(&row.document)?, decode(&row.explanation)?)))
+            .transpose()
     }
 
     /// Newest first.
@@ -115,13 +145,15 @@ impl Tx {
     }
 
     /// Adds each placement's decision to its history.
-    pub async fn add_decisions(&mut self, placements: &[&Placement]) -> Result<()> {
+    pub async fn add_decisions(&mut self, decided: &[(&Placement, &Explanation)]) -> Result<()> {
         sqlx::query!(
-            "INSERT INTO decisions (application, number, document)
-             SELECT id, number, document::json FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, number, document)",
-            &texts(placements.iter().map(|placement| &placement.application)),
-            &Vec::from_iter(placements.iter().map(|placement| placement.decision.number.0)),
-            &placements.iter().map(|placement| encode(&placement.decision)).collect::<Result<Vec<_>>>()?,
+            "INSERT INTO decisions (application, number, document, explanation)
+             SELECT id, number, document::json, explanation::json
+             FROM unnest($1::text[], $2::bigint[], $3::text[], $4::text[]) AS new (id, number, document, explanation)",
+            &texts(decided.iter().map(|(placement, _)| &placement.application)),
+            &Vec::from_iter(decided.iter().map(|(placement, _)| placement.decision.number.0)),
+            &decided.iter().map(|(placement, _)| encode(&placement.decision)).collect::<Result<Vec<_>>>()?,
+            &decided.iter().map(|(_, explanation)| encode(explanation)).collect::<Result<Vec<_>>>()?,
         )
         .execute(&mut *self.inner)
         .await?;

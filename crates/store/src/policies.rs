@@ -40,9 +40,10 @@ impl Tx {
 
     pub async fn put_policy(&mut self, policy: &Policy) -> Result<()> {
         sqlx::query!(
-            "INSERT INTO policies (id, document) VALUES ($1, $2::text::json)
-             ON CONFLICT (id) DO UPDATE SET document = excluded.document",
+            "INSERT INTO policies (id, profile, document) VALUES ($1, $2, $3::text::json)
+             ON CONFLICT (id) DO UPDATE SET profile = excluded.profile, document = excluded.document",
             policy.id.to_string(),
+            policy.spec.stored_profile(),
             encode(policy)?,
         )
         .execute(&mut *self.inner)

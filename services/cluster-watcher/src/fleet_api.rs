@@ -6,7 +6,7 @@ use skerry_api::{
     internal::{self, fleet_service_server::FleetService},
     v1,
 };
-use skerry_model::{cluster::Cluster, shard::Shards};
+use skerry_model::{cluster::Cluster, inventory::Topic, shard::Shards};
 use skerry_runtime::{Fault, Replies, Reply, reply};
 use tonic::{Request, Response};
 
@@ -39,6 +39,17 @@ impl FleetService for Watcher {
             Ok(membership.ok_or_else(|| Fault::NotFound(format!("cluster {name}")))?.credential.into())
         })
         .await
+    }
+
+    type WatchInventoryStream = Replies<internal::WatchInventoryResponse>;
+
+    async fn watch_inventory(
+        &self,
+        request: Request<internal::WatchInventoryRequest>,
+    ) -> Reply<Self::WatchInventoryStream> {
+        let interest = self.demand.register(Topic::named(&request.get_ref().topics));
+        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.identity().0));
+        Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
     }
 
     type WatchObservationsStream = Replies<internal::WatchObservationsResponse>;

@@ -28,6 +28,13 @@ pub(crate) struct Answered {
     pub failures: u32,
 }
 
+/// When a member last answered, and how often it had been silent for long enough to kill a watch.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Contact {
+    pub time: Timestamp,
+    pub breaks: u32,
+}
+
 impl Prober {
     pub fn answers(self) -> impl Stream<Item = Answered> {
         stream::unfold((self, true), async |(mut prober, first)| {

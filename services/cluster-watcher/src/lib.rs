@@ -2,8 +2,10 @@
 //! tells the other services what it sees.
 
 mod cluster_api;
+mod demand;
 mod fleet_api;
 mod health;
+mod inventory;
 mod observe;
 mod persist;
 mod supervise;
@@ -17,6 +19,7 @@ use skerry_api::{
 use skerry_model::{
     ObjectKey,
     cluster::Cluster,
+    inventory::{Coverage, Fact},
     observation::{Observed, Sight},
 };
 use skerry_runtime::{Context, Peers, Role, Service, StartError, board::Board};
@@ -29,6 +32,8 @@ struct Watcher {
     peers: Peers,
     clusters: Feed<Cluster>,
     observations: Arc<Board<ObjectKey, Observed, Sight>>,
+    inventories: Arc<Board<String, Fact, Coverage>>,
+    demand: demand::Demand,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -38,6 +43,8 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         peers: context.peers.clone(),
         clusters: Feed::new(&context.store),
         observations: Arc::default(),
+        inventories: Arc::default(),
+        demand: demand::Demand::default(),
     };
     context.public.add_service(ClusterServiceServer::new(watcher.clone()));
     context.internal.add_service(FleetServiceServer::new(watcher.clone()));

@@ -24,12 +24,13 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Watcher,
-    health::Prober,
+    health::{Contact, Prober},
+    inventory,
     persist::{GroupKind, keep_watching},
 };
 
 /// How long readers go on with a former watcher's view while this one is incomplete.
-const HANDOVER: Duration = Duration::from_secs(4);
+pub(crate) const HANDOVER: Duration = Duration::from_secs(4);
 
 pub(crate) async fn run(
     watcher: Watcher,
@@ -40,14 +41,20 @@ pub(crate) async fn run(
     let Some((member, Membership { cluster, identity, .. })) = connect(&watcher, &name).await else { return };
     let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
     let installation = watcher.store.installation().to_owned();
+    let (contact, facts) =
+        (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
+    let mut inventory =
+        Box::pin(inventory::run(facts, member.clone(), name.clone(), watcher.demand.clone(), contact.subscribe()));
     let prober = Prober { watcher, term, member: member.clone(), name: name.clone(), identity, stored: cluster.health };
     let mut answers = Box::pin(prober.answers());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
     let (mut sight, mut published, started) = (Sight::default(), None, Instant::now());
     loop {
         tokio::select! {
+            () = &mut inventory => return,
             Some(answer) = answers.next() => {
                 sight.time = Timestamp::now();
+                contact.send_modify(|it| *it = Contact { time: sight.time, breaks: it.breaks + u32::from(answer.failures > 1) });
                 // After a long silence a watch may be dead without knowing it.
                 if answer.failures > 1 {
                     (sightings, watches, sight.kinds) = Default::default();

@@ -1,8 +1,10 @@
 //! The planner: the only writer of applications, policies, decisions and assignments.
 
 mod api;
+mod contents;
 mod edit;
 mod plan;
+mod preview;
 
 use futures::FutureExt;
 use skerry_api::{
@@ -13,7 +15,7 @@ use skerry_api::{
         policy_service_server::PolicyServiceServer,
     },
 };
-use skerry_model::{application::Application, assignment::Placement};
+use skerry_model::{application::Application, assignment::Placement, setting::Setting};
 use skerry_runtime::{Context, Peers, Role, Service, StartError};
 use skerry_store::{Store, Vault, feed::Feed};
 
@@ -24,6 +26,8 @@ struct Planner {
     peers: Peers,
     applications: Feed<Application>,
     placements: Feed<Placement>,
+    settings: Feed<Setting>,
+    glances: plan::Glances,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -33,12 +37,18 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         peers: context.peers.clone(),
         applications: Feed::new(&context.store),
         placements: Feed::new(&context.store),
+        settings: Feed::new(&context.store),
+        glances: plan::Glances::default(),
     };
     context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.public.add_service(PolicyServiceServer::new(planner.clone()));
-    context.public.add_service(PlacementServiceServer::new(planner.clone()));
+    context.public.add_service(PlacementServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.internal.add_service(AssignmentServiceServer::new(planner.clone()));
-    let feeds = futures::future::join(planner.applications.clone().run(), planner.placements.clone().run());
+    let feeds = futures::future::join3(
+        planner.applications.clone().run(),
+        planner.placements.clone().run(),
+        planner.settings.clone().run(),
+    );
     Ok(Service {
         background: feeds.map(drop).boxed(),
         work: Box::new(move |term| plan::run(planner.clone(), term).boxed()),

@@ -6,6 +6,7 @@ use skerry_model::{
     AppId, Invalid, ObjectKey, Serial,
     assignment::{Outcome, Problem, ProblemKind},
     feed::Bulletin,
+    inventory::{Coverage, Fact, Topic},
     marker::{Content, Marker},
     observation::{Observed, Sight},
 };
@@ -14,6 +15,7 @@ use super::{parse, parse_all, stamp, texts, time};
 use crate::internal::{self, problem::Kind};
 
 pub type Observations = Bulletin<ObjectKey, Observed, Sight>;
+pub type Inventories = Bulletin<String, Fact, Coverage>;
 pub type Outcomes = Bulletin<AppId, Outcome, ()>;
 
 fn frame<K: Display, V, H, W>(
@@ -68,6 +70,25 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
             let application = parse("application", &wire.application)?;
             let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
             Ok(Observed { marker, object: serde_json::from_slice(&wire.json).unwrap_or_default() })
+        })
+    }
+}
+
+impl From<Inventories> for internal::WatchInventoryResponse {
+    fn from(bulletin: Inventories) -> Self {
+        let (frame, objects) = frame(&bulletin, |fact| fact.write().to_string().into());
+        let Coverage { time, topics } = bulletin.header;
+        Self { frame, seen_time: stamp(time), topics: topics.into_iter().map(Topic::name).collect(), objects }
+    }
+}
+
+impl TryFrom<internal::WatchInventoryResponse> for Inventories {
+    type Error = Invalid;
+    fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
+        let coverage = Coverage { time: time(wire.seen_time), topics: Topic::named(&wire.topics) };
+        unframe(wire.frame, coverage, wire.objects, |json| {
+            let object = serde_json::from_slice(&json).map_err(|error| Invalid::at("objects", error))?;
+            Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))
         })
     }
 }

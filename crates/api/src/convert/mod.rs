@@ -5,15 +5,18 @@ mod cluster;
 mod live;
 mod orders;
 mod placement;
+mod plan;
 mod policy;
+mod setting;
 mod status;
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 pub use application::etag as application_etag;
 pub use cluster::etag as cluster_etag;
-pub use live::{Observations, Outcomes};
+pub use live::{Inventories, Observations, Outcomes};
 pub use policy::etag as policy_etag;
+pub use setting::{etag as setting_etag, parse_profile};
 use skerry_model::{Invalid, ObjectKey, feed::Position};
 pub use status::{ProgressByCluster, parse_state, status};
 
@@ -49,7 +52,7 @@ fn text_map<K: Display, V, W>(map: &BTreeMap<K, V>, value: impl Fn(&V) -> W) -> 
     map.iter().map(|(key, domain)| (key.to_string(), value(domain))).collect()
 }
 
-fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {
+pub fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {
     Some(Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() })
 }
 

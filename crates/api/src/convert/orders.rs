@@ -69,6 +69,7 @@ impl From<Orders> for internal::Orders {
             decision: orders.decision.0,
             deleting: orders.deleting,
             shortfalls: orders.shortfalls,
+            rejected: orders.rejected,
             unplaced: text_map(&orders.unplaced, |count| *count),
             revisions: revisions.collect(),
             assignments: text_map(&orders.assignments.clusters, |assignment| assignment.into()),
@@ -91,6 +92,7 @@ impl TryFrom<internal::Orders> for Orders {
             decision: DecisionNumber(wire.decision),
             deleting: wire.deleting,
             shortfalls: wire.shortfalls,
+            rejected: wire.rejected,
             unplaced: parse_map("unplaced", wire.unplaced, Ok)?,
             assignments: Assignments {
                 serial: Serial::default(),

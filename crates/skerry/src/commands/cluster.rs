@@ -4,7 +4,7 @@ use anyhow::Result;
 use skerry_api::{FieldMask, resource, v1};
 use skerry_model::ClusterName;
 
-use crate::{args::Global, input::kubeconfig, output::say, session::Session};
+use crate::{args::Global, input::kubeconfig, session::Session};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -111,7 +111,9 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
         Command::Remove { name } => {
             let request = v1::DeleteClusterRequest { name: resource::cluster(&name), ..Default::default() };
             session.call(async |client| client.clusters().delete_cluster(request.clone()).await).await?;
-            say(format!("cluster {name} removed; what runs in it is left running"))
+            global
+                .output
+                .print(&serde_json::json!({}), || format!("cluster {name} removed; what runs in it is left running"))
         }
     }
 }

@@ -96,7 +96,8 @@ async fn place_example(home: &Home, members: &Members) -> Result<()> {
 
 fn invite(home: &Home, plane: &Plane) -> Result<()> {
     let quote = |path: PathBuf| anyhow::Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned());
-    let kubeconfigs = env::join_paths(CLUSTERS.map(|[name, ..]| home.path.join(format!("clusters/{name}.kubeconfig"))))?;
+    let kubeconfigs =
+        env::join_paths(CLUSTERS.map(|[name, ..]| home.path.join(format!("clusters/{name}.kubeconfig"))))?;
     let settings = [
         format!("PATH={}:\"$PATH\"", quote(env::current_exe()?.with_file_name(""))?),
         format!("SKERRY_CONFIG={}", quote(home.config())?),
@@ -112,6 +113,7 @@ The demo is running, and Ctrl-C stops it. Try these in another shell:
   . {}
   skerry scale web --replicas 12 --wait
   skerry history web
+  skerry explain web
   skerry get clusters
   kubectl --context eu-1 get pods
   skerry delete web --wait",

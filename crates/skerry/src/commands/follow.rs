@@ -39,7 +39,9 @@ impl<'a> Follower<'a> {
         loop {
             let mut stream = match self.stream.take() {
                 Some(stream) => stream,
-                None => self.session.call(async |client| client.statuses().watch_statuses(request.clone()).await).await?,
+                None => {
+                    self.session.call(async |client| client.statuses().watch_statuses(request.clone()).await).await?
+                }
             };
             let Ok(Ok(Some(mut batch))) = timeout(REFRESH, stream.message()).await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -70,7 +72,8 @@ impl<'a> Follower<'a> {
     }
 
     fn timed_out(&self, wait: &Wait) -> anyhow::Error {
-        let last = if self.shown.is_empty() { "There is no status yet; are all four services up?" } else { &self.shown };
+        let last =
+            if self.shown.is_empty() { "There is no status yet; are all four services up?" } else { &self.shown };
         anyhow!("gave up waiting after {}; Skerry keeps trying. {last}", wait.timeout)
     }
 }

@@ -18,6 +18,8 @@ enum What {
     Applications,
     #[value(alias = "policy")]
     Policies,
+    #[value(alias = "profile")]
+    Profiles,
     #[value(alias = "placement")]
     Placements,
 }
@@ -46,6 +48,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         What::Clusters => listing.clusters().await,
         What::Applications => listing.applications().await,
         What::Policies => listing.policies().await,
+        What::Profiles => listing.profiles().await,
         What::Placements => listing.placements().await,
     }
 }
@@ -115,12 +118,22 @@ impl Listing<'_> {
     }
 
     async fn policies(&self) -> Result<()> {
-        let policies = list!(self, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
+        let policies =
+            list!(self, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
         self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |policy| {
             let [namespace, name] = namespaced(&policy.name);
             let strategy = policy.spec.as_ref().and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
             let strategy = strategy.unwrap_or("Weighted".into());
             [namespace, name, strategy, policy.generation.to_string(), age(policy.create_time)]
+        })
+    }
+
+    async fn profiles(&self) -> Result<()> {
+        let profiles = list!(self, policies.list_profiles, ListProfilesRequest {}, profiles);
+        self.print("profiles", &profiles, ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"], |profile| {
+            let changed = profile.update_time.map_or("built in".into(), |time| age(Some(time)) + " ago");
+            let name = profile.name.trim_start_matches("profiles/").into();
+            [name, profile.predicates.len().to_string(), profile.priorities.len().to_string(), changed]
         })
     }
 

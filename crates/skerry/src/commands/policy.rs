@@ -1,11 +1,13 @@
+use std::{collections::BTreeSet, time::Duration};
+
 use anyhow::{Result, bail};
 use skerry_api::{resource, v1};
-use skerry_model::Name;
+use skerry_model::{ClusterName, Name};
 
 use crate::{
     args::{Files, Global},
     input::Input,
-    output::say,
+    output::warn,
     session::Session,
 };
 
@@ -25,14 +27,32 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             let (Some(policy), []) = (&input.policy, input.manifests.as_slice()) else {
                 bail!("expected one PlacementPolicy and nothing else; manifests go to `skerry apply`");
             };
-            let request = v1::UpdatePolicyRequest { policy: Some(policy.wire()?), allow_missing: true, validate_only: false };
+            let request =
+                v1::UpdatePolicyRequest { policy: Some(policy.wire()?), allow_missing: true, validate_only: false };
             let stored = session.call(async |client| client.policies().update_policy(request.clone()).await).await?;
+            // The policy is stored, so a cluster-watcher that is down costs only the warning.
+            if let Ok(Ok(fleet)) = tokio::time::timeout(Duration::from_secs(2), cluster_names(&session)).await {
+                warn(&policy.spec.unknown_clusters(&fleet));
+            }
             global.output.print(&stored, || format!("policy {} stored", policy.id.name))
         }
         Command::Delete { name } => {
-            let request = v1::DeletePolicyRequest { name: resource::policy(&global.policy(&name)), ..Default::default() };
+            let request =
+                v1::DeletePolicyRequest { name: resource::policy(&global.policy(&name)), ..Default::default() };
             session.call(async |client| client.policies().delete_policy(request.clone()).await).await?;
-            say(format!("policy {name} deleted"))
+            global.output.print(&serde_json::json!({}), || format!("policy {name} deleted"))
         }
     }
+}
+
+async fn cluster_names(session: &Session) -> Result<BTreeSet<ClusterName>> {
+    let clusters = session.list(async |client, page_token| {
+        let page = client
+            .clusters()
+            .list_clusters(v1::ListClustersRequest { page_size: 1000, page_token })
+            .await?
+            .into_inner();
+        Ok((page.clusters, page.next_page_token))
+    });
+    Ok(clusters.await?.iter().filter_map(|cluster| cluster.name.trim_start_matches("clusters/").parse().ok()).collect())
 }

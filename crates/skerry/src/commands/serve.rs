@@ -58,7 +58,8 @@ fn secret(path: &Path) -> Result<String> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let Args { service, database_url, token_file, key_file, listen, internal_listen, advertise, allow_plaintext } = args;
+    let Args { service, database_url, token_file, key_file, listen, internal_listen, advertise, allow_plaintext } =
+        args;
     let (token, key) = (secret(&token_file)?, key_file.as_deref().map(secret).transpose()?);
     let settings = Settings { database_url, token, key, listen, internal_listen, advertise, allow_plaintext };
     let roles = Role::ALL.into_iter().filter(|role| service == "all" || service == role.name());

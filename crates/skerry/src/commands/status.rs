@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The application's name. Without one, a summary of the fleet
+    /// The application's name. Without one, a summary of the fleet, over all namespaces
     app: Option<Name>,
     /// Keep printing changes
     #[arg(short, long, requires = "app")]
@@ -24,7 +24,9 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     let Some(name) = args.app else {
-        let summary = session.call(async |client| client.statuses().get_fleet_summary(v1::GetFleetSummaryRequest::default()).await).await?;
+        let summary = session
+            .call(async |client| client.statuses().get_fleet_summary(v1::GetFleetSummaryRequest::default()).await)
+            .await?;
         return global.output.print(&summary, || fleet(&summary));
     };
     let id = global.application(&name);
@@ -41,7 +43,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     };
     let late = || format!("there is no status for the last change to {name} yet; are all four services up?");
     let mut shown = tokio::time::timeout(Duration::from_secs(15), first).await.ok().with_context(late)??;
-    global.output.print(&document(&shown), || detail(&shown) + if args.watch { "\n\nWatching for changes:" } else { "" })?;
+    global
+        .output
+        .print(&document(&shown), || detail(&shown) + if args.watch { "\n\nWatching for changes:" } else { "" })?;
     while args.watch
         && let Some(status) = follower.next().await?
     {

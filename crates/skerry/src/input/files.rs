@@ -70,6 +70,13 @@ pub fn read_file(path: &Path, limit: usize) -> Result<Vec<Object>> {
     Ok(documents.map(|document| Object { file: file.clone(), line: document.line, value: document.value }).collect())
 }
 
+pub fn read_one(path: &Path, limit: usize) -> Result<Object> {
+    let objects = <[Object; 1]>::try_from(read_file(path, limit)?);
+    objects
+        .map(|[only]| only)
+        .map_err(|all| anyhow!("{}: expected one document, and it holds {}", name(path), all.len()))
+}
+
 fn expand(path: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> Result<()> {
     if !path.is_dir() {
         files.push(path.into());

@@ -1,12 +1,15 @@
 //! What the user gives with `-f`: manifests and at most one policy, each with the place that it came from.
 
+mod federation;
 pub mod files;
 pub mod kubeconfig;
 pub mod policy;
+pub mod settings;
 
 use anyhow::{Result, anyhow, bail};
 use files::Object;
 use policy::PolicyFile;
+use skerry_kinds::federation::SchedulingPreference;
 use skerry_model::{Namespace, Violation};
 
 use crate::{args::Files, output::join, session::Refusal};
@@ -19,8 +22,13 @@ pub struct Input {
 impl Input {
     pub fn read(files: &Files, namespace: &Namespace) -> Result<Self> {
         let (policies, manifests): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(policy::is_meant);
+        let (preferences, mut manifests): (Vec<_>, Vec<_>) =
+            manifests.into_iter().partition(|it| SchedulingPreference::is_one(&it.value));
+        if let Some((policy, preference)) = policies.first().zip(preferences.first()) {
+            bail!("{preference}: an application has one policy, and there is another: {policy}");
+        }
         let policy = match policies.as_slice() {
-            [] => None,
+            [] => federation::policy(&preferences, &mut manifests, namespace)?,
             [only] => Some(PolicyFile::parse(only, namespace)?),
             [first, second, ..] => {
                 PolicyFile::parse(first, namespace).and(PolicyFile::parse(second, namespace))?;

@@ -4,7 +4,7 @@ use skerry_api::{
     v1::{self, application_service_server::ApplicationService},
 };
 use skerry_kinds::{render, secret, workload};
-use skerry_model::{AppId, Invalid, Name, application::Application, documents};
+use skerry_model::{AppId, Invalid, Name, PolicyId, application::Application, documents};
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
@@ -28,6 +28,58 @@ fn named_policy(name: &str, id: &AppId) -> Result<PolicyEdit, Invalid> {
 }
 
 impl Planner {
+    pub(super) async fn read_change(
+        &self,
+        actor: String,
+        request: v1::ApplyApplicationRequest,
+        previewing: bool,
+    ) -> Result<Edit, Fault> {
+        let wire = request.application.unwrap_or_default();
+        let id = resource::parse_application("application.name", &wire.name)?;
+        let policy = match (request.policy, request.clear_policy, wire.policy.as_str()) {
+            (None, false, "") => PolicyEdit::Keep,
+            (None, true, "") => PolicyEdit::Clear,
+            (None, false, name) => named_policy(name, &id)?,
+            (Some(policy), false, name) if name.is_empty() || name == policy.name => PolicyEdit::Store {
+                name: policy_name("policy.name", &policy.name, &id)?,
+                spec: Box::new(parse_spec(policy.spec)?),
+                etag: policy.etag,
+                even_if_shared: request.update_policy,
+            },
+            _ => {
+                return Err(
+                    Invalid::at("policy", "give only one of policy, application.policy and clear_policy").into()
+                );
+            }
+        };
+        let (expect, manifests) = if wire.manifests.is_empty() && (previewing || !matches!(policy, PolicyEdit::Keep)) {
+            (Expect::Existing, None)
+        } else {
+            let submitted = Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields);
+            (Expect::Either, Some(submitted.await?))
+        };
+        Ok(Edit { id, actor, etag: wire.etag, expect, manifests, policy, validate_only: request.validate_only })
+    }
+
+    /// Warnings for the names, in the rules that an edit leaves in force, that match no cluster.
+    async fn unknown_clusters(&self, edit: &Edit) -> Result<Vec<String>, Fault> {
+        let stored = match &edit.policy {
+            PolicyEdit::Use(name) => Some(PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() }),
+            PolicyEdit::Keep => self.store.get::<Application>(&edit.id).await?.and_then(|present| present.policy_id()),
+            _ => None,
+        };
+        let rules = match (&edit.policy, stored) {
+            (PolicyEdit::Store { spec, .. }, _) => Some((**spec).clone()),
+            (_, Some(id)) => self.store.policy(&id).await?.map(|policy| policy.spec),
+            _ => edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy()),
+        };
+        let Some(rules) = rules.filter(|rules| !rules.unknown_clusters(&Default::default()).is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let fleet = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await?;
+        Ok(rules.unknown_clusters(&fleet.sites.into_keys().collect()))
+    }
+
     /// The manifests as the user gave them, but for the values of Secrets.
     async fn redacted_manifests(&self, application: &Application) -> Result<Vec<Vec<u8>>, Fault> {
         let id = &application.id;
@@ -54,36 +106,10 @@ impl ApplicationService for Planner {
     ) -> Reply<v1::ApplyApplicationResponse> {
         let (actor, request) = request::open(request);
         reply(async {
-            let wire = request.application.unwrap_or_default();
-            let id = resource::parse_application("application.name", &wire.name)?;
-            let policy = match (request.policy, request.clear_policy, wire.policy.as_str()) {
-                (None, false, "") => PolicyEdit::Keep,
-                (None, true, "") => PolicyEdit::Clear,
-                (None, false, name) => named_policy(name, &id)?,
-                (Some(policy), false, name) if name.is_empty() || name == policy.name => PolicyEdit::Store {
-                    name: policy_name("policy.name", &policy.name, &id)?,
-                    spec: Box::new(parse_spec(policy.spec)?),
-                    etag: policy.etag,
-                    even_if_shared: request.update_policy,
-                },
-                _ => {
-                    return Err(
-                        Invalid::at("policy", "give only one of policy, application.policy and clear_policy").into()
-                    );
-                }
-            };
-            let (expect, manifests) = if wire.manifests.is_empty() && !matches!(policy, PolicyEdit::Keep) {
-    (Expect::Existing, None)
-} else {
-    let submitted = Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields);
-    (Expect::Either, Some(submitted.await?))
-};
-let edit = Edit { id, actor, etag: wire.etag, expect,
-                manifests,
-                policy,
-                validate_only: request.validate_only,
-            };
-            let edited = self.edit(edit).await?;
+            let edit = self.read_change(actor, request, false).await?;
+            let unknown = self.unknown_clusters(&edit).await.unwrap_or_default();
+            let mut edited = self.edit(edit).await?;
+            edited.warnings.extend(unknown);
             Ok(v1::ApplyApplicationResponse {
                 application: Some((&edited.application).into()),
                 change: edited.change,

@@ -1,14 +1,17 @@
-use futures::TryStreamExt;
+use futures::{TryStreamExt, stream};
 use skerry_api::{
-    convert::parse_optional,
+    convert::{parse_optional, parse_profile},
     resource,
     v1::{self, placement_service_server::PlacementService},
 };
-use skerry_model::{ClusterName, application::Application, assignment::Placement};
+use skerry_model::{ClusterName, DecisionNumber, application::Application, assignment::Placement, inventory::Topic};
 use skerry_runtime::{Fault, Replies, Reply, reply, request};
 use tonic::Request;
 
-use crate::{Planner, edit::missing};
+use crate::{Planner, edit::missing, preview::PATIENCE};
+
+/// Bytes in one piece of an exported fleet.
+const PIECE: usize = 1 << 20;
 
 #[tonic::async_trait]
 impl PlacementService for Planner {
@@ -51,6 +54,46 @@ impl PlacementService for Planner {
                     batch.split(|placement| matches(placement).then(|| (&**placement).into()), resource::placement);
                 v1::WatchPlacementsResponse { position: Some(batch.position.into()), placements, removed }
             })))
+        })
+        .await
+    }
+
+    async fn explain_placement(
+        &self,
+        request: Request<v1::ExplainPlacementRequest>,
+    ) -> Reply<v1::ExplainPlacementResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let id = resource::parse_owner(&request.name, "placement")?;
+            let number = (request.decision != 0).then_some(DecisionNumber(request.decision));
+            self.explain(&id, number, parse_optional("cluster", &request.cluster)?).await
+        })
+        .await
+    }
+
+    async fn plan_application(&self, request: Request<v1::PlanApplicationRequest>) -> Reply<v1::Plan> {
+        let (actor, v1::PlanApplicationRequest { change, profile_json }) = request::open(request);
+        reply(async {
+            let profile =
+                (!profile_json.is_empty()).then(|| parse_profile("profile_json", &profile_json)).transpose()?;
+            self.preview(self.read_change(actor, change.unwrap_or_default(), true).await?, profile).await
+        })
+        .await
+    }
+
+    type ExportFleetStream = Replies<v1::ExportFleetResponse>;
+
+    async fn export_fleet(&self, _: Request<v1::ExportFleetRequest>) -> Reply<Self::ExportFleetStream> {
+        reply(async {
+            let lines = self
+                .glances
+                .fleet(Topic::all().collect(), PATIENCE)
+                .await?
+                .write()
+                .map(|document| format!("{document}\n"));
+            let pieces = lines.flat_map(|line| Vec::from_iter(line.as_bytes().chunks(PIECE).map(<[u8]>::to_vec)));
+            let pieces = pieces.map(|data| Ok(v1::ExportFleetResponse { data }));
+            Ok(Box::pin(stream::iter(pieces)) as Self::ExportFleetStream)
         })
         .await
     }

@@ -1,10 +1,16 @@
 use skerry_api::{
     Empty,
-    convert::{parse, policy_etag},
+    convert::{parse, parse_profile, policy_etag, setting_etag},
     resource,
     v1::{self, policy_service_server::PolicyService},
 };
-use skerry_model::{Invalid, PolicyId, policy::PolicySpec, text};
+use skerry_model::{
+    Invalid, PolicyId,
+    policy::PolicySpec,
+    profile::Profile,
+    setting::{Setting, Value},
+    text,
+};
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
@@ -15,6 +21,14 @@ use crate::{
 
 pub(super) fn parse_spec(wire: Option<v1::PolicySpec>) -> Result<PolicySpec, Invalid> {
     PolicySpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("policy.spec"))
+}
+
+fn profile(setting: &Setting) -> Option<v1::Profile> {
+    setting.profile().map(|(name, profile)| v1::Profile::new(name, profile, Some(setting)))
+}
+
+fn distances(setting: Setting) -> v1::RegionDistances {
+    v1::RegionDistances { etag: setting_etag(&setting), ..setting.into_distances().into() }
 }
 
 #[tonic::async_trait]
@@ -70,6 +84,68 @@ impl PolicyService for Planner {
                 self.store.policies(&request::page(&request.parent, request.page_size, &request.page_token)?).await?;
             let policies = page.items.iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
             Ok(v1::ListPoliciesResponse { policies, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    async fn update_profile(&self, request: Request<v1::UpdateProfileRequest>) -> Reply<v1::Profile> {
+        let request = request.into_inner();
+        reply(async {
+            let wire = request.profile.unwrap_or_default();
+            let name = resource::parse_profile("profile.name", &wire.name)?;
+            let must_exist = !request.allow_missing && name.as_str() != Profile::DEFAULT;
+            let value = Value::Profile(name, parse_profile("profile.json", &wire.json)?);
+            Ok(profile(&self.set(value, &wire.etag, must_exist, request.validate_only).await?).unwrap_or_default())
+        })
+        .await
+    }
+
+    async fn get_profile(&self, request: Request<v1::GetProfileRequest>) -> Reply<v1::Profile> {
+        reply(async {
+            let name = resource::parse_profile("name", &request.get_ref().name)?;
+            let (profile, stored) = self.profile(name.as_str()).await?;
+            Ok(v1::Profile::new(&name, &profile, stored.as_ref()))
+        })
+        .await
+    }
+
+    async fn list_profiles(&self, request: Request<v1::ListProfilesRequest>) -> Reply<v1::ListProfilesResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page = self.store.profiles(&request::page("", request.page_size, &request.page_token)?).await?;
+            let profiles = page.items.iter().filter_map(profile).collect();
+            Ok(v1::ListProfilesResponse { profiles, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    async fn delete_profile(&self, request: Request<v1::DeleteProfileRequest>) -> Reply<Empty> {
+        let request = request.into_inner();
+        reply(async {
+            let name = resource::parse_profile("name", &request.name)?;
+            match self.remove_profile(&name, &request.etag, request.validate_only).await {
+                Err(Fault::NotFound(_)) if request.allow_missing => Ok(Empty {}),
+                removed => removed.map(|()| Empty {}),
+            }
+        })
+        .await
+    }
+
+    async fn get_region_distances(&self, _: Request<v1::GetRegionDistancesRequest>) -> Reply<v1::RegionDistances> {
+        reply(async { Ok(self.store.get(&Value::DISTANCES_KEY.to_owned()).await?.map(distances).unwrap_or_default()) })
+            .await
+    }
+
+    async fn update_region_distances(
+        &self,
+        request: Request<v1::UpdateRegionDistancesRequest>,
+    ) -> Reply<v1::RegionDistances> {
+        let request = request.into_inner();
+        reply(async {
+            let wire = request.region_distances.unwrap_or_default();
+            let etag = wire.etag.clone();
+            let table = wire.try_into().map_err(|invalid: Invalid| invalid.under("region_distances"))?;
+            Ok(distances(self.set(Value::Distances(table), &etag, false, request.validate_only).await?))
         })
         .await
     }

@@ -3,6 +3,7 @@
 mod apply;
 mod lifecycle;
 mod policy;
+mod setting;
 mod submitted;
 
 pub(crate) use apply::{Edit, Expect, PolicyEdit};

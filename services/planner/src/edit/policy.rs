@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use skerry_model::{
-    AppId, Generation, PolicyId,
+    AppId, Generation, Invalid, PolicyId,
     decision::{Cause, CauseKind},
     policy::{Policy, PolicySpec},
 };
@@ -25,6 +25,12 @@ pub(crate) async fn write_policy(
         Some(present) => Policy { generation: present.generation.next(), spec, update_time: now, ..present },
         None => Policy { id: id.clone(), generation: Generation(1), spec, create_time: now, update_time: now },
     };
+    if let Some(key) = policy.spec.stored_profile()
+        && tx.lock_setting(&key).await?.is_none()
+    {
+        let fault = format!("there is no profile {}; store it with `skerry profile apply`", policy.spec.profile());
+        return Err(Invalid::at("policy.spec.profile", fault).into());
+    }
     tx.put_policy(&policy).await?;
     let mut users = tx.lock_users(id).await?;
     users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());

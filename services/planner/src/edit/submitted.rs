@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use skerry_kinds::accept::{Accepted, accept};
-use skerry_model::{AppId, ObjectKey, application::RevisionObject};
+use skerry_kinds::{
+    accept::{Accepted, accept},
+    contents,
+};
+use skerry_model::{AppId, ObjectKey, application::RevisionObject, workload::Contents};
 use skerry_runtime::Fault;
 use skerry_store::Vault;
 
@@ -12,6 +15,7 @@ pub(crate) struct Submitted {
     /// In the order of `objects`.
     pub json: Vec<Vec<u8>>,
     pub replicas: BTreeMap<ObjectKey, u32>,
+    pub contents: Contents,
     pub warnings: Vec<String>,
 }
 
@@ -37,7 +41,7 @@ impl Submitted {
                 .iter()
                 .filter_map(|manifest| Some((manifest.object.key.clone(), manifest.replicas?)))
                 .collect();
-            Ok(Self { objects, json, replicas, warnings })
+            Ok(Self { objects, json, replicas, contents: contents::gather(&manifests)?, warnings })
         });
         submitted.await.map_err(|error| Fault::Unavailable(error.to_string()))?
     }

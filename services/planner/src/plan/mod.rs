@@ -1,53 +1,84 @@
 //! The planning loop: learns which applications need a look, and takes them in batches.
 
 mod batch;
-mod fleet;
+mod glance;
+mod ledger;
+mod outlook;
 mod queue;
 
-use std::{collections::HashMap, pin::pin};
+use std::{
+    collections::{BTreeMap, HashMap},
+    pin::pin,
+    time::Duration,
+};
 
-use fleet::Fleet;
 use futures::{FutureExt, StreamExt};
+use glance::Glance;
+pub(crate) use glance::Glances;
 use jiff::Timestamp;
+use outlook::Outlook;
 use queue::Queue;
 use skerry_api::{convert::ProgressByCluster, internal::WatchProgressRequest};
-use skerry_model::AppId;
+use skerry_model::{
+    AppId,
+    assignment::Placement,
+    inventory::{Topic, Topics},
+    setting::Setting,
+};
 use skerry_runtime::{Fault, Role, Term, follow::Mirror};
 use skerry_store::feed::KeyRange;
+use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use crate::Planner;
 
+/// Pods come and go all the time, so applications that lack room are tried again at most this often.
+const TICK: Duration = Duration::from_secs(1);
+/// How long a topic is followed after the last decision or call that needed it has gone.
+const TOPICS_LAST: Duration = Duration::from_secs(120);
+
 /// What the last look at an application left behind.
+#[derive(Default)]
 struct Note {
-    /// The version of the fleet against which it was placed.
-    fleet: u64,
+    /// Nothing has happened since that could alter its decision.
+    settled: bool,
+    wake: Option<Timestamp>,
+    waiting: bool,
+    topics: Topics,
     awaits_progress: bool,
 }
 
 struct Planning {
     planner: Planner,
     term: Term,
-    fleet: Fleet,
+    outlook: Outlook,
     progress: Mirror<AppId, ProgressByCluster>,
     notes: HashMap<AppId, Note>,
     queue: Queue,
+    /// These two wait for clusters to be read.
+    deferred: BTreeMap<Topics, Vec<AppId>>,
+    glances: Vec<Glance>,
+    topics_needed: Instant,
 }
 
 pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
-    let (peers, application_shards) = (&planner.peers, term.shards.0);
+    let (peers, store, application_shards) = (&planner.peers, &planner.store, term.shards.0);
     let mut edits = pin!(planner.applications.watch(None, KeyRange::all()));
+    let mut settings = pin!(planner.settings.watch(Some(store.head::<Setting>().await?), KeyRange::all()));
+    let mut placements = pin!(planner.placements.watch(Some(store.head::<Placement>().await?), KeyRange::all()));
+    let mut glances = planner.glances.receiver.clone().lock_owned().await;
     let progress = Mirror::new(peers, Role::StatusAggregator, move |client, cursor| async move {
         client.progress().watch_progress(WatchProgressRequest { application_shards, cursor }).await
     });
+    let (outlook, topics_needed) = (Outlook::new(peers), Instant::now());
+    let (notes, queue, deferred, waiting) = Default::default();
     let mut state =
-        Planning { fleet: Fleet::new(peers), progress, notes: HashMap::new(), queue: Queue::default(), planner, term };
-    let mut listed = false;
+        Planning { planner, term, outlook, progress, notes, queue, deferred, glances: waiting, topics_needed };
+    let (mut listed, mut ticks) = (false, interval(TICK));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let (was_live, fleet_version) = (state.progress.live, state.fleet.version);
-        let ready = state.fleet.is_known() && !state.queue.is_empty();
-        // News comes first, so that a batch is as large, and as well informed, as it can be.
+        let (was_live, known) = (state.progress.live, state.outlook.is_known());
+        // Branches are taken at random, so that a flood of news from one cluster cannot hold up planning.
         tokio::select! {
-            biased;
             Some(batch) = edits.next() => {
                 let batch = batch?;
                 listed &= !batch.position.reset;
@@ -56,7 +87,9 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 }
                 listed |= batch.position.synced;
             }
-            () = state.fleet.changed() => {}
+            Some(batch) = settings.next() => state.outlook.stirred.all |= !batch?.changes.is_empty(),
+            Some(batch) = placements.next() => state.outlook.stirred.waiting |= !batch?.changes.is_empty(),
+            () = state.outlook.changed() => {}
             changed = state.progress.changed() => {
                 let returned = state.progress.live && !was_live;
                 let ids = changed.into_iter().map(|(id, _)| id).chain(state.notes.keys().take_while(|_| returned).cloned());
@@ -64,11 +97,54 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                     state.queue.push(id, true);
                 }
             }
+            Some(glance) = glances.recv(), if known => {
+                state.outlook.catch_up().await;
+                state.need(&glance.topics);
+                state.glances.push(glance);
+            }
+            _ = ticks.tick() => state.tick(),
             () = state.queue.alarm(Timestamp::now()) => {}
-            () = std::future::ready(()), if ready => state.plan_batch().boxed().await?,
+            () = std::future::ready(()), if known && !state.queue.is_empty() => state.plan_batch().boxed().await?,
         }
-        if state.fleet.version != fleet_version {
-            state.notes.keys().for_each(|id| state.queue.push(id.clone(), false));
+        state.release().await?;
+    }
+}
+
+impl Planning {
+    fn need(&mut self, topics: &Topics) {
+        if !topics.is_subset(self.outlook.topics()) {
+            self.outlook.follow(self.outlook.topics() | topics);
+            self.topics_needed = Instant::now();
         }
+    }
+
+    fn tick(&mut self) {
+        self.outlook.age();
+        let stirred = std::mem::take(&mut self.outlook.stirred);
+        for (id, note) in self.notes.iter_mut().filter(|_| stirred.all || stirred.waiting || !stirred.these.is_empty())
+        {
+            if stirred.all || stirred.waiting && note.waiting || stirred.these.contains(id) {
+                note.settled = false;
+                self.queue.push(id.clone(), false);
+            }
+        }
+        if self.topics_needed.elapsed() > TOPICS_LAST && self.queue.is_empty() && self.glances.is_empty() {
+            let needed = self.notes.values().map(|note| &note.topics).chain(self.deferred.keys());
+            self.outlook.follow(needed.flatten().copied().chain(Topic::ALWAYS).collect());
+            self.topics_needed = Instant::now();
+        }
+    }
+
+    /// Lets go of what no longer has to wait for a cluster.
+    async fn release(&mut self) -> Result<(), Fault> {
+        let ready = self.deferred.extract_if(.., |topics, _| !self.outlook.awaits(topics));
+        ready.flat_map(|(_, ids)| ids).for_each(|id| self.queue.push(id, true));
+        self.glances.retain(|glance| !glance.reply.is_closed());
+        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(&glance.topics)));
+        if !ready.is_empty() {
+            self.outlook.refresh(&self.planner.store).await?;
+        }
+        ready.into_iter().for_each(|glance| _ = glance.reply.send(self.outlook.fleet.clone()));
+        Ok(())
     }
 }

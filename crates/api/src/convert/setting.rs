@@ -1,0 +1,41 @@
+use skerry_model::{Invalid, Name, distances::Distances, documents, profile::Profile, setting::Setting};
+
+use super::stamp;
+use crate::{resource, v1};
+
+pub fn etag(setting: &Setting) -> String {
+    format!("{:x}", setting.update_time.as_microsecond())
+}
+
+impl v1::Profile {
+    /// `stored` is `None` for the built-in profile.
+    pub fn new(name: &Name, profile: &Profile, stored: Option<&Setting>) -> Self {
+        Self {
+            name: resource::profile(name),
+            json: profile.document.to_string().into(),
+            predicates: profile.predicates.keys().cloned().collect(),
+            priorities: profile.priorities.iter().map(|(name, (_, weight))| (name.clone(), *weight)).collect(),
+            etag: stored.map(etag).unwrap_or_default(),
+            update_time: stored.and_then(|stored| stamp(stored.update_time)),
+        }
+    }
+}
+
+pub fn parse_profile(field: &str, json: &[u8]) -> Result<Profile, Invalid> {
+    let document = documents::from_json(json).map_err(|error| Invalid::at(field, error))?;
+    Profile::try_from(document).map_err(|invalid| invalid.under(field))
+}
+
+impl From<Distances> for v1::RegionDistances {
+    fn from(Distances(rows): Distances) -> Self {
+        Self { from: rows.into_iter().map(|(from, to)| (from, v1::DistanceRow { to })).collect(), etag: String::new() }
+    }
+}
+
+impl TryFrom<v1::RegionDistances> for Distances {
+    type Error = Invalid;
+    fn try_from(wire: v1::RegionDistances) -> Result<Self, Invalid> {
+        let rows = wire.from.into_iter().map(|(from, row)| (from, row.to));
+        Self(rows.collect()).validated().map_err(|invalid| invalid.under("from"))
+    }
+}

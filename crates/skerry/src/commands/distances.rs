@@ -1,0 +1,45 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use skerry_api::v1;
+use skerry_model::{distances::Distances, text};
+
+use crate::{args::Global, input::settings, output::table, session::Session};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Replace the table. It may be a RegionDistances document, or Gardener's ConfigMap
+    Apply {
+        /// A YAML or JSON file, or - for standard input
+        #[arg(short = 'f', long = "filename", value_name = "FILE")]
+        path: PathBuf,
+    },
+    /// Print the table. With -o yaml, it is in the form that `apply` reads
+    Show,
+}
+
+pub async fn run(command: Command, global: &Global) -> Result<()> {
+    let session = Session::open(global)?;
+    match command {
+        Command::Apply { path } => {
+            let distances = settings::distances(&path)?;
+            let request = v1::UpdateRegionDistancesRequest {
+                region_distances: Some(distances.clone().into()),
+                validate_only: false,
+            };
+            session.call(async |client| client.policies().update_region_distances(request.clone()).await).await?;
+            global.output.print(&distances.document(), || {
+                format!("distances from {} stored", text::count(distances.0.len(), "region"))
+            })
+        }
+        Command::Show => {
+            let stored = session
+                .call(async |client| client.policies().get_region_distances(v1::GetRegionDistancesRequest {}).await);
+            let distances = Distances::try_from(stored.await?)?;
+            let rows = distances.0.iter().flat_map(|(from, row)| {
+                row.iter().map(|(to, distance)| [from.clone(), to.clone(), distance.to_string()])
+            });
+            global.output.print(&distances.document(), || table(["FROM", "TO", "DISTANCE"], rows))
+        }
+    }
+}

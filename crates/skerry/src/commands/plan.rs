@@ -1,0 +1,91 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use skerry_api::v1;
+use skerry_kinds::{
+    accept::{Accepted, accept},
+    contents,
+};
+use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
+use skerry_placement::{Request, fleet::Fleet, place};
+
+use super::apply::Change;
+use crate::{
+    args::Global,
+    input::{Input, files, settings},
+    output::{explanation, warn},
+    session::Session,
+};
+
+#[derive(clap::Args)]
+#[command(mut_arg("paths", |arg| arg.required(false)))]
+#[command(after_help = "With no manifests, the application's present ones are planned. Nothing is stored or reserved.")]
+pub struct Args {
+    #[command(flatten)]
+    change: Change,
+    /// Plan with no server, against a file from `skerry fleet export` or one written by hand
+    #[arg(long, value_name = "FILE", requires = "paths", conflicts_with = "policy")]
+    fleet: Option<PathBuf>,
+    /// Start from this placement, as `skerry plan -o json` prints it
+    #[arg(long, value_name = "FILE", requires = "fleet")]
+    current: Option<PathBuf>,
+    /// A kube-scheduler Policy (v1) to use in place of the policy's profile
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let (id, input, change) = args.change.read(global)?;
+    let profile = args.profile.as_deref().map(settings::profile).transpose()?;
+    let plan = match &args.fleet {
+        Some(fleet) => offline(&args, &id, &input, profile.as_ref(), &settings::fleet(fleet)?)?,
+        None => {
+            let profile_json = profile.map(|profile| profile.document.to_string().into()).unwrap_or_default();
+            let (session, request) =
+                (Session::open(global)?, v1::PlanApplicationRequest { change: Some(change), profile_json });
+            let plan = session.call(async |client| client.placements().plan_application(request.clone()).await).await;
+            plan.map_err(|error| input.explain(error))?
+        }
+    };
+    warn(&plan.warnings);
+    global.output.print(&plan, || explanation::plan(&plan))
+}
+
+fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fleet: &Fleet) -> Result<v1::Plan> {
+    ensure!(
+        !input.manifests.is_empty(),
+        "the files hold no manifests, and with --fleet there is no server to ask for them"
+    );
+    let accepted = accept(&id.namespace, &input.json(), args.change.allow_unknown_fields);
+    let Accepted { manifests, mut warnings } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
+    let contents = contents::gather(&manifests)?;
+    let policy = input.policy.as_ref().map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
+    let profile = match (profile, policy.profile()) {
+        (Some(given), _) => given,
+        (None, Profile::DEFAULT) => Profile::built_in(),
+        (None, name) => bail!(
+            "the policy uses profile {name}; give its file with --profile. `skerry profile show {name}` prints it"
+        ),
+    };
+    let previous = args.current.as_deref().map(|path| current(path, &contents)).transpose()?.unwrap_or_default();
+    let request = Request {
+        application: id,
+        contents: &contents,
+        policy: Some(&policy),
+        profile,
+        previous: &previous,
+        now: Timestamp::now(),
+    };
+    let plan = place(&request, fleet);
+    warnings.extend(policy.unknown_clusters(&fleet.sites.keys().cloned().collect()));
+    Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
+}
+
+fn current(path: &Path, contents: &Contents) -> Result<Target> {
+    let object = files::read_one(path, limits::APPLICATION_BYTES)?;
+    let plan: v1::Plan =
+        serde_json::from_value(object.value.clone()).with_context(|| format!("{object}: it is not a plan"))?;
+    let known = Vec::from_iter(contents.workloads.iter().map(|workload| &workload.key));
+    plan.into_target(&known).map_err(|invalid| object.refuse(invalid))
+}

@@ -1,0 +1,70 @@
+//! The planner's table of profiles and region distances.
+
+use skerry_model::setting::Setting;
+use sqlx::PgConnection;
+
+use crate::{
+    Result, Store, Tx, encode,
+    feed::{Fed, Loaded},
+    page::{Page, PageRequest, Row},
+};
+
+impl Fed for Setting {
+    type Key = String;
+    const FEED: &'static str = "settings";
+
+    async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT key, document::text AS "document!" FROM settings WHERE key = ANY($1)"#,
+            keys
+        );
+        Loaded::all(rows.fetch_all(connection).await?)
+    }
+}
+
+impl Store {
+    pub async fn profiles(&self, page: &PageRequest) -> Result<Page<Setting>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT key, document::text AS "document!" FROM settings
+               WHERE key LIKE 'profiles/%' AND key > $1 ORDER BY key LIMIT $2"#,
+            page.after,
+            page.limit(),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+}
+
+impl Tx {
+    /// A transaction that locks a policy too locks that first.
+    pub async fn lock_setting(&mut self, key: &str) -> Result<Option<Setting>> {
+        self.lock_name("settings", key).await?;
+        Ok(Setting::load(&mut self.inner, &[key.into()]).await?.pop().map(|loaded| loaded.value))
+    }
+
+    pub async fn put_setting(&mut self, setting: &Setting) -> Result<()> {
+        sqlx::query!(
+            "INSERT INTO settings (key, document) VALUES ($1, $2::text::json)
+             ON CONFLICT (key) DO UPDATE SET document = excluded.document",
+            setting.value.key(),
+            encode(setting)?,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        self.changed(Setting::FEED, [setting.value.key()], false);
+        Ok(())
+    }
+
+    pub async fn delete_setting(&mut self, key: &str) -> Result<()> {
+        sqlx::query!("DELETE FROM settings WHERE key = $1", key).execute(&mut *self.inner).await?;
+        self.changed(Setting::FEED, [key.into()], true);
+        Ok(())
+    }
+
+    /// The policies that name a profile, as `namespace/name`.
+    pub async fn policies_with_profile(&mut self, key: &str) -> Result<Vec<String>> {
+        let ids = sqlx::query_scalar!("SELECT id FROM policies WHERE profile = $1 ORDER BY id", key);
+        Ok(ids.fetch_all(&mut *self.inner).await?)
+    }
+}

@@ -1,0 +1,143 @@
+//! Watches what scheduling depends on in one member, and publishes it, trimmed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_stream::stream;
+use futures::{
+    StreamExt,
+    stream::{AbortHandle, BoxStream, SelectAll, abortable},
+};
+use serde_json::{Value, json};
+use skerry_member::{Member, ObjectMeta, Scope, Sighting};
+use skerry_model::{
+    ClusterName,
+    inventory::{Coverage, Fact, Topic, Topics},
+    text,
+};
+use skerry_runtime::{board::Page, follow::Backoff};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    demand::Demand,
+    health::Contact,
+    observe::HANDOVER,
+    persist::{GroupKind, keep_watching},
+};
+
+/// An aggregated API can come or go with no change to any CRD.
+const REDISCOVER: Duration = Duration::from_secs(300);
+
+/// `None` means that the topic is unknown until its next listing.
+type Sightings = BoxStream<'static, Option<Sighting<Option<Fact>>>>;
+
+/// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
+fn kept_as(source: Topic) -> Topic {
+    if source == Topic::Images { Topic::Nodes } else { source }
+}
+
+pub(crate) async fn run(
+    page: Page<String, Fact, Coverage>,
+    member: Member,
+    name: ClusterName,
+    demand: Demand,
+    mut contact: watch::Receiver<Contact>,
+) {
+    let (mut demanded, started) = (demand.subscribe(), Instant::now());
+    let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<Topic, AbortHandle>::new());
+    let (mut coverage, mut published, mut breaks) = (Coverage::default(), None, 0);
+    loop {
+        tokio::select! {
+            Ok(()) = contact.changed() => {
+                let contact = *contact.borrow();
+                coverage.time = contact.time;
+                if std::mem::replace(&mut breaks, contact.breaks) != breaks {
+                    (sightings, watches, coverage.topics) = Default::default();
+                }
+            }
+            Ok(()) = demanded.changed(), if !watches.is_empty() => {}
+            Some((source, sighting)) = sightings.next() => match sighting {
+                Some(Sighting::Changed(Some::<Fact>(fact))) => { page.set(fact.key(), Some(fact)); continue }
+                Some(Sighting::Gone(Some(fact))) => { page.set(fact.key(), None); continue }
+                Some(Sighting::Changed(None) | Sighting::Gone(None)) => continue,
+                Some(Sighting::Listed(facts)) => {
+                    let facts = facts.into_iter().flatten().map(|fact| (fact.key(), fact));
+                    page.replace(|key| kept_as(source).has_key(key), facts.collect());
+                    coverage.topics.extend([source, kept_as(source)]);
+                }
+                None => coverage.topics.retain(|topic| ![source, kept_as(source)].contains(topic)),
+            },
+        }
+
+        let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS));
+        let is_source =
+            |topic: &Topic| wanted.contains(topic) && (*topic != Topic::Nodes || !wanted.contains(&Topic::Images));
+        let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !is_source(topic)));
+        for &topic in wanted.iter().filter(|topic| is_source(topic)) {
+            watches.entry(topic).or_insert_with(|| {
+                let (stream, handle) = abortable(follow(&member, &name, topic).map(move |sighting| (topic, sighting)));
+                sightings.push(stream);
+                handle
+            });
+        }
+        coverage.topics.retain(|topic| wanted.contains(topic));
+        let is_due = published.is_some() || coverage.topics == wanted || started.elapsed() > HANDOVER;
+        if is_due && published.as_ref() != Some(&coverage) {
+            page.set_header(published.insert(coverage.clone()).clone());
+        }
+        for (topic, handle) in unwanted {
+            handle.abort();
+            page.replace(|key| !wanted.contains(&topic) && topic.has_key(key), BTreeMap::new());
+        }
+    }
+}
+
+fn follow(member: &Member, cluster: &ClusterName, topic: Topic) -> Sightings {
+    if topic == Topic::Discovery {
+        return discover(member.clone(), cluster.clone());
+    }
+    let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
+    let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
+    let scope = Scope { fields: fields.into(), metadata_only: topic == Topic::Namespaces, ..Scope::default() };
+    let name = cluster.clone();
+    let reduce = move |mut metadata: ObjectMeta, mut data: Value| {
+        let object = metadata.name.clone();
+        metadata.managed_fields = None;
+        data["metadata"] = json!(metadata);
+        if let Some(status) = data.get_mut("status").and_then(Value::as_object_mut).filter(|_| topic == Topic::Nodes) {
+            status.remove("images");
+        }
+        let fact = Fact::of(topic, data);
+        fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
+    };
+    keep_watching(member.clone(), cluster.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
+}
+
+/// Lists the served kinds, and again whenever a CRD changes.
+fn discover(member: Member, cluster: ClusterName) -> Sightings {
+    let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
+    let scope = Scope { metadata_only: true, ..Scope::default() };
+    let mut definitions = keep_watching(member.clone(), cluster.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
+    let listings = stream! {
+        let mut backoff = Backoff::default();
+        loop {
+            match member.served().await {
+                Ok(served) => {
+                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(Fact::Served(it.into()))).collect()));
+                    backoff = Backoff::default();
+                    _ = timeout(REDISCOVER, definitions.next()).await;
+                    // The API server takes a moment to list a new kind.
+                    sleep(Duration::from_secs(1)).await;
+                }
+                Err(error) => {
+                    tracing::debug!(%cluster, error = text::foreign(&error.to_string()), "discovery failed");
+                    yield None;
+                    sleep(backoff.pause_for(Duration::from_secs(15))).await;
+                }
+            }
+        }
+    };
+    listings.boxed()
+}
