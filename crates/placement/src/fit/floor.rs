@@ -1,6 +1,9 @@
 //! A cluster's nodes, on which replicas can be laid without touching the inventory. A copy shares unchanged nodes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use skerry_model::{
     ObjectKey,
@@ -20,6 +23,9 @@ pub(crate) struct Floor {
     pub hosts: Vec<Arc<Host>>,
     /// Promised pods that no quota has counted yet. Kept only where there is a quota.
     pub(super) unborn: BTreeMap<ObjectKey, (Arc<Pod>, u64)>,
+    /// Workloads whose promised pods were crowded out by other promises. The gaps that are left may be what a better
+    /// packing needs, so nothing is offered until the member's scheduler has done the packing.
+    pub(super) crowded_out: BTreeSet<ObjectKey>,
 }
 
 impl Floor {
@@ -29,14 +35,22 @@ impl Floor {
             Knowledge::Uncounted => vec![Host::bare(Node::default()).into()],
             Knowledge::Of(_) => site.inventory().hosts().cloned().collect(),
         };
-        Self { hosts, unborn: BTreeMap::new() }
+        Self { hosts, unborn: BTreeMap::new(), crowded_out: BTreeSet::new() }
     }
 
     pub fn honour(&mut self, site: &Site, reservation: &Reservation) {
         let brought = Inventory::default();
         for workload in super::largest_first(reservation) {
             let subject = Subject::new(workload, reservation, &brought, Profile::built_in());
-            self.settle(&Trial::new(site, &subject), workload.replicas.into());
+            self.keep(&Trial::new(site, &subject), workload.replicas.into());
+        }
+    }
+
+    /// Lays replicas that have been promised already.
+    pub fn keep(&mut self, trial: &Trial<'_>, count: u64) {
+        let laid = self.settle(trial, count);
+        if laid < count && laid < trial.fit(self).1.elastic_room.min(trial.fit(&Self::of(trial.site)).1.room) {
+            self.crowded_out.insert(trial.subject.workload.key.clone());
         }
     }
 
@@ -66,6 +80,7 @@ impl Floor {
         let hosts = self.hosts.iter_mut().filter(|host| host.promised_to(workload) > 0);
         hosts.for_each(|host| Arc::make_mut(host).retract(workload));
         self.unborn.remove(workload);
+        self.crowded_out.remove(workload);
     }
 
     /// This floor with none of a workload's pods, and how many of them run on each node.

@@ -121,6 +121,10 @@ impl<'a> Trial<'a> {
             }
             self.cap_by_topology_spread(floor, &mut fit);
         }
+        if !floor.crowded_out.is_empty() {
+            fit.slots.fill(0);
+            fit.limit = "pods that were promised room there and have not started".into();
+        }
         let kept = fit.slots.iter().enumerate().map(|(i, slots)| own.get(i).map_or(*slots, |own| *own.max(slots)));
         fit.room = kept.sum::<u64>().min(UNLIMITED);
         fit.elastic_room = gate(labelled.is_empty() || labelled.contains(&true));

@@ -65,7 +65,7 @@ impl Round<'_> {
         let mut laid = Vec::from_iter(counts.iter().zip(&held).map(|(count, held)| *count.min(held)));
         for (m, trial) in trials.iter().enumerate().filter(|(m, _)| counts[*m] < held[*m]) {
             floor.retract(&trial.subject.workload.key);
-            floor.settle(trial, counts[m]);
+            floor.keep(trial, counts[m]);
         }
         let is_indivisible = |m: usize| self.terms[members[m]].is_indivisible();
         for (all, m) in [false, true].into_iter().flat_map(|all| (0..members.len()).map(move |m| (all, m))) {

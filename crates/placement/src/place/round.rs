@@ -118,7 +118,7 @@ impl<'a> Round<'a> {
                 let held = terms.held(&stage.site.cluster.name);
                 let lasts = terms.workload.nature.has_count() || reserved.iter().any(|it| it.key == terms.workload.key);
                 if held > 0 && lasts {
-                    stage.floor.settle(&Trial::new(stage.site, subject), held.min(terms.total()));
+                    stage.floor.keep(&Trial::new(stage.site, subject), held.min(terms.total()));
                 }
             }
         }

@@ -24,6 +24,13 @@ impl Round<'_> {
         for unit in units {
             (0..unit.members.len()).for_each(|m| self.of_workload(unit, m, explanation, &mut all));
             self.of_spreads(unit, &mut all);
+            if let [w] = unit.members[..]
+                && used >= wanted
+                && (1..unit.problem.fewest).contains(&unit.choice.set.len())
+            {
+                let (label, reach) = (self.terms[w].workload.key.label(), unit.choice.set.len());
+                all.push(format!("count.min is {wanted}, and {label} is in {}", text::count(reach, "cluster")));
+            }
         }
         if used < wanted {
             all.push(format!(

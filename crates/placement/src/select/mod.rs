@@ -71,6 +71,8 @@ struct Flaws {
     needs: Needs,
     /// Beyond what a smaller count calls for.
     moved: u64,
+    /// Clusters that should have a copy under `Duplicate`.
+    uncopied: u64,
     /// Beyond the room that there is now.
     overflow: u64,
     /// Each replica counts by its tier.
@@ -150,13 +152,17 @@ impl Problem {
             let counts = self.split_freely(demand, &usable);
             set.extend(usable.iter().zip(counts).filter(|(_, count)| *count > 0).map(|(c, _)| c));
         }
-        if !self.divides() {
-            let class =
-                |c: usize| (self.demands.iter().any(|d| d.offers[c].room < d.offers[c].limit), self.candidates[c].tier);
-            let best = self.usable().map(class).min();
-            set.extend(self.usable().filter(|&c| self.candidates[c].kept || Some(class(c)) == best));
-        }
+        set.extend(self.copies());
         set.into_iter().collect()
+    }
+
+    /// Where nothing is divided, every cluster of the best sort gets a copy.
+    fn copies(&self) -> impl Iterator<Item = usize> {
+        let class =
+            |c: usize| (self.demands.iter().any(|d| d.offers[c].room < d.offers[c].limit), self.candidates[c].tier);
+        let open = || self.usable().take_while(|_| !self.divides());
+        let best = open().map(class).min();
+        open().filter(move |&c| self.candidates[c].kept || Some(class(c)) == best)
     }
 
     /// The best of a set that the limits on clusters allow.
@@ -187,6 +193,9 @@ impl Problem {
         };
         flaws.needs.apart += left_out(|candidate| candidate.required);
         flaws.moved += if self.demands.is_empty() { left_out(|candidate| candidate.kept) } else { 0 };
+        if set.len() < self.most {
+            flaws.uncopied = self.copies().filter(|c| set.binary_search(c).is_err()).count() as u64;
+        }
         flaws.needs.uncovered = self.fewest.max(1).saturating_sub(set.len()) as u64;
         for spread in &self.spreads {
             let covered = spread.covered(set.iter().copied());

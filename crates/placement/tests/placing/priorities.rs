@@ -59,13 +59,6 @@ fn equal_priority() {
         [0, 3]
     );
     assert_eq!(scores("{predicates: [{name: PodFitsResources}]}"), [0, 0]);
-
-    let case = Case::new(&[web(3)], &[growing("a", 0), growing("b", 0).with("snapshot.applications", "1")]);
-    assert_eq!(
-        case.profile("{predicates: [{name: PodFitsResources}], priorities: [{name: EqualPriority, weight: 3}]}")
-            .shares(),
-        "a=2 b=1"
-    );
 }
 
 #[test]

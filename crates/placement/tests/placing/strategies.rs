@@ -118,3 +118,11 @@ fn an_application_with_no_workload_goes_to_every_selected_cluster() {
     let case = Case::new(&[service("web")], &["a", "b", "c"].map(roomy)).policy("clusters: {exclude: [b]}");
     assert_eq!(Vec::from_iter(case.plan().target.clusters.iter().map(|name| name.as_str())), ["a", "c"]);
 }
+
+#[test]
+fn a_workload_that_is_placed_by_itself_reports_its_own_miss_of_count_min() {
+    let case = Case::new(&[deployment("big", 2, 2), web(2)], &[sized("a", 2), sized("b", 4)]);
+    let case = case.policy("{clusters: {count: {min: 2}}, replicas: {together: false}}");
+    assert_eq!(case.shares(), "a=1 b=1 | b=2");
+    assert_eq!(case.shortfalls(), "count.min is 2, and Deployment/web is in 1 cluster");
+}
