@@ -5,10 +5,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod api;
+mod compatibility;
 mod harness;
 mod input;
 mod lifecycle;
 mod local;
 mod ownership;
+mod planning;
+mod room;
 mod secrets;
 mod store;

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use member::Member;
-pub use skerry::{Daemon, Skerry, program};
+pub use skerry::{Daemon, Skerry, finish, program};
 use skerry_sandbox::{Database, Members, Postgres, node};
 use tokio::runtime::Runtime;
 

@@ -25,7 +25,7 @@ pub(super) fn finish_both(command: &mut Command, input: &str) -> Result<(String,
     if output.status.success() { Ok((out, err)) } else { Err(err) }
 }
 
-pub(super) fn finish(command: &mut Command, input: &str) -> Result<String, String> {
+pub fn finish(command: &mut Command, input: &str) -> Result<String, String> {
     finish_both(command, input).map(|(out, _)| out)
 }
 
@@ -55,6 +55,19 @@ impl Drop for Daemon {
             _ = self.0.wait();
         }
     }
+}
+
+/// A process that is stopped until this is dropped.
+pub struct Paused(Pid);
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        _ = kill_process(self.0, Signal::CONT);
+    }
+}
+
+fn lines(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
 /// One installation, and the namespace in which a test works.
@@ -119,7 +132,13 @@ impl Skerry {
     }
 
     pub fn try_apply(&self, words: &str, objects: &[Value]) -> Result<String, String> {
-        self.run(&format!("apply {words} -f -"), &objects.iter().map(|o| format!("{o}\n")).collect::<String>())
+        self.run(&format!("apply {words} -f -"), &lines(objects))
+    }
+
+    #[track_caller]
+    pub fn plan(&self, words: &str, objects: &[Value]) -> Value {
+        let printed = finish(&mut self.command(&format!("plan {words} -o json -f -")), &lines(objects));
+        serde_json::from_str(&printed.unwrap()).unwrap()
     }
 
     /// Applies an application, and waits until it is ready.
@@ -152,6 +171,26 @@ impl Skerry {
         let pid = self.pid(service);
         kill_process(pid, Signal::KILL).unwrap();
         eventually(true, || self.pid(service) != pid);
+    }
+
+    pub fn pause(&self, service: &str) -> Paused {
+        kill_process(self.pid(service), Signal::STOP).unwrap();
+        Paused(self.pid(service))
+    }
+
+    /// One more replica of a service.
+    pub fn replica(&self, service: &str) -> Daemon {
+        let mut command = program();
+        command.args(["serve", service, "--listen", "127.0.0.1:0", "--token-file", "token", "--key-file", "key"]);
+        command.env("SKERRY_DATABASE_URL", self.database.as_ref().unwrap()).env("SKERRY_LOG", "error");
+        Daemon(command.current_dir(&self.home).spawn().unwrap())
+    }
+
+    pub fn count(&self, query: &'static str) -> i64 {
+        RUNTIME.block_on(async {
+            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
+            sqlx::query_scalar(query).fetch_one(&pool).await.unwrap()
+        })
     }
 
     pub fn config(&self) -> Value {
