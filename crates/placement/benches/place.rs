@@ -1,0 +1,39 @@
+//! The cost of one whole decision, explanation included, on simulated clusters of ten nodes.
+
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+#[path = "../tests/placing/case.rs"]
+mod case;
+
+use case::{Case, Patch, cluster, node, web};
+use divan::Bencher;
+
+const STRATEGIES: [&str; 4] = ["Weighted", "Capacity", "Packed", "KubeFed"];
+
+/// The fleet has room for twice the replicas, so that every count makes the same choices.
+fn decide(bencher: Bencher<'_, '_>, strategy: &str, clusters: u32, replicas: u32) {
+    let fleet = Vec::from_iter((0..clusters).map(|c| {
+        let cpu = (replicas * (1 + c % 3) / clusters / 10).max(1);
+        let nodes = (0..10).map(|n| node(&format!("n{n}"), cpu));
+        cluster(&format!("c{c}"), nodes).with("spec.region", &format!("r{}", c % 5))
+    }));
+    let policy = format!("{{clusters: {{spread: [{{key: region}}]}}, replicas: {{strategy: {strategy}}}}}");
+    let case = Case::new(&[web(replicas)], &fleet).policy(&policy);
+    assert!(case.plan().target.shortfalls.is_empty());
+    bencher.bench_local(|| case.plan());
+}
+
+#[divan::bench(args = STRATEGIES, consts = [1_000, 1_000_000])]
+fn replicas_over_50_clusters<const REPLICAS: u32>(bencher: Bencher<'_, '_>, strategy: &str) {
+    decide(bencher, strategy, 50, REPLICAS);
+}
+
+#[divan::bench(args = [10, 100, 1_000], sample_count = 20)]
+fn clusters_for_10000_replicas(bencher: Bencher<'_, '_>, clusters: u32) {
+    decide(bencher, "Weighted", clusters, 10_000);
+}
+
+fn main() {
+    divan::main();
+}
