@@ -10,7 +10,7 @@ use skerry_model::{
     text,
 };
 
-use crate::{contents, exported, schema, secret, table, workload};
+use crate::{contents, exported, federation, schema, secret, table, workload};
 
 /// One accepted object. Its body has no nulls, no status and no replica count.
 #[derive(Clone, Debug, PartialEq)]
@@ -178,6 +178,10 @@ fn warnings(namespace: &Namespace, manifests: &[Manifest]) -> Vec<String> {
         &|key| !["", namespace.as_str()].contains(&key.namespace()),
         &format!("goes to the namespace in its manifest, not to the application's ({namespace})"),
     );
+    let ignored =
+        manifests.iter().filter(|it| federation::has_ignored(&it.body, table::of(&it.object.key).nature.is_some()));
+    let ignored = BTreeSet::from_iter(ignored.map(|it| &it.object.key));
+    warn(&|key| ignored.contains(key), "its Federation annotation has no effect on such an object; use a policy");
     warn(
         &|key| key.is("autoscaling", "HorizontalPodAutoscaler"),
         "copied unchanged, so its bounds hold in each cluster, not for the fleet",

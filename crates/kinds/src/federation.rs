@@ -98,12 +98,19 @@ fn cluster_selector(manifest: &Value) -> Result<Option<Selector>, Invalid> {
     })
 }
 
-/// The rules that a Deployment or a ReplicaSet states in its annotations, if it does.
+/// Whether a manifest has an annotation that Federation acted on and Skerry does not.
+pub(crate) fn has_ignored(manifest: &Value, is_workload: bool) -> bool {
+    let names = ["federation.kubernetes.io/job-preferences", "federation.kubernetes.io/hpa-target-cluster-list"];
+    let mut names = names.into_iter().chain((!is_workload).then_some(SELECTOR));
+    names.any(|name| manifest["metadata"]["annotations"].get(name).is_some())
+}
+
+/// The rules that a workload states in its annotations, if it does.
 pub fn annotated(key: &ObjectKey, manifest: &Value) -> Result<Option<ReplicaRules>, Invalid> {
     let name = match (key.group(), key.kind()) {
         ("apps", "Deployment") => "federation.kubernetes.io/deployment-preferences",
         ("apps", "ReplicaSet") => "federation.kubernetes.io/replica-set-preferences",
-        _ => return Ok(None),
+        _ => "",
     };
     let selector = cluster_selector(manifest)?;
     let stated = annotation(manifest, name, |json| {
@@ -158,7 +165,8 @@ impl SchedulingPreference {
             TargetKind::FederatedDeployment => "Deployment",
             TargetKind::FederatedReplicaSet => "ReplicaSet",
         };
-        let absent = || Invalid::at("metadata.name", format!("there is no {kind} of this name among the files"));
+        let absent =
+            || Invalid::at("metadata.name", format!("there is no {kind} of this name and namespace among the files"));
         let selector = cluster_selector(find(kind, name).ok_or_else(absent)?)?;
         let selector = selector.filter(|_| spec.intersect_with_cluster_selector).unwrap_or_default();
         let replicas = Preferences { rebalance: spec.rebalance, clusters: spec.clusters }.rules(selector);

@@ -17,11 +17,16 @@ pub(crate) fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>)
     let Some((nature, pointer)) = kind.nature.zip(kind.template) else { return Ok(None) };
     let (template, spec) = (manifest.pointer(pointer).unwrap_or(&Value::Null), &manifest["spec"]);
     let mut pod = json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]});
+    // A claim template takes the place of any volume of its name.
+    let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
+    if let Some(volumes) = pod.pointer_mut("/spec/volumes").and_then(Value::as_array_mut) {
+        volumes.retain(|volume| claims.iter().all(|claim| claim["metadata"]["name"] != volume["name"]));
+    }
     documents::strip_nulls(&mut pod);
     let mut pod: Pod =
         invalid::typed(&pod).map_err(|bad| bad.under(&pointer.trim_start_matches('/').replace('/', ".")))?;
     pod.metadata.namespace = key.namespace().into();
-    for claim in spec["volumeClaimTemplates"].as_array().into_iter().flatten() {
+    for claim in claims {
         pod.spec.volumes.push(invalid::typed(&json!({"ephemeral": {"volumeClaimTemplate": claim}}))?);
     }
     let mounts_claim = pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some());

@@ -34,6 +34,16 @@ fn clusters_for_10000_replicas(bencher: Bencher<'_, '_>, clusters: u32) {
     decide(bencher, "Weighted", clusters, 10_000);
 }
 
+/// Half of the fleet must be found by searching, since the strategy alone would use another set.
+#[divan::bench(args = [100, 1_000], sample_count = 10)]
+fn clusters_with_a_count_of_half(bencher: Bencher<'_, '_>, clusters: u32) {
+    let fleet = Vec::from_iter((0..clusters).map(|c| cluster(&format!("c{c}"), [node("n", 10 + c % 90)])));
+    let policy = format!("{{clusters: {{count: {{min: {}}}}}, replicas: {{strategy: Packed}}}}", clusters / 2);
+    let case = Case::new(&[web(clusters)], &fleet).policy(&policy);
+    assert!(case.plan().target.shortfalls.is_empty());
+    bencher.bench_local(|| case.plan());
+}
+
 fn main() {
     divan::main();
 }

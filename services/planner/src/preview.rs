@@ -82,6 +82,7 @@ impl Planner {
         };
         let previous = placement.map(|placement| placement.decision.target).unwrap_or_default();
         let rules = policy.clone().unwrap_or_else(|| contents.implied_policy());
+        warnings.extend(rules.doubts(&contents.workloads));
         let (plan, fleet) =
             self.answer(Question { id, contents, policy, profile, previous: previous.clone() }, PATIENCE).await?;
         warnings.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));

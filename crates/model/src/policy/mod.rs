@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     ClusterName, Generation, Invalid, Name, ObjectKey, PolicyId, documents, duration::Duration, invalid, is_default,
-    limits, profile::Profile,
+    limits, profile::Profile, text, workload::Workload,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +108,37 @@ impl PolicySpec {
     /// The first `workloads` entry that names this workload.
     pub fn entry_for(&self, workload: &ObjectKey) -> Option<&WorkloadRules> {
         self.workloads.iter().find(|rules| rules.names(workload))
+    }
+
+    /// Warnings for rules that do not do what they seem to. A shared policy may well name other workloads.
+    pub fn doubts(&self, workloads: &[Workload]) -> Vec<String> {
+        let unused = self.workloads.iter().filter(|entry| workloads.iter().all(|it| !entry.names(&it.key)));
+        let mut doubts = Vec::from_iter(unused.filter_map(|entry| {
+            let label = |kind: &str, name: &str| {
+                [(&entry.kind, kind), (&entry.name, name)]
+                    .iter()
+                    .filter(|it| !it.0.is_empty())
+                    .map(|it| it.1)
+                    .collect::<Vec<_>>()
+                    .join("/")
+            };
+            let (given, known) =
+                (label(&entry.kind, &entry.name), workloads.iter().map(|it| label(it.key.kind(), it.key.name())));
+            let hint = text::suggestion(&given, Vec::from_iter(known).iter().map(String::as_str));
+            (!hint.is_empty()).then(|| format!("the policy's entry for {given} matches no workload{hint}"))
+        }));
+        for rules in self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas]) {
+            let catches_all = rules.preferences.iter().position(|it| it.clusters == ClusterMatch::default());
+            let early = catches_all.filter(|i| i + 1 < rules.preferences.len());
+            doubts.extend(
+                early.map(|i| format!("preferences[{i}] matches every cluster, so those after it never apply")),
+            );
+        }
+        let federated = self.workloads.iter().any(|entry| entry.replicas.strategy == Some(Strategy::KubeFed));
+        if federated && !self.together() && workloads.iter().any(|it| self.entry_for(&it.key).is_none()) {
+            doubts.push("as in Federation, each workload is placed by itself, so calls between them may find no pod in their cluster".into());
+        }
+        doubts
     }
 
     /// A warning for each name in the policy that matches no cluster.

@@ -127,7 +127,10 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(),
     require(health.ready, Rule::NotReady, || {
         format!("it is not ready: {}", health.message).trim_end_matches(": ").into()
     })?;
-    require(site.knows(topics), Rule::Unknown, || "its nodes and pods cannot be read at present".into())?;
+    require(site.knows(topics), Rule::Unknown, || {
+        let unread = topics.iter().filter(|topic| !site.knows(&[**topic].into()));
+        format!("Skerry cannot read these there at present: {}", text::some_of(unread.map(|topic| topic.name()), 5))
+    })?;
     for (kind, object) in &request.contents.kinds {
         require(site.inventory().serves(kind), Rule::Kinds, || {
             let served =

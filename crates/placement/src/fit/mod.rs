@@ -50,6 +50,8 @@ pub(crate) struct Fit {
     /// By node, in the floor's order.
     pub slots: Vec<u64>,
     pub rejected: BTreeMap<String, u32>,
+    /// Some node is ruled out by nothing but what is on it.
+    pub suits: bool,
     /// What holds `room` below the sum of `slots`.
     pub limit: String,
 }

@@ -10,7 +10,7 @@ use skerry_model::{
 };
 
 use super::{Floor, Subject, Trial};
-use crate::fleet::Site;
+use crate::{filter::Tier, fleet::Site};
 
 impl Trial<'_> {
     /// The objects of a topic that select the workload's pods, with their selectors.
@@ -36,19 +36,21 @@ pub(crate) fn first<'t>(trials: impl Iterator<Item = &'t Trial<'t>>) -> Option<S
     services.min_by_key(|(service, _)| service.identity().2).map(|(_, selector)| selector)
 }
 
+pub(crate) fn is_anchored(subject: &Subject<'_>) -> bool {
+    subject.profile.predicates.values().any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. }))
+}
+
 /// The values that `serviceAffinity` holds a workload to: those in its node selector, and else those of the node of
-/// its Service's oldest pod. If there is no such pod, they are the roomiest, so that a first plan straddles none.
-pub(crate) fn anchor(subject: &Subject<'_>, open: &[(&Site, &Floor)], rest: &[&Site]) -> Labels {
+/// its Service's oldest pod. If there is no such pod, they are those that hold it in the best tier, and then
+/// the roomiest, so that a first plan straddles none. A cluster with no tier takes none of the workload.
+pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier>)]) -> Labels {
     let keys = subject.profile.predicates.values().flat_map(|predicate| match predicate {
         Predicate::ServiceAffinity { labels } => labels.as_slice(),
         _ => &[],
     });
     let keys = Vec::from_iter(keys);
-    if keys.is_empty() {
-        return Labels::new();
-    }
-    let everywhere = open.iter().copied().chain(rest.iter().map(|site| (*site, site.floor())));
-    let trials = Vec::from_iter(everywhere.map(|(site, floor)| (Trial::new(site, subject), floor)));
+
+    let trials = Vec::from_iter(sites.iter().map(|(site, floor, _)| (Trial::new(site, subject), *floor)));
     let values = |trial: &Trial<'_>, node: &Node| -> Labels {
         keys.iter().filter_map(|key| Some(((*key).clone(), trial.label(node, key)?.into()))).collect()
     };
@@ -61,13 +63,24 @@ pub(crate) fn anchor(subject: &Subject<'_>, open: &[(&Site, &Floor)], rest: &[&S
         peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, &host.node))
     };
     let roomiest = || {
+        let mut open = Vec::from_iter(trials.iter().zip(sites).filter_map(|(it, (.., tier))| Some(((*tier)?, it))));
+        open.sort_by_key(|(tier, _)| *tier);
         let mut room = BTreeMap::<Labels, u64>::new();
-        for (trial, floor) in &trials[..open.len()] {
-            for (host, slots) in floor.hosts.iter().zip(trial.fit(floor).1.slots) {
-                *room.entry(values(trial, &host.node)).or_default() += slots;
+        for tier in open.chunk_by(|a, b| a.0 == b.0) {
+            for (_, (trial, floor)) in tier {
+                for (host, slots) in floor.hosts.iter().zip(trial.fit(floor).1.slots) {
+                    *room.entry(values(trial, &host.node)).or_default() += slots;
+                }
+            }
+            if room.values().any(|room| *room >= subject.workload.replicas.into()) {
+                break;
             }
         }
-        room.into_iter().rev().max_by_key(|(values, room)| (*room > 0, values.len(), *room)).map(|(values, _)| values)
+        let enough = |room: u64| room.min(subject.workload.replicas.into());
+        room.into_iter()
+            .rev()
+            .max_by_key(|(values, room)| (enough(*room), values.len(), *room))
+            .map(|(values, _)| values)
     };
     let service = first(trials.iter().map(|(trial, _)| trial));
     let mut anchor = service.and_then(|service| oldest(&service).or_else(roomiest)).unwrap_or_default();

@@ -98,28 +98,38 @@ impl<'a> Trial<'a> {
     pub(super) fn count(&self, floor: &Floor, own: &[u64]) -> Fit {
         let mut fit = Fit { slots: vec![UNLIMITED; floor.hosts.len()], ..Fit::default() };
         let mut labelled = vec![true; floor.hosts.len()];
-        let mut narrow = |name: &str, on_labels: bool, allows: &dyn Fn(&Host) -> u64| {
+        let mut suited = labelled.clone();
+        let mut narrow = |name: &str, on_labels: bool, on_load: bool, allows: &dyn Fn(&Host) -> u64| {
             for (i, host) in floor.hosts.iter().enumerate().filter(|(_, host)| on_labels || !host.name().is_empty()) {
                 let allowed = allows(host);
                 fit.slots[i] = fit.slots[i].min(allowed);
                 labelled[i] &= allowed > 0 || !on_labels;
+                suited[i] &= allowed > 0 || on_load;
                 if allowed == 0 {
                     *fit.rejected.entry(name.into()).or_default() += 1;
                 }
             }
         };
-        narrow("NodeReady", false, &|host| gate(nodes::is_schedulable(&host.node)));
+        narrow("NodeReady", false, false, &|host| gate(nodes::is_schedulable(&host.node)));
         let predicates = &self.subject.profile.predicates;
         for (name, predicate) in predicates {
             let on_labels = matches!(predicate, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });
-            narrow(name, on_labels, &self.predicate(predicate, floor));
+            let on_load = matches!(
+                predicate,
+                Predicate::Resources | Predicate::HostPorts | Predicate::EbsVolumes | Predicate::GcePdVolumes
+            );
+            narrow(name, on_labels, on_load, &self.predicate(predicate, floor));
         }
+        fit.suits = suited.contains(&true);
         let uses = |wanted: Predicate| predicates.values().any(|predicate| *predicate == wanted);
         if floor.hosts.iter().all(|host| !host.name().is_empty()) {
             if uses(Predicate::InterPodAffinity) {
                 self.cap_by_own_terms(floor, own, &mut fit.slots);
             }
             self.cap_by_topology_spread(floor, &mut fit);
+        }
+        if let Some(claim) = self.absent_claim().filter(|_| uses(Predicate::VolumeZone) && !fit.suits) {
+            fit.limit = format!("claim {claim}, which is neither there nor among the manifests");
         }
         if !floor.crowded_out.is_empty() {
             fit.slots.fill(0);

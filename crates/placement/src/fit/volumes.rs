@@ -74,6 +74,11 @@ impl<'a> Trial<'a> {
         })
     }
 
+    pub(super) fn absent_claim(&self) -> Option<&str> {
+        let claims = self.pod.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        claims.map(|claim| claim.claim_name.as_str()).find(|name| self.claim(self.namespace(), name).is_none())
+    }
+
     fn provisions(&self, claim: &ClaimSpec, kind: Attachable) -> bool {
         let mut classes = [self.site.inventory(), self.subject.brought]
             .into_iter()

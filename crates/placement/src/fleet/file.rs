@@ -45,6 +45,9 @@ struct Snapshot {
     ready: Option<bool>,
     /// Unless it is given, room is counted if there are nodes.
     room: Option<Room>,
+    /// The topics that could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<String>,
     /// Those in `reservations` are counted too.
     applications: u32,
     reservations: BTreeMap<AppId, Reservation>,
@@ -96,7 +99,7 @@ impl Fleet {
         }
         let has_nodes = site.inventory.hosts().next().is_some();
         site.knowledge = match snapshot.room.unwrap_or(if has_nodes { Room::Counted } else { Room::Uncounted }) {
-            Room::Counted => Knowledge::Of(Topic::all().collect()),
+            Room::Counted => Knowledge::Of(&Topic::all().collect() - &Topic::named(&snapshot.unread)),
             Room::Uncounted => Knowledge::Uncounted,
             Room::Unknown => Knowledge::Of(Topics::new()),
         };
@@ -118,6 +121,11 @@ fn add(inventory: &mut Inventory, mut object: Value) -> Result<(), Invalid> {
         return items.try_for_each(|(i, item)| add(inventory, item).map_err(|bad| bad.under(&format!("items[{i}]"))));
     }
     let kind = object["kind"].as_str().unwrap_or_default();
+    if let Some(meant) =
+        Topic::all().map(|topic| topic.kind().kind).find(|it| it.eq_ignore_ascii_case(kind) && it != kind)
+    {
+        return Err(Invalid::at("kind", format!("unknown kind; did you mean {meant}?")));
+    }
     let namespaced = ["Pod", "ResourceQuota", "LimitRange", "Service", "PersistentVolumeClaim"].contains(&kind)
         || kind.starts_with("Replica");
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut).filter(|_| namespaced) {
@@ -149,6 +157,7 @@ impl Site {
             snapshot: Snapshot {
                 ready: Some(self.cluster.health.ready),
                 room: Some(room),
+                unread: Topic::all().filter(|topic| !self.knows(&[*topic].into())).map(Topic::name).collect(),
                 applications: self.unnamed + self.reservations.len() as u32,
                 reservations: self.reservations.clone(),
                 objects: self.inventory.facts().map(Fact::write).collect(),

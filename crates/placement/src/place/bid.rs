@@ -25,6 +25,8 @@ pub(super) struct Bid {
     pub cap: u64,
     /// The fewest that it makes sense to start there.
     pub least: u64,
+    /// Some node would take a pod if it were empty.
+    pub suits: bool,
     pub stuck: Stuck,
     pub detail: Detail,
 }
@@ -99,7 +101,7 @@ impl Round<'_> {
             rank: 0,
         };
         let least = if terms.is_indivisible() { total.min(cap) } else { 1 };
-        Bid { offer, cap, least, stuck, detail }
+        Bid { offer, cap, least, suits: fit.suits, stuck, detail }
     }
 
     /// A minimum that does not name a fallback or a farther cluster is not a reason to use it.

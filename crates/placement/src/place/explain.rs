@@ -46,23 +46,27 @@ impl Round<'_> {
             }
             (_, Some(obstacle)) => return obstacle.clone(),
             (Some(refusal), _) if !stage.usable => return refusal.clone(),
-            _ => (Rule::NotNeeded, self.passed_over(stage).into()),
+            _ => (Rule::NotNeeded, self.passed_over(stage)),
         };
         Reason { rule, message: [message].into_iter().chain(remarks).collect::<Vec<_>>().join("; ") }
     }
 
-    fn passed_over(&self, stage: &Stage<'_>) -> &'static str {
+    fn passed_over(&self, stage: &Stage<'_>) -> String {
         let chosen = || self.stages.iter().filter(|other| self.target.clusters.contains(&other.site.cluster.name));
-        let stayed =
-            self.target.clusters == self.request.previous.clusters && self.terms.iter().all(|terms| !terms.afresh);
         if chosen().next().is_some() && chosen().all(|other| other.tier < stage.tier) {
-            "the replicas fit in clusters that come before it"
-        } else if self.policy.clusters.count.max.is_some_and(|max| self.target.clusters.len() >= max as usize) {
-            "count.max is reached with clusters that rank higher"
-        } else if stayed {
-            "the replicas went to other clusters, and nothing calls for a move"
-        } else {
-            "the replicas went to clusters that rank higher"
+            return "the replicas fit in clusters that come before it".into();
+        }
+        let last = chosen().filter_map(|other| other.rank).max();
+        let why = match stage.rank.zip(last).and_then(|(own, last)| own.loses_to(&last)) {
+            Some(why) => why,
+            None if self.request.previous.clusters.is_empty() => "meet more of the policy",
+            None => "are in use, and nothing calls for a move",
+        };
+        match self.policy.clusters.count.max {
+            Some(max) if self.target.clusters.len() >= max as usize => {
+                format!("count.max is reached with clusters that {why}")
+            }
+            _ => format!("the replicas went to clusters that {why}"),
         }
     }
 

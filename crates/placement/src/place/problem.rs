@@ -38,8 +38,8 @@ pub(super) struct Outcome {
 }
 
 /// Lower is better.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
     unused: bool,
     tier: Tier,
     /// Under `near`: its applications, and whether it is of another provider or region.
@@ -48,6 +48,21 @@ struct Rank {
     score: Reverse<u64>,
     applications: u32,
     hash: u64,
+}
+
+impl Rank {
+    /// What puts this after `other`, if anything does but that the other is in use.
+    pub fn loses_to(&self, other: &Self) -> Option<&'static str> {
+        let steps = [
+            (self.tier.cmp(&other.tier), "come before it"),
+            (self.load.cmp(&other.load), "have fewer applications, or are in the region asked for"),
+            (self.weight.cmp(&other.weight), "have more weight"),
+            (self.score.cmp(&other.score), "score higher"),
+            (self.applications.cmp(&other.applications), "have fewer applications"),
+            (self.hash.cmp(&other.hash), "tie with it, and win by a fixed hash of the names"),
+        ];
+        steps.into_iter().find(|(order, _)| order.is_ne()).filter(|(order, _)| order.is_gt()).map(|(_, why)| why)
+    }
 }
 
 impl Round<'_> {
@@ -64,6 +79,10 @@ impl Round<'_> {
             rows.iter_mut().zip(self.bids(w, &open)).for_each(|((_, row), bid)| row.push(bid));
         }
         rows.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members, row));
+        for (s, row) in &rows {
+            let rank = self.rank(&self.stages[*s], &unit.members, row);
+            self.stages[*s].rank.get_or_insert(rank);
+        }
         for m in 0..unit.members.len() {
             let mut order = Vec::from_iter(rows.iter_mut());
             order.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members[m..=m], &row[m..=m]));
@@ -166,15 +185,20 @@ impl Round<'_> {
         }
     }
 
-    /// How many clusters a unit may use. If one workload holds the others back, a note says so.
-    fn most_clusters(&mut self, members: &[usize], usable: usize) -> usize {
+    /// How many clusters the member that can be in the fewest can be in, and which it is.
+    pub(super) fn narrowest(&self, members: &[usize]) -> Option<(usize, usize)> {
         let reach = |&w: &usize| match &self.terms[w] {
             terms if terms.whole => (1, w),
             terms if terms.strategy == Strategy::Duplicate => (usize::MAX, w),
             terms => (terms.workload.replicas as usize, w),
         };
+        members.iter().map(reach).min()
+    }
+
+    /// How many clusters a unit may use. If one workload holds the others back, a note says so.
+    fn most_clusters(&mut self, members: &[usize], usable: usize) -> usize {
         let allowed = self.policy.clusters.count.max.map_or(usize::MAX, |max| max as usize);
-        let Some((most, w)) = members.iter().map(reach).min() else { return allowed };
+        let Some((most, w)) = self.narrowest(members) else { return allowed };
         let (terms, label) = (&self.terms[w], self.terms[w].workload.key.label());
         if terms.whole && usable > 1 {
             self.notes.push(format!(

@@ -46,7 +46,7 @@ impl Round<'_> {
                 .filter(|_| !self.is_in_use(&cluster.name, members) || bids.iter().any(|bid| bid.least > 1));
         }
         if let Some((_, bid)) = each().find(|(_, bid)| bid.offer.limit < bid.least) {
-            return Some(Reason { rule: Rule::Room, message: lack(bid) });
+            return Some(Reason { rule: if bid.suits { Rule::Room } else { Rule::Nodes }, message: lack(bid) });
         }
         let least = Vec::from_iter(bids.iter().map(|bid| bid.least));
         let crowded = bids.len() > 1 && !cluster.spec.elastic && self.lay(s, members, &least).1 != least;

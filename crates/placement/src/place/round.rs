@@ -11,7 +11,12 @@ use skerry_model::{
     workload::Nature,
 };
 
-use super::{Plan, Request, bid::Bid, problem::Unit, terms::Terms};
+use super::{
+    Plan, Request,
+    bid::Bid,
+    problem::{Rank, Unit},
+    terms::Terms,
+};
 use crate::{
     filter::{self, Reason, Tier},
     fit::{self, Floor, Subject, Trial, service},
@@ -32,6 +37,8 @@ pub(super) struct Stage<'a> {
     pub refusal: Option<Reason>,
     /// Some unit could have gone there.
     pub usable: bool,
+    /// For the first unit that could.
+    pub rank: Option<Rank>,
 }
 
 pub(super) struct Round<'a> {
@@ -82,6 +89,7 @@ impl<'a> Round<'a> {
                     details: Vec::new(),
                     refusal: None,
                     usable: false,
+                    rank: None,
                 }),
             }
         }
@@ -122,9 +130,15 @@ impl<'a> Round<'a> {
                 }
             }
         }
-        let open = Vec::from_iter(self.stages.iter().map(|stage| (stage.site, &stage.floor)));
-        let rest = Vec::from_iter(self.closed.iter().map(|(site, _)| *site));
-        self.subjects.iter_mut().for_each(|subject| subject.anchor = service::anchor(subject, &open, &rest));
+        for (terms, subject) in self.terms.iter().zip(&mut self.subjects).filter(|(_, it)| service::is_anchored(it)) {
+            let takes = |stage: &Stage<'_>| {
+                let preference = terms.preference(&stage.site.cluster);
+                stage.obstacle.is_none() && preference.is_some_and(|it| it.weight() > 0 || it.min > 0)
+            };
+            let open = self.stages.iter().map(|stage| (stage.site, &stage.floor, takes(stage).then_some(stage.tier)));
+            let rest = self.closed.iter().map(|(site, _)| (*site, site.floor(), None));
+            subject.anchor = service::anchor(subject, &Vec::from_iter(open.chain(rest)));
+        }
     }
 
     pub fn run(mut self) -> Plan {
@@ -168,7 +182,8 @@ impl<'a> Round<'a> {
         self.target.shortfalls.extend(shortfalls);
         self.target.rejected = self.is_rejected();
         let copies = self.terms.iter().any(|terms| terms.strategy == Strategy::Duplicate);
-        let waiting = !self.target.shortfalls.is_empty() || copies && explanation.tally().contains_key(&Rule::Room);
+        let waiting = !self.target.shortfalls.is_empty()
+            || copies && explanation.verdicts.iter().any(|it| it.rule >= Rule::Nodes);
         let ceilings = self.target.workloads.values().flat_map(|share| share.ceilings.values()).filter(|_| waiting);
         let wake = ceilings.map(|ceiling| ceiling.until).chain(self.wake).min();
         Plan { target: self.target, explanation, wake, waiting }

@@ -18,7 +18,10 @@ impl Round<'_> {
             let lost =
                 self.terms.iter().filter_map(|terms| terms.home().map(|home| (terms.workload.key.label(), home)));
             all.extend(lost.map(|(label, home)| lost_home(&label, home.as_str())));
-            all.push(format!("no cluster can take it: {}{}", explanation.summary(), example(explanation)));
+            let said = explanation.tally().contains_key(&Rule::NotNeeded) && !all.is_empty();
+            all.extend(
+                (!said).then(|| format!("no cluster can take it: {}{}", explanation.summary(), example(explanation))),
+            );
             return all;
         }
         for unit in units {
@@ -34,8 +37,9 @@ impl Round<'_> {
         }
         if used < wanted {
             all.push(format!(
-                "count.min is {wanted}, and it is in {}: {}",
+                "count.min is {wanted}, and it is in {}: {}{}",
                 text::count(used, "cluster"),
+                units.first().and_then(|unit| self.confinement(unit)).unwrap_or_default(),
                 explanation.summary()
             ));
         }
@@ -54,6 +58,15 @@ impl Round<'_> {
             ));
         }
         all
+    }
+
+    /// Names the workload that keeps a unit out of more clusters.
+    fn confinement(&self, unit: &Outcome) -> Option<String> {
+        let (most, w) = self.narrowest(&unit.members).filter(|(most, _)| *most <= unit.choice.set.len())?;
+        let why =
+            if self.terms[w].whole { "runs whole".into() } else { format!("has {}", text::count(most, "replica")) };
+        let others = if unit.members.len() > 1 { ", and the workloads run together" } else { "" };
+        Some(format!("{} {why}{others}; ", self.terms[w].workload.key.label()))
     }
 
     fn of_workload(&self, unit: &Outcome, m: usize, explanation: &Explanation, all: &mut Vec<String>) {
@@ -105,7 +118,7 @@ impl Round<'_> {
             let unplaced = text::count(share.unplaced, "replica");
             all.push(format!(
                 "{label} has {unplaced} unplaced: {}{}",
-                causes.collect::<String>(),
+                causes.chain(self.confinement(unit)).collect::<String>(),
                 explanation.summary()
             ));
         }

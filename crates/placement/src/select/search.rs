@@ -1,6 +1,9 @@
-//! Looks for a less flawed set of clusters: one change at a time, and among few clusters every set.
+//! Looks for a less flawed set of clusters: by single changes, by strides, and among few clusters every set.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{Choice, Flaws, Needs, Problem, Set};
 
@@ -14,7 +17,9 @@ impl Problem {
         let rank = |choice: &Choice| (choice.flaws, choice.set.iter().sum::<usize>());
         let usable = Vec::from_iter(self.usable());
         while !self.is_settled(&choice, usable.len()) {
-            let neighbours = self.neighbours(&choice).into_iter().filter(|set| self.allows(set));
+            let mut neighbours = self.neighbours(&choice);
+            neighbours.extend(if usable.len() > EXHAUSTIVE { self.strides(&choice) } else { Vec::new() });
+            let neighbours = neighbours.into_iter().filter(|set| self.allows(set));
             match neighbours.map(|set| self.judge(set)).min_by_key(rank).filter(|next| next.flaws < choice.flaws) {
                 Some(next) => choice = next,
                 None => break,
@@ -39,9 +44,50 @@ impl Problem {
             || !could_be_nearer && Flaws { outlying: 0, ..*flaws } == Flaws::default()
     }
 
+    fn room(&self, c: usize) -> u64 {
+        self.demands.iter().map(|demand| demand.offers[c].room.min(demand.total)).sum()
+    }
+
+    /// The sets that differ by 2, 4, 8 or more clusters or groups, so that a long way takes few steps.
+    fn strides(&self, Choice { set, flaws, .. }: &Choice) -> Vec<Set> {
+        let lengths = |most: usize| {
+            let doubling = std::iter::successors(Some(2), |length| Some(length * 2));
+            doubling.take_while(move |length| *length < most).chain([most])
+        };
+        let changed = |leaving: &[usize], joining: &[usize]| {
+            let leaving = BTreeSet::from_iter(leaving);
+            let members = BTreeSet::from_iter(set.iter().filter(|c| !leaving.contains(c)).chain(joining));
+            Vec::from_iter(members.into_iter().copied())
+        };
+        let outside = Vec::from_iter(self.usable().filter(|c| set.binary_search(c).is_err()));
+        let (mut roomiest, mut tightest, mut widening) = (outside.clone(), set.clone(), outside);
+        roomiest.sort_by_cached_key(|&c| Reverse(self.room(c)));
+        tightest.sort_by_cached_key(|&c| (self.room(c), Reverse(c)));
+        let groups = |c: usize| {
+            self.spreads.iter().enumerate().flat_map(move |(s, it)| it.covers[c].iter().map(move |g| (s, g)))
+        };
+        let mut covered = BTreeSet::from_iter(set.iter().flat_map(|&c| groups(c)));
+        widening.sort_by_cached_key(|&c| groups(c).filter(|group| covered.insert(*group)).count() == 0);
+
+        let lack = (flaws.needs.uncovered.max(flaws.ungrouped) as usize).min(self.most.saturating_sub(set.len()));
+        let mut sets = Vec::from_iter(lengths(lack.min(widening.len())).map(|n| changed(&[], &widening[..n])));
+        sets.extend(lengths(set.len().min(roomiest.len())).map(|n| changed(&tightest[..n], &roomiest[..n])));
+        sets.extend(lengths(set.len().saturating_sub(1)).map(|n| changed(&tightest[..n], &[])));
+        for spread in self.spreads.iter().filter(|_| flaws.needs.skewed > 0) {
+            let mut members = BTreeMap::<usize, Set>::new();
+            set.iter().for_each(|&c| members.entry(spread.group[c]).or_default().push(c));
+            let mut members = Vec::from_iter(members.into_values());
+            members.sort_by_cached_key(|group| group.iter().map(|&c| self.room(c)).sum::<u64>());
+            let all_but = |kept: usize| members.len().saturating_sub(kept.max(1));
+            let drops = lengths(all_but(1)).chain(lengths(all_but(1)).chain([spread.fewest]).map(all_but));
+            sets.extend(drops.map(|n| changed(&members[..n].concat(), &[])));
+        }
+        sets
+    }
+
     /// The sets that differ by one cluster added, dropped or swapped, or by one group dropped.
     fn neighbours(&self, Choice { set, .. }: &Choice) -> BTreeSet<Set> {
-        let room = |c: usize| self.demands.iter().map(|demand| demand.offers[c].room.min(demand.total)).sum::<u64>();
+        let room = |c: usize| self.room(c);
         let outside = Vec::from_iter(self.usable().filter(|c| set.binary_search(c).is_err()));
         let mut roomiest = outside.clone();
         roomiest.sort_by_cached_key(|&c| Reverse(room(c)));

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use skerry_model::explanation::Rule;
+
 use crate::case::*;
 
 fn fits(workload: Value, objects: impl IntoIterator<Item = Value>) -> u64 {
@@ -82,4 +84,45 @@ fn an_exported_fleet_gives_the_same_plan() {
     let case = Case::new(&[web(4)], &fleet).commit().scaled(9);
     let again = case.clone().fleet(&Vec::from_iter(case.fleet.clone().write())).plan();
     assert_eq!((again.target, again.explanation), (case.plan().target, case.plan().explanation));
+}
+
+#[test]
+fn a_claim_template_replaces_the_volume_of_its_name_and_an_absent_claim_is_named() {
+    let mounts = web(3).pod("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    let (rule, message) = Case::new(std::slice::from_ref(&mounts), &[sized("a", 8)]).why("a");
+    assert_eq!(rule, Rule::Nodes);
+    assert_says(message, "claim data, which is neither there nor among the manifests");
+    let set = mounts.with("kind", "StatefulSet").with("spec.volumeClaimTemplates", "[{metadata: {name: data}}]");
+    assert_eq!(Case::new(&[set], &[sized("a", 8)]).shares(), "a=3");
+}
+
+#[test]
+fn service_affinity_starts_where_the_policy_prefers() {
+    let fleet = [sized("a", 20).with("spec.region", "x"), sized("b", 90).with("spec.region", "z")];
+    let case = Case::new(&[web(6), service("web")], &fleet);
+    let case = case.profile(
+        "predicates: [{name: PodFitsResources}, {name: One, argument: {serviceAffinity: {labels: [region]}}}]",
+    );
+    for policy in [
+        &prefer("Weighted", &[("a", "weight: 1")]),
+        "{clusters: {names: [a]}, fallbacks: [{}]}",
+        "clusters: {near: {region: x, strategy: MinimalDistance}}",
+    ] {
+        assert_eq!(case.clone().policy(policy).shares(), "a=6", "{policy}");
+    }
+}
+
+#[test]
+fn many_small_clusters_are_left_out_to_meet_a_skew() {
+    let small = (0..40).map(|i| sized(&format!("small-{i}"), 1));
+    let fleet = Vec::from_iter(small.chain([sized("a", 100), sized("b", 100)]));
+    let case = Case::new(&[web(120)], &fleet).policy("clusters: {spread: [{key: cluster, maxSkew: 1}]}");
+    assert_eq!(case.shares(), "a=60 b=60");
+}
+
+#[test]
+fn the_ranking_step_that_decided_is_named() {
+    let case = Case::new(&[web(1)], &[sized("a", 100), sized("b", 1)]);
+    assert_eq!(case.why("b").1, "the replicas went to clusters that score higher");
+    assert_says(case.policy("clusters: {count: {min: 2}}").shortfalls(), "Deployment/web has 1 replica");
 }

@@ -68,7 +68,9 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
             "the policy uses profile {name}; give its file with --profile. `skerry profile show {name}` prints it"
         ),
     };
-    let previous = args.current.as_deref().map(|path| current(path, &contents)).transpose()?.unwrap_or_default();
+    warnings.extend(policy.doubts(&contents.workloads));
+    let previous =
+        args.current.as_deref().map(|path| current(path, &contents, &mut warnings)).transpose()?.unwrap_or_default();
     let request = Request {
         application: id,
         contents: &contents,
@@ -82,10 +84,13 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
     Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
 }
 
-fn current(path: &Path, contents: &Contents) -> Result<Target> {
+fn current(path: &Path, contents: &Contents, warnings: &mut Vec<String>) -> Result<Target> {
     let object = files::read_one(path, limits::APPLICATION_BYTES)?;
     let plan: v1::Plan =
         serde_json::from_value(object.value.clone()).with_context(|| format!("{object}: it is not a plan"))?;
     let known = Vec::from_iter(contents.workloads.iter().map(|workload| &workload.key));
+    let gone =
+        plan.workloads.iter().filter(|it| known.iter().all(|key| (key.kind(), key.name()) != (&it.kind, &it.name)));
+    warnings.extend(gone.map(|it| format!("{}/{} is in --current, but not among the manifests", it.kind, it.name)));
     plan.into_target(&known).map_err(|invalid| object.refuse(invalid))
 }

@@ -61,8 +61,8 @@ impl Planner {
         Ok(Edit { id, actor, etag: wire.etag, expect, manifests, policy, validate_only: request.validate_only })
     }
 
-    /// Warnings for the names, in the rules that an edit leaves in force, that match no cluster.
-    async fn unknown_clusters(&self, edit: &Edit) -> Result<Vec<String>, Fault> {
+    /// Warnings about the rules that an edit leaves in force.
+    async fn doubts(&self, edit: &Edit) -> Result<Vec<String>, Fault> {
         let stored = match &edit.policy {
             PolicyEdit::Use(name) => Some(PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() }),
             PolicyEdit::Keep => self.store.get::<Application>(&edit.id).await?.and_then(|present| present.policy_id()),
@@ -73,11 +73,14 @@ impl Planner {
             (_, Some(id)) => self.store.policy(&id).await?.map(|policy| policy.spec),
             _ => edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy()),
         };
-        let Some(rules) = rules.filter(|rules| !rules.unknown_clusters(&Default::default()).is_empty()) else {
-            return Ok(Vec::new());
-        };
-        let fleet = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await?;
-        Ok(rules.unknown_clusters(&fleet.sites.into_keys().collect()))
+        let Some(rules) = rules else { return Ok(Vec::new()) };
+        let mut doubts = rules.doubts(edit.manifests.as_ref().map_or(&[], |submitted| &submitted.contents.workloads));
+        if !rules.unknown_clusters(&Default::default()).is_empty()
+            && let Ok(fleet) = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await
+        {
+            doubts.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
+        }
+        Ok(doubts)
     }
 
     /// The manifests as the user gave them, but for the values of Secrets.
@@ -107,9 +110,9 @@ impl ApplicationService for Planner {
         let (actor, request) = request::open(request);
         reply(async {
             let edit = self.read_change(actor, request, false).await?;
-            let unknown = self.unknown_clusters(&edit).await.unwrap_or_default();
+            let doubts = self.doubts(&edit).await?;
             let mut edited = self.edit(edit).await?;
-            edited.warnings.extend(unknown);
+            edited.warnings.extend(doubts);
             Ok(v1::ApplyApplicationResponse {
                 application: Some((&edited.application).into()),
                 change: edited.change,

@@ -113,7 +113,12 @@ impl PolicyService for Planner {
         let request = request.into_inner();
         reply(async {
             let page = self.store.profiles(&request::page("", request.page_size, &request.page_token)?).await?;
-            let profiles = page.items.iter().filter_map(profile).collect();
+            let mut profiles = Vec::from_iter(page.items.iter().filter_map(profile));
+            if let (built_in, None) = self.profile(Profile::DEFAULT).await?
+                && request.page_token.is_empty()
+            {
+                profiles.insert(0, v1::Profile::new(&parse("name", Profile::DEFAULT)?, &built_in, None));
+            }
             Ok(v1::ListProfilesResponse { profiles, next_page_token: request::page_token(page.next) })
         })
         .await
