@@ -108,12 +108,12 @@ pub(crate) fn has_ignored(manifest: &Value, is_workload: bool) -> bool {
 /// The rules that a workload states in its annotations, if it does.
 pub fn annotated(key: &ObjectKey, manifest: &Value) -> Result<Option<ReplicaRules>, Invalid> {
     let name = match (key.group(), key.kind()) {
-        ("apps", "Deployment") => "federation.kubernetes.io/deployment-preferences",
-        ("apps", "ReplicaSet") => "federation.kubernetes.io/replica-set-preferences",
-        _ => "",
+        ("apps", "Deployment") => Some("federation.kubernetes.io/deployment-preferences"),
+        ("apps", "ReplicaSet") => Some("federation.kubernetes.io/replica-set-preferences"),
+        _ => None,
     };
     let selector = cluster_selector(manifest)?;
-    let stated = annotation(manifest, name, |json| {
+    let read = |json: Value| {
         let mut json = as_go_reads(&json, &["rebalance", "clusters"]);
         for entry in
             json.get_mut("clusters").and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut())
@@ -121,7 +121,8 @@ pub fn annotated(key: &ObjectKey, manifest: &Value) -> Result<Option<ReplicaRule
             *entry = as_go_reads(entry, &["weight", "minReplicas", "maxReplicas"]);
         }
         invalid::typed::<Preferences>(&json)?.rules(selector.clone().unwrap_or_default())
-    })?;
+    };
+    let stated = name.map_or(Ok(None), |name| annotation(manifest, name, read))?;
     stated.map(Ok).or_else(|| selector.map(|selector| Preferences::default().rules(selector))).transpose()
 }
 

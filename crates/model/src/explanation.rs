@@ -63,7 +63,6 @@ pub enum Rule {
     Unknown,
     Kinds,
     MaxApplications,
-    Overrides,
     Preferences,
     Nodes,
     Room,
@@ -88,7 +87,6 @@ impl Rule {
             Self::Kinds => ("does", "do", "not serve a kind"),
             Self::MaxApplications => ("has", "have", "reached maxApplications"),
             Self::Preferences => ("gets", "get", "nothing under the preferences"),
-            Self::Overrides => ("fails", "fail", "an override"),
             Self::Nodes => ("has", "have", "no suitable node"),
             Self::Room => ("is", "are", "full"),
         };

@@ -116,3 +116,14 @@ fn too_many_objects_are_refused_unread() {
     let error = accept(&"shop".parse().unwrap(), &vec!["not JSON"; 5001], false).unwrap_err();
     assert!(error.to_string().contains("5,000"));
 }
+
+#[test]
+fn a_federation_annotation_with_no_effect_draws_a_warning() {
+    let warnings = |mut body: Value| {
+        body["metadata"]["annotations"] = json!({"federation.alpha.kubernetes.io/cluster-selector": "[]"});
+        format!("{:?}", accept(&"shop".parse().unwrap(), &[body.to_string()], false).unwrap().warnings)
+    };
+    let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}});
+    assert!(warnings(config).contains("its Federation annotation has no effect"));
+    assert_eq!(warnings(deployment()), "[]");
+}

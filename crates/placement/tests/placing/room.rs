@@ -126,3 +126,10 @@ fn the_ranking_step_that_decided_is_named() {
     assert_eq!(case.why("b").1, "the replicas went to clusters that score higher");
     assert_says(case.policy("clusters: {count: {min: 2}}").shortfalls(), "Deployment/web has 1 replica");
 }
+
+#[test]
+fn a_cluster_whose_pods_cannot_be_read_takes_nothing_new() {
+    let case = Case::new(&[web(2)], &[sized("a", 9).with("snapshot.unread", "[Pods]"), sized("b", 9)]);
+    assert_eq!(case.shares(), "b=2");
+    assert_eq!(case.why("a"), (Rule::Unknown, "Skerry cannot read these there at present: Pods".into()));
+}

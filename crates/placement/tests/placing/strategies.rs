@@ -126,3 +126,19 @@ fn a_workload_that_is_placed_by_itself_reports_its_own_miss_of_count_min() {
     assert_eq!(case.shares(), "a=1 b=1 | b=2");
     assert_eq!(case.shortfalls(), "count.min is 2, and Deployment/web is in 1 cluster");
 }
+
+#[test]
+fn policy_lines_that_can_have_no_effect_are_doubted() {
+    let doubts = |spec: &str| {
+        let case = Case::new(&[web(2)], &[]).policy(spec);
+        case.policy.unwrap().doubts(&case.contents.workloads).join("; ")
+    };
+    let entry = |name: &str| format!("workloads: [{{name: {name}, replicas: {{strategy: Duplicate}}}}]");
+    assert_eq!(doubts(&entry("wbe")), "the policy's entry for wbe matches no workload; did you mean web?");
+    assert_eq!(doubts(&entry("web")), "");
+    assert_eq!(doubts(&entry("database")), "", "a policy is shared, so this may be another application's");
+
+    let (all, one) = ("{weight: 1}", "{clusters: {names: [a]}, weight: 2}");
+    assert_says(doubts(&format!("replicas: {{preferences: [{all}, {one}]}}")), "preferences[0] matches every cluster");
+    assert_eq!(doubts(&format!("replicas: {{preferences: [{one}, {all}]}}")), "");
+}
