@@ -92,7 +92,10 @@ pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Applic
                 _ if status.generation < application.generation => {}
                 State::Failed => bail!("{} failed: {}", id.name, status.message),
                 State::Deleting => bail!("{} was deleted meanwhile", id.name),
-                State::Ready => break Ok(follower.show(&status)),
+                State::Ready => {
+                    follower.show(&status);
+                    break Ok(());
+                }
                 _ => follower.show(&status),
             }
         }
@@ -109,7 +112,10 @@ pub async fn until_gone(session: &Session, id: &AppId, application: &v1::Applica
         loop {
             match follower.next().await?.filter(|status| status.uid == application.uid) {
                 Some(status) if status.state() == State::Deleting => follower.show(&status),
-                None if !follower.exists(&application.uid).await? => break Ok(eprintln!("{}: deleted", id.name)),
+                None if !follower.exists(&application.uid).await? => {
+                    eprintln!("{}: deleted", id.name);
+                    break Ok(());
+                }
                 _ => {}
             }
         }
