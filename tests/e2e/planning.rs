@@ -99,6 +99,12 @@ fn federations_annotation_and_preference_work_as_policies() {
         "apiVersion": "scheduling.kubefed.io/v1alpha1", "kind": "ReplicaSchedulingPreference", "metadata": {"name": "web"},
         "spec": {"targetKind": "FederatedDeployment", "totalReplicas": 6, "clusters": clusters},
     });
+    let namesake = with(deployment("web", 1), "metadata.namespace", "other");
+    let plan = skerry.plan("web", &[deployment("web", 1), namesake, preference.clone()]);
+    let planned = plan["workloads"].as_array().unwrap().iter().find(|it| it["namespace"] == "other").unwrap();
+    let counts = planned["replicas"].as_object().unwrap().values();
+    assert_eq!(counts.map(|count| count.as_u64().unwrap()).sum::<u64>(), 1, "a namesake keeps its own count");
+
     skerry.apply("web", &[deployment("web", 1), preference]);
     assert_eq!(skerry.member("b").get("deployment/web")["status"]["readyReplicas"], 5);
 }

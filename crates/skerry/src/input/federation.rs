@@ -9,14 +9,13 @@ use super::{files::Object, policy::PolicyFile};
 
 /// The policy takes the name that comes first. Each workload's count becomes its preference's `totalReplicas`.
 pub fn policy(preferences: &[Object], manifests: &mut [Object], namespace: &Namespace) -> Result<Option<PolicyFile>> {
-    let is =
-        |manifest: &Value, kind: &str, name: &str| manifest["kind"] == kind && manifest["metadata"]["name"] == name;
     let mut entries = std::collections::BTreeMap::new();
     let home = |object: &Value| object["metadata"]["namespace"].as_str().unwrap_or(namespace.as_str()).to_owned();
     for object in preferences {
-        let find = |kind: &str, name: &str| {
-            manifests.iter().map(|it| &it.value).find(|it| is(it, kind, name) && home(it) == home(&object.value))
+        let is = |manifest: &Value, kind: &str, name: &str| {
+            manifest["kind"] == kind && manifest["metadata"]["name"] == name && home(manifest) == home(&object.value)
         };
+        let find = |kind: &str, name: &str| manifests.iter().map(|it| &it.value).find(|it| is(it, kind, name));
         let SchedulingPreference { rules, total } =
             SchedulingPreference::parse(&object.value, find).map_err(|invalid| object.refuse(invalid))?;
         for workload in manifests.iter_mut().filter(|it| is(&it.value, &rules.kind, &rules.name)) {
