@@ -110,6 +110,10 @@ impl PolicySpec {
         self.workloads.iter().find(|rules| rules.names(workload))
     }
 
+    fn replica_rules(&self) -> impl Iterator<Item = &ReplicaRules> {
+        self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas])
+    }
+
     /// Warnings for rules that do not do what they seem to. A shared policy may well name other workloads.
     pub fn doubts(&self, workloads: &[Workload]) -> Vec<String> {
         let unused = self.workloads.iter().filter(|entry| workloads.iter().all(|it| !entry.names(&it.key)));
@@ -127,7 +131,7 @@ impl PolicySpec {
             let hint = text::suggestion(&given, Vec::from_iter(known).iter().map(String::as_str));
             (!hint.is_empty()).then(|| format!("the policy's entry for {given} matches no workload{hint}"))
         }));
-        for rules in self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas]) {
+        for rules in self.replica_rules() {
             let catches_all = rules.preferences.iter().position(|it| it.clusters == ClusterMatch::default());
             let early = catches_all.filter(|i| i + 1 < rules.preferences.len());
             doubts.extend(
@@ -143,8 +147,8 @@ impl PolicySpec {
 
     /// A warning for each name in the policy that matches no cluster.
     pub fn unknown_clusters(&self, fleet: &BTreeSet<ClusterName>) -> Vec<String> {
-        let rules = self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas]);
-        let preferred = rules.flat_map(|rules| &rules.preferences).flat_map(|preference| &preference.clusters.names);
+        let preferred =
+            self.replica_rules().flat_map(|rules| &rules.preferences).flat_map(|preference| &preference.clusters.names);
         let tiers = self.fallbacks.iter().chain([&self.clusters]);
         let named = BTreeSet::from_iter(tiers.flat_map(|tier| tier.names.iter().chain(&tier.exclude)).chain(preferred));
         let warning = |name: &ClusterName| {

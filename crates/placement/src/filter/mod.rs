@@ -128,7 +128,7 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(),
         format!("it is not ready: {}", health.message).trim_end_matches(": ").into()
     })?;
     require(site.knows(topics), Rule::Unknown, || {
-        let unread = topics.iter().filter(|topic| !site.knows(&[**topic].into()));
+        let unread = site.unread().filter(|topic| topics.contains(topic));
         format!("Skerry cannot read these there at present: {}", text::some_of(unread.map(|topic| topic.name()), 5))
     })?;
     for (kind, object) in &request.contents.kinds {

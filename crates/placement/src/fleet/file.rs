@@ -157,7 +157,7 @@ impl Site {
             snapshot: Snapshot {
                 ready: Some(self.cluster.health.ready),
                 room: Some(room),
-                unread: Topic::all().filter(|topic| !self.knows(&[*topic].into())).map(Topic::name).collect(),
+                unread: self.unread().map(Topic::name).collect(),
                 applications: self.unnamed + self.reservations.len() as u32,
                 reservations: self.reservations.clone(),
                 objects: self.inventory.facts().map(Fact::write).collect(),

@@ -14,7 +14,7 @@ use skerry_model::{
     cluster::Cluster,
     decision::Target,
     distances::Distances,
-    inventory::Topics,
+    inventory::{Topic, Topics},
     workload::{Reservation, Workload},
 };
 
@@ -55,6 +55,10 @@ impl Site {
 
     pub fn knows(&self, topics: &Topics) -> bool {
         !matches!(&self.knowledge, Knowledge::Of(known) if !known.is_superset(topics))
+    }
+
+    pub(crate) fn unread(&self) -> impl Iterator<Item = Topic> {
+        Topic::all().filter(|topic| !self.knows(&[*topic].into()))
     }
 
     pub fn inventory(&self) -> &Inventory {

@@ -78,11 +78,13 @@ impl Round<'_> {
         for &w in &unit.members {
             rows.iter_mut().zip(self.bids(w, &open)).for_each(|((_, row), bid)| row.push(bid));
         }
-        rows.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members, row));
+        let mut ranks = BTreeMap::new();
         for (s, row) in &rows {
             let rank = self.rank(&self.stages[*s], &unit.members, row);
             self.stages[*s].rank.get_or_insert(rank);
+            ranks.insert(*s, rank);
         }
+        rows.sort_by_cached_key(|(s, _)| ranks[s]);
         for m in 0..unit.members.len() {
             let mut order = Vec::from_iter(rows.iter_mut());
             order.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members[m..=m], &row[m..=m]));

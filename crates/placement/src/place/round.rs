@@ -183,7 +183,7 @@ impl<'a> Round<'a> {
         self.target.rejected = self.is_rejected();
         let copies = self.terms.iter().any(|terms| terms.strategy == Strategy::Duplicate);
         let waiting = !self.target.shortfalls.is_empty()
-            || copies && explanation.verdicts.iter().any(|it| it.rule >= Rule::Nodes);
+            || copies && explanation.verdicts.iter().any(|it| matches!(it.rule, Rule::Nodes | Rule::Room));
         let ceilings = self.target.workloads.values().flat_map(|share| share.ceilings.values()).filter(|_| waiting);
         let wake = ceilings.map(|ceiling| ceiling.until).chain(self.wake).min();
         Plan { target: self.target, explanation, wake, waiting }

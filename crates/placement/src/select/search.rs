@@ -48,6 +48,14 @@ impl Problem {
         self.demands.iter().map(|demand| demand.offers[c].room.min(demand.total)).sum()
     }
 
+    /// The usable clusters that are not in a set: in order of rank, and with the roomiest first.
+    fn outside(&self, set: &Set) -> (Vec<usize>, Vec<usize>) {
+        let ranked = Vec::from_iter(self.usable().filter(|c| set.binary_search(c).is_err()));
+        let mut roomiest = ranked.clone();
+        roomiest.sort_by_cached_key(|&c| Reverse(self.room(c)));
+        (ranked, roomiest)
+    }
+
     /// The sets that differ by 2, 4, 8 or more clusters or groups, so that a long way takes few steps.
     fn strides(&self, Choice { set, flaws, .. }: &Choice) -> Vec<Set> {
         let lengths = |most: usize| {
@@ -59,9 +67,8 @@ impl Problem {
             let members = BTreeSet::from_iter(set.iter().filter(|c| !leaving.contains(c)).chain(joining));
             Vec::from_iter(members.into_iter().copied())
         };
-        let outside = Vec::from_iter(self.usable().filter(|c| set.binary_search(c).is_err()));
-        let (mut roomiest, mut tightest, mut widening) = (outside.clone(), set.clone(), outside);
-        roomiest.sort_by_cached_key(|&c| Reverse(self.room(c)));
+        let (mut widening, roomiest) = self.outside(set);
+        let mut tightest = set.clone();
         tightest.sort_by_cached_key(|&c| (self.room(c), Reverse(c)));
         let groups = |c: usize| {
             self.spreads.iter().enumerate().flat_map(move |(s, it)| it.covers[c].iter().map(move |g| (s, g)))
@@ -87,10 +94,7 @@ impl Problem {
 
     /// The sets that differ by one cluster added, dropped or swapped, or by one group dropped.
     fn neighbours(&self, Choice { set, .. }: &Choice) -> BTreeSet<Set> {
-        let room = |c: usize| self.room(c);
-        let outside = Vec::from_iter(self.usable().filter(|c| set.binary_search(c).is_err()));
-        let mut roomiest = outside.clone();
-        roomiest.sort_by_cached_key(|&c| Reverse(room(c)));
+        let (outside, roomiest) = self.outside(set);
         let mut nearest = roomiest.clone();
         nearest.sort_by_key(|&c| self.candidates[c].tier);
         let has_min =
@@ -100,7 +104,7 @@ impl Problem {
             .map(|test| Vec::from_iter(outside.iter().copied().filter(test)))
             .to_vec();
         let mut tightest = set.clone();
-        tightest.sort_by_cached_key(|&c| room(c));
+        tightest.sort_by_cached_key(|&c| self.room(c));
         let mut leaving =
             BTreeSet::from_iter(set.iter().rev().take(SHORTLIST).chain(tightest.iter().take(SHORTLIST)).copied());
         let mut sets = BTreeSet::new();

@@ -114,8 +114,8 @@ impl PolicyService for Planner {
         reply(async {
             let page = self.store.profiles(&request::page("", request.page_size, &request.page_token)?).await?;
             let mut profiles = Vec::from_iter(page.items.iter().filter_map(profile));
-            if let (built_in, None) = self.profile(Profile::DEFAULT).await?
-                && request.page_token.is_empty()
+            if request.page_token.is_empty()
+                && let (built_in, None) = self.profile(Profile::DEFAULT).await?
             {
                 profiles.insert(0, v1::Profile::new(&parse("name", Profile::DEFAULT)?, &built_in, None));
             }
