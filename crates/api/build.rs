@@ -24,7 +24,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let policy = public.file.iter().filter(|file| file.name() == "skerry/v1/policy.proto");
     let written = policy.flat_map(|file| &file.message_type).map(|message| message.name());
     let written = written.filter(|name| !name.ends_with("Request") && !name.ends_with("Response"));
-    let written = Vec::from_iter(written.chain(["ClusterSpec", "Taint"]).map(|name| format!(".skerry.v1.{name}")));
+    let written = Vec::from_iter(
+        written.chain(["ClusterSpec", "Taint", "KindRuleSpec", "HealthRule"]).map(|name| format!(".skerry.v1.{name}")),
+    );
     let mut json = pbjson_build::Builder::new();
     json.register_descriptors(&descriptors)?.btree_map(["."]).build(&written)?;
     fs::rename(out.join("skerry.v1.serde.rs"), out.join("written.serde.rs"))?;

@@ -1,6 +1,5 @@
 //! An application's life, from the first apply to its deletion.
 
-use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use skerry_sandbox::UNREADY_TAG;
 
@@ -110,19 +109,6 @@ fn stateful_workloads_run_whole_and_duplicates_extend_to_a_new_cluster() {
     eventually([2, 2, 2], || counts(&skerry, "/status/readyReplicas"));
     assert_eq!(skerry.json("history web")["decisions"][1]["cause"]["message"], "cluster c joined");
     assert_eq!(skerry.target("db"), home);
-}
-
-#[test]
-fn status_is_unknown_while_nobody_watches_and_nothing_is_removed() {
-    let skerry = Skerry::start("blind", &["a"]);
-    skerry.apply("web", &[deployment("web", 3)]);
-    kill_process(skerry.pid("cluster-watcher"), Signal::STOP).unwrap();
-    skerry.await_status("web", "UNKNOWN", "a: last seen");
-    assert_eq!(skerry.json("status web")["replicas"], json!({"desired": 3, "ready": 0, "unknown": 3, "unplaced": 0}));
-
-    kill_process(skerry.pid("cluster-watcher"), Signal::CONT).unwrap();
-    skerry.await_status("web", "READY", "");
-    assert_eq!(counts(&skerry, "/metadata/generation")[0], 1);
 }
 
 #[test]

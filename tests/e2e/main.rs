@@ -4,14 +4,22 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod adoption;
 mod api;
+mod applying;
+mod autoscaling;
+mod budget;
 mod compatibility;
+mod custom;
+mod drift;
 mod harness;
 mod input;
 mod lifecycle;
 mod local;
+mod overrides;
 mod ownership;
 mod planning;
 mod room;
 mod secrets;
+mod status;
 mod store;

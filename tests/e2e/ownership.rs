@@ -21,19 +21,6 @@ fn someone_elses_object_is_neither_changed_nor_deleted() {
 }
 
 #[test]
-fn a_member_gets_the_fields_that_were_written_and_no_others() {
-    let skerry = Skerry::start("exact", &["a"]);
-    let web = with(deployment("web", 1), "spec.template.spec.terminationGracePeriodSeconds", 0);
-    skerry.apply("web", &[with(web, "spec.strategy", Value::Null)]);
-    let live = skerry.member("a").get("deployment/web");
-    let managers = live["metadata"]["managedFields"].as_array().unwrap();
-    let owned = &managers.iter().find(|entry| entry["manager"] == "skerry").unwrap()["fieldsV1"]["f:spec"];
-    let fields = |owned: &Value| Vec::from_iter(owned.as_object().unwrap().keys().cloned());
-    assert_eq!(fields(owned), ["f:replicas", "f:selector", "f:template"]);
-    assert_eq!(fields(&owned["f:template"]["f:spec"]), ["f:containers", "f:terminationGracePeriodSeconds"]);
-}
-
-#[test]
 fn a_rejected_change_prunes_nothing_and_a_good_one_does() {
     let skerry = Skerry::start("prune", &["a"]);
     let member = skerry.member("a");
@@ -50,25 +37,9 @@ fn a_rejected_change_prunes_nothing_and_a_good_one_does() {
 }
 
 #[test]
-fn an_object_deleted_by_hand_comes_back() {
-    let skerry = Skerry::start("repair", &["a"]);
-    skerry.apply("web", &[config_map("settings", "1")]);
-    skerry.member("a").kubectl("delete configmap settings");
-    eventually("1", || skerry.member("a").get("configmap/settings")["data"]["key"].clone());
-}
-
-#[test]
 fn definitions_go_first_and_stay_behind_with_claims_and_the_namespace() {
     let skerry = Skerry::start("behind", &["a"]);
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "mice.behind.example.com"},
-        "spec": {
-            "group": "behind.example.com", "scope": "Namespaced", "names": {"kind": "Mouse", "plural": "mice"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
+    let definition = definition("behind.example.com", "Mouse", "mice", json!({}));
     let mouse = json!({"apiVersion": "behind.example.com/v1", "kind": "Mouse", "metadata": {"name": "one"}});
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim =

@@ -24,6 +24,10 @@ pub fn profile(name: &Name) -> String {
     format!("profiles/{name}")
 }
 
+pub fn kind_rule(name: &str) -> String {
+    format!("kindRules/{name}")
+}
+
 pub fn placement(id: &AppId) -> String {
     application(id) + "/placement"
 }
@@ -50,6 +54,16 @@ pub fn parse_cluster(field: &str, name: &str) -> Result<ClusterName, Invalid> {
 pub fn parse_profile(field: &str, name: &str) -> Result<Name, Invalid> {
     let [profile] = matching(field, name, "profiles/{profile}")?;
     parse(field, profile)
+}
+
+pub fn parse_kind_rule<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
+    let [rule] = matching(field, name, "kindRules/{kind}.{group}")?;
+    let is_plain = rule.contains('.') && rule.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    if is_plain {
+        Ok(rule)
+    } else {
+        Err(Invalid::at(field, "expected a kind and its group, such as Widget.example.com"))
+    }
 }
 
 pub fn parse_namespace(field: &str, name: &str) -> Result<Namespace, Invalid> {

@@ -1,16 +1,21 @@
 //! Turns submitted manifests into the form that is stored, or says what is wrong with them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 use skerry_model::{
-    Invalid, Namespace, ObjectKey, ObjectRef, documents, invalid, limits,
+    Invalid, Namespace, ObjectKey, ObjectRef, documents, invalid,
+    kind_rule::{FieldPath, Shape},
+    limits,
     object::ApiKind,
     selector::{Labels, validate_labels},
     text,
 };
 
-use crate::{contents, exported, federation, schema, secret, table, workload};
+use crate::{contents, exported, federation, fleet_wide, schema, secret, table, workload};
 
 /// One accepted object. Its body has no nulls, no status and no replica count.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +23,9 @@ pub struct Manifest {
     pub object: ObjectRef,
     pub body: Value,
     pub replicas: Option<u32>,
+    /// The user wrote the count, and did not leave it to a default.
+    pub states_count: bool,
+    pub shape: Option<Arc<Shape>>,
 }
 
 #[derive(Debug)]
@@ -62,6 +70,7 @@ pub fn accept<B: AsRef<[u8]>>(
     invalid.into_result()?;
     let manifests: Vec<_> = manifests.into_values().collect();
     let mut warnings = warnings(namespace, &manifests);
+
     if !derived.is_empty() {
         warnings.push(format!("{}: left out, since another object here creates it", text::some_of(derived, 3)));
     }
@@ -106,16 +115,10 @@ impl Context<'_> {
                 namespace => metadata.insert("namespace".into(), namespace.into()),
             };
         }
-        if let Some((_, schema)) = kind.schema.filter(|(version, _)| *version == object.version) {
-            schema::check(&schema(), &body, self.allow_unknown_fields)?;
-        }
-        validate_metadata(&body["metadata"]).map_err(|invalid| invalid.under("metadata"))?;
-        workload::validate(key, &body)?;
-        if secret::is_secret(key) {
-            secret::validate(&body)?;
-        }
-        let replicas = kind.has_count().then(|| workload::take_replicas(&mut body)).transpose()?;
-        let manifest = Manifest { object, body, replicas };
+        validate(&object, &body, self.allow_unknown_fields)?;
+        let stated = if kind.has_count() { workload::take_replicas(&FieldPath::replicas(), &mut body)? } else { None };
+        let replicas = kind.has_count().then(|| stated.unwrap_or(1));
+        let manifest = Manifest { object, body, replicas, states_count: stated.is_some(), shape: None };
         // What the planner could not read later is refused now.
         contents::gather(std::slice::from_ref(&manifest))?;
         Ok(manifest)
@@ -159,6 +162,18 @@ impl Context<'_> {
     }
 }
 
+/// The mistakes that every member would refuse.
+pub(crate) fn validate(object: &ObjectRef, body: &Value, allow_unknown_fields: bool) -> Result<(), Invalid> {
+    let key = &object.key;
+    if let Some((_, schema)) = table::of(key).schema.filter(|(version, _)| *version == object.version) {
+        schema::check(&schema(), body, allow_unknown_fields)?;
+    }
+    validate_metadata(&body["metadata"]).map_err(|invalid| invalid.under("metadata"))?;
+    workload::validate(key, body)?;
+    fleet_wide::validate(key, body).map_err(|invalid| invalid.under("spec"))?;
+    if secret::is_secret(key) { secret::validate(body) } else { Ok(()) }
+}
+
 fn validate_metadata(metadata: &Value) -> Result<(), Invalid> {
     let strings = |field| metadata.get(field).map_or(Ok(Labels::new()), invalid::typed::<Labels>);
     let mut invalid = Invalid::default();
@@ -182,14 +197,7 @@ fn warnings(namespace: &Namespace, manifests: &[Manifest]) -> Vec<String> {
         manifests.iter().filter(|it| federation::has_ignored(&it.body, table::of(&it.object.key).nature.is_some()));
     let ignored = BTreeSet::from_iter(ignored.map(|it| &it.object.key));
     warn(&|key| ignored.contains(key), "its Federation annotation has no effect on such an object; use a policy");
-    warn(
-        &|key| key.is("autoscaling", "HorizontalPodAutoscaler"),
-        "copied unchanged, so its bounds hold in each cluster, not for the fleet",
-    );
-    warn(
-        &|key| key.is("policy", "PodDisruptionBudget"),
-        "copied unchanged, so its budget holds in each cluster, not for the fleet",
-    );
+
     warnings
 }
 

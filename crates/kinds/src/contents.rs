@@ -4,31 +4,38 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use skerry_model::{
-    Invalid, ObjectKey, ObjectRef,
+    Invalid, ObjectKey,
     inventory::{Fact, Topic},
     workload::Contents,
 };
 
-use crate::{accept::Manifest, federation, table, workload};
+pub use crate::fleet_wide::doubts;
+use crate::{accept::Manifest, federation, fleet_wide, table, workload};
 
-fn is_definition(key: &ObjectKey) -> bool {
+pub(crate) fn is_definition(key: &ObjectKey) -> bool {
     key.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
-/// Whether `gather` reads an object's body. For any other, a null body will do.
+/// Whether `gather` reads the body of an object that has no shape. For any other, a null body will do.
 pub fn is_read(key: &ObjectKey) -> bool {
-    table::of(key).nature.is_some() || is_definition(key) || Topic::of_kind(key.group(), key.kind()).is_some()
+    let kind = table::of(key);
+    kind.nature.is_some() || !kind.divided.is_empty() || is_definition(key) || is_fact(key)
+}
+
+fn is_fact(key: &ObjectKey) -> bool {
+    Topic::of_kind(key.group(), key.kind()).is_some()
 }
 
 pub fn gather(manifests: &[Manifest]) -> Result<Contents, Invalid> {
     let (mut contents, mut defined) = (Contents::default(), BTreeSet::new());
-    for Manifest { object: ObjectRef { key, .. }, body, replicas } in manifests {
-        if let Some(workload) = workload::describe(key, body, *replicas)? {
+    for manifest in manifests {
+        let (key, body) = (&manifest.object.key, &manifest.body);
+        if let Some(workload) = workload::describe(manifest)? {
             contents.workloads.push(workload);
             contents.annotated.extend(federation::annotated(key, body)?.map(|rules| (key.clone(), rules)));
         } else if is_definition(key) {
             defined.insert([&body["spec"]["group"], &body["spec"]["names"]["kind"]].map(Value::as_str));
-        } else if is_read(key) {
+        } else if is_fact(key) {
             contents.brought.extend(Fact::read(body.clone())?);
         }
     }
@@ -36,5 +43,6 @@ pub fn gather(manifests: &[Manifest]) -> Result<Contents, Invalid> {
     for object in objects.filter(|object| !defined.contains(&[Some(object.key.group()), Some(object.key.kind())])) {
         contents.kinds.entry(object.api_kind()).or_insert_with(|| object.key.clone());
     }
+    fleet_wide::gather(manifests, &mut contents)?;
     Ok(contents)
 }

@@ -1,73 +1,20 @@
 //! When an object is healthy in one member.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use skerry_model::{
-    ObjectKey,
     status::{Health, State},
     text,
 };
 
-use crate::table;
+pub(crate) const UNSEEN: &str = "its controller has not seen the change yet";
+/// Kubernetes puts this on a claim once it has asked for a volume.
+pub(crate) const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 
-/// Cuts a live object down to what this module and `merge` read.
-pub fn trim(live: &Value) -> Value {
-    const SPEC: [&str; 5] = ["replicas", "type", "updateStrategy", "paused", "suspend"];
-    const STATUS_BYTES: usize = 16 << 10;
-    let pick = |from: &Value, fields: &[&str]| -> Value {
-        fields.iter().filter_map(|field| Some((*field, from.get(field)?.clone()))).collect()
-    };
-    let mut status = live["status"].clone();
-    if status.to_string().len() > STATUS_BYTES {
-        status = pick(&status, &["observedGeneration", "phase", "conditions"]);
-        let conditions = status.get_mut("conditions").and_then(Value::as_array_mut).into_iter();
-        conditions.for_each(|conditions| {
-            conditions.truncate(16);
-            for condition in conditions {
-                let message = text::foreign(condition["message"].as_str().unwrap_or_default());
-                *condition = pick(condition, &["type", "status", "reason", "observedGeneration"]);
-                condition["message"] = message.into();
-            }
-        });
-    }
-    let metadata = pick(&live["metadata"], &["generation", "deletionTimestamp"]);
-    json!({"metadata": metadata, "spec": pick(&live["spec"], &SPEC), "status": status})
-}
-
-pub fn assess(key: &ObjectKey, object: &Value) -> Health {
-    if object["metadata"].get("deletionTimestamp").is_some() {
-        return waiting("it is being deleted");
-    }
-    if !caught_up(key, object) {
-        return waiting("its controller has not seen the change yet");
-    }
-    (table::of(key).health)(object)
-}
-
-/// How many of a workload's replicas can serve.
-pub fn ready_replicas(key: &ObjectKey, object: &Value) -> u32 {
-    if !table::of(key).has_count() {
-        return (assess(key, object).state == State::Ready).into();
-    }
-    let alive = object["metadata"].get("deletionTimestamp").is_none();
-    let ready = if alive { count(object, "availableReplicas").min(wanted(object)) } else { 0 };
-    u32::try_from(ready).unwrap_or(u32::MAX)
-}
-
-/// Whether the status speaks of the present spec.
-pub(crate) fn caught_up(key: &ObjectKey, object: &Value) -> bool {
-    match (object["metadata"]["generation"].as_i64(), object["status"]["observedGeneration"].as_i64()) {
-        // An autoscaler reports a generation only when it next changes the count.
-        _ if key.is("autoscaling", "HorizontalPodAutoscaler") => true,
-        (Some(generation), Some(observed)) => observed >= generation,
-        _ => key.group() != "apps" && !table::of(key).has_count(),
-    }
-}
-
-fn waiting(message: impl Into<String>) -> Health {
+pub(crate) fn waiting(message: impl Into<String>) -> Health {
     Health::new(State::Progressing, message)
 }
 
-fn ready_if(ready: bool, otherwise: impl Into<String>) -> Health {
+pub(crate) fn ready_if(ready: bool, otherwise: impl Into<String>) -> Health {
     if ready { Health::READY } else { waiting(otherwise) }
 }
 
@@ -75,7 +22,7 @@ fn count(object: &Value, field: &str) -> u64 {
     object["status"][field].as_u64().unwrap_or(0)
 }
 
-pub(crate) fn wanted(object: &Value) -> u64 {
+fn wanted(object: &Value) -> u64 {
     object["spec"]["replicas"].as_u64().unwrap_or(1)
 }
 
@@ -153,9 +100,19 @@ pub(crate) fn ingress(object: &Value) -> Health {
     ready_if(object["status"]["loadBalancer"]["ingress"].get(0).is_some(), "it has no address yet")
 }
 
-/// A pending claim may be waiting for its first consumer. If a pod needs it, that pod's workload is not ready.
+/// A pending claim whose class has not been asked for a volume is waiting for its first consumer.
 pub(crate) fn claim(object: &Value) -> Health {
-    if object["status"]["phase"] == "Lost" { Health::new(State::Failed, "its volume is lost") } else { Health::READY }
+    let has_class = object["spec"]["storageClassName"].as_str().is_some_and(|class| !class.is_empty());
+    let unasked = has_class && object["metadata"]["annotations"].get(PROVISIONER).is_none();
+    match object["status"]["phase"].as_str() {
+        Some("Lost") => Health::new(State::Failed, "its volume is lost"),
+        phase => ready_if(phase == Some("Bound") || unasked, "it has no volume yet"),
+    }
+}
+
+pub(crate) fn budget(object: &Value) -> Health {
+    let (healthy, desired) = (count(object, "currentHealthy"), count(object, "desiredHealthy"));
+    ready_if(healthy >= desired, format!("{healthy} of the {desired} pods that it needs are healthy"))
 }
 
 pub(crate) fn definition(object: &Value) -> Health {
@@ -171,17 +128,27 @@ pub(crate) fn by_conditions(object: &Value) -> Health {
         ("Ready", "Unknown", State::Progressing),
     ];
     let found = |(name, status, state)| condition(object, name, status).map(|condition| because(state, condition));
-    signs.into_iter().find_map(found).unwrap_or(Health::READY)
+    let outdated = |(name, status): (&str, &str)| {
+        let seen = condition(object, name, status)?["observedGeneration"].as_i64()?;
+        (seen < object["metadata"]["generation"].as_i64()?).then(|| waiting(UNSEEN))
+    };
+    let outdated = [("Ready", "True"), ("Stalled", "True")].into_iter().find_map(outdated);
+    outdated.or_else(|| signs.into_iter().find_map(found)).unwrap_or(Health::READY)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+    use skerry_model::ObjectKey;
+
     use super::*;
+    use crate::{interpret::Interpreter, trim::trim};
 
     fn state(group: &str, kind: &str, spec: Value, mut status: Value) -> State {
         status.as_object_mut().unwrap().entry("observedGeneration").or_insert(2.into());
         let live = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
-        assess(&ObjectKey::new(group, kind, "default", "x"), &trim(&live)).state
+        let key = ObjectKey::new(group, kind, "default", "x");
+        Interpreter::new(&key, None, None).assess(&trim(&key, &live)).state
     }
 
     #[test]
@@ -212,5 +179,13 @@ mod tests {
         assert_eq!(state("", "Service", json!({"type": "LoadBalancer"}), json!({})), State::Progressing);
         assert_eq!(state("example.com", "Widget", json!({}), with("Ready", "False")), State::Progressing);
         assert_eq!(state("example.com", "Widget", json!({}), json!({})), State::Ready);
+        let old = json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
+        assert_eq!(state("example.com", "Widget", json!({}), old), State::Progressing);
+        let budget = |healthy| json!({"currentHealthy": healthy, "desiredHealthy": 3});
+        assert_eq!(state("policy", "PodDisruptionBudget", json!({}), budget(2)), State::Progressing);
+        assert_eq!(state("policy", "PodDisruptionBudget", json!({}), budget(3)), State::Ready);
+        let pending = |spec| state("", "PersistentVolumeClaim", spec, json!({"phase": "Pending"}));
+        assert_eq!(pending(json!({"storageClassName": "late"})), State::Ready);
+        assert_eq!(pending(json!({})), State::Progressing);
     }
 }

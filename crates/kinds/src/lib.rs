@@ -2,14 +2,23 @@
 //! how its status merges. Nothing here does I/O.
 
 pub mod accept;
+mod cel_rule;
 pub mod contents;
+pub mod counts;
+pub mod custom;
+pub mod drift;
 mod exported;
 pub mod federation;
-pub mod health;
-pub mod merge;
+mod fleet_wide;
+mod health;
+pub mod interpret;
+mod merge;
+pub mod overrides;
+pub mod pods;
 pub mod render;
 pub mod rollup;
 mod schema;
 pub mod secret;
 pub mod table;
+pub mod trim;
 pub mod workload;

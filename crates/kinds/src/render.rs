@@ -1,18 +1,30 @@
-//! Makes the body that a member receives: the user's fields, the divided count and Skerry's marker.
+//! Makes the body that a member receives: the user's fields, the divided numbers and Skerry's marker.
 
 use serde_json::Value;
 use skerry_model::{
-    ObjectKey,
+    application::RevisionObject,
+    assignment::Assignment,
     marker::{INSTALLATION_LABEL, Marker},
 };
 
-use crate::table;
+use crate::{fleet_wide, interpret::count_path};
 
 /// Puts a count back into an accepted manifest.
-pub fn set_replicas(key: &ObjectKey, manifest: &mut Value, replicas: Option<u32>) {
-    if let Some(replicas) = replicas.filter(|_| table::of(key).has_count()) {
-        manifest["spec"]["replicas"] = replicas.into();
+pub fn set_replicas(entry: &RevisionObject, manifest: &mut Value, replicas: Option<u32>) {
+    if let Some((path, replicas)) = count_path(&entry.object.key, entry.shape.as_deref()).zip(replicas) {
+        path.set(manifest, replicas.into());
     }
+}
+
+/// Puts in a cluster's part of each number. A count that an autoscaler owns is left out.
+pub fn set_numbers(entry: &RevisionObject, manifest: &mut Value, assignment: &Assignment) {
+    let key = &entry.object.key;
+    set_replicas(entry, manifest, assignment.written(key));
+    let spec = manifest.get_mut("spec").and_then(Value::as_object_mut);
+    let Some((numbers, spec)) = assignment.numbers.get(key).zip(spec) else { return };
+    // A cluster that is leaving has an earlier revision, which may use the other field.
+    spec.retain(|name, _| !fleet_wide::is_budget(key) || !skerry_model::budget::Limit::FIELDS.contains(&name.as_str()));
+    spec.extend(numbers.spec.iter().map(|(name, number)| (name.clone(), (*number).into())));
 }
 
 pub fn mark(manifest: &mut Value, installation: &str, marker: &Marker) {

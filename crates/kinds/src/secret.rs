@@ -34,6 +34,15 @@ pub(crate) fn validate(manifest: &Value) -> Result<(), Invalid> {
     invalid.into_result()
 }
 
+/// An API server moves `stringData` into `data` and keeps no owner for it there, so a key that was dropped from the
+/// manifest would stay for ever, and a change would go unseen.
+pub fn encode(key: &ObjectKey, manifest: &mut Value) {
+    let plain = manifest.as_object_mut().filter(|_| is_secret(key)).and_then(|fields| fields.remove("stringData"));
+    for (name, value) in plain.iter().filter_map(Value::as_object).flatten() {
+        manifest["data"][name] = BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into();
+    }
+}
+
 pub fn redact(key: &ObjectKey, manifest: &mut Value) {
     for field in FIELDS.iter().filter(|_| is_secret(key)) {
         let values = manifest.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|f| f.values_mut());

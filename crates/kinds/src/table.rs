@@ -7,7 +7,7 @@ use skerry_model::{ObjectKey, status::Health, workload::Nature};
 
 use crate::{
     health,
-    merge::Merge,
+    merge::Merge::{self, Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst},
     schema::{self, Schema},
 };
 
@@ -29,7 +29,9 @@ pub struct Kind {
     /// A JSON pointer to the pod template.
     pub template: Option<&'static str>,
     pub(crate) health: fn(&Value) -> Health,
-    pub(crate) merge: Merge,
+    pub(crate) merge: &'static [Merge],
+    /// The fields of `spec` that Skerry divides over clusters, or reads in order to. No override may touch them.
+    pub(crate) divided: &'static [&'static str],
     /// The version that can be checked field by field, and its schema.
     pub(crate) schema: Option<(&'static str, Schema)>,
 }
@@ -46,7 +48,8 @@ const OTHER: Kind = Kind {
     nature: None,
     template: None,
     health: health::by_conditions,
-    merge: Merge::None,
+    merge: &[],
+    divided: &[],
     schema: None,
 };
 
@@ -70,19 +73,19 @@ const fn foundation(kind: Kind) -> Kind {
     Kind { order: 0, left_behind: true, shared: true, ..global(kind) }
 }
 
-const fn runs_pods(kind: Kind, nature: Option<Nature>, health: fn(&Value) -> Health, merge: Merge) -> Kind {
+const fn runs_pods(kind: Kind, nature: Option<Nature>, health: fn(&Value) -> Health, merge: &'static [Merge]) -> Kind {
     Kind { order: 4, template: Some("/spec/template"), nature, health, merge, ..kind }
 }
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
-const SET_COUNTS: Merge = Merge::Sum(&["replicas", "readyReplicas", "availableReplicas"]);
+const SET_COUNTS: &[Merge] = &[Sum(&["replicas", "readyReplicas", "availableReplicas"])];
 
 static KINDS: &[Kind] = &[
     runs_pods(
         typed::<apps::Deployment>(),
         Some(Nature::Stateless),
         health::deployment,
-        Merge::Sum(&["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"]),
+        &[Sum(&["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"])],
     ),
     runs_pods(typed::<apps::ReplicaSet>(), Some(Nature::Stateless), health::replica_set, SET_COUNTS),
     runs_pods(typed::<core::ReplicationController>(), Some(Nature::Stateless), health::replica_set, SET_COUNTS),
@@ -90,13 +93,13 @@ static KINDS: &[Kind] = &[
         typed::<apps::StatefulSet>(),
         Some(Nature::Stateful),
         health::stateful_set,
-        Merge::Sum(&["replicas", "readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"]),
+        &[Sum(&["replicas", "readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"])],
     ),
     runs_pods(
         typed::<apps::DaemonSet>(),
         None,
         health::daemon_set,
-        Merge::Sum(&[
+        &[Sum(&[
             "currentNumberScheduled",
             "desiredNumberScheduled",
             "numberAvailable",
@@ -104,34 +107,59 @@ static KINDS: &[Kind] = &[
             "numberReady",
             "numberUnavailable",
             "updatedNumberScheduled",
-        ]),
+        ])],
     ),
     Kind {
         runs_once: true,
+        divided: &["parallelism", "completions", "completionMode"],
         ..runs_pods(
             typed::<batch::Job>(),
             Some(Nature::Batch),
             health::job,
-            Merge::Sum(&["active", "succeeded", "failed"]),
+            &[Sum(&["active", "succeeded", "failed"]), Earliest("startTime"), LatestOfAll("completionTime")],
         )
     },
     Kind {
         template: Some("/spec/jobTemplate/spec/template"),
-        ..runs_pods(typed::<batch::CronJob>(), Some(Nature::Batch), health::exists, Merge::None)
+        ..runs_pods(
+            typed::<batch::CronJob>(),
+            Some(Nature::Batch),
+            health::exists,
+            &[Joined("active"), Latest("lastScheduleTime"), Latest("lastSuccessfulTime")],
+        )
     },
     Kind {
         template: Some(""),
         runs_once: true,
-        ..runs_pods(typed::<core::Pod>(), Some(Nature::Single), health::pod, Merge::None)
+        ..runs_pods(typed::<core::Pod>(), Some(Nature::Single), health::pod, &[])
     },
-    Kind { order: 3, health: health::service, merge: Merge::Addresses, ..typed::<core::Service>() },
-    Kind { health: health::ingress, merge: Merge::Addresses, ..typed::<networking::Ingress>() },
-    Kind { order: 2, left_behind: true, health: health::claim, ..typed::<core::PersistentVolumeClaim>() },
+    Kind { order: 3, health: health::service, merge: &[Addresses], ..typed::<core::Service>() },
+    Kind { health: health::ingress, merge: &[Addresses], ..typed::<networking::Ingress>() },
+    Kind {
+        order: 2,
+        left_behind: true,
+        health: health::claim,
+        merge: &[Worst("phase", &["Bound", "Pending", "Lost"])],
+        ..typed::<core::PersistentVolumeClaim>()
+    },
     Kind { order: 2, left_behind: true, ..global(named("", "PersistentVolume")) },
     foundation(typed::<core::Namespace>()),
     Kind { health: health::definition, ..foundation(named("apiextensions.k8s.io", "CustomResourceDefinition")) },
-    typed::<autoscaling::v2::HorizontalPodAutoscaler>(),
-    typed::<policy::PodDisruptionBudget>(),
+    Kind {
+        merge: &[Sum(&["currentReplicas", "desiredReplicas"])],
+        divided: &["minReplicas", "maxReplicas", "scaleTargetRef"],
+        ..typed::<autoscaling::v2::HorizontalPodAutoscaler>()
+    },
+    Kind {
+        order: 3,
+        health: health::budget,
+        merge: &[
+            Sum(&["currentHealthy", "desiredHealthy", "expectedPods", "disruptionsAllowed"]),
+            ByCluster("disruptedPods"),
+        ],
+        divided: &["minAvailable", "maxUnavailable", "selector"],
+        ..typed::<policy::PodDisruptionBudget>()
+    },
     setting(typed::<core::ConfigMap>()),
     setting(typed::<core::Secret>()),
     setting(typed::<core::ServiceAccount>()),
@@ -171,5 +199,10 @@ pub(crate) fn in_group(group: &str) -> impl Iterator<Item = &'static str> {
 impl Kind {
     pub fn has_count(&self) -> bool {
         self.nature.is_some_and(Nature::has_count)
+    }
+
+    /// The table does not list it, so a CRD or a `KindRule` may say more.
+    pub fn is_custom(&self) -> bool {
+        self.kind.is_empty()
     }
 }

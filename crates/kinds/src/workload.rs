@@ -4,19 +4,34 @@ use serde_json::{Value, json};
 use skerry_model::{
     Invalid, ObjectKey, documents, invalid,
     inventory::Pod,
+    kind_rule::FieldPath,
     limits,
     selector::{Labels, Selector},
     workload::{Nature, Workload},
 };
 
-use crate::table;
+use crate::{accept::Manifest, interpret::template_pointer, table};
+
+fn nature(manifest: &Manifest) -> Option<Nature> {
+    let Some(shape) = &manifest.shape else { return table::of(&manifest.object.key).nature };
+    Some(match (&shape.replicas, shape.stateful || manifest.body["spec"]["volumeClaimTemplates"].is_array()) {
+        (None, _) => Nature::Single,
+        (_, true) => Nature::Stateful,
+        (_, false) => Nature::Stateless,
+    })
+}
 
 /// The workload that a stored manifest describes, if its kind is one.
-pub(crate) fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>) -> Result<Option<Workload>, Invalid> {
-    let kind = table::of(key);
-    let Some((nature, pointer)) = kind.nature.zip(kind.template) else { return Ok(None) };
-    let (template, spec) = (manifest.pointer(pointer).unwrap_or(&Value::Null), &manifest["spec"]);
+pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid> {
+    let Some(nature) = nature(manifest) else { return Ok(None) };
+    let pointer = template_pointer(&manifest.object.key, manifest.shape.as_deref());
+    let (key, spec) = (&manifest.object.key, &manifest.body["spec"]);
+    let template = pointer.as_ref().and_then(|pointer| manifest.body.pointer(pointer)).unwrap_or(&Value::Null);
+    let pointer = pointer.unwrap_or_default();
     let mut pod = json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]});
+    if manifest.shape.is_some() && template["containers"].is_array() {
+        pod["spec"] = template.clone();
+    }
     // A claim template takes the place of any volume of its name.
     let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
     if let Some(volumes) = pod.pointer_mut("/spec/volumes").and_then(Value::as_array_mut) {
@@ -31,11 +46,14 @@ pub(crate) fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>)
     }
     let mounts_claim = pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some());
     // A ReplicationController's selector is a plain map.
-    let selector =
+    let selector: Result<Selector, _> =
         invalid::typed(&spec["selector"]).or_else(|_| invalid::typed(&json!({"matchLabels": spec["selector"]})));
+    let own_labels = || Selector { match_labels: pod.metadata.labels.clone(), ..Selector::default() };
+    let selector = selector.ok().filter(|it| !it.is_empty()).or_else(|| manifest.shape.as_ref().map(|_| own_labels()));
     Ok(Some(Workload {
         key: key.clone(),
-        replicas: replicas.unwrap_or(1),
+        overridden: Default::default(),
+        replicas: manifest.replicas.unwrap_or(1),
         nature: if nature == Nature::Stateless && mounts_claim { Nature::Stateful } else { nature },
         selector: selector.unwrap_or_default(),
         pod: pod.trimmed().into(),
@@ -43,9 +61,8 @@ pub(crate) fn describe(key: &ObjectKey, manifest: &Value, replicas: Option<u32>)
 }
 
 /// Takes the count out of a manifest, so that scaling is not a new revision.
-pub(crate) fn take_replicas(manifest: &mut Value) -> Result<u32, Invalid> {
-    let written = manifest.get_mut("spec").and_then(Value::as_object_mut).and_then(|spec| spec.remove("replicas"));
-    written.map_or(Ok(1), |count| replica_count(count.as_i64()).map_err(|invalid| invalid.under("spec.replicas")))
+pub(crate) fn take_replicas(path: &FieldPath, manifest: &mut Value) -> Result<Option<u32>, Invalid> {
+    path.take(manifest).map(|count| replica_count(count.as_i64()).map_err(|it| it.under(path.as_str()))).transpose()
 }
 
 pub fn replica_count(count: Option<i64>) -> Result<u32, Invalid> {

@@ -2,7 +2,9 @@
 
 use kube::api::ApiResource;
 use skerry_model::{
+    ObjectKey,
     inventory::{Served, ServedKind},
+    kind_rule::Shape,
     object::ApiKind,
 };
 
@@ -49,22 +51,40 @@ impl Member {
         Ok(None)
     }
 
-    /// Every kind in every version, in two calls. A member older than 1.30 lists none.
+    /// Every kind in every version, in two calls and one more for each scalable CRD. A member older than 1.30 lists none.
     pub async fn served(&self) -> Result<Vec<Served>, Error> {
         let (core, named) = futures::try_join!(
             within(10, self.client.list_core_api_versions_aggregated()),
             within(10, self.client.list_api_groups_aggregated()),
         )?;
-        let served = core.items.into_iter().chain(named.items).flat_map(|found| {
+        let mut served = Vec::new();
+        for found in core.items.into_iter().chain(named.items) {
             let group = found.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-            found.versions.into_iter().map(move |version| {
-                let kinds = version.resources.into_iter().filter_map(|resource| resource.response_kind?.kind);
+            for listed in found.versions {
                 let api =
-                    ApiKind { group: group.clone(), version: version.version.unwrap_or_default(), kind: String::new() };
-                Served { group_version: api.api_version(), resources: kinds.map(|kind| ServedKind { kind }).collect() }
-            })
-        });
-        Ok(served.collect())
+                    ApiKind { group: group.clone(), version: listed.version.unwrap_or_default(), kind: String::new() };
+                let mut resources = Vec::new();
+                for resource in listed.resources {
+                    let scales = resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("scale"));
+                    // Only the group of a CRD is sure to have a dot.
+                    let plural = resource.resource.filter(|_| scales && group.contains('.'));
+                    let shape = if let Some(plural) = plural { self.scale(&api, &plural).await? } else { None };
+                    resources
+                        .extend(resource.response_kind.and_then(|it| it.kind).map(|kind| ServedKind { kind, shape }));
+                }
+                served.push(Served { group_version: api.api_version(), resources });
+            }
+        }
+        Ok(served)
+    }
+
+    /// What the scale subresource of a CRD says. An aggregated API has no CRD.
+    async fn scale(&self, api: &ApiKind, plural: &str) -> Result<Option<Shape>, Error> {
+        let kind = ApiKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+        let key = ObjectKey::new(&kind.group, &kind.kind, "", &format!("{plural}.{}", api.group));
+        let Some(definition) = self.get(&self.resolve(&kind).await?, &key).await? else { return Ok(None) };
+        let mut versions = definition.data["spec"]["versions"].as_array().into_iter().flatten();
+        Ok(versions.find(|version| version["name"] == *api.version).and_then(Shape::of_version))
     }
 
     /// Drops what was learned, after a 404 that could mean that a version has gone.

@@ -11,4 +11,8 @@ pub use connect::Member;
 pub use discovery::Resource;
 pub use error::Error;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use objects::Apply;
 pub use watch::{Scope, Sighting};
+
+/// An object as a member holds it: `metadata`, and the rest as `data`.
+pub type Live = kube::api::DynamicObject;

@@ -5,15 +5,26 @@ use kube::{
     api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
 };
 use serde_json::Value;
-use skerry_model::ObjectKey;
+use skerry_model::{ObjectKey, marker::MANAGER};
 
-use crate::{Error, Member, ObjectMeta, Resource, connect::within};
+use crate::{Error, Live, Member, ObjectMeta, Resource, connect::within};
 
-const MANAGER: &str = "skerry";
+/// Holds a count that Skerry is about to stop sending, which would otherwise fall back to its default.
+const HANDOVER: &str = "skerry-handover";
 /// Long enough for a slow admission webhook.
 const DEADLINE: u64 = 30;
 /// A version that no stored object has. An apply that names it can create an object, and cannot change one.
 const NO_VERSION: &str = "1";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Apply {
+    /// Skerry's whole intent for the object.
+    Intent,
+    /// The same, with nothing stored.
+    DryRun,
+    /// A count alone, under a manager of its own.
+    Handover,
+}
 
 fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
@@ -36,9 +47,8 @@ impl Member {
             .map(|object| object.metadata))
     }
 
-    pub async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Value>, Error> {
-        let object = found(within(DEADLINE, self.api(resource, key).get(key.name())).await)?;
-        Ok(object.and_then(|object| serde_json::to_value(object).ok()))
+    pub async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Live>, Error> {
+        found(within(DEADLINE, self.api(resource, key).get(key.name())).await)
     }
 
     /// Applies `body` to the object as it was `seen`, or creates it if none was.
@@ -48,13 +58,14 @@ impl Member {
         key: &ObjectKey,
         mut body: Value,
         seen: Option<&ObjectMeta>,
-    ) -> Result<(), Error> {
+        how: Apply,
+    ) -> Result<Live, Error> {
         body["metadata"]["resourceVersion"] =
             seen.and_then(|seen| seen.resource_version.as_deref()).unwrap_or(NO_VERSION).into();
-        let parameters = PatchParams::apply(MANAGER).force().validation_strict();
-        within(DEADLINE, self.api(resource, key).patch_metadata(key.name(), &parameters, &Patch::Apply(body)))
-            .await
-            .map(drop)
+        let manager = if how == Apply::Handover { HANDOVER } else { MANAGER };
+        let parameters =
+            PatchParams { dry_run: how == Apply::DryRun, ..PatchParams::apply(manager).force().validation_strict() };
+        within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Apply(body))).await
     }
 
     /// A JSON merge patch. Unlike an apply, it leaves the fields that it does not name.
@@ -64,14 +75,10 @@ impl Member {
         key: &ObjectKey,
         mut patch: Value,
         seen: &ObjectMeta,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Live>, Error> {
         patch["metadata"]["resourceVersion"] = seen.resource_version.clone().into();
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        found(
-            within(DEADLINE, self.api(resource, key).patch_metadata(key.name(), &parameters, &Patch::Merge(patch)))
-                .await,
-        )
-        .map(drop)
+        found(within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Merge(patch))).await)
     }
 
     pub async fn delete(&self, resource: &Resource, key: &ObjectKey, seen: &ObjectMeta) -> Result<(), Error> {

@@ -8,7 +8,13 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber, decision::Cause};
+use crate::{
+    AppId, ClusterName, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber,
+    assignment::Placement, decision::Cause, is_default, kind_rule::Shape, policy::Override,
+};
+
+/// Replicas, by workload and cluster.
+pub type Distribution = BTreeMap<ObjectKey, BTreeMap<ClusterName, u32>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +30,21 @@ pub struct Application {
     pub replicas: BTreeMap<ObjectKey, u32>,
     /// The workloads whose count was last set by scaling, and not by a manifest.
     pub scaled: BTreeSet<ObjectKey>,
+    /// The workloads whose count was taken over from an autoscaler or by adoption, each with the count, if any,
+    /// in its manifest at the time. The count stands until the manifest gives another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited: BTreeMap<ObjectKey, Option<u32>>,
+    /// The workloads whose count is an autoscaler's to set. Their entry in `replicas` is only where they start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaled: BTreeSet<ObjectKey>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: Paused,
+    /// The generation that last asked to adopt, and what was running then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adoption: Option<(Generation, Distribution)>,
+    /// Deletion leaves its objects running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphan: bool,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
     /// Set once deletion is asked for. The application stays until every member has let go of it.
@@ -32,12 +53,31 @@ pub struct Application {
     pub changes: Vec<(Generation, Cause)>,
 }
 
+/// Where writes are suspended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Paused {
+    pub everywhere: bool,
+    pub clusters: BTreeSet<ClusterName>,
+}
+
+impl Paused {
+    pub fn covers(&self, cluster: &ClusterName) -> bool {
+        self.everywhere || self.clusters.contains(cluster)
+    }
+
+    pub fn anywhere(&self) -> bool {
+        self.everywhere || !self.clusters.is_empty()
+    }
+}
+
 impl Application {
     const CHANGES_KEPT: usize = 8;
 
     /// An application with nothing in it yet, at generation 0.
     pub fn new(id: AppId, uid: String, now: Timestamp) -> Self {
         let (generation, revision, policy, replicas, scaled, delete_time, changes) = Default::default();
+        let (inherited, autoscaled, paused, adoption, orphan) = Default::default();
         Self {
             id,
             uid,
@@ -46,6 +86,11 @@ impl Application {
             policy,
             replicas,
             scaled,
+            inherited,
+            autoscaled,
+            paused,
+            adoption,
+            orphan,
             create_time: now,
             update_time: now,
             delete_time,
@@ -55,6 +100,12 @@ impl Application {
 
     pub fn policy_id(&self) -> Option<PolicyId> {
         self.policy.clone().map(|name| PolicyId { namespace: self.id.namespace.clone(), name })
+    }
+
+    /// What was running when adoption was asked for, unless this placement has already taken that in.
+    pub fn adopted_since(&self, placement: Option<&Placement>) -> Option<&Distribution> {
+        let (asked, found) = self.adoption.as_ref()?;
+        placement.is_none_or(|placement| placement.generation < *asked).then_some(found)
     }
 
     /// Starts a new generation.
@@ -75,10 +126,13 @@ impl Application {
 }
 
 /// An application's manifests without their replica counts, in the order in which they are applied.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     pub number: RevisionNumber,
     pub objects: Arc<[RevisionObject]>,
+    /// Those of the policy's overrides that pick one of the objects, each with its place in the policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrides: Vec<(usize, Override)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,4 +140,7 @@ pub struct RevisionObject {
     #[serde(flatten)]
     pub object: ObjectRef,
     pub digest: Digest,
+    /// Set for a custom workload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shape: Option<Arc<Shape>>,
 }

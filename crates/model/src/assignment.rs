@@ -6,9 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Generation, ObjectKey, ObjectRef, RevisionNumber, Serial,
+    AppId, ClusterName, DecisionNumber, Digest, Generation, ObjectKey, ObjectRef, RevisionNumber, Serial,
     application::{Revision, RevisionObject},
-    decision::Decision,
+    budget::Lending,
+    decision::{Decision, Variants},
+    is_default,
+    kind_rule::KindRules,
+    marker::Content,
 };
 
 /// All that the planner holds in force for one application.
@@ -23,6 +27,9 @@ pub struct Placement {
     /// The latest decision. Its reasons are kept current here; history has them as they were.
     pub decision: Decision,
     pub assignments: Assignments,
+    /// The stored rules for the application's kinds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rules: KindRules,
     pub update_time: Timestamp,
 }
 
@@ -39,6 +46,7 @@ pub struct Orders {
     pub rejected: bool,
     pub unplaced: BTreeMap<ObjectKey, u32>,
     pub assignments: Assignments,
+    pub rules: KindRules,
 }
 
 impl Placement {
@@ -56,19 +64,23 @@ impl Placement {
             rejected: target.rejected,
             unplaced: unplaced.map(|(key, share)| (key.clone(), share.unplaced)).collect(),
             assignments: self.assignments.clone(),
+            rules: self.rules.clone(),
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Assignments {
     /// The highest serial given out.
     pub serial: Serial,
-    /// The revisions that `clusters` refer to.
+    /// The revisions that `clusters` refer to. Their overrides are left out, having become each cluster's variants.
     pub revisions: Vec<Revision>,
     /// A cluster with no entry is left alone. Removing anything takes an entry that names it.
     pub clusters: BTreeMap<ClusterName, Assignment>,
+    /// By PodDisruptionBudget.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budgets: BTreeMap<ObjectKey, Lending>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,10 +90,19 @@ pub struct Assignment {
     /// `None` withdraws the application from the cluster.
     pub revision: Option<RevisionNumber>,
     /// The cluster is no longer a target.
-    #[serde(skip_serializing_if = "crate::is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
     pub workloads: BTreeMap<ObjectKey, Count>,
-    /// The revision's workloads that run only in other clusters.
+    /// The workloads whose count is the member's to set. They start at their assigned count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub autoscaled: BTreeSet<ObjectKey>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub numbers: BTreeMap<ObjectKey, Numbers>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub variants: Variants,
+    #[serde(skip_serializing_if = "is_default")]
+    pub conduct: Conduct,
+    /// The revision's workloads that run only in other clusters, and their autoscalers.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub omitted: BTreeSet<ObjectKey>,
     /// Jobs and Pods that have been started here. If they disappear, they are not made again.
@@ -96,6 +117,31 @@ pub struct Assignment {
     /// When the last replicas go, now that their replacements are ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leave_time: Option<Timestamp>,
+}
+
+/// How an assignment is to be carried out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Conduct {
+    /// Write nothing.
+    pub paused: bool,
+    /// Report what others change, and do not undo it.
+    pub keep_drift: bool,
+    /// Under `keep_drift`: it was applied in full once, so a missing object has been deleted.
+    pub applied: bool,
+    /// Take over objects that exist and are no application's.
+    pub adopt: bool,
+    /// What is released is no longer Skerry's at all.
+    pub orphan: bool,
+}
+
+/// A cluster's part of what the user stated for the fleet: an autoscaler's bounds, a budget, a Job's work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Numbers {
+    /// Fields of the object's `spec`.
+    pub spec: BTreeMap<String, u64>,
+    /// When they last changed. A budget's share changes under one serial, so this orders its writes.
+    pub stamp: Serial,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,33 +164,24 @@ impl Assignment {
     pub fn assigned(&self, workload: &ObjectKey) -> Option<u32> {
         self.workloads.get(workload).map(|count| count.assigned)
     }
-}
 
-/// What came of executing an assignment.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
-    pub serial: Serial,
-    /// Empty when everything was applied, and then everything pruned.
-    pub problems: Vec<Problem>,
-    /// Objects written under this serial. An observation that bears an older one is out of date.
-    pub written: BTreeSet<ObjectKey>,
-    /// Namespaces and CRDs that someone else provides, as the manifest asks.
-    pub borrowed: BTreeSet<ObjectKey>,
-}
+    /// The count that Skerry sets, unless that is an autoscaler's to do.
+    pub fn written(&self, workload: &ObjectKey) -> Option<u32> {
+        self.assigned(workload).filter(|_| !self.autoscaled.contains(workload))
+    }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    pub object: ObjectKey,
-    pub kind: ProblemKind,
-    pub message: String,
-}
+    /// The manifest that this cluster gets.
+    pub fn digest<'a>(&'a self, entry: &'a RevisionObject) -> &'a Digest {
+        self.variants.get(&entry.object.key).unwrap_or(&entry.digest)
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ProblemKind {
-    /// Likely to pass by itself.
-    Transient,
-    /// Someone must act in the member: the object is another's, or its kind is not served.
-    Blocked,
-    /// The member refuses this manifest, and will until it changes.
-    Rejected,
+    pub fn content(&self, entry: &RevisionObject) -> Content {
+        let key = &entry.object.key;
+        Content::new(self.digest(entry), self.written(key), self.numbers.get(key).map(|numbers| numbers.stamp))
+    }
+
+    /// What orders the writes to one object.
+    pub fn serial_for(&self, key: &ObjectKey) -> Serial {
+        self.numbers.get(key).map_or(self.serial, |numbers| numbers.stamp.max(self.serial))
+    }
 }

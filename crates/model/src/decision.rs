@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber};
+use crate::{ClusterName, DecisionNumber, Digest, Generation, ObjectKey, RevisionNumber, budget::Budget};
+
+/// The manifests that overrides give one cluster in place of the revision's.
+pub type Variants = BTreeMap<ObjectKey, Digest>;
 
 /// One immutable entry in an application's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +52,12 @@ pub struct Target {
     /// Nothing can be placed until a manifest changes.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub rejected: bool,
+    /// `None` where an override fails. That cluster stays at the revision that it has.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub variants: BTreeMap<ClusterName, Option<Variants>>,
+    /// The PodDisruptionBudgets that hold for the fleet.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub budgets: BTreeMap<ObjectKey, Budget>,
 }
 
 /// How one workload is divided.
@@ -71,6 +80,30 @@ pub struct Share {
     /// Where its pods stayed unschedulable, so that they do not go straight back.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub ceilings: BTreeMap<ClusterName, Ceiling>,
+    /// With one, `requested` and `replicas` follow what the members were last seen to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<Autoscaling>,
+    /// Set for a divided Job, whose `replicas` are its parallelism. Empty if it states no completions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completions: Option<BTreeMap<ClusterName, u32>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Autoscaling {
+    pub object: ObjectKey,
+    pub bounds: BTreeMap<ClusterName, Bounds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Bounds {
+    pub fn hold(self, count: u32) -> u32 {
+        count.min(self.max).max(self.min)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,11 +123,14 @@ impl Share {
 }
 
 impl Target {
-    /// Whether both put the same things in the same places, whatever their reasons.
+    /// Whether both put the same things in the same places, whatever their reasons. What an autoscaler does within
+    /// its bounds is no decision of Skerry's.
     pub fn places_like(&self, other: &Self) -> bool {
-        fn counts(target: &Target) -> impl Iterator<Item = (&ObjectKey, &BTreeMap<ClusterName, u32>, u32)> {
-            target.workloads.iter().map(|(key, share)| (key, &share.replicas, share.unplaced))
-        }
-        self.clusters == other.clusters && counts(self).eq(counts(other))
+        let alike = |((key, a), (other, b)): ((&ObjectKey, &Share), (&ObjectKey, &Share))| {
+            (key, a.unplaced, &a.autoscaler) == (other, b.unplaced, &b.autoscaler)
+                && (a.autoscaler.is_some() || a.replicas == b.replicas)
+        };
+        (&self.clusters, self.workloads.len()) == (&other.clusters, other.workloads.len())
+            && self.workloads.iter().zip(&other.workloads).all(alike)
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod application;
 pub mod assignment;
+pub mod budget;
 pub mod cluster;
 pub mod credential;
 pub mod decision;
@@ -16,12 +17,14 @@ pub mod feed;
 pub mod hash;
 pub mod invalid;
 pub mod inventory;
+pub mod kind_rule;
 pub mod limits;
 pub mod marker;
 pub mod names;
 pub mod numbers;
 pub mod object;
 pub mod observation;
+pub mod outcome;
 pub mod policy;
 pub mod profile;
 pub mod quantity;

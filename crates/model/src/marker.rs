@@ -11,13 +11,23 @@ pub const ASSIGNMENT_ANNOTATION: &str = "skerry.dev/assignment";
 pub const CONTENT_ANNOTATION: &str = "skerry.dev/content";
 pub const ANNOTATIONS: [&str; 3] = [APPLICATION_ANNOTATION, ASSIGNMENT_ANNOTATION, CONTENT_ANNOTATION];
 
-/// Names exactly what was written: a manifest and a replica count.
+/// Names exactly what was written: a manifest, a replica count and the stamp of its other numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Content(pub String);
 
 impl Content {
-    pub fn new(digest: &Digest, replicas: Option<u32>) -> Self {
-        Self(replicas.map_or_else(|| digest.0.to_string(), |replicas| format!("{}x{replicas}", digest.0)))
+    pub fn new(digest: &Digest, replicas: Option<u32>, stamp: Option<Serial>) -> Self {
+        let replicas = replicas.map(|replicas| format!("x{replicas}")).unwrap_or_default();
+        Self(format!("{}{replicas}{}", digest.0, stamp.map(|stamp| format!("@{stamp}")).unwrap_or_default()))
+    }
+
+    /// All but the stamp.
+    pub fn unstamped(&self) -> &str {
+        self.0.split('@').next().unwrap_or_default()
+    }
+
+    pub fn replicas(&self) -> Option<u32> {
+        self.unstamped().rsplit_once('x')?.1.parse().ok()
     }
 }
 
@@ -53,6 +63,9 @@ impl Owner {
         marker().map_or(Self::Unclaimed, Self::Application)
     }
 }
+
+/// The name under which Skerry applies.
+pub const MANAGER: &str = "skerry";
 
 impl Marker {
     pub fn annotations(&self) -> [(&'static str, String); 3] {

@@ -13,6 +13,10 @@ pub struct Observed {
     pub marker: Marker,
     /// The object, trimmed to what health depends on.
     pub object: Value,
+    /// Fingerprints the fields that Skerry manages. It changes when someone else sets or removes one of them.
+    pub fields: u64,
+    /// Why one of its pods is not running. Empty if none is known.
+    pub trouble: String,
 }
 
 /// How well a member is seen.

@@ -1,11 +1,11 @@
-//! What an operator sets for the whole fleet: scheduler profiles, and the distances between regions.
+//! What an operator sets for the whole fleet: scheduler profiles, kind rules, and the distances between regions.
 
 use std::fmt::Display;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, distances::Distances, profile::Profile};
+use crate::{Name, distances::Distances, kind_rule::KindRule, profile::Profile};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +19,7 @@ pub struct Setting {
 pub enum Value {
     Profile(Name, Profile),
     Distances(Distances),
+    KindRule(KindRule),
 }
 
 impl Value {
@@ -28,10 +29,15 @@ impl Value {
         format!("profiles/{name}")
     }
 
+    pub fn kind_rule_key(name: impl Display) -> String {
+        format!("kindRules/{name}")
+    }
+
     pub fn key(&self) -> String {
         match self {
             Self::Profile(name, _) => Self::profile_key(name),
             Self::Distances(_) => Self::DISTANCES_KEY.into(),
+            Self::KindRule(rule) => Self::kind_rule_key(rule.name()),
         }
     }
 }
@@ -39,6 +45,10 @@ impl Value {
 impl Setting {
     pub fn profile(&self) -> Option<(&Name, &Profile)> {
         if let Value::Profile(name, profile) = &self.value { Some((name, profile)) } else { None }
+    }
+
+    pub fn kind_rule(&self) -> Option<&KindRule> {
+        if let Value::KindRule(rule) = &self.value { Some(rule) } else { None }
     }
 
     pub fn into_distances(self) -> Distances {

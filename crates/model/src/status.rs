@@ -6,7 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AppId, ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber, Serial};
+use crate::{
+    AppId, ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber, Serial, budget::Census, is_default,
+    outcome::Drift,
+};
 
 /// Ordered from best to worst: the whole is in the state of its worst part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,6 +77,8 @@ pub struct Status {
     pub replicas: Replicas,
     pub objects: Vec<ObjectStatus>,
     pub clusters: BTreeMap<ClusterName, ClusterStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budgets: Vec<BudgetStatus>,
     /// When any of the above last changed.
     pub update_time: Timestamp,
     /// Everything here that is not unknown was still true at this time. It is filled in on reading.
@@ -89,6 +94,44 @@ pub struct ObjectStatus {
     pub replicas: Option<Replicas>,
     /// The members' `status`, merged, for kinds that have a way to merge it.
     pub merged: Option<Value>,
+    /// In a very large status, only some: those in trouble come first.
+    pub copies: Vec<CopyStatus>,
+    /// How many clusters hold the object, and how many of those cannot be seen.
+    pub clusters: u32,
+    pub unknown_clusters: u32,
+}
+
+/// One object in one cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CopyStatus {
+    pub cluster: ClusterName,
+    pub health: Health,
+    /// The assigned revision, once the member is seen to hold it.
+    pub revision: Option<RevisionNumber>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Option<Replicas>,
+    /// As the member reports it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Option<Drift>,
+}
+
+/// A PodDisruptionBudget that holds for the fleet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BudgetStatus {
+    pub key: ObjectKey,
+    pub allowance: u64,
+    pub holders: BTreeMap<ClusterName, Holder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub share: u64,
+    pub held: u64,
+    /// `None` if it cannot be seen.
+    pub healthy: Option<u32>,
+    pub draining: bool,
 }
 
 /// One cluster, over all objects.
@@ -100,6 +143,9 @@ pub struct ClusterStatus {
     pub replicas: Replicas,
     /// When the cluster was last seen, if it is not seen now.
     pub last_seen: Option<Timestamp>,
+    /// The reconciler has confirmed that it writes nothing here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
     pub progress: Progress,
 }
 
@@ -115,6 +161,12 @@ pub struct Progress {
     pub healthy: bool,
     /// Ready replicas of each workload that is seen as assigned. No entry means not known.
     pub ready: BTreeMap<ObjectKey, u32>,
+    /// The count that each autoscaled workload has been given in the member.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts: BTreeMap<ObjectKey, u32>,
+    /// For each lent budget that can be seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budgets: BTreeMap<ObjectKey, Census>,
 }
 
 impl Status {
@@ -132,12 +184,18 @@ impl Status {
         for object in &mut self.objects {
             (object.health, object.merged) = (unknown.clone(), None);
             object.replicas.iter_mut().for_each(forget);
+            object.unknown_clusters = object.clusters;
+            for copy in &mut object.copies {
+                (copy.health, copy.revision, copy.status) = (unknown.clone(), None, Value::Null);
+                copy.replicas.iter_mut().for_each(forget);
+            }
         }
+        self.budgets.iter_mut().flat_map(|budget| budget.holders.values_mut()).for_each(|it| it.healthy = None);
         for cluster in self.clusters.values_mut() {
             cluster.health = unknown.clone();
             cluster.last_seen.get_or_insert(self.observe_time);
-            cluster.progress.healthy = false;
-            cluster.progress.ready.clear();
+            let Progress { serial, executed, .. } = cluster.progress;
+            cluster.progress = Progress { serial, executed, ..Progress::default() };
             forget(&mut cluster.replicas);
         }
     }

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ObjectKey,
+    ClusterName, ObjectKey,
+    budget::Budget,
+    decision::Bounds,
     inventory::{Fact, Pod},
     is_default,
     object::ApiKind,
@@ -22,6 +24,20 @@ pub struct Contents {
     pub brought: Vec<Fact>,
     /// The rules that workloads state in Federation's annotations.
     pub annotated: BTreeMap<ObjectKey, ReplicaRules>,
+    /// By workload: its HorizontalPodAutoscaler, and the bounds that the user gave it.
+    pub autoscalers: BTreeMap<ObjectKey, (ObjectKey, Bounds)>,
+    /// The PodDisruptionBudgets that select some workload with a count.
+    pub budgets: BTreeMap<ObjectKey, Budget>,
+    /// The Jobs that a policy may divide, which an Indexed one is not.
+    pub jobs: BTreeMap<ObjectKey, Work>,
+    /// The clusters for which an override fails, and why.
+    pub unrenderable: BTreeMap<ClusterName, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub parallelism: u32,
+    pub completions: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +50,9 @@ pub struct Workload {
     pub selector: Selector,
     /// The template of its pods.
     pub pod: Arc<Pod>,
+    /// The template in each cluster where overrides change it.
+    #[serde(skip)]
+    pub overridden: Arc<BTreeMap<ClusterName, Arc<Pod>>>,
 }
 
 /// What one application has been promised in one cluster: its workloads, each with its count there.
@@ -70,6 +89,24 @@ impl Nature {
 }
 
 impl Workload {
+    pub fn pod_in(&self, cluster: &ClusterName) -> &Arc<Pod> {
+        self.overridden.get(cluster).unwrap_or(&self.pod)
+    }
+
+    /// Every form that its pods take.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.overridden.values().chain([&self.pod])
+    }
+
+    /// So many replicas of it, as they are in one cluster.
+    #[must_use]
+    pub fn part_in(&self, cluster: &ClusterName, replicas: u32) -> Self {
+        Self { replicas, pod: self.pod_in(cluster).clone(), overridden: Arc::default(), ..self.clone() }
+    }
+
+    fn is_custom(&self) -> bool {
+        !["", "apps", "batch"].contains(&self.key.group())
+    }
     /// How the name of each of its pods begins. Kubernetes shortens long names to make room for a suffix.
     pub fn pod_prefix(&self) -> &str {
         let name = self.key.name();
@@ -93,6 +130,8 @@ impl Workload {
         pod.metadata.namespace == self.key.namespace()
             && match kind {
                 "Pod" => pod.metadata.name == name,
+                // An operator makes its pods through objects that Skerry does not know.
+                _ if self.is_custom() => owned || selected(),
                 _ => owned || pod.metadata.owner_references.is_empty() && selected(),
             }
     }

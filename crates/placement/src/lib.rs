@@ -2,9 +2,11 @@
 //!
 //! [`place`] decides where an application should run: it filters clusters, fits pods to their nodes, scores them,
 //! selects some and divides the replicas. [`advance`] takes one safe step from what the clusters hold now toward that
-//! decision.
+//! decision, and lends each disruption budget to the clusters that need it.
 
 mod advance;
+mod baseline;
+mod budget;
 mod divide;
 mod filter;
 mod fit;
@@ -15,6 +17,8 @@ mod select;
 mod step;
 
 pub use advance::{Situation, advance, awaits_progress, next_wake};
+pub use baseline::baseline;
+pub use filter::admits;
 pub use fit::topics;
 pub use place::{Plan, Request, place};
 pub use step::Step;

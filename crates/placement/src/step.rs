@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use skerry_model::{
-    ClusterName, DecisionNumber,
+    ClusterName, DecisionNumber, ObjectKey,
     application::{Application, Revision},
-    assignment::{Assignments, Placement},
+    assignment::{Assignments, Conduct, Placement},
+    budget::Budget,
     decision::{Cause, Decision, Target},
-    policy::PolicySpec,
+    kind_rule::{KindRule, KindRules},
+    policy::{OnDrift, PolicySpec},
     status::Progress,
 };
 
-use crate::{Situation, advance};
+use crate::{Situation, advance, fleet::Fleet};
 
 pub struct Step<'a> {
     pub application: &'a Application,
@@ -22,7 +24,8 @@ pub struct Step<'a> {
     /// The newest entry in the history of this name, which may be an earlier application's.
     pub last_decision: DecisionNumber,
     pub progress: &'a BTreeMap<ClusterName, Progress>,
-    pub is_member: &'a dyn Fn(&ClusterName) -> bool,
+    pub fleet: &'a Fleet,
+    pub rules: &'a KindRules,
     pub now: Timestamp,
 }
 
@@ -30,7 +33,21 @@ impl Step<'_> {
     /// The next placement, which equals the present one if there is nothing to do. `blame` gives the cause of a
     /// decision that no edit of the application accounts for.
     pub fn toward(&self, target: Target, blame: impl FnOnce(&Target) -> Cause) -> Placement {
-        let Self { application, revision, present, progress, is_member, now, .. } = *self;
+        let Self { application, revision, present, progress, fleet, policy, now, .. } = *self;
+        let adopt = application.adopted_since(present).is_some();
+        let conduct = |name: &ClusterName| Conduct {
+            paused: application.paused.covers(name),
+            keep_drift: policy.drift == Some(OnDrift::Report),
+            applied: false,
+            adopt,
+            orphan: application.orphan,
+        };
+        let draining = |name: &ClusterName, key: &ObjectKey, budget: &Budget| {
+            fleet
+                .sites
+                .get(name)
+                .map_or(0, |site| site.inventory().on_cordoned_nodes(key.namespace(), &budget.selector))
+        };
         let deleting = application.delete_time.is_some();
         let target = if deleting { Target::default() } else { target };
         let assignments = advance(&Situation {
@@ -38,8 +55,11 @@ impl Step<'_> {
             revision,
             present: present.map_or(&Assignments::default(), |present| &present.assignments),
             progress,
-            is_member,
-            move_delay: self.policy.move_delay().0,
+            is_member: &|name| fleet.sites.contains_key(name),
+            conduct: &conduct,
+            draining: &draining,
+            rotate: policy.disruptions.rotate.unwrap_or(true),
+            move_delay: policy.move_delay().0,
             now,
         });
         let standing = present.filter(|present| {
@@ -60,7 +80,12 @@ impl Step<'_> {
                 target,
             },
         };
+        let objects =
+            assignments.revisions.iter().flat_map(|it| it.objects.iter()).take_while(|_| !self.rules.is_empty());
+        let rules = objects.filter_map(|entry| self.rules.get_key_value(&KindRule::name_for(&entry.object.key)));
+        let rules = rules.map(|(name, rule)| (name.clone(), rule.clone())).collect();
         let next = Placement {
+            rules,
             application: application.id.clone(),
             uid: application.uid.clone(),
             generation: application.generation,

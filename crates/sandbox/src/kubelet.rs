@@ -21,6 +21,13 @@ use serde_json::{Value, json};
 /// A pod with an image of this tag never becomes ready.
 pub const UNREADY_TAG: &str = ":unready";
 
+/// An image of this tag cannot be pulled.
+const MISSING_TAG: &str = ":missing";
+
+/// A pod with an image of this tag takes a while to start, as real ones do.
+const SLOW_TAG: &str = ":slow";
+const SLOW_START: std::time::Duration = std::time::Duration::from_secs(2);
+
 enum Action {
     SetStatus(Value),
     Delete,
@@ -50,6 +57,9 @@ where
         _ = match decide(&json!(object)) {
             None => Ok(()),
             Some(Action::SetStatus(status)) => {
+                if status["containerStatuses"][0]["image"].as_str().is_some_and(|image| image.ends_with(SLOW_TAG)) {
+                    tokio::time::sleep(SLOW_START).await;
+                }
                 api.patch_status(&name, &parameters, &Patch::Merge(json!({"status": status}))).await.map(drop)
             }
             Some(Action::Delete) => api.delete(&name, &DeleteParams::default().grace_period(0)).await.map(drop),
@@ -59,7 +69,7 @@ where
             }
         };
     };
-    objects.default_backoff().applied_objects().for_each_concurrent(16, act).await;
+    objects.default_backoff().applied_objects().for_each_concurrent(64, act).await;
 }
 
 fn pod(pod: &Value) -> Option<Action> {
@@ -68,10 +78,18 @@ fn pod(pod: &Value) -> Option<Action> {
         return (grace > 0).then_some(Action::Delete);
     }
     let containers = pod["spec"]["containers"].as_array().filter(|_| pod["status"]["phase"] == "Pending")?;
-    let stuck = containers.iter().any(|c| c["image"].as_str().is_some_and(|image| image.ends_with(UNREADY_TAG)));
+    let uses = |tag| containers.iter().any(|c| c["image"].as_str().is_some_and(|image| image.ends_with(tag)));
+    let stuck = uses(UNREADY_TAG) || uses(MISSING_TAG);
+    if !pod["status"]["containerStatuses"].is_null() {
+        return None;
+    }
     let finished = !stuck && pod["spec"]["restartPolicy"] != "Always";
     let (ready, now) = (!stuck && !finished, format!("{:.0}", jiff::Timestamp::now()));
-    let state = if finished { json!({"terminated": {"exitCode": 0}}) } else { json!({"running": {"startedAt": now}}) };
+    let (phase, state) = match (finished, uses(MISSING_TAG)) {
+        (true, _) => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
+        (_, true) => ("Pending", json!({"waiting": {"reason": "ImagePullBackOff"}})),
+        _ => ("Running", json!({"running": {"startedAt": now}})),
+    };
     let statuses = containers.iter().map(|c| {
         json!({"name": c["name"], "image": c["image"], "imageID": "", "ready": ready, "restartCount": 0, "state": state})
     });
@@ -80,7 +98,7 @@ fn pod(pod: &Value) -> Option<Action> {
         |(name, holds)| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now}),
     );
     Some(Action::SetStatus(json!({
-        "phase": if finished { "Succeeded" } else { "Running" },
+        "phase": phase,
         "startTime": now, "conditions": conditions, "containerStatuses": Vec::from_iter(statuses),
     })))
 }

@@ -14,8 +14,8 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    apply, cluster, delete, demo, distances, explain, fleet, get, history, plan, policy, profile, scale, serve, status,
-    up,
+    apply, cluster, delete, demo, distances, explain, fleet, get, history, kind_rule, pause, plan, policy, profile,
+    render, scale, serve, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -45,6 +45,9 @@ enum Command {
     /// Store, show or delete a scheduler profile
     #[command(subcommand)]
     Profile(profile::Command),
+    /// Store or delete the rule for a custom kind
+    #[command(subcommand)]
+    KindRule(kind_rule::Command),
     /// Store or show the distances between regions
     #[command(subcommand)]
     Distances(distances::Command),
@@ -55,7 +58,7 @@ enum Command {
     Plan(plan::Args),
     /// Create or update an application from ordinary manifests
     Apply(apply::Args),
-    /// List or show clusters, applications, policies, profiles or placements
+    /// List or show clusters, applications, policies, profiles, kind rules or placements
     Get(get::Args),
     /// Show how an application is doing, or the whole fleet
     Status(status::Args),
@@ -63,6 +66,12 @@ enum Command {
     History(history::Args),
     /// Say why each cluster was, or was not, chosen
     Explain(explain::Args),
+    /// Print an application's manifests as one cluster gets them
+    Render(render::Args),
+    /// Suspend writes to the members, for a fix by hand
+    Pause(pause::Args),
+    /// End a pause. What was changed by hand is then drift
+    Resume(pause::Args),
     /// Set a workload's fleet-wide replica count
     Scale(scale::Args),
     /// Remove an application from every cluster
@@ -87,6 +96,10 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Get(args) => get::run(args, &global).await,
         Command::Status(args) => status::run(args, &global).await,
         Command::History(args) => history::run(args, &global).await,
+        Command::KindRule(command) => kind_rule::run(command, &global).await,
+        Command::Render(args) => render::run(args, &global).await,
+        Command::Pause(args) => pause::pause(args, &global).await,
+        Command::Resume(args) => pause::resume(args, &global).await,
         Command::Scale(args) => scale::run(args, &global).await,
         Command::Delete(args) => delete::run(args, &global).await,
         Command::Completions { shell } => {

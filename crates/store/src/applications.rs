@@ -63,19 +63,23 @@ impl Store {
     }
 
     pub async fn manifests(&self, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
-        let rows = sqlx::query!(
+        manifests(&mut *self.pool.acquire().await?, vault, wanted).await
+    }
+}
+
+async fn manifests(connection: &mut PgConnection, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+    let rows = sqlx::query!(
             "SELECT application, digest, sealed
              FROM manifests JOIN unnest($1::text[], $2::text[]) AS wanted (application, digest) USING (application, digest)",
             &texts(wanted.iter().map(|(id, _)| id)),
             &texts(wanted.iter().map(|(_, digest)| &digest.0)),
         );
-        let mut manifests = Manifests::new();
-        for row in rows.fetch_all(&self.pool).await? {
-            let json = vault.unseal(&place(&row.application, &row.digest), row.sealed)?;
-            manifests.insert((row.application.parse().map_err(unreadable)?, Digest(row.digest.into())), json);
-        }
-        Ok(manifests)
+    let mut manifests = Manifests::new();
+    for row in rows.fetch_all(connection).await? {
+        let json = vault.unseal(&place(&row.application, &row.digest), row.sealed)?;
+        manifests.insert((row.application.parse().map_err(unreadable)?, Digest(row.digest.into())), json);
     }
+    Ok(manifests)
 }
 
 impl Tx {
@@ -118,28 +122,34 @@ impl Tx {
         revision(&mut self.inner, id, number).await
     }
 
-    /// Stores a revision and its manifests, which come in the revision's order. One already stored is not stored again.
-    pub async fn put_revision(
-        &mut self,
-        vault: &Vault,
-        id: &AppId,
-        revision: &Revision,
-        manifests: &[Vec<u8>],
-    ) -> Result<()> {
-        let (id, digests) = (id.to_string(), texts(revision.objects.iter().map(|entry| &entry.digest.0)));
-        let sealed = digests.iter().zip(manifests).map(|(digest, json)| vault.seal(&place(&id, digest), json));
+    pub async fn put_revision(&mut self, id: &AppId, revision: &Revision) -> Result<()> {
         sqlx::query!(
-            "WITH revision AS (INSERT INTO revisions (application, number, document) VALUES ($1, $2, $3::text::json))
-             INSERT INTO manifests (application, digest, sealed) SELECT $1, * FROM unnest($4::text[], $5::bytea[])
-             ON CONFLICT DO NOTHING",
-            id,
+            "INSERT INTO revisions (application, number, document) VALUES ($1, $2, $3::text::json)",
+            id.to_string(),
             revision.number.0,
             encode(revision)?,
-            &digests,
+        )
+        .execute(&mut *self.inner)
+        .await?;
+        Ok(())
+    }
+
+    /// One that is already stored is not stored again.
+    pub async fn put_manifests(&mut self, vault: &Vault, manifests: &Manifests) -> Result<()> {
+        let sealed = manifests.iter().map(|((id, digest), json)| vault.seal(&place(&id.to_string(), &digest.0), json));
+        sqlx::query!(
+            "INSERT INTO manifests (application, digest, sealed) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
+             ON CONFLICT DO NOTHING",
+            &texts(manifests.keys().map(|(id, _)| id)),
+            &texts(manifests.keys().map(|(_, digest)| &digest.0)),
             &sealed.collect::<Result<Vec<_>>>()?,
         )
         .execute(&mut *self.inner)
         .await?;
         Ok(())
+    }
+
+    pub async fn manifests(&mut self, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+        manifests(&mut self.inner, vault, wanted).await
     }
 }

@@ -124,6 +124,9 @@ impl Store {
 }
 
 impl Tx {
+    pub async fn placement(&mut self, id: &AppId) -> Result<Option<Placement>> {
+        Ok(Placement::load(&mut self.inner, &[id.to_string()]).await?.pop().map(|loaded| loaded.value))
+    }
     pub async fn put_placements(&mut self, placements: &[&Placement]) -> Result<()> {
         let ids = texts(placements.iter().map(|placement| &placement.application));
         // An array of arrays must be rectangular, so each list travels joined by a character that no name holds.

@@ -33,6 +33,10 @@ impl Store {
 }
 
 impl Tx {
+    pub async fn policy(&mut self, id: &PolicyId) -> Result<Option<Policy>> {
+        policy(&mut self.inner, id).await
+    }
+
     pub async fn lock_policy(&mut self, id: &PolicyId) -> Result<Option<Policy>> {
         self.lock_name("policies", &id.to_string()).await?;
         policy(&mut self.inner, id).await

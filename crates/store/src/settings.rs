@@ -1,6 +1,9 @@
-//! The planner's table of profiles and region distances.
+//! The planner's table of profiles, kind rules and region distances.
 
-use skerry_model::setting::Setting;
+use skerry_model::{
+    kind_rule::KindRules,
+    setting::{Setting, Value},
+};
 use sqlx::PgConnection;
 
 use crate::{
@@ -24,15 +27,25 @@ impl Fed for Setting {
 }
 
 impl Store {
-    pub async fn profiles(&self, page: &PageRequest) -> Result<Page<Setting>> {
+    /// The settings whose keys start with `prefix`.
+    pub async fn settings(&self, prefix: &str, page: &PageRequest) -> Result<Page<Setting>> {
         let rows = sqlx::query_as!(
             Row,
             r#"SELECT key, document::text AS "document!" FROM settings
-               WHERE key LIKE 'profiles/%' AND key > $1 ORDER BY key LIMIT $2"#,
+               WHERE starts_with(key, $1) AND key > $2 ORDER BY key LIMIT $3"#,
+            prefix,
             page.after,
             page.limit(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    /// Those of the named rules that exist.
+    pub async fn kind_rules(&self, names: impl IntoIterator<Item = String>) -> Result<KindRules> {
+        let keys = Vec::from_iter(std::collections::BTreeSet::from_iter(names.into_iter().map(Value::kind_rule_key)));
+        let found =
+            if keys.is_empty() { Vec::new() } else { Setting::load(&mut *self.pool.acquire().await?, &keys).await? };
+        Ok(found.iter().filter_map(|it| it.value.kind_rule()).map(|rule| (rule.name(), rule.clone())).collect())
     }
 }
 

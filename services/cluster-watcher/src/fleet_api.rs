@@ -6,7 +6,9 @@ use skerry_api::{
     internal::{self, fleet_service_server::FleetService},
     v1,
 };
-use skerry_model::{cluster::Cluster, inventory::Topic, shard::Shards};
+use skerry_kinds::{drift, interpret::Interpreter};
+use skerry_member::Member;
+use skerry_model::{application::RevisionObject, cluster::Cluster, inventory::Topic, marker::Owner, shard::Shards};
 use skerry_runtime::{Fault, Replies, Reply, reply};
 use tonic::{Request, Response};
 
@@ -50,6 +52,36 @@ impl FleetService for Watcher {
         let interest = self.demand.register(Topic::named(&request.get_ref().topics));
         let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.identity().0));
         Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
+    }
+
+    async fn find_workloads(
+        &self,
+        request: Request<internal::FindWorkloadsRequest>,
+    ) -> Reply<internal::FindWorkloadsResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let membership = self.store.membership(&self.vault, &parse("cluster", &request.cluster)?).await?;
+            let membership = membership.ok_or_else(|| Fault::NotFound(format!("cluster {}", request.cluster)))?;
+            let (member, mut found) =
+                (Member::new(&membership.credential)?, internal::FindWorkloadsResponse::default());
+            for entry in request.workloads {
+                let RevisionObject { object: skerry_model::ObjectRef { key, .. }, shape, .. } = entry.try_into()?;
+                let unseen =
+                    |error: skerry_member::Error| Fault::Unavailable(skerry_model::text::foreign(&error.to_string()));
+                let Some(resource) = member.resolve_any(key.group(), key.kind()).await.map_err(unseen)? else {
+                    continue;
+                };
+                let Some(live) = member.get(&resource, &key).await.map_err(unseen)? else { continue };
+                let replicas = Interpreter::new(&key, shape.as_deref(), None).wanted(&live.data).unwrap_or(1);
+                let application = match drift::owner(self.store.installation(), &live.metadata) {
+                    Owner::Application(marker) => marker.application.to_string(),
+                    Owner::Unclaimed | Owner::Foreign => String::new(),
+                };
+                found.workloads.insert(key.to_string(), internal::FoundWorkload { replicas, application });
+            }
+            Ok(found)
+        })
+        .await
     }
 
     type WatchObservationsStream = Replies<internal::WatchObservationsResponse>;

@@ -25,13 +25,14 @@ use crate::{
     health::Contact,
     observe::HANDOVER,
     persist::{GroupKind, keep_watching},
+    troubles::{self, Trouble, Troubles},
 };
 
 /// An aggregated API can come or go with no change to any CRD.
 const REDISCOVER: Duration = Duration::from_secs(300);
 
 /// `None` means that the topic is unknown until its next listing.
-type Sightings = BoxStream<'static, Option<Sighting<Option<Fact>>>>;
+type Sightings = BoxStream<'static, Option<Sighting<Option<(Fact, Option<Trouble>)>>>>;
 
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
 fn kept_as(source: Topic) -> Topic {
@@ -43,6 +44,7 @@ pub(crate) async fn run(
     member: Member,
     name: ClusterName,
     demand: Demand,
+    troubles: Troubles,
     mut contact: watch::Receiver<Contact>,
 ) {
     let (mut demanded, started) = (demand.subscribe(), Instant::now());
@@ -59,11 +61,25 @@ pub(crate) async fn run(
             }
             Ok(()) = demanded.changed(), if !watches.is_empty() => {}
             Some((source, sighting)) = sightings.next() => match sighting {
-                Some(Sighting::Changed(Some::<Fact>(fact))) => { page.set(fact.key(), Some(fact)); continue }
-                Some(Sighting::Gone(Some(fact))) => { page.set(fact.key(), None); continue }
+                Some(Sighting::Changed(Some::<(Fact, _)>((fact, trouble)))) => {
+                    troubles.set(fact.key(), trouble);
+                    page.set(fact.key(), Some(fact));
+                    continue;
+                }
+                Some(Sighting::Gone(Some((fact, _)))) => {
+                    troubles.set(fact.key(), None);
+                    page.set(fact.key(), None);
+                    continue;
+                }
                 Some(Sighting::Changed(None) | Sighting::Gone(None)) => continue,
                 Some(Sighting::Listed(facts)) => {
-                    let facts = facts.into_iter().flatten().map(|fact| (fact.key(), fact));
+                    if source == Topic::Pods {
+                        troubles.clear();
+                    }
+                    let facts = facts.into_iter().flatten().map(|(fact, trouble)| {
+                        troubles.set(fact.key(), trouble);
+                        (fact.key(), fact)
+                    });
                     page.replace(|key| kept_as(source).has_key(key), facts.collect());
                     coverage.topics.extend([source, kept_as(source)]);
                 }
@@ -109,7 +125,8 @@ fn follow(member: &Member, cluster: &ClusterName, topic: Topic) -> Sightings {
         if let Some(status) = data.get_mut("status").and_then(Value::as_object_mut).filter(|_| topic == Topic::Nodes) {
             status.remove("images");
         }
-        let fact = Fact::of(topic, data);
+        let trouble = (topic == Topic::Pods).then(|| troubles::read(&data)).flatten();
+        let fact = Fact::of(topic, data).map(|fact| (fact, trouble));
         fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
     };
     keep_watching(member.clone(), cluster.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
@@ -125,7 +142,7 @@ fn discover(member: Member, cluster: ClusterName) -> Sightings {
         loop {
             match member.served().await {
                 Ok(served) => {
-                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(Fact::Served(it.into()))).collect()));
+                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some((Fact::Served(it.into()), None))).collect()));
                     backoff = Backoff::default();
                     _ = timeout(REDISCOVER, definitions.next()).await;
                     // The API server takes a moment to list a new kind.

@@ -9,6 +9,7 @@ mod inventory;
 mod observe;
 mod persist;
 mod supervise;
+mod troubles;
 
 use std::sync::Arc;
 

@@ -10,8 +10,8 @@ use futures::{
     stream::{AbortHandle, SelectAll, abortable},
 };
 use jiff::Timestamp;
-use serde_json::Value;
-use skerry_kinds::{health, table};
+use serde_json::{Value, json};
+use skerry_kinds::{drift, table, trim::trim};
 use skerry_member::{Member, ObjectMeta, Scope, Sighting};
 use skerry_model::{
     ClusterName, ObjectKey,
@@ -27,6 +27,7 @@ use crate::{
     health::{Contact, Prober},
     inventory,
     persist::{GroupKind, keep_watching},
+    troubles::Troubles,
 };
 
 /// How long readers go on with a former watcher's view while this one is incomplete.
@@ -43,8 +44,10 @@ pub(crate) async fn run(
     let installation = watcher.store.installation().to_owned();
     let (contact, facts) =
         (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
+    let (troubles, demand) = (Troubles::default(), watcher.demand.clone());
     let mut inventory =
-        Box::pin(inventory::run(facts, member.clone(), name.clone(), watcher.demand.clone(), contact.subscribe()));
+        Box::pin(inventory::run(facts, member.clone(), name.clone(), demand, troubles.clone(), contact.subscribe()));
+    let troubled = |key: &ObjectKey, observed: Observed| Observed { trouble: troubles.of(key), ..observed };
     let prober = Prober { watcher, term, member: member.clone(), name: name.clone(), identity, stored: cluster.health };
     let mut answers = Box::pin(prober.answers());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
@@ -61,13 +64,20 @@ pub(crate) async fn run(
                 }
             }
             Ok(()) = wanted.changed() => {}
+            owners = troubles.changed() => {
+                owners.iter().for_each(|key| page.update(key.clone(), |observed| troubled(key, observed.clone())));
+                continue;
+            }
             Some((kind, sighting)) = sightings.next() => {
                 let kind: GroupKind = kind;
                 match sighting {
-                    Some(Sighting::Changed((key, observed))) => { page.set(key, observed); continue }
+                    Some(Sighting::Changed::<(ObjectKey, Option<Observed>)>((key, observed))) => {
+                        page.set(key.clone(), observed.map(|observed| troubled(&key, observed)));
+                        continue;
+                    }
                     Some(Sighting::Gone((key, _))) => { page.set(key, None); continue }
                     Some(Sighting::Listed(objects)) => {
-                        let objects = objects.into_iter().filter_map(|(key, observed): (_, Option<_>)| Some((key, observed?)));
+                        let objects = objects.into_iter().filter_map(|(key, observed)| Some((key.clone(), troubled(&key, observed?))));
                         page.replace(|key| kind.of(key), objects.collect());
                         sight.kinds.insert(kind.to_string());
                     }
@@ -129,19 +139,15 @@ async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membe
 fn reduce(
     installation: &str,
     kind: &GroupKind,
-    metadata: ObjectMeta,
+    mut metadata: ObjectMeta,
     mut data: Value,
 ) -> (ObjectKey, Option<Observed>) {
-    let ObjectMeta { name, namespace, labels, annotations, generation, deletion_timestamp, .. } = metadata;
-    let key = ObjectKey::new(&kind.group, &kind.kind, &namespace.unwrap_or_default(), &name.unwrap_or_default());
-    let Owner::Application(marker) =
-        Owner::read(installation, &labels.unwrap_or_default(), &annotations.unwrap_or_default())
-    else {
-        return (key, None);
-    };
-    data["metadata"]["generation"] = generation.into();
-    if deletion_timestamp.is_some() {
-        data["metadata"]["deletionTimestamp"] = true.into();
-    }
-    (key, Some(Observed { marker, object: health::trim(&data) }))
+    let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
+    let key = ObjectKey::new(&kind.group, &kind.kind, namespace, name);
+    let Owner::Application(marker) = drift::owner(installation, &metadata) else { return (key, None) };
+    let fields = drift::fingerprint(&metadata);
+    metadata.managed_fields = None;
+    data["metadata"] = json!(metadata);
+    let object = trim(&key, &data);
+    (key, Some(Observed { marker, object, fields, trouble: String::new() }))
 }

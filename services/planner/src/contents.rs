@@ -3,33 +3,79 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use skerry_kinds::{accept::Manifest, contents};
-use skerry_model::{AppId, documents, workload::Contents};
+use skerry_kinds::{
+    accept::Manifest,
+    contents,
+    overrides::{self, Numbered, Tailored},
+};
+use skerry_model::{
+    AppId, Digest,
+    application::{Application, Revision, RevisionObject},
+    documents,
+    workload::Contents,
+};
+use skerry_placement::fleet::Fleet;
 use skerry_runtime::Fault;
-use skerry_store::placements::Case;
+use skerry_store::{applications::Manifests, placements::Case};
 
 use crate::Planner;
 
+/// Where the bodies are that planning reads, or that these overrides change.
+pub(crate) fn wanted(id: &AppId, objects: &[RevisionObject], overrides: &[Numbered]) -> Vec<(AppId, Digest)> {
+    let read = objects.iter().filter(|entry| is_wanted(entry, overrides));
+    read.map(|entry| (id.clone(), entry.digest.clone())).collect()
+}
+
+fn is_wanted(entry: &RevisionObject, overrides: &[Numbered]) -> bool {
+    let key = &entry.object.key;
+    entry.shape.is_some() || contents::is_read(key) || overrides.iter().any(|(_, it)| overrides::picks(it, key))
+}
+
+pub(crate) fn body(stored: &Manifests, id: &AppId, entry: &RevisionObject, digest: &Digest) -> Result<Value, Fault> {
+    let body = stored.get(&(id.clone(), digest.clone())).and_then(|json| documents::from_json(json).ok());
+    body.ok_or_else(|| Fault::NotFound(format!("the manifest of {} in {id}", entry.object.key.label())))
+}
+
+/// A revision's manifests. Those that are not wanted have a null body.
+pub(crate) fn manifests(
+    application: &Application,
+    revision: &Revision,
+    stored: &Manifests,
+) -> Result<Vec<Manifest>, Fault> {
+    let manifest = |entry: &RevisionObject| {
+        let body = is_wanted(entry, &revision.overrides).then(|| body(stored, &application.id, entry, &entry.digest));
+        Ok(Manifest {
+            object: entry.object.clone(),
+            body: body.transpose()?.unwrap_or_default(),
+            replicas: application.replicas.get(&entry.object.key).copied(),
+            states_count: true,
+            shape: entry.shape.clone(),
+        })
+    };
+    revision.objects.iter().map(manifest).collect()
+}
+
+/// What a decision needs to know of these manifests in this fleet, and what overrides make of them there.
+pub(crate) fn gather(
+    manifests: &[Manifest],
+    overrides: &[Numbered],
+    fleet: &Fleet,
+) -> Result<(Contents, Tailored), Fault> {
+    let tailored = overrides::tailor(manifests, overrides, fleet.clusters());
+    let mut contents = contents::gather(manifests)?;
+    overrides::inform(&mut contents, &tailored);
+    Ok((contents, tailored))
+}
+
 impl Planner {
-    pub(crate) async fn contents(&self, cases: &[&Case]) -> Result<BTreeMap<AppId, Contents>, Fault> {
-        let wanted = Vec::from_iter(cases.iter().flat_map(|case| {
-            let read = case.revision.objects.iter().filter(|entry| contents::is_read(&entry.object.key));
-            read.map(|entry| (case.application.id.clone(), entry.digest.clone()))
-        }));
+    pub(crate) async fn manifests(&self, cases: &[&Case]) -> Result<BTreeMap<AppId, Vec<Manifest>>, Fault> {
+        let each = cases.iter().flat_map(|it| wanted(&it.application.id, &it.revision.objects, &it.revision.overrides));
+        let wanted = Vec::from_iter(each);
         let stored =
-            if wanted.is_empty() { BTreeMap::new() } else { self.store.manifests(&self.vault, &wanted).await? };
-        let gathered = cases.iter().map(|Case { application, revision, .. }| {
-            let manifests = revision.objects.iter().map(|entry| {
-                let (key, json) = (&entry.object.key, stored.get(&(application.id.clone(), entry.digest.clone())));
-                let body = json
-                    .and_then(|json| documents::from_json(json).ok())
-                    .or((!contents::is_read(key)).then_some(Value::Null));
-                let body = body
-                    .ok_or_else(|| Fault::NotFound(format!("the manifest of {} in {}", key.label(), application.id)))?;
-                Ok(Manifest { object: entry.object.clone(), body, replicas: application.replicas.get(key).copied() })
-            });
-            Ok((application.id.clone(), contents::gather(&manifests.collect::<Result<Vec<_>, Fault>>()?)?))
-        });
-        gathered.collect()
+            if wanted.is_empty() { Manifests::new() } else { self.store.manifests(&self.vault, &wanted).await? };
+        cases
+            .iter()
+            .map(|it| Ok((it.application.id.clone(), manifests(&it.application, &it.revision, &stored)?)))
+            .collect()
     }
 }

@@ -5,6 +5,7 @@ mod contents;
 mod edit;
 mod plan;
 mod preview;
+mod render;
 
 use futures::FutureExt;
 use skerry_api::{

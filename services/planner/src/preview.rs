@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use skerry_api::v1;
-use skerry_model::{
-    AppId, ClusterName, DecisionNumber, PolicyId, decision::Target, policy::PolicySpec, profile::Profile,
-    workload::Contents,
+use skerry_kinds::{
+    accept::Manifest,
+    counts::{self, Arrival},
+    overrides::{self, Numbered},
 };
-use skerry_placement::{Plan, Request, fleet::Fleet, place, topics};
+use skerry_model::{
+    AppId, ClusterName, DecisionNumber, PolicyId, application::Application, decision::Target, inventory::Topics,
+    policy::PolicySpec, profile::Profile,
+};
+use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
 use skerry_runtime::Fault;
 use skerry_store::placements::Case;
 
 use crate::{
-    Planner,
-    edit::{Edit, PolicyEdit, missing, missing_policy},
+    Planner, contents,
+    edit::{Edit, PolicyEdit, adopt, aside, missing, missing_policy},
 };
 
 /// Longer than the planner waits for a cluster to be read.
@@ -22,14 +27,15 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
 
 struct Question {
     id: AppId,
-    contents: Contents,
+    manifests: Vec<Manifest>,
+    overrides: Vec<Numbered>,
     policy: Option<PolicySpec>,
     profile: Profile,
     previous: Target,
 }
 
 impl Planner {
-    async fn case(&self, id: &AppId) -> Result<Option<Case>, Fault> {
+    pub(crate) async fn case(&self, id: &AppId) -> Result<Option<Case>, Fault> {
         Ok(self
             .store
             .cases(std::slice::from_ref(id))
@@ -38,53 +44,77 @@ impl Planner {
             .filter(|case| case.application.delete_time.is_none()))
     }
 
-    async fn stored_contents(&self, case: &Case) -> Result<Contents, Fault> {
-        Ok(self.contents(&[case]).await?.into_values().next().unwrap_or_default())
+    async fn stored_manifests(&self, case: &Case) -> Result<Vec<Manifest>, Fault> {
+        Ok(self.manifests(&[case]).await?.into_values().next().unwrap_or_default())
     }
 
     async fn answer(&self, question: Question, patience: Duration) -> Result<(Plan, Fleet), Fault> {
-        let fleet = self.glances.fleet(topics(&question.contents, &question.profile), patience).await?;
-        let planned = tokio::task::spawn_blocking(move || {
-            let Question { id, contents, policy, profile, previous } = &question;
-            let request = Request {
-                application: id,
-                contents,
-                policy: policy.as_ref(),
-                profile,
-                previous,
-                now: Timestamp::now(),
-            };
-            (place(&request, &fleet), fleet)
-        });
-        planned.await.map_err(|error| Fault::Unavailable(error.to_string()))
+        let question = std::sync::Arc::new(question);
+        let mut asked: Topics = topics(&skerry_kinds::contents::gather(&question.manifests)?, &question.profile);
+        loop {
+            let (fleet, question) = (self.glances.fleet(asked.clone(), patience).await?, question.clone());
+            let answered = aside(move || {
+                let Question { id: application, manifests, overrides, policy, profile, previous } = &*question;
+                let (contents, policy, now) =
+                    (&contents::gather(manifests, overrides, &fleet)?.0, policy.as_ref(), Timestamp::now());
+                let plan = place(&Request { application, contents, policy, profile, previous, now }, &fleet);
+                Ok((topics(contents, profile), plan, fleet))
+            });
+            // What overrides add to a pod can call for more of the fleet.
+            match answered.await? {
+                (needed, plan, fleet) if needed.is_subset(&asked) => return Ok((plan, fleet)),
+                (needed, ..) => asked.extend(needed),
+            }
+        }
     }
 
-    pub(crate) async fn preview(&self, edit: Edit, profile: Option<Profile>) -> Result<v1::Plan, Fault> {
-        let (case, id) = (self.case(&edit.id).await?, edit.id);
-        let (contents, mut warnings) = match (edit.manifests, &case) {
-            (Some(submitted), _) => (submitted.contents, submitted.warnings),
-            (None, Some(case)) => (self.stored_contents(case).await?, Vec::new()),
-            (None, None) => return Err(missing(&id)),
-        };
-        let (policy, placement) = case.map(|case| (case.policy, case.placement)).unwrap_or_default();
-        let policy = match edit.policy {
-            PolicyEdit::Keep => policy.map(|policy| policy.spec),
+    /// The policy that an edit leaves in force.
+    pub(crate) async fn policy_after(&self, edit: &Edit) -> Result<Option<PolicySpec>, Fault> {
+        let id = match &edit.policy {
             PolicyEdit::Clear => None,
-            PolicyEdit::Store { spec, .. } => Some(*spec),
-            PolicyEdit::Use(name) => {
-                let id = PolicyId { namespace: id.namespace.clone(), name };
-                Some(self.store.policy(&id).await?.ok_or_else(|| missing_policy(&id))?.spec)
-            }
+            PolicyEdit::Store { spec, .. } => return Ok(Some((**spec).clone())),
+            PolicyEdit::Use(name) => Some(PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() }),
+            PolicyEdit::Keep => self.store.get::<Application>(&edit.id).await?.and_then(|present| present.policy_id()),
+        };
+        let Some(id) = id else { return Ok(None) };
+        Ok(Some(self.store.policy(&id).await?.ok_or_else(|| missing_policy(&id))?.spec))
+    }
+
+    /// Fails where the edit would: for a bad override, or an adoption that moves a replica.
+    pub(crate) async fn preview(&self, edit: &Edit, profile: Option<Profile>) -> Result<v1::Plan, Fault> {
+        let (id, mut case, policy) = (edit.id.clone(), self.case(&edit.id).await?, self.policy_after(edit).await?);
+        if let Some(revision) = case.as_mut().map(|case| &mut case.revision) {
+            let given = policy.as_ref().map_or(&[][..], |policy| &policy.overrides);
+            revision.overrides = overrides::relevant(given, revision.objects.iter().map(|entry| &entry.object.key));
+        }
+        let (mut manifests, mut warnings) = match (&edit.manifests, &case) {
+            (Some(submitted), _) => (submitted.manifests.clone(), submitted.warnings.clone()),
+            (None, Some(case)) => (self.stored_manifests(case).await?, Vec::new()),
+            (None, None) => return Err(missing(&id)),
         };
         let profile = match profile {
             Some(profile) => profile,
             None => self.profile(policy.as_ref().map_or(Profile::DEFAULT, PolicySpec::profile)).await?.0,
         };
-        let previous = placement.map(|placement| placement.decision.target).unwrap_or_default();
+        let (contents, adopted) = (&skerry_kinds::contents::gather(&manifests)?, edit.adopted.as_ref());
         let rules = policy.clone().unwrap_or_else(|| contents.implied_policy());
-        warnings.extend(rules.doubts(&contents.workloads));
-        let (plan, fleet) =
-            self.answer(Question { id, contents, policy, profile, previous: previous.clone() }, PATIENCE).await?;
+        let (application, placement) = case.map(|case| (case.application, case.placement)).unzip();
+        let previous = baseline(placement.flatten().as_ref(), &Default::default(), adopted);
+        if edit.manifests.is_some() {
+            let mut application =
+                application.unwrap_or_else(|| Application::new(id.clone(), String::new(), Timestamp::now()));
+            let arrival = Arrival { manifests: &manifests, contents, policy: &rules, target: &previous, adopted };
+            warnings.extend(counts::settle(&mut application, &arrival).warnings);
+            manifests.iter_mut().for_each(|it| it.replicas = application.replicas.get(&it.object.key).copied());
+        }
+        let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
+        let overrides = overrides::relevant(&rules.overrides, keys.iter().copied());
+        warnings.extend(rules.doubts(&contents.workloads).into_iter().chain(rules.missed_targets(&keys)));
+
+        overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
+        let question = Question { id, manifests, overrides, policy, profile, previous: previous.clone() };
+        let (plan, fleet) = self.answer(question, PATIENCE).await?;
+        adopted.map_or(Ok(()), |running| adopt::keeps(&plan.target, &plan.explanation.notes, running))?;
         warnings.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
         Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
     }
@@ -92,11 +122,12 @@ impl Planner {
     /// The decision in force, against the present fleet. `None` if that cannot be seen, or would give another one.
     async fn reconsider(&self, id: &AppId) -> Result<Option<(DecisionNumber, Plan)>, Fault> {
         let Some(case) = self.case(id).await? else { return Ok(None) };
-        let (contents, profile) = (self.stored_contents(&case).await?, case.profile().clone());
+        let (manifests, profile) = (self.stored_manifests(&case).await?, case.profile().clone());
         let Some(decision) = case.placement.map(|placement| placement.decision) else { return Ok(None) };
         let (policy, previous) = (case.policy.map(|policy| policy.spec), decision.target.clone());
-        let answer =
-            self.answer(Question { id: id.clone(), contents, policy, profile, previous }, Duration::from_secs(3)).await;
+        let question =
+            Question { id: id.clone(), manifests, overrides: case.revision.overrides, policy, profile, previous };
+        let answer = self.answer(question, Duration::from_secs(3)).await;
         Ok(answer
             .ok()
             .filter(|(plan, _)| plan.target.places_like(&decision.target))

@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{Reconciler, execute::Execution, lane::Lane};
 
-/// Catches a deletion that no watcher was there to see.
+/// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
 
 pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
@@ -46,7 +46,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
             },
             changed = views.changed() => if let Some((lane, view)) = lanes.get_mut(&changed.cluster).zip(views.clusters.get(&changed.cluster)) {
                 for (key, former) in changed.entries {
-                    former.inspect(|former| lane.doubt(&former.marker.application, &key, view));
+                    former.inspect(|former| lane.doubt(&former.marker.application, &key, view, true));
                 }
                 touched.insert(changed.cluster);
             },

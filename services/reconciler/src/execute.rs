@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde_json::Value;
 use skerry_api::internal::{GetCredentialRequest, GetManifestsRequest};
 use skerry_kinds::{render, secret};
 use skerry_member::Member;
 use skerry_model::{
     ClusterName, ObjectKey,
     application::RevisionObject,
-    assignment::{Assignment, Orders, Outcome, Problem, ProblemKind},
+    assignment::{Assignment, Orders},
     documents,
-    marker::{Content, Marker},
+    outcome::{Outcome, Problem, ProblemKind},
     text,
 };
 use skerry_runtime::{Fault, Role};
@@ -19,21 +20,10 @@ use tracing::Instrument;
 
 use crate::{
     Reconciler,
-    write::{Failure, Writer},
+    failure::Failure,
+    memory::{Memory, Standing},
+    write::{Applied, Expectation, Writer},
 };
-
-/// What earlier executions learned of each object.
-pub(crate) type Memory = BTreeMap<ObjectKey, Standing>;
-
-#[derive(Clone)]
-pub(crate) enum Standing {
-    /// It was left with this marker.
-    Held(Marker),
-    /// It may exist, in any state.
-    Doubted,
-    /// The member refused this content, and is not asked again.
-    Rejected(Content, String),
-}
 
 pub(crate) struct Execution {
     pub cluster: ClusterName,
@@ -60,9 +50,10 @@ impl Execution {
             first.inspect(|object| self.report(&object.key, ProblemKind::Transient, &fault.to_string()));
         }
         let written =
-            |standing: &Standing| matches!(standing, Standing::Held(marker) if marker.serial == assignment.serial);
-        self.outcome.written =
-            self.memory.iter().filter(|(_, standing)| written(standing)).map(|(key, _)| key.clone()).collect();
+            |standing: &Standing| matches!(standing, Standing::Held(marker, _) if marker.serial == assignment.serial);
+        let Memory { standings, drifts } = &self.memory;
+        self.outcome.written = standings.iter().filter(|(_, it)| written(it)).map(|(key, _)| key.clone()).collect();
+        self.outcome.drift = drifts.iter().map(|(key, drifted)| (key.clone(), drifted.drift.clone())).collect();
         self
     }
 
@@ -82,42 +73,29 @@ impl Execution {
         }
         let cell = self.member.clone();
         let member = cell.get_or_try_init(|| connect(reconciler, &self.cluster)).await?;
-        let writer = Writer {
-            member,
-            installation: &reconciler.installation,
-            application: &orders.application,
-            serial: assignment.serial,
-        };
+        let writer =
+            Writer { member, installation: &reconciler.installation, application: &orders.application, assignment };
         let defines_kinds =
             orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
-        let mut manifests =
-            fetch(reconciler, orders, pending.iter().map(|(entry, _)| entry.digest.0.to_string()).collect()).await?;
-
-        for (entry, content) in pending {
+        let digest = |entry| assignment.digest(entry).0.to_string();
+        let manifests = fetch(reconciler, orders, pending.iter().map(|entry| digest(entry)).collect()).await?;
+        for entry in pending {
             let key = &entry.object.key;
-            let body = manifests.remove(&*entry.digest.0).and_then(|json| documents::from_json(&json).ok());
+            let body = manifests.get(&digest(entry)).and_then(|json| documents::from_json(json).ok());
             let mut body = body.ok_or_else(|| Fault::NotFound(format!("the manifest of {}", key.label())))?;
-            render::set_replicas(key, &mut body, assignment.assigned(key));
-            // A write that times out may still have landed.
-            let may_exist = self.memory.insert(key.clone(), Standing::Doubted).is_some();
-            match writer.apply(&entry.object, &body, &content, may_exist).await {
-                Ok(Some(marker)) => _ = self.memory.insert(key.clone(), Standing::Held(marker)),
-                Ok(None) => _ = self.outcome.borrowed.insert(key.clone()),
-                Err(failure) => {
-                    let (kind, message) =
-                        (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
-                    self.report(key, kind, &message);
-                    if kind == ProblemKind::Rejected {
-                        tracing::warn!(object = %key, reason = text::foreign(&message), "the cluster refused an object");
-                        self.memory.insert(key.clone(), Standing::Rejected(content, message));
-                    }
-                    if failure.stops_everything() {
-                        return Ok(());
-                    }
-                }
+            render::set_numbers(entry, &mut body, assignment);
+            secret::encode(key, &mut body);
+            let Err(failure) = self.apply(&writer, entry, &body).await else { continue };
+            let (kind, message) = (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
+            self.report(key, kind, &message);
+            if kind == ProblemKind::Rejected {
+                tracing::warn!(object = %key, reason = text::foreign(&message), "the cluster refused an object");
+                self.memory.standings.insert(key.clone(), Standing::Rejected(assignment.content(entry), message));
+            }
+            if failure.stops_everything() {
+                return Ok(());
             }
         }
-
         // A withdrawal applies nothing, so it is never held up here.
         if !self.outcome.problems.is_empty() {
             return Ok(());
@@ -128,8 +106,7 @@ impl Execution {
             .map(|object| (object, true))
             .chain(assignment.release.iter().map(|object| (object, false)));
         for (object, delete) in removals {
-            let result: Result<(), Failure> = writer.remove(object, delete).await;
-            if let Err(failure) = result {
+            if let Err(failure) = writer.remove(object, delete).await {
                 // No change to a manifest can cure a refused deletion, so it is tried again.
                 self.report(
                     &object.key,
@@ -144,22 +121,49 @@ impl Execution {
         Ok(())
     }
 
+    async fn apply(&mut self, writer: &Writer<'_>, entry: &RevisionObject, body: &Value) -> Result<(), Failure> {
+        let (key, content, conduct) = (&entry.object.key, writer.assignment.content(entry), writer.assignment.conduct);
+        let standing = self.memory.standings.get(key);
+        let expectation = Expectation {
+            may_exist: standing.is_some(),
+            was_there: conduct.applied || standing.and_then(Standing::content) == Some(&content),
+            may_repair: !conduct.paused && !conduct.keep_drift && self.memory.may_repair(key),
+        };
+        // A write that times out may still have landed.
+        self.memory.doubt(key);
+        let (applied, change) = writer.apply(entry, body, expectation).await?;
+        if let Some(drift) = self.memory.note(key, content.clone(), change, matches!(applied, Applied::Held(..))) {
+            tracing::warn!(object = %key, drift = text::foreign(&drift.describe()), drift.repaired, "an object drifted");
+        }
+        let standing = match applied {
+            Applied::Held(marker, fields) => Standing::Held(marker, Some(fields)),
+            Applied::Left => Standing::Doubted(Some(content)),
+            Applied::Borrowed => {
+                self.outcome.borrowed.insert(key.clone());
+                Standing::Doubted(None)
+            }
+        };
+        self.memory.standings.insert(key.clone(), standing);
+        Ok(())
+    }
+
     /// The objects that are not known to be as assigned. Forgets those that are no longer assigned.
-    fn pending<'a>(&mut self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<(&'a RevisionObject, Content)> {
+    fn pending<'a>(&mut self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
         let (mut earlier, mut pending) = (std::mem::take(&mut self.memory), Vec::new());
         for entry in orders.assignments.objects(assignment) {
             let key = &entry.object.key;
-            let (standing, content) = (earlier.remove(key), Content::new(&entry.digest, assignment.assigned(key)));
+            let (standing, content) = (earlier.standings.remove(key), assignment.content(entry));
             match &standing {
                 _ if assignment.started.contains(key) => {}
-                Some(Standing::Held(marker))
+                Some(Standing::Held(marker, _))
                     if marker.application == orders.application && marker.content == content => {}
                 Some(Standing::Rejected(refused, why)) if *refused == content => {
                     self.report(key, ProblemKind::Rejected, why)
                 }
-                _ => pending.push((entry, content)),
+                _ => pending.push(entry),
             }
-            self.memory.extend(standing.map(|standing| (key.clone(), standing)));
+            self.memory.standings.extend(standing.map(|standing| (key.clone(), standing)));
+            self.memory.drifts.extend(earlier.drifts.remove_entry(key).filter(|(_, it)| it.content == content));
         }
         pending
     }

@@ -12,9 +12,10 @@ use skerry_kinds::table;
 use skerry_member::Member;
 use skerry_model::{
     AppId, ClusterName, ObjectKey, Serial,
-    assignment::{Orders, Outcome, ProblemKind},
+    assignment::Orders,
     cluster::Cluster,
     observation::{Observed, Sight},
+    outcome::{Outcome, ProblemKind},
 };
 use skerry_runtime::{
     board::{Page, View},
@@ -22,7 +23,10 @@ use skerry_runtime::{
 };
 use tokio::{sync::OnceCell, time::Instant};
 
-use crate::execute::{Execution, Memory, Standing};
+use crate::{
+    execute::Execution,
+    memory::{Memory, Standing},
+};
 
 const CONCURRENCY: usize = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -42,6 +46,7 @@ pub(crate) struct Lane {
 /// One application in the cluster.
 struct Slot {
     orders: Arc<Orders>,
+    /// The latest of the assignment's serial and its stamps.
     serial: Serial,
     memory: Memory,
     /// Objects that may no longer be as they were left.
@@ -81,8 +86,8 @@ impl Lane {
 
     /// With no orders the application is forgotten, and its objects are left as they are.
     pub fn assign(&mut self, cluster: &ClusterName, id: &AppId, orders: Option<&Arc<Orders>>) {
-        let Some((orders, serial)) =
-            orders.and_then(|orders| Some((orders, orders.assignments.clusters.get(cluster)?.serial)))
+        let Some((orders, assignment)) =
+            orders.and_then(|orders| Some((orders, orders.assignments.clusters.get(cluster)?)))
         else {
             self.slots.remove(id);
             return self.page.set(id.clone(), None);
@@ -92,6 +97,7 @@ impl Lane {
             Slot { orders: orders.clone(), serial, memory, doubted, due: false, retry: None, backoff }
         });
         slot.orders = orders.clone();
+        let serial = assignment.numbers.values().map(|numbers| numbers.stamp).fold(assignment.serial, Serial::max);
         if std::mem::replace(&mut slot.serial, serial) != serial {
             slot.backoff = Backoff::default();
             self.enqueue(id);
@@ -99,22 +105,31 @@ impl Lane {
     }
 
     /// Looks into an object if the watcher shows it missing, or changed since it was last written.
-    pub fn doubt(&mut self, id: &AppId, key: &ObjectKey, seen: &Seen) {
+    /// `is_news` says that the watcher has just seen it change.
+    pub fn doubt(&mut self, id: &AppId, key: &ObjectKey, seen: &Seen, is_news: bool) {
         let Some(slot) = self.slots.get_mut(id).filter(|_| seen.header.covers(key) && !table::of(key).runs_once) else {
             return;
         };
-        let Some(Standing::Held(left)) = slot.memory.get(key) else { return };
+
         let found = seen.entries.get(key).or_else(|| seen.entries.get(&key.without_namespace()));
-        if found.is_none_or(|found| found.marker != *left && found.marker.serial >= left.serial) {
+        let differs = match (slot.memory.standings.get(key), found) {
+            (Some(Standing::Held(left, fields)), Some(found)) if found.marker == *left => *fields != Some(found.fields),
+            (Some(Standing::Held(left, _)), found) => found.is_none_or(|found| found.marker.serial >= left.serial),
+            // What could not be changed may well be made anew.
+            (Some(Standing::Rejected(..)), None) | (Some(Standing::Doubted(Some(_))), _) => is_news,
+            _ => false,
+        };
+        if differs {
             slot.doubted.insert(key.clone());
             self.enqueue(id);
         }
     }
 
     pub fn audit(&mut self, seen: &Seen) {
-        let held = self.slots.iter().flat_map(|(id, slot)| slot.memory.keys().map(|key| (id.clone(), key.clone())));
+        let held =
+            self.slots.iter().flat_map(|(id, slot)| slot.memory.standings.keys().map(|key| (id.clone(), key.clone())));
         for (id, key) in Vec::from_iter(held.filter(|_| seen.header.is_fresh(Timestamp::now()))) {
-            self.doubt(&id, &key, seen);
+            self.doubt(&id, &key, seen, false);
         }
     }
 
@@ -142,16 +157,16 @@ impl Lane {
             };
             (slot.due, slot.retry) = (false, None);
             let mut memory = slot.memory.clone();
-            // After a restart, the watcher's word spares the member a read of every object.
+            // After a restart the watcher's word will do for a start. The next audit looks for drift.
             let seen = seen.filter(|seen| seen.header.is_fresh(Timestamp::now()));
             for entry in slot.orders.assignments.objects(slot.orders.assignments.clusters.get(cluster)?) {
                 let key = &entry.object.key;
                 if let Some(found) = seen.filter(|seen| seen.header.covers(key)).and_then(|seen| seen.entries.get(key))
                 {
-                    memory.entry(key.clone()).or_insert_with(|| Standing::Held(found.marker.clone()));
+                    memory.standings.entry(key.clone()).or_insert_with(|| Standing::Held(found.marker.clone(), None));
                 }
             }
-            memory.extend(std::mem::take(&mut slot.doubted).into_iter().map(|key| (key, Standing::Doubted)));
+            std::mem::take(&mut slot.doubted).iter().for_each(|key| memory.doubt(key));
             self.running.insert(id);
             let (cluster, orders, member) = (cluster.clone(), slot.orders.clone(), member.clone());
             return Some(Execution { cluster, orders, member, memory, outcome: Outcome::default() });
@@ -164,7 +179,8 @@ impl Lane {
         self.running.remove(id);
         let slot = self.slots.get_mut(id)?;
         slot.memory = memory;
-        let again = outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
+        let again =
+            slot.memory.has_doubts() || outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
         self.page.set(id.clone(), Some(outcome));
         if slot.due {
             self.queue.push_back(id.clone());

@@ -2,7 +2,10 @@
 
 mod dispatch;
 mod execute;
+mod failure;
 mod lane;
+mod memory;
+mod remove;
 mod write;
 
 use std::sync::Arc;
@@ -12,7 +15,7 @@ use skerry_api::internal::{
     self,
     outcome_service_server::{OutcomeService, OutcomeServiceServer},
 };
-use skerry_model::{AppId, assignment::Outcome, shard::Shards};
+use skerry_model::{AppId, outcome::Outcome, shard::Shards};
 use skerry_runtime::{Context, Peers, Replies, Reply, Service, StartError, board::Board};
 use tonic::{Request, Response};
 

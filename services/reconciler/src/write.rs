@@ -1,152 +1,280 @@
-//! Writes one object, if it is this application's to write.
+//! Brings one object to what its assignment says, if it is this application's to write.
+//!
+//! This goes in steps. Each looks at the object as last seen and makes one write that holds only if it is still so, and
+//! a step that loses a race is simply taken again.
+
+use std::borrow::Cow;
 
 use serde_json::{Value, json};
-use skerry_kinds::{render, table};
-use skerry_member::{Error, Member, ObjectMeta, Resource};
+use skerry_kinds::{
+    drift,
+    interpret::{Interpreter, count_path, template_pointer},
+    render, table,
+};
+use skerry_member::{Apply, Error, Live, Member, Resource};
 use skerry_model::{
-    AppId, ObjectKey, ObjectRef, Serial,
-    assignment::ProblemKind,
-    marker::{self, Content, Marker, Owner},
+    AppId, ObjectKey,
+    application::RevisionObject,
+    assignment::Assignment,
+    kind_rule::FieldPath,
+    marker::{self, Marker, Owner},
     object::ApiKind,
+    outcome::DriftedField,
+    workload::Nature,
 };
 
-/// A controller may update an object between the read and the write.
-const ATTEMPTS: usize = 5;
+use crate::failure::Failure;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error(transparent)]
-    Member(#[from] Error),
-    #[error("it exists and is not Skerry's, so it is left alone")]
-    Foreign,
-    #[error("it belongs to the application {0}, so it is left alone")]
-    Taken(AppId),
-    #[error("a later assignment than this one wrote it, so it is left alone; was the database restored?")]
-    Newer,
-}
-
-impl Failure {
-    /// `defines_kinds` says that the assignment has a CRD, which takes a moment to be served.
-    pub fn kind(&self, defines_kinds: bool) -> ProblemKind {
-        match self {
-            Self::Member(Error::Unserved { .. }) if defines_kinds => ProblemKind::Transient,
-            Self::Member(Error::Rejected(_) | Error::Unserved { served: Some(_), .. }) => ProblemKind::Rejected,
-            Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
-            | Self::Foreign
-            | Self::Taken(_)
-            | Self::Newer => ProblemKind::Blocked,
-            Self::Member(_) => ProblemKind::Transient,
-        }
-    }
-
-    /// The cluster does not answer, or this whole assignment is out of date.
-    pub fn stops_everything(&self) -> bool {
-        matches!(self, Self::Member(Error::Deadline(_) | Error::Unreachable(_)) | Self::Newer)
-    }
-}
+const STEPS: usize = 12;
 
 pub(crate) struct Writer<'a> {
     pub member: &'a Member,
     pub installation: &'a str,
     pub application: &'a AppId,
-    pub serial: Serial,
+    pub assignment: &'a Assignment,
+}
+
+/// What is known of an object before it is read.
+#[derive(Clone, Copy)]
+pub(crate) struct Expectation {
+    pub may_exist: bool,
+    /// It has been there as assigned, so its absence is a deletion.
+    pub was_there: bool,
+    pub may_repair: bool,
+}
+
+pub(crate) enum Applied {
+    /// Someone else provides it, as the manifest asks.
+    Borrowed,
+    /// With the fingerprint of its managed fields.
+    Held(Marker, u64),
+    /// It has drifted, and is left so.
+    Left,
+}
+
+/// What someone else did to an object: the fields that they changed, or none if they deleted it.
+pub(crate) type Change = Vec<DriftedField>;
+
+/// One object on its way to a member.
+struct Task<'a> {
+    writer: &'a Writer<'a>,
+    entry: &'a RevisionObject,
+    key: &'a ObjectKey,
+    resource: Resource,
+    marker: Marker,
+    /// With the marker.
+    body: Value,
+    count: Option<FieldPath>,
+    expectation: Expectation,
+    /// Other managers are to lose the fields that they share with Skerry.
+    disowns: bool,
+    /// It has been applied, so what it lacks now is the server's doing.
+    wrote: bool,
+    change: Option<Change>,
+}
+
+enum Next {
+    Done(Applied),
+    Seen(Box<Live>),
+    Read,
 }
 
 impl Writer<'_> {
-    fn owner(&self, seen: &ObjectMeta) -> Owner {
-        Owner::read(
-            self.installation,
-            &seen.labels.clone().unwrap_or_default(),
-            &seen.annotations.clone().unwrap_or_default(),
-        )
-    }
-
-    /// Returns the marker that the object now has, or `None` if someone else provides it as the manifest asks.
     pub async fn apply(
         &self,
-        object: &ObjectRef,
-        body: &Value,
-        content: &Content,
-        may_exist: bool,
-    ) -> Result<Option<Marker>, Failure> {
-        let (key, resource) = (&object.key, self.member.resolve(&object.api_kind()).await?);
-        let marker = Marker { application: self.application.clone(), serial: self.serial, content: content.clone() };
-        let mut marked = body.clone();
-        render::mark(&mut marked, self.installation, &marker);
-        let mut attempt = 0;
-        loop {
-            // With nothing seen, the apply can only create, so skipping the read risks nothing.
-            let seen = if may_exist || attempt > 0 { self.member.metadata(&resource, key).await? } else { None };
-            match seen.as_ref().map(|seen| self.owner(seen)) {
-                Some(Owner::Foreign) => return self.borrow(&resource, key, body, Failure::Foreign).await,
-                Some(Owner::Application(found)) if found.application != *self.application => {
-                    return self.borrow(&resource, key, body, Failure::Taken(found.application)).await;
-                }
-                Some(Owner::Application(found)) if found.content == *content => return Ok(Some(found)),
-                Some(Owner::Application(found)) if found.serial > self.serial => return Err(Failure::Newer),
-                Some(Owner::Application(_) | Owner::Unclaimed) | None => {}
+        entry: &RevisionObject,
+        manifest: &Value,
+        expectation: Expectation,
+    ) -> Result<(Applied, Option<Change>), Failure> {
+        let (key, resource) = (&entry.object.key, self.member.resolve(&entry.object.api_kind()).await?);
+        let (serial, content) = (self.assignment.serial_for(key), self.assignment.content(entry));
+        let (marker, mut body) = (Marker { application: self.application.clone(), serial, content }, manifest.clone());
+        render::mark(&mut body, self.installation, &marker);
+        let (count, disowns) = (count_path(key, entry.shape.as_deref()), self.assignment.conduct.adopt);
+        let mut task = Task {
+            writer: self,
+            entry,
+            key,
+            resource,
+            marker,
+            body,
+            count,
+            expectation,
+            disowns,
+            wrote: false,
+            change: None,
+        };
+        // With nothing seen, an apply can only create, so skipping the first read risks nothing.
+        let (mut live, mut reads) =
+            (None, expectation.may_exist || expectation.was_there || self.assignment.conduct.paused);
+        for step in 0..STEPS {
+            if reads {
+                live = self.member.get(&task.resource, key).await?;
             }
-            attempt += 1;
-            match self.member.apply(&resource, key, marked.clone(), seen.as_ref()).await {
-                Ok(()) => return Ok(Some(marker)),
-                Err(Error::Conflict(_)) if attempt < ATTEMPTS => {}
+            let is_blind = step == 0 && !reads;
+            let next = match &live {
+                Some(live) => task.update(live, manifest).await,
+                None => task.create().await,
+            };
+            match next {
+                Ok(Next::Done(applied)) => return Ok((applied, task.change)),
+                Ok(Next::Seen(seen)) => (live, reads) = (Some(*seen), false),
+                Ok(Next::Read) | Err(Failure::Member(Error::Conflict(_))) => reads = true,
                 // The refusal may be about someone else's object of this name.
-                Err(Error::Rejected(_)) if attempt == 1 && !may_exist => {}
-                Err(Error::NotFound(_)) if attempt < ATTEMPTS && resource.namespaced => {
-                    self.make_namespace(key.namespace()).await?
+                Err(Failure::Member(Error::Rejected(_))) if is_blind => reads = true,
+                Err(Failure::Member(Error::NotFound(_))) if task.resource.namespaced && step < 2 => {
+                    self.make_namespace(key.namespace()).await?;
                 }
-                Err(error @ Error::NotFound(_)) => {
-                    self.member.forget(&resource);
-                    return Err(error.into());
+                Err(failure @ Failure::Member(Error::NotFound(_))) => {
+                    self.member.forget(&task.resource);
+                    return Err(failure);
                 }
-                Err(error) => return Err(error.into()),
+                Err(failure) => return Err(failure),
             }
         }
-    }
-
-    async fn borrow(
-        &self,
-        resource: &Resource,
-        key: &ObjectKey,
-        body: &Value,
-        otherwise: Failure,
-    ) -> Result<Option<Marker>, Failure> {
-        let live = if table::of(key).shared { self.member.get(resource, key).await? } else { None };
-        if live.is_some_and(|live| render::satisfies(&live, body)) { Ok(None) } else { Err(otherwise) }
+        Err(Error::Conflict("it keeps changing while it is being written".into()).into())
     }
 
     async fn make_namespace(&self, name: &str) -> Result<(), Error> {
         let resource = self.member.resolve(&ApiKind::new("v1", "Namespace")).await?;
         let metadata = json!({"name": name, "labels": {marker::INSTALLATION_LABEL: self.installation}});
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        match self.member.apply(&resource, &ObjectKey::new("", "Namespace", "", name), body, None).await {
-            Err(Error::Conflict(_)) => Ok(()),
-            result => result,
+        match self.member.apply(&resource, &ObjectKey::new("", "Namespace", "", name), body, None, Apply::Intent).await
+        {
+            Ok(_) | Err(Error::Conflict(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Task<'_> {
+    async fn send(&self, body: Value, live: Option<&Live>, how: Apply) -> Result<Live, Error> {
+        self.writer.member.apply(&self.resource, self.key, body, live.map(|live| &live.metadata), how).await
+    }
+
+    async fn patch(&self, patch: Value, live: &Live) -> Result<Next, Failure> {
+        let patched = self.writer.member.patch(&self.resource, self.key, patch, &live.metadata).await?;
+        Ok(patched.map_or(Next::Read, |live| Next::Seen(live.into())))
+    }
+
+    async fn write(&mut self, body: Value, live: Option<&Live>) -> Result<Next, Failure> {
+        if self.writer.assignment.conduct.paused {
+            return Err(Failure::Paused);
+        }
+        let live = self.send(body, live, Apply::Intent).await?;
+        self.wrote = true;
+        Ok(Next::Seen(live.into()))
+    }
+
+    async fn create(&mut self) -> Result<Next, Failure> {
+        if self.expectation.was_there {
+            self.change = Some(Change::new());
+            if !self.expectation.may_repair {
+                return Ok(Next::Done(Applied::Left));
+            }
+        }
+        // One that is autoscaled starts at its assigned count too. The next step hands that over.
+        let mut body = self.body.clone();
+        render::set_replicas(self.entry, &mut body, self.writer.assignment.assigned(self.key));
+        self.write(body, None).await
+    }
+
+    async fn update(&mut self, live: &Live, manifest: &Value) -> Result<Next, Failure> {
+        let Writer { installation, application, assignment, .. } = *self.writer;
+        let borrows = || table::of(self.key).shared && render::satisfies(&json!(live), manifest);
+        let found = match drift::owner(installation, &live.metadata) {
+            Owner::Application(found) if found.application == *application => Some(found),
+            Owner::Application(_) | Owner::Foreign if borrows() => return Ok(Next::Done(Applied::Borrowed)),
+            Owner::Application(found) => return Err(Failure::Taken(found.application)),
+            Owner::Foreign if !assignment.conduct.adopt => return Err(Failure::Foreign),
+            Owner::Foreign | Owner::Unclaimed => None,
+        };
+        // An autoscaler that someone made in the member keeps the count too, until Skerry has a new one.
+        let is_uncontested =
+            found.as_ref().is_some_and(|found| found.content.replicas() == self.marker.content.replicas());
+        let autoscaled = self.count.clone().filter(|path| {
+            assignment.autoscaled.contains(self.key) || is_uncontested && drift::is_autoscaled(&live.metadata, path)
+        });
+        let mut body = self.body.clone();
+        autoscaled.as_ref().and_then(|path| path.take(&mut body));
+        let holds_count = autoscaled.filter(|path| drift::is_applied(&live.metadata, path));
+        match found {
+            Some(found) if found.content == self.marker.content && holds_count.is_none() => {
+                self.verify(body, live, found).await
+            }
+            Some(found) if found.serial > self.marker.serial && found.content != self.marker.content => {
+                Err(Failure::Newer)
+            }
+            _ if assignment.conduct.paused => Err(Failure::Paused),
+            Some(_) => self.rewrite(body, live, holds_count).await,
+            None => {
+                self.spare_pods(&body, live).await?;
+                self.rewrite(body, live, holds_count).await
+            }
         }
     }
 
-    /// Deletes the object, or only takes the application's marker off it. One that is not the application's is left.
-    pub async fn remove(&self, object: &ObjectRef, delete: bool) -> Result<(), Failure> {
-        let key = &object.key;
-        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(()) };
-        let mut attempt = 0;
-        while let Some(seen) = self.member.metadata(&resource, key).await? {
-            match self.owner(&seen) {
-                Owner::Application(found) if found.application != *self.application => break,
-                Owner::Application(found) if found.serial > self.serial => return Err(Failure::Newer),
-                Owner::Application(_) => attempt += 1,
-                Owner::Foreign | Owner::Unclaimed => break,
-            }
-            let result = if delete {
-                self.member.delete(&resource, key, &seen).await
+    /// The object bears the assigned content. Someone may have changed it since.
+    async fn verify(&mut self, mut body: Value, live: &Live, found: Marker) -> Result<Next, Failure> {
+        if let Some(fields) = (!self.wrote).then(|| drift::lost(&body, &live.metadata, &json!(live))).flatten() {
+            self.change = Some(fields).filter(|fields| !fields.is_empty());
+            render::mark(&mut body, self.writer.installation, &found);
+            return if self.expectation.may_repair {
+                self.rewrite(body, live, None).await
             } else {
-                let annotations: Value = marker::ANNOTATIONS.into_iter().map(|name| (name, Value::Null)).collect();
-                self.member.patch(&resource, key, json!({"metadata": {"annotations": annotations}}), &seen).await
+                Ok(Next::Done(Applied::Left))
             };
-            if attempt == ATTEMPTS || !matches!(result, Err(Error::Conflict(_))) {
-                return Ok(result?);
-            }
         }
-        Ok(())
+        match drift::without_sharers(&live.metadata).filter(|_| self.disowns && !self.writer.assignment.conduct.paused)
+        {
+            Some(kept) => self.patch(json!({"metadata": {"managedFields": kept}}), live).await,
+            None => Ok(Next::Done(Applied::Held(found, drift::fingerprint(&live.metadata)))),
+        }
+    }
+
+    /// `held` is a count that Skerry sent before and now leaves out.
+    async fn rewrite(&mut self, body: Value, live: &Live, held: Option<FieldPath>) -> Result<Next, Failure> {
+        let mut live = Cow::Borrowed(live);
+        if let Some(path) = held {
+            let mut count =
+                json!({"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": {"name": self.key.name()}});
+            path.set(&mut count, path.get(&live.data).clone());
+            live = Cow::Owned(self.send(count, Some(&live), Apply::Handover).await?);
+        }
+        let recreates =
+            body["spec"]["strategy"]["type"] == "Recreate" && body["spec"]["strategy"]["rollingUpdate"].is_null();
+        match self.write(body, Some(&live)).await {
+            // The defaults of a rolling update are nobody's, so no apply can remove them.
+            Err(Failure::Member(Error::Rejected(why))) if recreates && why.contains("rollingUpdate") => {
+                self.disowns = true;
+                self.patch(json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}), &live).await
+            }
+            Err(Failure::Member(Error::Rejected(why))) if self.is_rerun(&why, &live) => {
+                if !Interpreter::new(self.key, None, None).has_finished(&live.data) {
+                    return Err(Failure::Running);
+                }
+                self.writer.member.delete(&self.resource, self.key, &live.metadata).await?;
+                Ok(Next::Read)
+            }
+            next => next,
+        }
+    }
+
+    /// Whether this is a Job or a Pod of the application's, which takes a new manifest only by being made again.
+    fn is_rerun(&self, refusal: &str, live: &Live) -> bool {
+        table::of(self.key).runs_once
+            && ["field is immutable", "pod updates may not change"].iter().any(|sign| refusal.contains(sign))
+            && matches!(drift::owner(self.writer.installation, &live.metadata), Owner::Application(_))
+    }
+
+    /// Fails if taking the object over would change its pod template.
+    async fn spare_pods(&self, body: &Value, live: &Live) -> Result<(), Failure> {
+        let rolls = table::of(self.key).nature.is_none_or(Nature::has_count);
+        let pointer = template_pointer(self.key, self.entry.shape.as_deref()).filter(|_| rolls);
+        let Some(pointer) = pointer else { return Ok(()) };
+        let after = self.send(body.clone(), Some(live), Apply::DryRun).await?;
+        let [before, after] = [live, &after].map(|it| it.data.pointer(&pointer).unwrap_or(&Value::Null));
+        let path = drift::difference(before, after).map(|path| format!("{}{path}", pointer[1..].replace('/', ".")));
+        path.map_or(Ok(()), |path| Err(Failure::WouldRestart(path)))
     }
 }

@@ -11,9 +11,10 @@ use skerry_api::internal::{WatchObservationsRequest, WatchOutcomesRequest};
 use skerry_kinds::rollup::{Evidence, roll_up};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::{Orders, Outcome},
+    assignment::Orders,
     cluster::Cluster,
     observation::{Observed, Sight},
+    outcome::Outcome,
     shard::{Shard, Shards},
     status::Status,
 };

@@ -18,6 +18,34 @@ pub fn config_map(name: &str, value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
 }
 
+pub fn image(workload: Value, image: &str) -> Value {
+    with(workload, "spec.template.spec.containers.0.image", image)
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// `subresources` are added to `status`.
+pub fn definition(group: &str, kind: &str, plural: &str, subresources: Value) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let subresources = with(subresources, "status", json!({}));
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"), spec)
+}
+
+/// For the pods of `deployment("web", _)`.
+pub fn budget(field: &str, pods: u32) -> Value {
+    object("policy/v1", "PodDisruptionBudget", "web", json!({field: pods, "selector": {"matchLabels": {"app": "web"}}}))
+}
+
+pub fn job(spec: Value) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example:1"}]});
+    object("batch/v1", "Job", "work", with(spec, "template.spec", pod))
+}
+
 pub fn policy(spec: Value) -> Value {
     json!({"apiVersion": "skerry.dev/v1", "kind": "PlacementPolicy", "metadata": {"name": "rules"}, "spec": spec})
 }

@@ -36,6 +36,39 @@ impl Member {
         if json.is_empty() { Value::Null } else { serde_json::from_str(&json).unwrap() }
     }
 
+    /// The field at a JSON pointer.
+    pub fn field(&self, object: &str, pointer: &str) -> Value {
+        self.get(object).pointer(pointer).cloned().unwrap_or_default()
+    }
+
+    /// The uids of the pods that are not on their way out.
+    pub fn pods(&self) -> Vec<Value> {
+        let pods = self.get("pods");
+        let staying =
+            pods["items"].as_array().into_iter().flatten().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        staying.map(|pod| pod["metadata"]["uid"].clone()).collect()
+    }
+
+    /// What a manager has applied to an object, as `managedFields` lists it.
+    pub fn applied_by(&self, manager: &str, object: &str) -> Value {
+        let entries = self.field(object, "/metadata/managedFields");
+        entries
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry["manager"] == manager)
+            .map(|it| it["fieldsV1"].clone())
+            .unwrap_or_default()
+    }
+
+    /// Changes a count the way that a HorizontalPodAutoscaler does. With no metrics here, a real one only enforces bounds.
+    pub fn autoscale(&self, object: &str, count: u32) {
+        let patch = format!(r#"{{"spec":{{"replicas":{count}}}}}"#);
+        self.kubectl(&format!(
+            "patch {object} --subresource scale --type merge --field-manager kube-controller-manager -p {patch}"
+        ));
+    }
+
     pub fn create(&self, objects: &[Value]) {
         let namespace = self.kubectl(&format!("create namespace {} --dry-run=client -o json", self.namespace));
         self.run("apply -f -", &namespace);

@@ -1,5 +1,7 @@
+mod link;
 pub mod manifests;
 mod member;
+pub mod pool;
 mod skerry;
 
 use std::{
@@ -11,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use link::Link;
 pub use member::Member;
 pub use skerry::{Daemon, Skerry, finish, program};
 use skerry_sandbox::{Database, Members, Postgres, node};

@@ -109,6 +109,23 @@ impl Skerry {
         Member::new(name, &self.namespace)
     }
 
+    /// One field of an object in each of the three clusters.
+    pub fn fields(&self, object: &str, pointer: &str) -> Value {
+        ["a", "b", "c"].iter().map(|name| self.member(name).field(object, pointer)).collect()
+    }
+
+    /// The status of the application's object of this kind.
+    pub fn object(&self, app: &str, kind: &str) -> Value {
+        let status = self.json(&format!("status {app}"));
+        status["objects"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|it| it["object"]["kind"] == kind)
+            .cloned()
+            .unwrap_or(status)
+    }
+
     pub fn command(&self, words: &str) -> Command {
         let mut command = program();
         command.current_dir(&self.home).env("SKERRY_CONFIG", "config.yaml");
@@ -159,6 +176,10 @@ impl Skerry {
             let said = status["message"].as_str().is_some_and(|text| text.contains(message));
             if said && status["state"] == format!("STATE_{state}") { Ok(()) } else { Err(status) }
         });
+    }
+
+    pub fn log(&self, service: &str) -> String {
+        fs::read_to_string(self.home.join(format!("logs/{service}.log"))).unwrap()
     }
 
     pub fn pid(&self, service: &str) -> Pid {

@@ -1,6 +1,6 @@
 use skerry_model::application::Application;
 
-use super::stamp;
+use super::{stamp, texts};
 use crate::{resource, v1};
 
 pub fn etag(application: &Application) -> String {
@@ -9,12 +9,18 @@ pub fn etag(application: &Application) -> String {
 
 impl From<&Application> for v1::Application {
     fn from(application: &Application) -> Self {
-        let workloads = application.replicas.iter();
+        let workloads = application.replicas.iter().map(|(key, &replicas)| v1::Workload {
+            object: Some(key.into()),
+            replicas,
+            autoscaled: application.autoscaled.contains(key),
+        });
         Self {
             name: resource::application(&application.id),
             manifests: Vec::new(),
             policy: application.policy_id().as_ref().map(resource::policy).unwrap_or_default(),
-            workloads: workloads.map(|(key, &replicas)| v1::Workload { object: Some(key.into()), replicas }).collect(),
+            workloads: workloads.collect(),
+            paused: application.paused.everywhere,
+            paused_clusters: texts(&application.paused.clusters),
             uid: application.uid.clone(),
             generation: application.generation.0,
             revision: application.revision.0,

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
 
 use skerry_model::{
     AppId, Invalid, ObjectKey, Serial,
-    assignment::{Outcome, Problem, ProblemKind},
     feed::Bulletin,
     inventory::{Coverage, Fact, Topic},
     marker::{Content, Marker},
     observation::{Observed, Sight},
+    outcome::{Outcome, Problem, ProblemKind},
 };
 
-use super::{parse, parse_all, stamp, texts, time};
+use super::{parse, parse_all, parse_map, stamp, text_map, texts, time};
 use crate::internal::{self, problem::Kind};
 
 pub type Observations = Bulletin<ObjectKey, Observed, Sight>;
@@ -52,7 +52,9 @@ fn unframe<K: FromStr<Err: Display>, V, H, W>(
 
 impl internal::WatchObservationsResponse {
     pub fn new(bulletin: &Observations, markers_only: bool) -> Self {
-        let (frame, objects) = frame(bulletin, |Observed { marker, object }| internal::Observed {
+        let (frame, objects) = frame(bulletin, |Observed { marker, object, fields, trouble }| internal::Observed {
+            fields: *fields,
+            trouble: trouble.clone(),
             application: marker.application.to_string(),
             serial: marker.serial.0,
             content: marker.content.0.clone(),
@@ -69,7 +71,8 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
         unframe(wire.frame, sight, wire.objects, |wire| {
             let application = parse("application", &wire.application)?;
             let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
-            Ok(Observed { marker, object: serde_json::from_slice(&wire.json).unwrap_or_default() })
+            let object = serde_json::from_slice(&wire.json).unwrap_or_default();
+            Ok(Observed { marker, object, fields: wire.fields, trouble: wire.trouble })
         })
     }
 }
@@ -108,6 +111,7 @@ impl From<Outcomes> for internal::WatchOutcomesResponse {
             problems: outcome.problems.iter().map(problem).collect(),
             written: texts(&outcome.written),
             borrowed: texts(&outcome.borrowed),
+            drift: text_map(&outcome.drift, |drift| drift.into()),
         });
         Self { frame, outcomes }
     }
@@ -130,6 +134,7 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
                 problems: wire.problems.into_iter().map(problem).collect::<Result<_, Invalid>>()?,
                 written: parse_all("written", &wire.written)?,
                 borrowed: parse_all("borrowed", &wire.borrowed)?,
+                drift: parse_map("drift", wire.drift, |drift| Ok(drift.into()))?,
             })
         })
     }

@@ -1,24 +1,69 @@
 use skerry_model::{
     AppId, DecisionNumber, Digest, Generation, Invalid, ObjectRef, RevisionNumber, Serial,
     application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments, Count, Orders},
+    assignment::{Assignment, Assignments, Conduct, Count, Numbers, Orders},
+    budget::{Lending, Loan},
     feed::Batch,
+    kind_rule::{FieldPath, KindRule, Shape},
 };
 
-use super::{parse, parse_all, parse_map, position, text_map, texts};
+use super::{parse, parse_all, parse_map, parse_optional, position, stamp, text_map, texts, time};
 use crate::internal;
 
-fn object(object: &ObjectRef, digest: &str) -> internal::Object {
-    internal::Object { key: object.key.to_string(), version: object.version.clone(), digest: digest.into() }
+fn gone(object: &ObjectRef) -> internal::Object {
+    internal::Object { key: object.key.to_string(), version: object.version.clone(), ..Default::default() }
 }
 
-fn parse_object(wire: internal::Object) -> Result<RevisionObject, Invalid> {
-    let object = ObjectRef { key: parse("key", &wire.key)?, version: wire.version };
-    Ok(RevisionObject { object, digest: Digest(wire.digest.into()) })
+impl From<&RevisionObject> for internal::Object {
+    fn from(entry: &RevisionObject) -> Self {
+        let path = |path: &Option<FieldPath>| path.as_ref().map(ToString::to_string).unwrap_or_default();
+        let shape = entry.shape.as_ref().map(|it| internal::Shape {
+            replicas: path(&it.replicas),
+            present: path(&it.present),
+            template: path(&it.template),
+            stateful: it.stateful,
+        });
+        Self { digest: entry.digest.0.to_string(), shape, ..gone(&entry.object) }
+    }
+}
+
+impl TryFrom<internal::Object> for RevisionObject {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::Object) -> Result<Self, Invalid> {
+        let shape = wire.shape.map(|it| {
+            let [replicas, present, template] =
+                [it.replicas, it.present, it.template].map(|path| parse_optional("shape", &path));
+            Ok::<_, Invalid>(
+                Shape { replicas: replicas?, present: present?, template: template?, stateful: it.stateful }.into(),
+            )
+        });
+        let object = ObjectRef { key: parse("key", &wire.key)?, version: wire.version };
+        Ok(Self { object, digest: Digest(wire.digest.into()), shape: shape.transpose()? })
+    }
+}
+
+impl From<&Lending> for internal::Lending {
+    fn from(lending: &Lending) -> Self {
+        let loan = |it: &Loan| internal::Loan { share: it.share, held: it.held, queue_time: it.queued.and_then(stamp) };
+        Self { allowance: lending.allowance, loans: text_map(&lending.loans, loan) }
+    }
+}
+
+impl TryFrom<internal::Lending> for Lending {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::Lending) -> Result<Self, Invalid> {
+        let loan = |internal::Loan { share, held, queue_time }| {
+            Ok(Loan { share, held, queued: queue_time.map(|it| time(Some(it))), ..Loan::default() })
+        };
+        Ok(Self { allowance: wire.allowance, loans: parse_map("loans", wire.loans, loan)?, rotate_time: None })
+    }
 }
 
 impl From<&Assignment> for internal::Assignment {
     fn from(assignment: &Assignment) -> Self {
+        let Conduct { paused, keep_drift, applied, adopt, orphan } = assignment.conduct;
         Self {
             serial: assignment.serial.0,
             revision: assignment.revision.map(|number| number.0),
@@ -29,8 +74,16 @@ impl From<&Assignment> for internal::Assignment {
             leaving: assignment.leaving,
             omitted: texts(&assignment.omitted),
             started: texts(&assignment.started),
-            prune: assignment.prune.iter().map(|gone| object(gone, "")).collect(),
-            release: assignment.release.iter().map(|gone| object(gone, "")).collect(),
+            prune: assignment.prune.iter().map(gone).collect(),
+            release: assignment.release.iter().map(gone).collect(),
+            autoscaled: texts(&assignment.autoscaled),
+            numbers: text_map(&assignment.numbers, |it| internal::Numbers { spec: it.spec.clone(), stamp: it.stamp.0 }),
+            variants: text_map(&assignment.variants, |digest| digest.0.to_string()),
+            paused,
+            keep_drift,
+            applied,
+            adopt,
+            orphan,
         }
     }
 }
@@ -38,8 +91,10 @@ impl From<&Assignment> for internal::Assignment {
 impl TryFrom<internal::Assignment> for Assignment {
     type Error = Invalid;
     fn try_from(wire: internal::Assignment) -> Result<Self, Invalid> {
-        let gone =
-            |objects: Vec<_>| objects.into_iter().map(|o| Ok(parse_object(o)?.object)).collect::<Result<_, Invalid>>();
+        let gone = |objects: Vec<_>| {
+            objects.into_iter().map(|o| Ok(RevisionObject::try_from(o)?.object)).collect::<Result<_, Invalid>>()
+        };
+        let internal::Assignment { paused, keep_drift, applied, adopt, orphan, .. } = wire;
         let count = |internal::Count { assigned, target }| Ok(Count { assigned, target });
         Ok(Self {
             serial: Serial(wire.serial),
@@ -51,6 +106,10 @@ impl TryFrom<internal::Assignment> for Assignment {
             release: gone(wire.release)?,
             leaving: wire.leaving,
             leave_time: None,
+            autoscaled: parse_all("autoscaled", &wire.autoscaled)?,
+            numbers: parse_map("numbers", wire.numbers, |it| Ok(Numbers { spec: it.spec, stamp: Serial(it.stamp) }))?,
+            variants: parse_map("variants", wire.variants, |digest| Ok(Digest(digest.into())))?,
+            conduct: Conduct { paused, keep_drift, applied, adopt, orphan },
         })
     }
 }
@@ -59,7 +118,7 @@ impl From<Orders> for internal::Orders {
     fn from(orders: Orders) -> Self {
         let revisions = orders.assignments.revisions.iter().map(|revision| internal::Revision {
             number: revision.number.0,
-            objects: revision.objects.iter().map(|entry| object(&entry.object, &entry.digest.0)).collect(),
+            objects: revision.objects.iter().map(Into::into).collect(),
         });
         Self {
             application: orders.application.to_string(),
@@ -73,6 +132,8 @@ impl From<Orders> for internal::Orders {
             unplaced: text_map(&orders.unplaced, |count| *count),
             revisions: revisions.collect(),
             assignments: text_map(&orders.assignments.clusters, |assignment| assignment.into()),
+            rules: orders.rules.values().map(Into::into).collect(),
+            budgets: text_map(&orders.assignments.budgets, |lending| lending.into()),
         }
     }
 }
@@ -81,9 +142,10 @@ impl TryFrom<internal::Orders> for Orders {
     type Error = Invalid;
     fn try_from(wire: internal::Orders) -> Result<Self, Invalid> {
         let revisions = wire.revisions.into_iter().map(|revision| {
-            let objects = revision.objects.into_iter().map(parse_object).collect::<Result<_, _>>()?;
-            Ok(Revision { number: RevisionNumber(revision.number), objects })
+            let objects = revision.objects.into_iter().map(RevisionObject::try_from).collect::<Result<_, _>>()?;
+            Ok(Revision { number: RevisionNumber(revision.number), objects, overrides: Vec::new() })
         });
+        let rules = wire.rules.into_iter().map(|rule| KindRule::try_from(rule).map(|rule| (rule.name(), rule)));
         Ok(Self {
             application: parse("application", &wire.application)?,
             uid: wire.uid,
@@ -98,7 +160,9 @@ impl TryFrom<internal::Orders> for Orders {
                 serial: Serial::default(),
                 revisions: revisions.collect::<Result<_, Invalid>>()?,
                 clusters: parse_map("assignments", wire.assignments, Assignment::try_from)?,
+                budgets: parse_map("budgets", wire.budgets, Lending::try_from)?,
             },
+            rules: rules.collect::<Result<_, _>>()?,
         })
     }
 }

@@ -15,6 +15,11 @@ impl From<(&ObjectKey, &Share)> for v1::WorkloadPlacement {
             target: text_map(&share.replicas, |count| *count),
             assigned: Default::default(),
             unplaced: share.unplaced,
+            bounds: share
+                .autoscaler
+                .iter()
+                .flat_map(|it| text_map(&it.bounds, |it| v1::Bounds { min: it.min, max: it.max }))
+                .collect(),
         }
     }
 }

@@ -1,4 +1,6 @@
-use skerry_model::{Invalid, Name, distances::Distances, documents, profile::Profile, setting::Setting};
+use skerry_model::{
+    Invalid, Name, distances::Distances, documents, invalid, kind_rule::KindRule, profile::Profile, setting::Setting,
+};
 
 use super::stamp;
 use crate::{resource, v1};
@@ -24,6 +26,34 @@ impl v1::Profile {
 pub fn parse_profile(field: &str, json: &[u8]) -> Result<Profile, Invalid> {
     let document = documents::from_json(json).map_err(|error| Invalid::at(field, error))?;
     Profile::try_from(document).map_err(|invalid| invalid.under(field))
+}
+
+impl From<&KindRule> for v1::KindRuleSpec {
+    fn from(rule: &KindRule) -> Self {
+        // The two have one JSON form.
+        serde_json::from_value(serde_json::json!(rule)).unwrap_or_default()
+    }
+}
+
+/// For a rule that was validated when it was stored.
+impl TryFrom<v1::KindRuleSpec> for KindRule {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::KindRuleSpec) -> Result<Self, Invalid> {
+        invalid::typed(&serde_json::json!(wire))
+    }
+}
+
+impl v1::KindRule {
+    pub fn new(setting: &Setting) -> Option<Self> {
+        let (rule, update_time) = (setting.kind_rule()?, stamp(setting.update_time));
+        Some(Self {
+            name: resource::kind_rule(&rule.name()),
+            spec: Some(rule.into()),
+            etag: etag(setting),
+            update_time,
+        })
+    }
 }
 
 impl From<Distances> for v1::RegionDistances {

@@ -2,11 +2,13 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     AppId, ClusterName, Invalid, Serial,
+    budget::Census,
     feed::Batch,
-    status::{Progress, Replicas, State, Status},
+    outcome::{Drift, DriftedField},
+    status::{BudgetStatus, CopyStatus, Progress, Replicas, State, Status},
 };
 
-use super::{parse, parse_map, position, stamp, text_map};
+use super::{parse, parse_map, position, stamp, text_map, time};
 use crate::{internal, resource, v1};
 
 pub type ProgressByCluster = BTreeMap<ClusterName, Progress>;
@@ -36,10 +38,55 @@ pub fn parse_state(field: &str, wire: i32) -> Result<State, Invalid> {
     }
 }
 
+fn narrow(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl From<&Drift> for v1::Drift {
+    fn from(drift: &Drift) -> Self {
+        let fields =
+            drift.fields.iter().cloned().map(|DriftedField { path, manager }| v1::DriftedField { path, manager });
+        Self { fields: fields.collect(), time: stamp(drift.time), repaired: drift.repaired }
+    }
+}
+
+impl From<v1::Drift> for Drift {
+    fn from(wire: v1::Drift) -> Self {
+        let fields = wire.fields.into_iter().map(|v1::DriftedField { path, manager }| DriftedField { path, manager });
+        Self { fields: fields.collect(), time: time(wire.time), repaired: wire.repaired }
+    }
+}
+
+impl From<&CopyStatus> for v1::CopyStatus {
+    fn from(copy: &CopyStatus) -> Self {
+        Self {
+            cluster: copy.cluster.to_string(),
+            state: v1::State::from(copy.health.state).into(),
+            message: copy.health.message.clone(),
+            revision: copy.revision.unwrap_or_default().0,
+            replicas: copy.replicas.map(Into::into),
+            status: if copy.status.is_null() { Vec::new() } else { copy.status.to_string().into() },
+            drift: copy.drift.as_ref().map(Into::into),
+        }
+    }
+}
+
+impl From<&BudgetStatus> for v1::BudgetStatus {
+    fn from(budget: &BudgetStatus) -> Self {
+        let shares = budget.holders.iter().map(|(name, holder)| v1::BudgetShare {
+            cluster: name.to_string(),
+            share: narrow(holder.share),
+            held: narrow(holder.held),
+            healthy: holder.healthy,
+            draining: holder.draining,
+        });
+        Self { object: Some((&budget.key).into()), allowance: narrow(budget.allowance), shares: shares.collect() }
+    }
+}
+
 impl From<Replicas> for v1::ReplicaCounts {
     fn from(Replicas { desired, ready, unknown, unplaced }: Replicas) -> Self {
-        let [desired, ready, unknown, unplaced] =
-            [desired, ready, unknown, unplaced].map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+        let [desired, ready, unknown, unplaced] = [desired, ready, unknown, unplaced].map(narrow);
         Self { desired, ready, unknown, unplaced }
     }
 }
@@ -51,6 +98,9 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
         message: object.health.message.clone(),
         replicas: object.replicas.map(Into::into),
         merged_status: object.merged.as_ref().map(|merged| merged.to_string().into()).unwrap_or_default(),
+        copies: object.copies.iter().map(Into::into).collect(),
+        clusters: object.clusters,
+        unknown_clusters: object.unknown_clusters,
     });
     let clusters = status.clusters.iter().filter(|_| detail).map(|(name, cluster)| v1::ClusterStatus {
         cluster: name.to_string(),
@@ -59,6 +109,7 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
         revision: cluster.revision.unwrap_or_default().0,
         replicas: Some(cluster.replicas.into()),
         last_seen_time: cluster.last_seen.and_then(stamp),
+        paused: cluster.paused,
     });
     v1::Status {
         name: resource::status(&status.application),
@@ -71,6 +122,7 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
         replicas: Some(status.replicas.into()),
         objects: objects.collect(),
         clusters: clusters.collect(),
+        budgets: status.budgets.iter().filter(|_| detail).map(Into::into).collect(),
         update_time: stamp(status.update_time),
         observe_time: stamp(status.observe_time),
     }
@@ -79,12 +131,19 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
 impl From<&Status> for internal::ApplicationProgress {
     fn from(status: &Status) -> Self {
         let clusters = text_map(&status.clusters, |cluster| {
-            let Progress { serial, executed, healthy, ready } = &cluster.progress;
+            let Progress { serial, executed, healthy, ready, counts, budgets } = &cluster.progress;
+            let census = |it: &Census| internal::Census {
+                healthy: it.healthy,
+                expected: it.expected,
+                stamp: it.stamp.map(|it| it.0),
+            };
             internal::Progress {
                 serial: serial.0,
                 executed: *executed,
                 healthy: *healthy,
                 ready: text_map(ready, |n| *n),
+                counts: text_map(counts, |n| *n),
+                budgets: text_map(budgets, census),
             }
         });
         Self { application: status.application.to_string(), clusters }
@@ -94,8 +153,18 @@ impl From<&Status> for internal::ApplicationProgress {
 impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster> {
     type Error = Invalid;
     fn try_from(wire: internal::WatchProgressResponse) -> Result<Self, Invalid> {
-        let progress = |internal::Progress { serial, executed, healthy, ready }| {
-            Ok(Progress { serial: Serial(serial), executed, healthy, ready: parse_map("ready", ready, Ok)? })
+        let census =
+            |internal::Census { healthy, expected, stamp }| Ok(Census { healthy, expected, stamp: stamp.map(Serial) });
+        let progress = |internal::Progress { serial, executed, healthy, ready, counts, budgets }| {
+            let (ready, counts) = (parse_map("ready", ready, Ok)?, parse_map("counts", counts, Ok)?);
+            Ok(Progress {
+                serial: Serial(serial),
+                executed,
+                healthy,
+                ready,
+                counts,
+                budgets: parse_map("budgets", budgets, census)?,
+            })
         };
         let present = wire.applications.into_iter().map(|entry| {
             Ok((parse("application", &entry.application)?, Some(parse_map("clusters", entry.clusters, progress)?)))

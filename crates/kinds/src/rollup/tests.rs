@@ -2,9 +2,10 @@ use jiff::SignedDuration;
 use serde_json::json;
 use skerry_model::{
     Digest, ObjectRef, RevisionNumber, Serial,
-    application::Revision,
-    assignment::{Assignments, Count, Problem},
-    marker::Marker,
+    application::{Revision, RevisionObject},
+    assignment::{Assignment, Assignments, Count},
+    marker::{Content, Marker},
+    outcome::{Problem, ProblemKind},
 };
 
 use super::*;
@@ -31,8 +32,12 @@ impl Fleet {
         let names = ["a", "b", "c"].map(|name| name.parse::<ClusterName>().unwrap());
         let workloads = [(web(), Count { assigned: 3, target: 3 })].into();
         let assignment = Assignment { serial, revision: Some(number), workloads, ..Assignment::default() };
-        let objects =
-            [RevisionObject { object: ObjectRef { key: web(), version: "v1".into() }, digest: digest.clone() }].into();
+        let objects = [RevisionObject {
+            object: ObjectRef { key: web(), version: "v1".into() },
+            digest: digest.clone(),
+            shape: None,
+        }]
+        .into();
         let clusters = names.clone().map(|name| (name, assignment.clone())).into();
         let orders = Orders {
             application: "default/web".parse().unwrap(),
@@ -44,11 +49,23 @@ impl Fleet {
             shortfalls: Vec::new(),
             rejected: false,
             unplaced: BTreeMap::new(),
-            assignments: Assignments { serial, revisions: vec![Revision { number, objects }], clusters },
+            assignments: Assignments {
+                serial,
+                revisions: vec![Revision { number, objects, overrides: Vec::new() }],
+                clusters,
+                budgets: BTreeMap::new(),
+            },
+            rules: BTreeMap::new(),
         };
         let status = json!({"observedGeneration": 7, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3});
         let observed = Observed {
-            marker: Marker { application: orders.application.clone(), serial, content: Content::new(&digest, Some(3)) },
+            marker: Marker {
+                application: orders.application.clone(),
+                serial,
+                content: Content::new(&digest, Some(3), None),
+            },
+            fields: 0,
+            trouble: String::new(),
             object: json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status}),
         };
         let seen = || Seen {
@@ -138,4 +155,22 @@ fn a_rejection_fails_the_application_and_says_where() {
         message: "immutable".into(),
     });
     assert_eq!(fleet.status().health, Health::new(State::Failed, "c: Deployment/web: immutable"));
+}
+
+#[test]
+fn a_huge_status_keeps_the_detail_of_what_is_in_trouble() {
+    let mut fleet = Fleet::new();
+    let (assignment, last) = (fleet.orders.assignments.clusters.values().next().unwrap().clone(), "z".parse().unwrap());
+    for name in (0..3000).map(|i| format!("m{i}").parse().unwrap()).chain([ClusterName::clone(&last)]) {
+        let Seen { sight, objects, outcome } = fleet.members.values().next().unwrap();
+        let seen = Seen { sight: sight.clone(), objects: objects.clone(), outcome: outcome.clone() };
+        fleet.members.insert(name.clone(), seen);
+        fleet.orders.assignments.clusters.insert(name, assignment.clone());
+    }
+    let copy = fleet.copy_in_c();
+    (copy.object["status"]["availableReplicas"], copy.trouble) = (2.into(), "a pod is unschedulable".into());
+    let object = fleet.status().objects.remove(0);
+    assert_eq!((object.clusters, object.copies.len()), (3004, COPIES_KEPT));
+    let worst = object.copies.iter().find(|copy| copy.cluster == last).unwrap();
+    assert_eq!(worst.health, Health::new(State::Degraded, "2 of 3 available; a pod is unschedulable"));
 }

@@ -1,7 +1,7 @@
 //! Nodes, and what else a cluster as a whole offers.
 
 use super::{Condition, Meta, Resources};
-use crate::{cluster::Effect, selector::Labels, toleration::Toleration};
+use crate::{cluster::Effect, kind_rule::Shape, selector::Labels, toleration::Toleration};
 
 pub const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 
@@ -58,6 +58,8 @@ trimmed! {
 
     pub struct ServedKind {
         pub kind: String,
+        /// From the scale subresource of its CRD.
+        pub shape: Option<Shape>,
     }
 }
 

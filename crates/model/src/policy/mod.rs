@@ -3,12 +3,14 @@
 //! Unknown fields are refused everywhere, so that a misspelt rule is never silently dropped.
 
 mod clusters;
+mod overrides;
 mod replicas;
 
 use std::collections::BTreeSet;
 
 pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, Nearness, Spread};
 use jiff::Timestamp;
+pub use overrides::{ObjectMatch, Override, Registry, Variable};
 pub use replicas::{Preference, ReplicaRules, Strategy, WorkloadRules};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -46,6 +48,34 @@ pub struct PolicySpec {
     pub move_delay: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub unschedulable_after: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub overrides: Vec<Override>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub drift: Option<OnDrift>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disruptions: DisruptionRules,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnDrift {
+    Repair,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DisruptionRules {
+    /// If unset, `Cluster` for a budget that covers only duplicated workloads, and otherwise `Fleet`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scope: Option<BudgetScope>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotate: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BudgetScope {
+    Fleet,
+    Cluster,
 }
 
 impl PolicySpec {
@@ -54,8 +84,11 @@ impl PolicySpec {
         if spec.to_string().len() > limits::SETTINGS_BYTES {
             return Err(Invalid::at("", "the policy is larger than the limit of 1 MiB"));
         }
-        documents::strip_nulls(&mut spec);
-        let spec: Self = if spec.is_null() { Self::default() } else { invalid::typed(&spec)? };
+        strip_nulls_but_in_patches(&mut spec);
+        let mut spec: Self = if spec.is_null() { Self::default() } else { invalid::typed(&spec)? };
+        for (i, entry) in spec.overrides.iter_mut().enumerate() {
+            entry.restore_integers().map_err(|invalid| invalid.under(&format!("overrides[{i}]")))?;
+        }
         spec.validate().map(|()| spec)
     }
 
@@ -72,6 +105,9 @@ impl PolicySpec {
         invalid.nest("replicas", self.replicas.validate());
         for (i, rules) in self.workloads.iter().enumerate() {
             invalid.nest(&format!("workloads[{i}]"), rules.validate());
+        }
+        for (i, entry) in self.overrides.iter().enumerate() {
+            invalid.nest(&format!("overrides[{i}]"), entry.validate());
         }
         invalid.into_result()
     }
@@ -110,6 +146,12 @@ impl PolicySpec {
         self.workloads.iter().find(|rules| rules.names(workload))
     }
 
+    /// The strategy that a workload's entry or the policy names. One that runs whole has no use for it.
+    pub fn strategy_for(&self, workload: &ObjectKey) -> Strategy {
+        let own = self.entry_for(workload).and_then(|entry| entry.replicas.strategy);
+        own.or(self.replicas.strategy).unwrap_or_default()
+    }
+
     fn replica_rules(&self) -> impl Iterator<Item = &ReplicaRules> {
         self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas])
     }
@@ -145,10 +187,18 @@ impl PolicySpec {
         doubts
     }
 
+    /// A warning for each override whose target is none of these objects.
+    pub fn missed_targets(&self, objects: &[&ObjectKey]) -> Vec<String> {
+        let missed =
+            self.overrides.iter().enumerate().filter(|(_, it)| !objects.iter().any(|key| it.target.matches(key)));
+        let warning = |(i, _)| format!("overrides[{i}] matches no object of this application");
+        missed.filter(|_| !objects.is_empty()).take(5).map(warning).collect()
+    }
+
     /// A warning for each name in the policy that matches no cluster.
     pub fn unknown_clusters(&self, fleet: &BTreeSet<ClusterName>) -> Vec<String> {
-        let preferred =
-            self.replica_rules().flat_map(|rules| &rules.preferences).flat_map(|preference| &preference.clusters.names);
+        let preferred = self.replica_rules().flat_map(|rules| &rules.preferences).map(|it| &it.clusters);
+        let preferred = preferred.chain(self.overrides.iter().map(|it| &it.clusters)).flat_map(|it| &it.names);
         let tiers = self.fallbacks.iter().chain([&self.clusters]);
         let named = BTreeSet::from_iter(tiers.flat_map(|tier| tier.names.iter().chain(&tier.exclude)).chain(preferred));
         let warning = |name: &ClusterName| {
@@ -157,6 +207,17 @@ impl PolicySpec {
             format!("the policy names cluster {name}, which is not in the fleet{}", hint.unwrap_or_default())
         };
         named.into_iter().filter(|name| !fleet.contains(name)).take(10).map(warning).collect()
+    }
+}
+
+/// In a patch, a null deletes. Anywhere else it is an absent field.
+fn strip_nulls_but_in_patches(spec: &mut Value) {
+    let given = spec["overrides"].clone();
+    documents::strip_nulls(spec);
+    for (i, entry) in given.as_array().into_iter().flatten().enumerate() {
+        for field in ["patch", "jsonPatch"].into_iter().filter(|field| !entry[field].is_null()) {
+            spec["overrides"][i][field] = entry[field].clone();
+        }
     }
 }
 
@@ -184,6 +245,12 @@ mod tests {
             (json!({"clusters": {"near": {"strategy": "Nearest"}}}), "clusters.near.strategy: unknown value"),
             (json!({"clusters": {"tolerations": [{"value": "x"}]}}), "clusters.tolerations[0].key: required"),
             (json!({"fallbacks": [{"count": {"max": 1}}]}), "fallbacks[0].count: "),
+            (json!({"overrides": [{"target": {"name": "a"}}]}), "overrides[0]: give a patch"),
+            (json!({"overrides": [{"patch": {"a": "${cluster.zone}"}}]}), "overrides[0]: ${cluster.zone} is not known"),
+            (json!({"overrides": [{"patch": {"a": 1e16}}]}), "overrides[0]: 1e+16 is past the limit"),
+            (json!({"overrides": [{"jsonPatch": [{"op": "set"}]}]}), "overrides[0].jsonPatch[0].op: unknown value"),
+            (json!({"overrides": [{"registry": {"to": "https://a.example"}}]}), "overrides[0].registry.to: "),
+            (json!({"drift": "Ignore"}), "drift: unknown value"),
         ];
         for (spec, expected) in cases {
             let error = PolicySpec::parse(spec).unwrap_err().to_string();

@@ -2,6 +2,8 @@
 //!
 //! Counts rise at once. They fall at once when the user scales down, but in a move only as replacements become ready.
 
+mod intent;
+pub(crate) mod numbers;
 mod surplus;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,11 +13,14 @@ use skerry_kinds::table;
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef, Serial,
     application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments, Count},
+    assignment::{Assignment, Assignments, Conduct},
+    budget::Budget,
     decision::Target,
     status::Progress,
 };
 use surplus::Surplus;
+
+use crate::budget;
 
 pub struct Situation<'a> {
     /// `None` withdraws the application from everywhere.
@@ -25,6 +30,12 @@ pub struct Situation<'a> {
     pub progress: &'a BTreeMap<ClusterName, Progress>,
     /// A cluster that has been removed from the fleet keeps its objects, and is forgotten.
     pub is_member: &'a dyn Fn(&ClusterName) -> bool,
+    /// With `adopt` set only in the step that follows the request.
+    pub conduct: &'a dyn Fn(&ClusterName) -> Conduct,
+    /// How many of a budget's pods are on cordoned nodes.
+    pub draining: &'a dyn Fn(&ClusterName, &ObjectKey, &Budget) -> u64,
+    /// What no drain needs of a budget goes round the clusters.
+    pub rotate: bool,
     pub move_delay: SignedDuration,
     pub now: Timestamp,
 }
@@ -41,103 +52,70 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
     let Situation { present, target, revision, .. } = *situation;
     let shares = target.into_iter().flat_map(|target| &target.workloads);
     let surplus = shares.map(|(key, share)| (key, Surplus::of(key, share, situation))).collect();
-    let step = Step { situation, surplus };
-
-    let mut next =
-        Assignments { serial: present.serial, revisions: present.revisions.clone(), clusters: BTreeMap::new() };
-    if next.revisions.iter().all(|known| known.number != revision.number) {
-        next.revisions.push(revision.clone());
-    }
     let fresh = present.serial.next().max(Serial(situation.now.as_millisecond()));
+    let step = Step { situation, surplus, fresh };
+    let mut next =
+        Assignments { serial: present.serial, revisions: present.revisions.clone(), ..Assignments::default() };
+    if next.revisions.iter().all(|known| known.number != revision.number) {
+        next.revisions.push(Revision {
+            number: revision.number,
+            objects: revision.objects.clone(),
+            overrides: Vec::new(),
+        });
+    }
     let names: BTreeSet<_> = present.clusters.keys().chain(target.into_iter().flat_map(|t| &t.clusters)).collect();
     for name in names.into_iter().filter(|name| (situation.is_member)(name)) {
         let before = present.clusters.get(name);
         let intent = step.intent(name, before.unwrap_or(&Assignment::default()));
-        if let Some(assignment) = step.issue(name, before, intent, fresh, &next) {
+        if let Some(assignment) = step.issue(name, before, intent, &next) {
             next.serial = next.serial.max(assignment.serial);
             next.clusters.insert(name.clone(), assignment);
         }
     }
     let used: BTreeSet<_> = next.clusters.values().filter_map(|assignment| assignment.revision).collect();
     next.revisions.retain(|revision| used.contains(&revision.number));
+    budget::settle(situation, &mut next, fresh);
     next
 }
 
 /// When time alone will call for another step.
 pub fn next_wake(assignments: &Assignments) -> Option<Timestamp> {
-    assignments.clusters.values().filter_map(|assignment| assignment.leave_time).min()
+    let turns =
+        assignments.budgets.values().flat_map(|it| it.loans.values().map(|loan| loan.turn_end).chain([it.rotate_time]));
+    assignments.clusters.values().map(|assignment| assignment.leave_time).chain(turns).flatten().min()
 }
 
 /// Whether a report of progress could call for another step.
 pub fn awaits_progress(assignments: &Assignments) -> bool {
-    assignments.clusters.values().any(|assignment| {
-        let unstarted = |key: &ObjectKey| table::of(key).runs_once && !assignment.started.contains(key);
-        assignment.leaving
-            || assignment.workloads.iter().any(|(key, count)| count.assigned != count.target || unstarted(key))
-    })
+    !assignments.budgets.is_empty()
+        || assignments.clusters.values().any(|assignment| {
+            let Conduct { adopt, keep_drift, applied, .. } = assignment.conduct;
+            let unstarted = |key: &ObjectKey| table::of(key).runs_once && !assignment.started.contains(key);
+            assignment.leaving
+                || adopt
+                || keep_drift && !applied
+                || !assignment.autoscaled.is_empty()
+                || assignment.workloads.iter().any(|(key, count)| count.assigned != count.target || unstarted(key))
+        })
 }
 
 struct Step<'a> {
     situation: &'a Situation<'a>,
     surplus: BTreeMap<&'a ObjectKey, Surplus>,
+    /// The serial of whatever changes in this step.
+    fresh: Serial,
 }
 
 impl Step<'_> {
-    fn kept(&self, workload: &ObjectKey, cluster: &ClusterName) -> u32 {
-        self.surplus.get(workload).and_then(|surplus| surplus.kept.get(cluster)).copied().unwrap_or(0)
-    }
-
-    /// Whether every target cluster runs the present revision in good health.
-    fn settled(&self, target: &Target) -> bool {
-        let Situation { present, revision, .. } = self.situation;
-        let current = |name| present.clusters.get(name).is_some_and(|held| held.revision == Some(revision.number));
-        let healthy = |name| self.situation.progress(name).is_some_and(|progress| progress.healthy);
-        !target.clusters.is_empty() && target.clusters.iter().all(|name| current(name) && healthy(name))
-    }
-
-    /// The revision and counts that a cluster should hold now.
-    fn intent(&self, cluster: &ClusterName, before: &Assignment) -> Assignment {
-        let Some(target) = self.situation.target else { return Assignment { leaving: true, ..Assignment::default() } };
-        let stays = target.clusters.contains(cluster);
-        let mut intent = Assignment { leaving: !stays, ..Assignment::default() };
-        for (key, share) in &target.workloads {
-            if let Some(&target) = share.replicas.get(cluster) {
-                intent.workloads.insert(key.clone(), Count { assigned: target + self.kept(key, cluster), target });
-            }
-        }
-
-        // Departing workloads go together, so that the last of one never calls another that has gone.
-        let mut departing: Vec<_> =
-            before.workloads.iter().filter(|(key, _)| !intent.workloads.contains_key(key)).collect();
-        departing.retain(|(key, _)| !stays || target.workloads.contains_key(key));
-        // Where counts cannot show that a replacement is ready, the health of the whole must.
-        let uncounted = departing.is_empty() || departing.iter().any(|(key, _)| !target.workloads.contains_key(key));
-        let unproven = !stays && (target.clusters.is_empty() || uncounted && !self.settled(target));
-        let needed = unproven || departing.iter().any(|(key, _)| self.kept(key, cluster) > 0);
-        let serving = |key: &ObjectKey| table::of(key).has_count() && self.surplus.get(key).is_some_and(|s| s.moving);
-        if !needed && departing.iter().any(|(key, count)| count.assigned > 0 && serving(key)) {
-            let Situation { now, move_delay, .. } = *self.situation;
-            let leave_time = before.leave_time.unwrap_or(now.saturating_add(move_delay).unwrap_or(now));
-            intent.leave_time = Some(leave_time).filter(|time| *time > now);
-        }
-        let holds = needed || intent.leave_time.is_some();
-        for (key, count) in departing.into_iter().filter(|_| holds) {
-            let assigned = match target.workloads.get(key) {
-                Some(share) => self.kept(key, cluster).max(count.assigned.min(share.requested).min(1)),
-                None => count.assigned,
-            };
-            intent.workloads.insert(key.clone(), Count { assigned, target: 0 });
-        }
-
-        if stays {
-            intent.revision = Some(self.situation.revision.number);
-            intent.omitted =
-                target.workloads.keys().filter(|key| !intent.workloads.contains_key(key)).cloned().collect();
-        } else if holds {
-            // A cluster on its way out is the fallback, so it is not exposed to a new revision.
-            (intent.revision, intent.omitted) = (before.revision, before.omitted.clone());
-        }
-        intent
+    /// Whether the cluster has anything new to do. It has not if only a loan or an autoscaler's count differs.
+    fn differs(&self, before: &Assignment, next: &Assignment) -> bool {
+        let is_lent = |key| self.situation.target.is_some_and(|target| target.budgets.contains_key(key));
+        let essence = |it: &Assignment| {
+            let counts = Vec::from_iter(it.workloads.keys().map(|key| (key.clone(), it.written(key))));
+            (it.revision, counts, Conduct { adopt: false, applied: false, ..it.conduct })
+        };
+        let [former, latter] = [before, next].map(|it| it.numbers.iter().filter(|(key, _)| !is_lent(*key)));
+        next.conduct.adopt || essence(before) != essence(next) || before.variants != next.variants || former.ne(latter)
     }
 
     /// Gives an intent its serial and its removals. `None` once the cluster has confirmed a withdrawal.
@@ -146,11 +124,14 @@ impl Step<'_> {
         cluster: &ClusterName,
         before: Option<&Assignment>,
         mut next: Assignment,
-        fresh: Serial,
         revisions: &Assignments,
     ) -> Option<Assignment> {
+        let fresh = self.fresh;
         let Some(before) = before else { return Some(Assignment { serial: fresh, ..next }) };
         let confirmed = self.situation.progress(cluster).is_some_and(|progress| progress.executed);
+        let differs = self.differs(before, &next);
+        next.conduct.adopt |= before.conduct.adopt && !confirmed;
+        next.conduct.applied = next.conduct.keep_drift && !differs && (confirmed || before.conduct.applied);
         let held: BTreeMap<&ObjectKey, &RevisionObject> =
             revisions.objects(&next).map(|entry| (&entry.object.key, entry)).collect();
         let once_held = || self.situation.present.objects(before);
@@ -158,13 +139,11 @@ impl Step<'_> {
             let key = &entry.object.key;
             table::of(key).runs_once
                 && (confirmed || before.started.contains(key))
-                && held.get(key).is_some_and(|now| now.digest == entry.digest)
+                && held.get(key).is_some_and(|now| next.content(now) == before.content(entry))
         });
         let started = started.map(|entry| entry.object.key.clone()).collect();
 
-        let counts =
-            |assignment: &Assignment| Vec::from_iter(assignment.workloads.iter().map(|(k, c)| (k.clone(), c.assigned)));
-        if next.revision == before.revision && counts(&next) == counts(before) {
+        if !differs {
             let Assignment { serial, prune, release, .. } = before.clone();
             let withdrawn = confirmed && next.revision.is_none();
             return (!withdrawn).then_some(Assignment { serial, prune, release, started, ..next });
@@ -174,8 +153,11 @@ impl Step<'_> {
         // In the reverse of the order of applying, so that pods stop before what they need is taken away.
         let gone: BTreeMap<_, &ObjectRef> =
             gone.map(|object| ((table::of(&object.key).order, &object.key), object)).collect();
-        (next.release, next.prune) =
-            gone.into_values().rev().cloned().partition(|object| table::of(&object.key).left_behind);
+        (next.release, next.prune) = gone
+            .into_values()
+            .rev()
+            .cloned()
+            .partition(|object| next.conduct.orphan || table::of(&object.key).left_behind);
         Some(Assignment { serial: fresh, started, ..next })
     }
 }

@@ -18,6 +18,14 @@ impl Surplus {
         let held: BTreeMap<&ClusterName, Count> =
             members.filter_map(|(name, assignment)| Some((name, *assignment.workloads.get(workload)?))).collect();
         let assigned = |cluster: &ClusterName| held.get(cluster).map_or(0, |count| count.assigned);
+        // Two autoscalers that go opposite ways at once are not moving anything.
+        let is_free = |(name, count): (&&ClusterName, &Count)| {
+            let bounds = share.autoscaler.as_ref().and_then(|it| it.bounds.get(*name));
+            count.assigned == count.target && bounds.is_some_and(|bounds| count.assigned <= bounds.max)
+        };
+        if held.len() == share.replicas.len() && held.iter().all(is_free) {
+            return Self { kept: BTreeMap::new(), moving: false };
+        }
         // A report on an earlier assignment may count replicas that have since been cut and asked for again.
         let ready =
             |cluster: &ClusterName| Some(assigned(cluster).min(*situation.progress(cluster)?.ready.get(workload)?));

@@ -38,8 +38,13 @@ impl Story {
         let entry = |key: &ObjectKey| RevisionObject {
             object: ObjectRef { key: key.clone(), version: "v1".into() },
             digest: Digest("d".into()),
+            shape: None,
         };
-        self.revision = Revision { number: self.revision.number.next(), objects: keys.iter().map(entry).collect() };
+        self.revision = Revision {
+            number: self.revision.number.next(),
+            objects: keys.iter().map(entry).collect(),
+            overrides: Vec::new(),
+        };
         self.step();
     }
 
@@ -54,7 +59,13 @@ impl Story {
     fn report(&mut self, cluster: &str, ready: u32) {
         let assignment = self.on(cluster);
         let healthy = assignment.assigned(&web()).is_none_or(|assigned| ready >= assigned);
-        let progress = Progress { serial: assignment.serial, executed: true, healthy, ready: [(web(), ready)].into() };
+        let progress = Progress {
+            serial: assignment.serial,
+            executed: true,
+            healthy,
+            ready: [(web(), ready)].into(),
+            ..Progress::default()
+        };
         self.progress.insert(name(cluster), progress);
         self.step();
     }
@@ -68,6 +79,9 @@ impl Story {
         self.assignments = advance(&Situation {
             target: self.target.as_ref(),
             revision: &self.revision,
+            conduct: &|_| Conduct::default(),
+            draining: &|_, _, _| 0,
+            rotate: true,
             present: &self.assignments,
             progress: &self.progress,
             is_member: &|_| true,

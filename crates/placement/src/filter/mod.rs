@@ -88,6 +88,11 @@ fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Res
     tolerates(cluster, [rules, primary], Effect::NoExecute)
 }
 
+/// Whether a policy lets an application be in a cluster, whatever the cluster's state.
+pub fn admits(policy: &PolicySpec, cluster: &Cluster) -> bool {
+    policy.fallbacks.iter().chain([&policy.clusters]).any(|rules| meets(cluster, rules, &policy.clusters).is_ok())
+}
+
 fn tolerates(cluster: &Cluster, rules: [&ClusterRules; 2], effect: Effect) -> Result<(), Reason> {
     let tolerated = |taint: &Taint| {
         rules.iter().flat_map(|rules| &rules.tolerations).any(|t| t.tolerates(&taint.key, &taint.value, effect))
@@ -138,6 +143,8 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(),
             format!("{}: the cluster does not serve {} in {}{served}", object.label(), kind.kind, kind.api_version())
         })?;
     }
+    let fault = request.contents.unrenderable.get(name);
+    require(fault.is_none(), Rule::Overrides, || fault.cloned().unwrap_or_default())?;
     let full = spec.max_applications.filter(|most| site.other_applications(request.application) >= *most);
     require(full.is_none() || request.previous.clusters.contains(name), Rule::MaxApplications, || {
         format!("it has reached its limit of {}", text::count(full.unwrap_or(0), "application"))

@@ -59,7 +59,7 @@ pub(crate) struct Fit {
 /// What must be known of a cluster before an application can be fitted to it.
 pub fn topics(contents: &Contents, profile: &Profile) -> Topics {
     use Topic::*;
-    let pods = || contents.workloads.iter().map(|workload| &workload.pod.spec);
+    let pods = || contents.workloads.iter().flat_map(Workload::pods).map(|pod| &pod.spec);
     let stores = pods()
         .any(|pod| pod.volumes.iter().any(|volume| *volume != Volume { rbd: volume.rbd.clone(), ..Volume::default() }));
     let mut terms = pods().flat_map(|pod| &pod.affinity).flat_map(|affinity| affinity.pod_terms());

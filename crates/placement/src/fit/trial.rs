@@ -38,7 +38,8 @@ pub(crate) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(site: &'a Site, subject: &'a Subject<'a>) -> Self {
-        let mut trial = Self { site, subject, pod: subject.workload.pod.clone(), requests: Resources::new() };
+        let pod = subject.workload.pod_in(&site.cluster.name).clone();
+        let mut trial = Self { site, subject, pod, requests: Resources::new() };
         trial.admit();
         trial.requests = requests::requests(&trial.pod);
         trial

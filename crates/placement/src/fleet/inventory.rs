@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use skerry_model::{
-    inventory::{Fact, Pod, Topic},
+    inventory::{Fact, Pod, ServedKind, Topic},
     object::ApiKind,
+    selector::Selector,
     workload::Workload,
 };
 
@@ -93,10 +94,28 @@ impl Inventory {
         self.pods(workload.key.namespace(), workload.pod_prefix()).filter(|pod| workload.owns(pod))
     }
 
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        self.hosts.get(node).is_some_and(|host| host.node.spec.unschedulable)
+    }
+
+    /// How many of the selected pods a drain has yet to evict.
+    pub(crate) fn on_cordoned_nodes(&self, namespace: &str, selector: &Selector) -> u64 {
+        if !self.hosts.values().any(|host| host.node.spec.unschedulable) {
+            return 0;
+        }
+        let waiting = self.pods(namespace, "").filter(|pod| pod.is_running() && self.is_cordoned(&pod.spec.node_name));
+        waiting.filter(|pod| selector.matches(&pod.metadata.labels)).count() as u64
+    }
+
+    /// What a CRD in this cluster says of a kind. `None` if the kind is not served.
+    pub(crate) fn served(&self, kind: &ApiKind) -> Option<&ServedKind> {
+        let Fact::Served(served) = self.get(Topic::Discovery, "", &kind.api_version())? else { return None };
+        served.resources.iter().find(|resource| resource.kind == kind.kind)
+    }
+
     /// With no discovery at all, as in a fleet file written by hand, every kind counts as served.
     pub(crate) fn serves(&self, kind: &ApiKind) -> bool {
-        let listed = self.get(Topic::Discovery, "", &kind.api_version());
-        listed.is_some_and(|fact| has_kind(fact, &kind.kind)) || self.list(Topic::Discovery, "", "").next().is_none()
+        self.served(kind).is_some() || self.list(Topic::Discovery, "", "").next().is_none()
     }
 
     /// Another API version in which a kind is served.

@@ -10,11 +10,12 @@ use std::{
 
 pub use inventory::Inventory;
 use skerry_model::{
-    AppId, ClusterName,
+    AppId, ClusterName, ObjectRef,
     cluster::Cluster,
     decision::Target,
     distances::Distances,
     inventory::{Topic, Topics},
+    kind_rule::Shape,
     workload::{Reservation, Workload},
 };
 
@@ -24,6 +25,26 @@ use crate::fit::Floor;
 pub struct Fleet {
     pub sites: BTreeMap<ClusterName, Arc<Site>>,
     pub distances: Distances,
+}
+
+impl Fleet {
+    pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        self.sites.values().map(|site| &site.cluster)
+    }
+
+    /// What the clusters that serve an object's kind say of its count. `None` if none serves it.
+    pub fn shape(&self, object: &ObjectRef) -> Option<Result<Option<Shape>, String>> {
+        let kind = object.api_kind();
+        let mut shapes =
+            self.sites.iter().filter_map(|(name, site)| Some((name, &site.inventory.served(&kind)?.shape)));
+        let (first, shape) = shapes.next()?;
+        Some(match shapes.find(|(_, other)| *other != shape) {
+            Some((other, _)) => {
+                Err(format!("its CRD scales differently in {first} and {other}; state replicasPath in a KindRule"))
+            }
+            None => Ok(shape.clone()),
+        })
+    }
 }
 
 /// How far a cluster's inventory can be believed.
@@ -113,8 +134,7 @@ pub fn reservation(
 ) -> Option<Reservation> {
     let share = |workload: &Workload| {
         let replicas = target.workloads.get(&workload.key)?.on(cluster);
-        (replicas > 0 && holds_room(workload) && !has_started(workload))
-            .then(|| Workload { replicas, ..workload.clone() })
+        (replicas > 0 && holds_room(workload) && !has_started(workload)).then(|| workload.part_in(cluster, replicas))
     };
     target.clusters.contains(cluster).then(|| workloads.iter().filter_map(share).collect())
 }

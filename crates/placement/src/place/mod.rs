@@ -1,7 +1,9 @@
 //! Decides where an application should run, and says why.
 
+mod autoscale;
 mod bid;
 mod explain;
+mod jobs;
 mod problem;
 mod room;
 mod round;
@@ -9,10 +11,17 @@ mod shortfall;
 mod stuck;
 mod terms;
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use round::Round;
 use skerry_model::{
-    AppId, decision::Target, explanation::Explanation, policy::PolicySpec, profile::Profile, workload::Contents,
+    AppId,
+    decision::Target,
+    explanation::Explanation,
+    policy::{BudgetScope, PolicySpec, Strategy},
+    profile::Profile,
+    workload::Contents,
 };
 
 use crate::fleet::{Fleet, Inventory};
@@ -44,6 +53,8 @@ const PASSES: usize = 4;
 pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
     let implied = request.contents.implied_policy();
     let policy = request.policy.unwrap_or(&implied);
+    let contents = with_totals(request, policy);
+    let request = &Request { contents: &contents, ..*request };
     let brought = Inventory::from_iter(request.contents.brought.iter().cloned());
     let pass = |previous: &Target| Round::new(&Request { previous, ..*request }, policy, &brought, fleet).run();
 
@@ -56,5 +67,26 @@ pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
             None => break,
         }
     }
+    let is_copied = |key| policy.strategy_for(key) == Strategy::Duplicate;
+    let budgets = contents.budgets.iter().filter(|(_, budget)| {
+        policy.disruptions.scope.map_or(!budget.workloads.iter().all(is_copied), |scope| scope == BudgetScope::Fleet)
+    });
+    plan.target.budgets = budgets.map(|(key, budget)| (key.clone(), budget.clone())).collect();
+    let stale = contents.unrenderable.iter().filter(|(name, _)| plan.target.clusters.contains(name));
+    let stale =
+        Vec::from_iter(stale.take(3).map(|(name, fault)| format!("{name} keeps the revision that it has: {fault}")));
+    plan.target.shortfalls.extend(stale);
     plan
+}
+
+/// The contents, with the counts that do not come from a manifest's `replicas`.
+fn with_totals<'a>(request: &Request<'a>, policy: &PolicySpec) -> Cow<'a, Contents> {
+    let mut contents = Cow::Borrowed(request.contents);
+    for (i, workload) in request.contents.workloads.iter().enumerate() {
+        let parallelism = jobs::divided(request.contents, policy, &workload.key).map(|work| work.parallelism);
+        if let Some(total) = parallelism.or_else(|| autoscale::total(request, policy, workload)) {
+            contents.to_mut().workloads[i].replicas = total;
+        }
+    }
+    contents
 }

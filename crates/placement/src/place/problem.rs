@@ -192,7 +192,7 @@ impl Round<'_> {
         let reach = |&w: &usize| match &self.terms[w] {
             terms if terms.whole => (1, w),
             terms if terms.strategy == Strategy::Duplicate => (usize::MAX, w),
-            terms => (terms.workload.replicas as usize, w),
+            terms => (terms.reach(), w),
         };
         members.iter().map(reach).min()
     }
@@ -208,7 +208,10 @@ impl Round<'_> {
                  divide, movable or Duplicate."
             ));
         }
-        if members.len() > 1 && most < allowed.min(usable) {
+        if let Some((autoscaler, _)) = terms.autoscaler.filter(|_| !terms.whole && most < allowed.min(usable)) {
+            let (autoscaler, clusters) = (autoscaler.label(), text::count(most, "cluster"));
+            self.notes.push(format!("{autoscaler} limits {label} to {clusters}. To lift that, raise its minReplicas."));
+        } else if members.len() > 1 && most < allowed.min(usable) {
             let remedy = if terms.whole {
                 "To lift that"
             } else {

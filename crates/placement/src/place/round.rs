@@ -14,6 +14,7 @@ use skerry_model::{
 use super::{
     Plan, Request,
     bid::Bid,
+    jobs,
     problem::{Rank, Unit},
     terms::Terms,
 };
@@ -58,7 +59,7 @@ pub(super) struct Round<'a> {
 impl<'a> Round<'a> {
     pub fn new(request: &'a Request<'a>, policy: &'a PolicySpec, brought: &'a Inventory, fleet: &'a Fleet) -> Self {
         let workloads = &request.contents.workloads;
-        let terms = fit::largest_first(workloads).map(|workload| Terms::new(workload, policy, request.previous));
+        let terms = fit::largest_first(workloads).map(|workload| Terms::new(workload, policy, request));
         let terms = Vec::from_iter(terms);
         let subjects =
             terms.iter().map(|terms| Subject::new(terms.workload, workloads, brought, request.profile)).collect();
@@ -157,6 +158,9 @@ impl<'a> Round<'a> {
             units.push(self.place(Unit { members: members.into(), leads: together, within: None }));
         }
         for w in batch {
+            if self.keep_divided(w) {
+                continue;
+            }
             let bound = together && !serving.is_empty() && self.terms[w].home().is_none();
             units.push(self.place(Unit {
                 members: vec![w],
@@ -164,7 +168,7 @@ impl<'a> Round<'a> {
                 within: bound.then(|| self.target.clusters.clone()),
             }));
         }
-        if units.is_empty() {
+        if self.target.workloads.is_empty() {
             // At 0 replicas an application stays where it was. With no workload at all, it goes everywhere.
             let stays = self.stages.iter().filter(|stage| !idle.is_empty() && !stage.forbidden);
             let stays = stays.map(|stage| stage.site.cluster.name.clone());
@@ -184,7 +188,8 @@ impl<'a> Round<'a> {
         let copies = self.terms.iter().any(|terms| terms.strategy == Strategy::Duplicate);
         let waiting = !self.target.shortfalls.is_empty()
             || copies && explanation.verdicts.iter().any(|it| matches!(it.rule, Rule::Nodes | Rule::Room));
-        let ceilings = self.target.workloads.values().flat_map(|share| share.ceilings.values()).filter(|_| waiting);
+        let shares = self.target.workloads.values().filter(|share| waiting || share.autoscaler.is_some());
+        let ceilings = shares.flat_map(|share| share.ceilings.values());
         let wake = ceilings.map(|ceiling| ceiling.until).chain(self.wake).min();
         Plan { target: self.target, explanation, wake, waiting }
     }
@@ -220,9 +225,12 @@ impl<'a> Round<'a> {
             share.ceilings.extend(lowered.map(|ceiling| (name(*s), ceiling)));
             self.wake = self.wake.into_iter().chain(bid.stuck.wake).min();
         }
+        self.autoscale(terms, &mut share);
+        jobs::share_out(terms, &mut share);
+        let counts = Vec::from_iter(results.iter().map(|(s, ..)| share.on(&name(*s))));
         self.target.workloads.insert(terms.workload.key.clone(), share);
-        for (s, bid, count) in results {
-            self.stages[s].details.push(Detail { replicas: count as u32, ..bid.detail });
+        for ((s, bid, _), replicas) in results.into_iter().zip(counts) {
+            self.stages[s].details.push(Detail { replicas, ..bid.detail });
         }
     }
 

@@ -63,8 +63,11 @@ impl Round<'_> {
     /// Names the workload that keeps a unit out of more clusters.
     fn confinement(&self, unit: &Outcome) -> Option<String> {
         let (most, w) = self.narrowest(&unit.members).filter(|(most, _)| *most <= unit.choice.set.len())?;
-        let why =
-            if self.terms[w].whole { "runs whole".into() } else { format!("has {}", text::count(most, "replica")) };
+        let why = match &self.terms[w] {
+            terms if terms.whole => "runs whole".into(),
+            terms if terms.autoscaler.is_some() => format!("has a minReplicas of {most}"),
+            _ => format!("has {}", text::count(most, "replica")),
+        };
         let others = if unit.members.len() > 1 { ", and the workloads run together" } else { "" };
         Some(format!("{} {why}{others}; ", self.terms[w].workload.key.label()))
     }

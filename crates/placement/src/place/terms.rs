@@ -2,13 +2,15 @@
 
 use serde_json::json;
 use skerry_model::{
-    ClusterName,
+    ClusterName, ObjectKey,
     cluster::Cluster,
-    decision::{Share, Target},
+    decision::{Bounds, Share},
     hash,
     policy::{ClusterMatch, PolicySpec, Preference, Strategy},
-    workload::{Nature, Workload},
+    workload::{Nature, Work, Workload},
 };
+
+use super::{Request, jobs};
 
 pub(super) struct Terms<'a> {
     pub workload: &'a Workload,
@@ -22,17 +24,21 @@ pub(super) struct Terms<'a> {
     pub before: Share,
     /// Where it runs now counts only in the ranking.
     pub afresh: bool,
+    pub autoscaler: Option<&'a (ObjectKey, Bounds)>,
+    /// Set for a Job that is divided.
+    pub work: Option<Work>,
     preferences: &'a [Preference],
 }
 
 impl<'a> Terms<'a> {
-    pub fn new(workload: &'a Workload, policy: &'a PolicySpec, previous: &Target) -> Self {
+    pub fn new(workload: &'a Workload, policy: &'a PolicySpec, request: &Request<'a>) -> Self {
+        let (previous, work) = (request.previous, jobs::divided(request.contents, policy, &workload.key));
         let (entry, general) = (policy.entry_for(&workload.key), &policy.replicas);
         let own = entry.map_or(general, |entry| &entry.replicas);
         let splits = entry.is_some_and(|entry| {
             entry.divide && workload.nature.has_count() || entry.replicas.strategy == Some(Strategy::Duplicate)
         });
-        let whole = workload.nature != Nature::Stateless && !splits;
+        let whole = workload.nature != Nature::Stateless && !splits && work.is_none();
         let mut terms = Self {
             workload,
             strategy: own.strategy.or(general.strategy).filter(|_| !whole).unwrap_or_default(),
@@ -42,6 +48,8 @@ impl<'a> Terms<'a> {
             basis: String::new(),
             before: previous.workloads.get(&workload.key).cloned().unwrap_or_default(),
             afresh: false,
+            autoscaler: request.contents.autoscalers.get(&workload.key),
+            work,
             preferences: if own.preferences.is_empty() { &general.preferences } else { &own.preferences },
         };
         terms.basis = terms.fingerprint(policy);
@@ -52,6 +60,11 @@ impl<'a> Terms<'a> {
 
     pub fn total(&self) -> u64 {
         self.workload.replicas.into()
+    }
+
+    /// The most clusters that it can be divided over. Each needs a replica even when an autoscaler is at its minimum.
+    pub fn reach(&self) -> usize {
+        self.autoscaler.map_or(self.workload.replicas, |(_, bounds)| bounds.min) as usize
     }
 
     /// A cluster takes all of it or none.

@@ -6,6 +6,7 @@ mod case;
 mod checker;
 mod clusters;
 mod federation;
+mod numbers;
 mod predicates;
 mod priorities;
 mod properties;

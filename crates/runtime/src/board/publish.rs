@@ -142,6 +142,15 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
         self.edit(|page, readers| self.put(page, readers, key, value));
     }
 
+    /// Changes an entry, if there is one.
+    pub fn update(&self, key: K, change: impl FnOnce(&V) -> V) {
+        self.edit(|page, readers| {
+            if let Some(value) = page.entries.get(&key).map(|value| change(value)) {
+                self.put(page, readers, key, Some(value));
+            }
+        });
+    }
+
     /// Replaces, in one step, all the entries whose keys are `within` some part.
     pub fn replace(&self, within: impl Fn(&K) -> bool, entries: BTreeMap<K, V>) {
         self.edit(|page, readers| {

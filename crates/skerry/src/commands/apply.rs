@@ -38,6 +38,9 @@ pub struct Change {
     /// Accept fields of built-in kinds that are newer than this release
     #[arg(long)]
     pub allow_unknown_fields: bool,
+    /// Take over objects that already exist. Workloads keep their present distribution, and no pod restarts
+    #[arg(long)]
+    pub adopt: bool,
 }
 
 impl Change {
@@ -58,6 +61,8 @@ impl Change {
             policy: input.policy.as_ref().map(PolicyFile::wire).transpose()?,
             clear_policy: self.no_policy,
             allow_unknown_fields: self.allow_unknown_fields,
+            adopt: self.adopt,
+            kind_rules: input.rules.iter().map(Into::into).collect(),
             ..Default::default()
         };
         Ok((id, input, request))

@@ -5,7 +5,8 @@ use skerry_model::Name;
 use super::follow;
 use crate::{
     args::{Global, Wait},
-    session::Session,
+    output::{label, warn},
+    session::{Session, found},
 };
 
 #[derive(clap::Args)]
@@ -16,6 +17,9 @@ pub struct Args {
     /// Succeed even if there is no such application
     #[arg(long)]
     ignore_not_found: bool,
+    /// Leave every object running, and no longer Skerry's
+    #[arg(long)]
+    orphan: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -23,9 +27,27 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
     let (name, allow_missing) = (resource::application(&id), args.ignore_not_found);
-    let request = v1::DeleteApplicationRequest { name, allow_missing, ..Default::default() };
+    let request =
+        v1::DeleteApplicationRequest { name: name.clone(), allow_missing, orphan: args.orphan, ..Default::default() };
+    if args.orphan {
+        let request = v1::GetStatusRequest { name };
+        let status = found(session.call(async |client| client.statuses().get_status(request.clone()).await).await)?;
+        let stranded = status.iter().flat_map(|status| &status.budgets).map(|budget| {
+            format!(
+                "{} is left with each cluster's present share, which may be 0 and block drains",
+                label(&budget.object)
+            )
+        });
+        warn(&Vec::from_iter(stranded));
+    }
     let deleted = session.call(async |client| client.applications().delete_application(request.clone()).await).await?;
-    let news = if deleted.uid.is_empty() { "does not exist" } else { "being deleted" };
+    let news = if deleted.uid.is_empty() {
+        "does not exist"
+    } else if args.orphan {
+        "letting go of its objects"
+    } else {
+        "being deleted"
+    };
     global.output.print(&deleted, || format!("{}: {news}", id.name))?;
     follow::until_gone(&session, &id, &deleted, &args.wait).await
 }

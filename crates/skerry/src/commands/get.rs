@@ -6,7 +6,7 @@ use skerry_api::{resource, v1};
 
 use crate::{
     args::Global,
-    output::{age, join, namespaced, placement, status, table},
+    output::{age, join, namespaced, placement, policy, status, table},
     session::Session,
 };
 
@@ -20,6 +20,8 @@ enum What {
     Policies,
     #[value(alias = "profile")]
     Profiles,
+    #[value(aliases = ["kind-rule", "kindrules", "kindrule"])]
+    KindRules,
     #[value(alias = "placement")]
     Placements,
 }
@@ -33,6 +35,11 @@ pub struct Args {
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
 }
+
+/// An item, and the document that programs get in its place.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Shown<T>(serde_json::Value, #[serde(skip)] T);
 
 struct Listing<'a> {
     session: Session,
@@ -49,6 +56,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         What::Applications => listing.applications().await,
         What::Policies => listing.policies().await,
         What::Profiles => listing.profiles().await,
+        What::KindRules => listing.kind_rules().await,
         What::Placements => listing.placements().await,
     }
 }
@@ -120,7 +128,8 @@ impl Listing<'_> {
     async fn policies(&self) -> Result<()> {
         let policies =
             list!(self, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
-        self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |policy| {
+        let policies = Vec::from_iter(policies.iter().map(|wire| Shown(policy::document(wire), wire)));
+        self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |Shown(_, policy)| {
             let [namespace, name] = namespaced(&policy.name);
             let strategy = policy.spec.as_ref().and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
             let strategy = strategy.unwrap_or("Weighted".into());
@@ -134,6 +143,16 @@ impl Listing<'_> {
             let changed = profile.update_time.map_or("built in".into(), |time| age(Some(time)) + " ago");
             let name = profile.name.trim_start_matches("profiles/").into();
             [name, profile.predicates.len().to_string(), profile.priorities.len().to_string(), changed]
+        })
+    }
+
+    async fn kind_rules(&self) -> Result<()> {
+        let rules = list!(self, policies.list_kind_rules, ListKindRulesRequest {}, kind_rules);
+        self.print("kindRules", &rules, ["NAME", "REPLICAS", "READY WHEN", "CHANGED"], |rule| {
+            let (name, spec) =
+                (rule.name.trim_start_matches("kindRules/").into(), rule.spec.clone().unwrap_or_default());
+            let ready = join(spec.health.unwrap_or_default().ready.split_whitespace(), " ");
+            [name, spec.replicas_path.unwrap_or_default(), ready, age(rule.update_time) + " ago"]
         })
     }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_kinds::{
     accept::{Accepted, accept},
-    contents,
+    contents, custom, overrides,
 };
 use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
 use skerry_placement::{Request, fleet::Fleet, place};
@@ -25,7 +25,7 @@ pub struct Args {
     #[command(flatten)]
     change: Change,
     /// Plan with no server, against a file from `skerry fleet export` or one written by hand
-    #[arg(long, value_name = "FILE", requires = "paths", conflicts_with = "policy")]
+    #[arg(long, value_name = "FILE", requires = "paths", conflicts_with_all = ["policy", "adopt"])]
     fleet: Option<PathBuf>,
     /// Start from this placement, as `skerry plan -o json` prints it
     #[arg(long, value_name = "FILE", requires = "fleet")]
@@ -58,8 +58,11 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
         "the files hold no manifests, and with --fleet there is no server to ask for them"
     );
     let accepted = accept(&id.namespace, &input.json(), args.change.allow_unknown_fields);
-    let Accepted { manifests, mut warnings } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
-    let contents = contents::gather(&manifests)?;
+    let Accepted { mut manifests, mut warnings } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
+    let rules = input.rules.iter().map(|rule| (rule.name(), rule.clone())).collect();
+    warnings.extend(custom::shape(&mut manifests, &rules, |object| fleet.shape(object).unwrap_or(Ok(None)))?);
+    let mut contents = contents::gather(&manifests)?;
+    warnings.extend(contents::doubts(&manifests, &contents));
     let policy = input.policy.as_ref().map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
     let profile = match (profile, policy.profile()) {
         (Some(given), _) => given,
@@ -68,7 +71,11 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
             "the policy uses profile {name}; give its file with --profile. `skerry profile show {name}` prints it"
         ),
     };
-    warnings.extend(policy.doubts(&contents.workloads));
+    let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
+    warnings.extend(policy.doubts(&contents.workloads).into_iter().chain(policy.missed_targets(&keys)));
+    let overrides = overrides::relevant(&policy.overrides, keys.into_iter());
+    overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
+    overrides::inform(&mut contents, &overrides::tailor(&manifests, &overrides, fleet.clusters()));
     let previous =
         args.current.as_deref().map(|path| current(path, &contents, &mut warnings)).transpose()?.unwrap_or_default();
     let request = Request {

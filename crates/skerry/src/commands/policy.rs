@@ -7,7 +7,7 @@ use skerry_model::{ClusterName, Name};
 use crate::{
     args::{Files, Global},
     input::Input,
-    output::warn,
+    output::{policy::document, warn},
     session::Session,
 };
 
@@ -24,7 +24,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
     match command {
         Command::Apply(files) => {
             let input = Input::read(&files, &global.namespace)?;
-            let (Some(policy), []) = (&input.policy, input.manifests.as_slice()) else {
+            let (Some(policy), [], []) = (&input.policy, &input.manifests[..], &input.rules[..]) else {
                 bail!("expected one PlacementPolicy and nothing else; manifests go to `skerry apply`");
             };
             let request =
@@ -34,7 +34,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             if let Ok(Ok(fleet)) = tokio::time::timeout(Duration::from_secs(2), cluster_names(&session)).await {
                 warn(&policy.spec.unknown_clusters(&fleet));
             }
-            global.output.print(&stored, || format!("policy {} stored", policy.id.name))
+            global.output.print(&document(&stored), || format!("policy {} stored", policy.id.name))
         }
         Command::Delete { name } => {
             let request =

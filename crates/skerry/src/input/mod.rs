@@ -1,7 +1,8 @@
-//! What the user gives with `-f`: manifests and at most one policy, each with the place that it came from.
+//! What the user gives with `-f`: manifests, kind rules and at most one policy, each with the place that it came from.
 
 mod federation;
 pub mod files;
+mod kind_rule;
 pub mod kubeconfig;
 pub mod policy;
 pub mod settings;
@@ -10,18 +11,20 @@ use anyhow::{Result, anyhow, bail};
 use files::Object;
 use policy::PolicyFile;
 use skerry_kinds::federation::SchedulingPreference;
-use skerry_model::{Namespace, Violation};
+use skerry_model::{Namespace, Violation, kind_rule::KindRule};
 
 use crate::{args::Files, output::join, session::Refusal};
 
 pub struct Input {
     pub manifests: Vec<Object>,
     pub policy: Option<PolicyFile>,
+    pub rules: Vec<KindRule>,
 }
 
 impl Input {
     pub fn read(files: &Files, namespace: &Namespace) -> Result<Self> {
-        let (policies, manifests): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(policy::is_meant);
+        let (rules, rest): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(kind_rule::is_meant);
+        let (policies, manifests): (Vec<_>, Vec<_>) = rest.into_iter().partition(policy::is_meant);
         let (preferences, mut manifests): (Vec<_>, Vec<_>) =
             manifests.into_iter().partition(|it| SchedulingPreference::is_one(&it.value));
         if let Some((policy, preference)) = policies.first().zip(preferences.first()) {
@@ -35,7 +38,7 @@ impl Input {
                 bail!("{second}: an application has one policy, and there is another: {first}")
             }
         };
-        Ok(Self { manifests, policy })
+        Ok(Self { manifests, policy, rules: rules.iter().map(kind_rule::parse).collect::<Result<_>>()? })
     }
 
     pub fn json(&self) -> Vec<Vec<u8>> {

@@ -44,6 +44,8 @@ impl PolicyFile {
         let parse = || {
             let mut value = object.value.clone();
             documents::strip_nulls(&mut value);
+            // A null in an override's patch means something.
+            value["spec"] = object.value["spec"].clone();
             let Document { api_version, kind, metadata, spec } = invalid::typed(&value)?;
             for (field, found, expected) in [("apiVersion", api_version, API_VERSION), ("kind", kind, KIND)] {
                 if found != expected {

@@ -2,6 +2,7 @@
 
 pub mod explanation;
 pub mod placement;
+pub mod policy;
 pub mod status;
 
 use std::{fmt::Display, io::Write};

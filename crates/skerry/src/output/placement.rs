@@ -5,9 +5,11 @@ use skerry_model::text;
 
 use super::{join, label};
 
-/// "eu-1=6 us-1=3".
+/// "eu-1=6 us-1=3", or with an autoscaler "eu-1=6(2..8) us-1=3(1..4)".
 pub fn shares(workload: &v1::WorkloadPlacement) -> String {
-    let placed = workload.target.iter().map(|(cluster, count)| format!("{cluster}={count}"));
+    let bounds =
+        |cluster| workload.bounds.get(cluster).map(|it| format!("({}..{})", it.min, it.max)).unwrap_or_default();
+    let placed = workload.target.iter().map(|(cluster, count)| format!("{cluster}={count}{}", bounds(cluster)));
     join(placed.chain((workload.unplaced > 0).then(|| format!("({} unplaced)", workload.unplaced))), " ")
 }
 

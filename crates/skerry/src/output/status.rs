@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use skerry_api::v1;
+use skerry_model::{outcome::Drift, text};
 
-use super::{join, label, namespaced, table};
+use super::{age, join, label, namespaced, table};
 
 pub fn state(state: v1::State) -> String {
     format!("{state:?}")
@@ -21,26 +22,70 @@ pub fn headline(status: &v1::Status) -> String {
     let replicas = status.replicas.filter(|replicas| replicas.desired + replicas.ready > 0);
     let replicas = replicas.map(|replicas| format!(", ready {}", counts(Some(replicas)))).unwrap_or_default();
     let why = if status.message.is_empty() { String::new() } else { format!(" ({})", status.message) };
-    format!("{name}: {}{replicas}{why}", state(status.state()))
+    let paused = text::some_of(status.clusters.iter().filter(|it| it.paused).map(|it| &it.cluster), 5);
+    let paused = if paused.is_empty() { paused } else { format!(", paused in {paused}") };
+    format!("{name}: {}{replicas}{paused}{why}", state(status.state()))
+}
+
+fn revision(number: i64) -> String {
+    if number == 0 { String::new() } else { number.to_string() }
 }
 
 pub fn detail(status: &v1::Status) -> String {
-    let clusters = status.clusters.iter().map(|c| {
-        let revision = if c.revision == 0 { String::new() } else { c.revision.to_string() };
-        [c.cluster.clone(), state(c.state()), counts(c.replicas), revision, c.message.clone()]
-    });
-    let objects =
-        status.objects.iter().map(|o| [label(&o.object), state(o.state()), counts(o.replicas), o.message.clone()]);
+    let clusters = status
+        .clusters
+        .iter()
+        .map(|c| [c.cluster.clone(), state(c.state()), counts(c.replicas), revision(c.revision), c.message.clone()]);
     let clusters = table(["CLUSTER", "STATE", "READY", "REVISION", "MESSAGE"], clusters);
-    let objects = table(["OBJECT", "STATE", "READY", "MESSAGE"], objects);
-    format!("{}\n\n{clusters}\n\n{objects}", headline(status))
+    let objects = table(["OBJECT", "STATE", "READY", "REVISION", "MESSAGE"], status.objects.iter().flat_map(branch));
+    let checked =
+        format!("{}\nRevision {}, as seen {} ago", headline(status), status.revision, age(status.observe_time));
+    join([checked, clusters, objects].into_iter().chain(status.budgets.iter().map(budget)), "\n\n")
 }
 
-/// The API's JSON, with each merged status opened.
+/// An object, and under it the clusters that have something to tell: all for a workload, otherwise those in trouble.
+fn branch(object: &v1::ObjectStatus) -> Vec<[String; 5]> {
+    let tells =
+        |copy: &&v1::CopyStatus| copy.replicas.is_some() || copy.state() != v1::State::Ready || copy.drift.is_some();
+    let copies = Vec::from_iter(object.copies.iter().filter(tells));
+    let is_told = copies.iter().any(|copy| !copy.message.is_empty() && object.message.ends_with(&copy.message));
+    let message = if is_told { String::new() } else { object.message.clone() };
+    let leaves = copies.iter().enumerate().map(|(i, copy)| {
+        let repaired = copy.drift.clone().filter(|drift| drift.repaired);
+        let repaired =
+            repaired.map(|it| format!("repaired drift of {} ago: {}", age(it.time), Drift::from(it).describe()));
+        let message = join(Some(copy.message.clone()).filter(|it| !it.is_empty()).into_iter().chain(repaired), "; ");
+        let name = format!("{} {}", if i + 1 == copies.len() { "└─" } else { "├─" }, copy.cluster);
+        [name, state(copy.state()), counts(copy.replicas), revision(copy.revision), message]
+    });
+    let root = [label(&object.object), state(object.state()), counts(object.replicas), String::new(), message];
+    std::iter::once(root).chain(leaves).collect()
+}
+
+fn budget(budget: &v1::BudgetStatus) -> String {
+    let shares = budget.shares.iter().map(|it| {
+        let notes = [
+            (it.draining, "draining".into()),
+            (it.held > it.share, format!("giving back {}", it.held.saturating_sub(it.share))),
+        ];
+        let notes = join(notes.into_iter().filter_map(|(holds, note): (bool, String)| holds.then_some(note)), ", ");
+        [it.cluster.clone(), it.share.to_string(), it.healthy.map_or("unknown".into(), |n| n.to_string()), notes]
+    });
+    let (name, allowance) = (label(&budget.object), text::count(budget.allowance, "pod"));
+    format!(
+        "{name}: {allowance} may be down in the whole fleet\n{}",
+        table(["CLUSTER", "SHARE", "HEALTHY", "NOTE"], shares)
+    )
+}
+
+/// The API's JSON, with each status opened.
 pub fn document(status: &v1::Status) -> Value {
-    let mut document = json!(status);
+    let (mut document, open) = (json!(status), |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default());
     for (i, object) in status.objects.iter().enumerate() {
-        document["objects"][i]["mergedStatus"] = serde_json::from_slice(&object.merged_status).unwrap_or_default();
+        document["objects"][i]["mergedStatus"] = open(&object.merged_status);
+        for (j, copy) in object.copies.iter().enumerate() {
+            document["objects"][i]["copies"][j]["status"] = open(&copy.status);
+        }
     }
     document
 }

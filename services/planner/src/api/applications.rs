@@ -1,17 +1,17 @@
 use skerry_api::{
-    convert::parse,
+    convert::{parse, parse_optional},
     resource,
     v1::{self, application_service_server::ApplicationService},
 };
-use skerry_kinds::{render, secret, workload};
-use skerry_model::{AppId, Invalid, Name, PolicyId, application::Application, documents};
+use skerry_kinds::workload;
+use skerry_model::{AppId, Invalid, Name, application::Application};
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
-use super::policies::parse_spec;
+use super::policies::{parse_rule, parse_spec};
 use crate::{
     Planner,
-    edit::{Edit, Expect, PolicyEdit, Submitted, missing},
+    edit::{Edit, Expect, PolicyEdit, missing},
 };
 
 /// The policy that a field names, which must be in the application's namespace.
@@ -52,52 +52,44 @@ impl Planner {
                 );
             }
         };
-        let (expect, manifests) = if wire.manifests.is_empty() && (previewing || !matches!(policy, PolicyEdit::Keep)) {
-            (Expect::Existing, None)
-        } else {
-            let submitted = Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields);
-            (Expect::Either, Some(submitted.await?))
-        };
-        Ok(Edit { id, actor, etag: wire.etag, expect, manifests, policy, validate_only: request.validate_only })
+        let rules =
+            request.kind_rules.into_iter().enumerate().map(|(i, rule)| parse_rule(&format!("kind_rules[{i}]"), rule));
+        let mut rules = rules.collect::<Result<Vec<_>, _>>()?;
+        // They are locked in this order.
+        rules.sort_by_key(|rule| rule.name());
+        if let Some(pair) = rules.windows(2).find(|pair| pair[0].name() == pair[1].name() && pair[0] != pair[1]) {
+            return Err(
+                Invalid::at("kind_rules", format!("there are two different rules for {}", pair[0].name())).into()
+            );
+        }
+        let keeps_manifests =
+            wire.manifests.is_empty() && !request.adopt && (previewing || !matches!(policy, PolicyEdit::Keep));
+        let mut edit =
+            Edit { policy, rules, ..Edit::new(id, actor, wire.etag, Expect::Existing, request.validate_only) };
+        if !keeps_manifests {
+            let submitted = self.accept(&edit.id, wire.manifests, request.allow_unknown_fields, &edit.rules).await?;
+            if request.adopt {
+                let policy = self.policy_after(&edit).await?.unwrap_or_default();
+                edit.adopted = Some(self.find_running(&edit.id, &submitted, &policy).await?);
+            }
+            (edit.expect, edit.manifests) = (Expect::Either, Some(submitted));
+        }
+        Ok(edit)
     }
 
     /// Warnings about the rules that an edit leaves in force.
     async fn doubts(&self, edit: &Edit) -> Result<Vec<String>, Fault> {
-        let stored = match &edit.policy {
-            PolicyEdit::Use(name) => Some(PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() }),
-            PolicyEdit::Keep => self.store.get::<Application>(&edit.id).await?.and_then(|present| present.policy_id()),
-            _ => None,
-        };
-        let rules = match (&edit.policy, stored) {
-            (PolicyEdit::Store { spec, .. }, _) => Some((**spec).clone()),
-            (_, Some(id)) => self.store.policy(&id).await?.map(|policy| policy.spec),
-            _ => edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy()),
-        };
-        let Some(rules) = rules else { return Ok(Vec::new()) };
+        let implied = || edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy());
+        let Some(rules) = self.policy_after(edit).await?.or_else(implied) else { return Ok(Vec::new()) };
         let mut doubts = rules.doubts(edit.manifests.as_ref().map_or(&[], |submitted| &submitted.contents.workloads));
+        let keys = edit.manifests.iter().flat_map(|submitted| submitted.objects.iter()).map(|entry| &entry.object.key);
+        doubts.extend(rules.missed_targets(&Vec::from_iter(keys)));
         if !rules.unknown_clusters(&Default::default()).is_empty()
             && let Ok(fleet) = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await
         {
             doubts.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
         }
         Ok(doubts)
-    }
-
-    /// The manifests as the user gave them, but for the values of Secrets.
-    async fn redacted_manifests(&self, application: &Application) -> Result<Vec<Vec<u8>>, Fault> {
-        let id = &application.id;
-        let revision = self.store.revision(id, application.revision).await?.ok_or_else(|| missing(id))?;
-        let wanted = Vec::from_iter(revision.objects.iter().map(|entry| (id.clone(), entry.digest.clone())));
-        let stored = self.store.manifests(&self.vault, &wanted).await?;
-        let manifests = revision.objects.iter().zip(&wanted).map(|(entry, place)| {
-            let key = &entry.object.key;
-            let mut body =
-                stored.get(place).and_then(|json| documents::from_json(json).ok()).ok_or_else(|| missing(id))?;
-            render::set_replicas(key, &mut body, application.replicas.get(key).copied());
-            secret::redact(key, &mut body);
-            Ok(body.to_string().into_bytes())
-        });
-        manifests.collect()
     }
 }
 
@@ -111,6 +103,9 @@ impl ApplicationService for Planner {
         reply(async {
             let edit = self.read_change(actor, request, false).await?;
             let doubts = self.doubts(&edit).await?;
+            if edit.adopted.as_ref().is_some_and(|running| !running.is_empty()) {
+                self.preview(&edit, None).await?;
+            }
             let mut edited = self.edit(edit).await?;
             edited.warnings.extend(doubts);
             Ok(v1::ApplyApplicationResponse {
@@ -129,17 +124,9 @@ impl ApplicationService for Planner {
             let id = AppId { namespace, name: parse("application_id", &request.application_id)? };
             let wire = request.application.unwrap_or_default();
             let policy = named_policy(&wire.policy, &id)?;
-            let manifests =
-                Some(Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields).await?);
-            let edit = Edit {
-                id,
-                actor,
-                etag: String::new(),
-                expect: Expect::New,
-                manifests,
-                policy,
-                validate_only: request.validate_only,
-            };
+            let manifests = Some(self.accept(&id, wire.manifests, request.allow_unknown_fields, &[]).await?);
+            let edit =
+                Edit { manifests, policy, ..Edit::new(id, actor, String::new(), Expect::New, request.validate_only) };
             Ok((&self.edit(edit).await?.application).into())
         })
         .await
@@ -153,14 +140,10 @@ impl ApplicationService for Planner {
             let given = [("manifests", !wire.manifests.is_empty()), ("policy", !wire.policy.is_empty())];
             let [new_manifests, new_policy] = request::masked(request.update_mask, given)?;
             let policy = if new_policy { named_policy(&wire.policy, &id)? } else { PolicyEdit::Keep };
-            let accepted = Submitted::accept(&self.vault, &id, wire.manifests, request.allow_unknown_fields);
+            let accepted = self.accept(&id, wire.manifests, request.allow_unknown_fields, &[]);
             let manifests = if new_manifests { Some(accepted.await?) } else { None };
-            let (id, etag, validate_only) = (id.clone(), wire.etag, request.validate_only);
-            Ok((&self
-                .edit(Edit { id, actor, etag, expect: Expect::Existing, manifests, policy, validate_only })
-                .await?
-                .application)
-                .into())
+            let edit = Edit::new(id.clone(), actor, wire.etag, Expect::Existing, request.validate_only);
+            Ok((&self.edit(Edit { manifests, policy, ..edit }).await?.application).into())
         })
         .await
     }
@@ -176,13 +159,39 @@ impl ApplicationService for Planner {
         .await
     }
 
+    async fn pause_application(&self, request: Request<v1::PauseApplicationRequest>) -> Reply<v1::Application> {
+        let (actor, v1::PauseApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
+        reply(async {
+            let (id, cluster) = (resource::parse_application("name", &name)?, parse_optional("cluster", &cluster)?);
+            Ok((&self.set_paused(&id, actor, (cluster, true), &etag, validate_only).await?).into())
+        })
+        .await
+    }
+
+    async fn resume_application(&self, request: Request<v1::ResumeApplicationRequest>) -> Reply<v1::Application> {
+        let (actor, v1::ResumeApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
+        reply(async {
+            let (id, cluster) = (resource::parse_application("name", &name)?, parse_optional("cluster", &cluster)?);
+            Ok((&self.set_paused(&id, actor, (cluster, false), &etag, validate_only).await?).into())
+        })
+        .await
+    }
+
+    async fn render_application(
+        &self,
+        request: Request<v1::RenderApplicationRequest>,
+    ) -> Reply<v1::RenderApplicationResponse> {
+        let v1::RenderApplicationRequest { name, cluster } = request.into_inner();
+        reply(async { self.render(&resource::parse_application("name", &name)?, &parse("cluster", &cluster)?).await })
+            .await
+    }
+
     async fn get_application(&self, request: Request<v1::GetApplicationRequest>) -> Reply<v1::Application> {
         let request = request.into_inner();
         reply(async {
             let id = resource::parse_application("name", &request.name)?;
             let application: Application = self.store.get(&id).await?.ok_or_else(|| missing(&id))?;
-            let manifests =
-                if request.include_manifests { self.redacted_manifests(&application).await? } else { Vec::new() };
+            let manifests = if request.include_manifests { self.given(&application, &[]).await? } else { Vec::new() };
             Ok(v1::Application { manifests, ..(&application).into() })
         })
         .await

@@ -76,7 +76,7 @@ impl PlacementService for Planner {
         reply(async {
             let profile =
                 (!profile_json.is_empty()).then(|| parse_profile("profile_json", &profile_json)).transpose()?;
-            self.preview(self.read_change(actor, change.unwrap_or_default(), true).await?, profile).await
+            self.preview(&self.read_change(actor, change.unwrap_or_default(), true).await?, profile).await
         })
         .await
     }

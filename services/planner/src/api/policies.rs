@@ -4,8 +4,10 @@ use skerry_api::{
     resource,
     v1::{self, policy_service_server::PolicyService},
 };
+use skerry_kinds::custom;
 use skerry_model::{
     Invalid, PolicyId,
+    kind_rule::KindRule,
     policy::PolicySpec,
     profile::Profile,
     setting::{Setting, Value},
@@ -14,13 +16,14 @@ use skerry_model::{
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
-use crate::{
-    Planner,
-    edit::{missing_policy, write_policy},
-};
+use crate::{Planner, edit::missing_policy};
 
 pub(super) fn parse_spec(wire: Option<v1::PolicySpec>) -> Result<PolicySpec, Invalid> {
     PolicySpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("policy.spec"))
+}
+
+pub(super) fn parse_rule(field: &str, wire: v1::KindRuleSpec) -> Result<KindRule, Invalid> {
+    custom::parse_rule(serde_json::json!(wire)).map_err(|invalid| invalid.under(field))
 }
 
 fn profile(setting: &Setting) -> Option<v1::Profile> {
@@ -44,7 +47,7 @@ impl PolicyService for Planner {
             if present.as_ref().is_some_and(|present| present.spec != spec) {
                 return Err(Fault::AlreadyExists(format!("policy {id} exists, with another spec")));
             }
-            let (policy, _) = write_policy(&mut tx, &id, present, spec, &actor, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &actor, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })
@@ -62,7 +65,7 @@ impl PolicyService for Planner {
                 return Err(missing_policy(&id));
             }
             request::check_etag(&wire.etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-            let (policy, _) = write_policy(&mut tx, &id, present, spec, &actor, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &actor, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })
@@ -112,7 +115,10 @@ impl PolicyService for Planner {
     async fn list_profiles(&self, request: Request<v1::ListProfilesRequest>) -> Reply<v1::ListProfilesResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = self.store.profiles(&request::page("", request.page_size, &request.page_token)?).await?;
+            let page = self
+                .store
+                .settings(&Value::profile_key(""), &request::page("", request.page_size, &request.page_token)?)
+                .await?;
             let mut profiles = Vec::from_iter(page.items.iter().filter_map(profile));
             if request.page_token.is_empty()
                 && let (built_in, None) = self.profile(Profile::DEFAULT).await?
@@ -129,6 +135,54 @@ impl PolicyService for Planner {
         reply(async {
             let name = resource::parse_profile("name", &request.name)?;
             match self.remove_profile(&name, &request.etag, request.validate_only).await {
+                Err(Fault::NotFound(_)) if request.allow_missing => Ok(Empty {}),
+                removed => removed.map(|()| Empty {}),
+            }
+        })
+        .await
+    }
+
+    async fn update_kind_rule(&self, request: Request<v1::UpdateKindRuleRequest>) -> Reply<v1::KindRule> {
+        let request = request.into_inner();
+        reply(async {
+            let wire = request.kind_rule.unwrap_or_default();
+            let rule = parse_rule("kind_rule.spec", wire.spec.unwrap_or_default())?;
+            let name = resource::kind_rule(&rule.name());
+            if !wire.name.is_empty() && wire.name != name {
+                return Err(Invalid::at("kind_rule.name", format!("expected {name}, after its kind and group")).into());
+            }
+            let stored =
+                self.set(Value::KindRule(rule), &wire.etag, !request.allow_missing, request.validate_only).await?;
+            Ok(v1::KindRule::new(&stored).unwrap_or_default())
+        })
+        .await
+    }
+
+    async fn get_kind_rule(&self, request: Request<v1::GetKindRuleRequest>) -> Reply<v1::KindRule> {
+        reply(async {
+            let name = resource::parse_kind_rule("name", &request.get_ref().name)?;
+            let stored = self.store.get::<Setting>(&Value::kind_rule_key(name)).await?;
+            stored.as_ref().and_then(v1::KindRule::new).ok_or_else(|| Fault::NotFound(format!("kind rule {name}")))
+        })
+        .await
+    }
+
+    async fn list_kind_rules(&self, request: Request<v1::ListKindRulesRequest>) -> Reply<v1::ListKindRulesResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page = request::page("", request.page_size, &request.page_token)?;
+            let page = self.store.settings(&Value::kind_rule_key(""), &page).await?;
+            let kind_rules = page.items.iter().filter_map(v1::KindRule::new).collect();
+            Ok(v1::ListKindRulesResponse { kind_rules, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    async fn delete_kind_rule(&self, request: Request<v1::DeleteKindRuleRequest>) -> Reply<Empty> {
+        let request = request.into_inner();
+        reply(async {
+            let name = resource::parse_kind_rule("name", &request.name)?;
+            match self.remove_kind_rule(name, &request.etag, request.validate_only).await {
                 Err(Fault::NotFound(_)) if request.allow_missing => Ok(Empty {}),
                 removed => removed.map(|()| Empty {}),
             }

@@ -1,20 +1,21 @@
 //! Creating and updating an application.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use skerry_api::convert::{application_etag, policy_etag};
+use skerry_kinds::counts::{self, Arrival};
 use skerry_model::{
-    AppId, Name, ObjectKey, PolicyId,
-    application::{Application, Revision},
+    AppId, Name, PolicyId,
+    application::{Application, Distribution},
     decision::{Cause, CauseKind},
+    kind_rule::KindRule,
     policy::PolicySpec,
+    setting::{Setting, Value},
     text,
 };
 use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
-use super::{Submitted, missing, missing_policy, refuse_if_deleting, write_policy};
+use super::{Submitted, missing, missing_policy, refuse_if_deleting};
 use crate::Planner;
 
 pub(crate) struct Edit {
@@ -24,7 +25,26 @@ pub(crate) struct Edit {
     pub expect: Expect,
     pub manifests: Option<Submitted>,
     pub policy: PolicyEdit,
+    pub rules: Vec<KindRule>,
+    /// Set if it adopts, to what runs now.
+    pub adopted: Option<Distribution>,
     pub validate_only: bool,
+}
+
+impl Edit {
+    pub fn new(id: AppId, actor: String, etag: String, expect: Expect, validate_only: bool) -> Self {
+        Self {
+            id,
+            actor,
+            etag,
+            expect,
+            manifests: None,
+            policy: PolicyEdit::Keep,
+            rules: Vec::new(),
+            adopted: None,
+            validate_only,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +73,8 @@ impl Planner {
     pub(crate) async fn edit(&self, edit: Edit) -> Result<Edited, Fault> {
         let (id, now) = (&edit.id, Timestamp::now());
         let mut tx = self.store.begin().await?;
-        let spec_changed = prepare_policy(&mut tx, &edit).await?;
+        let spec_changed = self.prepare_policy(&mut tx, &edit).await?;
+        let rules_changed = store_rules(&mut tx, &edit.rules).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
         let is_new = present.is_none();
@@ -64,7 +85,9 @@ impl Planner {
         };
 
         // From least to most telling: the last one gives the cause its kind.
-        let (mut changes, mut warnings, mut revision) = (Vec::new(), Vec::new(), None);
+        let mut changes =
+            Vec::from_iter(rules_changed.iter().map(|name| (CauseKind::Updated, format!("kind rule {name} changed"))));
+        let mut warnings = Vec::new();
         let policy = match edit.policy {
             PolicyEdit::Keep => application.policy.clone(),
             PolicyEdit::Clear => None,
@@ -78,23 +101,26 @@ impl Planner {
         changes.extend(policy_change.map(|change| (CauseKind::PolicyChanged, change)));
         application.policy = policy;
 
-        if let Some(submitted) = edit.manifests {
-            warnings = submitted.warnings;
-            for (key, &count) in &submitted.replicas {
-                let Some(&former) = application.replicas.get(key).filter(|former| **former != count) else { continue };
-                changes.push((CauseKind::Scaled, format!("{} scaled from {former} to {count}", key.label())));
-                let undone = || format!("{} was scaled to {former}; its manifest sets it to {count}", key.label());
-                warnings.extend(application.scaled.contains(key).then(undone));
-            }
-            (application.replicas, application.scaled) = (submitted.replicas, Default::default());
-            let former = tx.revision(id, application.revision).await?.unwrap_or_default();
-            if former.objects != submitted.objects {
-                let next = Revision { number: former.number.next(), objects: submitted.objects };
-                changes.push((CauseKind::Updated, describe(&former, &next)));
-                application.revision = next.number;
-                revision = Some((next, submitted.json));
-            }
+        // A change to the policy waits for the lock on this application, and then revises it in its turn.
+        let stored = if let Some(id) = application.policy_id() { tx.policy(&id).await? } else { None };
+        let policy = stored.map(|policy| policy.spec).unwrap_or_default();
+        if let Some(Submitted { manifests, contents, warnings: doubts, .. }) = &edit.manifests {
+            let placement = if application.autoscaled.is_empty() { None } else { tx.placement(id).await? };
+            let (target, adopted) =
+                (&placement.map(|it| it.decision.target).unwrap_or_default(), edit.adopted.as_ref());
+            let settled =
+                counts::settle(&mut application, &Arrival { manifests, contents, policy: &policy, target, adopted });
+            changes.extend(settled.changes.into_iter().map(|change| (CauseKind::Scaled, change)));
+            warnings.extend(doubts.iter().cloned().chain(settled.warnings));
         }
+        let revision = self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy).await?;
+        changes.extend(revision.as_ref().map(|(_, change)| (CauseKind::Updated, change.clone())));
+        if let Some(running) = edit.adopted {
+            changes.push((CauseKind::Updated, "adopting what exists".into()));
+            application.adoption = Some((application.generation.next(), running));
+        }
+        warnings
+            .extend(application.paused.anywhere().then(|| "it is paused, so changes wait for `skerry resume`".into()));
 
         let Some(&(kind, _)) = changes.last() else {
             return Ok(Edited { application, change: String::new(), warnings });
@@ -106,41 +132,45 @@ impl Planner {
         };
         application.record(Cause { kind, message: change.clone(), actor: edit.actor }, now);
         tx.put_applications(std::slice::from_ref(&application)).await?;
-        if let Some((revision, json)) = &revision {
-            tx.put_revision(&self.vault, id, revision, json).await?;
+        if let Some((revision, _)) = &revision {
+            tx.put_revision(id, revision).await?;
+        }
+        if let Some(submitted) = edit.manifests.filter(|_| revision.is_some()) {
+            tx.put_manifests(&self.vault, &submitted.json).await?;
         }
         tx.commit_unless(edit.validate_only).await?;
         Ok(Edited { application, change, warnings })
     }
-}
 
-/// Locks the policy that the edit names, stores it if it is given, and says whether that changed it.
-async fn prepare_policy(tx: &mut Tx, edit: &Edit) -> Result<bool, Fault> {
-    let (PolicyEdit::Use(name) | PolicyEdit::Store { name, .. }) = &edit.policy else { return Ok(false) };
-    let id = PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() };
-    let present = tx.lock_policy(&id).await?;
-    let PolicyEdit::Store { spec, etag, even_if_shared, .. } = &edit.policy else {
-        return present.map(|_| false).ok_or_else(|| missing_policy(&id));
-    };
-    check_etag(etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-    let (_, others) = write_policy(tx, &id, present, (**spec).clone(), &edit.actor, Some(&edit.id)).await?;
-    match others {
-        Some(others) if !others.is_empty() && !even_if_shared => Err(Fault::Precondition(format!(
-            "this changes policy {name}, which is also used by {}; to change it for them too, use --update-policy",
-            text::some_of(others.iter().map(|other| &other.name), 10),
-        ))),
-        others => Ok(others.is_some()),
+    /// Locks the policy that the edit names, stores it if it is given, and says whether that changed it.
+    async fn prepare_policy(&self, tx: &mut Tx, edit: &Edit) -> Result<bool, Fault> {
+        let (PolicyEdit::Use(name) | PolicyEdit::Store { name, .. }) = &edit.policy else { return Ok(false) };
+        let id = PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() };
+        let present = tx.lock_policy(&id).await?;
+        let PolicyEdit::Store { spec, etag, even_if_shared, .. } = &edit.policy else {
+            return present.map(|_| false).ok_or_else(|| missing_policy(&id));
+        };
+        check_etag(etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
+        let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), &edit.actor, Some(&edit.id)).await?;
+        match others {
+            Some(others) if !others.is_empty() && !even_if_shared => Err(Fault::Precondition(format!(
+                "this changes policy {name}, which is also used by {}; to change it for them too, use --update-policy",
+                text::some_of(others.iter().map(|other| &other.name), 10),
+            ))),
+            others => Ok(others.is_some()),
+        }
     }
 }
 
-fn describe(former: &Revision, next: &Revision) -> String {
-    let by_key = |revision: &Revision| -> BTreeMap<ObjectKey, _> {
-        revision.objects.iter().map(|entry| (entry.object.key.clone(), entry.digest.clone())).collect()
-    };
-    let (before, after) = (by_key(former), by_key(next));
-    let written = after.iter().filter(|(key, digest)| before.get(key) != Some(digest));
-    let written = written
-        .map(|(key, _)| format!("{} {}", key.label(), if before.contains_key(key) { "changed" } else { "added" }));
-    let removed = before.keys().filter(|key| !after.contains_key(key)).map(|key| format!("{} removed", key.label()));
-    text::some_of(removed.chain(written), 3)
+/// Returns the names of those that were not stored like this already.
+async fn store_rules(tx: &mut Tx, rules: &[KindRule]) -> Result<Vec<String>, Fault> {
+    let mut changed = Vec::new();
+    for rule in rules {
+        let value = Value::KindRule(rule.clone());
+        if tx.lock_setting(&value.key()).await?.is_none_or(|present| present.value != value) {
+            tx.put_setting(&Setting { value, update_time: Timestamp::now() }).await?;
+            changed.push(rule.name());
+        }
+    }
+    Ok(changed)
 }

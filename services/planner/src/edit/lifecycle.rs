@@ -1,10 +1,10 @@
-//! Scaling and deleting an application.
+//! Scaling, pausing and deleting an application.
 
 use jiff::Timestamp;
 use skerry_api::{convert::application_etag, v1};
 use skerry_model::{
-    AppId, Invalid, ObjectKey,
-    application::Application,
+    AppId, ClusterName, Invalid, ObjectKey,
+    application::{Application, Paused},
     decision::{Cause, CauseKind},
     text,
 };
@@ -43,15 +43,56 @@ impl Planner {
         self.amend(id, &request.etag, request.validate_only, |application| {
             refuse_if_deleting(application)?;
             let key = find_workload(application, &request.workload)?;
+            if application.autoscaled.contains(&key) {
+                return Err(Fault::Precondition(format!(
+                    "an autoscaler sets the count of {}; change its bounds",
+                    key.label()
+                )));
+            }
             let former = application.replicas.insert(key.clone(), count).filter(|former| *former != count);
             Ok(former.map(|former| {
                 application.scaled.insert(key.clone());
+                application.inherited.remove(&key);
                 Cause {
                     kind: CauseKind::Scaled,
                     message: format!("{} scaled from {former} to {count}", key.label()),
                     actor,
                 }
             }))
+        })
+        .await
+    }
+
+    /// Pauses or resumes one cluster, or all.
+    pub(crate) async fn set_paused(
+        &self,
+        id: &AppId,
+        actor: String,
+        (cluster, pause): (Option<ClusterName>, bool),
+        etag: &str,
+        validate_only: bool,
+    ) -> Result<Application, Fault> {
+        let known = self.store.get::<Application>(id).await?.ok_or_else(|| missing(id))?.paused.clusters;
+        if let Some(name) = cluster.as_ref().filter(|name| !known.contains(name)) {
+            self.cluster(name).await?;
+        }
+        self.amend(id, etag, validate_only, |application| {
+            refuse_if_deleting(application)?;
+            let (before, paused) = (application.paused.clone(), &mut application.paused);
+            match &cluster {
+                None => *paused = Paused { everywhere: pause, ..Paused::default() },
+                Some(_) if paused.everywhere && pause => {}
+                Some(_) if paused.everywhere => {
+                    return Err(Fault::Precondition(format!(
+                        "{id} is paused everywhere, so resume it with no cluster"
+                    )));
+                }
+                Some(name) if pause => _ = paused.clusters.insert(name.clone()),
+                Some(name) => _ = paused.clusters.remove(name),
+            }
+            let place = cluster.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+            let message = format!("{}{place}", if pause { "paused" } else { "resumed" });
+            Ok((before != *paused).then_some(Cause { kind: CauseKind::Updated, message, actor }))
         })
         .await
     }
@@ -63,9 +104,15 @@ impl Planner {
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
         self.amend(id, &request.etag, request.validate_only, |application| {
-            Ok(application.delete_time.is_none().then(|| {
-                application.delete_time = Some(Timestamp::now());
-                Cause { kind: CauseKind::Deleted, message: "deleted".into(), actor }
+            if application.paused.anywhere() {
+                return Err(Fault::Precondition(format!("{id} is paused, so nothing can be removed; resume it first")));
+            }
+            // A deletion that is stuck may still be turned into letting go. The reverse would be a surprise.
+            Ok((application.delete_time.is_none() || request.orphan && !application.orphan).then(|| {
+                application.delete_time.get_or_insert(Timestamp::now());
+                application.orphan = request.orphan;
+                let message = if request.orphan { "deleted, leaving its objects" } else { "deleted" };
+                Cause { kind: CauseKind::Deleted, message: message.into(), actor }
             }))
         })
         .await

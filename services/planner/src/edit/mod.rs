@@ -1,16 +1,18 @@
 //! Changes to what the user asks for. Each is one transaction, and one that changes nothing writes nothing.
 
+pub(crate) mod adopt;
 mod apply;
 mod lifecycle;
 mod policy;
+mod revise;
 mod setting;
 mod submitted;
 
 pub(crate) use apply::{Edit, Expect, PolicyEdit};
-pub(crate) use policy::write_policy;
+
 use skerry_model::{AppId, PolicyId, application::Application};
 use skerry_runtime::Fault;
-pub(crate) use submitted::Submitted;
+pub(crate) use submitted::{Submitted, aside};
 
 pub(crate) fn missing(id: &AppId) -> Fault {
     Fault::NotFound(format!("application {id}"))

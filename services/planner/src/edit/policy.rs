@@ -9,34 +9,48 @@ use skerry_model::{
 use skerry_runtime::Fault;
 use skerry_store::Tx;
 
-/// Stores a locked policy, and starts a new generation of each application that uses it, but for the one that the
-/// caller is editing. Returns the policy, and those applications if it changed.
-pub(crate) async fn write_policy(
-    tx: &mut Tx,
-    id: &PolicyId,
-    present: Option<Policy>,
-    spec: PolicySpec,
-    actor: &str,
-    editing: Option<&AppId>,
-) -> Result<(Policy, Option<Vec<AppId>>), Fault> {
-    let now = Timestamp::now();
-    let policy = match present {
-        Some(present) if present.spec == spec => return Ok((present, None)),
-        Some(present) => Policy { generation: present.generation.next(), spec, update_time: now, ..present },
-        None => Policy { id: id.clone(), generation: Generation(1), spec, create_time: now, update_time: now },
-    };
-    if let Some(key) = policy.spec.stored_profile()
-        && tx.lock_setting(&key).await?.is_none()
-    {
-        let fault = format!("there is no profile {}; store it with `skerry profile apply`", policy.spec.profile());
-        return Err(Invalid::at("policy.spec.profile", fault).into());
+use crate::Planner;
+
+impl Planner {
+    /// Stores a locked policy, and starts a new generation of each application that uses it, but for the one that the
+    /// caller is editing. Returns the policy, and those applications if it changed.
+    pub(crate) async fn write_policy(
+        &self,
+        tx: &mut Tx,
+        id: &PolicyId,
+        present: Option<Policy>,
+        spec: PolicySpec,
+        actor: &str,
+        editing: Option<&AppId>,
+    ) -> Result<(Policy, Option<Vec<AppId>>), Fault> {
+        let now = Timestamp::now();
+        let revises = present.as_ref().is_some_and(|present| present.spec.overrides != spec.overrides);
+        let policy = match present {
+            Some(present) if present.spec == spec => return Ok((present, None)),
+            Some(present) => Policy { generation: present.generation.next(), spec, update_time: now, ..present },
+            None => Policy { id: id.clone(), generation: Generation(1), spec, create_time: now, update_time: now },
+        };
+        if let Some(key) = policy.spec.stored_profile()
+            && tx.lock_setting(&key).await?.is_none()
+        {
+            let fault = format!("there is no profile {}; store it with `skerry profile apply`", policy.spec.profile());
+            return Err(Invalid::at("policy.spec.profile", fault).into());
+        }
+        tx.put_policy(&policy).await?;
+        let mut users = tx.lock_users(id).await?;
+        users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
+        let cause = Cause {
+            kind: CauseKind::PolicyChanged,
+            message: format!("policy {} changed", id.name),
+            actor: actor.into(),
+        };
+        for user in &mut users {
+            user.record(cause.clone(), now);
+            if let Some((revision, _)) = if revises { self.revise(tx, user, None, &policy.spec).await? } else { None } {
+                tx.put_revision(&user.id, &revision).await?;
+            }
+        }
+        tx.put_applications(&users).await?;
+        Ok((policy, Some(users.into_iter().map(|user| user.id).collect())))
     }
-    tx.put_policy(&policy).await?;
-    let mut users = tx.lock_users(id).await?;
-    users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
-    let cause =
-        Cause { kind: CauseKind::PolicyChanged, message: format!("policy {} changed", id.name), actor: actor.into() };
-    users.iter_mut().for_each(|user| user.record(cause.clone(), now));
-    tx.put_applications(&users).await?;
-    Ok((policy, Some(users.into_iter().map(|user| user.id).collect())))
 }

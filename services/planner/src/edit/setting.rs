@@ -1,4 +1,4 @@
-//! Storing profiles and region distances.
+//! Storing profiles, kind rules and region distances.
 
 use jiff::Timestamp;
 use skerry_api::convert::setting_etag;
@@ -44,6 +44,14 @@ impl Planner {
         tx.put_setting(&setting).await?;
         tx.commit_unless(validate_only).await?;
         Ok(setting)
+    }
+
+    pub(crate) async fn remove_kind_rule(&self, name: &str, etag: &str, validate_only: bool) -> Result<(), Fault> {
+        let (mut tx, key) = (self.store.begin().await?, Value::kind_rule_key(name));
+        let present = tx.lock_setting(&key).await?.ok_or_else(|| Fault::NotFound(format!("kind rule {name}")))?;
+        check_etag(etag, Some(setting_etag(&present)), &key)?;
+        tx.delete_setting(&key).await?;
+        Ok(tx.commit_unless(validate_only).await?)
     }
 
     pub(crate) async fn remove_profile(&self, name: &Name, etag: &str, validate_only: bool) -> Result<(), Fault> {

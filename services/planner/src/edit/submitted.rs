@@ -1,48 +1,99 @@
 //! Manifests made ready to store, before any lock is taken.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use skerry_kinds::{
-    accept::{Accepted, accept},
-    contents,
+    accept::{Accepted, Manifest, accept},
+    contents, custom, table,
 };
-use skerry_model::{AppId, ObjectKey, application::RevisionObject, workload::Contents};
+use skerry_model::{
+    AppId, ObjectRef, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text, workload::Contents,
+};
+use skerry_placement::fleet::Fleet;
 use skerry_runtime::Fault;
-use skerry_store::Vault;
+use skerry_store::applications::Manifests;
+use tokio::time::{Instant, sleep};
+
+use crate::{Planner, preview::PATIENCE};
+
+/// A CRD that was installed a moment ago takes about this long to be discovered.
+const DISCOVERY: Duration = Duration::from_secs(3);
 
 pub(crate) struct Submitted {
+    pub manifests: Vec<Manifest>,
+    /// In the order of `manifests`.
     pub objects: Arc<[RevisionObject]>,
-    /// In the order of `objects`.
-    pub json: Vec<Vec<u8>>,
-    pub replicas: BTreeMap<ObjectKey, u32>,
+    pub json: Manifests,
     pub contents: Contents,
     pub warnings: Vec<String>,
 }
 
-impl Submitted {
-    /// Large manifests take a while to check, so this runs off the threads that serve calls.
-    pub async fn accept(
-        vault: &Vault,
+/// Large manifests take a while to check, so that is done off the threads that serve calls.
+pub(crate) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))?
+}
+
+impl Planner {
+    /// `given` are rules that come with the manifests, and take the place of the stored ones.
+    pub(crate) async fn accept(
+        &self,
         id: &AppId,
-        manifests: Vec<Vec<u8>>,
+        json: Vec<Vec<u8>>,
         allow_unknown_fields: bool,
-    ) -> Result<Self, Fault> {
-        let (vault, namespace) = (vault.clone(), id.namespace.clone());
-        let submitted = tokio::task::spawn_blocking(move || {
-            let accepted = accept(&namespace, &manifests, allow_unknown_fields);
-            let Accepted { manifests, warnings } =
-                accepted.map_err(|invalid| invalid.under("application.manifests"))?;
-            let json = Vec::from_iter(manifests.iter().map(|manifest| manifest.body.to_string().into_bytes()));
-            let objects = manifests.iter().zip(&json);
-            let objects = objects
-                .map(|(manifest, json)| RevisionObject { object: manifest.object.clone(), digest: vault.digest(json) })
-                .collect();
-            let replicas = manifests
-                .iter()
-                .filter_map(|manifest| Some((manifest.object.key.clone(), manifest.replicas?)))
-                .collect();
-            Ok(Self { objects, json, replicas, contents: contents::gather(&manifests)?, warnings })
-        });
-        submitted.await.map_err(|error| Fault::Unavailable(error.to_string()))?
+        given: &[KindRule],
+    ) -> Result<Submitted, Fault> {
+        const FIELD: &str = "application.manifests";
+        let namespace = id.namespace.clone();
+        let accepted =
+            aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
+        let Accepted { mut manifests, mut warnings } = accepted.await?;
+
+        let custom = manifests.iter().map(|it| &it.object.key).filter(|key| table::of(key).is_custom());
+        let mut rules = self.store.kind_rules(Vec::from_iter(custom.map(KindRule::name_for))).await?;
+        rules.extend(given.iter().map(|rule| (rule.name(), rule.clone())));
+        let undefined = Vec::from_iter(custom::undefined(&manifests).cloned());
+        let (fleet, unserved) = self.discover(&undefined).await?;
+        let former = if unserved.is_empty() { None } else { self.case(id).await?.map(|case| case.revision.objects) };
+        let doubt =
+            |kinds| format!("no cluster serves {kinds} yet; if it has replicas to divide, apply again once one does");
+        warnings.extend((!unserved.is_empty()).then(|| doubt(text::some_of(unserved, 3))));
+
+        let (vault, id) = (self.vault.clone(), id.clone());
+        aside(move || {
+            let known = |object: &ObjectRef| {
+                let before = || former.iter().flat_map(|all| all.iter()).find(|it| it.object.key == object.key);
+                fleet.shape(object).unwrap_or_else(|| Ok(before().and_then(|it| it.shape.as_deref().cloned())))
+            };
+            warnings.extend(custom::shape(&mut manifests, &rules, known).map_err(|invalid| invalid.under(FIELD))?);
+            let contents = contents::gather(&manifests).map_err(|invalid| invalid.under(FIELD))?;
+            warnings.extend(contents::doubts(&manifests, &contents));
+            let mut json = Manifests::new();
+            let objects = manifests.iter().map(|Manifest { object, body, shape, .. }| {
+                let bytes = body.to_string().into_bytes();
+                let digest = vault.digest(&bytes);
+                json.insert((id.clone(), digest.clone()), bytes);
+                RevisionObject { object: object.clone(), digest, shape: shape.clone() }
+            });
+            Ok(Submitted { objects: objects.collect(), manifests, json, contents, warnings })
+        })
+        .await
+    }
+
+    /// The fleet, if it takes that to know these objects' kinds, and the kinds that no cluster serves.
+    async fn discover(&self, objects: &[ObjectRef]) -> Result<(Fleet, BTreeSet<String>), Fault> {
+        let deadline = Instant::now() + DISCOVERY;
+        loop {
+            let topics = [Topic::Discovery].into();
+            let fleet =
+                if objects.is_empty() { Fleet::default() } else { self.glances.fleet(topics, PATIENCE).await? };
+            let unserved = objects.iter().filter(|object| fleet.shape(object).is_none());
+            let unserved = BTreeSet::from_iter(unserved.map(|object| KindRule::name_for(&object.key)));
+            if unserved.is_empty() || Instant::now() > deadline {
+                return Ok((fleet, unserved));
+            }
+            sleep(DISCOVERY / 6).await;
+        }
     }
 }

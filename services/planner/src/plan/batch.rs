@@ -1,19 +1,26 @@
 //! Takes a batch of applications one step on, and commits the results together.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+use skerry_api::convert::ProgressByCluster;
+use skerry_kinds::{overrides::Tailored, table};
 use skerry_model::{
+    AppId,
     assignment::Placement,
     decision::{Cause, CauseKind, Target},
     explanation::Explanation,
+    kind_rule::{KindRule, KindRules},
     shard::Shard,
     text,
     workload::Contents,
 };
-use skerry_placement::{Request, Step, awaits_progress, next_wake, place, topics};
+use skerry_placement::{Request, Step, awaits_progress, baseline, next_wake, place, topics};
 use skerry_runtime::Fault;
-use skerry_store::{placements::Case, reservations::Claims};
+use skerry_store::{applications::Manifests, placements::Case, reservations::Claims};
 
 use super::{Note, Planning};
+use crate::contents;
 
 const BATCH: usize = 64;
 
@@ -23,6 +30,8 @@ struct Stepped<'a> {
     explanation: Explanation,
     /// `None` if the decision was not looked at.
     note: Option<Note>,
+    /// What overrides have made, and is not stored yet.
+    variants: Manifests,
 }
 
 fn is_edited(case: &Case) -> bool {
@@ -38,17 +47,19 @@ impl Planning {
             self.outlook.catch_up().await;
         }
         let now = Timestamp::now();
-        let is_settled = |note: &Note| note.settled && note.wake.is_none_or(|wake| wake > now);
-        let unsettled = cases
-            .iter()
-            .filter(|case| is_edited(case) || !self.notes.get(&case.application.id).is_some_and(is_settled));
-        let unsettled = Vec::from_iter(unsettled.filter(|case| case.application.delete_time.is_none()));
-        let contents = self.planner.contents(&unsettled).await?;
+        let unsettled = Vec::from_iter(cases.iter().filter(|case| self.needs_deciding(case, now)));
+        let keys = cases.iter().flat_map(|case| case.revision.objects.iter()).map(|entry| &entry.object.key);
+        let custom = Vec::from_iter(keys.filter(|key| table::of(key).is_custom()).map(KindRule::name_for));
+        let (manifests, rules) =
+            (self.planner.manifests(&unsettled).await?, self.planner.store.kind_rules(custom).await?);
         self.outlook.refresh(&self.planner.store).await?;
 
         let (mut results, mut claims) = (Vec::new(), Claims::new());
         for case in &cases {
-            let contents = contents.get(&case.application.id);
+            let gather =
+                |manifests: &Vec<_>| contents::gather(manifests, &case.revision.overrides, &self.outlook.fleet);
+            let gathered = manifests.get(&case.application.id).map(gather).transpose()?;
+            let contents = gathered.as_ref().map(|(contents, _)| contents);
             if let Some(topics) = contents.map(|contents| topics(contents, case.profile())) {
                 self.need(&topics);
                 if self.outlook.awaits(&topics) {
@@ -56,7 +67,7 @@ impl Planning {
                     continue;
                 }
             }
-            let stepped = self.step(case, contents, now);
+            let stepped = self.step(case, gathered.as_ref(), &rules, now);
             self.outlook.claim(&mut claims, case.placement.as_ref(), &stepped.next, contents);
             results.push(stepped);
         }
@@ -74,28 +85,54 @@ impl Planning {
             let note = note.or_else(|| self.notes.remove(&application)).unwrap_or_default();
             let wake = next_wake(&assignments).into_iter().chain(note.wake.filter(|wake| *wake >= now)).min();
             wake.inspect(|time| self.queue.push_at(application.clone(), *time));
-            self.notes.insert(application, Note { awaits_progress: awaits_progress(&assignments), ..note });
+            let (awaits_progress, lends) = (awaits_progress(&assignments), !assignments.budgets.is_empty());
+            self.notes.insert(application, Note { awaits_progress, lends, ..note });
         }
         Ok(())
     }
 
-    /// With no `contents`, the decision stands and only the assignments advance.
-    fn step<'a>(&self, case: &'a Case, contents: Option<&Contents>, now: Timestamp) -> Stepped<'a> {
+    fn needs_deciding(&self, case: &Case, now: Timestamp) -> bool {
+        let Case { application, placement, .. } = case;
+        let is_settled = |note: &Note| note.settled && note.wake.is_none_or(|wake| wake > now);
+        let has_scaled =
+            |it: &Placement| !application.autoscaled.is_empty() && it.decision.target != self.baseline(case);
+        application.delete_time.is_none()
+            && (is_edited(case)
+                || !self.notes.get(&application.id).is_some_and(is_settled)
+                || placement.as_ref().is_some_and(has_scaled))
+    }
+
+    /// Reports from before a lost link may no longer be true.
+    fn progress(&self, id: &AppId) -> &ProgressByCluster {
+        static UNKNOWN: ProgressByCluster = BTreeMap::new();
+        self.progress.items.get(id).filter(|_| self.progress.live).unwrap_or(&UNKNOWN)
+    }
+
+    fn baseline(&self, Case { application, placement, .. }: &Case) -> Target {
+        baseline(placement.as_ref(), self.progress(&application.id), application.adopted_since(placement.as_ref()))
+    }
+
+    /// With nothing `gathered`, the decision stands and only the assignments advance.
+    fn step<'a>(
+        &self,
+        case: &'a Case,
+        gathered: Option<&(Contents, Tailored)>,
+        rules: &KindRules,
+        now: Timestamp,
+    ) -> Stepped<'a> {
         let Case { application, revision, placement, last_decision, .. } = case;
-        let (defaults, nothing, unknown) = Default::default();
         let (policy, profile) = (case.policy.as_ref().map(|policy| &policy.spec), case.profile());
-        let previous: &Target = placement.as_ref().map_or(&nothing, |placement| &placement.decision.target);
-        let fleet = &self.outlook.fleet;
-        let (target, explanation, note) = match contents {
-            Some(contents) => {
-                let plan =
+        let (previous, fleet, defaults) = (&self.baseline(case), &self.outlook.fleet, Default::default());
+        let (target, explanation, note, variants) = match gathered {
+            Some((contents, tailored)) => {
+                let mut plan =
                     place(&Request { application: &application.id, contents, policy, profile, previous, now }, fleet);
+                let variants = self.enter_variants(&application.id, tailored, previous, &mut plan.target);
                 let topics = topics(contents, profile);
-                let note =
-                    Note { settled: true, wake: plan.wake, waiting: plan.waiting, topics, awaits_progress: false };
-                (plan.target, plan.explanation.compacted(), Some(note))
+                let note = Note { settled: true, wake: plan.wake, waiting: plan.waiting, topics, ..Note::default() };
+                (plan.target, plan.explanation.compacted(), Some(note), variants)
             }
-            None => (previous.clone(), Explanation::default(), None),
+            None => (previous.clone(), Explanation::default(), None, Manifests::new()),
         };
         let step = Step {
             application,
@@ -103,12 +140,36 @@ impl Planning {
             policy: policy.unwrap_or(&defaults),
             present: placement.as_ref(),
             last_decision: *last_decision,
-            // Reports from before a lost link may no longer be true.
-            progress: self.progress.items.get(&application.id).filter(|_| self.progress.live).unwrap_or(&unknown),
-            is_member: &|name| fleet.sites.contains_key(name),
+            progress: self.progress(&application.id),
+            fleet,
+            rules,
             now,
         };
-        Stepped { case, next: step.toward(target, |target| self.fleet_cause(previous, target)), explanation, note }
+        Stepped {
+            case,
+            next: step.toward(target, |target| self.fleet_cause(previous, target)),
+            explanation,
+            note,
+            variants,
+        }
+    }
+
+    /// Names in the target what each of its clusters gets, and returns the manifests that are new.
+    fn enter_variants(&self, id: &AppId, tailored: &Tailored, previous: &Target, target: &mut Target) -> Manifests {
+        let mut new = Manifests::new();
+        for (cluster, result) in tailored.iter().filter(|(cluster, _)| target.clusters.contains(cluster)) {
+            let known = previous.variants.get(cluster).and_then(Option::as_ref);
+            let variants = result.iter().flatten().map(|manifest| {
+                let (key, json) = (&manifest.object.key, manifest.body.to_string().into_bytes());
+                let digest = self.planner.vault.digest(&json);
+                if known.and_then(|known| known.get(key)) != Some(&digest) {
+                    new.insert((id.clone(), digest.clone()), json);
+                }
+                (key.clone(), digest)
+            });
+            target.variants.insert(cluster.clone(), result.is_ok().then_some(variants.collect()));
+        }
+        new
     }
 
     fn fleet_cause(&self, previous: &Target, target: &Target) -> Cause {
@@ -146,6 +207,9 @@ impl Planning {
         }
         if !decided.is_empty() {
             tx.add_decisions(&decided).await?;
+        }
+        for stepped in changed.iter().filter(|it| !it.variants.is_empty()) {
+            tx.put_manifests(&self.planner.vault, &stepped.variants).await?;
         }
         tx.put_placements(&kept).await?;
         if !gone.is_empty() {

@@ -45,6 +45,8 @@ struct Note {
     waiting: bool,
     topics: Topics,
     awaits_progress: bool,
+    /// It has a budget to lend.
+    lends: bool,
 }
 
 struct Planning {
@@ -127,6 +129,9 @@ impl Planning {
                 note.settled = false;
                 self.queue.push(id.clone(), false);
             }
+        }
+        for (id, _) in self.notes.iter().take_while(|_| stirred.drains).filter(|(_, note)| note.lends) {
+            self.queue.push(id.clone(), true);
         }
         if self.topics_needed.elapsed() > TOPICS_LAST && self.queue.is_empty() && self.glances.is_empty() {
             let needed = self.notes.values().map(|note| &note.topics).chain(self.deferred.keys());

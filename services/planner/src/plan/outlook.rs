@@ -39,6 +39,8 @@ pub(super) struct Stirred {
     /// Those that lack room.
     pub waiting: bool,
     pub these: BTreeSet<AppId>,
+    /// A drain has begun, gone on or ended. That alters no decision, but may alter who holds a budget.
+    pub drains: bool,
 }
 
 pub(super) struct Outlook {
@@ -210,6 +212,11 @@ fn is_fresh(coverage: &Coverage) -> bool {
 impl Stirred {
     fn notice(&mut self, site: &Site, former: Option<&Fact>, present: Option<&Fact>) {
         for fact in former.into_iter().chain(present) {
+            self.drains |= match fact {
+                Fact::Node(node) => node.spec.unschedulable,
+                Fact::Pod(pod) => site.inventory().is_cordoned(&pod.spec.node_name),
+                _ => false,
+            };
             match fact {
                 Fact::Served(_) => self.all = true,
                 Fact::Pod(pod) if pod.unschedulable_since().is_some() => {

@@ -1,0 +1,132 @@
+//! Reads a live object of any kind: by the table if it is listed there, and otherwise by its CRD and its rule.
+
+use serde_json::Value;
+use skerry_model::{
+    ObjectKey,
+    application::RevisionObject,
+    kind_rule::{FieldPath, KindRule, KindRules, Shape},
+    status::{Health, State},
+};
+
+pub use crate::merge::Copies;
+use crate::{
+    cel_rule,
+    health::{UNSEEN, ready_if, waiting},
+    table::{self, Kind},
+};
+
+#[derive(Clone, Copy)]
+pub struct Interpreter<'a> {
+    key: &'a ObjectKey,
+    kind: &'static Kind,
+    shape: Option<&'a Shape>,
+    rule: Option<&'a KindRule>,
+}
+
+/// Where an object's replica count is, if it has one.
+pub fn count_path(key: &ObjectKey, shape: Option<&Shape>) -> Option<FieldPath> {
+    table::of(key).has_count().then(FieldPath::replicas).or_else(|| shape?.replicas.clone())
+}
+
+/// A JSON pointer to an object's pod template, if it has one.
+pub fn template_pointer(key: &ObjectKey, shape: Option<&Shape>) -> Option<String> {
+    let custom = || Some(format!("/{}", shape?.template.as_ref()?.as_str().replace('.', "/")));
+    table::of(key).template.map(Into::into).or_else(custom)
+}
+
+fn whole(value: &Value) -> Option<u32> {
+    value.as_u64().map(|count| u32::try_from(count).unwrap_or(u32::MAX))
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn new(key: &'a ObjectKey, shape: Option<&'a Shape>, rule: Option<&'a KindRule>) -> Self {
+        Self { key, kind: table::of(key), shape, rule }
+    }
+
+    pub fn of(entry: &'a RevisionObject, rules: &'a KindRules) -> Self {
+        let key = &entry.object.key;
+        let rule = if rules.is_empty() { None } else { rules.get(&KindRule::name_for(key)) };
+        Self::new(key, entry.shape.as_deref(), rule)
+    }
+
+    pub fn has_count(&self) -> bool {
+        self.kind.has_count() || self.shape.is_some_and(|shape| shape.replicas.is_some())
+    }
+
+    /// The count in the object's spec.
+    pub fn wanted(&self, object: &Value) -> Option<u32> {
+        count_path(self.key, self.shape).map(|path| whole(path.get(object)).unwrap_or(1))
+    }
+
+    /// Whether the status speaks of the present spec.
+    pub fn caught_up(&self, object: &Value) -> bool {
+        match (object["metadata"]["generation"].as_i64(), object["status"]["observedGeneration"].as_i64()) {
+            // An autoscaler reports a generation only when it next changes the count.
+            _ if self.key.is("autoscaling", "HorizontalPodAutoscaler") => true,
+            (Some(generation), Some(observed)) => observed >= generation,
+            _ => !["apps", "policy"].contains(&self.key.group()) && !self.kind.has_count(),
+        }
+    }
+
+    pub fn assess(&self, object: &Value) -> Health {
+        if object["metadata"].get("deletionTimestamp").is_some() {
+            return waiting("it is being deleted");
+        }
+        if !self.caught_up(object) {
+            return waiting(UNSEEN);
+        }
+        let ruled = self.rule.and_then(|rule| cel_rule::assess(&rule.health, object, self.kind.health));
+        let health = ruled.unwrap_or_else(|| (self.kind.health)(object));
+        match self.wanted(object).zip(self.custom_ready(object).or_else(|| self.custom_present(object))) {
+            Some((wanted, ready)) if health.state == State::Ready => {
+                ready_if(ready >= wanted, format!("{ready} of {wanted} ready"))
+            }
+            _ => health,
+        }
+    }
+
+    /// A controller may leave out a count of 0, so only a rule can say that an absent field means none.
+    fn custom_ready(&self, object: &Value) -> Option<u32> {
+        self.shape?;
+        match self.rule.and_then(|rule| rule.ready_replicas_path.as_ref()) {
+            Some(path) => Some(whole(path.get(object)).unwrap_or(0)),
+            None => ["availableReplicas", "readyReplicas"].into_iter().find_map(|it| whole(&object["status"][it])),
+        }
+    }
+
+    fn custom_present(&self, object: &Value) -> Option<u32> {
+        Some(whole(self.shape?.present.as_ref()?.get(object)).unwrap_or(0))
+    }
+
+    /// How many of a workload's replicas can serve. One that does not count them is ready as a whole, or not at all.
+    pub fn ready_replicas(&self, object: &Value, assigned: u32) -> u32 {
+        let wanted = self.wanted(object).unwrap_or(assigned);
+        let counted = match self.kind.has_count() {
+            true => Some(whole(&object["status"]["availableReplicas"]).unwrap_or(0)),
+            false => self.custom_ready(object),
+        };
+        match counted {
+            _ if object["metadata"].get("deletionTimestamp").is_some() => 0,
+            Some(ready) => ready.min(wanted),
+            None => wanted * u32::from(self.assess(object).state == State::Ready),
+        }
+    }
+
+    /// Whether a Job or a Pod has ended, well or badly.
+    pub fn has_finished(&self, object: &Value) -> bool {
+        let status = &object["status"];
+        let ends = |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
+        let ended = status["conditions"].as_array().is_some_and(|all| all.iter().any(ends));
+        self.kind.runs_once && (ended || status["phase"] == "Succeeded" || status["phase"] == "Failed")
+    }
+
+    /// The members' `status`, in the kind's own shape, if it has a way to merge.
+    pub fn merge(&self, copies: &Copies<'_>) -> Option<Value> {
+        let ruled = self.rule.into_iter().flat_map(|rule| rule.sum.iter().chain(&rule.ready_replicas_path));
+        let merged = match self.kind.is_custom() {
+            true => copies.sums(ruled.chain(self.shape.and_then(|shape| shape.present.as_ref()))),
+            false => copies.merge(self.kind.merge).into(),
+        };
+        Some(merged).filter(|it| !copies.seen.is_empty() && it.as_object().is_some_and(|fields| !fields.is_empty()))
+    }
+}

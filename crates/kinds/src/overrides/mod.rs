@@ -1,0 +1,167 @@
+//! Applies a policy's overrides to manifests, cluster by cluster.
+//!
+//! Everything here works on parsed JSON, so a cluster's values stay data whatever characters they hold.
+
+mod patch;
+mod registry;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+use skerry_model::{
+    ClusterName, Invalid, ObjectKey,
+    cluster::Cluster,
+    documents,
+    policy::{ClusterMatch, Override},
+    text,
+    workload::{Contents, Nature},
+};
+
+use crate::{accept, accept::Manifest, exported, interpret::count_path, secret, table, workload};
+
+/// An override, and its place in the policy.
+pub type Numbered = (usize, Override);
+
+/// For each cluster that overrides touch, the manifests that they change, or why they fail.
+pub type Tailored = BTreeMap<ClusterName, Result<Vec<Arc<Manifest>>, String>>;
+
+/// The overrides that pick any of these objects.
+pub fn relevant<'a>(overrides: &[Override], keys: impl Iterator<Item = &'a ObjectKey> + Clone) -> Vec<Numbered> {
+    overrides.iter().cloned().enumerate().filter(|(_, it)| keys.clone().any(|key| picks(it, key))).collect()
+}
+
+/// Whether an override could change an object. A registry alone changes only what can hold a pod.
+pub fn picks(entry: &Override, key: &ObjectKey) -> bool {
+    let (kind, patches) = (table::of(key), entry.patch.is_some() || !entry.json_patch.is_empty());
+    entry.target.matches(key) && (patches || kind.template.is_some() || kind.is_custom())
+}
+
+/// `overrides` have their variables filled in.
+fn apply(manifest: &Manifest, overrides: &[Numbered]) -> Result<Manifest, Invalid> {
+    let mut changed = manifest.clone();
+    let blame = |i: usize, invalid: Invalid| {
+        Invalid::at(format!("overrides[{i}]"), format!("{}: {invalid}", manifest.object.key.label()))
+    };
+    for (i, entry) in overrides {
+        apply_one(entry, &mut changed.body)
+            .and_then(|()| guard(manifest, &changed.body))
+            .map_err(|it| blame(*i, it))?;
+    }
+    // Unknown fields were allowed if the manifest itself has some.
+    let allow_unknown_fields = accept::validate(&manifest.object, &manifest.body, false).is_err();
+    let valid = accept::validate(&changed.object, &changed.body, allow_unknown_fields)
+        .and_then(|()| workload::describe(&changed));
+    valid.map_err(|invalid| blame(overrides.last().map_or(0, |(i, _)| *i), invalid))?;
+    Ok(changed)
+}
+
+fn apply_one(entry: &Override, body: &mut Value) -> Result<(), Invalid> {
+    if let Some(fields) = &entry.patch {
+        patch::merge_fields(body, fields)?;
+    }
+    json_patch::patch(body, &entry.operations()?).map_err(|error| Invalid::at("jsonPatch", error))?;
+    entry.registry.iter().for_each(|rule| registry::rewrite(body, rule));
+    documents::strip_nulls(body);
+    // Reading it back holds it to the limit on nesting.
+    let json = body.to_string();
+    accept::within_limits(&[&json])?;
+    documents::from_json(json.as_bytes()).map(drop).map_err(|error| Invalid::at("", error))
+}
+
+/// What no override may change.
+fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
+    let key = &manifest.object.key;
+    let keep = |path: &str, why: &str| {
+        let pointer = format!("/{}", path.replace('.', "/"));
+        let same = manifest.body.pointer(&pointer) == changed.pointer(&pointer);
+        if same { Ok(()) } else { Err(Invalid::at(path, format!("an override cannot change {why}"))) }
+    };
+    for path in ["apiVersion", "kind", "metadata.name", "metadata.namespace"] {
+        keep(path, "an object's identity")?;
+    }
+    if let Some(count) = count_path(key, manifest.shape.as_deref()) {
+        keep(count.as_str(), "a count; use the policy's replicas.preferences")?;
+    }
+    for field in table::of(key).divided {
+        keep(&format!("spec.{field}"), "what Skerry divides over the fleet")?;
+    }
+    for field in ["data", "stringData"].into_iter().filter(|_| secret::is_secret(key)) {
+        keep(field, "a Secret's values, since a policy is not stored encrypted")?;
+    }
+    let mut stripped = changed.clone();
+    exported::strip(key, &mut stripped);
+    match stripped == *changed {
+        true => Ok(()),
+        false => Err(Invalid::at("", "an override cannot set status, Skerry's markers or what an API server fills in")),
+    }
+}
+
+/// Refuses an override that would fail in any cluster.
+///
+/// Which overrides meet in one cluster depends on the fleet. So each is tried after the earlier ones that are sure to
+/// be there too, and then after all the earlier ones, and is refused only if both fail.
+pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Invalid> {
+    let fill =
+        |(i, entry): &Numbered| Ok((*i, entry.filled(&|_| Ok("x".into())).map_err(|fault| Invalid::at("", fault))?));
+    let filled = overrides.iter().map(fill).collect::<Result<Vec<Numbered>, Invalid>>()?;
+    for manifest in manifests {
+        let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, &manifest.object.key)).cloned());
+        for (n, (_, entry)) in picking.iter().enumerate() {
+            let is_sure = |(_, it): &&Numbered| [&ClusterMatch::default(), &entry.clusters].contains(&&it.clusters);
+            let sure = Vec::from_iter(picking[..=n].iter().filter(is_sure).cloned());
+            apply(manifest, &sure).or_else(|fault| apply(manifest, &picking[..=n]).map_err(|_| fault))?;
+        }
+    }
+    Ok(())
+}
+
+/// Clusters for which the overrides come to the same share one result.
+pub fn tailor<'a>(
+    manifests: &[Manifest],
+    overrides: &[Numbered],
+    clusters: impl Iterator<Item = &'a Cluster>,
+) -> Tailored {
+    let mut known = HashMap::<(&ObjectKey, String), Result<Arc<Manifest>, String>>::new();
+    let mut for_cluster = |cluster: &Cluster| {
+        let fill = |(i, entry): &Numbered| {
+            Ok((
+                *i,
+                entry.filled(&|variable| variable.of(cluster)).map_err(|fault| format!("overrides[{i}]: {fault}"))?,
+            ))
+        };
+        let filled = overrides.iter().filter(|(_, it)| it.clusters.matches(cluster)).map(fill);
+        let (filled, mut changed) = (filled.collect::<Result<Vec<Numbered>, String>>()?, Vec::new());
+        for manifest in manifests.iter().take_while(|_| !filled.is_empty()) {
+            let key = &manifest.object.key;
+            let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, key)).cloned());
+            if !picking.is_empty() {
+                let made = || apply(manifest, &picking).map(Arc::new).map_err(|it| text::foreign(&it.to_string()));
+                let variant = known.entry((key, json!(picking).to_string())).or_insert_with(made).clone()?;
+                changed.extend((variant.body != manifest.body).then_some(variant));
+            }
+        }
+        Ok(changed)
+    };
+    let results = clusters.take_while(|_| !overrides.is_empty()).map(|it| (it.name.clone(), for_cluster(it)));
+    results.filter(|(_, result)| !result.as_ref().is_ok_and(Vec::is_empty)).collect()
+}
+
+/// Tells the planner what pods each cluster would get, and which clusters can get none.
+pub fn inform(contents: &mut Contents, tailored: &Tailored) {
+    for (cluster, result) in tailored {
+        contents.unrenderable.extend(result.as_ref().err().map(|fault| (cluster.clone(), fault.clone())));
+        for variant in result.iter().flatten().filter_map(|manifest| workload::describe(manifest).ok()?) {
+            let Some(workload) = contents.workloads.iter_mut().find(|it| it.key == variant.key) else { continue };
+            Arc::make_mut(&mut workload.overridden).insert(cluster.clone(), variant.pod);
+            if variant.nature == Nature::Stateful {
+                workload.nature = variant.nature;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

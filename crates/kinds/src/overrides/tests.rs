@@ -1,0 +1,102 @@
+use skerry_model::{cluster::ClusterSpec, policy::PolicySpec};
+
+use super::*;
+
+fn web() -> Value {
+    let env = json!([{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]);
+    let containers = json!([
+        {"name": "web", "image": "web:1", "args": ["a", "b"], "env": env, "ports": [{"containerPort": 80}]},
+        {"name": "side", "image": "side:1"},
+    ]);
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {
+            "minReadySeconds": 5, "selector": {"matchLabels": {"app": "web"}},
+            "template": {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": containers}},
+        },
+    })
+}
+
+fn cluster(region: &str) -> Cluster {
+    let (generation, create_time, update_time, health, server) = Default::default();
+    let (labels, spec) =
+        ([("tier".into(), "gold".into())].into(), ClusterSpec { region: region.into(), ..Default::default() });
+    Cluster { name: "eu-1".parse().unwrap(), labels, spec, server, generation, create_time, update_time, health }
+}
+
+fn render(object: Value, overrides: Value, region: &str) -> Result<Value, String> {
+    let manifests = accept::accept(&"default".parse().unwrap(), &[object.to_string()], false).unwrap().manifests;
+    let policy = PolicySpec::parse(json!({"overrides": overrides})).unwrap();
+    let overrides = relevant(&policy.overrides, manifests.iter().map(|it| &it.object.key));
+    check(&manifests, &overrides).map_err(|invalid| invalid.to_string())?;
+    let result = tailor(&manifests, &overrides, [cluster(region)].iter()).into_values().next().unwrap();
+    result.map(|changed| changed[0].body.clone())
+}
+
+fn containers(patch: Value) -> Value {
+    json!({"patch": {"spec": {"template": {"spec": {"containers": patch}}}}})
+}
+
+#[test]
+fn lists_merge_by_their_keys_and_a_null_deletes() {
+    let env = json!([{"name": "B", "value": "3"}, {"name": "A", "$patch": "delete"}, {"name": "C", "value": ""}]);
+    let ports = json!([{"containerPort": 80, "protocol": "UDP"}, {"containerPort": 80.0, "name": "http"}]);
+    let patch = containers(json!([{"name": "web", "args": ["c"], "env": env, "ports": ports}]));
+    let spec = render(web(), json!([patch, {"patch": {"spec": {"minReadySeconds": null, "paused": false}}}]), "")
+        .unwrap()["spec"]
+        .take();
+    let expected = json!([
+        {
+            "name": "web", "image": "web:1", "args": ["c"],
+            "env": [{"name": "B", "value": "3"}, {"name": "C", "value": ""}],
+            "ports": [{"containerPort": 80, "name": "http"}, {"containerPort": 80, "protocol": "UDP"}],
+        },
+        {"name": "side", "image": "side:1"},
+    ]);
+    assert_eq!(spec["template"]["spec"]["containers"], expected);
+    assert_eq!((spec.get("minReadySeconds"), &spec["paused"]), (None, &json!(false)));
+}
+
+#[test]
+fn a_clusters_values_stay_data() {
+    let region = "\"}], \n$patch: delete ${cluster.name} {{.}} \\";
+    let args = json!(["${cluster.region}", "${cluster.name}-${cluster.labels.tier}", "$${cluster.name} ${HOME} $$"]);
+    let operation = json!({"op": "replace", "path": "/spec/template/spec/containers/0/args", "value": args});
+    let rendered =
+        render(web(), json!([{"jsonPatch": [operation], "registry": {"to": "${cluster.name}.example"}}]), region);
+    let container = &rendered.unwrap()["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["args"], json!([region, "eu-1-gold", "${cluster.name} ${HOME} $$"]));
+    assert_eq!(container["image"], "eu-1.example/library/web:1");
+}
+
+#[test]
+fn what_an_override_may_not_do_is_refused_at_its_field() {
+    let remove = |path| json!({"jsonPatch": [{"op": "remove", "path": path}]});
+    let cases = [
+        (
+            json!({"patch": {"metadata": {"name": "other"}}}),
+            "metadata.name: an override cannot change an object's identity",
+        ),
+        (remove("/metadata/namespace"), "metadata.namespace: an override cannot change an object's identity"),
+        (json!({"jsonPatch": [{"op": "replace", "path": "", "value": 1}]}), "apiVersion: an override cannot change"),
+        (json!({"patch": {"spec": {"replicas": 9}}}), "spec.replicas: an override cannot change a count"),
+        (json!({"patch": {"metadata": {"labels": {"skerry.dev/installation": "x"}}}}), "an override cannot set status"),
+        (json!({"patch": {"spec": {"pased": true}}}), "spec.pased: unknown field; did you mean paused?"),
+        (containers(json!([{"image": "x"}])), "spec.template.spec.containers[0].name: required, to tell"),
+        (containers(json!([{"name": "wbe", "args": []}])), "spec.template.spec.containers[2].image: required"),
+        (remove("/spec/absent"), "jsonPatch: "),
+    ];
+    for (entry, expected) in cases {
+        let error = render(web(), json!([entry]), "").unwrap_err();
+        assert!(error.starts_with(&format!("overrides[0]: Deployment/web: {expected}")), "{error}");
+    }
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}});
+    let error = render(secret, json!([{"patch": {"stringData": {"a": "b"}}}]), "").unwrap_err();
+    assert!(error.contains("not stored encrypted"), "{error}");
+}
+
+#[test]
+fn a_value_that_a_cluster_lacks_fails_for_that_cluster() {
+    let entry = json!([{"patch": {"metadata": {"annotations": {"where": "${cluster.region}"}}}}]);
+    assert_eq!(render(web(), entry, ""), Err("overrides[0]: the cluster has no region".into()));
+}

@@ -1,0 +1,174 @@
+//! Rolls what is known of each member up into one status.
+
+mod member;
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use member::{Inspected, Member};
+use serde_json::Value;
+use skerry_model::{
+    ClusterName, ObjectKey,
+    assignment::Orders,
+    budget::Lending,
+    observation::{Observed, Sight},
+    outcome::Outcome,
+    status::{BudgetStatus, CopyStatus, Health, Holder, ObjectStatus, Replicas, State, Status},
+    text,
+};
+
+use crate::interpret::{Copies, Interpreter};
+
+/// A status is stored and sent whole, so its per-cluster detail is bounded.
+const COPIES_KEPT: usize = 2000;
+const MEMBER_STATUS_BYTES: usize = 512 << 10;
+
+/// What has been heard of one member.
+#[derive(Clone, Copy, Default)]
+pub struct Evidence<'a> {
+    pub observed: Option<(&'a Sight, &'a BTreeMap<ObjectKey, Arc<Observed>>)>,
+    pub outcome: Option<&'a Outcome>,
+    /// Why the cluster is not ready.
+    pub trouble: Option<&'a str>,
+}
+
+/// One object, over all clusters.
+#[derive(Default)]
+struct Tally<'a> {
+    health: Health,
+    replicas: Replicas,
+    interpreter: Option<Interpreter<'a>>,
+    copies: Vec<(&'a ClusterName, Inspected<'a>)>,
+}
+
+/// `previous` remembers which assignments were executed, should the reconciler be away.
+pub fn roll_up<'a>(
+    orders: &'a Orders,
+    evidence: impl Fn(&ClusterName) -> Evidence<'a>,
+    previous: Option<&Status>,
+    now: Timestamp,
+) -> Status {
+    let mut status = Status {
+        application: orders.application.clone(),
+        uid: orders.uid.clone(),
+        generation: orders.generation,
+        revision: orders.revision,
+        decision: orders.decision,
+        health: Health::READY,
+        replicas: Replicas::default(),
+        objects: Vec::new(),
+        clusters: BTreeMap::new(),
+        budgets: Vec::new(),
+        update_time: now,
+        observe_time: Timestamp::default(),
+    };
+    let mut objects = BTreeMap::<&ObjectKey, Tally<'a>>::new();
+    for (key, &count) in &orders.unplaced {
+        let tally = objects.entry(key).or_default();
+        tally.health = Health::new(State::Degraded, format!("{} unplaced", text::count(count, "replica")));
+        tally.replicas += Replicas { desired: count.into(), unplaced: count.into(), ..Replicas::default() };
+    }
+    if !orders.shortfalls.is_empty() {
+        let state = if orders.rejected { State::Failed } else { State::Degraded };
+        status.health = Health::new(state, text::foreign(&orders.shortfalls.join("; ")));
+    }
+    for (name, assignment) in &orders.assignments.clusters {
+        let before = previous.and_then(|previous| previous.clusters.get(name));
+        let member = Member::new(orders, assignment, evidence(name), before, now);
+        let mut cluster = member.begin();
+        for entry in orders.assignments.objects(assignment) {
+            let (key, interpreter) = (&entry.object.key, Interpreter::of(entry, &orders.rules));
+            let (copy, tally) =
+                (member.inspect(entry, interpreter, &mut cluster.progress), objects.entry(key).or_default());
+            tally.replicas += copy.replicas.unwrap_or_default();
+            cluster.replicas += copy.replicas.unwrap_or_default();
+            cluster.health.worsen(&copy.health, key.label());
+            if !assignment.leaving {
+                tally.health.worsen(&copy.health, name);
+            }
+            tally.interpreter = Some(interpreter);
+            tally.copies.push((name, copy));
+        }
+        member.finish(&mut cluster);
+        if !assignment.leaving {
+            status.health.worsen(&cluster.health, name);
+        }
+        status.clusters.insert(name.clone(), cluster);
+    }
+    for (key, tally) in objects {
+        let object = tally.conclude(key);
+        status.replicas += object.replicas.unwrap_or_default();
+        status.health.worsen(&object.health, key.label());
+        status.objects.push(object);
+    }
+    bound_detail(&mut status.objects);
+    status.budgets = orders.assignments.budgets.iter().map(|(key, lending)| budget(key, lending, &status)).collect();
+    let leaving = text::some_of(orders.assignments.clusters.iter().filter(|(_, a)| a.leaving).map(|(name, _)| name), 5);
+    if orders.deleting {
+        status.health.state = State::Deleting;
+    }
+    if !leaving.is_empty() && matches!(status.health.state, State::Ready | State::Deleting) {
+        status.health.message = format!("removal pending on {leaving}");
+    }
+    status
+}
+
+impl Tally<'_> {
+    fn conclude(self, key: &ObjectKey) -> ObjectStatus {
+        let Self { health, replicas, interpreter, copies } = self;
+        let seen = Vec::from_iter(copies.iter().filter_map(|(name, copy)| Some((*name, copy.object?))));
+        let merged = interpreter.and_then(|it| it.merge(&Copies { complete: seen.len() == copies.len(), seen }));
+        let has_count =
+            interpreter.map_or(crate::table::of(key).nature.is_none_or(|it| it.has_count()), |it| it.has_count());
+        let (clusters, unknown) =
+            (copies.len(), copies.iter().filter(|(_, it)| it.health.state == State::Unknown).count());
+        let copies = copies.into_iter().map(|(name, copy)| CopyStatus {
+            cluster: name.clone(),
+            health: copy.health,
+            revision: copy.revision,
+            replicas: copy.replicas,
+            status: copy.object.map(|object| object["status"].clone()).unwrap_or_default(),
+            drift: copy.drift.cloned(),
+        });
+        ObjectStatus {
+            key: key.clone(),
+            health,
+            replicas: has_count.then_some(replicas),
+            merged,
+            copies: copies.collect(),
+            clusters: clusters as u32,
+            unknown_clusters: unknown as u32,
+        }
+    }
+}
+
+fn bound_detail(objects: &mut [ObjectStatus]) {
+    let mut copies = Vec::from_iter(objects.iter_mut().flat_map(|object| &mut object.copies));
+    let rank = |copy: &CopyStatus| (Reverse(copy.health.state), copy.drift.is_none(), copy.replicas.is_none());
+    copies.sort_by_key(|copy| rank(copy));
+    let mut bytes = 0;
+    for copy in copies.iter_mut().take(COPIES_KEPT) {
+        bytes += copy.status.to_string().len();
+        if bytes > MEMBER_STATUS_BYTES {
+            copy.status = Value::Null;
+        }
+    }
+    let Some(last) = copies.get(COPIES_KEPT).map(|copy| rank(copy)) else { return };
+    let mut left = copies[..COPIES_KEPT].iter().filter(|copy| rank(copy) == last).count();
+    for object in objects {
+        object
+            .copies
+            .retain(|copy| rank(copy) < last || rank(copy) == last && left.checked_sub(1).map(|n| left = n).is_some());
+    }
+}
+
+fn budget(key: &ObjectKey, lending: &Lending, status: &Status) -> BudgetStatus {
+    let holders = lending.loans.iter().map(|(name, loan)| {
+        let healthy = status.clusters.get(name).and_then(|cluster| Some(cluster.progress.budgets.get(key)?.healthy));
+        (name.clone(), Holder { share: loan.share, held: loan.held, healthy, draining: loan.queued.is_some() })
+    });
+    BudgetStatus { key: key.clone(), allowance: lending.allowance, holders: holders.collect() }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,46 @@
+//! Gives a cluster its part of each autoscaler's bounds, and of each divided Job.
+
+use std::collections::BTreeMap;
+
+use skerry_model::{
+    ClusterName, ObjectKey, Serial,
+    assignment::{Assignment, Count, Numbers},
+    decision::{Bounds, Share},
+};
+
+/// The numbers with these fields. They keep their stamp if they are the ones that the cluster has.
+pub(crate) fn stamped<'a>(
+    fields: impl IntoIterator<Item = (&'a str, u64)>,
+    before: Option<&Numbers>,
+    fresh: Serial,
+) -> Numbers {
+    let spec = BTreeMap::from_iter(fields.into_iter().map(|(name, number)| (name.to_owned(), number)));
+    before.filter(|before| before.spec == spec).cloned().unwrap_or(Numbers { spec, stamp: fresh })
+}
+
+/// One workload in one cluster.
+pub(super) struct Part<'a> {
+    pub cluster: &'a ClusterName,
+    pub workload: &'a ObjectKey,
+    pub share: &'a Share,
+    pub count: Count,
+    /// Some cluster is keeping replicas until others are ready.
+    pub in_flight: bool,
+}
+
+impl Part<'_> {
+    /// The object that has numbers for this workload, and its fields.
+    pub fn numbers(&self, before: &Assignment) -> Option<(&ObjectKey, Vec<(&'static str, u64)>)> {
+        if let Some(autoscaler) = &self.share.autoscaler {
+            let known = before.numbers.get(&autoscaler.object).and_then(|numbers| numbers.spec.get("maxReplicas"));
+            let leaving = Bounds { min: 1, max: known.map_or(1, |max| *max as u32) };
+            let Bounds { min, max } = autoscaler.bounds.get(self.cluster).copied().unwrap_or(leaving);
+            // The minimum is how a move raises a count that it does not own, and keeps one from falling too soon.
+            let min = if self.in_flight { min.max(self.count.assigned) } else { min };
+            return Some((&autoscaler.object, vec![("minReplicas", min.into()), ("maxReplicas", max.max(min).into())]));
+        }
+        let completions = self.share.completions.as_ref().filter(|_| self.count.target > 0)?.get(self.cluster);
+        let fields = [("parallelism", Some(&self.count.target)), ("completions", completions)];
+        Some((self.workload, fields.into_iter().filter_map(|(name, number)| Some((name, (*number?).into()))).collect()))
+    }
+}

@@ -1,0 +1,78 @@
+//! One disruption budget for the whole fleet.
+//!
+//! Each member enforces its share with its own PodDisruptionBudget, so nothing is asked of Skerry at an eviction. This
+//! module keeps the accounts and writes the shares into assignments; `lend` decides them.
+
+mod lend;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::BTreeMap;
+
+use lend::{Account, Books, lend};
+use skerry_model::{
+    ClusterName, ObjectKey, Serial,
+    assignment::{Assignment, Assignments},
+    budget::{Budget, Limit, Loan},
+    decision::Target,
+};
+
+use crate::{Situation, advance::numbers::stamped};
+
+pub(crate) fn settle(situation: &Situation<'_>, next: &mut Assignments, fresh: Serial) {
+    let Some(target) = situation.target else { return };
+    for (key, budget) in &target.budgets {
+        let books = books(situation, target, next, key, budget);
+        let mut lending = situation.present.budgets.get(key).cloned().unwrap_or_default();
+        for (name, account) in &books.accounts {
+            // A copy that was not lent may allow anything, until its share is seen to be in force.
+            let copied =
+                situation.present.clusters.get(name).is_some_and(|before| holds(situation.present, before, key));
+            let held = if copied { account.pods.min(books.allowance) } else { 0 };
+            lending.loans.entry(name.clone()).or_insert(Loan { held, ..Loan::default() });
+        }
+        let lending = lend(&books, &lending);
+        for (name, loan) in &lending.loans {
+            let before = situation.present.clusters.get(name).and_then(|before| before.numbers.get(key));
+            let numbers = stamped([budget.limit.state(loan.share, books.accounts[name].pods)], before, fresh);
+            next.serial = next.serial.max(numbers.stamp);
+            next.clusters.entry(name.clone()).and_modify(|it| _ = it.numbers.insert(key.clone(), numbers));
+        }
+        next.budgets.insert(key.clone(), lending);
+    }
+}
+
+fn holds(assignments: &Assignments, assignment: &Assignment, key: &ObjectKey) -> bool {
+    assignments.objects(assignment).any(|entry| entry.object.key == *key)
+}
+
+fn books(situation: &Situation<'_>, target: &Target, next: &Assignments, key: &ObjectKey, budget: &Budget) -> Books {
+    let account = |name: &ClusterName, assignment: &Assignment| {
+        let counts = || budget.workloads.iter().filter_map(|workload| assignment.workloads.get(workload));
+        let pods = counts().map(|count| u64::from(count.assigned)).sum::<u64>();
+        let census = situation.progress.get(name).and_then(|progress| progress.budgets.get(key));
+        let written = situation.present.clusters.get(name).and_then(|before| before.numbers.get(key));
+        Account {
+            pods,
+            surplus: counts().map(|count| u64::from(count.assigned.saturating_sub(count.target))).sum(),
+            unhealthy: census.map(|census| match budget.limit {
+                // Here the member goes by its own count, which takes in pods of other applications.
+                Limit::MaxUnavailable(_) => pods.max(census.expected.into()).saturating_sub(census.healthy.into()),
+                Limit::MinAvailable(_) => pods.saturating_sub(census.healthy.into()),
+            }),
+            confirmed: census.zip(written).is_some_and(|(census, written)| census.stamp == Some(written.stamp)),
+            draining: (situation.draining)(name, key, budget),
+            paused: assignment.conduct.paused,
+        }
+    };
+    let holders = next.clusters.iter().filter(|(_, assignment)| holds(next, assignment, key));
+    let shares = || budget.workloads.iter().filter_map(|workload| target.workloads.get(workload));
+    let unplaced = shares().map(|share| u64::from(share.unplaced)).sum::<u64>();
+    Books {
+        allowance: budget.limit.allowance(shares().map(|share| share.placed()).sum::<u64>() + unplaced),
+        unplaced,
+        accounts: BTreeMap::from_iter(holders.map(|(name, assignment)| (name.clone(), account(name, assignment)))),
+        rotate: situation.rotate,
+        now: situation.now,
+    }
+}

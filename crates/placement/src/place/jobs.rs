@@ -1,0 +1,54 @@
+//! Divides a Job's parallelism and completions, once: dividing them again would run work twice.
+
+use skerry_model::{
+    ClusterName, ObjectKey,
+    decision::Share,
+    policy::{PolicySpec, Strategy},
+    text,
+    workload::{Contents, Work},
+};
+
+use super::{round::Round, terms::Terms};
+use crate::divide::webster::{Seat, divide};
+
+/// A Job's work, if the policy divides it.
+pub(super) fn divided(contents: &Contents, policy: &PolicySpec, key: &ObjectKey) -> Option<Work> {
+    let divides = policy.entry_for(key)?.divide && policy.strategy_for(key) != Strategy::Duplicate;
+    contents.jobs.get(key).copied().filter(|work| divides && work.parallelism > 0)
+}
+
+/// Parallelism is only a limit, so a Job that has room for some of it does all its work there.
+pub(super) fn share_out(terms: &Terms<'_>, share: &mut Share) {
+    let Some(work) = terms.work.filter(|_| share.placed() > 0) else { return };
+    let seat = |&count: &u32| Seat { weight: count, low: count.into(), high: u64::MAX };
+    let seats = Vec::from_iter(share.replicas.values().map(seat));
+    let parts = work.completions.into_iter().flat_map(|completions| divide(completions.into(), &seats));
+    share.completions = Some(share.replicas.keys().cloned().zip(parts.map(|part| part as u32)).collect());
+    share.unplaced = 0;
+}
+
+impl Round<'_> {
+    /// Leaves a divided Job as it is, and says whether it did.
+    pub(super) fn keep_divided(&mut self, w: usize) -> bool {
+        let terms = &self.terms[w];
+        let (key, before, entry) = (&terms.workload.key, &terms.before, self.policy.entry_for(&terms.workload.key));
+        if key.is("batch", "Job") && entry.is_some_and(|it| it.divide) && !self.request.contents.jobs.contains_key(key)
+        {
+            self.target.shortfalls.push(format!("{} runs whole, since an Indexed Job cannot be divided", key.label()));
+        }
+        let Some((work, completions)) = terms.work.zip(before.completions.as_ref()) else { return false };
+        let is_open =
+            |name: &ClusterName| self.stages.iter().any(|stage| !stage.forbidden && stage.site.cluster.name == *name);
+        let closed = text::some_of(before.replicas.keys().filter(|name| !is_open(name)), 3);
+        let same = (before.requested, completions.values().sum()) == (work.parallelism, work.completions.unwrap_or(0));
+        if !same || !closed.is_empty() && entry.is_some_and(|it| it.movable) {
+            return false;
+        }
+        let fault =
+            || format!("part of {} stays in {closed}; to divide and run it again, mark it movable", key.label());
+        self.target.shortfalls.extend((!closed.is_empty()).then(fault));
+        self.target.clusters.extend(before.replicas.keys().cloned());
+        self.target.workloads.insert(key.clone(), before.clone());
+        true
+    }
+}

@@ -1,0 +1,46 @@
+use anyhow::{Result, ensure};
+use serde_json::json;
+use skerry_api::{resource, v1};
+
+use crate::{
+    args::{Files, Global},
+    input::Input,
+    output::join,
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store rules. Health and sums count at once; paths, from each application's next apply
+    Apply(Files),
+    /// Delete a rule
+    Delete {
+        /// The kind and its group, such as Widget.example.com
+        name: String,
+    },
+}
+
+pub async fn run(command: Command, global: &Global) -> Result<()> {
+    let session = Session::open(global)?;
+    match command {
+        Command::Apply(files) => {
+            let (input, mut stored) = (Input::read(&files, &global.namespace)?, Vec::new());
+            let alone = !input.rules.is_empty() && input.policy.is_none() && input.manifests.is_empty();
+            ensure!(alone, "expected KindRules and nothing else; manifests go to `skerry apply`");
+            for rule in &input.rules {
+                let kind_rule = Some(v1::KindRule { spec: Some(rule.into()), ..Default::default() });
+                let request = v1::UpdateKindRuleRequest { kind_rule, allow_missing: true, validate_only: false };
+                stored.push(
+                    session.call(async |client| client.policies().update_kind_rule(request.clone()).await).await?,
+                );
+            }
+            let lines = || join(input.rules.iter().map(|rule| format!("kind rule {} stored", rule.name())), "\n");
+            global.output.print(&json!({"kindRules": stored}), lines)
+        }
+        Command::Delete { name } => {
+            let request = v1::DeleteKindRuleRequest { name: resource::kind_rule(&name), ..Default::default() };
+            session.call(async |client| client.policies().delete_kind_rule(request.clone()).await).await?;
+            global.output.print(&json!({}), || format!("kind rule {name} deleted"))
+        }
+    }
+}

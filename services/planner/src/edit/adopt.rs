@@ -1,0 +1,81 @@
+//! Finds out how an application runs before Skerry takes it over.
+
+use futures::{StreamExt, TryStreamExt};
+use skerry_api::{convert::parse, internal::FindWorkloadsRequest};
+use skerry_model::{
+    AppId, ClusterName, ObjectKey, application::Distribution, decision::Target, policy::PolicySpec, text,
+};
+use skerry_placement::admits;
+use skerry_runtime::{Fault, Role};
+
+use super::Submitted;
+use crate::{Planner, preview::PATIENCE};
+
+const CLUSTERS_AT_ONCE: usize = 32;
+
+impl Planner {
+    /// The counts of the workloads that run somewhere without being the application's, in the clusters that the policy
+    /// allows. Every one of those must answer: replicas that were missed would be started a second time.
+    pub(crate) async fn find_running(
+        &self,
+        id: &AppId,
+        submitted: &Submitted,
+        policy: &PolicySpec,
+    ) -> Result<Distribution, Fault> {
+        let is_workload = |key: &ObjectKey| submitted.contents.workloads.iter().any(|workload| workload.key == *key);
+        let workloads =
+            Vec::from_iter(submitted.objects.iter().filter(|it| is_workload(&it.object.key)).map(Into::into));
+        let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+        let allowed = fleet.sites.values().filter(|site| !workloads.is_empty() && admits(policy, &site.cluster));
+        let names = Vec::from_iter(allowed.map(|site| site.cluster.name.clone()));
+        let ask = |name: ClusterName| {
+            let request = FindWorkloadsRequest { cluster: name.to_string(), workloads: workloads.clone() };
+            async move {
+                let found = self.peers.any(Role::ClusterWatcher).await?.fleet().find_workloads(request).await;
+                let unseen = |status: tonic::Status| {
+                    let why = status.message();
+                    Fault::Precondition(format!(
+                        "cannot see what runs in {name} ({why}); try again, or exclude it in the policy"
+                    ))
+                };
+                found.map_err(unseen).map(|found| (name, found.into_inner().workloads))
+            }
+        };
+        let answers: Vec<_> = futures::stream::iter(names).map(ask).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
+        let (mut running, mut foreign) = (Distribution::new(), Vec::new());
+        for (cluster, key, found) in
+            answers.into_iter().flat_map(|(name, all)| all.into_iter().map(move |(key, it)| (name.clone(), key, it)))
+        {
+            let key: ObjectKey = parse("key", &key)?;
+            if !["", &id.to_string()].contains(&found.application.as_str()) {
+                let (label, owner) = (key.label(), found.application);
+                return Err(Fault::Precondition(format!("{label} in {cluster} belongs to the application {owner}")));
+            }
+            if found.replicas > 0 {
+                foreign.extend(found.application.is_empty().then(|| key.clone()));
+                running.entry(key).or_default().insert(cluster, found.replicas);
+            }
+        }
+        running.retain(|key, _| foreign.contains(key));
+        Ok(running)
+    }
+}
+
+/// Fails if a target would take a running replica from its cluster.
+pub(crate) fn keeps(target: &Target, notes: &[String], running: &Distribution) -> Result<(), Fault> {
+    for (key, counts) in running {
+        let planned = target.workloads.get(key).map(|share| share.replicas.clone()).unwrap_or_default();
+        if counts.iter().any(|(cluster, count)| planned.get(cluster).is_none_or(|planned| planned < count)) {
+            let [now, then] =
+                [counts, &planned].map(|it| text::some_of(it.iter().map(|(name, n)| format!("{name}={n}")), 6));
+            return Err(Fault::Precondition(format!(
+                "adopting would stop pods: {} runs as {now}, and the policy gives {}. Adopt it under a policy that \
+                 allows it as it runs, and change the policy afterwards. {}",
+                key.label(),
+                if then.is_empty() { "none" } else { &then },
+                [notes, &target.shortfalls].concat().join(" "),
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Shows an application's manifests: as the user gave them, or as one cluster gets them. Secrets are redacted.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use skerry_api::v1;
+use skerry_kinds::{accept::Manifest, overrides, render, secret};
+use skerry_model::{
+    AppId, ClusterName, Digest, Invalid,
+    application::{Application, RevisionObject},
+    cluster::Cluster,
+    text,
+};
+use skerry_runtime::Fault;
+use skerry_store::placements::Case;
+use tokio::time::{Instant, sleep};
+
+use crate::{Planner, contents, edit::missing, preview::PATIENCE};
+
+/// How long a change that has not been planned yet is waited for.
+const PLANNING: Duration = Duration::from_secs(15);
+
+impl Planner {
+    async fn show(
+        &self,
+        id: &AppId,
+        objects: Vec<(&RevisionObject, &Digest)>,
+        finish: impl Fn(&RevisionObject, &mut Value),
+    ) -> Result<Vec<Vec<u8>>, Fault> {
+        let wanted = Vec::from_iter(objects.iter().map(|(_, digest)| (id.clone(), (*digest).clone())));
+        let stored = self.store.manifests(&self.vault, &wanted).await?;
+        let shown = objects.into_iter().map(|(entry, digest)| {
+            let mut body = contents::body(&stored, id, entry, digest)?;
+            finish(entry, &mut body);
+            secret::redact(&entry.object.key, &mut body);
+            Ok(body.to_string().into_bytes())
+        });
+        shown.collect()
+    }
+
+    /// With the fleet's counts, and with `variants` in place of the manifests that they are of.
+    pub(crate) async fn given(
+        &self,
+        application: &Application,
+        variants: &[Arc<Manifest>],
+    ) -> Result<Vec<Vec<u8>>, Fault> {
+        let id = &application.id;
+        let revision = self.store.revision(id, application.revision).await?.ok_or_else(|| missing(id))?;
+        let objects = Vec::from_iter(revision.objects.iter().map(|entry| (entry, &entry.digest)));
+        self.show(id, objects, |entry, body| {
+            variants.iter().filter(|it| it.object == entry.object).for_each(|variant| *body = variant.body.clone());
+            render::set_replicas(entry, body, application.replicas.get(&entry.object.key).copied());
+        })
+        .await
+    }
+
+    pub(crate) async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Fault> {
+        let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+        let hint = || text::suggestion(name.as_str(), fleet.sites.keys().map(ClusterName::as_str));
+        let absent = || Invalid::at("cluster", format!("there is no cluster {name}{}", hint())).into();
+        fleet.sites.get(name).map(|site| site.cluster.clone()).ok_or_else(absent)
+    }
+
+    async fn planned(&self, id: &AppId) -> Result<Case, Fault> {
+        let deadline = Instant::now() + PLANNING;
+        while Instant::now() < deadline {
+            let case = self.case(id).await?.ok_or_else(|| missing(id))?;
+            if case.placement.as_ref().is_some_and(|it| it.generation == case.application.generation) {
+                return Ok(case);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        Err(Fault::Unavailable(format!("the last change to {id} has not been planned yet; try again")))
+    }
+
+    pub(crate) async fn render(&self, id: &AppId, name: &ClusterName) -> Result<v1::RenderApplicationResponse, Fault> {
+        let case = self.planned(id).await?;
+        let current = case.placement.as_ref().filter(|it| it.decision.target.variants.get(name) != Some(&None));
+        let held = current.and_then(|it| Some((&it.assignments, it.assignments.clusters.get(name)?)));
+        if let Some(((assignments, assignment), revision)) = held.zip(held.and_then(|(_, it)| it.revision)) {
+            let objects =
+                Vec::from_iter(assignments.objects(assignment).map(|entry| (entry, assignment.digest(entry))));
+            let manifests = self.show(id, objects, |entry, body| render::set_numbers(entry, body, assignment)).await?;
+            return Ok(v1::RenderApplicationResponse { manifests, revision: revision.0, assigned: true });
+        }
+        let (cluster, stored) =
+            (self.cluster(name).await?, self.manifests(&[&case]).await?.remove(id).unwrap_or_default());
+        let variants = overrides::tailor(&stored, &case.revision.overrides, std::iter::once(&cluster)).remove(name);
+        let manifests = self
+            .given(&case.application, &variants.transpose().map_err(Fault::Precondition)?.unwrap_or_default())
+            .await?;
+        Ok(v1::RenderApplicationResponse { manifests, revision: case.revision.number.0, assigned: false })
+    }
+}

@@ -1,0 +1,45 @@
+//! Why an object was not written, and what that means for the rest of its assignment.
+
+use skerry_member::Error;
+use skerry_model::{AppId, outcome::ProblemKind};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(transparent)]
+    Member(#[from] Error),
+    #[error("it exists and is not Skerry's, so it is left alone; to take it over, apply with --adopt")]
+    Foreign,
+    #[error("it belongs to the application {0}, so it is left alone")]
+    Taken(AppId),
+    #[error("a later assignment than this one wrote it, so it is left alone; was the database restored?")]
+    Newer,
+    #[error("a change to it waits for `skerry resume`")]
+    Paused,
+    #[error("adopting it would restart its pods, since {0} differs; adopt it as it runs, and change it afterwards")]
+    WouldRestart(String),
+    #[error("it still runs an earlier manifest; the new one starts when that ends")]
+    Running,
+}
+
+impl Failure {
+    /// `defines_kinds` says that the assignment has a CRD, which takes a moment to be served.
+    pub fn kind(&self, defines_kinds: bool) -> ProblemKind {
+        match self {
+            Self::Member(Error::Unserved { .. }) if defines_kinds => ProblemKind::Transient,
+            Self::Member(Error::Rejected(_) | Error::Unserved { served: Some(_), .. }) | Self::WouldRestart(_) => {
+                ProblemKind::Rejected
+            }
+            Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
+            | Self::Foreign
+            | Self::Taken(_)
+            | Self::Newer
+            | Self::Paused => ProblemKind::Blocked,
+            Self::Member(_) | Self::Running => ProblemKind::Transient,
+        }
+    }
+
+    /// The cluster does not answer, or this whole assignment is out of date.
+    pub fn stops_everything(&self) -> bool {
+        matches!(self, Self::Member(Error::Deadline(_) | Error::Unreachable(_)) | Self::Newer)
+    }
+}

@@ -1,0 +1,90 @@
+//! What earlier executions learned of one application's objects in one cluster. Losing it costs only reads.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use skerry_model::{
+    ObjectKey,
+    marker::{Content, Marker},
+    outcome::Drift,
+};
+use tokio::time::Instant;
+
+use crate::write::Change;
+
+/// Another controller may want a field as much as Skerry does, so repairs that follow each other slow down to this.
+const SLOWEST_REPAIR: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Default)]
+pub(crate) struct Memory {
+    pub standings: BTreeMap<ObjectKey, Standing>,
+    pub drifts: BTreeMap<ObjectKey, Drifted>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Standing {
+    /// It was left with this marker, and with this fingerprint of its fields unless only the watcher has seen it.
+    Held(Marker, Option<u64>),
+    /// It may exist, in any state. It has had this content.
+    Doubted(Option<Content>),
+    /// The member refused this content, and is not asked again.
+    Rejected(Content, String),
+}
+
+impl Standing {
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Held(marker, _) => Some(&marker.content),
+            Self::Doubted(content) => content.as_ref(),
+            Self::Rejected(..) => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Drifted {
+    pub drift: Drift,
+    /// What it drifted from.
+    pub content: Content,
+    /// The last repair, and how long the next one waits after it.
+    repair: Option<(Instant, Duration)>,
+}
+
+impl Memory {
+    pub fn doubt(&mut self, key: &ObjectKey) {
+        let content = self.standings.get(key).and_then(Standing::content).cloned();
+        self.standings.insert(key.clone(), Standing::Doubted(content));
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        self.standings.values().any(|standing| matches!(standing, Standing::Doubted(Some(_))))
+    }
+
+    pub fn may_repair(&self, key: &ObjectKey) -> bool {
+        self.drifts.get(key).and_then(|drifted| drifted.repair).is_none_or(|(time, pause)| time.elapsed() >= pause)
+    }
+
+    /// Records what a look at an object found. Returns the drift if it is news.
+    pub fn note(
+        &mut self,
+        key: &ObjectKey,
+        content: Content,
+        change: Option<Change>,
+        repaired: bool,
+    ) -> Option<&Drift> {
+        let Some(fields) = change else {
+            self.drifts.entry(key.clone()).and_modify(|drifted| drifted.drift.repaired = true);
+            return None;
+        };
+        let before = self.drifts.remove(key);
+        let same = before.as_ref().map(|it| &it.drift).filter(|it| !it.repaired && it.fields == fields);
+        let (time, is_news) = (same.map_or_else(Timestamp::now, |it| it.time), same.is_none());
+        let mut repair = before.and_then(|it| it.repair).filter(|(time, _)| time.elapsed() < 2 * SLOWEST_REPAIR);
+        if repaired {
+            let pause = repair.map_or(Duration::from_secs(1), |(_, pause)| SLOWEST_REPAIR.min(pause * 2));
+            repair = Some((Instant::now(), pause));
+        }
+        let drifted = Drifted { drift: Drift { fields, time, repaired }, content, repair };
+        Some(&self.drifts.entry(key.clone()).or_insert(drifted).drift).filter(|_| is_news)
+    }
+}

@@ -1,0 +1,128 @@
+//! One disruption budget for three clusters, against real `kubectl drain`s.
+
+use std::{collections::BTreeMap, thread, time::Duration};
+
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
+
+use crate::harness::{manifests::*, pool::*, *};
+
+const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+
+/// 12 replicas as 4/4/4, each cluster with three nodes. A pod takes two seconds to start.
+fn start(name: &str) -> (Skerry, Value) {
+    let skerry = Skerry::start(name, &CLUSTERS);
+    for (cluster, node) in CLUSTERS.into_iter().flat_map(|cluster| ["x", "y", "z"].map(|node| (cluster, node))) {
+        add_node(&skerry, cluster, node, "8", |node| node);
+    }
+    let web = image(pooled(&skerry, "web", 12, json!({"cpu": 1}), json!({})), "example:slow");
+    (skerry, web)
+}
+
+/// The ready pods that are not being deleted, read straight from the API server.
+fn ready_pods(skerry: &Skerry, cluster: &str) -> Vec<Value> {
+    let pods = kube::Api::<Pod>::namespaced(skerry.member(cluster).cluster.client.clone(), &skerry.namespace);
+    let pods = RUNTIME.block_on(pods.list(&Default::default())).unwrap().into_iter().map(|pod| json!(pod));
+    let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+    pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+        .filter(|pod| pod["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready)))
+        .collect()
+}
+
+fn fullest_node(skerry: &Skerry, cluster: &str) -> String {
+    let mut pods = BTreeMap::<String, u32>::new();
+    ready_pods(skerry, cluster)
+        .iter()
+        .for_each(|pod| *pods.entry(pod["spec"]["nodeName"].as_str().unwrap().into()).or_default() += 1);
+    pods.into_iter().max_by_key(|(_, pods)| *pods).unwrap().0
+}
+
+/// Drains the nodes all at once, and returns the fewest pods that were ready in the fleet meanwhile.
+fn drain(skerry: &Skerry, nodes: &[(&str, String)], at_first_eviction: impl FnOnce()) -> usize {
+    // Three clusters cannot be read at one instant. A pod that is down in two sweeps was down between them.
+    let sweep = || CLUSTERS.map(|cluster| ready_pods(skerry, cluster).len());
+    let ready = || sweep().into_iter().zip(sweep()).map(|(first, second)| first.max(second)).sum::<usize>();
+    thread::scope(|scope| {
+        let drains = Vec::from_iter(nodes.iter().map(|(cluster, node)| {
+            scope.spawn(move || skerry.member(cluster).kubectl(&format!("drain {node} --timeout 240s")))
+        }));
+        let (mut fewest, mut at_first_eviction) = (12, Some(at_first_eviction));
+        while !drains.iter().all(|drain| drain.is_finished()) || ready() < 12 && fewest == 12 {
+            fewest = fewest.min(ready());
+            at_first_eviction.take_if(|_| fewest < 12).into_iter().for_each(|disturb| disturb());
+            thread::sleep(Duration::from_millis(100));
+        }
+        drains.into_iter().for_each(|drain| assert_says(drain.join().unwrap(), "drained"));
+        nodes.iter().for_each(|(cluster, node)| _ = skerry.member(cluster).kubectl(&format!("uncordon {node}")));
+        fewest.min(ready())
+    })
+}
+
+fn drain_all(skerry: &Skerry, at_first_eviction: impl FnOnce()) -> usize {
+    drain(skerry, &CLUSTERS.map(|cluster| (cluster, fullest_node(skerry, cluster))), at_first_eviction)
+}
+
+fn shares(skerry: &Skerry, field: &str) -> Vec<u64> {
+    let written = skerry.fields("pdb/web", &format!("/spec/{field}"));
+    let mut shares = Vec::from_iter(written.as_array().unwrap().iter().filter_map(Value::as_u64));
+    shares.sort_unstable();
+    shares
+}
+
+#[test]
+fn three_drains_at_once_stay_within_the_budget_and_all_finish() {
+    let (skerry, web) = start("budget");
+    skerry.apply("web", &[web.clone(), budget("minAvailable", 10)]);
+    eventually([3, 3, 4], || shares(&skerry, "minAvailable"));
+    assert!(matches!(drain_all(&skerry, || {}), 10 | 11));
+
+    skerry.apply("web", &[web, budget("maxUnavailable", 1)]);
+    eventually([0, 0, 1], || shares(&skerry, "maxUnavailable"));
+    assert_eq!(drain_all(&skerry, || {}), 11);
+    assert_says(skerry.ok("status web"), "PodDisruptionBudget/web: 1 pod may be down in the whole fleet");
+    assert_eq!(skerry.json("history web")["decisions"].as_array().unwrap().len(), 2, "lending is no decision");
+}
+
+#[test]
+fn killing_the_planner_midway_does_not_break_the_budget() {
+    let (skerry, web) = start("budget-kill");
+    skerry.apply("web", &[web, budget("maxUnavailable", 1)]);
+    assert_eq!(drain_all(&skerry, || skerry.kill("planner")), 11);
+}
+
+#[test]
+fn an_unready_pod_and_a_forgotten_cordon_deadlock_nothing() {
+    let (skerry, web) = start("budget-stuck");
+    skerry.apply("web", &[web, budget("maxUnavailable", 1)]);
+    skerry.member("a").kubectl(&format!("cordon {}", fullest_node(&skerry, "a")));
+    let holder = json!({"cluster": "a", "share": 1, "held": 1, "healthy": 4, "draining": true});
+    eventually(holder, || skerry.json("status web")["budgets"][0]["shares"][0].clone());
+
+    let (node, unready) =
+        (fullest_node(&skerry, "c"), r#"{"status":{"conditions":[{"type":"Ready","status":"False"}]}}"#);
+    let pod = ready_pods(&skerry, "c").into_iter().find(|pod| pod["spec"]["nodeName"] == node).unwrap();
+    skerry
+        .member("c")
+        .kubectl(&format!("patch pod {} --subresource status -p {unready}", pod["metadata"]["name"].as_str().unwrap()));
+    assert_eq!(drain(&skerry, &[("c", node)], || {}), 11);
+}
+
+#[test]
+fn a_copied_budget_lets_each_cluster_spend_it() {
+    let (skerry, web) = start("budget-copied");
+    skerry.apply("web", &[web, budget("maxUnavailable", 1), policy(json!({"disruptions": {"scope": "Cluster"}}))]);
+    assert_eq!(shares(&skerry, "maxUnavailable"), [1, 1, 1]);
+    assert!(drain_all(&skerry, || {}) < 11);
+}
+
+#[test]
+fn a_restart_writes_no_share_again() {
+    let mut skerry = Skerry::start("budget-restart", &CLUSTERS);
+    skerry.apply("web", &[deployment("web", 6), budget("maxUnavailable", 4)]);
+    eventually([1, 1, 2], || shares(&skerry, "maxUnavailable"));
+    let before = skerry.fields("pdb/web", "/metadata/annotations");
+    skerry.restart();
+    skerry.apply("other", &[config_map("sign", "1")]);
+    skerry.await_status("web", "READY", "");
+    assert_eq!(skerry.fields("pdb/web", "/metadata/annotations"), before);
+}

@@ -1,0 +1,92 @@
+//! Changes that others make to Skerry's objects.
+
+use serde_json::{Value, json};
+
+use crate::harness::{manifests::*, *};
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+fn drift(skerry: &Skerry, kind: &str) -> Value {
+    let drift = skerry.object("web", kind)["copies"][0]["drift"].take();
+    json!([drift["fields"], drift["repaired"]])
+}
+
+fn changed_image(repaired: bool) -> Value {
+    json!([[{"path": "spec.template.spec.containers[name=main].image", "manager": "kubectl-set"}], repaired])
+}
+
+#[test]
+fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
+    let skerry = Skerry::start("repair", &["a"]);
+    let member = skerry.member("a");
+    skerry.apply("web", &[deployment("web", 1), config_map("settings", "1")]);
+    member.kubectl("label deployment web team=shop");
+    member.kubectl("set image deployment/web main=example:hotfix");
+    member.kubectl("delete configmap settings");
+    eventually([changed_image(true), json!([[], true])], || {
+        [drift(&skerry, "Deployment"), drift(&skerry, "ConfigMap")]
+    });
+    assert_eq!(
+        [IMAGE, "/metadata/labels/team"].map(|field| member.field("deployment/web", field)),
+        ["example:1", "shop"]
+    );
+    assert_says(skerry.ok("status web"), "image was changed by kubectl-set");
+
+    // The reconciler keeps no record, and must find this when it is back.
+    let stopped = skerry.pause("reconciler");
+    member.kubectl(r#"patch configmap settings -p {"data":null}"#);
+    skerry.kill("reconciler");
+    drop(stopped);
+    eventually(json!([[{"path": "data", "manager": ""}], true]), || drift(&skerry, "ConfigMap"));
+    assert_eq!(member.field("configmap/settings", "/data/key"), "1");
+}
+
+#[test]
+fn a_policy_can_ask_for_a_report_only() {
+    let skerry = Skerry::start("report", &["a"]);
+    let member = skerry.member("a");
+    skerry.apply("web", &[deployment("web", 1), config_map("settings", "1"), policy(json!({"drift": "Report"}))]);
+    member.kubectl("set image deployment/web main=example:hotfix");
+    member.kubectl("delete configmap settings");
+    let reported = || {
+        eventually([changed_image(false), json!([[], false])], || {
+            [drift(&skerry, "Deployment"), drift(&skerry, "ConfigMap")]
+        })
+    };
+    reported();
+    skerry.await_status("web", "DEGRADED", "drifted: it was deleted");
+    let noticed = || skerry.object("web", "ConfigMap")["copies"][0]["drift"]["time"].take();
+    let first = noticed();
+    skerry.kill("reconciler");
+    eventually(true, || ![first.clone(), Value::Null].contains(&noticed()));
+    reported();
+    assert_eq!(
+        [member.field("deployment/web", IMAGE), member.get("configmap/settings")],
+        [json!("example:hotfix"), Value::Null]
+    );
+
+    member.kubectl("set image deployment/web main=example:1");
+    eventually("STATE_READY", || skerry.object("web", "Deployment")["state"].take());
+    skerry.apply("web", &[policy(json!({}))]);
+    assert_eq!(member.field("configmap/settings", "/data/key"), "1");
+}
+
+#[test]
+fn a_pause_lets_a_fix_by_hand_stand_in_one_cluster() {
+    let skerry = Skerry::start("pause", &["a", "b"]);
+    skerry.apply("web", &[deployment("web", 2)]);
+    assert_says(skerry.run("pause web --cluster aa", "").unwrap_err(), "there is no cluster aa");
+    skerry.ok("pause web --cluster a");
+    skerry.member("a").kubectl("set image deployment/web main=example:hotfix");
+    eventually(changed_image(false), || drift(&skerry, "Deployment"));
+
+    assert_says(skerry.try_apply("web", &[image(deployment("web", 2), "example:2")]).unwrap(), "it is paused");
+    skerry.await_status("web", "DEGRADED", "a: Deployment/web: a change to it waits for `skerry resume`");
+    eventually(json!(["example:hotfix", "example:2", null]), || skerry.fields("deployment/web", IMAGE));
+    assert_says(skerry.ok("status web"), "paused in a");
+    assert_says(skerry.run("delete web", "").unwrap_err(), "resume it first");
+
+    skerry.ok("resume web");
+    skerry.await_status("web", "READY", "");
+    assert_eq!(skerry.fields("deployment/web", IMAGE), json!(["example:2", "example:2", null]));
+}
