@@ -21,6 +21,7 @@ fn the_scale_subresource_of_a_members_crd_says_what_to_divide() {
         skerry.member(cluster).create(&[definition("scaled.example.com", "Herd", "herds", scale.clone())]);
     }
     let herd = object("scaled.example.com/v1", "Herd", "web", json!({"pool": {"size": 9}}));
+    eventually(json!(["a", "b"]), || skerry.plan("web", std::slice::from_ref(&herd))["clusters"].take());
     skerry.try_apply("web", &[herd, two_to_one()]).unwrap();
     let sizes = || ["a", "b"].map(|name| skerry.member(name).field("herd/web", "/spec/pool/size"));
     eventually([6, 3], sizes);

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use skerry_api::client::{self, Bearer, Client};
 use skerry_model::Violation;
 use tonic::{Code, Response, Status};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{args::Global, config::Config};
 
@@ -17,6 +18,9 @@ use crate::{args::Global, config::Config};
 const PATIENCE: Duration = Duration::from_secs(20);
 /// When no address even takes a connection, Skerry is most likely not running.
 const PATIENCE_IF_ABSENT: Duration = Duration::from_secs(2);
+
+/// How much sooner each address is tried than the next.
+const HEAD_START: Duration = Duration::from_millis(200);
 
 pub struct Session {
     addresses: Vec<String>,
@@ -50,9 +54,25 @@ impl Session {
         Ok(Self { addresses: addresses.clone(), clients, current: Cell::new(0), answered: Cell::new(false) })
     }
 
+    /// Turns to the first replica that answers. One that hangs would otherwise cost every command a long timeout.
+    async fn choose(&self) {
+        let probes = self.clients.iter().enumerate().map(|(i, client)| {
+            Box::pin(async move {
+                tokio::time::sleep(HEAD_START * i as u32).await;
+                HealthClient::new(client.channel.clone()).check(HealthCheckRequest::default()).await.map(|_| i)
+            })
+        });
+        if let Ok((first, _)) = futures::future::select_ok(probes).await {
+            self.current.set(first);
+        }
+    }
+
     /// Every call in the API is safe to repeat.
     pub async fn call<T>(&self, call: impl AsyncFn(Client) -> Result<Response<T>, Status>) -> Result<T> {
         let (started, mut tried) = (Instant::now(), 0);
+        if !self.answered.get() && self.clients.len() > 1 {
+            self.choose().await;
+        }
         loop {
             let status = match call(self.clients[self.current.get()].clone()).await {
                 Ok(response) => {

@@ -114,7 +114,7 @@ impl Inventory {
     }
 
     /// With no discovery at all, as in a fleet file written by hand, every kind counts as served.
-    pub(crate) fn serves(&self, kind: &ApiKind) -> bool {
+    pub fn serves(&self, kind: &ApiKind) -> bool {
         self.served(kind).is_some() || self.list(Topic::Discovery, "", "").next().is_none()
     }
 

@@ -54,8 +54,8 @@ impl Planner {
         let mut rules = self.store.kind_rules(Vec::from_iter(custom.map(KindRule::name_for))).await?;
         rules.extend(given.iter().map(|rule| (rule.name(), rule.clone())));
         let undefined = Vec::from_iter(custom::undefined(&manifests).cloned());
-        let (fleet, unserved) = self.discover(&undefined).await?;
-        let former = if unserved.is_empty() { None } else { self.case(id).await?.map(|case| case.revision.objects) };
+        let former = if undefined.is_empty() { None } else { self.case(id).await?.map(|case| case.revision.objects) };
+        let (fleet, unserved) = self.discover(&undefined, former.as_deref().unwrap_or_default()).await?;
         let doubt =
             |kinds| format!("no cluster serves {kinds} yet; if it has replicas to divide, apply again once one does");
         warnings.extend((!unserved.is_empty()).then(|| doubt(text::some_of(unserved, 3))));
@@ -82,7 +82,16 @@ impl Planner {
     }
 
     /// The fleet, if it takes that to know these objects' kinds, and the kinds that no cluster serves.
-    async fn discover(&self, objects: &[ObjectRef]) -> Result<(Fleet, BTreeSet<String>), Fault> {
+    ///
+    /// Decisions are stable, so a cluster whose CRD is about to be discovered would be passed over for good. A kind
+    /// that is new to the application is therefore waited for, briefly, wherever it is missing.
+    async fn discover(
+        &self,
+        objects: &[ObjectRef],
+        former: &[RevisionObject],
+    ) -> Result<(Fleet, BTreeSet<String>), Fault> {
+        let kinds = BTreeSet::from_iter(objects.iter().map(ObjectRef::api_kind));
+        let new = &kinds - &former.iter().map(|entry| entry.object.api_kind()).collect();
         let deadline = Instant::now() + DISCOVERY;
         loop {
             let topics = [Topic::Discovery].into();
@@ -90,7 +99,8 @@ impl Planner {
                 if objects.is_empty() { Fleet::default() } else { self.glances.fleet(topics, PATIENCE).await? };
             let unserved = objects.iter().filter(|object| fleet.shape(object).is_none());
             let unserved = BTreeSet::from_iter(unserved.map(|object| KindRule::name_for(&object.key)));
-            if unserved.is_empty() || Instant::now() > deadline {
+            let mut ready = fleet.sites.values().filter(|site| site.cluster.health.ready);
+            if ready.all(|site| new.iter().all(|kind| site.inventory().serves(kind))) || Instant::now() > deadline {
                 return Ok((fleet, unserved));
             }
             sleep(DISCOVERY / 6).await;
