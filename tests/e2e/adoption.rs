@@ -55,6 +55,9 @@ fn an_adoption_that_would_disturb_a_pod_is_refused() {
     let refusal = skerry.try_apply("web --adopt --wait", &[image(deployment("web", 7), "example:2")]);
     assert_says(refusal.unwrap_err(), "would restart its pods, since spec.template.spec.containers[0].image differs");
 
+    skerry.try_apply("web", &[deployment("web", 7), config_map("settings", "2")]).unwrap();
+    skerry.await_status("web", "DEGRADED", "ConfigMap/settings: it exists and is not Skerry's");
+
     skerry.try_apply("web --adopt --wait", &[deployment("web", 7)]).unwrap();
     assert_eq!(pods(&skerry), before);
     assert_says(skerry.try_apply("thief --adopt", &[deployment("web", 7)]).unwrap_err(), "belongs to the application");

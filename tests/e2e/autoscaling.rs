@@ -53,9 +53,16 @@ fn bounds_are_divided_and_a_move_takes_the_count_last_seen() {
     skerry.member("a").autoscale("deployment/web", 4);
     eventually(json!({"a": 4, "b": 1}), || skerry.target("web"));
 
-    skerry.apply("web", &[only(&["b"])]);
+    skerry.apply("web", &[with(only(&["b"]), "spec.moveDelay", "1h")]);
+    eventually(5, || skerry.member("b").field("deployment/web", "/status/readyReplicas"));
+    skerry.await_status("web", "READY", "removal pending on a");
+    assert_eq!(bounds()[0], json!([4, 5, null]), "neither end may shrink before traffic has followed");
+    skerry.member("a").autoscale("deployment/web", 5);
+    eventually(json!({"b": 6}), || skerry.target("web"));
+
+    skerry.try_apply("web", &[only(&["b"])]).unwrap();
     eventually([json!([null, 2, null]), json!([null, 10, null])], bounds);
-    assert_eq!(skerry.fields("deployment/web", "/status/readyReplicas"), json!([null, 5, null]));
+    assert_eq!(skerry.fields("deployment/web", "/status/readyReplicas"), json!([null, 6, null]));
 }
 
 #[test]

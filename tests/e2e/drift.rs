@@ -32,6 +32,12 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
     );
     assert_says(skerry.ok("status web"), "image was changed by kubectl-set");
 
+    skerry.apply("web", &[image(deployment("web", 1), "example:2"), config_map("settings", "1")]);
+    eventually(json!([null, null]), || drift(&skerry, "Deployment"));
+    member.kubectl("rollout undo deployment/web");
+    eventually(true, || drift(&skerry, "Deployment")[1].take());
+    assert_eq!(member.field("deployment/web", IMAGE), "example:2");
+
     // The reconciler keeps no record, and must find this when it is back.
     let stopped = skerry.pause("reconciler");
     member.kubectl(r#"patch configmap settings -p {"data":null}"#);

@@ -27,8 +27,8 @@ const SOURCE_BYTES: usize = 1024;
 const NESTING: u16 = 20;
 /// A step may touch the whole object, so this bounds the steps times the object's size in bytes.
 const COST: u64 = 20_000_000;
-/// A rule is refused if it is too costly for an object of this many entries in its longest list, and this size.
-const MODEST: (u64, u64) = (16, 2048);
+/// A rule is refused if it is too costly for an object like this.
+const MODEST: Measure<'_> = Measure { object: &Value::Null, longest: 16, bytes: 2048 };
 const CACHED: usize = 256;
 
 fn compile(source: &str) -> Result<Arc<IdedExpr>, String> {
@@ -84,23 +84,54 @@ fn depth(expression: &IdedExpr) -> usize {
     1 + parts(expression).into_iter().map(depth).max().unwrap_or(0)
 }
 
-/// The most entries that an expression can have, when no list or map of the object has more than `longest`.
-fn length(expression: &IdedExpr, longest: u64) -> u64 {
-    match &expression.expr {
-        Expr::Comprehension(it) => length(&it.iter_range, longest),
-        _ => parts(expression).into_iter().map(|part| length(part, longest)).fold(0, u64::saturating_add).max(longest),
+/// What an expression's cost depends on.
+#[derive(Clone, Copy)]
+struct Measure<'a> {
+    object: &'a Value,
+    /// No list or map in it has more entries.
+    longest: u64,
+    bytes: u64,
+}
+
+impl<'a> Measure<'a> {
+    /// The part of the object that a path such as `self.status.conditions` names.
+    fn resolve(self, expression: &IdedExpr) -> Option<&'a Value> {
+        match &expression.expr {
+            Expr::Ident(name) if name == "self" => Some(self.object),
+            Expr::Select(select) => self.resolve(&select.operand)?.get(&select.field),
+            _ => None,
+        }
+    }
+
+    /// The most entries that an expression can have.
+    fn length(self, expression: &IdedExpr) -> u64 {
+        match (&expression.expr, self.resolve(expression)) {
+            (_, Some(Value::Array(items))) => items.len().max(1) as u64,
+            (Expr::Comprehension(it), _) => self.length(&it.iter_range),
+            // An index or a field may be any list inside its operand.
+            _ => parts(expression).into_iter().map(|it| self.length(it)).fold(0, u64::saturating_add).max(self.longest),
+        }
+    }
+
+    fn steps(self, expression: &IdedExpr) -> u64 {
+        match &expression.expr {
+            Expr::Comprehension(it) => {
+                let round = self.steps(&it.loop_cond).saturating_add(self.steps(&it.loop_step));
+                self.length(&it.iter_range).saturating_mul(round).saturating_add(self.steps(&it.iter_range))
+            }
+            _ => parts(expression).into_iter().map(|it| self.steps(it)).fold(1, u64::saturating_add),
+        }
+    }
+
+    fn afford(self, expression: &IdedExpr) -> Result<(), String> {
+        let affordable = self.steps(expression).saturating_mul(self.bytes) <= COST;
+        if affordable { Ok(()) } else { Err("it could cost more than the limit; loop over fewer lists".into()) }
     }
 }
 
-fn steps(expression: &IdedExpr, longest: u64) -> u64 {
-    let each = |part| steps(part, longest);
-    match &expression.expr {
-        Expr::Comprehension(it) => {
-            let round = each(&it.loop_cond).saturating_add(each(&it.loop_step));
-            length(&it.iter_range, longest).saturating_mul(round).saturating_add(each(&it.iter_range))
-        }
-        _ => parts(expression).into_iter().map(each).fold(1, u64::saturating_add),
-    }
+fn hides_self(expression: &IdedExpr) -> bool {
+    matches!(&expression.expr, Expr::Comprehension(it) if it.iter_var == "self")
+        || parts(expression).into_iter().any(hides_self)
 }
 
 /// Whether the expression holds a loop that makes new values. A chain of those can grow without bound.
@@ -126,18 +157,16 @@ fn longest(value: &Value) -> u64 {
     }
 }
 
-fn afford(expression: &IdedExpr, (longest, bytes): (u64, u64)) -> Result<(), String> {
-    let affordable = steps(expression, longest).saturating_mul(bytes) <= COST;
-    if affordable { Ok(()) } else { Err("it could cost more than the limit; loop over fewer lists".into()) }
-}
-
 pub(crate) fn validate(rule: &HealthRule) -> Result<(), Invalid> {
     let check = |source: &str| {
         let expression = compile(source)?;
         if builds(&expression, None) {
             return Err("map() is not allowed, since its cost has no bound; use all, exists or filter".into());
         }
-        afford(&expression, MODEST)?;
+        if hides_self(&expression) {
+            return Err("self is the object; give the loop's variable another name".into());
+        }
+        MODEST.afford(&expression)?;
         match evaluate(source, &serde_json::json!({})) {
             Err(Fault::Other(fault)) if fault.starts_with("Undeclared") => Err(format!("{fault}; the object is self")),
             _ => Ok(()),
@@ -176,7 +205,9 @@ fn convert(value: &Value) -> cel::Value {
 fn evaluate(source: &str, object: &Value) -> Result<cel::Value, Fault> {
     static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
     let expression = compile(source).map_err(Fault::Other)?;
-    afford(&expression, (longest(object), object.to_string().len() as u64)).map_err(Fault::Other)?;
+    Measure { object, longest: longest(object), bytes: object.to_string().len() as u64 }
+        .afford(&expression)
+        .map_err(Fault::Other)?;
     let mut context = Context::with_env(STANDARD.clone());
     context.add_variable_from_value("self", convert(object));
     context.resolve(&expression).map_err(|error| match error {
@@ -243,9 +274,10 @@ mod tests {
             ("self.a.map(x, [x, x]).size() > 0".into(), "map() is not allowed"),
             ("status.ready".into(), "the object is self"),
             ("self.a ==".into(), "Syntax error"),
+            ("'a'.matches('b')".into(), "matches"),
             (format!("{}1{}", "(".repeat(400), ")".repeat(400)), "ecursion"),
             (format!("{}true", "true && ".repeat(200)), "1 KiB"),
-            (format!("self{} == 1", ".a".repeat(500)), "nested"),
+            (format!("self{} == 1", ".a".repeat(500)), "limit"),
         ];
         for (source, expected) in cases {
             let error = validate(&ready(&source)).unwrap_err().to_string();
@@ -261,5 +293,9 @@ mod tests {
         assert_eq!(validate(&rule), Ok(()));
         let health = assess(&rule, &json!({"a": vec![1; 5000]}), |_| Health::READY).unwrap();
         assert_eq!(health.state, State::Degraded, "{}", health.message);
+        assert_eq!(
+            assess(&rule, &json!({"a": [1], "unrelated": vec![1; 5000]}), |_| Health::READY),
+            Some(Health::READY)
+        );
     }
 }

@@ -70,8 +70,7 @@ pub(crate) fn gather(manifests: &[Manifest], contents: &mut Contents) -> Result<
     for (key, spec) in manifests.iter().map(|manifest| (&manifest.object.key, &manifest.body["spec"])) {
         if is_autoscaler(key) {
             let target = scale_target(key, spec);
-            // As in Kubernetes, a count of 0 turns an autoscaler off.
-            if counted().any(|workload| workload.key == target && workload.replicas > 0)
+            if counted().any(|workload| workload.key == target)
                 && let Some((other, _)) = contents.autoscalers.insert(target.clone(), (key.clone(), bounds(spec)?))
             {
                 let (target, first, second) = (target.label(), other.label(), key.label());
@@ -103,7 +102,7 @@ pub fn doubts(manifests: &[Manifest], contents: &Contents) -> Vec<String> {
     let doubt = |manifest: &Manifest| {
         let key = &manifest.object.key;
         let divided = contents.budgets.contains_key(key) || contents.autoscalers.values().any(|(it, _)| it == key);
-        let what = [(is_autoscaler(key), "scales no running"), (is_budget(key), "covers no counted")];
+        let what = [(is_autoscaler(key), "scales no"), (is_budget(key), "covers no counted")];
         let (_, what) = what.into_iter().find(|(is, _)| *is && !divided)?;
         Some(format!("{} {what} workload of this application, so each cluster gets it unchanged", key.label()))
     };

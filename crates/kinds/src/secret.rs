@@ -37,7 +37,8 @@ pub(crate) fn validate(manifest: &Value) -> Result<(), Invalid> {
 /// An API server moves `stringData` into `data` and keeps no owner for it there, so a key that was dropped from the
 /// manifest would stay for ever, and a change would go unseen.
 pub fn encode(key: &ObjectKey, manifest: &mut Value) {
-    let plain = manifest.as_object_mut().filter(|_| is_secret(key)).and_then(|fields| fields.remove("stringData"));
+    let is_sound = is_secret(key) && manifest.get("data").is_none_or(Value::is_object);
+    let plain = manifest.as_object_mut().filter(|_| is_sound).and_then(|fields| fields.remove("stringData"));
     for (name, value) in plain.iter().filter_map(Value::as_object).flatten() {
         manifest["data"][name] = BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into();
     }

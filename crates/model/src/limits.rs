@@ -6,6 +6,8 @@ pub const APPLICATION_BYTES: usize = 32 << 20;
 pub const APPLICATION_OBJECTS: usize = 5_000;
 /// Levels of nesting in one manifest.
 pub const NESTING: usize = 128;
+/// Overrides in one policy.
+pub const OVERRIDES: usize = 256;
 /// Replicas of one workload.
 pub const REPLICAS: u32 = 1_000_000;
 /// Clusters in the fleet.

@@ -95,9 +95,12 @@ pub struct ObjectStatus {
     /// The members' `status`, merged, for kinds that have a way to merge it.
     pub merged: Option<Value>,
     /// In a very large status, only some: those in trouble come first.
+    #[serde(default)]
     pub copies: Vec<CopyStatus>,
     /// How many clusters hold the object, and how many of those cannot be seen.
+    #[serde(default)]
     pub clusters: u32,
+    #[serde(default)]
     pub unknown_clusters: u32,
 }
 

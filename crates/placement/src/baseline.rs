@@ -17,16 +17,22 @@ pub fn baseline(
 ) -> Target {
     let mut target = present.map(|present| present.decision.target.clone()).unwrap_or_default();
     for (key, share) in &mut target.workloads {
-        let mut held =
-            present.iter().flat_map(|it| it.assignments.clusters.values()).filter_map(|it| it.workloads.get(key));
-        // In a move both ends run the replicas, which must not be counted twice.
-        let Some(autoscaler) = share.autoscaler.as_ref().filter(|_| held.all(|it| it.assigned == it.target)) else {
+        let Some(autoscaler) = &share.autoscaler else { continue };
+        let seen = |cluster: &ClusterName| progress.get(cluster).and_then(|progress| progress.counts.get(key)).copied();
+        let held = present.iter().flat_map(|it| &it.assignments.clusters);
+        let held = held.filter_map(|(cluster, assignment)| Some((cluster, assignment.workloads.get(key)?)));
+        let sources = Vec::from_iter(held.filter(|(_, count)| count.assigned > count.target));
+        if !sources.is_empty() {
+            // In a move both ends run the replicas. Only what the sources have gained must be placed as well.
+            let gains =
+                sources.iter().map(|(cluster, count)| seen(cluster).unwrap_or(0).saturating_sub(count.assigned));
+            share.unplaced = gains.fold(share.unplaced, u32::saturating_add);
             continue;
-        };
+        }
         let before = share.placed();
         for (cluster, count) in &mut share.replicas {
-            let seen = progress.get(cluster).and_then(|progress| progress.counts.get(key));
-            *count = seen.zip(autoscaler.bounds.get(cluster)).map_or(*count, |(seen, bounds)| bounds.hold(*seen));
+            *count =
+                seen(cluster).zip(autoscaler.bounds.get(cluster)).map_or(*count, |(seen, bounds)| bounds.hold(seen));
         }
         share.unplaced = share.unplaced.saturating_sub(share.placed().saturating_sub(before) as u32);
     }

@@ -11,10 +11,13 @@ use skerry_kinds::{
 use skerry_model::{
     AppId, Digest,
     application::{Application, Revision, RevisionObject},
+    cluster::Cluster,
+    decision::Target,
     documents,
+    policy::PolicySpec,
     workload::Contents,
 };
-use skerry_placement::fleet::Fleet;
+use skerry_placement::{admits, fleet::Fleet};
 use skerry_runtime::Fault;
 use skerry_store::{applications::Manifests, placements::Case};
 
@@ -59,23 +62,34 @@ pub(crate) fn manifests(
 pub(crate) fn gather(
     manifests: &[Manifest],
     overrides: &[Numbered],
+    policy: Option<&PolicySpec>,
+    previous: &Target,
     fleet: &Fleet,
 ) -> Result<(Contents, Tailored), Fault> {
-    let tailored = overrides::tailor(manifests, overrides, fleet.clusters());
+    let may_hold =
+        |it: &&Cluster| previous.clusters.contains(&it.name) || policy.is_none_or(|policy| admits(policy, it));
+    let tailored = overrides::tailor(manifests, overrides, fleet.clusters().filter(may_hold));
     let mut contents = contents::gather(manifests)?;
     overrides::inform(&mut contents, &tailored);
     Ok((contents, tailored))
 }
 
 impl Planner {
-    pub(crate) async fn manifests(&self, cases: &[&Case]) -> Result<BTreeMap<AppId, Vec<Manifest>>, Fault> {
+    pub(crate) async fn manifests(
+        &self,
+        cases: &[&Case],
+    ) -> Result<BTreeMap<AppId, Result<Vec<Manifest>, Fault>>, Fault> {
         let each = cases.iter().flat_map(|it| wanted(&it.application.id, &it.revision.objects, &it.revision.overrides));
         let wanted = Vec::from_iter(each);
         let stored =
             if wanted.is_empty() { Manifests::new() } else { self.store.manifests(&self.vault, &wanted).await? };
-        cases
+        Ok(cases
             .iter()
-            .map(|it| Ok((it.application.id.clone(), manifests(&it.application, &it.revision, &stored)?)))
-            .collect()
+            .map(|it| (it.application.id.clone(), manifests(&it.application, &it.revision, &stored)))
+            .collect())
+    }
+
+    pub(crate) async fn stored_manifests(&self, case: &Case) -> Result<Vec<Manifest>, Fault> {
+        self.manifests(&[case]).await?.into_values().next().unwrap_or(Ok(Vec::new()))
     }
 }

@@ -44,10 +44,6 @@ impl Planner {
             .filter(|case| case.application.delete_time.is_none()))
     }
 
-    async fn stored_manifests(&self, case: &Case) -> Result<Vec<Manifest>, Fault> {
-        Ok(self.manifests(&[case]).await?.into_values().next().unwrap_or_default())
-    }
-
     async fn answer(&self, question: Question, patience: Duration) -> Result<(Plan, Fleet), Fault> {
         let question = std::sync::Arc::new(question);
         let mut asked: Topics = topics(&skerry_kinds::contents::gather(&question.manifests)?, &question.profile);
@@ -55,8 +51,8 @@ impl Planner {
             let (fleet, question) = (self.glances.fleet(asked.clone(), patience).await?, question.clone());
             let answered = aside(move || {
                 let Question { id: application, manifests, overrides, policy, profile, previous } = &*question;
-                let (contents, policy, now) =
-                    (&contents::gather(manifests, overrides, &fleet)?.0, policy.as_ref(), Timestamp::now());
+                let (policy, now) = (policy.as_ref(), Timestamp::now());
+                let contents = &contents::gather(manifests, overrides, policy, previous, &fleet)?.0;
                 let plan = place(&Request { application, contents, policy, profile, previous, now }, &fleet);
                 Ok((topics(contents, profile), plan, fleet))
             });

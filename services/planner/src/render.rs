@@ -83,8 +83,7 @@ impl Planner {
             let manifests = self.show(id, objects, |entry, body| render::set_numbers(entry, body, assignment)).await?;
             return Ok(v1::RenderApplicationResponse { manifests, revision: revision.0, assigned: true });
         }
-        let (cluster, stored) =
-            (self.cluster(name).await?, self.manifests(&[&case]).await?.remove(id).unwrap_or_default());
+        let (cluster, stored) = (self.cluster(name).await?, self.stored_manifests(&case).await?);
         let variants = overrides::tailor(&stored, &case.revision.overrides, std::iter::once(&cluster)).remove(name);
         let manifests = self
             .given(&case.application, &variants.transpose().map_err(Fault::Precondition)?.unwrap_or_default())

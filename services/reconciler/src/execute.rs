@@ -157,7 +157,8 @@ impl Execution {
                 _ if assignment.started.contains(key) => {}
                 Some(Standing::Held(marker, _))
                     if marker.application == orders.application && marker.content == content => {}
-                Some(Standing::Rejected(refused, why)) if *refused == content => {
+                // Whether an adoption is refused depends on an object that nobody watches.
+                Some(Standing::Rejected(refused, why)) if *refused == content && !assignment.conduct.adopt => {
                     self.report(key, ProblemKind::Rejected, why)
                 }
                 _ => pending.push(entry),

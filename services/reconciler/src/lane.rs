@@ -114,7 +114,8 @@ impl Lane {
         let found = seen.entries.get(key).or_else(|| seen.entries.get(&key.without_namespace()));
         let differs = match (slot.memory.standings.get(key), found) {
             (Some(Standing::Held(left, fields)), Some(found)) if found.marker == *left => *fields != Some(found.fields),
-            (Some(Standing::Held(left, _)), found) => found.is_none_or(|found| found.marker.serial >= left.serial),
+            // An older marker may be a watch that lags, or `kubectl rollout undo`. Only a read can tell.
+            (Some(Standing::Held(..)), _) => true,
             // What could not be changed may well be made anew.
             (Some(Standing::Rejected(..)), None) | (Some(Standing::Doubted(Some(_))), _) => is_news,
             _ => false,

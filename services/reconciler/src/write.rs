@@ -205,6 +205,14 @@ impl Task<'_> {
             Some(found) if found.serial > self.marker.serial && found.content != self.marker.content => {
                 Err(Failure::Newer)
             }
+            // Someone has put back an earlier version, markers and all.
+            Some(found)
+                if self.expectation.was_there
+                    && found.content.unstamped() != self.marker.content.unstamped()
+                    && let Some(fields) = drift::lost(&body, &live.metadata, &json!(live)) =>
+            {
+                self.undo(fields, body, live).await
+            }
             _ if assignment.conduct.paused => Err(Failure::Paused),
             Some(_) => self.rewrite(body, live, holds_count).await,
             None => {
@@ -217,19 +225,20 @@ impl Task<'_> {
     /// The object bears the assigned content. Someone may have changed it since.
     async fn verify(&mut self, mut body: Value, live: &Live, found: Marker) -> Result<Next, Failure> {
         if let Some(fields) = (!self.wrote).then(|| drift::lost(&body, &live.metadata, &json!(live))).flatten() {
-            self.change = Some(fields).filter(|fields| !fields.is_empty());
             render::mark(&mut body, self.writer.installation, &found);
-            return if self.expectation.may_repair {
-                self.rewrite(body, live, None).await
-            } else {
-                Ok(Next::Done(Applied::Left))
-            };
+            return self.undo(fields, body, live).await;
         }
         match drift::without_sharers(&live.metadata).filter(|_| self.disowns && !self.writer.assignment.conduct.paused)
         {
             Some(kept) => self.patch(json!({"metadata": {"managedFields": kept}}), live).await,
             None => Ok(Next::Done(Applied::Held(found, drift::fingerprint(&live.metadata)))),
         }
+    }
+
+    async fn undo(&mut self, mut fields: Change, body: Value, live: &Live) -> Result<Next, Failure> {
+        fields.retain(|field| !marker::ANNOTATIONS.iter().any(|name| field.path.ends_with(name)));
+        self.change = Some(fields).filter(|fields| !fields.is_empty());
+        if self.expectation.may_repair { self.rewrite(body, live, None).await } else { Ok(Next::Done(Applied::Left)) }
     }
 
     /// `held` is a count that Skerry sent before and now leaves out.

@@ -10,11 +10,11 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use skerry_model::{
     ClusterName, Invalid, ObjectKey,
     cluster::Cluster,
-    documents,
+    documents, limits,
     policy::{ClusterMatch, Override},
     text,
     workload::{Contents, Nature},
@@ -45,20 +45,40 @@ fn apply(manifest: &Manifest, overrides: &[Numbered]) -> Result<Manifest, Invali
     let blame = |i: usize, invalid: Invalid| {
         Invalid::at(format!("overrides[{i}]"), format!("{}: {invalid}", manifest.object.key.label()))
     };
+    let most = manifest.body.to_string().len() + limits::SETTINGS_BYTES;
     for (i, entry) in overrides {
-        apply_one(entry, &mut changed.body)
+        apply_one(entry, &manifest.object.key, &mut changed.body, most)
             .and_then(|()| guard(manifest, &changed.body))
             .map_err(|it| blame(*i, it))?;
     }
     // Unknown fields were allowed if the manifest itself has some.
     let allow_unknown_fields = accept::validate(&manifest.object, &manifest.body, false).is_err();
     let valid = accept::validate(&changed.object, &changed.body, allow_unknown_fields)
-        .and_then(|()| workload::describe(&changed));
+        .and_then(|()| keeps_nature(manifest, &changed));
     valid.map_err(|invalid| blame(overrides.last().map_or(0, |(i, _)| *i), invalid))?;
     Ok(changed)
 }
 
-fn apply_one(entry: &Override, body: &mut Value) -> Result<(), Invalid> {
+/// Whether a workload may be divided must not depend on which clusters there are.
+fn keeps_nature(manifest: &Manifest, changed: &Manifest) -> Result<(), Invalid> {
+    let nature = |it| Ok::<_, Invalid>(workload::describe(it)?.map(|workload| workload.nature));
+    match (nature(manifest)?, nature(changed)?) {
+        (Some(Nature::Stateless), Some(Nature::Stateful)) => Err(Invalid::at(
+            "",
+            "an override cannot add the first claim, which makes it run whole; put that in the manifest",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The result may be `most` bytes long.
+fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, most: usize) -> Result<(), Invalid> {
+    let reads = |operation: &Map<String, Value>| {
+        operation.contains_key("from") || operation.get("op").is_some_and(|op| op == "test")
+    };
+    if secret::is_secret(key) && entry.json_patch.iter().any(reads) {
+        return Err(Invalid::at("jsonPatch", "copy, move and test could give away a Secret's values"));
+    }
     if let Some(fields) = &entry.patch {
         patch::merge_fields(body, fields)?;
     }
@@ -67,7 +87,9 @@ fn apply_one(entry: &Override, body: &mut Value) -> Result<(), Invalid> {
     documents::strip_nulls(body);
     // Reading it back holds it to the limit on nesting.
     let json = body.to_string();
-    accept::within_limits(&[&json])?;
+    if json.len() > most {
+        return Err(Invalid::at("", "overrides add more than the limit of 1 MiB to it"));
+    }
     documents::from_json(json.as_bytes()).map(drop).map_err(|error| Invalid::at("", error))
 }
 
@@ -101,14 +123,17 @@ fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
 
 /// Refuses an override that would fail in any cluster.
 ///
-/// Which overrides meet in one cluster depends on the fleet. So each is tried after the earlier ones that are sure to
-/// be there too, and then after all the earlier ones, and is refused only if both fail.
+/// Which overrides meet in one cluster depends on the fleet. So if they fail all together, each is tried after the
+/// earlier ones that are sure to be there too, and then after all the earlier ones, and is refused only if both fail.
 pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Invalid> {
     let fill =
         |(i, entry): &Numbered| Ok((*i, entry.filled(&|_| Ok("x".into())).map_err(|fault| Invalid::at("", fault))?));
     let filled = overrides.iter().map(fill).collect::<Result<Vec<Numbered>, Invalid>>()?;
     for manifest in manifests {
         let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, &manifest.object.key)).cloned());
+        if picking.is_empty() || apply(manifest, &picking).is_ok() {
+            continue;
+        }
         for (n, (_, entry)) in picking.iter().enumerate() {
             let is_sure = |(_, it): &&Numbered| [&ClusterMatch::default(), &entry.clusters].contains(&&it.clusters);
             let sure = Vec::from_iter(picking[..=n].iter().filter(is_sure).cloned());
@@ -156,9 +181,6 @@ pub fn inform(contents: &mut Contents, tailored: &Tailored) {
         for variant in result.iter().flatten().filter_map(|manifest| workload::describe(manifest).ok()?) {
             let Some(workload) = contents.workloads.iter_mut().find(|it| it.key == variant.key) else { continue };
             Arc::make_mut(&mut workload.overridden).insert(cluster.clone(), variant.pod);
-            if variant.nature == Nature::Stateful {
-                workload.nature = variant.nature;
-            }
         }
     }
 }

@@ -85,12 +85,18 @@ fn what_an_override_may_not_do_is_refused_at_its_field() {
         (containers(json!([{"image": "x"}])), "spec.template.spec.containers[0].name: required, to tell"),
         (containers(json!([{"name": "wbe", "args": []}])), "spec.template.spec.containers[2].image: required"),
         (remove("/spec/absent"), "jsonPatch: "),
+        (
+            json!({"patch": {"spec": {"template": {"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]}}}}}),
+            "an override cannot add the first claim",
+        ),
     ];
     for (entry, expected) in cases {
         let error = render(web(), json!([entry]), "").unwrap_err();
         assert!(error.starts_with(&format!("overrides[0]: Deployment/web: {expected}")), "{error}");
     }
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "x"}});
+    let copy = json!([{"jsonPatch": [{"op": "copy", "from": "/stringData", "path": "/metadata/annotations"}]}]);
+    assert!(render(secret.clone(), copy, "").unwrap_err().contains("could give away"));
     let error = render(secret, json!([{"patch": {"stringData": {"a": "b"}}}]), "").unwrap_err();
     assert!(error.contains("not stored encrypted"), "{error}");
 }

@@ -106,6 +106,10 @@ impl PolicySpec {
         for (i, rules) in self.workloads.iter().enumerate() {
             invalid.nest(&format!("workloads[{i}]"), rules.validate());
         }
+        if self.overrides.len() > limits::OVERRIDES {
+            invalid
+                .add("overrides", "more than the limit of 256; one with a ${cluster...} value can serve many clusters");
+        }
         for (i, entry) in self.overrides.iter().enumerate() {
             invalid.nest(&format!("overrides[{i}]"), entry.validate());
         }

@@ -48,7 +48,7 @@ impl Step<'_> {
         }
         for (workload, &count) in &intent.workloads {
             let Some(share) = target.workloads.get(workload) else { continue };
-            let in_flight = self.surplus.get(workload).is_some_and(|it| it.kept.values().any(|kept| *kept > 0));
+            let in_flight = self.surplus.get(workload).is_some_and(|it| it.in_flight);
             let part = Part { cluster, workload, share, count, in_flight };
             intent.autoscaled.extend((current && share.autoscaler.is_some()).then(|| workload.clone()));
             match part.numbers(before).filter(|(key, _)| current || before.numbers.contains_key(key)) {
@@ -91,6 +91,7 @@ impl Step<'_> {
         let holds = needed || intent.leave_time.is_some();
         for (key, count) in departing.into_iter().filter(|_| holds) {
             let assigned = match target.workloads.get(key) {
+                Some(_) if before.autoscaled.contains(key) => self.kept(key, cluster).max(count.assigned),
                 Some(share) => self.kept(key, cluster).max(count.assigned.min(share.requested).min(1)),
                 None => count.assigned,
             };

@@ -130,7 +130,7 @@ impl Step<'_> {
         let Some(before) = before else { return Some(Assignment { serial: fresh, ..next }) };
         let confirmed = self.situation.progress(cluster).is_some_and(|progress| progress.executed);
         let differs = self.differs(before, &next);
-        next.conduct.adopt |= before.conduct.adopt && !confirmed;
+        next.conduct.adopt |= before.conduct.adopt && !confirmed && next.revision == before.revision;
         next.conduct.applied = next.conduct.keep_drift && !differs && (confirmed || before.conduct.applied);
         let held: BTreeMap<&ObjectKey, &RevisionObject> =
             revisions.objects(&next).map(|entry| (&entry.object.key, entry)).collect();

@@ -24,7 +24,7 @@ pub(super) struct Part<'a> {
     pub workload: &'a ObjectKey,
     pub share: &'a Share,
     pub count: Count,
-    /// Some cluster is keeping replicas until others are ready.
+    /// A move is under way, and traffic may not have followed it yet.
     pub in_flight: bool,
 }
 

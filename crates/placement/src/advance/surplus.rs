@@ -10,13 +10,20 @@ pub(super) struct Surplus {
     pub kept: BTreeMap<ClusterName, u32>,
     /// Replicas are changing place, rather than only falling in number.
     pub moving: bool,
+    /// Some cluster holds replicas for others, or did until this step.
+    pub in_flight: bool,
 }
 
 impl Surplus {
     pub fn of(workload: &ObjectKey, share: &Share, situation: &Situation<'_>) -> Self {
         let members = situation.present.clusters.iter().filter(|(name, _)| (situation.is_member)(name));
-        let held: BTreeMap<&ClusterName, Count> =
+        let mut held: BTreeMap<&ClusterName, Count> =
             members.filter_map(|(name, assignment)| Some((name, *assignment.workloads.get(workload)?))).collect();
+        for (cluster, count) in held.iter_mut().filter(|(_, it)| share.autoscaler.is_some() && it.assigned > it.target)
+        {
+            let seen = situation.progress.get(*cluster).and_then(|progress| progress.counts.get(workload));
+            count.assigned = count.assigned.max(seen.copied().unwrap_or(0));
+        }
         let assigned = |cluster: &ClusterName| held.get(cluster).map_or(0, |count| count.assigned);
         // Two autoscalers that go opposite ways at once are not moving anything.
         let is_free = |(name, count): (&&ClusterName, &Count)| {
@@ -24,7 +31,7 @@ impl Surplus {
             count.assigned == count.target && bounds.is_some_and(|bounds| count.assigned <= bounds.max)
         };
         if held.len() == share.replicas.len() && held.iter().all(is_free) {
-            return Self { kept: BTreeMap::new(), moving: false };
+            return Self { kept: BTreeMap::new(), moving: false, in_flight: false };
         }
         // A report on an earlier assignment may count replicas that have since been cut and asked for again.
         let ready =
@@ -38,6 +45,10 @@ impl Surplus {
         let in_motion = carried + lacking(&assigned);
         let mut needed = in_motion.min(lacking(&|cluster| ready(cluster).unwrap_or(0)));
 
+        // Skerry cannot lower a count that an autoscaler owns, so a source keeps all of it or none.
+        if share.autoscaler.is_some() && needed > 0 {
+            needed = u64::MAX;
+        }
         let mut kept = BTreeMap::<ClusterName, u32>::new();
         let mut keep = |cluster: &ClusterName, among: u32, most: u64| {
             let keeps = kept.entry(cluster.clone()).or_default();
@@ -50,6 +61,7 @@ impl Surplus {
         let unknown = held.keys().filter(|cluster| ready(cluster).is_none());
         needed = needed.saturating_sub(unknown.map(|cluster| keep(cluster, assigned(cluster), needed)).sum());
         held.keys().for_each(|cluster| needed -= keep(cluster, assigned(cluster), needed));
-        Self { kept, moving: in_motion > 0 && share.requested > 0 }
+        let in_flight = carried > 0 || kept.values().any(|kept| *kept > 0);
+        Self { kept, in_flight, moving: in_motion > 0 && share.requested > 0 }
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Account {
     pub confirmed: bool,
     /// Those on cordoned nodes.
     pub draining: u64,
+    /// How many pods it has just gained above a `minAvailable`. Until that is raised, any of them may be evicted.
+    pub loosened: u64,
     pub paused: bool,
 }
 
@@ -44,6 +46,8 @@ struct Seat<'a> {
     account: Account,
     loan: Loan,
     down: u64,
+    /// Those of them that no move stands in for, and that may be down because they were evicted.
+    missing: u64,
     /// Its share cannot be changed at present.
     fixed: bool,
     /// The share that it should have.
@@ -63,8 +67,9 @@ impl Seat<'_> {
 
 pub(super) fn lend(books: &Books, before: &Lending) -> Lending {
     let rotates = before.rotate_time.is_some_and(|time| time <= books.now);
+    let surplus = books.accounts.values().map(|account| account.surplus).sum();
     let mut seats = Vec::from_iter(books.accounts.iter().map(|(name, account)| {
-        books.seat(name, *account, before.loans.get(name).copied().unwrap_or_default(), rotates)
+        books.seat(name, *account, before.loans.get(name).copied().unwrap_or_default(), surplus, rotates)
     }));
     seats.sort_by_key(|seat| (!seat.is_draining(), seat.loan.queued, seat.loan.rested, seat.name));
 
@@ -94,18 +99,27 @@ impl Books {
         self.now.saturating_add(time).unwrap_or(self.now)
     }
 
-    fn seat<'a>(&self, name: &'a ClusterName, account: Account, mut loan: Loan, rotates: bool) -> Seat<'a> {
+    fn seat<'a>(
+        &self,
+        name: &'a ClusterName,
+        account: Account,
+        mut loan: Loan,
+        surplus: u64,
+        rotates: bool,
+    ) -> Seat<'a> {
         let (down, fixed) = (account.unhealthy.unwrap_or(account.pods), account.unhealthy.is_none() || account.paused);
+        let missing = down.saturating_sub(surplus);
         if account.confirmed {
             // What was evicted before the share fell stays on this cluster's account until it is back.
-            loan.held = loan.share.max(loan.held.min(down));
+            loan.held = loan.share.max(loan.held.min(missing));
         }
+        loan.held += account.loosened;
         let turn_is_over = loan.turn_end.take_if(|end| *end <= self.now || account.draining == 0).is_some();
         loan.queued = (account.draining > 0).then(|| loan.queued.filter(|_| !turn_is_over).unwrap_or(self.now));
         if rotates && loan.share > down {
             loan.rested = Some(self.now);
         }
-        Seat { name, account, loan, down, fixed, due: if fixed { loan.held } else { 0 } }
+        Seat { name, account, loan, down, missing, fixed, due: if fixed { loan.held } else { 0 } }
     }
 
     /// What is left of the allowance if each cluster has `share`. Pods that are down beyond a share count too, unless
@@ -119,15 +133,15 @@ impl Books {
     /// A member evicts an unready pod only while its share covers all that are unready, so these come first.
     fn cover_unhealthy(&self, seats: &mut [Seat<'_>]) {
         let mut free = self.allowance.saturating_sub(seats.iter().map(|seat| seat.due).sum());
-        let is_moving = seats.iter().any(|seat| seat.account.surplus > 0);
-        let mut raise = |seat: &mut Seat<'_>, to: u64| {
-            let more = to.saturating_sub(seat.due).min(free);
-            (seat.due, free) = (seat.due + more, free - more);
-        };
-        seats.iter_mut().filter(|seat| !seat.fixed).for_each(|seat| raise(seat, seat.down.min(seat.loan.held)));
-        // The pods that a move is starting are not missed, and must not use up what others could drain with.
-        for seat in seats.iter_mut().filter(|seat| seat.is_draining() || !seat.fixed && !is_moving) {
-            raise(seat, seat.down);
+        for seat in seats.iter_mut().filter(|seat| !seat.fixed) {
+            seat.due = seat.missing.min(seat.loan.held).min(free);
+            free -= seat.due;
+        }
+        // The pods that a move is starting must not use up what others could drain with.
+        for seat in seats.iter_mut().filter(|seat| seat.is_draining() || !seat.fixed && seat.missing == seat.down) {
+            if let Some(left) = free.checked_sub(seat.down - seat.due) {
+                (seat.due, free) = (seat.down, left);
+            }
         }
     }
 

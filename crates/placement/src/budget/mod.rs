@@ -49,9 +49,12 @@ fn holds(assignments: &Assignments, assignment: &Assignment, key: &ObjectKey) ->
 fn books(situation: &Situation<'_>, target: &Target, next: &Assignments, key: &ObjectKey, budget: &Budget) -> Books {
     let account = |name: &ClusterName, assignment: &Assignment| {
         let counts = || budget.workloads.iter().filter_map(|workload| assignment.workloads.get(workload));
-        let pods = counts().map(|count| u64::from(count.assigned)).sum::<u64>();
+        let size =
+            |it: &Assignment| budget.workloads.iter().filter_map(|key| it.assigned(key)).map(u64::from).sum::<u64>();
+        let (pods, before) = (size(assignment), situation.present.clusters.get(name));
         let census = situation.progress.get(name).and_then(|progress| progress.budgets.get(key));
-        let written = situation.present.clusters.get(name).and_then(|before| before.numbers.get(key));
+        let written = before.and_then(|before| before.numbers.get(key));
+        let has_floor = written.is_some_and(|written| written.spec.contains_key(Limit::FIELDS[1]));
         Account {
             pods,
             surplus: counts().map(|count| u64::from(count.assigned.saturating_sub(count.target))).sum(),
@@ -62,6 +65,7 @@ fn books(situation: &Situation<'_>, target: &Target, next: &Assignments, key: &O
             }),
             confirmed: census.zip(written).is_some_and(|(census, written)| census.stamp == Some(written.stamp)),
             draining: (situation.draining)(name, key, budget),
+            loosened: before.filter(|_| has_floor).map_or(0, |before| pods.saturating_sub(size(before))),
             paused: assignment.conduct.paused,
         }
     };

@@ -82,6 +82,7 @@ struct World {
     down_until: i64,
     longest_delay: i64,
     rotate: bool,
+    paused: Option<ClusterName>,
 }
 
 impl World {
@@ -117,6 +118,7 @@ impl World {
             down_until: 0,
             longest_delay: 1,
             rotate: true,
+            paused: None,
         }
     }
 
@@ -170,7 +172,12 @@ impl World {
             let seen = member.in_force.as_ref().filter(|_| member.lost_until <= *now);
             let report =
                 Message::Report(name.clone(), seen.map(|it| Census { healthy, expected, stamp: Some(it.stamp) }));
-            let assigned = self.assignments.clusters.get(name).map(|it| it.numbers[&budget()].clone());
+            let assigned = self
+                .assignments
+                .clusters
+                .get(name)
+                .filter(|it| !it.conduct.paused)
+                .map(|it| it.numbers[&budget()].clone());
             let write =
                 assigned.filter(|it| Some(it) != member.in_force.as_ref()).map(|it| Message::Write(name.clone(), it));
             self.in_flight.extend(
@@ -192,12 +199,18 @@ impl World {
             present: &self.assignments,
             progress: &self.progress,
             is_member: &|_| true,
-            conduct: &|_| Conduct::default(),
+            conduct: &|name| Conduct { paused: self.paused.as_ref() == Some(name), ..Conduct::default() },
             draining: &|name, _, _| self.members[name].cordoned(),
             rotate: self.rotate,
             move_delay: SignedDuration::ZERO,
             now: Timestamp::from_second(self.now).unwrap(),
         });
+    }
+
+    fn aim(&mut self, counts: &[u32]) {
+        let replicas = BTreeMap::from_iter(self.members.keys().cloned().zip(counts.iter().copied()));
+        self.target.clusters = replicas.keys().cloned().collect();
+        self.target.workloads.insert(web(), Share { requested: counts.iter().sum(), replicas, ..Share::default() });
     }
 
     fn cordon(&mut self, i: usize, pods: usize, drains: bool) {
@@ -323,4 +336,29 @@ fn only_a_scarce_remainder_rotates_and_only_slowly() {
     assert_eq!(writes(ONE, true), (4, true));
     assert_eq!(writes(ONE, false), (0, false));
     assert_eq!(writes(Limit::MaxUnavailable(Amount::Pods(3)), true), (0, false));
+}
+
+#[test]
+fn pods_that_a_paused_cluster_gains_are_not_lent_to_others() {
+    let mut world = World::even(Limit::MinAvailable(Amount::Pods(10)));
+    world.member(2).pods.resize(8, Pod::default());
+    world.run(5);
+    world.paused = world.target.clusters.last().cloned();
+    world.aim(&[4, 4, 8]);
+    world.allowance = 6;
+    (0..3).for_each(|i| world.cordon(i, 8, true));
+    for _ in 0..100 {
+        world.tick();
+        assert!(world.ready() >= 10, "{} are ready", world.ready());
+    }
+}
+
+#[test]
+fn a_move_whose_pods_never_start_blocks_no_drain() {
+    let mut world = World::even(ONE);
+    world.member(0).pods.resize(8, Pod { ready_at: i64::MAX, ..Pod::default() });
+    world.aim(&[8, 4]);
+    world.cordon(1, 2, true);
+    world.run(80);
+    assert!(world.is_drained());
 }

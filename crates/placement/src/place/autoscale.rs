@@ -1,6 +1,9 @@
 //! Divides an autoscaler's bounds. The members own the counts, so a decision only follows those.
 
+use std::collections::BTreeMap;
+
 use skerry_model::{
+    ClusterName,
     decision::{Autoscaling, Bounds, Share},
     policy::{PolicySpec, Strategy},
     workload::Workload,
@@ -11,7 +14,8 @@ use crate::divide::webster::{Seat, divide};
 
 /// How many replicas to find room for: those last seen, or at first the manifest's.
 pub(super) fn total(request: &Request<'_>, policy: &PolicySpec, workload: &Workload) -> Option<u32> {
-    let (_, bounds) = request.contents.autoscalers.get(&workload.key)?;
+    // As in Kubernetes, a count of 0 turns an autoscaler off.
+    let (_, bounds) = request.contents.autoscalers.get(&workload.key).filter(|_| workload.replicas > 0)?;
     let before = request.previous.workloads.get(&workload.key).filter(|before| before.placed() > 0);
     let seen = before.map(|before| match policy.strategy_for(&workload.key) {
         Strategy::Duplicate => before.replicas.values().copied().max().unwrap_or(0),
@@ -21,8 +25,8 @@ pub(super) fn total(request: &Request<'_>, policy: &PolicySpec, workload: &Workl
 }
 
 impl Round<'_> {
-    /// Gives a share its bounds, and holds its counts within them.
-    pub(super) fn autoscale(&self, terms: &Terms<'_>, share: &mut Share) {
+    /// Gives a share its bounds, and holds its counts within them. `room` is how many each cluster could take.
+    pub(super) fn autoscale(&self, terms: &Terms<'_>, share: &mut Share, room: impl Fn(&ClusterName) -> u64) {
         let Some((object, whole)) = terms.autoscaler else { return };
         let sites =
             self.stages.iter().map(|stage| &stage.site.cluster).filter(|it| share.replicas.contains_key(&it.name));
@@ -41,16 +45,26 @@ impl Round<'_> {
                 .collect(),
             false => divide_bounds(share.placed().min(whole.min.into()), whole.max.into(), seats),
         };
-        let bounds = share.replicas.keys().cloned().zip(bounds).collect::<std::collections::BTreeMap<_, _>>();
+        let bounds = share.replicas.keys().cloned().zip(bounds).collect::<BTreeMap<_, _>>();
         // Within the same clusters, replicas move only if new bounds leave them no place.
         let before = &terms.before;
         let stands =
             before.replicas.keys().eq(bounds.keys()) && bounds.iter().all(|(name, it)| before.on(name) <= it.max);
+        let total = share.placed();
         for ((name, count), bounds) in share.replicas.iter_mut().zip(bounds.values()) {
             let follows = (copied || stands && share.unplaced == 0) && before.on(name) > 0;
             *count = bounds.hold(if follows { before.on(name) } else { *count });
         }
         if !copied {
+            // What one cluster's maximum cuts off goes to the others.
+            let seats = share.replicas.iter().zip(bounds.values()).map(|((name, count), bounds)| Seat {
+                weight: bounds.max,
+                low: (*count).into(),
+                high: room(name).min(bounds.max.into()),
+            });
+            let counts = divide(total, &Vec::from_iter(seats));
+            share.replicas.values_mut().zip(counts).for_each(|(count, part)| *count = part as u32);
+            share.unplaced += total.saturating_sub(share.placed()) as u32;
             share.requested = (share.placed() + u64::from(share.unplaced)).try_into().unwrap_or(u32::MAX);
         } else if share.placed() > 0 {
             share.unplaced = 0;

@@ -225,7 +225,11 @@ impl<'a> Round<'a> {
             share.ceilings.extend(lowered.map(|ceiling| (name(*s), ceiling)));
             self.wake = self.wake.into_iter().chain(bid.stuck.wake).min();
         }
-        self.autoscale(terms, &mut share);
+        let room = |cluster: &ClusterName| {
+            let result = results.iter().find(|(s, ..)| self.stages[*s].site.cluster.name == *cluster);
+            result.map_or(0, |(_, bid, _)| bid.offer.limit)
+        };
+        self.autoscale(terms, &mut share, room);
         jobs::share_out(terms, &mut share);
         let counts = Vec::from_iter(results.iter().map(|(s, ..)| share.on(&name(*s))));
         self.target.workloads.insert(terms.workload.key.clone(), share);

@@ -48,7 +48,7 @@ impl<'a> Terms<'a> {
             basis: String::new(),
             before: previous.workloads.get(&workload.key).cloned().unwrap_or_default(),
             afresh: false,
-            autoscaler: request.contents.autoscalers.get(&workload.key),
+            autoscaler: request.contents.autoscalers.get(&workload.key).filter(|_| workload.replicas > 0),
             work,
             preferences: if own.preferences.is_empty() { &general.preferences } else { &own.preferences },
         };

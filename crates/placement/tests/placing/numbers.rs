@@ -80,3 +80,10 @@ fn a_budget_holds_for_the_fleet_unless_each_copy_stands_alone() {
     let copied = ["replicas: {strategy: Duplicate}", "{replicas: {strategy: Duplicate}, disruptions: {scope: Fleet}}"];
     assert_eq!(copied.map(lent), [0, 1]);
 }
+
+#[test]
+fn what_new_bounds_cut_off_in_one_cluster_goes_to_the_others() {
+    let mut case = Case::new(&[web(12)], &three()).commit();
+    [("a", 8), ("b", 2), ("c", 2)].into_iter().for_each(|(cluster, count)| observe(&mut case, cluster, count));
+    assert_eq!(case.manifests(&[web(1), autoscaler(3, 15)]).shares(), "a=5 b=4 c=3");
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
-use skerry_kinds::{overrides::Tailored, table};
+use skerry_kinds::{accept::Manifest, overrides::Tailored, table};
 use skerry_model::{
     AppId,
     assignment::Placement,
@@ -50,15 +50,19 @@ impl Planning {
         let unsettled = Vec::from_iter(cases.iter().filter(|case| self.needs_deciding(case, now)));
         let keys = cases.iter().flat_map(|case| case.revision.objects.iter()).map(|entry| &entry.object.key);
         let custom = Vec::from_iter(keys.filter(|key| table::of(key).is_custom()).map(KindRule::name_for));
-        let (manifests, rules) =
+        let (mut manifests, rules) =
             (self.planner.manifests(&unsettled).await?, self.planner.store.kind_rules(custom).await?);
         self.outlook.refresh(&self.planner.store).await?;
 
         let (mut results, mut claims) = (Vec::new(), Claims::new());
         for case in &cases {
-            let gather =
-                |manifests: &Vec<_>| contents::gather(manifests, &case.revision.overrides, &self.outlook.fleet);
-            let gathered = manifests.get(&case.application.id).map(gather).transpose()?;
+            let gathered = match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?)).transpose() {
+                Ok(gathered) => gathered,
+                Err(error) => {
+                    tracing::error!(application = %case.application.id, %error, "cannot plan an application; it stays as it is");
+                    continue;
+                }
+            };
             let contents = gathered.as_ref().map(|(contents, _)| contents);
             if let Some(topics) = contents.map(|contents| topics(contents, case.profile())) {
                 self.need(&topics);
@@ -89,6 +93,12 @@ impl Planning {
             self.notes.insert(application, Note { awaits_progress, lends, ..note });
         }
         Ok(())
+    }
+
+    fn gather(&self, case: &Case, manifests: &[Manifest]) -> Result<(Contents, Tailored), Fault> {
+        let (policy, nothing) = (case.policy.as_ref().map(|policy| &policy.spec), Target::default());
+        let previous = case.placement.as_ref().map_or(&nothing, |placement| &placement.decision.target);
+        contents::gather(manifests, &case.revision.overrides, policy, previous, &self.outlook.fleet)
     }
 
     fn needs_deciding(&self, case: &Case, now: Timestamp) -> bool {
