@@ -44,6 +44,18 @@ fn adoption_keeps_the_distribution_and_every_pod_and_so_does_letting_go() {
 }
 
 #[test]
+fn replicas_started_before_adopting_do_not_add_to_the_total() {
+    let (skerry, before) = running("adopt-late");
+    skerry.try_apply("web", &[deployment("web", 7)]).unwrap();
+    eventually(false, || skerry.member("c").pods().is_empty());
+    skerry
+        .try_apply("web --adopt --wait", &[deployment("web", 7), config_map("settings", "2"), only(&["a", "b", "c"])])
+        .unwrap();
+    assert_eq!((skerry.target("web"), pods(&skerry)), (json!({"a": 5, "b": 2}), before));
+    assert_says(skerry.ok("status web"), "since undone: data.key was changed by kubectl-create");
+}
+
+#[test]
 fn an_adoption_that_would_disturb_a_pod_is_refused() {
     let (skerry, before) = running("adopt-refused");
     let refusal =

@@ -58,6 +58,8 @@ fn a_kind_rule_gives_the_count_the_pods_the_health_and_the_sums() {
     };
     let objects = |cpu| [definition("ruled.example.com", "Flock", "flocks", json!({})), flock(cpu), rule(spec.clone())];
     assert_eq!(skerry.plan("web", &objects("1000"))["workloads"][0]["unplaced"], 4);
+    let mistyped = rule(with(spec.clone(), "replicasPath", ".spec.brids"));
+    assert_says(skerry.try_apply("web", &[flock("1"), mistyped]).unwrap_err(), "Flock/web: it has no spec.brids");
     assert_eq!(skerry.json("get kind-rules"), json!({"kindRules": []}));
 
     skerry.try_apply("web", &objects("1m")).unwrap();

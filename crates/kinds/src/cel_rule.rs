@@ -52,7 +52,8 @@ fn compile(source: &str) -> Result<Arc<IdedExpr>, String> {
 fn parse(source: &str) -> Result<IdedExpr, String> {
     let parse = || {
         let parser = Parser::new().max_recursion_depth(NESTING).enable_optional_syntax(true);
-        let expression = parser.parse(source).map_err(|error| error.to_string())?;
+        let first_line = |error: cel::ParseErrors| error.to_string().lines().next().unwrap_or_default().to_owned();
+        let expression = parser.parse(source).map_err(first_line)?;
         let is_shallow = depth(&expression) <= NESTING.into();
         if is_shallow { Ok(expression) } else { Err(format!("nested deeper than the limit of {NESTING}")) }
     };
@@ -129,6 +130,21 @@ impl<'a> Measure<'a> {
     }
 }
 
+/// A name that is neither `self`, a loop's variable nor a type.
+fn undeclared<'a>(expression: &'a IdedExpr, known: &[&str]) -> Option<&'a str> {
+    const TYPES: [&str; 10] =
+        ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional", "string", "uint"];
+    let mut known = known.to_vec();
+    match &expression.expr {
+        Expr::Ident(name) if !known.contains(&name.as_str()) && !TYPES.contains(&name.as_str()) => return Some(name),
+        Expr::Comprehension(it) => {
+            known.extend([&it.iter_var, &it.accu_var].into_iter().chain(&it.iter_var2).map(String::as_str))
+        }
+        _ => {}
+    }
+    parts(expression).into_iter().find_map(|part| undeclared(part, &known))
+}
+
 fn hides_self(expression: &IdedExpr) -> bool {
     matches!(&expression.expr, Expr::Comprehension(it) if it.iter_var == "self")
         || parts(expression).into_iter().any(hides_self)
@@ -163,12 +179,15 @@ pub(crate) fn validate(rule: &HealthRule) -> Result<(), Invalid> {
         if builds(&expression, None) {
             return Err("map() is not allowed, since its cost has no bound; use all, exists or filter".into());
         }
+        if let Some(name) = undeclared(&expression, &["self"]) {
+            return Err(format!("{name} is not known; the object is self, and a string needs quotes"));
+        }
         if hides_self(&expression) {
             return Err("self is the object; give the loop's variable another name".into());
         }
         MODEST.afford(&expression)?;
         match evaluate(source, &serde_json::json!({})) {
-            Err(Fault::Other(fault)) if fault.starts_with("Undeclared") => Err(format!("{fault}; the object is self")),
+            Err(Fault::Other(fault)) if fault.starts_with("Undeclared") => Err(fault),
             _ => Ok(()),
         }
     };
@@ -272,7 +291,7 @@ mod tests {
             ("self.a.all(x, self.a.all(y, self.a.all(z, x == z)))".into(), "cost more than the limit"),
             ("self.a.map(x, x + x).size() > 0".into(), "map() is not allowed"),
             ("self.a.map(x, [x, x]).size() > 0".into(), "map() is not allowed"),
-            ("status.ready".into(), "the object is self"),
+            ("self.status.phase == Running".into(), "the object is self"),
             ("self.a ==".into(), "Syntax error"),
             ("'a'.matches('b')".into(), "matches"),
             (format!("{}1{}", "(".repeat(400), ")".repeat(400)), "ecursion"),

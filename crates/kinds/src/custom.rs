@@ -80,11 +80,16 @@ pub fn shape(
         };
         let Some(shape) = combine(scale, rule, &manifests[i].body) else { continue };
         let default = defined.zip(shape.replicas.as_ref()).and_then(|(version, path)| default_count(version, path));
-        let (is_defined, manifest) = (defined.is_some(), &mut manifests[i]);
+        let manifest = &mut manifests[i];
         let located = |invalid: Invalid| Invalid::at("", format!("{label}: {invalid}"));
         if let Some(path) = &shape.replicas {
             let stated = workload::take_replicas(path, &mut manifest.body).map_err(located)?;
-            let unknown = stated.is_none() && !is_defined;
+            let unknown = stated.or(default).is_none();
+            if unknown && rule.is_some_and(|rule| rule.replicas_path.is_some()) {
+                let fault =
+                    format!("it has no {}; give it a count, or correct its KindRule's replicasPath", path.as_str());
+                return Err(located(Invalid::at("", fault)));
+            }
             warnings.extend(unknown.then(|| format!("{label} does not set {}, so Skerry runs 1", path.as_str())));
             (manifest.replicas, manifest.states_count) = (stated.or(default).or(Some(1)), stated.is_some());
         }

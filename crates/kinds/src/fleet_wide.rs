@@ -106,5 +106,13 @@ pub fn doubts(manifests: &[Manifest], contents: &Contents) -> Vec<String> {
         let (_, what) = what.into_iter().find(|(is, _)| *is && !divided)?;
         Some(format!("{} {what} workload of this application, so each cluster gets it unchanged", key.label()))
     };
-    manifests.iter().filter_map(doubt).take(5).collect()
+    let strict = contents.budgets.iter().filter(|(_, budget)| {
+        let covered = || contents.workloads.iter().filter(|it| budget.workloads.contains(&it.key));
+        let total = covered().map(|it| u64::from(it.replicas)).sum();
+        total > 0
+            && budget.limit.allowance(total) == 0
+            && covered().all(|it| !contents.autoscalers.contains_key(&it.key))
+    });
+    let strict = strict.map(|(key, _)| format!("{} allows no pod to be down, so it blocks every drain", key.label()));
+    manifests.iter().filter_map(doubt).chain(strict).take(5).collect()
 }

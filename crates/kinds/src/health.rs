@@ -44,6 +44,10 @@ fn short(object: &Value, goal: u64, counters: &[(&str, &str)]) -> Option<Health>
 
 fn surplus(object: &Value) -> Health {
     let extra = count(object, "replicas").saturating_sub(wanted(object));
+    let starting = count(object, "replicas").saturating_sub(count(object, "availableReplicas"));
+    if extra > 0 && starting > 0 {
+        return waiting(format!("{} not ready yet", text::count(starting, "new replica")));
+    }
     ready_if(extra == 0, format!("{} still to stop", text::count(extra, "old replica")))
 }
 

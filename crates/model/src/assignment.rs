@@ -93,9 +93,10 @@ pub struct Assignment {
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
     pub workloads: BTreeMap<ObjectKey, Count>,
-    /// The workloads whose count is the member's to set. They start at their assigned count.
+    /// The workloads whose count is the member's to set, each with the least that it should be. They start at their
+    /// assigned count.
     #[serde(skip_serializing_if = "is_default")]
-    pub autoscaled: BTreeSet<ObjectKey>,
+    pub autoscaled: BTreeMap<ObjectKey, u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub numbers: BTreeMap<ObjectKey, Numbers>,
     #[serde(skip_serializing_if = "is_default")]
@@ -167,7 +168,7 @@ impl Assignment {
 
     /// The count that Skerry sets, unless that is an autoscaler's to do.
     pub fn written(&self, workload: &ObjectKey) -> Option<u32> {
-        self.assigned(workload).filter(|_| !self.autoscaled.contains(workload))
+        self.assigned(workload).filter(|_| !self.autoscaled.contains_key(workload))
     }
 
     /// The manifest that this cluster gets.

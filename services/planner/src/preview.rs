@@ -111,6 +111,7 @@ impl Planner {
         let question = Question { id, manifests, overrides, policy, profile, previous: previous.clone() };
         let (plan, fleet) = self.answer(question, PATIENCE).await?;
         adopted.map_or(Ok(()), |running| adopt::keeps(&plan.target, &plan.explanation.notes, running))?;
+        warnings.extend(adopted.map(|running| adopt::describe(running, &edit.id)));
         warnings.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
         Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
     }

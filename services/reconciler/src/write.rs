@@ -193,7 +193,7 @@ impl Task<'_> {
         let is_uncontested =
             found.as_ref().is_some_and(|found| found.content.replicas() == self.marker.content.replicas());
         let autoscaled = self.count.clone().filter(|path| {
-            assignment.autoscaled.contains(self.key) || is_uncontested && drift::is_autoscaled(&live.metadata, path)
+            assignment.autoscaled.contains_key(self.key) || is_uncontested && drift::is_autoscaled(&live.metadata, path)
         });
         let mut body = self.body.clone();
         autoscaled.as_ref().and_then(|path| path.take(&mut body));
@@ -217,6 +217,7 @@ impl Task<'_> {
             Some(_) => self.rewrite(body, live, holds_count).await,
             None => {
                 self.spare_pods(&body, live).await?;
+                self.record(drift::lost(manifest, &live.metadata, &json!(live)).unwrap_or_default());
                 self.rewrite(body, live, holds_count).await
             }
         }
@@ -235,9 +236,13 @@ impl Task<'_> {
         }
     }
 
-    async fn undo(&mut self, mut fields: Change, body: Value, live: &Live) -> Result<Next, Failure> {
+    fn record(&mut self, mut fields: Change) {
         fields.retain(|field| !marker::ANNOTATIONS.iter().any(|name| field.path.ends_with(name)));
         self.change = Some(fields).filter(|fields| !fields.is_empty());
+    }
+
+    async fn undo(&mut self, fields: Change, body: Value, live: &Live) -> Result<Next, Failure> {
+        self.record(fields);
         if self.expectation.may_repair { self.rewrite(body, live, None).await } else { Ok(Next::Done(Applied::Left)) }
     }
 

@@ -12,10 +12,10 @@ use std::{
 
 use serde_json::{Map, Value, json};
 use skerry_model::{
-    ClusterName, Invalid, ObjectKey,
+    ClusterName, Invalid, ObjectKey, Violation,
     cluster::Cluster,
     documents, limits,
-    policy::{ClusterMatch, Override},
+    policy::{ClusterMatch, ObjectMatch, Override},
     text,
     workload::{Contents, Nature},
 };
@@ -55,7 +55,15 @@ fn apply(manifest: &Manifest, overrides: &[Numbered]) -> Result<Manifest, Invali
     let allow_unknown_fields = accept::validate(&manifest.object, &manifest.body, false).is_err();
     let valid = accept::validate(&changed.object, &changed.body, allow_unknown_fields)
         .and_then(|()| keeps_nature(manifest, &changed));
-    valid.map_err(|invalid| blame(overrides.last().map_or(0, |(i, _)| *i), invalid))?;
+    let (i, has_target) = overrides.last().map_or((0, true), |(i, it)| (*i, it.target != ObjectMatch::default()));
+    let hint = |mut invalid: Invalid| {
+        invalid.0.extend(
+            (!has_target)
+                .then(|| Violation { field: "target".into(), message: "with none, it patches every object".into() }),
+        );
+        blame(i, invalid)
+    };
+    valid.map_err(hint)?;
     Ok(changed)
 }
 
@@ -82,7 +90,10 @@ fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, most: usize) -
     if let Some(fields) = &entry.patch {
         patch::merge_fields(body, fields)?;
     }
-    json_patch::patch(body, &entry.operations()?).map_err(|error| Invalid::at("jsonPatch", error))?;
+    json_patch::patch(body, &entry.operations()?).map_err(|error| {
+        let is_absent = matches!(error.kind, json_patch::PatchErrorKind::InvalidPointer);
+        Invalid::at("jsonPatch", format!("{error}{}", if is_absent { "; the manifest has no such field" } else { "" }))
+    })?;
     entry.registry.iter().for_each(|rule| registry::rewrite(body, rule));
     documents::strip_nulls(body);
     // Reading it back holds it to the limit on nesting.

@@ -129,7 +129,7 @@ impl<'a> Member<'a> {
             .ready
             .extend(if finished { Some(assigned) } else { proven.then_some(ready) }.map(|n| (key.clone(), n)));
         if let Some(copy) = copy {
-            let wanted = kind.wanted(&copy.object).filter(|_| self.assignment.autoscaled.contains(key));
+            let wanted = kind.wanted(&copy.object).filter(|_| self.assignment.autoscaled.contains_key(key));
             progress.counts.extend(wanted.map(|wanted| (key.clone(), wanted)));
             progress.budgets.extend(self.census(entry, kind, copy).map(|census| (key.clone(), census)));
         }
@@ -145,9 +145,12 @@ impl<'a> Member<'a> {
     }
 
     fn assess(&self, key: &ObjectKey, kind: Interpreter<'_>, copy: &Observed) -> Health {
-        // At 0 an autoscaler is off, and will not bring it back.
-        let least = self.assignment.written(key).or(self.assignment.autoscaled.contains(key).then_some(1));
+        let least = self.assignment.written(key).or(self.assignment.autoscaled.get(key).copied());
         let health = match kind.wanted(&copy.object).zip(least) {
+            // At 0 an autoscaler is off, and will not bring it back.
+            Some((wanted @ 1.., least)) if wanted < least && self.assignment.autoscaled.contains_key(key) => {
+                Health::new(State::Progressing, format!("its autoscaler has yet to raise it from {wanted} to {least}"))
+            }
             Some((wanted, assigned)) if wanted < assigned => {
                 Health::new(State::Degraded, format!("scaled from {assigned} to {wanted} in the cluster itself"))
             }

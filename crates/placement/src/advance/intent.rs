@@ -50,7 +50,9 @@ impl Step<'_> {
             let Some(share) = target.workloads.get(workload) else { continue };
             let in_flight = self.surplus.get(workload).is_some_and(|it| it.in_flight);
             let part = Part { cluster, workload, share, count, in_flight };
-            intent.autoscaled.extend((current && share.autoscaler.is_some()).then(|| workload.clone()));
+            let least =
+                share.autoscaler.as_ref().filter(|_| current).map(|it| it.bounds.get(cluster).map_or(1, |it| it.min));
+            intent.autoscaled.extend(least.map(|least| (workload.clone(), least)));
             match part.numbers(before).filter(|(key, _)| current || before.numbers.contains_key(key)) {
                 Some((key, fields)) => {
                     _ = intent.numbers.insert(key.clone(), stamped(fields, before.numbers.get(key), self.fresh))
@@ -91,7 +93,7 @@ impl Step<'_> {
         let holds = needed || intent.leave_time.is_some();
         for (key, count) in departing.into_iter().filter(|_| holds) {
             let assigned = match target.workloads.get(key) {
-                Some(_) if before.autoscaled.contains(key) => self.kept(key, cluster).max(count.assigned),
+                Some(_) if before.autoscaled.contains_key(key) => self.kept(key, cluster).max(count.assigned),
                 Some(share) => self.kept(key, cluster).max(count.assigned.min(share.requested).min(1)),
                 None => count.assigned,
             };

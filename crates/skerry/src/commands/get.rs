@@ -120,6 +120,8 @@ impl Listing<'_> {
             let ([namespace, name], [_, policy]) = (namespaced(&application.name), namespaced(&application.policy));
             let current = statuses.get(&(&application.uid, application.generation));
             let state = status::state(current.map_or(v1::State::Progressing, |status| status.state()));
+            let state =
+                if application.paused || !application.paused_clusters.is_empty() { state + ", paused" } else { state };
             let ready = status::counts(current.and_then(|status| status.replicas));
             [namespace, name, state, ready, application.revision.to_string(), policy, age(application.create_time)]
         })

@@ -53,7 +53,7 @@ fn branch(object: &v1::ObjectStatus) -> Vec<[String; 5]> {
     let leaves = copies.iter().enumerate().map(|(i, copy)| {
         let repaired = copy.drift.clone().filter(|drift| drift.repaired);
         let repaired =
-            repaired.map(|it| format!("repaired drift of {} ago: {}", age(it.time), Drift::from(it).describe()));
+            repaired.map(|it| format!("drifted {} ago, since undone: {}", age(it.time), Drift::from(it).describe()));
         let message = join(Some(copy.message.clone()).filter(|it| !it.is_empty()).into_iter().chain(repaired), "; ");
         let name = format!("{} {}", if i + 1 == copies.len() { "└─" } else { "├─" }, copy.cluster);
         [name, state(copy.state()), counts(copy.replicas), revision(copy.revision), message]

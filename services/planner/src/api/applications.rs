@@ -11,7 +11,7 @@ use tonic::Request;
 use super::policies::{parse_rule, parse_spec};
 use crate::{
     Planner,
-    edit::{Edit, Expect, PolicyEdit, missing},
+    edit::{Edit, Expect, PolicyEdit, adopt, missing},
 };
 
 /// The policy that a field names, which must be in the application's namespace.
@@ -82,8 +82,14 @@ impl Planner {
         let implied = || edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy());
         let Some(rules) = self.policy_after(edit).await?.or_else(implied) else { return Ok(Vec::new()) };
         let mut doubts = rules.doubts(edit.manifests.as_ref().map_or(&[], |submitted| &submitted.contents.workloads));
-        let keys = edit.manifests.iter().flat_map(|submitted| submitted.objects.iter()).map(|entry| &entry.object.key);
-        doubts.extend(rules.missed_targets(&Vec::from_iter(keys)));
+        let objects = match &edit.manifests {
+            None if !rules.overrides.is_empty() => self.case(&edit.id).await?.map(|case| case.revision.objects),
+            given => given.as_ref().map(|submitted| submitted.objects.clone()),
+        };
+        doubts.extend(
+            rules.missed_targets(&Vec::from_iter(objects.iter().flat_map(|all| all.iter()).map(|it| &it.object.key))),
+        );
+        doubts.extend(edit.adopted.iter().map(|running| adopt::describe(running, &edit.id)));
         if !rules.unknown_clusters(&Default::default()).is_empty()
             && let Ok(fleet) = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await
         {

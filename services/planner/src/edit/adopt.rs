@@ -1,9 +1,15 @@
 //! Finds out how an application runs before Skerry takes it over.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, TryStreamExt};
 use skerry_api::{convert::parse, internal::FindWorkloadsRequest};
 use skerry_model::{
-    AppId, ClusterName, ObjectKey, application::Distribution, decision::Target, policy::PolicySpec, text,
+    AppId, ClusterName, ObjectKey,
+    application::Distribution,
+    decision::Target,
+    policy::{PolicySpec, Strategy},
+    text,
 };
 use skerry_placement::admits;
 use skerry_runtime::{Fault, Role};
@@ -42,7 +48,7 @@ impl Planner {
             }
         };
         let answers: Vec<_> = futures::stream::iter(names).map(ask).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
-        let (mut running, mut foreign) = (Distribution::new(), Vec::new());
+        let (mut running, mut own) = (Distribution::new(), Distribution::new());
         for (cluster, key, found) in
             answers.into_iter().flat_map(|(name, all)| all.into_iter().map(move |(key, it)| (name.clone(), key, it)))
         {
@@ -52,12 +58,35 @@ impl Planner {
                 return Err(Fault::Precondition(format!("{label} in {cluster} belongs to the application {owner}")));
             }
             if found.replicas > 0 {
-                foreign.extend(found.application.is_empty().then(|| key.clone()));
-                running.entry(key).or_default().insert(cluster, found.replicas);
+                let counts = if found.application.is_empty() { &mut running } else { &mut own };
+                counts.entry(key).or_default().insert(cluster, found.replicas);
             }
         }
-        running.retain(|key, _| foreign.contains(key));
+        // What Skerry started before it was told to adopt must not add to the total.
+        for workload in &submitted.contents.workloads {
+            let Some(counts) = running.get_mut(&workload.key) else { continue };
+            let copied = policy.strategy_for(&workload.key) == Strategy::Duplicate;
+            let mut left = counts.values().fold(workload.replicas, |left, count| left.saturating_sub(*count));
+            for (cluster, count) in own.remove(&workload.key).unwrap_or_default() {
+                let kept = if copied { count } else { count.min(left) };
+                left = left.saturating_sub(kept);
+                counts.extend((kept > 0).then_some((cluster, kept)));
+            }
+        }
         Ok(running)
+    }
+}
+
+fn list(counts: &BTreeMap<ClusterName, u32>) -> String {
+    text::some_of(counts.iter().map(|(name, count)| format!("{name}={count}")), 6)
+}
+
+pub(crate) fn describe(running: &Distribution, id: &AppId) -> String {
+    match text::some_of(running.iter().map(|(key, counts)| format!("{} ({})", key.label(), list(counts))), 4) {
+        found if found.is_empty() => {
+            format!("no running workload was found to adopt; is {} the right namespace?", id.namespace)
+        }
+        found => format!("adopting {found}; any other object that exists takes the values in its manifest"),
     }
 }
 
@@ -66,11 +95,11 @@ pub(crate) fn keeps(target: &Target, notes: &[String], running: &Distribution) -
     for (key, counts) in running {
         let planned = target.workloads.get(key).map(|share| share.replicas.clone()).unwrap_or_default();
         if counts.iter().any(|(cluster, count)| planned.get(cluster).is_none_or(|planned| planned < count)) {
-            let [now, then] =
-                [counts, &planned].map(|it| text::some_of(it.iter().map(|(name, n)| format!("{name}={n}")), 6));
+            let [now, then] = [counts, &planned].map(list);
             return Err(Fault::Precondition(format!(
                 "adopting would stop pods: {} runs as {now}, and the policy gives {}. Adopt it under a policy that \
-                 allows it as it runs, and change the policy afterwards. {}",
+                 allows it as it runs, and change the policy afterwards. An autoscaler's bounds are the fleet's, so they \
+                 must cover the sum. {}",
                 key.label(),
                 if then.is_empty() { "none" } else { &then },
                 [notes, &target.shortfalls].concat().join(" "),
