@@ -2,12 +2,9 @@
 
 use std::{collections::BTreeMap, thread, time::Duration};
 
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use crate::harness::{manifests::*, pool::*, *};
-
-const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+use crate::harness::{manifests::*, observer::*, pool::*, *};
 
 /// 12 replicas as 4/4/4, each cluster with three nodes. A pod takes two seconds to start.
 fn start(name: &str) -> (Skerry, Value) {
@@ -17,16 +14,6 @@ fn start(name: &str) -> (Skerry, Value) {
     }
     let web = image(pooled(&skerry, "web", 12, json!({"cpu": 1}), json!({})), "example:slow");
     (skerry, web)
-}
-
-/// The ready pods that are not being deleted, read straight from the API server.
-fn ready_pods(skerry: &Skerry, cluster: &str) -> Vec<Value> {
-    let pods = kube::Api::<Pod>::namespaced(skerry.member(cluster).cluster.client.clone(), &skerry.namespace);
-    let pods = RUNTIME.block_on(pods.list(&Default::default())).unwrap().into_iter().map(|pod| json!(pod));
-    let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
-    pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
-        .filter(|pod| pod["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready)))
-        .collect()
 }
 
 fn fullest_node(skerry: &Skerry, cluster: &str) -> String {
@@ -39,9 +26,7 @@ fn fullest_node(skerry: &Skerry, cluster: &str) -> String {
 
 /// Drains the nodes all at once, and returns the fewest pods that were ready in the fleet meanwhile.
 fn drain(skerry: &Skerry, nodes: &[(&str, String)], at_first_eviction: impl FnOnce()) -> usize {
-    // Three clusters cannot be read at one instant. A pod that is down in two sweeps was down between them.
-    let sweep = || CLUSTERS.map(|cluster| ready_pods(skerry, cluster).len());
-    let ready = || sweep().into_iter().zip(sweep()).map(|(first, second)| first.max(second)).sum::<usize>();
+    let ready = || ready(skerry);
     thread::scope(|scope| {
         let drains = Vec::from_iter(nodes.iter().map(|(cluster, node)| {
             scope.spawn(move || skerry.member(cluster).kubectl(&format!("drain {node} --timeout 240s")))

@@ -62,6 +62,7 @@ clients! {
     policies: v1::policy_service_client::PolicyServiceClient,
     placements: v1::placement_service_client::PlacementServiceClient,
     statuses: v1::status_service_client::StatusServiceClient,
+    controls: v1::control_service_client::ControlServiceClient,
     fleet: internal::fleet_service_client::FleetServiceClient,
     assignments: internal::assignment_service_client::AssignmentServiceClient,
     outcomes: internal::outcome_service_client::OutcomeServiceClient,

@@ -1,6 +1,6 @@
 //! Resource names, such as `namespaces/shop/applications/web`.
 
-use skerry_model::{AppId, ClusterName, Invalid, Name, Namespace, PolicyId};
+use skerry_model::{AppId, ClusterName, Invalid, Name, Namespace, PolicyId, RevisionNumber};
 
 use crate::convert::parse;
 
@@ -22,6 +22,19 @@ pub fn policy(id: &PolicyId) -> String {
 
 pub fn profile(name: &Name) -> String {
     format!("profiles/{name}")
+}
+
+pub fn revision(id: &AppId, number: impl std::fmt::Display) -> String {
+    format!("{}/revisions/{number}", application(id))
+}
+
+pub fn parse_revision(field: &str, name: &str) -> Result<(AppId, RevisionNumber), Invalid> {
+    let [namespace, application, number] =
+        matching(field, name, "namespaces/{namespace}/applications/{application}/revisions/{number}")?;
+    Ok((
+        AppId { namespace: parse(field, namespace)?, name: parse(field, application)? },
+        RevisionNumber(parse(field, number)?),
+    ))
 }
 
 pub fn kind_rule(name: &str) -> String {

@@ -32,6 +32,7 @@ pub fn gather(manifests: &[Manifest]) -> Result<Contents, Invalid> {
         let (key, body) = (&manifest.object.key, &manifest.body);
         if let Some(workload) = workload::describe(manifest)? {
             contents.workloads.push(workload);
+            contents.recreates |= body["spec"]["strategy"]["type"] == "Recreate";
             contents.annotated.extend(federation::annotated(key, body)?.map(|rules| (key.clone(), rules)));
         } else if is_definition(key) {
             defined.insert([&body["spec"]["group"], &body["spec"]["names"]["kind"]].map(Value::as_str));

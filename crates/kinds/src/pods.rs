@@ -6,6 +6,9 @@ use skerry_model::{ObjectKey, object::ApiKind, text};
 /// The reasons for a container's waiting that pass by themselves.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
+/// How the trouble of a pod that has no node begins.
+pub(crate) const UNSCHEDULABLE: &str = "a pod is unschedulable";
+
 pub fn trouble(pod: &Value) -> Option<String> {
     let list = |field: &str| pod["status"][field].as_array().into_iter().flatten();
     let said = |at: &Value| at["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
@@ -20,8 +23,9 @@ pub fn trouble(pod: &Value) -> Option<String> {
             reason => format!("waits on {reason}{}", said(waiting)),
         })
     });
-    let trouble = unschedulable.map(|condition| format!("is unschedulable{}", said(condition))).or(waiting)?;
-    pod["metadata"].get("deletionTimestamp").is_none().then(|| text::foreign(&format!("a pod {trouble}")))
+    let trouble = unschedulable.map(|condition| format!("{UNSCHEDULABLE}{}", said(condition)));
+    let trouble = trouble.or(waiting.map(|waiting| format!("a pod {waiting}")))?;
+    pod["metadata"].get("deletionTimestamp").is_none().then(|| text::foreign(&trouble))
 }
 
 /// The objects that a pod's trouble could be told of: the pod, its controller, and what makes such controllers.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AppId, ClusterName, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber,
-    assignment::Placement, decision::Cause, is_default, kind_rule::Shape, policy::Override,
+    assignment::Placement, decision::Cause, is_default, kind_rule::Shape, policy::Override, rollout::Steering,
 };
 
 /// Replicas, by workload and cluster.
@@ -45,6 +45,14 @@ pub struct Application {
     /// Deletion leaves its objects running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
+    /// Deletion takes its Namespaces, CRDs, volumes and claims too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub purge: bool,
+    /// The generation that last asked for a fresh division.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rebalanced: Generation,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steering: Steering,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
     /// Set once deletion is asked for. The application stays until every member has let go of it.
@@ -77,7 +85,7 @@ impl Application {
     /// An application with nothing in it yet, at generation 0.
     pub fn new(id: AppId, uid: String, now: Timestamp) -> Self {
         let (generation, revision, policy, replicas, scaled, delete_time, changes) = Default::default();
-        let (inherited, autoscaled, paused, adoption, orphan) = Default::default();
+        let (inherited, autoscaled, paused, adoption, orphan, purge, rebalanced, steering) = Default::default();
         Self {
             id,
             uid,
@@ -91,6 +99,9 @@ impl Application {
             paused,
             adoption,
             orphan,
+            purge,
+            rebalanced,
+            steering,
             create_time: now,
             update_time: now,
             delete_time,
@@ -133,6 +144,12 @@ pub struct Revision {
     /// Those of the policy's overrides that pick one of the objects, each with its place in the policy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overrides: Vec<(usize, Override)>,
+    /// The earlier revision that a rollback copied. Having run before, it goes through no stages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restores: Option<RevisionNumber>,
+    /// The counts when it was made. They are no part of it, and serve only for a workload that a rollback brings back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts: BTreeMap<ObjectKey, u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

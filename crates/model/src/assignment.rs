@@ -12,7 +12,9 @@ use crate::{
     decision::{Decision, Variants},
     is_default,
     kind_rule::KindRules,
+    lineage::Lineage,
     marker::Content,
+    rollout::Rollout,
 };
 
 /// All that the planner holds in force for one application.
@@ -74,7 +76,15 @@ impl Placement {
 pub struct Assignments {
     /// The highest serial given out.
     pub serial: Serial,
-    /// The revisions that `clusters` refer to. Their overrides are left out, having become each cluster's variants.
+    pub lineage: Lineage,
+    /// A member holds an object of an assignment that is not in the lineage. Nothing is written until an adoption.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspended: bool,
+    /// The last revision that every cluster was given.
+    pub released: RevisionNumber,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: Option<Rollout>,
+    /// The revisions that `clusters` and `rollout` refer to.
     pub revisions: Vec<Revision>,
     /// A cluster with no entry is left alone. Removing anything takes an entry that names it.
     pub clusters: BTreeMap<ClusterName, Assignment>,
@@ -118,6 +128,9 @@ pub struct Assignment {
     /// When the last replicas go, now that their replacements are ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leave_time: Option<Timestamp>,
+    /// The workloads that are unready here and ready elsewhere, each with the time at which it is to move.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ailing: BTreeMap<ObjectKey, Timestamp>,
 }
 
 /// How an assignment is to be carried out.
@@ -126,6 +139,8 @@ pub struct Assignment {
 pub struct Conduct {
     /// Write nothing.
     pub paused: bool,
+    /// It is the whole fleet that is paused.
+    pub frozen: bool,
     /// Report what others change, and do not undo it.
     pub keep_drift: bool,
     /// Under `keep_drift`: it was applied in full once, so a missing object has been deleted.
@@ -134,6 +149,8 @@ pub struct Conduct {
     pub adopt: bool,
     /// What is released is no longer Skerry's at all.
     pub orphan: bool,
+    /// Nothing is left behind.
+    pub purge: bool,
 }
 
 /// A cluster's part of what the user stated for the fleet: an autoscaler's bounds, a budget, a Job's work.
@@ -153,9 +170,12 @@ pub struct Count {
 }
 
 impl Assignments {
+    pub fn revision(&self, number: RevisionNumber) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.number == number)
+    }
     /// The objects that an assignment puts in its cluster, in the order of applying.
     pub fn objects<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
-        let revision = self.revisions.iter().find(|revision| Some(revision.number) == assignment.revision);
+        let revision = assignment.revision.and_then(|number| self.revision(number));
         let objects = revision.into_iter().flat_map(|revision| revision.objects.iter());
         objects.filter(|entry| !assignment.omitted.contains(&entry.object.key))
     }

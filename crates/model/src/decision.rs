@@ -38,6 +38,10 @@ pub enum CauseKind {
     PolicyChanged,
     FleetChanged,
     Deleted,
+    /// A pause, an approval, a rebalance or the like. It is kept in history even if it moves nothing.
+    Operated,
+    RolledBack,
+    FailedOver,
 }
 
 /// Where everything should end up.
@@ -55,9 +59,23 @@ pub struct Target {
     /// `None` where an override fails. That cluster stays at the revision that it has.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub variants: BTreeMap<ClusterName, Option<Variants>>,
+    /// The same for the earlier revisions that a rollout may still give to a cluster.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub earlier_variants: BTreeMap<RevisionNumber, BTreeMap<ClusterName, Option<Variants>>>,
+    /// Set after a failover, if the policy fails back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// The PodDisruptionBudgets that hold for the fleet.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub budgets: BTreeMap<ObjectKey, Budget>,
+}
+
+/// Where an application ran before it failed over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub clusters: BTreeSet<ClusterName>,
+    /// Those that it waits for. It is empty only within the decision that goes back.
+    pub lost: BTreeSet<ClusterName>,
 }
 
 /// How one workload is divided.
@@ -77,7 +95,7 @@ pub struct Share {
     /// Under `rebalance`, the clusters that it could go to. One that is not among these has joined or recovered.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub offered: BTreeSet<ClusterName>,
-    /// Where its pods stayed unschedulable, so that they do not go straight back.
+    /// Where its pods stayed unschedulable or unready, so that they do not go straight back.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub ceilings: BTreeMap<ClusterName, Ceiling>,
     /// With one, `requested` and `replicas` follow what the members were last seen to run.
@@ -110,9 +128,25 @@ impl Bounds {
 pub struct Ceiling {
     pub replicas: u32,
     pub until: Timestamp,
+    /// The pods had nodes, and were not ready.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub unready: bool,
+}
+
+impl Ceiling {
+    /// How long a cluster is believed to hold no more than it was seen to.
+    pub const LASTS: crate::duration::Duration = crate::duration::Duration::seconds(30 * 60);
+
+    pub fn symptom(&self) -> &'static str {
+        if self.unready { "unready" } else { "unschedulable" }
+    }
 }
 
 impl Share {
+    /// Has the next decision divide it afresh. No rules have this fingerprint.
+    pub fn void(&mut self) {
+        self.basis = "void".into();
+    }
     pub fn on(&self, cluster: &ClusterName) -> u32 {
         self.replicas.get(cluster).copied().unwrap_or(0)
     }
@@ -123,6 +157,10 @@ impl Share {
 }
 
 impl Target {
+    pub fn variants_of(&self, revision: RevisionNumber, is_latest: bool, cluster: &ClusterName) -> Option<Variants> {
+        let all = if is_latest { Some(&self.variants) } else { self.earlier_variants.get(&revision) };
+        all.and_then(|all| all.get(cluster)).cloned().unwrap_or(Some(Variants::new()))
+    }
     /// Whether both put the same things in the same places, whatever their reasons. What an autoscaler does within
     /// its bounds is no decision of Skerry's.
     pub fn places_like(&self, other: &Self) -> bool {

@@ -13,12 +13,17 @@ use crate::names::stored_as_text;
 pub struct Duration(pub SignedDuration);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a duration: write whole seconds up to a year, such as 90s, 5m or 1h30m")]
+#[error("{0:?} is not a duration: write whole seconds up to a year, such as 90s, 5m, 1h30m or 30d")]
 pub struct BadDuration(String);
 
 impl Duration {
     pub const fn seconds(seconds: i64) -> Self {
         Self(SignedDuration::from_secs(seconds))
+    }
+
+    /// So long after `time`.
+    pub fn after(self, time: jiff::Timestamp) -> jiff::Timestamp {
+        time.saturating_add(self.0).unwrap_or(time)
     }
 }
 
@@ -26,7 +31,9 @@ impl FromStr for Duration {
     type Err = BadDuration;
     fn from_str(text: &str) -> Result<Self, BadDuration> {
         let range = SignedDuration::ZERO..=SignedDuration::from_hours(366 * 24);
-        let duration = text.parse::<SignedDuration>().ok().filter(|d| range.contains(d) && d.subsec_nanos() == 0);
+        let days = || Some(SignedDuration::from_hours(i64::from(text.strip_suffix('d')?.parse::<u16>().ok()?) * 24));
+        let duration =
+            text.parse::<SignedDuration>().ok().or_else(days).filter(|d| range.contains(d) && d.subsec_nanos() == 0);
         duration.map(Self).ok_or_else(|| BadDuration(text.into()))
     }
 }

@@ -18,6 +18,8 @@ pub struct Outcome {
     pub borrowed: BTreeSet<ObjectKey>,
     /// The last change that someone else made to each object.
     pub drift: BTreeMap<ObjectKey, Drift>,
+    /// The serial on one of the application's objects, if its lineage lacks it.
+    pub stranger: Option<Serial>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,11 @@
-//! What an operator sets for the whole fleet: scheduler profiles, kind rules, and the distances between regions.
+//! What an operator sets for the whole fleet: scheduler profiles, kind rules, region distances and its switches.
 
 use std::fmt::Display;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, distances::Distances, kind_rule::KindRule, profile::Profile};
+use crate::{Name, controls::Controls, distances::Distances, kind_rule::KindRule, profile::Profile};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,10 +20,12 @@ pub enum Value {
     Profile(Name, Profile),
     Distances(Distances),
     KindRule(KindRule),
+    Controls(Controls),
 }
 
 impl Value {
     pub const DISTANCES_KEY: &str = "distances";
+    pub const CONTROLS_KEY: &str = "controls";
 
     pub fn profile_key(name: impl Display) -> String {
         format!("profiles/{name}")
@@ -37,6 +39,7 @@ impl Value {
         match self {
             Self::Profile(name, _) => Self::profile_key(name),
             Self::Distances(_) => Self::DISTANCES_KEY.into(),
+            Self::Controls(_) => Self::CONTROLS_KEY.into(),
             Self::KindRule(rule) => Self::kind_rule_key(rule.name()),
         }
     }
@@ -49,6 +52,10 @@ impl Setting {
 
     pub fn kind_rule(&self) -> Option<&KindRule> {
         if let Value::KindRule(rule) = &self.value { Some(rule) } else { None }
+    }
+
+    pub fn into_controls(self) -> Controls {
+        if let Value::Controls(controls) = self.value { controls } else { Controls::default() }
     }
 
     pub fn into_distances(self) -> Distances {

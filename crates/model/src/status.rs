@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     AppId, ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber, Serial, budget::Census, is_default,
-    outcome::Drift,
+    outcome::Drift, rollout::Standing,
 };
 
 /// Ordered from best to worst: the whole is in the state of its worst part.
@@ -79,6 +79,8 @@ pub struct Status {
     pub clusters: BTreeMap<ClusterName, ClusterStatus>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub budgets: Vec<BudgetStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Option<Standing>,
     /// When any of the above last changed.
     pub update_time: Timestamp,
     /// Everything here that is not unknown was still true at this time. It is filled in on reading.
@@ -170,9 +172,40 @@ pub struct Progress {
     /// For each lent budget that can be seen.
     #[serde(skip_serializing_if = "is_default")]
     pub budgets: BTreeMap<ObjectKey, Census>,
+    /// The worst of its objects, if that is `Degraded` or `Failed`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trouble: Option<Health>,
+    pub seen: bool,
+    /// As in the reconciler's outcome.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stranger: Option<Serial>,
 }
 
 impl Status {
+    /// For objects that bear the marker of an application that the database does not have. Its uid is empty.
+    pub fn of_stray(application: AppId, clusters: impl IntoIterator<Item = ClusterName>, now: Timestamp) -> Self {
+        let advice = "it runs, but the database does not know it; was that restored? Apply its manifests with --adopt";
+        let health = Health::new(State::Degraded, advice);
+        let cluster = |name| (name, ClusterStatus { health: health.clone(), ..ClusterStatus::default() });
+        let (uid, generation, revision, decision, replicas, objects, budgets, rollout, observe_time) =
+            Default::default();
+        let clusters = clusters.into_iter().map(cluster).collect();
+        Self {
+            application,
+            uid,
+            generation,
+            revision,
+            decision,
+            health,
+            replicas,
+            objects,
+            clusters,
+            budgets,
+            rollout,
+            update_time: now,
+            observe_time,
+        }
+    }
     /// How old an observation may be and still count.
     pub const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
 

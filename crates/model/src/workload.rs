@@ -30,6 +30,8 @@ pub struct Contents {
     pub budgets: BTreeMap<ObjectKey, Budget>,
     /// The Jobs that a policy may divide, which an Indexed one is not.
     pub jobs: BTreeMap<ObjectKey, Work>,
+    /// A Deployment has the `Recreate` strategy, which says that two copies must not run at once.
+    pub recreates: bool,
     /// The clusters for which an override fails, and why.
     pub unrenderable: BTreeMap<ClusterName, String>,
 }

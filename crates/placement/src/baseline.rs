@@ -1,20 +1,53 @@
-//! The target that a decision starts from: the last one, with what autoscalers and adoption have made of its counts.
+//! The target that a decision starts from: the last one, with what has happened or been asked for since.
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use skerry_model::{
     ClusterName,
-    application::Distribution,
+    application::Application,
     assignment::Placement,
-    decision::{Share, Target},
+    decision::{Ceiling, Share, Target},
     status::Progress,
 };
 
 pub fn baseline(
+    application: &Application,
     present: Option<&Placement>,
     progress: &BTreeMap<ClusterName, Progress>,
-    adopted: Option<&Distribution>,
+    now: Timestamp,
 ) -> Target {
+    let mut target = autoscaled(present, progress);
+    for (cluster, assignment) in present.iter().flat_map(|it| &it.assignments.clusters) {
+        for (key, _) in assignment.ailing.iter().filter(|(_, time)| **time <= now) {
+            let ready = progress.get(cluster).and_then(|progress| progress.ready.get(key));
+            let Some((share, &ready)) = target.workloads.get_mut(key).zip(ready) else { continue };
+            let is_known = share.ceilings.get(cluster).is_some_and(|it| it.replicas <= ready && it.until > now);
+            if ready < share.on(cluster) && share.home.is_none() && !is_known {
+                share.ceilings.insert(
+                    cluster.clone(),
+                    Ceiling { replicas: ready, until: Ceiling::LASTS.after(now), unready: true },
+                );
+            }
+        }
+    }
+    if present.is_some_and(|present| present.generation < application.rebalanced) {
+        target.origin = None;
+        for share in target.workloads.values_mut() {
+            share.void();
+            share.ceilings.clear();
+        }
+    }
+    for (key, replicas) in application.adopted_since(present).into_iter().flatten() {
+        target.clusters.extend(replicas.keys().cloned());
+        let requested = replicas.values().fold(0_u32, |sum, count| sum.saturating_add(*count));
+        target.workloads.insert(key.clone(), Share { requested, replicas: replicas.clone(), ..Share::default() });
+    }
+    target
+}
+
+/// The last target, with the counts that autoscalers have set.
+fn autoscaled(present: Option<&Placement>, progress: &BTreeMap<ClusterName, Progress>) -> Target {
     let mut target = present.map(|present| present.decision.target.clone()).unwrap_or_default();
     for (key, share) in &mut target.workloads {
         let Some(autoscaler) = &share.autoscaler else { continue };
@@ -36,10 +69,6 @@ pub fn baseline(
         }
         share.unplaced = share.unplaced.saturating_sub(share.placed().saturating_sub(before) as u32);
     }
-    for (key, replicas) in adopted.into_iter().flatten() {
-        target.clusters.extend(replicas.keys().cloned());
-        let requested = replicas.values().fold(0_u32, |sum, count| sum.saturating_add(*count));
-        target.workloads.insert(key.clone(), Share { requested, replicas: replicas.clone(), ..Share::default() });
-    }
+
     target
 }

@@ -8,9 +8,10 @@ use skerry_model::{
     application::{Application, Revision},
     assignment::{Assignments, Conduct, Placement},
     budget::Budget,
-    decision::{Cause, Decision, Target},
+    decision::{Cause, CauseKind, Decision, Target},
     kind_rule::{KindRule, KindRules},
     policy::{OnDrift, PolicySpec},
+    rollout::Phase,
     status::Progress,
 };
 
@@ -26,6 +27,7 @@ pub struct Step<'a> {
     pub progress: &'a BTreeMap<ClusterName, Progress>,
     pub fleet: &'a Fleet,
     pub rules: &'a KindRules,
+    pub frozen: bool,
     pub now: Timestamp,
 }
 
@@ -36,7 +38,9 @@ impl Step<'_> {
         let Self { application, revision, present, progress, fleet, policy, now, .. } = *self;
         let adopt = application.adopted_since(present).is_some();
         let conduct = |name: &ClusterName| Conduct {
-            paused: application.paused.covers(name),
+            paused: self.frozen || application.paused.covers(name),
+            frozen: self.frozen,
+            purge: application.purge,
             keep_drift: policy.drift == Some(OnDrift::Report),
             applied: false,
             adopt,
@@ -58,12 +62,27 @@ impl Step<'_> {
             is_member: &|name| fleet.sites.contains_key(name),
             conduct: &conduct,
             draining: &draining,
-            rotate: policy.disruptions.rotate.unwrap_or(true),
-            move_delay: policy.move_delay().0,
+            stage: &|name| fleet.sites.get(name).map_or(usize::MAX, |site| policy.rollout.stage_of(&site.cluster)),
+            policy,
+            steering: application.steering,
             now,
         });
+        let planned = present.map(|present| present.generation).unwrap_or_default();
+        let was_operated =
+            application.changes.iter().any(|(it, cause)| *it > planned && cause.kind == CauseKind::Operated);
+        let reverted = assignments.rollout.as_ref().map(|it| &it.standing).filter(|standing| {
+            let before = present.and_then(|present| present.assignments.rollout.as_ref());
+            standing.phase == Phase::RolledBack && before.is_none_or(|before| before.standing != **standing)
+        });
+        let reverted = reverted.map(|it| Cause {
+            kind: CauseKind::RolledBack,
+            message: it.message.clone(),
+            actor: "skerry".into(),
+        });
         let standing = present.filter(|present| {
-            (present.deleting, present.decision.revision) == (deleting, revision.number)
+            !was_operated
+                && reverted.is_none()
+                && (present.deleting, present.decision.revision) == (deleting, revision.number)
                 && present.decision.target.places_like(&target)
         });
         let decision = match standing {
@@ -73,9 +92,7 @@ impl Step<'_> {
                 parent: present.map(|present| present.decision.number),
                 generation: application.generation,
                 revision: revision.number,
-                cause: application
-                    .cause_since(present.map(|p| p.generation).unwrap_or_default())
-                    .unwrap_or_else(|| blame(&target)),
+                cause: application.cause_since(planned).or(reverted).unwrap_or_else(|| blame(&target)),
                 time: now,
                 target,
             },

@@ -13,7 +13,7 @@ use crate::{Fault, Peers, Role};
 fn owner(path: &str) -> Option<Role> {
     match path.strip_prefix("/skerry.v1.")?.split_once('/')?.0 {
         "ClusterService" => Some(Role::ClusterWatcher),
-        "ApplicationService" | "PolicyService" | "PlacementService" => Some(Role::Planner),
+        "ApplicationService" | "PolicyService" | "PlacementService" | "ControlService" => Some(Role::Planner),
         "StatusService" => Some(Role::StatusAggregator),
         _ => None,
     }

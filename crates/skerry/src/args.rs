@@ -40,6 +40,16 @@ pub struct Files {
     pub recursive: bool,
 }
 
+#[derive(Clone, Copy, clap::Args)]
+pub struct Caution {
+    /// Show which replicas would move and what would no longer fit, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead even if this takes over a quarter of the fleet's replicas from their clusters
+    #[arg(long)]
+    pub confirm: bool,
+}
+
 #[derive(clap::Args)]
 pub struct Wait {
     /// Show progress until it is done, and fail if it cannot be

@@ -14,8 +14,8 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    apply, cluster, delete, demo, distances, explain, fleet, get, history, kind_rule, pause, plan, policy, profile,
-    render, scale, serve, status, up,
+    apply, cluster, controls, delete, demo, distances, explain, fleet, get, history, kind_rule, pause, plan, policy,
+    profile, rebalance, render, rollback, rollout, scale, serve, simulate, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -36,7 +36,7 @@ enum Command {
     Up(up::Args),
     /// Run one service, or all four in one process
     Serve(serve::Args),
-    /// Add, change or remove a member cluster
+    /// Add, change, drain or remove a member cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// Store or delete a placement policy
@@ -72,6 +72,24 @@ enum Command {
     Pause(pause::Args),
     /// End a pause. What was changed by hand is then drift
     Resume(pause::Args),
+    /// Approve, pause or resume a staged rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
+    /// Go back to an earlier revision, in every cluster at once
+    Rollback(rollback::Args),
+    /// Divide an application's replicas afresh
+    Rebalance(rebalance::Args),
+    /// Show what would become of every application if some clusters were lost
+    Simulate(simulate::Args),
+    /// Stop every write to every member
+    Freeze,
+    /// End a freeze
+    Unfreeze,
+    /// Let a failover that was stopped go ahead
+    #[command(subcommand)]
+    Failover(controls::Failover),
+    /// Show or set how long history is kept
+    Retention(controls::Retention),
     /// Set a workload's fleet-wide replica count
     Scale(scale::Args),
     /// Remove an application from every cluster
@@ -100,6 +118,14 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Render(args) => render::run(args, &global).await,
         Command::Pause(args) => pause::pause(args, &global).await,
         Command::Resume(args) => pause::resume(args, &global).await,
+        Command::Rollout(command) => rollout::run(command, &global).await,
+        Command::Rollback(args) => rollback::run(args, &global).await,
+        Command::Rebalance(args) => rebalance::run(args, &global).await,
+        Command::Simulate(args) => simulate::run(args, &global).await,
+        Command::Freeze => controls::freeze(true, &global).await,
+        Command::Unfreeze => controls::freeze(false, &global).await,
+        Command::Failover(command) => controls::failover(command, &global).await,
+        Command::Retention(args) => controls::retention(args, &global).await,
         Command::Scale(args) => scale::run(args, &global).await,
         Command::Delete(args) => delete::run(args, &global).await,
         Command::Completions { shell } => {

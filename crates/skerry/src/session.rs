@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use skerry_api::client::{self, Bearer, Client};
+use skerry_api::{
+    client::{self, Bearer, Client},
+    v1,
+};
 use skerry_model::Violation;
 use tonic::{Code, Response, Status};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -99,6 +102,24 @@ impl Session {
             self.current.set((self.current.get() + 1) % self.clients.len());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+    }
+
+    pub async fn statuses(&self, request: v1::ListStatusesRequest) -> Result<Vec<v1::Status>> {
+        self.list(async |client, page_token| {
+            let request = v1::ListStatusesRequest { page_size: 1000, page_token, ..request.clone() };
+            let page = client.statuses().list_statuses(request).await?.into_inner();
+            Ok((page.statuses, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn placements(&self, request: v1::ListPlacementsRequest) -> Result<Vec<v1::Placement>> {
+        self.list(async |client, page_token| {
+            let request = v1::ListPlacementsRequest { page_size: 1000, page_token, ..request.clone() };
+            let page = client.placements().list_placements(request).await?.into_inner();
+            Ok((page.placements, page.next_page_token))
+        })
+        .await
     }
 
     /// Every item of a listing. `page` takes a token, and returns some items and the next token.

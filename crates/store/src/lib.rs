@@ -4,6 +4,7 @@ pub mod applications;
 pub mod clusters;
 mod connection;
 pub mod feed;
+mod history;
 pub mod leases;
 pub mod page;
 pub mod placements;

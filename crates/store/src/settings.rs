@@ -1,6 +1,7 @@
 //! The planner's table of profiles, kind rules and region distances.
 
 use skerry_model::{
+    controls::Controls,
     kind_rule::KindRules,
     setting::{Setting, Value},
 };
@@ -38,6 +39,10 @@ impl Store {
             page.limit(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    pub async fn controls(&self) -> Result<Controls> {
+        Ok(self.get::<Setting>(&Value::CONTROLS_KEY.to_owned()).await?.map(Setting::into_controls).unwrap_or_default())
     }
 
     /// Those of the named rules that exist.

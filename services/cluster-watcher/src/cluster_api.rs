@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use skerry_api::{
     Empty,
     convert::{cluster_etag, parse, parse_optional},
-    resource,
+    internal, resource,
     v1::{self, cluster_service_server::ClusterService},
 };
 use skerry_member::Member;
@@ -15,9 +15,9 @@ use skerry_model::{
     credential::Credential,
     limits, text,
 };
-use skerry_runtime::{Fault, Replies, Reply, reply, request};
+use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::{clusters::Membership, feed::KeyRange};
-use tonic::Request;
+use tonic::{Code, Request};
 
 use crate::Watcher;
 
@@ -85,6 +85,26 @@ impl Watcher {
         Ok(cluster)
     }
 
+    /// Only the planner can tell how many replicas a change would take from their clusters.
+    async fn check_brake(&self, present: &Cluster, next: Cluster) -> Result<(), Fault> {
+        next.validate().map_err(|invalid| invalid.under("cluster"))?;
+        if *present == next {
+            return Ok(());
+        }
+        let request = internal::CheckClusterChangeRequest { cluster: Some((&next).into()) };
+        let checked =
+            async { Ok(self.peers.any(Role::Planner).await?.assignments().check_cluster_change(request).await?) };
+        match checked.await {
+            Ok(_) => Ok(()),
+            Err(Fault::Peer(status)) if status.code() == Code::FailedPrecondition => {
+                Err(Fault::Precondition(status.message().into()))
+            }
+            Err(fault) => Err(Fault::Unavailable(format!(
+                "cannot tell what this would move ({fault}); try again, or use --confirm"
+            ))),
+        }
+    }
+
     async fn update(&self, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
         let wire = request.cluster.unwrap_or_default();
         let name = resource::parse_cluster("cluster.name", &wire.name)?;
@@ -94,6 +114,12 @@ impl Watcher {
             ("credential", wire.credential.is_some()),
         ];
         let [new_labels, new_spec, new_credential] = request::masked(request.update_mask, given)?;
+        if (new_labels || new_spec) && !request.confirm {
+            let present = self.store.get::<Cluster>(&name).await?.ok_or_else(|| missing(&name))?;
+            let labels = if new_labels { &wire.labels } else { &present.labels }.clone();
+            let spec = if new_spec { spec(wire.spec.clone())? } else { present.spec.clone() };
+            self.check_brake(&present, Cluster { labels, spec, ..present.clone() }).await?;
+        }
         let proven = if new_credential { Some(prove(wire.credential).await?) } else { None };
 
         let mut tx = self.store.begin().await?;

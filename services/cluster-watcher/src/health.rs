@@ -13,6 +13,8 @@ use crate::Watcher;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Failures in a row that make a cluster not ready.
 const PATIENCE: u32 = 3;
+/// Answers in a row that make it ready again. One that answers now and then must not put off a failover for ever.
+const PROOF: u32 = 3;
 
 pub(crate) struct Prober {
     pub watcher: Watcher,
@@ -37,21 +39,23 @@ pub(crate) struct Contact {
 
 impl Prober {
     pub fn answers(self) -> impl Stream<Item = Answered> {
-        stream::unfold((self, true), async |(mut prober, first)| {
+        stream::unfold((self, true, 0), async |(mut prober, first, mut streak)| {
             let mut failures = 0;
             loop {
                 if !first || failures > 0 {
                     tokio::time::sleep(INTERVAL.mul_f64(0.9)).await;
                 }
-                let outcome = prober.probe(first || failures > 0).await;
+                let outcome = prober.probe(first || failures > 0 || !prober.stored.ready).await;
                 let answered = outcome.is_ok();
-                if answered || failures + 1 >= PATIENCE {
+                streak = if answered { PROOF.min(streak + 1) } else { 0 };
+                let is_sure = if answered { prober.stored.ready || streak == PROOF } else { failures + 1 >= PATIENCE };
+                if is_sure {
                     let stored = prober.store(outcome).await;
                     _ = stored
                         .inspect_err(|error| tracing::warn!(cluster = %prober.name, %error, "cannot store the health"));
                 }
                 if answered {
-                    return Some((Answered { failures }, (prober, false)));
+                    return Some((Answered { failures }, (prober, false, streak)));
                 }
                 failures += 1;
             }

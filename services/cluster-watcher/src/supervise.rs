@@ -35,8 +35,10 @@ impl Needs {
         }
     }
 
+    /// The common workloads are always watched, to notice applications that a restored database has forgotten.
     fn of(&self, cluster: &ClusterName) -> BTreeSet<GroupKind> {
-        self.0.get(cluster).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+        let always = ["Deployment", "StatefulSet"].map(|kind| GroupKind { group: "apps".into(), kind: kind.into() });
+        self.0.get(cluster).into_iter().flat_map(BTreeMap::keys).cloned().chain(always).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use skerry_kinds::{
     overrides::{self, Numbered, Tailored},
 };
 use skerry_model::{
-    AppId, Digest,
+    AppId, Digest, RevisionNumber,
     application::{Application, Revision, RevisionObject},
     cluster::Cluster,
     decision::Target,
@@ -74,6 +74,12 @@ pub(crate) fn gather(
     Ok((contents, tailored))
 }
 
+/// The revisions before the latest that are in use and have overrides.
+pub(crate) fn earlier(case: &Case) -> impl Iterator<Item = &Revision> {
+    let held = case.placement.iter().flat_map(|placement| &placement.assignments.revisions);
+    held.filter(|revision| revision.number != case.revision.number && !revision.overrides.is_empty())
+}
+
 impl Planner {
     pub(crate) async fn manifests(
         &self,
@@ -87,6 +93,21 @@ impl Planner {
             .iter()
             .map(|it| (it.application.id.clone(), manifests(&it.application, &it.revision, &stored)))
             .collect())
+    }
+
+    /// What overrides make, in these clusters, of the earlier revisions that a rollout may still give out.
+    pub(crate) async fn tailor_earlier(
+        &self,
+        case: &Case,
+        clusters: Vec<Cluster>,
+    ) -> Result<BTreeMap<RevisionNumber, Tailored>, Fault> {
+        let mut tailored = BTreeMap::new();
+        for revision in earlier(case) {
+            let wanted = wanted(&case.application.id, &revision.objects, &revision.overrides);
+            let manifests = manifests(&case.application, revision, &self.store.manifests(&self.vault, &wanted).await?)?;
+            tailored.insert(revision.number, overrides::tailor(&manifests, &revision.overrides, clusters.iter()));
+        }
+        Ok(tailored)
     }
 
     pub(crate) async fn stored_manifests(&self, case: &Case) -> Result<Vec<Manifest>, Fault> {

@@ -3,8 +3,10 @@
 mod api;
 mod contents;
 mod edit;
+mod forecast;
 mod plan;
 mod preview;
+mod question;
 mod render;
 
 use futures::FutureExt;
@@ -12,8 +14,8 @@ use skerry_api::{
     MESSAGE_BYTES,
     internal::assignment_service_server::AssignmentServiceServer,
     v1::{
-        application_service_server::ApplicationServiceServer, placement_service_server::PlacementServiceServer,
-        policy_service_server::PolicyServiceServer,
+        application_service_server::ApplicationServiceServer, control_service_server::ControlServiceServer,
+        placement_service_server::PlacementServiceServer, policy_service_server::PolicyServiceServer,
     },
 };
 use skerry_model::{application::Application, assignment::Placement, setting::Setting};
@@ -42,6 +44,7 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         glances: plan::Glances::default(),
     };
     context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
+    context.public.add_service(ControlServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.public.add_service(PolicyServiceServer::new(planner.clone()));
     context.public.add_service(PlacementServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.internal.add_service(AssignmentServiceServer::new(planner.clone()));

@@ -1,38 +1,28 @@
-//! Runs the planner's own function for a caller, and stores nothing.
+//! Says where one application would go, and why one is where it is.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_kinds::{
-    accept::Manifest,
     counts::{self, Arrival},
-    overrides::{self, Numbered},
+    overrides,
 };
 use skerry_model::{
-    AppId, ClusterName, DecisionNumber, PolicyId, application::Application, decision::Target, inventory::Topics,
-    policy::PolicySpec, profile::Profile,
+    AppId, ClusterName, DecisionNumber, PolicyId, application::Application, policy::PolicySpec, profile::Profile,
 };
-use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
+use skerry_placement::{Plan, baseline};
 use skerry_runtime::Fault;
 use skerry_store::placements::Case;
 
 use crate::{
-    Planner, contents,
-    edit::{Edit, PolicyEdit, adopt, aside, missing, missing_policy},
+    Planner,
+    edit::{Edit, PolicyEdit, adopt, missing, missing_policy},
+    question::{Answers, Question, suppose_policy},
 };
 
 /// Longer than the planner waits for a cluster to be read.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
-
-struct Question {
-    id: AppId,
-    manifests: Vec<Manifest>,
-    overrides: Vec<Numbered>,
-    policy: Option<PolicySpec>,
-    profile: Profile,
-    previous: Target,
-}
 
 impl Planner {
     pub(crate) async fn case(&self, id: &AppId) -> Result<Option<Case>, Fault> {
@@ -42,26 +32,6 @@ impl Planner {
             .await?
             .pop()
             .filter(|case| case.application.delete_time.is_none()))
-    }
-
-    async fn answer(&self, question: Question, patience: Duration) -> Result<(Plan, Fleet), Fault> {
-        let question = std::sync::Arc::new(question);
-        let mut asked: Topics = topics(&skerry_kinds::contents::gather(&question.manifests)?, &question.profile);
-        loop {
-            let (fleet, question) = (self.glances.fleet(asked.clone(), patience).await?, question.clone());
-            let answered = aside(move || {
-                let Question { id: application, manifests, overrides, policy, profile, previous } = &*question;
-                let (policy, now) = (policy.as_ref(), Timestamp::now());
-                let contents = &contents::gather(manifests, overrides, policy, previous, &fleet)?.0;
-                let plan = place(&Request { application, contents, policy, profile, previous, now }, &fleet);
-                Ok((topics(contents, profile), plan, fleet))
-            });
-            // What overrides add to a pod can call for more of the fleet.
-            match answered.await? {
-                (needed, plan, fleet) if needed.is_subset(&asked) => return Ok((plan, fleet)),
-                (needed, ..) => asked.extend(needed),
-            }
-        }
     }
 
     /// The policy that an edit leaves in force.
@@ -76,13 +46,14 @@ impl Planner {
         Ok(Some(self.store.policy(&id).await?.ok_or_else(|| missing_policy(&id))?.spec))
     }
 
-    /// Fails where the edit would: for a bad override, or an adoption that moves a replica.
-    pub(crate) async fn preview(&self, edit: &Edit, profile: Option<Profile>) -> Result<v1::Plan, Fault> {
+    /// The application as an edit would leave it, and warnings about that.
+    pub(crate) async fn question(
+        &self,
+        edit: &Edit,
+        profile: Option<Profile>,
+    ) -> Result<(Question, Vec<String>), Fault> {
         let (id, mut case, policy) = (edit.id.clone(), self.case(&edit.id).await?, self.policy_after(edit).await?);
-        if let Some(revision) = case.as_mut().map(|case| &mut case.revision) {
-            let given = policy.as_ref().map_or(&[][..], |policy| &policy.overrides);
-            revision.overrides = overrides::relevant(given, revision.objects.iter().map(|entry| &entry.object.key));
-        }
+        case.iter_mut().for_each(|case| suppose_policy(case, policy.as_ref()));
         let (mut manifests, mut warnings) = match (&edit.manifests, &case) {
             (Some(submitted), _) => (submitted.manifests.clone(), submitted.warnings.clone()),
             (None, Some(case)) => (self.stored_manifests(case).await?, Vec::new()),
@@ -95,10 +66,11 @@ impl Planner {
         let (contents, adopted) = (&skerry_kinds::contents::gather(&manifests)?, edit.adopted.as_ref());
         let rules = policy.clone().unwrap_or_else(|| contents.implied_policy());
         let (application, placement) = case.map(|case| (case.application, case.placement)).unzip();
-        let previous = baseline(placement.flatten().as_ref(), &Default::default(), adopted);
+        let (placement, now) = (placement.flatten(), Timestamp::now());
+        let mut application = application.unwrap_or_else(|| Application::new(id.clone(), String::new(), now));
+        application.adoption = adopted.map(|running| (application.generation.next(), running.clone()));
+        let previous = baseline(&application, placement.as_ref(), &Default::default(), now);
         if edit.manifests.is_some() {
-            let mut application =
-                application.unwrap_or_else(|| Application::new(id.clone(), String::new(), Timestamp::now()));
             let arrival = Arrival { manifests: &manifests, contents, policy: &rules, target: &previous, adopted };
             warnings.extend(counts::settle(&mut application, &arrival).warnings);
             manifests.iter_mut().for_each(|it| it.replicas = application.replicas.get(&it.object.key).copied());
@@ -108,27 +80,37 @@ impl Planner {
         warnings.extend(rules.doubts(&contents.workloads).into_iter().chain(rules.missed_targets(&keys)));
 
         overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
-        let question = Question { id, manifests, overrides, policy, profile, previous: previous.clone() };
-        let (plan, fleet) = self.answer(question, PATIENCE).await?;
-        adopted.map_or(Ok(()), |running| adopt::keeps(&plan.target, &plan.explanation.notes, running))?;
-        warnings.extend(adopted.map(|running| adopt::describe(running, &edit.id)));
-        warnings.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
-        Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
+        warnings.extend(adopted.map(|running| adopt::describe(running, &id)));
+        let assignments = placement.map(|placement| placement.assignments).unwrap_or_default();
+        Ok((Question { id, manifests, overrides, policy, profile, previous, assignments }, warnings))
+    }
+
+    /// Fails where the edit would: for a bad override, or an adoption that moves a replica.
+    pub(crate) async fn preview(&self, edit: &Edit, profile: Option<Profile>) -> Result<v1::Plan, Fault> {
+        let (question, mut warnings) = self.question(edit, profile).await?;
+        let Answers { questions, mut plans, fleet } = self.answer(vec![question], |_| Ok(()), PATIENCE).await?;
+        let (Question { policy, previous, .. }, plan) = (&questions[0], plans.remove(0));
+        edit.adopted.iter().try_for_each(|running| adopt::keeps(&plan.target, &plan.explanation.notes, running))?;
+        let implied = || edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy());
+        warnings.extend(
+            policy.clone().or_else(implied).unwrap_or_default().unknown_clusters(&fleet.sites.into_keys().collect()),
+        );
+        Ok(v1::Plan::new(previous, plan.target, plan.explanation, warnings))
     }
 
     /// The decision in force, against the present fleet. `None` if that cannot be seen, or would give another one.
     async fn reconsider(&self, id: &AppId) -> Result<Option<(DecisionNumber, Plan)>, Fault> {
         let Some(case) = self.case(id).await? else { return Ok(None) };
-        let (manifests, profile) = (self.stored_manifests(&case).await?, case.profile().clone());
-        let Some(decision) = case.placement.map(|placement| placement.decision) else { return Ok(None) };
-        let (policy, previous) = (case.policy.map(|policy| policy.spec), decision.target.clone());
-        let question =
-            Question { id: id.clone(), manifests, overrides: case.revision.overrides, policy, profile, previous };
-        let answer = self.answer(question, Duration::from_secs(3)).await;
-        Ok(answer
+        let Some(decision) = case.placement.as_ref().map(|placement| placement.decision.clone()) else {
+            return Ok(None);
+        };
+        let manifests = self.stored_manifests(&case).await?;
+        let answers = self.answer(vec![Question::of(case, manifests)], |_| Ok(()), Duration::from_secs(3)).await;
+        Ok(answers
             .ok()
-            .filter(|(plan, _)| plan.target.places_like(&decision.target))
-            .map(|(plan, _)| (decision.number, plan)))
+            .and_then(|mut answers| answers.plans.pop())
+            .filter(|plan| plan.target.places_like(&decision.target))
+            .map(|plan| (decision.number, plan)))
     }
 
     pub(crate) async fn explain(

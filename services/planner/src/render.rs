@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
-use skerry_api::v1;
+use skerry_api::{resource, v1};
 use skerry_kinds::{accept::Manifest, overrides, render, secret};
 use skerry_model::{
-    AppId, ClusterName, Digest, Invalid,
+    AppId, ClusterName, Digest, Invalid, RevisionNumber,
     application::{Application, RevisionObject},
     cluster::Cluster,
+    policy::PolicySpec,
     text,
 };
 use skerry_runtime::Fault;
@@ -52,6 +53,31 @@ impl Planner {
             render::set_replicas(entry, body, application.replicas.get(&entry.object.key).copied());
         })
         .await
+    }
+
+    pub(crate) async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<v1::Revision, Fault> {
+        let revision = self
+            .store
+            .revision(id, number)
+            .await?
+            .ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
+        let manifests =
+            self.show(id, revision.objects.iter().map(|entry| (entry, &entry.digest)).collect(), |_, _| {}).await?;
+        let objects = revision.objects.iter().zip(manifests).map(|(entry, manifest)| v1::RevisionObject {
+            object: Some((&entry.object.key).into()),
+            manifest,
+            digest: entry.digest.0.to_string(),
+        });
+        let overrides = PolicySpec {
+            overrides: revision.overrides.iter().map(|(_, it)| it.clone()).collect(),
+            ..PolicySpec::default()
+        };
+        Ok(v1::Revision {
+            name: resource::revision(id, number),
+            objects: objects.collect(),
+            overrides: v1::PolicySpec::try_from(&overrides)?.overrides,
+            restores: revision.restores.unwrap_or_default().0,
+        })
     }
 
     pub(crate) async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Fault> {

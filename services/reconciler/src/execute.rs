@@ -61,6 +61,22 @@ impl Execution {
         self.outcome.problems.push(Problem { object: object.clone(), kind, message: text::foreign(message) });
     }
 
+    fn fail(&mut self, object: &ObjectKey, failure: &Failure, kind: ProblemKind, message: &str) {
+        if let Failure::Stranger(serial) = failure {
+            self.outcome.stranger = Some(*serial);
+        }
+        self.report(object, kind, message);
+    }
+
+    fn may_be_stranger(&self, Writer { lineage, assignment, .. }: &Writer<'_>, key: &ObjectKey) -> bool {
+        !assignment.conduct.adopt
+            && match self.memory.standings.get(key) {
+                Some(Standing::Held(marker, _)) => !lineage.knows(marker.serial),
+                Some(Standing::Rejected(..)) => false,
+                Some(Standing::Doubted(_)) | None => true,
+            }
+    }
+
     async fn execute(
         &mut self,
         reconciler: &Reconciler,
@@ -73,8 +89,23 @@ impl Execution {
         }
         let cell = self.member.clone();
         let member = cell.get_or_try_init(|| connect(reconciler, &self.cluster)).await?;
-        let writer =
-            Writer { member, installation: &reconciler.installation, application: &orders.application, assignment };
+        let writer = Writer {
+            member,
+            installation: &reconciler.installation,
+            application: &orders.application,
+            assignment,
+            lineage: &orders.assignments.lineage,
+        };
+        // Nothing may be written, not even what is missing, if any object is ahead of the database.
+        for entry in &pending {
+            if self.may_be_stranger(&writer, &entry.object.key)
+                && let Err(failure) = writer.recognize(entry).await
+                && failure.stops_everything()
+            {
+                self.fail(&entry.object.key, &failure, failure.kind(false), &failure.to_string());
+                return Ok(());
+            }
+        }
         let defines_kinds =
             orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
         let digest = |entry| assignment.digest(entry).0.to_string();
@@ -87,7 +118,7 @@ impl Execution {
             secret::encode(key, &mut body);
             let Err(failure) = self.apply(&writer, entry, &body).await else { continue };
             let (kind, message) = (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
-            self.report(key, kind, &message);
+            self.fail(key, &failure, kind, &message);
             if kind == ProblemKind::Rejected {
                 tracing::warn!(object = %key, reason = text::foreign(&message), "the cluster refused an object");
                 self.memory.standings.insert(key.clone(), Standing::Rejected(assignment.content(entry), message));
@@ -108,8 +139,9 @@ impl Execution {
         for (object, delete) in removals {
             if let Err(failure) = writer.remove(object, delete).await {
                 // No change to a manifest can cure a refused deletion, so it is tried again.
-                self.report(
+                self.fail(
                     &object.key,
+                    &failure,
                     failure.kind(false).min(ProblemKind::Blocked),
                     &format!("cannot remove it: {failure}"),
                 );
@@ -156,7 +188,9 @@ impl Execution {
             match &standing {
                 _ if assignment.started.contains(key) => {}
                 Some(Standing::Held(marker, _))
-                    if marker.application == orders.application && marker.content == content => {}
+                    if marker.application == orders.application
+                        && marker.content == content
+                        && orders.assignments.lineage.knows(marker.serial) => {}
                 // Whether an adoption is refused depends on an object that nobody watches.
                 Some(Standing::Rejected(refused, why)) if *refused == content && !assignment.conduct.adopt => {
                     self.report(key, ProblemKind::Rejected, why)

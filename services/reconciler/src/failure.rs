@@ -1,7 +1,7 @@
 //! Why an object was not written, and what that means for the rest of its assignment.
 
 use skerry_member::Error;
-use skerry_model::{AppId, outcome::ProblemKind};
+use skerry_model::{AppId, Serial, outcome::ProblemKind};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -11,10 +11,10 @@ pub(crate) enum Failure {
     Foreign,
     #[error("it belongs to the application {0}, so it is left alone")]
     Taken(AppId),
-    #[error("a later assignment than this one wrote it, so it is left alone; was the database restored?")]
-    Newer,
-    #[error("a change to it waits for `skerry resume`")]
-    Paused,
+    #[error("an assignment that the database does not know wrote it, so it is left alone; was the database restored?")]
+    Stranger(Serial),
+    #[error("a change to it waits for `skerry {}`", if *frozen { "unfreeze" } else { "resume" })]
+    Paused { frozen: bool },
     #[error("adopting it would restart its pods, since {0} differs; adopt it as it runs, and change it afterwards")]
     WouldRestart(String),
     #[error("it still runs an earlier manifest; the new one starts when that ends")]
@@ -32,14 +32,14 @@ impl Failure {
             Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
             | Self::Foreign
             | Self::Taken(_)
-            | Self::Newer
-            | Self::Paused => ProblemKind::Blocked,
+            | Self::Stranger(_)
+            | Self::Paused { .. } => ProblemKind::Blocked,
             Self::Member(_) | Self::Running => ProblemKind::Transient,
         }
     }
 
     /// The cluster does not answer, or this whole assignment is out of date.
     pub fn stops_everything(&self) -> bool {
-        matches!(self, Self::Member(Error::Deadline(_) | Error::Unreachable(_)) | Self::Newer)
+        matches!(self, Self::Member(Error::Deadline(_) | Error::Unreachable(_)) | Self::Stranger(_))
     }
 }

@@ -22,8 +22,11 @@ impl Writer<'_> {
         while let Some(seen) = self.member.metadata(&resource, key).await? {
             match drift::owner(self.installation, &seen) {
                 Owner::Application(found) if found.application != *self.application => break,
-                Owner::Application(found) if found.serial > self.assignment.serial => return Err(Failure::Newer),
-                Owner::Application(_) if conduct.paused => return Err(Failure::Paused),
+                Owner::Application(_) if seen.deletion_timestamp.is_some() => break,
+                Owner::Application(found) if !self.lineage.knows(found.serial) && !conduct.adopt => {
+                    return Err(Failure::Stranger(found.serial));
+                }
+                Owner::Application(_) if conduct.paused => return Err(self.paused()),
                 Owner::Application(_) => attempt += 1,
                 Owner::Foreign | Owner::Unclaimed => break,
             }

@@ -17,6 +17,7 @@ use skerry_model::{
     application::RevisionObject,
     assignment::Assignment,
     kind_rule::FieldPath,
+    lineage::Lineage,
     marker::{self, Marker, Owner},
     object::ApiKind,
     outcome::DriftedField,
@@ -32,6 +33,7 @@ pub(crate) struct Writer<'a> {
     pub installation: &'a str,
     pub application: &'a AppId,
     pub assignment: &'a Assignment,
+    pub lineage: &'a Lineage,
 }
 
 /// What is known of an object before it is read.
@@ -80,6 +82,24 @@ enum Next {
 }
 
 impl Writer<'_> {
+    pub fn paused(&self) -> Failure {
+        Failure::Paused { frozen: self.assignment.conduct.frozen }
+    }
+
+    /// Fails if an assignment that the database does not know wrote the object.
+    pub async fn recognize(&self, entry: &RevisionObject) -> Result<(), Failure> {
+        let key = &entry.object.key;
+        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(()) };
+        let seen = self.member.metadata(&resource, key).await?.filter(|seen| seen.deletion_timestamp.is_none());
+        match seen.map(|seen| drift::owner(self.installation, &seen)) {
+            Some(Owner::Application(found))
+                if found.application == *self.application && !self.lineage.knows(found.serial) =>
+            {
+                Err(Failure::Stranger(found.serial))
+            }
+            _ => Ok(()),
+        }
+    }
     pub async fn apply(
         &self,
         entry: &RevisionObject,
@@ -159,7 +179,7 @@ impl Task<'_> {
 
     async fn write(&mut self, body: Value, live: Option<&Live>) -> Result<Next, Failure> {
         if self.writer.assignment.conduct.paused {
-            return Err(Failure::Paused);
+            return Err(self.writer.paused());
         }
         let live = self.send(body, live, Apply::Intent).await?;
         self.wrote = true;
@@ -183,7 +203,14 @@ impl Task<'_> {
         let Writer { installation, application, assignment, .. } = *self.writer;
         let borrows = || table::of(self.key).shared && render::satisfies(&json!(live), manifest);
         let found = match drift::owner(installation, &live.metadata) {
-            Owner::Application(found) if found.application == *application => Some(found),
+            Owner::Application(found) if found.application == *application => match found.serial {
+                serial if self.writer.lineage.knows(serial) => Some(found),
+                _ if live.metadata.deletion_timestamp.is_some() => {
+                    return Err(Error::Conflict("an earlier one is still being deleted".into()).into());
+                }
+                _ if assignment.conduct.adopt => None,
+                serial => return Err(Failure::Stranger(serial)),
+            },
             Owner::Application(_) | Owner::Foreign if borrows() => return Ok(Next::Done(Applied::Borrowed)),
             Owner::Application(found) => return Err(Failure::Taken(found.application)),
             Owner::Foreign if !assignment.conduct.adopt => return Err(Failure::Foreign),
@@ -202,9 +229,7 @@ impl Task<'_> {
             Some(found) if found.content == self.marker.content && holds_count.is_none() => {
                 self.verify(body, live, found).await
             }
-            Some(found) if found.serial > self.marker.serial && found.content != self.marker.content => {
-                Err(Failure::Newer)
-            }
+
             // Someone has put back an earlier version, markers and all.
             Some(found)
                 if self.expectation.was_there
@@ -213,7 +238,7 @@ impl Task<'_> {
             {
                 self.undo(fields, body, live).await
             }
-            _ if assignment.conduct.paused => Err(Failure::Paused),
+            _ if assignment.conduct.paused => Err(self.writer.paused()),
             Some(_) => self.rewrite(body, live, holds_count).await,
             None => {
                 self.spare_pods(&body, live).await?;

@@ -25,7 +25,7 @@ use skerry_runtime::{
 };
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
-use crate::Aggregator;
+use crate::{Aggregator, strays::Strays};
 
 /// Changes that come this close together are stored together.
 const GATHER: Duration = Duration::from_millis(50);
@@ -46,6 +46,7 @@ struct Aggregation {
     fresh: BTreeSet<ClusterName>,
     stored: BTreeMap<AppId, Status>,
     dirty: BTreeSet<AppId>,
+    strays: Strays,
 }
 
 pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault> {
@@ -61,6 +62,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
             client.outcomes().watch_outcomes(WatchOutcomesRequest { application_shards }).await
         }),
         fresh: BTreeSet::new(),
+        strays: Strays::default(),
         dirty: stored.iter().map(|status| status.application.clone()).collect(),
         stored: stored.into_iter().map(|status| (status.application.clone(), status)).collect(),
         aggregator,
@@ -111,6 +113,9 @@ impl Aggregation {
         let silent =
             self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now))).collect();
         self.revisit(silent);
+        if self.orders.live {
+            self.dirty.extend(self.strays.search(&self.observations, |id| self.orders.items.contains_key(id)));
+        }
     }
 
     fn revisit(&mut self, clusters: BTreeSet<ClusterName>) {
@@ -146,12 +151,18 @@ impl Aggregation {
             let (mut changed, mut gone) = (Vec::new(), Vec::new());
             for id in ids {
                 let stored = self.stored.get(id);
-                let Some(orders) = self.orders.items.get(id) else {
-                    gone.extend(stored.map(|_| id.clone()));
-                    continue;
-                };
                 let now = Timestamp::now();
-                let mut status = roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
+                if !self.orders.items.contains_key(id) {
+                    self.strays.suspect(id);
+                }
+                let mut status = match (self.orders.items.get(id), self.strays.found.get(id)) {
+                    (Some(orders), _) => roll_up(orders, |cluster| self.evidence(id, cluster), stored, now),
+                    (None, Some(clusters)) => Status::of_stray(id.clone(), clusters.iter().cloned(), now),
+                    (None, None) => {
+                        gone.extend(stored.map(|_| id.clone()));
+                        continue;
+                    }
+                };
                 status.update_time = stored.map_or(now, |stored| stored.update_time);
                 if stored != Some(&status) {
                     changed.push(Status { update_time: now, ..status });

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod api;
+mod strays;
 
 use futures::FutureExt;
 use skerry_api::{

@@ -8,5 +8,12 @@ spec:
       patch: {spec: {minReadySeconds: null, revisionHistoryLimit: 3, template: {metadata: {labels: {at: "${cluster.name}"}}}}}
       jsonPatch: [{op: add, path: /spec/progressDeadlineSeconds, value: 60}]
       registry: {from: docker.io, to: mirror.example}
+  failover: {enabled: true, after: 120s, failbackAfter: 600s, unhealthyAfter: 300s}
+  rollout:
+    stages:
+      - {clusters: {names: [north]}, maxConcurrent: 2, soak: 600s}
+      - {maxConcurrent: 25%, approval: true}
+    timeout: 900s
+    rollbackOnFailure: true
   drift: Report
   disruptions: {scope: Fleet, rotate: false}

@@ -7,13 +7,14 @@ use serde_json::Value;
 use tokio::{
     io::copy_bidirectional,
     net::{TcpListener, TcpStream},
+    sync::watch,
     task::JoinSet,
 };
 
 use super::{RUNTIME, Skerry};
 
 /// A relay between Skerry and a cluster, so that a test can cut off a cluster that other tests share.
-pub struct Link(Arc<Mutex<Option<JoinSet<()>>>>);
+pub struct Link(Arc<Mutex<Option<JoinSet<()>>>>, watch::Sender<bool>);
 
 impl Link {
     pub fn join(skerry: &Skerry, cluster: &str) -> Self {
@@ -25,18 +26,37 @@ impl Link {
         );
         let address = server.as_str().unwrap().replace("https://", "");
         *server = format!("https://{}", listener.local_addr().unwrap()).into();
-        let link = Self(Arc::new(Some(JoinSet::new()).into()));
-        let connections = link.0.clone();
+        let link = Self(Arc::new(Some(JoinSet::new()).into()), watch::Sender::new(true));
+        let (connections, flows) = (link.0.clone(), link.1.subscribe());
         RUNTIME.spawn(async move {
             while let Ok((mut near, _)) = listener.accept().await {
                 let mut far = TcpStream::connect(&address).await.unwrap();
-                let relay = async move { _ = copy_bidirectional(&mut near, &mut far).await };
+                let mut flows = flows.clone();
+                let relay = async move {
+                    let mut copying = std::pin::pin!(copy_bidirectional(&mut near, &mut far));
+                    while flows.wait_for(|flows| *flows).await.is_ok() {
+                        tokio::select! {
+                            _ = &mut copying => return,
+                            _ = flows.changed() => {}
+                        }
+                    }
+                };
                 connections.lock().unwrap().as_mut().map(|open| open.spawn(relay));
             }
         });
         fs::write(skerry.home.join(cluster), config.to_string()).unwrap();
         skerry.ok(&format!("cluster add {cluster} --kubeconfig {cluster}"));
         link
+    }
+
+    /// Every connection, old and new, stays open and gets no answer, as with an API server that hangs.
+    pub fn hang(&self) {
+        self.1.send_replace(false);
+    }
+
+    pub fn mend(&self) {
+        self.0.lock().unwrap().get_or_insert_default();
+        self.1.send_replace(true);
     }
 
     pub fn cut(&self) {

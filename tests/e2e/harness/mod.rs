@@ -1,6 +1,7 @@
 mod link;
 pub mod manifests;
 mod member;
+pub mod observer;
 pub mod pool;
 mod skerry;
 

@@ -20,6 +20,7 @@ impl From<&Application> for v1::Application {
             policy: application.policy_id().as_ref().map(resource::policy).unwrap_or_default(),
             workloads: workloads.collect(),
             paused: application.paused.everywhere,
+            rollout_paused: application.steering.paused,
             paused_clusters: texts(&application.paused.clusters),
             uid: application.uid.clone(),
             generation: application.generation.0,

@@ -111,6 +111,7 @@ impl From<Outcomes> for internal::WatchOutcomesResponse {
             problems: outcome.problems.iter().map(problem).collect(),
             written: texts(&outcome.written),
             borrowed: texts(&outcome.borrowed),
+            stranger: outcome.stranger.map(|serial| serial.0),
             drift: text_map(&outcome.drift, |drift| drift.into()),
         });
         Self { frame, outcomes }
@@ -134,6 +135,7 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
                 problems: wire.problems.into_iter().map(problem).collect::<Result<_, Invalid>>()?,
                 written: parse_all("written", &wire.written)?,
                 borrowed: parse_all("borrowed", &wire.borrowed)?,
+                stranger: wire.stranger.map(Serial),
                 drift: parse_map("drift", wire.drift, |drift| Ok(drift.into()))?,
             })
         })

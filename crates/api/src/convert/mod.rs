@@ -7,6 +7,7 @@ mod orders;
 mod placement;
 mod plan;
 mod policy;
+mod rollout;
 mod setting;
 mod status;
 

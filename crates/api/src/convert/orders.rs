@@ -5,6 +5,8 @@ use skerry_model::{
     budget::{Lending, Loan},
     feed::Batch,
     kind_rule::{FieldPath, KindRule, Shape},
+    lineage::Lineage,
+    rollout::Rollout,
 };
 
 use super::{parse, parse_all, parse_map, parse_optional, position, stamp, text_map, texts, time};
@@ -63,7 +65,7 @@ impl TryFrom<internal::Lending> for Lending {
 
 impl From<&Assignment> for internal::Assignment {
     fn from(assignment: &Assignment) -> Self {
-        let Conduct { paused, keep_drift, applied, adopt, orphan } = assignment.conduct;
+        let Conduct { paused, frozen, keep_drift, applied, adopt, orphan, .. } = assignment.conduct;
         Self {
             serial: assignment.serial.0,
             revision: assignment.revision.map(|number| number.0),
@@ -80,6 +82,7 @@ impl From<&Assignment> for internal::Assignment {
             numbers: text_map(&assignment.numbers, |it| internal::Numbers { spec: it.spec.clone(), stamp: it.stamp.0 }),
             variants: text_map(&assignment.variants, |digest| digest.0.to_string()),
             paused,
+            frozen,
             keep_drift,
             applied,
             adopt,
@@ -94,7 +97,7 @@ impl TryFrom<internal::Assignment> for Assignment {
         let gone = |objects: Vec<_>| {
             objects.into_iter().map(|o| Ok(RevisionObject::try_from(o)?.object)).collect::<Result<_, Invalid>>()
         };
-        let internal::Assignment { paused, keep_drift, applied, adopt, orphan, .. } = wire;
+        let internal::Assignment { paused, frozen, keep_drift, applied, adopt, orphan, .. } = wire;
         let count = |internal::Count { assigned, target }| Ok(Count { assigned, target });
         Ok(Self {
             serial: Serial(wire.serial),
@@ -109,7 +112,8 @@ impl TryFrom<internal::Assignment> for Assignment {
             autoscaled: parse_map("autoscaled", wire.autoscaled, Ok)?,
             numbers: parse_map("numbers", wire.numbers, |it| Ok(Numbers { spec: it.spec, stamp: Serial(it.stamp) }))?,
             variants: parse_map("variants", wire.variants, |digest| Ok(Digest(digest.into())))?,
-            conduct: Conduct { paused, keep_drift, applied, adopt, orphan },
+            conduct: Conduct { paused, frozen, keep_drift, applied, adopt, orphan, purge: false },
+            ailing: Default::default(),
         })
     }
 }
@@ -132,6 +136,10 @@ impl From<Orders> for internal::Orders {
             unplaced: text_map(&orders.unplaced, |count| *count),
             revisions: revisions.collect(),
             assignments: text_map(&orders.assignments.clusters, |assignment| assignment.into()),
+            first_serial: orders.assignments.lineage.first.0,
+            recent_serials: orders.assignments.lineage.recent.iter().map(|serial| serial.0).collect(),
+            suspended: orders.assignments.suspended,
+            rollout: orders.assignments.rollout.as_ref().map(|rollout| (&rollout.standing).into()),
             rules: orders.rules.values().map(Into::into).collect(),
             budgets: text_map(&orders.assignments.budgets, |lending| lending.into()),
         }
@@ -143,7 +151,7 @@ impl TryFrom<internal::Orders> for Orders {
     fn try_from(wire: internal::Orders) -> Result<Self, Invalid> {
         let revisions = wire.revisions.into_iter().map(|revision| {
             let objects = revision.objects.into_iter().map(RevisionObject::try_from).collect::<Result<_, _>>()?;
-            Ok(Revision { number: RevisionNumber(revision.number), objects, overrides: Vec::new() })
+            Ok(Revision { number: RevisionNumber(revision.number), objects, ..Revision::default() })
         });
         let rules = wire.rules.into_iter().map(|rule| KindRule::try_from(rule).map(|rule| (rule.name(), rule)));
         Ok(Self {
@@ -158,6 +166,13 @@ impl TryFrom<internal::Orders> for Orders {
             unplaced: parse_map("unplaced", wire.unplaced, Ok)?,
             assignments: Assignments {
                 serial: Serial::default(),
+                released: RevisionNumber::default(),
+                lineage: Lineage {
+                    first: Serial(wire.first_serial),
+                    recent: wire.recent_serials.into_iter().map(Serial).collect(),
+                },
+                suspended: wire.suspended,
+                rollout: wire.rollout.map(|standing| Rollout { standing: standing.into(), ..Rollout::default() }),
                 revisions: revisions.collect::<Result<_, Invalid>>()?,
                 clusters: parse_map("assignments", wire.assignments, Assignment::try_from)?,
                 budgets: parse_map("budgets", wire.budgets, Lending::try_from)?,

@@ -47,6 +47,26 @@ impl From<&Placement> for v1::Placement {
     }
 }
 
+/// A placement of the past, of which only the decision is kept.
+impl From<(&AppId, &Decision)> for v1::Placement {
+    fn from((id, decision): (&AppId, &Decision)) -> Self {
+        let v1::Decision { number, generation, revision, create_time, clusters, workloads, shortfalls, .. } =
+            (id, decision).into();
+        let (name, update_time) = (resource::placement(id), create_time);
+        Self {
+            name,
+            generation,
+            revision,
+            decision: number,
+            clusters,
+            workloads,
+            shortfalls,
+            update_time,
+            ..Self::default()
+        }
+    }
+}
+
 impl From<(&AppId, &Decision)> for v1::Decision {
     fn from((id, decision): (&AppId, &Decision)) -> Self {
         Self {
@@ -73,6 +93,9 @@ impl From<&Cause> for v1::Cause {
             CauseKind::PolicyChanged => Kind::PolicyChanged,
             CauseKind::FleetChanged => Kind::FleetChanged,
             CauseKind::Deleted => Kind::Deleted,
+            CauseKind::Operated => Kind::Operated,
+            CauseKind::RolledBack => Kind::RolledBack,
+            CauseKind::FailedOver => Kind::FailedOver,
         };
         Self { kind: kind.into(), message: cause.message.clone(), actor: cause.actor.clone() }
     }

@@ -5,7 +5,7 @@ use skerry_model::{
     budget::Census,
     feed::Batch,
     outcome::{Drift, DriftedField},
-    status::{BudgetStatus, CopyStatus, Progress, Replicas, State, Status},
+    status::{BudgetStatus, CopyStatus, Health, Progress, Replicas, State, Status},
 };
 
 use super::{parse, parse_map, position, stamp, text_map, time};
@@ -122,6 +122,7 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
         replicas: Some(status.replicas.into()),
         objects: objects.collect(),
         clusters: clusters.collect(),
+        rollout: status.rollout.as_ref().map(Into::into),
         budgets: status.budgets.iter().filter(|_| detail).map(Into::into).collect(),
         update_time: stamp(status.update_time),
         observe_time: stamp(status.observe_time),
@@ -131,7 +132,8 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
 impl From<&Status> for internal::ApplicationProgress {
     fn from(status: &Status) -> Self {
         let clusters = text_map(&status.clusters, |cluster| {
-            let Progress { serial, executed, healthy, ready, counts, budgets } = &cluster.progress;
+            let Progress { serial, executed, healthy, ready, counts, budgets, trouble, seen, stranger } =
+                &cluster.progress;
             let census = |it: &Census| internal::Census {
                 healthy: it.healthy,
                 expected: it.expected,
@@ -144,6 +146,10 @@ impl From<&Status> for internal::ApplicationProgress {
                 ready: text_map(ready, |n| *n),
                 counts: text_map(counts, |n| *n),
                 budgets: text_map(budgets, census),
+                seen: *seen,
+                trouble: trouble.as_ref().map_or(0, |trouble| v1::State::from(trouble.state).into()),
+                trouble_message: trouble.as_ref().map(|trouble| trouble.message.clone()).unwrap_or_default(),
+                stranger: stranger.map(|serial| serial.0),
             }
         });
         Self { application: status.application.to_string(), clusters }
@@ -155,15 +161,19 @@ impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster
     fn try_from(wire: internal::WatchProgressResponse) -> Result<Self, Invalid> {
         let census =
             |internal::Census { healthy, expected, stamp }| Ok(Census { healthy, expected, stamp: stamp.map(Serial) });
-        let progress = |internal::Progress { serial, executed, healthy, ready, counts, budgets }| {
-            let (ready, counts) = (parse_map("ready", ready, Ok)?, parse_map("counts", counts, Ok)?);
+        let progress = |wire: internal::Progress| {
             Ok(Progress {
-                serial: Serial(serial),
-                executed,
-                healthy,
-                ready,
-                counts,
-                budgets: parse_map("budgets", budgets, census)?,
+                serial: Serial(wire.serial),
+                executed: wire.executed,
+                healthy: wire.healthy,
+                ready: parse_map("ready", wire.ready, Ok)?,
+                counts: parse_map("counts", wire.counts, Ok)?,
+                budgets: parse_map("budgets", wire.budgets, census)?,
+                trouble: parse_state("trouble", wire.trouble)
+                    .ok()
+                    .map(|state| Health::new(state, wire.trouble_message)),
+                seen: wire.seen,
+                stranger: wire.stranger.map(Serial),
             })
         };
         let present = wire.applications.into_iter().map(|entry| {

@@ -13,7 +13,7 @@ use skerry_model::{
 };
 
 use super::Evidence;
-use crate::{health, interpret::Interpreter};
+use crate::{health, interpret::Interpreter, pods};
 
 /// One object in one member.
 pub(super) struct Inspected<'a> {
@@ -61,7 +61,14 @@ impl<'a> Member<'a> {
             replicas: Replicas::default(),
             last_seen,
             paused,
-            progress: Progress { serial: assignment.serial, executed, healthy: executed, ..Progress::default() },
+            progress: Progress {
+                serial: assignment.serial,
+                executed,
+                healthy: executed,
+                seen: visible,
+                stranger: self.evidence.outcome.and_then(|it| it.stranger),
+                ..Progress::default()
+            },
         }
     }
 
@@ -70,6 +77,7 @@ impl<'a> Member<'a> {
         for problem in self.evidence.outcome.iter().flat_map(|outcome| &outcome.problems) {
             cluster.health.worsen(&Health::new(severity(problem.kind), &problem.message), problem.object.label());
         }
+        cluster.progress.trouble = Some(cluster.health.clone()).filter(|health| health.state >= State::Degraded);
         let waiting_for = if self.assignment.revision.is_none() {
             "removal pending"
         } else if self.assignment.leaving {
@@ -78,6 +86,8 @@ impl<'a> Member<'a> {
             "being applied"
         } else if self.assignment.workloads.values().any(|count| count.target > 0 && count.assigned > count.target) {
             "keeping extra replicas until their replacements are ready"
+        } else if self.assignment.revision != Some(self.orders.revision) {
+            "it has an earlier revision"
         } else {
             return;
         };
@@ -159,7 +169,14 @@ impl<'a> Member<'a> {
         };
         match health.state {
             state if state == State::Ready || copy.trouble.is_empty() => health,
-            state => Health::new(state.max(State::Degraded), format!("{}; {}", health.message, copy.trouble)),
+            state => {
+                let count = |field: &str| copy.object["status"][field].as_u64().unwrap_or(0);
+                let surges =
+                    kind.has_count() && count("replicas") > count("updatedReplicas") && count("updatedReplicas") > 0;
+                let is_blocked = surges && copy.trouble.starts_with(pods::UNSCHEDULABLE);
+                let what = if is_blocked { "its update is blocked, with no room to surge" } else { &health.message };
+                Health::new(state.max(State::Degraded), format!("{what}; {}", copy.trouble))
+            }
         }
     }
 

@@ -9,10 +9,11 @@ use member::{Inspected, Member};
 use serde_json::Value;
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::Orders,
+    assignment::{Assignment, Assignments, Orders},
     budget::Lending,
     observation::{Observed, Sight},
     outcome::Outcome,
+    rollout::{Phase, Rollout},
     status::{BudgetStatus, CopyStatus, Health, Holder, ObjectStatus, Replicas, State, Status},
     text,
 };
@@ -59,6 +60,7 @@ pub fn roll_up<'a>(
         objects: Vec::new(),
         clusters: BTreeMap::new(),
         budgets: Vec::new(),
+        rollout: orders.assignments.rollout.as_ref().map(|rollout| rollout.standing.clone()),
         update_time: now,
         observe_time: Timestamp::default(),
     };
@@ -68,10 +70,7 @@ pub fn roll_up<'a>(
         tally.health = Health::new(State::Degraded, format!("{} unplaced", text::count(count, "replica")));
         tally.replicas += Replicas { desired: count.into(), unplaced: count.into(), ..Replicas::default() };
     }
-    if !orders.shortfalls.is_empty() {
-        let state = if orders.rejected { State::Failed } else { State::Degraded };
-        status.health = Health::new(state, text::foreign(&orders.shortfalls.join("; ")));
-    }
+    status.health = verdict(orders);
     for (name, assignment) in &orders.assignments.clusters {
         let before = previous.and_then(|previous| previous.clusters.get(name));
         let member = Member::new(orders, assignment, evidence(name), before, now);
@@ -111,6 +110,31 @@ pub fn roll_up<'a>(
         status.health.message = format!("removal pending on {leaving}");
     }
     status
+}
+
+/// What the planner has to say, whatever the members report.
+fn verdict(orders: &Orders) -> Health {
+    let Assignments { clusters, rollout, suspended, .. } = &orders.assignments;
+    if *suspended {
+        let why = "writes are suspended: a member holds an assignment that the database does not know; was that restored? \
+                   Apply the manifests that run with --adopt";
+        return Health::new(State::Failed, why);
+    }
+    let rollout = rollout.as_ref().map_or(Health::READY, |Rollout { standing, .. }| {
+        let has_failed = matches!(standing.phase, Phase::Failed | Phase::RolledBack);
+        Health::new(if has_failed { State::Failed } else { State::Progressing }, &standing.message)
+    });
+    if orders.shortfalls.is_empty() || rollout.state == State::Failed {
+        return rollout;
+    }
+    let keeps = |assignment: &Assignment| assignment.workloads.values().any(|count| count.assigned > count.target);
+    let sources = text::some_of(
+        clusters.iter().filter(|(_, it)| keeps(it) && !orders.unplaced.is_empty()).map(|(name, _)| name),
+        3,
+    );
+    let blocked = if sources.is_empty() { sources } else { format!("the move out of {sources} is blocked: ") };
+    let state = if orders.rejected { State::Failed } else { State::Degraded };
+    Health::new(state, text::foreign(&(blocked + &orders.shortfalls.join("; "))))
 }
 
 impl Tally<'_> {

@@ -51,9 +51,9 @@ impl Fleet {
             unplaced: BTreeMap::new(),
             assignments: Assignments {
                 serial,
-                revisions: vec![Revision { number, objects, overrides: Vec::new() }],
+                revisions: vec![Revision { number, objects, ..Revision::default() }],
                 clusters,
-                budgets: BTreeMap::new(),
+                ..Assignments::default()
             },
             rules: BTreeMap::new(),
         };

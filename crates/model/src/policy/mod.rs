@@ -2,12 +2,14 @@
 //!
 //! Unknown fields are refused everywhere, so that a misspelt rule is never silently dropped.
 
+mod change;
 mod clusters;
 mod overrides;
 mod replicas;
 
 use std::collections::BTreeSet;
 
+pub use change::{FailoverRules, RolloutRules, Stage};
 pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, Nearness, Spread};
 use jiff::Timestamp;
 pub use overrides::{ObjectMatch, Override, Registry, Variable};
@@ -54,6 +56,10 @@ pub struct PolicySpec {
     pub drift: Option<OnDrift>,
     #[serde(skip_serializing_if = "is_default")]
     pub disruptions: DisruptionRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failover: FailoverRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: RolloutRules,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +109,7 @@ impl PolicySpec {
             }
         }
         invalid.nest("replicas", self.replicas.validate());
+        invalid.nest("rollout", self.rollout.validate());
         for (i, rules) in self.workloads.iter().enumerate() {
             invalid.nest(&format!("workloads[{i}]"), rules.validate());
         }
@@ -202,7 +209,9 @@ impl PolicySpec {
     /// A warning for each name in the policy that matches no cluster.
     pub fn unknown_clusters(&self, fleet: &BTreeSet<ClusterName>) -> Vec<String> {
         let preferred = self.replica_rules().flat_map(|rules| &rules.preferences).map(|it| &it.clusters);
-        let preferred = preferred.chain(self.overrides.iter().map(|it| &it.clusters)).flat_map(|it| &it.names);
+        let staged = self.rollout.stages.iter().map(|it| &it.clusters);
+        let preferred =
+            preferred.chain(self.overrides.iter().map(|it| &it.clusters)).chain(staged).flat_map(|it| &it.names);
         let tiers = self.fallbacks.iter().chain([&self.clusters]);
         let named = BTreeSet::from_iter(tiers.flat_map(|tier| tier.names.iter().chain(&tier.exclude)).chain(preferred));
         let warning = |name: &ClusterName| {
@@ -243,7 +252,11 @@ mod tests {
             (json!({"clusters": {"names": ["a b"]}}), "clusters.names[0]: \"a b\" is not a valid cluster name"),
             (json!({"workloads": [{"name": "a", "replicas": {"together": false}}]}), "workloads[0].replicas.together"),
             (json!({"moveDelay": "soon"}), "moveDelay: \"soon\" is not a duration"),
-            (json!({"failover": {"enabled": true}}), "failover: unknown field"),
+            (
+                json!({"rollout": {"stages": [{"maxConcurrent": "0%"}]}}),
+                "rollout.stages[0].maxConcurrent: expected a number",
+            ),
+            (json!({"rollout": {"stages": [{}, {"approval": true}]}}), "rollout.stages[0].clusters: required"),
             (json!({"clusters": {"count": {"min": 3, "max": 2}}}), "clusters.count.min: 3 is above max (2)"),
             (json!({"clusters": {"networks": ["10.0.0.0"]}}), "clusters.networks[0]: "),
             (json!({"clusters": {"near": {"strategy": "Nearest"}}}), "clusters.near.strategy: unknown value"),

@@ -1,8 +1,11 @@
 //! What one cluster should hold now: a revision, its counts and its other numbers.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 use skerry_kinds::table;
 use skerry_model::{
-    ClusterName, ObjectKey,
+    ClusterName, ObjectKey, RevisionNumber,
     assignment::{Assignment, Count},
     decision::Target,
 };
@@ -12,57 +15,124 @@ use super::{
     numbers::{Part, stamped},
 };
 
+/// The target speaks only of the latest revision. What an earlier one has besides goes on as it was.
+fn inherit(intent: &mut Assignment, pattern: &Assignment, target: &Target) {
+    let is_retired = |key: &ObjectKey| !target.workloads.contains_key(key);
+    for (key, count) in pattern.workloads.iter().filter(|(key, _)| is_retired(key)) {
+        intent.workloads.entry(key.clone()).or_insert(*count);
+    }
+    let has_autoscaler =
+        |key: &ObjectKey| target.workloads.values().flat_map(|it| &it.autoscaler).any(|it| it.object == *key);
+    intent.omitted.extend(pattern.omitted.iter().filter(|key| is_retired(key) && !has_autoscaler(key)).cloned());
+    intent
+        .autoscaled
+        .extend(pattern.autoscaled.clone().into_iter().filter(|(key, _)| intent.workloads.contains_key(key)));
+    intent.numbers = pattern.numbers.clone();
+}
+
 impl Step<'_> {
     fn kept(&self, workload: &ObjectKey, cluster: &ClusterName) -> u32 {
         self.surplus.get(workload).and_then(|surplus| surplus.kept.get(cluster)).copied().unwrap_or(0)
     }
 
-    /// Whether every target cluster runs the present revision in good health.
-    fn settled(&self, target: &Target) -> bool {
+    /// Whether every target cluster is in good health, at any revision if that will do and otherwise at the latest.
+    fn settled(&self, target: &Target, any_revision: bool) -> bool {
         let Situation { present, revision, .. } = self.situation;
         let current = |name| present.clusters.get(name).is_some_and(|held| held.revision == Some(revision.number));
         let healthy = |name| self.situation.progress(name).is_some_and(|progress| progress.healthy);
-        !target.clusters.is_empty() && target.clusters.iter().all(|name| current(name) && healthy(name))
+        !target.clusters.is_empty()
+            && target.clusters.iter().all(|name| (any_revision || current(name)) && healthy(name))
     }
 
     pub(super) fn intent(&self, cluster: &ClusterName, before: &Assignment) -> Assignment {
         let mut intent =
             Assignment { leaving: true, conduct: (self.situation.conduct)(cluster), ..Assignment::default() };
+        intent.conduct.paused |= self.suspended;
         let Some(target) = self.situation.target else { return intent };
         intent.leaving = !target.clusters.contains(cluster);
         let holds = self.count(cluster, target, before, &mut intent);
-        let variants = target.variants.get(cluster).cloned().unwrap_or(Some(Default::default()));
-        let current = variants.filter(|_| !intent.leaving).map(|variants| intent.variants = variants).is_some();
-        if current {
-            intent.revision = Some(self.situation.revision.number);
-            for (key, share) in target.workloads.iter().filter(|(key, _)| !intent.workloads.contains_key(key)) {
-                intent.omitted.extend(share.autoscaler.iter().map(|it| &it.object).chain([key]).cloned());
-            }
-        } else if holds || !intent.leaving {
-            // A cluster on its way out is the fallback, so it is not exposed to a new revision.
-            let Assignment { revision, omitted, variants, autoscaled, numbers, .. } = before.clone();
-            intent = Assignment { revision, omitted, variants, autoscaled, numbers, ..intent };
-            let unknown_here = |key: &ObjectKey| !before.workloads.contains_key(key);
-            intent.workloads.retain(|key, _| !unknown_here(key));
-            before.workloads.iter().for_each(|(key, count)| _ = intent.workloads.entry(key.clone()).or_insert(*count));
+        let latest = self.situation.revision.number;
+        let due = self.gates.held_back.get(cluster).copied().unwrap_or(latest);
+        // A cluster on its way out is the fallback, so it is not exposed to a new revision.
+        (intent.revision, intent.variants) = match target.variants_of(due, due == latest, cluster) {
+            _ if intent.leaving && !holds => return intent,
+            Some(variants) if !intent.leaving => (Some(due), variants),
+            _ => (before.revision, before.variants.clone()),
+        };
+        let is_current = intent.revision == Some(latest) && !intent.leaving;
+        let revision = self
+            .situation
+            .present
+            .revisions
+            .iter()
+            .chain([self.situation.revision])
+            .find(|it| Some(it.number) == intent.revision);
+        let objects =
+            BTreeSet::from_iter(revision.iter().flat_map(|it| it.objects.iter()).map(|entry| &entry.object.key));
+        intent.workloads.retain(|key, _| objects.contains(key));
+        if let Some(pattern) = self.pattern(cluster, before, intent.revision).filter(|_| !is_current) {
+            inherit(&mut intent, pattern, target);
+        }
+        for (key, share) in target.workloads.iter().filter(|(key, _)| !intent.workloads.contains_key(key)) {
+            let absent = share.autoscaler.iter().map(|it| &it.object).chain([key]);
+            intent.omitted.extend(absent.filter(|key| objects.contains(key)).cloned());
         }
         for (workload, &count) in &intent.workloads {
             let Some(share) = target.workloads.get(workload) else { continue };
             let in_flight = self.surplus.get(workload).is_some_and(|it| it.in_flight);
             let part = Part { cluster, workload, share, count, in_flight };
-            let least =
-                share.autoscaler.as_ref().filter(|_| current).map(|it| it.bounds.get(cluster).map_or(1, |it| it.min));
-            intent.autoscaled.extend(least.map(|least| (workload.clone(), least)));
-            match part.numbers(before).filter(|(key, _)| current || before.numbers.contains_key(key)) {
-                Some((key, fields)) => {
-                    _ = intent.numbers.insert(key.clone(), stamped(fields, before.numbers.get(key), self.fresh))
-                }
-                None => intent.numbers.extend(
-                    before.numbers.get(workload).filter(|_| count.target == 0).map(|it| (workload.clone(), it.clone())),
-                ),
-            }
+            let autoscaler = share.autoscaler.as_ref().filter(|it| objects.contains(&it.object));
+            intent
+                .autoscaled
+                .extend(autoscaler.map(|it| (workload.clone(), it.bounds.get(cluster).map_or(1, |it| it.min))));
+            let numbers = match part.numbers(before).filter(|(key, _)| objects.contains(key)) {
+                Some((key, fields)) => Some((key, stamped(fields, before.numbers.get(key), self.fresh))),
+                None => before.numbers.get(workload).filter(|_| count.target == 0).map(|it| (workload, it.clone())),
+            };
+            intent.numbers.extend(numbers.map(|(key, numbers)| (key.clone(), numbers)));
         }
+        intent.ailing = self.ailing(cluster, before, &intent);
         intent
+    }
+
+    /// An assignment of an earlier revision: the cluster's own if it has had one, or else any other's.
+    fn pattern<'b>(
+        &'b self,
+        cluster: &ClusterName,
+        before: &'b Assignment,
+        revision: Option<RevisionNumber>,
+    ) -> Option<&'b Assignment> {
+        let former = self.gates.rollout.as_ref().map(|rollout| &rollout.former);
+        let own = [before].into_iter().chain(former.and_then(|former| former.get(cluster)));
+        let others = self.situation.present.clusters.values().chain(former.into_iter().flat_map(BTreeMap::values));
+        own.chain(others).find(|assignment| revision.is_some() && assignment.revision == revision)
+    }
+
+    /// Keeps the time of each workload that is unready here while the same revision is ready elsewhere.
+    fn ailing(
+        &self,
+        cluster: &ClusterName,
+        before: &Assignment,
+        intent: &Assignment,
+    ) -> BTreeMap<ObjectKey, Timestamp> {
+        let Situation { present, policy, now, .. } = *self.situation;
+        let Some(patience) = policy.failover.unhealthy_after.filter(|_| !intent.conduct.paused) else {
+            return BTreeMap::new();
+        };
+        let is_ready = |name: &ClusterName, key: &ObjectKey| {
+            let target =
+                present.clusters.get(name).filter(|it| it.revision == intent.revision)?.workloads.get(key)?.target;
+            Some(*self.situation.progress(name)?.ready.get(key)? >= target).filter(|_| target > 0)
+        };
+        let ails = |key: &&ObjectKey| {
+            is_ready(cluster, key) == Some(false) && present.clusters.keys().any(|it| is_ready(it, key) == Some(true))
+        };
+        intent
+            .workloads
+            .keys()
+            .filter(ails)
+            .map(|key| (key.clone(), before.ailing.get(key).copied().unwrap_or(patience.after(now))))
+            .collect()
     }
 
     /// Sets the counts, and says whether the cluster must go on holding what is to leave it.
@@ -79,15 +149,16 @@ impl Step<'_> {
         departing.retain(|(key, _)| !stays || target.workloads.contains_key(key));
         // Where counts cannot show that a replacement is ready, the health of the whole must.
         let uncounted = departing.is_empty() || departing.iter().any(|(key, _)| !target.workloads.contains_key(key));
-        let unproven = !stays && (target.clusters.is_empty() || uncounted && !self.settled(target));
+        let unproven =
+            !stays && (target.clusters.is_empty() || uncounted && !self.settled(target, departing.is_empty()));
         let needed = unproven || departing.iter().any(|(key, _)| self.kept(key, cluster) > 0);
         let serving = |key: &ObjectKey| {
             (table::of(key).has_count() || table::of(key).is_custom())
                 && self.surplus.get(key).is_some_and(|it| it.moving)
         };
         if !needed && departing.iter().any(|(key, count)| count.assigned > 0 && serving(key)) {
-            let Situation { now, move_delay, .. } = *self.situation;
-            let leave_time = before.leave_time.unwrap_or(now.saturating_add(move_delay).unwrap_or(now));
+            let Situation { now, policy, .. } = *self.situation;
+            let leave_time = before.leave_time.unwrap_or(policy.move_delay().after(now));
             intent.leave_time = Some(leave_time).filter(|time| *time > now);
         }
         let holds = needed || intent.leave_time.is_some();

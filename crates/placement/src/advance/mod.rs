@@ -4,11 +4,13 @@
 
 mod intent;
 pub(crate) mod numbers;
+mod rollout;
 mod surplus;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use rollout::Gates;
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef, Serial,
@@ -16,6 +18,8 @@ use skerry_model::{
     assignment::{Assignment, Assignments, Conduct},
     budget::Budget,
     decision::Target,
+    policy::PolicySpec,
+    rollout::{Phase, Steering},
     status::Progress,
 };
 use surplus::Surplus;
@@ -34,15 +38,16 @@ pub struct Situation<'a> {
     pub conduct: &'a dyn Fn(&ClusterName) -> Conduct,
     /// How many of a budget's pods are on cordoned nodes.
     pub draining: &'a dyn Fn(&ClusterName, &ObjectKey, &Budget) -> u64,
-    /// What no drain needs of a budget goes round the clusters.
-    pub rotate: bool,
-    pub move_delay: SignedDuration,
+    /// A cluster's stage in the policy's rollout.
+    pub stage: &'a dyn Fn(&ClusterName) -> usize,
+    pub policy: &'a PolicySpec,
+    pub steering: Steering,
     pub now: Timestamp,
 }
 
-impl Situation<'_> {
+impl<'a> Situation<'a> {
     /// The progress of the cluster's present assignment, and of no earlier one.
-    fn progress(&self, cluster: &ClusterName) -> Option<&Progress> {
+    fn progress(&self, cluster: &ClusterName) -> Option<&'a Progress> {
         let serial = self.present.clusters.get(cluster)?.serial;
         self.progress.get(cluster).filter(|progress| progress.serial == serial)
     }
@@ -53,15 +58,16 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
     let shares = target.into_iter().flat_map(|target| &target.workloads);
     let surplus = shares.map(|(key, share)| (key, Surplus::of(key, share, situation))).collect();
     let fresh = present.serial.next().max(Serial(situation.now.as_millisecond()));
-    let step = Step { situation, surplus, fresh };
-    let mut next =
-        Assignments { serial: present.serial, revisions: present.revisions.clone(), ..Assignments::default() };
-    if next.revisions.iter().all(|known| known.number != revision.number) {
-        next.revisions.push(Revision {
-            number: revision.number,
-            objects: revision.objects.clone(),
-            overrides: Vec::new(),
-        });
+    let has_strangers = situation.progress.values().flat_map(|it| it.stranger).any(|it| !present.lineage.knows(it));
+    let adopts = |(name, held): (_, &Assignment)| held.conduct.adopt || (situation.conduct)(name).adopt;
+    let suspended = (present.suspended || has_strangers) && !present.clusters.iter().any(adopts);
+    let step = Step { situation, surplus, fresh, suspended, gates: rollout::gates(situation) };
+    let rollout = step.gates.rollout.clone();
+    let released = if rollout.is_some() { present.released } else { revision.number };
+    let (serial, lineage, revisions) = (present.serial, present.lineage.clone(), present.revisions.clone());
+    let mut next = Assignments { serial, lineage, suspended, released, rollout, revisions, ..Assignments::default() };
+    if next.revision(revision.number).is_none() {
+        next.revisions.push(Revision { counts: BTreeMap::new(), ..revision.clone() });
     }
     let names: BTreeSet<_> = present.clusters.keys().chain(target.into_iter().flat_map(|t| &t.clusters)).collect();
     for name in names.into_iter().filter(|name| (situation.is_member)(name)) {
@@ -73,21 +79,36 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
         }
     }
     let used: BTreeSet<_> = next.clusters.values().filter_map(|assignment| assignment.revision).collect();
-    next.revisions.retain(|revision| used.contains(&revision.number));
+    let stable = next.rollout.as_ref().map(|rollout| rollout.standing.stable);
+    next.revisions.retain(|revision| used.contains(&revision.number) || Some(revision.number) == stable);
     budget::settle(situation, &mut next, fresh);
+    next.lineage.extend(present.serial, next.serial);
     next
 }
 
 /// When time alone will call for another step.
-pub fn next_wake(assignments: &Assignments) -> Option<Timestamp> {
+pub fn next_wake(assignments: &Assignments, now: Timestamp) -> Option<Timestamp> {
+    let gates = assignments.rollout.iter().flat_map(|it| it.pending.values().copied().chain(it.soak_end));
+    let ailments = assignments.clusters.values().flat_map(|assignment| assignment.ailing.values().copied());
     let turns =
         assignments.budgets.values().flat_map(|it| it.loans.values().map(|loan| loan.turn_end).chain([it.rotate_time]));
-    assignments.clusters.values().map(|assignment| assignment.leave_time).chain(turns).flatten().min()
+    assignments
+        .clusters
+        .values()
+        .map(|assignment| assignment.leave_time)
+        .chain(turns)
+        .flatten()
+        .chain(gates)
+        .chain(ailments)
+        .filter(|time| *time > now)
+        .min()
 }
 
 /// Whether a report of progress could call for another step.
-pub fn awaits_progress(assignments: &Assignments) -> bool {
-    !assignments.budgets.is_empty()
+pub fn awaits_progress(assignments: &Assignments, policy: &PolicySpec) -> bool {
+    policy.failover.unhealthy_after.is_some()
+        || assignments.rollout.as_ref().is_some_and(|it| it.standing.phase != Phase::RolledBack)
+        || !assignments.budgets.is_empty()
         || assignments.clusters.values().any(|assignment| {
             let Conduct { adopt, keep_drift, applied, .. } = assignment.conduct;
             let unstarted = |key: &ObjectKey| table::of(key).runs_once && !assignment.started.contains(key);
@@ -104,6 +125,8 @@ struct Step<'a> {
     surplus: BTreeMap<&'a ObjectKey, Surplus>,
     /// The serial of whatever changes in this step.
     fresh: Serial,
+    suspended: bool,
+    gates: Gates,
 }
 
 impl Step<'_> {
@@ -157,7 +180,7 @@ impl Step<'_> {
             .into_values()
             .rev()
             .cloned()
-            .partition(|object| next.conduct.orphan || table::of(&object.key).left_behind);
+            .partition(|object| next.conduct.orphan || table::of(&object.key).left_behind && !next.conduct.purge);
         Some(Assignment { serial: fresh, started, ..next })
     }
 }

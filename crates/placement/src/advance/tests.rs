@@ -1,3 +1,4 @@
+use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{Digest, RevisionNumber, decision::Share};
 
@@ -43,7 +44,7 @@ impl Story {
         self.revision = Revision {
             number: self.revision.number.next(),
             objects: keys.iter().map(entry).collect(),
-            overrides: Vec::new(),
+            ..Revision::default()
         };
         self.step();
     }
@@ -81,11 +82,12 @@ impl Story {
             revision: &self.revision,
             conduct: &|_| Conduct::default(),
             draining: &|_, _, _| 0,
-            rotate: true,
+            stage: &|_| 0,
+            policy: &PolicySpec::default(),
+            steering: Steering::default(),
             present: &self.assignments,
             progress: &self.progress,
             is_member: &|_| true,
-            move_delay: SignedDuration::from_secs(60),
             now: self.now,
         });
     }

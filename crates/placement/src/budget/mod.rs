@@ -71,12 +71,15 @@ fn books(situation: &Situation<'_>, target: &Target, next: &Assignments, key: &O
     };
     let holders = next.clusters.iter().filter(|(_, assignment)| holds(next, assignment, key));
     let shares = || budget.workloads.iter().filter_map(|workload| target.workloads.get(workload));
-    let unplaced = shares().map(|share| u64::from(share.unplaced)).sum::<u64>();
+    let total = shares().map(|share| share.placed() + u64::from(share.unplaced)).sum::<u64>();
+    let accounts = BTreeMap::from_iter(holders.map(|(name, assignment)| (name.clone(), account(name, assignment))));
+    // A workload that a rollout has yet to bring to a cluster is as absent as one that has no place.
+    let unplaced = total.saturating_sub(accounts.values().map(|it| it.pods - it.surplus).sum());
     Books {
-        allowance: budget.limit.allowance(shares().map(|share| share.placed()).sum::<u64>() + unplaced),
+        allowance: budget.limit.allowance(total),
         unplaced,
-        accounts: BTreeMap::from_iter(holders.map(|(name, assignment)| (name.clone(), account(name, assignment)))),
-        rotate: situation.rotate,
+        accounts,
+        rotate: situation.policy.disruptions.rotate.unwrap_or(true),
         now: situation.now,
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
     ClusterName, Digest, ObjectKey, ObjectRef, RevisionNumber,
@@ -11,6 +11,8 @@ use skerry_model::{
     assignment::{Assignments, Conduct, Numbers},
     budget::{Amount, Budget, Census, Limit},
     decision::{Share, Target},
+    duration::Duration,
+    policy::PolicySpec,
     status::Progress,
 };
 
@@ -110,7 +112,7 @@ impl World {
             revision: Revision {
                 number: RevisionNumber(1),
                 objects: [budget(), web()].map(object).into(),
-                overrides: Vec::new(),
+                ..Revision::default()
             },
             assignments,
             progress,
@@ -193,6 +195,8 @@ impl World {
     }
 
     fn plan(&mut self) {
+        let mut policy = PolicySpec { move_delay: Some(Duration::seconds(0)), ..PolicySpec::default() };
+        policy.disruptions.rotate = Some(self.rotate);
         self.assignments = advance(&Situation {
             target: Some(&self.target),
             revision: &self.revision,
@@ -201,8 +205,9 @@ impl World {
             is_member: &|_| true,
             conduct: &|name| Conduct { paused: self.paused.as_ref() == Some(name), ..Conduct::default() },
             draining: &|name, _, _| self.members[name].cordoned(),
-            rotate: self.rotate,
-            move_delay: SignedDuration::ZERO,
+            stage: &|_| 0,
+            policy: &policy,
+            steering: Default::default(),
             now: Timestamp::from_second(self.now).unwrap(),
         });
     }

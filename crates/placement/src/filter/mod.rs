@@ -13,7 +13,7 @@ use skerry_model::{
     text,
 };
 
-use crate::{Request, fleet::Site};
+use crate::{Request, fleet::Site, place::failover};
 
 /// A cluster takes only what does not fit in those of a lower tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,6 +116,10 @@ pub(crate) fn judge(
     let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
         return Standing { tier: meets(cluster, primary, primary).map(|()| Tier::default()), frozen: None };
     };
+    if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now) {
+        let message = format!("it has been unreachable since {:.0}", cluster.health.since);
+        return Standing { tier: Err(Reason { rule: Rule::Lost, message }), frozen: None };
+    }
     let near = rules.near.as_ref().filter(|near| near.strategy == Nearness::MinimalDistance);
     let tier = Tier {
         fallback,

@@ -2,15 +2,17 @@
 
 pub mod file;
 mod inventory;
+mod vigil;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, OnceLock},
 };
 
 pub use inventory::Inventory;
 use skerry_model::{
     AppId, ClusterName, ObjectRef,
+    assignment::Assignments,
     cluster::Cluster,
     decision::Target,
     distances::Distances,
@@ -18,6 +20,8 @@ use skerry_model::{
     kind_rule::Shape,
     workload::{Reservation, Workload},
 };
+
+pub use vigil::{Absence, Hold};
 
 use crate::fit::Floor;
 
@@ -28,6 +32,38 @@ pub struct Fleet {
 }
 
 impl Fleet {
+    /// Makes a decision's room the application's, and returns what changed. With no `workloads`, its pods are those
+    /// already reserved. `None` is no reservation.
+    pub fn claim(
+        &mut self,
+        id: &AppId,
+        [before, target]: [&Target; 2],
+        workloads: Option<&[Workload]>,
+        assignments: &Assignments,
+    ) -> Vec<(ClusterName, Option<Reservation>)> {
+        let (left, mut claims) = (before.clusters.iter(), Vec::new());
+        for name in BTreeSet::from_iter(left.chain(&target.clusters)) {
+            let Some(site) = self.sites.get_mut(name) else {
+                claims.extend((!target.clusters.contains(name)).then(|| (name.clone(), None)));
+                continue;
+            };
+            let (held, there) = (site.reservations.get(id), assignments.clusters.get(name));
+            let workloads = workloads.or(held.map(Vec::as_slice)).unwrap_or_default();
+            let wanted =
+                reservation(target, workloads, name, |it| there.is_some_and(|there| there.started.contains(&it.key)));
+            if wanted.as_ref() != held {
+                Arc::make_mut(site).reserve(id, wanted.clone());
+                claims.push((name.clone(), wanted));
+            }
+        }
+        claims
+    }
+
+    /// How many replicas all applications together have been promised.
+    pub fn replicas(&self) -> u64 {
+        self.sites.values().flat_map(|site| site.reservations.values()).flatten().map(|it| u64::from(it.replicas)).sum()
+    }
+
     pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
         self.sites.values().map(|site| &site.cluster)
     }
@@ -60,6 +96,8 @@ pub enum Knowledge {
 pub struct Site {
     pub cluster: Cluster,
     pub knowledge: Knowledge,
+    /// Set while it is unreachable.
+    pub absence: Option<Absence>,
     /// Applications that a fleet file counts and does not name.
     unnamed: u32,
     inventory: Inventory,
@@ -71,7 +109,15 @@ pub struct Site {
 impl Site {
     pub fn new(cluster: Cluster) -> Self {
         let (unnamed, inventory, reservations, floor) = Default::default();
-        Self { cluster, knowledge: Knowledge::Of(Topics::new()), unnamed, inventory, reservations, floor }
+        Self {
+            cluster,
+            absence: None,
+            knowledge: Knowledge::Of(Topics::new()),
+            unnamed,
+            inventory,
+            reservations,
+            floor,
+        }
     }
 
     pub fn knows(&self, topics: &Topics) -> bool {

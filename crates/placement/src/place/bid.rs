@@ -75,10 +75,9 @@ impl Round<'_> {
             stage.obstacle.as_ref().is_none_or(|obstacle| ![Rule::NotReady, Rule::Unknown].contains(&obstacle.rule));
         let stuck = if seen { Stuck::find(terms, stage.site, self.policy, self.request.now) } else { Stuck::default() };
         let mut why = fit.limit;
-        if let Some(ceiling) =
-            stuck.ceiling.map(|ceiling| u64::from(ceiling.replicas)).filter(|ceiling| *ceiling < limit)
-        {
-            (room, limit, why) = (room.min(ceiling), held.max(ceiling), "pods that stayed unschedulable".into());
+        if let Some(ceiling) = stuck.ceiling.filter(|ceiling| u64::from(ceiling.replicas) < limit) {
+            let most = u64::from(ceiling.replicas);
+            (room, limit, why) = (room.min(most), held.max(most), format!("pods that stayed {}", ceiling.symptom()));
         }
         let detail = Detail {
             workload: terms.workload.key.clone(),

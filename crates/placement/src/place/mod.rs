@@ -3,6 +3,7 @@
 mod autoscale;
 mod bid;
 mod explain;
+pub(crate) mod failover;
 mod jobs;
 mod problem;
 mod room;
@@ -53,6 +54,8 @@ const PASSES: usize = 4;
 pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
     let implied = request.contents.implied_policy();
     let policy = request.policy.unwrap_or(&implied);
+    let restored = failover::restored(request, policy, fleet);
+    let request = &Request { previous: restored.as_ref().unwrap_or(request.previous), ..*request };
     let contents = with_totals(request, policy);
     let request = &Request { contents: &contents, ..*request };
     let brought = Inventory::from_iter(request.contents.brought.iter().cloned());
@@ -76,6 +79,7 @@ pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
     let stale =
         Vec::from_iter(stale.take(3).map(|(name, fault)| format!("{name} keeps the revision that it has: {fault}")));
     plan.target.shortfalls.extend(stale);
+    failover::conclude(request, policy, fleet, &mut plan);
     plan
 }
 

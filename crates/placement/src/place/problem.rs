@@ -120,9 +120,11 @@ impl Round<'_> {
                 differs(&near.provider, &cluster.spec.provider) || differs(&near.region, &cluster.spec.region);
             (applications, near.strategy == Nearness::Selector && elsewhere)
         });
+        let returning = self.request.previous.origin.as_ref().filter(|origin| origin.lost.is_empty());
         let workload = members.first().map_or("", |&w| self.terms[w].workload.key.name());
         Rank {
-            unused: !self.is_in_use(&cluster.name, members),
+            unused: !returning
+                .map_or_else(|| self.is_in_use(&cluster.name, members), |it| it.clusters.contains(&cluster.name)),
             tier: stage.tier,
             load,
             weight: Reverse(bids.iter().map(|bid| u64::from(bid.detail.weight)).sum()),

@@ -83,7 +83,11 @@ impl Round<'_> {
         };
         report(
             chosen().filter(|&c| offers[c].stuck && unit.choice.count(m, c) > offers[c].room).map(name).collect(),
-            "has unschedulable pods, with nowhere to go, in",
+            if share.ceilings.values().any(|ceiling| ceiling.unready) {
+                "has unready pods, with nowhere to go, in"
+            } else {
+                "has unschedulable pods, with nowhere to go, in"
+            },
         );
         report(
             chosen().filter(|&c| unit.choice.count(m, c) == 0).map(name).collect(),

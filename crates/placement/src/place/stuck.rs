@@ -8,8 +8,6 @@ use crate::fleet::Site;
 
 /// The least that a node autoscaler is given to add a node.
 const ELASTIC_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-/// How long a cluster is believed to hold no more than it was seen to.
-const CEILING_LASTS: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Stuck {
@@ -33,9 +31,13 @@ impl Stuck {
         let patience = policy.unschedulable_after().0.max(least);
         let deadlines = || pods().filter_map(|pod| pod.unschedulable_since()?.checked_add(patience).ok());
         let overdue = deadlines().filter(|deadline| *deadline < now).count().min(missing) as u32;
-        let until = now.checked_add(CEILING_LASTS).unwrap_or(now);
+        let until = Ceiling::LASTS.after(now);
         Self {
-            ceiling: if overdue > 0 { Some(Ceiling { replicas: held - overdue, until }) } else { remembered },
+            ceiling: if overdue > 0 {
+                Some(Ceiling { replicas: held - overdue, until, unready: false })
+            } else {
+                remembered
+            },
             wake: deadlines().filter(|deadline| *deadline >= now).min(),
         }
     }

@@ -3,9 +3,9 @@ use skerry_api::{resource, v1};
 use skerry_kinds::accept;
 use skerry_model::{AppId, Name};
 
-use super::follow;
+use super::{follow, simulate};
 use crate::{
-    args::{Files, Global, Wait},
+    args::{Caution, Files, Global, Wait},
     input::{Input, policy::PolicyFile},
     output::warn,
     session::Session,
@@ -18,6 +18,8 @@ pub struct Args {
     /// Allow the policy among the files to change one that other applications use
     #[arg(long)]
     update_policy: bool,
+    #[command(flatten)]
+    caution: Caution,
     #[command(flatten)]
     wait: Wait,
 }
@@ -70,11 +72,19 @@ impl Change {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (id, input, request) = args.change.read(global)?;
-    let request = v1::ApplyApplicationRequest { update_policy: args.update_policy, ..request };
+    let ((id, input, request), Caution { dry_run, confirm }) = (args.change.read(global)?, args.caution);
+    let request = v1::ApplyApplicationRequest {
+        update_policy: args.update_policy,
+        confirm: confirm || dry_run,
+        validate_only: dry_run,
+        ..request
+    };
     let session = Session::open(global)?;
     let applied = session.call(async |client| client.applications().apply_application(request.clone()).await).await;
     let applied = applied.map_err(|error| input.explain(error))?;
+    if dry_run {
+        return simulate::show(&session, v1::simulate_request::Change::Apply(request), global).await;
+    }
     warn(&applied.warnings);
     let change = if applied.change.is_empty() { "unchanged" } else { &applied.change };
     global.output.print(&applied, || format!("{}: {change}", id.name))?;

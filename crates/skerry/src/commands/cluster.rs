@@ -1,10 +1,18 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use skerry_api::{FieldMask, resource, v1};
-use skerry_model::ClusterName;
+use skerry_model::{ClusterName, duration::Duration};
 
-use crate::{args::Global, input::kubeconfig, session::Session};
+use super::{drain, simulate};
+use crate::{
+    args::{Caution, Global, Wait},
+    input::kubeconfig,
+    session::Session,
+};
+
+const CORDONED: &str = "skerry.dev/cordoned";
+const DRAINED: &str = "skerry.dev/drained";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -12,9 +20,55 @@ pub enum Command {
     #[command(mut_arg("kubeconfig", |arg| arg.required(true)))]
     Add(Settings),
     /// Change a cluster's credential or description. What is not given stays as it is
-    Update(Settings),
+    Update {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        caution: Caution,
+    },
+    /// Set or remove labels
+    Label {
+        name: ClusterName,
+        /// KEY=VALUE sets one, and KEY- removes it
+        #[arg(required = true, value_name = "KEY=VALUE", value_parser = label)]
+        labels: Vec<(String, Option<String>)>,
+        #[command(flatten)]
+        caution: Caution,
+    },
+    /// Add or remove taints, and keep the others
+    Taint {
+        name: ClusterName,
+        /// KEY[=VALUE][:EFFECT] adds one, and KEY- or KEY:EFFECT- removes it
+        #[arg(required = true)]
+        taints: Vec<String>,
+        #[command(flatten)]
+        caution: Caution,
+    },
+    /// Place nothing new in a cluster. What runs there stays
+    Cordon { name: ClusterName },
+    /// End a cordon or a drain. Nothing moves back by itself
+    Uncordon { name: ClusterName },
+    /// Move every application out of a cluster, each replica once its replacement is ready
+    Drain {
+        name: ClusterName,
+        #[command(flatten)]
+        caution: Caution,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Take a cluster out of the fleet. What runs in it is left running
-    Remove { name: ClusterName },
+    Remove {
+        name: ClusterName,
+        /// Drain it first, so that none of Skerry's applications is left in it
+        #[arg(long)]
+        purge: bool,
+        /// As for drain
+        #[arg(long, requires = "purge")]
+        confirm: bool,
+        /// How long to wait for the drain
+        #[arg(long, default_value = "5m", requires = "purge", value_name = "DURATION")]
+        timeout: Duration,
+    },
 }
 
 #[derive(clap::Args)]
@@ -63,14 +117,30 @@ fn taint(text: String) -> v1::Taint {
     v1::Taint { key: key.into(), value: value.into(), effect: effect.into() }
 }
 
+fn relabel(mut cluster: v1::Cluster, labels: Vec<(String, Option<String>)>) -> v1::Cluster {
+    for (key, value) in labels {
+        match value {
+            Some(value) => cluster.labels.insert(key, value),
+            None => cluster.labels.remove(&key),
+        };
+    }
+    cluster
+}
+
+fn retaint(mut cluster: v1::Cluster, changes: impl IntoIterator<Item = String>) -> v1::Cluster {
+    let taints = &mut cluster.spec.get_or_insert_default().taints;
+    for change in changes {
+        let (removes, given) = (change.ends_with('-'), taint(change.trim_end_matches('-').into()));
+        let effect = if given.effect.is_empty() && !removes { "NoSchedule" } else { &given.effect };
+        taints.retain(|it| it.key != given.key || !effect.is_empty() && it.effect != effect);
+        taints.extend((!removes).then_some(given));
+    }
+    cluster
+}
+
 impl Settings {
-    fn onto(self, mut cluster: v1::Cluster) -> Result<v1::Cluster> {
-        for (key, value) in self.labels {
-            match value {
-                Some(value) => cluster.labels.insert(key, value),
-                None => cluster.labels.remove(&key),
-            };
-        }
+    fn onto(self, cluster: v1::Cluster) -> Result<v1::Cluster> {
+        let mut cluster = relabel(cluster, self.labels);
         let spec = cluster.spec.unwrap_or_default();
         cluster.spec = Some(v1::ClusterSpec {
             provider: self.provider.unwrap_or(spec.provider),
@@ -86,8 +156,48 @@ impl Settings {
     }
 }
 
+/// One command's change to one cluster.
+struct Change<'a> {
+    session: &'a Session,
+    global: &'a Global,
+}
+
+impl Change<'_> {
+    async fn make(
+        &self,
+        name: &ClusterName,
+        caution: Caution,
+        done: &str,
+        edit: impl FnOnce(v1::Cluster) -> Result<v1::Cluster>,
+    ) -> Result<()> {
+        let request = v1::GetClusterRequest { name: resource::cluster(name) };
+        let cluster =
+            edit(self.session.call(async |client| client.clusters().get_cluster(request.clone()).await).await?)?;
+        if caution.dry_run {
+            let change = v1::simulate_request::Change::Cluster(v1::Cluster { credential: None, ..cluster });
+            return simulate::show(self.session, change, self.global).await;
+        }
+        let paths = ["labels", "spec"].into_iter().chain(cluster.credential.as_ref().map(|_| "credential"));
+        let update_mask = Some(FieldMask { paths: paths.map(Into::into).collect() });
+        let request = v1::UpdateClusterRequest {
+            cluster: Some(cluster),
+            update_mask,
+            validate_only: false,
+            confirm: caution.confirm,
+        };
+        let updated = self.session.call(async |client| client.clusters().update_cluster(request.clone()).await).await?;
+        self.global.output.print(&updated, || format!("cluster {name} {done}"))
+    }
+}
+
+fn drained(cluster: v1::Cluster) -> v1::Cluster {
+    retaint(cluster, [format!("{DRAINED}:NoExecute")])
+}
+
 pub async fn run(command: Command, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
+    // A cordon takes no replica from any cluster, and so needs no planner to say that it is safe.
+    let (change, harmless) = (Change { session: &session, global }, Caution { dry_run: false, confirm: true });
     match command {
         Command::Add(settings) => {
             let name = settings.name.to_string();
@@ -97,23 +207,46 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             let version = added.health.clone().unwrap_or_default().kubernetes_version;
             global.output.print(&added, || format!("cluster {name} added (Kubernetes {version})"))
         }
-        Command::Update(settings) => {
-            let name = settings.name.clone();
-            let request = v1::GetClusterRequest { name: resource::cluster(&name) };
-            let present = session.call(async |client| client.clusters().get_cluster(request.clone()).await).await?;
-            let cluster = settings.onto(present)?;
-            let paths = ["labels", "spec"].into_iter().chain(cluster.credential.as_ref().map(|_| "credential"));
-            let update_mask = Some(FieldMask { paths: paths.map(Into::into).collect() });
-            let request = v1::UpdateClusterRequest { cluster: Some(cluster), update_mask, validate_only: false };
-            let updated = session.call(async |client| client.clusters().update_cluster(request.clone()).await).await?;
-            global.output.print(&updated, || format!("cluster {name} updated"))
+        Command::Update { settings, caution } => {
+            change.make(&settings.name.clone(), caution, "updated", |it| settings.onto(it)).await
         }
-        Command::Remove { name } => {
+        Command::Label { name, labels, caution } => {
+            change.make(&name, caution, "labelled", |it| Ok(relabel(it, labels))).await
+        }
+        Command::Taint { name, taints, caution } => {
+            change.make(&name, caution, "updated", |it| Ok(retaint(it, taints))).await
+        }
+        Command::Cordon { name } => {
+            change.make(&name, harmless, "cordoned", |it| Ok(retaint(it, [CORDONED.into()]))).await
+        }
+        Command::Uncordon { name } => {
+            change
+                .make(&name, harmless, "uncordoned", |it| {
+                    Ok(retaint(it, [CORDONED, DRAINED].map(|key| format!("{key}-"))))
+                })
+                .await
+        }
+        Command::Drain { name, caution, wait } => {
+            change.make(&name, caution, "is being drained", |it| Ok(drained(it))).await?;
+            if wait.wait && !caution.dry_run { drain::until_empty(&session, &name, wait.timeout).await } else { Ok(()) }
+        }
+        Command::Remove { name, purge, confirm, timeout } => {
+            if purge {
+                let reachable = |cluster: v1::Cluster| {
+                    let is_ready = cluster.health.as_ref().is_some_and(|health| health.ready);
+                    ensure!(
+                        is_ready,
+                        "{name} is unreachable, so nothing in it can be deleted; remove it without --purge"
+                    );
+                    Ok(drained(cluster))
+                };
+                change.make(&name, Caution { dry_run: false, confirm }, "is being drained", reachable).await?;
+                drain::until_empty(&session, &name, timeout).await?;
+            }
             let request = v1::DeleteClusterRequest { name: resource::cluster(&name), ..Default::default() };
             session.call(async |client| client.clusters().delete_cluster(request.clone()).await).await?;
-            global
-                .output
-                .print(&serde_json::json!({}), || format!("cluster {name} removed; what runs in it is left running"))
+            let rest = if purge { "" } else { "; what runs in it is left running" };
+            global.output.print(&serde_json::json!({}), || format!("cluster {name} removed{rest}"))
         }
     }
 }

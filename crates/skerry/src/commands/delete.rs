@@ -20,6 +20,9 @@ pub struct Args {
     /// Leave every object running, and no longer Skerry's
     #[arg(long)]
     orphan: bool,
+    /// Delete the Namespaces, CRDs, volumes and claims among its manifests too, with all that they hold
+    #[arg(long, conflicts_with = "orphan")]
+    purge: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -27,8 +30,13 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
     let (name, allow_missing) = (resource::application(&id), args.ignore_not_found);
-    let request =
-        v1::DeleteApplicationRequest { name: name.clone(), allow_missing, orphan: args.orphan, ..Default::default() };
+    let request = v1::DeleteApplicationRequest {
+        name: name.clone(),
+        allow_missing,
+        orphan: args.orphan,
+        purge: args.purge,
+        ..Default::default()
+    };
     if args.orphan {
         let request = v1::GetStatusRequest { name };
         let status = found(session.call(async |client| client.statuses().get_status(request.clone()).await).await)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use skerry_api::{
     resource,
-    v1::{self, State},
+    v1::{self, State, rollout::Phase},
 };
 use skerry_model::AppId;
 use tokio::time::timeout;
@@ -59,6 +59,21 @@ impl<'a> Follower<'a> {
         self.session.call(async |client| client.applications().get_application(request.clone()).await).await
     }
 
+    /// A status from before the last change would say "ready" of something that is no longer asked for.
+    pub async fn current(&mut self, application: &v1::Application) -> Result<v1::Status> {
+        let late = format!("there is no status for the last change to {} yet; are all four services up?", self.id.name);
+        let is_current =
+            |status: &v1::Status| status.uid == application.uid && status.generation >= application.generation;
+        let first = async {
+            loop {
+                if let Some(status) = self.next().await?.filter(is_current) {
+                    break anyhow::Ok(status);
+                }
+            }
+        };
+        timeout(Duration::from_secs(15), first).await.map_err(|_| anyhow!(late))?
+    }
+
     /// Whether the application with this uid still exists.
     pub async fn exists(&self, uid: &str) -> Result<bool> {
         Ok(found(self.application().await)?.is_some_and(|application| application.uid == uid))
@@ -91,6 +106,9 @@ pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Applic
             match status.state() {
                 _ if status.generation < application.generation => {}
                 State::Failed => bail!("{} failed: {}", id.name, status.message),
+                _ if status.rollout.as_ref().is_some_and(|it| it.phase() == Phase::AwaitingApproval) => {
+                    bail!("{}: {}", id.name, status.rollout.unwrap_or_default().message)
+                }
                 State::Deleting => bail!("{} was deleted meanwhile", id.name),
                 State::Ready => {
                     follower.show(&status);

@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use serde::Serialize;
-use skerry_api::{resource, v1};
+use skerry_api::{convert::stamp, resource, v1};
+use skerry_model::duration::Duration;
 
 use crate::{
     args::Global,
@@ -34,6 +36,14 @@ pub struct Args {
     /// List every namespace
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
+    /// For placements: as they were at this time, such as 2026-01-31T09:00:00Z, or so long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = past)]
+    at: Option<Timestamp>,
+}
+
+fn past(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = || Timestamp::now().checked_sub(text.parse::<Duration>().ok()?.0).ok();
+    text.parse().ok().or_else(ago).ok_or("expected a time with its zone, such as 2026-01-31T09:00:00Z, or a duration")
 }
 
 /// An item, and the document that programs get in its place.
@@ -51,13 +61,14 @@ struct Listing<'a> {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let parent = if args.all_namespaces { String::new() } else { resource::namespace(&global.namespace) };
     let listing = Listing { session: Session::open(global)?, global, name: args.name, parent };
+    ensure!(args.at.is_none() || matches!(args.what, What::Placements), "--at is only for placements");
     match args.what {
         What::Clusters => listing.clusters().await,
         What::Applications => listing.applications().await,
         What::Policies => listing.policies().await,
         What::Profiles => listing.profiles().await,
         What::KindRules => listing.kind_rules().await,
-        What::Placements => listing.placements().await,
+        What::Placements => listing.placements(args.at).await,
     }
 }
 
@@ -97,7 +108,8 @@ impl Listing<'_> {
         self.print("clusters", &clusters, header, |cluster| {
             let (spec, health) = (cluster.spec.clone().unwrap_or_default(), cluster.health.clone().unwrap_or_default());
             let name = cluster.name.trim_start_matches("clusters/").into();
-            let state = if health.ready { "Ready" } else { "NotReady" }.into();
+            let marks = spec.taints.iter().filter_map(|taint| taint.key.strip_prefix("skerry.dev/"));
+            let state = join([if health.ready { "Ready" } else { "NotReady" }].into_iter().chain(marks), ", ");
             let labels = join(cluster.labels.iter().map(|(key, value)| format!("{key}={value}")), ",");
             let age = age(cluster.create_time);
             [name, state, spec.provider, spec.region, health.kubernetes_version, age, labels, health.message]
@@ -108,12 +120,8 @@ impl Listing<'_> {
         let parent = || self.parent.clone();
         let applications =
             list!(self, applications.list_applications, ListApplicationsRequest { parent: parent() }, applications);
-        let statuses = list!(
-            self,
-            statuses.list_statuses,
-            ListStatusesRequest { parent: parent(), cluster: String::new(), states: Vec::new(), detail: false },
-            statuses
-        );
+        let statuses =
+            self.session.statuses(v1::ListStatusesRequest { parent: parent(), ..Default::default() }).await?;
         let statuses = BTreeMap::from_iter(statuses.iter().map(|status| ((&status.uid, status.generation), status)));
         let header = ["NAMESPACE", "NAME", "STATE", "READY", "REVISION", "POLICY", "AGE"];
         self.print("applications", &applications, header, |application| {
@@ -158,13 +166,13 @@ impl Listing<'_> {
         })
     }
 
-    async fn placements(&self) -> Result<()> {
-        let placements = list!(
-            self,
-            placements.list_placements,
-            ListPlacementsRequest { parent: self.parent.clone(), cluster: String::new() },
-            placements
-        );
+    async fn placements(&self, at: Option<Timestamp>) -> Result<()> {
+        let request = v1::ListPlacementsRequest {
+            parent: self.parent.clone(),
+            as_of_time: at.and_then(stamp),
+            ..Default::default()
+        };
+        let placements = self.session.placements(request).await?;
         self.print("placements", &placements, ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"], |p| {
             let ([namespace, name], summary) = (namespaced(&p.name), placement::summary(&p.clusters, &p.workloads));
             [namespace, name, p.decision.to_string(), summary, p.leaving_clusters.join(", ")]

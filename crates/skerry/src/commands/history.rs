@@ -1,18 +1,40 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde_json::json;
 use skerry_api::{convert, resource, v1};
-use skerry_model::Name;
+use skerry_model::{AppId, Name};
 
 use crate::{
     args::Global,
-    output::{placement, table},
-    session::Session,
+    output::{diff, join, placement, table},
+    session::{Session, found},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The application's name
     app: Name,
+    /// Show what each revision changed. The values of Secrets are left out
+    #[arg(long)]
+    diff: bool,
+}
+
+/// By decision, what its revision changed.
+async fn diffs(session: &Session, id: &AppId, decisions: &[v1::Decision]) -> Result<BTreeMap<i64, String>> {
+    // Revisions go with their application, so those of an earlier one of this name are not to be had.
+    let own = &decisions[decisions.iter().rposition(|decision| decision.parent == 0).unwrap_or(0)..];
+    let (mut diffs, mut before) = (BTreeMap::new(), None);
+    for decision in own.chunk_by(|a, b| a.revision == b.revision).map(|run| &run[0]) {
+        let request = v1::GetRevisionRequest { name: resource::revision(id, decision.revision) };
+        let revision =
+            found(session.call(async |client| client.applications().get_revision(request.clone()).await).await)?;
+        if let Some((before, after)) = before.as_ref().zip(revision.as_ref()) {
+            diffs.insert(decision.number, diff::unified(before, after)?);
+        }
+        before = revision;
+    }
+    Ok(diffs)
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
@@ -31,5 +53,14 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         [decision.number.to_string(), time, decision.revision.to_string(), cause.actor, cause.message, placement]
     });
     let header = ["DECISION", "TIME", "REVISION", "BY", "CAUSE", "PLACEMENT"];
-    global.output.print(&json!({"decisions": decisions}), || table(header, rows))
+    let mut document = json!({"decisions": decisions});
+    let diffs =
+        if args.diff { diffs(&session, &global.application(&args.app), &decisions).await? } else { BTreeMap::new() };
+    let mut sections = vec![table(header, rows)];
+    for (i, decision) in decisions.iter().enumerate() {
+        let Some(diff) = diffs.get(&decision.number) else { continue };
+        document["decisions"][i]["diff"] = diff.as_str().into();
+        sections.push(format!("Decision {}, revision {}:\n{}", decision.number, decision.revision, diff.trim_end()));
+    }
+    global.output.print(&document, || join(sections, "\n\n"))
 }

@@ -8,7 +8,7 @@ use super::follow::Follower;
 use crate::{args::Global, session::Session};
 
 /// Longer than a write that is under way may take.
-const CONFIRMATION: Duration = Duration::from_secs(40);
+pub(super) const CONFIRMATION: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
 pub struct Args {

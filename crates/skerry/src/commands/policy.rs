@@ -5,7 +5,7 @@ use skerry_api::{resource, v1};
 use skerry_model::{ClusterName, Name};
 
 use crate::{
-    args::{Files, Global},
+    args::{Caution, Files, Global},
     input::Input,
     output::{policy::document, warn},
     session::Session,
@@ -14,7 +14,12 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Store a policy. Every application that uses it is placed again
-    Apply(Files),
+    Apply {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        caution: Caution,
+    },
     /// Delete a policy that no application uses
     Delete { name: Name },
 }
@@ -22,17 +27,25 @@ pub enum Command {
 pub async fn run(command: Command, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     match command {
-        Command::Apply(files) => {
+        Command::Apply { files, caution: Caution { dry_run, confirm } } => {
             let input = Input::read(&files, &global.namespace)?;
             let (Some(policy), [], []) = (&input.policy, &input.manifests[..], &input.rules[..]) else {
                 bail!("expected one PlacementPolicy and nothing else; manifests go to `skerry apply`");
             };
-            let request =
-                v1::UpdatePolicyRequest { policy: Some(policy.wire()?), allow_missing: true, validate_only: false };
+            let request = v1::UpdatePolicyRequest {
+                policy: Some(policy.wire()?),
+                allow_missing: true,
+                validate_only: dry_run,
+                confirm: confirm || dry_run,
+            };
             let stored = session.call(async |client| client.policies().update_policy(request.clone()).await).await?;
             // The policy is stored, so a cluster-watcher that is down costs only the warning.
             if let Ok(Ok(fleet)) = tokio::time::timeout(Duration::from_secs(2), cluster_names(&session)).await {
                 warn(&policy.spec.unknown_clusters(&fleet));
+            }
+            if dry_run {
+                return super::simulate::show(&session, v1::simulate_request::Change::Policy(policy.wire()?), global)
+                    .await;
             }
             global.output.print(&document(&stored), || format!("policy {} stored", policy.id.name))
         }

@@ -1,14 +1,12 @@
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Zoned;
 use skerry_api::v1;
 use skerry_model::Name;
 
-use super::follow::Follower;
+use super::{controls, follow::Follower};
 use crate::{
     args::Global,
-    output::status::{detail, document, fleet, headline},
+    output::status::{alerts, detail, document, fleet, headline},
     session::Session,
 };
 
@@ -27,22 +25,25 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         let summary = session
             .call(async |client| client.statuses().get_fleet_summary(v1::GetFleetSummaryRequest::default()).await)
             .await?;
-        return global.output.print(&summary, || fleet(&summary));
+        let degraded = v1::ListStatusesRequest { states: vec![v1::State::Degraded.into()], ..Default::default() };
+        // The totals are worth having even with the planner down.
+        let controls = tokio::time::timeout(std::time::Duration::from_secs(5), controls::get(&session)).await;
+        let alerts = alerts(controls.ok().and_then(Result::ok), &session.statuses(degraded).await?);
+        let mut document = serde_json::json!(summary);
+        document["alerts"] = alerts.clone().into();
+        let lines = alerts.iter().map(|alert| format!("\nAlert: {alert}"));
+        return global.output.print(&document, || fleet(&summary) + &lines.collect::<String>());
     };
     let id = global.application(&name);
     let mut follower = Follower::new(&session, &id);
-    let application = follower.application().await?;
-    // A status from before the last change would say "ready" of something that is no longer asked for.
-    let current = |status: &v1::Status| status.uid == application.uid && status.generation >= application.generation;
-    let first = async {
-        loop {
-            if let Some(status) = follower.next().await?.filter(current) {
-                break anyhow::Ok(status);
-            }
+    let mut shown = match follower.application().await {
+        Ok(application) => follower.current(&application).await?,
+        Err(error) => {
+            let request = v1::GetStatusRequest { name: skerry_api::resource::application(&id) };
+            let status = session.call(async |client| client.statuses().get_status(request.clone()).await).await;
+            status.ok().filter(|status| status.uid.is_empty()).ok_or(error)?
         }
     };
-    let late = || format!("there is no status for the last change to {name} yet; are all four services up?");
-    let mut shown = tokio::time::timeout(Duration::from_secs(15), first).await.ok().with_context(late)??;
     global
         .output
         .print(&document(&shown), || detail(&shown) + if args.watch { "\n\nWatching for changes:" } else { "" })?;

@@ -7,7 +7,7 @@ use skerry_model::text;
 
 use super::{join, label, table};
 
-fn pairs(counts: &BTreeMap<String, u32>) -> String {
+pub fn pairs(counts: &BTreeMap<String, u32>) -> String {
     join(counts.iter().map(|(name, count)| format!("{name}={count}")), " ")
 }
 

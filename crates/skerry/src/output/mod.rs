@@ -1,6 +1,8 @@
 //! Printing: tables for people, JSON and YAML for programs.
 
+pub mod diff;
 pub mod explanation;
+pub mod forecast;
 pub mod placement;
 pub mod policy;
 pub mod status;

@@ -40,6 +40,8 @@ pub fn detail(status: &v1::Status) -> String {
     let objects = table(["OBJECT", "STATE", "READY", "REVISION", "MESSAGE"], status.objects.iter().flat_map(branch));
     let checked =
         format!("{}\nRevision {}, as seen {} ago", headline(status), status.revision, age(status.observe_time));
+    let rollout = status.rollout.as_ref().filter(|rollout| rollout.message != status.message);
+    let checked = checked + &rollout.map(|rollout| format!("\nRollout of {}", rollout.message)).unwrap_or_default();
     join([checked, clusters, objects].into_iter().chain(status.budgets.iter().map(budget)), "\n\n")
 }
 
@@ -88,6 +90,24 @@ pub fn document(status: &v1::Status) -> Value {
         }
     }
     document
+}
+
+/// What calls for an operator. `controls` is `None` if the planner did not answer.
+pub fn alerts(controls: Option<v1::Controls>, degraded: &[v1::Status]) -> Vec<String> {
+    let mut alerts = Vec::from_iter(controls.is_none().then(|| "the planner does not answer".to_owned()));
+    let v1::Controls { frozen, failover_holds, .. } = controls.unwrap_or_default();
+    alerts.extend(frozen.then(|| "the fleet is frozen, until `skerry unfreeze`".into()));
+    alerts.extend(failover_holds.first().map(|hold| {
+        let names = text::some_of(failover_holds.iter().map(|hold| &hold.cluster), 10);
+        format!("failover from {names} is stopped, since {}; `skerry failover proceed` overrides that", hold.reason)
+    }));
+    let strays =
+        text::some_of(degraded.iter().filter(|it| it.uid.is_empty()).map(|it| namespaced(&it.name).join("/")), 50);
+    alerts.extend(
+        (!strays.is_empty())
+            .then(|| format!("these run, and the database does not know them; apply each with --adopt: {strays}")),
+    );
+    alerts
 }
 
 pub fn fleet(summary: &v1::FleetSummary) -> String {

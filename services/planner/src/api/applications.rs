@@ -12,6 +12,7 @@ use super::policies::{parse_rule, parse_spec};
 use crate::{
     Planner,
     edit::{Edit, Expect, PolicyEdit, adopt, missing},
+    forecast::Supposition,
 };
 
 /// The policy that a field names, which must be in the application's namespace.
@@ -107,7 +108,11 @@ impl ApplicationService for Planner {
     ) -> Reply<v1::ApplyApplicationResponse> {
         let (actor, request) = request::open(request);
         reply(async {
+            let is_braked = request.update_policy && !request.confirm;
             let edit = self.read_change(actor, request, false).await?;
+            if is_braked {
+                self.brake(&Supposition::Apply(&edit)).await?;
+            }
             let doubts = self.doubts(&edit).await?;
             if edit.adopted.as_ref().is_some_and(|running| !running.is_empty()) {
                 self.preview(&edit, None).await?;
@@ -179,6 +184,36 @@ impl ApplicationService for Planner {
         reply(async {
             let (id, cluster) = (resource::parse_application("name", &name)?, parse_optional("cluster", &cluster)?);
             Ok((&self.set_paused(&id, actor, (cluster, false), &etag, validate_only).await?).into())
+        })
+        .await
+    }
+
+    async fn rebalance_application(&self, request: Request<v1::RebalanceApplicationRequest>) -> Reply<v1::Application> {
+        let (actor, v1::RebalanceApplicationRequest { name, etag }) = request::open(request);
+        reply(async { Ok((&self.rebalance(&resource::parse_application("name", &name)?, actor, &etag).await?).into()) })
+            .await
+    }
+
+    async fn rollback_application(&self, request: Request<v1::RollbackApplicationRequest>) -> Reply<v1::Application> {
+        let (actor, request) = request::open(request);
+        reply(async {
+            Ok((&self.roll_back(&resource::parse_application("name", &request.name)?, actor, &request).await?).into())
+        })
+        .await
+    }
+
+    async fn steer_rollout(&self, request: Request<v1::SteerRolloutRequest>) -> Reply<v1::Application> {
+        let (actor, request) = request::open(request);
+        reply(async {
+            Ok((&self.steer(&resource::parse_application("name", &request.name)?, actor, &request).await?).into())
+        })
+        .await
+    }
+
+    async fn get_revision(&self, request: Request<v1::GetRevisionRequest>) -> Reply<v1::Revision> {
+        reply(async {
+            let (id, number) = resource::parse_revision("name", &request.get_ref().name)?;
+            self.revision(&id, number).await
         })
         .await
     }

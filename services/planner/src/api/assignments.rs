@@ -8,7 +8,8 @@ use skerry_runtime::{Replies, Reply, reply};
 use skerry_store::feed::KeyRange;
 use tonic::Request;
 
-use crate::Planner;
+use super::controls::parse_cluster;
+use crate::{Planner, forecast::Supposition};
 
 /// An application's orders for some of the clusters, if it has any there.
 fn orders(placement: &Placement, clusters: Shards) -> Option<internal::Orders> {
@@ -31,6 +32,17 @@ impl AssignmentService for Planner {
                 let (orders, removed) = batch.split(|placement| orders(placement, clusters), ToString::to_string);
                 internal::WatchOrdersResponse { position: Some(batch.position.into()), orders, removed }
             })))
+        })
+        .await
+    }
+
+    async fn check_cluster_change(
+        &self,
+        request: Request<internal::CheckClusterChangeRequest>,
+    ) -> Reply<internal::CheckClusterChangeResponse> {
+        reply(async {
+            let cluster = parse_cluster(request.into_inner().cluster.unwrap_or_default())?;
+            self.brake(&Supposition::Cluster(&cluster)).await.map(|()| internal::CheckClusterChangeResponse {})
         })
         .await
     }

@@ -2,5 +2,6 @@
 
 mod applications;
 mod assignments;
+mod controls;
 mod placements;
 mod policies;

@@ -4,7 +4,9 @@ use skerry_api::{
     resource,
     v1::{self, placement_service_server::PlacementService},
 };
-use skerry_model::{ClusterName, DecisionNumber, application::Application, assignment::Placement, inventory::Topic};
+use skerry_model::{
+    ClusterName, DecisionNumber, application::Application, assignment::Placement, decision::CauseKind, inventory::Topic,
+};
 use skerry_runtime::{Fault, Replies, Reply, reply, request};
 use tonic::Request;
 
@@ -28,7 +30,17 @@ impl PlacementService for Planner {
         let request = request.into_inner();
         reply(async {
             let page = request::page(&request.parent, request.page_size, &request.page_token)?;
-            let page = self.store.placements(&page, parse_optional("cluster", &request.cluster)?.as_ref()).await?;
+            let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
+            if request.as_of_time.is_some() {
+                let page = self.store.decisions_as_of(skerry_api::convert::time(request.as_of_time), &page).await?;
+                let stood = page.items.iter().filter(|(_, decision)| {
+                    decision.cause.kind != CauseKind::Deleted
+                        && cluster.as_ref().is_none_or(|it| decision.target.clusters.contains(it))
+                });
+                let placements = stood.map(|(id, decision)| (id, decision).into()).collect();
+                return Ok(v1::ListPlacementsResponse { placements, next_page_token: request::page_token(page.next) });
+            }
+            let page = self.store.placements(&page, cluster.as_ref()).await?;
             let placements = page.items.iter().map(Into::into).collect();
             Ok(v1::ListPlacementsResponse { placements, next_page_token: request::page_token(page.next) })
         })

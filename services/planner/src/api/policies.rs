@@ -16,7 +16,7 @@ use skerry_model::{
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
-use crate::{Planner, edit::missing_policy};
+use crate::{Planner, edit::missing_policy, forecast::Supposition};
 
 pub(super) fn parse_spec(wire: Option<v1::PolicySpec>) -> Result<PolicySpec, Invalid> {
     PolicySpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("policy.spec"))
@@ -59,6 +59,9 @@ impl PolicyService for Planner {
         reply(async {
             let wire = request.policy.unwrap_or_default();
             let (id, spec) = (resource::parse_policy("policy.name", &wire.name)?, parse_spec(wire.spec)?);
+            if !request.confirm {
+                self.brake(&Supposition::Policy(&id, &spec)).await?;
+            }
             let mut tx = self.store.begin().await?;
             let present = tx.lock_policy(&id).await?;
             if present.is_none() && !request.allow_missing {

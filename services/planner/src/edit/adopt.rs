@@ -7,6 +7,7 @@ use skerry_api::{convert::parse, internal::FindWorkloadsRequest};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
     application::Distribution,
+    assignment::Placement,
     decision::Target,
     policy::{PolicySpec, Strategy},
     text,
@@ -48,6 +49,8 @@ impl Planner {
             }
         };
         let answers: Vec<_> = futures::stream::iter(names).map(ask).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
+        // After a restore, what bears the application's name is as new to it as anything else.
+        let is_known = self.store.get::<Placement>(id).await?.is_some_and(|placement| !placement.assignments.suspended);
         let (mut running, mut own) = (Distribution::new(), Distribution::new());
         for (cluster, key, found) in
             answers.into_iter().flat_map(|(name, all)| all.into_iter().map(move |(key, it)| (name.clone(), key, it)))
@@ -58,7 +61,7 @@ impl Planner {
                 return Err(Fault::Precondition(format!("{label} in {cluster} belongs to the application {owner}")));
             }
             if found.replicas > 0 {
-                let counts = if found.application.is_empty() { &mut running } else { &mut own };
+                let counts = if found.application.is_empty() || !is_known { &mut running } else { &mut own };
                 counts.entry(key).or_default().insert(cluster, found.replicas);
             }
         }

@@ -1,4 +1,4 @@
-//! Scaling, pausing and deleting an application.
+//! Scaling, rebalancing, pausing and deleting an application.
 
 use jiff::Timestamp;
 use skerry_api::{convert::application_etag, v1};
@@ -15,7 +15,7 @@ use crate::Planner;
 
 impl Planner {
     /// Changes an existing application. `change` returns the cause, or nothing if there was nothing to do.
-    async fn amend(
+    pub(super) async fn amend(
         &self,
         id: &AppId,
         etag: &str,
@@ -63,6 +63,15 @@ impl Planner {
         .await
     }
 
+    pub(crate) async fn rebalance(&self, id: &AppId, actor: String, etag: &str) -> Result<Application, Fault> {
+        self.amend(id, etag, false, |application| {
+            refuse_if_deleting(application)?;
+            application.rebalanced = application.generation.next();
+            Ok(Some(Cause { kind: CauseKind::Operated, message: "rebalanced".into(), actor }))
+        })
+        .await
+    }
+
     /// Pauses or resumes one cluster, or all.
     pub(crate) async fn set_paused(
         &self,
@@ -92,7 +101,7 @@ impl Planner {
             }
             let place = cluster.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
             let message = format!("{}{place}", if pause { "paused" } else { "resumed" });
-            Ok((before != *paused).then_some(Cause { kind: CauseKind::Updated, message, actor }))
+            Ok((before != *paused).then_some(Cause { kind: CauseKind::Operated, message, actor }))
         })
         .await
     }
@@ -104,13 +113,16 @@ impl Planner {
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
         self.amend(id, &request.etag, request.validate_only, |application| {
+            if request.orphan && request.purge {
+                return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
+            }
             if application.paused.anywhere() {
                 return Err(Fault::Precondition(format!("{id} is paused, so nothing can be removed; resume it first")));
             }
             // A deletion that is stuck may still be turned into letting go. The reverse would be a surprise.
             Ok((application.delete_time.is_none() || request.orphan && !application.orphan).then(|| {
                 application.delete_time.get_or_insert(Timestamp::now());
-                application.orphan = request.orphan;
+                (application.orphan, application.purge) = (request.orphan, request.purge);
                 let message = if request.orphan { "deleted, leaving its objects" } else { "deleted" };
                 Cause { kind: CauseKind::Deleted, message: message.into(), actor }
             }))

@@ -5,6 +5,7 @@ mod apply;
 mod lifecycle;
 mod policy;
 mod revise;
+mod rollout;
 mod setting;
 mod submitted;
 

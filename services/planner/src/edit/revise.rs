@@ -27,7 +27,13 @@ impl Planner {
         let former = tx.revision(&application.id, application.revision).await?.unwrap_or_default();
         let objects = submitted.map_or(&former.objects, |submitted| &submitted.objects).clone();
         let overrides = overrides::relevant(&policy.overrides, objects.iter().map(|entry| &entry.object.key));
-        let next = Revision { number: former.number.next(), objects, overrides };
+        let next = Revision {
+            number: former.number.next(),
+            objects,
+            overrides,
+            restores: None,
+            counts: application.replicas.clone(),
+        };
         let same_overrides = former.overrides.iter().map(|(_, it)| it).eq(next.overrides.iter().map(|(_, it)| it));
         if former.objects == next.objects && same_overrides {
             return Ok(None);

@@ -1,14 +1,14 @@
 //! Takes a batch of applications one step on, and commits the results together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
 use skerry_kinds::{accept::Manifest, overrides::Tailored, table};
 use skerry_model::{
-    AppId,
+    AppId, ClusterName, RevisionNumber,
     assignment::Placement,
-    decision::{Cause, CauseKind, Target},
+    decision::{Cause, CauseKind, Target, Variants},
     explanation::Explanation,
     kind_rule::{KindRule, KindRules},
     shard::Shard,
@@ -23,6 +23,8 @@ use super::{Note, Planning};
 use crate::contents;
 
 const BATCH: usize = 64;
+
+type Named = BTreeMap<ClusterName, Option<Variants>>;
 
 struct Stepped<'a> {
     case: &'a Case,
@@ -71,7 +73,11 @@ impl Planning {
                     continue;
                 }
             }
-            let stepped = self.step(case, gathered.as_ref(), &rules, now);
+            let is_tailored = contents.is_some() && contents::earlier(case).next().is_some();
+            let clusters = Vec::from_iter(self.outlook.fleet.clusters().take_while(|_| is_tailored).cloned());
+            let earlier =
+                if is_tailored { self.planner.tailor_earlier(case, clusters).await? } else { BTreeMap::new() };
+            let stepped = self.step(case, gathered.as_ref(), &earlier, &rules, now);
             self.outlook.claim(&mut claims, case.placement.as_ref(), &stepped.next, contents);
             results.push(stepped);
         }
@@ -85,11 +91,13 @@ impl Planning {
         ids.iter()
             .filter(|id| cases.iter().all(|case| case.application.id != **id))
             .for_each(|id| _ = self.notes.remove(id));
-        for Stepped { next: Placement { application, assignments, .. }, note, .. } in results {
+        let defaults = Default::default();
+        for Stepped { case, next: Placement { application, assignments, .. }, note, .. } in results {
+            let policy = case.policy.as_ref().map_or(&defaults, |policy| &policy.spec);
             let note = note.or_else(|| self.notes.remove(&application)).unwrap_or_default();
-            let wake = next_wake(&assignments).into_iter().chain(note.wake.filter(|wake| *wake >= now)).min();
+            let wake = next_wake(&assignments, now).into_iter().chain(note.wake.filter(|wake| *wake >= now)).min();
             wake.inspect(|time| self.queue.push_at(application.clone(), *time));
-            let (awaits_progress, lends) = (awaits_progress(&assignments), !assignments.budgets.is_empty());
+            let (awaits_progress, lends) = (awaits_progress(&assignments, policy), !assignments.budgets.is_empty());
             self.notes.insert(application, Note { awaits_progress, lends, ..note });
         }
         Ok(())
@@ -104,8 +112,11 @@ impl Planning {
     fn needs_deciding(&self, case: &Case, now: Timestamp) -> bool {
         let Case { application, placement, .. } = case;
         let is_settled = |note: &Note| note.settled && note.wake.is_none_or(|wake| wake > now);
-        let has_scaled =
-            |it: &Placement| !application.autoscaled.is_empty() && it.decision.target != self.baseline(case);
+        let has_scaled = |it: &Placement| {
+            let may_have =
+                !application.autoscaled.is_empty() || it.assignments.clusters.values().any(|it| !it.ailing.is_empty());
+            may_have && it.decision.target != self.baseline(case, now)
+        };
         application.delete_time.is_none()
             && (is_edited(case)
                 || !self.notes.get(&application.id).is_some_and(is_settled)
@@ -118,8 +129,8 @@ impl Planning {
         self.progress.items.get(id).filter(|_| self.progress.live).unwrap_or(&UNKNOWN)
     }
 
-    fn baseline(&self, Case { application, placement, .. }: &Case) -> Target {
-        baseline(placement.as_ref(), self.progress(&application.id), application.adopted_since(placement.as_ref()))
+    fn baseline(&self, Case { application, placement, .. }: &Case, now: Timestamp) -> Target {
+        baseline(application, placement.as_ref(), self.progress(&application.id), now)
     }
 
     /// With nothing `gathered`, the decision stands and only the assignments advance.
@@ -127,17 +138,27 @@ impl Planning {
         &self,
         case: &'a Case,
         gathered: Option<&(Contents, Tailored)>,
+        earlier: &BTreeMap<RevisionNumber, Tailored>,
         rules: &KindRules,
         now: Timestamp,
     ) -> Stepped<'a> {
         let Case { application, revision, placement, last_decision, .. } = case;
         let (policy, profile) = (case.policy.as_ref().map(|policy| &policy.spec), case.profile());
-        let (previous, fleet, defaults) = (&self.baseline(case), &self.outlook.fleet, Default::default());
+        let (previous, fleet, defaults) = (&self.baseline(case, now), &self.outlook.fleet, Default::default());
         let (target, explanation, note, variants) = match gathered {
             Some((contents, tailored)) => {
                 let mut plan =
                     place(&Request { application: &application.id, contents, policy, profile, previous, now }, fleet);
-                let variants = self.enter_variants(&application.id, tailored, previous, &mut plan.target);
+                let (target, mut variants) = (&mut plan.target, Manifests::new());
+                let mut name = |tailored, known| {
+                    self.name_variants(&application.id, tailored, &target.clusters, known, &mut variants)
+                };
+                let latest = name(tailored, Some(&previous.variants));
+                let earlier = earlier
+                    .iter()
+                    .map(|(number, it)| (*number, name(it, previous.earlier_variants.get(number))))
+                    .collect();
+                (target.variants, target.earlier_variants) = (latest, earlier);
                 let topics = topics(contents, profile);
                 let note = Note { settled: true, wake: plan.wake, waiting: plan.waiting, topics, ..Note::default() };
                 (plan.target, plan.explanation.compacted(), Some(note), variants)
@@ -153,22 +174,32 @@ impl Planning {
             progress: self.progress(&application.id),
             fleet,
             rules,
+            frozen: self.outlook.controls.frozen,
             now,
         };
         Stepped {
             case,
-            next: step.toward(target, |target| self.fleet_cause(previous, target)),
+            next: step.toward(target, |target| {
+                self.fleet_cause(placement.as_ref().map_or(previous, |it| &it.decision.target), target)
+            }),
             explanation,
             note,
             variants,
         }
     }
 
-    /// Names in the target what each of its clusters gets, and returns the manifests that are new.
-    fn enter_variants(&self, id: &AppId, tailored: &Tailored, previous: &Target, target: &mut Target) -> Manifests {
-        let mut new = Manifests::new();
-        for (cluster, result) in tailored.iter().filter(|(cluster, _)| target.clusters.contains(cluster)) {
-            let known = previous.variants.get(cluster).and_then(Option::as_ref);
+    /// Names what each cluster gets, and adds to `new` the manifests that are not `known` to be stored.
+    fn name_variants(
+        &self,
+        id: &AppId,
+        tailored: &Tailored,
+        clusters: &BTreeSet<ClusterName>,
+        known: Option<&Named>,
+        new: &mut Manifests,
+    ) -> Named {
+        let mut named = Named::new();
+        for (cluster, result) in tailored.iter().filter(|(cluster, _)| clusters.contains(cluster)) {
+            let known = known.and_then(|known| known.get(cluster)?.as_ref());
             let variants = result.iter().flatten().map(|manifest| {
                 let (key, json) = (&manifest.object.key, manifest.body.to_string().into_bytes());
                 let digest = self.planner.vault.digest(&json);
@@ -177,9 +208,9 @@ impl Planning {
                 }
                 (key.clone(), digest)
             });
-            target.variants.insert(cluster.clone(), result.is_ok().then_some(variants.collect()));
+            named.insert(cluster.clone(), result.is_ok().then_some(variants.collect()));
         }
-        new
+        named
     }
 
     fn fleet_cause(&self, previous: &Target, target: &Target) -> Cause {
@@ -188,15 +219,24 @@ impl Planning {
                 previous.workloads.get(key).is_some_and(|it| it.ceilings.get(*name) == Some(*ceiling))
             };
             let fresh = Vec::from_iter(share.ceilings.iter().filter(|entry| !was_known(entry)));
-            fresh.into_iter().map(|(name, _)| format!("pods of {} stayed unschedulable in {name}", key.label()))
+            fresh.into_iter().map(|(name, it)| format!("pods of {} stayed {} in {name}", key.label(), it.symptom()))
         });
+        let is_lost = |name: &&ClusterName| self.outlook.fleet.sites.get(*name).is_some_and(|it| it.absence.is_some());
+        let lost = text::some_of(previous.clusters.difference(&target.clusters).filter(is_lost), 3);
+        let cause = |kind, message| Cause { kind, message, actor: "skerry".into() };
+        if !lost.is_empty() {
+            return cause(CauseKind::FailedOver, format!("failed over from {lost}, which stayed unreachable"));
+        }
+        if let Some(origin) = previous.origin.as_ref().filter(|_| target.origin.is_none()) {
+            return cause(CauseKind::FleetChanged, format!("failed back to {}", text::some_of(&origin.lost, 3)));
+        }
         let joined_or_left = previous.clusters.symmetric_difference(&target.clusters);
         let news = joined_or_left.filter_map(|name| Some(format!("cluster {name} {}", self.outlook.news(name)?)));
         let unplaced = |target: &Target| target.workloads.values().map(|share| u64::from(share.unplaced)).sum::<u64>();
         let otherwise = if unplaced(target) < unplaced(previous) { "room was found" } else { "the fleet changed" };
         let message =
             Some(text::some_of(stuck.chain(news), 3)).filter(|news| !news.is_empty()).unwrap_or(otherwise.into());
-        Cause { kind: CauseKind::FleetChanged, message, actor: "skerry".into() }
+        cause(CauseKind::FleetChanged, message)
     }
 
     /// `false` if another replica has claimed room in one of the same clusters meanwhile. Then nothing is stored.

@@ -6,9 +6,8 @@ use skerry_model::{
     ClusterName,
     assignment::Placement,
     setting::{Setting, Value},
-    workload::{Contents, Workload},
+    workload::Contents,
 };
-use skerry_placement::fleet::reservation;
 use skerry_runtime::Fault;
 use skerry_store::{
     Store,
@@ -22,7 +21,9 @@ impl Outlook {
     pub async fn refresh(&mut self, store: &Store) -> Result<(), Fault> {
         self.fleet.sites.keys().for_each(|name| _ = self.versions.entry(name.clone()).or_insert(-1));
         let key = Value::DISTANCES_KEY.to_owned();
-        let (ledgers, distances) = tokio::try_join!(store.ledgers(&self.versions), store.get::<Setting>(&key))?;
+        let (ledgers, distances, controls) =
+            tokio::try_join!(store.ledgers(&self.versions), store.get::<Setting>(&key), store.controls())?;
+        self.controls = controls;
         self.fleet.distances = distances.map(Setting::into_distances).unwrap_or_default();
         for (name, Ledger { version, reservations }) in ledgers {
             let Some(site) = self.fleet.sites.get_mut(&name).map(Arc::make_mut) else { continue };
@@ -32,6 +33,7 @@ impl Outlook {
             site.set_reservations(all.collect());
             self.versions.insert(name, version);
         }
+        self.keep_vigil();
         Ok(())
     }
 
@@ -44,24 +46,10 @@ impl Outlook {
         next: &Placement,
         contents: Option<&Contents>,
     ) {
-        let (id, target) = (&next.application, &next.decision.target);
-        let left = before.into_iter().flat_map(|before| &before.decision.target.clusters);
-        for name in BTreeSet::from_iter(left.chain(&target.clusters)) {
-            let Some(site) = self.fleet.sites.get_mut(name) else {
-                claims.extend((!target.clusters.contains(name)).then(|| ((name.clone(), id.clone()), None)));
-                continue;
-            };
-            let held = site.reservations().get(id);
-            let workloads = contents.map(|contents| &contents.workloads).or(held).map_or(&[][..], Vec::as_slice);
-            let started = |it: &Workload| {
-                next.assignments.clusters.get(name).is_some_and(|there| there.started.contains(&it.key))
-            };
-            let wanted = reservation(target, workloads, name, started);
-            if wanted.as_ref() != held {
-                Arc::make_mut(site).reserve(id, wanted.clone());
-                claims.insert((name.clone(), id.clone()), wanted);
-            }
-        }
+        let (id, nothing) = (&next.application, Default::default());
+        let targets = [before.map_or(&nothing, |before| &before.decision.target), &next.decision.target];
+        let changed = self.fleet.claim(id, targets, contents.map(|it| &it.workloads[..]), &next.assignments);
+        claims.extend(changed.into_iter().map(|(name, reservation)| ((name, id.clone()), reservation)));
     }
 
     /// If the claims were not stored, their clusters' ledgers are read again in full.

@@ -5,12 +5,9 @@ mod glance;
 mod ledger;
 mod outlook;
 mod queue;
+mod retention;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    pin::pin,
-    time::Duration,
-};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use glance::Glance;
@@ -54,7 +51,9 @@ struct Planning {
     term: Term,
     outlook: Outlook,
     progress: Mirror<AppId, ProgressByCluster>,
-    notes: HashMap<AppId, Note>,
+    /// In order, so that a sweep takes room in the order that a forecast does.
+    notes: BTreeMap<AppId, Note>,
+    sweep: retention::Sweep,
     queue: Queue,
     /// These two wait for clusters to be read.
     deferred: BTreeMap<Topics, Vec<AppId>>,
@@ -73,8 +72,18 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
     });
     let (outlook, topics_needed) = (Outlook::new(peers), Instant::now());
     let (notes, queue, deferred, waiting) = Default::default();
-    let mut state =
-        Planning { planner, term, outlook, progress, notes, queue, deferred, glances: waiting, topics_needed };
+    let mut state = Planning {
+        planner,
+        term,
+        outlook,
+        progress,
+        notes,
+        sweep: Default::default(),
+        queue,
+        deferred,
+        glances: waiting,
+        topics_needed,
+    };
     let (mut listed, mut ticks) = (false, interval(TICK));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -89,13 +98,16 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 }
                 listed |= batch.position.synced;
             }
-            Some(batch) = settings.next() => state.outlook.stirred.all |= !batch?.changes.is_empty(),
+            Some(batch) = settings.next() => if !batch?.changes.is_empty() {
+                (state.outlook.stirred.all, state.sweep.next) = (true, None);
+            },
             Some(batch) = placements.next() => state.outlook.stirred.waiting |= !batch?.changes.is_empty(),
             () = state.outlook.changed() => {}
             changed = state.progress.changed() => {
                 let returned = state.progress.live && !was_live;
                 let ids = changed.into_iter().map(|(id, _)| id).chain(state.notes.keys().take_while(|_| returned).cloned());
-                for id in ids.filter(|id| state.notes.get(id).is_some_and(|note| note.awaits_progress)) {
+                let is_strange = |id: &AppId| state.progress.items.get(id).is_some_and(|all| all.values().any(|it| it.stranger.is_some()));
+                for id in ids.filter(|id| state.notes.get(id).is_some_and(|note| note.awaits_progress) || is_strange(id)) {
                     state.queue.push(id, true);
                 }
             }
@@ -104,7 +116,10 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 state.need(&glance.topics);
                 state.glances.push(glance);
             }
-            _ = ticks.tick() => state.tick(),
+            _ = ticks.tick() => {
+                state.tick();
+                state.sweep().boxed().await?;
+            }
             () = state.queue.alarm(Timestamp::now()) => {}
             () = std::future::ready(()), if known && !state.queue.is_empty() => state.plan_batch().boxed().await?,
         }

@@ -14,9 +14,11 @@ use skerry_api::{
 use skerry_model::{
     AppId, ClusterName,
     cluster::Cluster,
+    controls::Controls,
     feed::Cursor,
     inventory::{Coverage, Fact, Topic, Topics},
     observation::Sight,
+    text,
 };
 use skerry_placement::fleet::{Fleet, Knowledge, Site};
 use skerry_runtime::{
@@ -48,6 +50,8 @@ pub(super) struct Outlook {
     /// Of the reservations in `fleet`. A cluster with none has not had its ledger read.
     pub versions: Versions,
     pub stirred: Stirred,
+    /// As of the last `refresh`.
+    pub controls: Controls,
     /// The last thing that happened to each cluster, for the causes of decisions.
     news: BTreeMap<ClusterName, (&'static str, Instant)>,
     peers: Peers,
@@ -71,7 +75,18 @@ impl Outlook {
         let (fleet, versions, stirred, news, expected) = Default::default();
         let (clusters, topics) = (follow::clusters(peers), Topics::from(Topic::ALWAYS));
         let inventories = inventories(peers, &topics);
-        Self { fleet, versions, stirred, news, peers: peers.clone(), clusters, topics, inventories, expected }
+        Self {
+            controls: Controls::default(),
+            fleet,
+            versions,
+            stirred,
+            news,
+            peers: peers.clone(),
+            clusters,
+            topics,
+            inventories,
+            expected,
+        }
     }
 
     /// Until the first listing is complete, an empty fleet would only mean an unknown one.
@@ -184,8 +199,26 @@ impl Outlook {
         let names = Vec::from_iter(self.fleet.sites.keys().cloned());
         names.iter().for_each(|name| self.assess(name));
         // With no word of any cluster it is the cluster-watcher that is away, and all of them will be back together.
-        if !self.inventories.clusters.values().any(|view| is_fresh(&view.header)) {
+        if self.is_blind() {
             self.expected = names.into_iter().map(|name| (name, now + FIRST_LISTING)).collect();
+        }
+        // A cluster's pace is set by how many applications it has, so its ledger must have been read.
+        if !self.versions.is_empty() {
+            self.keep_vigil();
+        }
+    }
+
+    fn is_blind(&self) -> bool {
+        !self.inventories.clusters.values().any(|view| is_fresh(&view.header))
+    }
+
+    pub fn keep_vigil(&mut self) {
+        if self.fleet.keep_vigil(self.is_blind(), &self.controls.confirmed_outages, Timestamp::now()) {
+            self.stirred.all = true;
+            if let Some((_, hold)) = self.fleet.holds().next() {
+                let clusters = text::some_of(self.fleet.holds().map(|(cluster, _)| &cluster.name), 10);
+                tracing::error!(clusters, reason = hold.reason(), "failover is stopped");
+            }
         }
     }
 

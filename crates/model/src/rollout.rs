@@ -1,0 +1,66 @@
+//! How far a new revision has come through its stages.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterName, RevisionNumber, assignment::Assignment, is_default};
+
+/// What the operator has said about an application's rollouts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Steering {
+    /// No further cluster gets a new revision.
+    pub paused: bool,
+    /// This revision may enter the stages up to this one, which counts from 0.
+    pub approved: Option<(RevisionNumber, usize)>,
+    /// Rises each time that a rollout that was rolled back is to be tried again.
+    pub attempt: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Updating,
+    Soaking,
+    AwaitingApproval,
+    Paused,
+    /// It goes no further, unless the clusters recover.
+    Failed,
+    RolledBack,
+}
+
+/// What status says of a rollout.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub revision: RevisionNumber,
+    /// The last revision to reach every cluster.
+    pub stable: RevisionNumber,
+    /// Counts from 0.
+    pub stage: usize,
+    pub stages: usize,
+    pub phase: Phase,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    pub standing: Standing,
+    pub attempt: u32,
+    /// The present stage has been let in.
+    pub begun: bool,
+    /// An earlier stage lost all its clusters before it passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unproven: bool,
+    /// The clusters that have the revision and are not healthy, each with the time by which it must be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: BTreeMap<ClusterName, Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak_end: Option<Timestamp>,
+    /// What each cluster held of the stable revision, for the counts of workloads that only that one has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former: BTreeMap<ClusterName, Assignment>,
+}

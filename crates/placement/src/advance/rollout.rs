@@ -1,0 +1,203 @@
+//! Takes a new revision through its stages, and says which revision each cluster is to hold meanwhile.
+//!
+//! Only revisions are held back here. Counts follow the target in every cluster, whichever revision it has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use skerry_model::{
+    ClusterName, RevisionNumber,
+    policy::{RolloutRules, Stage},
+    rollout::{Phase, Rollout, Standing},
+    status::{Progress, State},
+    text,
+};
+
+use super::Situation;
+
+#[derive(Default)]
+pub(super) struct Gates {
+    /// `None` once every cluster may have the latest revision.
+    pub rollout: Option<Rollout>,
+    /// The clusters of the target that may not, each with the one that it gets.
+    pub held_back: BTreeMap<ClusterName, RevisionNumber>,
+}
+
+pub(super) fn gates(situation: &Situation<'_>) -> Gates {
+    let Situation { present, revision, policy, steering, .. } = *situation;
+    let is_staged = (policy.rollout != RolloutRules::default() || steering.paused) && revision.restores.is_none();
+    // With nothing running there is nothing to protect.
+    let is_new = present.released != revision.number && present.revision(present.released).is_some();
+    let Some(target) = situation.target.filter(|_| is_staged && is_new) else { return Gates::default() };
+
+    let is_over = |it: &Rollout| it.standing.phase == Phase::RolledBack && it.attempt != steering.attempt;
+    let rollout = present.rollout.clone().unwrap_or_default();
+    let rollout = match rollout.standing.revision == revision.number && !is_over(&rollout) {
+        true => rollout,
+        false => {
+            let standing = Standing { revision: revision.number, stable: present.released, ..Standing::default() };
+            Rollout { standing, former: rollout.former, ..Rollout::default() }
+        }
+    };
+    let clusters = Vec::from_iter(
+        target.clusters.iter().filter(|name| (situation.is_member)(name)).map(|name| (name, (situation.stage)(name))),
+    );
+    let held = |name: &ClusterName| present.clusters.get(name).and_then(|assignment| assignment.revision);
+    let updated = clusters.iter().map(|(name, _)| *name).filter(|name| held(name) == Some(revision.number)).collect();
+    let mut run = Run { situation, rules: &policy.rollout, rollout, clusters, updated };
+    if run.step() {
+        return Gates::default();
+    }
+    let Run { rollout, clusters, updated, .. } = run;
+    let earlier = |name: &ClusterName| held(name).filter(|held| *held != revision.number).unwrap_or(present.released);
+    let held_back =
+        clusters.iter().filter(|(name, _)| !updated.contains(name)).map(|(name, _)| ((*name).clone(), earlier(name)));
+    Gates { held_back: held_back.collect(), rollout: Some(rollout) }
+}
+
+struct Run<'a> {
+    situation: &'a Situation<'a>,
+    rules: &'a RolloutRules,
+    rollout: Rollout,
+    /// Those of the target, each with its stage.
+    clusters: Vec<(&'a ClusterName, usize)>,
+    /// Those that have the new revision, or get it now.
+    updated: BTreeSet<&'a ClusterName>,
+}
+
+impl<'a> Run<'a> {
+    /// What a cluster reports of the new revision, and of no other.
+    fn report(&self, cluster: &ClusterName) -> Option<&'a Progress> {
+        let has_it = self.situation.present.clusters.get(cluster)?.revision == Some(self.rollout.standing.revision);
+        self.situation.progress(cluster).filter(|progress| has_it && progress.seen)
+    }
+
+    fn is_healthy(&self, cluster: &ClusterName) -> bool {
+        self.report(cluster).is_some_and(|progress| progress.healthy)
+    }
+
+    fn is_paused(&self, cluster: &ClusterName) -> bool {
+        (self.situation.conduct)(cluster).paused || self.situation.present.suspended
+    }
+
+    fn enter(&mut self, phase: Phase, what: &str) {
+        let Standing { revision, stage, stages, .. } = self.rollout.standing;
+        let message = format!("revision {revision}, stage {} of {stages}: {what}", stage + 1);
+        (self.rollout.standing.phase, self.rollout.standing.message) = (phase, text::foreign(&message));
+    }
+
+    /// Says whether the rollout is complete.
+    fn step(&mut self) -> bool {
+        (self.rollout.attempt, self.rollout.standing.stages) = (self.situation.steering.attempt, self.rules.count());
+        if self.rollout.standing.phase != Phase::RolledBack {
+            match self.failure() {
+                None => return self.proceed(),
+                Some(failure) if !self.rules.rollback_on_failure => self.enter(Phase::Failed, &failure),
+                Some(failure) => {
+                    let stable = self.rollout.standing.stable;
+                    self.enter(Phase::RolledBack, &format!("rolled back to revision {stable}, since {failure}"));
+                }
+            }
+        }
+        if self.rollout.standing.phase == Phase::RolledBack {
+            (self.updated, self.rollout.pending) = Default::default();
+        }
+        self.rollout.soak_end = None;
+        false
+    }
+
+    /// Keeps the time of each cluster that is not healthy, and finds one that has failed or run out of it.
+    fn failure(&mut self) -> Option<String> {
+        let (now, timeout, mut failure) = (self.situation.now, self.rules.timeout(), None);
+        let before = std::mem::take(&mut self.rollout.pending);
+        for &name in &self.updated {
+            let (report, known) = (self.report(name).filter(|_| !self.is_paused(name)), before.get(name).copied());
+            if self.is_healthy(name) || report.is_none() && known.is_none() {
+                continue;
+            }
+            // Silence is no verdict on a revision.
+            let deadline = known.filter(|deadline| report.is_some() || *deadline > now).unwrap_or(timeout.after(now));
+            self.rollout.pending.insert(name.clone(), deadline);
+            let trouble = report.and_then(|progress| progress.trouble.as_ref());
+            let why = trouble.map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
+            if trouble.is_some_and(|trouble| trouble.state == State::Failed) {
+                failure.get_or_insert(format!("it failed in {name}{why}"));
+            } else if deadline <= now {
+                failure.get_or_insert(format!("it was not healthy in {name} within {timeout}{why}"));
+            }
+            // Pods that are only starting, as after scaling up, do not restart a soak.
+            self.rollout.soak_end.take_if(|_| trouble.is_some());
+        }
+        failure
+    }
+
+    fn admit(&mut self, cluster: &'a ClusterName) {
+        if !self.is_paused(cluster) && self.updated.insert(cluster) {
+            self.rollout.pending.insert(cluster.clone(), self.rules.timeout().after(self.situation.now));
+            let stable = self
+                .situation
+                .present
+                .clusters
+                .get(cluster)
+                .filter(|it| it.revision == Some(self.rollout.standing.stable));
+            self.rollout.former.extend(stable.map(|assignment| (cluster.clone(), assignment.clone())));
+        }
+    }
+
+    fn proceed(&mut self) -> bool {
+        let (rest, rules) = (Stage::default(), self.rules);
+        if self.situation.steering.paused {
+            self.enter(Phase::Paused, "paused; `skerry rollout resume` goes on");
+            return false;
+        }
+        while self.rollout.standing.stage < rules.count() {
+            let number = self.rollout.standing.stage;
+            // These have joined or been relabelled since their stage passed.
+            self.in_stages(..number).into_iter().for_each(|name| self.admit(name));
+            let members = self.in_stages(number..=number);
+            if members.is_empty() {
+                self.rollout.unproven |= self.rollout.begun;
+            } else if !self.passes(rules.stages.get(number).unwrap_or(&rest), &members) {
+                return false;
+            }
+            (self.rollout.standing.stage, self.rollout.begun, self.rollout.soak_end) = (number + 1, false, None);
+        }
+        if self.clusters.is_empty() {
+            // It has nowhere to run at present. When it has, that must not be at an untried revision.
+            self.rollout.standing.stage = 0;
+            self.enter(Phase::Updating, "waiting for a cluster");
+        }
+        !self.clusters.is_empty()
+    }
+
+    fn in_stages(&self, stages: impl std::ops::RangeBounds<usize>) -> Vec<&'a ClusterName> {
+        self.clusters.iter().filter(|(_, stage)| stages.contains(stage)).map(|(name, _)| *name).collect()
+    }
+
+    fn passes(&mut self, stage: &Stage, members: &[&'a ClusterName]) -> bool {
+        let Standing { revision, stage: number, .. } = self.rollout.standing;
+        let is_approved = self.situation.steering.approved.is_some_and(|(it, last)| it == revision && last >= number);
+        if !self.rollout.begun && (stage.approval || self.rollout.unproven) && !is_approved {
+            let why = if self.rollout.unproven { ", since an earlier stage lost its clusters" } else { "" };
+            self.enter(Phase::AwaitingApproval, &format!("waiting for `skerry rollout approve`{why}"));
+            return false;
+        }
+        (self.rollout.begun, self.rollout.unproven) = (true, false);
+        let most = stage.max_concurrent.map_or(usize::MAX, |most| most.of(members.len()));
+        for name in members {
+            if self.rollout.pending.len() < most {
+                self.admit(name);
+            }
+        }
+        let unready = Vec::from_iter(self.in_stages(..=number).into_iter().filter(|name| !self.is_healthy(name)));
+        if !unready.is_empty() {
+            let updating = Vec::from_iter(unready.iter().filter(|name| self.updated.contains(*name)));
+            let names = if updating.is_empty() { text::some_of(&unready, 3) } else { text::some_of(updating, 3) };
+            self.enter(Phase::Updating, &format!("waiting for {names} to be healthy at it"));
+            return false;
+        }
+        let now = self.situation.now;
+        let end = *self.rollout.soak_end.get_or_insert(stage.soak.map_or(now, |soak| soak.after(now)));
+        self.enter(Phase::Soaking, &format!("soaking until {end:.0}"));
+        end <= now
+    }
+}

@@ -1,0 +1,87 @@
+//! When an application gives up on an unreachable cluster, and when it goes back.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use skerry_model::{
+    decision::{Origin, Share, Target},
+    hash,
+    policy::{PolicySpec, Strategy},
+    text,
+    workload::{Contents, Nature},
+};
+
+use super::{Plan, Request};
+use crate::fleet::{Absence, Fleet, Site};
+
+/// A lost cluster's applications leave it at about this many a second, so that the others are not swamped.
+const PACE: u64 = 5;
+
+/// An unreachable cluster may well be running, so by default only what can safely run twice fails over.
+pub fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
+    let is_safe = !contents.recreates && contents.workloads.iter().all(|workload| workload.nature == Nature::Stateless);
+    // What is in every cluster already has nowhere to go.
+    let is_everywhere = |key| {
+        policy.strategy_for(key) == Strategy::Duplicate
+            && policy.clusters.count.max.is_none()
+            && policy.fallbacks.is_empty()
+    };
+    policy.failover.enabled.unwrap_or(is_safe)
+        && contents.workloads.iter().any(|it| it.replicas > 0 && !is_everywhere(&it.key))
+}
+
+/// When the application leaves a cluster, if that stays unreachable.
+pub(crate) fn deadline(site: &Site, request: &Request<'_>, policy: &PolicySpec) -> Option<Timestamp> {
+    let Some(Absence::Counted { since, applications }) = site.absence else { return None };
+    if !request.previous.clusters.contains(&site.cluster.name) || !fails_over(request.contents, policy) {
+        return None;
+    }
+    let id = request.application;
+    let wait = hash::stable([id.namespace.as_str(), id.name.as_str()]) % (applications as u64 * 1000 / PACE + 1);
+    policy.failover.after().after(since).checked_add(SignedDuration::from_millis(wait as i64)).ok()
+}
+
+/// When every cluster that was lost will have been back for long enough.
+fn failback_time(origin: &Origin, policy: &PolicySpec, fleet: &Fleet) -> Option<Timestamp> {
+    let health = || origin.lost.iter().filter_map(|name| fleet.sites.get(name)).map(|site| &site.cluster.health);
+    let back = health().map(|health| health.since).max().filter(|_| health().all(|health| health.ready))?;
+    Some(policy.failover.failback_after?.after(back))
+}
+
+/// If it is time to go back, the target to start from: it is divided afresh, with the former clusters ranked first.
+pub(super) fn restored(request: &Request<'_>, policy: &PolicySpec, fleet: &Fleet) -> Option<Target> {
+    let origin = request.previous.origin.as_ref()?;
+    let topics = crate::topics(request.contents, request.profile);
+    let is_read = origin.lost.iter().filter_map(|name| fleet.sites.get(name)).all(|site| site.knows(&topics));
+    failback_time(origin, policy, fleet).filter(|time| *time <= request.now && is_read)?;
+    let origin = Some(Origin { clusters: origin.clusters.clone(), lost: BTreeSet::new() });
+    let mut target = Target { origin, ..request.previous.clone() };
+    target.workloads.values_mut().for_each(Share::void);
+    Some(target)
+}
+
+/// Adds to a plan what it must remember, say and wake for.
+pub(super) fn conclude(request: &Request<'_>, policy: &PolicySpec, fleet: &Fleet, plan: &mut Plan) {
+    let Request { previous, now, .. } = *request;
+    let deadlines =
+        previous.clusters.iter().filter_map(|name| Some((name, deadline(fleet.sites.get(name)?, request, policy)?)));
+    let (lost, waited_for): (Vec<_>, Vec<_>) = deadlines.partition(|(_, time)| *time <= now);
+    let lost = BTreeSet::from_iter(
+        lost.into_iter().map(|(name, _)| name).filter(|it| !plan.target.clusters.contains(it)).cloned(),
+    );
+
+    let first = || (!lost.is_empty()).then(|| Origin { lost: BTreeSet::new(), clusters: previous.clusters.clone() });
+    let mut origin = previous.origin.clone().or_else(first).filter(|_| policy.failover.failback_after.is_some());
+    origin.iter_mut().for_each(|origin| origin.lost.extend(lost.iter().cloned()));
+    plan.target.origin = origin.filter(|origin| origin.lost.iter().any(|name| fleet.sites.contains_key(name)));
+    let failback =
+        plan.target.origin.as_ref().and_then(|origin| failback_time(origin, policy, fleet)).filter(|it| *it > now);
+    plan.wake = waited_for.into_iter().map(|(_, time)| time).chain(failback).chain(plan.wake).min();
+
+    let held = Vec::from_iter(fleet.holds().filter(|(cluster, _)| plan.target.clusters.contains(&cluster.name)));
+    if let Some((_, hold)) = held.first().filter(|_| fails_over(request.contents, policy)) {
+        let names = text::some_of(held.iter().map(|(cluster, _)| &cluster.name), 3);
+        let advice = "`skerry failover proceed` overrides that";
+        plan.target.shortfalls.push(format!("failover from {names} is stopped, since {}; {advice}", hold.reason()));
+    }
+}

@@ -1,0 +1,34 @@
+//! Waits for applications to leave a cluster.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use skerry_api::v1;
+use skerry_model::{ClusterName, duration, text};
+use tokio::time::{Instant, sleep};
+
+use crate::{output::namespaced, session::Session};
+
+pub async fn until_empty(session: &Session, cluster: &ClusterName, timeout: duration::Duration) -> Result<()> {
+    let (deadline, mut shown) = (Instant::now() + timeout.0.unsigned_abs(), String::new());
+    loop {
+        let left = session
+            .placements(v1::ListPlacementsRequest { cluster: cluster.to_string(), ..Default::default() })
+            .await?;
+        let names = text::some_of(left.iter().map(|placement| namespaced(&placement.name).join("/")), 5);
+        if left.is_empty() {
+            return Ok(());
+        }
+        if Instant::now() > deadline {
+            let why = left.iter().find_map(|placement| placement.shortfalls.first()).map(|why| format!(" ({why})"));
+            bail!(
+                "gave up waiting after {timeout}; Skerry keeps trying. Still in {cluster}: {names}{}",
+                why.unwrap_or_default()
+            );
+        }
+        if std::mem::replace(&mut shown, names) != shown {
+            eprintln!("still in {cluster}: {shown}");
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+}

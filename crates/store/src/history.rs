@@ -1,0 +1,95 @@
+//! Reading the past, and forgetting it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use skerry_model::{AppId, Digest, RevisionNumber, application::Revision, controls::Retention, decision::Decision};
+
+use crate::{
+    Result, Store, Tx, decode,
+    page::{Page, PageRequest, Row},
+    texts, unreadable,
+};
+
+impl Store {
+    /// Each application's last decision up to a time. It may be that of its deletion.
+    pub async fn decisions_as_of(&self, time: Timestamp, page: &PageRequest) -> Result<Page<(AppId, Decision)>> {
+        let (after, before) = page.range();
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT DISTINCT ON (application) application AS key, document::text AS "document!" FROM decisions
+               WHERE application > $1 AND application < $2 AND created <= $3::text::timestamptz
+               ORDER BY application, number DESC LIMIT $4"#,
+            after,
+            before,
+            time.to_string(),
+            page.limit(),
+        );
+        let read = |row: &Row| Ok((row.key.parse().map_err(unreadable)?, decode(&row.document)?));
+        page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), read)
+    }
+
+    /// The applications that have a decision to forget.
+    pub async fn expired_histories(&self, retention: Retention) -> Result<Vec<AppId>> {
+        let rows = sqlx::query_scalar!(
+            "SELECT application FROM decisions WHERE created < now() - make_interval(secs => $1) GROUP BY application
+             HAVING NOT EXISTS (SELECT FROM applications WHERE id = application)
+                 OR count(*) > 1 AND (SELECT count(*) FROM decisions d WHERE d.application = decisions.application) > $2",
+            retention.period.0.as_secs_f64(),
+            i64::from(retention.decisions),
+        );
+        rows.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(unreadable)).collect()
+    }
+}
+
+impl Tx {
+    /// Forgets the decisions that `retention` does not keep, and returns the revisions that the others name.
+    ///
+    /// The last one before the period stays, since it was in force when that began. For a deleted application, all go
+    /// once the deletion is that old.
+    pub async fn forget_decisions(&mut self, id: &AppId, retention: Retention) -> Result<BTreeSet<RevisionNumber>> {
+        let rows = sqlx::query_scalar!(
+            r#"WITH bounds AS (
+                   SELECT max(number) AS newest, max(number) FILTER (WHERE created < now() - make_interval(secs => $2)) AS old,
+                          EXISTS (SELECT FROM applications WHERE id = $1) AS lives
+                   FROM decisions WHERE application = $1
+               ), forgotten AS (
+                   DELETE FROM decisions USING bounds
+                   WHERE application = $1 AND (number < old AND (number <= newest - $3 OR NOT lives) OR old = newest AND NOT lives)
+                   RETURNING number
+               )
+               SELECT DISTINCT (document->>'revision')::bigint AS "revision!" FROM decisions
+               WHERE application = $1 AND number NOT IN (SELECT number FROM forgotten)"#,
+            id.to_string(),
+            retention.period.0.as_secs_f64(),
+            i64::from(retention.decisions),
+        );
+        Ok(rows.fetch_all(&mut *self.inner).await?.into_iter().map(RevisionNumber).collect())
+    }
+
+    /// Forgets the revisions before `latest` that are not `kept`, and returns all that are left.
+    pub async fn forget_revisions(
+        &mut self,
+        id: &AppId,
+        kept: &BTreeSet<RevisionNumber>,
+        latest: RevisionNumber,
+    ) -> Result<Vec<Revision>> {
+        let rows = sqlx::query_scalar!(
+            r#"WITH forgotten AS (DELETE FROM revisions WHERE application = $1 AND number < $3 AND number <> ALL($2))
+               SELECT document::text AS "document!" FROM revisions
+               WHERE application = $1 AND (number >= $3 OR number = ANY($2))"#,
+            id.to_string(),
+            &Vec::from_iter(kept.iter().map(|number| number.0)),
+            latest.0,
+        );
+        rows.fetch_all(&mut *self.inner).await?.iter().map(|document| decode(document)).collect()
+    }
+
+    pub async fn forget_manifests(&mut self, id: &AppId, kept: &BTreeSet<&Digest>) -> Result<()> {
+        let kept = texts(kept.iter().map(|digest| &digest.0));
+        let query =
+            sqlx::query!("DELETE FROM manifests WHERE application = $1 AND digest <> ALL($2)", id.to_string(), &kept);
+        query.execute(&mut *self.inner).await?;
+        Ok(())
+    }
+}

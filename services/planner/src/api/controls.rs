@@ -1,0 +1,146 @@
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use skerry_api::{
+    convert::{parse, stamp},
+    resource,
+    v1::{self, control_service_server::ControlService, simulate_request::Change},
+};
+use skerry_model::{
+    ClusterName, Invalid,
+    cluster::Cluster,
+    controls::{Controls, Retention},
+    duration::Duration,
+    setting::{Setting, Value},
+};
+use skerry_runtime::{Fault, Reply, reply, request};
+use tonic::Request;
+
+use super::policies::parse_spec;
+use crate::{Planner, forecast::Supposition, preview::PATIENCE};
+
+/// A cluster as a change would leave it.
+pub(super) fn parse_cluster(wire: v1::Cluster) -> Result<Cluster, Invalid> {
+    let cluster = Cluster::try_from(wire).and_then(|cluster| cluster.validate().map(|()| cluster));
+    cluster.map_err(|invalid| invalid.under("cluster"))
+}
+
+fn parse_retention(wire: v1::Retention) -> Result<Retention, Invalid> {
+    let period = wire.period.ok_or_else(|| Invalid::at("period", "required"))?;
+    match wire.decisions {
+        0 => Err(Invalid::at("decisions", "expected 1 or more")),
+        decisions => Ok(Retention { period: parse::<Duration>("period", &format!("{}s", period.seconds))?, decisions }),
+    }
+}
+
+fn wire(Controls { frozen, retention, .. }: Controls) -> v1::Controls {
+    let period = Some(retention.period.0.unsigned_abs().into());
+    v1::Controls {
+        frozen,
+        retention: Some(v1::Retention { period, decisions: retention.decisions }),
+        failover_holds: Vec::new(),
+    }
+}
+
+impl Planner {
+    async fn control(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls, Fault> {
+        let mut tx = self.store.begin().await?;
+        let before = tx.lock_setting(Value::CONTROLS_KEY).await?.map(Setting::into_controls).unwrap_or_default();
+        let mut controls = before.clone();
+        change(&mut controls);
+        if controls != before {
+            tx.put_setting(&Setting { value: Value::Controls(controls.clone()), update_time: Timestamp::now() })
+                .await?;
+        }
+        tx.commit().await?;
+        Ok(controls)
+    }
+}
+
+#[tonic::async_trait]
+impl ControlService for Planner {
+    async fn get_controls(&self, _: Request<v1::GetControlsRequest>) -> Reply<v1::Controls> {
+        reply(async {
+            let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+            let holds = fleet.holds().map(|(cluster, hold)| v1::FailoverHold {
+                cluster: cluster.name.to_string(),
+                lost_time: stamp(cluster.health.since),
+                reason: hold.reason().into(),
+            });
+            Ok(v1::Controls { failover_holds: holds.collect(), ..wire(self.store.controls().await?) })
+        })
+        .await
+    }
+
+    async fn update_controls(&self, request: Request<v1::UpdateControlsRequest>) -> Reply<v1::Controls> {
+        let (actor, request) = request::open(request);
+        reply(async {
+            let v1::Controls { frozen, retention, .. } = request.controls.unwrap_or_default();
+            let [new_frozen, new_retention] =
+                request::masked(request.update_mask, [("frozen", frozen), ("retention", retention.is_some())])?;
+            let retention = new_retention.then(|| retention.map_or(Ok(Retention::default()), parse_retention));
+            let retention = retention.transpose().map_err(|invalid| invalid.under("controls.retention"))?;
+            let controls = self.control(|controls| {
+                controls.frozen = if new_frozen { frozen } else { controls.frozen };
+                controls.retention = retention.unwrap_or(controls.retention);
+            });
+            let controls = controls.await?;
+            tracing::info!(actor, controls.frozen, retention = %controls.retention.period, "controls set");
+            Ok(wire(controls))
+        })
+        .await
+    }
+
+    async fn proceed_failover(
+        &self,
+        request: Request<v1::ProceedFailoverRequest>,
+    ) -> Reply<v1::ProceedFailoverResponse> {
+        let (actor, request) = request::open(request);
+        reply(async {
+            let named = request
+                .clusters
+                .iter()
+                .map(|name| parse("clusters", name))
+                .collect::<Result<BTreeSet<ClusterName>, _>>()?;
+            let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+            let lost = |name: &ClusterName| {
+                fleet.sites.get(name).map(|it| &it.cluster.health).filter(|it| !it.ready).map(|it| it.since)
+            };
+            if let Some(name) = named.iter().find(|name| lost(name).is_none()) {
+                return Err(Fault::Precondition(format!("{name} is not among the unreachable clusters")));
+            }
+            let names =
+                if named.is_empty() { fleet.holds().map(|(cluster, _)| cluster.name.clone()).collect() } else { named };
+            self.control(|controls| {
+                controls.confirmed_outages.retain(|name, since| lost(name) == Some(*since));
+                controls.confirmed_outages.extend(names.iter().filter_map(|name| Some((name.clone(), lost(name)?))));
+            })
+            .await?;
+            let clusters = Vec::from_iter(names.iter().map(ToString::to_string));
+            tracing::warn!(actor, ?clusters, "failover was told to proceed");
+            Ok(v1::ProceedFailoverResponse { clusters })
+        })
+        .await
+    }
+
+    async fn simulate(&self, request: Request<v1::SimulateRequest>) -> Reply<v1::Forecast> {
+        let (actor, request) = request::open(request);
+        reply(async {
+            match request.change.ok_or_else(|| Invalid::at("change", "required"))? {
+                Change::Apply(apply) => {
+                    self.forecast(&Supposition::Apply(&self.read_change(actor, apply, true).await?)).await
+                }
+                Change::Policy(policy) => {
+                    let (id, spec) = (resource::parse_policy("policy.name", &policy.name)?, parse_spec(policy.spec)?);
+                    self.forecast(&Supposition::Policy(&id, &spec)).await
+                }
+                Change::Cluster(cluster) => self.forecast(&Supposition::Cluster(&parse_cluster(cluster)?)).await,
+                Change::Loss(loss) => self.forecast(&Supposition::Loss(&self.lost(loss).await?)).await,
+                Change::Rebalance(name) => {
+                    self.forecast(&Supposition::Rebalance(&resource::parse_application("rebalance", &name)?)).await
+                }
+            }
+        })
+        .await
+    }
+}

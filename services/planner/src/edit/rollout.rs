@@ -1,0 +1,109 @@
+//! Steering a rollout, and going back to an earlier revision.
+
+use jiff::Timestamp;
+use skerry_api::{
+    convert::application_etag,
+    v1::{self, steer_rollout_request::Action},
+};
+use skerry_kinds::counts::{self, Arrival};
+use skerry_model::{
+    AppId, Invalid, RevisionNumber,
+    application::{Application, Revision},
+    assignment::Placement,
+    decision::{Cause, CauseKind},
+    rollout::Phase,
+};
+use skerry_runtime::{Fault, request::check_etag};
+
+use super::{missing, refuse_if_deleting};
+use crate::{Planner, contents};
+
+impl Planner {
+    pub(crate) async fn steer(
+        &self,
+        id: &AppId,
+        actor: String,
+        request: &v1::SteerRolloutRequest,
+    ) -> Result<Application, Fault> {
+        let rollout = self.store.get::<Placement>(id).await?.and_then(|placement| placement.assignments.rollout);
+        let at = |phase| rollout.as_ref().filter(|rollout| rollout.standing.phase == phase);
+        self.amend(id, "", false, |application| {
+            refuse_if_deleting(application)?;
+            let (before, steering) = (application.steering, &mut application.steering);
+            let message = match request.action() {
+                Action::Unspecified => return Err(Invalid::at("action", "required").into()),
+                Action::Pause => {
+                    steering.paused = true;
+                    "rollouts paused".into()
+                }
+                Action::Resume => {
+                    steering.paused = false;
+                    let retried = at(Phase::RolledBack).inspect(|rollout| steering.attempt = rollout.attempt + 1);
+                    retried.map_or("rollouts resumed".into(), |it| {
+                        format!("revision {} tried again", it.standing.revision)
+                    })
+                }
+                Action::Approve => {
+                    let meant = Some((RevisionNumber(request.revision), request.stage.wrapping_sub(1) as usize));
+                    let waiting = at(Phase::AwaitingApproval).map(|it| (it.standing.revision, it.standing.stage));
+                    let what = format!("stage {} of revision {}", request.stage, request.revision);
+                    if meant != waiting && meant != steering.approved {
+                        return Err(Fault::Precondition(format!("{what} is not waiting for approval")));
+                    }
+                    steering.approved = meant;
+                    format!("{what} approved")
+                }
+            };
+            // An approval is for one attempt.
+            steering.approved.take_if(|_| steering.attempt != before.attempt);
+            Ok((before != *steering).then_some(Cause { kind: CauseKind::Operated, message, actor }))
+        })
+        .await
+    }
+
+    pub(crate) async fn roll_back(
+        &self,
+        id: &AppId,
+        actor: String,
+        request: &v1::RollbackApplicationRequest,
+    ) -> Result<Application, Fault> {
+        let (mut tx, number) = (self.store.begin().await?, RevisionNumber(request.revision));
+        let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
+        check_etag(&request.etag, Some(application_etag(&application)), format!("application {id}"))?;
+        refuse_if_deleting(&application)?;
+        let earlier =
+            tx.revision(id, number).await?.ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
+        let latest = tx.revision(id, application.revision).await?.unwrap_or_default();
+        if (&latest.objects, &latest.overrides) == (&earlier.objects, &earlier.overrides) {
+            return Ok(application);
+        }
+        let stored = tx.manifests(&self.vault, &contents::wanted(id, &earlier.objects, &earlier.overrides)).await?;
+        let mut manifests = contents::manifests(&application, &earlier, &stored)?;
+        for manifest in &mut manifests {
+            let then = earlier.counts.get(&manifest.object.key).copied();
+            (manifest.replicas, manifest.states_count) = (then.and(manifest.replicas).or(then), false);
+        }
+        let (before, contents) = (application.clone(), &skerry_kinds::contents::gather(&manifests)?);
+        let target = &tx.placement(id).await?.map(|placement| placement.decision.target).unwrap_or_default();
+        counts::settle(
+            &mut application,
+            &Arrival { manifests: &manifests, contents, policy: &Default::default(), target, adopted: None },
+        );
+        application.scaled = before.scaled;
+        application.inherited.extend(before.inherited);
+
+        application.revision = latest.number.next();
+        let revision = Revision {
+            number: application.revision,
+            restores: Some(number),
+            counts: application.replicas.clone(),
+            ..earlier
+        };
+        let message = format!("rolled back to revision {number}");
+        application.record(Cause { kind: CauseKind::RolledBack, message, actor }, Timestamp::now());
+        tx.put_applications(std::slice::from_ref(&application)).await?;
+        tx.put_revision(id, &revision).await?;
+        tx.commit_unless(request.validate_only).await?;
+        Ok(application)
+    }
+}

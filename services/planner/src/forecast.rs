@@ -1,0 +1,212 @@
+//! Says what a change would do to the whole fleet, and stops one that is too large to be an accident.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use jiff::Timestamp;
+use skerry_api::{resource, v1};
+use skerry_model::{
+    AppId, ClusterName, Invalid, PolicyId,
+    cluster::Cluster,
+    decision::{Share, Target},
+    policy::PolicySpec,
+    text,
+};
+use skerry_placement::fleet::{Absence, Fleet, Site};
+use skerry_runtime::Fault;
+use skerry_store::page::PageRequest;
+
+use crate::{
+    Planner,
+    edit::{Edit, PolicyEdit, missing},
+    preview::PATIENCE,
+    question::{Answers, Question, suppose_policy},
+};
+
+const APPLICATIONS_SHOWN: usize = 1000;
+
+pub(crate) enum Supposition<'a> {
+    Apply(&'a Edit),
+    Policy(&'a PolicyId, &'a PolicySpec),
+    /// Only its labels and its spec count.
+    Cluster(&'a Cluster),
+    Loss(&'a BTreeSet<ClusterName>),
+    Rebalance(&'a AppId),
+}
+
+fn site<'f>(fleet: &'f mut Fleet, name: &ClusterName) -> Result<&'f mut Site, Fault> {
+    fleet.sites.get_mut(name).map(Arc::make_mut).ok_or_else(|| Fault::NotFound(format!("cluster {name}")))
+}
+
+impl Supposition<'_> {
+    fn alter(&self, fleet: &mut Fleet) -> Result<(), Fault> {
+        match self {
+            Self::Cluster(Cluster { name, labels, spec, .. }) => {
+                let cluster = &mut site(fleet, name)?.cluster;
+                (cluster.labels, cluster.spec) = (labels.clone(), spec.clone());
+            }
+            Self::Loss(names) => {
+                for name in *names {
+                    let site = site(fleet, name)?;
+                    (site.cluster.health.ready, site.cluster.health.since) = (false, Timestamp::now());
+                    site.absence = Some(Absence::Counted { since: Timestamp::UNIX_EPOCH, applications: 0 });
+                }
+            }
+            Self::Apply(_) | Self::Policy(..) | Self::Rebalance(_) => {}
+        }
+        Ok(())
+    }
+}
+
+impl Planner {
+    /// Every application, or those that use a policy, as they would be under its new spec.
+    async fn questions(&self, under: Option<(&PolicyId, &PolicySpec)>) -> Result<Vec<Question>, Fault> {
+        let mut page =
+            PageRequest { namespace: under.map(|(id, _)| id.namespace.clone()), after: String::new(), size: 256 };
+        let mut questions = Vec::new();
+        loop {
+            let found = self.store.applications(&page).await?;
+            let users =
+                found.items.into_iter().filter(|it| under.is_none_or(|(id, _)| it.policy_id().as_ref() == Some(id)));
+            let mut cases =
+                self.store.cases(&Vec::from_iter(users.filter(|it| it.delete_time.is_none()).map(|it| it.id))).await?;
+            for (case, (_, spec)) in cases.iter_mut().zip(under.into_iter().cycle()) {
+                suppose_policy(case, Some(spec));
+            }
+            let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;
+            for case in cases {
+                // The planner passes over one that it cannot read, too.
+                let Some(Ok(manifests)) = manifests.remove(&case.application.id) else { continue };
+                questions.push(Question::of(case, manifests));
+            }
+            let Some(next) = found.next else { break };
+            page.after = next;
+        }
+        if let Some((_, spec)) = under.filter(|_| !questions.is_empty()) {
+            let profile = self.profile(spec.profile()).await?.0;
+            questions.iter_mut().for_each(|it| (it.policy, it.profile) = (Some(spec.clone()), profile.clone()));
+        }
+        Ok(questions)
+    }
+
+    async fn users_unless_unchanged(&self, id: &PolicyId, spec: &PolicySpec) -> Result<Vec<Question>, Fault> {
+        let is_change = self.store.policy(id).await?.is_some_and(|present| present.spec != *spec);
+        if is_change { self.questions(Some((id, spec))).await } else { Ok(Vec::new()) }
+    }
+
+    /// The applications that a change touches, in the order in which the planner takes them.
+    async fn touched(&self, supposition: &Supposition<'_>) -> Result<(Vec<Question>, Vec<String>), Fault> {
+        let (mut questions, mut warnings) = (Vec::new(), Vec::new());
+        match *supposition {
+            Supposition::Cluster(_) | Supposition::Loss(_) => questions = self.questions(None).await?,
+            Supposition::Policy(id, spec) => questions = self.users_unless_unchanged(id, spec).await?,
+            Supposition::Apply(edit) => {
+                if let PolicyEdit::Store { name, spec, .. } = &edit.policy {
+                    let id = PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() };
+                    questions = self.users_unless_unchanged(&id, spec).await?;
+                    questions.retain(|other| other.id != edit.id);
+                }
+                let (question, doubts) = self.question(edit, None).await?;
+                questions.push(question);
+                warnings = doubts;
+            }
+            Supposition::Rebalance(id) => {
+                let mut case = self.case(id).await?.ok_or_else(|| missing(id))?;
+                case.application.rebalanced = case.application.generation.next();
+                let manifests = self.stored_manifests(&case).await?;
+                questions.push(Question::of(case, manifests));
+            }
+        }
+        questions.sort_by_cached_key(|question| question.id.to_string());
+        Ok((questions, warnings))
+    }
+
+    pub(crate) async fn forecast(&self, supposition: &Supposition<'_>) -> Result<v1::Forecast, Fault> {
+        let (questions, warnings) = self.touched(supposition).await?;
+        let answers = self.answer(questions, |fleet| supposition.alter(fleet), PATIENCE).await?;
+        Ok(report(answers, supposition, warnings))
+    }
+
+    /// Fails if a change would take over a quarter of the fleet's replicas, of several applications, from their clusters.
+    pub(crate) async fn brake(&self, supposition: &Supposition<'_>) -> Result<(), Fault> {
+        let (questions, _) = self.touched(supposition).await?;
+        if questions.len() < 2 {
+            return Ok(());
+        }
+        let answers = self.answer(questions, |fleet| supposition.alter(fleet), PATIENCE).await?;
+        match report(answers, supposition, Vec::new()) {
+            v1::Forecast { needs_confirmation: true, removed, fleet_replicas, affected, .. } => {
+                Err(Fault::Precondition(format!(
+                    "this changes {affected} applications, and takes {removed} of the fleet's {fleet_replicas} replicas from \
+                 their clusters; see how with --dry-run, and go ahead with --confirm"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The clusters that a loss picks.
+    pub(crate) async fn lost(&self, loss: v1::Loss) -> Result<BTreeSet<ClusterName>, Fault> {
+        let (fleet, mut lost) = (self.glances.fleet(Default::default(), PATIENCE).await?, BTreeSet::new());
+        for given in loss.clusters.iter().chain(&loss.labels) {
+            let picks = |cluster: &&Cluster| match given.split_once('=') {
+                Some((key, value)) => cluster.label(key) == Some(value),
+                None => cluster.name.as_str() == given,
+            };
+            let picked = Vec::from_iter(fleet.clusters().filter(picks).map(|cluster| cluster.name.clone()));
+            if picked.is_empty() {
+                return Err(Invalid::at("loss", format!("{given:?} picks no cluster")).into());
+            }
+            lost.extend(picked);
+        }
+        if lost.is_empty() { Err(Invalid::at("loss", "give a cluster or a label").into()) } else { Ok(lost) }
+    }
+}
+
+fn sum(target: &Target, each: impl Fn(&Share) -> u64) -> u64 {
+    target.workloads.values().map(each).sum()
+}
+
+fn report(
+    Answers { questions, plans, fleet }: Answers,
+    supposition: &Supposition<'_>,
+    mut warnings: Vec<String>,
+) -> v1::Forecast {
+    let none = BTreeSet::new();
+    let lost = if let Supposition::Loss(lost) = supposition { lost } else { &none };
+    if lost.len() * 2 > fleet.sites.len() {
+        warnings
+            .push("that is more than half of the fleet, so nothing would move until `skerry failover proceed`".into());
+    }
+    let (mut applications, [mut affected, mut losers, mut removed, mut unplaced, mut stranded]) =
+        (Vec::new(), [0_u64; 5]);
+    for (Question { id, previous, .. }, plan) in questions.iter().zip(plans) {
+        let stranded_in = Vec::from_iter(plan.target.clusters.intersection(lost).map(ToString::to_string));
+        let is_subject = matches!(supposition, Supposition::Apply(edit) if edit.id == *id);
+        if plan.target.places_like(previous) && stranded_in.is_empty() && !is_subject {
+            continue;
+        }
+        let taken = previous.workloads.iter().flat_map(|(key, before)| {
+            let after = |cluster| plan.target.workloads.get(key).map_or(0, |after| after.on(cluster));
+            before.replicas.iter().map(move |(cluster, count)| u64::from(count.saturating_sub(after(cluster))))
+        });
+        let taken = taken.sum::<u64>();
+        (affected, losers, removed) = (affected + 1, losers + u64::from(taken > 0), removed + taken);
+        unplaced += sum(&plan.target, |share| share.unplaced.into());
+        stranded += sum(&plan.target, |share| lost.iter().map(|cluster| u64::from(share.on(cluster))).sum());
+        if applications.len() < APPLICATIONS_SHOWN {
+            let plan =
+                v1::Plan { explanation: None, ..v1::Plan::new(previous, plan.target, Default::default(), Vec::new()) };
+            applications.push(v1::ApplicationForecast {
+                name: resource::application(id),
+                plan: Some(plan),
+                stranded_in,
+            });
+        }
+    }
+    let unlisted = affected - applications.len() as u64;
+    warnings.extend((unlisted > 0).then(|| format!("{} not listed", text::count(unlisted, "more application"))));
+    let needs_confirmation = lost.is_empty() && losers > 1 && removed * 4 > fleet.replicas();
+    let [affected, removed, unplaced, stranded, fleet_replicas] =
+        [affected, removed, unplaced, stranded, fleet.replicas()].map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+    v1::Forecast { applications, affected, removed, unplaced, stranded, fleet_replicas, needs_confirmation, warnings }
+}

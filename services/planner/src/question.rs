@@ -1,0 +1,101 @@
+//! Runs the planner's own function on a copy of the fleet. Nothing here stores or reserves anything.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use skerry_kinds::{
+    accept::Manifest,
+    overrides::{self, Numbered},
+};
+use skerry_model::{
+    AppId, assignment::Assignments, decision::Target, inventory::Topics, policy::PolicySpec, profile::Profile,
+};
+use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
+use skerry_runtime::Fault;
+use skerry_store::placements::Case;
+
+use crate::{Planner, contents, edit::aside};
+
+/// One application to place.
+pub(crate) struct Question {
+    pub id: AppId,
+    pub manifests: Vec<Manifest>,
+    pub overrides: Vec<Numbered>,
+    pub policy: Option<PolicySpec>,
+    pub profile: Profile,
+    pub previous: Target,
+    pub assignments: Assignments,
+}
+
+/// Has a case ask for the manifests that this policy's overrides read.
+pub(crate) fn suppose_policy(case: &mut Case, policy: Option<&PolicySpec>) {
+    let given = policy.map_or(&[][..], |policy| &policy.overrides);
+    case.revision.overrides = overrides::relevant(given, case.revision.objects.iter().map(|entry| &entry.object.key));
+}
+
+impl Question {
+    pub fn of(case: Case, manifests: Vec<Manifest>) -> Self {
+        let previous = baseline(&case.application, case.placement.as_ref(), &Default::default(), Timestamp::now());
+        Self {
+            profile: case.profile().clone(),
+            id: case.application.id,
+            manifests,
+            overrides: case.revision.overrides,
+            policy: case.policy.map(|policy| policy.spec),
+            previous,
+            assignments: case.placement.map(|placement| placement.assignments).unwrap_or_default(),
+        }
+    }
+}
+
+pub(crate) struct Answers {
+    pub questions: Arc<[Question]>,
+    /// In the order of the questions.
+    pub plans: Vec<Plan>,
+    /// As it was supposed to be, before any of the plans.
+    pub fleet: Fleet,
+}
+
+impl Planner {
+    /// Places each application in turn, on the room that those before it leave, once `suppose` has altered the fleet.
+    pub(crate) async fn answer(
+        &self,
+        questions: Vec<Question>,
+        suppose: impl Fn(&mut Fleet) -> Result<(), Fault>,
+        patience: Duration,
+    ) -> Result<Answers, Fault> {
+        let (questions, mut asked) = (Arc::<[Question]>::from(questions), Topics::new());
+        loop {
+            let (mut fleet, shared, known) =
+                (self.glances.fleet(asked.clone(), patience).await?, questions.clone(), asked.clone());
+            suppose(&mut fleet)?;
+            let mut copy = fleet.clone();
+            match aside(move || in_turn(&shared, &mut copy, &known)).await? {
+                Ok(plans) => return Ok(Answers { questions, plans, fleet }),
+                Err(needed) => asked.extend(needed),
+            }
+        }
+    }
+}
+
+/// The plans, or else the topics that they need and that `known` lacks.
+fn in_turn(questions: &[Question], fleet: &mut Fleet, known: &Topics) -> Result<Result<Vec<Plan>, Topics>, Fault> {
+    let gather =
+        |it: &Question| Ok(contents::gather(&it.manifests, &it.overrides, it.policy.as_ref(), &it.previous, fleet)?.0);
+    let contents = questions.iter().map(gather).collect::<Result<Vec<_>, Fault>>()?;
+    let needed =
+        Topics::from_iter(questions.iter().zip(&contents).flat_map(|(it, contents)| topics(contents, &it.profile)));
+    if !needed.is_subset(known) {
+        return Ok(Err(needed));
+    }
+    let now = Timestamp::now();
+    let plans = questions.iter().zip(&contents).map(
+        |(Question { id, policy, profile, previous, assignments, .. }, contents)| {
+            let plan =
+                place(&Request { application: id, contents, policy: policy.as_ref(), profile, previous, now }, fleet);
+            fleet.claim(id, [previous, &plan.target], Some(&contents.workloads), assignments);
+            plan
+        },
+    );
+    Ok(Ok(plans.collect()))
+}

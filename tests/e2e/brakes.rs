@@ -1,0 +1,96 @@
+//! Looking before a change, and stopping one.
+
+use serde_json::{Value, json};
+
+use crate::harness::{manifests::*, observer::*, pool::*, *};
+
+/// By application and workload: the counts, and how many are unplaced.
+fn placed(skerry: &Skerry) -> Vec<Value> {
+    let placements = skerry.json("get placements")["placements"].take();
+    placements
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["workloads"][0]["target"], it["workloads"][0]["unplaced"]]))
+        .collect()
+}
+
+fn foreseen(forecast: &str) -> Vec<Value> {
+    let forecast: Value = serde_json::Deserializer::from_str(forecast).into_iter().next().unwrap().unwrap();
+    let workloads = forecast["applications"].as_array().unwrap().iter().map(|it| &it["plan"]["workloads"][0]);
+    workloads.map(|it| json!([it["replicas"], it["unplaced"]])).collect()
+}
+
+#[test]
+fn what_a_dry_run_predicts_is_what_then_happens() {
+    let skerry = Skerry::start("foresight", &[]);
+    for (cluster, cpu) in [("a", "12"), ("b", "5"), ("c", "4")] {
+        add_node(&skerry, cluster, "only", cpu, |node| node);
+        skerry.join(cluster, "--label use=yes");
+    }
+    let rules = |names: &[&str]| with(only(names), "spec.clusters.selector.matchLabels.use", "yes");
+    let app = |name, replicas| pooled(&skerry, name, replicas, json!({"cpu": 1}), json!({}));
+    ["one", "three", "two"].into_iter().for_each(|name| _ = skerry.apply(name, &[app(name, 4), rules(&["a"])]));
+    let decisions = || skerry.count("SELECT count(*) FROM decisions");
+    let check = |words: &str, input: String, settles: bool| {
+        let (before, expected) =
+            (decisions(), foreseen(&skerry.run(&format!("{words} --dry-run -o json"), &input).unwrap()));
+        assert_eq!(decisions(), before);
+        skerry.run(&format!("{words} --confirm"), &input).unwrap();
+        eventually(true, || {
+            expected.iter().all(|it| placed(&skerry).contains(it)) && decisions() == before + expected.len() as i64
+        });
+        ["one", "three", "two"].into_iter().filter(|_| settles).for_each(|name| skerry.await_status(name, "READY", ""));
+        expected
+    };
+    let wide = rules(&CLUSTERS).to_string();
+    assert_says(skerry.run("policy apply -f -", &wide).unwrap_err(), "go ahead with --confirm");
+    assert_eq!(check("policy apply -f -", wide, true), placed(&skerry));
+    assert_eq!(check("apply one -f -", app("one", 5).to_string(), true)[0], placed(&skerry)[0]);
+    check("cluster label c use-", String::new(), true);
+
+    assert_says(skerry.run("cluster drain a", "").unwrap_err(), "of the fleet's 13 replicas");
+    let expected = check("cluster drain a", String::new(), false);
+    assert_eq!(expected, placed(&skerry));
+    assert_eq!(expected.iter().map(|it| it[1].as_u64().unwrap()).sum::<u64>(), 8, "b has room for 5 of the 13");
+}
+
+#[test]
+fn a_freeze_stops_every_write_until_it_ends() {
+    let skerry = Skerry::start("freeze", &["a"]);
+    let member = skerry.member("a");
+    let values = || ["kept", "gone", "new"].map(|name| member.field(&format!("configmap/{name}"), "/data/key"));
+    ["kept", "gone"].into_iter().for_each(|name| _ = skerry.apply(name, &[config_map(name, "1")]));
+    skerry.ok("freeze");
+    skerry.try_apply("kept", &[config_map("kept", "2")]).unwrap();
+    skerry.try_apply("new", &[config_map("new", "1")]).unwrap();
+    skerry.ok("delete gone");
+    for app in ["kept", "gone", "new"] {
+        eventually(true, || skerry.ok(&format!("status {app}")).contains("waits for `skerry unfreeze`"));
+    }
+    assert_eq!(values(), [json!("1"), json!("1"), Value::Null]);
+    assert_says(skerry.ok("status"), "Alert: the fleet is frozen");
+    skerry.ok("unfreeze");
+    eventually([json!("2"), Value::Null, json!("1")], values);
+}
+
+#[test]
+fn a_policy_that_200_applications_use_is_not_deleted() {
+    let skerry = Skerry::start("popular", &["a"]);
+    skerry.apply("app-0", &[config_map("app-0", "1"), policy(json!({}))]);
+    let client = skerry.client();
+    for i in 1..200 {
+        let application = skerry_api::v1::Application {
+            name: format!("namespaces/popular/applications/app-{i}"),
+            manifests: vec![config_map(&format!("app-{i}"), "1").to_string().into()],
+            policy: "namespaces/popular/policies/rules".into(),
+            ..Default::default()
+        };
+        let request = skerry_api::v1::ApplyApplicationRequest { application: Some(application), ..Default::default() };
+        RUNTIME.block_on(client.applications().apply_application(request)).unwrap();
+    }
+    eventually(json!([{"state": "STATE_READY", "applications": 200}]), || skerry.json("status")["states"].take());
+    let before = skerry.member("a").get("configmaps");
+    assert_says(skerry.run("policy delete rules", "").unwrap_err(), "is used by app-0, app-1, ");
+    assert_eq!(skerry.member("a").get("configmaps"), before);
+}

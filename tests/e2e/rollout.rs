@@ -1,0 +1,83 @@
+//! New revisions, stage by stage.
+
+use serde_json::{Value, json};
+
+use crate::harness::{manifests::*, observer::*, *};
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+fn web(tag: &str) -> Value {
+    image(deployment("web", 6), &format!("example:{tag}"))
+}
+
+fn tags(skerry: &Skerry) -> String {
+    skerry.fields("deployment/web", IMAGE).to_string().replace("example:", "").replace(['"', '[', ']'], "")
+}
+
+fn stages(second: Value) -> Value {
+    json!([{"clusters": {"names": ["a"]}, "soak": "1s"}, with(second, "clusters.names", json!(["b"]))])
+}
+
+#[test]
+fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
+    let skerry = Skerry::start("bad-image", &CLUSTERS);
+    let rules = policy(json!({"rollout": {"stages": stages(json!({})), "timeout": "20s", "rollbackOnFailure": true}}));
+    skerry.apply("web", &[web("1"), rules]);
+    let fewest = fewest_ready(&skerry, || {
+        // Until the aggregator is back, all that the planner has heard of the first stage is that it is healthy.
+        let lagging = skerry.pause("status-aggregator");
+        skerry.try_apply("web", &[web("missing")]).unwrap();
+        eventually("missing,1,1", || tags(&skerry));
+        drop(lagging);
+        skerry.await_status(
+            "web",
+            "FAILED",
+            "stage 1 of 3: rolled back to revision 1, since it was not healthy in a within 20s",
+        );
+        eventually("1,1,1", || tags(&skerry));
+    });
+    assert_eq!((fewest, skerry.fields("deployment/web", "/metadata/generation")), (6, json!([3, 1, 1])));
+    assert_says(skerry.ok("history web"), "cannot pull the image example:missing");
+
+    skerry.apply("web", &[web("3")]);
+    assert_eq!(tags(&skerry), "3,3,3");
+}
+
+#[test]
+fn a_stage_waits_for_approval_while_scaling_moves_and_repair_go_on() {
+    let skerry = Skerry::start("approval", &["a", "b"]);
+    let located =
+        json!([{"target": {"kind": "Deployment"}, "patch": {"metadata": {"labels": {"at": "${cluster.name}"}}}}]);
+    let rules = policy(
+        json!({"rollout": {"stages": stages(json!({"approval": true}))}, "overrides": located, "moveDelay": "0s"}),
+    );
+    skerry.apply("web", &[web("1"), rules]);
+    assert_says(
+        skerry.try_apply("web --wait", &[web("2")]).unwrap_err(),
+        "stage 2 of 3: waiting for `skerry rollout approve`",
+    );
+    assert_eq!(tags(&skerry), "2,1,null");
+
+    skerry.join("c", "");
+    skerry.ok("scale web --replicas 9");
+    skerry.member("b").kubectl("set image deployment/web main=example:by-hand");
+    eventually(([3, 3, 3], "2,1,1".to_owned()), || (ready_in_each(&skerry), tags(&skerry)));
+    assert_eq!(skerry.fields("deployment/web", "/metadata/labels/at"), json!(CLUSTERS));
+
+    skerry.ok("rollout pause web");
+    skerry.await_status("web", "PROGRESSING", "paused; `skerry rollout resume` goes on");
+    skerry.ok("rollout resume web");
+    skerry.ok("rollout approve web --wait");
+    assert_eq!(tags(&skerry), "2,2,2");
+    assert_says(skerry.ok("history web"), "stage 2 of revision 2 approved");
+}
+
+#[test]
+fn an_update_with_no_room_to_surge_says_so() {
+    let skerry = Skerry::start("surge", &["a"]);
+    pool::add_node(&skerry, "a", "full", "2", |node| node);
+    let web = pool::pooled(&skerry, "web", 2, json!({"cpu": 1}), json!({}));
+    skerry.apply("web", std::slice::from_ref(&web));
+    skerry.try_apply("web", &[image(web, "example:2")]).unwrap();
+    skerry.await_status("web", "DEGRADED", "its update is blocked, with no room to surge");
+}
