@@ -13,12 +13,13 @@ fn secret(value: &str) -> Value {
 fn history_shows_what_changed_and_a_rollback_keeps_the_counts() {
     let skerry = Skerry::start("history", &["a"]);
     let member = skerry.member("a");
-    skerry.apply("web", &[deployment("web", 2), deployment("old", 3), secret("hunter2")]);
+    skerry.apply("web", &[deployment("web", 2), deployment("old", 1), secret("hunter2")]);
+    skerry.ok("scale web old --replicas 3 --wait");
     let then = Timestamp::now();
     skerry.apply("web", &[image(deployment("web", 4), "example:2"), secret("swordfish")]);
     let diff = skerry.ok("history web --diff");
     for expected in
-        ["Decision 2, revision 2:", "image: example:1\n+", "--- Secret/db in history\nits secret values changed"]
+        ["Decision 3, revision 2:", "image: example:1\n+", "--- Secret/db in history\nits secret values changed"]
     {
         assert_says(diff.replace('"', ""), expected);
     }

@@ -10,9 +10,19 @@ use crate::harness::{manifests::*, *};
 #[test]
 fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     let mut skerry = Skerry::start("restore", &["a", "b"]);
-    let postgres = |program| Command::new(tools::POSTGRES.locate().unwrap().join(program));
+    // These must be of the server's version, so they are taken from beside its own programs.
+    let initdb = tools::POSTGRES.locate().unwrap().join("initdb").canonicalize().unwrap();
+    let postgres = |program| Command::new(initdb.with_file_name(program));
     skerry.apply("web", &[deployment("web", 2), config_map("retired", "1")]);
     skerry.apply("steady", &[deployment("steady", 2)]);
+    skerry.apply("moved", &[deployment("moved", 1), only(&["a"])]);
+    skerry.apply(
+        "doomed",
+        &[
+            deployment("doomed", 1),
+            with(policy(json!({"rollout": {"stages": [{"approval": true}]}})), "metadata.name", "gated"),
+        ],
+    );
     let backup = finish(postgres("pg_dump").arg(skerry.database.as_ref().unwrap()), "").unwrap();
 
     let (newer, forgotten) =
@@ -20,12 +30,15 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     forgotten.iter().for_each(|name| _ = skerry.try_apply(name, &[deployment(name, 1)]).unwrap());
     skerry.apply("web", std::slice::from_ref(&newer));
     forgotten.iter().for_each(|name| skerry.await_status(name, "READY", ""));
+    skerry.ok("scale doomed --replicas 2 --wait");
+    skerry.apply("moved", &[only(&["b"])]);
+    eventually(Value::Null, || skerry.member("a").get("deployment/moved"));
     let members = ["a", "b"].map(|name| skerry.member(name));
-    let pods = || members.each_ref().map(Member::pods);
+    let pods = || members.each_ref().map(|it| it.kubectl("get pods -l app!=moved -o name"));
     let objects = || {
         members
             .each_ref()
-            .map(|it| it.kubectl("get deployments,configmaps -o custom-columns=:metadata.uid,:metadata.generation"))
+            .map(|it| it.kubectl("get deployments,configmaps --field-selector metadata.name!=moved -o custom-columns=:metadata.uid,:metadata.generation"))
     };
     let (pods_before, objects_before) = (pods(), objects());
 
@@ -45,6 +58,14 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     assert_says(skerry.ok("status new-0"), "the database does not know it");
     skerry.await_status("steady", "READY", "");
     assert_eq!(objects(), objects_before);
+    skerry.await_status("moved", "DEGRADED", "b: it holds objects of an assignment that the database does not know");
+    skerry.try_apply("moved --adopt --wait", &[deployment("moved", 1), only(&["b"])]).unwrap();
+
+    skerry.await_status("doomed", "FAILED", "writes are suspended");
+    assert_says(skerry.run("delete doomed", "").unwrap_err(), "adopt it, or delete it with --orphan");
+    skerry
+        .try_apply("doomed --adopt --wait", &[with(deployment("doomed", 2), "spec.revisionHistoryLimit", 3)])
+        .unwrap();
 
     skerry.try_apply("web --adopt --wait", &[newer]).unwrap();
     forgotten

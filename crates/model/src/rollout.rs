@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterName, RevisionNumber, assignment::Assignment, is_default};
+use crate::{ClusterName, RevisionNumber, assignment::Assignment, is_default, policy::Stage};
 
 /// What the operator has said about an application's rollouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,11 +45,13 @@ pub struct Standing {
     pub message: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
     pub standing: Standing,
     pub attempt: u32,
+    /// The stages that `standing` counts in.
+    pub stages: Vec<Stage>,
     /// The present stage has been let in.
     pub begun: bool,
     /// An earlier stage lost all its clusters before it passed.

@@ -20,5 +20,5 @@ pub use advance::{Situation, advance, awaits_progress, next_wake};
 pub use baseline::baseline;
 pub use filter::admits;
 pub use fit::topics;
-pub use place::{Plan, Request, failover::fails_over, place};
+pub use place::{Plan, Request, failover::failover_order, place};
 pub use step::Step;

@@ -73,11 +73,11 @@ impl FleetService for Watcher {
                 };
                 let Some(live) = member.get(&resource, &key).await.map_err(unseen)? else { continue };
                 let replicas = Interpreter::new(&key, shape.as_deref(), None).wanted(&live.data).unwrap_or(1);
-                let application = match drift::owner(self.store.installation(), &live.metadata) {
-                    Owner::Application(marker) => marker.application.to_string(),
-                    Owner::Unclaimed | Owner::Foreign => String::new(),
+                let (application, serial) = match drift::owner(self.store.installation(), &live.metadata) {
+                    Owner::Application(marker) => (marker.application.to_string(), marker.serial.0),
+                    Owner::Unclaimed | Owner::Foreign => (String::new(), 0),
                 };
-                found.workloads.insert(key.to_string(), internal::FoundWorkload { replicas, application });
+                found.workloads.insert(key.to_string(), internal::FoundWorkload { replicas, application, serial });
             }
             Ok(found)
         })

@@ -11,7 +11,10 @@ use skerry_model::{
     policy::PolicySpec,
     text,
 };
-use skerry_placement::fleet::{Absence, Fleet, Site};
+use skerry_placement::{
+    failover_order,
+    fleet::{Absence, Fleet, Site},
+};
 use skerry_runtime::Fault;
 use skerry_store::page::PageRequest;
 
@@ -76,7 +79,8 @@ impl Planner {
             for case in cases {
                 // The planner passes over one that it cannot read, too.
                 let Some(Ok(manifests)) = manifests.remove(&case.application.id) else { continue };
-                questions.push(Question::of(case, manifests));
+                questions
+                    .extend(skerry_kinds::contents::gather(&manifests).is_ok().then(|| Question::of(case, manifests)));
             }
             let Some(next) = found.next else { break };
             page.after = next;
@@ -116,7 +120,9 @@ impl Planner {
                 questions.push(Question::of(case, manifests));
             }
         }
-        questions.sort_by_cached_key(|question| question.id.to_string());
+        let is_loss = matches!(supposition, Supposition::Loss(_));
+        questions
+            .sort_by_cached_key(|question| (is_loss.then(|| failover_order(&question.id)), question.id.to_string()));
         Ok((questions, warnings))
     }
 
@@ -179,7 +185,9 @@ fn report(
     }
     let (mut applications, [mut affected, mut losers, mut removed, mut unplaced, mut stranded]) =
         (Vec::new(), [0_u64; 5]);
-    for (Question { id, previous, .. }, plan) in questions.iter().zip(plans) {
+    let mut answers = Vec::from_iter(questions.iter().zip(plans));
+    answers.sort_by_key(|(question, _)| &question.id);
+    for (Question { id, previous, .. }, plan) in answers {
         let stranded_in = Vec::from_iter(plan.target.clusters.intersection(lost).map(ToString::to_string));
         let is_subject = matches!(supposition, Supposition::Apply(edit) if edit.id == *id);
         if plan.target.places_like(previous) && stranded_in.is_empty() && !is_subject {

@@ -23,7 +23,7 @@ impl Writer<'_> {
             match drift::owner(self.installation, &seen) {
                 Owner::Application(found) if found.application != *self.application => break,
                 Owner::Application(_) if seen.deletion_timestamp.is_some() => break,
-                Owner::Application(found) if !self.lineage.knows(found.serial) && !conduct.adopt => {
+                Owner::Application(found) if !self.lineage.knows(found.serial) && !conduct.adopt && !conduct.orphan => {
                     return Err(Failure::Stranger(found.serial));
                 }
                 Owner::Application(_) if conduct.paused => return Err(self.paused()),

@@ -16,7 +16,7 @@ use skerry_model::{
     observation::{Observed, Sight},
     outcome::Outcome,
     shard::{Shard, Shards},
-    status::Status,
+    status::{Health, State, Status},
 };
 use skerry_runtime::{
     Fault, Role, Term,
@@ -95,7 +95,12 @@ impl Aggregation {
     fn observed(&mut self, changed: board::Changed<ObjectKey, Observed, Sight>) {
         let Some(view) = self.observations.clusters.get(&changed.cluster) else { return };
         let copies = changed.entries.iter().flat_map(|(key, former)| former.iter().chain(view.entries.get(key)));
-        self.dirty.extend(copies.map(|copy| copy.marker.application.clone()));
+        for id in copies.map(|copy| &copy.marker.application) {
+            if self.orders.items.get(id).is_none_or(|it| !it.assignments.clusters.contains_key(&changed.cluster)) {
+                self.strays.suspect(id);
+            }
+            self.dirty.insert(id.clone());
+        }
         let returned = view.header.is_fresh(Timestamp::now()) && self.fresh.insert(changed.cluster.clone());
         if returned || changed.former_header.is_none_or(|former| former.kinds != view.header.kinds) {
             self.revisit([changed.cluster].into());
@@ -114,7 +119,7 @@ impl Aggregation {
             self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now))).collect();
         self.revisit(silent);
         if self.orders.live {
-            self.dirty.extend(self.strays.search(&self.observations, |id| self.orders.items.contains_key(id)));
+            self.dirty.extend(self.strays.search(&self.observations, &self.orders.items));
         }
     }
 
@@ -152,11 +157,19 @@ impl Aggregation {
             for id in ids {
                 let stored = self.stored.get(id);
                 let now = Timestamp::now();
-                if !self.orders.items.contains_key(id) {
+                if !self.orders.items.contains_key(id) || self.strays.found.contains_key(id) {
                     self.strays.suspect(id);
                 }
                 let mut status = match (self.orders.items.get(id), self.strays.found.get(id)) {
-                    (Some(orders), _) => roll_up(orders, |cluster| self.evidence(id, cluster), stored, now),
+                    (Some(orders), strays) => {
+                        let mut status = roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
+                        let why =
+                            "it holds objects of an assignment that the database does not know; apply with --adopt";
+                        let unassigned =
+                            strays.into_iter().flatten().find(|it| !orders.assignments.clusters.contains_key(it));
+                        unassigned.inspect(|cluster| status.health.worsen(&Health::new(State::Degraded, why), cluster));
+                        status
+                    }
                     (None, Some(clusters)) => Status::of_stray(id.clone(), clusters.iter().cloned(), now),
                     (None, None) => {
                         gone.extend(stored.map(|_| id.clone()));

@@ -1,12 +1,14 @@
-//! Finds applications that run in the members and that the planner does not know, as after a restore.
+//! Finds objects in the members whose assignment the planner does not know, as after a restore.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
+    assignment::Orders,
     observation::{Observed, Sight},
 };
 use skerry_runtime::board::Views;
@@ -23,7 +25,7 @@ pub(crate) struct Strays {
 }
 
 impl Strays {
-    /// Something has happened to an application that has no orders.
+    /// Something has happened to an application's objects in a cluster for which it has no orders.
     pub fn suspect(&mut self, id: &AppId) {
         self.suspects.entry(id.clone()).or_insert_with(|| Instant::now() + GRACE);
     }
@@ -32,15 +34,22 @@ impl Strays {
     pub fn search(
         &mut self,
         views: &Views<ObjectKey, Observed, Sight>,
-        is_known: impl Fn(&AppId) -> bool,
+        orders: &BTreeMap<AppId, Arc<Orders>>,
     ) -> Vec<AppId> {
-        self.found.retain(|id, _| !is_known(id));
-        let due = self.suspects.extract_if(.., |_, time| *time <= Instant::now()).filter(|(id, _)| !is_known(id));
+        let due = self.suspects.extract_if(.., |_, time| *time <= Instant::now());
         let mut due = BTreeMap::from_iter(due.map(|(id, _)| (id, BTreeSet::new())));
         for (cluster, view) in views.clusters.iter().take(if due.is_empty() { 0 } else { usize::MAX }) {
             for copy in view.entries.values().filter(|copy| copy.object["metadata"].get("deletionTimestamp").is_none())
             {
-                due.get_mut(&copy.marker.application).map(|clusters| clusters.insert(cluster.clone()));
+                // Where it has an assignment, the reconciler looks. What an earlier one left behind is no news.
+                let is_known = orders.get(&copy.marker.application).map(|it| &it.assignments).is_some_and(|it| {
+                    it.clusters.contains_key(cluster)
+                        || it.lineage.knows(copy.marker.serial)
+                        || copy.marker.serial < it.lineage.first
+                });
+                due.get_mut(&copy.marker.application)
+                    .filter(|_| !is_known)
+                    .map(|clusters| clusters.insert(cluster.clone()));
             }
         }
         let changed = due.into_iter().filter(|(id, clusters)| match clusters.is_empty() {

@@ -8,6 +8,7 @@ use skerry_model::{
     ClusterName, ObjectKey, RevisionNumber,
     assignment::{Assignment, Count},
     decision::Target,
+    workload::Nature,
 };
 
 use super::{
@@ -16,10 +17,14 @@ use super::{
 };
 
 /// The target speaks only of the latest revision. What an earlier one has besides goes on as it was.
-fn inherit(intent: &mut Assignment, pattern: &Assignment, target: &Target) {
+fn inherit(intent: &mut Assignment, (pattern, is_own): (&Assignment, bool), target: &Target) {
     let is_retired = |key: &ObjectKey| !target.workloads.contains_key(key);
     for (key, count) in pattern.workloads.iter().filter(|(key, _)| is_retired(key)) {
-        intent.workloads.entry(key.clone()).or_insert(*count);
+        if is_own || table::of(key).nature == Some(Nature::Stateless) {
+            intent.workloads.entry(key.clone()).or_insert(*count);
+        } else {
+            intent.omitted.insert(key.clone());
+        }
     }
     let has_autoscaler =
         |key: &ObjectKey| target.workloads.values().flat_map(|it| &it.autoscaler).any(|it| it.object == *key);
@@ -101,11 +106,13 @@ impl Step<'_> {
         cluster: &ClusterName,
         before: &'b Assignment,
         revision: Option<RevisionNumber>,
-    ) -> Option<&'b Assignment> {
+    ) -> Option<(&'b Assignment, bool)> {
         let former = self.gates.rollout.as_ref().map(|rollout| &rollout.former);
         let own = [before].into_iter().chain(former.and_then(|former| former.get(cluster)));
         let others = self.situation.present.clusters.values().chain(former.into_iter().flat_map(BTreeMap::values));
-        own.chain(others).find(|assignment| revision.is_some() && assignment.revision == revision)
+        own.map(|it| (it, true))
+            .chain(others.map(|it| (it, false)))
+            .find(|(assignment, _)| revision.is_some() && assignment.revision == revision)
     }
 
     /// Keeps the time of each workload that is unready here while the same revision is ready elsewhere.

@@ -59,9 +59,14 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
     let surplus = shares.map(|(key, share)| (key, Surplus::of(key, share, situation))).collect();
     let fresh = present.serial.next().max(Serial(situation.now.as_millisecond()));
     let has_strangers = situation.progress.values().flat_map(|it| it.stranger).any(|it| !present.lineage.knows(it));
-    let adopts = |(name, held): (_, &Assignment)| held.conduct.adopt || (situation.conduct)(name).adopt;
+    let adopts = |(name, held): (_, &Assignment)| {
+        let conduct = (situation.conduct)(name);
+        held.conduct.adopt || conduct.adopt || conduct.orphan
+    };
     let suspended = (present.suspended || has_strangers) && !present.clusters.iter().any(adopts);
-    let step = Step { situation, surplus, fresh, suspended, gates: rollout::gates(situation) };
+    // What is adopted after a restore runs everywhere already, and the stable revision is older than that.
+    let gates = if present.suspended && !suspended { Gates::default() } else { rollout::gates(situation) };
+    let step = Step { situation, surplus, fresh, suspended, gates };
     let rollout = step.gates.rollout.clone();
     let released = if rollout.is_some() { present.released } else { revision.number };
     let (serial, lineage, revisions) = (present.serial, present.lineage.clone(), present.revisions.clone());

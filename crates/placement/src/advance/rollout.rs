@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use skerry_model::{
     ClusterName, RevisionNumber,
     policy::{RolloutRules, Stage},
@@ -24,7 +25,12 @@ pub(super) struct Gates {
 
 pub(super) fn gates(situation: &Situation<'_>) -> Gates {
     let Situation { present, revision, policy, steering, .. } = *situation;
-    let is_staged = (policy.rollout != RolloutRules::default() || steering.paused) && revision.restores.is_none();
+    let is_rejected = present
+        .rollout
+        .as_ref()
+        .is_some_and(|it| (it.standing.revision, it.standing.phase) == (revision.number, Phase::RolledBack));
+    let is_staged =
+        (policy.rollout != RolloutRules::default() || steering.paused || is_rejected) && revision.restores.is_none();
     // With nothing running there is nothing to protect.
     let is_new = present.released != revision.number && present.revision(present.released).is_some();
     let Some(target) = situation.target.filter(|_| is_staged && is_new) else { return Gates::default() };
@@ -87,6 +93,11 @@ impl<'a> Run<'a> {
 
     /// Says whether the rollout is complete.
     fn step(&mut self) -> bool {
+        if self.rollout.stages != self.rules.stages {
+            // The old count of stages means nothing now. Those that have the revision pass again.
+            (self.rollout.stages, self.rollout.standing.stage, self.rollout.begun) =
+                (self.rules.stages.clone(), 0, false);
+        }
         (self.rollout.attempt, self.rollout.standing.stages) = (self.situation.steering.attempt, self.rules.count());
         if self.rollout.standing.phase != Phase::RolledBack {
             match self.failure() {
@@ -115,7 +126,8 @@ impl<'a> Run<'a> {
                 continue;
             }
             // Silence is no verdict on a revision.
-            let deadline = known.filter(|deadline| report.is_some() || *deadline > now).unwrap_or(timeout.after(now));
+            let stands = |deadline: &Timestamp| report.is_some() || deadline.duration_since(now) > timeout.0 / 2;
+            let deadline = known.filter(stands).unwrap_or(timeout.after(now));
             self.rollout.pending.insert(name.clone(), deadline);
             let trouble = report.and_then(|progress| progress.trouble.as_ref());
             let why = trouble.map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
@@ -131,7 +143,8 @@ impl<'a> Run<'a> {
     }
 
     fn admit(&mut self, cluster: &'a ClusterName) {
-        if !self.is_paused(cluster) && self.updated.insert(cluster) {
+        let can_have_it = self.situation.target.is_some_and(|target| target.variants.get(cluster) != Some(&None));
+        if can_have_it && !self.is_paused(cluster) && self.updated.insert(cluster) {
             self.rollout.pending.insert(cluster.clone(), self.rules.timeout().after(self.situation.now));
             let stable = self
                 .situation
@@ -176,7 +189,8 @@ impl<'a> Run<'a> {
     fn passes(&mut self, stage: &Stage, members: &[&'a ClusterName]) -> bool {
         let Standing { revision, stage: number, .. } = self.rollout.standing;
         let is_approved = self.situation.steering.approved.is_some_and(|(it, last)| it == revision && last >= number);
-        if !self.rollout.begun && (stage.approval || self.rollout.unproven) && !is_approved {
+        let is_due = members.iter().any(|name| !self.updated.contains(name));
+        if is_due && !self.rollout.begun && (stage.approval || self.rollout.unproven) && !is_approved {
             let why = if self.rollout.unproven { ", since an earlier stage lost its clusters" } else { "" };
             self.enter(Phase::AwaitingApproval, &format!("waiting for `skerry rollout approve`{why}"));
             return false;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
+    AppId,
     decision::{Origin, Share, Target},
+    explanation::Rule,
     hash,
     policy::{PolicySpec, Strategy},
     text,
@@ -18,7 +20,7 @@ use crate::fleet::{Absence, Fleet, Site};
 const PACE: u64 = 5;
 
 /// An unreachable cluster may well be running, so by default only what can safely run twice fails over.
-pub fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
+fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
     let is_safe = !contents.recreates && contents.workloads.iter().all(|workload| workload.nature == Nature::Stateless);
     // What is in every cluster already has nowhere to go.
     let is_everywhere = |key| {
@@ -30,14 +32,25 @@ pub fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
         && contents.workloads.iter().any(|it| it.replicas > 0 && !is_everywhere(&it.key))
 }
 
+/// Copies are not counted against a total, so nothing would wait for one that has no new place.
+pub(super) fn drops_a_copy(request: &Request<'_>, policy: &PolicySpec, plan: &Plan) -> bool {
+    plan.explanation.verdicts.iter().any(|verdict| verdict.rule == Rule::Lost)
+        && plan.target.clusters.len() < request.previous.clusters.len()
+        && plan.target.workloads.keys().all(|key| policy.strategy_for(key) == Strategy::Duplicate)
+}
+
+/// An application's place, from 0 to 999, in the order of leaving a lost cluster.
+pub fn failover_order(id: &AppId) -> u64 {
+    hash::stable([id.namespace.as_str(), id.name.as_str()]) % 1000
+}
+
 /// When the application leaves a cluster, if that stays unreachable.
 pub(crate) fn deadline(site: &Site, request: &Request<'_>, policy: &PolicySpec) -> Option<Timestamp> {
     let Some(Absence::Counted { since, applications }) = site.absence else { return None };
     if !request.previous.clusters.contains(&site.cluster.name) || !fails_over(request.contents, policy) {
         return None;
     }
-    let id = request.application;
-    let wait = hash::stable([id.namespace.as_str(), id.name.as_str()]) % (applications as u64 * 1000 / PACE + 1);
+    let wait = failover_order(request.application) * applications as u64 / PACE;
     policy.failover.after().after(since).checked_add(SignedDuration::from_millis(wait as i64)).ok()
 }
 

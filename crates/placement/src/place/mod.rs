@@ -20,7 +20,7 @@ use skerry_model::{
     AppId,
     decision::Target,
     explanation::Explanation,
-    policy::{BudgetScope, PolicySpec, Strategy},
+    policy::{BudgetScope, FailoverRules, PolicySpec, Strategy},
     profile::Profile,
     workload::Contents,
 };
@@ -52,6 +52,15 @@ pub struct Plan {
 const PASSES: usize = 4;
 
 pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
+    let plan = decide(request, fleet);
+    let Some(policy) = request.policy.filter(|policy| failover::drops_a_copy(request, policy, &plan)) else {
+        return plan;
+    };
+    let patient = PolicySpec { failover: FailoverRules { enabled: Some(false), ..policy.failover }, ..policy.clone() };
+    Plan { waiting: true, ..decide(&Request { policy: Some(&patient), ..*request }, fleet) }
+}
+
+fn decide(request: &Request<'_>, fleet: &Fleet) -> Plan {
     let implied = request.contents.implied_policy();
     let policy = request.policy.unwrap_or(&implied);
     let restored = failover::restored(request, policy, fleet);

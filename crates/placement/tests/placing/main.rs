@@ -5,12 +5,15 @@
 mod case;
 mod checker;
 mod clusters;
+mod failover;
 mod federation;
 mod numbers;
 mod predicates;
 mod priorities;
 mod properties;
+mod rollouts;
 mod room;
 mod scenarios;
+mod simulation;
 mod strategies;
 mod world;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt};
 use skerry_api::{convert::parse, internal::FindWorkloadsRequest};
 use skerry_model::{
-    AppId, ClusterName, ObjectKey,
+    AppId, ClusterName, ObjectKey, Serial,
     application::Distribution,
     assignment::Placement,
     decision::Target,
@@ -50,7 +50,8 @@ impl Planner {
         };
         let answers: Vec<_> = futures::stream::iter(names).map(ask).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
         // After a restore, what bears the application's name is as new to it as anything else.
-        let is_known = self.store.get::<Placement>(id).await?.is_some_and(|placement| !placement.assignments.suspended);
+        let lineage = self.store.get::<Placement>(id).await?.map(|placement| placement.assignments.lineage);
+        let is_known = |serial| lineage.as_ref().is_some_and(|lineage| lineage.knows(Serial(serial)));
         let (mut running, mut own) = (Distribution::new(), Distribution::new());
         for (cluster, key, found) in
             answers.into_iter().flat_map(|(name, all)| all.into_iter().map(move |(key, it)| (name.clone(), key, it)))
@@ -61,7 +62,8 @@ impl Planner {
                 return Err(Fault::Precondition(format!("{label} in {cluster} belongs to the application {owner}")));
             }
             if found.replicas > 0 {
-                let counts = if found.application.is_empty() || !is_known { &mut running } else { &mut own };
+                let counts =
+                    if found.application.is_empty() || !is_known(found.serial) { &mut running } else { &mut own };
                 counts.entry(key).or_default().insert(cluster, found.replicas);
             }
         }

@@ -98,6 +98,9 @@ impl Planner {
             Some(name) => spec_changed.then(|| format!("policy {name} changed")),
             None => application.policy.as_ref().map(|name| format!("no longer under policy {name}")),
         };
+        // An approval names a stage by its number, which may mean another one now.
+        application.steering.approved.take_if(|_| policy_change.is_some());
+        let counts_before = application.replicas.clone();
         changes.extend(policy_change.map(|change| (CauseKind::PolicyChanged, change)));
         application.policy = policy;
 
@@ -113,7 +116,10 @@ impl Planner {
             changes.extend(settled.changes.into_iter().map(|change| (CauseKind::Scaled, change)));
             warnings.extend(doubts.iter().cloned().chain(settled.warnings));
         }
-        let revision = self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy).await?;
+        let mut revision = self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy).await?;
+        if let Some((revision, _)) = &mut revision {
+            revision.counts = counts_before.into_iter().chain(application.replicas.clone()).collect();
+        }
         changes.extend(revision.as_ref().map(|(_, change)| (CauseKind::Updated, change.clone())));
         if let Some(running) = edit.adopted {
             changes.push((CauseKind::Updated, "adopting what exists".into()));

@@ -5,6 +5,7 @@ use skerry_api::{convert::application_etag, v1};
 use skerry_model::{
     AppId, ClusterName, Invalid, ObjectKey,
     application::{Application, Paused},
+    assignment::Placement,
     decision::{Cause, CauseKind},
     text,
 };
@@ -112,6 +113,11 @@ impl Planner {
         actor: String,
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
+        if !request.orphan && self.store.get::<Placement>(id).await?.is_some_and(|it| it.assignments.suspended) {
+            return Err(Fault::Precondition(format!(
+                "writes to {id} are suspended; adopt it, or delete it with --orphan"
+            )));
+        }
         self.amend(id, &request.etag, request.validate_only, |application| {
             if request.orphan && request.purge {
                 return Err(Invalid::at("purge", "give orphan or purge, and not both").into());

@@ -24,6 +24,7 @@ impl Planner {
         editing: Option<&AppId>,
     ) -> Result<(Policy, Option<Vec<AppId>>), Fault> {
         let now = Timestamp::now();
+        let restages = present.as_ref().is_some_and(|present| present.spec.rollout.stages != spec.rollout.stages);
         let revises = present.as_ref().is_some_and(|present| present.spec.overrides != spec.overrides);
         let policy = match present {
             Some(present) if present.spec == spec => return Ok((present, None)),
@@ -46,6 +47,7 @@ impl Planner {
         };
         for user in &mut users {
             user.record(cause.clone(), now);
+            user.steering.approved.take_if(|_| restages);
             if let Some((revision, _)) = if revises { self.revise(tx, user, None, &policy.spec).await? } else { None } {
                 tx.put_revision(&user.id, &revision).await?;
             }

@@ -79,8 +79,11 @@ impl Planner {
         }
         let stored = tx.manifests(&self.vault, &contents::wanted(id, &earlier.objects, &earlier.overrides)).await?;
         let mut manifests = contents::manifests(&application, &earlier, &stored)?;
+        let successor = tx.revision(id, number.next()).await?.unwrap_or_default();
         for manifest in &mut manifests {
-            let then = earlier.counts.get(&manifest.object.key).copied();
+            let then =
+                [&latest, &successor, &earlier].iter().find_map(|it| it.counts.get(&manifest.object.key).copied());
+            let then = then.filter(|_| earlier.counts.contains_key(&manifest.object.key));
             (manifest.replicas, manifest.states_count) = (then.and(manifest.replicas).or(then), false);
         }
         let (before, contents) = (application.clone(), &skerry_kinds::contents::gather(&manifests)?);

@@ -36,6 +36,10 @@ struct Stepped<'a> {
     variants: Manifests,
 }
 
+fn pass_over(case: &Case, error: &Fault) {
+    tracing::error!(application = %case.application.id, %error, "cannot plan an application; it stays as it is");
+}
+
 fn is_edited(case: &Case) -> bool {
     case.placement.as_ref().is_none_or(|placement| placement.generation != case.application.generation)
 }
@@ -61,7 +65,7 @@ impl Planning {
             let gathered = match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?)).transpose() {
                 Ok(gathered) => gathered,
                 Err(error) => {
-                    tracing::error!(application = %case.application.id, %error, "cannot plan an application; it stays as it is");
+                    pass_over(case, &error);
                     continue;
                 }
             };
@@ -76,7 +80,14 @@ impl Planning {
             let is_tailored = contents.is_some() && contents::earlier(case).next().is_some();
             let clusters = Vec::from_iter(self.outlook.fleet.clusters().take_while(|_| is_tailored).cloned());
             let earlier =
-                if is_tailored { self.planner.tailor_earlier(case, clusters).await? } else { BTreeMap::new() };
+                match if is_tailored { self.planner.tailor_earlier(case, clusters).await } else { Ok(BTreeMap::new()) }
+                {
+                    Err(error @ Fault::NotFound(_)) => {
+                        pass_over(case, &error);
+                        continue;
+                    }
+                    earlier => earlier?,
+                };
             let stepped = self.step(case, gathered.as_ref(), &earlier, &rules, now);
             self.outlook.claim(&mut claims, case.placement.as_ref(), &stepped.next, contents);
             results.push(stepped);

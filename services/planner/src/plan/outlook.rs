@@ -57,6 +57,8 @@ pub(super) struct Outlook {
     peers: Peers,
     clusters: Mirror<ClusterName, Cluster>,
     topics: Topics,
+    /// When `topics` last changed.
+    followed: Instant,
     inventories: Views<String, Fact, Coverage>,
     /// Until when each cluster is waited for.
     expected: BTreeMap<ClusterName, Instant>,
@@ -77,6 +79,7 @@ impl Outlook {
         let inventories = inventories(peers, &topics);
         Self {
             controls: Controls::default(),
+            followed: Instant::now(),
             fleet,
             versions,
             stirred,
@@ -106,7 +109,8 @@ impl Outlook {
     /// Follows exactly these topics from now on.
     pub fn follow(&mut self, topics: Topics) {
         if topics != self.topics {
-            let until = Instant::now() + FIRST_LISTING;
+            self.followed = Instant::now();
+            let until = self.followed + FIRST_LISTING;
             self.expected = self.fleet.sites.keys().map(|name| (name.clone(), until)).collect();
             (self.inventories, self.topics) = (inventories(&self.peers, &topics), topics);
         }
@@ -213,7 +217,9 @@ impl Outlook {
     }
 
     pub fn keep_vigil(&mut self) {
-        if self.fleet.keep_vigil(self.is_blind(), &self.controls.confirmed_outages, Timestamp::now()) {
+        // Asking for other topics starts the inventories afresh, and that is not blindness.
+        let is_blind = self.is_blind() && self.followed.elapsed() > RELISTING;
+        if self.fleet.keep_vigil(is_blind, &self.controls.confirmed_outages, Timestamp::now()) {
             self.stirred.all = true;
             if let Some((_, hold)) = self.fleet.holds().next() {
                 let clusters = text::some_of(self.fleet.holds().map(|(cluster, _)| &cluster.name), 10);

@@ -1,0 +1,110 @@
+//! When an unreachable cluster is given up on, in a simulated fleet.
+
+use std::{ops::Range, sync::Arc};
+
+use jiff::SignedDuration;
+
+use crate::case::*;
+
+fn fleet(size: usize, policy: &str) -> Case {
+    let clusters = Vec::from_iter((0..size).map(|i| roomy(&format!("c{i:02}"))));
+    Case::new(&[web(size as u32 * 2)], &clusters).policy(policy).commit()
+}
+
+impl Case {
+    fn answers(mut self, clusters: Range<usize>, ready: bool) -> Self {
+        for site in self.fleet.sites.values_mut().take(clusters.end).skip(clusters.start) {
+            let health = &mut Arc::make_mut(site).cluster.health;
+            (health.ready, health.since) = (ready, self.now);
+        }
+        self.after(0)
+    }
+
+    fn after(mut self, minutes: i64) -> Self {
+        self.now += SignedDuration::from_mins(minutes);
+        self.fleet.keep_vigil(false, &Default::default(), self.now);
+        self.commit()
+    }
+
+    fn used(&self) -> usize {
+        self.previous.clusters.len()
+    }
+}
+
+#[test]
+fn losing_all_or_most_stops_failover_and_the_clock_restarts_when_they_return() {
+    let all = fleet(50, "{}").answers(0..50, false).after(60);
+    assert_eq!(all.used(), 50);
+    assert_says(all.shortfalls(), "is stopped, since more than half of the fleet is unreachable");
+
+    let most = all.answers(30..50, true).after(60);
+    assert_eq!((most.used(), most.fleet.holds().count()), (50, 30));
+
+    let one = most.answers(1..30, true).after(4);
+    assert_eq!((one.used(), one.shortfalls()), (50, String::new()));
+    assert_eq!(one.after(2).used(), 49);
+}
+
+#[test]
+fn the_time_that_skerry_was_blind_does_not_count() {
+    let mut case = fleet(3, "{}").answers(0..1, false).after(4);
+    case.fleet.keep_vigil(true, &Default::default(), case.now);
+    assert_says(case.shortfalls(), "Skerry cannot see the fleet");
+    let case = case.after(60).after(4);
+    assert_eq!((case.used(), case.after(2).used()), (3, 2));
+}
+
+#[test]
+fn what_must_not_run_twice_stays_unless_the_policy_says_otherwise() {
+    let recreating = web(6).with("spec.strategy.type", "Recreate");
+    let used =
+        |policy| fleet(3, policy).manifests(std::slice::from_ref(&recreating)).answers(0..1, false).after(60).used();
+    assert_eq!(["{}", "failover: {enabled: true}"].map(used), [3, 2]);
+    assert_eq!(fleet(3, "failover: {enabled: false}").answers(0..1, false).after(60).used(), 3);
+}
+
+#[test]
+fn replicas_go_back_only_if_asked_and_only_after_the_hold() {
+    let returned = |policy| fleet(3, policy).answers(0..1, false).after(6).answers(0..1, true).after(9);
+    assert_eq!(returned("{}").after(600).shares(), "c01=3 c02=3");
+    let holding = returned("failover: {failbackAfter: 10m}");
+    assert_eq!(holding.shares(), "c01=3 c02=3");
+    assert_eq!(holding.after(1).shares(), "c00=2 c01=2 c02=2");
+
+    let single = fleet(3, "{clusters: {count: {max: 1}}, failover: {failbackAfter: 1m}}");
+    let (home, before) =
+        (single.fleet.sites.keys().position(|it| single.previous.clusters.contains(it)).unwrap(), single.shares());
+    let away = single.answers(home..home + 1, false).after(6);
+    assert_ne!(away.shares(), before);
+    assert_eq!(away.answers(home..home + 1, true).after(1).shares(), before);
+}
+
+#[test]
+fn a_crowded_clusters_applications_leave_a_few_at_a_time() {
+    let names = Vec::from_iter((0..200).map(|i| format!("app-{i}")));
+    let mut case = fleet(3, "{}");
+    for name in &names {
+        case = case.named(name).commit();
+    }
+    let case = case.answers(0..1, false);
+    let waits =
+        names.iter().map(|name| case.clone().named(name).plan().wake.unwrap().duration_since(case.now).as_secs());
+    let mut each_second = std::collections::BTreeMap::<i64, usize>::new();
+    waits.for_each(|wait| *each_second.entry(wait).or_default() += 1);
+    assert!(each_second.iter().all(|(wait, count)| (300..=340).contains(wait) && *count <= 15), "{each_second:?}");
+}
+
+#[test]
+fn a_copy_is_given_up_only_for_a_new_one() {
+    let copies =
+        |clusters| fleet(clusters, "{replicas: {strategy: Duplicate}, clusters: {count: {max: 2}, exclude: [c03]}}");
+    let lost = |case: Case| {
+        let first = case.fleet.sites.keys().position(|it| case.previous.clusters.contains(it)).unwrap();
+        let after = case.answers(first..first + 1, false).after(6);
+        (
+            after.used(),
+            after.fleet.clusters().filter(|it| it.health.ready && after.previous.clusters.contains(&it.name)).count(),
+        )
+    };
+    assert_eq!([lost(copies(2)), lost(copies(3))], [(2, 1), (2, 2)]);
+}

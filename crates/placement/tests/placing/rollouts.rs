@@ -1,0 +1,65 @@
+//! Stages, on the simulated fleet.
+
+use skerry_model::rollout::Phase;
+
+use crate::simulation::World;
+
+const THREE_STAGES: &str = "rollout: {stages: [{clusters: {names: [c0]}}, {clusters: {names: [c1]}}]}";
+
+#[test]
+fn later_stages_get_nothing_while_the_first_ones_status_lags_or_is_bad() {
+    let mut world = World::steady(3, THREE_STAGES);
+    world.members[0].lag_until = world.now + 30;
+    world.revise(0, false);
+    for _ in 0..200 {
+        world.tick();
+        assert_eq!(world.revisions(), [2, 1, 1]);
+    }
+    assert_eq!(world.phase(), Some(Phase::Failed));
+}
+
+#[test]
+fn no_more_than_max_concurrent_clusters_change_at_once_and_a_soak_is_waited_out() {
+    let mut world = World::steady(6, "rollout: {stages: [{clusters: {names: [c0]}, soak: 5m}, {maxConcurrent: 40%}]}");
+    world.revise(0, true);
+    world.run(55);
+    assert_eq!((world.revisions(), world.phase()), (vec![2, 1, 1, 1, 1, 1], Some(Phase::Soaking)));
+    let mut most = 0;
+    while world.phase().is_some() {
+        world.tick();
+        most = most.max(world.members.iter().filter(|member| member.copies[0].is_updating(world.now)).count());
+    }
+    assert_eq!((most, world.revisions()), (2, vec![2; 6]));
+}
+
+#[test]
+fn losing_the_first_stage_does_not_let_its_revision_through() {
+    let mut world = World::steady(3, THREE_STAGES);
+    world.revise(0, false);
+    world.run(3);
+    world.members[0].cut_until = i64::MAX;
+    world.run(300);
+    assert_eq!((&world.revisions()[1..], world.phase()), (&[1, 1][..], Some(Phase::AwaitingApproval)));
+    assert_eq!(world.members[1..].iter().map(|member| member.copies[0].ready(world.now)).sum::<usize>(), 6);
+}
+
+#[test]
+fn editing_the_policy_lets_no_revision_past_a_gate() {
+    let rules = |rules| skerry_model::policy::PolicySpec::parse(crate::case::yaml(rules)).unwrap();
+    let mut world =
+        World::steady(3, "rollout: {stages: [{clusters: {names: [c0]}}, {clusters: {names: [c1]}}, {approval: true}]}");
+    world.revise(0, true);
+    world.run(30);
+    world.edit(0, |app| {
+        app.policy =
+            rules("rollout: {stages: [{clusters: {names: [c0, c1]}}, {approval: true}], rollbackOnFailure: true}")
+    });
+    world.run(30);
+    assert_eq!((world.revisions(), world.phase()), (vec![2, 2, 1], Some(Phase::AwaitingApproval)));
+
+    world.revise(0, false);
+    world.run(150);
+    world.edit(0, |app| app.policy = rules("{}"));
+    world.run(5);
+    assert_eq!((world.revisions(), world.phase()), (vec![1, 1, 1], Some(Phase::RolledBack)));
+}
