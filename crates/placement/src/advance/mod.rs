@@ -1,6 +1,6 @@
 //! Takes one safe step from the present assignments toward the target.
 //!
-//! Counts rise at once. They fall at once when the user scales down, but in a move only as replacements become ready.
+//! Counts rise at once. They fall only as far as the replicas that remain are ready, so at once in a healthy fleet.
 
 mod intent;
 pub(crate) mod numbers;

@@ -43,10 +43,11 @@ impl Surplus {
 
         let carried: u64 = held.values().map(|count| u64::from(count.assigned.saturating_sub(count.target))).sum();
         let in_motion = carried + lacking(&assigned);
-        let mut needed = in_motion.min(lacking(&|cluster| ready(cluster).unwrap_or(0)));
+        // A scale-down too must not cut ready replicas in one cluster to leave unready ones in another.
+        let mut needed = lacking(&|cluster| ready(cluster).unwrap_or(0));
 
         // Skerry cannot lower a count that an autoscaler owns, so a source keeps all of it or none.
-        if share.autoscaler.is_some() && needed > 0 {
+        if share.autoscaler.is_some() && needed.min(in_motion) > 0 {
             needed = u64::MAX;
         }
         let mut kept = BTreeMap::<ClusterName, u32>::new();
@@ -60,6 +61,8 @@ impl Surplus {
         held.keys().for_each(|cluster| needed -= keep(cluster, ready(cluster).unwrap_or(0), needed));
         let unknown = held.keys().filter(|cluster| ready(cluster).is_none());
         needed = needed.saturating_sub(unknown.map(|cluster| keep(cluster, assigned(cluster), needed)).sum());
+        // Those known to be unready may recover, which is worth waiting for only in a move.
+        needed = if share.autoscaler.is_some() && in_motion > 0 { needed } else { needed.min(in_motion) };
         held.keys().for_each(|cluster| needed -= keep(cluster, assigned(cluster), needed));
         let in_flight = carried > 0 || kept.values().any(|kept| *kept > 0);
         Self { kept, in_flight, moving: in_motion > 0 && share.requested > 0 }

@@ -134,11 +134,15 @@ fn a_replacement_that_fails_during_the_delay_stops_the_departure() {
 }
 
 #[test]
-fn scaling_down_does_not_wait() {
-    let mut story = Story::running(&[("a", 6), ("b", 3)]);
-    story.report("a", 0);
-    story.aim(&[("a", 1)], 0);
-    assert_eq!(story.counts(), [1, 0]);
+fn scaling_down_waits_only_where_it_would_cut_the_replicas_that_are_ready() {
+    let scaled = |ready_in_a, ready_in_b| {
+        let mut story = Story::running(&[("a", 6), ("b", 3)]);
+        story.report("a", ready_in_a);
+        story.report("b", ready_in_b);
+        story.aim(&[("a", 1)], 0);
+        story.counts()
+    };
+    assert_eq!([scaled(6, 3), scaled(0, 0), scaled(0, 3)], [[1, 0], [1, 0], [1, 1]]);
 }
 
 #[test]

@@ -254,7 +254,13 @@ impl World {
         let (next, until) = self.step(app, app.placement.as_ref(), decides);
         let target = &next.decision.target;
         let is_edited = app.placement.as_ref().is_none_or(|it| it.generation != next.generation);
-        for name in before.clusters.difference(&target.clusters).filter(|_| !is_edited && before.origin.is_none()) {
+        // Under count.max, replicas that have no place can call for other clusters. That is no failover.
+        let is_cramped = app.policy.clusters.count.max.is_some() && before.workloads.values().any(|it| it.unplaced > 0);
+        for name in before
+            .clusters
+            .difference(&target.clusters)
+            .filter(|_| !is_edited && !is_cramped && before.origin.is_none())
+        {
             let cluster = &self.fleet.sites[name].cluster;
             if !cluster.health.ready && cluster.spec.taints.is_empty() {
                 let lost = self.fleet.clusters().filter(|it| !it.health.ready).count();
