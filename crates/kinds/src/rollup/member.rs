@@ -1,5 +1,7 @@
 //! Compares what one member was assigned with what it is seen to hold.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use skerry_model::{
@@ -8,7 +10,7 @@ use skerry_model::{
     assignment::{Assignment, Orders},
     budget::Census,
     observation::Observed,
-    outcome::{Drift, ProblemKind},
+    outcome::{Drift, Outcome, ProblemKind},
     status::{ClusterStatus, Health, Progress, Replicas, State},
 };
 
@@ -110,6 +112,15 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// A count that was cut and then asked for again has the content that it had, so an old observation looks current.
+    /// Only the reconciler can say that nothing was written in between.
+    fn is_in_force(&self, copy: &Observed, has_problem: bool) -> bool {
+        let is_thorough = |outcome: &Outcome| outcome.problems.iter().all(|it| it.kind != ProblemKind::Transient);
+        copy.marker.serial >= self.assignment.serial
+            || self.executed
+            || !has_problem && self.evidence.outcome.is_some_and(is_thorough)
+    }
+
     /// Also enters what it finds in `progress`.
     pub fn inspect(&self, entry: &RevisionObject, kind: Interpreter<'_>, progress: &mut Progress) -> Inspected<'a> {
         let (key, outcome) = (&entry.object.key, self.evidence.outcome);
@@ -133,7 +144,8 @@ impl<'a> Member<'a> {
             (.., Some(copy)) => self.assess(key, kind, copy),
         };
         let ready = copy.map_or(0, |copy| kind.ready_replicas(&copy.object, assigned));
-        let proven = count.is_some() && current.is_some_and(|copy| kind.caught_up(&copy.object));
+        let is_proof = |copy: &Arc<Observed>| kind.caught_up(&copy.object) && self.is_in_force(copy, problem.is_some());
+        let proven = count.is_some() && current.is_some_and(is_proof);
         progress.healthy &= health.state == State::Ready;
         progress
             .ready

@@ -174,3 +174,13 @@ fn a_huge_status_keeps_the_detail_of_what_is_in_trouble() {
     let worst = object.copies.iter().find(|copy| copy.cluster == last).unwrap();
     assert_eq!(worst.health, Health::new(State::Degraded, "2 of 3 available; a pod is unschedulable"));
 }
+
+#[test]
+fn an_old_observation_proves_nothing_until_the_reconciler_has_been_there() {
+    let mut fleet = Fleet::new();
+    fleet.orders.assignments.clusters.values_mut().for_each(|assignment| assignment.serial = Serial(7));
+    let proven = |fleet: &Fleet| fleet.status().clusters.values().last().unwrap().progress.ready.get(&web()).copied();
+    assert_eq!(proven(&fleet), None);
+    fleet.c().outcome = Outcome { serial: Serial(7), ..Outcome::default() };
+    assert_eq!(proven(&fleet), Some(3));
+}

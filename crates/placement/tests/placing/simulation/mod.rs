@@ -4,7 +4,7 @@
 mod member;
 mod world;
 
-use std::{panic, sync::Arc};
+use std::{panic, sync::Arc, thread};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
@@ -152,12 +152,19 @@ fn run(seed: u64) -> [usize; 2] {
 fn the_invariants_hold_at_every_step_and_all_converges_once_the_faults_stop() {
     let given = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let seeds = given("SKERRY_SEED").map_or(0..given("SKERRY_SEEDS").unwrap_or(200), |seed| seed..seed + 1);
-    let mut totals = [0, 0];
-    for seed in seeds.clone() {
-        let counts =
-            panic::catch_unwind(|| run(seed)).unwrap_or_else(|_| panic!("run this again with SKERRY_SEED={seed}"));
-        totals = [totals[0] + counts[0], totals[1] + counts[1]];
-    }
-    let runs = seeds.count();
+    let threads = thread::available_parallelism().unwrap().get();
+    let results = thread::scope(|scope| {
+        let part = |i| {
+            Vec::from_iter(
+                seeds.clone().skip(i).step_by(threads).map(|seed| (seed, panic::catch_unwind(|| run(seed)).ok())),
+            )
+        };
+        let parts = Vec::from_iter((0..threads).map(|i| scope.spawn(move || part(i))));
+        Vec::from_iter(parts.into_iter().flat_map(|part| part.join().unwrap()))
+    });
+    let failed = Vec::from_iter(results.iter().filter(|(_, counts)| counts.is_none()).map(|(seed, _)| seed));
+    assert!(failed.is_empty(), "these seeds failed; run one again with SKERRY_SEED: {failed:?}");
+    let (totals, runs) =
+        ([0, 1].map(|i| results.iter().flat_map(|(_, counts)| counts).map(|it| it[i]).sum::<usize>()), results.len());
     assert!(runs == 1 || totals.iter().all(|total| *total > runs / 4), "too few failovers and evictions: {totals:?}");
 }
