@@ -61,9 +61,9 @@ impl Surplus {
         held.keys().for_each(|cluster| needed -= keep(cluster, ready(cluster).unwrap_or(0), needed));
         let unknown = held.keys().filter(|cluster| ready(cluster).is_none());
         needed = needed.saturating_sub(unknown.map(|cluster| keep(cluster, assigned(cluster), needed)).sum());
-        // Those known to be unready may recover, which is worth waiting for only in a move.
+        // Those reported unready may have started since, in any cluster. That is worth allowing for only in a move.
         needed = if share.autoscaler.is_some() && in_motion > 0 { needed } else { needed.min(in_motion) };
-        held.keys().for_each(|cluster| needed -= keep(cluster, assigned(cluster), needed));
+        held.keys().for_each(|cluster| _ = keep(cluster, assigned(cluster), needed));
         let in_flight = carried > 0 || kept.values().any(|kept| *kept > 0);
         Self { kept, in_flight, moving: in_motion > 0 && share.requested > 0 }
     }
