@@ -77,7 +77,7 @@ fn a_shared_policy_is_not_changed_or_deleted_by_accident() {
 
     assert_says(skerry.try_apply("one", &[only(&["b"])]).unwrap_err(), "also used by two");
     assert_says(skerry.run("policy delete rules", "").unwrap_err(), "is used by one, two");
-    skerry.apply("one --update-policy", &[only(&["b"])]);
+    skerry.apply("one --update-policy --confirm", &[only(&["b"])]);
     eventually(json!({"b": 1}), || skerry.target("two"));
 
     skerry.apply("one --no-policy", &[deployment("one", 1)]);

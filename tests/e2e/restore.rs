@@ -12,25 +12,31 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     let mut skerry = Skerry::start("restore", &["a", "b"]);
     // These must be of the server's version, so they are taken from beside its own programs.
     let initdb = tools::POSTGRES.locate().unwrap().join("initdb").canonicalize().unwrap();
-    let postgres = |program| Command::new(initdb.with_file_name(program));
+    let postgres = |program, url: &str| {
+        let mut command = Command::new(initdb.with_file_name(program));
+        command
+            .arg("--dbname")
+            .arg(Vec::from_iter(url.split('&').filter(|it| !it.starts_with("statement-cache"))).join("&"));
+        command
+    };
     skerry.apply("web", &[deployment("web", 2), config_map("retired", "1")]);
     skerry.apply("steady", &[deployment("steady", 2)]);
     skerry.apply("moved", &[deployment("moved", 1), only(&["a"])]);
     skerry.apply(
         "doomed",
         &[
-            deployment("doomed", 1),
+            deployment("doomed", 2),
             with(policy(json!({"rollout": {"stages": [{"approval": true}]}})), "metadata.name", "gated"),
         ],
     );
-    let backup = finish(postgres("pg_dump").arg(skerry.database.as_ref().unwrap()), "").unwrap();
+    let backup = finish(&mut postgres("pg_dump", skerry.database.as_ref().unwrap()), "").unwrap();
 
     let (newer, forgotten) =
         (image(deployment("web", 4), "example:2"), Vec::from_iter((0..10).map(|i| format!("new-{i}"))));
     forgotten.iter().for_each(|name| _ = skerry.try_apply(name, &[deployment(name, 1)]).unwrap());
     skerry.apply("web", std::slice::from_ref(&newer));
     forgotten.iter().for_each(|name| skerry.await_status(name, "READY", ""));
-    skerry.ok("scale doomed --replicas 2 --wait");
+    skerry.ok("scale doomed --replicas 4 --wait");
     skerry.apply("moved", &[only(&["b"])]);
     eventually(Value::Null, || skerry.member("a").get("deployment/moved"));
     let members = ["a", "b"].map(|name| skerry.member(name));
@@ -44,7 +50,7 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
 
     skerry.daemon = None;
     let restored = database();
-    finish(postgres("psql").args(["-q", "-v", "ON_ERROR_STOP=1", &restored]), &backup).unwrap();
+    finish(postgres("psql", &restored).args(["-q", "-v", "ON_ERROR_STOP=1"]), &backup).unwrap();
     skerry.database = Some(restored);
     skerry.restart();
     // This has a later serial than anything in the members, and the old image.
@@ -64,7 +70,7 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     skerry.await_status("doomed", "FAILED", "writes are suspended");
     assert_says(skerry.run("delete doomed", "").unwrap_err(), "adopt it, or delete it with --orphan");
     skerry
-        .try_apply("doomed --adopt --wait", &[with(deployment("doomed", 2), "spec.revisionHistoryLimit", 3)])
+        .try_apply("doomed --adopt --wait", &[with(deployment("doomed", 4), "spec.revisionHistoryLimit", 3)])
         .unwrap();
 
     skerry.try_apply("web --adopt --wait", &[newer]).unwrap();

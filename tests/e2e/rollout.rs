@@ -41,6 +41,7 @@ fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
 
     skerry.apply("web", &[web("3")]);
     assert_eq!(tags(&skerry), "3,3,3");
+    assert_says(skerry.ok("rollback web --wait"), "rolled back to revision 1, as revision 4");
 }
 
 #[test]

@@ -101,9 +101,11 @@ fn what_cannot_be_seen_is_unknown_and_is_not_removed() {
 
     let stopped = skerry.pause("cluster-watcher");
     eventually(json!({"desired": 9, "ready": 0, "unknown": 9, "unplaced": 0}), || {
+        skerry.ok("status web");
         skerry.json("status web")["replicas"].take()
     });
     drop(stopped);
+    skerry.ok("status web");
     eventually(6, || skerry.json("status web")["replicas"]["ready"].take());
     assert_eq!(skerry.fields("deployment/web", "/metadata/generation"), json!([1, 1, 1]));
 }

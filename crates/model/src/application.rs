@@ -147,6 +147,9 @@ pub struct Revision {
     /// The earlier revision that a rollback copied. Having run before, it goes through no stages.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restores: Option<RevisionNumber>,
+    /// The last revision that had reached every cluster when this one was made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: RevisionNumber,
     /// The counts when it was made, with the last ones of the workloads that it removed. They are no part of it, and
     /// serve only for a workload that a rollback brings back.
     #[serde(default, skip_serializing_if = "is_default")]

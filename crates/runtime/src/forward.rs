@@ -5,7 +5,7 @@ use axum::{
     extract::{Request, State},
     response::Response,
 };
-use tonic::{Status, metadata::MetadataMap};
+use tonic::{Code, Status, metadata::MetadataMap};
 use tower::ServiceExt;
 
 use crate::{Fault, Peers, Role};
@@ -28,7 +28,14 @@ pub(crate) async fn forward(State(peers): State<Peers>, request: Request) -> Res
         metadata.insert("authorization", client.bearer.0);
         head.headers = metadata.into_headers();
         let response = client.channel.oneshot(Request::from_parts(head, tonic::body::Body::new(body))).await;
-        response.map_err(|_| Fault::Unavailable(format!("the {role} did not answer; try again")))
+        // The caller's token has been accepted here. A refusal is of this replica's own, whose lease has lapsed.
+        let is_refused = |headers: &http::HeaderMap| {
+            Status::from_header_map(headers).is_some_and(|it| it.code() == Code::Unauthenticated)
+        };
+        match response {
+            Ok(response) if !is_refused(response.headers()) => Ok(response),
+            _ => Err(Fault::Unavailable(format!("the {role} did not answer; try again"))),
+        }
     };
     relayed.await.map_or_else(|fault| Status::from(fault).into_http(), |response| response.map(Body::new))
 }

@@ -155,7 +155,9 @@ impl Planner {
         let (fleet, mut lost) = (self.glances.fleet(Default::default(), PATIENCE).await?, BTreeSet::new());
         for given in loss.clusters.iter().chain(&loss.labels) {
             let picks = |cluster: &&Cluster| match given.split_once('=') {
-                Some((key, value)) => cluster.label(key) == Some(value),
+                Some((key, value)) => {
+                    cluster.label(key) == Some(value) || cluster.labels.get(key).is_some_and(|it| it == value)
+                }
                 None => cluster.name.as_str() == given,
             };
             let picked = Vec::from_iter(fleet.clusters().filter(picks).map(|cluster| cluster.name.clone()));
@@ -179,9 +181,14 @@ fn report(
 ) -> v1::Forecast {
     let none = BTreeSet::new();
     let lost = if let Supposition::Loss(lost) = supposition { lost } else { &none };
-    if lost.len() * 2 > fleet.sites.len() {
-        warnings
-            .push("that is more than half of the fleet, so nothing would move until `skerry failover proceed`".into());
+    if !lost.is_empty() && fleet.clusters().filter(|it| !it.health.ready).count() * 2 > fleet.sites.len() {
+        warnings.push(
+            "more than half of the fleet would be lost, so nothing would move until `skerry failover proceed`".into(),
+        );
+    }
+    if let Supposition::Apply(edit) = supposition {
+        let policy = questions.iter().find(|question| question.id == edit.id).and_then(|it| it.policy.as_ref());
+        warnings.extend(policy.into_iter().flat_map(|it| it.unknown_clusters(&fleet.sites.keys().cloned().collect())));
     }
     let (mut applications, [mut affected, mut losers, mut removed, mut unplaced, mut stranded]) =
         (Vec::new(), [0_u64; 5]);

@@ -77,6 +77,7 @@ impl Planner {
             objects: objects.collect(),
             overrides: v1::PolicySpec::try_from(&overrides)?.overrides,
             restores: revision.restores.unwrap_or_default().0,
+            follows: revision.follows.0,
         })
     }
 

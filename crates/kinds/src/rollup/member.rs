@@ -89,7 +89,7 @@ impl<'a> Member<'a> {
         } else if self.assignment.workloads.values().any(|count| count.target > 0 && count.assigned > count.target) {
             "keeping extra replicas until their replacements are ready"
         } else if self.assignment.revision != Some(self.orders.revision) {
-            "it has an earlier revision"
+            "it is held at an earlier revision"
         } else {
             return;
         };

@@ -217,7 +217,10 @@ impl PolicySpec {
         let warning = |name: &ClusterName| {
             let distance = |known: &&ClusterName| strsim::damerau_levenshtein(name.as_str(), known.as_str());
             let hint = fleet.iter().min_by_key(distance).map(|nearest| format!("; the nearest name is {nearest}"));
-            format!("the policy names cluster {name}, which is not in the fleet{}", hint.unwrap_or_default())
+            let is_staged = self.rollout.stages.iter().any(|stage| stage.clusters.names.contains(name));
+            let skipped =
+                if is_staged { "; a stage with no clusters is skipped, with its soak and its approval" } else { "" };
+            format!("the policy names cluster {name}, which is not in the fleet{}{skipped}", hint.unwrap_or_default())
         };
         named.into_iter().filter(|name| !fleet.contains(name)).take(10).map(warning).collect()
     }

@@ -20,11 +20,9 @@ pub async fn until_empty(session: &Session, cluster: &ClusterName, timeout: dura
             return Ok(());
         }
         if Instant::now() > deadline {
-            let why = left.iter().find_map(|placement| placement.shortfalls.first()).map(|why| format!(" ({why})"));
-            bail!(
-                "gave up waiting after {timeout}; Skerry keeps trying. Still in {cluster}: {names}{}",
-                why.unwrap_or_default()
-            );
+            let usual = "a cluster's last replica stays for the policy's moveDelay, 60 s by default, and for any pause or freeze";
+            let why = left.iter().find_map(|placement| placement.shortfalls.first()).map_or(usual, String::as_str);
+            bail!("gave up waiting after {timeout}; Skerry keeps trying. Still in {cluster}: {names} ({why})");
         }
         if std::mem::replace(&mut shown, names) != shown {
             eprintln!("still in {cluster}: {shown}");

@@ -108,8 +108,11 @@ impl Listing<'_> {
         self.print("clusters", &clusters, header, |cluster| {
             let (spec, health) = (cluster.spec.clone().unwrap_or_default(), cluster.health.clone().unwrap_or_default());
             let name = cluster.name.trim_start_matches("clusters/").into();
-            let marks = spec.taints.iter().filter_map(|taint| taint.key.strip_prefix("skerry.dev/"));
-            let state = join([if health.ready { "Ready" } else { "NotReady" }].into_iter().chain(marks), ", ");
+            let marks = spec
+                .taints
+                .iter()
+                .map(|it| it.key.strip_prefix("skerry.dev/").map_or(format!("{}:{}", it.key, it.effect), Into::into));
+            let state = join([if health.ready { "Ready" } else { "NotReady" }.into()].into_iter().chain(marks), ", ");
             let labels = join(cluster.labels.iter().map(|(key, value)| format!("{key}={value}")), ",");
             let age = age(cluster.create_time);
             [name, state, spec.provider, spec.region, health.kubernetes_version, age, labels, health.message]

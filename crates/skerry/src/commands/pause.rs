@@ -5,7 +5,7 @@ use skerry_api::{resource, v1};
 use skerry_model::{ClusterName, Name};
 
 use super::follow::Follower;
-use crate::{args::Global, session::Session};
+use crate::{args::Global, output::warn, session::Session};
 
 /// Longer than a write that is under way may take.
 pub(super) const CONFIRMATION: Duration = Duration::from_secs(40);
@@ -58,5 +58,8 @@ pub async fn resume(args: Args, global: &Global) -> Result<()> {
     let (session, name) = (Session::open(global)?, resource::application(&global.application(&args.app)));
     let request = v1::ResumeApplicationRequest { name, cluster: args.cluster(), ..Default::default() };
     let resumed = session.call(async |client| client.applications().resume_application(request.clone()).await).await?;
+    if resumed.rollout_paused {
+        warn(&[format!("its rollouts are still paused, until `skerry rollout resume {}`", args.app)]);
+    }
     global.output.print(&resumed, || args.said("resumed"))
 }

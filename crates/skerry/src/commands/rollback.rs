@@ -13,7 +13,7 @@ use crate::{
 pub struct Args {
     /// The application's name
     app: Name,
-    /// The revision to go back to [default: during a rollout, the stable one; otherwise the one before]
+    /// The revision to go back to [default: the last one before this that reached every cluster]
     #[arg(long, value_name = "REVISION")]
     to: Option<i64>,
     #[command(flatten)]
@@ -22,11 +22,13 @@ pub struct Args {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
-    let mut follower = Follower::new(&session, &id);
-    let present = follower.application().await?;
+    let present = Follower::new(&session, &id).application().await?;
     let revision = match args.to {
         Some(revision) => revision,
-        None => follower.current(&present).await?.rollout.map_or(present.revision - 1, |it| it.stable_revision),
+        None => {
+            let request = v1::GetRevisionRequest { name: resource::revision(&id, present.revision) };
+            session.call(async |client| client.applications().get_revision(request.clone()).await).await?.follows
+        }
     };
     ensure!(args.to.is_some() || revision > 0, "{} has no earlier revision", id.name);
     let request = v1::RollbackApplicationRequest { name: resource::application(&id), revision, ..Default::default() };

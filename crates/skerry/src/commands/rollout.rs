@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use skerry_api::{
     resource,
     v1::{self, rollout::Phase, steer_rollout_request::Action},
@@ -41,6 +41,10 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
     if action == Action::Approve {
         let mut follower = Follower::new(&session, &id);
         let application = follower.application().await?;
+        ensure!(
+            !application.rollout_paused,
+            "the rollouts of {app} are paused; `skerry rollout resume {app}` comes first"
+        );
         let waiting = follower.current(&application).await?.rollout.filter(|it| it.phase() == Phase::AwaitingApproval);
         let v1::Rollout { revision, stage, .. } =
             waiting.with_context(|| format!("{app} has no stage waiting for approval"))?;

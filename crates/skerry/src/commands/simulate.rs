@@ -11,7 +11,7 @@ use crate::{
 #[command(after_help = "To look ahead at a change of your own, give it --dry-run.")]
 pub struct Args {
     /// A cluster's name, or KEY=VALUE for its region, provider or a label. It may be repeated
-    #[arg(long, required = true, value_name = "CLUSTERS")]
+    #[arg(long, required = true, value_delimiter = ',', value_name = "CLUSTERS")]
     lose: Vec<String>,
 }
 

@@ -119,6 +119,13 @@ impl ApplicationService for Planner {
             }
             let mut edited = self.edit(edit).await?;
             edited.warnings.extend(doubts);
+            edited.warnings.extend(
+                self.store
+                    .controls()
+                    .await?
+                    .frozen
+                    .then(|| "the fleet is frozen, so changes wait for `skerry unfreeze`".into()),
+            );
             Ok(v1::ApplyApplicationResponse {
                 application: Some((&edited.application).into()),
                 change: edited.change,

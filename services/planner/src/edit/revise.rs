@@ -27,7 +27,8 @@ impl Planner {
         let former = tx.revision(&application.id, application.revision).await?.unwrap_or_default();
         let objects = submitted.map_or(&former.objects, |submitted| &submitted.objects).clone();
         let overrides = overrides::relevant(&policy.overrides, objects.iter().map(|entry| &entry.object.key));
-        let next = Revision {
+        let mut next = Revision {
+            follows: former.number,
             number: former.number.next(),
             objects,
             overrides,
@@ -50,6 +51,8 @@ impl Planner {
             invalid.0.iter_mut().for_each(|it| it.message = format!("in {}, {}", application.id.name, it.message));
             invalid.under("policy.spec")
         })?;
+        let rollout = tx.placement(&application.id).await?.and_then(|placement| placement.assignments.rollout);
+        next.follows = rollout.map_or(next.follows, |rollout| rollout.standing.stable);
         application.revision = next.number;
         let change = describe(&former, &next, same_overrides);
         Ok(Some((next, change)))

@@ -87,7 +87,12 @@ impl Planner {
             (manifest.replicas, manifest.states_count) = (then.and(manifest.replicas).or(then), false);
         }
         let (before, contents) = (application.clone(), &skerry_kinds::contents::gather(&manifests)?);
-        let target = &tx.placement(id).await?.map(|placement| placement.decision.target).unwrap_or_default();
+        let placement = tx.placement(id).await?;
+        let follows = placement
+            .as_ref()
+            .and_then(|it| it.assignments.rollout.as_ref())
+            .map_or(latest.number, |it| it.standing.stable);
+        let target = &placement.map(|placement| placement.decision.target).unwrap_or_default();
         counts::settle(
             &mut application,
             &Arrival { manifests: &manifests, contents, policy: &Default::default(), target, adopted: None },
@@ -99,6 +104,7 @@ impl Planner {
         let revision = Revision {
             number: application.revision,
             restores: Some(number),
+            follows,
             counts: application.replicas.clone(),
             ..earlier
         };

@@ -1,6 +1,7 @@
 //! The planning loop: learns which applications need a look, and takes them in batches.
 
 mod batch;
+mod cause;
 mod glance;
 mod ledger;
 mod outlook;

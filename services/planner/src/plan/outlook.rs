@@ -13,7 +13,7 @@ use skerry_api::{
 };
 use skerry_model::{
     AppId, ClusterName,
-    cluster::Cluster,
+    cluster::{Cluster, Effect},
     controls::Controls,
     feed::Cursor,
     inventory::{Coverage, Fact, Topic, Topics},
@@ -136,11 +136,14 @@ impl Outlook {
 
     fn take_cluster(&mut self, name: ClusterName, former: Option<Cluster>, is_news: bool) {
         let present = self.clusters.items.get(&name).cloned();
+        let evictions = |it: &Cluster| it.spec.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).count();
+        let is_drained = present.as_ref().map(evictions) > former.as_ref().map(evictions);
         let news = match (former.map(|it| it.health.ready), present.as_ref().map(|it| it.health.ready)) {
             (_, None) => "was removed",
             (None, _) => "joined",
             (Some(true), Some(false)) => "stopped answering",
             (Some(false), Some(true)) => "recovered",
+            _ if is_drained => "was drained",
             _ => "was changed",
         };
         self.news.extend(is_news.then(|| (name.clone(), (news, Instant::now()))));
