@@ -1,4 +1,4 @@
-# Skerry's identity in a member cluster. Nothing runs there. docs/operating.md turns the token into a kubeconfig.
+# Skerry's identity in a member cluster. Nothing runs there. Deleting the service account revokes all its tokens.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -10,16 +10,6 @@ metadata:
   name: skerry
   namespace: skerry-member
 automountServiceAccountToken: false
----
-# Kubernetes fills in the token. It lasts until this Secret is deleted.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: skerry-token
-  namespace: skerry-member
-  annotations:
-    kubernetes.io/service-account.name: skerry
-type: kubernetes.io/service-account-token
 ---
 # An application may hold any kind, roles and CRDs among them, so no narrower role suits every fleet.
 apiVersion: rbac.authorization.k8s.io/v1

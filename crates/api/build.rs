@@ -32,11 +32,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::rename(out.join("skerry.v1.serde.rs"), out.join("written.serde.rs"))?;
     json.exclude(&written).emit_fields().build(&[".skerry.v1"])?;
 
+    let all = protox::compile([files("skerry/v1")?, files("skerry/internal/v1")?].concat(), [ROOT])?;
+    fs::write(out.join("internal.bin"), all.encode_to_vec())?;
     tonic_prost_build::configure()
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
         .btree_map(".")
         .build_transport(false)
-        .compile_fds(protox::compile([files("skerry/v1")?, files("skerry/internal/v1")?].concat(), [ROOT])?)?;
+        .compile_fds(all)?;
     Ok(())
 }

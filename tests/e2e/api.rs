@@ -10,10 +10,6 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::harness::{manifests::*, *};
 
-fn call<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, tonic::Status> {
-    RUNTIME.block_on(call).map(tonic::Response::into_inner)
-}
-
 #[test]
 fn every_port_wants_the_token_except_for_health() {
     let skerry = Skerry::start("token", &[]);

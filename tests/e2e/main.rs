@@ -4,28 +4,39 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod adoption;
 mod api;
 mod applying;
 mod autoscaling;
 mod brakes;
 mod budget;
+mod bulkheads;
+mod chart;
 mod compatibility;
+mod confinement;
+mod credentials;
 mod custom;
 mod drift;
 mod failover;
+mod faults;
 mod harness;
 mod history;
 mod input;
 mod lifecycle;
 mod local;
 mod moves;
+mod oidc;
 mod overrides;
 mod ownership;
 mod planning;
+mod releases;
+mod replicas;
 mod restore;
 mod rollout;
 mod room;
 mod secrets;
 mod status;
 mod store;
+mod tls;
+mod tracing;

@@ -74,7 +74,7 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
         add_node(&skerry, cluster, "only", "2", |node| node);
         skerry.join(cluster, "");
     }
-    let replicas = [skerry.replica("planner"), skerry.replica("planner")];
+    let replicas = [skerry.serve("planner"), skerry.serve("planner")];
     let holders = "SELECT count(DISTINCT holder) FROM leases WHERE service = 'planner'";
     eventually(3, || skerry.count(holders));
 

@@ -5,9 +5,10 @@ use std::fs;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use skerry_api::v1;
+use skerry_sandbox::secret;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::harness::{manifests::*, *};
+use crate::harness::{collector::Collector, manifests::*, *};
 
 /// Every row of every table, with binary columns in hex.
 async fn dump(url: &str) -> String {
@@ -22,28 +23,118 @@ async fn dump(url: &str) -> String {
 }
 
 #[test]
-fn secrets_and_credentials_are_in_no_table_reply_or_log() {
-    let skerry = Skerry::start("secrets", &["a"]);
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}});
-    skerry.apply("db", &[with(secret, "stringData.password", "correct-horse")]);
-    let encoded = BASE64_STANDARD.encode("correct-horse");
-    assert_eq!(skerry.member("a").get("secret/db")["data"]["password"], encoded);
+fn a_planted_secret_is_in_no_dump_log_trace_diff_or_error() {
+    let (skerry, collector) = (Skerry::bare("secrets", database()), Collector::start());
+    let mut served = skerry.serve_all(&format!("SKERRY_LOG=debug {}", collector.environment));
+    skerry.join("a", "");
+    let token = skerry.create_token("dev", "--role editor:secrets");
+    let (dev, planted) = (skerry.as_bearer(&token), ["correct-horse", "battery-staple", "not*base64*hunter2"]);
+    let secret = |field, value: &str| {
+        with(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}}), field, value)
+    };
+    let mut seen = dev.apply("db", &[secret("stringData.password", planted[0])]);
+    assert_eq!(skerry.member("a").get("secret/db")["data"]["password"], BASE64_STANDARD.encode(planted[0]));
+    seen += &dev.apply("db", &[secret("stringData.password", planted[1])]);
+    let diff = dev.ok("history db --diff");
+    assert_says(&diff, "Secret/db");
+
+    // One error is Skerry's own, and the other a member's, whose rule quotes the value.
+    seen += &dev.try_apply("db", &[secret("data.password", planted[2])]).unwrap_err();
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
+    let (version, selector) = ("admissionregistration.k8s.io/v1", json!({"matchLabels": {"quote": "secrets"}}));
+    let quoting = json!({
+        "matchConstraints": {"resourceRules": [rule], "objectSelector": selector},
+        "validations": [{"expression": "false", "messageExpression": "'weak: ' + string(object.data.password)"}],
+    });
+    skerry.member("a").create(&[
+        object(version, "ValidatingAdmissionPolicy", "quoting", quoting),
+        object(
+            version,
+            "ValidatingAdmissionPolicyBinding",
+            "quoting",
+            json!({"policyName": "quoting", "validationActions": ["Deny"]}),
+        ),
+    ]);
+    let mut attempts = 0..;
+    eventually(true, || {
+        let labels = json!({"quote": "secrets", "attempt": attempts.next().unwrap().to_string()});
+        let refused =
+            dev.try_apply("db --wait", &[with(secret("stringData.password", planted[1]), "metadata.labels", labels)]);
+        refused.inspect_err(|error| seen += error).is_err()
+    });
+    assert_says(&seen, "weak: <redacted by skerry>");
 
     let request =
         v1::GetApplicationRequest { name: "namespaces/secrets/applications/db".into(), include_manifests: true };
-    let manifests =
-        RUNTIME.block_on(skerry.client().applications().get_application(request)).unwrap().into_inner().manifests;
-    let mut seen = RUNTIME.block_on(dump(skerry.database.as_ref().unwrap()));
-    assert_says(&seen, "Secret/secrets/db");
-    seen.extend(manifests.into_iter().map(|json| String::from_utf8(json).unwrap()));
-    seen.extend(["status db", "history db", "get clusters"].map(|words| skerry.json(words).to_string()));
-    let logs = fs::read_dir(skerry.home.join("logs")).unwrap();
-    seen.extend(logs.map(|log| fs::read_to_string(log.unwrap().path()).unwrap()));
+    let manifests = call(skerry.client().applications().get_application(request)).unwrap().manifests;
+    seen.extend(manifests.into_iter().map(|json| String::from_utf8(json).unwrap()).chain([diff]));
+    let commands = [
+        "status db",
+        "status db --copies",
+        "history db",
+        "render db --cluster a",
+        "get clusters",
+        "audit",
+        "token list",
+        "doctor",
+    ];
+    seen.extend(
+        commands.map(|words| skerry.ok(&format!("{words} -o json"))).into_iter().chain([skerry.ok("fleet export")]),
+    );
+    served.signal(rustix::process::Signal::TERM);
+    served.daemon.0.wait().unwrap();
+    let parts = [
+        RUNTIME.block_on(dump(skerry.database.as_ref().unwrap())),
+        served.log(),
+        format!("{:?}", collector.received()),
+    ];
+    for part in parts {
+        assert_says(&part, "Secret/secrets/db");
+        seen += &part;
+    }
 
     let kubeconfig: Value = serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
-    for secret in ["correct-horse", &encoded, kubeconfig["users"][0]["user"]["token"].as_str().unwrap()] {
-        assert!(!seen.contains(secret) && !seen.contains(&hex::encode(secret)), "{secret} is exposed");
+    let [admin, key] = ["token", "key"].map(|file| fs::read_to_string(skerry.home.join(file)).unwrap());
+    let password = skerry.database.as_ref().unwrap().split([':', '@']).nth(2).unwrap();
+    let member = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
+    for secret in planted.into_iter().chain([member, &token, &admin, &key, password]) {
+        for form in [secret.to_owned(), BASE64_STANDARD.encode(secret)] {
+            assert!(!seen.contains(&form) && !seen.contains(&hex::encode(&form)), "{secret} is exposed");
+        }
     }
+}
+
+#[test]
+fn the_key_is_rotated_with_no_outage_and_the_old_one_then_opens_nothing() {
+    let skerry = Skerry::bare("rotation", database());
+    let (file, first) = (skerry.home.join("key"), skerry.serve_all(""));
+    skerry.join("a", "");
+    skerry.apply("web", &[config_map("web", "kept")]);
+    let (old, new, before) =
+        (fs::read_to_string(&file).unwrap(), secret::random(), skerry.member("a").get("configmap/web"));
+
+    fs::write(&file, format!("\u{feff}{new}\r\n{old}\r\n")).unwrap();
+    let second = skerry.serve_all("");
+    assert_says(skerry.run("key rotate", "").unwrap_err(), "restart all with the new file");
+    let third = skerry.serve("all");
+    drop(first);
+    assert_says(skerry.ok("key status"), "is not in use yet");
+    assert_says(skerry.ok("key rotate"), "data key 2: everything is encrypted with it");
+    assert_eq!(skerry.count("SELECT count(*) FROM manifests, clusters WHERE get_byte(sealed, 0) = 2 AND get_byte(sealed_credential, 0) = 2"), 1);
+    drop(second);
+    skerry.point_at([&third]);
+    skerry.apply("more", &[config_map("more", "1")]);
+    drop(third);
+
+    fs::write(&file, old).unwrap();
+    let mut refused = skerry.launch("planner");
+    refused.daemon.0.wait().unwrap();
+    assert_says(refused.log(), "the encryption key is not the one");
+    fs::write(&file, new).unwrap();
+    let _served = skerry.serve_all("");
+    assert_says(skerry.apply("web", &[config_map("web", "kept")]), "unchanged");
+    assert_says(skerry.ok("render web --cluster a"), "kept");
+    assert_eq!(skerry.member("a").get("configmap/web"), before);
 }
 
 #[test]

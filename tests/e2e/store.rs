@@ -8,7 +8,7 @@ use skerry_store::{Error, Store, Vault, leases::Replica};
 use crate::harness::*;
 
 fn replica(id: &str) -> Replica {
-    Replica { id: id.into(), service: "planner".into(), address: id.into(), token_hash: Vec::new() }
+    Replica { id: id.into(), service: "planner".into(), address: id.into(), ..Replica::default() }
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn processes_that_start_together_agree_on_one_installation_and_one_key() {
     let url = database();
     let start = async |_| {
         let store = Store::open(&url).await.unwrap();
-        (store.installation().to_owned(), Vault::open(&store, "key").await.unwrap().digest(b"x"))
+        (store.installation().to_owned(), Vault::open(&store, &["key".into()]).await.unwrap().digest(b"x"))
     };
     let seen = RUNTIME.block_on(futures::future::join_all((0..8).map(start)));
     assert_eq!(seen, vec![seen[0].clone(); 8]);

@@ -6,37 +6,52 @@ use tonic::{
     Request, Status,
     metadata::{AsciiMetadataValue, errors::InvalidMetadataValue},
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::{MESSAGE_BYTES, internal, v1};
+use crate::{internal, v1};
 
-/// Adds a bearer token to each call.
+/// Adds a bearer token to each call, and the trace that the call is part of.
 #[derive(Clone)]
-pub struct Bearer(pub AsciiMetadataValue);
+pub struct Bearer {
+    pub authorization: AsciiMetadataValue,
+    pub traceparent: Option<AsciiMetadataValue>,
+}
 
 impl Bearer {
     pub fn new(token: &str) -> Result<Self, InvalidMetadataValue> {
-        let mut value: AsciiMetadataValue = format!("Bearer {token}").parse()?;
-        value.set_sensitive(true);
-        Ok(Self(value))
+        let mut authorization: AsciiMetadataValue = format!("Bearer {token}").parse()?;
+        authorization.set_sensitive(true);
+        Ok(Self { authorization, traceparent: None })
     }
 }
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
+        request.metadata_mut().insert("authorization", self.authorization.clone());
+        self.traceparent.clone().map(|parent| request.metadata_mut().insert("traceparent", parent));
         Ok(request)
     }
 }
 
+/// Whether the host in a URL is this machine's own, so that nothing sent to it crosses a network.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
 /// Where to connect, as `host:port`. Pings find a peer that has hung, which a quiet stream would not.
-pub fn endpoint(address: &str) -> Result<Endpoint, tonic::transport::Error> {
-    Ok(Endpoint::from_shared(format!("http://{address}"))?
+pub fn endpoint(address: &str, tls: Option<ClientTlsConfig>) -> Result<Endpoint, tonic::transport::Error> {
+    let endpoint = match tls {
+        Some(tls) => {
+            Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls.timeout(Duration::from_secs(5)))?
+        }
+        None => Endpoint::from_shared(format!("http://{address}"))?,
+    };
+    Ok(endpoint
         .connect_timeout(Duration::from_secs(3))
         .timeout(Duration::from_secs(60))
-        .http2_keep_alive_interval(Duration::from_secs(5))
-        .keep_alive_timeout(Duration::from_secs(10)))
+        .http2_keep_alive_interval(Duration::from_secs(2))
+        .keep_alive_timeout(Duration::from_secs(7)))
 }
 
 #[derive(Clone)]
@@ -50,7 +65,7 @@ macro_rules! clients {
         impl Client {$(
             pub fn $name(&self) -> $($client)::+<InterceptedService<Channel, Bearer>> {
                 $($client)::+::with_interceptor(self.channel.clone(), self.bearer.clone())
-                    .max_decoding_message_size(MESSAGE_BYTES)
+                    .max_decoding_message_size(usize::MAX)
             }
         )*}
     };
@@ -63,6 +78,8 @@ clients! {
     placements: v1::placement_service_client::PlacementServiceClient,
     statuses: v1::status_service_client::StatusServiceClient,
     controls: v1::control_service_client::ControlServiceClient,
+    access: v1::access_service_client::AccessServiceClient,
+    diagnosis: v1::diagnosis_service_client::DiagnosisServiceClient,
     fleet: internal::fleet_service_client::FleetServiceClient,
     assignments: internal::assignment_service_client::AssignmentServiceClient,
     outcomes: internal::outcome_service_client::OutcomeServiceClient,

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod convert;
+pub mod finding;
 pub mod resource;
 
 pub use generated::{internal::v1 as internal, v1};
@@ -24,6 +25,9 @@ mod generated {
 
 /// The descriptors of the public API, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.bin"));
+
+/// The descriptors of the APIs between services.
+pub const INTERNAL_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/internal.bin"));
 
 /// The largest message: the largest application, with room for what surrounds it.
 pub const MESSAGE_BYTES: usize = skerry_model::limits::APPLICATION_BYTES + (8 << 20);

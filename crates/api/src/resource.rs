@@ -41,6 +41,29 @@ pub fn kind_rule(name: &str) -> String {
     format!("kindRules/{name}")
 }
 
+pub fn token(name: &Name) -> String {
+    format!("tokens/{name}")
+}
+
+pub fn parse_token(field: &str, name: &str) -> Result<Name, Invalid> {
+    let [token] = matching(field, name, "tokens/{token}")?;
+    parse(field, token)
+}
+
+pub fn binding(subject: &str) -> String {
+    format!("bindings/{subject}")
+}
+
+/// The subject. A provider's names may hold anything, slashes too.
+pub fn parse_binding<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
+    let is_subject = |subject: &&str| match subject.split_once(':') {
+        Some(("user" | "group", who)) => (1..=512).contains(&who.len()) && !who.contains(char::is_control),
+        _ => false,
+    };
+    let subject = name.strip_prefix("bindings/").filter(is_subject);
+    subject.ok_or_else(|| Invalid::at(field, "expected user:NAME or group:NAME, after bindings/"))
+}
+
 pub fn placement(id: &AppId) -> String {
     application(id) + "/placement"
 }

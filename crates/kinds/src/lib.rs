@@ -15,6 +15,7 @@ pub mod interpret;
 mod merge;
 pub mod overrides;
 pub mod pods;
+pub mod reach;
 pub mod render;
 pub mod rollup;
 mod schema;

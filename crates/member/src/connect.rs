@@ -3,23 +3,29 @@
 use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::Uri;
+use http::{HeaderValue, Request, Uri, header::AUTHORIZATION};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client, Config};
+use kube::{
+    Api, Client, Config,
+    client::{Body, ClientBuilder},
+};
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use skerry_model::{Invalid, credential::Credential, object::ApiKind};
 
-use crate::{Error, Resource};
+use tower::ServiceBuilder;
+
+use crate::{Error, Resource, pace::Pace};
+
+/// Requests that wait for a member's answer at once. A watch counts only until it has begun.
+const REQUESTS_AT_ONCE: usize = 32;
 
 #[derive(Clone)]
 pub struct Member {
     pub(crate) client: Client,
     pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
-}
-
-pub(crate) async fn within<T>(seconds: u64, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    Ok(tokio::time::timeout(Duration::from_secs(seconds), call).await.map_err(|_| Error::Deadline(seconds))??)
+    pub(crate) pace: Arc<Pace>,
+    authorization: Arc<Mutex<Option<HeaderValue>>>,
 }
 
 fn server(text: &str) -> Result<Uri, Invalid> {
@@ -52,24 +58,59 @@ impl Member {
         }
         config.tls_server_name = given(&credential.tls_server_name);
         config.accept_invalid_certs = credential.insecure_skip_tls_verify;
-        config.auth_info.token = given(&credential.token).map(Into::into);
+
         config.auth_info.client_certificate_data = encoded(&credential.client_certificate);
         config.auth_info.client_key_data = encoded(&credential.client_key).map(Into::into);
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(Duration::from_secs(crate::watch::WATCH_SECONDS + 15));
-        let client = Client::try_from(config).map_err(|error| Invalid::at("", error))?;
-        Ok(Self { client, resources: Arc::default() })
+        let (pace, authorization) = (Arc::<Pace>::default(), Arc::<Mutex<Option<HeaderValue>>>::default());
+        let (listener, header) = (pace.clone(), authorization.clone());
+        let layers = ServiceBuilder::new()
+            .concurrency_limit(REQUESTS_AT_ONCE)
+            .map_request(move |mut request: Request<Body>| {
+                request.headers_mut().extend(header.lock().clone().map(|value| (AUTHORIZATION, value)));
+                request
+            })
+            .map_result(move |result: Result<_, tower::BoxError>| {
+                listener.note(result.as_ref().ok());
+                result
+            });
+        let client =
+            ClientBuilder::try_from(config).map_err(|error| Invalid::at("", error))?.with_layer(&layers).build();
+        let member = Self { client, resources: Arc::default(), pace, authorization };
+        member.set_token(&credential.token)?;
+        Ok(member)
+    }
+
+    /// Later requests of this client and its clones carry this token. Watches that have begun go on.
+    pub fn set_token(&self, token: &str) -> Result<(), Invalid> {
+        let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Invalid::at("token", "it has characters that cannot be sent"))?;
+        value.set_sensitive(true);
+        *self.authorization.lock() = Some(value).filter(|_| !token.is_empty());
+        Ok(())
+    }
+
+    /// A pause that the member has asked for does not count toward the deadline.
+    pub(crate) async fn within<T>(
+        &self,
+        seconds: u64,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        self.pace.wait().await;
+        let answer = tokio::time::timeout(Duration::from_secs(seconds), call).await;
+        Ok(answer.map_err(|_| Error::Deadline(seconds)).inspect_err(|_| self.pace.note::<()>(None))??)
     }
 
     /// The uid of the kube-system namespace, which names a cluster for life. Reading it also proves the credential.
     pub async fn identity(&self) -> Result<String, Error> {
-        let namespace = within(5, Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system")).await?;
+        let namespace = self.within(5, Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system")).await?;
         Ok(namespace.metadata.uid.unwrap_or_default())
     }
 
     pub async fn version(&self) -> Result<String, Error> {
-        Ok(skerry_model::text::foreign(&within(5, self.client.apiserver_version()).await?.git_version))
+        Ok(skerry_model::text::foreign(&self.within(5, self.client.apiserver_version()).await?.git_version))
     }
 }
 

@@ -8,7 +8,7 @@ use skerry_model::{
     object::ApiKind,
 };
 
-use crate::{Error, Member, connect::within};
+use crate::{Error, Member};
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -36,7 +36,7 @@ impl Member {
         let versions = if group.is_empty() {
             vec!["v1".to_owned()]
         } else {
-            let groups = within(10, self.client.list_api_groups()).await?.groups.into_iter();
+            let groups = self.within(10, self.client.list_api_groups()).await?.groups.into_iter();
             groups
                 .filter(|found| found.name == group)
                 .flat_map(|found| found.versions)
@@ -54,8 +54,8 @@ impl Member {
     /// Every kind in every version, in two calls and one more for each scalable CRD. A member older than 1.30 lists none.
     pub async fn served(&self) -> Result<Vec<Served>, Error> {
         let (core, named) = futures::try_join!(
-            within(10, self.client.list_core_api_versions_aggregated()),
-            within(10, self.client.list_api_groups_aggregated()),
+            self.within(10, self.client.list_core_api_versions_aggregated()),
+            self.within(10, self.client.list_api_groups_aggregated()),
         )?;
         let mut served = Vec::new();
         for found in core.items.into_iter().chain(named.items) {
@@ -69,8 +69,12 @@ impl Member {
                     // Only the group of a CRD is sure to have a dot.
                     let plural = resource.resource.filter(|_| scales && group.contains('.'));
                     let shape = if let Some(plural) = plural { self.scale(&api, &plural).await? } else { None };
-                    resources
-                        .extend(resource.response_kind.and_then(|it| it.kind).map(|kind| ServedKind { kind, shape }));
+                    let namespaced = resource.scope.as_deref() == Some("Namespaced");
+                    resources.extend(resource.response_kind.and_then(|it| it.kind).map(|kind| ServedKind {
+                        kind,
+                        namespaced,
+                        shape,
+                    }));
                 }
                 served.push(Served { group_version: api.api_version(), resources });
             }
@@ -98,8 +102,8 @@ impl Member {
         }
         let api_version = kind.api_version();
         let list = match kind.group.as_str() {
-            "" => within(10, self.client.list_core_api_resources(&api_version)).await,
-            _ => within(10, self.client.list_api_group_resources(&api_version)).await,
+            "" => self.within(10, self.client.list_core_api_resources(&api_version)).await,
+            _ => self.within(10, self.client.list_api_group_resources(&api_version)).await,
         };
         let list = match list {
             Err(Error::NotFound(_)) => return Ok(None),

@@ -8,6 +8,11 @@ pub enum Error {
     Deadline(u64),
     #[error("{0}")]
     Unreachable(String),
+    /// The member is alive, and has asked for a pause.
+    #[error("the cluster is too busy (HTTP 429)")]
+    Throttled,
+    #[error("the cluster does not accept the credential")]
+    Unauthorized,
     #[error("{0}")]
     NotFound(String),
     /// The object has changed since it was read.
@@ -33,7 +38,8 @@ impl From<kube::Error> for Error {
         // This is not cut short, so that a caller can still find a Secret's whole value in it and scrub it.
         let message = status.message.clone();
         match status.code {
-            401 => Self::Forbidden("the cluster does not accept the credential".into()),
+            401 => Self::Unauthorized,
+            429 => Self::Throttled,
             403 => Self::Forbidden(message),
             404 => Self::NotFound(message),
             409 => Self::Conflict(message),

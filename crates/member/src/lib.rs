@@ -1,10 +1,12 @@
 //! Kubernetes clients for member clusters. Every call has a deadline, and nothing is retried here: a write that landed
 //! long after it was asked for could outlive the lease that allowed it.
 
+mod account;
 mod connect;
 mod discovery;
 mod error;
 mod objects;
+mod pace;
 mod watch;
 
 pub use connect::Member;

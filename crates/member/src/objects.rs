@@ -7,7 +7,7 @@ use kube::{
 use serde_json::Value;
 use skerry_model::{ObjectKey, marker::MANAGER};
 
-use crate::{Error, Live, Member, ObjectMeta, Resource, connect::within};
+use crate::{Error, Live, Member, ObjectMeta, Resource};
 
 /// Holds a count that Skerry is about to stop sending, which would otherwise fall back to its default.
 const HANDOVER: &str = "skerry-handover";
@@ -43,12 +43,12 @@ impl Member {
     }
 
     pub async fn metadata(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<ObjectMeta>, Error> {
-        Ok(found(within(DEADLINE, self.api(resource, key).get_metadata(key.name())).await)?
+        Ok(found(self.within(DEADLINE, self.api(resource, key).get_metadata(key.name())).await)?
             .map(|object| object.metadata))
     }
 
     pub async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Live>, Error> {
-        found(within(DEADLINE, self.api(resource, key).get(key.name())).await)
+        found(self.within(DEADLINE, self.api(resource, key).get(key.name())).await)
     }
 
     /// Applies `body` to the object as it was `seen`, or creates it if none was.
@@ -65,7 +65,7 @@ impl Member {
         let manager = if how == Apply::Handover { HANDOVER } else { MANAGER };
         let parameters =
             PatchParams { dry_run: how == Apply::DryRun, ..PatchParams::apply(manager).force().validation_strict() };
-        within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Apply(body))).await
+        self.within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Apply(body))).await
     }
 
     /// A JSON merge patch. Unlike an apply, it leaves the fields that it does not name.
@@ -78,12 +78,12 @@ impl Member {
     ) -> Result<Option<Live>, Error> {
         patch["metadata"]["resourceVersion"] = seen.resource_version.clone().into();
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        found(within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Merge(patch))).await)
+        found(self.within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Merge(patch))).await)
     }
 
     pub async fn delete(&self, resource: &Resource, key: &ObjectKey, seen: &ObjectMeta) -> Result<(), Error> {
         let preconditions = Preconditions { uid: seen.uid.clone(), resource_version: seen.resource_version.clone() };
         let parameters = DeleteParams::background().preconditions(preconditions);
-        found(within(DEADLINE, self.api(resource, key).delete(key.name(), &parameters)).await).map(drop)
+        found(self.within(DEADLINE, self.api(resource, key).delete(key.name(), &parameters)).await).map(drop)
     }
 }

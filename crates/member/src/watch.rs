@@ -39,13 +39,20 @@ impl Member {
         scope: &Scope,
         reduce: impl Fn(ObjectMeta, Value) -> T + Send + 'static,
     ) -> BoxStream<'static, Result<Sighting<T>, Error>> {
-        if scope.metadata_only {
+        let sightings = if scope.metadata_only {
             let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.client.clone(), &resource.api);
             sightings(api, scope, move |object| reduce(object.metadata, Value::Null))
         } else {
             let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
             sightings(api, scope, move |object| reduce(object.metadata, object.data))
-        }
+        };
+        let pace = self.pace.clone();
+        futures::stream::once(async move {
+            pace.wait().await;
+            sightings
+        })
+        .flatten()
+        .boxed()
     }
 }
 
@@ -72,6 +79,9 @@ where
         Ok(Event::InitDone) => Some(Ok(Sighting::Listed(std::mem::take(&mut listing)))),
         Ok(Event::Apply(object)) => Some(Ok(Sighting::Changed(reduce(object)))),
         Ok(Event::Delete(object)) => Some(Ok(Sighting::Gone(reduce(object)))),
+        Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => {
+            Some(Err(error.into()))
+        }
         Err(error) => Some(Err(Error::Unreachable(skerry_model::text::foreign(&format!("{error}"))))),
     };
     watcher(api, config).map(sighting).filter_map(std::future::ready).boxed()

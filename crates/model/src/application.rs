@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AppId, ClusterName, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber,
     assignment::Placement, decision::Cause, is_default, kind_rule::Shape, policy::Override, rollout::Steering,
+    trace::Trace,
 };
 
 /// Replicas, by workload and cluster.
@@ -59,6 +60,9 @@ pub struct Application {
     pub delete_time: Option<Timestamp>,
     /// The latest changes, oldest first, so that a decision can name all that led to it.
     pub changes: Vec<(Generation, Cause)>,
+    /// Of the last change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trace: Trace,
 }
 
 /// Where writes are suspended.
@@ -106,6 +110,7 @@ impl Application {
             update_time: now,
             delete_time,
             changes,
+            trace: Trace::default(),
         }
     }
 
@@ -164,4 +169,8 @@ pub struct RevisionObject {
     /// Set for a custom workload.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shape: Option<Arc<Shape>>,
+    /// Its kind was not known to be namespaced, although its key has a namespace. Only an admin can store such an
+    /// object, and no other is written to a member in which its kind is cluster-scoped.
+    #[serde(default, rename = "mayBeGlobal", skip_serializing_if = "is_default")]
+    pub may_be_global: bool,
 }

@@ -15,6 +15,7 @@ use crate::{
     lineage::Lineage,
     marker::Content,
     rollout::Rollout,
+    trace::Trace,
 };
 
 /// All that the planner holds in force for one application.
@@ -33,6 +34,9 @@ pub struct Placement {
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: KindRules,
     pub update_time: Timestamp,
+    /// Of the planning of the last change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trace: Trace,
 }
 
 /// The part of a placement that the other services follow.
@@ -49,6 +53,7 @@ pub struct Orders {
     pub unplaced: BTreeMap<ObjectKey, u32>,
     pub assignments: Assignments,
     pub rules: KindRules,
+    pub trace: Trace,
 }
 
 impl Placement {
@@ -67,6 +72,7 @@ impl Placement {
             unplaced: unplaced.map(|(key, share)| (key.clone(), share.unplaced)).collect(),
             assignments: self.assignments.clone(),
             rules: self.rules.clone(),
+            trace: self.trace.clone(),
         }
     }
 }
@@ -178,6 +184,22 @@ impl Assignments {
         let revision = assignment.revision.and_then(|number| self.revision(number));
         let objects = revision.into_iter().flat_map(|revision| revision.objects.iter());
         objects.filter(|entry| !assignment.omitted.contains(&entry.object.key))
+    }
+
+    /// The deletions that these ask for and `next` no longer speaks of, each with the serial that asked. For a cluster
+    /// that is still a member, that means that they have been carried out.
+    pub fn finished_prunes<'a>(
+        &'a self,
+        next: &'a Self,
+    ) -> impl Iterator<Item = (&'a ClusterName, &'a ObjectKey, Serial)> {
+        self.clusters.iter().filter(|(_, before)| !before.prune.is_empty()).flat_map(|(name, before)| {
+            let spoken_of = next.clusters.get(name).into_iter().flat_map(|after| {
+                next.objects(after).map(|entry| &entry.object).chain(&after.prune).chain(&after.release)
+            });
+            let spoken_of = BTreeSet::from_iter(spoken_of.map(|object| &object.key));
+            let keys = before.prune.iter().map(|object| &object.key);
+            keys.filter(move |key| !spoken_of.contains(key)).map(move |key| (name, key, before.serial))
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A member cluster, as its operator describes it.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -48,6 +48,9 @@ pub struct ClusterHealth {
     /// When `ready` last changed.
     pub since: Timestamp,
     pub kubernetes_version: String,
+    /// By kind, why a watch keeps failing although the cluster answers.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub failed_watches: BTreeMap<String, String>,
 }
 
 impl ClusterSpec {

@@ -157,6 +157,19 @@ impl Share {
 }
 
 impl Target {
+    pub fn unplaced(&self) -> u64 {
+        self.workloads.values().map(|share| u64::from(share.unplaced)).sum()
+    }
+
+    /// The replicas that would leave their clusters on the way to `next`.
+    pub fn lost_to(&self, next: &Self) -> u64 {
+        let lost = self.workloads.iter().flat_map(|(key, before)| {
+            let after = |cluster| next.workloads.get(key).map_or(0, |after| after.on(cluster));
+            before.replicas.iter().map(move |(cluster, count)| u64::from(count.saturating_sub(after(cluster))))
+        });
+        lost.sum()
+    }
+
     pub fn variants_of(&self, revision: RevisionNumber, is_latest: bool, cluster: &ClusterName) -> Option<Variants> {
         let all = if is_latest { Some(&self.variants) } else { self.earlier_variants.get(&revision) };
         all.and_then(|all| all.get(cluster)).cloned().unwrap_or(Some(Variants::new()))

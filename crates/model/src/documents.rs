@@ -33,12 +33,14 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
     Ok(objects)
 }
 
+pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ReadError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err(ReadError::NotText) } else { Ok(text) }
+}
+
 /// Every document in a file, whatever its shape.
 pub fn read_values(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        return Err(ReadError::NotText);
-    }
+    let text = decode(bytes)?;
     // JSON objects may follow one another with no separator, which YAML does not allow.
     let mut documents = json_stream(&text).map_or_else(|| yaml_stream(&text), Ok)?;
     documents.iter_mut().for_each(|document| make_whole_numbers(&mut document.value));

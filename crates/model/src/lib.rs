@@ -3,6 +3,7 @@
 //! Nothing here does I/O. The serde form of these types is what Postgres stores, so a field may be added (with a
 //! default) but never renamed or given a new meaning.
 
+pub mod access;
 pub mod application;
 pub mod assignment;
 pub mod budget;
@@ -37,6 +38,7 @@ pub mod shard;
 pub mod status;
 pub mod text;
 pub mod toleration;
+pub mod trace;
 pub mod workload;
 
 pub use invalid::{Invalid, Violation};

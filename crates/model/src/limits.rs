@@ -14,5 +14,7 @@ pub const REPLICAS: u32 = 1_000_000;
 pub const CLUSTERS: usize = 10_000;
 /// Bytes in one policy, or in the description of one cluster.
 pub const SETTINGS_BYTES: usize = 1 << 20;
+/// Grants of one token or binding.
+pub const GRANTS: usize = 64;
 /// Bytes kept of a message that a member wrote.
 pub const MESSAGE_BYTES: usize = 512;

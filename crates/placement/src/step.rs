@@ -110,6 +110,7 @@ impl Step<'_> {
             decision,
             assignments,
             update_time: present.map_or(now, |present| present.update_time),
+            trace: present.map(|present| present.trace.clone()).unwrap_or_default(),
         };
         if present == Some(&next) { next } else { Placement { update_time: now, ..next } }
     }

@@ -17,6 +17,8 @@ pub enum Fault {
     #[error("{0} has changed since it was read; read it again")]
     Stale(String),
     #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
     Unavailable(String),
     #[error(transparent)]
     Store(#[from] skerry_store::Error),
@@ -33,6 +35,8 @@ impl From<Fault> for Status {
             Fault::AlreadyExists(_) => Self::already_exists(message),
             Fault::Precondition(_) => Self::failed_precondition(message),
             Fault::Stale(_) => Self::aborted(message),
+            Fault::Forbidden(_) => Self::permission_denied(message),
+            Fault::Store(skerry_store::Error::Lapsed) => Self::unavailable(message),
             Fault::Unavailable(_) | Fault::Peer(_) => Self::unavailable(message),
             Fault::Store(error) => {
                 tracing::error!(%error, "a call failed in the database");

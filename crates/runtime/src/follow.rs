@@ -77,6 +77,11 @@ impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V
         Self { items: BTreeMap::new(), cursor: None, live: false, listing: None, batches: batches.boxed() }
     }
 
+    /// Follows what `other` would. The items stand until its listing is complete, and then only differences are news.
+    pub fn switch_to(&mut self, other: Self) {
+        *self = Self { items: std::mem::take(&mut self.items), ..other };
+    }
+
     /// Waits for news, and returns each key that changed with its former value. Cancelling this loses nothing.
     pub async fn changed(&mut self) -> Vec<(K, Option<V>)> {
         let Some(Batch { position, changes }) = self.batches.next().await.flatten() else {

@@ -12,12 +12,16 @@ use std::{
 use futures::Stream;
 use parking_lot::Mutex;
 use skerry_api::client::{self, Bearer, Client};
-use skerry_store::{Store, leases::Replica};
+use skerry_model::shard::Shard;
+use skerry_store::{
+    Store,
+    leases::{Duty, Replica},
+};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 
-use crate::{Fault, Replies, Role};
+use crate::{Fault, Replies, Role, telemetry, tls};
 
 #[derive(Clone)]
 pub struct Peers(Arc<Inner>);
@@ -30,13 +34,23 @@ struct Inner {
     /// When the last reading began.
     read: tokio::sync::Mutex<Instant>,
     channels: Mutex<HashMap<String, Channel>>,
+    tls: Mutex<Option<tls::Current>>,
     turn: AtomicUsize,
 }
 
 impl Peers {
-    pub(crate) fn new(store: Store, bearer: Bearer, shutdown: CancellationToken) -> Self {
+    pub(crate) fn new(store: Store, bearer: Bearer, tls: Option<tls::Current>, shutdown: CancellationToken) -> Self {
         let (replicas, channels, turn) = Default::default();
-        Self(Arc::new(Inner { store, bearer, shutdown, replicas, read: Instant::now().into(), channels, turn }))
+        Self(Arc::new(Inner {
+            store,
+            bearer,
+            shutdown,
+            replicas,
+            read: Instant::now().into(),
+            channels,
+            tls: tls.into(),
+            turn,
+        }))
     }
 
     /// Reads the list again. Callers that arrive together share one reading, and on an error the old list stands.
@@ -62,13 +76,15 @@ impl Peers {
         known()
     }
 
+    /// Of a service's working replicas.
     pub(crate) fn addresses(&self, role: Role) -> BTreeSet<String> {
+        self.on_duty(role, &[Duty::Working])
+    }
+
+    fn on_duty(&self, role: Role, duties: &[Duty]) -> BTreeSet<String> {
         let replicas = self.0.replicas.borrow();
-        replicas
-            .iter()
-            .filter(|replica| replica.service == role.name())
-            .map(|replica| replica.address.clone())
-            .collect()
+        let found = replicas.iter().filter(|replica| replica.service == role.name() && duties.contains(&replica.duty));
+        found.map(|replica| replica.address.clone()).collect()
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<Vec<Replica>> {
@@ -76,20 +92,40 @@ impl Peers {
     }
 
     pub(crate) fn at(&self, address: &str) -> Result<Client, Fault> {
-        let endpoint =
-            client::endpoint(address).map_err(|_| Fault::Unavailable(format!("{address} is not an address")))?;
-        let channel = self.0.channels.lock().entry(address.into()).or_insert_with(|| endpoint.connect_lazy()).clone();
-        Ok(Client { channel, bearer: self.0.bearer.clone() })
+        let (mut channels, mut tls) = (self.0.channels.lock(), self.0.tls.lock());
+        let tls = tls.as_mut().map(tls::Current::borrow_and_update);
+        if tls.as_ref().is_some_and(|tls| tls.has_changed()) {
+            channels.clear();
+        }
+        if !channels.contains_key(address) {
+            let endpoint = client::endpoint(address, tls.and_then(|tls| tls.client.clone()));
+            let endpoint = endpoint.map_err(|_| Fault::Unavailable(format!("{address} is not an address")))?;
+            channels.insert(address.into(), endpoint.connect_lazy());
+        }
+        let traceparent = telemetry::traceparent(&tracing::Span::current()).and_then(|parent| parent.parse().ok());
+        Ok(Client { channel: channels[address].clone(), bearer: Bearer { traceparent, ..self.0.bearer.clone() } })
     }
 
-    /// A client for one of a service's replicas, each in turn.
-    pub async fn any(&self, role: Role) -> Result<Client, Fault> {
-        if self.addresses(role).is_empty() {
+    /// The addresses of a service's replicas that have one of these duties, starting from each in turn.
+    pub(crate) async fn in_turn(&self, role: Role, duties: &[Duty]) -> Result<Vec<String>, Fault> {
+        if self.on_duty(role, duties).is_empty() {
             self.refresh().await;
         }
-        let addresses = self.addresses(role);
-        let turn = self.0.turn.fetch_add(1, Ordering::Relaxed) % addresses.len().max(1);
-        self.at(addresses.iter().nth(turn).ok_or_else(|| Fault::Unavailable(format!("no {role} is running")))?)
+        let mut addresses = Vec::from_iter(self.on_duty(role, duties));
+        let turn = self.0.turn.fetch_add(1, Ordering::Relaxed).checked_rem(addresses.len());
+        addresses.rotate_left(turn.ok_or_else(|| Fault::Unavailable(format!("no {role} is running")))?);
+        Ok(addresses)
+    }
+
+    /// A client for one of a service's working replicas.
+    pub async fn any(&self, role: Role) -> Result<Client, Fault> {
+        self.at(&self.in_turn(role, &[Duty::Working]).await?[0])
+    }
+
+    /// A client for the replica that holds a shard.
+    pub async fn holder(&self, role: Role, store: &Store, shard: Shard) -> Result<Client, Fault> {
+        let address = store.holders(role.name()).await?.remove(&shard);
+        self.at(&address.ok_or_else(|| Fault::Unavailable(format!("no {role} has this in hand; try again")))?)
     }
 
     /// Makes a stream the reply to a call. It ends when this process shuts down.

@@ -1,31 +1,43 @@
 //! Reads the parts that many requests have in common.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use skerry_api::{FieldMask, resource};
-use skerry_model::Invalid;
+use skerry_model::{
+    Invalid,
+    access::{Caller, Scope},
+};
 use skerry_store::{feed::KeyRange, page::PageRequest};
 use tonic::Request;
 
-use crate::{Fault, auth::ACTOR_HEADER};
+use crate::Fault;
 
-/// Who is calling, and what they sent.
-pub fn open<T>(request: Request<T>) -> (String, T) {
-    let actor = request.metadata().get(ACTOR_HEADER).and_then(|actor| actor.to_str().ok());
-    (actor.unwrap_or("skerry").to_owned(), request.into_inner())
+/// Who is calling, and what they sent. The gate has checked their role for the resource that the request names.
+pub fn open<T>(request: Request<T>) -> (Arc<Caller>, T) {
+    (request.extensions().get().cloned().unwrap_or_default(), request.into_inner())
 }
 
-pub fn page(parent: &str, size: i32, token: &str) -> Result<PageRequest, Invalid> {
+/// What a caller may see of a listing's `parent`.
+pub fn scope(caller: &Caller, parent: &str) -> Result<Scope, Invalid> {
+    Ok(caller.sees(resource::parse_parent(parent)?))
+}
+
+/// A page of what is kept by namespace.
+pub fn page_under(caller: &Caller, parent: &str, size: i32, token: &str) -> Result<PageRequest, Invalid> {
+    Ok(PageRequest { scope: scope(caller, parent)?, ..page(size, token)? })
+}
+
+pub fn page(size: i32, token: &str) -> Result<PageRequest, Invalid> {
     let size = match size {
         ..0 => return Err(Invalid::at("page_size", "it cannot be negative")),
         0 => 100,
         size => size.min(1000) as u16,
     };
     let after = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|key| String::from_utf8(key).ok());
-    let after = after.filter(|key| key.chars().all(|c| c.is_ascii_graphic()));
+    let after = after.filter(|key| !key.contains(char::is_control));
     let after = after.ok_or_else(|| Invalid::at("page_token", "this is not a token that a listing returned"))?;
-    Ok(PageRequest { namespace: resource::parse_parent(parent)?, after, size })
+    Ok(PageRequest { scope: Scope::All, after, size })
 }
 
 pub fn page_token(next: Option<String>) -> String {
@@ -33,12 +45,12 @@ pub fn page_token(next: Option<String>) -> String {
 }
 
 /// The applications that a watch's `parent` covers.
-pub fn watched(parent: &str) -> Result<KeyRange, Invalid> {
+pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
     if parent.contains("/applications/") {
-        return Ok(KeyRange::only(resource::parse_application("parent", parent)?.to_string()));
+        let id = resource::parse_application("parent", parent)?;
+        return Ok(KeyRange::within(&caller.sees(Some(id.namespace.clone()))).only(id.to_string()));
     }
-    Ok(resource::parse_parent(parent)?
-        .map_or_else(KeyRange::all, |namespace| KeyRange::starting_with(&format!("{namespace}/"))))
+    Ok(KeyRange::within(&scope(caller, parent)?))
 }
 
 /// Which of `fields` an update replaces. Each comes with whether the request sets it, which decides if there is no mask.

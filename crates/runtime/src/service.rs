@@ -56,7 +56,7 @@ impl Context {
 pub struct Service {
     /// Runs for as long as the process does.
     pub background: BoxFuture<'static, ()>,
-    /// Does the work of some shards. It is dropped when they change, and started again if it fails.
+    /// Does the work of the shards that are held. It is dropped when the leases lapse, and started again if it ends.
     pub work: Work,
 }
 

@@ -1,78 +1,79 @@
-//! Runs a service's work for as long as it holds the leases for it.
+//! Runs a service's work for as long as it can renew its leases.
 
 use std::time::Duration;
 
+use prometheus::{HistogramTimer, IntGauge};
 use skerry_model::shard::Shards;
-use skerry_store::{
-    Store,
-    leases::{Leases, Replica},
-};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout_at},
-};
+use skerry_store::{Store, leases::Leases};
+use tokio::time::{Instant, sleep};
 
-use crate::{Peers, service::Work};
+use crate::{Role, heartbeat::Held, metrics::SHARED, probes::Pulse, service::Work};
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
-/// How long a silent replica keeps its shards.
-pub(crate) const TTL: Duration = Duration::from_secs(8);
-/// Work stops this long before a lease that could not be renewed runs out.
-const MARGIN: Duration = Duration::from_secs(1);
-
-/// A stretch of time in which a replica holds the same shards.
+/// A stretch of time in which a replica is in good standing. Shards may come and go in it, and there may be none.
 #[derive(Clone)]
 pub struct Term {
     pub shards: Shards,
     pub leases: Leases,
+    /// On connections that calls do not use.
+    pub store: Store,
+    role: Role,
+    held: Held,
+    pulse: Pulse,
+    backlog: IntGauge,
 }
 
-/// Renews a replica's leases, and publishes them. `None` means that the database does not answer.
-pub(crate) async fn renew(store: &Store, me: &Replica, peers: &Peers, held: &watch::Sender<Option<Leases>>) {
-    let publish = |leases| held.send_if_modified(|held| std::mem::replace(held, leases) != *held);
-    let mut valid_until = Instant::now() + TTL - MARGIN;
-    loop {
-        let started = Instant::now();
-        let renewal = async {
-            loop {
-                let attempt = Instant::now();
-                match store.heartbeat(me, TTL).await {
-                    Ok(leases) => break (attempt, leases),
-                    Err(error) => tracing::warn!(service = me.service, %error, "cannot renew the leases"),
-                }
-                sleep(HEARTBEAT / 2).await;
-            }
+impl Term {
+    /// Waits until the shards change, and returns those that have stayed. Cancelling this loses nothing.
+    pub async fn changed(&mut self) -> Shards {
+        let is_other = |held: &Option<Leases>| held.as_ref().is_some_and(|leases| *leases != self.leases);
+        let Some(leases) = self.held.wait_for(is_other).await.ok().and_then(|held| held.clone()) else {
+            return std::future::pending().await;
         };
-        let Ok((renewed, leases)) = timeout_at(valid_until, renewal).await else {
-            publish(None);
-            valid_until = Instant::now() + TTL - MARGIN;
-            continue;
-        };
-        valid_until = renewed + TTL - MARGIN;
-        publish(Some(leases));
-        _ = timeout_at(started + HEARTBEAT, peers.refresh()).await;
-        tokio::time::sleep_until(started + HEARTBEAT).await;
+        let kept = leases.kept_since(&self.leases);
+        (self.shards, self.leases) = (leases.shards(), leases);
+        self.announce();
+        kept
+    }
+
+    /// Shows that the work is not stuck, and how much of it is waiting.
+    pub fn report(&self, backlog: usize) {
+        *self.pulse.lock() = Some(Instant::now());
+        self.backlog.set(backlog as i64);
+    }
+
+    /// Times one piece of work, until it is dropped.
+    pub fn time(&self) -> HistogramTimer {
+        SHARED.work.with_label_values(&[self.role.name()]).start_timer()
+    }
+
+    fn announce(&self) {
+        let shards = self.shards.iter().count();
+        SHARED.shards.with_label_values(&[self.role.name()]).set(shards as i64);
+        tracing::info!(service = self.role.name(), shards, "working");
     }
 }
 
-pub(crate) async fn work(name: &str, work: Work, mut held: watch::Receiver<Option<Leases>>) {
+pub(crate) async fn work(role: Role, work: Work, store: Store, mut held: Held, pulse: Pulse) {
+    let label = [role.name()];
+    let (backlog, restarts) = (SHARED.backlog.with_label_values(&label), SHARED.restarts.with_label_values(&label));
     loop {
-        let leases = held.borrow_and_update().clone().unwrap_or_default();
-        let term = Term { shards: leases.shards(), leases };
-        let run = async {
-            if term.shards == Shards::default() {
-                return std::future::pending().await;
-            }
-            tracing::info!(service = name, shards = term.shards.iter().count(), "working");
-            if let Err(error) = work(term).await {
-                tracing::warn!(service = name, %error, "starting the work again");
-            }
-            sleep(Duration::from_secs(1)).await;
-        };
-        tokio::select! {
+        *pulse.lock() = None;
+        backlog.set(0);
+        SHARED.shards.with_label_values(&label).set(0);
+        let Some(leases) = held.wait_for(Option::is_some).await.ok().and_then(|held| held.clone()) else { return };
+        let (store, pulse, backlog) = (store.clone(), pulse.clone(), backlog.clone());
+        let term = Term { shards: leases.shards(), leases, store, role, held: held.clone(), pulse, backlog };
+        term.announce();
+        term.report(0);
+        let outcome = tokio::select! {
             biased;
-            _ = held.changed() => {}
-            () = run => {}
+            _ = held.wait_for(Option::is_none) => Ok(()),
+            outcome = work(term) => outcome,
+        };
+        if let Err(error) = outcome {
+            restarts.inc();
+            tracing::warn!(service = role.name(), %error, "starting the work again");
+            sleep(Duration::from_secs(1)).await;
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod port;
 mod postgres;
 mod process;
 pub mod secret;
+pub mod simulated;
 pub mod tools;
 
 pub use cluster::{Cluster, node};

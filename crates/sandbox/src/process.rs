@@ -105,6 +105,13 @@ impl Process {
         _ = self.child.wait().await;
     }
 
+    /// Starts it again as it was started, once it has stopped.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.stop().await;
+        *self = self.launch.start()?;
+        Ok(())
+    }
+
     /// Waits until `probe` succeeds, and fails at once if the program ends.
     pub async fn until_ready<F: Future<Output = bool>>(&mut self, probe: impl Fn() -> F) -> Result<()> {
         let ready = async {

@@ -26,6 +26,9 @@ pub const POSTGRES: Package = Package { programs: &["initdb", "postgres"], spec:
 pub const KUBECTL: Package = Package { programs: &["kubectl"], spec: "kubernetes-client=1.34.3" };
 pub const GRPCURL: Package = Package { programs: &["grpcurl"], spec: "grpcurl=1.9.3" };
 
+pub const HELM: Package = Package { programs: &["helm"], spec: "kubernetes-helm=4.2.0" };
+pub const PROMETHEUS: Package = Package { programs: &["prometheus"], spec: "prometheus=2.34.0" };
+
 impl Package<'_> {
     /// The directory that holds the programs.
     pub fn locate(&self) -> Result<PathBuf> {

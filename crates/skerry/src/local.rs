@@ -12,9 +12,8 @@ use futures::future::{join_all, select_all};
 use skerry_runtime::Role;
 use skerry_sandbox::{Launch, Postgres, Process, port, secret};
 use tokio::signal::unix::{SignalKind, signal};
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::config::Config;
+use crate::{commands::serve, config::Config, session::is_ready};
 
 /// A directory that only this process uses.
 pub struct Home {
@@ -74,9 +73,10 @@ impl Plane {
             }
         };
         // The services would wait for a database for ever, and say why only in their logs.
-        skerry_runtime::check_database(&url, &secret::kept_in(&at("key"))?).await?;
+        secret::kept_in(&at("key"))?;
+        skerry_runtime::check_database(&url, &serve::secrets(&at("key"))?).await?;
 
-        let mut config = Config { addresses: Vec::new(), token: secret::kept_in(&at("token"))? };
+        let mut config = Config { addresses: Vec::new(), token: secret::kept_in(&at("token"))?, ..Config::default() };
         let mut services = Vec::new();
         for role in Role::ALL {
             let (public, internal) = (port::free()?.to_string(), port::free()?.to_string());
@@ -90,7 +90,8 @@ impl Plane {
             config.addresses.push(public);
         }
         for (service, address) in services.iter_mut().zip(&config.addresses) {
-            service.process.until_ready(|| async { answers(address).await.is_ok() }).await?;
+            let channel = skerry_api::client::endpoint(address, None)?.connect_lazy();
+            service.process.until_ready(|| is_ready(channel.clone())).await?;
         }
         secret::write(&home.config(), &serde_saphyr::to_string(&config)?)?;
         Ok(Self { config, postgres, services })
@@ -121,12 +122,6 @@ impl Plane {
         self.services.iter().for_each(|service| _ = fs::remove_file(&service.pid_file));
         join_all(self.postgres.iter_mut().map(|postgres| postgres.process.stop())).await;
     }
-}
-
-async fn answers(address: &str) -> Result<()> {
-    let channel = skerry_api::client::endpoint(address)?.connect().await?;
-    HealthClient::new(channel).check(HealthCheckRequest::default()).await?;
-    Ok(())
 }
 
 /// Completes on Ctrl-C or SIGTERM. Both are caught from the moment of this call.

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod config;
+mod enrol;
 mod input;
 mod local;
 mod output;
@@ -14,8 +15,8 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    apply, cluster, controls, delete, demo, distances, explain, fleet, get, history, kind_rule, pause, plan, policy,
-    profile, rebalance, render, rollback, rollout, scale, serve, simulate, status, up,
+    access, apply, audit, cluster, controls, delete, demo, distances, doctor, explain, fleet, get, history, key,
+    kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve, simulate, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -35,7 +36,7 @@ enum Command {
     /// Run a private Postgres and the four services, with no clusters
     Up(up::Args),
     /// Run one service, or all four in one process
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Add, change, drain or remove a member cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -94,6 +95,21 @@ enum Command {
     Scale(scale::Args),
     /// Remove an application from every cluster
     Delete(delete::Args),
+    /// Check the database, the services and every member, and say how to fix what is wrong
+    Doctor,
+    /// Create, list or revoke API tokens
+    #[command(subcommand)]
+    Token(access::Token),
+    /// Give roles to the users and groups of an OIDC provider
+    #[command(subcommand)]
+    Binding(access::Binding),
+    /// Show who Skerry takes you for, and your roles
+    Whoami,
+    /// Show who changed what, and who was refused
+    Audit(audit::Args),
+    /// Rotate the encryption key
+    #[command(subcommand)]
+    Key(key::Command),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -102,7 +118,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Up(args) => up::run(args).await,
-        Command::Serve(args) => serve::run(args).await,
+        Command::Serve(args) => serve::run(*args).await,
         Command::Cluster(command) => cluster::run(command, &global).await,
         Command::Policy(command) => policy::run(command, &global).await,
         Command::Profile(command) => profile::run(command, &global).await,
@@ -128,6 +144,12 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Retention(args) => controls::retention(args, &global).await,
         Command::Scale(args) => scale::run(args, &global).await,
         Command::Delete(args) => delete::run(args, &global).await,
+        Command::Doctor => doctor::run(&global).await,
+        Command::Token(command) => access::token(command, &global).await,
+        Command::Binding(command) => access::binding(command, &global).await,
+        Command::Whoami => access::whoami(&global).await,
+        Command::Audit(args) => audit::run(args, &global).await,
+        Command::Key(command) => key::run(command, &global).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "skerry", &mut script);

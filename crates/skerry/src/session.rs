@@ -6,14 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use skerry_api::{
     client::{self, Bearer, Client},
     v1,
 };
 use skerry_model::Violation;
-use tonic::{Code, Response, Status};
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tonic::{Code, Response, Status, transport::Channel};
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use crate::{args::Global, config::Config};
 
@@ -46,23 +46,25 @@ impl Session {
         Self::new(&Config::load(global.config.as_deref())?)
     }
 
-    pub fn new(Config { addresses, token }: &Config) -> Result<Self> {
+    pub fn new(config @ Config { addresses, token, .. }: &Config) -> Result<Self> {
         let bearer = Bearer::new(token.trim()).context("the token has characters that cannot be sent")?;
         let connect = |address: &String| {
-            let endpoint = client::endpoint(address).ok().filter(|_| !address.contains('/'));
-            let endpoint = endpoint.with_context(|| format!("the address {address:?} is not of the form host:port"))?;
+            let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+            ensure!(has_port && !address.contains('/'), "the address {address:?} is not of the form host:port");
+            let endpoint =
+                client::endpoint(address, config.tls_for(address)?).with_context(|| format!("cannot use {address}"))?;
             Ok(Client { channel: endpoint.connect_lazy(), bearer: bearer.clone() })
         };
         let clients = addresses.iter().map(connect).collect::<Result<_>>()?;
         Ok(Self { addresses: addresses.clone(), clients, current: Cell::new(0), answered: Cell::new(false) })
     }
 
-    /// Turns to the first replica that answers. One that hangs would otherwise cost every command a long timeout.
+    /// Turns to the first replica that is ready. One that hangs would otherwise cost every command a long timeout.
     async fn choose(&self) {
         let probes = self.clients.iter().enumerate().map(|(i, client)| {
             Box::pin(async move {
                 tokio::time::sleep(HEAD_START * i as u32).await;
-                HealthClient::new(client.channel.clone()).check(HealthCheckRequest::default()).await.map(|_| i)
+                is_ready(client.channel.clone()).await.then_some(i).ok_or(())
             })
         });
         if let Ok((first, _)) = futures::future::select_ok(probes).await {
@@ -70,7 +72,7 @@ impl Session {
         }
     }
 
-    /// Every call in the API is safe to repeat.
+    /// No call in the API does harm if it is repeated.
     pub async fn call<T>(&self, call: impl AsyncFn(Client) -> Result<Response<T>, Status>) -> Result<T> {
         let (started, mut tried) = (Instant::now(), 0);
         if !self.answered.get() && self.clients.len() > 1 {
@@ -86,7 +88,7 @@ impl Session {
             };
             // Only a failure of the connection has a source.
             let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
-            if cause.is_none() && status.code() != Code::Unavailable {
+            if cause.is_none() && !matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) {
                 let (code, message, violations) = (status.code(), status.message().into(), client::violations(&status));
                 return Err(Refusal { code, message, violations }.into());
             }
@@ -95,7 +97,13 @@ impl Session {
             let patience = if self.answered.get() { PATIENCE } else { PATIENCE_IF_ABSENT };
             if tried >= self.clients.len() && started.elapsed() > patience {
                 return Err(match cause {
-                    Some(cause) => anyhow!("cannot reach Skerry at {}: {cause}", self.addresses.join(", ")),
+                    Some(cause) => {
+                        let is_absent = cause
+                            .downcast_ref::<std::io::Error>()
+                            .is_some_and(|it| it.kind() == std::io::ErrorKind::ConnectionRefused);
+                        let hint = if is_absent { "" } else { "; does `tls` in the config file suit the server?" };
+                        anyhow!("cannot reach Skerry at {}: {cause}{hint}", self.addresses.join(", "))
+                    }
                     None => anyhow!("{}", status.message()),
                 });
             }
@@ -137,6 +145,23 @@ impl Session {
             }
         }
     }
+}
+
+/// Every item of one of the API's listings.
+macro_rules! list {
+    ($session:expr, $service:ident.$call:ident, $request:ident { $($field:ident: $value:expr),* }, $items:ident) => {
+        $session.list(async |client, page_token| {
+            let request = v1::$request { $($field: $value,)* page_size: 1000, page_token };
+            let page = client.$service().$call(request).await?.into_inner();
+            Ok((page.$items, page.next_page_token))
+        }).await?
+    };
+}
+pub(crate) use list;
+
+pub async fn is_ready(channel: Channel) -> bool {
+    let answer = HealthClient::new(channel).check(HealthCheckRequest::default()).await;
+    answer.is_ok_and(|answer| answer.get_ref().status() == ServingStatus::Serving)
 }
 
 /// `None` if what was asked for does not exist.

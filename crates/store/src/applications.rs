@@ -41,7 +41,7 @@ async fn revision(connection: &mut PgConnection, id: &AppId, number: RevisionNum
     row.fetch_optional(connection).await?.as_deref().map(decode).transpose()
 }
 
-fn place(application: &str, digest: &str) -> String {
+pub(crate) fn place(application: &str, digest: &str) -> String {
     format!("manifests/{application}/{digest}")
 }
 
@@ -50,12 +50,23 @@ impl Store {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
-            r#"SELECT id AS key, document::text AS "document!" FROM applications WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3"#,
+            r#"SELECT id AS key, document::text AS "document!" FROM applications
+               WHERE id > $1 AND id < $2 AND in_scope(id, $4) ORDER BY id LIMIT $3"#,
             after,
             before,
             page.limit(),
+            &page.namespaces(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    /// The applications whose last change has not been planned.
+    pub async fn unplanned(&self) -> Result<Vec<AppId>> {
+        let rows = sqlx::query_scalar!(
+            "SELECT id FROM applications a LEFT JOIN placements p ON application = id
+             WHERE a.generation IS DISTINCT FROM p.generation"
+        );
+        rows.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(unreadable)).collect()
     }
 
     pub async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
@@ -75,8 +86,8 @@ async fn manifests(connection: &mut PgConnection, vault: &Vault, wanted: &[(AppI
             &texts(wanted.iter().map(|(_, digest)| &digest.0)),
         );
     let mut manifests = Manifests::new();
-    for row in rows.fetch_all(connection).await? {
-        let json = vault.unseal(&place(&row.application, &row.digest), row.sealed)?;
+    for row in rows.fetch_all(&mut *connection).await? {
+        let json = vault.unseal(connection, &place(&row.application, &row.digest), row.sealed).await?;
         manifests.insert((row.application.parse().map_err(unreadable)?, Digest(row.digest.into())), json);
     }
     Ok(manifests)
@@ -105,12 +116,15 @@ impl Tx {
         let ids = texts(applications.iter().map(|application| &application.id));
         let policies = Vec::from_iter(applications.iter().map(|application| application.policy_id().map(String::from)));
         sqlx::query!(
-            "INSERT INTO applications (id, policy, document)
-             SELECT id, policy, document::json FROM unnest($1::text[], $2::text[], $3::text[]) AS new (id, policy, document)
-             ON CONFLICT (id) DO UPDATE SET policy = excluded.policy, document = excluded.document",
+            "INSERT INTO applications (id, policy, document, generation)
+             SELECT id, policy, document::json, generation
+             FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) AS new (id, policy, document, generation)
+             ON CONFLICT (id) DO UPDATE
+             SET policy = excluded.policy, document = excluded.document, generation = excluded.generation",
             &ids,
             &policies as &[Option<String>],
             &applications.iter().map(encode).collect::<Result<Vec<_>>>()?,
+            &Vec::from_iter(applications.iter().map(|application| application.generation.0)),
         )
         .execute(&mut *self.inner)
         .await?;
@@ -136,7 +150,8 @@ impl Tx {
 
     /// One that is already stored is not stored again.
     pub async fn put_manifests(&mut self, vault: &Vault, manifests: &Manifests) -> Result<()> {
-        let sealed = manifests.iter().map(|((id, digest), json)| vault.seal(&place(&id.to_string(), &digest.0), json));
+        let sealer = vault.sealer(&mut self.inner).await?;
+        let sealed = manifests.iter().map(|((id, digest), json)| sealer.seal(&place(&id.to_string(), &digest.0), json));
         sqlx::query!(
             "INSERT INTO manifests (application, digest, sealed) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
              ON CONFLICT DO NOTHING",

@@ -33,13 +33,17 @@ impl Fed for Cluster {
     }
 }
 
+pub(crate) fn place(name: &str) -> String {
+    format!("clusters/{name}")
+}
+
 async fn membership(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
     let row = sqlx::query!(
         r#"SELECT identity, sealed_credential, document::text AS "document!" FROM clusters WHERE name = $1"#,
         name.as_str()
     );
-    let Some(row) = row.fetch_optional(connection).await? else { return Ok(None) };
-    let credential = vault.unseal(&format!("clusters/{name}"), row.sealed_credential)?;
+    let Some(row) = row.fetch_optional(&mut *connection).await? else { return Ok(None) };
+    let credential = vault.unseal(connection, &place(name.as_str()), row.sealed_credential).await?;
     let credential = serde_json::from_slice(&credential).map_err(unreadable)?;
     Ok(Some(Membership { cluster: decode(&row.document)?, identity: row.identity, credential }))
 }
@@ -88,14 +92,15 @@ impl Tx {
         vault: &Vault,
         Membership { cluster, identity, credential }: &Membership,
     ) -> Result<()> {
+        let sealer = vault.sealer(&mut self.inner).await?;
         sqlx::query!(
-            "INSERT INTO clusters (name, identity, ready, sealed_credential, document) VALUES ($1, $2, $3, $4, $5::text::json)
+ "INSERT INTO clusters (name, identity, ready, sealed_credential, document) VALUES ($1, $2, $3, $4, $5::text::json)
              ON CONFLICT (name) DO UPDATE
              SET ready = excluded.ready, sealed_credential = excluded.sealed_credential, document = excluded.document",
             cluster.name.as_str(),
             identity,
             cluster.health.ready,
-            vault.seal(&format!("clusters/{}", cluster.name), encode(credential)?.as_bytes())?,
+            sealer.seal(&place(cluster.name.as_str()), encode(credential)?.as_bytes())?,
             encode(cluster)?,
         )
         .execute(&mut *self.inner)

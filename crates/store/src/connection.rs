@@ -1,19 +1,33 @@
 //! Connecting, migrating, and transactions.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use parking_lot::Mutex;
 use sqlx::{
     ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
-use crate::{Result, feed::Wakeups};
+use crate::{Error, Result, feed::Wakeups};
+
+pub(crate) static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("../../migrations");
 
 #[derive(Clone)]
 pub struct Store {
     pub(crate) pool: PgPool,
     pub(crate) wakeups: Arc<Wakeups>,
     installation: Arc<str>,
+    /// Nothing commits after this.
+    lapse: Arc<Mutex<Option<Instant>>>,
+}
+
+fn pool(connections: u32, options: PgConnectOptions) -> PgPool {
+    let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(Duration::from_secs(5));
+    pool.idle_timeout(Duration::from_secs(60)).connect_lazy_with(options)
 }
 
 impl Store {
@@ -28,9 +42,20 @@ impl Store {
 
         // A replica that is paused inside a transaction must lose its locks before it loses its leases.
         let limits = [("statement_timeout", "30s"), ("idle_in_transaction_session_timeout", "5s")];
-        let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
-        let pool = pool.idle_timeout(Duration::from_secs(60)).connect_lazy_with(options.options(limits));
-        Ok(Self { pool, wakeups: Arc::default(), installation: installation.into() })
+        let (wakeups, lapse) = Default::default();
+        Ok(Self { pool: pool(8, options.options(limits)), wakeups, installation: installation.into(), lapse })
+    }
+
+    /// The same store on connections of its own, so that a flood of other work cannot starve its user.
+    #[must_use]
+    pub fn apart(&self, connections: u32) -> Self {
+        Self { pool: pool(connections, (*self.pool.connect_options()).clone()), ..self.clone() }
+    }
+
+    /// Refuses every commit after `time`, until this is called again. A call that was held up in a paused process has
+    /// been given up by its client, and could otherwise undo a later one.
+    pub fn commit_until(&self, time: Instant) {
+        *self.lapse.lock() = Some(time);
     }
 
     /// Names this installation on member objects.
@@ -39,7 +64,7 @@ impl Store {
     }
 
     pub async fn begin(&self) -> Result<Tx> {
-        Ok(Tx { inner: self.pool.begin().await?, changes: BTreeMap::new(), wakeups: self.wakeups.clone() })
+        Ok(Tx { inner: self.pool.begin().await?, changes: BTreeMap::new(), store: self.clone() })
     }
 
     /// A transaction in which every read sees the same moment.
@@ -53,7 +78,7 @@ pub struct Tx {
     pub(crate) inner: Transaction<'static, Postgres>,
     /// For each feed, the keys changed and whether they were deleted. Sorted, so that locks are taken in one order.
     changes: BTreeMap<&'static str, BTreeMap<String, bool>>,
-    wakeups: Arc<Wakeups>,
+    store: Store,
 }
 
 impl Tx {
@@ -89,8 +114,11 @@ impl Tx {
             .execute(&mut *self.inner)
             .await?;
         }
+        if self.store.lapse.lock().is_some_and(|time| time <= Instant::now()) {
+            return Err(Error::Lapsed);
+        }
         self.inner.commit().await?;
-        self.changes.keys().for_each(|feed| self.wakeups.announce(feed));
+        self.changes.keys().for_each(|feed| self.store.wakeups.announce(feed));
         Ok(())
     }
 }

@@ -18,12 +18,13 @@ impl Store {
         let rows = sqlx::query_as!(
             Row,
             r#"SELECT DISTINCT ON (application) application AS key, document::text AS "document!" FROM decisions
-               WHERE application > $1 AND application < $2 AND created <= $3::text::timestamptz
+               WHERE application > $1 AND application < $2 AND in_scope(application, $5) AND created <= $3::text::timestamptz
                ORDER BY application, number DESC LIMIT $4"#,
             after,
             before,
             time.to_string(),
             page.limit(),
+            &page.namespaces(),
         );
         let read = |row: &Row| Ok((row.key.parse().map_err(unreadable)?, decode(&row.document)?));
         page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), read)

@@ -7,13 +7,39 @@ use skerry_model::shard::{Shard, Shards};
 use crate::{Error, Result, Store, Tx};
 
 /// One process's part in one service.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Replica {
     pub id: String,
     pub service: String,
     /// Where its internal listener is reached.
     pub address: String,
     pub token_hash: Vec<u8>,
+    pub duty: Duty,
+    pub version: String,
+    /// Fingerprints of the operator's keys that it has.
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Duty {
+    #[default]
+    Working,
+    /// It takes no leases, and answers reads.
+    Reading,
+    /// It is finishing its calls, and is given no more.
+    Leaving,
+}
+
+impl Duty {
+    fn word(self) -> &'static str {
+        ["working", "reading", "leaving"][self as usize]
+    }
+}
+
+impl From<String> for Duty {
+    fn from(word: String) -> Self {
+        [Self::Working, Self::Reading].into_iter().find(|duty| duty.word() == word).unwrap_or(Self::Leaving)
+    }
 }
 
 /// The shards that a replica holds, each with the epoch at which it took it.
@@ -31,32 +57,40 @@ impl Leases {
     pub fn epoch(&self, member: impl Into<Shard>) -> i64 {
         self.epochs.get(&member.into()).copied().unwrap_or(0)
     }
+
+    /// The shards that have stayed with this replica since `earlier`.
+    pub fn kept_since(&self, earlier: &Self) -> Shards {
+        self.shards().iter().filter(|shard| self.epoch(*shard) == earlier.epoch(*shard)).collect()
+    }
 }
+
+const RESTART_GRACE: &str = "6 seconds";
 
 impl Store {
     /// Keeps a replica alive for `ttl`, and brings its share of the shards toward an even one.
     pub async fn heartbeat(&self, me: &Replica, ttl: Duration) -> Result<Leases> {
         let mut tx = self.pool.begin().await?;
         // Two processes cannot listen on one address, so whoever else claims this one is dead.
+        // After a restart of Postgres every row has expired, and each replica gets the time to renew its own.
         sqlx::query!(
             "WITH gone AS (
                  DELETE FROM replicas WHERE id IN (
-                     SELECT id FROM replicas WHERE id <> $1 AND service = $2 AND (address = $3 OR expires < now())
-                     FOR UPDATE SKIP LOCKED))
-             INSERT INTO replicas (id, service, address, token_hash, expires)
-             VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5))
-             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
-            me.id,
-            me.service,
-            me.address,
-            me.token_hash,
-            ttl.as_secs_f64(),
+                     SELECT id FROM replicas WHERE id <> $1 AND service = $2
+                        AND (address = $3 OR expires < now() AND pg_postmaster_start_time() < now() - $9::text::interval)
+                    FOR UPDATE SKIP LOCKED))
+             INSERT INTO replicas (id, service, address, token_hash, expires, duty, version, keys)
+             VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7, $8)
+             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, duty = excluded.duty",
+            me.id, me.service, me.address, me.token_hash, ttl.as_secs_f64(), me.duty.word(), me.version, &me.keys, RESTART_GRACE,
         )
         .execute(&mut *tx)
         .await?;
-        let alive = sqlx::query_scalar!("SELECT id FROM replicas WHERE service = $1 ORDER BY id", me.service);
+        let alive = sqlx::query_scalar!(
+            "SELECT id FROM replicas WHERE service = $1 AND duty = 'working' ORDER BY id",
+            me.service
+        );
         let alive = alive.fetch_all(&mut *tx).await?;
-        let quota = quota(alive.len(), alive.iter().position(|id| *id == me.id).unwrap_or(0));
+        let quota = alive.iter().position(|id| *id == me.id).map_or(0, |position| quota(alive.len(), position));
 
         // An epoch is never below the time, so it keeps rising across a restore.
         let held = sqlx::query!(
@@ -89,14 +123,23 @@ impl Store {
     pub async fn replicas(&self) -> Result<Vec<Replica>> {
         let alive = sqlx::query_as!(
             Replica,
-            "SELECT id, service, address, token_hash FROM replicas WHERE expires > now() ORDER BY id"
+            "SELECT id, service, address, token_hash, duty, version, keys FROM replicas WHERE expires > now() ORDER BY id"
         );
         Ok(alive.fetch_all(&self.pool).await?)
+    }
+
+    /// The address of the live replica that holds each of a service's shards.
+    pub async fn holders(&self, service: &str) -> Result<BTreeMap<Shard, String>> {
+        let rows = sqlx::query!(
+            "SELECT shard, address FROM leases l JOIN replicas ON id = holder WHERE l.service = $1 AND expires > now()",
+            service
+        );
+        Ok(rows.fetch_all(&self.pool).await?.into_iter().map(|row| (Shard(row.shard), row.address)).collect())
     }
 }
 
 fn quota(replicas: usize, position: usize) -> usize {
-    let (shards, replicas) = (Shard::COUNT as usize, replicas.max(1));
+    let (shards, replicas) = (Shard::COUNT as usize, replicas);
     shards / replicas + usize::from(position < shards % replicas)
 }
 

@@ -1,6 +1,8 @@
 //! Skerry's Postgres. Each service uses only its own modules here; rows go no further than this crate.
 
+mod access;
 pub mod applications;
+mod audit;
 pub mod clusters;
 mod connection;
 pub mod feed;
@@ -9,10 +11,13 @@ pub mod leases;
 pub mod page;
 pub mod placements;
 pub mod policies;
+pub mod removals;
 pub mod reservations;
+pub mod rotation;
 mod settings;
 pub mod statuses;
 mod vault;
+pub mod vitals;
 
 pub use connection::{Store, Tx};
 use serde::{Serialize, de::DeserializeOwned};
@@ -26,10 +31,12 @@ pub enum Error {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored value cannot be read: {0}")]
     Unreadable(String),
-    #[error("the encryption key is not the one that this database was created with")]
+    #[error("the encryption key is not the one that this database is sealed with")]
     WrongKey,
     #[error("another replica has taken over this work")]
     Fenced,
+    #[error("this replica has lost touch with the database; try again")]
+    Lapsed,
 }
 
 impl Error {

@@ -1,15 +1,15 @@
 //! Pages of a listing, bounded in count and in bytes.
 
-use skerry_model::Namespace;
+use skerry_model::access::Scope;
 
 use crate::Result;
 
 /// A page stops growing at this size, which leaves room under gRPC's default limit of 4 MiB.
-const PAGE_BYTES: usize = 1 << 20;
+pub const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct PageRequest {
-    pub namespace: Option<Namespace>,
+    pub scope: Scope,
     /// The last key of the previous page.
     pub after: String,
     pub size: u16,
@@ -28,10 +28,14 @@ pub(crate) struct Row {
 }
 
 impl PageRequest {
-    /// Keys lie strictly between these. No name holds a character as high as `~`.
+    /// Keys lie strictly between these.
     pub(crate) fn range(&self) -> (String, String) {
-        let prefix = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        (self.after.clone().max(prefix.clone()), prefix + "~")
+        let (first, last) = span(&self.scope);
+        (self.after.clone().max(first), last)
+    }
+
+    pub(crate) fn namespaces(&self) -> Vec<String> {
+        namespaces(&self.scope)
     }
 
     /// One more than is returned, to learn whether there is a next page.
@@ -52,6 +56,21 @@ impl PageRequest {
 
     pub(crate) fn of<T: serde::de::DeserializeOwned>(&self, rows: Vec<Row>) -> Result<Page<T>> {
         self.cut(rows, |row| (&row.key, &row.document), |row| crate::decode(&row.document))
+    }
+}
+
+/// The least and the greatest key that a scope could hold. No name has a character as high as `~`.
+pub(crate) fn span(scope: &Scope) -> (String, String) {
+    let Scope::Only(namespaces) = scope else { return (String::new(), "~".into()) };
+    let prefixes = || namespaces.iter().map(|namespace| format!("{namespace}/"));
+    (prefixes().min().unwrap_or_default(), prefixes().max().unwrap_or_default() + "~")
+}
+
+/// For `in_scope` in a query.
+pub(crate) fn namespaces(scope: &Scope) -> Vec<String> {
+    match scope {
+        Scope::All => vec!["*".into()],
+        Scope::Only(namespaces) => crate::texts(namespaces),
     }
 }
 

@@ -82,11 +82,13 @@ impl Store {
         let rows = sqlx::query_as!(
             Row,
             r#"SELECT application AS key, document::text AS "document!" FROM placements
-               WHERE application > $1 AND application < $2 AND clusters @> $3 ORDER BY application LIMIT $4"#,
+               WHERE application > $1 AND application < $2 AND clusters @> $3 AND in_scope(application, $5)
+               ORDER BY application LIMIT $4"#,
             after,
             before,
             &texts(cluster),
             page.limit(),
+            &page.namespaces(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
     }
@@ -133,13 +135,15 @@ impl Tx {
         let clusters =
             Vec::from_iter(placements.iter().map(|placement| texts(placement.assignments.clusters.keys()).join(",")));
         sqlx::query!(
-            "INSERT INTO placements (application, clusters, document)
-             SELECT id, string_to_array(clusters, ','), document::json
-             FROM unnest($1::text[], $2::text[], $3::text[]) AS new (id, clusters, document)
-             ON CONFLICT (application) DO UPDATE SET clusters = excluded.clusters, document = excluded.document",
+            "INSERT INTO placements (application, clusters, document, generation)
+             SELECT id, string_to_array(clusters, ','), document::json, generation
+             FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) AS new (id, clusters, document, generation)
+             ON CONFLICT (application) DO UPDATE
+             SET clusters = excluded.clusters, document = excluded.document, generation = excluded.generation",
             &ids,
             &clusters,
             &placements.iter().map(encode).collect::<Result<Vec<_>>>()?,
+            &Vec::from_iter(placements.iter().map(|placement| placement.generation.0)),
         )
         .execute(&mut *self.inner)
         .await?;

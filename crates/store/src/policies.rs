@@ -23,10 +23,12 @@ impl Store {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
-            r#"SELECT id AS key, document::text AS "document!" FROM policies WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3"#,
+            r#"SELECT id AS key, document::text AS "document!" FROM policies
+               WHERE id > $1 AND id < $2 AND in_scope(id, $4) ORDER BY id LIMIT $3"#,
             after,
             before,
             page.limit(),
+            &page.namespaces(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
     }

@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
-    AppId, ClusterName, Namespace,
+    AppId, ClusterName,
+    access::Scope,
     shard::{Shard, Shards},
     status::{Replicas, State, Status},
 };
@@ -79,7 +80,7 @@ impl Store {
                    (extract(epoch FROM observed) * 1000)::bigint AS "observed_ms!", fresh AS "fresh!"
                FROM statuses
                JOIN (SELECT *, observed > now() - make_interval(secs => $6) AS fresh FROM status_shards) s USING (shard)
-               WHERE application > $1 AND application < $2 AND clusters @> $3
+               WHERE application > $1 AND application < $2 AND clusters @> $3 AND in_scope(application, $7)
                    AND (cardinality($4::text[]) = 0 OR CASE WHEN fresh THEN state ELSE 'Unknown' END = ANY($4))
                ORDER BY application LIMIT $5"#,
             after,
@@ -88,6 +89,7 @@ impl Store {
             &Vec::from_iter(states.iter().map(word)),
             page.limit(),
             FRESH_SECONDS,
+            &page.namespaces(),
         );
         page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), Row::read)
     }
@@ -100,8 +102,8 @@ impl Store {
         rows.fetch_all(&self.pool).await?.iter().map(|document| decode(document)).collect()
     }
 
-    pub async fn tally(&self, namespace: Option<Namespace>) -> Result<Vec<Tally>> {
-        let (after, before) = PageRequest { namespace, ..PageRequest::default() }.range();
+    pub async fn tally(&self, scope: &Scope) -> Result<Vec<Tally>> {
+        let (after, before) = crate::page::span(scope);
         let rows = sqlx::query!(
             r#"SELECT to_json(CASE WHEN fresh THEN state ELSE 'Unknown' END)::text AS "state!", count(*) AS "applications!",
                    sum(desired)::bigint AS "desired!", sum(unplaced)::bigint AS "unplaced!",
@@ -109,10 +111,11 @@ impl Store {
                    sum(CASE WHEN fresh THEN unknown ELSE desired - unplaced END)::bigint AS "unknown!"
                FROM statuses
                JOIN (SELECT *, observed > now() - make_interval(secs => $3) AS fresh FROM status_shards) s USING (shard)
-               WHERE application > $1 AND application < $2 GROUP BY 1"#,
+               WHERE application > $1 AND application < $2 AND in_scope(application, $4) GROUP BY 1"#,
             after,
             before,
             FRESH_SECONDS,
+            &crate::page::namespaces(scope),
         );
         let rows = rows.fetch_all(&self.pool).await?.into_iter();
         rows.map(|row| {

@@ -19,7 +19,7 @@ use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::{clusters::Membership, feed::KeyRange};
 use tonic::{Code, Request};
 
-use crate::Watcher;
+use crate::{Watcher, diagnose::diagnose};
 
 fn missing(name: &ClusterName) -> Fault {
     Fault::NotFound(format!("cluster {name}"))
@@ -36,18 +36,22 @@ struct Proven {
     health: ClusterHealth,
 }
 
-async fn prove(wire: Option<v1::Credential>) -> Result<Proven, Fault> {
-    let at_field = |invalid: Invalid| invalid.under("cluster.credential");
-    let credential =
-        Credential::try_from(wire.ok_or_else(|| Invalid::at("cluster.credential", "required"))?).map_err(at_field)?;
-    let member = Member::new(&credential).map_err(at_field)?;
-    let (identity, kubernetes_version) = tokio::try_join!(member.identity(), member.version())
-        .map_err(|error| Fault::Precondition(text::foreign(&format!("cannot use {}: {error}", credential.server))))?;
-    let health = ClusterHealth { ready: true, message: String::new(), since: Timestamp::now(), kubernetes_version };
-    Ok(Proven { credential, identity, health })
-}
-
 impl Watcher {
+    /// A credential that is to be renewed is renewed at once, which proves that too.
+    async fn prove(&self, name: &ClusterName, wire: Option<v1::Credential>) -> Result<Proven, Fault> {
+        let at_field = |invalid: Invalid| invalid.under("cluster.credential");
+        let mut credential = Credential::try_from(wire.ok_or_else(|| Invalid::at("cluster.credential", "required"))?)
+            .map_err(at_field)?;
+        let member = Member::new(&credential).map_err(at_field)?;
+        self.renew(name, &member, &mut credential).await?;
+        let (identity, kubernetes_version) =
+            tokio::try_join!(member.identity(), member.version()).map_err(|error| {
+                Fault::Precondition(text::foreign(&format!("cannot use {}: {error}", credential.server)))
+            })?;
+        let health = ClusterHealth { ready: true, since: Timestamp::now(), kubernetes_version, ..Default::default() };
+        Ok(Proven { credential, identity, health })
+    }
+
     async fn create(&self, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
         let (wire, now) = (request.cluster.unwrap_or_default(), Timestamp::now());
         let mut cluster = Cluster {
@@ -61,14 +65,15 @@ impl Watcher {
             health: ClusterHealth::default(),
         };
         cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
-        let Proven { credential, identity, health } = prove(wire.credential).await?;
+        let Proven { credential, identity, health } = self.prove(&cluster.name, wire.credential).await?;
         (cluster.server, cluster.health) = (credential.server.clone(), health);
 
         let mut tx = self.store.begin().await?;
         if let Some(Membership { cluster: present, credential: held, .. }) =
             tx.lock_cluster(&self.vault, &cluster.name).await?
         {
-            let same = (&present.labels, &present.spec, &held) == (&cluster.labels, &cluster.spec, &credential);
+            let same = (&present.labels, &present.spec, held.lasting())
+                == (&cluster.labels, &cluster.spec, credential.lasting());
             let differs = Fault::AlreadyExists(format!("cluster {} exists, with other settings", cluster.name));
             return if same { Ok(present) } else { Err(differs) };
         }
@@ -120,7 +125,7 @@ impl Watcher {
             let spec = if new_spec { spec(wire.spec.clone())? } else { present.spec.clone() };
             self.check_brake(&present, Cluster { labels, spec, ..present.clone() }).await?;
         }
-        let proven = if new_credential { Some(prove(wire.credential).await?) } else { None };
+        let proven = if new_credential { Some(self.prove(&name, wire.credential).await?) } else { None };
 
         let mut tx = self.store.begin().await?;
         let present = tx.lock_cluster(&self.vault, &name).await?.ok_or_else(|| missing(&name))?;
@@ -169,10 +174,19 @@ impl ClusterService for Watcher {
         .await
     }
 
+    async fn diagnose_cluster(&self, request: Request<v1::DiagnoseClusterRequest>) -> Reply<v1::Diagnosis> {
+        reply(async {
+            let name = resource::parse_cluster("name", &request.get_ref().name)?;
+            let membership = self.store.membership(&self.vault, &name).await?.ok_or_else(|| missing(&name))?;
+            Ok(diagnose(&Member::new(&membership.credential)?, &membership).await.into())
+        })
+        .await
+    }
+
     async fn list_clusters(&self, request: Request<v1::ListClustersRequest>) -> Reply<v1::ListClustersResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = self.store.clusters(&request::page("", request.page_size, &request.page_token)?).await?;
+            let page = self.store.clusters(&request::page(request.page_size, &request.page_token)?).await?;
             let clusters = page.items.iter().map(Into::into).collect();
             Ok(v1::ListClustersResponse { clusters, next_page_token: request::page_token(page.next) })
         })

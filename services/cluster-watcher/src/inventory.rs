@@ -8,9 +8,8 @@ use futures::{
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use serde_json::{Value, json};
-use skerry_member::{Member, ObjectMeta, Scope, Sighting};
+use skerry_member::{ObjectMeta, Scope, Sighting};
 use skerry_model::{
-    ClusterName,
     inventory::{Coverage, Fact, Topic, Topics},
     text,
 };
@@ -24,7 +23,7 @@ use crate::{
     demand::Demand,
     health::Contact,
     observe::HANDOVER,
-    persist::{GroupKind, keep_watching},
+    persist::{GroupKind, Source, keep_watching},
     troubles::{self, Trouble, Troubles},
 };
 
@@ -41,8 +40,7 @@ fn kept_as(source: Topic) -> Topic {
 
 pub(crate) async fn run(
     page: Page<String, Fact, Coverage>,
-    member: Member,
-    name: ClusterName,
+    from: Source,
     demand: Demand,
     troubles: Troubles,
     mut contact: watch::Receiver<Contact>,
@@ -93,7 +91,7 @@ pub(crate) async fn run(
         let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !is_source(topic)));
         for &topic in wanted.iter().filter(|topic| is_source(topic)) {
             watches.entry(topic).or_insert_with(|| {
-                let (stream, handle) = abortable(follow(&member, &name, topic).map(move |sighting| (topic, sighting)));
+                let (stream, handle) = abortable(follow(&from, topic).map(move |sighting| (topic, sighting)));
                 sightings.push(stream);
                 handle
             });
@@ -110,14 +108,14 @@ pub(crate) async fn run(
     }
 }
 
-fn follow(member: &Member, cluster: &ClusterName, topic: Topic) -> Sightings {
+fn follow(source: &Source, topic: Topic) -> Sightings {
     if topic == Topic::Discovery {
-        return discover(member.clone(), cluster.clone());
+        return discover(source.clone());
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
     let scope = Scope { fields: fields.into(), metadata_only: topic == Topic::Namespaces, ..Scope::default() };
-    let name = cluster.clone();
+    let name = source.cluster.clone();
     let reduce = move |mut metadata: ObjectMeta, mut data: Value| {
         let object = metadata.name.clone();
         metadata.managed_fields = None;
@@ -129,18 +127,18 @@ fn follow(member: &Member, cluster: &ClusterName, topic: Topic) -> Sightings {
         let fact = Fact::of(topic, data).map(|fact| (fact, trouble));
         fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
     };
-    keep_watching(member.clone(), cluster.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
+    keep_watching(source.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
 }
 
 /// Lists the served kinds, and again whenever a CRD changes.
-fn discover(member: Member, cluster: ClusterName) -> Sightings {
+fn discover(source: Source) -> Sightings {
     let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
     let scope = Scope { metadata_only: true, ..Scope::default() };
-    let mut definitions = keep_watching(member.clone(), cluster.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
+    let mut definitions = keep_watching(source.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
     let listings = stream! {
         let mut backoff = Backoff::default();
         loop {
-            match member.served().await {
+            match source.member.served().await {
                 Ok(served) => {
                     yield Some(Sighting::Listed(served.into_iter().map(|it| Some((Fact::Served(it.into()), None))).collect()));
                     backoff = Backoff::default();
@@ -149,7 +147,7 @@ fn discover(member: Member, cluster: ClusterName) -> Sightings {
                     sleep(Duration::from_secs(1)).await;
                 }
                 Err(error) => {
-                    tracing::debug!(%cluster, error = text::foreign(&error.to_string()), "discovery failed");
+                    tracing::debug!(cluster = %source.cluster, error = text::foreign(&error.to_string()), "discovery failed");
                     yield None;
                     sleep(backoff.pause_for(Duration::from_secs(15))).await;
                 }

@@ -3,17 +3,21 @@
 
 mod cluster_api;
 mod demand;
+mod diagnose;
 mod fleet_api;
 mod health;
 mod inventory;
 mod observe;
 mod persist;
+mod plugins;
+mod renew;
 mod supervise;
 mod troubles;
 
 use std::sync::Arc;
 
 use futures::FutureExt;
+pub use plugins::Plugins;
 use skerry_api::{
     internal::fleet_service_server::FleetServiceServer, v1::cluster_service_server::ClusterServiceServer,
 };
@@ -23,7 +27,11 @@ use skerry_model::{
     inventory::{Coverage, Fact},
     observation::{Observed, Sight},
 };
-use skerry_runtime::{Context, Peers, Role, Service, StartError, board::Board};
+use skerry_runtime::{
+    Context, Fault, Peers, Role, Service, StartError, Term, beside_resealing,
+    board::Board,
+    metrics::{self, IntCounter, Levels},
+};
 use skerry_store::{Store, Vault, feed::Feed};
 
 #[derive(Clone)]
@@ -35,9 +43,12 @@ struct Watcher {
     observations: Arc<Board<ObjectKey, Observed, Sight>>,
     inventories: Arc<Board<String, Fact, Coverage>>,
     demand: demand::Demand,
+    plugins: Arc<Plugins>,
+    renewal_failures: IntCounter,
+    states: Levels<3>,
 }
 
-pub fn build(context: &mut Context) -> Result<Service, StartError> {
+pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartError> {
     let watcher = Watcher {
         store: context.store.clone(),
         vault: context.vault(Role::ClusterWatcher)?,
@@ -46,11 +57,26 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         observations: Arc::default(),
         inventories: Arc::default(),
         demand: demand::Demand::default(),
+        plugins: plugins.into(),
+        renewal_failures: metrics::counter(
+            "skerry_credential_renewal_failures_total",
+            "Attempts to get a member's next token that failed.",
+        ),
+        states: Levels::by_state(
+            "skerry_clusters",
+            "The clusters that this replica watches.",
+            ["ready", "not_ready", "watch_failing"],
+        ),
     };
     context.public.add_service(ClusterServiceServer::new(watcher.clone()));
     context.internal.add_service(FleetServiceServer::new(watcher.clone()));
     Ok(Service {
         background: watcher.clusters.clone().run().boxed(),
-        work: Box::new(move |term| supervise::run(watcher.clone(), term).boxed()),
+        work: Box::new(move |term| work(watcher.clone(), term).boxed()),
     })
+}
+
+async fn work(watcher: Watcher, term: Term) -> Result<(), Fault> {
+    let watcher = Watcher { store: term.store.clone(), ..watcher };
+    beside_resealing(supervise::run(watcher.clone(), term), || watcher.store.reseal_credentials(&watcher.vault)).await
 }

@@ -2,6 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -26,7 +30,7 @@ use crate::{
     Watcher,
     health::{Contact, Prober},
     inventory,
-    persist::{GroupKind, keep_watching},
+    persist::{GroupKind, Source, keep_watching},
     troubles::Troubles,
 };
 
@@ -38,23 +42,26 @@ pub(crate) async fn run(
     term: Term,
     name: ClusterName,
     mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
+    listed: Arc<AtomicBool>,
 ) {
-    let Some((member, Membership { cluster, identity, .. })) = connect(&watcher, &name).await else { return };
+    let Some((member, Membership { cluster, identity, credential })) = connect(&watcher, &name).await else { return };
+    let mut renewals = Box::pin(watcher.clone().keep_renewing(term.clone(), name.clone(), member.clone(), credential));
+    let source = Source::new(member, name.clone());
     let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
     let installation = watcher.store.installation().to_owned();
     let (contact, facts) =
         (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
     let (troubles, demand) = (Troubles::default(), watcher.demand.clone());
-    let mut inventory =
-        Box::pin(inventory::run(facts, member.clone(), name.clone(), demand, troubles.clone(), contact.subscribe()));
+    let mut inventory = Box::pin(inventory::run(facts, source.clone(), demand, troubles.clone(), contact.subscribe()));
     let troubled = |key: &ObjectKey, observed: Observed| Observed { trouble: troubles.of(key), ..observed };
-    let prober = Prober { watcher, term, member: member.clone(), name: name.clone(), identity, stored: cluster.health };
+    let prober = Prober { watcher, term, source: source.clone(), identity, stored: cluster.health };
     let mut answers = Box::pin(prober.answers());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
     let (mut sight, mut published, started) = (Sight::default(), None, Instant::now());
     loop {
         tokio::select! {
             () = &mut inventory => return,
+            () = &mut renewals => return,
             Some(answer) = answers.next() => {
                 sight.time = Timestamp::now();
                 contact.send_modify(|it| *it = Contact { time: sight.time, breaks: it.breaks + u32::from(answer.failures > 1) });
@@ -100,13 +107,13 @@ pub(crate) async fn run(
                 };
                 let (installation, of) = (installation.clone(), kind.clone());
                 let reduce = move |metadata, data| reduce(&installation, &of, metadata, data);
-                let (stream, handle) =
-                    abortable(keep_watching(member.clone(), name.clone(), kind.clone(), scope, reduce));
+                let (stream, handle) = abortable(keep_watching(source.clone(), kind.clone(), scope, reduce));
                 sightings.push(stream);
                 handle
             });
         }
         let complete = kinds.is_some() && sight.kinds.len() == watches.len();
+        listed.fetch_or(answered && complete, Ordering::Relaxed);
         if answered
             && published.as_ref() != Some(&sight)
             && (published.is_some() || complete || started.elapsed() > HANDOVER)

@@ -4,13 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use skerry_api::{resource, v1};
-use skerry_model::{
-    AppId, ClusterName, Invalid, PolicyId,
-    cluster::Cluster,
-    decision::{Share, Target},
-    policy::PolicySpec,
-    text,
-};
+use skerry_model::{AppId, ClusterName, Invalid, PolicyId, access::Scope, cluster::Cluster, policy::PolicySpec, text};
 use skerry_placement::{
     failover_order,
     fleet::{Absence, Fleet, Site},
@@ -63,8 +57,11 @@ impl Supposition<'_> {
 impl Planner {
     /// Every application, or those that use a policy, as they would be under its new spec.
     async fn questions(&self, under: Option<(&PolicyId, &PolicySpec)>) -> Result<Vec<Question>, Fault> {
-        let mut page =
-            PageRequest { namespace: under.map(|(id, _)| id.namespace.clone()), after: String::new(), size: 256 };
+        let mut page = PageRequest {
+            scope: under.map_or(Scope::All, |(id, _)| Scope::Only([id.namespace.clone()].into())),
+            after: String::new(),
+            size: 256,
+        };
         let mut questions = Vec::new();
         loop {
             let found = self.store.applications(&page).await?;
@@ -139,15 +136,15 @@ impl Planner {
             return Ok(());
         }
         let answers = self.answer(questions, |fleet| supposition.alter(fleet), PATIENCE).await?;
-        match report(answers, supposition, Vec::new()) {
-            v1::Forecast { needs_confirmation: true, removed, fleet_replicas, affected, .. } => {
-                Err(Fault::Precondition(format!(
-                    "this changes {affected} applications, and takes {removed} of the fleet's {fleet_replicas} replicas from \
-                 their clusters; see how with --dry-run, and go ahead with --confirm"
-                )))
-            }
-            _ => Ok(()),
+        let toll = Toll::of(&answers);
+        if !toll.needs_confirmation() {
+            return Ok(());
         }
+        Err(Fault::Precondition(format!(
+            "this takes {} of the fleet's {} replicas from their clusters, in {} applications; see how with --dry-run, and \
+             go ahead with --confirm",
+            toll.removed, toll.fleet_replicas, toll.losers,
+        )))
     }
 
     /// The clusters that a loss picks.
@@ -170,15 +167,32 @@ impl Planner {
     }
 }
 
-fn sum(target: &Target, each: impl Fn(&Share) -> u64) -> u64 {
-    target.workloads.values().map(each).sum()
+/// What a change would take from the clusters.
+struct Toll {
+    removed: u64,
+    /// The applications that lose any.
+    losers: usize,
+    fleet_replicas: u64,
 }
 
-fn report(
-    Answers { questions, plans, fleet }: Answers,
-    supposition: &Supposition<'_>,
-    mut warnings: Vec<String>,
-) -> v1::Forecast {
+impl Toll {
+    fn of(Answers { questions, plans, fleet }: &Answers) -> Self {
+        let lost =
+            Vec::from_iter(questions.iter().zip(plans).map(|(question, plan)| question.previous.lost_to(&plan.target)));
+        Self {
+            removed: lost.iter().sum(),
+            losers: lost.iter().filter(|lost| **lost > 0).count(),
+            fleet_replicas: fleet.replicas(),
+        }
+    }
+
+    fn needs_confirmation(&self) -> bool {
+        self.losers > 1 && self.removed * 4 > self.fleet_replicas
+    }
+}
+
+fn report(answers: Answers, supposition: &Supposition<'_>, mut warnings: Vec<String>) -> v1::Forecast {
+    let (toll, Answers { questions, plans, fleet }) = (Toll::of(&answers), answers);
     let none = BTreeSet::new();
     let lost = if let Supposition::Loss(lost) = supposition { lost } else { &none };
     if !lost.is_empty() && fleet.clusters().filter(|it| !it.health.ready).count() * 2 > fleet.sites.len() {
@@ -190,8 +204,7 @@ fn report(
         let policy = questions.iter().find(|question| question.id == edit.id).and_then(|it| it.policy.as_ref());
         warnings.extend(policy.into_iter().flat_map(|it| it.unknown_clusters(&fleet.sites.keys().cloned().collect())));
     }
-    let (mut applications, [mut affected, mut losers, mut removed, mut unplaced, mut stranded]) =
-        (Vec::new(), [0_u64; 5]);
+    let (mut applications, [mut affected, mut unplaced, mut stranded]) = (Vec::new(), [0_u64; 3]);
     let mut answers = Vec::from_iter(questions.iter().zip(plans));
     answers.sort_by_key(|(question, _)| &question.id);
     for (Question { id, previous, .. }, plan) in answers {
@@ -200,14 +213,9 @@ fn report(
         if plan.target.places_like(previous) && stranded_in.is_empty() && !is_subject {
             continue;
         }
-        let taken = previous.workloads.iter().flat_map(|(key, before)| {
-            let after = |cluster| plan.target.workloads.get(key).map_or(0, |after| after.on(cluster));
-            before.replicas.iter().map(move |(cluster, count)| u64::from(count.saturating_sub(after(cluster))))
-        });
-        let taken = taken.sum::<u64>();
-        (affected, losers, removed) = (affected + 1, losers + u64::from(taken > 0), removed + taken);
-        unplaced += sum(&plan.target, |share| share.unplaced.into());
-        stranded += sum(&plan.target, |share| lost.iter().map(|cluster| u64::from(share.on(cluster))).sum());
+        (affected, unplaced) = (affected + 1, unplaced + plan.target.unplaced());
+        let shares = plan.target.workloads.values();
+        stranded += shares.flat_map(|share| lost.iter().map(|cluster| u64::from(share.on(cluster)))).sum::<u64>();
         if applications.len() < APPLICATIONS_SHOWN {
             let plan =
                 v1::Plan { explanation: None, ..v1::Plan::new(previous, plan.target, Default::default(), Vec::new()) };
@@ -220,8 +228,9 @@ fn report(
     }
     let unlisted = affected - applications.len() as u64;
     warnings.extend((unlisted > 0).then(|| format!("{} not listed", text::count(unlisted, "more application"))));
-    let needs_confirmation = lost.is_empty() && losers > 1 && removed * 4 > fleet.replicas();
+    let needs_confirmation = lost.is_empty() && toll.needs_confirmation();
     let [affected, removed, unplaced, stranded, fleet_replicas] =
-        [affected, removed, unplaced, stranded, fleet.replicas()].map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+        [affected, toll.removed, unplaced, stranded, toll.fleet_replicas]
+            .map(|count| u32::try_from(count).unwrap_or(u32::MAX));
     v1::Forecast { applications, affected, removed, unplaced, stranded, fleet_replicas, needs_confirmation, warnings }
 }

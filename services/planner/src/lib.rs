@@ -19,7 +19,10 @@ use skerry_api::{
     },
 };
 use skerry_model::{application::Application, assignment::Placement, setting::Setting};
-use skerry_runtime::{Context, Peers, Role, Service, StartError};
+use skerry_runtime::{
+    Context, Fault, Peers, Role, Service, StartError, Term, beside_resealing,
+    metrics::{self, IntCounterVec, Levels},
+};
 use skerry_store::{Store, Vault, feed::Feed};
 
 #[derive(Clone)]
@@ -31,6 +34,8 @@ struct Planner {
     placements: Feed<Placement>,
     settings: Feed<Setting>,
     glances: plan::Glances,
+    decisions: IntCounterVec,
+    brakes: Levels<2>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -42,6 +47,11 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         placements: Feed::new(&context.store),
         settings: Feed::new(&context.store),
         glances: plan::Glances::default(),
+        decisions: metrics::counters("skerry_decisions_total", "Decisions that were stored.", &["cause"]),
+        brakes: Levels::named([
+            ("skerry_failover_holds", "Unreachable clusters for which failover is stopped."),
+            ("skerry_frozen", "1 while the fleet is frozen."),
+        ]),
     };
     context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.public.add_service(ControlServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
@@ -53,8 +63,10 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         planner.placements.clone().run(),
         planner.settings.clone().run(),
     );
-    Ok(Service {
-        background: feeds.map(drop).boxed(),
-        work: Box::new(move |term| plan::run(planner.clone(), term).boxed()),
-    })
+    Ok(Service { background: feeds.map(drop).boxed(), work: Box::new(move |term| work(planner.clone(), term).boxed()) })
+}
+
+async fn work(planner: Planner, term: Term) -> Result<(), Fault> {
+    let planner = Planner { store: term.store.clone(), ..planner };
+    beside_resealing(plan::run(planner.clone(), term), || planner.store.reseal_manifests(&planner.vault)).await
 }

@@ -2,15 +2,26 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    sync::Arc,
     time::Duration,
 };
 
 use skerry_api::internal::WatchObservationsRequest;
-use skerry_model::{AppId, ClusterName, shard::Shards};
-use skerry_runtime::{Fault, Term, board, follow};
+use skerry_model::{
+    AppId, ClusterName, ObjectKey,
+    assignment::Orders,
+    cluster::Cluster,
+    observation::{Observed, Sight},
+    shard::Shards,
+};
+use skerry_runtime::{
+    Fault, Peers, Term,
+    board::{self, Views},
+    follow::{self, Mirror},
+};
 use tokio::{
-    task::JoinSet,
-    time::{Instant, interval_at, sleep_until},
+    task::{JoinError, JoinSet},
+    time::{Instant, interval, interval_at, sleep_until},
 };
 
 use crate::{Reconciler, execute::Execution, lane::Lane};
@@ -18,65 +29,136 @@ use crate::{Reconciler, execute::Execution, lane::Lane};
 /// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
 
+struct Dispatch {
+    reconciler: Reconciler,
+    term: Term,
+    clusters: Mirror<ClusterName, Cluster>,
+    orders: Mirror<AppId, Arc<Orders>>,
+    views: Views<ObjectKey, Observed, Sight>,
+    lanes: HashMap<ClusterName, Lane>,
+    /// The lanes that may have something to start.
+    touched: BTreeSet<ClusterName>,
+}
+
+fn views(peers: &Peers, Shards(cluster_shards): Shards) -> Views<ObjectKey, Observed, Sight> {
+    board::observations(
+        peers,
+        WatchObservationsRequest { application_shards: u64::MAX, cluster_shards, markers_only: true },
+    )
+}
+
+fn panicked(error: JoinError) -> Fault {
+    Fault::Unavailable(error.to_string())
+}
+
 pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
-    let peers = &reconciler.peers;
-    let (mut clusters, mut orders) = (follow::clusters(peers), follow::orders(peers, Shards::ALL, term.shards));
-    let request =
-        WatchObservationsRequest { application_shards: u64::MAX, cluster_shards: term.shards.0, markers_only: true };
-    let mut views = board::observations(peers, request);
-    let mut lanes = HashMap::<ClusterName, Lane>::new();
-    let open = |name: &ClusterName| Lane::new(reconciler.outcomes.open(name.clone(), term.leases.epoch(name)));
-    let (mut running, mut retries) = (JoinSet::<Execution>::new(), BTreeSet::<(Instant, ClusterName, AppId)>::new());
-    let mut audit = interval_at(Instant::now() + AUDIT, AUDIT);
+    let peers = reconciler.peers.clone();
+    let mut state = Dispatch {
+        clusters: follow::clusters(&peers),
+        orders: follow::orders(&peers, Shards::ALL, term.shards),
+        views: views(&peers, term.shards),
+        lanes: HashMap::new(),
+        touched: BTreeSet::new(),
+        reconciler,
+        term,
+    };
+    let (mut running, mut sweeps) = (JoinSet::<Option<Execution>>::new(), JoinSet::new());
+    let mut retries = BTreeSet::<(Instant, ClusterName, AppId)>::new();
+    let (mut audit, mut report) = (interval_at(Instant::now() + AUDIT, AUDIT), interval(Duration::from_secs(1)));
     loop {
-        let mut touched = BTreeSet::new();
-        let next_retry = retries.first().map(|(due, ..)| *due);
+        let (next_retry, informed) = (retries.first().map(|(due, ..)| *due), state.orders.cursor.is_some());
         tokio::select! {
-            changed = clusters.changed() => for (name, _) in changed.into_iter().filter(|(name, _)| term.shards.has(name)) {
-                lanes.entry(name.clone()).or_insert_with(|| open(&name)).describe(clusters.items.get(&name));
-                touched.insert(name);
-            },
-            changed = orders.changed() => for (id, former) in changed {
-                let present = orders.items.get(&id);
-                for name in present.into_iter().chain(&former).flat_map(|orders| orders.assignments.clusters.keys()) {
-                    let orders = present.filter(|orders| orders.assignments.clusters.contains_key(name));
-                    lanes.entry(name.clone()).or_insert_with(|| open(name)).assign(name, &id, orders);
-                    touched.insert(name.clone());
+            kept = state.term.changed() => state.reshard(kept),
+            changed = state.clusters.changed() => changed.iter().for_each(|(name, _)| state.describe(name)),
+            changed = state.orders.changed() => {
+                changed.iter().for_each(|(id, former)| state.assign(id, former.as_deref(), informed));
+                // A lane that has just been opened needs the orders that are no news, too.
+                let listed = state.orders.items.keys().take_while(|_| !informed && state.orders.cursor.is_some());
+                Vec::from_iter(listed.cloned()).iter().for_each(|id| state.assign(id, None, false));
+            }
+            changed = state.views.changed() => {
+                if let Some((lane, view)) = state.lanes.get_mut(&changed.cluster).zip(state.views.clusters.get(&changed.cluster)) {
+                    for (key, former) in changed.entries {
+                        former.inspect(|former| lane.doubt(&former.marker.application, &key, view, true));
+                    }
+                    state.touched.insert(changed.cluster);
                 }
-            },
-            changed = views.changed() => if let Some((lane, view)) = lanes.get_mut(&changed.cluster).zip(views.clusters.get(&changed.cluster)) {
-                for (key, former) in changed.entries {
-                    former.inspect(|former| lane.doubt(&former.marker.application, &key, view, true));
-                }
-                touched.insert(changed.cluster);
-            },
+            }
             _ = audit.tick() => {
-                lanes.retain(|_, lane| !lane.is_abandoned());
-                views.clusters.retain(|name, _| clusters.cursor.is_none() || clusters.items.contains_key(name));
-                for (name, view) in &views.clusters {
-                    lanes.get_mut(name).into_iter().for_each(|lane| lane.audit(view));
-                    touched.insert(name.clone());
+                state.lanes.retain(|_, lane| !lane.is_abandoned());
+                state.views.clusters.retain(|name, _| state.clusters.cursor.is_none() || state.clusters.items.contains_key(name));
+                for (name, view) in &state.views.clusters {
+                    let Some(lane) = state.lanes.get_mut(name) else { continue };
+                    lane.audit(view);
+                    if state.orders.live && let Some(sweep) = lane.sweep(name, view) {
+                        sweeps.spawn(lane.while_open(sweep.run(state.reconciler.clone())));
+                    }
+                    state.touched.insert(name.clone());
                 }
             }
-            Some(finished) = running.join_next() => {
-                let execution = finished.map_err(|error| Fault::Unavailable(error.to_string()))?;
+            _ = report.tick() => state.term.report(state.lanes.values().map(Lane::backlog).sum()),
+            Some(swept) = sweeps.join_next() => if let Some((name, refused)) = swept.map_err(panicked)?.flatten() {
+                state.lanes.get_mut(&name).into_iter().for_each(|lane| lane.reconnect(&refused));
+            },
+            Some(finished) = running.join_next() => if let Some(execution) = finished.map_err(panicked)? {
                 let (name, id) = (execution.cluster.clone(), execution.orders.application.clone());
-                let retry = lanes.get_mut(&name).and_then(|lane| lane.finish(execution));
+                let retry = state.lanes.get_mut(&name).and_then(|lane| lane.finish(execution));
                 retries.extend(retry.map(|due| (due, name.clone(), id)));
-                touched.insert(name);
-            }
+                state.touched.insert(name);
+            },
             () = sleep_until(next_retry.unwrap_or_else(Instant::now)), if next_retry.is_some() => {
                 if let Some((due, name, id)) = retries.pop_first() {
-                    lanes.get_mut(&name).into_iter().for_each(|lane| lane.retry(&id, due));
-                    touched.insert(name);
+                    state.lanes.get_mut(&name).into_iter().for_each(|lane| lane.retry(&id, due));
+                    state.touched.insert(name);
                 }
             }
         }
-        for name in touched {
-            while let Some(execution) =
-                lanes.get_mut(&name).and_then(|lane| lane.start(&name, views.clusters.get(&name)))
-            {
-                running.spawn(execution.run(reconciler.clone()));
+        state.start(&mut running);
+    }
+}
+
+impl Dispatch {
+    /// `None` for a cluster that is another replica's.
+    fn lane(&mut self, name: &ClusterName) -> Option<&mut Lane> {
+        if !self.term.shards.has(name) {
+            return None;
+        }
+        self.touched.insert(name.clone());
+        let open = || Lane::new(self.reconciler.outcomes.open(name.clone(), self.term.leases.epoch(name)));
+        Some(self.lanes.entry(name.clone()).or_insert_with(open))
+    }
+
+    fn describe(&mut self, name: &ClusterName) {
+        let cluster = self.clusters.items.get(name).cloned();
+        self.lane(name).into_iter().for_each(|lane| lane.describe(cluster.as_ref()));
+    }
+
+    fn assign(&mut self, id: &AppId, former: Option<&Orders>, is_news: bool) {
+        let present = self.orders.items.get(id).cloned();
+        for name in present.as_deref().into_iter().chain(former).flat_map(|orders| orders.assignments.clusters.keys()) {
+            self.lane(name).into_iter().for_each(|lane| lane.assign(name, id, present.as_ref(), is_news));
+        }
+    }
+
+    /// The lanes of the shards that stay go on as they were.
+    fn reshard(&mut self, kept: Shards) {
+        self.lanes.retain(|name, _| kept.has(name));
+        self.views.clusters.retain(|name, _| kept.has(name));
+        self.views.switch_to(views(&self.reconciler.peers, self.term.shards));
+        self.orders.switch_to(follow::orders(&self.reconciler.peers, Shards::ALL, self.term.shards));
+        let gained = Vec::from_iter(self.clusters.items.keys().filter(|name| !kept.has(*name)).cloned());
+        gained.iter().for_each(|name| self.describe(name));
+    }
+
+    fn start(&mut self, running: &mut JoinSet<Option<Execution>>) {
+        for name in std::mem::take(&mut self.touched) {
+            let Some(lane) = self.lanes.get_mut(&name) else { continue };
+            while let Some(execution) = lane.start(&name, self.views.clusters.get(&name)) {
+                let (timer, work) = (self.term.time(), execution.run(self.reconciler.clone()));
+                running.spawn(lane.while_open(async move {
+                    let _timer = timer;
+                    work.await
+                }));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 use skerry_api::internal::{GetCredentialRequest, GetManifestsRequest};
 use skerry_kinds::{render, secret};
-use skerry_member::Member;
+use skerry_member::{Error, Member};
 use skerry_model::{
     ClusterName, ObjectKey,
     application::RevisionObject,
@@ -14,7 +14,7 @@ use skerry_model::{
     outcome::{Outcome, Problem, ProblemKind},
     text,
 };
-use skerry_runtime::{Fault, Role};
+use skerry_runtime::{Fault, Role, span};
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
@@ -31,6 +31,8 @@ pub(crate) struct Execution {
     pub member: Arc<OnceCell<Member>>,
     pub memory: Memory,
     pub outcome: Outcome,
+    /// The member refused the token, which the cluster-watcher may have renewed meanwhile.
+    pub unauthorized: bool,
 }
 
 impl Execution {
@@ -38,8 +40,7 @@ impl Execution {
         let orders = self.orders.clone();
         let Some(assignment) = orders.assignments.clusters.get(&self.cluster) else { return self };
         self.outcome.serial = assignment.serial;
-        let span = tracing::info_span!("execute", application = %orders.application, cluster = %self.cluster);
-        if let Err(fault) = self.execute(&reconciler, &orders, assignment).instrument(span).await {
+        if let Err(fault) = self.execute(&reconciler, &orders, assignment).await {
             let first = orders
                 .assignments
                 .objects(assignment)
@@ -62,6 +63,7 @@ impl Execution {
     }
 
     fn fail(&mut self, object: &ObjectKey, failure: &Failure, kind: ProblemKind, message: &str) {
+        self.unauthorized |= matches!(failure, Failure::Member(Error::Unauthorized));
         if let Failure::Stranger(serial) = failure {
             self.outcome.stranger = Some(*serial);
         }
@@ -87,6 +89,19 @@ impl Execution {
         if pending.is_empty() && assignment.prune.is_empty() && assignment.release.is_empty() {
             return Ok(());
         }
+        let parent = orders.trace.parent_at(jiff::Timestamp::now());
+        let span =
+            span!(parent, "apply", application = %orders.application, cluster = %self.cluster, objects = pending.len());
+        self.carry_out(reconciler, orders, assignment, pending).instrument(span).await
+    }
+
+    async fn carry_out(
+        &mut self,
+        reconciler: &Reconciler,
+        orders: &Orders,
+        assignment: &Assignment,
+        pending: Vec<&RevisionObject>,
+    ) -> Result<(), Fault> {
         let cell = self.member.clone();
         let member = cell.get_or_try_init(|| connect(reconciler, &self.cluster)).await?;
         let writer = Writer {
@@ -204,7 +219,7 @@ impl Execution {
     }
 }
 
-async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {
+pub(crate) async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {
     let request = GetCredentialRequest { cluster: cluster.to_string() };
     let credential = reconciler.peers.any(Role::ClusterWatcher).await?.fleet().get_credential(request).await?;
     Ok(Member::new(&credential.into_inner().try_into()?)?)

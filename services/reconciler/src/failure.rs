@@ -19,6 +19,8 @@ pub(crate) enum Failure {
     WouldRestart(String),
     #[error("it still runs an earlier manifest; the new one starts when that ends")]
     Running,
+    #[error("its kind is cluster-scoped here, and was not known to be; an admin must apply it again")]
+    Global,
 }
 
 impl Failure {
@@ -31,6 +33,7 @@ impl Failure {
             }
             Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
             | Self::Foreign
+            | Self::Global
             | Self::Taken(_)
             | Self::Stranger(_)
             | Self::Paused { .. } => ProblemKind::Blocked,
@@ -38,8 +41,12 @@ impl Failure {
         }
     }
 
-    /// The cluster does not answer, or this whole assignment is out of date.
+    /// The cluster takes no calls at present, or this whole assignment is out of date.
     pub fn stops_everything(&self) -> bool {
-        matches!(self, Self::Member(Error::Deadline(_) | Error::Unreachable(_)) | Self::Stranger(_))
+        matches!(
+            self,
+            Self::Member(Error::Deadline(_) | Error::Unreachable(_) | Error::Throttled | Error::Unauthorized)
+                | Self::Stranger(_)
+        )
     }
 }

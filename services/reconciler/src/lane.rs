@@ -1,7 +1,7 @@
 //! One cluster's work. Each cluster has its own queue and its own limit, so a slow one delays no other.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -22,10 +22,13 @@ use skerry_runtime::{
     follow::Backoff,
 };
 use tokio::{sync::OnceCell, time::Instant};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     execute::Execution,
     memory::{Memory, Standing},
+    queue::Queue,
+    sweep::Sweep,
 };
 
 const CONCURRENCY: usize = 8;
@@ -39,8 +42,10 @@ pub(crate) struct Lane {
     connection: Option<(String, Arc<OnceCell<Member>>)>,
     ready: bool,
     slots: HashMap<AppId, Slot>,
-    queue: VecDeque<AppId>,
+    queue: Queue,
     running: HashSet<AppId>,
+    /// Its work stops as soon as the lane is dropped.
+    open: DropGuard,
 }
 
 /// One application in the cluster.
@@ -51,7 +56,7 @@ struct Slot {
     memory: Memory,
     /// Objects that may no longer be as they were left.
     doubted: BTreeSet<ObjectKey>,
-    due: bool,
+
     retry: Option<Instant>,
     backoff: Backoff,
 }
@@ -64,9 +69,25 @@ impl Lane {
             connection: None,
             ready: false,
             slots: HashMap::new(),
-            queue: VecDeque::new(),
+            queue: Queue::default(),
             running: HashSet::new(),
+            open: CancellationToken::new().drop_guard(),
         }
+    }
+
+    pub fn while_open<F: Future>(&self, work: F) -> impl Future<Output = Option<F::Output>> + use<F> {
+        self.open.token().clone().run_until_cancelled_owned(work)
+    }
+
+    /// More replicas would not shorten the queue of a cluster that is away.
+    pub fn backlog(&self) -> usize {
+        if self.ready { self.queue.len() } else { 0 }
+    }
+
+    /// Has the credential fetched again, unless that has been done since `refused` was made.
+    pub fn reconnect(&mut self, refused: &Arc<OnceCell<Member>>) {
+        let same = self.connection.iter_mut().filter(|(_, member)| Arc::ptr_eq(member, refused));
+        same.for_each(|(_, member)| *member = Arc::default());
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -81,11 +102,11 @@ impl Lane {
         self.ready = cluster.is_some_and(|cluster| cluster.health.ready);
         let waiting =
             Vec::from_iter(self.slots.iter().filter(|(_, slot)| slot.retry.is_some()).map(|(id, _)| id.clone()));
-        waiting.iter().for_each(|id| self.enqueue(id));
+        waiting.iter().for_each(|id| self.enqueue(id, false));
     }
 
     /// With no orders the application is forgotten, and its objects are left as they are.
-    pub fn assign(&mut self, cluster: &ClusterName, id: &AppId, orders: Option<&Arc<Orders>>) {
+    pub fn assign(&mut self, cluster: &ClusterName, id: &AppId, orders: Option<&Arc<Orders>>, is_news: bool) {
         let Some((orders, assignment)) =
             orders.and_then(|orders| Some((orders, orders.assignments.clusters.get(cluster)?)))
         else {
@@ -94,13 +115,13 @@ impl Lane {
         };
         let slot = self.slots.entry(id.clone()).or_insert_with(|| {
             let (serial, memory, doubted, backoff) = Default::default();
-            Slot { orders: orders.clone(), serial, memory, doubted, due: false, retry: None, backoff }
+            Slot { orders: orders.clone(), serial, memory, doubted, retry: None, backoff }
         });
         slot.orders = orders.clone();
         let serial = assignment.numbers.values().map(|numbers| numbers.stamp).fold(assignment.serial, Serial::max);
         if std::mem::replace(&mut slot.serial, serial) != serial {
             slot.backoff = Backoff::default();
-            self.enqueue(id);
+            self.enqueue(id, is_news);
         }
     }
 
@@ -122,7 +143,7 @@ impl Lane {
         };
         if differs {
             slot.doubted.insert(key.clone());
-            self.enqueue(id);
+            self.enqueue(id, is_news);
         }
     }
 
@@ -134,29 +155,42 @@ impl Lane {
         }
     }
 
+    /// Looks for objects that should be gone. One that is being pruned is pruned again; the rest take a sweep.
+    pub fn sweep(&mut self, cluster: &ClusterName, seen: &Seen) -> Option<Sweep> {
+        let (_, member) = self.connection.clone().filter(|_| self.ready && seen.header.is_fresh(Timestamp::now()))?;
+        let mut unassigned = BTreeMap::new();
+        for (key, Observed { marker, .. }) in seen.entries.iter().map(|(key, found)| (key, &**found)) {
+            let slot = self.slots.get(&marker.application);
+            let assignment = slot.and_then(|slot| slot.orders.assignments.clusters.get(cluster));
+            if slot.is_some_and(|slot| slot.retry.is_some() || slot.memory.standings.contains_key(key)) {
+                continue;
+            }
+            if assignment.is_some_and(|it| it.prune.iter().any(|object| object.key == *key)) {
+                self.enqueue(&marker.application, false);
+            } else {
+                unassigned.insert(key.clone(), marker.clone());
+            }
+        }
+        (!unassigned.is_empty()).then(|| Sweep { cluster: cluster.clone(), member, unassigned })
+    }
+
     pub fn retry(&mut self, id: &AppId, due: Instant) {
         if self.slots.get(id).is_some_and(|slot| slot.retry == Some(due)) {
-            self.enqueue(id);
+            self.enqueue(id, false);
         }
     }
 
-    fn enqueue(&mut self, id: &AppId) {
-        if self.slots.get_mut(id).is_some_and(|slot| !std::mem::replace(&mut slot.due, true))
-            && !self.running.contains(id)
-        {
-            self.queue.push_back(id.clone());
-        }
+    fn enqueue(&mut self, id: &AppId, is_news: bool) {
+        self.slots.get(id).inspect(|slot| self.queue.push(id, slot.serial, is_news));
     }
 
     /// The next piece of work, if there is any and there is room for it.
     pub fn start(&mut self, cluster: &ClusterName, seen: Option<&Seen>) -> Option<Execution> {
         let (_, member) = self.connection.as_ref().filter(|_| self.ready && self.running.len() < CONCURRENCY)?;
         loop {
-            let id = self.queue.pop_front()?;
-            let Some(slot) = self.slots.get_mut(&id).filter(|slot| slot.due && !self.running.contains(&id)) else {
-                continue;
-            };
-            (slot.due, slot.retry) = (false, None);
+            let id = self.queue.pop(|id| !self.running.contains(id))?;
+            let Some(slot) = self.slots.get_mut(&id) else { continue };
+            slot.retry = None;
             let mut memory = slot.memory.clone();
             // After a restart the watcher's word will do for a start. The next audit looks for drift.
             let seen = seen.filter(|seen| seen.header.is_fresh(Timestamp::now()));
@@ -170,12 +204,25 @@ impl Lane {
             std::mem::take(&mut slot.doubted).iter().for_each(|key| memory.doubt(key));
             self.running.insert(id);
             let (cluster, orders, member) = (cluster.clone(), slot.orders.clone(), member.clone());
-            return Some(Execution { cluster, orders, member, memory, outcome: Outcome::default() });
+            return Some(Execution {
+                cluster,
+                orders,
+                member,
+                memory,
+                outcome: Outcome::default(),
+                unauthorized: false,
+            });
         }
     }
 
     /// Publishes an outcome, and returns when to try again, if that could help.
-    pub fn finish(&mut self, Execution { orders, memory, outcome, .. }: Execution) -> Option<Instant> {
+    pub fn finish(
+        &mut self,
+        Execution { orders, memory, outcome, member, unauthorized, .. }: Execution,
+    ) -> Option<Instant> {
+        if unauthorized {
+            self.reconnect(&member);
+        }
         let id = &orders.application;
         self.running.remove(id);
         let slot = self.slots.get_mut(id)?;
@@ -183,9 +230,10 @@ impl Lane {
         let again =
             slot.memory.has_doubts() || outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
         self.page.set(id.clone(), Some(outcome));
-        if slot.due {
-            self.queue.push_back(id.clone());
-        } else if again {
+        if self.queue.holds(id) {
+            return None;
+        }
+        if again {
             slot.retry = Some(Instant::now() + slot.backoff.pause_for(LONGEST_PAUSE));
         } else {
             slot.backoff = Backoff::default();

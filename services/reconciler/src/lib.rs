@@ -5,7 +5,9 @@ mod execute;
 mod failure;
 mod lane;
 mod memory;
+mod queue;
 mod remove;
+mod sweep;
 mod write;
 
 use std::sync::Arc;
@@ -16,7 +18,11 @@ use skerry_api::internal::{
     outcome_service_server::{OutcomeService, OutcomeServiceServer},
 };
 use skerry_model::{AppId, outcome::Outcome, shard::Shards};
-use skerry_runtime::{Context, Peers, Replies, Reply, Service, StartError, board::Board};
+use skerry_runtime::{
+    Context, Peers, Replies, Reply, Service, StartError,
+    board::Board,
+    metrics::{self, IntCounter},
+};
 use tonic::{Request, Response};
 
 #[derive(Clone)]
@@ -24,11 +30,14 @@ struct Reconciler {
     installation: Arc<str>,
     peers: Peers,
     outcomes: Arc<Board<AppId, Outcome, ()>>,
+    swept: IntCounter,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
     let installation = context.store.installation().into();
-    let reconciler = Reconciler { installation, peers: context.peers.clone(), outcomes: Arc::default() };
+    let swept =
+        metrics::counter("skerry_swept_objects_total", "Objects deleted because a stale replica had made them again.");
+    let reconciler = Reconciler { installation, swept, peers: context.peers.clone(), outcomes: Arc::default() };
     context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
     Ok(Service {
         background: std::future::pending().boxed(),

@@ -107,6 +107,9 @@ impl Writer<'_> {
         expectation: Expectation,
     ) -> Result<(Applied, Option<Change>), Failure> {
         let (key, resource) = (&entry.object.key, self.member.resolve(&entry.object.api_kind()).await?);
+        if !resource.namespaced && !key.namespace().is_empty() && !entry.may_be_global {
+            return Err(Failure::Global);
+        }
         let (serial, content) = (self.assignment.serial_for(key), self.assignment.content(entry));
         let (marker, mut body) = (Marker { application: self.application.clone(), serial, content }, manifest.clone());
         render::mark(&mut body, self.installation, &marker);

@@ -7,7 +7,10 @@ use std::{
 };
 
 use jiff::Timestamp;
-use skerry_api::internal::{WatchObservationsRequest, WatchOutcomesRequest};
+use skerry_api::{
+    internal::{WatchObservationsRequest, WatchOutcomesRequest},
+    v1,
+};
 use skerry_kinds::rollup::{Evidence, roll_up};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
@@ -22,10 +25,15 @@ use skerry_runtime::{
     Fault, Role, Term,
     board::{self, Views},
     follow::{self, Mirror},
+    span,
 };
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
-use crate::{Aggregator, strays::Strays};
+use crate::{
+    Aggregator,
+    copies::{Query, changing_hands},
+    strays::Strays,
+};
 
 /// Changes that come this close together are stored together.
 const GATHER: Duration = Duration::from_millis(50);
@@ -35,7 +43,6 @@ const GRACE: Duration = Duration::from_secs(6);
 const BATCH: usize = 256;
 
 struct Aggregation {
-    aggregator: Aggregator,
     term: Term,
     started: Instant,
     orders: Mirror<AppId, Arc<Orders>>,
@@ -49,9 +56,11 @@ struct Aggregation {
     strays: Strays,
 }
 
+/// It ends when the shards change. All that it follows is filtered by them, and starting again asks nothing of a member.
 pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault> {
+    let (mut queries, states) = (aggregator.queries.receiver.lock().await, aggregator.states.meter());
     let (peers, application_shards) = (&aggregator.peers, term.shards.0);
-    let stored = aggregator.store.stored_statuses(term.shards).await?;
+    let stored = term.store.stored_statuses(term.shards).await?;
     let request = WatchObservationsRequest { application_shards, cluster_shards: u64::MAX, markers_only: false };
     let mut state = Aggregation {
         started: Instant::now(),
@@ -65,7 +74,6 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
         strays: Strays::default(),
         dirty: stored.iter().map(|status| status.application.clone()).collect(),
         stored: stored.into_iter().map(|status| (status.application.clone(), status)).collect(),
-        aggregator,
         term,
     };
     let (mut tick, mut next_flush, mut next_vouch) = (interval(Duration::from_secs(1)), Instant::now(), Instant::now());
@@ -78,12 +86,27 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
             changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
             changed = state.clusters.changed() => state.revisit(changed.into_iter().map(|(name, _)| name).collect()),
             changed = state.observations.changed() => state.observed(changed),
-            _ = tick.tick() => state.age(),
+            _ = state.term.changed() => return Ok(()),
+            Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
+            _ = tick.tick() => {
+                state.age();
+                let mut counts = [0; 6];
+                state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
+                states.set(counts);
+                state.term.report(state.dirty.len());
+            }
             () = sleep_until(due), if informed => {
                 // Vouching for a shard with work outstanding would pass old news as new.
-                if state.flush().await? && Instant::now() >= next_vouch {
-                    state.vouch().await?;
-                    next_vouch = Instant::now() + VOUCH_EVERY;
+                let written = async {
+                    if state.flush().await? && Instant::now() >= next_vouch {
+                        state.vouch().await?;
+                        next_vouch = Instant::now() + VOUCH_EVERY;
+                    }
+                    Ok(())
+                };
+                match written.await {
+                    Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
+                    written => written?,
                 }
                 next_flush = Instant::now() + GATHER;
             }
@@ -138,6 +161,23 @@ impl Aggregation {
         }
     }
 
+    fn copies(&self, query: &Query) -> Result<v1::ListCopiesResponse, Fault> {
+        let id = &query.application;
+        if !self.term.shards.has(id) || self.orders.cursor.is_none() || self.awaits_news(id) {
+            return Err(changing_hands());
+        }
+        let orders = self.orders.items.get(id).ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?;
+        Ok(query.answer(orders, |cluster| self.evidence(id, cluster), self.stored.get(id)))
+    }
+
+    /// For a status that shows a recent change for the first time, or in another state.
+    fn span(&self, status: &Status) -> Option<tracing::Span> {
+        let (id, essence) = (&status.application, |it: &Status| (it.generation, it.health.state));
+        let parent = self.orders.items.get(id)?.trace.parent_at(status.update_time)?;
+        (self.stored.get(id).map(essence) != Some(essence(status)))
+            .then(|| span!(Some(parent), "status", application = %id, state = ?status.health.state))
+    }
+
     fn awaits_news(&self, id: &AppId) -> bool {
         let unheard =
             |name| !self.observations.clusters.contains_key(name) || !self.outcomes.clusters.contains_key(name);
@@ -152,7 +192,9 @@ impl Aggregation {
         let (waiting, due): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.dirty).into_iter().partition(|id| self.awaits_news(id));
         self.dirty.extend(waiting);
-        for ids in due.chunks(BATCH) {
+        for (i, ids) in due.chunks(BATCH).enumerate() {
+            self.term.report(due.len() - i * BATCH);
+            let _timer = self.term.time();
             let (mut changed, mut gone) = (Vec::new(), Vec::new());
             for id in ids {
                 let stored = self.stored.get(id);
@@ -183,6 +225,7 @@ impl Aggregation {
             }
             self.store(changed, gone).await?;
         }
+        self.term.report(self.dirty.len());
         Ok(self.dirty.is_empty())
     }
 
@@ -190,7 +233,8 @@ impl Aggregation {
         if changed.is_empty() && gone.is_empty() {
             return Ok(());
         }
-        let mut tx = self.aggregator.store.begin().await?;
+        let _spans = Vec::from_iter(changed.iter().filter_map(|status| self.span(status)));
+        let mut tx = self.term.store.begin().await?;
         tx.fence(
             &self.term.leases,
             changed.iter().map(|status| &status.application).chain(&gone).map(Shard::from).collect(),
@@ -214,7 +258,7 @@ impl Aggregation {
             .filter_map(|name| self.observations.clusters.get(name))
             .map(|view| view.header.time)
             .min();
-        let mut tx = self.aggregator.store.begin().await?;
+        let mut tx = self.term.store.begin().await?;
         tx.fence(&self.term.leases, self.term.shards).await?;
         tx.vouch(self.term.shards, now.duration_since(oldest.unwrap_or(now).min(now))).await?;
         Ok(tx.commit().await?)

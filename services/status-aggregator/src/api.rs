@@ -16,9 +16,9 @@ use skerry_model::{
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::feed::KeyRange;
-use tonic::Request;
+use tonic::{Code, Request, Response};
 
-use crate::Aggregator;
+use crate::{Aggregator, copies::Query};
 
 impl Aggregator {
     async fn count_clusters(&self) -> Option<v1::ClusterCounts> {
@@ -41,9 +41,9 @@ impl StatusService for Aggregator {
     }
 
     async fn list_statuses(&self, request: Request<v1::ListStatusesRequest>) -> Reply<v1::ListStatusesResponse> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
-            let page = request::page(&request.parent, request.page_size, &request.page_token)?;
+            let page = request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?;
             let states: Vec<_> =
                 request.states.iter().map(|state| convert::parse_state("states", *state)).collect::<Result<_, _>>()?;
             let page =
@@ -57,11 +57,12 @@ impl StatusService for Aggregator {
     type WatchStatusesStream = Replies<v1::WatchStatusesResponse>;
 
     async fn watch_statuses(&self, request: Request<v1::WatchStatusesRequest>) -> Reply<Self::WatchStatusesStream> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
             let (cluster, detail) = (parse_optional::<ClusterName>("cluster", &request.cluster)?, request.detail);
-            let batches =
-                self.statuses.watch(parse_optional("cursor", &request.cursor)?, request::watched(&request.parent)?);
+            let batches = self
+                .statuses
+                .watch(parse_optional("cursor", &request.cursor)?, request::watched(&caller, &request.parent)?);
             Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
                 let matches =
                     |status: &Status| cluster.as_ref().is_none_or(|cluster| status.clusters.contains_key(cluster));
@@ -73,10 +74,21 @@ impl StatusService for Aggregator {
         .await
     }
 
+    async fn list_copies(&self, request: Request<v1::ListCopiesRequest>) -> Reply<v1::ListCopiesResponse> {
+        let request = request.into_inner();
+        let id = Query::read(&request).map_err(Fault::from)?.application;
+        let holder = self.peers.holder(Role::StatusAggregator, &self.store, (&id).into()).await?;
+        let copies = holder.progress().list_held_copies(request).await;
+        let copies =
+            copies.map_err(|status| if status.code() == Code::NotFound { status } else { Fault::Peer(status).into() });
+        Ok(Response::new(copies?.into_inner()))
+    }
+
     async fn get_fleet_summary(&self, request: Request<v1::GetFleetSummaryRequest>) -> Reply<v1::FleetSummary> {
+        let (caller, request) = request::open(request);
         reply(async {
-            let namespace = resource::parse_parent(&request.get_ref().parent)?;
-            let (tallies, clusters) = tokio::join!(self.store.tally(namespace), self.count_clusters());
+            let scope = request::scope(&caller, &request.parent)?;
+            let (tallies, clusters) = tokio::join!(self.store.tally(&scope), self.count_clusters());
             let (mut states, mut replicas) = (Vec::new(), Replicas::default());
             for tally in tallies? {
                 states.push(v1::StateCount {
@@ -95,6 +107,10 @@ impl StatusService for Aggregator {
 
 #[tonic::async_trait]
 impl ProgressService for Aggregator {
+    async fn list_held_copies(&self, request: Request<v1::ListCopiesRequest>) -> Reply<v1::ListCopiesResponse> {
+        reply(async { self.queries.ask(Query::read(request.get_ref())?).await }).await
+    }
+
     type WatchProgressStream = Replies<internal::WatchProgressResponse>;
 
     async fn watch_progress(

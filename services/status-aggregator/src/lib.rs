@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod api;
+mod copies;
 mod strays;
 
 use futures::FutureExt;
@@ -9,7 +10,7 @@ use skerry_api::{
     internal::progress_service_server::ProgressServiceServer, v1::status_service_server::StatusServiceServer,
 };
 use skerry_model::status::Status;
-use skerry_runtime::{Context, Peers, Service, StartError};
+use skerry_runtime::{Context, Peers, Service, StartError, metrics::Levels};
 use skerry_store::{Store, feed::Feed};
 
 #[derive(Clone)]
@@ -17,11 +18,20 @@ struct Aggregator {
     store: Store,
     peers: Peers,
     statuses: Feed<Status>,
+    queries: copies::Queries,
+    /// In the order of `State`.
+    states: Levels<6>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let aggregator =
-        Aggregator { store: context.store.clone(), peers: context.peers.clone(), statuses: Feed::new(&context.store) };
+    let states = ["ready", "progressing", "unknown", "degraded", "failed", "deleting"];
+    let aggregator = Aggregator {
+        queries: Default::default(),
+        states: Levels::by_state("skerry_applications", "The applications that this replica holds.", states),
+        store: context.store.clone(),
+        peers: context.peers.clone(),
+        statuses: Feed::new(&context.store),
+    };
     context.public.add_service(StatusServiceServer::new(aggregator.clone()));
     context.internal.add_service(ProgressServiceServer::new(aggregator.clone()));
     Ok(Service {

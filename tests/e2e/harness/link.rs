@@ -18,6 +18,13 @@ pub struct Link(Arc<Mutex<Option<JoinSet<()>>>>, watch::Sender<bool>);
 
 impl Link {
     pub fn join(skerry: &Skerry, cluster: &str) -> Self {
+        let link = Self::open(skerry, cluster);
+        skerry.ok(&format!("cluster add {cluster} --kubeconfig {cluster}"));
+        link
+    }
+
+    /// Writes a kubeconfig that leads through it, under the cluster's name.
+    pub fn open(skerry: &Skerry, cluster: &str) -> Self {
         let mut config: Value =
             serde_json::from_slice(&fs::read(&skerry.member(cluster).cluster.kubeconfig).unwrap()).unwrap();
         let (listener, server) = (
@@ -45,7 +52,6 @@ impl Link {
             }
         });
         fs::write(skerry.home.join(cluster), config.to_string()).unwrap();
-        skerry.ok(&format!("cluster add {cluster} --kubeconfig {cluster}"));
         link
     }
 

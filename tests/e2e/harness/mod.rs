@@ -1,8 +1,12 @@
+pub mod authority;
+pub mod collector;
 mod link;
 pub mod manifests;
 mod member;
 pub mod observer;
 pub mod pool;
+pub mod served;
+pub mod simulated;
 mod skerry;
 
 use std::{
@@ -24,7 +28,7 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 
 /// Logs stay here after a run.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
-    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("e2e");
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join(env!("CARGO_CRATE_NAME"));
     _ = fs::remove_dir_all(&scratch);
     scratch
 });
@@ -55,6 +59,10 @@ pub fn scratch(name: &str) -> PathBuf {
 pub fn database() -> String {
     let server = &POSTGRES.url;
     RUNTIME.block_on(Database::create(server)).unwrap().url
+}
+
+pub fn call<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, tonic::Status> {
+    RUNTIME.block_on(call).map(tonic::Response::into_inner)
 }
 
 pub fn repository(path: &str) -> PathBuf {

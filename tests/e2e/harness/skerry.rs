@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use skerry_api::client::{Bearer, Client, endpoint};
+use skerry_api::client::Client;
 
 use super::{Member, RUNTIME, database, eventually, scratch};
 
@@ -51,7 +51,9 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         if self.0.try_wait().unwrap().is_none() {
-            _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+            [Signal::CONT, Signal::TERM]
+                .into_iter()
+                .for_each(|signal| _ = kill_process(Pid::from_child(&self.0), signal));
             _ = self.0.wait();
         }
     }
@@ -129,7 +131,10 @@ impl Skerry {
     pub fn command(&self, words: &str) -> Command {
         let mut command = program();
         command.current_dir(&self.home).env("SKERRY_CONFIG", "config.yaml");
-        command.args(words.split_whitespace()).args(["-n", &self.namespace]);
+        command.args(words.split_whitespace());
+        if !words.contains(" -n ") {
+            command.args(["-n", &self.namespace]);
+        }
         command
     }
 
@@ -199,14 +204,6 @@ impl Skerry {
         Paused(self.pid(service))
     }
 
-    /// One more replica of a service.
-    pub fn replica(&self, service: &str) -> Daemon {
-        let mut command = program();
-        command.args(["serve", service, "--listen", "127.0.0.1:0", "--token-file", "token", "--key-file", "key"]);
-        command.env("SKERRY_DATABASE_URL", self.database.as_ref().unwrap()).env("SKERRY_LOG", "error");
-        Daemon(command.current_dir(&self.home).spawn().unwrap())
-    }
-
     pub fn count(&self, query: &'static str) -> i64 {
         RUNTIME.block_on(async {
             let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
@@ -219,8 +216,7 @@ impl Skerry {
     }
 
     pub fn client(&self) -> Client {
-        let (config, _context) = (self.config(), RUNTIME.enter());
-        let channel = endpoint(config["addresses"][0].as_str().unwrap()).unwrap().connect_lazy();
-        Client { channel, bearer: Bearer::new(config["token"].as_str().unwrap()).unwrap() }
+        let config = self.config();
+        super::served::client(config["addresses"][0].as_str().unwrap(), config["token"].as_str().unwrap())
     }
 }

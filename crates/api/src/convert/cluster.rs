@@ -1,12 +1,12 @@
 use skerry_model::{
     ClusterName, Generation, Invalid,
     cluster::{Cluster, ClusterHealth, ClusterSpec, Taint},
-    credential::Credential,
+    credential::{Credential, Renewal},
     feed::Batch,
     invalid,
 };
 
-use super::{position, stamp, texts, time};
+use super::{parse, position, stamp, texts, time};
 use crate::{resource, v1};
 
 pub fn etag(cluster: &Cluster) -> String {
@@ -15,14 +15,20 @@ pub fn etag(cluster: &Cluster) -> String {
 
 impl From<&Cluster> for v1::Cluster {
     fn from(cluster: &Cluster) -> Self {
-        let ClusterHealth { ready, message, since, kubernetes_version } = cluster.health.clone();
+        let ClusterHealth { ready, message, since, kubernetes_version, failed_watches } = cluster.health.clone();
         Self {
             name: resource::cluster(&cluster.name),
             labels: cluster.labels.clone(),
             spec: Some((&cluster.spec).into()),
             credential: None,
             server: cluster.server.clone(),
-            health: Some(v1::ClusterHealth { ready, message, change_time: stamp(since), kubernetes_version }),
+            health: Some(v1::ClusterHealth {
+                ready,
+                message,
+                change_time: stamp(since),
+                kubernetes_version,
+                failed_watches,
+            }),
             generation: cluster.generation.0,
             etag: etag(cluster),
             create_time: stamp(cluster.create_time),
@@ -34,7 +40,8 @@ impl From<&Cluster> for v1::Cluster {
 impl TryFrom<v1::Cluster> for Cluster {
     type Error = Invalid;
     fn try_from(wire: v1::Cluster) -> Result<Self, Invalid> {
-        let v1::ClusterHealth { ready, message, change_time, kubernetes_version } = wire.health.unwrap_or_default();
+        let v1::ClusterHealth { ready, message, change_time, kubernetes_version, failed_watches } =
+            wire.health.unwrap_or_default();
         Ok(Self {
             name: resource::parse_cluster("name", &wire.name)?,
             labels: wire.labels,
@@ -43,7 +50,7 @@ impl TryFrom<v1::Cluster> for Cluster {
             generation: Generation(wire.generation),
             create_time: time(wire.create_time),
             update_time: time(wire.update_time),
-            health: ClusterHealth { ready, message, since: time(change_time), kubernetes_version },
+            health: ClusterHealth { ready, message, since: time(change_time), kubernetes_version, failed_watches },
         })
     }
 }
@@ -64,6 +71,7 @@ impl TryFrom<v1::ClusterSpec> for ClusterSpec {
     }
 }
 
+/// Without its renewal, which is the cluster-watcher's business.
 impl From<Credential> for v1::Credential {
     fn from(credential: Credential) -> Self {
         Self {
@@ -74,6 +82,7 @@ impl From<Credential> for v1::Credential {
             token: credential.token,
             client_certificate: credential.client_certificate.into(),
             client_key: credential.client_key.into(),
+            renewal: None,
         }
     }
 }
@@ -82,6 +91,15 @@ impl TryFrom<v1::Credential> for Credential {
     type Error = Invalid;
     fn try_from(wire: v1::Credential) -> Result<Self, Invalid> {
         let pem = |field, bytes| String::from_utf8(bytes).map_err(|_| Invalid::at(field, "expected PEM text"));
+        let renewal = wire.renewal.map(|renewal| match renewal {
+            v1::credential::Renewal::Plugin(name) => Ok::<_, Invalid>(Renewal::Plugin(parse("plugin", &name)?)),
+            v1::credential::Renewal::ServiceAccount(account) => {
+                let field = "service_account";
+                let (namespace, name) =
+                    account.split_once('/').ok_or_else(|| Invalid::at(field, "expected namespace/name"))?;
+                Ok(Renewal::ServiceAccount { namespace: parse(field, namespace)?, name: parse(field, name)? })
+            }
+        });
         Ok(Self {
             server: wire.server,
             certificate_authority: pem("certificate_authority", wire.certificate_authority)?,
@@ -90,6 +108,8 @@ impl TryFrom<v1::Credential> for Credential {
             token: wire.token,
             client_certificate: pem("client_certificate", wire.client_certificate)?,
             client_key: pem("client_key", wire.client_key)?,
+            renewal: renewal.transpose()?,
+            validity: None,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Conversions between wire types and domain types. Going out is `From`; coming in is `TryFrom`, and validates.
 
+mod access;
 mod application;
 mod cluster;
 mod live;
@@ -13,6 +14,7 @@ mod status;
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
+pub use access::parse_grants;
 pub use application::etag as application_etag;
 pub use cluster::etag as cluster_etag;
 pub use live::{Inventories, Observations, Outcomes};

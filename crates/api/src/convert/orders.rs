@@ -7,6 +7,7 @@ use skerry_model::{
     kind_rule::{FieldPath, KindRule, Shape},
     lineage::Lineage,
     rollout::Rollout,
+    trace::Trace,
 };
 
 use super::{parse, parse_all, parse_map, parse_optional, position, stamp, text_map, texts, time};
@@ -25,7 +26,7 @@ impl From<&RevisionObject> for internal::Object {
             template: path(&it.template),
             stateful: it.stateful,
         });
-        Self { digest: entry.digest.0.to_string(), shape, ..gone(&entry.object) }
+        Self { digest: entry.digest.0.to_string(), shape, may_be_global: entry.may_be_global, ..gone(&entry.object) }
     }
 }
 
@@ -41,7 +42,12 @@ impl TryFrom<internal::Object> for RevisionObject {
             )
         });
         let object = ObjectRef { key: parse("key", &wire.key)?, version: wire.version };
-        Ok(Self { object, digest: Digest(wire.digest.into()), shape: shape.transpose()? })
+        Ok(Self {
+            object,
+            digest: Digest(wire.digest.into()),
+            shape: shape.transpose()?,
+            may_be_global: wire.may_be_global,
+        })
     }
 }
 
@@ -141,6 +147,8 @@ impl From<Orders> for internal::Orders {
             suspended: orders.assignments.suspended,
             rollout: orders.assignments.rollout.as_ref().map(|rollout| (&rollout.standing).into()),
             rules: orders.rules.values().map(Into::into).collect(),
+            traceparent: orders.trace.parent,
+            trace_time: stamp(orders.trace.time),
             budgets: text_map(&orders.assignments.budgets, |lending| lending.into()),
         }
     }
@@ -178,6 +186,7 @@ impl TryFrom<internal::Orders> for Orders {
                 budgets: parse_map("budgets", wire.budgets, Lending::try_from)?,
             },
             rules: rules.collect::<Result<_, _>>()?,
+            trace: Trace { parent: wire.traceparent, time: time(wire.trace_time) },
         })
     }
 }

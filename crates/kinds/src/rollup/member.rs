@@ -5,13 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 use skerry_model::{
-    ObjectKey, RevisionNumber,
+    ClusterName, ObjectKey, RevisionNumber,
     application::RevisionObject,
     assignment::{Assignment, Orders},
     budget::Census,
     observation::Observed,
     outcome::{Drift, Outcome, ProblemKind},
-    status::{ClusterStatus, Health, Progress, Replicas, State},
+    status::{ClusterStatus, CopyStatus, Health, Progress, Replicas, State},
 };
 
 use super::Evidence;
@@ -24,6 +24,19 @@ pub(super) struct Inspected<'a> {
     pub replicas: Option<Replicas>,
     pub object: Option<&'a Value>,
     pub drift: Option<&'a Drift>,
+}
+
+impl Inspected<'_> {
+    pub fn in_cluster(self, cluster: &ClusterName) -> CopyStatus {
+        CopyStatus {
+            cluster: cluster.clone(),
+            health: self.health,
+            revision: self.revision,
+            replicas: self.replicas,
+            status: self.object.map(|object| object["status"].clone()).unwrap_or_default(),
+            drift: self.drift.cloned(),
+        }
+    }
 }
 
 pub(super) struct Member<'a> {

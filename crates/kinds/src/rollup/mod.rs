@@ -23,6 +23,8 @@ use crate::interpret::{Copies, Interpreter};
 /// A status is stored and sent whole, so its per-cluster detail is bounded.
 const COPIES_KEPT: usize = 2000;
 const MEMBER_STATUS_BYTES: usize = 512 << 10;
+/// For the messages of all its clusters, and again for those of all its objects.
+const MESSAGE_BYTES: usize = 512 << 10;
 
 /// What has been heard of one member.
 #[derive(Clone, Copy, Default)]
@@ -101,6 +103,8 @@ pub fn roll_up<'a>(
         status.objects.push(object);
     }
     bound_detail(&mut status.objects);
+    bound_messages(status.clusters.values_mut().map(|cluster| &mut cluster.health));
+    bound_messages(status.objects.iter_mut().map(|object| &mut object.health));
     status.budgets = orders.assignments.budgets.iter().map(|(key, lending)| budget(key, lending, &status)).collect();
     let leaving = text::some_of(orders.assignments.clusters.iter().filter(|(_, a)| a.leaving).map(|(name, _)| name), 5);
     if orders.deleting {
@@ -110,6 +114,28 @@ pub fn roll_up<'a>(
         status.health.message = format!("removal pending on {leaving}");
     }
     status
+}
+
+/// Every object in every cluster, with no bound, in order from the first after `after`.
+pub fn copies<'a>(
+    orders: &'a Orders,
+    evidence: impl Fn(&ClusterName) -> Evidence<'a>,
+    previous: Option<&'a Status>,
+    after: Option<(&'a ClusterName, &'a ObjectKey)>,
+    now: Timestamp,
+) -> impl Iterator<Item = (&'a ObjectKey, CopyStatus)> {
+    let clusters = orders.assignments.clusters.iter().filter(move |(name, _)| after.is_none_or(|(it, _)| *name >= it));
+    clusters.flat_map(move |(name, assignment)| {
+        let before = previous.and_then(|previous| previous.clusters.get(name));
+        let member = Member::new(orders, assignment, evidence(name), before, now);
+        let entries = BTreeMap::from_iter(orders.assignments.objects(assignment).map(|it| (&it.object.key, it)));
+        entries.into_iter().filter(move |(key, _)| Some((name, *key)) > after).map(move |(key, entry)| {
+            (
+                key,
+                member.inspect(entry, Interpreter::of(entry, &orders.rules), &mut Default::default()).in_cluster(name),
+            )
+        })
+    })
 }
 
 /// What the planner has to say, whatever the members report.
@@ -146,14 +172,7 @@ impl Tally<'_> {
             interpreter.map_or(crate::table::of(key).nature.is_none_or(|it| it.has_count()), |it| it.has_count());
         let (clusters, unknown) =
             (copies.len(), copies.iter().filter(|(_, it)| it.health.state == State::Unknown).count());
-        let copies = copies.into_iter().map(|(name, copy)| CopyStatus {
-            cluster: name.clone(),
-            health: copy.health,
-            revision: copy.revision,
-            replicas: copy.replicas,
-            status: copy.object.map(|object| object["status"].clone()).unwrap_or_default(),
-            drift: copy.drift.cloned(),
-        });
+        let copies = copies.into_iter().map(|(name, copy)| copy.in_cluster(name));
         ObjectStatus {
             key: key.clone(),
             health,
@@ -162,6 +181,16 @@ impl Tally<'_> {
             copies: copies.collect(),
             clusters: clusters as u32,
             unknown_clusters: unknown as u32,
+        }
+    }
+}
+
+fn bound_messages<'a>(all: impl Iterator<Item = &'a mut Health>) {
+    let mut bytes = 0;
+    for health in all.filter(|health| !health.message.is_empty()) {
+        bytes += health.message.len();
+        if bytes > MESSAGE_BYTES {
+            health.message = "see its copies".into();
         }
     }
 }

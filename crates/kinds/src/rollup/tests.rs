@@ -36,6 +36,7 @@ impl Fleet {
             object: ObjectRef { key: web(), version: "v1".into() },
             digest: digest.clone(),
             shape: None,
+            may_be_global: false,
         }]
         .into();
         let clusters = names.clone().map(|name| (name, assignment.clone())).into();
@@ -48,6 +49,7 @@ impl Fleet {
             deleting: false,
             shortfalls: Vec::new(),
             rejected: false,
+            trace: Default::default(),
             unplaced: BTreeMap::new(),
             assignments: Assignments {
                 serial,

@@ -58,6 +58,7 @@ trimmed! {
 
     pub struct ServedKind {
         pub kind: String,
+        pub namespaced: bool,
         /// From the scale subresource of its CRD.
         pub shape: Option<Shape>,
     }

@@ -40,6 +40,7 @@ impl Story {
             object: ObjectRef { key: key.clone(), version: "v1".into() },
             digest: Digest("d".into()),
             shape: None,
+            may_be_global: false,
         };
         self.revision = Revision {
             number: self.revision.number.next(),

@@ -96,6 +96,7 @@ impl World {
             object: ObjectRef { key, version: "v1".into() },
             digest: Digest("d".into()),
             shape: None,
+            may_be_global: false,
         };
         let (assignments, progress, in_flight) = Default::default();
         Self {

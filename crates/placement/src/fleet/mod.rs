@@ -68,6 +68,12 @@ impl Fleet {
         self.sites.values().map(|site| &site.cluster)
     }
 
+    /// Whether an object's kind is namespaced in every cluster that serves it. `None` if none does.
+    pub fn is_namespaced(&self, object: &ObjectRef) -> Option<bool> {
+        let kind = object.api_kind();
+        self.sites.values().filter_map(|site| Some(site.inventory.served(&kind)?.namespaced)).min()
+    }
+
     /// What the clusters that serve an object's kind say of its count. `None` if none serves it.
     pub fn shape(&self, object: &ObjectRef) -> Option<Result<Option<Shape>, String>> {
         let kind = object.api_kind();

@@ -78,6 +78,11 @@ where
         Self { clusters: HashMap::new(), bulletins: bulletins.boxed() }
     }
 
+    /// Follows what `other` would. The views stand until it replaces them.
+    pub fn switch_to(&mut self, other: Self) {
+        self.bulletins = other.bulletins;
+    }
+
     /// Waits for news of one cluster. Cancelling this loses nothing.
     pub async fn changed(&mut self) -> Changed<K, V, H> {
         while let Some(Bulletin { cluster, epoch, reset, header, changes, .. }) = self.bulletins.next().await {

@@ -1,13 +1,12 @@
-use std::path::PathBuf;
-
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use skerry_api::{FieldMask, resource, v1};
 use skerry_model::{ClusterName, duration::Duration};
 
-use super::{drain, simulate};
+use super::{credential::Access, drain, simulate};
 use crate::{
     args::{Caution, Global, Wait},
-    input::kubeconfig,
+    enrol,
+    output::say,
     session::Session,
 };
 
@@ -16,11 +15,20 @@ const DRAINED: &str = "skerry.dev/drained";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Add a cluster to the fleet. Nothing is installed in it
-    #[command(mut_arg("kubeconfig", |arg| arg.required(true)))]
-    Add(Settings),
+    /// Add a cluster to the fleet. Nothing runs in it for Skerry
+    #[command(mut_arg("kubeconfig", |arg| arg.required_unless_present("print_rbac")))]
+    Add {
+        #[arg(required_unless_present = "print_rbac")]
+        name: Option<ClusterName>,
+        #[command(flatten)]
+        settings: Settings,
+        /// Only print what --create-service-account would create
+        #[arg(long)]
+        print_rbac: bool,
+    },
     /// Change a cluster's credential or description. What is not given stays as it is
     Update {
+        name: ClusterName,
         #[command(flatten)]
         settings: Settings,
         #[command(flatten)]
@@ -73,13 +81,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Settings {
-    name: ClusterName,
-    /// A kubeconfig with a token or a client certificate
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context to take from it, if not the current one
-    #[arg(long, requires = "kubeconfig")]
-    context: Option<String>,
+    #[command(flatten)]
+    access: Access,
     /// A label for policies to select on; KEY- removes one
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
     labels: Vec<(String, Option<String>)>,
@@ -139,7 +142,7 @@ fn retaint(mut cluster: v1::Cluster, changes: impl IntoIterator<Item = String>) 
 }
 
 impl Settings {
-    fn onto(self, cluster: v1::Cluster) -> Result<v1::Cluster> {
+    fn onto(self, cluster: v1::Cluster, credential: Option<v1::Credential>) -> v1::Cluster {
         let mut cluster = relabel(cluster, self.labels);
         let spec = cluster.spec.unwrap_or_default();
         cluster.spec = Some(v1::ClusterSpec {
@@ -151,8 +154,7 @@ impl Settings {
             max_applications: self.max_applications.or(spec.max_applications),
             elastic: self.elastic.unwrap_or(spec.elastic),
         });
-        let credential = self.kubeconfig.map(|path| kubeconfig::credential(&path, self.context.as_deref()));
-        Ok(v1::Cluster { credential: credential.transpose()?, ..cluster })
+        v1::Cluster { credential, ..cluster }
     }
 }
 
@@ -190,25 +192,40 @@ impl Change<'_> {
     }
 }
 
+/// No account is made in a member for a caller whom Skerry would then refuse.
+async fn sign_in(session: &Session, access: &Access) -> Result<Option<v1::Credential>> {
+    if access.creates() {
+        let caller = session.call(async |client| client.access().get_caller(v1::GetCallerRequest {}).await).await?;
+        let is_admin = caller.grants.iter().any(|grant| grant.role() == v1::Role::Admin);
+        ensure!(is_admin, "this takes the role admin, which {} does not have", caller.name);
+    }
+    access.credential().await
+}
+
 fn drained(cluster: v1::Cluster) -> v1::Cluster {
     retaint(cluster, [format!("{DRAINED}:NoExecute")])
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
+    if let Command::Add { print_rbac: true, .. } = command {
+        return say(enrol::RBAC);
+    }
     let session = Session::open(global)?;
     // A cordon takes no replica from any cluster, and so needs no planner to say that it is safe.
     let (change, harmless) = (Change { session: &session, global }, Caution { dry_run: false, confirm: true });
     match command {
-        Command::Add(settings) => {
-            let name = settings.name.to_string();
-            let cluster = Some(settings.onto(v1::Cluster::default())?);
+        Command::Add { name, settings, .. } => {
+            let name = name.context("give the cluster a name")?.to_string();
+            let credential = sign_in(&session, &settings.access).await?;
+            let cluster = Some(settings.onto(v1::Cluster::default(), credential));
             let request = v1::CreateClusterRequest { cluster_id: name.clone(), cluster, validate_only: false };
             let added = session.call(async |client| client.clusters().create_cluster(request.clone()).await).await?;
             let version = added.health.clone().unwrap_or_default().kubernetes_version;
             global.output.print(&added, || format!("cluster {name} added (Kubernetes {version})"))
         }
-        Command::Update { settings, caution } => {
-            change.make(&settings.name.clone(), caution, "updated", |it| settings.onto(it)).await
+        Command::Update { name, settings, caution } => {
+            let credential = if caution.dry_run { None } else { sign_in(&session, &settings.access).await? };
+            change.make(&name, caution, "updated", |it| Ok(settings.onto(it, credential))).await
         }
         Command::Label { name, labels, caution } => {
             change.make(&name, caution, "labelled", |it| Ok(relabel(it, labels))).await

@@ -9,7 +9,7 @@ use skerry_model::duration::Duration;
 use crate::{
     args::Global,
     output::{age, join, namespaced, placement, policy, status, table},
-    session::Session,
+    session::{Session, list},
 };
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,17 +72,6 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     }
 }
 
-/// Every item of one of the API's listings.
-macro_rules! list {
-    ($listing:expr, $service:ident.$call:ident, $request:ident { $($field:ident: $value:expr),* }, $items:ident) => {
-        $listing.session.list(async |client, page_token| {
-            let request = v1::$request { $($field: $value,)* page_size: 1000, page_token };
-            let page = client.$service().$call(request).await?.into_inner();
-            Ok((page.$items, page.next_page_token))
-        }).await?
-    };
-}
-
 impl Listing<'_> {
     /// Prints every item, or the one that was named.
     fn print<T: Serialize, const N: usize>(
@@ -103,7 +92,7 @@ impl Listing<'_> {
     }
 
     async fn clusters(&self) -> Result<()> {
-        let clusters = list!(self, clusters.list_clusters, ListClustersRequest {}, clusters);
+        let clusters = list!(self.session, clusters.list_clusters, ListClustersRequest {}, clusters);
         let header = ["NAME", "STATE", "PROVIDER", "REGION", "VERSION", "AGE", "LABELS", "MESSAGE"];
         self.print("clusters", &clusters, header, |cluster| {
             let (spec, health) = (cluster.spec.clone().unwrap_or_default(), cluster.health.clone().unwrap_or_default());
@@ -112,17 +101,34 @@ impl Listing<'_> {
                 .taints
                 .iter()
                 .map(|it| it.key.strip_prefix("skerry.dev/").map_or(format!("{}:{}", it.key, it.effect), Into::into));
-            let state = join([if health.ready { "Ready" } else { "NotReady" }.into()].into_iter().chain(marks), ", ");
+            let failure = health.failed_watches.iter().next().map(|(kind, why)| format!("watching {kind}: {why}"));
+            let state = [if health.ready { "Ready" } else { "NotReady" }]
+                .into_iter()
+                .chain(failure.as_ref().map(|_| "watches failing"));
+            let state = join(state.map(Into::into).chain(marks), ", ");
             let labels = join(cluster.labels.iter().map(|(key, value)| format!("{key}={value}")), ",");
             let age = age(cluster.create_time);
-            [name, state, spec.provider, spec.region, health.kubernetes_version, age, labels, health.message]
+            [
+                name,
+                state,
+                spec.provider,
+                spec.region,
+                health.kubernetes_version,
+                age,
+                labels,
+                failure.unwrap_or(health.message),
+            ]
         })
     }
 
     async fn applications(&self) -> Result<()> {
         let parent = || self.parent.clone();
-        let applications =
-            list!(self, applications.list_applications, ListApplicationsRequest { parent: parent() }, applications);
+        let applications = list!(
+            self.session,
+            applications.list_applications,
+            ListApplicationsRequest { parent: parent() },
+            applications
+        );
         let statuses =
             self.session.statuses(v1::ListStatusesRequest { parent: parent(), ..Default::default() }).await?;
         let statuses = BTreeMap::from_iter(statuses.iter().map(|status| ((&status.uid, status.generation), status)));
@@ -140,7 +146,7 @@ impl Listing<'_> {
 
     async fn policies(&self) -> Result<()> {
         let policies =
-            list!(self, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
+            list!(self.session, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
         let policies = Vec::from_iter(policies.iter().map(|wire| Shown(policy::document(wire), wire)));
         self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |Shown(_, policy)| {
             let [namespace, name] = namespaced(&policy.name);
@@ -151,7 +157,7 @@ impl Listing<'_> {
     }
 
     async fn profiles(&self) -> Result<()> {
-        let profiles = list!(self, policies.list_profiles, ListProfilesRequest {}, profiles);
+        let profiles = list!(self.session, policies.list_profiles, ListProfilesRequest {}, profiles);
         self.print("profiles", &profiles, ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"], |profile| {
             let changed = profile.update_time.map_or("built in".into(), |time| age(Some(time)) + " ago");
             let name = profile.name.trim_start_matches("profiles/").into();
@@ -160,7 +166,7 @@ impl Listing<'_> {
     }
 
     async fn kind_rules(&self) -> Result<()> {
-        let rules = list!(self, policies.list_kind_rules, ListKindRulesRequest {}, kind_rules);
+        let rules = list!(self.session, policies.list_kind_rules, ListKindRulesRequest {}, kind_rules);
         self.print("kindRules", &rules, ["NAME", "REPLICAS", "READY WHEN", "CHANGED"], |rule| {
             let (name, spec) =
                 (rule.name.trim_start_matches("kindRules/").into(), rule.spec.clone().unwrap_or_default());

@@ -1,17 +1,22 @@
 //! One module for each command.
 
+pub mod access;
 pub mod apply;
+pub mod audit;
 pub mod cluster;
 pub mod controls;
+mod credential;
 pub mod delete;
 pub mod demo;
 pub mod distances;
+pub mod doctor;
 mod drain;
 pub mod explain;
 pub mod fleet;
 mod follow;
 pub mod get;
 pub mod history;
+pub mod key;
 pub mod kind_rule;
 pub mod pause;
 pub mod plan;

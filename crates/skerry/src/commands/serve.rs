@@ -1,14 +1,15 @@
 use std::{
-    fs,
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
-use skerry_runtime::{Build, Role, Settings, telemetry};
+use skerry_cluster_watcher::Plugins;
+use skerry_model::{documents, duration::Duration, invalid};
+use skerry_runtime::{Build, Listener, OidcSettings, Role, Settings, TlsFiles, telemetry};
 
-use crate::local::interrupted;
+use crate::{config::read_text, local::interrupted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,53 +18,155 @@ pub struct Args {
     /// Such as postgres://skerry:PASSWORD@db.example.com/skerry
     #[arg(long, env = "SKERRY_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: String,
-    /// Holds the token that clients must present
-    #[arg(long, env = "SKERRY_TOKEN_FILE", value_name = "FILE")]
-    token_file: PathBuf,
-    /// Holds the encryption key, which the planner and the cluster-watcher need
+    /// Holds the encryption key, which the planner and the cluster-watcher need. Former keys go on further lines
     #[arg(long, env = "SKERRY_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// Take no leases: answer reads, and pass other calls on
+    #[arg(long)]
+    read_only: bool,
+    /// The programs that the cluster-watcher may run to get tokens for members
+    #[arg(long, value_name = "FILE")]
+    credential_plugins: Option<PathBuf>,
+    #[arg(long, default_value = "text", value_parser = ["text", "json"], value_name = "FORMAT")]
+    log_format: String,
+    #[command(flatten)]
+    network: Network,
+    #[command(flatten)]
+    callers: Callers,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Listeners")]
+struct Network {
     /// Where to serve the public API
     #[arg(long, default_value = "127.0.0.1:7400", value_name = "ADDRESS")]
     listen: SocketAddr,
+    /// Its certificate chain. This and the other certificate files are read again when they change
+    #[arg(long, requires = "tls_key", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    #[arg(long, requires = "tls_cert", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
     /// Where to serve the other services
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
     internal_listen: SocketAddr,
     /// Where the other services reach this one, if not at --internal-listen
     #[arg(long, env = "SKERRY_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Listen beyond loopback, although traffic is not encrypted
+    /// For mutual TLS between services: a certificate for the name skerry.internal, as server and as client
+    #[arg(long, requires_all = ["internal_key", "internal_ca"], value_name = "FILE")]
+    internal_cert: Option<PathBuf>,
+    #[arg(long, requires = "internal_cert", value_name = "FILE")]
+    internal_key: Option<PathBuf>,
+    /// The authorities of the other services' certificates
+    #[arg(long, requires = "internal_cert", value_name = "FILE")]
+    internal_ca: Option<PathBuf>,
+    /// Listen beyond loopback without TLS
     #[arg(long)]
     allow_plaintext: bool,
+    /// Where to serve /metrics, /livez and /readyz, as plain HTTP
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<SocketAddr>,
+    /// How long to go on taking calls after SIGTERM, while load balancers turn away
+    #[arg(long, default_value = "0s", value_name = "DURATION")]
+    drain_delay: Duration,
 }
 
-fn build(role: Role) -> Build {
-    match role {
-        Role::ClusterWatcher => skerry_cluster_watcher::build,
-        Role::Planner => skerry_planner::build,
-        Role::Reconciler => skerry_reconciler::build,
-        Role::StatusAggregator => skerry_status_aggregator::build,
-    }
+#[derive(clap::Args)]
+#[command(next_help_heading = "Callers")]
+struct Callers {
+    /// Holds the bootstrap token, whose bearer is an admin
+    #[arg(long, env = "SKERRY_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Accept the ID tokens of this OpenID Connect provider
+    #[arg(long, requires = "oidc_audience", value_name = "URL")]
+    oidc_issuer: Option<String>,
+    /// The client id that they must be for
+    #[arg(long, requires = "oidc_issuer", value_name = "ID")]
+    oidc_audience: Option<String>,
+    #[arg(long, default_value = "sub", requires = "oidc_issuer", value_name = "CLAIM")]
+    oidc_user_claim: String,
+    #[arg(long, default_value = "groups", requires = "oidc_issuer", value_name = "CLAIM")]
+    oidc_groups_claim: String,
+    /// The authorities of the provider's certificate, if not the system's
+    #[arg(long, requires = "oidc_issuer", value_name = "FILE")]
+    oidc_ca: Option<PathBuf>,
+    /// Calls in hand at once, of which one caller may have a quarter. More are refused
+    #[arg(long, default_value = "512", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT")]
+    max_calls: u32,
+    /// The same, for open watches
+    #[arg(long, default_value = "8192", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT")]
+    max_watches: u32,
+    /// How long the audit log is kept
+    #[arg(long, default_value = "366d", value_name = "DURATION")]
+    audit_retention: Duration,
 }
 
-fn secret(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let secret = text.trim();
+/// One on each line.
+pub fn secrets(path: &Path) -> Result<Vec<String>> {
+    let text = read_text(path)?;
+    let secrets = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from));
     ensure!(
-        secret.len() >= 32 && secret.chars().all(|c| c.is_ascii_graphic()),
-        "{}: expected one line of 32 or more ASCII characters; `openssl rand -hex 32` makes one",
+        !secrets.is_empty() && secrets.iter().all(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_graphic())),
+        "{}: expected a line of 32 or more ASCII characters; `openssl rand -hex 32` makes one",
         path.display()
     );
-    Ok(secret.into())
+    Ok(secrets)
+}
+
+fn token(path: &Path) -> Result<String> {
+    let [token] = secrets(path)?.try_into().ok().with_context(|| format!("{}: expected one line", path.display()))?;
+    Ok(token)
+}
+
+fn plugins(path: &Path) -> Result<Plugins> {
+    let read = || {
+        let documents = documents::read_values(&std::fs::read(path)?)?;
+        ensure!(documents.len() <= 1, "expected one document");
+        Ok(documents.first().map(|document| invalid::typed(&document.value)).transpose()?.unwrap_or_default())
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn listener(address: SocketAddr, pair: Option<(PathBuf, PathBuf)>, authority: Option<PathBuf>) -> Listener {
+    Listener { address, tls: pair.map(|(certificate, key)| TlsFiles { certificate, key, authority }) }
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let Args { service, database_url, token_file, key_file, listen, internal_listen, advertise, allow_plaintext } =
-        args;
-    let (token, key) = (secret(&token_file)?, key_file.as_deref().map(secret).transpose()?);
-    let settings = Settings { database_url, token, key, listen, internal_listen, advertise, allow_plaintext };
-    let roles = Role::ALL.into_iter().filter(|role| service == "all" || service == role.name());
-    let services = Vec::from_iter(roles.map(|role| (role, build(role))));
-    let _telemetry = telemetry::start(&service)?;
-    Ok(skerry_runtime::serve(settings, &services, interrupted()?).await?)
+    let Args { service, network, callers, .. } = args;
+    let settings = Settings {
+        database_url: args.database_url,
+        bootstrap_token: callers.token_file.as_deref().map(token).transpose()?,
+        oidc: callers.oidc_issuer.zip(callers.oidc_audience).map(|(issuer, audience)| OidcSettings {
+            issuer,
+            audience,
+            user_claim: callers.oidc_user_claim,
+            groups_claim: callers.oidc_groups_claim,
+            authority: callers.oidc_ca,
+        }),
+        keys: args.key_file.as_deref().map(secrets).transpose()?.unwrap_or_default(),
+        public: listener(network.listen, network.tls_cert.zip(network.tls_key), None),
+        internal: listener(
+            network.internal_listen,
+            network.internal_cert.zip(network.internal_key),
+            network.internal_ca,
+        ),
+        advertise: network.advertise,
+        metrics_listen: network.metrics_listen,
+        allow_plaintext: network.allow_plaintext,
+        read_only: args.read_only,
+        drain_delay: network.drain_delay.0.unsigned_abs(),
+        max_calls: callers.max_calls as usize,
+        max_watches: callers.max_watches as usize,
+        audit_retention: callers.audit_retention.0.unsigned_abs(),
+    };
+    let plugins = args.credential_plugins.as_deref().map(plugins).transpose()?.unwrap_or_default();
+    let mut services: Vec<(Role, Build)> = vec![
+        (Role::ClusterWatcher, Box::new(|context| skerry_cluster_watcher::build(context, plugins))),
+        (Role::Planner, Box::new(skerry_planner::build)),
+        (Role::Reconciler, Box::new(skerry_reconciler::build)),
+        (Role::StatusAggregator, Box::new(skerry_status_aggregator::build)),
+    ];
+    services.retain(|(role, _)| service == "all" || service == role.name());
+    let _telemetry = telemetry::start(&service, args.log_format == "json")?;
+    Ok(skerry_runtime::serve(settings, services, interrupted()?).await?)
 }

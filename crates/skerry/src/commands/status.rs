@@ -1,13 +1,17 @@
 use anyhow::Result;
 use jiff::Zoned;
 use skerry_api::v1;
-use skerry_model::Name;
+use skerry_model::{AppId, ClusterName, Name};
 
 use super::{controls, follow::Follower};
 use crate::{
     args::Global,
-    output::status::{alerts, detail, document, fleet, headline},
-    session::Session,
+    output::{
+        label,
+        status::{alerts, counts, detail, document, fleet, headline, state},
+        table,
+    },
+    session::{Session, list},
 };
 
 #[derive(clap::Args)]
@@ -17,6 +21,28 @@ pub struct Args {
     /// Keep printing changes
     #[arg(short, long, requires = "app")]
     watch: bool,
+    /// List each object in each cluster, however many there are
+    #[arg(long, requires = "app", conflicts_with = "watch")]
+    copies: bool,
+    /// Only those in this cluster
+    #[arg(long, requires = "copies")]
+    cluster: Option<ClusterName>,
+}
+
+async fn copies(session: &Session, id: &AppId, cluster: Option<ClusterName>, global: &Global) -> Result<()> {
+    let (parent, cluster) = (skerry_api::resource::application(id), cluster.map(String::from).unwrap_or_default());
+    let copies = list!(
+        session,
+        statuses.list_copies,
+        ListCopiesRequest { parent: parent.clone(), cluster: cluster.clone() },
+        copies
+    );
+    let rows = copies.iter().filter_map(|it| Some((label(&it.object), it.copy.as_ref()?))).map(|(object, copy)| {
+        [copy.cluster.clone(), object, state(copy.state()), counts(copy.replicas), copy.message.clone()]
+    });
+    global.output.print(&serde_json::json!({"copies": copies}), || {
+        table(["CLUSTER", "OBJECT", "STATE", "READY", "MESSAGE"], rows)
+    })
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
@@ -35,6 +61,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         return global.output.print(&document, || fleet(&summary) + &lines.collect::<String>());
     };
     let id = global.application(&name);
+    if args.copies {
+        return copies(&session, &id, args.cluster, global).await;
+    }
     let mut follower = Follower::new(&session, &id);
     let mut shown = match follower.application().await {
         Ok(application) => follower.current(&application).await?,

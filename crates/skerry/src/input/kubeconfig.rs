@@ -10,11 +10,12 @@ use skerry_model::documents;
 
 use crate::output::join;
 
-pub fn credential(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
-    read(path, context).with_context(|| path.display().to_string())
+/// With no `user`, it holds only how to reach the cluster.
+pub fn credential(path: &Path, context: Option<&str>, user: bool) -> Result<v1::Credential> {
+    read(path, context, user).with_context(|| path.display().to_string())
 }
 
-fn read(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
+fn read(path: &Path, context: Option<&str>, with_user: bool) -> Result<v1::Credential> {
     let config = documents::read_values(&fs::read(path)?)?.pop().context("it is empty")?.value;
     let entry = |part: &str, name: &str| {
         let entries = || config[format!("{part}s")].as_array().into_iter().flatten();
@@ -25,13 +26,14 @@ fn read(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let current = config["current-context"].as_str().filter(|name| !name.is_empty());
     let context = entry("context", context.or(current).context("it has no current context; use --context")?)?;
-    let (cluster, user) = (entry("cluster", &text(&context["cluster"]))?, entry("user", &text(&context["user"]))?);
+    let cluster = entry("cluster", &text(&context["cluster"]))?;
+    let user = if with_user { entry("user", &text(&context["user"]))? } else { &Value::Null };
 
     for field in ["exec", "auth-provider", "username", "as", "as-groups"] {
         if !user[field].is_null() {
             bail!(
-                "its user has `{field}`, but Skerry takes only a token or a client certificate. Make a service account \
-                 with deploy/member.yaml, and put its token in a kubeconfig"
+                "its user has `{field}`, but Skerry takes only a token or a client certificate. Add \
+                 --create-service-account, to use it here, once, to make an account for Skerry"
             );
         }
     }
@@ -60,5 +62,6 @@ fn read(path: &Path, context: Option<&str>) -> Result<v1::Credential> {
         token: token.trim().into(),
         client_certificate: pem(user, "client-certificate")?,
         client_key: pem(user, "client-key")?,
+        renewal: None,
     })
 }

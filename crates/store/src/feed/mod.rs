@@ -8,6 +8,7 @@ mod wakeups;
 use std::{str::FromStr, sync::Arc};
 
 use skerry_model::{
+    access::Scope,
     feed::{Batch, Cursor, Position},
     hash,
 };
@@ -82,13 +83,15 @@ impl Store {
         let entries = sqlx::query!(
             "SELECT key, revision FROM feed_entries
              WHERE feed = $1 AND revision > $2 AND (deleted IS NULL OR revision > $3) AND key BETWEEN $4 AND $5
+                 AND in_scope(key, $7)
              ORDER BY revision LIMIT $6",
             T::FEED,
             cursor.revision,
             cursor.start,
-            range.0,
-            range.1,
+            range.first,
+            range.last,
             ENTRIES as i64,
+            &range.namespaces,
         );
         let entries = entries.fetch_all(&mut *snapshot).await?;
         let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));
@@ -122,24 +125,37 @@ impl Store {
     }
 }
 
-/// The keys that a reader follows, from and to.
+/// The keys that a reader follows.
 #[derive(Clone, Debug)]
-pub struct KeyRange(String, String);
+pub struct KeyRange {
+    first: String,
+    last: String,
+    namespaces: Vec<String>,
+}
 
 impl KeyRange {
     pub fn all() -> Self {
-        Self::starting_with("")
+        Self::within(&Scope::All)
     }
 
-    pub fn starting_with(prefix: &str) -> Self {
-        Self(prefix.into(), format!("{prefix}~"))
+    pub fn within(scope: &Scope) -> Self {
+        let (first, last) = page::span(scope);
+        Self { first, last, namespaces: page::namespaces(scope) }
     }
 
-    pub fn only(key: String) -> Self {
-        Self(key.clone(), key)
+    #[must_use]
+    pub fn only(self, key: String) -> Self {
+        Self { first: key.clone(), last: key, ..self }
     }
 
     fn contains(&self, key: &str) -> bool {
-        (self.0.as_str()..=self.1.as_str()).contains(&key)
+        (self.first.as_str()..=self.last.as_str()).contains(&key)
+            && self.namespaces.iter().any(|it| it == "*" || key.split('/').next() == Some(it))
+    }
+
+    /// Ties a cursor to these namespaces, or unties it. A caller whose roles have changed then lists again.
+    fn tie(&self, cursor: Cursor) -> Cursor {
+        let salt = if self.namespaces == ["*"] { 0 } else { hash::stable(self.namespaces.iter().map(String::as_str)) };
+        Cursor { epoch: cursor.epoch ^ salt, ..cursor }
     }
 }

@@ -79,10 +79,11 @@ impl<T: Fed<Key: Display>> Feed<T> {
     ) -> impl Stream<Item = Result<Changes<T>>> + Send + use<T> {
         let (store, mut tail) = (self.store.clone(), self.tail.subscribe());
         try_stream! {
-            let mut from = from;
+            let mut from = from.map(|cursor| range.tie(cursor));
             loop {
-                let batch = store.read::<T>(from, &range).await?;
+                let mut batch = store.read::<T>(from, &range).await?;
                 let Position { mut cursor, synced: caught_up, .. } = batch.position;
+                batch.position.cursor = range.tie(cursor);
                 yield batch;
                 while caught_up && let Ok(shared) = tail.recv().await {
                     let (follows, Batch { position, changes }) = &*shared;
@@ -95,7 +96,7 @@ impl<T: Fed<Key: Display>> Feed<T> {
                     cursor.revision = position.cursor.revision;
                     let changes = Vec::from_iter(changes.iter().filter(|(key, _)| range.contains(&key.to_string())).cloned());
                     if !changes.is_empty() {
-                        yield Batch { position: Position { cursor, reset: false, synced: true }, changes };
+                        yield Batch { position: Position { cursor: range.tie(cursor), reset: false, synced: true }, changes };
                     }
                 }
                 from = Some(cursor);

@@ -1,10 +1,12 @@
+use std::sync::Arc;
+
 use skerry_api::{
     convert::{parse, parse_optional},
     resource,
     v1::{self, application_service_server::ApplicationService},
 };
 use skerry_kinds::workload;
-use skerry_model::{AppId, Invalid, Name, application::Application};
+use skerry_model::{AppId, Invalid, Name, access::Caller, application::Application};
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
@@ -31,7 +33,7 @@ fn named_policy(name: &str, id: &AppId) -> Result<PolicyEdit, Invalid> {
 impl Planner {
     pub(super) async fn read_change(
         &self,
-        actor: String,
+        caller: Arc<Caller>,
         request: v1::ApplyApplicationRequest,
         previewing: bool,
     ) -> Result<Edit, Fault> {
@@ -66,9 +68,10 @@ impl Planner {
         let keeps_manifests =
             wire.manifests.is_empty() && !request.adopt && (previewing || !matches!(policy, PolicyEdit::Keep));
         let mut edit =
-            Edit { policy, rules, ..Edit::new(id, actor, wire.etag, Expect::Existing, request.validate_only) };
+            Edit { policy, rules, ..Edit::new(id, caller, wire.etag, Expect::Existing, request.validate_only) };
         if !keeps_manifests {
-            let submitted = self.accept(&edit.id, wire.manifests, request.allow_unknown_fields, &edit.rules).await?;
+            let submitted =
+                self.accept(&edit.caller, &edit.id, wire.manifests, request.allow_unknown_fields, &edit.rules).await?;
             if request.adopt {
                 let policy = self.policy_after(&edit).await?.unwrap_or_default();
                 edit.adopted = Some(self.find_running(&edit.id, &submitted, &policy).await?);
@@ -106,10 +109,10 @@ impl ApplicationService for Planner {
         &self,
         request: Request<v1::ApplyApplicationRequest>,
     ) -> Reply<v1::ApplyApplicationResponse> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let is_braked = request.update_policy && !request.confirm;
-            let edit = self.read_change(actor, request, false).await?;
+            let edit = self.read_change(caller, request, false).await?;
             if is_braked {
                 self.brake(&Supposition::Apply(&edit)).await?;
             }
@@ -136,83 +139,85 @@ impl ApplicationService for Planner {
     }
 
     async fn create_application(&self, request: Request<v1::CreateApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let namespace = resource::parse_namespace("parent", &request.parent)?;
             let id = AppId { namespace, name: parse("application_id", &request.application_id)? };
             let wire = request.application.unwrap_or_default();
             let policy = named_policy(&wire.policy, &id)?;
-            let manifests = Some(self.accept(&id, wire.manifests, request.allow_unknown_fields, &[]).await?);
+            let manifests = Some(self.accept(&caller, &id, wire.manifests, request.allow_unknown_fields, &[]).await?);
             let edit =
-                Edit { manifests, policy, ..Edit::new(id, actor, String::new(), Expect::New, request.validate_only) };
+                Edit { manifests, policy, ..Edit::new(id, caller, String::new(), Expect::New, request.validate_only) };
             Ok((&self.edit(edit).await?.application).into())
         })
         .await
     }
 
     async fn update_application(&self, request: Request<v1::UpdateApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let wire = request.application.unwrap_or_default();
             let id = resource::parse_application("application.name", &wire.name)?;
             let given = [("manifests", !wire.manifests.is_empty()), ("policy", !wire.policy.is_empty())];
             let [new_manifests, new_policy] = request::masked(request.update_mask, given)?;
             let policy = if new_policy { named_policy(&wire.policy, &id)? } else { PolicyEdit::Keep };
-            let accepted = self.accept(&id, wire.manifests, request.allow_unknown_fields, &[]);
+            let accepted = self.accept(&caller, &id, wire.manifests, request.allow_unknown_fields, &[]);
             let manifests = if new_manifests { Some(accepted.await?) } else { None };
-            let edit = Edit::new(id.clone(), actor, wire.etag, Expect::Existing, request.validate_only);
+            let edit = Edit::new(id.clone(), caller.clone(), wire.etag, Expect::Existing, request.validate_only);
             Ok((&self.edit(Edit { manifests, policy, ..edit }).await?.application).into())
         })
         .await
     }
 
     async fn scale_application(&self, request: Request<v1::ScaleApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let id = resource::parse_application("name", &request.name)?;
             let count = workload::replica_count(request.replicas.map(Into::into))
                 .map_err(|invalid| invalid.under("replicas"))?;
-            Ok((&self.scale(&id, actor, &request, count).await?).into())
+            Ok((&self.scale(&id, &caller, &request, count).await?).into())
         })
         .await
     }
 
     async fn pause_application(&self, request: Request<v1::PauseApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, v1::PauseApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
+        let (caller, v1::PauseApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
         reply(async {
             let (id, cluster) = (resource::parse_application("name", &name)?, parse_optional("cluster", &cluster)?);
-            Ok((&self.set_paused(&id, actor, (cluster, true), &etag, validate_only).await?).into())
+            Ok((&self.set_paused(&id, &caller, (cluster, true), &etag, validate_only).await?).into())
         })
         .await
     }
 
     async fn resume_application(&self, request: Request<v1::ResumeApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, v1::ResumeApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
+        let (caller, v1::ResumeApplicationRequest { name, cluster, etag, validate_only }) = request::open(request);
         reply(async {
             let (id, cluster) = (resource::parse_application("name", &name)?, parse_optional("cluster", &cluster)?);
-            Ok((&self.set_paused(&id, actor, (cluster, false), &etag, validate_only).await?).into())
+            Ok((&self.set_paused(&id, &caller, (cluster, false), &etag, validate_only).await?).into())
         })
         .await
     }
 
     async fn rebalance_application(&self, request: Request<v1::RebalanceApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, v1::RebalanceApplicationRequest { name, etag }) = request::open(request);
-        reply(async { Ok((&self.rebalance(&resource::parse_application("name", &name)?, actor, &etag).await?).into()) })
-            .await
+        let (caller, v1::RebalanceApplicationRequest { name, etag }) = request::open(request);
+        reply(async {
+            Ok((&self.rebalance(&resource::parse_application("name", &name)?, &caller, &etag).await?).into())
+        })
+        .await
     }
 
     async fn rollback_application(&self, request: Request<v1::RollbackApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
-            Ok((&self.roll_back(&resource::parse_application("name", &request.name)?, actor, &request).await?).into())
+            Ok((&self.roll_back(&resource::parse_application("name", &request.name)?, &caller, &request).await?).into())
         })
         .await
     }
 
     async fn steer_rollout(&self, request: Request<v1::SteerRolloutRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
-            Ok((&self.steer(&resource::parse_application("name", &request.name)?, actor, &request).await?).into())
+            Ok((&self.steer(&resource::parse_application("name", &request.name)?, &caller, &request).await?).into())
         })
         .await
     }
@@ -249,11 +254,11 @@ impl ApplicationService for Planner {
         &self,
         request: Request<v1::ListApplicationsRequest>,
     ) -> Reply<v1::ListApplicationsResponse> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
             let page = self
                 .store
-                .applications(&request::page(&request.parent, request.page_size, &request.page_token)?)
+                .applications(&request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?)
                 .await?;
             let applications = page.items.iter().map(Into::into).collect();
             Ok(v1::ListApplicationsResponse { applications, next_page_token: request::page_token(page.next) })
@@ -262,10 +267,10 @@ impl ApplicationService for Planner {
     }
 
     async fn delete_application(&self, request: Request<v1::DeleteApplicationRequest>) -> Reply<v1::Application> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let id = resource::parse_application("name", &request.name)?;
-            match self.delete(&id, actor, &request).await {
+            match self.delete(&id, &caller, &request).await {
                 Err(Fault::NotFound(_)) if request.allow_missing => Ok(v1::Application::default()),
                 deleted => Ok((&deleted?).into()),
             }

@@ -1,9 +1,11 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
     internal::{self, assignment_service_server::AssignmentService},
 };
-use skerry_model::{AppId, Digest, assignment::Placement, shard::Shards};
+use skerry_model::{AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards};
 use skerry_runtime::{Replies, Reply, reply};
 use skerry_store::feed::KeyRange;
 use tonic::Request;
@@ -43,6 +45,43 @@ impl AssignmentService for Planner {
         reply(async {
             let cluster = parse_cluster(request.into_inner().cluster.unwrap_or_default())?;
             self.brake(&Supposition::Cluster(&cluster)).await.map(|()| internal::CheckClusterChangeResponse {})
+        })
+        .await
+    }
+
+    async fn find_removed(
+        &self,
+        request: Request<internal::FindRemovedRequest>,
+    ) -> Reply<internal::FindRemovedResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let cluster = parse("cluster", &request.cluster)?;
+            let read = |(key, written): (&String, &internal::Written)| {
+                Ok((parse("objects", key)?, (parse("application", &written.application)?, Serial(written.serial))))
+            };
+            let seen = request.objects.iter().map(read).collect::<Result<BTreeMap<_, _>, Invalid>>()?;
+            let (mut removed, frozen) =
+                (self.store.removed(&cluster, &seen).await?, self.store.controls().await?.frozen);
+            for id in BTreeSet::from_iter(removed.iter().map(|key| &seen[key].0)) {
+                if frozen || self.store.get::<Application>(id).await?.is_some_and(|it| it.paused.covers(&cluster)) {
+                    removed.retain(|key| seen[key].0 != *id);
+                }
+            }
+            Ok(internal::FindRemovedResponse { objects: removed.iter().map(ToString::to_string).collect() })
+        })
+        .await
+    }
+
+    async fn list_removed_kinds(
+        &self,
+        request: Request<internal::ListRemovedKindsRequest>,
+    ) -> Reply<internal::ListRemovedKindsResponse> {
+        let shards = Shards(request.into_inner().cluster_shards);
+        reply(async {
+            let kinds = self.store.removed_kinds().await?.into_iter().filter(|(cluster, ..)| shards.has(cluster));
+            let kinds =
+                kinds.map(|(cluster, group, kind)| internal::RemovedKind { cluster: cluster.to_string(), group, kind });
+            Ok(internal::ListRemovedKindsResponse { kinds: kinds.collect() })
         })
         .await
     }

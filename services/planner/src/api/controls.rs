@@ -12,8 +12,10 @@ use skerry_model::{
     controls::{Controls, Retention},
     duration::Duration,
     setting::{Setting, Value},
+    text,
 };
 use skerry_runtime::{Fault, Reply, reply, request};
+use skerry_store::rotation::KeyStatus;
 use tonic::Request;
 
 use super::policies::parse_spec;
@@ -43,6 +45,15 @@ fn wire(Controls { frozen, retention, .. }: Controls) -> v1::Controls {
 }
 
 impl Planner {
+    async fn key_status(&self) -> Result<v1::KeyStatus, Fault> {
+        let KeyStatus { version, remaining, first_key_suffices } = self.store.key_status(&self.vault).await?;
+        Ok(v1::KeyStatus {
+            version: version.into(),
+            remaining: remaining.try_into().unwrap_or(u32::MAX),
+            first_key_suffices,
+        })
+    }
+
     async fn control(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls, Fault> {
         let mut tx = self.store.begin().await?;
         let before = tx.lock_setting(Value::CONTROLS_KEY).await?.map(Setting::into_controls).unwrap_or_default();
@@ -73,7 +84,7 @@ impl ControlService for Planner {
     }
 
     async fn update_controls(&self, request: Request<v1::UpdateControlsRequest>) -> Reply<v1::Controls> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let v1::Controls { frozen, retention, .. } = request.controls.unwrap_or_default();
             let [new_frozen, new_retention] =
@@ -85,7 +96,7 @@ impl ControlService for Planner {
                 controls.retention = retention.unwrap_or(controls.retention);
             });
             let controls = controls.await?;
-            tracing::info!(actor, controls.frozen, retention = %controls.retention.period, "controls set");
+            tracing::info!(actor = caller.name, controls.frozen, retention = %controls.retention.period, "controls set");
             Ok(wire(controls))
         })
         .await
@@ -95,7 +106,7 @@ impl ControlService for Planner {
         &self,
         request: Request<v1::ProceedFailoverRequest>,
     ) -> Reply<v1::ProceedFailoverResponse> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let named = request
                 .clusters
@@ -117,18 +128,42 @@ impl ControlService for Planner {
             })
             .await?;
             let clusters = Vec::from_iter(names.iter().map(ToString::to_string));
-            tracing::warn!(actor, ?clusters, "failover was told to proceed");
+            tracing::warn!(actor = caller.name, ?clusters, "failover was told to proceed");
             Ok(v1::ProceedFailoverResponse { clusters })
         })
         .await
     }
 
+    async fn rotate_key(&self, _: Request<v1::RotateKeyRequest>) -> Reply<v1::KeyStatus> {
+        reply(async {
+            let (new, replicas) = (&self.vault.fingerprints()[0], self.store.replicas().await?);
+            let behind = replicas.iter().filter(|it| it.keys.first().is_some_and(|first| first != new));
+            let behind = text::some_of(behind.map(|it| format!("the {} at {}", it.service, it.address)), 3);
+            if !behind.is_empty() {
+                return Err(Fault::Precondition(format!(
+                    "the replicas differ in the first key of their key files, as does {behind} from this planner; restart all with the new file"
+                )));
+            }
+            let mut tx = self.store.begin().await?;
+            if !tx.rotate_keys(&self.vault).await? {
+                return Err(Fault::Precondition("the database is at its limit of 255 data keys".into()));
+            }
+            tx.commit().await?;
+            self.key_status().await
+        })
+        .await
+    }
+
+    async fn get_key_status(&self, _: Request<v1::GetKeyStatusRequest>) -> Reply<v1::KeyStatus> {
+        reply(self.key_status()).await
+    }
+
     async fn simulate(&self, request: Request<v1::SimulateRequest>) -> Reply<v1::Forecast> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             match request.change.ok_or_else(|| Invalid::at("change", "required"))? {
                 Change::Apply(apply) => {
-                    self.forecast(&Supposition::Apply(&self.read_change(actor, apply, true).await?)).await
+                    self.forecast(&Supposition::Apply(&self.read_change(caller, apply, true).await?)).await
                 }
                 Change::Policy(policy) => {
                     let (id, spec) = (resource::parse_policy("policy.name", &policy.name)?, parse_spec(policy.spec)?);

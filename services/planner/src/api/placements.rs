@@ -27,9 +27,9 @@ impl PlacementService for Planner {
     }
 
     async fn list_placements(&self, request: Request<v1::ListPlacementsRequest>) -> Reply<v1::ListPlacementsResponse> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
-            let page = request::page(&request.parent, request.page_size, &request.page_token)?;
+            let page = request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?;
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
             if request.as_of_time.is_some() {
                 let page = self.store.decisions_as_of(skerry_api::convert::time(request.as_of_time), &page).await?;
@@ -53,11 +53,12 @@ impl PlacementService for Planner {
         &self,
         request: Request<v1::WatchPlacementsRequest>,
     ) -> Reply<Self::WatchPlacementsStream> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
-            let batches =
-                self.placements.watch(parse_optional("cursor", &request.cursor)?, request::watched(&request.parent)?);
+            let batches = self
+                .placements
+                .watch(parse_optional("cursor", &request.cursor)?, request::watched(&caller, &request.parent)?);
             Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
                 let matches = |placement: &Placement| {
                     cluster.as_ref().is_none_or(|name| placement.assignments.clusters.contains_key(name))
@@ -84,11 +85,11 @@ impl PlacementService for Planner {
     }
 
     async fn plan_application(&self, request: Request<v1::PlanApplicationRequest>) -> Reply<v1::Plan> {
-        let (actor, v1::PlanApplicationRequest { change, profile_json }) = request::open(request);
+        let (caller, v1::PlanApplicationRequest { change, profile_json }) = request::open(request);
         reply(async {
             let profile =
                 (!profile_json.is_empty()).then(|| parse_profile("profile_json", &profile_json)).transpose()?;
-            self.preview(&self.read_change(actor, change.unwrap_or_default(), true).await?, profile).await
+            self.preview(&self.read_change(caller, change.unwrap_or_default(), true).await?, profile).await
         })
         .await
     }
@@ -114,7 +115,7 @@ impl PlacementService for Planner {
         let request = request.into_inner();
         reply(async {
             let id = resource::parse_application("parent", &request.parent)?;
-            let page = self.store.decisions(&id, &request::page("", request.page_size, &request.page_token)?).await?;
+            let page = self.store.decisions(&id, &request::page(request.page_size, &request.page_token)?).await?;
             if page.items.is_empty() && self.store.get::<Application>(&id).await?.is_none() {
                 return Err(missing(&id));
             }

@@ -37,7 +37,7 @@ fn distances(setting: Setting) -> v1::RegionDistances {
 #[tonic::async_trait]
 impl PolicyService for Planner {
     async fn create_policy(&self, request: Request<v1::CreatePolicyRequest>) -> Reply<v1::Policy> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let namespace = resource::parse_namespace("parent", &request.parent)?;
             let id = PolicyId { namespace, name: parse("policy_id", &request.policy_id)? };
@@ -47,7 +47,7 @@ impl PolicyService for Planner {
             if present.as_ref().is_some_and(|present| present.spec != spec) {
                 return Err(Fault::AlreadyExists(format!("policy {id} exists, with another spec")));
             }
-            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &actor, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &caller, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })
@@ -55,7 +55,7 @@ impl PolicyService for Planner {
     }
 
     async fn update_policy(&self, request: Request<v1::UpdatePolicyRequest>) -> Reply<v1::Policy> {
-        let (actor, request) = request::open(request);
+        let (caller, request) = request::open(request);
         reply(async {
             let wire = request.policy.unwrap_or_default();
             let (id, spec) = (resource::parse_policy("policy.name", &wire.name)?, parse_spec(wire.spec)?);
@@ -68,7 +68,7 @@ impl PolicyService for Planner {
                 return Err(missing_policy(&id));
             }
             request::check_etag(&wire.etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &actor, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &caller, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })
@@ -84,10 +84,12 @@ impl PolicyService for Planner {
     }
 
     async fn list_policies(&self, request: Request<v1::ListPoliciesRequest>) -> Reply<v1::ListPoliciesResponse> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
-            let page =
-                self.store.policies(&request::page(&request.parent, request.page_size, &request.page_token)?).await?;
+            let page = self
+                .store
+                .policies(&request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?)
+                .await?;
             let policies = page.items.iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
             Ok(v1::ListPoliciesResponse { policies, next_page_token: request::page_token(page.next) })
         })
@@ -120,7 +122,7 @@ impl PolicyService for Planner {
         reply(async {
             let page = self
                 .store
-                .settings(&Value::profile_key(""), &request::page("", request.page_size, &request.page_token)?)
+                .settings(&Value::profile_key(""), &request::page(request.page_size, &request.page_token)?)
                 .await?;
             let mut profiles = Vec::from_iter(page.items.iter().filter_map(profile));
             if request.page_token.is_empty()
@@ -173,7 +175,7 @@ impl PolicyService for Planner {
     async fn list_kind_rules(&self, request: Request<v1::ListKindRulesRequest>) -> Reply<v1::ListKindRulesResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = request::page("", request.page_size, &request.page_token)?;
+            let page = request::page(request.page_size, &request.page_token)?;
             let page = self.store.settings(&Value::kind_rule_key(""), &page).await?;
             let kind_rules = page.items.iter().filter_map(v1::KindRule::new).collect();
             Ok(v1::ListKindRulesResponse { kind_rules, next_page_token: request::page_token(page.next) })

@@ -1,12 +1,15 @@
 //! Creating and updating an application.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use skerry_api::convert::{application_etag, policy_etag};
 use skerry_kinds::counts::{self, Arrival};
 use skerry_model::{
     AppId, Name, PolicyId,
+    access::Caller,
     application::{Application, Distribution},
-    decision::{Cause, CauseKind},
+    decision::CauseKind,
     kind_rule::KindRule,
     policy::PolicySpec,
     setting::{Setting, Value},
@@ -15,12 +18,12 @@ use skerry_model::{
 use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
-use super::{Submitted, missing, missing_policy, refuse_if_deleting};
+use super::{Submitted, author, missing, missing_policy, refuse_if_deleting};
 use crate::Planner;
 
 pub(crate) struct Edit {
     pub id: AppId,
-    pub actor: String,
+    pub caller: Arc<Caller>,
     pub etag: String,
     pub expect: Expect,
     pub manifests: Option<Submitted>,
@@ -32,10 +35,10 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
-    pub fn new(id: AppId, actor: String, etag: String, expect: Expect, validate_only: bool) -> Self {
+    pub fn new(id: AppId, caller: Arc<Caller>, etag: String, expect: Expect, validate_only: bool) -> Self {
         Self {
             id,
-            actor,
+            caller,
             etag,
             expect,
             manifests: None,
@@ -74,7 +77,7 @@ impl Planner {
         let (id, now) = (&edit.id, Timestamp::now());
         let mut tx = self.store.begin().await?;
         let spec_changed = self.prepare_policy(&mut tx, &edit).await?;
-        let rules_changed = store_rules(&mut tx, &edit.rules).await?;
+        let rules_changed = store_rules(&mut tx, &edit.caller, &edit.rules).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
         let is_new = present.is_none();
@@ -84,6 +87,7 @@ impl Planner {
             None => Application::new(id.clone(), hex::encode(rand::random::<[u8; 16]>()), now),
         };
 
+        author::check(&mut tx, &edit.caller, &application).await?;
         // From least to most telling: the last one gives the cause its kind.
         let mut changes =
             Vec::from_iter(rules_changed.iter().map(|name| (CauseKind::Updated, format!("kind rule {name} changed"))));
@@ -136,7 +140,7 @@ impl Planner {
             Expect::New => return Err(Fault::AlreadyExists(format!("application {id} exists, with other contents"))),
             _ => (kind, text::some_of(changes.iter().rev().map(|(_, change)| change), 4)),
         };
-        application.record(Cause { kind, message: change.clone(), actor: edit.actor }, now);
+        author::record(&mut application, &edit.caller, kind, change.clone());
         tx.put_applications(std::slice::from_ref(&application)).await?;
         if let Some((revision, _)) = &revision {
             tx.put_revision(id, revision).await?;
@@ -157,7 +161,7 @@ impl Planner {
             return present.map(|_| false).ok_or_else(|| missing_policy(&id));
         };
         check_etag(etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-        let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), &edit.actor, Some(&edit.id)).await?;
+        let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), &edit.caller, Some(&edit.id)).await?;
         match others {
             Some(others) if !others.is_empty() && !even_if_shared => Err(Fault::Precondition(format!(
                 "this changes policy {name}, which is also used by {}; to change it for them too, use --update-policy",
@@ -169,11 +173,17 @@ impl Planner {
 }
 
 /// Returns the names of those that were not stored like this already.
-async fn store_rules(tx: &mut Tx, rules: &[KindRule]) -> Result<Vec<String>, Fault> {
+async fn store_rules(tx: &mut Tx, caller: &Caller, rules: &[KindRule]) -> Result<Vec<String>, Fault> {
     let mut changed = Vec::new();
     for rule in rules {
         let value = Value::KindRule(rule.clone());
         if tx.lock_setting(&value.key()).await?.is_none_or(|present| present.value != value) {
+            if !caller.is_admin() {
+                return Err(Fault::Forbidden(format!(
+                    "the kind rule {} holds for the whole fleet, so storing it takes an admin",
+                    rule.name()
+                )));
+            }
             tx.put_setting(&Setting { value, update_time: Timestamp::now() }).await?;
             changed.push(rule.name());
         }

@@ -4,14 +4,15 @@ use jiff::Timestamp;
 use skerry_api::{convert::application_etag, v1};
 use skerry_model::{
     AppId, ClusterName, Invalid, ObjectKey,
+    access::Caller,
     application::{Application, Paused},
     assignment::Placement,
-    decision::{Cause, CauseKind},
+    decision::CauseKind,
     text,
 };
 use skerry_runtime::{Fault, request::check_etag};
 
-use super::{missing, refuse_if_deleting};
+use super::{author, missing, refuse_if_deleting};
 use crate::Planner;
 
 impl Planner {
@@ -19,15 +20,17 @@ impl Planner {
     pub(super) async fn amend(
         &self,
         id: &AppId,
+        caller: &Caller,
         etag: &str,
         validate_only: bool,
-        change: impl FnOnce(&mut Application) -> Result<Option<Cause>, Fault>,
+        change: impl FnOnce(&mut Application) -> Result<Option<(CauseKind, String)>, Fault>,
     ) -> Result<Application, Fault> {
         let mut tx = self.store.begin().await?;
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
         check_etag(etag, Some(application_etag(&application)), format!("application {id}"))?;
-        if let Some(cause) = change(&mut application)? {
-            application.record(cause, Timestamp::now());
+        author::check(&mut tx, caller, &application).await?;
+        if let Some((kind, message)) = change(&mut application)? {
+            author::record(&mut application, caller, kind, message);
             tx.put_applications(std::slice::from_ref(&application)).await?;
         }
         tx.commit_unless(validate_only).await?;
@@ -37,11 +40,11 @@ impl Planner {
     pub(crate) async fn scale(
         &self,
         id: &AppId,
-        actor: String,
+        caller: &Caller,
         request: &v1::ScaleApplicationRequest,
         count: u32,
     ) -> Result<Application, Fault> {
-        self.amend(id, &request.etag, request.validate_only, |application| {
+        self.amend(id, caller, &request.etag, request.validate_only, |application| {
             refuse_if_deleting(application)?;
             let key = find_workload(application, &request.workload)?;
             if application.autoscaled.contains(&key) {
@@ -54,21 +57,17 @@ impl Planner {
             Ok(former.map(|former| {
                 application.scaled.insert(key.clone());
                 application.inherited.remove(&key);
-                Cause {
-                    kind: CauseKind::Scaled,
-                    message: format!("{} scaled from {former} to {count}", key.label()),
-                    actor,
-                }
+                (CauseKind::Scaled, format!("{} scaled from {former} to {count}", key.label()))
             }))
         })
         .await
     }
 
-    pub(crate) async fn rebalance(&self, id: &AppId, actor: String, etag: &str) -> Result<Application, Fault> {
-        self.amend(id, etag, false, |application| {
+    pub(crate) async fn rebalance(&self, id: &AppId, caller: &Caller, etag: &str) -> Result<Application, Fault> {
+        self.amend(id, caller, etag, false, |application| {
             refuse_if_deleting(application)?;
             application.rebalanced = application.generation.next();
-            Ok(Some(Cause { kind: CauseKind::Operated, message: "rebalanced".into(), actor }))
+            Ok(Some((CauseKind::Operated, "rebalanced".into())))
         })
         .await
     }
@@ -77,7 +76,7 @@ impl Planner {
     pub(crate) async fn set_paused(
         &self,
         id: &AppId,
-        actor: String,
+        caller: &Caller,
         (cluster, pause): (Option<ClusterName>, bool),
         etag: &str,
         validate_only: bool,
@@ -86,7 +85,7 @@ impl Planner {
         if let Some(name) = cluster.as_ref().filter(|name| !known.contains(name)) {
             self.cluster(name).await?;
         }
-        self.amend(id, etag, validate_only, |application| {
+        self.amend(id, caller, etag, validate_only, |application| {
             refuse_if_deleting(application)?;
             let (before, paused) = (application.paused.clone(), &mut application.paused);
             match &cluster {
@@ -102,7 +101,7 @@ impl Planner {
             }
             let place = cluster.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
             let message = format!("{}{place}", if pause { "paused" } else { "resumed" });
-            Ok((before != *paused).then_some(Cause { kind: CauseKind::Operated, message, actor }))
+            Ok((before != *paused).then_some((CauseKind::Operated, message)))
         })
         .await
     }
@@ -110,7 +109,7 @@ impl Planner {
     pub(crate) async fn delete(
         &self,
         id: &AppId,
-        actor: String,
+        caller: &Caller,
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
         if !request.orphan && self.store.get::<Placement>(id).await?.is_some_and(|it| it.assignments.suspended) {
@@ -118,7 +117,7 @@ impl Planner {
                 "writes to {id} are suspended; adopt it, or delete it with --orphan"
             )));
         }
-        self.amend(id, &request.etag, request.validate_only, |application| {
+        self.amend(id, caller, &request.etag, request.validate_only, |application| {
             if request.orphan && request.purge {
                 return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
             }
@@ -130,7 +129,7 @@ impl Planner {
                 application.delete_time.get_or_insert(Timestamp::now());
                 (application.orphan, application.purge) = (request.orphan, request.purge);
                 let message = if request.orphan { "deleted, leaving its objects" } else { "deleted" };
-                Cause { kind: CauseKind::Deleted, message: message.into(), actor }
+                (CauseKind::Deleted, message.into())
             }))
         })
         .await

@@ -2,6 +2,7 @@
 
 pub(crate) mod adopt;
 mod apply;
+mod author;
 mod lifecycle;
 mod policy;
 mod revise;

@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 use skerry_model::{
     AppId, Generation, Invalid, PolicyId,
-    decision::{Cause, CauseKind},
+    access::Caller,
+    decision::CauseKind,
     policy::{Policy, PolicySpec},
 };
 use skerry_runtime::Fault;
 use skerry_store::Tx;
 
+use super::author;
 use crate::Planner;
 
 impl Planner {
@@ -20,7 +22,7 @@ impl Planner {
         id: &PolicyId,
         present: Option<Policy>,
         spec: PolicySpec,
-        actor: &str,
+        caller: &Caller,
         editing: Option<&AppId>,
     ) -> Result<(Policy, Option<Vec<AppId>>), Fault> {
         let now = Timestamp::now();
@@ -40,13 +42,9 @@ impl Planner {
         tx.put_policy(&policy).await?;
         let mut users = tx.lock_users(id).await?;
         users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
-        let cause = Cause {
-            kind: CauseKind::PolicyChanged,
-            message: format!("policy {} changed", id.name),
-            actor: actor.into(),
-        };
         for user in &mut users {
-            user.record(cause.clone(), now);
+            author::check(tx, caller, user).await?;
+            author::record(user, caller, CauseKind::PolicyChanged, format!("policy {} changed", id.name));
             user.steering.approved.take_if(|_| restages);
             if let Some((revision, _)) = if revises { self.revise(tx, user, None, &policy.spec).await? } else { None } {
                 tx.put_revision(&user.id, &revision).await?;

@@ -1,6 +1,5 @@
 //! Steering a rollout, and going back to an earlier revision.
 
-use jiff::Timestamp;
 use skerry_api::{
     convert::application_etag,
     v1::{self, steer_rollout_request::Action},
@@ -8,26 +7,27 @@ use skerry_api::{
 use skerry_kinds::counts::{self, Arrival};
 use skerry_model::{
     AppId, Invalid, RevisionNumber,
+    access::Caller,
     application::{Application, Revision},
     assignment::Placement,
-    decision::{Cause, CauseKind},
+    decision::CauseKind,
     rollout::Phase,
 };
 use skerry_runtime::{Fault, request::check_etag};
 
-use super::{missing, refuse_if_deleting};
+use super::{author, missing, refuse_if_deleting};
 use crate::{Planner, contents};
 
 impl Planner {
     pub(crate) async fn steer(
         &self,
         id: &AppId,
-        actor: String,
+        caller: &Caller,
         request: &v1::SteerRolloutRequest,
     ) -> Result<Application, Fault> {
         let rollout = self.store.get::<Placement>(id).await?.and_then(|placement| placement.assignments.rollout);
         let at = |phase| rollout.as_ref().filter(|rollout| rollout.standing.phase == phase);
-        self.amend(id, "", false, |application| {
+        self.amend(id, caller, "", false, |application| {
             refuse_if_deleting(application)?;
             let (before, steering) = (application.steering, &mut application.steering);
             let message = match request.action() {
@@ -56,7 +56,7 @@ impl Planner {
             };
             // An approval is for one attempt.
             steering.approved.take_if(|_| steering.attempt != before.attempt);
-            Ok((before != *steering).then_some(Cause { kind: CauseKind::Operated, message, actor }))
+            Ok((before != *steering).then_some((CauseKind::Operated, message)))
         })
         .await
     }
@@ -64,7 +64,7 @@ impl Planner {
     pub(crate) async fn roll_back(
         &self,
         id: &AppId,
-        actor: String,
+        caller: &Caller,
         request: &v1::RollbackApplicationRequest,
     ) -> Result<Application, Fault> {
         let (mut tx, number) = (self.store.begin().await?, RevisionNumber(request.revision));
@@ -73,6 +73,8 @@ impl Planner {
         refuse_if_deleting(&application)?;
         let earlier =
             tx.revision(id, number).await?.ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
+        author::check(&mut tx, caller, &application).await?;
+        author::confine(caller, id, earlier.objects.iter())?;
         let latest = tx.revision(id, application.revision).await?.unwrap_or_default();
         if (&latest.objects, &latest.overrides) == (&earlier.objects, &earlier.overrides) {
             return Ok(application);
@@ -109,7 +111,7 @@ impl Planner {
             ..earlier
         };
         let message = format!("rolled back to revision {number}");
-        application.record(Cause { kind: CauseKind::RolledBack, message, actor }, Timestamp::now());
+        author::record(&mut application, caller, CauseKind::RolledBack, message);
         tx.put_applications(std::slice::from_ref(&application)).await?;
         tx.put_revision(id, &revision).await?;
         tx.commit_unless(request.validate_only).await?;

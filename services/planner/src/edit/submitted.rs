@@ -7,13 +7,15 @@ use skerry_kinds::{
     contents, custom, table,
 };
 use skerry_model::{
-    AppId, ObjectRef, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text, workload::Contents,
+    AppId, ObjectRef, access::Caller, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text,
+    workload::Contents,
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::Fault;
 use skerry_store::applications::Manifests;
 use tokio::time::{Instant, sleep};
 
+use super::author;
 use crate::{Planner, preview::PATIENCE};
 
 /// A CRD that was installed a moment ago takes about this long to be discovered.
@@ -39,6 +41,7 @@ impl Planner {
     /// `given` are rules that come with the manifests, and take the place of the stored ones.
     pub(crate) async fn accept(
         &self,
+        caller: &Caller,
         id: &AppId,
         json: Vec<Vec<u8>>,
         allow_unknown_fields: bool,
@@ -60,11 +63,19 @@ impl Planner {
             |kinds| format!("no cluster serves {kinds} yet; if it has replicas to divide, apply again once one does");
         warnings.extend((!unserved.is_empty()).then(|| doubt(text::some_of(unserved, 3))));
 
-        let (vault, id) = (self.vault.clone(), id.clone());
-        aside(move || {
+        let (vault, owner) = (self.vault.clone(), id.clone());
+        let submitted = aside(move || {
+            let before =
+                |object: &ObjectRef| former.iter().flat_map(|all| all.iter()).find(|it| it.object.key == object.key);
             let known = |object: &ObjectRef| {
-                let before = || former.iter().flat_map(|all| all.iter()).find(|it| it.object.key == object.key);
-                fleet.shape(object).unwrap_or_else(|| Ok(before().and_then(|it| it.shape.as_deref().cloned())))
+                fleet.shape(object).unwrap_or_else(|| Ok(before(object).and_then(|it| it.shape.as_deref().cloned())))
+            };
+            let undefined = BTreeSet::from_iter(undefined);
+            let may_be_global = |object: &ObjectRef| {
+                undefined.contains(object)
+                    && fleet
+                        .is_namespaced(object)
+                        .map_or_else(|| before(object).is_none_or(|it| it.may_be_global), |it| !it)
             };
             warnings.extend(custom::shape(&mut manifests, &rules, known).map_err(|invalid| invalid.under(FIELD))?);
             let contents = contents::gather(&manifests).map_err(|invalid| invalid.under(FIELD))?;
@@ -73,12 +84,18 @@ impl Planner {
             let objects = manifests.iter().map(|Manifest { object, body, shape, .. }| {
                 let bytes = body.to_string().into_bytes();
                 let digest = vault.digest(&bytes);
-                json.insert((id.clone(), digest.clone()), bytes);
-                RevisionObject { object: object.clone(), digest, shape: shape.clone() }
+                json.insert((owner.clone(), digest.clone()), bytes);
+                RevisionObject {
+                    object: object.clone(),
+                    digest,
+                    shape: shape.clone(),
+                    may_be_global: may_be_global(object),
+                }
             });
             Ok(Submitted { objects: objects.collect(), manifests, json, contents, warnings })
-        })
-        .await
+        });
+        let submitted = submitted.await?;
+        author::confine(caller, id, submitted.objects.iter()).map(|()| submitted)
     }
 
     /// The fleet, if it takes that to know these objects' kinds, and the kinds that no cluster serves.

@@ -1,6 +1,9 @@
 //! Takes a batch of applications one step on, and commits the results together.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
@@ -12,11 +15,13 @@ use skerry_model::{
     explanation::Explanation,
     kind_rule::{KindRule, KindRules},
     shard::Shard,
+    trace::Trace,
     workload::Contents,
 };
 use skerry_placement::{Request, Step, awaits_progress, baseline, next_wake, place, topics};
-use skerry_runtime::Fault;
-use skerry_store::{applications::Manifests, placements::Case, reservations::Claims};
+use skerry_runtime::{Fault, span, telemetry};
+use skerry_store::{applications::Manifests, placements::Case, removals::Removals, reservations::Claims};
+use tracing::Span;
 
 use super::{Note, Planning};
 use crate::contents;
@@ -33,6 +38,8 @@ struct Stepped<'a> {
     note: Option<Note>,
     /// What overrides have made, and is not stored yet.
     variants: Manifests,
+    /// Lasts until the step is stored.
+    span: Span,
 }
 
 fn pass_over(case: &Case, error: &Fault) {
@@ -44,9 +51,9 @@ fn is_edited(case: &Case) -> bool {
 }
 
 impl Planning {
-    #[tracing::instrument(name = "plan", skip_all)]
     pub(super) async fn plan_batch(&mut self) -> Result<(), Fault> {
-        let ids = self.queue.take(BATCH);
+        let (_timer, mut ids) = (self.term.time(), self.queue.take(BATCH));
+        ids.retain(|id| self.term.shards.has(id));
         let cases = self.planner.store.cases(&ids).await?;
         if cases.iter().any(is_edited) {
             self.outlook.catch_up().await;
@@ -91,7 +98,14 @@ impl Planning {
             self.outlook.claim(&mut claims, case.placement.as_ref(), &stepped.next, contents);
             results.push(stepped);
         }
-        let stored = self.commit(&results, &claims).await?;
+        let stored = match self.commit(&results, &claims).await {
+            // A shard has just been given up, and word of that is on its way.
+            Err(Fault::Store(skerry_store::Error::Fenced)) => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                false
+            }
+            stored => stored?,
+        };
         self.outlook.conclude(&claims, stored);
         if !stored {
             results.into_iter().for_each(|stepped| self.queue.push(stepped.next.application, true));
@@ -154,6 +168,12 @@ impl Planning {
     ) -> Stepped<'a> {
         let Case { application, revision, placement, last_decision, .. } = case;
         let (policy, profile) = (case.policy.as_ref().map(|policy| &policy.spec), case.profile());
+        let span = match is_edited(case) {
+            true => {
+                span!(application.trace.parent_at(now), "plan", application = %application.id, generation = application.generation.0)
+            }
+            false => Span::none(),
+        };
         let (previous, fleet, defaults) = (&self.baseline(case, now), &self.outlook.fleet, Default::default());
         let (target, explanation, note, variants) = match gathered {
             Some((contents, tailored)) => {
@@ -187,15 +207,14 @@ impl Planning {
             frozen: self.outlook.controls.frozen,
             now,
         };
-        Stepped {
-            case,
-            next: step.toward(target, |target| {
-                self.fleet_cause(placement.as_ref().map_or(previous, |it| &it.decision.target), target)
-            }),
-            explanation,
-            note,
-            variants,
+        let mut next = step.toward(target, |target| {
+            self.fleet_cause(placement.as_ref().map_or(previous, |it| &it.decision.target), target)
+        });
+        if is_edited(case) {
+            next.trace =
+                Trace { parent: telemetry::traceparent(&span).unwrap_or_default(), time: application.trace.time };
         }
+        Stepped { case, next, explanation, note, variants, span }
     }
 
     /// Names what each cluster gets, and adds to `new` the manifests that are not `known` to be stored.
@@ -229,8 +248,15 @@ impl Planning {
         if changed.is_empty() && claims.is_empty() {
             return Ok(true);
         }
-        let decided = changed.iter().filter(|it| it.next.decision.number > it.case.last_decision);
-        let decided = Vec::from_iter(decided.map(|it| (&it.next, &it.explanation)));
+        let removals =
+            changed.iter().filter_map(|it| Some((it.case.placement.as_ref()?, &it.next))).flat_map(|(before, next)| {
+                let finished = before.assignments.finished_prunes(&next.assignments);
+                finished.map(|(cluster, key, serial)| ((cluster, key, &next.application), serial))
+            });
+        let removals =
+            Removals::from_iter(removals.filter(|((cluster, ..), _)| self.outlook.fleet.sites.contains_key(*cluster)));
+        let decisive = changed.iter().filter(|it| it.next.decision.number > it.case.last_decision);
+        let decided = Vec::from_iter(decisive.clone().map(|it| (&it.next, &it.explanation)));
         let (gone, kept): (Vec<_>, Vec<_>) =
             changed.iter().map(|it| &it.next).partition(|next| next.deleting && next.assignments.clusters.is_empty());
 
@@ -246,12 +272,18 @@ impl Planning {
             tx.put_manifests(&self.planner.vault, &stepped.variants).await?;
         }
         tx.put_placements(&kept).await?;
+        if !removals.is_empty() {
+            tx.add_removals(&removals).await?;
+        }
         if !gone.is_empty() {
             tx.forget_applications(&Vec::from_iter(gone.iter().map(|placement| &placement.application))).await?;
         }
         tx.commit().await?;
-        for (Placement { application, decision, .. }, _) in decided {
-            tracing::info!(%application, decision = %decision.number, cause = decision.cause.message, "decided");
+        for Stepped { next: Placement { application, decision, .. }, span, .. } in decisive {
+            self.planner.decisions.with_label_values(&[format!("{:?}", decision.cause.kind)]).inc();
+            span.in_scope(
+                || tracing::info!(%application, decision = %decision.number, cause = decision.cause.message, "decided"),
+            );
         }
         Ok(true)
     }

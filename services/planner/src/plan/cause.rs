@@ -28,8 +28,8 @@ impl Planning {
         }
         let joined_or_left = previous.clusters.symmetric_difference(&target.clusters);
         let news = joined_or_left.filter_map(|name| Some(format!("cluster {name} {}", self.outlook.news(name)?)));
-        let unplaced = |target: &Target| target.workloads.values().map(|share| u64::from(share.unplaced)).sum::<u64>();
-        let otherwise = if unplaced(target) < unplaced(previous) { "room was found" } else { "the fleet changed" };
+
+        let otherwise = if target.unplaced() < previous.unplaced() { "room was found" } else { "the fleet changed" };
         let message =
             Some(text::some_of(stuck.chain(news), 3)).filter(|news| !news.is_empty()).unwrap_or(otherwise.into());
         cause(CauseKind::FleetChanged, message)

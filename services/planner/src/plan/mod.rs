@@ -22,8 +22,9 @@ use skerry_model::{
     assignment::Placement,
     inventory::{Topic, Topics},
     setting::Setting,
+    shard::Shards,
 };
-use skerry_runtime::{Fault, Role, Term, follow::Mirror};
+use skerry_runtime::{Fault, Peers, Role, Term, follow::Mirror};
 use skerry_store::feed::KeyRange;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -62,15 +63,19 @@ struct Planning {
     topics_needed: Instant,
 }
 
+fn progress(peers: &Peers, Shards(application_shards): Shards) -> Mirror<AppId, ProgressByCluster> {
+    Mirror::new(peers, Role::StatusAggregator, move |client, cursor| async move {
+        client.progress().watch_progress(WatchProgressRequest { application_shards, cursor }).await
+    })
+}
+
 pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
-    let (peers, store, application_shards) = (&planner.peers, &planner.store, term.shards.0);
+    let (peers, store, brakes) = (&planner.peers, &planner.store, planner.brakes.meter());
     let mut edits = pin!(planner.applications.watch(None, KeyRange::all()));
     let mut settings = pin!(planner.settings.watch(Some(store.head::<Setting>().await?), KeyRange::all()));
     let mut placements = pin!(planner.placements.watch(Some(store.head::<Placement>().await?), KeyRange::all()));
     let mut glances = planner.glances.receiver.clone().lock_owned().await;
-    let progress = Mirror::new(peers, Role::StatusAggregator, move |client, cursor| async move {
-        client.progress().watch_progress(WatchProgressRequest { application_shards, cursor }).await
-    });
+    let progress = progress(peers, term.shards);
     let (outlook, topics_needed) = (Outlook::new(peers), Instant::now());
     let (notes, queue, deferred, waiting) = Default::default();
     let mut state = Planning {
@@ -85,7 +90,8 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
         glances: waiting,
         topics_needed,
     };
-    let (mut listed, mut ticks) = (false, interval(TICK));
+    // While applications are being listed, the shards whose applications have been looked at already.
+    let (mut listing, mut ticks) = (Some(Shards::default()), interval(TICK));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let (was_live, known) = (state.progress.live, state.outlook.is_known());
@@ -93,14 +99,28 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
         tokio::select! {
             Some(batch) = edits.next() => {
                 let batch = batch?;
-                listed &= !batch.position.reset;
-                for (id, _) in batch.changes.into_iter().filter(|(id, _)| state.term.shards.has(id)) {
-                    state.queue.push(id, listed);
+                if batch.position.reset {
+                    listing.get_or_insert_default();
                 }
-                listed |= batch.position.synced;
+                for (id, _) in batch.changes.into_iter().filter(|(id, _)| state.term.shards.has(id)) {
+                    if listing.is_none_or(|known| !known.has(&id)) {
+                        state.queue.push(id, listing.is_none());
+                    }
+                }
+                if listing.take_if(|_| batch.position.synced).is_some() {
+                    state.hasten_changes().await?;
+                }
+            }
+            kept = state.term.changed() => {
+                state.notes.retain(|id, _| kept.has(id));
+                state.progress.switch_to(self::progress(&state.planner.peers, state.term.shards));
+                listing = Some(Shards(kept.0 & listing.unwrap_or(Shards::ALL).0));
+                edits.set(state.planner.applications.watch(None, KeyRange::all()));
+                state.hasten_changes().await?;
             }
             Some(batch) = settings.next() => if !batch?.changes.is_empty() {
                 (state.outlook.stirred.all, state.sweep.next) = (true, None);
+                state.outlook.controls = state.planner.store.controls().await?;
             },
             Some(batch) = placements.next() => state.outlook.stirred.waiting |= !batch?.changes.is_empty(),
             () = state.outlook.changed() => {}
@@ -119,16 +139,25 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
             }
             _ = ticks.tick() => {
                 state.tick();
+                brakes.set([state.outlook.fleet.holds().count(), state.outlook.controls.frozen.into()]);
                 state.sweep().boxed().await?;
             }
             () = state.queue.alarm(Timestamp::now()) => {}
             () = std::future::ready(()), if known && !state.queue.is_empty() => state.plan_batch().boxed().await?,
         }
         state.release().await?;
+        state.term.report(state.queue.len());
     }
 }
 
 impl Planning {
+    /// Puts what users have changed ahead of what is only being looked at again.
+    async fn hasten_changes(&mut self) -> Result<(), Fault> {
+        let unplanned = self.planner.store.unplanned().await?.into_iter();
+        unplanned.filter(|id| self.term.shards.has(id)).for_each(|id| self.queue.push(id, true));
+        Ok(())
+    }
+
     fn need(&mut self, topics: &Topics) {
         if !topics.is_subset(self.outlook.topics()) {
             self.outlook.follow(self.outlook.topics() | topics);

@@ -19,6 +19,10 @@ impl Queue {
         self.waiting.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub fn push(&mut self, id: AppId, urgent: bool) {
         if self.waiting.get(&id) < Some(&urgent) {
             self.waiting.insert(id.clone(), urgent);

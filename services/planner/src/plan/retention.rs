@@ -30,13 +30,18 @@ impl Planning {
     pub(super) async fn sweep(&mut self) -> Result<(), Fault> {
         if self.sweep.next.is_none_or(|next| next <= Instant::now()) {
             let expired = self.planner.store.expired_histories(self.planner.store.controls().await?.retention).await?;
+            self.planner.store.forget_removals().await?;
             let left = expired.into_iter().filter(|id| self.term.shards.has(id)).collect();
             self.sweep = Sweep { next: Some(Instant::now() + EVERY), left };
         }
         if !self.sweep.left.is_empty() {
             let retention = self.planner.store.controls().await?.retention;
             for id in self.sweep.left.split_off(self.sweep.left.len().saturating_sub(AT_ONCE)) {
-                self.forget(&id, retention).await?;
+                match self.forget(&id, retention).await {
+                    // Its new holder will see to it.
+                    Err(Fault::Store(skerry_store::Error::Fenced)) => {}
+                    forgotten => forgotten?,
+                }
             }
         }
         Ok(())

@@ -153,6 +153,7 @@ impl World {
                 object: ObjectRef { key: ObjectKey::new(group, kind, "default", name), version: "v1".into() },
                 digest: Digest(digest.to_string().into()),
                 shape: None,
+                may_be_global: false,
             };
             let objects = [("policy", "PodDisruptionBudget", 0), ("apps", "Deployment", number.0)].map(object).into();
             app.revision = Revision { number, objects, ..Revision::default() };

@@ -1,0 +1,109 @@
+//! `DiagnosisService`. Every replica serves it, so it answers as long as any does.
+
+use std::{collections::BTreeSet, error::Error, time::Duration};
+
+use futures::future::join_all;
+use jiff::SignedDuration;
+use skerry_api::{
+    finding::Findings,
+    v1::{self, Finding, diagnosis_service_server::DiagnosisService},
+};
+use skerry_model::{shard::Shard, text};
+use skerry_store::{
+    Store,
+    leases::{Duty, Replica},
+    vitals::Vitals,
+};
+use tonic::{Request, Response};
+
+use crate::{Peers, Reply, Role};
+
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub(crate) struct Doctor {
+    pub store: Store,
+    pub peers: Peers,
+}
+
+#[tonic::async_trait]
+impl DiagnosisService for Doctor {
+    async fn diagnose(&self, _: Request<v1::DiagnoseRequest>) -> Reply<v1::Diagnosis> {
+        let findings = self.examine().await.unwrap_or_else(|error| {
+            let advice =
+                "check that Postgres is up and that SKERRY_DATABASE_URL is right; the members keep running meanwhile";
+            Findings::only_problem("database", error, advice)
+        });
+        Ok(Response::new(findings.into()))
+    }
+}
+
+impl Doctor {
+    async fn examine(&self) -> skerry_store::Result<Vec<Finding>> {
+        let (mut findings, replicas) = (database(&self.store.vitals().await?), self.store.replicas().await?);
+        for found in join_all(Role::ALL.map(|role| self.service(role, &replicas))).await {
+            findings.extend(found?);
+        }
+        Ok(findings)
+    }
+
+    async fn service(&self, role: Role, all: &[Replica]) -> skerry_store::Result<Vec<Finding>> {
+        let (mut findings, replicas) =
+            (Findings::on(role), Vec::from_iter(all.iter().filter(|it| it.service == role.name())));
+        let [working, reading] =
+            [Duty::Working, Duty::Reading].map(|duty| replicas.iter().filter(|it| it.duty == duty).count());
+        let free = Shard::COUNT as usize - self.store.holders(role.name()).await?.len();
+        if working == 0 {
+            findings.problem("no replica is working", format!("start one with `skerry serve {role}`, or read its log"));
+        } else if free > 0 {
+            findings.warning(
+                format!("{} held by no replica", text::count(free, "shard")),
+                "a handover takes up to 10 s; if this lasts, read the replicas' logs",
+            );
+        }
+        for (replica, unreached) in replicas.iter().zip(join_all(replicas.iter().map(|it| self.unreached(it))).await) {
+            let advice =
+                "check its --advertise, the network policy, and that all replicas have certificates from one authority";
+            unreached.inspect(|why| {
+                findings.problem(format!("the replica at {} does not answer: {why}", replica.address), advice)
+            });
+        }
+        let versions = BTreeSet::from_iter(replicas.iter().map(|it| it.version.as_str()).chain([crate::VERSION]));
+        if versions.len() > 1 {
+            findings.warning(format!("versions {} are running", text::some_of(versions, 4)), "finish the upgrade");
+        }
+        let reading = if reading == 0 { String::new() } else { format!(", and {reading} read-only") };
+        Ok(findings.or_well(format!("{}{reading}", text::count(working, "replica"))))
+    }
+
+    async fn unreached(&self, replica: &Replica) -> Option<String> {
+        let mut access = match self.peers.at(&replica.address) {
+            Ok(client) => client.access(),
+            Err(fault) => return Some(fault.to_string()),
+        };
+        let Ok(answer) = tokio::time::timeout(PATIENCE, access.get_caller(v1::GetCallerRequest {})).await else {
+            return Some("it timed out".into());
+        };
+        // One that is too old to know the call has still answered it.
+        let status = answer.err().filter(|status| status.code() != tonic::Code::Unimplemented)?;
+        let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
+        Some(cause.map_or(status.message().into(), ToString::to_string))
+    }
+}
+
+fn database(vitals: &Vitals) -> Vec<Finding> {
+    let (mut findings, Vitals { version, connections, max_connections, .. }) = (Findings::on("database"), vitals);
+    if !vitals.durable {
+        findings.problem("a crash could lose changes that were acknowledged", "turn on fsync and synchronous_commit");
+    }
+    if vitals.skew > SignedDuration::from_secs(2) {
+        findings.warning(format!("its clock is {:#} from this replica's", vitals.skew), "run NTP on both");
+    }
+    if connections * 5 > max_connections * 4 {
+        let message = format!("{connections} of its {max_connections} connections are in use");
+        findings.warning(message, "raise max_connections; each replica may use 15");
+    }
+    if vitals.is_ahead {
+        findings.warning("a later release has migrated it", "finish the upgrade");
+    }
+    findings.or_well(format!("Postgres {version}, with {connections} of {max_connections} connections in use"))
+}

@@ -1,0 +1,100 @@
+//! What a call passes on its way to a service: authentication, limits, authorization, the audit log, and routing.
+
+mod admit;
+mod authorize;
+mod calls;
+mod forward;
+mod message;
+mod quotas;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    error_handling::HandleErrorLayer,
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::Response,
+};
+use http::{HeaderMap, header::AUTHORIZATION};
+pub(crate) use quotas::{Quotas, busy};
+use skerry_store::Store;
+use tonic::{Code, Status};
+use tower::{BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed};
+use tracing::Instrument;
+
+use crate::{
+    Peers, Role,
+    identity::{self, Identities},
+    telemetry,
+};
+
+/// Until a reply begins.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Gate {
+    pub identities: Identities,
+    pub quotas: Quotas,
+    pub store: Store,
+    pub peers: Peers,
+    /// The services in this process, and their public calls.
+    pub roles: Vec<Role>,
+    pub own: Router,
+    pub read_only: bool,
+}
+
+impl Gate {
+    /// A caller is known before it takes a place, so strangers cannot crowd anyone out.
+    pub fn router(self) -> Router {
+        let gate = Arc::new(self);
+        let refuse = async |error: BoxError| -> Response {
+            match error.is::<Elapsed>() {
+                true => Status::deadline_exceeded("the call took longer than the limit of 60 s").into_http(),
+                false => busy("this replica has too many calls in hand").into_http(),
+            }
+        };
+        let layers = ServiceBuilder::new()
+            .layer(middleware::from_fn_with_state(gate.clone(), admit::admit))
+            .layer(HandleErrorLayer::new(refuse))
+            .load_shed()
+            .layer(GlobalConcurrencyLimitLayer::new(gate.quotas.max_calls))
+            .timeout(DEADLINE);
+        Router::new().fallback(authorize::authorize).with_state(gate).layer(layers)
+    }
+}
+
+/// The internal listener takes only the tokens of live replicas, and believes what they say of a caller.
+pub(crate) async fn internal(State(peers): State<Peers>, mut request: Request, next: Next) -> Response {
+    match bearer(request.headers()).map(identity::hash) {
+        Some(token) if peers.knows(&token).await => {}
+        _ => return Status::unauthenticated("this port is for Skerry's own services").into_http(),
+    }
+    let caller = Arc::new(forward::caller(request.headers()));
+    request.extensions_mut().insert(caller);
+    let span = traceparent(request.headers()).map_or_else(tracing::Span::none, |parent| {
+        crate::span!(Some(parent), "call", otel.name = request.uri().path(), otel.kind = "server")
+    });
+    next.run(request).instrument(span).await
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn traceparent(headers: &HeaderMap) -> Option<&str> {
+    headers.get(telemetry::HEADER)?.to_str().ok()
+}
+
+/// A call that fails at once says so in its headers.
+fn code(headers: &HeaderMap) -> Code {
+    headers.get(Status::GRPC_STATUS).map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))
+}
+
+/// As the gRPC specification writes it.
+fn code_name(code: Code) -> &'static str {
+    const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
+        PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL \
+        UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
+    NAMES.split(' ').nth(code as usize).unwrap_or("UNKNOWN")
+}

@@ -1,0 +1,87 @@
+//! Gives each caller a quarter of a replica, so that one that floods it costs only itself.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::metrics::SHARED;
+
+/// Bytes of requests that one caller may have in a replica's memory.
+const ROOM: usize = 128 << 20;
+
+pub(crate) struct Quotas {
+    pub(super) max_calls: usize,
+    max_watches: usize,
+    watches: Arc<Semaphore>,
+    shares: Mutex<HashMap<String, Weak<Share>>>,
+}
+
+pub(super) struct Share {
+    calls: Arc<Semaphore>,
+    watches: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+}
+
+/// The places of one open watch.
+pub(super) struct Watching {
+    _share: Arc<Share>,
+    _places: [OwnedSemaphorePermit; 2],
+}
+
+/// Nothing was done, and the call can be made again.
+pub(crate) fn busy(why: &str) -> Status {
+    let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(1)));
+    Status::with_error_details(Code::ResourceExhausted, format!("{why}; try again"), details)
+}
+
+fn take(places: &Arc<Semaphore>, count: usize, otherwise: &str) -> Result<OwnedSemaphorePermit, Status> {
+    places.clone().try_acquire_many_owned(count as u32).map_err(|_| busy(otherwise))
+}
+
+impl Quotas {
+    pub fn new(max_calls: usize, max_watches: usize) -> Self {
+        Self { max_calls, max_watches, watches: Semaphore::new(max_watches).into(), shares: Mutex::default() }
+    }
+
+    pub(super) fn of(&self, caller: &str) -> Arc<Share> {
+        let mut shares = self.shares.lock();
+        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let sizes = [self.max_calls.div_ceil(4), self.max_watches.div_ceil(4), ROOM];
+            let [calls, watches, bytes] = sizes.map(|size| Arc::new(Semaphore::new(size)));
+            let share = Arc::new(Share { calls, watches, bytes });
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(caller.into(), Arc::downgrade(&share));
+            share
+        })
+    }
+
+    pub(super) fn watch(&self, share: &Arc<Share>) -> Result<Watching, Status> {
+        let own = take(&share.watches, 1, "you have too many watches open")?;
+        let places = [own, take(&self.watches, 1, "this replica has too many watches open")?];
+        SHARED.watches.inc();
+        Ok(Watching { _share: share.clone(), _places: places })
+    }
+}
+
+impl Share {
+    pub fn call(&self) -> Result<OwnedSemaphorePermit, Status> {
+        take(&self.calls, 1, "you have too many calls in hand")
+    }
+
+    pub fn room(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
+        take(&self.bytes, bytes, "you have too many large calls in hand")
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        SHARED.watches.dec();
+    }
+}

@@ -1,0 +1,83 @@
+//! Tokens and bindings.
+
+use skerry_model::{
+    Name,
+    access::{Binding, Token},
+};
+
+use crate::{
+    Result, Store, Tx, decode, encode,
+    page::{Page, PageRequest, Row},
+};
+
+impl Store {
+    pub async fn token(&self, hash: &[u8]) -> Result<Option<Token>> {
+        let row = sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM tokens WHERE hash = $1"#, hash);
+        row.fetch_optional(&self.pool).await?.as_deref().map(decode).transpose()
+    }
+
+    pub async fn tokens(&self, page: &PageRequest) -> Result<Page<Token>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT name AS key, document::text AS "document!" FROM tokens WHERE name > $1 ORDER BY name LIMIT $2"#,
+            page.after,
+            page.limit(),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    pub async fn bindings_of(&self, subjects: &[String]) -> Result<Vec<Binding>> {
+        let rows = sqlx::query_scalar!(
+            r#"SELECT document::text AS "document!" FROM bindings WHERE subject = ANY($1)"#,
+            subjects
+        );
+        rows.fetch_all(&self.pool).await?.iter().map(|document| decode(document)).collect()
+    }
+
+    pub async fn bindings(&self, page: &PageRequest) -> Result<Page<Binding>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT subject AS key, document::text AS "document!" FROM bindings
+               WHERE subject > $1 ORDER BY subject LIMIT $2"#,
+            page.after,
+            page.limit(),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+}
+
+impl Tx {
+    /// `false` if the name is taken.
+    pub async fn add_token(&mut self, token: &Token, hash: &[u8]) -> Result<bool> {
+        let query = sqlx::query!(
+            "INSERT INTO tokens (name, hash, document) VALUES ($1, $2, $3::text::json) ON CONFLICT DO NOTHING",
+            token.name.as_str(),
+            hash,
+            encode(token)?,
+        );
+        Ok(query.execute(&mut *self.inner).await?.rows_affected() == 1)
+    }
+
+    /// `false` if there was none.
+    pub async fn delete_token(&mut self, name: &Name) -> Result<bool> {
+        let query = sqlx::query!("DELETE FROM tokens WHERE name = $1", name.as_str());
+        Ok(query.execute(&mut *self.inner).await?.rows_affected() == 1)
+    }
+
+    pub async fn put_binding(&mut self, binding: &Binding) -> Result<()> {
+        let query = sqlx::query!(
+            "INSERT INTO bindings (subject, document) VALUES ($1, $2::text::json)
+             ON CONFLICT (subject) DO UPDATE SET document = excluded.document",
+            binding.subject,
+            encode(binding)?,
+        );
+        query.execute(&mut *self.inner).await?;
+        Ok(())
+    }
+
+    /// `false` if there was none.
+    pub async fn delete_binding(&mut self, subject: &str) -> Result<bool> {
+        let query = sqlx::query!("DELETE FROM bindings WHERE subject = $1", subject);
+        Ok(query.execute(&mut *self.inner).await?.rows_affected() == 1)
+    }
+}

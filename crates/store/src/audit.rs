@@ -1,0 +1,69 @@
+//! The audit log.
+//!
+//! An event is written before its call runs, and waits for no flush of its own. Postgres flushes its log in order, so
+//! the event is durable whenever the change is.
+
+use std::time::Duration;
+
+use skerry_model::access::AuditEvent;
+
+use crate::{
+    Result, Store, decode, encode,
+    page::{Page, PageRequest},
+};
+
+impl Store {
+    /// Returns the event's number.
+    pub async fn record(&self, event: &AuditEvent) -> Result<i64> {
+        let number = sqlx::query_scalar!(
+            "INSERT INTO audit (actor, resource, outcome, document)
+             SELECT $1, $2, $3, $4::text::json FROM set_config('synchronous_commit', 'off', true) RETURNING number",
+            event.actor,
+            event.resource,
+            event.outcome,
+            encode(event)?,
+        );
+        Ok(number.fetch_one(&self.pool).await?)
+    }
+
+    pub async fn record_outcome(&self, number: i64, outcome: &str) -> Result<()> {
+        let query = sqlx::query!(
+            "UPDATE audit SET outcome = $2 FROM set_config('synchronous_commit', 'off', true) WHERE number = $1",
+            number,
+            outcome,
+        );
+        query.execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Newest first. An empty filter matches all.
+    pub async fn audit(&self, actor: &str, resource: &str, page: &PageRequest) -> Result<Page<AuditEvent>> {
+        let rows = sqlx::query!(
+            r#"SELECT number::text AS "key!", outcome, document::text AS "document!" FROM audit
+               WHERE number < $1 AND $2 IN ('', actor) AND ($3 = '' OR starts_with(resource || '/', $3 || '/'))
+               ORDER BY number DESC LIMIT $4"#,
+            page.after.parse().unwrap_or(i64::MAX),
+            actor,
+            resource,
+            page.limit(),
+        );
+        page.cut(
+            rows.fetch_all(&self.pool).await?,
+            |row| (&row.key, &row.document),
+            |row| Ok(AuditEvent { outcome: row.outcome.clone(), ..decode(&row.document)? }),
+        )
+    }
+
+    pub async fn forget_audit(&self, older_than: Duration) -> Result<()> {
+        let query = || {
+            sqlx::query!(
+                "DELETE FROM audit WHERE number IN (
+                    SELECT number FROM audit WHERE created < now() - make_interval(secs => $1)
+                    LIMIT 10000 FOR UPDATE SKIP LOCKED)",
+                older_than.as_secs_f64(),
+            )
+        };
+        while query().execute(&self.pool).await?.rows_affected() > 0 {}
+        Ok(())
+    }
+}

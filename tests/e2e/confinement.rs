@@ -1,0 +1,71 @@
+//! An editor stays inside its namespace.
+
+use serde_json::json;
+
+use crate::harness::{manifests::*, *};
+
+#[test]
+fn an_editor_reaches_nothing_outside_its_namespace() {
+    let skerry = Skerry::start("confined", &["a"]);
+    let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:confined"));
+    editor.apply("web", &[deployment("web", 1)]);
+
+    let named = |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "confined-x"}});
+    let elsewhere = with(config_map("taken", "1"), "metadata.namespace", "kube-public");
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
+    for (object, why) in [
+        (elsewhere.clone(), "is in the namespace kube-public"),
+        (named("v1", "Namespace"), "is cluster-scoped"),
+        (named("rbac.authorization.k8s.io/v1", "ClusterRole"), "is cluster-scoped"),
+        // Only the member can say that these have no namespace.
+        (named("v1", "Node"), "a kind that is cluster-scoped"),
+        (named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"), "a kind that is cluster-scoped"),
+        (with(named("rbac.authorization.k8s.io/v1", "RoleBinding"), "roleRef", role), "could widen"),
+    ] {
+        for words in ["apply more -f -", "apply more --adopt -f -", "plan more --adopt -f -"] {
+            assert_says(editor.run(words, &object.to_string()).unwrap_err(), why);
+        }
+    }
+    let moving = policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
+    assert_says(editor.try_apply("web", &[deployment("web", 1), moving]).unwrap_err(), "an object's identity");
+    let rule = object("skerry.dev/v1", "KindRule", "rule", json!({"group": "example.com", "kind": "Widget"}));
+    assert_says(editor.try_apply("web", &[deployment("web", 1), rule]).unwrap_err(), "takes an admin");
+    editor.apply("lease", &[object("coordination.k8s.io/v1", "Lease", "mine", json!({}))]);
+
+    // What an admin has put outside is not the editor's to change, by any road.
+    skerry.apply("wide", &[deployment("wide", 1), elsewhere, only(&["a"])]);
+    let patching = policy(json!({"overrides": [{"target": {"kind": "ConfigMap"}, "patch": {"data": {"key": "2"}}}]}));
+    for (words, input) in [
+        ("apply wide -f -", deployment("wide", 1)),
+        ("policy apply -f -", patching.clone()),
+        ("apply web --update-policy -f -", patching),
+        ("scale wide --replicas 0", json!(null)),
+        ("pause wide", json!(null)),
+        ("delete wide", json!(null)),
+    ] {
+        assert_says(editor.run(words, &input.to_string()).unwrap_err(), "confined/wide takes an admin");
+    }
+    skerry.apply("wide", &[deployment("wide", 1)]);
+    editor.ok("scale wide --replicas 2");
+    assert_says(editor.run("rollback wide", "").unwrap_err(), "takes an admin");
+}
+
+#[test]
+fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
+    let skerry = Skerry::start("scopes", &["a"]);
+    let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:scopes"));
+    let (gadget, crd) = (
+        object("scopes.example.com/v1", "Gadget", "one", json!({})),
+        definition("scopes.example.com", "Gadget", "gadgets", json!({})),
+    );
+    let objects = [gadget, policy(json!({"replicas": {"rebalance": true}}))];
+    assert_says(editor.try_apply("gadget", &objects).unwrap_err(), "no cluster serves yet");
+
+    skerry.member("a").create(std::slice::from_ref(&crd));
+    eventually(true, || editor.try_apply("gadget", &objects).is_ok());
+    skerry.await_status("gadget", "READY", "");
+    skerry.member("b").create(&[with(crd, "spec.scope", "Cluster")]);
+    skerry.join("b", "");
+    skerry.await_status("gadget", "DEGRADED", "its kind is cluster-scoped here");
+    assert_eq!(skerry.member("b").get("gadgets.scopes.example.com/one"), json!(null));
+}

@@ -1,0 +1,33 @@
+//! Simulated members, and quick ways to give them work.
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+use skerry_api::{client::Client, v1};
+use skerry_sandbox::simulated::{Fixtures, Simulated};
+
+use super::{RUNTIME, Skerry};
+
+pub fn join(skerry: &Skerry, count: usize, fixtures: Fixtures) -> Simulated {
+    let (client, simulated) = (skerry.client(), RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap());
+    let add = async |i: usize| {
+        let credential = Some(v1::Credential { server: simulated.url(i), ..Default::default() });
+        let cluster = Some(v1::Cluster { credential, ..Default::default() });
+        let request =
+            v1::CreateClusterRequest { cluster_id: simulated.members[i].name.clone(), cluster, validate_only: false };
+        client.clusters().create_cluster(request).await.unwrap();
+    };
+    RUNTIME.block_on(stream::iter(0..count).for_each_concurrent(4, add));
+    simulated
+}
+
+/// `app` is `namespace/name`.
+pub async fn apply(client: &Client, app: &str, objects: &[Value]) -> Result<v1::Application, tonic::Status> {
+    let name = skerry_api::resource::application(&app.parse().unwrap());
+    let manifests = objects.iter().map(|object| object.to_string().into()).collect();
+    let application = Some(v1::Application { name, manifests, ..Default::default() });
+    let applied = client
+        .applications()
+        .apply_application(v1::ApplyApplicationRequest { application, ..Default::default() })
+        .await;
+    applied.map(|applied| applied.into_inner().application.unwrap())
+}
