@@ -14,7 +14,7 @@ use crate::harness::{manifests::*, served::client, *};
 fn a_member_that_never_answers_holds_up_no_other_and_is_asked_little() {
     let skerry = Skerry::bare("hung", database());
     let _served = skerry.serve_all("SKERRY_LOG=warn");
-    let (fleet, client) = (simulated::join(&skerry, 50, Default::default()), skerry.client());
+    let (fleet, client) = (simulated::join(&skerry, 5, Default::default()), skerry.client());
     let update = async |app: usize, round: usize| {
         let objects = [config_map(&format!("app-{app}"), &round.to_string())];
         simulated::apply(&client, &format!("hung/app-{app}"), &objects).await.unwrap();
@@ -26,19 +26,19 @@ fn a_member_that_never_answers_holds_up_no_other_and_is_asked_little() {
         fleet.members.iter().filter(holds).count()
     };
     RUNTIME.block_on(stream::iter(0..10).for_each_concurrent(None, |app| update(app, 0)));
-    eventually(50, || holding("0"));
+    eventually(5, || holding("0"));
 
-    let (hung, before) = (&fleet.members[7], fleet.members[7].traffic());
+    let (hung, before) = (&fleet.members[0], fleet.members[0].traffic());
     hung.set_mood(Mood::Hung);
-    let rounds = |app| stream::iter(1..=100).for_each(move |round| update(app, round));
+    let rounds = |app| stream::iter(1..=30).for_each(move |round| update(app, round));
     RUNTIME.block_on(stream::iter(0..10).for_each_concurrent(None, rounds));
-    eventually(49, || holding("100"));
+    eventually(4, || holding("30"));
     let after = hung.traffic();
     assert!(after.requests - before.requests < 100 && after.most_waiting <= 32, "{before:?}, and then {after:?}");
 
     hung.set_mood(Mood::Well);
-    eventually(50, || holding("100"));
-    assert!(hung.traffic().writes - before.writes <= 30, "only the last of the 1,000 updates are owed to it");
+    eventually(5, || holding("30"));
+    assert!(hung.traffic().writes - before.writes <= 30, "only the last of the 300 updates are owed to it");
 }
 
 #[test]

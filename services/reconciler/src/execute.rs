@@ -113,14 +113,17 @@ impl Execution {
         };
         // Nothing may be written, not even what is missing, if any object is ahead of the database.
         for entry in &pending {
-            if self.may_be_stranger(&writer, &entry.object.key)
-                && let Err(failure) = writer.recognize(entry).await
-                && failure.stops_everything()
-            {
-                self.fail(&entry.object.key, &failure, failure.kind(false), &failure.to_string());
-                return Ok(());
-            }
-        }
+   let key = &entry.object.key;
+   if !self.may_be_stranger(&writer, key) { continue; }
+   match writer.recognize(entry).await {
+      Ok(true) => _ = self.memory.standings.entry(key.clone()).or_insert(Standing::Doubted(None)),
+      Err(failure) if failure.stops_everything() => {
+          self.fail(key, &failure, failure.kind(false), &failure.to_string());
+          return Ok(());
+      }
+      _ => {}
+   }
+}
         let defines_kinds =
             orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
         let digest = |entry| assignment.digest(entry).0.to_string();

@@ -86,18 +86,16 @@ impl Writer<'_> {
         Failure::Paused { frozen: self.assignment.conduct.frozen }
     }
 
-    /// Fails if an assignment that the database does not know wrote the object.
-    pub async fn recognize(&self, entry: &RevisionObject) -> Result<(), Failure> {
+    /// Says whether the object exists, and fails if an assignment that the database does not know wrote it.
+    pub async fn recognize(&self, entry: &RevisionObject) -> Result<bool, Failure> {
         let key = &entry.object.key;
-        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(()) };
-        let seen = self.member.metadata(&resource, key).await?.filter(|seen| seen.deletion_timestamp.is_none());
-        match seen.map(|seen| drift::owner(self.installation, &seen)) {
-            Some(Owner::Application(found))
-                if found.application == *self.application && !self.lineage.knows(found.serial) =>
-            {
+        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(false) };
+        let Some(seen) = self.member.metadata(&resource, key).await? else { return Ok(false) };
+        match drift::owner(self.installation, &seen) {
+            Owner::Application(found) if found.application == *self.application && seen.deletion_timestamp.is_none() && !self.lineage.knows(found.serial) => {
                 Err(Failure::Stranger(found.serial))
             }
-            _ => Ok(()),
+            _ => Ok(true),
         }
     }
     pub async fn apply(
