@@ -56,7 +56,7 @@ otlp:
 
 # What each service gets, unless it says otherwise under `services`.
 defaults:
-  # With autoscaling, this is the minimum. Each replica pools up to 8 connections to Postgres, so check that
+  # With autoscaling, this is the minimum. Each replica uses up to 15 connections to Postgres, so check that
   # max_connections allows for every service at its maximum.
   replicas: 2
   autoscaling:
