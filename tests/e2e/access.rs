@@ -170,5 +170,8 @@ fn a_token_expires_and_what_it_did_is_in_history_and_the_audit_log() {
     ]);
     assert_eq!(events("--actor token:ci"), expected);
     assert_eq!(events("--resource namespaces/audit --limit 1"), json!([expected[2]]));
+    assert_eq!(skerry.json("audit --resource tokens/brief")["events"][0]["detail"], "viewer:*");
+    (0..40).for_each(|_| _ = call(ci.client().access().list_tokens(v1::ListTokensRequest::default())).unwrap_err());
+    assert!(skerry.count("SELECT count(*) FROM audit WHERE outcome = 'PERMISSION_DENIED'") >= 30);
     eventually(true, || brief.run("whoami", "").is_err_and(|error| error.contains("the token expired at")));
 }

@@ -111,7 +111,7 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
 
     // With the table locked, these calls stay in hand.
     let mut locker = RUNTIME.block_on(PgConnection::connect(skerry.database.as_ref().unwrap())).unwrap();
-    RUNTIME.block_on(sqlx::raw_sql("BEGIN; LOCK bindings, policies").execute(&mut locker)).unwrap();
+    RUNTIME.block_on(sqlx::raw_sql("BEGIN; LOCK policies").execute(&mut locker)).unwrap();
     let stall = |caller: usize| {
         let mut policies = callers[caller].policies();
         RUNTIME.spawn(async move { policies.list_policies(v1::ListPoliciesRequest::default()).await })
@@ -135,6 +135,12 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
     drop(locker);
     calls.into_iter().for_each(|call| _ = RUNTIME.block_on(call).unwrap().unwrap());
 
+    // Half a megabyte on the wire, and a hundred times that in memory.
+    let swollen = v1::ApplyApplicationRequest { kind_rules: vec![Default::default(); 260_000], ..Default::default() };
+    assert_says(
+        call(skerry.client().applications().apply_application(swollen)).unwrap_err().message(),
+        "250,000 fields",
+    );
     let huge = with(config_map("huge", ""), "data.key", "x".repeat(41 << 20));
     assert_says(
         RUNTIME.block_on(simulated::apply(&skerry.client(), "flood/huge", &[huge])).unwrap_err().message(),

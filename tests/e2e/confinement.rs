@@ -21,6 +21,19 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
         (named("v1", "Node"), "a kind that is cluster-scoped"),
         (named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"), "a kind that is cluster-scoped"),
         (with(named("rbac.authorization.k8s.io/v1", "RoleBinding"), "roleRef", role), "could widen"),
+        (with(deployment("x", 1), "spec.template.spec.hostPID", true), "is privileged"),
+        (
+            with(deployment("x", 1), "spec.template.spec.volumes", json!([{"name": "x", "hostPath": {"path": "/"}}])),
+            "is privileged",
+        ),
+        (
+            with(
+                deployment("x", 1),
+                "spec.template.spec.containers.0.securityContext.capabilities.add",
+                json!(["SYS_ADMIN"]),
+            ),
+            "is privileged",
+        ),
     ] {
         for words in ["apply more -f -", "apply more --adopt -f -", "plan more --adopt -f -"] {
             assert_says(editor.run(words, &object.to_string()).unwrap_err(), why);
@@ -28,6 +41,12 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
     }
     let moving = policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
     assert_says(editor.try_apply("web", &[deployment("web", 1), moving]).unwrap_err(), "an object's identity");
+    let escaping = policy(
+        json!({"overrides": [{"jsonPatch": [{"op": "add", "path": "/spec/template/spec/hostNetwork", "value": true}]}]}),
+    );
+    assert_says(editor.try_apply("web", &[deployment("web", 1), escaping]).unwrap_err(), "access to the node");
+    let everywhere = skerry.as_bearer(&skerry.create_token("all", "--role editor:*"));
+    assert_says(everywhere.try_apply("web -n skerry-member", &[deployment("web", 1)]).unwrap_err(), "takes an admin");
     let rule = object("skerry.dev/v1", "KindRule", "rule", json!({"group": "example.com", "kind": "Widget"}));
     assert_says(editor.try_apply("web", &[deployment("web", 1), rule]).unwrap_err(), "takes an admin");
     editor.apply("lease", &[object("coordination.k8s.io/v1", "Lease", "mine", json!({}))]);
@@ -46,6 +65,7 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
         assert_says(editor.run(words, &input.to_string()).unwrap_err(), "confined/wide takes an admin");
     }
     skerry.apply("wide", &[deployment("wide", 1)]);
+    assert_says(editor.run("delete wide --purge", "").unwrap_err(), "takes an admin");
     editor.ok("scale wide --replicas 2");
     assert_says(editor.run("rollback wide", "").unwrap_err(), "takes an admin");
 }

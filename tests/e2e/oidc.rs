@@ -14,7 +14,12 @@ pub struct Provider {
 }
 
 fn new_key(id: &str) -> (String, EncodingKey) {
-    (id.into(), EncodingKey::from_ec_der(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der()))
+    (
+        id.into(),
+        EncodingKey::from_ec_der(
+            &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der(),
+        ),
+    )
 }
 
 impl Provider {

@@ -138,15 +138,16 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
     let (member, secret) =
         (skerry.member("a"), json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}}));
     skerry.apply("gone", &[secret]);
-    skerry.apply("web", &[config_map("kept", "1"), config_map("early", "1"), config_map("late", "1")]);
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "late"}});
+    skerry.apply("web", &[config_map("kept", "1"), config_map("early", "1"), account.clone()]);
     // Exactly what a write that was in flight would create.
-    let mut stale = ["secret/gone", "configmap/early", "configmap/late"].map(|name| {
+    let mut stale = ["secret/gone", "configmap/early", "serviceaccount/late"].map(|name| {
         let live = member.get(name);
         let [name, labels, annotations] = ["name", "labels", "annotations"].map(|field| &live["metadata"][field]);
         json!({"apiVersion": "v1", "kind": live["kind"], "metadata": {"name": name, "labels": labels, "annotations": annotations}})
     }).to_vec();
     skerry.ok("delete gone --wait");
-    skerry.apply("web", &[config_map("kept", "1"), config_map("late", "1")]);
+    skerry.apply("web", &[config_map("kept", "1"), account]);
     skerry.apply("web", &[config_map("kept", "1")]);
 
     // As after a restore: one that was never removed, and one that was written again since it was.
@@ -158,7 +159,7 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
     stale.push(with(later, "metadata.resourceVersion", ""));
     member.create(&stale);
 
-    let names = || member.kubectl("get configmaps,secrets -l skerry.dev/installation -o name");
+    let names = || member.kubectl("get configmaps,secrets,serviceaccounts -l skerry.dev/installation -o name");
     eventually("configmap/again\nconfigmap/kept\nconfigmap/unknown\n", names);
     assert_eq!(
         skerry.log("reconciler").matches("made again after its removal").count(),

@@ -1,6 +1,7 @@
 //! Tells what an editor may put in a namespace from what takes an admin.
 
-use skerry_model::{Namespace, application::RevisionObject};
+use serde_json::Value;
+use skerry_model::{Namespace, ObjectKey, application::RevisionObject};
 
 /// Skerry writes as an administrator, so Kubernetes' own checks against escalation do not apply. These are the
 /// namespaced kinds that its `edit` role withholds.
@@ -13,17 +14,47 @@ const WITHHELD: [(&str, &str); 6] = [
     ("discovery.k8s.io", "EndpointSlice"),
 ];
 
-/// Why the first of these objects that takes an admin does so.
-pub fn beyond<'a>(namespace: &Namespace, objects: impl IntoIterator<Item = &'a RevisionObject>) -> Option<String> {
-    objects.into_iter().find_map(|entry| {
-        let key = &entry.object.key;
-        let why = match key.namespace() {
-            "" => "is cluster-scoped".into(),
-            other if other != namespace.as_str() => format!("is in the namespace {other}"),
-            _ if entry.may_be_global => "is of a kind that is cluster-scoped, or that no cluster serves yet".into(),
-            _ if WITHHELD.contains(&(key.group(), key.kind())) => "could widen what its namespace may do".into(),
-            _ => return None,
-        };
-        Some(format!("{} {why}", key.label()))
-    })
+/// What the baseline of the Pod Security Standards lets a container add.
+const MILD_CAPABILITIES: &str =
+    "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
+
+/// Why an object of an application in `namespace` takes an admin, going by its key alone.
+pub fn beyond_by_key(namespace: &Namespace, key: &ObjectKey) -> Option<String> {
+    let why = match key.namespace() {
+        "" => "is cluster-scoped".into(),
+        other if other != namespace.as_str() => format!("is in the namespace {other}"),
+        own if own.starts_with("kube-") || own == "skerry-member" => "is beside accounts that run the cluster".into(),
+        _ if WITHHELD.contains(&(key.group(), key.kind())) => "could widen what its namespace may do".into(),
+        _ => return None,
+    };
+    Some(format!("{} {why}", key.label()))
+}
+
+pub fn beyond(namespace: &Namespace, entry: &RevisionObject) -> Option<String> {
+    let flags = [
+        (entry.may_be_global, "is of a kind that is cluster-scoped, or that no cluster serves yet"),
+        (entry.reaches_host, "is privileged, or uses the paths, namespaces or capabilities of its node"),
+    ];
+    let flagged =
+        || flags.iter().find(|(is_set, _)| *is_set).map(|(_, why)| format!("{} {why}", entry.object.key.label()));
+    beyond_by_key(namespace, &entry.object.key).or_else(flagged)
+}
+
+/// Whether a manifest asks for a way out of its containers. Any field counts, wherever it is, since a custom resource
+/// may hold a pod anywhere.
+pub fn reaches_host(manifest: &Value) -> bool {
+    let asks = |(name, value): (&String, &Value)| match name.as_str() {
+        "hostNetwork" | "hostPID" | "hostIPC" | "hostProcess" | "privileged" => value == true,
+        "hostPath" => value.is_object(),
+        "capabilities" => {
+            let mut added = value["add"].as_array().into_iter().flatten();
+            added.any(|it| !MILD_CAPABILITIES.split(' ').any(|mild| it == mild))
+        }
+        _ => false,
+    };
+    match manifest {
+        Value::Object(fields) => fields.iter().any(|field| asks(field) || reaches_host(field.1)),
+        Value::Array(items) => items.iter().any(reaches_host),
+        _ => false,
+    }
 }

@@ -48,7 +48,7 @@ pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid>
     // A ReplicationController's selector is a plain map.
     let selector: Result<Selector, _> =
         invalid::typed(&spec["selector"]).or_else(|_| invalid::typed(&json!({"matchLabels": spec["selector"]})));
-    let own_labels = || Selector { match_labels: pod.metadata.labels.clone(), ..Selector::default() };
+    let own_labels = || Selector { match_labels: (*pod.metadata.labels).clone(), ..Selector::default() };
     let selector = selector.ok().filter(|it| !it.is_empty()).or_else(|| manifest.shape.as_ref().map(|_| own_labels()));
     Ok(Some(Workload {
         key: key.clone(),

@@ -54,10 +54,10 @@ impl Member {
                 Some(roots.ok_or_else(|| Invalid::at("certificate_authority", "expected PEM certificates"))?);
         }
         // Loading the system's authorities is slow, and of no use where no certificate is checked.
-if credential.insecure_skip_tls_verify || config.cluster_url.scheme_str() == Some("http") {
-   config.root_cert.get_or_insert_default();
-}
-if credential.client_certificate.is_empty() != credential.client_key.is_empty() {
+        if credential.insecure_skip_tls_verify || config.cluster_url.scheme_str() == Some("http") {
+            config.root_cert.get_or_insert_default();
+        }
+        if credential.client_certificate.is_empty() != credential.client_key.is_empty() {
             return Err(Invalid::at("client_key", "a client certificate and its key go together"));
         }
         config.tls_server_name = given(&credential.tls_server_name);

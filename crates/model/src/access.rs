@@ -131,6 +131,7 @@ pub struct AuditEvent {
     pub actor: String,
     pub method: String,
     pub resource: String,
+    pub detail: String,
     pub validate_only: bool,
     /// A gRPC code. Empty until the call has ended.
     pub outcome: String,

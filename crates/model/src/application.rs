@@ -173,4 +173,7 @@ pub struct RevisionObject {
     /// object, and no other is written to a member in which its kind is cluster-scoped.
     #[serde(default, rename = "mayBeGlobal", skip_serializing_if = "is_default")]
     pub may_be_global: bool,
+    /// It asks for a way out of its containers.
+    #[serde(default, rename = "reachesHost", skip_serializing_if = "is_default")]
+    pub reaches_host: bool,
 }

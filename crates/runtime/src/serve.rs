@@ -12,7 +12,7 @@ use skerry_store::{
     leases::{Duty, Replica},
 };
 use tokio::{
-    sync::watch,
+    sync::{Semaphore, watch},
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -115,7 +115,10 @@ pub async fn serve(
     context.public.add_service(DiagnosisServiceServer::new(Doctor { store: store.clone(), peers: peers.clone() }));
     let own = context.public.routes().into_axum_router();
     let inward = context.internal.routes().into_axum_router().reset_fallback().merge(own.clone());
-    let inward = inward.layer(middleware::from_fn_with_state(peers.clone(), gate::internal));
+    let inward = inward.layer(middleware::from_fn_with_state(
+        (peers.clone(), Semaphore::new(settings.max_calls).into()),
+        gate::internal,
+    ));
     let gate = Gate {
         identities: Identities::new(store.clone(), settings.bootstrap_token.as_deref(), oidc),
         quotas: Quotas::new(settings.max_calls, settings.max_watches),

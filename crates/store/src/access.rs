@@ -1,5 +1,7 @@
 //! Tokens and bindings.
 
+use std::collections::HashMap;
+
 use skerry_model::{
     Name,
     access::{Binding, Token},
@@ -11,9 +13,16 @@ use crate::{
 };
 
 impl Store {
-    pub async fn token(&self, hash: &[u8]) -> Result<Option<Token>> {
-        let row = sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM tokens WHERE hash = $1"#, hash);
-        row.fetch_optional(&self.pool).await?.as_deref().map(decode).transpose()
+    /// Every token, by its hash, and every binding.
+    pub async fn roster(&self) -> Result<(HashMap<Vec<u8>, Token>, Vec<Binding>)> {
+        let tokens =
+            sqlx::query!(r#"SELECT hash, document::text AS "document!" FROM tokens"#).fetch_all(&self.pool).await?;
+        let bindings =
+            sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM bindings"#).fetch_all(&self.pool).await?;
+        Ok((
+            tokens.into_iter().map(|row| Ok((row.hash, decode(&row.document)?))).collect::<Result<_>>()?,
+            bindings.iter().map(|document| decode(document)).collect::<Result<_>>()?,
+        ))
     }
 
     pub async fn tokens(&self, page: &PageRequest) -> Result<Page<Token>> {
@@ -24,14 +33,6 @@ impl Store {
             page.limit(),
         );
         page.of(rows.fetch_all(&self.pool).await?)
-    }
-
-    pub async fn bindings_of(&self, subjects: &[String]) -> Result<Vec<Binding>> {
-        let rows = sqlx::query_scalar!(
-            r#"SELECT document::text AS "document!" FROM bindings WHERE subject = ANY($1)"#,
-            subjects
-        );
-        rows.fetch_all(&self.pool).await?.iter().map(|document| decode(document)).collect()
     }
 
     pub async fn bindings(&self, page: &PageRequest) -> Result<Page<Binding>> {

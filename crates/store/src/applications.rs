@@ -60,13 +60,17 @@ impl Store {
         page.of(rows.fetch_all(&self.pool).await?)
     }
 
-    /// The applications whose last change has not been planned.
-    pub async fn unplanned(&self) -> Result<Vec<AppId>> {
-        let rows = sqlx::query_scalar!(
-            "SELECT id FROM applications a LEFT JOIN placements p ON application = id
-             WHERE a.generation IS DISTINCT FROM p.generation"
+    /// Every application, and whether its last change is yet to be planned.
+    pub async fn application_ids(&self) -> Result<Vec<(AppId, bool)>> {
+        let rows = sqlx::query!(
+            r#"SELECT id, a.generation IS DISTINCT FROM p.generation AS "unplanned!"
+               FROM applications a LEFT JOIN placements p ON application = id ORDER BY id"#
         );
-        rows.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(unreadable)).collect()
+        rows.fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(|row| Ok((row.id.parse().map_err(unreadable)?, row.unplanned)))
+            .collect()
     }
 
     pub async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {

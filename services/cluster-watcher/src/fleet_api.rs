@@ -50,7 +50,7 @@ impl FleetService for Watcher {
         request: Request<internal::WatchInventoryRequest>,
     ) -> Reply<Self::WatchInventoryStream> {
         let interest = self.demand.register(Topic::named(&request.get_ref().topics));
-        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.identity().0));
+        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.topic));
         Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
     }
 

@@ -10,7 +10,7 @@ use futures::{
 use serde_json::{Value, json};
 use skerry_member::{ObjectMeta, Scope, Sighting};
 use skerry_model::{
-    inventory::{Coverage, Fact, Topic, Topics},
+    inventory::{Coverage, Fact, PackedFact, Topic, Topics},
     text,
 };
 use skerry_runtime::{board::Page, follow::Backoff};
@@ -30,8 +30,14 @@ use crate::{
 /// An aggregated API can come or go with no change to any CRD.
 const REDISCOVER: Duration = Duration::from_secs(300);
 
+/// A fact, with its key first.
+type Found = (String, PackedFact, Option<Trouble>);
 /// `None` means that the topic is unknown until its next listing.
-type Sightings = BoxStream<'static, Option<Sighting<Option<(Fact, Option<Trouble>)>>>>;
+type Sightings = BoxStream<'static, Option<Sighting<Option<Found>>>>;
+
+fn found(fact: &Fact, trouble: Option<Trouble>) -> Found {
+    (fact.key(), fact.pack(), trouble)
+}
 
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
 fn kept_as(source: Topic) -> Topic {
@@ -39,7 +45,7 @@ fn kept_as(source: Topic) -> Topic {
 }
 
 pub(crate) async fn run(
-    page: Page<String, Fact, Coverage>,
+    page: Page<String, PackedFact, Coverage>,
     from: Source,
     demand: Demand,
     troubles: Troubles,
@@ -59,14 +65,14 @@ pub(crate) async fn run(
             }
             Ok(()) = demanded.changed(), if !watches.is_empty() => {}
             Some((source, sighting)) = sightings.next() => match sighting {
-                Some(Sighting::Changed(Some::<(Fact, _)>((fact, trouble)))) => {
-                    troubles.set(fact.key(), trouble);
-                    page.set(fact.key(), Some(fact));
+                Some(Sighting::Changed(Some::<Found>((key, fact, trouble)))) => {
+                    troubles.set(key.clone(), trouble);
+                    page.set(key, Some(fact));
                     continue;
                 }
-                Some(Sighting::Gone(Some((fact, _)))) => {
-                    troubles.set(fact.key(), None);
-                    page.set(fact.key(), None);
+                Some(Sighting::Gone(Some((key, ..)))) => {
+                    troubles.set(key.clone(), None);
+                    page.set(key, None);
                     continue;
                 }
                 Some(Sighting::Changed(None) | Sighting::Gone(None)) => continue,
@@ -74,9 +80,9 @@ pub(crate) async fn run(
                     if source == Topic::Pods {
                         troubles.clear();
                     }
-                    let facts = facts.into_iter().flatten().map(|(fact, trouble)| {
-                        troubles.set(fact.key(), trouble);
-                        (fact.key(), fact)
+                    let facts = facts.into_iter().flatten().map(|(key, fact, trouble)| {
+                        troubles.set(key.clone(), trouble);
+                        (key, fact)
                     });
                     page.replace(|key| kept_as(source).has_key(key), facts.collect());
                     coverage.topics.extend([source, kept_as(source)]);
@@ -124,7 +130,7 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
             status.remove("images");
         }
         let trouble = (topic == Topic::Pods).then(|| troubles::read(&data)).flatten();
-        let fact = Fact::of(topic, data).map(|fact| (fact, trouble));
+        let fact = Fact::of(topic, data).map(|fact| found(&fact, trouble));
         fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
     };
     keep_watching(source.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
@@ -140,7 +146,7 @@ fn discover(source: Source) -> Sightings {
         loop {
             match source.member.served().await {
                 Ok(served) => {
-                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some((Fact::Served(it.into()), None))).collect()));
+                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(found(&Fact::Served(it.into()), None))).collect()));
                     backoff = Backoff::default();
                     _ = timeout(REDISCOVER, definitions.next()).await;
                     // The API server takes a moment to list a new kind.

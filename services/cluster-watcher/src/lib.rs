@@ -24,7 +24,7 @@ use skerry_api::{
 use skerry_model::{
     ObjectKey,
     cluster::Cluster,
-    inventory::{Coverage, Fact},
+    inventory::{Coverage, PackedFact},
     observation::{Observed, Sight},
 };
 use skerry_runtime::{
@@ -41,7 +41,7 @@ struct Watcher {
     peers: Peers,
     clusters: Feed<Cluster>,
     observations: Arc<Board<ObjectKey, Observed, Sight>>,
-    inventories: Arc<Board<String, Fact, Coverage>>,
+    inventories: Arc<Board<String, PackedFact, Coverage>>,
     demand: demand::Demand,
     plugins: Arc<Plugins>,
     renewal_failures: IntCounter,

@@ -52,7 +52,12 @@ struct Needs(HashMap<ClusterName, BTreeMap<GroupKind, i64>>);
 impl Needs {
     fn count(&mut self, orders: &Orders, change: i64) {
         for (cluster, assignment) in &orders.assignments.clusters {
-            let keys = orders.assignments.objects(assignment).map(|entry| &entry.object.key);
+            let keys = orders
+                .assignments
+                .objects(assignment)
+                .map(|entry| &entry.object)
+                .chain(&assignment.prune)
+                .map(|it| &it.key);
             let counts = self.0.entry(cluster.clone()).or_default();
             for (group, kind) in BTreeSet::from_iter(keys.map(|key| (key.group(), key.kind()))) {
                 *counts.entry(GroupKind { group: group.into(), kind: kind.into() }).or_default() += change;

@@ -113,17 +113,19 @@ impl Execution {
         };
         // Nothing may be written, not even what is missing, if any object is ahead of the database.
         for entry in &pending {
-   let key = &entry.object.key;
-   if !self.may_be_stranger(&writer, key) { continue; }
-   match writer.recognize(entry).await {
-      Ok(true) => _ = self.memory.standings.entry(key.clone()).or_insert(Standing::Doubted(None)),
-      Err(failure) if failure.stops_everything() => {
-          self.fail(key, &failure, failure.kind(false), &failure.to_string());
-          return Ok(());
-      }
-      _ => {}
-   }
-}
+            let key = &entry.object.key;
+            if !self.may_be_stranger(&writer, key) {
+                continue;
+            }
+            match writer.recognize(entry).await {
+                Ok(true) => _ = self.memory.standings.entry(key.clone()).or_insert(Standing::Doubted(None)),
+                Err(failure) if failure.stops_everything() => {
+                    self.fail(key, &failure, failure.kind(false), &failure.to_string());
+                    return Ok(());
+                }
+                _ => {}
+            }
+        }
         let defines_kinds =
             orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
         let digest = |entry| assignment.digest(entry).0.to_string();
@@ -138,7 +140,8 @@ impl Execution {
             let (kind, message) = (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
             self.fail(key, &failure, kind, &message);
             if kind == ProblemKind::Rejected {
-                tracing::warn!(object = %key, reason = text::foreign(&message), "the cluster refused an object");
+                let message = text::foreign(&message);
+                tracing::warn!(object = %key, reason = message, "the cluster refused an object");
                 self.memory.standings.insert(key.clone(), Standing::Rejected(assignment.content(entry), message));
             }
             if failure.stops_everything() {

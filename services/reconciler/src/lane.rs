@@ -165,6 +165,12 @@ impl Lane {
             if slot.is_some_and(|slot| slot.retry.is_some() || slot.memory.standings.contains_key(key)) {
                 continue;
             }
+            if slot
+                .zip(assignment)
+                .is_some_and(|(slot, it)| slot.orders.assignments.objects(it).any(|entry| entry.object.key == *key))
+            {
+                continue;
+            }
             if assignment.is_some_and(|it| it.prune.iter().any(|object| object.key == *key)) {
                 self.enqueue(&marker.application, false);
             } else {

@@ -92,7 +92,11 @@ impl Writer<'_> {
         let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(false) };
         let Some(seen) = self.member.metadata(&resource, key).await? else { return Ok(false) };
         match drift::owner(self.installation, &seen) {
-            Owner::Application(found) if found.application == *self.application && seen.deletion_timestamp.is_none() && !self.lineage.knows(found.serial) => {
+            Owner::Application(found)
+                if found.application == *self.application
+                    && seen.deletion_timestamp.is_none()
+                    && !self.lineage.knows(found.serial) =>
+            {
                 Err(Failure::Stranger(found.serial))
             }
             _ => Ok(true),

@@ -64,7 +64,9 @@ impl From<&Binding> for v1::Binding {
 }
 
 impl From<AuditEvent> for v1::AuditEvent {
-    fn from(AuditEvent { time, actor, method, resource, validate_only, outcome, trace_id }: AuditEvent) -> Self {
-        Self { time: stamp(time), actor, method, resource, validate_only, outcome, trace_id }
+    fn from(
+        AuditEvent { time, actor, method, resource, validate_only, outcome, trace_id, detail }: AuditEvent,
+    ) -> Self {
+        Self { time: stamp(time), actor, method, resource, validate_only, outcome, trace_id, detail }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
 use skerry_model::{
     AppId, Invalid, ObjectKey, Serial,
     feed::Bulletin,
-    inventory::{Coverage, Fact, Topic},
+    inventory::{Coverage, Fact, PackedFact, Pod, Topic},
     marker::{Content, Marker},
     observation::{Observed, Sight},
     outcome::{Outcome, Problem, ProblemKind},
@@ -77,9 +77,9 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
     }
 }
 
-impl From<Inventories> for internal::WatchInventoryResponse {
-    fn from(bulletin: Inventories) -> Self {
-        let (frame, objects) = frame(&bulletin, |fact| fact.write().to_string().into());
+impl From<Bulletin<String, PackedFact, Coverage>> for internal::WatchInventoryResponse {
+    fn from(bulletin: Bulletin<String, PackedFact, Coverage>) -> Self {
+        let (frame, objects) = frame(&bulletin, |fact| fact.json.to_vec());
         let Coverage { time, topics } = bulletin.header;
         Self { frame, seen_time: stamp(time), topics: topics.into_iter().map(Topic::name).collect(), objects }
     }
@@ -89,9 +89,16 @@ impl TryFrom<internal::WatchInventoryResponse> for Inventories {
     type Error = Invalid;
     fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
         let coverage = Coverage { time: time(wire.seen_time), topics: Topic::named(&wire.topics) };
+        // Objects come in order of name, so a pod follows another of its workload.
+        let previous = std::cell::Cell::new(None::<std::sync::Arc<Pod>>);
         unframe(wire.frame, coverage, wire.objects, |json| {
             let object = serde_json::from_slice(&json).map_err(|error| Invalid::at("objects", error))?;
-            Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))
+            let mut fact = Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))?;
+            if let Fact::Pod(pod) = &mut fact {
+                previous.take().inspect(|previous| std::sync::Arc::make_mut(pod).share_with(previous));
+                previous.set(Some(pod.clone()));
+            }
+            Ok(fact)
         })
     }
 }

@@ -47,6 +47,7 @@ impl TryFrom<internal::Object> for RevisionObject {
             digest: Digest(wire.digest.into()),
             shape: shape.transpose()?,
             may_be_global: wire.may_be_global,
+            reaches_host: false,
         })
     }
 }

@@ -20,7 +20,7 @@ use skerry_model::{
     workload::{Contents, Nature},
 };
 
-use crate::{accept, accept::Manifest, exported, interpret::count_path, secret, table, workload};
+use crate::{accept, accept::Manifest, exported, interpret::count_path, reach, secret, table, workload};
 
 /// An override, and its place in the policy.
 pub type Numbered = (usize, Override);
@@ -123,6 +123,9 @@ fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
     }
     for field in ["data", "stringData"].into_iter().filter(|_| secret::is_secret(key)) {
         keep(field, "a Secret's values, since a policy is not stored encrypted")?;
+    }
+    if reach::reaches_host(changed) && !reach::reaches_host(&manifest.body) {
+        return Err(Invalid::at("", "an override cannot give the first access to the node; put that in the manifest"));
     }
     let mut stripped = changed.clone();
     exported::strip(key, &mut stripped);

@@ -37,6 +37,7 @@ impl Fleet {
             digest: digest.clone(),
             shape: None,
             may_be_global: false,
+            reaches_host: false,
         }]
         .into();
         let clusters = names.clone().map(|name| (name, assignment.clone())).into();

@@ -23,10 +23,10 @@ mod pod;
 mod storage;
 mod topic;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub use affinity::*;
-pub use fact::Fact;
+pub use fact::{Fact, PackedFact};
 use jiff::Timestamp;
 pub use namespaced::*;
 pub use node::*;
@@ -43,9 +43,9 @@ trimmed! {
         pub name: String,
         pub namespace: String,
         pub uid: String,
-        pub labels: Labels,
+        pub labels: Arc<Labels>,
         pub annotations: Labels,
-        pub owner_references: Vec<Owner>,
+        pub owner_references: Arc<[Owner]>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
     }

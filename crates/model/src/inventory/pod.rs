@@ -1,5 +1,7 @@
 //! Pods, and the templates that they are made from.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{Affinity, Condition, Meta, Resources, TopologySpread, Volume};
@@ -14,8 +16,8 @@ trimmed! {
 
     pub struct PodSpec {
         pub node_name: String,
-        pub containers: Vec<Container>,
-        pub init_containers: Vec<Container>,
+        pub containers: Arc<[Container]>,
+        pub init_containers: Arc<[Container]>,
         pub resources: Requirements,
         pub overhead: Resources,
         pub node_selector: Labels,
@@ -59,9 +61,9 @@ trimmed! {
 impl Pod {
     /// What is left does not change as a pod starts, or as it becomes ready or unready.
     pub fn trimmed(mut self) -> Self {
-        let spec = &mut self.spec;
-        for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-            for port in container.ports.iter_mut().filter(|_| spec.host_network) {
+        let (host_network, spec) = (self.spec.host_network, &mut self.spec);
+        for container in spec.containers_mut() {
+            for port in container.ports.iter_mut().filter(|_| host_network) {
                 port.host_port = port.container_port;
             }
             container.ports.retain(|port| port.host_port != 0);
@@ -72,10 +74,25 @@ impl Pod {
             (spec.tolerations, spec.node_selector, spec.topology_spread_constraints) = Default::default();
         }
         self.status.conditions.retain(|c| c.r#type == "PodScheduled" && c.status == "False");
+        self.status.conditions.shrink_to_fit();
+        self.spec.volumes.shrink_to_fit();
         if !self.is_finished() {
             self.status.phase = String::new();
         }
         self
+    }
+
+    /// Keeps one copy of what it has in common with another pod, which for two of one workload is most of it.
+    pub fn share_with(&mut self, other: &Self) {
+        fn share<T: PartialEq + ?Sized>(own: &mut Arc<T>, other: &Arc<T>) {
+            if own == other {
+                *own = other.clone();
+            }
+        }
+        share(&mut self.metadata.labels, &other.metadata.labels);
+        share(&mut self.metadata.owner_references, &other.metadata.owner_references);
+        share(&mut self.spec.containers, &other.spec.containers);
+        share(&mut self.spec.init_containers, &other.spec.init_containers);
     }
 
     pub fn is_finished(&self) -> bool {
@@ -103,6 +120,13 @@ impl Pod {
 
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
         self.lasting_containers().flat_map(|container| &container.ports)
+    }
+}
+
+impl PodSpec {
+    /// Init containers too.
+    pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
+        Arc::make_mut(&mut self.containers).iter_mut().chain(Arc::make_mut(&mut self.init_containers))
     }
 }
 

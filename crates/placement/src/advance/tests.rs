@@ -41,6 +41,7 @@ impl Story {
             digest: Digest("d".into()),
             shape: None,
             may_be_global: false,
+            reaches_host: false,
         };
         self.revision = Revision {
             number: self.revision.number.next(),

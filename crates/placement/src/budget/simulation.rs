@@ -97,6 +97,7 @@ impl World {
             digest: Digest("d".into()),
             shape: None,
             may_be_global: false,
+            reaches_host: false,
         };
         let (assignments, progress, in_flight) = Default::default();
         Self {

@@ -79,7 +79,7 @@ impl Trial<'_> {
         let states = |resources: &skerry_model::inventory::Requirements| {
             resources.limits.contains_key(resource) || side == "requests" && resources.requests.contains_key(resource)
         };
-        let mut containers = spec.containers.iter().chain(&spec.init_containers);
+        let mut containers = spec.containers.iter().chain(&*spec.init_containers);
         ["cpu", "memory"].contains(&resource) && !states(&spec.resources) && containers.any(|c| !states(&c.resources))
     }
 }

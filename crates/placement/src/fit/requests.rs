@@ -20,7 +20,7 @@ pub(super) fn requested(resources: &Requirements) -> Resources {
 /// The most that a pod needs at once. An init container runs beside the sidecars that were started before it.
 fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
     let (mut lasting, mut moments) = (Resources::new(), Vec::new());
-    for container in &pod.spec.init_containers {
+    for container in &*pod.spec.init_containers {
         let mut moment = lasting.clone();
         add(&mut moment, &of(&container.resources), 1);
         if container.is_sidecar() { lasting = moment } else { moments.push(moment) }
@@ -61,7 +61,7 @@ pub(crate) fn scored(pod: &Pod) -> [i128; 2] {
 }
 
 pub(super) fn is_best_effort(pod: &Pod) -> bool {
-    let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers).map(|container| &container.resources);
+    let containers = pod.spec.containers.iter().chain(&*pod.spec.init_containers).map(|container| &container.resources);
     let mut amounts = containers.chain([&pod.spec.resources]).flat_map(|r| r.requests.iter().chain(&r.limits));
     !amounts.any(|(name, amount)| ["cpu", "memory"].contains(&name.as_str()) && amount.0 > 0)
 }

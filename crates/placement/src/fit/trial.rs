@@ -50,7 +50,7 @@ impl<'a> Trial<'a> {
         for fact in self.list(Topic::LimitRanges) {
             let Fact::LimitRange(range) = fact else { continue };
             let spec = &mut Arc::make_mut(&mut self.pod).spec;
-            for resources in spec.containers.iter_mut().chain(&mut spec.init_containers).map(|c| &mut c.resources) {
+            for resources in spec.containers_mut().map(|c| &mut c.resources) {
                 for limit in range.spec.limits.iter().filter(|limit| limit.r#type == "Container") {
                     let defaults = limit.default.clone().into_iter().chain(limit.default_request.clone());
                     resources.requests = defaults.chain(requests::requested(resources)).collect();

@@ -44,6 +44,7 @@ pub(super) async fn authorize(
             audit.check(&unread).await?;
         }
         let (framed, _room) = message::read(body, &share).await?;
+        let _decoded = message::weigh(call.method, &framed[message::PREFIX..], &share)?;
         let subject = read_subject(framed.slice(message::PREFIX..));
         let subject = subject.map_err(|error| Status::invalid_argument(error.to_string()))?;
         audit.check(&subject).await?;
@@ -76,6 +77,7 @@ impl Audit<'_> {
             method: self.call.method.into(),
             resource: text::foreign(&subject.name),
             validate_only: subject.validate_only,
+            detail: text::foreign(&subject.detail),
             outcome: String::new(),
             trace_id: telemetry::trace_id(&tracing::Span::current()),
         }
@@ -86,14 +88,16 @@ impl Audit<'_> {
         if let Err(Fault::Forbidden(_)) = checked {
             let event = AuditEvent { outcome: code_name(Code::PermissionDenied).into(), ..self.event(subject) };
             log(&event);
-            self.gate.store.record(&event).await?;
+            if self.gate.quotas.may_record_refusal(&self.caller.name) {
+                self.gate.store.record(&event).await?;
+            }
         }
         checked
     }
 }
 
-fn log(AuditEvent { actor, method, resource, validate_only, outcome, .. }: &AuditEvent) {
-    tracing::info!(target: "skerry_audit", actor, method, resource, validate_only, outcome, "call");
+fn log(AuditEvent { actor, method, resource, detail, validate_only, outcome, .. }: &AuditEvent) {
+    tracing::info!(target: "skerry_audit", actor, method, resource, detail, validate_only, outcome, "call");
 }
 
 fn permit(caller: &Caller, role: Role, subject: &Subject) -> Result<(), Fault> {

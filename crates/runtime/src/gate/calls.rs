@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::LazyLock};
 use bytes::Bytes;
 use prost::{DecodeError, Message};
 use skerry_api::v1::{self, simulate_request::Change};
-use skerry_model::access;
+use skerry_model::{access, text};
 
 use crate::Role;
 
@@ -35,6 +35,8 @@ pub(super) struct Subject {
     pub name: String,
     pub place: Place,
     pub validate_only: bool,
+    /// What else the audit log should say. Never anything from a manifest or a credential.
+    pub detail: String,
 }
 
 /// Where the caller must hold the role.
@@ -69,7 +71,15 @@ fn applied(request: Option<v1::ApplyApplicationRequest>) -> Subject {
     within(request.and_then(|it| it.application).unwrap_or_default().name)
 }
 
+fn flags<const N: usize>(each: [(&str, bool); N]) -> String {
+    text::some_of(each.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name), N)
+}
+
 impl Subject {
+    fn noting(self, detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..self }
+    }
+
     fn unless(self, validate_only: bool) -> Self {
         Self { validate_only, ..self }
     }
@@ -101,8 +111,11 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             DiagnoseCluster: ADMIN, Consults, |r| DiagnoseClusterRequest => fleet(r.name);
             CreateCluster: ADMIN, Writes, |r| CreateClusterRequest =>
                 fleet(format!("clusters/{}", r.cluster_id)).unless(r.validate_only);
-            UpdateCluster: ADMIN, Writes, |r| UpdateClusterRequest =>
-                fleet(r.cluster.unwrap_or_default().name).unless(r.validate_only);
+            UpdateCluster: ADMIN, Writes, |r| UpdateClusterRequest => {
+                let cluster = r.cluster.unwrap_or_default();
+                let detail = flags([("credential", cluster.credential.is_some()), ("confirm", r.confirm)]);
+                fleet(cluster.name).unless(r.validate_only).noting(detail)
+            };
             DeleteCluster: ADMIN, Writes, |r| DeleteClusterRequest => fleet(r.name).unless(r.validate_only);
         }
         ApplicationService by Some(Role::Planner) => {
@@ -111,19 +124,25 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             GetRevision: VIEWER, Reads, |r| GetRevisionRequest => within(r.name);
             RenderApplication: VIEWER, Consults, |r| RenderApplicationRequest => within(r.name);
             ApplyApplication: EDITOR, Writes, |r| ApplyApplicationRequest =>
-                within(r.application.unwrap_or_default().name).unless(r.validate_only);
+                within(r.application.unwrap_or_default().name)
+                    .unless(r.validate_only)
+                    .noting(flags([("adopt", r.adopt), ("update_policy", r.update_policy), ("confirm", r.confirm)]));
             CreateApplication: EDITOR, Writes, |r| CreateApplicationRequest =>
                 within(format!("{}/applications/{}", r.parent, r.application_id)).unless(r.validate_only);
             UpdateApplication: EDITOR, Writes, |r| UpdateApplicationRequest =>
                 within(r.application.unwrap_or_default().name).unless(r.validate_only);
-            ScaleApplication: EDITOR, Writes, |r| ScaleApplicationRequest => within(r.name).unless(r.validate_only);
+            ScaleApplication: EDITOR, Writes, |r| ScaleApplicationRequest => {
+                let detail = format!("{} to {}", r.workload, r.replicas());
+                within(r.name).unless(r.validate_only).noting(detail.trim_start())
+            };
             PauseApplication: EDITOR, Writes, |r| PauseApplicationRequest => within(r.name).unless(r.validate_only);
             ResumeApplication: EDITOR, Writes, |r| ResumeApplicationRequest => within(r.name).unless(r.validate_only);
             RebalanceApplication: EDITOR, Writes, |r| RebalanceApplicationRequest => within(r.name);
             RollbackApplication: EDITOR, Writes, |r| RollbackApplicationRequest =>
-                within(r.name).unless(r.validate_only);
-            SteerRollout: EDITOR, Writes, |r| SteerRolloutRequest => within(r.name);
-            DeleteApplication: EDITOR, Writes, |r| DeleteApplicationRequest => within(r.name).unless(r.validate_only);
+                within(r.name).unless(r.validate_only).noting(format!("to revision {}", r.revision));
+            SteerRollout: EDITOR, Writes, |r| SteerRolloutRequest => within(r.name.clone()).noting(r.action().as_str_name());
+            DeleteApplication: EDITOR, Writes, |r| DeleteApplicationRequest =>
+                within(r.name).unless(r.validate_only).noting(flags([("orphan", r.orphan), ("purge", r.purge)]));
         }
         PolicyService by Some(Role::Planner) => {
             GetPolicy: VIEWER, Reads, |r| GetPolicyRequest => within(r.name);
@@ -164,8 +183,13 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
                 Some(Change::Policy(v1::Policy { name, .. }) | Change::Rebalance(name)) => within(name),
                 Some(Change::Cluster(_) | Change::Loss(_)) | None => fleet(""),
             };
-            UpdateControls: ADMIN, Writes, |_| UpdateControlsRequest => fleet("");
-            ProceedFailover: ADMIN, Writes, |_| ProceedFailoverRequest => fleet("");
+            UpdateControls: ADMIN, Writes, |r| UpdateControlsRequest => {
+                let (controls, paths) = (r.controls.unwrap_or_default(), r.update_mask.unwrap_or_default().paths);
+                let thaws = !controls.frozen && paths.iter().any(|path| path == "frozen" || path == "*");
+                let retains = controls.retention.is_some();
+                fleet("").noting(flags([("freeze", controls.frozen), ("unfreeze", thaws), ("retention", retains)]))
+            };
+            ProceedFailover: ADMIN, Writes, |r| ProceedFailoverRequest => fleet("").noting(text::some_of(r.clusters, 10));
             GetKeyStatus: ADMIN, Reads, |_| GetKeyStatusRequest => fleet("");
             RotateKey: ADMIN, Writes, |_| RotateKeyRequest => fleet("");
         }
@@ -179,10 +203,14 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
         AccessService by None => {
             GetCaller: None, Reads, |_| GetCallerRequest => shared();
             ListTokens: ADMIN, Reads, |_| ListTokensRequest => fleet("");
-            CreateToken: ADMIN, Writes, |r| CreateTokenRequest => fleet(format!("tokens/{}", r.token_id));
+            CreateToken: ADMIN, Writes, |r| CreateTokenRequest =>
+                fleet(format!("tokens/{}", r.token_id)).noting(text::some_of(r.token.unwrap_or_default().grants, 64));
             DeleteToken: ADMIN, Writes, |r| DeleteTokenRequest => fleet(r.name);
             ListBindings: ADMIN, Reads, |_| ListBindingsRequest => fleet("");
-            UpdateBinding: ADMIN, Writes, |r| UpdateBindingRequest => fleet(r.binding.unwrap_or_default().name);
+            UpdateBinding: ADMIN, Writes, |r| UpdateBindingRequest => {
+                let binding = r.binding.unwrap_or_default();
+                fleet(binding.name).noting(text::some_of(binding.grants, 64))
+            };
             DeleteBinding: ADMIN, Writes, |r| DeleteBindingRequest => fleet(r.name);
             ListAuditEvents: ADMIN, Reads, |_| ListAuditEventsRequest => fleet("");
         }

@@ -16,10 +16,10 @@ use crate::{Fault, Peers, Role};
 const CALLER_HEADER: &str = "skerry-caller";
 const ATTEMPTS: usize = 3;
 
-/// Whom a call on the internal listener is made for.
-pub(super) fn caller(headers: &HeaderMap) -> Caller {
-    let Some(header) = headers.get(CALLER_HEADER) else { return Caller::admin("skerry") };
-    BASE64_STANDARD.decode(header).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+/// Whom a call on the internal listener is made for, unless it is a service's own.
+pub(super) fn caller(headers: &HeaderMap) -> Option<Caller> {
+    let json = BASE64_STANDARD.decode(headers.get(CALLER_HEADER)?).unwrap_or_default();
+    Some(serde_json::from_slice(&json).unwrap_or_default())
 }
 
 /// A dead replica stays listed until its lease runs out, so the next is tried if the call is sure to have done nothing.

@@ -1,8 +1,12 @@
 //! Reads the one message of a call, so that the gate can see what it is about, and send it again if need be.
 
+use std::sync::LazyLock;
+
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use prost_reflect::{DescriptorPool, MessageDescriptor};
 use skerry_api::MESSAGE_BYTES;
 use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
@@ -11,6 +15,54 @@ use super::quotas::Share;
 
 /// A flag for compression, and the length.
 pub(super) const PREFIX: usize = 5;
+
+/// The most that one field takes once it is decoded. On the wire it may take two bytes.
+const FIELD_BYTES: usize = 256;
+const MOST_FIELDS: usize = 250_000;
+const DEEPEST: usize = 100;
+
+static DESCRIPTORS: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(skerry_api::DESCRIPTORS).expect("the build made them"));
+
+/// Takes the room that a call's message will need when it is decoded.
+pub(super) fn weigh(method: &str, message: &[u8], share: &Share) -> Result<OwnedSemaphorePermit, Status> {
+    let input = method.split_once('/').and_then(|(service, method)| {
+        Some(
+            DESCRIPTORS
+                .get_service_by_name(&format!("skerry.v1.{service}"))?
+                .methods()
+                .find(|it| it.name() == method)?
+                .input(),
+        )
+    });
+    let mut left = MOST_FIELDS;
+    let counted = input.and_then(|input| count(&input, message, DEEPEST, &mut left));
+    counted.ok_or_else(|| {
+        Status::invalid_argument("it is malformed, or past the limit of 250,000 fields, nested 100 deep")
+    })?;
+    share.room((MOST_FIELDS - left) * FIELD_BYTES)
+}
+
+fn count(descriptor: &MessageDescriptor, mut bytes: &[u8], depth: usize, left: &mut usize) -> Option<()> {
+    while !bytes.is_empty() {
+        *left = left.checked_sub(1)?;
+        let (number, wire_type) = decode_key(&mut bytes).ok()?;
+        let length = match wire_type {
+            WireType::Varint => decode_varint(&mut bytes).map(|_| 0).ok()?,
+            WireType::SixtyFourBit => 8,
+            WireType::ThirtyTwoBit => 4,
+            WireType::LengthDelimited => decode_varint(&mut bytes).ok()?.try_into().ok()?,
+            WireType::StartGroup | WireType::EndGroup => return None,
+        };
+        let value = bytes.split_off(..length)?;
+        match descriptor.get_field(number).map(|field| (field.kind(), field.is_packed())) {
+            Some((prost_reflect::Kind::Message(inner), _)) => count(&inner, value, depth.checked_sub(1)?, left)?,
+            Some((_, true)) => *left = left.checked_sub(length)?,
+            _ => {}
+        }
+    }
+    Some(())
+}
 
 /// The message with its prefix, and the room that it takes of the caller's share.
 pub(super) async fn read(body: Body, share: &Share) -> Result<(Bytes, OwnedSemaphorePermit), Status> {

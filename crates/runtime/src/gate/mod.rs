@@ -17,8 +17,11 @@ use axum::{
     response::Response,
 };
 use http::{HeaderMap, header::AUTHORIZATION};
-pub(crate) use quotas::{Quotas, busy};
+pub(crate) use quotas::Quotas;
+use quotas::busy;
+use skerry_model::access::Caller;
 use skerry_store::Store;
+use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 use tower::{BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed};
 use tracing::Instrument;
@@ -64,13 +67,21 @@ impl Gate {
 }
 
 /// The internal listener takes only the tokens of live replicas, and believes what they say of a caller.
-pub(crate) async fn internal(State(peers): State<Peers>, mut request: Request, next: Next) -> Response {
+/// `places` bounds the calls that they pass on.
+pub(crate) async fn internal(
+    State((peers, places)): State<(Peers, Arc<Semaphore>)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     match bearer(request.headers()).map(identity::hash) {
         Some(token) if peers.knows(&token).await => {}
         _ => return Status::unauthenticated("this port is for Skerry's own services").into_http(),
     }
-    let caller = Arc::new(forward::caller(request.headers()));
-    request.extensions_mut().insert(caller);
+    let caller = forward::caller(request.headers());
+    let Ok(_place) = caller.as_ref().map(|_| places.try_acquire()).transpose() else {
+        return busy("this replica has too many calls in hand").into_http();
+    };
+    request.extensions_mut().insert(Arc::new(caller.unwrap_or_else(|| Caller::admin("skerry"))));
     let span = traceparent(request.headers()).map_or_else(tracing::Span::none, |parent| {
         crate::span!(Some(parent), "call", otel.name = request.uri().path(), otel.kind = "server")
     });

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -15,12 +15,16 @@ use crate::metrics::SHARED;
 
 /// Bytes of requests that one caller may have in a replica's memory.
 const ROOM: usize = 128 << 20;
+/// A caller's refusals that go to the audit table in one minute. The rest go only to the log.
+const REFUSALS: u32 = 30;
 
 pub(crate) struct Quotas {
     pub(super) max_calls: usize,
     max_watches: usize,
     watches: Arc<Semaphore>,
     shares: Mutex<HashMap<String, Weak<Share>>>,
+    /// When the present minute began, and each caller's count in it.
+    refusals: Mutex<(Instant, HashMap<String, u32>)>,
 }
 
 pub(super) struct Share {
@@ -36,7 +40,7 @@ pub(super) struct Watching {
 }
 
 /// Nothing was done, and the call can be made again.
-pub(crate) fn busy(why: &str) -> Status {
+pub(super) fn busy(why: &str) -> Status {
     let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(1)));
     Status::with_error_details(Code::ResourceExhausted, format!("{why}; try again"), details)
 }
@@ -47,7 +51,21 @@ fn take(places: &Arc<Semaphore>, count: usize, otherwise: &str) -> Result<OwnedS
 
 impl Quotas {
     pub fn new(max_calls: usize, max_watches: usize) -> Self {
-        Self { max_calls, max_watches, watches: Semaphore::new(max_watches).into(), shares: Mutex::default() }
+        Self {
+            max_calls,
+            max_watches,
+            watches: Semaphore::new(max_watches).into(),
+            shares: Mutex::default(),
+            refusals: Mutex::new((Instant::now(), HashMap::new())),
+        }
+    }
+
+    pub(super) fn may_record_refusal(&self, caller: &str) -> bool {
+        let mut refusals = self.refusals.lock();
+        if refusals.0.elapsed() > Duration::from_secs(60) {
+            *refusals = (Instant::now(), HashMap::new());
+        }
+        *refusals.1.entry(caller.into()).and_modify(|count| *count += 1).or_insert(1) <= REFUSALS
     }
 
     pub(super) fn of(&self, caller: &str) -> Arc<Share> {

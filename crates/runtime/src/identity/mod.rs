@@ -1,4 +1,7 @@
 //! Turns a bearer token into a caller.
+//!
+//! All tokens and bindings are read together and kept for a moment, so a flood of bad tokens costs the database no
+//! more than a few queries a second, and keeps no good one waiting.
 
 mod oidc;
 
@@ -8,20 +11,16 @@ use aws_lc_rs::{constant_time, digest};
 use jiff::Timestamp;
 pub(crate) use oidc::Oidc;
 use parking_lot::Mutex;
-use skerry_model::access::Caller;
+use skerry_model::access::{Caller, Grants, Token};
 use skerry_store::Store;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::{Instant, sleep_until};
 use tonic::Status;
-
-use crate::Fault;
 
 /// Lets a secret scanner know one.
 const PREFIX: &str = "skerry_";
-/// How long an answer stands.
+/// How long a reading stands.
 pub(crate) const TRUSTED_FOR: Duration = Duration::from_secs(2);
-const REMEMBERED_FOR: Duration = Duration::from_secs(600);
-/// Tokens not seen before that are looked up at once, and that may wait for that. A flood of bad ones takes no more.
-const STRANGERS: (usize, usize) = (2, 256);
+const BETWEEN_READINGS: Duration = Duration::from_millis(200);
 
 pub(crate) fn secret() -> String {
     format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()))
@@ -35,23 +34,22 @@ pub(crate) struct Identities {
     store: Store,
     bootstrap: Option<Vec<u8>>,
     oidc: Option<Oidc>,
-    /// By the token's hash.
-    known: Mutex<HashMap<Vec<u8>, Known>>,
-    looking: Semaphore,
-    waiting: Semaphore,
+    roster: Mutex<Option<Arc<Roster>>>,
+    /// When the last reading began, whether or not it worked.
+    tried: tokio::sync::Mutex<Instant>,
 }
 
-struct Known {
-    caller: Arc<Caller>,
-    checked: Instant,
-    /// One call checks it again halfway through its time, so that the others need not.
-    is_being_checked: bool,
+struct Roster {
+    time: Instant,
+    /// By hash.
+    tokens: HashMap<Vec<u8>, Token>,
+    /// By subject.
+    bindings: HashMap<String, Grants>,
 }
 
 impl Identities {
     pub fn new(store: Store, bootstrap: Option<&str>, oidc: Option<Oidc>) -> Self {
-        let (looking, waiting) = (Semaphore::new(STRANGERS.0), Semaphore::new(STRANGERS.1));
-        Self { store, bootstrap: bootstrap.map(hash), oidc, known: Mutex::default(), looking, waiting }
+        Self { store, bootstrap: bootstrap.map(hash), oidc, roster: Mutex::default(), tried: Instant::now().into() }
     }
 
     pub async fn caller(&self, token: &str) -> Result<Arc<Caller>, Status> {
@@ -59,51 +57,45 @@ impl Identities {
         if self.bootstrap.as_ref().is_some_and(|it| constant_time::verify_slices_are_equal(it, &hash).is_ok()) {
             return Ok(Caller::admin("admin").into());
         }
-        let is_stranger = match self.known.lock().get_mut(&hash) {
-            Some(known) => {
-                let age = known.checked.elapsed();
-                if age < TRUSTED_FOR / 2 || age < TRUSTED_FOR && std::mem::replace(&mut known.is_being_checked, true) {
-                    return Ok(known.caller.clone());
-                }
-                false
-            }
-            None => true,
-        };
-        let _turn = if is_stranger {
-            let place =
-                self.waiting.try_acquire().map_err(|_| crate::gate::busy("too many new tokens are being checked"))?;
-            Some((place, self.looking.acquire().await))
-        } else {
-            None
-        };
-        let checked = Instant::now();
-        let found = self.look_up(token, &hash).await.map(Arc::new);
-        let mut known = self.known.lock();
-        match &found {
-            Ok(caller) => {
-                if is_stranger {
-                    known.retain(|_, it| it.checked.elapsed() < REMEMBERED_FOR);
-                }
-                known.insert(hash, Known { caller: caller.clone(), checked, is_being_checked: false });
-            }
-            Err(status) if status.code() == tonic::Code::Unauthenticated => _ = known.remove(&hash),
-            Err(_) => {}
-        }
-        found
-    }
-
-    async fn look_up(&self, token: &str, hash: &[u8]) -> Result<Caller, Status> {
         if token.starts_with(PREFIX) {
-            let found = self.store.token(hash).await.map_err(Fault::from)?;
-            let found = found.ok_or_else(|| Status::unauthenticated("the token is not valid; was it revoked?"))?;
+            let roster = self.roster(|roster| roster.tokens.contains_key(&hash)).await?;
+            let found = roster
+                .tokens
+                .get(&hash)
+                .ok_or_else(|| Status::unauthenticated("the token is not valid; was it revoked?"))?;
             if found.expire_time <= Timestamp::now() {
                 return Err(Status::unauthenticated(format!("the token expired at {:.0}", found.expire_time)));
             }
-            return Ok(Caller { name: format!("token:{}", found.name), grants: found.grants });
+            return Ok(Caller { name: format!("token:{}", found.name), grants: found.grants.clone() }.into());
         }
         let oidc = self.oidc.as_ref().ok_or_else(|| Status::unauthenticated("the token is not valid"))?;
         let subjects = oidc.subjects(token).await?;
-        let bindings = self.store.bindings_of(&subjects).await.map_err(Fault::from)?;
-        Ok(Caller { name: subjects[0].clone(), grants: bindings.into_iter().flat_map(|it| it.grants).collect() })
+        let roster = self.roster(|roster| subjects.iter().any(|subject| roster.bindings.contains_key(subject))).await?;
+        let grants = subjects.iter().filter_map(|subject| roster.bindings.get(subject)).flatten().cloned().collect();
+        Ok(Caller { name: subjects[0].clone(), grants }.into())
+    }
+
+    /// A recent reading that will do, or else one that began after this call. Calls that come together share one.
+    async fn roster(&self, will_do: impl Fn(&Roster) -> bool) -> Result<Arc<Roster>, Status> {
+        let asked = Instant::now();
+        let present =
+            || self.roster.lock().clone().filter(|it| it.time > asked || asked - it.time < TRUSTED_FOR && will_do(it));
+        if let Some(roster) = present() {
+            return Ok(roster);
+        }
+        let mut tried = self.tried.lock().await;
+        if present().is_none() && *tried <= asked {
+            sleep_until(*tried + BETWEEN_READINGS).await;
+            let time = Instant::now();
+            match self.store.roster().await {
+                Ok((tokens, bindings)) => {
+                    let bindings = bindings.into_iter().map(|it| (it.subject, it.grants)).collect();
+                    *self.roster.lock() = Some(Roster { time, tokens, bindings }.into());
+                }
+                Err(error) => tracing::warn!(%error, "cannot read the tokens"),
+            }
+            *tried = time;
+        }
+        present().ok_or_else(|| Status::unavailable("the database did not answer; try again"))
     }
 }

@@ -33,9 +33,16 @@ pub async fn run(Args { actor, resource, limit }: Args, global: &Global) -> Resu
         let method = it.method.rsplit('/').next().unwrap_or_default().to_owned()
             + if it.validate_only { " (dry run)" } else { "" };
         let outcome = if it.outcome.is_empty() { "unknown" } else { &it.outcome };
-        [format!("{:.0}", convert::time(it.time)), it.actor.clone(), method, it.resource.clone(), outcome.into()]
+        [
+            format!("{:.0}", convert::time(it.time)),
+            it.actor.clone(),
+            method,
+            it.resource.clone(),
+            outcome.into(),
+            it.detail.clone(),
+        ]
     });
-    global
-        .output
-        .print(&serde_json::json!({"events": events}), || table(["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME"], rows))
+    global.output.print(&serde_json::json!({"events": events}), || {
+        table(["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME", "DETAIL"], rows)
+    })
 }

@@ -8,7 +8,7 @@ use skerry_model::feed::{Batch, Cursor, Position};
 use tokio::{sync::broadcast, time::timeout};
 
 use super::{Changes, Fed, KeyRange};
-use crate::{Result, Store};
+use crate::{Result, Store, unreadable};
 
 /// A wake-up can be lost with its connection, so the table is also read this often.
 const SAFETY_NET: Duration = Duration::from_secs(2);
@@ -30,6 +30,12 @@ impl<T: Fed> Clone for Feed<T> {
 impl<T: Fed<Key: Display>> Feed<T> {
     pub fn new(store: &Store) -> Self {
         Self { store: store.clone(), tail: broadcast::Sender::new(BACKLOG) }
+    }
+
+    /// The same feed, whose watchers catch up on another store's connections.
+    #[must_use]
+    pub fn through(&self, store: &Store) -> Self {
+        Self { store: store.clone(), tail: self.tail.clone() }
     }
 
     /// Reads new changes for all watchers, until dropped.
@@ -81,7 +87,9 @@ impl<T: Fed<Key: Display>> Feed<T> {
         try_stream! {
             let mut from = from.map(|cursor| range.tie(cursor));
             loop {
-                let mut batch = store.read::<T>(from, &range).await?;
+                // In a task of its own, so that no transaction stays open while this stream is not being polled.
+                let (store, keys) = (store.clone(), range.clone());
+                let mut batch = tokio::spawn(async move { store.read::<T>(from, &keys).await }).await.map_err(unreadable)??;
                 let Position { mut cursor, synced: caught_up, .. } = batch.position;
                 batch.position.cursor = range.tie(cursor);
                 yield batch;

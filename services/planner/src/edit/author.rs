@@ -16,10 +16,14 @@ pub(super) fn confine<'a>(
     id: &AppId,
     objects: impl IntoIterator<Item = &'a RevisionObject>,
 ) -> Result<(), Fault> {
-    match (!caller.is_admin()).then(|| reach::beyond(&id.namespace, objects)).flatten() {
-        Some(why) => Err(Fault::Forbidden(format!("{id} takes an admin, since {why}"))),
-        None => Ok(()),
-    }
+    refuse(
+        id,
+        objects.into_iter().take_while(|_| !caller.is_admin()).find_map(|entry| reach::beyond(&id.namespace, entry)),
+    )
+}
+
+fn refuse(id: &AppId, why: Option<String>) -> Result<(), Fault> {
+    why.map_or(Ok(()), |why| Err(Fault::Forbidden(format!("{id} takes an admin, since {why}"))))
 }
 
 /// Any change to a locked application can move, prune or rewrite all that it holds, in every revision still in use.
@@ -28,9 +32,17 @@ pub(super) async fn check(tx: &mut Tx, caller: &Caller, application: &Applicatio
         return Ok(());
     }
     let id = &application.id;
-    let mut revisions = tx.placement(id).await?.map(|placement| placement.assignments.revisions).unwrap_or_default();
-    revisions.extend(tx.revision(id, application.revision).await?);
-    confine(caller, id, revisions.iter().flat_map(|revision| revision.objects.iter()))
+    let assignments = tx.placement(id).await?.map(|placement| placement.assignments).unwrap_or_default();
+    let latest = tx.revision(id, application.revision).await?;
+    confine(caller, id, assignments.revisions.iter().chain(&latest).flat_map(|revision| revision.objects.iter()))?;
+    // These two also change what becomes of the objects that an earlier revision left.
+    let clusters = assignments.clusters.values().filter(|_| application.purge || application.orphan);
+    refuse(
+        id,
+        clusters
+            .flat_map(|it| it.prune.iter().chain(&it.release))
+            .find_map(|it| reach::beyond_by_key(&id.namespace, &it.key)),
+    )
 }
 
 /// Starts a new generation.

@@ -28,8 +28,9 @@ impl Planner {
         let mut tx = self.store.begin().await?;
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
         check_etag(etag, Some(application_etag(&application)), format!("application {id}"))?;
+        let changed = change(&mut application)?;
         author::check(&mut tx, caller, &application).await?;
-        if let Some((kind, message)) = change(&mut application)? {
+        if let Some((kind, message)) = changed {
             author::record(&mut application, caller, kind, message);
             tx.put_applications(std::slice::from_ref(&application)).await?;
         }

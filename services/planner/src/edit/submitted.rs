@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use skerry_kinds::{
     accept::{Accepted, Manifest, accept},
-    contents, custom, table,
+    contents, custom, reach, table,
 };
 use skerry_model::{
     AppId, ObjectRef, access::Caller, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text,
@@ -90,6 +90,7 @@ impl Planner {
                     digest,
                     shape: shape.clone(),
                     may_be_global: may_be_global(object),
+                    reaches_host: reach::reaches_host(body),
                 }
             });
             Ok(Submitted { objects: objects.collect(), manifests, json, contents, warnings })

@@ -79,7 +79,7 @@ impl Planning {
             if let Some(topics) = contents.map(|contents| topics(contents, case.profile())) {
                 self.need(&topics);
                 if self.outlook.awaits(&topics) {
-                    self.deferred.entry(topics).or_default().push(case.application.id.clone());
+                    self.deferred.entry(topics).or_default().push((case.application.id.clone(), is_edited(case)));
                     continue;
                 }
             }
@@ -108,7 +108,9 @@ impl Planning {
         };
         self.outlook.conclude(&claims, stored);
         if !stored {
-            results.into_iter().for_each(|stepped| self.queue.push(stepped.next.application, true));
+            results.into_iter().for_each(|stepped| {
+                self.queue.push(stepped.next.application, is_edited(stepped.case) || stepped.note.is_none())
+            });
             return Ok(());
         }
 

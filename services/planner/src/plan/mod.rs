@@ -19,6 +19,7 @@ use queue::Queue;
 use skerry_api::{convert::ProgressByCluster, internal::WatchProgressRequest};
 use skerry_model::{
     AppId,
+    application::Application,
     assignment::Placement,
     inventory::{Topic, Topics},
     setting::Setting,
@@ -57,8 +58,8 @@ struct Planning {
     notes: BTreeMap<AppId, Note>,
     sweep: retention::Sweep,
     queue: Queue,
-    /// These two wait for clusters to be read.
-    deferred: BTreeMap<Topics, Vec<AppId>>,
+    /// These two wait for clusters to be read. Each application comes with whether it is urgent.
+    deferred: BTreeMap<Topics, Vec<(AppId, bool)>>,
     glances: Vec<Glance>,
     topics_needed: Instant,
 }
@@ -71,9 +72,12 @@ fn progress(peers: &Peers, Shards(application_shards): Shards) -> Mirror<AppId, 
 
 pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
     let (peers, store, brakes) = (&planner.peers, &planner.store, planner.brakes.meter());
-    let mut edits = pin!(planner.applications.watch(None, KeyRange::all()));
-    let mut settings = pin!(planner.settings.watch(Some(store.head::<Setting>().await?), KeyRange::all()));
-    let mut placements = pin!(planner.placements.watch(Some(store.head::<Placement>().await?), KeyRange::all()));
+    let mut edits =
+        pin!(planner.applications.through(store).watch(Some(store.head::<Application>().await?), KeyRange::all()));
+    let mut settings =
+        pin!(planner.settings.through(store).watch(Some(store.head::<Setting>().await?), KeyRange::all()));
+    let mut placements =
+        pin!(planner.placements.through(store).watch(Some(store.head::<Placement>().await?), KeyRange::all()));
     let mut glances = planner.glances.receiver.clone().lock_owned().await;
     let progress = progress(peers, term.shards);
     let (outlook, topics_needed) = (Outlook::new(peers), Instant::now());
@@ -90,8 +94,8 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
         glances: waiting,
         topics_needed,
     };
-    // While applications are being listed, the shards whose applications have been looked at already.
-    let (mut listing, mut ticks) = (Some(Shards::default()), interval(TICK));
+    state.take_up(Shards::default()).await?;
+    let (mut listed, mut ticks) = (true, interval(TICK));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let (was_live, known) = (state.progress.live, state.outlook.is_known());
@@ -99,24 +103,16 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
         tokio::select! {
             Some(batch) = edits.next() => {
                 let batch = batch?;
-                if batch.position.reset {
-                    listing.get_or_insert_default();
-                }
+                listed &= !batch.position.reset;
                 for (id, _) in batch.changes.into_iter().filter(|(id, _)| state.term.shards.has(id)) {
-                    if listing.is_none_or(|known| !known.has(&id)) {
-                        state.queue.push(id, listing.is_none());
-                    }
+                    state.queue.push(id, listed);
                 }
-                if listing.take_if(|_| batch.position.synced).is_some() {
-                    state.hasten_changes().await?;
-                }
+                listed |= batch.position.synced;
             }
             kept = state.term.changed() => {
                 state.notes.retain(|id, _| kept.has(id));
                 state.progress.switch_to(self::progress(&state.planner.peers, state.term.shards));
-                listing = Some(Shards(kept.0 & listing.unwrap_or(Shards::ALL).0));
-                edits.set(state.planner.applications.watch(None, KeyRange::all()));
-                state.hasten_changes().await?;
+                state.take_up(kept).await?;
             }
             Some(batch) = settings.next() => if !batch?.changes.is_empty() {
                 (state.outlook.stirred.all, state.sweep.next) = (true, None);
@@ -151,10 +147,13 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
 }
 
 impl Planning {
-    /// Puts what users have changed ahead of what is only being looked at again.
-    async fn hasten_changes(&mut self) -> Result<(), Fault> {
-        let unplanned = self.planner.store.unplanned().await?.into_iter();
-        unplanned.filter(|id| self.term.shards.has(id)).for_each(|id| self.queue.push(id, true));
+    /// Queues the applications of the shards that are new here, with what users have changed ahead of the rest.
+    async fn take_up(&mut self, kept: Shards) -> Result<(), Fault> {
+        for (id, unplanned) in self.planner.store.application_ids().await? {
+            if self.term.shards.has(&id) && !kept.has(&id) {
+                self.queue.push(id, unplanned);
+            }
+        }
         Ok(())
     }
 
@@ -188,7 +187,7 @@ impl Planning {
     /// Lets go of what no longer has to wait for a cluster.
     async fn release(&mut self) -> Result<(), Fault> {
         let ready = self.deferred.extract_if(.., |topics, _| !self.outlook.awaits(topics));
-        ready.flat_map(|(_, ids)| ids).for_each(|id| self.queue.push(id, true));
+        ready.flat_map(|(_, ids)| ids).for_each(|(id, urgent)| self.queue.push(id, urgent));
         self.glances.retain(|glance| !glance.reply.is_closed());
         let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(&glance.topics)));
         if !ready.is_empty() {

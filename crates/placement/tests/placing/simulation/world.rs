@@ -154,6 +154,7 @@ impl World {
                 digest: Digest(digest.to_string().into()),
                 shape: None,
                 may_be_global: false,
+                reaches_host: false,
             };
             let objects = [("policy", "PodDisruptionBudget", 0), ("apps", "Deployment", number.0)].map(object).into();
             app.revision = Revision { number, objects, ..Revision::default() };
