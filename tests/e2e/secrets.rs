@@ -114,7 +114,9 @@ fn the_key_is_rotated_with_no_outage_and_the_old_one_then_opens_nothing() {
         (fs::read_to_string(&file).unwrap(), secret::random(), skerry.member("a").get("configmap/web"));
 
     fs::write(&file, format!("\u{feff}{new}\r\n{old}\r\n")).unwrap();
+    assert_says(skerry.ok("key status"), "one key, which is still needed");
     let second = skerry.serve_all("");
+    assert_says(skerry.ok("doctor"), "started with different keys");
     assert_says(skerry.run("key rotate", "").unwrap_err(), "restart all with the new file");
     let third = skerry.serve("all");
     drop(first);

@@ -64,7 +64,7 @@ fn services_talk_mutual_tls_and_take_new_certificates_while_they_run() {
     eventually(true, || served[2].metric("skerry_certificate_reload_failures_total") > 0);
     trusting(Some(&old)).unwrap();
 
-    fs::write(at("internal-ca.crt"), new.pem()).unwrap();
+    fs::write(at("internal-ca.crt"), format!("\u{feff}{}", new.pem().replace('\n', "\r\n"))).unwrap();
     new.issue_to("skerry.internal", &at("internal"));
     new.issue_to("skerry.example.com", &at("public"));
     eventually(true, || trusting(Some(&new)).is_ok() && connects(&new, Some(&new)));

@@ -57,6 +57,7 @@ fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it()
         spans(&collector).iter().any(|(_, it)| it.name == "status" && format!("{it:?}").contains("\"Ready\""))
     });
 
+    served.iter().for_each(|service| assert_says(service.log(), "\"message\":\"serving\""));
     for (service, message) in [(&served[3], "call"), (&served[1], "decided")] {
         let lines = Vec::from_iter(service.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         assert!(lines.iter().any(|it| it["message"] == message && it["span"]["trace_id"] == TRACE), "{lines:?}");

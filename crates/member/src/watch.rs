@@ -15,6 +15,8 @@ use crate::{Error, Member, ObjectMeta, Resource};
 
 /// Load balancers drop quiet connections after a few minutes, without a word.
 pub(crate) const WATCH_SECONDS: u64 = 60;
+/// Objects that a listing holds whole at once.
+const PAGE: u32 = 250;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -65,7 +67,11 @@ where
     K: kube::Resource + Clone + Debug + DeserializeOwned + Send + 'static,
     T: Send + 'static,
 {
-    let config = watcher::Config::default().labels(&scope.labels).fields(&scope.fields).timeout(WATCH_SECONDS as u32);
+    let config = watcher::Config::default()
+        .labels(&scope.labels)
+        .fields(&scope.fields)
+        .timeout(WATCH_SECONDS as u32)
+        .page_size(PAGE);
     let mut listing = Vec::new();
     let sighting = move |event| match event {
         Ok(Event::Init) => {

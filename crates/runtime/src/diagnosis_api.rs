@@ -43,6 +43,11 @@ impl Doctor {
         for found in join_all(Role::ALL.map(|role| self.service(role, &replicas))).await {
             findings.extend(found?);
         }
+        if BTreeSet::from_iter(replicas.iter().filter_map(|it| it.keys.first())).len() > 1 {
+            let mut keys = Findings::on("encryption");
+            keys.warning("the replicas were started with different keys", "restart all with the same key file");
+            findings.extend(keys.or_well(""));
+        }
         Ok(findings)
     }
 

@@ -43,9 +43,11 @@ pub fn start(service: &str, json: bool) -> Result<Telemetry, ExporterBuildError>
     };
     // The Kubernetes client logs the bodies that it cannot parse, and one could be a Secret.
     let wanted = std::env::var("SKERRY_LOG").unwrap_or_else(|_| "warn,skerry=info".into());
+    // It filters for both layers. With a filter on each, a library that only asks what is enabled loses the next event.
     tracing_subscriber::registry()
-        .with(logs.with_filter(EnvFilter::new(format!("{wanted},kube_client=off"))))
         .with(traces.with_filter(Targets::new().with_target("skerry", Level::INFO)))
+        .with(logs)
+        .with(EnvFilter::new(format!("error,{wanted},kube_client=off")))
         .init();
     Ok(Telemetry(provider))
 }

@@ -8,6 +8,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
     server::WebPkiClientVerifier,
 };
+use skerry_model::documents;
 use tokio::{sync::watch, task::JoinSet};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
@@ -33,7 +34,8 @@ struct Pems {
 }
 
 fn read(files: &TlsFiles) -> Result<Pems, String> {
-    let read = |path: &Path| fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+    let text = |path: &Path| Ok::<_, Box<dyn Error>>(documents::decode(&fs::read(path)?)?.as_bytes().to_vec());
+    let read = |path: &Path| text(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
     Ok(Pems {
         certificate: read(&files.certificate)?,
         key: read(&files.key)?,
@@ -75,7 +77,7 @@ fn build(Pems { certificate, key, authority }: &Pems) -> Result<Tls, Box<dyn Err
 }
 
 pub(crate) fn follow(files: TlsFiles, tasks: &mut JoinSet<()>) -> Result<Current, StartError> {
-    let name = files.certificate.display().to_string();
+    let name = format!("{} with {}", files.certificate.display(), files.key.display());
     let load = move |pems: &Result<Pems, String>| {
         build(pems.as_ref().map_err(Clone::clone)?).map_err(|error| format!("cannot use {name}: {error}"))
     };

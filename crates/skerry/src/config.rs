@@ -80,7 +80,15 @@ impl Config {
         let config =
             ClientTlsConfig::new().domain_name(server_name.as_deref().unwrap_or(host.trim_matches(['[', ']'])));
         Ok(Some(match ca_file {
-            Some(file) => config.ca_certificate(Certificate::from_pem(read_text(&file)?)),
+            Some(file) => {
+                let pem = read_text(&file)?;
+                ensure!(
+                    pem.contains("-----BEGIN CERTIFICATE-----"),
+                    "caFile: {} holds no PEM certificate",
+                    file.display()
+                );
+                config.ca_certificate(Certificate::from_pem(pem))
+            }
             None => config.with_native_roots(),
         }))
     }

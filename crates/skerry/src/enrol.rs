@@ -28,6 +28,7 @@ pub async fn first_token(kubeconfig: &Path, context: Option<String>, account: &s
     let options = KubeConfigOptions { context, ..Default::default() };
     let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &options).await?;
     (config.default_retry, config.read_timeout) = (false, Some(Duration::from_secs(30)));
+    let server = config.cluster_url.clone();
     let client = Client::try_from(config).context("cannot sign in to the cluster")?;
 
     for document in documents::read_values(RBAC.as_bytes())?.into_iter().filter(|_| create) {
@@ -42,6 +43,11 @@ pub async fn first_token(kubeconfig: &Path, context: Option<String>, account: &s
         applied.map_err(plainly).with_context(|| format!("cannot create the {} {name}", resource.kind))?;
     }
 
+    if create {
+        eprintln!(
+            "{server} now has the cluster-admin account {account}; `skerry cluster add --print-rbac` lists its objects"
+        );
+    }
     let spec = TokenRequestSpec { expiration_seconds: Some(FIRST_TOKEN_SECONDS), ..Default::default() };
     let (accounts, request) =
         (Api::<ServiceAccount>::namespaced(client, namespace), TokenRequest { spec, ..Default::default() });

@@ -83,9 +83,10 @@ impl Plane {
             let launch = Launch::new(std::env::current_exe()?, at(&format!("logs/{role}.log")))
                 .args(["serve", role.name(), "--listen", &public, "--internal-listen", &internal])
                 .option("--token-file", at("token"))
-                .option("--key-file", at("key"))
                 .env("SKERRY_DATABASE_URL", &url)
                 .stopped_by("TERM");
+            let needs_key = matches!(role, Role::Planner | Role::ClusterWatcher);
+            let launch = if needs_key { launch.option("--key-file", at("key")) } else { launch };
             services.push(Service::start(role, launch, at(&format!("run/{role}.pid")))?);
             config.addresses.push(public);
         }

@@ -26,7 +26,7 @@ pub use vault::Vault;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Postgres: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(sqlx::Error),
     #[error("migrating the database: {0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored value cannot be read: {0}")]
@@ -37,6 +37,13 @@ pub enum Error {
     Fenced,
     #[error("this replica has lost touch with the database; try again")]
     Lapsed,
+}
+
+/// Not as a source, since its message is in this one already.
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
 }
 
 impl Error {

@@ -1,6 +1,6 @@
 //! Watches what scheduling depends on in one member, and publishes it, trimmed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use futures::{
@@ -35,8 +35,13 @@ type Found = (String, PackedFact, Option<Trouble>);
 /// `None` means that the topic is unknown until its next listing.
 type Sightings = BoxStream<'static, Option<Sighting<Option<Found>>>>;
 
-fn found(fact: &Fact, trouble: Option<Trouble>) -> Found {
-    (fact.key(), fact.pack(), trouble)
+type Facts = Arc<Page<String, PackedFact, Coverage>>;
+
+/// One that is published already is shared, so that listing a cluster again does not hold it twice.
+fn found(page: &Facts, fact: &Fact, trouble: Option<Trouble>) -> Found {
+    let (key, packed) = (fact.key(), fact.pack());
+    let known = page.get(&key).filter(|known| **known == packed);
+    (key, known.map_or(packed, Arc::unwrap_or_clone), trouble)
 }
 
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
@@ -45,7 +50,7 @@ fn kept_as(source: Topic) -> Topic {
 }
 
 pub(crate) async fn run(
-    page: Page<String, PackedFact, Coverage>,
+    page: Facts,
     from: Source,
     demand: Demand,
     troubles: Troubles,
@@ -97,7 +102,8 @@ pub(crate) async fn run(
         let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !is_source(topic)));
         for &topic in wanted.iter().filter(|topic| is_source(topic)) {
             watches.entry(topic).or_insert_with(|| {
-                let (stream, handle) = abortable(follow(&from, topic).map(move |sighting| (topic, sighting)));
+                let (stream, handle) =
+                    abortable(follow(&from, page.clone(), topic).map(move |sighting| (topic, sighting)));
                 sightings.push(stream);
                 handle
             });
@@ -114,9 +120,9 @@ pub(crate) async fn run(
     }
 }
 
-fn follow(source: &Source, topic: Topic) -> Sightings {
+fn follow(source: &Source, page: Facts, topic: Topic) -> Sightings {
     if topic == Topic::Discovery {
-        return discover(source.clone());
+        return discover(source.clone(), page);
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
@@ -130,14 +136,14 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
             status.remove("images");
         }
         let trouble = (topic == Topic::Pods).then(|| troubles::read(&data)).flatten();
-        let fact = Fact::of(topic, data).map(|fact| found(&fact, trouble));
+        let fact = Fact::of(topic, data).map(|fact| found(&page, &fact, trouble));
         fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
     };
     keep_watching(source.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
 }
 
 /// Lists the served kinds, and again whenever a CRD changes.
-fn discover(source: Source) -> Sightings {
+fn discover(source: Source, page: Facts) -> Sightings {
     let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
     let scope = Scope { metadata_only: true, ..Scope::default() };
     let mut definitions = keep_watching(source.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
@@ -146,7 +152,7 @@ fn discover(source: Source) -> Sightings {
         loop {
             match source.member.served().await {
                 Ok(served) => {
-                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(found(&Fact::Served(it.into()), None))).collect()));
+                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(found(&page, &Fact::Served(it.into()), None))).collect()));
                     backoff = Backoff::default();
                     _ = timeout(REDISCOVER, definitions.next()).await;
                     // The API server takes a moment to list a new kind.

@@ -28,10 +28,10 @@ pub enum Fact {
 }
 
 /// A fact as JSON, in a fifth of the memory, for a service that only passes it on.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PackedFact {
     pub topic: Topic,
-    pub json: Box<[u8]>,
+    pub json: Arc<[u8]>,
 }
 
 impl Fact {

@@ -11,7 +11,8 @@ use skerry_model::{
 
 use crate::fit::Host;
 
-type Key = (Topic, String, String);
+/// The text is `namespace/name`, shared so that a copy of an inventory is cheap.
+type Key = (Topic, Arc<str>);
 
 #[derive(Clone, Default)]
 pub struct Inventory {
@@ -29,7 +30,7 @@ impl FromIterator<Fact> for Inventory {
 }
 
 fn key((topic, namespace, name): (Topic, &str, &str)) -> Key {
-    (topic, namespace.into(), name.into())
+    (topic, [namespace, "/", name].concat().into())
 }
 
 impl Inventory {

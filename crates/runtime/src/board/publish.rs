@@ -142,6 +142,10 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
         self.edit(|page, readers| self.put(page, readers, key, value));
     }
 
+    pub fn get(&self, key: &K) -> Option<Arc<V>> {
+        self.board.0.lock().pages.get(&self.cluster)?.entries.get(key).cloned()
+    }
+
     /// Changes an entry, if there is one.
     pub fn update(&self, key: K, change: impl FnOnce(&V) -> V) {
         self.edit(|page, readers| {

@@ -98,7 +98,7 @@ where
                 Some(value) => (key.clone(), entries.insert(key, value)),
                 None => (key.clone(), entries.remove(&key)),
             };
-            let changed = Vec::from_iter(changes.into_iter().map(put));
+            let changed = Vec::from_iter(changes.into_iter().map(put).filter(|_| former.is_none()));
             let changed = former.map_or(changed, |former| differences(former, &entries));
             self.clusters.insert(cluster.clone(), View { epoch, header, entries });
             return Changed { cluster, former_header, entries: changed };

@@ -38,8 +38,8 @@ pub(super) async fn authorize(
     let (head, body) = request.into_parts();
     let audit = Audit { gate: &gate, call, caller: &caller };
     let answer = async {
-        // A message can be large, so it is not read for a caller who could not be allowed whatever it says.
-        if call.role.is_some_and(|role| !caller.holds_anywhere(role)) {
+        // A message can be large, so it is not read for someone whom only the OIDC provider knows.
+        if caller.grants.is_empty() {
             let unread = Subject { place: Place::Anywhere, ..Subject::default() };
             audit.check(&unread).await?;
         }

@@ -29,6 +29,9 @@ pub async fn run(Args { actor, resource, limit }: Args, global: &Global) -> Resu
         request.page_token = page.next_page_token;
         events.extend(page.events);
     }
+    if events.is_empty() && !(request.actor.is_empty() && request.resource.is_empty()) {
+        eprintln!("No event matches. Names are written in full, as in token:ci or namespaces/shop.");
+    }
     let rows = events.iter().map(|it| {
         let method = it.method.rsplit('/').next().unwrap_or_default().to_owned()
             + if it.validate_only { " (dry run)" } else { "" };

@@ -165,6 +165,11 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
+    async fn present(&self, name: &ClusterName) -> Result<v1::Cluster> {
+        let request = v1::GetClusterRequest { name: resource::cluster(name) };
+        self.session.call(async |client| client.clusters().get_cluster(request.clone()).await).await
+    }
+
     async fn make(
         &self,
         name: &ClusterName,
@@ -172,9 +177,7 @@ impl Change<'_> {
         done: &str,
         edit: impl FnOnce(v1::Cluster) -> Result<v1::Cluster>,
     ) -> Result<()> {
-        let request = v1::GetClusterRequest { name: resource::cluster(name) };
-        let cluster =
-            edit(self.session.call(async |client| client.clusters().get_cluster(request.clone()).await).await?)?;
+        let cluster = edit(self.present(name).await?)?;
         if caution.dry_run {
             let change = v1::simulate_request::Change::Cluster(v1::Cluster { credential: None, ..cluster });
             return simulate::show(self.session, change, self.global).await;
@@ -224,6 +227,8 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             global.output.print(&added, || format!("cluster {name} added (Kubernetes {version})"))
         }
         Command::Update { name, settings, caution } => {
+            // A mistyped name must fail before anything is made in a member.
+            change.present(&name).await?;
             let credential = if caution.dry_run { None } else { sign_in(&session, &settings.access).await? };
             change.make(&name, caution, "updated", |it| Ok(settings.onto(it, credential))).await
         }

@@ -39,7 +39,13 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
         rows => format!("{} yet to be encrypted with it", text::count(rows, "row")),
     };
     let file = match status.first_key_suffices {
-        true => "The first key in the key file opens everything; any others are needed only for earlier backups.",
+        true if status.operator_keys == 1 => {
+            "The servers were started with one key, which is still needed. To replace it, add a new one above it in the \
+             key file, restart them, and run `skerry key rotate`."
+        }
+        true => {
+            "The first key that the servers were started with opens everything; any others are needed only for earlier backups."
+        }
         false => "The first key in the key file is not in use yet; run `skerry key rotate`.",
     };
     global.output.print(&status, || format!("data key {}: {rest}\n{file}", status.version))

@@ -51,6 +51,7 @@ impl Planner {
             version: version.into(),
             remaining: remaining.try_into().unwrap_or(u32::MAX),
             first_key_suffices,
+            operator_keys: self.vault.fingerprints().len() as u32,
         })
     }
 
@@ -141,7 +142,8 @@ impl ControlService for Planner {
             let behind = text::some_of(behind.map(|it| format!("the {} at {}", it.service, it.address)), 3);
             if !behind.is_empty() {
                 return Err(Fault::Precondition(format!(
-                    "the replicas differ in the first key of their key files, as does {behind} from this planner; restart all with the new file"
+                    "the replicas were started with different keys: this planner's first is not that of {behind}; \
+                     restart all with the new file"
                 )));
             }
             let mut tx = self.store.begin().await?;
