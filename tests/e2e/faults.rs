@@ -134,28 +134,31 @@ impl Run {
     }
 
     /// Waits until a change made from now on is in these members, in the watch and in the status, for every application.
-    fn await_progress(&self, clusters: &[&str]) {
+    fn await_progress(&self, clusters: &[&'static str]) {
         let start = self.with(|it| it.acknowledged.clone());
         eventually(Vec::<String>::new(), || {
-            let listed = call(self.any_replica().statuses().list_statuses(v1::ListStatusesRequest::default()))
-                .unwrap_or_default();
-            let behind = (0..APPS).map(|i| format!("app-{i}")).filter(|app| {
+            let listed =
+                RUNTIME.block_on(self.retrying(async |client| {
+                    client.statuses().list_statuses(v1::ListStatusesRequest::default()).await
+                }));
+            let mut behind = Vec::new();
+            for app in (0..APPS).map(|i| format!("app-{i}")) {
                 let ((value, generation), name) =
-                    (start.get(app).copied().unwrap_or_default(), format!("namespaces/faults/applications/{app}"));
-                let is_reported = listed
-                    .statuses
-                    .iter()
-                    .any(|it| it.name == format!("{name}/status") && it.generation > generation + 1);
-                !is_reported
-                    || !self.with(|it| {
-                        let holds = |cluster: &&str| {
-                            it.held.iter().any(|(key, held)| key.0 == *cluster && key.1 == *app && *held > value + 1)
-                        };
-                        clusters.iter().all(holds)
-                            && it.watched.get(&format!("{name}/placement")) > Some(&(generation + 1))
-                    })
-            });
-            Vec::from_iter(behind)
+                    (start.get(&app).copied().unwrap_or_default(), format!("namespaces/faults/applications/{app}"));
+                let status = listed.get_ref().statuses.iter().find(|it| it.name == format!("{name}/status"));
+                let said = status.map(|it| it.message.as_str()).unwrap_or_default();
+                let mut expect = |place: &str, is_past: bool| {
+                    behind.extend((!is_past).then(|| format!("{app} in {place} ({said})")))
+                };
+                expect("the status", status.is_some_and(|it| it.generation > generation + 1));
+                self.with(|it| {
+                    expect("the watch", it.watched.get(&format!("{name}/placement")) > Some(&(generation + 1)));
+                    clusters
+                        .iter()
+                        .for_each(|cluster| expect(cluster, it.held.get(&(cluster, app.clone())) > Some(&(value + 1))));
+                });
+            }
+            behind
         });
     }
 }
@@ -217,6 +220,8 @@ fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_
             let stalled = victims(&replicas, round + 1);
             stalled.iter().for_each(|i| replicas[*i].signal(Signal::STOP));
             eventually(8, || skerry.count("SELECT count(*) FROM replicas"));
+            // As a load balancer would by now.
+            run.with(|it| it.addresses.retain(|address| stalled.iter().all(|i| replicas[*i].public != *address)));
             run.await_progress(&CLUSTERS);
             stalled.iter().for_each(|i| replicas[*i].signal(Signal::CONT));
 

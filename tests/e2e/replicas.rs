@@ -1,6 +1,6 @@
 //! Replicas joining, leaving, starting early and waking late.
 
-use std::thread;
+use std::{thread, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -166,4 +166,18 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
         2,
         "the third is pruned again"
     );
+}
+
+#[test]
+fn a_watch_that_outlives_its_client_still_notices_a_replica_that_hangs() {
+    let skerry = Skerry::bare("hanging", database());
+    let planner = skerry.serve("planner");
+    let request = v1::WatchPlacementsRequest::default();
+    let mut watch = call(client(&planner.public, &skerry.token()).placements().watch_placements(request)).unwrap();
+    RUNTIME.block_on(watch.message()).unwrap();
+
+    planner.signal(Signal::STOP);
+    let end = RUNTIME.block_on(async { tokio::time::timeout(Duration::from_secs(60), watch.message()).await });
+    planner.signal(Signal::CONT);
+    assert!(matches!(end, Ok(Err(_))), "{end:?}");
 }

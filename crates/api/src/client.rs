@@ -51,6 +51,8 @@ pub fn endpoint(address: &str, tls: Option<ClientTlsConfig>) -> Result<Endpoint,
         .connect_timeout(Duration::from_secs(3))
         .timeout(Duration::from_secs(60))
         .http2_keep_alive_interval(Duration::from_secs(2))
+        // hyper takes a connection for idle if its one stream has outlived the channel.
+        .keep_alive_while_idle(true)
         .keep_alive_timeout(Duration::from_secs(7)))
 }
 

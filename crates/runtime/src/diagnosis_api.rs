@@ -72,7 +72,12 @@ impl Doctor {
                 findings.problem(format!("the replica at {} does not answer: {why}", replica.address), advice)
             });
         }
-        let versions = BTreeSet::from_iter(replicas.iter().map(|it| it.version.as_str()).chain([crate::VERSION]));
+        let versions = BTreeSet::from_iter(
+            replicas
+                .iter()
+                .map(|it| if it.version.is_empty() { "unknown" } else { &it.version })
+                .chain([crate::VERSION]),
+        );
         if versions.len() > 1 {
             findings.warning(format!("versions {} are running", text::some_of(versions, 4)), "finish the upgrade");
         }
