@@ -4,6 +4,7 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY .sqlx .sqlx
 COPY crates crates
+COPY dashboard/dist dashboard/dist
 COPY deploy/member.yaml deploy/member.yaml
 COPY examples examples
 COPY migrations migrations

@@ -16,8 +16,10 @@ fn files(package: &str) -> io::Result<Vec<PathBuf>> {
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={ROOT}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let public = protox::compile(files("skerry/v1")?, [ROOT])?;
-    let descriptors = public.encode_to_vec();
+    let mut compiler = protox::Compiler::new([ROOT])?;
+    compiler.include_source_info(true).include_imports(true).open_files(files("skerry/v1")?)?;
+    // Only the compiler's own encoding keeps the routes, which are custom options.
+    let (public, descriptors) = (compiler.file_descriptor_set(), compiler.encode_file_descriptor_set());
     fs::write(out.join("public.bin"), &descriptors)?;
 
     // In JSON, what users write keeps only what they set. What programs read has every field, zeros too.

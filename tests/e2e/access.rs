@@ -13,7 +13,7 @@ const ADMINS: &str = "CreateCluster UpdateCluster DeleteCluster DiagnoseCluster 
     UpdateRegionDistances UpdateKindRule DeleteKindRule ExportFleet UpdateControls ProceedFailover RotateKey GetKeyStatus \
     CreateToken ListTokens DeleteToken UpdateBinding ListBindings DeleteBinding ListAuditEvents Diagnose";
 /// What belongs to no namespace, and any role may read.
-const SHARED: &str = "GetCluster ListClusters WatchClusters GetProfile ListProfiles GetRegionDistances GetKindRule \
+const SHARED: &str = "GetCluster ListClusters ListRegions WatchClusters GetProfile ListProfiles GetRegionDistances GetKindRule \
     ListKindRules GetControls";
 
 /// A request about the namespace `shop`, wherever it has a place for a name.

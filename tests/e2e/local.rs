@@ -23,6 +23,12 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
     assert_says(fs::read_to_string(&log).unwrap(), "pods are stand-ins");
     assert_says(fs::read_to_string(&log).unwrap(), "web: Ready, ready 9/9");
 
+    let printed = fs::read_to_string(&log).unwrap();
+    let browser = browser::Browser::start(&home);
+    browser.open(printed.lines().find_map(|line| line.strip_prefix("The dashboard is at ")).unwrap());
+    browser.await_text(".totals", "9 of 9 replicas ready");
+    drop(browser);
+
     let readme = fs::read_to_string(repository("README.md")).unwrap();
     let blocks = readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let script: String =
@@ -30,7 +36,13 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
     let path = format!("{}:{}", GRPCURL.locate().unwrap().display(), std::env::var("PATH").unwrap());
     let ran = Command::new("bash").args(["-ec", &script]).env("HOME", &home).env("PATH", path).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-    for expected in ["eu-1=8 us-1=4", "skerry.v1.PlacementService", "\"eu-1\": 8", "\"state\": \"STATE_READY\""] {
+    for expected in [
+        "eu-1=8 us-1=4",
+        "skerry.v1.PlacementService",
+        "\"eu-1\": 8",
+        "\"state\": \"STATE_READY\"",
+        "\"applications\":1",
+    ] {
         assert_says(String::from_utf8_lossy(&ran.stdout), expected);
     }
 

@@ -105,3 +105,11 @@ pub fn violations(status: &Status) -> Vec<skerry_model::Violation> {
         .map(|violation| skerry_model::Violation { field: violation.field, message: violation.description })
         .collect()
 }
+
+/// As the gRPC specification writes it.
+pub fn code_name(code: tonic::Code) -> &'static str {
+    const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
+        PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL \
+        UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
+    NAMES.split(' ').nth(code as usize).unwrap_or("UNKNOWN")
+}

@@ -1,4 +1,4 @@
-//! One gRPC listener, with or without TLS.
+//! One listener for HTTP/2 and HTTP/1.1, with or without TLS.
 
 use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
@@ -50,6 +50,7 @@ impl Bound {
     pub async fn serve(self, router: Router, shutdown: CancellationToken) -> Result<(), tonic::transport::Error> {
         let incoming = TcpIncoming::from(self.socket).with_nodelay(Some(true));
         let server = Server::builder()
+            .accept_http1(true)
             .max_concurrent_streams(4096)
             .http2_max_header_list_size(256 << 10)
             .http2_keepalive_interval(Some(Duration::from_secs(20)))

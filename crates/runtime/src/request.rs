@@ -44,6 +44,15 @@ pub fn page_token(next: Option<String>) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(next.unwrap_or_default())
 }
 
+/// Something to search for, without the spaces that pasting leaves around it.
+pub fn text(field: &str, text: String) -> Result<String, Invalid> {
+    let text = text.trim();
+    match text.len() > 1024 || text.contains(char::is_control) {
+        true => Err(Invalid::at(field, "expected at most 1,024 bytes, and no control character")),
+        false => Ok(text.into()),
+    }
+}
+
 /// The applications that a watch's `parent` covers.
 pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
     if parent.contains("/applications/") {

@@ -128,7 +128,8 @@ pub async fn serve(
         store,
         peers,
     };
-    let outward = probes.grpc().reset_fallback().merge(gate.router());
+    let outward =
+        skerry_web::router(probes.grpc().reset_fallback().merge(gate.router()), settings.pages, &settings.origins);
     tracing::info!(public = %public.address, internal = %internal.address, "serving");
     let mut servers =
         JoinSet::from_iter([public.serve(outward, shutdown.clone()), internal.serve(inward, shutdown.clone())]);

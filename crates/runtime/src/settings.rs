@@ -17,6 +17,10 @@ pub struct Settings {
     pub advertise: Option<String>,
     pub metrics_listen: Option<SocketAddr>,
     pub allow_plaintext: bool,
+    /// The other sites whose pages may call the public API.
+    pub origins: Vec<skerry_web::Origin>,
+    /// Served beside the public API.
+    pub pages: &'static [skerry_web::Page],
     pub read_only: bool,
     /// How long calls are still taken after the signal to stop, while load balancers turn away.
     pub drain_delay: Duration,

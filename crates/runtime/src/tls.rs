@@ -68,7 +68,7 @@ fn build(Pems { certificate, key, authority }: &Pems) -> Result<Tls, Box<dyn Err
     };
     let der = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the key file holds no PEM key that is not encrypted")?;
     let mut server = builder.with_single_cert(chain, der)?;
-    server.alpn_protocols = vec![b"h2".into()];
+    server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let client = authority.as_ref().map(|authority| {
         let config = ClientTlsConfig::new().domain_name(INTERNAL_NAME).ca_certificate(Certificate::from_pem(authority));
         config.identity(Identity::from_pem(certificate, key))

@@ -71,6 +71,11 @@ impl Config {
         read().with_context(|| path.display().to_string())
     }
 
+    /// Where a browser finds one of the addresses.
+    pub fn url(&self, address: &str) -> Result<String> {
+        Ok(format!("{}://{address}", if self.tls_for(address)?.is_some() { "https" } else { "http" }))
+    }
+
     pub fn tls_for(&self, address: &str) -> Result<Option<ClientTlsConfig>> {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let is_needed = !self.plaintext && !client::is_loopback(host);

@@ -7,6 +7,7 @@ mod enrol;
 mod input;
 mod local;
 mod output;
+mod pages;
 mod session;
 
 use std::{io, process::ExitCode};
@@ -15,8 +16,9 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    access, apply, audit, cluster, controls, delete, demo, distances, doctor, explain, fleet, get, history, key,
-    kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve, simulate, status, up,
+    access, apply, audit, cluster, controls, dashboard, delete, demo, distances, doctor, explain, fleet, get, history,
+    key, kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve, simulate, status,
+    up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -63,6 +65,8 @@ enum Command {
     Get(get::Args),
     /// Show how an application is doing, or the whole fleet
     Status(status::Args),
+    /// Print a link that opens the dashboard, signed in to read
+    Dashboard(dashboard::Args),
     /// Show an application's decisions and their causes
     History(history::Args),
     /// Say why each cluster was, or was not, chosen
@@ -129,6 +133,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Apply(args) => apply::run(args, &global).await,
         Command::Get(args) => get::run(args, &global).await,
         Command::Status(args) => status::run(args, &global).await,
+        Command::Dashboard(args) => dashboard::run(args, &global).await,
         Command::History(args) => history::run(args, &global).await,
         Command::KindRule(command) => kind_rule::run(command, &global).await,
         Command::Render(args) => render::run(args, &global).await,

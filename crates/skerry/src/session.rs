@@ -59,6 +59,11 @@ impl Session {
         Ok(Self { addresses: addresses.clone(), clients, current: Cell::new(0), answered: Cell::new(false) })
     }
 
+    /// Of the replica that answered last.
+    pub fn address(&self) -> &str {
+        &self.addresses[self.current.get()]
+    }
+
     /// Turns to the first replica that is ready. One that hangs would otherwise cost every command a long timeout.
     async fn choose(&self) {
         let probes = self.clients.iter().enumerate().map(|(i, client)| {
@@ -151,7 +156,8 @@ impl Session {
 macro_rules! list {
     ($session:expr, $service:ident.$call:ident, $request:ident { $($field:ident: $value:expr),* }, $items:ident) => {
         $session.list(async |client, page_token| {
-            let request = v1::$request { $($field: $value,)* page_size: 1000, page_token };
+            #[allow(clippy::needless_update)]
+                let request = v1::$request { $($field: $value,)* page_size: 1000, page_token, ..Default::default() };
             let page = client.$service().$call(request).await?.into_inner();
             Ok((page.$items, page.next_page_token))
         }).await?

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use crate::{
     Result, Store, Tx, Vault, decode, encode,
     feed::{Fed, Loaded},
-    page::{Page, PageRequest, Row},
+    page::Row,
     unreadable,
 };
 
@@ -51,23 +51,6 @@ async fn membership(connection: &mut PgConnection, vault: &Vault, name: &Cluster
 impl Store {
     pub async fn membership(&self, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
         membership(&mut *self.pool.acquire().await?, vault, name).await
-    }
-
-    pub async fn clusters(&self, page: &PageRequest) -> Result<Page<Cluster>> {
-        let rows = sqlx::query_as!(
-            Row,
-            r#"SELECT name AS key, document::text AS "document!" FROM clusters WHERE name > $1 ORDER BY name LIMIT $2"#,
-            page.after,
-            page.limit(),
-        );
-        page.of(rows.fetch_all(&self.pool).await?)
-    }
-
-    /// How many clusters there are, and how many are ready.
-    pub async fn count_clusters(&self) -> Result<(i64, i64)> {
-        let row =
-            sqlx::query!(r#"SELECT count(*) AS "total!", count(*) FILTER (WHERE ready) AS "ready!" FROM clusters"#);
-        Ok(row.fetch_one(&self.pool).await.map(|row| (row.total, row.ready))?)
     }
 }
 

@@ -12,6 +12,44 @@ use crate::{
 };
 
 impl Store {
+    /// One application's, newest first.
+    pub async fn decisions(&self, id: &AppId, since: Option<Timestamp>, page: &PageRequest) -> Result<Page<Decision>> {
+        let rows = sqlx::query_as!(
+            Row,
+            r#"SELECT number::text AS "key!", document::text AS "document!" FROM decisions
+               WHERE application = $1 AND number < $2 AND created >= $4::text::timestamptz ORDER BY number DESC LIMIT $3"#,
+            id.to_string(),
+            page.after.parse().unwrap_or(i64::MAX),
+            page.limit(),
+            since.map_or("-infinity".into(), |time| time.to_string()),
+        );
+        page.of(rows.fetch_all(&self.pool).await?)
+    }
+
+    /// Every application's, newest first. A key is the microsecond, the application and the number.
+    pub async fn all_decisions(&self, since: Option<Timestamp>, page: &PageRequest) -> Result<Page<(AppId, Decision)>> {
+        let [micros, application, number] = Vec::from_iter(page.after.split(' ')).try_into().unwrap_or_default();
+        let before = micros.parse::<u64>().ok().and_then(|it| Timestamp::from_microsecond(it.try_into().ok()?).ok());
+        let rows = sqlx::query!(
+            r#"SELECT concat_ws(' ', (extract(epoch FROM created) * 1000000)::bigint, application, number) AS "key!",
+                      application, document::text AS "document!" FROM decisions
+               WHERE (created, application, number) < ($1::text::timestamptz, $2, $3)
+                 AND created >= $4::text::timestamptz AND in_scope(application, $5)
+               ORDER BY created DESC, application DESC, number DESC LIMIT $6"#,
+            before.map_or("infinity".into(), |time| time.to_string()),
+            application,
+            number.parse().unwrap_or(0_i64),
+            since.map_or("-infinity".into(), |time| time.to_string()),
+            &page.namespaces(),
+            page.limit(),
+        );
+        page.cut(
+            rows.fetch_all(&self.pool).await?,
+            |row| (&row.key, &row.document),
+            |row| Ok((row.application.parse().map_err(unreadable)?, decode(&row.document)?)),
+        )
+    }
+
     /// Each application's last decision up to a time. It may be that of its deletion.
     pub async fn decisions_as_of(&self, time: Timestamp, page: &PageRequest) -> Result<Page<(AppId, Decision)>> {
         let (after, before) = page.range();

@@ -6,6 +6,7 @@ mod audit;
 pub mod clusters;
 mod connection;
 pub mod feed;
+mod fleet;
 mod history;
 pub mod leases;
 pub mod page;
@@ -20,7 +21,9 @@ mod vault;
 pub mod vitals;
 
 pub use connection::{Store, Tx};
+pub use fleet::{ClusterFilter, Region};
 use serde::{Serialize, de::DeserializeOwned};
+pub use statuses::StatusFilter;
 pub use vault::Vault;
 
 #[derive(Debug, thiserror::Error)]

@@ -110,19 +110,6 @@ impl Store {
             .map(|row| Ok((decode(&row.document)?, decode(&row.explanation)?)))
             .transpose()
     }
-
-    /// Newest first.
-    pub async fn decisions(&self, id: &AppId, page: &PageRequest) -> Result<Page<Decision>> {
-        let rows = sqlx::query_as!(
-            Row,
-            r#"SELECT number::text AS "key!", document::text AS "document!" FROM decisions
-               WHERE application = $1 AND number < $2 ORDER BY number DESC LIMIT $3"#,
-            id.to_string(),
-            page.after.parse().unwrap_or(i64::MAX),
-            page.limit(),
-        );
-        page.of(rows.fetch_all(&self.pool).await?)
-    }
 }
 
 impl Tx {

@@ -40,6 +40,10 @@ fn word(state: &State) -> String {
     format!("{state:?}")
 }
 
+fn awaits_approval(status: &Status) -> bool {
+    status.rollout.as_ref().is_some_and(|it| it.phase == skerry_model::rollout::Phase::AwaitingApproval)
+}
+
 impl Fed for Status {
     type Key = AppId;
     const FEED: &'static str = "statuses";
@@ -59,6 +63,21 @@ impl Fed for Status {
     }
 }
 
+#[derive(Default)]
+pub struct StatusFilter {
+    pub cluster: Option<ClusterName>,
+    /// None means all.
+    pub states: Vec<State>,
+    pub query: String,
+    pub unplaced: bool,
+    pub awaiting_approval: bool,
+    pub since: Option<Timestamp>,
+}
+
+/// The order in which they need attention.
+const WORST_FIRST: [State; 6] =
+    [State::Failed, State::Degraded, State::Unknown, State::Progressing, State::Deleting, State::Ready];
+
 /// The applications in one state.
 pub struct Tally {
     pub state: State,
@@ -67,12 +86,28 @@ pub struct Tally {
 }
 
 impl Store {
-    pub async fn statuses(
-        &self,
-        page: &PageRequest,
-        cluster: Option<&ClusterName>,
-        states: &[State],
-    ) -> Result<Page<Status>> {
+    pub async fn statuses(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
+        page.cut(self.status_rows(page, filter, &filter.states).await?, |row| (&row.key, &row.document), Row::read)
+    }
+
+    /// Here a key starts with the rank of its state.
+    pub async fn statuses_worst_first(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
+        let ((reached, after), mut rows) = (page.after.split_at_checked(1).unwrap_or_default(), Vec::<Row>::new());
+        for (rank, state) in ["0", "1", "2", "3", "4", "5"].into_iter().zip(WORST_FIRST) {
+            let Some(size) = usize::from(page.size).checked_sub(rows.len()) else { break };
+            if rank >= reached && (filter.states.is_empty() || filter.states.contains(&state)) {
+                let after = if rank == reached { after.into() } else { String::new() };
+                let rest = PageRequest { scope: page.scope.clone(), after, size: size as u16 };
+                let found = self.status_rows(&rest, filter, &[state]).await?;
+                // One whose state has changed between two queries is listed once.
+                let new = Vec::from_iter(found.into_iter().filter(|row| rows.iter().all(|it| it.key[1..] != row.key)));
+                rows.extend(new.into_iter().map(|row| Row { key: format!("{rank}{}", row.key), ..row }));
+            }
+        }
+        page.cut(rows, |row| (&row.key, &row.document), Row::read)
+    }
+
+    async fn status_rows(&self, page: &PageRequest, filter: &StatusFilter, states: &[State]) -> Result<Vec<Row>> {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
@@ -82,16 +117,22 @@ impl Store {
                JOIN (SELECT *, observed > now() - make_interval(secs => $6) AS fresh FROM status_shards) s USING (shard)
                WHERE application > $1 AND application < $2 AND clusters @> $3 AND in_scope(application, $7)
                    AND (cardinality($4::text[]) = 0 OR CASE WHEN fresh THEN state ELSE 'Unknown' END = ANY($4))
+                 AND strpos(application, lower($8)) > 0 AND (NOT $9 OR unplaced > 0) AND (NOT $11 OR awaits_approval)
+                 AND ($10::text IS NULL OR updated >= $10::text::timestamptz)
                ORDER BY application LIMIT $5"#,
             after,
             before,
-            &texts(cluster),
+            &texts(&filter.cluster),
             &Vec::from_iter(states.iter().map(word)),
             page.limit(),
             FRESH_SECONDS,
             &page.namespaces(),
+            filter.query,
+            filter.unplaced,
+            filter.since.map(|time| time.to_string()),
+            filter.awaiting_approval,
         );
-        page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), Row::read)
+        Ok(rows.fetch_all(&self.pool).await?)
     }
 
     /// The statuses of some shards, as they were written, however old.
@@ -137,14 +178,17 @@ impl Tx {
         let counts =
             |count: fn(&Replicas) -> u64| Vec::from_iter(statuses.iter().map(|status| count(&status.replicas) as i64));
         sqlx::query!(
-            "INSERT INTO statuses (application, shard, state, clusters, desired, ready, unknown, unplaced, document)
-             SELECT id, shard, state, string_to_array(clusters, ','), desired, ready, unknown, unplaced, document::json
+            "INSERT INTO statuses (application, shard, state, clusters, desired, ready, unknown, unplaced, document, updated,
+                                   awaits_approval)
+             SELECT id, shard, state, string_to_array(clusters, ','), desired, ready, unknown, unplaced, document::json,
+                    updated::timestamptz, awaits_approval
              FROM unnest($1::text[], $2::smallint[], $3::text[], $4::text[], $5::bigint[], $6::bigint[], $7::bigint[],
-                         $8::bigint[], $9::text[])
-                 AS new (id, shard, state, clusters, desired, ready, unknown, unplaced, document)
+                         $8::bigint[], $9::text[], $10::text[], $11::boolean[])
+                  AS new (id, shard, state, clusters, desired, ready, unknown, unplaced, document, updated, awaits_approval)
              ON CONFLICT (application) DO UPDATE
-             SET (state, clusters, desired, ready, unknown, unplaced, document) = (excluded.state, excluded.clusters,
-                 excluded.desired, excluded.ready, excluded.unknown, excluded.unplaced, excluded.document)",
+             SET (state, clusters, desired, ready, unknown, unplaced, document, updated, awaits_approval) = (
+                 excluded.state, excluded.clusters, excluded.desired, excluded.ready, excluded.unknown, excluded.unplaced,
+                 excluded.document, excluded.updated, excluded.awaits_approval)",
             &ids,
             &Vec::from_iter(statuses.iter().map(|status| Shard::from(&status.application).0)),
             &Vec::from_iter(statuses.iter().map(|status| word(&status.health.state))),
@@ -154,6 +198,8 @@ impl Tx {
             &counts(|replicas| replicas.unknown),
             &counts(|replicas| replicas.unplaced),
             &statuses.iter().map(encode).collect::<Result<Vec<_>>>()?,
+            &texts(statuses.iter().map(|status| status.update_time)),
+            &Vec::from_iter(statuses.iter().map(awaits_approval)),
         )
         .execute(&mut *self.inner)
         .await?;

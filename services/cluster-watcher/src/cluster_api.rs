@@ -9,6 +9,7 @@ use skerry_api::{
     v1::{self, cluster_service_server::ClusterService},
 };
 use skerry_member::Member;
+use skerry_model::inventory::Room;
 use skerry_model::{
     ClusterName, Generation, Invalid,
     cluster::{Cluster, ClusterHealth, ClusterSpec},
@@ -16,7 +17,7 @@ use skerry_model::{
     limits, text,
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
-use skerry_store::{clusters::Membership, feed::KeyRange};
+use skerry_store::{ClusterFilter, Region, clusters::Membership, feed::KeyRange};
 use tonic::{Code, Request};
 
 use crate::{Watcher, diagnose::diagnose};
@@ -27,6 +28,10 @@ fn missing(name: &ClusterName) -> Fault {
 
 fn spec(wire: Option<v1::ClusterSpec>) -> Result<ClusterSpec, Invalid> {
     ClusterSpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("cluster.spec"))
+}
+
+fn with_room(cluster: &Cluster, room: Option<Room>) -> v1::Cluster {
+    v1::Cluster { room: room.map(Into::into), ..cluster.into() }
 }
 
 /// A credential that has just been shown to work.
@@ -169,7 +174,8 @@ impl ClusterService for Watcher {
     async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::Cluster> {
         reply(async {
             let name = resource::parse_cluster("name", &request.get_ref().name)?;
-            Ok((&self.store.get::<Cluster>(&name).await?.ok_or_else(|| missing(&name))?).into())
+            let (cluster, room) = tokio::try_join!(self.store.get::<Cluster>(&name), self.store.room(&name))?;
+            Ok(with_room(&cluster.ok_or_else(|| missing(&name))?, room))
         })
         .await
     }
@@ -186,9 +192,32 @@ impl ClusterService for Watcher {
     async fn list_clusters(&self, request: Request<v1::ListClustersRequest>) -> Reply<v1::ListClustersResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = self.store.clusters(&request::page(request.page_size, &request.page_token)?).await?;
-            let clusters = page.items.iter().map(Into::into).collect();
+            let text = |field, value: Option<String>| value.map(|value| request::text(field, value)).transpose();
+            let filter = ClusterFilter {
+                query: request::text("query", request.query)?,
+                provider: text("provider", request.provider)?,
+                region: text("region", request.region)?,
+                troubled: request.troubled,
+            };
+            let page = self.store.clusters(&request::page(request.page_size, &request.page_token)?, &filter).await?;
+            let clusters = page.items.iter().map(|(cluster, room)| with_room(cluster, *room)).collect();
             Ok(v1::ListClustersResponse { clusters, next_page_token: request::page_token(page.next) })
+        })
+        .await
+    }
+
+    async fn list_regions(&self, request: Request<v1::ListRegionsRequest>) -> Reply<v1::ListRegionsResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page = self.store.regions(&request::page(request.page_size, &request.page_token)?).await?;
+            let regions =
+                page.items.into_iter().map(|Region { provider, region, clusters: total, ready, room }| v1::Region {
+                    provider,
+                    region,
+                    clusters: Some(v1::ClusterCounts { total, ready }),
+                    room: Some(room.into()),
+                });
+            Ok(v1::ListRegionsResponse { regions: regions.collect(), next_page_token: request::page_token(page.next) })
         })
         .await
     }

@@ -10,7 +10,7 @@ use futures::{
 use serde_json::{Value, json};
 use skerry_member::{ObjectMeta, Scope, Sighting};
 use skerry_model::{
-    inventory::{Coverage, Fact, PackedFact, Topic, Topics},
+    inventory::{Coverage, Fact, PackedFact, Room, Topic, Topics},
     text,
 };
 use skerry_runtime::{board::Page, follow::Backoff};
@@ -24,6 +24,7 @@ use crate::{
     health::Contact,
     observe::HANDOVER,
     persist::{GroupKind, Source, keep_watching},
+    rooms::Rooms,
     troubles::{self, Trouble, Troubles},
 };
 
@@ -53,12 +54,14 @@ pub(crate) async fn run(
     page: Facts,
     from: Source,
     demand: Demand,
+    rooms: Rooms,
     troubles: Troubles,
     mut contact: watch::Receiver<Contact>,
 ) {
     let (mut demanded, started) = (demand.subscribe(), Instant::now());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<Topic, AbortHandle>::new());
     let (mut coverage, mut published, mut breaks) = (Coverage::default(), None, 0);
+    let mut is_counted = false;
     loop {
         tokio::select! {
             Ok(()) = contact.changed() => {
@@ -69,7 +72,9 @@ pub(crate) async fn run(
                 }
             }
             Ok(()) = demanded.changed(), if !watches.is_empty() => {}
-            Some((source, sighting)) = sightings.next() => match sighting {
+            Some((source, sighting)) = sightings.next() => {
+                is_counted = false;
+                match sighting {
                 Some(Sighting::Changed(Some::<Found>((key, fact, trouble)))) => {
                     troubles.set(key.clone(), trouble);
                     page.set(key, Some(fact));
@@ -93,7 +98,8 @@ pub(crate) async fn run(
                     coverage.topics.extend([source, kept_as(source)]);
                 }
                 None => coverage.topics.retain(|topic| ![source, kept_as(source)].contains(topic)),
-            },
+                }
+            }
         }
 
         let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS));
@@ -112,6 +118,13 @@ pub(crate) async fn run(
         let is_due = published.is_some() || coverage.topics == wanted || started.elapsed() > HANDOVER;
         if is_due && published.as_ref() != Some(&coverage) {
             page.set_header(published.insert(coverage.clone()).clone());
+        }
+        // A change to one node or pod waits for the next probe, which bounds how often they are all added up.
+        if !is_counted && coverage.topics.is_superset(&[Topic::Nodes, Topic::Pods].into()) {
+            let mut room = Room::default();
+            page.for_each(|fact| room.count(fact));
+            rooms.set(from.cluster.clone(), room);
+            is_counted = true;
         }
         for (topic, handle) in unwanted {
             handle.abort();

@@ -11,6 +11,7 @@ mod observe;
 mod persist;
 mod plugins;
 mod renew;
+mod rooms;
 mod supervise;
 mod troubles;
 
@@ -43,6 +44,7 @@ struct Watcher {
     observations: Arc<Board<ObjectKey, Observed, Sight>>,
     inventories: Arc<Board<String, PackedFact, Coverage>>,
     demand: demand::Demand,
+    rooms: rooms::Rooms,
     plugins: Arc<Plugins>,
     renewal_failures: IntCounter,
     states: Levels<3>,
@@ -57,6 +59,7 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         observations: Arc::default(),
         inventories: Arc::default(),
         demand: demand::Demand::default(),
+        rooms: rooms::Rooms::default(),
         plugins: plugins.into(),
         renewal_failures: metrics::counter(
             "skerry_credential_renewal_failures_total",

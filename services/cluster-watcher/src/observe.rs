@@ -51,9 +51,9 @@ pub(crate) async fn run(
     let installation = watcher.store.installation().to_owned();
     let (contact, facts) =
         (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
-    let (troubles, demand) = (Troubles::default(), watcher.demand.clone());
+    let (troubles, demand, rooms) = (Troubles::default(), watcher.demand.clone(), watcher.rooms.clone());
     let mut inventory =
-        Box::pin(inventory::run(facts.into(), source.clone(), demand, troubles.clone(), contact.subscribe()));
+        Box::pin(inventory::run(facts.into(), source.clone(), demand, rooms, troubles.clone(), contact.subscribe()));
     let troubled = |key: &ObjectKey, observed: Observed| Observed { trouble: troubles.of(key), ..observed };
     let prober = Prober { watcher, term, source: source.clone(), identity, stored: cluster.health };
     let mut answers = Box::pin(prober.answers());

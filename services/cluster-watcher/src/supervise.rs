@@ -127,7 +127,10 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
                 state.touched.extend(removed.keys().chain(kinds.keys()).cloned());
                 removed = kinds;
             }
-            _ = report.tick() => states.set(state.report()),
+            _ = report.tick() => {
+                states.set(state.report());
+                state.watcher.rooms.store(&state.term).await;
+            }
             Some(ended) = state.running.join_next() => if let Some(error) = ended.err().filter(|error| error.is_panic()) {
                 return Err(Fault::Unavailable(error.to_string()));
             },

@@ -15,6 +15,7 @@ use skerry_model::{
     status::{Replicas, Status},
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
+use skerry_store::StatusFilter;
 use skerry_store::feed::KeyRange;
 use tonic::{Code, Request, Response};
 
@@ -35,7 +36,7 @@ impl StatusService for Aggregator {
         reply(async {
             let id = resource::parse_owner(&request.get_ref().name, "status")?;
             let status = self.store.get::<Status>(&id).await?;
-            Ok(convert::status(&status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true))
+            Ok(convert::status(&status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true, None))
         })
         .await
     }
@@ -44,11 +45,24 @@ impl StatusService for Aggregator {
         let (caller, request) = request::open(request);
         reply(async {
             let page = request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?;
-            let states: Vec<_> =
-                request.states.iter().map(|state| convert::parse_state("states", *state)).collect::<Result<_, _>>()?;
-            let page =
-                self.store.statuses(&page, parse_optional("cluster", &request.cluster)?.as_ref(), &states).await?;
-            let statuses = page.items.iter().map(|status| convert::status(status, request.detail)).collect();
+            let states = request.states.iter().map(|state| convert::parse_state("states", *state));
+            let filter = StatusFilter {
+                cluster: parse_optional("cluster", &request.cluster)?,
+                states: states.collect::<Result<_, _>>()?,
+                query: request::text("query", request.query)?,
+                unplaced: request.unplaced,
+                awaiting_approval: request.awaiting_approval,
+                since: convert::parse_time("since_time", request.since_time)?,
+            };
+            let page = match request.worst_first {
+                true => self.store.statuses_worst_first(&page, &filter).await?,
+                false => self.store.statuses(&page, &filter).await?,
+            };
+            let statuses = page
+                .items
+                .iter()
+                .map(|status| convert::status(status, request.detail, filter.cluster.as_ref()))
+                .collect();
             Ok(v1::ListStatusesResponse { statuses, next_page_token: request::page_token(page.next) })
         })
         .await
@@ -60,14 +74,19 @@ impl StatusService for Aggregator {
         let (caller, request) = request::open(request);
         reply(async {
             let (cluster, detail) = (parse_optional::<ClusterName>("cluster", &request.cluster)?, request.detail);
-            let batches = self
-                .statuses
-                .watch(parse_optional("cursor", &request.cursor)?, request::watched(&caller, &request.parent)?);
+            let range = request::watched(&caller, &request.parent)?;
+            let from = match parse_optional("cursor", &request.cursor)? {
+                None if request.changes_only => Some(self.statuses.now(&range).await?),
+                cursor => cursor,
+            };
+            let batches = self.statuses.watch(from, range);
             Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
                 let matches =
                     |status: &Status| cluster.as_ref().is_none_or(|cluster| status.clusters.contains_key(cluster));
-                let (statuses, removed) =
-                    batch.split(|status| matches(status).then(|| convert::status(status, detail)), resource::status);
+                let (statuses, removed) = batch.split(
+                    |status| matches(status).then(|| convert::status(status, detail, cluster.as_ref())),
+                    resource::status,
+                );
                 v1::WatchStatusesResponse { position: Some(batch.position.into()), statuses, removed }
             })))
         })

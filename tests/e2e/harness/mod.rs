@@ -1,4 +1,5 @@
 pub mod authority;
+pub mod browser;
 pub mod collector;
 mod link;
 pub mod manifests;

@@ -29,6 +29,19 @@ pub fn http_get(url: &str) -> Option<(u16, String)> {
     })
 }
 
+/// Over HTTP/1.1, as curl would send it.
+pub fn request(method: http::Method, address: &str, path: &str, token: &str) -> reqwest::RequestBuilder {
+    let client = reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([]).build().unwrap();
+    client.request(method, format!("http://{address}{path}")).bearer_auth(token)
+}
+
+pub fn get_json(address: &str, path: &str, token: &str) -> (u16, serde_json::Value) {
+    RUNTIME.block_on(async {
+        let response = request(http::Method::GET, address, path, token).send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap())
+    })
+}
+
 pub fn client(address: &str, token: &str) -> Client {
     let _context = RUNTIME.enter();
     Client { channel: endpoint(address, None).unwrap().connect_lazy(), bearer: Bearer::new(token).unwrap() }

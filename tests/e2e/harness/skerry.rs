@@ -215,6 +215,12 @@ impl Skerry {
         serde_saphyr::from_str(&fs::read_to_string(self.home.join("config.yaml")).unwrap()).unwrap()
     }
 
+    /// The public address of one of the services that `skerry up` runs.
+    pub fn address(&self, service: &str) -> String {
+        let i = super::served::SERVICES.iter().position(|it| *it == service).unwrap();
+        self.config()["addresses"][i].as_str().unwrap().into()
+    }
+
     pub fn client(&self) -> Client {
         let config = self.config();
         super::served::client(config["addresses"][0].as_str().unwrap(), config["token"].as_str().unwrap())

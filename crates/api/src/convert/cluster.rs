@@ -4,6 +4,7 @@ use skerry_model::{
     credential::{Credential, Renewal},
     feed::Batch,
     invalid,
+    inventory::{Amounts, Room},
 };
 
 use super::{parse, position, stamp, texts, time};
@@ -33,7 +34,15 @@ impl From<&Cluster> for v1::Cluster {
             etag: etag(cluster),
             create_time: stamp(cluster.create_time),
             update_time: stamp(cluster.update_time),
+            room: None,
         }
+    }
+}
+
+impl From<Room> for v1::Room {
+    fn from(Room { nodes, allocatable, requested }: Room) -> Self {
+        let wire = |Amounts { cpu_millis, memory_bytes, pods }| Some(v1::Amounts { cpu_millis, memory_bytes, pods });
+        Self { nodes, allocatable: wire(allocatable), requested: wire(requested) }
     }
 }
 

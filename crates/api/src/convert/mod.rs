@@ -59,6 +59,16 @@ pub fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {
     Some(Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() })
 }
 
+/// A time that a request may leave out.
+pub fn parse_time(field: &str, stamp: Option<Timestamp>) -> Result<Option<jiff::Timestamp>, Invalid> {
+    // Postgres has no year 0.
+    const YEAR_ONE: i64 = -62_135_596_800;
+    let read = |it: Timestamp| jiff::Timestamp::new(it.seconds, it.nanos).ok().filter(|it| it.as_second() > YEAR_ONE);
+    stamp
+        .map(|stamp| read(stamp).ok_or_else(|| Invalid::at(field, "expected a time in the years 1 to 9999")))
+        .transpose()
+}
+
 /// An unset or impossible time is the start of 1970.
 pub fn time(stamp: Option<Timestamp>) -> jiff::Timestamp {
     stamp.and_then(|stamp| jiff::Timestamp::new(stamp.seconds, stamp.nanos).ok()).unwrap_or_default()

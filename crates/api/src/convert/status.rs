@@ -91,7 +91,7 @@ impl From<Replicas> for v1::ReplicaCounts {
     }
 }
 
-pub fn status(status: &Status, detail: bool) -> v1::Status {
+pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::ClusterName>) -> v1::Status {
     let objects = status.objects.iter().filter(|_| detail).map(|object| v1::ObjectStatus {
         object: Some((&object.key).into()),
         state: v1::State::from(object.health.state).into(),
@@ -102,14 +102,16 @@ pub fn status(status: &Status, detail: bool) -> v1::Status {
         clusters: object.clusters,
         unknown_clusters: object.unknown_clusters,
     });
-    let clusters = status.clusters.iter().filter(|_| detail).map(|(name, cluster)| v1::ClusterStatus {
-        cluster: name.to_string(),
-        state: v1::State::from(cluster.health.state).into(),
-        message: cluster.health.message.clone(),
-        revision: cluster.revision.unwrap_or_default().0,
-        replicas: Some(cluster.replicas.into()),
-        last_seen_time: cluster.last_seen.and_then(stamp),
-        paused: cluster.paused,
+    let clusters = status.clusters.iter().filter(|(name, _)| detail || about == Some(name)).map(|(name, cluster)| {
+        v1::ClusterStatus {
+            cluster: name.to_string(),
+            state: v1::State::from(cluster.health.state).into(),
+            message: cluster.health.message.clone(),
+            revision: cluster.revision.unwrap_or_default().0,
+            replicas: Some(cluster.replicas.into()),
+            last_seen_time: cluster.last_seen.and_then(stamp),
+            paused: cluster.paused,
+        }
     });
     v1::Status {
         name: resource::status(&status.application),

@@ -32,11 +32,16 @@ pub enum Fact {
 pub struct PackedFact {
     pub topic: Topic,
     pub json: Arc<[u8]>,
+    pub(super) amounts: Amounts,
 }
 
 impl Fact {
     pub fn pack(&self) -> PackedFact {
-        PackedFact { topic: self.identity().0, json: self.write().to_string().as_bytes().into() }
+        PackedFact {
+            topic: self.identity().0,
+            json: self.write().to_string().as_bytes().into(),
+            amounts: self.amounts(),
+        }
     }
 
     /// Reads an object that names its own kind. `None` if scheduling does not depend on that kind.

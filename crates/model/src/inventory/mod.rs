@@ -20,6 +20,8 @@ mod fact;
 mod namespaced;
 mod node;
 mod pod;
+pub mod requests;
+mod room;
 mod storage;
 mod topic;
 
@@ -31,6 +33,7 @@ use jiff::Timestamp;
 pub use namespaced::*;
 pub use node::*;
 pub use pod::*;
+pub use room::{Amounts, Room};
 pub use storage::*;
 pub use topic::{Coverage, Topic, Topics};
 

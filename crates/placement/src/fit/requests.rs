@@ -1,55 +1,7 @@
-//! What a pod asks for, by today's rules.
+//! What predicates and priorities make of a pod's requests.
 
-use skerry_model::{
-    inventory::{Pod, Requirements, Resources},
-    quantity::Quantity,
-};
-
-pub(super) fn add(total: &mut Resources, amounts: &Resources, times: i64) {
-    for (name, amount) in amounts {
-        let sum = total.entry(name.clone()).or_default();
-        sum.0 = sum.0.saturating_add(amount.0.saturating_mul(times));
-    }
-}
-
-/// A limit with no request is the request. A template does not show that default.
-pub(super) fn requested(resources: &Requirements) -> Resources {
-    resources.limits.iter().chain(&resources.requests).map(|(name, amount)| (name.clone(), *amount)).collect()
-}
-
-/// The most that a pod needs at once. An init container runs beside the sidecars that were started before it.
-fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
-    let (mut lasting, mut moments) = (Resources::new(), Vec::new());
-    for container in &*pod.spec.init_containers {
-        let mut moment = lasting.clone();
-        add(&mut moment, &of(&container.resources), 1);
-        if container.is_sidecar() { lasting = moment } else { moments.push(moment) }
-    }
-    pod.spec.containers.iter().for_each(|container| add(&mut lasting, &of(&container.resources), 1));
-    for (name, amount) in moments.into_iter().flatten() {
-        lasting.entry(name).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
-    }
-    lasting
-}
-
-/// With one `pods`, for the pod itself.
-pub(super) fn requests(pod: &Pod) -> Resources {
-    let (mut total, whole) = (peak(pod, requested), &pod.spec.resources);
-    whole.limits.iter().for_each(|(name, limit)| _ = total.entry(name.clone()).or_insert(*limit));
-    total.extend(whole.requests.clone());
-    add(&mut total, &pod.spec.overhead, 1);
-    total.retain(|_, amount| amount.0 > 0);
-    total.insert("pods".into(), Quantity::units(1));
-    total
-}
-
-pub(super) fn limits(pod: &Pod) -> Resources {
-    let mut total = peak(pod, |resources| resources.limits.clone());
-    total.extend(pod.spec.resources.limits.clone());
-    let overhead = pod.spec.overhead.clone().into_iter().filter(|(name, _)| total.contains_key(name)).collect();
-    add(&mut total, &overhead, 1);
-    total
-}
+pub(super) use skerry_model::inventory::requests::{add, limits, requested, requests};
+use skerry_model::{inventory::Pod, quantity::Quantity};
 
 /// CPU and memory for the priorities, which count a container that asks for nothing as a small one.
 pub(crate) fn scored(pod: &Pod) -> [i128; 2] {

@@ -146,6 +146,10 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
         self.board.0.lock().pages.get(&self.cluster)?.entries.get(key).cloned()
     }
 
+    pub fn for_each(&self, mut look: impl FnMut(&V)) {
+        self.edit(|page, _| page.entries.values().for_each(|value| look(value)));
+    }
+
     /// Changes an entry, if there is one.
     pub fn update(&self, key: K, change: impl FnOnce(&V) -> V) {
         self.edit(|page, readers| {

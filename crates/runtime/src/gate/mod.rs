@@ -7,6 +7,7 @@ mod forward;
 mod message;
 mod quotas;
 
+use skerry_api::client::code_name;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -100,12 +101,4 @@ fn traceparent(headers: &HeaderMap) -> Option<&str> {
 /// A call that fails at once says so in its headers.
 fn code(headers: &HeaderMap) -> Code {
     headers.get(Status::GRPC_STATUS).map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))
-}
-
-/// As the gRPC specification writes it.
-fn code_name(code: Code) -> &'static str {
-    const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
-        PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL \
-        UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
-    NAMES.split(' ').nth(code as usize).unwrap_or("UNKNOWN")
 }

@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
         if args.once {
             return Ok(());
         }
-        invite(&home, &plane)?;
+        invite(&home, &plane).await?;
         plane.supervise().await
     };
     let outcome = tokio::select! {
@@ -94,7 +94,8 @@ async fn place_example(home: &Home, members: &Members) -> Result<()> {
     Ok(())
 }
 
-fn invite(home: &Home, plane: &Plane) -> Result<()> {
+async fn invite(home: &Home, plane: &Plane) -> Result<()> {
+    let (link, _) = super::dashboard::link(&plane.config, std::time::Duration::from_hours(30 * 24)).await?;
     let quote = |path: PathBuf| anyhow::Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned());
     let kubeconfigs =
         env::join_paths(CLUSTERS.map(|[name, ..]| home.path.join(format!("clusters/{name}.kubeconfig"))))?;
@@ -105,6 +106,7 @@ fn invite(home: &Home, plane: &Plane) -> Result<()> {
         format!("SKERRY_TOKEN={}", plane.config.token),
         format!("KUBECONFIG={}", quote(kubeconfigs.into())?),
     ];
+    say(format!("\nThe dashboard is at {link}"))?;
     secret::write(&home.path.join("env"), &settings.map(|setting| format!("export {setting}\n")).concat())?;
     say(format!(
         "

@@ -40,7 +40,8 @@ async fn diffs(session: &Session, id: &AppId, decisions: &[v1::Decision]) -> Res
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, parent) = (Session::open(global)?, resource::application(&global.application(&args.app)));
     let decisions = session.list(async |client, page_token| {
-        let request = v1::ListDecisionsRequest { parent: parent.clone(), page_size: 1000, page_token };
+        let request =
+            v1::ListDecisionsRequest { parent: parent.clone(), page_size: 1000, page_token, since_time: None };
         let page = client.placements().list_decisions(request).await?.into_inner();
         Ok((page.decisions, page.next_page_token))
     });

@@ -6,6 +6,7 @@ pub mod audit;
 pub mod cluster;
 pub mod controls;
 mod credential;
+pub mod dashboard;
 pub mod delete;
 pub mod demo;
 pub mod distances;

@@ -62,7 +62,7 @@ async fn cluster_names(session: &Session) -> Result<BTreeSet<ClusterName>> {
     let clusters = session.list(async |client, page_token| {
         let page = client
             .clusters()
-            .list_clusters(v1::ListClustersRequest { page_size: 1000, page_token })
+            .list_clusters(v1::ListClustersRequest { page_size: 1000, page_token, ..Default::default() })
             .await?
             .into_inner();
         Ok((page.clusters, page.next_page_token))

@@ -38,7 +38,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listeners")]
 struct Network {
-    /// Where to serve the public API
+    /// Where to serve the public API and the dashboard
     #[arg(long, default_value = "127.0.0.1:7400", value_name = "ADDRESS")]
     listen: SocketAddr,
     /// Its certificate chain. This and the other certificate files are read again when they change
@@ -63,6 +63,9 @@ struct Network {
     /// Listen beyond loopback without TLS
     #[arg(long)]
     allow_plaintext: bool,
+    /// Let the pages of this site call the API from a browser, such as https://grafana.example.com. May be repeated
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    cors_origin: Vec<skerry_web::Origin>,
     /// Where to serve /metrics, /livez and /readyz, as plain HTTP
     #[arg(long, value_name = "ADDRESS")]
     metrics_listen: Option<SocketAddr>,
@@ -153,6 +156,8 @@ pub async fn run(args: Args) -> Result<()> {
         advertise: network.advertise,
         metrics_listen: network.metrics_listen,
         allow_plaintext: network.allow_plaintext,
+        origins: network.cors_origin,
+        pages: crate::pages::DASHBOARD,
         read_only: args.read_only,
         drain_delay: network.drain_delay.0.unsigned_abs(),
         max_calls: callers.max_calls as usize,

@@ -24,6 +24,7 @@ pub async fn run(args: Args) -> Result<()> {
     say("Skerry is up, and Ctrl-C stops it. In another shell:")?;
     say(format!("\n  export SKERRY_CONFIG={}", shlex::try_quote(&home.config().to_string_lossy())?))?;
     say("  skerry cluster add NAME --kubeconfig FILE")?;
+    say("  skerry dashboard")?;
     let outcome = tokio::select! {
         outcome = plane.supervise() => outcome,
         () = interrupted => Ok(()),

@@ -77,6 +77,11 @@ impl<T: Fed<Key: Display>> Feed<T> {
         Ok(())
     }
 
+    /// Where a watch of `range` starts if it wants no listing.
+    pub async fn now(&self, range: &KeyRange) -> Result<Cursor> {
+        Ok(range.tie(self.store.head::<T>().await?))
+    }
+
     /// All that changes after `from`; with no cursor, all that exists first. The first batch comes at once.
     pub fn watch(
         &self,

@@ -1,6 +1,6 @@
 use futures::{TryStreamExt, stream};
 use skerry_api::{
-    convert::{parse_optional, parse_profile},
+    convert::{parse_optional, parse_profile, parse_time},
     resource,
     v1::{self, placement_service_server::PlacementService},
 };
@@ -31,8 +31,8 @@ impl PlacementService for Planner {
         reply(async {
             let page = request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?;
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
-            if request.as_of_time.is_some() {
-                let page = self.store.decisions_as_of(skerry_api::convert::time(request.as_of_time), &page).await?;
+            if let Some(time) = parse_time("as_of_time", request.as_of_time)? {
+                let page = self.store.decisions_as_of(time, &page).await?;
                 let stood = page.items.iter().filter(|(_, decision)| {
                     decision.cause.kind != CauseKind::Deleted
                         && cluster.as_ref().is_none_or(|it| decision.target.clusters.contains(it))
@@ -112,11 +112,19 @@ impl PlacementService for Planner {
     }
 
     async fn list_decisions(&self, request: Request<v1::ListDecisionsRequest>) -> Reply<v1::ListDecisionsResponse> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
+            let since = parse_time("since_time", request.since_time)?;
+            if let Some(parent) = request.parent.strip_suffix("/applications/-") {
+                let page = request::page_under(&caller, parent, request.page_size, &request.page_token)?;
+                let page = self.store.all_decisions(since, &page).await?;
+                let decisions = page.items.iter().map(|(id, decision)| (id, decision).into()).collect();
+                return Ok(v1::ListDecisionsResponse { decisions, next_page_token: request::page_token(page.next) });
+            }
             let id = resource::parse_application("parent", &request.parent)?;
-            let page = self.store.decisions(&id, &request::page(request.page_size, &request.page_token)?).await?;
-            if page.items.is_empty() && self.store.get::<Application>(&id).await?.is_none() {
+            let page =
+                self.store.decisions(&id, since, &request::page(request.page_size, &request.page_token)?).await?;
+            if page.items.is_empty() && since.is_none() && self.store.get::<Application>(&id).await?.is_none() {
                 return Err(missing(&id));
             }
             let decisions = page.items.iter().map(|decision| (&id, decision).into()).collect();

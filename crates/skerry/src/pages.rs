@@ -1,0 +1,17 @@
+//! The dashboard, as `npm run build` leaves it in `dashboard/dist`.
+
+use skerry_web::Page;
+
+macro_rules! page {
+    ($path:literal, $file:literal, $media_type:literal) => {
+        Page { path: $path, media_type: $media_type, bytes: include_bytes!(concat!("../../../dashboard/dist/", $file)) }
+    };
+}
+
+pub const DASHBOARD: &[Page] = &[
+    page!("/", "index.html", "text/html; charset=utf-8"),
+    page!("/main.js", "main.js", "text/javascript; charset=utf-8"),
+    page!("/main.css", "main.css", "text/css; charset=utf-8"),
+    page!("/icon.svg", "icon.svg", "image/svg+xml"),
+    page!("/licences.txt", "licences.txt", "text/plain; charset=utf-8"),
+];

@@ -1,0 +1,95 @@
+// One application: where it runs, how a change is reaching it, and why it is where it is.
+
+import type { JSX } from "preact";
+
+import { api, reply, type Schema } from "../../api/client";
+import { useQuery } from "../../api/query";
+import { number } from "../../format";
+import { Ago } from "../../parts/ago";
+import { Facts, Heading } from "../../parts/heading";
+import { Empty, Loaded } from "../../parts/panel";
+import { Badge, tone } from "../../parts/state";
+import { type AppId, href } from "../../place";
+import { Budget } from "./budget";
+import { Objects } from "./objects";
+import { Reasons } from "./reasons";
+import { Replicas } from "./replicas";
+import { Rollout } from "./rollout";
+import { Timeline } from "./timeline";
+
+interface Settings {
+  application: Schema["Application"];
+  policy?: Schema["Policy"];
+}
+
+async function settings(path: AppId, signal: AbortSignal): Promise<Settings> {
+  const route = "/v1/namespaces/{namespace}/applications/{application}";
+  const application = await reply(api.GET(route, { params: { path }, signal }));
+  const policy = application.policy.split("/")[3];
+  if (!policy) return { application };
+  const params = { path: { namespace: path.namespace, policy } };
+  return {
+    application,
+    policy: await reply(api.GET("/v1/namespaces/{namespace}/policies/{policy}", { params, signal })),
+  };
+}
+
+export function Application({ id }: { id: AppId }): JSX.Element {
+  const route = "/v1/namespaces/{namespace}/applications/{application}/status";
+  const status = useQuery((signal) => reply(api.GET(route, { params: { path: id }, signal })), id);
+  const { data: stored } = useQuery((signal) => settings(id, signal), id);
+  const above = (
+    <>
+      <a href={href("applications")}>Applications</a> /{" "}
+      <a href={href("applications", { q: `${id.namespace}/` })}>{id.namespace}</a>
+    </>
+  );
+  const badge = status.data && status.error === undefined && <Badge state={status.data.state} />;
+  return (
+    <>
+      <Heading title={id.application} above={above} badge={badge} />
+      {status.code === 404 ? (
+        <Empty>{stored ? "It has not been planned yet." : "There is no such application."}</Empty>
+      ) : (
+        <Loaded query={status}>{(data) => <Summary status={data} stored={stored} />}</Loaded>
+      )}
+      {status.code !== 403 && (
+        <div class="columns">
+          {status.data && (
+            <div class={status.error === undefined ? "stack" : "stack stale"}>
+              <Replicas status={status.data} />
+              <Rollout status={status.data} stages={stored?.policy?.spec?.rollout?.stages ?? []} />
+              {status.data.budgets.map((budget) => (
+                <Budget budget={budget} />
+              ))}
+              <Reasons id={id} decision={status.data.decision} />
+              <Objects objects={status.data.objects} />
+            </div>
+          )}
+          <Timeline id={id} />
+        </div>
+      )}
+    </>
+  );
+}
+
+function Summary({ status, stored }: { status: Schema["Status"]; stored?: Settings }): JSX.Element {
+  const { ready = 0, desired = 0, unknown = 0, unplaced = 0 } = status.replicas ?? {};
+  const facts = {
+    Wanted: number(desired),
+    Ready: number(ready),
+    Unknown: unknown > 0 && number(unknown),
+    Unplaced: unplaced > 0 && number(unplaced),
+    Revision: status.revision,
+    Policy: stored && (stored.policy?.name.split("/")[3] ?? "The defaults"),
+    Paused: stored?.application.paused ? "Everywhere" : stored?.application.pausedClusters.join(", "),
+    Changed: <Ago time={status.updateTime} />,
+    Checked: <Ago time={status.observeTime} />,
+  };
+  return (
+    <>
+      {status.message && <p class={`notice ${tone(status.state)}`}>{status.message}</p>}
+      <Facts facts={facts} />
+    </>
+  );
+}

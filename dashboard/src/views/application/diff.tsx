@@ -1,0 +1,74 @@
+// What changed between two revisions, as YAML.
+
+import { structuredPatch } from "diff";
+import type { JSX } from "preact";
+import { stringify } from "yaml";
+
+import { api, reply, type Schema } from "../../api/client";
+import { ONCE, useQuery } from "../../api/query";
+import { objectName } from "../../format";
+import { Loaded } from "../../parts/panel";
+import type { AppId } from "../../place";
+
+interface Part {
+  digest: string;
+  yaml: () => string;
+}
+
+const MOST_LINES = 2000;
+const CLASSES: Record<string, string> = { "+": "added", "-": "removed" };
+
+const decode = (base64: string): unknown =>
+  JSON.parse(new TextDecoder().decode(Uint8Array.from(atob(base64), (it) => it.charCodeAt(0))));
+const yaml = (value: unknown): string => stringify(value, { lineWidth: 0, version: "1.1", directives: false });
+
+function parts({ objects, overrides }: Schema["Revision"]): Map<string, Part> {
+  const all = new Map<string, Part>();
+  for (const { object, manifest, digest } of objects) {
+    const title = objectName(object) + (object?.namespace ? ` in ${object.namespace}` : "");
+    all.set(title, { digest, yaml: () => yaml(decode(manifest)) });
+  }
+  if (overrides.length > 0) all.set("overrides", { digest: JSON.stringify(overrides), yaml: () => yaml(overrides) });
+  return all;
+}
+
+function lines(before = "", after = ""): string[] {
+  if (before === after) return [" its secret values changed"];
+  const patch = structuredPatch("", "", before, after, "", "", { context: 3, timeout: 500 });
+  const all = patch?.hunks.flatMap((hunk, i) => (i > 0 ? [" ⋯", ...hunk.lines] : hunk.lines));
+  const rest = " too much to show; skerry history --diff has it all";
+  return all && all.length <= MOST_LINES ? all : [...(all ?? []).slice(0, MOST_LINES), rest];
+}
+
+async function compare(id: AppId, from: string, to: string, signal: AbortSignal): Promise<[string, string[]][]> {
+  const route = "/v1/namespaces/{namespace}/applications/{application}/revisions/{revision}";
+  const read = async (revision: string): Promise<Map<string, Part>> =>
+    parts(await reply(api.GET(route, { params: { path: { ...id, revision } }, signal })));
+  const [before, after] = await Promise.all([read(from), read(to)]);
+  const titles = [...new Set([...before.keys(), ...after.keys()])].sort();
+  const changed = titles.filter((title) => before.get(title)?.digest !== after.get(title)?.digest);
+  return changed.map((title) => [title, lines(before.get(title)?.yaml(), after.get(title)?.yaml())]);
+}
+
+export function Diff({ id, from, to }: { id: AppId; from: string; to: string }): JSX.Element {
+  return (
+    <Loaded query={useQuery((signal) => compare(id, from, to, signal), [id, from, to], ONCE)}>
+      {(changes) =>
+        changes.length === 0 ? (
+          <p class="faint">The manifests are the same.</p>
+        ) : (
+          changes.map(([title, lines]) => (
+            <figure key={title} class="diff">
+              <figcaption>{title}</figcaption>
+              <pre tabIndex={0}>
+                {lines.map((line) => (
+                  <span class={CLASSES[line.charAt(0)]}>{line}</span>
+                ))}
+              </pre>
+            </figure>
+          ))
+        )
+      }
+    </Loaded>
+  );
+}
