@@ -62,7 +62,8 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
         assert!(!path.contains("/json/") || code(&outsider) == 403, "{path}");
     }
 
-    assert_eq!(get(&format!("{WEB}/placement")), (200, skerry.json("get placement web")));
+    let printed = skerry.json("get placement web").to_string().replace("+00:00", "Z");
+    assert_eq!(get(&format!("{WEB}/placement")), (200, serde_json::from_str(&printed).unwrap()));
     assert_eq!(get_json(&address, "/v1/statuses", &outsider), (200, json!({"statuses": [], "nextPageToken": ""})));
     for (path, code, said) in [
         ("/v1/statuses?page_token=*", 400, "this is not a token that a listing returned"),

@@ -118,14 +118,18 @@ service:
   type: ClusterIP
   annotations: {}
 
-# A way in from outside. Admit the gateway's pods in networkPolicy.clients, and let it keep streams open for hours.
+# Other sites whose pages may call the API from a browser, such as https://grafana.example.com.
+corsOrigins: []
+
+# A way in from outside, for gRPC, JSON and the dashboard. Admit the gateway's pods in networkPolicy.clients,
+# and let it keep streams open for hours.
 # Unless tls.plaintext is set it must speak TLS to the pods: use a BackendTLSPolicy, or your controller's annotation.
 route:
   enabled: false
-  kind: GRPCRoute # Or Ingress.
+  kind: HTTPRoute # Or Ingress.
   hostname: ""
-  annotations: {} # For an Ingress, most controllers need one that says the backend speaks gRPC.
-  parentRefs: [] # For a GRPCRoute: [{name: public, namespace: gateways}]
+  annotations: {} # For an Ingress, most controllers need one that says the backend speaks HTTP/2.
+  parentRefs: [] # For a HTTPRoute: [{name: public, namespace: gateways}]
   ingress:
     className: ""
     tlsSecretName: ""

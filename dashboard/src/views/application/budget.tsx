@@ -26,8 +26,8 @@ export function Budget({ budget: { object, allowance, shares } }: { budget: Sche
           return (
             <li key={cluster}>
               <ClusterLink name={cluster} />
-              <Bar parts={parts} scale={Math.max(allowance, held)} pips />
               <span class="ratio">holds {number(held)}</span>
+              <Bar parts={parts} scale={Math.max(allowance, held)} pips />
               <span class="faint">{healthy === undefined ? "not seen" : `${number(healthy)} healthy`}</span>
               {draining ? <Badge state="STATE_PROGRESSING" text="Draining" /> : <span />}
             </li>

@@ -26,8 +26,8 @@ export function Replicas({ status }: { status: Schema["Status"] }): JSX.Element 
         {shown.map(({ cluster, replicas, state, message, revision, lastSeenTime, paused }) => (
           <li key={cluster}>
             <ClusterLink name={cluster} />
-            <Bar parts={replicaParts(replicas)} scale={scale} pips />
             <ReadyOf counts={replicas} />
+            <Bar parts={replicaParts(replicas)} scale={scale} pips />
             <span class="faint">{paused ? "paused" : revision === "0" ? "removing" : `rev ${revision}`}</span>
             <Badge state={state} />
             {message && (
@@ -45,8 +45,8 @@ export function Replicas({ status }: { status: Schema["Status"] }): JSX.Element 
         {unplaced > 0 && (
           <li>
             <span class="faint">Nowhere</span>
-            <Bar parts={[{ kind: "unplaced", count: unplaced }]} scale={scale} pips />
             <span class="ratio">{number(unplaced)}</span>
+            <Bar parts={[{ kind: "unplaced", count: unplaced }]} scale={scale} pips />
             <span />
             <Badge state="STATE_DEGRADED" text="Unplaced" />
           </li>

@@ -59,7 +59,7 @@ export function Rollout(props: { status: Schema["Status"]; stages: Schema["Stage
           );
         })}
       </ol>
-      {rollout?.message && <p class="faint">{rollout.message}</p>}
+      {rollout && rollout.message !== props.status.message && <p class="faint">{rollout.message}</p>}
     </Panel>
   );
 }

@@ -71,7 +71,7 @@ function Entry({ id, decision, parent }: { id?: AppId; decision: Decision; paren
         <span class="faint">{`#${number} by ${cause?.actor ?? ""}`}</span>
         <Ago time={createTime} />
       </header>
-      <p class="sentence">{cause?.message}</p>
+      {cause?.message !== word(cause?.kind ?? "").toLowerCase() && <p>{cause?.message}</p>}
       {[...new Map([...before, ...after])].map(([key, { object }]) => {
         const [old, now] = [before.get(key)?.target ?? {}, after.get(key)?.target ?? {}];
         const unplaced = after.get(key)?.unplaced ?? 0;

@@ -25,11 +25,13 @@ export function Fleet(): JSX.Element {
     <>
       <Heading title="Fleet" badge={badge} />
       <Loaded query={summary}>{(data) => <Totals summary={data} />}</Loaded>
-      <div class="columns">
-        <Attention />
+      <div class="columns fleet">
+        <div class="stack">
+          <Attention />
+          <Regions />
+        </div>
         <Changes />
       </div>
-      <Regions />
     </>
   );
 }
@@ -95,7 +97,7 @@ function Total(props: { noun: string; ready: number; all: number; parts: (Part &
 function Changes(): JSX.Element {
   return (
     <Panel title="Latest decisions">
-      <Loaded query={useDecisions({ namespace: "-", application: "-" }, 6)}>
+      <Loaded query={useDecisions({ namespace: "-", application: "-" }, 8)}>
         {({ decisions }) =>
           decisions.length === 0 ? (
             <Empty>

@@ -14,8 +14,8 @@
 {{- if and .Values.route.enabled (not .Values.route.hostname) }}
   {{- fail "set route.hostname" }}
 {{- end }}
-{{- if and .Values.route.enabled (eq .Values.route.kind "GRPCRoute") (not .Values.route.parentRefs) }}
-  {{- fail "set route.parentRefs to the Gateway that the GRPCRoute attaches to" }}
+{{- if and .Values.route.enabled (eq .Values.route.kind "HTTPRoute") (not .Values.route.parentRefs) }}
+  {{- fail "set route.parentRefs to the Gateway that the HTTPRoute attaches to" }}
 {{- end }}
 {{- range include "skerry.workloads" . | fromYamlArray }}
   {{- if and .autoscaling.enabled (gt (int .replicas) (int .autoscaling.maxReplicas)) }}

@@ -95,6 +95,9 @@ spec:
             {{- if $needsKey }}
             - --key-file=/etc/skerry/secrets/key
             {{- end }}
+            {{- range $values.corsOrigins }}
+            - {{ print "--cors-origin=" . | quote }}
+            {{- end }}
             {{- if .readOnly }}
             - --read-only
             {{- end }}

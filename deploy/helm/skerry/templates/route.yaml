@@ -1,14 +1,16 @@
 {{- $route := .Values.route }}
 {{- $metadata := include "skerry.metadata" (dict "root" . "annotations" $route.annotations) }}
-{{- if and $route.enabled (eq $route.kind "GRPCRoute") }}
+{{- if and $route.enabled (eq $route.kind "HTTPRoute") }}
 apiVersion: gateway.networking.k8s.io/v1
-kind: GRPCRoute
+kind: HTTPRoute
 metadata: {{- $metadata | nindent 2 }}
 spec:
   parentRefs: {{- toYaml $route.parentRefs | nindent 4 }}
   hostnames: [{{ quote $route.hostname }}]
   rules:
     - backendRefs: [{name: {{ include "skerry.name" . }}, port: 7400}]
+      # Watches stay open.
+      timeouts: {request: 0s}
 {{- else if $route.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
