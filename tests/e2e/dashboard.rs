@@ -21,13 +21,16 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
     browser.open(&format!("http://{aggregator}/#{}", link(&skerry).split_once('#').unwrap().1));
     browser.await_text(".totals", "3 of 3 replicas ready");
     browser.await_text(".regions", "2/2 ready CPU");
+    browser.await_text(".heading", "All well");
+    skerry.ok("freeze");
+    browser.await_text(".heading", "Needs attention");
+    browser.await_text(".frozen", "The fleet is frozen");
+    skerry.ok("unfreeze");
     browser.await_text(ATTENTION, "Nothing needs attention.");
     assert_eq!(browser.run("window.first = true; return location.hash"), "#/", "the token leaves the address bar");
 
     browser.press("/");
-    browser.press("WEB");
-    browser.await_text("[role=option]", "wall/web");
-    browser.press("\n");
+    browser.press("WEB\n");
     browser.await_text(REPLICAS, "a 2/2 rev 1 Ready b 1/1 rev 1 Ready");
     browser.await_text("[aria-label='Disruption budget']", "lets 1 pod be down in the whole fleet");
     browser.await_text("[aria-label='Why these clusters']", "a Chosen");

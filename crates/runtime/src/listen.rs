@@ -48,7 +48,11 @@ impl Bound {
     }
 
     pub async fn serve(self, router: Router, shutdown: CancellationToken) -> Result<(), tonic::transport::Error> {
-        let incoming = TcpIncoming::from(self.socket).with_nodelay(Some(true));
+        // HTTP/1.1 has no pings, so a client that has vanished is found by TCP.
+        let incoming = TcpIncoming::from(self.socket)
+            .with_nodelay(Some(true))
+            .with_keepalive(Some(Duration::from_secs(30)))
+            .with_keepalive_interval(Some(Duration::from_secs(10)));
         let server = Server::builder()
             .accept_http1(true)
             .max_concurrent_streams(4096)

@@ -23,8 +23,9 @@ pub struct Region {
     pub region: String,
     pub clusters: u32,
     pub ready: u32,
-    /// Of those that are ready.
+    /// Of those that are seen in full, which are `counted`.
     pub room: Room,
+    pub counted: u32,
 }
 
 impl Store {
@@ -74,8 +75,8 @@ impl Store {
         // No label value holds a space, and every character in one sorts after it.
         let rows = sqlx::query!(
             r#"SELECT key AS "key!", count(*) AS "clusters!", count(*) FILTER (WHERE ready) AS "ready!",
-                      coalesce(json_agg(rooms.document) FILTER (WHERE ready AND cluster IS NOT NULL), '[]')::text AS "rooms!"
-               FROM (SELECT name, ready,
+                      coalesce(json_agg(rooms.document) FILTER (WHERE seen AND cluster IS NOT NULL), '[]')::text AS "rooms!"
+               FROM (SELECT name, ready, ready AND document->'health'->'failedWatches' IS NULL AS seen,
                             cluster_label(document, 'provider') || ' ' || cluster_label(document, 'region') COLLATE "C" AS key
                      FROM clusters) c LEFT JOIN rooms ON cluster = name
                WHERE key > $1 GROUP BY key ORDER BY key LIMIT $2"#,
@@ -87,9 +88,10 @@ impl Store {
             |row| (&row.key, &row.key),
             |row| {
                 let ((provider, region), mut room) = (row.key.split_once(' ').unwrap_or_default(), Room::default());
-                decode::<Vec<Room>>(&row.rooms)?.into_iter().for_each(|each| room += each);
-                let (clusters, ready) = (row.clusters as u32, row.ready as u32);
-                Ok(Region { provider: provider.into(), region: region.into(), clusters, ready, room })
+                let rooms: Vec<Room> = decode(&row.rooms)?;
+                rooms.iter().for_each(|each| room += *each);
+                let (clusters, ready, counted) = (row.clusters as u32, row.ready as u32, rooms.len() as u32);
+                Ok(Region { provider: provider.into(), region: region.into(), clusters, ready, room, counted })
             },
         )
     }

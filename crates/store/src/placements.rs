@@ -77,6 +77,12 @@ impl Store {
         .collect()
     }
 
+    /// The applications that target, or are still leaving, any of these clusters.
+    pub async fn placed_in(&self, clusters: &std::collections::BTreeSet<ClusterName>) -> Result<Vec<AppId>> {
+        let ids = sqlx::query_scalar!("SELECT application FROM placements WHERE clusters && $1", &texts(clusters));
+        ids.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(crate::unreadable)).collect()
+    }
+
     pub async fn placements(&self, page: &PageRequest, cluster: Option<&ClusterName>) -> Result<Page<Placement>> {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(

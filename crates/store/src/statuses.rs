@@ -94,10 +94,10 @@ impl Store {
     pub async fn statuses_worst_first(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
         let ((reached, after), mut rows) = (page.after.split_at_checked(1).unwrap_or_default(), Vec::<Row>::new());
         for (rank, state) in ["0", "1", "2", "3", "4", "5"].into_iter().zip(WORST_FIRST) {
-            let Some(size) = usize::from(page.size).checked_sub(rows.len()) else { break };
-            if rank >= reached && (filter.states.is_empty() || filter.states.contains(&state)) {
+            let is_due = rows.len() <= page.size.into() && rank >= reached;
+            if is_due && (filter.states.is_empty() || filter.states.contains(&state)) {
                 let after = if rank == reached { after.into() } else { String::new() };
-                let rest = PageRequest { scope: page.scope.clone(), after, size: size as u16 };
+                let rest = PageRequest { after, ..page.clone() };
                 let found = self.status_rows(&rest, filter, &[state]).await?;
                 // One whose state has changed between two queries is listed once.
                 let new = Vec::from_iter(found.into_iter().filter(|row| rows.iter().all(|it| it.key[1..] != row.key)));

@@ -7,6 +7,7 @@ import { api, reason, reply, type Schema } from "./client";
 
 export type Link = { state: "connecting" | "live" } | { state: "lost"; why: string };
 
+const SILENT = "Skerry has fallen silent";
 /** The server sends a line at least every 10 s. */
 const SILENCE_MS = 25_000;
 
@@ -24,7 +25,7 @@ export const sleep = (ms: number): Promise<void> => new Promise((resolve) => set
 async function follow(parent: string, left: AbortSignal): Promise<string> {
   const end = new AbortController();
   const signal = AbortSignal.any([left, end.signal]);
-  let silence = setTimeout(() => end.abort(), SILENCE_MS);
+  let silence = setTimeout(() => end.abort(SILENT), SILENCE_MS);
   void visible.until((it) => !it, signal).then(() => end.abort());
   try {
     const params = { query: { parent, changesOnly: true } };
@@ -34,7 +35,7 @@ async function follow(parent: string, left: AbortSignal): Promise<string> {
       const chunk = await reader?.read();
       if (!chunk || chunk.done) return "the connection ended";
       clearTimeout(silence);
-      silence = setTimeout(() => end.abort(), SILENCE_MS);
+      silence = setTimeout(() => end.abort(SILENT), SILENCE_MS);
       const lines = (rest + chunk.value).split("\n");
       rest = lines.pop() ?? "";
       for (const line of lines) {
@@ -48,7 +49,7 @@ async function follow(parent: string, left: AbortSignal): Promise<string> {
       }
     }
   } catch (error) {
-    return reason(error);
+    return end.signal.reason === SILENT ? SILENT : reason(error);
   } finally {
     clearTimeout(silence);
     end.abort();
@@ -62,7 +63,8 @@ async function keepFollowing(parent: string, left: AbortSignal): Promise<void> {
     if (left.aborted) return;
     // A replica that is replaced is no news, if the next one answers.
     if (link.value.state === "live" || !visible.value) failures = 0;
-    link.set(failures === 0 && link.value.state !== "lost" ? { state: "connecting" } : { state: "lost", why });
+    const isNews = failures > 0 || why === SILENT || link.value.state === "lost";
+    link.set(isNews ? { state: "lost", why } : { state: "connecting" });
     await sleep(Math.min(250 * 2 ** failures, 4000) * (1 + Math.random() / 2));
   }
 }

@@ -13,7 +13,12 @@ export interface Query<T> {
   error?: string;
   /** Of the HTTP reply that failed. */
   code?: number;
+  /** What is shown is from before a sleep, or for other inputs, and is being read again. */
+  isBehind?: boolean;
 }
+
+export const isCurrent = (query: Query<unknown>): boolean =>
+  query.data !== undefined && query.error === undefined && !query.isBehind;
 
 /** Milliseconds between readings: at least, and at most. Room, and the expiry of a status, come with no event. */
 type Pace = readonly [least: number, most: number];
@@ -25,12 +30,13 @@ export const SLOW: Pace = [15_000, 30_000];
 export const ONCE: Pace = [Infinity, Infinity];
 
 const DEADLINE_MS = 30_000;
-const RETRY: Pace = [1000, 2000];
+const LONGEST_RETRY_MS = 15_000;
 
 type Load<T> = (signal: AbortSignal) => Promise<T>;
 
 async function keepReading<T>(load: Load<T>, pace: Pace, left: AbortSignal, show: (it: Query<T>) => void) {
-  for (let query: Query<T> = {}; ;) {
+  const hasLeft = (): boolean => left.aborted;
+  for (let query: Query<T> = {}, failures = 0; ;) {
     const [seen, started] = [changes.value, Date.now()];
     try {
       query = { data: await load(AbortSignal.any([left, AbortSignal.timeout(DEADLINE_MS)])), time: started };
@@ -38,9 +44,12 @@ async function keepReading<T>(load: Load<T>, pace: Pace, left: AbortSignal, show
       const code = error instanceof Refusal ? error.code : undefined;
       query = { ...(code === 403 || code === 404 ? {} : query), error: reason(error), code };
     }
-    if (left.aborted) return;
+    if (hasLeft()) return;
     show(query);
-    const [least, most] = query.error === undefined || query.code === 403 ? pace : query.code === 404 ? QUICK : RETRY;
+    const isAnswered = query.error === undefined || query.code === 403 || query.code === 404;
+    failures = isAnswered ? 0 : failures + 1;
+    const retry = Math.min(500 * 2 ** failures, pace[1], LONGEST_RETRY_MS);
+    const [least, most] = isAnswered ? pace : [retry, retry];
     if (least === Infinity) return;
     // A server that is slow is asked less often.
     await sleep(Math.max(least, Math.min(3 * (Date.now() - started), most)));
@@ -48,15 +57,17 @@ async function keepReading<T>(load: Load<T>, pace: Pace, left: AbortSignal, show
     const timer = setTimeout(() => due.abort(), most - least);
     await changes.until((it) => it !== seen, due.signal);
     clearTimeout(timer);
+    if (!visible.value && !hasLeft()) show({ ...query, isBehind: true });
     await visible.until((it) => it, left);
   }
 }
 
-/** It starts again when `inputs` change. What was read stays meanwhile, so views of different things need a `key`. */
+/** It starts again when `inputs` change. What was read stays meanwhile, marked as behind. */
 export function useQuery<T>(load: Load<T>, inputs: unknown, pace: Pace = QUICK): Query<T> {
   const [query, setQuery] = useState<Query<T>>({});
   useLayoutEffect(() => {
     const left = new AbortController();
+    setQuery(({ data, time }) => ({ data, time, isBehind: true }));
     void keepReading(load, pace, left.signal, setQuery);
     return () => left.abort();
   }, [JSON.stringify(inputs)]);

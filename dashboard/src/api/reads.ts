@@ -15,8 +15,25 @@ export function useClusters(query: Filter<"ListClusters">): Query<Schema["ListCl
   return useQuery((signal) => reply(api.GET("/v1/clusters", { params: { query }, signal })), query);
 }
 
-export function useDecisions(path: AppId, pageSize: number): Query<Schema["ListDecisionsResponse"]> {
-  const params = { path, query: { pageSize } };
+export function useControls(): Query<Schema["Controls"]> {
+  return useQuery((signal) => reply(api.GET("/v1/controls", { signal })), null);
+}
+
+/** The newest, of which there are fewer only if that is all. A page of large ones is short. */
+export function useDecisions(path: AppId, count: number): Query<Schema["Decision"][]> {
   const route = "/v1/namespaces/{namespace}/applications/{application}/decisions";
-  return useQuery((signal) => reply(api.GET(route, { params, signal })), params);
+  return useQuery(
+    async (signal) => {
+      const all: Schema["Decision"][] = [];
+      let pageToken = "";
+      do {
+        const params = { path, query: { pageSize: count - all.length, pageToken } };
+        const page: Schema["ListDecisionsResponse"] = await reply(api.GET(route, { params, signal }));
+        all.push(...page.decisions);
+        pageToken = page.nextPageToken;
+      } while (pageToken && all.length < count);
+      return all;
+    },
+    [path, count],
+  );
 }

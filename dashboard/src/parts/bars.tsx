@@ -82,7 +82,7 @@ export function Meter(props: { room?: Schema["Room"]; of: keyof typeof RESOURCES
     Number(props.room?.requested?.[props.of] ?? 0),
   ];
   const [share, free] = [all > 0 ? used / all : 0, Math.max(all - used, 0)];
-  const detail = all > 0 ? `${amount(used)} used · ${amount(free)} free` : "no nodes seen";
+  const detail = all > 0 ? `${amount(used)} requested · ${amount(free)} free` : "no nodes seen";
   return (
     <span class={props.brief ? "meter brief" : "meter"} title={`${name}: ${detail}`}>
       {!props.brief && <span class="name">{name}</span>}

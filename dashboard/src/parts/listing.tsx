@@ -37,9 +37,13 @@ export function TextFilter({ name, label }: { name: string; label: string }): JS
 
 /** Sets a parameter to this value, or clears it. */
 export function Toggle(props: { name: string; value: string; children: ComponentChildren }): JSX.Element {
-  const isOn = useParameter(props.name) === props.value;
+  const isOn = useParameter(props.name)?.toLowerCase() === props.value.toLowerCase();
   return (
-    <button class="chip" aria-pressed={isOn} onClick={() => refine({ [props.name]: isOn ? undefined : props.value })}>
+    <button
+      class="chip"
+      aria-pressed={isOn}
+      onClick={() => location.assign(here({ [props.name]: isOn ? undefined : props.value }))}
+    >
       {props.children}
     </button>
   );

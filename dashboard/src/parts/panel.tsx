@@ -3,7 +3,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
 
-import type { Query } from "../api/query";
+import { isCurrent, type Query } from "../api/query";
 import { number } from "../format";
 import { Ago } from "./ago";
 
@@ -21,7 +21,7 @@ export function Panel(props: { title: string; aside?: ComponentChildren; childre
 
 export function Loaded<T>(props: { query: Query<T>; children: (data: T) => ComponentChildren }): JSX.Element {
   const { data, error, time } = props.query;
-  if (data === undefined && error === undefined) return <div class="loading" role="status" aria-label="Loading" />;
+  if (data === undefined && error === undefined) return <Loading />;
   return (
     <>
       {error !== undefined && (
@@ -30,9 +30,15 @@ export function Loaded<T>(props: { query: Query<T>; children: (data: T) => Compo
           {error}.
         </p>
       )}
-      {data !== undefined && <div class={error === undefined ? "loaded" : "loaded stale"}>{props.children(data)}</div>}
+      {data !== undefined && (
+        <div class={isCurrent(props.query) ? "loaded" : "loaded stale"}>{props.children(data)}</div>
+      )}
     </>
   );
+}
+
+export function Loading(): JSX.Element {
+  return <div class="loading" role="status" aria-label="Loading" />;
 }
 
 export function Empty(props: { children: ComponentChildren }): JSX.Element {

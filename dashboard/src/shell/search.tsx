@@ -52,9 +52,14 @@ export function Search(): JSX.Element {
     if (target) location.assign(target);
     document.querySelector("main")?.focus({ preventScroll: true });
   };
+  const enter = async (): Promise<void> => {
+    // Enter may come before the matches do.
+    const all = matches ?? (await find(wanted, AbortSignal.timeout(5000)).catch(() => []));
+    go(all[active]?.href ?? href("applications", { q: wanted }));
+  };
   const onKey = (event: KeyboardEvent): void => {
     const size = matches?.length ?? 0;
-    if (event.key === "Enter") go(matches?.[active]?.href ?? href("applications", { q: wanted }));
+    if (event.key === "Enter") void enter();
     else if (event.key === "Escape") go();
     else if (event.key === "ArrowDown" && size > 0) setActive((active + 1) % size);
     else if (event.key === "ArrowUp" && size > 0) setActive((active + size - 1) % size);

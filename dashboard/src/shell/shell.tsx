@@ -4,6 +4,7 @@ import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 
 import { link, useLive } from "../api/live";
+import { useControls } from "../api/reads";
 import { useCell } from "../cell";
 import { Heading } from "../parts/heading";
 import { href, nameOf, place } from "../place";
@@ -22,7 +23,7 @@ export function Shell(): JSX.Element {
   return token === null ? <SignIn refusal={refusal} /> : <SignedIn key={token} />;
 }
 
-const isName = (text: string): boolean => /^[a-z0-9][a-z0-9.-]*$/.test(text);
+const isName = (text: string): boolean => /^[a-z0-9][\w.-]*$/i.test(text);
 
 /** The view, and what it needs watched. */
 function choose(segments: string[]): [JSX.Element, string] {
@@ -58,6 +59,7 @@ function SignedIn(): JSX.Element {
     <>
       <TopBar section={segments[0] ?? ""} />
       <Outage />
+      <Freeze />
       <main key={path} ref={main} tabIndex={-1}>
         {view}
       </main>
@@ -72,6 +74,14 @@ function SignedIn(): JSX.Element {
       </footer>
     </>
   );
+}
+
+function Freeze(): JSX.Element | null {
+  return useControls().data?.frozen ? (
+    <p class="outage frozen" role="status">
+      <b>The fleet is frozen:</b> nothing is written to any member.
+    </p>
+  ) : null;
 }
 
 function Outage(): JSX.Element | null {

@@ -9,6 +9,7 @@ import { Bar, ReadyOf, replicaParts } from "../parts/bars";
 import { Heading } from "../parts/heading";
 import { AppLink } from "../parts/links";
 import { PAGE_SIZE, Pager, Table, TextFilter, Toggle, useParameter, useSettled } from "../parts/listing";
+import { Message } from "../parts/message";
 import { Empty, Loaded } from "../parts/panel";
 import { Badge, tone, WORST_FIRST } from "../parts/state";
 
@@ -25,7 +26,12 @@ export function Applications(): JSX.Element {
 
 /** With `cluster`, those that run there, and their replicas there. */
 export function ApplicationList({ cluster }: { cluster?: string }): JSX.Element {
-  const [query, state, only] = [useSettled(useParameter("q") ?? ""), useParameter("state"), useParameter("only")];
+  const [query, state, only] = [
+    useSettled(useParameter("q") ?? ""),
+    useParameter("state")?.toLowerCase(),
+    useParameter("only"),
+  ];
+  const pageToken = useParameter("page");
   const statuses = useStatuses({
     query,
     cluster,
@@ -34,7 +40,7 @@ export function ApplicationList({ cluster }: { cluster?: string }): JSX.Element 
     awaitingApproval: only === "approval",
     worstFirst: true,
     pageSize: PAGE_SIZE,
-    pageToken: useParameter("page"),
+    pageToken,
   });
   const none = cluster ? "Skerry runs nothing here." : "There are no applications yet. Place one with skerry apply.";
   return (
@@ -47,7 +53,7 @@ export function ApplicationList({ cluster }: { cluster?: string }): JSX.Element 
         {({ statuses, nextPageToken }) => (
           <>
             {statuses.length === 0 ? (
-              <Empty>{query || state || only ? "No application matches." : none}</Empty>
+              <Empty>{query || state || only || pageToken ? "No application matches." : none}</Empty>
             ) : (
               <Table columns={["Application", "State", cluster ? "Replicas here" : "Replicas", "Why", "Changed"]}>
                 {statuses.map((status) => {
@@ -67,7 +73,7 @@ export function ApplicationList({ cluster }: { cluster?: string }): JSX.Element 
                         </span>
                       </td>
                       <td class="why" title={message}>
-                        {message}
+                        <Message text={message} />
                       </td>
                       <td>
                         <Ago time={status.updateTime} />

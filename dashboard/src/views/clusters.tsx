@@ -15,9 +15,10 @@ import { whereIs } from "./fleet/regions";
 
 export function Clusters(): JSX.Element {
   const [query, troubled] = [useSettled(useParameter("q") ?? ""), useParameter("only") === "troubled"];
+  const pageToken = useParameter("page");
   const where = { provider: useParameter("provider"), region: useParameter("region") };
-  const clusters = useClusters({ query, troubled, ...where, pageSize: PAGE_SIZE, pageToken: useParameter("page") });
-  const isFiltered = query || troubled || (where.provider ?? where.region) !== undefined;
+  const clusters = useClusters({ query, troubled, ...where, pageSize: PAGE_SIZE, pageToken });
+  const isFiltered = query || pageToken || troubled || (where.provider ?? where.region) !== undefined;
   return (
     <>
       <Heading title="Clusters" />

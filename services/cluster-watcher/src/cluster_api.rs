@@ -211,11 +211,14 @@ impl ClusterService for Watcher {
         reply(async {
             let page = self.store.regions(&request::page(request.page_size, &request.page_token)?).await?;
             let regions =
-                page.items.into_iter().map(|Region { provider, region, clusters: total, ready, room }| v1::Region {
-                    provider,
-                    region,
-                    clusters: Some(v1::ClusterCounts { total, ready }),
-                    room: Some(room.into()),
+                page.items.into_iter().map(|Region { provider, region, clusters: total, ready, room, counted }| {
+                    v1::Region {
+                        provider,
+                        region,
+                        clusters: Some(v1::ClusterCounts { total, ready }),
+                        room: Some(room.into()),
+                        counted_clusters: counted,
+                    }
                 });
             Ok(v1::ListRegionsResponse { regions: regions.collect(), next_page_token: request::page_token(page.next) })
         })

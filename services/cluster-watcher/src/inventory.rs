@@ -10,7 +10,7 @@ use futures::{
 use serde_json::{Value, json};
 use skerry_member::{ObjectMeta, Scope, Sighting};
 use skerry_model::{
-    inventory::{Coverage, Fact, PackedFact, Room, Topic, Topics},
+    inventory::{Coverage, Fact, PackedFact, RoomCount, Topic, Topics},
     text,
 };
 use skerry_runtime::{board::Page, follow::Backoff};
@@ -121,9 +121,9 @@ pub(crate) async fn run(
         }
         // A change to one node or pod waits for the next probe, which bounds how often they are all added up.
         if !is_counted && coverage.topics.is_superset(&[Topic::Nodes, Topic::Pods].into()) {
-            let mut room = Room::default();
-            page.for_each(|fact| room.count(fact));
-            rooms.set(from.cluster.clone(), room);
+            let mut count = RoomCount::default();
+            page.for_each(|fact| count.add(fact));
+            rooms.set(from.cluster.clone(), count.total());
             is_counted = true;
         }
         for (topic, handle) in unwanted {

@@ -67,24 +67,37 @@ impl Planner {
             let found = self.store.applications(&page).await?;
             let users =
                 found.items.into_iter().filter(|it| under.is_none_or(|(id, _)| it.policy_id().as_ref() == Some(id)));
-            let mut cases =
-                self.store.cases(&Vec::from_iter(users.filter(|it| it.delete_time.is_none()).map(|it| it.id))).await?;
-            for (case, (_, spec)) in cases.iter_mut().zip(under.into_iter().cycle()) {
-                suppose_policy(case, Some(spec));
-            }
-            let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;
-            for case in cases {
-                // The planner passes over one that it cannot read, too.
-                let Some(Ok(manifests)) = manifests.remove(&case.application.id) else { continue };
-                questions
-                    .extend(skerry_kinds::contents::gather(&manifests).is_ok().then(|| Question::of(case, manifests)));
-            }
+            questions
+                .extend(self.questions_on(&Vec::from_iter(users.map(|it| it.id)), under.map(|(_, spec)| spec)).await?);
             let Some(next) = found.next else { break };
             page.after = next;
         }
         if let Some((_, spec)) = under.filter(|_| !questions.is_empty()) {
             let profile = self.profile(spec.profile()).await?.0;
             questions.iter_mut().for_each(|it| (it.policy, it.profile) = (Some(spec.clone()), profile.clone()));
+        }
+        Ok(questions)
+    }
+
+    /// One for each of these that is not being deleted, as it would be under `spec` if that is given.
+    async fn questions_on(&self, ids: &[AppId], spec: Option<&PolicySpec>) -> Result<Vec<Question>, Fault> {
+        let mut cases = self.store.cases(ids).await?;
+        cases.retain(|case| case.application.delete_time.is_none());
+        cases.iter_mut().filter(|_| spec.is_some()).for_each(|case| suppose_policy(case, spec));
+        let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;
+        // The planner passes over one that it cannot read, too.
+        let readable = cases.into_iter().filter_map(|case| {
+            let manifests = manifests.remove(&case.application.id)?.ok()?;
+            skerry_kinds::contents::gather(&manifests).is_ok().then(|| Question::of(case, manifests))
+        });
+        Ok(readable.collect())
+    }
+
+    /// A loss moves nothing else, so its cost does not grow with the rest of the fleet.
+    async fn residents(&self, clusters: &BTreeSet<ClusterName>) -> Result<Vec<Question>, Fault> {
+        let mut questions = Vec::new();
+        for ids in self.store.placed_in(clusters).await?.chunks(256) {
+            questions.extend(self.questions_on(ids, None).await?);
         }
         Ok(questions)
     }
@@ -98,7 +111,8 @@ impl Planner {
     async fn touched(&self, supposition: &Supposition<'_>) -> Result<(Vec<Question>, Vec<String>), Fault> {
         let (mut questions, mut warnings) = (Vec::new(), Vec::new());
         match *supposition {
-            Supposition::Cluster(_) | Supposition::Loss(_) => questions = self.questions(None).await?,
+            Supposition::Cluster(_) => questions = self.questions(None).await?,
+            Supposition::Loss(clusters) => questions = self.residents(clusters).await?,
             Supposition::Policy(id, spec) => questions = self.users_unless_unchanged(id, spec).await?,
             Supposition::Apply(edit) => {
                 if let PolicyEdit::Store { name, spec, .. } = &edit.policy {

@@ -65,12 +65,14 @@ impl Planner {
         patience: Duration,
     ) -> Result<Answers, Fault> {
         let (questions, mut asked) = (Arc::<[Question]>::from(questions), Topics::new());
+        // The work is on another thread, which learns from this that the caller has gone.
+        let wanted = Arc::new(());
         loop {
             let (mut fleet, shared, known) =
                 (self.glances.fleet(asked.clone(), patience).await?, questions.clone(), asked.clone());
             suppose(&mut fleet)?;
-            let mut copy = fleet.clone();
-            match aside(move || in_turn(&shared, &mut copy, &known)).await? {
+            let (mut copy, wanted) = (fleet.clone(), Arc::downgrade(&wanted));
+            match aside(move || in_turn(&shared, &mut copy, &known, || wanted.strong_count() > 0)).await? {
                 Ok(plans) => return Ok(Answers { questions, plans, fleet }),
                 Err(needed) => asked.extend(needed),
             }
@@ -79,7 +81,12 @@ impl Planner {
 }
 
 /// The plans, or else the topics that they need and that `known` lacks.
-fn in_turn(questions: &[Question], fleet: &mut Fleet, known: &Topics) -> Result<Result<Vec<Plan>, Topics>, Fault> {
+fn in_turn(
+    questions: &[Question],
+    fleet: &mut Fleet,
+    known: &Topics,
+    is_wanted: impl Fn() -> bool,
+) -> Result<Result<Vec<Plan>, Topics>, Fault> {
     let gather =
         |it: &Question| Ok(contents::gather(&it.manifests, &it.overrides, it.policy.as_ref(), &it.previous, fleet)?.0);
     let contents = questions.iter().map(gather).collect::<Result<Vec<_>, Fault>>()?;
@@ -89,7 +96,7 @@ fn in_turn(questions: &[Question], fleet: &mut Fleet, known: &Topics) -> Result<
         return Ok(Err(needed));
     }
     let now = Timestamp::now();
-    let plans = questions.iter().zip(&contents).map(
+    let plans = questions.iter().zip(&contents).take_while(|_| is_wanted()).map(
         |(Question { id, policy, profile, previous, assignments, .. }, contents)| {
             let plan =
                 place(&Request { application: id, contents, policy: policy.as_ref(), profile, previous, now }, fleet);

@@ -32,7 +32,7 @@ pub enum Fact {
 pub struct PackedFact {
     pub topic: Topic,
     pub json: Arc<[u8]>,
-    pub(super) amounts: Amounts,
+    pub(super) portion: super::room::Portion,
 }
 
 impl Fact {
@@ -40,7 +40,7 @@ impl Fact {
         PackedFact {
             topic: self.identity().0,
             json: self.write().to_string().as_bytes().into(),
-            amounts: self.amounts(),
+            portion: self.portion(),
         }
     }
 

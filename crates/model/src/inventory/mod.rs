@@ -33,7 +33,7 @@ use jiff::Timestamp;
 pub use namespaced::*;
 pub use node::*;
 pub use pod::*;
-pub use room::{Amounts, Room};
+pub use room::{Amounts, Room, RoomCount};
 pub use storage::*;
 pub use topic::{Coverage, Topic, Topics};
 

@@ -1,6 +1,6 @@
 //! How much a cluster offers and how much of that is taken, in totals for people to read.
 
-use std::ops::AddAssign;
+use std::{collections::HashMap, ops::AddAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -46,26 +46,45 @@ impl AddAssign for Room {
     }
 }
 
+/// What a node that takes pods offers, or what a pod on a node requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Portion {
+    /// A hash of the node's name, which is smaller to keep for every pod.
+    node: u64,
+    amounts: Amounts,
+}
+
 impl Fact {
-    /// What a node that takes pods offers, or what a pod that has a node requests.
-    pub(super) fn amounts(&self) -> Amounts {
-        match self {
+    pub(super) fn portion(&self) -> Portion {
+        let (node, amounts) = match self {
             Self::Node(node) if !node.spec.unschedulable && node.condition("Ready").is_none_or(|it| it == "True") => {
-                (&node.status.allocatable).into()
+                (&node.metadata.name, (&node.status.allocatable).into())
             }
-            Self::Pod(pod) if !pod.spec.node_name.is_empty() && !pod.is_finished() => (&requests(pod)).into(),
-            _ => Amounts::default(),
-        }
+            Self::Pod(pod) if !pod.is_finished() => (&pod.spec.node_name, (&requests(pod)).into()),
+            _ => return Portion::default(),
+        };
+        Portion { node: crate::hash::stable([node.as_str()]), amounts }
     }
 }
 
-impl Room {
-    pub fn count(&mut self, fact: &PackedFact) {
-        if fact.topic != Topic::Nodes {
-            self.requested += fact.amounts;
-        } else if fact.amounts != Amounts::default() {
-            *self += Self { nodes: 1, allocatable: fact.amounts, ..Self::default() };
+/// Adds up one cluster's facts, in any order.
+#[derive(Default)]
+pub struct RoomCount(HashMap<u64, Room>);
+
+impl RoomCount {
+    pub fn add(&mut self, PackedFact { topic, portion, .. }: &PackedFact) {
+        let room = self.0.entry(portion.node).or_default();
+        match topic {
+            _ if *portion == Portion::default() => {}
+            Topic::Nodes => (room.nodes, room.allocatable) = (1, portion.amounts),
+            _ => room.requested += portion.amounts,
         }
+    }
+
+    pub fn total(self) -> Room {
+        let mut total = Room::default();
+        self.0.into_values().filter(|node| node.nodes > 0).for_each(|node| total += node);
+        total
     }
 }
 
@@ -76,25 +95,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_nodes_that_take_pods_and_pods_that_have_a_node_count() {
-        let node = |unschedulable: bool, ready: &str| {
+    fn only_nodes_that_take_pods_count_with_the_pods_on_them() {
+        let node = |name: &str, unschedulable: bool, ready: &str| {
             let (offer, conditions) =
                 (json!({"cpu": 4, "memory": "1Gi", "pods": 10}), json!([{"type": "Ready", "status": ready}]));
             let status = json!({"allocatable": offer, "conditions": conditions});
-            json!({"kind": "Node", "spec": {"unschedulable": unschedulable}, "status": status})
+            json!({"kind": "Node", "metadata": {"name": name}, "spec": {"unschedulable": unschedulable}, "status": status})
         };
         let pod = |node: &str, phase: &str| {
             let containers = json!([{"resources": {"requests": {"cpu": "250m"}, "limits": {"memory": "1Mi"}}}]);
             json!({"kind": "Pod", "spec": {"nodeName": node, "containers": containers}, "status": {"phase": phase}})
         };
-        let nodes = [node(false, "True"), node(true, "True"), node(false, "Unknown")];
-        let pods = [pod("a", "Running"), pod("a", "Pending"), pod("", "Pending"), pod("a", "Succeeded")];
+        let nodes = [node("a", false, "True"), node("b", true, "True"), node("c", false, "Unknown")];
+        let pods =
+            [pod("b", "Running"), pod("a", "Running"), pod("a", "Pending"), pod("", "Pending"), pod("a", "Succeeded")];
 
-        let mut room = Room::default();
-        nodes.into_iter().chain(pods).for_each(|it| room.count(&Fact::read(it).unwrap().unwrap().pack()));
+        let mut count = RoomCount::default();
+        pods.into_iter().chain(nodes).for_each(|it| count.add(&Fact::read(it).unwrap().unwrap().pack()));
 
         let allocatable = Amounts { cpu_millis: 4000, memory_bytes: 1 << 30, pods: 10 };
         let requested = Amounts { cpu_millis: 500, memory_bytes: 2 << 20, pods: 2 };
-        assert_eq!(room, Room { nodes: 1, allocatable, requested });
+        assert_eq!(count.total(), Room { nodes: 1, allocatable, requested });
     }
 }

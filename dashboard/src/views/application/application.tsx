@@ -3,10 +3,11 @@
 import type { JSX } from "preact";
 
 import { api, reply, type Schema } from "../../api/client";
-import { useQuery } from "../../api/query";
+import { isCurrent, type Query, useQuery } from "../../api/query";
 import { number } from "../../format";
 import { Ago } from "../../parts/ago";
 import { Facts, Heading } from "../../parts/heading";
+import { Message } from "../../parts/message";
 import { Empty, Loaded } from "../../parts/panel";
 import { Badge, tone } from "../../parts/state";
 import { type AppId, href } from "../../place";
@@ -37,28 +38,30 @@ async function settings(path: AppId, signal: AbortSignal): Promise<Settings> {
 export function Application({ id }: { id: AppId }): JSX.Element {
   const route = "/v1/namespaces/{namespace}/applications/{application}/status";
   const status = useQuery((signal) => reply(api.GET(route, { params: { path: id }, signal })), id);
-  const { data: stored } = useQuery((signal) => settings(id, signal), id);
+  const stored = useQuery((signal) => settings(id, signal), id);
   const above = (
     <>
       <a href={href("applications")}>Applications</a> /{" "}
       <a href={href("applications", { q: `${id.namespace}/` })}>{id.namespace}</a>
     </>
   );
-  const badge = status.data && status.error === undefined && <Badge state={status.data.state} />;
+  const badge = status.data && isCurrent(status) && <Badge state={status.data.state} />;
   return (
     <>
       <Heading title={id.application} above={above} badge={badge} />
-      {status.code === 404 ? (
-        <Empty>{stored ? "It has not been planned yet." : "There is no such application."}</Empty>
+      {status.code === 404 && stored.code === 404 ? (
+        <Empty>There is no such application now. If there was one, its decisions are below.</Empty>
+      ) : status.code === 404 ? (
+        <Loaded query={stored}>{() => <Empty>It has not been planned yet.</Empty>}</Loaded>
       ) : (
         <Loaded query={status}>{(data) => <Summary status={data} stored={stored} />}</Loaded>
       )}
       {status.code !== 403 && (
         <div class="columns">
           {status.data && (
-            <div class={status.error === undefined ? "stack" : "stack stale"}>
+            <div class={isCurrent(status) ? "stack" : "stack stale"}>
               <Replicas status={status.data} />
-              <Rollout status={status.data} stages={stored?.policy?.spec?.rollout?.stages ?? []} />
+              <Rollout status={status.data} stages={stored.data && (stored.data.policy?.spec?.rollout?.stages ?? [])} />
               {status.data.budgets.map((budget) => (
                 <Budget budget={budget} />
               ))}
@@ -73,7 +76,8 @@ export function Application({ id }: { id: AppId }): JSX.Element {
   );
 }
 
-function Summary({ status, stored }: { status: Schema["Status"]; stored?: Settings }): JSX.Element {
+function Summary(props: { status: Schema["Status"]; stored: Query<Settings> }): JSX.Element {
+  const [{ status }, { data: stored, error, code }] = [props, props.stored];
   const { ready = 0, desired = 0, unknown = 0, unplaced = 0 } = status.replicas ?? {};
   const facts = {
     Wanted: number(desired),
@@ -88,7 +92,12 @@ function Summary({ status, stored }: { status: Schema["Status"]; stored?: Settin
   };
   return (
     <>
-      {status.message && <p class={`notice ${tone(status.state)}`}>{status.message}</p>}
+      {status.message && (
+        <p class={`notice ${tone(status.state)}`}>
+          <Message text={status.message} />
+        </p>
+      )}
+      {error !== undefined && code !== 404 && <p class="notice">Its policy and its pauses cannot be read: {error}.</p>}
       <Facts facts={facts} />
     </>
   );

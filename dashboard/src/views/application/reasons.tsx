@@ -12,6 +12,15 @@ import type { AppId } from "../../place";
 
 export const REASONS_ID = "reasons";
 
+const VERDICTS = new Map([
+  ["Chosen", "Chosen"],
+  ["NotNeeded", "Not needed"],
+  ["Room", "No room"],
+  ["Lost", "Unreachable"],
+  ["NotReady", "Unreachable"],
+  ["Unknown", "Not seen"],
+]);
+
 /** `decision` is the one in force. */
 export function Reasons({ id, decision }: { id: AppId; decision: string }): JSX.Element {
   const past = useParameter("decision");
@@ -43,7 +52,7 @@ function Verdicts({
   const wanted = useParameter("cluster")?.trim().toLowerCase() ?? "";
   const all = (explanation?.verdicts ?? []).map((it) => ({
     ...it,
-    clusters: it.clusters.filter((name) => name.includes(wanted)),
+    clusters: it.clusters.filter((name) => name.toLowerCase().includes(wanted)),
   }));
   const [shown, more] = useFew(
     all.filter((it) => it.clusters.length > 0),
@@ -87,7 +96,7 @@ function Verdict({ verdict: { clusters, rule, message, workloads } }: { verdict:
         {more}
       </td>
       <td>
-        <span class={rule === "Chosen" ? "badge ready" : "badge excluded"}>{rule}</span>
+        <span class={rule === "Chosen" ? "badge ready" : "badge excluded"}>{VERDICTS.get(rule) ?? "Ruled out"}</span>
       </td>
       <td class="wide">
         {workloads.length === 0 ? (

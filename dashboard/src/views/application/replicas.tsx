@@ -7,6 +7,7 @@ import { number, sum } from "../../format";
 import { Ago } from "../../parts/ago";
 import { Bar, Legend, ReadyOf, replicaParts } from "../../parts/bars";
 import { ClusterLink } from "../../parts/links";
+import { Message } from "../../parts/message";
 import { Empty, Panel, useFew } from "../../parts/panel";
 import { Badge, worstFirst } from "../../parts/state";
 
@@ -28,11 +29,11 @@ export function Replicas({ status }: { status: Schema["Status"] }): JSX.Element 
             <ClusterLink name={cluster} />
             <ReadyOf counts={replicas} />
             <Bar parts={replicaParts(replicas)} scale={scale} pips />
-            <span class="faint">{paused ? "paused" : revision === "0" ? "removing" : `rev ${revision}`}</span>
+            <span class="faint">{paused ? "no writes" : revision === "0" ? "removing" : `rev ${revision}`}</span>
             <Badge state={state} />
             {message && (
               <p>
-                {message}{" "}
+                <Message text={message} />{" "}
                 {lastSeenTime && (
                   <span>
                     (last seen <Ago time={lastSeenTime} />)

@@ -31,8 +31,9 @@ function terms(stage?: Schema["Stage"]): string {
   return all.filter(Boolean).join(" · ");
 }
 
-export function Rollout(props: { status: Schema["Status"]; stages: Schema["Stage"][] }): JSX.Element | null {
-  const [{ rollout }, { stages }] = [props.status, props];
+/** With no `stages`, the policy could not be read. */
+export function Rollout(props: { status: Schema["Status"]; stages?: Schema["Stage"][] }): JSX.Element | null {
+  const [{ rollout }, { stages = [] }] = [props.status, props];
   const hasRest = stages.at(-1)?.clusters !== undefined;
   const length = rollout?.stages ?? stages.length + Number(hasRest);
   if (length === 0 || (length === 1 && !rollout)) return null;
@@ -53,7 +54,7 @@ export function Rollout(props: { status: Schema["Status"]; stages: Schema["Stage
               <header>
                 <b>Stage {i + 1}</b> {now && <Badge {...now} />}
               </header>
-              <p>{members(stages[i])}</p>
+              <p>{props.stages && members(stages[i])}</p>
               <p class="faint">{terms(stages[i])}</p>
             </li>
           );

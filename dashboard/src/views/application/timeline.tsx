@@ -26,7 +26,7 @@ export function Timeline({ id }: { id: AppId }): JSX.Element | null {
   return (
     <Panel title="Decisions">
       <Loaded query={history}>
-        {({ decisions }) => {
+        {(decisions) => {
           // Revisions go with their application, so those of an earlier one of this name are not to be had.
           const ended = decisions.findIndex((it) => it.cause?.kind === "KIND_DELETED");
           return (

@@ -3,7 +3,7 @@
 import type { JSX } from "preact";
 
 import { api, reply, type Schema } from "../../api/client";
-import { useQuery } from "../../api/query";
+import { isCurrent, useQuery } from "../../api/query";
 import { count } from "../../format";
 import { Ago } from "../../parts/ago";
 import { Meter } from "../../parts/bars";
@@ -19,7 +19,7 @@ import { Loss } from "./loss";
 export function Cluster({ name }: { name: string }): JSX.Element {
   const params = { path: { cluster: name } };
   const cluster = useQuery((signal) => reply(api.GET("/v1/clusters/{cluster}", { params, signal })), params);
-  const badge = cluster.data && cluster.error === undefined && <Badge {...health(cluster.data)} />;
+  const badge = cluster.data && isCurrent(cluster) && <Badge {...health(cluster.data)} />;
   return (
     <>
       <Heading title={name} above={<a href={href("clusters")}>Clusters</a>} badge={badge} />
@@ -52,7 +52,7 @@ function Description({ cluster }: { cluster: Schema["Cluster"] }): JSX.Element {
     Taints: spec?.taints.map(({ key, value, effect }) => `${key}${value && "="}${value}:${effect}`).join(", "),
     Labels: Object.keys(labels).length > 0 && tags(labels),
   };
-  const nodes = room && `${count(room.nodes, "node")}${seen?.ready ? "" : ", as last seen"}`;
+  const nodes = room && `${count(room.nodes, "node")}${message ? ", as last seen" : ""}`;
   return (
     <>
       {message && <p class="notice failed">{message}</p>}

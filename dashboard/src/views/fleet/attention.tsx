@@ -2,17 +2,18 @@
 
 import type { ComponentChildren, JSX } from "preact";
 
-import { api, reply, type Schema } from "../../api/client";
-import { type Query, useQuery } from "../../api/query";
-import { useClusters, useStatuses } from "../../api/reads";
+import type { Schema } from "../../api/client";
+import { isCurrent, type Query } from "../../api/query";
+import { useClusters, useControls, useStatuses } from "../../api/reads";
 import { count, word } from "../../format";
 import { Ago } from "../../parts/ago";
 import { AppLink, ClusterLink } from "../../parts/links";
-import { Empty, Loaded, Panel } from "../../parts/panel";
+import { Message } from "../../parts/message";
+import { Empty, Loading, Panel } from "../../parts/panel";
 import { Badge, health, type State } from "../../parts/state";
 import { href } from "../../place";
 
-export const TROUBLE: State[] = ["STATE_FAILED", "STATE_DEGRADED", "STATE_UNKNOWN"];
+const TROUBLE: State[] = ["STATE_FAILED", "STATE_DEGRADED", "STATE_UNKNOWN"];
 
 interface Item {
   subject: ComponentChildren;
@@ -28,7 +29,9 @@ function Entry({ subject, state, text, message, time }: Item): JSX.Element {
       <Badge state={state} text={text} />
       {subject}
       <Ago time={time} />
-      <p title={message}>{message}</p>
+      <p title={message}>
+        <Message text={message} />
+      </p>
     </li>
   );
 }
@@ -40,7 +43,7 @@ function brakes({ frozen, failoverHolds }: Schema["Controls"]): Item[] {
     items.push({ subject, state: "STATE_FAILED", text: "Stopped", message: hold.reason, time: hold.lostTime });
   }
   if (frozen) {
-    const message = "Nothing is written to any member until skerry unfreeze.";
+    const message = "Nothing is written to any member until `skerry unfreeze`.";
     items.push({ subject: <b>The whole fleet</b>, state: "STATE_DEGRADED", text: "Frozen", message });
   }
   return items;
@@ -51,14 +54,23 @@ function silence(service: string, { error }: Query<unknown>): Item[] {
   return error === undefined ? [] : [{ subject: <b>The {service}</b>, state: "STATE_UNKNOWN", message: error }];
 }
 
-export function Attention(): JSX.Element {
-  const controls = useQuery((signal) => reply(api.GET("/v1/controls", { signal })), null);
+export interface Findings {
+  items: Item[];
+  /** Links to what there was no room for. */
+  more: JSX.Element;
+  /** Every source is current. */
+  isKnown: boolean;
+}
+
+export function useAttention(): Findings {
+  const controls = useControls();
   const clusters = useClusters({ troubled: true, pageSize: 3 });
   const statuses = useStatuses({ states: TROUBLE, worstFirst: true, pageSize: 6 });
   const rollouts = useStatuses({ awaitingApproval: true, pageSize: 3 });
   const items: Item[] = [
     ...silence("planner", controls),
     ...silence("cluster-watcher", clusters),
+    ...silence("status-aggregator", statuses.error === undefined ? rollouts : statuses),
     ...(controls.data ? brakes(controls.data) : []),
     ...(clusters.data?.clusters ?? []).map((it) => ({
       subject: <ClusterLink name={it.name} />,
@@ -86,18 +98,19 @@ export function Attention(): JSX.Element {
       {rollouts.data?.nextPageToken && <a href={href("applications", { only: "approval" })}>More approvals ›</a>}
     </span>
   );
-  const isKnown = [controls, clusters, rollouts].every((it) => it.data);
+  return { items, more, isKnown: [controls, clusters, statuses, rollouts].every(isCurrent) };
+}
+
+export function Attention({ items, more, isKnown }: Findings): JSX.Element {
   return (
     <Panel title="Needs attention" aside={more}>
-      <Loaded query={statuses}>
-        {() =>
-          items.length === 0 ? (
-            <Empty>{isKnown ? "Nothing needs attention." : "Looking…"}</Empty>
-          ) : (
-            <ul class="entries">{items.map(Entry)}</ul>
-          )
-        }
-      </Loaded>
+      {items.length > 0 ? (
+        <ul class="entries">{items.map(Entry)}</ul>
+      ) : isKnown ? (
+        <Empty>Nothing needs attention.</Empty>
+      ) : (
+        <Loading />
+      )}
     </Panel>
   );
 }

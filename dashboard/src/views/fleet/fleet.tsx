@@ -3,7 +3,7 @@
 import type { JSX } from "preact";
 
 import { api, reply, type Schema } from "../../api/client";
-import { useQuery } from "../../api/query";
+import { isCurrent, type Query, useQuery } from "../../api/query";
 import { useDecisions } from "../../api/reads";
 import { count, number } from "../../format";
 import { Ago } from "../../parts/ago";
@@ -13,21 +13,22 @@ import { AppLink } from "../../parts/links";
 import { Empty, Loaded, Panel } from "../../parts/panel";
 import { Badge, type State, tone, WORST_FIRST, worstFirst } from "../../parts/state";
 import { href } from "../../place";
-import { Attention, TROUBLE } from "./attention";
+import { Attention, type Findings, useAttention } from "./attention";
 import { Regions } from "./regions";
 
 type Summary = Schema["FleetSummary"];
 
 export function Fleet(): JSX.Element {
   const summary = useQuery((signal) => reply(api.GET("/v1/fleet", { signal })), null);
-  const badge = summary.data && summary.error === undefined && <Badge {...verdict(summary.data)} />;
+  const attention = useAttention();
+  const badge = summary.data && <Badge {...verdict(summary, attention)} />;
   return (
     <>
       <Heading title="Fleet" badge={badge} />
       <Loaded query={summary}>{(data) => <Totals summary={data} />}</Loaded>
       <div class="columns fleet">
         <div class="stack">
-          <Attention />
+          <Attention {...attention} />
           <Regions />
         </div>
         <Changes />
@@ -36,12 +37,13 @@ export function Fleet(): JSX.Element {
   );
 }
 
-function verdict({ states, clusters }: Summary): { state: State; text: string } {
-  const worst = worstFirst(states)[0]?.state;
-  if (!clusters) return { state: "STATE_UNKNOWN", text: "Clusters cannot be seen" };
-  if (clusters.ready < clusters.total) return { state: "STATE_FAILED", text: "Needs attention" };
-  if (worst && TROUBLE.includes(worst)) return { state: worst, text: "Needs attention" };
-  if (clusters.total === 0) return { state: "STATE_UNKNOWN", text: "No clusters yet" };
+/** It says that all is well only if every source has just said so. */
+function verdict(summary: Query<Summary>, { items, isKnown }: Findings): { state: State; text: string } {
+  const [trouble] = worstFirst(items);
+  if (trouble) return { state: trouble.state, text: "Needs attention" };
+  if (!summary.data || !isCurrent(summary) || !isKnown) return { state: "STATE_UNKNOWN", text: "Not known yet" };
+  const worst = worstFirst(summary.data.states)[0]?.state;
+  if (!summary.data.clusters?.total) return { state: "STATE_UNKNOWN", text: "No clusters yet" };
   return worst && worst !== "STATE_READY"
     ? { state: "STATE_PROGRESSING", text: "Changes under way" }
     : { state: "STATE_READY", text: "All well" };
@@ -98,7 +100,7 @@ function Changes(): JSX.Element {
   return (
     <Panel title="Latest decisions">
       <Loaded query={useDecisions({ namespace: "-", application: "-" }, 8)}>
-        {({ decisions }) =>
+        {(decisions) =>
           decisions.length === 0 ? (
             <Empty>
               None yet. Place something with <code>skerry apply</code>.

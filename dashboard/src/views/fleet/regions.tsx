@@ -29,7 +29,7 @@ export function Regions(): JSX.Element {
     <Panel title="Regions">
       <Loaded query={regions}>
         {({ regions, nextPageToken }) =>
-          regions.length === 0 ? (
+          regions.length === 0 && !params.query.pageToken ? (
             <Empty>
               There are no clusters yet. Add one with <code>skerry cluster add</code>.
             </Empty>
@@ -50,7 +50,7 @@ export function Regions(): JSX.Element {
 }
 
 function Region({ of, all }: { of: Schema["Region"]; all: Schema["Cluster"][] }): JSX.Element {
-  const { provider, region, room } = of;
+  const { provider, region, room, countedClusters: counted } = of;
   const { ready = 0, total = 0 } = of.clusters ?? {};
   const members = all.filter((it) => whereIs(it).provider === provider && whereIs(it).region === region);
   const parts = [
@@ -66,9 +66,10 @@ function Region({ of, all }: { of: Schema["Region"]; all: Schema["Cluster"][] })
         <span class="faint">{`${number(ready)}/${number(total)} ready`}</span>
       </header>
       {members.length === 0 && <Bar parts={parts} pips />}
-      {ready === 0 && <p class="faint">No cluster here answers, so it has no room.</p>}
-      {ready > 0 && <Meter room={room} of="cpuMillis" />}
-      {ready > 0 && <Meter room={room} of="memoryBytes" />}
+      {counted > 0 && <Meter room={room} of="cpuMillis" />}
+      {counted > 0 && <Meter room={room} of="memoryBytes" />}
+      {counted === 0 && <p class="faint">Its room cannot be seen.</p>}
+      {counted > 0 && counted < ready && <p class="faint">This is the room of only {number(counted)}.</p>}
       <ul>
         {members.map((it) => (
           <li key={it.name} class={`dot ${tone(health(it).state)}`} title={health(it).text}>
