@@ -22,20 +22,27 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-fn play(host: &Member, pod: &Value, ip: &str, root: &Path) -> Daemon {
+/// `service` is the address that the Service's name stands for.
+fn play(host: &Member, pod: &Value, [ip, service]: [&str; 2], root: &Path) -> Daemon {
     let (container, mut command) = (&pod["containers"][0], program());
     let entry = |secret: &Value, key: &Value| {
         BASE64_STANDARD.decode(text(&host.get(&format!("secret/{}", text(secret)))["data"][text(key)])).unwrap()
     };
     for mount in items(&container["volumeMounts"]) {
-        let source = &items(&pod["volumes"]).find(|it| it["name"] == mount["name"]).unwrap()["secret"];
+        let volume = items(&pod["volumes"]).find(|it| it["name"] == mount["name"]).unwrap();
+        let (source, map) = (&volume["secret"], &volume["configMap"]);
         let folder = root.join(&text(&mount["mountPath"])[1..]);
         fs::create_dir_all(&folder).unwrap();
         items(&source["items"]).for_each(|it| {
             fs::write(folder.join(text(&it["path"])), entry(&source["secretName"], &it["key"])).unwrap()
         });
+        for it in items(&map["items"]) {
+            let held = host.get(&format!("configmap/{}", text(&map["name"])))["data"][text(&it["key"])].take();
+            fs::write(folder.join(text(&it["path"])), text(&held).replace("skerry.chart.svc", service)).unwrap();
+        }
     }
-    command.env_clear();
+    fs::write(root.join("kubeconfig"), host.kubeconfig_of(text(&pod["serviceAccountName"]))).unwrap();
+    command.env_clear().env("KUBECONFIG", root.join("kubeconfig"));
     for variable in items(&container["env"]) {
         let (from, secret) = (&variable["valueFrom"], &variable["valueFrom"]["secretKeyRef"]);
         let value = match variable["value"].as_str() {
@@ -79,7 +86,7 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     let named = |name, entries: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries});
     host.create(&[
         named("base", json!({"database-url": skerry.database, "token": skerry.token(), "key": secret::random()})),
-        named("public", json!({"tls.crt": certificate, "tls.key": key})),
+        named("public", json!({"tls.crt": certificate, "tls.key": key, "ca.crt": authority.pem()})),
     ]);
     host.kubectl("label namespace chart pod-security.kubernetes.io/enforce=restricted");
     let helm = |words: &str| {
@@ -88,11 +95,12 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
         finish(command.args(words.split_whitespace()).args(["-n", "chart"]), "").unwrap()
     };
     let values = "--set secretName=base,tls.secretName=public,readOnly.planner.enabled=true,monitoring.dashboard.enabled=true \
-        --set route.enabled=true,route.kind=Ingress,route.hostname=skerry.example.com";
+        --set route.enabled=true,route.kind=Ingress,route.hostname=skerry.example.com \
+        --set hub.enabled=true,hub.tls.serverName=skerry.example.com,hub.tls.caSecretName=public";
     helm(&format!("lint --strict {CHART} {values}"));
     helm(&format!("install skerry {CHART} {values}"));
-    for kind in ["deployments", "hpa", "pdb", "networkpolicies"] {
-        assert_eq!(host.kubectl(&format!("get {kind} -o name")).lines().count(), 5, "{kind}");
+    for (kind, count) in [("deployments", 6), ("hpa", 5), ("pdb", 5), ("networkpolicies", 6)] {
+        assert_eq!(host.kubectl(&format!("get {kind} -o name")).lines().count(), count, "{kind}");
     }
     assert_eq!(host.kubectl("get services,ingresses -o name").lines().count(), 2);
     // The restricted level admits the pods.
@@ -100,12 +108,13 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
         items(&host.get("deployments")["items"]).all(|it| it["status"]["readyReplicas"].as_u64() >= Some(1))
     });
 
-    let (deployments, network) = (host.get("deployments"), port::free().unwrap().port().to_be_bytes());
+    let (deployments, network) =
+        (host.get("deployments -l app.kubernetes.io/name=skerry"), port::free().unwrap().port().to_be_bytes());
     let ips = Vec::from_iter((1..=5).map(|i| format!("127.{}.{}.{i}", network[0], network[1])));
     let pods = Vec::from_iter(
         items(&deployments["items"])
             .zip(&ips)
-            .map(|(it, ip)| play(&host, &it["spec"]["template"]["spec"], ip, &at(ip))),
+            .map(|(it, ip)| play(&host, &it["spec"]["template"]["spec"], [ip, ip], &at(ip))),
     );
     fs::write(at("ca.crt"), authority.pem()).unwrap();
     let (addresses, tls) = (
@@ -115,7 +124,11 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     fs::write(at("config.yaml"), json!({"addresses": addresses, "token": skerry.token(), "tls": tls}).to_string())
         .unwrap();
     skerry.join("a", "");
-    skerry.apply("web", &[deployment("web", 2)]);
+    let (pod, ip) =
+        (host.field("deployment/skerry-hub", "/spec/template/spec"), format!("127.{}.{}.6", network[0], network[1]));
+    let hub = play(&host, &pod, [&ip, &ips[0]], &at("hub"));
+    host.create(&[fleet_deployment("web", 2)]);
+    host.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/web");
     eventually(true, || skerry.run("doctor", "").is_ok());
 
     let (address, rules) = (port::free().unwrap(), repository(CHART).join("files/alerts.yaml"));
@@ -161,7 +174,9 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
 
     let running = skerry.member("a").pods();
     helm("uninstall skerry");
-    drop(pods);
+    assert_eq!(host.field("fleetdeployment/web", "/metadata/deletionTimestamp"), Value::Null);
+    assert_eq!(host.kubectl("get skerry -o name"), "fleetdeployment.skerry.dev/web\n");
+    drop((pods, hub));
     assert_eq!((host.kubectl("get deployments -o name"), running.len()), (String::new(), 2));
     assert_eq!(skerry.member("a").pods(), running);
 }

@@ -9,20 +9,21 @@ use tonic::{
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::{internal, v1};
+use crate::{acting::Acting, internal, v1};
 
-/// Adds a bearer token to each call, and the trace that the call is part of.
+/// Adds a bearer token to each call, what the caller says of itself, and the trace that the call is part of.
 #[derive(Clone)]
 pub struct Bearer {
     pub authorization: AsciiMetadataValue,
     pub traceparent: Option<AsciiMetadataValue>,
+    pub acting: Acting,
 }
 
 impl Bearer {
     pub fn new(token: &str) -> Result<Self, InvalidMetadataValue> {
         let mut authorization: AsciiMetadataValue = format!("Bearer {token}").parse()?;
         authorization.set_sensitive(true);
-        Ok(Self { authorization, traceparent: None })
+        Ok(Self { authorization, traceparent: None, acting: Acting::default() })
     }
 }
 
@@ -30,6 +31,7 @@ impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.metadata_mut().insert("authorization", self.authorization.clone());
         self.traceparent.clone().map(|parent| request.metadata_mut().insert("traceparent", parent));
+        self.acting.write(request.metadata_mut());
         Ok(request)
     }
 }

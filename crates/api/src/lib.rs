@@ -1,8 +1,11 @@
 //! Skerry's protobuf APIs: the generated code, conversions to and from `skerry-model`, and the client.
 
+pub mod acting;
 pub mod client;
 pub mod convert;
+pub mod descriptors;
 pub mod finding;
+pub mod kubeconfig;
 pub mod resource;
 
 pub use generated::{internal::v1 as internal, v1};

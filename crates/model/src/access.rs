@@ -66,11 +66,23 @@ pub type Grants = BTreeSet<Grant>;
 pub struct Caller {
     pub name: String,
     pub grants: Grants,
+    #[serde(default)]
+    pub manager: crate::manager::Manager,
 }
 
 impl Caller {
+    pub fn new(name: String, grants: Grants) -> Self {
+        Self { name, grants, ..Self::default() }
+    }
+
     pub fn admin(name: &str) -> Self {
-        Self { name: name.into(), grants: [Grant { role: Role::Admin, namespace: None }].into() }
+        Self::new(name.into(), [Grant { role: Role::Admin, namespace: None }].into())
+    }
+
+    /// Gives up all but the role of editor in one namespace, if they have that.
+    pub fn confine_to(&mut self, namespace: Namespace) {
+        let holds = self.holds(Role::Editor, Some(&namespace));
+        self.grants = holds.then_some(Grant { role: Role::Editor, namespace: Some(namespace) }).into_iter().collect();
     }
 
     /// With no namespace, whether they hold it in all.
@@ -143,7 +155,7 @@ mod tests {
     use super::*;
 
     fn caller(grants: &[&str]) -> Caller {
-        Caller { name: String::new(), grants: grants.iter().map(|grant| grant.parse().unwrap()).collect() }
+        Caller::new(String::new(), grants.iter().map(|grant| grant.parse().unwrap()).collect())
     }
 
     #[test]

@@ -54,6 +54,9 @@ pub struct Application {
     pub rebalanced: Generation,
     #[serde(default, skip_serializing_if = "is_default")]
     pub steering: Steering,
+    /// Empty if it is managed by hand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manager: String,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
     /// Set once deletion is asked for. The application stays until every member has let go of it.
@@ -106,6 +109,7 @@ impl Application {
             purge,
             rebalanced,
             steering,
+            manager: String::new(),
             create_time: now,
             update_time: now,
             delete_time,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterName, Generation, Invalid,
-    selector::{Labels, validate_label_key, validate_label_value, validate_labels},
+    selector::{Labels, Requirement, Selector, validate_label_key, validate_label_value, validate_labels},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Cluster {
     pub create_time: Timestamp,
     pub update_time: Timestamp,
     pub health: ClusterHealth,
+    /// Empty if it is managed by hand.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub manager: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +73,30 @@ impl ClusterSpec {
 }
 
 impl Cluster {
+    /// Keys that a selector sees beside the labels.
+    pub const NAME: &str = "skerry.dev/name";
+    pub const PROVIDER: &str = "skerry.dev/provider";
+    pub const REGION: &str = "skerry.dev/region";
+    pub const ZONE: &str = "skerry.dev/zone";
+
+    /// A cluster is in a set of zones if any of its own is.
+    pub fn meets(&self, selector: &Selector) -> bool {
+        let values = |key: &str| -> Vec<&str> {
+            match key {
+                Self::NAME => vec![self.name.as_str()],
+                Self::PROVIDER => Vec::from_iter(Some(&*self.spec.provider).filter(|it| !it.is_empty())),
+                Self::REGION => Vec::from_iter(Some(&*self.spec.region).filter(|it| !it.is_empty())),
+                Self::ZONE => self.spec.zones.iter().map(String::as_str).collect(),
+                label => Vec::from_iter(self.labels.get(label).map(String::as_str)),
+            }
+        };
+        let admits = |it: &Requirement| match it.admits(None) {
+            true => values(&it.key).into_iter().all(|value| it.admits(Some(value))),
+            false => values(&it.key).into_iter().any(|value| it.admits(Some(value))),
+        };
+        selector.match_labels.iter().all(|(key, value)| values(key).contains(&value.as_str()))
+            && selector.match_expressions.iter().all(admits)
+    }
     /// A label, where `provider` and `region` are those of the spec if it gives them.
     pub fn label(&self, key: &str) -> Option<&str> {
         let stated = match key {
@@ -118,6 +145,16 @@ impl Effect {
 
     pub fn name(self) -> &'static str {
         ["NoSchedule", "PreferNoSchedule", "NoExecute"][self as usize]
+    }
+}
+
+impl Taint {
+    pub const CORDONED: &str = "skerry.dev/cordoned";
+    pub const DRAINED: &str = "skerry.dev/drained";
+
+    /// A cordon or a drain is an operator's to make, whoever manages the cluster.
+    pub fn is_operators(key: &str) -> bool {
+        [Self::CORDONED, Self::DRAINED].contains(&key)
     }
 }
 

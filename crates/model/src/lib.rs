@@ -22,6 +22,7 @@ pub mod inventory;
 pub mod kind_rule;
 pub mod limits;
 pub mod lineage;
+pub mod manager;
 pub mod marker;
 pub mod names;
 pub mod numbers;

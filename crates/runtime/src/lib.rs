@@ -23,6 +23,7 @@ mod upkeep;
 
 pub use fault::{Fault, Replies, Reply, reply};
 pub use peers::Peers;
+pub use probes::Probes;
 pub use serve::{Build, check_database, serve};
 pub use service::{Context, Role, Service};
 pub use settings::{Listener, OidcSettings, Settings, StartError, TlsFiles};

@@ -26,7 +26,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(180);
 pub(crate) type Pulse = Arc<Mutex<Option<Instant>>>;
 
 #[derive(Clone)]
-pub(crate) struct Probes {
+pub struct Probes {
     health: HealthReporter,
     pulses: Arc<Mutex<HashMap<Role, Pulse>>>,
 }
@@ -51,12 +51,12 @@ impl Probes {
             .await;
     }
 
-    pub fn pulse(&self, role: Role) -> Pulse {
+    pub(crate) fn pulse(&self, role: Role) -> Pulse {
         self.pulses.lock().entry(role).or_default().clone()
     }
 
     /// Readiness, as the standard gRPC service.
-    pub fn grpc(&self) -> Router {
+    pub(crate) fn grpc(&self) -> Router {
         Routes::new(HealthServer::new(HealthService::from_health_reporter(self.health.clone()))).into_axum_router()
     }
 }

@@ -18,6 +18,9 @@ pub struct Global {
     /// The file with Skerry's addresses and a token [default: ~/.skerry/config.yaml]
     #[arg(long, global = true, env = "SKERRY_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Change what a hub or another program manages. It is then managed by hand
+    #[arg(long, global = true)]
+    pub take_over: bool,
 }
 
 impl Global {

@@ -17,8 +17,8 @@ use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     access, apply, audit, cluster, controls, dashboard, delete, demo, distances, doctor, explain, fleet, get, history,
-    key, kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve, simulate, status,
-    up,
+    hub, import, key, kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve,
+    simulate, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -37,8 +37,13 @@ enum Command {
     Demo(demo::Args),
     /// Run a private Postgres and the four services, with no clusters
     Up(up::Args),
-    /// Run one service, or all four in one process
-    Serve(Box<serve::Args>),
+    /// Run one service, all four in one process, or the hub
+    #[command(subcommand)]
+    Serve(Box<serve::Command>),
+    /// Print the CustomResourceDefinitions that the hub needs
+    Crds,
+    /// Turn Karmada's or KubeFed's objects into Skerry files
+    Import(import::Args),
     /// Add, change, drain or remove a member cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -122,7 +127,9 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Up(args) => up::run(args).await,
-        Command::Serve(args) => serve::run(*args).await,
+        Command::Serve(command) => serve::run(*command, &global).await,
+        Command::Crds => hub::print_crds(),
+        Command::Import(args) => import::run(args, &global),
         Command::Cluster(command) => cluster::run(command, &global).await,
         Command::Policy(command) => policy::run(command, &global).await,
         Command::Profile(command) => profile::run(command, &global).await,

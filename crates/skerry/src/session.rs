@@ -43,7 +43,9 @@ pub struct Refusal {
 
 impl Session {
     pub fn open(global: &Global) -> Result<Self> {
-        Self::new(&Config::load(global.config.as_deref())?)
+        let mut session = Self::new(&Config::load(global.config.as_deref())?)?;
+        session.clients.iter_mut().for_each(|client| client.bearer.acting.takes_over = global.take_over);
+        Ok(session)
     }
 
     pub fn new(config @ Config { addresses, token, .. }: &Config) -> Result<Self> {
@@ -57,6 +59,11 @@ impl Session {
         };
         let clients = addresses.iter().map(connect).collect::<Result<_>>()?;
         Ok(Self { addresses: addresses.clone(), clients, current: Cell::new(0), answered: Cell::new(false) })
+    }
+
+    /// One for each address.
+    pub fn into_clients(self) -> Vec<Client> {
+        self.clients
     }
 
     /// Of the replica that answered last.

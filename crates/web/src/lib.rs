@@ -2,7 +2,6 @@
 //!
 //! Each becomes a gRPC call in front of the gate, so tokens, roles and limits are the same for all.
 
-mod comments;
 mod cors;
 mod failure;
 mod json;

@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 use prost_reflect::{FieldDescriptor, Kind};
 use serde_json::{Map, Value, json};
 
-use crate::{
-    comments::comment,
-    routes::{ROUTES, Route, TIMESTAMP},
-};
+use skerry_api::comment;
+
+use crate::routes::{ROUTES, Route, TIMESTAMP};
 
 pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
     let mut schemas = Schemas::default();

@@ -6,11 +6,9 @@ use std::{env, fs, path::Path};
 
 use prost_reflect::{FieldDescriptor, Kind, ServiceDescriptor};
 
-use crate::{
-    comments::comment,
-    openapi,
-    routes::{POOL, ROUTES},
-};
+use skerry_api::{comment, descriptors::POOL};
+
+use crate::{openapi, routes::ROUTES};
 
 fn link(kind: &Kind) -> String {
     let name = match kind {

@@ -3,11 +3,10 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use serde_json::{Value, json};
 
-pub(crate) static POOL: LazyLock<DescriptorPool> =
-    LazyLock::new(|| DescriptorPool::decode(skerry_api::DESCRIPTORS).expect("the build made them"));
+use skerry_api::descriptors::POOL;
 
 pub(crate) static ROUTES: LazyLock<Vec<Route>> =
     LazyLock::new(|| POOL.services().flat_map(|it| Vec::from_iter(it.methods())).filter_map(Route::of).collect());

@@ -118,6 +118,22 @@ service:
   type: ClusterIP
   annotations: {}
 
+# Drives Skerry from custom resources in this cluster. Clusters take their credentials from Secrets in this namespace.
+hub:
+  enabled: false
+  installCRDs: true # They stay when the release is uninstalled.
+  name: hub # Two hubs of one Skerry need two names.
+  tokenSecretName: "" # Its key `token` holds a Skerry token. If empty, the bootstrap token is used.
+  # How the hub checks the public certificate: the name in it if that is not the Service's, and a Secret with `ca.crt`.
+  tls: {serverName: "", caSecretName: ""}
+  adminNamespaces: [] # Here resources may ship cluster-scoped objects, and reach other namespaces.
+  inventory:
+    namespace: "" # Import the ClusterProfiles here.
+    accessProviders: [] # Each is one of credentialPlugins.
+    publishDecisions: false
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
 # Other sites whose pages may call the API from a browser, such as https://grafana.example.com.
 corsOrigins: []
 

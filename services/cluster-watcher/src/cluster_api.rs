@@ -9,12 +9,15 @@ use skerry_api::{
     v1::{self, cluster_service_server::ClusterService},
 };
 use skerry_member::Member;
-use skerry_model::inventory::Room;
+
 use skerry_model::{
     ClusterName, Generation, Invalid,
     cluster::{Cluster, ClusterHealth, ClusterSpec},
     credential::Credential,
-    limits, text,
+    inventory::Room,
+    limits,
+    manager::Manager,
+    text,
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::{ClusterFilter, Region, clusters::Membership, feed::KeyRange};
@@ -28,6 +31,12 @@ fn missing(name: &ClusterName) -> Fault {
 
 fn spec(wire: Option<v1::ClusterSpec>) -> Result<ClusterSpec, Invalid> {
     ClusterSpec::try_from(wire.unwrap_or_default()).map_err(|invalid| invalid.under("cluster.spec"))
+}
+
+fn managed_part(membership: &Membership) -> Membership {
+    let mut part = membership.clone();
+    part.cluster.spec.taints.retain(|taint| !skerry_model::cluster::Taint::is_operators(&taint.key));
+    part
 }
 
 fn with_room(cluster: &Cluster, room: Option<Room>) -> v1::Cluster {
@@ -57,7 +66,7 @@ impl Watcher {
         Ok(Proven { credential, identity, health })
     }
 
-    async fn create(&self, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
+    async fn create(&self, manager: &Manager, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
         let (wire, now) = (request.cluster.unwrap_or_default(), Timestamp::now());
         let mut cluster = Cluster {
             name: parse("cluster_id", &request.cluster_id)?,
@@ -68,6 +77,7 @@ impl Watcher {
             create_time: now,
             update_time: now,
             health: ClusterHealth::default(),
+            manager: manager.name.clone(),
         };
         cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
         let Proven { credential, identity, health } = self.prove(&cluster.name, wire.credential).await?;
@@ -77,8 +87,8 @@ impl Watcher {
         if let Some(Membership { cluster: present, credential: held, .. }) =
             tx.lock_cluster(&self.vault, &cluster.name).await?
         {
-            let same = (&present.labels, &present.spec, held.lasting())
-                == (&cluster.labels, &cluster.spec, credential.lasting());
+            let same = (&present.labels, &present.spec, &present.manager, held.lasting())
+                == (&cluster.labels, &cluster.spec, &cluster.manager, credential.lasting());
             let differs = Fault::AlreadyExists(format!("cluster {} exists, with other settings", cluster.name));
             return if same { Ok(present) } else { Err(differs) };
         }
@@ -115,7 +125,7 @@ impl Watcher {
         }
     }
 
-    async fn update(&self, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
+    async fn update(&self, manager: &Manager, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
         let wire = request.cluster.unwrap_or_default();
         let name = resource::parse_cluster("cluster.name", &wire.name)?;
         let given = [
@@ -151,6 +161,9 @@ impl Watcher {
             }
             (next.cluster.server, next.credential) = (credential.server.clone(), credential);
         }
+        if manager.takes_over || managed_part(&next) != managed_part(&present) {
+            manager.claim(&mut next.cluster.manager, format!("cluster {name}")).map_err(Fault::Precondition)?;
+        }
         next.cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
         if next != present {
             (next.cluster.generation, next.cluster.update_time) = (present.cluster.generation.next(), Timestamp::now());
@@ -164,11 +177,13 @@ impl Watcher {
 #[tonic::async_trait]
 impl ClusterService for Watcher {
     async fn create_cluster(&self, request: Request<v1::CreateClusterRequest>) -> Reply<v1::Cluster> {
-        reply(async { Ok((&self.create(request.into_inner()).await?).into()) }).await
+        let (caller, request) = request::open(request);
+        reply(async { Ok((&self.create(&caller.manager, request).await?).into()) }).await
     }
 
     async fn update_cluster(&self, request: Request<v1::UpdateClusterRequest>) -> Reply<v1::Cluster> {
-        reply(async { Ok((&self.update(request.into_inner()).await?).into()) }).await
+        let (caller, request) = request::open(request);
+        reply(async { Ok((&self.update(&caller.manager, request).await?).into()) }).await
     }
 
     async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::Cluster> {
@@ -239,12 +254,16 @@ impl ClusterService for Watcher {
     }
 
     async fn delete_cluster(&self, request: Request<v1::DeleteClusterRequest>) -> Reply<Empty> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
             let name = resource::parse_cluster("name", &request.name)?;
             let mut tx = self.store.begin().await?;
             match tx.lock_cluster(&self.vault, &name).await? {
                 Some(present) => {
+                    caller
+                        .manager
+                        .check(&present.cluster.manager, format!("cluster {name}"))
+                        .map_err(Fault::Precondition)?;
                     request::check_etag(&request.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?
                 }
                 None if request.allow_missing => return Ok(Empty {}),

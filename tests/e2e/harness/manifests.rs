@@ -50,6 +50,17 @@ pub fn policy(spec: Value) -> Value {
     json!({"apiVersion": "skerry.dev/v1", "kind": "PlacementPolicy", "metadata": {"name": "rules"}, "spec": spec})
 }
 
+/// `deployment(name, replicas)`, as a hub's resource.
+pub fn fleet_deployment(name: &str, replicas: u32) -> Value {
+    let mut spec = deployment(name, replicas)["spec"].take();
+    spec.as_object_mut().unwrap().remove("replicas");
+    object("skerry.dev/v1", "FleetDeployment", name, json!({"replicas": replicas, "deployment": spec}))
+}
+
+pub fn application(name: &str, manifests: &[Value]) -> Value {
+    object("skerry.dev/v1", "Application", name, json!({"manifests": manifests}))
+}
+
 pub fn only(clusters: &[&str]) -> Value {
     policy(json!({"clusters": {"names": clusters}, "moveDelay": "0s"}))
 }

@@ -19,11 +19,15 @@ impl Member {
         Self { cluster, namespace: namespace.into() }
     }
 
-    fn run(&self, words: &str, input: &str) -> String {
+    pub fn run(&self, words: &str, input: &str) -> String {
+        self.attempt(words, input).unwrap()
+    }
+
+    pub fn attempt(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&*PROGRAM);
         command.arg("--kubeconfig").arg(&self.cluster.kubeconfig).args(["-n", &self.namespace]);
         command.arg("--cache-dir").arg(self.cluster.kubeconfig.with_extension("cache"));
-        finish(command.args(words.split(' ')), input).unwrap()
+        finish(command.args(words.split(' ')), input)
     }
 
     pub fn kubectl(&self, words: &str) -> String {
@@ -69,9 +73,25 @@ impl Member {
         ));
     }
 
-    pub fn create(&self, objects: &[Value]) {
+    /// The same cluster, as seen from another namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { cluster: self.cluster, namespace: namespace.into() }
+    }
+
+    pub fn create_namespace(&self) {
         let namespace = self.kubectl(&format!("create namespace {} --dry-run=client -o json", self.namespace));
         self.run("apply -f -", &namespace);
+    }
+
+    /// A kubeconfig for a service account in this namespace.
+    pub fn kubeconfig_of(&self, account: &str) -> String {
+        let config = serde_json::from_slice(&std::fs::read(&self.cluster.kubeconfig).unwrap()).unwrap();
+        super::manifests::with(config, "users.0.user.token", self.kubectl(&format!("create token {account}")).trim())
+            .to_string()
+    }
+
+    pub fn create(&self, objects: &[Value]) {
+        self.create_namespace();
         self.run("create -f -", &objects.iter().map(Value::to_string).collect::<String>());
     }
 }

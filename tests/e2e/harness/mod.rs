@@ -1,6 +1,7 @@
 pub mod authority;
 pub mod browser;
 pub mod collector;
+pub mod hub;
 mod link;
 pub mod manifests;
 mod member;

@@ -26,6 +26,7 @@ impl From<&Application> for v1::Application {
             generation: application.generation.0,
             revision: application.revision.0,
             etag: etag(application),
+            manager: application.manager.clone(),
             create_time: stamp(application.create_time),
             update_time: stamp(application.update_time),
             delete_time: application.delete_time.and_then(stamp),

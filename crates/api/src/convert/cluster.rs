@@ -35,6 +35,7 @@ impl From<&Cluster> for v1::Cluster {
             create_time: stamp(cluster.create_time),
             update_time: stamp(cluster.update_time),
             room: None,
+            manager: cluster.manager.clone(),
         }
     }
 }
@@ -56,6 +57,7 @@ impl TryFrom<v1::Cluster> for Cluster {
             labels: wire.labels,
             spec: ClusterSpec::try_from(wire.spec.unwrap_or_default()).map_err(|invalid| invalid.under("spec"))?,
             server: wire.server,
+            manager: wire.manager,
             generation: Generation(wire.generation),
             create_time: time(wire.create_time),
             update_time: time(wire.update_time),

@@ -20,6 +20,7 @@ impl TryFrom<&Policy> for v1::Policy {
             spec: Some((&policy.spec).try_into()?),
             generation: policy.generation.0,
             etag: etag(policy),
+            manager: policy.manager.clone(),
             create_time: stamp(policy.create_time),
             update_time: stamp(policy.update_time),
         })

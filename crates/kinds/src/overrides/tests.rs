@@ -21,7 +21,17 @@ fn cluster(region: &str) -> Cluster {
     let (generation, create_time, update_time, health, server) = Default::default();
     let (labels, spec) =
         ([("tier".into(), "gold".into())].into(), ClusterSpec { region: region.into(), ..Default::default() });
-    Cluster { name: "eu-1".parse().unwrap(), labels, spec, server, generation, create_time, update_time, health }
+    Cluster {
+        name: "eu-1".parse().unwrap(),
+        labels,
+        spec,
+        server,
+        generation,
+        create_time,
+        update_time,
+        health,
+        manager: String::new(),
+    }
 }
 
 fn render(object: Value, overrides: Value, region: &str) -> Result<Value, String> {

@@ -200,8 +200,33 @@ impl Spread {
 }
 
 impl ClusterMatch {
+    /// The clusters that both pick. `None` if there plainly are none.
+    pub fn and(&self, other: &Self) -> Option<Self> {
+        let names = match (&self.names[..], &other.names[..]) {
+            ([], names) | (names, []) => names.to_vec(),
+            (these, those) => Some(Vec::from_iter(these.iter().filter(|it| those.contains(it)).cloned()))
+                .filter(|it| !it.is_empty())?,
+        };
+        let mut selector = self.selector.clone();
+        for (key, value) in &other.selector.match_labels {
+            (selector.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) == value).then_some(())?;
+        }
+        selector.match_expressions.extend(
+            other.selector.match_expressions.iter().filter(|it| !self.selector.match_expressions.contains(it)).cloned(),
+        );
+        // A cluster has one value for a key, or for its zones, several.
+        let lists = || {
+            selector
+                .match_expressions
+                .iter()
+                .filter(|it| it.operator == crate::selector::Operator::In && it.key != Cluster::ZONE)
+        };
+        let clash =
+            lists().any(|a| lists().any(|b| a.key == b.key && !a.values.iter().any(|it| b.values.contains(it))));
+        (!clash).then_some(Self { selector, names })
+    }
     pub fn matches(&self, cluster: &Cluster) -> bool {
-        (self.names.is_empty() || self.names.contains(&cluster.name)) && self.selector.matches(&cluster.labels)
+        (self.names.is_empty() || self.names.contains(&cluster.name)) && cluster.meets(&self.selector)
     }
 
     pub fn normalize(&mut self) {

@@ -28,6 +28,9 @@ pub struct Policy {
     pub id: PolicyId,
     pub generation: Generation,
     pub spec: PolicySpec,
+    /// Empty if it is managed by hand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manager: String,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
 }

@@ -54,14 +54,14 @@ fn or_none(name: &str) -> &str {
 
 /// `rules` are `primary` or a fallback. The primary's exclusions, networks and tolerations hold for both.
 fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Result<(), Reason> {
-    let Cluster { name, labels, spec, .. } = cluster;
+    let Cluster { name, spec, .. } = cluster;
     require(!rules.exclude.contains(name) && !primary.exclude.contains(name), Rule::Exclude, || {
         "the policy excludes it".into()
     })?;
     require(rules.names.is_empty() || rules.names.contains(name), Rule::Names, || {
         "it is not among the policy's names".into()
     })?;
-    require(rules.selector.matches(labels), Rule::Selector, || {
+    require(cluster.meets(&rules.selector), Rule::Selector, || {
         text::foreign(&format!("its labels do not match the selector {}", rules.selector))
     })?;
     let provider = || format!("its provider is {}, which the policy does not allow", or_none(&spec.provider));

@@ -93,6 +93,7 @@ impl Fleet {
             generation,
             create_time,
             update_time,
+            manager: String::new(),
         });
         for (i, object) in snapshot.objects.into_iter().enumerate() {
             add(&mut site.inventory, object).map_err(|invalid| invalid.under(&format!("snapshot.objects[{i}]")))?;

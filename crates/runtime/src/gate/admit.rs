@@ -56,7 +56,8 @@ async fn pass(gate: Arc<Gate>, call: &'static Call, mut request: Request, next: 
     let share = gate.quotas.of(&caller.name);
     let _place = share.call()?;
     let watching = (call.effect == Effect::Watches).then(|| gate.quotas.watch(&share)).transpose()?;
-    request.extensions_mut().insert(caller.clone());
+    let acting = skerry_api::acting::Acting::read(request.headers()).map_err(crate::Fault::from)?;
+    request.extensions_mut().insert(Arc::new(acting.on((*caller).clone())));
     request.extensions_mut().insert((call, share));
     let response = next.run(request).await;
     Ok(match watching.filter(|_| code(response.headers()) == Code::Ok) {

@@ -77,7 +77,12 @@ impl Audit<'_> {
             method: self.call.method.into(),
             resource: text::foreign(&subject.name),
             validate_only: subject.validate_only,
-            detail: text::foreign(&subject.detail),
+            detail: text::foreign(&text::some_of(
+                [&*subject.detail, if self.caller.manager.takes_over { "take_over" } else { "" }]
+                    .iter()
+                    .filter(|it| !it.is_empty()),
+                2,
+            )),
             outcome: String::new(),
             trace_id: telemetry::trace_id(&tracing::Span::current()),
         }

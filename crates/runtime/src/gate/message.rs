@@ -1,13 +1,11 @@
 //! Reads the one message of a call, so that the gate can see what it is about, and send it again if need be.
 
-use std::sync::LazyLock;
-
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use prost::encoding::{WireType, decode_key, decode_varint};
-use prost_reflect::{DescriptorPool, MessageDescriptor};
-use skerry_api::MESSAGE_BYTES;
+use prost_reflect::MessageDescriptor;
+use skerry_api::{MESSAGE_BYTES, descriptors::POOL};
 use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
 
@@ -21,15 +19,11 @@ const FIELD_BYTES: usize = 256;
 const MOST_FIELDS: usize = 250_000;
 const DEEPEST: usize = 100;
 
-static DESCRIPTORS: LazyLock<DescriptorPool> =
-    LazyLock::new(|| DescriptorPool::decode(skerry_api::DESCRIPTORS).expect("the build made them"));
-
 /// Takes the room that a call's message will need when it is decoded.
 pub(super) fn weigh(method: &str, message: &[u8], share: &Share) -> Result<OwnedSemaphorePermit, Status> {
     let input = method.split_once('/').and_then(|(service, method)| {
         Some(
-            DESCRIPTORS
-                .get_service_by_name(&format!("skerry.v1.{service}"))?
+            POOL.get_service_by_name(&format!("skerry.v1.{service}"))?
                 .methods()
                 .find(|it| it.name() == method)?
                 .input(),

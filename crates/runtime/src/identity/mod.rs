@@ -66,13 +66,13 @@ impl Identities {
             if found.expire_time <= Timestamp::now() {
                 return Err(Status::unauthenticated(format!("the token expired at {:.0}", found.expire_time)));
             }
-            return Ok(Caller { name: format!("token:{}", found.name), grants: found.grants.clone() }.into());
+            return Ok(Caller::new(format!("token:{}", found.name), found.grants.clone()).into());
         }
         let oidc = self.oidc.as_ref().ok_or_else(|| Status::unauthenticated("the token is not valid"))?;
         let subjects = oidc.subjects(token).await?;
         let roster = self.roster(|roster| subjects.iter().any(|subject| roster.bindings.contains_key(subject))).await?;
         let grants = subjects.iter().filter_map(|subject| roster.bindings.get(subject)).flatten().cloned().collect();
-        Ok(Caller { name: subjects[0].clone(), grants }.into())
+        Ok(Caller::new(subjects[0].clone(), grants).into())
     }
 
     /// A recent reading that will do, or else one that began after this call. Calls that come together share one.

@@ -10,8 +10,8 @@ use crate::{
     session::Session,
 };
 
-const CORDONED: &str = "skerry.dev/cordoned";
-const DRAINED: &str = "skerry.dev/drained";
+const CORDONED: &str = skerry_model::cluster::Taint::CORDONED;
+const DRAINED: &str = skerry_model::cluster::Taint::DRAINED;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -253,7 +253,11 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             if wait.wait && !caution.dry_run { drain::until_empty(&session, &name, wait.timeout).await } else { Ok(()) }
         }
         Command::Remove { name, purge, confirm, timeout } => {
+            let request = v1::DeleteClusterRequest { name: resource::cluster(&name), ..Default::default() };
             if purge {
+                // Nothing is drained for a removal that would be refused.
+                let trial = v1::DeleteClusterRequest { validate_only: true, ..request.clone() };
+                session.call(async |client| client.clusters().delete_cluster(trial.clone()).await).await?;
                 let reachable = |cluster: v1::Cluster| {
                     let is_ready = cluster.health.as_ref().is_some_and(|health| health.ready);
                     ensure!(
@@ -265,7 +269,6 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                 change.make(&name, Caution { dry_run: false, confirm }, "is being drained", reachable).await?;
                 drain::until_empty(&session, &name, timeout).await?;
             }
-            let request = v1::DeleteClusterRequest { name: resource::cluster(&name), ..Default::default() };
             session.call(async |client| client.clusters().delete_cluster(request.clone()).await).await?;
             let rest = if purge { "" } else { "; what runs in it is left running" };
             global.output.print(&serde_json::json!({}), || format!("cluster {name} removed{rest}"))

@@ -1,12 +1,13 @@
 //! The options of `cluster add` and `cluster update` that say how Skerry signs in to a member.
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use skerry_api::kubeconfig;
 use skerry_api::v1::{self, credential::Renewal};
 use skerry_model::Name;
 
-use crate::{enrol, input::kubeconfig};
+use crate::enrol;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,8 +38,13 @@ impl Access {
     pub async fn credential(&self) -> Result<Option<v1::Credential>> {
         let Some(path) = &self.kubeconfig else { return Ok(None) };
         let account = self.service_account.as_deref().or(self.create_service_account.then_some(enrol::ACCOUNT));
-        let mut credential =
-            kubeconfig::credential(path, self.context.as_deref(), account.is_none() && self.plugin.is_none())?;
+        let file = |name: &str| {
+            let named = path.with_file_name(name);
+            fs::read(&named).with_context(|| format!("cannot read {}", named.display()))
+        };
+        let with_user = account.is_none() && self.plugin.is_none();
+        let read = || kubeconfig::credential(&fs::read(path)?, self.context.as_deref(), with_user, file);
+        let mut credential = read().with_context(|| path.display().to_string())?;
         credential.renewal = self.plugin.as_ref().map(|name| Renewal::Plugin(name.to_string()));
         if let Some(account) = account {
             credential.token =

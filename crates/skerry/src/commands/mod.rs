@@ -17,6 +17,8 @@ pub mod fleet;
 mod follow;
 pub mod get;
 pub mod history;
+pub mod hub;
+pub mod import;
 pub mod key;
 pub mod kind_rule;
 pub mod pause;

@@ -4,17 +4,31 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::PossibleValuesParser;
+
 use skerry_cluster_watcher::Plugins;
 use skerry_model::{documents, duration::Duration, invalid};
 use skerry_runtime::{Build, Listener, OidcSettings, Role, Settings, TlsFiles, telemetry};
 
 use crate::{config::read_text, local::interrupted};
 
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Probe and watch the members
+    ClusterWatcher(Args),
+    /// Decide where replicas go
+    Planner(Args),
+    /// Write to the members
+    Reconciler(Args),
+    /// Merge what the members report
+    StatusAggregator(Args),
+    /// Those four in one process
+    All(Args),
+    /// Drive Skerry from custom resources in a Kubernetes cluster
+    Hub(super::hub::Args),
+}
+
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = PossibleValuesParser::new(Role::ALL.map(Role::name).into_iter().chain(["all"])))]
-    service: String,
     /// Such as postgres://skerry:PASSWORD@db.example.com/skerry
     #[arg(long, env = "SKERRY_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: String,
@@ -134,8 +148,19 @@ fn listener(address: SocketAddr, pair: Option<(PathBuf, PathBuf)>, authority: Op
     Listener { address, tls: pair.map(|(certificate, key)| TlsFiles { certificate, key, authority }) }
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let Args { service, network, callers, .. } = args;
+pub async fn run(command: Command, global: &crate::args::Global) -> Result<()> {
+    match command {
+        Command::ClusterWatcher(args) => serve(Some(Role::ClusterWatcher), args).await,
+        Command::Planner(args) => serve(Some(Role::Planner), args).await,
+        Command::Reconciler(args) => serve(Some(Role::Reconciler), args).await,
+        Command::StatusAggregator(args) => serve(Some(Role::StatusAggregator), args).await,
+        Command::All(args) => serve(None, args).await,
+        Command::Hub(args) => super::hub::run(args, global).await,
+    }
+}
+
+async fn serve(only: Option<Role>, args: Args) -> Result<()> {
+    let Args { network, callers, .. } = args;
     let settings = Settings {
         database_url: args.database_url,
         bootstrap_token: callers.token_file.as_deref().map(token).transpose()?,
@@ -171,7 +196,7 @@ pub async fn run(args: Args) -> Result<()> {
         (Role::Reconciler, Box::new(skerry_reconciler::build)),
         (Role::StatusAggregator, Box::new(skerry_status_aggregator::build)),
     ];
-    services.retain(|(role, _)| service == "all" || service == role.name());
-    let _telemetry = telemetry::start(&service, args.log_format == "json")?;
+    services.retain(|(role, _)| only.is_none_or(|only| only == *role));
+    let _telemetry = telemetry::start(only.map_or("all", Role::name), args.log_format == "json")?;
     Ok(skerry_runtime::serve(settings, services, interrupted()?).await?)
 }

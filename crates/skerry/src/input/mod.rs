@@ -3,7 +3,7 @@
 mod federation;
 pub mod files;
 mod kind_rule;
-pub mod kubeconfig;
+
 pub mod policy;
 pub mod settings;
 

@@ -22,3 +22,6 @@
     {{- fail (printf "%s: replicas is above autoscaling.maxReplicas" .name) }}
   {{- end }}
 {{- end }}
+{{- if and .Values.hub.enabled (not .Values.hub.tokenSecretName) (not .Values.bootstrapToken) }}
+  {{- fail "set hub.tokenSecretName, since there is no bootstrap token" }}
+{{- end }}

@@ -13,6 +13,12 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "skerry.selector" $ | nindent 14 }}
+    {{- if $.Values.hub.enabled }}
+    - ports: [{port: 7400}]
+      from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: skerry-hub, app.kubernetes.io/instance: {{ quote $.Release.Name }}}
+    {{- end }}
     {{- /* An empty `from` would admit everybody, so a port with no peers gets no rule. */}}
     {{- with $.Values.networkPolicy.clients }}
     - ports: [{port: 7400}]

@@ -215,12 +215,13 @@ impl PolicyService for Planner {
     }
 
     async fn delete_policy(&self, request: Request<v1::DeletePolicyRequest>) -> Reply<Empty> {
-        let request = request.into_inner();
+        let (caller, request) = request::open(request);
         reply(async {
             let id = resource::parse_policy("name", &request.name)?;
             let mut tx = self.store.begin().await?;
             match tx.lock_policy(&id).await? {
                 Some(present) => {
+                    caller.manager.check(&present.manager, format!("policy {id}")).map_err(Fault::Precondition)?;
                     request::check_etag(&request.etag, Some(policy_etag(&present)), format!("policy {id}"))?
                 }
                 None if request.allow_missing => return Ok(Empty {}),

@@ -84,13 +84,17 @@ impl Planner {
         let mut application = match present {
             Some(present) => refuse_if_deleting(&present).map(|()| present)?,
             None if edit.expect == Expect::Existing => return Err(missing(id)),
-            None => Application::new(id.clone(), hex::encode(rand::random::<[u8; 16]>()), now),
+            None => Application {
+                manager: edit.caller.manager.name.clone(),
+                ..Application::new(id.clone(), hex::encode(rand::random::<[u8; 16]>()), now)
+            },
         };
 
         author::check(&mut tx, &edit.caller, &application).await?;
         // From least to most telling: the last one gives the cause its kind.
         let mut changes =
             Vec::from_iter(rules_changed.iter().map(|name| (CauseKind::Updated, format!("kind rule {name} changed"))));
+        changes.extend(author::claim(&mut application, &edit.caller)?.map(|news| (CauseKind::Operated, news)));
         let mut warnings = Vec::new();
         let policy = match edit.policy {
             PolicyEdit::Keep => application.policy.clone(),

@@ -45,6 +45,12 @@ pub(super) async fn check(tx: &mut Tx, caller: &Caller, application: &Applicatio
     )
 }
 
+/// For a change to what an application is, which is its manager's to make. Returns the news of a new manager.
+pub(super) fn claim(application: &mut Application, caller: &Caller) -> Result<Option<String>, Fault> {
+    let what = format!("application {}", application.id);
+    caller.manager.claim(&mut application.manager, what).map_err(Fault::Precondition)
+}
+
 /// Starts a new generation.
 pub(super) fn record(application: &mut Application, caller: &Caller, kind: CauseKind, message: String) {
     application.trace = telemetry::trace();

@@ -47,6 +47,7 @@ impl Planner {
     ) -> Result<Application, Fault> {
         self.amend(id, caller, &request.etag, request.validate_only, |application| {
             refuse_if_deleting(application)?;
+            let claimed = author::claim(application, caller)?.map(|news| (CauseKind::Operated, news));
             let key = find_workload(application, &request.workload)?;
             if application.autoscaled.contains(&key) {
                 return Err(Fault::Precondition(format!(
@@ -55,11 +56,13 @@ impl Planner {
                 )));
             }
             let former = application.replicas.insert(key.clone(), count).filter(|former| *former != count);
-            Ok(former.map(|former| {
-                application.scaled.insert(key.clone());
-                application.inherited.remove(&key);
-                (CauseKind::Scaled, format!("{} scaled from {former} to {count}", key.label()))
-            }))
+            Ok(former
+                .map(|former| {
+                    application.scaled.insert(key.clone());
+                    application.inherited.remove(&key);
+                    (CauseKind::Scaled, format!("{} scaled from {former} to {count}", key.label()))
+                })
+                .or(claimed))
         })
         .await
     }
@@ -119,6 +122,7 @@ impl Planner {
             )));
         }
         self.amend(id, caller, &request.etag, request.validate_only, |application| {
+            author::claim(application, caller)?;
             if request.orphan && request.purge {
                 return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
             }

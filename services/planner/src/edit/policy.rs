@@ -28,10 +28,22 @@ impl Planner {
         let now = Timestamp::now();
         let restages = present.as_ref().is_some_and(|present| present.spec.rollout.stages != spec.rollout.stages);
         let revises = present.as_ref().is_some_and(|present| present.spec.overrides != spec.overrides);
+        let mut manager = present.as_ref().map_or(&caller.manager.name, |present| &present.manager).clone();
+        let claimed = caller.manager.claim(&mut manager, format!("policy {id}")).map_err(Fault::Precondition)?;
         let policy = match present {
-            Some(present) if present.spec == spec => return Ok((present, None)),
-            Some(present) => Policy { generation: present.generation.next(), spec, update_time: now, ..present },
-            None => Policy { id: id.clone(), generation: Generation(1), spec, create_time: now, update_time: now },
+            Some(present) if present.spec == spec => {
+                let policy = Policy { manager, ..present };
+                if claimed.is_some() {
+                    tx.put_policy(&policy).await?;
+                }
+                return Ok((policy, None));
+            }
+            Some(present) => {
+                Policy { generation: present.generation.next(), spec, manager, update_time: now, ..present }
+            }
+            None => {
+                Policy { id: id.clone(), generation: Generation(1), spec, manager, create_time: now, update_time: now }
+            }
         };
         if let Some(key) = policy.spec.stored_profile()
             && tx.lock_setting(&key).await?.is_none()

@@ -75,8 +75,9 @@ impl Planner {
             tx.revision(id, number).await?.ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
         author::check(&mut tx, caller, &application).await?;
         author::confine(caller, id, earlier.objects.iter())?;
+        let claimed = author::claim(&mut application, caller)?;
         let latest = tx.revision(id, application.revision).await?.unwrap_or_default();
-        if (&latest.objects, &latest.overrides) == (&earlier.objects, &earlier.overrides) {
+        if claimed.is_none() && (&latest.objects, &latest.overrides) == (&earlier.objects, &earlier.overrides) {
             return Ok(application);
         }
         let stored = tx.manifests(&self.vault, &contents::wanted(id, &earlier.objects, &earlier.overrides)).await?;

@@ -1,25 +1,23 @@
-//! Turns one context of a kubeconfig into an inline credential. Files that it names are read here, by the client.
-
-use std::{fs, path::Path};
+//! Turns one context of a kubeconfig into an inline credential. It runs no program.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use skerry_api::v1;
-use skerry_model::documents;
+use skerry_model::{documents, text};
 
-use crate::output::join;
+use crate::v1;
 
-/// With no `user`, it holds only how to reach the cluster.
-pub fn credential(path: &Path, context: Option<&str>, user: bool) -> Result<v1::Credential> {
-    read(path, context, user).with_context(|| path.display().to_string())
-}
-
-fn read(path: &Path, context: Option<&str>, with_user: bool) -> Result<v1::Credential> {
-    let config = documents::read_values(&fs::read(path)?)?.pop().context("it is empty")?.value;
+/// Without `with_user`, it holds only how to reach the cluster. `file` reads a file that the kubeconfig names.
+pub fn credential(
+    kubeconfig: &[u8],
+    context: Option<&str>,
+    with_user: bool,
+    file: impl Fn(&str) -> Result<Vec<u8>>,
+) -> Result<v1::Credential> {
+    let config = documents::read_values(kubeconfig)?.pop().context("it is empty")?.value;
     let entry = |part: &str, name: &str| {
         let entries = || config[format!("{part}s")].as_array().into_iter().flatten();
-        let names = join(entries().filter_map(|entry| entry["name"].as_str()), ", ");
+        let names = text::some_of(entries().filter_map(|entry| entry["name"].as_str()), 100);
         let found = entries().find(|entry| entry["name"] == name);
         found.map(|entry| &entry[part]).with_context(|| format!("there is no {part} {name:?}; it has: {names}"))
     };
@@ -39,10 +37,6 @@ fn read(path: &Path, context: Option<&str>, with_user: bool) -> Result<v1::Crede
     }
     ensure!(cluster["proxy-url"].is_null(), "its cluster has a proxy-url, and Skerry connects only directly");
 
-    let file = |name: &str| {
-        let named = path.with_file_name(name);
-        fs::read(&named).with_context(|| format!("cannot read {}", named.display()))
-    };
     let pem = |part: &Value, field: &str| match (part[format!("{field}-data")].as_str(), part[field].as_str()) {
         (Some(data), _) => BASE64_STANDARD.decode(data.replace(char::is_whitespace, "")).with_context(|| {
             format!("{field}-data is not base64; if it came from `kubectl config view`, add --raw to that")

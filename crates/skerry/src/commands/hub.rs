@@ -1,0 +1,73 @@
+//! `skerry serve hub`, and the CRDs that it needs.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::{Context, Result};
+use kube::config::Kubeconfig;
+use skerry_hub::{Inventory, Settings};
+use skerry_model::{Name, Namespace};
+use skerry_runtime::telemetry;
+
+use crate::{args::Global, config::Config, local::interrupted, output::say, session::Session};
+
+#[derive(clap::Args)]
+#[command(after_help = "It reaches Skerry as any client does, through --config.")]
+pub struct Args {
+    /// The cluster that holds the custom resources [default: the one that it runs in, or else kubectl's]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// What Skerry records as the manager of its resources. Two hubs need two names
+    #[arg(long, default_value = "hub")]
+    name: Name,
+    /// Where the Secrets that Clusters name are [default: its own namespace]
+    #[arg(long, value_name = "NAMESPACE")]
+    secret_namespace: Option<Namespace>,
+    /// Let resources in this namespace do all that the hub's token can, such as ship CRDs. May be repeated
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    admin_namespace: Vec<Namespace>,
+    /// Import the ClusterProfiles in this namespace
+    #[arg(long, value_name = "NAMESPACE", requires = "access_provider")]
+    inventory_namespace: Option<Namespace>,
+    /// An access provider that profiles may use: a plugin of the cluster-watcher. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "inventory_namespace")]
+    access_provider: Vec<Name>,
+    /// Publish PlacementDecisions for each Application and FleetDeployment
+    #[arg(long, requires = "inventory_namespace")]
+    publish_decisions: bool,
+    /// Where to serve /metrics, /livez and /readyz, as plain HTTP
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<SocketAddr>,
+    #[arg(long, default_value = "text", value_parser = ["text", "json"], value_name = "FORMAT")]
+    log_format: String,
+}
+
+async fn cluster(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
+    let config = match kubeconfig {
+        Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default()).await?,
+        None => kube::Config::infer().await?,
+    };
+    Ok(config.try_into()?)
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let _telemetry = telemetry::start("hub", args.log_format == "json")?;
+    let kube = cluster(args.kubeconfig.as_ref()).await.context("cannot use the hub's cluster; give --kubeconfig")?;
+    let settings = Settings {
+        name: args.name,
+        home: args.secret_namespace.map_or_else(|| kube.default_namespace().into(), String::from),
+        admin_namespaces: args.admin_namespace,
+        inventory: args.inventory_namespace.map(|namespace| Inventory {
+            namespace: namespace.into(),
+            providers: args.access_provider,
+            publishes_decisions: args.publish_decisions,
+        }),
+        metrics_listen: args.metrics_listen,
+    };
+    let config = global.config.clone();
+    let connect = move || Ok(Session::new(&Config::load(config.as_deref())?)?.into_clients());
+    skerry_hub::run(settings, kube, Box::new(connect), interrupted()?).await
+}
+
+pub fn print_crds() -> Result<()> {
+    say(serde_saphyr::to_string_multiple(&skerry_hub::crds::all())?)
+}

@@ -1,0 +1,81 @@
+//! What Skerry's status of an application means for its resource.
+
+use serde_json::{Value, json};
+use skerry_api::v1::{self, State};
+
+use crate::report::{Report, Standing};
+
+/// So many clusters are listed, those in trouble first.
+const CLUSTERS: usize = 20;
+
+/// A status from before the last change would call ready something that is no longer asked for.
+pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) -> Report {
+    let current = status.filter(|it| it.uid == application.uid && it.generation >= application.generation);
+    let report = match current {
+        None => Report::new(Standing::Reconciling, "Progressing", "being planned"),
+        Some(status) => {
+            let standing = match status.state() {
+                State::Ready => Standing::Ready,
+                State::Unknown | State::Unspecified => Standing::Unknown,
+                State::Failed => Standing::Stalled,
+                State::Progressing | State::Degraded | State::Deleting => Standing::Reconciling,
+            };
+            Report::new(standing, word(status.state()), &status.message)
+        }
+    };
+    report.with(fields(status))
+}
+
+fn word(state: State) -> &'static str {
+    match state {
+        State::Ready => "Ready",
+        State::Progressing => "Progressing",
+        State::Unknown | State::Unspecified => "Unknown",
+        State::Degraded => "Degraded",
+        State::Failed => "Failed",
+        State::Deleting => "Deleting",
+    }
+}
+
+pub(super) fn fields(status: Option<&v1::Status>) -> Value {
+    let none = v1::Status::default();
+    let status = status.unwrap_or(&none);
+    let mut clusters = Vec::from_iter(&status.clusters);
+    clusters.sort_by_key(|it| std::cmp::Reverse(it.state));
+    let listed = clusters.iter().take(CLUSTERS).map(|it| {
+        let v1::ReplicaCounts { desired, ready, .. } = it.replicas.unwrap_or_default();
+        json!({"name": it.cluster, "state": word(it.state()), "replicas": desired, "readyReplicas": ready, "revision": it.revision})
+    });
+    let v1::ReplicaCounts { desired, ready, unknown, unplaced } = status.replicas.unwrap_or_default();
+    json!({
+        "revision": status.revision, "clusterCount": clusters.len(), "clusters": Vec::from_iter(listed),
+        "replicas": desired, "readyReplicas": ready, "unknownReplicas": unknown, "unplacedReplicas": unplaced,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_status_of_this_application_at_this_generation_is_ready() {
+        let application = v1::Application { uid: "new".into(), generation: 5, ..Default::default() };
+        let standing = |uid: &str, generation| {
+            let status = v1::Status { uid: uid.into(), generation, state: State::Ready.into(), ..Default::default() };
+            judge(&application, Some(&status)).standing
+        };
+        assert_eq!([standing("new", 4), standing("old", 9)], [Standing::Reconciling; 2]);
+        assert_eq!(standing("new", 5), Standing::Ready);
+    }
+
+    #[test]
+    fn ten_thousand_clusters_make_a_small_status_that_lists_the_one_in_trouble() {
+        let cluster = |i| {
+            let state = if i == 9_999 { State::Failed } else { State::Ready }.into();
+            v1::ClusterStatus { cluster: format!("{i:063}"), state, message: "x".repeat(1000), ..Default::default() }
+        };
+        let fields = fields(Some(&v1::Status { clusters: (0..10_000).map(cluster).collect(), ..Default::default() }));
+        assert_eq!([&fields["clusterCount"], &fields["clusters"][0]["state"]], [&json!(10_000), &json!("Failed")]);
+        assert!(fields.to_string().len() < 4096);
+    }
+}

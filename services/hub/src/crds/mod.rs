@@ -1,0 +1,200 @@
+//! The CustomResourceDefinitions. Their schemas come from the protos and from Kubernetes' own types.
+
+mod message;
+mod partial;
+
+use serde_json::{Value, json};
+
+use crate::kind::{GROUP, Kind};
+
+pub fn all() -> Vec<Value> {
+    Kind::OWN.map(definition).into()
+}
+
+fn field(kind: &str, description: &str) -> Value {
+    json!({"type": kind, "description": description})
+}
+
+fn object(description: &str, properties: Value) -> Value {
+    json!({"type": "object", "description": description, "properties": properties})
+}
+
+/// Adds to the mapping at a pointer.
+fn with(mut schema: Value, pointer: &str, more: Value) -> Value {
+    let fields = schema.pointer_mut(pointer).and_then(Value::as_object_mut);
+    fields.into_iter().zip(more.as_object()).for_each(|(fields, more)| fields.extend(more.clone()));
+    schema
+}
+
+fn application_spec(own: Value, required: &[&str]) -> Value {
+    let shared = json!({
+        "policy": field("string", "A policy in this namespace. With none, replicas divide equally over the fleet."),
+        "adopt": field("boolean", "Take over objects that already exist in the members, with no pod restarted."),
+        "deletionPolicy": {
+            "type": "string", "enum": ["Delete", "Orphan"],
+            "description": "What deleting this resource does to the members' objects. Delete if unset.",
+        },
+    });
+    with(with(object("What should run.", shared), "/properties", own), "", json!({"required": required}))
+}
+
+fn spec(kind: Kind) -> Value {
+    match kind {
+        Kind::Application => {
+            let manifest = json!({"type": "object", "x-kubernetes-embedded-resource": true, "x-kubernetes-preserve-unknown-fields": true});
+            let own = json!({
+                "manifests": {"type": "array", "minItems": 1, "items": manifest, "description": "Ordinary manifests, placed as a unit."},
+                "allowUnknownFields": field("boolean", "Accept fields of built-in kinds that are newer than Skerry."),
+            });
+            application_spec(own, &["manifests"])
+        }
+        Kind::FleetDeployment => {
+            let own = json!({
+                "replicas": {
+                    "type": "integer", "format": "int32", "minimum": 0, "maximum": 1_000_000, "default": 1,
+                    "description": "The count for the whole fleet.",
+                },
+                "metadata": partial::metadata("For the Deployment in each member. It has this resource's name."),
+                "deployment": partial::deployment_spec(),
+            });
+            application_spec(own, &["deployment"])
+        }
+        Kind::PlacementPolicy => with(
+            message::named("PolicySpec"),
+            "",
+            json!({"description": "Where applications may run, and how their replicas divide."}),
+        ),
+        Kind::Cluster | Kind::ClusterProfile => {
+            let source = json!({
+                "secretName": field("string", "A Secret in the hub's own namespace."),
+                "key": {"type": "string", "default": "kubeconfig", "description": "Its key that holds a kubeconfig with a token or a client certificate."},
+                "context": field("string", "The context to take from the kubeconfig, if not the current one."),
+                "serviceAccount": field("string", "namespace/name: the account that the token is of. Skerry then renews it."),
+                "plugin": field("string", "Get tokens from this plugin of the cluster-watcher, and ignore the kubeconfig's user."),
+            });
+            let rule = json!({"rule": "!has(self.plugin) || !has(self.serviceAccount)", "message": "give plugin or serviceAccount, and not both"});
+            let checks = json!({"required": ["secretName"], "x-kubernetes-validations": [rule]});
+            let credential = with(object("How to reach the cluster.", source), "", checks);
+            let spec = with(message::named("ClusterSpec"), "/properties", json!({"credential": credential}));
+            with(
+                spec,
+                "",
+                json!({"required": ["credential"], "description": "Policies select on this resource's own labels."}),
+            )
+        }
+    }
+}
+
+fn status(kind: Kind) -> Value {
+    let condition = object(
+        "Ready, and while that is not True, either Reconciling or Stalled.",
+        json!({
+            "type": {"type": "string"}, "status": {"type": "string"}, "reason": {"type": "string"}, "message": {"type": "string"},
+            "observedGeneration": {"type": "integer"}, "lastTransitionTime": {"type": "string", "format": "date-time"},
+        }),
+    );
+    let shared = json!({
+        // kstatus takes a resource with no status for one that is done.
+        "observedGeneration": {"type": "integer", "default": -1, "description": "The generation that this describes."},
+        "conditions": {
+            "type": "array", "items": with(condition, "", json!({"required": ["type", "status"]})),
+            "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
+        },
+    });
+    let count = json!({"type": "integer"});
+    let cluster = json!({"name": {"type": "string"}, "state": {"type": "string"}, "replicas": count, "readyReplicas": count, "revision": count});
+    let own = match kind {
+        Kind::Application | Kind::FleetDeployment => json!({
+            "revision": field("integer", "As in skerry history."),
+            "replicas": field("integer", "Wanted, over all workloads."),
+            "readyReplicas": field("integer", "Seen ready."),
+            "unknownReplicas": field("integer", "In clusters that cannot be seen."),
+            "unplacedReplicas": field("integer", "Fit nowhere."),
+            "clusterCount": field("integer", "How many clusters it is in."),
+            "clusters": {"type": "array", "items": object("One cluster.", cluster), "description": "At most 20, those in trouble first."},
+            "selector": field("string", "A FleetDeployment's selector."),
+            "applied": object("The hub's note of its last apply.", json!({"generation": count, "etag": {"type": "string"}})),
+        }),
+        Kind::PlacementPolicy => json!({}),
+        Kind::Cluster | Kind::ClusterProfile => json!({
+            "server": field("string", "The API server's URL."),
+            "kubernetesVersion": field("string", "Such as v1.34.3."),
+            "credentialVersion": field("string", "The hub's note of which version of the Secret it last sent."),
+        }),
+    };
+    with(with(object("What Skerry says of it.", shared), "/properties", own), "", json!({"default": {}}))
+}
+
+fn columns(kind: Kind) -> Vec<Value> {
+    let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
+    let own: &[_] = match kind {
+        Kind::Application | Kind::FleetDeployment => &[
+            ("Wanted", "integer", ".status.replicas"),
+            ("Running", "integer", ".status.readyReplicas"),
+            ("Clusters", "integer", ".status.clusterCount"),
+            ("Policy", "string", ".spec.policy"),
+        ],
+        Kind::PlacementPolicy => &[("Strategy", "string", ".spec.replicas.strategy")],
+        Kind::Cluster | Kind::ClusterProfile => {
+            &[("Region", "string", ".spec.region"), ("Version", "string", ".status.kubernetesVersion")]
+        }
+    };
+    let [status, reason, message] = ["status", "reason", "message"].map(ready);
+    let first = [("Ready", "string", &*status), ("Reason", "string", &*reason)];
+    let last = [("Age", "date", ".metadata.creationTimestamp"), ("Message", "string", &*message)];
+    let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": u8::from(*name == "Message")});
+    first.iter().chain(own).chain(&last).map(column).collect()
+}
+
+fn definition(kind: Kind) -> Value {
+    let resource = kind.resource();
+    let (about, short) = match kind {
+        Kind::Application => ("A set of ordinary manifests that Skerry places on the fleet.", "skapp"),
+        Kind::FleetDeployment => ("A Deployment whose replicas Skerry divides over the fleet.", "fleetdeploy"),
+        Kind::PlacementPolicy => {
+            ("Rules that Applications and FleetDeployments in its namespace can name.", "skpolicy")
+        }
+        Kind::Cluster | Kind::ClusterProfile => ("A member of Skerry's fleet.", "skcluster"),
+    };
+    let metadata = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
+    let mut schema = object(about, json!({"metadata": metadata, "spec": spec(kind), "status": status(kind)}));
+    if kind != Kind::PlacementPolicy {
+        schema["required"] = json!(["spec"]);
+    }
+    let mut subresources = json!({"status": {}});
+    if kind == Kind::FleetDeployment {
+        subresources["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas", "labelSelectorPath": ".status.selector"});
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        // Helm then leaves them, and so the resources, when it uninstalls the hub.
+        "metadata": {"name": format!("{}.{GROUP}", resource.plural), "annotations": {"helm.sh/resource-policy": "keep"}},
+        "spec": {
+            "group": GROUP, "scope": if kind == Kind::Cluster { "Cluster" } else { "Namespaced" },
+            "names": {"kind": resource.kind, "plural": resource.plural, "shortNames": [short], "categories": ["skerry"]},
+            "versions": [{
+                "name": resource.version, "served": true, "storage": true, "subresources": subresources,
+                "additionalPrinterColumns": columns(kind), "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+#[cfg(test)]
+mod reference {
+    use std::{env, fs, path::Path};
+
+    #[test]
+    fn the_charts_crds_are_those_of_the_code() {
+        for definition in super::all() {
+            let name = format!("{}.yaml", definition["spec"]["names"]["plural"].as_str().unwrap());
+            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/helm/skerry/files/crds").join(&name);
+            let advice = "SKERRY_REWRITE=1 cargo test --workspace --lib reference";
+            let text = format!("# Generated by `{advice}`.\n{}", serde_saphyr::to_string(&definition).unwrap());
+            if env::var_os("SKERRY_REWRITE").is_some() {
+                fs::write(&path, &text).unwrap();
+            }
+            assert!(fs::read_to_string(path).unwrap() == text, "{name} is out of date: run {advice}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A resource's status, with the conditions that kstatus, and so Flux and kpt, read.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use skerry_model::{documents, text};
+
+use crate::trouble::{Trouble, reworded};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Ready,
+    Reconciling,
+    /// It cannot be seen at present.
+    Unknown,
+    Stalled,
+}
+
+#[derive(Debug)]
+pub(crate) struct Report {
+    pub standing: Standing,
+    pub reason: &'static str,
+    pub message: String,
+    /// Each replaces the status's field of that name. A null removes it.
+    pub fields: Map<String, Value>,
+    /// What to record as events, and whether each is a warning.
+    pub news: Vec<(bool, String)>,
+}
+
+impl Report {
+    pub fn new(standing: Standing, reason: &'static str, message: impl AsRef<str>) -> Self {
+        let message = text::foreign(&reworded(message.as_ref()));
+        Self { standing, reason, message, fields: Map::new(), news: Vec::new() }
+    }
+
+    pub fn of(trouble: &Trouble) -> Self {
+        match trouble {
+            Trouble::Refused(why) => Self::new(Standing::Stalled, "Refused", why),
+            other => Self::new(Standing::Unknown, "Unavailable", other.to_string()),
+        }
+    }
+
+    #[must_use]
+    pub fn with(mut self, fields: Value) -> Self {
+        self.fields.extend(fields.as_object().cloned().unwrap_or_default());
+        self
+    }
+
+    /// A condition keeps its time for as long as it keeps its status.
+    pub fn status(&self, former: &Value, generation: Option<i64>, now: Timestamp) -> Value {
+        let ready = match self.standing {
+            Standing::Ready => "True",
+            Standing::Unknown => "Unknown",
+            Standing::Reconciling | Standing::Stalled => "False",
+        };
+        let abnormal = match self.standing {
+            Standing::Ready => None,
+            Standing::Reconciling | Standing::Unknown => Some(("Reconciling", "True")),
+            Standing::Stalled => Some(("Stalled", "True")),
+        };
+        let conditions = [("Ready", ready)].into_iter().chain(abnormal).map(|(name, status)| {
+            let unchanged = Some(condition(former, name)).filter(|it| it["status"] == status);
+            let time = unchanged.map_or_else(|| json!(format!("{now:.0}")), |it| it["lastTransitionTime"].clone());
+            json!({
+                "type": name, "status": status, "reason": self.reason, "message": self.message,
+                "observedGeneration": generation, "lastTransitionTime": time,
+            })
+        });
+        let mut status = former.as_object().cloned().unwrap_or_default();
+        status.extend(self.fields.clone());
+        let mut status = Value::from(status);
+        (status["observedGeneration"], status["conditions"]) = (json!(generation), conditions.collect());
+        documents::strip_nulls(&mut status);
+        status
+    }
+}
+
+/// Null if the status has none of this type.
+pub(crate) fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
+    status["conditions"].as_array().and_then(|all| all.iter().find(|it| it["type"] == name)).unwrap_or(&Value::Null)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_report_gives_the_same_status_and_only_trouble_has_a_second_condition() {
+        let [early, late] = [0, 60].map(|second| Timestamp::from_second(second).unwrap());
+        let waiting = Report::new(Standing::Reconciling, "Progressing", "x".repeat(9000)).with(json!({"replicas": 2}));
+        let first = waiting.status(&Value::Null, Some(1), early);
+        assert_eq!(waiting.status(&first, Some(1), late), first);
+        assert_eq!(condition(&first, "Reconciling")["status"], "True");
+        assert!(first.to_string().len() < 4096);
+
+        let ready = Report::new(Standing::Ready, "Ready", "").status(&first, Some(2), late);
+        let expected = json!({
+            "type": "Ready", "status": "True", "reason": "Ready", "message": "",
+            "observedGeneration": 2, "lastTransitionTime": "1970-01-01T00:01:00Z",
+        });
+        assert_eq!(ready, json!({"observedGeneration": 2, "replicas": 2, "conditions": [expected]}));
+    }
+}

@@ -1,0 +1,383 @@
+//! `skerry import`. Placements are planned with no server, against a fleet file of simulated clusters.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::{Value, json};
+use skerry_kinds::{accept::accept, overrides};
+use skerry_model::{documents, policy::PolicySpec};
+use skerry_placement::fleet::Fleet;
+
+use crate::harness::{manifests::*, *};
+
+/// Name, provider, region, zone, the label `env`, and how many pods of one core it has room for.
+const FLEET: [(&str, &str, &str, &str, &str, u32); 4] = [
+    ("a", "aws", "eu", "eu-a", "prod", 30),
+    ("b", "aws", "eu", "eu-b", "prod", 20),
+    ("c", "gcp", "us", "us-a", "prod", 10),
+    ("d", "gcp", "ap", "ap-a", "test", 40),
+];
+
+fn fleet() -> Vec<Value> {
+    let cluster = |(name, provider, region, zone, env, room): (&str, &str, &str, &str, &str, u32)| {
+        let taints = if name == "d" { json!([{"key": "spot"}]) } else { json!([]) };
+        let cluster = object(
+            "skerry.dev/v1",
+            "Cluster",
+            name,
+            json!({"provider": provider, "region": region, "zones": [zone], "taints": taints}),
+        );
+        with(
+            with(cluster, "metadata.labels.env", env),
+            "snapshot.objects",
+            json!([skerry_sandbox::node("n", &room.to_string(), "1Ti")]),
+        )
+    };
+    FLEET.map(cluster).into()
+}
+
+fn yaml(text: &str) -> Value {
+    documents::read_values(text.as_bytes()).unwrap().remove(0).value
+}
+
+fn lines(objects: &[Value]) -> String {
+    objects.iter().map(|it| format!("{it}\n")).collect()
+}
+
+fn web(replicas: u32) -> Value {
+    with(deployment("web", replicas), "spec.template.spec.containers.0.resources.requests.cpu", 1)
+}
+
+fn karmada(kind: &str, name: &str, spec: &str) -> Value {
+    let policy = object("policy.karmada.io/v1alpha1", kind, name, yaml(spec));
+    let selectors = policy["spec"].get("resourceSelectors").cloned();
+    with(
+        policy,
+        "spec.resourceSelectors",
+        selectors.unwrap_or(json!([{"apiVersion": "apps/v1", "kind": "Deployment"}])),
+    )
+}
+
+struct Imported {
+    home: PathBuf,
+    printed: Value,
+}
+
+fn import(test: &str, objects: &[Value]) -> Imported {
+    let home = scratch(&format!("import/{test}"));
+    _ = fs::remove_dir_all(home.join("out"));
+    fs::write(home.join("fleet.json"), lines(&fleet())).unwrap();
+    let printed =
+        finish(program().current_dir(&home).args("import -f - --out out -o json".split(' ')), &lines(objects));
+    Imported { home, printed: serde_json::from_str(&printed.unwrap()).unwrap() }
+}
+
+impl Imported {
+    /// Of the application's first workload, such as "a=2 b=1".
+    fn placed(&self, app: &str) -> String {
+        let words = format!("plan {app} -f out/default/{app} --fleet fleet.json -o json");
+        let plan: Value =
+            serde_json::from_str(&finish(program().current_dir(&self.home).args(words.split(' ')), "").unwrap())
+                .unwrap();
+        let counts = plan["workloads"][0]["replicas"].as_object().unwrap().iter().filter(|(_, count)| **count != 0);
+        Vec::from_iter(counts.map(|(name, count)| format!("{name}={count}"))).join(" ")
+    }
+
+    fn read(&self, app: &str, file: &str) -> Vec<Value> {
+        let bytes = fs::read(self.home.join(format!("out/default/{app}/{file}.yaml"))).unwrap();
+        documents::read(&bytes).unwrap().into_iter().map(|it| it.value).collect()
+    }
+
+    /// The application's first object, as each of the four clusters would get it.
+    fn rendered(&self, app: &str) -> Vec<Value> {
+        let json = Vec::from_iter(self.read(app, "manifests").iter().map(Value::to_string));
+        let manifests = accept(&"default".parse().unwrap(), &json, false).unwrap().manifests;
+        let policy = PolicySpec::parse(self.read(app, "policy")[0]["spec"].clone()).unwrap();
+        let mut clusters = Fleet::default();
+        fleet().into_iter().for_each(|it| clusters.read(it).unwrap());
+        let tailored = overrides::tailor(
+            &manifests[..1],
+            &Vec::from_iter(policy.overrides.into_iter().enumerate()),
+            clusters.clusters(),
+        );
+        let body = |name| tailored.get(name).map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body).clone();
+        clusters.clusters().map(|it| body(&it.name)).collect()
+    }
+
+    fn warnings(&self) -> String {
+        self.printed["warnings"].as_array().unwrap().iter().map(|it| format!("{}\n", it.as_str().unwrap())).collect()
+    }
+}
+
+#[test]
+fn karmadas_placements_give_the_counts_that_karmada_defines() {
+    let field = |key: &str, operator: &str, values: &str| {
+        format!(
+            "clusterAffinity: {{fieldSelector: {{matchExpressions: [{{key: {key}, operator: {operator}, values: [{values}]}}]}}}}"
+        )
+    };
+    let divided = |rest: &str| format!("replicaScheduling: {{replicaSchedulingType: Divided, {rest}}}");
+    let weights = |list: &str| {
+        divided(&format!("replicaDivisionPreference: Weighted, weightPreference: {{staticWeightList: [{list}]}}"))
+    };
+    let (packed, dynamic) = (
+        divided("replicaDivisionPreference: Aggregated"),
+        divided("weightPreference: {dynamicWeight: AvailableReplicas}"),
+    );
+    let to = |name: &str, weight: u32| format!("{{targetCluster: {{clusterNames: [{name}]}}, weight: {weight}}}");
+    let tiers = "clusterAffinities: [{affinityName: x, clusterNames: [c], overflowAffinities: [{affinityName: y, clusterNames: [b]}]}]";
+    let groups = |first: &str| {
+        format!("clusterAffinities: [{{affinityName: x, {first}}}, {{affinityName: y, clusterNames: [b]}}]")
+    };
+    let spread = |rules: &str| format!("spreadConstraints: [{rules}]");
+    for (placement, replicas, expected) in [
+        (String::new(), 2, "a=2 b=2 c=2"),
+        ("replicaScheduling: {replicaSchedulingType: Duplicated}".into(), 2, "a=2 b=2 c=2"),
+        ("clusterTolerations: [{key: spot, operator: Exists}]".into(), 2, "a=2 b=2 c=2 d=2"),
+        ("clusterAffinity: {clusterNames: [a, b], exclude: [b]}".into(), 2, "a=2"),
+        (
+            "clusterAffinity: {labelSelector: {matchLabels: {env: test}}}, clusterTolerations: [{operator: Exists}]"
+                .into(),
+            2,
+            "d=2",
+        ),
+        (field("provider", "In", "gcp"), 2, "c=2"),
+        (field("region", "NotIn", "us"), 2, "a=2 b=2"),
+        (field("zone", "In", "eu-b, us-a"), 2, "b=2 c=2"),
+        (groups("clusterNames: [c]"), 2, "c=2"),
+        (groups("clusterNames: [b, gone], exclude: [b]"), 2, "b=2"),
+        (format!("{tiers}, {dynamic}"), 8, "c=8"),
+        (format!("{tiers}, {dynamic}"), 14, "b=4 c=10"),
+        (divided("replicaDivisionPreference: Weighted"), 6, "a=2 b=2 c=2"),
+        (weights(&[to("a", 170), to("b", 110), to("c", 60)].join(",")), 5, "a=2 b=2 c=1"),
+        (weights(&[to("a, b", 1), to("b", 3)].join(",")), 8, "a=2 b=6"),
+        (weights("{targetCluster: {exclude: [a]}, weight: 1}"), 4, "b=2 c=2"),
+        (
+            format!("{}, {}", weights(&to("a, b, c", 1)), spread("{spreadByField: cluster, maxGroups: 1}")),
+            3,
+            "a=1 b=1 c=1",
+        ),
+        (dynamic.clone(), 12, "a=6 b=4 c=2"),
+        (packed.clone(), 25, "a=25"),
+        (packed.clone(), 45, "a=30 b=15"),
+        (format!("{dynamic}, {}", spread("{spreadByField: cluster, minGroups: 2, maxGroups: 2}")), 45, "a=27 b=18"),
+        (
+            format!(
+                "{dynamic}, {}",
+                spread("{spreadByField: region, minGroups: 2, maxGroups: 2}, {spreadByField: cluster, maxGroups: 2}")
+            ),
+            36,
+            "a=27 c=9",
+        ),
+        (
+            format!(
+                "{dynamic}, clusterTolerations: [{{operator: Exists}}], {}",
+                spread("{spreadByLabel: env, minGroups: 2}, {maxGroups: 2}")
+            ),
+            63,
+            "a=27 d=36",
+        ),
+    ] {
+        let policy = karmada("PropagationPolicy", "web", &format!("placement: {{{placement}}}"));
+        assert_eq!(import("placements", &[web(replicas), policy]).placed("web"), expected, "{placement}");
+    }
+}
+
+#[test]
+fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
+    let container = json!({"name": "main", "image": "nginx:1", "command": ["run", "--debug"], "args": ["-v"]});
+    let metadata = json!({"name": "web", "labels": {"tier": "web", "old": "1", "karmada.io/managed": "true"}, "annotations": {"conf": r#"{"port":1}"#}});
+    let workload = with(with(web(2), "spec.template.spec.containers.0", container), "metadata", metadata);
+    let rules = "overrideRules:
+  - targetCluster: {fieldSelector: {matchExpressions: [{key: region, operator: In, values: [eu]}]}}
+    overriders:
+      imageOverrider: [{component: Registry, operator: replace, value: eu.example}]
+      commandOverrider: [{containerName: main, operator: remove, value: [--debug]}]
+      labelsOverrider: [{operator: replace, value: {tier: eu, absent: x}}, {operator: remove, value: {old: ''}}]
+  - targetCluster: {clusterNames: [b, c]}
+    overriders:
+      imageOverrider: [{component: Tag, operator: add, value: -slim}]
+      argsOverrider: [{containerName: main, operator: add, value: ['${cluster.name}']}]
+      annotationsOverrider: [{operator: add, value: {example.com/note: here}}]
+      fieldOverrider: [{fieldPath: /metadata/annotations/conf, json: [{subPath: /port, operator: replace, value: 2}]}]
+      plaintext: [{path: /spec/replicas, operator: replace, value: 5}, {path: /spec/minReadySeconds, operator: add, value: 9}]";
+    let earlier =
+        "overrideRules: [{overriders: {argsOverrider: [{containerName: main, operator: add, value: [all]}]}}]";
+    let policies = [
+        karmada("PropagationPolicy", "web", "{}"),
+        karmada("OverridePolicy", "a", rules),
+        karmada("ClusterOverridePolicy", "z", earlier),
+    ];
+    let imported = import("overriders", &[&[workload], &policies[..]].concat());
+
+    let rendered = imported.rendered("web");
+    let each =
+        |pointer: &str| rendered.iter().map(|it| it.pointer(pointer).cloned().unwrap_or_default()).collect::<Value>();
+    let of_container = |field: &str| each(&format!("/spec/template/spec/containers/0/{field}"));
+    assert_eq!(
+        of_container("image"),
+        json!(["eu.example/nginx:1", "eu.example/nginx:1-slim", "nginx:1-slim", "nginx:1"])
+    );
+    assert_eq!(of_container("command"), json!([["run"], ["run"], ["run", "--debug"], ["run", "--debug"]]));
+    let (plain, more) = (json!(["-v", "all"]), json!(["-v", "all", "${cluster.name}"]));
+    assert_eq!(of_container("args"), json!([plain, more, more, plain]));
+    let (eu, rest) = (json!({"tier": "eu"}), json!({"tier": "web", "old": "1"}));
+    assert_eq!(each("/metadata/labels"), json!([eu, eu, rest, rest]));
+    let (plain, more) =
+        (json!({"conf": r#"{"port":1}"#}), json!({"conf": r#"{"port":2}"#, "example.com/note": "here"}));
+    assert_eq!(each("/metadata/annotations"), json!([plain, more, more, plain]));
+    assert_eq!(each("/spec/minReadySeconds"), json!([null, 9, 9, null]));
+    assert_eq!(imported.placed("web"), "a=2 b=5 c=5");
+    assert_says(imported.warnings(), "the override holds all of /spec/template/spec/containers/0/image");
+}
+
+#[test]
+fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is_named() {
+    let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
+    let database = with(with(deployment("db", 3), "kind", "StatefulSet"), "spec.serviceName", "db");
+    let lossy = "{resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, name: web}], propagateDeps: true, activationPreference: Lazy,
+        conflictResolution: Overwrite, preserveResourcesOnDeletion: true, suspension: {dispatchingOnClusters: {clusterNames: [b]}},
+        failover: {application: {decisionConditions: {tolerationSeconds: 60}, statePreservation: {rules: []}}},
+        placement: {workloadAffinity: {}, clusterAffinity: {clusterName: [a]},
+          clusterTolerations: [{key: cluster.karmada.io/unreachable, operator: Exists, tolerationSeconds: 90}]}}";
+    let every =
+        "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}]";
+    let rename = "overrideRules: [{overriders: {plaintext: [{path: /metadata/name, operator: replace, value: x}]}}]";
+    let imported = import(
+        "claims",
+        &[
+            with(web(1), "spec.template.spec.volumes", volumes),
+            database,
+            config_map("settings", "1"),
+            config_map("stray", "1"),
+            karmada("PropagationPolicy", "all", every),
+            karmada("PropagationPolicy", "exact", lossy),
+            karmada("OverridePolicy", "rename", rename),
+        ],
+    );
+
+    let names = |app| Vec::from_iter(imported.read(app, "manifests").iter().map(|it| it["metadata"]["name"].clone()));
+    assert_eq!([names("all"), names("exact")], [vec!["db"], vec!["web", "settings"]]);
+    assert_eq!(imported.placed("all"), "a=3 b=3 c=3");
+    assert_eq!(imported.read("all", "policy")[0]["spec"]["failover"], json!({"enabled": false}));
+    assert_eq!(
+        imported.read("exact", "policy")[0]["spec"]["failover"],
+        json!({"after": "90s", "unhealthyAfter": "60s"})
+    );
+    let commands =
+        ["skerry apply exact -n default -f out/default/exact --adopt", "skerry pause exact -n default --cluster b"];
+    assert_eq!(imported.printed["applications"][1]["commands"], json!(commands));
+    let lost = [
+        "ConfigMap/stray: left out",
+        "PropagationPolicy/exact: spec.activationPreference: not carried over",
+        "spec.failover.application.statePreservation: not carried over",
+        "spec.placement.clusterAffinity.clusterName: not carried over",
+        "spec.placement.workloadAffinity: not carried over",
+        "spec.preserveResourcesOnDeletion: no policy holds this; delete it with --orphan",
+        "OverridePolicy/rename: spec.overrideRules[0].overriders.plaintext[0]: not carried over",
+    ];
+    lost.iter().for_each(|it| assert_says(imported.warnings(), it));
+    assert_eq!(imported.warnings().lines().count(), lost.len());
+
+    let again = |flags: &str, objects: &[Value]| {
+        finish(program().current_dir(&imported.home).args(format!("import -f - {flags}").split(' ')), &lines(objects))
+            .unwrap_err()
+    };
+    let objects = [web(1), karmada("PropagationPolicy", "web", "activationPreference: Lazy")];
+    assert_says(again("--out out", &objects), "out has other files");
+    assert_says(again("--out new --strict", &objects), "1 thing could not be carried over");
+    assert_says(
+        again("--out new", &[karmada("PropagationPolicy", "web", "priority: high")]),
+        "PropagationPolicy/web: spec.priority: invalid type",
+    );
+    assert!(!imported.home.join("new").exists());
+}
+
+#[test]
+fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
+    let federated = |kind: &str, name: &str, spec: &str| {
+        object("types.kubefed.io/v1beta1", &format!("Federated{kind}"), name, yaml(spec))
+    };
+    let workload =
+        |spec: &str| with(federated("Deployment", "web", spec), "spec.template", json!({"spec": web(3)["spec"]}));
+    let home = |placement: &str| federated("Namespace", "default", &format!("placement: {placement}"));
+    let preference = |spec: &str| {
+        let spec = yaml(&format!("{{targetKind: FederatedDeployment, {spec}}}"));
+        object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", "web", spec)
+    };
+    let (everywhere, listed) = (
+        home("{clusterSelector: {}}"),
+        "placement: {clusters: [{name: a}, {name: b}], clusterSelector: {matchLabels: {env: none}}}",
+    );
+    let overridden = format!(
+        "{listed}\noverrides: [{{clusterName: b, clusterOverrides: [{{path: /spec/replicas, value: 5}}, {{path: /spec/template/spec/containers/0/image, value: other}}]}}]"
+    );
+    for (objects, expected) in [
+        (vec![workload(listed), everywhere.clone()], "a=3 b=3"),
+        (
+            vec![workload("placement: {clusterSelector: {matchLabels: {env: prod}}}"), home("{clusters: [{name: c}]}")],
+            "c=3",
+        ),
+        (vec![workload(&overridden), everywhere.clone()], "a=3 b=5"),
+        // A minimum comes on top of the share, and the list and the override are only the preference's last result.
+        (
+            vec![
+                workload(&overridden),
+                everywhere.clone(),
+                preference("totalReplicas: 10, clusters: {a: {weight: 1, minReplicas: 4}, c: {weight: 1}}"),
+            ],
+            "a=7 c=3",
+        ),
+    ] {
+        assert_eq!(import("kubefed", &objects).placed("web"), expected);
+    }
+    let imported = import(
+        "kubefed",
+        &[
+            with(workload(&overridden), "spec.retainReplicas", true),
+            everywhere,
+            federated("ConfigMap", "web", "{template: {data: {key: value}}, placement: {clusterSelector: {}}}"),
+            federated("Secret", "nowhere", "{template: {}, placement: {}}"),
+        ],
+    );
+    let images =
+        imported.rendered("web").into_iter().map(|it| it["spec"]["template"]["spec"]["containers"][0]["image"].clone());
+    assert_eq!(images.collect::<Value>(), json!(["example:1", "other", "example:1", "example:1"]));
+    assert_eq!(
+        imported.read("web-configmap", "manifests"),
+        [with(config_map("web", "value"), "metadata.namespace", "default")]
+    );
+    assert_says(imported.warnings(), "spec.retainReplicas: not carried over");
+    assert_says(
+        imported.warnings(),
+        "FederatedSecret/nowhere: spec.placement: left out, since it is placed in no cluster",
+    );
+}
+
+/// Karmada itself does not run here. The members hold what it would have written, and the input is an export.
+#[test]
+fn a_running_fleet_changes_hands_with_no_pod_restarted() {
+    let skerry = Skerry::start("handover", &["a", "b"]);
+    let marked = |replicas| with(deployment("web", replicas), "metadata.labels", json!({"karmada.io/managed": "true"}));
+    for (cluster, workload) in [("a", marked(4)), ("b", image(marked(2), "mirror.example/example:1"))] {
+        skerry.member(cluster).create(&[workload]);
+        skerry.member(cluster).kubectl("rollout status deployment/web");
+    }
+    let pods = || ["a", "b"].map(|it| skerry.member(it).pods());
+    let (before, exported) = (pods(), with(skerry.member("a").get("deployment/web"), "spec.replicas", 6));
+    let weights = "[{targetCluster: {clusterNames: [a]}, weight: 2}, {targetCluster: {clusterNames: [b]}, weight: 1}]";
+    let placement = format!(
+        "{{placement: {{replicaScheduling: {{weightPreference: {{staticWeightList: {weights}}}}}}}, conflictResolution: Overwrite, suspension: {{dispatching: true}}}}"
+    );
+    let mirror = "overrideRules: [{targetCluster: {clusterNames: [b]}, overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example}]}}]";
+    let source =
+        lines(&[exported, karmada("PropagationPolicy", "web", &placement), karmada("OverridePolicy", "web", mirror)]);
+
+    let printed = finish(&mut skerry.command("import -f - --out out --strict"), &source).unwrap();
+    printed.lines().for_each(|line| _ = skerry.ok(line.strip_prefix("skerry ").unwrap()));
+    assert_eq!(skerry.json("get application web")["paused"], true);
+    skerry.ok("resume web");
+    skerry.await_status("web", "READY", "");
+    assert_eq!((skerry.target("web"), pods()), (json!({"a": 4, "b": 2}), before.clone()));
+    skerry.ok("delete web --orphan --wait");
+    assert_eq!(pods(), before);
+}
