@@ -124,9 +124,9 @@ fn karmadas_placements_give_the_counts_that_karmada_defines() {
         divided("weightPreference: {dynamicWeight: AvailableReplicas}"),
     );
     let to = |name: &str, weight: u32| format!("{{targetCluster: {{clusterNames: [{name}]}}, weight: {weight}}}");
-    let tiers = "clusterAffinities: [{affinityName: x, clusterNames: [c], overflowAffinities: [{affinityName: y, clusterNames: [b]}]}]";
+    let tiers = "clusterAffinities: [{affinityName: first, clusterNames: [c], overflowAffinities: [{affinityName: second, clusterNames: [b]}]}]";
     let groups = |first: &str| {
-        format!("clusterAffinities: [{{affinityName: x, {first}}}, {{affinityName: y, clusterNames: [b]}}]")
+        format!("clusterAffinities: [{{affinityName: first, {first}}}, {{affinityName: second, clusterNames: [b]}}]")
     };
     let spread = |rules: &str| format!("spreadConstraints: [{rules}]");
     for (placement, replicas, expected) in [
