@@ -109,7 +109,7 @@ impl<'a> Part<'a> {
             let numbered = Vec::from_iter(tried.iter().cloned().enumerate());
             match parsed.and_then(|_| overrides::check(std::slice::from_ref(&self.manifest), &numbered)) {
                 Ok(()) => kept = tried,
-                Err(invalid) => notes.add(source, field, format!("not carried over: {}", invalid.0[0].message)),
+                Err(invalid) => notes.add(source, field, format!("not carried over, so adopting would undo it: {}", invalid.0[0].message)),
             }
         }
         kept

@@ -15,12 +15,13 @@ use crate::{
     source::{Notes, Source},
 };
 
-/// The types that KubeFed federates unless it is told of more.
-const BUILT_IN: [(&str, &str); 4] = [
-    ("v1", "ConfigMap Namespace Secret Service ServiceAccount"),
-    ("apps/v1", "Deployment ReplicaSet"),
-    ("batch/v1", "Job"),
+/// The types that KubeFed federates from the start, and those that are commonly enabled.
+const KNOWN: [(&str, &str); 5] = [
+    ("v1", "ConfigMap Namespace PersistentVolumeClaim Secret Service ServiceAccount"),
+    ("apps/v1", "DaemonSet Deployment ReplicaSet StatefulSet"),
+    ("batch/v1", "CronJob Job"),
     ("networking.k8s.io/v1", "Ingress"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
 ];
 
 #[derive(Default, Deserialize)]
@@ -94,10 +95,9 @@ fn api_version<'a>(source: &Source, spec: &Spec, all: &'a [Source]) -> Option<(S
         )
     });
     let kind = &source.kind["Federated".len()..];
-    let built_in = BUILT_IN.iter().find(|(_, kinds)| kinds.split(' ').any(|it| it == kind)).map(|it| it.0);
-    let built_in = built_in.or((kind == "ClusterRole").then_some("rbac.authorization.k8s.io/v1"));
+    let known = KNOWN.iter().find(|(_, kinds)| kinds.split(' ').any(|it| it == kind)).map(|it| it.0);
     let written = spec.template.get("apiVersion").and_then(Value::as_str).map(String::from);
-    Some((written.or(configured).or(built_in.map(String::from))?, config))
+    Some((written.or(configured).or(known.map(String::from))?, config))
 }
 
 fn draft<'a>(source: &'a Source, all: &'a [Source], notes: &mut Notes) -> Result<Option<Draft<'a>>, Fault> {
@@ -164,7 +164,7 @@ fn draft<'a>(source: &'a Source, all: &'a [Source], notes: &mut Notes) -> Result
             );
         }
     }
-    let is_plain = kind == "Deployment";
+    let is_plain = kind == "Deployment" || source.name.ends_with(&kind.to_lowercase());
     Ok(Some(Draft {
         origin: source,
         name: if is_plain { source.name.into() } else { format!("{}-{}", source.name, kind.to_lowercase()) },

@@ -132,7 +132,7 @@ impl Listing<'_> {
         let statuses =
             self.session.statuses(v1::ListStatusesRequest { parent: parent(), ..Default::default() }).await?;
         let statuses = BTreeMap::from_iter(statuses.iter().map(|status| ((&status.uid, status.generation), status)));
-        let header = ["NAMESPACE", "NAME", "STATE", "READY", "REVISION", "POLICY", "AGE"];
+        let header = ["NAMESPACE", "NAME", "STATE", "READY", "REVISION", "POLICY", "AGE", "MANAGER"];
         self.print("applications", &applications, header, |application| {
             let ([namespace, name], [_, policy]) = (namespaced(&application.name), namespaced(&application.policy));
             let current = statuses.get(&(&application.uid, application.generation));
@@ -140,7 +140,7 @@ impl Listing<'_> {
             let state =
                 if application.paused || !application.paused_clusters.is_empty() { state + ", paused" } else { state };
             let ready = status::counts(current.and_then(|status| status.replicas));
-            [namespace, name, state, ready, application.revision.to_string(), policy, age(application.create_time)]
+            [namespace, name, state, ready, application.revision.to_string(), policy, age(application.create_time), application.manager.clone()]
         })
     }
 

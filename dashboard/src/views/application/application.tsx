@@ -86,6 +86,7 @@ function Summary(props: { status: Schema["Status"]; stored: Query<Settings> }): 
     Unplaced: unplaced > 0 && number(unplaced),
     Revision: status.revision,
     Policy: stored && (stored.policy?.name.split("/")[3] ?? "The defaults"),
+    "Managed by": stored?.application.manager,
     Paused: stored?.application.paused ? "Everywhere" : stored?.application.pausedClusters.join(", "),
     Changed: <Ago time={status.updateTime} />,
     Checked: <Ago time={status.observeTime} />,

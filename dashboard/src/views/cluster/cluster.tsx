@@ -47,6 +47,7 @@ function Description({ cluster }: { cluster: Schema["Cluster"] }): JSX.Element {
     Zones: spec?.zones.join(", "),
     Kubernetes: seen?.kubernetesVersion,
     [seen?.ready ? "Became ready" : "Lost"]: <Ago time={seen?.changeTime} />,
+    "Managed by": cluster.manager,
     Autoscaling: spec?.elastic && "Adds nodes",
     Limit: spec?.maxApplications !== undefined && count(spec.maxApplications, "application"),
     Taints: spec?.taints.map(({ key, value, effect }) => `${key}${value && "="}${value}:${effect}`).join(", "),
