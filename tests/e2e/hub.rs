@@ -61,6 +61,8 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     skerry.ok("rollout approve web");
     hub.await_ready(WEB);
 
+    hub.api.kubectl("delete placementpolicy/rules --wait=false");
+    hub.await_reason("placementpolicy/rules", "Deleting", "is used by web");
     hub.api.kubectl("delete placementpolicy/rules fleetdeployment/web");
     assert_eq!(in_members(""), json!([null, null]));
     assert_eq!(
@@ -72,7 +74,7 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
 #[test]
 fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace() {
     let skerry = Skerry::start("hands", &["a"]);
-    let hub = Hub::start(&skerry, "--admin-namespace hands-platform");
+    let mut hub = Hub::start(&skerry, "--admin-namespace hands-platform");
     let value = || skerry.member("a").field("configmap/web", "/data/key");
     hub.apply(&[policy(json!({})), application("web", &[config_map("web", "hub"), deployment("web", 1)])]);
     ["application/web", "placementpolicy/rules"].iter().for_each(|it| hub.await_ready(it));
@@ -108,7 +110,19 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
     hub.await_reason(WEB, "Refused", "its name is taken by the Application web");
     hub.api.kubectl("delete application/web");
     hub.await_ready(WEB);
-    assert_eq!((value(), skerry.member("a").pods()), (Value::Null, pods));
+    assert_eq!((value(), skerry.member("a").pods()), (Value::Null, pods.clone()));
+
+    // If both go at once, the one that had the name says how.
+    hub.apply(&[
+        with(fleet_deployment("web", 1), "spec.deletionPolicy", "Orphan"),
+        application("web", &[deployment("web", 1)]),
+    ]);
+    hub.await_reason("application/web", "Refused", "its name is taken by the FleetDeployment web");
+    hub.daemon = None;
+    hub.api.kubectl("delete application/web fleetdeployment/web --wait=false");
+    hub.restart();
+    eventually("", || hub.api.kubectl("get applications.skerry.dev,fleetdeployments -o name"));
+    assert_eq!(skerry.member("a").pods(), pods);
 
     let elsewhere = application("reach", &[with(config_map("reach", "1"), "metadata.namespace", "hands-other")]);
     let global =
@@ -164,4 +178,28 @@ fn a_deleted_namespace_a_removed_crd_and_a_hub_that_cannot_list_delete_nothing()
     eventually(true, || kept.attempt("apply -f -", &fleet_deployment("two", 1).to_string()).is_ok());
     kept.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/two");
     assert_eq!((applications(), running()), (before, pods));
+}
+
+#[test]
+fn a_large_change_waits_for_its_own_confirmation_and_a_namespace_with_no_role_is_never_held() {
+    let skerry = Skerry::start("consent", &["a", "b"]);
+    let editor = skerry.as_bearer(&skerry.create_token("hub", "--role editor:consent"));
+    let hub = Hub::start(&editor, "");
+    let app = |name| with(fleet_deployment(name, 2), "spec.policy", "rules");
+    hub.apply(&[only(&["a"]), app("one"), app("two")]);
+    ["fleetdeployment/one", "fleetdeployment/two"].iter().for_each(|it| hub.await_ready(it));
+
+    hub.apply(&[only(&["b"])]);
+    let status = hub.await_reason("placementpolicy/rules", "Refused", "go ahead with the annotation");
+    let annotation =
+        status["conditions"][0]["message"].as_str().unwrap().split(' ').find(|it| it.contains('=')).unwrap();
+    hub.api.kubectl(&format!("annotate placementpolicy/rules {annotation}"));
+    eventually(json!({"b": 2}), || skerry.target("one"));
+    hub.apply(&[only(&["a"])]);
+    hub.await_reason("placementpolicy/rules", "Refused", "go ahead with the annotation");
+
+    let outside = hub.api.within("consent-outside");
+    outside.create(&[fleet_deployment("web", 1)]);
+    eventually(true, || outside.get("fleetdeployment/web").to_string().contains("is no editor of this namespace"));
+    outside.kubectl("delete fleetdeployment/web --timeout 60s");
 }

@@ -87,15 +87,15 @@ impl Imported {
         documents::read(&bytes).unwrap().into_iter().map(|it| it.value).collect()
     }
 
-    /// The application's first object, as each of the four clusters would get it.
+    /// The application's workload, which is its last object, as each of the four clusters would get it.
     fn rendered(&self, app: &str) -> Vec<Value> {
         let json = Vec::from_iter(self.read(app, "manifests").iter().map(Value::to_string));
-        let manifests = accept(&"default".parse().unwrap(), &json, false).unwrap().manifests;
+        let manifests = accept(&"default".parse().unwrap(), &json, false).unwrap().manifests.split_off(json.len() - 1);
         let policy = PolicySpec::parse(self.read(app, "policy")[0]["spec"].clone()).unwrap();
         let mut clusters = Fleet::default();
         fleet().into_iter().for_each(|it| clusters.read(it).unwrap());
         let tailored = overrides::tailor(
-            &manifests[..1],
+            &manifests,
             &Vec::from_iter(policy.overrides.into_iter().enumerate()),
             clusters.clusters(),
         );
@@ -231,6 +231,37 @@ fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
 }
 
 #[test]
+fn what_karmada_does_with_pods_digests_added_containers_and_autoscalers_is_kept_or_named() {
+    let pod = object("v1", "Pod", "web", web(1)["spec"]["template"]["spec"].clone());
+    let divided = |kinds: &str| {
+        karmada(
+            "PropagationPolicy",
+            "web",
+            &format!("{{resourceSelectors: [{kinds}], placement: {{replicaScheduling: {{}}}}}}"),
+        )
+    };
+    assert_eq!(import("odd", &[pod, divided("{apiVersion: v1, kind: Pod}")]).placed("web").matches('=').count(), 1);
+
+    let rules = "overrideRules:
+  - overriders:
+      imageOverrider: [{component: Registry, operator: replace, value: eu.example}]
+      plaintext: [{path: /spec/template/spec/containers/-, operator: add, value: {name: side, image: side}}]
+  - overriders: {argsOverrider: [{containerName: side, operator: add, value: [x]}]}";
+    let imported = import(
+        "odd",
+        &[
+            image(web(1), "nginx:1@sha256:abc"),
+            budget("maxUnavailable", 1),
+            divided("{apiVersion: apps/v1, kind: Deployment}, {apiVersion: policy/v1, kind: PodDisruptionBudget}"),
+            karmada("OverridePolicy", "web", rules),
+        ],
+    );
+    assert_eq!(imported.rendered("web")[0]["spec"]["template"]["spec"]["containers"][0]["image"], "eu.example/nginx:1");
+    assert_says(imported.warnings(), "argsOverrider[0]: for Deployment/web, not carried over");
+    assert_says(imported.warnings(), "the numbers in PodDisruptionBudget/web held in each cluster");
+}
+
+#[test]
 fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is_named() {
     let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
     let database = with(with(deployment("db", 3), "kind", "StatefulSet"), "spec.serviceName", "db");
@@ -249,6 +280,7 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
             database,
             config_map("settings", "1"),
             config_map("stray", "1"),
+            config_map("kube-root-ca.crt", "1"),
             karmada("PropagationPolicy", "all", every),
             karmada("PropagationPolicy", "exact", lossy),
             karmada("OverridePolicy", "rename", rename),
@@ -272,6 +304,8 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
         "spec.failover.application.statePreservation: not carried over",
         "spec.placement.clusterAffinity.clusterName: not carried over",
         "spec.placement.workloadAffinity: not carried over",
+        "spec.failover: replicas now leave a lost cluster",
+        "spec.suspension: it is adopted before it can be paused",
         "spec.preserveResourcesOnDeletion: no policy holds this; delete it with --orphan",
         "OverridePolicy/rename: spec.overrideRules[0].overriders.plaintext[0]: not carried over",
     ];
@@ -372,7 +406,7 @@ fn a_running_fleet_changes_hands_with_no_pod_restarted() {
     let source =
         lines(&[exported, karmada("PropagationPolicy", "web", &placement), karmada("OverridePolicy", "web", mirror)]);
 
-    let printed = finish(&mut skerry.command("import -f - --out out --strict"), &source).unwrap();
+    let printed = finish(&mut skerry.command("import -f - --out out"), &source).unwrap();
     printed.lines().for_each(|line| _ = skerry.ok(line.strip_prefix("skerry ").unwrap()));
     assert_eq!(skerry.json("get application web")["paused"], true);
     skerry.ok("resume web");

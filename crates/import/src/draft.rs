@@ -86,6 +86,8 @@ impl<'a> Part<'a> {
             counts.iter().for_each(|(source, field, ..)| notes.add(source, field, why));
             return Vec::new();
         }
+        let how = "each cluster's count is now a `max` in the policy, so raise those too when you scale up";
+        counts.iter().take(1).for_each(|(source, field, ..)| notes.add(source, field, how));
         self.manifest.replicas = counts.iter().map(|it| it.3).chain([written]).max();
         let caps = counts.into_iter().rev().map(|(.., clusters, count)| (clusters, count));
         let caps = caps.chain([(ClusterMatch::default(), written)]);
@@ -109,7 +111,11 @@ impl<'a> Part<'a> {
             let numbered = Vec::from_iter(tried.iter().cloned().enumerate());
             match parsed.and_then(|_| overrides::check(std::slice::from_ref(&self.manifest), &numbered)) {
                 Ok(()) => kept = tried,
-                Err(invalid) => notes.add(source, field, format!("not carried over, so adopting would undo it: {}", invalid.0[0].message)),
+                Err(invalid) => notes.add(
+                    source,
+                    field,
+                    format!("not carried over, so adopting would undo it: {}", invalid.0[0].message),
+                ),
             }
         }
         kept
@@ -154,13 +160,19 @@ impl Draft<'_> {
             let gathered =
                 contents::gather(std::slice::from_ref(&part.manifest)).map_err(|it| self.origin.fault(it))?;
             match gathered.workloads.first().filter(|it| it.nature != Nature::Stateless).map(|it| it.key.kind()) {
-                Some(kind) if strategy == Strategy::Duplicate || ["CronJob", "Pod"].contains(&kind) => {
+                Some(kind) if strategy == Strategy::Duplicate || kind == "CronJob" => {
                     entry.replicas.strategy = Some(Strategy::Duplicate);
                 }
+                Some("Pod") | None => {}
                 Some(_) => entry.divide = true,
-                None => {}
             }
             let key = &part.manifest.object.key;
+            if strategy != Strategy::Duplicate
+                && ["HorizontalPodAutoscaler", "PodDisruptionBudget"].contains(&key.kind())
+            {
+                let why = "held in each cluster, and now hold for the whole fleet; multiply them to suit";
+                notes.add(self.origin, "", format!("the numbers in {} {why}", key.label()));
+            }
             let is_needed = entry != WorkloadRules::default();
             self.policy.workloads.extend(is_needed.then(|| WorkloadRules {
                 kind: key.kind().into(),

@@ -45,7 +45,9 @@ pub type Fault = (usize, Invalid);
 /// `namespace` is for the objects that name none.
 pub fn import(objects: &[Value], namespace: &Namespace) -> Result<Imported, Fault> {
     let sources = objects.iter().enumerate().map(|(i, object)| Source::new(i, object, namespace));
-    let (sources, mut notes) = (sources.collect::<Result<Vec<_>, _>>()?, Notes::default());
+    let (mut sources, mut notes) = (sources.collect::<Result<Vec<_>, _>>()?, Notes::default());
+    // Every export has it, and every cluster makes its own, with its own authority.
+    sources.retain(|it| (it.kind, it.name) != ("ConfigMap", "kube-root-ca.crt"));
     let mut drafts = karmada::import(&sources, &mut notes)?;
     drafts.extend(kubefed::import(&sources, &mut notes)?);
     let mut taken = BTreeSet::new();

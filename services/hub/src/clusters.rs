@@ -15,7 +15,8 @@ use skerry_model::{
 };
 
 use crate::{
-    Hub, is_confirmed,
+    Hub,
+    consent::{self, is_confirmed},
     kind::Kind,
     report::{Report, Standing},
     trouble::{Trouble, found},
@@ -64,11 +65,13 @@ pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, T
     let secret = Api::<Secret>::namespaced(hub.kube.clone(), &hub.settings.home).get_opt(&source.secret_name).await?;
     let absent = || Trouble::Refused(format!("there is no Secret {} in {}", source.secret_name, hub.settings.home));
     let secret = secret.ok_or_else(absent)?;
-    let version = format!("{:x}", hash::stable([&*given.to_string(), &secret.resource_version().unwrap_or_default()]));
+    let credential = source.read(&secret)?;
+    // The uid keeps this from saying anything of the credential to someone who cannot read the Secret.
+    let version = format!("{:x}", hash::stable([&*secret.uid().unwrap_or_default(), &json!(credential).to_string()]));
     let cluster = v1::Cluster {
         labels: object.labels().clone(),
         spec: Some((&spec).into()),
-        credential: Some(source.read(&secret)?),
+        credential: Some(credential),
         ..Default::default()
     };
     let has_new_credential = object.data["status"]["credentialVersion"] != version;
@@ -116,7 +119,8 @@ pub(crate) async fn store(hub: &Hub, kind: Kind, object: &DynamicObject, wanted:
                     confirm: is_confirmed(object),
                     validate_only: false,
                 };
-                let updated = client.clusters().update_cluster(request).await?.into_inner();
+                let updated = client.clusters().update_cluster(request).await;
+                let updated = updated.map_err(|status| consent::refusal(object, status))?.into_inner();
                 let news = (updated.etag != present.etag).then_some("updated");
                 (updated, news)
             }

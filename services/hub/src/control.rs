@@ -23,7 +23,7 @@ use skerry_model::text;
 use tokio::sync::Notify;
 
 use crate::{
-    Hub, applications, clusters,
+    Hub, applications, clusters, consent,
     kind::Kind,
     policies, profiles,
     report::{Report, Standing, condition},
@@ -117,7 +117,10 @@ impl Hub {
             (object.finalizers().contains(&FINALIZER.into()), object.meta().deletion_timestamp.is_some());
         let outcome = match (is_held, is_deleted) {
             (false, true) => return Ok(Action::await_change()),
-            (false, false) => return self.hold(kind, object, true).await,
+            (false, false) => match self.check_usable(kind, object).await {
+                Ok(()) => return self.hold(kind, object, true).await,
+                Err(trouble) => Err(trouble),
+            },
             (true, false) => self.apply(kind, object).await,
             (true, true) => match self.remove(kind, object).await.transpose() {
                 Some(unfinished) => unfinished,
@@ -126,7 +129,7 @@ impl Hub {
         };
         let report = match outcome {
             Err(Trouble::Stale) => return Err(Trouble::Stale),
-            outcome => outcome.unwrap_or_else(|trouble| Report::of(&trouble)),
+            outcome => consent::note_take_over(object, outcome.unwrap_or_else(|trouble| Report::of(&trouble))),
         };
         self.reconciles.with_label_values(&[format!("{kind:?}"), format!("{:?}", report.standing)]).inc();
         self.publish(kind, object, &report).await?;
@@ -138,6 +141,17 @@ impl Hub {
             _ => 300,
         };
         Ok(Action::requeue(Duration::from_secs(seconds)))
+    }
+
+    /// A resource that Skerry would not even be asked about gets no finalizer, which could never be released.
+    async fn check_usable(&self, kind: Kind, object: &DynamicObject) -> Result<(), Trouble> {
+        skerry_api::convert::parse::<skerry_model::Name>("metadata.name", &object.name_any())?;
+        let request = skerry_api::v1::GetCallerRequest {};
+        let caller = self.client_for(kind, object)?.access().get_caller(request).await?.into_inner();
+        match caller.grants.is_empty() {
+            true => Err(Trouble::Refused(format!("the hub's {} is no editor of this namespace", caller.name))),
+            false => Ok(()),
+        }
     }
 
     async fn apply(&self, kind: Kind, object: &DynamicObject) -> Result<Report, Trouble> {
@@ -160,7 +174,7 @@ impl Hub {
         self.check_current(kind, object).await?;
         match kind {
             Kind::Application | Kind::FleetDeployment => applications::remove(self, kind, object).await,
-            Kind::PlacementPolicy => policies::remove(self, object).await.map(|()| None),
+            Kind::PlacementPolicy => policies::remove(self, object).await,
             Kind::Cluster | Kind::ClusterProfile => clusters::remove(self, kind, object).await.map(|()| None),
         }
     }

@@ -4,6 +4,7 @@
 
 mod applications;
 mod clusters;
+mod consent;
 mod control;
 pub mod crds;
 mod decisions;
@@ -62,19 +63,6 @@ struct Hub {
     reconciles: metrics::IntCounterVec,
 }
 
-/// On a resource, it lets the hub take what is managed by hand or by another.
-const TAKE_OVER: &str = "skerry.dev/take-over";
-/// On a resource, the generation that may take more than a quarter of the fleet's replicas from their clusters.
-const CONFIRM: &str = "skerry.dev/confirm";
-
-fn annotation<'a>(object: &'a DynamicObject, name: &str) -> Option<&'a str> {
-    Some(object.metadata.annotations.as_ref()?.get(name)?)
-}
-
-fn is_confirmed(object: &DynamicObject) -> bool {
-    annotation(object, CONFIRM).is_some_and(|it| it.parse().ok() == object.metadata.generation)
-}
-
 impl Hub {
     fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
         let resource = &self.queues[&kind].resource;
@@ -96,7 +84,7 @@ impl Hub {
         let mut client = self.skerry.lock().clone();
         client.bearer.acting = Acting {
             manager: Some(skerry_api::convert::parse("the hub's name", &self.manager(kind))?),
-            takes_over: annotation(object, TAKE_OVER) == Some("true") && object.metadata.deletion_timestamp.is_none(),
+            takes_over: consent::takes_over(object),
             editor_of: namespace.filter(|it| !self.settings.admin_namespaces.contains(it)),
         };
         Ok(client)

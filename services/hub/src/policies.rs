@@ -5,7 +5,8 @@ use skerry_api::v1;
 use skerry_model::policy::PolicySpec;
 
 use crate::{
-    Hub, is_confirmed,
+    Hub,
+    consent::{self, is_confirmed},
     kind::Kind,
     report::{Report, Standing},
     trouble::{Trouble, found},
@@ -42,7 +43,8 @@ pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, T
             confirm: is_confirmed(object),
             validate_only: false,
         };
-        hub.client_for(Kind::PlacementPolicy, object)?.policies().update_policy(request).await?;
+        let stored = hub.client_for(Kind::PlacementPolicy, object)?.policies().update_policy(request).await;
+        stored.map_err(|status| consent::refusal(object, status))?;
         report.news.push((false, format!("generation {} stored", object.metadata.generation.unwrap_or_default())));
     }
     // Those that were refused for want of it need not wait for their next try.
@@ -53,14 +55,19 @@ pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, T
     Ok(report)
 }
 
-/// Skerry refuses while an application uses it.
-pub(crate) async fn remove(hub: &Hub, object: &DynamicObject) -> Result<(), Trouble> {
+/// `None` once it is gone, which waits until no application uses it.
+pub(crate) async fn remove(hub: &Hub, object: &DynamicObject) -> Result<Option<Report>, Trouble> {
     let name = name(&object.namespace().unwrap_or_default(), &object.name_any());
     let client = hub.client_for(Kind::PlacementPolicy, object)?;
     let present = found(client.policies().get_policy(v1::GetPolicyRequest { name: name.clone() }).await)?;
     if let Some(own) = present.filter(|it| it.manager == hub.manager(Kind::PlacementPolicy)) {
         let request = v1::DeletePolicyRequest { name, etag: own.etag, allow_missing: true, validate_only: false };
-        client.policies().delete_policy(request).await?;
+        match client.policies().delete_policy(request).await {
+            Err(used) if used.code() == tonic::Code::FailedPrecondition => {
+                return Ok(Some(Report::new(Standing::Reconciling, "Deleting", used.message())));
+            }
+            deleted => drop(deleted?),
+        }
     }
-    Ok(())
+    Ok(None)
 }

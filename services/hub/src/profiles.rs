@@ -52,7 +52,10 @@ fn read(profile: &DynamicObject, providers: &[Name]) -> Result<v1::Cluster, Trou
     let chosen = providers.iter().find_map(|name| Some((name, offered().find(|it| it["name"] == name.as_str())?)));
     let (plugin, provider) = chosen.ok_or_else(|| {
         let offered = text::some_of(offered().filter_map(|it| it["name"].as_str()), 5);
-        Trouble::Refused(format!("none of its access providers ({offered}) is in the hub's --access-provider"))
+        Trouble::Refused(match offered.is_empty() {
+            true => "its status has no access provider yet".into(),
+            false => format!("none of its access providers ({offered}) is in the hub's --access-provider"),
+        })
     })?;
     let (context, cluster) =
         (json!({"name": "it", "context": {"cluster": "it"}}), json!({"name": "it", "cluster": provider["cluster"]}));

@@ -3,7 +3,7 @@
 use skerry_model::Invalid;
 use tonic::{Code, Status};
 
-use crate::{CONFIRM, TAKE_OVER};
+use crate::consent::TAKE_OVER;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Trouble {
@@ -18,8 +18,7 @@ pub(crate) enum Trouble {
 }
 
 /// Skerry's advice is for the command line.
-const ADVICE: [(&str, &str); 7] = [
-    ("--confirm", "the annotation CONFIRM, set to this resource's generation"),
+const ADVICE: [(&str, &str); 6] = [
     ("--allow-unknown-fields", "spec.allowUnknownFields"),
     ("--adopt", "spec.adopt"),
     ("--orphan", "spec.deletionPolicy: Orphan"),
@@ -29,7 +28,7 @@ const ADVICE: [(&str, &str); 7] = [
 ];
 
 pub(crate) fn reworded(message: &str) -> String {
-    ADVICE.iter().fold(message.into(), |text, (flag, field)| text.replace(flag, &field.replace("CONFIRM", CONFIRM)))
+    ADVICE.iter().fold(message.into(), |text, (flag, field)| text.replace(flag, field))
 }
 
 impl From<Status> for Trouble {
@@ -49,7 +48,7 @@ impl From<Status> for Trouble {
 
 impl Trouble {
     fn not_managed(why: &str) -> Self {
-        Self::Refused(format!("{why}; to take it, add the annotation {TAKE_OVER}: \"true\""))
+        Self::Refused(format!("{why}; to take it, add the annotation {TAKE_OVER}: \"true\" afresh"))
     }
 
     /// Fails if the client would be refused for not being the manager, so that it need not ask.

@@ -159,6 +159,10 @@ fn draft<'a>(
         notes.add(source, "spec.schedulerName", "not carried over");
     }
     let suspended = spec.suspension.dispatching_on_clusters.cluster_names.iter().cloned().map(Some);
-    let pauses = if spec.suspension.dispatching { vec![None] } else { suspended.collect() };
+    let pauses: Vec<_> = if spec.suspension.dispatching { vec![None] } else { suspended.collect() };
+    if !pauses.is_empty() {
+        let why = "it is adopted before it can be paused, which writes whatever is held back, but for pod templates";
+        notes.add(source, "spec.suspension", why);
+    }
     Ok(Draft { origin: source, name: source.name.into(), namespace: namespace.clone(), parts, policy, pauses, sources })
 }

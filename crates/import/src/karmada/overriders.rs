@@ -290,6 +290,7 @@ impl Step<'_, '_> {
             .flat_map(|path| self.versions(path).clone())
             .filter(|(picked, _)| picked.and(&clusters).is_some());
         let froms = images.map(|(_, image)| match image::parts(image.as_str()?) {
+            [.., tag] if !image.as_str()?.ends_with(tag) => None,
             // Skerry reads `nginx` as `docker.io/library/nginx`.
             ["" | "docker.io" | "index.docker.io", repository, _] if !repository.contains('/') => {
                 Some("docker.io/library")
@@ -303,7 +304,14 @@ impl Step<'_, '_> {
     fn words(&mut self, list: &str, it: &Words) -> Result<(), String> {
         let named =
             self.containers("containers").into_iter().find(|(_, container)| container["name"] == it.container_name);
-        let Some((pointer, _)) = named else { return Ok(()) };
+        let Some((pointer, _)) = named else {
+            let is_added = self.history.patched.iter().any(|path| path.ends_with("/containers"));
+            return if is_added {
+                Err("it depends on an earlier plaintext change to the containers".into())
+            } else {
+                Ok(())
+            };
+        };
         self.set(&format!("{pointer}/{list}"), |value| {
             let mut words = value.as_array().cloned().unwrap_or_default();
             match it.operator {
@@ -323,6 +331,8 @@ impl Step<'_, '_> {
                 Operator::Add | Operator::Replace => Ok(json!(given)),
             };
             for (clusters, value) in self.derive(&format!("/metadata/{map}/{}", key.replace('/', "~1")), change)? {
+                // A null would do too, but `kubectl apply` drops those on the way to a hub.
+                let value = if value.is_null() { json!({"$patch": "delete"}) } else { value };
                 let patch = json!({"metadata": {map: {key: value}}}).as_object().cloned();
                 self.part.change(self.source, &self.field, Override { clusters, patch, ..Override::default() });
             }
@@ -355,7 +365,7 @@ impl Step<'_, '_> {
         let list = it
             .path
             .rsplit_once('/')
-            .filter(|(_, last)| it.operator != Operator::Replace && last.parse::<u32>().is_ok());
+            .filter(|(_, last)| it.operator != Operator::Replace && (*last == "-" || last.parse::<u32>().is_ok()));
         self.history.patched.push(list.map_or(&*it.path, |(list, _)| list).into());
         self.part.patch(
             self.source,

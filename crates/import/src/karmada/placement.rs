@@ -194,6 +194,10 @@ impl Placement {
         policy.failover.unhealthy_after = application.map(patience);
         if stays || application.or(cluster).is_none() && policy.failover.after.is_none() {
             policy.failover.enabled = Some(false);
+        } else if cluster.is_none() {
+            let why =
+                "replicas now leave a lost cluster, as in Karmada only with its Failover gate; see failover.enabled";
+            note("spec.failover".into(), why);
         }
         for (name, it) in [("application", application), ("cluster", cluster)] {
             if it.and_then(|it| it.purge_mode.as_ref()).is_some_and(|mode| !mode.starts_with("Grac")) {

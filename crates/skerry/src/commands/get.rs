@@ -140,7 +140,16 @@ impl Listing<'_> {
             let state =
                 if application.paused || !application.paused_clusters.is_empty() { state + ", paused" } else { state };
             let ready = status::counts(current.and_then(|status| status.replicas));
-            [namespace, name, state, ready, application.revision.to_string(), policy, age(application.create_time), application.manager.clone()]
+            [
+                namespace,
+                name,
+                state,
+                ready,
+                application.revision.to_string(),
+                policy,
+                age(application.create_time),
+                application.manager.clone(),
+            ]
         })
     }
 

@@ -10,7 +10,7 @@ use skerry_api::{client::Client, v1};
 use skerry_model::invalid;
 
 use crate::{
-    Hub, decisions, is_confirmed,
+    Hub, consent, decisions,
     kind::Kind,
     policies,
     report::{Report, Standing},
@@ -23,6 +23,8 @@ use crate::{
 struct Applied {
     generation: i64,
     etag: String,
+    /// Adopting needs every cluster to answer, so it is not asked for again.
+    adopt: bool,
 }
 
 fn name(object: &DynamicObject) -> String {
@@ -38,11 +40,20 @@ async fn seen(client: &Client, object: &DynamicObject) -> Result<Option<v1::Stat
     found(client.statuses().get_status(v1::GetStatusRequest { name: name(object) }).await)
 }
 
-/// The resource of the other kind that has the same name, unless it is being deleted.
+/// Of two with one name, one that has been applied keeps it, and otherwise the older.
+fn rank(kind: Kind, it: &DynamicObject) -> impl Ord + use<> {
+    (it.data["status"]["applied"].is_null(), it.creation_timestamp(), kind)
+}
+
+fn is_staying(object: &DynamicObject) -> bool {
+    object.meta().deletion_timestamp.is_none()
+}
+
+/// The resource of the other kind that has the same name.
 async fn twin(hub: &Hub, kind: Kind, object: &DynamicObject) -> Result<Option<(Kind, DynamicObject)>, Trouble> {
     let other = if kind == Kind::Application { Kind::FleetDeployment } else { Kind::Application };
     let twin = hub.api(other, object.meta().namespace.as_deref()).get_opt(&object.name_any()).await?;
-    Ok(twin.filter(|it| it.meta().deletion_timestamp.is_none()).map(|twin| (other, twin)))
+    Ok(twin.map(|twin| (other, twin)))
 }
 
 pub(crate) async fn apply(hub: &Hub, kind: Kind, object: &DynamicObject) -> Result<Report, Trouble> {
@@ -52,7 +63,7 @@ pub(crate) async fn apply(hub: &Hub, kind: Kind, object: &DynamicObject) -> Resu
     let (is_new, mut news) = (Some(applied.generation) != object.meta().generation, Vec::new());
     // Whatever has changed it in Skerry since, applying again either changes nothing or puts it right.
     if is_new || application.as_ref().is_none_or(|it| it.etag != applied.etag) {
-        match send(hub, kind, object, application.as_ref(), is_new).await {
+        match send(hub, kind, object, application.as_ref(), &applied).await {
             Ok(v1::ApplyApplicationResponse { application: stored, change, warnings }) => {
                 news.extend((!change.is_empty()).then_some((false, change)));
                 news.extend(warnings.into_iter().filter(|_| is_new).take(5).map(|warning| (true, warning)));
@@ -75,7 +86,8 @@ pub(crate) async fn apply(hub: &Hub, kind: Kind, object: &DynamicObject) -> Resu
         news.push((true, format!("cannot publish its PlacementDecision: {trouble}")));
     }
     report.news = news;
-    let applied = Applied { generation: object.meta().generation.unwrap_or_default(), etag: application.etag };
+    let (generation, adopt) = (object.meta().generation.unwrap_or_default(), object.data["spec"]["adopt"] == true);
+    let applied = Applied { generation, etag: application.etag, adopt };
     Ok(report.with(json!({"applied": applied, "selector": manifests::selector(object)})))
 }
 
@@ -84,17 +96,15 @@ async fn send(
     kind: Kind,
     object: &DynamicObject,
     present: Option<&v1::Application>,
-    is_new: bool,
+    applied: &Applied,
 ) -> Result<v1::ApplyApplicationResponse, Trouble> {
     let (client, spec, namespace) =
         (hub.client_for(kind, object)?, &object.data["spec"], object.namespace().unwrap_or_default());
     if let Some(present) = present {
         Trouble::check_manager(&client, &present.manager, format!("application {}", object.name_any()))?;
     }
-    // Of two with one name, one that has been applied keeps it, and otherwise the older.
-    let rank = |kind, it: &DynamicObject| (it.data["status"]["applied"].is_null(), it.creation_timestamp(), kind);
-    if let Some((other, _)) = twin(hub, kind, object).await?.filter(|(other, it)| rank(*other, it) < rank(kind, object))
-    {
+    let keeps_name = |(other, it): &(Kind, DynamicObject)| is_staying(it) && rank(*other, it) < rank(kind, object);
+    if let Some((other, _)) = twin(hub, kind, object).await?.filter(keeps_name) {
         return Err(Trouble::Refused(format!("its name is taken by the {other:?} {}", object.name_any())));
     }
     let mut request = v1::ApplyApplicationRequest {
@@ -107,28 +117,31 @@ async fn send(
         }),
         clear_policy: spec["policy"].is_null(),
         allow_unknown_fields: spec["allowUnknownFields"] == true,
-        adopt: spec["adopt"] == true && (is_new || present.is_none()),
+        adopt: spec["adopt"] == true && (!applied.adopt || present.is_none()),
         ..Default::default()
     };
     // New manifests must not go out under the stages and overrides that their policy had before.
-    if let Some(policy) = spec["policy"].as_str().filter(|_| is_new)
-        && let Some(policy) = hub.api(Kind::PlacementPolicy, Some(&namespace)).get_opt(policy).await?
-        && policy.meta().deletion_timestamp.is_none()
-    {
+    let policy = match spec["policy"].as_str().filter(|_| Some(applied.generation) != object.meta().generation) {
+        Some(policy) => hub.api(Kind::PlacementPolicy, Some(&namespace)).get_opt(policy).await?,
+        None => None,
+    };
+    if let Some(policy) = &policy {
         let blame = |trouble| match trouble {
             Trouble::Refused(why) => Trouble::Refused(format!("PlacementPolicy {}: {why}", policy.name_any())),
             other => other,
         };
-        request.policy = policies::pending(hub, &policy).await.map_err(blame)?;
-        (request.update_policy, request.confirm) = (request.policy.is_some(), is_confirmed(&policy));
+        request.policy = policies::pending(hub, policy).await.map_err(blame)?;
+        (request.update_policy, request.confirm) = (request.policy.is_some(), consent::is_confirmed(policy));
     }
     hub.check_current(kind, object).await?;
     let applied = client.applications().apply_application(request).await;
-    applied.map(tonic::Response::into_inner).map_err(|status| match Trouble::from(status) {
-        Trouble::Refused(why) if kind == Kind::FleetDeployment => Trouble::Refused(
-            why.replace("spec.manifests[0].spec", "spec.deployment").replace("spec.manifests[0]", "spec"),
-        ),
-        other => other,
+    applied.map(tonic::Response::into_inner).map_err(|status| {
+        match consent::refusal(policy.as_ref().unwrap_or(object), status) {
+            Trouble::Refused(why) if kind == Kind::FleetDeployment => Trouble::Refused(
+                why.replace("spec.manifests[0].spec", "spec.deployment").replace("spec.manifests[0]", "spec"),
+            ),
+            other => other,
+        }
     })
 }
 
@@ -138,14 +151,17 @@ pub(crate) async fn remove(hub: &Hub, kind: Kind, object: &DynamicObject) -> Res
     let Some(own) = present(&client, object).await?.filter(|it| it.manager == hub.manager(kind)) else {
         return Ok(None);
     };
-    // The application passes to its twin, with no break.
-    if own.delete_time.is_none() && twin(hub, kind, object).await?.is_some() {
+    // It passes to a twin that stays, with no break. If both go, the one that had it says how.
+    let leaves_it = |(other, it): &(Kind, DynamicObject)| match is_staying(it) {
+        true => own.delete_time.is_none(),
+        false => rank(*other, it) < rank(kind, object),
+    };
+    if twin(hub, kind, object).await?.as_ref().is_some_and(leaves_it) {
         return Ok(None);
     }
-    // The second case is a deletion that is stuck, and has been turned into letting go.
+    // A deletion that is stuck can still be turned into letting go.
     let orphan = object.data["spec"]["deletionPolicy"] == "Orphan";
-    let generation = object.meta().generation;
-    if own.delete_time.is_none() || orphan && object.data["status"]["observedGeneration"].as_i64() != generation {
+    if own.delete_time.is_none() || orphan {
         let request =
             v1::DeleteApplicationRequest { name: own.name, orphan, allow_missing: true, ..Default::default() };
         client.applications().delete_application(request).await?;

@@ -96,7 +96,8 @@ fn status(kind: Kind) -> Value {
     let shared = json!({
         // kstatus takes a resource with no status for one that is done.
         "observedGeneration": {"type": "integer", "default": -1, "description": "The generation that this describes."},
-        "conditions": {
+        "takenOverAt": field("integer", "The generation at which the annotation skerry.dev/take-over was used."),
+    "conditions": {
             "type": "array", "items": with(condition, "", json!({"required": ["type", "status"]})),
             "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
         },
@@ -113,7 +114,7 @@ fn status(kind: Kind) -> Value {
             "clusterCount": field("integer", "How many clusters it is in."),
             "clusters": {"type": "array", "items": object("One cluster.", cluster), "description": "At most 20, those in trouble first."},
             "selector": field("string", "A FleetDeployment's selector."),
-            "applied": object("The hub's note of its last apply.", json!({"generation": count, "etag": {"type": "string"}})),
+            "applied": object("The hub's note of its last apply.", json!({"generation": count, "etag": {"type": "string"}, "adopt": {"type": "boolean"}})),
         }),
         Kind::PlacementPolicy => json!({}),
         Kind::Cluster | Kind::ClusterProfile => json!({

@@ -96,6 +96,8 @@ spec:
               applied:
                 description: The hub's note of its last apply.
                 properties:
+                  adopt:
+                    type: boolean
                   etag:
                     type: string
                   generation:
@@ -162,6 +164,9 @@ spec:
               selector:
                 description: A FleetDeployment's selector.
                 type: string
+              takenOverAt:
+                description: The generation at which the annotation skerry.dev/take-over was used.
+                type: integer
               unknownReplicas:
                 description: In clusters that cannot be seen.
                 type: integer

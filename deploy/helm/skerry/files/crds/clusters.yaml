@@ -165,6 +165,9 @@ spec:
               server:
                 description: The API server's URL.
                 type: string
+              takenOverAt:
+                description: The generation at which the annotation skerry.dev/take-over was used.
+                type: integer
             type: object
         required:
         - spec

@@ -385,7 +385,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     patch:
-                      description: A partial manifest. Lists merge by Kubernetes' keys, and a null deletes.
+                      description: "A partial manifest. Lists merge by Kubernetes' keys, and a null or {\"$patch\": \"delete\"} deletes. `kubectl apply` drops nulls unless it is given --server-side."
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     registry:
@@ -676,6 +676,9 @@ spec:
               observedGeneration:
                 default: -1
                 description: The generation that this describes.
+                type: integer
+              takenOverAt:
+                description: The generation at which the annotation skerry.dev/take-over was used.
                 type: integer
             type: object
         type: object
