@@ -1,8 +1,10 @@
 //! Karmada's policies. A PropagationPolicy and the objects that it claims become one application.
 
+mod carry;
 mod dependencies;
 mod image;
 mod overriders;
+mod overrides;
 mod placement;
 mod select;
 
@@ -13,7 +15,7 @@ use serde_json::Value;
 use skerry_model::{ClusterName, Namespace, policy::Strategy};
 
 use self::{
-    overriders::OverridePolicy,
+    overrides::OverridePolicy,
     placement::{Failover, Placement},
     select::ResourceSelector,
 };
@@ -142,7 +144,7 @@ fn draft<'a>(
     let (mut parts, mut sources) = (Vec::new(), BTreeSet::new());
     for object in objects {
         let mut part = Part::new(object, &unmarked(object.value), namespace)?;
-        sources.extend(overriders::apply(overrides, object, &mut part, notes).into_iter().chain([object.index]));
+        sources.extend(overrides::apply(overrides, object, &mut part, notes).into_iter().chain([object.index]));
         parts.push(part);
     }
     let counted = parts.iter().filter(|it| it.manifest.replicas.is_some()).count();

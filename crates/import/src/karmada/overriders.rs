@@ -1,62 +1,23 @@
-//! Karmada's OverridePolicies, as overrides of one object.
-//!
-//! Many overriders work from the value that is there, which earlier rules may have changed in some clusters. So each
-//! field keeps its versions, each with its clusters, such that the last one that matches a cluster is right for it.
+//! The overriders of a Karmada rule, as they are written.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
-use skerry_kinds::table;
-use skerry_model::{
-    documents, limits,
-    policy::{ClusterMatch, Override, Registry},
-};
+use serde_json::Value;
 
-use super::{
-    image::{self, Component},
-    select::{self, Affinity, Exactness, ResourceSelector},
-};
-use crate::{
-    Fault,
-    draft::Part,
-    source::{Notes, Source},
-};
-
-pub(super) struct OverridePolicy<'a> {
-    source: &'a Source<'a>,
-    selectors: Vec<ResourceSelector>,
-    /// Each with its field.
-    rules: Vec<(String, Rule)>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Spec {
-    resource_selectors: Vec<ResourceSelector>,
-    override_rules: Vec<Rule>,
-    target_cluster: Affinity,
-    overriders: Overriders,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Rule {
-    target_cluster: Affinity,
-    overriders: Overriders,
-}
+use super::image::Component;
 
 /// In the order in which Karmada applies them.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Overriders {
-    image_overrider: Vec<Image>,
-    command_overrider: Vec<Words>,
-    args_overrider: Vec<Words>,
-    labels_overrider: Vec<Entries>,
-    annotations_overrider: Vec<Entries>,
-    field_overrider: Vec<Embedded>,
-    plaintext: Vec<Operation>,
+pub(super) struct Overriders {
+    pub image_overrider: Vec<Image>,
+    pub command_overrider: Vec<Words>,
+    pub args_overrider: Vec<Words>,
+    pub labels_overrider: Vec<Entries>,
+    pub annotations_overrider: Vec<Entries>,
+    pub field_overrider: Vec<Embedded>,
+    pub plaintext: Vec<Operation>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
@@ -68,311 +29,48 @@ pub(super) enum Operator {
 }
 
 #[derive(Deserialize)]
-struct Image {
-    predicate: Option<Predicate>,
-    component: Component,
-    operator: Operator,
+pub(super) struct Image {
+    pub predicate: Option<Predicate>,
+    pub component: Component,
+    pub operator: Operator,
     #[serde(default)]
-    value: String,
+    pub value: String,
 }
 
 #[derive(Deserialize)]
-struct Predicate {
-    path: String,
+pub(super) struct Predicate {
+    pub path: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Words {
-    container_name: String,
-    operator: Operator,
+pub(super) struct Words {
+    pub container_name: String,
+    pub operator: Operator,
     #[serde(default)]
-    value: Vec<Value>,
+    pub value: Vec<Value>,
 }
 
 #[derive(Deserialize)]
-struct Entries {
-    operator: Operator,
-    value: BTreeMap<String, String>,
+pub(super) struct Entries {
+    pub operator: Operator,
+    pub value: BTreeMap<String, String>,
 }
 
 /// A patch to the JSON or YAML in a string.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Embedded {
-    field_path: String,
-    json: Vec<Operation>,
-    yaml: Vec<Operation>,
+pub(super) struct Embedded {
+    pub field_path: String,
+    pub json: Vec<Operation>,
+    pub yaml: Vec<Operation>,
 }
 
 #[derive(Deserialize)]
-struct Operation {
+pub(super) struct Operation {
     #[serde(alias = "subPath")]
-    path: String,
-    operator: Operator,
+    pub path: String,
+    pub operator: Operator,
     #[serde(default)]
-    value: Value,
-}
-
-impl<'a> OverridePolicy<'a> {
-    pub fn read(source: &'a Source, notes: &mut Notes) -> Result<Self, Fault> {
-        let Spec { resource_selectors: selectors, override_rules, target_cluster, overriders } = source.spec(notes)?;
-        let mut rules = Vec::from_iter(
-            override_rules.into_iter().enumerate().map(|(i, it)| (format!("spec.overrideRules[{i}]"), it)),
-        );
-        rules.extend(rules.is_empty().then(|| ("spec".into(), Rule { target_cluster, overriders })));
-        Ok(Self { source, selectors, rules })
-    }
-}
-
-/// Returns the policies that pick the object. Those for every namespace go first, then the less exact, then by name.
-pub(super) fn apply<'a>(
-    policies: &[OverridePolicy<'a>],
-    object: &Source,
-    part: &mut Part<'a>,
-    notes: &mut Notes,
-) -> Vec<usize> {
-    let reaching = policies.iter().filter(|it| super::reaches(it.source, object));
-    let exactness = |it: &OverridePolicy| {
-        if it.selectors.is_empty() { Some(Exactness::Kind) } else { select::exactness(&it.selectors, object) }
-    };
-    let mut picking = Vec::from_iter(reaching.filter(|it| exactness(it).is_some()));
-    picking.sort_by_key(|it| (it.source.kind == "OverridePolicy", exactness(it), it.source.name));
-    let mut history = History::default();
-    for (source, (field, rule)) in picking.iter().flat_map(|it| it.rules.iter().map(|rule| (it.source, rule))) {
-        let clusters = rule.target_cluster.clusters();
-        Step { source, field: String::new(), clusters, part, history: &mut history, notes }
-            .rule(field, &rule.overriders);
-    }
-    picking.iter().map(|it| it.source.index).collect()
-}
-
-#[derive(Default)]
-struct History {
-    /// By JSON pointer. A null is a field that is absent.
-    versions: BTreeMap<String, Vec<(ClusterMatch, Value)>>,
-    /// The paths of plain operations, whose effect on what is around them is not followed.
-    patched: Vec<String>,
-}
-
-/// One rule, applied to one object.
-struct Step<'a, 'b> {
-    source: &'a Source<'a>,
-    field: String,
-    clusters: ClusterMatch,
-    part: &'b mut Part<'a>,
-    history: &'b mut History,
-    notes: &'b mut Notes,
-}
-
-impl Step<'_, '_> {
-    fn rule(&mut self, field: &str, all: &Overriders) {
-        self.each(field, "imageOverrider", &all.image_overrider, Self::image);
-        self.each(field, "commandOverrider", &all.command_overrider, |step, it| step.words("command", it));
-        self.each(field, "argsOverrider", &all.args_overrider, |step, it| step.words("args", it));
-        self.each(field, "labelsOverrider", &all.labels_overrider, |step, it| step.entries("labels", it));
-        self.each(field, "annotationsOverrider", &all.annotations_overrider, |step, it| {
-            step.entries("annotations", it)
-        });
-        self.each(field, "fieldOverrider", &all.field_overrider, Self::embedded);
-        self.each(field, "plaintext", &all.plaintext, Self::plain);
-    }
-
-    fn each<T>(&mut self, rule: &str, list: &str, all: &[T], carry: impl Fn(&mut Self, &T) -> Result<(), String>) {
-        for (i, overrider) in all.iter().enumerate() {
-            self.field = format!("{rule}.overriders.{list}[{i}]");
-            if let Err(why) = carry(self, overrider) {
-                self.note(&format!("not carried over: {why}"));
-            }
-        }
-    }
-
-    fn note(&mut self, message: &str) {
-        let object = self.part.manifest.object.key.label();
-        self.notes.add(self.source, &self.field, format!("for {object}, {message}"));
-    }
-
-    /// Adds the versions that `change` makes of a field, and returns them unless they are all as before.
-    fn derive(
-        &mut self,
-        path: &str,
-        change: impl Fn(&Value) -> Result<Value, String>,
-    ) -> Result<Vec<(ClusterMatch, Value)>, String> {
-        let within = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
-        if let Some(other) = self.history.patched.iter().find(|it| within(path, it) || within(it, path)) {
-            return Err(format!("it depends on an earlier plaintext change to {other}"));
-        }
-        let versions = self.versions(path).clone();
-        let (mut derived, mut differs) = (Vec::<(ClusterMatch, Value)>::new(), false);
-        for (clusters, value) in
-            versions.iter().filter_map(|(clusters, value)| Some((clusters.and(&self.clusters)?, value)))
-        {
-            let changed = change(value)?;
-            differs |= changed != *value;
-            derived.retain(|(earlier, _)| *earlier != clusters);
-            derived.push((clusters, changed));
-        }
-        // The first covers all the rule's clusters.
-        derived.truncate(
-            if derived.iter().all(|it| it.1 == derived[0].1) && derived.first().is_some_and(|it| it.0 == self.clusters)
-            {
-                1
-            } else {
-                usize::MAX
-            },
-        );
-        if versions.len() + derived.len() > limits::OVERRIDES {
-            return Err("too many rules for overlapping clusters change this field".into());
-        }
-        derived.retain(|_| differs);
-        self.versions(path).extend(derived.clone());
-        Ok(derived)
-    }
-
-    fn versions(&mut self, path: &str) -> &mut Vec<(ClusterMatch, Value)> {
-        let written = self.part.manifest.body.pointer(path).cloned().unwrap_or_default();
-        self.history.versions.entry(path.into()).or_insert_with(|| vec![(ClusterMatch::default(), written)])
-    }
-
-    /// The override holds the field's whole value, so it hides a later change to the manifest.
-    fn set(&mut self, path: &str, change: impl Fn(&Value) -> Result<Value, String>) -> Result<(), String> {
-        for (clusters, value) in self.derive(path, change)? {
-            self.part.patch(self.source, &self.field, clusters, ("add", path, &value));
-            self.note(&format!(
-                "the override holds all of {path}, so change it there too when it changes in the manifest"
-            ));
-        }
-        Ok(())
-    }
-
-    /// Each with its pointer. Karmada looks at no others, nor into a CronJob.
-    fn containers(&self, list: &str) -> Vec<(String, Value)> {
-        let manifest = &self.part.manifest;
-        let template = table::of(&manifest.object.key)
-            .template
-            .filter(|_| !["CronJob", "ReplicationController"].contains(&manifest.object.key.kind()));
-        let pointer = template.map(|template| format!("{template}/spec/{list}")).unwrap_or("/none".into());
-        let all = manifest.body.pointer(&pointer).and_then(Value::as_array).into_iter().flatten();
-        all.enumerate().map(|(i, it)| (format!("{pointer}/{i}"), it.clone())).collect()
-    }
-
-    fn image(&mut self, it: &Image) -> Result<(), String> {
-        let paths = match &it.predicate {
-            Some(predicate) => vec![predicate.path.clone()],
-            None => self.containers("containers").into_iter().map(|(pointer, _)| pointer + "/image").collect(),
-        };
-        let change = |value: &Value| {
-            Ok(image::changed(
-                value.as_str().ok_or("there is no image at its path")?,
-                it.component,
-                it.operator,
-                &it.value,
-            )
-            .into())
-        };
-        let Some(registry) = self.as_registry(it, &paths) else {
-            return paths.iter().try_for_each(|path| self.set(path, change));
-        };
-        paths.iter().try_for_each(|path| self.derive(path, change).map(drop))?;
-        let entry = Override { clusters: self.clusters.clone(), registry: Some(registry), ..Override::default() };
-        self.part.change(self.source, &self.field, entry);
-        Ok(())
-    }
-
-    /// Skerry's own rule for a registry, where that gives the same images. It leaves their tags to the manifest.
-    fn as_registry(&mut self, it: &Image, paths: &[String]) -> Option<Registry> {
-        let is_plain =
-            (it.component, it.operator) == (Component::Registry, Operator::Replace) && it.predicate.is_none();
-        (is_plain && !paths.is_empty() && self.containers("initContainers").is_empty()).then_some(())?;
-        let clusters = self.clusters.clone();
-        let images = paths
-            .iter()
-            .flat_map(|path| self.versions(path).clone())
-            .filter(|(picked, _)| picked.and(&clusters).is_some());
-        let froms = images.map(|(_, image)| match image::parts(image.as_str()?) {
-            [.., tag] if !image.as_str()?.ends_with(tag) => None,
-            // Skerry reads `nginx` as `docker.io/library/nginx`.
-            ["" | "docker.io" | "index.docker.io", repository, _] if !repository.contains('/') => {
-                Some("docker.io/library")
-            }
-            _ => Some(""),
-        });
-        let from = froms.reduce(|a, b| a.filter(|_| a == b))??;
-        Some(Registry { from: from.into(), to: it.value.clone() })
-    }
-
-    fn words(&mut self, list: &str, it: &Words) -> Result<(), String> {
-        let named =
-            self.containers("containers").into_iter().find(|(_, container)| container["name"] == it.container_name);
-        let Some((pointer, _)) = named else {
-            let is_added = self.history.patched.iter().any(|path| path.ends_with("/containers"));
-            return if is_added {
-                Err("it depends on an earlier plaintext change to the containers".into())
-            } else {
-                Ok(())
-            };
-        };
-        self.set(&format!("{pointer}/{list}"), |value| {
-            let mut words = value.as_array().cloned().unwrap_or_default();
-            match it.operator {
-                Operator::Add => words.extend(it.value.clone()),
-                Operator::Remove => words.retain(|word| !it.value.contains(word)),
-                Operator::Replace => {}
-            }
-            Ok(words.into())
-        })
-    }
-
-    fn entries(&mut self, map: &str, it: &Entries) -> Result<(), String> {
-        for (key, given) in &it.value {
-            let change = |value: &Value| match it.operator {
-                Operator::Remove => Ok(Value::Null),
-                Operator::Replace if value.is_null() => Ok(Value::Null),
-                Operator::Add | Operator::Replace => Ok(json!(given)),
-            };
-            for (clusters, value) in self.derive(&format!("/metadata/{map}/{}", key.replace('/', "~1")), change)? {
-                // A null would do too, but `kubectl apply` drops those on the way to a hub.
-                let value = if value.is_null() { json!({"$patch": "delete"}) } else { value };
-                let patch = json!({"metadata": {map: {key: value}}}).as_object().cloned();
-                self.part.change(self.source, &self.field, Override { clusters, patch, ..Override::default() });
-            }
-        }
-        Ok(())
-    }
-
-    fn embedded(&mut self, it: &Embedded) -> Result<(), String> {
-        let operations =
-            it.json.iter().chain(&it.yaml).map(|it| json!({"op": it.operator, "path": it.path, "value": it.value}));
-        let operations: json_patch::Patch =
-            serde_json::from_value(operations.collect()).map_err(|error| error.to_string())?;
-        self.set(&it.field_path, |value| {
-            // The parser's own message could quote a Secret.
-            let read = documents::read_values(value.as_str().ok_or("there is no string at its fieldPath")?.as_bytes());
-            let mut document = read.ok().and_then(|mut all| all.pop()).ok_or("the field is not JSON or YAML")?.value;
-            json_patch::patch(&mut document, &operations).map_err(|error| error.to_string())?;
-            match it.yaml.is_empty() {
-                true => Ok(document.to_string().into()),
-                false => serde_saphyr::to_string(&document).map(Into::into).map_err(|error| error.to_string()),
-            }
-        })
-    }
-
-    fn plain(&mut self, it: &Operation) -> Result<(), String> {
-        let (clusters, operator) = (self.clusters.clone(), json!(it.operator));
-        let value = if it.operator == Operator::Remove { Value::Null } else { it.value.clone() };
-        self.versions(&it.path).push((clusters.clone(), value));
-        // Adding or removing an item moves those after it.
-        let list = it
-            .path
-            .rsplit_once('/')
-            .filter(|(_, last)| it.operator != Operator::Replace && (*last == "-" || last.parse::<u32>().is_ok()));
-        self.history.patched.push(list.map_or(&*it.path, |(list, _)| list).into());
-        self.part.patch(
-            self.source,
-            &self.field,
-            clusters,
-            (operator.as_str().unwrap_or_default(), &it.path, &it.value),
-        );
-        Ok(())
-    }
+    pub value: Value,
 }

@@ -4,7 +4,6 @@ import type { JSX } from "preact";
 
 import type { Schema } from "../../api/client";
 import { number, sum } from "../../format";
-import { Ago } from "../../parts/ago";
 import { Bar, Legend, ReadyOf, replicaParts } from "../../parts/bars";
 import { ClusterLink } from "../../parts/links";
 import { Message } from "../../parts/message";
@@ -24,7 +23,7 @@ export function Replicas({ status }: { status: Schema["Status"] }): JSX.Element 
     <Panel title="Replicas by cluster" aside={<Legend kinds={kinds} />}>
       {clusters.length + unplaced === 0 && <Empty>It is in no cluster.</Empty>}
       <ul class="lanes">
-        {shown.map(({ cluster, replicas, state, message, revision, lastSeenTime, paused }) => (
+        {shown.map(({ cluster, replicas, state, message, revision, paused }) => (
           <li key={cluster}>
             <ClusterLink name={cluster} />
             <ReadyOf counts={replicas} />
@@ -33,12 +32,7 @@ export function Replicas({ status }: { status: Schema["Status"] }): JSX.Element 
             <Badge state={state} />
             {message && (
               <p>
-                <Message text={message} />{" "}
-                {lastSeenTime && (
-                  <span>
-                    (last seen <Ago time={lastSeenTime} />)
-                  </span>
-                )}
+                <Message text={message} />
               </p>
             )}
           </li>
