@@ -55,7 +55,7 @@ pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid>
         overridden: Default::default(),
         replicas: manifest.replicas.unwrap_or(1),
         nature: if nature == Nature::Stateless && mounts_claim { Nature::Stateful } else { nature },
-        selector: selector.unwrap_or_default(),
+        selector: selector.unwrap_or_default().into(),
         pod: pod.trimmed().into(),
     }))
 }

@@ -3,7 +3,10 @@
 use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderValue, Request, Uri, header::AUTHORIZATION};
+use http::{
+    HeaderValue, Request, Uri,
+    header::{AUTHORIZATION, CONNECTION},
+};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, Config,
@@ -74,6 +77,10 @@ impl Member {
             .concurrency_limit(REQUESTS_AT_ONCE)
             .map_request(move |mut request: Request<Body>| {
                 request.headers_mut().extend(header.lock().clone().map(|value| (AUTHORIZATION, value)));
+                // A connection keeps the buffer that a listing has grown, and a watch would then hold it for good.
+                if request.uri().query().is_some_and(|query| query.contains("limit=")) {
+                    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
                 request
             })
             .map_result(move |result: Result<_, tower::BoxError>| {

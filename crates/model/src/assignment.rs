@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Digest, Generation, ObjectKey, ObjectRef, RevisionNumber, Serial,
+    AppId, ClusterName, DecisionNumber, Digest, Generation, ObjectKey, ObjectRef, RevisionNumber, Serial, SmallMap,
     application::{Revision, RevisionObject},
     budget::Lending,
     decision::{Decision, Variants},
@@ -108,7 +108,7 @@ pub struct Assignment {
     /// The cluster is no longer a target.
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
-    pub workloads: BTreeMap<ObjectKey, Count>,
+    pub workloads: SmallMap<ObjectKey, Count>,
     /// The workloads whose count is the member's to set, each with the least that it should be. They start at their
     /// assigned count.
     #[serde(skip_serializing_if = "is_default")]

@@ -1,6 +1,6 @@
 //! Why each cluster was, or was not, chosen.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,11 +37,11 @@ pub struct Detail {
     /// The weighted sum of `scores`.
     pub score: u64,
     /// From 0 to 10, by priority.
-    pub scores: BTreeMap<String, u32>,
+    pub scores: Arc<BTreeMap<String, u32>>,
     pub nodes: u32,
     /// How many nodes each predicate ruled out.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rejected_nodes: BTreeMap<String, u32>,
+    pub rejected_nodes: Arc<BTreeMap<String, u32>>,
     /// What holds the room below what the nodes could take.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: String,
@@ -102,10 +102,14 @@ impl Explanation {
     /// Sorts the verdicts, and merges those that say the same.
     pub fn new(notes: Vec<String>, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
         let mut verdicts = Vec::from_iter(verdicts);
-        let shared = |verdict: &Verdict| verdict.workloads.is_empty().then(|| verdict.message.clone());
-        verdicts.sort_by_cached_key(|verdict| (verdict.rule, shared(verdict), verdict.clusters.first().cloned()));
+        fn gist(verdict: &Verdict) -> (Rule, Option<&str>) {
+            (verdict.rule, verdict.workloads.is_empty().then_some(&verdict.message))
+        }
+        // They come nearly in order of name and have few gists, so two sorts cost far less than one by both.
+        verdicts.sort_by(|a, b| a.clusters.first().cmp(&b.clusters.first()));
+        verdicts.sort_by(|a, b| gist(a).cmp(&gist(b)));
         verdicts.dedup_by(|next, kept| {
-            let same = next.rule == kept.rule && shared(next).is_some() && shared(next) == shared(kept);
+            let same = next.workloads.is_empty() && gist(next) == gist(kept);
             kept.clusters.extend(next.clusters.drain(..if same { next.clusters.len() } else { 0 }));
             same
         });

@@ -61,7 +61,8 @@ impl Invalid {
 
 /// Reads a typed value, naming the path of the field that does not fit.
 pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    // Tracking the path is costly, and only an error needs it.
+    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
         let path = error.path().to_string();
         Invalid::at(if path == "." { "" } else { &path }, reword(&error.inner().to_string()))
     })

@@ -19,6 +19,7 @@ pub mod feed;
 pub mod hash;
 pub mod invalid;
 pub mod inventory;
+mod json;
 pub mod kind_rule;
 pub mod limits;
 pub mod lineage;
@@ -43,6 +44,9 @@ pub mod trace;
 pub mod workload;
 
 pub use invalid::{Invalid, Violation};
+pub use json::Json;
+/// For the maps of one or two entries that a large fleet holds by the million. A `BTreeMap` makes room for eleven.
+pub use litemap::LiteMap as SmallMap;
 pub use names::{AppId, ClusterName, Name, Namespace, PolicyId};
 pub use numbers::{DecisionNumber, Generation, RevisionNumber, Serial};
 pub use object::{Digest, ObjectKey, ObjectRef};

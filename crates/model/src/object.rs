@@ -10,7 +10,7 @@ use crate::names::stored_as_text;
 ///
 /// The fields share one allocation, `group/kind/namespace/name`, because a large fleet holds millions of keys.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "String")]
 pub struct ObjectKey(Arc<str>);
 
 impl ObjectKey {
@@ -20,7 +20,17 @@ impl ObjectKey {
     }
 
     fn part(&self, index: usize) -> &str {
-        self.0.splitn(4, '/').nth(index).unwrap_or_default()
+        let end = if index == 3 { self.0.len() } else { self.slash(index) };
+        self.0.get(index.checked_sub(1).map_or(0, |before| self.slash(before) + 1)..end).unwrap_or_default()
+    }
+
+    fn slash(&self, index: usize) -> usize {
+        self.0.bytes().enumerate().filter(|(_, byte)| *byte == b'/').nth(index).map_or(self.0.len(), |(at, _)| at)
+    }
+
+    /// `apps/Deployment`.
+    pub fn group_and_kind(&self) -> &str {
+        &self.0[..self.slash(1)]
     }
 
     pub fn group(&self) -> &str {
@@ -102,7 +112,7 @@ impl ApiKind {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() { self.version.clone() } else { [&self.group, "/", &self.version].concat() }
     }
 }
 

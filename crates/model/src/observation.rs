@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
-use crate::{ObjectKey, marker::Marker};
+use crate::{Json, ObjectKey, marker::Marker};
 
 /// One object that bears an application's marker.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observed {
     pub marker: Marker,
     /// The object, trimmed to what health depends on.
-    pub object: Value,
+    pub object: Json,
     /// Fingerprints the fields that Skerry manages. It changes when someone else sets or removes one of them.
     pub fields: u64,
     /// Why one of its pods is not running. Empty if none is known.
@@ -38,7 +37,7 @@ impl Sight {
     }
 
     pub fn covers(&self, key: &ObjectKey) -> bool {
-        self.kinds.contains(&Self::kind_name(key.group(), key.kind()))
+        self.kinds.contains(key.group_and_kind())
     }
 
     pub fn is_fresh(&self, now: Timestamp) -> bool {

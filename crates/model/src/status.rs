@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Generation, ObjectKey, RevisionNumber, Serial, budget::Census, is_default,
-    outcome::Drift, rollout::Standing,
+    AppId, ClusterName, DecisionNumber, Generation, Json, ObjectKey, RevisionNumber, Serial, SmallMap, budget::Census,
+    is_default, outcome::Drift, rollout::Standing,
 };
 
 /// Ordered from best to worst: the whole is in the state of its worst part.
@@ -117,7 +117,7 @@ pub struct CopyStatus {
     pub replicas: Option<Replicas>,
     /// As the member reports it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub status: Value,
+    pub status: Json,
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
 }
@@ -165,7 +165,7 @@ pub struct Progress {
     /// Every object in it is healthy.
     pub healthy: bool,
     /// Ready replicas of each workload that is seen as assigned. No entry means not known.
-    pub ready: BTreeMap<ObjectKey, u32>,
+    pub ready: SmallMap<ObjectKey, u32>,
     /// The count that each autoscaled workload has been given in the member.
     #[serde(skip_serializing_if = "is_default")]
     pub counts: BTreeMap<ObjectKey, u32>,
@@ -222,7 +222,7 @@ impl Status {
             object.replicas.iter_mut().for_each(forget);
             object.unknown_clusters = object.clusters;
             for copy in &mut object.copies {
-                (copy.health, copy.revision, copy.status) = (unknown.clone(), None, Value::Null);
+                (copy.health, copy.revision, copy.status) = (unknown.clone(), None, Json::default());
                 copy.replicas.iter_mut().for_each(forget);
             }
         }

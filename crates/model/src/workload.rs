@@ -8,7 +8,7 @@ use crate::{
     ClusterName, ObjectKey,
     budget::Budget,
     decision::Bounds,
-    inventory::{Fact, Pod},
+    inventory::{Fact, LivePod, Pod},
     is_default,
     object::ApiKind,
     policy::{PolicySpec, ReplicaRules, WorkloadRules},
@@ -49,7 +49,7 @@ pub struct Workload {
     pub replicas: u32,
     pub nature: Nature,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub selector: Selector,
+    pub selector: Arc<Selector>,
     /// The template of its pods.
     pub pod: Arc<Pod>,
     /// The template in each cluster where overrides change it.
@@ -125,13 +125,13 @@ impl Workload {
         }
     }
 
-    pub fn owns(&self, pod: &Pod) -> bool {
+    pub fn owns(&self, LivePod { name: own_name, form: pod, .. }: &LivePod) -> bool {
         let (kind, name) = (self.key.kind(), self.key.name());
         let owned = pod.metadata.owner_references.iter().any(|owner| self.is_controller(&owner.kind, &owner.name));
         let selected = || !self.selector.is_empty() && self.selector.matches(&pod.metadata.labels);
         pod.metadata.namespace == self.key.namespace()
             && match kind {
-                "Pod" => pod.metadata.name == name,
+                "Pod" => **own_name == *name,
                 // An operator makes its pods through objects that Skerry does not know.
                 _ if self.is_custom() => owned || selected(),
                 _ => owned || pod.metadata.owner_references.is_empty() && selected(),

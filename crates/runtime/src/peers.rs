@@ -122,6 +122,11 @@ impl Peers {
         self.at(&self.in_turn(role, &[Duty::Working]).await?[0])
     }
 
+    /// A client for each of a service's working replicas.
+    pub fn each(&self, role: Role) -> Vec<Client> {
+        self.addresses(role).iter().filter_map(|address| self.at(address).ok()).collect()
+    }
+
     /// A client for the replica that holds a shard.
     pub async fn holder(&self, role: Role, store: &Store, shard: Shard) -> Result<Client, Fault> {
         let address = store.holders(role.name()).await?.remove(&shard);

@@ -62,16 +62,18 @@ impl Cluster {
             let flags = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"];
             launch(program).option("--kubeconfig", &kubeconfig).args(flags)
         };
-        let controllers = vec![
-            // With no kubelet to renew their leases, nodes would be declared dead.
-            controller("kube-controller-manager")
-                .args(["--controllers=*,-nodelifecycle"])
-                .option("--service-account-private-key-file", &key)
-                .start()?,
-            controller("kube-scheduler").start()?,
-        ];
-        let mut stand_ins = JoinSet::new();
-        stand_ins.spawn(kubelet::stand_in(client.clone()));
+        let (mut controllers, mut stand_ins) = (Vec::new(), JoinSet::new());
+        if site.controllers {
+            controllers = vec![
+                // With no kubelet to renew their leases, nodes would be declared dead.
+                controller("kube-controller-manager")
+                    .args(["--controllers=*,-nodelifecycle"])
+                    .option("--service-account-private-key-file", &key)
+                    .start()?,
+                controller("kube-scheduler").start()?,
+            ];
+            stand_ins.spawn(kubelet::stand_in(client.clone()));
+        }
         Ok(Self { name: name.into(), kubeconfig, client, api_server, controllers, stand_ins })
     }
 

@@ -25,15 +25,31 @@ pub(crate) struct Site {
     pub programs: PathBuf,
     pub etcd: String,
     pub authority: String,
+    pub controllers: bool,
 }
 
 impl Members {
     /// Starts clusters with no nodes. Their files and logs go in `home`.
     pub async fn start(home: &Path, names: &[&str]) -> Result<Self> {
+        Self::launch(home, names, true).await
+    }
+
+    /// API servers alone, in which no workload makes a pod.
+    pub async fn start_without_controllers(home: &Path, names: &[&str]) -> Result<Self> {
+        Self::launch(home, names, false).await
+    }
+
+    async fn launch(home: &Path, names: &[&str], controllers: bool) -> Result<Self> {
         fs::create_dir_all(home)?;
         let (programs, etcd) = (KUBERNETES.locate()?, ETCD.locate()?.join("etcd"));
         let (clients, peers) = (port::free()?, format!("http://{}", port::free()?));
-        let site = Site { home: home.into(), programs, etcd: format!("https://{clients}"), authority: certify(home)? };
+        let site = Site {
+            home: home.into(),
+            programs,
+            etcd: format!("https://{clients}"),
+            authority: certify(home)?,
+            controllers,
+        };
         let mut etcd = Launch::new(etcd, home.join("etcd.log"))
             .option("--data-dir", home.join("etcd"))
             .args(["--listen-client-urls", &site.etcd, "--advertise-client-urls", &site.etcd])

@@ -27,6 +27,10 @@ pub struct Store {
 
 fn pool(connections: u32, options: PgConnectOptions) -> PgPool {
     let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(Duration::from_secs(5));
+    // Each is tested as it is given back, so only one that has lain idle is tested again.
+    let pool = pool.test_before_acquire(false).before_acquire(|connection, state| {
+        Box::pin(async move { Ok(state.idle_for < Duration::from_millis(250) || connection.ping().await.is_ok()) })
+    });
     pool.idle_timeout(Duration::from_secs(60)).connect_lazy_with(options)
 }
 

@@ -2,7 +2,9 @@
 //!
 //! Each cluster's ledger has a version. A planner commits a claim only if that is still the one that it planned with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+
+use futures::TryStreamExt;
 
 use skerry_model::{AppId, ClusterName, workload::Reservation};
 
@@ -35,11 +37,19 @@ impl Store {
             &Vec::from_iter(known.values().copied()),
         );
         let mut ledgers = BTreeMap::<ClusterName, Ledger>::new();
-        for row in rows.fetch_all(&self.pool).await? {
+        // An application reserves much the same in each of its clusters, and copies share their pods.
+        let (mut rows, mut read) = (rows.fetch(&self.pool), HashMap::<String, Reservation>::new());
+        while let Some(row) = rows.try_next().await? {
             let ledger = ledgers.entry(row.cluster.parse().map_err(unreadable)?).or_default();
             ledger.version = row.version;
             if let Some(application) = row.application {
-                let reservation = row.document.as_deref().map(decode).transpose()?;
+                let reservation = match row.document {
+                    Some(document) if !read.contains_key(&document) => {
+                        let reservation = decode(&document)?;
+                        Some(read.entry(document).or_insert(reservation).clone())
+                    }
+                    document => document.map(|document| read[&document].clone()),
+                };
                 ledger.reservations.insert(application.parse().map_err(unreadable)?, reservation);
             }
         }

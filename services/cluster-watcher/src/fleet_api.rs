@@ -50,8 +50,20 @@ impl FleetService for Watcher {
         request: Request<internal::WatchInventoryRequest>,
     ) -> Reply<Self::WatchInventoryStream> {
         let interest = self.demand.register(Topic::named(&request.get_ref().topics));
-        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.topic));
+        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.content.topic));
         Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
+    }
+
+    async fn hurry_clusters(
+        &self,
+        request: Request<internal::HurryClustersRequest>,
+    ) -> Reply<internal::HurryClustersResponse> {
+        reply(async {
+            let clusters = request.get_ref().clusters.iter().map(|name| parse("clusters", name));
+            self.turns.hurry(clusters.collect::<Result<_, _>>()?);
+            Ok(internal::HurryClustersResponse {})
+        })
+        .await
     }
 
     async fn find_workloads(

@@ -1,6 +1,6 @@
 //! Watches what scheduling depends on in one member, and publishes it, trimmed.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use async_stream::stream;
 use futures::{
@@ -16,7 +16,7 @@ use skerry_model::{
 use skerry_runtime::{board::Page, follow::Backoff};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
     persist::{GroupKind, Source, keep_watching},
     rooms::Rooms,
     troubles::{self, Trouble, Troubles},
+    turns::Turn,
 };
 
 /// An aggregated API can come or go with no change to any CRD.
@@ -36,32 +37,24 @@ type Found = (String, PackedFact, Option<Trouble>);
 /// `None` means that the topic is unknown until its next listing.
 type Sightings = BoxStream<'static, Option<Sighting<Option<Found>>>>;
 
-type Facts = Arc<Page<String, PackedFact, Coverage>>;
-
-/// One that is published already is shared, so that listing a cluster again does not hold it twice.
-fn found(page: &Facts, fact: &Fact, trouble: Option<Trouble>) -> Found {
-    let (key, packed) = (fact.key(), fact.pack());
-    let known = page.get(&key).filter(|known| **known == packed);
-    (key, known.map_or(packed, Arc::unwrap_or_clone), trouble)
-}
-
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
 fn kept_as(source: Topic) -> Topic {
     if source == Topic::Images { Topic::Nodes } else { source }
 }
 
 pub(crate) async fn run(
-    page: Facts,
+    page: Page<String, PackedFact, Coverage>,
     from: Source,
     demand: Demand,
     rooms: Rooms,
     troubles: Troubles,
     mut contact: watch::Receiver<Contact>,
+    turn: Turn,
 ) {
     let (mut demanded, started) = (demand.subscribe(), Instant::now());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<Topic, AbortHandle>::new());
-    let (mut coverage, mut published, mut breaks) = (Coverage::default(), None, 0);
-    let mut is_counted = false;
+    let (mut coverage, mut published, mut breaks) = (Coverage::default(), None::<Coverage>, 0);
+    let (mut is_counted, turn_ends, mut turn) = (false, turn.ends, Some(turn));
     loop {
         tokio::select! {
             Ok(()) = contact.changed() => {
@@ -72,16 +65,20 @@ pub(crate) async fn run(
                 }
             }
             Ok(()) = demanded.changed(), if !watches.is_empty() => {}
+            () = sleep_until(turn_ends), if turn.is_some() => {
+                turn = None;
+                continue;
+            }
             Some((source, sighting)) = sightings.next() => {
                 is_counted = false;
                 match sighting {
                 Some(Sighting::Changed(Some::<Found>((key, fact, trouble)))) => {
-                    troubles.set(key.clone(), trouble);
+                    troubles.set(&key, trouble);
                     page.set(key, Some(fact));
                     continue;
                 }
                 Some(Sighting::Gone(Some((key, ..)))) => {
-                    troubles.set(key.clone(), None);
+                    troubles.set(&key, None);
                     page.set(key, None);
                     continue;
                 }
@@ -91,7 +88,7 @@ pub(crate) async fn run(
                         troubles.clear();
                     }
                     let facts = facts.into_iter().flatten().map(|(key, fact, trouble)| {
-                        troubles.set(key.clone(), trouble);
+                        troubles.set(&key, trouble);
                         (key, fact)
                     });
                     page.replace(|key| kept_as(source).has_key(key), facts.collect());
@@ -108,16 +105,19 @@ pub(crate) async fn run(
         let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !is_source(topic)));
         for &topic in wanted.iter().filter(|topic| is_source(topic)) {
             watches.entry(topic).or_insert_with(|| {
-                let (stream, handle) =
-                    abortable(follow(&from, page.clone(), topic).map(move |sighting| (topic, sighting)));
+                let (stream, handle) = abortable(follow(&from, topic).map(move |sighting| (topic, sighting)));
                 sightings.push(stream);
                 handle
             });
         }
         coverage.topics.retain(|topic| wanted.contains(topic));
+        turn.take_if(|_| coverage.topics == wanted);
         let is_due = published.is_some() || coverage.topics == wanted || started.elapsed() > HANDOVER;
         if is_due && published.as_ref() != Some(&coverage) {
-            page.set_header(published.insert(coverage.clone()).clone());
+            match published.replace(coverage.clone()) {
+                Some(former) if former.topics == coverage.topics => page.renew_header(coverage.clone()),
+                _ => page.set_header(coverage.clone()),
+            }
         }
         // A change to one node or pod waits for the next probe, which bounds how often they are all added up.
         if !is_counted && coverage.topics.is_superset(&[Topic::Nodes, Topic::Pods].into()) {
@@ -133,9 +133,9 @@ pub(crate) async fn run(
     }
 }
 
-fn follow(source: &Source, page: Facts, topic: Topic) -> Sightings {
+fn follow(source: &Source, topic: Topic) -> Sightings {
     if topic == Topic::Discovery {
-        return discover(source.clone(), page);
+        return discover(source.clone());
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
@@ -149,14 +149,14 @@ fn follow(source: &Source, page: Facts, topic: Topic) -> Sightings {
             status.remove("images");
         }
         let trouble = (topic == Topic::Pods).then(|| troubles::read(&data)).flatten();
-        let fact = Fact::of(topic, data).map(|fact| found(&page, &fact, trouble));
+        let fact = Fact::of(topic, data).map(|fact| (fact.key(), fact.pack(), trouble));
         fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
     };
     keep_watching(source.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
 }
 
 /// Lists the served kinds, and again whenever a CRD changes.
-fn discover(source: Source, page: Facts) -> Sightings {
+fn discover(source: Source) -> Sightings {
     let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
     let scope = Scope { metadata_only: true, ..Scope::default() };
     let mut definitions = keep_watching(source.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
@@ -165,7 +165,8 @@ fn discover(source: Source, page: Facts) -> Sightings {
         loop {
             match source.member.served().await {
                 Ok(served) => {
-                    yield Some(Sighting::Listed(served.into_iter().map(|it| Some(found(&page, &Fact::Served(it.into()), None))).collect()));
+                    let facts = served.into_iter().map(|it| Fact::Served(it.into()));
+                    yield Some(Sighting::Listed(facts.map(|fact| Some((fact.key(), fact.pack(), None))).collect()));
                     backoff = Backoff::default();
                     _ = timeout(REDISCOVER, definitions.next()).await;
                     // The API server takes a moment to list a new kind.

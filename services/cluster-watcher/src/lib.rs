@@ -14,6 +14,7 @@ mod renew;
 mod rooms;
 mod supervise;
 mod troubles;
+mod turns;
 
 use std::sync::Arc;
 
@@ -45,6 +46,7 @@ struct Watcher {
     inventories: Arc<Board<String, PackedFact, Coverage>>,
     demand: demand::Demand,
     rooms: rooms::Rooms,
+    turns: turns::Turns,
     plugins: Arc<Plugins>,
     renewal_failures: IntCounter,
     states: Levels<3>,
@@ -60,6 +62,7 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         inventories: Arc::default(),
         demand: demand::Demand::default(),
         rooms: rooms::Rooms::default(),
+        turns: turns::Turns::default(),
         plugins: plugins.into(),
         renewal_failures: metrics::counter(
             "skerry_credential_renewal_failures_total",

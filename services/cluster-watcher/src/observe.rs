@@ -44,6 +44,7 @@ pub(crate) async fn run(
     mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
     listed: Arc<AtomicBool>,
 ) {
+    let turn = watcher.turns.take(&name).await;
     let Some((member, Membership { cluster, identity, credential })) = connect(&watcher, &name).await else { return };
     let mut renewals = Box::pin(watcher.clone().keep_renewing(term.clone(), name.clone(), member.clone(), credential));
     let source = Source::new(member, name.clone());
@@ -53,12 +54,12 @@ pub(crate) async fn run(
         (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
     let (troubles, demand, rooms) = (Troubles::default(), watcher.demand.clone(), watcher.rooms.clone());
     let mut inventory =
-        Box::pin(inventory::run(facts.into(), source.clone(), demand, rooms, troubles.clone(), contact.subscribe()));
+        Box::pin(inventory::run(facts, source.clone(), demand, rooms, troubles.clone(), contact.subscribe(), turn));
     let troubled = |key: &ObjectKey, observed: Observed| Observed { trouble: troubles.of(key), ..observed };
     let prober = Prober { watcher, term, source: source.clone(), identity, stored: cluster.health };
     let mut answers = Box::pin(prober.answers());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
-    let (mut sight, mut published, started) = (Sight::default(), None, Instant::now());
+    let (mut sight, mut published, started) = (Sight::default(), None::<Sight>, Instant::now());
     loop {
         tokio::select! {
             () = &mut inventory => return,
@@ -119,7 +120,10 @@ pub(crate) async fn run(
             && published.as_ref() != Some(&sight)
             && (published.is_some() || complete || started.elapsed() > HANDOVER)
         {
-            page.set_header(published.insert(sight.clone()).clone());
+            match published.replace(sight.clone()) {
+                Some(former) if former.kinds == sight.kinds => page.renew_header(sight.clone()),
+                _ => page.set_header(sight.clone()),
+            }
         }
         // Only now that the kind is no longer vouched for, or its objects would seem to have been deleted.
         for (kind, handle) in unwanted {
@@ -156,6 +160,6 @@ fn reduce(
     let fields = drift::fingerprint(&metadata);
     metadata.managed_fields = None;
     data["metadata"] = json!(metadata);
-    let object = trim(&key, &data);
+    let object = (&trim(&key, &data)).into();
     (key, Some(Observed { marker, object, fields, trouble: String::new() }))
 }

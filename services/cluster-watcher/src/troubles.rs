@@ -31,15 +31,15 @@ pub(crate) fn read(pod: &Value) -> Option<Trouble> {
 }
 
 impl Troubles {
-    pub fn set(&self, pod: String, trouble: Option<Trouble>) {
+    pub fn set(&self, pod: &str, trouble: Option<Trouble>) {
         let (mut state, (message, owners)) = (self.0.0.lock(), trouble.unwrap_or_default());
-        for owner in state.owners.remove(&pod).unwrap_or_default() {
-            state.by_owner.remove(&(owner.clone(), pod.clone()));
+        for owner in state.owners.remove(pod).unwrap_or_default() {
+            state.by_owner.remove(&(owner.clone(), pod.into()));
             state.changed.insert(owner);
         }
-        state.by_owner.extend(owners.iter().map(|owner| ((owner.clone(), pod.clone()), message.clone())));
+        state.by_owner.extend(owners.iter().map(|owner| ((owner.clone(), pod.into()), message.clone())));
         state.changed.extend(owners.iter().cloned());
-        state.owners.extend((!owners.is_empty()).then_some((pod, owners)));
+        state.owners.extend((!owners.is_empty()).then(|| (pod.into(), owners)));
         if !state.changed.is_empty() {
             self.0.1.notify_one();
         }
@@ -47,7 +47,7 @@ impl Troubles {
 
     pub fn clear(&self) {
         let pods = Vec::from_iter(self.0.0.lock().owners.keys().cloned());
-        pods.into_iter().for_each(|pod| self.set(pod, None));
+        pods.iter().for_each(|pod| self.set(pod, None));
     }
 
     /// The trouble of one of its pods. Empty if none has any.

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::{SignedDuration, Timestamp};
 use skerry_api::internal::WatchObservationsRequest;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
@@ -28,6 +29,9 @@ use crate::{Reconciler, execute::Execution, lane::Lane};
 
 /// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
+
+/// A user's change that is this fresh is news, even if it comes in the first listing.
+const RECENT: SignedDuration = SignedDuration::from_secs(10);
 
 struct Dispatch {
     reconciler: Reconciler,
@@ -135,6 +139,8 @@ impl Dispatch {
 
     fn assign(&mut self, id: &AppId, former: Option<&Orders>, is_news: bool) {
         let present = self.orders.items.get(id).cloned();
+        let is_recent = |orders: &Arc<Orders>| Timestamp::now().duration_since(orders.trace.time) < RECENT;
+        let is_news = is_news || present.as_ref().is_some_and(is_recent);
         for name in present.as_deref().into_iter().chain(former).flat_map(|orders| orders.assignments.clusters.keys()) {
             self.lane(name).into_iter().for_each(|lane| lane.assign(name, id, present.as_ref(), is_news));
         }

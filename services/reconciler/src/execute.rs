@@ -1,9 +1,9 @@
 //! Executes one assignment: applies every object in order and, only if all of that worked, prunes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use skerry_api::internal::{GetCredentialRequest, GetManifestsRequest};
+use skerry_api::internal::GetCredentialRequest;
 use skerry_kinds::{render, secret};
 use skerry_member::{Error, Member};
 use skerry_model::{
@@ -30,6 +30,8 @@ pub(crate) struct Execution {
     pub orders: Arc<Orders>,
     pub member: Arc<OnceCell<Member>>,
     pub memory: Memory,
+    /// The objects that the watcher cannot say to be there or not, until they have been looked for.
+    pub unseen: BTreeSet<ObjectKey>,
     pub outcome: Outcome,
     /// The member refused the token, which the cluster-watcher may have renewed meanwhile.
     pub unauthorized: bool,
@@ -112,7 +114,8 @@ impl Execution {
             lineage: &orders.assignments.lineage,
         };
         // Nothing may be written, not even what is missing, if any object is ahead of the database.
-        for entry in &pending {
+        // The first is left out, since applying it makes the same check before it writes.
+        for entry in pending.iter().skip(1) {
             let key = &entry.object.key;
             if !self.may_be_stranger(&writer, key) {
                 continue;
@@ -123,13 +126,15 @@ impl Execution {
                     self.fail(key, &failure, failure.kind(false), &failure.to_string());
                     return Ok(());
                 }
-                _ => {}
+                Ok(false) => _ = self.unseen.remove(key),
+                Err(_) => {}
             }
         }
         let defines_kinds =
             orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
         let digest = |entry| assignment.digest(entry).0.to_string();
-        let manifests = fetch(reconciler, orders, pending.iter().map(|entry| digest(entry)).collect()).await?;
+        let digests = pending.iter().map(|entry| digest(entry)).collect();
+        let manifests = reconciler.manifests.get(&reconciler.peers, &orders.application, digests).await?;
         for entry in pending {
             let key = &entry.object.key;
             let body = manifests.get(&digest(entry)).and_then(|json| documents::from_json(json).ok());
@@ -178,7 +183,7 @@ impl Execution {
         let (key, content, conduct) = (&entry.object.key, writer.assignment.content(entry), writer.assignment.conduct);
         let standing = self.memory.standings.get(key);
         let expectation = Expectation {
-            may_exist: standing.is_some(),
+            may_exist: standing.is_some() || self.unseen.contains(key),
             was_there: conduct.applied || standing.and_then(Standing::content) == Some(&content),
             may_repair: !conduct.paused && !conduct.keep_drift && self.memory.may_repair(key),
         };
@@ -218,7 +223,7 @@ impl Execution {
                 }
                 _ => pending.push(entry),
             }
-            self.memory.standings.extend(standing.map(|standing| (key.clone(), standing)));
+            standing.map(|standing| self.memory.standings.insert(key.clone(), standing));
             self.memory.drifts.extend(earlier.drifts.remove_entry(key).filter(|(_, it)| it.content == content));
         }
         pending
@@ -229,16 +234,4 @@ pub(crate) async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> R
     let request = GetCredentialRequest { cluster: cluster.to_string() };
     let credential = reconciler.peers.any(Role::ClusterWatcher).await?.fleet().get_credential(request).await?;
     Ok(Member::new(&credential.into_inner().try_into()?)?)
-}
-
-async fn fetch(
-    reconciler: &Reconciler,
-    orders: &Orders,
-    digests: Vec<String>,
-) -> Result<BTreeMap<String, Vec<u8>>, Fault> {
-    if digests.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let request = GetManifestsRequest { application: orders.application.to_string(), digests };
-    Ok(reconciler.peers.any(Role::Planner).await?.assignments().get_manifests(request).await?.into_inner().manifests)
 }

@@ -32,6 +32,8 @@ use crate::{
 };
 
 const CONCURRENCY: usize = 8;
+/// Routine work starts only while fewer than this are running, so that a fleet's resync opens few connections.
+const ROUTINE_CONCURRENCY: usize = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 type Seen = View<ObjectKey, Observed, Sight>;
@@ -194,17 +196,21 @@ impl Lane {
     pub fn start(&mut self, cluster: &ClusterName, seen: Option<&Seen>) -> Option<Execution> {
         let (_, member) = self.connection.as_ref().filter(|_| self.ready && self.running.len() < CONCURRENCY)?;
         loop {
-            let id = self.queue.pop(|id| !self.running.contains(id))?;
+            // Until the watcher has spoken, routine work would read every object, and hold up the news in doing so.
+            let only_news = seen.is_none() || self.running.len() >= ROUTINE_CONCURRENCY;
+            let id = self.queue.pop(only_news, |id| !self.running.contains(id))?;
             let Some(slot) = self.slots.get_mut(&id) else { continue };
             slot.retry = None;
-            let mut memory = slot.memory.clone();
+            let (mut memory, mut unseen) = (slot.memory.clone(), BTreeSet::new());
             // After a restart the watcher's word will do for a start. The next audit looks for drift.
             let seen = seen.filter(|seen| seen.header.is_fresh(Timestamp::now()));
             for entry in slot.orders.assignments.objects(slot.orders.assignments.clusters.get(cluster)?) {
                 let key = &entry.object.key;
-                if let Some(found) = seen.filter(|seen| seen.header.covers(key)).and_then(|seen| seen.entries.get(key))
-                {
+                let found = seen.filter(|seen| seen.header.covers(key)).map(|seen| seen.entries.get(key));
+                if let Some(Some(found)) = found {
                     memory.standings.entry(key.clone()).or_insert_with(|| Standing::Held(found.marker.clone(), None));
+                } else if found.is_none() || entry.may_be_global {
+                    unseen.insert(key.clone());
                 }
             }
             std::mem::take(&mut slot.doubted).iter().for_each(|key| memory.doubt(key));
@@ -215,6 +221,7 @@ impl Lane {
                 orders,
                 member,
                 memory,
+                unseen,
                 outcome: Outcome::default(),
                 unauthorized: false,
             });
@@ -232,7 +239,8 @@ impl Lane {
         let id = &orders.application;
         self.running.remove(id);
         let slot = self.slots.get_mut(id)?;
-        slot.memory = memory;
+        // A copy has no spare room.
+        slot.memory.clone_from(&memory);
         let again =
             slot.memory.has_doubts() || outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
         self.page.set(id.clone(), Some(outcome));

@@ -4,6 +4,7 @@ mod dispatch;
 mod execute;
 mod failure;
 mod lane;
+mod manifests;
 mod memory;
 mod queue;
 mod remove;
@@ -30,6 +31,7 @@ struct Reconciler {
     installation: Arc<str>,
     peers: Peers,
     outcomes: Arc<Board<AppId, Outcome, ()>>,
+    manifests: manifests::Manifests,
     swept: IntCounter,
 }
 
@@ -37,7 +39,13 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
     let installation = context.store.installation().into();
     let swept =
         metrics::counter("skerry_swept_objects_total", "Objects deleted because a stale replica had made them again.");
-    let reconciler = Reconciler { installation, swept, peers: context.peers.clone(), outcomes: Arc::default() };
+    let reconciler = Reconciler {
+        installation,
+        swept,
+        peers: context.peers.clone(),
+        outcomes: Arc::default(),
+        manifests: Default::default(),
+    };
     context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
     Ok(Service {
         background: std::future::pending().boxed(),

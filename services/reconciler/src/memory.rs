@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use skerry_model::{
-    ObjectKey,
+    ObjectKey, SmallMap,
     marker::{Content, Marker},
     outcome::Drift,
 };
@@ -17,7 +17,7 @@ const SLOWEST_REPAIR: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Default)]
 pub(crate) struct Memory {
-    pub standings: BTreeMap<ObjectKey, Standing>,
+    pub standings: SmallMap<ObjectKey, Standing>,
     pub drifts: BTreeMap<ObjectKey, Drifted>,
 }
 

@@ -42,8 +42,9 @@ impl Queue {
     }
 
     /// Takes the first that is free to go.
-    pub fn pop(&mut self, is_free: impl Fn(&AppId) -> bool) -> Option<AppId> {
-        let id = self.order.iter().rev().map(|(_, id)| id).find(|id| is_free(id))?.clone();
+    pub fn pop(&mut self, only_news: bool, is_free: impl Fn(&AppId) -> bool) -> Option<AppId> {
+        let open = self.order.iter().rev().take_while(|(rank, _)| !only_news || matches!(rank, Rank::News(_)));
+        let id = open.map(|(_, id)| id).find(|id| is_free(id))?.clone();
         self.remove(&id);
         Some(id)
     }
@@ -68,6 +69,6 @@ mod tests {
         ] {
             queue.push(id, Serial(serial), is_news);
         }
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop(|_| true))), [first, second, new, old]);
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop(false, |_| true))), [first, second, new, old]);
     }
 }

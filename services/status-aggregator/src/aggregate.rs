@@ -38,13 +38,15 @@ use crate::{
 /// Changes that come this close together are stored together.
 const GATHER: Duration = Duration::from_millis(50);
 const VOUCH_EVERY: Duration = Duration::from_secs(4);
-/// After a start, a stored status stands for this long while news of its clusters is on its way.
+/// After a start, a stored status stands while news of its clusters is on its way: until none has been heard of for the
+/// first time for this long, and at most for as long as a status stays fresh.
 const GRACE: Duration = Duration::from_secs(6);
 const BATCH: usize = 256;
 
 struct Aggregation {
     term: Term,
     started: Instant,
+    grace_ends: Instant,
     orders: Mirror<AppId, Arc<Orders>>,
     clusters: Mirror<ClusterName, Cluster>,
     observations: Views<ObjectKey, Observed, Sight>,
@@ -53,6 +55,8 @@ struct Aggregation {
     fresh: BTreeSet<ClusterName>,
     stored: BTreeMap<AppId, Status>,
     dirty: BTreeSet<AppId>,
+    /// Clusters all of whose applications are dirty. Finding those takes a pass over every application.
+    stirred: BTreeSet<ClusterName>,
     strays: Strays,
 }
 
@@ -64,6 +68,8 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
     let request = WatchObservationsRequest { application_shards, cluster_shards: u64::MAX, markers_only: false };
     let mut state = Aggregation {
         started: Instant::now(),
+        grace_ends: Instant::now() + GRACE,
+        stirred: BTreeSet::new(),
         orders: follow::orders(peers, term.shards, Shards::ALL),
         clusters: follow::clusters(peers),
         observations: board::observations(peers, request),
@@ -80,11 +86,12 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let informed = state.orders.cursor.is_some();
-        let due = if state.dirty.is_empty() { next_vouch.max(next_flush) } else { next_flush };
+        let due =
+            if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
         tokio::select! {
             changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
             changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
-            changed = state.clusters.changed() => state.revisit(changed.into_iter().map(|(name, _)| name).collect()),
+            changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
             changed = state.observations.changed() => state.observed(changed),
             _ = state.term.changed() => return Ok(()),
             Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
@@ -125,8 +132,11 @@ impl Aggregation {
             self.dirty.insert(id.clone());
         }
         let returned = view.header.is_fresh(Timestamp::now()) && self.fresh.insert(changed.cluster.clone());
+        if changed.former_header.is_none() && Instant::now() < self.grace_ends {
+            self.grace_ends = (Instant::now() + GRACE).min(self.started + Status::FRESH_FOR.unsigned_abs());
+        }
         if returned || changed.former_header.is_none_or(|former| former.kinds != view.header.kinds) {
-            self.revisit([changed.cluster].into());
+            self.stirred.insert(changed.cluster);
         }
     }
 
@@ -138,15 +148,16 @@ impl Aggregation {
                 .retain(|name, view| self.clusters.items.contains_key(name) || view.header.is_fresh(Timestamp::now()));
         }
         let (views, now) = (&self.observations.clusters, Timestamp::now());
-        let silent =
-            self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now))).collect();
-        self.revisit(silent);
+        let silent = self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now)));
+        self.stirred.extend(silent);
+        self.revisit();
         if self.orders.live {
             self.dirty.extend(self.strays.search(&self.observations, &self.orders.items));
         }
     }
 
-    fn revisit(&mut self, clusters: BTreeSet<ClusterName>) {
+    fn revisit(&mut self) {
+        let clusters = std::mem::take(&mut self.stirred);
         let orders = self.orders.items.iter().take_while(|_| !clusters.is_empty());
         let there = orders.filter(|(_, orders)| orders.assignments.clusters.keys().any(|name| clusters.contains(name)));
         self.dirty.extend(there.map(|(id, _)| id.clone()));
@@ -181,7 +192,7 @@ impl Aggregation {
     fn awaits_news(&self, id: &AppId) -> bool {
         let unheard =
             |name| !self.observations.clusters.contains_key(name) || !self.outcomes.clusters.contains_key(name);
-        self.started.elapsed() < GRACE
+        Instant::now() < self.grace_ends
             && self.stored.contains_key(id)
             && self.orders.items.get(id).is_some_and(|orders| orders.assignments.clusters.keys().any(unheard))
     }

@@ -35,8 +35,8 @@ impl StatusService for Aggregator {
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
         reply(async {
             let id = resource::parse_owner(&request.get_ref().name, "status")?;
-            let status = self.store.get::<Status>(&id).await?;
-            Ok(convert::status(&status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true, None))
+            let status = self.statuses.get(&id).await?;
+            Ok(convert::status(&*status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true, None))
         })
         .await
     }

@@ -39,17 +39,17 @@ impl Strays {
         let due = self.suspects.extract_if(.., |_, time| *time <= Instant::now());
         let mut due = BTreeMap::from_iter(due.map(|(id, _)| (id, BTreeSet::new())));
         for (cluster, view) in views.clusters.iter().take(if due.is_empty() { 0 } else { usize::MAX }) {
-            for copy in view.entries.values().filter(|copy| copy.object["metadata"].get("deletionTimestamp").is_none())
-            {
+            for copy in view.entries.values() {
+                let Some(clusters) = due.get_mut(&copy.marker.application) else { continue };
                 // Where it has an assignment, the reconciler looks. What an earlier one left behind is no news.
                 let is_known = orders.get(&copy.marker.application).map(|it| &it.assignments).is_some_and(|it| {
                     it.clusters.contains_key(cluster)
                         || it.lineage.knows(copy.marker.serial)
                         || copy.marker.serial < it.lineage.first
                 });
-                due.get_mut(&copy.marker.application)
-                    .filter(|_| !is_known)
-                    .map(|clusters| clusters.insert(cluster.clone()));
+                if !is_known && copy.object.parse()["metadata"].get("deletionTimestamp").is_none() {
+                    clusters.insert(cluster.clone());
+                }
             }
         }
         let changed = due.into_iter().filter(|(id, clusters)| match clusters.is_empty() {

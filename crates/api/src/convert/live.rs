@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
 
 use skerry_model::{
-    AppId, Invalid, ObjectKey, Serial,
+    AppId, Invalid, Json, ObjectKey, Serial,
     feed::Bulletin,
-    inventory::{Coverage, Fact, PackedFact, Pod, Topic},
+    inventory::{Coverage, Fact, LivePod, PackedFact, Pod, Topic},
     marker::{Content, Marker},
     observation::{Observed, Sight},
     outcome::{Outcome, Problem, ProblemKind},
@@ -58,7 +58,7 @@ impl internal::WatchObservationsResponse {
             application: marker.application.to_string(),
             serial: marker.serial.0,
             content: marker.content.0.clone(),
-            json: if markers_only { Vec::new() } else { object.to_string().into() },
+            json: if markers_only { Vec::new() } else { object.text().into() },
         });
         Self { frame, seen_time: stamp(bulletin.header.time), kinds: texts(&bulletin.header.kinds), objects }
     }
@@ -71,17 +71,31 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
         unframe(wire.frame, sight, wire.objects, |wire| {
             let application = parse("application", &wire.application)?;
             let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
-            let object = serde_json::from_slice(&wire.json).unwrap_or_default();
+            let object = Json::from_bytes(&wire.json);
             Ok(Observed { marker, object, fields: wire.fields, trouble: wire.trouble })
         })
     }
 }
 
 impl From<Bulletin<String, PackedFact, Coverage>> for internal::WatchInventoryResponse {
-    fn from(bulletin: Bulletin<String, PackedFact, Coverage>) -> Self {
-        let (frame, objects) = frame(&bulletin, |fact| fact.json.to_vec());
+    fn from(mut bulletin: Bulletin<String, PackedFact, Coverage>) -> Self {
+        let pods = bulletin
+            .changes
+            .extract_if(.., |(_, fact)| fact.as_ref().is_some_and(|it| it.content.topic == Topic::Pods));
+        let pods = Vec::from_iter(pods.filter_map(|(key, fact)| Some((key, fact?))));
+        // They come in order of name, so a pod follows another of its workload.
+        let pod_groups = pods.chunk_by(|(_, a), (_, b)| a.content == b.content).map(|alike| internal::PodGroup {
+            form: alike[0].1.content.json.to_vec(),
+            pods: Vec::from_iter(alike.iter().map(|(key, fact)| internal::GroupedPod {
+                name: key.rsplit('/').next().unwrap_or_default().into(),
+                node: fact.node.to_string(),
+                create_time: fact.created.and_then(stamp),
+            })),
+        });
+        let (frame, objects) = frame(&bulletin, |fact| fact.content.json.to_vec());
         let Coverage { time, topics } = bulletin.header;
-        Self { frame, seen_time: stamp(time), topics: topics.into_iter().map(Topic::name).collect(), objects }
+        let topics = topics.into_iter().map(Topic::name).collect();
+        Self { frame, seen_time: stamp(time), topics, objects, pod_groups: pod_groups.collect() }
     }
 }
 
@@ -89,17 +103,20 @@ impl TryFrom<internal::WatchInventoryResponse> for Inventories {
     type Error = Invalid;
     fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
         let coverage = Coverage { time: time(wire.seen_time), topics: Topic::named(&wire.topics) };
-        // Objects come in order of name, so a pod follows another of its workload.
-        let previous = std::cell::Cell::new(None::<std::sync::Arc<Pod>>);
-        unframe(wire.frame, coverage, wire.objects, |json| {
+        let mut bulletin = unframe(wire.frame, coverage, wire.objects, |json| {
             let object = serde_json::from_slice(&json).map_err(|error| Invalid::at("objects", error))?;
-            let mut fact = Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))?;
-            if let Fact::Pod(pod) = &mut fact {
-                previous.take().inspect(|previous| std::sync::Arc::make_mut(pod).share_with(previous));
-                previous.set(Some(pod.clone()));
-            }
-            Ok(fact)
-        })
+            Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))
+        })?;
+        for internal::PodGroup { form, pods } in wire.pod_groups {
+            let form: Arc<Pod> = serde_json::from_slice(&form).map_err(|error| Invalid::at("form", error))?;
+            bulletin.changes.extend(pods.into_iter().map(|internal::GroupedPod { name, node, create_time }| {
+                let created = create_time.map(|it| time(Some(it)));
+                let fact =
+                    Fact::Pod(LivePod { name: name.into(), node: node.into(), created, form: form.clone() }.into());
+                (fact.key(), Some(fact.into()))
+            }));
+        }
+        Ok(bulletin)
     }
 }
 

@@ -39,11 +39,11 @@ fn parse_all<T: FromStr<Err: Display>, C: FromIterator<T>>(field: &str, texts: &
 }
 
 /// Parses a map's keys and converts its values.
-fn parse_map<K: FromStr<Err: Display> + Ord, W, V>(
+fn parse_map<K: FromStr<Err: Display> + Ord, W, V, M: FromIterator<(K, V)>>(
     field: &str,
     map: BTreeMap<String, W>,
     value: impl Fn(W) -> Result<V, Invalid>,
-) -> Result<BTreeMap<K, V>, Invalid> {
+) -> Result<M, Invalid> {
     map.into_iter().map(|(key, wire)| Ok((parse(field, &key)?, value(wire)?))).collect()
 }
 
@@ -51,8 +51,11 @@ fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
 }
 
-fn text_map<K: Display, V, W>(map: &BTreeMap<K, V>, value: impl Fn(&V) -> W) -> BTreeMap<String, W> {
-    map.iter().map(|(key, domain)| (key.to_string(), value(domain))).collect()
+fn text_map<'a, K: Display + 'a, V: 'a, W>(
+    map: impl IntoIterator<Item = (&'a K, &'a V)>,
+    value: impl Fn(&V) -> W,
+) -> BTreeMap<String, W> {
+    map.into_iter().map(|(key, domain)| (key.to_string(), value(domain))).collect()
 }
 
 pub fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {

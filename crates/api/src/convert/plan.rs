@@ -27,6 +27,7 @@ impl From<Explanation> for v1::Explanation {
 impl From<Detail> for v1::WorkloadVerdict {
     fn from(detail: Detail) -> Self {
         let Detail { workload, replicas, room, weight, score, scores, nodes, rejected_nodes, limit } = detail;
+        let [scores, rejected_nodes] = [scores, rejected_nodes].map(std::sync::Arc::unwrap_or_clone);
         Self { object: Some((&workload).into()), replicas, room, weight, score, scores, nodes, rejected_nodes, limit }
     }
 }

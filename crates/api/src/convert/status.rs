@@ -65,7 +65,7 @@ impl From<&CopyStatus> for v1::CopyStatus {
             message: copy.health.message.clone(),
             revision: copy.revision.unwrap_or_default().0,
             replicas: copy.replicas.map(Into::into),
-            status: if copy.status.is_null() { Vec::new() } else { copy.status.to_string().into() },
+            status: copy.status.text().into(),
             drift: copy.drift.as_ref().map(Into::into),
         }
     }

@@ -1,7 +1,5 @@
 //! Compares what one member was assigned with what it is seen to hold.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use serde_json::Value;
 use skerry_model::{
@@ -9,7 +7,7 @@ use skerry_model::{
     application::RevisionObject,
     assignment::{Assignment, Orders},
     budget::Census,
-    observation::Observed,
+    marker::Marker,
     outcome::{Drift, Outcome, ProblemKind},
     status::{ClusterStatus, CopyStatus, Health, Progress, Replicas, State},
 };
@@ -22,8 +20,15 @@ pub(super) struct Inspected<'a> {
     pub health: Health,
     pub revision: Option<RevisionNumber>,
     pub replicas: Option<Replicas>,
-    pub object: Option<&'a Value>,
+    pub object: Option<Value>,
     pub drift: Option<&'a Drift>,
+}
+
+/// An observation, with its object parsed.
+struct Observed<'a> {
+    marker: &'a Marker,
+    object: Value,
+    trouble: &'a str,
 }
 
 impl Inspected<'_> {
@@ -33,7 +38,7 @@ impl Inspected<'_> {
             health: self.health,
             revision: self.revision,
             replicas: self.replicas,
-            status: self.object.map(|object| object["status"].clone()).unwrap_or_default(),
+            status: self.object.map(|object| (&object["status"]).into()).unwrap_or_default(),
             drift: self.drift.cloned(),
         }
     }
@@ -143,7 +148,8 @@ impl<'a> Member<'a> {
             self.evidence.observed.filter(|(sight, _)| self.visible && sight.covers(key)).map(|(_, objects)| objects);
         let copy = seen.and_then(|objects| objects.get(key).or_else(|| objects.get(&key.without_namespace())));
         let copy = copy.filter(|copy| copy.marker.application == self.orders.application);
-        let current = copy.filter(|copy| self.is_current(entry, copy));
+        let copy = copy.map(|it| Observed { marker: &it.marker, object: it.object.parse(), trouble: &it.trouble });
+        let current = copy.as_ref().filter(|copy| self.is_current(entry, copy));
         let problem = outcome.and_then(|outcome| outcome.problems.iter().find(|problem| problem.object == *key));
         let drift = outcome.and_then(|outcome| outcome.drift.get(key));
         let finished = seen.is_some() && copy.is_none() && self.assignment.started.contains(key);
@@ -156,14 +162,14 @@ impl<'a> Member<'a> {
             (.., None) => Health::new(State::Progressing, "being applied"),
             (.., Some(copy)) => self.assess(key, kind, copy),
         };
-        let ready = copy.map_or(0, |copy| kind.ready_replicas(&copy.object, assigned));
-        let is_proof = |copy: &Arc<Observed>| kind.caught_up(&copy.object) && self.is_in_force(copy, problem.is_some());
+        let ready = copy.as_ref().map_or(0, |copy| kind.ready_replicas(&copy.object, assigned));
+        let is_proof = |copy: &Observed| kind.caught_up(&copy.object) && self.is_in_force(copy, problem.is_some());
         let proven = count.is_some() && current.is_some_and(is_proof);
         progress.healthy &= health.state == State::Ready;
         progress
             .ready
             .extend(if finished { Some(assigned) } else { proven.then_some(ready) }.map(|n| (key.clone(), n)));
-        if let Some(copy) = copy {
+        if let Some(copy) = &copy {
             let wanted = kind.wanted(&copy.object).filter(|_| self.assignment.autoscaled.contains_key(key));
             progress.counts.extend(wanted.map(|wanted| (key.clone(), wanted)));
             progress.budgets.extend(self.census(entry, kind, copy).map(|census| (key.clone(), census)));
@@ -174,7 +180,7 @@ impl<'a> Member<'a> {
             health,
             revision: current.and(self.assignment.revision),
             replicas: kind.has_count().then_some(replicas),
-            object: copy.map(|copy| &copy.object),
+            object: copy.map(|copy| copy.object),
             drift,
         }
     }

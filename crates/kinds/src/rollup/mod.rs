@@ -6,7 +6,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use member::{Inspected, Member};
-use serde_json::Value;
+
 use skerry_model::{
     ClusterName, ObjectKey,
     assignment::{Assignment, Assignments, Orders},
@@ -166,7 +166,7 @@ fn verdict(orders: &Orders) -> Health {
 impl Tally<'_> {
     fn conclude(self, key: &ObjectKey) -> ObjectStatus {
         let Self { health, replicas, interpreter, copies } = self;
-        let seen = Vec::from_iter(copies.iter().filter_map(|(name, copy)| Some((*name, copy.object?))));
+        let seen = Vec::from_iter(copies.iter().filter_map(|(name, copy)| Some((*name, copy.object.as_ref()?))));
         let merged = interpreter.and_then(|it| it.merge(&Copies { complete: seen.len() == copies.len(), seen }));
         let has_count =
             interpreter.map_or(crate::table::of(key).nature.is_none_or(|it| it.has_count()), |it| it.has_count());
@@ -201,9 +201,9 @@ fn bound_detail(objects: &mut [ObjectStatus]) {
     copies.sort_by_key(|copy| rank(copy));
     let mut bytes = 0;
     for copy in copies.iter_mut().take(COPIES_KEPT) {
-        bytes += copy.status.to_string().len();
+        bytes += copy.status.text().len();
         if bytes > MEMBER_STATUS_BYTES {
-            copy.status = Value::Null;
+            copy.status = Default::default();
         }
     }
     let Some(last) = copies.get(COPIES_KEPT).map(|copy| rank(copy)) else { return };

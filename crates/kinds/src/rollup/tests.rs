@@ -30,7 +30,7 @@ impl Fleet {
     fn new() -> Self {
         let (serial, number, digest) = (Serial(5), RevisionNumber(2), Digest("new".into()));
         let names = ["a", "b", "c"].map(|name| name.parse::<ClusterName>().unwrap());
-        let workloads = [(web(), Count { assigned: 3, target: 3 })].into();
+        let workloads = [(web(), Count { assigned: 3, target: 3 })].into_iter().collect();
         let assignment = Assignment { serial, revision: Some(number), workloads, ..Assignment::default() };
         let objects = [RevisionObject {
             object: ObjectRef { key: web(), version: "v1".into() },
@@ -69,7 +69,7 @@ impl Fleet {
             },
             fields: 0,
             trouble: String::new(),
-            object: json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status}),
+            object: (&json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status})).into(),
         };
         let seen = || Seen {
             sight: Sight { time: Timestamp::default(), kinds: ["apps/Deployment".into()].into() },
@@ -145,7 +145,9 @@ fn a_sighting_from_before_the_last_write_is_not_ready_even_with_the_same_content
 #[test]
 fn a_copy_scaled_down_by_hand_is_not_ready() {
     let mut fleet = Fleet::new();
-    fleet.copy_in_c().object["spec"]["replicas"] = 0.into();
+    let mut object = fleet.copy_in_c().object.parse();
+    object["spec"]["replicas"] = 0.into();
+    fleet.copy_in_c().object = (&object).into();
     assert_eq!(fleet.summary(), (State::Degraded, 6, 0));
 }
 
@@ -171,7 +173,9 @@ fn a_huge_status_keeps_the_detail_of_what_is_in_trouble() {
         fleet.orders.assignments.clusters.insert(name, assignment.clone());
     }
     let copy = fleet.copy_in_c();
-    (copy.object["status"]["availableReplicas"], copy.trouble) = (2.into(), "a pod is unschedulable".into());
+    let mut object = copy.object.parse();
+    object["status"]["availableReplicas"] = 2.into();
+    (copy.object, copy.trouble) = ((&object).into(), "a pod is unschedulable".into());
     let object = fleet.status().objects.remove(0);
     assert_eq!((object.clusters, object.copies.len()), (3004, COPIES_KEPT));
     let worst = object.copies.iter().find(|copy| copy.cluster == last).unwrap();

@@ -13,7 +13,7 @@ use crate::{Invalid, documents, invalid::typed};
 pub enum Fact {
     Served(Arc<Served>),
     Node(Arc<Node>),
-    Pod(Arc<Pod>),
+    Pod(Arc<LivePod>),
     Quota(Arc<Quota>),
     LimitRange(Arc<LimitRange>),
     Service(Arc<Selecting>),
@@ -27,23 +27,7 @@ pub enum Fact {
     RuntimeClass(Arc<RuntimeClass>),
 }
 
-/// A fact as JSON, in a fifth of the memory, for a service that only passes it on.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PackedFact {
-    pub topic: Topic,
-    pub json: Arc<[u8]>,
-    pub(super) portion: super::room::Portion,
-}
-
 impl Fact {
-    pub fn pack(&self) -> PackedFact {
-        PackedFact {
-            topic: self.identity().0,
-            json: self.write().to_string().as_bytes().into(),
-            portion: self.portion(),
-        }
-    }
-
     /// Reads an object that names its own kind. `None` if scheduling does not depend on that kind.
     pub fn read(object: Value) -> Result<Option<Self>, Invalid> {
         let kind = object["kind"].as_str().ok_or_else(|| Invalid::at("kind", "required"))?;
@@ -68,7 +52,7 @@ impl Fact {
         Ok(match topic {
             Topic::Discovery => Self::Served(typed(&object)?),
             Topic::Nodes | Topic::Images => Self::Node(typed::<Node>(&object)?.trimmed().into()),
-            Topic::Pods => Self::Pod(typed::<Pod>(&object)?.trimmed().into()),
+            Topic::Pods => Self::Pod(Arc::new(typed::<Pod>(&object)?.trimmed().into())),
             Topic::Quotas => Self::Quota(typed(&object)?),
             Topic::LimitRanges => Self::LimitRange(typed(&object)?),
             Topic::Services => Self::Service(typed(&object)?),
@@ -88,7 +72,7 @@ impl Fact {
         let (topic, metadata) = match self {
             Self::Served(served) => return (Topic::Discovery, "", &served.group_version),
             Self::Node(it) => (Topic::Nodes, &it.metadata),
-            Self::Pod(it) => (Topic::Pods, &it.metadata),
+            Self::Pod(it) => return (Topic::Pods, &it.form.metadata.namespace, &it.name),
             Self::Quota(it) => (Topic::Quotas, &it.metadata),
             Self::LimitRange(it) => (Topic::LimitRanges, &it.metadata),
             Self::Service(it) => (Topic::Services, &it.metadata),
@@ -107,7 +91,13 @@ impl Fact {
     /// Its identity as one string.
     pub fn key(&self) -> String {
         let (topic, namespace, name) = self.identity();
-        format!("{}/{namespace}/{name}", topic.table_name())
+        [topic.table_name(), namespace, name].join("/")
+    }
+
+    /// The identity that a key stands for.
+    pub fn identify(key: &str) -> Option<(Topic, &str, &str)> {
+        let (namespace, name) = key.split_once('/')?.1.split_once('/')?;
+        Some((Topic::all().find(|topic| topic.has_key(key))?, namespace, name))
     }
 
     /// The form that `read` takes.

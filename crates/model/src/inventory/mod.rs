@@ -17,8 +17,10 @@ macro_rules! trimmed {
 
 mod affinity;
 mod fact;
+mod live_pod;
 mod namespaced;
 mod node;
+mod packed;
 mod pod;
 pub mod requests;
 mod room;
@@ -28,10 +30,12 @@ mod topic;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use affinity::*;
-pub use fact::{Fact, PackedFact};
+pub use fact::Fact;
 use jiff::Timestamp;
+pub use live_pod::LivePod;
 pub use namespaced::*;
 pub use node::*;
+pub use packed::PackedFact;
 pub use pod::*;
 pub use room::{Amounts, Room, RoomCount};
 pub use storage::*;

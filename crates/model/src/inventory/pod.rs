@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::{Affinity, Condition, Meta, Resources, TopologySpread, Volume};
 use crate::{selector::Labels, toleration::Toleration};
 
@@ -82,19 +80,6 @@ impl Pod {
         self
     }
 
-    /// Keeps one copy of what it has in common with another pod, which for two of one workload is most of it.
-    pub fn share_with(&mut self, other: &Self) {
-        fn share<T: PartialEq + ?Sized>(own: &mut Arc<T>, other: &Arc<T>) {
-            if own == other {
-                *own = other.clone();
-            }
-        }
-        share(&mut self.metadata.labels, &other.metadata.labels);
-        share(&mut self.metadata.owner_references, &other.metadata.owner_references);
-        share(&mut self.spec.containers, &other.spec.containers);
-        share(&mut self.spec.init_containers, &other.spec.init_containers);
-    }
-
     pub fn is_finished(&self) -> bool {
         ["Succeeded", "Failed"].contains(&self.status.phase.as_str())
     }
@@ -103,14 +88,9 @@ impl Pod {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// It has a node, and is not on its way out.
-    pub fn is_running(&self) -> bool {
-        !self.spec.node_name.is_empty() && !self.is_terminating()
-    }
-
-    pub fn unschedulable_since(&self) -> Option<Timestamp> {
-        let waiting = self.spec.node_name.is_empty() && !self.is_terminating();
-        self.status.conditions.iter().find(|c| waiting && c.reason == "Unschedulable")?.last_transition_time
+    /// It has terms about other pods.
+    pub fn is_opinionated(&self) -> bool {
+        self.spec.affinity.as_ref().is_some_and(|affinity| affinity.pod_terms().next().is_some())
     }
 
     /// The containers that run for as long as the pod does.

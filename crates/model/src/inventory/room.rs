@@ -2,11 +2,12 @@
 
 use std::{collections::HashMap, ops::AddAssign};
 
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, PackedFact, Resources, Topic, requests::requests};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Amounts {
     pub cpu_millis: i64,
@@ -47,37 +48,27 @@ impl AddAssign for Room {
 }
 
 /// What a node that takes pods offers, or what a pod on a node requests.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Portion {
-    /// A hash of the node's name, which is smaller to keep for every pod.
-    node: u64,
-    amounts: Amounts,
-}
-
-impl Fact {
-    pub(super) fn portion(&self) -> Portion {
-        let (node, amounts) = match self {
-            Self::Node(node) if !node.spec.unschedulable && node.condition("Ready").is_none_or(|it| it == "True") => {
-                (&node.metadata.name, (&node.status.allocatable).into())
-            }
-            Self::Pod(pod) if !pod.is_finished() => (&pod.spec.node_name, (&requests(pod)).into()),
-            _ => return Portion::default(),
-        };
-        Portion { node: crate::hash::stable([node.as_str()]), amounts }
+pub(super) fn amounts(fact: &Fact) -> Option<Amounts> {
+    match fact {
+        Fact::Node(node) if !node.spec.unschedulable && node.condition("Ready").is_none_or(|it| it == "True") => {
+            Some((&node.status.allocatable).into())
+        }
+        Fact::Pod(pod) if !pod.form.is_finished() => Some((&requests(&pod.form)).into()),
+        _ => None,
     }
 }
 
 /// Adds up one cluster's facts, in any order.
 #[derive(Default)]
-pub struct RoomCount(HashMap<u64, Room>);
+pub struct RoomCount(HashMap<ArcIntern<String>, Room>);
 
 impl RoomCount {
-    pub fn add(&mut self, PackedFact { topic, portion, .. }: &PackedFact) {
-        let room = self.0.entry(portion.node).or_default();
-        match topic {
-            _ if *portion == Portion::default() => {}
-            Topic::Nodes => (room.nodes, room.allocatable) = (1, portion.amounts),
-            _ => room.requested += portion.amounts,
+    pub fn add(&mut self, PackedFact { content, node, .. }: &PackedFact) {
+        let Some(amounts) = content.amounts else { return };
+        let room = self.0.entry(node.clone()).or_default();
+        match content.topic {
+            Topic::Nodes => (room.nodes, room.allocatable) = (1, amounts),
+            _ => room.requested += amounts,
         }
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::object::ApiKind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
     Discovery,
     Nodes,
@@ -32,8 +32,10 @@ impl Topic {
     /// Every decision needs these. The rest are gathered only while some profile or workload needs them.
     pub const ALWAYS: [Self; 5] = [Self::Discovery, Self::Nodes, Self::Pods, Self::Quotas, Self::LimitRanges];
 
+    pub const COUNT: usize = 15;
+
     /// Each topic, in order, with the group and kind of its objects.
-    const TABLE: [(Self, &str, &str); 15] = [
+    const TABLE: [(Self, &str, &str); Self::COUNT] = [
         (Self::Discovery, "", "APIResourceList"),
         (Self::Nodes, "", "Node"),
         (Self::Pods, "", "Pod"),

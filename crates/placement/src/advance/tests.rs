@@ -66,7 +66,7 @@ impl Story {
             serial: assignment.serial,
             executed: true,
             healthy,
-            ready: [(web(), ready)].into(),
+            ready: [(web(), ready)].into_iter().collect(),
             ..Progress::default()
         };
         self.progress.insert(name(cluster), progress);

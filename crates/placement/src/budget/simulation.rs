@@ -321,7 +321,7 @@ fn a_lost_cluster_keeps_its_share_until_its_replacements_are_ready() {
     for name in &world.target.clusters {
         world.members.get_mut(name).unwrap().pods.resize(6, Pod::default());
         let (serial, progress) = (world.assignments.clusters[name].serial, world.progress.get_mut(name).unwrap());
-        (progress.serial, progress.ready) = (serial, [(web(), 6)].into());
+        (progress.serial, progress.ready) = (serial, [(web(), 6)].into_iter().collect());
     }
     world.members.remove(&lost).inspect(|_| world.in_flight.clear());
     world.run(10);

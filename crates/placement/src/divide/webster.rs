@@ -24,16 +24,26 @@ impl Seat {
 /// Gives each seat at least `low`, and then as much of `total` as the bounds allow. Ties go to the earlier seat.
 pub(crate) fn divide(total: u64, seats: &[Seat]) -> Vec<u64> {
     let sum_at = |threshold| seats.iter().map(|seat| seat.at(threshold)).fold(0, u64::saturating_add);
+    let weights: u128 = seats.iter().map(|seat| u128::from(seat.weight)).sum();
+    // Without bounds or rounding, the threshold would be half of this.
+    let mut guess = u64::try_from((u128::from(total) << (PRECISION + 2)) / weights.max(1)).unwrap_or(u64::MAX).max(1);
     let (mut fits, mut exceeds) = (0, u64::MAX);
-    while exceeds - fits > 1 {
+    while guess < exceeds {
+        *(if sum_at(guess) <= total { &mut fits } else { &mut exceeds }) = guess;
+        guess = guess.saturating_mul(4);
+    }
+    // It is near enough once it leaves no seat in doubt by more than one replica.
+    while exceeds - fits > 1 && seats.iter().any(|seat| seat.at(exceeds) - seat.at(fits) > 1) {
         let middle = fits.midpoint(exceeds);
         *(if sum_at(middle) <= total { &mut fits } else { &mut exceeds }) = middle;
     }
     let mut counts: Vec<u64> = seats.iter().map(|seat| seat.at(fits)).collect();
     let mut next: Vec<usize> = (0..seats.len()).filter(|&i| seats[i].at(exceeds) > counts[i]).collect();
     let claim = |i: usize, against: usize| u128::from(seats[i].weight) * u128::from(2 * counts[against] + 1);
-    next.sort_by(|&a, &b| claim(b, a).cmp(&claim(a, b)));
     let left = usize::try_from(total.saturating_sub(sum_at(fits))).unwrap_or(usize::MAX);
+    if left < next.len() {
+        next.select_nth_unstable_by(left, |&a, &b| claim(b, a).cmp(&claim(a, b)).then(a.cmp(&b)));
+    }
     next.into_iter().take(left).for_each(|i| counts[i] += 1);
     counts
 }

@@ -38,12 +38,6 @@ pub(crate) struct Standing {
     pub frozen: Option<Reason>,
 }
 
-impl Standing {
-    pub fn obstacle(&self) -> Option<&Reason> {
-        self.tier.as_ref().err().or(self.frozen.as_ref())
-    }
-}
-
 fn require(holds: bool, rule: Rule, message: impl FnOnce() -> String) -> Result<(), Reason> {
     if holds { Ok(()) } else { Err(Reason { rule, message: message() }) }
 }
@@ -53,7 +47,8 @@ fn or_none(name: &str) -> &str {
 }
 
 /// `rules` are `primary` or a fallback. The primary's exclusions, networks and tolerations hold for both.
-fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Result<(), Reason> {
+/// `unselected` is what to say if the selector does not match.
+fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules, unselected: &str) -> Result<(), Reason> {
     let Cluster { name, spec, .. } = cluster;
     require(!rules.exclude.contains(name) && !primary.exclude.contains(name), Rule::Exclude, || {
         "the policy excludes it".into()
@@ -61,9 +56,7 @@ fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Res
     require(rules.names.is_empty() || rules.names.contains(name), Rule::Names, || {
         "it is not among the policy's names".into()
     })?;
-    require(cluster.meets(&rules.selector), Rule::Selector, || {
-        text::foreign(&format!("its labels do not match the selector {}", rules.selector))
-    })?;
+    require(cluster.meets(&rules.selector), Rule::Selector, || unselected.into())?;
     let provider = || format!("its provider is {}, which the policy does not allow", or_none(&spec.provider));
     require(rules.allows_provider(&spec.provider), Rule::Providers, provider)?;
     if let Some(near) = rules.near.as_ref().filter(|near| near.strategy == Nearness::SameRegion) {
@@ -72,9 +65,9 @@ fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Res
             format!("its region is {}, and the policy wants {}", or_none(&spec.region), near.region)
         })?;
     }
-    let zones = std::collections::BTreeSet::from_iter(&spec.zones).len();
-    require(zones >= rules.min_zones as usize, Rule::MinZones, || {
-        format!("it has {}, and the policy wants {}", text::count(zones, "zone"), rules.min_zones)
+    let zones = || std::collections::BTreeSet::from_iter(&spec.zones).len();
+    require(rules.min_zones == 0 || zones() >= rules.min_zones as usize, Rule::MinZones, || {
+        format!("it has {}, and the policy wants {}", text::count(zones(), "zone"), rules.min_zones)
     })?;
     let overlap = |a: &IpNet, b: &IpNet| a.contains(b) || b.contains(a);
     for (ours, theirs) in rules
@@ -90,7 +83,7 @@ fn meets(cluster: &Cluster, rules: &ClusterRules, primary: &ClusterRules) -> Res
 
 /// Whether a policy lets an application be in a cluster, whatever the cluster's state.
 pub fn admits(policy: &PolicySpec, cluster: &Cluster) -> bool {
-    policy.fallbacks.iter().chain([&policy.clusters]).any(|rules| meets(cluster, rules, &policy.clusters).is_ok())
+    policy.fallbacks.iter().chain([&policy.clusters]).any(|rules| meets(cluster, rules, &policy.clusters, "").is_ok())
 }
 
 fn tolerates(cluster: &Cluster, rules: [&ClusterRules; 2], effect: Effect) -> Result<(), Reason> {
@@ -102,33 +95,46 @@ fn tolerates(cluster: &Cluster, rules: [&ClusterRules; 2], effect: Effect) -> Re
         .try_for_each(|taint| require(tolerated(taint), Rule::Taints, || format!("its taint {taint} is not tolerated")))
 }
 
-pub(crate) fn judge(
-    site: &Site,
-    request: &Request<'_>,
-    policy: &PolicySpec,
-    topics: &Topics,
-    table: &Distances,
-) -> Standing {
-    let (cluster, primary) = (&site.cluster, &policy.clusters);
-    let tiers = || std::iter::once(primary).chain(&policy.fallbacks).enumerate();
-    let met = || tiers().filter(|(_, rules)| meets(cluster, rules, primary).is_ok());
-    let welcoming = met().find(|(_, rules)| tolerates(cluster, [rules, primary], Effect::NoSchedule).is_ok());
-    let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
-        return Standing { tier: meets(cluster, primary, primary).map(|()| Tier::default()), frozen: None };
-    };
-    if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now) {
-        let message = format!("it has been unreachable since {:.0}", cluster.health.since);
-        return Standing { tier: Err(Reason { rule: Rule::Lost, message }), frozen: None };
+/// Gives clusters their standing in one decision.
+pub(crate) struct Judge<'a> {
+    request: &'a Request<'a>,
+    policy: &'a PolicySpec,
+    topics: &'a Topics,
+    table: &'a Distances,
+    /// Written once, since it may be said of most of the fleet.
+    unselected: String,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(request: &'a Request<'a>, policy: &'a PolicySpec, topics: &'a Topics, table: &'a Distances) -> Self {
+        let unselected = text::foreign(&format!("its labels do not match the selector {}", policy.clusters.selector));
+        Self { request, policy, topics, table, unselected }
     }
-    let near = rules.near.as_ref().filter(|near| near.strategy == Nearness::MinimalDistance);
-    let tier = Tier {
-        fallback,
-        shunned: tolerates(cluster, [rules, primary], Effect::PreferNoSchedule).is_err(),
-        distance: near.map(|near| Distance::of(near, &cluster.spec, table)),
-    };
-    let frozen =
-        tolerates(cluster, [rules, primary], Effect::NoSchedule).and_then(|()| takes_more(site, request, topics));
-    Standing { tier: Ok(tier), frozen: frozen.err() }
+
+    pub fn standing(&self, site: &Site) -> Standing {
+        let Self { request, policy, topics, table, .. } = *self;
+        let (cluster, primary) = (&site.cluster, &policy.clusters);
+        let first = meets(cluster, primary, primary, &self.unselected);
+        let fallbacks = || (1..).zip(&policy.fallbacks).filter(|(_, rules)| meets(cluster, rules, primary, "").is_ok());
+        let met = || first.is_ok().then_some((0, primary)).into_iter().chain(fallbacks());
+        let welcoming = met().find(|(_, rules)| tolerates(cluster, [rules, primary], Effect::NoSchedule).is_ok());
+        let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
+            return Standing { tier: first.map(|()| Tier::default()), frozen: None };
+        };
+        if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now) {
+            let message = format!("it has been unreachable since {:.0}", cluster.health.since);
+            return Standing { tier: Err(Reason { rule: Rule::Lost, message }), frozen: None };
+        }
+        let near = rules.near.as_ref().filter(|near| near.strategy == Nearness::MinimalDistance);
+        let tier = Tier {
+            fallback,
+            shunned: tolerates(cluster, [rules, primary], Effect::PreferNoSchedule).is_err(),
+            distance: near.map(|near| Distance::of(near, &cluster.spec, table)),
+        };
+        let frozen =
+            tolerates(cluster, [rules, primary], Effect::NoSchedule).and_then(|()| takes_more(site, request, topics));
+        Standing { tier: Ok(tier), frozen: frozen.err() }
+    }
 }
 
 fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(), Reason> {

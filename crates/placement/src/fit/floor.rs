@@ -1,6 +1,7 @@
 //! A cluster's nodes, on which replicas can be laid without touching the inventory. A copy shares unchanged nodes.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -16,6 +17,7 @@ use super::{Host, Subject, Trial};
 use crate::{
     divide::webster::{self, Seat},
     fleet::{Inventory, Knowledge, Site},
+    score::Memo,
 };
 
 #[derive(Clone)]
@@ -26,16 +28,23 @@ pub(crate) struct Floor {
     /// Workloads whose promised pods were crowded out by other promises. The gaps that are left may be what a better
     /// packing needs, so nothing is offered until the member's scheduler has done the packing.
     pub(super) crowded_out: BTreeSet<ObjectKey>,
+    /// Some pod on it may have terms about other pods.
+    pub opinionated: bool,
+    /// The workloads that may have something to retract.
+    promised: BTreeSet<ObjectKey>,
+    /// Holds until the floor changes.
+    pub memo: Memo,
 }
 
 impl Floor {
     /// Where room is not counted, one nameless node stands for the cluster, so that rules on labels still act.
     pub fn of(site: &Site) -> Self {
-        let hosts = match site.knowledge {
+        let hosts: Vec<Arc<Host>> = match site.knowledge {
             Knowledge::Uncounted => vec![Host::bare(Node::default()).into()],
             Knowledge::Of(_) => site.inventory().hosts().cloned().collect(),
         };
-        Self { hosts, unborn: BTreeMap::new(), crowded_out: BTreeSet::new() }
+        let (unborn, crowded_out, promised, memo) = Default::default();
+        Self { opinionated: hosts.iter().any(|host| host.opinionated > 0), hosts, unborn, crowded_out, promised, memo }
     }
 
     pub fn honour(&mut self, site: &Site, reservation: &Reservation) {
@@ -61,6 +70,8 @@ impl Floor {
         if running >= count {
             return count;
         }
+        self.promised.insert(workload.key.clone());
+        (self.memo, self.opinionated) = (Memo::default(), self.opinionated || trial.pod.is_opinionated());
         let present = running + self.hosts.iter().map(|host| host.promised_to(&workload.key)).sum::<u64>();
         let fit = trial.count(self, &[]);
         // A scheduler spreads pods, and so does this: in proportion to the slots.
@@ -76,7 +87,13 @@ impl Floor {
         count.min(present + laid.iter().sum::<u64>())
     }
 
+    pub fn has_promised(&self, workload: &ObjectKey) -> bool {
+        self.promised.contains(workload)
+    }
+
     pub fn retract(&mut self, workload: &ObjectKey) {
+        self.memo = Memo::default();
+        self.promised.remove(workload);
         let hosts = self.hosts.iter_mut().filter(|host| host.promised_to(workload) > 0);
         hosts.for_each(|host| Arc::make_mut(host).retract(workload));
         self.unborn.remove(workload);
@@ -84,12 +101,14 @@ impl Floor {
     }
 
     /// This floor with none of a workload's pods, and how many of them run on each node.
-    pub fn without(&self, site: &Site, workload: &Workload) -> (Self, Vec<u64>) {
-        let (mut floor, mut own) = (self.clone(), vec![0; self.hosts.len()]);
-        floor.retract(&workload.key);
+    pub fn without(&self, site: &Site, workload: &Workload) -> (Cow<'_, Self>, Vec<u64>) {
+        let (mut floor, mut own) = (Cow::Borrowed(self), vec![0; self.hosts.len()]);
+        if self.has_promised(&workload.key) {
+            floor.to_mut().retract(&workload.key);
+        }
         for pod in site.inventory().pods_of(workload) {
-            if let Ok(i) = floor.hosts.binary_search_by(|host| host.name().cmp(&pod.spec.node_name)) {
-                Arc::make_mut(&mut floor.hosts[i]).dismiss(pod);
+            if let Ok(i) = floor.hosts.binary_search_by(|host| host.name().cmp(&pod.node)) {
+                Arc::make_mut(&mut floor.to_mut().hosts[i]).dismiss(pod);
                 own[i] += u64::from(pod.is_running());
             }
         }

@@ -4,10 +4,15 @@ use skerry_model::{
     cluster::Effect,
     inventory::{Node, Pod},
     profile::Predicate,
+    quantity::Quantity,
     selector::Labels,
 };
 
-use super::{Floor, Host, Trial, UNLIMITED, gate, requests, volumes::Attachable};
+use super::{
+    Floor, Host, Trial, UNLIMITED, gate,
+    requests::{self, COMMON},
+    volumes::Attachable,
+};
 
 pub(super) type Slots<'a> = Box<dyn Fn(&Host) -> u64 + 'a>;
 
@@ -41,35 +46,35 @@ pub(super) fn is_tolerated(pod: &Pod, node: &Node) -> bool {
 }
 
 impl Trial<'_> {
-    pub(super) fn predicate<'s>(&'s self, predicate: &'s Predicate, floor: &'s Floor) -> Slots<'s> {
+    /// `None` if it can rule out no node for this pod.
+    pub(super) fn predicate<'s>(&'s self, predicate: &'s Predicate, floor: &'s Floor) -> Option<Slots<'s>> {
         fn passes<'s>(test: impl Fn(&Node) -> bool + 's) -> Slots<'s> {
             Box::new(move |host| gate(test(&host.node)))
         }
-        let pod = &*self.pod;
-        let reports = |node: &Node, condition| node.condition(condition) == Some("True");
-        match predicate {
+        let (pod, spec) = (&*self.pod, &self.pod.spec);
+        Some(match predicate {
+            Predicate::HostPorts if pod.host_ports().next().is_none() => return None,
+            Predicate::NodeSelector if spec.node_selector.is_empty() && spec.affinity.is_none() => return None,
+            Predicate::HostName if spec.node_name.is_empty() => return None,
+            Predicate::MemoryPressure if !requests::is_best_effort(pod) => return None,
+            Predicate::InterPodAffinity if !floor.opinionated && !pod.is_opinionated() => return None,
+            Predicate::DiskConflict | Predicate::VolumeZone if spec.volumes.is_empty() => return None,
             Predicate::Resources => Box::new(|host| self.by_resources(host)),
-            Predicate::HostPorts if pod.host_ports().next().is_none() => passes(|_| true),
             Predicate::HostPorts => Box::new(|host| {
                 let mut taken = host.residents().flat_map(|(resident, _)| resident.host_ports());
                 (!taken.any(|taken| pod.host_ports().any(|port| port.clashes_with(taken)))).into()
             }),
             Predicate::NodeSelector => passes(|node| is_selected(pod, node)),
-            Predicate::HostName => {
-                passes(|node| pod.spec.node_name.is_empty() || pod.spec.node_name == node.metadata.name)
-            }
-            Predicate::Taints => passes(|node| is_tolerated(pod, node)),
-            Predicate::MemoryPressure => {
-                passes(move |node| !(reports(node, "MemoryPressure") && requests::is_best_effort(pod)))
-            }
-            Predicate::DiskPressure => passes(move |node| !reports(node, "DiskPressure")),
-            Predicate::DiskConflict if pod.spec.volumes.is_empty() => passes(|_| true),
+            Predicate::HostName => passes(|node| spec.node_name == node.metadata.name),
+            Predicate::Taints => Box::new(|host| gate(!host.traits.tainted || is_tolerated(pod, &host.node))),
+            Predicate::MemoryPressure => Box::new(|host| gate(!host.traits.short_of_memory)),
+            Predicate::DiskPressure => Box::new(|host| gate(!host.traits.short_of_disk)),
             Predicate::DiskConflict => {
                 Box::new(|host| gate(host.count(|resident| self.clashes_on_disk(resident)) == 0))
             }
             Predicate::VolumeZone => passes(|node| self.reaches_its_volumes(node)),
-            Predicate::EbsVolumes => self.by_attachments(Attachable::EBS),
-            Predicate::GcePdVolumes => self.by_attachments(Attachable::GCE_PD),
+            Predicate::EbsVolumes => self.by_attachments(Attachable::EBS)?,
+            Predicate::GcePdVolumes => self.by_attachments(Attachable::GCE_PD)?,
             Predicate::InterPodAffinity => self.by_other_pods(floor),
             Predicate::LabelsPresence { labels, presence } => {
                 passes(move |node| labels.iter().all(|key| self.label(node, key).is_some() == *presence))
@@ -79,15 +84,21 @@ impl Trial<'_> {
                     .iter()
                     .all(|key| self.subject.anchor.get(key).is_none_or(|value| self.label(node, key) == Some(value)))
             }),
-        }
+        })
     }
 
     fn by_resources(&self, host: &Host) -> u64 {
-        let times = self.requests.iter().map(|(name, wanted)| match host.node.status.allocatable.get(name) {
-            Some(limit) => requests::times(*limit, host.used.get(name).copied().unwrap_or_default(), *wanted),
-            // Every real node states it; one written by hand may not.
-            None => gate(name == "pods"),
+        let times = |name: &str, limit: Option<Quantity>, used, wanted: Quantity| match limit {
+            Some(limit) => requests::times(limit, used, wanted),
+            // Every real node states its pods; one written by hand may not.
+            None => gate(wanted.0 == 0 || name == "pods"),
+        };
+        let common =
+            (0..3).map(|i| times(COMMON[i], host.traits.allocatable[i], host.load.common[i], self.load.common[i]));
+        let others = self.load.others.iter().map(|(name, wanted)| {
+            let used = host.load.others.get(name).copied().unwrap_or_default();
+            times(name, host.node.status.allocatable.get(name).copied(), used, *wanted)
         });
-        times.fold(UNLIMITED, u64::min)
+        common.chain(others).fold(UNLIMITED, u64::min)
     }
 }

@@ -47,9 +47,10 @@ impl Trial<'_> {
     pub(super) fn quota_room(&self, quota: &Quota, floor: &Floor) -> (u64, String) {
         let workload = self.subject.workload;
         let (mut visible, mut own, mut promised) = (Resources::new(), Resources::new(), Resources::new());
-        for pod in self.site.inventory().pods(self.namespace(), "").filter(|pod| covers(quota, pod)) {
-            requests::add(&mut visible, &charge(pod), 1);
-            requests::add(&mut own, &charge(pod), workload.owns(pod).into());
+        for pod in self.site.inventory().pods(self.namespace(), "").filter(|pod| covers(quota, &pod.form)) {
+            let charge = charge(&pod.form);
+            requests::add(&mut visible, &charge, 1);
+            requests::add(&mut own, &charge, workload.owns(pod).into());
         }
         let others =
             floor.unborn.iter().filter(|(key, _)| **key != workload.key && key.namespace() == self.namespace());

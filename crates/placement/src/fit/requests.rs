@@ -1,10 +1,43 @@
 //! What predicates and priorities make of a pod's requests.
 
 pub(super) use skerry_model::inventory::requests::{add, limits, requested, requests};
-use skerry_model::{inventory::Pod, quantity::Quantity};
+use skerry_model::{
+    inventory::{Pod, Resources},
+    quantity::Quantity,
+};
+
+/// The resources that nearly every pod asks for.
+pub(super) const COMMON: [&str; 3] = ["cpu", "memory", "pods"];
+
+/// What a pod requests, or all the pods on a node.
+#[derive(Clone, Default)]
+pub(crate) struct Load {
+    /// In the order of `COMMON`.
+    pub common: [Quantity; 3],
+    pub others: Resources,
+    /// CPU and memory as the priorities count them.
+    pub scored: [i128; 2],
+}
+
+impl Load {
+    pub(super) fn of(pod: &Pod) -> Self {
+        let mut others = requests(pod);
+        Self { common: COMMON.map(|name| others.remove(name).unwrap_or_default()), others, scored: scored(pod) }
+    }
+
+    pub(super) fn add(&mut self, other: &Self, times: i64) {
+        for (total, amount) in self.common.iter_mut().zip(other.common) {
+            total.0 = total.0.saturating_add(amount.0.saturating_mul(times));
+        }
+        for (total, amount) in self.scored.iter_mut().zip(other.scored) {
+            *total += amount * i128::from(times);
+        }
+        add(&mut self.others, &other.others, times);
+    }
+}
 
 /// CPU and memory for the priorities, which count a container that asks for nothing as a small one.
-pub(crate) fn scored(pod: &Pod) -> [i128; 2] {
+pub(super) fn scored(pod: &Pod) -> [i128; 2] {
     [("cpu", Quantity(100)), ("memory", Quantity::units(200 << 20))].map(|(name, default)| {
         let amounts =
             pod.spec.containers.iter().map(|c| c.resources.requests.get(name).or(c.resources.limits.get(name)));

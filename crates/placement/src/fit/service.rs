@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use skerry_model::{
     inventory::{Fact, Node, Pod, Topic},
     profile::Predicate,
@@ -56,10 +55,8 @@ pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier
     };
     let oldest = |service: &Selector| {
         let hosts = trials.iter().flat_map(|(trial, floor)| floor.hosts.iter().map(move |host| (trial, host)));
-        let peers = hosts.flat_map(|(trial, host)| {
-            let peers = host.residents().filter(|(pod, _)| trial.is_peer(service, pod));
-            peers.map(move |(pod, _)| (pod.metadata.creation_timestamp.unwrap_or(Timestamp::MAX), trial, host))
-        });
+        let peers =
+            hosts.filter_map(|(trial, host)| Some((host.oldest(|pod| trial.is_peer(service, pod))?, trial, host)));
         peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, &host.node))
     };
     let roomiest = || {

@@ -1,15 +1,18 @@
 //! Tries one workload in one cluster.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use skerry_model::{
-    inventory::{Fact, Node, Pod, Resources, Topic},
+    inventory::{Fact, Node, Pod, Topic},
     profile::{Predicate, Profile},
     selector::Labels,
     workload::Workload,
 };
 
-use super::{Fit, Floor, Host, UNLIMITED, gate, nodes, requests};
+use super::{
+    Fit, Floor, Host, UNLIMITED, gate, nodes,
+    requests::{self, Load},
+};
 use crate::fleet::{Inventory, Site};
 
 /// A workload, and what its application adds to any cluster that it goes to.
@@ -33,15 +36,15 @@ pub(crate) struct Trial<'a> {
     pub subject: &'a Subject<'a>,
     /// The template, as this cluster would admit it.
     pub pod: Arc<Pod>,
-    pub(super) requests: Resources,
+    pub load: Load,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(site: &'a Site, subject: &'a Subject<'a>) -> Self {
         let pod = subject.workload.pod_in(&site.cluster.name).clone();
-        let mut trial = Self { site, subject, pod, requests: Resources::new() };
+        let mut trial = Self { site, subject, pod, load: Load::default() };
         trial.admit();
-        trial.requests = requests::requests(&trial.pod);
+        trial.load = Load::of(&trial.pod);
         trial
     }
 
@@ -89,7 +92,7 @@ impl<'a> Trial<'a> {
     }
 
     /// The workload's room on a floor that has the rest of its application.
-    pub fn fit(&self, floor: &Floor) -> (Floor, Fit) {
+    pub fn fit<'f>(&self, floor: &'f Floor) -> (Cow<'f, Floor>, Fit) {
         let (floor, own) = floor.without(self.site, self.subject.workload);
         let fit = self.count(&floor, &own);
         (floor, fit)
@@ -101,17 +104,21 @@ impl<'a> Trial<'a> {
         let mut labelled = vec![true; floor.hosts.len()];
         let mut suited = labelled.clone();
         let mut narrow = |name: &str, on_labels: bool, on_load: bool, allows: &dyn Fn(&Host) -> u64| {
-            for (i, host) in floor.hosts.iter().enumerate().filter(|(_, host)| on_labels || !host.name().is_empty()) {
+            let mut rejected = 0;
+            for (i, host) in floor.hosts.iter().enumerate().filter(|(_, host)| on_labels || host.traits.named) {
                 let allowed = allows(host);
                 fit.slots[i] = fit.slots[i].min(allowed);
-                labelled[i] &= allowed > 0 || !on_labels;
-                suited[i] &= allowed > 0 || on_load;
                 if allowed == 0 {
-                    *fit.rejected.entry(name.into()).or_default() += 1;
+                    rejected += 1;
+                    labelled[i] &= !on_labels;
+                    suited[i] &= on_load;
                 }
             }
+            if rejected > 0 {
+                *fit.rejected.entry(name.into()).or_default() += rejected;
+            }
         };
-        narrow("NodeReady", false, false, &|host| gate(nodes::is_schedulable(&host.node)));
+        narrow("NodeReady", false, false, &|host| gate(host.traits.schedulable));
         let predicates = &self.subject.profile.predicates;
         for (name, predicate) in predicates {
             let on_labels = matches!(predicate, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });
@@ -119,11 +126,11 @@ impl<'a> Trial<'a> {
                 predicate,
                 Predicate::Resources | Predicate::HostPorts | Predicate::EbsVolumes | Predicate::GcePdVolumes
             );
-            narrow(name, on_labels, on_load, &self.predicate(predicate, floor));
+            self.predicate(predicate, floor).inspect(|allows| narrow(name, on_labels, on_load, &**allows));
         }
         fit.suits = suited.contains(&true);
         let uses = |wanted: Predicate| predicates.values().any(|predicate| *predicate == wanted);
-        if floor.hosts.iter().all(|host| !host.name().is_empty()) {
+        if floor.hosts.iter().all(|host| host.traits.named) {
             if uses(Predicate::InterPodAffinity) {
                 self.cap_by_own_terms(floor, own, &mut fit.slots);
             }

@@ -112,12 +112,12 @@ impl<'a> Trial<'a> {
         (shared.collect(), own.count() as u64)
     }
 
-    pub(super) fn by_attachments(&self, kind: Attachable) -> Slots<'_> {
+    pub(super) fn by_attachments(&self, kind: Attachable) -> Option<Slots<'_>> {
         let (shared, each) = self.attachments(&self.pod, kind);
         if shared.is_empty() && each == 0 {
-            return Box::new(|_| UNLIMITED);
+            return None;
         }
-        Box::new(move |host| {
+        Some(Box::new(move |host| {
             let (mut attached, mut private) = (shared.clone(), 0);
             for (resident, count) in host.residents() {
                 let (shared, each) = self.attachments(resident, kind);
@@ -134,6 +134,6 @@ impl<'a> Trial<'a> {
             limit
                 .checked_sub(attached.len() as u64 + private)
                 .map_or(0, |spare| spare.checked_div(each).unwrap_or(UNLIMITED))
-        })
+        }))
     }
 }

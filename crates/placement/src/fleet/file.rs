@@ -100,7 +100,7 @@ impl Fleet {
         }
         let has_nodes = site.inventory.hosts().next().is_some();
         site.knowledge = match snapshot.room.unwrap_or(if has_nodes { Room::Counted } else { Room::Uncounted }) {
-            Room::Counted => Knowledge::Of(&Topic::all().collect() - &Topic::named(&snapshot.unread)),
+            Room::Counted => Knowledge::Of(&Topics::from_iter(Topic::all()) - &Topic::named(&snapshot.unread)),
             Room::Uncounted => Knowledge::Uncounted,
             Room::Unknown => Knowledge::Of(Topics::new()),
         };

@@ -1,9 +1,9 @@
 //! A cluster's trimmed objects, with a running total for each node.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use skerry_model::{
-    inventory::{Fact, Pod, ServedKind, Topic},
+    inventory::{Fact, LivePod, ServedKind, Topic},
     object::ApiKind,
     selector::Selector,
     workload::Workload,
@@ -11,14 +11,15 @@ use skerry_model::{
 
 use crate::fit::Host;
 
-/// The text is `namespace/name`, shared so that a copy of an inventory is cheap.
-type Key = (Topic, Arc<str>);
+/// Names are shared, so that a copy of an inventory is cheap.
+type ByName<T> = BTreeMap<Arc<str>, T>;
 
 #[derive(Clone, Default)]
 pub struct Inventory {
-    facts: BTreeMap<Key, Fact>,
-    /// By node name. Pods may be heard of before their node is.
-    hosts: BTreeMap<String, Arc<Host>>,
+    /// By topic, and then by namespace. No namespace is empty.
+    facts: [ByName<ByName<Fact>>; Topic::COUNT],
+    /// Pods may be heard of before their node is.
+    hosts: ByName<Arc<Host>>,
 }
 
 impl FromIterator<Fact> for Inventory {
@@ -29,69 +30,107 @@ impl FromIterator<Fact> for Inventory {
     }
 }
 
-fn key((topic, namespace, name): (Topic, &str, &str)) -> Key {
-    (topic, [namespace, "/", name].concat().into())
+/// The entry of a name, which is allocated only if it is new.
+fn entry<'m, T: Default>(map: &'m mut ByName<T>, name: &str) -> &'m mut T {
+    let name = map.get_key_value(name).map_or_else(|| name.into(), |(known, _)| known.clone());
+    map.entry(name).or_default()
 }
 
 impl Inventory {
-    pub fn insert(&mut self, fact: Fact) {
-        self.remove(&fact);
-        match &fact {
-            Fact::Pod(pod) if pod.is_finished() => return,
-            Fact::Pod(pod) if !pod.spec.node_name.is_empty() => self.host(&pod.spec.node_name).admit(pod),
-            Fact::Node(node) => self.host(&node.metadata.name).node = node.clone(),
+    pub fn insert(&mut self, mut fact: Fact) {
+        self.remove(fact.identity());
+        match &mut fact {
+            Fact::Pod(pod) if pod.form.is_finished() => return,
+            Fact::Pod(pod) => {
+                self.share(Arc::make_mut(pod));
+                if !pod.node.is_empty() {
+                    self.host(&pod.node).admit(pod);
+                }
+            }
+            Fact::Node(node) => self.host(&node.metadata.name).set_node(node.clone()),
             _ => {}
         }
-        self.facts.insert(key(fact.identity()), fact);
+        let (topic, namespace, name) = fact.identity();
+        let name = if let Fact::Pod(pod) = &fact { pod.name.clone() } else { name.into() };
+        entry(&mut self.facts[topic as usize], namespace).insert(name, fact);
     }
 
-    /// Removes the object of the same name, whatever it holds.
-    pub fn remove(&mut self, fact: &Fact) {
-        let name = match self.facts.remove(&key(fact.identity())) {
-            Some(Fact::Pod(pod)) => {
-                self.host(&pod.spec.node_name).dismiss(&pod);
-                pod.spec.node_name.clone()
+    /// Has a pod use the copies that are here of its node's name and, from a neighbour by name, of its form.
+    fn share(&self, pod: &mut LivePod) {
+        self.hosts.get_key_value(&pod.node).inspect(|(name, _)| pod.node = Arc::clone(name));
+        let Some(pods) = self.facts[Topic::Pods as usize].get(&*pod.form.metadata.namespace) else { return };
+        let before = pods.range::<Arc<str>, _>(..&pod.name).next_back();
+        let after = std::iter::once_with(|| pods.range::<Arc<str>, _>(&pod.name..).next()).flatten();
+        let mut forms = before.into_iter().chain(after).filter_map(|(_, fact)| Some(&as_pod(fact)?.form));
+        if let Some(form) = forms.find(|form| Arc::ptr_eq(form, &pod.form) || **form == pod.form) {
+            pod.form = form.clone();
+        }
+    }
+
+    pub fn remove(&mut self, (topic, namespace, name): (Topic, &str, &str)) {
+        let namespaces = &mut self.facts[topic as usize];
+        let Some(fact) = namespaces.get_mut(namespace).and_then(|facts| facts.remove(name)) else { return };
+        if namespaces[namespace].is_empty() {
+            namespaces.remove(namespace);
+        }
+        let name = match &fact {
+            Fact::Pod(pod) => {
+                self.host(&pod.node).dismiss(pod);
+                &pod.node
             }
-            Some(Fact::Node(node)) => {
-                self.host(&node.metadata.name).node = Arc::default();
-                node.metadata.name.clone()
+            Fact::Node(_) => {
+                self.host(name).set_node(Arc::default());
+                name
             }
             _ => return,
         };
-        if self.hosts.get(&name).is_some_and(|host| host.name().is_empty() && host.residents().next().is_none()) {
-            self.hosts.remove(&name);
+        if self.hosts.get(name).is_some_and(|host| !host.traits.named && host.residents().next().is_none()) {
+            self.hosts.remove(name);
         }
     }
 
     fn host(&mut self, name: &str) -> &mut Host {
-        Arc::make_mut(self.hosts.entry(name.into()).or_default())
+        Arc::make_mut(entry(&mut self.hosts, name))
     }
 
     /// In order of name.
     pub(crate) fn hosts(&self) -> impl Iterator<Item = &Arc<Host>> {
-        self.hosts.values().filter(|host| !host.name().is_empty())
+        self.hosts.values().filter(|host| host.traits.named)
     }
 
-    pub(crate) fn facts(&self) -> impl Iterator<Item = &Fact> {
-        self.facts.values()
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.facts.iter().flat_map(ByName::values).flat_map(ByName::values)
     }
 
-    pub(crate) fn get(&self, topic: Topic, namespace: &str, name: &str) -> Option<&Fact> {
-        self.facts.get(&key((topic, namespace, name)))
+    pub fn get(&self, topic: Topic, namespace: &str, name: &str) -> Option<&Fact> {
+        self.facts[topic as usize].get(namespace)?.get(name)
+    }
+
+    pub(crate) fn has_any(&self, topic: Topic, namespace: &str) -> bool {
+        self.facts[topic as usize].contains_key(namespace)
     }
 
     /// The objects in a namespace whose names start with `prefix`.
-    pub(crate) fn list(&self, topic: Topic, namespace: &str, prefix: &str) -> impl Iterator<Item = &Fact> + use<'_> {
-        let bounds = key((topic, namespace, prefix))..key((topic, namespace, &format!("{prefix}{}", char::MAX)));
-        self.facts.range(bounds).map(|(_, fact)| fact)
+    pub(crate) fn list<'a>(
+        &'a self,
+        topic: Topic,
+        namespace: &str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a Fact> + use<'a> {
+        let facts = self.facts[topic as usize].get(namespace).into_iter();
+        let onward = facts.flat_map(move |facts| facts.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)));
+        onward.take_while(move |(name, _)| name.starts_with(prefix)).map(|(_, fact)| fact)
     }
 
-    pub(crate) fn pods(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.list(Topic::Pods, namespace, prefix)
-            .filter_map(|fact| if let Fact::Pod(pod) = fact { Some(pod) } else { None })
+    pub(crate) fn pods<'a>(
+        &'a self,
+        namespace: &str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<LivePod>> + use<'a> {
+        self.list(Topic::Pods, namespace, prefix).filter_map(as_pod)
     }
 
-    pub(crate) fn pods_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Arc<Pod>> {
+    pub(crate) fn pods_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Arc<LivePod>> {
         self.pods(workload.key.namespace(), workload.pod_prefix()).filter(|pod| workload.owns(pod))
     }
 
@@ -104,8 +143,8 @@ impl Inventory {
         if !self.hosts.values().any(|host| host.node.spec.unschedulable) {
             return 0;
         }
-        let waiting = self.pods(namespace, "").filter(|pod| pod.is_running() && self.is_cordoned(&pod.spec.node_name));
-        waiting.filter(|pod| selector.matches(&pod.metadata.labels)).count() as u64
+        let waiting = self.pods(namespace, "").filter(|pod| pod.is_running() && self.is_cordoned(&pod.node));
+        waiting.filter(|pod| selector.matches(&pod.form.metadata.labels)).count() as u64
     }
 
     /// What a CRD in this cluster says of a kind. `None` if the kind is not served.
@@ -126,6 +165,10 @@ impl Inventory {
         let related = |version: &&str| kind.group == "extensions" || ApiKind::new(version, "").group == kind.group;
         versions.map(|fact| fact.identity().2).find(related)
     }
+}
+
+fn as_pod(fact: &Fact) -> Option<&Arc<LivePod>> {
+    if let Fact::Pod(pod) = fact { Some(pod) } else { None }
 }
 
 fn has_kind(fact: &Fact, kind: &str) -> bool {

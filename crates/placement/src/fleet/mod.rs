@@ -188,7 +188,10 @@ pub fn reservation(
         let replicas = target.workloads.get(&workload.key)?.on(cluster);
         (replicas > 0 && holds_room(workload) && !has_started(workload)).then(|| workload.part_in(cluster, replicas))
     };
-    target.clusters.contains(cluster).then(|| workloads.iter().filter_map(share).collect())
+    let mut reservation =
+        target.clusters.contains(cluster).then(|| Vec::from_iter(workloads.iter().filter_map(share)))?;
+    reservation.shrink_to_fit();
+    Some(reservation)
 }
 
 /// A CronJob has no pods most of the time.

@@ -1,7 +1,5 @@
 //! What each cluster can offer one workload.
 
-use std::collections::BTreeMap;
-
 use skerry_model::{
     explanation::{Detail, Rule},
     policy::Strategy,
@@ -14,8 +12,8 @@ use super::{
 };
 use crate::{
     divide::kubefed,
-    fit::{Fit, Trial, UNLIMITED},
-    score::{self, Survey},
+    fit::UNLIMITED,
+    score::{self, Appraisal, Card},
     select::Offer,
 };
 
@@ -36,14 +34,10 @@ impl Round<'_> {
     pub(super) fn bids(&self, w: usize, stages: &[usize]) -> Vec<Bid> {
         let (terms, profile) = (&self.terms[w], self.request.profile);
         let stages = Vec::from_iter(stages.iter().map(|&s| &self.stages[s]));
-        let surveys = Vec::from_iter(stages.iter().map(|stage| {
-            let trial = Trial::new(stage.site, &self.subjects[w]);
-            let (floor, fit) = trial.fit(&stage.floor);
-            Survey { trial, floor, fit }
-        }));
-        let scores = score::scores(profile, &surveys);
-        let each = stages.iter().zip(surveys).zip(scores);
-        let mut bids = Vec::from_iter(each.map(|((stage, survey), scores)| self.bid(terms, stage, survey.fit, scores)));
+        let floors = Vec::from_iter(stages.iter().map(|stage| (stage.site, &*stage.floor)));
+        let appraisals = score::appraise(&self.subjects[w], &floors);
+        let each = stages.iter().zip(&appraisals).zip(score::scores(profile, &appraisals));
+        let mut bids = Vec::from_iter(each.map(|((stage, appraisal), card)| self.bid(terms, stage, appraisal, card)));
         match terms.strategy {
             Strategy::Capacity => weigh_by_room(&mut bids),
             Strategy::KubeFed => follow_kubefed(terms, &stages, &mut bids),
@@ -52,8 +46,8 @@ impl Round<'_> {
         bids
     }
 
-    fn bid(&self, terms: &Terms<'_>, stage: &Stage<'_>, fit: Fit, scores: BTreeMap<String, u32>) -> Bid {
-        let (cluster, total) = (&stage.site.cluster, terms.total());
+    fn bid(&self, terms: &Terms<'_>, stage: &Stage<'_>, appraisal: &Appraisal, (scores, score): Card) -> Bid {
+        let (cluster, total, fit) = (&stage.site.cluster, terms.total(), &appraisal.fit);
         let (preference, held) = (terms.preference(cluster), terms.held(&cluster.name));
         let (weight, min) = (preference.map_or(0, |it| it.weight()), self.minimum(terms, stage));
         let cap = match (preference, terms.home()) {
@@ -74,7 +68,7 @@ impl Round<'_> {
         let seen =
             stage.obstacle.as_ref().is_none_or(|obstacle| ![Rule::NotReady, Rule::Unknown].contains(&obstacle.rule));
         let stuck = if seen { Stuck::find(terms, stage.site, self.policy, self.request.now) } else { Stuck::default() };
-        let mut why = fit.limit;
+        let mut why = fit.limit.clone();
         if let Some(ceiling) = stuck.ceiling.filter(|ceiling| u64::from(ceiling.replicas) < limit) {
             let most = u64::from(ceiling.replicas);
             (room, limit, why) = (room.min(most), held.max(most), format!("pods that stayed {}", ceiling.symptom()));
@@ -84,10 +78,10 @@ impl Round<'_> {
             replicas: 0,
             room: Some(room as u32).filter(|_| room < UNLIMITED),
             weight,
-            score: score::total(self.request.profile, &scores),
+            score,
             scores,
-            nodes: stage.site.inventory().hosts().count() as u32,
-            rejected_nodes: fit.rejected,
+            nodes: appraisal.nodes,
+            rejected_nodes: appraisal.rejected.clone(),
             limit: why,
         };
         let offer = Offer {

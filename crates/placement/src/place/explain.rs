@@ -5,12 +5,27 @@ use skerry_model::{
     text,
 };
 
-use super::round::{Round, Stage};
-use crate::filter::Reason;
+use super::{
+    problem::Rank,
+    round::{Round, Stage},
+};
+use crate::filter::{Reason, Tier};
+
+/// The worst tier, and the worst rank, among the clusters that were chosen.
+type Worst = (Option<Tier>, Option<Rank>);
 
 impl Round<'_> {
     pub(super) fn explain(&mut self) -> Explanation {
-        let reasons = Vec::from_iter(self.stages.iter().map(|stage| self.reason(stage)));
+        // Both are in order of name.
+        let mut names = self.target.clusters.iter().peekable();
+        let is_chosen = Vec::from_iter(self.stages.iter().map(|stage| {
+            while names.next_if(|name| **name < stage.site.cluster.name).is_some() {}
+            names.next_if_eq(&&stage.site.cluster.name).is_some()
+        }));
+        let chosen = || self.stages.iter().zip(&is_chosen).filter_map(|(stage, chosen)| chosen.then_some(stage));
+        let worst = (chosen().map(|stage| stage.tier).max(), chosen().filter_map(|stage| stage.rank).max());
+        let reasons =
+            Vec::from_iter(self.stages.iter().zip(&is_chosen).map(|(stage, it)| self.reason(stage, *it, &worst)));
         let staged = self
             .stages
             .iter_mut()
@@ -24,15 +39,14 @@ impl Round<'_> {
         Explanation::new(std::mem::take(&mut self.notes), verdicts)
     }
 
-    fn reason(&self, stage: &Stage<'_>) -> Reason {
-        let (name, tier) = (&stage.site.cluster.name, stage.tier);
-        let mut remarks = Vec::new();
+    fn reason(&self, stage: &Stage<'_>, is_chosen: bool, worst: &Worst) -> Reason {
+        let (tier, mut remarks) = (stage.tier, Vec::new());
         remarks.extend((tier.fallback > 0).then(|| format!("it is in fallback {}", tier.fallback)));
         remarks.extend(tier.shunned.then(|| "it has a PreferNoSchedule taint".into()));
         remarks.extend(tier.distance.map(|distance| format!("it is at {distance}")));
 
         let (rule, message) = match (&stage.refusal, &stage.obstacle) {
-            (_, obstacle) if self.target.clusters.contains(name) => {
+            (_, obstacle) if is_chosen => {
                 remarks.extend(
                     obstacle.as_ref().map(|obstacle| format!("it takes no more, because {}", obstacle.message)),
                 );
@@ -46,17 +60,15 @@ impl Round<'_> {
             }
             (_, Some(obstacle)) => return obstacle.clone(),
             (Some(refusal), _) if !stage.usable => return refusal.clone(),
-            _ => (Rule::NotNeeded, self.passed_over(stage)),
+            _ => (Rule::NotNeeded, self.passed_over(stage, worst)),
         };
-        Reason { rule, message: [message].into_iter().chain(remarks).collect::<Vec<_>>().join("; ") }
+        Reason { rule, message: remarks.iter().fold(message, |message, remark: &String| message + "; " + remark) }
     }
 
-    fn passed_over(&self, stage: &Stage<'_>) -> String {
-        let chosen = || self.stages.iter().filter(|other| self.target.clusters.contains(&other.site.cluster.name));
-        if chosen().next().is_some() && chosen().all(|other| other.tier < stage.tier) {
+    fn passed_over(&self, stage: &Stage<'_>, &(tier, last): &Worst) -> String {
+        if tier.is_some_and(|tier| tier < stage.tier) {
             return "the replicas fit in clusters that come before it".into();
         }
-        let last = chosen().filter_map(|other| other.rank).max();
         let why = match stage.rank.zip(last).and_then(|(own, last)| own.loses_to(&last)) {
             Some(why) => why,
             None if self.request.previous.clusters.is_empty() => "meet more of the policy",
@@ -64,9 +76,9 @@ impl Round<'_> {
         };
         match self.policy.clusters.count.max {
             Some(max) if self.target.clusters.len() >= max as usize => {
-                format!("count.max is reached with clusters that {why}")
+                ["count.max is reached with clusters that ", why].concat()
             }
-            _ => format!("the replicas went to clusters that {why}"),
+            _ => ["the replicas went to clusters that ", why].concat(),
         }
     }
 

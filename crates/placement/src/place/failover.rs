@@ -17,7 +17,7 @@ use super::{Plan, Request};
 use crate::fleet::{Absence, Fleet, Site};
 
 /// A lost cluster's applications leave it at about this many a second, so that the others are not swamped.
-const PACE: u64 = 5;
+const PACE: u64 = 20;
 
 /// An unreachable cluster may well be running, so by default only what can safely run twice fails over.
 fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {

@@ -74,20 +74,20 @@ impl Round<'_> {
         };
         let open = Vec::from_iter((0..self.stages.len()).filter(|&s| is_open(&self.stages[s])));
         // By stage, and then by member.
-        let mut rows = Vec::from_iter(open.iter().map(|&s| (s, Vec::new())));
+        let mut rows = Vec::from_iter(open.iter().map(|&s| (s, Vec::with_capacity(unit.members.len()))));
         for &w in &unit.members {
             rows.iter_mut().zip(self.bids(w, &open)).for_each(|((_, row), bid)| row.push(bid));
         }
-        let mut ranks = BTreeMap::new();
-        for (s, row) in &rows {
-            let rank = self.rank(&self.stages[*s], &unit.members, row);
-            self.stages[*s].rank.get_or_insert(rank);
-            ranks.insert(*s, rank);
-        }
-        rows.sort_by_cached_key(|(s, _)| ranks[s]);
+        let ranks = Vec::from_iter(rows.iter().map(|(s, row)| self.rank(&self.stages[*s], &unit.members, row)));
+        open.iter().zip(&ranks).for_each(|(&s, rank)| _ = self.stages[s].rank.get_or_insert(*rank));
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_unstable_by(|&a, &b| ranks[a].cmp(&ranks[b]).then(a.cmp(&b)));
+        let mut rows = Vec::from_iter(order.into_iter().map(|i| std::mem::take(&mut rows[i])));
         for m in 0..unit.members.len() {
             let mut order = Vec::from_iter(rows.iter_mut());
-            order.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members[m..=m], &row[m..=m]));
+            if unit.members.len() > 1 {
+                order.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members[m..=m], &row[m..=m]));
+            }
             order.into_iter().enumerate().for_each(|(rank, (_, row))| row[m].offer.rank = rank);
         }
 
@@ -151,10 +151,11 @@ impl Round<'_> {
         let staying = later.filter(|(_, terms)| !unit.leads && !terms.afresh && terms.total() > 0);
         let others = staying.flat_map(|(_, terms)| terms.before.replicas.keys()).chain(&self.target.clusters);
         let mut others = BTreeSet::from_iter(others.chain(homes.iter().copied()));
-        let known = BTreeSet::from_iter(self.stages.iter().map(|stage| &stage.site.cluster.name));
-        others.retain(|name| known.contains(name));
+        others.retain(|name| self.stages.binary_search_by(|stage| stage.site.cluster.name.cmp(name)).is_ok());
 
-        let tiers = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|(s, _)| self.stages[*s].tier)));
+        let mut tiers = Vec::from_iter(rows.iter().map(|(s, _)| self.stages[*s].tier));
+        tiers.sort_unstable();
+        tiers.dedup();
         let candidates = Vec::from_iter(rows.iter().zip(usable).map(|((s, row), usable)| {
             let (stage, name) = (&self.stages[*s], &self.stages[*s].site.cluster.name);
             let is_home = members.iter().any(|&w| self.terms[w].home() == Some(name));

@@ -3,7 +3,7 @@
 //! Each bid counts the room as if the other workloads stayed as they are. So a choice is checked by laying all its
 //! pods on the nodes, and where they do not fit, the room is parted among the workloads and the choice is made again.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use skerry_model::{explanation::Rule, text};
 
@@ -48,8 +48,8 @@ impl Round<'_> {
         if let Some((_, bid)) = each().find(|(_, bid)| bid.offer.limit < bid.least) {
             return Some(Reason { rule: if bid.suits { Rule::Room } else { Rule::Nodes }, message: lack(bid) });
         }
-        let least = Vec::from_iter(bids.iter().map(|bid| bid.least));
-        let crowded = bids.len() > 1 && !cluster.spec.elastic && self.lay(s, members, &least).1 != least;
+        let least = || Vec::from_iter(bids.iter().map(|bid| bid.least));
+        let crowded = bids.len() > 1 && !cluster.spec.elastic && self.lay(s, members, &least()).1 != least();
         crowded.then(|| Reason {
             rule: Rule::Room,
             message: "it has room for each workload, but not for all together".into(),
@@ -59,7 +59,7 @@ impl Round<'_> {
     /// The floor with these counts on it, and how many of each fit. What is there already comes first, and then one
     /// replica of each, so that a large workload crowds out no other.
     fn lay(&self, s: usize, members: &[usize], counts: &[u64]) -> (Floor, Vec<u64>) {
-        let (stage, mut floor) = (&self.stages[s], self.stages[s].floor.clone());
+        let (stage, mut floor) = (&self.stages[s], Floor::clone(&self.stages[s].floor));
         let trials = Vec::from_iter(members.iter().map(|&w| Trial::new(stage.site, &self.subjects[w])));
         let held = Vec::from_iter(members.iter().map(|&w| self.terms[w].held(&stage.site.cluster.name)));
         let mut laid = Vec::from_iter(counts.iter().zip(&held).map(|(count, held)| *count.min(held)));
@@ -100,7 +100,10 @@ impl Round<'_> {
         let is_last = self.target.workloads.len() + members.len() == self.terms.len();
         if !is_last && members.iter().all(|&w| holds_room(self.terms[w].workload)) {
             for (c, &s) in stages.iter().enumerate() {
-                self.stages[s].floor = self.lay(s, members, &counts(&choice, c)).0;
+                let (counts, name) = (counts(&choice, c), &self.stages[s].site.cluster.name);
+                if members.iter().zip(&counts).any(|(&w, count)| *count != self.terms[w].held(name)) {
+                    self.stages[s].floor = Cow::Owned(self.lay(s, members, &counts).0);
+                }
             }
         }
         choice

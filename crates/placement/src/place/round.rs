@@ -1,6 +1,9 @@
 //! One pass over an application: its workloads are placed in units, each on the room that the others leave.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 use skerry_model::{
@@ -19,7 +22,7 @@ use super::{
     terms::Terms,
 };
 use crate::{
-    filter::{self, Reason, Tier},
+    filter::{Judge, Reason, Tier},
     fit::{self, Floor, Subject, Trial, service},
     fleet::{Fleet, Inventory, Site},
 };
@@ -32,7 +35,7 @@ pub(super) struct Stage<'a> {
     pub obstacle: Option<Reason>,
     /// The policy rules it out, but a workload that cannot move is there.
     pub forbidden: bool,
-    pub floor: Floor,
+    pub floor: Cow<'a, Floor>,
     pub details: Vec<Detail>,
     /// Why the first unit that could not go there could not.
     pub refusal: Option<Reason>,
@@ -45,6 +48,7 @@ pub(super) struct Stage<'a> {
 pub(super) struct Round<'a> {
     pub request: &'a Request<'a>,
     pub policy: &'a PolicySpec,
+    /// In order of name.
     pub stages: Vec<Stage<'a>>,
     pub closed: Vec<(&'a Site, Reason)>,
     pub best_tier: Tier,
@@ -73,21 +77,24 @@ impl<'a> Round<'a> {
 
     fn admit(&mut self, fleet: &'a Fleet) {
         let (topics, mut tiers) = (fit::topics(self.request.contents, self.request.profile), BTreeSet::new());
+        let judge = Judge::new(self.request, self.policy, &topics, &fleet.distances);
+        self.stages.reserve(fleet.sites.len());
         for (name, site) in &fleet.sites {
-            let standing = filter::judge(site, self.request, self.policy, &topics, &fleet.distances);
+            let standing = judge.standing(site);
             tiers.extend(standing.tier.as_ref().ok().copied());
             let in_use = standing.tier.is_ok() && self.request.previous.clusters.contains(name);
-            match standing.obstacle().cloned() {
+            let (tier, forbidden) = (standing.tier.as_ref().copied().unwrap_or_default(), standing.tier.is_err());
+            match standing.tier.err().or(standing.frozen) {
                 Some(reason) if !in_use && self.terms.iter().all(|terms| terms.home() != Some(name)) => {
                     self.closed.push((site, reason));
                 }
                 obstacle => self.stages.push(Stage {
                     site,
-                    forbidden: standing.tier.is_err(),
-                    tier: standing.tier.unwrap_or_default(),
+                    forbidden,
+                    tier,
                     obstacle,
-                    floor: site.floor().clone(),
-                    details: Vec::new(),
+                    floor: Cow::Borrowed(site.floor()),
+                    details: Vec::with_capacity(self.terms.len()),
                     refusal: None,
                     usable: false,
                     rank: None,
@@ -122,12 +129,16 @@ impl<'a> Round<'a> {
     fn lay_previous(&mut self) {
         for stage in &mut self.stages {
             let reserved = stage.site.reservations().get(self.request.application).map_or(&[][..], Vec::as_slice);
-            reserved.iter().for_each(|workload| stage.floor.retract(&workload.key));
+            for workload in reserved {
+                if stage.floor.has_promised(&workload.key) {
+                    stage.floor.to_mut().retract(&workload.key);
+                }
+            }
             for (terms, subject) in self.terms.iter().zip(&self.subjects) {
                 let held = terms.held(&stage.site.cluster.name);
                 let lasts = terms.workload.nature.has_count() || reserved.iter().any(|it| it.key == terms.workload.key);
                 if held > 0 && lasts {
-                    stage.floor.keep(&Trial::new(stage.site, subject), held.min(terms.total()));
+                    stage.floor.to_mut().keep(&Trial::new(stage.site, subject), held.min(terms.total()));
                 }
             }
         }
@@ -136,7 +147,7 @@ impl<'a> Round<'a> {
                 let preference = terms.preference(&stage.site.cluster);
                 stage.obstacle.is_none() && preference.is_some_and(|it| it.weight() > 0 || it.min > 0)
             };
-            let open = self.stages.iter().map(|stage| (stage.site, &stage.floor, takes(stage).then_some(stage.tier)));
+            let open = self.stages.iter().map(|stage| (stage.site, &*stage.floor, takes(stage).then_some(stage.tier)));
             let rest = self.closed.iter().map(|(site, _)| (*site, site.floor(), None));
             subject.anchor = service::anchor(subject, &Vec::from_iter(open.chain(rest)));
         }
@@ -209,9 +220,9 @@ impl<'a> Round<'a> {
     /// Enters one workload's counts in the target. Each comes with its stage and the bid that was made there.
     pub(super) fn record(&mut self, w: usize, results: Vec<(usize, Bid, u64)>) {
         let terms = &self.terms[w];
-        let name = |s: usize| self.stages[s].site.cluster.name.clone();
+        let name = |s: usize| &self.stages[s].site.cluster.name;
         let used = || results.iter().filter(|(.., count)| *count > 0);
-        let mut share = self.share(terms, used().map(|(s, _, count)| (name(*s), *count as u32)).collect());
+        let mut share = self.share(terms, used().map(|(s, _, count)| (name(*s).clone(), *count as u32)).collect());
         let wanted = match terms.strategy {
             Strategy::Duplicate if share.placed() > 0 => used().map(|(_, bid, _)| bid.least).sum(),
             _ => terms.total(),
@@ -221,8 +232,8 @@ impl<'a> Round<'a> {
         share.ceilings = terms.before.ceilings.clone();
         share.ceilings.retain(|_, ceiling| ceiling.until > self.request.now);
         for (s, bid, count) in &results {
-            let lowered = bid.stuck.ceiling.filter(|_| *count < terms.held(&name(*s)));
-            share.ceilings.extend(lowered.map(|ceiling| (name(*s), ceiling)));
+            let lowered = bid.stuck.ceiling.filter(|_| *count < terms.held(name(*s)));
+            share.ceilings.extend(lowered.map(|ceiling| (name(*s).clone(), ceiling)));
             self.wake = self.wake.into_iter().chain(bid.stuck.wake).min();
         }
         let room = |cluster: &ClusterName| {
@@ -231,7 +242,7 @@ impl<'a> Round<'a> {
         };
         self.autoscale(terms, &mut share, room);
         jobs::share_out(terms, &mut share);
-        let counts = Vec::from_iter(results.iter().map(|(s, ..)| share.on(&name(*s))));
+        let counts = Vec::from_iter(results.iter().map(|(s, ..)| share.on(name(*s))));
         self.target.workloads.insert(terms.workload.key.clone(), share);
         for ((s, bid, _), replicas) in results.into_iter().zip(counts) {
             self.stages[s].details.push(Detail { replicas, ..bid.detail });

@@ -23,7 +23,8 @@ impl Stuck {
         let pods = || site.inventory().pods_of(terms.workload);
         let held = terms.before.on(name);
         // A rollout's surge pods may be pending while every replica runs.
-        let missing = (held as usize).saturating_sub(pods().filter(|pod| pod.is_running()).count());
+        let missing =
+            (held as usize).saturating_sub(if held > 0 { pods().filter(|pod| pod.is_running()).count() } else { 0 });
         if missing == 0 || terms.pinned {
             return Self { ceiling: remembered, wake: None };
         }

@@ -2,23 +2,46 @@
 //!
 //! A relative score is scaled over the nodes of all clusters. Scaling within each would make them all look alike.
 
+mod memo;
 mod node;
 mod peers;
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+pub(crate) use memo::Memo;
 
 use skerry_model::{
     inventory::Topic,
     profile::{Priority, Profile},
 };
 
-use crate::fit::{Fit, Floor, Host, Trial};
+use crate::{
+    fit::{Fit, Floor, Host, Subject, Trial},
+    fleet::Site,
+};
+
+/// How one workload fares in one cluster.
+pub(crate) struct Appraisal {
+    /// Without its slots, and with its rejections in `rejected`.
+    pub fit: Fit,
+    pub rejected: Arc<BTreeMap<String, u32>>,
+    pub nodes: u32,
+    /// In order of priority.
+    marks: Vec<Mark>,
+}
+
+/// A value that a priority gives to some of a cluster's nodes, before any scaling, and how much those nodes count.
+struct Mark {
+    priority: usize,
+    value: i64,
+    weight: i64,
+}
 
 /// One workload in one cluster, on a floor without its own pods.
-pub(crate) struct Survey<'a> {
-    pub trial: Trial<'a>,
-    pub floor: Floor,
-    pub fit: Fit,
+struct Survey<'a> {
+    trial: Trial<'a>,
+    floor: Cow<'a, Floor>,
+    fit: Fit,
 }
 
 impl Survey<'_> {
@@ -36,18 +59,26 @@ impl Survey<'_> {
 type Scores = Vec<Vec<i64>>;
 
 fn each(surveys: &[Survey<'_>], score: impl Fn(&Trial<'_>, &Host) -> i64) -> Scores {
-    surveys.iter().map(|survey| survey.feasible().map(|(host, _)| score(&survey.trial, host)).collect()).collect()
+    let nodes = |survey: &Survey<'_>| {
+        let mut values = Vec::with_capacity(survey.fit.slots.len());
+        survey.feasible().for_each(|(host, _)| values.push(score(&survey.trial, host)));
+        values
+    };
+    surveys.iter().map(nodes).collect()
 }
 
-/// Rescales values, given the lowest and the highest of them and 0.
-fn relative(mut values: Scores, scale: impl Fn(i64, i64, i64) -> i64) -> Scores {
-    let (low, high) = values.iter().flatten().fold((0, 0), |(low, high), value| (low.min(*value), high.max(*value)));
-    values.iter_mut().flatten().for_each(|value| *value = scale(*value, low, high));
-    values
+/// How a relative priority's value becomes a score, given the lowest and the highest of its values and 0.
+fn scale(priority: &Priority) -> Option<fn(i64, i64, i64) -> i64> {
+    match priority {
+        Priority::NodeAffinity | Priority::InterPodAffinity => {
+            Some(|value, low, high| (10 * (value - low)).checked_div(high - low).unwrap_or(0))
+        }
+        Priority::TaintToleration => Some(|taints, _, most| (10 * (most - taints)).checked_div(most).unwrap_or(10)),
+        _ => None,
+    }
 }
 
 fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
-    let highest_wins = |value: i64, low: i64, high: i64| (10 * (value - low)).checked_div(high - low).unwrap_or(0);
     match priority {
         Priority::Equal => each(surveys, |_, _| 1),
         Priority::LeastRequested => each(surveys, |trial, host| node::by_load(trial, host, |used, all| all - used)),
@@ -58,11 +89,9 @@ fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
         Priority::LabelPreference { label, presence } => {
             each(surveys, |trial, host| if trial.label(&host.node, label).is_some() == *presence { 10 } else { 0 })
         }
-        Priority::NodeAffinity => relative(each(surveys, node::preferred_weight), highest_wins),
-        Priority::TaintToleration => relative(each(surveys, node::soft_taints), |taints, _, most| {
-            (10 * (most - taints)).checked_div(most).unwrap_or(10)
-        }),
-        Priority::InterPodAffinity => relative(surveys.iter().map(peers::attraction).collect(), highest_wins),
+        Priority::NodeAffinity => each(surveys, node::preferred_weight),
+        Priority::TaintToleration => each(surveys, node::soft_taints),
+        Priority::InterPodAffinity => surveys.iter().map(peers::attraction).collect(),
         Priority::ServiceSpreading => peers::spread(surveys, &[Topic::Services]),
         Priority::SelectorSpread => {
             peers::spread(surveys, &[Topic::Services, Topic::ReplicaSets, Topic::ReplicationControllers])
@@ -71,27 +100,77 @@ fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
     }
 }
 
-/// Each cluster's score under each priority.
-pub(crate) fn scores(profile: &Profile, surveys: &[Survey<'_>]) -> Vec<BTreeMap<String, u32>> {
-    let mut all = vec![BTreeMap::new(); surveys.len()];
-    for (name, (priority, _)) in &profile.priorities {
-        for ((survey, nodes), scores) in surveys.iter().zip(by_node(priority, surveys)).zip(&mut all) {
-            // Weighing by slots would hide the full nodes that MostRequested looks for.
-            let most =
-                if *priority == Priority::MostRequested { 1 } else { survey.trial.subject.workload.replicas.max(1) };
-            let weights = || survey.feasible().map(|(_, slots)| slots.min(most.into()) as i64);
-            let sum: i64 = weights().zip(nodes).map(|(weight, score)| weight * score).sum();
-            scores.insert(name.clone(), sum.checked_div(weights().sum()).unwrap_or(0).clamp(0, 10) as u32);
-        }
-    }
-    all
+/// One for each cluster, on the floor that comes with it.
+pub(crate) fn appraise(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<Arc<Appraisal>> {
+    let Some(shape) = memo::Shape::of(subject) else { return appraise_afresh(subject, clusters) };
+    clusters.iter().map(|&it| shape.recall(it.0, it.1, || appraise_afresh(subject, &[it]).remove(0))).collect()
 }
 
-pub(crate) fn total(profile: &Profile, scores: &BTreeMap<String, u32>) -> u64 {
-    profile
-        .priorities
-        .values()
-        .zip(scores.values())
-        .map(|((_, weight), score)| u64::from(*weight) * u64::from(*score))
-        .sum()
+fn appraise_afresh(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<Arc<Appraisal>> {
+    let surveys = Vec::from_iter(clusters.iter().map(|(site, floor)| {
+        let trial = Trial::new(site, subject);
+        let (floor, fit) = trial.fit(floor);
+        Survey { trial, floor, fit }
+    }));
+    let mut marks = Vec::from_iter(surveys.iter().map(|_| Vec::with_capacity(subject.profile.priorities.len())));
+    for (i, (priority, _)) in subject.profile.priorities.values().enumerate() {
+        // Weighing by slots would hide the full nodes that MostRequested looks for.
+        let most = if *priority == Priority::MostRequested { 1 } else { subject.workload.replicas.max(1) };
+        for ((survey, values), marks) in surveys.iter().zip(by_node(priority, &surveys)).zip(&mut marks) {
+            let weights =
+                survey.fit.slots.iter().filter(|slots| **slots > 0).map(|slots| (*slots).min(most.into()) as i64);
+            let nodes = values.into_iter().zip(weights);
+            if scale(priority).is_none() {
+                marks.push(Mark { priority: i, value: mean(nodes).into(), weight: 1 });
+                continue;
+            }
+            for (value, weight) in nodes {
+                match marks.last_mut().filter(|last| (last.priority, last.value) == (i, value)) {
+                    Some(last) => last.weight += weight,
+                    None => marks.push(Mark { priority: i, value, weight }),
+                }
+            }
+        }
+    }
+    let each = surveys.into_iter().zip(marks).map(|(Survey { trial, mut fit, .. }, marks)| {
+        let (rejected, nodes) =
+            (std::mem::take(&mut fit.rejected).into(), trial.site.inventory().hosts().count() as u32);
+        Appraisal { fit: Fit { slots: Vec::new(), ..fit }, rejected, nodes, marks }.into()
+    });
+    each.collect()
+}
+
+/// Of scores with their weights.
+fn mean(scores: impl Iterator<Item = (i64, i64)>) -> u32 {
+    let (sum, weights) =
+        scores.fold((0, 0), |(sum, weights), (score, weight)| (sum + score * weight, weights + weight));
+    i64::checked_div(sum, weights).unwrap_or(0).clamp(0, 10) as u32
+}
+
+/// A cluster's score under each priority, and their weighted sum.
+pub(crate) type Card = (Arc<BTreeMap<String, u32>>, u64);
+
+pub(crate) fn scores(profile: &Profile, appraisals: &[Arc<Appraisal>]) -> Vec<Card> {
+    let mut scales = Vec::from_iter(profile.priorities.values().map(|(priority, _)| (scale(priority), 0, 0)));
+    for mark in appraisals.iter().flat_map(|appraisal| &appraisal.marks) {
+        let (_, low, high) = &mut scales[mark.priority];
+        (*low, *high) = (mark.value.min(*low), mark.value.max(*high));
+    }
+    // Most clusters score alike, and share a card.
+    let (mut cards, mut scores) = (BTreeMap::<Vec<u32>, Card>::new(), vec![0; scales.len()]);
+    let card = |appraisal: &Arc<Appraisal>| {
+        scores.fill(0);
+        for marks in appraisal.marks.chunk_by(|a, b| a.priority == b.priority) {
+            let (scale, low, high) = scales[marks[0].priority];
+            let scaled = marks.iter().map(|it| (scale.map_or(it.value, |scale| scale(it.value, low, high)), it.weight));
+            scores[marks[0].priority] = mean(scaled);
+        }
+        cards.get(&scores).cloned().unwrap_or_else(|| {
+            let each = || profile.priorities.iter().zip(&scores);
+            let total = each().map(|((_, (_, weight)), score)| u64::from(*weight) * u64::from(*score)).sum();
+            let card = (Arc::new(each().map(|((name, _), score)| (name.clone(), *score)).collect()), total);
+            cards.entry(scores.clone()).or_insert(card).clone()
+        })
+    };
+    appraisals.iter().map(card).collect()
 }

@@ -6,13 +6,12 @@ use skerry_model::{
     inventory::{AVOID_PODS, Fact, Topic},
 };
 
-use crate::fit::{Host, Trial, scored};
+use crate::fit::{Host, Trial};
 
 /// For CPU and for memory: what would be requested with one more pod, and what there is.
 fn load(trial: &Trial<'_>, host: &Host) -> [(i128, i128); 2] {
-    let (wanted, allocatable) = (scored(&trial.pod), &host.node.status.allocatable);
-    [(0, "cpu"), (1, "memory")]
-        .map(|(i, name)| (host.scored[i] + wanted[i], allocatable.get(name).map_or(0, |all| all.0.into())))
+    [0, 1]
+        .map(|i| (host.load.scored[i] + trial.load.scored[i], host.traits.allocatable[i].map_or(0, |all| all.0.into())))
 }
 
 pub(super) fn by_load(trial: &Trial<'_>, host: &Host, part: fn(i128, i128) -> i128) -> i64 {
@@ -75,6 +74,9 @@ pub(super) fn preferred_weight(trial: &Trial<'_>, host: &Host) -> i64 {
 }
 
 pub(super) fn soft_taints(trial: &Trial<'_>, host: &Host) -> i64 {
+    if !host.traits.tainted {
+        return 0;
+    }
     host.node.untolerated(&trial.pod.spec.tolerations).filter(|effect| *effect == Effect::PreferNoSchedule).count()
         as i64
 }

@@ -6,4 +6,4 @@ mod publish;
 mod views;
 
 pub use publish::{Board, Page};
-pub use views::{Changed, View, Views, observations};
+pub use views::{Arrived, Changed, View, Views, observations};

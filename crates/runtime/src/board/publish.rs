@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use async_stream::stream;
@@ -13,6 +14,9 @@ use tokio::sync::Notify;
 
 /// Entries in one message.
 const CHUNK: usize = 256;
+
+/// How long a header that is only renewed may wait, so that those of a large fleet go out together.
+const RENEWALS: Duration = Duration::from_secs(1);
 
 pub struct Board<K, V, H>(Mutex<State<K, V, H>>);
 
@@ -83,7 +87,7 @@ where
                     }
                     yield rest;
                 }
-                reader.wake.notified().await;
+                _ = tokio::time::timeout(RENEWALS, reader.wake.notified()).await;
             }
         }
     }
@@ -128,22 +132,29 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
 
     /// The first header shows the page to readers.
     pub fn set_header(&self, header: H) {
+        self.put_header(header, true);
+    }
+
+    /// For a header that only says that the last one still holds.
+    pub fn renew_header(&self, header: H) {
+        self.put_header(header, false);
+    }
+
+    fn put_header(&self, header: H, is_news: bool) {
         self.edit(|page, readers| {
             let first = page.header.replace(header).is_none();
             for reader in readers {
                 let mut owed = reader.owed.lock();
                 owed.entry(self.cluster.clone()).or_insert(Some(BTreeSet::new())).take_if(|_| first);
-                reader.wake.notify_one();
+                if is_news || first {
+                    reader.wake.notify_one();
+                }
             }
         });
     }
 
     pub fn set(&self, key: K, value: Option<V>) {
         self.edit(|page, readers| self.put(page, readers, key, value));
-    }
-
-    pub fn get(&self, key: &K) -> Option<Arc<V>> {
-        self.board.0.lock().pages.get(&self.cluster)?.entries.get(key).cloned()
     }
 
     pub fn for_each(&self, mut look: impl FnMut(&V)) {
@@ -174,6 +185,8 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
         if former == value.as_ref() {
             return;
         }
+        // The first header makes everything owed.
+        let readers = if page.header.is_some() { readers } else { &[] };
         for reader in readers.iter().filter(|reader| former.into_iter().chain(&value).any(|v| (reader.wants)(&key, v)))
         {
             let mut owed = reader.owed.lock();
@@ -192,7 +205,10 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
 
 impl<K, V, H> Drop for Page<K, V, H> {
     fn drop(&mut self) {
-        self.board.0.lock().pages.retain(|_, page| page.id != self.id);
+        let mut state = self.board.0.lock();
+        if state.pages.get(&self.cluster).is_some_and(|page| page.id == self.id) {
+            state.pages.remove(&self.cluster);
+        }
     }
 }
 

@@ -36,6 +36,15 @@ pub struct Changed<K, V, H> {
     pub entries: Vec<(K, Option<Arc<V>>)>,
 }
 
+pub struct Arrived<K, V, H> {
+    pub cluster: ClusterName,
+    pub former_header: Option<H>,
+    /// The changes replace all that was known.
+    pub reset: bool,
+    /// `None` is a removal.
+    pub changes: Vec<(K, Option<Arc<V>>)>,
+}
+
 pub struct Views<K, V, H> {
     pub clusters: HashMap<ClusterName, View<K, V, H>>,
     bulletins: BoxStream<'static, Bulletin<K, V, H>>,
@@ -85,23 +94,33 @@ where
 
     /// Waits for news of one cluster. Cancelling this loses nothing.
     pub async fn changed(&mut self) -> Changed<K, V, H> {
+        let Arrived { cluster, former_header, reset, changes } = self.arrived().await;
+        let mut nothing = BTreeMap::new();
+        let entries = self.clusters.get_mut(&cluster).map_or(&mut nothing, |view| &mut view.entries);
+        let changed = if reset {
+            let listed = changes.into_iter().filter_map(|(key, value)| Some((key, value?)));
+            differences(std::mem::replace(entries, listed.collect()), entries)
+        } else {
+            let put = |(key, value): (K, Option<Arc<V>>)| match value {
+                Some(value) => (key.clone(), entries.insert(key, value)),
+                None => (key.clone(), entries.remove(&key)),
+            };
+            changes.into_iter().map(put).collect()
+        };
+        Changed { cluster, former_header, entries: changed }
+    }
+
+    /// The same, for a reader that keeps the entries in a form of its own. The views then hold only headers.
+    pub async fn arrived(&mut self) -> Arrived<K, V, H> {
         while let Some(Bulletin { cluster, epoch, reset, header, changes, .. }) = self.bulletins.next().await {
             let known = self.clusters.get(&cluster).map(|view| view.epoch);
             if known > Some(epoch) || !reset && known != Some(epoch) {
                 continue;
             }
-            let (former_header, mut entries) =
+            let (former_header, entries) =
                 self.clusters.remove(&cluster).map(|view| (view.header, view.entries)).unzip();
-            let former = entries.take_if(|_| reset);
-            let mut entries = entries.unwrap_or_default();
-            let put = |(key, value): (K, Option<Arc<V>>)| match value {
-                Some(value) => (key.clone(), entries.insert(key, value)),
-                None => (key.clone(), entries.remove(&key)),
-            };
-            let changed = Vec::from_iter(changes.into_iter().map(put).filter(|_| former.is_none()));
-            let changed = former.map_or(changed, |former| differences(former, &entries));
-            self.clusters.insert(cluster.clone(), View { epoch, header, entries });
-            return Changed { cluster, former_header, entries: changed };
+            self.clusters.insert(cluster.clone(), View { epoch, header, entries: entries.unwrap_or_default() });
+            return Arrived { cluster, former_header, reset, changes };
         }
         std::future::pending().await
     }

@@ -1,7 +1,5 @@
 //! The nodes and pods that a simulated member has from the start. They are made as they are listed, and never change.
 
-use serde_json::{Value, json};
-
 #[derive(Clone, Copy, Debug)]
 pub struct Fixtures {
     pub nodes: usize,
@@ -17,33 +15,31 @@ impl Default for Fixtures {
 }
 
 impl Fixtures {
-    /// `None` past the last, and for a kind that has no fixtures.
-    pub(super) fn get(&self, plural: &str, i: usize) -> Option<Value> {
+    /// As JSON. `None` past the last, and for a kind that has no fixtures.
+    pub(super) fn get(&self, member: &str, plural: &str, i: usize) -> Option<String> {
         match plural {
             "nodes" if i < self.nodes => {
-                Some(crate::node(&format!("node-{i}"), &(32 + i % 5 * 8).to_string(), "256Gi"))
+                Some(crate::node(&format!("node-{i}"), &(32 + i % 5 * 8).to_string(), "256Gi").to_string())
             }
-            "pods" if i < self.pods => Some(self.pod(i)),
+            "pods" if i < self.pods => Some(self.pod(member, i)),
             _ => None,
         }
     }
 
-    fn pod(&self, i: usize) -> Value {
-        let (app, half) = (format!("tenant-{}", i / 20), "x".repeat(self.pod_bytes / 2));
-        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{app}-5d8f7c6b9"), "uid": app, "controller": true});
-        let requests = json!({"cpu": format!("{}m", 100 + i / 20 % 7 * 50), "memory": "256Mi"});
-        json!({
-            "apiVersion": "v1", "kind": "Pod",
-            "metadata": {
-                "name": format!("{app}-5d8f7c6b9-{i:05x}"), "namespace": format!("team-{}", i / 200), "uid": format!("pod-{i}"),
-                "labels": {"app": app, "pod-template-hash": "5d8f7c6b9"}, "annotations": {"notes": half},
-                "ownerReferences": [owner],
-            },
-            "spec": {
-                "nodeName": format!("node-{}", i % self.nodes.max(1)),
-                "containers": [{"name": "main", "image": format!("example/{app}:1"), "resources": {"requests": requests}, "env": [{"name": "NOTES", "value": half}]}],
-            },
-            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
-        })
+    /// Written as text, since a million are listed on the cores that are being measured.
+    fn pod(&self, member: &str, i: usize) -> String {
+        let (app, team, node, cpu) = (i / 20, i / 200, i % self.nodes.max(1), 100 + i / 20 % 7 * 50);
+        let half = "x".repeat(self.pod_bytes / 2);
+        format!(
+            r#"{{"apiVersion":"v1","kind":"Pod",
+"metadata":{{"name":"tenant-{app}-5d8f7c6b9-{i:05x}","namespace":"tenants-{team}","uid":"pod-{i}",
+"creationTimestamp":"2026-01-01T00:00:{second:02}Z",
+"labels":{{"app":"tenant-{app}","pod-template-hash":"5d8f7c6b9"}},"annotations":{{"notes":"{half}"}},
+"ownerReferences":[{{"apiVersion":"apps/v1","kind":"ReplicaSet","name":"tenant-{app}-5d8f7c6b9","uid":"{app}"}}]}},
+"spec":{{"nodeName":"node-{node}","containers":[{{"name":"main","image":"example/{member}/tenant-{app}:1",
+"resources":{{"requests":{{"cpu":"{cpu}m","memory":"256Mi"}}}},"env":[{{"name":"NOTES","value":"{half}"}}]}}]}},
+"status":{{"phase":"Running","conditions":[{{"type":"Ready","status":"True"}}]}}}}"#,
+            second = i % 60,
+        )
     }
 }

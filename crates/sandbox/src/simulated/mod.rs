@@ -50,6 +50,8 @@ pub enum Mood {
 pub struct Traffic {
     pub requests: usize,
     pub writes: usize,
+    /// Of single objects that exist.
+    pub reads: usize,
     /// Of pods, from the first page.
     pub listings: usize,
     /// Those that have no answer yet, and the most that there have been.

@@ -99,7 +99,10 @@ async fn answer(
         _ => return absent(),
     };
     let object = match method {
-        Method::GET => return member.objects.lock().get(&key).map_or_else(absent, |it| Json(it).into_response()),
+        Method::GET => {
+            let found = member.objects.lock().get(&key).inspect(|_| member.traffic.lock().reads += 1);
+            return found.map_or_else(absent, |it| Json(it).into_response());
+        }
         Method::DELETE => member.objects.lock().delete(&key).ok_or_else(absent),
         _ => {
             let applied = serde_json::from_slice(&body).ok().and_then(|body| member.objects.lock().apply(key, body));
@@ -115,12 +118,13 @@ async fn answer(
 fn list(member: &Member, plural: &str, options: &Options) -> Response {
     let (first, size) = (options.r#continue, options.limit.unwrap_or(usize::MAX));
     member.traffic.lock().listings += usize::from(plural == "pods" && first == 0);
-    let mut items = Vec::from_iter((first..).map_while(|i| member.fixtures.get(plural, i)).take(size).map(Arc::new));
+    let mut items = Vec::from_iter((first..).map_while(|i| member.fixtures.get(&member.name, plural, i)).take(size));
     let next = (items.len() == size).then(|| (first + size).to_string());
     let objects = member.objects.lock();
-    items.extend(objects.all(plural).into_iter().filter(|_| next.is_none()));
+    items.extend(objects.all(plural).iter().filter(|_| next.is_none()).flat_map(serde_json::to_string));
     let metadata = json!({"resourceVersion": objects.version().to_string(), "continue": next});
-    Json(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items})).into_response()
+    format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, items.join(","))
+        .into_response()
 }
 
 fn watch(members: Arc<[Member]>, number: usize, plural: String, options: Options) -> Response {

@@ -2,6 +2,7 @@
 //!
 //! A feed keeps only the last change to each key, so listing is just reading from revision 0.
 
+mod lookups;
 mod tail;
 mod wakeups;
 

@@ -7,7 +7,7 @@ use futures::Stream;
 use skerry_model::feed::{Batch, Cursor, Position};
 use tokio::{sync::broadcast, time::timeout};
 
-use super::{Changes, Fed, KeyRange};
+use super::{Changes, Fed, KeyRange, lookups::Lookups};
 use crate::{Result, Store, unreadable};
 
 /// A wake-up can be lost with its connection, so the table is also read this often.
@@ -19,27 +19,37 @@ pub struct Feed<T: Fed> {
     store: Store,
     /// Each batch, with the cursor that it follows.
     tail: broadcast::Sender<Arc<(Cursor, Changes<T>)>>,
+    lookups: Arc<Lookups<T>>,
 }
 
 impl<T: Fed> Clone for Feed<T> {
     fn clone(&self) -> Self {
-        Self { store: self.store.clone(), tail: self.tail.clone() }
+        Self { store: self.store.clone(), tail: self.tail.clone(), lookups: self.lookups.clone() }
     }
 }
 
 impl<T: Fed<Key: Display>> Feed<T> {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), tail: broadcast::Sender::new(BACKLOG) }
+        Self { store: store.clone(), tail: broadcast::Sender::new(BACKLOG), lookups: Lookups::new().into() }
     }
 
     /// The same feed, whose watchers catch up on another store's connections.
     #[must_use]
     pub fn through(&self, store: &Store) -> Self {
-        Self { store: store.clone(), tail: self.tail.clone() }
+        Self { store: store.clone(), ..self.clone() }
     }
 
-    /// Reads new changes for all watchers, until dropped.
+    /// The present value of one key. Callers that come together share a query.
+    pub async fn get(&self, key: &T::Key) -> Result<Option<Arc<T>>> {
+        self.lookups.get(&self.store, key).await
+    }
+
+    /// Reads for all watchers, and for `get`, until dropped.
     pub async fn run(self) {
+        tokio::join!(self.follow(), self.lookups.serve(&self.store));
+    }
+
+    async fn follow(&self) {
         let mut wakeups = self.store.wakeups.subscribe(T::FEED);
         let mut cursor = None;
         loop {

@@ -20,8 +20,8 @@ impl PlacementService for Planner {
     async fn get_placement(&self, request: Request<v1::GetPlacementRequest>) -> Reply<v1::Placement> {
         reply(async {
             let id = resource::parse_owner(&request.get_ref().name, "placement")?;
-            let placement = self.store.get::<Placement>(&id).await?;
-            Ok((&placement.ok_or_else(|| Fault::NotFound(format!("the placement of {id}")))?).into())
+            let placement = self.placements.get(&id).await?;
+            Ok((&*placement.ok_or_else(|| Fault::NotFound(format!("the placement of {id}")))?).into())
         })
         .await
     }

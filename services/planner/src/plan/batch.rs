@@ -11,6 +11,7 @@ use skerry_kinds::{accept::Manifest, overrides::Tailored, table};
 use skerry_model::{
     AppId, ClusterName, RevisionNumber,
     assignment::Placement,
+    cluster::Cluster,
     decision::{Target, Variants},
     explanation::Explanation,
     kind_rule::{KindRule, KindRules},
@@ -18,7 +19,7 @@ use skerry_model::{
     trace::Trace,
     workload::Contents,
 };
-use skerry_placement::{Request, Step, awaits_progress, baseline, next_wake, place, topics};
+use skerry_placement::{Request, Step, admits, awaits_progress, baseline, next_wake, place, topics};
 use skerry_runtime::{Fault, span, telemetry};
 use skerry_store::{applications::Manifests, placements::Case, removals::Removals, reservations::Claims};
 use tracing::Span;
@@ -50,6 +51,17 @@ fn is_edited(case: &Case) -> bool {
     case.placement.as_ref().is_none_or(|placement| placement.generation != case.application.generation)
 }
 
+/// Whether a change leaves every replica where it was and under the same rules, so that it asks for no room.
+fn stays_put(case: &Case, next: &Placement) -> bool {
+    let (before, after) = (case.placement.as_ref().map(|it| &it.decision.target), &next.decision.target);
+    case.application.adoption.as_ref().is_none_or(|(generation, _)| *generation != case.application.generation)
+        && before.is_some_and(|it| {
+            (&it.clusters, &it.workloads, &it.shortfalls) == (&after.clusters, &after.workloads, &after.shortfalls)
+        })
+        && after.shortfalls.is_empty()
+        && !after.workloads.is_empty()
+}
+
 impl Planning {
     pub(super) async fn plan_batch(&mut self) -> Result<(), Fault> {
         let (_timer, mut ids) = (self.term.time(), self.queue.take(BATCH));
@@ -66,7 +78,7 @@ impl Planning {
             (self.planner.manifests(&unsettled).await?, self.planner.store.kind_rules(custom).await?);
         self.outlook.refresh(&self.planner.store).await?;
 
-        let (mut results, mut claims) = (Vec::new(), Claims::new());
+        let (mut results, mut claims, mut hurried) = (Vec::new(), Claims::new(), BTreeSet::new());
         for case in &cases {
             let gathered = match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?)).transpose() {
                 Ok(gathered) => gathered,
@@ -76,12 +88,12 @@ impl Planning {
                 }
             };
             let contents = gathered.as_ref().map(|(contents, _)| contents);
-            if let Some(topics) = contents.map(|contents| topics(contents, case.profile())) {
-                self.need(&topics);
-                if self.outlook.awaits(&topics) {
-                    self.deferred.entry(topics).or_default().push((case.application.id.clone(), is_edited(case)));
-                    continue;
-                }
+            let topics = contents.map(|contents| topics(contents, case.profile()));
+            topics.iter().for_each(|topics| self.need(topics));
+            let awaiting = topics.filter(|topics| self.outlook.awaits(topics, None));
+            if let Some(topics) = awaiting.clone().filter(|_| !is_edited(case)) {
+                self.deferred.entry((topics, None)).or_default().insert(case.application.id.clone());
+                continue;
             }
             let is_tailored = contents.is_some() && contents::earlier(case).next().is_some();
             let clusters = Vec::from_iter(self.outlook.fleet.clusters().take_while(|_| is_tailored).cloned());
@@ -95,8 +107,20 @@ impl Planning {
                     earlier => earlier?,
                 };
             let stepped = self.step(case, gathered.as_ref(), &earlier, &rules, now);
+            if let Some(topics) = awaiting.filter(|_| !stays_put(case, &stepped.next)) {
+                let may_use = |cluster: &&Cluster| case.policy.as_ref().is_none_or(|it| admits(&it.spec, cluster));
+                let awaited = Vec::from_iter(self.outlook.awaited(&topics).filter(may_use).map(|it| it.name.clone()));
+                if let Some(last) = awaited.last() {
+                    self.deferred.entry((topics, Some(last.clone()))).or_default().insert(case.application.id.clone());
+                    hurried.extend(awaited);
+                    continue;
+                }
+            }
             self.outlook.claim(&mut claims, case.placement.as_ref(), &stepped.next, contents);
             results.push(stepped);
+        }
+        if !hurried.is_empty() {
+            self.outlook.hurry(hurried.iter().map(ToString::to_string).collect()).await;
         }
         let stored = match self.commit(&results, &claims).await {
             // A shard has just been given up, and word of that is on its way.

@@ -8,7 +8,11 @@ mod outlook;
 mod queue;
 mod retention;
 
-use std::{collections::BTreeMap, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::pin,
+    time::Duration,
+};
 
 use futures::{FutureExt, StreamExt};
 use glance::Glance;
@@ -18,7 +22,7 @@ use outlook::Outlook;
 use queue::Queue;
 use skerry_api::{convert::ProgressByCluster, internal::WatchProgressRequest};
 use skerry_model::{
-    AppId,
+    AppId, ClusterName,
     application::Application,
     assignment::Placement,
     inventory::{Topic, Topics},
@@ -58,8 +62,8 @@ struct Planning {
     notes: BTreeMap<AppId, Note>,
     sweep: retention::Sweep,
     queue: Queue,
-    /// These two wait for clusters to be read. Each application comes with whether it is urgent.
-    deferred: BTreeMap<Topics, Vec<(AppId, bool)>>,
+    /// These two wait for clusters to be read. A user's change waits for one that it may use, and other work for all.
+    deferred: BTreeMap<(Topics, Option<ClusterName>), BTreeSet<AppId>>,
     glances: Vec<Glance>,
     topics_needed: Instant,
 }
@@ -178,7 +182,8 @@ impl Planning {
             self.queue.push(id.clone(), true);
         }
         if self.topics_needed.elapsed() > TOPICS_LAST && self.queue.is_empty() && self.glances.is_empty() {
-            let needed = self.notes.values().map(|note| &note.topics).chain(self.deferred.keys());
+            let needed =
+                self.notes.values().map(|note| &note.topics).chain(self.deferred.keys().map(|(topics, _)| topics));
             self.outlook.follow(needed.flatten().copied().chain(Topic::ALWAYS).collect());
             self.topics_needed = Instant::now();
         }
@@ -186,10 +191,10 @@ impl Planning {
 
     /// Lets go of what no longer has to wait for a cluster.
     async fn release(&mut self) -> Result<(), Fault> {
-        let ready = self.deferred.extract_if(.., |topics, _| !self.outlook.awaits(topics));
-        ready.flat_map(|(_, ids)| ids).for_each(|(id, urgent)| self.queue.push(id, urgent));
+        let ready = self.deferred.extract_if(.., |(topics, cluster), _| !self.outlook.awaits(topics, cluster.as_ref()));
+        ready.for_each(|((_, cluster), ids)| ids.into_iter().for_each(|id| self.queue.push(id, cluster.is_some())));
         self.glances.retain(|glance| !glance.reply.is_closed());
-        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(&glance.topics)));
+        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(&glance.topics, None)));
         if !ready.is_empty() {
             self.outlook.refresh(&self.planner.store).await?;
         }

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use skerry_api::{
     convert::parse,
-    internal::{GetFleetCursorRequest, WatchInventoryRequest},
+    internal::{GetFleetCursorRequest, HurryClustersRequest, WatchInventoryRequest},
 };
 use skerry_model::{
     AppId, ClusterName,
@@ -20,17 +20,17 @@ use skerry_model::{
     observation::Sight,
     text,
 };
-use skerry_placement::fleet::{Fleet, Knowledge, Site};
+use skerry_placement::fleet::{Fleet, Inventory, Knowledge, Site};
 use skerry_runtime::{
     Fault, Peers, Role,
-    board::{Changed, Views},
+    board::{Arrived, Views},
     follow::{self, Mirror},
 };
 use skerry_store::reservations::Versions;
 use tokio::time::Instant;
 
 /// Decisions are stable, so one made a moment before a cluster can be read would pass it over for good. They wait this
-/// long for a first listing, and less for a watch that has broken.
+/// long for a first listing, or for the next of many, and less for a watch that has broken.
 const FIRST_LISTING: Duration = Duration::from_secs(10);
 const RELISTING: Duration = Duration::from_secs(3);
 
@@ -60,6 +60,8 @@ pub(super) struct Outlook {
     /// When `topics` last changed.
     followed: Instant,
     inventories: Views<String, Fact, Coverage>,
+    /// Those that were heard of before their clusters were.
+    early: BTreeMap<ClusterName, Inventory>,
     /// Until when each cluster is waited for.
     expected: BTreeMap<ClusterName, Instant>,
 }
@@ -74,7 +76,7 @@ fn inventories(peers: &Peers, topics: &Topics) -> Views<String, Fact, Coverage> 
 
 impl Outlook {
     pub fn new(peers: &Peers) -> Self {
-        let (fleet, versions, stirred, news, expected) = Default::default();
+        let (fleet, versions, stirred, news, early, expected) = Default::default();
         let (clusters, topics) = (follow::clusters(peers), Topics::from(Topic::ALWAYS));
         let inventories = inventories(peers, &topics);
         Self {
@@ -88,6 +90,7 @@ impl Outlook {
             clusters,
             topics,
             inventories,
+            early,
             expected,
         }
     }
@@ -116,13 +119,29 @@ impl Outlook {
         }
     }
 
-    /// Whether a decision that needs these topics should wait for some cluster.
-    pub fn awaits(&self, topics: &Topics) -> bool {
+    /// The clusters that a decision that needs these topics should wait for.
+    pub fn awaited<'a>(&'a self, topics: &'a Topics) -> impl DoubleEndedIterator<Item = &'a Cluster> {
         let now = Instant::now();
-        let expected = self.expected.iter().filter(|(_, until)| **until > now);
-        expected
-            .filter_map(|(name, _)| self.fleet.sites.get(name))
-            .any(|site| site.cluster.health.ready && !site.knows(topics))
+        let expected = self.expected.iter().filter(move |(_, until)| **until > now);
+        let sites = expected.filter_map(|(name, _)| self.fleet.sites.get(name));
+        sites.filter(|site| site.cluster.health.ready && !site.knows(topics)).map(|site| &site.cluster)
+    }
+
+    /// Whether it should wait for this cluster or, with none, for any.
+    pub fn awaits(&self, topics: &Topics, cluster: Option<&ClusterName>) -> bool {
+        let Some(name) = cluster else { return self.awaited(topics).next_back().is_some() };
+        self.expected.get(name).is_some_and(|until| *until > Instant::now())
+            && self.fleet.sites.get(name).is_some_and(|site| site.cluster.health.ready && !site.knows(topics))
+    }
+
+    /// Asks for these clusters to be listed first. If the request is lost, they are listed in their turn.
+    pub fn hurry(&self, clusters: Vec<String>) -> impl Future<Output = ()> + use<> {
+        let calls = self.peers.each(Role::ClusterWatcher).into_iter().map(move |watcher| {
+            let request = HurryClustersRequest { clusters: clusters.clone() };
+            async move { watcher.fleet().hurry_clusters(request).await }
+        });
+        let calls = futures::future::join_all(calls);
+        async { _ = tokio::time::timeout(Duration::from_millis(200), calls).await }
     }
 
     /// Waits for news. Cancelling this loses nothing.
@@ -130,7 +149,7 @@ impl Outlook {
         let known = self.is_known();
         tokio::select! {
             changed = self.clusters.changed() => changed.into_iter().for_each(|(name, former)| self.take_cluster(name, former, known)),
-            changed = self.inventories.changed(), if known => self.take_inventory(changed),
+            arrived = self.inventories.arrived(), if known => self.take_inventory(arrived),
         }
     }
 
@@ -152,8 +171,10 @@ impl Outlook {
         match (present, self.fleet.sites.get_mut(&name)) {
             (Some(cluster), Some(site)) => Arc::make_mut(site).cluster = cluster,
             (Some(cluster), None) => {
-                self.fleet.sites.insert(name.clone(), Site::new(cluster).into());
-                self.take_inventory(Changed { cluster: name, former_header: None, entries: Vec::new() });
+                let mut site = Site::new(cluster);
+                *site.inventory_mut() = self.early.remove(&name).unwrap_or_default();
+                self.fleet.sites.insert(name.clone(), site.into());
+                self.assess(&name);
             }
             (None, _) => {
                 self.fleet.sites.remove(&name);
@@ -163,20 +184,26 @@ impl Outlook {
         }
     }
 
-    fn take_inventory(&mut self, Changed { cluster, former_header, entries }: Changed<String, Fact, Coverage>) {
-        let Some((site, view)) = self.fleet.sites.get_mut(&cluster).zip(self.inventories.clusters.get(&cluster)) else {
+    fn take_inventory(&mut self, Arrived { cluster, former_header, reset, changes }: Arrived<String, Fact, Coverage>) {
+        let is_first = former_header.is_none();
+        let Some(site) = self.fleet.sites.get_mut(&cluster) else {
+            let inventory = self.early.entry(cluster).or_default();
+            news(inventory, reset, changes).into_iter().for_each(|(former, present)| put(inventory, former, present));
             return;
         };
-        if former_header.is_none() {
-            *Arc::make_mut(site).inventory_mut() = view.entries.values().map(|fact| (**fact).clone()).collect();
+        if is_first {
+            *Arc::make_mut(site).inventory_mut() =
+                changes.into_iter().filter_map(|(_, fact)| fact).map(Arc::unwrap_or_clone).collect();
             self.stirred.all = true;
-        }
-        for (key, former) in entries.iter().filter(|_| former_header.is_some()) {
-            let (former, present) = (former.as_deref(), view.entries.get(key).map(|fact| &**fact));
-            self.stirred.notice(site, former, present);
-            let inventory = Arc::make_mut(site).inventory_mut();
-            former.inspect(|fact| inventory.remove(fact));
-            present.inspect(|fact| inventory.insert((*fact).clone()));
+            // Clusters take turns at their first listing, so the rest are still on their way.
+            let unheard = self.expected.iter_mut().filter(|(name, _)| !self.inventories.clusters.contains_key(*name));
+            let later = Instant::now() + FIRST_LISTING;
+            unheard.for_each(|(_, until)| *until = later);
+        } else {
+            for (former, present) in news(site.inventory(), reset, changes) {
+                self.stirred.notice(site, former.as_ref(), present.as_ref());
+                put(Arc::make_mut(site).inventory_mut(), former, present);
+            }
         }
         self.assess(&cluster);
     }
@@ -185,12 +212,13 @@ impl Outlook {
         let Some(site) = self.fleet.sites.get_mut(name) else { return };
         let coverage = self.inventories.clusters.get(name).map(|view| &view.header);
         let fresh = coverage.filter(|coverage| is_fresh(coverage));
-        let known = fresh.map(|coverage| &coverage.topics & &self.topics).unwrap_or_default();
+        let known = || fresh.into_iter().flat_map(|coverage| coverage.topics.intersection(&self.topics));
         // What an earlier connection told stands while a new one is being made.
         let reconnecting = coverage.is_none() && self.expected.contains_key(name);
-        if reconnecting || site.knowledge == Knowledge::Of(known.clone()) {
+        if reconnecting || matches!(&site.knowledge, Knowledge::Of(held) if held.iter().eq(known())) {
             return;
         }
+        let known = known().copied().collect();
         if !site.knows(&known) {
             self.stirred.all = true;
         } else if fresh.is_some() {
@@ -203,6 +231,13 @@ impl Outlook {
     pub fn age(&mut self) {
         let now = Instant::now();
         self.expected.retain(|_, until| *until > now);
+        self.early.retain(|name, _| {
+            let is_watched = self.inventories.clusters.get(name).is_some_and(|view| is_fresh(&view.header));
+            if !is_watched {
+                self.inventories.clusters.remove(name);
+            }
+            is_watched
+        });
         let names = Vec::from_iter(self.fleet.sites.keys().cloned());
         names.iter().for_each(|name| self.assess(name));
         // With no word of any cluster it is the cluster-watcher that is away, and all of them will be back together.
@@ -247,6 +282,25 @@ impl Outlook {
     }
 }
 
+type Change = (Option<Fact>, Option<Fact>);
+
+/// Each fact that a bulletin alters, as it was and as it is.
+fn news(inventory: &Inventory, reset: bool, changes: Vec<(String, Option<Arc<Fact>>)>) -> Vec<Change> {
+    let listed = BTreeSet::from_iter(changes.iter().filter(|_| reset).filter_map(|(key, _)| Fact::identify(key)));
+    let gone = inventory.facts().take_while(|_| reset).filter(|fact| !listed.contains(&fact.identity()));
+    let told = changes.iter().filter_map(|(key, present)| {
+        let (topic, namespace, name) = Fact::identify(key)?;
+        let (former, present) = (inventory.get(topic, namespace, name), present.as_deref());
+        (former != present).then(|| (former.cloned(), present.cloned()))
+    });
+    gone.map(|fact| (Some(fact.clone()), None)).chain(told).collect()
+}
+
+fn put(inventory: &mut Inventory, former: Option<Fact>, present: Option<Fact>) {
+    former.inspect(|fact| inventory.remove(fact.identity()));
+    present.into_iter().for_each(|fact| inventory.insert(fact));
+}
+
 fn is_fresh(coverage: &Coverage) -> bool {
     Timestamp::now().duration_since(coverage.time) <= Sight::TRUSTED_FOR
 }
@@ -256,7 +310,7 @@ impl Stirred {
         for fact in former.into_iter().chain(present) {
             self.drains |= match fact {
                 Fact::Node(node) => node.spec.unschedulable,
-                Fact::Pod(pod) => site.inventory().is_cordoned(&pod.spec.node_name),
+                Fact::Pod(pod) => site.inventory().is_cordoned(&pod.node),
                 _ => false,
             };
             match fact {

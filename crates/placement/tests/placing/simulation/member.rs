@@ -127,8 +127,12 @@ impl Member {
         let copies =
             self.copies.iter().flat_map(|copy| copy.markers.iter().map(move |(key, marker)| (copy, key, marker)));
         let objects = copies.map(|(copy, key, marker)| {
-            let observed =
-                Observed { marker: marker.clone(), object: copy.observe(key, now), fields: 0, trouble: String::new() };
+            let observed = Observed {
+                marker: marker.clone(),
+                object: (&copy.observe(key, now)).into(),
+                fields: 0,
+                trouble: String::new(),
+            };
             (key.clone(), Arc::new(observed))
         });
         let kinds = ["apps/Deployment", "policy/PodDisruptionBudget"].map(String::from).into();

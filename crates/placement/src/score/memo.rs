@@ -1,0 +1,88 @@
+//! Remembers how pods of one shape fare in a cluster, since most decisions leave most clusters as they were.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+use skerry_model::{
+    hash,
+    inventory::Topic,
+    profile::{Predicate, Priority},
+};
+
+use super::Appraisal;
+use crate::{
+    fit::{Floor, Subject},
+    fleet::Site,
+};
+
+const SHAPES_KEPT: usize = 32;
+
+/// One floor's. A copy starts empty, since a floor is copied in order to be changed.
+#[derive(Default)]
+pub(crate) struct Memo(Mutex<VecDeque<(Key, Arc<Appraisal>)>>);
+
+impl Clone for Memo {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+/// A text, after its hash so that two are soon told apart.
+#[derive(Clone, PartialEq)]
+struct Key(u64, Arc<str>);
+
+/// All that a workload's appraisal depends on, apart from the cluster.
+pub(super) struct Shape<'a> {
+    subject: &'a Subject<'a>,
+    namespace: &'a str,
+    prefix: &'a str,
+    anonymous: Key,
+    /// With the pod's namespace and labels, for a cluster in which something looks at those.
+    named: Key,
+}
+
+impl<'a> Shape<'a> {
+    /// `None` if it also depends on the rest of the application, on other clusters or on a cluster's own labels.
+    pub fn of(subject: &'a Subject<'a>) -> Option<Self> {
+        use Priority::*;
+        let (workload, profile, pod) = (subject.workload, subject.profile, &subject.workload.pod);
+        let on_labels =
+            |it: &Predicate| matches!(it, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });
+        let local = [Equal, LeastRequested, MostRequested, Balanced, NodeAffinity, TaintToleration, InterPodAffinity];
+        let shapes_pods = [Topic::Quotas, Topic::LimitRanges, Topic::Namespaces, Topic::RuntimeClasses];
+        let stands_alone = !profile.predicates.values().any(on_labels)
+            && profile.priorities.values().all(|(priority, _)| local.contains(priority))
+            && !subject.brought.facts().any(|fact| shapes_pods.contains(&fact.identity().0))
+            && workload.overridden.is_empty()
+            && !pod.is_opinionated()
+            && pod.spec.topology_spread_constraints.is_empty()
+            && pod.spec.volumes.is_empty();
+        let mut spec = stands_alone.then(|| pod.spec.clone())?;
+        spec.containers_mut().for_each(|container| container.image.clear());
+        let anonymous = format!("{:?}", (spec, workload.replicas, &profile.predicates, &profile.priorities));
+        let namespace = workload.key.namespace();
+        let named = format!("{anonymous}{:?}", (namespace, &pod.metadata.namespace, &pod.metadata.labels));
+        let [anonymous, named] = [anonymous, named].map(|text| Key(hash::stable([text.as_str()]), text.into()));
+        Some(Self { subject, namespace, prefix: workload.pod_prefix(), anonymous, named })
+    }
+
+    /// What `appraise` gives, or gave before.
+    pub fn recall(&self, site: &Site, floor: &Floor, appraise: impl FnOnce() -> Arc<Appraisal>) -> Arc<Appraisal> {
+        let (inventory, workload) = (site.inventory(), self.subject.workload);
+        if floor.has_promised(&workload.key)
+            || inventory.pods(self.namespace, self.prefix).any(|pod| workload.owns(pod))
+        {
+            return appraise();
+        }
+        let is_ruled = [Topic::Quotas, Topic::LimitRanges].into_iter().any(|it| inventory.has_any(it, self.namespace));
+        let (key, mut memo) =
+            (if is_ruled || floor.opinionated { &self.named } else { &self.anonymous }, floor.memo.0.lock());
+        if let Some((_, known)) = memo.iter().find(|(it, _)| it == key) {
+            return known.clone();
+        }
+        let appraisal = appraise();
+        memo.truncate(SHAPES_KEPT - 1);
+        memo.push_front((key.clone(), appraisal.clone()));
+        appraisal
+    }
+}
