@@ -31,6 +31,7 @@ mod import;
 mod input;
 mod lifecycle;
 mod local;
+mod manual;
 mod moves;
 mod oidc;
 mod overrides;
