@@ -7,6 +7,7 @@ mod checker;
 mod clusters;
 mod failover;
 mod federation;
+mod memory;
 mod numbers;
 mod predicates;
 mod priorities;
