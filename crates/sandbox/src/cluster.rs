@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
+use axum::http::Request;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::{Namespace, Node};
 use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
@@ -56,7 +57,12 @@ impl Cluster {
         let config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
         let client = Client::try_from(config)?;
         let namespaces = Api::<Namespace>::all(client.clone());
-        api_server.until_ready(|| async { namespaces.get("default").await.is_ok() }).await?;
+        // It serves objects before it is healthy, and a controller manager exits if that takes another ten seconds.
+        let is_healthy =
+            async || client.request_text(Request::get("/healthz").body(Vec::new())?).await.map_err(Error::from);
+        api_server
+            .until_ready(|| async { is_healthy().await.is_ok() && namespaces.get("default").await.is_ok() })
+            .await?;
 
         let controller = |program| {
             let flags = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"];

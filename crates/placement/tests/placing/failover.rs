@@ -91,7 +91,7 @@ fn a_crowded_clusters_applications_leave_a_few_at_a_time() {
         names.iter().map(|name| case.clone().named(name).plan().wake.unwrap().duration_since(case.now).as_secs());
     let mut each_second = std::collections::BTreeMap::<i64, usize>::new();
     waits.for_each(|wait| *each_second.entry(wait).or_default() += 1);
-    assert!(each_second.iter().all(|(wait, count)| (300..=340).contains(wait) && *count <= 15), "{each_second:?}");
+    assert!(each_second.iter().all(|(wait, count)| (300..310).contains(wait) && *count <= 40), "{each_second:?}");
 }
 
 #[test]

@@ -218,8 +218,8 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_slow_reader_gets_only_the_latest_of_what_it_wants() {
+    #[tokio::test]
+    async fn a_slow_reader_gets_only_the_latest_of_what_it_wants() {
         let board = Arc::new(Board::<u32, u32, ()>::default());
         let mut reader = Box::pin(board.read(Shards::ALL, |key, _| key % 2 == 0));
         let mut next = || reader.next().now_or_never().flatten().map(|news| (news.reset, news.more, news.changes));
@@ -237,5 +237,16 @@ mod tests {
         page.replace(|_| true, (0..600).map(|key| (key, 0)).collect());
         let sizes = [next(), next()].map(|news| news.map(|(_, more, changes)| (more, changes.len())));
         assert_eq!(sizes, [Some((true, 256)), Some((false, 44))]);
+    }
+
+    #[tokio::test]
+    async fn renewed_headers_arrive_unasked_and_only_the_latest() {
+        let board = Arc::new(Board::<u32, u32, u32>::default());
+        let (mut reader, page) = (Box::pin(board.read(Shards::ALL, |_, _| true)), board.open("a".parse().unwrap(), 1));
+        page.set_header(1);
+        assert_eq!(reader.next().await.unwrap().header, 1);
+        assert!(reader.next().now_or_never().is_none());
+        [2, 3].into_iter().for_each(|header| page.renew_header(header));
+        assert_eq!(reader.next().await.unwrap().header, 3);
     }
 }
