@@ -81,20 +81,21 @@ impl Cluster {
 
     /// A cluster is in a set of zones if any of its own is.
     pub fn meets(&self, selector: &Selector) -> bool {
-        let values = |key: &str| -> Vec<&str> {
-            match key {
-                Self::NAME => vec![self.name.as_str()],
-                Self::PROVIDER => Vec::from_iter(Some(&*self.spec.provider).filter(|it| !it.is_empty())),
-                Self::REGION => Vec::from_iter(Some(&*self.spec.region).filter(|it| !it.is_empty())),
-                Self::ZONE => self.spec.zones.iter().map(String::as_str).collect(),
-                label => Vec::from_iter(self.labels.get(label).map(String::as_str)),
-            }
+        let values = |key: &str| {
+            let (one, many) = match key {
+                Self::NAME => (Some(self.name.as_str()), &[][..]),
+                Self::PROVIDER => (Some(&*self.spec.provider).filter(|it| !it.is_empty()), &[][..]),
+                Self::REGION => (Some(&*self.spec.region).filter(|it| !it.is_empty()), &[][..]),
+                Self::ZONE => (None, &self.spec.zones[..]),
+                label => (self.labels.get(label).map(String::as_str), &[][..]),
+            };
+            one.into_iter().chain(many.iter().map(String::as_str))
         };
         let admits = |it: &Requirement| match it.admits(None) {
-            true => values(&it.key).into_iter().all(|value| it.admits(Some(value))),
-            false => values(&it.key).into_iter().any(|value| it.admits(Some(value))),
+            true => values(&it.key).all(|value| it.admits(Some(value))),
+            false => values(&it.key).any(|value| it.admits(Some(value))),
         };
-        selector.match_labels.iter().all(|(key, value)| values(key).contains(&value.as_str()))
+        selector.match_labels.iter().all(|(key, wanted)| values(key).any(|value| value == wanted))
             && selector.match_expressions.iter().all(admits)
     }
     /// A label, where `provider` and `region` are those of the spec if it gives them.

@@ -113,6 +113,7 @@ impl Explanation {
             kept.clusters.extend(next.clusters.drain(..if same { next.clusters.len() } else { 0 }));
             same
         });
+        verdicts.iter_mut().for_each(|verdict| verdict.clusters.sort());
         Self { notes, verdicts }
     }
 

@@ -22,7 +22,7 @@ use skerry_model::{
     marker::{INSTALLATION_LABEL, Owner},
     observation::{Observed, Sight},
 };
-use skerry_runtime::Term;
+use skerry_runtime::{Term, follow::Backoff};
 use skerry_store::clusters::Membership;
 use tokio::{sync::watch, time::Instant};
 
@@ -135,6 +135,7 @@ pub(crate) async fn run(
 
 /// `None` if the cluster has been removed.
 async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membership)> {
+    let mut backoff = Backoff::default();
     loop {
         let error = match watcher.store.membership(&watcher.vault, name).await.transpose()? {
             Ok(membership) => match Member::new(&membership.credential) {
@@ -144,7 +145,7 @@ async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membe
             Err(error) => error.to_string(),
         };
         tracing::warn!(cluster = %name, error, "cannot load the credential");
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        tokio::time::sleep(backoff.pause_for(Duration::from_secs(10))).await;
     }
 }
 

@@ -5,7 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use futures::{
+    StreamExt,
+    future::{join, join_all},
+    stream::{self, BoxStream},
+};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace};
 use kube::{
     Api,
@@ -28,30 +32,36 @@ fn workload(i: usize, replicas: u32) -> Value {
     with(deployment(&format!("app-{i}"), replicas), "spec.template.spec.containers.0.resources.requests.cpu", "10m")
 }
 
-/// From the start of `work` until a watch on each member has shown `count` new Deployments.
-async fn time(members: &Members, namespace: &str, count: usize, work: impl Future) -> Duration {
-    let watches = join_all(members.clusters.iter().map(async |cluster| {
-        let api = Api::<PartialObjectMeta<Deployment>>::namespaced(cluster.client.clone(), namespace);
-        let version = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
-        api.watch(&WatchParams::default(), &version).await.unwrap()
-    }));
-    let (watches, started) = (watches.await, Instant::now());
-    let seen = async {
-        let added =
-            watches.into_iter().map(|it| it.try_filter(|it| std::future::ready(matches!(it, WatchEvent::Added(_)))));
-        assert_eq!(join_all(added.map(|it| it.take(count).count())).await, [count; 3]);
-        started.elapsed()
-    };
-    tokio::join!(seen, work).0
-}
+/// A watch on each member, which yields when a Deployment appears.
+struct Arrivals(Vec<BoxStream<'static, ()>>);
 
-/// The median for one application at a time, in milliseconds. As many again go first, and are not counted.
-fn singly(members: &Members, namespace: &str, send: impl AsyncFn(usize)) -> f64 {
-    let mut times = Vec::from_iter((0..2 * SINGLES).map(|i| {
-        sleep(Duration::from_millis(200));
-        RUNTIME.block_on(time(members, namespace, 1, send(APPLICATIONS + i)))
-    }));
-    quantile(&mut times[SINGLES..], 0.5)
+impl Arrivals {
+    fn watch(members: &Members, namespace: &str) -> Self {
+        Self(RUNTIME.block_on(join_all(members.clusters.iter().map(async |cluster| {
+            let api = Api::<PartialObjectMeta<Deployment>>::namespaced(cluster.client.clone(), namespace);
+            let events = api.watch(&WatchParams::default(), "0").await.unwrap();
+            events.filter_map(async |event| matches!(event.unwrap(), WatchEvent::Added(_)).then_some(())).boxed()
+        }))))
+    }
+
+    /// From the start of `work` until each member has shown `count` new Deployments.
+    fn time(&mut self, count: usize, work: impl Future) -> Duration {
+        let started = Instant::now();
+        let seen = async {
+            assert_eq!(join_all(self.0.iter_mut().map(|it| it.take(count).count())).await, [count; 3]);
+            started.elapsed()
+        };
+        RUNTIME.block_on(join(seen, work)).0
+    }
+
+    /// The median for one application at a time, in milliseconds. As many again go first, and are not counted.
+    fn singly(&mut self, send: impl AsyncFn(usize)) -> f64 {
+        let mut times = Vec::from_iter((0..2 * SINGLES).map(|i| {
+            sleep(Duration::from_millis(200));
+            self.time(1, send(APPLICATIONS + i))
+        }));
+        quantile(&mut times[SINGLES..], 0.5)
+    }
 }
 
 /// The floor's times. Its objects are left in a namespace of their own.
@@ -60,9 +70,10 @@ fn floor(members: &Members, namespace: &str) -> (f64, f64) {
         let api = Api::<Deployment>::namespaced(members.clusters[c].client.clone(), namespace);
         api.patch(&format!("app-{i}"), &PatchParams::apply("floor"), &Patch::Apply(workload(i, 3))).await.unwrap();
     };
-    let one = singly(members, namespace, async |i| _ = join_all((0..3).map(|c| send(i, c))).await);
+    let mut arrivals = Arrivals::watch(members, namespace);
+    let one = arrivals.singly(async |i| _ = join_all((0..3).map(|c| send(i, c))).await);
     let all = stream::iter(0..3 * APPLICATIONS).for_each_concurrent(AT_ONCE, |n| send(n / 3, n % 3));
-    (one, RUNTIME.block_on(time(members, namespace, APPLICATIONS, all)).as_secs_f64())
+    (one, arrivals.time(APPLICATIONS, all).as_secs_f64())
 }
 
 pub fn run() {
@@ -90,10 +101,11 @@ pub fn run() {
     }
     let client = plane.planner(0);
     let send = async |i: usize| _ = apply(&client, &format!("skerry/app-{i}"), &[workload(i, 9)]).await.unwrap();
-    let (one, before) = (singly(&members, "skerry", send), plane.cpu());
+    let mut arrivals = Arrivals::watch(&members, "skerry");
+    let (one, before) = (arrivals.singly(send), plane.cpu());
     let (all, memory) = plane.watching_memory(Duration::from_millis(250), || {
         let all = stream::iter(0..APPLICATIONS).for_each_concurrent(AT_ONCE, send);
-        let all = RUNTIME.block_on(time(&members, "skerry", APPLICATIONS, all)).as_secs_f64();
+        let all = arrivals.time(APPLICATIONS, all).as_secs_f64();
         // The statuses that follow are part of the cost.
         sleep(Duration::from_secs(3));
         all

@@ -25,7 +25,7 @@ pub(crate) struct Tier {
     pub distance: Option<Distance>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reason {
     pub rule: Rule,
     pub message: String,

@@ -88,17 +88,21 @@ impl Trial<'_> {
     }
 
     fn by_resources(&self, host: &Host) -> u64 {
-        let times = |name: &str, limit: Option<Quantity>, used, wanted: Quantity| match limit {
-            Some(limit) => requests::times(limit, used, wanted),
+        let mut most = UNLIMITED;
+        let mut narrow = |name: &str, limit: Option<Quantity>, used: Quantity, wanted: Quantity| match limit {
+            // One resource usually decides, and a product costs less than a quotient.
+            Some(limit) if wanted.0.saturating_mul(most as i64) < limit.0.saturating_sub(used.0) => {}
+            Some(limit) => most = most.min(requests::times(limit, used, wanted)),
             // Every real node states its pods; one written by hand may not.
-            None => gate(wanted.0 == 0 || name == "pods"),
+            None => most = most.min(gate(wanted.0 == 0 || name == "pods")),
         };
-        let common =
-            (0..3).map(|i| times(COMMON[i], host.traits.allocatable[i], host.load.common[i], self.load.common[i]));
-        let others = self.load.others.iter().map(|(name, wanted)| {
+        for (i, name) in COMMON.into_iter().enumerate() {
+            narrow(name, host.traits.allocatable[i], host.load.common[i], self.load.common[i]);
+        }
+        for (name, wanted) in &self.load.others {
             let used = host.load.others.get(name).copied().unwrap_or_default();
-            times(name, host.node.status.allocatable.get(name).copied(), used, *wanted)
-        });
-        common.chain(others).fold(UNLIMITED, u64::min)
+            narrow(name, host.node.status.allocatable.get(name).copied(), used, *wanted);
+        }
+        most
     }
 }

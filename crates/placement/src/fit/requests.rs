@@ -16,7 +16,7 @@ pub(crate) struct Load {
     pub common: [Quantity; 3],
     pub others: Resources,
     /// CPU and memory as the priorities count them.
-    pub scored: [i128; 2],
+    pub scored: [i64; 2],
 }
 
 impl Load {
@@ -30,18 +30,18 @@ impl Load {
             total.0 = total.0.saturating_add(amount.0.saturating_mul(times));
         }
         for (total, amount) in self.scored.iter_mut().zip(other.scored) {
-            *total += amount * i128::from(times);
+            *total = total.saturating_add(amount.saturating_mul(times));
         }
         add(&mut self.others, &other.others, times);
     }
 }
 
 /// CPU and memory for the priorities, which count a container that asks for nothing as a small one.
-pub(super) fn scored(pod: &Pod) -> [i128; 2] {
+pub(super) fn scored(pod: &Pod) -> [i64; 2] {
     [("cpu", Quantity(100)), ("memory", Quantity::units(200 << 20))].map(|(name, default)| {
         let amounts =
             pod.spec.containers.iter().map(|c| c.resources.requests.get(name).or(c.resources.limits.get(name)));
-        amounts.map(|amount| i128::from(amount.unwrap_or(&default).0)).sum()
+        amounts.map(|amount| amount.unwrap_or(&default).0).fold(0, i64::saturating_add)
     })
 }
 

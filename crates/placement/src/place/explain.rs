@@ -26,17 +26,17 @@ impl Round<'_> {
         let worst = (chosen().map(|stage| stage.tier).max(), chosen().filter_map(|stage| stage.rank).max());
         let reasons =
             Vec::from_iter(self.stages.iter().zip(&is_chosen).map(|(stage, it)| self.reason(stage, *it, &worst)));
-        let staged = self
-            .stages
-            .iter_mut()
-            .zip(reasons)
-            .map(|(stage, reason)| (stage.site, reason, std::mem::take(&mut stage.details)));
-        let closed = self.closed.iter().map(|(site, reason)| (*site, reason.clone(), Vec::new()));
-        let verdicts = staged.chain(closed).map(|(site, Reason { rule, message }, mut workloads)| {
+        let staged = self.stages.iter_mut().zip(reasons).map(|(stage, Reason { rule, message })| {
+            let mut workloads = std::mem::take(&mut stage.details);
             workloads.sort_by(|a, b| a.workload.cmp(&b.workload));
-            Verdict { clusters: vec![site.cluster.name.clone()], rule, message, workloads }
+            Verdict { clusters: vec![stage.site.cluster.name.clone()], rule, message, workloads }
         });
-        Explanation::new(std::mem::take(&mut self.notes), verdicts)
+        let closed = self.closed.chunk_by(|(_, a), (_, b)| a == b).map(|alike| {
+            let Reason { rule, message } = alike[0].1.clone();
+            let clusters = alike.iter().map(|(site, _)| site.cluster.name.clone()).collect();
+            Verdict { clusters, rule, message, workloads: Vec::new() }
+        });
+        Explanation::new(std::mem::take(&mut self.notes), staged.chain(closed))
     }
 
     fn reason(&self, stage: &Stage<'_>, is_chosen: bool, worst: &Worst) -> Reason {

@@ -61,7 +61,7 @@ type Scores = Vec<Vec<i64>>;
 fn each(surveys: &[Survey<'_>], score: impl Fn(&Trial<'_>, &Host) -> i64) -> Scores {
     let nodes = |survey: &Survey<'_>| {
         let mut values = Vec::with_capacity(survey.fit.slots.len());
-        survey.feasible().for_each(|(host, _)| values.push(score(&survey.trial, host)));
+        values.extend(survey.feasible().map(|(host, _)| score(&survey.trial, host)));
         values
     };
     surveys.iter().map(nodes).collect()
@@ -78,11 +78,21 @@ fn scale(priority: &Priority) -> Option<fn(i64, i64, i64) -> i64> {
     }
 }
 
+/// Whether a priority is sure to give every node 0. Most pods state no preference, and most nodes have no taint.
+fn is_silent(priority: &Priority, Survey { trial, floor, .. }: &Survey<'_>) -> bool {
+    match priority {
+        Priority::NodeAffinity => trial.pod.spec.affinity.is_none(),
+        Priority::InterPodAffinity => !floor.opinionated && !trial.pod.is_opinionated(),
+        Priority::TaintToleration => !floor.hosts.iter().any(|host| host.traits.tainted),
+        _ => false,
+    }
+}
+
 fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
     match priority {
         Priority::Equal => each(surveys, |_, _| 1),
-        Priority::LeastRequested => each(surveys, |trial, host| node::by_load(trial, host, |used, all| all - used)),
-        Priority::MostRequested => each(surveys, |trial, host| node::by_load(trial, host, |used, _| used)),
+        Priority::LeastRequested => each(surveys, |trial, host| node::by_load(trial, host, |used| 1.0 - used)),
+        Priority::MostRequested => each(surveys, |trial, host| node::by_load(trial, host, |used| used)),
         Priority::Balanced => each(surveys, node::by_balance),
         Priority::ImageLocality => each(surveys, node::by_images),
         Priority::PreferAvoidPods => each(surveys, |trial, host| if node::avoids(trial, host) { 0 } else { 10 }),
@@ -114,6 +124,11 @@ fn appraise_afresh(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<A
     }));
     let mut marks = Vec::from_iter(surveys.iter().map(|_| Vec::with_capacity(subject.profile.priorities.len())));
     for (i, (priority, _)) in subject.profile.priorities.values().enumerate() {
+        if surveys.iter().all(|survey| is_silent(priority, survey)) {
+            let open = surveys.iter().zip(&mut marks).filter(|(survey, _)| survey.feasible().next().is_some());
+            open.for_each(|(_, marks)| marks.push(Mark { priority: i, value: 0, weight: 1 }));
+            continue;
+        }
         // Weighing by slots would hide the full nodes that MostRequested looks for.
         let most = if *priority == Priority::MostRequested { 1 } else { subject.workload.replicas.max(1) };
         for ((survey, values), marks) in surveys.iter().zip(by_node(priority, &surveys)).zip(&mut marks) {

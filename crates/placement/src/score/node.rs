@@ -8,23 +8,29 @@ use skerry_model::{
 
 use crate::fit::{Host, Trial};
 
-/// For CPU and for memory: what would be requested with one more pod, and what there is.
-fn load(trial: &Trial<'_>, host: &Host) -> [(i128, i128); 2] {
-    [0, 1]
-        .map(|i| (host.load.scored[i] + trial.load.scored[i], host.traits.allocatable[i].map_or(0, |all| all.0.into())))
+/// Makes up for rounding, which must not cost a point at an exact boundary.
+const SLACK: f64 = 1e-10;
+
+/// For CPU and for memory: the share that would be requested with one more pod. Infinite where there is none.
+fn shares(trial: &Trial<'_>, host: &Host) -> [f64; 2] {
+    [0, 1].map(|i| match host.traits.allocatable[i] {
+        Some(all) if all.0 > 0 => (host.load.scored[i] as f64 + trial.load.scored[i] as f64) / all.0 as f64,
+        _ => f64::INFINITY,
+    })
 }
 
-pub(super) fn by_load(trial: &Trial<'_>, host: &Host, part: fn(i128, i128) -> i128) -> i64 {
-    let [cpu, memory] =
-        load(trial, host).map(|(used, all)| if all <= 0 || used > all { 0 } else { part(used, all) * 10 / all });
-    ((cpu + memory) / 2) as i64
+fn points(share: f64) -> i64 {
+    (10.0 * share + SLACK) as i64
+}
+
+pub(super) fn by_load(trial: &Trial<'_>, host: &Host, part: impl Fn(f64) -> f64) -> i64 {
+    let [cpu, memory] = shares(trial, host).map(|used| if used > 1.0 { 0 } else { points(part(used)) });
+    (cpu + memory) / 2
 }
 
 pub(super) fn by_balance(trial: &Trial<'_>, host: &Host) -> i64 {
-    const WHOLE: i128 = 1 << 40;
-    let [cpu, memory] = load(trial, host).map(|(used, all)| if all <= 0 { WHOLE } else { used.min(all) * WHOLE / all });
-    // The fractions were rounded down, which must not cost a point at an exact boundary.
-    if cpu.max(memory) == WHOLE { 0 } else { (10 * (WHOLE + 1 - (cpu - memory).abs()) / WHOLE) as i64 }
+    let [cpu, memory] = shares(trial, host);
+    if cpu >= 1.0 || memory >= 1.0 { 0 } else { points(1.0 - (cpu - memory).abs()) }
 }
 
 /// `nginx` and `docker.io/library/nginx:latest` are one image.

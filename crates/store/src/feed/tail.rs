@@ -12,6 +12,8 @@ use crate::{Result, Store, unreadable};
 
 /// A wake-up can be lost with its connection, so the table is also read this often.
 const SAFETY_NET: Duration = Duration::from_secs(2);
+/// Changes that follow a read this closely are read together, and so travel in one batch.
+const GATHER: Duration = Duration::from_millis(25);
 /// Batches kept for a slow watcher. One that falls further behind catches up from the table.
 const BACKLOG: usize = 32;
 
@@ -55,7 +57,7 @@ impl<T: Fed<Key: Display>> Feed<T> {
         loop {
             wakeups.mark_unchanged();
             match self.forward(&mut cursor).await {
-                Ok(()) => _ = timeout(SAFETY_NET, wakeups.changed()).await,
+                Ok(()) => _ = tokio::join!(timeout(SAFETY_NET, wakeups.changed()), tokio::time::sleep(GATHER)),
                 Err(error) => {
                     tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
                     tokio::time::sleep(Duration::from_secs(1)).await;

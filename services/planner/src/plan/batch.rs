@@ -79,6 +79,7 @@ impl Planning {
         self.outlook.refresh(&self.planner.store).await?;
 
         let (mut results, mut claims, mut hurried) = (Vec::new(), Claims::new(), BTreeSet::new());
+        let mut awaits = BTreeMap::new();
         for case in &cases {
             let gathered = match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?)).transpose() {
                 Ok(gathered) => gathered,
@@ -90,7 +91,8 @@ impl Planning {
             let contents = gathered.as_ref().map(|(contents, _)| contents);
             let topics = contents.map(|contents| topics(contents, case.profile()));
             topics.iter().for_each(|topics| self.need(topics));
-            let awaiting = topics.filter(|topics| self.outlook.awaits(topics, None));
+            let awaiting =
+                topics.filter(|it| *awaits.entry(it.clone()).or_insert_with(|| self.outlook.awaits(it, None)));
             if let Some(topics) = awaiting.clone().filter(|_| !is_edited(case)) {
                 self.deferred.entry((topics, None)).or_default().insert(case.application.id.clone());
                 continue;

@@ -143,7 +143,10 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 state.sweep().boxed().await?;
             }
             () = state.queue.alarm(Timestamp::now()) => {}
-            () = std::future::ready(()), if known && !state.queue.is_empty() => state.plan_batch().boxed().await?,
+            () = std::future::ready(()), if known && !state.queue.is_empty() => {
+                state.outlook.absorb();
+                state.plan_batch().boxed().await?;
+            }
         }
         state.release().await?;
         state.term.report(state.queue.len());

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use skerry_api::{
     convert::parse,
@@ -27,12 +28,14 @@ use skerry_runtime::{
     follow::{self, Mirror},
 };
 use skerry_store::reservations::Versions;
-use tokio::time::Instant;
+use tokio::{task::unconstrained, time::Instant};
 
 /// Decisions are stable, so one made a moment before a cluster can be read would pass it over for good. They wait this
 /// long for a first listing, or for the next of many, and less for a watch that has broken.
 const FIRST_LISTING: Duration = Duration::from_secs(10);
 const RELISTING: Duration = Duration::from_secs(3);
+/// The longest that a flood of news holds up a batch.
+const ABSORBING: Duration = Duration::from_millis(50);
 
 /// Which decisions the news so far could alter.
 #[derive(Default)]
@@ -151,6 +154,13 @@ impl Outlook {
             changed = self.clusters.changed() => changed.into_iter().for_each(|(name, former)| self.take_cluster(name, former, known)),
             arrived = self.inventories.arrived(), if known => self.take_inventory(arrived),
         }
+    }
+
+    /// Takes the news that has already arrived. Every cluster is confirmed every few seconds, so at one message between
+    /// batches a busy planner would fall behind, and take its fleet for unknown.
+    pub fn absorb(&mut self) {
+        let until = Instant::now() + ABSORBING;
+        while Instant::now() < until && unconstrained(self.changed()).now_or_never().is_some() {}
     }
 
     fn take_cluster(&mut self, name: ClusterName, former: Option<Cluster>, is_news: bool) {
