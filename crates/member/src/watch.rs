@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
     Api,
-    api::{DynamicObject, PartialObjectMeta},
+    api::{DynamicObject, Object, PartialObjectMeta},
     runtime::watcher::{self, Event, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -24,6 +24,8 @@ pub struct Scope {
     pub fields: String,
     /// Leave spec, status and data in the cluster.
     pub metadata_only: bool,
+    /// The kind has nothing but a spec and a status, and so can be read in one pass.
+    pub is_regular: bool,
 }
 
 pub enum Sighting<T> {
@@ -44,6 +46,12 @@ impl Member {
         let sightings = if scope.metadata_only {
             let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.client.clone(), &resource.api);
             sightings(api, scope, move |object| reduce(object.metadata, Value::Null))
+        } else if scope.is_regular {
+            let api = Api::<Object<Option<Value>, Value>>::all_with(self.client.clone(), &resource.api);
+            sightings(api, scope, move |Object { metadata, spec, status, .. }| {
+                let parts = [("spec", spec), ("status", status)].into_iter();
+                reduce(metadata, parts.filter_map(|(name, part)| Some((name, part?))).collect())
+            })
         } else {
             let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
             sightings(api, scope, move |object| reduce(object.metadata, object.data))

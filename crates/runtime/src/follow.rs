@@ -145,3 +145,18 @@ pub fn orders(peers: &Peers, applications: Shards, clusters: Shards) -> Mirror<A
         client.assignments().watch_orders(request).await
     })
 }
+
+/// Keeps only what `reduce` makes of each application's orders.
+pub fn orders_as<V: Send + 'static>(
+    peers: &Peers,
+    applications: Shards,
+    clusters: Shards,
+    reduce: fn(&Orders) -> V,
+) -> Mirror<AppId, V> {
+    let batches = orders(peers, applications, clusters).batches.map(move |batch| {
+        let Batch { position, changes } = batch?;
+        let changes = changes.into_iter().map(|(id, orders)| (id, orders.as_deref().map(reduce)));
+        Some(Batch { position, changes: changes.collect() })
+    });
+    Mirror { items: BTreeMap::new(), cursor: None, live: false, listing: None, batches: batches.boxed() }
+}

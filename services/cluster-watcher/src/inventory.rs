@@ -139,7 +139,8 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
-    let scope = Scope { fields: fields.into(), metadata_only: topic == Topic::Namespaces, ..Scope::default() };
+    let (metadata_only, is_regular) = (topic == Topic::Namespaces, [Topic::Nodes, Topic::Pods].contains(&topic));
+    let scope = Scope { fields: fields.into(), metadata_only, is_regular, ..Scope::default() };
     let name = source.cluster.clone();
     let reduce = move |mut metadata: ObjectMeta, mut data: Value| {
         let object = metadata.name.clone();

@@ -22,10 +22,14 @@ use skerry_runtime::{
 use tokio::{
     sync::watch,
     task::{AbortHandle, JoinSet},
-    time::{interval, sleep},
+    time::{Instant, interval, sleep},
 };
 
-use crate::{Watcher, observe, persist::GroupKind};
+use crate::{Watcher, observe, persist::GroupKind, turns};
+
+/// After a restart of everything, no change can land until the orders have been listed. A large fleet's listings
+/// would slow that, so they wait for it, until the first report after this.
+const ORDERS_FIRST: Duration = Duration::from_secs(3);
 
 type Kinds = HashMap<ClusterName, BTreeSet<GroupKind>>;
 
@@ -45,25 +49,33 @@ impl Drop for Task {
     }
 }
 
+/// The kinds that one application has in its clusters. Neighbours that have the same kinds share an entry.
+type Uses = Vec<(BTreeSet<GroupKind>, Vec<ClusterName>)>;
+
+fn uses(Orders { assignments, .. }: &Orders) -> Uses {
+    let mut uses = Uses::with_capacity(1);
+    for (cluster, assignment) in &assignments.clusters {
+        let objects = assignments.objects(assignment).map(|entry| &entry.object).chain(&assignment.prune);
+        let kinds = BTreeSet::from_iter(objects.map(|it| (it.key.group(), it.key.kind())));
+        let kinds =
+            kinds.into_iter().map(|(group, kind)| GroupKind { group: group.into(), kind: kind.into() }).collect();
+        match uses.last_mut().filter(|(last, _)| *last == kinds) {
+            Some((_, clusters)) => clusters.push(cluster.clone()),
+            None => uses.push((kinds, vec![cluster.clone()])),
+        }
+    }
+    uses
+}
+
 /// For each cluster, how many applications have each kind there.
 #[derive(Default)]
 struct Needs(HashMap<ClusterName, BTreeMap<GroupKind, i64>>);
 
 impl Needs {
-    fn count(&mut self, orders: &Orders, change: i64) {
-        for (cluster, assignment) in &orders.assignments.clusters {
-            let keys = orders
-                .assignments
-                .objects(assignment)
-                .map(|entry| &entry.object)
-                .chain(&assignment.prune)
-                .map(|it| &it.key);
-            let counts = self.0.entry(cluster.clone()).or_default();
-            for (group, kind) in BTreeSet::from_iter(keys.map(|key| (key.group(), key.kind()))) {
-                *counts.entry(GroupKind { group: group.into(), kind: kind.into() }).or_default() += change;
-            }
-            counts.retain(|_, count| *count != 0);
-        }
+    fn count(&mut self, cluster: &ClusterName, kinds: &BTreeSet<GroupKind>, change: i64) {
+        let counts = self.0.entry(cluster.clone()).or_default();
+        kinds.iter().for_each(|kind| *counts.entry(kind.clone()).or_default() += change);
+        counts.retain(|_, count| *count != 0);
     }
 
     /// The common workloads are always watched, to notice applications that a restored database has forgotten.
@@ -102,7 +114,7 @@ struct Supervisor {
 
 pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
     let (peers, states) = (watcher.peers.clone(), watcher.states.meter());
-    let mut orders = follow::orders(&peers, Shards::ALL, term.shards);
+    let (mut orders, started) = (follow::orders_as(&peers, Shards::ALL, term.shards, uses), Instant::now());
     let mut removals = removed_kinds(peers.clone(), term.shards).boxed();
     let (mut needs, mut removed, mut report) = (Needs::default(), Kinds::new(), interval(Duration::from_secs(2)));
     let (running, tasks, touched) = Default::default();
@@ -112,15 +124,17 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
         tokio::select! {
             kept = state.term.changed() => {
                 state.tasks.retain(|name, _| kept.has(name));
-                orders.switch_to(follow::orders(&peers, Shards::ALL, state.term.shards));
+                orders.switch_to(follow::orders_as(&peers, Shards::ALL, state.term.shards, uses));
                 removals = removed_kinds(peers.clone(), state.term.shards).boxed();
                 Vec::from_iter(state.clusters.items.keys().cloned()).into_iter().for_each(|name| state.tend(name));
             }
             changed = state.clusters.changed() => changed.into_iter().for_each(|(name, _)| state.tend(name)),
             changed = orders.changed() => for (id, former) in changed {
-                for (orders, change) in [(orders.items.get(&id), 1), (former.as_ref(), -1)] {
-                    orders.inspect(|orders| needs.count(orders, change));
-                    state.touched.extend(orders.into_iter().flat_map(|orders| orders.assignments.clusters.keys().cloned()));
+                for (uses, change) in [(orders.items.get(&id), 1), (former.as_ref(), -1)] {
+                    for (kinds, clusters) in uses.into_iter().flatten() {
+                        clusters.iter().for_each(|cluster| needs.count(cluster, kinds, change));
+                        state.touched.extend(clusters.iter().cloned());
+                    }
                 }
             },
             Some(kinds) = removals.next() => {
@@ -134,6 +148,10 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
             Some(ended) = state.running.join_next() => if let Some(error) = ended.err().filter(|error| error.is_panic()) {
                 return Err(Fault::Unavailable(error.to_string()));
             },
+        }
+        let is_small = state.clusters.cursor.is_some() && state.tasks.len() <= turns::AT_ONCE;
+        if is_small || orders.cursor.is_some() || started.elapsed() > ORDERS_FIRST {
+            state.watcher.turns.open();
         }
         if orders.cursor.is_some() {
             state.touched.extend(state.tasks.keys().take_while(|_| !informed).cloned());

@@ -1,6 +1,10 @@
 //! Has clusters take turns at their first listing. A thousand at once would all be slow, and all be in memory.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use skerry_model::ClusterName;
 use tokio::{
@@ -8,13 +12,14 @@ use tokio::{
     time::Instant,
 };
 
-const AT_ONCE: usize = 24;
+pub(crate) const AT_ONCE: usize = 24;
 /// A listing that takes longer goes on outside the turns, so that a slow cluster holds up no other.
 const LONGEST: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Turns {
     places: Arc<Semaphore>,
+    opened: Arc<Once>,
     hurried: watch::Sender<BTreeSet<ClusterName>>,
 }
 
@@ -26,11 +31,16 @@ pub(crate) struct Turn {
 
 impl Default for Turns {
     fn default() -> Self {
-        Self { places: Semaphore::new(AT_ONCE).into(), hurried: watch::Sender::default() }
+        Self { places: Semaphore::new(0).into(), opened: Once::new().into(), hurried: watch::Sender::default() }
     }
 }
 
 impl Turns {
+    /// Until this is called, only the hurried begin.
+    pub fn open(&self) {
+        self.opened.call_once(|| self.places.add_permits(AT_ONCE));
+    }
+
     pub async fn take(&self, cluster: &ClusterName) -> Turn {
         let mut hurried = self.hurried.subscribe();
         let place = tokio::select! {
@@ -55,6 +65,9 @@ mod tests {
     #[tokio::test]
     async fn a_cluster_waits_for_a_turn_to_end_unless_it_is_hurried() {
         let (turns, name) = (Turns::default(), |i: usize| format!("c{i}").parse::<ClusterName>().unwrap());
+        assert!(turns.take(&name(0)).now_or_never().is_none());
+        turns.open();
+        turns.open();
         let mut taken = Vec::from_iter((0..AT_ONCE).map(|i| turns.take(&name(i)).now_or_never().unwrap()));
         let (next, last) = (name(100), name(101));
         let [mut next_turn, mut last_turn] = [&next, &last].map(|it| turns.take(it).boxed());

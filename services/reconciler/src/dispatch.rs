@@ -30,7 +30,7 @@ use crate::{Reconciler, execute::Execution, lane::Lane};
 /// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
 
-/// A user's change that is this fresh is news, even if it comes in the first listing.
+/// A user's change is news even if it comes in a listing, unless it was older than this when that was asked for.
 const RECENT: SignedDuration = SignedDuration::from_secs(10);
 
 struct Dispatch {
@@ -38,6 +38,8 @@ struct Dispatch {
     term: Term,
     clusters: Mirror<ClusterName, Cluster>,
     orders: Mirror<AppId, Arc<Orders>>,
+    /// When the orders were last asked for in full.
+    asked: Timestamp,
     views: Views<ObjectKey, Observed, Sight>,
     lanes: HashMap<ClusterName, Lane>,
     /// The lanes that may have something to start.
@@ -60,6 +62,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
     let mut state = Dispatch {
         clusters: follow::clusters(&peers),
         orders: follow::orders(&peers, Shards::ALL, term.shards),
+        asked: Timestamp::now(),
         views: views(&peers, term.shards),
         lanes: HashMap::new(),
         touched: BTreeSet::new(),
@@ -139,7 +142,7 @@ impl Dispatch {
 
     fn assign(&mut self, id: &AppId, former: Option<&Orders>, is_news: bool) {
         let present = self.orders.items.get(id).cloned();
-        let is_recent = |orders: &Arc<Orders>| Timestamp::now().duration_since(orders.trace.time) < RECENT;
+        let is_recent = |orders: &Arc<Orders>| self.asked.duration_since(orders.trace.time) < RECENT;
         let is_news = is_news || present.as_ref().is_some_and(is_recent);
         for name in present.as_deref().into_iter().chain(former).flat_map(|orders| orders.assignments.clusters.keys()) {
             self.lane(name).into_iter().for_each(|lane| lane.assign(name, id, present.as_ref(), is_news));
@@ -152,6 +155,7 @@ impl Dispatch {
         self.views.clusters.retain(|name, _| kept.has(name));
         self.views.switch_to(views(&self.reconciler.peers, self.term.shards));
         self.orders.switch_to(follow::orders(&self.reconciler.peers, Shards::ALL, self.term.shards));
+        self.asked = Timestamp::now();
         let gained = Vec::from_iter(self.clusters.items.keys().filter(|name| !kept.has(*name)).cloned());
         gained.iter().for_each(|name| self.describe(name));
     }

@@ -63,6 +63,19 @@ struct Slot {
     backoff: Backoff,
 }
 
+/// Whether the watcher's view of an object calls for a look at it.
+fn differs(standing: Option<&Standing>, key: &ObjectKey, seen: &Seen, is_news: bool) -> bool {
+    let differs = match (standing, seen.entries.get(key).or_else(|| seen.entries.get(&key.without_namespace()))) {
+        (Some(Standing::Held(left, fields)), Some(found)) if found.marker == *left => *fields != Some(found.fields),
+        // An older marker may be a watch that lags, or `kubectl rollout undo`. Only a read can tell.
+        (Some(Standing::Held(..)), _) => true,
+        // What could not be changed may well be made anew.
+        (Some(Standing::Rejected(..)), None) | (Some(Standing::Doubted(Some(_))), _) => is_news,
+        _ => false,
+    };
+    differs && seen.header.covers(key) && !table::of(key).runs_once
+}
+
 impl Lane {
     pub fn new(page: Page<AppId, Outcome, ()>) -> Self {
         page.set_header(());
@@ -130,29 +143,19 @@ impl Lane {
     /// Looks into an object if the watcher shows it missing, or changed since it was last written.
     /// `is_news` says that the watcher has just seen it change.
     pub fn doubt(&mut self, id: &AppId, key: &ObjectKey, seen: &Seen, is_news: bool) {
-        let Some(slot) = self.slots.get_mut(id).filter(|_| seen.header.covers(key) && !table::of(key).runs_once) else {
-            return;
-        };
-
-        let found = seen.entries.get(key).or_else(|| seen.entries.get(&key.without_namespace()));
-        let differs = match (slot.memory.standings.get(key), found) {
-            (Some(Standing::Held(left, fields)), Some(found)) if found.marker == *left => *fields != Some(found.fields),
-            // An older marker may be a watch that lags, or `kubectl rollout undo`. Only a read can tell.
-            (Some(Standing::Held(..)), _) => true,
-            // What could not be changed may well be made anew.
-            (Some(Standing::Rejected(..)), None) | (Some(Standing::Doubted(Some(_))), _) => is_news,
-            _ => false,
-        };
-        if differs {
+        let slot = self.slots.get_mut(id);
+        if let Some(slot) = slot.filter(|it| differs(it.memory.standings.get(key), key, seen, is_news)) {
             slot.doubted.insert(key.clone());
             self.enqueue(id, is_news);
         }
     }
 
     pub fn audit(&mut self, seen: &Seen) {
-        let held =
-            self.slots.iter().flat_map(|(id, slot)| slot.memory.standings.keys().map(|key| (id.clone(), key.clone())));
-        for (id, key) in Vec::from_iter(held.filter(|_| seen.header.is_fresh(Timestamp::now()))) {
+        let is_fresh = seen.header.is_fresh(Timestamp::now());
+        let slots = self.slots.iter().take_while(|_| is_fresh);
+        let held = slots.flat_map(|(id, slot)| slot.memory.standings.iter().map(move |(key, it)| (id, key, it)));
+        let changed = held.filter(|(_, key, standing)| differs(Some(standing), key, seen, false));
+        for (id, key) in Vec::from_iter(changed.map(|(id, key, _)| (id.clone(), key.clone()))) {
             self.doubt(&id, &key, seen, false);
         }
     }
@@ -163,10 +166,10 @@ impl Lane {
         let mut unassigned = BTreeMap::new();
         for (key, Observed { marker, .. }) in seen.entries.iter().map(|(key, found)| (key, &**found)) {
             let slot = self.slots.get(&marker.application);
-            let assignment = slot.and_then(|slot| slot.orders.assignments.clusters.get(cluster));
             if slot.is_some_and(|slot| slot.retry.is_some() || slot.memory.standings.contains_key(key)) {
                 continue;
             }
+            let assignment = slot.and_then(|slot| slot.orders.assignments.clusters.get(cluster));
             if slot
                 .zip(assignment)
                 .is_some_and(|(slot, it)| slot.orders.assignments.objects(it).any(|entry| entry.object.key == *key))

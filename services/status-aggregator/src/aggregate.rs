@@ -55,6 +55,8 @@ struct Aggregation {
     fresh: BTreeSet<ClusterName>,
     stored: BTreeMap<AppId, Status>,
     dirty: BTreeSet<AppId>,
+    /// Dirty too, but after a start their stored status stands for now. They are looked at again every second.
+    waiting: BTreeSet<AppId>,
     /// Clusters all of whose applications are dirty. Finding those takes a pass over every application.
     stirred: BTreeSet<ClusterName>,
     strays: Strays,
@@ -70,6 +72,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
         started: Instant::now(),
         grace_ends: Instant::now() + GRACE,
         stirred: BTreeSet::new(),
+        waiting: BTreeSet::new(),
         orders: follow::orders(peers, term.shards, Shards::ALL),
         clusters: follow::clusters(peers),
         observations: board::observations(peers, request),
@@ -97,6 +100,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
             Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
             _ = tick.tick() => {
                 state.age();
+                state.dirty.append(&mut state.waiting);
                 let mut counts = [0; 6];
                 state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
                 states.set(counts);
@@ -159,7 +163,9 @@ impl Aggregation {
     fn revisit(&mut self) {
         let clusters = std::mem::take(&mut self.stirred);
         let orders = self.orders.items.iter().take_while(|_| !clusters.is_empty());
-        let there = orders.filter(|(_, orders)| orders.assignments.clusters.keys().any(|name| clusters.contains(name)));
+        let there = orders.filter(|(id, orders)| {
+            !self.waiting.contains(id) && orders.assignments.clusters.keys().any(|name| clusters.contains(name))
+        });
         self.dirty.extend(there.map(|(id, _)| id.clone()));
     }
 
@@ -202,7 +208,7 @@ impl Aggregation {
         self.age();
         let (waiting, due): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.dirty).into_iter().partition(|id| self.awaits_news(id));
-        self.dirty.extend(waiting);
+        self.waiting.extend(waiting);
         for (i, ids) in due.chunks(BATCH).enumerate() {
             self.term.report(due.len() - i * BATCH);
             let _timer = self.term.time();
@@ -236,8 +242,8 @@ impl Aggregation {
             }
             self.store(changed, gone).await?;
         }
-        self.term.report(self.dirty.len());
-        Ok(self.dirty.is_empty())
+        self.term.report(self.waiting.len());
+        Ok(self.waiting.is_empty())
     }
 
     async fn store(&mut self, changed: Vec<Status>, gone: Vec<AppId>) -> Result<(), Fault> {

@@ -39,7 +39,8 @@ impl Arrivals {
     fn watch(members: &Members, namespace: &str) -> Self {
         Self(RUNTIME.block_on(join_all(members.clusters.iter().map(async |cluster| {
             let api = Api::<PartialObjectMeta<Deployment>>::namespaced(cluster.client.clone(), namespace);
-            let events = api.watch(&WatchParams::default(), "0").await.unwrap();
+            let version = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+            let events = api.watch(&WatchParams::default(), &version).await.unwrap();
             events.filter_map(async |event| matches!(event.unwrap(), WatchEvent::Added(_)).then_some(())).boxed()
         }))))
     }

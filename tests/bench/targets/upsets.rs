@@ -48,14 +48,13 @@ pub fn failover(plane: &Plane, fleet: &Fleet) {
     let lost = Vec::from_iter(fleet.simulated.members.iter().step_by(10));
     let names = Vec::from_iter(lost.iter().map(|member| member.name.clone()));
     let pool = RUNTIME.block_on(sqlx::PgPool::connect(plane.skerry.database.as_ref().unwrap())).unwrap();
-    let staying = || {
-        let query = sqlx::query_scalar("SELECT count(DISTINCT application) FROM reservations WHERE cluster = ANY($1)");
-        RUNTIME.block_on::<_>(query.bind(&names).fetch_one(&pool)).unwrap()
-    };
-    let (affected, before): (i64, _) = (staying(), plane.cpu());
+    let count = |query| RUNTIME.block_on(sqlx::query_scalar::<_, i64>(query).bind(&names).fetch_one(&pool)).unwrap();
+    let affected = count("SELECT count(DISTINCT application) FROM reservations WHERE cluster = ANY($1)");
+    let before = plane.cpu();
     lost.iter().for_each(|member| member.set_mood(Mood::Hung));
     std::thread::sleep(FAILOVER_AFTER);
-    until(Duration::from_millis(200), || staying() == 0);
+    let holding = "SELECT count(*) FROM unnest($1::text[]) lost, LATERAL (SELECT FROM reservations WHERE cluster = lost LIMIT 1) one";
+    until(Duration::from_millis(200), || count(holding) == 0);
     let (end, cpu, client) = (SystemTime::now(), plane.cpu().since(before), plane.planner(0));
     let mut waits = Vec::from_iter(names.iter().map(|name| {
         let cluster = call(client.clusters().get_cluster(v1::GetClusterRequest { name: format!("clusters/{name}") }));

@@ -74,6 +74,7 @@ impl Node {
         for Condition { reason, last_transition_time, .. } in &mut self.status.conditions {
             (*reason, *last_transition_time) = Default::default();
         }
+        self.status.conditions.shrink_to_fit();
         self
     }
 

@@ -122,7 +122,7 @@ impl Planning {
             results.push(stepped);
         }
         if !hurried.is_empty() {
-            self.outlook.hurry(hurried.iter().map(ToString::to_string).collect()).await;
+            self.outlook.hurry(hurried);
         }
         let stored = match self.commit(&results, &claims).await {
             // A shard has just been given up, and word of that is on its way.

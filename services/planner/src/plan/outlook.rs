@@ -28,7 +28,10 @@ use skerry_runtime::{
     follow::{self, Mirror},
 };
 use skerry_store::reservations::Versions;
-use tokio::{task::unconstrained, time::Instant};
+use tokio::{
+    task::unconstrained,
+    time::{Instant, timeout},
+};
 
 /// Decisions are stable, so one made a moment before a cluster can be read would pass it over for good. They wait this
 /// long for a first listing, or for the next of many, and less for a watch that has broken.
@@ -67,6 +70,8 @@ pub(super) struct Outlook {
     early: BTreeMap<ClusterName, Inventory>,
     /// Until when each cluster is waited for.
     expected: BTreeMap<ClusterName, Instant>,
+    /// Those that a user's change waits for.
+    hurried: BTreeSet<ClusterName>,
 }
 
 fn inventories(peers: &Peers, topics: &Topics) -> Views<String, Fact, Coverage> {
@@ -95,6 +100,7 @@ impl Outlook {
             inventories,
             early,
             expected,
+            hurried: BTreeSet::new(),
         }
     }
 
@@ -137,14 +143,14 @@ impl Outlook {
             && self.fleet.sites.get(name).is_some_and(|site| site.cluster.health.ready && !site.knows(topics))
     }
 
-    /// Asks for these clusters to be listed first. If the request is lost, they are listed in their turn.
-    pub fn hurry(&self, clusters: Vec<String>) -> impl Future<Output = ()> + use<> {
-        let calls = self.peers.each(Role::ClusterWatcher).into_iter().map(move |watcher| {
-            let request = HurryClustersRequest { clusters: clusters.clone() };
-            async move { watcher.fleet().hurry_clusters(request).await }
-        });
-        let calls = futures::future::join_all(calls);
-        async { _ = tokio::time::timeout(Duration::from_millis(200), calls).await }
+    /// Asks for these clusters to be listed first, and again for any that were asked for and are still awaited.
+    pub fn hurry(&mut self, clusters: BTreeSet<ClusterName>) {
+        let all = &self.hurried | &clusters;
+        self.hurried = all.into_iter().filter(|name| self.awaits(&self.topics, Some(name))).collect();
+        for watcher in self.peers.each(Role::ClusterWatcher).into_iter().take_while(|_| !self.hurried.is_empty()) {
+            let request = HurryClustersRequest { clusters: self.hurried.iter().map(ToString::to_string).collect() };
+            tokio::spawn(async move { _ = timeout(RELISTING, watcher.fleet().hurry_clusters(request)).await });
+        }
     }
 
     /// Waits for news. Cancelling this loses nothing.
@@ -241,6 +247,7 @@ impl Outlook {
     pub fn age(&mut self) {
         let now = Instant::now();
         self.expected.retain(|_, until| *until > now);
+        self.hurry(BTreeSet::new());
         self.early.retain(|name, _| {
             let is_watched = self.inventories.clusters.get(name).is_some_and(|view| is_fresh(&view.header));
             if !is_watched {
@@ -288,7 +295,7 @@ impl Outlook {
             Ok::<_, Fault>(())
         };
         // With no cluster-watcher there can be no change, and planning goes on with the fleet as last seen.
-        _ = tokio::time::timeout(Duration::from_secs(3), caught_up).await;
+        _ = timeout(Duration::from_secs(3), caught_up).await;
     }
 }
 

@@ -34,13 +34,15 @@ impl Queue {
         self.alarms.insert((time, id));
     }
 
-    /// Waits for the first alarm, and queues its application.
+    /// Waits for the first alarm, and queues every application whose alarm is then due.
     pub async fn alarm(&mut self, now: Timestamp) {
-        let Some((time, _)) = self.alarms.first() else { return std::future::pending().await };
-        if *time > now {
+        let Some(&(time, _)) = self.alarms.first() else { return std::future::pending().await };
+        if time > now {
             tokio::time::sleep(time.duration_since(now).unsigned_abs()).await;
         }
-        self.alarms.pop_first().into_iter().for_each(|(_, id)| self.push(id, true));
+        while self.alarms.first().is_some_and(|(due, _)| *due <= time.max(now)) {
+            self.alarms.pop_first().into_iter().for_each(|(_, id)| self.push(id, true));
+        }
     }
 
     pub fn take(&mut self, most: usize) -> Vec<AppId> {
@@ -61,5 +63,14 @@ mod tests {
         queue.push(c.clone(), true);
         assert_eq!(queue.take(10), [c, a, b]);
         assert!(queue.is_empty());
+    }
+
+    #[tokio::test]
+    async fn alarms_that_are_due_ring_together() {
+        let ([a, b, c], mut queue) = (["n/a", "n/b", "n/c"].map(|id| id.parse::<AppId>().unwrap()), Queue::default());
+        let at = |second| Timestamp::from_second(second).unwrap();
+        [(&a, 2), (&b, 1), (&c, 4)].into_iter().for_each(|(id, second)| queue.push_at(id.clone(), at(second)));
+        queue.alarm(at(3)).await;
+        assert_eq!(queue.take(10), [b, a]);
     }
 }
