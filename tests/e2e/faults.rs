@@ -176,7 +176,7 @@ impl Drop for Stop<'_> {
 fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_a_member_is_cut_off() {
     let (home, rounds) =
         (scratch("faults-postgres"), std::env::var("SKERRY_FAULT_ROUNDS").map(|it| it.parse::<usize>().unwrap()).ok());
-    let mut postgres = RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap();
+    let mut postgres = RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap();
     let skerry = Skerry::bare("faults", postgres.url.clone());
     let mut replicas = Vec::from_iter(SERVICES.iter().cycle().take(12).map(|service| skerry.serve(service)));
     let run = Run { token: skerry.token(), record: Arc::default() };

@@ -86,7 +86,7 @@ fn a_read_only_replica_takes_no_work_and_answers_reads_by_itself() {
 #[test]
 fn services_start_before_their_database_and_are_unready_but_alive_without_it() {
     let home = scratch("early-postgres");
-    let mut postgres = RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap();
+    let mut postgres = RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap();
     RUNTIME.block_on(postgres.process.stop());
     let skerry = Skerry::bare("early", postgres.url.clone());
     let served = skerry.launch("all");

@@ -8,17 +8,14 @@ use http::{
     header::{AUTHORIZATION, CONNECTION},
 };
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{
-    Api, Client, Config,
-    client::{Body, ClientBuilder},
-};
+use kube::{Api, Client, Config, client::Body};
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use skerry_model::{Invalid, credential::Credential, object::ApiKind};
 
 use tower::ServiceBuilder;
 
-use crate::{Error, Resource, pace::Pace};
+use crate::{Error, Resource, pace::Pace, transport};
 
 /// Requests that wait for a member's answer at once. A watch counts only until it has begun.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -68,7 +65,7 @@ impl Member {
 
         config.auth_info.client_certificate_data = encoded(&credential.client_certificate);
         config.auth_info.client_key_data = encoded(&credential.client_key).map(Into::into);
-        config.default_retry = false;
+
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(Duration::from_secs(crate::watch::WATCH_SECONDS + 15));
         let (pace, authorization) = (Arc::<Pace>::default(), Arc::<Mutex<Option<HeaderValue>>>::default());
@@ -87,8 +84,8 @@ impl Member {
                 listener.note(result.as_ref().ok());
                 result
             });
-        let client =
-            ClientBuilder::try_from(config).map_err(|error| Invalid::at("", error))?.with_layer(&layers).build();
+        let transport = transport(&config).map_err(|error| Invalid::at("", error))?;
+        let client = Client::new(layers.service(transport), config.default_namespace);
         let member = Self { client, resources: Arc::default(), pace, authorization };
         member.set_token(&credential.token)?;
         Ok(member)

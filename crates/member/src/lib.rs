@@ -7,6 +7,7 @@ mod discovery;
 mod error;
 mod objects;
 mod pace;
+mod transport;
 mod watch;
 
 pub use connect::Member;
@@ -14,6 +15,7 @@ pub use discovery::Resource;
 pub use error::Error;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use objects::Apply;
+pub use transport::transport;
 pub use watch::{Scope, Sighting};
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.

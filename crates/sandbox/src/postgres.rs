@@ -28,6 +28,11 @@ pub struct Postgres {
 impl Postgres {
     /// Starts the server whose data is in `home`, creating it on first use.
     pub async fn start(home: &Path, log: PathBuf) -> Result<Self> {
+        Self::start_for(home, log, 1).await
+    }
+
+    /// The same, with connections for this many replicas of each service. Unused ones take memory too.
+    pub async fn start_for(home: &Path, log: PathBuf, replicas: usize) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
         let programs = programs(major.as_deref().map(str::trim))?;
@@ -55,7 +60,8 @@ impl Postgres {
         let address = port::free()?;
         let server = launch("postgres").option("-D", seen.join("data"));
         let server = server.args(["-h", "127.0.0.1", "-k", "", "-p", &address.port().to_string()]);
-        let mut process = server.args(["-c", "shared_buffers=32MB", "-c", "max_connections=300"]).start()?;
+        let connections = format!("max_connections={}", 75 * replicas);
+        let mut process = server.args(["-c", "shared_buffers=32MB", "-c", &connections]).start()?;
         let url = format!("postgres://skerry:{password}@{address}/postgres?sslmode=disable");
         process.until_ready(|| async { PgConnection::connect(&url).await.is_ok() }).await?;
         Ok(Self { url, process })

@@ -55,7 +55,8 @@ pub fn pss_mib(id: u32) -> f64 {
 impl Plane {
     pub fn start(name: &str, replicas: usize) -> Self {
         let home = scratch(name);
-        let postgres = RUNTIME.block_on(Postgres::start(&home.join("postgres"), home.join("postgres.log"))).unwrap();
+        let (data, log) = (home.join("postgres"), home.join("postgres.log"));
+        let postgres = RUNTIME.block_on(Postgres::start_for(&data, log, replicas)).unwrap();
         let mut plane = Self { served: Default::default(), skerry: Skerry::bare(name, postgres.url.clone()), postgres };
         plane.launch(replicas);
         let is_shared = |service: &&str| {

@@ -12,8 +12,9 @@ use futures::{
 };
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace};
 use kube::{
-    Api,
+    Api, Client, Config,
     api::{PartialObjectMeta, Patch, PatchParams, WatchEvent, WatchParams},
+    config::Kubeconfig,
 };
 use serde_json::{Value, json};
 use skerry_sandbox::{Members, node};
@@ -67,9 +68,14 @@ impl Arrivals {
 
 /// The floor's times. Its objects are left in a namespace of their own.
 fn floor(members: &Members, namespace: &str) -> (f64, f64) {
+    // The same kind of connection as Skerry's, since kube's own would slow the floor.
+    let apis = RUNTIME.block_on(join_all(members.clusters.iter().map(async |cluster| {
+        let kubeconfig = Kubeconfig::read_from(&cluster.kubeconfig).unwrap();
+        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        Api::<Deployment>::default_namespaced(Client::new(skerry_member::transport(&config).unwrap(), namespace))
+    })));
     let send = async |i: usize, c: usize| {
-        let api = Api::<Deployment>::namespaced(members.clusters[c].client.clone(), namespace);
-        api.patch(&format!("app-{i}"), &PatchParams::apply("floor"), &Patch::Apply(workload(i, 3))).await.unwrap();
+        apis[c].patch(&format!("app-{i}"), &PatchParams::apply("floor"), &Patch::Apply(workload(i, 3))).await.unwrap();
     };
     let mut arrivals = Arrivals::watch(members, namespace);
     let one = arrivals.singly(async |i| _ = join_all((0..3).map(|c| send(i, c))).await);

@@ -20,17 +20,23 @@ pub fn restart(plane: &mut Plane, fleet: &mut Fleet) {
     plane.restart();
     let (started, writes, read, client) = (Instant::now(), fleet.writes(), reads(fleet), plane.planner(0));
     let ((), memory) = plane.watching_memory(Duration::from_secs(2), || {
-        let last = fleet.applications - 1;
-        for (i, what) in [(last, "an update"), (last + 1, "a new application")] {
-            until(OFTEN, || RUNTIME.block_on(fleet.apply(&client, i, "example:3")).is_ok());
-            until(OFTEN, || fleet.holding(i, "example:3") == COPIES);
-            row(
-                &format!("From a restart of everything until {what} lands"),
-                started.elapsed().as_secs_f64(),
-                "s",
-                AtMost(5.0),
-            );
-        }
+        let changes = [(fleet.applications - 1, "an update"), (fleet.applications, "a new application")];
+        let (client, changing) = (&client, &*fleet);
+        let land = |i| {
+            until(OFTEN, || RUNTIME.block_on(changing.apply(client, i, "example:3")).is_ok());
+            until(OFTEN, || changing.holding(i, "example:3") == COPIES);
+            started.elapsed().as_secs_f64()
+        };
+        std::thread::scope(|scope| {
+            for (landing, what) in changes.map(|(i, what)| (scope.spawn(move || land(i)), what)) {
+                row(
+                    &format!("From a restart of everything until {what} lands"),
+                    landing.join().unwrap(),
+                    "s",
+                    AtMost(5.0),
+                );
+            }
+        });
         fleet.applications += 1;
         until(Duration::from_millis(250), || reads(fleet) - read >= (fleet.applications - 1) * COPIES);
         fleet.settle(plane);

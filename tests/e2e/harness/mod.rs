@@ -37,7 +37,7 @@ static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
     let home = scratch("postgres");
-    RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap()
+    RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap()
 });
 
 static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
