@@ -151,9 +151,11 @@ impl Lane {
     }
 
     pub fn audit(&mut self, seen: &Seen) {
-        let is_fresh = seen.header.is_fresh(Timestamp::now());
-        let slots = self.slots.iter().take_while(|_| is_fresh);
-        let held = slots.flat_map(|(id, slot)| slot.memory.standings.iter().map(move |(key, it)| (id, key, it)));
+        if !seen.header.is_fresh(Timestamp::now()) {
+            return;
+        }
+        let held =
+            self.slots.iter().flat_map(|(id, slot)| slot.memory.standings.iter().map(move |(key, it)| (id, key, it)));
         let changed = held.filter(|(_, key, standing)| differs(Some(standing), key, seen, false));
         for (id, key) in Vec::from_iter(changed.map(|(id, key, _)| (id.clone(), key.clone()))) {
             self.doubt(&id, &key, seen, false);

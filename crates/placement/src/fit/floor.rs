@@ -71,7 +71,7 @@ impl Floor {
             return count;
         }
         self.promised.insert(workload.key.clone());
-        (self.memo, self.opinionated) = (Memo::default(), self.opinionated || trial.pod.is_opinionated());
+        (self.memo, self.opinionated) = (Memo::default(), trial.meets_opinions(self));
         let present = running + self.hosts.iter().map(|host| host.promised_to(&workload.key)).sum::<u64>();
         let fit = trial.count(self, &[]);
         // A scheduler spreads pods, and so does this: in proportion to the slots.

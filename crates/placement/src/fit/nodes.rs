@@ -57,7 +57,7 @@ impl Trial<'_> {
             Predicate::NodeSelector if spec.node_selector.is_empty() && spec.affinity.is_none() => return None,
             Predicate::HostName if spec.node_name.is_empty() => return None,
             Predicate::MemoryPressure if !requests::is_best_effort(pod) => return None,
-            Predicate::InterPodAffinity if !floor.opinionated && !pod.is_opinionated() => return None,
+            Predicate::InterPodAffinity if !self.meets_opinions(floor) => return None,
             Predicate::DiskConflict | Predicate::VolumeZone if spec.volumes.is_empty() => return None,
             Predicate::Resources => Box::new(|host| self.by_resources(host)),
             Predicate::HostPorts => Box::new(|host| {

@@ -91,6 +91,11 @@ impl<'a> Trial<'a> {
         nodes::label(&node.metadata.labels, key).or_else(|| self.site.cluster.label(key))
     }
 
+    /// Whether this pod, or any on the floor, may have terms about other pods.
+    pub fn meets_opinions(&self, floor: &Floor) -> bool {
+        floor.opinionated || self.pod.is_opinionated()
+    }
+
     /// The workload's room on a floor that has the rest of its application.
     pub fn fit<'f>(&self, floor: &'f Floor) -> (Cow<'f, Floor>, Fit) {
         let (floor, own) = floor.without(self.site, self.subject.workload);

@@ -82,7 +82,7 @@ fn scale(priority: &Priority) -> Option<fn(i64, i64, i64) -> i64> {
 fn is_silent(priority: &Priority, Survey { trial, floor, .. }: &Survey<'_>) -> bool {
     match priority {
         Priority::NodeAffinity => trial.pod.spec.affinity.is_none(),
-        Priority::InterPodAffinity => !floor.opinionated && !trial.pod.is_opinionated(),
+        Priority::InterPodAffinity => !trial.meets_opinions(floor),
         Priority::TaintToleration => !floor.hosts.iter().any(|host| host.traits.tainted),
         _ => false,
     }

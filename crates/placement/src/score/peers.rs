@@ -22,7 +22,7 @@ fn preferences(pod: &Pod) -> impl Iterator<Item = (&PodTerm, i64)> {
 /// How much the pods in each feasible node's domains and this pod want one another.
 pub(super) fn attraction(survey: &Survey<'_>) -> Vec<i64> {
     let (trial, ours) = (&survey.trial, &*survey.trial.pod);
-    if !survey.floor.opinionated && !ours.is_opinionated() {
+    if !trial.meets_opinions(&survey.floor) {
         return vec![0; survey.feasible().count()];
     }
     let mut pull = BTreeMap::<&str, BTreeMap<&str, i64>>::new();
