@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 use skerry_model::{
-    Invalid, ObjectKey, documents, invalid,
+    Invalid, LabelSet, ObjectKey, documents, invalid,
     inventory::Pod,
     kind_rule::FieldPath,
     limits,
-    selector::{Labels, Selector},
+    selector::Selector,
     workload::{Nature, Workload},
 };
 
@@ -48,7 +48,7 @@ pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid>
     // A ReplicationController's selector is a plain map.
     let selector: Result<Selector, _> =
         invalid::typed(&spec["selector"]).or_else(|_| invalid::typed(&json!({"matchLabels": spec["selector"]})));
-    let own_labels = || Selector { match_labels: (*pod.metadata.labels).clone(), ..Selector::default() };
+    let own_labels = || Selector { match_labels: pod.metadata.labels.to_map(), ..Selector::default() };
     let selector = selector.ok().filter(|it| !it.is_empty()).or_else(|| manifest.shape.as_ref().map(|_| own_labels()));
     Ok(Some(Workload {
         key: key.clone(),
@@ -90,7 +90,7 @@ pub(crate) fn validate(key: &ObjectKey, manifest: &Value) -> Result<(), Invalid>
 
 fn selects_its_pods(selector: &Value, template: &Value) -> Result<(), Invalid> {
     let selector: Selector = if selector.is_null() { Selector::default() } else { invalid::typed(selector)? };
-    let labels: Labels = invalid::typed(&template["metadata"]["labels"]).unwrap_or_default();
+    let labels: LabelSet = invalid::typed(&template["metadata"]["labels"]).unwrap_or_default();
     match (selector.is_empty(), selector.matches(&labels)) {
         (true, _) => Err(Invalid::at("", "required")),
         (_, false) => Err(Invalid::at("", "it does not match the labels in spec.template.metadata.labels")),

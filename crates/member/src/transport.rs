@@ -1,5 +1,7 @@
 //! Connections to an API server. kube's own leave Nagle's algorithm on, which can hold a request back.
 
+use std::time::Duration;
+
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_timeout::TimeoutConnector;
@@ -13,6 +15,9 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxService};
 
+/// A burst opens several connections to each member, and each holds some 30 KB. This outlasts the gap between probes.
+const IDLE: Duration = Duration::from_secs(10);
+
 /// It follows the config's address, credentials and deadlines, and uses no proxy.
 pub fn transport(config: &Config) -> kube::Result<BoxService<Request<Body>, Response<Incoming>, BoxError>> {
     let mut tcp = HttpConnector::new();
@@ -24,7 +29,8 @@ pub fn transport(config: &Config) -> kube::Result<BoxService<Request<Body>, Resp
     connector.set_write_timeout(config.write_timeout);
     // Otherwise the time that a connection has lain idle would count against its next answer.
     connector.set_reset_reader_on_write(true);
-    let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let client =
+        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).build(connector);
     let layers = ServiceBuilder::new().layer(config.base_uri_layer()).option_layer(config.auth_layer()?);
     Ok(layers.service(client.map_err(BoxError::from)).boxed())
 }

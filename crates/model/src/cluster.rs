@@ -7,15 +7,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterName, Generation, Invalid,
-    selector::{Labels, Requirement, Selector, validate_label_key, validate_label_value, validate_labels},
+    ClusterName, Generation, Invalid, LabelSet,
+    selector::{Requirement, Selector, validate_label_key, validate_label_value, validate_labels},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cluster {
     pub name: ClusterName,
-    pub labels: Labels,
+    pub labels: LabelSet,
     pub spec: ClusterSpec,
     /// The API server's URL. The rest of the credential is kept apart, sealed.
     pub server: String,
@@ -87,7 +87,7 @@ impl Cluster {
                 Self::PROVIDER => (Some(&*self.spec.provider).filter(|it| !it.is_empty()), &[][..]),
                 Self::REGION => (Some(&*self.spec.region).filter(|it| !it.is_empty()), &[][..]),
                 Self::ZONE => (None, &self.spec.zones[..]),
-                label => (self.labels.get(label).map(String::as_str), &[][..]),
+                label => (self.labels.get(label), &[][..]),
             };
             one.into_iter().chain(many.iter().map(String::as_str))
         };
@@ -105,12 +105,12 @@ impl Cluster {
             "region" | "topology.kubernetes.io/region" => &*self.spec.region,
             _ => "",
         };
-        if stated.is_empty() { self.labels.get(key).map(String::as_str) } else { Some(stated) }
+        if stated.is_empty() { self.labels.get(key) } else { Some(stated) }
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
-        invalid.nest("labels", validate_labels(&self.labels));
+        invalid.nest("labels", validate_labels(&self.labels.to_map()));
         invalid.nest("spec", self.spec.validate());
         if serde_json::to_string(self).is_ok_and(|json| json.len() > crate::limits::SETTINGS_BYTES) {
             invalid.add("", "its description is larger than the limit of 1 MiB");

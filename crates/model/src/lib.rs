@@ -21,6 +21,7 @@ pub mod invalid;
 pub mod inventory;
 mod json;
 pub mod kind_rule;
+mod label_set;
 pub mod limits;
 pub mod lineage;
 pub mod manager;
@@ -45,11 +46,14 @@ pub mod workload;
 
 pub use invalid::{Invalid, Violation};
 pub use json::Json;
+pub use label_set::LabelSet;
 /// For the maps of one or two entries that a large fleet holds by the million. A `BTreeMap` makes room for eleven.
 pub use litemap::LiteMap as SmallMap;
 pub use names::{AppId, ClusterName, Name, Namespace, PolicyId};
 pub use numbers::{DecisionNumber, Generation, RevisionNumber, Serial};
 pub use object::{Digest, ObjectKey, ObjectRef};
+/// A string that is held inline if it is short.
+pub use smol_str::SmolStr as SmallString;
 
 /// For `skip_serializing_if`.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,8 +1,10 @@
-//! Validated names. They are cheap to clone, and safe in a path, a label and a key.
+//! Validated names. They are safe in a path, a label and a key. Most are held inline, so they are cheap to clone and
+//! to compare.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name:?} is not a valid {what}: use {rule}")]
@@ -49,7 +51,7 @@ macro_rules! name {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $type(Arc<str>);
+        pub struct $type(SmolStr);
 
         impl $type {
             pub fn as_str(&self) -> &str {

@@ -12,8 +12,8 @@ pub struct Outcome {
     pub serial: Serial,
     /// Empty when everything was applied, and then everything pruned.
     pub problems: Vec<Problem>,
-    /// Objects written under this serial. An observation that bears an older one is out of date.
-    pub written: BTreeSet<ObjectKey>,
+    /// Objects written under this serial, in order. An observation that bears an older one is out of date.
+    pub written: Vec<ObjectKey>,
     /// Namespaces and CRDs that someone else provides, as the manifest asks.
     pub borrowed: BTreeSet<ObjectKey>,
     /// The last change that someone else made to each object.

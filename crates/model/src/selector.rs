@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, names::is_word};
+use crate::{Invalid, LabelSet, names::is_word};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -93,8 +93,8 @@ impl Selector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
-    pub fn matches(&self, labels: &Labels) -> bool {
-        self.matches_by(|key| labels.get(key).map(String::as_str))
+    pub fn matches(&self, labels: &LabelSet) -> bool {
+        self.matches_by(|key| labels.get(key))
     }
 
     pub fn matches_by<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {

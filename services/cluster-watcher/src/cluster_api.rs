@@ -70,7 +70,7 @@ impl Watcher {
         let (wire, now) = (request.cluster.unwrap_or_default(), Timestamp::now());
         let mut cluster = Cluster {
             name: parse("cluster_id", &request.cluster_id)?,
-            labels: wire.labels,
+            labels: wire.labels.into(),
             spec: spec(wire.spec)?,
             server: String::new(),
             generation: Generation(1),
@@ -136,7 +136,7 @@ impl Watcher {
         let [new_labels, new_spec, new_credential] = request::masked(request.update_mask, given)?;
         if (new_labels || new_spec) && !request.confirm {
             let present = self.store.get::<Cluster>(&name).await?.ok_or_else(|| missing(&name))?;
-            let labels = if new_labels { &wire.labels } else { &present.labels }.clone();
+            let labels = if new_labels { wire.labels.clone().into() } else { present.labels.clone() };
             let spec = if new_spec { spec(wire.spec.clone())? } else { present.spec.clone() };
             self.check_brake(&present, Cluster { labels, spec, ..present.clone() }).await?;
         }
@@ -147,7 +147,7 @@ impl Watcher {
         request::check_etag(&wire.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?;
         let mut next = present.clone();
         if new_labels {
-            next.cluster.labels = wire.labels;
+            next.cluster.labels = wire.labels.into();
         }
         if new_spec {
             next.cluster.spec = spec(wire.spec)?;

@@ -17,7 +17,7 @@ pub(crate) struct Interest(Demand, Topics);
 
 impl Demand {
     pub fn register(&self, topics: Topics) -> Interest {
-        self.count(&topics, 1);
+        self.count(topics, 1);
         Interest(self.clone(), topics)
     }
 
@@ -25,10 +25,10 @@ impl Demand {
         self.0.subscribe()
     }
 
-    fn count(&self, topics: &Topics, change: i64) {
+    fn count(&self, topics: Topics, change: i64) {
         self.0.send_if_modified(|counts| {
             let before = counts.len();
-            topics.iter().for_each(|topic| *counts.entry(*topic).or_default() += change);
+            topics.iter().for_each(|topic| *counts.entry(topic).or_default() += change);
             counts.retain(|_, count| *count > 0);
             counts.len() != before
         });
@@ -37,17 +37,17 @@ impl Demand {
 
 impl Interest {
     pub fn covers(&self, topic: Topic) -> bool {
-        self.1.contains(&topic)
+        self.1.contains(topic)
     }
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        let (demand, topics) = (self.0.clone(), std::mem::take(&mut self.1));
+        let (demand, topics) = (self.0.clone(), self.1);
         _ = tokio::runtime::Handle::try_current().map(|runtime| {
             runtime.spawn(async move {
                 tokio::time::sleep(LINGER).await;
-                demand.count(&topics, -1);
+                demand.count(topics, -1);
             })
         });
     }

@@ -92,25 +92,24 @@ pub(crate) async fn run(
                         (key, fact)
                     });
                     page.replace(|key| kept_as(source).has_key(key), facts.collect());
-                    coverage.topics.extend([source, kept_as(source)]);
+                    coverage.topics |= source | kept_as(source);
                 }
-                None => coverage.topics.retain(|topic| ![source, kept_as(source)].contains(topic)),
+                None => coverage.topics -= source | kept_as(source),
                 }
             }
         }
 
         let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS));
-        let is_source =
-            |topic: &Topic| wanted.contains(topic) && (*topic != Topic::Nodes || !wanted.contains(&Topic::Images));
-        let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !is_source(topic)));
-        for &topic in wanted.iter().filter(|topic| is_source(topic)) {
+        let sources = if wanted.contains(Topic::Images) { wanted - Topic::Nodes } else { wanted };
+        let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !sources.contains(*topic)));
+        for topic in sources {
             watches.entry(topic).or_insert_with(|| {
                 let (stream, handle) = abortable(follow(&from, topic).map(move |sighting| (topic, sighting)));
                 sightings.push(stream);
                 handle
             });
         }
-        coverage.topics.retain(|topic| wanted.contains(topic));
+        coverage.topics &= wanted;
         turn.take_if(|_| coverage.topics == wanted);
         let is_due = published.is_some() || coverage.topics == wanted || started.elapsed() > HANDOVER;
         if is_due && published.as_ref() != Some(&coverage) {
@@ -120,7 +119,7 @@ pub(crate) async fn run(
             }
         }
         // A change to one node or pod waits for the next probe, which bounds how often they are all added up.
-        if !is_counted && coverage.topics.is_superset(&[Topic::Nodes, Topic::Pods].into()) {
+        if !is_counted && coverage.topics.is_superset(Topic::Nodes | Topic::Pods) {
             let mut count = RoomCount::default();
             page.for_each(|fact| count.add(fact));
             rooms.set(from.cluster.clone(), count.total());
@@ -128,7 +127,7 @@ pub(crate) async fn run(
         }
         for (topic, handle) in unwanted {
             handle.abort();
-            page.replace(|key| !wanted.contains(&topic) && topic.has_key(key), BTreeMap::new());
+            page.replace(|key| !wanted.contains(topic) && topic.has_key(key), BTreeMap::new());
         }
     }
 }

@@ -13,6 +13,7 @@ mod plugins;
 mod renew;
 mod rooms;
 mod supervise;
+mod threads;
 mod troubles;
 mod turns;
 
@@ -47,6 +48,7 @@ struct Watcher {
     demand: demand::Demand,
     rooms: rooms::Rooms,
     turns: turns::Turns,
+    threads: Arc<threads::Threads>,
     plugins: Arc<Plugins>,
     renewal_failures: IntCounter,
     states: Levels<3>,
@@ -63,6 +65,7 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         demand: demand::Demand::default(),
         rooms: rooms::Rooms::default(),
         turns: turns::Turns::default(),
+        threads: threads::Threads::start().map_err(|error| StartError::Broken(error.to_string()))?.into(),
         plugins: plugins.into(),
         renewal_failures: metrics::counter(
             "skerry_credential_renewal_failures_total",

@@ -180,7 +180,8 @@ impl Supervisor {
             let (kinds, listed) = (watch::Sender::new(None), Arc::<AtomicBool>::default());
             let task =
                 observe::run(self.watcher.clone(), self.term.clone(), name.clone(), kinds.subscribe(), listed.clone());
-            self.tasks.insert(name.clone(), Task { etag, handle: self.running.spawn(task), kinds, listed });
+            let handle = self.running.spawn_on(task, &self.watcher.threads.handle);
+            self.tasks.insert(name.clone(), Task { etag, handle, kinds, listed });
             self.touched.insert(name);
         }
     }

@@ -68,11 +68,10 @@ impl Planner {
         // The work is on another thread, which learns from this that the caller has gone.
         let wanted = Arc::new(());
         loop {
-            let (mut fleet, shared, known) =
-                (self.glances.fleet(asked.clone(), patience).await?, questions.clone(), asked.clone());
+            let (mut fleet, shared, known) = (self.glances.fleet(asked, patience).await?, questions.clone(), asked);
             suppose(&mut fleet)?;
             let (mut copy, wanted) = (fleet.clone(), Arc::downgrade(&wanted));
-            match aside(move || in_turn(&shared, &mut copy, &known, || wanted.strong_count() > 0)).await? {
+            match aside(move || in_turn(&shared, &mut copy, known, || wanted.strong_count() > 0)).await? {
                 Ok(plans) => return Ok(Answers { questions, plans, fleet }),
                 Err(needed) => asked.extend(needed),
             }
@@ -84,7 +83,7 @@ impl Planner {
 fn in_turn(
     questions: &[Question],
     fleet: &mut Fleet,
-    known: &Topics,
+    known: Topics,
     is_wanted: impl Fn() -> bool,
 ) -> Result<Result<Vec<Plan>, Topics>, Fault> {
     let gather =

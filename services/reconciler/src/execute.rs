@@ -56,6 +56,7 @@ impl Execution {
             |standing: &Standing| matches!(standing, Standing::Held(marker, _) if marker.serial == assignment.serial);
         let Memory { standings, drifts } = &self.memory;
         self.outcome.written = standings.iter().filter(|(_, it)| written(it)).map(|(key, _)| key.clone()).collect();
+        self.outcome.written.shrink_to_fit();
         self.outcome.drift = drifts.iter().map(|(key, drifted)| (key.clone(), drifted.drift.clone())).collect();
         self
     }

@@ -19,7 +19,7 @@ impl From<&Cluster> for v1::Cluster {
         let ClusterHealth { ready, message, since, kubernetes_version, failed_watches } = cluster.health.clone();
         Self {
             name: resource::cluster(&cluster.name),
-            labels: cluster.labels.clone(),
+            labels: cluster.labels.to_map(),
             spec: Some((&cluster.spec).into()),
             credential: None,
             server: cluster.server.clone(),
@@ -54,7 +54,7 @@ impl TryFrom<v1::Cluster> for Cluster {
             wire.health.unwrap_or_default();
         Ok(Self {
             name: resource::parse_cluster("name", &wire.name)?,
-            labels: wire.labels,
+            labels: wire.labels.into(),
             spec: ClusterSpec::try_from(wire.spec.unwrap_or_default()).map_err(|invalid| invalid.under("spec"))?,
             server: wire.server,
             manager: wire.manager,

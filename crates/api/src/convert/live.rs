@@ -89,7 +89,7 @@ impl From<Bulletin<String, PackedFact, Coverage>> for internal::WatchInventoryRe
             pods: Vec::from_iter(alike.iter().map(|(key, fact)| internal::GroupedPod {
                 name: key.rsplit('/').next().unwrap_or_default().into(),
                 node: fact.node.to_string(),
-                create_time: fact.created.and_then(stamp),
+                create_time: fact.created().and_then(stamp),
             })),
         });
         let (frame, objects) = frame(&bulletin, |fact| fact.content.json.to_vec());

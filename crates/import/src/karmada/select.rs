@@ -38,7 +38,9 @@ pub(super) fn exactness(selectors: &[ResourceSelector], object: &Source) -> Opti
     });
     let each = of_its_kind.filter_map(|it| match (&*it.name, &it.label_selector) {
         ("", None) => Some(Exactness::Kind),
-        ("", Some(labels)) => labels.matches(&object.labels).then_some(Exactness::Labels),
+        ("", Some(labels)) => {
+            labels.matches_by(|key| object.labels.get(key).map(String::as_str)).then_some(Exactness::Labels)
+        }
         (name, _) => (name == object.name).then_some(Exactness::Name),
     });
     each.max()

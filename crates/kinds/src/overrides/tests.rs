@@ -19,8 +19,10 @@ fn web() -> Value {
 
 fn cluster(region: &str) -> Cluster {
     let (generation, create_time, update_time, health, server) = Default::default();
-    let (labels, spec) =
-        ([("tier".into(), "gold".into())].into(), ClusterSpec { region: region.into(), ..Default::default() });
+    let (labels, spec) = (
+        skerry_model::selector::Labels::from([("tier".into(), "gold".into())]).into(),
+        ClusterSpec { region: region.into(), ..Default::default() },
+    );
     Cluster {
         name: "eu-1".parse().unwrap(),
         labels,

@@ -123,7 +123,7 @@ impl<'a> Member<'a> {
     /// A budget's share changes with no change to the application, so any share counts as current.
     fn is_current(&self, entry: &RevisionObject, copy: &Observed) -> bool {
         let (key, content) = (&entry.object.key, self.assignment.content(entry));
-        let rewritten = self.evidence.outcome.is_some_and(|outcome| outcome.written.contains(key));
+        let rewritten = self.evidence.outcome.is_some_and(|outcome| outcome.written.binary_search(key).is_ok());
         match self.is_lent(key) {
             true => copy.marker.content.unstamped() == content.unstamped(),
             false => copy.marker.content == content && (copy.marker.serial >= self.assignment.serial || !rewritten),

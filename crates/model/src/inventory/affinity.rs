@@ -71,7 +71,7 @@ impl NodeSelector {
 impl NodeTerm {
     /// An empty term matches nothing. The only field that Kubernetes selects on is the name.
     pub fn matches(&self, node: &Node) -> bool {
-        let label = |key: &str| node.metadata.labels.get(key).map(String::as_str);
+        let label = |key: &str| node.metadata.labels.get(key);
         *self != Self::default()
             && self.match_expressions.iter().all(|requirement| requirement.admits(label(&requirement.key)))
             && self.match_fields.iter().all(|requirement| requirement.admits(Some(&node.metadata.name)))

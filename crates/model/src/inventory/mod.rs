@@ -41,7 +41,7 @@ pub use room::{Amounts, Room, RoomCount};
 pub use storage::*;
 pub use topic::{Coverage, Topic, Topics};
 
-use crate::{quantity::Quantity, selector::Labels};
+use crate::{LabelSet, quantity::Quantity, selector::Labels};
 
 pub type Resources = BTreeMap<String, Quantity>;
 
@@ -50,7 +50,7 @@ trimmed! {
         pub name: String,
         pub namespace: String,
         pub uid: String,
-        pub labels: Arc<Labels>,
+        pub labels: Arc<LabelSet>,
         pub annotations: Labels,
         pub owner_references: Arc<[Owner]>,
         pub creation_timestamp: Option<Timestamp>,

@@ -10,8 +10,14 @@ pub struct PackedFact {
     pub content: ArcIntern<Content>,
     /// A pod's node, or a node's own name.
     pub node: ArcIntern<String>,
-    /// Of a pod.
-    pub created: Option<Timestamp>,
+    /// Of a pod, in the whole seconds that Kubernetes keeps.
+    created: Option<i64>,
+}
+
+impl PackedFact {
+    pub fn created(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.created?).ok()
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -26,7 +32,7 @@ impl Fact {
     pub fn pack(&self) -> PackedFact {
         let (topic, _, name) = self.identity();
         let (json, node, created) = match self {
-            Self::Pod(pod) => (serde_json::to_vec(&pod.form), &*pod.node, pod.created),
+            Self::Pod(pod) => (serde_json::to_vec(&pod.form), &*pod.node, pod.created.map(Timestamp::as_second)),
             _ => (serde_json::to_vec(&self.write()), if topic == Topic::Nodes { name } else { "" }, None),
         };
         let content = Content { topic, json: json.unwrap_or_default().into(), amounts: room::amounts(self) };

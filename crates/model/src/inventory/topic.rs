@@ -1,12 +1,12 @@
 //! What the cluster-watcher can be asked to gather.
 
-use std::collections::BTreeSet;
+use enumset::{EnumSet, EnumSetType};
 
 use jiff::Timestamp;
 
 use crate::object::ApiKind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, EnumSetType, PartialOrd, Ord, Hash)]
 pub enum Topic {
     Discovery,
     Nodes,
@@ -26,7 +26,7 @@ pub enum Topic {
     RuntimeClasses,
 }
 
-pub type Topics = BTreeSet<Topic>;
+pub type Topics = EnumSet<Topic>;
 
 impl Topic {
     /// Every decision needs these. The rest are gathered only while some profile or workload needs them.

@@ -1,7 +1,5 @@
 //! The part of a policy that makes manifests differ from cluster to cluster.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -82,7 +80,7 @@ impl<'a> Variable<'a> {
             Self::Name => Ok(cluster.name.to_string()),
             Self::Region => given(&cluster.spec.region, "region".into()),
             Self::Provider => given(&cluster.spec.provider, "provider".into()),
-            Self::Label(key) => BTreeMap::get(&cluster.labels, key).cloned().ok_or(format!("label {key}")),
+            Self::Label(key) => cluster.labels.get(key).map(String::from).ok_or(format!("label {key}")),
         };
         found.map_err(|what: String| format!("the cluster has no {what}"))
     }

@@ -99,14 +99,14 @@ fn tolerates(cluster: &Cluster, rules: [&ClusterRules; 2], effect: Effect) -> Re
 pub(crate) struct Judge<'a> {
     request: &'a Request<'a>,
     policy: &'a PolicySpec,
-    topics: &'a Topics,
+    topics: Topics,
     table: &'a Distances,
     /// Written once, since it may be said of most of the fleet.
     unselected: String,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(request: &'a Request<'a>, policy: &'a PolicySpec, topics: &'a Topics, table: &'a Distances) -> Self {
+    pub fn new(request: &'a Request<'a>, policy: &'a PolicySpec, topics: Topics, table: &'a Distances) -> Self {
         let unselected = text::foreign(&format!("its labels do not match the selector {}", policy.clusters.selector));
         Self { request, policy, topics, table, unselected }
     }
@@ -137,13 +137,13 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn takes_more(site: &Site, request: &Request<'_>, topics: &Topics) -> Result<(), Reason> {
+fn takes_more(site: &Site, request: &Request<'_>, topics: Topics) -> Result<(), Reason> {
     let Cluster { name, spec, health, .. } = &site.cluster;
     require(health.ready, Rule::NotReady, || {
         format!("it is not ready: {}", health.message).trim_end_matches(": ").into()
     })?;
     require(site.knows(topics), Rule::Unknown, || {
-        let unread = site.unread().filter(|topic| topics.contains(topic));
+        let unread = site.unread().filter(|topic| topics.contains(*topic));
         format!("Skerry cannot read these there at present: {}", text::some_of(unread.map(|topic| topic.name()), 5))
     })?;
     for (kind, object) in &request.contents.kinds {

@@ -8,7 +8,7 @@ use super::{Floor, Host, Trial, gate, nodes::Slots};
 
 impl Host {
     pub fn domain(&self, key: &str) -> Option<&str> {
-        self.node.metadata.labels.get(key).map(String::as_str)
+        self.node().metadata.labels.get(key)
     }
 }
 
@@ -23,7 +23,7 @@ impl Trial<'_> {
         let namespace = &pod.metadata.namespace;
         let label = |key: &str| match self.find(Topic::Namespaces, "", namespace) {
             _ if key == "kubernetes.io/metadata.name" => Some(namespace.as_str()),
-            Some(Fact::Namespace(found)) => found.metadata.labels.get(key).map(String::as_str),
+            Some(Fact::Namespace(found)) => found.metadata.labels.get(key),
             _ => None,
         };
         let in_scope = || match &term.namespace_selector {

@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Floor {
-    pub hosts: Vec<Arc<Host>>,
+    pub hosts: Vec<Host>,
     /// Promised pods that no quota has counted yet. Kept only where there is a quota.
     pub(super) unborn: BTreeMap<ObjectKey, (Arc<Pod>, u64)>,
     /// Workloads whose promised pods were crowded out by other promises. The gaps that are left may be what a better
@@ -30,6 +30,8 @@ pub(crate) struct Floor {
     pub(super) crowded_out: BTreeSet<ObjectKey>,
     /// Some pod on it may have terms about other pods.
     pub opinionated: bool,
+    /// Some promised pod did not fit, so room that is given up may be another's.
+    pub overbooked: bool,
     /// The workloads that may have something to retract.
     promised: BTreeSet<ObjectKey>,
     /// Holds until the floor changes.
@@ -39,12 +41,20 @@ pub(crate) struct Floor {
 impl Floor {
     /// Where room is not counted, one nameless node stands for the cluster, so that rules on labels still act.
     pub fn of(site: &Site) -> Self {
-        let hosts: Vec<Arc<Host>> = match site.knowledge {
-            Knowledge::Uncounted => vec![Host::bare(Node::default()).into()],
+        let hosts: Vec<Host> = match site.knowledge {
+            Knowledge::Uncounted => vec![Host::bare(Node::default())],
             Knowledge::Of(_) => site.inventory().hosts().cloned().collect(),
         };
-        let (unborn, crowded_out, promised, memo) = Default::default();
-        Self { opinionated: hosts.iter().any(|host| host.opinionated > 0), hosts, unborn, crowded_out, promised, memo }
+        let (unborn, crowded_out, overbooked, promised, memo) = Default::default();
+        Self {
+            opinionated: hosts.iter().any(|host| host.opinionated > 0),
+            hosts,
+            unborn,
+            overbooked,
+            crowded_out,
+            promised,
+            memo,
+        }
     }
 
     pub fn honour(&mut self, site: &Site, reservation: &Reservation) {
@@ -58,6 +68,7 @@ impl Floor {
     /// Lays replicas that have been promised already.
     pub fn keep(&mut self, trial: &Trial<'_>, count: u64) {
         let laid = self.settle(trial, count);
+        self.overbooked |= laid < count;
         if laid < count && laid < trial.fit(self).1.elastic_room.min(trial.fit(&Self::of(trial.site)).1.room) {
             self.crowded_out.insert(trial.subject.workload.key.clone());
         }
@@ -78,7 +89,7 @@ impl Floor {
         let seats = fit.slots.iter().map(|&high| Seat { weight: high as u32, low: 0, high });
         let laid = webster::divide(count.min(fit.elastic_room).saturating_sub(present), &Vec::from_iter(seats));
         for (host, count) in self.hosts.iter_mut().zip(&laid).filter(|(_, count)| **count > 0) {
-            Arc::make_mut(host).promise(&workload.key, &trial.pod, *count);
+            host.promise(&workload.key, &trial.pod, &trial.load, *count);
         }
         if trial.quotas().next().is_some() {
             let unborn = count.min(fit.elastic_room).saturating_sub(inventory.pods_of(workload).count() as u64);
@@ -95,7 +106,7 @@ impl Floor {
         self.memo = Memo::default();
         self.promised.remove(workload);
         let hosts = self.hosts.iter_mut().filter(|host| host.promised_to(workload) > 0);
-        hosts.for_each(|host| Arc::make_mut(host).retract(workload));
+        hosts.for_each(|host| host.retract(workload));
         self.unborn.remove(workload);
         self.crowded_out.remove(workload);
     }
@@ -108,7 +119,7 @@ impl Floor {
         }
         for pod in site.inventory().pods_of(workload) {
             if let Ok(i) = floor.hosts.binary_search_by(|host| host.name().cmp(&pod.node)) {
-                Arc::make_mut(&mut floor.to_mut().hosts[i]).dismiss(pod);
+                floor.to_mut().hosts[i].dismiss(pod);
                 own[i] += u64::from(pod.is_running());
             }
         }

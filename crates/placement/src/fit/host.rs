@@ -5,27 +5,29 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use skerry_model::{
     ObjectKey,
-    inventory::{LivePod, Node, Pod},
+    inventory::{LivePod, Node, Pod, Resources},
     quantity::Quantity,
 };
 
 use super::{
     nodes,
-    requests::{COMMON, Load},
+    requests::{self, COMMON, Load, Totals},
 };
 
+/// What every decision asks of a node is held inline, so that a cluster's hosts are read as one array.
 #[derive(Clone, Default)]
 pub(crate) struct Host {
-    pub node: Arc<Node>,
     pub traits: Traits,
-    pub load: Load,
+    /// In the order of `COMMON`.
+    pub allocatable: [Quantity; 3],
+    pub load: Totals,
     /// How many of its pods have terms about other pods, so that most nodes need not be searched for any.
     pub opinionated: i64,
-    pods: Vec<Arc<LivePod>>,
-    promised: Vec<(ObjectKey, Arc<Pod>, u64)>,
+    has_promises: bool,
+    /// Copies share this until one of them changes.
+    detail: Arc<Detail>,
 }
 
-/// What every decision asks of a node, kept at hand since it is asked of every node in the fleet.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Traits {
     pub named: bool,
@@ -33,8 +35,15 @@ pub(crate) struct Traits {
     pub tainted: bool,
     pub short_of_memory: bool,
     pub short_of_disk: bool,
-    /// In the order of `COMMON`.
-    pub allocatable: [Option<Quantity>; 3],
+}
+
+#[derive(Clone, Default)]
+struct Detail {
+    node: Option<Arc<Node>>,
+    /// What its pods request beyond `COMMON`.
+    others: Resources,
+    pods: Vec<Arc<LivePod>>,
+    promised: Vec<(ObjectKey, Arc<Pod>, u64)>,
 }
 
 impl Host {
@@ -52,18 +61,33 @@ impl Host {
             tainted: !node.spec.taints.is_empty(),
             short_of_memory: reports("MemoryPressure"),
             short_of_disk: reports("DiskPressure"),
-            allocatable: COMMON.map(|name| node.status.allocatable.get(name).copied()),
         };
-        self.node = node;
+        // Every real node states its pods; one written by hand may not.
+        let unstated = |name| Quantity(if name == "pods" { i64::MAX } else { 0 });
+        self.allocatable = COMMON.map(|name| node.status.allocatable.get(name).copied().unwrap_or(unstated(name)));
+        Arc::make_mut(&mut self.detail).node = Some(node);
+    }
+
+    pub fn node(&self) -> &Node {
+        static UNHEARD_OF: std::sync::LazyLock<Node> = std::sync::LazyLock::new(Node::default);
+        self.detail.node.as_deref().unwrap_or_else(|| &UNHEARD_OF)
     }
 
     pub fn name(&self) -> &str {
-        &self.node.metadata.name
+        &self.node().metadata.name
+    }
+
+    /// What is left of a resource that is not among `COMMON`.
+    pub(super) fn spare(&self, name: &str) -> Quantity {
+        let [all, used] =
+            [&self.node().status.allocatable, &self.detail.others].map(|it| it.get(name).map_or(0, |it| it.0));
+        Quantity(all.saturating_sub(used))
     }
 
     /// Each pod, with how many of it there are.
     pub fn residents(&self) -> impl Iterator<Item = (&Pod, u64)> {
-        self.pods.iter().map(|pod| (&*pod.form, 1)).chain(self.promised.iter().map(|(_, pod, count)| (&**pod, *count)))
+        let Detail { pods, promised, .. } = &*self.detail;
+        pods.iter().map(|pod| (&*pod.form, 1)).chain(promised.iter().map(|(_, pod, count)| (&**pod, *count)))
     }
 
     pub fn count(&self, matches: impl Fn(&Pod) -> bool) -> u64 {
@@ -72,41 +96,45 @@ impl Host {
 
     /// When the first of the pods that match was made. One that is only promised comes after any other.
     pub fn oldest(&self, matches: impl Fn(&Pod) -> bool) -> Option<Timestamp> {
-        let live = self.pods.iter().filter(|pod| matches(&pod.form)).filter_map(|pod| pod.created);
+        let live = self.detail.pods.iter().filter(|pod| matches(&pod.form)).filter_map(|pod| pod.created);
         live.min().or_else(|| (self.count(&matches) > 0).then_some(Timestamp::MAX))
     }
 
-    pub fn admit(&mut self, pod: &Arc<LivePod>) {
-        self.tally(&pod.form, 1);
-        self.pods.push(pod.clone());
+    /// `load` is that of the pod.
+    pub fn admit(&mut self, pod: &Arc<LivePod>, load: &Load) {
+        self.tally(&pod.form, load, 1).pods.push(pod.clone());
     }
 
     pub fn dismiss(&mut self, pod: &Arc<LivePod>) {
-        if let Some(position) = self.pods.iter().position(|held| Arc::ptr_eq(held, pod)) {
-            self.pods.swap_remove(position);
-            self.tally(&pod.form, -1);
+        if let Some(position) = self.detail.pods.iter().position(|held| Arc::ptr_eq(held, pod)) {
+            self.tally(&pod.form, &Load::of(&pod.form), -1).pods.swap_remove(position);
         }
     }
 
-    pub fn promise(&mut self, workload: &ObjectKey, pod: &Arc<Pod>, count: u64) {
-        self.tally(pod, count as i64);
-        self.promised.push((workload.clone(), pod.clone(), count));
+    pub fn promise(&mut self, workload: &ObjectKey, pod: &Arc<Pod>, load: &Load, count: u64) {
+        self.has_promises = true;
+        self.tally(pod, load, count as i64).promised.push((workload.clone(), pod.clone(), count));
     }
 
     pub fn promised_to(&self, workload: &ObjectKey) -> u64 {
-        self.promised.iter().filter(|(key, ..)| key == workload).map(|(.., count)| count).sum()
+        let promised = if self.has_promises { &self.detail.promised[..] } else { &[] };
+        promised.iter().filter(|(key, ..)| key == workload).map(|(.., count)| count).sum()
     }
 
     pub fn retract(&mut self, workload: &ObjectKey) {
-        for (_, pod, count) in Vec::from_iter(self.promised.extract_if(.., |(key, ..)| key == workload)) {
-            self.tally(&pod, -(count as i64));
+        let promised = &mut Arc::make_mut(&mut self.detail).promised;
+        for (_, pod, count) in Vec::from_iter(promised.extract_if(.., |(key, ..)| key == workload)) {
+            self.tally(&pod, &Load::of(&pod), -(count as i64));
         }
     }
 
-    fn tally(&mut self, pod: &Pod, count: i64) {
-        self.load.add(&Load::of(pod), count);
+    fn tally(&mut self, pod: &Pod, load: &Load, count: i64) -> &mut Detail {
+        self.load.add(&load.totals, count);
         if pod.is_opinionated() {
             self.opinionated += count;
         }
+        let detail = Arc::make_mut(&mut self.detail);
+        requests::add(&mut detail.others, &load.others, count);
+        detail
     }
 }

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use floor::Floor;
 pub(crate) use host::Host;
+pub(crate) use requests::Load;
 use requests::scored;
 use skerry_model::{
     inventory::{Topic, Topics, Volume},

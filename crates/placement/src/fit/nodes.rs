@@ -1,11 +1,11 @@
 //! The predicates, and those that look at one node alone.
 
 use skerry_model::{
+    LabelSet,
     cluster::Effect,
     inventory::{Node, Pod},
     profile::Predicate,
     quantity::Quantity,
-    selector::Labels,
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 pub(super) type Slots<'a> = Box<dyn Fn(&Host) -> u64 + 'a>;
 
 /// A label, where the zone and the region go by any of their names.
-pub(super) fn label<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
+pub(super) fn label<'a>(labels: &'a LabelSet, key: &str) -> Option<&'a str> {
     const PREFIXES: [&str; 3] = ["topology.kubernetes.io/", "failure-domain.beta.kubernetes.io/", ""];
     let alias = || {
         let name = PREFIXES
@@ -26,7 +26,7 @@ pub(super) fn label<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
             .filter(|name| ["zone", "region"].contains(name))?;
         PREFIXES[..2].iter().find_map(|prefix| labels.get(&format!("{prefix}{name}")))
     };
-    labels.get(key).or_else(alias).map(String::as_str)
+    labels.get(key).or_else(alias)
 }
 
 pub(super) fn is_schedulable(node: &Node) -> bool {
@@ -37,7 +37,7 @@ pub(super) fn is_schedulable(node: &Node) -> bool {
 
 pub(super) fn is_selected(pod: &Pod, node: &Node) -> bool {
     let required = pod.spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.required.as_ref());
-    pod.spec.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+    pod.spec.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value.as_str()))
         && required.is_none_or(|selector| selector.matches(node))
 }
 
@@ -49,7 +49,7 @@ impl Trial<'_> {
     /// `None` if it can rule out no node for this pod.
     pub(super) fn predicate<'s>(&'s self, predicate: &'s Predicate, floor: &'s Floor) -> Option<Slots<'s>> {
         fn passes<'s>(test: impl Fn(&Node) -> bool + 's) -> Slots<'s> {
-            Box::new(move |host| gate(test(&host.node)))
+            Box::new(move |host| gate(test(host.node())))
         }
         let (pod, spec) = (&*self.pod, &self.pod.spec);
         Some(match predicate {
@@ -57,6 +57,8 @@ impl Trial<'_> {
             Predicate::NodeSelector if spec.node_selector.is_empty() && spec.affinity.is_none() => return None,
             Predicate::HostName if spec.node_name.is_empty() => return None,
             Predicate::MemoryPressure if !requests::is_best_effort(pod) => return None,
+            Predicate::Taints if !floor.hosts.iter().any(|host| host.traits.tainted) => return None,
+            Predicate::DiskPressure if !floor.hosts.iter().any(|host| host.traits.short_of_disk) => return None,
             Predicate::InterPodAffinity if !self.meets_opinions(floor) => return None,
             Predicate::DiskConflict | Predicate::VolumeZone if spec.volumes.is_empty() => return None,
             Predicate::Resources => Box::new(|host| self.by_resources(host)),
@@ -66,7 +68,7 @@ impl Trial<'_> {
             }),
             Predicate::NodeSelector => passes(|node| is_selected(pod, node)),
             Predicate::HostName => passes(|node| spec.node_name == node.metadata.name),
-            Predicate::Taints => Box::new(|host| gate(!host.traits.tainted || is_tolerated(pod, &host.node))),
+            Predicate::Taints => Box::new(|host| gate(!host.traits.tainted || is_tolerated(pod, host.node()))),
             Predicate::MemoryPressure => Box::new(|host| gate(!host.traits.short_of_memory)),
             Predicate::DiskPressure => Box::new(|host| gate(!host.traits.short_of_disk)),
             Predicate::DiskConflict => {
@@ -88,21 +90,17 @@ impl Trial<'_> {
     }
 
     fn by_resources(&self, host: &Host) -> u64 {
-        let mut most = UNLIMITED;
-        let mut narrow = |name: &str, limit: Option<Quantity>, used: Quantity, wanted: Quantity| match limit {
-            // One resource usually decides, and a product costs less than a quotient.
-            Some(limit) if wanted.0.saturating_mul(most as i64) < limit.0.saturating_sub(used.0) => {}
-            Some(limit) => most = most.min(requests::times(limit, used, wanted)),
-            // Every real node states its pods; one written by hand may not.
-            None => most = most.min(gate(wanted.0 == 0 || name == "pods")),
-        };
-        for (i, name) in COMMON.into_iter().enumerate() {
-            narrow(name, host.traits.allocatable[i], host.load.common[i], self.load.common[i]);
+        // One resource usually decides, and a product costs less than a quotient.
+        let narrow =
+            |most: u64, (spare, wanted): (Quantity, Quantity)| match wanted.0.saturating_mul(most as i64) < spare.0 {
+                true => most,
+                false => most.min(requests::times(spare, Quantity(0), wanted)),
+            };
+        let spare = |i: usize| Quantity(host.allocatable[i].0.saturating_sub(host.load.common[i].0));
+        let most = (0..COMMON.len()).map(|i| (spare(i), self.load.totals.common[i])).fold(UNLIMITED, narrow);
+        if self.load.others.is_empty() {
+            return most;
         }
-        for (name, wanted) in &self.load.others {
-            let used = host.load.others.get(name).copied().unwrap_or_default();
-            narrow(name, host.node.status.allocatable.get(name).copied(), used, *wanted);
-        }
-        most
+        self.load.others.iter().map(|(name, wanted)| (host.spare(name), *wanted)).fold(most, narrow)
     }
 }

@@ -9,22 +9,31 @@ use skerry_model::{
 /// The resources that nearly every pod asks for.
 pub(super) const COMMON: [&str; 3] = ["cpu", "memory", "pods"];
 
-/// What a pod requests, or all the pods on a node.
+/// What a pod requests.
 #[derive(Clone, Default)]
 pub(crate) struct Load {
+    pub totals: Totals,
+    pub others: Resources,
+}
+
+/// What a pod, or all the pods on a node, request of the common resources.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
     /// In the order of `COMMON`.
     pub common: [Quantity; 3],
-    pub others: Resources,
     /// CPU and memory as the priorities count them.
     pub scored: [i64; 2],
 }
 
 impl Load {
-    pub(super) fn of(pod: &Pod) -> Self {
+    pub fn of(pod: &Pod) -> Self {
         let mut others = requests(pod);
-        Self { common: COMMON.map(|name| others.remove(name).unwrap_or_default()), others, scored: scored(pod) }
+        let common = COMMON.map(|name| others.remove(name).unwrap_or_default());
+        Self { totals: Totals { common, scored: scored(pod) }, others }
     }
+}
 
+impl Totals {
     pub(super) fn add(&mut self, other: &Self, times: i64) {
         for (total, amount) in self.common.iter_mut().zip(other.common) {
             total.0 = total.0.saturating_add(amount.0.saturating_mul(times));
@@ -32,7 +41,6 @@ impl Load {
         for (total, amount) in self.scored.iter_mut().zip(other.scored) {
             *total = total.saturating_add(amount.saturating_mul(times));
         }
-        add(&mut self.others, &other.others, times);
     }
 }
 

@@ -57,7 +57,7 @@ pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier
         let hosts = trials.iter().flat_map(|(trial, floor)| floor.hosts.iter().map(move |host| (trial, host)));
         let peers =
             hosts.filter_map(|(trial, host)| Some((host.oldest(|pod| trial.is_peer(service, pod))?, trial, host)));
-        peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, &host.node))
+        peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, host.node()))
     };
     let roomiest = || {
         let mut open = Vec::from_iter(trials.iter().zip(sites).filter_map(|(it, (.., tier))| Some(((*tier)?, it))));
@@ -66,7 +66,7 @@ pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier
         for tier in open.chunk_by(|a, b| a.0 == b.0) {
             for (_, (trial, floor)) in tier {
                 for (host, slots) in floor.hosts.iter().zip(trial.fit(floor).1.slots) {
-                    *room.entry(values(trial, &host.node)).or_default() += slots;
+                    *room.entry(values(trial, host.node())).or_default() += slots;
                 }
             }
             if room.values().any(|room| *room >= subject.workload.replicas.into()) {

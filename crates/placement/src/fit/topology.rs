@@ -26,8 +26,8 @@ impl Trial<'_> {
             selected && pod.metadata.namespace == self.namespace() && !pod.is_terminating()
         };
         let counts = |host: &Host| {
-            (constraint.node_affinity_policy == "Ignore" || nodes::is_selected(&self.pod, &host.node))
-                && (constraint.node_taints_policy != "Honor" || nodes::is_tolerated(&self.pod, &host.node))
+            (constraint.node_affinity_policy == "Ignore" || nodes::is_selected(&self.pod, host.node()))
+                && (constraint.node_taints_policy != "Honor" || nodes::is_tolerated(&self.pod, host.node()))
         };
         let (adds, mut domains) = (u64::from(matches(&self.pod)), BTreeMap::<&str, (u64, u64)>::new());
         for (host, slots) in floor.hosts.iter().zip(&*slots).filter(|(host, _)| counts(host)) {

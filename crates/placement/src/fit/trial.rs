@@ -23,11 +23,13 @@ pub(crate) struct Subject<'a> {
     pub profile: &'a Profile,
     /// The label values that `serviceAffinity` holds it to.
     pub anchor: Labels,
+    /// Of its own template, which most clusters admit as it is.
+    load: Load,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(workload: &'a Workload, siblings: &'a [Workload], brought: &'a Inventory, profile: &'a Profile) -> Self {
-        Self { workload, siblings, brought, profile, anchor: Labels::new() }
+        Self { workload, siblings, brought, profile, anchor: Labels::new(), load: Load::of(&workload.pod) }
     }
 }
 
@@ -36,15 +38,17 @@ pub(crate) struct Trial<'a> {
     pub subject: &'a Subject<'a>,
     /// The template, as this cluster would admit it.
     pub pod: Arc<Pod>,
-    pub load: Load,
+    pub load: Cow<'a, Load>,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(site: &'a Site, subject: &'a Subject<'a>) -> Self {
         let pod = subject.workload.pod_in(&site.cluster.name).clone();
-        let mut trial = Self { site, subject, pod, load: Load::default() };
+        let mut trial = Self { site, subject, pod, load: Cow::Borrowed(&subject.load) };
         trial.admit();
-        trial.load = Load::of(&trial.pod);
+        if !Arc::ptr_eq(&trial.pod, &subject.workload.pod) {
+            trial.load = Cow::Owned(Load::of(&trial.pod));
+        }
         trial
     }
 
@@ -123,7 +127,9 @@ impl<'a> Trial<'a> {
                 *fit.rejected.entry(name.into()).or_default() += rejected;
             }
         };
-        narrow("NodeReady", false, false, &|host| gate(host.traits.schedulable));
+        if !floor.hosts.iter().all(|host| host.traits.schedulable) {
+            narrow("NodeReady", false, false, &|host| gate(host.traits.schedulable));
+        }
         let predicates = &self.subject.profile.predicates;
         for (name, predicate) in predicates {
             let on_labels = matches!(predicate, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });

@@ -86,7 +86,7 @@ impl Fleet {
         let (server, generation, create_time, update_time) = Default::default();
         let mut site = Site::new(Cluster {
             name: name.clone(),
-            labels,
+            labels: labels.into(),
             spec,
             health,
             server,
@@ -100,7 +100,7 @@ impl Fleet {
         }
         let has_nodes = site.inventory.hosts().next().is_some();
         site.knowledge = match snapshot.room.unwrap_or(if has_nodes { Room::Counted } else { Room::Uncounted }) {
-            Room::Counted => Knowledge::Of(&Topics::from_iter(Topic::all()) - &Topic::named(&snapshot.unread)),
+            Room::Counted => Knowledge::Of(Topics::all() - Topic::named(&snapshot.unread)),
             Room::Uncounted => Knowledge::Uncounted,
             Room::Unknown => Knowledge::Of(Topics::new()),
         };
@@ -147,13 +147,13 @@ impl Site {
     fn write(&self) -> Value {
         let room = match self.knowledge {
             Knowledge::Uncounted => Room::Uncounted,
-            Knowledge::Of(_) if self.knows(&Topic::ALWAYS.into()) => Room::Counted,
+            Knowledge::Of(_) if self.knows(Topic::ALWAYS.into()) => Room::Counted,
             Knowledge::Of(_) => Room::Unknown,
         };
         json!(Document {
             api_version: API_VERSION.into(),
             kind: "Cluster".into(),
-            metadata: Metadata { name: self.cluster.name.clone(), labels: self.cluster.labels.clone() },
+            metadata: Metadata { name: self.cluster.name.clone(), labels: self.cluster.labels.to_map() },
             spec: self.cluster.spec.clone(),
             snapshot: Snapshot {
                 ready: Some(self.cluster.health.ready),

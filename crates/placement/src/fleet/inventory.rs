@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use skerry_model::{
-    inventory::{Fact, LivePod, ServedKind, Topic},
+    SmallString,
+    inventory::{Fact, LivePod, Pod, ServedKind, Topic},
     object::ApiKind,
     selector::Selector,
     workload::Workload,
 };
 
-use crate::fit::Host;
+use crate::fit::{Host, Load};
 
 /// Names are shared, so that a copy of an inventory is cheap.
 type ByName<T> = BTreeMap<Arc<str>, T>;
@@ -17,34 +18,40 @@ type ByName<T> = BTreeMap<Arc<str>, T>;
 #[derive(Clone, Default)]
 pub struct Inventory {
     /// By topic, and then by namespace. No namespace is empty.
-    facts: [ByName<ByName<Fact>>; Topic::COUNT],
+    facts: [BTreeMap<SmallString, ByName<Fact>>; Topic::COUNT],
     /// Pods may be heard of before their node is.
-    hosts: ByName<Arc<Host>>,
+    hosts: ByName<Host>,
 }
 
 impl FromIterator<Fact> for Inventory {
     fn from_iter<I: IntoIterator<Item = Fact>>(facts: I) -> Self {
         let mut inventory = Self::default();
-        facts.into_iter().for_each(|fact| inventory.insert(fact));
+        let mut weighed = None;
+        facts.into_iter().for_each(|fact| inventory.insert_after(fact, &mut weighed));
+        // A map that is built in one go takes half the room.
+        let maps = inventory.facts.iter_mut().flat_map(BTreeMap::values_mut);
+        maps.for_each(|facts| *facts = std::mem::take(facts).into_iter().collect());
+        inventory.hosts = inventory.hosts.into_iter().collect();
         inventory
     }
 }
 
-/// The entry of a name, which is allocated only if it is new.
-fn entry<'m, T: Default>(map: &'m mut ByName<T>, name: &str) -> &'m mut T {
-    let name = map.get_key_value(name).map_or_else(|| name.into(), |(known, _)| known.clone());
-    map.entry(name).or_default()
-}
-
 impl Inventory {
-    pub fn insert(&mut self, mut fact: Fact) {
+    pub fn insert(&mut self, fact: Fact) {
+        self.insert_after(fact, &mut None);
+    }
+
+    /// `weighed` is the form of the pod before, with its load. In a listing the next is mostly the same.
+    fn insert_after(&mut self, mut fact: Fact, weighed: &mut Option<(Arc<Pod>, Load)>) {
         self.remove(fact.identity());
         match &mut fact {
             Fact::Pod(pod) if pod.form.is_finished() => return,
             Fact::Pod(pod) => {
                 self.share(Arc::make_mut(pod));
                 if !pod.node.is_empty() {
-                    self.host(&pod.node).admit(pod);
+                    weighed.take_if(|(form, _)| !Arc::ptr_eq(form, &pod.form));
+                    let (_, load) = weighed.get_or_insert_with(|| (pod.form.clone(), Load::of(&pod.form)));
+                    self.host(&pod.node).admit(pod, load);
                 }
             }
             Fact::Node(node) => self.host(&node.metadata.name).set_node(node.clone()),
@@ -52,7 +59,7 @@ impl Inventory {
         }
         let (topic, namespace, name) = fact.identity();
         let name = if let Fact::Pod(pod) = &fact { pod.name.clone() } else { name.into() };
-        entry(&mut self.facts[topic as usize], namespace).insert(name, fact);
+        self.facts[topic as usize].entry(namespace.into()).or_default().insert(name, fact);
     }
 
     /// Has a pod use the copies that are here of its node's name and, from a neighbour by name, of its form.
@@ -90,16 +97,17 @@ impl Inventory {
     }
 
     fn host(&mut self, name: &str) -> &mut Host {
-        Arc::make_mut(entry(&mut self.hosts, name))
+        let name = self.hosts.get_key_value(name).map_or_else(|| name.into(), |(known, _)| known.clone());
+        self.hosts.entry(name).or_default()
     }
 
     /// In order of name.
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = &Arc<Host>> {
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &Host> {
         self.hosts.values().filter(|host| host.traits.named)
     }
 
     pub fn facts(&self) -> impl Iterator<Item = &Fact> {
-        self.facts.iter().flat_map(ByName::values).flat_map(ByName::values)
+        self.facts.iter().flat_map(BTreeMap::values).flat_map(ByName::values)
     }
 
     pub fn get(&self, topic: Topic, namespace: &str, name: &str) -> Option<&Fact> {
@@ -135,12 +143,12 @@ impl Inventory {
     }
 
     pub fn is_cordoned(&self, node: &str) -> bool {
-        self.hosts.get(node).is_some_and(|host| host.node.spec.unschedulable)
+        self.hosts.get(node).is_some_and(|host| host.node().spec.unschedulable)
     }
 
     /// How many of the selected pods a drain has yet to evict.
     pub(crate) fn on_cordoned_nodes(&self, namespace: &str, selector: &Selector) -> u64 {
-        if !self.hosts.values().any(|host| host.node.spec.unschedulable) {
+        if !self.hosts.values().any(|host| host.node().spec.unschedulable) {
             return 0;
         }
         let waiting = self.pods(namespace, "").filter(|pod| pod.is_running() && self.is_cordoned(&pod.node));
@@ -155,7 +163,7 @@ impl Inventory {
 
     /// With no discovery at all, as in a fleet file written by hand, every kind counts as served.
     pub fn serves(&self, kind: &ApiKind) -> bool {
-        self.served(kind).is_some() || self.list(Topic::Discovery, "", "").next().is_none()
+        !self.has_any(Topic::Discovery, "") || self.served(kind).is_some()
     }
 
     /// Another API version in which a kind is served.

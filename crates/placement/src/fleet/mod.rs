@@ -126,12 +126,12 @@ impl Site {
         }
     }
 
-    pub fn knows(&self, topics: &Topics) -> bool {
+    pub fn knows(&self, topics: Topics) -> bool {
         !matches!(&self.knowledge, Knowledge::Of(known) if !known.is_superset(topics))
     }
 
     pub(crate) fn unread(&self) -> impl Iterator<Item = Topic> {
-        Topic::all().filter(|topic| !self.knows(&[*topic].into()))
+        Topic::all().filter(|topic| !self.knows((*topic).into()))
     }
 
     pub fn inventory(&self) -> &Inventory {
@@ -152,15 +152,16 @@ impl Site {
     }
 
     pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
-        let floor = self.floor.take().filter(|_| !self.reservations.contains_key(application));
-        if let Some((mut floor, reservation)) = floor.zip(reservation.as_ref()) {
-            floor.honour(self, reservation);
+        let former = self.reservations.remove(application).unwrap_or_default();
+        // Promises are known by their workloads, which two applications in conflict can have in common.
+        let is_shared = |it: &Workload| self.reservations.values().flatten().any(|other| other.key == it.key);
+        let is_mendable = |floor: &Floor| former.is_empty() || !floor.overbooked && !former.iter().any(is_shared);
+        if let Some(mut floor) = self.floor.take().filter(is_mendable) {
+            former.iter().for_each(|workload| floor.retract(&workload.key));
+            reservation.iter().for_each(|reservation| floor.honour(self, reservation));
             self.floor = floor.into();
         }
-        match reservation {
-            Some(reservation) => self.reservations.insert(application.clone(), reservation),
-            None => self.reservations.remove(application),
-        };
+        self.reservations.extend(reservation.map(|reservation| (application.clone(), reservation)));
     }
 
     pub(crate) fn other_applications(&self, application: &AppId) -> u32 {

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{ClusterName, cluster::Cluster};
 
-use super::Fleet;
+use super::{Fleet, Site};
 
 /// Clusters that are lost this close together are taken to have one cause.
 const TOGETHER: SignedDuration = SignedDuration::from_mins(15);
@@ -39,8 +39,13 @@ impl Hold {
 }
 
 impl Fleet {
-    /// Brings each cluster's `absence` up to date, and says whether any changed.
-    pub fn keep_vigil(&mut self, blind: bool, confirmed: &BTreeMap<ClusterName, Timestamp>, now: Timestamp) -> bool {
+    /// Brings each cluster's `absence` up to date, and returns those whose absence changed.
+    pub fn keep_vigil(
+        &mut self,
+        blind: bool,
+        confirmed: &BTreeMap<ClusterName, Timestamp>,
+        now: Timestamp,
+    ) -> Vec<Arc<Site>> {
         let mut losses = Vec::from_iter(self.clusters().filter(|it| !it.health.ready).map(|it| it.health.since));
         losses.sort_unstable();
         let near = |time: Timestamp| {
@@ -53,7 +58,7 @@ impl Fleet {
         let ready = |time: Timestamp| joins.partition_point(|it| *it <= time);
         // Judging each by its own time as well keeps a mass outage held once it is no longer recent.
         let is_collapsing = near(now) > ready(losses.get(losses.len() - near(now)).copied().unwrap_or(now));
-        let mut changed = false;
+        let mut changed = Vec::new();
         for site in self.sites.values_mut() {
             let (name, health, applications) = (&site.cluster.name, &site.cluster.health, site.reservations.len());
             let absence = match site.absence {
@@ -72,7 +77,8 @@ impl Fleet {
                 _ => Some(Absence::Counted { since: now.max(health.since), applications }),
             };
             if site.absence != absence {
-                (Arc::make_mut(site).absence, changed) = (absence, true);
+                Arc::make_mut(site).absence = absence;
+                changed.push(site.clone());
             }
         }
         changed

@@ -1,5 +1,10 @@
 //! What each cluster can offer one workload.
 
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
 use skerry_model::{
     explanation::{Detail, Rule},
     policy::Strategy,
@@ -16,6 +21,8 @@ use crate::{
     score::{self, Appraisal, Card},
     select::Offer,
 };
+
+static NONE_REJECTED: LazyLock<Arc<BTreeMap<String, u32>>> = LazyLock::new(Arc::default);
 
 pub(super) struct Bid {
     pub offer: Offer,
@@ -81,7 +88,7 @@ impl Round<'_> {
             score,
             scores,
             nodes: appraisal.nodes,
-            rejected_nodes: appraisal.rejected.clone(),
+            rejected_nodes: appraisal.rejected.as_ref().unwrap_or_else(|| &NONE_REJECTED).clone(),
             limit: why,
         };
         let offer = Offer {

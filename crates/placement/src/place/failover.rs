@@ -65,7 +65,7 @@ fn failback_time(origin: &Origin, policy: &PolicySpec, fleet: &Fleet) -> Option<
 pub(super) fn restored(request: &Request<'_>, policy: &PolicySpec, fleet: &Fleet) -> Option<Target> {
     let origin = request.previous.origin.as_ref()?;
     let topics = crate::topics(request.contents, request.profile);
-    let is_read = origin.lost.iter().filter_map(|name| fleet.sites.get(name)).all(|site| site.knows(&topics));
+    let is_read = origin.lost.iter().filter_map(|name| fleet.sites.get(name)).all(|site| site.knows(topics));
     failback_time(origin, policy, fleet).filter(|time| *time <= request.now && is_read)?;
     let origin = Some(Origin { clusters: origin.clusters.clone(), lost: BTreeSet::new() });
     let mut target = Target { origin, ..request.previous.clone() };

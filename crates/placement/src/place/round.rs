@@ -77,7 +77,7 @@ impl<'a> Round<'a> {
 
     fn admit(&mut self, fleet: &'a Fleet) {
         let (topics, mut tiers) = (fit::topics(self.request.contents, self.request.profile), BTreeSet::new());
-        let judge = Judge::new(self.request, self.policy, &topics, &fleet.distances);
+        let judge = Judge::new(self.request, self.policy, topics, &fleet.distances);
         self.stages.reserve(fleet.sites.len());
         for (name, site) in &fleet.sites {
             let standing = judge.standing(site);
@@ -127,6 +127,8 @@ impl<'a> Round<'a> {
 
     /// Replaces the application's reservations by its previous counts of its present pods.
     fn lay_previous(&mut self) {
+        // A workload is fitted without its own pods, so they matter only to its siblings and to its anchor.
+        let matter = self.terms.len() > 1 || self.subjects.iter().any(service::is_anchored);
         for stage in &mut self.stages {
             let reserved = stage.site.reservations().get(self.request.application).map_or(&[][..], Vec::as_slice);
             for workload in reserved {
@@ -134,7 +136,7 @@ impl<'a> Round<'a> {
                     stage.floor.to_mut().retract(&workload.key);
                 }
             }
-            for (terms, subject) in self.terms.iter().zip(&self.subjects) {
+            for (terms, subject) in self.terms.iter().zip(&self.subjects).take_while(|_| matter) {
                 let held = terms.held(&stage.site.cluster.name);
                 let lasts = terms.workload.nature.has_count() || reserved.iter().any(|it| it.key == terms.workload.key);
                 if held > 0 && lasts {

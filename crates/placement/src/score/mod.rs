@@ -24,7 +24,7 @@ use crate::{
 pub(crate) struct Appraisal {
     /// Without its slots, and with its rejections in `rejected`.
     pub fit: Fit,
-    pub rejected: Arc<BTreeMap<String, u32>>,
+    pub rejected: Option<Arc<BTreeMap<String, u32>>>,
     pub nodes: u32,
     /// In order of priority.
     marks: Vec<Mark>,
@@ -51,7 +51,7 @@ impl Survey<'_> {
             .iter()
             .zip(&self.fit.slots)
             .filter(|(_, slots)| **slots > 0)
-            .map(|(host, slots)| (&**host, *slots))
+            .map(|(host, slots)| (host, *slots))
     }
 }
 
@@ -97,7 +97,7 @@ fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
         Priority::ImageLocality => each(surveys, node::by_images),
         Priority::PreferAvoidPods => each(surveys, |trial, host| if node::avoids(trial, host) { 0 } else { 10 }),
         Priority::LabelPreference { label, presence } => {
-            each(surveys, |trial, host| if trial.label(&host.node, label).is_some() == *presence { 10 } else { 0 })
+            each(surveys, |trial, host| if trial.label(host.node(), label).is_some() == *presence { 10 } else { 0 })
         }
         Priority::NodeAffinity => each(surveys, node::preferred_weight),
         Priority::TaintToleration => each(surveys, node::soft_taints),
@@ -147,9 +147,9 @@ fn appraise_afresh(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<A
             }
         }
     }
-    let each = surveys.into_iter().zip(marks).map(|(Survey { trial, mut fit, .. }, marks)| {
-        let (rejected, nodes) =
-            (std::mem::take(&mut fit.rejected).into(), trial.site.inventory().hosts().count() as u32);
+    let each = surveys.into_iter().zip(marks).map(|(Survey { floor, mut fit, .. }, marks)| {
+        let nodes = floor.hosts.iter().filter(|host| host.traits.named).count() as u32;
+        let rejected = Some(std::mem::take(&mut fit.rejected)).filter(|it| !it.is_empty()).map(Arc::new);
         Appraisal { fit: Fit { slots: Vec::new(), ..fit }, rejected, nodes, marks }.into()
     });
     each.collect()

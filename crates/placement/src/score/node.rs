@@ -13,8 +13,8 @@ const SLACK: f64 = 1e-10;
 
 /// For CPU and for memory: the share that would be requested with one more pod. Infinite where there is none.
 fn shares(trial: &Trial<'_>, host: &Host) -> [f64; 2] {
-    [0, 1].map(|i| match host.traits.allocatable[i] {
-        Some(all) if all.0 > 0 => (host.load.scored[i] as f64 + trial.load.scored[i] as f64) / all.0 as f64,
+    [0, 1].map(|i| match host.allocatable[i].0 {
+        all if all > 0 => (host.load.scored[i] as f64 + trial.load.totals.scored[i] as f64) / all as f64,
         _ => f64::INFINITY,
     })
 }
@@ -42,7 +42,7 @@ fn canonical(image: &str) -> &str {
 pub(super) fn by_images(trial: &Trial<'_>, host: &Host) -> i64 {
     const MIB: i64 = 1 << 20;
     let size = |wanted: &str| {
-        let mut images = host.node.status.images.iter();
+        let mut images = host.node().status.images.iter();
         images
             .find(|image| image.names.iter().any(|name| canonical(name) == canonical(wanted)))
             .map(|image| image.size_bytes)
@@ -56,7 +56,7 @@ pub(super) fn by_images(trial: &Trial<'_>, host: &Host) -> i64 {
 
 /// Whether the node asks to be spared the pods of this member's own controller for the workload.
 pub(super) fn avoids(trial: &Trial<'_>, host: &Host) -> bool {
-    let Some(annotation) = host.node.metadata.annotations.get(AVOID_PODS) else { return false };
+    let Some(annotation) = host.node().metadata.annotations.get(AVOID_PODS) else { return false };
     let annotation: Value = serde_json::from_str(annotation).unwrap_or_default();
     let controllers = trial.list(Topic::ReplicaSets).chain(trial.list(Topic::ReplicationControllers));
     let mut controllers = controllers.filter_map(|fact| match fact {
@@ -76,13 +76,13 @@ pub(super) fn avoids(trial: &Trial<'_>, host: &Host) -> bool {
 
 pub(super) fn preferred_weight(trial: &Trial<'_>, host: &Host) -> i64 {
     let preferred = trial.pod.spec.affinity.iter().flat_map(|affinity| &affinity.node_affinity.preferred);
-    preferred.filter(|term| term.preference.matches(&host.node)).map(|term| i64::from(term.weight)).sum()
+    preferred.filter(|term| term.preference.matches(host.node())).map(|term| i64::from(term.weight)).sum()
 }
 
 pub(super) fn soft_taints(trial: &Trial<'_>, host: &Host) -> i64 {
     if !host.traits.tainted {
         return 0;
     }
-    host.node.untolerated(&trial.pod.spec.tolerations).filter(|effect| *effect == Effect::PreferNoSchedule).count()
+    host.node().untolerated(&trial.pod.spec.tolerations).filter(|effect| *effect == Effect::PreferNoSchedule).count()
         as i64
 }

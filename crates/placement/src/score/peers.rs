@@ -79,11 +79,11 @@ pub(super) fn apart_by_label(surveys: &[Survey<'_>], label: &str) -> Scores {
         for (host, _) in survey.feasible() {
             survey
                 .trial
-                .label(&host.node, label)
+                .label(host.node(), label)
                 .inspect(|value| *by_value.entry(value).or_default() += count(survey, host, &service));
         }
     }
     each(surveys, |trial, host| {
-        trial.label(&host.node, label).map_or(0, |value| (10 * (all - by_value[value])).checked_div(all).unwrap_or(10))
+        trial.label(host.node(), label).map_or(0, |value| (10 * (all - by_value[value])).checked_div(all).unwrap_or(10))
     })
 }

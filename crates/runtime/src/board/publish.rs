@@ -176,6 +176,10 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
             let gone =
                 Vec::from_iter(page.entries.keys().filter(|key| within(key) && !entries.contains_key(key)).cloned());
             gone.into_iter().for_each(|key| self.put(page, readers, key, None));
+            // Nothing is owed of a hidden page. A map that is built in one go takes half the room.
+            if page.header.is_none() {
+                return page.entries.append(&mut entries.into_iter().map(|(key, it)| (key, Arc::new(it))).collect());
+            }
             entries.into_iter().for_each(|(key, value)| self.put(page, readers, key, Some(value)));
         });
     }

@@ -1,13 +1,15 @@
 //! Reads single documents for many callers at once, since a query costs Postgres far more than a row does.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::Fed;
 use crate::{Result, Store};
 
-const AT_ONCE: usize = 64;
+const AT_ONCE: usize = 256;
+/// After a query that several callers shared, the next waits this long for company. A lone caller never waits.
+const GATHER: Duration = Duration::from_millis(3);
 
 type Lookup<T> = (String, oneshot::Sender<Option<Arc<T>>>);
 
@@ -41,6 +43,9 @@ impl<T: Fed<Key: ToString>> Lookups<T> {
             let Ok(loaded) = async { T::load(&mut *store.pool.acquire().await?, &keys).await }.await else { continue };
             let loaded = HashMap::<_, _>::from_iter(loaded.into_iter().map(|it| (it.key, Arc::new(it.value))));
             keys.iter().zip(replies).for_each(|(key, reply)| _ = reply.send(loaded.get(key).cloned()));
+            if keys.len() > 1 {
+                tokio::time::sleep(GATHER).await;
+            }
         }
     }
 }

@@ -19,15 +19,15 @@ use skerry_model::{
     trace::Trace,
     workload::Contents,
 };
-use skerry_placement::{Request, Step, admits, awaits_progress, baseline, next_wake, place, topics};
+use skerry_placement::{Plan, Request, Step, admits, awaits_progress, baseline, next_wake, place, topics};
 use skerry_runtime::{Fault, span, telemetry};
 use skerry_store::{applications::Manifests, placements::Case, removals::Removals, reservations::Claims};
 use tracing::Span;
 
-use super::{Note, Planning};
+use super::{Note, Planning, queue::Lane};
 use crate::contents;
 
-const BATCH: usize = 64;
+const BATCH: usize = 128;
 
 type Named = BTreeMap<ClusterName, Option<Variants>>;
 
@@ -90,10 +90,9 @@ impl Planning {
             };
             let contents = gathered.as_ref().map(|(contents, _)| contents);
             let topics = contents.map(|contents| topics(contents, case.profile()));
-            topics.iter().for_each(|topics| self.need(topics));
-            let awaiting =
-                topics.filter(|it| *awaits.entry(it.clone()).or_insert_with(|| self.outlook.awaits(it, None)));
-            if let Some(topics) = awaiting.clone().filter(|_| !is_edited(case)) {
+            topics.into_iter().for_each(|topics| self.need(topics));
+            let awaiting = topics.filter(|it| *awaits.entry(*it).or_insert_with(|| self.outlook.awaits(*it, None)));
+            if let Some(topics) = awaiting.filter(|_| !is_edited(case)) {
                 self.deferred.entry((topics, None)).or_default().insert(case.application.id.clone());
                 continue;
             }
@@ -111,7 +110,7 @@ impl Planning {
             let stepped = self.step(case, gathered.as_ref(), &earlier, &rules, now);
             if let Some(topics) = awaiting.filter(|_| !stays_put(case, &stepped.next)) {
                 let may_use = |cluster: &&Cluster| case.policy.as_ref().is_none_or(|it| admits(&it.spec, cluster));
-                let awaited = Vec::from_iter(self.outlook.awaited(&topics).filter(may_use).map(|it| it.name.clone()));
+                let awaited = Vec::from_iter(self.outlook.awaited(topics).filter(may_use).map(|it| it.name.clone()));
                 if let Some(last) = awaited.last() {
                     self.deferred.entry((topics, Some(last.clone()))).or_default().insert(case.application.id.clone());
                     hurried.extend(awaited);
@@ -134,9 +133,9 @@ impl Planning {
         };
         self.outlook.conclude(&claims, stored);
         if !stored {
-            results.into_iter().for_each(|stepped| {
-                self.queue.push(stepped.next.application, is_edited(stepped.case) || stepped.note.is_none())
-            });
+            for Stepped { case, next, .. } in results {
+                self.queue.push(next.application, if is_edited(case) { Lane::Edit } else { Lane::Due });
+            }
             return Ok(());
         }
 
@@ -218,7 +217,9 @@ impl Planning {
                     .collect();
                 (target.variants, target.earlier_variants) = (latest, earlier);
                 let topics = topics(contents, profile);
-                let note = Note { settled: true, wake: plan.wake, waiting: plan.waiting, topics, ..Note::default() };
+                let rebalances = target.workloads.values().any(|share| !share.offered.is_empty());
+                let Plan { wake, waiting, .. } = plan;
+                let note = Note { settled: true, wake, waiting, rebalances, topics, ..Note::default() };
                 (plan.target, plan.explanation.compacted(), Some(note), variants)
             }
             None => (previous.clone(), Explanation::default(), None, Manifests::new()),

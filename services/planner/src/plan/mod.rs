@@ -7,6 +7,7 @@ mod ledger;
 mod outlook;
 mod queue;
 mod retention;
+mod stirred;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,7 +20,7 @@ use glance::Glance;
 pub(crate) use glance::Glances;
 use jiff::Timestamp;
 use outlook::Outlook;
-use queue::Queue;
+use queue::{Lane, Queue};
 use skerry_api::{convert::ProgressByCluster, internal::WatchProgressRequest};
 use skerry_model::{
     AppId, ClusterName,
@@ -47,6 +48,7 @@ struct Note {
     settled: bool,
     wake: Option<Timestamp>,
     waiting: bool,
+    rebalances: bool,
     topics: Topics,
     awaits_progress: bool,
     /// It has a budget to lend.
@@ -109,7 +111,7 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 let batch = batch?;
                 listed &= !batch.position.reset;
                 for (id, _) in batch.changes.into_iter().filter(|(id, _)| state.term.shards.has(id)) {
-                    state.queue.push(id, listed);
+                    state.queue.push(id, if listed { Lane::Edit } else { Lane::Sweep });
                 }
                 listed |= batch.position.synced;
             }
@@ -129,12 +131,12 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
                 let ids = changed.into_iter().map(|(id, _)| id).chain(state.notes.keys().take_while(|_| returned).cloned());
                 let is_strange = |id: &AppId| state.progress.items.get(id).is_some_and(|all| all.values().any(|it| it.stranger.is_some()));
                 for id in ids.filter(|id| state.notes.get(id).is_some_and(|note| note.awaits_progress) || is_strange(id)) {
-                    state.queue.push(id, true);
+                    state.queue.push(id, Lane::Progress);
                 }
             }
             Some(glance) = glances.recv(), if known => {
                 state.outlook.catch_up().await;
-                state.need(&glance.topics);
+                state.need(glance.topics);
                 state.glances.push(glance);
             }
             _ = ticks.tick() => {
@@ -158,13 +160,13 @@ impl Planning {
     async fn take_up(&mut self, kept: Shards) -> Result<(), Fault> {
         for (id, unplanned) in self.planner.store.application_ids().await? {
             if self.term.shards.has(&id) && !kept.has(&id) {
-                self.queue.push(id, unplanned);
+                self.queue.push(id, if unplanned { Lane::Edit } else { Lane::Sweep });
             }
         }
         Ok(())
     }
 
-    fn need(&mut self, topics: &Topics) {
+    fn need(&mut self, topics: Topics) {
         if !topics.is_subset(self.outlook.topics()) {
             self.outlook.follow(self.outlook.topics() | topics);
             self.topics_needed = Instant::now();
@@ -176,28 +178,33 @@ impl Planning {
         let stirred = std::mem::take(&mut self.outlook.stirred);
         for (id, note) in self.notes.iter_mut().filter(|_| stirred.all || stirred.waiting || !stirred.these.is_empty())
         {
-            if stirred.all || stirred.waiting && note.waiting || stirred.these.contains(id) {
+            let is_open = stirred.waiting && note.waiting || stirred.rebalancing && note.rebalances;
+            if stirred.all || is_open || stirred.these.contains(id) {
                 note.settled = false;
-                self.queue.push(id.clone(), false);
+                self.queue.push(id.clone(), Lane::Sweep);
             }
         }
         for (id, _) in self.notes.iter().take_while(|_| stirred.drains).filter(|(_, note)| note.lends) {
-            self.queue.push(id.clone(), true);
+            self.queue.push(id.clone(), Lane::Due);
         }
         if self.topics_needed.elapsed() > TOPICS_LAST && self.queue.is_empty() && self.glances.is_empty() {
             let needed =
-                self.notes.values().map(|note| &note.topics).chain(self.deferred.keys().map(|(topics, _)| topics));
-            self.outlook.follow(needed.flatten().copied().chain(Topic::ALWAYS).collect());
+                self.notes.values().map(|note| note.topics).chain(self.deferred.keys().map(|(topics, _)| *topics));
+            self.outlook.follow(needed.flatten().chain(Topic::ALWAYS).collect());
             self.topics_needed = Instant::now();
         }
     }
 
     /// Lets go of what no longer has to wait for a cluster.
     async fn release(&mut self) -> Result<(), Fault> {
-        let ready = self.deferred.extract_if(.., |(topics, cluster), _| !self.outlook.awaits(topics, cluster.as_ref()));
-        ready.for_each(|((_, cluster), ids)| ids.into_iter().for_each(|id| self.queue.push(id, cluster.is_some())));
+        let ready =
+            self.deferred.extract_if(.., |(topics, cluster), _| !self.outlook.awaits(*topics, cluster.as_ref()));
+        for ((_, cluster), ids) in ready {
+            ids.into_iter()
+                .for_each(|id| self.queue.push(id, if cluster.is_some() { Lane::Edit } else { Lane::Sweep }));
+        }
         self.glances.retain(|glance| !glance.reply.is_closed());
-        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(&glance.topics, None)));
+        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(glance.topics, None)));
         if !ready.is_empty() {
             self.outlook.refresh(&self.planner.store).await?;
         }

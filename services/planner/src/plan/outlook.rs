@@ -13,7 +13,7 @@ use skerry_api::{
     internal::{GetFleetCursorRequest, HurryClustersRequest, WatchInventoryRequest},
 };
 use skerry_model::{
-    AppId, ClusterName,
+    ClusterName,
     cluster::{Cluster, Effect},
     controls::Controls,
     feed::Cursor,
@@ -33,23 +33,14 @@ use tokio::{
     time::{Instant, timeout},
 };
 
+use super::stirred::Stirred;
+
 /// Decisions are stable, so one made a moment before a cluster can be read would pass it over for good. They wait this
 /// long for a first listing, or for the next of many, and less for a watch that has broken.
 const FIRST_LISTING: Duration = Duration::from_secs(10);
 const RELISTING: Duration = Duration::from_secs(3);
 /// The longest that a flood of news holds up a batch.
 const ABSORBING: Duration = Duration::from_millis(50);
-
-/// Which decisions the news so far could alter.
-#[derive(Default)]
-pub(super) struct Stirred {
-    pub all: bool,
-    /// Those that lack room.
-    pub waiting: bool,
-    pub these: BTreeSet<AppId>,
-    /// A drain has begun, gone on or ended. That alters no decision, but may alter who holds a budget.
-    pub drains: bool,
-}
 
 pub(super) struct Outlook {
     pub fleet: Fleet,
@@ -74,7 +65,7 @@ pub(super) struct Outlook {
     hurried: BTreeSet<ClusterName>,
 }
 
-fn inventories(peers: &Peers, topics: &Topics) -> Views<String, Fact, Coverage> {
+fn inventories(peers: &Peers, topics: Topics) -> Views<String, Fact, Coverage> {
     let request = WatchInventoryRequest { topics: topics.iter().map(|topic| topic.name()).collect() };
     Views::new(peers, Role::ClusterWatcher, move |client| {
         let request = request.clone();
@@ -86,7 +77,7 @@ impl Outlook {
     pub fn new(peers: &Peers) -> Self {
         let (fleet, versions, stirred, news, early, expected) = Default::default();
         let (clusters, topics) = (follow::clusters(peers), Topics::from(Topic::ALWAYS));
-        let inventories = inventories(peers, &topics);
+        let inventories = inventories(peers, topics);
         Self {
             controls: Controls::default(),
             followed: Instant::now(),
@@ -114,8 +105,8 @@ impl Outlook {
         self.news.get(name).filter(|(_, time)| time.elapsed() < 2 * FIRST_LISTING).map(|(news, _)| *news)
     }
 
-    pub fn topics(&self) -> &Topics {
-        &self.topics
+    pub fn topics(&self) -> Topics {
+        self.topics
     }
 
     /// Follows exactly these topics from now on.
@@ -124,29 +115,35 @@ impl Outlook {
             self.followed = Instant::now();
             let until = self.followed + FIRST_LISTING;
             self.expected = self.fleet.sites.keys().map(|name| (name.clone(), until)).collect();
-            (self.inventories, self.topics) = (inventories(&self.peers, &topics), topics);
+            (self.inventories, self.topics) = (inventories(&self.peers, topics), topics);
         }
     }
 
     /// The clusters that a decision that needs these topics should wait for.
-    pub fn awaited<'a>(&'a self, topics: &'a Topics) -> impl DoubleEndedIterator<Item = &'a Cluster> {
+    pub fn awaited(&self, topics: Topics) -> impl DoubleEndedIterator<Item = &Cluster> {
         let now = Instant::now();
         let expected = self.expected.iter().filter(move |(_, until)| **until > now);
         let sites = expected.filter_map(|(name, _)| self.fleet.sites.get(name));
-        sites.filter(|site| site.cluster.health.ready && !site.knows(topics)).map(|site| &site.cluster)
+        sites.filter(move |site| site.cluster.health.ready && !site.knows(topics)).map(|site| &site.cluster)
     }
 
     /// Whether it should wait for this cluster or, with none, for any.
-    pub fn awaits(&self, topics: &Topics, cluster: Option<&ClusterName>) -> bool {
+    pub fn awaits(&self, topics: Topics, cluster: Option<&ClusterName>) -> bool {
         let Some(name) = cluster else { return self.awaited(topics).next_back().is_some() };
         self.expected.get(name).is_some_and(|until| *until > Instant::now())
             && self.fleet.sites.get(name).is_some_and(|site| site.cluster.health.ready && !site.knows(topics))
     }
 
-    /// Asks for these clusters to be listed first, and again for any that were asked for and are still awaited.
+    /// Has these clusters listed first.
     pub fn hurry(&mut self, clusters: BTreeSet<ClusterName>) {
-        let all = &self.hurried | &clusters;
-        self.hurried = all.into_iter().filter(|name| self.awaits(&self.topics, Some(name))).collect();
+        self.hurried.extend(clusters);
+        self.ask_for_hurried();
+    }
+
+    /// A request can be lost, so it is made again for as long as they are awaited.
+    fn ask_for_hurried(&mut self) {
+        self.hurried =
+            std::mem::take(&mut self.hurried).into_iter().filter(|name| self.awaits(self.topics, Some(name))).collect();
         for watcher in self.peers.each(Role::ClusterWatcher).into_iter().take_while(|_| !self.hurried.is_empty()) {
             let request = HurryClustersRequest { clusters: self.hurried.iter().map(ToString::to_string).collect() };
             tokio::spawn(async move { _ = timeout(RELISTING, watcher.fleet().hurry_clusters(request)).await });
@@ -183,7 +180,7 @@ impl Outlook {
         };
         self.news.extend(is_news.then(|| (name.clone(), (news, Instant::now()))));
         self.expected.insert(name.clone(), Instant::now() + FIRST_LISTING);
-        self.stirred.all = true;
+        self.stirred.notice_cluster(self.fleet.sites.get(&name).map(Arc::as_ref), present.as_ref());
         match (present, self.fleet.sites.get_mut(&name)) {
             (Some(cluster), Some(site)) => Arc::make_mut(site).cluster = cluster,
             (Some(cluster), None) => {
@@ -228,14 +225,14 @@ impl Outlook {
         let Some(site) = self.fleet.sites.get_mut(name) else { return };
         let coverage = self.inventories.clusters.get(name).map(|view| &view.header);
         let fresh = coverage.filter(|coverage| is_fresh(coverage));
-        let known = || fresh.into_iter().flat_map(|coverage| coverage.topics.intersection(&self.topics));
+        let known = fresh.map_or(Topics::new(), |coverage| coverage.topics & self.topics);
         // What an earlier connection told stands while a new one is being made.
         let reconnecting = coverage.is_none() && self.expected.contains_key(name);
-        if reconnecting || matches!(&site.knowledge, Knowledge::Of(held) if held.iter().eq(known())) {
+        if reconnecting || site.knowledge == Knowledge::Of(known) {
             return;
         }
-        let known = known().copied().collect();
-        if !site.knows(&known) {
+
+        if !site.knows(known) {
             self.stirred.all = true;
         } else if fresh.is_some() {
             self.expected.entry(name.clone()).or_insert(Instant::now() + RELISTING);
@@ -247,7 +244,7 @@ impl Outlook {
     pub fn age(&mut self) {
         let now = Instant::now();
         self.expected.retain(|_, until| *until > now);
-        self.hurry(BTreeSet::new());
+        self.ask_for_hurried();
         self.early.retain(|name, _| {
             let is_watched = self.inventories.clusters.get(name).is_some_and(|view| is_fresh(&view.header));
             if !is_watched {
@@ -274,12 +271,11 @@ impl Outlook {
     pub fn keep_vigil(&mut self) {
         // Asking for other topics starts the inventories afresh, and that is not blindness.
         let is_blind = self.is_blind() && self.followed.elapsed() > RELISTING;
-        if self.fleet.keep_vigil(is_blind, &self.controls.confirmed_outages, Timestamp::now()) {
-            self.stirred.all = true;
-            if let Some((_, hold)) = self.fleet.holds().next() {
-                let clusters = text::some_of(self.fleet.holds().map(|(cluster, _)| &cluster.name), 10);
-                tracing::error!(clusters, reason = hold.reason(), "failover is stopped");
-            }
+        let changed = self.fleet.keep_vigil(is_blind, &self.controls.confirmed_outages, Timestamp::now());
+        changed.iter().for_each(|site| self.stirred.miss(site));
+        if let Some((_, hold)) = self.fleet.holds().next().filter(|_| !changed.is_empty()) {
+            let clusters = text::some_of(self.fleet.holds().map(|(cluster, _)| &cluster.name), 10);
+            tracing::error!(clusters, reason = hold.reason(), "failover is stopped");
         }
     }
 
@@ -320,27 +316,4 @@ fn put(inventory: &mut Inventory, former: Option<Fact>, present: Option<Fact>) {
 
 fn is_fresh(coverage: &Coverage) -> bool {
     Timestamp::now().duration_since(coverage.time) <= Sight::TRUSTED_FOR
-}
-
-impl Stirred {
-    fn notice(&mut self, site: &Site, former: Option<&Fact>, present: Option<&Fact>) {
-        for fact in former.into_iter().chain(present) {
-            self.drains |= match fact {
-                Fact::Node(node) => node.spec.unschedulable,
-                Fact::Pod(pod) => site.inventory().is_cordoned(&pod.node),
-                _ => false,
-            };
-            match fact {
-                Fact::Served(_) => self.all = true,
-                Fact::Pod(pod) if pod.unschedulable_since().is_some() => {
-                    let owners =
-                        site.reservations().iter().filter(|(_, workloads)| workloads.iter().any(|it| it.owns(pod)));
-                    self.these.extend(owners.map(|(id, _)| id.clone()));
-                }
-                // A pod that has not found a node changes nobody's room.
-                Fact::Pod(pod) if present.is_some() && !pod.is_running() => {}
-                _ => self.waiting = true,
-            }
-        }
-    }
 }

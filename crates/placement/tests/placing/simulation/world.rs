@@ -179,7 +179,7 @@ impl World {
         self.now += TICK;
         self.probe();
         if self.now >= self.planner_down_until {
-            if self.fleet.keep_vigil(false, &BTreeMap::new(), self.time()) {
+            if !self.fleet.keep_vigil(false, &BTreeMap::new(), self.time()).is_empty() {
                 self.stir();
             }
             (0..self.apps.len()).for_each(|a| self.plan(a));
