@@ -16,7 +16,7 @@ pub use error::Error;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use objects::Apply;
 pub use transport::transport;
-pub use watch::{Scope, Sighting};
+pub use watch::{Parts, Scope, Sighting};
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.
 pub type Live = kube::api::DynamicObject;

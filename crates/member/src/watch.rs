@@ -22,10 +22,18 @@ const PAGE: u32 = 250;
 pub struct Scope {
     pub labels: String,
     pub fields: String,
-    /// Leave spec, status and data in the cluster.
-    pub metadata_only: bool,
-    /// The kind has nothing but a spec and a status, and so can be read in one pass.
-    pub is_regular: bool,
+    pub parts: Parts,
+}
+
+/// What is read of each object.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Parts {
+    #[default]
+    All,
+    /// The rest stays in the cluster.
+    Metadata,
+    /// For a kind that has nothing else. It is read in one pass.
+    SpecAndStatus,
 }
 
 pub enum Sighting<T> {
@@ -43,18 +51,22 @@ impl Member {
         scope: &Scope,
         reduce: impl Fn(ObjectMeta, Value) -> T + Send + 'static,
     ) -> BoxStream<'static, Result<Sighting<T>, Error>> {
-        let sightings = if scope.metadata_only {
-            let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.client.clone(), &resource.api);
-            sightings(api, scope, move |object| reduce(object.metadata, Value::Null))
-        } else if scope.is_regular {
-            let api = Api::<Object<Option<Value>, Value>>::all_with(self.client.clone(), &resource.api);
-            sightings(api, scope, move |Object { metadata, spec, status, .. }| {
-                let parts = [("spec", spec), ("status", status)].into_iter();
-                reduce(metadata, parts.filter_map(|(name, part)| Some((name, part?))).collect())
-            })
-        } else {
-            let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
-            sightings(api, scope, move |object| reduce(object.metadata, object.data))
+        let sightings = match scope.parts {
+            Parts::Metadata => {
+                let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.client.clone(), &resource.api);
+                sightings(api, scope, move |object| reduce(object.metadata, Value::Null))
+            }
+            Parts::SpecAndStatus => {
+                let api = Api::<Object<Option<Value>, Value>>::all_with(self.client.clone(), &resource.api);
+                sightings(api, scope, move |Object { metadata, spec, status, .. }| {
+                    let parts = [("spec", spec), ("status", status)].into_iter();
+                    reduce(metadata, parts.filter_map(|(name, part)| Some((name, part?))).collect())
+                })
+            }
+            Parts::All => {
+                let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
+                sightings(api, scope, move |object| reduce(object.metadata, object.data))
+            }
         };
         let pace = self.pace.clone();
         futures::stream::once(async move {

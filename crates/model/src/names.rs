@@ -50,8 +50,20 @@ macro_rules! name {
     ($(#[$doc:meta])* $type:ident, $what:literal, $rule:literal, $valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(try_from = "String")]
+        #[serde(try_from = "SmolStr")]
         pub struct $type(SmolStr);
+
+        impl TryFrom<SmolStr> for $type {
+            type Error = BadName;
+            fn try_from(text: SmolStr) -> Result<Self, BadName> {
+                let valid: fn(&str) -> bool = $valid;
+                if valid(&text) {
+                    Ok(Self(text))
+                } else {
+                    Err(BadName { name: text.chars().take(80).collect(), what: $what, rule: $rule })
+                }
+            }
+        }
 
         impl $type {
             pub fn as_str(&self) -> &str {
@@ -62,12 +74,7 @@ macro_rules! name {
         impl FromStr for $type {
             type Err = BadName;
             fn from_str(text: &str) -> Result<Self, BadName> {
-                let valid: fn(&str) -> bool = $valid;
-                if valid(text) {
-                    Ok(Self(text.into()))
-                } else {
-                    Err(BadName { name: text.chars().take(80).collect(), what: $what, rule: $rule })
-                }
+                SmolStr::new(text).try_into()
             }
         }
 

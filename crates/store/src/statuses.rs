@@ -1,5 +1,6 @@
 //! The status-aggregator's tables. A status that nobody has vouched for lately is read as unknown.
 
+use futures::{StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     AppId, ClusterName,
@@ -140,7 +141,9 @@ impl Store {
         let shards = Vec::from_iter(shards.iter().map(|shard| shard.0));
         let rows =
             sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#, &shards);
-        rows.fetch_all(&self.pool).await?.iter().map(|document| decode(document)).collect()
+        // A copy has no spare room, and the caller keeps these.
+        let read = |document: sqlx::Result<String>| decode::<Status>(&document?).map(|status| status.clone());
+        rows.fetch(&self.pool).map(read).try_collect().await
     }
 
     pub async fn tally(&self, scope: &Scope) -> Result<Vec<Tally>> {

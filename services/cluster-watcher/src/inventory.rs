@@ -8,7 +8,7 @@ use futures::{
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use serde_json::{Value, json};
-use skerry_member::{ObjectMeta, Scope, Sighting};
+use skerry_member::{ObjectMeta, Parts, Scope, Sighting};
 use skerry_model::{
     inventory::{Coverage, Fact, PackedFact, RoomCount, Topic, Topics},
     text,
@@ -138,8 +138,12 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
-    let (metadata_only, is_regular) = (topic == Topic::Namespaces, [Topic::Nodes, Topic::Pods].contains(&topic));
-    let scope = Scope { fields: fields.into(), metadata_only, is_regular, ..Scope::default() };
+    let parts = match topic {
+        Topic::Namespaces => Parts::Metadata,
+        Topic::Nodes | Topic::Pods => Parts::SpecAndStatus,
+        _ => Parts::All,
+    };
+    let scope = Scope { fields: fields.into(), parts, ..Scope::default() };
     let name = source.cluster.clone();
     let reduce = move |mut metadata: ObjectMeta, mut data: Value| {
         let object = metadata.name.clone();
@@ -158,7 +162,7 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
 /// Lists the served kinds, and again whenever a CRD changes.
 fn discover(source: Source) -> Sightings {
     let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
-    let scope = Scope { metadata_only: true, ..Scope::default() };
+    let scope = Scope { parts: Parts::Metadata, ..Scope::default() };
     let mut definitions = keep_watching(source.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
     let listings = stream! {
         let mut backoff = Backoff::default();

@@ -16,7 +16,7 @@ use futures::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use skerry_kinds::{drift, table, trim::trim};
-use skerry_member::{Member, ObjectMeta, Scope, Sighting};
+use skerry_member::{Member, ObjectMeta, Parts, Scope, Sighting};
 use skerry_model::{
     ClusterName, ObjectKey,
     marker::{INSTALLATION_LABEL, Owner},
@@ -104,7 +104,7 @@ pub(crate) async fn run(
             watches.entry(kind.clone()).or_insert_with(|| {
                 let scope = Scope {
                     labels: format!("{INSTALLATION_LABEL}={installation}"),
-                    metadata_only: table::lookup(&kind.group, &kind.kind).inert,
+                    parts: if table::lookup(&kind.group, &kind.kind).inert { Parts::Metadata } else { Parts::All },
                     ..Scope::default()
                 };
                 let (installation, of) = (installation.clone(), kind.clone());

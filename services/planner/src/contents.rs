@@ -68,8 +68,7 @@ pub(crate) fn gather(
 ) -> Result<(Contents, Tailored), Fault> {
     let may_hold =
         |it: &&Cluster| previous.clusters.contains(&it.name) || policy.is_none_or(|policy| admits(policy, it));
-    let clusters = fleet.clusters().take_while(|_| !overrides.is_empty()).filter(may_hold);
-    let tailored = overrides::tailor(manifests, overrides, clusters);
+    let tailored = overrides::tailor(manifests, overrides, fleet.clusters().filter(may_hold));
     let mut contents = contents::gather(manifests)?;
     overrides::inform(&mut contents, &tailored);
     Ok((contents, tailored))

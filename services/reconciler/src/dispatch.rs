@@ -164,7 +164,8 @@ impl Dispatch {
         for name in std::mem::take(&mut self.touched) {
             let Some(lane) = self.lanes.get_mut(&name) else { continue };
             while let Some(execution) = lane.start(&name, self.views.clusters.get(&name)) {
-                let (timer, work) = (self.term.time(), execution.run(self.reconciler.clone()));
+                // Each future that held it unboxed would double its size, and thousands run at once.
+                let (timer, work) = (self.term.time(), Box::pin(execution.run(self.reconciler.clone())));
                 running.spawn(lane.while_open(async move {
                     let _timer = timer;
                     work.await

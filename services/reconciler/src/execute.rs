@@ -95,7 +95,7 @@ impl Execution {
         let parent = orders.trace.parent_at(jiff::Timestamp::now());
         let span =
             span!(parent, "apply", application = %orders.application, cluster = %self.cluster, objects = pending.len());
-        self.carry_out(reconciler, orders, assignment, pending).instrument(span).await
+        Box::pin(self.carry_out(reconciler, orders, assignment, pending)).instrument(span).await
     }
 
     async fn carry_out(
@@ -106,7 +106,7 @@ impl Execution {
         pending: Vec<&RevisionObject>,
     ) -> Result<(), Fault> {
         let cell = self.member.clone();
-        let member = cell.get_or_try_init(|| connect(reconciler, &self.cluster)).await?;
+        let member = cell.get_or_try_init(|| Box::pin(connect(reconciler, &self.cluster))).await?;
         let writer = Writer {
             member,
             installation: &reconciler.installation,

@@ -143,11 +143,14 @@ impl Lane {
     /// Looks into an object if the watcher shows it missing, or changed since it was last written.
     /// `is_news` says that the watcher has just seen it change.
     pub fn doubt(&mut self, id: &AppId, key: &ObjectKey, seen: &Seen, is_news: bool) {
-        let slot = self.slots.get_mut(id);
-        if let Some(slot) = slot.filter(|it| differs(it.memory.standings.get(key), key, seen, is_news)) {
-            slot.doubted.insert(key.clone());
-            self.enqueue(id, is_news);
+        if self.slots.get(id).is_some_and(|slot| differs(slot.memory.standings.get(key), key, seen, is_news)) {
+            self.look_into(id, key.clone(), is_news);
         }
+    }
+
+    fn look_into(&mut self, id: &AppId, key: ObjectKey, is_news: bool) {
+        self.slots.get_mut(id).map(|slot| slot.doubted.insert(key));
+        self.enqueue(id, is_news);
     }
 
     pub fn audit(&mut self, seen: &Seen) {
@@ -158,7 +161,7 @@ impl Lane {
             self.slots.iter().flat_map(|(id, slot)| slot.memory.standings.iter().map(move |(key, it)| (id, key, it)));
         let changed = held.filter(|(_, key, standing)| differs(Some(standing), key, seen, false));
         for (id, key) in Vec::from_iter(changed.map(|(id, key, _)| (id.clone(), key.clone()))) {
-            self.doubt(&id, &key, seen, false);
+            self.look_into(&id, key, false);
         }
     }
 

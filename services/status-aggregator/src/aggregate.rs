@@ -37,6 +37,8 @@ use crate::{
 
 /// Changes that come this close together are stored together.
 const GATHER: Duration = Duration::from_millis(50);
+/// Under load the pause grows toward this, so that most of the states that a change passes through are never stored.
+const LONGEST_GATHER: Duration = Duration::from_millis(500);
 const VOUCH_EVERY: Duration = Duration::from_secs(4);
 /// After a start, a stored status stands while news of its clusters is on its way: until none has been heard of for the
 /// first time for this long, and at most for as long as a status stays fresh.
@@ -92,36 +94,37 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
         let due =
             if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
         tokio::select! {
-            changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
-            changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
-            changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
-            changed = state.observations.changed() => state.observed(changed),
-            _ = state.term.changed() => return Ok(()),
-            Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
-            _ = tick.tick() => {
-                state.age();
-                state.dirty.append(&mut state.waiting);
-                let mut counts = [0; 6];
-                state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
-                states.set(counts);
-                state.term.report(state.dirty.len());
-            }
-            () = sleep_until(due), if informed => {
-                // Vouching for a shard with work outstanding would pass old news as new.
-                let written = async {
-                    if state.flush().await? && Instant::now() >= next_vouch {
-                        state.vouch().await?;
-                        next_vouch = Instant::now() + VOUCH_EVERY;
+                    changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
+                    changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
+                    changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
+                    changed = state.observations.changed() => state.observed(changed),
+                    _ = state.term.changed() => return Ok(()),
+                    Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
+                    _ = tick.tick() => {
+                        state.age();
+                        state.dirty.append(&mut state.waiting);
+                        let mut counts = [0; 6];
+                        state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
+                        states.set(counts);
+                        state.term.report(state.dirty.len());
                     }
-                    Ok(())
-                };
-                match written.await {
-                    Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
-                    written => written?,
+                    () = sleep_until(due), if informed => {
+                        let began = Instant::now();
+        // Vouching for a shard with work outstanding would pass old news as new.
+                        let written = async {
+                            if state.flush().await? && Instant::now() >= next_vouch {
+                                state.vouch().await?;
+                                next_vouch = Instant::now() + VOUCH_EVERY;
+                            }
+                            Ok(())
+                        };
+                        match written.await {
+                            Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
+                            written => written?,
+                        }
+                        next_flush = Instant::now() + (4 * began.elapsed()).clamp(GATHER, LONGEST_GATHER);
+                    }
                 }
-                next_flush = Instant::now() + GATHER;
-            }
-        }
     }
 }
 
@@ -263,7 +266,8 @@ impl Aggregation {
         }
         tx.commit().await?;
         gone.iter().for_each(|id| _ = self.stored.remove(id));
-        self.stored.extend(changed.into_iter().map(|status| (status.application.clone(), status)));
+        // A copy has no spare room.
+        self.stored.extend(changed.iter().map(|status| (status.application.clone(), status.clone())));
         Ok(())
     }
 

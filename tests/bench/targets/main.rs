@@ -1,4 +1,4 @@
-//! Every figure in `docs/performance.md`, each beside its target.
+//! Every figure in `docs/performance.md` that has a target, each beside it.
 //!
 //! `cargo bench --bench targets [real|decision|scale|growth|replicas]...`
 
@@ -20,7 +20,7 @@ mod upsets;
 
 /// The binary's, since decisions are timed in this process.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const PARTS: [(&str, fn()); 5] = [
     ("real", real::run),

@@ -35,6 +35,19 @@ pub fn calls(plane: &Plane, fleet: &Fleet) {
     row("Placement and status reads", times.len() as f64 / cpu.total(), "per CPU-s", AtLeast(10_000.0));
     detail(format!("{} reads by {READERS} clients in {READING:?}; CPU seconds: {cpu:.1}", times.len()));
     row("Their p99", quantile(&mut times, 0.99), "ms", AtMost(20.0));
+
+    let (before, started) = (plane.cpu(), Instant::now());
+    let caller = async |first: usize| {
+        let (client, mut calls) = ([&planner, &aggregator][first % 2], 0);
+        while started.elapsed() < READING / 2 {
+            client.access().get_caller(v1::GetCallerRequest {}).await.unwrap();
+            calls += 1;
+        }
+        calls
+    };
+    let calls: u32 = RUNTIME.block_on(join_all((0..READERS).map(caller))).into_iter().sum();
+    let rate = f64::from(calls) / plane.cpu().since(before).total();
+    detail(format!("a call that reads nothing from Postgres: {rate:.0} per CPU-s"));
 }
 
 /// Each has a connection of its own, and follows every status. The time starts before the change is sent.

@@ -20,7 +20,7 @@ pub use cluster::etag as cluster_etag;
 pub use live::{Inventories, Observations, Outcomes};
 pub use policy::etag as policy_etag;
 pub use setting::{etag as setting_etag, parse_profile};
-use skerry_model::{Invalid, ObjectKey, feed::Position};
+use skerry_model::{Invalid, ObjectKey, SmallMap, feed::Position};
 pub use status::{ProgressByCluster, parse_state, status};
 
 use crate::{Timestamp, v1};
@@ -45,6 +45,19 @@ fn parse_map<K: FromStr<Err: Display> + Ord, W, V, M: FromIterator<(K, V)>>(
     value: impl Fn(W) -> Result<V, Invalid>,
 ) -> Result<M, Invalid> {
     map.into_iter().map(|(key, wire)| Ok((parse(field, &key)?, value(wire)?))).collect()
+}
+
+/// For a map that is held for each application in each cluster, and so must have no spare room.
+fn parse_small_map<W, V>(
+    field: &str,
+    map: BTreeMap<String, W>,
+    value: impl Fn(W) -> Result<V, Invalid>,
+) -> Result<SmallMap<ObjectKey, V>, Invalid> {
+    let mut parsed = SmallMap::with_capacity(map.len());
+    for (key, wire) in map {
+        parsed.insert(parse(field, &key)?, value(wire)?);
+    }
+    Ok(parsed)
 }
 
 fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {

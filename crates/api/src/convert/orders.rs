@@ -10,7 +10,7 @@ use skerry_model::{
     trace::Trace,
 };
 
-use super::{parse, parse_all, parse_map, parse_optional, position, stamp, text_map, texts, time};
+use super::{parse, parse_all, parse_map, parse_optional, parse_small_map, position, stamp, text_map, texts, time};
 use crate::internal;
 
 fn gone(object: &ObjectRef) -> internal::Object {
@@ -109,7 +109,7 @@ impl TryFrom<internal::Assignment> for Assignment {
         Ok(Self {
             serial: Serial(wire.serial),
             revision: wire.revision.map(RevisionNumber),
-            workloads: parse_map("workloads", wire.workloads, count)?,
+            workloads: parse_small_map("workloads", wire.workloads, count)?,
             omitted: parse_all("omitted", &wire.omitted)?,
             started: parse_all("started", &wire.started)?,
             prune: gone(wire.prune)?,

@@ -8,7 +8,7 @@ use skerry_model::{
     status::{BudgetStatus, CopyStatus, Health, Progress, Replicas, State, Status},
 };
 
-use super::{parse, parse_map, position, stamp, text_map, time};
+use super::{parse, parse_map, parse_small_map, position, stamp, text_map, time};
 use crate::{internal, resource, v1};
 
 pub type ProgressByCluster = BTreeMap<ClusterName, Progress>;
@@ -168,7 +168,7 @@ impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster
                 serial: Serial(wire.serial),
                 executed: wire.executed,
                 healthy: wire.healthy,
-                ready: parse_map("ready", wire.ready, Ok)?,
+                ready: parse_small_map("ready", wire.ready, Ok)?,
                 counts: parse_map("counts", wire.counts, Ok)?,
                 budgets: parse_map("budgets", wire.budgets, census)?,
                 trouble: parse_state("trouble", wire.trouble)

@@ -163,6 +163,9 @@ pub fn tailor<'a>(
     overrides: &[Numbered],
     clusters: impl Iterator<Item = &'a Cluster>,
 ) -> Tailored {
+    if overrides.is_empty() {
+        return Tailored::new();
+    }
     let mut known = HashMap::<(&ObjectKey, String), Result<Arc<Manifest>, String>>::new();
     let mut for_cluster = |cluster: &Cluster| {
         let fill = |(i, entry): &Numbered| {
@@ -184,7 +187,7 @@ pub fn tailor<'a>(
         }
         Ok(changed)
     };
-    let results = clusters.take_while(|_| !overrides.is_empty()).map(|it| (it.name.clone(), for_cluster(it)));
+    let results = clusters.map(|it| (it.name.clone(), for_cluster(it)));
     results.filter(|(_, result)| !result.as_ref().is_ok_and(Vec::is_empty)).collect()
 }
 

@@ -1,9 +1,22 @@
 //! Nodes, and what else a cluster as a whole offers.
 
+use serde::{Deserialize, Deserializer};
+
 use super::{Condition, Meta, Resources};
-use crate::{cluster::Effect, kind_rule::Shape, selector::Labels, toleration::Toleration};
+use crate::{
+    SmallMap, SmallString, cluster::Effect, kind_rule::Shape, quantity::Quantity, selector::Labels,
+    toleration::Toleration,
+};
 
 pub const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
+
+/// `Resources` in one allocation, since a planner holds them for every node.
+type Offer = SmallMap<SmallString, Quantity>;
+
+/// Left to itself, a `SmallMap` would take a list of pairs as well, and would name itself in an error.
+fn compact<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Offer, D::Error> {
+    Ok(Resources::deserialize(deserializer)?.into_iter().map(|(name, amount)| (name.into(), amount)).collect())
+}
 
 trimmed! {
     pub struct Node {
@@ -24,8 +37,10 @@ trimmed! {
     }
 
     pub struct NodeStatus {
-        pub allocatable: Resources,
-        pub capacity: Resources,
+        #[serde(deserialize_with = "compact")]
+        pub allocatable: Offer,
+        #[serde(deserialize_with = "compact")]
+        pub capacity: Offer,
         pub conditions: Vec<Condition>,
         pub images: Vec<Image>,
     }

@@ -5,7 +5,8 @@ use std::{collections::HashMap, ops::AddAssign};
 use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, PackedFact, Resources, Topic, requests::requests};
+use super::{Fact, PackedFact, Topic, requests::requests};
+use crate::quantity::Quantity;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,10 +24,9 @@ pub struct Room {
     pub requested: Amounts,
 }
 
-impl From<&Resources> for Amounts {
-    fn from(resources: &Resources) -> Self {
-        let [cpu, memory, pods] =
-            ["cpu", "memory", "pods"].map(|name| resources.get(name).copied().unwrap_or_default());
+impl Amounts {
+    fn of(amount: impl Fn(&str) -> Option<Quantity>) -> Self {
+        let [cpu, memory, pods] = ["cpu", "memory", "pods"].map(|name| amount(name).unwrap_or_default());
         Self { cpu_millis: cpu.0, memory_bytes: memory.whole_units(), pods: pods.whole_units() }
     }
 }
@@ -51,9 +51,12 @@ impl AddAssign for Room {
 pub(super) fn amounts(fact: &Fact) -> Option<Amounts> {
     match fact {
         Fact::Node(node) if !node.spec.unschedulable && node.condition("Ready").is_none_or(|it| it == "True") => {
-            Some((&node.status.allocatable).into())
+            Some(Amounts::of(|name| node.status.allocatable.get(name).copied()))
         }
-        Fact::Pod(pod) if !pod.form.is_finished() => Some((&requests(&pod.form)).into()),
+        Fact::Pod(pod) if !pod.form.is_finished() => {
+            let requested = requests(&pod.form);
+            Some(Amounts::of(|name| requested.get(name).copied()))
+        }
         _ => None,
     }
 }

@@ -111,10 +111,14 @@ impl Floor {
         self.crowded_out.remove(workload);
     }
 
-    /// This floor with none of a workload's pods, and how many of them run on each node.
+    /// This floor with none of a workload's pods, and how many of them run on each node. It is only for counting on,
+    /// since it does not know what else could be retracted.
     pub fn without(&self, site: &Site, workload: &Workload) -> (Cow<'_, Self>, Vec<u64>) {
         let (mut floor, mut own) = (Cow::Borrowed(self), vec![0; self.hosts.len()]);
         if self.has_promised(&workload.key) {
+            let (hosts, unborn, crowded_out) = (self.hosts.clone(), self.unborn.clone(), self.crowded_out.clone());
+            let (promised, memo) = Default::default();
+            floor = Cow::Owned(Self { hosts, unborn, crowded_out, promised, memo, ..*self });
             floor.to_mut().retract(&workload.key);
         }
         for pod in site.inventory().pods_of(workload) {

@@ -1,6 +1,6 @@
 //! One node and what is on it, real or promised.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use skerry_model::{
@@ -69,7 +69,7 @@ impl Host {
     }
 
     pub fn node(&self) -> &Node {
-        static UNHEARD_OF: std::sync::LazyLock<Node> = std::sync::LazyLock::new(Node::default);
+        static UNHEARD_OF: LazyLock<Node> = LazyLock::new(Node::default);
         self.detail.node.as_deref().unwrap_or_else(|| &UNHEARD_OF)
     }
 
@@ -79,8 +79,8 @@ impl Host {
 
     /// What is left of a resource that is not among `COMMON`.
     pub(super) fn spare(&self, name: &str) -> Quantity {
-        let [all, used] =
-            [&self.node().status.allocatable, &self.detail.others].map(|it| it.get(name).map_or(0, |it| it.0));
+        let amounts = [self.node().status.allocatable.get(name), self.detail.others.get(name)];
+        let [all, used] = amounts.map(|amount| amount.map_or(0, |it| it.0));
         Quantity(all.saturating_sub(used))
     }
 

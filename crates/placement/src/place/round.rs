@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use skerry_model::{
-    ClusterName,
+    ClusterName, ObjectKey,
     decision::{Share, Target},
     explanation::{Detail, Rule},
     policy::{PolicySpec, Strategy},
@@ -129,10 +129,11 @@ impl<'a> Round<'a> {
     fn lay_previous(&mut self) {
         // A workload is fitted without its own pods, so they matter only to its siblings and to its anchor.
         let matter = self.terms.len() > 1 || self.subjects.iter().any(service::is_anchored);
+        let is_left = |key: &ObjectKey| !matter && self.terms.iter().any(|terms| terms.workload.key == *key);
         for stage in &mut self.stages {
             let reserved = stage.site.reservations().get(self.request.application).map_or(&[][..], Vec::as_slice);
             for workload in reserved {
-                if stage.floor.has_promised(&workload.key) {
+                if stage.floor.has_promised(&workload.key) && !is_left(&workload.key) {
                     stage.floor.to_mut().retract(&workload.key);
                 }
             }
@@ -244,11 +245,13 @@ impl<'a> Round<'a> {
         };
         self.autoscale(terms, &mut share, room);
         jobs::share_out(terms, &mut share);
-        let counts = Vec::from_iter(results.iter().map(|(s, ..)| share.on(name(*s))));
-        self.target.workloads.insert(terms.workload.key.clone(), share);
-        for ((s, bid, _), replicas) in results.into_iter().zip(counts) {
-            self.stages[s].details.push(Detail { replicas, ..bid.detail });
+        results.into_iter().for_each(|(s, bid, _)| self.stages[s].details.push(bid.detail));
+        for (name, replicas) in &share.replicas {
+            let stage = self.stages.binary_search_by(|stage| stage.site.cluster.name.cmp(name)).ok();
+            let detail = stage.and_then(|s| self.stages[s].details.last_mut());
+            detail.filter(|it| it.workload == terms.workload.key).into_iter().for_each(|it| it.replicas = *replicas);
         }
+        self.target.workloads.insert(terms.workload.key.clone(), share);
     }
 
     /// A workload at 0 replicas exists wherever the application does, or at its home if it has one.

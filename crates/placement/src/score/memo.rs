@@ -66,14 +66,16 @@ impl<'a> Shape<'a> {
         Some(Self { subject, namespace, prefix: workload.pod_prefix(), anonymous, named })
     }
 
-    /// What `appraise` gives, or gave before.
+    /// Whether the workload has no pod there, real or promised. Only then does it fare as others of its shape do.
+    pub fn is_new_to(&self, site: &Site, floor: &Floor) -> bool {
+        let workload = self.subject.workload;
+        !floor.has_promised(&workload.key)
+            && !site.inventory().pods(self.namespace, self.prefix).any(|pod| workload.owns(pod))
+    }
+
+    /// What `appraise` gives, or gave before, in a cluster that the workload is new to.
     pub fn recall(&self, site: &Site, floor: &Floor, appraise: impl FnOnce() -> Arc<Appraisal>) -> Arc<Appraisal> {
-        let (inventory, workload) = (site.inventory(), self.subject.workload);
-        if floor.has_promised(&workload.key)
-            || inventory.pods(self.namespace, self.prefix).any(|pod| workload.owns(pod))
-        {
-            return appraise();
-        }
+        let inventory = site.inventory();
         let is_ruled = [Topic::Quotas, Topic::LimitRanges].into_iter().any(|it| inventory.has_any(it, self.namespace));
         let (key, mut memo) =
             (if is_ruled || floor.opinionated { &self.named } else { &self.anonymous }, floor.memo.0.lock());

@@ -17,7 +17,7 @@ use skerry_model::{
 
 use crate::{
     fit::{Fit, Floor, Host, Subject, Trial},
-    fleet::Site,
+    fleet::{Knowledge, Site},
 };
 
 /// How one workload fares in one cluster.
@@ -113,7 +113,13 @@ fn by_node(priority: &Priority, surveys: &[Survey<'_>]) -> Scores {
 /// One for each cluster, on the floor that comes with it.
 pub(crate) fn appraise(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<Arc<Appraisal>> {
     let Some(shape) = memo::Shape::of(subject) else { return appraise_afresh(subject, clusters) };
-    clusters.iter().map(|&it| shape.recall(it.0, it.1, || appraise_afresh(subject, &[it]).remove(0))).collect()
+    // A pass of its own, with no lock in it, lets the processor fetch several clusters at once.
+    let is_new = Vec::from_iter(clusters.iter().map(|(site, floor)| shape.is_new_to(site, floor)));
+    let each = clusters.iter().zip(is_new).map(|(&(site, floor), is_new)| {
+        let afresh = || appraise_afresh(subject, &[(site, floor)]).remove(0);
+        if is_new { shape.recall(site, floor, afresh) } else { afresh() }
+    });
+    each.collect()
 }
 
 fn appraise_afresh(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<Arc<Appraisal>> {
@@ -147,8 +153,11 @@ fn appraise_afresh(subject: &Subject<'_>, clusters: &[(&Site, &Floor)]) -> Vec<A
             }
         }
     }
-    let each = surveys.into_iter().zip(marks).map(|(Survey { floor, mut fit, .. }, marks)| {
-        let nodes = floor.hosts.iter().filter(|host| host.traits.named).count() as u32;
+    let each = surveys.into_iter().zip(marks).map(|(Survey { trial, floor, mut fit }, marks)| {
+        let nodes = match trial.site.knowledge {
+            Knowledge::Of(_) => floor.hosts.len(),
+            Knowledge::Uncounted => trial.site.inventory().hosts().count(),
+        } as u32;
         let rejected = Some(std::mem::take(&mut fit.rejected)).filter(|it| !it.is_empty()).map(Arc::new);
         Appraisal { fit: Fit { slots: Vec::new(), ..fit }, rejected, nodes, marks }.into()
     });

@@ -1,5 +1,7 @@
 //! A fleet remembers how each pod shape fared. That must never show in a decision.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::case::*;
@@ -47,4 +49,42 @@ fn a_decision_is_the_same_whatever_was_asked_before_it() {
         assert_eq!(decision(on(case, &used)), decision(on(case, &reserved())), "case {i}, with room reserved");
     }
     assert_eq!([&start(), &used].map(|it| on(&cases[0], it).plan().target.unplaced()), [21, 27]);
+}
+
+/// A cluster of 8 CPUs whose room has been counted once, with these applications reserved in it.
+fn promised(replicas: &[(&str, &str, u32)]) -> Case {
+    let mut case = Case::new(&[web(99)], &[sized("a", 8)]);
+    assert_eq!(case.shares(), "a=8 +91");
+    replicas.iter().for_each(|(application, workload, count)| reserve(&mut case, application, workload, *count));
+    case
+}
+
+fn reserve(case: &mut Case, application: &str, workload: &str, replicas: u32) {
+    let owner = Case::new(&[deployment(workload, replicas, 1)], &[]).named(application);
+    let site = Arc::make_mut(case.fleet.sites.values_mut().next().unwrap());
+    site.reserve(&owner.application, (replicas > 0).then_some(owner.contents.workloads));
+}
+
+#[test]
+fn room_that_is_given_up_is_free_at_once() {
+    let mut case = promised(&[("db", "db", 3), ("api", "api", 2)]);
+    assert_eq!(case.shares(), "a=3 +96");
+    reserve(&mut case, "db", "db", 1);
+    assert_eq!(case.shares(), "a=5 +94");
+    reserve(&mut case, "api", "api", 0);
+    assert_eq!(case.shares(), "a=7 +92");
+}
+
+#[test]
+fn room_that_is_given_up_goes_first_to_a_promise_that_did_not_fit() {
+    let mut case = promised(&[("db", "db", 6), ("api", "api", 5)]);
+    reserve(&mut case, "db", "db", 0);
+    assert_eq!(case.shares(), "a=3 +96");
+}
+
+#[test]
+fn an_application_gives_up_no_room_of_another_with_the_same_workload() {
+    let mut case = promised(&[("one", "db", 3), ("two", "db", 3)]);
+    reserve(&mut case, "one", "db", 0);
+    assert_eq!(case.shares(), "a=5 +94");
 }

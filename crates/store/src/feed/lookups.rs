@@ -8,8 +8,8 @@ use super::Fed;
 use crate::{Result, Store};
 
 const AT_ONCE: usize = 256;
-/// After a query that several callers shared, the next waits this long for company. A lone caller never waits.
-const GATHER: Duration = Duration::from_millis(3);
+/// After a query that several callers shared, the next waits this long for company.
+const GATHER: Duration = Duration::from_millis(2);
 
 type Lookup<T> = (String, oneshot::Sender<Option<Arc<T>>>);
 

@@ -74,9 +74,9 @@ impl Planning {
         let unsettled = Vec::from_iter(cases.iter().filter(|case| self.needs_deciding(case, now)));
         let keys = cases.iter().flat_map(|case| case.revision.objects.iter()).map(|entry| &entry.object.key);
         let custom = Vec::from_iter(keys.filter(|key| table::of(key).is_custom()).map(KindRule::name_for));
-        let (mut manifests, rules) =
-            (self.planner.manifests(&unsettled).await?, self.planner.store.kind_rules(custom).await?);
-        self.outlook.refresh(&self.planner.store).await?;
+        let (planner, store) = (&self.planner, &self.planner.store);
+        let (mut manifests, ()) = tokio::try_join!(planner.manifests(&unsettled), self.outlook.refresh(store))?;
+        let rules = store.kind_rules(custom).await?;
 
         let (mut results, mut claims, mut hurried) = (Vec::new(), Claims::new(), BTreeSet::new());
         let mut awaits = BTreeMap::new();

@@ -25,7 +25,7 @@ const ASSURED: usize = 8;
 #[derive(Default)]
 pub(super) struct Queue {
     lanes: [VecDeque<AppId>; LANES.len()],
-    /// An entry in a lane that this does not confirm is spent.
+    /// An entry in a lane is spent once its application is not here.
     waiting: HashMap<AppId, Lane>,
     alarms: BTreeSet<(Timestamp, AppId)>,
 }

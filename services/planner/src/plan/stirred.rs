@@ -56,3 +56,35 @@ impl Stirred {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lost_cluster_stirs_its_own_applications_and_any_other_change_stirs_all() {
+        let time = "2026-01-01T00:00:00Z";
+        let cluster = |ready: bool, env: &str| -> Cluster {
+            let health = json!({"ready": ready, "message": "", "since": time, "kubernetesVersion": ""});
+            let stored = json!({
+                "name": "a", "labels": {"env": env}, "spec": {}, "server": "", "generation": 1,
+                "createTime": time, "updateTime": time, "health": health,
+            });
+            serde_json::from_value(stored).unwrap()
+        };
+        let web: AppId = "shop/web".parse().unwrap();
+        let stirred = |former: Cluster, present: Option<Cluster>| {
+            let (mut site, mut stirred) = (Site::new(former), Stirred::default());
+            site.reserve(&web, Some(Vec::new()));
+            stirred.notice_cluster(Some(&site), present.as_ref());
+            stirred
+        };
+        let own = Stirred { waiting: true, rebalancing: true, these: [web.clone()].into(), ..Stirred::default() };
+        assert_eq!(stirred(cluster(true, "prod"), Some(cluster(false, "prod"))), own);
+        for present in [Some(cluster(true, "prod")), Some(cluster(false, "test")), None] {
+            assert!(stirred(cluster(false, "prod"), present).all);
+        }
+    }
+}
