@@ -142,7 +142,7 @@ impl Store {
         let rows =
             sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#, &shards);
         // A copy has no spare room, and the caller keeps these.
-        let read = |document: sqlx::Result<String>| decode::<Status>(&document?).map(|status| status.clone());
+        let read = |document: sqlx::Result<String>| Ok(Status::clone(&decode(&document?)?));
         rows.fetch(&self.pool).map(read).try_collect().await
     }
 

@@ -33,7 +33,7 @@ impl Glances {
             // A term that ends drops the questions that it holds.
             loop {
                 let (reply, answer) = oneshot::channel();
-                _ = self.sender.send(Glance { topics: topics, reply }).await;
+                _ = self.sender.send(Glance { topics, reply }).await;
                 if let Ok(fleet) = answer.await {
                     return fleet;
                 }
