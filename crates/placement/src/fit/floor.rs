@@ -81,9 +81,11 @@ impl Floor {
         if running >= count {
             return count;
         }
-        self.promised.insert(workload.key.clone());
+        let is_new = self.promised.insert(workload.key.clone());
         (self.memo, self.opinionated) = (Memo::default(), trial.meets_opinions(self));
-        let present = running + self.hosts.iter().map(|host| host.promised_to(&workload.key)).sum::<u64>();
+        // Asking the hosts reads every promise in the cluster.
+        let promised = if is_new { 0 } else { self.hosts.iter().map(|host| host.promised_to(&workload.key)).sum() };
+        let present = running + promised;
         let fit = trial.count(self, &[]);
         // A scheduler spreads pods, and so does this: in proportion to the slots.
         let seats = fit.slots.iter().map(|&high| Seat { weight: high as u32, low: 0, high });
