@@ -94,37 +94,37 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
         let due =
             if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
         tokio::select! {
-                    changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
-                    changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
-                    changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
-                    changed = state.observations.changed() => state.observed(changed),
-                    _ = state.term.changed() => return Ok(()),
-                    Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
-                    _ = tick.tick() => {
-                        state.age();
-                        state.dirty.append(&mut state.waiting);
-                        let mut counts = [0; 6];
-                        state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
-                        states.set(counts);
-                        state.term.report(state.dirty.len());
+            changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
+            changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
+            changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
+            changed = state.observations.changed() => state.observed(changed),
+            _ = state.term.changed() => return Ok(()),
+            Some((query, reply)) = queries.recv() => drop(reply.send(state.copies(&query))),
+            _ = tick.tick() => {
+                state.age();
+                state.dirty.append(&mut state.waiting);
+                let mut counts = [0; 6];
+                state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
+                states.set(counts);
+                state.term.report(state.dirty.len());
+            }
+            () = sleep_until(due), if informed => {
+                let began = Instant::now();
+                // Vouching for a shard with work outstanding would pass old news as new.
+                let written = async {
+                    if state.flush().await? && Instant::now() >= next_vouch {
+                        state.vouch().await?;
+                        next_vouch = Instant::now() + VOUCH_EVERY;
                     }
-                    () = sleep_until(due), if informed => {
-                        let began = Instant::now();
-        // Vouching for a shard with work outstanding would pass old news as new.
-                        let written = async {
-                            if state.flush().await? && Instant::now() >= next_vouch {
-                                state.vouch().await?;
-                                next_vouch = Instant::now() + VOUCH_EVERY;
-                            }
-                            Ok(())
-                        };
-                        match written.await {
-                            Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
-                            written => written?,
-                        }
-                        next_flush = Instant::now() + (4 * began.elapsed()).clamp(GATHER, LONGEST_GATHER);
-                    }
+                    Ok(())
+                };
+                match written.await {
+                    Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
+                    written => written?,
                 }
+                next_flush = Instant::now() + (4 * began.elapsed()).clamp(GATHER, LONGEST_GATHER);
+            }
+        }
     }
 }
 
