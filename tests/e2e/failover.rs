@@ -33,6 +33,7 @@ fn a_hung_clusters_replicas_start_elsewhere_and_it_is_cleaned_up_when_it_returns
     skerry.await_status("web", "READY", "removal pending on a");
     assert_eq!(skerry.target("web"), foreseen["applications"][1]["plan"]["workloads"][0]["replicas"]);
     assert_eq!(ready_in_each(&skerry), [3, 3, 0]);
+    assert_says(skerry.ok("status web"), "ready 3/3, 3 unknown");
     assert_says(skerry.ok("history web"), "failed over from a");
 
     link.mend();

@@ -51,7 +51,7 @@ pub struct Replicas {
     /// Targeted or unplaced.
     pub desired: u64,
     pub ready: u64,
-    /// Assigned where Skerry cannot see at present.
+    /// Perhaps running where Skerry cannot see at present.
     pub unknown: u64,
     pub unplaced: u64,
 }
@@ -213,7 +213,8 @@ impl Status {
     pub fn expire(&mut self) {
         let unknown = Health::new(State::Unknown, format!("not checked since {:.0}", self.observe_time));
         let forget = |replicas: &mut Replicas| {
-            *replicas = Replicas { ready: 0, unknown: replicas.desired - replicas.unplaced, ..*replicas };
+            let unknown = (replicas.desired - replicas.unplaced).max(replicas.ready + replicas.unknown);
+            *replicas = Replicas { ready: 0, unknown, ..*replicas };
         };
         self.health = unknown.clone();
         forget(&mut self.replicas);

@@ -152,7 +152,8 @@ impl Store {
             r#"SELECT to_json(CASE WHEN fresh THEN state ELSE 'Unknown' END)::text AS "state!", count(*) AS "applications!",
                    sum(desired)::bigint AS "desired!", sum(unplaced)::bigint AS "unplaced!",
                    sum(CASE WHEN fresh THEN ready ELSE 0 END)::bigint AS "ready!",
-                   sum(CASE WHEN fresh THEN unknown ELSE desired - unplaced END)::bigint AS "unknown!"
+                   sum(CASE WHEN fresh THEN unknown ELSE greatest(desired - unplaced, ready + unknown) END)::bigint
+                       AS "unknown!"
                FROM statuses
                JOIN (SELECT *, observed > now() - make_interval(secs => $3) AS fresh FROM status_shards) s USING (shard)
                WHERE application > $1 AND application < $2 AND in_scope(application, $4) GROUP BY 1"#,

@@ -51,6 +51,8 @@ pub(super) struct Member<'a> {
     visible: bool,
     executed: bool,
     paused: bool,
+    /// The replicas that were ready here, or may have been, in the last status.
+    last_known: u64,
 }
 
 impl<'a> Member<'a> {
@@ -62,12 +64,19 @@ impl<'a> Member<'a> {
         now: Timestamp,
     ) -> Self {
         evidence.outcome.take_if(|outcome| outcome.serial != assignment.serial);
+        let last_known = before.map_or(0, |before| before.replicas.ready + before.replicas.unknown);
         let before = before.filter(|before| before.progress.serial == assignment.serial);
         let remembered = before.is_some_and(|before| before.progress.executed);
         let executed = evidence.outcome.map_or(remembered, |outcome| outcome.problems.is_empty());
         let paused = assignment.conduct.paused && (evidence.outcome.is_some() || before.is_some_and(|it| it.paused));
         let visible = evidence.trouble.is_none() && evidence.observed.is_some_and(|(sight, _)| sight.is_fresh(now));
-        Self { orders, assignment, evidence, visible, executed, paused }
+        Self { orders, assignment, evidence, visible, executed, paused, last_known }
+    }
+
+    /// How many replicas may run here beyond those counted. A cluster that cannot be seen may not have heard that its
+    /// share was cut or withdrawn.
+    pub fn left_behind(&self, counted: Replicas) -> u64 {
+        if self.visible { 0 } else { self.last_known.saturating_sub(counted.unknown) }
     }
 
     pub fn begin(&self) -> ClusterStatus {

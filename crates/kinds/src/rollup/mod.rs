@@ -44,7 +44,8 @@ struct Tally<'a> {
     copies: Vec<(&'a ClusterName, Inspected<'a>)>,
 }
 
-/// `previous` remembers which assignments were executed, should the reconciler be away.
+/// `previous` remembers which assignments were executed, should the reconciler be away, and what ran in a cluster that
+/// has fallen silent.
 pub fn roll_up<'a>(
     orders: &'a Orders,
     evidence: impl Fn(&ClusterName) -> Evidence<'a>,
@@ -90,6 +91,9 @@ pub fn roll_up<'a>(
             tally.interpreter = Some(interpreter);
             tally.copies.push((name, copy));
         }
+        let left_behind = Replicas { unknown: member.left_behind(cluster.replicas), ..Replicas::default() };
+        cluster.replicas += left_behind;
+        status.replicas += left_behind;
         member.finish(&mut cluster);
         if !assignment.leaving {
             status.health.worsen(&cluster.health, name);

@@ -88,11 +88,15 @@ impl Fleet {
     }
 
     fn status(&self) -> Status {
+        self.status_after(None)
+    }
+
+    fn status_after(&self, previous: Option<&Status>) -> Status {
         let evidence = |name: &ClusterName| {
             let Seen { sight, objects, outcome } = &self.members[name];
             Evidence { observed: Some((sight, objects)), outcome: Some(outcome), trouble: None }
         };
-        roll_up(&self.orders, evidence, None, Timestamp::default())
+        roll_up(&self.orders, evidence, previous, Timestamp::default())
     }
 
     fn summary(&self) -> (State, u64, u64) {
@@ -115,6 +119,38 @@ fn a_silent_cluster_is_unknown_and_proves_nothing() {
     assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
     assert_eq!(fleet.status().health.message, "c: last seen 1969-12-31T23:59:39Z");
     assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
+}
+
+#[test]
+fn a_silent_cluster_may_run_what_it_ran_whatever_it_is_assigned() {
+    let mut fleet = Fleet::new();
+    let mut status = fleet.status();
+    let mut unknown = |fleet: &Fleet| {
+        status = fleet.status_after(Some(&status));
+        [status.replicas.unknown, status.clusters.values().last().unwrap().replicas.unknown]
+    };
+    fleet.c().sight.time -= SignedDuration::from_secs(21);
+    let cut = fleet.orders.assignments.clusters.values_mut().last().unwrap();
+    (cut.serial, cut.leaving) = (Serial(6), true);
+    cut.workloads.insert(web(), Count { assigned: 1, target: 0 });
+    assert_eq!(unknown(&fleet), [3, 3]);
+
+    let withdrawn = Assignment { serial: Serial(7), leaving: true, ..Assignment::default() };
+    *fleet.orders.assignments.clusters.values_mut().last().unwrap() = withdrawn;
+    assert_eq!(unknown(&fleet), [3, 3]);
+
+    fleet.c().sight.time = Timestamp::default();
+    assert_eq!(unknown(&fleet), [0, 0]);
+}
+
+#[test]
+fn an_expired_status_counts_the_replicas_that_were_leaving() {
+    let mut fleet = Fleet::new();
+    let leaving = fleet.orders.assignments.clusters.values_mut().last().unwrap();
+    leaving.workloads.insert(web(), Count { assigned: 3, target: 0 });
+    let mut status = fleet.status();
+    status.expire();
+    assert_eq!(status.replicas, Replicas { desired: 6, ready: 0, unknown: 9, unplaced: 0 });
 }
 
 #[test]
