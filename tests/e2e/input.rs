@@ -66,6 +66,7 @@ fn a_mistake_names_its_file_object_and_field_and_stores_nothing() {
         );
     }
     assert_says(skerry.try_apply("web --policy absent", &[web]).unwrap_err(), "policy mistakes/absent does not exist");
+    assert_says(skerry.run("scale web --replicas -1", "").unwrap_err(), "-1 is not in 0..");
     assert_eq!([skerry.ok("get applications"), skerry.ok("get policies")], ["no applications\n", "no policies\n"]);
 }
 

@@ -102,7 +102,7 @@ pub struct Settings {
     #[arg(long, alias = "taint", value_delimiter = ',', num_args = 0..=1)]
     taints: Option<Vec<String>>,
     /// The most applications that it takes
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     max_applications: Option<u32>,
     /// It has a node autoscaler, so it takes what fits nowhere at present
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]

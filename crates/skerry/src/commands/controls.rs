@@ -25,7 +25,7 @@ pub struct Retention {
     #[arg(long, value_name = "DURATION")]
     period: Option<duration::Duration>,
     /// Keep so many of each application's newest
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     decisions: Option<u32>,
 }
 

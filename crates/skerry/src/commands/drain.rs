@@ -17,6 +17,7 @@ pub async fn until_empty(session: &Session, cluster: &ClusterName, timeout: dura
             .await?;
         let names = text::some_of(left.iter().map(|placement| namespaced(&placement.name).join("/")), 5);
         if left.is_empty() {
+            eprintln!("no application is left in {cluster}");
             return Ok(());
         }
         if Instant::now() > deadline {

@@ -15,7 +15,7 @@ pub struct Args {
     /// Such as web or Deployment/web. It may be left out if there is only one
     workload: Option<String>,
     /// The count for the whole fleet
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     replicas: u32,
     #[command(flatten)]
     wait: Wait,

@@ -108,10 +108,10 @@ struct Callers {
     #[arg(long, requires = "oidc_issuer", value_name = "FILE")]
     oidc_ca: Option<PathBuf>,
     /// Calls in hand at once, of which one caller may have a quarter. More are refused
-    #[arg(long, default_value = "512", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT")]
+    #[arg(long, default_value = "512", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT", allow_negative_numbers = true)]
     max_calls: u32,
     /// The same, for open watches
-    #[arg(long, default_value = "8192", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT")]
+    #[arg(long, default_value = "8192", value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "COUNT", allow_negative_numbers = true)]
     max_watches: u32,
     /// How long the audit log is kept
     #[arg(long, default_value = "366d", value_name = "DURATION")]
