@@ -20,6 +20,7 @@ pub mod render;
 pub mod rollup;
 mod schema;
 pub mod secret;
+pub mod shipped;
 pub mod table;
 pub mod trim;
 pub mod workload;

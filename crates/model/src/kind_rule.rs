@@ -24,6 +24,9 @@ pub struct KindRule {
     /// It runs whole in one cluster, like a StatefulSet.
     #[serde(skip_serializing_if = "is_default")]
     pub stateful: bool,
+    /// It holds no data, so it may be divided, copied and moved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stateless: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub health: HealthRule,
     /// The fields of `status` to add up over clusters.

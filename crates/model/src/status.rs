@@ -16,6 +16,8 @@ use crate::{
 pub enum State {
     #[default]
     Ready,
+    /// The member holds this revision, and gives no sign of health that Skerry understands.
+    Applied,
     Progressing,
     Unknown,
     Degraded,

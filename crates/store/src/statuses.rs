@@ -76,8 +76,8 @@ pub struct StatusFilter {
 }
 
 /// The order in which they need attention.
-const WORST_FIRST: [State; 6] =
-    [State::Failed, State::Degraded, State::Unknown, State::Progressing, State::Deleting, State::Ready];
+const WORST_FIRST: [State; 7] =
+    [State::Failed, State::Degraded, State::Unknown, State::Progressing, State::Deleting, State::Applied, State::Ready];
 
 /// The applications in one state.
 pub struct Tally {
@@ -94,7 +94,7 @@ impl Store {
     /// Here a key starts with the rank of its state.
     pub async fn statuses_worst_first(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
         let ((reached, after), mut rows) = (page.after.split_at_checked(1).unwrap_or_default(), Vec::<Row>::new());
-        for (rank, state) in ["0", "1", "2", "3", "4", "5"].into_iter().zip(WORST_FIRST) {
+        for (rank, state) in ["0", "1", "2", "3", "4", "5", "6"].into_iter().zip(WORST_FIRST) {
             let is_due = rows.len() <= page.size.into() && rank >= reached;
             if is_due && (filter.states.is_empty() || filter.states.contains(&state)) {
                 let after = if rank == reached { after.into() } else { String::new() };

@@ -103,7 +103,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
             _ = tick.tick() => {
                 state.age();
                 state.dirty.append(&mut state.waiting);
-                let mut counts = [0; 6];
+                let mut counts = [0; 7];
                 state.stored.values().for_each(|status| counts[status.health.state as usize] += 1);
                 states.set(counts);
                 state.term.report(state.dirty.len());

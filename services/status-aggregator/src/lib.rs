@@ -20,11 +20,11 @@ struct Aggregator {
     statuses: Feed<Status>,
     queries: copies::Queries,
     /// In the order of `State`.
-    states: Levels<6>,
+    states: Levels<7>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let states = ["ready", "progressing", "unknown", "degraded", "failed", "deleting"];
+    let states = ["ready", "applied", "progressing", "unknown", "degraded", "failed", "deleting"];
     let aggregator = Aggregator {
         queries: Default::default(),
         states: Levels::by_state("skerry_applications", "The applications that this replica holds.", states),

@@ -17,6 +17,7 @@ impl From<State> for v1::State {
     fn from(state: State) -> Self {
         match state {
             State::Ready => Self::Ready,
+            State::Applied => Self::Applied,
             State::Progressing => Self::Progressing,
             State::Unknown => Self::Unknown,
             State::Degraded => Self::Degraded,
@@ -29,6 +30,7 @@ impl From<State> for v1::State {
 pub fn parse_state(field: &str, wire: i32) -> Result<State, Invalid> {
     match v1::State::try_from(wire) {
         Ok(v1::State::Ready) => Ok(State::Ready),
+        Ok(v1::State::Applied) => Ok(State::Applied),
         Ok(v1::State::Progressing) => Ok(State::Progressing),
         Ok(v1::State::Unknown) => Ok(State::Unknown),
         Ok(v1::State::Degraded) => Ok(State::Degraded),

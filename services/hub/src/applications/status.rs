@@ -16,7 +16,7 @@ pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) 
         Some(status) => {
             let standing = match status.state() {
                 State::Ready => Standing::Ready,
-                State::Unknown | State::Unspecified => Standing::Unknown,
+                State::Applied | State::Unknown | State::Unspecified => Standing::Unknown,
                 State::Failed => Standing::Stalled,
                 State::Progressing | State::Degraded | State::Deleting => Standing::Reconciling,
             };
@@ -29,6 +29,7 @@ pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) 
 fn word(state: State) -> &'static str {
     match state {
         State::Ready => "Ready",
+        State::Applied => "Applied",
         State::Progressing => "Progressing",
         State::Unknown | State::Unspecified => "Unknown",
         State::Degraded => "Degraded",
