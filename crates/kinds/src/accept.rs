@@ -1,13 +1,15 @@
 //! Turns submitted manifests into the form that is stored, or says what is wrong with them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
 };
 
 use serde_json::Value;
 use skerry_model::{
-    Invalid, Namespace, ObjectKey, ObjectRef, documents, invalid,
+    Invalid, Namespace, ObjectKey, ObjectRef, documents,
+    hook::Hook,
+    invalid,
     kind_rule::{FieldPath, Shape},
     limits,
     object::ApiKind,
@@ -15,9 +17,9 @@ use skerry_model::{
     text,
 };
 
-use crate::{contents, exported, federation, fleet_wide, schema, secret, table, workload};
+use crate::{annotations, cluster_values, contents, exported, federation, fleet_wide, schema, secret, table, workload};
 
-/// One accepted object. Its body has no nulls, no status and no replica count.
+/// One accepted object. Its body has no nulls, no status and, unless it is a hook, no replica count.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     pub object: ObjectRef,
@@ -26,11 +28,16 @@ pub struct Manifest {
     /// The user wrote the count, and did not leave it to a default.
     pub states_count: bool,
     pub shape: Option<Arc<Shape>>,
+    pub hook: Option<Arc<Hook>>,
+    /// Its sync wave, or its weight as a hook.
+    pub wave: i32,
+    /// For a Secret with values for some clusters only: each body that was given for it. `body` is the first.
+    pub alternatives: Vec<Value>,
 }
 
 #[derive(Debug)]
 pub struct Accepted {
-    /// In the order of applying.
+    /// In the order in which they are stored.
     pub manifests: Vec<Manifest>,
     pub warnings: Vec<String>,
 }
@@ -51,26 +58,32 @@ pub fn accept<B: AsRef<[u8]>>(
     let uids =
         BTreeSet::from_iter(bodies.iter().filter_map(|body| body["metadata"]["uid"].as_str().map(str::to_owned)));
     let (mut invalid, mut manifests, mut derived) = (Invalid::default(), BTreeMap::new(), Vec::new());
+    let mut remarks = Vec::new();
     for (i, body) in bodies.into_iter().enumerate() {
         if exported::controller(&body).is_some_and(|uid| uids.contains(uid)) {
             derived.extend(context.identify(&body).map(|object| object.key.label()));
             continue;
         }
-        let added = context.manifest(body).and_then(|manifest| {
+        let added = context.manifest(body, &mut remarks).and_then(|manifest| {
+            let Some(manifest) = manifest else { return Ok(()) };
             let key = manifest.object.key.clone();
-            match manifests.insert((table::of(&key).order, key), manifest.clone()) {
-                Some(earlier) if earlier != manifest => {
-                    Err(Invalid::at("", "it is given twice, with different contents"))
+            match manifests.entry((table::of(&key).order, key)) {
+                Entry::Occupied(earlier) => cluster_values::merge(earlier.into_mut(), manifest),
+                Entry::Vacant(place) => {
+                    place.insert(manifest);
+                    Ok(())
                 }
-                _ => Ok(()),
             }
         });
         invalid.nest(&format!("[{i}]"), added);
     }
     invalid.into_result()?;
     let manifests: Vec<_> = manifests.into_values().collect();
+    if manifests.is_empty() {
+        return Err(Invalid::at("", format!("every object is left out: {}", text::some_of(remarks, 3))));
+    }
     let mut warnings = warnings(namespace, &manifests);
-
+    warnings.extend(remarks.into_iter().take(10));
     if !derived.is_empty() {
         warnings.push(format!("{}: left out, since another object here creates it", text::some_of(derived, 3)));
     }
@@ -104,10 +117,20 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn manifest(&self, mut body: Value) -> Result<Manifest, Invalid> {
+    /// `None` if its annotations say that it is never made.
+    fn manifest(&self, mut body: Value, warnings: &mut Vec<String>) -> Result<Option<Manifest>, Invalid> {
         documents::strip_nulls(&mut body);
+        annotations::name_hook(&mut body);
         let object = self.identify(&body)?;
-        let (key, kind) = (&object.key, table::of(&object.key));
+        let key = &object.key;
+        let ordering = annotations::ordering(&body)?;
+        if let Some(reason) = ordering.skipped {
+            warnings.push(format!("{}: left out, since {reason}", key.label()));
+            return Ok(None);
+        }
+        if let Some(warning) = ordering.warning {
+            warnings.push(format!("{}: {warning}", key.label()));
+        }
         exported::strip(key, &mut body);
         if let Some(metadata) = body["metadata"].as_object_mut() {
             match key.namespace() {
@@ -116,12 +139,23 @@ impl Context<'_> {
             };
         }
         validate(&object, &body, self.allow_unknown_fields)?;
-        let stated = if kind.has_count() { workload::take_replicas(&FieldPath::replicas(), &mut body)? } else { None };
-        let replicas = kind.has_count().then(|| stated.unwrap_or(1));
-        let manifest = Manifest { object, body, replicas, states_count: stated.is_some(), shape: None };
+        cluster_values::validate(key, &body)?;
+        // Each cluster makes a hook whole, so its count stays in it.
+        let has_count = table::of(key).has_count() && ordering.hook.is_none();
+        let stated = if has_count { workload::take_replicas(&FieldPath::replicas(), &mut body)? } else { None };
+        let manifest = Manifest {
+            object,
+            replicas: has_count.then(|| stated.unwrap_or(1)),
+            states_count: stated.is_some(),
+            shape: None,
+            hook: ordering.hook.map(Arc::new),
+            wave: ordering.wave,
+            alternatives: cluster_values::alternatives_of(&body),
+            body,
+        };
         // What the planner could not read later is refused now.
         contents::gather(std::slice::from_ref(&manifest))?;
-        Ok(manifest)
+        Ok(Some(manifest))
     }
 
     /// These strings end up in URLs, so each is held to the characters that Kubernetes allows there.

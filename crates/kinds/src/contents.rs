@@ -26,21 +26,23 @@ fn is_fact(key: &ObjectKey) -> bool {
     Topic::of_kind(key.group(), key.kind()).is_some()
 }
 
+/// Hooks limit no placement, so nothing is gathered of them but the kinds that they define.
 pub fn gather(manifests: &[Manifest]) -> Result<Contents, Invalid> {
     let (mut contents, mut defined) = (Contents::default(), BTreeSet::new());
     for manifest in manifests {
         let (key, body) = (&manifest.object.key, &manifest.body);
+        contents.hooks += usize::from(manifest.hook.is_some());
         if let Some(workload) = workload::describe(manifest)? {
             contents.workloads.push(workload);
             contents.recreates |= body["spec"]["strategy"]["type"] == "Recreate";
             contents.annotated.extend(federation::annotated(key, body)?.map(|rules| (key.clone(), rules)));
         } else if is_definition(key) {
             defined.insert([&body["spec"]["group"], &body["spec"]["names"]["kind"]].map(Value::as_str));
-        } else if is_fact(key) {
+        } else if is_fact(key) && manifest.hook.is_none() {
             contents.brought.extend(Fact::read(body.clone())?);
         }
     }
-    let objects = manifests.iter().map(|manifest| &manifest.object);
+    let objects = manifests.iter().filter(|manifest| manifest.hook.is_none()).map(|manifest| &manifest.object);
     for object in objects.filter(|object| !defined.contains(&[Some(object.key.group()), Some(object.key.kind())])) {
         contents.kinds.entry(object.api_kind()).or_insert_with(|| object.key.clone());
     }

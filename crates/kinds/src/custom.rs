@@ -13,7 +13,13 @@ use crate::{accept::Manifest, cel_rule, contents, table, workload};
 /// Reads and validates a rule's `spec`.
 pub fn parse_rule(mut spec: Value) -> Result<KindRule, Invalid> {
     documents::strip_nulls(&mut spec);
-    let (rule, mut invalid) = (invalid::typed::<KindRule>(&spec)?, Invalid::default());
+    let mut rule: KindRule = invalid::typed(&spec)?;
+    let mut invalid = Invalid::default();
+    // The API cannot tell a false from an absent field, so what a file says this way is kept as `stateless`.
+    rule.stateless |= spec["stateful"] == false;
+    if rule.stateful && rule.stateless {
+        invalid.add("stateless", "give stateful or stateless, and not both");
+    }
     let is_name = |text: &str, more: &str| {
         (1..=253).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
     };
@@ -69,7 +75,7 @@ pub fn shape(
     let mut warnings = Vec::new();
     for i in 0..manifests.len() {
         let object = manifests[i].object.clone();
-        if !table::of(&object.key).is_custom() {
+        if !table::of(&object.key).is_custom() || manifests[i].hook.is_some() {
             continue;
         }
         let (label, rule) = (object.key.label(), rules.get(&KindRule::name_for(&object.key)));

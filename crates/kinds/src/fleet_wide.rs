@@ -67,7 +67,8 @@ fn scale_target(key: &ObjectKey, spec: &Value) -> ObjectKey {
 /// Adds what the manifests say of the workloads that `contents` already has.
 pub(crate) fn gather(manifests: &[Manifest], contents: &mut Contents) -> Result<(), Invalid> {
     let counted = || contents.workloads.iter().filter(|workload| workload.nature.has_count());
-    for (key, spec) in manifests.iter().map(|manifest| (&manifest.object.key, &manifest.body["spec"])) {
+    let lasting = manifests.iter().filter(|manifest| manifest.hook.is_none());
+    for (key, spec) in lasting.map(|manifest| (&manifest.object.key, &manifest.body["spec"])) {
         if is_autoscaler(key) {
             let target = scale_target(key, spec);
             if counted().any(|workload| workload.key == target)

@@ -2,22 +2,29 @@
 //! how its status merges. Nothing here does I/O.
 
 pub mod accept;
+pub mod annotations;
 mod cel_rule;
+pub mod cluster_values;
 pub mod contents;
 pub mod counts;
 pub mod custom;
+pub mod data;
 pub mod drift;
 mod exported;
 pub mod federation;
 mod fleet_wide;
 mod health;
+pub mod identity;
 pub mod interpret;
 mod merge;
+pub mod needs;
+pub mod order;
 pub mod overrides;
 pub mod pods;
 pub mod reach;
 pub mod render;
 pub mod rollup;
+pub mod run;
 mod schema;
 pub mod secret;
 pub mod shipped;

@@ -13,6 +13,9 @@ use skerry_model::{
 use crate::{accept::Manifest, interpret::template_pointer, table};
 
 fn nature(manifest: &Manifest) -> Option<Nature> {
+    if manifest.hook.is_some() {
+        return None;
+    }
     let Some(shape) = &manifest.shape else { return table::of(&manifest.object.key).nature };
     Some(match (&shape.replicas, shape.stateful || manifest.body["spec"]["volumeClaimTemplates"].is_array()) {
         (None, _) => Nature::Single,

@@ -16,6 +16,13 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
+impl Resource {
+    /// The name that its CRD has, if it is a custom resource.
+    pub fn definition_name(&self) -> String {
+        format!("{}.{}", self.api.plural, self.api.group)
+    }
+}
+
 impl Member {
     /// The kind at exactly this version.
     pub async fn resolve(&self, kind: &ApiKind) -> Result<Resource, Error> {

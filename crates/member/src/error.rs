@@ -21,7 +21,7 @@ pub enum Error {
     /// The credential, a quota or an admission rule forbids it at present.
     #[error("{0}")]
     Forbidden(String),
-    /// The member will never accept this body.
+    /// The member does not accept this body.
     #[error("{0}")]
     Rejected(String),
     #[error("the cluster does not serve {kind} in {asked}{}", served.as_ref().map(|v| format!("; it serves {v}")).unwrap_or_default())]

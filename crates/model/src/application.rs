@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AppId, ClusterName, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber,
-    assignment::Placement, decision::Cause, is_default, kind_rule::Shape, policy::Override, rollout::Steering,
-    trace::Trace,
+    assignment::Placement, decision::Cause, hook::Hook, is_default, kind_rule::Shape, policy::Override,
+    rollout::Steering, trace::Trace,
 };
 
 /// Replicas, by workload and cluster.
@@ -49,6 +49,15 @@ pub struct Application {
     /// Deletion takes its Namespaces, CRDs, volumes and claims too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub purge: bool,
+    /// Deletion runs no hooks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_hooks: bool,
+    /// The generation that last asked to try again what a member refused, and the hooks that failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried: Generation,
+    /// The generation that last asked to run the test hooks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tested: Generation,
     /// The generation that last asked for a fresh division.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rebalanced: Generation,
@@ -107,6 +116,9 @@ impl Application {
             adoption,
             orphan,
             purge,
+            skip_hooks: false,
+            retried: Generation::default(),
+            tested: Generation::default(),
             rebalanced,
             steering,
             manager: String::new(),
@@ -145,7 +157,7 @@ impl Application {
     }
 }
 
-/// An application's manifests without their replica counts, in the order in which they are applied.
+/// An application's manifests without their replica counts, hooks included.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     pub number: RevisionNumber,
@@ -180,4 +192,54 @@ pub struct RevisionObject {
     /// It asks for a way out of its containers.
     #[serde(default, rename = "reachesHost", skip_serializing_if = "is_default")]
     pub reaches_host: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hook: Option<Arc<Hook>>,
+    /// Its sync wave, or its weight as a hook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wave: i32,
+    /// For a Secret with values for some clusters only: each manifest that was given for it. `digest` is the first,
+    /// and a cluster gets it only as a variant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub alternatives: Vec<Digest>,
+}
+
+impl RevisionObject {
+    /// An object about which there is nothing more to say.
+    pub fn new(object: ObjectRef, digest: Digest) -> Self {
+        Self {
+            object,
+            digest,
+            shape: None,
+            may_be_global: false,
+            reaches_host: false,
+            hook: None,
+            wave: 0,
+            alternatives: Vec::new(),
+        }
+    }
+
+    /// Each manifest that was given for it.
+    pub fn digests(&self) -> &[Digest] {
+        if self.alternatives.is_empty() { std::slice::from_ref(&self.digest) } else { &self.alternatives }
+    }
+}
+
+impl Revision {
+    /// Its objects that are no hooks.
+    pub fn lasting(&self) -> impl Iterator<Item = &RevisionObject> {
+        self.objects.iter().filter(|entry| entry.hook.is_none())
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &RevisionObject> {
+        self.objects.iter().filter(|entry| entry.hook.is_some())
+    }
+
+    pub fn entry(&self, key: &ObjectKey) -> Option<&RevisionObject> {
+        self.objects.iter().find(|entry| entry.object.key == *key)
+    }
+
+    /// Whether clusters may get other manifests than those in `objects`.
+    pub fn has_variants(&self) -> bool {
+        !self.overrides.is_empty() || self.objects.iter().any(|entry| !entry.alternatives.is_empty())
+    }
 }

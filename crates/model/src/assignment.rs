@@ -14,7 +14,9 @@ use crate::{
     kind_rule::KindRules,
     lineage::Lineage,
     marker::Content,
+    operation::{Action, FleetOperation, Operation},
     rollout::Rollout,
+    run::Run,
     trace::Trace,
 };
 
@@ -97,6 +99,11 @@ pub struct Assignments {
     /// By PodDisruptionBudget.
     #[serde(skip_serializing_if = "is_default")]
     pub budgets: BTreeMap<ObjectKey, Lending>,
+    /// The runs of the Jobs and Pods that are no hooks, in any cluster and at recent revisions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub jobs: Vec<Run>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fleet_operation: Option<FleetOperation>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,9 +132,20 @@ pub struct Assignment {
     /// Jobs and Pods that have been started here. If they disappear, they are not made again.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub started: BTreeSet<ObjectKey>,
-    /// To delete, once everything else is applied.
+    /// The runs of its Jobs and Pods, and the last run of each hook at each event.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Box<Operation>>,
+    /// New workloads that are not ready yet. Until they are, the workloads in `prune` go on serving.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub successors: BTreeSet<ObjectKey>,
+    /// To delete in this order, once everything else is applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prune: Vec<ObjectRef>,
+    /// The sync wave of each of those, if it is not 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune_waves: BTreeMap<ObjectKey, i32>,
     /// To leave in place, no longer the application's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub release: Vec<ObjectRef>,
@@ -157,6 +175,9 @@ pub struct Conduct {
     pub orphan: bool,
     /// Nothing is left behind.
     pub purge: bool,
+    /// The application is being deleted, and not only moved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting: bool,
 }
 
 /// A cluster's part of what the user stated for the fleet: an autoscaler's bounds, a budget, a Job's work.
@@ -179,11 +200,27 @@ impl Assignments {
     pub fn revision(&self, number: RevisionNumber) -> Option<&Revision> {
         self.revisions.iter().find(|revision| revision.number == number)
     }
-    /// The objects that an assignment puts in its cluster, in the order of applying.
+
+    /// The objects that an assignment puts in its cluster, hooks aside.
     pub fn objects<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
         let revision = assignment.revision.and_then(|number| self.revision(number));
-        let objects = revision.into_iter().flat_map(|revision| revision.objects.iter());
+        let objects = revision.into_iter().flat_map(Revision::lasting);
         objects.filter(|entry| !assignment.omitted.contains(&entry.object.key))
+    }
+
+    /// The hooks that a cluster may have made, or may yet make, under an assignment.
+    pub fn hooks<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
+        let revision = assignment.hook_revision().and_then(|number| self.revision(number));
+        revision.into_iter().flat_map(Revision::hooks)
+    }
+
+    pub fn hook<'a>(&'a self, assignment: &'a Assignment, key: &ObjectKey) -> Option<&'a RevisionObject> {
+        self.hooks(assignment).find(|entry| entry.object.key == *key)
+    }
+
+    /// Its objects and its hooks.
+    pub fn entries<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
+        self.objects(assignment).chain(self.hooks(assignment))
     }
 
     /// The deletions that these ask for and `next` no longer speaks of, each with the serial that asked. For a cluster
@@ -194,7 +231,7 @@ impl Assignments {
     ) -> impl Iterator<Item = (&'a ClusterName, &'a ObjectKey, Serial)> {
         self.clusters.iter().filter(|(_, before)| !before.prune.is_empty()).flat_map(|(name, before)| {
             let spoken_of = next.clusters.get(name).into_iter().flat_map(|after| {
-                next.objects(after).map(|entry| &entry.object).chain(&after.prune).chain(&after.release)
+                next.entries(after).map(|entry| &entry.object).chain(&after.prune).chain(&after.release)
             });
             let spoken_of = BTreeSet::from_iter(spoken_of.map(|object| &object.key));
             let keys = before.prune.iter().map(|object| &object.key);
@@ -213,14 +250,55 @@ impl Assignment {
         self.assigned(workload).filter(|_| !self.autoscaled.contains_key(workload))
     }
 
-    /// The manifest that this cluster gets.
-    pub fn digest<'a>(&'a self, entry: &'a RevisionObject) -> &'a Digest {
-        self.variants.get(&entry.object.key).unwrap_or(&entry.digest)
+    /// Post-delete hooks run after the revision has been withdrawn, so the operation remembers it.
+    pub fn hook_revision(&self) -> Option<RevisionNumber> {
+        self.operation.as_ref().map(|operation| operation.revision).or(self.revision)
     }
 
+    /// Whether an operation has yet to give this object the revision.
+    pub fn holds_back(&self, key: &ObjectKey) -> bool {
+        self.operation.as_ref().is_some_and(|operation| operation.held.contains_key(key))
+    }
+
+    /// Whether this object is not to be written at all for now.
+    pub fn leaves_alone(&self, key: &ObjectKey) -> bool {
+        self.operation.as_ref().is_some_and(|operation| operation.held.get(key) == Some(&None))
+    }
+
+    /// The manifest that this cluster gets in place of the revision's, if there is one.
+    pub fn variant(&self, entry: &RevisionObject) -> Option<&Digest> {
+        let key = &entry.object.key;
+        let Some(operation) = &self.operation else { return self.variants.get(key) };
+        match operation.held.get(key) {
+            Some(Some(digest)) => Some(digest),
+            _ if entry.hook.is_some() => operation.variants.get(key),
+            _ => self.variants.get(key),
+        }
+    }
+
+    /// The manifest that this cluster gets.
+    pub fn digest<'a>(&'a self, entry: &'a RevisionObject) -> &'a Digest {
+        self.variant(entry).unwrap_or(&entry.digest)
+    }
+
+    /// For a hook, this is what the present step makes of it.
     pub fn content(&self, entry: &RevisionObject) -> Content {
         let key = &entry.object.key;
-        Content::new(self.digest(entry), self.written(key), self.numbers.get(key).map(|numbers| numbers.stamp))
+        let stamp = match entry.hook {
+            Some(_) => self.operation.as_ref().and_then(|operation| operation.hooks()?.stamp),
+            None => self.numbers.get(key).map(|numbers| numbers.stamp),
+        };
+        Content::new(self.digest(entry), self.written(key), stamp)
+    }
+
+    /// Whether an operation has the cluster put off some of its removals.
+    pub fn defers_removals(&self) -> bool {
+        self.operation.as_ref().is_some_and(|operation| !operation.prunes || operation.action == Action::Delete)
+    }
+
+    /// The run of a Job or a Pod that is no hook.
+    pub fn run_of(&self, key: &ObjectKey) -> Option<&Run> {
+        self.runs.iter().find(|run| run.key == *key && run.event.is_none())
     }
 
     /// What orders the writes to one object.

@@ -68,6 +68,9 @@ pub struct Target {
     /// The PodDisruptionBudgets that hold for the fleet.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub budgets: BTreeMap<ObjectKey, Budget>,
+    /// The custom resources that may hold data and are no workloads, each with the clusters that have it.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub homes: BTreeMap<ObjectKey, BTreeSet<ClusterName>>,
 }
 
 /// Where an application ran before it failed over.

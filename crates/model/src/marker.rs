@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{AppId, Digest, Serial};
 
 /// A label, so that a watch can select on it.
@@ -10,9 +12,11 @@ pub const APPLICATION_ANNOTATION: &str = "skerry.dev/application";
 pub const ASSIGNMENT_ANNOTATION: &str = "skerry.dev/assignment";
 pub const CONTENT_ANNOTATION: &str = "skerry.dev/content";
 pub const ANNOTATIONS: [&str; 3] = [APPLICATION_ANNOTATION, ASSIGNMENT_ANNOTATION, CONTENT_ANNOTATION];
+/// Keeps a Job with a `ttlSecondsAfterFinished` in the member until its outcome is stored.
+pub const OUTCOME_FINALIZER: &str = "skerry.dev/outcome";
 
 /// Names exactly what was written: a manifest, a replica count and the stamp of its other numbers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content(pub String);
 
 impl Content {

@@ -59,6 +59,16 @@ impl ObjectKey {
         Self::new(self.group(), self.kind(), "", self.name())
     }
 
+    /// Whether both name one object. Where a kind is cluster-scoped in one key, the other's namespace means nothing.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        let is_cluster_scoped = self.namespace().is_empty() || other.namespace().is_empty();
+        self.has_kind_and_name_of(other) && (is_cluster_scoped || self.namespace() == other.namespace())
+    }
+
+    pub fn has_kind_and_name_of(&self, other: &Self) -> bool {
+        self.name() == other.name() && self.group_and_kind() == other.group_and_kind()
+    }
+
     /// `Deployment/web`, as people know it.
     pub fn label(&self) -> String {
         format!("{}/{}", self.kind(), self.name())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectKey, Serial, text};
+use crate::{ObjectKey, Serial, run::RunReport, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
@@ -20,6 +20,8 @@ pub struct Outcome {
     pub drift: BTreeMap<ObjectKey, Drift>,
     /// The serial on one of the application's objects, if its lineage lacks it.
     pub stranger: Option<Serial>,
+    /// For each of the assignment's runs that has been made, and whose end is not stored.
+    pub runs: Vec<RunReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,12 +33,23 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProblemKind {
+    /// It has left the application, and stays for as long as something needs it.
+    InUse,
+    /// It has been deleted, and has not gone yet.
+    Terminating,
     /// Likely to pass by itself.
     Transient,
     /// Someone must act: the object is another's, its kind is not served, or writes are paused.
     Blocked,
-    /// The member refuses this manifest, and will until it changes.
+    /// The member refuses this manifest.
     Rejected,
+}
+
+impl ProblemKind {
+    /// Whether it only delays a removal, and says nothing against what was applied.
+    pub fn delays_removal(self) -> bool {
+        matches!(self, Self::InUse | Self::Terminating)
+    }
 }
 
 /// A change that someone else made to what Skerry wrote. It holds no values, which may be secret.

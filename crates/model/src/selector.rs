@@ -1,5 +1,7 @@
 //! Labels and Kubernetes label selectors.
 
+mod syntax;
+
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};

@@ -7,8 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Generation, Json, ObjectKey, RevisionNumber, Serial, SmallMap, budget::Census,
-    is_default, outcome::Drift, rollout::Standing,
+    AppId, ClusterName, DecisionNumber, Generation, Json, ObjectKey, RevisionNumber, Serial, SmallMap,
+    budget::Census,
+    is_default,
+    operation::Action,
+    outcome::Drift,
+    rollout::Standing,
+    run::{Run, RunReport},
 };
 
 /// Ordered from best to worst: the whole is in the state of its worst part.
@@ -83,6 +88,9 @@ pub struct Status {
     pub budgets: Vec<BudgetStatus>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Option<Standing>,
+    /// The last run of each hook that is a Job or a Pod, by cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hooks: Vec<Run>,
     /// When any of the above last changed.
     pub update_time: Timestamp,
     /// Everything here that is not unknown was still true at this time. It is filled in on reading.
@@ -106,6 +114,9 @@ pub struct ObjectStatus {
     pub clusters: u32,
     #[serde(default)]
     pub unknown_clusters: u32,
+    /// It has a count, or runs pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workload: bool,
 }
 
 /// One object in one cluster.
@@ -153,6 +164,8 @@ pub struct ClusterStatus {
     /// The reconciler has confirmed that it writes nothing here.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub operation: Option<Action>,
     pub progress: Progress,
 }
 
@@ -164,8 +177,22 @@ pub struct Progress {
     pub serial: Serial,
     /// It was applied and pruned in full.
     pub executed: bool,
-    /// Every object in it is healthy.
+    /// Everything was applied, and all that is left to do is to wait for removals.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removals_pending: Option<Removals>,
+    /// The member refused something, or something there is in the way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refused: bool,
+    /// Every object in it is healthy, and no install, upgrade or rollback is under way.
     pub healthy: bool,
+    /// All that an operation has applied so far is healthy, or has no health to wait for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wave_healthy: bool,
+    /// One of its objects that is only `Applied`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unproven: Option<ObjectKey>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Vec<RunReport>,
     /// Ready replicas of each workload that is seen as assigned. No entry means not known.
     pub ready: SmallMap<ObjectKey, u32>,
     /// The count that each autoscaled workload has been given in the member.
@@ -181,6 +208,21 @@ pub struct Progress {
     /// As in the reconciler's outcome.
     #[serde(skip_serializing_if = "is_default")]
     pub stranger: Option<Serial>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Removals {
+    /// Some object has been deleted and has not gone yet, so those after it wait.
+    Terminating,
+    /// All have gone but those that are still needed.
+    InUse,
+}
+
+impl Progress {
+    /// Whether every object was applied, whatever has become of those to remove.
+    pub fn is_applied(&self) -> bool {
+        self.executed || self.removals_pending.is_some()
+    }
 }
 
 impl Status {
@@ -204,6 +246,7 @@ impl Status {
             clusters,
             budgets,
             rollout,
+            hooks: Vec::new(),
             update_time: now,
             observe_time,
         }

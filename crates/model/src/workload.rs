@@ -1,6 +1,9 @@
 //! An application's contents, as the planner sees them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +37,24 @@ pub struct Contents {
     pub recreates: bool,
     /// The clusters for which an override fails, and why.
     pub unrenderable: BTreeMap<ClusterName, String>,
+    /// The clusters for which a Secret has no values, each with that Secret.
+    pub without_values: BTreeMap<ClusterName, ObjectKey>,
+    /// The custom resources that are no workloads and may hold data, each with the clusters that have it already.
+    pub data: BTreeMap<ObjectKey, BTreeSet<ClusterName>>,
+    /// The custom resources, workloads or not, that a kind rule with `stateless` would free.
+    pub presumed_stateful: BTreeSet<ObjectKey>,
+    /// The Jobs and Pods of which a run has ended.
+    pub ended: BTreeMap<ObjectKey, Ended>,
+    /// How many hooks it has. They limit no placement.
+    pub hooks: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// This manifest has run, and does not run again.
+    ThisManifest,
+    /// An earlier manifest has, so this one is free to run elsewhere.
+    EarlierManifest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +127,7 @@ impl Workload {
         Self { replicas, pod: self.pod_in(cluster).clone(), overridden: Arc::default(), ..self.clone() }
     }
 
-    fn is_custom(&self) -> bool {
+    pub fn is_custom(&self) -> bool {
         !["", "apps", "batch"].contains(&self.key.group())
     }
     /// How the name of each of its pods begins. Kubernetes shortens long names to make room for a suffix.

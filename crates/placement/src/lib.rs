@@ -12,13 +12,15 @@ mod filter;
 mod fit;
 pub mod fleet;
 mod place;
+mod recall;
 mod score;
 mod select;
 mod step;
 
-pub use advance::{Situation, advance, awaits_progress, next_wake};
+pub use advance::{Requests, Situation, advance, awaits_progress, next_wake};
 pub use baseline::baseline;
 pub use filter::admits;
 pub use fit::topics;
 pub use place::{Plan, Request, failover::failover_order, place};
+pub use recall::recall;
 pub use step::Step;

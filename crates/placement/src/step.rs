@@ -1,6 +1,6 @@
 //! Records a target as the decision in force, and advances toward it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use skerry_model::{
@@ -15,7 +15,7 @@ use skerry_model::{
     status::Progress,
 };
 
-use crate::{Situation, advance, fleet::Fleet};
+use crate::{Requests, Situation, advance, fleet::Fleet};
 
 pub struct Step<'a> {
     pub application: &'a Application,
@@ -32,6 +32,15 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
+    /// The clusters in which an adoption found the application. With no workload to look for, it is taken to be in all.
+    fn adopted(&self, target: &Target) -> BTreeSet<ClusterName> {
+        let Some(found) = self.application.adopted_since(self.present) else { return BTreeSet::new() };
+        if found.is_empty() && self.application.replicas.is_empty() {
+            return target.clusters.clone();
+        }
+        found.values().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
     /// The next placement, which equals the present one if there is nothing to do. `blame` gives the cause of a
     /// decision that no edit of the application accounts for.
     pub fn toward(&self, target: Target, blame: impl FnOnce(&Target) -> Cause) -> Placement {
@@ -45,6 +54,7 @@ impl Step<'_> {
             applied: false,
             adopt,
             orphan: application.orphan,
+            deleting: application.delete_time.is_some(),
         };
         let draining = |name: &ClusterName, key: &ObjectKey, budget: &Budget| {
             fleet
@@ -54,6 +64,13 @@ impl Step<'_> {
         };
         let deleting = application.delete_time.is_some();
         let target = if deleting { Target::default() } else { target };
+        let planned = present.map(|present| present.generation).unwrap_or_default();
+        let requests = Requests {
+            retry: application.retried > planned,
+            test: application.tested > planned,
+            skip_hooks: application.skip_hooks,
+            adopted: self.adopted(&target),
+        };
         let assignments = advance(&Situation {
             target: Some(&target).filter(|_| !deleting),
             revision,
@@ -65,9 +82,9 @@ impl Step<'_> {
             stage: &|name| fleet.sites.get(name).map_or(usize::MAX, |site| policy.rollout.stage_of(&site.cluster)),
             policy,
             steering: application.steering,
+            requests,
             now,
         });
-        let planned = present.map(|present| present.generation).unwrap_or_default();
         let was_operated =
             application.changes.iter().any(|(it, cause)| *it > planned && cause.kind == CauseKind::Operated);
         let reverted = assignments.rollout.as_ref().map(|it| &it.standing).filter(|standing| {

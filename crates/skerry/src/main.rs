@@ -89,6 +89,8 @@ enum Command {
     Rollback(rollback::Args),
     /// Divide an application's replicas afresh
     Rebalance(rebalance::Args),
+    /// Run an application's test hooks in each of its clusters
+    Test(commands::test::Args),
     /// Show what would become of every application if some clusters were lost
     Simulate(simulate::Args),
     /// Stop every write to every member
@@ -148,6 +150,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Resume(args) => pause::resume(args, &global).await,
         Command::Rollout(command) => rollout::run(command, &global).await,
         Command::Rollback(args) => rollback::run(args, &global).await,
+        Command::Test(args) => commands::test::run(args, &global).await,
         Command::Rebalance(args) => rebalance::run(args, &global).await,
         Command::Simulate(args) => simulate::run(args, &global).await,
         Command::Freeze => controls::freeze(true, &global).await,

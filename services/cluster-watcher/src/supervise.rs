@@ -55,7 +55,7 @@ type Uses = Vec<(BTreeSet<GroupKind>, Vec<ClusterName>)>;
 fn uses(Orders { assignments, .. }: &Orders) -> Uses {
     let mut uses = Uses::with_capacity(1);
     for (cluster, assignment) in &assignments.clusters {
-        let objects = assignments.objects(assignment).map(|entry| &entry.object).chain(&assignment.prune);
+        let objects = assignments.entries(assignment).map(|entry| &entry.object).chain(&assignment.prune);
         let kinds = BTreeSet::from_iter(objects.map(|it| (it.key.group(), it.key.kind())));
         let kinds =
             kinds.into_iter().map(|(group, kind)| GroupKind { group: group.into(), kind: kind.into() }).collect();

@@ -1,23 +1,26 @@
 //! Reads from stored manifests what a decision needs to know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use skerry_kinds::{
     accept::Manifest,
-    contents,
+    cluster_values, contents, data,
     overrides::{self, Numbered, Tailored},
+    table,
 };
 use skerry_model::{
-    AppId, Digest, RevisionNumber,
+    AppId, Digest, ObjectKey, RevisionNumber,
     application::{Application, Revision, RevisionObject},
+    assignment::Assignments,
     cluster::Cluster,
     decision::Target,
     documents,
+    kind_rule::{KindRule, KindRules},
     policy::PolicySpec,
     workload::Contents,
 };
-use skerry_placement::{admits, fleet::Fleet};
+use skerry_placement::{admits, fleet::Fleet, recall};
 use skerry_runtime::Fault;
 use skerry_store::{applications::Manifests, placements::Case};
 
@@ -26,12 +29,15 @@ use crate::Planner;
 /// Where the bodies are that planning reads, or that these overrides change.
 pub(crate) fn wanted(id: &AppId, objects: &[RevisionObject], overrides: &[Numbered]) -> Vec<(AppId, Digest)> {
     let read = objects.iter().filter(|entry| is_wanted(entry, overrides));
-    read.map(|entry| (id.clone(), entry.digest.clone())).collect()
+    read.flat_map(RevisionObject::digests).map(|digest| (id.clone(), digest.clone())).collect()
 }
 
 fn is_wanted(entry: &RevisionObject, overrides: &[Numbered]) -> bool {
     let key = &entry.object.key;
-    entry.shape.is_some() || contents::is_read(key) || overrides.iter().any(|(_, it)| overrides::picks(it, key))
+    entry.shape.is_some()
+        || !entry.alternatives.is_empty()
+        || contents::is_read(key)
+        || overrides.iter().any(|(_, it)| overrides::picks(it, key))
 }
 
 pub(crate) fn body(stored: &Manifests, id: &AppId, entry: &RevisionObject, digest: &Digest) -> Result<Value, Fault> {
@@ -46,6 +52,8 @@ pub(crate) fn manifests(
     stored: &Manifests,
 ) -> Result<Vec<Manifest>, Fault> {
     let manifest = |entry: &RevisionObject| {
+        let alternatives = entry.alternatives.iter().map(|digest| body(stored, &application.id, entry, digest));
+        let alternatives = alternatives.collect::<Result<_, _>>()?;
         let body = is_wanted(entry, &revision.overrides).then(|| body(stored, &application.id, entry, &entry.digest));
         Ok(Manifest {
             object: entry.object.clone(),
@@ -53,34 +61,53 @@ pub(crate) fn manifests(
             replicas: application.replicas.get(&entry.object.key).copied(),
             states_count: true,
             shape: entry.shape.clone(),
+            hook: entry.hook.clone(),
+            wave: entry.wave,
+            alternatives,
         })
     };
     revision.objects.iter().map(manifest).collect()
 }
 
-/// What a decision needs to know of these manifests in this fleet, and what overrides make of them there.
-pub(crate) fn gather(
-    manifests: &[Manifest],
-    overrides: &[Numbered],
-    policy: Option<&PolicySpec>,
-    previous: &Target,
-    fleet: &Fleet,
-) -> Result<(Contents, Tailored), Fault> {
+/// An application, as it is to be placed.
+pub(crate) struct Subject<'a> {
+    pub revision: &'a Revision,
+    /// Those of `revision`.
+    pub manifests: &'a [Manifest],
+    pub rules: &'a KindRules,
+    pub policy: Option<&'a PolicySpec>,
+    pub previous: &'a Target,
+    pub assignments: &'a Assignments,
+}
+
+/// What a decision needs to know of an application in this fleet, and the manifests that each cluster gets of its own.
+pub(crate) fn gather(subject: &Subject<'_>, fleet: &Fleet) -> Result<(Contents, Tailored), Fault> {
+    let Subject { revision, manifests, rules, policy, previous, assignments } = *subject;
     let may_hold =
         |it: &&Cluster| previous.clusters.contains(&it.name) || policy.is_none_or(|policy| admits(policy, it));
-    let tailored = overrides::tailor(manifests, overrides, fleet.clusters().filter(may_hold));
+    let tailored = overrides::tailor(manifests, &revision.overrides, fleet.clusters().filter(may_hold));
     let mut contents = contents::gather(manifests)?;
     overrides::inform(&mut contents, &tailored);
+    cluster_values::inform(&mut contents, manifests, fleet.clusters().filter(may_hold));
+    data::mark(&mut contents, manifests, rules);
+    recall(&mut contents, revision, previous, assignments);
     Ok((contents, tailored))
 }
 
-/// The revisions before the latest that are in use and have overrides.
+/// The revisions before the latest that are in use, and in which clusters may get manifests of their own.
 pub(crate) fn earlier(case: &Case) -> impl Iterator<Item = &Revision> {
     let held = case.placement.iter().flat_map(|placement| &placement.assignments.revisions);
-    held.filter(|revision| revision.number != case.revision.number && !revision.overrides.is_empty())
+    held.filter(|revision| revision.number != case.revision.number && revision.has_variants())
 }
 
 impl Planner {
+    /// The stored rules for the custom kinds among these objects.
+    pub(crate) async fn rules_for<'a>(&self, keys: impl Iterator<Item = &'a ObjectKey>) -> Result<KindRules, Fault> {
+        let custom = keys.filter(|key| table::of(key).is_custom());
+        let names = BTreeSet::from_iter(custom.map(KindRule::name_for));
+        Ok(self.store.kind_rules(Vec::from_iter(names)).await?)
+    }
+
     pub(crate) async fn manifests(
         &self,
         cases: &[&Case],

@@ -9,7 +9,10 @@ use skerry_kinds::{
     overrides,
 };
 use skerry_model::{
-    AppId, ClusterName, DecisionNumber, PolicyId, application::Application, policy::PolicySpec, profile::Profile,
+    AppId, ClusterName, DecisionNumber, PolicyId,
+    application::{Application, Revision},
+    policy::PolicySpec,
+    profile::Profile,
 };
 use skerry_placement::{Plan, baseline};
 use skerry_runtime::Fault;
@@ -65,6 +68,10 @@ impl Planner {
         };
         let (contents, adopted) = (&skerry_kinds::contents::gather(&manifests)?, edit.adopted.as_ref());
         let rules = policy.clone().unwrap_or_else(|| contents.implied_policy());
+        let mut revision = case.as_ref().map(|case| case.revision.clone()).unwrap_or_default();
+        if let Some(submitted) = edit.manifests.as_ref().filter(|submitted| submitted.objects != revision.objects) {
+            revision = Revision { objects: submitted.objects.clone(), ..Revision::default() };
+        }
         let (application, placement) = case.map(|case| (case.application, case.placement)).unzip();
         let (placement, now) = (placement.flatten(), Timestamp::now());
         let mut application = application.unwrap_or_else(|| Application::new(id.clone(), String::new(), now));
@@ -82,7 +89,9 @@ impl Planner {
         overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
         warnings.extend(adopted.map(|running| adopt::describe(running, &id)));
         let assignments = placement.map(|placement| placement.assignments).unwrap_or_default();
-        Ok((Question { id, manifests, overrides, policy, profile, previous, assignments }, warnings))
+        revision.overrides = overrides;
+        let rules = edit.rules.clone();
+        Ok((Question { id, revision, manifests, rules, policy, profile, previous, assignments }, warnings))
     }
 
     /// Fails where the edit would: for a bad override, or an adoption that moves a replica.

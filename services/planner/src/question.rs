@@ -3,24 +3,35 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use skerry_kinds::{
-    accept::Manifest,
-    overrides::{self, Numbered},
-};
+use skerry_kinds::{accept::Manifest, overrides};
 use skerry_model::{
-    AppId, assignment::Assignments, decision::Target, inventory::Topics, policy::PolicySpec, profile::Profile,
+    AppId,
+    application::Revision,
+    assignment::Assignments,
+    decision::Target,
+    inventory::Topics,
+    kind_rule::{KindRule, KindRules},
+    policy::PolicySpec,
+    profile::Profile,
 };
 use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
 use skerry_runtime::Fault;
 use skerry_store::placements::Case;
 
-use crate::{Planner, contents, edit::aside};
+use crate::{
+    Planner,
+    contents::{self, Subject},
+    edit::aside,
+};
 
 /// One application to place.
 pub(crate) struct Question {
     pub id: AppId,
+    /// It may not be stored.
+    pub revision: Revision,
     pub manifests: Vec<Manifest>,
-    pub overrides: Vec<Numbered>,
+    /// Kind rules that take the place of the stored ones.
+    pub rules: Vec<KindRule>,
     pub policy: Option<PolicySpec>,
     pub profile: Profile,
     pub previous: Target,
@@ -40,7 +51,8 @@ impl Question {
             profile: case.profile().clone(),
             id: case.application.id,
             manifests,
-            overrides: case.revision.overrides,
+            revision: case.revision,
+            rules: Vec::new(),
             policy: case.policy.map(|policy| policy.spec),
             previous,
             assignments: case.placement.map(|placement| placement.assignments).unwrap_or_default(),
@@ -64,6 +76,12 @@ impl Planner {
         suppose: impl Fn(&mut Fleet) -> Result<(), Fault>,
         patience: Duration,
     ) -> Result<Answers, Fault> {
+        let keys = questions.iter().flat_map(|question| &question.manifests).map(|manifest| &manifest.object.key);
+        let mut rules = self.rules_for(Vec::from_iter(keys).into_iter()).await?;
+        for rule in questions.iter().flat_map(|question| &question.rules) {
+            rules.insert(rule.name(), rule.clone());
+        }
+        let rules = Arc::new(rules);
         let (questions, mut asked) = (Arc::<[Question]>::from(questions), Topics::new());
         // The work is on another thread, which learns from this that the caller has gone.
         let wanted = Arc::new(());
@@ -71,7 +89,8 @@ impl Planner {
             let (mut fleet, shared, known) = (self.glances.fleet(asked, patience).await?, questions.clone(), asked);
             suppose(&mut fleet)?;
             let (mut copy, wanted) = (fleet.clone(), Arc::downgrade(&wanted));
-            match aside(move || in_turn(&shared, &mut copy, known, || wanted.strong_count() > 0)).await? {
+            let rules = rules.clone();
+            match aside(move || in_turn(&shared, &rules, &mut copy, known, || wanted.strong_count() > 0)).await? {
                 Ok(plans) => return Ok(Answers { questions, plans, fleet }),
                 Err(needed) => asked.extend(needed),
             }
@@ -82,12 +101,15 @@ impl Planner {
 /// The plans, or else the topics that they need and that `known` lacks.
 fn in_turn(
     questions: &[Question],
+    rules: &KindRules,
     fleet: &mut Fleet,
     known: Topics,
     is_wanted: impl Fn() -> bool,
 ) -> Result<Result<Vec<Plan>, Topics>, Fault> {
-    let gather =
-        |it: &Question| Ok(contents::gather(&it.manifests, &it.overrides, it.policy.as_ref(), &it.previous, fleet)?.0);
+    let gather = |Question { revision, manifests, policy, previous, assignments, .. }: &Question| {
+        let subject = Subject { revision, manifests, rules, policy: policy.as_ref(), previous, assignments };
+        Ok(contents::gather(&subject, fleet)?.0)
+    };
     let contents = questions.iter().map(gather).collect::<Result<Vec<_>, Fault>>()?;
     let needed =
         Topics::from_iter(questions.iter().zip(&contents).flat_map(|(it, contents)| topics(contents, &it.profile)));

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use skerry_api::{resource, v1};
-use skerry_kinds::{accept::Manifest, overrides, render, secret};
+use skerry_kinds::{accept::Manifest, order, overrides, render, secret};
 use skerry_model::{
     AppId, ClusterName, Digest, Invalid, RevisionNumber,
-    application::{Application, RevisionObject},
+    application::{Application, Revision, RevisionObject},
     cluster::Cluster,
     policy::PolicySpec,
     text,
@@ -20,6 +20,15 @@ use crate::{Planner, contents, edit::missing, preview::PATIENCE};
 
 /// How long a change that has not been planned yet is waited for.
 const PLANNING: Duration = Duration::from_secs(15);
+
+/// Each manifest of a revision, with its object. A Secret may have several.
+fn as_given(revision: &Revision) -> Vec<(&RevisionObject, &Digest)> {
+    let mut given = Vec::new();
+    for entry in revision.objects.iter() {
+        given.extend(entry.digests().iter().map(|digest| (entry, digest)));
+    }
+    given
+}
 
 impl Planner {
     async fn show(
@@ -47,7 +56,10 @@ impl Planner {
     ) -> Result<Vec<Vec<u8>>, Fault> {
         let id = &application.id;
         let revision = self.store.revision(id, application.revision).await?.ok_or_else(|| missing(id))?;
-        let objects = Vec::from_iter(revision.objects.iter().map(|entry| (entry, &entry.digest)));
+        let mut objects = as_given(&revision);
+        // Of a Secret's alternatives, a cluster gets one.
+        objects
+            .retain(|(entry, digest)| **digest == entry.digest || variants.iter().all(|it| it.object != entry.object));
         self.show(id, objects, |entry, body| {
             variants.iter().filter(|it| it.object == entry.object).for_each(|variant| *body = variant.body.clone());
             render::set_replicas(entry, body, application.replicas.get(&entry.object.key).copied());
@@ -61,12 +73,12 @@ impl Planner {
             .revision(id, number)
             .await?
             .ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
-        let manifests =
-            self.show(id, revision.objects.iter().map(|entry| (entry, &entry.digest)).collect(), |_, _| {}).await?;
-        let objects = revision.objects.iter().zip(manifests).map(|(entry, manifest)| v1::RevisionObject {
+        let given = as_given(&revision);
+        let manifests = self.show(id, given.clone(), |_, _| {}).await?;
+        let objects = given.into_iter().zip(manifests).map(|((entry, digest), manifest)| v1::RevisionObject {
             object: Some((&entry.object.key).into()),
             manifest,
-            digest: entry.digest.0.to_string(),
+            digest: digest.0.to_string(),
         });
         let overrides = PolicySpec {
             overrides: revision.overrides.iter().map(|(_, it)| it.clone()).collect(),
@@ -88,7 +100,8 @@ impl Planner {
         fleet.sites.get(name).map(|site| site.cluster.clone()).ok_or_else(absent)
     }
 
-    async fn planned(&self, id: &AppId) -> Result<Case, Fault> {
+    /// Waits until the last change has been planned.
+    pub(crate) async fn planned(&self, id: &AppId) -> Result<Case, Fault> {
         let deadline = Instant::now() + PLANNING;
         while Instant::now() < deadline {
             let case = self.case(id).await?.ok_or_else(|| missing(id))?;
@@ -105,8 +118,11 @@ impl Planner {
         let current = case.placement.as_ref().filter(|it| it.decision.target.variants.get(name) != Some(&None));
         let held = current.and_then(|it| Some((&it.assignments, it.assignments.clusters.get(name)?)));
         if let Some(((assignments, assignment), revision)) = held.zip(held.and_then(|(_, it)| it.revision)) {
-            let objects =
-                Vec::from_iter(assignments.objects(assignment).map(|entry| (entry, assignment.digest(entry))));
+            let mut entries = Vec::from_iter(assignments.entries(assignment));
+            entries.sort_by_key(|entry| (entry.hook.is_some(), entry.wave, order::of_applying(&entry.object.key)));
+            let digests =
+                entries.iter().map(|entry| assignment.variants.get(&entry.object.key).unwrap_or(&entry.digest));
+            let objects = Vec::from_iter(entries.iter().copied().zip(digests));
             let manifests = self.show(id, objects, |entry, body| render::set_numbers(entry, body, assignment)).await?;
             return Ok(v1::RenderApplicationResponse { manifests, revision: revision.0, assigned: true });
         }

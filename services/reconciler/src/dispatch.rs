@@ -86,6 +86,9 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
             changed = state.views.changed() => {
                 if let Some((lane, view)) = state.lanes.get_mut(&changed.cluster).zip(state.views.clusters.get(&changed.cluster)) {
                     for (key, former) in changed.entries {
+                        if let Some(copy) = view.entries.get(&key).or(former.as_ref()) {
+                            lane.notice(&changed.cluster, &copy.marker.application, &key);
+                        }
                         former.inspect(|former| lane.doubt(&former.marker.application, &key, view, true));
                     }
                     state.touched.insert(changed.cluster);
@@ -96,7 +99,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
                 state.views.clusters.retain(|name, _| state.clusters.cursor.is_none() || state.clusters.items.contains_key(name));
                 for (name, view) in &state.views.clusters {
                     let Some(lane) = state.lanes.get_mut(name) else { continue };
-                    lane.audit(view);
+                    lane.audit(name, view);
                     if state.orders.live && let Some(sweep) = lane.sweep(name, view) {
                         sweeps.spawn(lane.while_open(sweep.run(state.reconciler.clone())));
                     }
@@ -163,7 +166,7 @@ impl Dispatch {
     fn start(&mut self, running: &mut JoinSet<Option<Execution>>) {
         for name in std::mem::take(&mut self.touched) {
             let Some(lane) = self.lanes.get_mut(&name) else { continue };
-            while let Some(execution) = lane.start(&name, self.views.clusters.get(&name)) {
+            while let Some(execution) = lane.start(&name, self.views.clusters.get(&name), self.orders.live) {
                 // Each future that held it unboxed would double its size, and thousands run at once.
                 let (timer, work) = (self.term.time(), Box::pin(execution.run(self.reconciler.clone())));
                 running.spawn(lane.while_open(async move {

@@ -1,10 +1,11 @@
-//! Executes one assignment: applies every object in order and, only if all of that worked, prunes.
+//! Executes one assignment: applies every object in order, makes the hooks that are due and, only if all of that
+//! worked, prunes.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 use skerry_api::internal::GetCredentialRequest;
-use skerry_kinds::{render, secret};
+use skerry_kinds::{order, render, run, secret};
 use skerry_member::{Error, Member};
 use skerry_model::{
     ClusterName, ObjectKey,
@@ -21,7 +22,10 @@ use tracing::Instrument;
 use crate::{
     Reconciler,
     failure::Failure,
+    journal::Journal,
+    manifests::Fetched,
     memory::{Memory, Standing},
+    neighbours::{Neighbour, is_definition},
     write::{Applied, Expectation, Writer},
 };
 
@@ -30,6 +34,11 @@ pub(crate) struct Execution {
     pub orders: Arc<Orders>,
     pub member: Arc<OnceCell<Member>>,
     pub memory: Memory,
+    pub journal: Journal,
+    /// It is time to ask the member again for what it has refused.
+    pub asks_again: bool,
+    /// `None` until every application's orders have arrived.
+    pub neighbours: Option<Vec<Neighbour>>,
     /// The objects that the watcher cannot say to be there or not, until they have been looked for.
     pub unseen: BTreeSet<ObjectKey>,
     pub outcome: Outcome,
@@ -42,16 +51,22 @@ impl Execution {
         let orders = self.orders.clone();
         let Some(assignment) = orders.assignments.clusters.get(&self.cluster) else { return self };
         self.outcome.serial = assignment.serial;
+        self.journal.turn_to(assignment);
         if let Err(fault) = self.execute(&reconciler, &orders, assignment).await {
             let first = orders
                 .assignments
-                .objects(assignment)
+                .entries(assignment)
                 .map(|entry| &entry.object)
                 .chain(&assignment.prune)
                 .chain(&assignment.release)
                 .next();
             first.inspect(|object| self.report(&object.key, ProblemKind::Transient, &fault.to_string()));
         }
+        if self.outcome.problems.is_empty() {
+            // If a stale replica makes one of them again, the next execution must look.
+            self.journal.removed.clear();
+        }
+        self.outcome.runs = self.journal.reports.clone();
         let written =
             |standing: &Standing| matches!(standing, Standing::Held(marker, _) if marker.serial == assignment.serial);
         let Memory { standings, drifts } = &self.memory;
@@ -61,11 +76,11 @@ impl Execution {
         self
     }
 
-    fn report(&mut self, object: &ObjectKey, kind: ProblemKind, message: &str) {
+    pub(crate) fn report(&mut self, object: &ObjectKey, kind: ProblemKind, message: &str) {
         self.outcome.problems.push(Problem { object: object.clone(), kind, message: text::foreign(message) });
     }
 
-    fn fail(&mut self, object: &ObjectKey, failure: &Failure, kind: ProblemKind, message: &str) {
+    pub(crate) fn fail(&mut self, object: &ObjectKey, failure: &Failure, kind: ProblemKind, message: &str) {
         self.unauthorized |= matches!(failure, Failure::Member(Error::Unauthorized));
         if let Failure::Stranger(serial) = failure {
             self.outcome.stranger = Some(*serial);
@@ -89,13 +104,19 @@ impl Execution {
         assignment: &Assignment,
     ) -> Result<(), Fault> {
         let pending = self.pending(orders, assignment);
-        if pending.is_empty() && assignment.prune.is_empty() && assignment.release.is_empty() {
+        let hooks = self.unmade_hooks(orders, assignment);
+        let has_removals = !assignment.prune.is_empty()
+            || !assignment.release.is_empty()
+            || assignment.operation.as_ref().is_some_and(|operation| !operation.cleanup().is_empty());
+        let has_runs =
+            assignment.runs.iter().any(|run| self.journal.awaits_end_of(run) || self.journal.must_let_go_of(run));
+        if pending.is_empty() && hooks.is_empty() && !has_removals && !has_runs {
             return Ok(());
         }
         let parent = orders.trace.parent_at(jiff::Timestamp::now());
         let span =
             span!(parent, "apply", application = %orders.application, cluster = %self.cluster, objects = pending.len());
-        Box::pin(self.carry_out(reconciler, orders, assignment, pending)).instrument(span).await
+        Box::pin(self.carry_out(reconciler, orders, assignment, pending, hooks)).instrument(span).await
     }
 
     async fn carry_out(
@@ -104,6 +125,7 @@ impl Execution {
         orders: &Orders,
         assignment: &Assignment,
         pending: Vec<&RevisionObject>,
+        hooks: Vec<&RevisionObject>,
     ) -> Result<(), Fault> {
         let cell = self.member.clone();
         let member = cell.get_or_try_init(|| Box::pin(connect(reconciler, &self.cluster))).await?;
@@ -114,70 +136,110 @@ impl Execution {
             assignment,
             lineage: &orders.assignments.lineage,
         };
-        // Nothing may be written, not even what is missing, if any object is ahead of the database.
-        // The first is left out, since applying it makes the same check before it writes.
-        for entry in pending.iter().skip(1) {
+        // Applying an object makes this check before it writes, so the first needs none of its own.
+        let mut to_recognize = Vec::from_iter(pending.iter().skip(1).copied());
+        if !hooks.is_empty() {
+            to_recognize = orders.assignments.objects(assignment).collect();
+        }
+        if !self.recognize(&writer, &to_recognize).await {
+            return Ok(());
+        }
+        if let Err((run, failure)) = self.let_go_of_ended(&writer).await {
+            self.fail(&run.key, &failure, failure.kind(false).min(ProblemKind::Blocked), &failure.to_string());
+            return Ok(());
+        }
+
+        let digests = pending.iter().chain(&hooks).map(|entry| assignment.digest(entry).0.to_string()).collect();
+        let manifests = reconciler.manifests.get(&reconciler.peers, &orders.application, digests).await?;
+        let defines_kinds = orders.assignments.entries(assignment).any(|entry| is_definition(&entry.object.key));
+        for entry in pending.iter().chain(&hooks) {
+            let body = body(&manifests, entry, assignment)?;
+            let Err(failure) = self.write(&writer, entry, &body).await else { continue };
+            self.refused(assignment, entry, &body, &failure, failure.kind(defines_kinds));
+            if failure.stops_everything() {
+                return Ok(());
+            }
+            // A hook may need the one before it.
+            if entry.hook.is_some() {
+                break;
+            }
+        }
+        let is_applied = self.outcome.problems.is_empty();
+        if !self.clean_up_hooks(&writer).await {
+            return Ok(());
+        }
+        if let Err((run, failure)) = self.look_at_runs(&writer).await {
+            self.fail(&run.key, &failure, ProblemKind::Transient, &failure.to_string());
+            return Ok(());
+        }
+        // A withdrawal applies nothing, so it is never held up here.
+        if is_applied {
+            self.prune(&writer, orders).await;
+        }
+        Ok(())
+    }
+
+    /// Says whether anything may be written. Nothing may, not even what is missing, if any object is ahead of the
+    /// database.
+    async fn recognize(&mut self, writer: &Writer<'_>, entries: &[&RevisionObject]) -> bool {
+        for entry in entries {
             let key = &entry.object.key;
-            if !self.may_be_stranger(&writer, key) {
+            if !self.may_be_stranger(writer, key) {
                 continue;
             }
             match writer.recognize(entry).await {
                 Ok(true) => _ = self.memory.standings.entry(key.clone()).or_insert(Standing::Doubted(None)),
                 Err(failure) if failure.stops_everything() => {
                     self.fail(key, &failure, failure.kind(false), &failure.to_string());
-                    return Ok(());
+                    return false;
                 }
                 Ok(false) => _ = self.unseen.remove(key),
                 Err(_) => {}
             }
         }
-        let defines_kinds =
-            orders.assignments.objects(assignment).any(|entry| entry.object.key.kind() == "CustomResourceDefinition");
-        let digest = |entry| assignment.digest(entry).0.to_string();
-        let digests = pending.iter().map(|entry| digest(entry)).collect();
-        let manifests = reconciler.manifests.get(&reconciler.peers, &orders.application, digests).await?;
-        for entry in pending {
-            let key = &entry.object.key;
-            let body = manifests.get(&digest(entry)).and_then(|json| documents::from_json(json).ok());
-            let mut body = body.ok_or_else(|| Fault::NotFound(format!("the manifest of {}", key.label())))?;
-            render::set_numbers(entry, &mut body, assignment);
-            secret::encode(key, &mut body);
-            let Err(failure) = self.apply(&writer, entry, &body).await else { continue };
-            let (kind, message) = (failure.kind(defines_kinds), secret::scrub(key, &body, &failure.to_string()));
-            self.fail(key, &failure, kind, &message);
-            if kind == ProblemKind::Rejected {
-                let message = text::foreign(&message);
-                tracing::warn!(object = %key, reason = message, "the cluster refused an object");
-                self.memory.standings.insert(key.clone(), Standing::Rejected(assignment.content(entry), message));
-            }
-            if failure.stops_everything() {
-                return Ok(());
-            }
+        true
+    }
+
+    async fn write(&mut self, writer: &Writer<'_>, entry: &RevisionObject, body: &Value) -> Result<(), Failure> {
+        let key = &entry.object.key;
+        // The revision's own manifest of such a Secret holds some cluster's values, and perhaps not this one's.
+        if !entry.alternatives.is_empty() && writer.assignment.variant(entry).is_none() {
+            return Err(Failure::NoValues);
         }
-        // A withdrawal applies nothing, so it is never held up here.
-        if !self.outcome.problems.is_empty() {
+        if entry.hook.is_some() {
+            writer.make_hook(entry, body).await?;
+            self.journal.made.insert(key.clone());
             return Ok(());
         }
-        let removals = assignment
-            .prune
-            .iter()
-            .map(|object| (object, true))
-            .chain(assignment.release.iter().map(|object| (object, false)));
-        for (object, delete) in removals {
-            if let Err(failure) = writer.remove(object, delete).await {
-                // No change to a manifest can cure a refused deletion, so it is tried again.
-                self.fail(
-                    &object.key,
-                    &failure,
-                    failure.kind(false).min(ProblemKind::Blocked),
-                    &format!("cannot remove it: {failure}"),
-                );
-                if failure.stops_everything() {
-                    break;
-                }
+        match self.apply(writer, entry, body).await {
+            Err(Failure::Member(Error::Rejected(refusal))) if Self::make_way(writer, key, body, &refusal).await? => {
+                Err(Failure::MakingWay)
             }
+            result => result,
         }
-        Ok(())
+    }
+
+    fn refused(
+        &mut self,
+        assignment: &Assignment,
+        entry: &RevisionObject,
+        body: &Value,
+        failure: &Failure,
+        kind: ProblemKind,
+    ) {
+        let key = &entry.object.key;
+        let message = secret::scrub(key, body, &failure.to_string());
+        self.fail(key, failure, kind, &message);
+        if kind != ProblemKind::Rejected {
+            return;
+        }
+        let message = text::foreign(&message);
+        if !self.asks_again {
+            tracing::warn!(object = %key, reason = message, "the cluster refused an object");
+        }
+        if entry.hook.is_none() {
+            self.memory.standings.insert(key.clone(), Standing::Rejected(assignment.content(entry), message));
+        }
     }
 
     async fn apply(&mut self, writer: &Writer<'_>, entry: &RevisionObject, body: &Value) -> Result<(), Failure> {
@@ -206,20 +268,22 @@ impl Execution {
         Ok(())
     }
 
-    /// The objects that are not known to be as assigned. Forgets those that are no longer assigned.
+    /// The objects that are not known to be as assigned, in the order of applying. Forgets those that are no longer assigned.
     fn pending<'a>(&mut self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
         let (mut earlier, mut pending) = (std::mem::take(&mut self.memory), Vec::new());
         for entry in orders.assignments.objects(assignment) {
             let key = &entry.object.key;
             let (standing, content) = (earlier.standings.remove(key), assignment.content(entry));
             match &standing {
-                _ if assignment.started.contains(key) => {}
+                _ if assignment.started.contains(key) || assignment.leaves_alone(key) => {}
                 Some(Standing::Held(marker, _))
                     if marker.application == orders.application
                         && marker.content == content
                         && orders.assignments.lineage.knows(marker.serial) => {}
                 // Whether an adoption is refused depends on an object that nobody watches.
-                Some(Standing::Rejected(refused, why)) if *refused == content && !assignment.conduct.adopt => {
+                Some(Standing::Rejected(refused, why))
+                    if *refused == content && !assignment.conduct.adopt && !self.asks_again =>
+                {
                     self.report(key, ProblemKind::Rejected, why)
                 }
                 _ => pending.push(entry),
@@ -227,8 +291,22 @@ impl Execution {
             standing.map(|standing| self.memory.standings.insert(key.clone(), standing));
             self.memory.drifts.extend(earlier.drifts.remove_entry(key).filter(|(_, it)| it.content == content));
         }
+        pending.sort_by_key(|entry| {
+            (!entry.object.key.is("", "Namespace"), entry.wave, order::of_applying(&entry.object.key))
+        });
         pending
     }
+}
+
+/// What a member is sent for an object, but for its markers.
+fn body(manifests: &Fetched, entry: &RevisionObject, assignment: &Assignment) -> Result<Value, Fault> {
+    let key = &entry.object.key;
+    let body = manifests.get(&*assignment.digest(entry).0).and_then(|json| documents::from_json(json).ok());
+    let mut body = body.ok_or_else(|| Fault::NotFound(format!("the manifest of {}", key.label())))?;
+    render::set_numbers(entry, &mut body, assignment);
+    secret::encode(key, &mut body);
+    run::hold_until_recorded(key, &mut body);
+    Ok(body)
 }
 
 pub(crate) async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {

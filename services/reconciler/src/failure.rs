@@ -21,6 +21,14 @@ pub(crate) enum Failure {
     Running,
     #[error("its kind is cluster-scoped here, and was not known to be; an admin must apply it again")]
     Global,
+    #[error("its CRD serves no version, so it cannot be reached")]
+    NoVersionServed,
+    #[error("what other applications hold here is not known yet")]
+    NeighboursUnknown,
+    #[error("no values were chosen for this cluster, so it gets none")]
+    NoValues,
+    #[error("it takes the place of an object that is being deleted")]
+    MakingWay,
 }
 
 impl Failure {
@@ -34,10 +42,12 @@ impl Failure {
             Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
             | Self::Foreign
             | Self::Global
+            | Self::NoVersionServed
+            | Self::NoValues
             | Self::Taken(_)
             | Self::Stranger(_)
             | Self::Paused { .. } => ProblemKind::Blocked,
-            Self::Member(_) | Self::Running => ProblemKind::Transient,
+            Self::Member(_) | Self::Running | Self::NeighboursUnknown | Self::MakingWay => ProblemKind::Transient,
         }
     }
 

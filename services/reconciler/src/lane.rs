@@ -26,7 +26,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     execute::Execution,
+    journal::Journal,
     memory::{Memory, Standing},
+    neighbours::{self, Neighbour},
     queue::Queue,
     sweep::Sweep,
 };
@@ -35,6 +37,10 @@ const CONCURRENCY: usize = 8;
 /// Routine work starts only while fewer than this are running, so that a fleet's resync opens few connections.
 const ROUTINE_CONCURRENCY: usize = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// For a deleted object to go, which is mostly a matter of its pods' grace period.
+const LONGEST_TERMINATING_PAUSE: Duration = Duration::from_secs(5);
+/// A refusal seldom passes by itself, so the pause after one starts at the first of these and doubles up to the second.
+const REFUSAL_PAUSES: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
 type Seen = View<ObjectKey, Observed, Sight>;
 
@@ -56,11 +62,53 @@ struct Slot {
     /// The latest of the assignment's serial and its stamps.
     serial: Serial,
     memory: Memory,
+    journal: Journal,
     /// Objects that may no longer be as they were left.
     doubted: BTreeSet<ObjectKey>,
-
     retry: Option<Instant>,
     backoff: Backoff,
+    /// After a refusal: when to ask the member again, and the pause that leads up to then.
+    ask_again: Option<(Instant, Duration)>,
+}
+
+impl Slot {
+    fn new(orders: Arc<Orders>) -> Self {
+        Self {
+            orders,
+            serial: Serial::default(),
+            memory: Memory::default(),
+            journal: Journal::default(),
+            doubted: BTreeSet::new(),
+            retry: None,
+            backoff: Backoff::default(),
+            ask_again: None,
+        }
+    }
+
+    /// The Jobs and Pods whose end has yet to be reported.
+    fn running<'a>(&'a self, cluster: &ClusterName) -> impl Iterator<Item = &'a ObjectKey> {
+        let runs = self.orders.assignments.clusters.get(cluster).into_iter().flat_map(|assignment| &assignment.runs);
+        runs.filter(|run| self.journal.awaits_end_of(run)).map(|run| &run.key)
+    }
+
+    /// When to execute it again after this outcome, if that could help.
+    fn next_try(&mut self, outcome: &Outcome, asked_again: bool) -> Option<Instant> {
+        let has = |kind: ProblemKind| outcome.problems.iter().any(|problem| problem.kind == kind);
+        let (first, longest) = REFUSAL_PAUSES;
+        self.ask_again = match self.ask_again {
+            _ if outcome.problems.is_empty() => None,
+            Some((_, pause)) if asked_again => Some((Instant::now() + longest.min(pause * 2), longest.min(pause * 2))),
+            None if has(ProblemKind::Rejected) => Some((Instant::now() + first, first)),
+            unchanged => unchanged,
+        };
+        let is_passing = outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
+        if !is_passing && !self.memory.has_doubts() {
+            self.backoff = Backoff::default();
+            return self.ask_again.map(|(time, _)| time);
+        }
+        let longest = if has(ProblemKind::Terminating) { LONGEST_TERMINATING_PAUSE } else { LONGEST_PAUSE };
+        Some(Instant::now() + self.backoff.pause_for(longest))
+    }
 }
 
 /// Whether the watcher's view of an object calls for a look at it.
@@ -128,15 +176,31 @@ impl Lane {
             self.slots.remove(id);
             return self.page.set(id.clone(), None);
         };
-        let slot = self.slots.entry(id.clone()).or_insert_with(|| {
-            let (serial, memory, doubted, backoff) = Default::default();
-            Slot { orders: orders.clone(), serial, memory, doubted, retry: None, backoff }
-        });
+        let slot = self.slots.entry(id.clone()).or_insert_with(|| Slot::new(orders.clone()));
+        // A run's end is stored under the same serial, and its Job is then to be let go of.
+        let has_new_runs = slot.orders.assignments.clusters.get(cluster).is_some_and(|it| it.runs != assignment.runs);
         slot.orders = orders.clone();
         let serial = assignment.numbers.values().map(|numbers| numbers.stamp).fold(assignment.serial, Serial::max);
         if std::mem::replace(&mut slot.serial, serial) != serial {
             slot.backoff = Backoff::default();
+            if slot.ask_again.is_some() {
+                slot.ask_again = Some((Instant::now(), REFUSAL_PAUSES.0 / 2));
+            }
             self.enqueue(id, is_news);
+        } else if has_new_runs {
+            self.enqueue(id, is_news);
+        }
+    }
+
+    /// The watcher has seen an object of the application change, appear or go.
+    pub fn notice(&mut self, cluster: &ClusterName, id: &AppId, key: &ObjectKey) {
+        let Some(slot) = self.slots.get_mut(id) else { return };
+        let prunes = slot.orders.assignments.clusters.get(cluster).is_some_and(|it| !it.prune.is_empty());
+        if slot.running(cluster).any(|running| running == key) {
+            self.enqueue(id, true);
+        } else if prunes && slot.retry.is_some() && !table::of(key).inert {
+            // A rollout that has come further, or a finalizer that is done, may free what waits to be removed.
+            self.enqueue(id, false);
         }
     }
 
@@ -153,7 +217,11 @@ impl Lane {
         self.enqueue(id, is_news);
     }
 
-    pub fn audit(&mut self, seen: &Seen) {
+    pub fn audit(&mut self, cluster: &ClusterName, seen: &Seen) {
+        let with_runs = self.slots.iter().filter(|(_, slot)| slot.running(cluster).next().is_some());
+        for id in Vec::from_iter(with_runs.map(|(id, _)| id.clone())) {
+            self.enqueue(&id, false);
+        }
         if !seen.header.is_fresh(Timestamp::now()) {
             return;
         }
@@ -175,10 +243,9 @@ impl Lane {
                 continue;
             }
             let assignment = slot.and_then(|slot| slot.orders.assignments.clusters.get(cluster));
-            if slot
-                .zip(assignment)
-                .is_some_and(|(slot, it)| slot.orders.assignments.objects(it).any(|entry| entry.object.key == *key))
-            {
+            if slot.zip(assignment).is_some_and(|(slot, it)| {
+                slot.orders.assignments.entries(it).any(|entry| entry.object.key.is_same_object(key))
+            }) {
                 continue;
             }
             if assignment.is_some_and(|it| it.prune.iter().any(|object| object.key == *key)) {
@@ -200,13 +267,32 @@ impl Lane {
         self.slots.get(id).inspect(|slot| self.queue.push(id, slot.serial, is_news));
     }
 
-    /// The next piece of work, if there is any and there is room for it.
-    pub fn start(&mut self, cluster: &ClusterName, seen: Option<&Seen>) -> Option<Execution> {
+    fn neighbours(&self, cluster: &ClusterName, id: &AppId, seen: Option<&Seen>) -> Vec<Neighbour> {
+        let assignment = self.slots.get(id).and_then(|slot| slot.orders.assignments.clusters.get(cluster));
+        let removals = assignment.map(neighbours::shared_removals).unwrap_or_default();
+        if removals.is_empty() {
+            return Vec::new();
+        }
+        let exists = |key: &ObjectKey| {
+            seen.is_none_or(|seen| {
+                !seen.header.covers(key)
+                    || seen.entries.contains_key(key)
+                    || seen.entries.contains_key(&key.without_namespace())
+            })
+        };
+        let others = self.slots.iter().filter(|(other, _)| *other != id).map(|(_, slot)| &*slot.orders);
+        neighbours::find(&removals, cluster, others, exists)
+    }
+
+    /// The next piece of work, if there is any and there is room for it. `has_all_orders` says that the lane knows of
+    /// every application in the cluster.
+    pub fn start(&mut self, cluster: &ClusterName, seen: Option<&Seen>, has_all_orders: bool) -> Option<Execution> {
         let (_, member) = self.connection.as_ref().filter(|_| self.ready && self.running.len() < CONCURRENCY)?;
         loop {
             // Until the watcher has spoken, routine work would read every object, and hold up the news in doing so.
             let only_news = seen.is_none() || self.running.len() >= ROUTINE_CONCURRENCY;
             let id = self.queue.pop(only_news, |id| !self.running.contains(id))?;
+            let neighbours = if has_all_orders { Some(self.neighbours(cluster, &id, seen)) } else { None };
             let Some(slot) = self.slots.get_mut(&id) else { continue };
             slot.retry = None;
             let (mut memory, mut unseen) = (slot.memory.clone(), BTreeSet::new());
@@ -229,6 +315,9 @@ impl Lane {
                 orders,
                 member,
                 memory,
+                journal: slot.journal.clone(),
+                asks_again: slot.ask_again.is_some_and(|(time, _)| time <= Instant::now()),
+                neighbours,
                 unseen,
                 outcome: Outcome::default(),
                 unauthorized: false,
@@ -239,7 +328,7 @@ impl Lane {
     /// Publishes an outcome, and returns when to try again, if that could help.
     pub fn finish(
         &mut self,
-        Execution { orders, memory, outcome, member, unauthorized, .. }: Execution,
+        Execution { orders, memory, journal, asks_again, outcome, member, unauthorized, .. }: Execution,
     ) -> Option<Instant> {
         if unauthorized {
             self.reconnect(&member);
@@ -249,16 +338,11 @@ impl Lane {
         let slot = self.slots.get_mut(id)?;
         // A copy has no spare room.
         slot.memory.clone_from(&memory);
-        let again =
-            slot.memory.has_doubts() || outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
+        slot.journal = journal;
+        let next_try = slot.next_try(&outcome, asks_again);
         self.page.set(id.clone(), Some(outcome));
-        if self.queue.holds(id) {
-            return None;
-        }
-        if again {
-            slot.retry = Some(Instant::now() + slot.backoff.pause_for(LONGEST_PAUSE));
-        } else {
-            slot.backoff = Backoff::default();
+        if !self.queue.holds(id) {
+            slot.retry = next_try;
         }
         slot.retry
     }

@@ -3,11 +3,16 @@
 mod dispatch;
 mod execute;
 mod failure;
+mod hooks;
+mod journal;
 mod lane;
 mod manifests;
 mod memory;
+mod neighbours;
+mod prune;
 mod queue;
 mod remove;
+mod runs;
 mod sweep;
 mod write;
 

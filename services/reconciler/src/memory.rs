@@ -27,7 +27,7 @@ pub(crate) enum Standing {
     Held(Marker, Option<u64>),
     /// It may exist, in any state. It has had this content.
     Doubted(Option<Content>),
-    /// The member refused this content, and is not asked again.
+    /// The member refused this content, and is not asked again until the lane says so.
     Rejected(Content, String),
 }
 

@@ -130,6 +130,18 @@ impl ProgressService for Aggregator {
         reply(async { self.queries.ask(Query::read(request.get_ref())?).await }).await
     }
 
+    async fn get_progress(
+        &self,
+        request: Request<internal::GetProgressRequest>,
+    ) -> Reply<internal::ApplicationProgress> {
+        reply(async {
+            let id = skerry_api::convert::parse("application", &request.get_ref().application)?;
+            let status = self.store.get::<Status>(&id).await?;
+            Ok(status.as_ref().map(Into::into).unwrap_or_default())
+        })
+        .await
+    }
+
     type WatchProgressStream = Replies<internal::WatchProgressResponse>;
 
     async fn watch_progress(

@@ -11,7 +11,7 @@ use skerry_model::{
     outcome::{Outcome, Problem, ProblemKind},
 };
 
-use super::{parse, parse_all, parse_map, stamp, text_map, texts, time};
+use super::{convert_all, parse, parse_all, parse_map, stamp, text_map, texts, time};
 use crate::internal::{self, problem::Kind};
 
 pub type Observations = Bulletin<ObjectKey, Observed, Sight>;
@@ -124,6 +124,8 @@ impl From<Outcomes> for internal::WatchOutcomesResponse {
     fn from(bulletin: Outcomes) -> Self {
         let problem = |Problem { object, kind, message }: &Problem| {
             let kind = match kind {
+                ProblemKind::InUse => Kind::InUse,
+                ProblemKind::Terminating => Kind::Terminating,
                 ProblemKind::Transient => Kind::Transient,
                 ProblemKind::Blocked => Kind::Blocked,
                 ProblemKind::Rejected => Kind::Rejected,
@@ -136,6 +138,7 @@ impl From<Outcomes> for internal::WatchOutcomesResponse {
             written: texts(&outcome.written),
             borrowed: texts(&outcome.borrowed),
             stranger: outcome.stranger.map(|serial| serial.0),
+            runs: outcome.runs.iter().map(Into::into).collect(),
             drift: text_map(&outcome.drift, |drift| drift.into()),
         });
         Self { frame, outcomes }
@@ -148,6 +151,8 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
         let problem = |wire: internal::Problem| {
             let kind = match wire.kind() {
                 Kind::Unspecified | Kind::Transient => ProblemKind::Transient,
+                Kind::InUse => ProblemKind::InUse,
+                Kind::Terminating => ProblemKind::Terminating,
                 Kind::Blocked => ProblemKind::Blocked,
                 Kind::Rejected => ProblemKind::Rejected,
             };
@@ -160,6 +165,7 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
                 written: parse_all("written", &wire.written)?,
                 borrowed: parse_all("borrowed", &wire.borrowed)?,
                 stranger: wire.stranger.map(Serial),
+                runs: convert_all(wire.runs)?,
                 drift: parse_map("drift", wire.drift, |drift| Ok(drift.into()))?,
             })
         })

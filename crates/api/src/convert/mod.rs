@@ -4,6 +4,7 @@ mod access;
 mod application;
 mod cluster;
 mod live;
+mod operation;
 mod orders;
 mod placement;
 mod plan;
@@ -58,6 +59,10 @@ fn parse_small_map<W, V>(
         parsed.insert(parse(field, &key)?, value(wire)?);
     }
     Ok(parsed)
+}
+
+fn convert_all<W, T: TryFrom<W, Error = Invalid>>(wire: Vec<W>) -> Result<Vec<T>, Invalid> {
+    wire.into_iter().map(T::try_from).collect()
 }
 
 fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {

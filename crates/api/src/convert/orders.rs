@@ -6,11 +6,16 @@ use skerry_model::{
     feed::Batch,
     kind_rule::{FieldPath, KindRule, Shape},
     lineage::Lineage,
+    operation::{FleetOperation, Operation},
     rollout::Rollout,
     trace::Trace,
 };
 
-use super::{parse, parse_all, parse_map, parse_optional, parse_small_map, position, stamp, text_map, texts, time};
+use super::{
+    convert_all,
+    operation::{event_name, parse_event},
+    parse, parse_all, parse_map, parse_optional, parse_small_map, position, stamp, text_map, texts, time,
+};
 use crate::internal;
 
 fn gone(object: &ObjectRef) -> internal::Object {
@@ -26,7 +31,15 @@ impl From<&RevisionObject> for internal::Object {
             template: path(&it.template),
             stateful: it.stateful,
         });
-        Self { digest: entry.digest.0.to_string(), shape, may_be_global: entry.may_be_global, ..gone(&entry.object) }
+        Self {
+            digest: entry.digest.0.to_string(),
+            shape,
+            may_be_global: entry.may_be_global,
+            hook: entry.hook.as_deref().map(Into::into),
+            wave: entry.wave,
+            alternatives: texts(entry.alternatives.iter().map(|digest| &digest.0)),
+            ..gone(&entry.object)
+        }
     }
 }
 
@@ -48,6 +61,9 @@ impl TryFrom<internal::Object> for RevisionObject {
             shape: shape.transpose()?,
             may_be_global: wire.may_be_global,
             reaches_host: false,
+            hook: wire.hook.map(|hook| std::sync::Arc::new(hook.into())),
+            wave: wire.wave,
+            alternatives: wire.alternatives.into_iter().map(|digest| Digest(digest.into())).collect(),
         })
     }
 }
@@ -72,7 +88,7 @@ impl TryFrom<internal::Lending> for Lending {
 
 impl From<&Assignment> for internal::Assignment {
     fn from(assignment: &Assignment) -> Self {
-        let Conduct { paused, frozen, keep_drift, applied, adopt, orphan, .. } = assignment.conduct;
+        let Conduct { paused, frozen, keep_drift, applied, adopt, orphan, deleting, .. } = assignment.conduct;
         Self {
             serial: assignment.serial.0,
             revision: assignment.revision.map(|number| number.0),
@@ -94,6 +110,11 @@ impl From<&Assignment> for internal::Assignment {
             applied,
             adopt,
             orphan,
+            deleting,
+            runs: assignment.runs.iter().map(Into::into).collect(),
+            operation: assignment.operation.as_deref().map(Into::into),
+            successors: texts(&assignment.successors),
+            prune_waves: text_map(&assignment.prune_waves, |wave| *wave),
         }
     }
 }
@@ -104,7 +125,7 @@ impl TryFrom<internal::Assignment> for Assignment {
         let gone = |objects: Vec<_>| {
             objects.into_iter().map(|o| Ok(RevisionObject::try_from(o)?.object)).collect::<Result<_, Invalid>>()
         };
-        let internal::Assignment { paused, frozen, keep_drift, applied, adopt, orphan, .. } = wire;
+        let internal::Assignment { paused, frozen, keep_drift, applied, adopt, orphan, deleting, .. } = wire;
         let count = |internal::Count { assigned, target }| Ok(Count { assigned, target });
         Ok(Self {
             serial: Serial(wire.serial),
@@ -119,7 +140,11 @@ impl TryFrom<internal::Assignment> for Assignment {
             autoscaled: parse_map("autoscaled", wire.autoscaled, Ok)?,
             numbers: parse_map("numbers", wire.numbers, |it| Ok(Numbers { spec: it.spec, stamp: Serial(it.stamp) }))?,
             variants: parse_map("variants", wire.variants, |digest| Ok(Digest(digest.into())))?,
-            conduct: Conduct { paused, frozen, keep_drift, applied, adopt, orphan, purge: false },
+            conduct: Conduct { paused, frozen, keep_drift, applied, adopt, orphan, purge: false, deleting },
+            runs: convert_all(wire.runs)?,
+            operation: wire.operation.map(Operation::try_from).transpose()?.map(Box::new),
+            successors: parse_all("successors", &wire.successors)?,
+            prune_waves: parse_map("prune_waves", wire.prune_waves, Ok)?,
             ailing: Default::default(),
         })
     }
@@ -151,6 +176,8 @@ impl From<Orders> for internal::Orders {
             traceparent: orders.trace.parent,
             trace_time: stamp(orders.trace.time),
             budgets: text_map(&orders.assignments.budgets, |lending| lending.into()),
+            jobs: orders.assignments.jobs.iter().filter(|run| !run.superseded).map(Into::into).collect(),
+            fleet_hooks_after: event_name(orders.assignments.fleet_operation.as_ref().and_then(|it| it.after)),
         }
     }
 }
@@ -185,6 +212,9 @@ impl TryFrom<internal::Orders> for Orders {
                 revisions: revisions.collect::<Result<_, Invalid>>()?,
                 clusters: parse_map("assignments", wire.assignments, Assignment::try_from)?,
                 budgets: parse_map("budgets", wire.budgets, Lending::try_from)?,
+                jobs: convert_all(wire.jobs)?,
+                fleet_operation: parse_event(&wire.fleet_hooks_after)?
+                    .map(|event| FleetOperation { after: Some(event), ..FleetOperation::default() }),
             },
             rules: rules.collect::<Result<_, _>>()?,
             trace: Trace { parent: wire.traceparent, time: time(wire.trace_time) },

@@ -5,10 +5,10 @@ use skerry_model::{
     budget::Census,
     feed::Batch,
     outcome::{Drift, DriftedField},
-    status::{BudgetStatus, CopyStatus, Health, Progress, Replicas, State, Status},
+    status::{BudgetStatus, CopyStatus, Health, Progress, Removals, Replicas, State, Status},
 };
 
-use super::{parse, parse_map, parse_small_map, position, stamp, text_map, time};
+use super::{convert_all, parse, parse_map, parse_optional, parse_small_map, position, stamp, text_map, time};
 use crate::{internal, resource, v1};
 
 pub type ProgressByCluster = BTreeMap<ClusterName, Progress>;
@@ -103,6 +103,7 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
         copies: object.copies.iter().map(Into::into).collect(),
         clusters: object.clusters,
         unknown_clusters: object.unknown_clusters,
+        workload: object.workload,
     });
     let clusters = status.clusters.iter().filter(|(name, _)| detail || about == Some(name)).map(|(name, cluster)| {
         v1::ClusterStatus {
@@ -113,6 +114,7 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
             replicas: Some(cluster.replicas.into()),
             last_seen_time: cluster.last_seen.and_then(stamp),
             paused: cluster.paused,
+            operation: cluster.operation.map_or("", |action| action.name()).into(),
         }
     });
     v1::Status {
@@ -128,6 +130,7 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
         clusters: clusters.collect(),
         rollout: status.rollout.as_ref().map(Into::into),
         budgets: status.budgets.iter().filter(|_| detail).map(Into::into).collect(),
+        hooks: if detail { status.hooks.iter().map(Into::into).collect() } else { Vec::new() },
         update_time: stamp(status.update_time),
         observe_time: stamp(status.observe_time),
     }
@@ -136,8 +139,8 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
 impl From<&Status> for internal::ApplicationProgress {
     fn from(status: &Status) -> Self {
         let clusters = text_map(&status.clusters, |cluster| {
-            let Progress { serial, executed, healthy, ready, counts, budgets, trouble, seen, stranger } =
-                &cluster.progress;
+            let progress = &cluster.progress;
+            let Progress { serial, executed, healthy, ready, counts, budgets, trouble, seen, stranger, .. } = progress;
             let census = |it: &Census| internal::Census {
                 healthy: it.healthy,
                 expected: it.expected,
@@ -154,6 +157,12 @@ impl From<&Status> for internal::ApplicationProgress {
                 trouble: trouble.as_ref().map_or(0, |trouble| v1::State::from(trouble.state).into()),
                 trouble_message: trouble.as_ref().map(|trouble| trouble.message.clone()).unwrap_or_default(),
                 stranger: stranger.map(|serial| serial.0),
+                terminating: progress.removals_pending == Some(Removals::Terminating),
+                in_use: progress.removals_pending == Some(Removals::InUse),
+                refused: progress.refused,
+                wave_healthy: progress.wave_healthy,
+                unproven: progress.unproven.as_ref().map(ToString::to_string).unwrap_or_default(),
+                runs: progress.runs.iter().map(Into::into).collect(),
             }
         });
         Self { application: status.application.to_string(), clusters }
@@ -166,7 +175,17 @@ impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster
         let census =
             |internal::Census { healthy, expected, stamp }| Ok(Census { healthy, expected, stamp: stamp.map(Serial) });
         let progress = |wire: internal::Progress| {
+            let removals_pending = match (wire.terminating, wire.in_use) {
+                (true, _) => Some(Removals::Terminating),
+                (false, true) => Some(Removals::InUse),
+                (false, false) => None,
+            };
             Ok(Progress {
+                removals_pending,
+                refused: wire.refused,
+                wave_healthy: wire.wave_healthy,
+                unproven: parse_optional("unproven", &wire.unproven)?,
+                runs: convert_all(wire.runs)?,
                 serial: Serial(wire.serial),
                 executed: wire.executed,
                 healthy: wire.healthy,

@@ -1,4 +1,4 @@
-//! Applies a policy's overrides to manifests, cluster by cluster.
+//! Makes each cluster's own manifests: it picks a Secret's values for it, and applies a policy's overrides.
 //!
 //! Everything here works on parsed JSON, so a cluster's values stay data whatever characters they hold.
 
@@ -20,12 +20,20 @@ use skerry_model::{
     workload::{Contents, Nature},
 };
 
-use crate::{accept, accept::Manifest, exported, interpret::count_path, reach, secret, table, workload};
+use crate::{
+    accept,
+    accept::Manifest,
+    annotations,
+    cluster_values::{self, Choices},
+    exported,
+    interpret::count_path,
+    reach, secret, table, workload,
+};
 
 /// An override, and its place in the policy.
 pub type Numbered = (usize, Override);
 
-/// For each cluster that overrides touch, the manifests that they change, or why they fail.
+/// For each cluster that gets manifests of its own, those manifests, or why they cannot be made.
 pub type Tailored = BTreeMap<ClusterName, Result<Vec<Arc<Manifest>>, String>>;
 
 /// The overrides that pick any of these objects.
@@ -124,6 +132,12 @@ fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
     for field in ["data", "stringData"].into_iter().filter(|_| secret::is_secret(key)) {
         keep(field, "a Secret's values, since a policy is not stored encrypted")?;
     }
+    for name in annotations::ORDERING.into_iter().chain([cluster_values::ANNOTATION]) {
+        if manifest.body["metadata"]["annotations"][name] != changed["metadata"]["annotations"][name] {
+            let field = format!("metadata.annotations.{name}");
+            return Err(Invalid::at(field, "an override cannot change this annotation; put it in the manifest"));
+        }
+    }
     if reach::reaches_host(changed) && !reach::reaches_host(&manifest.body) {
         return Err(Invalid::at("", "an override cannot give the first access to the node; put that in the manifest"));
     }
@@ -163,32 +177,65 @@ pub fn tailor<'a>(
     overrides: &[Numbered],
     clusters: impl Iterator<Item = &'a Cluster>,
 ) -> Tailored {
-    if overrides.is_empty() {
+    if overrides.is_empty() && manifests.iter().all(|manifest| manifest.alternatives.is_empty()) {
         return Tailored::new();
     }
-    let mut known = HashMap::<(&ObjectKey, String), Result<Arc<Manifest>, String>>::new();
-    let mut for_cluster = |cluster: &Cluster| {
-        let fill = |(i, entry): &Numbered| {
-            Ok((
-                *i,
-                entry.filled(&|variable| variable.of(cluster)).map_err(|fault| format!("overrides[{i}]: {fault}"))?,
-            ))
-        };
-        let filled = overrides.iter().filter(|(_, it)| it.clusters.matches(cluster)).map(fill);
-        let (filled, mut changed) = (filled.collect::<Result<Vec<Numbered>, String>>()?, Vec::new());
-        for manifest in manifests.iter().take_while(|_| !filled.is_empty()) {
+    let mut tailor = Tailor { manifests, choices: manifests.iter().map(Choices::of).collect(), made: HashMap::new() };
+    let mut tailored = Tailored::new();
+    for cluster in clusters {
+        let result = tailor.variants(cluster, overrides);
+        if !result.as_ref().is_ok_and(Vec::is_empty) {
+            tailored.insert(cluster.name.clone(), result);
+        }
+    }
+    tailored
+}
+
+struct Tailor<'a> {
+    manifests: &'a [Manifest],
+    /// For each of the manifests.
+    choices: Vec<Choices<'a>>,
+    /// By object, chosen alternative and overrides.
+    made: HashMap<(&'a ObjectKey, Option<usize>, String), Variant>,
+}
+
+type Variant = Result<Arc<Manifest>, String>;
+
+impl Tailor<'_> {
+    fn variants(&mut self, cluster: &Cluster, overrides: &[Numbered]) -> Result<Vec<Arc<Manifest>>, String> {
+        let mut filled = Vec::new();
+        for (i, entry) in overrides.iter().filter(|(_, entry)| entry.clusters.matches(cluster)) {
+            let entry = entry.filled(&|variable| variable.of(cluster));
+            filled.push((*i, entry.map_err(|fault| format!("overrides[{i}]: {fault}"))?));
+        }
+        let mut variants = Vec::new();
+        for (manifest, choices) in self.manifests.iter().zip(&self.choices) {
             let key = &manifest.object.key;
-            let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, key)).cloned());
-            if !picking.is_empty() {
-                let made = || apply(manifest, &picking).map(Arc::new).map_err(|it| text::foreign(&it.to_string()));
-                let variant = known.entry((key, json!(picking).to_string())).or_insert_with(made).clone()?;
-                changed.extend((variant.body != manifest.body).then_some(variant));
+            let chosen = choices.choose(cluster)?;
+            if chosen.is_none() && !manifest.alternatives.is_empty() {
+                return Err(cluster_values::lack(key));
+            }
+            let picking = Vec::from_iter(filled.iter().filter(|(_, entry)| picks(entry, key)).cloned());
+            if picking.is_empty() && chosen.is_none() {
+                continue;
+            }
+            let made = self.made.entry((key, chosen, json!(picking).to_string()));
+            let variant = made.or_insert_with(|| make_variant(manifest, chosen, &picking)).clone()?;
+            // A Secret with alternatives is only ever sent as a variant, even the first of them.
+            if chosen.is_some() || variant.body != manifest.body {
+                variants.push(variant);
             }
         }
-        Ok(changed)
-    };
-    let results = clusters.map(|it| (it.name.clone(), for_cluster(it)));
-    results.filter(|(_, result)| !result.as_ref().is_ok_and(Vec::is_empty)).collect()
+        Ok(variants)
+    }
+}
+
+fn make_variant(manifest: &Manifest, alternative: Option<usize>, overrides: &[Numbered]) -> Variant {
+    let mut chosen = manifest.clone();
+    if let Some(index) = alternative {
+        chosen.body = std::mem::take(&mut chosen.alternatives).swap_remove(index);
+    }
+    apply(&chosen, overrides).map(Arc::new).map_err(|invalid| text::foreign(&invalid.to_string()))
 }
 
 /// Tells the planner what pods each cluster would get, and which clusters can get none.

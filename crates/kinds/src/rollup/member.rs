@@ -8,12 +8,15 @@ use skerry_model::{
     assignment::{Assignment, Orders},
     budget::Census,
     marker::Marker,
+    operation::Action,
     outcome::{Drift, Outcome, ProblemKind},
-    status::{ClusterStatus, CopyStatus, Health, Progress, Replicas, State},
+    run::RunState,
+    status::{ClusterStatus, CopyStatus, Health, Progress, Removals, Replicas, State},
+    text,
 };
 
-use super::Evidence;
-use crate::{health, interpret::Interpreter, pods};
+use super::{Evidence, runs};
+use crate::{health, interpret::Interpreter, pods, table};
 
 /// One object in one member.
 pub(super) struct Inspected<'a> {
@@ -50,6 +53,7 @@ pub(super) struct Member<'a> {
     evidence: Evidence<'a>,
     visible: bool,
     executed: bool,
+    removals_pending: Option<Removals>,
     paused: bool,
     /// The replicas that were ready here, or may have been, in the last status.
     last_known: u64,
@@ -68,9 +72,17 @@ impl<'a> Member<'a> {
         let before = before.filter(|before| before.progress.serial == assignment.serial);
         let remembered = before.is_some_and(|before| before.progress.executed);
         let executed = evidence.outcome.map_or(remembered, |outcome| outcome.problems.is_empty());
+        let removals_pending = match evidence.outcome {
+            Some(outcome) => pending_removals(outcome),
+            None => before.and_then(|before| before.progress.removals_pending),
+        };
         let paused = assignment.conduct.paused && (evidence.outcome.is_some() || before.is_some_and(|it| it.paused));
         let visible = evidence.trouble.is_none() && evidence.observed.is_some_and(|(sight, _)| sight.is_fresh(now));
-        Self { orders, assignment, evidence, visible, executed, paused, last_known }
+        Self { orders, assignment, evidence, visible, executed, removals_pending, paused, last_known }
+    }
+
+    fn is_applied(&self) -> bool {
+        self.executed || self.removals_pending.is_some()
     }
 
     /// How many replicas may run here beyond those counted. A cluster that cannot be seen may not have heard that its
@@ -84,16 +96,23 @@ impl<'a> Member<'a> {
         let last_seen = self.evidence.observed.map(|(sight, _)| sight.time).filter(|_| !visible);
         let seen = last_seen.map_or("not seen".into(), |time| format!("last seen {time:.0}"));
         let unknown = self.evidence.trouble.map_or(seen.clone(), |trouble| format!("{seen}: {trouble}"));
+        let operation = assignment.operation.as_ref().map(|operation| operation.action);
+        let problems = self.evidence.outcome.map_or(&[][..], |outcome| &outcome.problems);
         ClusterStatus {
             health: if visible { Health::READY } else { Health::new(State::Unknown, unknown) },
             revision: assignment.revision,
             replicas: Replicas::default(),
             last_seen,
             paused,
+            operation,
             progress: Progress {
                 serial: assignment.serial,
                 executed,
-                healthy: executed,
+                removals_pending: self.removals_pending,
+                refused: !assignment.conduct.paused && problems.iter().any(|it| it.kind >= ProblemKind::Blocked),
+                healthy: self.is_applied() && operation.is_none_or(|action| action == Action::Test),
+                wave_healthy: self.is_applied() && operation.is_some(),
+                runs: self.evidence.outcome.map(|outcome| outcome.runs.clone()).unwrap_or_default(),
                 seen: visible,
                 stranger: self.evidence.outcome.and_then(|it| it.stranger),
                 ..Progress::default()
@@ -106,6 +125,7 @@ impl<'a> Member<'a> {
         for problem in self.evidence.outcome.iter().flat_map(|outcome| &outcome.problems) {
             cluster.health.worsen(&Health::new(severity(problem.kind), &problem.message), problem.object.label());
         }
+        self.assess_operation(cluster);
         cluster.progress.trouble = Some(cluster.health.clone()).filter(|health| health.state >= State::Degraded);
         let waiting_for = if self.assignment.revision.is_none() {
             "removal pending"
@@ -120,9 +140,46 @@ impl<'a> Member<'a> {
         } else {
             return;
         };
-        if cluster.health.state == State::Ready {
+        if cluster.health.state < State::Progressing {
             cluster.health = Health::new(State::Progressing, waiting_for);
         }
+    }
+
+    /// Tests say nothing of the application's own health.
+    fn assess_operation(&self, cluster: &mut ClusterStatus) {
+        let Some(operation) = &self.assignment.operation else { return };
+        if operation.action == Action::Test {
+            return;
+        }
+        let state = if operation.failed { State::Failed } else { State::Progressing };
+        if cluster.health.state <= state {
+            cluster.health = Health::new(state, &operation.message);
+        }
+        for key in operation.hooks().iter().flat_map(|step| &step.hooks) {
+            let Some(entry) = self.orders.assignments.hook(self.assignment, key) else { continue };
+            let health = match self.observed(key).filter(|copy| copy.marker.content == self.assignment.content(entry)) {
+                Some(copy) => self.assess(key, Interpreter::of(entry, &self.orders.rules), &copy),
+                None => Health::new(State::Progressing, "being made"),
+            };
+            cluster.progress.wave_healthy &= health.state <= State::Applied || table::of(key).runs_once;
+            // Whether the hook has failed is for the planner to say, once it has stored that.
+            if health.state == State::Degraded {
+                cluster.health.worsen(&health, format!("the hook {}", key.label()));
+            }
+        }
+    }
+
+    fn is_watched(&self, key: &ObjectKey) -> bool {
+        self.visible && self.evidence.observed.is_some_and(|(sight, _)| sight.covers(key))
+    }
+
+    fn observed(&self, key: &ObjectKey) -> Option<Observed<'a>> {
+        let (_, objects) = self.evidence.observed?;
+        let copy = objects.get(key).or_else(|| objects.get(&key.without_namespace()))?;
+        if !self.is_watched(key) || copy.marker.application != self.orders.application {
+            return None;
+        }
+        Some(Observed { marker: &copy.marker, object: copy.object.parse(), trouble: &copy.trouble })
     }
 
     fn is_lent(&self, key: &ObjectKey) -> bool {
@@ -144,7 +201,7 @@ impl<'a> Member<'a> {
     fn is_in_force(&self, copy: &Observed, has_problem: bool) -> bool {
         let is_thorough = |outcome: &Outcome| outcome.problems.iter().all(|it| it.kind != ProblemKind::Transient);
         copy.marker.serial >= self.assignment.serial
-            || self.executed
+            || self.is_applied()
             || !has_problem && self.evidence.outcome.is_some_and(is_thorough)
     }
 
@@ -153,31 +210,50 @@ impl<'a> Member<'a> {
         let (key, outcome) = (&entry.object.key, self.evidence.outcome);
         let count = self.assignment.workloads.get(key).copied();
         let (assigned, target) = count.map_or((0, 0), |count| (count.assigned, count.target));
-        let seen =
-            self.evidence.observed.filter(|(sight, _)| self.visible && sight.covers(key)).map(|(_, objects)| objects);
-        let copy = seen.and_then(|objects| objects.get(key).or_else(|| objects.get(&key.without_namespace())));
-        let copy = copy.filter(|copy| copy.marker.application == self.orders.application);
-        let copy = copy.map(|it| Observed { marker: &it.marker, object: it.object.parse(), trouble: &it.trouble });
+        let copy = self.observed(key);
         let current = copy.as_ref().filter(|copy| self.is_current(entry, copy));
         let problem = outcome.and_then(|outcome| outcome.problems.iter().find(|problem| problem.object == *key));
         let drift = outcome.and_then(|outcome| outcome.drift.get(key));
-        let finished = seen.is_some() && copy.is_none() && self.assignment.started.contains(key);
-        let health = match (problem, drift.filter(|drift| !drift.repaired), current) {
+        let ended = self.assignment.run_of(key).filter(|run| run.state.has_ended());
+        let is_held_back = self.assignment.holds_back(key);
+        let mut health = match (problem, drift.filter(|drift| !drift.repaired), current) {
+            _ if let Some(run) = ended => runs::health(run),
             _ if !self.visible => Health::new(State::Unknown, "not seen"),
             (Some(problem), ..) => Health::new(severity(problem.kind), &problem.message),
             (_, Some(drift), _) => Health::new(State::Degraded, format!("drifted: {}", drift.describe())),
-            _ if finished || outcome.is_some_and(|outcome| outcome.borrowed.contains(key)) => Health::READY,
-            _ if seen.is_none() && self.executed => Health::new(State::Unknown, "its kind is not being watched"),
+            _ if outcome.is_some_and(|outcome| outcome.borrowed.contains(key)) => Health::READY,
+            _ if !self.is_watched(key) && self.executed => Health::new(State::Unknown, "its kind is not being watched"),
             (.., None) => Health::new(State::Progressing, "being applied"),
             (.., Some(copy)) => self.assess(key, kind, copy),
         };
+        if is_held_back && self.visible && problem.is_none() {
+            // What is seen of it is about the manifest that it is to be rid of, be that good or bad.
+            let is_unchanged =
+                self.assignment.digest(entry) == self.assignment.variants.get(key).unwrap_or(&entry.digest);
+            if !is_unchanged || health.state != State::Ready {
+                health = Health::new(State::Progressing, "waiting for a hook or an earlier wave");
+            }
+        }
         let ready = copy.as_ref().map_or(0, |copy| kind.ready_replicas(&copy.object, assigned));
         let is_proof = |copy: &Observed| kind.caught_up(&copy.object) && self.is_in_force(copy, problem.is_some());
         let proven = count.is_some() && current.is_some_and(is_proof);
-        progress.healthy &= health.state == State::Ready;
-        progress
-            .ready
-            .extend(if finished { Some(assigned) } else { proven.then_some(ready) }.map(|n| (key.clone(), n)));
+        // Nothing more will ever be known of a Job that vanished, so it holds up only the revision that started it.
+        let is_past =
+            ended.is_some_and(|run| run.state == RunState::Unknown && run.revision != self.assignment.revision);
+        progress.healthy &= match health.state {
+            State::Ready => true,
+            State::Applied => !runs_pods(entry),
+            _ => is_past,
+        };
+        progress.wave_healthy &= health.state <= State::Applied || is_held_back || is_past;
+        if health.state == State::Applied {
+            progress.unproven.get_or_insert(key.clone());
+        }
+        if ended.is_some() {
+            progress.ready.insert(key.clone(), assigned);
+        } else if proven {
+            progress.ready.insert(key.clone(), ready);
+        }
         if let Some(copy) = &copy {
             let wanted = kind.wanted(&copy.object).filter(|_| self.assignment.autoscaled.contains_key(key));
             progress.counts.extend(wanted.map(|wanted| (key.clone(), wanted)));
@@ -187,7 +263,7 @@ impl<'a> Member<'a> {
         let replicas = Replicas { desired: target.into(), ready: ready.into(), unknown: unknown.into(), unplaced: 0 };
         Inspected {
             health,
-            revision: current.and(self.assignment.revision),
+            revision: if is_held_back { None } else { current.and(self.assignment.revision) },
             replicas: kind.has_count().then_some(replicas),
             object: copy.map(|copy| copy.object),
             drift,
@@ -203,6 +279,9 @@ impl<'a> Member<'a> {
             }
             Some((wanted, assigned)) if wanted < assigned => {
                 Health::new(State::Degraded, format!("scaled from {assigned} to {wanted} in the cluster itself"))
+            }
+            _ if let Some(fault) = count_failure(&copy.object) => {
+                Health::new(State::Unknown, format!("the member cannot count its pods: {}", text::foreign(fault)))
             }
             _ if self.is_lent(key) && is_counted(&copy.object) => health::budget(&copy.object),
             _ => kind.assess(&copy.object),
@@ -235,14 +314,35 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Whether a budget's controller has ever counted its pods.
+/// Whether an object has a count, or is a custom resource that runs pods.
+pub(super) fn runs_pods(entry: &RevisionObject) -> bool {
+    let is_custom_workload = entry.shape.as_ref().is_some_and(|it| it.replicas.is_some() || it.template.is_some());
+    is_custom_workload || table::of(&entry.object.key).has_count()
+}
+
+fn pending_removals(outcome: &Outcome) -> Option<Removals> {
+    match outcome.problems.iter().map(|problem| problem.kind).max()? {
+        ProblemKind::InUse => Some(Removals::InUse),
+        ProblemKind::Terminating => Some(Removals::Terminating),
+        _ => None,
+    }
+}
+
+/// Whether the counts in a budget's status mean anything.
 fn is_counted(budget: &Value) -> bool {
-    budget["status"].get("observedGeneration").is_some()
+    budget["status"].get("observedGeneration").is_some() && count_failure(budget).is_none()
+}
+
+/// Why a budget's controller cannot count its pods. It then leaves the last counts in place, however wrong they become.
+fn count_failure(budget: &Value) -> Option<&str> {
+    let conditions = budget["status"]["conditions"].as_array()?;
+    let failure = conditions.iter().find(|it| it["type"] == "DisruptionAllowed" && it["reason"] == "SyncFailed")?;
+    Some(failure["message"].as_str().unwrap_or_default())
 }
 
 fn severity(kind: ProblemKind) -> State {
     match kind {
-        ProblemKind::Transient => State::Progressing,
+        ProblemKind::InUse | ProblemKind::Terminating | ProblemKind::Transient => State::Progressing,
         ProblemKind::Blocked => State::Degraded,
         ProblemKind::Rejected => State::Failed,
     }

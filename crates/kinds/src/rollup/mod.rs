@@ -1,6 +1,7 @@
 //! Rolls what is known of each member up into one status.
 
 mod member;
+mod runs;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -41,6 +42,7 @@ struct Tally<'a> {
     health: Health,
     replicas: Replicas,
     interpreter: Option<Interpreter<'a>>,
+    workload: bool,
     copies: Vec<(&'a ClusterName, Inspected<'a>)>,
 }
 
@@ -64,6 +66,7 @@ pub fn roll_up<'a>(
         clusters: BTreeMap::new(),
         budgets: Vec::new(),
         rollout: orders.assignments.rollout.as_ref().map(|rollout| rollout.standing.clone()),
+        hooks: runs::hooks(&orders.assignments),
         update_time: now,
         observe_time: Timestamp::default(),
     };
@@ -72,6 +75,9 @@ pub fn roll_up<'a>(
         let tally = objects.entry(key).or_default();
         tally.health = Health::new(State::Degraded, format!("{} unplaced", text::count(count, "replica")));
         tally.replicas += Replicas { desired: count.into(), unplaced: count.into(), ..Replicas::default() };
+    }
+    for run in runs::left_behind(&orders.assignments) {
+        objects.entry(&run.key).or_default().health.worsen(&runs::health(run), &run.cluster);
     }
     status.health = verdict(orders);
     for (name, assignment) in &orders.assignments.clusters {
@@ -89,6 +95,7 @@ pub fn roll_up<'a>(
                 tally.health.worsen(&copy.health, name);
             }
             tally.interpreter = Some(interpreter);
+            tally.workload = member::runs_pods(entry);
             tally.copies.push((name, copy));
         }
         let left_behind = Replicas { unknown: member.left_behind(cluster.replicas), ..Replicas::default() };
@@ -114,8 +121,16 @@ pub fn roll_up<'a>(
     if orders.deleting {
         status.health.state = State::Deleting;
     }
-    if !leaving.is_empty() && matches!(status.health.state, State::Ready | State::Deleting) {
-        status.health.message = format!("removal pending on {leaving}");
+    if !leaving.is_empty() && matches!(status.health.state, State::Ready | State::Applied | State::Deleting) {
+        let obstacle = status.clusters.iter().find(|(name, cluster)| {
+            let is_seen = cluster.progress.seen;
+            let is_waiting = cluster.operation.is_some() || cluster.progress.removals_pending.is_some();
+            orders.assignments.clusters[*name].leaving && is_seen && (is_waiting || cluster.progress.refused)
+        });
+        status.health.message = match obstacle {
+            Some((name, cluster)) => format!("removal pending on {leaving}; {name}: {}", cluster.health.message),
+            None => format!("removal pending on {leaving}"),
+        };
     }
     status
 }
@@ -150,7 +165,13 @@ fn verdict(orders: &Orders) -> Health {
                    Apply the manifests that run with --adopt";
         return Health::new(State::Failed, why);
     }
-    let rollout = rollout.as_ref().map_or(Health::READY, |Rollout { standing, .. }| {
+    let last_hooks = match orders.assignments.fleet_operation.as_ref().and_then(|operation| operation.after) {
+        Some(event) if !orders.deleting && !clusters.values().any(|it| it.operation.is_some()) => {
+            Health::new(State::Progressing, format!("the fleet's {event} hooks wait for every cluster to be healthy"))
+        }
+        _ => Health::READY,
+    };
+    let rollout = rollout.as_ref().map_or(last_hooks, |Rollout { standing, .. }| {
         let has_failed = matches!(standing.phase, Phase::Failed | Phase::RolledBack);
         Health::new(if has_failed { State::Failed } else { State::Progressing }, &standing.message)
     });
@@ -169,7 +190,7 @@ fn verdict(orders: &Orders) -> Health {
 
 impl Tally<'_> {
     fn conclude(self, key: &ObjectKey) -> ObjectStatus {
-        let Self { health, replicas, interpreter, copies } = self;
+        let Self { health, replicas, interpreter, workload, copies } = self;
         let seen = Vec::from_iter(copies.iter().filter_map(|(name, copy)| Some((*name, copy.object.as_ref()?))));
         let merged = interpreter.and_then(|it| it.merge(&Copies { complete: seen.len() == copies.len(), seen }));
         let has_count =
@@ -185,6 +206,7 @@ impl Tally<'_> {
             copies: copies.collect(),
             clusters: clusters as u32,
             unknown_clusters: unknown as u32,
+            workload,
         }
     }
 }

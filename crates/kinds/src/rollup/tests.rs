@@ -32,14 +32,7 @@ impl Fleet {
         let names = ["a", "b", "c"].map(|name| name.parse::<ClusterName>().unwrap());
         let workloads = [(web(), Count { assigned: 3, target: 3 })].into_iter().collect();
         let assignment = Assignment { serial, revision: Some(number), workloads, ..Assignment::default() };
-        let objects = [RevisionObject {
-            object: ObjectRef { key: web(), version: "v1".into() },
-            digest: digest.clone(),
-            shape: None,
-            may_be_global: false,
-            reaches_host: false,
-        }]
-        .into();
+        let objects = [RevisionObject::new(ObjectRef { key: web(), version: "v1".into() }, digest.clone())].into();
         let clusters = names.clone().map(|name| (name, assignment.clone())).into();
         let orders = Orders {
             application: "default/web".parse().unwrap(),
@@ -226,4 +219,58 @@ fn an_old_observation_proves_nothing_until_the_reconciler_has_been_there() {
     assert_eq!(proven(&fleet), None);
     fleet.c().outcome = Outcome { serial: Serial(7), ..Outcome::default() };
     assert_eq!(proven(&fleet), Some(3));
+}
+
+impl Fleet {
+    /// Gives every cluster one more object, which it is seen to hold like this.
+    fn add(&mut self, entry: RevisionObject, live: serde_json::Value) {
+        let key = entry.object.key.clone();
+        for (name, seen) in &mut self.members {
+            let assignment = &self.orders.assignments.clusters[name];
+            let application = self.orders.application.clone();
+            let marker = Marker { application, serial: assignment.serial, content: assignment.content(&entry) };
+            let observed = Observed { marker, fields: 0, trouble: String::new(), object: (&live).into() };
+            seen.objects.insert(key.clone(), Arc::new(observed));
+            seen.sight.kinds.insert(key.group_and_kind().into());
+        }
+        let revision = &mut self.orders.assignments.revisions[0];
+        revision.objects = revision.objects.iter().cloned().chain([entry]).collect();
+    }
+}
+
+fn entry(group: &str, kind: &str) -> RevisionObject {
+    let object = ObjectRef { key: ObjectKey::new(group, kind, "default", "x"), version: "v1".into() };
+    RevisionObject::new(object, Digest("d".into()))
+}
+
+#[test]
+fn an_object_that_is_only_applied_holds_up_a_stage_only_if_it_runs_pods() {
+    let shape = skerry_model::kind_rule::Shape { template: "spec.template".parse().ok(), ..Default::default() };
+    for (shape, passes) in [(None, true), (Some(Arc::new(shape)), false)] {
+        let mut fleet = Fleet::new();
+        fleet.add(RevisionObject { shape, ..entry("example.com", "Widget") }, json!({"metadata": {}}));
+        let status = fleet.status();
+        assert_eq!(status.health.state, State::Applied);
+        assert!(status.health.message.starts_with("a: Widget/x: "), "{}", status.health.message);
+        assert!(status.clusters.values().all(|cluster| cluster.progress.healthy == passes));
+    }
+}
+
+#[test]
+fn the_counts_of_a_budget_that_cannot_count_its_pods_are_unknown() {
+    for (reason, state) in [("SufficientPods", State::Ready), ("SyncFailed", State::Unknown)] {
+        let mut fleet = Fleet::new();
+        let budget = entry("policy", "PodDisruptionBudget");
+        fleet.orders.assignments.budgets.insert(budget.object.key.clone(), Default::default());
+        for assignment in fleet.orders.assignments.clusters.values_mut() {
+            assignment.numbers.insert(budget.object.key.clone(), Default::default());
+        }
+        let conditions = json!([{"type": "DisruptionAllowed", "reason": reason}]);
+        let counts =
+            json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "conditions": conditions});
+        fleet.add(budget, json!({"metadata": {"generation": 1}, "status": counts}));
+        let status = fleet.status();
+        assert_eq!(status.health.state, state);
+        assert!(status.clusters.values().all(|it| it.progress.budgets.is_empty() == (state == State::Unknown)));
+    }
 }

@@ -72,8 +72,7 @@ impl Step<'_> {
             .iter()
             .chain([self.situation.revision])
             .find(|it| Some(it.number) == intent.revision);
-        let objects =
-            BTreeSet::from_iter(revision.iter().flat_map(|it| it.objects.iter()).map(|entry| &entry.object.key));
+        let objects = BTreeSet::from_iter(revision.iter().flat_map(|it| it.lasting()).map(|entry| &entry.object.key));
         intent.workloads.retain(|key, _| objects.contains(key));
         if let Some(pattern) = self.pattern(cluster, before, intent.revision).filter(|_| !is_current) {
             inherit(&mut intent, pattern, target);
@@ -81,6 +80,15 @@ impl Step<'_> {
         for (key, share) in target.workloads.iter().filter(|(key, _)| !intent.workloads.contains_key(key)) {
             let absent = share.autoscaler.iter().map(|it| &it.object).chain([key]);
             intent.omitted.extend(absent.filter(|key| objects.contains(key)).cloned());
+        }
+        for (key, homes) in target.homes.iter().filter(|(key, _)| objects.contains(key)) {
+            // A cluster on its way out keeps what it has until it is withdrawn.
+            let is_here = if intent.leaving { !before.omitted.contains(key) } else { homes.contains(cluster) };
+            if is_here {
+                intent.omitted.remove(key);
+            } else {
+                intent.omitted.insert(key.clone());
+            }
         }
         for (workload, &count) in &intent.workloads {
             let Some(share) = target.workloads.get(workload) else { continue };

@@ -3,21 +3,25 @@
 //! Counts rise at once. They fall only as far as the replicas that remain are ready, so at once in a healthy fleet.
 
 mod intent;
+mod jobs;
 pub(crate) mod numbers;
+mod operation;
+mod removals;
 mod rollout;
 mod surplus;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use operation::Work;
 use rollout::Gates;
-use skerry_kinds::table;
 use skerry_model::{
-    ClusterName, ObjectKey, ObjectRef, Serial,
-    application::{Revision, RevisionObject},
+    ClusterName, ObjectKey, Serial,
+    application::Revision,
     assignment::{Assignment, Assignments, Conduct},
     budget::Budget,
     decision::Target,
+    operation::Step as OperationStep,
     policy::PolicySpec,
     rollout::{Phase, Steering},
     status::Progress,
@@ -42,7 +46,20 @@ pub struct Situation<'a> {
     pub stage: &'a dyn Fn(&ClusterName) -> usize,
     pub policy: &'a PolicySpec,
     pub steering: Steering,
+    pub requests: Requests,
     pub now: Timestamp,
+}
+
+/// What the user has asked of the hooks. All but `skip_hooks` are set only in the step that follows the request.
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    /// Try again what a member refused, and the hooks that failed.
+    pub retry: bool,
+    pub test: bool,
+    /// Delete the application without its delete hooks.
+    pub skip_hooks: bool,
+    /// The clusters in which the application runs already, and so is not installed.
+    pub adopted: BTreeSet<ClusterName>,
 }
 
 impl<'a> Situation<'a> {
@@ -75,15 +92,23 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
         next.revisions.push(Revision { counts: BTreeMap::new(), ..revision.clone() });
     }
     let names: BTreeSet<_> = present.clusters.keys().chain(target.into_iter().flat_map(|t| &t.clusters)).collect();
+    let nothing = Assignment::default();
+    let mut intents = BTreeMap::new();
     for name in names.into_iter().filter(|name| (situation.is_member)(name)) {
+        intents.insert(name, step.intent(name, present.clusters.get(name).unwrap_or(&nothing)));
+    }
+    let revisions = next.clone();
+    next.fleet_operation = operation::advance(situation, &revisions, fresh, &mut intents);
+    for (name, mut intent) in intents {
         let before = present.clusters.get(name);
-        let intent = step.intent(name, before.unwrap_or(&Assignment::default()));
-        if let Some(assignment) = step.issue(name, before, intent, &next) {
+        jobs::track(situation, &revisions, name, before.unwrap_or(&nothing), &mut intent);
+        if let Some(assignment) = step.issue(name, before, intent, &revisions) {
             next.serial = next.serial.max(assignment.serial);
             next.clusters.insert(name.clone(), assignment);
         }
     }
-    let used: BTreeSet<_> = next.clusters.values().filter_map(|assignment| assignment.revision).collect();
+    next.jobs = jobs::records(situation, &next);
+    let used: BTreeSet<_> = next.clusters.values().filter_map(Assignment::hook_revision).collect();
     let stable = next.rollout.as_ref().map(|rollout| rollout.standing.stable);
     next.revisions.retain(|revision| used.contains(&revision.number) || Some(revision.number) == stable);
     budget::settle(situation, &mut next, fresh);
@@ -95,6 +120,13 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
 pub fn next_wake(assignments: &Assignments, now: Timestamp) -> Option<Timestamp> {
     let gates = assignments.rollout.iter().flat_map(|it| it.pending.values().copied().chain(it.soak_end));
     let ailments = assignments.clusters.values().flat_map(|assignment| assignment.ailing.values().copied());
+    let mut steps = Vec::new();
+    for operation in assignments.clusters.values().filter_map(|assignment| assignment.operation.as_ref()) {
+        steps.extend(operation.turn_end);
+        if let Some(OperationStep::AwaitHealth(settled)) = operation.steps.first() {
+            steps.extend(*settled);
+        }
+    }
     let turns =
         assignments.budgets.values().flat_map(|it| it.loans.values().map(|loan| loan.turn_end).chain([it.rotate_time]));
     assignments
@@ -105,6 +137,7 @@ pub fn next_wake(assignments: &Assignments, now: Timestamp) -> Option<Timestamp>
         .flatten()
         .chain(gates)
         .chain(ailments)
+        .chain(steps)
         .filter(|time| *time > now)
         .min()
 }
@@ -114,14 +147,17 @@ pub fn awaits_progress(assignments: &Assignments, policy: &PolicySpec) -> bool {
     policy.failover.unhealthy_after.is_some()
         || assignments.rollout.as_ref().is_some_and(|it| it.standing.phase != Phase::RolledBack)
         || !assignments.budgets.is_empty()
+        || assignments.fleet_operation.is_some()
         || assignments.clusters.values().any(|assignment| {
             let Conduct { adopt, keep_drift, applied, .. } = assignment.conduct;
-            let unstarted = |key: &ObjectKey| table::of(key).runs_once && !assignment.started.contains(key);
             assignment.leaving
                 || adopt
                 || keep_drift && !applied
                 || !assignment.autoscaled.is_empty()
-                || assignment.workloads.iter().any(|(key, count)| count.assigned != count.target || unstarted(key))
+                || assignment.operation.is_some()
+                || !assignment.successors.is_empty()
+                || assignment.runs.iter().any(|run| !run.state.has_ended())
+                || assignment.workloads.values().any(|count| count.assigned != count.target)
         })
 }
 
@@ -143,7 +179,13 @@ impl Step<'_> {
             (it.revision, counts, Conduct { adopt: false, applied: false, ..it.conduct })
         };
         let [former, latter] = [before, next].map(|it| it.numbers.iter().filter(|(key, _)| !is_lent(*key)));
-        next.conduct.adopt || essence(before) != essence(next) || before.variants != next.variants || former.ne(latter)
+        next.conduct.adopt
+            || essence(before) != essence(next)
+            || before.variants != next.variants
+            || former.ne(latter)
+            || before.omitted != next.omitted
+            || before.successors.is_empty() != next.successors.is_empty()
+            || Work::of(before.operation.as_deref()) != Work::of(next.operation.as_deref())
     }
 
     /// Gives an intent its serial and its removals. `None` once the cluster has confirmed a withdrawal.
@@ -157,36 +199,20 @@ impl Step<'_> {
         let fresh = self.fresh;
         let Some(before) = before else { return Some(Assignment { serial: fresh, ..next }) };
         let confirmed = self.situation.progress(cluster).is_some_and(|progress| progress.executed);
-        let differs = self.differs(before, &next);
+        next.successors = removals::successors(self.situation, cluster, before, &next);
+        let was_refused = self.situation.progress(cluster).is_some_and(|progress| progress.refused);
+        let differs = self.differs(before, &next) || was_refused && self.situation.requests.retry;
         next.conduct.adopt |= before.conduct.adopt && !confirmed && next.revision == before.revision;
         next.conduct.applied = next.conduct.keep_drift && !differs && (confirmed || before.conduct.applied);
-        let held: BTreeMap<&ObjectKey, &RevisionObject> =
-            revisions.objects(&next).map(|entry| (&entry.object.key, entry)).collect();
-        let once_held = || self.situation.present.objects(before);
-        let started = once_held().filter(|entry| {
-            let key = &entry.object.key;
-            table::of(key).runs_once
-                && (confirmed || before.started.contains(key))
-                && held.get(key).is_some_and(|now| next.content(now) == before.content(entry))
-        });
-        let started = started.map(|entry| entry.object.key.clone()).collect();
-
-        if !differs {
-            let Assignment { serial, prune, release, .. } = before.clone();
-            let withdrawn = confirmed && next.revision.is_none();
-            return (!withdrawn).then_some(Assignment { serial, prune, release, started, ..next });
+        if differs {
+            removals::assign(self.situation, revisions, cluster, before, &mut next);
+            return Some(Assignment { serial: fresh, ..next });
         }
-        let owed = before.prune.iter().chain(&before.release).filter(|_| !confirmed);
-        let gone = once_held().map(|entry| &entry.object).chain(owed).filter(|object| !held.contains_key(&object.key));
-        // In the reverse of the order of applying, so that pods stop before what they need is taken away.
-        let gone: BTreeMap<_, &ObjectRef> =
-            gone.map(|object| ((table::of(&object.key).order, &object.key), object)).collect();
-        (next.release, next.prune) = gone
-            .into_values()
-            .rev()
-            .cloned()
-            .partition(|object| next.conduct.orphan || table::of(&object.key).left_behind && !next.conduct.purge);
-        Some(Assignment { serial: fresh, started, ..next })
+        if confirmed && next.hook_revision().is_none() {
+            return None;
+        }
+        let Assignment { serial, prune, prune_waves, release, .. } = before.clone();
+        Some(Assignment { serial, prune, prune_waves, release, ..next })
     }
 }
 

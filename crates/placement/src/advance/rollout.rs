@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, RevisionNumber,
+    operation::Step,
     policy::{RolloutRules, Stage},
     rollout::{Phase, Rollout, Standing},
     status::{Progress, State},
@@ -85,9 +86,18 @@ impl<'a> Run<'a> {
         (self.situation.conduct)(cluster).paused || self.situation.present.suspended
     }
 
+    /// Time spent waiting for another cluster's hooks does not count against this one.
+    fn awaits_turn(&self, cluster: &ClusterName) -> bool {
+        let operation = self.situation.present.clusters.get(cluster).and_then(|it| it.operation.as_ref());
+        operation.is_some_and(|operation| operation.steps.first() == Some(&Step::AwaitTurn))
+    }
+
     fn enter(&mut self, phase: Phase, what: &str) {
         let Standing { revision, stage, stages, .. } = self.rollout.standing;
-        let message = format!("revision {revision}, stage {} of {stages}: {what}", stage + 1);
+        let mut message = format!("revision {revision}, stage {} of {stages}: {what}", stage + 1);
+        if let Some(key) = self.updated.iter().find_map(|name| self.report(name)?.unproven.as_ref()) {
+            message += &format!("; {} is applied, and gives no sign of health", key.label());
+        }
         (self.rollout.standing.phase, self.rollout.standing.message) = (phase, text::foreign(&message));
     }
 
@@ -121,7 +131,8 @@ impl<'a> Run<'a> {
         let (now, timeout, mut failure) = (self.situation.now, self.rules.timeout(), None);
         let before = std::mem::take(&mut self.rollout.pending);
         for &name in &self.updated {
-            let (report, known) = (self.report(name).filter(|_| !self.is_paused(name)), before.get(name).copied());
+            let report = if self.is_paused(name) || self.awaits_turn(name) { None } else { self.report(name) };
+            let known = before.get(name).copied();
             if self.is_healthy(name) || report.is_none() && known.is_none() {
                 continue;
             }

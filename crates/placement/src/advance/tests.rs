@@ -1,6 +1,6 @@
 use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use skerry_model::{Digest, RevisionNumber, decision::Share};
+use skerry_model::{Digest, ObjectRef, RevisionNumber, application::RevisionObject, decision::Share};
 
 use super::*;
 
@@ -36,12 +36,8 @@ impl Story {
     }
 
     fn revise(&mut self, keys: &[ObjectKey]) {
-        let entry = |key: &ObjectKey| RevisionObject {
-            object: ObjectRef { key: key.clone(), version: "v1".into() },
-            digest: Digest("d".into()),
-            shape: None,
-            may_be_global: false,
-            reaches_host: false,
+        let entry = |key: &ObjectKey| {
+            RevisionObject::new(ObjectRef { key: key.clone(), version: "v1".into() }, Digest("d".into()))
         };
         self.revision = Revision {
             number: self.revision.number.next(),
@@ -87,6 +83,7 @@ impl Story {
             stage: &|_| 0,
             policy: &PolicySpec::default(),
             steering: Steering::default(),
+            requests: Default::default(),
             present: &self.assignments,
             progress: &self.progress,
             is_member: &|_| true,
@@ -172,17 +169,6 @@ fn a_departing_cluster_keeps_its_revision() {
     story.aim(&[("b", 1)], 0);
     story.revise(&[web()]);
     assert_eq!([story.on("a").revision, story.on("b").revision], [1, 2].map(|n| Some(RevisionNumber(n))));
-}
-
-#[test]
-fn a_started_job_is_marked_without_a_new_assignment() {
-    let job = ObjectKey::new("batch", "Job", "default", "migrate");
-    let mut story = Story::running(&[("a", 1)]);
-    story.revise(&[web(), job.clone()]);
-    let before = story.on("a");
-    story.report("a", 1);
-    assert!(before.started.is_empty());
-    assert_eq!((story.on("a").serial, story.on("a").started), (before.serial, [job].into()));
 }
 
 #[test]

@@ -92,13 +92,7 @@ impl World {
         let names = (0..).map(|i| format!("c{i}").parse::<ClusterName>().unwrap());
         let replicas = BTreeMap::from_iter(names.zip(sizes.iter().copied()));
         let member = |size: u32| Member { pods: vec![Pod::default(); size as usize], ..Member::default() };
-        let object = |key| RevisionObject {
-            object: ObjectRef { key, version: "v1".into() },
-            digest: Digest("d".into()),
-            shape: None,
-            may_be_global: false,
-            reaches_host: false,
-        };
+        let object = |key| RevisionObject::new(ObjectRef { key, version: "v1".into() }, Digest("d".into()));
         let (assignments, progress, in_flight) = Default::default();
         Self {
             rng: StdRng::seed_from_u64(seed),
@@ -210,6 +204,7 @@ impl World {
             stage: &|_| 0,
             policy: &policy,
             steering: Default::default(),
+            requests: Default::default(),
             now: Timestamp::from_second(self.now).unwrap(),
         });
     }

@@ -121,6 +121,10 @@ impl<'a> Judge<'a> {
         let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
             return Standing { tier: first.map(|()| Tier::default()), frozen: None };
         };
+        if let Some(secret) = request.contents.without_values.get(&cluster.name) {
+            let message = skerry_kinds::cluster_values::lack(secret);
+            return Standing { tier: Err(Reason { rule: Rule::Overrides, message }), frozen: None };
+        }
         if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now) {
             let message = format!("it has been unreachable since {:.0}", cluster.health.since);
             return Standing { tier: Err(Reason { rule: Rule::Lost, message }), frozen: None };

@@ -10,7 +10,7 @@ use skerry_model::{
     hash,
     policy::{PolicySpec, Strategy},
     text,
-    workload::{Contents, Nature},
+    workload::{Contents, Ended, Nature},
 };
 
 use super::{Plan, Request};
@@ -21,7 +21,10 @@ const PACE: u64 = 20;
 
 /// An unreachable cluster may well be running, so by default only what can safely run twice fails over.
 fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
-    let is_safe = !contents.recreates && contents.workloads.iter().all(|workload| workload.nature == Nature::Stateless);
+    let has_ended = |key| contents.ended.get(key) == Some(&Ended::ThisManifest);
+    let is_safe = !contents.recreates
+        && contents.data.is_empty()
+        && contents.workloads.iter().all(|workload| workload.nature == Nature::Stateless || has_ended(&workload.key));
     // What is in every cluster already has nowhere to go.
     let is_everywhere = |key| {
         policy.strategy_for(key) == Strategy::Duplicate

@@ -1,14 +1,16 @@
-//! Divides a Job's parallelism and completions, once: dividing them again would run work twice.
+//! Places a Job so that its work is done once: it is divided only once, and goes nowhere once it has ended.
+
+use std::collections::BTreeSet;
 
 use skerry_model::{
     ClusterName, ObjectKey,
     decision::Share,
     policy::{PolicySpec, Strategy},
     text,
-    workload::{Contents, Work},
+    workload::{Contents, Nature, Work},
 };
 
-use super::{round::Round, terms::Terms};
+use super::{problem::Unit, round::Round, terms::Terms};
 use crate::divide::webster::{Seat, divide};
 
 /// A Job's work, if the policy divides it.
@@ -28,6 +30,40 @@ pub(super) fn share_out(terms: &Terms<'_>, share: &mut Share) {
 }
 
 impl Round<'_> {
+    /// An ended Job stays for as long as its cluster may be used, so that its logs can be read. It pins nothing.
+    pub(super) fn keep_ended(&mut self, w: usize) {
+        let terms = &self.terms[w];
+        let mut share = Share { home: None, unplaced: 0, ..terms.before.clone() };
+        let follows_others = self.policy.together() && self.terms.iter().any(|it| it.workload.nature != Nature::Batch);
+        share.replicas.retain(|name, _| {
+            // The other objects would stay with it, and find no workload there.
+            let is_deserted = follows_others && !self.target.clusters.contains(name);
+            !is_deserted && self.stage(name).is_some_and(|stage| !stage.forbidden)
+        });
+        self.target.clusters.extend(share.replicas.keys().cloned());
+        self.target.workloads.insert(terms.workload.key.clone(), share);
+    }
+
+    /// A Job in a later stage's cluster would run only after the first stage had the new code.
+    pub(super) fn confine_to_first_stage(&self, w: usize, unit: &mut Unit) {
+        let terms = &self.terms[w];
+        let is_job = terms.workload.key.is("batch", "Job");
+        if !is_job || !terms.whole || !terms.is_due || self.policy.rollout.stages.is_empty() {
+            return;
+        }
+        let mut candidates = Vec::new();
+        for stage in self.stages.iter().filter(|stage| stage.obstacle.is_none()) {
+            let cluster = &stage.site.cluster;
+            let is_allowed = unit.within.as_ref().is_none_or(|within| within.contains(&cluster.name));
+            if is_allowed && terms.preference(cluster).is_some_and(|preference| preference.weight() > 0) {
+                candidates.push((self.policy.rollout.stage_of(cluster), &cluster.name));
+            }
+        }
+        let Some(&(first, _)) = candidates.iter().min() else { return };
+        let earliest = candidates.iter().filter(|(stage, _)| *stage == first);
+        unit.within = Some(BTreeSet::from_iter(earliest.map(|(_, name)| (*name).clone())));
+    }
+
     /// Leaves a divided Job as it is, and says whether it did.
     pub(super) fn keep_divided(&mut self, w: usize) -> bool {
         let terms = &self.terms[w];

@@ -2,6 +2,7 @@
 
 mod autoscale;
 mod bid;
+mod data;
 mod explain;
 pub(crate) mod failover;
 mod jobs;

@@ -21,11 +21,16 @@ use crate::{
 };
 
 /// Workloads that go to the same clusters.
+#[derive(Default)]
 pub(super) struct Unit {
     pub members: Vec<usize>,
     /// The rest of the application follows it.
     pub leads: bool,
     pub within: Option<BTreeSet<ClusterName>>,
+    /// It may stay in those clusters even if the policy rules them out.
+    pub may_stay: bool,
+    /// It goes to one cluster, for the sake of an object that may hold data.
+    pub is_single: bool,
 }
 
 /// What was chosen for a unit, for telling where it falls short.
@@ -70,7 +75,8 @@ impl Round<'_> {
         let is_open = |stage: &Stage<'_>| {
             let name = &stage.site.cluster.name;
             let is_home = unit.members.iter().any(|&w| self.terms[w].home() == Some(name));
-            (is_home || !stage.forbidden) && unit.within.as_ref().is_none_or(|within| within.contains(name))
+            (is_home || unit.may_stay || !stage.forbidden)
+                && unit.within.as_ref().is_none_or(|within| within.contains(name))
         };
         let open = Vec::from_iter((0..self.stages.len()).filter(|&s| is_open(&self.stages[s])));
         // By stage, and then by member.
@@ -142,7 +148,10 @@ impl Round<'_> {
     fn problem(&mut self, unit: &Unit, rows: &[(usize, Vec<Bid>)]) -> Problem {
         let (rules, members) = (&self.policy.clusters, &unit.members);
         let usable = Vec::from_iter(rows.iter().map(|(s, row)| self.vet(*s, members, row)));
-        let most = self.most_clusters(members, usable.iter().filter(|usable| **usable).count());
+        let mut most = self.most_clusters(members, usable.iter().filter(|usable| **usable).count());
+        if unit.is_single {
+            most = most.min(1);
+        }
 
         let later = self.terms.iter().enumerate();
         let later =
@@ -205,7 +214,7 @@ impl Round<'_> {
         let allowed = self.policy.clusters.count.max.map_or(usize::MAX, |max| max as usize);
         let Some((most, w)) = self.narrowest(members) else { return allowed };
         let (terms, label) = (&self.terms[w], self.terms[w].workload.key.label());
-        if terms.whole && usable > 1 {
+        if terms.whole && usable > 1 && !self.request.contents.presumed_stateful.contains(&terms.workload.key) {
             self.notes.push(format!(
                 "{label} runs whole in one cluster, since it holds state or runs once. Its entry in workloads can say \
                  divide, movable or Duplicate."

@@ -11,6 +11,7 @@ use skerry_model::{
     decision::{Share, Target},
     explanation::{Detail, Rule},
     policy::{PolicySpec, Strategy},
+    text,
     workload::Nature,
 };
 
@@ -55,6 +56,8 @@ pub(super) struct Round<'a> {
     /// These two are by workload, in the order in which they take room.
     pub terms: Vec<Terms<'a>>,
     pub subjects: Vec<Subject<'a>>,
+    /// The custom resources that stay in clusters which no workload's home accounts for.
+    pub pinned: Vec<(&'a ObjectKey, BTreeSet<ClusterName>)>,
     pub target: Target,
     pub notes: Vec<String>,
     wake: Option<Timestamp>,
@@ -68,7 +71,10 @@ impl<'a> Round<'a> {
         let subjects =
             terms.iter().map(|terms| Subject::new(terms.workload, workloads, brought, request.profile)).collect();
         let (stages, closed, best_tier, target, notes, wake) = Default::default();
-        let mut round = Self { request, policy, stages, closed, best_tier, terms, subjects, target, notes, wake };
+        let pinned = Vec::new();
+        let mut round =
+            Self { request, policy, stages, closed, best_tier, terms, subjects, pinned, target, notes, wake };
+        round.pinned = round.data_homes();
         round.admit(fleet);
         round.notice_arrivals();
         round.lay_previous();
@@ -85,7 +91,7 @@ impl<'a> Round<'a> {
             let in_use = standing.tier.is_ok() && self.request.previous.clusters.contains(name);
             let (tier, forbidden) = (standing.tier.as_ref().copied().unwrap_or_default(), standing.tier.is_err());
             match standing.tier.err().or(standing.frozen) {
-                Some(reason) if !in_use && self.terms.iter().all(|terms| terms.home() != Some(name)) => {
+                Some(reason) if !in_use && self.kept_in(name).is_empty() => {
                     self.closed.push((site, reason));
                 }
                 obstacle => self.stages.push(Stage {
@@ -102,6 +108,25 @@ impl<'a> Round<'a> {
             }
         }
         self.best_tier = tiers.first().copied().unwrap_or_default();
+    }
+
+    pub(super) fn stage(&self, name: &ClusterName) -> Option<&Stage<'a>> {
+        let index = self.stages.binary_search_by(|stage| stage.site.cluster.name.cmp(name)).ok()?;
+        Some(&self.stages[index])
+    }
+
+    /// The objects that cannot leave a cluster.
+    pub(super) fn kept_in(&self, name: &ClusterName) -> Vec<&'a ObjectKey> {
+        let mut keys = Vec::new();
+        for terms in self.terms.iter().filter(|terms| terms.home() == Some(name)) {
+            keys.push(&terms.workload.key);
+        }
+        for (key, homes) in &self.pinned {
+            if homes.contains(name) && !keys.contains(key) {
+                keys.push(*key);
+            }
+        }
+        keys
     }
 
     /// The clusters that take replicas. One that cannot be read for the moment is as it was.
@@ -157,9 +182,24 @@ impl<'a> Round<'a> {
     }
 
     pub fn run(mut self) -> Plan {
-        let (running, idle): (Vec<usize>, Vec<usize>) = (0..self.terms.len()).partition(|&w| self.terms[w].total() > 0);
-        let (batch, serving): (Vec<usize>, Vec<usize>) =
-            running.into_iter().partition(|&w| self.terms[w].workload.nature == Nature::Batch);
+        let mut serving = Vec::new();
+        let mut batch = Vec::new();
+        let mut idle = Vec::new();
+        let mut ended = Vec::new();
+        for w in 0..self.terms.len() {
+            let terms = &self.terms[w];
+            if terms.has_several_homes() {
+                self.keep_parts(w);
+            } else if terms.has_ended {
+                ended.push(w);
+            } else if terms.total() == 0 {
+                idle.push(w);
+            } else if terms.workload.nature == Nature::Batch {
+                batch.push(w);
+            } else {
+                serving.push(w);
+            }
+        }
         let homes = BTreeSet::from_iter(serving.iter().filter_map(|&w| self.terms[w].home()));
         let together = self.policy.together() && homes.len() <= 1;
         if self.policy.together() && !together {
@@ -169,32 +209,45 @@ impl<'a> Round<'a> {
 
         let mut units = Vec::new();
         for members in serving.chunks(if together { serving.len().max(1) } else { 1 }) {
-            units.push(self.place(Unit { members: members.into(), leads: together, within: None }));
+            let mut unit = Unit { members: members.into(), leads: together, ..Unit::default() };
+            self.confine_to_data(&mut unit);
+            units.push(self.place(unit));
         }
         for w in batch {
             if self.keep_divided(w) {
                 continue;
             }
-            let bound = together && !serving.is_empty() && self.terms[w].home().is_none();
-            units.push(self.place(Unit {
-                members: vec![w],
-                leads: false,
-                within: bound.then(|| self.target.clusters.clone()),
-            }));
+            let mut unit = Unit { members: vec![w], ..Unit::default() };
+            if self.terms[w].home().is_none() {
+                self.confine_to_data(&mut unit);
+                if together && !serving.is_empty() {
+                    unit.within = Some(self.target.clusters.clone());
+                }
+                self.confine_to_first_stage(w, &mut unit);
+            }
+            units.push(self.place(unit));
         }
         if self.target.workloads.is_empty() {
-            // At 0 replicas an application stays where it was. With no workload at all, it goes everywhere.
-            let stays = self.stages.iter().filter(|stage| !idle.is_empty() && !stage.forbidden);
+            // With nothing to run, an application stays where it was. With no workload at all, it goes everywhere.
+            let has_workloads = !idle.is_empty() || !ended.is_empty();
+            let stays = self.stages.iter().filter(|stage| has_workloads && !stage.forbidden);
             let stays = stays.map(|stage| stage.site.cluster.name.clone());
             let stays = BTreeSet::from_iter(stays.filter(|name| self.request.previous.clusters.contains(name)));
-            units.push(self.place(Unit {
-                members: Vec::new(),
-                leads: true,
-                within: Some(stays).filter(|it| !it.is_empty()),
-            }));
+            let mut unit = Unit { leads: true, within: Some(stays).filter(|it| !it.is_empty()), ..Unit::default() };
+            self.confine_to_data(&mut unit);
+            units.push(self.place(unit));
+        }
+        self.place_data();
+        for w in ended {
+            self.keep_ended(w);
         }
         self.place_idle(&idle);
 
+        self.explain_data();
+        if self.request.contents.hooks > 0 {
+            let hooks = text::count(self.request.contents.hooks, "hook");
+            self.notes.push(format!("It has {hooks}. Hooks run where the application goes, and limit no placement."));
+        }
         let explanation = self.explain();
         let shortfalls = self.shortfalls(&units, &explanation);
         self.target.shortfalls.extend(shortfalls);
@@ -259,9 +312,12 @@ impl<'a> Round<'a> {
         let is_member = |home: &&ClusterName| self.stages.iter().any(|stage| stage.site.cluster.name == **home);
         self.target.clusters.extend(idle.iter().filter_map(|&w| self.terms[w].home()).filter(is_member).cloned());
         for terms in idle.iter().map(|&w| &self.terms[w]) {
-            let clusters =
-                self.target.clusters.iter().filter(|cluster| terms.home().is_none_or(|home| home == *cluster));
-            let share = self.share(terms, clusters.map(|cluster| (cluster.clone(), 0)).collect());
+            // Even at 0, a custom resource that may hold data is not copied.
+            let needs_a_home = terms.whole && terms.workload.is_custom();
+            let home = terms.home().cloned().or_else(|| if needs_a_home { self.best_chosen() } else { None });
+            let clusters = self.target.clusters.iter().filter(|name| home.as_ref().is_none_or(|home| home == *name));
+            let mut share = self.share(terms, clusters.map(|cluster| (cluster.clone(), 0)).collect());
+            share.home = home;
             self.target.workloads.insert(terms.workload.key.clone(), share);
         }
     }

@@ -3,6 +3,7 @@
 //! The words are stored with the placement, so they leave out whatever changes from moment to moment, such as room.
 
 use skerry_model::{
+    ClusterName, ObjectKey,
     explanation::{Explanation, Rule},
     policy::Strategy,
     text,
@@ -15,15 +16,17 @@ impl Round<'_> {
         let mut all = Vec::new();
         let (wanted, used) = (self.policy.clusters.count.min as usize, self.target.clusters.len());
         if used == 0 {
-            let lost =
-                self.terms.iter().filter_map(|terms| terms.home().map(|home| (terms.workload.key.label(), home)));
-            all.extend(lost.map(|(label, home)| lost_home(&label, home.as_str())));
+            for terms in &self.terms {
+                all.extend(terms.home().map(|home| self.lost_home(&terms.workload.key, home)));
+            }
+            all.extend(self.lost_data());
             let said = explanation.tally().contains_key(&Rule::NotNeeded) && !all.is_empty();
             all.extend(
                 (!said).then(|| format!("no cluster can take it: {}{}", explanation.summary(), example(explanation))),
             );
             return all;
         }
+        all.extend(self.lost_data());
         for unit in units {
             (0..unit.members.len()).for_each(|m| self.of_workload(unit, m, explanation, &mut all));
             self.of_spreads(unit, &mut all);
@@ -49,14 +52,33 @@ impl Round<'_> {
             .filter(|stage| stage.forbidden && self.target.clusters.contains(&stage.site.cluster.name))
         {
             let name = &stage.site.cluster.name;
-            let held =
-                self.terms.iter().filter(|terms| terms.home() == Some(name)).map(|terms| terms.workload.key.label());
+            let held = self.kept_in(name);
             let why = stage.obstacle.as_ref().map_or("", |obstacle| &obstacle.message);
-            all.push(format!(
-                "{} stays in {name} although {why}; to let it leave, mark it movable",
-                text::some_of(held, 3)
-            ));
+            let objects = text::some_of(held.iter().map(|key| key.label()), 3);
+            all.push(format!("{objects} stays in {name} although {why}; to let it leave, {}", self.remedy(&held)));
         }
+        all
+    }
+
+    fn lost_home(&self, key: &ObjectKey, home: &ClusterName) -> String {
+        let remedy = self.remedy(&[key]);
+        format!(
+            "{} belongs in {home}, which cannot take it; to start it elsewhere without its data, {remedy}",
+            key.label()
+        )
+    }
+
+    /// For the custom resources all of whose clusters have left the fleet.
+    fn lost_data(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        for (key, homes) in &self.pinned {
+            if let Some(home) = homes.first()
+                && self.target.homes.get(*key).unwrap_or(homes).iter().all(|name| self.stage(name).is_none())
+            {
+                all.push(self.lost_home(key, home));
+            }
+        }
+        all.truncate(3);
         all
     }
 
@@ -104,7 +126,7 @@ impl Round<'_> {
         report(below, "is below its min in");
 
         if let Some(home) = terms.home().filter(|_| offers.is_empty() || chosen().next().is_none()) {
-            all.push(lost_home(&label, home.as_str()));
+            all.push(self.lost_home(&terms.workload.key, home));
         } else if share.unplaced > 0 {
             let at_max = |c: &usize| {
                 let preference = terms.preference(&stage(*c).site.cluster);
@@ -155,10 +177,6 @@ impl Round<'_> {
             }
         }
     }
-}
-
-fn lost_home(label: &str, home: &str) -> String {
-    format!("{label} belongs in {home}, which cannot take it; to start it elsewhere without its data, mark it movable")
 }
 
 /// The reason of the cluster that came nearest.

@@ -7,7 +7,7 @@ use skerry_model::{
     decision::{Bounds, Share},
     hash,
     policy::{ClusterMatch, PolicySpec, Preference, Strategy},
-    workload::{Nature, Work, Workload},
+    workload::{Ended, Nature, Work, Workload},
 };
 
 use super::{Request, jobs};
@@ -20,6 +20,10 @@ pub(super) struct Terms<'a> {
     pub whole: bool,
     /// It never leaves that cluster.
     pub pinned: bool,
+    /// It is a Job or a Pod that has run, and does not run again.
+    pub has_ended: bool,
+    /// It is a Job or a Pod that has yet to be given the cluster for its present manifest.
+    pub is_due: bool,
     pub basis: String,
     pub before: Share,
     /// Where it runs now counts only in the ranking.
@@ -39,12 +43,15 @@ impl<'a> Terms<'a> {
             entry.divide && workload.nature.has_count() || entry.replicas.strategy == Some(Strategy::Duplicate)
         });
         let whole = workload.nature != Nature::Stateless && !splits && work.is_none();
+        let ended = request.contents.ended.get(&workload.key);
         let mut terms = Self {
             workload,
             strategy: own.strategy.or(general.strategy).filter(|_| !whole).unwrap_or_default(),
             rebalance: own.rebalance.or(general.rebalance).unwrap_or(false) && !whole,
             whole,
-            pinned: whole && !entry.is_some_and(|entry| entry.movable),
+            pinned: whole && ended.is_none() && !entry.is_some_and(|entry| entry.movable),
+            has_ended: ended == Some(&Ended::ThisManifest) && (whole || work.is_some()),
+            is_due: ended == Some(&Ended::EarlierManifest),
             basis: String::new(),
             before: previous.workloads.get(&workload.key).cloned().unwrap_or_default(),
             afresh: false,
@@ -52,6 +59,7 @@ impl<'a> Terms<'a> {
             work,
             preferences: if own.preferences.is_empty() { &general.preferences } else { &own.preferences },
         };
+        terms.is_due |= terms.before.replicas.is_empty();
         terms.basis = terms.fingerprint(policy);
         // A placement written by hand has no basis, and is taken to follow the present rules.
         terms.afresh = !terms.before.basis.is_empty() && terms.before.basis != terms.basis;

@@ -5,8 +5,10 @@
 mod case;
 mod checker;
 mod clusters;
+mod data;
 mod failover;
 mod federation;
+mod hooks;
 mod memory;
 mod numbers;
 mod predicates;

@@ -139,11 +139,12 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             PauseApplication: EDITOR, Writes, |r| PauseApplicationRequest => within(r.name).unless(r.validate_only);
             ResumeApplication: EDITOR, Writes, |r| ResumeApplicationRequest => within(r.name).unless(r.validate_only);
             RebalanceApplication: EDITOR, Writes, |r| RebalanceApplicationRequest => within(r.name);
+            TestApplication: EDITOR, Writes, |r| TestApplicationRequest => within(r.name).unless(r.validate_only);
             RollbackApplication: EDITOR, Writes, |r| RollbackApplicationRequest =>
                 within(r.name).unless(r.validate_only).noting(format!("to revision {}", r.revision));
             SteerRollout: EDITOR, Writes, |r| SteerRolloutRequest => within(r.name.clone()).noting(r.action().as_str_name());
             DeleteApplication: EDITOR, Writes, |r| DeleteApplicationRequest =>
-                within(r.name).unless(r.validate_only).noting(flags([("orphan", r.orphan), ("purge", r.purge)]));
+                within(r.name).unless(r.validate_only).noting(flags([("orphan", r.orphan), ("purge", r.purge), ("skip hooks", r.skip_hooks)]));
         }
         PolicyService by Some(Role::Planner) => {
             GetPolicy: VIEWER, Reads, |r| GetPolicyRequest => within(r.name);

@@ -94,6 +94,8 @@ async fn answer(
         ["namespaces", "kube-system"] => return Json(json!({"metadata": {"uid": member.name}})).into_response(),
         [plural] if options.watch => return watch(members.clone(), number, plural.into(), options),
         [plural] => return list(member, plural, &options),
+        // A simulated member starts no pods for what it is given.
+        ["namespaces", _, "pods"] => return Json(json!({"metadata": {}, "items": []})).into_response(),
         [plural, name] => [plural, "", name].map(String::from),
         ["namespaces", namespace, plural, name] => [plural, namespace, name].map(String::from),
         _ => return absent(),

@@ -20,9 +20,13 @@ pub struct Args {
     /// Leave every object running, and no longer Skerry's
     #[arg(long)]
     orphan: bool,
-    /// Delete the Namespaces, CRDs, volumes and claims among its manifests too, with all that they hold
+    /// Delete the Namespaces, CRDs, volumes and claims among its manifests too, with all that they hold. One that another
+    /// application needs stays
     #[arg(long, conflicts_with = "orphan")]
     purge: bool,
+    /// Run no pre-delete or post-delete hooks
+    #[arg(long)]
+    no_hooks: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -35,6 +39,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         allow_missing,
         orphan: args.orphan,
         purge: args.purge,
+        skip_hooks: args.no_hooks,
         ..Default::default()
     };
     if args.orphan {

@@ -7,13 +7,13 @@ use skerry_api::{
     resource,
     v1::{self, State, rollout::Phase},
 };
-use skerry_model::AppId;
+use skerry_model::{AppId, text};
 use tokio::time::timeout;
 use tonic::Streaming;
 
 use crate::{
     args::Wait,
-    output::status::headline,
+    output::{label, status::headline, warn},
     session::{Session, found},
 };
 
@@ -93,6 +93,10 @@ impl<'a> Follower<'a> {
     }
 }
 
+fn applied(status: &v1::Status) -> impl Iterator<Item = &v1::ObjectStatus> {
+    status.objects.iter().filter(|object| object.state() == State::Applied)
+}
+
 pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Application, wait: &Wait) -> Result<()> {
     let mut follower = Follower::new(session, id);
     let ready = async {
@@ -114,6 +118,15 @@ pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Applic
                     follower.show(&status);
                     break Ok(());
                 }
+                // More may yet be heard of a workload. Of any other object, there is nothing to wait for.
+                State::Applied if !applied(&status).any(|object| object.workload) => {
+                    follower.show(&status);
+                    let objects = text::some_of(applied(&status).map(|object| label(&object.object)), 10);
+                    warn(&[format!(
+                        "not waited for, since there is no sign of health that Skerry understands: {objects}"
+                    )]);
+                    break Ok(());
+                }
                 _ => follower.show(&status),
             }
         }
@@ -129,7 +142,14 @@ pub async fn until_gone(session: &Session, id: &AppId, application: &v1::Applica
     let gone = async {
         loop {
             match follower.next().await?.filter(|status| status.uid == application.uid) {
-                Some(status) if status.state() == State::Deleting => follower.show(&status),
+                Some(status) if status.generation < application.generation => {}
+                Some(status) if status.state() == State::Deleting => {
+                    let is_halted = |it: &&v1::ClusterStatus| it.operation == "delete" && it.state() == State::Failed;
+                    if let Some(cluster) = status.clusters.iter().find(is_halted) {
+                        bail!("{} was not deleted: {}: {}", id.name, cluster.cluster, cluster.message);
+                    }
+                    follower.show(&status);
+                }
                 None if !follower.exists(&application.uid).await? => {
                     eprintln!("{}: deleted", id.name);
                     break Ok(());

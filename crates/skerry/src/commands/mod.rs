@@ -33,4 +33,5 @@ pub mod scale;
 pub mod serve;
 pub mod simulate;
 pub mod status;
+pub mod test;
 pub mod up;

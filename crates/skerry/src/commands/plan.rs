@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_kinds::{
     accept::{Accepted, accept},
-    contents, custom, overrides,
+    cluster_values, contents, custom, data, overrides,
 };
 use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
 use skerry_placement::{Request, fleet::Fleet, place};
@@ -62,7 +62,10 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
     let rules = input.rules.iter().map(|rule| (rule.name(), rule.clone())).collect();
     warnings.extend(custom::shape(&mut manifests, &rules, |object| fleet.shape(object).unwrap_or(Ok(None)))?);
     let mut contents = contents::gather(&manifests)?;
+    data::mark(&mut contents, &manifests, &rules);
+    cluster_values::inform(&mut contents, &manifests, fleet.clusters());
     warnings.extend(contents::doubts(&manifests, &contents));
+    warnings.extend(data::warning(&contents, &rules));
     let policy = input.policy.as_ref().map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
     let profile = match (profile, policy.profile()) {
         (Some(given), _) => given,

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use similar::TextDiff;
 use skerry_api::v1;
+use skerry_kinds::cluster_values;
 use skerry_model::{documents, policy::PolicySpec};
 
 /// Each part by its title, with its digest and as YAML.
@@ -13,9 +14,13 @@ fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, (&str, String)>> {
     let mut parts = BTreeMap::new();
     for v1::RevisionObject { object, manifest, digest } in &revision.objects {
         let v1::ObjectKey { kind, namespace, name, .. } = object.clone().unwrap_or_default();
-        let title =
+        let manifest = documents::from_json(manifest)?;
+        let mut title =
             if namespace.is_empty() { format!("{kind}/{name}") } else { format!("{kind}/{name} in {namespace}") };
-        parts.insert(title, (digest.as_str(), serde_saphyr::to_string(&documents::from_json(manifest)?)?));
+        if let Some(clusters) = manifest["metadata"]["annotations"][cluster_values::ANNOTATION].as_str() {
+            title += &format!(" for {clusters}");
+        }
+        parts.insert(title, (digest.as_str(), serde_saphyr::to_string(&manifest)?));
     }
     if !revision.overrides.is_empty() {
         let spec =

@@ -42,7 +42,20 @@ pub fn detail(status: &v1::Status) -> String {
         format!("{}\nRevision {}, as seen {} ago", headline(status), status.revision, age(status.observe_time));
     let rollout = status.rollout.as_ref().filter(|rollout| rollout.message != status.message);
     let checked = checked + &rollout.map(|rollout| format!("\nRollout of {}", rollout.message)).unwrap_or_default();
-    join([checked, clusters, objects].into_iter().chain(status.budgets.iter().map(budget)), "\n\n")
+    let mut sections = vec![checked, clusters, objects];
+    if !status.hooks.is_empty() {
+        sections.push(hooks(&status.hooks));
+    }
+    sections.extend(status.budgets.iter().map(budget));
+    join(sections, "\n\n")
+}
+
+pub fn hooks(runs: &[v1::HookRun]) -> String {
+    let rows = runs.iter().map(|run| {
+        let state = format!("{:?}", run.state());
+        [label(&run.object), run.cluster.clone(), run.event.clone(), state, revision(run.revision), run.message.clone()]
+    });
+    table(["HOOK", "CLUSTER", "EVENT", "STATE", "REVISION", "MESSAGE"], rows)
 }
 
 /// An object, and under it the clusters that have something to tell: all for a workload, otherwise those in trouble.

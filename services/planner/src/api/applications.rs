@@ -120,7 +120,16 @@ impl ApplicationService for Planner {
             if edit.adopted.as_ref().is_some_and(|running| !running.is_empty()) {
                 self.preview(&edit, None).await?;
             }
+            let caller = edit.caller.clone();
+            let may_retry = edit.manifests.is_some() && !edit.validate_only;
             let mut edited = self.edit(edit).await?;
+            if may_retry
+                && edited.change.is_empty()
+                && let Some(retried) = self.retry(&edited.application.id, &caller).await?
+            {
+                edited.application = retried;
+                edited.change = "unchanged; what was refused or has failed is tried again".into();
+            }
             edited.warnings.extend(doubts);
             edited.warnings.extend(
                 self.store
@@ -202,6 +211,15 @@ impl ApplicationService for Planner {
         let (caller, v1::RebalanceApplicationRequest { name, etag }) = request::open(request);
         reply(async {
             Ok((&self.rebalance(&resource::parse_application("name", &name)?, &caller, &etag).await?).into())
+        })
+        .await
+    }
+
+    async fn test_application(&self, request: Request<v1::TestApplicationRequest>) -> Reply<v1::Application> {
+        let (caller, v1::TestApplicationRequest { name, validate_only }) = request::open(request);
+        reply(async {
+            let id = resource::parse_application("name", &name)?;
+            Ok((&self.test(&id, &caller, validate_only).await?).into())
         })
         .await
     }

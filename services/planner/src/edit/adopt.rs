@@ -29,7 +29,10 @@ impl Planner {
         submitted: &Submitted,
         policy: &PolicySpec,
     ) -> Result<Distribution, Fault> {
-        let is_workload = |key: &ObjectKey| submitted.contents.workloads.iter().any(|workload| workload.key == *key);
+        // A custom resource that may hold data is looked for too, lest an empty one be made elsewhere.
+        let contents = &submitted.contents;
+        let is_workload =
+            |key: &ObjectKey| contents.data.contains_key(key) || contents.workloads.iter().any(|it| it.key == *key);
         let workloads =
             Vec::from_iter(submitted.objects.iter().filter(|it| is_workload(&it.object.key)).map(Into::into));
         let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
@@ -97,7 +100,7 @@ pub(crate) fn describe(running: &Distribution, id: &AppId) -> String {
 
 /// Fails if a target would take a running replica from its cluster.
 pub(crate) fn keeps(target: &Target, notes: &[String], running: &Distribution) -> Result<(), Fault> {
-    for (key, counts) in running {
+    for (key, counts) in running.iter().filter(|(key, _)| !target.homes.contains_key(key)) {
         let planned = target.workloads.get(key).map(|share| share.replicas.clone()).unwrap_or_default();
         if counts.iter().any(|(cluster, count)| planned.get(cluster).is_none_or(|planned| planned < count)) {
             let [now, then] = [counts, &planned].map(list);

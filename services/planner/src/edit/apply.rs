@@ -18,7 +18,7 @@ use skerry_model::{
 use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
-use super::{Submitted, author, missing, missing_policy, refuse_if_deleting};
+use super::{Submitted, author, hooks, missing, missing_policy, refuse_if_deleting};
 use crate::Planner;
 
 pub(crate) struct Edit {
@@ -144,6 +144,9 @@ impl Planner {
             Expect::New => return Err(Fault::AlreadyExists(format!("application {id} exists, with other contents"))),
             _ => (kind, text::some_of(changes.iter().rev().map(|(_, change)| change), 4)),
         };
+        if !is_new {
+            hooks::ask_for_retry(&mut application);
+        }
         author::record(&mut application, &edit.caller, kind, change.clone());
         tx.put_applications(std::slice::from_ref(&application)).await?;
         if let Some((revision, _)) = &revision {

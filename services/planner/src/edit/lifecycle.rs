@@ -12,7 +12,7 @@ use skerry_model::{
 };
 use skerry_runtime::{Fault, request::check_etag};
 
-use super::{author, missing, refuse_if_deleting};
+use super::{author, hooks, missing, refuse_if_deleting};
 use crate::Planner;
 
 impl Planner {
@@ -116,7 +116,8 @@ impl Planner {
         caller: &Caller,
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
-        if !request.orphan && self.store.get::<Placement>(id).await?.is_some_and(|it| it.assignments.suspended) {
+        let placement = self.store.get::<Placement>(id).await?;
+        if !request.orphan && placement.as_ref().is_some_and(|it| it.assignments.suspended) {
             return Err(Fault::Precondition(format!(
                 "writes to {id} are suspended; adopt it, or delete it with --orphan"
             )));
@@ -129,13 +130,27 @@ impl Planner {
             if application.paused.anywhere() {
                 return Err(Fault::Precondition(format!("{id} is paused, so nothing can be removed; resume it first")));
             }
-            // A deletion that is stuck may still be turned into letting go. The reverse would be a surprise.
-            Ok((application.delete_time.is_none() || request.orphan && !application.orphan).then(|| {
-                application.delete_time.get_or_insert(Timestamp::now());
-                (application.orphan, application.purge) = (request.orphan, request.purge);
-                let message = if request.orphan { "deleted, leaving its objects" } else { "deleted" };
-                (CauseKind::Deleted, message.into())
-            }))
+            let message = if application.delete_time.is_none() {
+                application.delete_time = Some(Timestamp::now());
+                application.orphan = request.orphan;
+                application.purge = request.purge;
+                application.skip_hooks = request.skip_hooks;
+                if request.orphan { "deleted, leaving its objects" } else { "deleted" }
+            } else if request.orphan && !application.orphan {
+                // A deletion that is stuck may still be turned into letting go. The reverse would be a surprise.
+                application.orphan = true;
+                application.purge = false;
+                "deleted, leaving its objects"
+            } else if request.skip_hooks && !application.skip_hooks {
+                application.skip_hooks = true;
+                "deleted, without its hooks"
+            } else if placement.as_ref().is_some_and(hooks::has_failed_hook) {
+                hooks::ask_for_retry(application);
+                "deleted, running its failed hooks again"
+            } else {
+                return Ok(None);
+            };
+            Ok(Some((CauseKind::Deleted, message.into())))
         })
         .await
     }

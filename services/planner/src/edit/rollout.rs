@@ -15,7 +15,7 @@ use skerry_model::{
 };
 use skerry_runtime::{Fault, request::check_etag};
 
-use super::{author, missing, refuse_if_deleting};
+use super::{author, hooks, missing, refuse_if_deleting};
 use crate::{Planner, contents};
 
 impl Planner {
@@ -25,7 +25,10 @@ impl Planner {
         caller: &Caller,
         request: &v1::SteerRolloutRequest,
     ) -> Result<Application, Fault> {
-        let rollout = self.store.get::<Placement>(id).await?.and_then(|placement| placement.assignments.rollout);
+        let placement = self.store.get::<Placement>(id).await?;
+        let retries_hooks =
+            request.action() == Action::Resume && placement.as_ref().is_some_and(hooks::has_failed_hook);
+        let rollout = placement.and_then(|placement| placement.assignments.rollout);
         let at = |phase| rollout.as_ref().filter(|rollout| rollout.standing.phase == phase);
         self.amend(id, caller, "", false, |application| {
             refuse_if_deleting(application)?;
@@ -56,7 +59,11 @@ impl Planner {
             };
             // An approval is for one attempt.
             steering.approved.take_if(|_| steering.attempt != before.attempt);
-            Ok((before != *steering).then_some((CauseKind::Operated, message)))
+            let is_changed = before != *steering;
+            if retries_hooks {
+                hooks::ask_for_retry(application);
+            }
+            Ok((is_changed || retries_hooks).then_some((CauseKind::Operated, message)))
         })
         .await
     }

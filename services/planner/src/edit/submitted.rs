@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use serde_json::Value;
 use skerry_kinds::{
     accept::{Accepted, Manifest, accept},
-    contents, custom, reach, table,
+    contents, custom, data, identity, reach,
 };
 use skerry_model::{
     AppId, ObjectRef, access::Caller, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text,
@@ -51,13 +52,15 @@ impl Planner {
         let namespace = id.namespace.clone();
         let accepted =
             aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
-        let Accepted { mut manifests, mut warnings } = accepted.await?;
+        let Accepted { manifests, mut warnings } = accepted.await?;
 
-        let custom = manifests.iter().map(|it| &it.object.key).filter(|key| table::of(key).is_custom());
-        let mut rules = self.store.kind_rules(Vec::from_iter(custom.map(KindRule::name_for))).await?;
+        let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
+        let has_global = keys.iter().any(|key| key.namespace().is_empty());
+        let mut rules = self.rules_for(keys.into_iter()).await?;
         rules.extend(given.iter().map(|rule| (rule.name(), rule.clone())));
         let undefined = Vec::from_iter(custom::undefined(&manifests).cloned());
-        let former = if undefined.is_empty() { None } else { self.case(id).await?.map(|case| case.revision.objects) };
+        let is_self_evident = undefined.is_empty() && !has_global;
+        let former = if is_self_evident { None } else { self.case(id).await?.map(|case| case.revision.objects) };
         let (fleet, unserved) = self.discover(&undefined, former.as_deref().unwrap_or_default()).await?;
         let doubt =
             |kinds| format!("no cluster serves {kinds} yet; if it has replicas to divide, apply again once one does");
@@ -71,29 +74,44 @@ impl Planner {
                 fleet.shape(object).unwrap_or_else(|| Ok(before(object).and_then(|it| it.shape.as_deref().cloned())))
             };
             let undefined = BTreeSet::from_iter(undefined);
+            let is_global =
+                |object: &ObjectRef| undefined.contains(object) && fleet.is_namespaced(object) == Some(false);
+            let global_kinds = manifests.iter().map(|manifest| &manifest.object);
+            let global_kinds = global_kinds.filter(|object| object.key.namespace().is_empty() || is_global(object));
+            let global_kinds = BTreeSet::from_iter(global_kinds.map(ObjectRef::api_kind));
+            let settled = identity::settle(manifests, former.as_deref().unwrap_or_default(), is_global);
+            let mut manifests = settled.map_err(|invalid| invalid.under(FIELD))?;
             let may_be_global = |object: &ObjectRef| {
-                undefined.contains(object)
-                    && fleet
-                        .is_namespaced(object)
-                        .map_or_else(|| before(object).is_none_or(|it| it.may_be_global), |it| !it)
+                if global_kinds.contains(&object.api_kind()) {
+                    return !object.key.namespace().is_empty();
+                }
+                let is_unserved = undefined.contains(object) && fleet.is_namespaced(object).is_none();
+                is_unserved && before(object).is_none_or(|former| former.may_be_global)
             };
             warnings.extend(custom::shape(&mut manifests, &rules, known).map_err(|invalid| invalid.under(FIELD))?);
-            let contents = contents::gather(&manifests).map_err(|invalid| invalid.under(FIELD))?;
+            let mut contents = contents::gather(&manifests).map_err(|invalid| invalid.under(FIELD))?;
+            data::mark(&mut contents, &manifests, &rules);
             warnings.extend(contents::doubts(&manifests, &contents));
+            warnings.extend(data::warning(&contents, &rules));
             let mut json = Manifests::new();
-            let objects = manifests.iter().map(|Manifest { object, body, shape, .. }| {
+            let mut store = |body: &Value| {
                 let bytes = body.to_string().into_bytes();
                 let digest = vault.digest(&bytes);
                 json.insert((owner.clone(), digest.clone()), bytes);
-                RevisionObject {
-                    object: object.clone(),
-                    digest,
-                    shape: shape.clone(),
-                    may_be_global: may_be_global(object),
-                    reaches_host: reach::reaches_host(body),
-                }
+                digest
+            };
+            let objects = manifests.iter().map(|manifest| RevisionObject {
+                object: manifest.object.clone(),
+                digest: store(&manifest.body),
+                shape: manifest.shape.clone(),
+                may_be_global: may_be_global(&manifest.object),
+                reaches_host: reach::reaches_host(&manifest.body),
+                hook: manifest.hook.clone(),
+                wave: manifest.wave,
+                alternatives: manifest.alternatives.iter().map(&mut store).collect(),
             });
-            Ok(Submitted { objects: objects.collect(), manifests, json, contents, warnings })
+            let objects = objects.collect();
+            Ok(Submitted { objects, manifests, json, contents, warnings })
         });
         let submitted = submitted.await?;
         author::confine(caller, id, submitted.objects.iter()).map(|()| submitted)

@@ -7,14 +7,14 @@ use std::{
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
-use skerry_kinds::{accept::Manifest, overrides::Tailored, table};
+use skerry_kinds::{accept::Manifest, overrides::Tailored};
 use skerry_model::{
     AppId, ClusterName, RevisionNumber,
-    assignment::Placement,
+    assignment::{Assignments, Placement},
     cluster::Cluster,
     decision::{Target, Variants},
     explanation::Explanation,
-    kind_rule::{KindRule, KindRules},
+    kind_rule::KindRules,
     shard::Shard,
     trace::Trace,
     workload::Contents,
@@ -25,7 +25,7 @@ use skerry_store::{applications::Manifests, placements::Case, removals::Removals
 use tracing::Span;
 
 use super::{Note, Planning, queue::Lane};
-use crate::contents;
+use crate::contents::{self, Subject};
 
 const BATCH: usize = 128;
 
@@ -51,6 +51,10 @@ fn is_edited(case: &Case) -> bool {
     case.placement.as_ref().is_none_or(|placement| placement.generation != case.application.generation)
 }
 
+fn ended_jobs(assignments: &Assignments) -> usize {
+    assignments.jobs.iter().filter(|run| run.state.has_ended() && !run.superseded).count()
+}
+
 /// Whether a change leaves every replica where it was and under the same rules, so that it asks for no room.
 fn stays_put(case: &Case, next: &Placement) -> bool {
     let (before, after) = (case.placement.as_ref().map(|it| &it.decision.target), &next.decision.target);
@@ -73,21 +77,23 @@ impl Planning {
         let now = Timestamp::now();
         let unsettled = Vec::from_iter(cases.iter().filter(|case| self.needs_deciding(case, now)));
         let keys = cases.iter().flat_map(|case| case.revision.objects.iter()).map(|entry| &entry.object.key);
-        let custom = Vec::from_iter(keys.filter(|key| table::of(key).is_custom()).map(KindRule::name_for));
+        let keys = Vec::from_iter(keys);
         let (planner, store) = (&self.planner, &self.planner.store);
         let (mut manifests, ()) = tokio::try_join!(planner.manifests(&unsettled), self.outlook.refresh(store))?;
-        let rules = store.kind_rules(custom).await?;
+        let rules = planner.rules_for(keys.into_iter()).await?;
 
         let (mut results, mut claims, mut hurried) = (Vec::new(), Claims::new(), BTreeSet::new());
         let mut awaits = BTreeMap::new();
         for case in &cases {
-            let gathered = match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?)).transpose() {
-                Ok(gathered) => gathered,
-                Err(error) => {
-                    pass_over(case, &error);
-                    continue;
-                }
-            };
+            let gathered =
+                match manifests.remove(&case.application.id).map(|it| self.gather(case, &it?, &rules, now)).transpose()
+                {
+                    Ok(gathered) => gathered,
+                    Err(error) => {
+                        pass_over(case, &error);
+                        continue;
+                    }
+                };
             let contents = gathered.as_ref().map(|(contents, _)| contents);
             let topics = contents.map(|contents| topics(contents, case.profile()));
             topics.into_iter().for_each(|topics| self.need(topics));
@@ -145,7 +151,13 @@ impl Planning {
         let defaults = Default::default();
         for Stepped { case, next: Placement { application, assignments, .. }, note, .. } in results {
             let policy = case.policy.as_ref().map_or(&defaults, |policy| &policy.spec);
-            let note = note.or_else(|| self.notes.remove(&application)).unwrap_or_default();
+            let mut note = note.or_else(|| self.notes.remove(&application)).unwrap_or_default();
+            // A Job that has ended no longer keeps the application in a cluster, nor from failing over.
+            if case.placement.as_ref().is_some_and(|before| ended_jobs(&before.assignments) < ended_jobs(&assignments))
+            {
+                note.settled = false;
+                self.queue.push(application.clone(), Lane::Progress);
+            }
             let wake = next_wake(&assignments, now).into_iter().chain(note.wake.filter(|wake| *wake >= now)).min();
             wake.inspect(|time| self.queue.push_at(application.clone(), *time));
             let (awaits_progress, lends) = (awaits_progress(&assignments, policy), !assignments.budgets.is_empty());
@@ -154,10 +166,23 @@ impl Planning {
         Ok(())
     }
 
-    fn gather(&self, case: &Case, manifests: &[Manifest]) -> Result<(Contents, Tailored), Fault> {
-        let (policy, nothing) = (case.policy.as_ref().map(|policy| &policy.spec), Target::default());
-        let previous = case.placement.as_ref().map_or(&nothing, |placement| &placement.decision.target);
-        contents::gather(manifests, &case.revision.overrides, policy, previous, &self.outlook.fleet)
+    fn gather(
+        &self,
+        case: &Case,
+        manifests: &[Manifest],
+        rules: &KindRules,
+        now: Timestamp,
+    ) -> Result<(Contents, Tailored), Fault> {
+        let nothing = Assignments::default();
+        let subject = Subject {
+            revision: &case.revision,
+            manifests,
+            rules,
+            policy: case.policy.as_ref().map(|policy| &policy.spec),
+            previous: &self.baseline(case, now),
+            assignments: case.placement.as_ref().map_or(&nothing, |placement| &placement.assignments),
+        };
+        contents::gather(&subject, &self.outlook.fleet)
     }
 
     fn needs_deciding(&self, case: &Case, now: Timestamp) -> bool {

@@ -19,11 +19,21 @@ pub(super) struct Sweep {
     left: Vec<AppId>,
 }
 
-/// The results of overrides that a cluster has, or may yet be given.
-fn variants(placement: &Placement) -> impl Iterator<Item = &Digest> {
-    let (target, assignments) = (&placement.decision.target, &placement.assignments);
-    let planned = target.earlier_variants.values().chain([&target.variants]).flat_map(|all| all.values().flatten());
-    planned.chain(assignments.clusters.values().map(|assignment| &assignment.variants)).flat_map(|it| it.values())
+/// The manifests besides a revision's own that a cluster has, or may yet be given.
+fn variants(placement: &Placement) -> Vec<&Digest> {
+    let target = &placement.decision.target;
+    let mut digests = Vec::new();
+    for by_cluster in target.earlier_variants.values().chain([&target.variants]) {
+        digests.extend(by_cluster.values().flatten().flat_map(|variants| variants.values()));
+    }
+    for assignment in placement.assignments.clusters.values() {
+        digests.extend(assignment.variants.values());
+        if let Some(operation) = &assignment.operation {
+            digests.extend(operation.variants.values());
+            digests.extend(operation.held.values().flatten());
+        }
+    }
+    digests
 }
 
 impl Planning {
@@ -55,7 +65,8 @@ impl Planning {
         if let Some((application, placement)) = application.zip(tx.placement(id).await?) {
             kept.extend(placement.assignments.revisions.iter().map(|revision| revision.number));
             let revisions = tx.forget_revisions(id, &kept, application.revision).await?;
-            let digests = revisions.iter().flat_map(|revision| revision.objects.iter()).map(|entry| &entry.digest);
+            let digests =
+                revisions.iter().flat_map(|revision| revision.objects.iter()).flat_map(|entry| entry.digests());
             tx.forget_manifests(id, &BTreeSet::from_iter(digests.chain(variants(&placement)))).await?;
         }
         Ok(tx.commit().await?)

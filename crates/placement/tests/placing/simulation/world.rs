@@ -149,12 +149,11 @@ impl World {
     pub fn revise(&mut self, a: usize, is_good: bool) {
         self.edit(a, |app| {
             let (number, name) = (app.revision.number.next(), app.application.uid.as_str());
-            let object = |(group, kind, digest): (&str, &str, i64)| RevisionObject {
-                object: ObjectRef { key: ObjectKey::new(group, kind, "default", name), version: "v1".into() },
-                digest: Digest(digest.to_string().into()),
-                shape: None,
-                may_be_global: false,
-                reaches_host: false,
+            let object = |(group, kind, digest): (&str, &str, i64)| {
+                RevisionObject::new(
+                    ObjectRef { key: ObjectKey::new(group, kind, "default", name), version: "v1".into() },
+                    Digest(digest.to_string().into()),
+                )
             };
             let objects = [("policy", "PodDisruptionBudget", 0), ("apps", "Deployment", number.0)].map(object).into();
             app.revision = Revision { number, objects, ..Revision::default() };

@@ -1,0 +1,174 @@
+//! Hooks, the operations that run them, and the records of runs.
+
+use skerry_model::{
+    Digest, Invalid, RevisionNumber, Serial,
+    hook::{DeletePolicy, Event, Hook},
+    marker::Content,
+    operation::{Action, HookStep, Operation, Step},
+    run::{Run, RunReport, RunState},
+};
+
+use super::{parse, parse_all, parse_map, text_map, texts};
+use crate::{internal, v1};
+
+impl From<&Hook> for internal::Hook {
+    fn from(hook: &Hook) -> Self {
+        Self {
+            has_delete_policy: !hook.delete_policies.is_empty(),
+            before_creation: hook.is_deleted_on(DeletePolicy::BeforeCreation),
+        }
+    }
+}
+
+/// The planner alone needs the rest of a hook, so any other policy stands for all of them.
+impl From<internal::Hook> for Hook {
+    fn from(wire: internal::Hook) -> Self {
+        let mut hook = Hook::default();
+        if wire.before_creation {
+            hook.delete_policies.insert(DeletePolicy::BeforeCreation);
+        } else if wire.has_delete_policy {
+            hook.delete_policies.insert(DeletePolicy::Succeeded);
+        }
+        hook
+    }
+}
+
+pub(super) fn parse_event(text: &str) -> Result<Option<Event>, Invalid> {
+    match Event::named(text) {
+        None if !text.is_empty() => Err(Invalid::at("event", format!("{text:?} is not known"))),
+        event => Ok(event),
+    }
+}
+
+pub(super) fn event_name(event: Option<Event>) -> String {
+    event.map_or("", Event::name).into()
+}
+
+impl From<&Operation> for internal::Operation {
+    fn from(operation: &Operation) -> Self {
+        let step = operation.hooks();
+        Self {
+            action: operation.action.name().into(),
+            revision: operation.revision.0,
+            held: text_map(&operation.held, |digest| digest.as_ref().map(|it| it.0.to_string()).unwrap_or_default()),
+            variants: text_map(&operation.variants, |digest| digest.0.to_string()),
+            prunes: operation.prunes,
+            hooks: step.map(|step| texts(&step.hooks)).unwrap_or_default(),
+            event: event_name(step.map(|step| step.event)),
+            stamp: step.and_then(|step| step.stamp).unwrap_or_default().0,
+            cleanup: texts(operation.cleanup()),
+            message: operation.message.clone(),
+            failed: operation.failed,
+        }
+    }
+}
+
+/// Only the present step travels.
+impl TryFrom<internal::Operation> for Operation {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::Operation) -> Result<Self, Invalid> {
+        let mut steps = Vec::new();
+        if let Some(event) = parse_event(&wire.event)? {
+            let hooks = parse_all("hooks", &wire.hooks)?;
+            steps.push(Step::Hooks(HookStep { event, hooks, stamp: Some(Serial(wire.stamp)), earlier: Vec::new() }));
+        } else if !wire.cleanup.is_empty() {
+            steps.push(Step::Cleanup(parse_all("cleanup", &wire.cleanup)?));
+        }
+        let held = |digest: String| Ok(if digest.is_empty() { None } else { Some(Digest(digest.into())) });
+        Ok(Self {
+            action: Action::named(&wire.action).ok_or_else(|| Invalid::at("action", "not known"))?,
+            revision: RevisionNumber(wire.revision),
+            steps,
+            held: parse_map("held", wire.held, held)?,
+            variants: parse_map("variants", wire.variants, |digest| Ok(Digest(digest.into())))?,
+            prunes: wire.prunes,
+            message: wire.message,
+            failed: wire.failed,
+            ..Self::default()
+        })
+    }
+}
+
+impl From<RunState> for v1::RunState {
+    fn from(state: RunState) -> Self {
+        match state {
+            RunState::Pending => Self::Pending,
+            RunState::Running => Self::Running,
+            RunState::Succeeded => Self::Succeeded,
+            RunState::Failed => Self::Failed,
+            RunState::Unknown => Self::Unknown,
+        }
+    }
+}
+
+impl From<&RunReport> for internal::RunReport {
+    fn from(report: &RunReport) -> Self {
+        Self {
+            key: report.key.to_string(),
+            content: report.content.0.clone(),
+            state: v1::RunState::from(report.state).into(),
+            message: report.message.clone(),
+        }
+    }
+}
+
+impl TryFrom<internal::RunReport> for RunReport {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::RunReport) -> Result<Self, Invalid> {
+        let state = match wire.state() {
+            v1::RunState::Unspecified => return Err(Invalid::at("state", "required")),
+            v1::RunState::Pending => RunState::Pending,
+            v1::RunState::Running => RunState::Running,
+            v1::RunState::Succeeded => RunState::Succeeded,
+            v1::RunState::Failed => RunState::Failed,
+            v1::RunState::Unknown => RunState::Unknown,
+        };
+        Ok(Self { key: parse("key", &wire.key)?, content: Content(wire.content), state, message: wire.message })
+    }
+}
+
+impl From<&Run> for internal::Run {
+    fn from(run: &Run) -> Self {
+        Self {
+            report: Some((&run.report(run.state, run.message.clone())).into()),
+            cluster: run.cluster.to_string(),
+            event: event_name(run.event),
+            revision: run.revision.map(|number| number.0),
+            digest: run.digest.0.to_string(),
+        }
+    }
+}
+
+impl TryFrom<internal::Run> for Run {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::Run) -> Result<Self, Invalid> {
+        let RunReport { key, content, state, message } = wire.report.unwrap_or_default().try_into()?;
+        Ok(Self {
+            key,
+            cluster: parse("cluster", &wire.cluster)?,
+            event: parse_event(&wire.event)?,
+            revision: wire.revision.map(RevisionNumber),
+            digest: Digest(wire.digest.into()),
+            content,
+            state,
+            message,
+            superseded: false,
+        })
+    }
+}
+
+impl From<&Run> for v1::HookRun {
+    fn from(run: &Run) -> Self {
+        Self {
+            object: Some((&run.key).into()),
+            cluster: run.cluster.to_string(),
+            event: event_name(run.event),
+            revision: run.revision.unwrap_or_default().0,
+            state: v1::RunState::from(run.state).into(),
+            message: run.message.clone(),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A hook: an object that is made at some event in an application's life, and is no lasting part of it.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Hook {
+    pub convention: Convention,
+    pub events: BTreeSet<Event>,
+    /// As the manifest states them. With none, the hook is deleted before it is made again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete_policies: BTreeSet<DeletePolicy>,
+    /// It runs once for the fleet, and not in each cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fleet: bool,
+}
+
+/// Whose annotations make it a hook. The two order their hooks, and clean up after them, differently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Convention {
+    #[default]
+    Helm,
+    ArgoCd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum DeletePolicy {
+    BeforeCreation,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Event {
+    PreInstall,
+    PreUpgrade,
+    PreRollback,
+    /// In its wave, among the ordinary objects of an install or an upgrade.
+    Sync,
+    /// After an install or an upgrade has failed.
+    SyncFail,
+    PostInstall,
+    PostUpgrade,
+    PostRollback,
+    Test,
+    PreDelete,
+    PostDelete,
+}
+
+impl Event {
+    pub const ALL: [Self; 11] = [
+        Self::PreInstall,
+        Self::PreUpgrade,
+        Self::PreRollback,
+        Self::Sync,
+        Self::SyncFail,
+        Self::PostInstall,
+        Self::PostUpgrade,
+        Self::PostRollback,
+        Self::Test,
+        Self::PreDelete,
+        Self::PostDelete,
+    ];
+
+    /// As Helm and the API write it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PreInstall => "pre-install",
+            Self::PreUpgrade => "pre-upgrade",
+            Self::PreRollback => "pre-rollback",
+            Self::Sync => "sync",
+            Self::SyncFail => "sync-fail",
+            Self::PostInstall => "post-install",
+            Self::PostUpgrade => "post-upgrade",
+            Self::PostRollback => "post-rollback",
+            Self::Test => "test",
+            Self::PreDelete => "pre-delete",
+            Self::PostDelete => "post-delete",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|event| event.name() == name)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Hook {
+    pub fn is_deleted_on(&self, policy: DeletePolicy) -> bool {
+        self.delete_policies.contains(&policy)
+    }
+}

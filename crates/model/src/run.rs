@@ -1,0 +1,86 @@
+//! The record of a Job or a Pod that runs to completion. It outlasts the object, so that nothing runs twice.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterName, Digest, ObjectKey, RevisionNumber, hook::Event, is_default, marker::Content};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub key: ObjectKey,
+    pub cluster: ClusterName,
+    /// Set for a hook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub event: Option<Event>,
+    /// The revision that started it. It is `None` if a release that kept no such records did.
+    pub revision: Option<RevisionNumber>,
+    /// Its manifest, before overrides.
+    pub digest: Digest,
+    /// The object's content marker, which tells this run from another of the same name.
+    pub content: Content,
+    pub state: RunState,
+    /// Why it failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The application has gone on to a revision that lacks this manifest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub superseded: bool,
+}
+
+/// A run only ever goes from an earlier state to a later one, and the last three are final.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RunState {
+    /// It is assigned, and not known to have been made.
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    /// It was deleted before it was seen to end.
+    Unknown,
+}
+
+impl RunState {
+    pub fn has_ended(self) -> bool {
+        self > Self::Running
+    }
+}
+
+/// What the reconciler found of a run in the member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunReport {
+    pub key: ObjectKey,
+    pub content: Content,
+    pub state: RunState,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+impl Run {
+    pub fn is_subject_of(&self, report: &RunReport) -> bool {
+        report.key == self.key && report.content == self.content
+    }
+
+    pub fn report(&self, state: RunState, message: String) -> RunReport {
+        RunReport { key: self.key.clone(), content: self.content.clone(), state, message }
+    }
+
+    /// Takes in the report that is about this run, if there is one and the run has not ended.
+    pub fn update(&mut self, reports: &[RunReport]) {
+        if self.state.has_ended() {
+            return;
+        }
+        if let Some(report) = reports.iter().find(|report| self.is_subject_of(report)) {
+            self.state = report.state;
+            self.message = report.message.clone();
+        }
+    }
+
+    /// Why it counts as a failure, if it does.
+    pub fn failure(&self) -> Option<String> {
+        match self.state {
+            RunState::Failed => Some(format!("failed: {}", self.message)),
+            RunState::Unknown => Some("was deleted before it was seen to end".into()),
+            RunState::Pending | RunState::Running | RunState::Succeeded => None,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Reads a label selector as `kubectl --selector` takes it.
+
+use std::str::FromStr;
+
+use super::{Operator, Requirement, Selector};
+use crate::Invalid;
+
+impl FromStr for Selector {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut selector = Selector::default();
+        for term in terms(text) {
+            let requirement = requirement(term.trim()).filter(|requirement| requirement.validate().is_ok());
+            let Some(requirement) = requirement else {
+                let examples = "region=eu, tier!=test, region in (eu, us), gpu or !gpu";
+                return Err(Invalid::at("", format!("{:?} is not a selector such as {examples}", term.trim())));
+            };
+            selector.match_expressions.push(requirement);
+        }
+        Ok(selector)
+    }
+}
+
+/// Splits at the commas that are outside parentheses.
+fn terms(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_parentheses = false;
+    text.split(move |character| {
+        match character {
+            '(' => in_parentheses = true,
+            ')' => in_parentheses = false,
+            _ => {}
+        }
+        character == ',' && !in_parentheses
+    })
+}
+
+fn requirement(term: &str) -> Option<Requirement> {
+    if let Some((head, list)) = term.split_once('(') {
+        let (key, word) = head.trim().rsplit_once(char::is_whitespace)?;
+        let operator = match word {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return None,
+        };
+        let values = list.strip_suffix(')')?.split(',').map(|value| value.trim().to_owned()).collect();
+        return Some(Requirement { key: key.trim().into(), operator, values });
+    }
+    let signs =
+        [("!=", Operator::NotIn), ("==", Operator::In), ("=", Operator::In), (">", Operator::Gt), ("<", Operator::Lt)];
+    for (sign, operator) in signs {
+        if let Some((key, value)) = term.split_once(sign) {
+            return Some(Requirement { key: key.trim().into(), operator, values: vec![value.trim().into()] });
+        }
+    }
+    let (key, operator) = match term.strip_prefix('!') {
+        Some(key) => (key.trim(), Operator::DoesNotExist),
+        None => (term, Operator::Exists),
+    };
+    Some(Requirement { key: key.into(), operator, values: Vec::new() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_reads_as_it_does_for_kubectl() {
+        let label =
+            |key: &str| [("skerry.dev/region", "eu"), ("size", "3")].iter().find(|it| it.0 == key).map(|it| it.1);
+        let cases = [
+            ("skerry.dev/region=eu", true),
+            (" skerry.dev/region == eu , size>2", true),
+            ("skerry.dev/region!=eu", false),
+            ("tier!=test", true),
+            ("skerry.dev/region in (us, eu),!gpu", true),
+            ("skerry.dev/region notin(us,eu)", false),
+            ("size,gpu", false),
+        ];
+        for (text, matches) in cases {
+            assert_eq!(text.parse::<Selector>().unwrap().matches_by(label), matches, "{text}");
+        }
+        for text in ["", "a=b,", "a in b", "a within (b)", "a in (b", "a b", "region: eu", "a=b c"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Jobs that are no hooks.
+
+use skerry_model::status::State;
+
+use super::{config, fleet::Fleet, job};
+use crate::case::{assert_says, web};
+
+#[test]
+fn a_failure_outlasts_the_job_and_its_cluster() {
+    let mut fleet = Fleet::on("a");
+    fleet.failing.insert("migrate".into());
+    fleet.apply(&[web(2), job("migrate", "1")]);
+    assert_eq!(fleet.run(), "a+web a+migrate");
+    assert_eq!(fleet.member("a").objects.len(), 1);
+    assert_eq!(fleet.state(), State::Failed);
+    fleet.allow("b", "");
+    assert_eq!(fleet.run(), "b+web a-web");
+    assert_eq!((fleet.state(), fleet.message()), (State::Failed, "Job/migrate: a: it broke"));
+}
+
+#[test]
+fn a_finished_job_pins_nothing_and_does_not_run_again_even_if_it_is_movable() {
+    for policy in ["", "workloads: [{kind: Job, movable: true}]"] {
+        for objects in [[web(2), job("migrate", "1")], [config("web", ""), job("migrate", "1")]] {
+            let mut fleet = Fleet::on("a");
+            fleet.allow("a", policy);
+            fleet.apply(&objects);
+            fleet.run();
+            fleet.allow("b", policy);
+            let log = fleet.run();
+            assert!(log == "b+web a-web" || log == "a-web b+web", "{log}");
+            assert_eq!(fleet.state(), State::Ready);
+            assert_eq!(fleet.placement.unwrap().assignments.clusters.len(), 1);
+        }
+    }
+}
+
+#[test]
+fn a_rollback_does_not_run_a_job_again_but_an_apply_of_its_manifest_does() {
+    let mut fleet = Fleet::on("a");
+    for version in ["1", "2"] {
+        fleet.apply(&[web(1), job("migrate", version)]);
+        assert_says(fleet.run(), "a+migrate");
+    }
+    fleet.roll_back_to(1);
+    assert_eq!(fleet.run(), "");
+    assert_eq!(fleet.state(), State::Ready);
+    fleet.apply(&[web(1), job("migrate", "2")]);
+    assert_eq!(fleet.run(), "a+migrate");
+}
+
+#[test]
+fn a_job_runs_in_a_cluster_of_the_earliest_stage() {
+    let first = |name| format!("rollout: {{stages: [{{clusters: {{names: [{name}]}}}}]}}");
+    let mut fleet = Fleet::on("a, b, c");
+    for (version, cluster) in [("1", "c"), ("2", "a"), ("3", "b")] {
+        fleet.allow("a, b, c", &first(cluster));
+        fleet.apply(&[web(3), job("migrate", version)]);
+        let log = fleet.run();
+        assert_eq!(
+            Vec::from_iter(log.split(' ').filter(|it| it.ends_with("+migrate"))),
+            [format!("{cluster}+migrate")]
+        );
+    }
+}
+
+#[test]
+fn an_end_that_was_not_seen_is_unknown_and_is_not_repeated() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&[job("migrate", "1")]);
+    assert_eq!(fleet.run_for(2), "a+migrate");
+    fleet.member("a").objects.clear();
+    assert_eq!(fleet.run(), "");
+    assert_eq!(fleet.state(), State::Unknown);
+}

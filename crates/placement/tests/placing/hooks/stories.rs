@@ -1,0 +1,210 @@
+use serde_json::{Value, json};
+use skerry_model::status::State;
+
+use super::{annotated, config, fleet::Fleet, for_fleet, helm, job};
+use crate::case::{assert_says, web};
+
+fn chart(version: &str) -> Vec<Value> {
+    let events =
+        ["install", "upgrade", "rollback", "delete"].map(|action| [format!("pre-{action}"), format!("post-{action}")]);
+    let hooks = events.as_flattened().iter().map(|event| helm(event, event));
+    hooks.chain([helm("test", "test"), config("settings", version)]).collect()
+}
+
+fn argo(object: Value, hook: &str, wave: i32) -> Value {
+    let mut annotations = json!({"argocd.argoproj.io/sync-wave": wave.to_string()});
+    if !hook.is_empty() {
+        annotations["argocd.argoproj.io/hook"] = hook.into();
+    }
+    annotated(object, annotations)
+}
+
+#[test]
+fn each_hook_runs_at_its_event_and_at_no_other_time() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&chart("1"));
+    assert_eq!(fleet.run(), "a+pre-install a+settings a+post-install");
+    assert_eq!(fleet.state(), State::Ready);
+    fleet.apply(&chart("2"));
+    assert_eq!(fleet.run(), "a+pre-upgrade a+settings a+post-upgrade");
+    fleet.roll_back_to(1);
+    assert_eq!(fleet.run(), "a+pre-rollback a+settings a+post-rollback");
+    fleet.edit(|application| application.tested = application.generation);
+    assert_eq!(fleet.run(), "a+test");
+    fleet.allow("b", "");
+    assert_eq!(fleet.run(), "b+pre-install b+settings b+post-install a-settings");
+    fleet.delete();
+    assert_eq!(fleet.run(), "b+pre-delete b-settings b+post-delete");
+    assert!(fleet.is_gone());
+}
+
+#[test]
+fn hooks_go_by_weight_and_name_and_are_cleaned_up_in_reverse_once_all_have_passed() {
+    let hook = |object, weight: &str| {
+        let policy = "hook-succeeded";
+        annotated(
+            object,
+            json!({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": weight, "helm.sh/hook-delete-policy": policy}),
+        )
+    };
+    let mut fleet = Fleet::on("a");
+    let hooks =
+        [hook(config("z", ""), "-5"), hook(job("m", "1"), "0"), hook(config("n", ""), "0"), hook(job("b", "1"), "10")];
+    fleet.apply(&[&hooks[..], &[config("settings", "")]].concat());
+    assert_eq!(fleet.run(), "a+z a+m a+n a+b a-n a-z a+settings");
+}
+
+#[test]
+fn a_failed_hook_stops_every_cluster_until_someone_asks_again_and_scaling_goes_on() {
+    let release = |version, replicas| {
+        [helm("check", "pre-upgrade"), helm("migrate", "pre-upgrade"), config("settings", version), web(replicas)]
+    };
+    let mut fleet = Fleet::on("a, b");
+    fleet.apply(&release("1", 2));
+    fleet.run();
+    fleet.failing.insert("migrate".into());
+    fleet.apply(&release("2", 4));
+    assert_eq!(fleet.run(), "a+web a+check b+web a+migrate");
+    assert_eq!(fleet.state(), State::Failed);
+    assert_says(fleet.message(), "a: the pre-upgrade hook Job/migrate failed: it broke");
+    assert_eq!(fleet.run_for(600), "");
+
+    fleet.failing.clear();
+    fleet.retry();
+    assert_eq!(fleet.run(), "a+migrate a+settings b+check b+migrate b+settings");
+    assert_eq!(fleet.state(), State::Ready);
+}
+
+#[test]
+fn a_cluster_that_falls_silent_gives_up_its_turn_and_does_not_run_its_hook_again() {
+    let mut fleet = Fleet::on("a, b");
+    fleet.apply(&[helm("migrate", "pre-install"), config("settings", "")]);
+    fleet.run_until("a+migrate");
+    fleet.member("a").is_cut_off = true;
+    assert_eq!(fleet.run_for(290), "a+migrate");
+    assert_eq!(fleet.run(), "b+migrate b+settings");
+    fleet.member("a").is_cut_off = false;
+    assert_eq!(fleet.run(), "a+settings");
+}
+
+#[test]
+fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
+    let release = |version| {
+        let expand = for_fleet(helm("expand", "pre-install,pre-upgrade,pre-delete"));
+        [expand, for_fleet(helm("contract", "post-upgrade,post-delete")), config("settings", version)]
+    };
+    let stages = "rollout: {stages: [{clusters: {names: [b]}}]}";
+    let mut fleet = Fleet::on("a, b");
+    fleet.allow("a, b", stages);
+    fleet.apply(&release("1"));
+    assert_eq!(fleet.run(), "a+expand a+settings b+settings");
+    fleet.apply(&release("2"));
+    fleet.run_until("a+settings");
+    while fleet.state() != State::Ready {
+        fleet.tick();
+    }
+    assert_eq!(fleet.run_for(0), "b+expand b+settings a+settings a+contract");
+    fleet.allow("a, b, c", stages);
+    assert_eq!(fleet.run(), "c+settings");
+    fleet.delete();
+    assert_eq!(fleet.run(), "a+expand a-settings b-settings c-settings c+contract");
+    assert!(fleet.is_gone());
+}
+
+#[test]
+fn a_fleet_hook_whose_cluster_is_lost_is_not_started_elsewhere_unasked() {
+    let mut fleet = Fleet::on("a, b");
+    fleet.apply(&[for_fleet(helm("migrate", "pre-install")), config("settings", "")]);
+    fleet.run_until("a+migrate");
+    fleet.member("a").is_cut_off = true;
+    assert_eq!(fleet.run_for(600), "a+migrate");
+    assert_says(fleet.message(), "was started in a, and its end was not seen");
+    fleet.retry();
+    assert_eq!(fleet.run(), "b+migrate b+settings");
+}
+
+#[test]
+fn a_wave_waits_for_the_health_of_those_before_it_and_removal_goes_from_the_highest_down() {
+    let release = |version| {
+        [
+            argo(job("before", "1"), "PreSync", 0),
+            argo(web(1), "", -1),
+            argo(job("during", "1"), "Sync", 0),
+            argo(config("first", version), "", 1),
+            argo(config("second", version), "", 2),
+            argo(job("after", "1"), "PostSync", 0),
+        ]
+    };
+    let mut fleet = Fleet::on("a");
+    fleet.failing.insert("web".into());
+    fleet.apply(&release("1"));
+    assert_eq!(fleet.run(), "a+before a+web");
+    assert_eq!(fleet.state(), State::Progressing);
+    fleet.failing.clear();
+    fleet.member("a").objects.clear();
+    assert_eq!(fleet.run(), "a+web a+during a+first a+second a+after");
+    fleet.apply(&release("2"));
+    assert_eq!(fleet.run(), "a+before a+during a+first a+second a+after");
+    fleet.roll_back_to(1);
+    assert_eq!(fleet.run(), "a+first a+second");
+    fleet.delete();
+    assert_eq!(fleet.run(), "a-second a-first a-web");
+}
+
+#[test]
+fn a_failure_runs_the_sync_fail_hook_once() {
+    let mut fleet = Fleet::on("a");
+    fleet.failing.insert("before".into());
+    fleet.apply(&[
+        argo(job("before", "1"), "PreSync", 0),
+        argo(job("alert", "1"), "SyncFail", 0),
+        config("settings", ""),
+    ]);
+    assert_eq!(fleet.run(), "a+before a+alert");
+    assert_says(fleet.message(), "Job/before failed");
+}
+
+#[test]
+fn a_failed_hook_rolls_a_rollout_back_before_any_object_has_changed() {
+    let mut fleet = Fleet::on("a, b");
+    fleet.allow("a, b", "rollout: {rollbackOnFailure: true}");
+    fleet.apply(&chart("1"));
+    fleet.run();
+    fleet.failing.insert("pre-upgrade".into());
+    fleet.apply(&chart("2"));
+    assert_eq!(fleet.run(), "a+pre-upgrade a+pre-rollback a+post-rollback");
+    assert_says(fleet.message(), "rolled back to revision 1");
+}
+
+#[test]
+fn a_failed_delete_hook_keeps_the_application_until_it_is_skipped() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&chart("1"));
+    fleet.run();
+    fleet.failing.insert("pre-delete".into());
+    fleet.delete();
+    assert_eq!(fleet.run(), "a+pre-delete");
+    assert_says(fleet.message(), "--no-hooks");
+    fleet.edit(|application| application.skip_hooks = true);
+    assert_eq!(fleet.run(), "a-settings");
+    assert!(fleet.is_gone());
+}
+
+#[test]
+fn what_is_adopted_is_not_installed_again() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&chart("1"));
+    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
+    assert_eq!(fleet.run(), "a+settings");
+    fleet.apply(&chart("2"));
+    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
+    assert_eq!(fleet.run(), "a+pre-upgrade a+settings a+post-upgrade");
+}
+
+#[test]
+fn hooks_limit_no_placement() {
+    let test = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "test"}, "spec": job("", "1")["spec"]["template"]["spec"]});
+    let mut fleet = Fleet::on("a, b, c");
+    fleet.apply(&[web(6), annotated(test, json!({"helm.sh/hook": "test"}))]);
+    assert_eq!(fleet.run(), "a+web b+web c+web");
+}

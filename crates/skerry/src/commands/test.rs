@@ -1,0 +1,65 @@
+//! Runs an application's test hooks, and shows how they ended.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use skerry_api::{resource, v1};
+use skerry_model::{Name, duration::Duration, text};
+use tokio::time::timeout;
+
+use super::follow::Follower;
+use crate::{
+    args::Global,
+    output::{label, status::hooks},
+    session::Session,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "A test hook is a Job or a Pod with the annotation `helm.sh/hook: test`.")]
+pub struct Args {
+    /// The application's name
+    app: Name,
+    /// How long to wait
+    #[arg(long, default_value = "5m", value_name = "DURATION")]
+    timeout: Duration,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let session = Session::open(global)?;
+    let id = global.application(&args.app);
+    let request = v1::TestApplicationRequest { name: resource::application(&id), validate_only: false };
+    let application =
+        session.call(async |client| client.applications().test_application(request.clone()).await).await?;
+
+    let mut follower = Follower::new(&session, &id);
+    let mut testing = String::from("its clusters");
+    let ended = async {
+        loop {
+            let status = follower.current(&application).await?;
+            let busy = Vec::from_iter(status.clusters.iter().filter(|cluster| cluster.operation == "test"));
+            if let Some(cluster) = busy.iter().find(|cluster| is_refused(&status, cluster)) {
+                bail!("the tests cannot start in {}: {}", cluster.cluster, cluster.message);
+            }
+            if busy.is_empty() {
+                break Ok(status);
+            }
+            testing = text::some_of(busy.iter().map(|cluster| &cluster.cluster), 5);
+        }
+    };
+    let ended = timeout(args.timeout.0.unsigned_abs(), ended).await;
+    let status =
+        ended.map_err(|_| anyhow!("gave up waiting after {}; the tests go on in {testing}", args.timeout))??;
+
+    let runs = Vec::from_iter(status.hooks.into_iter().filter(|run| run.event == "test"));
+    ensure!(!runs.is_empty(), "no test ran; a change to {} may have come first", id.name);
+    global.output.print(&serde_json::json!({"hooks": runs}), || hooks(&runs))?;
+    let failed = runs.iter().filter(|run| run.state() != v1::RunState::Succeeded);
+    let failed = text::some_of(failed.map(|run| format!("{} in {}", label(&run.object), run.cluster)), 3);
+    ensure!(failed.is_empty(), "these tests did not pass: {failed}");
+    Ok(())
+}
+
+/// Whether the member has refused a test that is due. The cluster's message then names it.
+fn is_refused(status: &v1::Status, cluster: &v1::ClusterStatus) -> bool {
+    let mut due =
+        status.hooks.iter().filter(|run| run.cluster == cluster.cluster && run.state() == v1::RunState::Pending);
+    cluster.state() == v1::State::Failed && due.any(|run| cluster.message.starts_with(&label(&run.object)))
+}

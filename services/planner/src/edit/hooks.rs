@@ -1,0 +1,81 @@
+//! Asking for the test hooks, and for another try at what has failed.
+
+use std::time::Duration;
+
+use skerry_api::internal::GetProgressRequest;
+use skerry_model::{
+    AppId, access::Caller, application::Application, assignment::Placement, decision::CauseKind, hook::Event,
+    operation::Action,
+};
+use skerry_runtime::{Fault, Role};
+
+use super::{missing, refuse_if_deleting};
+use crate::Planner;
+
+/// An apply does not depend on the status-aggregator, so it does not wait long for it.
+const PROGRESS_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) fn has_failed_hook(placement: &Placement) -> bool {
+    let mut operations = placement.assignments.clusters.values().filter_map(|it| it.operation.as_ref());
+    operations.any(|operation| operation.failed)
+}
+
+/// Has the next step try again what a member refused, and the hooks that failed.
+pub(super) fn ask_for_retry(application: &mut Application) {
+    application.retried = application.generation.next();
+}
+
+impl Planner {
+    pub(crate) async fn test(&self, id: &AppId, caller: &Caller, validate_only: bool) -> Result<Application, Fault> {
+        let case = self.planned(id).await?;
+        let placement = case.placement.as_ref().ok_or_else(|| missing(id))?;
+        let refuse = |why: String| Err(Fault::Precondition(format!("{id} cannot be tested, since {why}")));
+        let mut has_tests = false;
+        for (name, assignment) in placement.assignments.clusters.iter().filter(|(_, it)| !it.leaving) {
+            if assignment.conduct.paused {
+                return refuse(format!("writes to {name} are paused"));
+            }
+            if let Some(operation) = assignment.operation.as_ref().filter(|it| it.action != Action::Test) {
+                return refuse(format!(
+                    "its {} in {name} has not ended: {}",
+                    operation.action.name(),
+                    operation.message
+                ));
+            }
+            let mut hooks = placement.assignments.hooks(assignment).filter_map(|entry| entry.hook.as_ref());
+            has_tests |= hooks.any(|hook| hook.events.contains(&Event::Test));
+        }
+        if !has_tests {
+            return refuse("no cluster has an object of it with the annotation `helm.sh/hook: test`".into());
+        }
+        self.amend(id, caller, "", validate_only, |application| {
+            refuse_if_deleting(application)?;
+            application.tested = application.generation.next();
+            Ok(Some((CauseKind::Operated, "tested".into())))
+        })
+        .await
+    }
+
+    /// For an apply that changed nothing. Returns the application if there was something to try again.
+    pub(crate) async fn retry(&self, id: &AppId, caller: &Caller) -> Result<Option<Application>, Fault> {
+        let placement = self.store.get::<Placement>(id).await?;
+        if !placement.as_ref().is_some_and(has_failed_hook) && !self.is_refused(id).await {
+            return Ok(None);
+        }
+        let retried = self.amend(id, caller, "", false, |application| {
+            ask_for_retry(application);
+            Ok(Some((CauseKind::Updated, "tried again".into())))
+        });
+        retried.await.map(Some)
+    }
+
+    /// If this cannot be told, the reconciler still asks the member again before long.
+    async fn is_refused(&self, id: &AppId) -> bool {
+        let ask = async {
+            let request = GetProgressRequest { application: id.to_string() };
+            let progress = self.peers.any(Role::StatusAggregator).await?.progress().get_progress(request).await?;
+            Ok::<_, Fault>(progress.into_inner().clusters.values().any(|cluster| cluster.refused))
+        };
+        matches!(tokio::time::timeout(PROGRESS_PATIENCE, ask).await, Ok(Ok(true)))
+    }
+}
