@@ -46,6 +46,15 @@ pub fn job(spec: Value) -> Value {
     object("batch/v1", "Job", "work", with(spec, "template.spec", pod))
 }
 
+pub fn annotated(object: Value, annotations: Value) -> Value {
+    with(object, "metadata.annotations", annotations)
+}
+
+/// Says that a custom kind holds no data.
+pub fn stateless(group: &str, kind: &str) -> Value {
+    object("skerry.dev/v1", "KindRule", "rule", json!({"group": group, "kind": kind, "stateless": true}))
+}
+
 pub fn policy(spec: Value) -> Value {
     json!({"apiVersion": "skerry.dev/v1", "kind": "PlacementPolicy", "metadata": {"name": "rules"}, "spec": spec})
 }

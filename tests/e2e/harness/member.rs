@@ -3,7 +3,7 @@ use std::{path::PathBuf, process::Command, sync::LazyLock};
 use serde_json::Value;
 use skerry_sandbox::{Cluster, tools::KUBECTL};
 
-use super::{MEMBERS, skerry::finish};
+use super::{MEMBERS, eventually, skerry::finish};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| KUBECTL.locate().unwrap().join("kubectl"));
 
@@ -71,6 +71,26 @@ impl Member {
         self.kubectl(&format!(
             "patch {object} --subresource scale --type merge --field-manager kube-controller-manager -p {patch}"
         ));
+    }
+
+    /// Waits for a pod of this Job to run, as one of an `:unready` image does for ever, and returns its name.
+    pub fn running_pod(&self, job: &str) -> String {
+        let list =
+            || self.kubectl(&format!("get pods -l job-name={job} --field-selector status.phase=Running -o name"));
+        eventually(1, || list().lines().count());
+        list().trim().into()
+    }
+
+    /// Ends that pod as a kubelet would, with the phase `Succeeded` or `Failed`.
+    pub fn end_job(&self, job: &str, phase: &str) {
+        let pod = self.running_pod(job);
+        self.kubectl(&format!(
+            r#"patch {pod} --subresource status --type merge -p {{"status":{{"phase":"{phase}"}}}}"#
+        ));
+    }
+
+    pub fn has(&self, object: &str) -> bool {
+        !self.get(object).is_null()
     }
 
     /// The same cluster, as seen from another namespace.

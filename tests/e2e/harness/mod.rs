@@ -1,5 +1,6 @@
 pub mod authority;
 pub mod browser;
+pub mod changes;
 pub mod collector;
 pub mod hub;
 mod link;

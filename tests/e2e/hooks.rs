@@ -1,0 +1,172 @@
+//! Hooks and Jobs, with the real Job controller. Their logic is proven in the planner's simulation.
+
+use std::{fs, process::Command, thread};
+
+use serde_json::{Value, json};
+use skerry_sandbox::tools::HELM;
+
+use crate::harness::{changes::Changes, manifests::*, served::SERVICES, *};
+
+/// It runs until the test ends it.
+fn long_job(name: &str, spec: Value) -> Value {
+    image(with(job(with(spec, "backoffLimit", 0)), "metadata.name", name), "example:unready")
+}
+
+fn hook(object: Value, events: &str, weight: i32, policy: &str) -> Value {
+    let mut annotations = json!({"helm.sh/hook": events, "helm.sh/hook-weight": weight.to_string()});
+    if !policy.is_empty() {
+        annotations["helm.sh/hook-delete-policy"] = policy.into();
+    }
+    annotated(object, annotations)
+}
+
+fn chart(version: &str) -> Vec<Value> {
+    let quick = |name: &str| with(job(json!({})), "metadata.name", name);
+    let plain = |api_version, kind, name| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    let every = "pre-install,post-install,pre-upgrade,post-upgrade,pre-rollback,post-rollback,pre-delete,post-delete";
+    let test = object("v1", "Pod", "smoke", quick("")["spec"]["template"]["spec"].take());
+    vec![
+        hook(plain("v1", "ServiceAccount", "hooks"), every, -5, "before-hook-creation,hook-succeeded"),
+        hook(config_map("seed", version), "pre-install,pre-upgrade", -5, ""),
+        hook(quick("prepare"), "pre-install", 1, "hook-succeeded"),
+        hook(quick("announce"), "post-install,post-upgrade", 0, ""),
+        hook(quick("backup"), "pre-upgrade,pre-rollback", 2, "before-hook-creation"),
+        hook(long_job("migrate", json!({})), "pre-upgrade", 10, "hook-succeeded,hook-failed"),
+        hook(plain("rbac.authorization.k8s.io/v1", "Role", "migrate"), "pre-upgrade", 10, "hook-succeeded"),
+        hook(quick("repair"), "post-rollback", 0, "hook-succeeded"),
+        hook(quick("drain"), "pre-delete", 0, "hook-succeeded"),
+        hook(quick("wipe"), "post-delete", 0, ""),
+        hook(test, "test", 0, "hook-succeeded"),
+        annotated(plain("v1", "Secret", "signing-key"), json!({"helm.sh/resource-policy": "keep"})),
+        plain("v1", "ServiceAccount", "web"),
+        config_map(&format!("only-in-{version}"), ""),
+        object("v1", "Service", "web", json!({"ports": [{"port": 80}]})),
+        image(deployment("web", 2), &format!("example:{version}")),
+    ]
+}
+
+#[test]
+fn a_chart_makes_and_deletes_the_same_objects_in_the_same_order_as_under_helm() {
+    let skerry = Skerry::start("hooks", &["a"]);
+    let ours = skerry.member("a");
+    let helms = ours.within("hooks-helm");
+    for version in ["1", "2"] {
+        let home = skerry.home.join(format!("v{version}"));
+        fs::create_dir_all(home.join("templates")).unwrap();
+        fs::write(home.join("Chart.yaml"), format!("{{apiVersion: v2, name: web, version: {version}.0.0}}")).unwrap();
+        for (i, object) in chart(version).iter().enumerate() {
+            fs::write(home.join(format!("templates/{i:02}.yaml")), serde_saphyr::to_string(object).unwrap()).unwrap();
+        }
+    }
+    let program = HELM.locate().unwrap().join("helm");
+    let helm = |words: &str| {
+        let mut command = Command::new(&program);
+        command.current_dir(&skerry.home).env("HOME", &skerry.home).env("KUBECONFIG", &helms.cluster.kubeconfig);
+        finish(command.args(words.split(' ')).args(["-n", "hooks-helm"]), "").unwrap()
+    };
+    helms.create_namespace();
+    let expected = Changes::watch(&helms, "hooks-helm");
+    let changes = Changes::watch(&ours, "hooks");
+
+    thread::scope(|scope| {
+        scope.spawn(|| helms.end_job("migrate", "Succeeded"));
+        scope.spawn(|| {
+            for words in ["install web ./v1", "upgrade web ./v2", "test web", "rollback web 1", "uninstall web"] {
+                helm(words);
+            }
+        });
+        skerry.run("apply web --wait -f -", &helm("template web ./v1")).unwrap();
+        skerry.run("apply web -f -", &helm("template web ./v2")).unwrap();
+        ours.running_pod("migrate");
+        for service in SERVICES {
+            skerry.kill(service);
+        }
+        assert_eq!(ours.field("deployment/web", "/spec/template/spec/containers/0/image"), "example:1");
+        ours.end_job("migrate", "Succeeded");
+        skerry.await_status("web", "READY", "");
+        assert_says(skerry.ok("test web"), "Pod/smoke");
+        skerry.ok("rollback web --to 1 --wait");
+        skerry.ok("delete web --wait");
+    });
+    eventually(true, || expected.all().ends_with(&["+Job/wipe".into(), "-ServiceAccount/hooks".into()]));
+    eventually(expected.all(), || changes.all());
+    assert!(expected.all().len() > 40, "{:?}", expected.all());
+    assert!(ours.has("secret/signing-key"));
+}
+
+#[test]
+fn a_hook_that_fails_and_vanishes_while_skerry_is_down_has_failed_until_it_is_applied_again() {
+    let mut skerry = Skerry::start("hooks-failing", &["a", "b"]);
+    let [a, b] = ["a", "b"].map(|name| skerry.member(name));
+    let migrate = hook(long_job("migrate", json!({"ttlSecondsAfterFinished": 0})), "pre-install", 0, "");
+    let smoke = hook(long_job("smoke", json!({})), "test", 0, "");
+    let objects = [migrate, smoke, deployment("web", 2)];
+    skerry.try_apply("web", &objects).unwrap();
+    eventually(true, || a.has("job/migrate") || b.has("job/migrate"));
+    let (first, second) = if a.has("job/migrate") { (&a, &b) } else { (&b, &a) };
+
+    skerry.daemon = None;
+    first.end_job("migrate", "Failed");
+    eventually(true, || first.field("job/migrate", "/metadata/deletionTimestamp").is_string());
+    skerry.restart();
+    skerry.await_status("web", "FAILED", "the pre-install hook Job/migrate failed");
+    eventually(false, || first.has("job/migrate"));
+    assert!(!second.has("job/migrate") && !first.has("deployment/web") && !second.has("deployment/web"));
+    assert_says(skerry.run("test web", "").unwrap_err(), "has not ended");
+
+    assert_says(skerry.try_apply("web", &objects).unwrap(), "tried again");
+    first.end_job("migrate", "Succeeded");
+    second.end_job("migrate", "Succeeded");
+    skerry.await_status("web", "READY", "");
+
+    thread::scope(|scope| {
+        scope.spawn(|| [a.end_job("smoke", "Succeeded"), b.end_job("smoke", "Failed")]);
+        assert_says(skerry.run("test web", "").unwrap_err(), "did not pass: Job/smoke in b");
+    });
+    skerry.await_status("web", "READY", "");
+}
+
+#[test]
+fn a_job_stays_failed_after_its_ttl_and_a_finished_one_does_not_keep_a_cluster() {
+    let mut skerry = Skerry::start("jobs-ttl", &["a"]);
+    let a = skerry.member("a");
+    skerry.try_apply("failing", &[long_job("migrate", json!({"ttlSecondsAfterFinished": 0}))]).unwrap();
+    skerry.apply("done", &[job(json!({})), config_map("settings", "")]);
+    a.end_job("migrate", "Failed");
+    eventually(false, || a.has("job/migrate"));
+    skerry.restart();
+    skerry.await_status("failing", "FAILED", "backoff limit");
+
+    skerry.join("b", "");
+    skerry.ok("cluster remove a --purge --confirm");
+    skerry.await_status("done", "READY", "");
+    skerry.await_status("failing", "FAILED", "backoff limit");
+    let b = skerry.member("b");
+    assert!(b.has("configmap/settings") && !b.has("job/work") && !b.has("job/migrate") && !a.has("job/work"));
+}
+
+#[test]
+fn argo_cds_phases_and_waves_hold_on_a_real_member() {
+    let skerry = Skerry::start("waves", &["a"]);
+    let a = skerry.member("a");
+    let changes = Changes::watch(&a, "waves");
+    let wave = |object, wave: &str| annotated(object, json!({"argocd.argoproj.io/sync-wave": wave}));
+    let generated = |phase| {
+        let annotations =
+            json!({"argocd.argoproj.io/hook": phase, "argocd.argoproj.io/hook-delete-policy": "HookSucceeded"});
+        with(job(json!({})), "metadata", json!({"generateName": "run-", "annotations": annotations}))
+    };
+    let skipped = annotated(config_map("skipped", ""), json!({"argocd.argoproj.io/hook": "Skip"}));
+    let objects = |image_name| {
+        let database = wave(image(deployment("database", 1), image_name), "-1");
+        [generated("PreSync"), generated("PostSync"), database, wave(config_map("late", ""), "1"), skipped.clone()]
+    };
+    assert_says(skerry.try_apply("web", &objects("example:unready")).unwrap(), "ConfigMap/skipped: left out");
+    skerry.await_status("web", "PROGRESSING", "to be healthy");
+    assert!(!a.has("configmap/late"));
+    skerry.apply("web", &objects("example:1"));
+    skerry.ok("delete web --wait");
+    let expected = "+Job/run-presync +Deployment/database -Job/run-presync +Job/run-presync +ConfigMap/late \
+                    +Job/run-postsync -Job/run-postsync -Job/run-presync -ConfigMap/late -Deployment/database";
+    eventually(expected, || changes.all().join(" "));
+}
