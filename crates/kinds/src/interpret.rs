@@ -1,4 +1,5 @@
-//! Reads a live object of any kind: by the table if it is listed there, and otherwise by its CRD and its rule.
+//! Reads a live object of any kind: by the table if it is listed there, and otherwise by its CRD, its rules and
+//! the conventions.
 
 use serde_json::Value;
 use skerry_model::{
@@ -10,8 +11,9 @@ use skerry_model::{
 
 pub use crate::merge::Copies;
 use crate::{
-    cel_rule,
-    health::{UNSEEN, ready_if, waiting},
+    cel_rule::Expressions,
+    health::{Check, UNSEEN, conventions, observed_generation, waiting},
+    shipped,
     table::{self, Kind},
 };
 
@@ -20,7 +22,9 @@ pub struct Interpreter<'a> {
     key: &'a ObjectKey,
     kind: &'static Kind,
     shape: Option<&'a Shape>,
+    /// The user's rule. Each field that it sets overrides that field of `shipped`.
     rule: Option<&'a KindRule>,
+    shipped: Option<&'static KindRule>,
 }
 
 /// Where an object's replica count is, if it has one.
@@ -40,7 +44,15 @@ fn whole(value: &Value) -> Option<u32> {
 
 impl<'a> Interpreter<'a> {
     pub fn new(key: &'a ObjectKey, shape: Option<&'a Shape>, rule: Option<&'a KindRule>) -> Self {
-        Self { key, kind: table::of(key), shape, rule }
+        let kind = table::of(key);
+        let shipped = if kind.is_custom() { shipped::rule(key) } else { None };
+        Self { key, kind, shape, rule, shipped }
+    }
+
+    /// For measuring the conventions.
+    #[must_use]
+    pub fn without_shipped_rule(self) -> Self {
+        Self { shipped: None, ..self }
     }
 
     pub fn of(entry: &'a RevisionObject, rules: &'a KindRules) -> Self {
@@ -60,7 +72,8 @@ impl<'a> Interpreter<'a> {
 
     /// Whether the status speaks of the present spec.
     pub fn caught_up(&self, object: &Value) -> bool {
-        match (object["metadata"]["generation"].as_i64(), object["status"]["observedGeneration"].as_i64()) {
+        match (object["metadata"]["generation"].as_i64(), observed_generation(&object["status"])) {
+            _ if matches!(self.kind.health, Check::NoStatus) => true,
             // An autoscaler reports a generation only when it next changes the count.
             _ if self.key.is("autoscaling", "HorizontalPodAutoscaler") => true,
             (Some(generation), Some(observed)) => observed >= generation,
@@ -75,20 +88,49 @@ impl<'a> Interpreter<'a> {
         if !self.caught_up(object) {
             return waiting(UNSEEN);
         }
-        let ruled = self.rule.and_then(|rule| cel_rule::assess(&rule.health, object, self.kind.health));
-        let health = ruled.unwrap_or_else(|| (self.kind.health)(object));
-        match self.wanted(object).zip(self.custom_ready(object).or_else(|| self.custom_present(object))) {
-            Some((wanted, ready)) if health.state == State::Ready => {
-                ready_if(ready >= wanted, format!("{ready} of {wanted} ready"))
-            }
+        match self.kind.health {
+            Check::NoStatus | Check::StatusWithoutHealth => Health::READY,
+            Check::Status(check) => check(object),
+            Check::Custom => self.assess_custom(object),
+        }
+    }
+
+    fn assess_custom(&self, object: &Value) -> Health {
+        let wanted = self.wanted(object);
+        let ready = self.custom_ready(object);
+        let all_replicas_ready = wanted.zip(ready).is_some_and(|(wanted, ready)| ready >= wanted);
+        let by_conventions = || conventions::assess(self.key.kind(), object, all_replicas_ready);
+        let health = Expressions::of(self.rule, self.shipped).assess(object, by_conventions);
+
+        let Some(wanted) = wanted else { return health };
+        if health.state > State::Applied {
+            return health;
+        }
+        match (ready, self.custom_present(object)) {
+            (Some(ready), _) if ready < wanted => waiting(format!("{ready} of {wanted} ready")),
+            // That replicas exist does not show that they are ready, but too few shows that they are not.
+            (None, Some(present)) if present < wanted => waiting(format!("0 of {wanted} ready; {present} created")),
             _ => health,
+        }
+    }
+
+    fn ready_replicas_path(&self) -> Option<&'a FieldPath> {
+        let own = self.rule.and_then(|rule| rule.ready_replicas_path.as_ref());
+        own.or_else(|| self.shipped?.ready_replicas_path.as_ref())
+    }
+
+    fn summed_paths(&self) -> &'a [FieldPath] {
+        match (self.rule, self.shipped) {
+            (Some(own), _) if !own.sum.is_empty() => &own.sum,
+            (_, Some(shipped)) => &shipped.sum,
+            _ => &[],
         }
     }
 
     /// A controller may leave out a count of 0, so only a rule can say that an absent field means none.
     fn custom_ready(&self, object: &Value) -> Option<u32> {
         self.shape?;
-        match self.rule.and_then(|rule| rule.ready_replicas_path.as_ref()) {
+        match self.ready_replicas_path() {
             Some(path) => Some(whole(path.get(object)).unwrap_or(0)),
             None => ["availableReplicas", "readyReplicas"].into_iter().find_map(|it| whole(&object["status"][it])),
         }
@@ -100,15 +142,18 @@ impl<'a> Interpreter<'a> {
 
     /// How many of a workload's replicas can serve. One that does not count them is ready as a whole, or not at all.
     pub fn ready_replicas(&self, object: &Value, assigned: u32) -> u32 {
+        if object["metadata"].get("deletionTimestamp").is_some() {
+            return 0;
+        }
         let wanted = self.wanted(object).unwrap_or(assigned);
-        let counted = match self.kind.has_count() {
-            true => Some(whole(&object["status"]["availableReplicas"]).unwrap_or(0)),
-            false => self.custom_ready(object),
-        };
-        match counted {
-            _ if object["metadata"].get("deletionTimestamp").is_some() => 0,
-            Some(ready) => ready.min(wanted),
-            None => wanted * u32::from(self.assess(object).state == State::Ready),
+        if self.kind.has_count() {
+            return whole(&object["status"]["availableReplicas"]).unwrap_or(0).min(wanted);
+        }
+        match (self.assess(object).state, self.custom_ready(object)) {
+            (State::Applied, _) => 0,
+            (_, Some(ready)) => ready.min(wanted),
+            (State::Ready, None) => wanted,
+            (_, None) => 0,
         }
     }
 
@@ -122,7 +167,7 @@ impl<'a> Interpreter<'a> {
 
     /// The members' `status`, in the kind's own shape, if it has a way to merge.
     pub fn merge(&self, copies: &Copies<'_>) -> Option<Value> {
-        let ruled = self.rule.into_iter().flat_map(|rule| rule.sum.iter().chain(&rule.ready_replicas_path));
+        let ruled = self.summed_paths().iter().chain(self.ready_replicas_path());
         let merged = match self.kind.is_custom() {
             true => copies.sums(ruled.chain(self.shape.and_then(|shape| shape.present.as_ref()))),
             false => copies.merge(self.kind.merge).into(),
@@ -130,3 +175,6 @@ impl<'a> Interpreter<'a> {
         Some(merged).filter(|it| !copies.seen.is_empty() && it.as_object().is_some_and(|fields| !fields.is_empty()))
     }
 }
+
+#[cfg(test)]
+mod tests;

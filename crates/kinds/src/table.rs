@@ -1,4 +1,4 @@
-//! One entry for each kind that Skerry treats specially.
+//! One entry for each built-in kind.
 
 use k8s_openapi::api::{apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core};
 use k8s_openapi::api::{networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac};
@@ -6,7 +6,7 @@ use serde_json::Value;
 use skerry_model::{ObjectKey, status::Health, workload::Nature};
 
 use crate::{
-    health,
+    health::{Check, cluster, network, storage, workloads},
     merge::Merge::{self, Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst},
     schema::{self, Schema},
 };
@@ -28,7 +28,7 @@ pub struct Kind {
     pub nature: Option<Nature>,
     /// A JSON pointer to the pod template.
     pub template: Option<&'static str>,
-    pub(crate) health: fn(&Value) -> Health,
+    pub(crate) health: Check,
     pub(crate) merge: &'static [Merge],
     /// The fields of `spec` that Skerry divides over clusters, or reads in order to. No override may touch them.
     pub(crate) divided: &'static [&'static str],
@@ -47,14 +47,14 @@ const OTHER: Kind = Kind {
     runs_once: false,
     nature: None,
     template: None,
-    health: health::by_conditions,
+    health: Check::Custom,
     merge: &[],
     divided: &[],
     schema: None,
 };
 
 const fn named(group: &'static str, kind: &'static str) -> Kind {
-    Kind { group, kind, health: health::exists, ..OTHER }
+    Kind { group, kind, health: Check::NoStatus, ..OTHER }
 }
 
 const fn typed<K: k8s_openapi::Resource + schemars::JsonSchema>() -> Kind {
@@ -65,6 +65,19 @@ const fn setting(kind: Kind) -> Kind {
     Kind { inert: true, order: 2, ..kind }
 }
 
+const fn inert(group: &'static str, kind: &'static str) -> Kind {
+    Kind { inert: true, ..named(group, kind) }
+}
+
+const fn checked(kind: Kind, health: fn(&Value) -> Health) -> Kind {
+    Kind { health: Check::Status(health), ..kind }
+}
+
+/// A request that the API server answers and does not store. Its status is the answer.
+const fn review(group: &'static str, kind: &'static str) -> Kind {
+    Kind { health: Check::StatusWithoutHealth, ..named(group, kind) }
+}
+
 const fn global(kind: Kind) -> Kind {
     Kind { cluster_scoped: true, ..kind }
 }
@@ -73,32 +86,38 @@ const fn foundation(kind: Kind) -> Kind {
     Kind { order: 0, left_behind: true, shared: true, ..global(kind) }
 }
 
-const fn runs_pods(kind: Kind, nature: Option<Nature>, health: fn(&Value) -> Health, merge: &'static [Merge]) -> Kind {
+const fn runs_pods(kind: Kind, nature: Option<Nature>, health: Check, merge: &'static [Merge]) -> Kind {
     Kind { order: 4, template: Some("/spec/template"), nature, health, merge, ..kind }
 }
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
+const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io";
 const SET_COUNTS: &[Merge] = &[Sum(&["replicas", "readyReplicas", "availableReplicas"])];
 
 static KINDS: &[Kind] = &[
     runs_pods(
         typed::<apps::Deployment>(),
         Some(Nature::Stateless),
-        health::deployment,
+        Check::Status(workloads::deployment),
         &[Sum(&["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"])],
     ),
-    runs_pods(typed::<apps::ReplicaSet>(), Some(Nature::Stateless), health::replica_set, SET_COUNTS),
-    runs_pods(typed::<core::ReplicationController>(), Some(Nature::Stateless), health::replica_set, SET_COUNTS),
+    runs_pods(typed::<apps::ReplicaSet>(), Some(Nature::Stateless), Check::Status(workloads::replica_set), SET_COUNTS),
+    runs_pods(
+        typed::<core::ReplicationController>(),
+        Some(Nature::Stateless),
+        Check::Status(workloads::replica_set),
+        SET_COUNTS,
+    ),
     runs_pods(
         typed::<apps::StatefulSet>(),
         Some(Nature::Stateful),
-        health::stateful_set,
+        Check::Status(workloads::stateful_set),
         &[Sum(&["replicas", "readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"])],
     ),
     runs_pods(
         typed::<apps::DaemonSet>(),
         None,
-        health::daemon_set,
+        Check::Status(workloads::daemon_set),
         &[Sum(&[
             "currentNumberScheduled",
             "desiredNumberScheduled",
@@ -115,7 +134,7 @@ static KINDS: &[Kind] = &[
         ..runs_pods(
             typed::<batch::Job>(),
             Some(Nature::Batch),
-            health::job,
+            Check::Status(workloads::job),
             &[Sum(&["active", "succeeded", "failed"]), Earliest("startTime"), LatestOfAll("completionTime")],
         )
     },
@@ -124,35 +143,37 @@ static KINDS: &[Kind] = &[
         ..runs_pods(
             typed::<batch::CronJob>(),
             Some(Nature::Batch),
-            health::exists,
+            // Its status only lists runs, and the first may be months away.
+            Check::StatusWithoutHealth,
             &[Joined("active"), Latest("lastScheduleTime"), Latest("lastSuccessfulTime")],
         )
     },
     Kind {
         template: Some(""),
         runs_once: true,
-        ..runs_pods(typed::<core::Pod>(), Some(Nature::Single), health::pod, &[])
+        ..runs_pods(typed::<core::Pod>(), Some(Nature::Single), Check::Status(workloads::pod), &[])
     },
-    Kind { order: 3, health: health::service, merge: &[Addresses], ..typed::<core::Service>() },
-    Kind { health: health::ingress, merge: &[Addresses], ..typed::<networking::Ingress>() },
+    Kind { order: 3, health: Check::Status(network::service), merge: &[Addresses], ..typed::<core::Service>() },
+    Kind { health: Check::Status(network::ingress), merge: &[Addresses], ..typed::<networking::Ingress>() },
     Kind {
         order: 2,
         left_behind: true,
-        health: health::claim,
+        health: Check::Status(storage::claim),
         merge: &[Worst("phase", &["Bound", "Pending", "Lost"])],
         ..typed::<core::PersistentVolumeClaim>()
     },
-    Kind { order: 2, left_behind: true, ..global(named("", "PersistentVolume")) },
-    foundation(typed::<core::Namespace>()),
-    Kind { health: health::definition, ..foundation(named("apiextensions.k8s.io", "CustomResourceDefinition")) },
+    Kind { order: 2, left_behind: true, ..global(checked(named("", "PersistentVolume"), storage::volume)) },
+    foundation(checked(typed::<core::Namespace>(), cluster::namespace)),
+    foundation(checked(named("apiextensions.k8s.io", "CustomResourceDefinition"), cluster::definition)),
     Kind {
+        health: Check::Status(workloads::autoscaler),
         merge: &[Sum(&["currentReplicas", "desiredReplicas"])],
         divided: &["minReplicas", "maxReplicas", "scaleTargetRef"],
         ..typed::<autoscaling::v2::HorizontalPodAutoscaler>()
     },
     Kind {
         order: 3,
-        health: health::budget,
+        health: Check::Status(workloads::budget),
         merge: &[
             Sum(&["currentHealthy", "desiredHealthy", "expectedPods", "disruptionsAllowed"]),
             ByCluster("disruptedPods"),
@@ -164,7 +185,7 @@ static KINDS: &[Kind] = &[
     setting(typed::<core::Secret>()),
     setting(typed::<core::ServiceAccount>()),
     setting(typed::<core::LimitRange>()),
-    setting(typed::<core::ResourceQuota>()),
+    Kind { order: 2, ..checked(typed::<core::ResourceQuota>(), cluster::quota) },
     setting(typed::<networking::NetworkPolicy>()),
     setting(typed::<rbac::Role>()),
     setting(typed::<rbac::RoleBinding>()),
@@ -175,14 +196,52 @@ static KINDS: &[Kind] = &[
     global(setting(named("storage.k8s.io", "StorageClass"))),
     global(setting(named("storage.k8s.io", "CSIDriver"))),
     global(setting(named("networking.k8s.io", "IngressClass"))),
-    global(named("apiregistration.k8s.io", "APIService")),
+    global(checked(named("apiregistration.k8s.io", "APIService"), cluster::api_service)),
     global(named(ADMISSION, "MutatingWebhookConfiguration")),
     global(named(ADMISSION, "ValidatingWebhookConfiguration")),
-    global(named(ADMISSION, "ValidatingAdmissionPolicy")),
+    global(checked(named(ADMISSION, "ValidatingAdmissionPolicy"), cluster::admission_policy)),
     global(named(ADMISSION, "ValidatingAdmissionPolicyBinding")),
+    global(inert(ADMISSION, "MutatingAdmissionPolicy")),
+    global(inert(ADMISSION, "MutatingAdmissionPolicyBinding")),
+    inert("", "Binding"),
+    global(inert("", "ComponentStatus")),
+    inert("", "Endpoints"),
+    inert("", "Event"),
+    global(checked(named("", "Node"), cluster::node)),
+    inert("", "PodTemplate"),
+    inert("apps", "ControllerRevision"),
+    global(review("authentication.k8s.io", "SelfSubjectReview")),
+    global(review("authentication.k8s.io", "TokenReview")),
+    review("authorization.k8s.io", "LocalSubjectAccessReview"),
+    global(review("authorization.k8s.io", "SelfSubjectAccessReview")),
+    global(review("authorization.k8s.io", "SelfSubjectRulesReview")),
+    global(review("authorization.k8s.io", "SubjectAccessReview")),
+    global(checked(named("certificates.k8s.io", "CertificateSigningRequest"), cluster::signing_request)),
+    global(inert("certificates.k8s.io", "ClusterTrustBundle")),
+    checked(named("certificates.k8s.io", "PodCertificateRequest"), cluster::pod_certificate_request),
+    inert("coordination.k8s.io", "Lease"),
+    inert("coordination.k8s.io", "LeaseCandidate"),
+    inert("discovery.k8s.io", "EndpointSlice"),
+    inert("events.k8s.io", "Event"),
+    global(checked(named(FLOW_CONTROL, "FlowSchema"), cluster::flow_schema)),
+    // No controller writes its status.
+    Kind { health: Check::StatusWithoutHealth, ..global(named(FLOW_CONTROL, "PriorityLevelConfiguration")) },
+    global(checked(named("internal.apiserver.k8s.io", "StorageVersion"), cluster::storage_version)),
+    global(inert("networking.k8s.io", "IPAddress")),
+    global(checked(named("networking.k8s.io", "ServiceCIDR"), network::service_cidr)),
+    global(inert("resource.k8s.io", "DeviceClass")),
+    global(inert("resource.k8s.io", "DeviceTaintRule")),
+    checked(named("resource.k8s.io", "ResourceClaim"), storage::resource_claim),
+    inert("resource.k8s.io", "ResourceClaimTemplate"),
+    global(inert("resource.k8s.io", "ResourceSlice")),
+    global(inert("storage.k8s.io", "CSINode")),
+    inert("storage.k8s.io", "CSIStorageCapacity"),
+    global(checked(named("storage.k8s.io", "VolumeAttachment"), storage::attachment)),
+    global(inert("storage.k8s.io", "VolumeAttributesClass")),
+    global(checked(named("storagemigration.k8s.io", "StorageVersionMigration"), cluster::storage_migration)),
 ];
 
-/// The entry for a kind. One that is not listed is namespaced, and healthy by its conditions.
+/// The entry for a kind. One that is not listed is custom, and taken to be namespaced.
 pub fn lookup(group: &str, kind: &str) -> &'static Kind {
     KINDS.iter().find(|entry| entry.kind == kind && entry.group == group).unwrap_or(&OTHER)
 }
@@ -206,3 +265,6 @@ impl Kind {
         self.kind.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,10 +5,21 @@ use skerry_model::{ObjectKey, text};
 
 use crate::{health::PROVISIONER, table};
 
-const SPEC: [&str; 8] =
-    ["replicas", "type", "updateStrategy", "paused", "suspend", "storageClassName", "minAvailable", "maxUnavailable"];
+const SPEC: [&str; 9] = [
+    "hard",
+    "replicas",
+    "type",
+    "updateStrategy",
+    "paused",
+    "suspend",
+    "storageClassName",
+    "minAvailable",
+    "maxUnavailable",
+];
 /// Of a status, and of a custom kind's spec.
 const BYTES: usize = 16 << 10;
+/// How many conditions of one list are kept of a status that is too large.
+const CONDITIONS: usize = 32;
 
 fn pick(from: &Value, fields: &[&str]) -> Value {
     fields.iter().filter_map(|field| Some((*field, from.get(field)?.clone()))).collect()
@@ -29,16 +40,63 @@ fn bounded(value: &Value) -> Value {
     forms.find(|form| form.to_string().len() <= BYTES).unwrap_or_else(|| pick(value, &["observedGeneration", "phase"]))
 }
 
-pub fn trim(key: &ObjectKey, live: &Value) -> Value {
-    let mut status = bounded(&live["status"]);
-    if let Some(conditions) = live["status"]["conditions"].as_array().filter(|_| status.get("conditions").is_none()) {
-        let short = conditions.iter().take(16).map(|condition| {
-            let mut short = pick(condition, &["type", "status", "reason", "observedGeneration"]);
-            short["message"] = text::foreign(condition["message"].as_str().unwrap_or_default()).into();
-            short
-        });
-        status["conditions"] = short.collect();
+/// At most `CONDITIONS` conditions, with only the fields that health depends on. If there are more, the last are kept,
+/// since a controller that appends puts the latest there.
+fn short_conditions(conditions: &[Value]) -> Vec<Value> {
+    let mut short = Vec::new();
+    let first_kept = conditions.len().saturating_sub(CONDITIONS);
+    for condition in &conditions[first_kept..] {
+        short.push(pick(condition, &["type", "status", "reason", "severity", "observedGeneration"]));
     }
+    short
+}
+
+/// Of a list such as `status.listeners`, only each entry's conditions. Entries that become equal are kept once, so that
+/// a long list of healthy entries stays small and a broken one among them is still seen.
+fn distinct_conditions(entries: &[Value]) -> Vec<Value> {
+    let mut distinct = Vec::new();
+    for entry in entries {
+        let Some(conditions) = entry["conditions"].as_array() else { continue };
+        let short = json!({"conditions": short_conditions(conditions)});
+        if !distinct.contains(&short) {
+            distinct.push(short);
+        }
+        if distinct.len() == CONDITIONS {
+            break;
+        }
+    }
+    distinct
+}
+
+/// The status within its bound, with the conditions put back that went with its lists.
+fn bounded_status(full: &Value) -> Value {
+    let mut status = bounded(full);
+    let mut room = BYTES;
+    for (name, value) in full.as_object().into_iter().flatten() {
+        let Some(entries) = value.as_array() else { continue };
+        if status.get(name).is_some() {
+            continue;
+        }
+        if name == "conditions" {
+            let mut conditions = short_conditions(entries);
+            for (short, condition) in conditions.iter_mut().rev().zip(entries.iter().rev()) {
+                short["message"] = text::foreign(condition["message"].as_str().unwrap_or_default()).into();
+            }
+            status[name] = conditions.into();
+            continue;
+        }
+        let distinct = Value::from(distinct_conditions(entries));
+        let bytes = name.len() + distinct.to_string().len();
+        if distinct.get(0).is_some() && bytes <= room {
+            room -= bytes;
+            status[name] = distinct;
+        }
+    }
+    status
+}
+
+pub fn trim(key: &ObjectKey, live: &Value) -> Value {
+    let status = bounded_status(&live["status"]);
     let mut metadata = pick(&live["metadata"], &["name", "namespace", "generation", "deletionTimestamp"]);
     if let Some(provisioner) = live["metadata"]["annotations"].get(PROVISIONER) {
         metadata["annotations"] = json!({PROVISIONER: provisioner});
@@ -59,5 +117,19 @@ mod tests {
         let trimmed = trim(&ObjectKey::new("example.com", "Widget", "default", "w"), &live);
         assert_eq!(trimmed["spec"], json!({"pool": {"size": 3}}));
         assert_eq!(trimmed["status"], json!({"pool": {"size": 3}, "conditions": ready}));
+    }
+
+    #[test]
+    fn a_huge_status_keeps_the_distinct_conditions_of_its_lists() {
+        let conditions = |status| json!([{"type": "Accepted", "status": status}]);
+        let mut listeners = Vec::new();
+        for i in 0..500 {
+            let status = if i == 400 { "False" } else { "True" };
+            listeners.push(json!({"name": format!("listener-{i}"), "conditions": conditions(status)}));
+        }
+        let live = json!({"status": {"listeners": listeners}});
+        let trimmed = trim(&ObjectKey::new("example.com", "Widget", "default", "w"), &live);
+        let expected = json!([{"conditions": conditions("True")}, {"conditions": conditions("False")}]);
+        assert_eq!(trimmed["status"]["listeners"], expected);
     }
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    kind_rule::HealthRule,
+    kind_rule::{HealthRule, KindRule},
     status::{Health, State},
     text,
 };
@@ -70,7 +70,7 @@ pub(crate) fn validate(rule: &HealthRule) -> Result<(), Invalid> {
             return Err("self is the object; give the loop's variable another name".into());
         }
         MODEST.afford(&expression)?;
-        match evaluate(source, &serde_json::json!({})) {
+        match (Expression { source, is_shipped: false }).evaluate(&serde_json::json!({})) {
             Err(Fault::Other(fault)) if fault.starts_with("Undeclared") => Err(fault),
             _ => Ok(()),
         }
@@ -105,44 +105,115 @@ fn convert(value: &Value) -> cel::Value {
     }
 }
 
-fn evaluate(source: &str, object: &Value) -> Result<cel::Value, Fault> {
-    static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
-    let expression = compile(source).map_err(Fault::Other)?;
-    Measure { object, longest: longest(object), bytes: object.to_string().len() as u64 }
-        .afford(&expression)
-        .map_err(Fault::Other)?;
-    let mut context = Context::with_env(STANDARD.clone());
-    context.add_variable_from_value("self", convert(object));
-    context.resolve(&expression).map_err(|error| match error {
-        cel::ExecutionError::NoSuchKey(name) => Fault::Absent(name.to_string()),
-        other => Fault::Other(other.to_string()),
-    })
+#[derive(Clone, Copy)]
+struct Expression<'a> {
+    source: &'a str,
+    is_shipped: bool,
 }
 
-/// `None` if the rule says nothing. With no `ready`, the conventions decide that.
-pub(crate) fn assess(rule: &HealthRule, object: &Value, conventions: fn(&Value) -> Health) -> Option<Health> {
-    let holds = |source: &str| match evaluate(source, object)? {
-        cel::Value::Bool(holds) => Ok(holds),
-        _ => Err(Fault::Other("it gives neither true nor false".into())),
-    };
-    let because = |state, otherwise: &str| match (!rule.message.is_empty()).then(|| evaluate(&rule.message, object)) {
-        Some(Ok(cel::Value::String(said))) if !said.is_empty() => Health::new(state, text::foreign(&said)),
-        _ => Health::new(state, otherwise),
-    };
-    let broken =
-        |field, fault| Health::new(State::Degraded, text::foreign(&format!("health.{field} of its KindRule: {fault}")));
-    Some(match (!rule.failed.is_empty()).then(|| holds(&rule.failed)) {
-        Some(Ok(true)) => because(State::Failed, "it has failed, by its KindRule"),
-        Some(Err(Fault::Other(fault))) => broken("failed", fault),
-        None if rule.ready.is_empty() => return None,
-        _ if rule.ready.is_empty() => conventions(object),
-        _ => match holds(&rule.ready) {
-            Ok(true) => Health::READY,
-            Ok(false) => because(State::Progressing, "it is not ready, by its KindRule"),
-            Err(Fault::Absent(name)) => because(State::Progressing, &format!("it has no field {name} yet")),
-            Err(Fault::Other(fault)) => broken("ready", fault),
-        },
-    })
+impl Expression<'_> {
+    fn evaluate(self, object: &Value) -> Result<cel::Value, Fault> {
+        static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
+        let expression = compile(self.source).map_err(Fault::Other)?;
+        // The estimate is far above the true cost of a shipped expression, which passes over each list a few times.
+        // It would refuse a large but healthy object.
+        if !self.is_shipped {
+            let measure = Measure { object, longest: longest(object), bytes: object.to_string().len() as u64 };
+            measure.afford(&expression).map_err(Fault::Other)?;
+        }
+        let mut context = Context::with_env(STANDARD.clone());
+        context.add_variable_from_value("self", convert(object));
+        context.resolve(&expression).map_err(|error| match error {
+            cel::ExecutionError::NoSuchKey(name) => Fault::Absent(name.to_string()),
+            other => Fault::Other(other.to_string()),
+        })
+    }
+
+    fn holds(self, object: &Value) -> Result<bool, Fault> {
+        match self.evaluate(object)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            _ => Err(Fault::Other("it gives neither true nor false".into())),
+        }
+    }
+
+    fn rule_name(self) -> &'static str {
+        if self.is_shipped { "the shipped rule for its kind" } else { "its KindRule" }
+    }
+
+    fn broken(self, field: &str, fault: &str) -> Health {
+        Health::new(State::Degraded, text::foreign(&format!("health.{field} of {}: {fault}", self.rule_name())))
+    }
+}
+
+/// The health expressions in force for a kind.
+pub(crate) struct Expressions<'a> {
+    ready: Option<Expression<'a>>,
+    failed: Option<Expression<'a>>,
+    message: Option<Expression<'a>>,
+}
+
+impl<'a> Expressions<'a> {
+    /// Each expression is the user's, or else the shipped one.
+    pub(crate) fn of(own: Option<&'a KindRule>, shipped: Option<&'a KindRule>) -> Self {
+        let choose = |field: fn(&HealthRule) -> &str| {
+            let own = own.map(|rule| Expression { source: field(&rule.health), is_shipped: false });
+            let shipped = shipped.map(|rule| Expression { source: field(&rule.health), is_shipped: true });
+            own.into_iter().chain(shipped).find(|expression| !expression.source.is_empty())
+        };
+        Self {
+            ready: choose(|health| &health.ready),
+            failed: choose(|health| &health.failed),
+            message: choose(|health| &health.message),
+        }
+    }
+
+    /// With no `ready`, the conventions decide whatever has not failed.
+    pub(crate) fn assess(&self, object: &Value, conventions: impl Fn() -> Health) -> Health {
+        if let Some(failed) = self.failed {
+            match failed.holds(object) {
+                Ok(true) => {
+                    let otherwise = format!("it has failed, by {}", failed.rule_name());
+                    return self.explain(State::Failed, failed, otherwise, object, conventions);
+                }
+                Err(Fault::Other(fault)) => return failed.broken("failed", &fault),
+                Ok(false) | Err(Fault::Absent(_)) => {}
+            }
+        }
+        let Some(ready) = self.ready else { return conventions() };
+        let otherwise = match ready.holds(object) {
+            Ok(true) => return Health::READY,
+            Ok(false) => format!("it is not ready, by {}", ready.rule_name()),
+            Err(Fault::Absent(name)) => format!("it has no field {name} yet"),
+            Err(Fault::Other(fault)) => return ready.broken("ready", &fault),
+        };
+        self.explain(State::Progressing, ready, otherwise, object, conventions)
+    }
+
+    /// Gives the reason for the state that `decider` has found. A shipped expression leaves it to the conventions to say
+    /// what is wrong, and how badly.
+    fn explain(
+        &self,
+        state: State,
+        decider: Expression<'_>,
+        otherwise: String,
+        object: &Value,
+        conventions: impl Fn() -> Health,
+    ) -> Health {
+        let mut health = Health::new(state, otherwise);
+        if decider.is_shipped {
+            let conventional = conventions();
+            if conventional.state > State::Applied {
+                health = Health::new(state.max(conventional.state), conventional.message);
+            }
+        }
+        if let Some(message) = self.message
+            && let Ok(cel::Value::String(said)) = message.evaluate(object)
+            && !said.is_empty()
+        {
+            health.message = text::foreign(&said);
+        }
+        health
+    }
 }
 
 #[cfg(test)]
@@ -155,6 +226,11 @@ mod tests {
         HealthRule { ready: source.into(), ..HealthRule::default() }
     }
 
+    fn assess(health: &HealthRule, object: &Value) -> Health {
+        let rule = KindRule { health: health.clone(), ..KindRule::default() };
+        Expressions::of(Some(&rule), None).assess(object, || Health::READY)
+    }
+
     #[test]
     fn a_rule_tells_ready_from_waiting_from_failed() {
         let rule = HealthRule {
@@ -163,7 +239,7 @@ mod tests {
             message: "self.status.why".into(),
         };
         assert_eq!(validate(&rule), Ok(()));
-        let at = |status| assess(&rule, &json!({"spec": {"size": 3}, "status": status}), |_| Health::READY).unwrap();
+        let at = |status| assess(&rule, &json!({"spec": {"size": 3}, "status": status}));
         assert_eq!(at(json!({"conditions": [{"type": "Up"}], "size": 2})), Health::READY);
         assert_eq!(at(Value::Null), Health::new(State::Progressing, "it has no field status yet"));
         assert_eq!(at(json!({"phase": "Broken", "why": "no disk"})), Health::new(State::Failed, "no disk"));
@@ -194,11 +270,8 @@ mod tests {
     fn an_object_that_would_make_it_costly_is_not_evaluated() {
         let rule = ready("self.a.all(x, self.a.exists(y, x == y))");
         assert_eq!(validate(&rule), Ok(()));
-        let health = assess(&rule, &json!({"a": vec![1; 5000]}), |_| Health::READY).unwrap();
+        let health = assess(&rule, &json!({"a": vec![1; 5000]}));
         assert_eq!(health.state, State::Degraded, "{}", health.message);
-        assert_eq!(
-            assess(&rule, &json!({"a": [1], "unrelated": vec![1; 5000]}), |_| Health::READY),
-            Some(Health::READY)
-        );
+        assert_eq!(assess(&rule, &json!({"a": [1], "unrelated": vec![1; 5000]})), Health::READY);
     }
 }

@@ -1,0 +1,172 @@
+//! What the words in condition types, reasons, phases and field names mean.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    /// It works, or has ended well: `Ready`, `Synced`, `Succeeded`.
+    Healthy,
+    /// It is doing its work, which it may also stop doing and still be healthy: `Running`, `Active`.
+    Active,
+    /// A step that is needed, but is not enough: `Initialized`, `Scheduled`.
+    Step,
+    Paused,
+    Pending,
+    /// Worth a look, but it may well work: `Warning`.
+    Warning,
+    Unhealthy,
+}
+
+const HEALTHY: &str = "accepted admitted alive allowed applied attached authenticated available bound built complete \
+    completed compliant configured connected consistent converged current delivered deployed distributed done \
+    enforced established exists finished fulfilled functional generated good green health healthy imported installed \
+    issued latest live loaded migrated normal ok online operational pass passed processed programmed promoted \
+    propagated protected provided provisioned published reachable ready reconciled released renewed replicated \
+    resolved restored rolledout satisfied serving signed stable steady succeed succeeded success successful \
+    successfully sync synced synchronised synchronized updated upgraded uploaded uptodate valid validated verified";
+const ACTIVE: &str = "active created enabled listening running started working";
+const STEP: &str = "allocated approved initialised initialized launched matched matching registered scheduled";
+const PAUSED: &str = "halted hibernated hibernating hibernation inactive paused stopped suspended";
+/// These say that something is awaited wherever they stand, as in `WaitingForReady`.
+const AWAITING: &str = "awaiting inprogress outofdate outofsync pending wait waiting";
+const CHANGING: &str = "applying bootstrapping building configuring creating deleting deploying draining finalising \
+    finalizing importing initialising initializing installing issuing migrating modifying preparing processing \
+    progressing promoting provisioning queued rebalancing reconciling recovering resizing restarting restoring \
+    retrying rolling scaling starting stopping submitted syncing terminating unready updating upgrading";
+const WARNING: &str = "warn warning warnings yellow";
+const UNHEALTHY: &str = "abort aborted backoff blocked broken canceled cancelled cannot conflict conflicted \
+    conflicting crash crashed crashing crashloop critical dead degraded denied disconnected err error errored errors \
+    evicted exceeded exhausted expired fail failed failing failure failures fallback fatal fault faulted forbidden \
+    inconclusive insufficient invalid lost misconfigured mismatch missing noncompliant notfound offline problem \
+    recoverable red refused rejected stalled stuck terminal timedout timeout unable unauthorized unavailable \
+    unhealthy unreachable unrecoverable unresolved unschedulable unsuccessful unsupported violated";
+const NEGATIONS: &str = "no non not without";
+/// Phrases that are read as one word.
+const PHRASES: [&[&str]; 10] = [
+    &["up", "to", "date"],
+    &["out", "of", "date"],
+    &["out", "of", "sync"],
+    &["in", "progress"],
+    &["timed", "out"],
+    &["rolled", "out"],
+    &["back", "off"],
+    &["not", "found"],
+    &["non", "compliant"],
+    // Without this, `UpgradeAvailable=False` would say that something is not available.
+    &["upgrade", "available"],
+];
+
+pub(super) fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// Splits CamelCase, snake_case and prose into lowercase words: `TLSNotReady` into tls, not and ready.
+pub(super) fn words(text: &str) -> Vec<String> {
+    let letters = Vec::from_iter(text.chars());
+    let mut words = vec![String::new()];
+    for (i, letter) in letters.iter().enumerate() {
+        let follows_lowercase = i > 0 && letters[i - 1].is_lowercase();
+        let precedes_lowercase = letters.get(i + 1).is_some_and(|next| next.is_lowercase());
+        if !letter.is_alphabetic() || letter.is_uppercase() && (follows_lowercase || precedes_lowercase) {
+            words.push(String::new());
+        }
+        if letter.is_alphabetic()
+            && let Some(word) = words.last_mut()
+        {
+            word.extend(letter.to_lowercase());
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    for phrase in PHRASES {
+        if let Some(start) = words.windows(phrase.len()).position(|window| window == phrase) {
+            words.splice(start..start + phrase.len(), [phrase.concat()]);
+        }
+    }
+    words
+}
+
+fn meaning_of_word(word: &str) -> Option<Meaning> {
+    let lists = [
+        (HEALTHY, Meaning::Healthy),
+        (ACTIVE, Meaning::Active),
+        (STEP, Meaning::Step),
+        (PAUSED, Meaning::Paused),
+        (AWAITING, Meaning::Pending),
+        (CHANGING, Meaning::Pending),
+        (WARNING, Meaning::Warning),
+        (UNHEALTHY, Meaning::Unhealthy),
+    ];
+    lists.into_iter().find(|(list, _)| is_among(word, list)).map(|(_, meaning)| meaning)
+}
+
+/// `NotReady` is pending. `NoErrors` is only a step, since the lack of a bad sign is no evidence.
+fn negated(meaning: Meaning) -> Option<Meaning> {
+    match meaning {
+        Meaning::Healthy | Meaning::Active | Meaning::Step => Some(Meaning::Pending),
+        Meaning::Unhealthy => Some(Meaning::Step),
+        Meaning::Paused | Meaning::Pending | Meaning::Warning => None,
+    }
+}
+
+/// A word for failure, waiting, a warning or a pause decides wherever it stands. Otherwise the last known word does, so
+/// that `ProvisioningSucceeded` is healthy and `SyncInitializing` is not.
+pub(super) fn meaning(text: &str) -> Option<Meaning> {
+    let mut found = Vec::new();
+    let mut is_negated = false;
+    let mut is_awaiting = false;
+    for word in words(text) {
+        if is_among(&word, NEGATIONS) {
+            is_negated = true;
+            continue;
+        }
+        let Some(meaning) = meaning_of_word(&word) else { continue };
+        if is_negated {
+            found.extend(negated(meaning));
+        } else {
+            found.push(meaning);
+            is_awaiting |= is_among(&word, AWAITING);
+        }
+        is_negated = false;
+    }
+    if found.contains(&Meaning::Unhealthy) {
+        return Some(Meaning::Unhealthy);
+    }
+    if is_awaiting {
+        return Some(Meaning::Pending);
+    }
+    let overriding = [Meaning::Warning, Meaning::Paused].into_iter().find(|meaning| found.contains(meaning));
+    overriding.or(found.last().copied())
+}
+
+pub(super) fn has_word(text: &str, list: &str) -> bool {
+    words(text).iter().any(|word| is_among(word, list))
+}
+
+pub(super) fn ends_with_word(text: &str, list: &str) -> bool {
+    words(text).last().is_some_and(|word| is_among(word, list))
+}
+
+pub(super) fn begins_with_change(text: &str) -> bool {
+    words(text).first().is_some_and(|word| meaning_of_word(word) == Some(Meaning::Pending))
+}
+
+/// `NewReplicaSetAvailable` does. `ReplicaSetUpdated` only reports a step.
+pub(super) fn says_change_is_over(reason: &str) -> bool {
+    has_word(reason, "available complete completed done finished healthy ready succeeded success successful")
+}
+
+/// Whether a kind is named for one run of something, as `AnalysisRun` and `Backup` are and `CronWorkflow` is not.
+pub(super) fn runs_to_completion(kind: &str) -> bool {
+    ends_with_word(kind, "backup build experiment job migration restore run snapshot test workflow")
+        && !has_word(kind, "cron scaled scheduled")
+}
+
+/// Whether a field holds what was, or what is wanted, and not what is.
+pub(super) fn is_about_another_time(field: &str) -> bool {
+    has_word(field, "desired events expected history initial previous prior requested target")
+}
+
+/// Whether a reason says that a condition is false because its feature is not in use.
+pub(super) fn is_switched_off(reason: &str) -> bool {
+    let joined = words(reason).concat();
+    let phrases = ["disabled", "skipped", "notapplicable", "notconfigured", "notenabled", "notneeded", "notrequired"];
+    phrases.iter().any(|phrase| joined.contains(phrase))
+}
