@@ -26,7 +26,7 @@ use crate::{
     Hub, applications, clusters, consent,
     kind::Kind,
     policies, profiles,
-    report::{Report, Standing, condition},
+    report::{Report, Standing},
     trouble::Trouble,
 };
 
@@ -232,7 +232,8 @@ impl Hub {
                 (self.api(kind, object.meta().namespace.as_deref()), PatchParams::apply(FIELD_MANAGER).force());
             api.patch_status(&object.name_any(), &params, &Patch::Apply(patch)).await?;
         }
-        if condition(former, "Ready")["reason"] != report.reason {
+        // Every condition has the same reason.
+        if former["conditions"][0]["reason"] != report.reason {
             self.record(kind, object, is_trouble || report.reason == "Degraded", report.reason, &report.message).await;
         }
         Ok(())

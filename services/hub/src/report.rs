@@ -9,6 +9,8 @@ use crate::trouble::{Trouble, reworded};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
     Ready,
+    /// There is nothing left to wait for, and no evidence of health for some of it.
+    Applied,
     Reconciling,
     /// It cannot be seen at present.
     Unknown,
@@ -47,17 +49,15 @@ impl Report {
 
     /// A condition keeps its time for as long as it keeps its status.
     pub fn status(&self, former: &Value, generation: Option<i64>, now: Timestamp) -> Value {
-        let ready = match self.standing {
-            Standing::Ready => "True",
-            Standing::Unknown => "Unknown",
-            Standing::Reconciling | Standing::Stalled => "False",
+        let conditions: &[(&str, &str)] = match self.standing {
+            Standing::Ready => &[("Ready", "True")],
+            // kstatus waits for as long as a Ready condition is not true, and does not wait if there is none.
+            Standing::Applied => &[("Applied", "True")],
+            Standing::Reconciling => &[("Ready", "False"), ("Reconciling", "True")],
+            Standing::Unknown => &[("Ready", "Unknown"), ("Reconciling", "True")],
+            Standing::Stalled => &[("Ready", "False"), ("Stalled", "True")],
         };
-        let abnormal = match self.standing {
-            Standing::Ready => None,
-            Standing::Reconciling | Standing::Unknown => Some(("Reconciling", "True")),
-            Standing::Stalled => Some(("Stalled", "True")),
-        };
-        let conditions = [("Ready", ready)].into_iter().chain(abnormal).map(|(name, status)| {
+        let conditions = conditions.iter().copied().map(|(name, status)| {
             let unchanged = Some(condition(former, name)).filter(|it| it["status"] == status);
             let time = unchanged.map_or_else(|| json!(format!("{now:.0}")), |it| it["lastTransitionTime"].clone());
             json!({
@@ -98,5 +98,14 @@ mod tests {
             "observedGeneration": 2, "lastTransitionTime": "1970-01-01T00:01:00Z",
         });
         assert_eq!(ready, json!({"observedGeneration": 2, "replicas": 2, "conditions": [expected]}));
+    }
+
+    #[test]
+    fn what_is_only_applied_is_neither_ready_nor_reconciling() {
+        let now = Timestamp::UNIX_EPOCH;
+        let former = Report::new(Standing::Reconciling, "Progressing", "").status(&Value::Null, Some(1), now);
+        let status = Report::new(Standing::Applied, "Applied", "").status(&former, Some(1), now);
+        assert_eq!(condition(&status, "Applied")["status"], "True");
+        assert_eq!(status["conditions"].as_array().unwrap().len(), 1);
     }
 }

@@ -16,6 +16,7 @@ pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) 
         Some(status) => {
             let standing = match status.state() {
                 State::Ready => Standing::Ready,
+                State::Applied if !has_applied_workload(status) => Standing::Applied,
                 State::Applied | State::Unknown | State::Unspecified => Standing::Unknown,
                 State::Failed => Standing::Stalled,
                 State::Progressing | State::Degraded | State::Deleting => Standing::Reconciling,
@@ -24,6 +25,24 @@ pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) 
         }
     };
     report.with(fields(status))
+}
+
+/// Pods that are not known to be ready must hold up whatever waits for the application.
+fn has_applied_workload(status: &v1::Status) -> bool {
+    status.objects.iter().any(|object| object.state() == State::Applied && object.replicas.is_some())
+}
+
+/// From best to worst, which is not the order of the states' numbers.
+fn severity(state: State) -> u8 {
+    match state {
+        State::Ready => 0,
+        State::Applied => 1,
+        State::Progressing => 2,
+        State::Unknown | State::Unspecified => 3,
+        State::Degraded => 4,
+        State::Failed => 5,
+        State::Deleting => 6,
+    }
 }
 
 fn word(state: State) -> &'static str {
@@ -42,7 +61,7 @@ pub(super) fn fields(status: Option<&v1::Status>) -> Value {
     let none = v1::Status::default();
     let status = status.unwrap_or(&none);
     let mut clusters = Vec::from_iter(&status.clusters);
-    clusters.sort_by_key(|it| std::cmp::Reverse(it.state));
+    clusters.sort_by_key(|it| std::cmp::Reverse(severity(it.state())));
     let listed = clusters.iter().take(CLUSTERS).map(|it| {
         let v1::ReplicaCounts { desired, ready, .. } = it.replicas.unwrap_or_default();
         json!({"name": it.cluster, "state": word(it.state()), "replicas": desired, "readyReplicas": ready, "revision": it.revision})
@@ -67,6 +86,25 @@ mod tests {
         };
         assert_eq!([standing("new", 4), standing("old", 9)], [Standing::Reconciling; 2]);
         assert_eq!(standing("new", 5), Standing::Ready);
+    }
+
+    #[test]
+    fn an_applied_object_is_waited_for_only_if_it_is_a_workload() {
+        let standing = |replicas| {
+            let state = State::Applied.into();
+            let objects = vec![v1::ObjectStatus { state, replicas, ..Default::default() }];
+            judge(&v1::Application::default(), Some(&v1::Status { state, objects, ..Default::default() })).standing
+        };
+        assert_eq!(standing(None), Standing::Applied);
+        assert_eq!(standing(Some(v1::ReplicaCounts::default())), Standing::Unknown);
+    }
+
+    #[test]
+    fn an_applied_cluster_is_listed_after_those_in_trouble_and_before_the_ready() {
+        let cluster = |state: State| v1::ClusterStatus { state: state.into(), ..Default::default() };
+        let clusters = [State::Ready, State::Applied, State::Progressing].map(cluster).to_vec();
+        let fields = fields(Some(&v1::Status { clusters, ..Default::default() }));
+        assert_eq!([0, 1, 2].map(|i| &fields["clusters"][i]["state"]), ["Progressing", "Applied", "Ready"]);
     }
 
     #[test]

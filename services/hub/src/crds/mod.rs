@@ -127,7 +127,6 @@ fn status(kind: Kind) -> Value {
 }
 
 fn columns(kind: Kind) -> Vec<Value> {
-    let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
     let own: &[_] = match kind {
         Kind::Application | Kind::FleetDeployment => &[
             ("Wanted", "integer", ".status.replicas"),
@@ -140,9 +139,10 @@ fn columns(kind: Kind) -> Vec<Value> {
             &[("Region", "string", ".spec.region"), ("Version", "string", ".status.kubernetesVersion")]
         }
     };
-    let [status, reason, message] = ["status", "reason", "message"].map(ready);
-    let first = [("Ready", "string", &*status), ("Reason", "string", &*reason)];
-    let last = [("Age", "date", ".metadata.creationTimestamp"), ("Message", "string", &*message)];
+    let ready = r#".status.conditions[?(@.type=="Ready")].status"#;
+    // Every condition has the same reason and message, and an applied application has no Ready condition.
+    let first = [("Ready", "string", ready), ("Reason", "string", ".status.conditions[0].reason")];
+    let last = [("Age", "date", ".metadata.creationTimestamp"), ("Message", "string", ".status.conditions[0].message")];
     let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": u8::from(*name == "Message")});
     first.iter().chain(own).chain(&last).map(column).collect()
 }
