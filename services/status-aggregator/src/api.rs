@@ -109,14 +109,15 @@ impl StatusService for Aggregator {
             let scope = request::scope(&caller, &request.parent)?;
             let (tallies, clusters) = tokio::join!(self.store.tally(&scope), self.count_clusters());
             let (mut states, mut replicas) = (Vec::new(), Replicas::default());
-            for tally in tallies? {
+            let mut tallies = tallies?;
+            tallies.sort_by_key(|tally| tally.state);
+            for tally in tallies {
                 states.push(v1::StateCount {
                     state: v1::State::from(tally.state).into(),
                     applications: tally.applications as u32,
                 });
                 replicas += tally.replicas;
             }
-            states.sort_by_key(|count| count.state);
             let applications = states.iter().map(|count| count.applications).sum();
             Ok(v1::FleetSummary { applications, states, replicas: Some(replicas.into()), clusters })
         })
