@@ -13,6 +13,7 @@ export const WORST_FIRST: State[] = [
   "STATE_UNKNOWN",
   "STATE_PROGRESSING",
   "STATE_DELETING",
+  "STATE_APPLIED",
   "STATE_READY",
 ];
 

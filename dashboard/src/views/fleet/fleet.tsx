@@ -44,6 +44,7 @@ function verdict(summary: Query<Summary>, { items, isKnown }: Findings): { state
   if (!summary.data || !isCurrent(summary) || !isKnown) return { state: "STATE_UNKNOWN", text: "Not known yet" };
   const worst = worstFirst(summary.data.states)[0]?.state;
   if (!summary.data.clusters?.total) return { state: "STATE_UNKNOWN", text: "No clusters yet" };
+  if (worst === "STATE_APPLIED") return { state: worst, text: "Applied, some without a sign of health" };
   return worst && worst !== "STATE_READY"
     ? { state: "STATE_PROGRESSING", text: "Changes under way" }
     : { state: "STATE_READY", text: "All well" };
