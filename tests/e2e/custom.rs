@@ -21,8 +21,9 @@ fn the_scale_subresource_of_a_members_crd_says_what_to_divide() {
         skerry.member(cluster).create(&[definition("scaled.example.com", "Herd", "herds", scale.clone())]);
     }
     let herd = object("scaled.example.com/v1", "Herd", "web", json!({"pool": {"size": 9}}));
-    eventually(json!(["a", "b"]), || skerry.plan("web", std::slice::from_ref(&herd))["clusters"].take());
-    skerry.try_apply("web", &[herd, two_to_one()]).unwrap();
+    let objects = [herd, stateless("scaled.example.com", "Herd"), two_to_one()];
+    eventually(json!(["a", "b"]), || skerry.plan("web", &objects)["clusters"].take());
+    skerry.try_apply("web", &objects).unwrap();
     let sizes = || ["a", "b"].map(|name| skerry.member(name).field("herd/web", "/spec/pool/size"));
     eventually([6, 3], sizes);
     skerry.await_status("web", "PROGRESSING", "0 of 6 ready");
@@ -36,6 +37,8 @@ fn the_scale_subresource_of_a_members_crd_says_what_to_divide() {
     );
     skerry.await_status("web", "FAILED", "b: Herd/web: no-hay");
     report(&skerry, "b", "herd/web", json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    skerry.await_status("web", "APPLIED", "a: Herd/web");
+    report(&skerry, "a", "herd/web", json!({"conditions": [{"type": "Ready", "status": "True"}]}));
     skerry.await_status("web", "READY", "");
     assert_eq!(skerry.object("web", "Herd")["mergedStatus"], json!({"size": 9}));
 

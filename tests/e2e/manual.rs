@@ -43,6 +43,7 @@ fn every_example_and_every_policy_in_the_docs_is_accepted() {
                 skerry.run(&format!("policy apply -n page-{i} -f -"), &whole)
             }
             (Some("Policy"), _) => skerry.run("profile apply pack -f -", &block),
+            (Some("Secret"), _) => skerry.run(&format!("apply {apply} -f -"), &block),
             (Some("KindRule"), _) => skerry.run("kind-rule apply -f -", &block),
             (Some("RegionDistances"), _) => skerry.run("distances apply -f -", &block),
             (Some("ReplicaSchedulingPreference"), _) => skerry.try_apply(&apply, &[web.clone(), document]),

@@ -44,7 +44,8 @@ pub fn relevant<'a>(overrides: &[Override], keys: impl Iterator<Item = &'a Objec
 /// Whether an override could change an object. A registry alone changes only what can hold a pod.
 pub fn picks(entry: &Override, key: &ObjectKey) -> bool {
     let (kind, patches) = (table::of(key), entry.patch.is_some() || !entry.json_patch.is_empty());
-    entry.target.matches(key) && (patches || kind.template.is_some() || kind.is_custom())
+    let may_hold_a_pod = kind.template.is_some() || kind.is_custom() || key.is("", "PodTemplate");
+    entry.target.matches(key) && (patches || may_hold_a_pod)
 }
 
 /// `overrides` have their variables filled in.

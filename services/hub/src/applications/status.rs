@@ -29,7 +29,7 @@ pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) 
 
 /// Pods that are not known to be ready must hold up whatever waits for the application.
 fn has_applied_workload(status: &v1::Status) -> bool {
-    status.objects.iter().any(|object| object.state() == State::Applied && object.replicas.is_some())
+    status.objects.iter().any(|object| object.state() == State::Applied && object.workload)
 }
 
 /// From best to worst, which is not the order of the states' numbers.
@@ -90,13 +90,13 @@ mod tests {
 
     #[test]
     fn an_applied_object_is_waited_for_only_if_it_is_a_workload() {
-        let standing = |replicas| {
+        let standing = |workload| {
             let state = State::Applied.into();
-            let objects = vec![v1::ObjectStatus { state, replicas, ..Default::default() }];
+            let objects = vec![v1::ObjectStatus { state, workload, ..Default::default() }];
             judge(&v1::Application::default(), Some(&v1::Status { state, objects, ..Default::default() })).standing
         };
-        assert_eq!(standing(None), Standing::Applied);
-        assert_eq!(standing(Some(v1::ReplicaCounts::default())), Standing::Unknown);
+        assert_eq!(standing(false), Standing::Applied);
+        assert_eq!(standing(true), Standing::Unknown);
     }
 
     #[test]
