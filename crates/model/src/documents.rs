@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use crate::limits;
 
@@ -12,6 +12,8 @@ pub struct Document {
     /// The line on which it, or the list that holds it, starts.
     pub line: u64,
     pub value: Value,
+    /// The first line on which a mapping in it repeats a key.
+    pub repeated_key: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -24,10 +26,10 @@ pub enum ReadError {
     NotAnObject(u64),
 }
 
-/// Every object in a file. Empty documents are dropped and lists are opened.
+/// Every object in a file. Empty documents are dropped and lists are opened. Of a repeated key, the last value counts.
 pub fn read(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
     let mut objects = Vec::new();
-    for document in read_values(bytes)? {
+    for document in read_documents(bytes, yaml_stream_with_repeats)? {
         flatten(document, &mut objects)?;
     }
     Ok(objects)
@@ -38,11 +40,21 @@ pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ReadError> {
     if malformed { Err(ReadError::NotText) } else { Ok(text) }
 }
 
-/// Every document in a file, whatever its shape.
+/// Every document in a file, whatever its shape. A repeated key in YAML is refused.
 pub fn read_values(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
+    read_documents(bytes, |text| yaml_stream(text, DuplicateKeyPolicy::Error))
+}
+
+type Parsed = Result<Vec<Document>, Box<serde_saphyr::Error>>;
+
+fn read_documents(bytes: &[u8], parse_yaml: fn(&str) -> Parsed) -> Result<Vec<Document>, ReadError> {
     let text = decode(bytes)?;
     // JSON objects may follow one another with no separator, which YAML does not allow.
-    let mut documents = json_stream(&text).map_or_else(|| yaml_stream(&text), Ok)?;
+    let mut documents = match json_stream(&text) {
+        Some(documents) => documents,
+        None => parse_yaml(&text)
+            .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?,
+    };
     documents.iter_mut().for_each(|document| make_whole_numbers(&mut document.value));
     Ok(documents)
 }
@@ -55,14 +67,34 @@ fn json_stream(text: &str) -> Option<Vec<Document>> {
         line += text[counted..start].matches('\n').count() as u64;
         counted = start;
         match stream.next() {
-            Some(value) => documents.push(Document { line, value: value.ok()? }),
+            Some(value) => documents.push(Document { line, value: value.ok()?, repeated_key: None }),
             None => return Some(documents),
         }
     }
 }
 
-fn yaml_stream(text: &str) -> Result<Vec<Document>, ReadError> {
+/// The parser reports a repeated key only by failing, so each document of a stream that has one is parsed by itself.
+fn yaml_stream_with_repeats(text: &str) -> Parsed {
+    if let Ok(documents) = yaml_stream(text, DuplicateKeyPolicy::Error) {
+        return Ok(documents);
+    }
+    let mut documents = yaml_stream(text, DuplicateKeyPolicy::LastWins)?;
+    let mut lines = Vec::from_iter(text.split_inclusive('\n'));
+    for document in documents.iter_mut().rev() {
+        let lines_before = document.line.saturating_sub(1);
+        let own_lines = lines.split_off(lines.len().min(lines_before as usize));
+        if let Err(error) = yaml_stream(&own_lines.concat(), DuplicateKeyPolicy::Error)
+            && let serde_saphyr::Error::DuplicateMappingKey { location, .. } = *error
+        {
+            document.repeated_key = Some(lines_before + location.line());
+        }
+    }
+    Ok(documents)
+}
+
+fn yaml_stream(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Parsed {
     let mut options = serde_saphyr::Options::default();
+    options.duplicate_keys = duplicate_keys;
     options.legacy_octal_numbers = true;
     // A snippet could show a Secret's value.
     options.with_snippet = false;
@@ -73,9 +105,11 @@ fn yaml_stream(text: &str) -> Result<Vec<Document>, ReadError> {
         budget.max_total_scalar_bytes = text.len().saturating_add(limits::APPLICATION_BYTES);
         budget.enforce_alias_anchor_ratio = false;
     }
-    let documents: Vec<Spanned<Value>> = serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
-    Ok(documents.into_iter().map(|doc| Document { line: doc.referenced.line(), value: doc.value }).collect())
+    let documents: Vec<Spanned<Value>> = serde_saphyr::from_str_multiple_with_options(text, options)?;
+    Ok(documents
+        .into_iter()
+        .map(|doc| Document { line: doc.referenced.line(), value: doc.value, repeated_key: None })
+        .collect())
 }
 
 /// kubectl sends `1e3` and `2.0` as the integers that they are.
@@ -93,7 +127,8 @@ fn make_whole_numbers(value: &mut Value) {
     }
 }
 
-fn flatten(Document { line, mut value }: Document, objects: &mut Vec<Document>) -> Result<(), ReadError> {
+fn flatten(document: Document, objects: &mut Vec<Document>) -> Result<(), ReadError> {
+    let Document { line, mut value, mut repeated_key } = document;
     if value.is_null() {
         return Ok(());
     }
@@ -102,7 +137,7 @@ fn flatten(Document { line, mut value }: Document, objects: &mut Vec<Document>) 
     }
     let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some()) else {
-        objects.push(Document { line, value });
+        objects.push(Document { line, value, repeated_key });
         return Ok(());
     };
     let items = match value["items"].take() {
@@ -116,7 +151,7 @@ fn flatten(Document { line, mut value }: Document, objects: &mut Vec<Document>) 
             fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
             fields.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
         }
-        flatten(Document { line, value: item }, objects)?;
+        flatten(Document { line, value: item, repeated_key: repeated_key.take() }, objects)?;
     }
     Ok(())
 }
@@ -236,9 +271,18 @@ mod tests {
     #[test]
     fn bad_files_are_refused_with_their_place() {
         let error = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
-        assert!(error(b"a: 1\na: 2\n").contains("line 2"));
+        assert!(error(b"a: 1\nb: [\n").contains("line"));
+        assert!(read_values(b"a: 1\na: 2\n").unwrap_err().to_string().contains("line 2"));
         assert!(error(b"kind: A\n---\njust text\n").contains("line 3"));
         assert!(error(b"name: caf\xe9\n").contains("UTF-8"));
+    }
+
+    #[test]
+    fn the_last_value_of_a_repeated_key_replaces_the_first_as_in_kubectl() {
+        let text = "kind: A\n---\n# Source: b.yaml\ndata: {a: 1, z: 1}\ndata: {a: 2}\n---\nlabels:\n  a: b\n  a: c\n";
+        assert_eq!(values(text)[1..], [json!({"data": {"a": 2}}), json!({"labels": {"a": "c"}})]);
+        let repeats = Vec::from_iter(read(text.as_bytes()).unwrap().iter().map(|it| it.repeated_key));
+        assert_eq!(repeats, [None, Some(5), Some(9)]);
     }
 
     #[test]

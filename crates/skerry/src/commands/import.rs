@@ -58,6 +58,9 @@ fn commands(folder: &Path, application: &Application) -> Result<Vec<String>> {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let objects = files::read(&args.files)?;
+    for object in &objects {
+        object.warn_of_repeated_key();
+    }
     let values = Vec::from_iter(objects.iter().map(|object| object.value.clone()));
     let imported =
         skerry_import::import(&values, &global.namespace).map_err(|(i, invalid)| objects[i].refuse(invalid))?;

@@ -10,7 +10,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-use skerry_model::{Invalid, documents, limits, text};
+use skerry_model::{
+    Invalid,
+    documents::{self, Document},
+    limits, text,
+};
 
 use crate::{args::Files, output::join};
 
@@ -20,6 +24,7 @@ const FILE_BYTES: usize = 4 * limits::APPLICATION_BYTES;
 pub struct Object {
     file: Rc<str>,
     line: u64,
+    repeated_key: Option<u64>,
     pub value: Value,
 }
 
@@ -33,6 +38,20 @@ impl fmt::Display for Object {
 }
 
 impl Object {
+    /// Skerry's own documents are held to this, so that no rule in one is dropped unnoticed.
+    pub fn require_unique_keys(&self) -> Result<()> {
+        match self.repeated_key {
+            Some(line) => bail!("{self}: line {line} repeats a key; keep one"),
+            None => Ok(()),
+        }
+    }
+
+    pub fn warn_of_repeated_key(&self) {
+        if let Some(line) = self.repeated_key {
+            eprintln!("warning: {self}: line {line} repeats a key; as with kubectl, the last value counts");
+        }
+    }
+
     pub fn refuse(&self, invalid: Invalid) -> anyhow::Error {
         anyhow!(join(invalid.0.iter().map(|violation| format!("{self}: {violation}")), "\n       "))
     }
@@ -45,7 +64,7 @@ pub fn read(Files { paths, recursive }: &Files) -> Result<Vec<Object>> {
         expand(path, *recursive, &mut files).with_context(|| path.display().to_string())?;
         let before = objects.len();
         for file in files {
-            objects.extend(read_file(&file, FILE_BYTES)?);
+            objects.extend(read_objects(&file, FILE_BYTES)?);
         }
         // Applying the rest alone would prune whatever this one held before a failed step emptied it.
         ensure!(objects.len() > before, "{}: it holds no objects", name(path));
@@ -57,7 +76,16 @@ fn name(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
+/// Reads a file of Skerry's own documents.
 pub fn read_file(path: &Path, limit: usize) -> Result<Vec<Object>> {
+    let objects = read_objects(path, limit)?;
+    for object in &objects {
+        object.require_unique_keys()?;
+    }
+    Ok(objects)
+}
+
+fn read_objects(path: &Path, limit: usize) -> Result<Vec<Object>> {
     let file: Rc<str> = name(path).into();
     let read = || {
         let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
@@ -67,7 +95,8 @@ pub fn read_file(path: &Path, limit: usize) -> Result<Vec<Object>> {
         Ok(documents::read(&bytes)?)
     };
     let documents = read().with_context(|| name(path))?.into_iter();
-    Ok(documents.map(|document| Object { file: file.clone(), line: document.line, value: document.value }).collect())
+    let object = |Document { line, value, repeated_key }| Object { file: file.clone(), line, repeated_key, value };
+    Ok(documents.map(object).collect())
 }
 
 pub fn read_one(path: &Path, limit: usize) -> Result<Object> {

@@ -25,6 +25,12 @@ impl Input {
     pub fn read(files: &Files, namespace: &Namespace) -> Result<Self> {
         let (rules, rest): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(kind_rule::is_meant);
         let (policies, manifests): (Vec<_>, Vec<_>) = rest.into_iter().partition(policy::is_meant);
+        for object in rules.iter().chain(&policies) {
+            object.require_unique_keys()?;
+        }
+        for object in &manifests {
+            object.warn_of_repeated_key();
+        }
         let (preferences, mut manifests): (Vec<_>, Vec<_>) =
             manifests.into_iter().partition(|it| SchedulingPreference::is_one(&it.value));
         if let Some((policy, preference)) = policies.first().zip(preferences.first()) {
