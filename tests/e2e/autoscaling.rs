@@ -73,3 +73,57 @@ fn an_autoscaler_made_in_the_member_is_not_fought() {
     skerry.apply("web", &[image(deployment("web", 2), "example:2")]);
     assert_eq!(skerry.member("a").field("deployment/web", "/spec/replicas"), 4);
 }
+
+#[test]
+fn an_autoscaler_is_known_by_its_target_and_any_other_count_is_drift() {
+    let skerry = Skerry::start("hpa-target", &["a"]);
+    let member = skerry.member("a");
+    let count = || member.field("deployment/web", "/spec/replicas");
+    let scale = |manager: &str, count: u32| {
+        let patch = json!({"spec": {"replicas": count}});
+        member.kubectl(&format!(
+            "patch deployment/web --subresource scale --type merge --field-manager {manager} -p {patch}"
+        ));
+    };
+    let web = |tag: &str| image(deployment("web", 3), &format!("example:{tag}"));
+    skerry.apply("web", &[web("1")]);
+    member.create(&[with(autoscaler(1, 8), "spec.scaleTargetRef.name", "other")]);
+    member.kubectl("scale deployment/web --replicas 2");
+    eventually(3, count);
+
+    member.kubectl(r#"patch hpa/web -p {"spec":{"scaleTargetRef":{"name":"web"}}}"#);
+    scale("k3s", 2);
+    skerry.apply("web", &[web("2")]);
+    assert_eq!(count(), 2, "and the application is Ready");
+
+    member.kubectl("delete hpa/web");
+    member.kubectl("scale deployment/web --replicas 1");
+    eventually(3, count);
+
+    let keda = definition("keda.sh", "ScaledObject", "scaledobjects", json!({}));
+    let scaled = object("keda.sh/v1", "ScaledObject", "web", json!({"scaleTargetRef": {"name": "web"}}));
+    member.create(&[keda]);
+    let said = skerry.try_apply("web", &[web("2"), scaled.clone()]).unwrap();
+    assert_says(said, "ScaledObject/web goes unchanged to each cluster");
+    eventually(true, || member.get("scaledobject/web").is_object());
+    scale("keda", 0);
+    skerry.try_apply("web", &[web("3"), scaled]).unwrap();
+    eventually("example:3", || member.field("deployment/web", "/spec/template/spec/containers/0/image"));
+    eventually("STATE_READY", || skerry.object("web", "Deployment")["state"].take());
+    assert_eq!(count(), 0);
+}
+
+#[test]
+fn three_clusters_on_one_queue_run_what_one_would() {
+    let skerry = Skerry::start("hpa-queue", &["a", "b", "c"]);
+    let queue = json!({"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}});
+    let hpa = with(autoscaler(3, 10), "spec.metrics", json!([{"type": "External", "external": queue}]));
+    assert_says(skerry.try_apply("web", &[uncounted("1"), hpa.clone()]).unwrap(), "one metric for the whole fleet");
+    let targets = || skerry.fields("hpa/web", "/spec/metrics/0/external/target/averageValue");
+    // For 300 messages one cluster would run 10 replicas, and these run 4, 3 and 3.
+    eventually(json!(["75", "100", "100"]), targets);
+
+    let per_cluster = with(hpa, "metadata.annotations", json!({"skerry.dev/shared-metrics": ""}));
+    skerry.try_apply("web", &[uncounted("1"), per_cluster]).unwrap();
+    eventually(json!(["30", "30", "30"]), targets);
+}

@@ -96,3 +96,63 @@ fn a_pause_lets_a_fix_by_hand_stand_in_one_cluster() {
     skerry.await_status("web", "READY", "");
     assert_eq!(skerry.fields("deployment/web", IMAGE), json!(["example:2", "example:2", null]));
 }
+
+#[test]
+fn a_filled_placeholder_and_an_ignored_field_outlast_repairs_and_revisions() {
+    let skerry = Skerry::start("placeholders", &["a"]);
+    let member = skerry.member("a");
+    let objects = |revision: &str, rules: Value| {
+        let named = |version, kind| {
+            let metadata = json!({"name": "placeholders", "labels": {"revision": revision}});
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata})
+        };
+        // It has no rules, so it is never called.
+        let webhook = json!({
+            "name": "check.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Ignore",
+            "clientConfig": {"caBundle": "", "service": {"namespace": "placeholders", "name": "check"}},
+        });
+        let role = with(named("rbac.authorization.k8s.io/v1", "ClusterRole"), "rules", json!([]));
+        let viewers = json!([{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]);
+        [
+            with(named("v1", "Secret"), "data", json!({"tls.crt": "", "tls.key": ""})),
+            with(
+                named("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+                "webhooks",
+                json!([webhook]),
+            ),
+            with(role, "aggregationRule.clusterRoleSelectors", viewers),
+            with(named("v1", "ConfigMap"), "data", json!({"tuned.conf": revision, "fixed": "1"})),
+            policy(rules),
+        ]
+    };
+    let ignoring = json!({"ignoreDrift": [{"target": {"kind": "ConfigMap"}, "fields": ["data.tuned.conf"]}]});
+    skerry.apply("web", &objects("1", ignoring.clone()));
+    let webhooks = "validatingwebhookconfiguration/placeholders";
+    let injected = json!({"name": "check.example.com", "failurePolicy": "Fail", "clientConfig": {"caBundle": "eA=="}});
+    member.kubectl(&format!("patch {webhooks} --field-manager certgen -p {}", json!({"webhooks": [injected]})));
+    member.kubectl(r#"patch secret placeholders --field-manager certgen -p {"data":{"tls.crt":"eA=="}}"#);
+    member.kubectl(r#"patch secret placeholders -p {"data":{"tls.key":"eA=="}}"#);
+    member.kubectl(r#"patch configmap placeholders -p {"data":{"tuned.conf":"theirs","fixed":"2"}}"#);
+    let seen = || {
+        let webhook = member.field(webhooks, "/webhooks/0");
+        let data = ["secret/placeholders", "configmap/placeholders"].map(|object| member.field(object, "/data"));
+        json!([webhook["clientConfig"]["caBundle"], webhook["failurePolicy"], data])
+    };
+    let expected =
+        json!(["eA==", "Fail", [{"tls.crt": "eA==", "tls.key": ""}, {"tuned.conf": "theirs", "fixed": "1"}]]);
+    eventually(expected.clone(), seen);
+    eventually(json!([[{"path": "data.fixed", "manager": "kubectl-patch"}], true]), || drift(&skerry, "ConfigMap"));
+    eventually(true, || member.field("clusterrole/placeholders", "/rules/0").is_object());
+
+    skerry.apply("web", &objects("2", ignoring));
+    assert_eq!(seen(), expected);
+    assert_eq!(member.applied_by("skerry", "clusterrole/placeholders").get("f:rules"), None);
+
+    member.kubectl(r#"patch secret placeholders -p {"data":{"tls.crt":"eQ=="}}"#);
+    eventually("", || member.field("secret/placeholders", "/data/tls.crt"));
+
+    skerry.apply("web", &objects("2", json!({})));
+    eventually("2", || member.field("configmap/placeholders", "/data/tuned.conf"));
+    skerry.ok("delete web --wait");
+}

@@ -30,6 +30,7 @@ mod hub;
 mod hub_clusters;
 mod hub_schema;
 mod import;
+mod in_place;
 mod input;
 mod lifecycle;
 mod local;

@@ -17,7 +17,7 @@ use skerry_model::{
     text,
 };
 
-use crate::{annotations, cluster_values, contents, exported, federation, fleet_wide, schema, secret, table, workload};
+use crate::{annotations, cluster_values, contents, exported, federation, fleet_wide, repeated, schema, secret, shared_metrics, table, workload};
 
 /// One accepted object. Its body has no nulls, no status and, unless it is a hook, no replica count.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,12 +78,14 @@ pub fn accept<B: AsRef<[u8]>>(
         invalid.nest(&format!("[{i}]"), added);
     }
     invalid.into_result()?;
-    let manifests: Vec<_> = manifests.into_values().collect();
+    let mut manifests: Vec<_> = manifests.into_values().collect();
     if manifests.is_empty() {
         return Err(Invalid::at("", format!("every object is left out: {}", text::some_of(remarks, 3))));
     }
     let mut warnings = warnings(namespace, &manifests);
     warnings.extend(remarks.into_iter().take(10));
+    warnings.extend(repeated::resolve(&mut manifests)?);
+    warnings.extend(shared_metrics::declare(&mut manifests));
     if !derived.is_empty() {
         warnings.push(format!("{}: left out, since another object here creates it", text::some_of(derived, 3)));
     }

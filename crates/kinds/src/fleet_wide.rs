@@ -13,7 +13,7 @@ use skerry_model::{
     workload::{Contents, Work, Workload},
 };
 
-use crate::{accept::Manifest, workload::replica_count};
+use crate::{accept::Manifest, autoscaler, shared_metrics, workload::replica_count};
 
 pub(crate) fn is_autoscaler(key: &ObjectKey) -> bool {
     key.is("autoscaling", "HorizontalPodAutoscaler")
@@ -67,9 +67,13 @@ fn scale_target(key: &ObjectKey, spec: &Value) -> ObjectKey {
 /// Adds what the manifests say of the workloads that `contents` already has.
 pub(crate) fn gather(manifests: &[Manifest], contents: &mut Contents) -> Result<(), Invalid> {
     let counted = || contents.workloads.iter().filter(|workload| workload.nature.has_count());
-    let lasting = manifests.iter().filter(|manifest| manifest.hook.is_none());
-    for (key, spec) in lasting.map(|manifest| (&manifest.object.key, &manifest.body["spec"])) {
+    for manifest in manifests.iter().filter(|manifest| manifest.hook.is_none()) {
+        let key = &manifest.object.key;
+        let spec = &manifest.body["spec"];
         if is_autoscaler(key) {
+            if shared_metrics::has_any(&manifest.body) {
+                contents.shared_metrics.insert(key.clone());
+            }
             let target = scale_target(key, spec);
             if counted().any(|workload| workload.key == target)
                 && let Some((other, _)) = contents.autoscalers.insert(target.clone(), (key.clone(), bounds(spec)?))
@@ -115,5 +119,13 @@ pub fn doubts(manifests: &[Manifest], contents: &Contents) -> Vec<String> {
             && covered().all(|it| !contents.autoscalers.contains_key(&it.key))
     });
     let strict = strict.map(|(key, _)| format!("{} allows no pod to be down, so it blocks every drain", key.label()));
-    manifests.iter().filter_map(doubt).chain(strict).take(5).collect()
+    let scaled_objects = manifests.iter().map(|it| &it.object.key).filter(|key| autoscaler::is_scaled_object(key));
+    let copied = scaled_objects.map(|key| {
+        format!(
+            "{} goes unchanged to each cluster, so on a trigger that they share each one runs the whole count; give \
+             each its part with overrides, or set clusters.count.max to 1",
+            key.label()
+        )
+    });
+    manifests.iter().filter_map(doubt).chain(strict).chain(copied).take(5).collect()
 }

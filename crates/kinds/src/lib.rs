@@ -3,6 +3,7 @@
 
 pub mod accept;
 pub mod annotations;
+pub mod autoscaler;
 mod cel_rule;
 pub mod cluster_values;
 pub mod contents;
@@ -23,10 +24,12 @@ pub mod overrides;
 pub mod pods;
 pub mod reach;
 pub mod render;
+mod repeated;
 pub mod rollup;
 pub mod run;
 mod schema;
 pub mod secret;
+pub mod shared_metrics;
 pub mod shipped;
 pub mod table;
 pub mod trim;

@@ -4,10 +4,12 @@ use serde_json::Value;
 use skerry_model::{
     application::RevisionObject,
     assignment::Assignment,
+    decision::Autoscaling,
+    kind_rule::FieldPath,
     marker::{INSTALLATION_LABEL, Marker},
 };
 
-use crate::{fleet_wide, interpret::count_path};
+use crate::{fleet_wide, interpret::count_path, shared_metrics, table};
 
 /// Puts a count back into an accepted manifest.
 pub fn set_replicas(entry: &RevisionObject, manifest: &mut Value, replicas: Option<u32>) {
@@ -25,6 +27,18 @@ pub fn set_numbers(entry: &RevisionObject, manifest: &mut Value, assignment: &As
     // A cluster that is leaving has an earlier revision, which may use the other field.
     spec.retain(|name, _| !fleet_wide::is_budget(key) || !skerry_model::budget::Limit::FIELDS.contains(&name.as_str()));
     spec.extend(numbers.spec.iter().map(|(name, number)| (name.clone(), (*number).into())));
+    if let Some(fleet_max) = numbers.spec.get(Autoscaling::FLEET_MAX) {
+        spec.remove(Autoscaling::FLEET_MAX);
+        let cluster_max = numbers.spec.get("maxReplicas").unwrap_or(fleet_max);
+        shared_metrics::divide(manifest, *cluster_max, *fleet_max);
+    }
+}
+
+/// Where an object has the numbers that Skerry divides over the fleet, or reads in order to.
+pub fn divided_paths(entry: &RevisionObject) -> Vec<FieldPath> {
+    let key = &entry.object.key;
+    let fields = table::of(key).divided.iter().filter_map(|field| format!("spec.{field}").parse().ok());
+    fields.chain(count_path(key, entry.shape.as_deref())).collect()
 }
 
 pub fn mark(manifest: &mut Value, installation: &str, marker: &Marker) {

@@ -5,6 +5,7 @@ mod account;
 mod connect;
 mod discovery;
 mod error;
+mod list;
 mod objects;
 mod pace;
 mod transport;

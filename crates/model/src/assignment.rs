@@ -125,6 +125,8 @@ pub struct Assignment {
     #[serde(skip_serializing_if = "is_default")]
     pub variants: Variants,
     #[serde(skip_serializing_if = "is_default")]
+    pub ignore_drift: Vec<crate::policy::IgnoreDrift>,
+    #[serde(skip_serializing_if = "is_default")]
     pub conduct: Conduct,
     /// The revision's workloads that run only in other clusters, and their autoscalers.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]

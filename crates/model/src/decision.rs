@@ -113,6 +113,15 @@ pub struct Share {
 pub struct Autoscaling {
     pub object: ObjectKey,
     pub bounds: BTreeMap<ClusterName, Bounds>,
+    /// Each cluster scales on its part of the metrics that all of them see whole.
+    #[serde(default, rename = "dividesMetrics", skip_serializing_if = "crate::is_default")]
+    pub divides_metrics: bool,
+}
+
+impl Autoscaling {
+    /// Among an autoscaler's numbers, the sum of all clusters' `maxReplicas`. It is no field of the object, and is
+    /// there only if metrics are divided.
+    pub const FLEET_MAX: &str = "fleetMaxReplicas";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ pub const APPLICATION_OBJECTS: usize = 5_000;
 pub const NESTING: usize = 128;
 /// Overrides in one policy.
 pub const OVERRIDES: usize = 256;
+/// Bytes of JSON in one policy's `ignoreDrift`, which every assignment carries.
+pub const IGNORE_DRIFT_BYTES: usize = 16 << 10;
 /// Replicas of one workload.
 pub const REPLICAS: u32 = 1_000_000;
 /// Clusters in the fleet.

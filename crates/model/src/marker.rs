@@ -30,6 +30,12 @@ impl Content {
         self.0.split('@').next().unwrap_or_default()
     }
 
+    /// The manifest's digest alone.
+    pub fn digest(&self) -> &str {
+        let unstamped = self.unstamped();
+        unstamped.rsplit_once('x').map_or(unstamped, |(digest, _)| digest)
+    }
+
     pub fn replicas(&self) -> Option<u32> {
         self.unstamped().rsplit_once('x')?.1.parse().ok()
     }

@@ -12,7 +12,7 @@ pub struct Observed {
     pub marker: Marker,
     /// The object, trimmed to what health depends on.
     pub object: Json,
-    /// Fingerprints the fields that Skerry manages. It changes when someone else sets or removes one of them.
+    /// Fingerprints who manages which field. It changes when someone else sets or removes one of Skerry's.
     pub fields: u64,
     /// Why one of its pods is not running. Empty if none is known.
     pub trouble: String,

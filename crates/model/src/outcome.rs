@@ -18,6 +18,8 @@ pub struct Outcome {
     pub borrowed: BTreeSet<ObjectKey>,
     /// The last change that someone else made to each object.
     pub drift: BTreeMap<ObjectKey, Drift>,
+    /// The workloads whose count another writer in the member rightly holds, each with the lowest that it may set.
+    pub lowest_counts: BTreeMap<ObjectKey, u32>,
     /// The serial on one of the application's objects, if its lineage lacks it.
     pub stranger: Option<Serial>,
     /// For each of the assignment's runs that has been made, and whose end is not stored.

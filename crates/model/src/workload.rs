@@ -29,6 +29,8 @@ pub struct Contents {
     pub annotated: BTreeMap<ObjectKey, ReplicaRules>,
     /// By workload: its HorizontalPodAutoscaler, and the bounds that the user gave it.
     pub autoscalers: BTreeMap<ObjectKey, (ObjectKey, Bounds)>,
+    /// The autoscalers with a metric that every cluster sees whole.
+    pub shared_metrics: BTreeSet<ObjectKey>,
     /// The PodDisruptionBudgets that select some workload with a count.
     pub budgets: BTreeMap<ObjectKey, Budget>,
     /// The Jobs that a policy may divide, which an Indexed one is not.

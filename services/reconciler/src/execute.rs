@@ -69,7 +69,8 @@ impl Execution {
         self.outcome.runs = self.journal.reports.clone();
         let written =
             |standing: &Standing| matches!(standing, Standing::Held(marker, _) if marker.serial == assignment.serial);
-        let Memory { standings, drifts } = &self.memory;
+        let Memory { standings, drifts, lowest_counts } = &self.memory;
+        self.outcome.lowest_counts.clone_from(lowest_counts);
         self.outcome.written = standings.iter().filter(|(_, it)| written(it)).map(|(key, _)| key.clone()).collect();
         self.outcome.written.shrink_to_fit();
         self.outcome.drift = drifts.iter().map(|(key, drifted)| (key.clone(), drifted.drift.clone())).collect();
@@ -289,6 +290,7 @@ impl Execution {
                 _ => pending.push(entry),
             }
             standing.map(|standing| self.memory.standings.insert(key.clone(), standing));
+            self.memory.lowest_counts.extend(earlier.lowest_counts.remove_entry(key));
             self.memory.drifts.extend(earlier.drifts.remove_entry(key).filter(|(_, it)| it.content == content));
         }
         pending.sort_by_key(|entry| {

@@ -177,9 +177,15 @@ impl Lane {
             return self.page.set(id.clone(), None);
         };
         let slot = self.slots.entry(id.clone()).or_insert_with(|| Slot::new(orders.clone()));
+        let former = std::mem::replace(&mut slot.orders, orders.clone());
+        let former = former.assignments.clusters.get(cluster);
         // A run's end is stored under the same serial, and its Job is then to be let go of.
-        let has_new_runs = slot.orders.assignments.clusters.get(cluster).is_some_and(|it| it.runs != assignment.runs);
-        slot.orders = orders.clone();
+        let has_new_runs = former.is_some_and(|former| former.runs != assignment.runs);
+        // What is no longer ignored is drift from now on.
+        if former.is_some_and(|former| former.ignore_drift != assignment.ignore_drift) {
+            slot.doubted.extend(orders.assignments.objects(assignment).map(|entry| entry.object.key.clone()));
+            self.queue.push(id, slot.serial, is_news);
+        }
         let serial = assignment.numbers.values().map(|numbers| numbers.stamp).fold(assignment.serial, Serial::max);
         if std::mem::replace(&mut slot.serial, serial) != serial {
             slot.backoff = Backoff::default();

@@ -10,7 +10,7 @@ use skerry_model::{
 };
 use tokio::time::Instant;
 
-use crate::write::Change;
+use crate::write::Findings;
 
 /// Another controller may want a field as much as Skerry does, so repairs that follow each other slow down to this.
 const SLOWEST_REPAIR: Duration = Duration::from_secs(300);
@@ -19,6 +19,8 @@ const SLOWEST_REPAIR: Duration = Duration::from_secs(300);
 pub(crate) struct Memory {
     pub standings: SmallMap<ObjectKey, Standing>,
     pub drifts: BTreeMap<ObjectKey, Drifted>,
+    /// See [`Findings::lowest_count`].
+    pub lowest_counts: BTreeMap<ObjectKey, u32>,
 }
 
 #[derive(Clone)]
@@ -65,14 +67,12 @@ impl Memory {
     }
 
     /// Records what a look at an object found. Returns the drift if it is news.
-    pub fn note(
-        &mut self,
-        key: &ObjectKey,
-        content: Content,
-        change: Option<Change>,
-        repaired: bool,
-    ) -> Option<&Drift> {
-        let Some(fields) = change else {
+    pub fn note(&mut self, key: &ObjectKey, content: Content, findings: Findings, repaired: bool) -> Option<&Drift> {
+        match findings.lowest_count {
+            Some(count) => self.lowest_counts.insert(key.clone(), count),
+            None => self.lowest_counts.remove(key),
+        };
+        let Some(fields) = findings.change else {
             self.drifts.entry(key.clone()).and_modify(|drifted| drifted.drift.repaired = true);
             return None;
         };

@@ -3,11 +3,14 @@
 //! This goes in steps. Each looks at the object as last seen and makes one write that holds only if it is still so, and
 //! a step that loses a race is simply taken again.
 
+mod ceded;
+mod in_place;
+
 use std::borrow::Cow;
 
 use serde_json::{Value, json};
 use skerry_kinds::{
-    drift,
+    drift::{self, ManagedPath},
     interpret::{Interpreter, count_path, template_pointer},
     render, table,
 };
@@ -57,6 +60,14 @@ pub(crate) enum Applied {
 /// What someone else did to an object: the fields that they changed, or none if they deleted it.
 pub(crate) type Change = Vec<DriftedField>;
 
+/// What a look at an object showed of other writers.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub change: Option<Change>,
+    /// Set if another writer in the member rightly holds the count: the lowest that it may set.
+    pub lowest_count: Option<u32>,
+}
+
 /// One object on its way to a member.
 struct Task<'a> {
     writer: &'a Writer<'a>,
@@ -72,7 +83,7 @@ struct Task<'a> {
     disowns: bool,
     /// It has been applied, so what it lacks now is the server's doing.
     wrote: bool,
-    change: Option<Change>,
+    findings: Findings,
 }
 
 enum Next {
@@ -107,7 +118,7 @@ impl Writer<'_> {
         entry: &RevisionObject,
         manifest: &Value,
         expectation: Expectation,
-    ) -> Result<(Applied, Option<Change>), Failure> {
+    ) -> Result<(Applied, Findings), Failure> {
         let (key, resource) = (&entry.object.key, self.member.resolve(&entry.object.api_kind()).await?);
         if !resource.namespaced && !key.namespace().is_empty() && !entry.may_be_global {
             return Err(Failure::Global);
@@ -127,7 +138,7 @@ impl Writer<'_> {
             expectation,
             disowns,
             wrote: false,
-            change: None,
+            findings: Findings::default(),
         };
         // With nothing seen, an apply can only create, so skipping the first read risks nothing.
         let (mut live, mut reads) =
@@ -142,7 +153,7 @@ impl Writer<'_> {
                 None => task.create().await,
             };
             match next {
-                Ok(Next::Done(applied)) => return Ok((applied, task.change)),
+                Ok(Next::Done(applied)) => return Ok((applied, task.findings)),
                 Ok(Next::Seen(seen)) => (live, reads) = (Some(*seen), false),
                 Ok(Next::Read) | Err(Failure::Member(Error::Conflict(_))) => reads = true,
                 // The refusal may be about someone else's object of this name.
@@ -193,7 +204,7 @@ impl Task<'_> {
 
     async fn create(&mut self) -> Result<Next, Failure> {
         if self.expectation.was_there {
-            self.change = Some(Change::new());
+            self.findings.change = Some(Change::new());
             if !self.expectation.may_repair {
                 return Ok(Next::Done(Applied::Left));
             }
@@ -206,7 +217,9 @@ impl Task<'_> {
 
     async fn update(&mut self, live: &Live, manifest: &Value) -> Result<Next, Failure> {
         let Writer { installation, application, assignment, .. } = *self.writer;
-        let borrows = || table::of(self.key).shared && render::satisfies(&json!(live), manifest);
+        let mut manifest = manifest.clone();
+        drift::omit_placeholders(self.key, &mut manifest, &live.metadata, &live.data);
+        let borrows = || table::of(self.key).shared && render::satisfies(&json!(live), &manifest);
         let found = match drift::owner(installation, &live.metadata) {
             Owner::Application(found) if found.application == *application => match found.serial {
                 serial if self.writer.lineage.knows(serial) => Some(found),
@@ -221,14 +234,13 @@ impl Task<'_> {
             Owner::Foreign if !assignment.conduct.adopt => return Err(Failure::Foreign),
             Owner::Foreign | Owner::Unclaimed => None,
         };
-        // An autoscaler that someone made in the member keeps the count too, until Skerry has a new one.
-        let is_uncontested =
-            found.as_ref().is_some_and(|found| found.content.replicas() == self.marker.content.replicas());
-        let autoscaled = self.count.clone().filter(|path| {
-            assignment.autoscaled.contains_key(self.key) || is_uncontested && drift::is_autoscaled(&live.metadata, path)
-        });
-        let mut body = self.body.clone();
-        autoscaled.as_ref().and_then(|path| path.take(&mut body));
+        self.omit_ignored(&mut manifest, live, found.as_ref());
+        let mut body = manifest.clone();
+        render::mark(&mut body, installation, &self.marker);
+        let autoscaled = self.ceded_count(live, found.as_ref()).await?;
+        if let Some(path) = &autoscaled {
+            path.take(&mut body);
+        }
         let holds_count = autoscaled.filter(|path| drift::is_applied(&live.metadata, path));
         match found {
             Some(found) if found.content == self.marker.content && holds_count.is_none() => {
@@ -244,11 +256,17 @@ impl Task<'_> {
                 self.undo(fields, body, live).await
             }
             _ if assignment.conduct.paused => Err(self.writer.paused()),
-            Some(_) => self.rewrite(body, live, holds_count).await,
+            Some(found) => {
+                let mut leftovers = Vec::new();
+                if found.content.digest() == self.marker.content.digest() {
+                    leftovers = drift::rekeyed_items(&body, &live.metadata, &json!(live));
+                }
+                self.rewrite(body, live, holds_count, leftovers).await
+            }
             None => {
                 self.spare_pods(&body, live).await?;
-                self.record(drift::lost(manifest, &live.metadata, &json!(live)).unwrap_or_default());
-                self.rewrite(body, live, holds_count).await
+                self.record(drift::lost(&manifest, &live.metadata, &json!(live)).unwrap_or_default());
+                self.rewrite(body, live, holds_count, Vec::new()).await
             }
         }
     }
@@ -268,16 +286,26 @@ impl Task<'_> {
 
     fn record(&mut self, mut fields: Change) {
         fields.retain(|field| !marker::ANNOTATIONS.iter().any(|name| field.path.ends_with(name)));
-        self.change = Some(fields).filter(|fields| !fields.is_empty());
+        self.findings.change = Some(fields).filter(|fields| !fields.is_empty());
     }
 
     async fn undo(&mut self, fields: Change, body: Value, live: &Live) -> Result<Next, Failure> {
         self.record(fields);
-        if self.expectation.may_repair { self.rewrite(body, live, None).await } else { Ok(Next::Done(Applied::Left)) }
+        if !self.expectation.may_repair {
+            return Ok(Next::Done(Applied::Left));
+        }
+        let leftovers = drift::rekeyed_items(&body, &live.metadata, &json!(live));
+        self.rewrite(body, live, None, leftovers).await
     }
 
-    /// `held` is a count that Skerry sent before and now leaves out.
-    async fn rewrite(&mut self, body: Value, live: &Live, held: Option<FieldPath>) -> Result<Next, Failure> {
+    /// `held` is a count that Skerry sent before and now leaves out. `leftovers` are removed from the object.
+    async fn rewrite(
+        &mut self,
+        body: Value,
+        live: &Live,
+        held: Option<FieldPath>,
+        mut leftovers: Vec<ManagedPath>,
+    ) -> Result<Next, Failure> {
         let mut live = Cow::Borrowed(live);
         if let Some(path) = held {
             let mut count =
@@ -285,14 +313,10 @@ impl Task<'_> {
             path.set(&mut count, path.get(&live.data).clone());
             live = Cow::Owned(self.send(count, Some(&live), Apply::Handover).await?);
         }
-        let recreates =
-            body["spec"]["strategy"]["type"] == "Recreate" && body["spec"]["strategy"]["rollingUpdate"].is_null();
-        match self.write(body, Some(&live)).await {
-            // The defaults of a rolling update are nobody's, so no apply can remove them.
-            Err(Failure::Member(Error::Rejected(why))) if recreates && why.contains("rollingUpdate") => {
-                self.disowns = true;
-                self.patch(json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}), &live).await
-            }
+        if let Some(template) = table::of(self.key).template {
+            leftovers.extend(drift::service_account_alias(&body, &live.metadata, &live.data, template));
+        }
+        match self.write_in_place(body, &live, &leftovers).await {
             Err(Failure::Member(Error::Rejected(why))) if self.is_rerun(&why, &live) => {
                 if !Interpreter::new(self.key, None, None).has_finished(&live.data) {
                     return Err(Failure::Running);

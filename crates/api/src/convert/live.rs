@@ -139,6 +139,7 @@ impl From<Outcomes> for internal::WatchOutcomesResponse {
             borrowed: texts(&outcome.borrowed),
             stranger: outcome.stranger.map(|serial| serial.0),
             runs: outcome.runs.iter().map(Into::into).collect(),
+            lowest_counts: text_map(&outcome.lowest_counts, |count| *count),
             drift: text_map(&outcome.drift, |drift| drift.into()),
         });
         Self { frame, outcomes }
@@ -166,6 +167,7 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
                 borrowed: parse_all("borrowed", &wire.borrowed)?,
                 stranger: wire.stranger.map(Serial),
                 runs: convert_all(wire.runs)?,
+                lowest_counts: parse_map("lowest_counts", wire.lowest_counts, Ok)?,
                 drift: parse_map("drift", wire.drift, |drift| Ok(drift.into()))?,
             })
         })

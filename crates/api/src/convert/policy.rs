@@ -2,7 +2,7 @@
 
 use skerry_model::{
     Invalid,
-    policy::{Policy, PolicySpec},
+    policy::{IgnoreDrift, ObjectMatch, Policy, PolicySpec},
 };
 
 use super::stamp;
@@ -38,5 +38,19 @@ impl TryFrom<v1::PolicySpec> for PolicySpec {
     type Error = Invalid;
     fn try_from(wire: v1::PolicySpec) -> Result<Self, Invalid> {
         Self::parse(serde_json::to_value(wire).map_err(|error| Invalid::at("", error))?)
+    }
+}
+
+impl From<&IgnoreDrift> for v1::IgnoreDrift {
+    fn from(rule: &IgnoreDrift) -> Self {
+        let ObjectMatch { kind, name, namespace } = rule.target.clone();
+        Self { target: Some(v1::ObjectMatch { kind, name, namespace }), fields: rule.fields.clone() }
+    }
+}
+
+impl From<v1::IgnoreDrift> for IgnoreDrift {
+    fn from(wire: v1::IgnoreDrift) -> Self {
+        let v1::ObjectMatch { kind, name, namespace } = wire.target.unwrap_or_default();
+        Self { target: ObjectMatch { kind, name, namespace }, fields: wire.fields }
     }
 }

@@ -272,12 +272,13 @@ impl<'a> Member<'a> {
 
     fn assess(&self, key: &ObjectKey, kind: Interpreter<'_>, copy: &Observed) -> Health {
         let least = self.assignment.written(key).or(self.assignment.autoscaled.get(key).copied());
+        let lowest_allowed = self.evidence.outcome.and_then(|outcome| outcome.lowest_counts.get(key));
         let health = match kind.wanted(&copy.object).zip(least) {
             // At 0 an autoscaler is off, and will not bring it back.
             Some((wanted @ 1.., least)) if wanted < least && self.assignment.autoscaled.contains_key(key) => {
                 Health::new(State::Progressing, format!("its autoscaler has yet to raise it from {wanted} to {least}"))
             }
-            Some((wanted, assigned)) if wanted < assigned => {
+            Some((wanted, assigned)) if wanted < assigned && lowest_allowed.is_none_or(|it| wanted < *it) => {
                 Health::new(State::Degraded, format!("scaled from {assigned} to {wanted} in the cluster itself"))
             }
             _ if let Some(fault) = count_failure(&copy.object) => {

@@ -172,6 +172,18 @@ fn a_sighting_from_before_the_last_write_is_not_ready_even_with_the_same_content
 }
 
 #[test]
+fn a_count_that_an_autoscaler_in_the_member_may_set_is_not_degraded() {
+    let mut fleet = Fleet::new();
+    let mut object = fleet.copy_in_c().object.parse();
+    object["spec"]["replicas"] = 0.into();
+    fleet.copy_in_c().object = (&object).into();
+    fleet.c().outcome.lowest_counts.insert(web(), 1);
+    assert_eq!(fleet.summary().0, State::Degraded);
+    fleet.c().outcome.lowest_counts.insert(web(), 0);
+    assert!(fleet.summary().0 < State::Degraded);
+}
+
+#[test]
 fn a_copy_scaled_down_by_hand_is_not_ready() {
     let mut fleet = Fleet::new();
     let mut object = fleet.copy_in_c().object.parse();

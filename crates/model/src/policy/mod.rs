@@ -4,6 +4,7 @@
 
 mod change;
 mod clusters;
+mod ignore_drift;
 mod overrides;
 mod replicas;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 
 pub use change::{FailoverRules, RolloutRules, Stage};
 pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, Nearness, Spread};
+pub use ignore_drift::{FieldPattern, IgnoreDrift};
 use jiff::Timestamp;
 pub use overrides::{ObjectMatch, Override, Registry, Variable};
 pub use replicas::{Preference, ReplicaRules, Strategy, WorkloadRules};
@@ -57,6 +59,8 @@ pub struct PolicySpec {
     pub overrides: Vec<Override>,
     #[serde(skip_serializing_if = "is_default")]
     pub drift: Option<OnDrift>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_drift: Vec<IgnoreDrift>,
     #[serde(skip_serializing_if = "is_default")]
     pub disruptions: DisruptionRules,
     #[serde(skip_serializing_if = "is_default")]
@@ -113,6 +117,7 @@ impl PolicySpec {
         }
         invalid.nest("replicas", self.replicas.validate());
         invalid.nest("rollout", self.rollout.validate());
+        invalid.nest("ignoreDrift", IgnoreDrift::validate(&self.ignore_drift));
         for (i, rules) in self.workloads.iter().enumerate() {
             invalid.nest(&format!("workloads[{i}]"), rules.validate());
         }
@@ -201,12 +206,18 @@ impl PolicySpec {
         doubts
     }
 
-    /// A warning for each override whose target is none of these objects.
+    /// A warning for each override or `ignoreDrift` entry whose target is none of these objects.
     pub fn missed_targets(&self, objects: &[&ObjectKey]) -> Vec<String> {
-        let missed =
-            self.overrides.iter().enumerate().filter(|(_, it)| !objects.iter().any(|key| it.target.matches(key)));
-        let warning = |(i, _)| format!("overrides[{i}] matches no object of this application");
-        missed.filter(|_| !objects.is_empty()).take(5).map(warning).collect()
+        let overrides = self.overrides.iter().enumerate().map(|(i, it)| ("overrides", i, &it.target));
+        let ignored = self.ignore_drift.iter().enumerate().map(|(i, it)| ("ignoreDrift", i, &it.target));
+        let mut warnings = Vec::new();
+        for (field, i, target) in overrides.chain(ignored) {
+            if !objects.is_empty() && !objects.iter().any(|key| target.matches(key)) {
+                warnings.push(format!("{field}[{i}] matches no object of this application"));
+            }
+        }
+        warnings.truncate(5);
+        warnings
     }
 
     /// A warning for each name in the policy that matches no cluster.
@@ -274,6 +285,10 @@ mod tests {
             (json!({"overrides": [{"jsonPatch": [{"op": "set"}]}]}), "overrides[0].jsonPatch[0].op: unknown value"),
             (json!({"overrides": [{"registry": {"to": "https://a.example"}}]}), "overrides[0].registry.to: "),
             (json!({"drift": "Ignore"}), "drift: unknown value"),
+            (json!({"ignoreDrift": [{"target": {"name": "a"}}]}), "ignoreDrift[0].fields: required"),
+            (json!({"ignoreDrift": [{"fields": ["/spec/x"]}]}), "ignoreDrift[0].fields[0]: expected a path"),
+            (json!({"ignoreDrift": [{"fields": ["spec.ports[http]"]}]}), "ignoreDrift[0].fields[0]: expected a path"),
+            (json!({"ignoreDrift": [{"fields": ["metadata"]}]}), "ignoreDrift[0].fields[0]: an object's kind"),
         ];
         for (spec, expected) in cases {
             let error = PolicySpec::parse(spec).unwrap_err().to_string();

@@ -25,7 +25,7 @@ pub struct Override {
 }
 
 /// Picks out some of an application's objects. With no condition it picks all.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ObjectMatch {
     #[serde(skip_serializing_if = "is_default")]

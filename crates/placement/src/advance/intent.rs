@@ -104,6 +104,7 @@ impl Step<'_> {
             };
             intent.numbers.extend(numbers.map(|(key, numbers)| (key.clone(), numbers)));
         }
+        intent.ignore_drift.clone_from(&self.situation.policy.ignore_drift);
         intent.ailing = self.ailing(cluster, before, &intent);
         intent
     }

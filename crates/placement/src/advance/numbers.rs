@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use skerry_model::{
     ClusterName, ObjectKey, Serial,
     assignment::{Assignment, Count, Numbers},
-    decision::{Bounds, Share},
+    decision::{Autoscaling, Bounds, Share},
 };
 
 /// The numbers with these fields. They keep their stamp if they are the ones that the cluster has.
@@ -29,6 +29,18 @@ pub(super) struct Part<'a> {
 }
 
 impl Part<'_> {
+    /// What the cluster's `maxReplicas` is a part of, if it scales on that part of the shared metrics. A cluster that
+    /// is leaving keeps the part that it had.
+    fn fleet_max(&self, autoscaler: &Autoscaling, before: &Assignment) -> Option<u64> {
+        if !autoscaler.bounds.contains_key(self.cluster) {
+            return before.numbers.get(&autoscaler.object)?.spec.get(Autoscaling::FLEET_MAX).copied();
+        }
+        if !autoscaler.divides_metrics {
+            return None;
+        }
+        Some(autoscaler.bounds.values().map(|bounds| u64::from(bounds.max)).sum())
+    }
+
     /// The object that has numbers for this workload, and its fields.
     pub fn numbers(&self, before: &Assignment) -> Option<(&ObjectKey, Vec<(&'static str, u64)>)> {
         if let Some(autoscaler) = &self.share.autoscaler {
@@ -37,7 +49,11 @@ impl Part<'_> {
             let Bounds { min, max } = autoscaler.bounds.get(self.cluster).copied().unwrap_or(leaving);
             // The minimum is how a move raises a count that it does not own, and keeps one from falling too soon.
             let min = if self.in_flight { min.max(self.count.assigned) } else { min };
-            return Some((&autoscaler.object, vec![("minReplicas", min.into()), ("maxReplicas", max.max(min).into())]));
+            let mut fields = vec![("minReplicas", min.into()), ("maxReplicas", max.max(min).into())];
+            if let Some(fleet_max) = self.fleet_max(autoscaler, before) {
+                fields.push((Autoscaling::FLEET_MAX, fleet_max));
+            }
+            return Some((&autoscaler.object, fields));
         }
         let completions = self.share.completions.as_ref().filter(|_| self.count.target > 0)?.get(self.cluster);
         let fields = [("parallelism", Some(&self.count.target)), ("completions", completions)];

@@ -69,7 +69,8 @@ impl Round<'_> {
         } else if share.placed() > 0 {
             share.unplaced = 0;
         }
-        share.autoscaler = Some(Autoscaling { object: object.clone(), bounds });
+        let divides_metrics = !copied && self.request.contents.shared_metrics.contains(object);
+        share.autoscaler = Some(Autoscaling { object: object.clone(), bounds, divides_metrics });
     }
 }
 

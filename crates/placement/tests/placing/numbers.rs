@@ -51,6 +51,17 @@ fn the_counts_follow_the_members_and_a_move_carries_them() {
 }
 
 #[test]
+fn metrics_are_divided_only_for_a_manifest_that_names_them_as_shared() {
+    let queue = "{metric: {name: queue}, target: {type: AverageValue, averageValue: 30}}";
+    let on_queue = autoscaler(3, 9).with("spec.metrics", &format!("[{{type: External, external: {queue}}}]"));
+    let divides = |case: &Case| share(case).autoscaler.unwrap().divides_metrics;
+    let case = Case::new(&[web(3), on_queue], &three());
+    assert!(divides(&case));
+    assert!(!divides(&case.policy("replicas: {strategy: Duplicate}")));
+    assert!(!divides(&Case::new(&[web(3), autoscaler(3, 9)], &three())));
+}
+
+#[test]
 fn adding_an_autoscaler_keeps_the_total() {
     let case = Case::new(&[web(12)], &three()).commit().manifests(&[web(1), autoscaler(2, 20)]);
     assert_eq!(Vec::from_iter(share(&case).replicas.into_values()), [6, 6]);

@@ -10,6 +10,7 @@ mod revise;
 mod rollout;
 mod setting;
 mod submitted;
+mod undivided;
 
 pub(crate) use apply::{Edit, Expect, PolicyEdit};
 

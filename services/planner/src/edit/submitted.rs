@@ -52,6 +52,7 @@ impl Planner {
         let namespace = id.namespace.clone();
         let accepted =
             aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
+        let accepted = self.keep_undivided(caller, id, accepted.await?);
         let Accepted { manifests, mut warnings } = accepted.await?;
 
         let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
