@@ -1,6 +1,7 @@
 //! The member owns an autoscaled count.
 
 use serde_json::{Value, json};
+use skerry_api::v1;
 
 use crate::harness::{manifests::*, *};
 
@@ -12,6 +13,11 @@ fn autoscaler(min: u32, max: u32) -> Value {
         "web",
         json!({"scaleTargetRef": target, "minReplicas": min, "maxReplicas": max}),
     )
+}
+
+fn on_queue() -> Value {
+    let queue = json!({"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}});
+    with(autoscaler(3, 10), "spec.metrics", json!([{"type": "External", "external": queue}]))
 }
 
 fn uncounted(tag: &str) -> Value {
@@ -116,8 +122,7 @@ fn an_autoscaler_is_known_by_its_target_and_any_other_count_is_drift() {
 #[test]
 fn three_clusters_on_one_queue_run_what_one_would() {
     let skerry = Skerry::start("hpa-queue", &["a", "b", "c"]);
-    let queue = json!({"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}});
-    let hpa = with(autoscaler(3, 10), "spec.metrics", json!([{"type": "External", "external": queue}]));
+    let hpa = on_queue();
     assert_says(skerry.try_apply("web", &[uncounted("1"), hpa.clone()]).unwrap(), "one metric for the whole fleet");
     let targets = || skerry.fields("hpa/web", "/spec/metrics/0/external/target/averageValue");
     // For 300 messages one cluster would run 10 replicas, and these run 4, 3 and 3.
@@ -126,4 +131,25 @@ fn three_clusters_on_one_queue_run_what_one_would() {
     let per_cluster = with(hpa, "metadata.annotations", json!({"skerry.dev/shared-metrics": ""}));
     skerry.try_apply("web", &[uncounted("1"), per_cluster]).unwrap();
     eventually(json!(["30", "30", "30"]), targets);
+}
+
+#[test]
+fn a_hub_that_applies_a_stored_autoscaler_again_does_not_start_dividing_its_metric() {
+    let skerry = Skerry::start("hpa-managed", &[]);
+    let apply_as_hub = |objects: &[Value]| {
+        let application = v1::Application {
+            name: "namespaces/hpa-managed/applications/web".into(),
+            manifests: objects.iter().map(|object| object.to_string().into_bytes()).collect(),
+            ..Default::default()
+        };
+        let message = v1::ApplyApplicationRequest { application: Some(application), ..Default::default() };
+        let mut request = tonic::Request::new(message);
+        request.metadata_mut().insert("skerry-manager", "hub".parse().unwrap());
+        call(skerry.client().applications().apply_application(request)).unwrap().change
+    };
+    // With no workload to scale it is stored without the annotation, as by release 0.1.0.
+    apply_as_hub(&[on_queue()]);
+    assert_eq!(apply_as_hub(&[on_queue(), uncounted("1")]), "Deployment/web added");
+    let named = with(on_queue(), "metadata.annotations", json!({"skerry.dev/shared-metrics": "queue"}));
+    assert_eq!(apply_as_hub(&[named, uncounted("1")]), "HorizontalPodAutoscaler/web changed");
 }

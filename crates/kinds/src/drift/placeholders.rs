@@ -39,11 +39,7 @@ pub fn omit_placeholders(key: &ObjectKey, manifest: &mut Value, metadata: &Objec
                 spec.omit_blank_value("volumeName");
             }
         }
-        ("rbac.authorization.k8s.io", "ClusterRole") => {
-            if object.wanted.get("aggregationRule").is_some() && object.is_filled("rules") {
-                object.omit("rules");
-            }
-        }
+        ("rbac.authorization.k8s.io", "ClusterRole") => object.omit_aggregated_rules(),
         ("apiregistration.k8s.io", "APIService") => object.omit_ca_bundle(&["spec"], is_injected),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
             object.omit_ca_bundle(&["spec", "conversion", "webhook", "clientConfig"], is_injected);
@@ -104,6 +100,12 @@ impl Mapping<'_> {
         let names = Vec::from_iter(self.wanted.as_object().into_iter().flat_map(|fields| fields.keys().cloned()));
         for name in names {
             self.omit_blank_value(&name);
+        }
+    }
+
+    fn omit_aggregated_rules(&mut self) {
+        if self.wanted.get("aggregationRule").is_some() && self.is_filled("rules") {
+            self.omit("rules");
         }
     }
 
