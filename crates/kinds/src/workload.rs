@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skerry_model::{
     Invalid, LabelSet, ObjectKey, documents, invalid,
-    inventory::Pod,
+    inventory::{ASSUME_SCHEDULABLE, Pod},
     kind_rule::FieldPath,
     limits,
     selector::Selector,
@@ -44,6 +44,9 @@ pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid>
     let mut pod: Pod =
         invalid::typed(&pod).map_err(|bad| bad.under(&pointer.trim_start_matches('/').replace('/', ".")))?;
     pod.metadata.namespace = key.namespace().into();
+    if let Some(value) = manifest.body["metadata"]["annotations"][ASSUME_SCHEDULABLE].as_str() {
+        pod.metadata.annotations.insert(ASSUME_SCHEDULABLE.into(), value.into());
+    }
     for claim in claims {
         pod.spec.volumes.push(invalid::typed(&json!({"ephemeral": {"volumeClaimTemplate": claim}}))?);
     }

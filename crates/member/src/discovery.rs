@@ -83,7 +83,8 @@ impl Member {
                         shape,
                     }));
                 }
-                served.push(Served { group_version: api.api_version(), resources });
+                let stale = listed.freshness.as_deref() == Some("Stale");
+                served.push(Served { group_version: api.api_version(), resources, stale });
             }
         }
         Ok(served)

@@ -2,6 +2,7 @@
 //! long after it was asked for could outlive the lease that allowed it.
 
 mod account;
+mod admission;
 mod connect;
 mod discovery;
 mod error;

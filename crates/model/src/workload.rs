@@ -126,7 +126,11 @@ impl Workload {
     /// So many replicas of it, as they are in one cluster.
     #[must_use]
     pub fn part_in(&self, cluster: &ClusterName, replicas: u32) -> Self {
-        Self { replicas, pod: self.pod_in(cluster).clone(), overridden: Arc::default(), ..self.clone() }
+        let mut pod = self.pod_in(cluster).clone();
+        if pod.unmodelled_field().is_some() {
+            Arc::make_mut(&mut pod).forget_unmodelled();
+        }
+        Self { replicas, pod, overridden: Arc::default(), ..self.clone() }
     }
 
     pub fn is_custom(&self) -> bool {

@@ -42,6 +42,7 @@ impl Cluster {
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16"])
             .args(["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"])
+            .args(["--enable-admission-plugins=ExtendedResourceToleration"])
             .args(["--service-account-issuer=https://kubernetes.default.svc", "--etcd-servers", &site.etcd])
             .option("--secure-port", address.port().to_string())
             .option("--etcd-prefix", format!("/{name}"))

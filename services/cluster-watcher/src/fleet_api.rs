@@ -50,7 +50,9 @@ impl FleetService for Watcher {
         request: Request<internal::WatchInventoryRequest>,
     ) -> Reply<Self::WatchInventoryStream> {
         let interest = self.demand.register(Topic::named(&request.get_ref().topics));
-        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| interest.covers(fact.content.topic));
+        let optional = Topic::named(&request.get_ref().optional_topics);
+        let is_sent = move |topic| interest.covers(topic) || optional.contains(topic);
+        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| is_sent(fact.content.topic));
         Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
     }
 

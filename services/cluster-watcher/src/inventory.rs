@@ -8,9 +8,11 @@ use futures::{
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use serde_json::{Value, json};
-use skerry_member::{ObjectMeta, Parts, Scope, Sighting};
+use skerry_member::{Error, ObjectMeta, Parts, Scope, Sighting};
 use skerry_model::{
-    inventory::{Coverage, Fact, PackedFact, RoomCount, Topic, Topics},
+    inventory::{
+        AdmissionPlugin, Coverage, EXTENDED_RESOURCE_TOLERATION, Fact, PackedFact, Quota, RoomCount, Topic, Topics,
+    },
     text,
 };
 use skerry_runtime::{board::Page, follow::Backoff};
@@ -31,6 +33,10 @@ use crate::{
 
 /// An aggregated API can come or go with no change to any CRD.
 const REDISCOVER: Duration = Duration::from_secs(300);
+/// How soon discovery is read again while it marks some API as stale.
+const REDISCOVER_STALE: Duration = Duration::from_secs(30);
+/// Admission plugins change only when an API server restarts.
+const REPROBE: Duration = Duration::from_secs(300);
 
 /// A fact, with its key first.
 type Found = (String, PackedFact, Option<Trouble>);
@@ -40,6 +46,18 @@ type Sightings = BoxStream<'static, Option<Sighting<Option<Found>>>>;
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
 fn kept_as(source: Topic) -> Topic {
     if source == Topic::Images { Topic::Nodes } else { source }
+}
+
+/// Whether a sighting of quotas has one whose scope depends on the member's default PriorityClass.
+fn has_priority_scope(sighting: &Option<Sighting<Option<Found>>>) -> bool {
+    let quotas = match sighting {
+        Some(Sighting::Listed(quotas)) => quotas.as_slice(),
+        Some(Sighting::Changed(quota)) => std::slice::from_ref(quota),
+        _ => return false,
+    };
+    quotas.iter().flatten().any(|(_, fact, _)| {
+        serde_json::from_slice::<Quota>(&fact.content.json).is_ok_and(|quota| quota.is_scoped_by_priority_class())
+    })
 }
 
 pub(crate) async fn run(
@@ -55,6 +73,8 @@ pub(crate) async fn run(
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<Topic, AbortHandle>::new());
     let (mut coverage, mut published, mut breaks) = (Coverage::default(), None::<Coverage>, 0);
     let (mut is_counted, turn_ends, mut turn) = (false, turn.ends, Some(turn));
+    // The topics that this member's own objects call for, whatever the planners demand.
+    let mut implied = Topics::new();
     loop {
         tokio::select! {
             Ok(()) = contact.changed() => {
@@ -71,11 +91,16 @@ pub(crate) async fn run(
             }
             Some((source, sighting)) = sightings.next() => {
                 is_counted = false;
+                if source == Topic::Quotas && has_priority_scope(&sighting) {
+                    implied |= Topic::PriorityClasses;
+                }
                 match sighting {
                 Some(Sighting::Changed(Some::<Found>((key, fact, trouble)))) => {
                     troubles.set(&key, trouble);
                     page.set(key, Some(fact));
-                    continue;
+                    if implied.iter().all(|topic| watches.contains_key(&topic)) {
+                        continue;
+                    }
                 }
                 Some(Sighting::Gone(Some((key, ..)))) => {
                     troubles.set(&key, None);
@@ -99,7 +124,7 @@ pub(crate) async fn run(
             }
         }
 
-        let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS));
+        let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS)) | implied;
         let sources = if wanted.contains(Topic::Images) { wanted - Topic::Nodes } else { wanted };
         let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !sources.contains(*topic)));
         for topic in sources {
@@ -136,6 +161,9 @@ fn follow(source: &Source, topic: Topic) -> Sightings {
     if topic == Topic::Discovery {
         return discover(source.clone());
     }
+    if topic == Topic::AdmissionPlugins {
+        return probe_admission(source.clone());
+    }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
     let parts = match topic {
@@ -169,10 +197,11 @@ fn discover(source: Source) -> Sightings {
         loop {
             match source.member.served().await {
                 Ok(served) => {
+                    let pause = if served.iter().any(|it| it.stale) { REDISCOVER_STALE } else { REDISCOVER };
                     let facts = served.into_iter().map(|it| Fact::Served(it.into()));
                     yield Some(Sighting::Listed(facts.map(|fact| Some((fact.key(), fact.pack(), None))).collect()));
                     backoff = Backoff::default();
-                    _ = timeout(REDISCOVER, definitions.next()).await;
+                    _ = timeout(pause, definitions.next()).await;
                     // The API server takes a moment to list a new kind.
                     sleep(Duration::from_secs(1)).await;
                 }
@@ -182,6 +211,39 @@ fn discover(source: Source) -> Sightings {
                     sleep(backoff.pause_for(Duration::from_secs(15))).await;
                 }
             }
+        }
+    };
+    listings.boxed()
+}
+
+/// Asks the member now and then whether it has ExtendedResourceToleration. A failure is listed too, as not knowing,
+/// so that decisions go on without the plugin.
+fn probe_admission(source: Source) -> Sightings {
+    let listings = stream! {
+        let mut enabled = None;
+        let mut backoff = Backoff::default();
+        loop {
+            let pause = match source.member.tolerates_extended_resources().await {
+                Ok(answer) => {
+                    enabled = Some(answer);
+                    backoff = Backoff::default();
+                    REPROBE
+                }
+                Err(error) => {
+                    let message = text::foreign(&error.to_string());
+                    tracing::warn!(cluster = %source.cluster, error = message, "the dry run of a pod failed");
+                    // A refusal lasts, and an earlier answer must not outlive it. Any other failure passes.
+                    if matches!(error, Error::Forbidden(_) | Error::Rejected(_)) {
+                        enabled = None;
+                        REPROBE
+                    } else {
+                        backoff.pause_for(REPROBE)
+                    }
+                }
+            };
+            let fact = Fact::AdmissionPlugin(AdmissionPlugin::new(EXTENDED_RESOURCE_TOLERATION, enabled).into());
+            yield Some(Sighting::Listed(vec![Some((fact.key(), fact.pack(), None))]));
+            sleep(pause).await;
         }
     };
     listings.boxed()

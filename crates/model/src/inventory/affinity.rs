@@ -44,6 +44,8 @@ trimmed! {
         pub namespaces: Vec<String>,
         pub namespace_selector: Option<Selector>,
         pub topology_key: String,
+        pub match_label_keys: Vec<String>,
+        pub mismatch_label_keys: Vec<String>,
     }
 
     pub struct PreferredPods {
@@ -57,6 +59,7 @@ trimmed! {
         pub topology_key: String,
         pub when_unsatisfiable: String,
         pub label_selector: Option<Selector>,
+        pub match_label_keys: Vec<String>,
         pub node_affinity_policy: String,
         pub node_taints_policy: String,
     }
@@ -79,6 +82,13 @@ impl NodeTerm {
 }
 
 impl Affinity {
+    pub(super) fn pod_terms_mut(&mut self) -> impl Iterator<Item = &mut PodTerm> {
+        [&mut self.pod_affinity, &mut self.pod_anti_affinity].into_iter().flat_map(|terms| {
+            let preferred = terms.preferred.iter_mut().map(|preferred| &mut preferred.pod_affinity_term);
+            terms.required.iter_mut().chain(preferred)
+        })
+    }
+
     pub fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
         [&self.pod_affinity, &self.pod_anti_affinity].into_iter().flat_map(|terms| {
             terms.required.iter().chain(terms.preferred.iter().map(|preferred| &preferred.pod_affinity_term))

@@ -25,6 +25,8 @@ pub enum Fact {
     CsiNode(Arc<CsiNode>),
     Namespace(Arc<Labelled>),
     RuntimeClass(Arc<RuntimeClass>),
+    PriorityClass(Arc<PriorityClass>),
+    AdmissionPlugin(Arc<AdmissionPlugin>),
 }
 
 impl Fact {
@@ -52,9 +54,12 @@ impl Fact {
         Ok(match topic {
             Topic::Discovery => Self::Served(typed(&object)?),
             Topic::Nodes | Topic::Images => Self::Node(typed::<Node>(&object)?.trimmed().into()),
-            Topic::Pods => Self::Pod(Arc::new(typed::<Pod>(&object)?.trimmed().into())),
+            Topic::Pods => {
+                resize::apply_statuses(&mut object);
+                Self::Pod(Arc::new(typed::<Pod>(&object)?.trimmed().into()))
+            }
             Topic::Quotas => Self::Quota(typed(&object)?),
-            Topic::LimitRanges => Self::LimitRange(typed(&object)?),
+            Topic::LimitRanges => Self::LimitRange(typed::<LimitRange>(&object)?.defaulted().into()),
             Topic::Services => Self::Service(typed(&object)?),
             Topic::ReplicaSets => Self::ReplicaSet(typed(&object)?),
             Topic::ReplicationControllers => Self::ReplicationController(typed(&object)?),
@@ -64,6 +69,8 @@ impl Fact {
             Topic::CsiNodes => Self::CsiNode(typed(&object)?),
             Topic::Namespaces => Self::Namespace(typed(&object)?),
             Topic::RuntimeClasses => Self::RuntimeClass(typed(&object)?),
+            Topic::PriorityClasses => Self::PriorityClass(typed(&object)?),
+            Topic::AdmissionPlugins => Self::AdmissionPlugin(typed(&object)?),
         })
     }
 
@@ -84,6 +91,8 @@ impl Fact {
             Self::CsiNode(it) => (Topic::CsiNodes, &it.metadata),
             Self::Namespace(it) => (Topic::Namespaces, &it.metadata),
             Self::RuntimeClass(it) => (Topic::RuntimeClasses, &it.metadata),
+            Self::PriorityClass(it) => (Topic::PriorityClasses, &it.metadata),
+            Self::AdmissionPlugin(it) => (Topic::AdmissionPlugins, &it.metadata),
         };
         (topic, &metadata.namespace, &metadata.name)
     }

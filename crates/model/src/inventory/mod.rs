@@ -15,20 +15,24 @@ macro_rules! trimmed {
     )*};
 }
 
+mod admission;
 mod affinity;
 mod fact;
+mod label_keys;
 mod live_pod;
 mod namespaced;
 mod node;
 mod packed;
 mod pod;
 pub mod requests;
+mod resize;
 mod room;
 mod storage;
 mod topic;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+pub use admission::*;
 pub use affinity::*;
 pub use fact::Fact;
 use jiff::Timestamp;
@@ -55,6 +59,11 @@ trimmed! {
         pub owner_references: Arc<[Owner]>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
+    }
+
+    /// Anything of which only the name matters.
+    pub struct Named {
+        pub name: String,
     }
 
     pub struct Owner {

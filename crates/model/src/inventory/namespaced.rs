@@ -1,6 +1,6 @@
 //! A namespace, its limits, and the objects in it that select pods.
 
-use super::{Meta, Resources};
+use super::{Meta, Resources, requests::fill_in};
 use crate::selector::{Labels, Operator, Selector};
 
 trimmed! {
@@ -48,6 +48,9 @@ trimmed! {
         pub r#type: String,
         pub default: Resources,
         pub default_request: Resources,
+        pub min: Resources,
+        pub max: Resources,
+        pub max_limit_request_ratio: Resources,
     }
 
     /// A Service or a ReplicationController.
@@ -67,6 +70,32 @@ trimmed! {
 
     pub struct ReplicaSetSpec {
         pub selector: Selector,
+    }
+}
+
+impl Quota {
+    /// Each of its scopes, from either field that can state one.
+    pub fn scope_names(&self) -> impl Iterator<Item = &String> {
+        let selected = self.spec.scope_selector.match_expressions.iter().map(|scope| &scope.scope_name);
+        self.spec.scopes.iter().chain(selected)
+    }
+
+    pub fn is_scoped_by_priority_class(&self) -> bool {
+        self.scope_names().any(|name| name == "PriorityClass")
+    }
+}
+
+impl LimitRange {
+    /// With the defaults that the API server fills in when it stores one, which a manifest does not show.
+    pub(super) fn defaulted(mut self) -> Self {
+        for limit in &mut self.spec.limits {
+            if limit.r#type == "Container" {
+                fill_in(&mut limit.default, &limit.max);
+                fill_in(&mut limit.default_request, &limit.default);
+                fill_in(&mut limit.default_request, &limit.min);
+            }
+        }
+        self
     }
 }
 

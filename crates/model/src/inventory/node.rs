@@ -69,6 +69,8 @@ trimmed! {
     pub struct Served {
         pub group_version: String,
         pub resources: Vec<ServedKind>,
+        /// The API server cannot reach the aggregated API behind this version, so `resources` is old or empty.
+        pub stale: bool,
     }
 
     pub struct ServedKind {

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Affinity, Condition, Meta, Resources, TopologySpread, Volume};
+use super::{Affinity, Condition, Meta, Named, Resources, TopologySpread, Volume};
 use crate::{selector::Labels, toleration::Toleration};
+
+/// Set to "true" on a workload, it has room counted as if the fields that Skerry does not model were not there.
+pub const ASSUME_SCHEDULABLE: &str = "skerry.dev/assume-schedulable";
 
 trimmed! {
     pub struct Pod {
@@ -27,6 +30,10 @@ trimmed! {
         pub priority_class_name: String,
         pub runtime_class_name: String,
         pub active_deadline_seconds: Option<i64>,
+        /// Empty for the default scheduler.
+        pub scheduler_name: String,
+        pub scheduling_gates: Vec<Named>,
+        pub resource_claims: Vec<Named>,
     }
 
     pub struct Container {
@@ -71,6 +78,14 @@ impl Pod {
             // These decided its node, and do not bear on other pods.
             (spec.tolerations, spec.node_selector, spec.topology_spread_constraints) = Default::default();
         }
+        if spec.scheduler_name == "default-scheduler" {
+            spec.scheduler_name = String::new();
+        }
+        // A template has no name, and its labels are not complete until its controller makes a pod of it.
+        if !self.metadata.name.is_empty() {
+            self.merge_label_keys();
+            self.forget_unmodelled();
+        }
         self.status.conditions.retain(|c| c.r#type == "PodScheduled" && c.status == "False");
         self.status.conditions.shrink_to_fit();
         self.spec.volumes.shrink_to_fit();
@@ -78,6 +93,37 @@ impl Pod {
             self.status.phase = String::new();
         }
         self
+    }
+
+    /// The field that leaves its scheduling to something that Skerry does not model, if it has one.
+    pub fn unmodelled_field(&self) -> Option<&'static str> {
+        if !self.spec.resource_claims.is_empty() {
+            return Some("resourceClaims");
+        }
+        if !self.spec.scheduler_name.is_empty() {
+            return Some("schedulerName");
+        }
+        if !self.spec.scheduling_gates.is_empty() {
+            return Some("schedulingGates");
+        }
+        None
+    }
+
+    pub fn is_assumed_schedulable(&self) -> bool {
+        self.metadata.annotations.get(ASSUME_SCHEDULABLE).is_some_and(|value| value == "true")
+    }
+
+    /// Those fields decide whether a pod is placed. They do not bear on the room that it takes from others.
+    pub fn forget_unmodelled(&mut self) {
+        self.spec.resource_claims = Vec::new();
+        self.spec.scheduler_name = String::new();
+        self.spec.scheduling_gates = Vec::new();
+        self.metadata.annotations.remove(ASSUME_SCHEDULABLE);
+    }
+
+    /// Init containers too.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.spec.containers.iter().chain(&*self.spec.init_containers)
     }
 
     pub fn is_finished(&self) -> bool {

@@ -10,13 +10,20 @@ pub fn add(total: &mut Resources, amounts: &Resources, times: i64) {
     }
 }
 
+/// Gives each resource that has no amount its default.
+pub fn fill_in(amounts: &mut Resources, defaults: &Resources) {
+    for (name, default) in defaults {
+        amounts.entry(name.clone()).or_insert(*default);
+    }
+}
+
 /// A limit with no request is the request. A template does not show that default.
 pub fn requested(resources: &Requirements) -> Resources {
     resources.limits.iter().chain(&resources.requests).map(|(name, amount)| (name.clone(), *amount)).collect()
 }
 
 /// The most that a pod needs at once. An init container runs beside the sidecars that were started before it.
-fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
+pub fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
     let (mut lasting, mut moments) = (Resources::new(), Vec::new());
     for container in &*pod.spec.init_containers {
         let mut moment = lasting.clone();
@@ -33,7 +40,7 @@ fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
 /// With one `pods`, for the pod itself.
 pub fn requests(pod: &Pod) -> Resources {
     let (mut total, whole) = (peak(pod, requested), &pod.spec.resources);
-    whole.limits.iter().for_each(|(name, limit)| _ = total.entry(name.clone()).or_insert(*limit));
+    fill_in(&mut total, &whole.limits);
     total.extend(whole.requests.clone());
     add(&mut total, &pod.spec.overhead, 1);
     total.retain(|_, amount| amount.0 > 0);
@@ -44,7 +51,13 @@ pub fn requests(pod: &Pod) -> Resources {
 pub fn limits(pod: &Pod) -> Resources {
     let mut total = peak(pod, |resources| resources.limits.clone());
     total.extend(pod.spec.resources.limits.clone());
+    total.retain(|_, amount| amount.0 > 0);
     let overhead = pod.spec.overhead.clone().into_iter().filter(|(name, _)| total.contains_key(name)).collect();
     add(&mut total, &overhead, 1);
     total
+}
+
+/// A resource such as `nvidia.com/gpu`, whose name has a domain that is not Kubernetes' own.
+pub fn is_extended(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/")
 }

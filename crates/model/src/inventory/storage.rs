@@ -1,6 +1,6 @@
 //! Volumes, claims and their limits.
 
-use super::{Meta, NodeSelector};
+use super::{Meta, Named, NodeSelector, Requirements};
 
 pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
@@ -24,6 +24,8 @@ trimmed! {
     }
 
     pub struct ClaimTemplate {
+        /// Only a StatefulSet's template has a name.
+        pub metadata: Named,
         pub spec: ClaimSpec,
     }
 
@@ -46,6 +48,7 @@ trimmed! {
     pub struct ClaimSpec {
         pub volume_name: String,
         pub storage_class_name: Option<String>,
+        pub resources: Requirements,
     }
 
     pub struct PersistentVolume {

@@ -24,6 +24,8 @@ pub enum Topic {
     CsiNodes,
     Namespaces,
     RuntimeClasses,
+    PriorityClasses,
+    AdmissionPlugins,
 }
 
 pub type Topics = EnumSet<Topic>;
@@ -32,7 +34,7 @@ impl Topic {
     /// Every decision needs these. The rest are gathered only while some profile or workload needs them.
     pub const ALWAYS: [Self; 5] = [Self::Discovery, Self::Nodes, Self::Pods, Self::Quotas, Self::LimitRanges];
 
-    pub const COUNT: usize = 15;
+    pub const COUNT: usize = 17;
 
     /// Each topic, in order, with the group and kind of its objects.
     const TABLE: [(Self, &str, &str); Self::COUNT] = [
@@ -51,6 +53,8 @@ impl Topic {
         (Self::CsiNodes, "storage.k8s.io", "CSINode"),
         (Self::Namespaces, "", "Namespace"),
         (Self::RuntimeClasses, "node.k8s.io", "RuntimeClass"),
+        (Self::PriorityClasses, "scheduling.k8s.io", "PriorityClass"),
+        (Self::AdmissionPlugins, "skerry.dev", "AdmissionPlugin"),
     ];
 
     pub fn all() -> impl Iterator<Item = Self> {

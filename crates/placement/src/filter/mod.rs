@@ -151,6 +151,13 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: Topics) -> Result<(), 
         format!("Skerry cannot read these there at present: {}", text::some_of(unread.map(|topic| topic.name()), 5))
     })?;
     for (kind, object) in &request.contents.kinds {
+        require(!site.inventory().is_stale(kind), Rule::Unknown, || {
+            format!(
+                "{}: the API {} does not answer there, and its discovery is stale",
+                object.label(),
+                kind.api_version()
+            )
+        })?;
         require(site.inventory().serves(kind), Rule::Kinds, || {
             let served =
                 site.inventory().alternative(kind).map(|version| format!("; it serves {version}")).unwrap_or_default();

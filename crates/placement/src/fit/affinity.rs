@@ -33,14 +33,27 @@ impl Trial<'_> {
         term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels)) && in_scope()
     }
 
-    /// The domains that have a pod which one of this pod's terms selects.
-    fn matching<'f>(&self, floor: &'f Floor, term: &PodTerm) -> BTreeSet<&'f str> {
-        let hosts = floor.hosts.iter().filter(|host| host.count(|pod| self.selects(&self.pod, term, pod)) > 0);
-        hosts.filter_map(|host| host.domain(&term.topology_key)).collect()
+    /// Whether every one of this pod's terms selects `pod`.
+    fn selects_by_all(&self, terms: &[PodTerm], pod: &Pod) -> bool {
+        terms.iter().all(|term| self.selects(&self.pod, term, pod))
     }
 
-    pub(super) fn by_other_pods<'s>(&'s self, floor: &'s Floor) -> Slots<'s> {
-        let ([wanted, shunned], mut closed) = (required(&self.pod), BTreeMap::<&str, BTreeSet<&str>>::new());
+    /// The domains under `key` that have a pod which all of the terms select.
+    fn domains_with<'f>(&self, floor: &'f Floor, terms: &[PodTerm], key: &str) -> BTreeSet<&'f str> {
+        let hosts = floor.hosts.iter().filter(|host| host.count(|pod| self.selects_by_all(terms, pod)) > 0);
+        hosts.filter_map(|host| host.domain(key)).collect()
+    }
+
+    /// For each required affinity term, the domains that meet it. kube-scheduler counts a pod toward a term only if
+    /// every term selects that pod.
+    fn wanted_domains<'f>(&self, floor: &'f Floor) -> Vec<BTreeSet<&'f str>> {
+        let [wanted, _] = required(&self.pod);
+        wanted.iter().map(|term| self.domains_with(floor, wanted, &term.topology_key)).collect()
+    }
+
+    /// By topology key, the domains that anti-affinity closes: this pod's, and that of the pods which are there.
+    fn closed_domains<'s>(&'s self, floor: &'s Floor) -> BTreeMap<&'s str, BTreeSet<&'s str>> {
+        let mut closed = BTreeMap::<&str, BTreeSet<&str>>::new();
         for host in floor.hosts.iter().filter(|host| host.opinionated > 0) {
             for (resident, _) in host.residents() {
                 for term in required(resident)[1].iter().filter(|term| self.selects(resident, term, &self.pod)) {
@@ -48,32 +61,38 @@ impl Trial<'_> {
                 }
             }
         }
-        shunned
-            .iter()
-            .for_each(|term| closed.entry(&term.topology_key).or_default().extend(self.matching(floor, term)));
-        // A term that nothing meets yet is waived if the application's own pods will meet it.
-        let waived = |term| self.subject.siblings.iter().any(|sibling| self.selects(&self.pod, term, &sibling.pod));
-        let open = Vec::from_iter(wanted.iter().map(|term| {
-            (
-                &term.topology_key,
-                Some(self.matching(floor, term)).filter(|domains| !domains.is_empty() || !waived(term)),
-            )
-        }));
+        for term in required(&self.pod)[1] {
+            let domains = self.domains_with(floor, std::slice::from_ref(term), &term.topology_key);
+            closed.entry(&term.topology_key).or_default().extend(domains);
+        }
+        closed
+    }
+
+    /// Whether the workload's own pods, or those of another in its application, will meet its affinity.
+    fn is_met_by_application(&self, wanted: &[PodTerm]) -> bool {
+        let mut others = self.subject.siblings.iter().filter(|sibling| sibling.key != self.subject.workload.key);
+        self.selects_by_all(wanted, &self.pod) || others.any(|sibling| self.selects_by_all(wanted, &sibling.pod))
+    }
+
+    pub(super) fn by_other_pods<'s>(&'s self, floor: &'s Floor) -> Slots<'s> {
+        let [wanted, _] = required(&self.pod);
+        let closed = self.closed_domains(floor);
+        let open = self.wanted_domains(floor);
+        let is_waived = open.iter().all(BTreeSet::is_empty) && self.is_met_by_application(wanted);
         Box::new(move |host| {
             let barred = closed.iter().any(|(key, domains)| host.domain(key).is_some_and(|d| domains.contains(d)));
-            let meets = |key, domains: &Option<BTreeSet<_>>| {
-                host.domain(key).is_some_and(|domain| domains.as_ref().is_none_or(|domains| domains.contains(domain)))
-            };
-            gate(!barred && open.iter().all(|(key, domains)| meets(key, domains)))
+            let meets = wanted.iter().zip(&open).all(|(term, domains)| {
+                host.domain(&term.topology_key).is_some_and(|domain| is_waived || domains.contains(domain))
+            });
+            gate(!barred && meets)
         })
     }
 
     /// Replicas that shun each other go one to a domain. Those that want each other all follow the first.
     pub(super) fn cap_by_own_terms(&self, floor: &Floor, own: &[u64], slots: &mut [u64]) {
-        let [wanted, shunned] =
-            required(&self.pod).map(|terms| terms.iter().filter(|term| self.selects(&self.pod, term, &self.pod)));
+        let [wanted, shunned] = required(&self.pod);
         let own = |i: usize| own.get(i).copied().unwrap_or(0);
-        for term in shunned {
+        for term in shunned.iter().filter(|term| self.selects(&self.pod, term, &self.pod)) {
             let held = floor.hosts.iter().enumerate().filter(|(i, _)| own(*i) > 0);
             let held = BTreeSet::from_iter(held.filter_map(|(_, host)| host.domain(&term.topology_key)));
             let mut spare = BTreeMap::new();
@@ -84,7 +103,10 @@ impl Trial<'_> {
                 *spare -= slots[i];
             }
         }
-        for term in wanted.filter(|term| self.matching(floor, term).is_empty()) {
+        if !self.selects_by_all(wanted, &self.pod) || !self.wanted_domains(floor).iter().all(BTreeSet::is_empty) {
+            return;
+        }
+        for term in wanted {
             let mut totals = BTreeMap::<_, (u64, u64)>::new();
             for (i, host) in floor.hosts.iter().enumerate() {
                 let total = totals.entry(host.domain(&term.topology_key)).or_default();

@@ -3,15 +3,20 @@
 //! Each predicate gives every node a number of slots, and the node gets the least of them. Free resources are never
 //! added up over a cluster: ten nodes with 8 CPUs free hold no pod that wants 12.
 
+mod admission;
 mod affinity;
 mod floor;
 mod host;
+mod label_keys;
+mod limit_range;
 mod nodes;
 mod quota;
 mod requests;
 pub(crate) mod service;
+mod storage_quota;
 mod topology;
 mod trial;
+pub(crate) mod unmodelled;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -21,7 +26,7 @@ pub(crate) use host::Host;
 pub(crate) use requests::Load;
 use requests::scored;
 use skerry_model::{
-    inventory::{Topic, Topics, Volume},
+    inventory::{Fact, Topic, Topics, Volume},
     profile::{Predicate, Priority, Profile},
     workload::{Contents, Workload},
 };
@@ -67,6 +72,24 @@ pub fn topics(contents: &Contents, profile: &Profile) -> Topics {
     let mut topics = Topics::from(Topic::ALWAYS);
     topics.extend(terms.any(|term| term.namespace_selector.is_some()).then_some(Namespaces));
     topics.extend(pods().any(|pod| !pod.runtime_class_name.is_empty()).then_some(RuntimeClasses));
+    for pod in contents.workloads.iter().flat_map(Workload::pods) {
+        if admission::names_custom_priority_class(pod) {
+            topics |= PriorityClasses;
+        }
+        if !admission::untolerated_extended_resources(pod).is_empty() {
+            topics |= AdmissionPlugins;
+        }
+        if storage_quota::claim_templates(pod).next().is_some() {
+            topics |= Claims | StorageClasses;
+        }
+    }
+    for fact in &contents.brought {
+        match fact {
+            Fact::Quota(quota) if quota.is_scoped_by_priority_class() => topics |= PriorityClasses,
+            Fact::Claim(_) if stores => topics |= Claims | StorageClasses,
+            _ => {}
+        }
+    }
     for predicate in profile.predicates.values().filter(|_| !contents.workloads.is_empty()) {
         topics.extend::<&[Topic]>(match predicate {
             Predicate::VolumeZone if stores => &[Claims, Volumes],

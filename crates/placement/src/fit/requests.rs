@@ -1,6 +1,6 @@
 //! What predicates and priorities make of a pod's requests.
 
-pub(super) use skerry_model::inventory::requests::{add, limits, requested, requests};
+pub(super) use skerry_model::inventory::requests::{add, fill_in, is_extended, limits, peak, requested, requests};
 use skerry_model::{
     inventory::{Pod, Resources},
     quantity::Quantity,
@@ -54,7 +54,7 @@ pub(super) fn scored(pod: &Pod) -> [i64; 2] {
 }
 
 pub(super) fn is_best_effort(pod: &Pod) -> bool {
-    let containers = pod.spec.containers.iter().chain(&*pod.spec.init_containers).map(|container| &container.resources);
+    let containers = pod.all_containers().map(|container| &container.resources);
     let mut amounts = containers.chain([&pod.spec.resources]).flat_map(|r| r.requests.iter().chain(&r.limits));
     !amounts.any(|(name, amount)| ["cpu", "memory"].contains(&name.as_str()) && amount.0 > 0)
 }

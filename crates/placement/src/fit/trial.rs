@@ -9,10 +9,7 @@ use skerry_model::{
     workload::Workload,
 };
 
-use super::{
-    Fit, Floor, Host, UNLIMITED, gate, nodes,
-    requests::{self, Load},
-};
+use super::{Fit, Floor, Host, UNLIMITED, gate, nodes, requests::Load, unmodelled};
 use crate::fleet::{Inventory, Site};
 
 /// A workload, and what its application adds to any cluster that it goes to.
@@ -52,28 +49,6 @@ impl<'a> Trial<'a> {
         trial
     }
 
-    /// Adds the namespace's default requests, and what the pod's runtime class implies.
-    fn admit(&mut self) {
-        for fact in self.list(Topic::LimitRanges) {
-            let Fact::LimitRange(range) = fact else { continue };
-            let spec = &mut Arc::make_mut(&mut self.pod).spec;
-            for resources in spec.containers_mut().map(|c| &mut c.resources) {
-                for limit in range.spec.limits.iter().filter(|limit| limit.r#type == "Container") {
-                    let defaults = limit.default.clone().into_iter().chain(limit.default_request.clone());
-                    resources.requests = defaults.chain(requests::requested(resources)).collect();
-                    resources.limits = limit.default.clone().into_iter().chain(resources.limits.clone()).collect();
-                }
-            }
-        }
-        if let Some(Fact::RuntimeClass(class)) = self.find(Topic::RuntimeClasses, "", &self.pod.spec.runtime_class_name)
-        {
-            let spec = &mut Arc::make_mut(&mut self.pod).spec;
-            spec.overhead = class.overhead.pod_fixed.clone();
-            spec.node_selector.extend(class.scheduling.node_selector.clone());
-            spec.tolerations.extend(class.scheduling.tolerations.clone());
-        }
-    }
-
     pub fn namespace(&self) -> &'a str {
         self.subject.workload.key.namespace()
     }
@@ -103,7 +78,15 @@ impl<'a> Trial<'a> {
     /// The workload's room on a floor that has the rest of its application.
     pub fn fit<'f>(&self, floor: &'f Floor) -> (Cow<'f, Floor>, Fit) {
         let (floor, own) = floor.without(self.site, self.subject.workload);
-        let fit = self.count(&floor, &own);
+        let mut fit = self.count(&floor, &own);
+        // This is no part of `count`, because replicas that were promised room hold it whatever keeps them waiting.
+        if let Some(refusal) = unmodelled::refusal(&self.pod).or_else(|| self.admission_refusal()) {
+            fit.room = fit.room.min(own.iter().sum());
+            fit.elastic_room = fit.room;
+            fit.slots.fill(0);
+            fit.suits = false;
+            fit.limit = refusal;
+        }
         (floor, fit)
     }
 
@@ -149,6 +132,11 @@ impl<'a> Trial<'a> {
         }
         if let Some(claim) = self.absent_claim().filter(|_| uses(Predicate::VolumeZone) && !fit.suits) {
             fit.limit = format!("claim {claim}, which is neither there nor among the manifests");
+        }
+        if let Some(taint) = self.doubtful_taint(floor)
+            && uses(Predicate::Taints)
+        {
+            fit.limit = taint;
         }
         if !floor.crowded_out.is_empty() {
             fit.slots.fill(0);

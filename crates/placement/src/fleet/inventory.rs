@@ -21,6 +21,8 @@ pub struct Inventory {
     facts: [BTreeMap<SmallString, ByName<Fact>>; Topic::COUNT],
     /// Pods may be heard of before their node is.
     hosts: ByName<Host>,
+    /// How many API versions discovery marks as stale.
+    stale_versions: u32,
 }
 
 impl FromIterator<Fact> for Inventory {
@@ -55,6 +57,7 @@ impl Inventory {
                 }
             }
             Fact::Node(node) => self.host(&node.metadata.name).set_node(node.clone()),
+            Fact::Served(served) if served.stale => self.stale_versions += 1,
             _ => {}
         }
         let (topic, namespace, name) = fact.identity();
@@ -88,6 +91,10 @@ impl Inventory {
             Fact::Node(_) => {
                 self.host(name).set_node(Arc::default());
                 name
+            }
+            Fact::Served(served) if served.stale => {
+                self.stale_versions -= 1;
+                return;
             }
             _ => return,
         };
@@ -159,6 +166,13 @@ impl Inventory {
     pub(crate) fn served(&self, kind: &ApiKind) -> Option<&ServedKind> {
         let Fact::Served(served) = self.get(Topic::Discovery, "", &kind.api_version())? else { return None };
         served.resources.iter().find(|resource| resource.kind == kind.kind)
+    }
+
+    /// Whether the cluster cannot say at present what it serves in a kind's API version.
+    pub(crate) fn is_stale(&self, kind: &ApiKind) -> bool {
+        // Naming the version allocates, and a cluster rarely has any that is stale.
+        self.stale_versions > 0
+            && matches!(self.get(Topic::Discovery, "", &kind.api_version()), Some(Fact::Served(it)) if it.stale)
     }
 
     /// With no discovery at all, as in a fleet file written by hand, every kind counts as served.

@@ -10,7 +10,7 @@ use skerry_model::{explanation::Rule, text};
 use super::{bid::Bid, round::Round};
 use crate::{
     filter::Reason,
-    fit::{Floor, Trial},
+    fit::{Floor, Trial, unmodelled},
     fleet::holds_room,
     select::{Choice, Problem},
 };
@@ -83,6 +83,9 @@ impl Round<'_> {
         members: &[usize],
         stages: &[usize],
     ) -> Choice {
+        for &w in members {
+            self.notes.extend(unmodelled::note(self.terms[w].workload));
+        }
         let counts = |choice: &Choice, c: usize| Vec::from_iter((0..members.len()).map(|m| choice.count(m, c)));
         let (mut choice, mut parted) = (problem.solve(), BTreeSet::new());
         loop {

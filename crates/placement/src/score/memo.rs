@@ -49,11 +49,13 @@ impl<'a> Shape<'a> {
         let on_labels =
             |it: &Predicate| matches!(it, Predicate::LabelsPresence { .. } | Predicate::ServiceAffinity { .. });
         let local = [Equal, LeastRequested, MostRequested, Balanced, NodeAffinity, TaintToleration, InterPodAffinity];
-        let shapes_pods = [Topic::Quotas, Topic::LimitRanges, Topic::Namespaces, Topic::RuntimeClasses];
+        let shapes_pods =
+            [Topic::Quotas, Topic::LimitRanges, Topic::Namespaces, Topic::RuntimeClasses, Topic::PriorityClasses];
         let stands_alone = !profile.predicates.values().any(on_labels)
             && profile.priorities.values().all(|(priority, _)| local.contains(priority))
             && !subject.brought.facts().any(|fact| shapes_pods.contains(&fact.identity().0))
             && workload.overridden.is_empty()
+            && pod.unmodelled_field().is_none()
             && !pod.is_opinionated()
             && pod.spec.topology_spread_constraints.is_empty()
             && pod.spec.volumes.is_empty();

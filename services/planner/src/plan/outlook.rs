@@ -66,7 +66,9 @@ pub(super) struct Outlook {
 }
 
 fn inventories(peers: &Peers, topics: Topics) -> Views<String, Fact, Coverage> {
-    let request = WatchInventoryRequest { topics: topics.iter().map(|topic| topic.name()).collect() };
+    // A member's PriorityClasses are gathered unasked if one of its quotas is scoped by them.
+    let optional_topics = vec![Topic::PriorityClasses.name()];
+    let request = WatchInventoryRequest { topics: topics.iter().map(|topic| topic.name()).collect(), optional_topics };
     Views::new(peers, Role::ClusterWatcher, move |client| {
         let request = request.clone();
         async move { client.fleet().watch_inventory(request).await }
