@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod admission;
 mod case;
 mod checker;
 mod clusters;
@@ -9,14 +10,17 @@ mod data;
 mod failover;
 mod federation;
 mod hooks;
+mod inter_pod;
 mod memory;
 mod numbers;
 mod predicates;
 mod priorities;
 mod properties;
+mod quotas;
 mod rollouts;
 mod room;
 mod scenarios;
 mod simulation;
 mod strategies;
+mod unmodelled;
 mod world;

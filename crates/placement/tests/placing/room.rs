@@ -32,6 +32,20 @@ fn requests_are_counted_as_the_scheduler_counts_them() {
 }
 
 #[test]
+fn a_pod_that_is_being_resized_holds_the_larger_amount_unless_the_resize_is_infeasible() {
+    let resizing = |asked: u32, given: u32, reason: &str| {
+        pod("other-1", "n", asked)
+            .with("status.containerStatuses", &format!("[{{name: main, resources: {{requests: {{cpu: {given}}}}}}}]"))
+            .with("status.conditions", &format!("[{{type: PodResizePending, status: 'True', reason: {reason}}}]"))
+    };
+    assert_eq!(fits(web(99), [node("n", 8), resizing(64, 2, "Infeasible")]), 6);
+    assert_eq!(fits(web(99), [node("n", 8), resizing(5, 2, "Deferred")]), 3);
+    assert_eq!(fits(web(99), [node("n", 8), resizing(1, 4, "Deferred")]), 4);
+    let allocated = resizing(1, 1, "Infeasible").with("status.containerStatuses.0.allocatedResources", "{cpu: 3}");
+    assert_eq!(fits(web(99), [node("n", 8), allocated]), 5);
+}
+
+#[test]
 fn finished_pods_and_cordoned_nodes_do_not_count() {
     let done = pod("job-1", "n", 3).with("status.phase", "Succeeded");
     let down = node("down", 9).with("status.conditions", "[{type: Ready, status: Unknown}]");
