@@ -48,6 +48,7 @@ mod replicas;
 mod restore;
 mod rollout;
 mod room;
+mod scheduler;
 mod secrets;
 mod status;
 mod store;
