@@ -160,7 +160,8 @@ impl Generator {
     fn host_port(&mut self) -> Value {
         let port = self.pick(&[8080, 8080, 9090]);
         let address = self.pick(&["", "0.0.0.0", "192.0.2.1", "192.0.2.2"]);
-        json!({"containerPort": port, "hostPort": port, "hostIP": address, "protocol": self.pick(&["TCP", "TCP", "UDP"])})
+        let protocol = self.pick(&["TCP", "TCP", "UDP"]);
+        json!({"containerPort": port, "hostPort": port, "hostIP": address, "protocol": protocol})
     }
 
     fn term(&mut self, labels: Value) -> Value {
@@ -335,7 +336,9 @@ impl Generator {
             json!({"min": {"cpu": "300m"}}),
             json!({"default": {"cpu": "700m", "memory": "512Mi"}}),
             json!({"defaultRequest": {"cpu": "300m", "memory": "256Mi"}}),
-            json!({"default": {"cpu": "1"}, "defaultRequest": {"cpu": "300m"}, "maxLimitRequestRatio": {"cpu": "3500m"}}),
+            json!({
+                "default": {"cpu": "1"}, "defaultRequest": {"cpu": "300m"}, "maxLimitRequestRatio": {"cpu": "3500m"},
+            }),
             json!({"min": {"memory": "64Mi"}, "max": {"memory": "1Gi"}, "defaultRequest": {"memory": "128Mi"}}),
         ];
         let of_pods = [

@@ -104,7 +104,7 @@ fn a_pod_that_claims_a_device_gets_no_room_until_it_is_assumed_schedulable() {
     let claims = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
     let train = with(deployment("train", 2), "spec.template.spec.resourceClaims", claims);
     skerry.try_apply("train", &[template.clone(), train.clone()]).unwrap();
-    eventually(json!(2), || skerry.json("get placement train")["workloads"][0]["unplaced"].take());
+    eventually(json!(2), || skerry.json("get placement train")["workloads"][0]["unplaced"].clone());
     assert_says(skerry.ok("explain train"), "sets resourceClaims, which Skerry does not model");
 
     // The member has no devices, so its scheduler agrees that there was no room.
@@ -153,7 +153,7 @@ fn a_default_priority_class_a_stale_api_and_a_refused_dry_run_are_each_accounted
     let quota = in_namespace(object("v1", "ResourceQuota", "standard", spec), "alone");
     api.create(&quota);
     eventually(json!("ResourceQuota standard (pods)"), || {
-        skerry.plan("web", &web)["explanation"]["verdicts"][0]["workloads"][0]["limit"].take()
+        skerry.plan("web", &web)["explanation"]["verdicts"][0]["workloads"][0]["limit"].clone()
     });
     assert_eq!(placed(&skerry, "web", &web), 2);
     api.patch_status(&quota, json!({"hard": {"pods": "2"}, "used": {"pods": "2"}}));
@@ -163,7 +163,7 @@ fn a_default_priority_class_a_stale_api_and_a_refused_dry_run_are_each_accounted
     let limits = json!({"limits": {"example.com/gpu": 1}});
     let train = with(deployment("train", 2), "spec.template.spec.containers.0.resources", limits);
     let verdict =
-        |manifest: &Value| skerry.plan("other", std::slice::from_ref(manifest))["explanation"]["verdicts"][0].take();
+        |manifest: &Value| skerry.plan("other", std::slice::from_ref(manifest))["explanation"]["verdicts"][0].clone();
     eventually(true, || verdict(&train)["message"].to_string().contains("refused the dry run"));
 
     let widget = object("stale.example.com/v1", "Widget", "one", json!({}));
