@@ -17,7 +17,10 @@ use skerry_model::{
     text,
 };
 
-use crate::{annotations, cluster_values, contents, exported, federation, fleet_wide, repeated, schema, secret, shared_metrics, table, workload};
+use crate::{
+    annotations, cluster_values, contents, exported, federation, fleet_wide, repeated, schema, secret, shared_metrics,
+    table, workload,
+};
 
 /// One accepted object. Its body has no nulls, no status and, unless it is a hook, no replica count.
 #[derive(Clone, Debug, PartialEq)]

@@ -40,7 +40,7 @@ impl Cluster {
         let (certificate, key) = (site.home.join("server.crt"), site.home.join("server.key"));
         let mut api_server = launch("kube-apiserver")
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-            .args(["--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16"])
+            .args(["--allow-privileged=true", "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16"])
             .args(["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"])
             .args(["--enable-admission-plugins=ExtendedResourceToleration"])
             .args(["--service-account-issuer=https://kubernetes.default.svc", "--etcd-servers", &site.etcd])
