@@ -12,6 +12,7 @@ import { Empty, Loaded } from "../../parts/panel";
 import { Badge, tone } from "../../parts/state";
 import { type AppId, href } from "../../place";
 import { Budget } from "./budget";
+import { Hooks } from "./hooks";
 import { Objects } from "./objects";
 import { Reasons } from "./reasons";
 import { Replicas } from "./replicas";
@@ -65,6 +66,7 @@ export function Application({ id }: { id: AppId }): JSX.Element {
               {status.data.budgets.map((budget) => (
                 <Budget budget={budget} />
               ))}
+              {status.data.hooks.length > 0 && <Hooks runs={status.data.hooks} />}
               <Reasons id={id} decision={status.data.decision} />
               <Objects objects={status.data.objects} />
             </div>

@@ -21,7 +21,7 @@ spec:
       name: Ready
       priority: 0
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - jsonPath: .status.conditions[0].reason
       name: Reason
       priority: 0
       type: string
@@ -37,7 +37,7 @@ spec:
       name: Age
       priority: 0
       type: date
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: .status.conditions[0].message
       name: Message
       priority: 1
       type: string

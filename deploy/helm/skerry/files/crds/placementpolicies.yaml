@@ -21,7 +21,7 @@ spec:
       name: Ready
       priority: 0
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - jsonPath: .status.conditions[0].reason
       name: Reason
       priority: 0
       type: string
@@ -33,7 +33,7 @@ spec:
       name: Age
       priority: 0
       type: date
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: .status.conditions[0].message
       name: Message
       priority: 1
       type: string
@@ -330,6 +330,34 @@ spec:
                             type: string
                         type: object
                       type: array
+                  type: object
+                type: array
+              ignoreDrift:
+                description: >-
+                  Fields that others may change in a member. Such a change is no drift, and
+                  outlasts later revisions.
+                items:
+                  properties:
+                    fields:
+                      description: >-
+                        Paths as status prints them, such as
+                        "spec.template.spec.containers[name=web].image". "[*]" is every item of a list, and a path covers all that is below it.
+                      items:
+                        type: string
+                      type: array
+                    target:
+                      description: Unset means every object.
+                      properties:
+                        kind:
+                          description: Such as "Deployment".
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace.
+                          type: string
+                      type: object
                   type: object
                 type: array
               moveDelay:
