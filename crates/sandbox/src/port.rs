@@ -1,18 +1,30 @@
 //! Free ports for programs that cannot be handed a socket.
 
 use std::{
-    collections::BTreeSet,
     net::{Ipv4Addr, SocketAddr, TcpListener},
+    os::{
+        linux::net::SocketAddrExt,
+        unix::net::{self, UnixDatagram},
+    },
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 /// A free loopback address. It is below the range that outgoing connections use, so that none of them takes it
 /// before its program starts, or while that restarts.
 pub fn free() -> Result<SocketAddr> {
-    static GIVEN: Mutex<BTreeSet<SocketAddr>> = Mutex::new(BTreeSet::new());
-    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut tries = (0..1000).map(|_| SocketAddr::from((Ipv4Addr::LOCALHOST, rand::random_range(20_000..32_000))));
-    tries.find(|address| TcpListener::bind(address).is_ok() && given.insert(*address)).context("no free port")
+    // A socket named after the port keeps this process, and any other Skerry, from giving it out again.
+    static CLAIMS: Mutex<Vec<UnixDatagram>> = Mutex::new(Vec::new());
+    for _ in 0..1000 {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, rand::random_range(20_000..32_000)));
+        let name = net::SocketAddr::from_abstract_name(format!("skerry/{address}"))?;
+        if let Ok(claim) = UnixDatagram::bind_addr(&name)
+            && TcpListener::bind(address).is_ok()
+        {
+            CLAIMS.lock().unwrap_or_else(PoisonError::into_inner).push(claim);
+            return Ok(address);
+        }
+    }
+    bail!("no free port")
 }
