@@ -17,9 +17,9 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
         (elsewhere.clone(), "is in the namespace kube-public"),
         (named("v1", "Namespace"), "is cluster-scoped"),
         (named("rbac.authorization.k8s.io/v1", "ClusterRole"), "is cluster-scoped"),
-        // Only the member can say that these have no namespace.
-        (named("v1", "Node"), "a kind that is cluster-scoped"),
-        (named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"), "a kind that is cluster-scoped"),
+        (named("v1", "Node"), "is cluster-scoped"),
+        (named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"), "is cluster-scoped"),
+        (annotated(elsewhere.clone(), json!({"helm.sh/hook": "post-delete"})), "is in the namespace kube-public"),
         (with(named("rbac.authorization.k8s.io/v1", "RoleBinding"), "roleRef", role), "could widen"),
         (with(deployment("x", 1), "spec.template.spec.hostPID", true), "is privileged"),
         (
@@ -79,13 +79,16 @@ fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
         definition("scopes.example.com", "Gadget", "gadgets", json!({})),
     );
     let objects = [gadget, policy(json!({"replicas": {"rebalance": true}}))];
+    skerry.run("kind-rule apply -f -", &stateless("scopes.example.com", "Gadget").to_string()).unwrap();
     assert_says(editor.try_apply("gadget", &objects).unwrap_err(), "no cluster serves yet");
 
     skerry.member("a").create(std::slice::from_ref(&crd));
     eventually(true, || editor.try_apply("gadget", &objects).is_ok());
-    skerry.await_status("gadget", "READY", "");
+    skerry.await_status("gadget", "APPLIED", "");
     skerry.member("b").create(&[with(crd, "spec.scope", "Cluster")]);
     skerry.join("b", "");
     skerry.await_status("gadget", "DEGRADED", "its kind is cluster-scoped here");
     assert_eq!(skerry.member("b").get("gadgets.scopes.example.com/one"), json!(null));
+    // Only the member can say that it has no namespace.
+    assert_says(editor.try_apply("other", &objects[..1]).unwrap_err(), "Gadget/one is cluster-scoped");
 }

@@ -170,3 +170,37 @@ fn argo_cds_phases_and_waves_hold_on_a_real_member() {
                     +Job/run-postsync -Job/run-postsync -Job/run-presync -ConfigMap/late -Deployment/database";
     eventually(expected, || changes.all().join(" "));
 }
+
+#[test]
+fn a_refused_manifest_holds_up_neither_its_correction_nor_the_application_when_it_is_a_test() {
+    let skerry = Skerry::start("hooks-refused", &["a"]);
+    let early = annotated(config_map("early", ""), json!({"argocd.argoproj.io/sync-wave": "-1"}));
+    let service = |port: u32| object("v1", "Service", "web", json!({"ports": [{"port": port}]}));
+    let test = hook(with(job(json!({})), "spec.template.spec.restartPolicy", "Always"), "test", 0, "");
+    assert_says(skerry.try_apply("web --wait", &[early.clone(), service(70_000)]).unwrap_err(), "70000");
+    skerry.apply("web", &[early, service(80), test]);
+    assert_says(skerry.run("test web", "").unwrap_err(), "did not pass: Job/work in a");
+    assert_says(skerry.ok("status web"), "Job/work cannot be made");
+    skerry.await_status("web", "READY", "");
+}
+
+#[test]
+fn a_hook_replaces_neither_a_strangers_object_nor_data_that_a_move_left_behind() {
+    let skerry = Skerry::start("hooks-careful", &["a", "b"]);
+    let a = skerry.member("a");
+    let database = hook(object("careful.example.com/v1", "Store", "db", json!({})), "pre-install", 0, "");
+    let objects = [definition("careful.example.com", "Store", "stores", json!({})), database, config_map("web", "")];
+    let place = |cluster| skerry.apply("web", &[&objects[..], &[only(&[cluster])]].concat());
+    place("a");
+    let uid = a.field("store/db", "/metadata/uid");
+    place("b");
+    eventually(json!([]), || skerry.json("get placement web")["leavingClusters"].take());
+    place("a");
+    assert_eq!(a.field("store/db", "/metadata/uid"), uid);
+
+    let token = |value| hook(config_map("token", value), "post-install", 0, "");
+    a.create(&[token("helms")]);
+    skerry.try_apply("other", &[token("ours"), config_map("other", "")]).unwrap();
+    skerry.await_status("other", "DEGRADED", "it exists and is not Skerry's");
+    assert_eq!(a.field("configmap/token", "/data/key"), "helms");
+}

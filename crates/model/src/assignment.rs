@@ -180,6 +180,9 @@ pub struct Conduct {
     /// The application is being deleted, and not only moved.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting: bool,
+    /// The application was found running here, so hooks that another tool left behind are its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_adopted: bool,
 }
 
 /// A cluster's part of what the user stated for the fleet: an autoscaler's bounds, a budget, a Job's work.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, DecisionNumber, ObjectKey,
-    application::{Application, Revision},
+    application::{Application, Distribution, Revision},
     assignment::{Assignments, Conduct, Placement},
     budget::Budget,
     decision::{Cause, CauseKind, Decision, Target},
@@ -32,13 +32,16 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The clusters in which an adoption found the application. With no workload to look for, it is taken to be in all.
+    /// With no workload to look for, an adopted application is taken to run in every cluster.
+    fn is_adopted_in(&self, found: &Distribution, cluster: &ClusterName) -> bool {
+        let has_no_workload = found.is_empty() && self.application.replicas.is_empty();
+        has_no_workload || found.values().any(|counts| counts.contains_key(cluster))
+    }
+
+    /// The clusters in which an adoption has just found the application.
     fn adopted(&self, target: &Target) -> BTreeSet<ClusterName> {
         let Some(found) = self.application.adopted_since(self.present) else { return BTreeSet::new() };
-        if found.is_empty() && self.application.replicas.is_empty() {
-            return target.clusters.clone();
-        }
-        found.values().flat_map(BTreeMap::keys).cloned().collect()
+        target.clusters.iter().filter(|name| self.is_adopted_in(found, name)).cloned().collect()
     }
 
     /// The next placement, which equals the present one if there is nothing to do. `blame` gives the cause of a
@@ -55,6 +58,7 @@ impl Step<'_> {
             adopt,
             orphan: application.orphan,
             deleting: application.delete_time.is_some(),
+            was_adopted: application.adoption.as_ref().is_some_and(|(_, found)| self.is_adopted_in(found, name)),
         };
         let draining = |name: &ClusterName, key: &ObjectKey, budget: &Budget| {
             fleet

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use skerry_api::{resource, v1};
-use skerry_kinds::{accept::Manifest, order, overrides, render, secret};
+use skerry_kinds::{accept::Manifest, overrides, render, secret};
 use skerry_model::{
     AppId, ClusterName, Digest, Invalid, RevisionNumber,
     application::{Application, Revision, RevisionObject},
@@ -118,8 +118,7 @@ impl Planner {
         let current = case.placement.as_ref().filter(|it| it.decision.target.variants.get(name) != Some(&None));
         let held = current.and_then(|it| Some((&it.assignments, it.assignments.clusters.get(name)?)));
         if let Some(((assignments, assignment), revision)) = held.zip(held.and_then(|(_, it)| it.revision)) {
-            let mut entries = Vec::from_iter(assignments.entries(assignment));
-            entries.sort_by_key(|entry| (entry.hook.is_some(), entry.wave, order::of_applying(&entry.object.key)));
+            let entries = Vec::from_iter(assignments.entries(assignment));
             let digests =
                 entries.iter().map(|entry| assignment.variants.get(&entry.object.key).unwrap_or(&entry.digest));
             let objects = Vec::from_iter(entries.iter().copied().zip(digests));

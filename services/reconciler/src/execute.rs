@@ -156,7 +156,16 @@ impl Execution {
         for entry in pending.iter().chain(&hooks) {
             let body = body(&manifests, entry, assignment)?;
             let Err(failure) = self.write(&writer, entry, &body).await else { continue };
-            self.refused(assignment, entry, &body, &failure, failure.kind(defines_kinds));
+            // An object that is held back has a manifest that it is to be rid of. Trouble with that must not keep the
+            // operation from reaching the manifest that mends it.
+            if assignment.holds_back(&entry.object.key) && !failure.concerns_every_object() {
+                continue;
+            }
+            let kind = failure.kind(defines_kinds);
+            if entry.hook.is_some() && self.fails_test(assignment, entry, &body, &failure, kind) {
+                break;
+            }
+            self.refused(assignment, entry, &body, &failure, kind);
             if failure.stops_everything() {
                 return Ok(());
             }
@@ -283,7 +292,10 @@ impl Execution {
                         && orders.assignments.lineage.knows(marker.serial) => {}
                 // Whether an adoption is refused depends on an object that nobody watches.
                 Some(Standing::Rejected(refused, why))
-                    if *refused == content && !assignment.conduct.adopt && !self.asks_again =>
+                    if *refused == content
+                        && !assignment.conduct.adopt
+                        && !self.asks_again
+                        && !assignment.holds_back(key) =>
                 {
                     self.report(key, ProblemKind::Rejected, why)
                 }

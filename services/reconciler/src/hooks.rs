@@ -1,14 +1,20 @@
 //! Makes and deletes the hooks that an operation's present step names.
 
 use serde_json::{Value, json};
-use skerry_kinds::{annotations, drift, run, table};
+use skerry_kinds::{
+    annotations::{self, Removal},
+    drift, run, secret, table,
+};
 use skerry_member::{Error, Live};
 use skerry_model::{
     application::RevisionObject,
     assignment::{Assignment, Orders},
     hook::{DeletePolicy, Event},
     marker::Owner,
+    operation::Action,
+    outcome::ProblemKind,
     run::RunState,
+    text,
 };
 
 use crate::{
@@ -36,6 +42,31 @@ impl Execution {
             }
         }
         unmade
+    }
+
+    /// A test that the member does not let start has failed, and that is no fault of the application's. Says whether
+    /// this is such a test.
+    pub(crate) fn fails_test(
+        &mut self,
+        assignment: &Assignment,
+        hook: &RevisionObject,
+        manifest: &Value,
+        failure: &Failure,
+        kind: ProblemKind,
+    ) -> bool {
+        let is_test = assignment.operation.as_ref().is_some_and(|operation| operation.action == Action::Test);
+        if !is_test || kind < ProblemKind::Blocked || failure.concerns_every_object() {
+            return false;
+        }
+        let key = &hook.object.key;
+        let refusal = secret::scrub(key, manifest, &failure.to_string());
+        let message = text::foreign(&format!("{} cannot be made: {refusal}", key.label()));
+        for run in &assignment.runs {
+            if run.event == Some(Event::Test) && run.state == RunState::Pending {
+                self.journal.note(run.report(RunState::Failed, message.clone()));
+            }
+        }
+        true
     }
 
     /// Says whether the execution may go on.
@@ -77,24 +108,22 @@ impl Writer<'_> {
     /// Whether an earlier object of a hook's name is to be deleted. If not, it is written like any other, or refused.
     fn must_replace(&self, entry: &RevisionObject, live: &Live) -> Result<bool, Failure> {
         let key = &entry.object.key;
-        let event = self.assignment.operation.as_ref().and_then(|operation| operation.hooks()).map(|step| step.event);
-        match drift::owner(self.installation, &live.metadata) {
-            Owner::Application(marker) if marker.application != *self.application => return Ok(false),
-            Owner::Application(marker) if !self.lineage.knows(marker.serial) => return Ok(false),
-            Owner::Application(_) | Owner::Unclaimed => {}
-            // Past its install the application is known to own its objects here, so this is what Helm or Argo CD left
-            // behind before the application was adopted.
-            Owner::Foreign => {
-                let was_a_hook = live.metadata.annotations.as_ref().is_some_and(annotations::is_hook);
-                if !was_a_hook || event == Some(Event::PreInstall) {
-                    return Ok(false);
-                }
-            }
+        let kind = table::of(key);
+        let annotations = live.metadata.annotations.clone().unwrap_or_default();
+        let may_hold_data = kind.left_behind || kind.is_custom() || annotations::is_kept(&annotations, Removal::Move);
+        let may_delete = match drift::owner(self.installation, &live.metadata) {
+            Owner::Application(marker) => marker.application == *self.application && self.lineage.knows(marker.serial),
+            // A move or a deletion has left it here, so coming back must not destroy it.
+            Owner::Unclaimed => !may_hold_data || kind.runs_once,
+            // Helm or Argo CD left it behind before the application was adopted.
+            Owner::Foreign => self.assignment.conduct.was_adopted && annotations::is_hook(&annotations),
+        };
+        if !may_delete {
+            return Ok(false);
         }
         if self.assignment.conduct.paused {
             return Err(self.paused());
         }
-        let kind = table::of(key);
         if kind.runs_once {
             // A migration is not cut off halfway. One that cannot even start must not block the revision that mends it.
             let object = json!(live);

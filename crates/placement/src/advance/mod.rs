@@ -176,7 +176,7 @@ impl Step<'_> {
         let is_lent = |key| self.situation.target.is_some_and(|target| target.budgets.contains_key(key));
         let essence = |it: &Assignment| {
             let counts = Vec::from_iter(it.workloads.keys().map(|key| (key.clone(), it.written(key))));
-            (it.revision, counts, Conduct { adopt: false, applied: false, ..it.conduct })
+            (it.revision, counts, Conduct { adopt: false, applied: false, was_adopted: false, ..it.conduct })
         };
         let [former, latter] = [before, next].map(|it| it.numbers.iter().filter(|(key, _)| !is_lent(*key)));
         next.conduct.adopt
@@ -202,7 +202,9 @@ impl Step<'_> {
         next.successors = removals::successors(self.situation, cluster, before, &next);
         let was_refused = self.situation.progress(cluster).is_some_and(|progress| progress.refused);
         let differs = self.differs(before, &next) || was_refused && self.situation.requests.retry;
-        next.conduct.adopt |= before.conduct.adopt && !confirmed && next.revision == before.revision;
+        let has_applied_all = confirmed && before.operation.as_ref().is_none_or(|operation| operation.held.is_empty());
+        next.conduct.adopt |= before.conduct.adopt && !has_applied_all && next.revision == before.revision;
+        next.conduct.was_adopted |= before.conduct.was_adopted;
         next.conduct.applied = next.conduct.keep_drift && !differs && (confirmed || before.conduct.applied);
         if differs {
             removals::assign(self.situation, revisions, cluster, before, &mut next);

@@ -92,6 +92,13 @@ impl<'a> Run<'a> {
         operation.is_some_and(|operation| operation.steps.first() == Some(&Step::AwaitTurn))
     }
 
+    /// Whether what the cluster has reported is about to be overtaken by another try.
+    fn is_tried_again(&self, cluster: &ClusterName) -> bool {
+        let operation = self.situation.present.clusters.get(cluster).and_then(|it| it.operation.as_ref());
+        let has_failed = operation.is_some_and(|it| it.failed) || self.report(cluster).is_some_and(|it| it.refused);
+        self.situation.requests.retry && has_failed
+    }
+
     fn enter(&mut self, phase: Phase, what: &str) {
         let Standing { revision, stage, stages, .. } = self.rollout.standing;
         let mut message = format!("revision {revision}, stage {} of {stages}: {what}", stage + 1);
@@ -131,6 +138,10 @@ impl<'a> Run<'a> {
         let (now, timeout, mut failure) = (self.situation.now, self.rules.timeout(), None);
         let before = std::mem::take(&mut self.rollout.pending);
         for &name in &self.updated {
+            if self.is_tried_again(name) {
+                self.rollout.pending.insert(name.clone(), timeout.after(now));
+                continue;
+            }
             let report = if self.is_paused(name) || self.awaits_turn(name) { None } else { self.report(name) };
             let known = before.get(name).copied();
             if self.is_healthy(name) || report.is_none() && known.is_none() {

@@ -4,7 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use skerry_kinds::{accept::accept, cluster_values, contents, custom, data};
-use skerry_model::{application::Revision, explanation::Rule, kind_rule::KindRules};
+use skerry_model::{
+    Digest, ObjectRef,
+    application::{Revision, RevisionObject},
+    assignment::{Assignment, Assignments},
+    explanation::Rule,
+    kind_rule::KindRules,
+};
 use skerry_placement::recall;
 
 use crate::case::*;
@@ -130,4 +136,21 @@ fn an_application_goes_only_where_each_secret_has_values() {
     assert_eq!(case.plan().target.clusters, BTreeSet::from(["a", "b"].map(|name| name.parse().unwrap())));
     assert_eq!(case.why("c").0, Rule::Overrides);
     assert_says(case.why("c").1, "Secret/db has no values for it");
+}
+
+#[test]
+fn copies_that_were_made_before_a_kind_was_thought_to_hold_data_all_stay() {
+    let objects = [database(None), vec![web(6)]].concat();
+    let copied = fleet().only("a, b").holding(&objects, Some("stateless: true")).commit();
+    let mut pinned = copied.clone().holding(&objects, None);
+    let key = pinned.contents.data.keys().next().unwrap().clone();
+    let entry = RevisionObject::new(ObjectRef { key, version: "v1".into() }, Digest("d".into()));
+    let revision = Revision { objects: [entry].into(), ..Revision::default() };
+    let assignment = Assignment { revision: Some(revision.number), ..Assignment::default() };
+    let clusters = copied.previous.clusters.iter().map(|name| (name.clone(), assignment.clone())).collect();
+    let assignments = Assignments { revisions: vec![revision.clone()], clusters, ..Assignments::default() };
+    recall(&mut pinned.contents, &revision, &copied.previous, &assignments);
+    assert!(pinned.plan().target.places_like(&copied.previous));
+    let drained = pinned.only("b, c");
+    assert_eq!((drained.shares(), drained.homes()), ("b=6".into(), "a b".into()));
 }

@@ -1,6 +1,6 @@
 //! Runs an application's test hooks, and shows how they ended.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use skerry_api::{resource, v1};
 use skerry_model::{Name, duration::Duration, text};
 use tokio::time::timeout;
@@ -35,11 +35,8 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         loop {
             let status = follower.current(&application).await?;
             let busy = Vec::from_iter(status.clusters.iter().filter(|cluster| cluster.operation == "test"));
-            if let Some(cluster) = busy.iter().find(|cluster| is_refused(&status, cluster)) {
-                bail!("the tests cannot start in {}: {}", cluster.cluster, cluster.message);
-            }
             if busy.is_empty() {
-                break Ok(status);
+                break anyhow::Ok(status);
             }
             testing = text::some_of(busy.iter().map(|cluster| &cluster.cluster), 5);
         }
@@ -55,11 +52,4 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let failed = text::some_of(failed.map(|run| format!("{} in {}", label(&run.object), run.cluster)), 3);
     ensure!(failed.is_empty(), "these tests did not pass: {failed}");
     Ok(())
-}
-
-/// Whether the member has refused a test that is due. The cluster's message then names it.
-fn is_refused(status: &v1::Status, cluster: &v1::ClusterStatus) -> bool {
-    let mut due =
-        status.hooks.iter().filter(|run| run.cluster == cluster.cluster && run.state() == v1::RunState::Pending);
-    cluster.state() == v1::State::Failed && due.any(|run| cluster.message.starts_with(&label(&run.object)))
 }

@@ -59,7 +59,12 @@ impl Planner {
     /// For an apply that changed nothing. Returns the application if there was something to try again.
     pub(crate) async fn retry(&self, id: &AppId, caller: &Caller) -> Result<Option<Application>, Fault> {
         let placement = self.store.get::<Placement>(id).await?;
-        if !placement.as_ref().is_some_and(has_failed_hook) && !self.is_refused(id).await {
+        let is_due = match placement.as_ref().is_some_and(has_failed_hook) {
+            // A hub applies again after any change in Skerry, such as a pause. That is nobody's word to run a hook.
+            true => caller.manager.name.is_empty(),
+            false => self.is_refused(id).await,
+        };
+        if !is_due {
             return Ok(None);
         }
         let retried = self.amend(id, caller, "", false, |application| {

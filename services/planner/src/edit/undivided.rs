@@ -1,7 +1,7 @@
 //! Keeps an autoscaler that was stored with no word on its shared metrics as it is, while a program manages it.
 //!
-//! A hub applies all its applications again whenever it starts. Giving them the default then would change what the
-//! members run although nobody had asked for anything.
+//! A hub applies an application again after any change to it in Skerry, such as a pause. Giving it the default then
+//! would change what the members run although nobody had asked for that.
 
 use skerry_kinds::{accept::Accepted, shared_metrics};
 use skerry_model::{AppId, access::Caller};

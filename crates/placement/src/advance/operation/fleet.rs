@@ -12,7 +12,7 @@ use skerry_model::{
 use super::Situation;
 
 /// The revision that the fleet is on its way to.
-fn goal(assignments: &Assignments) -> RevisionNumber {
+pub(super) fn goal(assignments: &Assignments) -> RevisionNumber {
     match &assignments.rollout {
         Some(rollout) if rollout.standing.phase == Phase::RolledBack => rollout.standing.stable,
         Some(rollout) => rollout.standing.revision,

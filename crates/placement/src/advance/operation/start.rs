@@ -72,9 +72,13 @@ impl Operations<'_> {
         if steps == [Step::Apply] && on_failure.is_empty() {
             return None;
         }
+        let has_turn =
+            unfinished.is_some_and(|it| it.has_turn && !it.failed) && steps.first() == Some(&Step::AwaitTurn);
         Some(Operation {
             held: self.hold_back(revision, before),
             prunes: false,
+            // Its hook for the earlier revision may still be running.
+            has_turn,
             owes_pre_install,
             owes_post_install,
             on_failure,

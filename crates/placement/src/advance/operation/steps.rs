@@ -2,11 +2,11 @@
 
 use jiff::SignedDuration;
 use skerry_model::{
-    operation::{Action, Step},
+    operation::{Action, Operation, Step},
     status::{Progress, Removals, State},
 };
 
-use super::{Cluster, Operations, Work};
+use super::{Cluster, Operations, Work, fleet};
 
 /// How long a cluster that is out of sight or paused keeps its turn. It is as long as Helm waits for a hook.
 const TURN_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
@@ -26,7 +26,9 @@ impl<'a> Operations<'a> {
     pub(super) fn proceed(&mut self, cluster: &mut Cluster<'_>) {
         // A failure that is found in this very step is not what a request was about.
         let had_failed = cluster.before.operation.as_ref().is_some_and(|operation| operation.failed);
-        if self.situation.requests.retry && had_failed && cluster.operation.failed {
+        // Nor was one at a revision that this cluster only keeps until its stage comes.
+        let is_current = self.situation.target.is_none() || cluster.operation.revision == fleet::goal(self.revisions);
+        if self.situation.requests.retry && had_failed && is_current && cluster.operation.failed {
             self.try_again(cluster);
         }
         self.review_turn(cluster);
@@ -108,7 +110,12 @@ impl<'a> Operations<'a> {
     }
 
     fn await_turn(&self, cluster: &mut Cluster<'_>) -> Verdict {
-        if let Some(holder) = self.clusters.values().find(|other| other.operation.has_turn) {
+        // A failure at one revision does not hold up the revision that may mend it.
+        let is_in_the_way =
+            |other: &Operation| other.has_turn && (!other.failed || other.revision == cluster.operation.revision);
+        if !cluster.operation.has_turn
+            && let Some(holder) = self.clusters.values().find(|other| is_in_the_way(&other.operation))
+        {
             return Verdict::Waiting(format!("waiting for the hooks in {} to succeed", holder.name));
         }
         if !self.is_responsive(cluster) {

@@ -73,3 +73,20 @@ fn an_end_that_was_not_seen_is_unknown_and_is_not_repeated() {
     assert_eq!(fleet.run(), "");
     assert_eq!(fleet.state(), State::Unknown);
 }
+
+#[test]
+fn a_job_of_which_the_first_release_stored_only_the_start_is_not_made_again() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&[web(1), job("migrate", "1")]);
+    fleet.run();
+    let placement = fleet.placement.as_mut().unwrap();
+    placement.assignments.jobs.clear();
+    for assignment in placement.assignments.clusters.values_mut() {
+        assignment.runs.clear();
+    }
+    let before = (placement.assignments.serial, placement.decision.number);
+    assert_eq!(fleet.run(), "");
+    assert_eq!(fleet.state(), State::Applied);
+    let placement = fleet.placement.unwrap();
+    assert_eq!((placement.assignments.serial, placement.decision.number), before);
+}

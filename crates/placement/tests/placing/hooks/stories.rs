@@ -208,3 +208,55 @@ fn hooks_limit_no_placement() {
     fleet.apply(&[web(6), annotated(test, json!({"helm.sh/hook": "test"}))]);
     assert_eq!(fleet.run(), "a+web b+web c+web");
 }
+
+#[test]
+fn a_newer_revision_starts_no_hook_beside_one_that_still_runs_elsewhere() {
+    let release = |version| [helm("migrate", "pre-upgrade"), config("settings", version)];
+    let mut fleet = Fleet::on("a, b");
+    fleet.apply(&release("1"));
+    fleet.run();
+    fleet.apply(&release("2"));
+    fleet.run_until("b+migrate");
+    fleet.run_for(0);
+    fleet.apply(&release("3"));
+    assert!(fleet.run().starts_with("b+migrate"));
+    assert_eq!(fleet.state(), State::Ready);
+}
+
+#[test]
+fn a_failure_in_a_later_stage_does_not_hold_up_the_revision_that_mends_it() {
+    let release = |version| [helm("migrate", "pre-upgrade"), config("settings", version)];
+    let mut fleet = Fleet::on("a, b");
+    fleet.allow("a, b", "rollout: {stages: [{clusters: {names: [a]}}]}");
+    fleet.apply(&release("1"));
+    fleet.run();
+    fleet.apply(&release("2"));
+    fleet.run_until("a+settings");
+    fleet.failing.insert("migrate".into());
+    fleet.run();
+    assert_eq!(fleet.state(), State::Failed);
+
+    fleet.retry();
+    assert_eq!(fleet.run_for(1), "b+migrate");
+    assert_eq!(fleet.state(), State::Progressing);
+    fleet.run();
+    fleet.failing.clear();
+    fleet.apply(&release("3"));
+    fleet.retry();
+    assert_eq!(fleet.run(), "a+migrate a+settings b+migrate b+settings");
+}
+
+#[test]
+fn an_adoption_lasts_until_the_objects_that_waited_for_a_hook_are_applied() {
+    let mut fleet = Fleet::on("a");
+    fleet.apply(&chart("1"));
+    fleet.run();
+    fleet.apply(&chart("2"));
+    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
+    let adopts =
+        |fleet: &Fleet| fleet.placement.as_ref().unwrap().assignments.clusters.values().all(|it| it.conduct.adopt);
+    fleet.run_until("a+settings");
+    assert!(adopts(&fleet));
+    fleet.run();
+    assert!(!adopts(&fleet));
+}
