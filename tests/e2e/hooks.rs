@@ -181,6 +181,7 @@ fn a_refused_manifest_holds_up_neither_its_correction_nor_the_application_when_i
     skerry.apply("web", &[early, service(80), test]);
     assert_says(skerry.run("test web", "").unwrap_err(), "did not pass: Job/work in a");
     assert_says(skerry.ok("status web"), "Job/work cannot be made");
+    assert_eq!(skerry.log("planner").matches("a hook ended").count(), 1);
     skerry.await_status("web", "READY", "");
 }
 

@@ -35,6 +35,7 @@ struct Planner {
     settings: Feed<Setting>,
     glances: plan::Glances,
     decisions: IntCounterVec,
+    hook_runs: IntCounterVec,
     brakes: Levels<2>,
 }
 
@@ -48,6 +49,7 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         settings: Feed::new(&context.store),
         glances: plan::Glances::default(),
         decisions: metrics::counters("skerry_decisions_total", "Decisions that were stored.", &["cause"]),
+        hook_runs: metrics::counters("skerry_hook_runs_total", "Hooks whose end was stored.", &["event", "outcome"]),
         brakes: Levels::named([
             ("skerry_failover_holds", "Unreachable clusters for which failover is stopped."),
             ("skerry_frozen", "1 while the fleet is frozen."),

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
-    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -15,7 +14,7 @@ use skerry_model::{
     assignment::Orders,
     cluster::Cluster,
     observation::{Observed, Sight},
-    outcome::{Outcome, ProblemKind},
+    outcome::Outcome,
 };
 use skerry_runtime::{
     board::{Page, View},
@@ -26,21 +25,16 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     execute::Execution,
-    journal::Journal,
-    memory::{Memory, Standing},
+    memory::Standing,
     neighbours::{self, Neighbour},
     queue::Queue,
+    slot::Slot,
     sweep::Sweep,
 };
 
 const CONCURRENCY: usize = 8;
 /// Routine work starts only while fewer than this are running, so that a fleet's resync opens few connections.
 const ROUTINE_CONCURRENCY: usize = 2;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// For a deleted object to go, which is mostly a matter of its pods' grace period.
-const LONGEST_TERMINATING_PAUSE: Duration = Duration::from_secs(5);
-/// A refusal seldom passes by itself, so the pause after one starts at the first of these and doubles up to the second.
-const REFUSAL_PAUSES: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
 type Seen = View<ObjectKey, Observed, Sight>;
 
@@ -54,61 +48,6 @@ pub(crate) struct Lane {
     running: HashSet<AppId>,
     /// Its work stops as soon as the lane is dropped.
     open: DropGuard,
-}
-
-/// One application in the cluster.
-struct Slot {
-    orders: Arc<Orders>,
-    /// The latest of the assignment's serial and its stamps.
-    serial: Serial,
-    memory: Memory,
-    journal: Journal,
-    /// Objects that may no longer be as they were left.
-    doubted: BTreeSet<ObjectKey>,
-    retry: Option<Instant>,
-    backoff: Backoff,
-    /// After a refusal: when to ask the member again, and the pause that leads up to then.
-    ask_again: Option<(Instant, Duration)>,
-}
-
-impl Slot {
-    fn new(orders: Arc<Orders>) -> Self {
-        Self {
-            orders,
-            serial: Serial::default(),
-            memory: Memory::default(),
-            journal: Journal::default(),
-            doubted: BTreeSet::new(),
-            retry: None,
-            backoff: Backoff::default(),
-            ask_again: None,
-        }
-    }
-
-    /// The Jobs and Pods whose end has yet to be reported.
-    fn running<'a>(&'a self, cluster: &ClusterName) -> impl Iterator<Item = &'a ObjectKey> {
-        let runs = self.orders.assignments.clusters.get(cluster).into_iter().flat_map(|assignment| &assignment.runs);
-        runs.filter(|run| self.journal.awaits_end_of(run)).map(|run| &run.key)
-    }
-
-    /// When to execute it again after this outcome, if that could help.
-    fn next_try(&mut self, outcome: &Outcome, asked_again: bool) -> Option<Instant> {
-        let has = |kind: ProblemKind| outcome.problems.iter().any(|problem| problem.kind == kind);
-        let (first, longest) = REFUSAL_PAUSES;
-        self.ask_again = match self.ask_again {
-            _ if outcome.problems.is_empty() => None,
-            Some((_, pause)) if asked_again => Some((Instant::now() + longest.min(pause * 2), longest.min(pause * 2))),
-            None if has(ProblemKind::Rejected) => Some((Instant::now() + first, first)),
-            unchanged => unchanged,
-        };
-        let is_passing = outcome.problems.iter().any(|problem| problem.kind != ProblemKind::Rejected);
-        if !is_passing && !self.memory.has_doubts() {
-            self.backoff = Backoff::default();
-            return self.ask_again.map(|(time, _)| time);
-        }
-        let longest = if has(ProblemKind::Terminating) { LONGEST_TERMINATING_PAUSE } else { LONGEST_PAUSE };
-        Some(Instant::now() + self.backoff.pause_for(longest))
-    }
 }
 
 /// Whether the watcher's view of an object calls for a look at it.
@@ -189,9 +128,7 @@ impl Lane {
         let serial = assignment.numbers.values().map(|numbers| numbers.stamp).fold(assignment.serial, Serial::max);
         if std::mem::replace(&mut slot.serial, serial) != serial {
             slot.backoff = Backoff::default();
-            if slot.ask_again.is_some() {
-                slot.ask_again = Some((Instant::now(), REFUSAL_PAUSES.0 / 2));
-            }
+            slot.ask_again_now();
             self.enqueue(id, is_news);
         } else if has_new_runs {
             self.enqueue(id, is_news);
@@ -322,7 +259,7 @@ impl Lane {
                 member,
                 memory,
                 journal: slot.journal.clone(),
-                asks_again: slot.ask_again.is_some_and(|(time, _)| time <= Instant::now()),
+                asks_again: slot.is_time_to_ask_again(),
                 neighbours,
                 unseen,
                 outcome: Outcome::default(),

@@ -13,6 +13,7 @@ mod prune;
 mod queue;
 mod remove;
 mod runs;
+mod slot;
 mod sweep;
 mod write;
 

@@ -152,8 +152,14 @@ impl<'a> Member<'a> {
             return;
         }
         let state = if operation.failed { State::Failed } else { State::Progressing };
+        // What the reconciler is held up by says more than the name of the step.
+        let problems = self.evidence.outcome.map_or(&[][..], |outcome| &outcome.problems);
+        let problem = problems.iter().find(|problem| problem.kind != ProblemKind::InUse);
         if cluster.health.state <= state {
-            cluster.health = Health::new(state, &operation.message);
+            cluster.health = match problem {
+                Some(it) if !operation.failed => Health::new(state, format!("{}: {}", it.object.label(), it.message)),
+                _ => Health::new(state, &operation.message),
+            };
         }
         for key in operation.hooks().iter().flat_map(|step| &step.hooks) {
             let Some(entry) = self.orders.assignments.hook(self.assignment, key) else { continue };

@@ -106,7 +106,7 @@ pub(super) fn records(situation: &Situation<'_>, next: &Assignments) -> Vec<Run>
     let held = next.clusters.values().flat_map(|assignment| &assignment.runs);
     let held = Vec::from_iter(held.filter(|run| run.event.is_none()));
     let latest = situation.revision;
-    let is_latest = |run: &Run| latest.entry(&run.key).is_some_and(|entry| entry.digest == run.digest);
+    let is_latest = |run: &Run| latest.lasting().any(|entry| entry.object.key == run.key && entry.digest == run.digest);
 
     let mut records = Vec::new();
     for run in &situation.present.jobs {

@@ -333,6 +333,9 @@ impl Planning {
             tx.forget_applications(&Vec::from_iter(gone.iter().map(|placement| &placement.application))).await?;
         }
         tx.commit().await?;
+        for stepped in &changed {
+            self.record_ended_hooks(stepped.case.placement.as_ref(), &stepped.next);
+        }
         for Stepped { next: Placement { application, decision, .. }, span, .. } in decisive {
             self.planner.decisions.with_label_values(&[format!("{:?}", decision.cause.kind)]).inc();
             span.in_scope(

@@ -3,6 +3,7 @@
 mod batch;
 mod cause;
 mod glance;
+mod hook_runs;
 mod ledger;
 mod outlook;
 mod queue;

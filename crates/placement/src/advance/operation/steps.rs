@@ -103,7 +103,7 @@ impl<'a> Operations<'a> {
             Step::Withdraw => {
                 cluster.operation.held.clear();
                 cluster.operation.prunes = true;
-                done_if(self.report(cluster).is_some_and(|report| report.executed), "removal pending".into())
+                done_if(self.report(cluster).is_some_and(|report| report.executed), "removing its objects".into())
             }
             Step::Halt => Verdict::Waiting(String::new()),
         }

@@ -87,6 +87,17 @@ impl Fleet {
         self.revise(Revision { objects: manifests.iter().map(entry).collect(), ..Revision::default() }, manifests);
     }
 
+    /// Stores a revision as release 0.1.0 did.
+    pub fn apply_without_reading_hooks(&mut self, objects: &[Value]) {
+        self.apply(objects);
+        let (revision, manifests) = self.revisions.last_mut().unwrap();
+        revision.objects =
+            revision.objects.iter().map(|entry| RevisionObject { hook: None, ..entry.clone() }).collect();
+        for manifest in manifests {
+            manifest.hook = None;
+        }
+    }
+
     pub fn roll_back_to(&mut self, number: usize) {
         let (revision, manifests) = self.revisions[number - 1].clone();
         self.revise(Revision { restores: Some(revision.number), ..revision }, manifests);

@@ -2,7 +2,7 @@
 
 use skerry_model::status::State;
 
-use super::{config, fleet::Fleet, job};
+use super::{config, fleet::Fleet, helm, job};
 use crate::case::{assert_says, web};
 
 #[test]
@@ -89,4 +89,17 @@ fn a_job_of_which_the_first_release_stored_only_the_start_is_not_made_again() {
     assert_eq!(fleet.state(), State::Applied);
     let placement = fleet.placement.unwrap();
     assert_eq!((placement.assignments.serial, placement.decision.number), before);
+}
+
+#[test]
+fn a_job_that_the_first_release_took_for_no_hook_stops_counting_once_it_is_one() {
+    let objects = [web(1), helm("prepare", "pre-install")];
+    let mut fleet = Fleet::on("a");
+    fleet.failing.insert("prepare".into());
+    fleet.apply_without_reading_hooks(&objects);
+    fleet.run();
+    assert_eq!(fleet.state(), State::Failed);
+    fleet.apply(&objects);
+    assert_eq!(fleet.run(), "");
+    assert_eq!(fleet.state(), State::Ready);
 }

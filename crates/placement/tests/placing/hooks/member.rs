@@ -110,7 +110,7 @@ impl Member {
     /// A Deployment is ready at once, unless it fails.
     pub fn watch(&mut self, now: i64) {
         self.sight.time = jiff::Timestamp::from_second(now).unwrap();
-        self.sight.kinds = ["/ConfigMap", "batch/Job", "apps/Deployment"].map(String::from).into();
+        self.sight.kinds = ["/ConfigMap", "batch/Job", "apps/Deployment", "example.com/Note"].map(String::from).into();
         self.seen.clear();
         for (key, object) in &self.objects {
             let count = object.replicas;

@@ -260,3 +260,17 @@ fn an_adoption_lasts_until_the_objects_that_waited_for_a_hook_are_applied() {
     fleet.run();
     assert!(!adopts(&fleet));
 }
+
+#[test]
+fn an_object_with_no_sign_of_health_holds_up_no_stage_and_the_rollout_names_it() {
+    let note = json!({"apiVersion": "example.com/v1", "kind": "Note", "metadata": {"name": "n"}});
+    let mut fleet = Fleet::on("a, b");
+    fleet.allow("a, b", "rollout: {stages: [{clusters: {names: [a]}, soak: 30s}]}");
+    fleet.apply(&[note.clone(), config("settings", "1")]);
+    fleet.run();
+    fleet.apply(&[note, config("settings", "2")]);
+    assert_eq!(fleet.run_for(10), "a+settings");
+    assert_says(fleet.message(), "Note/n is applied, and gives no sign of health");
+    assert_eq!(fleet.run(), "b+settings");
+    assert_eq!(fleet.state(), State::Applied);
+}
