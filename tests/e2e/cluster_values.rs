@@ -43,6 +43,12 @@ fn each_cluster_gets_its_own_values_and_none_is_shown() {
     skerry.await_status("web", "DEGRADED", "Secret/db has two sets of values for it");
     assert_eq!(passwords(&skerry)[..2], ["hunter-new", "hunter-us"]);
 
+    let regions = [secret("skerry.dev/name=a", "hunter-a"), secret("region=eu", "hunter-eu"), secret("", "hunter-any")];
+    let warnings = skerry.apply("web", &regions);
+    assert_says(&warnings, "Secret/db: no cluster matches \"region=eu\"");
+    assert_eq!(warnings.matches("no cluster matches").count(), 1);
+    assert_eq!(passwords(&skerry), ["hunter-a", "hunter-any", "hunter-any"]);
+
     let refusal = |objects: &[Value]| skerry.try_apply("web", objects).unwrap_err();
     assert_says(refusal(&[europe, secret("site=eu", "other")]), "given twice");
     assert_says(refusal(&[secret("site: eu", "x")]), "is not a selector");

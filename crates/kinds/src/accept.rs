@@ -18,8 +18,8 @@ use skerry_model::{
 };
 
 use crate::{
-    annotations, cluster_values, contents, exported, federation, fleet_wide, repeated, schema, secret, shared_metrics,
-    table, workload,
+    annotations, cluster_values, contents, exported, federation, fleet_wide, misspelt, repeated, schema, secret,
+    shared_metrics, table, workload,
 };
 
 /// One accepted object. Its body has no nulls, no status and, unless it is a hook, no replica count.
@@ -133,7 +133,7 @@ impl Context<'_> {
             warnings.push(format!("{}: left out, since {reason}", key.label()));
             return Ok(None);
         }
-        if let Some(warning) = ordering.warning {
+        for warning in misspelt::check(key, &body)?.into_iter().chain(ordering.warning) {
             warnings.push(format!("{}: {warning}", key.label()));
         }
         exported::strip(key, &mut body);

@@ -10,12 +10,12 @@ use skerry_model::{
 
 const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_WEIGHT: &str = "helm.sh/hook-weight";
-const HELM_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
-const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub(crate) const HELM_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+pub(crate) const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
-const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
-const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub(crate) const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
+pub(crate) const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const SCOPE: &str = "skerry.dev/hook-scope";
 
 /// These are read once, for every cluster.
@@ -178,9 +178,9 @@ pub fn is_kept(annotations: &BTreeMap<String, String>, removal: Removal) -> bool
         return true;
     }
     let options = annotations.get(ARGO_OPTIONS).map_or("", String::as_str);
-    comma_list(options).any(|option| match option {
-        "Prune=false" | "Prune=confirm" => removal != Removal::Delete,
-        "Delete=false" | "Delete=confirm" => removal != Removal::Prune,
+    comma_list(options).any(|option| match option.to_lowercase().as_str() {
+        "prune=false" | "prune=confirm" => removal != Removal::Delete,
+        "delete=false" | "delete=confirm" => removal != Removal::Prune,
         _ => false,
     })
 }

@@ -98,3 +98,25 @@ pub fn inform<'a>(contents: &mut Contents, manifests: &[Manifest], clusters: imp
         }
     }
 }
+
+/// Warnings for the selectors that match none of these clusters. With a default beside it, a mistyped one would
+/// otherwise pass unnoticed.
+pub fn unmatched<'a>(manifests: &[Manifest], clusters: impl Iterator<Item = &'a Cluster> + Clone) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for secret in manifests.iter().map(Choices::of) {
+        for (body, selector) in secret.alternatives.iter().zip(&secret.selectors) {
+            let Some(selector) = selector else { continue };
+            if !clusters.clone().any(|cluster| cluster.meets(selector)) {
+                warnings.push(format!(
+                    "{}: no cluster matches {:?}; beside labels, a selector sees {} and {}",
+                    secret.key.label(),
+                    selector_text(body).unwrap_or_default(),
+                    Cluster::NAME,
+                    Cluster::REGION,
+                ));
+            }
+        }
+    }
+    warnings.truncate(5);
+    warnings
+}

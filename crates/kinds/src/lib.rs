@@ -18,6 +18,7 @@ mod health;
 pub mod identity;
 pub mod interpret;
 mod merge;
+mod misspelt;
 pub mod needs;
 pub mod order;
 pub mod overrides;

@@ -120,12 +120,12 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// Adds what no single object's health shows.
-    pub fn finish(&self, cluster: &mut ClusterStatus) {
+    /// Adds what no single object's health shows. `awaited` is an object that has the revision and is on its way.
+    pub fn finish(&self, cluster: &mut ClusterStatus, awaited: Option<&ObjectKey>) {
         for problem in self.evidence.outcome.iter().flat_map(|outcome| &outcome.problems) {
             cluster.health.worsen(&Health::new(severity(problem.kind), &problem.message), problem.object.label());
         }
-        self.assess_operation(cluster);
+        self.assess_operation(cluster, awaited);
         cluster.progress.trouble = Some(cluster.health.clone()).filter(|health| health.state >= State::Degraded);
         let waiting_for = if self.assignment.revision.is_none() {
             "removal pending"
@@ -146,7 +146,7 @@ impl<'a> Member<'a> {
     }
 
     /// Tests say nothing of the application's own health.
-    fn assess_operation(&self, cluster: &mut ClusterStatus) {
+    fn assess_operation(&self, cluster: &mut ClusterStatus, awaited: Option<&ObjectKey>) {
         let Some(operation) = &self.assignment.operation else { return };
         if operation.action == Action::Test {
             return;
@@ -156,10 +156,15 @@ impl<'a> Member<'a> {
         let problems = self.evidence.outcome.map_or(&[][..], |outcome| &outcome.problems);
         let problem = problems.iter().find(|problem| problem.kind != ProblemKind::InUse);
         if cluster.health.state <= state {
-            cluster.health = match problem {
-                Some(it) if !operation.failed => Health::new(state, format!("{}: {}", it.object.label(), it.message)),
-                _ => Health::new(state, &operation.message),
+            let message = match (problem, awaited) {
+                _ if operation.failed => operation.message.clone(),
+                (Some(problem), _) => format!("{}: {}", problem.object.label(), problem.message),
+                (None, Some(key)) if self.is_applied() => {
+                    format!("{}; {} is not ready", operation.message, key.label())
+                }
+                (None, _) => operation.message.clone(),
             };
+            cluster.health = Health::new(state, message);
         }
         for key in operation.hooks().iter().flat_map(|step| &step.hooks) {
             let Some(entry) = self.orders.assignments.hook(self.assignment, key) else { continue };

@@ -84,6 +84,7 @@ pub fn roll_up<'a>(
         let before = previous.and_then(|previous| previous.clusters.get(name));
         let member = Member::new(orders, assignment, evidence(name), before, now);
         let mut cluster = member.begin();
+        let mut awaited = None;
         for entry in orders.assignments.objects(assignment) {
             let (key, interpreter) = (&entry.object.key, Interpreter::of(entry, &orders.rules));
             let (copy, tally) =
@@ -91,6 +92,9 @@ pub fn roll_up<'a>(
             tally.replicas += copy.replicas.unwrap_or_default();
             cluster.replicas += copy.replicas.unwrap_or_default();
             cluster.health.worsen(&copy.health, key.label());
+            if copy.health.state == State::Progressing && !assignment.holds_back(key) && awaited.is_none() {
+                awaited = Some(key);
+            }
             if !assignment.leaving {
                 tally.health.worsen(&copy.health, name);
             }
@@ -101,7 +105,7 @@ pub fn roll_up<'a>(
         let left_behind = Replicas { unknown: member.left_behind(cluster.replicas), ..Replicas::default() };
         cluster.replicas += left_behind;
         status.replicas += left_behind;
-        member.finish(&mut cluster);
+        member.finish(&mut cluster, awaited);
         if !assignment.leaving {
             status.health.worsen(&cluster.health, name);
         }

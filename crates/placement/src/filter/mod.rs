@@ -123,7 +123,7 @@ impl<'a> Judge<'a> {
         };
         if let Some(secret) = request.contents.without_values.get(&cluster.name) {
             let message = skerry_kinds::cluster_values::lack(secret);
-            return Standing { tier: Err(Reason { rule: Rule::Overrides, message }), frozen: None };
+            return Standing { tier: Err(Reason { rule: Rule::Values, message }), frozen: None };
         }
         if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now) {
             let message = format!("it has been unreachable since {:.0}", cluster.health.since);

@@ -134,7 +134,7 @@ fn an_application_goes_only_where_each_secret_has_values() {
     });
     let case = fleet().fleet(&labelled).holding(&[web(6), secret("site=a"), secret("site in (b, d)")], None);
     assert_eq!(case.plan().target.clusters, BTreeSet::from(["a", "b"].map(|name| name.parse().unwrap())));
-    assert_eq!(case.why("c").0, Rule::Overrides);
+    assert_eq!(case.why("c").0, Rule::Values);
     assert_says(case.why("c").1, "Secret/db has no values for it");
 }
 

@@ -65,6 +65,7 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
     data::mark(&mut contents, &manifests, &rules);
     cluster_values::inform(&mut contents, &manifests, fleet.clusters());
     warnings.extend(contents::doubts(&manifests, &contents));
+    warnings.extend(cluster_values::unmatched(&manifests, fleet.sites.values().map(|site| &site.cluster)));
     warnings.extend(data::warning(&contents, &rules));
     let policy = input.policy.as_ref().map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
     let profile = match (profile, policy.profile()) {

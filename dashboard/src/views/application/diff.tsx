@@ -22,10 +22,18 @@ const decode = (base64: string): unknown =>
   JSON.parse(new TextDecoder().decode(Uint8Array.from(atob(base64), (it) => it.charCodeAt(0))));
 const yaml = (value: unknown): string => stringify(value, { lineWidth: 0, version: "1.1", directives: false });
 
+/** A Secret may be given several times, each for some clusters. */
+function audience(manifest: string): string {
+  const secret = decode(manifest) as { metadata?: { annotations?: Record<string, string> } };
+  const clusters = secret.metadata?.annotations?.["skerry.dev/clusters"];
+  return clusters === undefined ? "" : ` for ${clusters}`;
+}
+
 function parts({ objects, overrides }: Schema["Revision"]): Map<string, Part> {
   const all = new Map<string, Part>();
   for (const { object, manifest, digest } of objects) {
-    const title = objectName(object) + (object?.namespace ? ` in ${object.namespace}` : "");
+    const place = object?.namespace ? ` in ${object.namespace}` : "";
+    const title = objectName(object) + place + (object?.kind === "Secret" ? audience(manifest) : "");
     all.set(title, { digest, yaml: () => yaml(decode(manifest)) });
   }
   if (overrides.length > 0) all.set("overrides", { digest: JSON.stringify(overrides), yaml: () => yaml(overrides) });

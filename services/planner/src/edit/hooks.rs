@@ -32,6 +32,9 @@ impl Planner {
         let refuse = |why: String| Err(Fault::Precondition(format!("{id} cannot be tested, since {why}")));
         let mut has_tests = false;
         for (name, assignment) in placement.assignments.clusters.iter().filter(|(_, it)| !it.leaving) {
+            if assignment.conduct.frozen {
+                return refuse("the fleet is frozen".into());
+            }
             if assignment.conduct.paused {
                 return refuse(format!("writes to {name} are paused"));
             }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 use skerry_kinds::{
     accept::{Accepted, Manifest, accept},
-    contents, custom, data, identity, reach,
+    cluster_values, contents, custom, data, identity, reach,
 };
 use skerry_model::{
     AppId, ObjectRef, access::Caller, application::RevisionObject, inventory::Topic, kind_rule::KindRule, text,
@@ -66,6 +66,12 @@ impl Planner {
         let doubt =
             |kinds| format!("no cluster serves {kinds} yet; if it has replicas to divide, apply again once one does");
         warnings.extend((!unserved.is_empty()).then(|| doubt(text::some_of(unserved, 3))));
+
+        if manifests.iter().any(|manifest| !manifest.alternatives.is_empty())
+            && let Ok(fleet) = self.glances.fleet(Default::default(), DISCOVERY).await
+        {
+            warnings.extend(cluster_values::unmatched(&manifests, fleet.sites.values().map(|site| &site.cluster)));
+        }
 
         let (vault, owner) = (self.vault.clone(), id.clone());
         let submitted = aside(move || {

@@ -139,6 +139,7 @@ fn a_wave_waits_for_the_health_of_those_before_it_and_removal_goes_from_the_high
     fleet.failing.insert("web".into());
     fleet.apply(&release("1"));
     assert_eq!(fleet.run(), "a+before a+web");
+    assert_says(fleet.message(), "Deployment/web is not ready");
     assert_eq!(fleet.state(), State::Progressing);
     fleet.failing.clear();
     fleet.member("a").objects.clear();
