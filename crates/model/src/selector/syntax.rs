@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Operator, Requirement, Selector};
+use super::{Operator, Requirement, Selector, validate_label_value};
 use crate::Invalid;
 
 impl FromStr for Selector {
@@ -11,7 +11,7 @@ impl FromStr for Selector {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let mut selector = Selector::default();
         for term in terms(text) {
-            let requirement = requirement(term.trim()).filter(|requirement| requirement.validate().is_ok());
+            let requirement = requirement(term.trim()).filter(is_valid);
             let Some(requirement) = requirement else {
                 let examples = "region=eu, tier!=test, region in (eu, us), gpu or !gpu";
                 return Err(Invalid::at("", format!("{:?} is not a selector such as {examples}", term.trim())));
@@ -20,6 +20,10 @@ impl FromStr for Selector {
         }
         Ok(selector)
     }
+}
+
+fn is_valid(requirement: &Requirement) -> bool {
+    requirement.validate().is_ok() && requirement.values.iter().all(|value| validate_label_value(value).is_ok())
 }
 
 /// Splits at the commas that are outside parentheses.
