@@ -12,7 +12,7 @@ use skerry_model::{
 pub use crate::fleet_wide::doubts;
 use crate::{accept::Manifest, federation, fleet_wide, table, workload};
 
-pub(crate) fn is_definition(key: &ObjectKey) -> bool {
+pub fn is_definition(key: &ObjectKey) -> bool {
     key.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 

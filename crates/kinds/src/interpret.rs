@@ -6,6 +6,7 @@ use skerry_model::{
     ObjectKey,
     application::RevisionObject,
     kind_rule::{FieldPath, KindRule, KindRules, Shape},
+    run::RunState,
     status::{Health, State},
 };
 
@@ -13,7 +14,7 @@ pub use crate::merge::Copies;
 use crate::{
     cel_rule::Expressions,
     health::{Check, UNSEEN, conventions, observed_generation, waiting},
-    shipped,
+    run, shipped,
     table::{self, Kind},
 };
 
@@ -159,10 +160,8 @@ impl<'a> Interpreter<'a> {
 
     /// Whether a Job or a Pod has ended, well or badly.
     pub fn has_finished(&self, object: &Value) -> bool {
-        let status = &object["status"];
-        let ends = |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
-        let ended = status["conditions"].as_array().is_some_and(|all| all.iter().any(ends));
-        self.kind.runs_once && (ended || status["phase"] == "Succeeded" || status["phase"] == "Failed")
+        let (state, _) = run::state(object);
+        self.kind.runs_once && matches!(state, RunState::Succeeded | RunState::Failed)
     }
 
     /// The members' `status`, in the kind's own shape, if it has a way to merge.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 use skerry_api::internal::GetCredentialRequest;
-use skerry_kinds::{order, render, run, secret};
+use skerry_kinds::{contents::is_definition, order, render, run, secret};
 use skerry_member::{Error, Member};
 use skerry_model::{
     ClusterName, ObjectKey,
@@ -25,7 +25,7 @@ use crate::{
     journal::Journal,
     manifests::Fetched,
     memory::{Memory, Standing},
-    neighbours::{Neighbour, is_definition},
+    neighbours::Neighbour,
     write::{Applied, Expectation, Writer},
 };
 
@@ -278,7 +278,8 @@ impl Execution {
         Ok(())
     }
 
-    /// The objects that are not known to be as assigned, in the order of applying. Forgets those that are no longer assigned.
+    /// The objects that are not known to be as assigned, in the order of applying. Forgets those that are no longer
+    /// assigned.
     fn pending<'a>(&mut self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
         let (mut earlier, mut pending) = (std::mem::take(&mut self.memory), Vec::new());
         for entry in orders.assignments.objects(assignment) {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use skerry_kinds::{
     annotations::{self, Removal},
+    contents::is_definition,
     drift, run, secret, table,
 };
 use skerry_member::{Error, Live};
@@ -20,7 +21,6 @@ use skerry_model::{
 use crate::{
     execute::Execution,
     failure::Failure,
-    neighbours::is_definition,
     remove::How,
     write::{Expectation, Writer},
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::table;
+use skerry_kinds::{contents::is_definition, table};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
     assignment::{Assignment, Orders},
@@ -16,10 +16,6 @@ pub(crate) struct Neighbour {
     pub is_leaving: bool,
     /// Its application has a CRD of the object's group too, and so depends on no other for it.
     pub brings_definition: bool,
-}
-
-pub(crate) fn is_definition(key: &ObjectKey) -> bool {
-    key.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// The group that a CRD defines a kind in.

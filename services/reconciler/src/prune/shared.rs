@@ -1,10 +1,10 @@
 //! Keeps a removal from taking what another application needs: a Namespace, a CRD, a volume or an operator.
 
-use skerry_kinds::table;
+use skerry_kinds::{contents::is_definition, table};
 use skerry_model::{ObjectKey, outcome::ProblemKind};
 
 use super::in_use::Pruning;
-use crate::{execute::Execution, failure::Failure, neighbours::is_definition, write::Writer};
+use crate::{execute::Execution, failure::Failure, write::Writer};
 
 impl Execution {
     /// What would be lost with a Namespace, a CRD, a volume or a claim, and is not this application's to lose.
