@@ -5,6 +5,7 @@
 //! decision, and lends each disruption budget to the clusters that need it.
 
 mod advance;
+mod affects;
 mod baseline;
 mod budget;
 mod divide;
@@ -18,6 +19,7 @@ mod select;
 mod step;
 
 pub use advance::{Requests, Situation, advance, awaits_progress, next_wake};
+pub use affects::{ClusterChange, LabelKeys};
 pub use baseline::baseline;
 pub use filter::admits;
 pub use fit::topics;
