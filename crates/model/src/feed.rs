@@ -1,6 +1,6 @@
 //! The shape of a list-then-watch stream.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 /// A place in a feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,6 +77,10 @@ pub struct Bulletin<K, V, H> {
     pub reset: bool,
     /// The next bulletin continues this one.
     pub more: bool,
+    /// How long before this was sent the cluster last answered. Two machines' clocks are never compared.
+    pub age: Duration,
+    /// How long the stream had been open when this was sent, if the sender says.
+    pub stream_time: Option<Duration>,
     pub header: H,
     pub changes: Vec<(K, Option<std::sync::Arc<V>>)>,
 }

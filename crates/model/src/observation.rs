@@ -21,7 +21,7 @@ pub struct Observed {
 /// How well a member is seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sight {
-    /// When it last answered.
+    /// When it last answered, by the cluster-watcher's clock. It is only for showing to people.
     pub time: Timestamp,
     /// The kinds, as `group/kind`, that are fully listed and being watched. Only for these is "not seen" absence.
     pub kinds: BTreeSet<String>,
@@ -38,9 +38,5 @@ impl Sight {
 
     pub fn covers(&self, key: &ObjectKey) -> bool {
         self.kinds.contains(key.group_and_kind())
-    }
-
-    pub fn is_fresh(&self, now: Timestamp) -> bool {
-        now.duration_since(self.time) <= Self::TRUSTED_FOR
     }
 }

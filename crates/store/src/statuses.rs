@@ -1,7 +1,7 @@
 //! The status-aggregator's tables. A status that nobody has vouched for lately is read as unknown.
 
 use futures::{StreamExt, TryStreamExt};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use skerry_model::{
     AppId, ClusterName,
     access::Scope,
@@ -219,7 +219,7 @@ impl Tx {
     }
 
     /// Records that the statuses of these shards were true `age` ago. Those that had lapsed are sent to watchers again.
-    pub async fn vouch(&mut self, shards: Shards, age: SignedDuration) -> Result<()> {
+    pub async fn vouch(&mut self, shards: Shards, age: std::time::Duration) -> Result<()> {
         let revived = sqlx::query_scalar!(
             "WITH vouched AS (UPDATE status_shards SET observed = now() - make_interval(secs => $2) WHERE shard = ANY($1))
              SELECT application FROM statuses WHERE shard IN (

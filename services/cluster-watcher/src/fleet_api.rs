@@ -49,11 +49,26 @@ impl FleetService for Watcher {
         &self,
         request: Request<internal::WatchInventoryRequest>,
     ) -> Reply<Self::WatchInventoryStream> {
-        let interest = self.demand.register(Topic::named(&request.get_ref().topics));
-        let optional = Topic::named(&request.get_ref().optional_topics);
-        let is_sent = move |topic| interest.covers(topic) || optional.contains(topic);
-        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| is_sent(fact.content.topic));
+        let topics = Topic::named(&request.get_ref().topics);
+        let sent = topics | Topic::named(&request.get_ref().optional_topics);
+        let bulletins = self.inventories.read(Shards::ALL, move |_, fact| sent.contains(fact.content.topic));
+        // The demand never ends by itself. It is dropped with the stream.
+        let bulletins = bulletins.take_until(self.demand.clone().hold_everywhere(topics));
         Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
+    }
+
+    async fn gather_topics(
+        &self,
+        request: Request<internal::GatherTopicsRequest>,
+    ) -> Reply<internal::GatherTopicsResponse> {
+        reply(async {
+            for demand in &request.get_ref().demands {
+                let clusters = demand.clusters.iter().map(|name| parse("clusters", name));
+                self.demand.request(clusters.collect::<Result<_, _>>()?, Topic::named(&demand.topics));
+            }
+            Ok(internal::GatherTopicsResponse {})
+        })
+        .await
     }
 
     async fn hurry_clusters(

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use skerry_member::Error;
 use skerry_model::{cluster::ClusterHealth, shard::Shard, text};
 use skerry_runtime::{Fault, Term};
+use tokio::time::Instant;
 
 use crate::{Watcher, persist::Source};
 
@@ -30,9 +31,9 @@ pub(crate) struct Answered {
 }
 
 /// When a member last answered, and how often it had been silent for long enough to kill a watch.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Contact {
-    pub time: Timestamp,
+    pub time: Instant,
     pub breaks: u32,
 }
 

@@ -71,7 +71,10 @@ pub(crate) async fn run(
 ) {
     let (mut demanded, started) = (demand.subscribe(), Instant::now());
     let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<Topic, AbortHandle>::new());
-    let (mut coverage, mut published, mut breaks) = (Coverage::default(), None::<Coverage>, 0);
+    let mut coverage = Coverage::default();
+    let mut confirmed = contact.borrow().time;
+    let mut published = None::<(Coverage, Instant)>;
+    let mut breaks = 0;
     let (mut is_counted, turn_ends, mut turn) = (false, turn.ends, Some(turn));
     // The topics that this member's own objects call for, whatever the planners demand.
     let mut implied = Topics::new();
@@ -79,7 +82,7 @@ pub(crate) async fn run(
         tokio::select! {
             Ok(()) = contact.changed() => {
                 let contact = *contact.borrow();
-                coverage.time = contact.time;
+                confirmed = contact.time;
                 if std::mem::replace(&mut breaks, contact.breaks) != breaks {
                     (sightings, watches, coverage.topics) = Default::default();
                 }
@@ -124,7 +127,7 @@ pub(crate) async fn run(
             }
         }
 
-        let wanted = Topics::from_iter(demanded.borrow_and_update().keys().copied().chain(Topic::ALWAYS)) | implied;
+        let wanted = demand.of(&from.cluster) | implied;
         let sources = if wanted.contains(Topic::Images) { wanted - Topic::Nodes } else { wanted };
         let unwanted = Vec::from_iter(watches.extract_if(.., |topic, _| !sources.contains(*topic)));
         for topic in sources {
@@ -137,10 +140,10 @@ pub(crate) async fn run(
         coverage.topics &= wanted;
         turn.take_if(|_| coverage.topics == wanted);
         let is_due = published.is_some() || coverage.topics == wanted || started.elapsed() > HANDOVER;
-        if is_due && published.as_ref() != Some(&coverage) {
-            match published.replace(coverage.clone()) {
-                Some(former) if former.topics == coverage.topics => page.renew_header(coverage.clone()),
-                _ => page.set_header(coverage.clone()),
+        if is_due && published != Some((coverage.clone(), confirmed)) {
+            match published.replace((coverage.clone(), confirmed)) {
+                Some((former, _)) if former == coverage => page.renew_header(coverage.clone(), confirmed),
+                _ => page.set_header_as_of(coverage.clone(), confirmed),
             }
         }
         // A change to one node or pod waits for the next probe, which bounds how often they are all added up.

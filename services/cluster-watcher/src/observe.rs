@@ -50,8 +50,10 @@ pub(crate) async fn run(
     let source = Source::new(member, name.clone());
     let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
     let installation = watcher.store.installation().to_owned();
-    let (contact, facts) =
-        (watch::Sender::new(Contact::default()), watcher.inventories.open(name.clone(), term.leases.epoch(&name)));
+    let (contact, facts) = (
+        watch::Sender::new(Contact { time: Instant::now(), breaks: 0 }),
+        watcher.inventories.open(name.clone(), term.leases.epoch(&name)),
+    );
     let (troubles, demand, rooms) = (Troubles::default(), watcher.demand.clone(), watcher.rooms.clone());
     let mut inventory =
         Box::pin(inventory::run(facts, source.clone(), demand, rooms, troubles.clone(), contact.subscribe(), turn));
@@ -66,7 +68,7 @@ pub(crate) async fn run(
             () = &mut renewals => return,
             Some(answer) = answers.next() => {
                 sight.time = Timestamp::now();
-                contact.send_modify(|it| *it = Contact { time: sight.time, breaks: it.breaks + u32::from(answer.failures > 1) });
+                contact.send_modify(|it| *it = Contact { time: Instant::now(), breaks: it.breaks + u32::from(answer.failures > 1) });
                 // After a long silence a watch may be dead without knowing it.
                 if answer.failures > 1 {
                     (sightings, watches, sight.kinds) = Default::default();
@@ -120,9 +122,10 @@ pub(crate) async fn run(
             && published.as_ref() != Some(&sight)
             && (published.is_some() || complete || started.elapsed() > HANDOVER)
         {
+            let confirmed = contact.borrow().time;
             match published.replace(sight.clone()) {
-                Some(former) if former.kinds == sight.kinds => page.renew_header(sight.clone()),
-                _ => page.set_header(sight.clone()),
+                Some(former) if former.kinds == sight.kinds => page.renew_header(sight.clone(), confirmed),
+                _ => page.set_header_as_of(sight.clone(), confirmed),
             }
         }
         // Only now that the kind is no longer vouched for, or its objects would seem to have been deleted.

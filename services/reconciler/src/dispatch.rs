@@ -96,7 +96,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
             }
             _ = audit.tick() => {
                 state.lanes.retain(|_, lane| !lane.is_abandoned());
-                state.views.clusters.retain(|name, _| state.clusters.cursor.is_none() || state.clusters.items.contains_key(name));
+                state.views.clusters.retain(|name, view| view.is_fresh() || state.clusters.cursor.is_none() || state.clusters.items.contains_key(name));
                 for (name, view) in &state.views.clusters {
                     let Some(lane) = state.lanes.get_mut(name) else { continue };
                     lane.audit(name, view);

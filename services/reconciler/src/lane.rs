@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
 use skerry_api::convert::cluster_etag;
 use skerry_kinds::table;
 use skerry_member::Member;
@@ -165,7 +164,7 @@ impl Lane {
         for id in Vec::from_iter(with_runs.map(|(id, _)| id.clone())) {
             self.enqueue(&id, false);
         }
-        if !seen.header.is_fresh(Timestamp::now()) {
+        if !seen.is_fresh() {
             return;
         }
         let held =
@@ -178,7 +177,7 @@ impl Lane {
 
     /// Looks for objects that should be gone. One that is being pruned is pruned again; the rest take a sweep.
     pub fn sweep(&mut self, cluster: &ClusterName, seen: &Seen) -> Option<Sweep> {
-        let (_, member) = self.connection.clone().filter(|_| self.ready && seen.header.is_fresh(Timestamp::now()))?;
+        let (_, member) = self.connection.clone().filter(|_| self.ready && seen.is_fresh())?;
         let mut unassigned = BTreeMap::new();
         for (key, Observed { marker, .. }) in seen.entries.iter().map(|(key, found)| (key, &**found)) {
             let slot = self.slots.get(&marker.application);
@@ -240,7 +239,7 @@ impl Lane {
             slot.retry = None;
             let (mut memory, mut unseen) = (slot.memory.clone(), BTreeSet::new());
             // After a restart the watcher's word will do for a start. The next audit looks for drift.
-            let seen = seen.filter(|seen| seen.header.is_fresh(Timestamp::now()));
+            let seen = seen.filter(|seen| seen.is_fresh());
             for entry in slot.orders.assignments.objects(slot.orders.assignments.clusters.get(cluster)?) {
                 let key = &entry.object.key;
                 let found = seen.filter(|seen| seen.header.covers(key)).map(|seen| seen.entries.get(key));

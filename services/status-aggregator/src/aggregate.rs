@@ -138,7 +138,7 @@ impl Aggregation {
             }
             self.dirty.insert(id.clone());
         }
-        let returned = view.header.is_fresh(Timestamp::now()) && self.fresh.insert(changed.cluster.clone());
+        let returned = view.is_fresh() && self.fresh.insert(changed.cluster.clone());
         if changed.former_header.is_none() && Instant::now() < self.grace_ends {
             self.grace_ends = (Instant::now() + GRACE).min(self.started + Status::FRESH_FOR.unsigned_abs());
         }
@@ -150,12 +150,9 @@ impl Aggregation {
     /// Notices the clusters that have fallen silent, and forgets those that were removed.
     fn age(&mut self) {
         if self.clusters.live {
-            self.observations
-                .clusters
-                .retain(|name, view| self.clusters.items.contains_key(name) || view.header.is_fresh(Timestamp::now()));
+            self.observations.clusters.retain(|name, view| self.clusters.items.contains_key(name) || view.is_fresh());
         }
-        let (views, now) = (&self.observations.clusters, Timestamp::now());
-        let silent = self.fresh.extract_if(.., |name| views.get(name).is_none_or(|view| !view.header.is_fresh(now)));
+        let silent = self.fresh.extract_if(.., |name| !self.observations.is_fresh(name));
         self.stirred.extend(silent);
         self.revisit();
         if self.orders.live {
@@ -176,6 +173,7 @@ impl Aggregation {
         let health = self.clusters.items.get(cluster).map(|cluster| &cluster.health);
         Evidence {
             observed: self.observations.clusters.get(cluster).map(|view| (&view.header, &view.entries)),
+            is_fresh: self.observations.is_fresh(cluster),
             outcome: self.outcomes.clusters.get(cluster).and_then(|view| view.entries.get(id)).map(Arc::as_ref),
             trouble: health.filter(|health| !health.ready).map(|health| health.message.as_str()),
         }
@@ -272,16 +270,11 @@ impl Aggregation {
     }
 
     async fn vouch(&mut self) -> Result<(), Fault> {
-        let now = Timestamp::now();
-        let oldest = self
-            .fresh
-            .iter()
-            .filter_map(|name| self.observations.clusters.get(name))
-            .map(|view| view.header.time)
-            .min();
+        let oldest =
+            self.fresh.iter().filter_map(|name| self.observations.clusters.get(name)).map(board::View::age).max();
         let mut tx = self.term.store.begin().await?;
         tx.fence(&self.term.leases, self.term.shards).await?;
-        tx.vouch(self.term.shards, now.duration_since(oldest.unwrap_or(now).min(now))).await?;
+        tx.vouch(self.term.shards, oldest.unwrap_or_default()).await?;
         Ok(tx.commit().await?)
     }
 }

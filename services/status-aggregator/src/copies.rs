@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use prost::Message;
 use skerry_api::{
     convert::{parse, parse_optional},
@@ -72,7 +71,7 @@ impl Query {
         stored: Option<&'a Status>,
     ) -> v1::ListCopiesResponse {
         let after = self.after.as_ref().map(|(cluster, key)| (cluster, key));
-        let all = rollup::copies(orders, evidence, stored, after, Timestamp::now());
+        let all = rollup::copies(orders, evidence, stored, after);
         let (mut page, mut bytes, mut last) = (v1::ListCopiesResponse::default(), 0, None);
         for (key, copy) in all.take_while(|(_, copy)| self.cluster.as_ref().is_none_or(|only| copy.cluster == *only)) {
             if page.copies.len() == self.size || bytes > PAGE_BYTES {

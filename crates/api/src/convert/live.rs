@@ -1,7 +1,8 @@
 //! The streams whose contents live only in a replica's memory.
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use skerry_model::{
     AppId, Invalid, Json, ObjectKey, Serial,
     feed::Bulletin,
@@ -24,7 +25,15 @@ fn frame<K: Display, V, H, W>(
 ) -> (Option<internal::Frame>, BTreeMap<String, W>) {
     let Bulletin { cluster, epoch, reset, more, changes, .. } = bulletin;
     let removed = texts(changes.iter().filter(|(_, present)| present.is_none()).map(|(key, _)| key));
-    let frame = internal::Frame { cluster: cluster.to_string(), epoch: *epoch, reset: *reset, more: *more, removed };
+    let frame = internal::Frame {
+        cluster: cluster.to_string(),
+        epoch: *epoch,
+        reset: *reset,
+        more: *more,
+        removed,
+        age_millis: Some(bulletin.age.as_millis() as u64),
+        stream_millis: bulletin.stream_time.map(|time| time.as_millis() as u64),
+    };
     (
         Some(frame),
         changes.iter().filter_map(|(key, present)| Some((key.to_string(), value(present.as_ref()?)))).collect(),
@@ -33,11 +42,18 @@ fn frame<K: Display, V, H, W>(
 
 fn unframe<K: FromStr<Err: Display>, V, H, W>(
     frame: Option<internal::Frame>,
+    seen_time: Option<crate::Timestamp>,
     header: H,
     present: BTreeMap<String, W>,
     value: impl Fn(W) -> Result<V, Invalid>,
 ) -> Result<Bulletin<K, V, H>, Invalid> {
-    let internal::Frame { cluster, epoch, reset, more, removed } = frame.unwrap_or_default();
+    let internal::Frame { cluster, epoch, reset, more, removed, age_millis, stream_millis } = frame.unwrap_or_default();
+    let age = match (age_millis, seen_time) {
+        (Some(millis), _) => Duration::from_millis(millis),
+        // During an upgrade, a replica of release 0.1.0 sends only a time.
+        (None, Some(_)) => Timestamp::now().duration_since(time(seen_time)).try_into().unwrap_or_default(),
+        (None, None) => Duration::ZERO,
+    };
     let present = present.into_iter().map(|(key, wire)| Ok((parse("key", &key)?, Some(Arc::new(value(wire)?)))));
     let changes = present.chain(removed.iter().map(|key| Ok((parse("removed", key)?, None))));
     Ok(Bulletin {
@@ -45,6 +61,8 @@ fn unframe<K: FromStr<Err: Display>, V, H, W>(
         epoch,
         reset,
         more,
+        age,
+        stream_time: stream_millis.map(Duration::from_millis),
         header,
         changes: changes.collect::<Result<_, Invalid>>()?,
     })
@@ -68,7 +86,7 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
     type Error = Invalid;
     fn try_from(wire: internal::WatchObservationsResponse) -> Result<Self, Invalid> {
         let sight = Sight { time: time(wire.seen_time), kinds: wire.kinds.into_iter().collect() };
-        unframe(wire.frame, sight, wire.objects, |wire| {
+        unframe(wire.frame, wire.seen_time, sight, wire.objects, |wire| {
             let application = parse("application", &wire.application)?;
             let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
             let object = Json::from_bytes(&wire.json);
@@ -93,17 +111,17 @@ impl From<Bulletin<String, PackedFact, Coverage>> for internal::WatchInventoryRe
             })),
         });
         let (frame, objects) = frame(&bulletin, |fact| fact.content.json.to_vec());
-        let Coverage { time, topics } = bulletin.header;
-        let topics = topics.into_iter().map(Topic::name).collect();
-        Self { frame, seen_time: stamp(time), topics, objects, pod_groups: pod_groups.collect() }
+        let topics = bulletin.header.topics.into_iter().map(Topic::name).collect();
+        let seen_time = Timestamp::now().checked_sub(bulletin.age).ok().and_then(stamp);
+        Self { frame, seen_time, topics, objects, pod_groups: pod_groups.collect() }
     }
 }
 
 impl TryFrom<internal::WatchInventoryResponse> for Inventories {
     type Error = Invalid;
     fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
-        let coverage = Coverage { time: time(wire.seen_time), topics: Topic::named(&wire.topics) };
-        let mut bulletin = unframe(wire.frame, coverage, wire.objects, |json| {
+        let coverage = Coverage { topics: Topic::named(&wire.topics) };
+        let mut bulletin = unframe(wire.frame, wire.seen_time, coverage, wire.objects, |json| {
             let object = serde_json::from_slice(&json).map_err(|error| Invalid::at("objects", error))?;
             Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))
         })?;
@@ -159,7 +177,7 @@ impl TryFrom<internal::WatchOutcomesResponse> for Outcomes {
             };
             Ok(Problem { object: parse("object", &wire.object)?, kind, message: wire.message })
         };
-        unframe(wire.frame, (), wire.outcomes, |wire| {
+        unframe(wire.frame, None, (), wire.outcomes, |wire| {
             Ok(Outcome {
                 serial: Serial(wire.serial),
                 problems: wire.problems.into_iter().map(problem).collect::<Result<_, Invalid>>()?,

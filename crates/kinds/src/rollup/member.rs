@@ -1,6 +1,5 @@
 //! Compares what one member was assigned with what it is seen to hold.
 
-use jiff::Timestamp;
 use serde_json::Value;
 use skerry_model::{
     ClusterName, ObjectKey, RevisionNumber,
@@ -65,7 +64,6 @@ impl<'a> Member<'a> {
         assignment: &'a Assignment,
         mut evidence: Evidence<'a>,
         before: Option<&ClusterStatus>,
-        now: Timestamp,
     ) -> Self {
         evidence.outcome.take_if(|outcome| outcome.serial != assignment.serial);
         let last_known = before.map_or(0, |before| before.replicas.ready + before.replicas.unknown);
@@ -77,7 +75,7 @@ impl<'a> Member<'a> {
             None => before.and_then(|before| before.progress.removals_pending),
         };
         let paused = assignment.conduct.paused && (evidence.outcome.is_some() || before.is_some_and(|it| it.paused));
-        let visible = evidence.trouble.is_none() && evidence.observed.is_some_and(|(sight, _)| sight.is_fresh(now));
+        let visible = evidence.trouble.is_none() && evidence.observed.is_some() && evidence.is_fresh;
         Self { orders, assignment, evidence, visible, executed, removals_pending, paused, last_known }
     }
 

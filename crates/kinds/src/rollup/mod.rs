@@ -31,6 +31,8 @@ const MESSAGE_BYTES: usize = 512 << 10;
 #[derive(Clone, Copy, Default)]
 pub struct Evidence<'a> {
     pub observed: Option<(&'a Sight, &'a BTreeMap<ObjectKey, Arc<Observed>>)>,
+    /// The member answered within `Sight::TRUSTED_FOR`.
+    pub is_fresh: bool,
     pub outcome: Option<&'a Outcome>,
     /// Why the cluster is not ready.
     pub trouble: Option<&'a str>,
@@ -82,7 +84,7 @@ pub fn roll_up<'a>(
     status.health = verdict(orders);
     for (name, assignment) in &orders.assignments.clusters {
         let before = previous.and_then(|previous| previous.clusters.get(name));
-        let member = Member::new(orders, assignment, evidence(name), before, now);
+        let member = Member::new(orders, assignment, evidence(name), before);
         let mut cluster = member.begin();
         let mut awaited = None;
         for entry in orders.assignments.objects(assignment) {
@@ -145,12 +147,11 @@ pub fn copies<'a>(
     evidence: impl Fn(&ClusterName) -> Evidence<'a>,
     previous: Option<&'a Status>,
     after: Option<(&'a ClusterName, &'a ObjectKey)>,
-    now: Timestamp,
 ) -> impl Iterator<Item = (&'a ObjectKey, CopyStatus)> {
     let clusters = orders.assignments.clusters.iter().filter(move |(name, _)| after.is_none_or(|(it, _)| *name >= it));
     clusters.flat_map(move |(name, assignment)| {
         let before = previous.and_then(|previous| previous.clusters.get(name));
-        let member = Member::new(orders, assignment, evidence(name), before, now);
+        let member = Member::new(orders, assignment, evidence(name), before);
         let entries = BTreeMap::from_iter(orders.assignments.objects(assignment).map(|it| (&it.object.key, it)));
         entries.into_iter().filter(move |(key, _)| Some((name, *key)) > after).map(move |(key, entry)| {
             (

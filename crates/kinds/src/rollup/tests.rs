@@ -87,7 +87,8 @@ impl Fleet {
     fn status_after(&self, previous: Option<&Status>) -> Status {
         let evidence = |name: &ClusterName| {
             let Seen { sight, objects, outcome } = &self.members[name];
-            Evidence { observed: Some((sight, objects)), outcome: Some(outcome), trouble: None }
+            let is_fresh = Timestamp::default().duration_since(sight.time) <= Sight::TRUSTED_FOR;
+            Evidence { observed: Some((sight, objects)), is_fresh, outcome: Some(outcome), trouble: None }
         };
         roll_up(&self.orders, evidence, previous, Timestamp::default())
     }

@@ -2,8 +2,6 @@
 
 use enumset::{EnumSet, EnumSetType};
 
-use jiff::Timestamp;
-
 use crate::object::ApiKind;
 
 #[derive(Debug, EnumSetType, PartialOrd, Ord, Hash)]
@@ -92,8 +90,6 @@ impl Topic {
 /// How well a member's inventory is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    /// When it last answered.
-    pub time: Timestamp,
     /// Fully listed, and being watched.
     pub topics: Topics,
 }

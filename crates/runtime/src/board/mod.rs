@@ -2,8 +2,11 @@
 //!
 //! A [`Board`] publishes it, and [`Views`] gathers it from all of a service's replicas.
 
+mod inventories;
 mod publish;
+mod replicas;
 mod views;
 
+pub use inventories::Inventories;
 pub use publish::{Board, Page};
 pub use views::{Arrived, Changed, View, Views, observations};

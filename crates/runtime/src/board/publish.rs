@@ -10,7 +10,7 @@ use async_stream::stream;
 use futures::Stream;
 use parking_lot::Mutex;
 use skerry_model::{ClusterName, feed::Bulletin, shard::Shards};
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 /// Entries in one message.
 const CHUNK: usize = 256;
@@ -32,6 +32,8 @@ struct Contents<K, V, H> {
     epoch: i64,
     /// Until there is one, readers go on with what a former page told them.
     header: Option<H>,
+    /// When the cluster last answered.
+    confirmed: Instant,
     entries: BTreeMap<K, Arc<V>>,
 }
 
@@ -43,6 +45,7 @@ struct Reader<K, V> {
     /// By cluster; `None` is everything.
     owed: Mutex<BTreeMap<ClusterName, Option<BTreeSet<K>>>>,
     wake: Notify,
+    opened: Instant,
 }
 
 impl<K, V, H> Default for Board<K, V, H> {
@@ -61,7 +64,8 @@ where
         let mut state = self.0.lock();
         state.opened += 1;
         let id = state.opened;
-        state.pages.insert(cluster.clone(), Contents { id, epoch, header: None, entries: BTreeMap::new() });
+        let contents = Contents { id, epoch, header: None, confirmed: Instant::now(), entries: BTreeMap::new() };
+        state.pages.insert(cluster.clone(), contents);
         Page { board: self.clone(), cluster, id }
     }
 
@@ -73,7 +77,13 @@ where
     ) -> impl Stream<Item = Bulletin<K, V, H>> + Send + use<K, V, H, F> {
         let (board, mut state) = (self.clone(), self.0.lock());
         let owed = state.pages.keys().filter(|name| clusters.has(*name)).map(|name| (name.clone(), None)).collect();
-        let reader = Arc::new(Reader { clusters, wants: Box::new(wants), owed: Mutex::new(owed), wake: Notify::new() });
+        let reader = Arc::new(Reader {
+            clusters,
+            wants: Box::new(wants),
+            owed: Mutex::new(owed),
+            wake: Notify::new(),
+            opened: Instant::now(),
+        });
         state.readers.retain(|reader| reader.strong_count() > 0);
         state.readers.push(Arc::downgrade(&reader));
         stream! {
@@ -83,7 +93,7 @@ where
                     while rest.changes.len() > CHUNK {
                         let changes = rest.changes.split_off(rest.changes.len() - CHUNK);
                         let (cluster, header, reset) = (rest.cluster.clone(), rest.header.clone(), std::mem::take(&mut rest.reset));
-                        yield Bulletin { cluster, epoch: rest.epoch, reset, more: true, header, changes };
+                        yield Bulletin { cluster, reset, more: true, header, changes, ..rest };
                     }
                     yield rest;
                 }
@@ -107,6 +117,8 @@ where
             epoch: page.epoch,
             reset: keys.is_none(),
             more: false,
+            age: page.confirmed.elapsed(),
+            stream_time: Some(reader.opened.elapsed()),
             header: page.header.clone()?,
             changes,
         })
@@ -132,16 +144,22 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
 
     /// The first header shows the page to readers.
     pub fn set_header(&self, header: H) {
-        self.put_header(header, true);
+        self.set_header_as_of(header, Instant::now());
+    }
+
+    /// The same, for a cluster that last answered at `confirmed`.
+    pub fn set_header_as_of(&self, header: H, confirmed: Instant) {
+        self.put_header(header, confirmed, true);
     }
 
     /// For a header that only says that the last one still holds.
-    pub fn renew_header(&self, header: H) {
-        self.put_header(header, false);
+    pub fn renew_header(&self, header: H, confirmed: Instant) {
+        self.put_header(header, confirmed, false);
     }
 
-    fn put_header(&self, header: H, is_news: bool) {
+    fn put_header(&self, header: H, confirmed: Instant, is_news: bool) {
         self.edit(|page, readers| {
+            page.confirmed = confirmed;
             let first = page.header.replace(header).is_none();
             for reader in readers {
                 let mut owed = reader.owed.lock();
@@ -250,7 +268,7 @@ mod tests {
         page.set_header(1);
         assert_eq!(reader.next().await.unwrap().header, 1);
         assert!(reader.next().now_or_never().is_none());
-        [2, 3].into_iter().for_each(|header| page.renew_header(header));
+        [2, 3].into_iter().for_each(|header| page.renew_header(header, Instant::now()));
         assert_eq!(reader.next().await.unwrap().header, 3);
     }
 }

@@ -3,30 +3,46 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
-use async_stream::stream;
-use futures::{
-    StreamExt,
-    stream::{AbortHandle, BoxStream, SelectAll, abortable},
-};
+use futures::{Stream, StreamExt, stream::BoxStream};
 use skerry_api::{client::Client, internal};
 use skerry_model::{
     ClusterName, Invalid, ObjectKey,
     feed::Bulletin,
     observation::{Observed, Sight},
 };
-use tonic::Streaming;
+use tokio::time::Instant;
+use tonic::Status;
 
-use crate::{
-    Fault, Peers, Reply, Role,
-    follow::{Backoff, differences, next},
-};
+use super::replicas::{self, Delivery};
+use crate::{Peers, Reply, Role, follow::differences};
+
+const TRUSTED_FOR: Duration = Sight::TRUSTED_FOR.unsigned_abs();
+
+/// News of a cluster that was just removed, or has just changed hands, trails off within this time. News that goes on
+/// for longer with no view to apply it to calls for a new listing.
+const TRAILING: Duration = Duration::from_secs(3);
 
 pub struct View<K, V, H> {
     epoch: i64,
+    /// When the last bulletin arrived, and how long before that the cluster had answered.
+    arrived: Instant,
+    age_on_arrival: Duration,
     pub header: H,
     pub entries: BTreeMap<K, Arc<V>>,
+}
+
+impl<K, V, H> View<K, V, H> {
+    /// How long ago the cluster last answered.
+    pub fn age(&self) -> Duration {
+        self.age_on_arrival.saturating_add(self.arrived.elapsed())
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.age() <= TRUSTED_FOR
+    }
 }
 
 pub struct Changed<K, V, H> {
@@ -46,8 +62,11 @@ pub struct Arrived<K, V, H> {
 }
 
 pub struct Views<K, V, H> {
+    /// A view may be removed at any time. If news of its cluster goes on, the cluster is listed again.
     pub clusters: HashMap<ClusterName, View<K, V, H>>,
-    bulletins: BoxStream<'static, Bulletin<K, V, H>>,
+    deliveries: BoxStream<'static, Delivery<K, V, H>>,
+    /// Since when each cluster's changes have had no view to go into.
+    unlisted: HashMap<ClusterName, Instant>,
 }
 
 impl<K, V, H> Views<K, V, H>
@@ -57,39 +76,26 @@ where
     H: Send + 'static,
 {
     /// Follows every replica of a service, as they come and go.
-    pub fn new<W, F>(peers: &Peers, role: Role, open: impl Fn(Client) -> F + Clone + Send + Sync + 'static) -> Self
+    pub fn new<W, S, F>(peers: &Peers, role: Role, open: impl Fn(Client) -> F + Clone + Send + Sync + 'static) -> Self
     where
         W: TryInto<Bulletin<K, V, H>, Error = Invalid> + Send + 'static,
-        F: Future<Output = Reply<Streaming<W>>> + Send + 'static,
+        S: Stream<Item = Result<W, Status>> + Send + Unpin + 'static,
+        F: Future<Output = Reply<S>> + Send + 'static,
     {
-        let peers = peers.clone();
-        let bulletins = stream! {
-            let (mut directory, mut streams) = (peers.changes(), SelectAll::new());
-            let mut followed = HashMap::<String, AbortHandle>::new();
-            loop {
-                let alive = peers.addresses(role);
-                followed.extract_if(|address, _| !alive.contains(address)).for_each(|(_, handle)| handle.abort());
-                for address in alive {
-                    followed.entry(address.clone()).or_insert_with(|| {
-                        let (stream, handle) = abortable(from_replica(peers.clone(), role, address, open.clone()));
-                        streams.push(stream);
-                        handle
-                    });
-                }
-                while let Some(bulletin) = tokio::select! {
-                    Some(bulletin) = streams.next() => Some(bulletin),
-                    _ = directory.changed() => None,
-                } {
-                    yield bulletin;
-                }
-            }
-        };
-        Self { clusters: HashMap::new(), bulletins: bulletins.boxed() }
+        Self::of(replicas::follow_all(peers.clone(), role, open))
+    }
+
+    fn of(deliveries: BoxStream<'static, Delivery<K, V, H>>) -> Self {
+        Self { clusters: HashMap::new(), deliveries, unlisted: HashMap::new() }
     }
 
     /// Follows what `other` would. The views stand until it replaces them.
     pub fn switch_to(&mut self, other: Self) {
-        self.bulletins = other.bulletins;
+        self.deliveries = other.deliveries;
+    }
+
+    pub fn is_fresh(&self, cluster: &ClusterName) -> bool {
+        self.clusters.get(cluster).is_some_and(View::is_fresh)
     }
 
     /// Waits for news of one cluster. Cancelling this loses nothing.
@@ -112,53 +118,36 @@ where
 
     /// The same, for a reader that keeps the entries in a form of its own. The views then hold only headers.
     pub async fn arrived(&mut self) -> Arrived<K, V, H> {
-        while let Some(Bulletin { cluster, epoch, reset, header, changes, .. }) = self.bulletins.next().await {
-            let known = self.clusters.get(&cluster).map(|view| view.epoch);
-            if known > Some(epoch) || !reset && known != Some(epoch) {
+        while let Some(Delivery { bulletin, connection }) = self.deliveries.next().await {
+            if self.is_superseded(&bulletin) {
                 continue;
             }
-            let (former_header, entries) =
-                self.clusters.remove(&cluster).map(|view| (view.header, view.entries)).unzip();
-            self.clusters.insert(cluster.clone(), View { epoch, header, entries: entries.unwrap_or_default() });
+            let Bulletin { cluster, epoch, reset, age, header, changes, .. } = bulletin;
+            if !reset && self.clusters.get(&cluster).is_none_or(|view| view.epoch != epoch) {
+                self.unlisted.retain(|_, since| since.elapsed() < TRUSTED_FOR);
+                if self.unlisted.entry(cluster).or_insert_with(Instant::now).elapsed() > TRAILING {
+                    connection.cancel();
+                }
+                continue;
+            }
+            self.unlisted.remove(&cluster);
+            let (former_header, entries) = match self.clusters.remove(&cluster) {
+                Some(view) => (Some(view.header), view.entries),
+                None => (None, BTreeMap::new()),
+            };
+            let view = View { epoch, arrived: Instant::now(), age_on_arrival: age, header, entries };
+            self.clusters.insert(cluster.clone(), view);
             return Arrived { cluster, former_header, reset, changes };
         }
         std::future::pending().await
     }
-}
 
-/// One replica's bulletins, each whole.
-fn from_replica<K, V, H, W, F>(
-    peers: Peers,
-    role: Role,
-    address: String,
-    open: impl Fn(Client) -> F + Send + Sync + 'static,
-) -> BoxStream<'static, Bulletin<K, V, H>>
-where
-    Bulletin<K, V, H>: Send + 'static,
-    W: TryInto<Bulletin<K, V, H>, Error = Invalid> + Send + 'static,
-    F: Future<Output = Reply<Streaming<W>>> + Send + 'static,
-{
-    let bulletins = stream! {
-        let mut backoff = Backoff::default();
-        loop {
-            let mut watch: Result<Streaming<W>, Fault> = async { Ok(open(peers.at(&address)?).await?.into_inner()) }.await;
-            let mut begun: Option<Bulletin<K, V, H>> = None;
-            let error = loop {
-                let mut bulletin: Bulletin<K, V, H> = match next(watch).await {
-                    Ok((bulletin, rest)) => { watch = Ok(rest); bulletin }
-                    Err(error) => break error,
-                };
-                backoff = Backoff::default();
-                if let Some(mut earlier) = begun.take() {
-                    earlier.changes.append(&mut bulletin.changes);
-                    bulletin = Bulletin { more: bulletin.more, ..earlier };
-                }
-                if bulletin.more { begun = Some(bulletin) } else { yield bulletin }
-            };
-            backoff.pause(role, &error).await;
-        }
-    };
-    bulletins.boxed()
+    /// Whether a bulletin is from a former holder of the cluster's lease. A restored database hands out lower epochs
+    /// again, so fresh news with a lower epoch does replace a view that has gone stale.
+    fn is_superseded(&self, bulletin: &Bulletin<K, V, H>) -> bool {
+        let Some(view) = self.clusters.get(&bulletin.cluster) else { return false };
+        view.epoch > bulletin.epoch && (view.is_fresh() || bulletin.age > TRUSTED_FOR)
+    }
 }
 
 pub fn observations(peers: &Peers, request: internal::WatchObservationsRequest) -> Views<ObjectKey, Observed, Sight> {
@@ -167,4 +156,105 @@ pub fn observations(peers: &Peers, request: internal::WatchObservationsRequest) 
         Role::ClusterWatcher,
         move |client| async move { client.fleet().watch_observations(request).await },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::time::{advance, timeout};
+
+    use super::*;
+    use crate::board::Board;
+
+    type Numbers = Board<u32, u32, ()>;
+
+    const PROBE: Duration = Duration::from_secs(5);
+
+    fn follow(board: &Arc<Numbers>) -> Views<u32, u32, ()> {
+        let board = board.clone();
+        let open = move || {
+            let bulletins = board.read(skerry_model::shard::Shards::ALL, |_, _| true);
+            std::future::ready(Ok(bulletins.map(Ok).boxed()))
+        };
+        Views::of(replicas::follow_one(Role::ClusterWatcher, open))
+    }
+
+    /// Takes the news of one interval between probes, and counts the listings in it.
+    async fn listings(views: &mut Views<u32, u32, ()>) -> usize {
+        let mut count = 0;
+        let take = async {
+            loop {
+                count += usize::from(views.arrived().await.reset);
+            }
+        };
+        _ = timeout(PROBE, take).await;
+        count
+    }
+
+    fn name() -> ClusterName {
+        "a".parse().unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_view_that_was_dropped_is_listed_again_while_its_news_goes_on() {
+        let board = Arc::new(Numbers::default());
+        let mut views = follow(&board);
+        let page = board.open(name(), 1);
+        page.set(1, Some(1));
+        page.set_header(());
+        views.changed().await;
+
+        views.clusters.clear();
+        page.set(2, Some(2));
+        assert_eq!(listings(&mut views).await, 0, "one late change may be of a cluster that was removed");
+        page.renew_header((), Instant::now());
+        timeout(PROBE, views.changed()).await.unwrap();
+        assert_eq!(Vec::from_iter(views.clusters[&name()].entries.keys().copied()), [1, 2]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lower_epoch_replaces_a_view_only_once_that_is_stale() {
+        let board = Arc::new(Numbers::default());
+        let mut views = follow(&board);
+        let page = board.open(name(), 9);
+        page.set_header(());
+        views.changed().await;
+
+        let page = board.open(name(), 2);
+        let mut counts = Vec::new();
+        for _ in 0..8 {
+            page.renew_header((), Instant::now());
+            counts.push(listings(&mut views).await);
+        }
+        assert_eq!(counts[..4], [0; 4]);
+        assert_eq!(counts.iter().sum::<usize>(), 1);
+        assert!(views.is_fresh(&name()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn freshness_counts_on_from_the_age_that_was_sent() {
+        let board = Arc::new(Numbers::default());
+        let mut views = follow(&board);
+        let page = board.open(name(), 1);
+        page.set_header(());
+        advance(Duration::from_secs(15)).await;
+        views.changed().now_or_never().unwrap();
+
+        advance(Duration::from_secs(4)).await;
+        assert!(views.is_fresh(&name()));
+        advance(Duration::from_secs(2)).await;
+        assert!(!views.is_fresh(&name()));
+    }
+
+    #[test]
+    fn the_senders_wall_clock_counts_only_when_it_sends_no_age() {
+        let age = |age_millis| {
+            let frame = internal::Frame { cluster: "a".into(), age_millis, ..Default::default() };
+            let seen_time = skerry_api::convert::stamp(jiff::Timestamp::now() - Duration::from_secs(3600));
+            let wire = internal::WatchObservationsResponse { frame: Some(frame), seen_time, ..Default::default() };
+            skerry_api::convert::Observations::try_from(wire).unwrap().age
+        };
+        assert_eq!(age(Some(1500)), Duration::from_millis(1500));
+        assert!(age(None) >= Duration::from_secs(3600));
+    }
 }

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use skerry_api::{
     convert::parse,
-    internal::{GetFleetCursorRequest, HurryClustersRequest, WatchInventoryRequest},
+    internal::{GetFleetCursorRequest, HurryClustersRequest},
 };
 use skerry_model::{
     ClusterName,
@@ -18,13 +18,12 @@ use skerry_model::{
     controls::Controls,
     feed::Cursor,
     inventory::{Coverage, Fact, Topic, Topics},
-    observation::Sight,
     text,
 };
 use skerry_placement::fleet::{Fleet, Inventory, Knowledge, Site};
 use skerry_runtime::{
     Fault, Peers, Role,
-    board::{Arrived, Views},
+    board::{Arrived, Inventories},
     follow::{self, Mirror},
 };
 use skerry_store::reservations::Versions;
@@ -56,7 +55,7 @@ pub(super) struct Outlook {
     topics: Topics,
     /// When `topics` last changed.
     followed: Instant,
-    inventories: Views<String, Fact, Coverage>,
+    inventories: Inventories,
     /// Those that were heard of before their clusters were.
     early: BTreeMap<ClusterName, Inventory>,
     /// Until when each cluster is waited for.
@@ -65,21 +64,11 @@ pub(super) struct Outlook {
     hurried: BTreeSet<ClusterName>,
 }
 
-fn inventories(peers: &Peers, topics: Topics) -> Views<String, Fact, Coverage> {
-    // A member's PriorityClasses are gathered unasked if one of its quotas is scoped by them.
-    let optional_topics = vec![Topic::PriorityClasses.name()];
-    let request = WatchInventoryRequest { topics: topics.iter().map(|topic| topic.name()).collect(), optional_topics };
-    Views::new(peers, Role::ClusterWatcher, move |client| {
-        let request = request.clone();
-        async move { client.fleet().watch_inventory(request).await }
-    })
-}
-
 impl Outlook {
     pub fn new(peers: &Peers) -> Self {
         let (fleet, versions, stirred, news, early, expected) = Default::default();
         let (clusters, topics) = (follow::clusters(peers), Topics::from(Topic::ALWAYS));
-        let inventories = inventories(peers, topics);
+        let inventories = Inventories::new(peers);
         Self {
             controls: Controls::default(),
             followed: Instant::now(),
@@ -117,7 +106,8 @@ impl Outlook {
             self.followed = Instant::now();
             let until = self.followed + FIRST_LISTING;
             self.expected = self.fleet.sites.keys().map(|name| (name.clone(), until)).collect();
-            (self.inventories, self.topics) = (inventories(&self.peers, topics), topics);
+            self.topics = topics;
+            self.inventories.set_requests(self.fleet.sites.keys().map(|name| (name.clone(), topics)).collect());
         }
     }
 
@@ -189,12 +179,13 @@ impl Outlook {
                 let mut site = Site::new(cluster);
                 *site.inventory_mut() = self.early.remove(&name).unwrap_or_default();
                 self.fleet.sites.insert(name.clone(), site.into());
+                self.inventories.request([&name], self.topics);
                 self.assess(&name);
             }
             (None, _) => {
                 self.fleet.sites.remove(&name);
                 self.versions.remove(&name);
-                self.inventories.clusters.remove(&name);
+                self.inventories.forget(&name);
             }
         }
     }
@@ -211,7 +202,7 @@ impl Outlook {
                 changes.into_iter().filter_map(|(_, fact)| fact).map(Arc::unwrap_or_clone).collect();
             self.stirred.all = true;
             // Clusters take turns at their first listing, so the rest are still on their way.
-            let unheard = self.expected.iter_mut().filter(|(name, _)| !self.inventories.clusters.contains_key(*name));
+            let unheard = self.expected.iter_mut().filter(|(name, _)| !self.inventories.has_view(name));
             let later = Instant::now() + FIRST_LISTING;
             unheard.for_each(|(_, until)| *until = later);
         } else {
@@ -225,18 +216,16 @@ impl Outlook {
 
     fn assess(&mut self, name: &ClusterName) {
         let Some(site) = self.fleet.sites.get_mut(name) else { return };
-        let coverage = self.inventories.clusters.get(name).map(|view| &view.header);
-        let fresh = coverage.filter(|coverage| is_fresh(coverage));
-        let known = fresh.map_or(Topics::new(), |coverage| coverage.topics & self.topics);
+        let known = self.inventories.known(name) & self.topics;
         // What an earlier connection told stands while a new one is being made.
-        let reconnecting = coverage.is_none() && self.expected.contains_key(name);
+        let reconnecting = !self.inventories.has_view(name) && self.expected.contains_key(name);
         if reconnecting || site.knowledge == Knowledge::Of(known) {
             return;
         }
 
         if !site.knows(known) {
             self.stirred.all = true;
-        } else if fresh.is_some() {
+        } else if self.inventories.is_fresh(name) {
             self.expected.entry(name.clone()).or_insert(Instant::now() + RELISTING);
         }
         Arc::make_mut(site).knowledge = Knowledge::Of(known);
@@ -248,9 +237,9 @@ impl Outlook {
         self.expected.retain(|_, until| *until > now);
         self.ask_for_hurried();
         self.early.retain(|name, _| {
-            let is_watched = self.inventories.clusters.get(name).is_some_and(|view| is_fresh(&view.header));
+            let is_watched = self.inventories.is_fresh(name);
             if !is_watched {
-                self.inventories.clusters.remove(name);
+                self.inventories.forget(name);
             }
             is_watched
         });
@@ -267,7 +256,7 @@ impl Outlook {
     }
 
     fn is_blind(&self) -> bool {
-        !self.inventories.clusters.values().any(|view| is_fresh(&view.header))
+        !self.inventories.is_any_fresh()
     }
 
     pub fn keep_vigil(&mut self) {
@@ -314,8 +303,4 @@ fn news(inventory: &Inventory, reset: bool, changes: Vec<(String, Option<Arc<Fac
 fn put(inventory: &mut Inventory, former: Option<Fact>, present: Option<Fact>) {
     former.inspect(|fact| inventory.remove(fact.identity()));
     present.into_iter().for_each(|fact| inventory.insert(fact));
-}
-
-fn is_fresh(coverage: &Coverage) -> bool {
-    Timestamp::now().duration_since(coverage.time) <= Sight::TRUSTED_FOR
 }

@@ -166,7 +166,13 @@ impl Fleet {
         let evidence = |name: &ClusterName| {
             let member = &self.members[name];
             let trouble = if member.is_cut_off { Some("cut off") } else { None };
-            Evidence { observed: Some((&member.sight, &member.seen)), outcome: Some(&member.outcome), trouble }
+            let is_fresh = self.now - member.sight.time.as_second() <= 20;
+            Evidence {
+                observed: Some((&member.sight, &member.seen)),
+                is_fresh,
+                outcome: Some(&member.outcome),
+                trouble,
+            }
         };
         self.status = Some(roll_up(&orders, evidence, self.status.as_ref(), Timestamp::from_second(self.now).unwrap()));
     }

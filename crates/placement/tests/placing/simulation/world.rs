@@ -323,6 +323,7 @@ impl World {
         let member = |name: &ClusterName| &self.members[self.fleet.sites.keys().position(|it| it == name).unwrap()];
         let evidence = |name: &ClusterName| Evidence {
             observed: Some((&member(name).seen.0, &member(name).seen.1)),
+            is_fresh: self.now - member(name).seen.0.time.as_second() <= 20,
             outcome: Some(&member(name).copies[a].outcome),
             trouble: (!self.fleet.sites[name].cluster.health.ready).then_some("unreachable"),
         };
