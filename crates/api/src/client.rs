@@ -86,6 +86,9 @@ clients! {
     diagnosis: v1::diagnosis_service_client::DiagnosisServiceClient,
     fleet: internal::fleet_service_client::FleetServiceClient,
     assignments: internal::assignment_service_client::AssignmentServiceClient,
+    planning: internal::planning_service_client::PlanningServiceClient,
+    freeze: internal::freeze_service_client::FreezeServiceClient,
+    replica: internal::replica_service_client::ReplicaServiceClient,
     outcomes: internal::outcome_service_client::OutcomeServiceClient,
     progress: internal::progress_service_client::ProgressServiceClient,
 }

@@ -2,6 +2,8 @@
 
 use skerry_model::text;
 
+use crate::write_gate::Refused;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no answer within {0} s")]
@@ -11,6 +13,8 @@ pub enum Error {
     /// The member is alive, and has asked for a pause.
     #[error("the cluster is too busy (HTTP 429)")]
     Throttled,
+    #[error("a change to it waits for `skerry unfreeze`")]
+    Frozen,
     #[error("the cluster does not accept the credential")]
     Unauthorized,
     #[error("{0}")]
@@ -30,6 +34,9 @@ pub enum Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
+        if matches!(&error, kube::Error::Service(error) if error.is::<Refused>()) {
+            return Self::Frozen;
+        }
         let kube::Error::Api(status) = error else {
             let innermost =
                 std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();

@@ -11,6 +11,7 @@ mod objects;
 mod pace;
 mod transport;
 mod watch;
+mod write_gate;
 
 pub use connect::Member;
 pub use discovery::Resource;
@@ -19,6 +20,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use objects::Apply;
 pub use transport::transport;
 pub use watch::{Parts, Scope, Sighting};
+pub use write_gate::WriteGate;
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.
 pub type Live = kube::api::DynamicObject;

@@ -178,6 +178,8 @@ pub struct Revision {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// The flattened field would otherwise swallow the fields that a newer release has added, unnoticed.
+#[serde(deny_unknown_fields)]
 pub struct RevisionObject {
     #[serde(flatten)]
     pub object: ObjectRef,

@@ -26,6 +26,17 @@ pub struct Cluster {
     /// Empty if it is managed by hand.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub manager: String,
+    #[serde(skip)]
+    pub unreadable: Option<Box<Unreadable>>,
+}
+
+/// A cluster's stored description holds something that this release does not know. The cluster keeps what it has,
+/// takes nothing new, and cannot be edited.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    pub reason: String,
+    /// The other fields hold what is understood. If not, only the name is known.
+    pub in_part: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

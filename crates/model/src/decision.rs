@@ -25,14 +25,17 @@ pub struct Decision {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
+    /// A kind that a newer release wrote is shown as the default, beside its message.
+    #[serde(default)]
     pub kind: CauseKind,
     pub message: String,
     pub actor: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CauseKind {
     Created,
+    #[default]
     Updated,
     Scaled,
     PolicyChanged,

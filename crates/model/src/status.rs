@@ -231,26 +231,30 @@ impl Status {
         let advice = "it runs, but the database does not know it; was that restored? Apply its manifests with --adopt";
         let health = Health::new(State::Degraded, advice);
         let cluster = |name| (name, ClusterStatus { health: health.clone(), ..ClusterStatus::default() });
-        let (uid, generation, revision, decision, replicas, objects, budgets, rollout, observe_time) =
-            Default::default();
         let clusters = clusters.into_iter().map(cluster).collect();
+        Self { clusters, update_time: now, ..Self::without_objects(application, health.clone()) }
+    }
+
+    /// For an application of which nothing can be said but its health.
+    pub fn without_objects(application: AppId, health: Health) -> Self {
         Self {
             application,
-            uid,
-            generation,
-            revision,
-            decision,
+            uid: String::new(),
+            generation: Generation::default(),
+            revision: RevisionNumber::default(),
+            decision: DecisionNumber::default(),
             health,
-            replicas,
-            objects,
-            clusters,
-            budgets,
-            rollout,
+            replicas: Replicas::default(),
+            objects: Vec::new(),
+            clusters: BTreeMap::new(),
+            budgets: Vec::new(),
+            rollout: None,
             hooks: Vec::new(),
-            update_time: now,
-            observe_time,
+            update_time: Timestamp::default(),
+            observe_time: Timestamp::default(),
         }
     }
+
     /// How old an observation may be and still count.
     pub const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
 

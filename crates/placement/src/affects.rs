@@ -145,7 +145,11 @@ pub struct ClusterChange<'a> {
 impl<'a> ClusterChange<'a> {
     pub fn new(before: Option<&'a Cluster>, after: Option<&'a Cluster>) -> Self {
         let only_labels = match (before, after) {
-            (Some(before), Some(after)) if before.spec == after.spec && before.health == after.health => {
+            (Some(before), Some(after))
+                if before.spec == after.spec
+                    && before.health == after.health
+                    && before.unreadable == after.unreadable =>
+            {
                 Some(LabelKeys::changed(before, after))
             }
             _ => None,

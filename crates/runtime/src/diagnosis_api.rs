@@ -6,6 +6,7 @@ use futures::future::join_all;
 use jiff::SignedDuration;
 use skerry_api::{
     finding::Findings,
+    internal::{DiagnosePlanningRequest, GetWorkHealthRequest, WorkHealth},
     v1::{self, Finding, diagnosis_service_server::DiagnosisService},
 };
 use skerry_model::{shard::Shard, text};
@@ -14,6 +15,7 @@ use skerry_store::{
     leases::{Duty, Replica},
     vitals::Vitals,
 };
+use tokio::time::timeout;
 use tonic::{Request, Response};
 
 use crate::{Peers, Reply, Role};
@@ -40,8 +42,18 @@ impl DiagnosisService for Doctor {
 impl Doctor {
     async fn examine(&self) -> skerry_store::Result<Vec<Finding>> {
         let (mut findings, replicas) = (database(&self.store.vitals().await?), self.store.replicas().await?);
-        for found in join_all(Role::ALL.map(|role| self.service(role, &replicas))).await {
+        let services = join_all(Role::ALL.map(|role| self.service(role, &replicas)));
+        let (services, planning) = tokio::join!(services, self.planning());
+        for found in services {
             findings.extend(found?);
+        }
+        findings.extend(planning);
+        for error in self.store.unreadable_grants().await? {
+            findings.extend(Findings::only_problem(
+                "access",
+                error,
+                "it grants nothing until the release that wrote it runs",
+            ));
         }
         if BTreeSet::from_iter(replicas.iter().filter_map(|it| it.keys.first())).len() > 1 {
             let mut keys = Findings::on("encryption");
@@ -65,12 +77,19 @@ impl Doctor {
                 "a handover takes up to 10 s; if this lasts, read the replicas' logs",
             );
         }
-        for (replica, unreached) in replicas.iter().zip(join_all(replicas.iter().map(|it| self.unreached(it))).await) {
-            let advice =
-                "check its --advertise, the network policy, and that all replicas have certificates from one authority";
-            unreached.inspect(|why| {
-                findings.problem(format!("the replica at {} does not answer: {why}", replica.address), advice)
-            });
+        for (replica, health) in replicas.iter().zip(join_all(replicas.iter().map(|it| self.work_health(it))).await) {
+            let address = &replica.address;
+            match health {
+                Ok(WorkHealth { recurring_error }) if recurring_error.is_empty() => {}
+                Ok(WorkHealth { recurring_error }) => findings.problem(
+                    format!("the work of the replica at {address} keeps failing: {recurring_error}"),
+                    "mend the cause, and read that replica's log; it tries again by itself",
+                ),
+                Err(why) => findings.problem(
+                    format!("the replica at {address} does not answer: {why}"),
+                    "check its --advertise, the network policy, and that all replicas have certificates from one authority",
+                ),
+            }
         }
         let versions = BTreeSet::from_iter(
             replicas
@@ -85,18 +104,32 @@ impl Doctor {
         Ok(findings.or_well(format!("{}{reading}", text::count(working, "replica"))))
     }
 
-    async fn unreached(&self, replica: &Replica) -> Option<String> {
-        let mut access = match self.peers.at(&replica.address) {
-            Ok(client) => client.access(),
-            Err(fault) => return Some(fault.to_string()),
-        };
-        let Ok(answer) = tokio::time::timeout(PATIENCE, access.get_caller(v1::GetCallerRequest {})).await else {
-            return Some("it timed out".into());
-        };
-        // One that is too old to know the call has still answered it.
-        let status = answer.err().filter(|status| status.code() != tonic::Code::Unimplemented)?;
-        let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
-        Some(cause.map_or(status.message().into(), ToString::to_string))
+    /// Fails with the reason if the replica does not answer.
+    async fn work_health(&self, replica: &Replica) -> Result<WorkHealth, String> {
+        let mut client = self.peers.at(&replica.address).map_err(|fault| fault.to_string())?.replica();
+        let request = GetWorkHealthRequest { service: replica.service.clone() };
+        match timeout(PATIENCE, client.get_work_health(request)).await {
+            Ok(Ok(health)) => Ok(health.into_inner()),
+            // One that is too old to know the call has still answered it.
+            Ok(Err(status)) if status.code() == tonic::Code::Unimplemented => Ok(WorkHealth::default()),
+            Ok(Err(status)) => {
+                let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
+                Err(cause.map_or(status.message().into(), ToString::to_string))
+            }
+            Err(_) => Err("it timed out".into()),
+        }
+    }
+
+    /// What a planner says of the applications and settings. A planner that does not answer is reported elsewhere.
+    async fn planning(&self) -> Vec<Finding> {
+        let Ok(planner) = self.peers.any(Role::Planner).await else { return Vec::new() };
+        match timeout(PATIENCE, planner.planning().diagnose_planning(DiagnosePlanningRequest {})).await {
+            Ok(Ok(diagnosis)) => diagnosis.into_inner().findings,
+            Ok(Err(status)) if status.code() == tonic::Code::Internal => {
+                Findings::only_problem("planning", status.message(), "read the planner's log")
+            }
+            _ => Vec::new(),
+        }
     }
 }
 

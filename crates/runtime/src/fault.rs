@@ -34,6 +34,7 @@ impl From<Fault> for Status {
             Fault::NotFound(_) => Self::not_found(message),
             Fault::AlreadyExists(_) => Self::already_exists(message),
             Fault::Precondition(_) => Self::failed_precondition(message),
+            Fault::Store(skerry_store::Error::NotUnderstood(_)) => Self::failed_precondition(message),
             Fault::Stale(_) => Self::aborted(message),
             Fault::Forbidden(_) => Self::permission_denied(message),
             Fault::Store(skerry_store::Error::Lapsed) => Self::unavailable(message),

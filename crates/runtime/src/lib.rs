@@ -20,6 +20,7 @@ pub mod telemetry;
 mod term;
 mod tls;
 mod upkeep;
+mod work_health;
 
 pub use fault::{Fault, Replies, Reply, reply};
 pub use peers::Peers;

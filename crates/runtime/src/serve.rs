@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{Router, middleware};
 use skerry_api::{
     client::Bearer,
+    internal::replica_service_server::ReplicaServiceServer,
     v1::{access_service_server::AccessServiceServer, diagnosis_service_server::DiagnosisServiceServer},
 };
 use skerry_store::{
@@ -30,6 +31,7 @@ use crate::{
     probes::Probes,
     settings::broken,
     term, upkeep,
+    work_health::WorkHealth,
 };
 
 /// How long calls in flight get to end.
@@ -99,12 +101,14 @@ pub async fn serve(
         public: Default::default(),
         internal: Default::default(),
     };
+    let work_health = WorkHealth::default();
+    context.internal.add_service(ReplicaServiceServer::new(work_health.clone()));
     for (role, build) in services {
         let Service { background, work } = build(&mut context)?;
         let held = heartbeat.enrol(role, &me);
         tasks.spawn(background);
         if !settings.read_only {
-            tasks.spawn(term::work(role, work, store.apart(4), held, probes.pulse(role)));
+            tasks.spawn(term::work(role, work, store.apart(4), held, probes.pulse(role), work_health.clone()));
         }
     }
     let (heartbeat, duties) = (Arc::new(heartbeat), duty.subscribe());

@@ -7,7 +7,7 @@ use skerry_model::shard::Shards;
 use skerry_store::{Store, leases::Leases};
 use tokio::time::{Instant, sleep};
 
-use crate::{Role, heartbeat::Held, metrics::SHARED, probes::Pulse, service::Work};
+use crate::{Fault, Role, heartbeat::Held, metrics::SHARED, probes::Pulse, service::Work, work_health::WorkHealth};
 
 /// A stretch of time in which a replica is in good standing. Shards may come and go in it, and there may be none.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub struct Term {
     held: Held,
     pulse: Pulse,
     backlog: IntGauge,
+    health: WorkHealth,
 }
 
 impl Term {
@@ -41,6 +42,13 @@ impl Term {
         self.backlog.set(backlog as i64);
     }
 
+    /// Logs and counts an error after which the work goes on, and tries again. `skerry doctor` names one that recurs.
+    pub fn report_error(&self, error: &Fault) {
+        tracing::warn!(service = self.role.name(), %error, "some work failed, and will be tried again");
+        SHARED.errors.with_label_values(&[self.role.name()]).inc();
+        self.health.record(self.role, error.to_string(), Instant::now());
+    }
+
     /// Times one piece of work, until it is dropped.
     pub fn time(&self) -> HistogramTimer {
         SHARED.work.with_label_values(&[self.role.name()]).start_timer()
@@ -53,16 +61,27 @@ impl Term {
     }
 }
 
-pub(crate) async fn work(role: Role, work: Work, store: Store, mut held: Held, pulse: Pulse) {
+pub(crate) async fn work(role: Role, work: Work, store: Store, mut held: Held, pulse: Pulse, health: WorkHealth) {
     let label = [role.name()];
     let (backlog, restarts) = (SHARED.backlog.with_label_values(&label), SHARED.restarts.with_label_values(&label));
+    // A counter that first appears with its first error shows no increase.
+    SHARED.errors.with_label_values(&label).reset();
     loop {
         *pulse.lock() = None;
         backlog.set(0);
         SHARED.shards.with_label_values(&label).set(0);
         let Some(leases) = held.wait_for(Option::is_some).await.ok().and_then(|held| held.clone()) else { return };
         let (store, pulse, backlog) = (store.clone(), pulse.clone(), backlog.clone());
-        let term = Term { shards: leases.shards(), leases, store, role, held: held.clone(), pulse, backlog };
+        let term = Term {
+            shards: leases.shards(),
+            leases,
+            store,
+            role,
+            held: held.clone(),
+            pulse,
+            backlog,
+            health: health.clone(),
+        };
         term.announce();
         term.report(0);
         let outcome = tokio::select! {
@@ -72,6 +91,7 @@ pub(crate) async fn work(role: Role, work: Work, store: Store, mut held: Held, p
         };
         if let Err(error) = outcome {
             restarts.inc();
+            health.record(role, error.to_string(), Instant::now());
             tracing::warn!(service = role.name(), %error, "starting the work again");
             sleep(Duration::from_secs(1)).await;
         }

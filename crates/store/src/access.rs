@@ -8,21 +8,39 @@ use skerry_model::{
 };
 
 use crate::{
-    Result, Store, Tx, decode, encode,
+    Error, Result, Store, Tx, decode, document, encode,
     page::{Page, PageRequest, Row},
 };
 
 impl Store {
-    /// Every token, by its hash, and every binding.
+    /// Every token, by its hash, and every binding. One that is not understood whole grants nothing, since the part
+    /// that is not understood may restrict it.
     pub async fn roster(&self) -> Result<(HashMap<Vec<u8>, Token>, Vec<Binding>)> {
         let tokens =
             sqlx::query!(r#"SELECT hash, document::text AS "document!" FROM tokens"#).fetch_all(&self.pool).await?;
         let bindings =
             sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM bindings"#).fetch_all(&self.pool).await?;
         Ok((
-            tokens.into_iter().map(|row| Ok((row.hash, decode(&row.document)?))).collect::<Result<_>>()?,
-            bindings.iter().map(|document| decode(document)).collect::<Result<_>>()?,
+            tokens.into_iter().filter_map(|row| Some((row.hash, decode(&row.document).ok()?))).collect(),
+            bindings.iter().filter_map(|document| decode(document).ok()).collect(),
         ))
+    }
+
+    /// Why each token or binding that grants nothing cannot be read.
+    pub async fn unreadable_grants(&self) -> Result<Vec<Error>> {
+        let rows = sqlx::query!(
+            r#"SELECT true AS "is_token!", name AS "name!", document::text AS "document!" FROM tokens
+               UNION ALL SELECT false, subject, document::text FROM bindings"#
+        );
+        let mut errors = Vec::new();
+        for row in rows.fetch_all(&self.pool).await? {
+            if row.is_token {
+                errors.extend(document::read::<Token>(&row.document).error(format!("token {}", row.name)));
+            } else {
+                errors.extend(document::read::<Binding>(&row.document).error(format!("the binding of {}", row.name)));
+            }
+        }
+        Ok(errors)
     }
 
     pub async fn tokens(&self, page: &PageRequest) -> Result<Page<Token>> {

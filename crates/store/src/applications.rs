@@ -9,7 +9,7 @@ use skerry_model::{
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, Vault, decode, encode,
+    Result, Store, Tx, Vault, document, encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest, Row},
     texts, unreadable,
@@ -21,6 +21,7 @@ pub type Manifests = BTreeMap<(AppId, Digest), Vec<u8>>;
 impl Fed for Application {
     type Key = AppId;
     const FEED: &'static str = "applications";
+    const NOUN: &'static str = "application";
 
     async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
         let rows = sqlx::query_as!(
@@ -28,7 +29,7 @@ impl Fed for Application {
             r#"SELECT id AS key, document::text AS "document!" FROM applications WHERE id = ANY($1)"#,
             keys
         );
-        Loaded::all(rows.fetch_all(connection).await?)
+        Ok(Loaded::all(rows.fetch_all(connection).await?))
     }
 }
 
@@ -38,7 +39,8 @@ async fn revision(connection: &mut PgConnection, id: &AppId, number: RevisionNum
         id.to_string(),
         number.0,
     );
-    row.fetch_optional(connection).await?.as_deref().map(decode).transpose()
+    let Some(text) = row.fetch_optional(connection).await? else { return Ok(None) };
+    document::read(&text).whole(format_args!("revision {number} of {id}")).map(Some)
 }
 
 pub(crate) fn place(application: &str, digest: &str) -> String {
@@ -66,11 +68,8 @@ impl Store {
             r#"SELECT id, a.generation IS DISTINCT FROM p.generation AS "unplanned!"
                FROM applications a LEFT JOIN placements p ON application = id ORDER BY id"#
         );
-        rows.fetch_all(&self.pool)
-            .await?
-            .iter()
-            .map(|row| Ok((row.id.parse().map_err(unreadable)?, row.unplanned)))
-            .collect()
+        let rows = rows.fetch_all(&self.pool).await?;
+        Ok(rows.iter().filter_map(|row| Some((row.id.parse().ok()?, row.unplanned))).collect())
     }
 
     pub async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
@@ -104,7 +103,8 @@ impl Tx {
             r#"SELECT document::text AS "document!" FROM applications WHERE id = $1 FOR NO KEY UPDATE"#,
             id.to_string()
         );
-        row.fetch_optional(&mut *self.inner).await?.as_deref().map(decode).transpose()
+        let Some(text) = row.fetch_optional(&mut *self.inner).await? else { return Ok(None) };
+        document::read(&text).whole(format_args!("application {id}")).map(Some)
     }
 
     /// Locks and returns the applications that use a policy.
@@ -113,7 +113,8 @@ impl Tx {
             r#"SELECT document::text AS "document!" FROM applications WHERE policy = $1 ORDER BY id FOR NO KEY UPDATE"#,
             policy.to_string(),
         );
-        rows.fetch_all(&mut *self.inner).await?.iter().map(|document| decode(document)).collect()
+        let what = format!("an application that uses policy {policy}");
+        rows.fetch_all(&mut *self.inner).await?.iter().map(|text| document::read(text).whole(&what)).collect()
     }
 
     pub async fn put_applications(&mut self, applications: &[Application]) -> Result<()> {

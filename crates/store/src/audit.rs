@@ -8,7 +8,7 @@ use std::time::Duration;
 use skerry_model::access::AuditEvent;
 
 use crate::{
-    Result, Store, decode, encode,
+    Result, Store, document, encode,
     page::{Page, PageRequest},
 };
 
@@ -47,11 +47,11 @@ impl Store {
             resource,
             page.limit(),
         );
-        page.cut(
+        Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.document),
-            |row| Ok(AuditEvent { outcome: row.outcome.clone(), ..decode(&row.document)? }),
-        )
+            |row| Some(AuditEvent { outcome: row.outcome.clone(), ..document::understood(&row.document)? }),
+        ))
     }
 
     pub async fn forget_audit(&self, older_than: Duration) -> Result<()> {

@@ -1,10 +1,16 @@
 //! The cluster-watcher's table.
 
-use skerry_model::{ClusterName, cluster::Cluster, credential::Credential};
+use skerry_model::{
+    ClusterName,
+    cluster::{Cluster, ClusterHealth, Unreadable},
+    credential::Credential,
+};
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, Vault, decode, encode,
+    Error, Result, Store, Tx, Vault,
+    document::{self, Reading},
+    encode,
     feed::{Fed, Loaded},
     page::Row,
     unreadable,
@@ -22,6 +28,7 @@ pub struct Membership {
 impl Fed for Cluster {
     type Key = ClusterName;
     const FEED: &'static str = "clusters";
+    const NOUN: &'static str = "cluster";
 
     async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
         let rows = sqlx::query_as!(
@@ -29,7 +36,41 @@ impl Fed for Cluster {
             r#"SELECT name AS key, document::text AS "document!" FROM clusters WHERE name = ANY($1)"#,
             keys
         );
-        Loaded::all(rows.fetch_all(connection).await?)
+        let mut loaded = Vec::new();
+        for row in rows.fetch_all(connection).await? {
+            let Ok(name) = row.key.parse() else { continue };
+            let value = Reading::Whole(read(name, &row.document));
+            loaded.push(Loaded { key: row.key, bytes: row.document.len(), value });
+        }
+        Ok(loaded)
+    }
+}
+
+/// A cluster is never left out for a row that cannot be read, since its applications would take it for removed.
+/// Its `unreadable` field says what is missing instead.
+pub(crate) fn read(name: ClusterName, text: &str) -> Cluster {
+    let what = format!("cluster {name}");
+    match document::read(text) {
+        Reading::Whole(cluster) => cluster,
+        Reading::Part { value, path } => {
+            let reason = document::not_understood(what, &path).to_string();
+            Cluster { unreadable: Some(Box::new(Unreadable { reason, in_part: true })), ..value }
+        }
+        Reading::Nothing { path } => {
+            let reason = document::not_understood(what, &path).to_string();
+            Cluster {
+                name,
+                labels: Default::default(),
+                spec: Default::default(),
+                server: String::new(),
+                generation: Default::default(),
+                create_time: Default::default(),
+                update_time: Default::default(),
+                health: ClusterHealth { ready: false, message: reason.clone(), ..Default::default() },
+                manager: String::new(),
+                unreadable: Some(Box::new(Unreadable { reason, in_part: false })),
+            }
+        }
     }
 }
 
@@ -37,15 +78,38 @@ pub(crate) fn place(name: &str) -> String {
     format!("clusters/{name}")
 }
 
-async fn membership(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
+/// A cluster's row, with its credential unsealed.
+struct StoredCluster {
+    identity: String,
+    document: String,
+    credential: String,
+}
+
+async fn stored(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<StoredCluster>> {
     let row = sqlx::query!(
         r#"SELECT identity, sealed_credential, document::text AS "document!" FROM clusters WHERE name = $1"#,
         name.as_str()
     );
     let Some(row) = row.fetch_optional(&mut *connection).await? else { return Ok(None) };
     let credential = vault.unseal(connection, &place(name.as_str()), row.sealed_credential).await?;
-    let credential = serde_json::from_slice(&credential).map_err(unreadable)?;
-    Ok(Some(Membership { cluster: decode(&row.document)?, identity: row.identity, credential }))
+    let credential = String::from_utf8(credential).map_err(unreadable)?;
+    Ok(Some(StoredCluster { identity: row.identity, document: row.document, credential }))
+}
+
+impl StoredCluster {
+    fn membership(&self, name: &ClusterName) -> Result<Membership> {
+        let cluster = read(name.clone(), &self.document);
+        if let Some(unreadable) = cluster.unreadable.as_ref().filter(|unreadable| !unreadable.in_part) {
+            return Err(Error::NotUnderstood(unreadable.reason.clone()));
+        }
+        // What is not understood of a credential may say how it must travel, so it is not used without that.
+        let credential = document::read(&self.credential).whole(format_args!("the credential of cluster {name}"))?;
+        Ok(Membership { cluster, identity: self.identity.clone(), credential })
+    }
+}
+
+async fn membership(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
+    stored(connection, vault, name).await?.map(|stored| stored.membership(name)).transpose()
 }
 
 impl Store {
@@ -58,6 +122,12 @@ impl Tx {
     pub async fn lock_cluster(&mut self, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
         self.lock_name("clusters", name.as_str()).await?;
         membership(&mut self.inner, vault, name).await
+    }
+
+    /// Locks a cluster, however little of its row can be read.
+    pub async fn lock_cluster_description(&mut self, name: &ClusterName) -> Result<Option<Cluster>> {
+        self.lock_name("clusters", name.as_str()).await?;
+        Cluster::load(&mut self.inner, &[name.to_string()]).await?.pop().map(Loaded::whole).transpose()
     }
 
     /// Holds off other additions, and returns the size of the fleet and the name that already has this identity.
@@ -75,6 +145,13 @@ impl Tx {
         vault: &Vault,
         Membership { cluster, identity, credential }: &Membership,
     ) -> Result<()> {
+        let mut text = encode(cluster)?;
+        // Its health and its credential go on changing, and what a newer release wrote beside them stays.
+        if cluster.unreadable.is_some()
+            && let Some(stored) = stored(&mut self.inner, vault, &cluster.name).await?
+        {
+            text = document::rewrite(&stored.document, &stored.membership(&cluster.name)?.cluster, cluster)?;
+        }
         let sealer = vault.sealer(&mut self.inner).await?;
         sqlx::query!(
  "INSERT INTO clusters (name, identity, ready, sealed_credential, document) VALUES ($1, $2, $3, $4, $5::text::json)
@@ -84,7 +161,7 @@ impl Tx {
             identity,
             cluster.health.ready,
             sealer.seal(&place(cluster.name.as_str()), encode(credential)?.as_bytes())?,
-            encode(cluster)?,
+            text,
         )
         .execute(&mut *self.inner)
         .await?;

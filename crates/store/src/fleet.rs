@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use skerry_model::{ClusterName, cluster::Cluster, inventory::Room};
 
 use crate::{
-    Result, Store, Tx, decode, encode,
+    Result, Store, Tx, clusters, document, encode,
     page::{Page, PageRequest},
     texts,
 };
@@ -49,11 +49,14 @@ impl Store {
             filter.troubled,
             filter.query,
         );
-        page.cut(
+        Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.name, &row.document),
-            |row| Ok((decode(&row.document)?, row.room.as_deref().map(decode).transpose()?)),
-        )
+            |row| {
+                let cluster = clusters::read(row.name.parse().ok()?, &row.document);
+                Some((cluster, row.room.as_deref().and_then(document::understood)))
+            },
+        ))
     }
 
     /// How many clusters there are, and how many are ready.
@@ -68,7 +71,7 @@ impl Store {
             r#"SELECT document::text AS "document!" FROM rooms WHERE cluster = $1"#,
             cluster.as_str()
         );
-        row.fetch_optional(&self.pool).await?.as_deref().map(decode).transpose()
+        Ok(row.fetch_optional(&self.pool).await?.as_deref().and_then(document::understood))
     }
 
     pub async fn regions(&self, page: &PageRequest) -> Result<Page<Region>> {
@@ -83,17 +86,17 @@ impl Store {
             page.after,
             page.limit(),
         );
-        page.cut(
+        Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.key),
             |row| {
                 let ((provider, region), mut room) = (row.key.split_once(' ').unwrap_or_default(), Room::default());
-                let rooms: Vec<Room> = decode(&row.rooms)?;
+                let rooms: Vec<Room> = document::understood(&row.rooms)?;
                 rooms.iter().for_each(|each| room += *each);
                 let (clusters, ready, counted) = (row.clusters as u32, row.ready as u32, rooms.len() as u32);
-                Ok(Region { provider: provider.into(), region: region.into(), clusters, ready, room, counted })
+                Some(Region { provider: provider.into(), region: region.into(), clusters, ready, room, counted })
             },
-        )
+        ))
     }
 }
 

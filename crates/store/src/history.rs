@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use skerry_model::{AppId, Digest, RevisionNumber, application::Revision, controls::Retention, decision::Decision};
 
 use crate::{
-    Result, Store, Tx, decode,
+    Result, Store, Tx, decode, document,
     page::{Page, PageRequest, Row},
     texts, unreadable,
 };
@@ -43,11 +43,11 @@ impl Store {
             &page.namespaces(),
             page.limit(),
         );
-        page.cut(
+        Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.document),
-            |row| Ok((row.application.parse().map_err(unreadable)?, decode(&row.document)?)),
-        )
+            |row| Some((row.application.parse().ok()?, document::understood(&row.document)?)),
+        ))
     }
 
     /// Each application's last decision up to a time. It may be that of its deletion.
@@ -64,8 +64,8 @@ impl Store {
             page.limit(),
             &page.namespaces(),
         );
-        let read = |row: &Row| Ok((row.key.parse().map_err(unreadable)?, decode(&row.document)?));
-        page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), read)
+        let read = |row: &Row| Some((row.key.parse().ok()?, document::understood(&row.document)?));
+        Ok(page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), read))
     }
 
     /// The applications that have a decision to forget.

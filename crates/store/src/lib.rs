@@ -3,14 +3,19 @@
 mod access;
 pub mod applications;
 mod audit;
+pub mod cases;
 pub mod clusters;
 mod connection;
+mod controls;
+mod document;
+mod failover_clocks;
 pub mod feed;
 mod fleet;
 mod history;
 pub mod leases;
 pub mod page;
 pub mod placements;
+pub mod planning_failures;
 pub mod policies;
 pub mod removals;
 pub mod reservations;
@@ -21,8 +26,9 @@ mod vault;
 pub mod vitals;
 
 pub use connection::{Store, Tx};
+use document::{decode, encode};
 pub use fleet::{ClusterFilter, Region};
-use serde::{Serialize, de::DeserializeOwned};
+pub use settings::StoredKindRules;
 pub use statuses::StatusFilter;
 pub use vault::Vault;
 
@@ -34,6 +40,9 @@ pub enum Error {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored value cannot be read: {0}")]
     Unreadable(String),
+    /// A row holds something that this release does not know.
+    #[error("{0}")]
+    NotUnderstood(String),
     #[error("the encryption key is not the one that this database is sealed with")]
     WrongKey,
     #[error("another replica has taken over this work")]
@@ -64,14 +73,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::Unreadable(error.to_string())
-}
-
-fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(unreadable)
-}
-
-fn decode<T: DeserializeOwned>(document: &str) -> Result<T> {
-    serde_json::from_str(document).map_err(unreadable)
 }
 
 fn texts<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use skerry_model::access::Scope;
 
-use crate::Result;
+use crate::{Result, document};
 
 /// A page stops growing at this size, which leaves room under gRPC's default limit of 4 MiB.
 pub const PAGE_BYTES: usize = 1 << 20;
@@ -43,19 +43,27 @@ impl PageRequest {
         i64::from(self.size) + 1
     }
 
+    /// A row that `read` can make nothing of is left out, so that it does not cost the whole listing.
     pub(crate) fn cut<R, T>(
         &self,
         rows: Vec<R>,
         parts: fn(&R) -> (&str, &str),
-        read: impl Fn(&R) -> Result<T>,
-    ) -> Result<Page<T>> {
+        read: impl Fn(&R) -> Option<T>,
+    ) -> Page<T> {
         let count = fitting(rows.iter().take(self.size.into()).map(|row| parts(row).1.len()));
         let next = rows[..count].last().filter(|_| count < rows.len()).map(|row| parts(row).0.to_owned());
-        Ok(Page { items: rows[..count].iter().map(read).collect::<Result<_>>()?, next })
+        let mut items = Vec::with_capacity(count);
+        for row in &rows[..count] {
+            match read(row) {
+                Some(item) => items.push(item),
+                None => tracing::warn!(key = parts(row).0, "a row cannot be read, and is left out of a listing"),
+            }
+        }
+        Page { items, next }
     }
 
     pub(crate) fn of<T: serde::de::DeserializeOwned>(&self, rows: Vec<Row>) -> Result<Page<T>> {
-        self.cut(rows, |row| (&row.key, &row.document), |row| crate::decode(&row.document))
+        Ok(self.cut(rows, |row| (&row.key, &row.document), |row| document::understood(&row.document)))
     }
 }
 

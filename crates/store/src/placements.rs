@@ -1,44 +1,24 @@
 //! The planner's tables of placements and of the decisions behind them.
 
 use skerry_model::{
-    AppId, ClusterName, DecisionNumber,
-    application::{Application, Revision},
-    assignment::Placement,
-    decision::Decision,
+    AppId, ClusterName, DecisionNumber, application::Application, assignment::Placement, decision::Decision,
     explanation::Explanation,
-    policy::Policy,
-    profile::Profile,
-    setting::Setting,
 };
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, decode, encode,
+    Result, Store, Tx,
+    document::{self, Reading},
+    encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest, Row},
     texts,
 };
 
-/// All that is stored of one application and bears on its next decision, as of one moment.
-pub struct Case {
-    pub application: Application,
-    pub revision: Revision,
-    pub policy: Option<Policy>,
-    pub placement: Option<Placement>,
-    /// The newest entry in the history of this name, which may be an earlier application's.
-    pub last_decision: DecisionNumber,
-    profile: Option<Setting>,
-}
-
-impl Case {
-    pub fn profile(&self) -> &Profile {
-        self.profile.as_ref().and_then(Setting::profile).map_or(Profile::built_in(), |(_, profile)| profile)
-    }
-}
-
 impl Fed for Placement {
     type Key = AppId;
     const FEED: &'static str = "placements";
+    const NOUN: &'static str = "the placement of";
 
     async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
         let rows = sqlx::query_as!(
@@ -46,37 +26,20 @@ impl Fed for Placement {
             r#"SELECT application AS key, document::text AS "document!" FROM placements WHERE application = ANY($1)"#,
             keys
         );
-        Loaded::all(rows.fetch_all(connection).await?)
+        let mut placements: Vec<Loaded<Self>> = Loaded::all(rows.fetch_all(connection).await?);
+        for loaded in &mut placements {
+            // An assignment that lacks a part of itself is still watched and reported on, but must not be carried out.
+            if let Reading::Part { value, .. } = &mut loaded.value {
+                for assignment in value.assignments.clusters.values_mut() {
+                    assignment.conduct.paused = true;
+                }
+            }
+        }
+        Ok(placements)
     }
 }
 
 impl Store {
-    pub async fn cases(&self, ids: &[AppId]) -> Result<Vec<Case>> {
-        let rows = sqlx::query!(
-            r#"SELECT a.document::text AS "application!", policy.document::text AS policy, p.document::text AS placement,
-                   (SELECT document::text FROM revisions WHERE application = a.id ORDER BY number DESC LIMIT 1) AS "revision!",
-                   (SELECT document::text FROM settings WHERE key = coalesce(policy.profile, 'profiles/default')) AS profile,
-                      (SELECT max(number) FROM decisions WHERE application = a.id) AS last_decision
-               FROM applications a
-               LEFT JOIN policies policy ON policy.id = a.policy
-               LEFT JOIN placements p ON p.application = a.id
-               WHERE a.id = ANY($1) ORDER BY a.id"#,
-            &texts(ids),
-        );
-        let rows = rows.fetch_all(&self.pool).await?.into_iter();
-        rows.map(|row| {
-            Ok(Case {
-                application: decode(&row.application)?,
-                revision: decode(&row.revision)?,
-                policy: row.policy.as_deref().map(decode).transpose()?,
-                placement: row.placement.as_deref().map(decode).transpose()?,
-                last_decision: DecisionNumber(row.last_decision.unwrap_or(0)),
-                profile: row.profile.as_deref().map(decode).transpose()?,
-            })
-        })
-        .collect()
-    }
-
     /// The applications that target, or are still leaving, any of these clusters.
     pub async fn placed_in(&self, clusters: &std::collections::BTreeSet<ClusterName>) -> Result<Vec<AppId>> {
         let ids = sqlx::query_scalar!("SELECT application FROM placements WHERE clusters && $1", &texts(clusters));
@@ -111,17 +74,18 @@ impl Store {
             id.to_string(),
             number.map(|number| number.0),
         );
-        row.fetch_optional(&self.pool)
-            .await?
-            .map(|row| Ok((decode(&row.document)?, decode(&row.explanation)?)))
-            .transpose()
+        let Some(row) = row.fetch_optional(&self.pool).await? else { return Ok(None) };
+        let decision = document::understood(&row.document);
+        let decision = decision.ok_or_else(|| document::not_understood(format_args!("a decision of {id}"), ""))?;
+        Ok(Some((decision, document::understood(&row.explanation).unwrap_or_default())))
     }
 }
 
 impl Tx {
     pub async fn placement(&mut self, id: &AppId) -> Result<Option<Placement>> {
-        Ok(Placement::load(&mut self.inner, &[id.to_string()]).await?.pop().map(|loaded| loaded.value))
+        Placement::load(&mut self.inner, &[id.to_string()]).await?.pop().map(Loaded::whole).transpose()
     }
+
     pub async fn put_placements(&mut self, placements: &[&Placement]) -> Result<()> {
         let ids = texts(placements.iter().map(|placement| &placement.application));
         // An array of arrays must be rectangular, so each list travels joined by a character that no name holds.

@@ -4,14 +4,15 @@ use skerry_model::{PolicyId, policy::Policy};
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, decode, encode,
+    Result, Store, Tx, document, encode,
     page::{Page, PageRequest, Row},
 };
 
 async fn policy(connection: &mut PgConnection, id: &PolicyId) -> Result<Option<Policy>> {
     let row =
         sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM policies WHERE id = $1"#, id.to_string());
-    row.fetch_optional(connection).await?.as_deref().map(decode).transpose()
+    let Some(text) = row.fetch_optional(connection).await? else { return Ok(None) };
+    document::read(&text).whole(format_args!("policy {id}")).map(Some)
 }
 
 impl Store {

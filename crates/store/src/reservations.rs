@@ -2,13 +2,13 @@
 //!
 //! Each cluster's ledger has a version. A planner commits a claim only if that is still the one that it planned with.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::TryStreamExt;
 
 use skerry_model::{AppId, ClusterName, workload::Reservation};
 
-use crate::{Result, Store, Tx, decode, encode, texts, unreadable};
+use crate::{Result, Store, Tx, document, encode, texts, unreadable};
 
 /// A ledger that has never been written is at 0.
 pub type Versions = BTreeMap<ClusterName, i64>;
@@ -45,7 +45,8 @@ impl Store {
             if let Some(application) = row.application {
                 let reservation = match row.document {
                     Some(document) if !read.contains_key(&document) => {
-                        let reservation = decode(&document)?;
+                        // The room that is understood stays taken.
+                        let reservation = document::understood(&document).unwrap_or_default();
                         Some(read.entry(document).or_insert(reservation).clone())
                     }
                     document => document.map(|document| read[&document].clone()),
@@ -58,20 +59,24 @@ impl Store {
 }
 
 impl Tx {
-    /// Raises the version of each cluster in `claims` by one. `false` means that one had moved on from `planned`, and
-    /// that the transaction must be dropped.
-    pub async fn claim(&mut self, claims: &Claims, planned: &Versions) -> Result<bool> {
+    /// Raises the version of each cluster in `claims` by one, and returns those that had moved on from `planned`. If
+    /// there are any, the transaction must be dropped.
+    pub async fn claim(&mut self, claims: &Claims, planned: &Versions) -> Result<BTreeSet<ClusterName>> {
         let clusters = texts(claims.keys().map(|(cluster, _)| cluster));
         let raised = sqlx::query!(
             "INSERT INTO ledgers (cluster, version) SELECT DISTINCT cluster, 1 FROM unnest($1::text[]) cluster ORDER BY cluster
              ON CONFLICT (cluster) DO UPDATE SET version = ledgers.version + 1 RETURNING cluster, version",
             &clusters,
         );
+        let mut conflicts = BTreeSet::new();
         for row in raised.fetch_all(&mut *self.inner).await? {
             let cluster: ClusterName = row.cluster.parse().map_err(unreadable)?;
             if planned.get(&cluster).is_some_and(|version| version + 1 != row.version) {
-                return Ok(false);
+                conflicts.insert(cluster);
             }
+        }
+        if !conflicts.is_empty() {
+            return Ok(conflicts);
         }
         let documents =
             claims.values().map(|claim| claim.as_ref().map(encode).transpose()).collect::<Result<Vec<_>>>()?;
@@ -90,6 +95,6 @@ impl Tx {
         )
         .execute(&mut *self.inner)
         .await?;
-        Ok(true)
+        Ok(conflicts)
     }
 }

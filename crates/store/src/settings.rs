@@ -1,14 +1,16 @@
 //! The planner's table of profiles, kind rules and region distances.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use skerry_model::{
-    controls::Controls,
-    kind_rule::KindRules,
+    ObjectKey,
+    kind_rule::{KindRule, KindRules},
     setting::{Setting, Value},
 };
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, encode,
+    Error, Result, Store, Tx, encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest, Row},
 };
@@ -16,6 +18,7 @@ use crate::{
 impl Fed for Setting {
     type Key = String;
     const FEED: &'static str = "settings";
+    const NOUN: &'static str = "the setting";
 
     async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
         let rows = sqlx::query_as!(
@@ -23,7 +26,7 @@ impl Fed for Setting {
             r#"SELECT key, document::text AS "document!" FROM settings WHERE key = ANY($1)"#,
             keys
         );
-        Loaded::all(rows.fetch_all(connection).await?)
+        Ok(Loaded::all(rows.fetch_all(connection).await?))
     }
 }
 
@@ -41,16 +44,51 @@ impl Store {
         page.of(rows.fetch_all(&self.pool).await?)
     }
 
-    pub async fn controls(&self) -> Result<Controls> {
-        Ok(self.get::<Setting>(&Value::CONTROLS_KEY.to_owned()).await?.map(Setting::into_controls).unwrap_or_default())
+    /// Those of the named rules that exist.
+    pub async fn kind_rules(&self, names: impl IntoIterator<Item = String>) -> Result<StoredKindRules> {
+        let keys: BTreeSet<String> = names.into_iter().map(Value::kind_rule_key).collect();
+        let mut stored = StoredKindRules::default();
+        if keys.is_empty() {
+            return Ok(stored);
+        }
+        for loaded in Setting::load(&mut *self.pool.acquire().await?, &Vec::from_iter(keys)).await? {
+            let key = loaded.key.clone();
+            match loaded.whole() {
+                Ok(setting) => stored.readable.extend(setting.kind_rule().map(|rule| (rule.name(), rule.clone()))),
+                Err(error) => _ = stored.errors.insert(key, error.to_string()),
+            }
+        }
+        Ok(stored)
     }
 
-    /// Those of the named rules that exist.
-    pub async fn kind_rules(&self, names: impl IntoIterator<Item = String>) -> Result<KindRules> {
-        let keys = Vec::from_iter(std::collections::BTreeSet::from_iter(names.into_iter().map(Value::kind_rule_key)));
-        let found =
-            if keys.is_empty() { Vec::new() } else { Setting::load(&mut *self.pool.acquire().await?, &keys).await? };
-        Ok(found.iter().filter_map(|it| it.value.kind_rule()).map(|rule| (rule.name(), rule.clone())).collect())
+    /// Why each setting that is not understood whole cannot be read.
+    pub async fn unreadable_settings(&self) -> Result<Vec<Error>> {
+        let rows = sqlx::query_as!(Row, r#"SELECT key, document::text AS "document!" FROM settings ORDER BY key"#);
+        let settings: Vec<Loaded<Setting>> = Loaded::all(rows.fetch_all(&self.pool).await?);
+        Ok(settings.into_iter().filter_map(|loaded| loaded.whole().err()).collect())
+    }
+}
+
+/// The kind rules that were asked for. One that cannot be read fails only the applications that have its kind.
+#[derive(Default)]
+pub struct StoredKindRules {
+    pub readable: KindRules,
+    /// By the key of the setting.
+    errors: BTreeMap<String, String>,
+}
+
+impl StoredKindRules {
+    /// Fails if the rule for one of these objects cannot be read.
+    pub fn check<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectKey>) -> Result<()> {
+        if self.errors.is_empty() {
+            return Ok(());
+        }
+        for object in objects {
+            if let Some(error) = self.errors.get(&Value::kind_rule_key(KindRule::name_for(object))) {
+                return Err(Error::NotUnderstood(error.clone()));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -58,19 +96,23 @@ impl Tx {
     /// A transaction that locks a policy too locks that first.
     pub async fn lock_setting(&mut self, key: &str) -> Result<Option<Setting>> {
         self.lock_name("settings", key).await?;
-        Ok(Setting::load(&mut self.inner, &[key.into()]).await?.pop().map(|loaded| loaded.value))
+        Setting::load(&mut self.inner, &[key.into()]).await?.pop().map(Loaded::whole).transpose()
     }
 
     pub async fn put_setting(&mut self, setting: &Setting) -> Result<()> {
+        self.put_setting_document(setting.value.key(), encode(setting)?).await
+    }
+
+    pub(crate) async fn put_setting_document(&mut self, key: String, document: String) -> Result<()> {
         sqlx::query!(
             "INSERT INTO settings (key, document) VALUES ($1, $2::text::json)
              ON CONFLICT (key) DO UPDATE SET document = excluded.document",
-            setting.value.key(),
-            encode(setting)?,
+            key,
+            document,
         )
         .execute(&mut *self.inner)
         .await?;
-        self.changed(Setting::FEED, [setting.value.key()], false);
+        self.changed(Setting::FEED, [key], false);
         Ok(())
     }
 

@@ -1,20 +1,23 @@
 //! The status-aggregator's tables. A status that nobody has vouched for lately is read as unknown.
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use jiff::Timestamp;
+use serde::Deserialize;
 use skerry_model::{
-    AppId, ClusterName,
+    AppId, ClusterName, Generation,
     access::Scope,
     shard::{Shard, Shards},
-    status::{Replicas, State, Status},
+    status::{Health, Replicas, State, Status},
 };
 use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, decode, encode,
+    Result, Store, Tx, decode,
+    document::Reading,
+    encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest},
-    texts, unreadable,
+    texts,
 };
 
 const FRESH_SECONDS: f64 = Status::FRESH_FOR.as_secs() as f64;
@@ -27,14 +30,37 @@ struct Row {
 }
 
 impl Row {
-    fn read(&self) -> Result<Status> {
-        let mut status: Status = decode(&self.document)?;
-        status.observe_time = Timestamp::from_millisecond(self.observed_ms).map_err(unreadable)?;
+    fn read(&self) -> Option<Status> {
+        let mut status = read_status(&self.document)?;
+        status.observe_time = Timestamp::from_millisecond(self.observed_ms).ok()?;
         if !self.fresh {
             status.expire();
         }
-        Ok(status)
+        Some(status)
     }
+}
+
+/// A field that a newer release has added to a status is passed over, since the status-aggregator works every status
+/// out afresh. A value that is not understood is not left out, though: the default in its place would be `Ready`.
+fn read_status(text: &str) -> Option<Status> {
+    if let Ok(status) = serde_json::from_str(text) {
+        return Some(status);
+    }
+    let names: StatusNames = serde_json::from_str(text).ok()?;
+    let mut status = Status::without_objects(names.application, Health::new(State::Unknown, NOT_UNDERSTOOD));
+    status.uid = names.uid;
+    status.generation = names.generation;
+    Some(status)
+}
+
+const NOT_UNDERSTOOD: &str = "its status cannot be read: a newer release of Skerry may have written it";
+
+/// The fields that say whose a status is.
+#[derive(Deserialize)]
+struct StatusNames {
+    application: AppId,
+    uid: String,
+    generation: Generation,
 }
 
 fn word(state: &State) -> String {
@@ -48,6 +74,7 @@ fn awaits_approval(status: &Status) -> bool {
 impl Fed for Status {
     type Key = AppId;
     const FEED: &'static str = "statuses";
+    const NOUN: &'static str = "the status of";
 
     async fn load(connection: &mut PgConnection, keys: &[String]) -> Result<Vec<Loaded<Self>>> {
         let rows = sqlx::query_as!(
@@ -59,8 +86,12 @@ impl Fed for Status {
             keys,
             FRESH_SECONDS,
         );
-        let rows = rows.fetch_all(connection).await?.into_iter();
-        rows.map(|row| Ok(Loaded { bytes: row.document.len(), value: row.read()?, key: row.key })).collect()
+        let mut loaded = Vec::new();
+        for row in rows.fetch_all(connection).await? {
+            let value = row.read().map_or(Reading::Nothing { path: String::new() }, Reading::Whole);
+            loaded.push(Loaded { bytes: row.document.len(), value, key: row.key });
+        }
+        Ok(loaded)
     }
 }
 
@@ -88,7 +119,8 @@ pub struct Tally {
 
 impl Store {
     pub async fn statuses(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
-        page.cut(self.status_rows(page, filter, &filter.states).await?, |row| (&row.key, &row.document), Row::read)
+        let rows = self.status_rows(page, filter, &filter.states).await?;
+        Ok(page.cut(rows, |row| (&row.key, &row.document), Row::read))
     }
 
     /// Here a key starts with the rank of its state.
@@ -105,7 +137,7 @@ impl Store {
                 rows.extend(new.into_iter().map(|row| Row { key: format!("{rank}{}", row.key), ..row }));
             }
         }
-        page.cut(rows, |row| (&row.key, &row.document), Row::read)
+        Ok(page.cut(rows, |row| (&row.key, &row.document), Row::read))
     }
 
     async fn status_rows(&self, page: &PageRequest, filter: &StatusFilter, states: &[State]) -> Result<Vec<Row>> {
@@ -141,9 +173,13 @@ impl Store {
         let shards = Vec::from_iter(shards.iter().map(|shard| shard.0));
         let rows =
             sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#, &shards);
-        // A copy has no spare room, and the caller keeps these.
-        let read = |document: sqlx::Result<String>| Ok(Status::clone(&decode(&document?)?));
-        rows.fetch(&self.pool).map(read).try_collect().await
+        let mut rows = rows.fetch(&self.pool);
+        let mut statuses = Vec::new();
+        while let Some(text) = rows.try_next().await? {
+            // The caller keeps these, and a clone drops the unused capacity that parsing leaves.
+            statuses.extend(read_status(&text).as_ref().cloned());
+        }
+        Ok(statuses)
     }
 
     pub async fn tally(&self, scope: &Scope) -> Result<Vec<Tally>> {
@@ -163,16 +199,16 @@ impl Store {
             &crate::page::namespaces(scope),
         );
         let rows = rows.fetch_all(&self.pool).await?.into_iter();
-        rows.map(|row| {
+        let tallies = rows.map(|row| {
             let [applications, desired, ready, unknown, unplaced] =
                 [row.applications, row.desired, row.ready, row.unknown, row.unplaced].map(i64::unsigned_abs);
-            Ok(Tally {
-                state: decode(&row.state)?,
+            Tally {
+                state: decode(&row.state).unwrap_or(State::Unknown),
                 applications,
                 replicas: Replicas { desired, ready, unknown, unplaced },
-            })
-        })
-        .collect()
+            }
+        });
+        Ok(tallies.collect())
     }
 }
 

@@ -78,6 +78,7 @@ impl Watcher {
             update_time: now,
             health: ClusterHealth::default(),
             manager: manager.name.clone(),
+            unreadable: None,
         };
         cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
         let Proven { credential, identity, health } = self.prove(&cluster.name, wire.credential).await?;
@@ -145,6 +146,9 @@ impl Watcher {
         let mut tx = self.store.begin().await?;
         let present = tx.lock_cluster(&self.vault, &name).await?.ok_or_else(|| missing(&name))?;
         request::check_etag(&wire.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?;
+        if let Some(unreadable) = &present.cluster.unreadable {
+            return Err(Fault::Precondition(unreadable.reason.clone()));
+        }
         let mut next = present.clone();
         if new_labels {
             next.cluster.labels = wire.labels.into();
@@ -258,13 +262,10 @@ impl ClusterService for Watcher {
         reply(async {
             let name = resource::parse_cluster("name", &request.name)?;
             let mut tx = self.store.begin().await?;
-            match tx.lock_cluster(&self.vault, &name).await? {
+            match tx.lock_cluster_description(&name).await? {
                 Some(present) => {
-                    caller
-                        .manager
-                        .check(&present.cluster.manager, format!("cluster {name}"))
-                        .map_err(Fault::Precondition)?;
-                    request::check_etag(&request.etag, Some(cluster_etag(&present.cluster)), format!("cluster {name}"))?
+                    caller.manager.check(&present.manager, format!("cluster {name}")).map_err(Fault::Precondition)?;
+                    request::check_etag(&request.etag, Some(cluster_etag(&present)), format!("cluster {name}"))?
                 }
                 None if request.allow_missing => return Ok(Empty {}),
                 None => return Err(missing(&name)),

@@ -31,6 +31,9 @@ pub(crate) async fn diagnose(
 ) -> Vec<Finding> {
     let (name, server) = (&cluster.name, &cluster.server);
     let mut findings = Findings::on(format!("cluster {name}"));
+    if let Some(unreadable) = &cluster.unreadable {
+        findings.problem(&unreadable.reason, "run the release that wrote it; until then the cluster takes nothing new");
+    }
     let replace = format!("run `skerry cluster update {name} --kubeconfig FILE --create-service-account`");
     let grant = "grant it what `skerry cluster add --print-rbac` shows";
     match async { Ok((member.identity().await?, lacking(member).await?)) }.await {

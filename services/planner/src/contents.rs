@@ -22,7 +22,7 @@ use skerry_model::{
 };
 use skerry_placement::{admits, fleet::Fleet, recall};
 use skerry_runtime::Fault;
-use skerry_store::{applications::Manifests, placements::Case};
+use skerry_store::{StoredKindRules, applications::Manifests, cases::Case};
 
 use crate::Planner;
 
@@ -100,10 +100,22 @@ pub(crate) fn earlier(case: &Case) -> impl Iterator<Item = &Revision> {
     held.filter(|revision| revision.number != case.revision.number && revision.has_variants())
 }
 
+/// The keys of the objects in the latest revision.
+pub(crate) fn object_keys(case: &Case) -> impl Iterator<Item = &ObjectKey> {
+    case.revision.objects.iter().map(|entry| &entry.object.key)
+}
+
 impl Planner {
-    /// The stored rules for the custom kinds among these objects.
+    /// The stored rules for the custom kinds among these objects. It fails if one of them cannot be read.
     pub(crate) async fn rules_for<'a>(&self, keys: impl Iterator<Item = &'a ObjectKey>) -> Result<KindRules, Fault> {
-        let custom = keys.filter(|key| table::of(key).is_custom());
+        let keys = Vec::from_iter(keys);
+        let stored = self.stored_rules_for(&keys).await?;
+        stored.check(keys)?;
+        Ok(stored.readable)
+    }
+
+    pub(crate) async fn stored_rules_for(&self, keys: &[&ObjectKey]) -> Result<StoredKindRules, Fault> {
+        let custom = keys.iter().copied().filter(|key| table::of(key).is_custom());
         let names = BTreeSet::from_iter(custom.map(KindRule::name_for));
         Ok(self.store.kind_rules(Vec::from_iter(names)).await?)
     }

@@ -81,7 +81,7 @@ impl Planner {
 
     /// One for each of these that is not being deleted, as it would be under `spec` if that is given.
     async fn questions_on(&self, ids: &[AppId], spec: Option<&PolicySpec>) -> Result<Vec<Question>, Fault> {
-        let mut cases = self.store.cases(ids).await?;
+        let mut cases = self.store.cases(ids).await?.readable;
         cases.retain(|case| case.application.delete_time.is_none());
         cases.iter_mut().filter(|_| spec.is_some()).for_each(|case| suppose_policy(case, spec));
         let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;

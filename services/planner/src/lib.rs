@@ -12,16 +12,18 @@ mod render;
 use futures::FutureExt;
 use skerry_api::{
     MESSAGE_BYTES,
-    internal::assignment_service_server::AssignmentServiceServer,
+    internal::{assignment_service_server::AssignmentServiceServer, planning_service_server::PlanningServiceServer},
     v1::{
         application_service_server::ApplicationServiceServer, control_service_server::ControlServiceServer,
         placement_service_server::PlacementServiceServer, policy_service_server::PolicyServiceServer,
     },
 };
-use skerry_model::{application::Application, assignment::Placement, setting::Setting};
+use skerry_model::{
+    application::Application, assignment::Placement, planning_failure::PlanningFailure, setting::Setting,
+};
 use skerry_runtime::{
     Context, Fault, Peers, Role, Service, StartError, Term, beside_resealing,
-    metrics::{self, IntCounterVec, Levels},
+    metrics::{self, IntCounter, IntCounterVec, Levels},
 };
 use skerry_store::{Store, Vault, feed::Feed};
 
@@ -33,10 +35,13 @@ struct Planner {
     applications: Feed<Application>,
     placements: Feed<Placement>,
     settings: Feed<Setting>,
-    glances: plan::Glances,
+    failures: Feed<PlanningFailure>,
+    glances: plan::Snapshots,
     decisions: IntCounterVec,
     hook_runs: IntCounterVec,
-    brakes: Levels<2>,
+    placings: IntCounter,
+    planning_failures: IntCounter,
+    gauges: Levels<3>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -47,12 +52,22 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         applications: Feed::new(&context.store),
         placements: Feed::new(&context.store),
         settings: Feed::new(&context.store),
-        glances: plan::Glances::default(),
+        failures: Feed::new(&context.store),
+        glances: plan::Snapshots::default(),
         decisions: metrics::counters("skerry_decisions_total", "Decisions that were stored.", &["cause"]),
         hook_runs: metrics::counters("skerry_hook_runs_total", "Hooks whose end was stored.", &["event", "outcome"]),
-        brakes: Levels::named([
+        placings: metrics::counter(
+            "skerry_placings_total",
+            "Times that an application was placed, whatever came of it.",
+        ),
+        planning_failures: metrics::counter(
+            "skerry_planning_failures_total",
+            "Attempts to plan an application that failed.",
+        ),
+        gauges: Levels::named([
             ("skerry_failover_holds", "Unreachable clusters for which failover is stopped."),
             ("skerry_frozen", "1 while the fleet is frozen."),
+            ("skerry_unplannable_applications", "Applications that cannot be planned, and stay as they are."),
         ]),
     };
     context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
@@ -60,10 +75,12 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
     context.public.add_service(PolicyServiceServer::new(planner.clone()));
     context.public.add_service(PlacementServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.internal.add_service(AssignmentServiceServer::new(planner.clone()));
-    let feeds = futures::future::join3(
+    context.internal.add_service(PlanningServiceServer::new(planner.clone()));
+    let feeds = futures::future::join4(
         planner.applications.clone().run(),
         planner.placements.clone().run(),
         planner.settings.clone().run(),
+        planner.failures.clone().run(),
     );
     Ok(Service { background: feeds.map(drop).boxed(), work: Box::new(move |term| work(planner.clone(), term).boxed()) })
 }

@@ -16,7 +16,7 @@ use skerry_model::{
 };
 use skerry_placement::{Plan, baseline};
 use skerry_runtime::Fault;
-use skerry_store::placements::Case;
+use skerry_store::cases::Case;
 
 use crate::{
     Planner,
@@ -29,12 +29,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
 
 impl Planner {
     pub(crate) async fn case(&self, id: &AppId) -> Result<Option<Case>, Fault> {
-        Ok(self
-            .store
-            .cases(std::slice::from_ref(id))
-            .await?
-            .pop()
-            .filter(|case| case.application.delete_time.is_none()))
+        Ok(self.store.case(id).await?.filter(|case| case.application.delete_time.is_none()))
     }
 
     /// The policy that an edit leaves in force.

@@ -16,7 +16,7 @@ use skerry_model::{
 };
 use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
 use skerry_runtime::Fault;
-use skerry_store::placements::Case;
+use skerry_store::cases::Case;
 
 use crate::{
     Planner,

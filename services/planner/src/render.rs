@@ -13,7 +13,7 @@ use skerry_model::{
     text,
 };
 use skerry_runtime::Fault;
-use skerry_store::placements::Case;
+use skerry_store::cases::Case;
 use tokio::time::{Instant, sleep};
 
 use crate::{Planner, contents, edit::missing, preview::PATIENCE};

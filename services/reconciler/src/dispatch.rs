@@ -70,6 +70,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
         term,
     };
     let (mut running, mut sweeps) = (JoinSet::<Option<Execution>>::new(), JoinSet::new());
+    let mut freeze = state.reconciler.freeze.is_frozen.subscribe();
     let mut retries = BTreeSet::<(Instant, ClusterName, AppId)>::new();
     let (mut audit, mut report) = (interval_at(Instant::now() + AUDIT, AUDIT), interval(Duration::from_secs(1)));
     loop {
@@ -77,6 +78,12 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
         tokio::select! {
             kept = state.term.changed() => state.reshard(kept),
             changed = state.clusters.changed() => changed.iter().for_each(|(name, _)| state.describe(name)),
+            // What the freeze refused is tried again at once.
+            _ = freeze.changed() => {
+                for name in Vec::from_iter(state.lanes.keys().cloned()) {
+                    state.describe(&name);
+                }
+            }
             changed = state.orders.changed() => {
                 changed.iter().for_each(|(id, former)| state.assign(id, former.as_deref(), informed));
                 // A lane that has just been opened needs the orders that are no news, too.
@@ -123,7 +130,9 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
                 }
             }
         }
-        state.start(&mut running);
+        if freeze.borrow().is_some() {
+            state.start(&mut running);
+        }
     }
 }
 

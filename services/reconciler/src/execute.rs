@@ -327,5 +327,5 @@ fn body(manifests: &Fetched, entry: &RevisionObject, assignment: &Assignment) ->
 pub(crate) async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {
     let request = GetCredentialRequest { cluster: cluster.to_string() };
     let credential = reconciler.peers.any(Role::ClusterWatcher).await?.fleet().get_credential(request).await?;
-    Ok(Member::new(&credential.into_inner().try_into()?)?)
+    Ok(Member::new(&credential.into_inner().try_into()?)?.behind(&reconciler.freeze.gate))
 }

@@ -53,7 +53,12 @@ impl Failure {
 
     /// It says nothing about the one object that met it.
     pub fn concerns_every_object(&self) -> bool {
-        matches!(self, Self::Member(Error::Throttled | Error::Unauthorized) | Self::Stranger(_) | Self::Paused { .. })
+        matches!(
+            self,
+            Self::Member(Error::Throttled | Error::Unauthorized | Error::Frozen)
+                | Self::Stranger(_)
+                | Self::Paused { .. }
+        )
     }
 
     /// The cluster takes no calls at present, or this whole assignment is out of date.

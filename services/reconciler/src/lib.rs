@@ -3,6 +3,7 @@
 mod dispatch;
 mod execute;
 mod failure;
+mod freeze;
 mod hooks;
 mod journal;
 mod lane;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt};
 use skerry_api::internal::{
     self,
+    freeze_service_server::FreezeServiceServer,
     outcome_service_server::{OutcomeService, OutcomeServiceServer},
 };
 use skerry_model::{AppId, outcome::Outcome, shard::Shards};
@@ -38,6 +40,7 @@ struct Reconciler {
     peers: Peers,
     outcomes: Arc<Board<AppId, Outcome, ()>>,
     manifests: manifests::Manifests,
+    freeze: freeze::Freeze,
     swept: IntCounter,
 }
 
@@ -51,10 +54,12 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         peers: context.peers.clone(),
         outcomes: Arc::default(),
         manifests: Default::default(),
+        freeze: freeze::Freeze::new(),
     };
     context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
+    context.internal.add_service(FreezeServiceServer::new(reconciler.freeze.clone()));
     Ok(Service {
-        background: std::future::pending().boxed(),
+        background: reconciler.freeze.clone().follow(context.peers.clone()).boxed(),
         work: Box::new(move |term| dispatch::run(reconciler.clone(), term).boxed()),
     })
 }

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use skerry_api::{
-    internal::{WatchObservationsRequest, WatchOutcomesRequest},
+    internal::{WatchObservationsRequest, WatchOutcomesRequest, WatchPlanningFailuresRequest},
     v1,
 };
 use skerry_kinds::rollup::{Evidence, roll_up};
@@ -18,6 +18,7 @@ use skerry_model::{
     cluster::Cluster,
     observation::{Observed, Sight},
     outcome::Outcome,
+    planning_failure::PlanningFailure,
     shard::{Shard, Shards},
     status::{Health, State, Status},
 };
@@ -50,6 +51,7 @@ struct Aggregation {
     started: Instant,
     grace_ends: Instant,
     orders: Mirror<AppId, Arc<Orders>>,
+    planning_failures: Mirror<AppId, PlanningFailure>,
     clusters: Mirror<ClusterName, Cluster>,
     observations: Views<ObjectKey, Observed, Sight>,
     outcomes: Views<AppId, Outcome, ()>,
@@ -76,6 +78,9 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
         stirred: BTreeSet::new(),
         waiting: BTreeSet::new(),
         orders: follow::orders(peers, term.shards, Shards::ALL),
+        planning_failures: Mirror::new(peers, Role::Planner, move |client, cursor| async move {
+            client.planning().watch_planning_failures(WatchPlanningFailuresRequest { application_shards, cursor }).await
+        }),
         clusters: follow::clusters(peers),
         observations: board::observations(peers, request),
         outcomes: Views::new(peers, Role::Reconciler, move |client| async move {
@@ -95,6 +100,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
             if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
         tokio::select! {
             changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
+            changed = state.planning_failures.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
             changed = state.outcomes.changed() => state.dirty.extend(changed.entries.into_iter().map(|(id, _)| id)),
             changed = state.clusters.changed() => state.stirred.extend(changed.into_iter().map(|(name, _)| name)),
             changed = state.observations.changed() => state.observed(changed),
@@ -220,7 +226,7 @@ impl Aggregation {
                 if !self.orders.items.contains_key(id) || self.strays.found.contains_key(id) {
                     self.strays.suspect(id);
                 }
-                let mut status = match (self.orders.items.get(id), self.strays.found.get(id)) {
+                let status = match (self.orders.items.get(id), self.strays.found.get(id)) {
                     (Some(orders), strays) => {
                         let mut status = roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
                         let why =
@@ -228,9 +234,14 @@ impl Aggregation {
                         let unassigned =
                             strays.into_iter().flatten().find(|it| !orders.assignments.clusters.contains_key(it));
                         unassigned.inspect(|cluster| status.health.worsen(&Health::new(State::Degraded, why), cluster));
-                        status
+                        Some(status)
                     }
-                    (None, Some(clusters)) => Status::of_stray(id.clone(), clusters.iter().cloned(), now),
+                    (None, Some(clusters)) => Some(Status::of_stray(id.clone(), clusters.iter().cloned(), now)),
+                    (None, None) => None,
+                };
+                let mut status = match (self.planning_failures.items.get(id), status) {
+                    (Some(failure), status) => failure.show_in(status),
+                    (None, Some(status)) => status,
                     (None, None) => {
                         gone.extend(stored.map(|_| id.clone()));
                         continue;

@@ -9,6 +9,7 @@
 mod harness;
 
 mod decision;
+mod events;
 mod fleet;
 mod growth;
 mod plane;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    events,
     fleet::{COPIES, Fleet},
     plane::Plane,
     reads,
@@ -45,5 +46,7 @@ pub fn run() {
     reads::calls(&plane, &fleet);
     reads::watchers(&plane, &fleet);
     upsets::restart(&mut plane, &mut fleet);
+    events::label(&plane, &fleet);
+    events::freeze(&plane, &fleet);
     upsets::failover(&plane, &fleet);
 }

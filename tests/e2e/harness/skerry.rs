@@ -183,6 +183,12 @@ impl Skerry {
         });
     }
 
+    /// What `skerry doctor` prints, if it finds a problem. Empty if it finds none.
+    pub fn failed_doctor(&self) -> String {
+        let output = self.command("doctor").output().unwrap();
+        if output.status.success() { String::new() } else { String::from_utf8(output.stdout).unwrap() }
+    }
+
     pub fn log(&self, service: &str) -> String {
         fs::read_to_string(self.home.join(format!("logs/{service}.log"))).unwrap()
     }
@@ -204,11 +210,19 @@ impl Skerry {
         Paused(self.pid(service))
     }
 
-    pub fn count(&self, query: &'static str) -> i64 {
+    pub fn count(&self, query: &str) -> i64 {
         RUNTIME.block_on(async {
             let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
-            sqlx::query_scalar(query).fetch_one(&pool).await.unwrap()
+            sqlx::query_scalar(sqlx::AssertSqlSafe(query)).fetch_one(&pool).await.unwrap()
         })
+    }
+
+    /// Changes the database behind Skerry's back.
+    pub fn execute(&self, statements: &str) {
+        RUNTIME.block_on(async {
+            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
+            sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&pool).await.unwrap();
+        });
     }
 
     pub fn config(&self) -> Value {

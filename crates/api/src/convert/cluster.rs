@@ -1,6 +1,6 @@
 use skerry_model::{
     ClusterName, Generation, Invalid,
-    cluster::{Cluster, ClusterHealth, ClusterSpec, Taint},
+    cluster::{Cluster, ClusterHealth, ClusterSpec, Taint, Unreadable},
     credential::{Credential, Renewal},
     feed::Batch,
     invalid,
@@ -36,6 +36,10 @@ impl From<&Cluster> for v1::Cluster {
             update_time: stamp(cluster.update_time),
             room: None,
             manager: cluster.manager.clone(),
+            unreadable: cluster.unreadable.as_ref().map(|unreadable| v1::UnreadableCluster {
+                reason: unreadable.reason.clone(),
+                in_part: unreadable.in_part,
+            }),
         }
     }
 }
@@ -58,6 +62,7 @@ impl TryFrom<v1::Cluster> for Cluster {
             spec: ClusterSpec::try_from(wire.spec.unwrap_or_default()).map_err(|invalid| invalid.under("spec"))?,
             server: wire.server,
             manager: wire.manager,
+            unreadable: wire.unreadable.map(|wire| Box::new(Unreadable { reason: wire.reason, in_part: wire.in_part })),
             generation: Generation(wire.generation),
             create_time: time(wire.create_time),
             update_time: time(wire.update_time),

@@ -8,6 +8,7 @@ mod operation;
 mod orders;
 mod placement;
 mod plan;
+mod planning_failure;
 mod policy;
 mod rollout;
 mod setting;

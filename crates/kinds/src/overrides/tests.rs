@@ -24,6 +24,7 @@ fn cluster(region: &str) -> Cluster {
         ClusterSpec { region: region.into(), ..Default::default() },
     );
     Cluster {
+        unreadable: None,
         name: "eu-1".parse().unwrap(),
         labels,
         spec,

@@ -146,6 +146,9 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: Topics) -> Result<(), 
     require(health.ready, Rule::NotReady, || {
         format!("it is not ready: {}", health.message).trim_end_matches(": ").into()
     })?;
+    if let Some(unreadable) = &site.cluster.unreadable {
+        return Err(Reason { rule: Rule::Unknown, message: unreadable.reason.clone() });
+    }
     require(site.knows(topics), Rule::Unknown, || {
         let unread = site.unread().filter(|topic| topics.contains(*topic));
         format!("Skerry cannot read these there at present: {}", text::some_of(unread.map(|topic| topic.name()), 5))

@@ -85,6 +85,7 @@ impl Fleet {
         let health = ClusterHealth { ready: snapshot.ready.unwrap_or(true), ..ClusterHealth::default() };
         let (server, generation, create_time, update_time) = Default::default();
         let mut site = Site::new(Cluster {
+            unreadable: None,
             name: name.clone(),
             labels: labels.into(),
             spec,

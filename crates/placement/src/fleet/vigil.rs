@@ -1,17 +1,24 @@
 //! Decides from when an unreachable cluster's absence counts toward failover.
 //!
 //! When most of the fleet is gone at once, the fault is more likely Skerry's own than theirs. So the clock then stands
-//! still, and starts from zero afterwards. It lives only in memory: a restart can delay a failover, and never hasten one.
+//! still, and starts from zero afterwards. While Skerry cannot see the fleet it also stands still, but keeps its count.
+//! The count is stored, so it outlasts a planner; one that has not read it yet can only be late, and never early.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
-use skerry_model::{ClusterName, cluster::Cluster};
+use skerry_model::{
+    ClusterName,
+    cluster::Cluster,
+    failover_clock::{FailoverClock, Outage},
+};
 
 use super::{Fleet, Site};
 
 /// Clusters that are lost this close together are taken to have one cause.
 const TOGETHER: SignedDuration = SignedDuration::from_mins(15);
+/// A stored clock is read with a varying delay. Following every such difference would plan its applications again.
+const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
@@ -78,6 +85,52 @@ impl Fleet {
             };
             if site.absence != absence {
                 Arc::make_mut(site).absence = absence;
+                changed.push(site.clone());
+            }
+        }
+        changed
+    }
+
+    /// The outages whose stored clocks are to be advanced now.
+    pub fn outages(&self) -> Vec<Outage> {
+        let mut outages = Vec::new();
+        for site in self.sites.values() {
+            let is_held = match site.absence {
+                None | Some(Absence::Held(Hold::Blind)) => continue,
+                Some(Absence::Held(Hold::Majority)) => true,
+                Some(Absence::Counted { .. }) => false,
+            };
+            outages.push(Outage {
+                cluster: site.cluster.name.clone(),
+                lost_time: site.cluster.health.since,
+                applications: site.reservations.len(),
+                is_held,
+            });
+        }
+        outages
+    }
+
+    /// Sets each running clock by the stored one, and returns the clusters whose clocks changed.
+    pub fn set_failover_clocks(
+        &mut self,
+        clocks: &[FailoverClock],
+        confirmed: &BTreeMap<ClusterName, Timestamp>,
+        now: Timestamp,
+    ) -> Vec<Arc<Site>> {
+        let mut changed = Vec::new();
+        for clock in clocks {
+            let Some(site) = self.sites.get_mut(&clock.cluster) else { continue };
+            let Some(Absence::Counted { since, applications }) = site.absence else { continue };
+            let lost_time = site.cluster.health.since;
+            let is_same_outage = lost_time.as_microsecond() == clock.lost_time.as_microsecond();
+            // An operator's word has the whole outage count.
+            if !is_same_outage || confirmed.get(&clock.cluster) == Some(&lost_time) {
+                continue;
+            }
+            let stored_since = now.saturating_sub(clock.counted).unwrap_or(now).max(lost_time);
+            if stored_since.duration_since(since).abs() > CLOCK_TOLERANCE || applications != clock.applications {
+                Arc::make_mut(site).absence =
+                    Some(Absence::Counted { since: stored_since, applications: clock.applications });
                 changed.push(site.clone());
             }
         }

@@ -3,6 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use jiff::SignedDuration;
+use skerry_model::failover_clock::FailoverClock;
 
 use crate::case::*;
 
@@ -46,12 +47,31 @@ fn losing_all_or_most_stops_failover_and_the_clock_restarts_when_they_return() {
 }
 
 #[test]
-fn the_time_that_skerry_was_blind_does_not_count() {
+fn the_time_that_skerry_was_blind_does_not_count_and_the_time_before_it_does() {
     let mut case = fleet(3, "{}").answers(0..1, false).after(4);
+    let outage = case.fleet.outages().remove(0);
     case.fleet.keep_vigil(true, &Default::default(), case.now);
     assert_says(case.shortfalls(), "Skerry cannot see the fleet");
-    let case = case.after(60).after(4);
-    assert_eq!((case.used(), case.after(2).used()), (3, 2));
+    assert_eq!(case.fleet.outages(), []);
+
+    let mut case = case.after(60);
+    let counted = SignedDuration::from_secs(210);
+    let clocks = [FailoverClock { cluster: outage.cluster, lost_time: outage.lost_time, applications: 1, counted }];
+    assert_eq!(case.fleet.set_failover_clocks(&clocks, &Default::default(), case.now).len(), 1);
+    assert_eq!(case.fleet.set_failover_clocks(&clocks, &Default::default(), case.now).len(), 0);
+    let case = case.after(1);
+    assert_eq!((case.used(), case.after(1).used()), (3, 2));
+}
+
+#[test]
+fn the_stored_clock_of_an_earlier_outage_hastens_nothing() {
+    let case = fleet(3, "{}").answers(0..1, false);
+    let earlier = case.fleet.outages().remove(0);
+    let mut case = case.answers(0..1, true).after(60).answers(0..1, false).after(1);
+    let counted = SignedDuration::from_mins(60);
+    let clock = FailoverClock { cluster: earlier.cluster, lost_time: earlier.lost_time, applications: 1, counted };
+    assert_eq!(case.fleet.set_failover_clocks(&[clock], &Default::default(), case.now).len(), 0);
+    assert_eq!(case.after(1).used(), 3);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use skerry_api::{FieldMask, v1};
 use skerry_model::{ClusterName, duration, text};
 
@@ -39,25 +39,21 @@ async fn set(session: &Session, field: &str, controls: v1::Controls) -> Result<v
     session.call(async |client| client.controls().update_controls(request.clone()).await).await
 }
 
-/// A freeze returns only once the reconciler has stopped everywhere.
+/// A freeze returns only once every reconciler has stopped writing.
 pub async fn freeze(frozen: bool, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
-    let controls = set(&session, "frozen", v1::Controls { frozen, ..Default::default() }).await?;
+    let mut controls = set(&session, "frozen", v1::Controls { frozen, ..Default::default() }).await?;
     let confirmed = async {
-        let is_still = |status: &v1::Status| status.uid.is_empty() || status.clusters.iter().all(|it| it.paused);
-        while frozen
-            && !session
-                .statuses(v1::ListStatusesRequest { detail: true, ..Default::default() })
-                .await?
-                .iter()
-                .all(is_still)
-        {
+        while controls.frozen && !controls.freeze_confirmed {
             tokio::time::sleep(Duration::from_millis(250)).await;
+            controls = get(&session).await?;
         }
         anyhow::Ok(())
     };
-    let late = |_| anyhow!("the freeze is stored, but not every cluster has confirmed it; one may be unreachable");
+    let late =
+        |_| anyhow!("the freeze is stored, but not every reconciler has confirmed it; `skerry doctor` checks them");
     tokio::time::timeout(CONFIRMATION, confirmed).await.map_err(late)??;
+    ensure!(controls.frozen == frozen, "someone has unfrozen the fleet meanwhile");
     global
         .output
         .print(&controls, || if frozen { "frozen: nothing is written to any member" } else { "unfrozen" }.into())

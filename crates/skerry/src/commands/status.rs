@@ -2,6 +2,7 @@ use anyhow::Result;
 use jiff::Zoned;
 use skerry_api::v1;
 use skerry_model::{AppId, ClusterName, Name};
+use tonic::Code;
 
 use super::{controls, follow::Follower};
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
         status::{alerts, counts, detail, document, fleet, headline, state},
         table,
     },
-    session::{Session, list},
+    session::{Refusal, Session, list},
 };
 
 #[derive(clap::Args)]
@@ -70,7 +71,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         Err(error) => {
             let request = v1::GetStatusRequest { name: skerry_api::resource::application(&id) };
             let status = session.call(async |client| client.statuses().get_status(request.clone()).await).await;
-            status.ok().filter(|status| status.uid.is_empty()).ok_or(error)?
+            // An application that the database lacks, or cannot read, has a status that says so.
+            let is_unreadable = error.downcast_ref::<Refusal>().is_some_and(|it| it.code == Code::FailedPrecondition);
+            status.ok().filter(|status| status.uid.is_empty() || is_unreadable).ok_or(error)?
         }
     };
     global

@@ -41,8 +41,17 @@ impl<T: Fed<Key: ToString>> Lookups<T> {
         while waiting.recv_many(&mut batch, AT_ONCE).await > 0 {
             let (keys, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
             let Ok(loaded) = async { T::load(&mut *store.pool.acquire().await?, &keys).await }.await else { continue };
-            let loaded = HashMap::<_, _>::from_iter(loaded.into_iter().map(|it| (it.key, Arc::new(it.value))));
-            keys.iter().zip(replies).for_each(|(key, reply)| _ = reply.send(loaded.get(key).cloned()));
+            let mut values = HashMap::new();
+            for row in loaded {
+                values.insert(row.key, row.value.understood().map(Arc::new));
+            }
+            for (key, reply) in keys.iter().zip(replies) {
+                match values.get(key) {
+                    // Its caller asks again alone, and gets the error.
+                    Some(None) => drop(reply),
+                    found => _ = reply.send(found.cloned().flatten()),
+                }
+            }
             if keys.len() > 1 {
                 tokio::time::sleep(GATHER).await;
             }

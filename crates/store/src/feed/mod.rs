@@ -17,12 +17,18 @@ use sqlx::PgConnection;
 pub use tail::Feed;
 pub(crate) use wakeups::Wakeups;
 
-use crate::{Result, Store, page, unreadable};
+use crate::{
+    Result, Store,
+    document::{self, Reading},
+    page,
+};
 
 /// A document whose table has a feed.
 pub trait Fed: Sized + Send + Sync + 'static {
     type Key: FromStr<Err: std::fmt::Display> + Clone + Send + Sync;
     const FEED: &'static str;
+    /// What an error calls one, before its key.
+    const NOUN: &'static str;
 
     /// The documents with these keys, each with its size in bytes.
     fn load(connection: &mut PgConnection, keys: &[String]) -> impl Future<Output = Result<Vec<Loaded<Self>>>> + Send;
@@ -31,14 +37,21 @@ pub trait Fed: Sized + Send + Sync + 'static {
 pub struct Loaded<T> {
     pub(crate) key: String,
     pub(crate) bytes: usize,
-    pub(crate) value: T,
+    pub(crate) value: Reading<T>,
 }
 
 impl<T: serde::de::DeserializeOwned> Loaded<T> {
-    pub(crate) fn all(rows: Vec<page::Row>) -> Result<Vec<Self>> {
+    pub(crate) fn all(rows: Vec<page::Row>) -> Vec<Self> {
         let read =
-            |row: page::Row| Ok(Self { bytes: row.document.len(), value: crate::decode(&row.document)?, key: row.key });
+            |row: page::Row| Self { bytes: row.document.len(), value: document::read(&row.document), key: row.key };
         rows.into_iter().map(read).collect()
+    }
+}
+
+impl<T: Fed> Loaded<T> {
+    /// The value, unless some of it is not understood.
+    pub(crate) fn whole(self) -> Result<T> {
+        self.value.whole(format_args!("{} {}", T::NOUN, self.key))
     }
 }
 
@@ -68,10 +81,10 @@ impl Store {
         Ok(Cursor { epoch, revision: head, start: head })
     }
 
-    /// The present value of one key.
+    /// The present value of one key, to act on. It fails unless all of it is understood.
     pub async fn get<T: Fed<Key: ToString>>(&self, key: &T::Key) -> Result<Option<T>> {
         let mut loaded = T::load(&mut *self.pool.acquire().await?, &[key.to_string()]).await?;
-        Ok(loaded.pop().map(|loaded| loaded.value))
+        loaded.pop().map(Loaded::whole).transpose()
     }
 
     /// One batch of what changed after `from`, among keys in `range`.
@@ -103,9 +116,16 @@ impl Store {
         let count = page::fitting(keys.iter().map(|key| loaded.get(key).map_or(0, |l| l.bytes)));
         let caught_up = count == entries.len() && count < ENTRIES;
         cursor.revision = entries[..count].last().filter(|_| !caught_up).map_or(head, |entry| entry.revision);
-        let change =
-            |key: &String| Ok((key.parse().map_err(unreadable)?, loaded.remove(key).map(|l| Arc::new(l.value))));
-        let changes = keys[..count].iter().map(change).collect::<Result<_>>()?;
+        let mut changes = Vec::with_capacity(count);
+        for key in &keys[..count] {
+            let value = loaded.remove(key).map(|loaded| loaded.value.understood());
+            match (key.parse(), value) {
+                (Ok(key), None) => changes.push((key, None)),
+                (Ok(key), Some(Some(value))) => changes.push((key, Some(Arc::new(value)))),
+                // It still exists, so readers keep whatever they last knew of it.
+                _ => tracing::warn!(feed = T::FEED, key, "a row cannot be read, and is left out of its feed"),
+            }
+        }
         Ok(Batch { position: Position { cursor, reset: resumed.is_none(), synced: caught_up }, changes })
     }
 
@@ -132,6 +152,8 @@ pub struct KeyRange {
     first: String,
     last: String,
     namespaces: Vec<String>,
+    /// A cursor is good only with the salt that it was given out with.
+    salt: u64,
 }
 
 impl KeyRange {
@@ -141,7 +163,16 @@ impl KeyRange {
 
     pub fn within(scope: &Scope) -> Self {
         let (first, last) = page::span(scope);
-        Self { first, last, namespaces: page::namespaces(scope) }
+        let namespaces = page::namespaces(scope);
+        // A caller whose roles have changed lists again.
+        let salt = if namespaces == ["*"] { 0 } else { hash::stable(namespaces.iter().map(String::as_str)) };
+        Self { first, last, namespaces, salt }
+    }
+
+    /// A reader whose cursor was given out under another `word` lists again.
+    #[must_use]
+    pub fn tied_to(self, word: &str) -> Self {
+        Self { salt: self.salt ^ hash::stable([word]), ..self }
     }
 
     #[must_use]
@@ -154,9 +185,8 @@ impl KeyRange {
             && self.namespaces.iter().any(|it| it == "*" || key.split('/').next() == Some(it))
     }
 
-    /// Ties a cursor to these namespaces, or unties it. A caller whose roles have changed then lists again.
+    /// Adds the salt to a cursor, or takes it out again.
     fn tie(&self, cursor: Cursor) -> Cursor {
-        let salt = if self.namespaces == ["*"] { 0 } else { hash::stable(self.namespaces.iter().map(String::as_str)) };
-        Cursor { epoch: cursor.epoch ^ salt, ..cursor }
+        Cursor { epoch: cursor.epoch ^ self.salt, ..cursor }
     }
 }

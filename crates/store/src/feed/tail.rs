@@ -1,9 +1,9 @@
 //! Shares one reader of a feed among all of a process's watchers.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{fmt::Display, pin::pin, sync::Arc, time::Duration};
 
-use async_stream::try_stream;
-use futures::Stream;
+use async_stream::{stream, try_stream};
+use futures::{Stream, StreamExt};
 use skerry_model::feed::{Batch, Cursor, Position};
 use tokio::{sync::broadcast, time::timeout};
 
@@ -16,6 +16,7 @@ const SAFETY_NET: Duration = Duration::from_secs(2);
 const GATHER: Duration = Duration::from_millis(25);
 /// Batches kept for a slow watcher. One that falls further behind catches up from the table.
 const BACKLOG: usize = 32;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Feed<T: Fed> {
     store: Store,
@@ -41,7 +42,7 @@ impl<T: Fed<Key: Display>> Feed<T> {
         Self { store: store.clone(), ..self.clone() }
     }
 
-    /// The present value of one key. Callers that come together share a query.
+    /// As much as is understood of one key's present value, to show. Callers that come together share a query.
     pub async fn get(&self, key: &T::Key) -> Result<Option<Arc<T>>> {
         self.lookups.get(&self.store, key).await
     }
@@ -60,7 +61,7 @@ impl<T: Fed<Key: Display>> Feed<T> {
                 Ok(()) => _ = tokio::join!(timeout(SAFETY_NET, wakeups.changed()), tokio::time::sleep(GATHER)),
                 Err(error) => {
                     tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
-                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    tokio::time::sleep(RETRY_DELAY).await;
                 }
             }
         }
@@ -92,6 +93,21 @@ impl<T: Fed<Key: Display>> Feed<T> {
     /// Where a watch of `range` starts if it wants no listing.
     pub async fn now(&self, range: &KeyRange) -> Result<Cursor> {
         Ok(range.tie(self.store.head::<T>().await?))
+    }
+
+    /// All that changes after `from`, however often the database fails. The first batch comes once it answers.
+    pub fn watch_with_retries(&self, mut from: Option<Cursor>) -> impl Stream<Item = Changes<T>> + Send + use<T> {
+        let feed = self.clone();
+        stream! {
+            loop {
+                let mut batches = pin!(feed.watch(from, KeyRange::all()));
+                while let Some(Ok(batch)) = batches.next().await {
+                    from = Some(batch.position.cursor);
+                    yield batch;
+                }
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        }
     }
 
     /// All that changes after `from`; with no cursor, all that exists first. The first batch comes at once.

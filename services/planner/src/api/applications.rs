@@ -261,9 +261,9 @@ impl ApplicationService for Planner {
         let request = request.into_inner();
         reply(async {
             let id = resource::parse_application("name", &request.name)?;
-            let application: Application = self.store.get(&id).await?.ok_or_else(|| missing(&id))?;
+            let application = self.applications.get(&id).await?.ok_or_else(|| missing(&id))?;
             let manifests = if request.include_manifests { self.given(&application, &[]).await? } else { Vec::new() };
-            Ok(v1::Application { manifests, ..(&application).into() })
+            Ok(v1::Application { manifests, ..(&*application).into() })
         })
         .await
     }

@@ -28,7 +28,9 @@ impl AssignmentService for Planner {
         let request = request.into_inner();
         reply(async {
             let (applications, clusters) = (Shards(request.application_shards), Shards(request.cluster_shards));
-            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            // Orders are what this release understands of a placement, so a follower of another release lists again.
+            let range = KeyRange::all().tied_to(env!("CARGO_PKG_VERSION"));
+            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, range);
             Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
                 batch.changes.retain(|(id, _)| applications.has(id));
                 let (orders, removed) = batch.split(|placement| orders(placement, clusters), ToString::to_string);

@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use futures::future::try_join_all;
 use skerry_api::{
     convert::{parse, stamp},
+    internal::ConfirmFreezeRequest,
     resource,
     v1::{self, control_service_server::ControlService, simulate_request::Change},
 };
@@ -11,15 +12,17 @@ use skerry_model::{
     cluster::Cluster,
     controls::{Controls, Retention},
     duration::Duration,
-    setting::{Setting, Value},
     text,
 };
-use skerry_runtime::{Fault, Reply, reply, request};
+use skerry_runtime::{Fault, Reply, Role, reply, request};
 use skerry_store::rotation::KeyStatus;
+use tokio::time::timeout;
 use tonic::Request;
 
 use super::policies::parse_spec;
 use crate::{Planner, forecast::Supposition, preview::PATIENCE};
+
+const FREEZE_CONFIRMATION: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A cluster as a change would leave it.
 pub(super) fn parse_cluster(wire: v1::Cluster) -> Result<Cluster, Invalid> {
@@ -32,15 +35,6 @@ fn parse_retention(wire: v1::Retention) -> Result<Retention, Invalid> {
     match wire.decisions {
         0 => Err(Invalid::at("decisions", "expected 1 or more")),
         decisions => Ok(Retention { period: parse::<Duration>("period", &format!("{}s", period.seconds))?, decisions }),
-    }
-}
-
-fn wire(Controls { frozen, retention, .. }: Controls) -> v1::Controls {
-    let period = Some(retention.period.0.unsigned_abs().into());
-    v1::Controls {
-        frozen,
-        retention: Some(v1::Retention { period, decisions: retention.decisions }),
-        failover_holds: Vec::new(),
     }
 }
 
@@ -57,15 +51,29 @@ impl Planner {
 
     async fn control(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls, Fault> {
         let mut tx = self.store.begin().await?;
-        let before = tx.lock_setting(Value::CONTROLS_KEY).await?.map(Setting::into_controls).unwrap_or_default();
-        let mut controls = before.clone();
-        change(&mut controls);
-        if controls != before {
-            tx.put_setting(&Setting { value: Value::Controls(controls.clone()), update_time: Timestamp::now() })
-                .await?;
-        }
+        let controls = tx.update_controls(change).await?;
         tx.commit().await?;
         Ok(controls)
+    }
+
+    /// The switches as the API shows them. For a freeze, this waits a moment for the reconcilers to confirm it.
+    async fn confirmed(&self, Controls { frozen, retention, .. }: Controls) -> v1::Controls {
+        let mut freeze_confirmed = false;
+        if frozen {
+            let confirmations = self
+                .peers
+                .each(Role::Reconciler)
+                .into_iter()
+                .map(async |reconciler| reconciler.freeze().confirm_freeze(ConfirmFreezeRequest {}).await);
+            freeze_confirmed = matches!(timeout(FREEZE_CONFIRMATION, try_join_all(confirmations)).await, Ok(Ok(_)));
+        }
+        let period = Some(retention.period.0.unsigned_abs().into());
+        v1::Controls {
+            frozen,
+            freeze_confirmed,
+            retention: Some(v1::Retention { period, decisions: retention.decisions }),
+            failover_holds: Vec::new(),
+        }
     }
 }
 
@@ -73,13 +81,14 @@ impl Planner {
 impl ControlService for Planner {
     async fn get_controls(&self, _: Request<v1::GetControlsRequest>) -> Reply<v1::Controls> {
         reply(async {
+            let controls = self.confirmed(self.store.controls().await?).await;
             let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
             let holds = fleet.holds().map(|(cluster, hold)| v1::FailoverHold {
                 cluster: cluster.name.to_string(),
                 lost_time: stamp(cluster.health.since),
                 reason: hold.reason().into(),
             });
-            Ok(v1::Controls { failover_holds: holds.collect(), ..wire(self.store.controls().await?) })
+            Ok(v1::Controls { failover_holds: holds.collect(), ..controls })
         })
         .await
     }
@@ -98,7 +107,7 @@ impl ControlService for Planner {
             });
             let controls = controls.await?;
             tracing::info!(actor = caller.name, controls.frozen, retention = %controls.retention.period, "controls set");
-            Ok(wire(controls))
+            Ok(self.confirmed(controls).await)
         })
         .await
     }

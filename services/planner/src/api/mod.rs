@@ -4,4 +4,5 @@ mod applications;
 mod assignments;
 mod controls;
 mod placements;
+mod planning;
 mod policies;

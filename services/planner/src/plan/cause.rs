@@ -6,9 +6,9 @@ use skerry_model::{
     text,
 };
 
-use super::Planning;
+use super::Scheduler;
 
-impl Planning {
+impl Scheduler {
     pub(super) fn fleet_cause(&self, previous: &Target, target: &Target) -> Cause {
         let stuck = target.workloads.iter().flat_map(|(key, share)| {
             let was_known = |(name, ceiling): &(_, _)| {
@@ -17,7 +17,7 @@ impl Planning {
             let fresh = Vec::from_iter(share.ceilings.iter().filter(|entry| !was_known(entry)));
             fresh.into_iter().map(|(name, it)| format!("pods of {} stayed {} in {name}", key.label(), it.symptom()))
         });
-        let is_lost = |name: &&ClusterName| self.outlook.fleet.sites.get(*name).is_some_and(|it| it.absence.is_some());
+        let is_lost = |name: &&ClusterName| self.cache.fleet.sites.get(*name).is_some_and(|it| it.absence.is_some());
         let lost = text::some_of(previous.clusters.difference(&target.clusters).filter(is_lost), 3);
         let cause = |kind, message| Cause { kind, message, actor: "skerry".into() };
         if !lost.is_empty() {
@@ -27,7 +27,7 @@ impl Planning {
             return cause(CauseKind::FleetChanged, format!("failed back to {}", text::some_of(&origin.lost, 3)));
         }
         let joined_or_left = previous.clusters.symmetric_difference(&target.clusters);
-        let news = joined_or_left.filter_map(|name| Some(format!("cluster {name} {}", self.outlook.news(name)?)));
+        let news = joined_or_left.filter_map(|name| Some(format!("cluster {name} {}", self.cache.news(name)?)));
 
         let otherwise = if target.unplaced() < previous.unplaced() { "room was found" } else { "the fleet changed" };
         let message =

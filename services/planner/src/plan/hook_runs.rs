@@ -2,9 +2,9 @@
 
 use skerry_model::{assignment::Placement, run::RunState};
 
-use super::Planning;
+use super::Scheduler;
 
-impl Planning {
+impl Scheduler {
     pub(super) fn record_ended_hooks(&self, before: Option<&Placement>, next: &Placement) {
         for (cluster, assignment) in &next.assignments.clusters {
             let former = before.and_then(|before| before.assignments.clusters.get(cluster));

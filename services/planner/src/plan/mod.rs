@@ -1,215 +1,296 @@
 //! The planning loop: learns which applications need a look, and takes them in batches.
+//!
+//! Nothing that goes wrong in it ends it. An application that cannot be planned is set aside and tried again later, and
+//! when the database fails, the work in hand goes back into the queue.
 
+mod app_state;
 mod batch;
 mod cause;
-mod glance;
+mod commit;
+mod decide;
+mod events;
+mod fleet_cache;
+mod history_gc;
 mod hook_runs;
-mod ledger;
-mod outlook;
 mod queue;
-mod retention;
-mod stirred;
+mod snapshots;
+mod waiting;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    pin::pin,
-    time::Duration,
-};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
+use app_state::{AppState, SharedDependencies};
+use events::Requeue;
+use fleet_cache::FleetCache;
 use futures::{FutureExt, StreamExt};
-use glance::Glance;
-pub(crate) use glance::Glances;
+use history_gc::HistoryGc;
 use jiff::Timestamp;
-use outlook::Outlook;
-use queue::{Lane, Queue};
+use queue::{Priority, Queue};
 use skerry_api::{convert::ProgressByCluster, internal::WatchProgressRequest};
 use skerry_model::{
-    AppId, ClusterName,
+    AppId,
     application::Application,
     assignment::Placement,
-    inventory::{Topic, Topics},
-    setting::Setting,
+    setting::{Setting, Value},
     shard::Shards,
 };
-use skerry_runtime::{Fault, Peers, Role, Term, follow::Mirror};
-use skerry_store::feed::KeyRange;
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use skerry_runtime::{
+    Fault, Peers, Role, Term,
+    follow::{Backoff, Mirror},
+};
+use skerry_store::feed::Changes;
+use snapshots::SnapshotRequest;
+pub(crate) use snapshots::Snapshots;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use waiting::WaitingForClusters;
 
 use crate::Planner;
 
-/// Pods come and go all the time, so applications that lack room are tried again at most this often.
+/// Pods come and go all the time, so events are gathered for this long before applications are requeued for them.
 const TICK: Duration = Duration::from_secs(1);
 /// How long a topic is followed after the last decision or call that needed it has gone.
 const TOPICS_LAST: Duration = Duration::from_secs(120);
 
-/// What the last look at an application left behind.
-#[derive(Default)]
-struct Note {
-    /// Nothing has happened since that could alter its decision.
-    settled: bool,
-    wake: Option<Timestamp>,
-    waiting: bool,
-    rebalances: bool,
-    topics: Topics,
-    awaits_progress: bool,
-    /// It has a budget to lend.
-    lends: bool,
-}
-
-struct Planning {
+struct Scheduler {
     planner: Planner,
     term: Term,
-    outlook: Outlook,
+    cache: FleetCache,
     progress: Mirror<AppId, ProgressByCluster>,
-    /// In order, so that a sweep takes room in the order that a forecast does.
-    notes: BTreeMap<AppId, Note>,
-    sweep: retention::Sweep,
+    /// In order, so that applications that are requeued together take room in the order that a forecast does.
+    apps: BTreeMap<AppId, AppState>,
+    dependencies: SharedDependencies,
     queue: Queue,
-    /// These two wait for clusters to be read. A user's change waits for one that it may use, and other work for all.
-    deferred: BTreeMap<(Topics, Option<ClusterName>), BTreeSet<AppId>>,
-    glances: Vec<Glance>,
-    topics_needed: Instant,
+    /// Applications that were in a batch that failed. Each is planned by itself, to find the one at fault.
+    suspects: Queue,
+    waiting: WaitingForClusters,
+    snapshot_requests: Vec<SnapshotRequest>,
+    history_gc: HistoryGc,
+    /// The shards whose applications have been queued.
+    listed_shards: Shards,
+    /// The feed of applications is listing them all, so its entries are not users' changes.
+    is_relisting_applications: bool,
+    controls_changed: bool,
+    /// After a failure of the database, no batch starts before this.
+    next_batch: Instant,
+    database_backoff: Backoff,
+    topics_reviewed: Instant,
 }
 
-fn progress(peers: &Peers, Shards(application_shards): Shards) -> Mirror<AppId, ProgressByCluster> {
+fn follow_progress(peers: &Peers, Shards(application_shards): Shards) -> Mirror<AppId, ProgressByCluster> {
     Mirror::new(peers, Role::StatusAggregator, move |client, cursor| async move {
         client.progress().watch_progress(WatchProgressRequest { application_shards, cursor }).await
     })
 }
 
 pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
-    let (peers, store, brakes) = (&planner.peers, &planner.store, planner.brakes.meter());
+    let store = &planner.store;
     let mut edits =
-        pin!(planner.applications.through(store).watch(Some(store.head::<Application>().await?), KeyRange::all()));
-    let mut settings =
-        pin!(planner.settings.through(store).watch(Some(store.head::<Setting>().await?), KeyRange::all()));
+        pin!(planner.applications.through(store).watch_with_retries(Some(store.head::<Application>().await?)));
+    let mut settings = pin!(planner.settings.through(store).watch_with_retries(Some(store.head::<Setting>().await?)));
     let mut placements =
-        pin!(planner.placements.through(store).watch(Some(store.head::<Placement>().await?), KeyRange::all()));
-    let mut glances = planner.glances.receiver.clone().lock_owned().await;
-    let progress = progress(peers, term.shards);
-    let (outlook, topics_needed) = (Outlook::new(peers), Instant::now());
-    let (notes, queue, deferred, waiting) = Default::default();
-    let mut state = Planning {
-        planner,
-        term,
-        outlook,
-        progress,
-        notes,
-        sweep: Default::default(),
-        queue,
-        deferred,
-        glances: waiting,
-        topics_needed,
-    };
-    state.take_up(Shards::default()).await?;
-    let (mut listed, mut ticks) = (true, interval(TICK));
+        pin!(planner.placements.through(store).watch_with_retries(Some(store.head::<Placement>().await?)));
+    let mut snapshot_requests = planner.glances.receiver.clone().lock_owned().await;
+    let gauges = planner.gauges.meter();
+    let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+    let mut scheduler = Scheduler::new(planner, term);
     loop {
-        let (was_live, known) = (state.progress.live, state.outlook.is_known());
+        let progress_was_live = scheduler.progress.live;
+        let knows_clusters = scheduler.cache.knows_clusters();
+        let has_work = knows_clusters && scheduler.backlog() > 0;
         // Branches are taken at random, so that a flood of news from one cluster cannot hold up planning.
         tokio::select! {
-            Some(batch) = edits.next() => {
-                let batch = batch?;
-                listed &= !batch.position.reset;
-                for (id, _) in batch.changes.into_iter().filter(|(id, _)| state.term.shards.has(id)) {
-                    state.queue.push(id, if listed { Lane::Edit } else { Lane::Sweep });
-                }
-                listed |= batch.position.synced;
+            Some(batch) = edits.next() => scheduler.on_applications_changed(batch),
+            Some(batch) = settings.next() => scheduler.on_settings_changed(&batch),
+            Some(batch) = placements.next() => scheduler.cache.events.reservations_changed |= !batch.changes.is_empty(),
+            kept = scheduler.term.changed() => scheduler.on_shards_changed(kept).await,
+            () = scheduler.cache.changed() => {}
+            changed = scheduler.progress.changed() => {
+                scheduler.on_progress(changed.into_iter().map(|(id, _)| id).collect(), progress_was_live);
             }
-            kept = state.term.changed() => {
-                state.notes.retain(|id, _| kept.has(id));
-                state.progress.switch_to(self::progress(&state.planner.peers, state.term.shards));
-                state.take_up(kept).await?;
-            }
-            Some(batch) = settings.next() => if !batch?.changes.is_empty() {
-                (state.outlook.stirred.all, state.sweep.next) = (true, None);
-                state.outlook.controls = state.planner.store.controls().await?;
-            },
-            Some(batch) = placements.next() => state.outlook.stirred.waiting |= !batch?.changes.is_empty(),
-            () = state.outlook.changed() => {}
-            changed = state.progress.changed() => {
-                let returned = state.progress.live && !was_live;
-                let ids = changed.into_iter().map(|(id, _)| id).chain(state.notes.keys().take_while(|_| returned).cloned());
-                let is_strange = |id: &AppId| state.progress.items.get(id).is_some_and(|all| all.values().any(|it| it.stranger.is_some()));
-                for id in ids.filter(|id| state.notes.get(id).is_some_and(|note| note.awaits_progress) || is_strange(id)) {
-                    state.queue.push(id, Lane::Progress);
-                }
-            }
-            Some(glance) = glances.recv(), if known => {
-                state.outlook.catch_up().await;
-                state.need(glance.topics);
-                state.glances.push(glance);
-            }
+            Some(request) = snapshot_requests.recv(), if knows_clusters => scheduler.on_snapshot_request(request).await,
             _ = ticks.tick() => {
-                state.tick();
-                brakes.set([state.outlook.fleet.holds().count(), state.outlook.controls.frozen.into()]);
-                state.sweep().boxed().await?;
+                scheduler.tick().boxed().await;
+                gauges.set(scheduler.gauges());
             }
-            () = state.queue.alarm(Timestamp::now()) => {}
-            () = std::future::ready(()), if known && !state.queue.is_empty() => {
-                state.outlook.absorb();
-                state.plan_batch().boxed().await?;
+            () = scheduler.queue.next_timer(Timestamp::now()) => {}
+            () = not_before(scheduler.next_batch), if has_work => {
+                scheduler.cache.drain_events();
+                scheduler.plan_next().boxed().await;
             }
         }
-        state.release().await?;
-        state.term.report(state.queue.len());
+        scheduler.release_waiting();
+        scheduler.answer_snapshot_requests().await;
+        scheduler.term.report(scheduler.backlog());
     }
 }
 
-impl Planning {
+/// Unlike a bare timer, which is rounded up to the next millisecond, this is ready at once for a time that has passed.
+async fn not_before(time: Instant) {
+    if time > Instant::now() {
+        sleep_until(time).await;
+    }
+}
+
+impl Scheduler {
+    fn new(planner: Planner, term: Term) -> Self {
+        Self {
+            cache: FleetCache::new(&planner.peers),
+            progress: follow_progress(&planner.peers, term.shards),
+            planner,
+            term,
+            apps: BTreeMap::new(),
+            dependencies: SharedDependencies::default(),
+            queue: Queue::default(),
+            suspects: Queue::default(),
+            waiting: WaitingForClusters::default(),
+            snapshot_requests: Vec::new(),
+            history_gc: HistoryGc::default(),
+            listed_shards: Shards::default(),
+            is_relisting_applications: false,
+            controls_changed: true,
+            next_batch: Instant::now(),
+            database_backoff: Backoff::default(),
+            topics_reviewed: Instant::now(),
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.queue.len() + self.suspects.len()
+    }
+
+    /// In the order of `Planner::gauges`.
+    fn gauges(&self) -> [usize; 3] {
+        let unplannable = self.apps.values().filter(|app| app.has_failed).count();
+        [self.cache.fleet.holds().count(), self.cache.controls.frozen.into(), unplannable]
+    }
+
+    fn on_applications_changed(&mut self, batch: Changes<Application>) {
+        self.is_relisting_applications |= batch.position.reset;
+        let priority = if self.is_relisting_applications { Priority::Resync } else { Priority::User };
+        for (id, _) in batch.changes {
+            if self.term.shards.has(&id) {
+                self.queue.push(id, priority);
+            }
+        }
+        if batch.position.synced {
+            self.is_relisting_applications = false;
+        }
+    }
+
+    fn on_settings_changed(&mut self, batch: &Changes<Setting>) {
+        // A listing does not tell what has been deleted.
+        if batch.position.reset {
+            self.cache.events.anything_changed = true;
+            self.controls_changed = true;
+        }
+        for (key, _) in &batch.changes {
+            if key == Value::CONTROLS_KEY {
+                self.controls_changed = true;
+                self.history_gc.start_soon();
+            } else {
+                self.cache.events.settings.insert(key.clone());
+            }
+        }
+    }
+
+    async fn on_shards_changed(&mut self, kept: Shards) {
+        self.apps.retain(|id, _| kept.has(id));
+        self.listed_shards = Shards(self.listed_shards.0 & kept.0);
+        self.progress.switch_to(follow_progress(&self.planner.peers, self.term.shards));
+        if let Err(fault) = self.enqueue_new_shards().await {
+            self.term.report_error(&fault);
+        }
+    }
+
     /// Queues the applications of the shards that are new here, with what users have changed ahead of the rest.
-    async fn take_up(&mut self, kept: Shards) -> Result<(), Fault> {
-        for (id, unplanned) in self.planner.store.application_ids().await? {
-            if self.term.shards.has(&id) && !kept.has(&id) {
-                self.queue.push(id, if unplanned { Lane::Edit } else { Lane::Sweep });
+    async fn enqueue_new_shards(&mut self) -> Result<(), Fault> {
+        if self.listed_shards == self.term.shards {
+            return Ok(());
+        }
+        for (id, is_edited) in self.planner.store.application_ids().await? {
+            if self.term.shards.has(&id) && !self.listed_shards.has(&id) {
+                self.queue.push(id, if is_edited { Priority::User } else { Priority::Resync });
             }
         }
+        self.listed_shards = self.term.shards;
         Ok(())
     }
 
-    fn need(&mut self, topics: Topics) {
-        if !topics.is_subset(self.outlook.topics()) {
-            self.outlook.follow(self.outlook.topics() | topics);
-            self.topics_needed = Instant::now();
+    fn on_progress(&mut self, mut changed: Vec<AppId>, was_live: bool) {
+        // No report is believed while the stream is down, so every one is news when it is back.
+        if self.progress.live && !was_live {
+            changed.extend(self.apps.keys().cloned());
         }
-    }
-
-    fn tick(&mut self) {
-        self.outlook.age();
-        let stirred = std::mem::take(&mut self.outlook.stirred);
-        for (id, note) in self.notes.iter_mut().filter(|_| stirred.all || stirred.waiting || !stirred.these.is_empty())
-        {
-            let is_open = stirred.waiting && note.waiting || stirred.rebalancing && note.rebalances;
-            if stirred.all || is_open || stirred.these.contains(id) {
-                note.settled = false;
-                self.queue.push(id.clone(), Lane::Sweep);
+        for id in changed {
+            let awaits_progress = self.apps.get(&id).is_some_and(|app| app.awaits_progress);
+            let mut reports = self.progress.items.get(&id).into_iter().flat_map(BTreeMap::values);
+            if awaits_progress || reports.any(|progress| progress.stranger.is_some()) {
+                self.queue.push(id, Priority::Progress);
             }
         }
-        for (id, _) in self.notes.iter().take_while(|_| stirred.drains).filter(|(_, note)| note.lends) {
-            self.queue.push(id.clone(), Lane::Due);
+    }
+
+    async fn tick(&mut self) {
+        self.cache.expire_stale();
+        // Whatever fails here is still to do at the next tick.
+        if let Err(fault) = self.sync_with_database().await {
+            self.term.report_error(&fault);
         }
-        if self.topics_needed.elapsed() > TOPICS_LAST && self.queue.is_empty() && self.glances.is_empty() {
-            let needed =
-                self.notes.values().map(|note| note.topics).chain(self.deferred.keys().map(|(topics, _)| *topics));
-            self.outlook.follow(needed.flatten().chain(Topic::ALWAYS).collect());
-            self.topics_needed = Instant::now();
+        self.requeue_for_events();
+        self.release_unused_topics();
+        if let Err(fault) = self.history_gc.step(&self.planner.store, &self.term).await {
+            self.term.report_error(&fault);
         }
     }
 
-    /// Lets go of what no longer has to wait for a cluster.
-    async fn release(&mut self) -> Result<(), Fault> {
-        let ready =
-            self.deferred.extract_if(.., |(topics, cluster), _| !self.outlook.awaits(*topics, cluster.as_ref()));
-        for ((_, cluster), ids) in ready {
-            ids.into_iter()
-                .for_each(|id| self.queue.push(id, if cluster.is_some() { Lane::Edit } else { Lane::Sweep }));
+    async fn sync_with_database(&mut self) -> Result<(), Fault> {
+        self.enqueue_new_shards().await?;
+        if self.controls_changed {
+            self.cache.set_controls(self.planner.store.controls().await?);
+            self.controls_changed = false;
         }
-        self.glances.retain(|glance| !glance.reply.is_closed());
-        let ready = Vec::from_iter(self.glances.extract_if(.., |glance| !self.outlook.awaits(glance.topics, None)));
-        if !ready.is_empty() {
-            self.outlook.refresh(&self.planner.store).await?;
+        self.cache.advance_failover_clocks(&self.planner.store).await
+    }
+
+    fn requeue_for_events(&mut self) {
+        let events = std::mem::take(&mut self.cache.events);
+        if events.is_empty() {
+            return;
         }
-        ready.into_iter().for_each(|glance| _ = glance.reply.send(self.outlook.fleet.clone()));
-        Ok(())
+        let filter = events.filter(&self.cache.fleet);
+        for (id, app) in &mut self.apps {
+            match filter.requeue(id, app) {
+                Some(Requeue::Decide(priority)) => {
+                    app.is_settled = false;
+                    self.queue.push(id.clone(), priority);
+                }
+                Some(Requeue::Advance(priority)) => self.queue.push(id.clone(), priority),
+                None => {}
+            }
+        }
+    }
+
+    /// Stops following the topics that only calls, or applications that have since changed, asked for.
+    fn release_unused_topics(&mut self) {
+        let is_idle = self.backlog() == 0 && self.snapshot_requests.is_empty();
+        if is_idle && self.topics_reviewed.elapsed() > TOPICS_LAST {
+            self.cache.follow_only(app_state::topics_by_cluster(self.apps.values(), &self.cache.fleet));
+            self.dependencies.forget_unused();
+            self.topics_reviewed = Instant::now();
+        }
+    }
+
+    /// Queues the applications whose clusters have been listed, or have been waited for long enough.
+    fn release_waiting(&mut self) {
+        for waiter in self.waiting.take_released(|cluster, topics| self.cache.is_awaited(cluster, topics)) {
+            let Some(app) = self.apps.get_mut(&waiter.id) else { continue };
+            app.has_waited = true;
+            let unavailable = self.cache.unavailable(app.dependencies.topics);
+            match self.cache.awaited_by(app, &unavailable).pop() {
+                Some(cluster) => self.waiting.add(waiter, cluster, app.dependencies.topics),
+                None => self.queue.push(waiter.id, waiter.priority),
+            }
+        }
     }
 }

@@ -1,0 +1,38 @@
+use skerry_model::{AppId, Generation, Invalid, feed::Batch, planning_failure::PlanningFailure};
+
+use super::{parse, position};
+use crate::internal;
+
+impl From<&PlanningFailure> for internal::PlanningFailure {
+    fn from(failure: &PlanningFailure) -> Self {
+        Self {
+            application: failure.application.to_string(),
+            uid: failure.uid.clone(),
+            generation: failure.generation.0,
+            edited: failure.is_edited,
+            message: failure.message.clone(),
+        }
+    }
+}
+
+impl TryFrom<internal::WatchPlanningFailuresResponse> for Batch<AppId, PlanningFailure> {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::WatchPlanningFailuresResponse) -> Result<Self, Invalid> {
+        let mut changes = Vec::new();
+        for wire in wire.failures {
+            let failure = PlanningFailure {
+                application: parse("application", &wire.application)?,
+                uid: wire.uid,
+                generation: Generation(wire.generation),
+                is_edited: wire.edited,
+                message: wire.message,
+            };
+            changes.push((failure.application.clone(), Some(failure)));
+        }
+        for id in &wire.removed {
+            changes.push((parse("removed", id)?, None));
+        }
+        Ok(Self { position: position(wire.position)?, changes })
+    }
+}

@@ -1,0 +1,68 @@
+//! Remembers whether each service's work in this process keeps failing, and tells `skerry doctor`.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use skerry_api::internal::{self, replica_service_server::ReplicaService};
+use tokio::time::Instant;
+use tonic::{Request, Response};
+
+use crate::{Reply, Role};
+
+/// Work that fails is tried again within a few seconds, so an error that is not repeated within this has passed.
+const RUN_ENDS_AFTER: Duration = Duration::from_secs(10);
+/// Fewer errors in a run than this are no cause for alarm.
+const ERRORS_IN_A_RUN: u32 = 3;
+
+/// Errors that have followed one another closely.
+struct ErrorRun {
+    count: u32,
+    last_time: Instant,
+    last_message: String,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct WorkHealth(Arc<Mutex<HashMap<Role, ErrorRun>>>);
+
+impl WorkHealth {
+    pub fn record(&self, role: Role, message: String, now: Instant) {
+        let mut runs = self.0.lock();
+        let earlier = runs.get(&role).filter(|run| now - run.last_time < RUN_ENDS_AFTER).map_or(0, |run| run.count);
+        runs.insert(role, ErrorRun { count: earlier.saturating_add(1), last_time: now, last_message: message });
+    }
+
+    fn recurring_error(&self, role: Role, now: Instant) -> Option<String> {
+        let runs = self.0.lock();
+        let run = runs.get(&role)?;
+        (run.count >= ERRORS_IN_A_RUN && now - run.last_time < RUN_ENDS_AFTER).then(|| run.last_message.clone())
+    }
+}
+
+#[tonic::async_trait]
+impl ReplicaService for WorkHealth {
+    async fn get_work_health(&self, request: Request<internal::GetWorkHealthRequest>) -> Reply<internal::WorkHealth> {
+        let role = Role::ALL.into_iter().find(|role| role.name() == request.get_ref().service);
+        let error = role.and_then(|role| self.recurring_error(role, Instant::now()));
+        Ok(Response::new(internal::WorkHealth { recurring_error: error.unwrap_or_default() }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_error_that_keeps_coming_is_reported() {
+        let (health, start) = (WorkHealth::default(), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        for seconds in [0, 20, 21] {
+            health.record(Role::Planner, "disk full".into(), at(seconds));
+        }
+        assert_eq!(health.recurring_error(Role::Planner, at(21)), None);
+
+        health.record(Role::Planner, "disk full".into(), at(22));
+        assert_eq!(health.recurring_error(Role::Planner, at(23)).as_deref(), Some("disk full"));
+        assert_eq!(health.recurring_error(Role::Reconciler, at(23)), None);
+        assert_eq!(health.recurring_error(Role::Planner, at(40)), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! Loads all that bears on an application's next decision.
+
+use serde::{Deserialize, de::DeserializeOwned};
+use skerry_model::{
+    AppId, DecisionNumber, Generation,
+    application::{Application, Revision},
+    assignment::Placement,
+    policy::Policy,
+    profile::Profile,
+    setting::Setting,
+};
+
+use crate::{Error, Result, Store, document, texts};
+
+/// All that is stored of one application and bears on its next decision, as of one moment.
+pub struct Case {
+    pub application: Application,
+    pub revision: Revision,
+    pub policy: Option<Policy>,
+    pub placement: Option<Placement>,
+    /// The newest entry in the history of this name, which may be an earlier application's.
+    pub last_decision: DecisionNumber,
+    /// A failure to plan it is stored.
+    pub has_failure: bool,
+    profile: Option<Setting>,
+}
+
+impl Case {
+    pub fn profile(&self) -> &Profile {
+        self.profile.as_ref().and_then(Setting::profile).map_or(Profile::built_in(), |(_, profile)| profile)
+    }
+}
+
+/// An application of which some row is missing or is not understood.
+pub struct UnreadableCase {
+    pub id: AppId,
+    pub uid: String,
+    pub generation: Generation,
+    /// Its last change has not been planned.
+    pub is_edited: bool,
+    pub error: Error,
+}
+
+/// Both lists are in the order of names. An application that does not exist is in neither.
+#[derive(Default)]
+pub struct Cases {
+    pub readable: Vec<Case>,
+    pub unreadable: Vec<UnreadableCase>,
+}
+
+struct CaseRow {
+    id: String,
+    application: String,
+    revision: Option<String>,
+    policy_id: Option<String>,
+    policy: Option<String>,
+    placement: Option<String>,
+    profile: Option<String>,
+    last_decision: Option<i64>,
+    has_failure: bool,
+}
+
+/// The fields by which an application, or its placement, says which version of the application it is.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    uid: String,
+    generation: Generation,
+}
+
+impl Version {
+    fn of(document: Option<&str>) -> Self {
+        document.and_then(document::understood).unwrap_or_default()
+    }
+}
+
+fn read_optional<T: DeserializeOwned>(text: Option<&str>, what: impl std::fmt::Display) -> Result<Option<T>> {
+    text.map(|text| document::read(text).whole(what)).transpose()
+}
+
+impl CaseRow {
+    fn read(&self) -> Result<Case> {
+        let policy_id = self.policy_id.as_deref().unwrap_or_default();
+        let revision = read_optional(self.revision.as_deref(), "its revision")?;
+        Ok(Case {
+            application: document::read(&self.application).whole("the application")?,
+            revision: revision.ok_or_else(|| Error::Unreadable("its revision is missing".into()))?,
+            policy: read_optional(self.policy.as_deref(), format_args!("its policy {policy_id}"))?,
+            placement: read_optional(self.placement.as_deref(), "its placement")?,
+            profile: read_optional(self.profile.as_deref(), "its scheduler profile")?,
+            last_decision: DecisionNumber(self.last_decision.unwrap_or(0)),
+            has_failure: self.has_failure,
+        })
+    }
+
+    fn unreadable(&self, id: AppId, error: Error) -> UnreadableCase {
+        let Version { uid, generation } = Version::of(Some(&self.application));
+        let planned = Version::of(self.placement.as_deref());
+        UnreadableCase { id, uid, generation, is_edited: planned.generation != generation, error }
+    }
+}
+
+impl Store {
+    pub async fn cases(&self, ids: &[AppId]) -> Result<Cases> {
+        let rows = sqlx::query_as!(
+            CaseRow,
+            r#"SELECT a.id, a.document::text AS "application!", a.policy AS policy_id, policy.document::text AS policy,
+                   p.document::text AS placement,
+                   (SELECT document::text FROM revisions WHERE application = a.id ORDER BY number DESC LIMIT 1) AS revision,
+                   (SELECT document::text FROM settings WHERE key = coalesce(policy.profile, 'profiles/default')) AS profile,
+                   (SELECT max(number) FROM decisions WHERE application = a.id) AS last_decision,
+                   EXISTS (SELECT FROM planning_failures WHERE application = a.id) AS "has_failure!"
+               FROM applications a
+               LEFT JOIN policies policy ON policy.id = a.policy
+               LEFT JOIN placements p ON p.application = a.id
+               WHERE a.id = ANY($1) ORDER BY a.id"#,
+            &texts(ids),
+        );
+        let mut cases = Cases::default();
+        for row in rows.fetch_all(&self.pool).await? {
+            match row.read() {
+                Ok(case) => cases.readable.push(case),
+                Err(error) => cases.unreadable.push(row.unreadable(row.id.parse().map_err(crate::unreadable)?, error)),
+            }
+        }
+        Ok(cases)
+    }
+
+    /// Fails if the application exists and cannot be read.
+    pub async fn case(&self, id: &AppId) -> Result<Option<Case>> {
+        let mut cases = self.cases(std::slice::from_ref(id)).await?;
+        match cases.unreadable.pop() {
+            Some(unreadable) => Err(unreadable.error),
+            None => Ok(cases.readable.pop()),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The row of fleet-wide switches.
+//!
+//! Unlike any other setting, it is used and changed even if a newer release has added to it: the freeze must always
+//! work, and one row must not stop every application. What is not understood is kept.
+
+use jiff::Timestamp;
+use skerry_model::{
+    controls::Controls,
+    setting::{Setting, Value},
+};
+use sqlx::PgConnection;
+
+use crate::{Result, Store, Tx, document, encode};
+
+async fn stored_document(connection: &mut PgConnection) -> Result<Option<String>> {
+    let row = sqlx::query_scalar!(
+        r#"SELECT document::text AS "document!" FROM settings WHERE key = $1"#,
+        Value::CONTROLS_KEY
+    );
+    Ok(row.fetch_optional(connection).await?)
+}
+
+/// The setting, if the row says plainly whether the fleet is frozen.
+fn read_setting(text: &str) -> Option<Setting> {
+    let tree: serde_json::Value = serde_json::from_str(text).ok()?;
+    if !tree["value"]["controls"]["frozen"].is_boolean() {
+        return None;
+    }
+    document::understood(text)
+}
+
+/// A row that does not say whether the fleet is frozen counts as a freeze.
+fn read_controls(text: Option<&str>) -> Controls {
+    match text.map(read_setting) {
+        None => Controls::default(),
+        Some(Some(setting)) => setting.into_controls(),
+        Some(None) => Controls { frozen: true, ..Controls::default() },
+    }
+}
+
+impl Store {
+    pub async fn controls(&self) -> Result<Controls> {
+        let text = stored_document(&mut *self.pool.acquire().await?).await?;
+        Ok(read_controls(text.as_deref()))
+    }
+}
+
+impl Tx {
+    /// Locks the switches, changes them, and returns them as they then are.
+    pub async fn update_controls(&mut self, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
+        self.lock_name("settings", Value::CONTROLS_KEY).await?;
+        let text = stored_document(&mut self.inner).await?;
+        let before = read_controls(text.as_deref());
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before {
+            return Ok(after);
+        }
+
+        let setting = Setting { value: Value::Controls(after.clone()), update_time: Timestamp::now() };
+        let rewritten = match (text.as_deref(), text.as_deref().and_then(read_setting)) {
+            (Some(text), Some(stored)) => document::rewrite(text, &stored, &setting)?,
+            _ => encode(&setting)?,
+        };
+        self.put_setting_document(Value::CONTROLS_KEY.into(), rewritten).await?;
+        Ok(after)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_fleet_is_frozen_unless_the_row_plainly_says_that_it_is_not() {
+        let is_frozen = |controls| {
+            let row = json!({"value": {"controls": controls}, "updateTime": "2026-01-01T00:00:00Z"});
+            read_controls(Some(&row.to_string())).frozen
+        };
+        assert!(!read_controls(None).frozen);
+        assert!(!is_frozen(json!({"frozen": false, "newSwitch": true})));
+        assert!(is_frozen(json!({"frozen": true, "newSwitch": true})));
+        assert!(is_frozen(json!({"frozen": "Partly"})));
+        assert!(is_frozen(json!(7)));
+    }
+}

@@ -1,0 +1,76 @@
+//! `PlanningService`: what the other services need to know of planning, beside the assignments.
+
+use futures::TryStreamExt;
+use skerry_api::{
+    convert::parse_optional,
+    finding::Findings,
+    internal::{self, planning_service_server::PlanningService},
+    v1,
+};
+use skerry_model::{access::Scope, setting::Value, shard::Shards, text};
+use skerry_runtime::{Fault, Replies, Reply, reply};
+use skerry_store::feed::KeyRange;
+use tonic::{Request, Response};
+
+use crate::Planner;
+
+/// A diagnosis names so many of the applications that cannot be planned, and counts the rest.
+const FAILURES_NAMED: u16 = 5;
+
+#[tonic::async_trait]
+impl PlanningService for Planner {
+    type WatchPlanningFailuresStream = Replies<internal::WatchPlanningFailuresResponse>;
+
+    async fn watch_planning_failures(
+        &self,
+        request: Request<internal::WatchPlanningFailuresRequest>,
+    ) -> Reply<Self::WatchPlanningFailuresStream> {
+        let request = request.into_inner();
+        reply(async {
+            let shards = Shards(request.application_shards);
+            let batches = self.failures.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
+                batch.changes.retain(|(id, _)| shards.has(id));
+                let (failures, removed) = batch.split(|failure| Some((&**failure).into()), ToString::to_string);
+                internal::WatchPlanningFailuresResponse { position: Some(batch.position.into()), failures, removed }
+            })))
+        })
+        .await
+    }
+
+    type WatchFreezeStream = Replies<internal::WatchFreezeResponse>;
+
+    async fn watch_freeze(&self, _: Request<internal::WatchFreezeRequest>) -> Reply<Self::WatchFreezeStream> {
+        let store = self.store.clone();
+        let changes = self.settings.watch(None, KeyRange::within(&Scope::All).only(Value::CONTROLS_KEY.into()));
+        // The feed only says when to look, since it leaves out a row that cannot be read, and that counts as a freeze.
+        let states = changes.err_into::<Fault>().and_then(move |_| {
+            let store = store.clone();
+            async move { Ok(internal::WatchFreezeResponse { frozen: store.controls().await?.frozen }) }
+        });
+        Ok(Response::new(self.peers.replies(states)))
+    }
+
+    async fn diagnose_planning(&self, _: Request<internal::DiagnosePlanningRequest>) -> Reply<v1::Diagnosis> {
+        reply(async {
+            let mut findings = Findings::on("planning");
+            let failures = self.store.planning_failures(FAILURES_NAMED).await?;
+            for failure in &failures.first {
+                findings.problem(
+                    format!("{} cannot be planned, so it does not change or fail over: {}", failure.application, failure.message),
+                    "if a newer release wrote it, run that release; otherwise apply it again, and read the planner's log",
+                );
+            }
+            let unnamed = failures.total - failures.first.len() as u64;
+            if unnamed > 0 {
+                let message = format!("{} cannot be planned", text::count(unnamed, "more application"));
+                findings.problem(message, "`skerry get applications -A` lists them, with their reasons");
+            }
+            for error in self.store.unreadable_settings().await? {
+                findings.problem(error, "run the release that wrote it");
+            }
+            Ok(findings.or_well("every application can be planned").into())
+        })
+        .await
+    }
+}

@@ -1,0 +1,182 @@
+//! What the loop remembers of each application, so that it can tell which events concern it without loading it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, Weak},
+};
+
+use jiff::Timestamp;
+use skerry_kinds::{accept::Manifest, table};
+use skerry_model::{
+    ClusterName, PolicyId,
+    assignment::Placement,
+    cluster::Cluster,
+    inventory::{Topic, Topics},
+    kind_rule::KindRule,
+    policy::{Nearness, PolicySpec},
+    profile::{Predicate, Profile},
+    setting::Value,
+    workload::Contents,
+};
+use skerry_placement::{LabelKeys, admits, fleet::Fleet, topics};
+use skerry_runtime::follow::Backoff;
+use skerry_store::cases::Case;
+
+use crate::contents;
+
+#[derive(Default)]
+pub(super) struct AppState {
+    pub dependencies: Arc<Dependencies>,
+    /// The clusters that it is in, is leaving, or may go back to. They are sorted.
+    pub clusters: Vec<ClusterName>,
+
+    /// Nothing has happened since its last decision that could alter that.
+    pub is_settled: bool,
+    /// When the same inputs would give another decision.
+    pub decision_expires: Option<Timestamp>,
+    /// More room would give another decision.
+    pub lacks_room: bool,
+    /// It remembers which clusters were on offer, so even one that it does not use can alter its decision.
+    pub rebalances: bool,
+    /// A cluster that it may use was unreachable or unlisted when it was decided.
+    pub missed_a_cluster: bool,
+
+    /// A step of it has been stored, or found needless, by this loop.
+    pub was_stepped: bool,
+    pub awaits_progress: bool,
+    pub has_disruption_budget: bool,
+
+    /// Its pending decision has waited for a cluster once, so it does not wait for a watch that has broken since.
+    pub has_waited: bool,
+    /// It was in a batch that failed, and is planned by itself until that works.
+    pub is_suspect: bool,
+    pub has_failed: bool,
+    pub backoff: Backoff,
+}
+
+impl AppState {
+    pub fn is_in(&self, cluster: &ClusterName) -> bool {
+        self.clusters.binary_search(cluster).is_ok()
+    }
+
+    /// Whether it is in the cluster, or its policy would let it go there.
+    pub fn may_use(&self, cluster: &Cluster) -> bool {
+        self.is_in(&cluster.name) || self.dependencies.policy.as_ref().is_none_or(|policy| admits(policy, cluster))
+    }
+
+    /// Whether its decision reads the cluster's inventory.
+    pub fn reads(&self, cluster: &Cluster) -> bool {
+        self.dependencies.reads_every_cluster || self.may_use(cluster)
+    }
+
+    pub fn set_clusters(&mut self, placement: &Placement) {
+        let target = &placement.decision.target;
+        let mut clusters: BTreeSet<&ClusterName> = target.clusters.iter().collect();
+        clusters.extend(placement.assignments.clusters.keys());
+        clusters.extend(target.workloads.values().filter_map(|share| share.home.as_ref()));
+        clusters.extend(target.homes.values().flatten());
+        if let Some(origin) = &target.origin {
+            clusters.extend(&origin.clusters);
+            clusters.extend(&origin.lost);
+        }
+        self.clusters = clusters.into_iter().cloned().collect();
+    }
+}
+
+/// What an application's decision reads, beside its own rows.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Dependencies {
+    pub policy: Option<PolicySpec>,
+    pub labels: LabelKeys,
+    /// A rollout still gives out an earlier revision whose manifests differ by cluster. What that reads is not tracked.
+    pub reads_any_label: bool,
+    /// The keys of the settings: its profile, the rules for its custom kinds, and the region distances.
+    pub settings: BTreeSet<String>,
+    /// The API groups of its objects.
+    pub api_groups: BTreeSet<String>,
+    pub topics: Topics,
+    /// `serviceAffinity` follows a Service's pods wherever they are.
+    pub reads_every_cluster: bool,
+}
+
+impl Dependencies {
+    pub fn of(case: &Case, manifests: &[Manifest], contents: &Contents) -> Self {
+        let policy = case.policy.as_ref().map(|policy| &policy.spec);
+        let profile = case.profile();
+        let mut settings = BTreeSet::from([Value::profile_key(policy.map_or(Profile::DEFAULT, PolicySpec::profile))]);
+        if policy.is_some_and(reads_distances) {
+            settings.insert(Value::DISTANCES_KEY.into());
+        }
+        let mut api_groups = BTreeSet::new();
+        for key in contents::object_keys(case) {
+            api_groups.insert(key.group().to_owned());
+            if table::of(key).is_custom() {
+                settings.insert(Value::kind_rule_key(KindRule::name_for(key)));
+            }
+        }
+        Self {
+            policy: policy.cloned(),
+            labels: LabelKeys::read_by(policy, profile, &case.revision, manifests),
+            reads_any_label: contents::earlier(case).next().is_some(),
+            settings,
+            api_groups,
+            topics: topics(contents, profile),
+            reads_every_cluster: profile
+                .predicates
+                .values()
+                .any(|rule| matches!(rule, Predicate::ServiceAffinity { .. })),
+        }
+    }
+
+    /// Whether it needs more than the topics that are gathered in every cluster anyway.
+    pub fn needs_extra_topics(&self) -> bool {
+        !self.topics.is_subset(Topics::from(Topic::ALWAYS))
+    }
+}
+
+fn reads_distances(policy: &PolicySpec) -> bool {
+    let mut all_rules = policy.fallbacks.iter().chain([&policy.clusters]);
+    all_rules.any(|rules| rules.near.as_ref().is_some_and(|near| near.strategy == Nearness::MinimalDistance))
+}
+
+/// The users of one policy mostly have the same dependencies, and then hold one copy of them.
+#[derive(Default)]
+pub(super) struct SharedDependencies {
+    latest: HashMap<Option<PolicyId>, Weak<Dependencies>>,
+}
+
+impl SharedDependencies {
+    pub fn share(&mut self, policy: Option<PolicyId>, dependencies: Dependencies) -> Arc<Dependencies> {
+        let latest = self.latest.entry(policy).or_default();
+        if let Some(shared) = latest.upgrade()
+            && *shared == dependencies
+        {
+            return shared;
+        }
+        let shared = Arc::new(dependencies);
+        *latest = Arc::downgrade(&shared);
+        shared
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.latest.retain(|_, dependencies| dependencies.strong_count() > 0);
+    }
+}
+
+/// The extra topics that these applications need in each cluster.
+pub(super) fn topics_by_cluster<'a>(
+    apps: impl Iterator<Item = &'a AppState>,
+    fleet: &Fleet,
+) -> BTreeMap<ClusterName, Topics> {
+    let mut needs: BTreeMap<ClusterName, Topics> = BTreeMap::new();
+    for app in apps.filter(|app| app.dependencies.needs_extra_topics()) {
+        for cluster in fleet.clusters() {
+            let topics = app.dependencies.topics;
+            let is_covered = needs.get(&cluster.name).is_some_and(|needed| needed.is_superset(topics));
+            if !is_covered && app.reads(cluster) {
+                *needs.entry(cluster.name.clone()).or_default() |= topics;
+            }
+        }
+    }
+    needs
+}

@@ -1,0 +1,172 @@
+//! The planner's copy of the fleet: its clusters, what is in them, and how far that can be believed.
+
+mod inventory;
+mod ledger;
+mod listing_waits;
+mod outages;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+pub(super) use ledger::Claim;
+use listing_waits::ListingWaits;
+use skerry_api::{convert::parse, internal::GetFleetCursorRequest};
+use skerry_model::{
+    ClusterName,
+    cluster::{Cluster, Effect},
+    controls::Controls,
+    feed::Cursor,
+};
+use skerry_placement::fleet::{Fleet, Inventory, Site};
+use skerry_runtime::{
+    Fault, Peers, Role,
+    board::Inventories,
+    follow::{self, Mirror},
+};
+use skerry_store::reservations::Versions;
+use tokio::{
+    task::unconstrained,
+    time::{Instant, timeout},
+};
+
+use super::events::Events;
+
+/// The longest that a flood of events holds up a batch.
+const LONGEST_DRAIN: Duration = Duration::from_millis(50);
+/// How long what happened to a cluster is given as the cause of decisions.
+const NEWS_LASTS: Duration = Duration::from_secs(20);
+
+pub(super) struct FleetCache {
+    pub fleet: Fleet,
+    /// Of the reservations in `fleet`. A cluster with none has not had its ledger read.
+    pub versions: Versions,
+    pub controls: Controls,
+    /// Why the region distances cannot be read, if they cannot.
+    pub distances_error: Option<String>,
+    /// What has happened since the loop last took these.
+    pub events: Events,
+    peers: Peers,
+    started: Instant,
+    has_read_ledgers: bool,
+    clusters: Mirror<ClusterName, Cluster>,
+    inventories: Inventories,
+    /// The inventories that arrived before their clusters did.
+    early_inventories: BTreeMap<ClusterName, Inventory>,
+    waits: ListingWaits,
+    news: BTreeMap<ClusterName, News>,
+}
+
+/// The last thing that happened to a cluster.
+struct News {
+    words: &'static str,
+    time: Instant,
+}
+
+impl FleetCache {
+    pub fn new(peers: &Peers) -> Self {
+        Self {
+            fleet: Fleet::default(),
+            versions: Versions::new(),
+            controls: Controls::default(),
+            distances_error: None,
+            events: Events::default(),
+            peers: peers.clone(),
+            started: Instant::now(),
+            has_read_ledgers: false,
+            clusters: follow::clusters(peers),
+            inventories: Inventories::new(peers),
+            early_inventories: BTreeMap::new(),
+            waits: ListingWaits::default(),
+            news: BTreeMap::new(),
+        }
+    }
+
+    /// Until the first listing of clusters is complete, an empty fleet would only mean an unknown one.
+    pub fn knows_clusters(&self) -> bool {
+        self.clusters.cursor.is_some()
+    }
+
+    /// What has just happened to a cluster.
+    pub fn news(&self, name: &ClusterName) -> Option<&str> {
+        self.news.get(name).filter(|news| news.time.elapsed() < NEWS_LASTS).map(|news| news.words)
+    }
+
+    pub fn set_controls(&mut self, controls: Controls) {
+        self.events.freeze_changed |= controls.frozen != self.controls.frozen;
+        self.controls = controls;
+    }
+
+    /// Waits for one message from a cluster-watcher, and takes it in. Cancelling this loses nothing.
+    pub async fn changed(&mut self) {
+        let knew_clusters = self.knows_clusters();
+        tokio::select! {
+            changed = self.clusters.changed() => {
+                for (name, before) in changed {
+                    self.on_cluster_changed(name, before.as_ref(), knew_clusters);
+                }
+            }
+            arrived = self.inventories.arrived(), if knew_clusters => self.on_inventory(arrived),
+        }
+    }
+
+    /// Takes in the messages that have already arrived. Every cluster is confirmed every few seconds, so at one message
+    /// between batches a busy planner would fall behind, and take its fleet for unknown.
+    pub fn drain_events(&mut self) {
+        let until = Instant::now() + LONGEST_DRAIN;
+        while Instant::now() < until && unconstrained(self.changed()).now_or_never().is_some() {}
+    }
+
+    /// `is_news` is false for the first listing.
+    fn on_cluster_changed(&mut self, name: ClusterName, before: Option<&Cluster>, is_news: bool) {
+        let after = self.clusters.items.get(&name).cloned();
+        if is_news {
+            self.news.insert(name.clone(), News { words: describe(before, after.as_ref()), time: Instant::now() });
+            self.events.on_cluster_changed(before, after.as_ref());
+        }
+        let Some(cluster) = after else {
+            self.fleet.sites.remove(&name);
+            self.versions.remove(&name);
+            self.inventories.forget(&name);
+            return;
+        };
+        if before.is_none_or(|before| !before.health.ready) {
+            self.waits.expect_first_listing(name.clone(), Instant::now());
+        }
+        if let Some(site) = self.fleet.sites.get_mut(&name) {
+            Arc::make_mut(site).cluster = cluster;
+            return;
+        }
+        let mut site = Site::new(cluster);
+        *site.inventory_mut() = self.early_inventories.remove(&name).unwrap_or_default();
+        self.fleet.sites.insert(name.clone(), site.into());
+        self.update_known_topics(&name);
+    }
+
+    /// Waits for changes to clusters that have been acknowledged but have not arrived here.
+    pub async fn catch_up(&mut self) {
+        let caught_up = async {
+            let mut watcher = self.peers.any(Role::ClusterWatcher).await?.fleet();
+            let head = watcher.get_fleet_cursor(GetFleetCursorRequest {}).await?;
+            let head: Cursor = parse("cursor", &head.into_inner().cursor)?;
+            while self.clusters.cursor.is_none_or(|seen| seen.epoch != head.epoch || seen.revision < head.revision) {
+                self.changed().await;
+            }
+            Ok::<_, Fault>(())
+        };
+        // With no cluster-watcher there can be no change, and planning goes on with the fleet as last seen.
+        _ = timeout(Duration::from_secs(3), caught_up).await;
+    }
+}
+
+fn describe(before: Option<&Cluster>, after: Option<&Cluster>) -> &'static str {
+    let evictions =
+        |cluster: &Cluster| cluster.spec.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).count();
+    match (before, after) {
+        (_, None) => "was removed",
+        (None, _) => "joined",
+        (Some(before), Some(after)) if before.health.ready && !after.health.ready => "stopped answering",
+        (Some(before), Some(after)) if !before.health.ready && after.health.ready => "recovered",
+        (Some(before), Some(after)) if evictions(after) > evictions(before) => "was drained",
+        _ => "was changed",
+    }
+}

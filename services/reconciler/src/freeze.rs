@@ -1,0 +1,62 @@
+//! Follows the fleet's freeze straight from a planner, so that it takes effect however long planning takes.
+
+use std::time::Duration;
+
+use skerry_api::internal::{
+    ConfirmFreezeRequest, ConfirmFreezeResponse, WatchFreezeRequest, freeze_service_server::FreezeService,
+};
+use skerry_member::WriteGate;
+use skerry_runtime::{Fault, Peers, Reply, Role, follow::Backoff};
+use tokio::sync::watch;
+use tonic::{Code, Request, Response};
+
+#[derive(Clone)]
+pub(crate) struct Freeze {
+    /// Every client of a member is behind this.
+    pub gate: WriteGate,
+    /// `None` until a planner has said. Nothing is written until then.
+    pub is_frozen: watch::Sender<Option<bool>>,
+}
+
+impl Freeze {
+    pub fn new() -> Self {
+        Self { gate: WriteGate::default(), is_frozen: watch::Sender::new(None) }
+    }
+
+    /// Runs until dropped. While no planner answers, its last word stands.
+    pub async fn follow(self, peers: Peers) {
+        let mut backoff = Backoff::default();
+        loop {
+            let ended = self.follow_one_planner(&peers, &mut backoff).await;
+            // A planner that does not serve this, during an upgrade, passes a freeze on in the assignments alone.
+            let is_unserved = matches!(ended, Err(Fault::Peer(status)) if status.code() == Code::Unimplemented);
+            if is_unserved && self.is_frozen.borrow().is_none() {
+                self.set(false);
+            }
+            tokio::time::sleep(backoff.pause_for(Duration::from_millis(500))).await;
+        }
+    }
+
+    async fn follow_one_planner(&self, peers: &Peers, backoff: &mut Backoff) -> Result<(), Fault> {
+        let mut planner = peers.any(Role::Planner).await?.planning();
+        let mut states = planner.watch_freeze(WatchFreezeRequest {}).await?.into_inner();
+        while let Some(state) = states.message().await? {
+            *backoff = Backoff::default();
+            self.set(state.frozen);
+        }
+        Ok(())
+    }
+
+    fn set(&self, frozen: bool) {
+        self.gate.set_open(!frozen);
+        self.is_frozen.send_if_modified(|known| known.replace(frozen) != Some(frozen));
+    }
+}
+
+#[tonic::async_trait]
+impl FreezeService for Freeze {
+    async fn confirm_freeze(&self, _: Request<ConfirmFreezeRequest>) -> Reply<ConfirmFreezeResponse> {
+        self.gate.quiet().await;
+        Ok(Response::new(ConfirmFreezeResponse {}))
+    }
+}
