@@ -15,7 +15,7 @@ use skerry_model::{Invalid, credential::Credential, object::ApiKind};
 
 use tower::ServiceBuilder;
 
-use crate::{Error, Resource, pace::Pace, transport};
+use crate::{Error, Resource, edit_role::LastEditRole, pace::Pace, transport};
 
 /// Requests that wait for a member's answer at once. A watch counts only until it has begun.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -25,7 +25,10 @@ pub struct Member {
     pub(crate) client: Client,
     pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
     pub(crate) pace: Arc<Pace>,
+    pub(crate) edit_role: Arc<LastEditRole>,
     authorization: Arc<Mutex<Option<HeaderValue>>>,
+    /// What it was made from, without the token.
+    origin: Arc<Credential>,
 }
 
 fn server(text: &str) -> Result<Uri, Invalid> {
@@ -39,6 +42,10 @@ fn server(text: &str) -> Result<Uri, Invalid> {
         Some("http") if local => Ok(url),
         _ => Err(refuse("expected an https URL")),
     }
+}
+
+fn without_token(credential: &Credential) -> Credential {
+    Credential { token: String::new(), validity: None, ..credential.clone() }
 }
 
 impl Member {
@@ -86,9 +93,21 @@ impl Member {
             });
         let transport = transport(&config).map_err(|error| Invalid::at("", error))?;
         let client = Client::new(layers.service(transport), config.default_namespace);
-        let member = Self { client, resources: Arc::default(), pace, authorization };
+        let member = Self {
+            client,
+            resources: Arc::default(),
+            pace,
+            edit_role: Arc::default(),
+            authorization,
+            origin: without_token(credential).into(),
+        };
         member.set_token(&credential.token)?;
         Ok(member)
+    }
+
+    /// Goes on with this credential, if it differs in no more than its token. Says whether it does.
+    pub fn take_over(&self, credential: &Credential) -> bool {
+        *self.origin == without_token(credential) && self.set_token(&credential.token).is_ok()
     }
 
     /// Later requests of this client and its clones carry this token. Watches that have begun go on.
@@ -101,14 +120,14 @@ impl Member {
     }
 
     /// A pause that the member has asked for does not count toward the deadline.
-    pub(crate) async fn within<T>(
+    pub(crate) async fn within<T, E: Into<Error>>(
         &self,
         seconds: u64,
-        call: impl Future<Output = kube::Result<T>>,
+        call: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Error> {
         self.pace.wait().await;
         let answer = tokio::time::timeout(Duration::from_secs(seconds), call).await;
-        Ok(answer.map_err(|_| Error::Deadline(seconds)).inspect_err(|_| self.pace.note::<()>(None))??)
+        answer.map_err(|_| Error::Deadline(seconds)).inspect_err(|_| self.pace.note::<()>(None))?.map_err(Into::into)
     }
 
     /// The uid of the kube-system namespace, which names a cluster for life. Reading it also proves the credential.

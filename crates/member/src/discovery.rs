@@ -1,6 +1,6 @@
 //! Finds where a member serves a kind. Plurals and scopes are asked for, never guessed.
 
-use kube::api::ApiResource;
+use kube::{Resource as _, api::ApiResource, core::Request};
 use skerry_model::{
     ObjectKey,
     inventory::{Served, ServedKind},
@@ -8,7 +8,7 @@ use skerry_model::{
     object::ApiKind,
 };
 
-use crate::{Error, Member};
+use crate::{Error, Live, Member};
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -17,6 +17,11 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Builds requests for its objects in one namespace, or in all.
+    pub(crate) fn collection(&self, namespace: Option<&str>) -> Request {
+        Request::new(Live::url_path(&self.api, namespace.filter(|_| self.namespaced)))
+    }
+
     /// The name that its CRD has, if it is a custom resource.
     pub fn definition_name(&self) -> String {
         format!("{}.{}", self.api.plural, self.api.group)
@@ -74,12 +79,14 @@ impl Member {
                 for resource in listed.resources {
                     let scales = resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("scale"));
                     // Only the group of a CRD is sure to have a dot.
-                    let plural = resource.resource.filter(|_| scales && group.contains('.'));
+                    let plural = resource.resource.clone().filter(|_| scales && group.contains('.'));
                     let shape = if let Some(plural) = plural { self.scale(&api, &plural).await? } else { None };
                     let namespaced = resource.scope.as_deref() == Some("Namespaced");
                     resources.extend(resource.response_kind.and_then(|it| it.kind).map(|kind| ServedKind {
                         kind,
+                        name: resource.resource.unwrap_or_default(),
                         namespaced,
+                        editable: None,
                         shape,
                     }));
                 }

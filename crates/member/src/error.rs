@@ -2,7 +2,7 @@
 
 use skerry_model::text;
 
-use crate::write_gate::Refused;
+use crate::{Flaw, write_gate::Refused};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,8 +28,30 @@ pub enum Error {
     /// The member does not accept this body.
     #[error("{0}")]
     Rejected(String),
+    /// The member cannot go on from this version of a list or a watch.
+    #[error("the cluster no longer has the version that was asked for")]
+    Expired,
+    #[error("Skerry cannot read {name}, since {flaw}")]
+    Unreadable { name: String, flaw: Flaw },
     #[error("the cluster does not serve {kind} in {asked}{}", served.as_ref().map(|v| format!("; it serves {v}")).unwrap_or_default())]
     Unserved { kind: String, asked: String, served: Option<String> },
+}
+
+fn unreachable(error: &(dyn std::error::Error + 'static)) -> Error {
+    let innermost = std::iter::successors(Some(error), |error| error.source()).last();
+    Error::Unreachable(text::foreign(&innermost.map(ToString::to_string).unwrap_or_default()))
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        unreachable(&error)
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Rejected(error.to_string())
+    }
 }
 
 impl From<kube::Error> for Error {
@@ -38,9 +60,7 @@ impl From<kube::Error> for Error {
             return Self::Frozen;
         }
         let kube::Error::Api(status) = error else {
-            let innermost =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-            return Self::Unreachable(text::foreign(&innermost.map(ToString::to_string).unwrap_or_default()));
+            return unreachable(&error);
         };
         // This is not cut short, so that a caller can still find a Secret's whole value in it and scrub it.
         let message = status.message.clone();
@@ -50,6 +70,9 @@ impl From<kube::Error> for Error {
             403 => Self::Forbidden(message),
             404 => Self::NotFound(message),
             409 => Self::Conflict(message),
+            410 => Self::Expired,
+            // The version is ahead of the member's own, as after a restore of its etcd.
+            504 if message.contains("Too large resource version") => Self::Expired,
             400 | 405 | 413 | 415 | 422 => Self::Rejected(message),
             // This is how server-side apply reports an unknown field, a wrong type or a duplicate list key.
             500 if message.contains("failed to create typed patch object") => Self::Rejected(message),

@@ -1,25 +1,30 @@
-//! Kubernetes clients for member clusters. Every call has a deadline, and nothing is retried here: a write that landed
+//! Kubernetes clients for member clusters. Every call has a deadline, and no write is retried here: one that landed
 //! long after it was asked for could outlive the lease that allowed it.
 
 mod account;
 mod admission;
 mod connect;
+mod decode;
 mod discovery;
+mod edit_role;
 mod error;
 mod list;
 mod objects;
 mod pace;
+mod pager;
+mod scan;
 mod transport;
 mod watch;
 mod write_gate;
 
 pub use connect::Member;
+pub use decode::{Decoded, Flaw};
 pub use discovery::Resource;
 pub use error::Error;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use objects::Apply;
 pub use transport::transport;
-pub use watch::{Parts, Scope, Sighting};
+pub use watch::{Parts, Scope, Sighting, WATCH_GRACE};
 pub use write_gate::WriteGate;
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.

@@ -1,8 +1,9 @@
-//! Lists the objects of a few kinds in one namespace.
+//! Lists objects in one namespace.
 
-use kube::{Api, api::ListParams};
+use serde_json::{Value, json};
+use skerry_model::object::ApiKind;
 
-use crate::{Error, Live, Member};
+use crate::{Decoded, Error, Live, Member, Scope};
 
 impl Member {
     /// Each object comes with its group and kind. A kind that the member does not serve has none.
@@ -18,13 +19,29 @@ impl Member {
                 continue;
             }
             let Some(resource) = self.resolve_any(group, kind).await? else { continue };
-            let api = Api::<Live>::namespaced_with(self.client.clone(), namespace, &resource.api);
-            match self.within(30, api.list(&ListParams::default())).await {
-                Ok(list) => objects.extend(list.items.into_iter().map(|object| ((group, kind), object))),
+            let each = |json: &[u8]| Some(Decoded::of_any_size(json).usable());
+            match self.list_all(&resource.collection(Some(namespace)), &Scope::default(), each).await {
+                Ok(listing) => {
+                    for object in listing.items {
+                        objects.push(((group, kind), object?));
+                    }
+                }
                 Err(Error::NotFound(_)) => self.forget(&resource),
                 Err(error) => return Err(error),
             }
         }
         Ok(objects)
+    }
+
+    /// The pods of a namespace that `is_wanted` picks. One that cannot be read is judged by its metadata, and is an
+    /// error only if it is wanted.
+    pub async fn pods(&self, namespace: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Error> {
+        let resource = self.resolve(&ApiKind::new("v1", "Pod")).await?;
+        let each = |json: &[u8]| {
+            let decoded = Decoded::new(json);
+            let pod = json!(decoded.object);
+            is_wanted(&pod).then(|| decoded.usable().map(|_| pod))
+        };
+        self.list_all(&resource.collection(Some(namespace)), &Scope::default(), each).await?.items.into_iter().collect()
     }
 }

@@ -1,17 +1,13 @@
 //! Reads and writes single objects. Each write carries a precondition, so it acts only on what the caller examined.
 
-use kube::{
-    Api,
-    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions},
-};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 use skerry_model::{
     ObjectKey,
     marker::{MANAGER, OUTCOME_FINALIZER},
-    object::ApiKind,
 };
 
-use crate::{Error, Live, Member, ObjectMeta, Resource};
+use crate::{Decoded, Error, Live, Member, ObjectMeta, Parts, Resource, Scope};
 
 /// Holds a count that Skerry is about to stop sending, which would otherwise fall back to its default.
 const HANDOVER: &str = "skerry-handover";
@@ -38,21 +34,24 @@ fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 impl Member {
-    fn api(&self, resource: &Resource, key: &ObjectKey) -> Api<DynamicObject> {
-        if resource.namespaced {
-            Api::namespaced_with(self.client.clone(), key.namespace(), &resource.api)
-        } else {
-            Api::all_with(self.client.clone(), &resource.api)
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Decoded, Error> {
+        let text = self.within(DEADLINE, self.client.request_text(request)).await?;
+        Ok(Decoded::of_any_size(text.as_bytes()))
+    }
+
+    /// It is enough to release or delete the object, even one that cannot be read.
+    pub async fn metadata(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<ObjectMeta>, Error> {
+        let request = resource.collection(Some(key.namespace())).get_metadata(key.name(), &GetParams::default())?;
+        match found(self.send(request).await)? {
+            Some(decoded) if decoded.object.metadata.uid.is_some() => Ok(Some(decoded.object.metadata)),
+            Some(decoded) => Ok(Some(decoded.usable()?.metadata)),
+            None => Ok(None),
         }
     }
 
-    pub async fn metadata(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<ObjectMeta>, Error> {
-        Ok(found(self.within(DEADLINE, self.api(resource, key).get_metadata(key.name())).await)?
-            .map(|object| object.metadata))
-    }
-
     pub async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Live>, Error> {
-        found(self.within(DEADLINE, self.api(resource, key).get(key.name())).await)
+        let request = resource.collection(Some(key.namespace())).get(key.name(), &GetParams::default())?;
+        found(self.send(request).await)?.map(Decoded::usable).transpose()
     }
 
     /// Applies `body` to the object as it was `seen`, or creates it if none was.
@@ -69,7 +68,8 @@ impl Member {
         let manager = if how == Apply::Handover { HANDOVER } else { MANAGER };
         let parameters =
             PatchParams { dry_run: how == Apply::DryRun, ..PatchParams::apply(manager).force().validation_strict() };
-        self.within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Apply(body))).await
+        let request = resource.collection(Some(key.namespace())).patch(key.name(), &parameters, &Patch::Apply(body))?;
+        self.send(request).await?.usable()
     }
 
     /// A JSON merge patch. Unlike an apply, it leaves the fields that it does not name.
@@ -77,12 +77,24 @@ impl Member {
         &self,
         resource: &Resource,
         key: &ObjectKey,
-        mut patch: Value,
+        patch: Value,
         seen: &ObjectMeta,
     ) -> Result<Option<Live>, Error> {
+        self.merge(resource, key, patch, seen).await?.map(Decoded::usable).transpose()
+    }
+
+    async fn merge(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        mut patch: Value,
+        seen: &ObjectMeta,
+    ) -> Result<Option<Decoded>, Error> {
         patch["metadata"]["resourceVersion"] = seen.resource_version.clone().into();
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        found(self.within(DEADLINE, self.api(resource, key).patch(key.name(), &parameters, &Patch::Merge(patch))).await)
+        let request =
+            resource.collection(Some(key.namespace())).patch(key.name(), &parameters, &Patch::Merge(patch))?;
+        found(self.send(request).await)
     }
 
     /// Says whether the object has gone. If not, it is terminating.
@@ -90,9 +102,10 @@ impl Member {
         let Some(seen) = self.drop_finalizer(resource, key, seen).await? else { return Ok(true) };
         let preconditions = Preconditions { uid: seen.uid, resource_version: seen.resource_version };
         let parameters = DeleteParams::background().preconditions(preconditions);
-        let deleted = found(self.within(DEADLINE, self.api(resource, key).delete(key.name(), &parameters)).await)?;
-        let remains = deleted.and_then(|deleted| deleted.left());
-        Ok(remains.is_none_or(|object| object.metadata.deletion_timestamp.is_none()))
+        let request = resource.collection(Some(key.namespace())).delete(key.name(), &parameters)?;
+        // The answer is the object, or a Status, whose metadata has no deletion time either.
+        let answer = found(self.send(request).await)?;
+        Ok(answer.is_none_or(|answer| answer.object.metadata.deletion_timestamp.is_none()))
     }
 
     /// Takes Skerry's finalizer off an object that has it. Returns its metadata afterwards, unless it has gone.
@@ -107,24 +120,8 @@ impl Member {
         if others.len() == finalizers.len() {
             return Ok(Some(seen.clone()));
         }
-        let patched = self.patch(resource, key, json!({"metadata": {"finalizers": others}}), seen).await?;
-        Ok(patched.map(|object| object.metadata))
-    }
-
-    /// The pods of a namespace that `is_wanted` picks. They are read a page at a time.
-    pub async fn pods(&self, namespace: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Error> {
-        let resource = self.resolve(&ApiKind::new("v1", "Pod")).await?;
-        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource.api);
-        let mut parameters = ListParams::default().limit(500);
-        let mut pods = Vec::new();
-        loop {
-            let page = self.within(DEADLINE, api.list(&parameters)).await?;
-            pods.extend(page.items.iter().map(|pod| json!(pod)).filter(&is_wanted));
-            match page.metadata.continue_ {
-                Some(token) if !token.is_empty() => parameters.continue_token = Some(token),
-                _ => return Ok(pods),
-            }
-        }
+        let patched = self.merge(resource, key, json!({"metadata": {"finalizers": others}}), seen).await?;
+        Ok(patched.map(|patched| patched.object.metadata))
     }
 
     /// Whether the member has a CRD for this kind, whether or not that serves any version.
@@ -132,13 +129,14 @@ impl Member {
         let Some(resource) = self.resolve_any("apiextensions.k8s.io", "CustomResourceDefinition").await? else {
             return Ok(false);
         };
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
-        for listed in self.within(DEADLINE, api.list_metadata(&ListParams::default())).await? {
-            let name = listed.metadata.name.unwrap_or_default();
+        let scope = Scope { parts: Parts::Metadata, ..Scope::default() };
+        let name_of = |json: &[u8]| Decoded::new(json).object.metadata.name;
+        for name in self.list_all(&resource.collection(None), &scope, name_of).await?.items {
             if name.split_once('.').is_none_or(|(_, suffix)| suffix != group) {
                 continue;
             }
-            let definition = found(self.within(DEADLINE, api.get(&name)).await)?;
+            let key = ObjectKey::new(&resource.api.group, &resource.api.kind, "", &name);
+            let definition = self.get(&resource, &key).await?;
             if definition.is_some_and(|definition| definition.data["spec"]["names"]["kind"] == kind) {
                 return Ok(true);
             }

@@ -14,6 +14,7 @@ pub mod decision;
 pub mod distances;
 pub mod documents;
 pub mod duration;
+pub mod edit_role;
 pub mod explanation;
 pub mod failover_clock;
 pub mod feed;

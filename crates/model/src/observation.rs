@@ -16,6 +16,8 @@ pub struct Observed {
     pub fields: u64,
     /// Why one of its pods is not running. Empty if none is known.
     pub trouble: String,
+    /// Why it could not be read whole. Then only its marker can be believed.
+    pub unreadable: Option<String>,
 }
 
 /// How well a member is seen.

@@ -8,8 +8,9 @@ use futures::{
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use serde_json::{Value, json};
-use skerry_member::{Error, ObjectMeta, Parts, Scope, Sighting};
+use skerry_member::{Decoded, Error, Flaw, Live, Parts, Scope, Sighting};
 use skerry_model::{
+    ClusterName,
     inventory::{
         AdmissionPlugin, Coverage, EXTENDED_RESOURCE_TOLERATION, Fact, PackedFact, Quota, RoomCount, Topic, Topics,
     },
@@ -18,11 +19,12 @@ use skerry_model::{
 use skerry_runtime::{board::Page, follow::Backoff};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
     demand::Demand,
+    discovery,
     health::Contact,
     observe::HANDOVER,
     persist::{GroupKind, Source, keep_watching},
@@ -31,17 +33,23 @@ use crate::{
     turns::Turn,
 };
 
-/// An aggregated API can come or go with no change to any CRD.
-const REDISCOVER: Duration = Duration::from_secs(300);
-/// How soon discovery is read again while it marks some API as stale.
-const REDISCOVER_STALE: Duration = Duration::from_secs(30);
 /// Admission plugins change only when an API server restarts.
 const REPROBE: Duration = Duration::from_secs(300);
 
-/// A fact, with its key first.
-type Found = (String, PackedFact, Option<Trouble>);
-/// `None` means that the topic is unknown until its next listing.
-type Sightings = BoxStream<'static, Option<Sighting<Option<Found>>>>;
+pub(crate) struct Found {
+    key: String,
+    /// `None` if the object cannot be read.
+    fact: Option<PackedFact>,
+    trouble: Option<Trouble>,
+}
+
+impl From<Fact> for Found {
+    fn from(fact: Fact) -> Self {
+        Self { key: fact.key(), fact: Some(fact.pack()), trouble: None }
+    }
+}
+
+type Sightings = BoxStream<'static, Sighting<Found>>;
 
 /// The topic under which a source's facts are kept. Images come with the nodes, in place of a plain watch on those.
 fn kept_as(source: Topic) -> Topic {
@@ -49,13 +57,13 @@ fn kept_as(source: Topic) -> Topic {
 }
 
 /// Whether a sighting of quotas has one whose scope depends on the member's default PriorityClass.
-fn has_priority_scope(sighting: &Option<Sighting<Option<Found>>>) -> bool {
+fn has_priority_scope(sighting: &Sighting<Found>) -> bool {
     let quotas = match sighting {
-        Some(Sighting::Listed(quotas)) => quotas.as_slice(),
-        Some(Sighting::Changed(quota)) => std::slice::from_ref(quota),
+        Sighting::Listed(quotas) => quotas.as_slice(),
+        Sighting::Changed(quota) => std::slice::from_ref(quota),
         _ => return false,
     };
-    quotas.iter().flatten().any(|(_, fact, _)| {
+    quotas.iter().filter_map(|found| found.fact.as_ref()).any(|fact| {
         serde_json::from_slice::<Quota>(&fact.content.json).is_ok_and(|quota| quota.is_scoped_by_priority_class())
     })
 }
@@ -93,36 +101,38 @@ pub(crate) async fn run(
                 continue;
             }
             Some((source, sighting)) = sightings.next() => {
+                let source: Topic = source;
                 is_counted = false;
                 if source == Topic::Quotas && has_priority_scope(&sighting) {
                     implied |= Topic::PriorityClasses;
                 }
                 match sighting {
-                Some(Sighting::Changed(Some::<Found>((key, fact, trouble)))) => {
-                    troubles.set(&key, trouble);
-                    page.set(key, Some(fact));
-                    if implied.iter().all(|topic| watches.contains_key(&topic)) {
+                    Sighting::Changed(Found { key, fact: Some(fact), trouble }) => {
+                        troubles.set(&key, trouble);
+                        page.set(key, Some(fact));
+                        if implied.iter().all(|topic| watches.contains_key(&topic)) {
+                            continue;
+                        }
+                    }
+                    // What was last read of the object stands.
+                    Sighting::Changed(_) => continue,
+                    Sighting::Gone(Found { key, .. }) => {
+                        troubles.set(&key, None);
+                        page.set(key, None);
                         continue;
                     }
-                }
-                Some(Sighting::Gone(Some((key, ..)))) => {
-                    troubles.set(&key, None);
-                    page.set(key, None);
-                    continue;
-                }
-                Some(Sighting::Changed(None) | Sighting::Gone(None)) => continue,
-                Some(Sighting::Listed(facts)) => {
-                    if source == Topic::Pods {
-                        troubles.clear();
+                    Sighting::Listed(listed) => {
+                        if source == Topic::Pods {
+                            troubles.clear();
+                        }
+                        let facts = listed.into_iter().filter_map(|Found { key, fact, trouble }| {
+                            troubles.set(&key, trouble);
+                            Some((key, fact?))
+                        });
+                        page.replace(|key| kept_as(source).has_key(key), facts.collect());
                     }
-                    let facts = facts.into_iter().flatten().map(|(key, fact, trouble)| {
-                        troubles.set(&key, trouble);
-                        (key, fact)
-                    });
-                    page.replace(|key| kept_as(source).has_key(key), facts.collect());
-                    coverage.topics |= source | kept_as(source);
-                }
-                None => coverage.topics -= source | kept_as(source),
+                    Sighting::Current => coverage.topics |= source | kept_as(source),
+                    Sighting::Lost(_) => coverage.topics -= source | kept_as(source),
                 }
             }
         }
@@ -162,61 +172,38 @@ pub(crate) async fn run(
 
 fn follow(source: &Source, topic: Topic) -> Sightings {
     if topic == Topic::Discovery {
-        return discover(source.clone());
+        return discovery::follow(source.clone());
     }
     if topic == Topic::AdmissionPlugins {
         return probe_admission(source.clone());
     }
     let kind = GroupKind { group: topic.kind().group, kind: topic.kind().kind };
     let fields = if topic == Topic::Pods { "status.phase!=Succeeded,status.phase!=Failed" } else { "" };
-    let parts = match topic {
-        Topic::Namespaces => Parts::Metadata,
-        Topic::Nodes | Topic::Pods => Parts::SpecAndStatus,
-        _ => Parts::All,
-    };
+    let parts = if topic == Topic::Namespaces { Parts::Metadata } else { Parts::All };
     let scope = Scope { fields: fields.into(), parts, ..Scope::default() };
-    let name = source.cluster.clone();
-    let reduce = move |mut metadata: ObjectMeta, mut data: Value| {
-        let object = metadata.name.clone();
-        metadata.managed_fields = None;
-        data["metadata"] = json!(metadata);
-        if let Some(status) = data.get_mut("status").and_then(Value::as_object_mut).filter(|_| topic == Topic::Nodes) {
-            status.remove("images");
-        }
-        let trouble = (topic == Topic::Pods).then(|| troubles::read(&data)).flatten();
-        let fact = Fact::of(topic, data).map(|fact| (fact.key(), fact.pack(), trouble));
-        fact.inspect_err(|error| tracing::warn!(cluster = %name, ?topic, object, %error, "cannot read an object")).ok()
-    };
-    keep_watching(source.clone(), kind, scope, reduce).map(|(_, sighting)| sighting).boxed()
+    let cluster = source.cluster.clone();
+    keep_watching(source.clone(), kind, scope, move |decoded| reduce(&cluster, topic, decoded))
 }
 
-/// Lists the served kinds, and again whenever a CRD changes.
-fn discover(source: Source) -> Sightings {
-    let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
-    let scope = Scope { parts: Parts::Metadata, ..Scope::default() };
-    let mut definitions = keep_watching(source.clone(), kind, scope, |_, _| ()).ready_chunks(4096);
-    let listings = stream! {
-        let mut backoff = Backoff::default();
-        loop {
-            match source.member.served().await {
-                Ok(served) => {
-                    let pause = if served.iter().any(|it| it.stale) { REDISCOVER_STALE } else { REDISCOVER };
-                    let facts = served.into_iter().map(|it| Fact::Served(it.into()));
-                    yield Some(Sighting::Listed(facts.map(|fact| Some((fact.key(), fact.pack(), None))).collect()));
-                    backoff = Backoff::default();
-                    _ = timeout(pause, definitions.next()).await;
-                    // The API server takes a moment to list a new kind.
-                    sleep(Duration::from_secs(1)).await;
-                }
-                Err(error) => {
-                    tracing::debug!(cluster = %source.cluster, error = text::foreign(&error.to_string()), "discovery failed");
-                    yield None;
-                    sleep(backoff.pause_for(Duration::from_secs(15))).await;
-                }
-            }
-        }
+fn reduce(cluster: &ClusterName, topic: Topic, decoded: Decoded) -> Found {
+    let Live { mut metadata, mut data, .. } = decoded.object;
+    let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
+    let key = Fact::key_of(kept_as(topic), namespace, name);
+    metadata.managed_fields = None;
+    data["metadata"] = json!(metadata);
+    if let Some(status) = data.get_mut("status").and_then(Value::as_object_mut).filter(|_| topic == Topic::Nodes) {
+        status.remove("images");
+    }
+    let trouble = if topic == Topic::Pods { troubles::read(&data) } else { None };
+    let fact = match decoded.flaw {
+        // Scheduling depends on nothing that is so deep.
+        None | Some(Flaw::TooDeep) => Fact::of(topic, data).map_err(|invalid| invalid.to_string()),
+        Some(flaw) => Err(flaw.to_string()),
     };
-    listings.boxed()
+    if let Err(error) = &fact {
+        tracing::warn!(%cluster, object = key, error = text::foreign(error), "cannot read an object");
+    }
+    Found { key, fact: fact.ok().map(|fact| fact.pack()), trouble }
 }
 
 /// Asks the member now and then whether it has ExtendedResourceToleration. A failure is listed too, as not knowing,
@@ -245,7 +232,8 @@ fn probe_admission(source: Source) -> Sightings {
                 }
             };
             let fact = Fact::AdmissionPlugin(AdmissionPlugin::new(EXTENDED_RESOURCE_TOLERATION, enabled).into());
-            yield Some(Sighting::Listed(vec![Some((fact.key(), fact.pack(), None))]));
+            yield Sighting::Listed(vec![fact.into()]);
+            yield Sighting::Current;
             sleep(pause).await;
         }
     };

@@ -4,6 +4,7 @@
 mod cluster_api;
 mod demand;
 mod diagnose;
+mod discovery;
 mod fleet_api;
 mod health;
 mod inventory;

@@ -16,9 +16,9 @@ use futures::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use skerry_kinds::{drift, table, trim::trim};
-use skerry_member::{Member, ObjectMeta, Parts, Scope, Sighting};
+use skerry_member::{Decoded, Live, Member, Parts, Scope, Sighting};
 use skerry_model::{
-    ClusterName, ObjectKey,
+    ClusterName, Generation, ObjectKey,
     marker::{INSTALLATION_LABEL, Owner},
     observation::{Observed, Sight},
 };
@@ -32,21 +32,46 @@ use crate::{
     inventory,
     persist::{GroupKind, Source, keep_watching},
     troubles::Troubles,
+    turns::Turn,
 };
 
 /// How long readers go on with a former watcher's view while this one is incomplete.
 pub(crate) const HANDOVER: Duration = Duration::from_secs(4);
 
+/// A status ends up in protobuf messages, which take three levels for each of its own, and whose parsers stop at 100.
+const PUBLISHED_DEPTH: usize = 28;
+
+/// `edits` wakes whenever the cluster is edited. Its watches start again only if it needs another client.
 pub(crate) async fn run(
     watcher: Watcher,
     term: Term,
     name: ClusterName,
-    mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
+    wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
+    mut edits: watch::Receiver<Generation>,
     listed: Arc<AtomicBool>,
 ) {
-    let turn = watcher.turns.take(&name).await;
-    let Some((member, Membership { cluster, identity, credential })) = connect(&watcher, &name).await else { return };
-    let mut renewals = Box::pin(watcher.clone().keep_renewing(term.clone(), name.clone(), member.clone(), credential));
+    loop {
+        let turn = watcher.turns.take(&name).await;
+        edits.mark_unchanged();
+        let Some((member, membership)) = connect(&watcher, &name).await else { return };
+        let credential = membership.credential.clone();
+        tokio::select! {
+            () = observe(watcher.clone(), term.clone(), member.clone(), membership, wanted.clone(), &listed, turn) => {}
+            () = watcher.keep_signed_in(&term, &name, &member, credential, &mut edits) => {}
+        }
+    }
+}
+
+async fn observe(
+    watcher: Watcher,
+    term: Term,
+    member: Member,
+    Membership { cluster, identity, .. }: Membership,
+    mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
+    listed: &AtomicBool,
+    turn: Turn,
+) {
+    let name = cluster.name;
     let source = Source::new(member, name.clone());
     let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
     let installation = watcher.store.installation().to_owned();
@@ -65,7 +90,6 @@ pub(crate) async fn run(
     loop {
         tokio::select! {
             () = &mut inventory => return,
-            () = &mut renewals => return,
             Some(answer) = answers.next() => {
                 sight.time = Timestamp::now();
                 contact.send_modify(|it| *it = Contact { time: Instant::now(), breaks: it.breaks + u32::from(answer.failures > 1) });
@@ -82,17 +106,17 @@ pub(crate) async fn run(
             Some((kind, sighting)) = sightings.next() => {
                 let kind: GroupKind = kind;
                 match sighting {
-                    Some(Sighting::Changed::<(ObjectKey, Option<Observed>)>((key, observed))) => {
+                    Sighting::Changed::<(ObjectKey, Option<Observed>)>((key, observed)) => {
                         page.set(key.clone(), observed.map(|observed| troubled(&key, observed)));
                         continue;
                     }
-                    Some(Sighting::Gone((key, _))) => { page.set(key, None); continue }
-                    Some(Sighting::Listed(objects)) => {
+                    Sighting::Gone((key, _)) => { page.set(key, None); continue }
+                    Sighting::Listed(objects) => {
                         let objects = objects.into_iter().filter_map(|(key, observed)| Some((key.clone(), troubled(&key, observed?))));
                         page.replace(|key| kind.of(key), objects.collect());
-                        sight.kinds.insert(kind.to_string());
                     }
-                    None => _ = sight.kinds.remove(&kind.to_string()),
+                    Sighting::Current => _ = sight.kinds.insert(kind.to_string()),
+                    Sighting::Lost(_) => _ = sight.kinds.remove(&kind.to_string()),
                 }
             }
         }
@@ -110,8 +134,10 @@ pub(crate) async fn run(
                     ..Scope::default()
                 };
                 let (installation, of) = (installation.clone(), kind.clone());
-                let reduce = move |metadata, data| reduce(&installation, &of, metadata, data);
-                let (stream, handle) = abortable(keep_watching(source.clone(), kind.clone(), scope, reduce));
+                let reduce = move |decoded| reduce(&installation, &of, decoded);
+                let tag = kind.clone();
+                let watch = keep_watching(source.clone(), kind.clone(), scope, reduce);
+                let (stream, handle) = abortable(watch.map(move |sighting| (tag.clone(), sighting)));
                 sightings.push(stream);
                 handle
             });
@@ -152,18 +178,26 @@ async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membe
     }
 }
 
-fn reduce(
-    installation: &str,
-    kind: &GroupKind,
-    mut metadata: ObjectMeta,
-    mut data: Value,
-) -> (ObjectKey, Option<Observed>) {
+fn reduce(installation: &str, kind: &GroupKind, decoded: Decoded) -> (ObjectKey, Option<Observed>) {
+    let Live { mut metadata, mut data, .. } = decoded.object;
     let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
     let key = ObjectKey::new(&kind.group, &kind.kind, namespace, name);
     let Owner::Application(marker) = drift::owner(installation, &metadata) else { return (key, None) };
     let fields = drift::fingerprint(&metadata);
     metadata.managed_fields = None;
     data["metadata"] = json!(metadata);
+    drop_below(&mut data, PUBLISHED_DEPTH);
     let object = (&trim(&key, &data)).into();
-    (key, Some(Observed { marker, object, fields, trouble: String::new() }))
+    let unreadable = decoded.flaw.map(|flaw| flaw.to_string());
+    (key, Some(Observed { marker, object, fields, trouble: String::new(), unreadable }))
+}
+
+/// Puts null in place of the maps and lists that start more than `levels` deep.
+fn drop_below(value: &mut Value, levels: usize) {
+    match value {
+        Value::Object(_) | Value::Array(_) if levels == 0 => *value = Value::Null,
+        Value::Object(fields) => fields.values_mut().for_each(|field| drop_below(field, levels - 1)),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_below(item, levels - 1)),
+        _ => {}
+    }
 }

@@ -1,4 +1,4 @@
-//! Keeps a watch going: after any error it says that sight is lost, waits, and lists again.
+//! Keeps a kind watched at whichever version the member serves, and notes why its watch fails.
 
 use std::{
     collections::BTreeMap,
@@ -10,8 +10,7 @@ use std::{
 use async_stream::stream;
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use serde_json::Value;
-use skerry_member::{Member, ObjectMeta, Scope, Sighting};
+use skerry_member::{Decoded, Error, Member, Scope, Sighting, WATCH_GRACE};
 use skerry_model::{ClusterName, ObjectKey, observation::Sight, text};
 use skerry_runtime::follow::Backoff;
 use tokio::time::Instant;
@@ -34,11 +33,6 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// A watch that has been failing for this long counts against its cluster's health.
-const FAILING_FOR: Duration = Duration::from_secs(8);
-/// A listing can work where a watch is refused, so it has recovered only once it has gone this long without an error.
-const SOUND_FOR: Duration = Duration::from_secs(3);
-
 /// One member, and how its watches are faring.
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -53,15 +47,19 @@ struct Faring {
 }
 
 struct Failure {
-    since: Instant,
+    /// From when it counts against the cluster's health.
+    counts_from: Instant,
     /// The first, since errors that alternate would change the stored health each time.
     message: String,
-    listed: Option<Instant>,
 }
 
-impl Failure {
-    fn stands(&self) -> bool {
-        self.listed.is_none_or(|time| time.elapsed() < SOUND_FOR)
+impl Faring {
+    fn fail(&self, cluster: &ClusterName, error: &Error, counts_from: Instant) {
+        self.failure.lock().get_or_insert_with(|| {
+            let message = text::foreign(&error.to_string());
+            tracing::warn!(%cluster, kind = self.kind, error = message, "a watch failed");
+            Failure { counts_from, message }
+        });
     }
 }
 
@@ -76,58 +74,57 @@ impl Source {
         watches.retain(|watch| watch.strong_count() > 0);
         let failed = watches.iter().filter_map(Weak::upgrade).filter_map(|watch| {
             let failure = watch.failure.lock();
-            let failure = failure.as_ref().filter(|it| it.stands() && it.since.elapsed() > FAILING_FOR)?;
+            let failure = failure.as_ref().filter(|it| it.counts_from <= Instant::now())?;
             Some((watch.kind.clone(), failure.message.clone()))
         });
         failed.collect()
     }
 }
 
-/// `None` means that the kind is unknown until its next listing.
+/// It never ends.
 pub(crate) fn keep_watching<T: Send + 'static>(
     Source { member, cluster, watches }: Source,
     kind: GroupKind,
     scope: Scope,
-    reduce: impl Fn(ObjectMeta, Value) -> T + Clone + Send + 'static,
-) -> BoxStream<'static, (GroupKind, Option<Sighting<T>>)> {
+    reduce: impl Fn(Decoded) -> T + Clone + Send + Sync + 'static,
+) -> BoxStream<'static, Sighting<T>> {
     let faring = Arc::new(Faring { kind: kind.kind.clone(), failure: Mutex::default() });
     watches.lock().push(Arc::downgrade(&faring));
     let sightings = stream! {
         let mut backoff = Backoff::default();
         loop {
-            let started = Instant::now();
+            let unserved = Error::NotFound(format!("the cluster does not serve {kind}"));
             let error = match member.resolve_any(&kind.group, &kind.kind).await {
                 Ok(Some(resource)) => {
                     let mut sightings = member.watch(&resource, &scope, reduce.clone());
-                    let error = loop {
-                        match sightings.next().await.transpose() {
-                            Ok(Some(sighting)) => {
-                                faring.failure.lock().iter_mut().for_each(|it| _ = it.listed.get_or_insert_with(Instant::now));
-                                yield (kind.clone(), Some(sighting));
+                    while let Some(sighting) = sightings.next().await {
+                        match &sighting {
+                            Sighting::Current => {
+                                *faring.failure.lock() = None;
+                                backoff = Backoff::default();
                             }
-                            ended => break ended.err().map(|error| error.to_string()),
+                            // A long listing is no failure.
+                            Sighting::Lost(Error::Expired) => {}
+                            Sighting::Lost(error) => faring.fail(&cluster, error, Instant::now()),
+                            _ => {}
                         }
-                    };
+                        yield sighting;
+                    }
                     member.forget(&resource);
-                    error
+                    faring.fail(&cluster, &unserved, Instant::now() + WATCH_GRACE);
+                    unserved
                 }
                 // Its CRD may be on its way.
-                Ok(None) => None,
-                Err(error) => Some(error.to_string()),
-            };
-            yield (kind.clone(), None);
-            let earlier = faring.failure.lock().take().filter(Failure::stands);
-            *faring.failure.lock() = error.map(|error| match earlier {
-                Some(earlier) => Failure { listed: None, ..earlier },
-                None => {
-                    let message = text::foreign(&error);
-                    tracing::warn!(%cluster, %kind, error = message, "a watch failed");
-                    Failure { since: Instant::now(), message, listed: None }
+                Ok(None) => {
+                    *faring.failure.lock() = None;
+                    unserved
                 }
-            });
-            if started.elapsed() > Duration::from_secs(60) {
-                backoff = Backoff::default();
-            }
+                Err(error) => {
+                    faring.fail(&cluster, &error, Instant::now() + WATCH_GRACE);
+                    error
+                }
+            };
+            yield Sighting::Lost(error);
             tokio::time::sleep(backoff.pause_for(Duration::from_secs(15))).await;
         }
     };

@@ -5,13 +5,13 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use skerry_member::Member;
 use skerry_model::{
-    ClusterName,
+    ClusterName, Generation,
     credential::{Credential, Renewal, Validity},
     shard::Shard,
     text,
 };
 use skerry_runtime::{Fault, Term, follow::Backoff};
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
 
 use crate::Watcher;
 
@@ -41,12 +41,42 @@ impl Watcher {
         Ok(())
     }
 
-    /// Never ends. The cluster's generation stays as it is, so no watch starts again.
-    pub(crate) async fn keep_renewing(self, term: Term, name: ClusterName, member: Member, mut credential: Credential) {
+    /// Keeps the client's token current, be it renewed here or replaced by an edit. Returns when the cluster has been
+    /// given an address or a credential that takes a new client.
+    pub(crate) async fn keep_signed_in(
+        &self,
+        term: &Term,
+        name: &ClusterName,
+        member: &Member,
+        mut credential: Credential,
+        edits: &mut watch::Receiver<Generation>,
+    ) {
+        loop {
+            tokio::select! {
+                () = self.keep_renewing(term, name, member, credential) => return,
+                Ok(()) = edits.changed() => {}
+            }
+            let mut backoff = Backoff::default();
+            credential = loop {
+                match self.store.membership(&self.vault, name).await {
+                    Ok(Some(membership)) => break membership.credential,
+                    Ok(None) => return,
+                    Err(error) => tracing::warn!(cluster = %name, %error, "cannot load the credential"),
+                }
+                sleep(backoff.pause_for(Duration::from_secs(10))).await;
+            };
+            if !member.take_over(&credential) {
+                return;
+            }
+        }
+    }
+
+    /// Never ends.
+    async fn keep_renewing(&self, term: &Term, name: &ClusterName, member: &Member, mut credential: Credential) {
         while let Some(validity) = credential.validity {
             sleep(validity.renew_time().duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
             let mut backoff = Backoff::default();
-            while let Err(error) = self.renew_and_store(&term, &name, &member, &mut credential).await {
+            while let Err(error) = self.renew_and_store(term, name, member, &mut credential).await {
                 self.renewal_failures.inc();
                 tracing::warn!(cluster = %name, %error, "cannot renew the credential");
                 sleep(Duration::from_secs(1) + backoff.pause_for(Duration::from_secs(60))).await;

@@ -10,11 +10,9 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, stream};
-use skerry_api::{
-    convert::{cluster_etag, parse},
-    internal::ListRemovedKindsRequest,
-};
-use skerry_model::{ClusterName, assignment::Orders, cluster::Cluster, shard::Shards};
+use jiff::Timestamp;
+use skerry_api::{convert::parse, internal::ListRemovedKindsRequest};
+use skerry_model::{ClusterName, Generation, assignment::Orders, cluster::Cluster, shard::Shards};
 use skerry_runtime::{
     Fault, Peers, Role, Term,
     follow::{self, Mirror},
@@ -34,8 +32,9 @@ const ORDERS_FIRST: Duration = Duration::from_secs(3);
 type Kinds = HashMap<ClusterName, BTreeSet<GroupKind>>;
 
 struct Task {
-    /// A cluster of another generation may have another credential.
-    etag: String,
+    /// Tells the cluster from an earlier one of the same name.
+    added: Timestamp,
+    edits: watch::Sender<Generation>,
     handle: AbortHandle,
     /// `None` until the planner has said.
     kinds: watch::Sender<Option<BTreeSet<GroupKind>>>,
@@ -171,19 +170,31 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
 impl Supervisor {
     /// Starts, restarts or stops a cluster's task, if it is not as it should be.
     fn tend(&mut self, name: ClusterName) {
-        let etag = self.clusters.items.get(&name).filter(|_| self.term.shards.has(&name)).map(cluster_etag);
-        if self.tasks.get(&name).map(|task| &task.etag) == etag.as_ref() {
+        let Some(cluster) = self.clusters.items.get(&name).filter(|_| self.term.shards.has(&name)) else {
+            self.tasks.remove(&name);
+            return;
+        };
+        if let Some(task) = self.tasks.get(&name).filter(|task| task.added == cluster.create_time) {
+            if *task.edits.borrow() != cluster.generation {
+                task.edits.send_replace(cluster.generation);
+            }
             return;
         }
         self.tasks.remove(&name);
-        if let Some(etag) = etag {
-            let (kinds, listed) = (watch::Sender::new(None), Arc::<AtomicBool>::default());
-            let task =
-                observe::run(self.watcher.clone(), self.term.clone(), name.clone(), kinds.subscribe(), listed.clone());
-            let handle = self.running.spawn_on(task, &self.watcher.threads.handle);
-            self.tasks.insert(name.clone(), Task { etag, handle, kinds, listed });
-            self.touched.insert(name);
-        }
+        let kinds = watch::Sender::new(None);
+        let edits = watch::Sender::new(cluster.generation);
+        let listed = Arc::<AtomicBool>::default();
+        let task = observe::run(
+            self.watcher.clone(),
+            self.term.clone(),
+            name.clone(),
+            kinds.subscribe(),
+            edits.subscribe(),
+            listed.clone(),
+        );
+        let handle = self.running.spawn_on(task, &self.watcher.threads.handle);
+        self.tasks.insert(name.clone(), Task { added: cluster.create_time, edits, handle, kinds, listed });
+        self.touched.insert(name);
     }
 
     /// How many clusters are ready, are not, and have a watch that fails. The backlog is the sound ones not yet listed.

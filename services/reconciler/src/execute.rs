@@ -4,9 +4,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use skerry_api::internal::GetCredentialRequest;
 use skerry_kinds::{contents::is_definition, order, render, run, secret};
-use skerry_member::{Error, Member};
+use skerry_member::Error;
 use skerry_model::{
     ClusterName, ObjectKey,
     application::RevisionObject,
@@ -15,12 +14,12 @@ use skerry_model::{
     outcome::{Outcome, Problem, ProblemKind},
     text,
 };
-use skerry_runtime::{Fault, Role, span};
-use tokio::sync::OnceCell;
+use skerry_runtime::{Fault, span};
 use tracing::Instrument;
 
 use crate::{
     Reconciler,
+    connection::Connection,
     failure::Failure,
     journal::Journal,
     manifests::Fetched,
@@ -32,7 +31,7 @@ use crate::{
 pub(crate) struct Execution {
     pub cluster: ClusterName,
     pub orders: Arc<Orders>,
-    pub member: Arc<OnceCell<Member>>,
+    pub member: Arc<Connection>,
     pub memory: Memory,
     pub journal: Journal,
     /// It is time to ask the member again for what it has refused.
@@ -128,8 +127,8 @@ impl Execution {
         pending: Vec<&RevisionObject>,
         hooks: Vec<&RevisionObject>,
     ) -> Result<(), Fault> {
-        let cell = self.member.clone();
-        let member = cell.get_or_try_init(|| Box::pin(connect(reconciler, &self.cluster))).await?;
+        let connection = self.member.clone();
+        let member = connection.member(reconciler, &self.cluster).await?;
         let writer = Writer {
             member,
             installation: &reconciler.installation,
@@ -322,10 +321,4 @@ fn body(manifests: &Fetched, entry: &RevisionObject, assignment: &Assignment) ->
     secret::encode(key, &mut body);
     run::hold_until_recorded(key, &mut body);
     Ok(body)
-}
-
-pub(crate) async fn connect(reconciler: &Reconciler, cluster: &ClusterName) -> Result<Member, Fault> {
-    let request = GetCredentialRequest { cluster: cluster.to_string() };
-    let credential = reconciler.peers.any(Role::ClusterWatcher).await?.fleet().get_credential(request).await?;
-    Ok(Member::new(&credential.into_inner().try_into()?)?.behind(&reconciler.freeze.gate))
 }

@@ -7,7 +7,6 @@ use std::{
 
 use skerry_api::convert::cluster_etag;
 use skerry_kinds::table;
-use skerry_member::Member;
 use skerry_model::{
     AppId, ClusterName, ObjectKey, Serial,
     assignment::Orders,
@@ -19,10 +18,11 @@ use skerry_runtime::{
     board::{Page, View},
     follow::Backoff,
 };
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
+    connection::Connection,
     execute::Execution,
     memory::Standing,
     neighbours::{self, Neighbour},
@@ -40,7 +40,7 @@ type Seen = View<ObjectKey, Observed, Sight>;
 pub(crate) struct Lane {
     page: Page<AppId, Outcome, ()>,
     /// The cluster's etag, and a client made from its credential when first needed. `None` unless it is a member.
-    connection: Option<(String, Arc<OnceCell<Member>>)>,
+    connection: Option<(String, Arc<Connection>)>,
     ready: bool,
     slots: HashMap<AppId, Slot>,
     queue: Queue,
@@ -86,9 +86,9 @@ impl Lane {
     }
 
     /// Has the credential fetched again, unless that has been done since `refused` was made.
-    pub fn reconnect(&mut self, refused: &Arc<OnceCell<Member>>) {
+    pub fn reconnect(&mut self, refused: &Arc<Connection>) {
         let same = self.connection.iter_mut().filter(|(_, member)| Arc::ptr_eq(member, refused));
-        same.for_each(|(_, member)| *member = Arc::default());
+        same.for_each(|(_, member)| *member = member.successor());
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -98,9 +98,13 @@ impl Lane {
     pub fn describe(&mut self, cluster: Option<&Cluster>) {
         let etag = cluster.map(cluster_etag);
         if self.connection.as_ref().map(|(known, _)| known) != etag.as_ref() {
-            self.connection = etag.map(|etag| (etag, Arc::default()));
+            let next = self.connection.as_ref().map(|(_, former)| former.successor()).unwrap_or_default();
+            self.connection = etag.map(|etag| (etag, next));
         }
-        self.ready = cluster.is_some_and(|cluster| cluster.health.ready);
+        let was_ready = std::mem::replace(&mut self.ready, cluster.is_some_and(|cluster| cluster.health.ready));
+        if was_ready == self.ready {
+            return;
+        }
         let waiting =
             Vec::from_iter(self.slots.iter().filter(|(_, slot)| slot.retry.is_some()).map(|(id, _)| id.clone()));
         waiting.iter().for_each(|id| self.enqueue(id, false));

@@ -17,27 +17,26 @@ use skerry_model::{
     text,
 };
 use skerry_runtime::{Fault, Role};
-use tokio::sync::OnceCell;
 
-use crate::{Reconciler, execute::connect};
+use crate::{Reconciler, connection::Connection};
 
 const ASKED_AT_ONCE: usize = 1000;
 
 pub(crate) struct Sweep {
     pub cluster: ClusterName,
-    pub member: Arc<OnceCell<Member>>,
+    pub member: Arc<Connection>,
     /// Objects that bear a marker, and that no assignment speaks of.
     pub unassigned: BTreeMap<ObjectKey, Marker>,
 }
 
 impl Sweep {
     /// The next audit tries again after a failure. Returns the client if the member refused its token.
-    pub async fn run(self, reconciler: Reconciler) -> Option<(ClusterName, Arc<OnceCell<Member>>)> {
+    pub async fn run(self, reconciler: Reconciler) -> Option<(ClusterName, Arc<Connection>)> {
         let cluster = &self.cluster;
         let warn =
             |error: &dyn ToString| tracing::warn!(%cluster, error = text::foreign(&error.to_string()), "cannot sweep");
         for key in self.removed(&reconciler).await.inspect_err(|fault| warn(fault)).ok()? {
-            let member = self.member.get_or_try_init(|| connect(&reconciler, cluster)).await;
+            let member = self.member.member(&reconciler, cluster).await;
             match self.delete(&reconciler, member.inspect_err(|fault| warn(fault)).ok()?, &key).await {
                 Ok(()) => {}
                 Err(skerry_member::Error::Unauthorized) => return Some((self.cluster, self.member)),

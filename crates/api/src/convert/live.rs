@@ -70,14 +70,16 @@ fn unframe<K: FromStr<Err: Display>, V, H, W>(
 
 impl internal::WatchObservationsResponse {
     pub fn new(bulletin: &Observations, markers_only: bool) -> Self {
-        let (frame, objects) = frame(bulletin, |Observed { marker, object, fields, trouble }| internal::Observed {
-            fields: *fields,
-            trouble: trouble.clone(),
-            application: marker.application.to_string(),
-            serial: marker.serial.0,
-            content: marker.content.0.clone(),
-            json: if markers_only { Vec::new() } else { object.text().into() },
-        });
+        let (frame, objects) =
+            frame(bulletin, |Observed { marker, object, fields, trouble, unreadable }| internal::Observed {
+                fields: *fields,
+                trouble: trouble.clone(),
+                unreadable: unreadable.clone(),
+                application: marker.application.to_string(),
+                serial: marker.serial.0,
+                content: marker.content.0.clone(),
+                json: if markers_only { Vec::new() } else { object.text().into() },
+            });
         Self { frame, seen_time: stamp(bulletin.header.time), kinds: texts(&bulletin.header.kinds), objects }
     }
 }
@@ -90,7 +92,7 @@ impl TryFrom<internal::WatchObservationsResponse> for Observations {
             let application = parse("application", &wire.application)?;
             let marker = Marker { application, serial: Serial(wire.serial), content: Content(wire.content) };
             let object = Json::from_bytes(&wire.json);
-            Ok(Observed { marker, object, fields: wire.fields, trouble: wire.trouble })
+            Ok(Observed { marker, object, fields: wire.fields, trouble: wire.trouble, unreadable: wire.unreadable })
         })
     }
 }
@@ -121,12 +123,16 @@ impl TryFrom<internal::WatchInventoryResponse> for Inventories {
     type Error = Invalid;
     fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
         let coverage = Coverage { topics: Topic::named(&wire.topics) };
-        let mut bulletin = unframe(wire.frame, wire.seen_time, coverage, wire.objects, |json| {
-            let object = serde_json::from_slice(&json).map_err(|error| Invalid::at("objects", error))?;
-            Fact::read(object)?.ok_or_else(|| Invalid::at("objects", "this kind was not asked for"))
-        })?;
+        let mut bulletin = unframe(wire.frame, wire.seen_time, coverage, BTreeMap::<String, Fact>::new(), Ok)?;
+        // An error here would end the stream for all of a replica's clusters, and again after each reconnection. So a
+        // fact that this release cannot read is left out, like an object that the cluster-watcher could not.
+        for (key, json) in wire.objects {
+            if let Ok(Ok(Some(fact))) = serde_json::from_slice(&json).map(Fact::read) {
+                bulletin.changes.push((key, Some(fact.into())));
+            }
+        }
         for internal::PodGroup { form, pods } in wire.pod_groups {
-            let form: Arc<Pod> = serde_json::from_slice(&form).map_err(|error| Invalid::at("form", error))?;
+            let Ok(form) = serde_json::from_slice::<Arc<Pod>>(&form) else { continue };
             bulletin.changes.extend(pods.into_iter().map(|internal::GroupedPod { name, node, create_time }| {
                 let created = create_time.map(|it| time(Some(it)));
                 let fact =

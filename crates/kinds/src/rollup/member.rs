@@ -182,12 +182,17 @@ impl<'a> Member<'a> {
         self.visible && self.evidence.observed.is_some_and(|(sight, _)| sight.covers(key))
     }
 
-    fn observed(&self, key: &ObjectKey) -> Option<Observed<'a>> {
+    fn find(&self, key: &ObjectKey) -> Option<&'a skerry_model::observation::Observed> {
         let (_, objects) = self.evidence.observed?;
         let copy = objects.get(key).or_else(|| objects.get(&key.without_namespace()))?;
         if !self.is_watched(key) || copy.marker.application != self.orders.application {
             return None;
         }
+        Some(copy)
+    }
+
+    fn observed(&self, key: &ObjectKey) -> Option<Observed<'a>> {
+        let copy = self.find(key).filter(|copy| copy.unreadable.is_none())?;
         Some(Observed { marker: &copy.marker, object: copy.object.parse(), trouble: &copy.trouble })
     }
 
@@ -232,6 +237,9 @@ impl<'a> Member<'a> {
             (_, Some(drift), _) => Health::new(State::Degraded, format!("drifted: {}", drift.describe())),
             _ if outcome.is_some_and(|outcome| outcome.borrowed.contains(key)) => Health::READY,
             _ if !self.is_watched(key) && self.executed => Health::new(State::Unknown, "its kind is not being watched"),
+            _ if let Some(why) = self.find(key).and_then(|copy| copy.unreadable.as_ref()) => {
+                Health::new(State::Unknown, format!("Skerry cannot read it, since {why}"))
+            }
             (.., None) => Health::new(State::Progressing, "being applied"),
             (.., Some(copy)) => self.assess(key, kind, copy),
         };

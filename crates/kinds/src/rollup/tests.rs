@@ -62,6 +62,7 @@ impl Fleet {
             },
             fields: 0,
             trouble: String::new(),
+            unreadable: None,
             object: (&json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status})).into(),
         };
         let seen = || Seen {
@@ -112,6 +113,15 @@ fn a_silent_cluster_is_unknown_and_proves_nothing() {
     fleet.c().sight.time -= SignedDuration::from_secs(21);
     assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
     assert_eq!(fleet.status().health.message, "c: last seen 1969-12-31T23:59:39Z");
+    assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
+}
+
+#[test]
+fn an_unreadable_object_is_unknown_and_proves_nothing() {
+    let mut fleet = Fleet::new();
+    fleet.copy_in_c().unreadable = Some("it is too deep".into());
+    assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
+    assert!(fleet.status().health.message.contains("Skerry cannot read it, since it is too deep"));
     assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
 }
 
@@ -242,7 +252,8 @@ impl Fleet {
             let assignment = &self.orders.assignments.clusters[name];
             let application = self.orders.application.clone();
             let marker = Marker { application, serial: assignment.serial, content: assignment.content(&entry) };
-            let observed = Observed { marker, fields: 0, trouble: String::new(), object: (&live).into() };
+            let observed =
+                Observed { marker, fields: 0, trouble: String::new(), unreadable: None, object: (&live).into() };
             seen.objects.insert(key.clone(), Arc::new(observed));
             seen.sight.kinds.insert(key.group_and_kind().into());
         }

@@ -100,6 +100,10 @@ impl Fact {
     /// Its identity as one string.
     pub fn key(&self) -> String {
         let (topic, namespace, name) = self.identity();
+        Self::key_of(topic, namespace, name)
+    }
+
+    pub fn key_of(topic: Topic, namespace: &str, name: &str) -> String {
         [topic.table_name(), namespace, name].join("/")
     }
 

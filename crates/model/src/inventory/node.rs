@@ -75,7 +75,11 @@ trimmed! {
 
     pub struct ServedKind {
         pub kind: String,
+        /// Its plural.
+        pub name: String,
         pub namespaced: bool,
+        /// Whether the member's `edit` role covers it. `None` if the role cannot be read, or the kind has no namespace.
+        pub editable: Option<bool>,
         /// From the scale subresource of its CRD.
         pub shape: Option<Shape>,
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Group, plural, kind, and whether it is namespaced. All are at version 1.
-const KINDS: [(&str, &str, &str, bool); 11] = [
+const KINDS: [(&str, &str, &str, bool); 12] = [
     ("", "namespaces", "Namespace", false),
     ("", "nodes", "Node", false),
     ("", "pods", "Pod", true),
@@ -15,8 +15,9 @@ const KINDS: [(&str, &str, &str, bool); 11] = [
     ("apps", "deployments", "Deployment", true),
     ("apps", "statefulsets", "StatefulSet", true),
     ("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition", false),
+    ("rbac.authorization.k8s.io", "clusterroles", "ClusterRole", false),
 ];
-pub(super) const NAMED_GROUPS: [&str; 2] = ["apps", "apiextensions.k8s.io"];
+pub(super) const NAMED_GROUPS: [&str; 3] = ["apps", "apiextensions.k8s.io", "rbac.authorization.k8s.io"];
 
 /// One document that reads both as the aggregated form and as the older list of groups.
 pub(super) fn groups(names: &[&str]) -> Value {

@@ -1,5 +1,8 @@
 //! The nodes and pods that a simulated member has from the start. They are made as they are listed, and never change.
 
+pub(super) const EDIT_ROLE: &str =
+    r#"{"metadata":{"name":"edit"},"rules":[{"apiGroups":["","apps"],"resources":["*"],"verbs":["*"]}]}"#;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Fixtures {
     pub nodes: usize,
@@ -22,6 +25,7 @@ impl Fixtures {
                 Some(crate::node(&format!("node-{i}"), &(32 + i % 5 * 8).to_string(), "256Gi").to_string())
             }
             "pods" if i < self.pods => Some(self.pod(member, i)),
+            "clusterroles" if i == 0 => Some(EDIT_ROLE.into()),
             _ => None,
         }
     }

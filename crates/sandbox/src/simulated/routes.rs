@@ -92,6 +92,7 @@ async fn answer(
     let key = match *rest {
         [] => return Json(discovery::resources(group)).into_response(),
         ["namespaces", "kube-system"] => return Json(json!({"metadata": {"uid": member.name}})).into_response(),
+        ["clusterroles", "edit"] => return super::fixtures::EDIT_ROLE.into_response(),
         [plural] if options.watch => return watch(members.clone(), number, plural.into(), options),
         [plural] => return list(member, plural, &options),
         // A simulated member starts no pods for what it is given.

@@ -117,8 +117,13 @@ impl Member {
             let ready = if object.fails { Some(0) } else { count };
             let status = json!({"observedGeneration": 1, "replicas": count, "updatedReplicas": count, "availableReplicas": ready});
             let live = json!({"metadata": {"generation": 1}, "spec": {"replicas": count}, "status": status});
-            let observed =
-                Observed { marker: object.marker.clone(), object: (&live).into(), fields: 0, trouble: String::new() };
+            let observed = Observed {
+                marker: object.marker.clone(),
+                object: (&live).into(),
+                fields: 0,
+                trouble: String::new(),
+                unreadable: None,
+            };
             self.seen.insert(key.clone(), Arc::new(observed));
         }
     }

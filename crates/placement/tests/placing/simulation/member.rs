@@ -132,6 +132,7 @@ impl Member {
                 object: (&copy.observe(key, now)).into(),
                 fields: 0,
                 trouble: String::new(),
+                unreadable: None,
             };
             (key.clone(), Arc::new(observed))
         });
