@@ -111,3 +111,19 @@ fn a_restart_writes_no_share_again() {
     skerry.await_status("web", "READY", "");
     assert_eq!(skerry.fields("pdb/web", "/metadata/annotations"), before);
 }
+
+#[test]
+fn a_cluster_that_skerry_leaves_can_still_drain() {
+    let skerry = Skerry::start("budget-leave", &CLUSTERS);
+    skerry.apply("web", &[deployment("web", 6), budget("maxUnavailable", 1)]);
+    eventually(json!([1, 0, 0]), || skerry.fields("pdb/web", "/spec/maxUnavailable"));
+
+    let gave_up = skerry.run("cluster remove c --purge --confirm --timeout 0s", "").unwrap_err();
+    assert_says(gave_up, "c is not removed. Its drain goes on: run `skerry cluster remove c --purge` again");
+    skerry.ok("cluster remove c");
+    assert_eq!(skerry.member("c").field("pdb/web", "/spec/maxUnavailable"), 1);
+
+    let said = skerry.ok("delete web --orphan --wait");
+    assert_eq!(skerry.fields("pdb/web", "/spec/maxUnavailable"), json!([1, 1, 1]));
+    assert!(said.ends_with("its objects are left running\n"), "{said}");
+}

@@ -22,6 +22,7 @@ mod misspelt;
 pub mod needs;
 pub mod order;
 pub mod overrides;
+pub mod parting;
 pub mod pods;
 pub mod reach;
 pub mod render;

@@ -176,6 +176,36 @@ impl Watcher {
         tx.commit_unless(request.validate_only).await?;
         Ok(next.cluster)
     }
+
+    async fn delete(&self, manager: &Manager, request: v1::DeleteClusterRequest) -> Result<(), Fault> {
+        let name = resource::parse_cluster("name", &request.name)?;
+        let check = |present: &Cluster| {
+            manager.check(&present.manager, format!("cluster {name}")).map_err(Fault::Precondition)?;
+            request::check_etag(&request.etag, Some(cluster_etag(present)), format!("cluster {name}"))
+        };
+        let mut parting = None;
+        match self.store.membership(&self.vault, &name).await {
+            Ok(Some(present)) if !request.validate_only => {
+                check(&present.cluster)?;
+                parting = self.prepare_parting(&present).await?;
+            }
+            // A cluster whose row cannot be read is as good as unreachable, and can still be removed.
+            Ok(_) | Err(skerry_store::Error::NotUnderstood(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+
+        let mut tx = self.store.begin().await?;
+        match tx.lock_cluster_description(&name).await? {
+            Some(present) => check(&present)?,
+            None if request.allow_missing => return Ok(()),
+            None => return Err(missing(&name)),
+        }
+        tx.delete_cluster(&name).await?;
+        tx.commit_unless(request.validate_only).await?;
+        let Some(parting) = parting else { return Ok(()) };
+        // The credential is gone from the database, so this must outlive a caller that hangs up.
+        tokio::spawn(parting.finish()).await.map_err(|error| Fault::Unavailable(error.to_string()))?
+    }
 }
 
 #[tonic::async_trait]
@@ -259,21 +289,6 @@ impl ClusterService for Watcher {
 
     async fn delete_cluster(&self, request: Request<v1::DeleteClusterRequest>) -> Reply<Empty> {
         let (caller, request) = request::open(request);
-        reply(async {
-            let name = resource::parse_cluster("name", &request.name)?;
-            let mut tx = self.store.begin().await?;
-            match tx.lock_cluster_description(&name).await? {
-                Some(present) => {
-                    caller.manager.check(&present.manager, format!("cluster {name}")).map_err(Fault::Precondition)?;
-                    request::check_etag(&request.etag, Some(cluster_etag(&present)), format!("cluster {name}"))?
-                }
-                None if request.allow_missing => return Ok(Empty {}),
-                None => return Err(missing(&name)),
-            }
-            tx.delete_cluster(&name).await?;
-            tx.commit_unless(request.validate_only).await?;
-            Ok(Empty {})
-        })
-        .await
+        reply(async { self.delete(&caller.manager, request).await.map(|()| Empty {}) }).await
     }
 }

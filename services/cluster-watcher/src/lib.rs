@@ -9,6 +9,7 @@ mod fleet_api;
 mod health;
 mod inventory;
 mod observe;
+mod parting;
 mod persist;
 mod plugins;
 mod renew;

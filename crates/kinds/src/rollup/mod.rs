@@ -122,7 +122,8 @@ pub fn roll_up<'a>(
     bound_detail(&mut status.objects);
     bound_messages(status.clusters.values_mut().map(|cluster| &mut cluster.health));
     bound_messages(status.objects.iter_mut().map(|object| &mut object.health));
-    status.budgets = orders.assignments.budgets.iter().map(|(key, lending)| budget(key, lending, &status)).collect();
+    let budgets = orders.assignments.budgets.iter().filter(|_| !orders.deleting);
+    status.budgets = budgets.map(|(key, lending)| budget(key, lending, &status)).collect();
     let leaving = text::some_of(orders.assignments.clusters.iter().filter(|(_, a)| a.leaving).map(|(name, _)| name), 5);
     if orders.deleting {
         status.health.state = State::Deleting;

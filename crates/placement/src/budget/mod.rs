@@ -20,7 +20,7 @@ use skerry_model::{
 use crate::{Situation, advance::numbers::stamped};
 
 pub(crate) fn settle(situation: &Situation<'_>, next: &mut Assignments, fresh: Serial) {
-    let Some(target) = situation.target else { return };
+    let Some(target) = situation.target else { return keep(situation.present, next) };
     for (key, budget) in &target.budgets {
         let books = books(situation, target, next, key, budget);
         let mut lending = situation.present.budgets.get(key).cloned().unwrap_or_default();
@@ -39,6 +39,18 @@ pub(crate) fn settle(situation: &Situation<'_>, next: &mut Assignments, fresh: S
             next.clusters.entry(name.clone()).and_modify(|it| _ = it.numbers.insert(key.clone(), numbers));
         }
         next.budgets.insert(key.clone(), lending);
+    }
+}
+
+/// While an application is being deleted, the shares stay as they were. If its objects are left behind, the reconciler
+/// goes by them to leave each cluster a budget that lets it drain.
+fn keep(present: &Assignments, next: &mut Assignments) {
+    for (key, lending) in &present.budgets {
+        for (name, assignment) in &mut next.clusters {
+            let Some(numbers) = present.clusters.get(name).and_then(|before| before.numbers.get(key)) else { continue };
+            assignment.numbers.insert(key.clone(), numbers.clone());
+            next.budgets.entry(key.clone()).or_insert_with(|| lending.clone());
+        }
     }
 }
 

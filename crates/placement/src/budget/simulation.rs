@@ -364,3 +364,31 @@ fn a_move_whose_pods_never_start_blocks_no_drain() {
     world.run(80);
     assert!(world.is_drained());
 }
+
+#[test]
+fn the_shares_outlast_a_deletion_and_change_no_serial() {
+    let world = World::even(ONE);
+    let withdraw = |present: &Assignments| {
+        advance(&Situation {
+            target: None,
+            revision: &world.revision,
+            present,
+            progress: &BTreeMap::new(),
+            is_member: &|_| true,
+            conduct: &|_| Conduct { orphan: true, deleting: true, ..Conduct::default() },
+            draining: &|_, _, _| 0,
+            stage: &|_| 0,
+            policy: &PolicySpec::default(),
+            steering: Default::default(),
+            requests: Default::default(),
+            now: Timestamp::from_second(world.now).unwrap(),
+        })
+    };
+    let withdrawn = withdraw(&world.assignments);
+    assert_eq!(withdraw(&withdrawn), withdrawn);
+    let strict = serde_json::json!({"spec": {"maxUnavailable": 0}});
+    for name in world.members.keys() {
+        let patch = skerry_kinds::parting::budget_patch(&withdrawn, name, &budget(), &strict).unwrap();
+        assert_eq!(patch["spec"]["maxUnavailable"], 1);
+    }
+}

@@ -6,7 +6,7 @@ use super::{credential::Access, drain, simulate};
 use crate::{
     args::{Caution, Global, Wait},
     enrol,
-    output::say,
+    output::{say, warn},
     session::Session,
 };
 
@@ -205,6 +205,17 @@ async fn sign_in(session: &Session, access: &Access) -> Result<Option<v1::Creden
     access.credential().await
 }
 
+/// Skerry cannot give an unreachable cluster the budgets that it leaves any other with.
+async fn warn_of_stranded_budgets(change: &Change<'_>, name: &ClusterName) -> Result<()> {
+    if change.present(name).await?.health.is_some_and(|health| !health.ready) {
+        warn(&[format!(
+            "{name} is unreachable, so each lent PodDisruptionBudget there keeps its share, which may be 0; if it comes \
+             back, look at `kubectl get pdb -A` before draining its nodes"
+        )]);
+    }
+    Ok(())
+}
+
 fn drained(cluster: v1::Cluster) -> v1::Cluster {
     retaint(cluster, [format!("{DRAINED}:NoExecute")])
 }
@@ -250,7 +261,11 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
         }
         Command::Drain { name, caution, wait } => {
             change.make(&name, caution, "is being drained", |it| Ok(drained(it))).await?;
-            if wait.wait && !caution.dry_run { drain::until_empty(&session, &name, wait.timeout).await } else { Ok(()) }
+            if wait.wait && !caution.dry_run {
+                drain::until_empty(&session, &name, wait.timeout, "Skerry keeps trying").await
+            } else {
+                Ok(())
+            }
         }
         Command::Remove { name, purge, confirm, timeout } => {
             let request = v1::DeleteClusterRequest { name: resource::cluster(&name), ..Default::default() };
@@ -267,7 +282,13 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                     Ok(drained(cluster))
                 };
                 change.make(&name, Caution { dry_run: false, confirm }, "is being drained", reachable).await?;
-                drain::until_empty(&session, &name, timeout).await?;
+                let afterwards = format!(
+                    "{name} is not removed. Its drain goes on: run `skerry cluster remove {name} --purge` again to finish, \
+                     or `skerry cluster uncordon {name}` to stop"
+                );
+                drain::until_empty(&session, &name, timeout, &afterwards).await?;
+            } else {
+                warn_of_stranded_budgets(&change, &name).await?;
             }
             session.call(async |client| client.clusters().delete_cluster(request.clone()).await).await?;
             let rest = if purge { "" } else { "; what runs in it is left running" };

@@ -5,8 +5,7 @@ use skerry_model::Name;
 use super::follow;
 use crate::{
     args::{Global, Wait},
-    output::{label, warn},
-    session::{Session, found},
+    session::Session,
 };
 
 #[derive(clap::Args)]
@@ -35,24 +34,13 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
     let (name, allow_missing) = (resource::application(&id), args.ignore_not_found);
     let request = v1::DeleteApplicationRequest {
-        name: name.clone(),
+        name,
         allow_missing,
         orphan: args.orphan,
         purge: args.purge,
         skip_hooks: args.no_hooks,
         ..Default::default()
     };
-    if args.orphan {
-        let request = v1::GetStatusRequest { name };
-        let status = found(session.call(async |client| client.statuses().get_status(request.clone()).await).await)?;
-        let stranded = status.iter().flat_map(|status| &status.budgets).map(|budget| {
-            format!(
-                "{} is left with each cluster's present share, which may be 0 and block drains",
-                label(&budget.object)
-            )
-        });
-        warn(&Vec::from_iter(stranded));
-    }
     let deleted = session.call(async |client| client.applications().delete_application(request.clone()).await).await?;
     let news = if deleted.uid.is_empty() {
         "does not exist"
@@ -62,5 +50,6 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         "being deleted"
     };
     global.output.print(&deleted, || format!("{}: {news}", id.name))?;
-    follow::until_gone(&session, &id, &deleted, &args.wait).await
+    let ending = if args.orphan { "no longer Skerry's; its objects are left running" } else { "deleted" };
+    follow::until_gone(&session, &id, &deleted, &args.wait, ending).await
 }

@@ -9,7 +9,13 @@ use tokio::time::{Instant, sleep};
 
 use crate::{output::namespaced, session::Session};
 
-pub async fn until_empty(session: &Session, cluster: &ClusterName, timeout: duration::Duration) -> Result<()> {
+/// `afterwards` says what happens if the wait times out.
+pub async fn until_empty(
+    session: &Session,
+    cluster: &ClusterName,
+    timeout: duration::Duration,
+    afterwards: &str,
+) -> Result<()> {
     let (deadline, mut shown) = (Instant::now() + timeout.0.unsigned_abs(), String::new());
     loop {
         let left = session
@@ -23,7 +29,7 @@ pub async fn until_empty(session: &Session, cluster: &ClusterName, timeout: dura
         if Instant::now() > deadline {
             let usual = "a cluster's last replica stays for the policy's moveDelay, 60 s by default, and for any pause or freeze";
             let why = left.iter().find_map(|placement| placement.shortfalls.first()).map_or(usual, String::as_str);
-            bail!("gave up waiting after {timeout}; Skerry keeps trying. Still in {cluster}: {names} ({why})");
+            bail!("gave up waiting after {timeout}; {afterwards}. Still in {cluster}: {names} ({why})");
         }
         if std::mem::replace(&mut shown, names) != shown {
             eprintln!("still in {cluster}: {shown}");

@@ -137,7 +137,13 @@ pub async fn until_ready(session: &Session, id: &AppId, application: &v1::Applic
     timeout(wait.timeout.0.unsigned_abs(), ready).await.map_err(|_| follower.timed_out(wait))?
 }
 
-pub async fn until_gone(session: &Session, id: &AppId, application: &v1::Application, wait: &Wait) -> Result<()> {
+pub async fn until_gone(
+    session: &Session,
+    id: &AppId,
+    application: &v1::Application,
+    wait: &Wait,
+    ending: &str,
+) -> Result<()> {
     let mut follower = Follower::new(session, id);
     let gone = async {
         loop {
@@ -151,7 +157,7 @@ pub async fn until_gone(session: &Session, id: &AppId, application: &v1::Applica
                     follower.show(&status);
                 }
                 None if !follower.exists(&application.uid).await? => {
-                    eprintln!("{}: deleted", id.name);
+                    eprintln!("{}: {ending}", id.name);
                     break Ok(());
                 }
                 _ => {}

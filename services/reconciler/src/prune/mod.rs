@@ -1,6 +1,7 @@
 //! Carries out an assignment's removals in their order. Each kind has gone before the next is touched.
 
 mod in_use;
+mod parting;
 mod shared;
 
 use in_use::Pruning;
@@ -82,7 +83,7 @@ impl Execution {
         for key in assignment.release.iter().map(|object| &object.key) {
             let result = match pruning.is_assigned_under_another_key(key).await {
                 Ok(true) => continue,
-                Ok(false) => writer.remove(key, How::Release).await,
+                Ok(false) => self.release(writer, key).await,
                 Err(failure) => Err(failure),
             };
             if result.is_err_and(|failure| self.fail_removal(key, &failure)) {
