@@ -1,4 +1,4 @@
-//! One slow, dead or huge cluster or client costs only itself. The members here are simulated.
+//! One slow, dead or huge cluster or client costs only itself. Most members here are simulated.
 
 use futures::{StreamExt, stream};
 use prost::Message;
@@ -146,4 +146,43 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
         RUNTIME.block_on(simulated::apply(&skerry.client(), "flood/huge", &[huge])).unwrap_err().message(),
         "the limit of 32 MiB",
     );
+}
+
+#[test]
+fn a_label_a_taint_or_a_cordon_restarts_no_watch() {
+    let skerry = Skerry::bare("edits", database());
+    let _served = skerry.serve_all("");
+    let fleet = simulated::join(&skerry, 1, Default::default());
+    skerry.apply("web", &[deployment("web", 1)]);
+    let before = fleet.members[0].traffic();
+
+    for words in ["label sim-0 team=blue", "taint sim-0 spare:PreferNoSchedule", "cordon sim-0", "uncordon sim-0"] {
+        skerry.ok(&format!("cluster {words}"));
+    }
+    skerry.apply("web", &[image(deployment("web", 1), "example:2")]);
+    assert_eq!(fleet.members[0].traffic().listings, before.listings);
+}
+
+#[test]
+fn a_deep_object_costs_only_itself() {
+    let skerry = Skerry::start("deep", &["a"]);
+    let member = skerry.member("a");
+    member.create(&[definition("deep.example.com", "Nest", "nests", json!({}))]);
+    let nest = |name, spec| object("deep.example.com/v1", "Nest", name, spec);
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!({"a": inner}));
+    let lists = (0..126).fold(json!(1), |inner, _| json!([inner]));
+    skerry.apply("maps", &[nest("maps", nested(124))]);
+    skerry.apply("lists", &[nest("lists", json!({"a": lists}))]);
+    skerry.apply("spoilt", &[nest("spoilt", json!({"size": 1}))]);
+
+    let patch = json!({"spec": {"more": nested(200)}});
+    member.kubectl(&format!("patch nests.deep.example.com spoilt --type merge -p {patch}"));
+    skerry.await_status("spoilt", "UNKNOWN", "Skerry cannot read it, since it is nested more than");
+
+    // A new watcher meets them all in a listing.
+    skerry.kill("cluster-watcher");
+    skerry.apply("maps", &[nest("maps", nested(123))]);
+    skerry.await_status("spoilt", "UNKNOWN", "Skerry cannot read it");
+    skerry.ok("delete spoilt --wait");
+    assert_eq!(member.kubectl("get nests.deep.example.com -o name").lines().count(), 2);
 }

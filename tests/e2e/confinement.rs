@@ -79,7 +79,8 @@ fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
         definition("scopes.example.com", "Gadget", "gadgets", json!({})),
     );
     let objects = [gadget, policy(json!({"replicas": {"rebalance": true}}))];
-    skerry.run("kind-rule apply -f -", &stateless("scopes.example.com", "Gadget").to_string()).unwrap();
+    let rule = with(stateless("scopes.example.com", "Gadget"), "spec.editable", true);
+    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
     assert_says(editor.try_apply("gadget", &objects).unwrap_err(), "no cluster serves yet");
 
     skerry.member("a").create(std::slice::from_ref(&crd));
@@ -91,4 +92,67 @@ fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
     assert_eq!(skerry.member("b").get("gadgets.scopes.example.com/one"), json!(null));
     // Only the member can say that it has no namespace.
     assert_says(editor.try_apply("other", &objects[..1]).unwrap_err(), "Gadget/one is cluster-scoped");
+}
+
+#[test]
+fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows_it() {
+    const GROUP: &str = "rights.example.com";
+    const NOT_IN_A: &str = "the `edit` role of cluster a does not cover Release.rights.example.com; an admin can allow";
+    let skerry = Skerry::start("rights", &["a"]);
+    let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:rights"));
+    for cluster in ["a", "b"] {
+        skerry.member(cluster).create(&[definition(GROUP, "Release", "releases", json!({}))]);
+    }
+    let release = |name, version: u32| object("rights.example.com/v1", "Release", name, json!({"version": version}));
+    let version_in = |cluster| skerry.member(cluster).field("releases.rights.example.com/own", "/spec/version");
+    let rule = stateless(GROUP, "Release");
+    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
+
+    // An admin is not limited, and an editor cannot reach the kind through the admin's application.
+    skerry.apply("admins", &[deployment("admins", 1), release("admins", 1), only(&["a"])]);
+    let patching = policy(json!({"overrides": [{"target": {"kind": "Release"}, "patch": {"spec": {"version": 2}}}]}));
+    for (words, input) in [
+        ("apply own -f -", release("own", 1)),
+        ("apply own -f -", annotated(release("own", 1), json!({"helm.sh/hook": "pre-install"}))),
+        ("apply own --adopt -f -", release("own", 1)),
+        ("plan own --adopt -f -", release("own", 1)),
+        ("policy apply -f -", patching),
+        ("scale admins --replicas 2", json!(null)),
+        ("delete admins", json!(null)),
+    ] {
+        assert_says(editor.run(words, &input.to_string()).unwrap_err(), NOT_IN_A);
+    }
+    skerry.apply("admins", &[deployment("admins", 1), only(&["a"])]);
+    assert_says(editor.run("rollback admins --to 1", "").unwrap_err(), NOT_IN_A);
+    let template = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "own"}});
+    assert_says(editor.try_apply("own", &[template]).unwrap_err(), "does not cover PodTemplate");
+
+    // Cluster a adds the kind to its role. Cluster b, which joins later, does not.
+    let labels = json!({"rbac.authorization.k8s.io/aggregate-to-edit": "true"});
+    skerry.member("a").create(&[json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
+        "metadata": {"name": "rights-releases", "labels": labels},
+        "rules": [{"apiGroups": [GROUP], "resources": ["releases"], "verbs": ["*"]}],
+    })]);
+    let everywhere = with(policy(json!({"replicas": {"rebalance": true}})), "metadata.name", "everywhere");
+    eventually(true, || editor.try_apply("own", &[release("own", 1), everywhere.clone()]).is_ok());
+    eventually(json!(1), || version_in("a"));
+    skerry.join("b", "");
+    eventually(true, || skerry.ok("plan own").contains("the `edit` role of cluster b does not cover"));
+    assert_eq!(version_in("b"), json!(null));
+
+    skerry.run("kind-rule apply -f -", &with(rule.clone(), "spec.editable", true).to_string()).unwrap();
+    editor.apply("own", &[release("own", 2), everywhere.clone()]);
+    eventually(json!(2), || version_in("b"));
+
+    // Once the right is withdrawn the object stays, and the reconciler writes it again only for an admin.
+    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
+    assert_says(editor.try_apply("own", &[release("own", 3)]).unwrap_err(), "cluster b does not cover");
+    eventually(true, || {
+        skerry.member("b").kubectl(r#"patch releases.rights.example.com own --type merge -p {"spec":{"version":9}}"#);
+        skerry.ok("status own").contains("cluster b does not cover")
+    });
+    assert_eq!(version_in("b"), 9);
+    skerry.try_apply("own", &[release("own", 2), everywhere]).unwrap();
+    eventually(json!(2), || version_in("b"));
 }

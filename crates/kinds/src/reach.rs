@@ -1,10 +1,19 @@
 //! Tells what an editor may put in a namespace from what takes an admin.
 
-use serde_json::Value;
-use skerry_model::{Namespace, ObjectKey, application::RevisionObject};
+use std::collections::BTreeMap;
 
-/// Skerry writes as an administrator, so Kubernetes' own checks against escalation do not apply. These are the
-/// namespaced kinds that its `edit` role withholds.
+use serde_json::Value;
+use skerry_model::{
+    ClusterName, Namespace, ObjectKey,
+    application::RevisionObject,
+    kind_rule::{KindRule, KindRules},
+    object::ApiKind,
+};
+
+use crate::{accept::Manifest, table};
+
+/// Skerry writes as an administrator, so Kubernetes' own checks against escalation do not apply. These
+/// namespaced kinds take an admin even where a member's `edit` role has been widened to cover them.
 const WITHHELD: [(&str, &str); 6] = [
     ("rbac.authorization.k8s.io", "Role"),
     ("rbac.authorization.k8s.io", "RoleBinding"),
@@ -38,6 +47,34 @@ pub fn beyond(namespace: &Namespace, entry: &RevisionObject) -> Option<String> {
     let flagged =
         || flags.iter().find(|(is_set, _)| *is_set).map(|(_, why)| format!("{} {why}", entry.object.key.label()));
     beyond_by_key(namespace, &entry.object.key).or_else(flagged)
+}
+
+/// The kinds among an editor's manifests that no kind rule allows, each with an object of that kind.
+pub fn edited_kinds(manifests: &[Manifest], rules: &KindRules) -> BTreeMap<ApiKind, ObjectKey> {
+    let mut kinds = BTreeMap::new();
+    for Manifest { object, .. } in manifests {
+        if !rules.get(&KindRule::name_for(&object.key)).is_some_and(|rule| rule.editable) {
+            kinds.entry(object.api_kind()).or_insert_with(|| object.key.clone());
+        }
+    }
+    kinds
+}
+
+pub const UNREADABLE_ROLE: &str = "Skerry cannot read the cluster's ClusterRole `edit`, so it writes nothing there for \
+                                   an editor; an admin can let it get, list and watch clusterroles";
+
+/// Why an editor's object is not written to a cluster, and what an admin can do about it.
+pub fn not_editable(key: &ObjectKey, cluster: &ClusterName) -> String {
+    let dot = if key.group().is_empty() { "" } else { "." };
+    format!("the `edit` role of cluster {cluster} does not cover {}{dot}{}; {}", key.kind(), key.group(), remedy(key))
+}
+
+pub fn remedy(key: &ObjectKey) -> &'static str {
+    if table::of(key).is_custom() {
+        "an admin can allow the kind with `editable: true` in its KindRule, add it to that role, or apply the application"
+    } else {
+        "an admin can add the kind to that role, or apply the application"
+    }
 }
 
 /// Whether a manifest asks for a way out of its containers. Any field counts, wherever it is, since a custom resource

@@ -43,6 +43,9 @@ pub struct Application {
     /// The generation that last asked to adopt, and what was running then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Option<(Generation, Distribution)>,
+    /// An editor has changed it since an admin last applied it, so a member gets only what its `edit` role covers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confined: bool,
     /// Deletion leaves its objects running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
@@ -114,6 +117,7 @@ impl Application {
             autoscaled,
             paused,
             adoption,
+            confined: false,
             orphan,
             purge,
             skip_hooks: false,

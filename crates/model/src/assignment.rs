@@ -171,6 +171,9 @@ pub struct Conduct {
     pub keep_drift: bool,
     /// Under `keep_drift`: it was applied in full once, so a missing object has been deleted.
     pub applied: bool,
+    /// Write only the kinds that the member's `edit` role covers, or that a kind rule allows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confined: bool,
     /// Take over objects that exist and are no application's.
     pub adopt: bool,
     /// What is released is no longer Skerry's at all.

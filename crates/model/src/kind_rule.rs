@@ -27,6 +27,9 @@ pub struct KindRule {
     /// It holds no data, so it may be divided, copied and moved.
     #[serde(skip_serializing_if = "is_default")]
     pub stateless: bool,
+    /// Editors may write it, whatever a member's `edit` role says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub editable: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub health: HealthRule,
     /// The fields of `status` to add up over clusters.

@@ -23,6 +23,8 @@ pub struct Contents {
     pub workloads: Vec<Workload>,
     /// The kinds that a cluster must serve, each with an object of that kind.
     pub kinds: BTreeMap<ApiKind, ObjectKey>,
+    /// The kinds that a cluster's `edit` role must cover, each with an object of that kind.
+    pub edited_kinds: BTreeMap<ApiKind, ObjectKey>,
     /// Its Services, claims, quotas and the like, which will be wherever it is.
     pub brought: Vec<Fact>,
     /// The rules that workloads state in Federation's annotations.

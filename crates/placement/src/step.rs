@@ -55,6 +55,7 @@ impl Step<'_> {
             purge: application.purge,
             keep_drift: policy.drift == Some(OnDrift::Report),
             applied: false,
+            confined: application.confined,
             adopt,
             orphan: application.orphan,
             deleting: application.delete_time.is_some(),

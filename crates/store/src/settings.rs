@@ -93,6 +93,13 @@ impl StoredKindRules {
 }
 
 impl Tx {
+    pub async fn kind_rule(&mut self, name: &str) -> Result<Option<KindRule>> {
+        let Some(loaded) = Setting::load(&mut self.inner, &[Value::kind_rule_key(name)]).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(loaded.whole()?.kind_rule().cloned())
+    }
+
     /// A transaction that locks a policy too locks that first.
     pub async fn lock_setting(&mut self, key: &str) -> Result<Option<Setting>> {
         self.lock_name("settings", key).await?;

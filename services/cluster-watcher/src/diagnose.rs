@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use skerry_api::{finding::Findings, v1::Finding};
 use skerry_member::{Error, Member};
-use skerry_model::text;
+use skerry_model::{edit_role::EditRole, text};
 use skerry_store::clusters::Membership;
 
 /// What every decision needs, and what nearly every application does.
@@ -65,6 +65,9 @@ pub(crate) async fn diagnose(
             format!("cannot reach {server}: {}", text::foreign(&error.to_string())),
             "check that its API server is up, and that the cluster-watcher's network reaches it",
         ),
+    }
+    if cluster.health.ready && member.may("watch", EditRole::GROUP, "clusterroles").await.is_ok_and(|may| !may) {
+        findings.warning("its credential may not watch clusterroles, so it takes nothing from an editor", grant);
     }
     let is_overdue = |time: Timestamp| Timestamp::now().duration_since(time) > SignedDuration::from_mins(1);
     if let Some(validity) = credential.validity.filter(|validity| is_overdue(validity.renew_time())) {

@@ -7,7 +7,7 @@ use skerry_kinds::{
     accept::Manifest,
     cluster_values, contents, data,
     overrides::{self, Numbered, Tailored},
-    table,
+    reach, table,
 };
 use skerry_model::{
     AppId, Digest, ObjectKey, RevisionNumber,
@@ -78,11 +78,13 @@ pub(crate) struct Subject<'a> {
     pub policy: Option<&'a PolicySpec>,
     pub previous: &'a Target,
     pub assignments: &'a Assignments,
+    /// As in `Application`.
+    pub confined: bool,
 }
 
 /// What a decision needs to know of an application in this fleet, and the manifests that each cluster gets of its own.
 pub(crate) fn gather(subject: &Subject<'_>, fleet: &Fleet) -> Result<(Contents, Tailored), Fault> {
-    let Subject { revision, manifests, rules, policy, previous, assignments } = *subject;
+    let Subject { revision, manifests, rules, policy, previous, assignments, confined } = *subject;
     let may_hold =
         |it: &&Cluster| previous.clusters.contains(&it.name) || policy.is_none_or(|policy| admits(policy, it));
     let tailored = overrides::tailor(manifests, &revision.overrides, fleet.clusters().filter(may_hold));
@@ -90,6 +92,9 @@ pub(crate) fn gather(subject: &Subject<'_>, fleet: &Fleet) -> Result<(Contents, 
     overrides::inform(&mut contents, &tailored);
     cluster_values::inform(&mut contents, manifests, fleet.clusters().filter(may_hold));
     data::mark(&mut contents, manifests, rules);
+    if confined {
+        contents.edited_kinds = reach::edited_kinds(manifests, rules);
+    }
     recall(&mut contents, revision, previous, assignments);
     Ok((contents, tailored))
 }

@@ -52,6 +52,10 @@ impl Planner {
     ) -> Result<(Question, Vec<String>), Fault> {
         let (id, mut case, policy) = (edit.id.clone(), self.case(&edit.id).await?, self.policy_after(edit).await?);
         case.iter_mut().for_each(|case| suppose_policy(case, policy.as_ref()));
+        let confined = match &edit.manifests {
+            Some(_) => !edit.caller.is_admin(),
+            None => case.as_ref().is_some_and(|case| case.application.confined),
+        };
         let (mut manifests, mut warnings) = match (&edit.manifests, &case) {
             (Some(submitted), _) => (submitted.manifests.clone(), submitted.warnings.clone()),
             (None, Some(case)) => (self.stored_manifests(case).await?, Vec::new()),
@@ -86,7 +90,7 @@ impl Planner {
         let assignments = placement.map(|placement| placement.assignments).unwrap_or_default();
         revision.overrides = overrides;
         let rules = edit.rules.clone();
-        Ok((Question { id, revision, manifests, rules, policy, profile, previous, assignments }, warnings))
+        Ok((Question { id, revision, manifests, rules, policy, profile, previous, assignments, confined }, warnings))
     }
 
     /// Fails where the edit would: for a bad override, or an adoption that moves a replica.

@@ -36,6 +36,7 @@ pub(crate) struct Question {
     pub profile: Profile,
     pub previous: Target,
     pub assignments: Assignments,
+    pub confined: bool,
 }
 
 /// Has a case ask for the manifests that this policy's overrides read.
@@ -49,6 +50,7 @@ impl Question {
         let previous = baseline(&case.application, case.placement.as_ref(), &Default::default(), Timestamp::now());
         Self {
             profile: case.profile().clone(),
+            confined: case.application.confined,
             id: case.application.id,
             manifests,
             revision: case.revision,
@@ -106,8 +108,9 @@ fn in_turn(
     known: Topics,
     is_wanted: impl Fn() -> bool,
 ) -> Result<Result<Vec<Plan>, Topics>, Fault> {
-    let gather = |Question { revision, manifests, policy, previous, assignments, .. }: &Question| {
-        let subject = Subject { revision, manifests, rules, policy: policy.as_ref(), previous, assignments };
+    let gather = |Question { revision, manifests, policy, previous, assignments, confined, .. }: &Question| {
+        let subject =
+            Subject { revision, manifests, rules, policy: policy.as_ref(), previous, assignments, confined: *confined };
         Ok(contents::gather(&subject, fleet)?.0)
     };
     let contents = questions.iter().map(gather).collect::<Result<Vec<_>, Fault>>()?;

@@ -215,6 +215,7 @@ impl Execution {
         if !entry.alternatives.is_empty() && writer.assignment.variant(entry).is_none() {
             return Err(Failure::NoValues);
         }
+        self.check_editable(writer, entry).await?;
         if entry.hook.is_some() {
             writer.make_hook(entry, body).await?;
             self.journal.made.insert(key.clone());

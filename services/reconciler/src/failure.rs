@@ -21,6 +21,8 @@ pub(crate) enum Failure {
     Running,
     #[error("its kind is cluster-scoped here, and was not known to be; an admin must apply it again")]
     Global,
+    #[error("{0}")]
+    NotEditable(String),
     #[error("its CRD serves no version, so it cannot be reached")]
     NoVersionServed,
     #[error("what other applications hold here is not known yet")]
@@ -42,6 +44,7 @@ impl Failure {
             Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
             | Self::Foreign
             | Self::Global
+            | Self::NotEditable(_)
             | Self::NoVersionServed
             | Self::NoValues
             | Self::Taken(_)

@@ -1,5 +1,6 @@
 //! The reconciler: applies assignments to members, prunes, and reports. It decides nothing and knows no policy.
 
+mod confine;
 mod connection;
 mod dispatch;
 mod execute;

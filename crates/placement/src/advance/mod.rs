@@ -173,10 +173,17 @@ struct Step<'a> {
 impl Step<'_> {
     /// Whether the cluster has anything new to do. It has not if only a loan or an autoscaler's count differs.
     fn differs(&self, before: &Assignment, next: &Assignment) -> bool {
-        let is_lent = |key| self.situation.target.is_some_and(|target| target.budgets.contains_key(key));
+        let is_lent = |key| match self.situation.target {
+            Some(target) => target.budgets.contains_key(key),
+            None => self.situation.present.budgets.contains_key(key),
+        };
         let essence = |it: &Assignment| {
             let counts = Vec::from_iter(it.workloads.keys().map(|key| (key.clone(), it.written(key))));
-            (it.revision, counts, Conduct { adopt: false, applied: false, was_adopted: false, ..it.conduct })
+            (
+                it.revision,
+                counts,
+                Conduct { adopt: false, applied: false, was_adopted: false, confined: false, ..it.conduct },
+            )
         };
         let [former, latter] = [before, next].map(|it| it.numbers.iter().filter(|(key, _)| !is_lent(*key)));
         next.conduct.adopt

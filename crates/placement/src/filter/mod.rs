@@ -167,6 +167,14 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: Topics) -> Result<(), 
             format!("{}: the cluster does not serve {} in {}{served}", object.label(), kind.kind, kind.api_version())
         })?;
     }
+    for (kind, object) in &request.contents.edited_kinds {
+        let Some(served) = site.inventory().served(kind) else { continue };
+        require(served.editable != Some(false), Rule::Kinds, || skerry_kinds::reach::not_editable(object, name))?;
+        // The reconciler refuses a kind that turns out to be cluster-scoped, and says so.
+        require(served.editable.is_some() || !served.namespaced, Rule::Unknown, || {
+            skerry_kinds::reach::UNREADABLE_ROLE.into()
+        })?;
+    }
     let fault = request.contents.unrenderable.get(name);
     require(fault.is_none(), Rule::Overrides, || fault.cloned().unwrap_or_default())?;
     let full = spec.max_applications.filter(|most| site.other_applications(request.application) >= *most);

@@ -168,6 +168,11 @@ impl Inventory {
         served.resources.iter().find(|resource| resource.kind == kind.kind)
     }
 
+    /// Whether the cluster's `edit` role covers a kind. `None` if that is not known.
+    pub fn is_editable(&self, kind: &ApiKind) -> Option<bool> {
+        self.served(kind)?.editable
+    }
+
     /// Whether the cluster cannot say at present what it serves in a kind's API version.
     pub(crate) fn is_stale(&self, kind: &ApiKind) -> bool {
         // Naming the version allocates, and a cluster rarely has any that is stale.

@@ -42,12 +42,13 @@ impl PolicyService for Planner {
             let namespace = resource::parse_namespace("parent", &request.parent)?;
             let id = PolicyId { namespace, name: parse("policy_id", &request.policy_id)? };
             let spec = parse_spec(request.policy.unwrap_or_default().spec)?;
+            let rights = self.rights(&caller).await;
             let mut tx = self.store.begin().await?;
             let present = tx.lock_policy(&id).await?;
             if present.as_ref().is_some_and(|present| present.spec != spec) {
                 return Err(Fault::AlreadyExists(format!("policy {id} exists, with another spec")));
             }
-            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &caller, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &rights, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })
@@ -62,13 +63,14 @@ impl PolicyService for Planner {
             if !request.confirm {
                 self.brake(&Supposition::Policy(&id, &spec)).await?;
             }
+            let rights = self.rights(&caller).await;
             let mut tx = self.store.begin().await?;
             let present = tx.lock_policy(&id).await?;
             if present.is_none() && !request.allow_missing {
                 return Err(missing_policy(&id));
             }
             request::check_etag(&wire.etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &caller, None).await?;
+            let (policy, _) = self.write_policy(&mut tx, &id, present, spec, &rights, None).await?;
             tx.commit_unless(request.validate_only).await?;
             Ok((&policy).try_into()?)
         })

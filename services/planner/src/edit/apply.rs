@@ -18,7 +18,7 @@ use skerry_model::{
 use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
-use super::{Submitted, author, hooks, missing, missing_policy, refuse_if_deleting};
+use super::{Submitted, author, hooks, missing, missing_policy, refuse_if_deleting, rights::Rights};
 use crate::Planner;
 
 pub(crate) struct Edit {
@@ -75,8 +75,9 @@ pub(crate) struct Edited {
 impl Planner {
     pub(crate) async fn edit(&self, edit: Edit) -> Result<Edited, Fault> {
         let (id, now) = (&edit.id, Timestamp::now());
+        let rights = self.rights(&edit.caller).await;
         let mut tx = self.store.begin().await?;
-        let spec_changed = self.prepare_policy(&mut tx, &edit).await?;
+        let spec_changed = self.prepare_policy(&mut tx, &edit, &rights).await?;
         let rules_changed = store_rules(&mut tx, &edit.caller, &edit.rules).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
@@ -90,11 +91,15 @@ impl Planner {
             },
         };
 
-        author::check(&mut tx, &edit.caller, &application).await?;
+        let incoming = edit.manifests.as_ref().map_or(&[][..], |submitted| &submitted.objects);
+        author::check(&mut tx, &rights, &application, incoming).await?;
         // From least to most telling: the last one gives the cause its kind.
         let mut changes =
             Vec::from_iter(rules_changed.iter().map(|name| (CauseKind::Updated, format!("kind rule {name} changed"))));
         changes.extend(author::claim(&mut application, &edit.caller)?.map(|news| (CauseKind::Operated, news)));
+        if edit.manifests.is_some() {
+            changes.extend(author::vouch(&mut application, &edit.caller).map(|news| (CauseKind::Updated, news)));
+        }
         let mut warnings = Vec::new();
         let policy = match edit.policy {
             PolicyEdit::Keep => application.policy.clone(),
@@ -160,7 +165,7 @@ impl Planner {
     }
 
     /// Locks the policy that the edit names, stores it if it is given, and says whether that changed it.
-    async fn prepare_policy(&self, tx: &mut Tx, edit: &Edit) -> Result<bool, Fault> {
+    async fn prepare_policy(&self, tx: &mut Tx, edit: &Edit, rights: &Rights) -> Result<bool, Fault> {
         let (PolicyEdit::Use(name) | PolicyEdit::Store { name, .. }) = &edit.policy else { return Ok(false) };
         let id = PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() };
         let present = tx.lock_policy(&id).await?;
@@ -168,7 +173,7 @@ impl Planner {
             return present.map(|_| false).ok_or_else(|| missing_policy(&id));
         };
         check_etag(etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
-        let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), &edit.caller, Some(&edit.id)).await?;
+        let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), rights, Some(&edit.id)).await?;
         match others {
             Some(others) if !others.is_empty() && !even_if_shared => Err(Fault::Precondition(format!(
                 "this changes policy {name}, which is also used by {}; to change it for them too, use --update-policy",

@@ -10,6 +10,8 @@ use skerry_model::{
 use skerry_runtime::{Fault, telemetry};
 use skerry_store::Tx;
 
+use super::rights::{Holders, Rights};
+
 /// Fails if any of these objects takes an admin, and the caller is none.
 pub(super) fn confine<'a>(
     caller: &Caller,
@@ -27,22 +29,42 @@ fn refuse(id: &AppId, why: Option<String>) -> Result<(), Fault> {
 }
 
 /// Any change to a locked application can move, prune or rewrite all that it holds, in every revision still in use.
-pub(super) async fn check(tx: &mut Tx, caller: &Caller, application: &Application) -> Result<(), Fault> {
-    if caller.is_admin() {
+/// `incoming` are the objects that the change brings.
+pub(super) async fn check(
+    tx: &mut Tx,
+    rights: &Rights,
+    application: &Application,
+    incoming: &[RevisionObject],
+) -> Result<(), Fault> {
+    if rights.caller.is_admin() {
         return Ok(());
     }
     let id = &application.id;
     let assignments = tx.placement(id).await?.map(|placement| placement.assignments).unwrap_or_default();
     let latest = tx.revision(id, application.revision).await?;
-    confine(caller, id, assignments.revisions.iter().chain(&latest).flat_map(|revision| revision.objects.iter()))?;
+    let mut objects = Vec::new();
+    for entry in assignments.revisions.iter().chain(&latest).flat_map(|it| it.objects.iter()).chain(incoming) {
+        refuse(id, reach::beyond(&id.namespace, entry))?;
+        objects.push(&entry.object);
+    }
     // These two also change what becomes of the objects that an earlier revision left.
-    let clusters = assignments.clusters.values().filter(|_| application.purge || application.orphan);
-    refuse(
-        id,
-        clusters
-            .flat_map(|it| it.prune.iter().chain(&it.release))
-            .find_map(|it| reach::beyond_by_key(&id.namespace, &it.key)),
-    )
+    if application.purge || application.orphan {
+        for object in assignments.clusters.values().flat_map(|it| it.prune.iter().chain(&it.release)) {
+            refuse(id, reach::beyond_by_key(&id.namespace, &object.key))?;
+            objects.push(object);
+        }
+    }
+    let holders = Holders { clusters: assignments.clusters.keys().collect(), is_admins: !application.confined };
+    rights.check(tx, id, objects, &holders).await
+}
+
+/// An admin who applies an application's manifests answers for all of it. Returns the news, if it was an editor's.
+pub(super) fn vouch(application: &mut Application, caller: &Caller) -> Option<String> {
+    if !caller.is_admin() || !application.confined {
+        return None;
+    }
+    application.confined = false;
+    Some("applied by an admin".into())
 }
 
 /// For a change to what an application is, which is its manager's to make. Returns the news of a new manager.
@@ -53,6 +75,7 @@ pub(super) fn claim(application: &mut Application, caller: &Caller) -> Result<Op
 
 /// Starts a new generation.
 pub(super) fn record(application: &mut Application, caller: &Caller, kind: CauseKind, message: String) {
+    application.confined |= !caller.is_admin();
     application.trace = telemetry::trace();
     application.record(Cause { kind, message, actor: caller.name.clone() }, application.trace.time);
 }

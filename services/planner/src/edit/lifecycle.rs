@@ -25,11 +25,12 @@ impl Planner {
         validate_only: bool,
         change: impl FnOnce(&mut Application) -> Result<Option<(CauseKind, String)>, Fault>,
     ) -> Result<Application, Fault> {
+        let rights = self.rights(caller).await;
         let mut tx = self.store.begin().await?;
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
         check_etag(etag, Some(application_etag(&application)), format!("application {id}"))?;
         let changed = change(&mut application)?;
-        author::check(&mut tx, caller, &application).await?;
+        author::check(&mut tx, &rights, &application, &[]).await?;
         if let Some((kind, message)) = changed {
             author::record(&mut application, caller, kind, message);
             tx.put_applications(std::slice::from_ref(&application)).await?;

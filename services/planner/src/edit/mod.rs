@@ -7,6 +7,7 @@ mod hooks;
 mod lifecycle;
 mod policy;
 mod revise;
+mod rights;
 mod rollout;
 mod setting;
 mod submitted;

@@ -3,14 +3,13 @@
 use jiff::Timestamp;
 use skerry_model::{
     AppId, Generation, Invalid, PolicyId,
-    access::Caller,
     decision::CauseKind,
     policy::{Policy, PolicySpec},
 };
 use skerry_runtime::Fault;
 use skerry_store::Tx;
 
-use super::author;
+use super::{author, rights::Rights};
 use crate::Planner;
 
 impl Planner {
@@ -22,9 +21,10 @@ impl Planner {
         id: &PolicyId,
         present: Option<Policy>,
         spec: PolicySpec,
-        caller: &Caller,
+        rights: &Rights,
         editing: Option<&AppId>,
     ) -> Result<(Policy, Option<Vec<AppId>>), Fault> {
+        let caller = &rights.caller;
         let now = Timestamp::now();
         let restages = present.as_ref().is_some_and(|present| present.spec.rollout.stages != spec.rollout.stages);
         let revises = present.as_ref().is_some_and(|present| present.spec.overrides != spec.overrides);
@@ -55,7 +55,7 @@ impl Planner {
         let mut users = tx.lock_users(id).await?;
         users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
         for user in &mut users {
-            author::check(tx, caller, user).await?;
+            author::check(tx, rights, user, &[]).await?;
             author::record(user, caller, CauseKind::PolicyChanged, format!("policy {} changed", id.name));
             user.steering.approved.take_if(|_| restages);
             if let Some((revision, _)) = if revises { self.revise(tx, user, None, &policy.spec).await? } else { None } {

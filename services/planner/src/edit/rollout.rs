@@ -74,14 +74,14 @@ impl Planner {
         caller: &Caller,
         request: &v1::RollbackApplicationRequest,
     ) -> Result<Application, Fault> {
+        let rights = self.rights(caller).await;
         let (mut tx, number) = (self.store.begin().await?, RevisionNumber(request.revision));
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
         check_etag(&request.etag, Some(application_etag(&application)), format!("application {id}"))?;
         refuse_if_deleting(&application)?;
         let earlier =
             tx.revision(id, number).await?.ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
-        author::check(&mut tx, caller, &application).await?;
-        author::confine(caller, id, earlier.objects.iter())?;
+        author::check(&mut tx, &rights, &application, &earlier.objects).await?;
         let claimed = author::claim(&mut application, caller)?;
         let latest = tx.revision(id, application.revision).await?.unwrap_or_default();
         if claimed.is_none() && (&latest.objects, &latest.overrides) == (&earlier.objects, &earlier.overrides) {

@@ -121,7 +121,9 @@ impl Planner {
             Ok(Submitted { objects, manifests, json, contents, warnings })
         });
         let submitted = submitted.await?;
-        author::confine(caller, id, submitted.objects.iter()).map(|()| submitted)
+        author::confine(caller, id, submitted.objects.iter())?;
+        self.check_custom_kinds(caller, id, submitted.objects.iter().map(|entry| &entry.object).collect()).await?;
+        Ok(submitted)
     }
 
     /// The fleet, if it takes that to know these objects' kinds, and the kinds that no cluster serves.

@@ -280,6 +280,7 @@ impl Scheduler {
     ) -> Result<(Contents, Tailored), Fault> {
         let nothing = Assignments::default();
         let subject = Subject {
+            confined: case.application.confined,
             revision: &case.revision,
             manifests,
             rules,
