@@ -49,7 +49,10 @@ fn replicas_started_before_adopting_do_not_add_to_the_total() {
     skerry.try_apply("web", &[deployment("web", 7)]).unwrap();
     eventually(false, || skerry.member("c").pods().is_empty());
     skerry
-        .try_apply("web --adopt --wait", &[deployment("web", 7), config_map("settings", "2"), only(&["a", "b", "c"])])
+        .try_apply(
+            "web --adopt --overwrite --wait",
+            &[deployment("web", 7), config_map("settings", "2"), only(&["a", "b", "c"])],
+        )
         .unwrap();
     assert_eq!((skerry.target("web"), pods(&skerry)), (json!({"a": 5, "b": 2}), before));
     assert_says(skerry.ok("status web"), "since undone: data.key was changed by kubectl-create");
@@ -73,4 +76,62 @@ fn an_adoption_that_would_disturb_a_pod_is_refused() {
     skerry.try_apply("web --adopt --wait", &[deployment("web", 7)]).unwrap();
     assert_eq!(pods(&skerry), before);
     assert_says(skerry.try_apply("thief --adopt", &[deployment("web", 7)]).unwrap_err(), "belongs to the application");
+}
+
+#[test]
+fn an_adoption_overwrites_other_values_only_when_asked_to_and_never_shows_them() {
+    let skerry = Skerry::start("adopt-values", &["a"]);
+    let member = skerry.member("a");
+    let secret = |password: &str| {
+        let data = json!({"user": "app", "password": password});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": data})
+    };
+    // The member stores this request as 500m, which is no other value.
+    let web = with(deployment("web", 1), "spec.template.spec.containers.0.resources.requests.cpu", "0.5");
+    member.create(&[secret("in-the-member"), config_map("settings", "1"), web.clone()]);
+    let before = member.get("secret/db");
+    let manifests = format!("{}\n{}\n{web}", secret("in-the-file"), config_map("settings", "2"));
+
+    for command in ["apply", "apply --dry-run", "plan"] {
+        let refusal = skerry.run(&format!("{command} web --adopt -f -"), &manifests).unwrap_err();
+        assert_says(&refusal, "Secret/db in a (data.password)");
+        assert_says(&refusal, "ConfigMap/settings in a (data.key)");
+        assert!(!refusal.contains("in-the-") && !refusal.contains("Deployment"), "{refusal}");
+    }
+    let planned = skerry.run("plan web --adopt --overwrite -f -", &manifests).unwrap();
+    assert_says(planned, "Secret/db in a (data.password)");
+    let viewer = skerry.as_bearer(&skerry.create_token("viewer", "--role viewer:*"));
+    assert_says(viewer.run("plan web --adopt -f -", &manifests).unwrap(), "were not compared");
+    let restarting = image(web, "example:2").to_string();
+    assert_says(skerry.run("plan web --adopt --overwrite -f -", &restarting).unwrap_err(), "would restart its pods");
+    assert_eq!(member.get("secret/db"), before);
+
+    skerry.run("apply web --adopt --overwrite --wait -f -", &manifests).unwrap();
+    assert_ne!(member.field("secret/db", "/data/password"), before["data"]["password"]);
+}
+
+#[test]
+fn a_count_that_scales_nothing_is_stored_all_the_same() {
+    let skerry = Skerry::start("adopt-counts", &["a"]);
+    let member = skerry.member("a");
+    let count = |app: &str| skerry.json(&format!("get application {app}"))["workloads"][0]["replicas"].clone();
+    for app in ["applied", "scaled"] {
+        member.create(&[deployment(app, 3)]);
+        skerry.try_apply(&format!("{app} --adopt"), &[deployment(app, 1)]).unwrap();
+    }
+    skerry.try_apply("applied", &[deployment("applied", 3)]).unwrap();
+    skerry.ok("scale scaled --replicas 3");
+    for app in ["applied", "scaled"] {
+        skerry.try_apply(app, &[deployment(app, 1)]).unwrap();
+    }
+
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let bounds = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 8});
+    let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", bounds);
+    skerry.apply("web", &[deployment("web", 1), autoscaler.clone()]);
+    member.autoscale("deployment/web", 4);
+    eventually(json!({"a": 4}), || skerry.target("web"));
+    skerry.apply("web", &[deployment("web", 2), autoscaler]);
+    skerry.try_apply("web", &[deployment("web", 2)]).unwrap();
+    assert_eq!(["applied", "scaled", "web"].map(count), [1, 1, 4]);
 }

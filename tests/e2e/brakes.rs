@@ -55,6 +55,65 @@ fn what_a_dry_run_predicts_is_what_then_happens() {
     assert_eq!(expected.iter().map(|it| it[1].as_u64().unwrap()).sum::<u64>(), 8, "b has room for 5 of the 13");
 }
 
+fn entry(forecast: &Value, app: &str) -> Value {
+    let is_named = |entry: &&Value| entry["name"].as_str().is_some_and(|name| name.ends_with(&format!("/{app}")));
+    forecast["applications"].as_array().unwrap().iter().find(is_named).cloned().unwrap_or_default()
+}
+
+#[test]
+fn a_forecast_counts_what_runs_and_names_what_cannot_leave_or_be_read() {
+    let skerry = Skerry::start("what-runs", &["a", "b"]);
+    let in_a = |name: &str| with(only(&["a"]), "metadata.name", name);
+    skerry.apply("stuck", &[deployment("stuck", 2), in_a("stuck")]);
+    skerry.apply("db", &[with(deployment("db", 1), "kind", "StatefulSet"), in_a("db")]);
+    skerry.apply("web", &[deployment("web", 2)]);
+    skerry.apply("broken", &[deployment("broken", 2)]);
+    let drain = skerry.ok("cluster drain a --dry-run");
+    assert_says(&drain, "StatefulSet/db stays in a");
+    assert_says(&drain, "These would not leave: what-runs/db.");
+
+    skerry.ok("freeze");
+    skerry.ok("cluster drain a --confirm");
+    eventually(json!([{}, {"b": 2}]), || json!([skerry.target("stuck"), skerry.target("web")]));
+    skerry.count("WITH gone AS (DELETE FROM manifests WHERE application = 'what-runs/broken') SELECT 0::bigint");
+    let forecast = skerry.json("simulate --lose a");
+    let stuck = &entry(&forecast, "stuck")["plan"]["workloads"][0];
+    assert_eq!([&stuck["current"], &stuck["unplaced"]], [&json!({"a": 2}), &json!(2)]);
+    let web = entry(&forecast, "web");
+    assert_eq!([&web["strandedIn"], &web["heldBy"]], [&json!(["a"]), &json!("the fleet is frozen")]);
+    assert_eq!(web["plan"]["workloads"][0]["replicas"], json!({"a": 1, "b": 1}));
+    let said = skerry.ok("simulate --lose a");
+    assert_says(&said, "nothing would fail over until `skerry unfreeze`");
+    assert_says(&said, "Not met for what-runs/stuck: no cluster can take it");
+    assert_says(&said, "No forecast for what-runs/broken: the manifest of Deployment/broken");
+}
+
+#[test]
+fn a_label_is_checked_only_against_the_applications_that_read_it() {
+    let skerry = Skerry::start("readers", &[]);
+    skerry.join("a", "--label site=x --label tier=y");
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"k": "v"}});
+    skerry.apply("by-secret", &[deployment("one", 1), annotated(secret, json!({"skerry.dev/clusters": "site=x"}))]);
+    let selector = json!([{"key": "tier", "operator": "in", "values": ["y"]}]).to_string();
+    let federated =
+        annotated(deployment("two", 1), json!({"federation.alpha.kubernetes.io/cluster-selector": selector}));
+    skerry.apply("by-annotation", &[federated]);
+    // This is how release 0.1.0 left its revisions.
+    skerry.count(
+        "WITH old AS (UPDATE revisions SET cluster_labels = NULL WHERE application = 'readers/by-annotation') SELECT 0::bigint",
+    );
+    assert_says(skerry.ok("cluster label a site- --dry-run"), "readers/by-secret");
+    assert_says(skerry.ok("cluster label a tier- --dry-run"), "readers/by-annotation");
+
+    // Loading any application would wait for this lock.
+    RUNTIME.block_on(async {
+        let pool = sqlx::PgPool::connect(skerry.database.as_ref().unwrap()).await.unwrap();
+        let mut holder = pool.begin().await.unwrap();
+        sqlx::query("LOCK TABLE manifests, placements").execute(&mut *holder).await.unwrap();
+        assert_says(skerry.ok("cluster label a team=blue"), "labelled");
+    });
+}
+
 #[test]
 fn a_freeze_stops_every_write_until_it_ends() {
     let skerry = Skerry::start("freeze", &["a"]);

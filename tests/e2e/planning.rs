@@ -108,3 +108,14 @@ fn federations_annotation_and_preference_work_as_policies() {
     skerry.apply("web", &[deployment("web", 1), preference]);
     assert_eq!(skerry.member("b").get("deployment/web")["status"]["readyReplicas"], 5);
 }
+
+#[test]
+fn an_apply_says_when_an_add_on_goes_to_only_some_clusters() {
+    let skerry = Skerry::start("add-on", &["a", "b"]);
+    let agent = with(with(deployment("agent", 1), "kind", "DaemonSet"), "spec.replicas", serde_json::Value::Null);
+    let said = skerry.try_apply("operator", &[deployment("operator", 1), agent]).unwrap();
+    assert_says(&said, "only, of 2 clusters");
+    assert_says(&said, "replicas: {strategy: Duplicate}");
+    let cluster = skerry.json("get placement operator")["clusters"][0].take();
+    assert_says(&said, &format!("it goes to {} only", cluster.as_str().unwrap()));
+}

@@ -70,7 +70,10 @@ fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
     skerry.await_status("doomed", "FAILED", "writes are suspended");
     assert_says(skerry.run("delete doomed", "").unwrap_err(), "adopt it, or delete it with --orphan");
     skerry
-        .try_apply("doomed --adopt --wait", &[with(deployment("doomed", 4), "spec.revisionHistoryLimit", 3)])
+        .try_apply(
+            "doomed --adopt --overwrite --wait",
+            &[with(deployment("doomed", 4), "spec.revisionHistoryLimit", 3)],
+        )
         .unwrap();
 
     skerry.try_apply("web --adopt --wait", &[newer]).unwrap();

@@ -2,6 +2,7 @@
 //! how its status merges. Nothing here does I/O.
 
 pub mod accept;
+pub mod adoption;
 pub mod annotations;
 pub mod autoscaler;
 mod cel_rule;

@@ -44,6 +44,16 @@ pub fn encode(key: &ObjectKey, manifest: &mut Value) {
     }
 }
 
+/// Each key of a Secret with its value in base64, whether the manifest has it in `data` or in `stringData`.
+pub fn values(key: &ObjectKey, manifest: &Value) -> Vec<(String, String)> {
+    if !is_secret(key) {
+        return Vec::new();
+    }
+    let mut encoded = manifest.clone();
+    encode(key, &mut encoded);
+    entries(&encoded, "data").map(|(name, value)| (name.clone(), value.replace(['\r', '\n'], ""))).collect()
+}
+
 pub fn redact(key: &ObjectKey, manifest: &mut Value) {
     for field in FIELDS.iter().filter(|_| is_secret(key)) {
         let values = manifest.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|f| f.values_mut());

@@ -10,8 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AppId, ClusterName, Digest, Generation, Name, ObjectKey, ObjectRef, PolicyId, RevisionNumber,
-    assignment::Placement, decision::Cause, hook::Hook, is_default, kind_rule::Shape, policy::Override,
-    rollout::Steering, trace::Trace,
+    assignment::Placement,
+    decision::{Cause, CauseKind},
+    hook::Hook,
+    is_default,
+    kind_rule::Shape,
+    policy::Override,
+    rollout::Steering,
+    trace::Trace,
 };
 
 /// Replicas, by workload and cluster.
@@ -152,12 +158,32 @@ impl Application {
         self.changes.drain(..self.changes.len().saturating_sub(Self::CHANGES_KEPT));
     }
 
-    /// Everything that changed after `planned`, as one cause.
+    fn changes_since(&self, planned: Generation) -> impl Iterator<Item = &Cause> {
+        self.changes.iter().filter(move |(generation, _)| *generation > planned).map(|(_, cause)| cause)
+    }
+
+    /// Whether a change after `planned` belongs in history even if it moves nothing.
+    pub fn has_notable_change(&self, planned: Generation) -> bool {
+        self.changes_since(planned).any(|cause| matches!(cause.kind, CauseKind::Operated | CauseKind::PolicyChanged))
+    }
+
+    /// Everything that changed after `planned`, as one cause. If several people made the changes, the message says who
+    /// made each, and the cause is that of the one who deleted the application, or else made its revision.
     pub fn cause_since(&self, planned: Generation) -> Option<Cause> {
-        let pending = self.changes.iter().filter(|(generation, _)| *generation > planned);
-        pending
-            .map(|(_, cause)| cause.clone())
-            .reduce(|earlier, later| Cause { message: format!("{}; {}", earlier.message, later.message), ..later })
+        let pending = Vec::from_iter(self.changes_since(planned));
+        let last = *pending.last()?;
+        if pending.iter().all(|cause| cause.actor == last.actor) {
+            let messages = Vec::from_iter(pending.iter().map(|cause| cause.message.as_str()));
+            return Some(Cause { message: messages.join("; "), ..last.clone() });
+        }
+        let weight = |cause: &&Cause| match cause.kind {
+            CauseKind::Deleted => 2,
+            CauseKind::Created | CauseKind::Updated | CauseKind::RolledBack => 1,
+            _ => 0,
+        };
+        let weightiest = pending.iter().copied().max_by_key(weight).unwrap_or(last);
+        let messages = Vec::from_iter(pending.iter().map(|cause| format!("{} (by {})", cause.message, cause.actor)));
+        Some(Cause { message: messages.join("; "), ..weightiest.clone() })
     }
 }
 
@@ -179,6 +205,9 @@ pub struct Revision {
     /// serve only for a workload that a rollback brings back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counts: BTreeMap<ObjectKey, u32>,
+    /// Who made it. Release 0.1.0 did not record that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub author: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -247,5 +276,24 @@ impl Revision {
     /// Whether clusters may get other manifests than those in `objects`.
     pub fn has_variants(&self) -> bool {
         !self.overrides.is_empty() || self.objects.iter().any(|entry| !entry.alternatives.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_that_are_planned_together_each_keep_their_author() {
+        let mut application = Application::new("shop/web".parse().unwrap(), String::new(), Timestamp::UNIX_EPOCH);
+        for (kind, message, actor) in [(CauseKind::Updated, "changed", "ann"), (CauseKind::Scaled, "scaled", "bob")] {
+            application.record(Cause { kind, message: message.into(), actor: actor.into() }, Timestamp::UNIX_EPOCH);
+        }
+        let both = application.cause_since(Generation(0)).unwrap();
+        assert_eq!(both.message, "changed (by ann); scaled (by bob)");
+        assert_eq!((both.kind, both.actor.as_str()), (CauseKind::Updated, "ann"));
+
+        let second = application.cause_since(Generation(1)).unwrap();
+        assert_eq!((second.message.as_str(), second.actor.as_str()), ("scaled", "bob"));
     }
 }

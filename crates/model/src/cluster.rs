@@ -26,6 +26,12 @@ pub struct Cluster {
     /// Empty if it is managed by hand.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub manager: String,
+    /// Who added it, or last changed its labels, spec or credential.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub updated_by: String,
+    /// Who last gave it a `NoExecute` taint, while it has one.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub drained_by: String,
     #[serde(skip)]
     pub unreadable: Option<Box<Unreadable>>,
 }
@@ -89,6 +95,21 @@ impl Cluster {
     pub const PROVIDER: &str = "skerry.dev/provider";
     pub const REGION: &str = "skerry.dev/region";
     pub const ZONE: &str = "skerry.dev/zone";
+
+    /// The taints that move applications out.
+    pub fn evictions(&self) -> impl Iterator<Item = &Taint> {
+        self.spec.taints.iter().filter(|taint| taint.effect == Effect::NoExecute)
+    }
+
+    /// Records who changed it from `before`, so that history can name them for the moves that follow.
+    pub fn record_author(&mut self, before: &Self, author: &str) {
+        self.updated_by = author.into();
+        if self.evictions().any(|taint| !before.spec.taints.contains(taint)) {
+            self.drained_by = author.into();
+        } else if self.evictions().next().is_none() {
+            self.drained_by.clear();
+        }
+    }
 
     /// A cluster is in a set of zones if any of its own is.
     pub fn meets(&self, selector: &Selector) -> bool {

@@ -74,6 +74,12 @@ pub struct Target {
     /// The custom resources that may hold data and are no workloads, each with the clusters that have it.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub homes: BTreeMap<ObjectKey, BTreeSet<ClusterName>>,
+    /// The clusters that it left in a failover or a drain, and has not got its share of again.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub vacated: BTreeSet<ClusterName>,
+    /// What the user may want to do, although the policy is met.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub advice: String,
 }
 
 /// Where an application ran before it failed over.

@@ -48,6 +48,7 @@ pub mod status;
 pub mod text;
 pub mod toleration;
 pub mod trace;
+pub mod track_record;
 pub mod workload;
 
 pub use invalid::{Invalid, Violation};

@@ -43,6 +43,9 @@ pub struct Standing {
     pub stages: usize,
     pub phase: Phase,
     pub message: String,
+    /// The stages before `stage` that had none of the application's clusters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +57,7 @@ pub struct Rollout {
     pub stages: Vec<Stage>,
     /// The present stage has been let in.
     pub begun: bool,
-    /// An earlier stage lost all its clusters before it passed.
+    /// An earlier stage that was to try the revision had no clusters, or lost them before it passed.
     #[serde(skip_serializing_if = "is_default")]
     pub unproven: bool,
     /// The clusters that have the revision and are not healthy, each with the time by which it must be.

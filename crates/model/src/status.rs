@@ -14,6 +14,7 @@ use crate::{
     outcome::Drift,
     rollout::Standing,
     run::{Run, RunReport},
+    track_record::TrackRecord,
 };
 
 /// Ordered from best to worst: the whole is in the state of its worst part.
@@ -91,6 +92,12 @@ pub struct Status {
     /// The last run of each hook that is a Job or a Pod, by cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Vec<Run>,
+    /// What the user may want to do, although nothing is wrong.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub advice: String,
+    /// Carried over from one status to the next.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub track_record: TrackRecord,
     /// When any of the above last changed.
     pub update_time: Timestamp,
     /// Everything here that is not unknown was still true at this time. It is filled in on reading.
@@ -250,6 +257,8 @@ impl Status {
             budgets: Vec::new(),
             rollout: None,
             hooks: Vec::new(),
+            advice: String::new(),
+            track_record: TrackRecord::default(),
             update_time: Timestamp::default(),
             observe_time: Timestamp::default(),
         }

@@ -6,7 +6,8 @@ use skerry_kinds::{accept::Manifest, cluster_values, federation};
 use skerry_model::{
     application::Revision,
     cluster::Cluster,
-    policy::{Override, PolicySpec, ReplicaRules, Variable},
+    decision::Target,
+    policy::{Override, PolicySpec, ReplicaRules, Strategy, Variable},
     profile::{Predicate, Priority, Profile},
     selector::Selector,
 };
@@ -25,11 +26,17 @@ impl LabelKeys {
         revision: &Revision,
         manifests: &[Manifest],
     ) -> Self {
-        let mut keys = Self::default();
+        let mut keys = Self::in_revision(revision, manifests);
         if let Some(policy) = policy {
             keys.add_policy(policy);
         }
         keys.add_profile(profile);
+        keys
+    }
+
+    /// Those of them that stay the same for as long as the revision does.
+    pub fn in_revision(revision: &Revision, manifests: &[Manifest]) -> Self {
+        let mut keys = Self::default();
         keys.add_revision(revision);
         keys.add_manifests(manifests);
         keys
@@ -162,6 +169,15 @@ impl<'a> ClusterChange<'a> {
         self.only_labels.as_ref()
     }
 
+    /// Whether all that changed is that it has more taints, as in a cordon or a drain. Then it takes nothing new, so
+    /// only the applications that it has can move.
+    pub fn only_adds_taints(&self) -> bool {
+        let (Some(before), Some(after)) = (self.before, self.after) else { return false };
+        let mut untainted = after.spec.clone();
+        untainted.taints.retain(|taint| before.spec.taints.contains(taint));
+        untainted == before.spec && before.labels == after.labels && before.health == after.health
+    }
+
     /// Whether the change can alter the decision for an application with this policy, which reads these labels.
     /// `is_resident` says that the cluster is in its target or its assignments.
     pub fn affects(&self, policy: Option<&PolicySpec>, reads: &LabelKeys, is_resident: bool) -> bool {
@@ -171,6 +187,29 @@ impl<'a> ClusterChange<'a> {
         let Some(policy) = policy else { return true };
         is_resident || self.before.into_iter().chain(self.after).any(|cluster| admits(policy, cluster))
     }
+}
+
+/// Whether a change to a cluster that is not in an application's target can move it. Decisions are stable, so as a rule
+/// it cannot.
+pub fn may_move_to_another_cluster(policy: Option<&PolicySpec>, target: &Target) -> bool {
+    let lacks_something = !target.shortfalls.is_empty() || target.unplaced() > 0;
+    let has_no_replicas = target.workloads.values().all(|share| share.placed() == 0);
+    let is_duplicated = |key| policy.is_some_and(|policy| policy.strategy_for(key) == Strategy::Duplicate);
+    let rebalances = target.workloads.values().any(|share| !share.offered.is_empty());
+    // A spread with no `minGroups` takes in each new group, and lacks nothing without it.
+    let spreads = policy.is_some_and(|policy| !policy.clusters.spread.is_empty());
+    // A preference's minimum is a shortfall only in a cluster that the policy names.
+    let has_minimum = policy.is_some_and(|policy| {
+        let rules = policy.workloads.iter().map(|entry| &entry.replicas).chain([&policy.replicas]);
+        rules.flat_map(|rules| &rules.preferences).any(|preference| preference.min > 0)
+    });
+    lacks_something
+        || has_no_replicas
+        || rebalances
+        || spreads
+        || has_minimum
+        || target.origin.is_some()
+        || target.workloads.keys().any(is_duplicated)
 }
 
 #[cfg(test)]

@@ -90,8 +90,7 @@ impl Step<'_> {
             requests,
             now,
         });
-        let was_operated =
-            application.changes.iter().any(|(it, cause)| *it > planned && cause.kind == CauseKind::Operated);
+        let is_notable = application.has_notable_change(planned);
         let reverted = assignments.rollout.as_ref().map(|it| &it.standing).filter(|standing| {
             let before = present.and_then(|present| present.assignments.rollout.as_ref());
             standing.phase == Phase::RolledBack && before.is_none_or(|before| before.standing != **standing)
@@ -102,7 +101,7 @@ impl Step<'_> {
             actor: "skerry".into(),
         });
         let standing = present.filter(|present| {
-            !was_operated
+            !is_notable
                 && reverted.is_none()
                 && (present.deleting, present.decision.revision) == (deleting, revision.number)
                 && present.decision.target.places_like(&target)

@@ -1,6 +1,6 @@
 //! The planner's tables of applications, their revisions and their manifests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     AppId, Digest, PolicyId, RevisionNumber,
@@ -141,12 +141,19 @@ impl Tx {
         revision(&mut self.inner, id, number).await
     }
 
-    pub async fn put_revision(&mut self, id: &AppId, revision: &Revision) -> Result<()> {
+    /// `cluster_labels` are the keys that its overrides and its manifests read.
+    pub async fn put_revision(
+        &mut self,
+        id: &AppId,
+        revision: &Revision,
+        cluster_labels: &BTreeSet<String>,
+    ) -> Result<()> {
         sqlx::query!(
-            "INSERT INTO revisions (application, number, document) VALUES ($1, $2, $3::text::json)",
+            "INSERT INTO revisions (application, number, document, cluster_labels) VALUES ($1, $2, $3::text::json, $4)",
             id.to_string(),
             revision.number.0,
             encode(revision)?,
+            &texts(cluster_labels),
         )
         .execute(&mut *self.inner)
         .await?;

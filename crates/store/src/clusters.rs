@@ -68,6 +68,8 @@ pub(crate) fn read(name: ClusterName, text: &str) -> Cluster {
                 update_time: Default::default(),
                 health: ClusterHealth { ready: false, message: reason.clone(), ..Default::default() },
                 manager: String::new(),
+                updated_by: String::new(),
+                drained_by: String::new(),
                 unreadable: Some(Box::new(Unreadable { reason, in_part: false })),
             }
         }

@@ -11,7 +11,32 @@ use crate::{
     texts, unreadable,
 };
 
+pub struct DatedRevision {
+    pub revision: Revision,
+    pub create_time: Timestamp,
+}
+
 impl Store {
+    /// One application's, newest first.
+    pub async fn revisions(&self, id: &AppId, page: &PageRequest) -> Result<Page<DatedRevision>> {
+        let rows = sqlx::query!(
+            r#"SELECT number::text AS "key!", document::text AS "document!",
+                      (extract(epoch FROM created) * 1000000)::bigint AS "micros!"
+               FROM revisions WHERE application = $1 AND number < $2 ORDER BY number DESC LIMIT $3"#,
+            id.to_string(),
+            page.after.parse().unwrap_or(i64::MAX),
+            page.limit(),
+        );
+        Ok(page.cut(
+            rows.fetch_all(&self.pool).await?,
+            |row| (&row.key, &row.document),
+            |row| {
+                let create_time = Timestamp::from_microsecond(row.micros).ok()?;
+                Some(DatedRevision { revision: document::understood(&row.document)?, create_time })
+            },
+        ))
+    }
+
     /// One application's, newest first.
     pub async fn decisions(&self, id: &AppId, since: Option<Timestamp>, page: &PageRequest) -> Result<Page<Decision>> {
         let rows = sqlx::query_as!(
@@ -82,6 +107,16 @@ impl Store {
 }
 
 impl Tx {
+    /// The revision in the newest entry of this name's history, which may be an earlier application's. 0 if there is none.
+    pub async fn last_decided_revision(&mut self, id: &AppId) -> Result<RevisionNumber> {
+        let number = sqlx::query_scalar!(
+            r#"SELECT (document->>'revision')::bigint AS "revision!" FROM decisions
+               WHERE application = $1 ORDER BY number DESC LIMIT 1"#,
+            id.to_string(),
+        );
+        Ok(RevisionNumber(number.fetch_optional(&mut *self.inner).await?.unwrap_or(0)))
+    }
+
     /// Forgets the decisions that `retention` does not keep, and returns the revisions that the others name.
     ///
     /// The last one before the period stays, since it was in force when that began. For a deleted application, all go

@@ -12,12 +12,11 @@ use skerry_member::Member;
 
 use skerry_model::{
     ClusterName, Generation, Invalid,
+    access::Caller,
     cluster::{Cluster, ClusterHealth, ClusterSpec},
     credential::Credential,
     inventory::Room,
-    limits,
-    manager::Manager,
-    text,
+    limits, text,
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::{ClusterFilter, Region, clusters::Membership, feed::KeyRange};
@@ -66,7 +65,7 @@ impl Watcher {
         Ok(Proven { credential, identity, health })
     }
 
-    async fn create(&self, manager: &Manager, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
+    async fn create(&self, caller: &Caller, request: v1::CreateClusterRequest) -> Result<Cluster, Fault> {
         let (wire, now) = (request.cluster.unwrap_or_default(), Timestamp::now());
         let mut cluster = Cluster {
             name: parse("cluster_id", &request.cluster_id)?,
@@ -77,7 +76,9 @@ impl Watcher {
             create_time: now,
             update_time: now,
             health: ClusterHealth::default(),
-            manager: manager.name.clone(),
+            manager: caller.manager.name.clone(),
+            updated_by: caller.name.clone(),
+            drained_by: String::new(),
             unreadable: None,
         };
         cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
@@ -126,7 +127,8 @@ impl Watcher {
         }
     }
 
-    async fn update(&self, manager: &Manager, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
+    async fn update(&self, caller: &Caller, request: v1::UpdateClusterRequest) -> Result<Cluster, Fault> {
+        let manager = &caller.manager;
         let wire = request.cluster.unwrap_or_default();
         let name = resource::parse_cluster("cluster.name", &wire.name)?;
         let given = [
@@ -171,6 +173,7 @@ impl Watcher {
         next.cluster.validate().map_err(|invalid| invalid.under("cluster"))?;
         if next != present {
             (next.cluster.generation, next.cluster.update_time) = (present.cluster.generation.next(), Timestamp::now());
+            next.cluster.record_author(&present.cluster, &caller.name);
             tx.put_cluster(&self.vault, &next).await?;
         }
         tx.commit_unless(request.validate_only).await?;
@@ -212,12 +215,12 @@ impl Watcher {
 impl ClusterService for Watcher {
     async fn create_cluster(&self, request: Request<v1::CreateClusterRequest>) -> Reply<v1::Cluster> {
         let (caller, request) = request::open(request);
-        reply(async { Ok((&self.create(&caller.manager, request).await?).into()) }).await
+        reply(async { Ok((&self.create(&caller, request).await?).into()) }).await
     }
 
     async fn update_cluster(&self, request: Request<v1::UpdateClusterRequest>) -> Reply<v1::Cluster> {
         let (caller, request) = request::open(request);
-        reply(async { Ok((&self.update(&caller.manager, request).await?).into()) }).await
+        reply(async { Ok((&self.update(&caller, request).await?).into()) }).await
     }
 
     async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::Cluster> {

@@ -113,6 +113,13 @@ impl FleetService for Watcher {
         .await
     }
 
+    async fn compare_objects(
+        &self,
+        request: Request<internal::CompareObjectsRequest>,
+    ) -> Reply<internal::CompareObjectsResponse> {
+        reply(self.compare(request.into_inner())).await
+    }
+
     type WatchObservationsStream = Replies<internal::WatchObservationsResponse>;
 
     async fn watch_observations(

@@ -2,6 +2,7 @@
 //! tells the other services what it sees.
 
 mod cluster_api;
+mod compare;
 mod demand;
 mod diagnose;
 mod discovery;
@@ -80,7 +81,9 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         ),
     };
     context.public.add_service(ClusterServiceServer::new(watcher.clone()));
-    context.internal.add_service(FleetServiceServer::new(watcher.clone()));
+    context
+        .internal
+        .add_service(FleetServiceServer::new(watcher.clone()).max_decoding_message_size(skerry_api::MESSAGE_BYTES));
     Ok(Service {
         background: watcher.clusters.clone().run().boxed(),
         work: Box::new(move |term| work(watcher.clone(), term).boxed()),

@@ -18,9 +18,10 @@ pub(crate) enum Trouble {
 }
 
 /// Skerry's advice is for the command line.
-const ADVICE: [(&str, &str); 6] = [
+const ADVICE: [(&str, &str); 7] = [
     ("--allow-unknown-fields", "spec.allowUnknownFields"),
     ("--adopt", "spec.adopt"),
+    ("--overwrite", "spec.overwrite"),
     ("--orphan", "spec.deletionPolicy: Orphan"),
     ("--context", "spec.credential.context"),
     ("application.manifests", "spec.manifests"),

@@ -105,6 +105,20 @@ pub(crate) fn earlier(case: &Case) -> impl Iterator<Item = &Revision> {
     held.filter(|revision| revision.number != case.revision.number && revision.has_variants())
 }
 
+/// Fails if the application is in a cluster of which nothing can be read. With no labels to go by, it would leave that
+/// cluster, or be given another's values there.
+pub(crate) fn check_clusters(assignments: &Assignments, fleet: &Fleet) -> Result<(), Fault> {
+    for name in assignments.clusters.keys() {
+        if let Some(site) = fleet.sites.get(name)
+            && let Some(unreadable) = &site.cluster.unreadable
+            && !unreadable.in_part
+        {
+            return Err(Fault::Precondition(unreadable.reason.clone()));
+        }
+    }
+    Ok(())
+}
+
 /// The keys of the objects in the latest revision.
 pub(crate) fn object_keys(case: &Case) -> impl Iterator<Item = &ObjectKey> {
     case.revision.objects.iter().map(|entry| &entry.object.key)

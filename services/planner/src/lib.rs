@@ -8,6 +8,9 @@ mod plan;
 mod preview;
 mod question;
 mod render;
+mod revisions;
+
+use std::sync::Arc;
 
 use futures::FutureExt;
 use skerry_api::{
@@ -26,6 +29,7 @@ use skerry_runtime::{
     metrics::{self, IntCounter, IntCounterVec, Levels},
 };
 use skerry_store::{Store, Vault, feed::Feed};
+use tokio::sync::Semaphore;
 
 #[derive(Clone)]
 struct Planner {
@@ -37,6 +41,8 @@ struct Planner {
     settings: Feed<Setting>,
     failures: Feed<PlanningFailure>,
     glances: plan::Snapshots,
+    /// A permit for each forecast that may run at once.
+    forecasts: Arc<Semaphore>,
     decisions: IntCounterVec,
     hook_runs: IntCounterVec,
     placings: IntCounter,
@@ -54,6 +60,7 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         settings: Feed::new(&context.store),
         failures: Feed::new(&context.store),
         glances: plan::Snapshots::default(),
+        forecasts: Arc::new(Semaphore::new(forecast::AT_ONCE)),
         decisions: metrics::counters("skerry_decisions_total", "Decisions that were stored.", &["cause"]),
         hook_runs: metrics::counters("skerry_hook_runs_total", "Hooks whose end was stored.", &["event", "outcome"]),
         placings: metrics::counter(

@@ -14,14 +14,14 @@ use skerry_model::{
     policy::PolicySpec,
     profile::Profile,
 };
-use skerry_placement::{Plan, baseline};
+use skerry_placement::{Plan, baseline, coverage};
 use skerry_runtime::Fault;
 use skerry_store::cases::Case;
 
 use crate::{
     Planner,
     edit::{Edit, PolicyEdit, adopt, missing, missing_policy},
-    question::{Answers, Question, suppose_policy},
+    question::{Answer, Question, suppose_policy},
 };
 
 /// Longer than the planner waits for a cluster to be read.
@@ -90,20 +90,30 @@ impl Planner {
         let assignments = placement.map(|placement| placement.assignments).unwrap_or_default();
         revision.overrides = overrides;
         let rules = edit.rules.clone();
-        Ok((Question { id, revision, manifests, rules, policy, profile, previous, assignments, confined }, warnings))
+        let paused = application.paused;
+        if paused.anywhere() {
+            warnings.push("it is paused, so changes wait for `skerry resume`".into());
+        }
+        Ok((
+            Question { id, revision, manifests, rules, policy, profile, previous, assignments, confined, paused },
+            warnings,
+        ))
     }
 
-    /// Fails where the edit would: for a bad override, or an adoption that moves a replica.
+    /// Fails where the edit would: for a bad override, or an adoption that is refused.
     pub(crate) async fn preview(&self, edit: &Edit, profile: Option<Profile>) -> Result<v1::Plan, Fault> {
         let (question, mut warnings) = self.question(edit, profile).await?;
-        let Answers { questions, mut plans, fleet } = self.answer(vec![question], |_| Ok(()), PATIENCE).await?;
-        let (Question { policy, previous, .. }, plan) = (&questions[0], plans.remove(0));
-        edit.adopted.iter().try_for_each(|running| adopt::keeps(&plan.target, &plan.explanation.notes, running))?;
+        let answer = self.answer(question, PATIENCE).await?;
+        warnings.extend(self.check_adoption(edit, &answer).await?);
+        let Answer { question, plan, fleet } = answer;
+        if question.policy.is_none() {
+            let keys = question.manifests.iter().map(|manifest| &manifest.object.key);
+            warnings.extend(coverage::warning(keys, &plan.target, fleet.sites.len()));
+        }
         let implied = || edit.manifests.as_ref().map(|submitted| submitted.contents.implied_policy());
-        warnings.extend(
-            policy.clone().or_else(implied).unwrap_or_default().unknown_clusters(&fleet.sites.into_keys().collect()),
-        );
-        Ok(v1::Plan::new(previous, plan.target, plan.explanation, warnings))
+        let policy = question.policy.or_else(implied).unwrap_or_default();
+        warnings.extend(policy.unknown_clusters(&fleet.sites.into_keys().collect()));
+        Ok(v1::Plan::new(&question.previous, plan.target, plan.explanation, warnings))
     }
 
     /// The decision in force, against the present fleet. `None` if that cannot be seen, or would give another one.
@@ -113,12 +123,10 @@ impl Planner {
             return Ok(None);
         };
         let manifests = self.stored_manifests(&case).await?;
-        let answers = self.answer(vec![Question::of(case, manifests)], |_| Ok(()), Duration::from_secs(3)).await;
-        Ok(answers
-            .ok()
-            .and_then(|mut answers| answers.plans.pop())
-            .filter(|plan| plan.target.places_like(&decision.target))
-            .map(|plan| (decision.number, plan)))
+        let Ok(Answer { plan, .. }) = self.answer(Question::of(case, manifests), Duration::from_secs(3)).await else {
+            return Ok(None);
+        };
+        Ok(plan.target.places_like(&decision.target).then_some((decision.number, plan)))
     }
 
     pub(crate) async fn explain(

@@ -1,20 +1,25 @@
-//! Runs the planner's own function on a copy of the fleet. Nothing here stores or reserves anything.
+//! Runs the planner's own function on a snapshot of the fleet. Nothing here stores or reserves anything.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use skerry_kinds::{accept::Manifest, overrides};
 use skerry_model::{
-    AppId,
-    application::Revision,
+    AppId, ClusterName,
+    application::{Paused, Revision},
     assignment::Assignments,
     decision::Target,
     inventory::Topics,
     kind_rule::{KindRule, KindRules},
     policy::PolicySpec,
     profile::Profile,
+    workload::Workload,
 };
-use skerry_placement::{Plan, Request, baseline, fleet::Fleet, place, topics};
+use skerry_placement::{Plan, Request, admits, baseline, fleet::Fleet, place, topics};
 use skerry_runtime::Fault;
 use skerry_store::cases::Case;
 
@@ -23,6 +28,9 @@ use crate::{
     contents::{self, Subject},
     edit::aside,
 };
+
+/// The inventory that a snapshot must wait for, by cluster.
+pub(crate) type Needs = BTreeMap<ClusterName, Topics>;
 
 /// One application to place.
 pub(crate) struct Question {
@@ -37,6 +45,7 @@ pub(crate) struct Question {
     pub previous: Target,
     pub assignments: Assignments,
     pub confined: bool,
+    pub paused: Paused,
 }
 
 /// Has a case ask for the manifests that this policy's overrides read.
@@ -58,75 +67,147 @@ impl Question {
             policy: case.policy.map(|policy| policy.spec),
             previous,
             assignments: case.placement.map(|placement| placement.assignments).unwrap_or_default(),
+            paused: case.application.paused,
         }
     }
 }
 
-pub(crate) struct Answers {
-    pub questions: Arc<[Question]>,
-    /// In the order of the questions.
-    pub plans: Vec<Plan>,
-    /// As it was supposed to be, before any of the plans.
+/// Places applications in turn, each on the room that those before it leave.
+pub(crate) struct DryRun {
     pub fleet: Fleet,
+    /// What the snapshot was taken with, and what the applications have turned out to need besides.
+    pub needs: Needs,
+    /// The snapshot lacks some of `needs`, so the run must start again on another.
+    pub lacks_inventory: bool,
 }
 
-impl Planner {
-    /// Places each application in turn, on the room that those before it leave, once `suppose` has altered the fleet.
-    pub(crate) async fn answer(
-        &self,
-        questions: Vec<Question>,
-        suppose: impl Fn(&mut Fleet) -> Result<(), Fault>,
-        patience: Duration,
-    ) -> Result<Answers, Fault> {
-        let keys = questions.iter().flat_map(|question| &question.manifests).map(|manifest| &manifest.object.key);
-        let mut rules = self.rules_for(Vec::from_iter(keys).into_iter()).await?;
-        for rule in questions.iter().flat_map(|question| &question.rules) {
-            rules.insert(rule.name(), rule.clone());
+pub(crate) struct Placed {
+    pub plan: Plan,
+    pub workloads: Vec<Workload>,
+}
+
+impl DryRun {
+    pub fn new(fleet: Fleet, needs: Needs) -> Self {
+        Self { fleet, needs, lacks_inventory: false }
+    }
+
+    /// `None` once the run lacks inventory. From then on it only gathers `needs`, so that one more snapshot will do.
+    pub fn place(&mut self, question: &Question, rules: &KindRules) -> Result<Option<Placed>, Fault> {
+        let Question { id, revision, manifests, policy, profile, previous, assignments, .. } = question;
+        let policy = policy.as_ref();
+        contents::check_clusters(assignments, &self.fleet)?;
+        let subject =
+            Subject { revision, manifests, rules, policy, previous, assignments, confined: question.confined };
+        let (contents, _) = contents::gather(&subject, &self.fleet)?;
+        self.need(question, topics(&contents, profile));
+        if self.lacks_inventory {
+            return Ok(None);
         }
-        let rules = Arc::new(rules);
-        let (questions, mut asked) = (Arc::<[Question]>::from(questions), Topics::new());
-        // The work is on another thread, which learns from this that the caller has gone.
-        let wanted = Arc::new(());
-        loop {
-            let (mut fleet, shared, known) = (self.glances.fleet(asked, patience).await?, questions.clone(), asked);
-            suppose(&mut fleet)?;
-            let (mut copy, wanted) = (fleet.clone(), Arc::downgrade(&wanted));
-            let rules = rules.clone();
-            match aside(move || in_turn(&shared, &rules, &mut copy, known, || wanted.strong_count() > 0)).await? {
-                Ok(plans) => return Ok(Answers { questions, plans, fleet }),
-                Err(needed) => asked.extend(needed),
+        let request =
+            Request { application: id, contents: &contents, policy, profile, previous, now: Timestamp::now() };
+        let plan = catch_unwind(AssertUnwindSafe(|| place(&request, &self.fleet)))
+            .map_err(|_| Fault::Precondition("placing it failed in the planner, whose log says where".into()))?;
+        self.fleet.claim(id, [previous, &plan.target], Some(&contents.workloads), assignments);
+        Ok(Some(Placed { plan, workloads: contents.workloads }))
+    }
+
+    /// Asks for topics only in the clusters that the application is in, or that its policy admits.
+    fn need(&mut self, question: &Question, topics: Topics) {
+        for (name, site) in &self.fleet.sites {
+            let was_asked = self.needs.get(name).is_some_and(|asked| asked.is_superset(topics));
+            if was_asked || site.knows(topics) || !site.cluster.health.ready {
+                continue;
+            }
+            let is_admitted = question.policy.as_ref().is_none_or(|policy| admits(policy, &site.cluster));
+            if is_admitted || question.previous.clusters.contains(name) {
+                *self.needs.entry(name.clone()).or_default() |= topics;
+                self.lacks_inventory = true;
             }
         }
     }
 }
 
-/// The plans, or else the topics that they need and that `known` lacks.
-fn in_turn(
-    questions: &[Question],
-    rules: &KindRules,
-    fleet: &mut Fleet,
-    known: Topics,
-    is_wanted: impl Fn() -> bool,
-) -> Result<Result<Vec<Plan>, Topics>, Fault> {
-    let gather = |Question { revision, manifests, policy, previous, assignments, confined, .. }: &Question| {
-        let subject =
-            Subject { revision, manifests, rules, policy: policy.as_ref(), previous, assignments, confined: *confined };
-        Ok(contents::gather(&subject, fleet)?.0)
-    };
-    let contents = questions.iter().map(gather).collect::<Result<Vec<_>, Fault>>()?;
-    let needed =
-        Topics::from_iter(questions.iter().zip(&contents).flat_map(|(it, contents)| topics(contents, &it.profile)));
-    if !needed.is_subset(known) {
-        return Ok(Err(needed));
+pub(crate) struct Answer {
+    pub question: Question,
+    pub plan: Plan,
+    pub fleet: Fleet,
+}
+
+impl Planner {
+    /// The fleet as it is now. With no needs, it waits for no cluster.
+    pub(crate) async fn snapshot(&self, needs: &Needs, patience: Duration) -> Result<Fleet, Fault> {
+        self.glances.fleet_with(needs.clone(), patience).await
     }
-    let now = Timestamp::now();
-    let plans = questions.iter().zip(&contents).take_while(|_| is_wanted()).map(
-        |(Question { id, policy, profile, previous, assignments, .. }, contents)| {
-            let plan =
-                place(&Request { application: id, contents, policy: policy.as_ref(), profile, previous, now }, fleet);
-            fleet.claim(id, [previous, &plan.target], Some(&contents.workloads), assignments);
-            plan
-        },
-    );
-    Ok(Ok(plans.collect()))
+
+    /// The stored kind rules for these applications, but for those that they bring themselves.
+    pub(crate) async fn kind_rules_of(&self, questions: &[&Question]) -> Result<KindRules, Fault> {
+        let keys = questions.iter().flat_map(|question| &question.manifests).map(|manifest| &manifest.object.key);
+        let mut rules = self.rules_for(Vec::from_iter(keys).into_iter()).await?;
+        for rule in questions.iter().flat_map(|question| &question.rules) {
+            rules.insert(rule.name(), rule.clone());
+        }
+        Ok(rules)
+    }
+
+    pub(crate) async fn answer(&self, mut question: Question, patience: Duration) -> Result<Answer, Fault> {
+        let mut needs = Needs::new();
+        loop {
+            let rules = self.kind_rules_of(&[&question]).await?;
+            let mut run = DryRun::new(self.snapshot(&needs, patience).await?, needs);
+            let placed;
+            (placed, question, run) = aside(move || Ok((run.place(&question, &rules)?, question, run))).await?;
+            match placed {
+                Some(placed) => return Ok(Answer { question, plan: placed.plan, fleet: run.fleet }),
+                None => needs = run.needs,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+    use skerry_kinds::accept::accept;
+    use skerry_model::inventory::Topic;
+    use skerry_placement::fleet::Knowledge;
+
+    use super::*;
+
+    #[test]
+    fn a_preview_needs_inventory_only_in_the_clusters_that_its_policy_admits() {
+        let mut fleet = Fleet::default();
+        for name in ["a", "b"] {
+            fleet.read(json!({"apiVersion": "skerry.dev/v1", "kind": "Cluster", "metadata": {"name": name}})).unwrap();
+        }
+        for site in fleet.sites.values_mut() {
+            Arc::make_mut(site).knowledge = Knowledge::Of(Topic::ALWAYS.into());
+        }
+        let spec = json!({
+            "containers": [{"name": "main", "image": "main:1"}],
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+        });
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
+        let id: AppId = "shop/web".parse().unwrap();
+        let question = Question {
+            manifests: accept(&id.namespace, &[pod.to_string()], false).unwrap().manifests,
+            id,
+            revision: Revision::default(),
+            rules: Vec::new(),
+            policy: Some(PolicySpec::parse(json!({"clusters": {"names": ["a"]}})).unwrap()),
+            profile: Profile::built_in().clone(),
+            previous: Target::default(),
+            assignments: Assignments::default(),
+            confined: false,
+            paused: Paused::default(),
+        };
+        let mut first = DryRun::new(fleet.clone(), Needs::new());
+        assert!(first.place(&question, &KindRules::new()).unwrap().is_none());
+        assert_eq!(Vec::from_iter(first.needs.keys().map(ClusterName::as_str)), ["a"]);
+        assert!(first.needs.values().all(|topics| topics.contains(Topic::Claims)));
+
+        let mut second = DryRun::new(fleet, first.needs);
+        assert!(second.place(&question, &KindRules::new()).unwrap().is_some(), "a cluster is waited for only once");
+    }
 }

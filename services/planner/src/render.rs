@@ -74,22 +74,34 @@ impl Planner {
             .await?
             .ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
         let given = as_given(&revision);
-        let manifests = self.show(id, given.clone(), |_, _| {}).await?;
-        let objects = given.into_iter().zip(manifests).map(|((entry, digest), manifest)| v1::RevisionObject {
-            object: Some((&entry.object.key).into()),
-            manifest,
-            digest: digest.0.to_string(),
-        });
+        let wanted = Vec::from_iter(given.iter().map(|(_, digest)| (id.clone(), (*digest).clone())));
+        let stored = self.store.manifests(&self.vault, &wanted).await?;
+        let mut objects = Vec::new();
+        for (entry, digest) in given {
+            let key = &entry.object.key;
+            let mut body = contents::body(&stored, id, entry, digest)?;
+            // A digest is keyed, and covers the value's place, so a guess cannot be tried in another application.
+            let value_digests = secret::values(key, &body).into_iter().map(|(name, value)| {
+                let digest = self.vault.digest(format!("{id}\n{key}\n{name}\n{value}").as_bytes());
+                (name, digest.0.to_string())
+            });
+            let value_digests = value_digests.collect();
+            secret::redact(key, &mut body);
+            let manifest = body.to_string().into_bytes();
+            let digest = digest.0.to_string();
+            objects.push(v1::RevisionObject { object: Some(key.into()), manifest, digest, value_digests });
+        }
         let overrides = PolicySpec {
             overrides: revision.overrides.iter().map(|(_, it)| it.clone()).collect(),
             ..PolicySpec::default()
         };
         Ok(v1::Revision {
             name: resource::revision(id, number),
-            objects: objects.collect(),
+            objects,
             overrides: v1::PolicySpec::try_from(&overrides)?.overrides,
             restores: revision.restores.unwrap_or_default().0,
             follows: revision.follows.0,
+            author: revision.author.clone(),
         })
     }
 

@@ -143,6 +143,18 @@ impl ProgressService for Aggregator {
         .await
     }
 
+    async fn get_track_record(
+        &self,
+        request: Request<internal::GetTrackRecordRequest>,
+    ) -> Reply<internal::TrackRecord> {
+        reply(async {
+            let id = skerry_api::convert::parse("application", &request.get_ref().application)?;
+            let status = self.store.get::<Status>(&id).await?;
+            Ok(status.as_ref().map(Into::into).unwrap_or_default())
+        })
+        .await
+    }
+
     type WatchProgressStream = Replies<internal::WatchProgressResponse>;
 
     async fn watch_progress(

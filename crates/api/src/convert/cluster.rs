@@ -40,6 +40,8 @@ impl From<&Cluster> for v1::Cluster {
                 reason: unreadable.reason.clone(),
                 in_part: unreadable.in_part,
             }),
+            updated_by: cluster.updated_by.clone(),
+            drained_by: cluster.drained_by.clone(),
         }
     }
 }
@@ -63,6 +65,8 @@ impl TryFrom<v1::Cluster> for Cluster {
             server: wire.server,
             manager: wire.manager,
             unreadable: wire.unreadable.map(|wire| Box::new(Unreadable { reason: wire.reason, in_part: wire.in_part })),
+            updated_by: wire.updated_by,
+            drained_by: wire.drained_by,
             generation: Generation(wire.generation),
             create_time: time(wire.create_time),
             update_time: time(wire.update_time),

@@ -179,6 +179,7 @@ impl From<Orders> for internal::Orders {
             decision: orders.decision.0,
             deleting: orders.deleting,
             shortfalls: orders.shortfalls,
+            advice: orders.advice,
             rejected: orders.rejected,
             unplaced: text_map(&orders.unplaced, |count| *count),
             revisions: revisions.collect(),
@@ -213,6 +214,7 @@ impl TryFrom<internal::Orders> for Orders {
             decision: DecisionNumber(wire.decision),
             deleting: wire.deleting,
             shortfalls: wire.shortfalls,
+            advice: wire.advice,
             rejected: wire.rejected,
             unplaced: parse_map("unplaced", wire.unplaced, Ok)?,
             assignments: Assignments {

@@ -23,6 +23,7 @@ impl From<&Standing> for v1::Rollout {
             stages: standing.stages as u32,
             phase: PHASES.iter().find(|(phase, _)| *phase == standing.phase).map_or(0, |(_, wire)| (*wire).into()),
             message: standing.message.clone(),
+            skipped_stages: standing.skipped.iter().map(|stage| *stage as u32 + 1).collect(),
         }
     }
 }
@@ -35,6 +36,7 @@ impl From<v1::Rollout> for Standing {
             stage: wire.stage.saturating_sub(1) as usize,
             stages: wire.stages as usize,
             phase: PHASES.iter().find(|(_, it)| *it == wire.phase()).map(|(phase, _)| *phase).unwrap_or_default(),
+            skipped: wire.skipped_stages.iter().map(|stage| stage.saturating_sub(1) as usize).collect(),
             message: wire.message,
         }
     }

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
 use skerry_model::{
-    AppId, ClusterName, Invalid, Serial,
+    AppId, ClusterName, Invalid, RevisionNumber, Serial,
     budget::Census,
     feed::Batch,
     outcome::{Drift, DriftedField},
     status::{BudgetStatus, CopyStatus, Health, Progress, Removals, Replicas, State, Status},
+    track_record::{RevisionOutcome, Streak, TrackRecord},
 };
 
 use super::{convert_all, parse, parse_map, parse_optional, parse_small_map, position, stamp, text_map, time};
@@ -131,6 +132,7 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
         rollout: status.rollout.as_ref().map(Into::into),
         budgets: status.budgets.iter().filter(|_| detail).map(Into::into).collect(),
         hooks: if detail { status.hooks.iter().map(Into::into).collect() } else { Vec::new() },
+        advice: status.advice.clone(),
         update_time: stamp(status.update_time),
         observe_time: stamp(status.observe_time),
     }
@@ -207,5 +209,41 @@ impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster
             position: position(wire.position)?,
             changes: present.chain(removed).collect::<Result<_, Invalid>>()?,
         })
+    }
+}
+
+impl From<RevisionOutcome> for v1::RevisionOutcome {
+    fn from(outcome: RevisionOutcome) -> Self {
+        match outcome {
+            RevisionOutcome::Unproven => Self::Unproven,
+            RevisionOutcome::Unhealthy => Self::Unhealthy,
+            RevisionOutcome::Healthy => Self::Healthy,
+        }
+    }
+}
+
+impl From<&Status> for internal::TrackRecord {
+    fn from(status: &Status) -> Self {
+        let streaks = status.track_record.0.iter().map(|streak| internal::Streak {
+            first: streak.first.0,
+            last: streak.last.0,
+            outcome: v1::RevisionOutcome::from(streak.outcome).into(),
+        });
+        Self { uid: status.uid.clone(), streaks: streaks.collect() }
+    }
+}
+
+impl From<internal::TrackRecord> for TrackRecord {
+    fn from(wire: internal::TrackRecord) -> Self {
+        let streaks = wire.streaks.into_iter().map(|streak| Streak {
+            first: RevisionNumber(streak.first),
+            last: RevisionNumber(streak.last),
+            outcome: match streak.outcome() {
+                v1::RevisionOutcome::Healthy => RevisionOutcome::Healthy,
+                v1::RevisionOutcome::Unhealthy => RevisionOutcome::Unhealthy,
+                v1::RevisionOutcome::Unproven | v1::RevisionOutcome::Unspecified => RevisionOutcome::Unproven,
+            },
+        });
+        Self(streaks.collect())
     }
 }

@@ -32,6 +32,8 @@ fn cluster(region: &str) -> Cluster {
         generation,
         create_time,
         update_time,
+        updated_by: String::new(),
+        drained_by: String::new(),
         health,
         manager: String::new(),
     }

@@ -1,6 +1,7 @@
 //! Rolls what is known of each member up into one status.
 
 mod member;
+mod outcome;
 mod runs;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
@@ -48,8 +49,8 @@ struct Tally<'a> {
     copies: Vec<(&'a ClusterName, Inspected<'a>)>,
 }
 
-/// `previous` remembers which assignments were executed, should the reconciler be away, and what ran in a cluster that
-/// has fallen silent.
+/// `previous` remembers which assignments were executed, should the reconciler be away, what ran in a cluster that has
+/// fallen silent, and how earlier revisions turned out.
 pub fn roll_up<'a>(
     orders: &'a Orders,
     evidence: impl Fn(&ClusterName) -> Evidence<'a>,
@@ -69,6 +70,8 @@ pub fn roll_up<'a>(
         budgets: Vec::new(),
         rollout: orders.assignments.rollout.as_ref().map(|rollout| rollout.standing.clone()),
         hooks: runs::hooks(&orders.assignments),
+        advice: orders.advice.clone(),
+        track_record: previous.filter(|it| it.uid == orders.uid).map(|it| it.track_record.clone()).unwrap_or_default(),
         update_time: now,
         observe_time: Timestamp::default(),
     };
@@ -119,6 +122,8 @@ pub fn roll_up<'a>(
         status.health.worsen(&object.health, key.label());
         status.objects.push(object);
     }
+    let outcome = outcome::of_latest_revision(orders, &status, |name| evidence(name).trouble.is_some());
+    status.track_record.observe(orders.revision, outcome);
     bound_detail(&mut status.objects);
     bound_messages(status.clusters.values_mut().map(|cluster| &mut cluster.health));
     bound_messages(status.objects.iter_mut().map(|object| &mut object.health));

@@ -42,6 +42,7 @@ impl Fleet {
             decision: Default::default(),
             deleting: false,
             shortfalls: Vec::new(),
+            advice: String::new(),
             rejected: false,
             trace: Default::default(),
             unplaced: BTreeMap::new(),

@@ -131,6 +131,27 @@ impl PolicySpec {
         invalid.into_result()
     }
 
+    /// With its sets of clusters written in one way.
+    fn normalized(&self) -> Self {
+        let mut spec = self.clone();
+        for tier in spec.fallbacks.iter_mut().chain([&mut spec.clusters]) {
+            tier.normalize();
+        }
+        for rules in spec.workloads.iter_mut().map(|entry| &mut entry.replicas).chain([&mut spec.replicas]) {
+            for preference in &mut rules.preferences {
+                preference.clusters.normalize();
+            }
+        }
+        spec
+    }
+
+    /// The top-level fields that say something else in `other`. The order of a set of clusters says nothing.
+    pub fn differing_fields(&self, other: &Self) -> Vec<String> {
+        let [own, other] = [self, other].map(|spec| serde_json::json!(spec.normalized()));
+        let names = [&own, &other].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+        BTreeSet::from_iter(names).into_iter().filter(|name| own[name] != other[name]).cloned().collect()
+    }
+
     pub fn together(&self) -> bool {
         self.replicas.together.unwrap_or(true)
     }
@@ -232,8 +253,7 @@ impl PolicySpec {
             let distance = |known: &&ClusterName| strsim::damerau_levenshtein(name.as_str(), known.as_str());
             let hint = fleet.iter().min_by_key(distance).map(|nearest| format!("; the nearest name is {nearest}"));
             let is_staged = self.rollout.stages.iter().any(|stage| stage.clusters.names.contains(name));
-            let skipped =
-                if is_staged { "; a stage with no clusters is skipped, with its soak and its approval" } else { "" };
+            let skipped = if is_staged { "; a stage with no clusters can hold a rollout for an approval" } else { "" };
             format!("the policy names cluster {name}, which is not in the fleet{}{skipped}", hint.unwrap_or_default())
         };
         named.into_iter().filter(|name| !fleet.contains(name)).take(10).map(warning).collect()

@@ -114,6 +114,8 @@ impl<'a> Run<'a> {
             // The old count of stages means nothing now. Those that have the revision pass again.
             (self.rollout.stages, self.rollout.standing.stage, self.rollout.begun) =
                 (self.rules.stages.clone(), 0, false);
+            self.rollout.standing.skipped.clear();
+            self.rollout.unproven = false;
         }
         (self.rollout.attempt, self.rollout.standing.stages) = (self.situation.steering.attempt, self.rules.count());
         if self.rollout.standing.phase != Phase::RolledBack {
@@ -184,24 +186,39 @@ impl<'a> Run<'a> {
             self.enter(Phase::Paused, "paused; `skerry rollout resume` goes on");
             return false;
         }
+        if self.clusters.is_empty() {
+            // It has nowhere to run at present. When it has, that must not be at an untried revision.
+            self.rollout.unproven |= self.rollout.begun;
+            self.rollout.begun = false;
+            self.rollout.soak_end = None;
+            self.rollout.standing.stage = 0;
+            self.rollout.standing.skipped.clear();
+            self.enter(Phase::Updating, "waiting for a cluster");
+            return false;
+        }
         while self.rollout.standing.stage < rules.count() {
             let number = self.rollout.standing.stage;
+            let stage = rules.stages.get(number).unwrap_or(&rest);
             // These have joined or been relabelled since their stage passed.
             self.in_stages(..number).into_iter().for_each(|name| self.admit(name));
             let members = self.in_stages(number..=number);
             if members.is_empty() {
-                self.rollout.unproven |= self.rollout.begun;
-            } else if !self.passes(rules.stages.get(number).unwrap_or(&rest), &members) {
+                self.skip(stage);
+            } else if !self.passes(stage, &members) {
                 return false;
             }
             (self.rollout.standing.stage, self.rollout.begun, self.rollout.soak_end) = (number + 1, false, None);
         }
-        if self.clusters.is_empty() {
-            // It has nowhere to run at present. When it has, that must not be at an untried revision.
-            self.rollout.standing.stage = 0;
-            self.enter(Phase::Updating, "waiting for a cluster");
-        }
-        !self.clusters.is_empty()
+        true
+    }
+
+    /// Passes over the present stage, which has no clusters. If later stages were meant to rely on it, the next one
+    /// needs an approval: it is the canary, it has a gate of its own, or it had begun.
+    fn skip(&mut self, stage: &Stage) {
+        let number = self.rollout.standing.stage;
+        let has_gate = stage.soak.is_some() || stage.approval;
+        self.rollout.unproven |= number == 0 || has_gate || self.rollout.begun;
+        self.rollout.standing.skipped.push(number);
     }
 
     fn in_stages(&self, stages: impl std::ops::RangeBounds<usize>) -> Vec<&'a ClusterName> {
@@ -213,7 +230,11 @@ impl<'a> Run<'a> {
         let is_approved = self.situation.steering.approved.is_some_and(|(it, last)| it == revision && last >= number);
         let is_due = members.iter().any(|name| !self.updated.contains(name));
         if is_due && !self.rollout.begun && (stage.approval || self.rollout.unproven) && !is_approved {
-            let why = if self.rollout.unproven { ", since an earlier stage lost its clusters" } else { "" };
+            let why = match self.rollout.standing.skipped.last() {
+                _ if !self.rollout.unproven => String::new(),
+                Some(skipped) => format!(", since stage {} has none of its clusters and tried nothing", skipped + 1),
+                None => ", since an earlier stage lost its clusters".into(),
+            };
             self.enter(Phase::AwaitingApproval, &format!("waiting for `skerry rollout approve`{why}"));
             return false;
         }

@@ -10,6 +10,7 @@ mod host;
 mod label_keys;
 mod limit_range;
 mod nodes;
+mod oversized;
 mod quota;
 mod requests;
 pub(crate) mod service;
@@ -19,7 +20,7 @@ mod trial;
 pub(crate) mod unmodelled;
 mod volumes;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use floor::Floor;
 pub(crate) use host::Host;
@@ -60,6 +61,8 @@ pub(crate) struct Fit {
     pub suits: bool,
     /// What holds `room` below the sum of `slots`.
     pub limit: String,
+    /// What the pod needs that no node which suits it could give, however empty.
+    pub unmet_need: Option<Arc<str>>,
 }
 
 /// What must be known of a cluster before an application can be fitted to it.

@@ -9,7 +9,7 @@ use skerry_model::{
     workload::Workload,
 };
 
-use super::{Fit, Floor, Host, UNLIMITED, gate, nodes, requests::Load, unmodelled};
+use super::{Fit, Floor, Host, UNLIMITED, gate, nodes, oversized, requests::Load, unmodelled};
 use crate::fleet::{Inventory, Site};
 
 /// A workload, and what its application adds to any cluster that it goes to.
@@ -132,6 +132,10 @@ impl<'a> Trial<'a> {
         }
         if let Some(claim) = self.absent_claim().filter(|_| uses(Predicate::VolumeZone) && !fit.suits) {
             fit.limit = format!("claim {claim}, which is neither there nor among the manifests");
+        }
+        if uses(Predicate::Resources) && fit.slots.iter().all(|slots| *slots == 0) {
+            let hosts = floor.hosts.iter().zip(&suited).filter(|(_, suits)| **suits).map(|(host, _)| host);
+            fit.unmet_need = oversized::unmet_need(&self.load, &Vec::from_iter(hosts)).map(Into::into);
         }
         if let Some(taint) = self.doubtful_taint(floor)
             && uses(Predicate::Taints)

@@ -88,6 +88,8 @@ impl Fleet {
             unreadable: None,
             name: name.clone(),
             labels: labels.into(),
+            updated_by: String::new(),
+            drained_by: String::new(),
             spec,
             health,
             server,

@@ -32,6 +32,7 @@ pub(super) struct Bid {
     pub least: u64,
     /// Some node would take a pod if it were empty.
     pub suits: bool,
+    pub unmet_need: Option<Arc<str>>,
     pub stuck: Stuck,
     pub detail: Detail,
 }
@@ -101,7 +102,10 @@ impl Round<'_> {
             rank: 0,
         };
         let least = if terms.is_indivisible() { total.min(cap) } else { 1 };
-        Bid { offer, cap, least, suits: fit.suits, stuck, detail }
+        // A node autoscaler may add larger nodes than any that the cluster has now.
+        let unmet_need = fit.unmet_need.clone().filter(|_| !cluster.spec.elastic);
+        let suits = fit.suits && unmet_need.is_none();
+        Bid { offer, cap, least, suits, unmet_need, stuck, detail }
     }
 
     /// A minimum that does not name a fallback or a farther cluster is not a reason to use it.

@@ -12,6 +12,7 @@ mod round;
 mod shortfall;
 mod stuck;
 mod terms;
+mod vacated;
 
 use std::borrow::Cow;
 
@@ -53,12 +54,14 @@ pub struct Plan {
 const PASSES: usize = 4;
 
 pub fn place(request: &Request<'_>, fleet: &Fleet) -> Plan {
-    let plan = decide(request, fleet);
-    let Some(policy) = request.policy.filter(|policy| failover::drops_a_copy(request, policy, &plan)) else {
-        return plan;
-    };
-    let patient = PolicySpec { failover: FailoverRules { enabled: Some(false), ..policy.failover }, ..policy.clone() };
-    Plan { waiting: true, ..decide(&Request { policy: Some(&patient), ..*request }, fleet) }
+    let mut plan = decide(request, fleet);
+    if let Some(policy) = request.policy.filter(|policy| failover::drops_a_copy(request, policy, &plan)) {
+        let failover = FailoverRules { enabled: Some(false), ..policy.failover };
+        let patient = PolicySpec { failover, ..policy.clone() };
+        plan = Plan { waiting: true, ..decide(&Request { policy: Some(&patient), ..*request }, fleet) };
+    }
+    vacated::conclude(request, fleet, &mut plan);
+    plan
 }
 
 fn decide(request: &Request<'_>, fleet: &Fleet) -> Plan {

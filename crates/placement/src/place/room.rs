@@ -131,8 +131,11 @@ impl Round<'_> {
 }
 
 /// "there is no room for Deployment/web: of 10 nodes, 8 fail PodFitsResources, 2 fail NodeReady".
-fn lack(Bid { detail, offer, least, .. }: &Bid) -> String {
+fn lack(Bid { detail, offer, least, unmet_need, .. }: &Bid) -> String {
     let label = detail.workload.label();
+    if let Some(need) = unmet_need.as_ref().filter(|_| detail.limit.is_empty()) {
+        return format!("a pod of {label} {need}");
+    }
     let what = match offer.limit {
         0 => format!("there is no room for {label}"),
         room => format!("there is room for {room} of the {least} replicas of {label}"),

@@ -128,3 +128,27 @@ fn a_copy_is_given_up_only_for_a_new_one() {
     };
     assert_eq!([lost(copies(2)), lost(copies(3))], [(2, 1), (2, 2)]);
 }
+
+#[test]
+fn with_no_failback_it_says_that_rebalancing_would_even_it_out_until_that_is_done() {
+    let away = fleet(2, "{}").answers(0..1, false).after(6);
+    assert_eq!((away.shares().as_str(), away.previous.advice.as_str()), ("c01=4", ""));
+
+    let mut back = away.answers(0..1, true).after(60);
+    assert_eq!((back.shares().as_str(), back.shortfalls().as_str()), ("c01=4", ""));
+    assert_says(&back.previous.advice, "fewer replicas in c00 than its policy would give");
+    assert_says(&back.previous.advice, "`skerry rebalance app`");
+    assert_says(
+        back.plan().explanation.notes.join(" "),
+        "runs as c01=4 since a failover or a drain, and the policy would now give c00=2, c01=2",
+    );
+    assert_eq!(back.plan().target, back.previous);
+
+    back.previous.workloads.values_mut().for_each(|share| share.void());
+    let even = back.commit();
+    assert_eq!((even.shares().as_str(), even.previous.advice.as_str()), ("c00=2 c01=2", ""));
+    assert!(even.previous.vacated.is_empty());
+
+    let returning = fleet(2, "failover: {failbackAfter: 30m}").answers(0..1, false).after(6).answers(0..1, true);
+    assert_eq!(returning.previous.advice, "");
+}

@@ -9,6 +9,7 @@ mod clusters;
 mod data;
 mod failover;
 mod federation;
+mod forecasts;
 mod hooks;
 mod inter_pod;
 mod memory;

@@ -63,3 +63,34 @@ fn editing_the_policy_lets_no_revision_past_a_gate() {
     world.run(5);
     assert_eq!((world.revisions(), world.phase()), (vec![1, 1, 1], Some(Phase::RolledBack)));
 }
+
+#[test]
+fn a_canary_that_did_not_happen_holds_the_rollout_until_someone_approves() {
+    let typo = "{clusters: {selector: {matchLabels: {tier: cannary}}}";
+    for (stages, held, skipped) in [
+        (format!("{typo}, soak: 1m, approval: true}}"), [1, 1, 1], 0),
+        (format!("{typo}}}"), [1, 1, 1], 0),
+        (format!("{{clusters: {{names: [c0]}}}}, {typo}, soak: 1m}}"), [2, 1, 1], 1),
+    ] {
+        let mut world = World::steady(3, &format!("rollout: {{stages: [{stages}]}}"));
+        world.revise(0, true);
+        world.run(60);
+        let standing = world.apps[0].status.as_ref().unwrap().rollout.clone().unwrap();
+        assert_eq!((world.revisions(), standing.phase), (held.to_vec(), Phase::AwaitingApproval), "{stages}");
+        assert_eq!(standing.skipped, [skipped]);
+        crate::case::assert_says(&standing.message, &format!("stage {} has none of its clusters", skipped + 1));
+
+        world.edit(0, |app| app.application.steering.approved = Some((standing.revision, standing.stage)));
+        world.run(60);
+        assert_eq!((world.revisions(), world.phase()), (vec![2; 3], None));
+    }
+}
+
+#[test]
+fn an_empty_stage_with_no_gate_holds_nothing_once_a_canary_has_passed() {
+    let mut world =
+        World::steady(3, "rollout: {stages: [{clusters: {names: [c0]}}, {clusters: {names: [elsewhere]}}]}");
+    world.revise(0, true);
+    world.run(60);
+    assert_eq!((world.revisions(), world.phase()), (vec![2; 3], None));
+}

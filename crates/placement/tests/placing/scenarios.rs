@@ -80,10 +80,27 @@ fn a_large_pod_goes_where_one_node_can_hold_it() {
     let nodes = |count, cpu| (0..count).map(move |i| node(&format!("n{i}"), cpu));
     let case = Case::new(&[deployment("big", 1, 12)], &[cluster("a", nodes(10, 8)), cluster("b", nodes(2, 16))]);
     assert_eq!(case.shares(), "b=1");
-    assert_eq!(
-        case.why("a"),
-        (Rule::Room, "there is no room for Deployment/big: of 10 nodes, 10 fail PodFitsResources".into())
+    assert_eq!(case.why("a"), (Rule::Nodes, "a pod of Deployment/big needs 12 CPUs; the largest node has 8".into()));
+}
+
+#[test]
+fn a_pod_that_no_empty_node_could_hold_is_not_said_to_find_the_nodes_full() {
+    let requesting = |resources: &str| web(1).with("spec.template.spec.containers.0.resources", resources);
+    let why = |workload, nodes: Vec<_>| Case::new(&[workload], &[cluster("a", nodes)]).shortfalls();
+    assert_says(
+        why(deployment("web", 1, 5), vec![node("n", 4)]),
+        "1 has no suitable node (a: a pod of Deployment/web needs 5 CPUs; the largest node has 4)",
     );
+    assert_says(
+        why(requesting("limits: {nvidia.com/gpu: 1}"), vec![node("n", 4)]),
+        "needs 1 nvidia.com/gpu; no node has any",
+    );
+    let lopsided = vec![node("fast", 16).with("status.allocatable.memory", "8Gi"), node("large", 2)];
+    assert_says(
+        why(requesting("requests: {cpu: 8, memory: 32Gi}"), lopsided),
+        "needs 8 CPUs and 32Gi of memory; no one node has all of that",
+    );
+    assert_says(why(deployment("web", 1, 3), vec![node("n", 4), pod("other-1", "n", 2)]), "1 is full");
 }
 
 #[test]

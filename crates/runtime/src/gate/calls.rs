@@ -123,11 +123,12 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             GetApplication: VIEWER, Reads, |r| GetApplicationRequest => within(r.name);
             ListApplications: VIEWER, Reads, |r| ListApplicationsRequest => under(r.parent);
             GetRevision: VIEWER, Reads, |r| GetRevisionRequest => within(r.name);
+            ListRevisions: VIEWER, Reads, |r| ListRevisionsRequest => within(r.parent);
             RenderApplication: VIEWER, Consults, |r| RenderApplicationRequest => within(r.name);
             ApplyApplication: EDITOR, Writes, |r| ApplyApplicationRequest =>
                 within(r.application.unwrap_or_default().name)
                     .unless(r.validate_only)
-                    .noting(flags([("adopt", r.adopt), ("update_policy", r.update_policy), ("confirm", r.confirm)]));
+                    .noting(flags([("adopt", r.adopt), ("overwrite", r.overwrite), ("update_policy", r.update_policy), ("confirm", r.confirm)]));
             CreateApplication: EDITOR, Writes, |r| CreateApplicationRequest =>
                 within(format!("{}/applications/{}", r.parent, r.application_id)).unless(r.validate_only);
             UpdateApplication: EDITOR, Writes, |r| UpdateApplicationRequest =>
@@ -140,8 +141,10 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             ResumeApplication: EDITOR, Writes, |r| ResumeApplicationRequest => within(r.name).unless(r.validate_only);
             RebalanceApplication: EDITOR, Writes, |r| RebalanceApplicationRequest => within(r.name);
             TestApplication: EDITOR, Writes, |r| TestApplicationRequest => within(r.name).unless(r.validate_only);
-            RollbackApplication: EDITOR, Writes, |r| RollbackApplicationRequest =>
-                within(r.name).unless(r.validate_only).noting(format!("to revision {}", r.revision));
+            RollbackApplication: EDITOR, Writes, |r| RollbackApplicationRequest => {
+                let to = if r.revision == 0 { "the last healthy revision".into() } else { format!("revision {}", r.revision) };
+                within(r.name).unless(r.validate_only).noting(format!("to {to}"))
+            };
             SteerRollout: EDITOR, Writes, |r| SteerRolloutRequest => within(r.name.clone()).noting(r.action().as_str_name());
             DeleteApplication: EDITOR, Writes, |r| DeleteApplicationRequest =>
                 within(r.name).unless(r.validate_only).noting(flags([("orphan", r.orphan), ("purge", r.purge), ("skip hooks", r.skip_hooks)]));

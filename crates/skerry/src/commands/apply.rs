@@ -43,6 +43,9 @@ pub struct Change {
     /// Take over objects that already exist. Workloads keep their present distribution, and no pod restarts
     #[arg(long)]
     pub adopt: bool,
+    /// With --adopt, give objects that have other values those of their manifests
+    #[arg(long, requires = "adopt")]
+    pub overwrite: bool,
 }
 
 impl Change {
@@ -64,6 +67,7 @@ impl Change {
             clear_policy: self.no_policy,
             allow_unknown_fields: self.allow_unknown_fields,
             adopt: self.adopt,
+            overwrite: self.overwrite,
             kind_rules: input.rules.iter().map(Into::into).collect(),
             ..Default::default()
         };
@@ -83,7 +87,13 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let applied = session.call(async |client| client.applications().apply_application(request.clone()).await).await;
     let applied = applied.map_err(|error| input.explain(error))?;
     if dry_run {
-        return simulate::show(&session, v1::simulate_request::Change::Apply(request), global).await;
+        let mut forecast = simulate::forecast(&session, v1::simulate_request::Change::Apply(request)).await?;
+        for warning in applied.warnings {
+            if !forecast.warnings.contains(&warning) {
+                forecast.warnings.push(warning);
+            }
+        }
+        return simulate::print(&forecast, global);
     }
     warn(&applied.warnings);
     let change = if applied.change.is_empty() { "unchanged" } else { &applied.change };

@@ -37,6 +37,32 @@ async fn diffs(session: &Session, id: &AppId, decisions: &[v1::Decision]) -> Res
     Ok(diffs)
 }
 
+/// Oldest first. An application that has been deleted has none.
+async fn revisions(session: &Session, parent: &str) -> Result<Vec<v1::RevisionSummary>> {
+    let listed = session.list(async |client, page_token| {
+        let request = v1::ListRevisionsRequest { parent: parent.into(), page_size: 1000, page_token };
+        let page = client.applications().list_revisions(request).await?.into_inner();
+        Ok((page.revisions, page.next_page_token))
+    });
+    let mut revisions = found(listed.await)?.unwrap_or_default();
+    revisions.reverse();
+    Ok(revisions)
+}
+
+fn revision_table(revisions: &[v1::RevisionSummary]) -> String {
+    let rows = revisions.iter().map(|revision| {
+        let time = format!("{:.0}", convert::time(revision.create_time));
+        let author = if revision.author.is_empty() { "-".into() } else { revision.author.clone() };
+        let outcome = match revision.outcome() {
+            v1::RevisionOutcome::Unspecified => "Unknown".into(),
+            known => format!("{known:?}"),
+        };
+        let note = if revision.restores == 0 { String::new() } else { format!("restores {}", revision.restores) };
+        [revision.number.to_string(), time, author, outcome, note]
+    });
+    table(["REVISION", "TIME", "BY", "OUTCOME", "NOTE"], rows)
+}
+
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, parent) = (Session::open(global)?, resource::application(&global.application(&args.app)));
     let decisions = session.list(async |client, page_token| {
@@ -54,10 +80,14 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         [decision.number.to_string(), time, decision.revision.to_string(), cause.actor, cause.message, placement]
     });
     let header = ["DECISION", "TIME", "REVISION", "BY", "CAUSE", "PLACEMENT"];
-    let mut document = json!({"decisions": decisions});
+    let revisions = revisions(&session, &parent).await?;
+    let mut document = json!({"decisions": decisions, "revisions": revisions});
     let diffs =
         if args.diff { diffs(&session, &global.application(&args.app), &decisions).await? } else { BTreeMap::new() };
     let mut sections = vec![table(header, rows)];
+    if !revisions.is_empty() {
+        sections.push(revision_table(&revisions));
+    }
     for (i, decision) in decisions.iter().enumerate() {
         let Some(diff) = diffs.get(&decision.number) else { continue };
         document["decisions"][i]["diff"] = diff.as_str().into();

@@ -8,7 +8,7 @@ use skerry_kinds::{
     cluster_values, contents, custom, data, overrides,
 };
 use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
-use skerry_placement::{Request, fleet::Fleet, place};
+use skerry_placement::{Request, coverage, fleet::Fleet, place};
 
 use super::apply::Change;
 use crate::{
@@ -91,6 +91,10 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
         now: Timestamp::now(),
     };
     let plan = place(&request, fleet);
+    if input.policy.is_none() {
+        let keys = manifests.iter().map(|manifest| &manifest.object.key);
+        warnings.extend(coverage::warning(keys, &plan.target, fleet.sites.len()));
+    }
     warnings.extend(policy.unknown_clusters(&fleet.sites.keys().cloned().collect()));
     Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
 }

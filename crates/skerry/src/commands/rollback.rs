@@ -1,4 +1,4 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use skerry_api::{resource, v1};
 use skerry_model::Name;
 
@@ -13,8 +13,8 @@ use crate::{
 pub struct Args {
     /// The application's name
     app: Name,
-    /// The revision to go back to [default: the last one before this that reached every cluster]
-    #[arg(long, value_name = "REVISION")]
+    /// The revision to go back to [default: the last one before this that was healthy]
+    #[arg(long, value_name = "REVISION", value_parser = clap::value_parser!(i64).range(1..))]
     to: Option<i64>,
     #[command(flatten)]
     wait: Wait,
@@ -23,20 +23,20 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
     let present = Follower::new(&session, &id).application().await?;
-    let revision = match args.to {
-        Some(revision) => revision,
-        None => {
-            let request = v1::GetRevisionRequest { name: resource::revision(&id, present.revision) };
-            session.call(async |client| client.applications().get_revision(request.clone()).await).await?.follows
-        }
-    };
-    ensure!(args.to.is_some() || revision > 0, "{} has no earlier revision", id.name);
-    let request = v1::RollbackApplicationRequest { name: resource::application(&id), revision, ..Default::default() };
+    let name = resource::application(&id);
+    let request = v1::RollbackApplicationRequest { name, revision: args.to.unwrap_or(0), ..Default::default() };
     let changed =
         session.call(async |client| client.applications().rollback_application(request.clone()).await).await?;
+
+    let mut source = args.to.unwrap_or(0);
+    if source == 0 {
+        let request = v1::GetRevisionRequest { name: resource::revision(&id, changed.revision) };
+        source = session.call(async |client| client.applications().get_revision(request.clone()).await).await?.restores;
+    }
+    let source = if source == 0 { "the last healthy revision".into() } else { format!("revision {source}") };
     global.output.print(&changed, || match changed.revision {
-        same if same == present.revision => format!("{}: already as in revision {revision}", id.name),
-        new => format!("{}: rolled back to revision {revision}, as revision {new}", id.name),
+        same if same == present.revision => format!("{}: already as in {source}", id.name),
+        new => format!("{}: rolled back to {source}, as revision {new}", id.name),
     })?;
     follow::until_ready(&session, &id, &changed, &args.wait).await
 }

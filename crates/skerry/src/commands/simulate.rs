@@ -3,7 +3,7 @@ use skerry_api::v1::{self, simulate_request::Change};
 
 use crate::{
     args::Global,
-    output::{forecast, warn},
+    output::{forecast::describe, warn},
     session::Session,
 };
 
@@ -21,8 +21,15 @@ pub async fn run(Args { lose }: Args, global: &Global) -> Result<()> {
 }
 
 pub async fn show(session: &Session, change: Change, global: &Global) -> Result<()> {
+    print(&forecast(session, change).await?, global)
+}
+
+pub async fn forecast(session: &Session, change: Change) -> Result<v1::Forecast> {
     let request = v1::SimulateRequest { change: Some(change) };
-    let found = session.call(async |client| client.controls().simulate(request.clone()).await).await?;
-    warn(&found.warnings);
-    global.output.print(&found, || forecast::describe(&found))
+    session.call(async |client| client.controls().simulate(request.clone()).await).await
+}
+
+pub fn print(forecast: &v1::Forecast, global: &Global) -> Result<()> {
+    warn(&forecast.warnings);
+    global.output.print(forecast, || describe(forecast))
 }

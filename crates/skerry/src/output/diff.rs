@@ -9,10 +9,18 @@ use skerry_api::v1;
 use skerry_kinds::cluster_values;
 use skerry_model::{documents, policy::PolicySpec};
 
-/// Each part by its title, with its digest and as YAML.
-fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, (&str, String)>> {
+/// One object of a revision, or its overrides.
+#[derive(Default)]
+struct Part {
+    yaml: String,
+    /// For a Secret, by key.
+    value_digests: BTreeMap<String, String>,
+}
+
+/// By title.
+fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, Part>> {
     let mut parts = BTreeMap::new();
-    for v1::RevisionObject { object, manifest, digest } in &revision.objects {
+    for v1::RevisionObject { object, manifest, value_digests, .. } in &revision.objects {
         let v1::ObjectKey { kind, namespace, name, .. } = object.clone().unwrap_or_default();
         let manifest = documents::from_json(manifest)?;
         let mut title =
@@ -20,23 +28,38 @@ fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, (&str, String)>> {
         if let Some(clusters) = manifest["metadata"]["annotations"][cluster_values::ANNOTATION].as_str() {
             title += &format!(" for {clusters}");
         }
-        parts.insert(title, (digest.as_str(), serde_saphyr::to_string(&manifest)?));
+        parts.insert(title, Part { yaml: serde_saphyr::to_string(&manifest)?, value_digests: value_digests.clone() });
     }
     if !revision.overrides.is_empty() {
         let spec =
             PolicySpec::try_from(v1::PolicySpec { overrides: revision.overrides.clone(), ..Default::default() })?;
-        parts.insert("overrides".into(), ("", serde_saphyr::to_string(&json!(spec.overrides))?));
+        parts.insert(
+            "overrides".into(),
+            Part { yaml: serde_saphyr::to_string(&json!(spec.overrides))?, ..Part::default() },
+        );
     }
     Ok(parts)
 }
 
 pub fn unified(before: &v1::Revision, after: &v1::Revision) -> Result<String> {
-    let (before, after, none) = (parts(before)?, parts(after)?, ("", String::new()));
-    let diffs = BTreeSet::from_iter(before.keys().chain(after.keys())).into_iter().filter_map(|title| {
-        let (old, new) = (before.get(title).unwrap_or(&none), after.get(title).unwrap_or(&none));
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&old.1, &new.1);
-        let hunks = if old.1 == new.1 { "its secret values changed\n".into() } else { diff.unified_diff().to_string() };
-        (old != new).then(|| format!("--- {title}\n{hunks}"))
-    });
-    Ok(diffs.collect())
+    let before = parts(before)?;
+    let after = parts(after)?;
+    let absent = Part::default();
+    let mut text = String::new();
+    for title in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+        let old = before.get(title).unwrap_or(&absent);
+        let new = after.get(title).unwrap_or(&absent);
+        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&old.yaml, &new.yaml);
+        let mut changes = diff.unified_diff().to_string();
+        // A key that was added or removed shows in the redacted manifest.
+        for (key, digest) in &new.value_digests {
+            if old.value_digests.get(key).is_some_and(|former| former != digest) {
+                changes += &format!("the value of {key} changed\n");
+            }
+        }
+        if !changes.is_empty() {
+            text += &format!("--- {title}\n{changes}");
+        }
+    }
+    Ok(text)
 }

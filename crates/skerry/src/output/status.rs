@@ -42,6 +42,7 @@ pub fn detail(status: &v1::Status) -> String {
         format!("{}\nRevision {}, as seen {} ago", headline(status), status.revision, age(status.observe_time));
     let rollout = status.rollout.as_ref().filter(|rollout| rollout.message != status.message);
     let checked = checked + &rollout.map(|rollout| format!("\nRollout of {}", rollout.message)).unwrap_or_default();
+    let checked = if status.advice.is_empty() { checked } else { format!("{checked}\nNote: {}", status.advice) };
     let mut sections = vec![checked, clusters, objects];
     if !status.hooks.is_empty() {
         sections.push(hooks(&status.hooks));

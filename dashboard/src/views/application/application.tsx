@@ -95,6 +95,11 @@ function Summary(props: { status: Schema["Status"]; stored: Query<Settings> }): 
   };
   return (
     <>
+      {status.advice && (
+        <p class="notice">
+          <Message text={status.advice} />
+        </p>
+      )}
       {status.message && (
         <p class={`notice ${tone(status.state)}`}>
           <Message text={status.message} />

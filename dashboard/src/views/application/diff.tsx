@@ -13,6 +13,8 @@ import type { AppId } from "../../place";
 interface Part {
   digest: string;
   yaml: () => string;
+  /** For a Secret, by key. */
+  valueDigests?: Record<string, string>;
 }
 
 const MOST_LINES = 2000;
@@ -31,17 +33,24 @@ function audience(manifest: string): string {
 
 function parts({ objects, overrides }: Schema["Revision"]): Map<string, Part> {
   const all = new Map<string, Part>();
-  for (const { object, manifest, digest } of objects) {
+  for (const { object, manifest, digest, valueDigests } of objects) {
     const place = object?.namespace ? ` in ${object.namespace}` : "";
     const title = objectName(object) + place + (object?.kind === "Secret" ? audience(manifest) : "");
-    all.set(title, { digest, yaml: () => yaml(decode(manifest)) });
+    all.set(title, { digest, valueDigests, yaml: () => yaml(decode(manifest)) });
   }
   if (overrides.length > 0) all.set("overrides", { digest: JSON.stringify(overrides), yaml: () => yaml(overrides) });
   return all;
 }
 
+/** A key that was added or removed shows in the redacted manifest. */
+function changedValues(before?: Part, after?: Part): string[] {
+  const former = new Map(Object.entries(before?.valueDigests ?? {}));
+  return Object.entries(after?.valueDigests ?? {})
+    .filter(([key, digest]) => former.has(key) && former.get(key) !== digest)
+    .map(([key]) => ` the value of ${key} changed`);
+}
+
 function lines(before = "", after = ""): string[] {
-  if (before === after) return [" its secret values changed"];
   const patch = structuredPatch("", "", before, after, "", "", { context: 3, timeout: 500 });
   const all = patch?.hunks.flatMap((hunk, i) => (i > 0 ? [" ⋯", ...hunk.lines] : hunk.lines));
   const rest = " too much to show; skerry history --diff has it all";
@@ -55,7 +64,11 @@ async function compare(id: AppId, from: string, to: string, signal: AbortSignal)
   const [before, after] = await Promise.all([read(from), read(to)]);
   const titles = [...new Set([...before.keys(), ...after.keys()])].sort();
   const changed = titles.filter((title) => before.get(title)?.digest !== after.get(title)?.digest);
-  return changed.map((title) => [title, lines(before.get(title)?.yaml(), after.get(title)?.yaml())]);
+  return changed.map((title) => {
+    const old = before.get(title);
+    const now = after.get(title);
+    return [title, [...lines(old?.yaml(), now?.yaml()), ...changedValues(old, now)]];
+  });
 }
 
 export function Diff({ id, from, to }: { id: AppId; from: string; to: string }): JSX.Element {

@@ -40,6 +40,7 @@ export function Rollout(props: { status: Schema["Status"]; stages?: Schema["Stag
   const aside = rollout ? `Revision ${rollout.stableRevision} → ${rollout.revision}` : "None is under way";
   const standing = (stage: number): { state: State; text: string } | undefined => {
     if (!rollout || stage > rollout.stage) return undefined;
+    if (rollout.skippedStages.includes(stage)) return { state: "STATE_UNKNOWN", text: "Skipped: no clusters" };
     return stage < rollout.stage
       ? { state: "STATE_READY", text: "Passed" }
       : { state: STATES[rollout.phase] ?? "STATE_PROGRESSING", text: word(rollout.phase) };

@@ -3,7 +3,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 
-import type { Schema } from "../../api/client";
+import { api, reply, type Schema } from "../../api/client";
+import { useQuery } from "../../api/query";
 import { useDecisions } from "../../api/reads";
 import { objectName, word } from "../../format";
 import { Ago } from "../../parts/ago";
@@ -18,10 +19,29 @@ type Decision = Schema["Decision"];
 /** One less than the largest page. */
 const MOST = 999;
 
+const OUTCOMES: Partial<Record<Schema["RevisionOutcome"], string>> = {
+  REVISION_OUTCOME_HEALTHY: "has been healthy",
+  REVISION_OUTCOME_UNHEALTHY: "has never been healthy",
+  REVISION_OUTCOME_UNPROVEN: "has not been seen healthy",
+};
+
+function useRevisions(path: AppId, pageSize: number): Schema["RevisionSummary"][] {
+  const route = "/v1/namespaces/{namespace}/applications/{application}/revisions";
+  const params = { path, query: { pageSize } };
+  return useQuery((signal) => reply(api.GET(route, { params, signal })), params).data?.revisions ?? [];
+}
+
+function RevisionNote({ revision }: { revision: Schema["RevisionSummary"] }): JSX.Element {
+  const author = revision.author && `, by ${revision.author},`;
+  const outcome = OUTCOMES[revision.outcome] ?? "has no known outcome";
+  return <p class="faint">{`Revision ${revision.number}${author} ${outcome}.`}</p>;
+}
+
 export function Timeline({ id }: { id: AppId }): JSX.Element | null {
   const [size, setSize] = useState(8);
   // The one more is what the last is compared with.
   const history = useDecisions(id, size + 1);
+  const revisions = useRevisions(id, size + 1);
   if (history.code === 404) return null;
   return (
     <Panel title="Decisions">
@@ -37,6 +57,7 @@ export function Timeline({ id }: { id: AppId }): JSX.Element | null {
                     key={it.number}
                     id={ended === -1 || i < ended ? id : undefined}
                     decision={it}
+                    made={revisions.find(({ number }) => number === it.revision)}
                     parent={decisions.find(({ number }) => number === it.parent)}
                   />
                 ))}
@@ -58,8 +79,16 @@ function targets(decision?: Decision): Map<string, Schema["WorkloadPlacement"]> 
   return new Map(decision?.workloads.map((it) => [JSON.stringify(it.object), it]));
 }
 
-/** `id` is set if the decision is of the application that has the name now. */
-function Entry({ id, decision, parent }: { id?: AppId; decision: Decision; parent?: Decision }): JSX.Element {
+interface EntryProps {
+  /** Set if the decision is of the application that has the name now. */
+  id?: AppId;
+  decision: Decision;
+  parent?: Decision;
+  /** The decision's revision. */
+  made?: Schema["RevisionSummary"];
+}
+
+function Entry({ id, decision, parent, made }: EntryProps): JSX.Element {
   const { number, cause, createTime, revision } = decision;
   const [before, after] = [targets(parent), targets(decision)];
   const isComparable = parent !== undefined || decision.parent === "0";
@@ -85,6 +114,7 @@ function Entry({ id, decision, parent }: { id?: AppId; decision: Decision; paren
           )
         );
       })}
+      {id && made && isComparable && parent?.revision !== revision && <RevisionNote revision={made} />}
       {id && parent && parent.revision !== revision && (
         <details onToggle={(it) => setOpen(it.currentTarget.open)}>
           <summary>{`What changed from revision ${parent.revision} to ${revision}`}</summary>

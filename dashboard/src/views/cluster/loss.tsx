@@ -17,23 +17,30 @@ export function Loss({ cluster }: { cluster: string }): JSX.Element {
   return (
     <Panel title="If it were lost" aside={<span class="faint">A forecast. Nothing is changed.</span>}>
       <Loaded query={forecast}>
-        {(data) => (data.affected > 0 ? <Forecast forecast={data} /> : <Empty>Nothing would move.</Empty>)}
+        {(data) =>
+          data.affected > 0 || data.unknown.length > 0 ? (
+            <Forecast forecast={data} />
+          ) : (
+            <Empty>Nothing would move.</Empty>
+          )
+        }
       </Loaded>
     </Panel>
   );
 }
 
-function outcome({ plan, strandedIn }: Schema["ApplicationForecast"]): { state: State; text: string } {
+function outcome({ plan, strandedIn, heldBy }: Schema["ApplicationForecast"]): { state: State; text: string } {
   const unplaced = sum(plan?.workloads.map((it) => it.unplaced) ?? []);
   if (strandedIn.length > 0) return { state: "STATE_FAILED", text: "Stranded" };
   if (unplaced > 0) return { state: "STATE_FAILED", text: `${number(unplaced)} unplaced` };
+  if (heldBy) return { state: "STATE_FAILED", text: "Held" };
   return plan?.shortfalls.length
     ? { state: "STATE_DEGRADED", text: "Policy not met" }
     : { state: "STATE_READY", text: "Fails over" };
 }
 
 function Forecast({ forecast }: { forecast: Schema["Forecast"] }): JSX.Element {
-  const { affected, removed, unplaced, stranded, warnings } = forecast;
+  const { affected, removed, unplaced, stranded, warnings, unknown } = forecast;
   const [shown, more] = useFew(worstFirst(forecast.applications.map((it) => ({ ...it, ...outcome(it) }))), 12);
   return (
     <>
@@ -47,7 +54,18 @@ function Forecast({ forecast }: { forecast: Schema["Forecast"] }): JSX.Element {
         </p>
       ))}
       <Table columns={["Application", "Outcome", "Replicas"]}>
-        {shown.map(({ name, plan, state, text, strandedIn }) => (
+        {unknown.map(({ name, reason }) => (
+          <tr key={name}>
+            <td>
+              <AppLink name={name} />
+            </td>
+            <td>
+              <Badge state="STATE_UNKNOWN" text="No forecast" />
+            </td>
+            <td class="wide">{reason}</td>
+          </tr>
+        ))}
+        {shown.map(({ name, plan, state, text, strandedIn, heldBy }) => (
           <tr key={name}>
             <td>
               <AppLink name={name} />
@@ -64,6 +82,7 @@ function Forecast({ forecast }: { forecast: Schema["Forecast"] }): JSX.Element {
                   </p>
                 ))}
               {strandedIn.length > 0 && <p>It does not fail over, and would wait for {strandedIn.join(", ")}.</p>}
+              {heldBy && <p>It would not move for now, since {heldBy}.</p>}
               {plan?.shortfalls.map((why) => (
                 <p class="faint">{why}</p>
               ))}

@@ -118,6 +118,7 @@ async fn send(
         clear_policy: spec["policy"].is_null(),
         allow_unknown_fields: spec["allowUnknownFields"] == true,
         adopt: spec["adopt"] == true && (!applied.adopt || present.is_none()),
+        overwrite: spec["overwrite"] == true,
         ..Default::default()
     };
     // New manifests must not go out under the stages and overrides that their policy had before.

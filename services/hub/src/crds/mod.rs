@@ -30,6 +30,7 @@ fn application_spec(own: Value, required: &[&str]) -> Value {
     let shared = json!({
         "policy": field("string", "A policy in this namespace. With none, replicas divide equally over the fleet."),
         "adopt": field("boolean", "Take over objects that already exist in the members, with no pod restarted."),
+        "overwrite": field("boolean", "With adopt, give objects that have other values those of their manifests."),
         "deletionPolicy": {
             "type": "string", "enum": ["Delete", "Orphan"],
             "description": "What deleting this resource does to the members' objects. Delete if unset.",

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use skerry_api::{
     convert::{parse, parse_optional},
@@ -7,6 +7,7 @@ use skerry_api::{
 };
 use skerry_kinds::workload;
 use skerry_model::{AppId, Invalid, Name, access::Caller, application::Application};
+use skerry_placement::coverage;
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;
 
@@ -15,7 +16,12 @@ use crate::{
     Planner,
     edit::{Edit, Expect, PolicyEdit, adopt, missing},
     forecast::Supposition,
+    preview::PATIENCE,
+    question::Needs,
 };
+
+/// How long an apply waits for what it needs only in order to warn.
+const WARNING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The policy that a field names, which must be in the application's namespace.
 fn policy_name(field: &str, name: &str, id: &AppId) -> Result<Name, Invalid> {
@@ -69,6 +75,7 @@ impl Planner {
             wire.manifests.is_empty() && !request.adopt && (previewing || !matches!(policy, PolicyEdit::Keep));
         let mut edit =
             Edit { policy, rules, ..Edit::new(id, caller, wire.etag, Expect::Existing, request.validate_only) };
+        edit.overwrite = request.overwrite;
         if !keeps_manifests {
             let submitted =
                 self.accept(&edit.caller, &edit.id, wire.manifests, request.allow_unknown_fields, &edit.rules).await?;
@@ -95,11 +102,19 @@ impl Planner {
         );
         doubts.extend(edit.adopted.iter().map(|running| adopt::describe(running, &edit.id)));
         if !rules.unknown_clusters(&Default::default()).is_empty()
-            && let Ok(fleet) = self.glances.fleet(Default::default(), std::time::Duration::from_secs(2)).await
+            && let Ok(fleet) = self.snapshot(&Needs::new(), WARNING_PATIENCE).await
         {
             doubts.extend(rules.unknown_clusters(&fleet.sites.into_keys().collect()));
         }
         Ok(doubts)
+    }
+
+    /// Waits for the decision on an application with no policy, and warns if its add-ons miss some clusters.
+    async fn coverage_warning(&self, id: &AppId) -> Option<String> {
+        let case = tokio::time::timeout(WARNING_PATIENCE, self.planned(id)).await.ok()?.ok()?;
+        let fleet = self.snapshot(&Needs::new(), WARNING_PATIENCE).await.ok()?;
+        let keys = case.revision.objects.iter().map(|entry| &entry.object.key);
+        coverage::warning(keys, &case.placement?.decision.target, fleet.sites.len())
     }
 }
 
@@ -116,10 +131,16 @@ impl ApplicationService for Planner {
             if is_braked {
                 self.brake(&Supposition::Apply(&edit)).await?;
             }
-            let doubts = self.doubts(&edit).await?;
-            if edit.adopted.as_ref().is_some_and(|running| !running.is_empty()) {
-                self.preview(&edit, None).await?;
+            let mut doubts = self.doubts(&edit).await?;
+            if edit.adopted.is_some() {
+                let (question, _) = self.question(&edit, None).await?;
+                let answer = self.answer(question, PATIENCE).await?;
+                doubts.extend(self.check_adoption(&edit, &answer).await?);
             }
+            let has_add_ons = edit.manifests.as_ref().is_some_and(|submitted| {
+                let mut keys = submitted.objects.iter().map(|entry| &entry.object.key);
+                !edit.validate_only && !submitted.contents.workloads.is_empty() && keys.any(coverage::is_add_on)
+            });
             let caller = edit.caller.clone();
             let may_retry = edit.manifests.is_some() && !edit.validate_only;
             let mut edited = self.edit(edit).await?;
@@ -129,6 +150,9 @@ impl ApplicationService for Planner {
             {
                 edited.application = retried;
                 edited.change = "unchanged; what was refused or has failed is tried again".into();
+            }
+            if has_add_ons && edited.application.policy.is_none() {
+                doubts.extend(self.coverage_warning(&edited.application.id).await);
             }
             edited.warnings.extend(doubts);
             edited.warnings.extend(
@@ -244,6 +268,15 @@ impl ApplicationService for Planner {
         reply(async {
             let (id, number) = resource::parse_revision("name", &request.get_ref().name)?;
             self.revision(&id, number).await
+        })
+        .await
+    }
+
+    async fn list_revisions(&self, request: Request<v1::ListRevisionsRequest>) -> Reply<v1::ListRevisionsResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let id = resource::parse_application("parent", &request.parent)?;
+            self.revisions(&id, &request::page(request.page_size, &request.page_token)?).await
         })
         .await
     }

@@ -10,7 +10,7 @@ use skerry_model::{
 use skerry_runtime::{Fault, Replies, Reply, reply, request};
 use tonic::Request;
 
-use crate::{Planner, edit::missing, preview::PATIENCE};
+use crate::{Planner, edit::missing, preview::PATIENCE, question::Needs};
 
 /// Bytes in one piece of an exported fleet.
 const PIECE: usize = 1 << 20;
@@ -98,12 +98,9 @@ impl PlacementService for Planner {
 
     async fn export_fleet(&self, _: Request<v1::ExportFleetRequest>) -> Reply<Self::ExportFleetStream> {
         reply(async {
-            let lines = self
-                .glances
-                .fleet(Topic::all().collect(), PATIENCE)
-                .await?
-                .write()
-                .map(|document| format!("{document}\n"));
+            let clusters = self.snapshot(&Needs::new(), PATIENCE).await?.sites.into_keys();
+            let needs = Needs::from_iter(clusters.map(|name| (name, Topic::all().collect())));
+            let lines = self.snapshot(&needs, PATIENCE).await?.write().map(|document| format!("{document}\n"));
             let pieces = lines.flat_map(|line| Vec::from_iter(line.as_bytes().chunks(PIECE).map(<[u8]>::to_vec)));
             let pieces = pieces.map(|data| Ok(v1::ExportFleetResponse { data }));
             Ok(Box::pin(stream::iter(pieces)) as Self::ExportFleetStream)

@@ -16,9 +16,14 @@ use skerry_placement::admits;
 use skerry_runtime::{Fault, Role};
 
 use super::Submitted;
-use crate::{Planner, preview::PATIENCE};
+use crate::{Planner, preview::PATIENCE, question::Needs};
 
-const CLUSTERS_AT_ONCE: usize = 32;
+pub(super) const CLUSTERS_AT_ONCE: usize = 32;
+
+pub(super) fn unseen(cluster: &ClusterName, status: &tonic::Status) -> Fault {
+    let why = status.message();
+    Fault::Precondition(format!("cannot see what runs in {cluster} ({why}); try again, or exclude it in the policy"))
+}
 
 impl Planner {
     /// The counts of the workloads that run somewhere without being the application's, in the clusters that the policy
@@ -35,20 +40,15 @@ impl Planner {
             |key: &ObjectKey| contents.data.contains_key(key) || contents.workloads.iter().any(|it| it.key == *key);
         let workloads =
             Vec::from_iter(submitted.objects.iter().filter(|it| is_workload(&it.object.key)).map(Into::into));
-        let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+        let fleet = self.snapshot(&Needs::new(), PATIENCE).await?;
         let allowed = fleet.sites.values().filter(|site| !workloads.is_empty() && admits(policy, &site.cluster));
         let names = Vec::from_iter(allowed.map(|site| site.cluster.name.clone()));
         let ask = |name: ClusterName| {
             let request = FindWorkloadsRequest { cluster: name.to_string(), workloads: workloads.clone() };
             async move {
                 let found = self.peers.any(Role::ClusterWatcher).await?.fleet().find_workloads(request).await;
-                let unseen = |status: tonic::Status| {
-                    let why = status.message();
-                    Fault::Precondition(format!(
-                        "cannot see what runs in {name} ({why}); try again, or exclude it in the policy"
-                    ))
-                };
-                found.map_err(unseen).map(|found| (name, found.into_inner().workloads))
+                let found = found.map_err(|status| unseen(&name, &status))?;
+                Ok::<_, Fault>((name, found.into_inner().workloads))
             }
         };
         let answers: Vec<_> = futures::stream::iter(names).map(ask).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
@@ -94,7 +94,7 @@ pub(crate) fn describe(running: &Distribution, id: &AppId) -> String {
         found if found.is_empty() => {
             format!("no running workload was found to adopt; is {} the right namespace?", id.namespace)
         }
-        found => format!("adopting {found}; any other object that exists takes the values in its manifest"),
+        found => format!("adopting {found}"),
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) struct Edit {
     pub rules: Vec<KindRule>,
     /// Set if it adopts, to what runs now.
     pub adopted: Option<Distribution>,
+    /// An adoption may give objects that have other values those of their manifests.
+    pub overwrite: bool,
     pub validate_only: bool,
 }
 
@@ -45,6 +47,7 @@ impl Edit {
             policy: PolicyEdit::Keep,
             rules: Vec::new(),
             adopted: None,
+            overwrite: false,
             validate_only,
         }
     }
@@ -77,7 +80,7 @@ impl Planner {
         let (id, now) = (&edit.id, Timestamp::now());
         let rights = self.rights(&edit.caller).await;
         let mut tx = self.store.begin().await?;
-        let spec_changed = self.prepare_policy(&mut tx, &edit, &rights).await?;
+        let spec_change = self.prepare_policy(&mut tx, &edit, &rights).await?;
         let rules_changed = store_rules(&mut tx, &edit.caller, &edit.rules).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
@@ -87,9 +90,12 @@ impl Planner {
             None if edit.expect == Expect::Existing => return Err(missing(id)),
             None => Application {
                 manager: edit.caller.manager.name.clone(),
+                // History outlives an application, and in it a number must name one revision.
+                revision: tx.last_decided_revision(id).await?,
                 ..Application::new(id.clone(), hex::encode(rand::random::<[u8; 16]>()), now)
             },
         };
+        let as_read = application.clone();
 
         let incoming = edit.manifests.as_ref().map_or(&[][..], |submitted| &submitted.objects);
         author::check(&mut tx, &rights, &application, incoming).await?;
@@ -107,14 +113,18 @@ impl Planner {
             PolicyEdit::Use(name) | PolicyEdit::Store { name, .. } => Some(name),
         };
         let policy_change = match &policy {
-            Some(name) if policy != application.policy => Some(format!("now under policy {name}")),
-            Some(name) => spec_changed.then(|| format!("policy {name} changed")),
-            None => application.policy.as_ref().map(|name| format!("no longer under policy {name}")),
+            Some(name) if policy != application.policy => {
+                Some((CauseKind::PolicyChanged, format!("now under policy {name}")))
+            }
+            Some(_) => spec_change,
+            None => application
+                .policy
+                .as_ref()
+                .map(|name| (CauseKind::PolicyChanged, format!("no longer under policy {name}"))),
         };
         // An approval names a stage by its number, which may mean another one now.
         application.steering.approved.take_if(|_| policy_change.is_some());
-        let counts_before = application.replicas.clone();
-        changes.extend(policy_change.map(|change| (CauseKind::PolicyChanged, change)));
+        changes.extend(policy_change);
         application.policy = policy;
 
         // A change to the policy waits for the lock on this application, and then revises it in its turn.
@@ -129,11 +139,13 @@ impl Planner {
             changes.extend(settled.changes.into_iter().map(|change| (CauseKind::Scaled, change)));
             warnings.extend(doubts.iter().cloned().chain(settled.warnings));
         }
-        let mut revision = self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy).await?;
-        if let Some((revision, _)) = &mut revision {
-            revision.counts = counts_before.into_iter().chain(application.replicas.clone()).collect();
+        let mut revised =
+            self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy, &edit.caller).await?;
+        if let Some(revised) = &mut revised {
+            revised.revision.counts = as_read.replicas.clone();
+            revised.revision.counts.extend(application.replicas.clone());
+            changes.push((CauseKind::Updated, revised.change.clone()));
         }
-        changes.extend(revision.as_ref().map(|(_, change)| (CauseKind::Updated, change.clone())));
         if let Some(running) = edit.adopted {
             changes.push((CauseKind::Updated, "adopting what exists".into()));
             application.adoption = Some((application.generation.next(), running));
@@ -141,6 +153,11 @@ impl Planner {
         warnings
             .extend(application.paused.anywhere().then(|| "it is paused, so changes wait for `skerry resume`".into()));
 
+        // A later apply or the removal of an autoscaler goes by these counts, although nothing is scaled now.
+        let is_repeated_create = edit.expect == Expect::New && application.replicas == as_read.replicas;
+        if changes.is_empty() && application != as_read && !is_repeated_create {
+            changes.push((CauseKind::Scaled, "the counts in its manifests are recorded".into()));
+        }
         let Some(&(kind, _)) = changes.last() else {
             return Ok(Edited { application, change: String::new(), warnings });
         };
@@ -154,32 +171,38 @@ impl Planner {
         }
         author::record(&mut application, &edit.caller, kind, change.clone());
         tx.put_applications(std::slice::from_ref(&application)).await?;
-        if let Some((revision, _)) = &revision {
-            tx.put_revision(id, revision).await?;
+        if let Some(revised) = &revised {
+            tx.put_revision(id, &revised.revision, &revised.cluster_labels.0).await?;
         }
-        if let Some(submitted) = edit.manifests.filter(|_| revision.is_some()) {
+        if let Some(submitted) = edit.manifests.filter(|_| revised.is_some()) {
             tx.put_manifests(&self.vault, &submitted.json).await?;
         }
         tx.commit_unless(edit.validate_only).await?;
         Ok(Edited { application, change, warnings })
     }
 
-    /// Locks the policy that the edit names, stores it if it is given, and says whether that changed it.
-    async fn prepare_policy(&self, tx: &mut Tx, edit: &Edit, rights: &Rights) -> Result<bool, Fault> {
-        let (PolicyEdit::Use(name) | PolicyEdit::Store { name, .. }) = &edit.policy else { return Ok(false) };
+    /// Locks the policy that the edit names, stores it if it is given, and says what that changed in it.
+    async fn prepare_policy(
+        &self,
+        tx: &mut Tx,
+        edit: &Edit,
+        rights: &Rights,
+    ) -> Result<Option<(CauseKind, String)>, Fault> {
+        let (PolicyEdit::Use(name) | PolicyEdit::Store { name, .. }) = &edit.policy else { return Ok(None) };
         let id = PolicyId { namespace: edit.id.namespace.clone(), name: name.clone() };
         let present = tx.lock_policy(&id).await?;
         let PolicyEdit::Store { spec, etag, even_if_shared, .. } = &edit.policy else {
-            return present.map(|_| false).ok_or_else(|| missing_policy(&id));
+            return present.map(|_| None).ok_or_else(|| missing_policy(&id));
         };
         check_etag(etag, present.as_ref().map(policy_etag), format!("policy {id}"))?;
+        let change = super::policy::describe_change(&id, present.as_ref(), spec);
         let (_, others) = self.write_policy(tx, &id, present, (**spec).clone(), rights, Some(&edit.id)).await?;
         match others {
             Some(others) if !others.is_empty() && !even_if_shared => Err(Fault::Precondition(format!(
                 "this changes policy {name}, which is also used by {}; to change it for them too, use --update-policy",
                 text::some_of(others.iter().map(|other| &other.name), 10),
             ))),
-            others => Ok(others.is_some()),
+            others => Ok(others.map(|_| change)),
         }
     }
 }

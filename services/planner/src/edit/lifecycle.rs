@@ -16,7 +16,7 @@ use super::{author, hooks, missing, refuse_if_deleting};
 use crate::Planner;
 
 impl Planner {
-    /// Changes an existing application. `change` returns the cause, or nothing if there was nothing to do.
+    /// Changes an existing application, and stores it if it then differs. `change` returns the cause, if it did anything.
     pub(super) async fn amend(
         &self,
         id: &AppId,
@@ -29,7 +29,11 @@ impl Planner {
         let mut tx = self.store.begin().await?;
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
         check_etag(etag, Some(application_etag(&application)), format!("application {id}"))?;
-        let changed = change(&mut application)?;
+        let as_read = application.clone();
+        let mut changed = change(&mut application)?;
+        if changed.is_none() && application != as_read {
+            changed = Some((CauseKind::Updated, "updated".into()));
+        }
         author::check(&mut tx, &rights, &application, &[]).await?;
         if let Some((kind, message)) = changed {
             author::record(&mut application, caller, kind, message);
@@ -56,14 +60,14 @@ impl Planner {
                     key.label()
                 )));
             }
-            let former = application.replicas.insert(key.clone(), count).filter(|former| *former != count);
-            Ok(former
-                .map(|former| {
-                    application.scaled.insert(key.clone());
-                    application.inherited.remove(&key);
-                    (CauseKind::Scaled, format!("{} scaled from {former} to {count}", key.label()))
-                })
-                .or(claimed))
+            let former = application.replicas.insert(key.clone(), count).unwrap_or_default();
+            let was_inherited = application.inherited.remove(&key).is_some();
+            if former == count && !was_inherited {
+                return Ok(claimed);
+            }
+            application.scaled.insert(key.clone());
+            let from = if former == count { String::new() } else { format!(" from {former}") };
+            Ok(Some((CauseKind::Scaled, format!("{} scaled{from} to {count}", key.label()))))
         })
         .await
     }

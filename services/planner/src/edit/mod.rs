@@ -3,6 +3,7 @@
 pub(crate) mod adopt;
 mod apply;
 mod author;
+mod compare;
 mod hooks;
 mod lifecycle;
 mod policy;

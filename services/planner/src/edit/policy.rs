@@ -12,6 +12,16 @@ use skerry_store::Tx;
 use super::{author, rights::Rights};
 use crate::Planner;
 
+/// Such as "policy rules changed in failover, rollout". One that is only reordered is no entry in history.
+pub(super) fn describe_change(id: &PolicyId, present: Option<&Policy>, spec: &PolicySpec) -> (CauseKind, String) {
+    let Some(present) = present else { return (CauseKind::PolicyChanged, format!("policy {} changed", id.name)) };
+    let fields = present.spec.differing_fields(spec);
+    if fields.is_empty() {
+        return (CauseKind::Updated, format!("policy {} was reordered", id.name));
+    }
+    (CauseKind::PolicyChanged, format!("policy {} changed in {}", id.name, fields.join(", ")))
+}
+
 impl Planner {
     /// Stores a locked policy, and starts a new generation of each application that uses it, but for the one that the
     /// caller is editing. Returns the policy, and those applications if it changed.
@@ -28,6 +38,7 @@ impl Planner {
         let now = Timestamp::now();
         let restages = present.as_ref().is_some_and(|present| present.spec.rollout.stages != spec.rollout.stages);
         let revises = present.as_ref().is_some_and(|present| present.spec.overrides != spec.overrides);
+        let (kind, change) = describe_change(id, present.as_ref(), &spec);
         let mut manager = present.as_ref().map_or(&caller.manager.name, |present| &present.manager).clone();
         let claimed = caller.manager.claim(&mut manager, format!("policy {id}")).map_err(Fault::Precondition)?;
         let policy = match present {
@@ -56,10 +67,10 @@ impl Planner {
         users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
         for user in &mut users {
             author::check(tx, rights, user, &[]).await?;
-            author::record(user, caller, CauseKind::PolicyChanged, format!("policy {} changed", id.name));
+            author::record(user, caller, kind, change.clone());
             user.steering.approved.take_if(|_| restages);
-            if let Some((revision, _)) = if revises { self.revise(tx, user, None, &policy.spec).await? } else { None } {
-                tx.put_revision(&user.id, &revision).await?;
+            if revises && let Some(revised) = self.revise(tx, user, None, &policy.spec, caller).await? {
+                tx.put_revision(&user.id, &revised.revision, &revised.cluster_labels.0).await?;
             }
         }
         tx.put_applications(&users).await?;

@@ -5,49 +5,61 @@ use std::collections::BTreeMap;
 use skerry_kinds::overrides;
 use skerry_model::{
     ObjectKey,
+    access::Caller,
     application::{Application, Revision},
     policy::PolicySpec,
     text,
 };
+use skerry_placement::LabelKeys;
 use skerry_runtime::Fault;
 use skerry_store::Tx;
 
 use super::Submitted;
 use crate::{Planner, contents};
 
+pub(super) struct Revised {
+    pub revision: Revision,
+    /// In words.
+    pub change: String,
+    pub cluster_labels: LabelKeys,
+}
+
 impl Planner {
-    /// The application's next revision and what it changes, unless that would be nothing. The caller stores it.
+    /// The application's next revision, unless it would change nothing. The caller stores it.
     pub(super) async fn revise(
         &self,
         tx: &mut Tx,
         application: &mut Application,
         submitted: Option<&Submitted>,
         policy: &PolicySpec,
-    ) -> Result<Option<(Revision, String)>, Fault> {
+        author: &Caller,
+    ) -> Result<Option<Revised>, Fault> {
         let former = tx.revision(&application.id, application.revision).await?.unwrap_or_default();
         let objects = submitted.map_or(&former.objects, |submitted| &submitted.objects).clone();
         let overrides = overrides::relevant(&policy.overrides, objects.iter().map(|entry| &entry.object.key));
         let mut next = Revision {
             follows: former.number,
-            number: former.number.next(),
+            number: application.revision.next(),
             objects,
             overrides,
             restores: None,
             counts: application.replicas.clone(),
+            author: author.name.clone(),
         };
         let same_overrides = former.overrides.iter().map(|(_, it)| it).eq(next.overrides.iter().map(|(_, it)| it));
         if former.objects == next.objects && same_overrides {
             return Ok(None);
         }
-        let checked = match submitted {
-            Some(submitted) => overrides::check(&submitted.manifests, &next.overrides),
+        let loaded;
+        let manifests = match submitted {
+            Some(submitted) => &submitted.manifests,
             None => {
                 let wanted = contents::wanted(&application.id, &next.objects, &next.overrides);
-                let stored = tx.manifests(&self.vault, &wanted).await?;
-                overrides::check(&contents::manifests(application, &next, &stored)?, &next.overrides)
+                loaded = contents::manifests(application, &next, &tx.manifests(&self.vault, &wanted).await?)?;
+                &loaded
             }
         };
-        checked.map_err(|mut invalid| {
+        overrides::check(manifests, &next.overrides).map_err(|mut invalid| {
             invalid.0.iter_mut().for_each(|it| it.message = format!("in {}, {}", application.id.name, it.message));
             invalid.under("policy.spec")
         })?;
@@ -55,7 +67,8 @@ impl Planner {
         next.follows = rollout.map_or(next.follows, |rollout| rollout.standing.stable);
         application.revision = next.number;
         let change = describe(&former, &next, same_overrides);
-        Ok(Some((next, change)))
+        let cluster_labels = LabelKeys::in_revision(&next, manifests);
+        Ok(Some(Revised { revision: next, change, cluster_labels }))
     }
 }
 

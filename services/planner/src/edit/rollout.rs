@@ -13,6 +13,7 @@ use skerry_model::{
     decision::CauseKind,
     rollout::Phase,
 };
+use skerry_placement::LabelKeys;
 use skerry_runtime::{Fault, request::check_etag};
 
 use super::{author, hooks, missing, refuse_if_deleting};
@@ -75,8 +76,19 @@ impl Planner {
         request: &v1::RollbackApplicationRequest,
     ) -> Result<Application, Fault> {
         let rights = self.rights(caller).await;
-        let (mut tx, number) = (self.store.begin().await?, RevisionNumber(request.revision));
+        // The default is worked out before the lock is taken, since that asks another service.
+        let mut number = RevisionNumber(request.revision);
+        let mut chosen_from = None;
+        if request.revision == 0 {
+            let seen: Application = self.store.get(id).await?.ok_or_else(|| missing(id))?;
+            number = self.last_healthy_revision(&seen).await?;
+            chosen_from = Some(seen.revision);
+        }
+        let mut tx = self.store.begin().await?;
         let mut application = tx.lock_application(id).await?.ok_or_else(|| missing(id))?;
+        if chosen_from.is_some_and(|revision| revision != application.revision) {
+            return Err(Fault::Unavailable(format!("{id} has just been given another revision; try again")));
+        }
         check_etag(&request.etag, Some(application_etag(&application)), format!("application {id}"))?;
         refuse_if_deleting(&application)?;
         let earlier =
@@ -116,12 +128,13 @@ impl Planner {
             restores: Some(number),
             follows,
             counts: application.replicas.clone(),
+            author: caller.name.clone(),
             ..earlier
         };
         let message = format!("rolled back to revision {number}");
         author::record(&mut application, caller, CauseKind::RolledBack, message);
         tx.put_applications(std::slice::from_ref(&application)).await?;
-        tx.put_revision(id, &revision).await?;
+        tx.put_revision(id, &revision, &LabelKeys::in_revision(&revision, &manifests).0).await?;
         tx.commit_unless(request.validate_only).await?;
         Ok(application)
     }

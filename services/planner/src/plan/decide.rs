@@ -32,6 +32,7 @@ use super::{
     Scheduler,
     app_state::Dependencies,
     batch::failure_of,
+    cause::Move,
     fleet_cache::Claim,
     queue::{Entry, Priority},
 };
@@ -161,7 +162,10 @@ impl Scheduler {
         input: Option<Result<DecisionInput, Fault>>,
         batch: &mut Batch<'_>,
     ) -> Result<Option<PlannedStep<'a>>, Fault> {
-        self.check_readable(case, batch.rules)?;
+        batch.rules.check(contents::object_keys(case))?;
+        if let Some(placement) = &case.placement {
+            contents::check_clusters(&placement.assignments, &self.cache.fleet)?;
+        }
         let rules = &batch.rules.readable;
         let previous = self.baseline(case, batch.now);
         let Some(input) = input.transpose()? else {
@@ -199,21 +203,6 @@ impl Scheduler {
             }
         }
         Ok(self.wait_for_clusters(case, priority, awaited, topics, batch))
-    }
-
-    /// Fails if the application depends on a kind rule or on a cluster that this release cannot read.
-    fn check_readable(&self, case: &Case, rules: &StoredKindRules) -> Result<(), Fault> {
-        rules.check(contents::object_keys(case))?;
-        for name in case.placement.iter().flat_map(|placement| placement.assignments.clusters.keys()) {
-            // With no labels to go by, the application would leave it, or be given another cluster's values.
-            if let Some(site) = self.cache.fleet.sites.get(name)
-                && let Some(unreadable) = &site.cluster.unreadable
-                && !unreadable.in_part
-            {
-                return Err(Fault::Precondition(unreadable.reason.clone()));
-            }
-        }
-        Ok(())
     }
 
     /// Remembers what the application reads, and has its topics gathered in the clusters that it may use.
@@ -333,8 +322,10 @@ impl Scheduler {
             now: batch.now,
         };
         let no_target = Target::default();
-        let before = placement.as_ref().map_or(&no_target, |placement| &placement.decision.target);
-        let mut next = step.toward(target, |target| self.fleet_cause(before, target));
+        let previous = placement.as_ref().map_or(&no_target, |placement| &placement.decision.target);
+        let mut next = step.toward(target, |target| {
+            Move { previous, target, policy: step.policy, fleet: step.fleet, now: step.now }.cause()
+        });
         if is_edited(case) {
             let parent = telemetry::traceparent(&span).unwrap_or_default();
             next.trace = Trace { parent, time: application.trace.time };

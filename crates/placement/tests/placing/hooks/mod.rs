@@ -3,6 +3,7 @@
 mod fleet;
 mod jobs;
 mod member;
+mod outcomes;
 mod seeded;
 mod stories;
 

@@ -11,12 +11,7 @@ use futures::FutureExt;
 pub(super) use ledger::Claim;
 use listing_waits::ListingWaits;
 use skerry_api::{convert::parse, internal::GetFleetCursorRequest};
-use skerry_model::{
-    ClusterName,
-    cluster::{Cluster, Effect},
-    controls::Controls,
-    feed::Cursor,
-};
+use skerry_model::{ClusterName, cluster::Cluster, controls::Controls, feed::Cursor};
 use skerry_placement::fleet::{Fleet, Inventory, Site};
 use skerry_runtime::{
     Fault, Peers, Role,
@@ -33,8 +28,6 @@ use super::events::Events;
 
 /// The longest that a flood of events holds up a batch.
 const LONGEST_DRAIN: Duration = Duration::from_millis(50);
-/// How long what happened to a cluster is given as the cause of decisions.
-const NEWS_LASTS: Duration = Duration::from_secs(20);
 
 pub(super) struct FleetCache {
     pub fleet: Fleet,
@@ -53,13 +46,6 @@ pub(super) struct FleetCache {
     /// The inventories that arrived before their clusters did.
     early_inventories: BTreeMap<ClusterName, Inventory>,
     waits: ListingWaits,
-    news: BTreeMap<ClusterName, News>,
-}
-
-/// The last thing that happened to a cluster.
-struct News {
-    words: &'static str,
-    time: Instant,
 }
 
 impl FleetCache {
@@ -77,18 +63,12 @@ impl FleetCache {
             inventories: Inventories::new(peers),
             early_inventories: BTreeMap::new(),
             waits: ListingWaits::default(),
-            news: BTreeMap::new(),
         }
     }
 
     /// Until the first listing of clusters is complete, an empty fleet would only mean an unknown one.
     pub fn knows_clusters(&self) -> bool {
         self.clusters.cursor.is_some()
-    }
-
-    /// What has just happened to a cluster.
-    pub fn news(&self, name: &ClusterName) -> Option<&str> {
-        self.news.get(name).filter(|news| news.time.elapsed() < NEWS_LASTS).map(|news| news.words)
     }
 
     pub fn set_controls(&mut self, controls: Controls) {
@@ -120,7 +100,6 @@ impl FleetCache {
     fn on_cluster_changed(&mut self, name: ClusterName, before: Option<&Cluster>, is_news: bool) {
         let after = self.clusters.items.get(&name).cloned();
         if is_news {
-            self.news.insert(name.clone(), News { words: describe(before, after.as_ref()), time: Instant::now() });
             self.events.on_cluster_changed(before, after.as_ref());
         }
         let Some(cluster) = after else {
@@ -155,18 +134,5 @@ impl FleetCache {
         };
         // With no cluster-watcher there can be no change, and planning goes on with the fleet as last seen.
         _ = timeout(Duration::from_secs(3), caught_up).await;
-    }
-}
-
-fn describe(before: Option<&Cluster>, after: Option<&Cluster>) -> &'static str {
-    let evictions =
-        |cluster: &Cluster| cluster.spec.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).count();
-    match (before, after) {
-        (_, None) => "was removed",
-        (None, _) => "joined",
-        (Some(before), Some(after)) if before.health.ready && !after.health.ready => "stopped answering",
-        (Some(before), Some(after)) if !before.health.ready && after.health.ready => "recovered",
-        (Some(before), Some(after)) if evictions(after) > evictions(before) => "was drained",
-        _ => "was changed",
     }
 }
