@@ -94,9 +94,8 @@ fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> im
                 Ok(None) => break,
                 Ok(Some(Sighting::Lost(_))) if is_lost => {}
                 Ok(Some(Sighting::Lost(error))) => match &mut interruption {
-                    // An expired version only calls for a listing. A later error says why that fails.
-                    Some((_, first @ Error::Expired)) => *first = error,
-                    Some(_) => {}
+                    // The first error is only what broke the watch. The latest says why it cannot be resumed.
+                    Some((_, latest)) => *latest = error,
                     None => interruption = Some((Instant::now() + WATCH_GRACE, error)),
                 },
                 Ok(Some(Sighting::Current)) => {
@@ -111,6 +110,7 @@ fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> im
                 Err(_elapsed) => {
                     if let Some((_, error)) = interruption.take() {
                         is_current = false;
+                        // An expired version only calls for a listing. If that fails too, the reason is still news.
                         is_lost = !matches!(error, Error::Expired);
                         yield Sighting::Lost(error);
                     }

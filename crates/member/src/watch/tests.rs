@@ -98,6 +98,7 @@ async fn an_expired_version_is_listed_again_with_no_gap() {
 #[tokio::test(start_paused = true)]
 async fn a_member_that_refuses_watches_is_listed_once_and_is_current_only_when_it_relents() {
     let mut watches = vec![Answer::Refusal(403); 15];
+    watches[0] = Answer::Refusal(503);
     watches.push(quiet());
     let story = watch(vec![page(&[], "")], watches).await;
     assert_eq!(story.sightings, ["Listed([])", "Lost(Forbidden(no))", "Current"]);
