@@ -180,3 +180,24 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     assert_eq!((host.kubectl("get deployments -o name"), running.len()), (String::new(), 2));
     assert_eq!(skerry.member("a").pods(), running);
 }
+
+#[test]
+fn the_charts_defaults_fit_the_connections_that_postgres_has_by_default() {
+    let mut helm = Command::new(HELM.locate().unwrap().join("helm"));
+    helm.current_dir(repository("")).args(["template", "skerry", CHART, "--set", "secretName=base,tls.plaintext=true"]);
+    let rendered = skerry_model::documents::read(finish(&mut helm, "").unwrap().as_bytes()).unwrap();
+    let of_kind = |kind: &'static str| rendered.iter().map(|it| &it.value).filter(move |it| it["kind"] == kind);
+
+    let mut total = 0;
+    for deployment in of_kind("Deployment") {
+        let name = &deployment["metadata"]["name"];
+        let autoscaler = of_kind("HorizontalPodAutoscaler").find(|it| it["spec"]["scaleTargetRef"]["name"] == *name);
+        let most = autoscaler.unwrap()["spec"]["maxReplicas"].as_u64().unwrap();
+        let surge = deployment["spec"]["strategy"]["rollingUpdate"]["maxSurge"].as_u64().unwrap();
+        let mut arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).map(text);
+        let each = arguments.find_map(|it| it.strip_prefix("--database-connections=")).unwrap();
+        total += (most + surge) * each.parse::<u64>().unwrap();
+    }
+    // max_connections is 100, of which 3 are kept for superusers.
+    assert!((1..=97).contains(&total), "{total}");
+}

@@ -99,7 +99,9 @@ impl Imported {
             &Vec::from_iter(policy.overrides.into_iter().enumerate()),
             clusters.clusters(),
         );
-        let body = |name| tailored.get(name).map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body).clone();
+        let body = |name| {
+            tailored.get(name).map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body).clone().into_value()
+        };
         clusters.clusters().map(|it| body(&it.name)).collect()
     }
 

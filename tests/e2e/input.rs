@@ -1,8 +1,9 @@
 //! Files as users write them, and mistakes as users make them.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::json;
+use skerry_api::v1;
 
 use crate::harness::{manifests::*, *};
 
@@ -84,4 +85,58 @@ fn a_shared_policy_is_not_changed_or_deleted_by_accident() {
     skerry.apply("one --no-policy", &[deployment("one", 1)]);
     skerry.ok("delete two --wait");
     skerry.ok("policy delete rules");
+}
+
+/// A custom resource of so many `{"a":1}`, each of which takes a hundred times its length once it is parsed.
+fn maps(name: &str, count: usize) -> String {
+    let list = vec![r#"{"a":1}"#; count].join(",");
+    format!(
+        r#"{{"apiVersion":"example.com/v1","kind":"Widget","metadata":{{"name":"{name}"}},"spec":{{"maps":[{list}]}}}}"#
+    )
+}
+
+#[test]
+fn too_many_values_are_refused_before_they_are_parsed_and_the_most_that_is_accepted_fits_the_planner() {
+    let skerry = Skerry::start("values", &[]);
+    let apply = |name: &str, manifests: Vec<String>| {
+        let name = format!("namespaces/values/applications/{name}");
+        let manifests = manifests.into_iter().map(String::into_bytes).collect();
+        let application = Some(v1::Application { name, manifests, ..Default::default() });
+        let request = v1::ApplyApplicationRequest { application, ..Default::default() };
+        call(skerry.client().applications().apply_application(request))
+    };
+    for count in [375_000, 21_000] {
+        let refusal = apply("refused", vec![maps("w", count)]).unwrap_err();
+        assert_eq!(refusal.code(), tonic::Code::InvalidArgument);
+        assert_says(refusal.message(), "0,000 values");
+    }
+    assert_says(skerry.run("apply refused -f -", &maps("w", 2_000_000)).unwrap_err(), "limit of 3,200,000 values");
+
+    let most = Vec::from_iter((0..7).map(|i| maps(&format!("w{i}"), 19_000)));
+    thread::scope(|scope| {
+        for name in ["one", "two", "three", "four"] {
+            scope.spawn(|| apply(name, most.clone()).unwrap());
+        }
+    });
+    let status = fs::read_to_string(format!("/proc/{}/status", skerry.pid("planner").as_raw_nonzero())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    assert!(kibibytes < 300 << 10, "the planner took {peak}");
+}
+
+#[test]
+fn overrides_that_would_copy_too_much_for_each_simulated_cluster_are_refused() {
+    let skerry = Skerry::start("fan-out", &[]);
+    let _fleet = simulated::join(&skerry, 12, Default::default());
+    let large = config_map("large", &"x".repeat(3_000_000));
+    let copying = policy(json!({"overrides": [{"patch": {"data": {"cluster": "${cluster.name}"}}}]}));
+    let refusal = || skerry.try_apply("web --dry-run", &[large.clone(), copying.clone()]).err().unwrap_or_default();
+    eventually(true, || refusal().contains("in web, the clusters' own copies of the objects would be past the limit"));
+    assert_says(skerry.run("plan web -f -", &format!("{large}{copying}")).unwrap_err(), "past the limit of 32 MiB");
+
+    skerry.try_apply("web", &[large, policy(json!({"clusters": {"names": ["absent"]}}))]).unwrap();
+    assert_says(
+        skerry.run("policy apply --confirm -f -", &copying.to_string()).unwrap_err(),
+        "past the limit of 32 MiB",
+    );
 }

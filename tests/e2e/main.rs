@@ -42,6 +42,7 @@ mod oidc;
 mod overrides;
 mod ownership;
 mod planning;
+mod postgres;
 mod pruning;
 mod questions;
 mod refusals;

@@ -126,7 +126,7 @@ impl<'a> Part<'a> {
         if let Some(count) = replicas.filter(|count| states_count || *count != 1) {
             body["spec"]["replicas"] = count.into();
         }
-        body
+        body.into_value()
     }
 }
 

@@ -14,19 +14,20 @@ use skerry_model::{
     limits,
     object::ApiKind,
     selector::{Labels, validate_labels},
+    size::{Size, TooLarge},
     text,
 };
 
 use crate::{
-    annotations, cluster_values, contents, exported, federation, fleet_wide, misspelt, repeated, schema, secret,
-    shared_metrics, table, workload,
+    annotations, body::Body, cluster_values, contents, exported, federation, fleet_wide, misspelt, repeated, schema,
+    secret, shared_metrics, table, workload,
 };
 
 /// One accepted object. Its body has no nulls, no status and, unless it is a hook, no replica count.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     pub object: ObjectRef,
-    pub body: Value,
+    pub body: Body,
     pub replicas: Option<u32>,
     /// The user wrote the count, and did not leave it to a default.
     pub states_count: bool,
@@ -95,6 +96,7 @@ pub fn accept<B: AsRef<[u8]>>(
     Ok(Accepted { warnings, manifests })
 }
 
+/// Measures the manifests without parsing them.
 pub fn within_limits<B: AsRef<[u8]>>(json: &[B]) -> Result<(), Invalid> {
     let fault = if json.is_empty() {
         "no objects were given; to remove an application, delete it"
@@ -103,9 +105,41 @@ pub fn within_limits<B: AsRef<[u8]>>(json: &[B]) -> Result<(), Invalid> {
     } else if json.iter().map(|bytes| bytes.as_ref().len()).sum::<usize>() > limits::APPLICATION_BYTES {
         "larger than the limit of 32 MiB for one application"
     } else {
-        return Ok(());
+        return within_value_limits(json);
     };
     Err(Invalid::at("", fault))
+}
+
+fn within_value_limits<B: AsRef<[u8]>>(json: &[B]) -> Result<(), Invalid> {
+    let mut values = 0;
+    for (i, bytes) in json.iter().map(AsRef::as_ref).enumerate() {
+        let size = Size::of_json(bytes, limits::OBJECT_VALUES);
+        check_object_size(size, bytes.len()).map_err(|invalid| invalid.under(&format!("[{i}]")))?;
+        values += size.values;
+        if values > limits::APPLICATION_VALUES {
+            let fault = TooLarge::Values(limits::APPLICATION_VALUES);
+            return Err(Invalid::at("", format!("the application has {fault}; split it in two")));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn check_object_size(size: Size, bytes: usize) -> Result<(), Invalid> {
+    size.check(limits::OBJECT_VALUES).map_err(|error| Invalid::at("", error))?;
+    if bytes > limits::OBJECT_BYTES {
+        return Err(Invalid::at("", "larger than the limit of 3 MiB for one object, which is Kubernetes' own"));
+    }
+    Ok(())
+}
+
+/// Some annotations hold JSON, which Skerry parses.
+fn check_annotation_bytes(body: &Value) -> Result<(), Invalid> {
+    let annotations = body["metadata"]["annotations"].as_object().into_iter().flatten();
+    let bytes: usize = annotations.map(|(name, value)| name.len() + value.as_str().map_or(0, str::len)).sum();
+    if bytes > limits::ANNOTATION_BYTES {
+        return Err(Invalid::at("metadata.annotations", "larger than the limit of 256 KiB, which is Kubernetes' own"));
+    }
+    Ok(())
 }
 
 /// The group and kind that a cluster-scoped CRD defines.
@@ -143,6 +177,7 @@ impl Context<'_> {
                 namespace => metadata.insert("namespace".into(), namespace.into()),
             };
         }
+        check_annotation_bytes(&body)?;
         validate(&object, &body, self.allow_unknown_fields)?;
         cluster_values::validate(key, &body)?;
         // Each cluster makes a hook whole, so its count stays in it.
@@ -156,7 +191,7 @@ impl Context<'_> {
             hook: ordering.hook.map(Arc::new),
             wave: ordering.wave,
             alternatives: cluster_values::alternatives_of(&body),
-            body,
+            body: body.into(),
         };
         // What the planner could not read later is refused now.
         contents::gather(std::slice::from_ref(&manifest))?;

@@ -31,17 +31,18 @@ pub(crate) fn merge(first: &mut Manifest, further: Manifest) -> Result<(), Inval
     if *first == further || first.alternatives.contains(&further.body) {
         return Ok(());
     }
-    let mut all = if first.alternatives.is_empty() { vec![first.body.clone()] } else { first.alternatives.clone() };
+    let mut all =
+        if first.alternatives.is_empty() { vec![Value::clone(&first.body)] } else { first.alternatives.clone() };
     if all.iter().any(|earlier| selector_text(earlier) == selector_text(&further.body)) {
         return Err(Invalid::at("", "it is given twice, with different contents"));
     }
     if first.hook != further.hook || first.wave != further.wave {
         return Err(Invalid::at("", "each manifest of one Secret must have the same hook and sync wave"));
     }
-    all.push(further.body);
+    all.push(further.body.into_value());
     // The order of the files must not make a new revision. The one with no selector comes first.
     all.sort_by(|a, b| selector_text(a).cmp(&selector_text(b)));
-    first.body = all[0].clone();
+    first.body = all[0].clone().into();
     first.alternatives = all;
     Ok(())
 }

@@ -69,9 +69,13 @@ pub(crate) fn gather(manifests: &[Manifest], contents: &mut Contents) -> Result<
     let counted = || contents.workloads.iter().filter(|workload| workload.nature.has_count());
     for manifest in manifests.iter().filter(|manifest| manifest.hook.is_none()) {
         let key = &manifest.object.key;
-        let spec = &manifest.body["spec"];
+        if !is_autoscaler(key) && !is_budget(key) && !key.is("batch", "Job") {
+            continue;
+        }
+        let body = manifest.body.clone();
+        let spec = &body["spec"];
         if is_autoscaler(key) {
-            if shared_metrics::has_any(&manifest.body) {
+            if shared_metrics::has_any(&body) {
                 contents.shared_metrics.insert(key.clone());
             }
             let target = scale_target(key, spec);

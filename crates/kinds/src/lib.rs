@@ -5,6 +5,7 @@ pub mod accept;
 pub mod adoption;
 pub mod annotations;
 pub mod autoscaler;
+pub mod body;
 mod cel_rule;
 pub mod cluster_values;
 pub mod contents;

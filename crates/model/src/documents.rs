@@ -4,7 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use crate::limits;
+use crate::{
+    limits,
+    size::{self, Size, TooLarge},
+};
+
+/// The deepest that any release has stored.
+const STORED_NESTING: usize = 128;
 
 /// One object from a file.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,12 +30,36 @@ pub enum ReadError {
     Syntax(String),
     #[error("line {0}: expected a Kubernetes object, with apiVersion and kind")]
     NotAnObject(u64),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+}
+
+/// How many values may be read, from one file or from several together.
+pub struct Allowance {
+    limit: usize,
+    left: usize,
+}
+
+impl Allowance {
+    pub fn of(values: usize) -> Self {
+        Self { limit: values, left: values }
+    }
+
+    fn spend(&mut self, values: usize) -> Result<(), TooLarge> {
+        self.left = self.left.checked_sub(values).ok_or(TooLarge::Values(self.limit))?;
+        Ok(())
+    }
 }
 
 /// Every object in a file. Empty documents are dropped and lists are opened. Of a repeated key, the last value counts.
 pub fn read(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
+    read_within(bytes, &mut Allowance::of(limits::INPUT_VALUES))
+}
+
+/// The same, with a limit of the caller's. Values are counted before any is built.
+pub fn read_within(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<Document>, ReadError> {
     let mut objects = Vec::new();
-    for document in read_documents(bytes, yaml_stream_with_repeats)? {
+    for document in read_documents(bytes, allowance, yaml_stream_with_repeats)? {
         flatten(document, &mut objects)?;
     }
     Ok(objects)
@@ -40,20 +70,34 @@ pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ReadError> {
     if malformed { Err(ReadError::NotText) } else { Ok(text) }
 }
 
-/// Every document in a file, whatever its shape. A repeated key in YAML is refused.
+/// Every document in a small file, whatever its shape. A repeated key in YAML is refused.
 pub fn read_values(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
-    read_documents(bytes, |text| yaml_stream(text, DuplicateKeyPolicy::Error))
+    read_documents(bytes, &mut Allowance::of(limits::OBJECT_VALUES), |text| {
+        yaml_stream(text, DuplicateKeyPolicy::Error)
+    })
 }
 
 type Parsed = Result<Vec<Document>, Box<serde_saphyr::Error>>;
 
-fn read_documents(bytes: &[u8], parse_yaml: fn(&str) -> Parsed) -> Result<Vec<Document>, ReadError> {
+fn read_documents(
+    bytes: &[u8],
+    allowance: &mut Allowance,
+    parse_yaml: fn(&str) -> Parsed,
+) -> Result<Vec<Document>, ReadError> {
     let text = decode(bytes)?;
+    let values_if_json = Size::of_json(text.as_bytes(), allowance.left).values;
+    let fits_as_json = values_if_json <= allowance.left;
+    if !fits_as_json && text.trim_start().starts_with(['{', '[']) {
+        return Err(TooLarge::Values(allowance.limit).into());
+    }
     // JSON objects may follow one another with no separator, which YAML does not allow.
-    let mut documents = match json_stream(&text) {
-        Some(documents) => documents,
-        None => parse_yaml(&text)
-            .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?,
+    let mut documents = if fits_as_json && let Some(documents) = json_stream(&text) {
+        allowance.spend(values_if_json)?;
+        documents
+    } else {
+        allowance.spend(size::yaml_values(&text, allowance.left))?;
+        parse_yaml(&text)
+            .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?
     };
     documents.iter_mut().for_each(|document| make_whole_numbers(&mut document.value));
     Ok(documents)
@@ -99,8 +143,8 @@ fn yaml_stream(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Parsed {
     // A snippet could show a Secret's value.
     options.with_snippet = false;
     if let Some(budget) = &mut options.budget {
-        // Aliases stay bounded. The rest is raised to what the largest allowed application, or a fleet file, needs.
-        budget.max_depth = limits::NESTING + 2;
+        // The values have been counted already. Aliases keep the parser's own bounds too.
+        budget.max_depth = STORED_NESTING + 2;
         (budget.max_documents, budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX, usize::MAX);
         budget.max_total_scalar_bytes = text.len().saturating_add(limits::APPLICATION_BYTES);
         budget.enforce_alias_anchor_ratio = false;
@@ -156,32 +200,30 @@ fn flatten(document: Document, objects: &mut Vec<Document>) -> Result<(), ReadEr
     Ok(())
 }
 
-/// Parses one JSON manifest, refusing it quickly if it is nested past the limit.
+/// Parses JSON that a user has sent, if it is within `most_values` and the limit on nesting.
+pub fn from_input(bytes: &[u8], most_values: usize) -> Result<Value, ReadError> {
+    Size::of_json(bytes, most_values).check(most_values)?;
+    parse_json(bytes)
+}
+
+/// Parses a manifest that was accepted, by this release or under the wider limits of an earlier one.
 pub fn from_json(bytes: &[u8]) -> Result<Value, ReadError> {
-    if json_depth(bytes) > limits::NESTING {
-        return Err(ReadError::Syntax(format!("nested deeper than the limit of {}", limits::NESTING)));
-    }
-    // serde_json's own limit is one level short of ours.
+    check_stored_nesting(Size::of_json(bytes, usize::MAX))?;
+    parse_json(bytes)
+}
+
+/// Fails if `from_json` would not read a document of this size.
+pub fn check_stored_nesting(size: Size) -> Result<(), TooLarge> {
+    if size.depth > STORED_NESTING { Err(TooLarge::Depth) } else { Ok(()) }
+}
+
+/// The caller has bounded the depth.
+fn parse_json(bytes: &[u8]) -> Result<Value, ReadError> {
+    // serde_json's own limit is one level short of what is stored.
     let mut parser = serde_json::Deserializer::from_slice(bytes);
     parser.disable_recursion_limit();
     let value = Value::deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
     value.map_err(|error| ReadError::Syntax(format!("not JSON: {error}")))
-}
-
-fn json_depth(bytes: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut quoted, mut escaped) = (0_usize, 0, false, false);
-    for byte in bytes {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => quoted = !quoted,
-            b'{' | b'[' if !quoted => depth += 1,
-            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
 }
 
 /// A null field means "unset", so it is removed. Null items of a list keep their place.
@@ -291,13 +333,25 @@ mod tests {
         for i in 1..12 {
             bomb += &format!("a{i}: &a{i} [{}]\n", vec![format!("*a{}", i - 1); 8].join(", "));
         }
-        assert!(read(bomb.as_bytes()).is_err());
+        assert!(matches!(read(bomb.as_bytes()), Err(ReadError::TooLarge(_))));
     }
 
     #[test]
-    fn nesting_is_allowed_up_to_the_limit() {
-        let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth));
-        assert!(from_json(nested(128).as_bytes()).is_ok());
-        assert!(from_json(nested(129).as_bytes()).unwrap_err().to_string().contains("128"));
+    fn files_share_one_allowance_of_values_in_any_syntax() {
+        for text in [r#"{"a": {"b": 1}}"#, "a:\n  b: 1", "{a: {b: 1}}"] {
+            let mut allowance = Allowance::of(50);
+            let mut read = || read_within(text.as_bytes(), &mut allowance).map_err(|error| error.to_string());
+            assert!(read().is_ok() && read().is_ok(), "{text}");
+            assert_eq!(read().unwrap_err(), "more than the limit of 50 values, where a mapping counts as 10");
+        }
+    }
+
+    #[test]
+    fn input_is_held_to_the_limit_on_nesting_and_what_was_stored_deeper_still_reads() {
+        let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
+        assert!(from_input(&nested(100), 1000).is_ok());
+        assert_eq!(from_input(&nested(101), 1000).unwrap_err().to_string(), "nested deeper than the limit of 100");
+        assert!(from_json(&nested(128)).is_ok());
+        assert!(from_json(&nested(100_000)).is_err());
     }
 }

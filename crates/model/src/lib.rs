@@ -44,6 +44,7 @@ pub mod run;
 pub mod selector;
 pub mod setting;
 pub mod shard;
+pub mod size;
 pub mod status;
 pub mod text;
 pub mod toleration;

@@ -1,11 +1,28 @@
-//! The stated limits. Input past one of them is refused before any work is done.
+//! The stated limits. Input past one of them is refused before any work is done. What is stored is not held to them.
+//!
+//! The module `size` says how values are counted.
 
 /// Bytes of JSON in one application's manifests.
 pub const APPLICATION_BYTES: usize = 32 << 20;
 /// Objects in one application.
 pub const APPLICATION_OBJECTS: usize = 5_000;
-/// Levels of nesting in one manifest.
-pub const NESTING: usize = 128;
+/// Values in one application's manifests. Parsed, they take up to 100 MiB.
+pub const APPLICATION_VALUES: usize = 1_600_000;
+/// Bytes of JSON in one manifest. An API server takes no larger request.
+pub const OBJECT_BYTES: usize = 3 << 20;
+/// Values in one manifest. The reconciler holds several copies of the object that it is writing.
+pub const OBJECT_VALUES: usize = 250_000;
+/// Bytes in the annotations of one manifest, as in Kubernetes.
+pub const ANNOTATION_BYTES: usize = 256 << 10;
+/// Bytes of the manifests that overrides make for one application, in all its clusters together.
+pub const VARIANT_BYTES: usize = 32 << 20;
+/// Levels of nesting in one manifest. serde_json reads 127, and an object comes back from a member up to 7 deeper:
+/// `managedFields` repeats its shape, and a list or a watch event wraps it.
+pub const NESTING: usize = 100;
+/// Values in the files given to one command. An export has status and defaults beside what is applied.
+pub const INPUT_VALUES: usize = 2 * APPLICATION_VALUES;
+/// Values in one policy or profile. A policy's overrides are kept with each revision of each application under it.
+pub const SETTINGS_VALUES: usize = 50_000;
 /// Overrides in one policy.
 pub const OVERRIDES: usize = 256;
 /// Bytes of JSON in one policy's `ignoreDrift`, which every assignment carries.

@@ -143,7 +143,7 @@ fn database(vitals: &Vitals) -> Vec<Finding> {
     }
     if connections * 5 > max_connections * 4 {
         let message = format!("{connections} of its {max_connections} connections are in use");
-        findings.warning(message, "raise max_connections; each replica may use 15");
+        findings.warning(message, "raise max_connections, or lower each replica's --database-connections");
     }
     if vitals.is_ahead {
         findings.warning("a later release has migrated it", "finish the upgrade");

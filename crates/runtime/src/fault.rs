@@ -1,8 +1,10 @@
 //! The one mapping from what can go wrong to a gRPC status.
 
+use std::error::Error;
+
 use futures::stream::BoxStream;
-use skerry_model::Invalid;
-use tonic::{Response, Status};
+use skerry_model::{Invalid, text};
+use tonic::{Code, Response, Status, metadata::MetadataValue};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -37,17 +39,35 @@ impl From<Fault> for Status {
             Fault::Store(skerry_store::Error::NotUnderstood(_)) => Self::failed_precondition(message),
             Fault::Stale(_) => Self::aborted(message),
             Fault::Forbidden(_) => Self::permission_denied(message),
-            Fault::Store(skerry_store::Error::Lapsed) => Self::unavailable(message),
-            Fault::Unavailable(_) | Fault::Peer(_) => Self::unavailable(message),
-            Fault::Store(error) => {
-                tracing::error!(%error, "a call failed in the database");
-                match error {
-                    skerry_store::Error::Database(_) => Self::unavailable("the database did not answer; try again"),
-                    _ => Self::internal(message),
-                }
+            // A status with a source is a failure of the connection, whatever its code.
+            Fault::Peer(status) if status.code() == Code::Internal && status.source().is_none() => {
+                Self::internal(message)
             }
+            Fault::Unavailable(_) | Fault::Peer(_) => Self::unavailable(message),
+            Fault::Store(error) => store_status(&error),
         }
     }
+}
+
+/// Marks the status of a call whose transaction Postgres rolled back in favour of another. The gate makes it again.
+pub(crate) const CONFLICT_HEADER: &str = "skerry-conflict";
+
+/// `UNAVAILABLE` tells a client to try again, so it is kept for what passes by itself.
+fn store_status(error: &skerry_store::Error) -> Status {
+    if matches!(error, skerry_store::Error::Lapsed) {
+        return Status::unavailable(error.to_string());
+    }
+    if error.is_conflict() {
+        tracing::warn!(%error, "a call's transaction was rolled back in favour of another");
+        let mut status = Status::unavailable("the call kept conflicting with others in the database; try again");
+        status.metadata_mut().insert(CONFLICT_HEADER, MetadataValue::from_static("true"));
+        return status;
+    }
+    tracing::error!(%error, "a call failed in the database");
+    if error.is_outage() {
+        return Status::unavailable("the database did not answer; try again");
+    }
+    Status::internal(text::foreign(&error.to_string()))
 }
 
 pub type Reply<T> = Result<Response<T>, Status>;

@@ -2,6 +2,8 @@
 
 mod access_api;
 pub mod board;
+mod connections;
+mod deadline;
 mod diagnosis_api;
 mod fault;
 pub mod follow;
@@ -9,6 +11,7 @@ mod gate;
 mod heartbeat;
 mod identity;
 mod listen;
+pub mod memory;
 pub mod metrics;
 mod peers;
 mod probes;

@@ -11,9 +11,10 @@ use tonic::{
     service::Routes,
     transport::{Server, server::TcpIncoming},
 };
+use tower::util::MapRequestLayer;
 
 use crate::{
-    Listener, StartError,
+    Listener, StartError, deadline,
     settings::broken,
     tls::{self, Current},
 };
@@ -58,6 +59,7 @@ impl Bound {
             .max_concurrent_streams(4096)
             .http2_max_header_list_size(256 << 10)
             .http2_keepalive_interval(Some(Duration::from_secs(20)))
+            .layer(MapRequestLayer::new(deadline::stamp))
             .add_routes(Routes::from(router));
         let Some(tls) = self.tls else {
             return server.serve_with_incoming_shutdown(incoming, shutdown.cancelled_owned()).await;

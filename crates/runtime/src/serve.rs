@@ -23,6 +23,7 @@ use tonic::service::Routes;
 use crate::{
     Context, Peers, Role, Service, Settings, StartError, VERSION,
     access_api::Access,
+    connections::PoolSizes,
     diagnosis_api::Doctor,
     gate::{self, Gate, Quotas},
     heartbeat::Heartbeat,
@@ -50,7 +51,7 @@ async fn open(url: &str, keys: &[String]) -> Result<(Store, Option<Vault>), sker
     Ok((store, vault))
 }
 
-/// Services may start before their database does.
+/// Services may start before their database does, or while it has no connection to spare.
 async fn open_when_up(url: &str, keys: &[String]) -> Result<(Store, Option<Vault>), skerry_store::Error> {
     loop {
         match open(url, keys).await {
@@ -76,12 +77,17 @@ pub async fn serve(
     }
     let oidc = settings.oidc.map(identity::Oidc::new).transpose()?;
     let probes = Probes::start(settings.metrics_listen, &mut tasks).await?;
-    let (store, vault) = tokio::select! {
+    let (mut store, vault) = tokio::select! {
         opened = open_when_up(&settings.database_url, &settings.keys) => opened?,
         () = &mut stop => return Ok(()),
     };
 
-    let (token, shutdown, leasing) = (identity::secret(), CancellationToken::new(), store.apart(3));
+    let workers = if settings.read_only { 0 } else { services.len() as u32 };
+    let pools = PoolSizes::within(settings.database_connections, workers);
+    store = store.apart(pools.calls);
+    let leasing = store.apart(pools.leases);
+    let token = identity::secret();
+    let shutdown = CancellationToken::new();
     let peers =
         Peers::new(leasing.clone(), Bearer::new(&token).map_err(broken)?, internal.tls.clone(), shutdown.clone());
     let me = Replica {
@@ -108,7 +114,7 @@ pub async fn serve(
         let held = heartbeat.enrol(role, &me);
         tasks.spawn(background);
         if !settings.read_only {
-            tasks.spawn(term::work(role, work, store.apart(4), held, probes.pulse(role), work_health.clone()));
+            tasks.spawn(term::work(role, work, store.apart(pools.work), held, probes.pulse(role), work_health.clone()));
         }
     }
     let (heartbeat, duties) = (Arc::new(heartbeat), duty.subscribe());

@@ -6,6 +6,8 @@ use crate::Role;
 
 pub struct Settings {
     pub database_url: String,
+    /// The most that this process opens. With none, it depends on the number of services.
+    pub database_connections: Option<u32>,
     /// Makes its bearer an admin, with no need of the database.
     pub bootstrap_token: Option<String>,
     pub oidc: Option<OidcSettings>,

@@ -23,6 +23,8 @@ const NOBODY: u32 = 65534;
 pub struct Postgres {
     pub url: String,
     pub process: Process,
+    home: PathBuf,
+    replicas: usize,
 }
 
 impl Postgres {
@@ -37,17 +39,12 @@ impl Postgres {
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
         let programs = programs(major.as_deref().map(str::trim))?;
         let password = secret::kept_in(&home.join("password"))?;
-        let seen = if tools::is_root() { Path::new(GUEST_HOME) } else { home };
-        let launch = |program: &str| {
-            let launch = Launch::new(programs.join(program), log.clone()).stopped_by("INT");
-            if tools::is_root() { launch.for_user(NOBODY, home) } else { launch }
-        };
+        let seen = as_seen(home);
+        let launch = |program: &str| launch(&programs.join(program), home, &log);
         if major.is_none() {
             // An interrupted initdb must not be taken for a database.
             _ = fs::remove_dir_all(home.join("new"));
-            for path in [home, &home.join("password")].into_iter().filter(|_| tools::is_root()) {
-                chown(path, Some(NOBODY), Some(NOBODY))?;
-            }
+            hand_over(home)?;
             let init = launch("initdb").option("--pgdata", seen.join("new"));
             let init = init.option("--pwfile", seen.join("password"));
             let settings = ["--username=skerry", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"];
@@ -64,8 +61,50 @@ impl Postgres {
         let mut process = server.args(["-c", "shared_buffers=32MB", "-c", &connections]).start()?;
         let url = format!("postgres://skerry:{password}@{address}/postgres?sslmode=disable");
         process.until_ready(|| async { PgConnection::connect(&url).await.is_ok() }).await?;
-        Ok(Self { url, process })
+        Ok(Self { url, process, home: home.into(), replicas })
     }
+
+    /// Copies this server into `home` with `pg_basebackup`, and starts the copy as a streaming standby.
+    pub async fn start_standby(&self, home: &Path, log: PathBuf) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(home)?;
+        let password = secret::kept_in(&self.home.join("password"))?;
+        secret::write(&home.join("password"), &password)?;
+        hand_over(home)?;
+        let major = fs::read_to_string(self.home.join("data/PG_VERSION"))?;
+        let port = self.url.parse::<PgConnectOptions>()?.get_port();
+        // PATH may hold links to only some of the programs.
+        let server = programs(Some(major.trim()))?.join("postgres").canonicalize()?;
+        let mut backup = launch(&server.with_file_name("pg_basebackup"), home, &log)
+            .option("--pgdata", as_seen(home).join("data"))
+            .option("--port", port.to_string())
+            .args(["--host=127.0.0.1", "--username=skerry", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"])
+            .env("PGPASSWORD", password)
+            .start()?;
+        if !backup.ended().await?.success() {
+            return Err(backup.failure("failed"));
+        }
+        Self::start_for(home, log, self.replicas).await
+    }
+}
+
+fn launch(program: &Path, home: &Path, log: &Path) -> Launch {
+    let launch = Launch::new(program, log.into()).stopped_by("INT");
+    if tools::is_root() { launch.for_user(NOBODY, home) } else { launch }
+}
+
+/// The path by which Postgres' programs reach `home`.
+fn as_seen(home: &Path) -> &Path {
+    if tools::is_root() { Path::new(GUEST_HOME) } else { home }
+}
+
+/// Gives a new server's directory and password to the user that it runs as.
+fn hand_over(home: &Path) -> Result<()> {
+    if tools::is_root() {
+        for path in [home, &home.join("password")] {
+            chown(path, Some(NOBODY), Some(NOBODY))?;
+        }
+    }
+    Ok(())
 }
 
 /// Data opens only with the major version that made it.

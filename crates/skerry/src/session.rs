@@ -100,6 +100,10 @@ impl Session {
             };
             // Only a failure of the connection has a source.
             let cause = std::iter::successors(status.source(), |error| (*error).source()).last();
+            if cause.is_some_and(|cause| cause.is::<tonic::TimeoutExpired>()) {
+                let message = format!("Skerry at {} did not answer within 60 s", self.address());
+                return Err(Refusal { code: Code::DeadlineExceeded, message, violations: Vec::new() }.into());
+            }
             if cause.is_none() && !matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) {
                 let (code, message, violations) = (status.code(), status.message().into(), client::violations(&status));
                 return Err(Refusal { code, message, violations }.into());

@@ -6,10 +6,9 @@ use skerry_model::{
     AppId, Digest, PolicyId, RevisionNumber,
     application::{Application, Revision},
 };
-use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, Vault, document, encode,
+    PgConnection, Result, Store, Tx, Vault, document, encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest, Row},
     texts, unreadable,
@@ -163,16 +162,18 @@ impl Tx {
     /// One that is already stored is not stored again.
     pub async fn put_manifests(&mut self, vault: &Vault, manifests: &Manifests) -> Result<()> {
         let sealer = vault.sealer(&mut self.inner).await?;
-        let sealed = manifests.iter().map(|((id, digest), json)| sealer.seal(&place(&id.to_string(), &digest.0), json));
-        sqlx::query!(
+        for batch in crate::sizes::batches(manifests) {
+            let sealed = batch.iter().map(|((id, digest), json)| sealer.seal(&place(&id.to_string(), &digest.0), json));
+            sqlx::query!(
             "INSERT INTO manifests (application, digest, sealed) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
              ON CONFLICT DO NOTHING",
-            &texts(manifests.keys().map(|(id, _)| id)),
-            &texts(manifests.keys().map(|(_, digest)| &digest.0)),
+            &texts(batch.keys().map(|(id, _)| id)),
+            &texts(batch.keys().map(|(_, digest)| &digest.0)),
             &sealed.collect::<Result<Vec<_>>>()?,
         )
         .execute(&mut *self.inner)
         .await?;
+        }
         Ok(())
     }
 

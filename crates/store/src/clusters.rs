@@ -5,10 +5,9 @@ use skerry_model::{
     cluster::{Cluster, ClusterHealth, Unreadable},
     credential::Credential,
 };
-use sqlx::PgConnection;
 
 use crate::{
-    Error, Result, Store, Tx, Vault,
+    Error, PgConnection, Result, Store, Tx, Vault,
     document::{self, Reading},
     encode,
     feed::{Fed, Loaded},

@@ -1,59 +1,40 @@
-//! Connecting, migrating, and transactions.
+//! Opening the store, and transactions.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use sqlx::{
-    ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction,
-    postgres::{PgConnectOptions, PgPoolOptions},
+use sqlx::{ConnectOptions, postgres::PgConnectOptions};
+
+use crate::{
+    Error, Result,
+    feed::Wakeups,
+    migrate,
+    pool::{Pool, Transaction},
 };
-
-use crate::{Error, Result, feed::Wakeups};
-
-pub(crate) static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("../../migrations");
 
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) pool: PgPool,
+    pub(crate) pool: Pool,
     pub(crate) wakeups: Arc<Wakeups>,
     installation: Arc<str>,
     /// Nothing commits after this.
     lapse: Arc<Mutex<Option<Instant>>>,
 }
 
-fn pool(connections: u32, options: PgConnectOptions) -> PgPool {
-    let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(Duration::from_secs(5));
-    // Each is tested as it is given back, so only one that has lain idle is tested again.
-    let pool = pool.test_before_acquire(false).before_acquire(|connection, state| {
-        Box::pin(async move { Ok(state.idle_for < Duration::from_millis(250) || connection.ping().await.is_ok()) })
-    });
-    pool.idle_timeout(Duration::from_secs(60)).connect_lazy_with(options)
-}
-
 impl Store {
-    /// Connects and migrates. Migrations run under an advisory lock, so any number of processes may start at once.
+    /// Connects and migrates.
     pub async fn open(url: &str) -> Result<Self> {
         let options = url.parse::<PgConnectOptions>()?.application_name("skerry").disable_statement_logging();
-        let mut connection = PgConnection::connect_with(&options).await?;
-        // A newer release may have migrated further. Its migrations only add, so this one can still run.
-        sqlx::migrate!("../../migrations").set_ignore_missing(true).run(&mut connection).await?;
-        let installation = sqlx::query_scalar!("SELECT id FROM installation").fetch_one(&mut connection).await?;
-        connection.close().await?;
-
-        // A replica that is paused inside a transaction must lose its locks before it loses its leases.
-        let limits = [("statement_timeout", "30s"), ("idle_in_transaction_session_timeout", "5s")];
-        let (wakeups, lapse) = Default::default();
-        Ok(Self { pool: pool(8, options.options(limits)), wakeups, installation: installation.into(), lapse })
+        let pool = Pool::new(8, options.clone());
+        migrate::run(&options, &pool).await?;
+        let installation = sqlx::query_scalar!("SELECT id FROM installation").fetch_one(&pool).await?;
+        Ok(Self { pool, wakeups: Arc::default(), installation: installation.into(), lapse: Arc::default() })
     }
 
     /// The same store on connections of its own, so that a flood of other work cannot starve its user.
     #[must_use]
     pub fn apart(&self, connections: u32) -> Self {
-        Self { pool: pool(connections, (*self.pool.connect_options()).clone()), ..self.clone() }
+        Self { pool: self.pool.sibling(connections), ..self.clone() }
     }
 
     /// Refuses every commit after `time`, until this is called again. A call that was held up in a paused process has
@@ -72,14 +53,14 @@ impl Store {
     }
 
     /// A transaction in which every read sees the same moment.
-    pub(crate) async fn snapshot(&self) -> Result<Transaction<'static, Postgres>> {
+    pub(crate) async fn snapshot(&self) -> Result<Transaction> {
         Ok(self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
     }
 }
 
 /// A writing transaction. Dropping it stores nothing.
 pub struct Tx {
-    pub(crate) inner: Transaction<'static, Postgres>,
+    pub(crate) inner: Transaction,
     /// For each feed, the keys changed and whether they were deleted. Sorted, so that locks are taken in one order.
     changes: BTreeMap<&'static str, BTreeMap<String, bool>>,
     store: Store,

@@ -8,9 +8,8 @@ use skerry_model::{
     controls::Controls,
     setting::{Setting, Value},
 };
-use sqlx::PgConnection;
 
-use crate::{Result, Store, Tx, document, encode};
+use crate::{PgConnection, Result, Store, Tx, document, encode};
 
 async fn stored_document(connection: &mut PgConnection) -> Result<Option<String>> {
     let row = sqlx::query_scalar!(

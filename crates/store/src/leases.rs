@@ -92,12 +92,15 @@ impl Store {
         let alive = alive.fetch_all(&mut *tx).await?;
         let quota = alive.iter().position(|id| *id == me.id).map_or(0, |position| quota(alive.len(), position));
 
-        // An epoch is never below the time, so it keeps rising across a restore.
+        // An epoch is never below the time, so it keeps rising across a restore. The shards to give up are locked in
+        // the order in which `fence` locks them.
         let held = sqlx::query!(
             r#"WITH mine AS (SELECT shard, epoch FROM leases WHERE service = $1 AND holder = $2),
                kept AS (SELECT * FROM mine ORDER BY shard LIMIT $3),
-               shed AS (UPDATE leases SET holder = NULL
-                        WHERE service = $1 AND holder = $2 AND shard NOT IN (SELECT shard FROM kept)),
+               surplus AS (SELECT shard FROM leases
+                           WHERE service = $1 AND holder = $2 AND shard NOT IN (SELECT shard FROM kept)
+                           ORDER BY shard FOR UPDATE),
+               shed AS (UPDATE leases SET holder = NULL WHERE service = $1 AND shard IN (SELECT shard FROM surplus)),
                free AS (SELECT shard FROM leases
                         WHERE service = $1 AND (holder IS NULL OR holder NOT IN (SELECT id FROM replicas))
                         ORDER BY shard LIMIT $3 - (SELECT count(*) FROM kept) FOR UPDATE SKIP LOCKED),

@@ -13,15 +13,20 @@ pub mod feed;
 mod fleet;
 mod history;
 pub mod leases;
+mod locks;
+mod migrate;
 pub mod page;
 pub mod placements;
 pub mod planning_failures;
 pub mod policies;
+mod pool;
 mod readers;
 pub mod removals;
 pub mod reservations;
 pub mod rotation;
 mod settings;
+mod sizes;
+mod sqlstate;
 pub mod statuses;
 mod vault;
 pub mod vitals;
@@ -30,16 +35,18 @@ pub use connection::{Store, Tx};
 use document::{decode, encode};
 pub use fleet::{ClusterFilter, Region};
 pub use history::DatedRevision;
+use pool::PgConnection;
 pub use settings::StoredKindRules;
+use sqlx::migrate::MigrateError;
 pub use statuses::StatusFilter;
 pub use vault::Vault;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("Postgres: {0}")]
+    #[error("Postgres: {}", sqlstate::describe(.0))]
     Database(sqlx::Error),
     #[error("migrating the database: {0}")]
-    Migration(#[from] sqlx::migrate::MigrateError),
+    Migration(#[from] MigrateError),
     #[error("a stored value cannot be read: {0}")]
     Unreadable(String),
     /// A row holds something that this release does not know.
@@ -61,12 +68,21 @@ impl From<sqlx::Error> for Error {
 }
 
 impl Error {
-    /// The server cannot be reached, or is starting or stopping.
+    /// The primary cannot be reached, has no connection to spare or did not answer in time. That passes by itself.
     pub fn is_outage(&self) -> bool {
+        self.cause().is_some_and(sqlstate::is_outage)
+    }
+
+    /// Postgres rolled the transaction back in favour of another. It can be run again at once.
+    pub fn is_conflict(&self) -> bool {
+        self.cause().is_some_and(sqlstate::is_conflict)
+    }
+
+    fn cause(&self) -> Option<&sqlx::Error> {
         match self {
-            Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code.starts_with("57P")),
-            Self::Database(error) => matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut),
-            _ => false,
+            Self::Database(error)
+            | Self::Migration(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => Some(error),
+            _ => None,
         }
     }
 }

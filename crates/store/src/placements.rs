@@ -4,10 +4,9 @@ use skerry_model::{
     AppId, ClusterName, DecisionNumber, application::Application, assignment::Placement, decision::Decision,
     explanation::Explanation,
 };
-use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx,
+    PgConnection, Result, Store, Tx,
     document::{self, Reading},
     encode,
     feed::{Fed, Loaded},
@@ -127,6 +126,7 @@ impl Tx {
     /// Removes all but the history of applications that no cluster holds any more.
     pub async fn forget_applications(&mut self, ids: &[&AppId]) -> Result<()> {
         let ids = texts(ids);
+        self.lock_for_deletion(&ids).await?;
         sqlx::query!("DELETE FROM applications WHERE id = ANY($1)", &ids).execute(&mut *self.inner).await?;
         self.changed(Application::FEED, ids.clone(), true);
         self.changed(Placement::FEED, ids, true);

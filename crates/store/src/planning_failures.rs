@@ -1,10 +1,9 @@
 //! The planner's table of the applications that it cannot plan.
 
 use skerry_model::{AppId, planning_failure::PlanningFailure};
-use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, document, encode,
+    PgConnection, Result, Store, Tx, document, encode,
     feed::{Fed, Loaded},
     page::Row,
     texts,

@@ -1,10 +1,9 @@
 //! The planner's table of policies. A transaction that locks a policy and applications locks the policy first.
 
 use skerry_model::{PolicyId, policy::Policy};
-use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, document, encode,
+    PgConnection, Result, Store, Tx, document, encode,
     page::{Page, PageRequest, Row},
 };
 

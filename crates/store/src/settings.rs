@@ -7,10 +7,9 @@ use skerry_model::{
     kind_rule::{KindRule, KindRules},
     setting::{Setting, Value},
 };
-use sqlx::PgConnection;
 
 use crate::{
-    Error, Result, Store, Tx, encode,
+    Error, PgConnection, Result, Store, Tx, encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest, Row},
 };
@@ -100,7 +99,7 @@ impl Tx {
         Ok(loaded.whole()?.kind_rule().cloned())
     }
 
-    /// A transaction that locks a policy too locks that first.
+    /// The module `locks` says where this comes among a transaction's locks.
     pub async fn lock_setting(&mut self, key: &str) -> Result<Option<Setting>> {
         self.lock_name("settings", key).await?;
         Setting::load(&mut self.inner, &[key.into()]).await?.pop().map(Loaded::whole).transpose()

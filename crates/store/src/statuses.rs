@@ -9,10 +9,9 @@ use skerry_model::{
     shard::{Shard, Shards},
     status::{Health, Replicas, State, Status},
 };
-use sqlx::PgConnection;
 
 use crate::{
-    Result, Store, Tx, decode,
+    PgConnection, Result, Store, Tx, decode,
     document::Reading,
     encode,
     feed::{Fed, Loaded},

@@ -8,9 +8,8 @@ use aws_lc_rs::{
 };
 use parking_lot::Mutex;
 use skerry_model::Digest;
-use sqlx::PgConnection;
 
-use crate::{Error, Result, Store, unreadable};
+use crate::{Error, PgConnection, Result, Store, unreadable};
 
 pub(crate) const SEALING: &str = "sealing";
 

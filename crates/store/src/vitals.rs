@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Result, Store, connection::MIGRATIONS};
+use crate::{Result, Store, migrate::MIGRATIONS};
 
 pub struct Vitals {
     pub version: String,

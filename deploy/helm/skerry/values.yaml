@@ -56,12 +56,14 @@ otlp:
 
 # What each service gets, unless it says otherwise under `services`.
 defaults:
-  # With autoscaling, this is the minimum. Each replica uses up to 15 connections to Postgres, so check that
-  # max_connections allows for every service at its maximum.
-  replicas: 2
+  replicas: 2 # With autoscaling, this is the minimum.
+  # The most that each replica opens to Postgres; at least 4. The defaults come to 96 with every service at its maximum
+  # and an upgrade under way, which fits Postgres's default max_connections of 100. Helm prints the sum for your values.
+  # With connections to spare, a busy planner or status-aggregator does better with 15.
+  databaseConnections: 6
   autoscaling:
     enabled: true
-    maxReplicas: 6 # At most 64, the number of shards.
+    maxReplicas: 3 # At most 64, the number of shards.
     cpuUtilization: 75 # Percent of the request.
     backlog:
       # Also scale on the mean of skerry_backlog. This needs an adapter that serves it as a custom metric of pods.
@@ -94,11 +96,13 @@ services:
     autoscaling:
       backlog: {target: 5} # Clusters still being listed.
   planner:
+    databaseConnections: 8
     autoscaling:
       backlog: {target: 100} # Applications to plan.
     resources:
       requests: {memory: 512Mi} # Every replica holds the whole fleet's inventory.
   reconciler:
+    databaseConnections: 4
     autoscaling:
       backlog: {target: 100} # Assignments to apply.
   status-aggregator:

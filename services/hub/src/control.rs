@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -23,7 +23,9 @@ use skerry_model::text;
 use tokio::sync::Notify;
 
 use crate::{
-    Hub, applications, clusters, consent,
+    Hub, applications, clusters,
+    compact::{self, Compact},
+    consent,
     kind::Kind,
     policies, profiles,
     report::{Report, Standing},
@@ -33,6 +35,8 @@ use crate::{
 const FINALIZER: &str = "skerry.dev/hub";
 pub(crate) const FIELD_MANAGER: &str = "skerry-hub";
 const AT_ONCE: u16 = 8;
+/// A page of a listing is held whole, and one resource may be over a megabyte.
+const PAGE: u32 = 25;
 const DEADLINE: Duration = Duration::from_secs(90);
 
 /// One kind's resources as last seen, and those that news from elsewhere has made due.
@@ -75,8 +79,8 @@ impl Queue {
 pub(crate) async fn run(hub: Arc<Hub>, kind: Kind, writer: Writer<DynamicObject>) {
     let (queue, inventory) = (&hub.queues[&kind], hub.settings.inventory.as_ref());
     let within = inventory.filter(|_| kind == Kind::ClusterProfile).map(|it| it.namespace.as_str());
-    let events = watcher(hub.api(kind, within), watcher::Config::default()).default_backoff();
-    let events = events.modify(|object| object.metadata.managed_fields = None);
+    let events = watcher(hub.api_of::<Compact>(kind, within), watcher::Config::default().page_size(PAGE));
+    let events = events.default_backoff().map_ok(compact::unwrap_event);
     let watching = reflector(writer, events).map(|event| match event {
         Ok(watcher::Event::Apply(object)) => queue.touch(object.metadata.namespace.as_deref(), &object.name_any()),
         Ok(watcher::Event::InitDone) => queue.touch_where(|_| true),
@@ -155,6 +159,7 @@ impl Hub {
     }
 
     async fn apply(&self, kind: Kind, object: &DynamicObject) -> Result<Report, Trouble> {
+        compact::require_whole(object)?;
         match kind {
             Kind::Application | Kind::FleetDeployment => applications::apply(self, kind, object).await,
             Kind::PlacementPolicy => policies::apply(self, object).await,
@@ -228,8 +233,10 @@ impl Hub {
             let (resource, metadata) =
                 (&self.queues[&kind].resource, json!({"resourceVersion": object.resource_version()}));
             let patch = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "status": status});
-            let (api, params) =
-                (self.api(kind, object.meta().namespace.as_deref()), PatchParams::apply(FIELD_MANAGER).force());
+            let (api, params) = (
+                self.api_of::<Compact>(kind, object.meta().namespace.as_deref()),
+                PatchParams::apply(FIELD_MANAGER).force(),
+            );
             api.patch_status(&object.name_any(), &params, &Patch::Apply(patch)).await?;
         }
         // Every condition has the same reason.

@@ -4,6 +4,7 @@
 
 mod applications;
 mod clusters;
+mod compact;
 mod consent;
 mod control;
 pub mod crds;
@@ -65,6 +66,13 @@ struct Hub {
 
 impl Hub {
     fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+        self.api_of(kind, namespace)
+    }
+
+    fn api_of<K>(&self, kind: Kind, namespace: Option<&str>) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = kube::api::ApiResource, Scope = kube::core::DynamicResourceScope>,
+    {
         let resource = &self.queues[&kind].resource;
         match namespace {
             Some(namespace) => Api::namespaced_with(self.kube.clone(), namespace, resource),

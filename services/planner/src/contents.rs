@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
 use skerry_kinds::{
     accept::Manifest,
+    body::Body,
     cluster_values, contents, data,
     overrides::{self, Numbered, Tailored},
     reach, table,
@@ -15,16 +15,20 @@ use skerry_model::{
     assignment::Assignments,
     cluster::Cluster,
     decision::Target,
-    documents,
     kind_rule::{KindRule, KindRules},
+    limits,
     policy::PolicySpec,
+    size::VALUE_BYTES,
     workload::Contents,
 };
 use skerry_placement::{admits, fleet::Fleet, recall};
-use skerry_runtime::Fault;
+use skerry_runtime::{Fault, memory};
 use skerry_store::{StoredKindRules, applications::Manifests, cases::Case};
 
 use crate::Planner;
+
+/// CRDs that are loaded whole at one time.
+const DEFINITIONS_AT_ONCE: usize = 8;
 
 /// Where the bodies are that planning reads, or that these overrides change.
 pub(crate) fn wanted(id: &AppId, objects: &[RevisionObject], overrides: &[Numbered]) -> Vec<(AppId, Digest)> {
@@ -34,15 +38,18 @@ pub(crate) fn wanted(id: &AppId, objects: &[RevisionObject], overrides: &[Number
 
 fn is_wanted(entry: &RevisionObject, overrides: &[Numbered]) -> bool {
     let key = &entry.object.key;
-    entry.shape.is_some()
-        || !entry.alternatives.is_empty()
-        || contents::is_read(key)
-        || overrides.iter().any(|(_, it)| overrides::picks(it, key))
+    entry.shape.is_some() || !entry.alternatives.is_empty() || contents::is_read(key) || is_picked(key, overrides)
 }
 
-pub(crate) fn body(stored: &Manifests, id: &AppId, entry: &RevisionObject, digest: &Digest) -> Result<Value, Fault> {
-    let body = stored.get(&(id.clone(), digest.clone())).and_then(|json| documents::from_json(json).ok());
-    body.ok_or_else(|| Fault::NotFound(format!("the manifest of {} in {id}", entry.object.key.label())))
+fn is_picked(key: &ObjectKey, overrides: &[Numbered]) -> bool {
+    overrides.iter().any(|(_, entry)| overrides::picks(entry, key))
+}
+
+/// A stored manifest, not yet parsed.
+pub(crate) fn body(stored: &Manifests, id: &AppId, entry: &RevisionObject, digest: &Digest) -> Result<Body, Fault> {
+    let json = stored.get(&(id.clone(), digest.clone())).and_then(|json| str::from_utf8(json).ok());
+    json.map(Body::from_text)
+        .ok_or_else(|| Fault::NotFound(format!("the manifest of {} in {id}", entry.object.key.label())))
 }
 
 /// A revision's manifests. Those that are not wanted have a null body.
@@ -53,7 +60,7 @@ pub(crate) fn manifests(
 ) -> Result<Vec<Manifest>, Fault> {
     let manifest = |entry: &RevisionObject| {
         let alternatives = entry.alternatives.iter().map(|digest| body(stored, &application.id, entry, digest));
-        let alternatives = alternatives.collect::<Result<_, _>>()?;
+        let alternatives = alternatives.map(|body| body.map(Body::into_value)).collect::<Result<_, _>>()?;
         let body = is_wanted(entry, &revision.overrides).then(|| body(stored, &application.id, entry, &entry.digest));
         Ok(Manifest {
             object: entry.object.clone(),
@@ -139,14 +146,42 @@ impl Planner {
         Ok(self.store.kind_rules(Vec::from_iter(names)).await?)
     }
 
+    /// Stored manifests. A call first waits for the memory to hold them, to copy them into a reply, and to parse one.
+    pub(crate) async fn load_manifests(&self, wanted: &[(AppId, Digest)]) -> Result<Manifests, Fault> {
+        if wanted.is_empty() {
+            return Ok(Manifests::new());
+        }
+        if memory::is_metered() {
+            let bytes = self.store.manifest_bytes(wanted).await?;
+            memory::reserve(3 * bytes + bytes.min(limits::OBJECT_VALUES) * VALUE_BYTES).await;
+        }
+        Ok(self.store.manifests(&self.vault, wanted).await?)
+    }
+
+    /// What planning reads of these applications, as text. Of a CRD that no override picks, that is only an outline.
     pub(crate) async fn manifests(
         &self,
         cases: &[&Case],
     ) -> Result<BTreeMap<AppId, Result<Vec<Manifest>, Fault>>, Fault> {
-        let each = cases.iter().flat_map(|it| wanted(&it.application.id, &it.revision.objects, &it.revision.overrides));
-        let wanted = Vec::from_iter(each);
-        let stored =
-            if wanted.is_empty() { Manifests::new() } else { self.store.manifests(&self.vault, &wanted).await? };
+        let mut whole = Vec::new();
+        let mut definitions = Vec::new();
+        for Case { application, revision, .. } in cases {
+            for entry in revision.objects.iter() {
+                let key = &entry.object.key;
+                let wanted = wanted(&application.id, std::slice::from_ref(entry), &revision.overrides);
+                if contents::is_definition(key) && !is_picked(key, &revision.overrides) {
+                    definitions.extend(wanted);
+                } else {
+                    whole.extend(wanted);
+                }
+            }
+        }
+        let mut stored = self.load_manifests(&whole).await?;
+        for some in definitions.chunks(DEFINITIONS_AT_ONCE) {
+            for (place, json) in self.load_manifests(some).await? {
+                stored.insert(place, contents::outline_definition(&json).unwrap_or(json));
+            }
+        }
         Ok(cases
             .iter()
             .map(|it| (it.application.id.clone(), manifests(&it.application, &it.revision, &stored)))
@@ -162,7 +197,7 @@ impl Planner {
         let mut tailored = BTreeMap::new();
         for revision in earlier(case) {
             let wanted = wanted(&case.application.id, &revision.objects, &revision.overrides);
-            let manifests = manifests(&case.application, revision, &self.store.manifests(&self.vault, &wanted).await?)?;
+            let manifests = manifests(&case.application, revision, &self.load_manifests(&wanted).await?)?;
             tailored.insert(revision.number, overrides::tailor(&manifests, &revision.overrides, clusters.iter()));
         }
         Ok(tailored)

@@ -26,7 +26,7 @@ use skerry_store::cases::Case;
 use crate::{
     Planner,
     contents::{self, Subject},
-    edit::aside,
+    edit::{aside, fan_out},
 };
 
 /// The inventory that a snapshot must wait for, by cluster.
@@ -98,6 +98,7 @@ impl DryRun {
         contents::check_clusters(assignments, &self.fleet)?;
         let subject =
             Subject { revision, manifests, rules, policy, previous, assignments, confined: question.confined };
+        fan_out::check_supposed(id, &subject, &self.fleet)?;
         let (contents, _) = contents::gather(&subject, &self.fleet)?;
         self.need(question, topics(&contents, profile));
         if self.lacks_inventory {

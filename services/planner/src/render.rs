@@ -16,7 +16,11 @@ use skerry_runtime::Fault;
 use skerry_store::cases::Case;
 use tokio::time::{Instant, sleep};
 
-use crate::{Planner, contents, edit::missing, preview::PATIENCE};
+use crate::{
+    Planner, contents,
+    edit::{missing, parse_aside},
+    preview::PATIENCE,
+};
 
 /// How long a change that has not been planned yet is waited for.
 const PLANNING: Duration = Duration::from_secs(15);
@@ -35,17 +39,25 @@ impl Planner {
         &self,
         id: &AppId,
         objects: Vec<(&RevisionObject, &Digest)>,
-        finish: impl Fn(&RevisionObject, &mut Value),
+        finish: impl Fn(&RevisionObject, &mut Value) + Send + 'static,
     ) -> Result<Vec<Vec<u8>>, Fault> {
         let wanted = Vec::from_iter(objects.iter().map(|(_, digest)| (id.clone(), (*digest).clone())));
-        let stored = self.store.manifests(&self.vault, &wanted).await?;
-        let shown = objects.into_iter().map(|(entry, digest)| {
-            let mut body = contents::body(&stored, id, entry, digest)?;
-            finish(entry, &mut body);
-            secret::redact(&entry.object.key, &mut body);
-            Ok(body.to_string().into_bytes())
-        });
-        shown.collect()
+        let stored = self.load_manifests(&wanted).await?;
+        let objects = Vec::from_iter(objects.into_iter().map(|(entry, digest)| (entry.clone(), digest.clone())));
+        let id = id.clone();
+        parse_aside(move || {
+            let mut shown = Vec::new();
+            for (entry, digest) in &objects {
+                let mut body = contents::body(&stored, &id, entry, digest)?;
+                finish(entry, &mut body);
+                secret::redact(&entry.object.key, &mut body);
+                let mut json = body.to_string().into_bytes();
+                json.shrink_to_fit();
+                shown.push(json);
+            }
+            Ok(shown)
+        })
+        .await
     }
 
     /// With the fleet's counts, and with `variants` in place of the manifests that they are of.
@@ -60,9 +72,13 @@ impl Planner {
         // Of a Secret's alternatives, a cluster gets one.
         objects
             .retain(|(entry, digest)| **digest == entry.digest || variants.iter().all(|it| it.object != entry.object));
-        self.show(id, objects, |entry, body| {
-            variants.iter().filter(|it| it.object == entry.object).for_each(|variant| *body = variant.body.clone());
-            render::set_replicas(entry, body, application.replicas.get(&entry.object.key).copied());
+        let variants = variants.to_vec();
+        let replicas = application.replicas.clone();
+        self.show(id, objects, move |entry, body| {
+            if let Some(variant) = variants.iter().find(|variant| variant.object == entry.object) {
+                *body = variant.body.clone().into_value();
+            }
+            render::set_replicas(entry, body, replicas.get(&entry.object.key).copied());
         })
         .await
     }
@@ -134,7 +150,9 @@ impl Planner {
             let digests =
                 entries.iter().map(|entry| assignment.variants.get(&entry.object.key).unwrap_or(&entry.digest));
             let objects = Vec::from_iter(entries.iter().copied().zip(digests));
-            let manifests = self.show(id, objects, |entry, body| render::set_numbers(entry, body, assignment)).await?;
+            let assignment = assignment.clone();
+            let manifests =
+                self.show(id, objects, move |entry, body| render::set_numbers(entry, body, &assignment)).await?;
             return Ok(v1::RenderApplicationResponse { manifests, revision: revision.0, assigned: true });
         }
         let (cluster, stored) = (self.cluster(name).await?, self.stored_manifests(&case).await?);

@@ -153,6 +153,8 @@ impl Execution {
         let manifests = reconciler.manifests.get(&reconciler.peers, &orders.application, digests).await?;
         let defines_kinds = orders.assignments.entries(assignment).any(|entry| is_definition(&entry.object.key));
         for entry in pending.iter().chain(&hooks) {
+            let json = manifests.get(&*assignment.digest(entry).0);
+            let _memory = crate::heavy::reserve(json.map_or(&[], |json| json)).await;
             let body = body(&manifests, entry, assignment)?;
             let Err(failure) = self.write(&writer, entry, &body).await else { continue };
             // An object that is held back has a manifest that it is to be rid of. Trouble with that must not keep the

@@ -6,6 +6,7 @@ mod dispatch;
 mod execute;
 mod failure;
 mod freeze;
+mod heavy;
 mod hooks;
 mod journal;
 mod lane;

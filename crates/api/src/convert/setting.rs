@@ -24,7 +24,8 @@ impl v1::Profile {
 }
 
 pub fn parse_profile(field: &str, json: &[u8]) -> Result<Profile, Invalid> {
-    let document = documents::from_json(json).map_err(|error| Invalid::at(field, error))?;
+    let document = documents::from_input(json, skerry_model::limits::SETTINGS_VALUES)
+        .map_err(|error| Invalid::at(field, error))?;
     Profile::try_from(document).map_err(|invalid| invalid.under(field))
 }
 

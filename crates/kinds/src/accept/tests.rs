@@ -127,3 +127,47 @@ fn a_federation_annotation_with_no_effect_draws_a_warning() {
     assert!(warnings(config).contains("its Federation annotation has no effect"));
     assert_eq!(warnings(deployment()), "[]");
 }
+
+fn widget(name: usize, spec: Value) -> String {
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": format!("w{name}")}, "spec": spec})
+        .to_string()
+}
+
+#[test]
+fn input_is_limited_by_its_values_and_not_only_by_its_bytes() {
+    let refusal = |json: &[String]| accept(&"shop".parse().unwrap(), json, false).unwrap_err().to_string();
+    let maps = |count| json!(vec![json!({"a": 1}); count]);
+    assert!(refusal(&[widget(0, maps(21_000))]).starts_with("[0]: more than the limit of 250,000 values"));
+    assert!(refusal(&vec![widget(0, maps(20_000)); 7]).contains("more than the limit of 1,600,000 values"));
+    assert!(refusal(&[widget(0, "x".repeat(3 << 20).into())]).contains("limit of 3 MiB"));
+    let annotated = with(deployment(), "metadata.annotations", json!({"a": "x".repeat(256 << 10)}));
+    assert!(refusal(&[annotated.to_string()]).contains("limit of 256 KiB"));
+}
+
+#[test]
+fn five_thousand_deployments_and_megabytes_of_schemas_are_within_the_limits() {
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 5});
+    let container = json!({
+        "name": "web", "image": "web:1", "ports": [{"containerPort": 8080}], "readinessProbe": probe,
+        "env": [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}, {"name": "C", "value": "3"}],
+        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "128Mi"}},
+    });
+    let ordinary = with(deployment(), "spec.template.spec.containers.0", container).to_string();
+    assert_eq!(within_limits(&vec![ordinary; limits::APPLICATION_OBJECTS]), Ok(()));
+
+    // Ten schemas of a megabyte each, with a short description for every field.
+    let field = json!({"type": "string", "description": "x".repeat(80)});
+    let properties = Value::from_iter((0..8000).map(|i| (format!("field{i}"), field.clone())));
+    assert_eq!(within_limits(&vec![widget(0, properties); 10]), Ok(()));
+}
+
+#[test]
+fn the_deepest_manifest_can_be_read_back_from_a_member() {
+    let nested = |depth: usize| (0..depth).fold(json!(1), |inner, _| json!({"a": inner}));
+    assert_eq!(within_limits(&[widget(0, nested(limits::NESTING - 1))]), Ok(()));
+    assert!(within_limits(&[widget(0, nested(limits::NESTING))]).is_err());
+
+    // A field set has a mapping for each field, the leaves too.
+    let listed = json!({"items": [{"metadata": {"managedFields": [{"fieldsV1": nested(limits::NESTING + 1)}]}}]});
+    assert!(serde_json::from_str::<Value>(&listed.to_string()).is_ok());
+}

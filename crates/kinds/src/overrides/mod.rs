@@ -2,6 +2,7 @@
 //!
 //! Everything here works on parsed JSON, so a cluster's values stay data whatever characters they hold.
 
+mod fan_out;
 mod patch;
 mod registry;
 
@@ -10,12 +11,14 @@ use std::{
     sync::Arc,
 };
 
+pub use fan_out::FanOut;
 use serde_json::{Map, Value, json};
 use skerry_model::{
     ClusterName, Invalid, ObjectKey, Violation,
     cluster::Cluster,
     documents, limits,
     policy::{ClusterMatch, ObjectMatch, Override},
+    size::Size,
     text,
     workload::{Contents, Nature},
 };
@@ -24,6 +27,7 @@ use crate::{
     accept,
     accept::Manifest,
     annotations,
+    body::Body,
     cluster_values::{self, Choices},
     exported,
     interpret::count_path,
@@ -48,15 +52,47 @@ pub fn picks(entry: &Override, key: &ObjectKey) -> bool {
     entry.target.matches(key) && (patches || may_hold_a_pod)
 }
 
+/// How large overrides may make one manifest.
+#[derive(Clone, Copy)]
+struct Bounds {
+    bytes: usize,
+    /// Whether the result must be within the limits on a manifest that is submitted.
+    as_input: bool,
+}
+
+impl Bounds {
+    /// For overrides that are stored. An earlier release may have accepted them under wider limits.
+    fn stored(manifest: &Manifest) -> Self {
+        Self { bytes: manifest.body.bytes() + limits::SETTINGS_BYTES, as_input: false }
+    }
+
+    /// For new overrides. A manifest that was stored past the limits can still be given some.
+    fn new(manifest: &Manifest) -> Self {
+        let as_input = accept::check_object_size(Size::of(&manifest.body), manifest.body.bytes()).is_ok();
+        Self { as_input, ..Self::stored(manifest) }
+    }
+
+    fn check(self, body: &Value) -> Result<(), Invalid> {
+        let json = body.to_string();
+        if json.len() > self.bytes {
+            return Err(Invalid::at("", "overrides add more than the limit of 1 MiB to it"));
+        }
+        let size = Size::of_json(json.as_bytes(), usize::MAX);
+        if self.as_input {
+            return accept::check_object_size(size, json.len());
+        }
+        documents::check_stored_nesting(size).map_err(|error| Invalid::at("", error))
+    }
+}
+
 /// `overrides` have their variables filled in.
-fn apply(manifest: &Manifest, overrides: &[Numbered]) -> Result<Manifest, Invalid> {
+fn apply(manifest: &Manifest, overrides: &[&Numbered], bounds: Bounds) -> Result<Manifest, Invalid> {
     let mut changed = manifest.clone();
     let blame = |i: usize, invalid: Invalid| {
         Invalid::at(format!("overrides[{i}]"), format!("{}: {invalid}", manifest.object.key.label()))
     };
-    let most = manifest.body.to_string().len() + limits::SETTINGS_BYTES;
     for (i, entry) in overrides {
-        apply_one(entry, &manifest.object.key, &mut changed.body, most)
+        apply_one(entry, &manifest.object.key, &mut changed.body, bounds)
             .and_then(|()| guard(manifest, &changed.body))
             .map_err(|it| blame(*i, it))?;
     }
@@ -88,8 +124,7 @@ fn keeps_nature(manifest: &Manifest, changed: &Manifest) -> Result<(), Invalid> 
     }
 }
 
-/// The result may be `most` bytes long.
-fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, most: usize) -> Result<(), Invalid> {
+fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, bounds: Bounds) -> Result<(), Invalid> {
     let reads = |operation: &Map<String, Value>| {
         operation.contains_key("from") || operation.get("op").is_some_and(|op| op == "test")
     };
@@ -99,18 +134,21 @@ fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, most: usize) -
     if let Some(fields) = &entry.patch {
         patch::merge_fields(body, fields)?;
     }
-    json_patch::patch(body, &entry.operations()?).map_err(|error| {
-        let is_absent = matches!(error.kind, json_patch::PatchErrorKind::InvalidPointer);
-        Invalid::at("jsonPatch", format!("{error}{}", if is_absent { "; the manifest has no such field" } else { "" }))
-    })?;
+    for (i, operation) in entry.operations()?.iter().enumerate() {
+        json_patch::patch(body, std::slice::from_ref(operation)).map_err(|mut error| {
+            error.operation = i;
+            let is_absent = matches!(error.kind, json_patch::PatchErrorKind::InvalidPointer);
+            let hint = if is_absent { "; the manifest has no such field" } else { "" };
+            Invalid::at("jsonPatch", format!("{error}{hint}"))
+        })?;
+        // Each copy can double the manifest.
+        if bounds.as_input && matches!(operation, json_patch::PatchOperation::Copy(_)) {
+            Size::of(body).check(limits::OBJECT_VALUES).map_err(|error| Invalid::at("jsonPatch", error))?;
+        }
+    }
     entry.registry.iter().for_each(|rule| registry::rewrite(body, rule));
     documents::strip_nulls(body);
-    // Reading it back holds it to the limit on nesting.
-    let json = body.to_string();
-    if json.len() > most {
-        return Err(Invalid::at("", "overrides add more than the limit of 1 MiB to it"));
-    }
-    documents::from_json(json.as_bytes()).map(drop).map_err(|error| Invalid::at("", error))
+    bounds.check(body)
 }
 
 /// What no override may change.
@@ -159,20 +197,30 @@ pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Inval
         |(i, entry): &Numbered| Ok((*i, entry.filled(&|_| Ok("x".into())).map_err(|fault| Invalid::at("", fault))?));
     let filled = overrides.iter().map(fill).collect::<Result<Vec<Numbered>, Invalid>>()?;
     for manifest in manifests {
-        let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, &manifest.object.key)).cloned());
-        if picking.is_empty() || apply(manifest, &picking).is_ok() {
+        let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, &manifest.object.key)));
+        if picking.is_empty() {
+            continue;
+        }
+        // Only one stored body is parsed at a time, since each goes with its clone.
+        let manifest = manifest.clone();
+        let bounds = Bounds::new(&manifest);
+        if apply(&manifest, &picking, bounds).is_ok() {
             continue;
         }
         for (n, (_, entry)) in picking.iter().enumerate() {
             let is_sure = |(_, it): &&Numbered| [&ClusterMatch::default(), &entry.clusters].contains(&&it.clusters);
-            let sure = Vec::from_iter(picking[..=n].iter().filter(is_sure).cloned());
-            apply(manifest, &sure).or_else(|fault| apply(manifest, &picking[..=n]).map_err(|_| fault))?;
+            let sure = Vec::from_iter(picking[..=n].iter().copied().filter(is_sure));
+            if let Err(fault) = apply(&manifest, &sure, bounds)
+                && apply(&manifest, &picking[..=n], bounds).is_err()
+            {
+                return Err(fault);
+            }
         }
     }
     Ok(())
 }
 
-/// Clusters for which the overrides come to the same share one result.
+/// Clusters for which the overrides come to the same share one result. Its body is kept as text.
 pub fn tailor<'a>(
     manifests: &[Manifest],
     overrides: &[Numbered],
@@ -181,7 +229,12 @@ pub fn tailor<'a>(
     if overrides.is_empty() && manifests.iter().all(|manifest| manifest.alternatives.is_empty()) {
         return Tailored::new();
     }
-    let mut tailor = Tailor { manifests, choices: manifests.iter().map(Choices::of).collect(), made: HashMap::new() };
+    let mut tailor = Tailor {
+        manifests,
+        choices: manifests.iter().map(Choices::of).collect(),
+        numbers: HashMap::new(),
+        made: HashMap::new(),
+    };
     let mut tailored = Tailored::new();
     for cluster in clusters {
         let result = tailor.variants(cluster, overrides);
@@ -196,18 +249,25 @@ struct Tailor<'a> {
     manifests: &'a [Manifest],
     /// For each of the manifests.
     choices: Vec<Choices<'a>>,
-    /// By object, chosen alternative and overrides.
-    made: HashMap<(&'a ObjectKey, Option<usize>, String), Variant>,
+    /// A number for each distinct override, as JSON with its variables filled in.
+    numbers: HashMap<String, usize>,
+    /// By object, chosen alternative and the numbers of the overrides.
+    made: HashMap<(&'a ObjectKey, Option<usize>, Vec<usize>), Variant>,
 }
 
-type Variant = Result<Arc<Manifest>, String>;
+/// `None` if the overrides change nothing.
+type Variant = Result<Option<Arc<Manifest>>, String>;
 
 impl Tailor<'_> {
     fn variants(&mut self, cluster: &Cluster, overrides: &[Numbered]) -> Result<Vec<Arc<Manifest>>, String> {
         let mut filled = Vec::new();
+        let mut numbers = Vec::new();
         for (i, entry) in overrides.iter().filter(|(_, entry)| entry.clusters.matches(cluster)) {
             let entry = entry.filled(&|variable| variable.of(cluster));
-            filled.push((*i, entry.map_err(|fault| format!("overrides[{i}]: {fault}"))?));
+            let entry = (*i, entry.map_err(|fault| format!("overrides[{i}]: {fault}"))?);
+            let next = self.numbers.len();
+            numbers.push(*self.numbers.entry(json!(entry).to_string()).or_insert(next));
+            filled.push(entry);
         }
         let mut variants = Vec::new();
         for (manifest, choices) in self.manifests.iter().zip(&self.choices) {
@@ -216,14 +276,13 @@ impl Tailor<'_> {
             if chosen.is_none() && !manifest.alternatives.is_empty() {
                 return Err(cluster_values::lack(key));
             }
-            let picking = Vec::from_iter(filled.iter().filter(|(_, entry)| picks(entry, key)).cloned());
+            let picking = Vec::from_iter((0..filled.len()).filter(|i| picks(&filled[*i].1, key)));
             if picking.is_empty() && chosen.is_none() {
                 continue;
             }
-            let made = self.made.entry((key, chosen, json!(picking).to_string()));
-            let variant = made.or_insert_with(|| make_variant(manifest, chosen, &picking)).clone()?;
-            // A Secret with alternatives is only ever sent as a variant, even the first of them.
-            if chosen.is_some() || variant.body != manifest.body {
+            let made = self.made.entry((key, chosen, picking.iter().map(|i| numbers[*i]).collect()));
+            let make = || make_variant(manifest, chosen, &Vec::from_iter(picking.iter().map(|i| &filled[*i])));
+            if let Some(variant) = made.or_insert_with(make).clone()? {
                 variants.push(variant);
             }
         }
@@ -231,21 +290,35 @@ impl Tailor<'_> {
     }
 }
 
-fn make_variant(manifest: &Manifest, alternative: Option<usize>, overrides: &[Numbered]) -> Variant {
+fn make_variant(manifest: &Manifest, alternative: Option<usize>, overrides: &[&Numbered]) -> Variant {
     let mut chosen = manifest.clone();
     if let Some(index) = alternative {
-        chosen.body = std::mem::take(&mut chosen.alternatives).swap_remove(index);
+        chosen.body = std::mem::take(&mut chosen.alternatives).swap_remove(index).into();
     }
-    apply(&chosen, overrides).map(Arc::new).map_err(|invalid| text::foreign(&invalid.to_string()))
+    let changed = apply(&chosen, overrides, Bounds::stored(&chosen));
+    let changed = changed.map_err(|invalid| text::foreign(&invalid.to_string()))?;
+    // A Secret with alternatives is only ever sent as a variant, even the first of them.
+    if alternative.is_none() && changed.body == chosen.body {
+        return Ok(None);
+    }
+    let body = Body::from_text(&changed.body.to_string());
+    Ok(Some(Arc::new(Manifest { body, ..changed })))
 }
 
 /// Tells the planner what pods each cluster would get, and which clusters can get none.
 pub fn inform(contents: &mut Contents, tailored: &Tailored) {
+    // By the address of the variant, which clusters share.
+    let mut described = HashMap::new();
     for (cluster, result) in tailored {
         contents.unrenderable.extend(result.as_ref().err().map(|fault| (cluster.clone(), fault.clone())));
-        for variant in result.iter().flatten().filter_map(|manifest| workload::describe(manifest).ok()?) {
-            let Some(workload) = contents.workloads.iter_mut().find(|it| it.key == variant.key) else { continue };
-            Arc::make_mut(&mut workload.overridden).insert(cluster.clone(), variant.pod);
+        for variant in result.iter().flatten() {
+            let Some(workload) = contents.workloads.iter_mut().find(|it| it.key == variant.object.key) else {
+                continue;
+            };
+            let describe = || Some(workload::describe(&Manifest::clone(variant)).ok()??.pod);
+            if let Some(pod) = described.entry(Arc::as_ptr(variant)).or_insert_with(describe) {
+                Arc::make_mut(&mut workload.overridden).insert(cluster.clone(), pod.clone());
+            }
         }
     }
 }

@@ -45,7 +45,7 @@ fn render(object: Value, overrides: Value, region: &str) -> Result<Value, String
     let overrides = relevant(&policy.overrides, manifests.iter().map(|it| &it.object.key));
     check(&manifests, &overrides).map_err(|invalid| invalid.to_string())?;
     let result = tailor(&manifests, &overrides, [cluster(region)].iter()).into_values().next().unwrap();
-    result.map(|changed| changed[0].body.clone())
+    result.map(|changed| changed[0].body.clone().into_value())
 }
 
 fn containers(patch: Value) -> Value {
@@ -120,4 +120,49 @@ fn what_an_override_may_not_do_is_refused_at_its_field() {
 fn a_value_that_a_cluster_lacks_fails_for_that_cluster() {
     let entry = json!([{"patch": {"metadata": {"annotations": {"where": "${cluster.region}"}}}}]);
     assert_eq!(render(web(), entry, ""), Err("overrides[0]: the cluster has no region".into()));
+}
+
+fn widget(spec: Value) -> Value {
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}, "spec": spec})
+}
+
+#[test]
+fn an_override_cannot_take_an_object_past_the_limits_on_input() {
+    let maps = widget(json!({"maps": vec![json!({"a": 1}); 15_000]}));
+    let copy = json!([{"jsonPatch": [{"op": "copy", "from": "/spec/maps", "path": "/spec/more"}]}]);
+    assert!(render(maps, copy, "").unwrap_err().contains("limit of 250,000 values"));
+
+    let nested = (0..60).fold(json!(1), |inner, _| json!({"a": inner}));
+    let deepen =
+        json!([{"jsonPatch": [{"op": "replace", "path": format!("/spec{}", "/a".repeat(60)), "value": nested}]}]);
+    assert!(render(widget(nested), deepen, "").unwrap_err().contains("nested deeper than the limit of 100"));
+}
+
+#[test]
+fn an_object_that_was_stored_past_the_limits_still_takes_its_overrides() {
+    let mut manifests =
+        accept::accept(&"default".parse().unwrap(), &[widget(json!({})).to_string()], false).unwrap().manifests;
+    manifests[0].body["spec"]["maps"] = vec![json!({"a": 1}); 25_000].into();
+    manifests[0].body["spec"]["deep"] = (0..120).fold(json!(1), |inner, _| json!([inner]));
+    let overrides = [(0, serde_json::from_value(json!({"patch": {"spec": {"in": "${cluster.name}"}}})).unwrap())];
+
+    check(&manifests, &overrides).unwrap();
+    let variants = tailor(&manifests, &overrides, [cluster("")].iter()).into_values().next().unwrap();
+    assert_eq!(variants.unwrap()[0].body["spec"]["in"], "eu-1");
+}
+
+#[test]
+fn copies_that_differ_by_cluster_count_against_the_limit_and_shared_ones_count_once() {
+    let large = widget(json!({"text": "x".repeat(1 << 20)}));
+    let manifests = accept::accept(&"default".parse().unwrap(), &[large.to_string()], false).unwrap().manifests;
+    let fleet = Vec::from_iter((0..40).map(|i| Cluster { name: format!("c{i}").parse().unwrap(), ..cluster("eu") }));
+    let fits = |value: &str, clusters: usize| {
+        let overrides = [(0, serde_json::from_value(json!({"patch": {"spec": {"in": value}}})).unwrap())];
+        let fan_out = FanOut::of(&manifests, &overrides);
+        fan_out.fits_any_fleet() || fan_out.check(fleet[..clusters].iter()).is_ok()
+    };
+    assert!(fits("anywhere", 40));
+    assert!(fits("${cluster.region}", 40));
+    assert!(fits("${cluster.name}", 30));
+    assert!(!fits("${cluster.name}", 40));
 }

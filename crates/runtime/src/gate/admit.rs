@@ -23,7 +23,7 @@ use super::{
     quotas::Watching,
     traceparent,
 };
-use crate::{identity::TRUSTED_FOR, metrics::SHARED};
+use crate::{deadline::Deadline, identity::TRUSTED_FOR, metrics::SHARED};
 
 pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let Some(call) = calls::find(request.uri().path()) else {
@@ -38,7 +38,9 @@ pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
         otel.status_code = Empty,
         actor = Empty
     );
-    let response = pass(gate, call, request, next).instrument(span.clone()).await.unwrap_or_else(Status::into_http);
+    let deadline = Deadline::of(&request);
+    let passed = deadline.enforce(pass(gate, call, request, next)).instrument(span.clone()).await;
+    let response = passed.flatten().unwrap_or_else(Status::into_http);
     let code = code(response.headers());
     if matches!(code, Code::Internal | Code::Unavailable | Code::DeadlineExceeded | Code::Unknown) {
         span.record("otel.status_code", "ERROR");

@@ -1,6 +1,6 @@
 //! Holds a call to its caller's roles, records it, and passes it on.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension,
@@ -23,10 +23,14 @@ use tower::ServiceExt;
 use super::{
     Gate,
     calls::{Call, Effect, Place, Subject},
-    code, code_name, forward, message,
+    code, code_name, forward,
+    message::Message,
     quotas::Share,
 };
-use crate::{Fault, telemetry};
+use crate::{Fault, fault::CONFLICT_HEADER, memory, telemetry};
+
+/// How often a write is made again after Postgres has rolled it back in favour of another.
+const CONFLICT_RETRIES: usize = 4;
 
 pub(super) async fn authorize(
     State(gate): State<Arc<Gate>>,
@@ -43,24 +47,23 @@ pub(super) async fn authorize(
             let unread = Subject { place: Place::Anywhere, ..Subject::default() };
             audit.check(&unread).await?;
         }
-        let (framed, _room) = message::read(body, &share).await?;
-        let _decoded = message::weigh(call.method, &framed[message::PREFIX..], &share)?;
-        let subject = read_subject(framed.slice(message::PREFIX..));
+        let message = Message::receive(call.method, body, Some(&share)).await?;
+        let subject = read_subject(message.outline.clone());
         let subject = subject.map_err(|error| Status::invalid_argument(error.to_string()))?;
         audit.check(&subject).await?;
         if call.effect != Effect::Writes {
-            return Ok(gate.route(call, &caller, head, framed).await);
+            return Ok(gate.route(call, &caller, head, message.framed.clone()).await);
         }
         let mut event = audit.event(&subject);
         let number = gate.store.record(&event).await.map_err(Fault::from)?;
-        let response = gate.route(call, &caller, head, framed).await;
+        let response = gate.write(call, &caller, head, &message.framed).await;
         event.outcome = code_name(code(response.headers())).into();
         log(&event);
         let recorded = gate.store.record_outcome(number, &event.outcome).await;
         _ = recorded.inspect_err(|error| tracing::warn!(%error, "cannot record the outcome of a call"));
         Ok(response)
     };
-    answer.await.unwrap_or_else(Status::into_http)
+    memory::meter(async { answer.await.unwrap_or_else(Status::into_http) }).await
 }
 
 struct Audit<'a> {
@@ -133,11 +136,24 @@ impl Gate {
         response
     }
 
+    /// A transaction that was rolled back has stored nothing, and no call does harm if it is repeated.
+    async fn write(&self, call: &Call, caller: &Caller, head: Parts, framed: &Bytes) -> Response {
+        for _ in 0..CONFLICT_RETRIES {
+            let response = self.route(call, caller, head.clone(), framed.clone()).await;
+            if !response.headers().contains_key(CONFLICT_HEADER) {
+                return response;
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(5..50))).await;
+        }
+        self.route(call, caller, head, framed.clone()).await
+    }
+
     async fn route(&self, call: &Call, caller: &Caller, head: Parts, framed: Bytes) -> Response {
         let only_reads = matches!(call.effect, Effect::Reads | Effect::Watches);
         match call.owner.filter(|owner| !self.roles.contains(owner) || self.read_only && !only_reads) {
             None => self.serve(Request::from_parts(head, Body::from(framed))).await,
             Some(owner) => {
+                memory::release();
                 let forwarded = forward::forward(&self.peers, owner, only_reads, caller, head, framed).await;
                 forwarded.unwrap_or_else(|fault| Status::from(fault).into_http())
             }

@@ -12,12 +12,14 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    body::Body,
     error_handling::HandleErrorLayer,
     extract::{Request, State},
     middleware::{self, Next},
     response::Response,
 };
 use http::{HeaderMap, header::AUTHORIZATION};
+use message::Message;
 pub(crate) use quotas::Quotas;
 use quotas::busy;
 use skerry_model::access::Caller;
@@ -29,8 +31,9 @@ use tracing::Instrument;
 
 use crate::{
     Peers, Role,
+    deadline::Deadline,
     identity::{self, Identities},
-    telemetry,
+    memory, telemetry,
 };
 
 /// Until a reply begins.
@@ -82,11 +85,28 @@ pub(crate) async fn internal(
     let Ok(_place) = caller.as_ref().map(|_| places.try_acquire()).transpose() else {
         return busy("this replica has too many calls in hand").into_http();
     };
+    let is_passed_on = caller.is_some();
     request.extensions_mut().insert(Arc::new(caller.unwrap_or_else(|| Caller::admin("skerry"))));
     let span = traceparent(request.headers()).map_or_else(tracing::Span::none, |parent| {
         crate::span!(Some(parent), "call", otel.name = request.uri().path(), otel.kind = "server")
     });
-    next.run(request).instrument(span).await
+    let deadline = Deadline::of(&request);
+    let served = memory::meter(async {
+        if is_passed_on {
+            return serve_passed_on(request, next).await.unwrap_or_else(Status::into_http);
+        }
+        next.run(request).await
+    });
+    deadline.enforce(served).instrument(span).await.unwrap_or_else(Status::into_http)
+}
+
+/// A public call takes its memory in the replica that serves it.
+async fn serve_passed_on(request: Request, next: Next) -> Result<Response, Status> {
+    let call = calls::find(request.uri().path()).filter(|call| call.subject.is_some());
+    let Some(call) = call else { return Ok(next.run(request).await) };
+    let (head, body) = request.into_parts();
+    let message = Message::receive(call.method, body, None).await?;
+    Ok(next.run(Request::from_parts(head, Body::from(message.framed.clone()))).await)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, LazyLock, Weak},
     time::{Duration, Instant},
 };
 
@@ -13,8 +13,12 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::metrics::SHARED;
 
-/// Bytes of requests that one caller may have in a replica's memory.
-const ROOM: usize = 128 << 20;
+/// Bytes of large requests that one caller may have in a replica's memory, as they came.
+const ROOM: usize = skerry_api::MESSAGE_BYTES;
+/// The same for all callers together, so that there is always some for a second one.
+static REPLICA_ROOM: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(ROOM + (8 << 20))));
+/// The limit on calls bounds the requests up to this size.
+const SMALL_REQUEST: usize = 32 << 10;
 /// A caller's refusals that go to the audit table in one minute. The rest go only to the log.
 const REFUSALS: u32 = 30;
 
@@ -92,10 +96,22 @@ impl Share {
     pub fn call(&self) -> Result<OwnedSemaphorePermit, Status> {
         take(&self.calls, 1, "you have too many calls in hand")
     }
+}
 
-    pub fn room(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
-        take(&self.bytes, bytes, "you have too many large calls in hand")
+/// What one request takes of its caller's room, and of the replica's.
+#[derive(Default)]
+pub(super) struct Room {
+    _own: Option<OwnedSemaphorePermit>,
+    _shared: Option<OwnedSemaphorePermit>,
+}
+
+pub(super) fn room(share: Option<&Share>, bytes: usize) -> Result<Room, Status> {
+    if bytes <= SMALL_REQUEST {
+        return Ok(Room::default());
     }
+    let own = share.map(|share| take(&share.bytes, bytes, "you have too many large calls in hand")).transpose()?;
+    let shared = take(&REPLICA_ROOM, bytes, "this replica has too many large calls in hand")?;
+    Ok(Room { _own: own, _shared: Some(shared) })
 }
 
 impl Drop for Watching {

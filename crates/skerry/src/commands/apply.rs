@@ -1,6 +1,5 @@
 use anyhow::{Result, ensure};
 use skerry_api::{resource, v1};
-use skerry_kinds::accept;
 use skerry_model::{AppId, Name};
 
 use super::{follow, simulate};
@@ -55,10 +54,7 @@ impl Change {
             let agrees = !self.no_policy && self.policy.as_ref().is_none_or(|name| *name == given.id.name);
             ensure!(agrees, "the files hold policy {}, so leave out --policy and --no-policy", given.id.name);
         }
-        let manifests = input.json();
-        if !manifests.is_empty() {
-            accept::within_limits(&manifests)?;
-        }
+        let manifests = input.json_within_limits()?;
         let policy = self.policy.as_ref().map(|name| resource::policy(&global.policy(name))).unwrap_or_default();
         let application = v1::Application { name: resource::application(&id), manifests, policy, ..Default::default() };
         let request = v1::ApplyApplicationRequest {

@@ -32,6 +32,9 @@ pub struct Args {
     /// Such as postgres://skerry:PASSWORD@db.example.com/skerry
     #[arg(long, env = "SKERRY_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: String,
+    /// The most connections that this process opens to Postgres [default: 15, or 27 for `all`]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(4..=1000), value_name = "COUNT", allow_negative_numbers = true)]
+    database_connections: Option<u32>,
     /// Holds the encryption key, which the planner and the cluster-watcher need. Former keys go on further lines
     #[arg(long, env = "SKERRY_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
@@ -183,6 +186,7 @@ async fn serve(only: Option<Role>, args: Args) -> Result<()> {
         allow_plaintext: network.allow_plaintext,
         origins: network.cors_origin,
         pages: crate::pages::DASHBOARD,
+        database_connections: args.database_connections,
         read_only: args.read_only,
         drain_delay: network.drain_delay.0.unsigned_abs(),
         max_calls: callers.max_calls as usize,

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    documents::{self, Document},
+    documents::{self, Allowance, Document},
     limits, text,
 };
 
@@ -59,12 +59,13 @@ impl Object {
 
 pub fn read(Files { paths, recursive }: &Files) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
+    let mut allowance = Allowance::of(limits::INPUT_VALUES);
     for path in paths {
         let mut files = Vec::new();
         expand(path, *recursive, &mut files).with_context(|| path.display().to_string())?;
         let before = objects.len();
         for file in files {
-            objects.extend(read_objects(&file, FILE_BYTES)?);
+            objects.extend(read_objects(&file, FILE_BYTES, &mut allowance)?);
         }
         // Applying the rest alone would prune whatever this one held before a failed step emptied it.
         ensure!(objects.len() > before, "{}: it holds no objects", name(path));
@@ -77,22 +78,22 @@ fn name(path: &Path) -> String {
 }
 
 /// Reads a file of Skerry's own documents.
-pub fn read_file(path: &Path, limit: usize) -> Result<Vec<Object>> {
-    let objects = read_objects(path, limit)?;
+pub fn read_file(path: &Path, most_bytes: usize, most_values: usize) -> Result<Vec<Object>> {
+    let objects = read_objects(path, most_bytes, &mut Allowance::of(most_values))?;
     for object in &objects {
         object.require_unique_keys()?;
     }
     Ok(objects)
 }
 
-fn read_objects(path: &Path, limit: usize) -> Result<Vec<Object>> {
+fn read_objects(path: &Path, limit: usize, allowance: &mut Allowance) -> Result<Vec<Object>> {
     let file: Rc<str> = name(path).into();
-    let read = || {
+    let mut read = || {
         let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= limit, "larger than the limit of {} MiB for one file", limit >> 20);
-        Ok(documents::read(&bytes)?)
+        Ok(documents::read_within(&bytes, allowance)?)
     };
     let documents = read().with_context(|| name(path))?.into_iter();
     let object = |Document { line, value, repeated_key }| Object { file: file.clone(), line, repeated_key, value };
@@ -100,7 +101,7 @@ fn read_objects(path: &Path, limit: usize) -> Result<Vec<Object>> {
 }
 
 pub fn read_one(path: &Path, limit: usize) -> Result<Object> {
-    let objects = <[Object; 1]>::try_from(read_file(path, limit)?);
+    let objects = <[Object; 1]>::try_from(read_file(path, limit, limits::INPUT_VALUES)?);
     objects
         .map(|[only]| only)
         .map_err(|all| anyhow!("{}: expected one document, and it holds {}", name(path), all.len()))

@@ -10,7 +10,7 @@ pub mod settings;
 use anyhow::{Result, anyhow, bail};
 use files::Object;
 use policy::PolicyFile;
-use skerry_kinds::federation::SchedulingPreference;
+use skerry_kinds::{accept, federation::SchedulingPreference};
 use skerry_model::{Namespace, Violation, kind_rule::KindRule};
 
 use crate::{args::Files, output::join, session::Refusal};
@@ -49,6 +49,15 @@ impl Input {
 
     pub fn json(&self) -> Vec<Vec<u8>> {
         self.manifests.iter().map(|object| object.value.to_string().into_bytes()).collect()
+    }
+
+    /// The same, if they are within the limits on an application.
+    pub fn json_within_limits(&self) -> Result<Vec<Vec<u8>>> {
+        let json = self.json();
+        if !json.is_empty() {
+            accept::within_limits(&json).map_err(|invalid| self.locate(&invalid.0))?;
+        }
+        Ok(json)
     }
 
     /// Says in which file and object each fault lies.

@@ -9,6 +9,8 @@ use skerry_placement::fleet::Fleet;
 use super::files::{read_file, read_one};
 
 const FLEET_BYTES: usize = 1 << 30;
+/// Parsed, they take as much again.
+const FLEET_VALUES: usize = 16_000_000;
 
 pub fn profile(path: &Path) -> Result<Profile> {
     let object = read_one(path, 4 * limits::SETTINGS_BYTES)?;
@@ -21,7 +23,7 @@ pub fn distances(path: &Path) -> Result<Distances> {
 }
 
 pub fn fleet(path: &Path) -> Result<Fleet> {
-    let (objects, mut fleet) = (read_file(path, FLEET_BYTES)?, Fleet::default());
+    let (objects, mut fleet) = (read_file(path, FLEET_BYTES, FLEET_VALUES)?, Fleet::default());
     ensure!(!objects.is_empty(), "{}: it is empty", path.display());
     for object in objects {
         fleet.read(object.value.clone()).map_err(|invalid| object.refuse(invalid))?;

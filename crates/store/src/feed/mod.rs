@@ -13,12 +13,11 @@ use skerry_model::{
     feed::{Batch, Cursor, Position},
     hash,
 };
-use sqlx::PgConnection;
 pub use tail::Feed;
 pub(crate) use wakeups::Wakeups;
 
 use crate::{
-    Result, Store,
+    PgConnection, Result, Store,
     document::{self, Reading},
     page,
 };

@@ -10,7 +10,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
 
 use crate::{Result, Store};
@@ -53,10 +52,9 @@ impl Store {
     }
 
     async fn listen(&self, me: &str) -> Result<Infallible> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
-        listener.listen("skerry").await?;
+        let mut listener = self.pool.listen("skerry").await?;
         loop {
-            let notification = listener.recv().await?;
+            let notification = listener.next().await?;
             if let Some((_, feed)) = notification.payload().split_once(' ').filter(|(sender, _)| *sender != me) {
                 self.wakeups.wake(feed);
             }

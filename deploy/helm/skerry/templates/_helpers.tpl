@@ -45,6 +45,16 @@ The Deployments, as a YAML list. Each is its merged settings, and:
 {{- end }}
 {{- end }}
 
+{{/* The connections to Postgres with every Deployment at its largest, and with the pod that an upgrade adds to each. */}}
+{{- define "skerry.databaseConnections" -}}
+{{- $total := 0 }}
+{{- range include "skerry.workloads" . | fromYamlArray }}
+  {{- $pods := ternary .autoscaling.maxReplicas .replicas .autoscaling.enabled | int | add1 }}
+  {{- $total = mul $pods (int .databaseConnections) | add $total }}
+{{- end }}
+{{- $total }}
+{{- end }}
+
 {{- define "skerry.internalTlsSecret" -}}
 {{ .Values.internalTls.secretName | default (printf "%s-internal-tls" (include "skerry.name" .)) }}
 {{- end }}

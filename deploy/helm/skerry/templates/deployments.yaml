@@ -79,6 +79,7 @@ spec:
             - --metrics-listen={{ $any }}:7402
             - --advertise={{ $podIP }}:7401
             - --drain-delay={{ int .drainDelaySeconds }}s
+            - --database-connections={{ int .databaseConnections }}
             - --log-format=json
             - --internal-cert=/etc/skerry/internal-tls/tls.crt
             - --internal-key=/etc/skerry/internal-tls/tls.key

@@ -6,10 +6,12 @@ use skerry_model::selector::Selector;
 
 use crate::kind::Kind;
 
-pub(super) fn of(kind: Kind, object: &DynamicObject) -> Vec<Value> {
+/// As JSON.
+pub(super) fn of(kind: Kind, object: &DynamicObject) -> Vec<Vec<u8>> {
     let spec = &object.data["spec"];
     if kind == Kind::Application {
-        return spec["manifests"].as_array().cloned().unwrap_or_default();
+        let manifests = spec["manifests"].as_array().into_iter().flatten();
+        return manifests.filter_map(Value::as_str).map(Into::into).collect();
     }
     let mut deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": spec["metadata"], "spec": spec["deployment"]});
     (deployment["metadata"]["name"], deployment["spec"]["replicas"]) =
@@ -22,7 +24,7 @@ pub(super) fn of(kind: Kind, object: &DynamicObject) -> Vec<Value> {
             .filter_map(Value::as_object_mut)
             .for_each(|port| port.retain(|name, value| name != "protocol" || value != "TCP"));
     }
-    vec![deployment]
+    vec![deployment.to_string().into()]
 }
 
 /// A FleetDeployment's, as `/scale` gives it to an autoscaler.

@@ -10,7 +10,9 @@ use skerry_api::{client::Client, v1};
 use skerry_model::invalid;
 
 use crate::{
-    Hub, consent, decisions,
+    Hub,
+    compact::{self, Compact},
+    consent, decisions,
     kind::Kind,
     policies,
     report::{Report, Standing},
@@ -52,8 +54,8 @@ fn is_staying(object: &DynamicObject) -> bool {
 /// The resource of the other kind that has the same name.
 async fn twin(hub: &Hub, kind: Kind, object: &DynamicObject) -> Result<Option<(Kind, DynamicObject)>, Trouble> {
     let other = if kind == Kind::Application { Kind::FleetDeployment } else { Kind::Application };
-    let twin = hub.api(other, object.meta().namespace.as_deref()).get_opt(&object.name_any()).await?;
-    Ok(twin.map(|twin| (other, twin)))
+    let twin = hub.api_of::<Compact>(other, object.meta().namespace.as_deref()).get_opt(&object.name_any()).await?;
+    Ok(twin.map(|twin| (other, twin.0)))
 }
 
 pub(crate) async fn apply(hub: &Hub, kind: Kind, object: &DynamicObject) -> Result<Report, Trouble> {
@@ -110,7 +112,7 @@ async fn send(
     let mut request = v1::ApplyApplicationRequest {
         application: Some(v1::Application {
             name: name(object),
-            manifests: manifests::of(kind, object).iter().map(|it| it.to_string().into()).collect(),
+            manifests: manifests::of(kind, object),
             policy: spec["policy"].as_str().map(|policy| policies::name(&namespace, policy)).unwrap_or_default(),
             etag: present.map(|it| it.etag.clone()).unwrap_or_default(),
             ..Default::default()
@@ -123,7 +125,10 @@ async fn send(
     };
     // New manifests must not go out under the stages and overrides that their policy had before.
     let policy = match spec["policy"].as_str().filter(|_| Some(applied.generation) != object.meta().generation) {
-        Some(policy) => hub.api(Kind::PlacementPolicy, Some(&namespace)).get_opt(policy).await?,
+        Some(policy) => {
+            let found = hub.api_of::<Compact>(Kind::PlacementPolicy, Some(&namespace)).get_opt(policy).await?;
+            found.map(|policy| policy.0)
+        }
         None => None,
     };
     if let Some(policy) = &policy {
@@ -131,6 +136,7 @@ async fn send(
             Trouble::Refused(why) => Trouble::Refused(format!("PlacementPolicy {}: {why}", policy.name_any())),
             other => other,
         };
+        compact::require_whole(policy).map_err(blame)?;
         request.policy = policies::pending(hub, policy).await.map_err(blame)?;
         (request.update_policy, request.confirm) = (request.policy.is_some(), consent::is_confirmed(policy));
     }

@@ -96,7 +96,7 @@ impl AssignmentService for Planner {
         reply(async {
             let id: AppId = parse("application", &request.application)?;
             let wanted = Vec::from_iter(request.digests.into_iter().map(|digest| (id.clone(), Digest(digest.into()))));
-            let manifests = self.store.manifests(&self.vault, &wanted).await?.into_iter();
+            let manifests = self.load_manifests(&wanted).await?.into_iter();
             Ok(internal::GetManifestsResponse {
                 manifests: manifests.map(|((_, digest), json)| (digest.0.to_string(), json)).collect(),
             })

@@ -18,7 +18,9 @@ use skerry_model::{
 use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
-use super::{Submitted, author, hooks, missing, missing_policy, refuse_if_deleting, rights::Rights};
+use super::{
+    Submitted, author, fan_out::FanOutCheck, hooks, missing, missing_policy, refuse_if_deleting, rights::Rights,
+};
 use crate::Planner;
 
 pub(crate) struct Edit {
@@ -82,6 +84,7 @@ impl Planner {
         let mut tx = self.store.begin().await?;
         let spec_change = self.prepare_policy(&mut tx, &edit, &rights).await?;
         let rules_changed = store_rules(&mut tx, &edit.caller, &edit.rules).await?;
+        let spec_changed = self.prepare_policy(&mut tx, &edit).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
         let is_new = present.is_none();
@@ -142,6 +145,8 @@ impl Planner {
         let mut revised =
             self.revise(&mut tx, &mut application, edit.manifests.as_ref(), &policy, &edit.caller).await?;
         if let Some(revised) = &mut revised {
+            let submitted = edit.manifests.as_ref().map(|submitted| submitted.manifests.as_slice());
+            FanOutCheck::new(self, &policy).check(&mut tx, &application, &revised.revision, submitted).await?;
             revised.revision.counts = as_read.replicas.clone();
             revised.revision.counts.extend(application.replicas.clone());
             changes.push((CauseKind::Updated, revised.change.clone()));

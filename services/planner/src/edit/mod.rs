@@ -4,6 +4,7 @@ pub(crate) mod adopt;
 mod apply;
 mod author;
 mod compare;
+pub(crate) mod fan_out;
 mod hooks;
 mod lifecycle;
 mod policy;
@@ -18,7 +19,7 @@ pub(crate) use apply::{Edit, Expect, PolicyEdit};
 
 use skerry_model::{AppId, PolicyId, application::Application};
 use skerry_runtime::Fault;
-pub(crate) use submitted::{Submitted, aside};
+pub(crate) use submitted::{Submitted, aside, parse_aside};
 
 pub(crate) fn missing(id: &AppId) -> Fault {
     Fault::NotFound(format!("application {id}"))

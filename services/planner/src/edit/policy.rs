@@ -4,12 +4,14 @@ use jiff::Timestamp;
 use skerry_model::{
     AppId, Generation, Invalid, PolicyId,
     decision::CauseKind,
+    limits,
     policy::{Policy, PolicySpec},
+    size::Size,
 };
 use skerry_runtime::Fault;
 use skerry_store::Tx;
 
-use super::{author, rights::Rights};
+use super::{author, fan_out::FanOutCheck, rights::Rights};
 use crate::Planner;
 
 /// Such as "policy rules changed in failover, rollout". One that is only reordered is no entry in history.
@@ -56,6 +58,8 @@ impl Planner {
                 Policy { id: id.clone(), generation: Generation(1), spec, manager, create_time: now, update_time: now }
             }
         };
+        let size = Size::of(&serde_json::json!(policy.spec));
+        size.check(limits::SETTINGS_VALUES).map_err(|error| Invalid::at("policy.spec", error))?;
         if let Some(key) = policy.spec.stored_profile()
             && tx.lock_setting(&key).await?.is_none()
         {
@@ -63,13 +67,18 @@ impl Planner {
             return Err(Invalid::at("policy.spec.profile", fault).into());
         }
         tx.put_policy(&policy).await?;
+        if let Some(edited) = editing {
+            tx.lock_users_with(id, edited).await?;
+        }
         let mut users = tx.lock_users(id).await?;
         users.retain(|user| Some(&user.id) != editing && user.delete_time.is_none());
+        let mut fan_out = FanOutCheck::new(self, &policy.spec);
         for user in &mut users {
             author::check(tx, rights, user, &[]).await?;
             author::record(user, caller, kind, change.clone());
             user.steering.approved.take_if(|_| restages);
             if revises && let Some(revised) = self.revise(tx, user, None, &policy.spec, caller).await? {
+                fan_out.check(tx, user, &revised.revision, None).await?;
                 tx.put_revision(&user.id, &revised.revision, &revised.cluster_labels.0).await?;
             }
         }

@@ -12,7 +12,7 @@ use skerry_model::{
     workload::Contents,
 };
 use skerry_placement::fleet::Fleet;
-use skerry_runtime::Fault;
+use skerry_runtime::{Fault, memory};
 use skerry_store::applications::Manifests;
 use tokio::time::{Instant, sleep};
 
@@ -31,11 +31,18 @@ pub(crate) struct Submitted {
     pub warnings: Vec<String>,
 }
 
-/// Large manifests take a while to check, so that is done off the threads that serve calls.
+/// Runs slow work off the threads that serve calls.
 pub(crate) async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))?
+}
+
+/// The same, for work that parses manifests.
+pub(crate) async fn parse_aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    memory::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))?
 }
 
 impl Planner {
@@ -51,7 +58,7 @@ impl Planner {
         const FIELD: &str = "application.manifests";
         let namespace = id.namespace.clone();
         let accepted =
-            aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
+            parse_aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
         let accepted = self.keep_undivided(caller, id, accepted.await?);
         let Accepted { manifests, mut warnings } = accepted.await?;
 
@@ -74,7 +81,7 @@ impl Planner {
         }
 
         let (vault, owner) = (self.vault.clone(), id.clone());
-        let submitted = aside(move || {
+        let submitted = parse_aside(move || {
             let before =
                 |object: &ObjectRef| former.iter().flat_map(|all| all.iter()).find(|it| it.object.key == object.key);
             let known = |object: &ObjectRef| {
@@ -102,7 +109,8 @@ impl Planner {
             warnings.extend(data::warning(&contents, &rules));
             let mut json = Manifests::new();
             let mut store = |body: &Value| {
-                let bytes = body.to_string().into_bytes();
+                let mut bytes = body.to_string().into_bytes();
+                bytes.shrink_to_fit();
                 let digest = vault.digest(&bytes);
                 json.insert((owner.clone(), digest.clone()), bytes);
                 digest
@@ -117,7 +125,7 @@ impl Planner {
                 wave: manifest.wave,
                 alternatives: manifest.alternatives.iter().map(&mut store).collect(),
             });
-            let objects = objects.collect();
+            let objects: Arc<[RevisionObject]> = objects.collect();
             Ok(Submitted { objects, manifests, json, contents, warnings })
         });
         let submitted = submitted.await?;

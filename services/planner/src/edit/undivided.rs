@@ -24,7 +24,7 @@ impl Planner {
             for body in shared_metrics::forms_without_default(&manifest.body) {
                 let digest = self.vault.digest(body.to_string().as_bytes());
                 if case.revision.objects.iter().any(|entry| entry.digest == digest) {
-                    manifest.body = body;
+                    manifest.body = body.into();
                 }
             }
         }

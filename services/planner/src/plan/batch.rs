@@ -37,7 +37,7 @@ impl BatchError {
     fn of(fault: Fault) -> Self {
         match &fault {
             Fault::Store(Error::Fenced | Error::Lapsed) => Self::Shared(fault),
-            Fault::Store(error) if error.is_outage() => Self::Shared(fault),
+            Fault::Store(error) if error.is_outage() || error.is_conflict() => Self::Shared(fault),
             _ => Self::Suspicious(fault),
         }
     }

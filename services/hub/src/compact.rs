@@ -1,0 +1,138 @@
+//! Reads the hub's resources without parsing the manifests in them.
+//!
+//! The hub keeps every resource and only passes manifests on. Parsed, one resource could take all of its memory, or be
+//! nested too deeply to read, which would end the watch for every other.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kube::{
+    Resource,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+    core::DynamicResourceScope,
+    runtime::watcher::Event,
+};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json, value::RawValue};
+use skerry_model::{
+    limits,
+    size::{Size, TooLarge},
+};
+
+use crate::trouble::Trouble;
+
+/// The field of an object's data that says why a part of it was left out.
+const REFUSAL: &str = "refusal";
+
+/// A resource in which each of `spec.manifests` is a string of JSON.
+#[derive(Clone, Debug)]
+pub(crate) struct Compact(pub DynamicObject);
+
+type Fields = BTreeMap<String, Box<RawValue>>;
+
+#[derive(Deserialize)]
+struct Parts {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Fields,
+    status: Option<Box<RawValue>>,
+}
+
+fn parse(field: &RawValue) -> Result<Value, TooLarge> {
+    Size::of_json(field.get().as_bytes(), limits::OBJECT_VALUES).check(limits::OBJECT_VALUES)?;
+    Ok(serde_json::from_str(field.get()).unwrap_or_default())
+}
+
+impl<'de> Deserialize<'de> for Compact {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Parts { mut metadata, spec, status } = Parts::deserialize(deserializer)?;
+        metadata.managed_fields = None;
+        let mut data = json!({"spec": {}});
+        for (name, field) in spec {
+            if name == "manifests" {
+                let manifests: Vec<&RawValue> = serde_json::from_str(field.get()).unwrap_or_default();
+                data["spec"][name] = manifests.into_iter().map(RawValue::get).collect();
+                continue;
+            }
+            match parse(&field) {
+                Ok(value) => data["spec"][name] = value,
+                Err(error) => data[REFUSAL] = format!("spec.{name}: {error}").into(),
+            }
+        }
+        if let Some(Ok(status)) = status.as_deref().map(parse) {
+            data["status"] = status;
+        }
+        Ok(Self(DynamicObject { types: None, metadata, data }))
+    }
+}
+
+/// Fails if a part of the object was left out.
+pub(crate) fn require_whole(object: &DynamicObject) -> Result<(), Trouble> {
+    match object.data[REFUSAL].as_str() {
+        Some(why) => Err(Trouble::Refused(why.into())),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn unwrap_event(event: Event<Compact>) -> Event<DynamicObject> {
+    match event {
+        Event::Apply(object) => Event::Apply(object.0),
+        Event::Delete(object) => Event::Delete(object.0),
+        Event::Init => Event::Init,
+        Event::InitApply(object) => Event::InitApply(object.0),
+        Event::InitDone => Event::InitDone,
+    }
+}
+
+impl Resource for Compact {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::kind(resource)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::group(resource)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::version(resource)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::plural(resource)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.0.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.0.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::{ObjectList, WatchEvent};
+
+    use super::*;
+
+    #[test]
+    fn a_resource_that_is_too_deep_to_parse_breaks_neither_a_list_nor_a_watch() {
+        let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+        let object =
+            format!(r#"{{"metadata": {{"name": "x"}}, "spec": {{"manifests": [{deep}], "overrides": {deep}}}}}"#);
+
+        let list = format!(r#"{{"apiVersion": "v1", "items": [{object}], "kind": "List", "metadata": {{}}}}"#);
+        let listed = serde_json::from_str::<ObjectList<Compact>>(&list).unwrap().items.remove(0).0;
+        assert_eq!(listed.data["spec"], json!({"manifests": [deep]}));
+        assert_eq!(
+            require_whole(&listed).unwrap_err().to_string(),
+            "spec.overrides: nested deeper than the limit of 100"
+        );
+
+        let event = serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {object}}}"#)).unwrap();
+        assert!(matches!(event, WatchEvent::Added(Compact(watched)) if watched == listed));
+    }
+}
