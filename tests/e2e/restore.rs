@@ -1,85 +1,199 @@
-//! A database that is older than the fleet.
+//! A database that is older than the fleet. Restores at random points are tested in the planner's simulation.
 
-use std::process::Command;
+use std::{collections::BTreeSet, fs, process::Command};
 
 use serde_json::{Value, json};
-use skerry_sandbox::tools;
+use skerry_sandbox::{
+    Postgres,
+    simulated::{Fixtures, Mood},
+    tools,
+};
 
 use crate::harness::{manifests::*, *};
 
-#[test]
-fn after_a_restore_nothing_is_deleted_or_downgraded_and_all_can_be_adopted() {
-    let mut skerry = Skerry::start("restore", &["a", "b"]);
-    // These must be of the server's version, so they are taken from beside its own programs.
-    let initdb = tools::POSTGRES.locate().unwrap().join("initdb").canonicalize().unwrap();
-    let postgres = |program, url: &str| {
-        let mut command = Command::new(initdb.with_file_name(program));
-        command
-            .arg("--dbname")
-            .arg(Vec::from_iter(url.split('&').filter(|it| !it.starts_with("statement-cache"))).join("&"));
-        command
-    };
-    skerry.apply("web", &[deployment("web", 2), config_map("retired", "1")]);
-    skerry.apply("steady", &[deployment("steady", 2)]);
-    skerry.apply("moved", &[deployment("moved", 1), only(&["a"])]);
-    skerry.apply(
-        "doomed",
-        &[
-            deployment("doomed", 2),
-            with(policy(json!({"rollout": {"stages": [{"approval": true}]}})), "metadata.name", "gated"),
-        ],
-    );
-    let backup = finish(&mut postgres("pg_dump", skerry.database.as_ref().unwrap()), "").unwrap();
+const SUSPENDED: &str = "writes are suspended";
 
-    let (newer, forgotten) =
-        (image(deployment("web", 4), "example:2"), Vec::from_iter((0..10).map(|i| format!("new-{i}"))));
-    forgotten.iter().for_each(|name| _ = skerry.try_apply(name, &[deployment(name, 1)]).unwrap());
-    skerry.apply("web", std::slice::from_ref(&newer));
-    forgotten.iter().for_each(|name| skerry.await_status(name, "READY", ""));
-    skerry.ok("scale doomed --replicas 4 --wait");
-    skerry.apply("moved", &[only(&["b"])]);
-    eventually(Value::Null, || skerry.member("a").get("deployment/moved"));
-    let members = ["a", "b"].map(|name| skerry.member(name));
-    let pods = || members.each_ref().map(|it| it.kubectl("get pods -l app!=moved -o name"));
+/// One of Postgres' clients. It must be of the server's version, so it is taken from beside the server's programs.
+fn client(program: &str, url: &str) -> Command {
+    let initdb = tools::POSTGRES.locate().unwrap().join("initdb").canonicalize().unwrap();
+    let url = Vec::from_iter(url.split('&').filter(|it| !it.starts_with("statement-cache"))).join("&");
+    let mut command = Command::new(initdb.with_file_name(program));
+    command.args(["--dbname", &url]);
+    command
+}
+
+/// Each as "application cluster object kind".
+fn differences(skerry: &Skerry) -> BTreeSet<String> {
+    let listed = skerry.json("restore status");
+    let mut lines = BTreeSet::new();
+    for application in listed["applications"].as_array().unwrap_or_else(|| panic!("{listed}")) {
+        let name = application["name"].as_str().unwrap().rsplit('/').next().unwrap();
+        for difference in application["differences"].as_array().unwrap() {
+            let parts = [&difference["cluster"], &difference["object"]["name"], &difference["kind"]];
+            let [cluster, object, kind] = parts.map(|part| part.as_str().unwrap());
+            lines.insert(format!("{name} {cluster} {object} {}", kind.trim_start_matches("KIND_")));
+        }
+    }
+    lines
+}
+
+fn lines<const N: usize>(lines: [&str; N]) -> BTreeSet<String> {
+    lines.map(String::from).into()
+}
+
+fn database_in(cluster: &str) -> [Value; 2] {
+    let rules = with(only(&[cluster]), "spec.workloads", json!([{"name": "db", "movable": true}]));
+    [with(deployment("db", 1), "kind", "StatefulSet"), rules]
+}
+
+fn service_account(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+}
+
+#[test]
+fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
+    let mut skerry = Skerry::start("restore", &["a", "b"]);
+    let [a, b] = ["a", "b"].map(|name| skerry.member(name));
+    skerry.apply("steady", &[deployment("steady", 2)]);
+    skerry.apply("web", &[deployment("web", 2)]);
+    skerry.apply("moved", &database_in("a"));
+    skerry.apply("deleted", &[deployment("deleted", 2)]);
+    skerry.apply("grown", &[config_map("grown", "1")]);
+    skerry.apply("shrunk", &[config_map("kept", "1"), config_map("removed", "1")]);
+    let backup = finish(&mut client("pg_dump", skerry.database.as_ref().unwrap()), "").unwrap();
+
+    let newer = [image(deployment("web", 2), "example:2"), job(json!({"ttlSecondsAfterFinished": 0}))];
+    skerry.apply("web", &newer);
+    skerry.apply("moved", &database_in("b"));
+    skerry.ok("delete deleted --wait");
+    skerry.apply("grown", &[config_map("grown", "1"), service_account("added")]);
+    skerry.apply("shrunk", &[config_map("kept", "1")]);
+    skerry.apply("created", &[deployment("created", 2)]);
+    eventually(false, || a.has("statefulset/db") || a.has("job/work") || b.has("job/work"));
     let objects = || {
-        members
-            .each_ref()
-            .map(|it| it.kubectl("get deployments,configmaps --field-selector metadata.name!=moved -o custom-columns=:metadata.uid,:metadata.generation"))
+        let columns = "custom-columns=:kind,:metadata.name,:metadata.uid,:metadata.generation";
+        [&a, &b].map(|it| it.kubectl(&format!("get deploy,statefulsets,jobs,configmaps,serviceaccounts -o {columns}")))
     };
-    let (pods_before, objects_before) = (pods(), objects());
+    let before = objects();
 
     skerry.daemon = None;
     let restored = database();
-    finish(postgres("psql", &restored).args(["-q", "-v", "ON_ERROR_STOP=1"]), &backup).unwrap();
+    finish(client("psql", &restored).args(["-q", "-v", "ON_ERROR_STOP=1"]), &backup).unwrap();
     skerry.database = Some(restored);
     skerry.restart();
+    for app in ["deleted", "moved", "grown", "shrunk", "web"] {
+        skerry.await_status(app, "FAILED", SUSPENDED);
+    }
+    skerry.await_status("steady", "READY", "");
     // This has a later serial than anything in the members, and the old image.
     skerry.ok("scale web --replicas 3");
-    skerry.await_status(
-        "web",
-        "FAILED",
-        "writes are suspended: a member holds an assignment that the database does not know",
-    );
-    eventually(10, || skerry.json("status")["alerts"].to_string().matches("restore/new-").count());
-    assert_says(skerry.ok("status new-0"), "the database does not know it");
-    skerry.await_status("steady", "READY", "");
-    assert_eq!(objects(), objects_before);
-    skerry.await_status("moved", "DEGRADED", "b: it holds objects of an assignment that the database does not know");
-    skerry.try_apply("moved --adopt --wait", &[deployment("moved", 1), only(&["b"])]).unwrap();
+    let expected = lines([
+        "created a created UNKNOWN",
+        "created b created UNKNOWN",
+        "deleted a deleted WOULD_CREATE",
+        "deleted b deleted WOULD_CREATE",
+        "grown a added UNKNOWN",
+        "grown b added UNKNOWN",
+        "moved a db WOULD_CREATE",
+        "moved b db UNKNOWN",
+        "shrunk a removed WOULD_CREATE",
+        "shrunk b removed WOULD_CREATE",
+        "web a web LATER",
+        "web b web LATER",
+    ]);
+    assert_eq!(differences(&skerry), expected);
+    assert_says(skerry.ok("status"), "has lost, in 6 applications (5 suspended); see `skerry restore status`");
+    let doctor = skerry.command("doctor").output().unwrap();
+    assert_says(String::from_utf8(doctor.stdout).unwrap(), "PROBLEM  fleet: the members have seen work");
+    assert_says(skerry.ok("restore accept --all --dry-run"), "would accept the database for 5 applications");
+    let viewer = skerry.as_bearer(&skerry.create_token("viewer", "--role viewer:elsewhere"));
+    assert_eq!(differences(&viewer), lines([]));
+    viewer.run("restore accept shrunk", "").unwrap_err();
+    eventually(true, || skerry.run("status created", "").is_ok_and(|it| it.contains("the database does not know it")));
+    // A plain apply, as from a pipeline, is no choice.
+    assert_says(skerry.try_apply("created", &[deployment("created", 2)]).unwrap(), "suspended after a restore");
+    skerry.await_status("created", "FAILED", SUSPENDED);
+    let under_the_old_policy = skerry.try_apply("moved --adopt", &database_in("a"));
+    assert_says(under_the_old_policy.unwrap_err(), "StatefulSet/db was last seen in b");
+    assert_eq!(objects(), before);
 
-    skerry.await_status("doomed", "FAILED", "writes are suspended");
-    assert_says(skerry.run("delete doomed", "").unwrap_err(), "adopt it, or delete it with --orphan");
-    skerry
-        .try_apply(
-            "doomed --adopt --overwrite --wait",
-            &[with(deployment("doomed", 4), "spec.revisionHistoryLimit", 3)],
-        )
-        .unwrap();
+    // The members are right about these.
+    let pods = [&a, &b].map(|it| it.kubectl("get pods -l app -o name"));
+    skerry.try_apply("web --adopt --wait", &newer).unwrap();
+    skerry.try_apply("moved --adopt --wait", &database_in("b")).unwrap();
+    skerry.try_apply("created --adopt --wait", &[deployment("created", 2)]).unwrap();
+    skerry.ok("delete deleted --wait");
+    assert_eq!([&a, &b].map(|it| it.kubectl("get pods -l app -o name")), pods);
+    assert_eq!(skerry.object("web", "Job")["state"], "STATE_APPLIED", "it has not run again");
+    assert!(!a.has("statefulset/db"));
 
-    skerry.try_apply("web --adopt --wait", &[newer]).unwrap();
-    forgotten
-        .iter()
-        .for_each(|name| _ = skerry.try_apply(&format!("{name} --adopt --wait"), &[deployment(name, 1)]).unwrap());
-    assert_eq!((pods(), skerry.json("status")["alerts"].take()), (pods_before, json!([])));
-    assert_eq!(skerry.fields("configmap/retired", "/kind"), Value::from(vec![Value::Null; 3]));
+    skerry.ok("delete grown --wait");
+    assert!(!a.has("serviceaccount/added") && !b.has("serviceaccount/added"));
+    skerry.ok("restore accept shrunk");
+    eventually(true, || a.has("configmap/removed") && b.has("configmap/removed"));
+    assert_says(skerry.ok("history shrunk"), "the database was accepted over 2 differences");
+    assert_says(skerry.ok("audit"), "AcceptDifferences");
+    eventually(json!([]), || skerry.json("status")["alerts"].take());
+}
+
+/// Replacing the data under a stopped Postgres is, to Skerry, a failover to a standby that lagged.
+#[test]
+fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_is_one() {
+    let home = scratch("rewind-postgres");
+    let mut postgres = RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap();
+    let skerry = Skerry::start_on(Some(postgres.url.clone()), "rewind", &[]);
+    let fleet = simulated::join(&skerry, 3, Fixtures::default());
+    let [near, far, narrow] = &*fleet.members else { unreachable!() };
+    narrow.set_mood(Mood::ForbiddingLeases);
+    let apply_in = |cluster: &str, app: &str| {
+        skerry.apply(app, &[deployment(app, 1), with(only(&[cluster]), "metadata.name", app)]);
+    };
+    for (cluster, app) in [("sim-0", "steady"), ("sim-0", "near"), ("sim-1", "far"), ("sim-1", "quiet")] {
+        apply_in(cluster, app);
+    }
+    apply_in("sim-2", "narrow");
+    let has = |member: &skerry_sandbox::simulated::Member, app| !member.object("deployments", "rewind", app).is_null();
+    let [data, copy] = ["server/data", "copy"].map(|name| home.join(name));
+
+    RUNTIME.block_on(postgres.process.stop());
+    finish(Command::new("cp").arg("-a").args([&data, &copy]), "").unwrap();
+    let far_writes = far.traffic().writes;
+    near.delete("deployments", "rewind", "steady");
+    RUNTIME.block_on(postgres.process.restart()).unwrap();
+    eventually(true, || has(near, "steady"));
+    assert_eq!(differences(&skerry), lines([]));
+    assert_eq!(far.traffic().writes, far_writes, "a member that is as it should be is not written to");
+
+    for app in ["near", "far", "narrow"] {
+        skerry.ok(&format!("delete {app} --wait"));
+    }
+    RUNTIME.block_on(postgres.process.stop());
+    fs::remove_dir_all(&data).unwrap();
+    fs::rename(&copy, &data).unwrap();
+    far.set_mood(Mood::Hung);
+    RUNTIME.block_on(postgres.process.restart()).unwrap();
+    skerry.await_status("near", "FAILED", SUSPENDED);
+    let with_far_away = [
+        "far sim-1 far UNSEEN",
+        "narrow sim-2 narrow WOULD_CREATE",
+        "near sim-0 near WOULD_CREATE",
+        "quiet sim-1 quiet UNSEEN",
+    ];
+    assert_eq!(differences(&skerry), lines(with_far_away));
+    skerry.ok("scale steady --replicas 2 --wait");
+
+    far.set_mood(Mood::Well);
+    let with_far_back =
+        ["far sim-1 far WOULD_CREATE", "narrow sim-2 narrow WOULD_CREATE", "near sim-0 near WOULD_CREATE"];
+    eventually(lines(with_far_back), || differences(&skerry));
+    skerry.ok("scale quiet --replicas 2 --wait");
+    assert!(!has(near, "near") && !has(far, "far") && !has(narrow, "narrow"));
+
+    skerry.ok("restore accept --all");
+    eventually(true, || has(near, "near") && has(far, "far") && has(narrow, "narrow"));
+    let object = near.object("deployments", "rewind", "near");
+    let lease = format!("skerry-{}", object["metadata"]["labels"]["skerry.dev/installation"].as_str().unwrap());
+    assert!(!near.object("leases", "default", &lease).is_null());
+    skerry.ok("cluster remove sim-0");
+    assert!(near.object("leases", "default", &lease).is_null());
 }

@@ -82,6 +82,7 @@ clients! {
     placements: v1::placement_service_client::PlacementServiceClient,
     statuses: v1::status_service_client::StatusServiceClient,
     controls: v1::control_service_client::ControlServiceClient,
+    restores: v1::restore_service_client::RestoreServiceClient,
     access: v1::access_service_client::AccessServiceClient,
     diagnosis: v1::diagnosis_service_client::DiagnosisServiceClient,
     fleet: internal::fleet_service_client::FleetServiceClient,
@@ -89,6 +90,8 @@ clients! {
     planning: internal::planning_service_client::PlanningServiceClient,
     freeze: internal::freeze_service_client::FreezeServiceClient,
     replica: internal::replica_service_client::ReplicaServiceClient,
+    clearance: internal::clearance_service_client::ClearanceServiceClient,
+    surveys: internal::survey_service_client::SurveyServiceClient,
     outcomes: internal::outcome_service_client::OutcomeServiceClient,
     progress: internal::progress_service_client::ProgressServiceClient,
 }

@@ -15,7 +15,7 @@ use skerry_model::{Invalid, credential::Credential, object::ApiKind};
 
 use tower::ServiceBuilder;
 
-use crate::{Error, Resource, edit_role::LastEditRole, pace::Pace, transport};
+use crate::{Error, Resource, WriteGuard, edit_role::LastEditRole, pace::Pace, transport};
 
 /// Requests that wait for a member's answer at once. A watch counts only until it has begun.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -26,6 +26,7 @@ pub struct Member {
     pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
     pub(crate) pace: Arc<Pace>,
     pub(crate) edit_role: Arc<LastEditRole>,
+    pub(crate) guard: Option<Arc<dyn WriteGuard>>,
     authorization: Arc<Mutex<Option<HeaderValue>>>,
     /// What it was made from, without the token.
     origin: Arc<Credential>,
@@ -98,6 +99,7 @@ impl Member {
             resources: Arc::default(),
             pace,
             edit_role: Arc::default(),
+            guard: None,
             authorization,
             origin: without_token(credential).into(),
         };

@@ -2,7 +2,7 @@
 
 use skerry_model::text;
 
-use crate::{Flaw, write_gate::Refused};
+use crate::{Flaw, freeze::Refused};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,6 +33,9 @@ pub enum Error {
     Expired,
     #[error("Skerry cannot read {name}, since {flaw}")]
     Unreadable { name: String, flaw: Flaw },
+    /// The caller's own guard kept a write from being sent.
+    #[error("{0}")]
+    Withheld(String),
     #[error("the cluster does not serve {kind} in {asked}{}", served.as_ref().map(|v| format!("; it serves {v}")).unwrap_or_default())]
     Unserved { kind: String, asked: String, served: Option<String> },
 }

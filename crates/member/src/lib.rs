@@ -8,24 +8,29 @@ mod decode;
 mod discovery;
 mod edit_role;
 mod error;
+mod every_kind;
+mod freeze;
+mod guard;
 mod list;
+mod mark;
 mod objects;
 mod pace;
 mod pager;
 mod scan;
 mod transport;
 mod watch;
-mod write_gate;
 
 pub use connect::Member;
 pub use decode::{Decoded, Flaw};
 pub use discovery::Resource;
 pub use error::Error;
+pub use freeze::FreezeSwitch;
+pub use guard::WriteGuard;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use mark::MarkLease;
 pub use objects::Apply;
 pub use transport::transport;
 pub use watch::{Parts, Scope, Sighting, WATCH_GRACE};
-pub use write_gate::WriteGate;
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.
 pub type Live = kube::api::DynamicObject;

@@ -63,6 +63,9 @@ impl Member {
         seen: Option<&ObjectMeta>,
         how: Apply,
     ) -> Result<Live, Error> {
+        if how != Apply::DryRun {
+            self.before_write().await?;
+        }
         body["metadata"]["resourceVersion"] =
             seen.and_then(|seen| seen.resource_version.as_deref()).unwrap_or(NO_VERSION).into();
         let manager = if how == Apply::Handover { HANDOVER } else { MANAGER };
@@ -90,6 +93,7 @@ impl Member {
         mut patch: Value,
         seen: &ObjectMeta,
     ) -> Result<Option<Decoded>, Error> {
+        self.before_write().await?;
         patch["metadata"]["resourceVersion"] = seen.resource_version.clone().into();
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         let request =
@@ -100,6 +104,7 @@ impl Member {
     /// Says whether the object has gone. If not, it is terminating.
     pub async fn delete(&self, resource: &Resource, key: &ObjectKey, seen: &ObjectMeta) -> Result<bool, Error> {
         let Some(seen) = self.drop_finalizer(resource, key, seen).await? else { return Ok(true) };
+        self.before_write().await?;
         let preconditions = Preconditions { uid: seen.uid, resource_version: seen.resource_version };
         let parameters = DeleteParams::background().preconditions(preconditions);
         let request = resource.collection(Some(key.namespace())).delete(key.name(), &parameters)?;

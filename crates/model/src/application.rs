@@ -16,6 +16,7 @@ use crate::{
     is_default,
     kind_rule::Shape,
     policy::Override,
+    restore::Recovery,
     rollout::Steering,
     trace::Trace,
 };
@@ -72,6 +73,8 @@ pub struct Application {
     pub rebalanced: Generation,
     #[serde(default, skip_serializing_if = "is_default")]
     pub steering: Steering,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recovery: Recovery,
     /// Empty if it is managed by hand.
     #[serde(default, skip_serializing_if = "is_default")]
     pub manager: String,
@@ -131,6 +134,7 @@ impl Application {
             tested: Generation::default(),
             rebalanced,
             steering,
+            recovery: Recovery::default(),
             manager: String::new(),
             create_time: now,
             update_time: now,

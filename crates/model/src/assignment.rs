@@ -15,6 +15,7 @@ use crate::{
     lineage::Lineage,
     marker::Content,
     operation::{Action, FleetOperation, Operation},
+    restore::Leftovers,
     rollout::Rollout,
     run::Run,
     trace::Trace,
@@ -87,9 +88,11 @@ pub struct Assignments {
     /// The highest serial given out.
     pub serial: Serial,
     pub lineage: Lineage,
-    /// A member holds an object of an assignment that is not in the lineage. Nothing is written until an adoption.
+    /// The members differ from a restored database. No assignment changes or is carried out until a person chooses.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub leftovers: Leftovers,
     /// The last revision that every cluster was given.
     pub released: RevisionNumber,
     #[serde(skip_serializing_if = "is_default")]

@@ -32,6 +32,12 @@ impl Lineage {
         self.recent.extend((serial != before).then_some(serial));
         self.recent.drain(..self.recent.len().saturating_sub(Self::KEPT));
     }
+
+    /// Takes every serial up to this one as known, because a person has chosen what is to become of lost work.
+    pub fn trust_up_to(&mut self, serial: Serial) {
+        self.first = Serial::default();
+        self.recent = vec![serial];
+    }
 }
 
 #[cfg(test)]

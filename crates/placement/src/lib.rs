@@ -8,6 +8,7 @@ mod advance;
 mod affects;
 mod baseline;
 mod budget;
+pub mod compare;
 pub mod coverage;
 mod divide;
 mod filter;

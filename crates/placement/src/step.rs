@@ -75,6 +75,8 @@ impl Step<'_> {
             test: application.tested > planned,
             skip_hooks: application.skip_hooks,
             adopted: self.adopted(&target),
+            suspend: application.recovery.suspended.is_some(),
+            choice: application.recovery.choice.clone().filter(|choice| choice.generation > planned),
         };
         let assignments = advance(&Situation {
             target: Some(&target).filter(|_| !deleting),

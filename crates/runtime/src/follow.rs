@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use futures::{StreamExt, stream::BoxStream};
+use parking_lot::Mutex;
 use skerry_api::{client::Client, internal, v1};
 use skerry_model::{
     AppId, ClusterName, Invalid,
@@ -138,11 +139,30 @@ pub fn clusters(peers: &Peers) -> Mirror<ClusterName, Cluster> {
     })
 }
 
+/// On a stream of orders: the release of the planner that sends it.
+pub const RELEASE_HEADER: &str = "skerry-release";
+
+/// A planner pauses the assignments that it does not wholly understand. So the orders that one release has sent are
+/// listed again when the stream resumes on another.
 pub fn orders(peers: &Peers, applications: Shards, clusters: Shards) -> Mirror<AppId, Arc<Orders>> {
-    Mirror::new(peers, Role::Planner, move |client, cursor| async move {
-        let request =
-            internal::WatchOrdersRequest { application_shards: applications.0, cluster_shards: clusters.0, cursor };
-        client.assignments().watch_orders(request).await
+    let last_release = Arc::new(Mutex::new(None));
+    Mirror::new(peers, Role::Planner, move |client, cursor| {
+        let last_release = last_release.clone();
+        async move {
+            let request = |cursor| internal::WatchOrdersRequest {
+                application_shards: applications.0,
+                cluster_shards: clusters.0,
+                cursor,
+            };
+            let resumes = !cursor.is_empty();
+            let mut response = client.assignments().watch_orders(request(cursor)).await?;
+            let release = response.metadata().get(RELEASE_HEADER).cloned();
+            if resumes && *last_release.lock() != release {
+                response = client.assignments().watch_orders(request(String::new())).await?;
+            }
+            *last_release.lock() = release;
+            Ok(response)
+        }
     })
 }
 

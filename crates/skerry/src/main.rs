@@ -17,8 +17,8 @@ use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     access, apply, audit, cluster, controls, dashboard, delete, demo, distances, doctor, explain, fleet, get, history,
-    hub, import, key, kind_rule, pause, plan, policy, profile, rebalance, render, rollback, rollout, scale, serve,
-    simulate, status, up,
+    hub, import, key, kind_rule, pause, plan, policy, profile, rebalance, render, restore, rollback, rollout, scale,
+    serve, simulate, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -100,6 +100,9 @@ enum Command {
     /// Let a failover that was stopped go ahead
     #[command(subcommand)]
     Failover(controls::Failover),
+    /// After a restore of the database, see how the members differ from it, and choose
+    #[command(subcommand)]
+    Restore(restore::Command),
     /// Show or set how long history is kept
     Retention(controls::Retention),
     /// Set a workload's fleet-wide replica count
@@ -156,6 +159,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Freeze => controls::freeze(true, &global).await,
         Command::Unfreeze => controls::freeze(false, &global).await,
         Command::Failover(command) => controls::failover(command, &global).await,
+        Command::Restore(command) => restore::run(command, &global).await,
         Command::Retention(args) => controls::retention(args, &global).await,
         Command::Scale(args) => scale::run(args, &global).await,
         Command::Delete(args) => delete::run(args, &global).await,

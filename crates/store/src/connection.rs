@@ -3,13 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
+use skerry_model::assignment::Placement;
 use sqlx::{ConnectOptions, postgres::PgConnectOptions};
 
 use crate::{
     Error, Result,
-    feed::Wakeups,
+    feed::{Fed, Wakeups},
     migrate,
     pool::{Pool, Transaction},
+    restores,
 };
 
 #[derive(Clone)]
@@ -84,6 +86,9 @@ impl Tx {
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        if self.changes.contains_key(Placement::FEED) {
+            restores::enter_timeline(&mut self.inner).await?;
+        }
         for (feed, changes) in &self.changes {
             let (keys, deleted): (Vec<String>, Vec<bool>) = changes.clone().into_iter().unzip();
             sqlx::query!(

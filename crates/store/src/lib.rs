@@ -23,6 +23,7 @@ mod pool;
 mod readers;
 pub mod removals;
 pub mod reservations;
+pub mod restores;
 pub mod rotation;
 mod settings;
 mod sizes;

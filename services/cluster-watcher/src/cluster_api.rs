@@ -16,7 +16,9 @@ use skerry_model::{
     cluster::{Cluster, ClusterHealth, ClusterSpec},
     credential::Credential,
     inventory::Room,
-    limits, text,
+    limits,
+    manager::Manager,
+    text,
 };
 use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
 use skerry_store::{ClusterFilter, Region, clusters::Membership, feed::KeyRange};
@@ -107,6 +109,18 @@ impl Watcher {
         Ok(cluster)
     }
 
+    /// A cluster is often removed because it is gone, so this does not fail the call. A freeze leaves the mark there.
+    async fn delete_mark(&self, removed: &Membership) {
+        if self.is_frozen().await.unwrap_or(true) {
+            return;
+        }
+        let Ok(member) = Member::new(&removed.credential) else { return };
+        let deletion = member.delete_mark(self.store.installation());
+        if !matches!(tokio::time::timeout(std::time::Duration::from_secs(3), deletion).await, Ok(Ok(()))) {
+            tracing::warn!(cluster = %removed.cluster.name, "cannot delete Skerry's Lease in the namespace default");
+        }
+    }
+
     /// Only the planner can tell how many replicas a change would take from their clusters.
     async fn check_brake(&self, present: &Cluster, next: Cluster) -> Result<(), Fault> {
         next.validate().map_err(|invalid| invalid.under("cluster"))?;
@@ -186,15 +200,16 @@ impl Watcher {
             manager.check(&present.manager, format!("cluster {name}")).map_err(Fault::Precondition)?;
             request::check_etag(&request.etag, Some(cluster_etag(present)), format!("cluster {name}"))
         };
-        let mut parting = None;
-        match self.store.membership(&self.vault, &name).await {
-            Ok(Some(present)) if !request.validate_only => {
-                check(&present.cluster)?;
-                parting = self.prepare_parting(&present).await?;
-            }
+        let reachable = match self.store.membership(&self.vault, &name).await {
+            Ok(present) => present.filter(|present| present.cluster.health.ready && !request.validate_only),
             // A cluster whose row cannot be read is as good as unreachable, and can still be removed.
-            Ok(_) | Err(skerry_store::Error::NotUnderstood(_)) => {}
+            Err(skerry_store::Error::NotUnderstood(_)) => None,
             Err(error) => return Err(error.into()),
+        };
+        let mut parting = None;
+        if let Some(present) = &reachable {
+            check(&present.cluster)?;
+            parting = self.prepare_parting(present).await?;
         }
 
         let mut tx = self.store.begin().await?;
@@ -205,6 +220,9 @@ impl Watcher {
         }
         tx.delete_cluster(&name).await?;
         tx.commit_unless(request.validate_only).await?;
+        if let Some(removed) = &reachable {
+            self.delete_mark(removed).await;
+        }
         let Some(parting) = parting else { return Ok(()) };
         // The credential is gone from the database, so this must outlive a caller that hangs up.
         tokio::spawn(parting.finish()).await.map_err(|error| Fault::Unavailable(error.to_string()))?

@@ -33,13 +33,10 @@ pub(crate) struct Parting {
 }
 
 impl Watcher {
-    /// `None` if the cluster has no lent budget, or cannot be reached. The planner forgets a cluster that is removed,
+    /// `None` if the cluster has no lent budget. The planner forgets a cluster that is removed,
     /// so it is asked first.
     pub(crate) async fn prepare_parting(&self, membership: &Membership) -> Result<Option<Parting>, Fault> {
         let cluster = membership.cluster.name.clone();
-        if !membership.cluster.health.ready {
-            return Ok(None);
-        }
         let mut orders = follow::orders(&self.peers, Shards::ALL, [Shard::from(&cluster)].into_iter().collect());
         let listing = async {
             while orders.cursor.is_none() {
@@ -65,7 +62,7 @@ impl Watcher {
         Ok(Some(Parting { cluster, member, installation: self.store.installation().to_owned(), lenders }))
     }
 
-    async fn is_frozen(&self) -> Result<bool, Fault> {
+    pub(crate) async fn is_frozen(&self) -> Result<bool, Fault> {
         let mut planner = self.peers.any(Role::Planner).await?.planning();
         let state = planner.watch_freeze(WatchFreezeRequest {}).await?.into_inner().message().await?;
         Ok(state.is_none_or(|state| state.frozen))

@@ -8,6 +8,7 @@ mod plan;
 mod preview;
 mod question;
 mod render;
+mod restore;
 mod revisions;
 
 use std::sync::Arc;
@@ -15,10 +16,14 @@ use std::sync::Arc;
 use futures::FutureExt;
 use skerry_api::{
     MESSAGE_BYTES,
-    internal::{assignment_service_server::AssignmentServiceServer, planning_service_server::PlanningServiceServer},
+    internal::{
+        assignment_service_server::AssignmentServiceServer, clearance_service_server::ClearanceServiceServer,
+        planning_service_server::PlanningServiceServer,
+    },
     v1::{
         application_service_server::ApplicationServiceServer, control_service_server::ControlServiceServer,
         placement_service_server::PlacementServiceServer, policy_service_server::PolicyServiceServer,
+        restore_service_server::RestoreServiceServer,
     },
 };
 use skerry_model::{
@@ -40,7 +45,7 @@ struct Planner {
     placements: Feed<Placement>,
     settings: Feed<Setting>,
     failures: Feed<PlanningFailure>,
-    glances: plan::Snapshots,
+    snapshots: plan::Snapshots,
     /// A permit for each forecast that may run at once.
     forecasts: Arc<Semaphore>,
     decisions: IntCounterVec,
@@ -48,6 +53,7 @@ struct Planner {
     placings: IntCounter,
     planning_failures: IntCounter,
     gauges: Levels<3>,
+    differing: Levels<1>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -59,7 +65,7 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         placements: Feed::new(&context.store),
         settings: Feed::new(&context.store),
         failures: Feed::new(&context.store),
-        glances: plan::Snapshots::default(),
+        snapshots: plan::Snapshots::default(),
         forecasts: Arc::new(Semaphore::new(forecast::AT_ONCE)),
         decisions: metrics::counters("skerry_decisions_total", "Decisions that were stored.", &["cause"]),
         hook_runs: metrics::counters("skerry_hook_runs_total", "Hooks whose end was stored.", &["event", "outcome"]),
@@ -76,11 +82,17 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
             ("skerry_frozen", "1 while the fleet is frozen."),
             ("skerry_unplannable_applications", "Applications that cannot be planned, and stay as they are."),
         ]),
+        differing: Levels::named([(
+            "skerry_restore_differences",
+            "Applications that differ from a restored database.",
+        )]),
     };
     context.public.add_service(ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.public.add_service(ControlServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
     context.public.add_service(PolicyServiceServer::new(planner.clone()));
     context.public.add_service(PlacementServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES));
+    context.public.add_service(RestoreServiceServer::new(planner.clone()));
+    context.internal.add_service(ClearanceServiceServer::new(planner.clone()));
     context.internal.add_service(AssignmentServiceServer::new(planner.clone()));
     context.internal.add_service(PlanningServiceServer::new(planner.clone()));
     let feeds = futures::future::join4(
@@ -94,5 +106,11 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
 
 async fn work(planner: Planner, term: Term) -> Result<(), Fault> {
     let planner = Planner { store: term.store.clone(), ..planner };
-    beside_resealing(plan::run(planner.clone(), term), || planner.store.reseal_manifests(&planner.vault)).await
+    let checks = restore::run(planner.clone(), term.clone());
+    let planning =
+        beside_resealing(plan::run(planner.clone(), term), || planner.store.reseal_manifests(&planner.vault));
+    tokio::select! {
+        ended = planning => ended,
+        never = checks => match never {},
+    }
 }

@@ -137,7 +137,7 @@ pub(crate) struct Answer {
 impl Planner {
     /// The fleet as it is now. With no needs, it waits for no cluster.
     pub(crate) async fn snapshot(&self, needs: &Needs, patience: Duration) -> Result<Fleet, Fault> {
-        self.glances.fleet_with(needs.clone(), patience).await
+        self.snapshots.fleet_with(needs.clone(), patience).await
     }
 
     /// The stored kind rules for these applications, but for those that they bring themselves.

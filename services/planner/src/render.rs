@@ -122,7 +122,7 @@ impl Planner {
     }
 
     pub(crate) async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Fault> {
-        let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+        let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
         let hint = || text::suggestion(name.as_str(), fleet.sites.keys().map(ClusterName::as_str));
         let absent = || Invalid::at("cluster", format!("there is no cluster {name}{}", hint())).into();
         fleet.sites.get(name).map(|site| site.cluster.clone()).ok_or_else(absent)

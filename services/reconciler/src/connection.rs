@@ -32,7 +32,7 @@ impl Connection {
         let credential = answer.into_inner().try_into()?;
         match &self.former {
             Some(former) if former.take_over(&credential) => Ok(former.clone()),
-            _ => Ok(Member::new(&credential)?.behind(&reconciler.freeze.gate)),
+            _ => Ok(Member::new(&credential)?.obeying(&reconciler.freeze.switch)),
         }
     }
 }

@@ -25,7 +25,7 @@ use tokio::{
     time::{Instant, interval, interval_at, sleep_until},
 };
 
-use crate::{Reconciler, execute::Execution, lane::Lane};
+use crate::{Reconciler, execute::Execution, lane::Lane, marks::Marks};
 
 /// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
@@ -42,6 +42,7 @@ struct Dispatch {
     asked: Timestamp,
     views: Views<ObjectKey, Observed, Sight>,
     lanes: HashMap<ClusterName, Lane>,
+    marks: Marks,
     /// The lanes that may have something to start.
     touched: BTreeSet<ClusterName>,
 }
@@ -65,6 +66,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
         asked: Timestamp::now(),
         views: views(&peers, term.shards),
         lanes: HashMap::new(),
+        marks: Marks::default(),
         touched: BTreeSet::new(),
         reconciler,
         term,
@@ -85,6 +87,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
                 }
             }
             changed = state.orders.changed() => {
+                state.marks.note(state.orders.cursor, changed.iter().map(|(id, _)| id));
                 changed.iter().for_each(|(id, former)| state.assign(id, former.as_deref(), informed));
                 // A lane that has just been opened needs the orders that are no news, too.
                 let listed = state.orders.items.keys().take_while(|_| !informed && state.orders.cursor.is_some());
@@ -104,6 +107,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
             _ = audit.tick() => {
                 state.lanes.retain(|_, lane| !lane.is_abandoned());
                 state.views.clusters.retain(|name, view| view.is_fresh() || state.clusters.cursor.is_none() || state.clusters.items.contains_key(name));
+                state.marks.retain(|id| state.orders.items.contains_key(id));
                 for (name, view) in &state.views.clusters {
                     let Some(lane) = state.lanes.get_mut(name) else { continue };
                     lane.audit(name, view);
@@ -148,6 +152,7 @@ impl Dispatch {
     }
 
     fn describe(&mut self, name: &ClusterName) {
+        self.marks.forget(name);
         let cluster = self.clusters.items.get(name).cloned();
         self.lane(name).into_iter().for_each(|lane| lane.describe(cluster.as_ref()));
     }
@@ -176,8 +181,9 @@ impl Dispatch {
         for name in std::mem::take(&mut self.touched) {
             let Some(lane) = self.lanes.get_mut(&name) else { continue };
             while let Some(execution) = lane.start(&name, self.views.clusters.get(&name), self.orders.live) {
+                let permit = self.marks.permit(&name, &execution.orders);
                 // Each future that held it unboxed would double its size, and thousands run at once.
-                let (timer, work) = (self.term.time(), Box::pin(execution.run(self.reconciler.clone())));
+                let (timer, work) = (self.term.time(), Box::pin(execution.run(self.reconciler.clone(), permit)));
                 running.spawn(lane.while_open(async move {
                     let _timer = timer;
                     work.await

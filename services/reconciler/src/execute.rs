@@ -23,6 +23,7 @@ use crate::{
     failure::Failure,
     journal::Journal,
     manifests::Fetched,
+    marks::Permit,
     memory::{Memory, Standing},
     neighbours::Neighbour,
     write::{Applied, Expectation, Writer},
@@ -46,12 +47,12 @@ pub(crate) struct Execution {
 }
 
 impl Execution {
-    pub async fn run(mut self, reconciler: Reconciler) -> Self {
+    pub async fn run(mut self, reconciler: Reconciler, permit: Permit) -> Self {
         let orders = self.orders.clone();
         let Some(assignment) = orders.assignments.clusters.get(&self.cluster) else { return self };
         self.outcome.serial = assignment.serial;
         self.journal.turn_to(assignment);
-        if let Err(fault) = self.execute(&reconciler, &orders, assignment).await {
+        if let Err(fault) = self.execute(&reconciler, &permit, &orders, assignment).await {
             let first = orders
                 .assignments
                 .entries(assignment)
@@ -100,6 +101,7 @@ impl Execution {
     async fn execute(
         &mut self,
         reconciler: &Reconciler,
+        permit: &Permit,
         orders: &Orders,
         assignment: &Assignment,
     ) -> Result<(), Fault> {
@@ -116,12 +118,13 @@ impl Execution {
         let parent = orders.trace.parent_at(jiff::Timestamp::now());
         let span =
             span!(parent, "apply", application = %orders.application, cluster = %self.cluster, objects = pending.len());
-        Box::pin(self.carry_out(reconciler, orders, assignment, pending, hooks)).instrument(span).await
+        Box::pin(self.carry_out(reconciler, permit, orders, assignment, pending, hooks)).instrument(span).await
     }
 
     async fn carry_out(
         &mut self,
         reconciler: &Reconciler,
+        permit: &Permit,
         orders: &Orders,
         assignment: &Assignment,
         pending: Vec<&RevisionObject>,
@@ -130,7 +133,7 @@ impl Execution {
         let connection = self.member.clone();
         let member = connection.member(reconciler, &self.cluster).await?;
         let writer = Writer {
-            member,
+            member: &permit.guard(reconciler, member),
             installation: &reconciler.installation,
             application: &orders.application,
             assignment,

@@ -58,7 +58,7 @@ impl Failure {
     pub fn concerns_every_object(&self) -> bool {
         matches!(
             self,
-            Self::Member(Error::Throttled | Error::Unauthorized | Error::Frozen)
+            Self::Member(Error::Throttled | Error::Unauthorized | Error::Frozen | Error::Withheld(_))
                 | Self::Stranger(_)
                 | Self::Paused { .. }
         )
@@ -69,6 +69,7 @@ impl Failure {
         matches!(
             self,
             Self::Member(Error::Deadline(_) | Error::Unreachable(_) | Error::Throttled | Error::Unauthorized)
+                | Self::Member(Error::Withheld(_))
                 | Self::Stranger(_)
         )
     }

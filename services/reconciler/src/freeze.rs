@@ -5,34 +5,29 @@ use std::time::Duration;
 use skerry_api::internal::{
     ConfirmFreezeRequest, ConfirmFreezeResponse, WatchFreezeRequest, freeze_service_server::FreezeService,
 };
-use skerry_member::WriteGate;
+use skerry_member::FreezeSwitch;
 use skerry_runtime::{Fault, Peers, Reply, Role, follow::Backoff};
 use tokio::sync::watch;
-use tonic::{Code, Request, Response};
+use tonic::{Request, Response};
 
 #[derive(Clone)]
 pub(crate) struct Freeze {
-    /// Every client of a member is behind this.
-    pub gate: WriteGate,
+    /// Every client of a member obeys this.
+    pub switch: FreezeSwitch,
     /// `None` until a planner has said. Nothing is written until then.
     pub is_frozen: watch::Sender<Option<bool>>,
 }
 
 impl Freeze {
     pub fn new() -> Self {
-        Self { gate: WriteGate::default(), is_frozen: watch::Sender::new(None) }
+        Self { switch: FreezeSwitch::default(), is_frozen: watch::Sender::new(None) }
     }
 
     /// Runs until dropped. While no planner answers, its last word stands.
     pub async fn follow(self, peers: Peers) {
         let mut backoff = Backoff::default();
         loop {
-            let ended = self.follow_one_planner(&peers, &mut backoff).await;
-            // A planner that does not serve this, during an upgrade, passes a freeze on in the assignments alone.
-            let is_unserved = matches!(ended, Err(Fault::Peer(status)) if status.code() == Code::Unimplemented);
-            if is_unserved && self.is_frozen.borrow().is_none() {
-                self.set(false);
-            }
+            _ = self.follow_one_planner(&peers, &mut backoff).await;
             tokio::time::sleep(backoff.pause_for(Duration::from_millis(500))).await;
         }
     }
@@ -48,7 +43,7 @@ impl Freeze {
     }
 
     fn set(&self, frozen: bool) {
-        self.gate.set_open(!frozen);
+        self.switch.set_frozen(frozen);
         self.is_frozen.send_if_modified(|known| known.replace(frozen) != Some(frozen));
     }
 }
@@ -56,7 +51,7 @@ impl Freeze {
 #[tonic::async_trait]
 impl FreezeService for Freeze {
     async fn confirm_freeze(&self, _: Request<ConfirmFreezeRequest>) -> Reply<ConfirmFreezeResponse> {
-        self.gate.quiet().await;
+        self.switch.quiet().await;
         Ok(Response::new(ConfirmFreezeResponse {}))
     }
 }

@@ -1,5 +1,6 @@
 //! The reconciler: applies assignments to members, prunes, and reports. It decides nothing and knows no policy.
 
+mod clearance;
 mod confine;
 mod connection;
 mod dispatch;
@@ -11,6 +12,7 @@ mod hooks;
 mod journal;
 mod lane;
 mod manifests;
+mod marks;
 mod memory;
 mod neighbours;
 mod prune;
@@ -18,6 +20,7 @@ mod queue;
 mod remove;
 mod runs;
 mod slot;
+mod survey;
 mod sweep;
 mod write;
 
@@ -28,10 +31,11 @@ use skerry_api::internal::{
     self,
     freeze_service_server::FreezeServiceServer,
     outcome_service_server::{OutcomeService, OutcomeServiceServer},
+    survey_service_server::SurveyServiceServer,
 };
 use skerry_model::{AppId, outcome::Outcome, shard::Shards};
 use skerry_runtime::{
-    Context, Peers, Replies, Reply, Service, StartError,
+    Context, Fault, Peers, Replies, Reply, Service, StartError, Term,
     board::Board,
     metrics::{self, IntCounter},
 };
@@ -44,6 +48,7 @@ struct Reconciler {
     outcomes: Arc<Board<AppId, Outcome, ()>>,
     manifests: manifests::Manifests,
     freeze: freeze::Freeze,
+    clearance: clearance::Clearance,
     swept: IntCounter,
 }
 
@@ -58,13 +63,22 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         outcomes: Arc::default(),
         manifests: Default::default(),
         freeze: freeze::Freeze::new(),
+        clearance: Default::default(),
     };
     context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
     context.internal.add_service(FreezeServiceServer::new(reconciler.freeze.clone()));
+    context.internal.add_service(SurveyServiceServer::new(reconciler.clone()));
     Ok(Service {
         background: reconciler.freeze.clone().follow(context.peers.clone()).boxed(),
-        work: Box::new(move |term| dispatch::run(reconciler.clone(), term).boxed()),
+        work: Box::new(move |term| work(reconciler.clone(), term).boxed()),
     })
+}
+
+async fn work(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
+    tokio::select! {
+        ended = dispatch::run(reconciler.clone(), term) => ended,
+        never = reconciler.clearance.follow(&reconciler.peers) => match never {},
+    }
 }
 
 #[tonic::async_trait]

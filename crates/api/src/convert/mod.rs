@@ -10,6 +10,7 @@ mod placement;
 mod plan;
 mod planning_failure;
 mod policy;
+mod restore;
 mod rollout;
 mod setting;
 mod status;

@@ -225,6 +225,7 @@ impl TryFrom<internal::Orders> for Orders {
                     recent: wire.recent_serials.into_iter().map(Serial).collect(),
                 },
                 suspended: wire.suspended,
+                leftovers: Default::default(),
                 rollout: wire.rollout.map(|standing| Rollout { standing: standing.into(), ..Rollout::default() }),
                 revisions: revisions.collect::<Result<_, Invalid>>()?,
                 clusters: parse_map("assignments", wire.assignments, Assignment::try_from)?,

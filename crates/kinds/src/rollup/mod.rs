@@ -172,8 +172,8 @@ pub fn copies<'a>(
 fn verdict(orders: &Orders) -> Health {
     let Assignments { clusters, rollout, suspended, .. } = &orders.assignments;
     if *suspended {
-        let why = "writes are suspended: a member holds an assignment that the database does not know; was that restored? \
-                   Apply the manifests that run with --adopt";
+        let why = "writes are suspended: the members have seen work that the database has lost. See `skerry restore \
+                   status`; then apply what runs with --adopt, delete it, or run `skerry restore accept`";
         return Health::new(State::Failed, why);
     }
     let last_hooks = match orders.assignments.fleet_operation.as_ref().and_then(|operation| operation.after) {

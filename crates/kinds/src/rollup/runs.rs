@@ -15,7 +15,7 @@ pub(super) fn health(run: &Run) -> Health {
         RunState::Succeeded => Health::READY,
         RunState::Failed => Health::new(State::Failed, &run.message),
         RunState::Unknown if run.revision.is_none() => {
-            Health::new(State::Applied, "it ended before Skerry stored outcomes")
+            Health::new(State::Applied, "the database has no record of how it ended")
         }
         RunState::Unknown => Health::new(State::Unknown, "it was deleted before it was seen to end"),
     }

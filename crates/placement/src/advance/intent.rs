@@ -52,7 +52,6 @@ impl Step<'_> {
     pub(super) fn intent(&self, cluster: &ClusterName, before: &Assignment) -> Assignment {
         let mut intent =
             Assignment { leaving: true, conduct: (self.situation.conduct)(cluster), ..Assignment::default() };
-        intent.conduct.paused |= self.suspended;
         let Some(target) = self.situation.target else { return intent };
         intent.leaving = !target.clusters.contains(cluster);
         let holds = self.count(cluster, target, before, &mut intent);

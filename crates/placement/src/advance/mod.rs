@@ -7,6 +7,7 @@ mod jobs;
 pub(crate) mod numbers;
 mod operation;
 mod removals;
+mod restore;
 mod rollout;
 mod surplus;
 
@@ -16,13 +17,14 @@ use jiff::Timestamp;
 use operation::Work;
 use rollout::Gates;
 use skerry_model::{
-    ClusterName, ObjectKey, Serial,
+    ClusterName, ObjectKey, ObjectRef, Serial,
     application::Revision,
     assignment::{Assignment, Assignments, Conduct},
     budget::Budget,
     decision::Target,
     operation::Step as OperationStep,
     policy::PolicySpec,
+    restore::Choice,
     rollout::{Phase, Steering},
     status::Progress,
 };
@@ -50,7 +52,7 @@ pub struct Situation<'a> {
     pub now: Timestamp,
 }
 
-/// What the user has asked of the hooks. All but `skip_hooks` are set only in the step that follows the request.
+/// What has been asked for. All but `skip_hooks` and `suspend` are set only in the step that follows the request.
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
     /// Try again what a member refused, and the hooks that failed.
@@ -60,6 +62,9 @@ pub struct Requests {
     pub skip_hooks: bool,
     /// The clusters in which the application runs already, and so is not installed.
     pub adopted: BTreeSet<ClusterName>,
+    /// The members differ from a restored database, and nobody has chosen yet.
+    pub suspend: bool,
+    pub choice: Option<Choice>,
 }
 
 impl<'a> Situation<'a> {
@@ -68,30 +73,40 @@ impl<'a> Situation<'a> {
         let serial = self.present.clusters.get(cluster)?.serial;
         self.progress.get(cluster).filter(|progress| progress.serial == serial)
     }
+
+    /// The serial of whatever changes in this step.
+    fn fresh_serial(&self) -> Serial {
+        self.present.serial.next().max(Serial(self.now.as_millisecond()))
+    }
 }
 
 pub fn advance(situation: &Situation<'_>) -> Assignments {
+    if restore::is_suspended(situation) {
+        return restore::suspend(situation);
+    }
+    let Some(choice) = &situation.requests.choice else { return take_step(situation) };
+    let present = restore::resume(situation, choice);
+    take_step(&Situation { present: &present, requests: situation.requests.clone(), ..*situation })
+}
+
+fn take_step(situation: &Situation<'_>) -> Assignments {
     let Situation { present, target, revision, .. } = *situation;
     let shares = target.into_iter().flat_map(|target| &target.workloads);
     let surplus = shares.map(|(key, share)| (key, Surplus::of(key, share, situation))).collect();
-    let fresh = present.serial.next().max(Serial(situation.now.as_millisecond()));
-    let has_strangers = situation.progress.values().flat_map(|it| it.stranger).any(|it| !present.lineage.knows(it));
-    let adopts = |(name, held): (_, &Assignment)| {
-        let conduct = (situation.conduct)(name);
-        held.conduct.adopt || conduct.adopt || conduct.orphan
-    };
-    let suspended = (present.suspended || has_strangers) && !present.clusters.iter().any(adopts);
+    let fresh = situation.fresh_serial();
     // What is adopted after a restore runs everywhere already, and the stable revision is older than that.
-    let gates = if present.suspended && !suspended { Gates::default() } else { rollout::gates(situation) };
-    let step = Step { situation, surplus, fresh, suspended, gates };
+    let gates = if present.suspended { Gates::default() } else { rollout::gates(situation) };
+    let leftovers = restore::leftovers_to_remove(situation);
+    let step = Step { situation, surplus, fresh, gates };
     let rollout = step.gates.rollout.clone();
     let released = if rollout.is_some() { present.released } else { revision.number };
     let (serial, lineage, revisions) = (present.serial, present.lineage.clone(), present.revisions.clone());
-    let mut next = Assignments { serial, lineage, suspended, released, rollout, revisions, ..Assignments::default() };
+    let mut next = Assignments { serial, lineage, released, rollout, revisions, ..Assignments::default() };
     if next.revision(revision.number).is_none() {
         next.revisions.push(Revision { counts: BTreeMap::new(), ..revision.clone() });
     }
-    let names: BTreeSet<_> = present.clusters.keys().chain(target.into_iter().flat_map(|t| &t.clusters)).collect();
+    let mut names: BTreeSet<_> = present.clusters.keys().chain(target.into_iter().flat_map(|t| &t.clusters)).collect();
+    names.extend(leftovers.keys());
     let nothing = Assignment::default();
     let mut intents = BTreeMap::new();
     for name in names.into_iter().filter(|name| (situation.is_member)(name)) {
@@ -102,7 +117,11 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
     for (name, mut intent) in intents {
         let before = present.clusters.get(name);
         jobs::track(situation, &revisions, name, before.unwrap_or(&nothing), &mut intent);
-        if let Some(assignment) = step.issue(name, before, intent, &revisions) {
+        if present.suspended {
+            restore::take_jobs_as_started(&mut intent);
+        }
+        let leftovers = leftovers.get(name).map_or(&[][..], Vec::as_slice);
+        if let Some(assignment) = step.issue(name, before, intent, &revisions, leftovers) {
             next.serial = next.serial.max(assignment.serial);
             next.clusters.insert(name.clone(), assignment);
         }
@@ -113,6 +132,7 @@ pub fn advance(situation: &Situation<'_>) -> Assignments {
     next.revisions.retain(|revision| used.contains(&revision.number) || Some(revision.number) == stable);
     budget::settle(situation, &mut next, fresh);
     next.lineage.extend(present.serial, next.serial);
+    restore::conclude(situation, &mut next);
     next
 }
 
@@ -148,6 +168,7 @@ pub fn awaits_progress(assignments: &Assignments, policy: &PolicySpec) -> bool {
         || assignments.rollout.as_ref().is_some_and(|it| it.standing.phase != Phase::RolledBack)
         || !assignments.budgets.is_empty()
         || assignments.fleet_operation.is_some()
+        || assignments.leftovers.unwanted
         || assignments.clusters.values().any(|assignment| {
             let Conduct { adopt, keep_drift, applied, .. } = assignment.conduct;
             assignment.leaving
@@ -166,7 +187,6 @@ struct Step<'a> {
     surplus: BTreeMap<&'a ObjectKey, Surplus>,
     /// The serial of whatever changes in this step.
     fresh: Serial,
-    suspended: bool,
     gates: Gates,
 }
 
@@ -202,19 +222,24 @@ impl Step<'_> {
         before: Option<&Assignment>,
         mut next: Assignment,
         revisions: &Assignments,
+        leftovers: &[ObjectRef],
     ) -> Option<Assignment> {
         let fresh = self.fresh;
-        let Some(before) = before else { return Some(Assignment { serial: fresh, ..next }) };
+        let Some(before) = before else {
+            removals::assign(self.situation, revisions, cluster, &Assignment::default(), leftovers, &mut next);
+            return Some(Assignment { serial: fresh, ..next });
+        };
         let confirmed = self.situation.progress(cluster).is_some_and(|progress| progress.executed);
         next.successors = removals::successors(self.situation, cluster, before, &next);
         let was_refused = self.situation.progress(cluster).is_some_and(|progress| progress.refused);
-        let differs = self.differs(before, &next) || was_refused && self.situation.requests.retry;
+        let differs =
+            self.differs(before, &next) || was_refused && self.situation.requests.retry || !leftovers.is_empty();
         let has_applied_all = confirmed && before.operation.as_ref().is_none_or(|operation| operation.held.is_empty());
         next.conduct.adopt |= before.conduct.adopt && !has_applied_all && next.revision == before.revision;
         next.conduct.was_adopted |= before.conduct.was_adopted;
         next.conduct.applied = next.conduct.keep_drift && !differs && (confirmed || before.conduct.applied);
         if differs {
-            removals::assign(self.situation, revisions, cluster, before, &mut next);
+            removals::assign(self.situation, revisions, cluster, before, leftovers, &mut next);
             return Some(Assignment { serial: fresh, ..next });
         }
         if confirmed && next.hook_revision().is_none() {

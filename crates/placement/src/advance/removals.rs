@@ -24,15 +24,19 @@ struct Departed<'a> {
     is_spared: bool,
 }
 
-/// Fills in the removals of `next`, which follows `before` in one cluster.
+/// Fills in the removals of `next`, which follows `before` in one cluster. `leftovers` go too.
 pub(super) fn assign(
     situation: &Situation<'_>,
     revisions: &Assignments,
     cluster: &ClusterName,
     before: &Assignment,
+    leftovers: &[ObjectRef],
     next: &mut Assignment,
 ) {
     let mut departed = BTreeMap::new();
+    for object in leftovers {
+        departed.insert(&object.key, Departed { object, wave: 0, is_spared: false });
+    }
     let is_confirmed = situation.progress(cluster).is_some_and(|progress| progress.executed);
     if !is_confirmed || before.defers_removals() {
         for object in &before.release {

@@ -201,6 +201,10 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             GetKeyStatus: ADMIN, Reads, |_| GetKeyStatusRequest => fleet("");
             RotateKey: ADMIN, Writes, |_| RotateKeyRequest => fleet("");
         }
+        RestoreService by Some(Role::Planner) => {
+            ListDifferences: VIEWER, Reads, |r| ListDifferencesRequest => under(r.parent);
+            AcceptDifferences: EDITOR, Writes, |r| AcceptDifferencesRequest => within(r.name).unless(r.validate_only);
+        }
         StatusService by Some(Role::StatusAggregator) => {
             GetStatus: VIEWER, Reads, |r| GetStatusRequest => within(r.name);
             ListStatuses: VIEWER, Reads, |r| ListStatusesRequest => under(r.parent);

@@ -35,7 +35,7 @@ pub(super) fn groups(names: &[&str]) -> Value {
 
 pub(super) fn resources(of: &str) -> Value {
     let resources = KINDS.iter().filter(|(group, ..)| *group == of).map(|(_, plural, kind, namespaced)| {
-        json!({"name": plural, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": []})
+        json!({"name": plural, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["list", "patch"]})
     });
     json!({"groupVersion": format!("{of}/v1").trim_start_matches('/'), "resources": Vec::from_iter(resources)})
 }

@@ -41,8 +41,10 @@ pub enum Mood {
     Hung,
     /// It answers 429, and asks for a pause of so many seconds.
     Throttling(u32),
-    /// It refuses every write with this message.
+    /// It refuses every write with this message, but for those to Skerry's Lease.
     Refusing(String),
+    /// It allows no request for a Lease, as under a narrow role.
+    ForbiddingLeases,
 }
 
 /// Requests so far.
@@ -90,6 +92,12 @@ impl Member {
     /// Null if there is none.
     pub fn object(&self, plural: &str, namespace: &str, name: &str) -> Value {
         self.objects.lock().get(&[plural, namespace, name].map(Into::into)).map_or(json!(null), |it| (*it).clone())
+    }
+
+    /// Deletes an object, as someone might by hand.
+    pub fn delete(&self, plural: &str, namespace: &str, name: &str) {
+        self.objects.lock().delete(&[plural, namespace, name].map(Into::into));
+        self.changed.send_replace(());
     }
 
     /// Ends every watch as too old, so that everything is listed again.

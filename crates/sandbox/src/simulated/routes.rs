@@ -67,12 +67,16 @@ async fn answer(
     let absent = || refuse(StatusCode::NOT_FOUND, "not found");
     let Some(member) = members.get(number) else { return absent() };
     let _waiting = Waiting::on(member);
+    let is_mark = path.starts_with("apis/coordination.k8s.io/");
     match member.mood.subscribe().wait_for(|mood| *mood != Mood::Hung).await.map(|mood| mood.clone()) {
         Ok(Mood::Throttling(seconds)) => {
             return ([("retry-after", seconds.to_string())], refuse(StatusCode::TOO_MANY_REQUESTS, "too many"))
                 .into_response();
         }
-        Ok(Mood::Refusing(why)) if method != Method::GET => return refuse(StatusCode::UNPROCESSABLE_ENTITY, &why),
+        Ok(Mood::Refusing(why)) if method != Method::GET && !is_mark => {
+            return refuse(StatusCode::UNPROCESSABLE_ENTITY, &why);
+        }
+        Ok(Mood::ForbiddingLeases) if is_mark => return refuse(StatusCode::FORBIDDEN, "leases are forbidden"),
         _ => {}
     }
     let parts = Vec::from_iter(path.split('/'));

@@ -9,7 +9,7 @@ use skerry_api::{
 use skerry_model::text;
 use tonic::Code;
 
-use super::{controls, key};
+use super::{controls, key, restore};
 use crate::{
     args::Global,
     output::join,
@@ -89,6 +89,9 @@ async fn fleet(session: &Session) -> Result<Vec<Finding>> {
         let clusters = text::some_of(controls.failover_holds.iter().map(|hold| &hold.cluster), 5);
         let advice = "restore the connection, or if they are really down, run `skerry failover proceed`";
         findings.problem(format!("failover from {clusters} is stopped: {}", hold.reason), advice);
+    }
+    if let Some(summary) = restore::summary(&restore::differences(session).await?) {
+        findings.problem(summary, "run `skerry restore status`, and choose for each");
     }
     if !key.first_key_suffices {
         findings.warning("the first key in the key file is not in use yet", "run `skerry key rotate`");

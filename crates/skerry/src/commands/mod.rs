@@ -27,6 +27,7 @@ pub mod policy;
 pub mod profile;
 pub mod rebalance;
 pub mod render;
+pub mod restore;
 pub mod rollback;
 pub mod rollout;
 pub mod scale;

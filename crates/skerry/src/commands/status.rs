@@ -4,7 +4,7 @@ use skerry_api::v1;
 use skerry_model::{AppId, ClusterName, Name};
 use tonic::Code;
 
-use super::{controls, follow::Follower};
+use super::{controls, follow::Follower, restore};
 use crate::{
     args::Global,
     output::{
@@ -54,8 +54,15 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             .await?;
         let degraded = v1::ListStatusesRequest { states: vec![v1::State::Degraded.into()], ..Default::default() };
         // The totals are worth having even with the planner down.
-        let controls = tokio::time::timeout(std::time::Duration::from_secs(5), controls::get(&session)).await;
-        let alerts = alerts(controls.ok().and_then(Result::ok), &session.statuses(degraded).await?);
+        let patience = std::time::Duration::from_secs(5);
+        let (controls, differences) = tokio::join!(
+            tokio::time::timeout(patience, controls::get(&session)),
+            tokio::time::timeout(patience, restore::differences(&session)),
+        );
+        let mut alerts = alerts(controls.ok().and_then(Result::ok), &session.statuses(degraded).await?);
+        if let Ok(Ok(differences)) = differences {
+            alerts.extend(restore::summary(&differences).map(|summary| summary + "; see `skerry restore status`"));
+        }
         let mut document = serde_json::json!(summary);
         document["alerts"] = alerts.clone().into();
         let lines = alerts.iter().map(|alert| format!("\nAlert: {alert}"));

@@ -56,16 +56,17 @@ impl<T: Fed> Loaded<T> {
 
 pub type Changes<T> = Batch<<T as Fed>::Key, Arc<T>>;
 
-struct Bounds {
-    epoch: u64,
-    head: i64,
+pub(crate) struct Bounds {
+    pub epoch: u64,
+    pub head: i64,
     floor: i64,
 }
 
-async fn bounds(connection: &mut PgConnection, feed: &str) -> Result<Bounds> {
-    // A restore makes a new table, and a failover or a recovery starts a new server.
+pub(crate) async fn bounds(connection: &mut PgConnection, feed: &str) -> Result<Bounds> {
+    // A restore makes a new table or a new database, and a failover or a recovery starts a new server.
     let row = sqlx::query!(
-        r#"SELECT head, floor, tableoid || ' ' || extract(epoch FROM pg_postmaster_start_time()) AS "origin!"
+        r#"SELECT head, floor, tableoid || ' ' || extract(epoch FROM pg_postmaster_start_time())
+                  || ' ' || (SELECT oid FROM pg_database WHERE datname = current_database()) AS "origin!"
            FROM feeds WHERE name = $1"#,
         feed
     );
@@ -166,12 +167,6 @@ impl KeyRange {
         // A caller whose roles have changed lists again.
         let salt = if namespaces == ["*"] { 0 } else { hash::stable(namespaces.iter().map(String::as_str)) };
         Self { first, last, namespaces, salt }
-    }
-
-    /// A reader whose cursor was given out under another `word` lists again.
-    #[must_use]
-    pub fn tied_to(self, word: &str) -> Self {
-        Self { salt: self.salt ^ hash::stable([word]), ..self }
     }
 
     #[must_use]

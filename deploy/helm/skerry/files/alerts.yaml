@@ -128,6 +128,16 @@ groups:
             So many clusters are unreachable that the fault may be Skerry's own network. Run `skerry status`. If they
             really are down, run `skerry failover proceed`.
 
+      - alert: SkerryRestoreUndecided
+        expr: max by (namespace) (skerry_restore_differences) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} applications differ from Skerry's database, and need a person to decide."
+          description: >-
+            The database was restored, or failed over to a standby that lagged. Those applications keep running, but
+            a suspended one is not updated, repaired or failed over. Run `skerry restore status`, and choose for each.
+
       - alert: SkerryFrozen
         expr: max by (namespace) (skerry_frozen) == 1
         for: 1h

@@ -6,9 +6,9 @@ use skerry_api::{
     internal::{self, assignment_service_server::AssignmentService},
 };
 use skerry_model::{AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards};
-use skerry_runtime::{Replies, Reply, reply};
+use skerry_runtime::{Replies, Reply, follow::RELEASE_HEADER, reply};
 use skerry_store::feed::KeyRange;
-use tonic::Request;
+use tonic::{Request, metadata::MetadataValue};
 
 use super::controls::parse_cluster;
 use crate::{Planner, forecast::Supposition};
@@ -26,18 +26,18 @@ impl AssignmentService for Planner {
 
     async fn watch_orders(&self, request: Request<internal::WatchOrdersRequest>) -> Reply<Self::WatchOrdersStream> {
         let request = request.into_inner();
-        reply(async {
+        let replies = reply(async {
             let (applications, clusters) = (Shards(request.application_shards), Shards(request.cluster_shards));
-            // Orders are what this release understands of a placement, so a follower of another release lists again.
-            let range = KeyRange::all().tied_to(env!("CARGO_PKG_VERSION"));
-            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, range);
+            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
             Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
                 batch.changes.retain(|(id, _)| applications.has(id));
                 let (orders, removed) = batch.split(|placement| orders(placement, clusters), ToString::to_string);
                 internal::WatchOrdersResponse { position: Some(batch.position.into()), orders, removed }
             })))
-        })
-        .await
+        });
+        let mut response = replies.await?;
+        response.metadata_mut().insert(RELEASE_HEADER, MetadataValue::from_static(env!("CARGO_PKG_VERSION")));
+        Ok(response)
     }
 
     async fn check_cluster_change(

@@ -82,7 +82,7 @@ impl ControlService for Planner {
     async fn get_controls(&self, _: Request<v1::GetControlsRequest>) -> Reply<v1::Controls> {
         reply(async {
             let controls = self.confirmed(self.store.controls().await?).await;
-            let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+            let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
             let holds = fleet.holds().map(|(cluster, hold)| v1::FailoverHold {
                 cluster: cluster.name.to_string(),
                 lost_time: stamp(cluster.health.since),
@@ -123,7 +123,7 @@ impl ControlService for Planner {
                 .iter()
                 .map(|name| parse("clusters", name))
                 .collect::<Result<BTreeSet<ClusterName>, _>>()?;
-            let fleet = self.glances.fleet(Default::default(), PATIENCE).await?;
+            let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
             let lost = |name: &ClusterName| {
                 fleet.sites.get(name).map(|it| &it.cluster.health).filter(|it| !it.ready).map(|it| it.since)
             };

@@ -19,7 +19,8 @@ use skerry_runtime::{Fault, request::check_etag};
 use skerry_store::Tx;
 
 use super::{
-    Submitted, author, fan_out::FanOutCheck, hooks, missing, missing_policy, refuse_if_deleting, rights::Rights,
+    Submitted, author, fan_out::FanOutCheck, hooks, missing, missing_policy, refuse_if_deleting, restore,
+    rights::Rights,
 };
 use crate::Planner;
 
@@ -82,9 +83,8 @@ impl Planner {
         let (id, now) = (&edit.id, Timestamp::now());
         let rights = self.rights(&edit.caller).await;
         let mut tx = self.store.begin().await?;
-        let spec_change = self.prepare_policy(&mut tx, &edit, &rights).await?;
         let rules_changed = store_rules(&mut tx, &edit.caller, &edit.rules).await?;
-        let spec_changed = self.prepare_policy(&mut tx, &edit).await?;
+        let spec_change = self.prepare_policy(&mut tx, &edit, &rights).await?;
         let present = tx.lock_application(id).await?;
         check_etag(&edit.etag, present.as_ref().map(application_etag), format!("application {id}"))?;
         let is_new = present.is_none();
@@ -151,6 +151,9 @@ impl Planner {
             revised.revision.counts.extend(application.replicas.clone());
             changes.push((CauseKind::Updated, revised.change.clone()));
         }
+        let adoption = edit.manifests.as_ref().zip(edit.adopted.as_ref());
+        let adoption = adoption.map(|(given, running)| restore::Adoption { contents: &given.contents, running });
+        warnings.extend(restore::on_apply(&mut tx, &mut application, is_new, adoption).await?);
         if let Some(running) = edit.adopted {
             changes.push((CauseKind::Updated, "adopting what exists".into()));
             application.adoption = Some((application.generation.next(), running));

@@ -56,7 +56,7 @@ impl<'a> FanOutCheck<'a> {
         }
         let fleet = match self.fleet.take() {
             Some(fleet) => fleet,
-            None => self.planner.glances.fleet(Default::default(), PATIENCE).await?,
+            None => self.planner.snapshots.fleet(Default::default(), PATIENCE).await?,
         };
         check(&fan_out, &application.id, Some(self.policy), self.fleet.insert(fleet))
     }

@@ -12,7 +12,7 @@ use skerry_model::{
 };
 use skerry_runtime::{Fault, request::check_etag};
 
-use super::{author, hooks, missing, refuse_if_deleting};
+use super::{author, hooks, missing, refuse_if_deleting, restore};
 use crate::Planner;
 
 impl Planner {
@@ -122,11 +122,7 @@ impl Planner {
         request: &v1::DeleteApplicationRequest,
     ) -> Result<Application, Fault> {
         let placement = self.store.get::<Placement>(id).await?;
-        if !request.orphan && placement.as_ref().is_some_and(|it| it.assignments.suspended) {
-            return Err(Fault::Precondition(format!(
-                "writes to {id} are suspended; adopt it, or delete it with --orphan"
-            )));
-        }
+        let restored = restore::Deletion { findings: self.store.findings(id).await?, placement: placement.as_ref() };
         self.amend(id, caller, &request.etag, request.validate_only, |application| {
             author::claim(application, caller)?;
             if request.orphan && request.purge {
@@ -149,13 +145,16 @@ impl Planner {
             } else if request.skip_hooks && !application.skip_hooks {
                 application.skip_hooks = true;
                 "deleted, without its hooks"
+            } else if restored.ends_suspension(application) {
+                "deleted"
             } else if placement.as_ref().is_some_and(hooks::has_failed_hook) {
                 hooks::ask_for_retry(application);
                 "deleted, running its failed hooks again"
             } else {
                 return Ok(None);
             };
-            Ok(Some((CauseKind::Deleted, message.into())))
+            let more = restored.choose(application, caller)?;
+            Ok(Some((CauseKind::Deleted, format!("{message}{more}"))))
         })
         .await
     }

@@ -8,6 +8,7 @@ pub(crate) mod fan_out;
 mod hooks;
 mod lifecycle;
 mod policy;
+mod restore;
 mod revise;
 mod rights;
 mod rollout;

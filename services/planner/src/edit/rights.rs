@@ -42,7 +42,7 @@ impl Planner {
     pub(crate) async fn rights(&self, caller: &Caller) -> Rights {
         let mut fleet = Fleet::default();
         if !caller.is_admin() {
-            fleet = self.glances.fleet(Default::default(), PATIENCE).await.unwrap_or_default();
+            fleet = self.snapshots.fleet(Default::default(), PATIENCE).await.unwrap_or_default();
         }
         Rights { caller: caller.clone(), fleet }
     }

@@ -75,7 +75,7 @@ impl Planner {
         warnings.extend((!unserved.is_empty()).then(|| doubt(text::some_of(unserved, 3))));
 
         if manifests.iter().any(|manifest| !manifest.alternatives.is_empty())
-            && let Ok(fleet) = self.glances.fleet(Default::default(), DISCOVERY).await
+            && let Ok(fleet) = self.snapshots.fleet(Default::default(), DISCOVERY).await
         {
             warnings.extend(cluster_values::unmatched(&manifests, fleet.sites.values().map(|site| &site.cluster)));
         }
@@ -149,7 +149,7 @@ impl Planner {
         loop {
             let topics = [Topic::Discovery].into();
             let fleet =
-                if objects.is_empty() { Fleet::default() } else { self.glances.fleet(topics, PATIENCE).await? };
+                if objects.is_empty() { Fleet::default() } else { self.snapshots.fleet(topics, PATIENCE).await? };
             let unserved = objects.iter().filter(|object| fleet.shape(object).is_none());
             let unserved = BTreeSet::from_iter(unserved.map(|object| KindRule::name_for(&object.key)));
             let mut ready = fleet.sites.values().filter(|site| site.cluster.health.ready);

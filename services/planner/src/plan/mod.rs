@@ -88,7 +88,7 @@ pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
     let mut settings = pin!(planner.settings.through(store).watch_with_retries(Some(store.head::<Setting>().await?)));
     let mut placements =
         pin!(planner.placements.through(store).watch_with_retries(Some(store.head::<Placement>().await?)));
-    let mut snapshot_requests = planner.glances.receiver.clone().lock_owned().await;
+    let mut snapshot_requests = planner.snapshots.receiver.clone().lock_owned().await;
     let gauges = planner.gauges.meter();
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

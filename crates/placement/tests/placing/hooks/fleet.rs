@@ -37,6 +37,15 @@ pub struct Fleet {
     revisions: Vec<(Revision, Vec<Manifest>)>,
 }
 
+/// All that Postgres would hold.
+pub struct Backup {
+    application: Application,
+    policy: Option<PolicySpec>,
+    placement: Option<Placement>,
+    status: Option<Status>,
+    revisions: Vec<(Revision, Vec<Manifest>)>,
+}
+
 fn cause() -> Cause {
     Cause { kind: CauseKind::Updated, message: String::new(), actor: String::new() }
 }
@@ -107,6 +116,28 @@ impl Fleet {
         let number = RevisionNumber(self.revisions.len() as i64 + 1);
         self.revisions.push((Revision { number, ..revision }, manifests));
         self.edit(|application| application.revision = number);
+    }
+
+    pub fn latest_revision(&self) -> &Revision {
+        &self.revisions.last().unwrap().0
+    }
+
+    pub fn back_up(&self) -> Backup {
+        Backup {
+            application: self.application.clone(),
+            policy: self.case.policy.clone(),
+            placement: self.placement.clone(),
+            status: self.status.clone(),
+            revisions: self.revisions.clone(),
+        }
+    }
+
+    pub fn restore(&mut self, backup: Backup) {
+        self.application = backup.application;
+        self.case.policy = backup.policy;
+        self.placement = backup.placement;
+        self.status = backup.status;
+        self.revisions = backup.revisions;
     }
 
     pub fn retry(&mut self) {

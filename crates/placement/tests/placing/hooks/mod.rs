@@ -4,6 +4,7 @@ mod fleet;
 mod jobs;
 mod member;
 mod outcomes;
+mod restores;
 mod seeded;
 mod stories;
 

@@ -1,0 +1,61 @@
+use skerry_model::{
+    Invalid, ObjectRef, Serial,
+    marker::Content,
+    restore::{Difference, DifferenceKind, Survey, Surveyed},
+};
+
+use super::{parse, parse_all, texts};
+use crate::{
+    internal,
+    v1::{self, difference::Kind},
+};
+
+impl From<&Difference> for v1::Difference {
+    fn from(difference: &Difference) -> Self {
+        let kind = match difference.kind {
+            DifferenceKind::WouldCreate => Kind::WouldCreate,
+            DifferenceKind::WouldRun => Kind::WouldRun,
+            DifferenceKind::WouldRemove => Kind::WouldRemove,
+            DifferenceKind::Later => Kind::Later,
+            DifferenceKind::Unknown => Kind::Unknown,
+            DifferenceKind::Unseen => Kind::Unseen,
+        };
+        Self {
+            cluster: difference.cluster.as_ref().map(ToString::to_string).unwrap_or_default(),
+            object: Some((&difference.object.key).into()),
+            kind: kind.into(),
+        }
+    }
+}
+
+impl From<Survey> for internal::SurveyMemberResponse {
+    fn from(survey: Survey) -> Self {
+        let mut objects = Vec::new();
+        for (application, found) in survey.applications {
+            for Surveyed { object, serial, content } in found {
+                objects.push(internal::SurveyedObject {
+                    key: object.key.to_string(),
+                    version: object.version,
+                    application: application.to_string(),
+                    serial: serial.0,
+                    content: content.0,
+                });
+            }
+        }
+        Self { objects, provided: texts(&survey.provided), ..Self::default() }
+    }
+}
+
+impl TryFrom<internal::SurveyMemberResponse> for Survey {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::SurveyMemberResponse) -> Result<Self, Invalid> {
+        let mut survey = Self { provided: parse_all("provided", &wire.provided)?, ..Self::default() };
+        for found in wire.objects {
+            let object = ObjectRef { key: parse("key", &found.key)?, version: found.version };
+            let surveyed = Surveyed { object, serial: Serial(found.serial), content: Content(found.content) };
+            survey.applications.entry(parse("application", &found.application)?).or_default().push(surveyed);
+        }
+        Ok(survey)
+    }
+}

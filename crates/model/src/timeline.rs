@@ -1,0 +1,138 @@
+//! Tells whether a member has seen work that the database has lost.
+//!
+//! A database cannot tell a restore from a restart by itself, and a deletion leaves no object behind to ask. So before
+//! the reconciler changes a member, it stores there a [`Mark`]: how far it had read the placements feed. The database
+//! keeps a [`Timeline`] for each epoch of that feed. As with Postgres' own timelines, a mark beyond the point at which
+//! its timeline ended is of a history that this database does not have.
+
+use std::{fmt, str::FromStr};
+
+use jiff::Timestamp;
+
+use crate::feed::Cursor;
+
+/// A position in the placements feed. No order from a later position has been carried out in the member that has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub epoch: u64,
+    pub revision: i64,
+}
+
+impl Mark {
+    /// Whether `other` is at or before this position, in the same timeline.
+    pub fn covers(self, other: Self) -> bool {
+        self.epoch == other.epoch && self.revision >= other.revision
+    }
+}
+
+impl From<Cursor> for Mark {
+    fn from(cursor: Cursor) -> Self {
+        Self { epoch: cursor.epoch, revision: cursor.revision }
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}-{}", self.epoch, self.revision)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected an epoch and a revision, such as 1f3a-52")]
+pub struct BadMark;
+
+impl FromStr for Mark {
+    type Err = BadMark;
+
+    fn from_str(text: &str) -> Result<Self, BadMark> {
+        let (epoch, revision) = text.split_once('-').ok_or(BadMark)?;
+        Ok(Self {
+            epoch: u64::from_str_radix(epoch, 16).map_err(|_| BadMark)?,
+            revision: revision.parse().map_err(|_| BadMark)?,
+        })
+    }
+}
+
+/// The part of the database's history between one start or restore of Postgres and the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeline {
+    pub epoch: u64,
+    /// The head of the placements feed when it began.
+    pub start: i64,
+    pub began: Timestamp,
+    pub phase: Phase,
+}
+
+/// How far the check of the members has come in one timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The members' marks have yet to be read.
+    Unchecked,
+    /// No member that has answered has seen lost work.
+    Continuous,
+    /// A member has seen lost work, and the fleet has yet to be compared with the database.
+    Restored,
+    /// The fleet has been compared, and the applications that differ are suspended.
+    Compared,
+}
+
+impl Phase {
+    pub fn allows_writes(self) -> bool {
+        matches!(self, Self::Continuous | Self::Compared)
+    }
+}
+
+/// All that the database remembers of its own past.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History {
+    /// Oldest first.
+    pub earlier: Vec<Timeline>,
+    pub present: Timeline,
+    /// The head of the placements feed now.
+    pub head: i64,
+}
+
+impl History {
+    /// Whether the database has everything up to this mark.
+    pub fn contains(&self, mark: Mark) -> bool {
+        if mark.epoch == self.present.epoch {
+            return mark.revision <= self.head;
+        }
+        let Some(index) = self.earlier.iter().position(|timeline| timeline.epoch == mark.epoch) else {
+            return false;
+        };
+        let successor = self.earlier.get(index + 1).unwrap_or(&self.present);
+        mark.revision <= successor.start
+    }
+
+    /// Whether a cluster that joined at this time could have seen work of a timeline before the present one.
+    pub fn could_have_lost_work_in(&self, joined: Timestamp) -> bool {
+        !self.earlier.is_empty() && joined < self.present.began
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timeline(epoch: u64, start: i64) -> Timeline {
+        Timeline { epoch, start, began: Timestamp::default(), phase: Phase::Continuous }
+    }
+
+    #[test]
+    fn a_lost_mark_stays_lost_after_the_restored_database_has_passed_its_revision() {
+        let history = History { earlier: vec![timeline(1, 0), timeline(2, 10)], present: timeline(3, 25), head: 900 };
+        let contains = |epoch, revision| history.contains(Mark { epoch, revision });
+
+        assert!(contains(1, 10) && contains(2, 25) && contains(3, 900));
+        assert!(!contains(1, 11) && !contains(2, 26) && !contains(3, 901));
+        assert!(!contains(4, 1), "its timeline began after the backup");
+    }
+
+    #[test]
+    fn a_mark_is_read_as_it_was_written() {
+        let mark = Mark { epoch: u64::MAX, revision: 52 };
+        assert_eq!(mark.to_string().parse::<Mark>().unwrap(), mark);
+        assert!("someone-else".parse::<Mark>().is_err());
+    }
+}
