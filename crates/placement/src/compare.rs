@@ -107,8 +107,7 @@ impl Member<'_> {
                     continue;
                 }
             } else {
-                let is_of_a_namesake = found.serial < lineage.first;
-                if is_of_a_namesake || self.assignments.leftovers.contains(self.cluster, &found.object) {
+                if self.assignments.leftovers.contains(self.cluster, &found.object) {
                     continue;
                 }
                 DifferenceKind::Unknown

@@ -143,7 +143,8 @@ impl Guard {
             return Err(Error::Forbidden(format!("Skerry's Lease cannot be updated; allow that, or delete it: {why}")));
         }
         if cleared.refused.replace(self.permit.latest).is_none() {
-            tracing::warn!(cluster = %self.permit.cluster, why = text::foreign(why), "cannot keep a mark in the cluster");
+            let cluster = &self.permit.cluster;
+            tracing::warn!(%cluster, why = text::foreign(why), "cannot keep a mark in the cluster");
         }
         Ok(())
     }

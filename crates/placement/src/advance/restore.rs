@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use skerry_model::{
-    ClusterName, ObjectRef,
+    ClusterName, ObjectRef, Serial,
     assignment::{Assignment, Assignments, Conduct},
     restore::{Choice, ChoiceKind, DifferenceKind, Leftovers},
     run::RunState,
@@ -41,6 +41,10 @@ pub(super) fn suspend(situation: &Situation<'_>) -> Assignments {
             assignment.serial = situation.fresh_serial();
             next.serial = assignment.serial;
         }
+    }
+    // An empty lineage takes every serial on trust, so an adoption would not see that anything runs.
+    if next.serial == Serial::default() {
+        next.serial = situation.fresh_serial();
     }
     next.lineage.extend(situation.present.serial, next.serial);
     next

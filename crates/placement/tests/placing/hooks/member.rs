@@ -162,8 +162,10 @@ impl Member {
         for (key, object) in &self.objects {
             let count = object.replicas;
             let ready = if object.fails { Some(0) } else { count };
-            let status = json!({"observedGeneration": 1, "replicas": count, "updatedReplicas": count, "availableReplicas": ready,
-                "readyReplicas": ready});
+            let status = json!({
+                "observedGeneration": 1, "replicas": count, "updatedReplicas": count,
+                "availableReplicas": ready, "readyReplicas": ready,
+            });
             let live = json!({"metadata": {"generation": 1}, "spec": {"replicas": count}, "status": status});
             let observed = Observed {
                 marker: object.marker.clone(),

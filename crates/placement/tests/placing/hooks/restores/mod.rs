@@ -90,7 +90,8 @@ impl Restored {
 
 fn assert_settled(world: &World, seed: u64) {
     // The end of what ran at the time of the backup is lost. It is not run again, so the application waits for a user.
-    if world.fleet.message().contains("deleted before it was seen to end") {
+    let message = world.fleet.message();
+    if message.contains("deleted before it was seen to end") || message.contains("its end was not seen") {
         return;
     }
     assert_eq!(world.held(), world.assigned(), "seed {seed}");

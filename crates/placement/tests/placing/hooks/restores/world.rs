@@ -1,6 +1,7 @@
 //! One application under random work, with the marks and timelines by which a restore is noticed.
 //!
-//! Planning, comparing and judging a mark are the real code. The members, the reconciler and the database are simulated.
+//! Planning, comparing and judging a mark are the real code. The members, the reconciler and the database are
+//! simulated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
