@@ -2,6 +2,7 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY .sqlx .sqlx
 COPY crates crates
 COPY dashboard/dist dashboard/dist

@@ -106,7 +106,8 @@ mod tests {
     #[test]
     fn planning_leaves_stored_bodies_as_text() {
         let pod = json!({"containers": [{"name": "main", "image": "example:1"}], "restartPolicy": "Never"});
-        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"template": {"spec": pod}}});
+        let spec = json!({"template": {"spec": pod}});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec});
         let mut manifests = accept(&"default".parse().unwrap(), &[job.to_string()], false).unwrap().manifests;
         manifests[0].body = Body::from_text(&manifests[0].body.to_string());
         let mirror = serde_json::from_value(json!({"registry": {"to": "mirror.example"}})).unwrap();

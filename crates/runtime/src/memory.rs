@@ -3,19 +3,12 @@
 //! A call reserves what it will need before it parses a request or loads manifests, and waits its turn if that is not
 //! free. Small and large calls have separate budgets, so an ordinary call never waits behind a large one.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::{Semaphore, SemaphorePermit, oneshot},
-    task::JoinHandle,
-};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 /// A call that needs more is large.
 const SMALL_CALL: usize = 4 << 20;
@@ -99,20 +92,6 @@ fn grow(held: &mut SemaphorePermit<'static>, budget: &'static Semaphore, permits
 /// For a call that goes on in another process.
 pub(crate) fn release() {
     _ = CALL.try_with(|call| *call.lock() = Reserved::default());
-}
-
-/// Runs work that parses manifests off the threads that serve calls.
-///
-/// The allocator keeps freed memory for some seconds, for the thread that allocated it. Large calls therefore share one
-/// thread, so that each reuses what the last one freed.
-pub fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    static ONE_THREAD: LazyLock<Option<Runtime>> =
-        LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(1).build().ok());
-    let is_large = CALL.try_with(|call| call.lock().large.is_some()).unwrap_or(false);
-    if is_large && let Some(runtime) = &*ONE_THREAD {
-        return runtime.spawn_blocking(work);
-    }
-    tokio::task::spawn_blocking(work)
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     Planner, contents,
-    edit::{missing, parse_aside},
+    edit::{aside, missing},
     preview::PATIENCE,
 };
 
@@ -45,7 +45,7 @@ impl Planner {
         let stored = self.load_manifests(&wanted).await?;
         let objects = Vec::from_iter(objects.into_iter().map(|(entry, digest)| (entry.clone(), digest.clone())));
         let id = id.clone();
-        parse_aside(move || {
+        aside(move || {
             let mut shown = Vec::new();
             for (entry, digest) in &objects {
                 let mut body = contents::body(&stored, &id, entry, digest)?;

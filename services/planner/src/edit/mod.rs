@@ -20,7 +20,7 @@ pub(crate) use apply::{Edit, Expect, PolicyEdit};
 
 use skerry_model::{AppId, PolicyId, application::Application};
 use skerry_runtime::Fault;
-pub(crate) use submitted::{Submitted, aside, parse_aside};
+pub(crate) use submitted::{Submitted, aside};
 
 pub(crate) fn missing(id: &AppId) -> Fault {
     Fault::NotFound(format!("application {id}"))

@@ -12,7 +12,7 @@ use skerry_model::{
     workload::Contents,
 };
 use skerry_placement::fleet::Fleet;
-use skerry_runtime::{Fault, memory};
+use skerry_runtime::Fault;
 use skerry_store::applications::Manifests;
 use tokio::time::{Instant, sleep};
 
@@ -31,18 +31,11 @@ pub(crate) struct Submitted {
     pub warnings: Vec<String>,
 }
 
-/// Runs slow work off the threads that serve calls.
+/// Large manifests take a while to check, so that is done off the threads that serve calls.
 pub(crate) async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))?
-}
-
-/// The same, for work that parses manifests.
-pub(crate) async fn parse_aside<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
-    memory::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))?
 }
 
 impl Planner {
@@ -58,7 +51,7 @@ impl Planner {
         const FIELD: &str = "application.manifests";
         let namespace = id.namespace.clone();
         let accepted =
-            parse_aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
+            aside(move || Ok(accept(&namespace, &json, allow_unknown_fields).map_err(|it| it.under(FIELD))?));
         let accepted = self.keep_undivided(caller, id, accepted.await?);
         let Accepted { manifests, mut warnings } = accepted.await?;
 
@@ -81,7 +74,7 @@ impl Planner {
         }
 
         let (vault, owner) = (self.vault.clone(), id.clone());
-        let submitted = parse_aside(move || {
+        let submitted = aside(move || {
             let before =
                 |object: &ObjectRef| former.iter().flat_map(|all| all.iter()).find(|it| it.object.key == object.key);
             let known = |object: &ObjectRef| {
@@ -125,7 +118,7 @@ impl Planner {
                 wave: manifest.wave,
                 alternatives: manifest.alternatives.iter().map(&mut store).collect(),
             });
-            let objects: Arc<[RevisionObject]> = objects.collect();
+            let objects = objects.collect();
             Ok(Submitted { objects, manifests, json, contents, warnings })
         });
         let submitted = submitted.await?;
