@@ -9,9 +9,6 @@ use crate::{
     size::{self, Size, TooLarge},
 };
 
-/// The deepest that any release has stored.
-const STORED_NESTING: usize = 128;
-
 /// One object from a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
@@ -144,7 +141,7 @@ fn yaml_stream(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Parsed {
     options.with_snippet = false;
     if let Some(budget) = &mut options.budget {
         // The values have been counted already. Aliases keep the parser's own bounds too.
-        budget.max_depth = STORED_NESTING + 2;
+        budget.max_depth = limits::NESTING + 2;
         (budget.max_documents, budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX, usize::MAX);
         budget.max_total_scalar_bytes = text.len().saturating_add(limits::APPLICATION_BYTES);
         budget.enforce_alias_anchor_ratio = false;
@@ -208,18 +205,18 @@ pub fn from_input(bytes: &[u8], most_values: usize) -> Result<Value, ReadError> 
 
 /// Parses a manifest that was accepted, by this release or under the wider limits of an earlier one.
 pub fn from_json(bytes: &[u8]) -> Result<Value, ReadError> {
-    check_stored_nesting(Size::of_json(bytes, usize::MAX))?;
+    check_nesting(Size::of_json(bytes, usize::MAX))?;
     parse_json(bytes)
 }
 
 /// Fails if `from_json` would not read a document of this size.
-pub fn check_stored_nesting(size: Size) -> Result<(), TooLarge> {
-    if size.depth > STORED_NESTING { Err(TooLarge::Depth) } else { Ok(()) }
+pub fn check_nesting(size: Size) -> Result<(), TooLarge> {
+    if size.depth > limits::NESTING { Err(TooLarge::Depth) } else { Ok(()) }
 }
 
 /// The caller has bounded the depth.
 fn parse_json(bytes: &[u8]) -> Result<Value, ReadError> {
-    // serde_json's own limit is one level short of what is stored.
+    // serde_json's own limit is one level short of ours.
     let mut parser = serde_json::Deserializer::from_slice(bytes);
     parser.disable_recursion_limit();
     let value = Value::deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
@@ -347,10 +344,10 @@ mod tests {
     }
 
     #[test]
-    fn input_is_held_to_the_limit_on_nesting_and_what_was_stored_deeper_still_reads() {
+    fn input_is_held_to_the_limit_on_nesting() {
         let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
-        assert!(from_input(&nested(100), 1000).is_ok());
-        assert_eq!(from_input(&nested(101), 1000).unwrap_err().to_string(), "nested deeper than the limit of 100");
+        assert!(from_input(&nested(128), 1000).is_ok());
+        assert_eq!(from_input(&nested(129), 1000).unwrap_err().to_string(), "nested deeper than the limit of 128");
         assert!(from_json(&nested(128)).is_ok());
         assert!(from_json(&nested(100_000)).is_err());
     }

@@ -16,9 +16,8 @@ pub const OBJECT_VALUES: usize = 250_000;
 pub const ANNOTATION_BYTES: usize = 256 << 10;
 /// Bytes of the manifests that overrides make for one application, in all its clusters together.
 pub const VARIANT_BYTES: usize = 32 << 20;
-/// Levels of nesting in one manifest. serde_json reads 127, and an object comes back from a member up to 7 deeper:
-/// `managedFields` repeats its shape, and a list or a watch event wraps it.
-pub const NESTING: usize = 100;
+/// Levels of nesting in one manifest.
+pub const NESTING: usize = 128;
 /// Values in the files given to one command. An export has status and defaults beside what is applied.
 pub const INPUT_VALUES: usize = 2 * APPLICATION_VALUES;
 /// Values in one policy or profile. A policy's overrides are kept with each revision of each application under it.

@@ -14,7 +14,7 @@ use kube::{
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json, value::RawValue};
 use skerry_model::{
-    limits,
+    documents, limits,
     size::{Size, TooLarge},
 };
 
@@ -39,7 +39,7 @@ struct Parts {
 
 fn parse(field: &RawValue) -> Result<Value, TooLarge> {
     Size::of_json(field.get().as_bytes(), limits::OBJECT_VALUES).check(limits::OBJECT_VALUES)?;
-    Ok(serde_json::from_str(field.get()).unwrap_or_default())
+    Ok(documents::from_json(field.get().as_bytes()).unwrap_or_default())
 }
 
 impl<'de> Deserialize<'de> for Compact {
@@ -129,7 +129,7 @@ mod tests {
         assert_eq!(listed.data["spec"], json!({"manifests": [deep]}));
         assert_eq!(
             require_whole(&listed).unwrap_err().to_string(),
-            "spec.overrides: nested deeper than the limit of 100"
+            "spec.overrides: nested deeper than the limit of 128"
         );
 
         let event = serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {object}}}"#)).unwrap();

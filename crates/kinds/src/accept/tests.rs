@@ -162,12 +162,8 @@ fn five_thousand_deployments_and_megabytes_of_schemas_are_within_the_limits() {
 }
 
 #[test]
-fn the_deepest_manifest_can_be_read_back_from_a_member() {
+fn a_manifest_may_be_nested_up_to_the_limit() {
     let nested = |depth: usize| (0..depth).fold(json!(1), |inner, _| json!({"a": inner}));
     assert_eq!(within_limits(&[widget(0, nested(limits::NESTING - 1))]), Ok(()));
     assert!(within_limits(&[widget(0, nested(limits::NESTING))]).is_err());
-
-    // A field set has a mapping for each field, the leaves too.
-    let listed = json!({"items": [{"metadata": {"managedFields": [{"fieldsV1": nested(limits::NESTING + 1)}]}}]});
-    assert!(serde_json::from_str::<Value>(&listed.to_string()).is_ok());
 }

@@ -81,7 +81,7 @@ impl Bounds {
         if self.as_input {
             return accept::check_object_size(size, json.len());
         }
-        documents::check_stored_nesting(size).map_err(|error| Invalid::at("", error))
+        documents::check_nesting(size).map_err(|error| Invalid::at("", error))
     }
 }
 

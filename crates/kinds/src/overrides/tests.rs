@@ -132,10 +132,10 @@ fn an_override_cannot_take_an_object_past_the_limits_on_input() {
     let copy = json!([{"jsonPatch": [{"op": "copy", "from": "/spec/maps", "path": "/spec/more"}]}]);
     assert!(render(maps, copy, "").unwrap_err().contains("limit of 250,000 values"));
 
-    let nested = (0..60).fold(json!(1), |inner, _| json!({"a": inner}));
+    let nested = (0..70).fold(json!(1), |inner, _| json!({"a": inner}));
     let deepen =
-        json!([{"jsonPatch": [{"op": "replace", "path": format!("/spec{}", "/a".repeat(60)), "value": nested}]}]);
-    assert!(render(widget(nested), deepen, "").unwrap_err().contains("nested deeper than the limit of 100"));
+        json!([{"jsonPatch": [{"op": "replace", "path": format!("/spec{}", "/a".repeat(70)), "value": nested}]}]);
+    assert!(render(widget(nested), deepen, "").unwrap_err().contains("nested deeper than the limit of 128"));
 }
 
 #[test]
