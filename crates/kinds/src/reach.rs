@@ -23,6 +23,20 @@ const WITHHELD: [(&str, &str); 6] = [
     ("discovery.k8s.io", "EndpointSlice"),
 ];
 
+/// The kinds that Kubernetes' own `edit` role may create, patch and delete, by API group.
+const STOCK_EDIT_ROLE: [(&str, &[&str]); 7] = [
+    (
+        "",
+        &["ConfigMap", "PersistentVolumeClaim", "Pod", "ReplicationController", "Secret", "Service", "ServiceAccount"],
+    ),
+    ("apps", &["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"]),
+    ("autoscaling", &["HorizontalPodAutoscaler"]),
+    ("batch", &["CronJob", "Job"]),
+    ("coordination.k8s.io", &["Lease"]),
+    ("networking.k8s.io", &["Ingress", "NetworkPolicy"]),
+    ("policy", &["PodDisruptionBudget"]),
+];
+
 /// What the baseline of the Pod Security Standards lets a container add.
 const MILD_CAPABILITIES: &str =
     "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
@@ -60,8 +74,13 @@ pub fn edited_kinds(manifests: &[Manifest], rules: &KindRules) -> BTreeMap<ApiKi
     kinds
 }
 
-pub const UNREADABLE_ROLE: &str = "Skerry cannot read the cluster's ClusterRole `edit`, so it writes nothing there for \
-                                   an editor; an admin can let it get, list and watch clusterroles";
+/// For a member whose `edit` role cannot be read. An API server puts these rights back whenever it starts.
+pub fn is_in_stock_edit_role(key: &ObjectKey) -> bool {
+    STOCK_EDIT_ROLE.iter().any(|(group, kinds)| *group == key.group() && kinds.contains(&key.kind()))
+}
+
+pub const UNREADABLE_ROLE: &str = "Skerry cannot read the cluster's ClusterRole `edit`, so for an editor it writes only \
+                                   the kinds that Kubernetes puts there; an admin can let it get, list and watch clusterroles";
 
 /// Why an editor's object is not written to a cluster, and what an admin can do about it.
 pub fn not_editable(key: &ObjectKey, cluster: &ClusterName) -> String {

@@ -22,6 +22,7 @@ impl Execution {
         match writer.member.edit_role_covers(&resource).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(Failure::NotEditable(reach::not_editable(key, &self.cluster))),
+            Err(Error::Forbidden(_)) if reach::is_in_stock_edit_role(key) => Ok(()),
             Err(Error::Forbidden(_)) => Err(Failure::NotEditable(reach::UNREADABLE_ROLE.into())),
             Err(error) => Err(error.into()),
         }

@@ -171,9 +171,8 @@ fn takes_more(site: &Site, request: &Request<'_>, topics: Topics) -> Result<(), 
         let Some(served) = site.inventory().served(kind) else { continue };
         require(served.editable != Some(false), Rule::Kinds, || skerry_kinds::reach::not_editable(object, name))?;
         // The reconciler refuses a kind that turns out to be cluster-scoped, and says so.
-        require(served.editable.is_some() || !served.namespaced, Rule::Unknown, || {
-            skerry_kinds::reach::UNREADABLE_ROLE.into()
-        })?;
+        let is_known = served.editable.is_some() || skerry_kinds::reach::is_in_stock_edit_role(object);
+        require(is_known || !served.namespaced, Rule::Unknown, || skerry_kinds::reach::UNREADABLE_ROLE.into())?;
     }
     let fault = request.contents.unrenderable.get(name);
     require(fault.is_none(), Rule::Overrides, || fault.cloned().unwrap_or_default())?;

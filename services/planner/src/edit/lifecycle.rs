@@ -123,6 +123,10 @@ impl Planner {
     ) -> Result<Application, Fault> {
         let placement = self.store.get::<Placement>(id).await?;
         let restored = restore::Deletion { findings: self.store.findings(id).await?, placement: placement.as_ref() };
+        if let Some(findings) = &restored.findings {
+            let rights = self.rights(caller).await;
+            rights.check_differences(&mut self.store.begin().await?, id, &findings.differences).await?;
+        }
         self.amend(id, caller, &request.etag, request.validate_only, |application| {
             author::claim(application, caller)?;
             if request.orphan && request.purge {
@@ -153,7 +157,7 @@ impl Planner {
             } else {
                 return Ok(None);
             };
-            let more = restored.choose(application, caller)?;
+            let more = restored.choose(application)?;
             Ok(Some((CauseKind::Deleted, format!("{message}{more}"))))
         })
         .await

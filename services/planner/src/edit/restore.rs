@@ -1,6 +1,5 @@
 //! The choices that end a suspension after a restore: adopting, deleting, and accepting the database's word.
 
-use skerry_kinds::reach;
 use skerry_model::{
     AppId,
     access::Caller,
@@ -26,17 +25,6 @@ fn is_suspended(application: &Application, placement: Option<&Placement>) -> boo
     let Some(placement) = placement else { return application.recovery.suspended.is_some() };
     let has_chosen = application.recovery.choice.as_ref().is_some_and(|it| it.generation > placement.generation);
     application.recovery.suspended.is_some() || placement.assignments.suspended && !has_chosen
-}
-
-/// The database does not know who wrote the unknown objects, so an editor may remove only what an editor could write.
-fn confine(caller: &Caller, id: &AppId, differences: &[Difference]) -> Result<(), Fault> {
-    if caller.is_admin() {
-        return Ok(());
-    }
-    match differences.iter().find_map(|difference| reach::beyond_by_key(&id.namespace, &difference.object.key)) {
-        Some(why) => Err(Fault::Forbidden(format!("{id} takes an admin, since {why}"))),
-        None => Ok(()),
-    }
 }
 
 pub(super) struct Adoption<'a> {
@@ -108,7 +96,7 @@ impl Deletion<'_> {
 
     /// Has the next generation, which deletes the application, take the objects of lost work with it. Returns what the
     /// history should add.
-    pub fn choose(&self, application: &mut Application, caller: &Caller) -> Result<&'static str, Fault> {
+    pub fn choose(&self, application: &mut Application) -> Result<&'static str, Fault> {
         if self.findings.is_none() && !self.ends_suspension(application) {
             return Ok("");
         }
@@ -116,7 +104,6 @@ impl Deletion<'_> {
         if application.recovery.suspended.is_some_and(|generation| Some(generation) != findings.generation) {
             return Err(Fault::Unavailable(format!("{} has just been found to differ; try again", application.id)));
         }
-        confine(caller, &application.id, &findings.differences)?;
 
         // What is missing may be so because it has been deleted once already, with its hooks.
         let is_absence = |kind| matches!(kind, DifferenceKind::WouldCreate | DifferenceKind::Unseen);
@@ -164,7 +151,7 @@ impl Planner {
             differences.retain(|difference| difference.kind == DifferenceKind::Unknown);
         }
         author::check(&mut tx, &rights, &application, &[]).await?;
-        confine(caller, id, &differences)?;
+        rights.check_differences(&mut tx, id, &differences).await?;
         if is_suspended || !differences.is_empty() {
             let message = format!("the database was accepted over {}", text::count(differences.len(), "difference"));
             author::record(&mut application, caller, CauseKind::Operated, message);

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use skerry_kinds::{reach, table};
-use skerry_model::{AppId, ClusterName, ObjectRef, access::Caller, kind_rule::KindRule};
+use skerry_model::{AppId, ClusterName, ObjectRef, access::Caller, kind_rule::KindRule, restore::Difference};
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::Fault;
 use skerry_store::Tx;
@@ -63,6 +63,27 @@ impl Planner {
 }
 
 impl Rights {
+    /// The database does not know who wrote the objects of lost work, so an editor may decide only on those that an
+    /// editor could have written.
+    pub(super) async fn check_differences(
+        &self,
+        tx: &mut Tx,
+        id: &AppId,
+        differences: &[Difference],
+    ) -> Result<(), Fault> {
+        if self.caller.is_admin() {
+            return Ok(());
+        }
+        for difference in differences {
+            if let Some(why) = reach::beyond_by_key(&id.namespace, &difference.object.key) {
+                return Err(Fault::Forbidden(format!("{id} takes an admin, since {why}")));
+            }
+        }
+        let clusters = differences.iter().filter_map(|difference| difference.cluster.as_ref()).collect();
+        let objects = differences.iter().map(|difference| &difference.object).collect();
+        self.check(tx, id, objects, &Holders { clusters, is_admins: true }).await
+    }
+
     pub(super) async fn check(
         &self,
         tx: &mut Tx,
@@ -72,11 +93,9 @@ impl Rights {
     ) -> Result<(), Fault> {
         let kinds = BTreeMap::from_iter(objects.into_iter().map(|object| (object.api_kind(), object)));
         for (kind, object) in kinds {
-            let is_custom = table::of(&object.key).is_custom();
             let answers = self.fleet.sites.iter().map(|(name, site)| (name, site.inventory().is_editable(&kind)));
             let verdict = judge(&answers.collect(), holders);
-            // With no word of a built-in kind, the reconciler's check is the only one.
-            if verdict == Verdict::Covered || verdict == Verdict::Unknown && !is_custom {
+            if verdict == Verdict::Covered || verdict == Verdict::Unknown && reach::is_in_stock_edit_role(&object.key) {
                 continue;
             }
             let name = KindRule::name_for(&object.key);

@@ -132,6 +132,7 @@ impl Planner {
             ..earlier
         };
         let message = format!("rolled back to revision {number}");
+        author::vouch(&mut application, caller);
         author::record(&mut application, caller, CauseKind::RolledBack, message);
         tx.put_applications(std::slice::from_ref(&application)).await?;
         tx.put_revision(id, &revision, &LabelKeys::in_revision(&revision, &manifests).0).await?;
