@@ -2,16 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, ListParams},
-};
+use futures::{StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use kube::api::ApiResource;
 use skerry_model::object::ApiKind;
 
-use crate::{Error, Member, ObjectMeta, Resource};
+use crate::{Decoded, Error, Member, ObjectMeta, Parts, Resource, Scope};
 
 const DEADLINE: u64 = 10;
-const PAGE: u32 = 500;
+const VERSIONS_AT_ONCE: usize = 16;
+
+#[derive(Default)]
+pub struct WritableKinds {
+    /// Each kind that can be listed and applied, once.
+    pub resources: Vec<Resource>,
+    /// The API groups that did not say what they serve, such as an aggregated API that is down.
+    pub silent_groups: BTreeSet<String>,
+}
+
+impl WritableKinds {
+    fn add(&mut self, list: APIResourceList) {
+        for found in list.resources {
+            let allows = |verb: &str| found.verbs.iter().any(|allowed| allowed == verb);
+            if found.name.contains('/') || !allows("list") || !allows("patch") {
+                continue;
+            }
+            let ApiKind { group, version, kind } = ApiKind::new(&list.group_version, &found.kind);
+            if !self.resources.iter().any(|known| known.api.group == group && known.api.kind == kind) {
+                let api_version = list.group_version.clone();
+                let api = ApiResource { group, version, api_version, kind, plural: found.name };
+                self.resources.push(Resource { api, namespaced: found.namespaced });
+            }
+        }
+    }
+}
 
 impl Resource {
     pub fn api_kind(&self) -> ApiKind {
@@ -20,56 +44,40 @@ impl Resource {
 }
 
 impl Member {
-    /// Each kind that can be listed and applied, once. An aggregated API that is down is left out.
-    pub async fn writable_kinds(&self) -> Result<Vec<Resource>, Error> {
-        let mut lists = vec![self.within(DEADLINE, self.client.list_core_api_resources("v1")).await?];
+    pub async fn writable_kinds(&self) -> Result<WritableKinds, Error> {
+        let mut kinds = WritableKinds::default();
+        kinds.add(self.within(DEADLINE, self.client.list_core_api_resources("v1")).await?);
+
+        let mut requests = Vec::new();
         for group in self.within(DEADLINE, self.client.list_api_groups()).await?.groups {
             for version in group.versions {
-                match self.within(DEADLINE, self.client.list_api_group_resources(&version.group_version)).await {
-                    Ok(list) => lists.push(list),
-                    Err(error @ (Error::Throttled | Error::Unauthorized)) => return Err(error),
-                    Err(_) => {}
-                }
+                let name = group.name.clone();
+                requests.push(async move {
+                    (name, self.within(DEADLINE, self.client.list_api_group_resources(&version.group_version)).await)
+                });
             }
         }
-
-        let mut named = BTreeSet::new();
-        let mut resources = Vec::new();
-        for list in lists {
-            for found in list.resources {
-                let allows = |verb: &str| found.verbs.iter().any(|allowed| allowed == verb);
-                if found.name.contains('/') || !allows("list") || !allows("patch") {
-                    continue;
-                }
-                let ApiKind { group, version, kind } = ApiKind::new(&list.group_version, &found.kind);
-                if named.insert((group.clone(), kind.clone())) {
-                    let api_version = list.group_version.clone();
-                    let api = ApiResource { group, version, api_version, kind, plural: found.name };
-                    resources.push(Resource { api, namespaced: found.namespaced });
-                }
+        // The answers stay in order, so each kind is taken at its preferred version.
+        let mut answers = stream::iter(requests).buffered(VERSIONS_AT_ONCE);
+        while let Some((group, answer)) = answers.next().await {
+            match answer {
+                Ok(list) => kinds.add(list),
+                Err(error @ (Error::Throttled | Error::Unauthorized)) => return Err(error),
+                Err(_) => _ = kinds.silent_groups.insert(group),
             }
         }
-        Ok(resources)
+        Ok(kinds)
     }
 
-    /// Shows `visit` the metadata of each object that has these labels, in every namespace, a page at a time.
-    pub async fn visit_metadata(
+    /// The metadata of each object that has these labels, in every namespace, as `reduce` leaves it.
+    pub async fn list_metadata<T>(
         &self,
         resource: &Resource,
         labels: &str,
-        mut visit: impl FnMut(ObjectMeta),
-    ) -> Result<(), Error> {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource.api);
-        let mut parameters = ListParams::default().labels(labels).limit(PAGE);
-        loop {
-            let page = self.within(DEADLINE, api.list_metadata(&parameters)).await?;
-            for object in page.items {
-                visit(object.metadata);
-            }
-            match page.metadata.continue_ {
-                Some(token) if !token.is_empty() => parameters.continue_token = Some(token),
-                _ => return Ok(()),
-            }
-        }
+        reduce: impl Fn(ObjectMeta) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let scope = Scope { labels: labels.into(), parts: Parts::Metadata, ..Scope::default() };
+        let each = |json: &[u8]| reduce(Decoded::new(json).object.metadata);
+        Ok(self.list_all(&resource.collection(None), &scope, each).await?.items)
     }
 }

@@ -12,6 +12,8 @@ pub struct Survey {
     pub applications: BTreeMap<AppId, Vec<Surveyed>>,
     /// The Namespaces and CRDs that someone provides, and that an application could therefore borrow.
     pub provided: BTreeSet<ObjectKey>,
+    /// The API groups in which some kind could not be listed, so that an object may exist although it is not here.
+    pub unlisted_groups: BTreeSet<String>,
 }
 
 /// An object, with what its marker says.

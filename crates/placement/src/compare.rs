@@ -63,6 +63,20 @@ pub fn differences(id: &AppId, stored: Option<Stored<'_>>, evidence: &Evidence) 
     differences
 }
 
+/// Whether a difference is one that a plain restart leaves too. With no other sign of lost work, it suspends nothing.
+pub fn is_usual_after_a_restart(difference: &Difference, assignments: &Assignments, evidence: &Evidence) -> bool {
+    let Some(cluster) = &difference.cluster else { return false };
+    match difference.kind {
+        // A cluster that was away during a failover still holds what has been replaced elsewhere.
+        DifferenceKind::WouldRemove => assignments.clusters.get(cluster).is_some_and(|assignment| assignment.leaving),
+        DifferenceKind::WouldCreate => {
+            let group = difference.object.key.group();
+            evidence.surveys.get(cluster).is_some_and(|survey| survey.unlisted_groups.contains(group))
+        }
+        _ => false,
+    }
+}
+
 fn difference(cluster: Option<&ClusterName>, object: &ObjectRef, kind: DifferenceKind) -> Difference {
     Difference { cluster: cluster.cloned(), object: object.clone(), kind }
 }
@@ -237,5 +251,29 @@ fn events_to_come(stored: Stored<'_>, assignments: &Assignments) -> impl Fn(&Eve
         _ if is_deleting => false,
         Event::Test => is_tested,
         _ => is_changing || last_for_fleet == Some(*event),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_failover_left_and_what_could_not_be_listed_are_no_sign_of_a_restore() {
+        let [left, kept]: [ClusterName; 2] = ["left", "kept"].map(|name| name.parse().unwrap());
+        let mut assignments = Assignments::default();
+        assignments.clusters.insert(left.clone(), Assignment { leaving: true, ..Assignment::default() });
+        assignments.clusters.insert(kept.clone(), Assignment::default());
+        let survey = Survey { unlisted_groups: ["example.com".into()].into(), ..Survey::default() };
+        let evidence = Evidence { surveys: [(kept.clone(), survey)].into(), ..Evidence::default() };
+        let is_usual = |cluster, group, kind| {
+            let object = ObjectRef { key: ObjectKey::new(group, "Thing", "shop", "web"), version: "v1".into() };
+            is_usual_after_a_restart(&difference(Some(cluster), &object, kind), &assignments, &evidence)
+        };
+        assert!(is_usual(&left, "apps", DifferenceKind::WouldRemove));
+        assert!(!is_usual(&left, "apps", DifferenceKind::Later));
+        assert!(!is_usual(&kept, "apps", DifferenceKind::WouldRemove));
+        assert!(is_usual(&kept, "example.com", DifferenceKind::WouldCreate));
+        assert!(!is_usual(&kept, "apps", DifferenceKind::WouldCreate));
     }
 }

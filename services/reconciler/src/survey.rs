@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use skerry_api::{
     convert::parse,
     internal::{self, survey_service_server::SurveyService},
 };
 use skerry_kinds::{drift, table};
-use skerry_member::{Error, Member, ObjectMeta};
+use skerry_member::{Error, Member, ObjectMeta, Resource};
 use skerry_model::{
     ObjectKey, ObjectRef,
     marker::{INSTALLATION_LABEL, MANAGER, Owner},
@@ -24,6 +25,9 @@ use crate::{Reconciler, connection::Connection};
 const MARK_SECONDS: u64 = 5;
 /// Less than the deadline of a call between services.
 const SURVEY_SECONDS: u64 = 45;
+/// A kind that hangs leaves time for the others.
+const KIND_SECONDS: u64 = 25;
+const KINDS_AT_ONCE: usize = 16;
 
 #[tonic::async_trait]
 impl SurveyService for Reconciler {
@@ -77,35 +81,67 @@ async fn read(
 }
 
 async fn list(member: &Member, installation: &str) -> Result<Survey, Error> {
-    let selector = format!("{INSTALLATION_LABEL}={installation}");
-    let mut survey = Survey::default();
-    for resource in member.writable_kinds().await? {
-        let kind = resource.api_kind();
-        let labels = if table::lookup(&kind.group, &kind.kind).shared { "" } else { &selector };
-        match member.visit_metadata(&resource, labels, |seen| note(&mut survey, installation, &kind, &seen)).await {
-            Ok(()) | Err(Error::Forbidden(_)) => {}
+    let kinds = member.writable_kinds().await?;
+    let mut survey = Survey { unlisted_groups: kinds.silent_groups, ..Survey::default() };
+    let listings = Vec::from_iter(kinds.resources.iter().map(|resource| list_kind(member, installation, resource)));
+    let mut listings = stream::iter(listings).buffer_unordered(KINDS_AT_ONCE);
+    while let Some((kind, listing)) = listings.next().await {
+        match listing {
+            Ok(objects) => {
+                for object in objects {
+                    add(&mut survey, &kind, object);
+                }
+            }
+            // Skerry has written no object of a kind that it may not list.
+            Err(Error::Forbidden(_) | Error::NotFound(_)) => {}
             Err(error @ (Error::Throttled | Error::Unauthorized)) => return Err(error),
-            // One broken kind must not hold up the cluster. Its objects count as missing, which suspends their owners.
-            Err(error) => tracing::warn!(kind = kind.kind, error = text::foreign(&error.to_string()), "cannot list"),
+            // A custom kind can be broken for good, as by its conversion webhook, and must not hold up the cluster.
+            Err(error) if table::lookup(&kind.group, &kind.kind).is_custom() => {
+                tracing::warn!(kind = kind.kind, error = text::foreign(&error.to_string()), "cannot list");
+                survey.unlisted_groups.insert(kind.group);
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(survey)
 }
 
-fn note(survey: &mut Survey, installation: &str, kind: &ApiKind, seen: &ObjectMeta) {
-    if seen.deletion_timestamp.is_some() {
-        return;
+/// What a survey needs of one object.
+struct Listed {
+    key: ObjectKey,
+    owner: Owner,
+    is_made_by_a_controller: bool,
+}
+
+async fn list_kind(member: &Member, installation: &str, resource: &Resource) -> (ApiKind, Result<Vec<Listed>, Error>) {
+    let kind = resource.api_kind();
+    let mut labels = String::new();
+    if !table::lookup(&kind.group, &kind.kind).shared {
+        labels = format!("{INSTALLATION_LABEL}={installation}");
     }
-    let namespace = seen.namespace.as_deref().unwrap_or_default();
-    let key = ObjectKey::new(&kind.group, &kind.kind, namespace, seen.name.as_deref().unwrap_or_default());
-    let owner = drift::owner(installation, seen);
-    if table::of(&key).shared && owner != Owner::Unclaimed {
-        survey.provided.insert(key.clone());
+    let reduce = |seen: ObjectMeta| {
+        if seen.deletion_timestamp.is_some() {
+            return None;
+        }
+        let namespace = seen.namespace.as_deref().unwrap_or_default();
+        Some(Listed {
+            key: ObjectKey::new(&kind.group, &kind.kind, namespace, seen.name.as_deref().unwrap_or_default()),
+            owner: drift::owner(installation, &seen),
+            is_made_by_a_controller: is_made_by_a_controller(&seen),
+        })
+    };
+    let listing = within(KIND_SECONDS, member.list_metadata(resource, &labels, reduce)).await;
+    (kind, listing)
+}
+
+fn add(survey: &mut Survey, kind: &ApiKind, listed: Listed) {
+    if table::of(&listed.key).shared && listed.owner != Owner::Unclaimed {
+        survey.provided.insert(listed.key.clone());
     }
-    if let Owner::Application(marker) = owner
-        && !is_made_by_a_controller(seen)
+    if let Owner::Application(marker) = listed.owner
+        && !listed.is_made_by_a_controller
     {
-        let object = ObjectRef { key, version: kind.version.clone() };
+        let object = ObjectRef { key: listed.key, version: kind.version.clone() };
         let surveyed = Surveyed { object, serial: marker.serial, content: marker.content };
         survey.applications.entry(marker.application).or_default().push(surveyed);
     }

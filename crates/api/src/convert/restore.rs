@@ -42,7 +42,12 @@ impl From<Survey> for internal::SurveyMemberResponse {
                 });
             }
         }
-        Self { objects, provided: texts(&survey.provided), ..Self::default() }
+        Self {
+            objects,
+            provided: texts(&survey.provided),
+            unlisted_groups: texts(&survey.unlisted_groups),
+            ..Self::default()
+        }
     }
 }
 
@@ -50,7 +55,11 @@ impl TryFrom<internal::SurveyMemberResponse> for Survey {
     type Error = Invalid;
 
     fn try_from(wire: internal::SurveyMemberResponse) -> Result<Self, Invalid> {
-        let mut survey = Self { provided: parse_all("provided", &wire.provided)?, ..Self::default() };
+        let mut survey = Self {
+            provided: parse_all("provided", &wire.provided)?,
+            unlisted_groups: wire.unlisted_groups.into_iter().collect(),
+            ..Self::default()
+        };
         for found in wire.objects {
             let object = ObjectRef { key: parse("key", &found.key)?, version: found.version };
             let surveyed = Surveyed { object, serial: Serial(found.serial), content: Content(found.content) };

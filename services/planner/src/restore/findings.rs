@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     AppId,
-    application::Application,
+    application::{Application, Revision},
+    assignment::Placement,
     decision::{Cause, CauseKind},
     restore::{ChoiceKind, Difference, DifferenceKind},
     text,
 };
 use skerry_placement::compare::{self, Evidence, Stored};
 use skerry_runtime::Fault;
-use skerry_store::{Error, cases::Case, restores::Findings};
+use skerry_store::{Error, restores::Findings};
 
 use super::{Checker, Marks};
 
@@ -55,13 +56,16 @@ impl Checker {
 
         for id in &ids {
             let compared = async {
-                let case = store.case(id).await?;
-                let mut found = compare::differences(id, case.as_ref().map(stored), evidence);
-                if let (Some(case), Some(since)) = (&case, edited_since)
-                    && case.application.recovery.suspended.is_none()
-                    && case.application.update_time + RECORDING_DELAY > since
+                let rows = self.rows(id).await?;
+                let mut found = compare::differences(id, rows.as_ref().map(Rows::stored), evidence);
+                if let (Some(rows), Some(since)) = (&rows, edited_since)
+                    && rows.application.recovery.suspended.is_none()
                 {
-                    found.clear();
+                    if rows.application.update_time + RECORDING_DELAY > since {
+                        found.clear();
+                    } else if let Some(placement) = &rows.placement {
+                        found.retain(|it| !compare::is_usual_after_a_restart(it, &placement.assignments, evidence));
+                    }
                 }
                 if found.is_empty() && !differing.contains_key(id) {
                     return Ok(());
@@ -71,6 +75,13 @@ impl Checker {
             pass_over_unreadable(id, compared.await)?;
         }
         Ok(())
+    }
+
+    async fn rows(&self, id: &AppId) -> Result<Option<Rows>, Fault> {
+        let store = &self.planner.store;
+        let Some(application) = store.get::<Application>(id).await? else { return Ok(None) };
+        let revision = store.revision(id, application.revision).await?.unwrap_or_default();
+        Ok(Some(Rows { application, revision, placement: store.get::<Placement>(id).await? }))
     }
 
     async fn store_findings(&self, id: &AppId, found: BTreeSet<Difference>, checked: &Marks) -> Result<(), Fault> {
@@ -140,6 +151,15 @@ impl Checker {
     }
 }
 
-fn stored(case: &Case) -> Stored<'_> {
-    Stored { application: &case.application, revision: &case.revision, placement: case.placement.as_ref() }
+/// An application without its policy and its profile, so that it is compared even if those cannot be read.
+struct Rows {
+    application: Application,
+    revision: Revision,
+    placement: Option<Placement>,
+}
+
+impl Rows {
+    fn stored(&self) -> Stored<'_> {
+        Stored { application: &self.application, revision: &self.revision, placement: self.placement.as_ref() }
+    }
 }
