@@ -8,11 +8,12 @@ use skerry_model::{
     access::Scope,
     shard::{Shard, Shards},
     status::{Health, Replicas, State, Status},
+    track_record::TrackRecord,
 };
 
 use crate::{
     PgConnection, Result, Store, Tx, decode,
-    document::Reading,
+    document::{self, Reading},
     encode,
     feed::{Fed, Loaded},
     page::{Page, PageRequest},
@@ -39,24 +40,28 @@ impl Row {
     }
 }
 
-/// A field that a newer release has added to a status is passed over, since the status-aggregator works every status
-/// out afresh. A value that is not understood is not left out, though: the default in its place would be `Ready`.
+/// A field that a newer release has added to a status is passed over, since the status-aggregator works a status out
+/// afresh, but for its track record. A value that is not understood is not left out, though: the default in its place would be `Ready`.
 fn read_status(text: &str) -> Option<Status> {
     if let Ok(status) = serde_json::from_str(text) {
         return Some(status);
     }
-    let names: StatusNames = serde_json::from_str(text).ok()?;
-    let mut status = Status::without_objects(names.application, Health::new(State::Unknown, NOT_UNDERSTOOD));
-    status.uid = names.uid;
-    status.generation = names.generation;
+    let lasting: LastingFields = document::understood(text)?;
+    let mut status = Status::without_objects(lasting.application, Health::new(State::Unknown, NOT_UNDERSTOOD));
+    status.uid = lasting.uid;
+    status.generation = lasting.generation;
+    status.track_record = lasting.track_record;
     Some(status)
 }
 
 const NOT_UNDERSTOOD: &str = "its status cannot be read: a newer release of Skerry may have written it";
 
-/// The fields that say whose a status is.
+/// The fields of a status that cannot be worked out again.
 #[derive(Deserialize)]
-struct StatusNames {
+#[serde(rename_all = "camelCase")]
+struct LastingFields {
+    #[serde(default)]
+    track_record: TrackRecord,
     application: AppId,
     uid: String,
     generation: Generation,

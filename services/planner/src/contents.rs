@@ -126,9 +126,11 @@ pub(crate) fn check_clusters(assignments: &Assignments, fleet: &Fleet) -> Result
     Ok(())
 }
 
-/// The keys of the objects in the latest revision.
+/// The keys of the objects in the latest revision, and in the earlier ones that clusters still have.
 pub(crate) fn object_keys(case: &Case) -> impl Iterator<Item = &ObjectKey> {
-    case.revision.objects.iter().map(|entry| &entry.object.key)
+    let held = case.placement.iter().flat_map(|placement| &placement.assignments.revisions);
+    let earlier = held.filter(|revision| revision.number != case.revision.number);
+    earlier.chain([&case.revision]).flat_map(|revision| revision.objects.iter()).map(|entry| &entry.object.key)
 }
 
 impl Planner {

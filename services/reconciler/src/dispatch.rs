@@ -82,8 +82,9 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
             changed = state.clusters.changed() => changed.iter().for_each(|(name, _)| state.describe(name)),
             // What the freeze refused is tried again at once.
             _ = freeze.changed() => {
-                for name in Vec::from_iter(state.lanes.keys().cloned()) {
-                    state.describe(&name);
+                for (name, lane) in &mut state.lanes {
+                    lane.retry_now();
+                    state.touched.insert(name.clone());
                 }
             }
             changed = state.orders.changed() => {

@@ -102,9 +102,13 @@ impl Lane {
             self.connection = etag.map(|etag| (etag, next));
         }
         let was_ready = std::mem::replace(&mut self.ready, cluster.is_some_and(|cluster| cluster.health.ready));
-        if was_ready == self.ready {
-            return;
+        if was_ready != self.ready {
+            self.retry_now();
         }
+    }
+
+    /// Queues the work that waits to be tried again.
+    pub fn retry_now(&mut self) {
         let waiting =
             Vec::from_iter(self.slots.iter().filter(|(_, slot)| slot.retry.is_some()).map(|(id, _)| id.clone()));
         waiting.iter().for_each(|id| self.enqueue(id, false));

@@ -95,7 +95,9 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
     let (mut tick, mut next_flush, mut next_vouch) = (interval(Duration::from_secs(1)), Instant::now(), Instant::now());
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let informed = state.orders.cursor.is_some();
+        // Without its failure, an application that cannot be planned would be shown as ready for a moment.
+        let knows_failures = state.planning_failures.cursor.is_some() || state.started.elapsed() > GRACE;
+        let informed = state.orders.cursor.is_some() && knows_failures;
         let due =
             if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
         tokio::select! {
@@ -247,6 +249,12 @@ impl Aggregation {
                         continue;
                     }
                 };
+                // With no orders there was no roll-up to carry this on.
+                if let Some(stored) = stored.filter(|stored| stored.uid == status.uid)
+                    && !self.orders.items.contains_key(id)
+                {
+                    status.track_record.clone_from(&stored.track_record);
+                }
                 status.update_time = stored.map_or(now, |stored| stored.update_time);
                 if stored != Some(&status) {
                     changed.push(Status { update_time: now, ..status });

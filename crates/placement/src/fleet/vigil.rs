@@ -45,6 +45,11 @@ impl Hold {
     }
 }
 
+/// A cluster whose row cannot be read is not ready either, but nothing says that it is down.
+fn is_unreachable(cluster: &Cluster) -> bool {
+    !cluster.health.ready && cluster.unreadable.as_ref().is_none_or(|unreadable| unreadable.in_part)
+}
+
 impl Fleet {
     /// Brings each cluster's `absence` up to date, and returns those whose absence changed.
     pub fn keep_vigil(
@@ -53,7 +58,7 @@ impl Fleet {
         confirmed: &BTreeMap<ClusterName, Timestamp>,
         now: Timestamp,
     ) -> Vec<Arc<Site>> {
-        let mut losses = Vec::from_iter(self.clusters().filter(|it| !it.health.ready).map(|it| it.health.since));
+        let mut losses = Vec::from_iter(self.clusters().filter(|it| is_unreachable(it)).map(|it| it.health.since));
         losses.sort_unstable();
         let near = |time: Timestamp| {
             let before = losses.partition_point(|it| time.duration_since(*it) > TOGETHER);
@@ -69,7 +74,7 @@ impl Fleet {
         for site in self.sites.values_mut() {
             let (name, health, applications) = (&site.cluster.name, &site.cluster.health, site.reservations.len());
             let absence = match site.absence {
-                _ if health.ready => None,
+                _ if !is_unreachable(&site.cluster) => None,
                 Some(Absence::Counted { since, .. })
                     if since == health.since && confirmed.get(name) == Some(&since) =>
                 {

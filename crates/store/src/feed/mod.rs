@@ -122,7 +122,7 @@ impl Store {
             match (key.parse(), value) {
                 (Ok(key), None) => changes.push((key, None)),
                 (Ok(key), Some(Some(value))) => changes.push((key, Some(Arc::new(value)))),
-                // It still exists, so readers keep whatever they last knew of it.
+                // It still exists, so it is not reported as deleted.
                 _ => tracing::warn!(feed = T::FEED, key, "a row cannot be read, and is left out of its feed"),
             }
         }

@@ -6,7 +6,7 @@ use skerry_api::{
     v1::{self, application_service_server::ApplicationService},
 };
 use skerry_kinds::workload;
-use skerry_model::{AppId, Invalid, Name, access::Caller, application::Application};
+use skerry_model::{AppId, Invalid, Name, access::Caller};
 use skerry_placement::coverage;
 use skerry_runtime::{Fault, Reply, reply, request};
 use tonic::Request;

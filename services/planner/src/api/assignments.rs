@@ -7,7 +7,7 @@ use skerry_api::{
 };
 use skerry_model::{AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards};
 use skerry_runtime::{Replies, Reply, follow::RELEASE_HEADER, reply};
-use skerry_store::feed::KeyRange;
+use skerry_store::{Error, feed::KeyRange};
 use tonic::{Request, metadata::MetadataValue};
 
 use super::controls::parse_cluster;
@@ -65,7 +65,11 @@ impl AssignmentService for Planner {
             let (mut removed, frozen) =
                 (self.store.removed(&cluster, &seen).await?, self.store.controls().await?.frozen);
             for id in BTreeSet::from_iter(removed.iter().map(|key| &seen[key].0)) {
-                if frozen || self.store.get::<Application>(id).await?.is_some_and(|it| it.paused.covers(&cluster)) {
+                let is_paused = match self.store.get::<Application>(id).await {
+                    Err(Error::NotUnderstood(_)) => true,
+                    application => application?.is_some_and(|application| application.paused.covers(&cluster)),
+                };
+                if frozen || is_paused {
                     removed.retain(|key| seen[key].0 != *id);
                 }
             }

@@ -1,21 +1,25 @@
 //! `PlanningService`: what the other services need to know of planning, beside the assignments.
 
-use futures::TryStreamExt;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::parse_optional,
     finding::Findings,
     internal::{self, planning_service_server::PlanningService},
     v1,
 };
-use skerry_model::{access::Scope, setting::Value, shard::Shards, text};
-use skerry_runtime::{Fault, Replies, Reply, reply};
+use skerry_model::{shard::Shards, text};
+use skerry_runtime::{Replies, Reply, reply};
 use skerry_store::feed::KeyRange;
+use tokio::time::sleep;
 use tonic::{Request, Response};
 
 use crate::Planner;
 
 /// A diagnosis names so many of the applications that cannot be planned, and counts the rest.
 const FAILURES_NAMED: u16 = 5;
+const FREEZE_POLL: Duration = Duration::from_secs(2);
 
 #[tonic::async_trait]
 impl PlanningService for Planner {
@@ -42,9 +46,11 @@ impl PlanningService for Planner {
 
     async fn watch_freeze(&self, _: Request<internal::WatchFreezeRequest>) -> Reply<Self::WatchFreezeStream> {
         let store = self.store.clone();
-        let changes = self.settings.watch(None, KeyRange::within(&Scope::All).only(Value::CONTROLS_KEY.into()));
-        // The feed only says when to look, since it leaves out a row that cannot be read, and that counts as a freeze.
-        let states = changes.err_into::<Fault>().and_then(move |_| {
+        let changes = self.settings.watch_with_retries(None);
+        // The feed only says when to look. It is silent while this replica cannot reach the database, and a read that
+        // fails ends the stream, so that the reconciler asks another planner.
+        let polls = stream::repeat(()).then(|()| sleep(FREEZE_POLL));
+        let states = stream::select(changes.map(drop), polls).then(move |()| {
             let store = store.clone();
             async move { Ok(internal::WatchFreezeResponse { frozen: store.controls().await?.frozen }) }
         });

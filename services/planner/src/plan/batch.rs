@@ -21,7 +21,9 @@ use crate::contents;
 
 const BATCH: usize = 128;
 /// So many applications are planned by themselves after each batch.
-const SUSPECTS_PER_TURN: usize = 8;
+const ONE_BY_ONE_PER_TURN: usize = 8;
+/// Of the manifests that several applications are placed with at once.
+const BATCH_BYTES: usize = 16 << 20;
 const LONGEST_DATABASE_BACKOFF: Duration = Duration::from_secs(2);
 const LONGEST_FAILURE_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -31,6 +33,8 @@ enum BatchError {
     Shared(Fault),
     /// One of the applications may be the cause.
     Suspicious(Fault),
+    /// Together, its manifests would take too much memory.
+    TooLarge,
 }
 
 impl BatchError {
@@ -68,18 +72,18 @@ impl Scheduler {
         let mut batch = Vec::new();
         for entry in self.queue.take(BATCH) {
             if self.apps.get(&entry.id).is_some_and(|app| app.is_suspect) {
-                self.suspects.push(entry.id, entry.priority);
+                self.one_by_one.push(entry.id, entry.priority);
             } else {
                 batch.push(entry);
             }
         }
         self.plan_batch(batch).await;
 
-        for _ in 0..SUSPECTS_PER_TURN {
+        for _ in 0..ONE_BY_ONE_PER_TURN {
             if self.next_batch > Instant::now() {
                 return;
             }
-            let alone = self.suspects.take(1);
+            let alone = self.one_by_one.take(1);
             self.plan_batch(alone).await;
         }
     }
@@ -106,6 +110,11 @@ impl Scheduler {
             Ok(()) => self.database_backoff = Backoff::default(),
             Err(BatchError::Shared(fault)) => return self.retry_after_backoff(priorities, &fault),
             Err(BatchError::Suspicious(fault)) => self.suspect(&cases.readable, &priorities, &fault, &mut failures),
+            Err(BatchError::TooLarge) => {
+                for case in &cases.readable {
+                    self.one_by_one.push(case.application.id.clone(), priorities[&case.application.id]);
+                }
+            }
         }
         self.record_failures(&failures).await;
     }
@@ -147,6 +156,16 @@ impl Scheduler {
         let now = Timestamp::now();
         let to_decide = Vec::from_iter(cases.iter().filter(|case| self.needs_deciding(case, now)));
         let planner = &self.planner;
+        if to_decide.len() > 1 {
+            let mut wanted = Vec::new();
+            for Case { application, revision, .. } in &to_decide {
+                wanted.extend(contents::wanted(&application.id, &revision.objects, &revision.overrides));
+            }
+            let bytes = planner.store.manifest_bytes(&wanted).await.map_err(|error| BatchError::of(error.into()))?;
+            if bytes > BATCH_BYTES {
+                return Err(BatchError::TooLarge);
+            }
+        }
         let (manifests, refreshed) = tokio::join!(planner.manifests(&to_decide), self.cache.refresh(&planner.store));
         refreshed.map_err(BatchError::Shared)?;
         let mut manifests = manifests.map_err(BatchError::of)?;
@@ -199,7 +218,7 @@ impl Scheduler {
                 failures.push(failure_of(case, &fault.to_string()));
             } else {
                 app.is_suspect = true;
-                self.suspects.push(id.clone(), priorities[id]);
+                self.one_by_one.push(id.clone(), priorities[id]);
             }
         }
     }

@@ -60,6 +60,8 @@ impl Scheduler {
                 Err(fault) => {
                     for step in steps {
                         self.cache.undo_claims(&step.next.application, step.claims);
+                        // It may have been stored all the same, and what `remember` would have noticed is then past.
+                        self.apps.entry(step.next.application).or_default().is_settled = false;
                     }
                     return Err(fault);
                 }

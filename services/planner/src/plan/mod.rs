@@ -59,8 +59,8 @@ struct Scheduler {
     apps: BTreeMap<AppId, AppState>,
     dependencies: SharedDependencies,
     queue: Queue,
-    /// Applications that were in a batch that failed. Each is planned by itself, to find the one at fault.
-    suspects: Queue,
+    /// Applications that are planned each by itself: their batch was too large, or failed and one may be at fault.
+    one_by_one: Queue,
     waiting: WaitingForClusters,
     snapshot_requests: Vec<SnapshotRequest>,
     history_gc: HistoryGc,
@@ -142,7 +142,7 @@ impl Scheduler {
             apps: BTreeMap::new(),
             dependencies: SharedDependencies::default(),
             queue: Queue::default(),
-            suspects: Queue::default(),
+            one_by_one: Queue::default(),
             waiting: WaitingForClusters::default(),
             snapshot_requests: Vec::new(),
             history_gc: HistoryGc::default(),
@@ -156,7 +156,7 @@ impl Scheduler {
     }
 
     fn backlog(&self) -> usize {
-        self.queue.len() + self.suspects.len()
+        self.queue.len() + self.one_by_one.len()
     }
 
     /// In the order of `Planner::gauges`.
@@ -179,8 +179,10 @@ impl Scheduler {
     }
 
     fn on_settings_changed(&mut self, batch: &Changes<Setting>) {
-        // A listing does not tell what has been deleted.
+        // A listing does not tell what has been deleted. It also follows each start of Postgres, after which a ledger's
+        // version may stand for other reservations than it did.
         if batch.position.reset {
+            self.cache.distrust_ledgers(&Vec::from_iter(self.cache.versions.keys().cloned()));
             self.cache.events.anything_changed = true;
             self.controls_changed = true;
         }
