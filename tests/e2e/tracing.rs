@@ -51,7 +51,9 @@ fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it()
             None if hex::encode(&span.parent_span_id) == CLIENT_SPAN => "the client",
             None => "nothing",
         };
-        BTreeSet::from_iter(spans.iter().map(|(service, span)| format!("{} > {service} {}", parent(span), span.name)))
+        // The member's mark is checked by whichever work needs it first, which may not be this change.
+        let always = spans.iter().filter(|(_, span)| !span.name.contains("ClearanceService"));
+        BTreeSet::from_iter(always.map(|(service, span)| format!("{} > {service} {}", parent(span), span.name)))
     });
     eventually(true, || {
         spans(&collector).iter().any(|(_, it)| it.name == "status" && format!("{it:?}").contains("\"Ready\""))

@@ -37,7 +37,7 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     let paths = described["paths"].as_object().unwrap();
 
     let pool = DescriptorPool::decode(skerry_api::DESCRIPTORS).unwrap();
-    let writes = "Create Update Delete Apply Scale Pause Resume Rebalance Rollback Steer Test Proceed Rotate";
+    let writes = "Create Update Delete Apply Scale Pause Resume Rebalance Rollback Steer Test Proceed Rotate Accept";
     for method in pool.services().flat_map(|service| Vec::from_iter(service.methods())) {
         let route = paths.iter().find(|(_, it)| it["get"]["operationId"] == method.name());
         assert_eq!(route.is_none(), writes.split(' ').any(|verb| method.name().starts_with(verb)), "{}", method.name());

@@ -77,6 +77,14 @@ groups:
           summary: Skerry's {{ $labels.component }} keeps restarting its work.
           description: Read its log for the error before each restart, and check the database and the other services.
 
+      - alert: SkerryWorkFailing
+        expr: sum by (namespace, component) (increase(skerry_work_errors_total[10m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some of the work of Skerry's {{ $labels.component }} keeps failing.
+          description: The rest goes on. Run `skerry doctor`, which gives the last error.
+
       - alert: SkerryCallsFailing
         expr: |
           sum by (namespace) (rate(skerry_calls_total{code=~"UNAVAILABLE|INTERNAL|UNKNOWN|DEADLINE_EXCEEDED"}[5m]))
@@ -127,6 +135,16 @@ groups:
           description: >-
             So many clusters are unreachable that the fault may be Skerry's own network. Run `skerry status`. If they
             really are down, run `skerry failover proceed`.
+
+      - alert: SkerryApplicationsUnplannable
+        expr: sum by (namespace) (skerry_unplannable_applications) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Applications that Skerry cannot plan: {{ $value }}."
+          description: >-
+            They keep running, but are not updated or failed over. Run `skerry doctor`, which names each one and the
+            reason. If an upgrade is unfinished, finish it.
 
       - alert: SkerryRestoreUndecided
         expr: max by (namespace) (skerry_restore_differences) > 0

@@ -83,6 +83,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 minItems: 1
                 type: array
+              overwrite:
+                description: With adopt, give objects that have other values those of their manifests.
+                type: boolean
               policy:
                 description: A policy in this namespace. With none, replicas divide equally over the fleet.
                 type: string

@@ -4554,6 +4554,9 @@ spec:
                       type: string
                     type: object
                 type: object
+              overwrite:
+                description: With adopt, give objects that have other values those of their manifests.
+                type: boolean
               policy:
                 description: A policy in this namespace. With none, replicas divide equally over the fleet.
                 type: string
