@@ -4,5 +4,8 @@
 fn main() {
     println!("cargo::rerun-if-changed=../../migrations");
     println!("cargo::rerun-if-env-changed=SQLX_OFFLINE_DIR");
-    println!("cargo::rustc-env=SQLX_OFFLINE={}", std::env::var_os("SQLX_OFFLINE_DIR").is_none());
+    println!(
+        "cargo::rustc-env=SQLX_OFFLINE={}",
+        std::env::var_os("SQLX_OFFLINE_DIR").is_none()
+    );
 }

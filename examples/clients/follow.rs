@@ -13,15 +13,26 @@ use tonic::{Code, Status};
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let [address, token] = ["SKERRY_ADDRESS", "SKERRY_TOKEN"].map(|name| env::var(name).context(name));
+    let [address, token] =
+        ["SKERRY_ADDRESS", "SKERRY_TOKEN"].map(|name| env::var(name).context(name));
     // Beyond loopback, pass a ClientTlsConfig in place of None.
-    let client = Client { channel: endpoint(&address?, None)?.connect_lazy(), bearer: Bearer::new(&token?)? };
+    let client = Client {
+        channel: endpoint(&address?, None)?.connect_lazy(),
+        bearer: Bearer::new(&token?)?,
+    };
     print_placements(&client).await?;
 
     let (mut cursor, mut known) = (String::new(), BTreeMap::new());
     loop {
         match follow(&client, &mut cursor, &mut known).await {
-            Err(status) if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) => Err(status)?,
+            Err(status)
+                if matches!(
+                    status.code(),
+                    Code::Unauthenticated | Code::PermissionDenied
+                ) =>
+            {
+                Err(status)?
+            }
             _ => println!("reconnecting"),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -31,9 +42,17 @@ async fn main() -> Result<()> {
 async fn print_placements(client: &Client) -> Result<()> {
     let mut request = v1::ListPlacementsRequest::default();
     loop {
-        let page = client.placements().list_placements(request.clone()).await?.into_inner();
+        let page = client
+            .placements()
+            .list_placements(request.clone())
+            .await?
+            .into_inner();
         for placement in &page.placements {
-            for (cluster, replicas) in placement.workloads.iter().flat_map(|workload| &workload.target) {
+            for (cluster, replicas) in placement
+                .workloads
+                .iter()
+                .flat_map(|workload| &workload.target)
+            {
                 println!("{}: {replicas} in {cluster}", placement.name);
             }
         }
@@ -45,9 +64,20 @@ async fn print_placements(client: &Client) -> Result<()> {
 }
 
 /// Keeps `known` up to date until the stream breaks. `cursor` is then where to resume.
-async fn follow(client: &Client, cursor: &mut String, known: &mut BTreeMap<String, v1::Status>) -> Result<(), Status> {
-    let request = v1::WatchStatusesRequest { cursor: cursor.clone(), ..Default::default() };
-    let mut batches = client.statuses().watch_statuses(request).await?.into_inner();
+async fn follow(
+    client: &Client,
+    cursor: &mut String,
+    known: &mut BTreeMap<String, v1::Status>,
+) -> Result<(), Status> {
+    let request = v1::WatchStatusesRequest {
+        cursor: cursor.clone(),
+        ..Default::default()
+    };
+    let mut batches = client
+        .statuses()
+        .watch_statuses(request)
+        .await?
+        .into_inner();
     while let Some(batch) = batches.message().await? {
         let position = batch.position.unwrap_or_default();
         if position.reset {
@@ -59,7 +89,11 @@ async fn follow(client: &Client, cursor: &mut String, known: &mut BTreeMap<Strin
         }
         for status in batch.statuses {
             let v1::ReplicaCounts { ready, desired, .. } = status.replicas.unwrap_or_default();
-            println!("{}: {} {ready}/{desired}", status.name, status.state().as_str_name());
+            println!(
+                "{}: {} {ready}/{desired}",
+                status.name,
+                status.state().as_str_name()
+            );
             known.insert(status.name.clone(), status);
         }
         *cursor = position.cursor;

@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use harness::{browser::Browser, manifests::*, served::*, *};
 use serde_json::json;
 use skerry_api::v1;
-use skerry_sandbox::simulated::Mood;
+use skerry_sandbox::simulated::Behavior;
 
 const CLUSTERS: usize = 1000;
 const APPLICATIONS: usize = 10_000;
@@ -33,26 +33,57 @@ const MEASURE: &str = "
 fn populate(skerry: &Skerry) {
     let client = skerry.client();
     let locate = async |i: usize| {
-        let (provider, region) = (["aws", "gcp"][i % 2].into(), format!("region-{:02}", i % REGIONS));
-        let spec = Some(v1::ClusterSpec { provider, region, ..Default::default() });
-        let cluster = Some(v1::Cluster { name: format!("clusters/sim-{i}"), spec, ..Default::default() });
-        let request = v1::UpdateClusterRequest { cluster, confirm: true, ..Default::default() };
+        let (provider, region) = (
+            ["aws", "gcp"][i % 2].into(),
+            format!("region-{:02}", i % REGIONS),
+        );
+        let spec = Some(v1::ClusterSpec {
+            provider,
+            region,
+            ..Default::default()
+        });
+        let cluster = Some(v1::Cluster {
+            name: format!("clusters/sim-{i}"),
+            spec,
+            ..Default::default()
+        });
+        let request = v1::UpdateClusterRequest {
+            cluster,
+            confirm: true,
+            ..Default::default()
+        };
         client.clusters().update_cluster(request).await.unwrap();
     };
     RUNTIME.block_on(stream::iter(0..CLUSTERS).for_each_concurrent(4, locate));
     let place = async |i: usize| {
         let (namespace, app) = (format!("namespaces/team-{}", i % 250), format!("app-{i}"));
-        let workload = with(deployment(&app, 6), "spec.template.spec.containers.0.resources.requests.cpu", "100m");
-        let names = Vec::from_iter((0..3).map(|it| format!("sim-{}", (i % 250 * 4 + it) % CLUSTERS)));
+        let workload = with(
+            deployment(&app, 6),
+            "spec.template.spec.containers.0.resources.requests.cpu",
+            "100m",
+        );
+        let names =
+            Vec::from_iter((0..3).map(|it| format!("sim-{}", (i % 250 * 4 + it) % CLUSTERS)));
         let policy = json!({"name": format!("{namespace}/policies/team"), "spec": {"clusters": {"names": names}}});
-        let (name, manifests) = (format!("{namespace}/applications/{app}"), vec![workload.to_string().into()]);
-        let application = Some(v1::Application { name, manifests, ..Default::default() });
+        let (name, manifests) = (
+            format!("{namespace}/applications/{app}"),
+            vec![workload.to_string().into()],
+        );
+        let application = Some(v1::Application {
+            name,
+            manifests,
+            ..Default::default()
+        });
         let request = v1::ApplyApplicationRequest {
             application,
             policy: serde_json::from_value(policy).ok(),
             ..Default::default()
         };
-        client.applications().apply_application(request).await.unwrap();
+        client
+            .applications()
+            .apply_application(request)
+            .await
+            .unwrap();
     };
     RUNTIME.block_on(stream::iter(0..APPLICATIONS).for_each_concurrent(4, place));
 }
@@ -68,16 +99,35 @@ fn main() {
         eprintln!("waiting: {}", summary()["states"]);
         sleep(Duration::from_secs(10));
     }
-    fleet.members.iter().step_by(100).for_each(|member| member.set_mood(Mood::Hung));
-    eventually(json!(CLUSTERS - 10), || summary()["clusters"]["ready"].clone());
+    fleet
+        .members
+        .iter()
+        .step_by(100)
+        .for_each(|member| member.set_behavior(Behavior::Hung));
+    eventually(json!(CLUSTERS - 10), || {
+        summary()["clusters"]["ready"].clone()
+    });
 
-    let (browser, link) = (Browser::start(&skerry.home), skerry.json("dashboard")["url"].as_str().unwrap().to_owned());
-    println!("1,000 simulated members, 10 of them hung, and 10,000 applications on 3 each (target: about 1,000 ms)");
-    for view in ["", "applications", "clusters", "applications/team-1/app-1", "clusters/sim-4"] {
+    let (browser, link) = (
+        Browser::start(&skerry.home),
+        skerry.json("dashboard")["url"].as_str().unwrap().to_owned(),
+    );
+    println!(
+        "1,000 simulated members, 10 of them hung, and 10,000 applications on 3 each (target: about 1,000 ms)"
+    );
+    for view in [
+        "",
+        "applications",
+        "clusters",
+        "applications/team-1/app-1",
+        "clusters/sim-4",
+    ] {
         let mut runs = Vec::from_iter((0..7).map(|_| {
             browser.open("about:blank");
             browser.open(&link.replace("#/", &format!("#/{view}")));
-            serde_json::from_value::<[f64; 3]>(browser.run(MEASURE)).unwrap().map(|it| it as u64)
+            serde_json::from_value::<[f64; 3]>(browser.run(MEASURE))
+                .unwrap()
+                .map(|it| it as u64)
         }));
         let first = runs[0][0];
         runs.sort();

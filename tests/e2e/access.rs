@@ -1,7 +1,9 @@
 //! Tokens, roles and the audit log.
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, MethodDescriptor, Value};
+use prost_reflect::{
+    DescriptorPool, DynamicMessage, Kind, MessageDescriptor, MethodDescriptor, Value,
+};
 use serde_json::json;
 use skerry_api::v1;
 use tonic::Code;
@@ -21,8 +23,13 @@ fn about_shop(descriptor: &MessageDescriptor) -> DynamicMessage {
     let mut message = DynamicMessage::new(descriptor.clone());
     for field in descriptor.fields() {
         match (field.name(), field.kind()) {
-            ("name", _) => message.set_field(&field, Value::String("namespaces/shop/applications/web".into())),
-            ("parent", Kind::String) => message.set_field(&field, Value::String("namespaces/shop".into())),
+            ("name", _) => message.set_field(
+                &field,
+                Value::String("namespaces/shop/applications/web".into()),
+            ),
+            ("parent", Kind::String) => {
+                message.set_field(&field, Value::String("namespaces/shop".into()))
+            }
             ("application" | "change" | "apply" | "policy", Kind::Message(inner)) => {
                 message.set_field(&field, Value::Message(about_shop(&inner)));
             }
@@ -35,7 +42,11 @@ fn about_shop(descriptor: &MessageDescriptor) -> DynamicMessage {
 fn code(address: &str, method: &MethodDescriptor, token: Option<&str>) -> Code {
     let body = about_shop(&method.input()).encode_to_vec();
     let framed = [&[0][..], &(body.len() as u32).to_be_bytes(), &body].concat();
-    let mut request = http::Request::post(format!("/{}/{}", method.parent_service().full_name(), method.name()));
+    let mut request = http::Request::post(format!(
+        "/{}/{}",
+        method.parent_service().full_name(),
+        method.name()
+    ));
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }
@@ -44,9 +55,18 @@ fn code(address: &str, method: &MethodDescriptor, token: Option<&str>) -> Code {
         &base64::prelude::BASE64_STANDARD,
         json!({"name": "x", "grants": ["admin"]}).to_string(),
     );
-    let request = request.header("content-type", "application/grpc").header("skerry-caller", claim);
-    let request = request.body(tonic::body::Body::new(axum::body::Body::from(framed))).unwrap();
-    let response = RUNTIME.block_on(tower::ServiceExt::oneshot(client(address, "").channel, request)).unwrap();
+    let request = request
+        .header("content-type", "application/grpc")
+        .header("skerry-caller", claim);
+    let request = request
+        .body(tonic::body::Body::new(axum::body::Body::from(framed)))
+        .unwrap();
+    let response = RUNTIME
+        .block_on(tower::ServiceExt::oneshot(
+            client(address, "").channel,
+            request,
+        ))
+        .unwrap();
     tonic::Status::from_header_map(response.headers()).map_or(Code::Ok, |status| status.code())
 }
 
@@ -56,27 +76,47 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
     let provider = crate::oidc::Provider::start();
     let served = skerry.serve_all(&provider.flags());
     let nobody = provider.sign(json!({"sub": "nobody"}));
-    let [viewer, editor, elsewhere, everywhere] =
-        [("a", "viewer:shop"), ("b", "editor:shop"), ("c", "editor:bank"), ("d", "editor:*")]
-            .map(|(name, role)| skerry.create_token(name, &format!("--role {role}")));
+    let [viewer, editor, elsewhere, everywhere] = [
+        ("a", "viewer:shop"),
+        ("b", "editor:shop"),
+        ("c", "editor:bank"),
+        ("d", "editor:*"),
+    ]
+    .map(|(name, role)| skerry.create_token(name, &format!("--role {role}")));
 
     let pool = DescriptorPool::decode(skerry_api::INTERNAL_DESCRIPTORS).unwrap();
-    let methods = Vec::from_iter(pool.services().flat_map(|service| Vec::from_iter(service.methods())));
+    let methods = Vec::from_iter(
+        pool.services()
+            .flat_map(|service| Vec::from_iter(service.methods())),
+    );
     assert!(methods.len() > 70);
     for method in &methods {
-        let (name, answer) = (method.name(), |token: &str| code(&served.public, method, Some(token)));
+        let (name, answer) = (method.name(), |token: &str| {
+            code(&served.public, method, Some(token))
+        });
         for token in [None, Some(&*skerry.token()), Some(&everywhere)] {
-            assert_eq!(code(&served.internal, method, token), Code::Unauthenticated, "{name} on the internal port");
+            assert_eq!(
+                code(&served.internal, method, token),
+                Code::Unauthenticated,
+                "{name} on the internal port"
+            );
         }
         if method.parent_service().package_name() != "skerry.v1" {
             assert_eq!(answer(&skerry.token()), Code::Unimplemented, "{name}");
             continue;
         }
-        assert_eq!([code(&served.public, method, None), answer("skerry_wrong")], [Code::Unauthenticated; 2], "{name}");
+        assert_eq!(
+            [code(&served.public, method, None), answer("skerry_wrong")],
+            [Code::Unauthenticated; 2],
+            "{name}"
+        );
 
         let is_in = |list: &str| list.split(' ').any(|it| it == name);
-        let only_reads =
-            ["Get", "List", "Watch", "Explain", "Plan", "Render", "Simulate"].iter().any(|it| name.starts_with(it));
+        let only_reads = [
+            "Get", "List", "Watch", "Explain", "Plan", "Render", "Simulate",
+        ]
+        .iter()
+        .any(|it| name.starts_with(it));
         let (too_weak, enough) = match () {
             () if name == "GetCaller" => (vec![], nobody.clone()),
             () if is_in(ADMINS) => (vec![&nobody, &viewer, &everywhere], skerry.token()),
@@ -84,8 +124,14 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
             () if only_reads => (vec![&nobody, &elsewhere], viewer.clone()),
             () => (vec![&nobody, &viewer, &elsewhere], editor.clone()),
         };
-        too_weak.into_iter().for_each(|token| assert_eq!(answer(token), Code::PermissionDenied, "{name}"));
-        let refusals = [Code::PermissionDenied, Code::Unauthenticated, Code::Unimplemented];
+        too_weak
+            .into_iter()
+            .for_each(|token| assert_eq!(answer(token), Code::PermissionDenied, "{name}"));
+        let refusals = [
+            Code::PermissionDenied,
+            Code::Unauthenticated,
+            Code::Unimplemented,
+        ];
         assert!(!refusals.contains(&answer(&enough)), "{name}");
     }
 }
@@ -95,42 +141,100 @@ fn lists_and_watches_show_only_the_callers_namespaces() {
     let skerry = Skerry::start("visible", &[]);
     // The hidden one sorts between the two that may be seen.
     for namespace in ["east", "mid", "west"] {
-        skerry.try_apply(&format!("web -n {namespace}"), &[config_map("web", "1"), only(&["none"])]).unwrap();
+        skerry
+            .try_apply(
+                &format!("web -n {namespace}"),
+                &[config_map("web", "1"), only(&["none"])],
+            )
+            .unwrap();
     }
     eventually(json!(3), || skerry.json("status")["applications"].clone());
     let viewer = skerry.as_bearer(&skerry.create_token("both", "--role viewer:east,editor:west"));
-    for words in ["applications", "policies", "placements", "placements --at 0s"] {
+    for words in [
+        "applications",
+        "policies",
+        "placements",
+        "placements --at 0s",
+    ] {
         let listed = viewer.ok(&format!("get {words} -A"));
-        assert_eq!(["east", "mid", "west"].map(|it| listed.contains(it)), [true, false, true], "{listed}");
+        assert_eq!(
+            ["east", "mid", "west"].map(|it| listed.contains(it)),
+            [true, false, true],
+            "{listed}"
+        );
     }
     assert_eq!(viewer.json("status")["applications"], 2);
     assert_eq!(
-        call(viewer.client().statuses().list_statuses(v1::ListStatusesRequest::default())).unwrap().statuses.len(),
+        call(
+            viewer
+                .client()
+                .statuses()
+                .list_statuses(v1::ListStatusesRequest::default())
+        )
+        .unwrap()
+        .statuses
+        .len(),
         2
     );
-    assert_says(viewer.run("status web -n mid", "").unwrap_err(), "takes the role viewer in the namespace mid");
+    assert_says(
+        viewer.run("status web -n mid", "").unwrap_err(),
+        "takes the role viewer in the namespace mid",
+    );
 
     let watch = |who: &Skerry, cursor| {
-        call(who.client().placements().watch_placements(v1::WatchPlacementsRequest { cursor, ..Default::default() }))
-            .unwrap()
+        call(
+            who.client()
+                .placements()
+                .watch_placements(v1::WatchPlacementsRequest {
+                    cursor,
+                    ..Default::default()
+                }),
+        )
+        .unwrap()
     };
     let (mut placements, mut statuses) = (
         watch(&viewer, String::new()),
-        call(viewer.client().statuses().watch_statuses(v1::WatchStatusesRequest::default())).unwrap(),
+        call(
+            viewer
+                .client()
+                .statuses()
+                .watch_statuses(v1::WatchStatusesRequest::default()),
+        )
+        .unwrap(),
     );
-    assert_eq!(RUNTIME.block_on(statuses.message()).unwrap().unwrap().statuses.len(), 2);
+    assert_eq!(
+        RUNTIME
+            .block_on(statuses.message())
+            .unwrap()
+            .unwrap()
+            .statuses
+            .len(),
+        2
+    );
     let first = RUNTIME.block_on(placements.message()).unwrap().unwrap();
     assert_eq!(first.placements.len(), 2);
     skerry.ok("delete web --wait -n mid");
     viewer.ok("delete web --wait -n west");
     let mut removed = Vec::new();
     while removed.is_empty() {
-        removed = RUNTIME.block_on(placements.message()).unwrap().unwrap().removed;
+        removed = RUNTIME
+            .block_on(placements.message())
+            .unwrap()
+            .unwrap()
+            .removed;
     }
     assert_eq!(removed, ["namespaces/west/applications/web/placement"]);
 
     let cursor = first.position.unwrap().cursor;
-    let resets = |who| RUNTIME.block_on(watch(who, cursor.clone()).message()).unwrap().unwrap().position.unwrap().reset;
+    let resets = |who| {
+        RUNTIME
+            .block_on(watch(who, cursor.clone()).message())
+            .unwrap()
+            .unwrap()
+            .position
+            .unwrap()
+            .reset
+    };
     assert_eq!(
         [resets(&viewer), resets(&skerry)],
         [false, true],
@@ -149,29 +253,70 @@ fn a_token_expires_and_what_it_did_is_in_history_and_the_audit_log() {
     let skerry = Skerry::start("audit", &[]);
     let brief = skerry.as_bearer(&skerry.create_token("brief", "--role viewer:* --ttl 1s"));
     let ci = skerry.as_bearer(&skerry.create_token("ci", "--role editor:audit"));
-    assert_says(skerry.run("token create ci --role admin", "").unwrap_err(), "token ci exists");
+    assert_says(
+        skerry.run("token create ci --role admin", "").unwrap_err(),
+        "token ci exists",
+    );
     assert_eq!(ci.ok("whoami"), "token:ci has editor:audit\n");
 
     ci.try_apply("web", &[deployment("web", 1)]).unwrap();
-    eventually(json!("token:ci"), || ci.json("history web")["decisions"][0]["cause"]["actor"].clone());
+    eventually(json!("token:ci"), || {
+        ci.json("history web")["decisions"][0]["cause"]["actor"].clone()
+    });
     ci.run("scale other --replicas 2", "").unwrap_err();
     ci.run("scale web --replicas 2 -n bank", "").unwrap_err();
     ci.run("freeze", "").unwrap_err();
 
     let events = |flags: &str| {
-        let events = skerry.json(&format!("audit {flags}"))["events"].as_array().unwrap().clone();
-        json!(Vec::from_iter(events.iter().map(|it| [&it["method"], &it["resource"], &it["outcome"]])))
+        let events = skerry.json(&format!("audit {flags}"))["events"]
+            .as_array()
+            .unwrap()
+            .clone();
+        json!(Vec::from_iter(events.iter().map(|it| [
+            &it["method"],
+            &it["resource"],
+            &it["outcome"]
+        ])))
     };
     let expected = json!([
         ["ControlService/UpdateControls", "", "PERMISSION_DENIED"],
-        ["ApplicationService/ScaleApplication", "namespaces/bank/applications/web", "PERMISSION_DENIED"],
-        ["ApplicationService/ScaleApplication", "namespaces/audit/applications/other", "NOT_FOUND"],
-        ["ApplicationService/ApplyApplication", "namespaces/audit/applications/web", "OK"],
+        [
+            "ApplicationService/ScaleApplication",
+            "namespaces/bank/applications/web",
+            "PERMISSION_DENIED"
+        ],
+        [
+            "ApplicationService/ScaleApplication",
+            "namespaces/audit/applications/other",
+            "NOT_FOUND"
+        ],
+        [
+            "ApplicationService/ApplyApplication",
+            "namespaces/audit/applications/web",
+            "OK"
+        ],
     ]);
     assert_eq!(events("--actor token:ci"), expected);
-    assert_eq!(events("--resource namespaces/audit --limit 1"), json!([expected[2]]));
-    assert_eq!(skerry.json("audit --resource tokens/brief")["events"][0]["detail"], "viewer:*");
-    (0..40).for_each(|_| _ = call(ci.client().access().list_tokens(v1::ListTokensRequest::default())).unwrap_err());
+    assert_eq!(
+        events("--resource namespaces/audit --limit 1"),
+        json!([expected[2]])
+    );
+    assert_eq!(
+        skerry.json("audit --resource tokens/brief")["events"][0]["detail"],
+        "viewer:*"
+    );
+    (0..40).for_each(|_| {
+        _ = call(
+            ci.client()
+                .access()
+                .list_tokens(v1::ListTokensRequest::default()),
+        )
+        .unwrap_err()
+    });
     assert!(skerry.count("SELECT count(*) FROM audit WHERE outcome = 'PERMISSION_DENIED'") >= 30);
-    eventually(true, || brief.run("whoami", "").is_err_and(|error| error.contains("the token expired at")));
+    eventually(true, || {
+        brief
+            .run("whoami", "")
+            .is_err_and(|error| error.contains("the token expired at"))
+    });
 }

@@ -17,35 +17,68 @@ fn autoscaler(min: u32, max: u32) -> Value {
 
 fn on_queue() -> Value {
     let queue = json!({"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}});
-    with(autoscaler(3, 10), "spec.metrics", json!([{"type": "External", "external": queue}]))
+    with(
+        autoscaler(3, 10),
+        "spec.metrics",
+        json!([{"type": "External", "external": queue}]),
+    )
 }
 
 fn uncounted(tag: &str) -> Value {
-    image(with(deployment("web", 0), "spec.replicas", Value::Null), &format!("example:{tag}"))
+    image(
+        with(deployment("web", 0), "spec.replicas", Value::Null),
+        &format!("example:{tag}"),
+    )
 }
 
 #[test]
 fn adding_changing_or_removing_an_autoscaler_never_resets_the_count() {
     let skerry = Skerry::start("hpa", &["a"]);
     let member = skerry.member("a");
-    let state = || ["/spec/replicas", "/metadata/generation"].map(|field| member.field("deployment/web", field));
+    let state = || {
+        ["/spec/replicas", "/metadata/generation"]
+            .map(|field| member.field("deployment/web", field))
+    };
     skerry.apply("web", &[deployment("web", 2)]);
     let pods = member.pods();
 
     skerry.apply("web", &[uncounted("1"), autoscaler(1, 8)]);
-    assert_eq!((state(), member.pods()), ([json!(2), json!(2)], pods), "one write, to the markers");
-    assert_eq!(member.applied_by("skerry", "deployment/web")["f:spec"].get("f:replicas"), None);
-    assert_says(skerry.run("scale web --replicas 3", "").unwrap_err(), "an autoscaler sets the count");
+    assert_eq!(
+        (state(), member.pods()),
+        ([json!(2), json!(2)], pods),
+        "one write, to the markers"
+    );
+    assert_eq!(
+        member.applied_by("skerry", "deployment/web")["f:spec"].get("f:replicas"),
+        None
+    );
+    assert_says(
+        skerry.run("scale web --replicas 3", "").unwrap_err(),
+        "an autoscaler sets the count",
+    );
 
     member.autoscale("deployment/web", 4);
     eventually(json!({"a": 4}), || skerry.target("web"));
     skerry.apply("web", &[uncounted("2"), autoscaler(1, 8)]);
-    assert_eq!(state(), [4, 4], "one write by the autoscaler, and one for the image");
-    assert_eq!(skerry.json("history web")["decisions"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        state(),
+        [4, 4],
+        "one write by the autoscaler, and one for the image"
+    );
+    assert_eq!(
+        skerry.json("history web")["decisions"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
 
     skerry.apply("web", &[uncounted("2")]);
     assert_says(skerry.apply("web", &[uncounted("2")]), "unchanged");
-    assert_eq!((state(), member.get("hpa/web")), ([json!(4), json!(5)], Value::Null));
+    assert_eq!(
+        (state(), member.get("hpa/web")),
+        ([json!(4), json!(5)], Value::Null)
+    );
     skerry.apply("web", &[image(deployment("web", 3), "example:2")]);
     assert_eq!(state()[0], 3);
 }
@@ -53,22 +86,37 @@ fn adding_changing_or_removing_an_autoscaler_never_resets_the_count() {
 #[test]
 fn bounds_are_divided_and_a_move_takes_the_count_last_seen() {
     let skerry = Skerry::start("hpa-move", &["a", "b", "c"]);
-    let bounds = || ["min", "max"].map(|it| skerry.fields("hpa/web", &format!("/spec/{it}Replicas")));
-    skerry.apply("web", &[uncounted("1"), autoscaler(2, 10), only(&["a", "b"])]);
+    let bounds =
+        || ["min", "max"].map(|it| skerry.fields("hpa/web", &format!("/spec/{it}Replicas")));
+    skerry.apply(
+        "web",
+        &[uncounted("1"), autoscaler(2, 10), only(&["a", "b"])],
+    );
     assert_eq!(bounds(), [json!([1, 1, null]), json!([5, 5, null])]);
     skerry.member("a").autoscale("deployment/web", 4);
     eventually(json!({"a": 4, "b": 1}), || skerry.target("web"));
 
     skerry.apply("web", &[with(only(&["b"]), "spec.moveDelay", "1h")]);
-    eventually(5, || skerry.member("b").field("deployment/web", "/status/readyReplicas"));
+    eventually(5, || {
+        skerry
+            .member("b")
+            .field("deployment/web", "/status/readyReplicas")
+    });
     skerry.await_status("web", "READY", "removal pending on a");
-    assert_eq!(bounds()[0], json!([4, 5, null]), "neither end may shrink before traffic has followed");
+    assert_eq!(
+        bounds()[0],
+        json!([4, 5, null]),
+        "neither end may shrink before traffic has followed"
+    );
     skerry.member("a").autoscale("deployment/web", 5);
     eventually(json!({"b": 6}), || skerry.target("web"));
 
     skerry.try_apply("web", &[only(&["b"])]).unwrap();
     eventually([json!([null, 2, null]), json!([null, 10, null])], bounds);
-    assert_eq!(skerry.fields("deployment/web", "/status/readyReplicas"), json!([null, 6, null]));
+    assert_eq!(
+        skerry.fields("deployment/web", "/status/readyReplicas"),
+        json!([null, 6, null])
+    );
 }
 
 #[test]
@@ -77,7 +125,10 @@ fn an_autoscaler_made_in_the_member_is_not_fought() {
     skerry.apply("web", &[deployment("web", 2)]);
     skerry.member("a").autoscale("deployment/web", 4);
     skerry.apply("web", &[image(deployment("web", 2), "example:2")]);
-    assert_eq!(skerry.member("a").field("deployment/web", "/spec/replicas"), 4);
+    assert_eq!(
+        skerry.member("a").field("deployment/web", "/spec/replicas"),
+        4
+    );
 }
 
 #[test]
@@ -107,15 +158,26 @@ fn an_autoscaler_is_known_by_its_target_and_any_other_count_is_drift() {
     eventually(3, count);
 
     let keda = definition("keda.sh", "ScaledObject", "scaledobjects", json!({}));
-    let scaled = object("keda.sh/v1", "ScaledObject", "web", json!({"scaleTargetRef": {"name": "web"}}));
+    let scaled = object(
+        "keda.sh/v1",
+        "ScaledObject",
+        "web",
+        json!({"scaleTargetRef": {"name": "web"}}),
+    );
     member.create(&[keda]);
-    let said = skerry.try_apply("web", &[web("2"), scaled.clone()]).unwrap();
+    let said = skerry
+        .try_apply("web", &[web("2"), scaled.clone()])
+        .unwrap();
     assert_says(said, "ScaledObject/web goes unchanged to each cluster");
     eventually(true, || member.get("scaledobject/web").is_object());
     scale("keda", 0);
     skerry.try_apply("web", &[web("3"), scaled]).unwrap();
-    eventually("example:3", || member.field("deployment/web", "/spec/template/spec/containers/0/image"));
-    eventually("STATE_READY", || skerry.object("web", "Deployment")["state"].take());
+    eventually("example:3", || {
+        member.field("deployment/web", "/spec/template/spec/containers/0/image")
+    });
+    eventually("STATE_READY", || {
+        skerry.object("web", "Deployment")["state"].take()
+    });
     assert_eq!(count(), 0);
 }
 
@@ -123,13 +185,24 @@ fn an_autoscaler_is_known_by_its_target_and_any_other_count_is_drift() {
 fn three_clusters_on_one_queue_run_what_one_would() {
     let skerry = Skerry::start("hpa-queue", &["a", "b", "c"]);
     let hpa = on_queue();
-    assert_says(skerry.try_apply("web", &[uncounted("1"), hpa.clone()]).unwrap(), "one metric for the whole fleet");
+    assert_says(
+        skerry
+            .try_apply("web", &[uncounted("1"), hpa.clone()])
+            .unwrap(),
+        "one metric for the whole fleet",
+    );
     let targets = || skerry.fields("hpa/web", "/spec/metrics/0/external/target/averageValue");
     // For 300 messages one cluster would run 10 replicas, and these run 4, 3 and 3.
     eventually(json!(["75", "100", "100"]), targets);
 
-    let per_cluster = with(hpa, "metadata.annotations", json!({"skerry.dev/shared-metrics": ""}));
-    skerry.try_apply("web", &[uncounted("1"), per_cluster]).unwrap();
+    let per_cluster = with(
+        hpa,
+        "metadata.annotations",
+        json!({"skerry.dev/shared-metrics": ""}),
+    );
+    skerry
+        .try_apply("web", &[uncounted("1"), per_cluster])
+        .unwrap();
     eventually(json!(["30", "30", "30"]), targets);
 }
 
@@ -139,17 +212,37 @@ fn a_hub_that_applies_a_stored_autoscaler_again_does_not_start_dividing_its_metr
     let apply_as_hub = |objects: &[Value]| {
         let application = v1::Application {
             name: "namespaces/hpa-managed/applications/web".into(),
-            manifests: objects.iter().map(|object| object.to_string().into_bytes()).collect(),
+            manifests: objects
+                .iter()
+                .map(|object| object.to_string().into_bytes())
+                .collect(),
             ..Default::default()
         };
-        let message = v1::ApplyApplicationRequest { application: Some(application), ..Default::default() };
+        let message = v1::ApplyApplicationRequest {
+            application: Some(application),
+            ..Default::default()
+        };
         let mut request = tonic::Request::new(message);
-        request.metadata_mut().insert("skerry-manager", "hub".parse().unwrap());
-        call(skerry.client().applications().apply_application(request)).unwrap().change
+        request
+            .metadata_mut()
+            .insert("skerry-manager", "hub".parse().unwrap());
+        call(skerry.client().applications().apply_application(request))
+            .unwrap()
+            .change
     };
     // With no workload to scale it is stored without the annotation, as by release 0.1.0.
     apply_as_hub(&[on_queue()]);
-    assert_eq!(apply_as_hub(&[on_queue(), uncounted("1")]), "Deployment/web added");
-    let named = with(on_queue(), "metadata.annotations", json!({"skerry.dev/shared-metrics": "queue"}));
-    assert_eq!(apply_as_hub(&[named, uncounted("1")]), "HorizontalPodAutoscaler/web changed");
+    assert_eq!(
+        apply_as_hub(&[on_queue(), uncounted("1")]),
+        "Deployment/web added"
+    );
+    let named = with(
+        on_queue(),
+        "metadata.annotations",
+        json!({"skerry.dev/shared-metrics": "queue"}),
+    );
+    assert_eq!(
+        apply_as_hub(&[named, uncounted("1")]),
+        "HorizontalPodAutoscaler/web changed"
+    );
 }

@@ -16,9 +16,19 @@ fn placed(skerry: &Skerry) -> Vec<Value> {
 }
 
 fn foreseen(forecast: &str) -> Vec<Value> {
-    let forecast: Value = serde_json::Deserializer::from_str(forecast).into_iter().next().unwrap().unwrap();
-    let workloads = forecast["applications"].as_array().unwrap().iter().map(|it| &it["plan"]["workloads"][0]);
-    workloads.map(|it| json!([it["replicas"], it["unplaced"]])).collect()
+    let forecast: Value = serde_json::Deserializer::from_str(forecast)
+        .into_iter()
+        .next()
+        .unwrap()
+        .unwrap();
+    let workloads = forecast["applications"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["plan"]["workloads"][0]);
+    workloads
+        .map(|it| json!([it["replicas"], it["unplaced"]]))
+        .collect()
 }
 
 #[test]
@@ -30,34 +40,72 @@ fn what_a_dry_run_predicts_is_what_then_happens() {
     }
     let rules = |names: &[&str]| with(only(names), "spec.clusters.selector.matchLabels.use", "yes");
     let app = |name, replicas| pooled(&skerry, name, replicas, json!({"cpu": 1}), json!({}));
-    ["one", "three", "two"].into_iter().for_each(|name| _ = skerry.apply(name, &[app(name, 4), rules(&["a"])]));
+    ["one", "three", "two"]
+        .into_iter()
+        .for_each(|name| _ = skerry.apply(name, &[app(name, 4), rules(&["a"])]));
     let decisions = || skerry.count("SELECT count(*) FROM decisions");
     let check = |words: &str, input: String, settles: bool| {
-        let (before, expected) =
-            (decisions(), foreseen(&skerry.run(&format!("{words} --dry-run -o json"), &input).unwrap()));
+        let (before, expected) = (
+            decisions(),
+            foreseen(
+                &skerry
+                    .run(&format!("{words} --dry-run -o json"), &input)
+                    .unwrap(),
+            ),
+        );
         assert_eq!(decisions(), before);
         skerry.run(&format!("{words} --confirm"), &input).unwrap();
         eventually(true, || {
-            expected.iter().all(|it| placed(&skerry).contains(it)) && decisions() == before + expected.len() as i64
+            expected.iter().all(|it| placed(&skerry).contains(it))
+                && decisions() == before + expected.len() as i64
         });
-        ["one", "three", "two"].into_iter().filter(|_| settles).for_each(|name| skerry.await_status(name, "READY", ""));
+        ["one", "three", "two"]
+            .into_iter()
+            .filter(|_| settles)
+            .for_each(|name| skerry.await_status(name, "READY", ""));
         expected
     };
     let wide = rules(&CLUSTERS).to_string();
-    assert_says(skerry.run("policy apply -f -", &wide).unwrap_err(), "go ahead with --confirm");
+    assert_says(
+        skerry.run("policy apply -f -", &wide).unwrap_err(),
+        "go ahead with --confirm",
+    );
     assert_eq!(check("policy apply -f -", wide, true), placed(&skerry));
-    assert_eq!(check("apply one -f -", app("one", 5).to_string(), true)[0], placed(&skerry)[0]);
+    assert_eq!(
+        check("apply one -f -", app("one", 5).to_string(), true)[0],
+        placed(&skerry)[0]
+    );
     check("cluster label c use-", String::new(), true);
 
-    assert_says(skerry.run("cluster drain a", "").unwrap_err(), "of the fleet's 13 replicas");
+    assert_says(
+        skerry.run("cluster drain a", "").unwrap_err(),
+        "of the fleet's 13 replicas",
+    );
     let expected = check("cluster drain a", String::new(), false);
     assert_eq!(expected, placed(&skerry));
-    assert_eq!(expected.iter().map(|it| it[1].as_u64().unwrap()).sum::<u64>(), 8, "b has room for 5 of the 13");
+    assert_eq!(
+        expected
+            .iter()
+            .map(|it| it[1].as_u64().unwrap())
+            .sum::<u64>(),
+        8,
+        "b has room for 5 of the 13"
+    );
 }
 
 fn entry(forecast: &Value, app: &str) -> Value {
-    let is_named = |entry: &&Value| entry["name"].as_str().is_some_and(|name| name.ends_with(&format!("/{app}")));
-    forecast["applications"].as_array().unwrap().iter().find(is_named).cloned().unwrap_or_default()
+    let is_named = |entry: &&Value| {
+        entry["name"]
+            .as_str()
+            .is_some_and(|name| name.ends_with(&format!("/{app}")))
+    };
+    forecast["applications"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(is_named)
+        .cloned()
+        .unwrap_or_default()
 }
 
 #[test]
@@ -65,7 +113,10 @@ fn a_forecast_counts_what_runs_and_names_what_cannot_leave_or_be_read() {
     let skerry = Skerry::start("what-runs", &["a", "b"]);
     let in_a = |name: &str| with(only(&["a"]), "metadata.name", name);
     skerry.apply("stuck", &[deployment("stuck", 2), in_a("stuck")]);
-    skerry.apply("db", &[with(deployment("db", 1), "kind", "StatefulSet"), in_a("db")]);
+    skerry.apply(
+        "db",
+        &[with(deployment("db", 1), "kind", "StatefulSet"), in_a("db")],
+    );
     skerry.apply("web", &[deployment("web", 2)]);
     skerry.apply("broken", &[deployment("broken", 2)]);
     let drain = skerry.ok("cluster drain a --dry-run");
@@ -74,18 +125,32 @@ fn a_forecast_counts_what_runs_and_names_what_cannot_leave_or_be_read() {
 
     skerry.ok("freeze");
     skerry.ok("cluster drain a --confirm");
-    eventually(json!([{}, {"b": 2}]), || json!([skerry.target("stuck"), skerry.target("web")]));
+    eventually(json!([{}, {"b": 2}]), || {
+        json!([skerry.target("stuck"), skerry.target("web")])
+    });
     skerry.count("WITH gone AS (DELETE FROM manifests WHERE application = 'what-runs/broken') SELECT 0::bigint");
     let forecast = skerry.json("simulate --lose a");
     let stuck = &entry(&forecast, "stuck")["plan"]["workloads"][0];
-    assert_eq!([&stuck["current"], &stuck["unplaced"]], [&json!({"a": 2}), &json!(2)]);
+    assert_eq!(
+        [&stuck["current"], &stuck["unplaced"]],
+        [&json!({"a": 2}), &json!(2)]
+    );
     let web = entry(&forecast, "web");
-    assert_eq!([&web["strandedIn"], &web["heldBy"]], [&json!(["a"]), &json!("the fleet is frozen")]);
-    assert_eq!(web["plan"]["workloads"][0]["replicas"], json!({"a": 1, "b": 1}));
+    assert_eq!(
+        [&web["strandedIn"], &web["heldBy"]],
+        [&json!(["a"]), &json!("the fleet is frozen")]
+    );
+    assert_eq!(
+        web["plan"]["workloads"][0]["replicas"],
+        json!({"a": 1, "b": 1})
+    );
     let said = skerry.ok("simulate --lose a");
     assert_says(&said, "nothing would fail over until `skerry unfreeze`");
     assert_says(&said, "Not met for what-runs/stuck: no cluster can take it");
-    assert_says(&said, "No forecast for what-runs/broken: the manifest of Deployment/broken");
+    assert_says(
+        &said,
+        "No forecast for what-runs/broken: the manifest of Deployment/broken",
+    );
 }
 
 #[test]
@@ -93,23 +158,42 @@ fn a_label_is_checked_only_against_the_applications_that_read_it() {
     let skerry = Skerry::start("readers", &[]);
     skerry.join("a", "--label site=x --label tier=y");
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"k": "v"}});
-    skerry.apply("by-secret", &[deployment("one", 1), annotated(secret, json!({"skerry.dev/clusters": "site=x"}))]);
+    skerry.apply(
+        "by-secret",
+        &[
+            deployment("one", 1),
+            annotated(secret, json!({"skerry.dev/clusters": "site=x"})),
+        ],
+    );
     let selector = json!([{"key": "tier", "operator": "in", "values": ["y"]}]).to_string();
-    let federated =
-        annotated(deployment("two", 1), json!({"federation.alpha.kubernetes.io/cluster-selector": selector}));
+    let federated = annotated(
+        deployment("two", 1),
+        json!({"federation.alpha.kubernetes.io/cluster-selector": selector}),
+    );
     skerry.apply("by-annotation", &[federated]);
     // This is how release 0.1.0 left its revisions.
     skerry.count(
         "WITH old AS (UPDATE revisions SET cluster_labels = NULL WHERE application = 'readers/by-annotation') SELECT 0::bigint",
     );
-    assert_says(skerry.ok("cluster label a site- --dry-run"), "readers/by-secret");
-    assert_says(skerry.ok("cluster label a tier- --dry-run"), "readers/by-annotation");
+    assert_says(
+        skerry.ok("cluster label a site- --dry-run"),
+        "readers/by-secret",
+    );
+    assert_says(
+        skerry.ok("cluster label a tier- --dry-run"),
+        "readers/by-annotation",
+    );
 
     // Loading any application would wait for this lock.
     RUNTIME.block_on(async {
-        let pool = sqlx::PgPool::connect(skerry.database.as_ref().unwrap()).await.unwrap();
+        let pool = sqlx::PgPool::connect(skerry.database.as_ref().unwrap())
+            .await
+            .unwrap();
         let mut holder = pool.begin().await.unwrap();
-        sqlx::query("LOCK TABLE manifests, placements").execute(&mut *holder).await.unwrap();
+        sqlx::query("LOCK TABLE manifests, placements")
+            .execute(&mut *holder)
+            .await
+            .unwrap();
         assert_says(skerry.ok("cluster label a team=blue"), "labelled");
     });
 }
@@ -118,14 +202,24 @@ fn a_label_is_checked_only_against_the_applications_that_read_it() {
 fn a_freeze_stops_every_write_until_it_ends() {
     let skerry = Skerry::start("freeze", &["a"]);
     let member = skerry.member("a");
-    let values = || ["kept", "gone", "new"].map(|name| member.field(&format!("configmap/{name}"), "/data/key"));
-    ["kept", "gone"].into_iter().for_each(|name| _ = skerry.apply(name, &[config_map(name, "1")]));
+    let values = || {
+        ["kept", "gone", "new"].map(|name| member.field(&format!("configmap/{name}"), "/data/key"))
+    };
+    ["kept", "gone"]
+        .into_iter()
+        .for_each(|name| _ = skerry.apply(name, &[config_map(name, "1")]));
     skerry.ok("freeze");
-    skerry.try_apply("kept", &[config_map("kept", "2")]).unwrap();
+    skerry
+        .try_apply("kept", &[config_map("kept", "2")])
+        .unwrap();
     skerry.try_apply("new", &[config_map("new", "1")]).unwrap();
     skerry.ok("delete gone");
     for app in ["kept", "gone", "new"] {
-        eventually(true, || skerry.ok(&format!("status {app}")).contains("waits for `skerry unfreeze`"));
+        eventually(true, || {
+            skerry
+                .ok(&format!("status {app}"))
+                .contains("waits for `skerry unfreeze`")
+        });
     }
     assert_eq!(values(), [json!("1"), json!("1"), Value::Null]);
     assert_says(skerry.ok("status"), "Alert: the fleet is frozen");
@@ -145,11 +239,22 @@ fn a_policy_that_200_applications_use_is_not_deleted() {
             policy: "namespaces/popular/policies/rules".into(),
             ..Default::default()
         };
-        let request = skerry_api::v1::ApplyApplicationRequest { application: Some(application), ..Default::default() };
-        RUNTIME.block_on(client.applications().apply_application(request)).unwrap();
+        let request = skerry_api::v1::ApplyApplicationRequest {
+            application: Some(application),
+            ..Default::default()
+        };
+        RUNTIME
+            .block_on(client.applications().apply_application(request))
+            .unwrap();
     }
-    eventually(json!([{"state": "STATE_READY", "applications": 200}]), || skerry.json("status")["states"].take());
+    eventually(
+        json!([{"state": "STATE_READY", "applications": 200}]),
+        || skerry.json("status")["states"].take(),
+    );
     let before = skerry.member("a").get("configmaps");
-    assert_says(skerry.run("policy delete rules", "").unwrap_err(), "is used by app-0, app-1, ");
+    assert_says(
+        skerry.run("policy delete rules", "").unwrap_err(),
+        "is used by app-0, app-1, ",
+    );
     assert_eq!(skerry.member("a").get("configmaps"), before);
 }

@@ -9,18 +9,26 @@ use crate::harness::{manifests::*, observer::*, pool::*, *};
 /// 12 replicas as 4/4/4, each cluster with three nodes. A pod takes two seconds to start.
 fn start(name: &str) -> (Skerry, Value) {
     let skerry = Skerry::start(name, &CLUSTERS);
-    for (cluster, node) in CLUSTERS.into_iter().flat_map(|cluster| ["x", "y", "z"].map(|node| (cluster, node))) {
+    for (cluster, node) in CLUSTERS
+        .into_iter()
+        .flat_map(|cluster| ["x", "y", "z"].map(|node| (cluster, node)))
+    {
         add_node(&skerry, cluster, node, "8", |node| node);
     }
-    let web = image(pooled(&skerry, "web", 12, json!({"cpu": 1}), json!({})), "example:slow");
+    let web = image(
+        pooled(&skerry, "web", 12, json!({"cpu": 1}), json!({})),
+        "example:slow",
+    );
     (skerry, web)
 }
 
 fn fullest_node(skerry: &Skerry, cluster: &str) -> String {
     let mut pods = BTreeMap::<String, u32>::new();
-    ready_pods(skerry, cluster)
-        .iter()
-        .for_each(|pod| *pods.entry(pod["spec"]["nodeName"].as_str().unwrap().into()).or_default() += 1);
+    ready_pods(skerry, cluster).iter().for_each(|pod| {
+        *pods
+            .entry(pod["spec"]["nodeName"].as_str().unwrap().into())
+            .or_default() += 1
+    });
     pods.into_iter().max_by_key(|(_, pods)| *pods).unwrap().0
 }
 
@@ -29,22 +37,37 @@ fn drain(skerry: &Skerry, nodes: &[(&str, String)], at_first_eviction: impl FnOn
     let ready = || ready(skerry);
     thread::scope(|scope| {
         let drains = Vec::from_iter(nodes.iter().map(|(cluster, node)| {
-            scope.spawn(move || skerry.member(cluster).kubectl(&format!("drain {node} --timeout 240s")))
+            scope.spawn(move || {
+                skerry
+                    .member(cluster)
+                    .kubectl(&format!("drain {node} --timeout 240s"))
+            })
         }));
         let (mut fewest, mut at_first_eviction) = (12, Some(at_first_eviction));
         while !drains.iter().all(|drain| drain.is_finished()) || ready() < 12 && fewest == 12 {
             fewest = fewest.min(ready());
-            at_first_eviction.take_if(|_| fewest < 12).into_iter().for_each(|disturb| disturb());
+            at_first_eviction
+                .take_if(|_| fewest < 12)
+                .into_iter()
+                .for_each(|disturb| disturb());
             thread::sleep(Duration::from_millis(100));
         }
-        drains.into_iter().for_each(|drain| assert_says(drain.join().unwrap(), "drained"));
-        nodes.iter().for_each(|(cluster, node)| _ = skerry.member(cluster).kubectl(&format!("uncordon {node}")));
+        drains
+            .into_iter()
+            .for_each(|drain| assert_says(drain.join().unwrap(), "drained"));
+        nodes.iter().for_each(|(cluster, node)| {
+            _ = skerry.member(cluster).kubectl(&format!("uncordon {node}"))
+        });
         fewest.min(ready())
     })
 }
 
 fn drain_all(skerry: &Skerry, at_first_eviction: impl FnOnce()) -> usize {
-    drain(skerry, &CLUSTERS.map(|cluster| (cluster, fullest_node(skerry, cluster))), at_first_eviction)
+    drain(
+        skerry,
+        &CLUSTERS.map(|cluster| (cluster, fullest_node(skerry, cluster))),
+        at_first_eviction,
+    )
 }
 
 fn shares(skerry: &Skerry, field: &str) -> Vec<u64> {
@@ -64,8 +87,18 @@ fn three_drains_at_once_stay_within_the_budget_and_all_finish() {
     skerry.apply("web", &[web, budget("maxUnavailable", 1)]);
     eventually([0, 0, 1], || shares(&skerry, "maxUnavailable"));
     assert_eq!(drain_all(&skerry, || {}), 11);
-    assert_says(skerry.ok("status web"), "PodDisruptionBudget/web: 1 pod may be down in the whole fleet");
-    assert_eq!(skerry.json("history web")["decisions"].as_array().unwrap().len(), 2, "lending is no decision");
+    assert_says(
+        skerry.ok("status web"),
+        "PodDisruptionBudget/web: 1 pod may be down in the whole fleet",
+    );
+    assert_eq!(
+        skerry.json("history web")["decisions"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2,
+        "lending is no decision"
+    );
 }
 
 #[test]
@@ -79,23 +112,40 @@ fn killing_the_planner_midway_does_not_break_the_budget() {
 fn an_unready_pod_and_a_forgotten_cordon_deadlock_nothing() {
     let (skerry, web) = start("budget-stuck");
     skerry.apply("web", &[web, budget("maxUnavailable", 1)]);
-    skerry.member("a").kubectl(&format!("cordon {}", fullest_node(&skerry, "a")));
-    let holder = json!({"cluster": "a", "share": 1, "held": 1, "healthy": 4, "draining": true});
-    eventually(holder, || skerry.json("status web")["budgets"][0]["shares"][0].clone());
-
-    let (node, unready) =
-        (fullest_node(&skerry, "c"), r#"{"status":{"conditions":[{"type":"Ready","status":"False"}]}}"#);
-    let pod = ready_pods(&skerry, "c").into_iter().find(|pod| pod["spec"]["nodeName"] == node).unwrap();
     skerry
-        .member("c")
-        .kubectl(&format!("patch pod {} --subresource status -p {unready}", pod["metadata"]["name"].as_str().unwrap()));
+        .member("a")
+        .kubectl(&format!("cordon {}", fullest_node(&skerry, "a")));
+    let holder = json!({"cluster": "a", "share": 1, "held": 1, "healthy": 4, "draining": true});
+    eventually(holder, || {
+        skerry.json("status web")["budgets"][0]["shares"][0].clone()
+    });
+
+    let (node, unready) = (
+        fullest_node(&skerry, "c"),
+        r#"{"status":{"conditions":[{"type":"Ready","status":"False"}]}}"#,
+    );
+    let pod = ready_pods(&skerry, "c")
+        .into_iter()
+        .find(|pod| pod["spec"]["nodeName"] == node)
+        .unwrap();
+    skerry.member("c").kubectl(&format!(
+        "patch pod {} --subresource status -p {unready}",
+        pod["metadata"]["name"].as_str().unwrap()
+    ));
     assert_eq!(drain(&skerry, &[("c", node)], || {}), 11);
 }
 
 #[test]
 fn a_copied_budget_lets_each_cluster_spend_it() {
     let (skerry, web) = start("budget-copied");
-    skerry.apply("web", &[web, budget("maxUnavailable", 1), policy(json!({"disruptions": {"scope": "Cluster"}}))]);
+    skerry.apply(
+        "web",
+        &[
+            web,
+            budget("maxUnavailable", 1),
+            policy(json!({"disruptions": {"scope": "Cluster"}})),
+        ],
+    );
     assert_eq!(shares(&skerry, "maxUnavailable"), [1, 1, 1]);
     assert!(drain_all(&skerry, || {}) < 11);
 }
@@ -116,14 +166,27 @@ fn a_restart_writes_no_share_again() {
 fn a_cluster_that_skerry_leaves_can_still_drain() {
     let skerry = Skerry::start("budget-leave", &CLUSTERS);
     skerry.apply("web", &[deployment("web", 6), budget("maxUnavailable", 1)]);
-    eventually(json!([1, 0, 0]), || skerry.fields("pdb/web", "/spec/maxUnavailable"));
+    eventually(json!([1, 0, 0]), || {
+        skerry.fields("pdb/web", "/spec/maxUnavailable")
+    });
 
-    let gave_up = skerry.run("cluster remove c --purge --confirm --timeout 0s", "").unwrap_err();
-    assert_says(gave_up, "c is not removed. Its drain goes on: run `skerry cluster remove c --purge` again");
+    let gave_up = skerry
+        .run("cluster remove c --purge --confirm --timeout 0s", "")
+        .unwrap_err();
+    assert_says(
+        gave_up,
+        "c is not removed. Its drain goes on: run `skerry cluster remove c --purge` again",
+    );
     skerry.ok("cluster remove c");
-    assert_eq!(skerry.member("c").field("pdb/web", "/spec/maxUnavailable"), 1);
+    assert_eq!(
+        skerry.member("c").field("pdb/web", "/spec/maxUnavailable"),
+        1
+    );
 
     let said = skerry.ok("delete web --orphan --wait");
-    assert_eq!(skerry.fields("pdb/web", "/spec/maxUnavailable"), json!([1, 1, 1]));
+    assert_eq!(
+        skerry.fields("pdb/web", "/spec/maxUnavailable"),
+        json!([1, 1, 1])
+    );
     assert!(said.ends_with("its objects are left running\n"), "{said}");
 }

@@ -11,22 +11,36 @@ use crate::harness::{manifests::*, *};
 #[test]
 fn both_example_clients_list_placements_and_follow_status_across_a_restart() {
     let rust = Path::new(env!("CARGO_BIN_EXE_skerry")).with_file_name("examples/follow");
-    assert!(rust.exists(), "`cargo test --test` builds no example; run `cargo test --workspace --no-run` first");
+    assert!(
+        rust.exists(),
+        "`cargo test --test` builds no example; run `cargo test --workspace --no-run` first"
+    );
     finish(&mut Command::new(repository("examples/clients/setup")), "").unwrap();
     let mut python = Command::new(repository("examples/clients/.venv/bin/python"));
     python.arg(repository("examples/clients/follow.py"));
 
     let skerry = Skerry::start("clients", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 3), two_to_one()]);
-    let (address, token) = (skerry.address("status-aggregator"), skerry.create_token("it", "--role viewer:clients"));
+    let (address, token) = (
+        skerry.address("status-aggregator"),
+        skerry.create_token("it", "--role viewer:clients"),
+    );
     let clients = [("rust", Command::new(rust)), ("python", python)].map(|(name, mut command)| {
         let log = skerry.home.join(name);
-        command.env("SKERRY_ADDRESS", &address).env("SKERRY_TOKEN", &token).stdout(File::create(&log).unwrap());
+        command
+            .env("SKERRY_ADDRESS", &address)
+            .env("SKERRY_TOKEN", &token)
+            .stdout(File::create(&log).unwrap());
         (Daemon(command.spawn().unwrap()), log)
     });
     let all_say = |text: &str| {
         for (_, log) in &clients {
-            eventually(Ok(()), || fs::read_to_string(log).ok().filter(|it| !it.contains(text)).map_or(Ok(()), Err));
+            eventually(Ok(()), || {
+                fs::read_to_string(log)
+                    .ok()
+                    .filter(|it| !it.contains(text))
+                    .map_or(Ok(()), Err)
+            });
         }
     };
     all_say("web/placement: 2 in a\nnamespaces/clients/applications/web/placement: 1 in b\n");
@@ -39,6 +53,10 @@ fn both_example_clients_list_placements_and_follow_status_across_a_restart() {
     skerry.ok("delete web");
     all_say("web/status: removed");
     for (_, log) in &clients {
-        assert_eq!(fs::read_to_string(log).unwrap().matches("listing").count(), 1, "it resumed from its cursor");
+        assert_eq!(
+            fs::read_to_string(log).unwrap().matches("listing").count(),
+            1,
+            "it resumed from its cursor"
+        );
     }
 }

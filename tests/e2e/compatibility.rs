@@ -11,24 +11,45 @@ use skerry_model::profile::{PREDICATES, PRIORITIES, Predicate, Priority};
 use crate::harness::{manifests::*, *};
 
 fn frozen(prefix: &str) -> Vec<(PathBuf, Value)> {
-    let paths = fs::read_dir(repository("tests/e2e/frozen")).unwrap().map(|entry| entry.unwrap().path());
-    let paths =
-        BTreeSet::from_iter(paths.filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with(prefix)));
-    let read = |path: PathBuf| (path.clone(), serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap());
+    let paths = fs::read_dir(repository("tests/e2e/frozen"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let paths = BTreeSet::from_iter(paths.filter(|path| {
+        path.file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .starts_with(prefix)
+    }));
+    let read = |path: PathBuf| {
+        (
+            path.clone(),
+            serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap(),
+        )
+    };
     paths.into_iter().map(read).collect()
 }
 
 /// Plans with no server, against the frozen fleet.
 fn plan(words: &str, replicas: u32) -> Value {
     let mut command = program();
-    command.current_dir(repository("tests/e2e/frozen")).args("plan web --fleet fleet-1.yaml -o json -f -".split(' '));
-    let printed = finish(command.args(words.split(' ')), &deployment("web", replicas).to_string()).unwrap();
+    command
+        .current_dir(repository("tests/e2e/frozen"))
+        .args("plan web --fleet fleet-1.yaml -o json -f -".split(' '));
+    let printed = finish(
+        command.args(words.split(' ')),
+        &deployment("web", replicas).to_string(),
+    )
+    .unwrap();
     serde_json::from_str(&printed).unwrap()
 }
 
 /// The names of the rules that take an argument, which serde lists when it refuses another.
 fn argument_forms<T: DeserializeOwned>() -> Vec<String> {
-    let refusal = serde_json::from_value::<T>(json!("?")).err().unwrap().to_string();
+    let refusal = serde_json::from_value::<T>(json!("?"))
+        .err()
+        .unwrap()
+        .to_string();
     let forms = Vec::from_iter(refusal.split('`').skip(3).step_by(2).map(String::from));
     assert!(!forms.is_empty(), "{refusal}");
     forms
@@ -36,13 +57,19 @@ fn argument_forms<T: DeserializeOwned>() -> Vec<String> {
 
 #[test]
 fn every_scheduler_rule_is_in_a_frozen_policy() {
-    let mut absent = BTreeSet::from_iter([argument_forms::<Predicate>(), argument_forms::<Priority>()].concat());
+    let mut absent =
+        BTreeSet::from_iter([argument_forms::<Predicate>(), argument_forms::<Priority>()].concat());
     absent.extend(PREDICATES.iter().map(|(name, _)| name.to_string()));
     absent.extend(PRIORITIES.iter().map(|(name, _)| name.to_string()));
     assert!(absent.len() >= 16 + 13);
     for (_, policy) in frozen("scheduler-") {
-        for entry in ["predicates", "priorities"].iter().flat_map(|list| policy[list].as_array().unwrap()) {
-            let form = entry["argument"].as_object().and_then(|argument| argument.keys().next());
+        for entry in ["predicates", "priorities"]
+            .iter()
+            .flat_map(|list| policy[list].as_array().unwrap())
+        {
+            let form = entry["argument"]
+                .as_object()
+                .and_then(|argument| argument.keys().next());
             absent.remove(form.map_or(entry["name"].as_str().unwrap(), String::as_str));
         }
     }
@@ -52,35 +79,64 @@ fn every_scheduler_rule_is_in_a_frozen_policy() {
 #[test]
 fn each_releases_scheduler_policy_still_decides_and_scores() {
     for release in 0..=4 {
-        let [(_, policy)] = &frozen(&format!("scheduler-1.{release}"))[..] else { panic!("no file for 1.{release}") };
+        let [(_, policy)] = &frozen(&format!("scheduler-1.{release}"))[..] else {
+            panic!("no file for 1.{release}")
+        };
         let plan = plan(&format!("--profile scheduler-1.{release}.json"), 1);
         assert_eq!(plan["clusters"], json!(["spare"]));
-        let scores = plan["explanation"]["verdicts"][0]["workloads"][0]["scores"].as_object().unwrap();
-        let priorities = policy["priorities"].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap());
-        assert_eq!(BTreeSet::from_iter(scores.keys().map(String::as_str)), priorities.collect());
+        let scores = plan["explanation"]["verdicts"][0]["workloads"][0]["scores"]
+            .as_object()
+            .unwrap();
+        let priorities = policy["priorities"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["name"].as_str().unwrap());
+        assert_eq!(
+            BTreeSet::from_iter(scores.keys().map(String::as_str)),
+            priorities.collect()
+        );
         assert_says(plan["explanation"].to_string(), "1 fails NotRetiring");
     }
 }
 
 /// Each field under a message that some of the values has, or lacks, as "Message.field".
 fn fields(all: &[DescriptorProto], name: &str, value: &Value, found: &mut [BTreeSet<String>; 2]) {
-    let Some(message) = all.iter().find(|message| name == format!(".skerry.v1.{}", message.name())) else { return };
+    let Some(message) = all
+        .iter()
+        .find(|message| name == format!(".skerry.v1.{}", message.name()))
+    else {
+        return;
+    };
     for field in &message.field {
         let given = &value[field.json_name()];
         found[usize::from(given.is_null())].insert(format!("{}.{}", message.name(), field.name()));
-        let items = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
-        items.iter().for_each(|item| fields(all, field.type_name(), item, found));
+        let items = given
+            .as_array()
+            .map_or(std::slice::from_ref(given), Vec::as_slice);
+        items
+            .iter()
+            .for_each(|item| fields(all, field.type_name(), item, found));
     }
 }
 
 #[test]
 fn every_policy_field_is_in_a_frozen_policy() {
-    let files = FileDescriptorSet::decode(skerry_api::DESCRIPTORS).unwrap().file;
-    let (messages, mut found) =
-        (Vec::from_iter(files.into_iter().flat_map(|file| file.message_type)), Default::default());
-    frozen("policy-")
-        .iter()
-        .for_each(|(_, policy)| fields(&messages, ".skerry.v1.PolicySpec", &policy["spec"], &mut found));
+    let files = FileDescriptorSet::decode(skerry_api::DESCRIPTORS)
+        .unwrap()
+        .file;
+    let (messages, mut found) = (
+        Vec::from_iter(files.into_iter().flat_map(|file| file.message_type)),
+        Default::default(),
+    );
+    frozen("policy-").iter().for_each(|(_, policy)| {
+        fields(
+            &messages,
+            ".skerry.v1.PolicySpec",
+            &policy["spec"],
+            &mut found,
+        )
+    });
     let [given, lacking] = found;
     assert!(given.contains("Spread.max_skew"));
     assert_eq!(&lacking - &given, BTreeSet::new());
@@ -89,12 +145,22 @@ fn every_policy_field_is_in_a_frozen_policy() {
 #[test]
 fn the_frozen_policy_is_stored_whole_and_gives_the_same_plan() {
     let planned = plan("-f policy-1.yaml --profile scheduler-1.4.json", 12);
-    assert_eq!(planned["workloads"][0]["replicas"], json!({"north": 8, "south": 4}));
+    assert_eq!(
+        planned["workloads"][0]["replicas"],
+        json!({"north": 8, "south": 4})
+    );
 
     let skerry = Skerry::start("frozen", &[]);
-    skerry.run("profile apply frozen -f -", &frozen("scheduler-1.4")[0].1.to_string()).unwrap();
+    skerry
+        .run(
+            "profile apply frozen -f -",
+            &frozen("scheduler-1.4")[0].1.to_string(),
+        )
+        .unwrap();
     for (_, policy) in frozen("policy-") {
-        skerry.run("policy apply -f -", &policy.to_string()).unwrap();
+        skerry
+            .run("policy apply -f -", &policy.to_string())
+            .unwrap();
         let mut stored = skerry.json("get policies")["policies"][0]["spec"].take();
         drop_defaults(&mut stored);
         assert_eq!(stored, policy["spec"]);

@@ -11,19 +11,46 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
     editor.apply("web", &[deployment("web", 1)]);
 
     let named = |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "confined-x"}});
-    let elsewhere = with(config_map("taken", "1"), "metadata.namespace", "kube-public");
+    let elsewhere = with(
+        config_map("taken", "1"),
+        "metadata.namespace",
+        "kube-public",
+    );
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
     for (object, why) in [
         (elsewhere.clone(), "is in the namespace kube-public"),
         (named("v1", "Namespace"), "is cluster-scoped"),
-        (named("rbac.authorization.k8s.io/v1", "ClusterRole"), "is cluster-scoped"),
-        (named("v1", "Node"), "is cluster-scoped"),
-        (named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"), "is cluster-scoped"),
-        (annotated(elsewhere.clone(), json!({"helm.sh/hook": "post-delete"})), "is in the namespace kube-public"),
-        (with(named("rbac.authorization.k8s.io/v1", "RoleBinding"), "roleRef", role), "could widen"),
-        (with(deployment("x", 1), "spec.template.spec.hostPID", true), "is privileged"),
         (
-            with(deployment("x", 1), "spec.template.spec.volumes", json!([{"name": "x", "hostPath": {"path": "/"}}])),
+            named("rbac.authorization.k8s.io/v1", "ClusterRole"),
+            "is cluster-scoped",
+        ),
+        (named("v1", "Node"), "is cluster-scoped"),
+        (
+            named("flowcontrol.apiserver.k8s.io/v1", "FlowSchema"),
+            "is cluster-scoped",
+        ),
+        (
+            annotated(elsewhere.clone(), json!({"helm.sh/hook": "post-delete"})),
+            "is in the namespace kube-public",
+        ),
+        (
+            with(
+                named("rbac.authorization.k8s.io/v1", "RoleBinding"),
+                "roleRef",
+                role,
+            ),
+            "could widen",
+        ),
+        (
+            with(deployment("x", 1), "spec.template.spec.hostPID", true),
+            "is privileged",
+        ),
+        (
+            with(
+                deployment("x", 1),
+                "spec.template.spec.volumes",
+                json!([{"name": "x", "hostPath": {"path": "/"}}]),
+            ),
             "is privileged",
         ),
         (
@@ -35,25 +62,60 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
             "is privileged",
         ),
     ] {
-        for words in ["apply more -f -", "apply more --adopt -f -", "plan more --adopt -f -"] {
+        for words in [
+            "apply more -f -",
+            "apply more --adopt -f -",
+            "plan more --adopt -f -",
+        ] {
             assert_says(editor.run(words, &object.to_string()).unwrap_err(), why);
         }
     }
-    let moving = policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
-    assert_says(editor.try_apply("web", &[deployment("web", 1), moving]).unwrap_err(), "an object's identity");
+    let moving =
+        policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
+    assert_says(
+        editor
+            .try_apply("web", &[deployment("web", 1), moving])
+            .unwrap_err(),
+        "an object's identity",
+    );
     let escaping = policy(
         json!({"overrides": [{"jsonPatch": [{"op": "add", "path": "/spec/template/spec/hostNetwork", "value": true}]}]}),
     );
-    assert_says(editor.try_apply("web", &[deployment("web", 1), escaping]).unwrap_err(), "access to the node");
+    assert_says(
+        editor
+            .try_apply("web", &[deployment("web", 1), escaping])
+            .unwrap_err(),
+        "access to the node",
+    );
     let everywhere = skerry.as_bearer(&skerry.create_token("all", "--role editor:*"));
-    assert_says(everywhere.try_apply("web -n skerry-member", &[deployment("web", 1)]).unwrap_err(), "takes an admin");
-    let rule = object("skerry.dev/v1", "KindRule", "rule", json!({"group": "example.com", "kind": "Widget"}));
-    assert_says(editor.try_apply("web", &[deployment("web", 1), rule]).unwrap_err(), "takes an admin");
-    editor.apply("lease", &[object("coordination.k8s.io/v1", "Lease", "mine", json!({}))]);
+    assert_says(
+        everywhere
+            .try_apply("web -n skerry-member", &[deployment("web", 1)])
+            .unwrap_err(),
+        "takes an admin",
+    );
+    let rule = object(
+        "skerry.dev/v1",
+        "KindRule",
+        "rule",
+        json!({"group": "example.com", "kind": "Widget"}),
+    );
+    assert_says(
+        editor
+            .try_apply("web", &[deployment("web", 1), rule])
+            .unwrap_err(),
+        "takes an admin",
+    );
+    editor.apply(
+        "lease",
+        &[object("coordination.k8s.io/v1", "Lease", "mine", json!({}))],
+    );
 
     // What an admin has put outside is not the editor's to change, by any road.
     skerry.apply("wide", &[deployment("wide", 1), elsewhere, only(&["a"])]);
-    let patching = policy(json!({"overrides": [{"target": {"kind": "ConfigMap"}, "patch": {"data": {"key": "2"}}}]}));
+    let patching = policy(
+        json!({"overrides": [{"target": {"kind": "ConfigMap"}, "patch": {"data": {"key": "2"}}}]}),
+    );
     for (words, input) in [
         ("apply wide -f -", deployment("wide", 1)),
         ("policy apply -f -", patching.clone()),
@@ -62,12 +124,21 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
         ("pause wide", json!(null)),
         ("delete wide", json!(null)),
     ] {
-        assert_says(editor.run(words, &input.to_string()).unwrap_err(), "confined/wide takes an admin");
+        assert_says(
+            editor.run(words, &input.to_string()).unwrap_err(),
+            "confined/wide takes an admin",
+        );
     }
     skerry.apply("wide", &[deployment("wide", 1)]);
-    assert_says(editor.run("delete wide --purge", "").unwrap_err(), "takes an admin");
+    assert_says(
+        editor.run("delete wide --purge", "").unwrap_err(),
+        "takes an admin",
+    );
     editor.ok("scale wide --replicas 2");
-    assert_says(editor.run("rollback wide", "").unwrap_err(), "takes an admin");
+    assert_says(
+        editor.run("rollback wide", "").unwrap_err(),
+        "takes an admin",
+    );
 }
 
 #[test]
@@ -79,19 +150,36 @@ fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
         definition("scopes.example.com", "Gadget", "gadgets", json!({})),
     );
     let objects = [gadget, policy(json!({"replicas": {"rebalance": true}}))];
-    let rule = with(stateless("scopes.example.com", "Gadget"), "spec.editable", true);
-    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
-    assert_says(editor.try_apply("gadget", &objects).unwrap_err(), "no cluster serves yet");
+    let rule = with(
+        stateless("scopes.example.com", "Gadget"),
+        "spec.editable",
+        true,
+    );
+    skerry
+        .run("kind-rule apply -f -", &rule.to_string())
+        .unwrap();
+    assert_says(
+        editor.try_apply("gadget", &objects).unwrap_err(),
+        "no cluster serves yet",
+    );
 
     skerry.member("a").create(std::slice::from_ref(&crd));
     eventually(true, || editor.try_apply("gadget", &objects).is_ok());
     skerry.await_status("gadget", "APPLIED", "");
-    skerry.member("b").create(&[with(crd, "spec.scope", "Cluster")]);
+    skerry
+        .member("b")
+        .create(&[with(crd, "spec.scope", "Cluster")]);
     skerry.join("b", "");
     skerry.await_status("gadget", "DEGRADED", "its kind is cluster-scoped here");
-    assert_eq!(skerry.member("b").get("gadgets.scopes.example.com/one"), json!(null));
+    assert_eq!(
+        skerry.member("b").get("gadgets.scopes.example.com/one"),
+        json!(null)
+    );
     // Only the member can say that it has no namespace.
-    assert_says(editor.try_apply("other", &objects[..1]).unwrap_err(), "Gadget/one is cluster-scoped");
+    assert_says(
+        editor.try_apply("other", &objects[..1]).unwrap_err(),
+        "Gadget/one is cluster-scoped",
+    );
 }
 
 #[test]
@@ -101,19 +189,42 @@ fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows
     let skerry = Skerry::start("rights", &["a"]);
     let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:rights"));
     for cluster in ["a", "b"] {
-        skerry.member(cluster).create(&[definition(GROUP, "Release", "releases", json!({}))]);
+        skerry
+            .member(cluster)
+            .create(&[definition(GROUP, "Release", "releases", json!({}))]);
     }
-    let release = |name, version: u32| object("rights.example.com/v1", "Release", name, json!({"version": version}));
-    let version_in = |cluster| skerry.member(cluster).field("releases.rights.example.com/own", "/spec/version");
+    let release = |name, version: u32| {
+        object(
+            "rights.example.com/v1",
+            "Release",
+            name,
+            json!({"version": version}),
+        )
+    };
+    let version_in = |cluster| {
+        skerry
+            .member(cluster)
+            .field("releases.rights.example.com/own", "/spec/version")
+    };
     let rule = stateless(GROUP, "Release");
-    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
+    skerry
+        .run("kind-rule apply -f -", &rule.to_string())
+        .unwrap();
 
     // An admin is not limited, and an editor cannot reach the kind through the admin's application.
-    skerry.apply("admins", &[deployment("admins", 1), release("admins", 1), only(&["a"])]);
-    let patching = policy(json!({"overrides": [{"target": {"kind": "Release"}, "patch": {"spec": {"version": 2}}}]}));
+    skerry.apply(
+        "admins",
+        &[deployment("admins", 1), release("admins", 1), only(&["a"])],
+    );
+    let patching = policy(
+        json!({"overrides": [{"target": {"kind": "Release"}, "patch": {"spec": {"version": 2}}}]}),
+    );
     for (words, input) in [
         ("apply own -f -", release("own", 1)),
-        ("apply own -f -", annotated(release("own", 1), json!({"helm.sh/hook": "pre-install"}))),
+        (
+            "apply own -f -",
+            annotated(release("own", 1), json!({"helm.sh/hook": "pre-install"})),
+        ),
         ("apply own --adopt -f -", release("own", 1)),
         ("plan own --adopt -f -", release("own", 1)),
         ("policy apply -f -", patching),
@@ -123,9 +234,15 @@ fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows
         assert_says(editor.run(words, &input.to_string()).unwrap_err(), NOT_IN_A);
     }
     skerry.apply("admins", &[deployment("admins", 1), only(&["a"])]);
-    assert_says(editor.run("rollback admins --to 1", "").unwrap_err(), NOT_IN_A);
+    assert_says(
+        editor.run("rollback admins --to 1", "").unwrap_err(),
+        NOT_IN_A,
+    );
     let template = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "own"}});
-    assert_says(editor.try_apply("own", &[template]).unwrap_err(), "does not cover PodTemplate");
+    assert_says(
+        editor.try_apply("own", &[template]).unwrap_err(),
+        "does not cover PodTemplate",
+    );
 
     // Cluster a adds the kind to its role. Cluster b, which joins later, does not.
     let labels = json!({"rbac.authorization.k8s.io/aggregate-to-edit": "true"});
@@ -134,25 +251,51 @@ fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows
         "metadata": {"name": "rights-releases", "labels": labels},
         "rules": [{"apiGroups": [GROUP], "resources": ["releases"], "verbs": ["*"]}],
     })]);
-    let everywhere = with(policy(json!({"replicas": {"rebalance": true}})), "metadata.name", "everywhere");
-    eventually(true, || editor.try_apply("own", &[release("own", 1), everywhere.clone()]).is_ok());
+    let everywhere = with(
+        policy(json!({"replicas": {"rebalance": true}})),
+        "metadata.name",
+        "everywhere",
+    );
+    eventually(true, || {
+        editor
+            .try_apply("own", &[release("own", 1), everywhere.clone()])
+            .is_ok()
+    });
     eventually(json!(1), || version_in("a"));
     skerry.join("b", "");
-    eventually(true, || skerry.ok("plan own").contains("the `edit` role of cluster b does not cover"));
+    eventually(true, || {
+        skerry
+            .ok("plan own")
+            .contains("the `edit` role of cluster b does not cover")
+    });
     assert_eq!(version_in("b"), json!(null));
 
-    skerry.run("kind-rule apply -f -", &with(rule.clone(), "spec.editable", true).to_string()).unwrap();
+    skerry
+        .run(
+            "kind-rule apply -f -",
+            &with(rule.clone(), "spec.editable", true).to_string(),
+        )
+        .unwrap();
     editor.apply("own", &[release("own", 2), everywhere.clone()]);
     eventually(json!(2), || version_in("b"));
 
     // Once the right is withdrawn the object stays, and the reconciler writes it again only for an admin.
-    skerry.run("kind-rule apply -f -", &rule.to_string()).unwrap();
-    assert_says(editor.try_apply("own", &[release("own", 3)]).unwrap_err(), "cluster b does not cover");
+    skerry
+        .run("kind-rule apply -f -", &rule.to_string())
+        .unwrap();
+    assert_says(
+        editor.try_apply("own", &[release("own", 3)]).unwrap_err(),
+        "cluster b does not cover",
+    );
     eventually(true, || {
-        skerry.member("b").kubectl(r#"patch releases.rights.example.com own --type merge -p {"spec":{"version":9}}"#);
+        skerry.member("b").kubectl(
+            r#"patch releases.rights.example.com own --type merge -p {"spec":{"version":9}}"#,
+        );
         skerry.ok("status own").contains("cluster b does not cover")
     });
     assert_eq!(version_in("b"), 9);
-    skerry.try_apply("own", &[release("own", 2), everywhere]).unwrap();
+    skerry
+        .try_apply("own", &[release("own", 2), everywhere])
+        .unwrap();
     eventually(json!(2), || version_in("b"));
 }

@@ -22,14 +22,25 @@ fn health(skerry: &Skerry) -> Value {
 fn an_exec_kubeconfig_makes_an_account_whose_revocation_shows_and_is_mended_with_no_restart() {
     let skerry = Skerry::start("enrolled", &[]);
     let (member, link) = (skerry.member("a"), Link::open(&skerry, "a"));
-    let kubeconfig: Value = serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
+    let kubeconfig: Value =
+        serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
     let answer = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": kubeconfig["users"][0]["user"]});
     let command = script(&skerry, "sign-in", &format!("echo '{answer}'"));
     let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command, "interactiveMode": "Never"}});
-    fs::write(skerry.home.join("a"), with(kubeconfig, "users.0.user", exec).to_string()).unwrap();
+    fs::write(
+        skerry.home.join("a"),
+        with(kubeconfig, "users.0.user", exec).to_string(),
+    )
+    .unwrap();
 
-    assert_says(skerry.ok("cluster add --print-rbac"), "kind: ClusterRoleBinding");
-    assert_says(skerry.run("cluster add a --kubeconfig a", "").unwrap_err(), "--create-service-account");
+    assert_says(
+        skerry.ok("cluster add --print-rbac"),
+        "kind: ClusterRoleBinding",
+    );
+    assert_says(
+        skerry.run("cluster add a --kubeconfig a", "").unwrap_err(),
+        "--create-service-account",
+    );
     (0..2).for_each(|_| _ = skerry.ok("cluster add a --kubeconfig a --create-service-account"));
     skerry.apply("web", &[deployment("web", 1)]);
     assert_says(skerry.ok("doctor"), "ok       cluster a: Kubernetes v1.");
@@ -42,20 +53,30 @@ fn an_exec_kubeconfig_makes_an_account_whose_revocation_shows_and_is_mended_with
     link.cut();
     link.mend();
     eventually(true, || {
-        health(&skerry)["failedWatches"]["Pod"].as_str().is_some_and(|why| why.contains("cannot watch"))
+        health(&skerry)["failedWatches"]["Pod"]
+            .as_str()
+            .is_some_and(|why| why.contains("cannot watch"))
     });
     assert_says(skerry.ok("get clusters"), "Ready, watches failing");
     let doctor = skerry.command("doctor").output().unwrap();
     assert!(!doctor.status.success());
-    assert_says(String::from_utf8(doctor.stdout).unwrap(), "PROBLEM  cluster a: its credential may not watch nodes");
+    assert_says(
+        String::from_utf8(doctor.stdout).unwrap(),
+        "PROBLEM  cluster a: its credential may not watch nodes",
+    );
 
     member.kubectl("delete serviceaccount skerry --namespace skerry-member");
-    eventually(json!("the cluster does not accept the credential"), || health(&skerry)["message"].clone());
+    eventually(json!("the cluster does not accept the credential"), || {
+        health(&skerry)["message"].clone()
+    });
     skerry.ok("scale web --replicas 2");
     skerry.ok("cluster update a --kubeconfig a --create-service-account");
     skerry.await_status("web", "READY", "");
     assert_eq!(
-        (member.field("deployment/web", "/spec/replicas"), &health(&skerry)["failedWatches"]),
+        (
+            member.field("deployment/web", "/spec/replicas"),
+            &health(&skerry)["failedWatches"]
+        ),
         (json!(2), &json!({}))
     );
     assert_eq!(served::SERVICES.map(|service| skerry.pid(service)), pids);
@@ -74,9 +95,11 @@ fn only_the_operators_plugins_run_and_their_tokens_are_renewed() {
     // Each token lasts as long as the Secret that it is bound to, and claims to last six seconds.
     let body = r#"token=$("$KUBECTL" --kubeconfig "$1" -n plugins create token plugged --bound-object-kind Secret --bound-object-name "$(cat anchor)")
         printf '{"status": {"token": "%s", "expirationTimestamp": "%s"}}' "$token" "$(date -u -d '+6 seconds' +%FT%TZ)""#;
-    let (command, kubectl) = (script(&skerry, "plugin", body), KUBECTL.locate().unwrap().join("kubectl"));
-    let plugin =
-        |host| json!({"command": command, "args": ["${cluster.name}"], "env": {"KUBECTL": kubectl}, "hosts": [host]});
+    let (command, kubectl) = (
+        script(&skerry, "plugin", body),
+        KUBECTL.locate().unwrap().join("kubectl"),
+    );
+    let plugin = |host| json!({"command": command, "args": ["${cluster.name}"], "env": {"KUBECTL": kubectl}, "hosts": [host]});
     fs::write(
         skerry.home.join("plugins.yaml"),
         json!({"local": plugin("127.0.0.1"), "cloud": plugin("*.example.com")}).to_string(),
@@ -85,20 +108,42 @@ fn only_the_operators_plugins_run_and_their_tokens_are_renewed() {
     fs::write(skerry.home.join("anchor"), "first").unwrap();
     let served = skerry.serve_all("--credential-plugins plugins.yaml");
 
-    let add = |plugin| skerry.run(&format!("cluster add a --kubeconfig a --plugin {plugin}"), "");
+    let add = |plugin| {
+        skerry.run(
+            &format!("cluster add a --kubeconfig a --plugin {plugin}"),
+            "",
+        )
+    };
     assert_says(add("sh").unwrap_err(), "has no plugin sh");
-    assert_says(add("cloud").unwrap_err(), "does not list 127.0.0.1 among its hosts");
+    assert_says(
+        add("cloud").unwrap_err(),
+        "does not list 127.0.0.1 among its hosts",
+    );
     add("local").unwrap();
     skerry.apply("web", &[deployment("web", 1)]);
 
-    let anchored = ["--bound-object-kind", "Secret", "--bound-object-name", "first"].join(" ");
+    let anchored = [
+        "--bound-object-kind",
+        "Secret",
+        "--bound-object-name",
+        "first",
+    ]
+    .join(" ");
     let old = member.kubectl(&format!("create token plugged {anchored}"));
     skerry_sandbox::secret::write(&skerry.home.join("anchor"), "second").unwrap();
     member.kubectl("delete secret first");
-    let kubeconfig: Value = serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
-    fs::write(skerry.home.join("old"), with(kubeconfig, "users.0.user.token", old.trim()).to_string()).unwrap();
+    let kubeconfig: Value =
+        serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
+    fs::write(
+        skerry.home.join("old"),
+        with(kubeconfig, "users.0.user.token", old.trim()).to_string(),
+    )
+    .unwrap();
     eventually(true, || {
-        skerry.run("cluster add b --kubeconfig old", "").unwrap_err().contains("does not accept the credential")
+        skerry
+            .run("cluster add b --kubeconfig old", "")
+            .unwrap_err()
+            .contains("does not accept the credential")
     });
 
     eventually(true, || {

@@ -1,7 +1,7 @@
 //! The dashboard, in headless Chromium.
 
 use serde_json::json;
-use skerry_sandbox::simulated::Mood;
+use skerry_sandbox::simulated::Behavior;
 
 use crate::harness::{browser::Browser, manifests::*, *};
 
@@ -16,9 +16,22 @@ fn link(skerry: &Skerry) -> String {
 fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload() {
     let skerry = Skerry::start("wall", &["a"]);
     let cable = Link::join(&skerry, "b");
-    skerry.apply("web", &[deployment("web", 3), budget("maxUnavailable", 1), two_to_one()]);
-    let (browser, aggregator) = (Browser::start(&skerry.home), skerry.address("status-aggregator"));
-    browser.open(&format!("http://{aggregator}/#{}", link(&skerry).split_once('#').unwrap().1));
+    skerry.apply(
+        "web",
+        &[
+            deployment("web", 3),
+            budget("maxUnavailable", 1),
+            two_to_one(),
+        ],
+    );
+    let (browser, aggregator) = (
+        Browser::start(&skerry.home),
+        skerry.address("status-aggregator"),
+    );
+    browser.open(&format!(
+        "http://{aggregator}/#{}",
+        link(&skerry).split_once('#').unwrap().1
+    ));
     browser.await_text(".totals", "3 of 3 replicas ready");
     browser.await_text(".regions", "2/2 ready CPU");
     browser.await_text(".heading", "All well");
@@ -27,12 +40,19 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
     browser.await_text(".frozen", "The fleet is frozen");
     skerry.ok("unfreeze");
     browser.await_text(ATTENTION, "Nothing needs attention.");
-    assert_eq!(browser.run("window.first = true; return location.hash"), "#/", "the token leaves the address bar");
+    assert_eq!(
+        browser.run("window.first = true; return location.hash"),
+        "#/",
+        "the token leaves the address bar"
+    );
 
     browser.press("/");
     browser.press("WEB\n");
     browser.await_text(REPLICAS, "a 2/2 rev 1 Ready b 1/1 rev 1 Ready");
-    browser.await_text("[aria-label='Disruption budget']", "lets 1 pod be down in the whole fleet");
+    browser.await_text(
+        "[aria-label='Disruption budget']",
+        "lets 1 pod be down in the whole fleet",
+    );
     browser.await_text("[aria-label='Why these clusters']", "a Chosen");
     skerry.ok("scale web --replicas 6");
     browser.await_text(REPLICAS, "a 4/4 rev 1 Ready b 2/2 rev 1 Ready");
@@ -40,7 +60,10 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
 
     browser.click(".lanes a[href$='/b']");
     browser.await_text("[aria-label='What runs here']", "wall/web Ready 2/2");
-    browser.await_text("[aria-label='If it were lost']", "Fails over Deployment/web a 4 → 6 b 2 → 0");
+    browser.await_text(
+        "[aria-label='If it were lost']",
+        "Fails over Deployment/web a 4 → 6 b 2 → 0",
+    );
     browser.press("f");
     cable.cut();
     browser.await_text(ATTENTION, "Unreachable b");
@@ -64,19 +87,38 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
 
 #[test]
 fn markup_from_users_and_from_members_shows_as_text() {
-    let (skerry, markup) = (Skerry::start("markup", &[]), "<img src=x onerror=alert(1)><u>&lt;</u>");
+    let (skerry, markup) = (
+        Skerry::start("markup", &[]),
+        "<img src=x onerror=alert(1)><u>&lt;</u>",
+    );
     let fleet = simulated::join(&skerry, 1, Default::default());
     skerry.apply("web", &[deployment("web", 1)]);
-    fleet.members[0].set_mood(Mood::Refusing(format!("member {markup}")));
-    let marked = with(deployment("web", 1), "metadata.annotations.note", format!("annotation {markup}"));
-    skerry.try_apply("web", &[with(marked, "spec.template.metadata.labels.tier", format!("label {markup}"))]).unwrap();
+    fleet.members[0].set_behavior(Behavior::Refusing(format!("member {markup}")));
+    let marked = with(
+        deployment("web", 1),
+        "metadata.annotations.note",
+        format!("annotation {markup}"),
+    );
+    skerry
+        .try_apply(
+            "web",
+            &[with(
+                marked,
+                "spec.template.metadata.labels.tier",
+                format!("label {markup}"),
+            )],
+        )
+        .unwrap();
     let error = skerry.run("cluster label sim-0 tier=<u>", "").unwrap_err();
     assert_says(error, "label");
 
     let browser = Browser::start(&skerry.home);
     let shows = |selector: &str, text: &str| {
         browser.await_text(selector, &format!("{text} {markup}"));
-        assert_eq!(browser.run("return document.querySelectorAll('main img, main u').length"), 0);
+        assert_eq!(
+            browser.run("return document.querySelectorAll('main img, main u').length"),
+            0
+        );
     };
     browser.open(&link(&skerry));
     shows(ATTENTION, "member");
@@ -85,33 +127,62 @@ fn markup_from_users_and_from_members_shows_as_text() {
     browser.click(".timeline summary");
     shows(".diff .added", "annotation");
     shows(".diff .added", "label");
-    browser
-        .run(&format!("location.hash = '/clusters?region=' + encodeURIComponent({})", json!(format!("link {markup}"))));
+    browser.run(&format!(
+        "location.hash = '/clusters?region=' + encodeURIComponent({})",
+        json!(format!("link {markup}"))
+    ));
     shows(".filters", "link");
 
     let forced = "try { document.body.innerHTML = '<u>' } catch (error) { return error.name }";
-    assert_eq!(browser.run(forced), "TypeError", "the page's policy would stop a mistake too");
+    assert_eq!(
+        browser.run(forced),
+        "TypeError",
+        "the page's policy would stop a mistake too"
+    );
 }
 
 #[test]
 fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_is_revoked() {
     let skerry = Skerry::start("reader", &[]);
-    let (browser, site) = (Browser::start(&skerry.home), format!("http://{}/", skerry.address("planner")));
+    let (browser, site) = (
+        Browser::start(&skerry.home),
+        format!("http://{}/", skerry.address("planner")),
+    );
     browser.open(&format!("{site}#/applications?q=app-"));
     browser.await_text("h1", "Sign in");
     browser.click("#token");
     browser.press("skerry_wrong\n");
     browser.await_text("[role=alert]", "Not signed in");
     browser.click("#token");
-    browser.press(&format!(" {} \n", skerry.create_token("reader", "--role viewer:reader")));
+    browser.press(&format!(
+        " {} \n",
+        skerry.create_token("reader", "--role viewer:reader")
+    ));
     browser.await_text("main", "No application matches.");
 
-    let (_fleet, client) = (simulated::join(&skerry, 1, Default::default()), skerry.client());
-    for app in (10..70).map(|i| format!("reader/app-{i}")).chain(["bank/app-0".into()]) {
-        RUNTIME.block_on(simulated::apply(&client, &app, &[config_map(app.split_once('/').unwrap().1, "1")])).unwrap();
+    let (_fleet, client) = (
+        simulated::join(&skerry, 1, Default::default()),
+        skerry.client(),
+    );
+    for app in (10..70)
+        .map(|i| format!("reader/app-{i}"))
+        .chain(["bank/app-0".into()])
+    {
+        RUNTIME
+            .block_on(simulated::apply(
+                &client,
+                &app,
+                &[config_map(app.split_once('/').unwrap().1, "1")],
+            ))
+            .unwrap();
     }
-    eventually(json!([{"state": "STATE_READY", "applications": 61}]), || skerry.json("status")["states"].clone());
-    let listed = |range: std::ops::Range<i32>| Vec::from_iter(range.map(|i| format!("reader/app-{i}"))).join(" ");
+    eventually(
+        json!([{"state": "STATE_READY", "applications": 61}]),
+        || skerry.json("status")["states"].clone(),
+    );
+    let listed = |range: std::ops::Range<i32>| {
+        Vec::from_iter(range.map(|i| format!("reader/app-{i}"))).join(" ")
+    };
     eventually(listed(10..60), || browser.text("tbody a"));
     browser.click(".pager a");
     eventually(listed(60..70), || browser.text("tbody a"));
@@ -120,5 +191,8 @@ fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_
 
     skerry.ok("token revoke reader");
     browser.await_text("[role=alert]", "Not signed in");
-    assert_eq!(browser.run("return localStorage.getItem('skerry.token')"), json!(null));
+    assert_eq!(
+        browser.run("return localStorage.getItem('skerry.token')"),
+        json!(null)
+    );
 }

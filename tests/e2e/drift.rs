@@ -32,7 +32,13 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
     );
     assert_says(skerry.ok("status web"), "image was changed by kubectl-set");
 
-    skerry.apply("web", &[image(deployment("web", 1), "example:2"), config_map("settings", "1")]);
+    skerry.apply(
+        "web",
+        &[
+            image(deployment("web", 1), "example:2"),
+            config_map("settings", "1"),
+        ],
+    );
     eventually(json!([null, null]), || drift(&skerry, "Deployment"));
     member.kubectl("rollout undo deployment/web");
     eventually(true, || drift(&skerry, "Deployment")[1].take());
@@ -43,7 +49,9 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
     member.kubectl(r#"patch configmap settings -p {"data":null}"#);
     skerry.kill("reconciler");
     drop(stopped);
-    eventually(json!([[{"path": "data", "manager": ""}], true]), || drift(&skerry, "ConfigMap"));
+    eventually(json!([[{"path": "data", "manager": ""}], true]), || {
+        drift(&skerry, "ConfigMap")
+    });
     assert_eq!(member.field("configmap/settings", "/data/key"), "1");
 }
 
@@ -51,7 +59,14 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
 fn a_policy_can_ask_for_a_report_only() {
     let skerry = Skerry::start("report", &["a"]);
     let member = skerry.member("a");
-    skerry.apply("web", &[deployment("web", 1), config_map("settings", "1"), policy(json!({"drift": "Report"}))]);
+    skerry.apply(
+        "web",
+        &[
+            deployment("web", 1),
+            config_map("settings", "1"),
+            policy(json!({"drift": "Report"})),
+        ],
+    );
     member.kubectl("set image deployment/web main=example:hotfix");
     member.kubectl("delete configmap settings");
     let reported = || {
@@ -67,12 +82,17 @@ fn a_policy_can_ask_for_a_report_only() {
     eventually(true, || ![first.clone(), Value::Null].contains(&noticed()));
     reported();
     assert_eq!(
-        [member.field("deployment/web", IMAGE), member.get("configmap/settings")],
+        [
+            member.field("deployment/web", IMAGE),
+            member.get("configmap/settings")
+        ],
         [json!("example:hotfix"), Value::Null]
     );
 
     member.kubectl("set image deployment/web main=example:1");
-    eventually("STATE_READY", || skerry.object("web", "Deployment")["state"].take());
+    eventually("STATE_READY", || {
+        skerry.object("web", "Deployment")["state"].take()
+    });
     skerry.apply("web", &[policy(json!({}))]);
     assert_eq!(member.field("configmap/settings", "/data/key"), "1");
 }
@@ -81,20 +101,39 @@ fn a_policy_can_ask_for_a_report_only() {
 fn a_pause_lets_a_fix_by_hand_stand_in_one_cluster() {
     let skerry = Skerry::start("pause", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 2)]);
-    assert_says(skerry.run("pause web --cluster aa", "").unwrap_err(), "there is no cluster aa");
+    assert_says(
+        skerry.run("pause web --cluster aa", "").unwrap_err(),
+        "there is no cluster aa",
+    );
     skerry.ok("pause web --cluster a");
-    skerry.member("a").kubectl("set image deployment/web main=example:hotfix");
+    skerry
+        .member("a")
+        .kubectl("set image deployment/web main=example:hotfix");
     eventually(changed_image(false), || drift(&skerry, "Deployment"));
 
-    assert_says(skerry.try_apply("web", &[image(deployment("web", 2), "example:2")]).unwrap(), "it is paused");
-    skerry.await_status("web", "DEGRADED", "a: Deployment/web: a change to it waits for `skerry resume`");
-    eventually(json!(["example:hotfix", "example:2", null]), || skerry.fields("deployment/web", IMAGE));
+    assert_says(
+        skerry
+            .try_apply("web", &[image(deployment("web", 2), "example:2")])
+            .unwrap(),
+        "it is paused",
+    );
+    skerry.await_status(
+        "web",
+        "DEGRADED",
+        "a: Deployment/web: a change to it waits for `skerry resume`",
+    );
+    eventually(json!(["example:hotfix", "example:2", null]), || {
+        skerry.fields("deployment/web", IMAGE)
+    });
     assert_says(skerry.ok("status web"), "paused in a");
     assert_says(skerry.run("delete web", "").unwrap_err(), "resume it first");
 
     skerry.ok("resume web");
     skerry.await_status("web", "READY", "");
-    assert_eq!(skerry.fields("deployment/web", IMAGE), json!(["example:2", "example:2", null]));
+    assert_eq!(
+        skerry.fields("deployment/web", IMAGE),
+        json!(["example:2", "example:2", null])
+    );
 }
 
 #[test]
@@ -112,47 +151,88 @@ fn a_filled_placeholder_and_an_ignored_field_outlast_repairs_and_revisions() {
             "failurePolicy": "Ignore",
             "clientConfig": {"caBundle": "", "service": {"namespace": "placeholders", "name": "check"}},
         });
-        let role = with(named("rbac.authorization.k8s.io/v1", "ClusterRole"), "rules", json!([]));
-        let viewers = json!([{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]);
+        let role = with(
+            named("rbac.authorization.k8s.io/v1", "ClusterRole"),
+            "rules",
+            json!([]),
+        );
+        let viewers =
+            json!([{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]);
         [
-            with(named("v1", "Secret"), "data", json!({"tls.crt": "", "tls.key": ""})),
             with(
-                named("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+                named("v1", "Secret"),
+                "data",
+                json!({"tls.crt": "", "tls.key": ""}),
+            ),
+            with(
+                named(
+                    "admissionregistration.k8s.io/v1",
+                    "ValidatingWebhookConfiguration",
+                ),
                 "webhooks",
                 json!([webhook]),
             ),
             with(role, "aggregationRule.clusterRoleSelectors", viewers),
-            with(named("v1", "ConfigMap"), "data", json!({"tuned.conf": revision, "fixed": "1"})),
+            with(
+                named("v1", "ConfigMap"),
+                "data",
+                json!({"tuned.conf": revision, "fixed": "1"}),
+            ),
             policy(rules),
         ]
     };
-    let ignoring = json!({"ignoreDrift": [{"target": {"kind": "ConfigMap"}, "fields": ["data.tuned.conf"]}]});
+    let ignoring =
+        json!({"ignoreDrift": [{"target": {"kind": "ConfigMap"}, "fields": ["data.tuned.conf"]}]});
     skerry.apply("web", &objects("1", ignoring.clone()));
     let webhooks = "validatingwebhookconfiguration/placeholders";
     let injected = json!({"name": "check.example.com", "failurePolicy": "Fail", "clientConfig": {"caBundle": "eA=="}});
-    member.kubectl(&format!("patch {webhooks} --field-manager certgen -p {}", json!({"webhooks": [injected]})));
-    member.kubectl(r#"patch secret placeholders --field-manager certgen -p {"data":{"tls.crt":"eA=="}}"#);
+    member.kubectl(&format!(
+        "patch {webhooks} --field-manager certgen -p {}",
+        json!({"webhooks": [injected]})
+    ));
+    member.kubectl(
+        r#"patch secret placeholders --field-manager certgen -p {"data":{"tls.crt":"eA=="}}"#,
+    );
     member.kubectl(r#"patch secret placeholders -p {"data":{"tls.key":"eA=="}}"#);
-    member.kubectl(r#"patch configmap placeholders -p {"data":{"tuned.conf":"theirs","fixed":"2"}}"#);
+    member
+        .kubectl(r#"patch configmap placeholders -p {"data":{"tuned.conf":"theirs","fixed":"2"}}"#);
     let seen = || {
         let webhook = member.field(webhooks, "/webhooks/0");
-        let data = ["secret/placeholders", "configmap/placeholders"].map(|object| member.field(object, "/data"));
-        json!([webhook["clientConfig"]["caBundle"], webhook["failurePolicy"], data])
+        let data = ["secret/placeholders", "configmap/placeholders"]
+            .map(|object| member.field(object, "/data"));
+        json!([
+            webhook["clientConfig"]["caBundle"],
+            webhook["failurePolicy"],
+            data
+        ])
     };
-    let expected =
-        json!(["eA==", "Fail", [{"tls.crt": "eA==", "tls.key": ""}, {"tuned.conf": "theirs", "fixed": "1"}]]);
+    let expected = json!(["eA==", "Fail", [{"tls.crt": "eA==", "tls.key": ""}, {"tuned.conf": "theirs", "fixed": "1"}]]);
     eventually(expected.clone(), seen);
-    eventually(json!([[{"path": "data.fixed", "manager": "kubectl-patch"}], true]), || drift(&skerry, "ConfigMap"));
-    eventually(true, || member.field("clusterrole/placeholders", "/rules/0").is_object());
+    eventually(
+        json!([[{"path": "data.fixed", "manager": "kubectl-patch"}], true]),
+        || drift(&skerry, "ConfigMap"),
+    );
+    eventually(true, || {
+        member
+            .field("clusterrole/placeholders", "/rules/0")
+            .is_object()
+    });
 
     skerry.apply("web", &objects("2", ignoring));
     assert_eq!(seen(), expected);
-    assert_eq!(member.applied_by("skerry", "clusterrole/placeholders").get("f:rules"), None);
+    assert_eq!(
+        member
+            .applied_by("skerry", "clusterrole/placeholders")
+            .get("f:rules"),
+        None
+    );
 
     member.kubectl(r#"patch secret placeholders -p {"data":{"tls.crt":"eQ=="}}"#);
     eventually("", || member.field("secret/placeholders", "/data/tls.crt"));
 
     skerry.apply("web", &objects("2", json!({})));
-    eventually("2", || member.field("configmap/placeholders", "/data/tuned.conf"));
+    eventually("2", || {
+        member.field("configmap/placeholders", "/data/tuned.conf")
+    });
     skerry.ok("delete web --wait");
 }

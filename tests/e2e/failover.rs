@@ -9,29 +9,52 @@ fn after(time: &str) -> Value {
 }
 
 fn await_loss(skerry: &Skerry, cluster: &str) {
-    eventually(false, || skerry.json(&format!("get cluster {cluster}"))["health"]["ready"].clone());
+    eventually(false, || {
+        skerry.json(&format!("get cluster {cluster}"))["health"]["ready"].clone()
+    });
 }
 
 #[test]
 fn a_hung_clusters_replicas_start_elsewhere_and_it_is_cleaned_up_when_it_returns() {
     let skerry = Skerry::start("hang", &["b"]);
     let link = Link::join(&skerry, "a");
-    let prefer_a = with(with(after("2s"), "spec.clusters.names", json!(["a"])), "spec.fallbacks", json!([{}]));
+    let prefer_a = with(
+        with(after("2s"), "spec.clusters.names", json!(["a"])),
+        "spec.fallbacks",
+        json!([{}]),
+    );
     skerry.apply("web", &[deployment("web", 3), prefer_a]);
     skerry.apply(
         "pinned",
         &[
             config_map("pinned", "1"),
-            with(with(after("2s"), "spec.clusters.names", json!(["a"])), "metadata.name", "pin"),
+            with(
+                with(after("2s"), "spec.clusters.names", json!(["a"])),
+                "metadata.name",
+                "pin",
+            ),
         ],
     );
-    let (uid, foreseen) =
-        (skerry.member("a").field("configmap/pinned", "/metadata/uid"), skerry.json("simulate --lose a"));
-    assert_eq!([&foreseen["removed"], &foreseen["applications"][0]["strandedIn"]], [&json!(3), &json!(["a"])]);
+    let (uid, foreseen) = (
+        skerry
+            .member("a")
+            .field("configmap/pinned", "/metadata/uid"),
+        skerry.json("simulate --lose a"),
+    );
+    assert_eq!(
+        [
+            &foreseen["removed"],
+            &foreseen["applications"][0]["strandedIn"]
+        ],
+        [&json!(3), &json!(["a"])]
+    );
 
     link.hang();
     skerry.await_status("web", "READY", "removal pending on a");
-    assert_eq!(skerry.target("web"), foreseen["applications"][1]["plan"]["workloads"][0]["replicas"]);
+    assert_eq!(
+        skerry.target("web"),
+        foreseen["applications"][1]["plan"]["workloads"][0]["replicas"]
+    );
     assert_eq!(ready_in_each(&skerry), [3, 3, 0]);
     assert_says(skerry.ok("status web"), "ready 3/3, 3 unknown");
     assert_says(skerry.ok("history web"), "failed over from a");
@@ -40,7 +63,12 @@ fn a_hung_clusters_replicas_start_elsewhere_and_it_is_cleaned_up_when_it_returns
     eventually([0, 3, 0], || ready_in_each(&skerry));
     eventually("", || skerry.json("status web")["message"].clone());
     skerry.await_status("pinned", "READY", "");
-    assert_eq!(skerry.member("a").field("configmap/pinned", "/metadata/uid"), uid);
+    assert_eq!(
+        skerry
+            .member("a")
+            .field("configmap/pinned", "/metadata/uid"),
+        uid
+    );
 }
 
 #[test]
@@ -56,7 +84,10 @@ fn losing_most_of_the_fleet_stops_failover_until_an_operator_says_so() {
     );
     assert_says(skerry.ok("status"), "Alert: failover from a, b is stopped");
 
-    assert_says(skerry.run("failover proceed c", "").unwrap_err(), "c is not among the unreachable");
+    assert_says(
+        skerry.run("failover proceed c", "").unwrap_err(),
+        "c is not among the unreachable",
+    );
     skerry.ok("failover proceed a");
     eventually(json!({"b": 2, "c": 4}), || skerry.target("web"));
     assert_says(skerry.ok("status"), "Alert: failover from b is stopped");
@@ -87,8 +118,13 @@ fn replicas_that_stay_unready_in_one_cluster_move_if_the_policy_says_so() {
     let skerry = Skerry::start("ailing", &["a", "b"]);
     let broken = json!({"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "example:unready"});
     let overrides = json!([{"clusters": {"names": ["b"]}, "jsonPatch": [broken]}]);
-    let rules = policy(json!({"failover": {"unhealthyAfter": "3s"}, "overrides": overrides, "moveDelay": "0s"}));
+    let rules = policy(
+        json!({"failover": {"unhealthyAfter": "3s"}, "overrides": overrides, "moveDelay": "0s"}),
+    );
     skerry.apply("web", &[deployment("web", 4), rules]);
     assert_eq!(skerry.target("web"), json!({"a": 4}));
-    assert_says(skerry.ok("history web"), "pods of Deployment/web stayed unready in b");
+    assert_says(
+        skerry.ok("history web"),
+        "pods of Deployment/web stayed unready in b",
+    );
 }

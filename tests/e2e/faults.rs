@@ -70,37 +70,63 @@ impl Run {
     async fn change(&self, app: String, stop: &AtomicBool) {
         for value in (1..).take_while(|_| !stop.load(Relaxed)) {
             let objects = [config_map(&app, &value.to_string()), deployment(&app, 3)];
-            let applied =
-                self.retrying(async |client| simulated::apply(&client, &format!("faults/{app}"), &objects).await).await;
-            self.with(|it| it.acknowledged.insert(app.clone(), (value, applied.generation)));
+            let applied = self
+                .retrying(async |client| {
+                    simulated::apply(&client, &format!("faults/{app}"), &objects).await
+                })
+                .await;
+            self.with(|it| {
+                it.acknowledged
+                    .insert(app.clone(), (value, applied.generation))
+            });
             if value % 8 == 0 {
                 let brief = format!("brief-{app}-{value}");
                 let made = self
                     .retrying(async |client| {
-                        simulated::apply(&client, &format!("faults/{brief}"), &[config_map(&brief, "0")]).await
+                        simulated::apply(
+                            &client,
+                            &format!("faults/{brief}"),
+                            &[config_map(&brief, "0")],
+                        )
+                        .await
                     })
                     .await;
                 tokio::time::sleep(Duration::from_millis(500)).await;
-                let request =
-                    v1::DeleteApplicationRequest { name: made.name, allow_missing: true, ..Default::default() };
-                self.retrying(async |client| client.applications().delete_application(request.clone()).await).await;
+                let request = v1::DeleteApplicationRequest {
+                    name: made.name,
+                    allow_missing: true,
+                    ..Default::default()
+                };
+                self.retrying(async |client| {
+                    client
+                        .applications()
+                        .delete_application(request.clone())
+                        .await
+                })
+                .await;
             }
             tokio::time::sleep(Duration::from_millis(700)).await;
         }
     }
 
     async fn observe(self, cluster: &'static str, maps: kube::Api<ConfigMap>) {
-        let mut seen = watcher(maps, watcher::Config::default().labels("skerry.dev/installation"))
-            .default_backoff()
-            .applied_objects()
-            .boxed();
+        let mut seen = watcher(
+            maps,
+            watcher::Config::default().labels("skerry.dev/installation"),
+        )
+        .default_backoff()
+        .applied_objects()
+        .boxed();
         while let Some(map) = seen.next().await {
             let Ok(map) = map else { continue };
-            let (app, value) = (map.metadata.name.unwrap(), map.data.unwrap()["key"].parse().unwrap());
+            let (app, value) = (
+                map.metadata.name.unwrap(),
+                map.data.unwrap()["key"].parse().unwrap(),
+            );
             self.with(|it| match it.held.insert((cluster, app.clone()), value) {
-                Some(former) if former > value => {
-                    it.wrongs.push(format!("{app} in {cluster} went from {former} back to {value}"))
-                }
+                Some(former) if former > value => it.wrongs.push(format!(
+                    "{app} in {cluster} went from {former} back to {value}"
+                )),
                 _ => {}
             });
         }
@@ -109,8 +135,16 @@ impl Run {
     async fn watch(self) {
         let mut cursor = String::new();
         loop {
-            let request = v1::WatchPlacementsRequest { cursor: cursor.clone(), ..Default::default() };
-            let Ok(stream) = self.any_replica().placements().watch_placements(request).await else {
+            let request = v1::WatchPlacementsRequest {
+                cursor: cursor.clone(),
+                ..Default::default()
+            };
+            let Ok(stream) = self
+                .any_replica()
+                .placements()
+                .watch_placements(request)
+                .await
+            else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
@@ -121,10 +155,17 @@ impl Run {
                     if position.reset {
                         (it.watched, it.resets) = (BTreeMap::new(), it.resets + 1);
                     }
-                    batch.removed.iter().for_each(|name| _ = it.watched.remove(name));
-                    for v1::Placement { name, generation, .. } in batch.placements {
+                    batch
+                        .removed
+                        .iter()
+                        .for_each(|name| _ = it.watched.remove(name));
+                    for v1::Placement {
+                        name, generation, ..
+                    } in batch.placements
+                    {
                         if it.watched.insert(name.clone(), generation) > Some(generation) {
-                            it.wrongs.push(format!("the watch took {name} back to {generation}"));
+                            it.wrongs
+                                .push(format!("the watch took {name} back to {generation}"));
                         }
                     }
                 });
@@ -137,25 +178,42 @@ impl Run {
     fn await_progress(&self, clusters: &[&'static str]) {
         let start = self.with(|it| it.acknowledged.clone());
         eventually(Vec::<String>::new(), || {
-            let listed =
-                RUNTIME.block_on(self.retrying(async |client| {
-                    client.statuses().list_statuses(v1::ListStatusesRequest::default()).await
-                }));
+            let listed = RUNTIME.block_on(self.retrying(async |client| {
+                client
+                    .statuses()
+                    .list_statuses(v1::ListStatusesRequest::default())
+                    .await
+            }));
             let mut behind = Vec::new();
             for app in (0..APPS).map(|i| format!("app-{i}")) {
-                let ((value, generation), name) =
-                    (start.get(&app).copied().unwrap_or_default(), format!("namespaces/faults/applications/{app}"));
-                let status = listed.get_ref().statuses.iter().find(|it| it.name == format!("{name}/status"));
+                let ((value, generation), name) = (
+                    start.get(&app).copied().unwrap_or_default(),
+                    format!("namespaces/faults/applications/{app}"),
+                );
+                let status = listed
+                    .get_ref()
+                    .statuses
+                    .iter()
+                    .find(|it| it.name == format!("{name}/status"));
                 let said = status.map(|it| it.message.as_str()).unwrap_or_default();
                 let mut expect = |place: &str, is_past: bool| {
                     behind.extend((!is_past).then(|| format!("{app} in {place} ({said})")))
                 };
-                expect("the status", status.is_some_and(|it| it.generation > generation + 1));
+                expect(
+                    "the status",
+                    status.is_some_and(|it| it.generation > generation + 1),
+                );
                 self.with(|it| {
-                    expect("the watch", it.watched.get(&format!("{name}/placement")) > Some(&(generation + 1)));
-                    clusters
-                        .iter()
-                        .for_each(|cluster| expect(cluster, it.held.get(&(cluster, app.clone())) > Some(&(value + 1))));
+                    expect(
+                        "the watch",
+                        it.watched.get(&format!("{name}/placement")) > Some(&(generation + 1)),
+                    );
+                    clusters.iter().for_each(|cluster| {
+                        expect(
+                            cluster,
+                            it.held.get(&(cluster, app.clone())) > Some(&(value + 1)),
+                        )
+                    });
                 });
             }
             behind
@@ -173,28 +231,63 @@ impl Drop for Stop<'_> {
 }
 
 #[test]
-fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_a_member_is_cut_off() {
-    let (home, rounds) =
-        (scratch("faults-postgres"), std::env::var("SKERRY_FAULT_ROUNDS").map(|it| it.parse::<usize>().unwrap()).ok());
-    let mut postgres = RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap();
+fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_a_member_is_cut_off()
+ {
+    let (home, rounds) = (
+        scratch("faults-postgres"),
+        std::env::var("SKERRY_FAULT_ROUNDS")
+            .map(|it| it.parse::<usize>().unwrap())
+            .ok(),
+    );
+    let mut postgres = RUNTIME
+        .block_on(Postgres::start_for(
+            &home.join("server"),
+            home.join("log"),
+            4,
+        ))
+        .unwrap();
     let skerry = Skerry::bare("faults", postgres.url.clone());
-    let mut replicas = Vec::from_iter(SERVICES.iter().cycle().take(12).map(|service| skerry.serve(service)));
-    let run = Run { token: skerry.token(), record: Arc::default() };
+    let mut replicas = Vec::from_iter(
+        SERVICES
+            .iter()
+            .cycle()
+            .take(12)
+            .map(|service| skerry.serve(service)),
+    );
+    let run = Run {
+        token: skerry.token(),
+        record: Arc::default(),
+    };
     let settle = |replicas: &[Served]| {
         skerry.point_at(replicas);
         run.with(|it| it.addresses = replicas.iter().map(|it| it.public.clone()).collect());
-        eventually(true, || replicas.iter().all(|it| (21..=22).contains(&it.metric("skerry_shards"))));
+        eventually(true, || {
+            replicas
+                .iter()
+                .all(|it| (21..=22).contains(&it.metric("skerry_shards")))
+        });
     };
     // For each service, the replica that has one of the clusters in hand, or the same shard of applications.
     let victims = |replicas: &[Served], round: usize| {
         let shard = Shard::from(&CLUSTERS[round % 3].parse::<ClusterName>().unwrap());
         SERVICES
             .map(|service| skerry.holders(service))
-            .map(|holders| replicas.iter().position(|it| it.internal == holders[&shard]).unwrap())
+            .map(|holders| {
+                replicas
+                    .iter()
+                    .position(|it| it.internal == holders[&shard])
+                    .unwrap()
+            })
     };
     settle(&replicas);
-    ["a", "b"].iter().for_each(|cluster| skerry.join(cluster, ""));
-    let (link, stop, mut tasks) = (Link::join(&skerry, "c"), AtomicBool::new(false), JoinSet::new());
+    ["a", "b"]
+        .iter()
+        .for_each(|cluster| skerry.join(cluster, ""));
+    let (link, stop, mut tasks) = (
+        Link::join(&skerry, "c"),
+        AtomicBool::new(false),
+        JoinSet::new(),
+    );
     for cluster in CLUSTERS {
         let maps = kube::Api::namespaced(skerry.member(cluster).cluster.client.clone(), "faults");
         tasks.spawn_on(run.clone().observe(cluster, maps), RUNTIME.handle());
@@ -202,28 +295,45 @@ fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_
     tasks.spawn_on(run.clone().watch(), RUNTIME.handle());
 
     thread::scope(|scope| {
-        let (_stop, writers) = (Stop(&stop), (0..APPS).map(|i| run.change(format!("app-{i}"), &stop)));
+        let (_stop, writers) = (
+            Stop(&stop),
+            (0..APPS).map(|i| run.change(format!("app-{i}"), &stop)),
+        );
         scope.spawn(move || {
             let limit = Duration::from_secs(600 * rounds.unwrap_or(1) as u64);
-            RUNTIME.block_on(async { tokio::time::timeout(limit, futures::future::join_all(writers)).await })
+            RUNTIME.block_on(async {
+                tokio::time::timeout(limit, futures::future::join_all(writers)).await
+            })
         });
         run.await_progress(&CLUSTERS);
         for round in 0..rounds.unwrap_or(1) {
             let (dead, died) = (victims(&replicas, round), Instant::now());
             dead.iter().for_each(|i| replicas[*i].signal(Signal::KILL));
             run.await_progress(&CLUSTERS);
-            eprintln!("round {round}: changes flowed again {:.1?} after four deaths", died.elapsed());
+            eprintln!(
+                "round {round}: changes flowed again {:.1?} after four deaths",
+                died.elapsed()
+            );
             assert!(rounds.is_none() || died.elapsed() < Duration::from_secs(15));
-            dead.iter().zip(SERVICES).for_each(|(i, service)| replicas[*i] = skerry.serve(service));
+            dead.iter()
+                .zip(SERVICES)
+                .for_each(|(i, service)| replicas[*i] = skerry.serve(service));
             settle(&replicas);
 
             let stalled = victims(&replicas, round + 1);
-            stalled.iter().for_each(|i| replicas[*i].signal(Signal::STOP));
+            stalled
+                .iter()
+                .for_each(|i| replicas[*i].signal(Signal::STOP));
             eventually(8, || skerry.count("SELECT count(*) FROM replicas"));
             // As a load balancer would by now.
-            run.with(|it| it.addresses.retain(|address| stalled.iter().all(|i| replicas[*i].public != *address)));
+            run.with(|it| {
+                it.addresses
+                    .retain(|address| stalled.iter().all(|i| replicas[*i].public != *address))
+            });
             run.await_progress(&CLUSTERS);
-            stalled.iter().for_each(|i| replicas[*i].signal(Signal::CONT));
+            stalled
+                .iter()
+                .for_each(|i| replicas[*i].signal(Signal::CONT));
 
             link.cut();
             RUNTIME.block_on(postgres.process.restart()).unwrap();
@@ -235,27 +345,41 @@ fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_
     });
 
     let acknowledged = run.with(|it| it.acknowledged.clone());
-    let expected = Vec::from_iter(acknowledged.keys().map(|app| format!("configmap/{app}\n"))).concat();
+    let expected =
+        Vec::from_iter(acknowledged.keys().map(|app| format!("configmap/{app}\n"))).concat();
     for cluster in CLUSTERS {
         eventually(expected.clone(), || {
-            skerry.member(cluster).kubectl("get configmaps -l skerry.dev/installation -o name")
+            skerry
+                .member(cluster)
+                .kubectl("get configmaps -l skerry.dev/installation -o name")
         });
         for (app, (value, _)) in &acknowledged {
-            eventually(Some(*value), || run.with(|it| it.held.get(&(cluster, app.clone())).copied()));
+            eventually(Some(*value), || {
+                run.with(|it| it.held.get(&(cluster, app.clone())).copied())
+            });
         }
     }
-    let placements = acknowledged
-        .iter()
-        .map(|(app, (_, generation))| (format!("namespaces/faults/applications/{app}/placement"), *generation));
-    eventually(BTreeMap::from_iter(placements), || run.with(|it| it.watched.clone()));
-    eventually(serde_json::json!([{"state": "STATE_READY", "applications": APPS}]), || {
-        skerry.json("status")["states"].clone()
+    let placements = acknowledged.iter().map(|(app, (_, generation))| {
+        (
+            format!("namespaces/faults/applications/{app}/placement"),
+            *generation,
+        )
     });
+    eventually(BTreeMap::from_iter(placements), || {
+        run.with(|it| it.watched.clone())
+    });
+    eventually(
+        serde_json::json!([{"state": "STATE_READY", "applications": APPS}]),
+        || skerry.json("status")["states"].clone(),
+    );
     assert_eq!(run.with(|it| it.wrongs.clone()), Vec::<String>::new());
     assert_eq!(
         run.with(|it| it.resets),
         1 + rounds.unwrap_or(1),
         "only a restart of Postgres makes a watch list again"
     );
-    eprintln!("{} changes were acknowledged", acknowledged.values().map(|(value, _)| value).sum::<u64>());
+    eprintln!(
+        "{} changes were acknowledged",
+        acknowledged.values().map(|(value, _)| value).sum::<u64>()
+    );
 }

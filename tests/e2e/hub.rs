@@ -9,14 +9,20 @@ const WEB: &str = "fleetdeployment/web";
 
 fn web(replicas: u32, tag: &str) -> Value {
     let web = with(fleet_deployment("web", replicas), "spec.policy", "rules");
-    with(web, "spec.deployment.template.spec.containers.0.image", format!("example:{tag}"))
+    with(
+        web,
+        "spec.deployment.template.spec.containers.0.image",
+        format!("example:{tag}"),
+    )
 }
 
 #[test]
 fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     let skerry = Skerry::start("door", &["a", "b"]);
     let hub = Hub::start(&skerry, "");
-    let in_members = |pointer: &str| json!(["a", "b"].map(|it| skerry.member(it).field("deployment/web", pointer)));
+    let in_members = |pointer: &str| {
+        json!(["a", "b"].map(|it| skerry.member(it).field("deployment/web", pointer)))
+    };
     hub.apply(&[web(3, "1")]);
     hub.await_reason(WEB, "Refused", "policy door/rules does not exist");
     hub.apply(&[two_to_one()]);
@@ -26,9 +32,13 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     hub.await_ready(WEB);
     assert_eq!(in_members("/status/readyReplicas"), json!([4, 2]));
     let table = hub.api.kubectl("get fleetdeployments");
-    assert_says(Vec::from_iter(table.split_whitespace()).join(" "), "CLUSTERS POLICY AGE web True Ready 6 6 2 rules");
+    assert_says(
+        Vec::from_iter(table.split_whitespace()).join(" "),
+        "CLUSTERS POLICY AGE web True Ready 6 6 2 rules",
+    );
     assert_eq!(
-        hub.api.kubectl("get fleetdeployment/web --subresource scale -o jsonpath={.status}"),
+        hub.api
+            .kubectl("get fleetdeployment/web --subresource scale -o jsonpath={.status}"),
         r#"{"replicas":6,"selector":"app=web"}"#
     );
 
@@ -41,29 +51,65 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     drop(paused);
     hub.await_reason(WEB, "Progressing", "Deployment/web");
     assert_says(
-        hub.api.attempt("wait --for=condition=Ready --timeout 3s fleetdeployment/web", "").unwrap_err(),
+        hub.api
+            .attempt(
+                "wait --for=condition=Ready --timeout 3s fleetdeployment/web",
+                "",
+            )
+            .unwrap_err(),
         "timed out",
     );
     hub.apply(&[web(6, "2")]);
     hub.await_ready(WEB);
-    assert_eq!([in_members("/status/updatedReplicas"), in_members("/status/replicas")], [json!([4, 2]), json!([4, 2])]);
-    assert_eq!(in_members("/spec/template/spec/containers/0/image"), json!(["example:2", "example:2"]));
-    assert_says(hub.api.kubectl("events --for fleetdeployment/web"), "Deployment/web scaled from 3 to 6");
+    assert_eq!(
+        [
+            in_members("/status/updatedReplicas"),
+            in_members("/status/replicas")
+        ],
+        [json!([4, 2]), json!([4, 2])]
+    );
+    assert_eq!(
+        in_members("/spec/template/spec/containers/0/image"),
+        json!(["example:2", "example:2"])
+    );
+    assert_says(
+        hub.api.kubectl("events --for fleetdeployment/web"),
+        "Deployment/web scaled from 3 to 6",
+    );
 
     // A policy that is refused holds back the manifests that were meant to go out under it.
-    hub.apply(&[policy(json!({"replicas": {"strategy": "Weigted"}})), web(6, "3")]);
-    let status = hub.await_reason(WEB, "Refused", "PlacementPolicy rules: spec.replicas.strategy");
-    assert_eq!([&status["readyReplicas"], &status["conditions"][1]["type"]], [&json!(6), &json!("Stalled")]);
-    let staged = json!({"rollout": {"stages": [{"clusters": {"names": ["a"]}}, {"approval": true}]}});
-    hub.apply(&[with(two_to_one(), "spec.rollout", staged["rollout"].clone())]);
+    hub.apply(&[
+        policy(json!({"replicas": {"strategy": "Weigted"}})),
+        web(6, "3"),
+    ]);
+    let status = hub.await_reason(
+        WEB,
+        "Refused",
+        "PlacementPolicy rules: spec.replicas.strategy",
+    );
+    assert_eq!(
+        [&status["readyReplicas"], &status["conditions"][1]["type"]],
+        [&json!(6), &json!("Stalled")]
+    );
+    let staged =
+        json!({"rollout": {"stages": [{"clusters": {"names": ["a"]}}, {"approval": true}]}});
+    hub.apply(&[with(
+        two_to_one(),
+        "spec.rollout",
+        staged["rollout"].clone(),
+    )]);
     hub.await_reason(WEB, "Progressing", "waiting for `skerry rollout approve`");
-    assert_eq!(in_members("/spec/template/spec/containers/0/image"), json!(["example:3", "example:2"]));
+    assert_eq!(
+        in_members("/spec/template/spec/containers/0/image"),
+        json!(["example:3", "example:2"])
+    );
     skerry.ok("rollout approve web");
     hub.await_ready(WEB);
 
     hub.api.kubectl("delete placementpolicy/rules --wait=false");
     hub.await_reason("placementpolicy/rules", "Deleting", "is used by web");
-    hub.api.kubectl("delete placementpolicy/rules fleetdeployment/web");
+    hub.api
+        .kubectl("delete placementpolicy/rules fleetdeployment/web");
     assert_eq!(in_members(""), json!([null, null]));
     assert_eq!(
         [skerry.json("get applications"), skerry.json("get policies")],
@@ -76,21 +122,37 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
     let skerry = Skerry::start("hands", &["a"]);
     let mut hub = Hub::start(&skerry, "--admin-namespace hands-platform");
     let value = || skerry.member("a").field("configmap/web", "/data/key");
-    hub.apply(&[policy(json!({})), application("web", &[config_map("web", "hub"), deployment("web", 1)])]);
-    ["application/web", "placementpolicy/rules"].iter().for_each(|it| hub.await_ready(it));
-    for words in
-        ["scale web --replicas 2", "delete web", "rollback web --to 1", "policy delete rules", "policy apply -f -"]
-    {
+    hub.apply(&[
+        policy(json!({})),
+        application("web", &[config_map("web", "hub"), deployment("web", 1)]),
+    ]);
+    ["application/web", "placementpolicy/rules"]
+        .iter()
+        .for_each(|it| hub.await_ready(it));
+    for words in [
+        "scale web --replicas 2",
+        "delete web",
+        "rollback web --to 1",
+        "policy delete rules",
+        "policy apply -f -",
+    ] {
         assert_says(
             skerry.run(words, &only(&["a"]).to_string()).unwrap_err(),
             "is managed by hub; change it there, or use --take-over",
         );
     }
     let by_hand = [config_map("web", "hand"), deployment("web", 1)];
-    assert_says(skerry.try_apply("web", &by_hand).unwrap_err(), "is managed by hub");
-    ["pause web", "resume web", "rebalance web"].iter().for_each(|words| _ = skerry.ok(words));
+    assert_says(
+        skerry.try_apply("web", &by_hand).unwrap_err(),
+        "is managed by hub",
+    );
+    ["pause web", "resume web", "rebalance web"]
+        .iter()
+        .for_each(|words| _ = skerry.ok(words));
 
-    skerry.try_apply("web --take-over --wait", &by_hand).unwrap();
+    skerry
+        .try_apply("web --take-over --wait", &by_hand)
+        .unwrap();
     hub.await_reason(
         "application/web",
         "Refused",
@@ -100,7 +162,11 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
     hub.api.kubectl("delete application/web");
     assert_eq!(value(), "hand");
     let again = application("web", &[config_map("web", "hub"), deployment("web", 1)]);
-    hub.apply(&[with(again, "metadata.annotations", json!({"skerry.dev/take-over": "true"}))]);
+    hub.apply(&[with(
+        again,
+        "metadata.annotations",
+        json!({"skerry.dev/take-over": "true"}),
+    )]);
     hub.await_ready("application/web");
     assert_eq!(value(), "hub");
 
@@ -110,23 +176,43 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
     hub.await_reason(WEB, "Refused", "its name is taken by the Application web");
     hub.api.kubectl("delete application/web");
     hub.await_ready(WEB);
-    assert_eq!((value(), skerry.member("a").pods()), (Value::Null, pods.clone()));
+    assert_eq!(
+        (value(), skerry.member("a").pods()),
+        (Value::Null, pods.clone())
+    );
 
     // If both go at once, the one that had the name says how.
     hub.apply(&[
         with(fleet_deployment("web", 1), "spec.deletionPolicy", "Orphan"),
         application("web", &[deployment("web", 1)]),
     ]);
-    hub.await_reason("application/web", "Refused", "its name is taken by the FleetDeployment web");
+    hub.await_reason(
+        "application/web",
+        "Refused",
+        "its name is taken by the FleetDeployment web",
+    );
     hub.daemon = None;
-    hub.api.kubectl("delete application/web fleetdeployment/web --wait=false");
+    hub.api
+        .kubectl("delete application/web fleetdeployment/web --wait=false");
     hub.restart();
-    eventually("", || hub.api.kubectl("get applications.skerry.dev,fleetdeployments -o name"));
+    eventually("", || {
+        hub.api
+            .kubectl("get applications.skerry.dev,fleetdeployments -o name")
+    });
     assert_eq!(skerry.member("a").pods(), pods);
 
-    let elsewhere = application("reach", &[with(config_map("reach", "1"), "metadata.namespace", "hands-other")]);
-    let global =
-        application("global", &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "hands-other"}})]);
+    let elsewhere = application(
+        "reach",
+        &[with(
+            config_map("reach", "1"),
+            "metadata.namespace",
+            "hands-other",
+        )],
+    );
+    let global = application(
+        "global",
+        &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "hands-other"}})],
+    );
     hub.apply(&[elsewhere, global.clone()]);
     ["application/reach", "application/global"]
         .iter()
@@ -144,7 +230,11 @@ fn a_deleted_namespace_a_removed_crd_and_a_hub_that_cannot_list_delete_nothing()
     hub.apply(&[application("one", &[deployment("one", 1)])]);
     kept.create(&[
         fleet_deployment("two", 1),
-        with(application("three", &[deployment("three", 1)]), "spec.deletionPolicy", "Orphan"),
+        with(
+            application("three", &[deployment("three", 1)]),
+            "spec.deletionPolicy",
+            "Orphan",
+        ),
     ]);
     hub.await_ready("application/one");
     kept.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/two application/three");
@@ -166,8 +256,20 @@ fn a_deleted_namespace_a_removed_crd_and_a_hub_that_cannot_list_delete_nothing()
     let binding = home.kubectl("get clusterrolebinding hub-home-skerry-hub -o json");
     home.kubectl("delete clusterrolebinding hub-home-skerry-hub");
     hub.restart();
-    eventually(true, || std::fs::read_to_string(skerry.home.join("hub.log")).unwrap().contains("cannot watch"));
-    home.run("create -f -", &with(serde_json::from_str(&binding).unwrap(), "metadata.resourceVersion", "").to_string());
+    eventually(true, || {
+        std::fs::read_to_string(skerry.home.join("hub.log"))
+            .unwrap()
+            .contains("cannot watch")
+    });
+    home.run(
+        "create -f -",
+        &with(
+            serde_json::from_str(&binding).unwrap(),
+            "metadata.resourceVersion",
+            "",
+        )
+        .to_string(),
+    );
 
     hub.api.kubectl("delete namespace swept");
     hub.api.kubectl("delete crd fleetdeployments.skerry.dev");
@@ -175,7 +277,10 @@ fn a_deleted_namespace_a_removed_crd_and_a_hub_that_cannot_list_delete_nothing()
 
     // A resource that comes back finds its application as it was.
     kept.run("apply -f -", &skerry.ok("crds"));
-    eventually(true, || kept.attempt("apply -f -", &fleet_deployment("two", 1).to_string()).is_ok());
+    eventually(true, || {
+        kept.attempt("apply -f -", &fleet_deployment("two", 1).to_string())
+            .is_ok()
+    });
     kept.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/two");
     assert_eq!((applications(), running()), (before, pods));
 }
@@ -187,19 +292,39 @@ fn a_large_change_waits_for_its_own_confirmation_and_a_namespace_with_no_role_is
     let hub = Hub::start(&editor, "");
     let app = |name| with(fleet_deployment(name, 2), "spec.policy", "rules");
     hub.apply(&[only(&["a"]), app("one"), app("two")]);
-    ["fleetdeployment/one", "fleetdeployment/two"].iter().for_each(|it| hub.await_ready(it));
+    ["fleetdeployment/one", "fleetdeployment/two"]
+        .iter()
+        .for_each(|it| hub.await_ready(it));
 
     hub.apply(&[only(&["b"])]);
-    let status = hub.await_reason("placementpolicy/rules", "Refused", "go ahead with the annotation");
-    let annotation =
-        status["conditions"][0]["message"].as_str().unwrap().split(' ').find(|it| it.contains('=')).unwrap();
-    hub.api.kubectl(&format!("annotate placementpolicy/rules {annotation}"));
+    let status = hub.await_reason(
+        "placementpolicy/rules",
+        "Refused",
+        "go ahead with the annotation",
+    );
+    let annotation = status["conditions"][0]["message"]
+        .as_str()
+        .unwrap()
+        .split(' ')
+        .find(|it| it.contains('='))
+        .unwrap();
+    hub.api
+        .kubectl(&format!("annotate placementpolicy/rules {annotation}"));
     eventually(json!({"b": 2}), || skerry.target("one"));
     hub.apply(&[only(&["a"])]);
-    hub.await_reason("placementpolicy/rules", "Refused", "go ahead with the annotation");
+    hub.await_reason(
+        "placementpolicy/rules",
+        "Refused",
+        "go ahead with the annotation",
+    );
 
     let outside = hub.api.within("consent-outside");
     outside.create(&[fleet_deployment("web", 1)]);
-    eventually(true, || outside.get("fleetdeployment/web").to_string().contains("is no editor of this namespace"));
+    eventually(true, || {
+        outside
+            .get("fleetdeployment/web")
+            .to_string()
+            .contains("is no editor of this namespace")
+    });
     outside.kubectl("delete fleetdeployment/web --timeout 60s");
 }

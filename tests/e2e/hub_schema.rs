@@ -6,29 +6,57 @@ use crate::harness::{hub::Hub, manifests::*, *};
 
 /// Holds how each list and map in `ours` merges to how Kubernetes' own does. Returns the number of fields compared.
 fn compare(ours: &Value, theirs: &Value, all: &Value, path: &str) -> usize {
-    let reference = theirs["$ref"].as_str().or(theirs["allOf"][0]["$ref"].as_str());
+    let reference = theirs["$ref"]
+        .as_str()
+        .or(theirs["allOf"][0]["$ref"].as_str());
     let target = reference.map_or(theirs, |it| &all[it.rsplit('/').next().unwrap()]);
-    for key in ["x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"] {
-        let expected =
-            theirs.get(key).or(target.get(key)).filter(|it| key != "x-kubernetes-list-type" || *it != "atomic");
+    for key in [
+        "x-kubernetes-list-type",
+        "x-kubernetes-list-map-keys",
+        "x-kubernetes-map-type",
+    ] {
+        let expected = theirs
+            .get(key)
+            .or(target.get(key))
+            .filter(|it| key != "x-kubernetes-list-type" || *it != "atomic");
         assert_eq!(ours.get(key), expected, "{key} of {path}");
     }
-    let mut fields =
-        Vec::from_iter(target["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
+    let mut fields = Vec::from_iter(
+        target["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name.as_str()),
+    );
     fields.retain(|it| match path.ends_with(".metadata") {
         true => ["labels", "annotations"].contains(it),
         false => !["replicas", "ephemeralContainers"].contains(it),
     });
     assert_eq!(
-        Vec::from_iter(ours["properties"].as_object().into_iter().flatten().map(|(name, _)| name)),
+        Vec::from_iter(
+            ours["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| name)
+        ),
         fields,
         "{path}"
     );
-    let items = ours.get("items").map_or(0, |items| compare(items, &target["items"], all, path));
+    let items = ours
+        .get("items")
+        .map_or(0, |items| compare(items, &target["items"], all, path));
     items
         + fields
             .iter()
-            .map(|it| 1 + compare(&ours["properties"][it], &target["properties"][it], all, &format!("{path}.{it}")))
+            .map(|it| {
+                1 + compare(
+                    &ours["properties"][it],
+                    &target["properties"][it],
+                    all,
+                    &format!("{path}.{it}"),
+                )
+            })
             .sum::<usize>()
 }
 
@@ -38,34 +66,60 @@ fn the_template_is_described_checked_shared_by_managers_and_arrives_as_written()
     let hub = Hub::start(&skerry, "");
     let schema = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deployment";
     let ours = hub.api.field("crd/fleetdeployments.skerry.dev", schema);
-    let served: Value = serde_json::from_str(&hub.api.kubectl("get --raw /openapi/v3/apis/apps/v1")).unwrap();
+    let served: Value =
+        serde_json::from_str(&hub.api.kubectl("get --raw /openapi/v3/apis/apps/v1")).unwrap();
     let all = &served["components"]["schemas"];
     assert!(compare(&ours, &all["io.k8s.api.apps.v1.DeploymentSpec"], all, "") > 800);
     eventually(true, || {
-        let explained = hub.api.attempt("explain fleetdeployment.spec.deployment.template.spec.hostNetwork", "");
+        let explained = hub.api.attempt(
+            "explain fleetdeployment.spec.deployment.template.spec.hostNetwork",
+            "",
+        );
         explained.is_ok_and(|it| it.contains("Host networking requested for this pod"))
     });
 
-    let part = |spec: Value| object("skerry.dev/v1", "FleetDeployment", "web", json!({"deployment": spec}));
+    let part = |spec: Value| {
+        object(
+            "skerry.dev/v1",
+            "FleetDeployment",
+            "web",
+            json!({"deployment": spec}),
+        )
+    };
     let apply = |manager: &str, spec: Value| {
-        hub.api.attempt(&format!("apply --server-side --field-manager {manager} -f -"), &part(spec).to_string())
+        hub.api.attempt(
+            &format!("apply --server-side --field-manager {manager} -f -"),
+            &part(spec).to_string(),
+        )
     };
     let misspelt = json!({"template": {"spec": {"containers": [{"name": "side", "imag": "x"}]}}});
-    assert_says(apply("team", misspelt.clone()).unwrap_err(), "imag: field not declared in schema");
-    assert_says(hub.api.attempt("apply -f -", &part(misspelt).to_string()).unwrap_err(), "unknown field");
+    assert_says(
+        apply("team", misspelt.clone()).unwrap_err(),
+        "imag: field not declared in schema",
+    );
+    assert_says(
+        hub.api
+            .attempt("apply -f -", &part(misspelt).to_string())
+            .unwrap_err(),
+        "unknown field",
+    );
 
     let side = |image: &str| json!({"template": {"spec": {"containers": [{"name": "side", "image": image}]}}});
     apply("platform", side("side:1")).unwrap();
     hub.await_reason("fleetdeployment/web", "Refused", "spec.deployment.selector");
     let main = json!({"name": "main", "image": "example:1", "ports": [{"containerPort": 80}], "resources": {"requests": {"cpu": 0.5}}});
-    let pod = json!({"hostNetwork": false, "terminationGracePeriodSeconds": 0, "containers": [main]});
+    let pod =
+        json!({"hostNetwork": false, "terminationGracePeriodSeconds": 0, "containers": [main]});
     let labels = json!({"app": "web"});
     apply(
         "team",
         json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}),
     )
     .unwrap();
-    assert_says(apply("team", side("side:2")).unwrap_err(), "conflict with \"platform\"");
+    assert_says(
+        apply("team", side("side:2")).unwrap_err(),
+        "conflict with \"platform\"",
+    );
     hub.await_ready("fleetdeployment/web");
 
     let containers = json!({
@@ -82,5 +136,11 @@ fn the_template_is_described_checked_shared_by_managers_and_arrives_as_written()
         member.applied_by("skerry", "deployment/web")["f:spec"],
         json!({"f:replicas": {}, "f:selector": {}, "f:template": template})
     );
-    assert_eq!(member.field("deployment/web", "/spec/template/spec/terminationGracePeriodSeconds"), 0);
+    assert_eq!(
+        member.field(
+            "deployment/web",
+            "/spec/template/spec/terminationGracePeriodSeconds"
+        ),
+        0
+    );
 }

@@ -18,25 +18,33 @@ const FLEET: [(&str, &str, &str, &str, &str, u32); 4] = [
 ];
 
 fn fleet() -> Vec<Value> {
-    let cluster = |(name, provider, region, zone, env, room): (&str, &str, &str, &str, &str, u32)| {
-        let taints = if name == "d" { json!([{"key": "spot"}]) } else { json!([]) };
-        let cluster = object(
-            "skerry.dev/v1",
-            "Cluster",
-            name,
-            json!({"provider": provider, "region": region, "zones": [zone], "taints": taints}),
-        );
-        with(
-            with(cluster, "metadata.labels.env", env),
-            "snapshot.objects",
-            json!([skerry_sandbox::node("n", &room.to_string(), "1Ti")]),
-        )
-    };
+    let cluster =
+        |(name, provider, region, zone, env, room): (&str, &str, &str, &str, &str, u32)| {
+            let taints = if name == "d" {
+                json!([{"key": "spot"}])
+            } else {
+                json!([])
+            };
+            let cluster = object(
+                "skerry.dev/v1",
+                "Cluster",
+                name,
+                json!({"provider": provider, "region": region, "zones": [zone], "taints": taints}),
+            );
+            with(
+                with(cluster, "metadata.labels.env", env),
+                "snapshot.objects",
+                json!([skerry_sandbox::node("n", &room.to_string(), "1Ti")]),
+            )
+        };
     FLEET.map(cluster).into()
 }
 
 fn yaml(text: &str) -> Value {
-    documents::read_values(text.as_bytes()).unwrap().remove(0).value
+    documents::read_values(text.as_bytes())
+        .unwrap()
+        .remove(0)
+        .value
 }
 
 fn lines(objects: &[Value]) -> String {
@@ -44,7 +52,11 @@ fn lines(objects: &[Value]) -> String {
 }
 
 fn web(replicas: u32) -> Value {
-    with(deployment("web", replicas), "spec.template.spec.containers.0.resources.requests.cpu", 1)
+    with(
+        deployment("web", replicas),
+        "spec.template.spec.containers.0.resources.requests.cpu",
+        1,
+    )
 }
 
 fn karmada(kind: &str, name: &str, spec: &str) -> Value {
@@ -66,47 +78,77 @@ fn import(test: &str, objects: &[Value]) -> Imported {
     let home = scratch(&format!("import/{test}"));
     _ = fs::remove_dir_all(home.join("out"));
     fs::write(home.join("fleet.json"), lines(&fleet())).unwrap();
-    let printed =
-        finish(program().current_dir(&home).args("import -f - --out out -o json".split(' ')), &lines(objects));
-    Imported { home, printed: serde_json::from_str(&printed.unwrap()).unwrap() }
+    let printed = finish(
+        program()
+            .current_dir(&home)
+            .args("import -f - --out out -o json".split(' ')),
+        &lines(objects),
+    );
+    Imported {
+        home,
+        printed: serde_json::from_str(&printed.unwrap()).unwrap(),
+    }
 }
 
 impl Imported {
     /// Of the application's first workload, such as "a=2 b=1".
     fn placed(&self, app: &str) -> String {
         let words = format!("plan {app} -f out/default/{app} --fleet fleet.json -o json");
-        let plan: Value =
-            serde_json::from_str(&finish(program().current_dir(&self.home).args(words.split(' ')), "").unwrap())
-                .unwrap();
-        let counts = plan["workloads"][0]["replicas"].as_object().unwrap().iter().filter(|(_, count)| **count != 0);
+        let plan: Value = serde_json::from_str(
+            &finish(program().current_dir(&self.home).args(words.split(' ')), "").unwrap(),
+        )
+        .unwrap();
+        let counts = plan["workloads"][0]["replicas"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(_, count)| **count != 0);
         Vec::from_iter(counts.map(|(name, count)| format!("{name}={count}"))).join(" ")
     }
 
     fn read(&self, app: &str, file: &str) -> Vec<Value> {
         let bytes = fs::read(self.home.join(format!("out/default/{app}/{file}.yaml"))).unwrap();
-        documents::read(&bytes).unwrap().into_iter().map(|it| it.value).collect()
+        documents::read(&bytes)
+            .unwrap()
+            .into_iter()
+            .map(|it| it.value)
+            .collect()
     }
 
     /// The application's workload, which is its last object, as each of the four clusters would get it.
     fn rendered(&self, app: &str) -> Vec<Value> {
         let json = Vec::from_iter(self.read(app, "manifests").iter().map(Value::to_string));
-        let manifests = accept(&"default".parse().unwrap(), &json, false).unwrap().manifests.split_off(json.len() - 1);
+        let manifests = accept(&"default".parse().unwrap(), &json, false)
+            .unwrap()
+            .manifests
+            .split_off(json.len() - 1);
         let policy = PolicySpec::parse(self.read(app, "policy")[0]["spec"].clone()).unwrap();
         let mut clusters = Fleet::default();
-        fleet().into_iter().for_each(|it| clusters.read(it).unwrap());
-        let tailored = overrides::tailor(
+        fleet()
+            .into_iter()
+            .for_each(|it| clusters.read(it).unwrap());
+        let tailored = overrides::apply_for_clusters(
             &manifests,
             &Vec::from_iter(policy.overrides.into_iter().enumerate()),
             clusters.clusters(),
         );
         let body = |name| {
-            tailored.get(name).map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body).clone().into_value()
+            tailored
+                .get(name)
+                .map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body)
+                .clone()
+                .into_value()
         };
         clusters.clusters().map(|it| body(&it.name)).collect()
     }
 
     fn warnings(&self) -> String {
-        self.printed["warnings"].as_array().unwrap().iter().map(|it| format!("{}\n", it.as_str().unwrap())).collect()
+        self.printed["warnings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| format!("{}\n", it.as_str().unwrap()))
+            .collect()
     }
 }
 
@@ -117,18 +159,25 @@ fn karmadas_placements_give_the_counts_that_karmada_defines() {
             "clusterAffinity: {{fieldSelector: {{matchExpressions: [{{key: {key}, operator: {operator}, values: [{values}]}}]}}}}"
         )
     };
-    let divided = |rest: &str| format!("replicaScheduling: {{replicaSchedulingType: Divided, {rest}}}");
+    let divided =
+        |rest: &str| format!("replicaScheduling: {{replicaSchedulingType: Divided, {rest}}}");
     let weights = |list: &str| {
-        divided(&format!("replicaDivisionPreference: Weighted, weightPreference: {{staticWeightList: [{list}]}}"))
+        divided(&format!(
+            "replicaDivisionPreference: Weighted, weightPreference: {{staticWeightList: [{list}]}}"
+        ))
     };
     let (packed, dynamic) = (
         divided("replicaDivisionPreference: Aggregated"),
         divided("weightPreference: {dynamicWeight: AvailableReplicas}"),
     );
-    let to = |name: &str, weight: u32| format!("{{targetCluster: {{clusterNames: [{name}]}}, weight: {weight}}}");
+    let to = |name: &str, weight: u32| {
+        format!("{{targetCluster: {{clusterNames: [{name}]}}, weight: {weight}}}")
+    };
     let tiers = "clusterAffinities: [{affinityName: first, clusterNames: [c], overflowAffinities: [{affinityName: second, clusterNames: [b]}]}]";
     let groups = |first: &str| {
-        format!("clusterAffinities: [{{affinityName: first, {first}}}, {{affinityName: second, clusterNames: [b]}}]")
+        format!(
+            "clusterAffinities: [{{affinityName: first, {first}}}, {{affinityName: second, clusterNames: [b]}}]"
+        )
     };
     let spread = |rules: &str| format!("spreadConstraints: [{rules}]");
     for (placement, replicas, expected) in [
@@ -186,9 +235,14 @@ fn karmadas_placements_give_the_counts_that_karmada_defines() {
 
 #[test]
 fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
-    let container = json!({"name": "main", "image": "nginx:1", "command": ["run", "--debug"], "args": ["-v"]});
+    let container =
+        json!({"name": "main", "image": "nginx:1", "command": ["run", "--debug"], "args": ["-v"]});
     let metadata = json!({"name": "web", "labels": {"tier": "web", "old": "1", "karmada.io/managed": "true"}, "annotations": {"conf": r#"{"port":1}"#}});
-    let workload = with(with(web(2), "spec.template.spec.containers.0", container), "metadata", metadata);
+    let workload = with(
+        with(web(2), "spec.template.spec.containers.0", container),
+        "metadata",
+        metadata,
+    );
     let rules = "overrideRules:
   - targetCluster: {fieldSelector: {matchExpressions: [{key: region, operator: In, values: [eu]}]}}
     overriders:
@@ -202,8 +256,7 @@ fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
       annotationsOverrider: [{operator: add, value: {example.com/note: here}}]
       fieldOverrider: [{fieldPath: /metadata/annotations/conf, json: [{subPath: /port, operator: replace, value: 2}]}]
       plaintext: [{path: /spec/replicas, operator: replace, value: 5}, {path: /spec/minReadySeconds, operator: add, value: 9}]";
-    let earlier =
-        "overrideRules: [{overriders: {argsOverrider: [{containerName: main, operator: add, value: [all]}]}}]";
+    let earlier = "overrideRules: [{overriders: {argsOverrider: [{containerName: main, operator: add, value: [all]}]}}]";
     let policies = [
         karmada("PropagationPolicy", "web", "{}"),
         karmada("OverridePolicy", "a", rules),
@@ -212,29 +265,57 @@ fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
     let imported = import("overriders", &[&[workload], &policies[..]].concat());
 
     let rendered = imported.rendered("web");
-    let each =
-        |pointer: &str| rendered.iter().map(|it| it.pointer(pointer).cloned().unwrap_or_default()).collect::<Value>();
+    let each = |pointer: &str| {
+        rendered
+            .iter()
+            .map(|it| it.pointer(pointer).cloned().unwrap_or_default())
+            .collect::<Value>()
+    };
     let of_container = |field: &str| each(&format!("/spec/template/spec/containers/0/{field}"));
     assert_eq!(
         of_container("image"),
-        json!(["eu.example/nginx:1", "eu.example/nginx:1-slim", "nginx:1-slim", "nginx:1"])
+        json!([
+            "eu.example/nginx:1",
+            "eu.example/nginx:1-slim",
+            "nginx:1-slim",
+            "nginx:1"
+        ])
     );
-    assert_eq!(of_container("command"), json!([["run"], ["run"], ["run", "--debug"], ["run", "--debug"]]));
-    let (plain, more) = (json!(["-v", "all"]), json!(["-v", "all", "${cluster.name}"]));
+    assert_eq!(
+        of_container("command"),
+        json!([["run"], ["run"], ["run", "--debug"], ["run", "--debug"]])
+    );
+    let (plain, more) = (
+        json!(["-v", "all"]),
+        json!(["-v", "all", "${cluster.name}"]),
+    );
     assert_eq!(of_container("args"), json!([plain, more, more, plain]));
     let (eu, rest) = (json!({"tier": "eu"}), json!({"tier": "web", "old": "1"}));
     assert_eq!(each("/metadata/labels"), json!([eu, eu, rest, rest]));
-    let (plain, more) =
-        (json!({"conf": r#"{"port":1}"#}), json!({"conf": r#"{"port":2}"#, "example.com/note": "here"}));
-    assert_eq!(each("/metadata/annotations"), json!([plain, more, more, plain]));
+    let (plain, more) = (
+        json!({"conf": r#"{"port":1}"#}),
+        json!({"conf": r#"{"port":2}"#, "example.com/note": "here"}),
+    );
+    assert_eq!(
+        each("/metadata/annotations"),
+        json!([plain, more, more, plain])
+    );
     assert_eq!(each("/spec/minReadySeconds"), json!([null, 9, 9, null]));
     assert_eq!(imported.placed("web"), "a=2 b=5 c=5");
-    assert_says(imported.warnings(), "the override holds all of /spec/template/spec/containers/0/image");
+    assert_says(
+        imported.warnings(),
+        "the override holds all of /spec/template/spec/containers/0/image",
+    );
 }
 
 #[test]
 fn what_karmada_does_with_pods_digests_added_containers_and_autoscalers_is_kept_or_named() {
-    let pod = object("v1", "Pod", "web", web(1)["spec"]["template"]["spec"].clone());
+    let pod = object(
+        "v1",
+        "Pod",
+        "web",
+        web(1)["spec"]["template"]["spec"].clone(),
+    );
     let divided = |kinds: &str| {
         karmada(
             "PropagationPolicy",
@@ -242,7 +323,13 @@ fn what_karmada_does_with_pods_digests_added_containers_and_autoscalers_is_kept_
             &format!("{{resourceSelectors: [{kinds}], placement: {{replicaScheduling: {{}}}}}}"),
         )
     };
-    assert_eq!(import("odd", &[pod, divided("{apiVersion: v1, kind: Pod}")]).placed("web").matches('=').count(), 1);
+    assert_eq!(
+        import("odd", &[pod, divided("{apiVersion: v1, kind: Pod}")])
+            .placed("web")
+            .matches('=')
+            .count(),
+        1
+    );
 
     let rules = "overrideRules:
   - overriders:
@@ -254,26 +341,40 @@ fn what_karmada_does_with_pods_digests_added_containers_and_autoscalers_is_kept_
         &[
             image(web(1), "nginx:1@sha256:abc"),
             budget("maxUnavailable", 1),
-            divided("{apiVersion: apps/v1, kind: Deployment}, {apiVersion: policy/v1, kind: PodDisruptionBudget}"),
+            divided(
+                "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: policy/v1, kind: PodDisruptionBudget}",
+            ),
             karmada("OverridePolicy", "web", rules),
         ],
     );
-    assert_eq!(imported.rendered("web")[0]["spec"]["template"]["spec"]["containers"][0]["image"], "eu.example/nginx:1");
-    assert_says(imported.warnings(), "argsOverrider[0]: for Deployment/web, not carried over");
-    assert_says(imported.warnings(), "the numbers in PodDisruptionBudget/web held in each cluster");
+    assert_eq!(
+        imported.rendered("web")[0]["spec"]["template"]["spec"]["containers"][0]["image"],
+        "eu.example/nginx:1"
+    );
+    assert_says(
+        imported.warnings(),
+        "argsOverrider[0]: for Deployment/web, not carried over",
+    );
+    assert_says(
+        imported.warnings(),
+        "the numbers in PodDisruptionBudget/web held in each cluster",
+    );
 }
 
 #[test]
 fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is_named() {
     let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
-    let database = with(with(deployment("db", 3), "kind", "StatefulSet"), "spec.serviceName", "db");
+    let database = with(
+        with(deployment("db", 3), "kind", "StatefulSet"),
+        "spec.serviceName",
+        "db",
+    );
     let lossy = "{resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, name: web}], propagateDeps: true, activationPreference: Lazy,
         conflictResolution: Overwrite, preserveResourcesOnDeletion: true, suspension: {dispatchingOnClusters: {clusterNames: [b]}},
         failover: {application: {decisionConditions: {tolerationSeconds: 60}, statePreservation: {rules: []}}},
         placement: {workloadAffinity: {}, clusterAffinity: {clusterName: [a]},
           clusterTolerations: [{key: cluster.karmada.io/unreachable, operator: Exists, tolerationSeconds: 90}]}}";
-    let every =
-        "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}]";
+    let every = "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}]";
     let rename = "overrideRules: [{overriders: {plaintext: [{path: /metadata/name, operator: replace, value: x}]}}]";
     let imported = import(
         "claims",
@@ -289,17 +390,35 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
         ],
     );
 
-    let names = |app| Vec::from_iter(imported.read(app, "manifests").iter().map(|it| it["metadata"]["name"].clone()));
-    assert_eq!([names("all"), names("exact")], [vec!["db"], vec!["web", "settings"]]);
+    let names = |app| {
+        Vec::from_iter(
+            imported
+                .read(app, "manifests")
+                .iter()
+                .map(|it| it["metadata"]["name"].clone()),
+        )
+    };
+    assert_eq!(
+        [names("all"), names("exact")],
+        [vec!["db"], vec!["web", "settings"]]
+    );
     assert_eq!(imported.placed("all"), "a=3 b=3 c=3");
-    assert_eq!(imported.read("all", "policy")[0]["spec"]["failover"], json!({"enabled": false}));
+    assert_eq!(
+        imported.read("all", "policy")[0]["spec"]["failover"],
+        json!({"enabled": false})
+    );
     assert_eq!(
         imported.read("exact", "policy")[0]["spec"]["failover"],
         json!({"after": "90s", "unhealthyAfter": "60s"})
     );
-    let commands =
-        ["skerry apply exact -n default -f out/default/exact --adopt", "skerry pause exact -n default --cluster b"];
-    assert_eq!(imported.printed["applications"][1]["commands"], json!(commands));
+    let commands = [
+        "skerry apply exact -n default -f out/default/exact --adopt",
+        "skerry pause exact -n default --cluster b",
+    ];
+    assert_eq!(
+        imported.printed["applications"][1]["commands"],
+        json!(commands)
+    );
     let lost = [
         "ConfigMap/stray: left out",
         "PropagationPolicy/exact: spec.activationPreference: not carried over",
@@ -311,18 +430,33 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
         "spec.preserveResourcesOnDeletion: no policy holds this; delete it with --orphan",
         "OverridePolicy/rename: spec.overrideRules[0].overriders.plaintext[0]: not carried over",
     ];
-    lost.iter().for_each(|it| assert_says(imported.warnings(), it));
+    lost.iter()
+        .for_each(|it| assert_says(imported.warnings(), it));
     assert_eq!(imported.warnings().lines().count(), lost.len());
 
     let again = |flags: &str, objects: &[Value]| {
-        finish(program().current_dir(&imported.home).args(format!("import -f - {flags}").split(' ')), &lines(objects))
-            .unwrap_err()
+        finish(
+            program()
+                .current_dir(&imported.home)
+                .args(format!("import -f - {flags}").split(' ')),
+            &lines(objects),
+        )
+        .unwrap_err()
     };
-    let objects = [web(1), karmada("PropagationPolicy", "web", "activationPreference: Lazy")];
+    let objects = [
+        web(1),
+        karmada("PropagationPolicy", "web", "activationPreference: Lazy"),
+    ];
     assert_says(again("--out out", &objects), "out has other files");
-    assert_says(again("--out new --strict", &objects), "1 thing could not be carried over");
     assert_says(
-        again("--out new", &[karmada("PropagationPolicy", "web", "priority: high")]),
+        again("--out new --strict", &objects),
+        "1 thing could not be carried over",
+    );
+    assert_says(
+        again(
+            "--out new",
+            &[karmada("PropagationPolicy", "web", "priority: high")],
+        ),
         "PropagationPolicy/web: spec.priority: invalid type",
     );
     assert!(!imported.home.join("new").exists());
@@ -331,14 +465,30 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
 #[test]
 fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
     let federated = |kind: &str, name: &str, spec: &str| {
-        object("types.kubefed.io/v1beta1", &format!("Federated{kind}"), name, yaml(spec))
+        object(
+            "types.kubefed.io/v1beta1",
+            &format!("Federated{kind}"),
+            name,
+            yaml(spec),
+        )
     };
-    let workload =
-        |spec: &str| with(federated("Deployment", "web", spec), "spec.template", json!({"spec": web(3)["spec"]}));
-    let home = |placement: &str| federated("Namespace", "default", &format!("placement: {placement}"));
+    let workload = |spec: &str| {
+        with(
+            federated("Deployment", "web", spec),
+            "spec.template",
+            json!({"spec": web(3)["spec"]}),
+        )
+    };
+    let home =
+        |placement: &str| federated("Namespace", "default", &format!("placement: {placement}"));
     let preference = |spec: &str| {
         let spec = yaml(&format!("{{targetKind: FederatedDeployment, {spec}}}"));
-        object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", "web", spec)
+        object(
+            "scheduling.kubefed.io/v1alpha1",
+            "ReplicaSchedulingPreference",
+            "web",
+            spec,
+        )
     };
     let (everywhere, listed) = (
         home("{clusterSelector: {}}"),
@@ -350,7 +500,10 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
     for (objects, expected) in [
         (vec![workload(listed), everywhere.clone()], "a=3 b=3"),
         (
-            vec![workload("placement: {clusterSelector: {matchLabels: {env: prod}}}"), home("{clusters: [{name: c}]}")],
+            vec![
+                workload("placement: {clusterSelector: {matchLabels: {env: prod}}}"),
+                home("{clusters: [{name: c}]}"),
+            ],
             "c=3",
         ),
         (vec![workload(&overridden), everywhere.clone()], "a=3 b=5"),
@@ -359,7 +512,9 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
             vec![
                 workload(&overridden),
                 everywhere.clone(),
-                preference("totalReplicas: 10, clusters: {a: {weight: 1, minReplicas: 4}, c: {weight: 1}}"),
+                preference(
+                    "totalReplicas: 10, clusters: {a: {weight: 1, minReplicas: 4}, c: {weight: 1}}",
+                ),
             ],
             "a=7 c=3",
         ),
@@ -371,16 +526,29 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
         &[
             with(workload(&overridden), "spec.retainReplicas", true),
             everywhere,
-            federated("ConfigMap", "web", "{template: {data: {key: value}}, placement: {clusterSelector: {}}}"),
+            federated(
+                "ConfigMap",
+                "web",
+                "{template: {data: {key: value}}, placement: {clusterSelector: {}}}",
+            ),
             federated("Secret", "nowhere", "{template: {}, placement: {}}"),
         ],
     );
-    let images =
-        imported.rendered("web").into_iter().map(|it| it["spec"]["template"]["spec"]["containers"][0]["image"].clone());
-    assert_eq!(images.collect::<Value>(), json!(["example:1", "other", "example:1", "example:1"]));
+    let images = imported
+        .rendered("web")
+        .into_iter()
+        .map(|it| it["spec"]["template"]["spec"]["containers"][0]["image"].clone());
+    assert_eq!(
+        images.collect::<Value>(),
+        json!(["example:1", "other", "example:1", "example:1"])
+    );
     assert_eq!(
         imported.read("web-configmap", "manifests"),
-        [with(config_map("web", "value"), "metadata.namespace", "default")]
+        [with(
+            config_map("web", "value"),
+            "metadata.namespace",
+            "default"
+        )]
     );
     assert_says(imported.warnings(), "spec.retainReplicas: not carried over");
     assert_says(
@@ -393,27 +561,49 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
 #[test]
 fn a_running_fleet_changes_hands_with_no_pod_restarted() {
     let skerry = Skerry::start("handover", &["a", "b"]);
-    let marked = |replicas| with(deployment("web", replicas), "metadata.labels", json!({"karmada.io/managed": "true"}));
-    for (cluster, workload) in [("a", marked(4)), ("b", image(marked(2), "mirror.example/example:1"))] {
+    let marked = |replicas| {
+        with(
+            deployment("web", replicas),
+            "metadata.labels",
+            json!({"karmada.io/managed": "true"}),
+        )
+    };
+    for (cluster, workload) in [
+        ("a", marked(4)),
+        ("b", image(marked(2), "mirror.example/example:1")),
+    ] {
         skerry.member(cluster).create(&[workload]);
-        skerry.member(cluster).kubectl("rollout status deployment/web");
+        skerry
+            .member(cluster)
+            .kubectl("rollout status deployment/web");
     }
     let pods = || ["a", "b"].map(|it| skerry.member(it).pods());
-    let (before, exported) = (pods(), with(skerry.member("a").get("deployment/web"), "spec.replicas", 6));
+    let (before, exported) = (
+        pods(),
+        with(skerry.member("a").get("deployment/web"), "spec.replicas", 6),
+    );
     let weights = "[{targetCluster: {clusterNames: [a]}, weight: 2}, {targetCluster: {clusterNames: [b]}, weight: 1}]";
     let placement = format!(
         "{{placement: {{replicaScheduling: {{weightPreference: {{staticWeightList: {weights}}}}}}}, conflictResolution: Overwrite, suspension: {{dispatching: true}}}}"
     );
     let mirror = "overrideRules: [{targetCluster: {clusterNames: [b]}, overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example}]}}]";
-    let source =
-        lines(&[exported, karmada("PropagationPolicy", "web", &placement), karmada("OverridePolicy", "web", mirror)]);
+    let source = lines(&[
+        exported,
+        karmada("PropagationPolicy", "web", &placement),
+        karmada("OverridePolicy", "web", mirror),
+    ]);
 
     let printed = finish(&mut skerry.command("import -f - --out out"), &source).unwrap();
-    printed.lines().for_each(|line| _ = skerry.ok(line.strip_prefix("skerry ").unwrap()));
+    printed
+        .lines()
+        .for_each(|line| _ = skerry.ok(line.strip_prefix("skerry ").unwrap()));
     assert_eq!(skerry.json("get application web")["paused"], true);
     skerry.ok("resume web");
     skerry.await_status("web", "READY", "");
-    assert_eq!((skerry.target("web"), pods()), (json!({"a": 4, "b": 2}), before.clone()));
+    assert_eq!(
+        (skerry.target("web"), pods()),
+        (json!({"a": 4, "b": 2}), before.clone())
+    );
     skerry.ok("delete web --orphan --wait");
     assert_eq!(pods(), before);
 }

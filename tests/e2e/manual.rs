@@ -8,15 +8,22 @@ use skerry_model::documents;
 use crate::harness::{hub::Hub, manifests::*, *};
 
 fn entries(directory: &str) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(repository(directory)).unwrap().map(|entry| entry.unwrap().path())
+    fs::read_dir(repository(directory))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
 }
 
 /// Each block of YAML, with its page.
 fn blocks() -> Vec<(PathBuf, String)> {
-    let pages = entries("docs").chain(entries("")).filter(|path| path.extension().is_some_and(|it| it == "md"));
+    let pages = entries("docs")
+        .chain(entries(""))
+        .filter(|path| path.extension().is_some_and(|it| it == "md"));
     let blocks = pages.flat_map(|page| {
         let text = fs::read_to_string(&page).unwrap();
-        let each = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned());
+        let each = text
+            .split("```yaml\n")
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap().to_owned());
         Vec::from_iter(each.map(|block| (page.clone(), block)))
     });
     blocks.collect()
@@ -25,36 +32,66 @@ fn blocks() -> Vec<(PathBuf, String)> {
 #[test]
 fn every_example_and_every_policy_in_the_docs_is_accepted() {
     let skerry = Skerry::start("manual", &[]);
-    let mut examples = Vec::from_iter(entries("examples").map(|path| path.file_name().unwrap().to_owned()));
+    let mut examples =
+        Vec::from_iter(entries("examples").map(|path| path.file_name().unwrap().to_owned()));
     examples.sort();
-    assert_eq!(examples, ["clients", "hub", "web"], "a new example needs a check here; clients.rs runs the first");
-    skerry.ok(&format!("apply web -f {}", repository("examples/web").display()));
+    assert_eq!(
+        examples,
+        ["clients", "hub", "web"],
+        "a new example needs a check here; clients.rs runs the first"
+    );
+    skerry.ok(&format!(
+        "apply web -f {}",
+        repository("examples/web").display()
+    ));
 
     let (hub, web, mut policies) = (Hub::start(&skerry, ""), deployment("web", 3), 0);
-    hub.api.kubectl(&format!("apply -f {}", repository("examples/hub").display()));
+    hub.api.kubectl(&format!(
+        "apply -f {}",
+        repository("examples/hub").display()
+    ));
     eventually(true, || skerry.run("get application shop", "").is_ok());
     for (i, (page, block)) in blocks().into_iter().enumerate() {
-        let document: Value = documents::read_values(block.as_bytes()).unwrap().remove(0).value;
-        let (apply, first) = (format!("app-{i} -n page-{i}"), block.split(':').next().unwrap());
+        let document: Value = documents::read_values(block.as_bytes())
+            .unwrap()
+            .remove(0)
+            .value;
+        let (apply, first) = (
+            format!("app-{i} -n page-{i}"),
+            block.split(':').next().unwrap(),
+        );
         let accepted = match (document["kind"].as_str(), first) {
             (Some("PlacementPolicy"), _) | (None, "spec") => {
                 policies += 1;
-                let whole = if first == "spec" { policy(document["spec"].clone()).to_string() } else { block };
+                let whole = if first == "spec" {
+                    policy(document["spec"].clone()).to_string()
+                } else {
+                    block
+                };
                 skerry.run(&format!("policy apply -n page-{i} -f -"), &whole)
             }
             (Some("Policy"), _) => skerry.run("profile apply pack -f -", &block),
             (Some("Secret"), _) => skerry.run(&format!("apply {apply} -f -"), &block),
             (Some("KindRule"), _) => skerry.run("kind-rule apply -f -", &block),
             (Some("RegionDistances"), _) => skerry.run("distances apply -f -", &block),
-            (Some("ReplicaSchedulingPreference"), _) => skerry.try_apply(&apply, &[web.clone(), document]),
-            (Some("Cluster"), _) if page.ends_with("hub.md") => hub.api.attempt("apply --dry-run=server -f -", &block),
+            (Some("ReplicaSchedulingPreference"), _) => {
+                skerry.try_apply(&apply, &[web.clone(), document])
+            }
+            (Some("Cluster"), _) if page.ends_with("hub.md") => {
+                hub.api.attempt("apply --dry-run=server -f -", &block)
+            }
             (Some("Cluster"), _) => {
                 fs::write(skerry.home.join("fleet.yaml"), &block).unwrap();
                 skerry.run("plan web --fleet fleet.yaml -f -", &web.to_string())
             }
-            (None, "annotations") => {
-                skerry.try_apply(&apply, &[with(web.clone(), "metadata.annotations", document["annotations"].clone())])
-            }
+            (None, "annotations") => skerry.try_apply(
+                &apply,
+                &[with(
+                    web.clone(),
+                    "metadata.annotations",
+                    document["annotations"].clone(),
+                )],
+            ),
             // A client's config, a server's exec plugins, and a placement to start from.
             (None, "addresses" | "eks" | "workloads") => continue,
             _ => Err("this test does not know what it is".into()),

@@ -95,8 +95,9 @@ fn write_newer(skerry: &Skerry, table: &str, key: &str, path: &str, value: &str)
 }
 
 fn holds(skerry: &Skerry, table: &str, key: &str, path: &str, value: &str) -> bool {
-    skerry.count(&format!("SELECT count(*) FROM {table} WHERE {key} AND document::jsonb #> '{{{path}}}' = '{value}'"))
-        == 1
+    skerry.count(&format!(
+        "SELECT count(*) FROM {table} WHERE {key} AND document::jsonb #> '{{{path}}}' = '{value}'"
+    )) == 1
 }
 
 fn replicas(members: &Simulated, app: &str) -> Vec<Value> {
@@ -110,7 +111,10 @@ fn replicas(members: &Simulated, app: &str) -> Vec<Value> {
 /// The database that release 0.1.0 wrote, without its clusters, which are long gone.
 fn released_installation() -> Skerry {
     let release = repository("tests/e2e/frozen/releases/0.1.0");
-    let skerry = Skerry { namespace: "default".into(), ..Skerry::bare("newer-rows", database()) };
+    let skerry = Skerry {
+        namespace: "default".into(),
+        ..Skerry::bare("newer-rows", database())
+    };
     skerry.execute(&fs::read_to_string(release.join("database.sql")).unwrap());
     skerry.execute("DELETE FROM clusters; DELETE FROM feed_entries WHERE feed = 'clusters'");
     fs::copy(release.join("key"), skerry.home.join("key")).unwrap();
@@ -121,23 +125,39 @@ fn released_installation() -> Skerry {
 fn replace_clusters(skerry: &Skerry) -> Simulated {
     let watcher = skerry.serve("cluster-watcher");
     skerry.point_at([&watcher]);
-    let members = RUNTIME.block_on(Simulated::start(CLUSTERS.len(), Default::default())).unwrap();
+    let members = RUNTIME
+        .block_on(Simulated::start(CLUSTERS.len(), Default::default()))
+        .unwrap();
     for (i, name) in CLUSTERS.into_iter().enumerate() {
-        let credential = Some(v1::Credential { server: members.url(i), ..Default::default() });
-        let cluster = Some(v1::Cluster { credential, ..Default::default() });
-        let request = v1::CreateClusterRequest { cluster_id: name.into(), cluster, validate_only: false };
+        let credential = Some(v1::Credential {
+            server: members.url(i),
+            ..Default::default()
+        });
+        let cluster = Some(v1::Cluster {
+            credential,
+            ..Default::default()
+        });
+        let request = v1::CreateClusterRequest {
+            cluster_id: name.into(),
+            cluster,
+            validate_only: false,
+        };
         call(skerry.client().clusters().create_cluster(request)).unwrap();
     }
     members
 }
 
 #[test]
-fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written_back_without_its_part() {
+fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written_back_without_its_part()
+ {
     let skerry = released_installation();
     let members = replace_clusters(&skerry);
     let served = skerry.serve_all("");
-    let profile = json!({"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "PodFitsResources"}]});
-    skerry.run("profile apply own -f -", &profile.to_string()).unwrap();
+    let profile =
+        json!({"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "PodFitsResources"}]});
+    skerry
+        .run("profile apply own -f -", &profile.to_string())
+        .unwrap();
     for case in &CASES {
         let mut rules = with(only(&["eu-1"]), "metadata.name", case.app);
         if case.table == "settings" {
@@ -155,59 +175,165 @@ fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written
     for case in &CASES {
         write_newer(&skerry, case.table, case.key, case.path, case.value);
     }
-    write_newer(&skerry, "clusters", "name = 'ap-1'", "spec,sovereign", "true");
-    write_newer(&skerry, "clusters", "name = 'ap-1'", "health,kubernetesVersion", r#""stale""#);
-    write_newer(&skerry, "settings", "key = 'controls'", "value,controls,newSwitch", "true");
-    write_newer(&skerry, "tokens", "name = 'restricted'", "allowedNetworks", "[]");
-    write_newer(&skerry, "statuses", "application = 'default/web'", "health,state", r#""Hibernating""#);
-    write_newer(&skerry, "decisions", "application = 'default/web'", "cause,kind", r#""Preempted""#);
-    write_newer(&skerry, "reservations", "application = 'default/web'", "0,nature", r#""Elastic""#);
+    write_newer(
+        &skerry,
+        "clusters",
+        "name = 'ap-1'",
+        "spec,sovereign",
+        "true",
+    );
+    write_newer(
+        &skerry,
+        "clusters",
+        "name = 'ap-1'",
+        "health,kubernetesVersion",
+        r#""stale""#,
+    );
+    write_newer(
+        &skerry,
+        "settings",
+        "key = 'controls'",
+        "value,controls,newSwitch",
+        "true",
+    );
+    write_newer(
+        &skerry,
+        "tokens",
+        "name = 'restricted'",
+        "allowedNetworks",
+        "[]",
+    );
+    write_newer(
+        &skerry,
+        "statuses",
+        "application = 'default/web'",
+        "health,state",
+        r#""Hibernating""#,
+    );
+    write_newer(
+        &skerry,
+        "decisions",
+        "application = 'default/web'",
+        "cause,kind",
+        r#""Preempted""#,
+    );
+    write_newer(
+        &skerry,
+        "reservations",
+        "application = 'default/web'",
+        "0,nature",
+        r#""Elastic""#,
+    );
     skerry.execute("DELETE FROM manifests WHERE application = 'default/no-manifests'");
     let served = skerry.serve_all("");
 
     // The others go on, the released ones among them. The cluster that is not understood takes nothing new.
     skerry.ok("scale web --replicas 15 --wait");
-    assert_eq!(replicas(&members, "web"), [json!(10), json!(5), Value::Null]);
+    assert_eq!(
+        replicas(&members, "web"),
+        [json!(10), json!(5), Value::Null]
+    );
     skerry.ok("scale anywhere --replicas 9 --wait");
     assert_eq!(replicas(&members, "anywhere"), [4, 4, 1]);
-    assert_says(skerry.ok("explain anywhere"), "cluster ap-1 cannot be read at spec.sovereign");
+    assert_says(
+        skerry.ok("explain anywhere"),
+        "cluster ap-1 cannot be read at spec.sovereign",
+    );
     assert_says(skerry.ok("history web"), "created");
     assert_says(skerry.ok("get applications"), "application-variant");
 
     // The affected ones keep running, and say why.
     for case in &CASES {
         skerry.await_status(case.app, "DEGRADED", case.reason);
-        assert_eq!(replicas(&members, case.app), [json!(2), Value::Null, Value::Null], "{}", case.app);
+        assert_eq!(
+            replicas(&members, case.app),
+            [json!(2), Value::Null, Value::Null],
+            "{}",
+            case.app
+        );
     }
-    skerry.await_status("no-manifests", "DEGRADED", "the manifest of Deployment/no-manifests");
-    assert_says(skerry.run("scale policy-field --replicas 5 --wait", "").unwrap_err(), "needs a newer release");
+    skerry.await_status(
+        "no-manifests",
+        "DEGRADED",
+        "the manifest of Deployment/no-manifests",
+    );
+    assert_says(
+        skerry
+            .run("scale policy-field --replicas 5 --wait", "")
+            .unwrap_err(),
+        "needs a newer release",
+    );
     assert_eq!(replicas(&members, "policy-field")[0], 2);
-    eventually(CASES.len() as u64 + 1, || served.metric("skerry_unplannable_applications"));
+    eventually(CASES.len() as u64 + 1, || {
+        served.metric("skerry_unplannable_applications")
+    });
     assert_eq!(served.metric("skerry_work_restarts_total"), 0);
     let diagnosis = skerry.failed_doctor();
-    for cause in ["default/application-field cannot be planned", "spec.sovereign", "newSwitch", "token restricted"] {
+    for cause in [
+        "default/application-field cannot be planned",
+        "spec.sovereign",
+        "newSwitch",
+        "token restricted",
+    ] {
         assert_says(&diagnosis, cause);
     }
-    assert!(skerry.as_bearer(&restricted).run("get clusters", "").is_err());
+    assert!(
+        skerry
+            .as_bearer(&restricted)
+            .run("get clusters", "")
+            .is_err()
+    );
     assert_says(skerry.as_bearer(&ordinary).ok("get clusters"), "ap-1");
 
     // What would write a row back without its new part is refused, or keeps that part.
     let policy = with(only(&["us-1"]), "metadata.name", "policy-field").to_string();
-    assert_says(skerry.run("policy apply -f -", &policy).unwrap_err(), "needs a newer release");
-    assert_says(skerry.run("scale application-field --replicas 3", "").unwrap_err(), "needs a newer release");
-    assert_says(skerry.run("cluster label ap-1 team=blue", "").unwrap_err(), "needs a newer release");
+    assert_says(
+        skerry.run("policy apply -f -", &policy).unwrap_err(),
+        "needs a newer release",
+    );
+    assert_says(
+        skerry
+            .run("scale application-field --replicas 3", "")
+            .unwrap_err(),
+        "needs a newer release",
+    );
+    assert_says(
+        skerry.run("cluster label ap-1 team=blue", "").unwrap_err(),
+        "needs a newer release",
+    );
     skerry.ok("freeze");
     skerry.ok("unfreeze");
-    eventually(false, || skerry.json("get cluster ap-1")["health"]["kubernetesVersion"] == "stale");
-    assert!(holds(&skerry, "clusters", "name = 'ap-1'", "spec,sovereign", "true"));
-    assert!(holds(&skerry, "settings", "key = 'controls'", "value,controls,newSwitch", "true"));
+    eventually(false, || {
+        skerry.json("get cluster ap-1")["health"]["kubernetesVersion"] == "stale"
+    });
+    assert!(holds(
+        &skerry,
+        "clusters",
+        "name = 'ap-1'",
+        "spec,sovereign",
+        "true"
+    ));
+    assert!(holds(
+        &skerry,
+        "settings",
+        "key = 'controls'",
+        "value,controls,newSwitch",
+        "true"
+    ));
     for case in &CASES {
-        assert!(holds(&skerry, case.table, case.key, case.path, case.value), "{}", case.app);
+        assert!(
+            holds(&skerry, case.table, case.key, case.path, case.value),
+            "{}",
+            case.app
+        );
     }
 
     // An application goes on by itself once its rows can be read, and a user can mend what has been lost.
     skerry.execute("UPDATE policies SET document = (document::jsonb #- '{spec,newRule}')::json");
     eventually(json!(5), || replicas(&members, "policy-field")[0].clone());
     skerry.await_status("policy-field", "READY", "");
-    skerry.apply("no-manifests", &[image(deployment("no-manifests", 1), "example:2")]);
+    skerry.apply(
+        "no-manifests",
+        &[image(deployment("no-manifests", 1), "example:2")],
+    );
 }

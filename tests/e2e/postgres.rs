@@ -26,20 +26,30 @@ impl Session {
     }
 
     fn run(&mut self, statements: &str) {
-        RUNTIME.block_on(sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(&mut self.0)).unwrap();
+        RUNTIME
+            .block_on(sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(&mut self.0))
+            .unwrap();
     }
 
     fn count(&mut self, query: &'static str) -> i64 {
-        RUNTIME.block_on(sqlx::query_scalar(query).fetch_one(&mut self.0)).unwrap()
+        RUNTIME
+            .block_on(sqlx::query_scalar(query).fetch_one(&mut self.0))
+            .unwrap()
     }
 }
 
-const WAITING_FOR_LOCKS: &str =
-    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+const WAITING_FOR_LOCKS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
 
 async fn create_policy(client: &Client, name: &str) -> Result<(), Status> {
-    let policy = Some(v1::Policy { name: format!("namespaces/load/policies/{name}"), ..Default::default() });
-    let request = v1::UpdatePolicyRequest { policy, allow_missing: true, ..Default::default() };
+    let policy = Some(v1::Policy {
+        name: format!("namespaces/load/policies/{name}"),
+        ..Default::default()
+    });
+    let request = v1::UpdatePolicyRequest {
+        policy,
+        allow_missing: true,
+        ..Default::default()
+    };
     client.policies().update_policy(request).await.map(drop)
 }
 
@@ -78,7 +88,10 @@ impl Load {
             };
             writers.spawn_on(write, RUNTIME.handle());
         }
-        Self { answers, _writers: writers }
+        Self {
+            answers,
+            _writers: writers,
+        }
     }
 
     /// Waits until every writer has had a write acknowledged that it began from now on.
@@ -88,7 +101,11 @@ impl Load {
             let answers = self.answers.lock().unwrap();
             (0..Self::WRITERS).all(|writer| {
                 let own = format!("w{writer}-");
-                answers.acknowledged[before..].iter().filter(|name| name.starts_with(&own)).count() > 1
+                answers.acknowledged[before..]
+                    .iter()
+                    .filter(|name| name.starts_with(&own))
+                    .count()
+                    > 1
             })
         });
     }
@@ -98,7 +115,10 @@ impl Load {
         drop(self);
         assert_eq!(answers.wrong, Vec::<String>::new());
         let stored = skerry.json("get policies -n load").to_string();
-        let lost = answers.acknowledged.iter().filter(|name| !stored.contains(&format!("/policies/{name}\"")));
+        let lost = answers
+            .acknowledged
+            .iter()
+            .filter(|name| !stored.contains(&format!("/policies/{name}\"")));
         assert_eq!(Vec::from_iter(lost), Vec::<&String>::new());
     }
 }
@@ -118,7 +138,10 @@ fn calls_and_work_go_on_after_postgres_stalls_and_its_open_connections_go_silent
     link.move_to(&direct);
     let moved = Instant::now();
     load.await_progress();
-    eprintln!("every writer was served again {:.1?} after the connections went silent", moved.elapsed());
+    eprintln!(
+        "every writer was served again {:.1?} after the connections went silent",
+        moved.elapsed()
+    );
 
     eventually(Some(200), || served.probe("readyz"));
     load.assert_nothing_is_lost(&skerry);
@@ -128,13 +151,22 @@ fn calls_and_work_go_on_after_postgres_stalls_and_its_open_connections_go_silent
 #[test]
 fn a_standby_that_is_promoted_under_load_has_every_acknowledged_write_and_takes_more() {
     let home = scratch("promoted-postgres");
-    let mut primary = RUNTIME.block_on(Postgres::start(&home.join("primary"), home.join("primary.log"))).unwrap();
-    let standby = RUNTIME.block_on(primary.start_standby(&home.join("standby"), home.join("standby.log"))).unwrap();
+    let mut primary = RUNTIME
+        .block_on(Postgres::start(
+            &home.join("primary"),
+            home.join("primary.log"),
+        ))
+        .unwrap();
+    let standby = RUNTIME
+        .block_on(primary.start_standby(&home.join("standby"), home.join("standby.log")))
+        .unwrap();
     // So the standby has received whatever is acknowledged.
     let mut on_primary = Session::open(&primary.url);
     on_primary.run("ALTER SYSTEM SET synchronous_standby_names = '*'");
     on_primary.run("SELECT pg_reload_conf()");
-    eventually(1, || on_primary.count("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"));
+    eventually(1, || {
+        on_primary.count("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'")
+    });
 
     let link = Link::to(&primary.url);
     let skerry = Skerry::bare("promoted", link.url(&primary.url));
@@ -151,7 +183,10 @@ fn a_standby_that_is_promoted_under_load_has_every_acknowledged_write_and_takes_
     let promoted = Instant::now();
     on_standby.run("SELECT pg_promote()");
     load.await_progress();
-    eprintln!("every writer was served again {:.1?} after the promotion began", promoted.elapsed());
+    eprintln!(
+        "every writer was served again {:.1?} after the promotion began",
+        promoted.elapsed()
+    );
     eventually(Some(200), || served.probe("readyz"));
 
     // A primary that is being demoted turns read-only under its open connections.
@@ -196,7 +231,9 @@ fn a_service_waits_at_start_for_a_connection_to_spare() {
     let mut url = reqwest::Url::parse(&database()).unwrap();
     let mut admin = Session::open(url.as_str());
     let name = url.path()[1..].to_owned();
-    admin.run(&format!("CREATE ROLE {name} LOGIN PASSWORD 'secret' CONNECTION LIMIT 0"));
+    admin.run(&format!(
+        "CREATE ROLE {name} LOGIN PASSWORD 'secret' CONNECTION LIMIT 0"
+    ));
     admin.run(&format!("GRANT ALL ON SCHEMA public TO {name}"));
     url.set_username(&name).unwrap();
     url.set_password(Some("secret")).unwrap();
@@ -205,7 +242,11 @@ fn a_service_waits_at_start_for_a_connection_to_spare() {
     eventually(true, || served.log().contains("too many connections"));
     admin.run(&format!("ALTER ROLE {name} CONNECTION LIMIT 20"));
     eventually(Some(200), || {
-        assert!(served.daemon.0.try_wait().unwrap().is_none(), "{}", served.log());
+        assert!(
+            served.daemon.0.try_wait().unwrap().is_none(),
+            "{}",
+            served.log()
+        );
         served.probe("readyz")
     });
 }
@@ -214,16 +255,22 @@ fn a_service_waits_at_start_for_a_connection_to_spare() {
 fn an_apply_that_changes_its_policy_takes_turns_with_a_scale() {
     let skerry = Skerry::bare("turns", database());
     let _served = skerry.serve_all("");
-    skerry.try_apply("web", &[deployment("web", 1), only(&["a"])]).unwrap();
+    skerry
+        .try_apply("web", &[deployment("web", 1), only(&["a"])])
+        .unwrap();
 
     // This does what a scale does, and stops between its two locks until the apply is waiting.
     let mut scale = Session::open(skerry.database.as_ref().unwrap());
-    scale.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('applications'), hashtext('turns/web'))");
+    scale.run(
+        "BEGIN; SELECT pg_advisory_xact_lock(hashtext('applications'), hashtext('turns/web'))",
+    );
     thread::scope(|scope| {
         let mut scale = scale;
         let apply = scope.spawn(|| skerry.try_apply("web", &[deployment("web", 1), only(&["b"])]));
         eventually(1, || skerry.count(WAITING_FOR_LOCKS));
-        scale.run("SELECT FROM applications WHERE id = 'turns/web' FOR NO KEY UPDATE NOWAIT; COMMIT");
+        scale.run(
+            "SELECT FROM applications WHERE id = 'turns/web' FOR NO KEY UPDATE NOWAIT; COMMIT",
+        );
         assert_says(apply.join().unwrap().unwrap(), "policy rules changed");
     });
 }
@@ -248,21 +295,46 @@ fn a_conflict_is_retried_a_lasting_error_is_internal_and_a_passed_deadline_says_
          CREATE TRIGGER fail BEFORE INSERT ON policies FOR EACH ROW EXECUTE FUNCTION fail()",
     );
     eventually(true, || skerry.run("get policies", "").is_ok());
-    RUNTIME.block_on(create_policy(&skerry.client(), "first")).unwrap();
-    assert_eq!(RUNTIME.block_on(create_policy(&skerry.client(), "second")).unwrap_err().code(), Code::Internal);
-    let said = skerry.run("policy apply -f -", &policy(json!({})).to_string()).unwrap_err();
+    RUNTIME
+        .block_on(create_policy(&skerry.client(), "first"))
+        .unwrap();
+    assert_eq!(
+        RUNTIME
+            .block_on(create_policy(&skerry.client(), "second"))
+            .unwrap_err()
+            .code(),
+        Code::Internal
+    );
+    let said = skerry
+        .run("policy apply -f -", &policy(json!({})).to_string())
+        .unwrap_err();
     assert_says(said, "No space left on device (SQLSTATE 53100)");
-    assert_eq!(session.count("SELECT last_value FROM attempts"), 5, "the command line tries once");
+    assert_eq!(
+        session.count("SELECT last_value FROM attempts"),
+        5,
+        "the command line tries once"
+    );
 
     // Over gRPC-Web, since a tonic client would end the call by itself.
     session.run("BEGIN; LOCK policies");
     let message = v1::ListPoliciesRequest::default().encode_to_vec();
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     for replica in &replicas {
-        let list =
-            request(http::Method::POST, &replica.public, "/skerry.v1.PolicyService/ListPolicies", &skerry.token());
-        let list = list.header("content-type", "application/grpc-web").header("grpc-timeout", "200m");
-        let answer = RUNTIME.block_on(async { list.body(framed.clone()).send().await }).unwrap();
-        assert_eq!(Code::from_bytes(answer.headers()["grpc-status"].as_bytes()), Code::DeadlineExceeded);
+        let list = request(
+            http::Method::POST,
+            &replica.public,
+            "/skerry.v1.PolicyService/ListPolicies",
+            &skerry.token(),
+        );
+        let list = list
+            .header("content-type", "application/grpc-web")
+            .header("grpc-timeout", "200m");
+        let answer = RUNTIME
+            .block_on(async { list.body(framed.clone()).send().await })
+            .unwrap();
+        assert_eq!(
+            Code::from_bytes(answer.headers()["grpc-status"].as_bytes()),
+            Code::DeadlineExceeded
+        );
     }
 }

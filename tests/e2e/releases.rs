@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-use skerry_store::{Store, Vault};
+use skerry_store::{Keyring, Store};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::harness::{manifests::*, *};
@@ -12,11 +12,13 @@ use crate::harness::{manifests::*, *};
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, path: &str) {
     match (now, then) {
-        (_, Value::Object(fields)) => {
-            fields.iter().for_each(|(name, it)| assert_keeps(&now[name], it, &format!("{path}.{name}")))
-        }
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .for_each(|(name, it)| assert_keeps(&now[name], it, &format!("{path}.{name}"))),
         (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter().zip(then).for_each(|(now, then)| assert_keeps(now, then, path));
+            now.iter()
+                .zip(then)
+                .for_each(|(now, then)| assert_keeps(now, then, path));
         }
         _ => assert_eq!(now, then, "{path}"),
     }
@@ -24,22 +26,36 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
 
 #[test]
 fn the_database_of_every_release_opens_and_reads_as_it_did() {
-    let releases =
-        Vec::from_iter(fs::read_dir(repository("tests/e2e/frozen/releases")).unwrap().map(|it| it.unwrap().path()));
+    let releases = Vec::from_iter(
+        fs::read_dir(repository("tests/e2e/frozen/releases"))
+            .unwrap()
+            .map(|it| it.unwrap().path()),
+    );
     assert!(!releases.is_empty());
     for (i, release) in releases.iter().enumerate() {
-        let (url, read) = (database(), |name: &str| fs::read_to_string(release.join(name)).unwrap());
+        let (url, read) = (database(), |name: &str| {
+            fs::read_to_string(release.join(name)).unwrap()
+        });
         RUNTIME.block_on(async {
             let mut connection = PgConnection::connect(&url).await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(read("database.sql"))).execute(&mut connection).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(read("database.sql")))
+                .execute(&mut connection)
+                .await
+                .unwrap();
         });
-        let skerry = Skerry { namespace: "default".into(), ..Skerry::bare(&format!("release-{i}"), url.clone()) };
+        let skerry = Skerry {
+            namespace: "default".into(),
+            ..Skerry::bare(&format!("release-{i}"), url.clone())
+        };
         fs::write(skerry.home.join("key"), read("key")).unwrap();
         // Its clusters are long gone, so nothing may try to reach them: the working planner is left with no watcher.
         let _served = (skerry.serve("planner"), skerry.serve_all("--read-only"));
 
-        let names = fs::read_dir(release).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
-        let commands = Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())));
+        let names = fs::read_dir(release)
+            .unwrap()
+            .map(|it| it.unwrap().file_name().into_string().unwrap());
+        let commands =
+            Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())));
         assert!(commands.len() >= 8);
         for command in commands {
             let then = serde_json::from_str(&read(&format!("{command}.json"))).unwrap();
@@ -47,14 +63,23 @@ fn the_database_of_every_release_opens_and_reads_as_it_did() {
         }
         let secret = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "settings"}});
         let same = [
-            with(config_map("settings", ""), "data", serde_json::json!({"value": "second"})),
+            with(
+                config_map("settings", ""),
+                "data",
+                serde_json::json!({"value": "second"}),
+            ),
             with(secret, "stringData.password", "second"),
         ];
         assert_says(skerry.try_apply("settings", &same).unwrap(), "unchanged");
         let credential = RUNTIME.block_on(async {
             let store = Store::open(&url).await.unwrap();
-            let vault = Vault::open(&store, &[read("key")]).await.unwrap();
-            store.membership(&vault, &"eu-1".parse().unwrap()).await.unwrap().unwrap().credential
+            let vault = Keyring::open(&store, &[read("key")]).await.unwrap();
+            store
+                .cluster_record(&vault, &"eu-1".parse().unwrap())
+                .await
+                .unwrap()
+                .unwrap()
+                .credential
         });
         assert_eq!(credential.token.len(), 64);
     }

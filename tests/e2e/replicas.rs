@@ -11,11 +11,9 @@ use skerry_sandbox::Postgres;
 use crate::harness::{manifests::*, served::*, *};
 
 fn shards(replicas: &[&Served]) -> Vec<u64> {
-    let mut held = Vec::from_iter(
-        replicas
-            .iter()
-            .flat_map(|it| SERVICES.map(|service| it.metric(&format!("skerry_shards{{component=\"{service}\"")))),
-    );
+    let mut held = Vec::from_iter(replicas.iter().flat_map(|it| {
+        SERVICES.map(|service| it.metric(&format!("skerry_shards{{component=\"{service}\"")))
+    }));
     held.sort();
     held.dedup();
     held
@@ -26,22 +24,46 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
     let skerry = Skerry::bare("sharing", database());
     let first = skerry.serve_all("");
     let fleet = simulated::join(&skerry, 16, Default::default());
-    (0..8).for_each(|i| _ = skerry.apply(&format!("app-{i}"), &[deployment(&format!("app-{i}"), 16)]));
-    let traffic = || Vec::from_iter(fleet.members.iter().map(|it| (it.traffic().listings, it.traffic().writes)));
+    (0..8).for_each(|i| {
+        _ = skerry.apply(&format!("app-{i}"), &[deployment(&format!("app-{i}"), 16)])
+    });
+    let traffic = || {
+        Vec::from_iter(
+            fleet
+                .members
+                .iter()
+                .map(|it| (it.traffic().listings, it.traffic().writes)),
+        )
+    };
     let before = traffic();
 
     let second = skerry.serve("all --drain-delay 2s");
     eventually(vec![32], || shards(&[&first, &second]));
     let holders = skerry.holders("cluster-watcher");
-    let moved = Vec::from_iter(
-        fleet.members.iter().map(|it| holders[&(&it.name.parse::<ClusterName>().unwrap()).into()] == second.internal),
-    );
+    let moved =
+        Vec::from_iter(fleet.members.iter().map(|it| {
+            holders[&(&it.name.parse::<ClusterName>().unwrap()).into()] == second.internal
+        }));
     assert!(moved.contains(&true) && moved.contains(&false));
-    eventually(moved, || Vec::from_iter(traffic().iter().zip(&before).map(|(now, before)| now.0 != before.0)));
-    eventually(8, || {
-        first.metric("skerry_applications{state=\"ready\"") + second.metric("skerry_applications{state=\"ready\"")
+    eventually(moved, || {
+        Vec::from_iter(
+            traffic()
+                .iter()
+                .zip(&before)
+                .map(|(now, before)| now.0 != before.0),
+        )
     });
-    assert!(traffic().iter().zip(&before).all(|(now, before)| now.1 == before.1), "a handover writes nothing");
+    eventually(8, || {
+        first.metric("skerry_applications{state=\"ready\"")
+            + second.metric("skerry_applications{state=\"ready\"")
+    });
+    assert!(
+        traffic()
+            .iter()
+            .zip(&before)
+            .all(|(now, before)| now.1 == before.1),
+        "a handover writes nothing"
+    );
 
     let third = skerry.serve("all");
     eventually(vec![21, 22], || shards(&[&first, &second, &third]));
@@ -49,31 +71,52 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
 
     // While it drains it is unready and has no work, but still answers.
     let mut watch = call(
-        client(&second.public, &skerry.token()).placements().watch_placements(v1::WatchPlacementsRequest::default()),
+        client(&second.public, &skerry.token())
+            .placements()
+            .watch_placements(v1::WatchPlacementsRequest::default()),
     )
     .unwrap();
     second.signal(Signal::TERM);
-    let end =
-        std::iter::repeat_with(|| RUNTIME.block_on(watch.message())).find_map(|next| next.map(Option::unwrap).err());
+    let end = std::iter::repeat_with(|| RUNTIME.block_on(watch.message()))
+        .find_map(|next| next.map(Option::unwrap).err());
     assert_says(end.unwrap().message(), "this replica is shutting down");
     assert_says(second.log(), "shards=0");
     eventually(vec![32], || shards(&[&first, &third]));
     (0..8).for_each(|i| _ = skerry.ok(&format!("scale app-{i} --replicas 16 --wait")));
-    assert_eq!([&first, &third].map(|it| it.metric("skerry_work_restarts_total")), [0; 2]);
+    assert_eq!(
+        [&first, &third].map(|it| it.metric("skerry_work_restarts_total")),
+        [0; 2]
+    );
 }
 
 #[test]
 fn a_read_only_replica_takes_no_work_and_answers_reads_by_itself() {
     let skerry = Skerry::bare("reading", database());
-    let (worker, reader) = (skerry.serve("all --drain-delay 60s"), skerry.serve_all("--read-only"));
+    let (worker, reader) = (
+        skerry.serve("all --drain-delay 60s"),
+        skerry.serve_all("--read-only"),
+    );
     skerry.join("a", "");
     skerry.apply("web", &[deployment("web", 2)]);
     assert_says(skerry.ok("doctor"), "planner: 1 replica, and 1 read-only");
-    assert_eq!((worker.metric("skerry_shards"), reader.metric("skerry_shards")), (256, 0));
+    assert_eq!(
+        (
+            worker.metric("skerry_shards"),
+            reader.metric("skerry_shards")
+        ),
+        (256, 0)
+    );
 
     worker.signal(Signal::TERM);
-    eventually((Some(503), 0), || (worker.probe("readyz"), worker.metric("skerry_shards")));
-    call(client(&worker.public, &skerry.token()).policies().list_policies(v1::ListPoliciesRequest::default())).unwrap();
+    eventually((Some(503), 0), || {
+        (worker.probe("readyz"), worker.metric("skerry_shards"))
+    });
+    call(
+        client(&worker.public, &skerry.token())
+            .policies()
+            .list_policies(v1::ListPoliciesRequest::default()),
+    )
+    .unwrap();
     worker.signal(Signal::KILL);
     assert_eq!(skerry.target("web"), json!({"a": 2}));
     let doctor = String::from_utf8(skerry.command("doctor").output().unwrap().stdout).unwrap();
@@ -86,7 +129,13 @@ fn a_read_only_replica_takes_no_work_and_answers_reads_by_itself() {
 #[test]
 fn services_start_before_their_database_and_are_unready_but_alive_without_it() {
     let home = scratch("early-postgres");
-    let mut postgres = RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap();
+    let mut postgres = RUNTIME
+        .block_on(Postgres::start_for(
+            &home.join("server"),
+            home.join("log"),
+            4,
+        ))
+        .unwrap();
     RUNTIME.block_on(postgres.process.stop());
     let skerry = Skerry::bare("early", postgres.url.clone());
     let served = skerry.launch("all");
@@ -98,7 +147,10 @@ fn services_start_before_their_database_and_are_unready_but_alive_without_it() {
 
     RUNTIME.block_on(postgres.process.stop());
     eventually([Some(503), Some(200)], probes);
-    assert_says(String::from_utf8(skerry.command("doctor").output().unwrap().stdout).unwrap(), "PROBLEM  database");
+    assert_says(
+        String::from_utf8(skerry.command("doctor").output().unwrap().stdout).unwrap(),
+        "PROBLEM  database",
+    );
     RUNTIME.block_on(postgres.process.restart()).unwrap();
     skerry.join("a", "");
     skerry.apply("web", &[deployment("web", 1)]);
@@ -110,9 +162,15 @@ fn a_call_that_was_held_up_in_a_paused_replica_undoes_nothing() {
     let (paused, _other) = (skerry.serve("planner"), skerry.serve_all(""));
     skerry.try_apply("web", &[deployment("web", 1)]).unwrap();
     // A client that sends no pings, and so waits.
-    let channel = RUNTIME
-        .block_on(tonic::transport::Endpoint::from_shared(format!("http://{}", paused.public)).unwrap().connect());
-    let patient = skerry_api::client::Client { channel: channel.unwrap(), ..skerry.client() };
+    let channel = RUNTIME.block_on(
+        tonic::transport::Endpoint::from_shared(format!("http://{}", paused.public))
+            .unwrap()
+            .connect(),
+    );
+    let patient = skerry_api::client::Client {
+        channel: channel.unwrap(),
+        ..skerry.client()
+    };
     let scale = |replicas| v1::ScaleApplicationRequest {
         name: "namespaces/lapsed/applications/web".into(),
         replicas: Some(replicas),
@@ -123,23 +181,43 @@ fn a_call_that_was_held_up_in_a_paused_replica_undoes_nothing() {
     paused.signal(Signal::STOP);
     thread::scope(|scope| {
         let held_up = scope.spawn(|| call(patient.applications().scale_application(scale(3))));
-        eventually(1, || skerry.count("SELECT count(*) FROM replicas WHERE service = 'planner'"));
+        eventually(1, || {
+            skerry.count("SELECT count(*) FROM replicas WHERE service = 'planner'")
+        });
         skerry.ok("scale web --replicas 4");
         paused.signal(Signal::CONT);
-        assert_says(held_up.join().unwrap().unwrap_err().message(), "lost touch with the database");
+        assert_says(
+            held_up.join().unwrap().unwrap_err().message(),
+            "lost touch with the database",
+        );
     });
-    assert_eq!(skerry.json("get application web")["workloads"][0]["replicas"], 4);
-    eventually(true, || call(patient.applications().scale_application(scale(5))).is_ok());
+    assert_eq!(
+        skerry.json("get application web")["workloads"][0]["replicas"],
+        4
+    );
+    eventually(true, || {
+        call(patient.applications().scale_application(scale(5))).is_ok()
+    });
 }
 
 #[test]
 fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed_is_not() {
     let skerry = Skerry::start("swept", &["a"]);
-    let (member, secret) =
-        (skerry.member("a"), json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}}));
+    let (member, secret) = (
+        skerry.member("a"),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}}),
+    );
     skerry.apply("gone", &[secret]);
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "late"}});
-    skerry.apply("web", &[config_map("kept", "1"), config_map("early", "1"), account.clone()]);
+    let account =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "late"}});
+    skerry.apply(
+        "web",
+        &[
+            config_map("kept", "1"),
+            config_map("early", "1"),
+            account.clone(),
+        ],
+    );
     // Exactly what a write that was in flight would create.
     let mut stale = ["secret/gone", "configmap/early", "serviceaccount/late"].map(|name| {
         let live = member.get(name);
@@ -159,10 +237,18 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
     stale.push(with(later, "metadata.resourceVersion", ""));
     member.create(&stale);
 
-    let names = || member.kubectl("get configmaps,secrets,serviceaccounts -l skerry.dev/installation -o name");
-    eventually("configmap/again\nconfigmap/kept\nconfigmap/unknown\n", names);
+    let names = || {
+        member.kubectl("get configmaps,secrets,serviceaccounts -l skerry.dev/installation -o name")
+    };
+    eventually(
+        "configmap/again\nconfigmap/kept\nconfigmap/unknown\n",
+        names,
+    );
     assert_eq!(
-        skerry.log("reconciler").matches("made again after its removal").count(),
+        skerry
+            .log("reconciler")
+            .matches("made again after its removal")
+            .count(),
         2,
         "the third is pruned again"
     );
@@ -173,11 +259,17 @@ fn a_watch_that_outlives_its_client_still_notices_a_replica_that_hangs() {
     let skerry = Skerry::bare("hanging", database());
     let planner = skerry.serve("planner");
     let request = v1::WatchPlacementsRequest::default();
-    let mut watch = call(client(&planner.public, &skerry.token()).placements().watch_placements(request)).unwrap();
+    let mut watch = call(
+        client(&planner.public, &skerry.token())
+            .placements()
+            .watch_placements(request),
+    )
+    .unwrap();
     RUNTIME.block_on(watch.message()).unwrap();
 
     planner.signal(Signal::STOP);
-    let end = RUNTIME.block_on(async { tokio::time::timeout(Duration::from_secs(60), watch.message()).await });
+    let end = RUNTIME
+        .block_on(async { tokio::time::timeout(Duration::from_secs(60), watch.message()).await });
     planner.signal(Signal::CONT);
     assert!(matches!(end, Ok(Err(_))), "{end:?}");
 }

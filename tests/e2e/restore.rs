@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, process::Command};
 use serde_json::{Value, json};
 use skerry_sandbox::{
     Postgres,
-    simulated::{Fixtures, Mood},
+    simulated::{Behavior, Fixtures},
     tools,
 };
 
@@ -15,8 +15,17 @@ const SUSPENDED: &str = "writes are suspended";
 
 /// One of Postgres' clients. It must be of the server's version, so it is taken from beside the server's programs.
 fn client(program: &str, url: &str) -> Command {
-    let initdb = tools::POSTGRES.locate().unwrap().join("initdb").canonicalize().unwrap();
-    let url = Vec::from_iter(url.split('&').filter(|it| !it.starts_with("statement-cache"))).join("&");
+    let initdb = tools::POSTGRES
+        .locate()
+        .unwrap()
+        .join("initdb")
+        .canonicalize()
+        .unwrap();
+    let url = Vec::from_iter(
+        url.split('&')
+            .filter(|it| !it.starts_with("statement-cache")),
+    )
+    .join("&");
     let mut command = Command::new(initdb.with_file_name(program));
     command.args(["--dbname", &url]);
     command
@@ -26,12 +35,27 @@ fn client(program: &str, url: &str) -> Command {
 fn differences(skerry: &Skerry) -> BTreeSet<String> {
     let listed = skerry.json("restore status");
     let mut lines = BTreeSet::new();
-    for application in listed["applications"].as_array().unwrap_or_else(|| panic!("{listed}")) {
-        let name = application["name"].as_str().unwrap().rsplit('/').next().unwrap();
+    for application in listed["applications"]
+        .as_array()
+        .unwrap_or_else(|| panic!("{listed}"))
+    {
+        let name = application["name"]
+            .as_str()
+            .unwrap()
+            .rsplit('/')
+            .next()
+            .unwrap();
         for difference in application["differences"].as_array().unwrap() {
-            let parts = [&difference["cluster"], &difference["object"]["name"], &difference["kind"]];
+            let parts = [
+                &difference["cluster"],
+                &difference["object"]["name"],
+                &difference["kind"],
+            ];
             let [cluster, object, kind] = parts.map(|part| part.as_str().unwrap());
-            lines.insert(format!("{name} {cluster} {object} {}", kind.trim_start_matches("KIND_")));
+            lines.insert(format!(
+                "{name} {cluster} {object} {}",
+                kind.trim_start_matches("KIND_")
+            ));
         }
     }
     lines
@@ -42,7 +66,11 @@ fn lines<const N: usize>(lines: [&str; N]) -> BTreeSet<String> {
 }
 
 fn database_in(cluster: &str) -> [Value; 2] {
-    let rules = with(only(&[cluster]), "spec.workloads", json!([{"name": "db", "movable": true}]));
+    let rules = with(
+        only(&[cluster]),
+        "spec.workloads",
+        json!([{"name": "db", "movable": true}]),
+    );
     [with(deployment("db", 1), "kind", "StatefulSet"), rules]
 }
 
@@ -59,26 +87,49 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
     skerry.apply("moved", &database_in("a"));
     skerry.apply("deleted", &[deployment("deleted", 2)]);
     skerry.apply("grown", &[config_map("grown", "1")]);
-    skerry.apply("shrunk", &[config_map("kept", "1"), config_map("removed", "1")]);
-    let backup = finish(&mut client("pg_dump", skerry.database.as_ref().unwrap()), "").unwrap();
+    skerry.apply(
+        "shrunk",
+        &[config_map("kept", "1"), config_map("removed", "1")],
+    );
+    let backup = finish(
+        &mut client("pg_dump", skerry.database.as_ref().unwrap()),
+        "",
+    )
+    .unwrap();
 
-    let newer = [image(deployment("web", 2), "example:2"), job(json!({"ttlSecondsAfterFinished": 0}))];
+    let newer = [
+        image(deployment("web", 2), "example:2"),
+        job(json!({"ttlSecondsAfterFinished": 0})),
+    ];
     skerry.apply("web", &newer);
     skerry.apply("moved", &database_in("b"));
     skerry.ok("delete deleted --wait");
-    skerry.apply("grown", &[config_map("grown", "1"), service_account("added")]);
+    skerry.apply(
+        "grown",
+        &[config_map("grown", "1"), service_account("added")],
+    );
     skerry.apply("shrunk", &[config_map("kept", "1")]);
     skerry.apply("created", &[deployment("created", 2)]);
-    eventually(false, || a.has("statefulset/db") || a.has("job/work") || b.has("job/work"));
+    eventually(false, || {
+        a.has("statefulset/db") || a.has("job/work") || b.has("job/work")
+    });
     let objects = || {
         let columns = "custom-columns=:kind,:metadata.name,:metadata.uid,:metadata.generation";
-        [&a, &b].map(|it| it.kubectl(&format!("get deploy,statefulsets,jobs,configmaps,serviceaccounts -o {columns}")))
+        [&a, &b].map(|it| {
+            it.kubectl(&format!(
+                "get deploy,statefulsets,jobs,configmaps,serviceaccounts -o {columns}"
+            ))
+        })
     };
     let before = objects();
 
     skerry.daemon = None;
     let restored = database();
-    finish(client("psql", &restored).args(["-q", "-v", "ON_ERROR_STOP=1"]), &backup).unwrap();
+    finish(
+        client("psql", &restored).args(["-q", "-v", "ON_ERROR_STOP=1"]),
+        &backup,
+    )
+    .unwrap();
     skerry.database = Some(restored);
     skerry.restart();
     for app in ["deleted", "moved", "grown", "shrunk", "web"] {
@@ -102,36 +153,73 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
         "web b web LATER",
     ]);
     assert_eq!(differences(&skerry), expected);
-    assert_says(skerry.ok("status"), "has lost, in 6 applications (5 suspended); see `skerry restore status`");
+    assert_says(
+        skerry.ok("status"),
+        "has lost, in 6 applications (5 suspended); see `skerry restore status`",
+    );
     let doctor = skerry.command("doctor").output().unwrap();
-    assert_says(String::from_utf8(doctor.stdout).unwrap(), "PROBLEM  fleet: the members have seen work");
-    assert_says(skerry.ok("restore accept --all --dry-run"), "would accept the database for 5 applications");
+    assert_says(
+        String::from_utf8(doctor.stdout).unwrap(),
+        "PROBLEM  fleet: the members have seen work",
+    );
+    assert_says(
+        skerry.ok("restore accept --all --dry-run"),
+        "would accept the database for 5 applications",
+    );
     let viewer = skerry.as_bearer(&skerry.create_token("viewer", "--role viewer:elsewhere"));
     assert_eq!(differences(&viewer), lines([]));
     viewer.run("restore accept shrunk", "").unwrap_err();
-    eventually(true, || skerry.run("status created", "").is_ok_and(|it| it.contains("the database does not know it")));
+    eventually(true, || {
+        skerry
+            .run("status created", "")
+            .is_ok_and(|it| it.contains("the database does not know it"))
+    });
     // A plain apply, as from a pipeline, is no choice.
-    assert_says(skerry.try_apply("created", &[deployment("created", 2)]).unwrap(), "suspended after a restore");
+    assert_says(
+        skerry
+            .try_apply("created", &[deployment("created", 2)])
+            .unwrap(),
+        "suspended after a restore",
+    );
     skerry.await_status("created", "FAILED", SUSPENDED);
     let under_the_old_policy = skerry.try_apply("moved --adopt", &database_in("a"));
-    assert_says(under_the_old_policy.unwrap_err(), "StatefulSet/db was last seen in b");
+    assert_says(
+        under_the_old_policy.unwrap_err(),
+        "StatefulSet/db was last seen in b",
+    );
     assert_eq!(objects(), before);
 
     // The members are right about these.
     let pods = [&a, &b].map(|it| it.kubectl("get pods -l app -o name"));
     skerry.try_apply("web --adopt --wait", &newer).unwrap();
-    skerry.try_apply("moved --adopt --wait", &database_in("b")).unwrap();
-    skerry.try_apply("created --adopt --wait", &[deployment("created", 2)]).unwrap();
+    skerry
+        .try_apply("moved --adopt --wait", &database_in("b"))
+        .unwrap();
+    skerry
+        .try_apply("created --adopt --wait", &[deployment("created", 2)])
+        .unwrap();
     skerry.ok("delete deleted --wait");
-    assert_eq!([&a, &b].map(|it| it.kubectl("get pods -l app -o name")), pods);
-    assert_eq!(skerry.object("web", "Job")["state"], "STATE_APPLIED", "it has not run again");
+    assert_eq!(
+        [&a, &b].map(|it| it.kubectl("get pods -l app -o name")),
+        pods
+    );
+    assert_eq!(
+        skerry.object("web", "Job")["state"],
+        "STATE_APPLIED",
+        "it has not run again"
+    );
     assert!(!a.has("statefulset/db"));
 
     skerry.ok("delete grown --wait");
     assert!(!a.has("serviceaccount/added") && !b.has("serviceaccount/added"));
     skerry.ok("restore accept shrunk");
-    eventually(true, || a.has("configmap/removed") && b.has("configmap/removed"));
-    assert_says(skerry.ok("history shrunk"), "the database was accepted over 2 differences");
+    eventually(true, || {
+        a.has("configmap/removed") && b.has("configmap/removed")
+    });
+    assert_says(
+        skerry.ok("history shrunk"),
+        "the database was accepted over 2 differences",
+    );
     assert_says(skerry.ok("audit"), "AcceptDifferences");
     eventually(json!([]), || skerry.json("status")["alerts"].take());
 }
@@ -140,19 +228,36 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
 #[test]
 fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_is_one() {
     let home = scratch("rewind-postgres");
-    let mut postgres = RUNTIME.block_on(Postgres::start(&home.join("server"), home.join("log"))).unwrap();
+    let mut postgres = RUNTIME
+        .block_on(Postgres::start(&home.join("server"), home.join("log")))
+        .unwrap();
     let skerry = Skerry::start_on(Some(postgres.url.clone()), "rewind", &[]);
     let fleet = simulated::join(&skerry, 3, Fixtures::default());
-    let [near, far, narrow] = &*fleet.members else { unreachable!() };
-    narrow.set_mood(Mood::ForbiddingLeases);
-    let apply_in = |cluster: &str, app: &str| {
-        skerry.apply(app, &[deployment(app, 1), with(only(&[cluster]), "metadata.name", app)]);
+    let [near, far, narrow] = &*fleet.members else {
+        unreachable!()
     };
-    for (cluster, app) in [("sim-0", "steady"), ("sim-0", "near"), ("sim-1", "far"), ("sim-1", "quiet")] {
+    narrow.set_behavior(Behavior::ForbiddingLeases);
+    let apply_in = |cluster: &str, app: &str| {
+        skerry.apply(
+            app,
+            &[
+                deployment(app, 1),
+                with(only(&[cluster]), "metadata.name", app),
+            ],
+        );
+    };
+    for (cluster, app) in [
+        ("sim-0", "steady"),
+        ("sim-0", "near"),
+        ("sim-1", "far"),
+        ("sim-1", "quiet"),
+    ] {
         apply_in(cluster, app);
     }
     apply_in("sim-2", "narrow");
-    let has = |member: &skerry_sandbox::simulated::Member, app| !member.object("deployments", "rewind", app).is_null();
+    let has = |member: &skerry_sandbox::simulated::Member, app| {
+        !member.object("deployments", "rewind", app).is_null()
+    };
     let [data, copy] = ["server/data", "copy"].map(|name| home.join(name));
 
     RUNTIME.block_on(postgres.process.stop());
@@ -162,7 +267,11 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     RUNTIME.block_on(postgres.process.restart()).unwrap();
     eventually(true, || has(near, "steady"));
     assert_eq!(differences(&skerry), lines([]));
-    assert_eq!(far.traffic().writes, far_writes, "a member that is as it should be is not written to");
+    assert_eq!(
+        far.traffic().writes,
+        far_writes,
+        "a member that is as it should be is not written to"
+    );
 
     for app in ["near", "far", "narrow"] {
         skerry.ok(&format!("delete {app} --wait"));
@@ -170,7 +279,7 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     RUNTIME.block_on(postgres.process.stop());
     fs::remove_dir_all(&data).unwrap();
     fs::rename(&copy, &data).unwrap();
-    far.set_mood(Mood::Hung);
+    far.set_behavior(Behavior::Hung);
     RUNTIME.block_on(postgres.process.restart()).unwrap();
     skerry.await_status("near", "FAILED", SUSPENDED);
     let with_far_away = [
@@ -182,17 +291,27 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     assert_eq!(differences(&skerry), lines(with_far_away));
     skerry.ok("scale steady --replicas 2 --wait");
 
-    far.set_mood(Mood::Well);
-    let with_far_back =
-        ["far sim-1 far WOULD_CREATE", "narrow sim-2 narrow WOULD_CREATE", "near sim-0 near WOULD_CREATE"];
+    far.set_behavior(Behavior::Normal);
+    let with_far_back = [
+        "far sim-1 far WOULD_CREATE",
+        "narrow sim-2 narrow WOULD_CREATE",
+        "near sim-0 near WOULD_CREATE",
+    ];
     eventually(lines(with_far_back), || differences(&skerry));
     skerry.ok("scale quiet --replicas 2 --wait");
     assert!(!has(near, "near") && !has(far, "far") && !has(narrow, "narrow"));
 
     skerry.ok("restore accept --all");
-    eventually(true, || has(near, "near") && has(far, "far") && has(narrow, "narrow"));
+    eventually(true, || {
+        has(near, "near") && has(far, "far") && has(narrow, "narrow")
+    });
     let object = near.object("deployments", "rewind", "near");
-    let lease = format!("skerry-{}", object["metadata"]["labels"]["skerry.dev/installation"].as_str().unwrap());
+    let lease = format!(
+        "skerry-{}",
+        object["metadata"]["labels"]["skerry.dev/installation"]
+            .as_str()
+            .unwrap()
+    );
     assert!(!near.object("leases", "default", &lease).is_null());
     skerry.ok("cluster remove sim-0");
     assert!(near.object("leases", "default", &lease).is_null());

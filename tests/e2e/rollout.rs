@@ -11,7 +11,11 @@ fn web(tag: &str) -> Value {
 }
 
 fn tags(skerry: &Skerry) -> String {
-    skerry.fields("deployment/web", IMAGE).to_string().replace("example:", "").replace(['"', '[', ']'], "")
+    skerry
+        .fields("deployment/web", IMAGE)
+        .to_string()
+        .replace("example:", "")
+        .replace(['"', '[', ']'], "")
 }
 
 fn stages(second: Value) -> Value {
@@ -21,7 +25,9 @@ fn stages(second: Value) -> Value {
 #[test]
 fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
     let skerry = Skerry::start("bad-image", &CLUSTERS);
-    let rules = policy(json!({"rollout": {"stages": stages(json!({})), "timeout": "20s", "rollbackOnFailure": true}}));
+    let rules = policy(
+        json!({"rollout": {"stages": stages(json!({})), "timeout": "20s", "rollbackOnFailure": true}}),
+    );
     skerry.apply("web", &[web("1"), rules]);
     let fewest = fewest_ready(&skerry, || {
         // Until the aggregator is back, all that the planner has heard of the first stage is that it is healthy.
@@ -36,19 +42,30 @@ fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
         );
         eventually("1,1,1", || tags(&skerry));
     });
-    assert_eq!((fewest, skerry.fields("deployment/web", "/metadata/generation")), (6, json!([3, 1, 1])));
-    assert_says(skerry.ok("history web"), "cannot pull the image example:missing");
+    assert_eq!(
+        (
+            fewest,
+            skerry.fields("deployment/web", "/metadata/generation")
+        ),
+        (6, json!([3, 1, 1]))
+    );
+    assert_says(
+        skerry.ok("history web"),
+        "cannot pull the image example:missing",
+    );
 
     skerry.apply("web", &[web("3")]);
     assert_eq!(tags(&skerry), "3,3,3");
-    assert_says(skerry.ok("rollback web --wait"), "rolled back to revision 1, as revision 4");
+    assert_says(
+        skerry.ok("rollback web --wait"),
+        "rolled back to revision 1, as revision 4",
+    );
 }
 
 #[test]
 fn a_stage_waits_for_approval_while_scaling_moves_and_repair_go_on() {
     let skerry = Skerry::start("approval", &["a", "b"]);
-    let located =
-        json!([{"target": {"kind": "Deployment"}, "patch": {"metadata": {"labels": {"at": "${cluster.name}"}}}}]);
+    let located = json!([{"target": {"kind": "Deployment"}, "patch": {"metadata": {"labels": {"at": "${cluster.name}"}}}}]);
     let rules = policy(
         json!({"rollout": {"stages": stages(json!({"approval": true}))}, "overrides": located, "moveDelay": "0s"}),
     );
@@ -61,12 +78,23 @@ fn a_stage_waits_for_approval_while_scaling_moves_and_repair_go_on() {
 
     skerry.join("c", "");
     skerry.ok("scale web --replicas 9");
-    skerry.member("b").kubectl("set image deployment/web main=example:by-hand");
-    eventually(([3, 3, 3], "2,1,1".to_owned()), || (ready_in_each(&skerry), tags(&skerry)));
-    assert_eq!(skerry.fields("deployment/web", "/metadata/labels/at"), json!(CLUSTERS));
+    skerry
+        .member("b")
+        .kubectl("set image deployment/web main=example:by-hand");
+    eventually(([3, 3, 3], "2,1,1".to_owned()), || {
+        (ready_in_each(&skerry), tags(&skerry))
+    });
+    assert_eq!(
+        skerry.fields("deployment/web", "/metadata/labels/at"),
+        json!(CLUSTERS)
+    );
 
     skerry.ok("rollout pause web");
-    skerry.await_status("web", "PROGRESSING", "paused; `skerry rollout resume` goes on");
+    skerry.await_status(
+        "web",
+        "PROGRESSING",
+        "paused; `skerry rollout resume` goes on",
+    );
     skerry.ok("rollout resume web");
     skerry.ok("rollout approve web --wait");
     assert_eq!(tags(&skerry), "2,2,2");
@@ -80,5 +108,9 @@ fn an_update_with_no_room_to_surge_says_so() {
     let web = pool::pooled(&skerry, "web", 2, json!({"cpu": 1}), json!({}));
     skerry.apply("web", std::slice::from_ref(&web));
     skerry.try_apply("web", &[image(web, "example:2")]).unwrap();
-    skerry.await_status("web", "DEGRADED", "its update is blocked, with no room to surge");
+    skerry.await_status(
+        "web",
+        "DEGRADED",
+        "its update is blocked, with no room to surge",
+    );
 }

@@ -9,7 +9,12 @@ fn scheduled(member: &Member, app: &str) -> (usize, usize) {
     let pods = member.get(&format!("pods -l app={app}"));
     let pods = || pods["items"].as_array().into_iter().flatten();
     let refused = pods().filter(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable");
-    (pods().filter(|pod| pod["spec"]["nodeName"].is_string()).count(), refused.count())
+    (
+        pods()
+            .filter(|pod| pod["spec"]["nodeName"].is_string())
+            .count(),
+        refused.count(),
+    )
 }
 
 #[test]
@@ -21,24 +26,47 @@ fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
     add_node(&skerry, "c", "large", "7500m", fast);
     add_node(&skerry, "c", "small", "1900m", fast);
     add_node(&skerry, "c", "gpu", "6", |it| {
-        with(with(it, "status.capacity", gpus.clone()), "status.allocatable", gpus)
+        with(
+            with(it, "status.capacity", gpus.clone()),
+            "status.allocatable",
+            gpus,
+        )
     });
-    add_node(&skerry, "c", "few-pods", "16", |node| with(node, "status.allocatable.pods", "3"));
-    add_node(&skerry, "c", "cordoned", "16", |node| with(node, "spec.unschedulable", true));
-    add_node(&skerry, "c", "tainted", "4", |node| with(node, "spec.taints.0.key", "special"));
+    add_node(&skerry, "c", "few-pods", "16", |node| {
+        with(node, "status.allocatable.pods", "3")
+    });
+    add_node(&skerry, "c", "cordoned", "16", |node| {
+        with(node, "spec.unschedulable", true)
+    });
+    add_node(&skerry, "c", "tainted", "4", |node| {
+        with(node, "spec.taints.0.key", "special")
+    });
     let resident = |node: &str, cpu: &str| {
         let requests = json!({"cpu": cpu, "memory": "1Gi"});
-        pooled(&skerry, &format!("on-{node}"), 1, requests, json!({"nodeName": format!("fit-{node}")}))
+        pooled(
+            &skerry,
+            &format!("on-{node}"),
+            1,
+            requests,
+            json!({"nodeName": format!("fit-{node}")}),
+        )
     };
-    member.create(&[resident("large", "2200m"), resident("gpu", "500m"), resident("few-pods", "100m")]);
+    member.create(&[
+        resident("large", "2200m"),
+        resident("gpu", "500m"),
+        resident("few-pods", "100m"),
+    ]);
     member.kubectl("wait deployment --all --for condition=Available --timeout 150s");
     skerry.join("c", "");
 
-    let helper =
-        |name: &str, cpu: &str| json!({"name": name, "image": "example:1", "resources": {"requests": {"cpu": cpu}}});
-    let helpers = [with(helper("sidecar", "400m"), "restartPolicy", "Always"), helper("setup", "1600m")];
+    let helper = |name: &str, cpu: &str| json!({"name": name, "image": "example:1", "resources": {"requests": {"cpu": cpu}}});
+    let helpers = [
+        with(helper("sidecar", "400m"), "restartPolicy", "Always"),
+        helper("setup", "1600m"),
+    ];
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "apart"}}}]);
-    let fast = json!([{"matchExpressions": [{"key": "disk", "operator": "In", "values": ["fast"]}]}]);
+    let fast =
+        json!([{"matchExpressions": [{"key": "disk", "operator": "In", "values": ["fast"]}]}]);
     let required = "requiredDuringSchedulingIgnoredDuringExecution";
     let skew = json!([{
         "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
@@ -47,13 +75,43 @@ fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
     let cpu = json!({"cpu": "1"});
     let shapes = [
         ("plain", cpu.clone(), json!({}), 13),
-        ("memory", json!({"cpu": "100m", "memory": "6Gi"}), json!({}), 6),
-        ("helpers", json!({"cpu": "500m"}), json!({"initContainers": helpers}), 6),
+        (
+            "memory",
+            json!({"cpu": "100m", "memory": "6Gi"}),
+            json!({}),
+            6,
+        ),
+        (
+            "helpers",
+            json!({"cpu": "500m"}),
+            json!({"initContainers": helpers}),
+            6,
+        ),
         ("gpu", json!({"example.com/gpu": 2}), json!({}), 1),
-        ("tolerant", json!({"cpu": "2"}), json!({"tolerations.0.key": "special"}), 2),
-        ("port", cpu.clone(), json!({"containers.0.ports": [{"containerPort": 80, "hostPort": 8080}]}), 4),
-        ("apart", cpu.clone(), json!({"affinity": {"podAntiAffinity": {required: apart}}}), 4),
-        ("fast", cpu.clone(), json!({"affinity": {"nodeAffinity": {required: {"nodeSelectorTerms": fast}}}}), 6),
+        (
+            "tolerant",
+            json!({"cpu": "2"}),
+            json!({"tolerations.0.key": "special"}),
+            2,
+        ),
+        (
+            "port",
+            cpu.clone(),
+            json!({"containers.0.ports": [{"containerPort": 80, "hostPort": 8080}]}),
+            4,
+        ),
+        (
+            "apart",
+            cpu.clone(),
+            json!({"affinity": {"podAntiAffinity": {required: apart}}}),
+            4,
+        ),
+        (
+            "fast",
+            cpu.clone(),
+            json!({"affinity": {"nodeAffinity": {required: {"nodeSelectorTerms": fast}}}}),
+            6,
+        ),
         ("skew", cpu, json!({"topologySpreadConstraints": skew}), 4),
     ];
     for (name, requests, pod, fit) in shapes {
@@ -82,13 +140,32 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
     let reconciler = skerry.pause("reconciler");
     let apps = Vec::from_iter((0..20).map(|i| format!("app-{i}")));
     let apply = |skerry: &Skerry, app: &str| {
-        skerry.try_apply(app, &[pooled(skerry, app, 1, json!({"cpu": "1"}), json!({}))]).unwrap();
+        skerry
+            .try_apply(
+                app,
+                &[pooled(skerry, app, 1, json!({"cpu": "1"}), json!({}))],
+            )
+            .unwrap();
     };
-    std::thread::scope(|scope| apps.iter().for_each(|app| _ = scope.spawn(|| apply(&skerry, app))));
+    std::thread::scope(|scope| {
+        apps.iter()
+            .for_each(|app| _ = scope.spawn(|| apply(&skerry, app)))
+    });
     let placed = |skerry: &Skerry| {
         let all = skerry.json("get placements");
-        let shares = Vec::from_iter(all["placements"].as_array().into_iter().flatten().map(|it| &it["workloads"][0]));
-        let count = |path: &str| shares.iter().filter(|share| share.pointer(path) == Some(&json!(1))).count();
+        let shares = Vec::from_iter(
+            all["placements"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| &it["workloads"][0]),
+        );
+        let count = |path: &str| {
+            shares
+                .iter()
+                .filter(|share| share.pointer(path) == Some(&json!(1)))
+                .count()
+        };
         ["/target/a", "/target/b", "/unplaced"].map(count)
     };
     eventually([2, 2, 16], || placed(&skerry));
@@ -103,7 +180,11 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
     drop(reconciler);
     skerry.restart();
     eventually(2, || {
-        skerry.member("a").kubectl("get pods --field-selector status.phase=Running -o name").lines().count()
+        skerry
+            .member("a")
+            .kubectl("get pods --field-selector status.phase=Running -o name")
+            .lines()
+            .count()
     });
     add_node(&skerry, "a", "more", "1", |node| node);
     eventually([3, 2, 16], || placed(&skerry));
@@ -112,10 +193,15 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
 #[test]
 fn a_replica_that_stays_unschedulable_moves_and_does_not_bounce_back() {
     let skerry = Skerry::start("stuck", &["a", "b"]);
-    ["a", "b"].into_iter().for_each(|cluster| add_node(&skerry, cluster, "only", "2", |node| node));
+    ["a", "b"]
+        .into_iter()
+        .for_each(|cluster| add_node(&skerry, cluster, "only", "2", |node| node));
     let rules = json!({"clusters": {"names": ["a"]}, "fallbacks": [{"names": ["b"]}], "unschedulableAfter": "2s"});
     let rules = with(with(rules, "moveDelay", "0s"), "replicas.rebalance", true);
-    let web = [pooled(&skerry, "web", 1, json!({"cpu": "1"}), json!({})), policy(rules)];
+    let web = [
+        pooled(&skerry, "web", 1, json!({"cpu": "1"}), json!({})),
+        policy(rules),
+    ];
     eventually(json!(["a"]), || skerry.plan("web", &web)["clusters"].take());
     skerry.apply("web", &web);
 
@@ -123,10 +209,18 @@ fn a_replica_that_stays_unschedulable_moves_and_does_not_bounce_back() {
     skerry.member("a").kubectl("delete pods --all");
     eventually((1, 0), || scheduled(&skerry.member("b"), "web"));
     eventually(Value::Null, || skerry.member("a").get("deployment/web"));
-    assert_says(skerry.ok("history web"), "pods of Deployment/web stayed unschedulable in a");
+    assert_says(
+        skerry.ok("history web"),
+        "pods of Deployment/web stayed unschedulable in a",
+    );
 
     skerry.member("a").kubectl("uncordon stuck-only");
-    let other = [pooled(&skerry, "other", 1, json!({"cpu": "1"}), json!({})), only(&["a"])];
-    eventually(json!(["a"]), || skerry.plan("other", &other)["clusters"].take());
+    let other = [
+        pooled(&skerry, "other", 1, json!({"cpu": "1"}), json!({})),
+        only(&["a"]),
+    ];
+    eventually(json!(["a"]), || {
+        skerry.plan("other", &other)["clusters"].take()
+    });
     assert_eq!(skerry.json("plan web")["clusters"], json!(["b"]));
 }

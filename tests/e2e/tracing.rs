@@ -14,25 +14,46 @@ const CLIENT_SPAN: &str = "00f067aa0ba902b7";
 /// The spans of the trace, each with its service.
 fn spans(collector: &Collector) -> Vec<(String, Span)> {
     let each = collector.received().into_iter().flat_map(|batch| {
-        let name = batch.resource.unwrap().attributes.into_iter().find(|it| it.key == "service.name");
-        let Some(any_value::Value::StringValue(service)) = name.and_then(|it| it.value?.value) else {
+        let name = batch
+            .resource
+            .unwrap()
+            .attributes
+            .into_iter()
+            .find(|it| it.key == "service.name");
+        let Some(any_value::Value::StringValue(service)) = name.and_then(|it| it.value?.value)
+        else {
             panic!("no name")
         };
-        batch.scope_spans.into_iter().flat_map(|it| it.spans).map(move |span| (service.clone(), span))
+        batch
+            .scope_spans
+            .into_iter()
+            .flat_map(|it| it.spans)
+            .map(move |span| (service.clone(), span))
     });
-    each.filter(|(_, span)| hex::encode(&span.trace_id) == TRACE).collect()
+    each.filter(|(_, span)| hex::encode(&span.trace_id) == TRACE)
+        .collect()
 }
 
 #[test]
 fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it() {
     let (skerry, collector) = (Skerry::bare("traced", database()), Collector::start());
-    let served =
-        SERVICES.map(|service| skerry.serve(&format!("{service} --log-format json {}", collector.environment)));
+    let served = SERVICES.map(|service| {
+        skerry.serve(&format!(
+            "{service} --log-format json {}",
+            collector.environment
+        ))
+    });
     skerry.point_at([&served[3]]);
     skerry.join("a", "");
     let mut client: Client = skerry.client();
     client.bearer.traceparent = format!("00-{TRACE}-{CLIENT_SPAN}-01").parse().ok();
-    RUNTIME.block_on(simulated::apply(&client, "traced/web", &[deployment("web", 1)])).unwrap();
+    RUNTIME
+        .block_on(simulated::apply(
+            &client,
+            "traced/web",
+            &[deployment("web", 1)],
+        ))
+        .unwrap();
     skerry.await_status("web", "READY", "");
 
     let expected = [
@@ -46,22 +67,43 @@ fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it()
     ];
     eventually(BTreeSet::from(expected.map(String::from)), || {
         let spans = spans(&collector);
-        let parent = |span: &Span| match spans.iter().find(|(_, it)| it.span_id == span.parent_span_id) {
+        let parent = |span: &Span| match spans
+            .iter()
+            .find(|(_, it)| it.span_id == span.parent_span_id)
+        {
             Some((_, parent)) => &parent.name,
             None if hex::encode(&span.parent_span_id) == CLIENT_SPAN => "the client",
             None => "nothing",
         };
         // The member's mark is checked by whichever work needs it first, which may not be this change.
-        let always = spans.iter().filter(|(_, span)| !span.name.contains("ClearanceService"));
-        BTreeSet::from_iter(always.map(|(service, span)| format!("{} > {service} {}", parent(span), span.name)))
+        let always = spans
+            .iter()
+            .filter(|(_, span)| !span.name.contains("ClearanceService"));
+        BTreeSet::from_iter(
+            always.map(|(service, span)| format!("{} > {service} {}", parent(span), span.name)),
+        )
     });
     eventually(true, || {
-        spans(&collector).iter().any(|(_, it)| it.name == "status" && format!("{it:?}").contains("\"Ready\""))
+        spans(&collector)
+            .iter()
+            .any(|(_, it)| it.name == "status" && format!("{it:?}").contains("\"Ready\""))
     });
 
-    served.iter().for_each(|service| assert_says(service.log(), "\"message\":\"serving\""));
+    served
+        .iter()
+        .for_each(|service| assert_says(service.log(), "\"message\":\"serving\""));
     for (service, message) in [(&served[3], "call"), (&served[1], "decided")] {
-        let lines = Vec::from_iter(service.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-        assert!(lines.iter().any(|it| it["message"] == message && it["span"]["trace_id"] == TRACE), "{lines:?}");
+        let lines = Vec::from_iter(
+            service
+                .log()
+                .lines()
+                .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+        );
+        assert!(
+            lines
+                .iter()
+                .any(|it| it["message"] == message && it["span"]["trace_id"] == TRACE),
+            "{lines:?}"
+        );
     }
 }

@@ -15,8 +15,12 @@ const WEB: &str = "/v1/namespaces/json/applications/web";
 
 /// The lines of a stream, as they come.
 fn lines(address: &str, path: &str, token: &str) -> impl Iterator<Item = Value> + use<> {
-    let (mut response, mut rest) =
-        (RUNTIME.block_on(async { request(Method::GET, address, path, token).send().await }).unwrap(), Vec::new());
+    let (mut response, mut rest) = (
+        RUNTIME
+            .block_on(async { request(Method::GET, address, path, token).send().await })
+            .unwrap(),
+        Vec::new(),
+    );
     assert_eq!(response.headers()["content-type"], "application/x-ndjson");
     std::iter::from_fn(move || {
         while !rest.contains(&b'\n') {
@@ -31,16 +35,31 @@ fn lines(address: &str, path: &str, token: &str) -> impl Iterator<Item = Value> 
 fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     let skerry = Skerry::start("json", &["a"]);
     skerry.apply("web", &[deployment("web", 2), only(&["a"])]);
-    let (address, outsider) = (skerry.address("reconciler"), skerry.create_token("bank", "--role viewer:bank"));
+    let (address, outsider) = (
+        skerry.address("reconciler"),
+        skerry.create_token("bank", "--role viewer:bank"),
+    );
     let get = |path: &str| get_json(&address, path, &skerry.token());
     let (_, described) = get_json(&address, "/openapi.json", "");
     let paths = described["paths"].as_object().unwrap();
 
     let pool = DescriptorPool::decode(skerry_api::DESCRIPTORS).unwrap();
     let writes = "Create Update Delete Apply Scale Pause Resume Rebalance Rollback Steer Test Proceed Rotate Accept";
-    for method in pool.services().flat_map(|service| Vec::from_iter(service.methods())) {
-        let route = paths.iter().find(|(_, it)| it["get"]["operationId"] == method.name());
-        assert_eq!(route.is_none(), writes.split(' ').any(|verb| method.name().starts_with(verb)), "{}", method.name());
+    for method in pool
+        .services()
+        .flat_map(|service| Vec::from_iter(service.methods()))
+    {
+        let route = paths
+            .iter()
+            .find(|(_, it)| it["get"]["operationId"] == method.name());
+        assert_eq!(
+            route.is_none(),
+            writes
+                .split(' ')
+                .any(|verb| method.name().starts_with(verb)),
+            "{}",
+            method.name()
+        );
         let Some((template, _)) = route else { continue };
         let path = String::from_iter(template.split(['{', '}']).map(|piece| match piece {
             "namespace" => "json",
@@ -55,28 +74,60 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
             fixed => fixed,
         }));
         let code = |token: &str| {
-            RUNTIME.block_on(async { request(Method::GET, &address, &path, token).send().await }).unwrap().status()
+            RUNTIME
+                .block_on(async { request(Method::GET, &address, &path, token).send().await })
+                .unwrap()
+                .status()
         };
         assert_eq!(code("skerry_wrong"), 401, "{path}");
-        assert_eq!(code(&skerry.token()), if method.name() == "GetKindRule" { 404 } else { 200 }, "{path}");
+        assert_eq!(
+            code(&skerry.token()),
+            if method.name() == "GetKindRule" {
+                404
+            } else {
+                200
+            },
+            "{path}"
+        );
         assert!(!path.contains("/json/") || code(&outsider) == 403, "{path}");
     }
 
-    let printed = skerry.json("get placement web").to_string().replace("+00:00", "Z");
-    assert_eq!(get(&format!("{WEB}/placement")), (200, serde_json::from_str(&printed).unwrap()));
-    assert_eq!(get_json(&address, "/v1/statuses", &outsider), (200, json!({"statuses": [], "nextPageToken": ""})));
+    let printed = skerry
+        .json("get placement web")
+        .to_string()
+        .replace("+00:00", "Z");
+    assert_eq!(
+        get(&format!("{WEB}/placement")),
+        (200, serde_json::from_str(&printed).unwrap())
+    );
+    assert_eq!(
+        get_json(&address, "/v1/statuses", &outsider),
+        (200, json!({"statuses": [], "nextPageToken": ""}))
+    );
     for (path, code, said) in [
-        ("/v1/statuses?page_token=*", 400, "this is not a token that a listing returned"),
+        (
+            "/v1/statuses?page_token=*",
+            400,
+            "this is not a token that a listing returned",
+        ),
         ("/v1/statuses?query=%00", 400, "no control character"),
         ("/v1/clusters/%ff", 400, "UTF-8"),
         ("/v1/clusters/b", 404, "cluster b"),
         ("/v1/status", 404, "/openapi.json"),
     ] {
         let (status, body) = get(path);
-        assert_eq!((status, &body["error"]["code"]), (code, &json!(code)), "{path}: {body}");
+        assert_eq!(
+            (status, &body["error"]["code"]),
+            (code, &json!(code)),
+            "{path}: {body}"
+        );
         assert_says(body["error"]["message"].as_str().unwrap(), said);
     }
-    let deleted = RUNTIME.block_on(async { request(Method::DELETE, &address, WEB, &skerry.token()).send().await });
+    let deleted = RUNTIME.block_on(async {
+        request(Method::DELETE, &address, WEB, &skerry.token())
+            .send()
+            .await
+    });
     assert_eq!(deleted.unwrap().status(), 405);
 }
 
@@ -84,63 +135,130 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
 fn a_watch_as_json_resumes_says_when_it_is_idle_and_ends_with_its_reason() {
     let skerry = Skerry::start("lines", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
-    let (address, token) = (skerry.address("planner"), skerry.create_token("it", "--role viewer:lines"));
-    let first = lines(&address, "/v1/statuses:watch", &token).next().unwrap();
-    assert_eq!([&first["position"]["reset"], &first["statuses"][0]["replicas"]["ready"]], [&json!(true), &json!(1)]);
+    let (address, token) = (
+        skerry.address("planner"),
+        skerry.create_token("it", "--role viewer:lines"),
+    );
+    let first = lines(&address, "/v1/statuses:watch", &token)
+        .next()
+        .unwrap();
+    assert_eq!(
+        [
+            &first["position"]["reset"],
+            &first["statuses"][0]["replicas"]["ready"]
+        ],
+        [&json!(true), &json!(1)]
+    );
 
     skerry.ok("scale web --replicas 2 --wait");
     let cursor = first["position"]["cursor"].as_str().unwrap();
-    let missed = lines(&address, &format!("/v1/statuses:watch?cursor={cursor}"), &token).next().unwrap();
-    assert_eq!([&missed["position"]["reset"], &missed["statuses"][0]["replicas"]["ready"]], [&json!(false), &json!(2)]);
+    let missed = lines(
+        &address,
+        &format!("/v1/statuses:watch?cursor={cursor}"),
+        &token,
+    )
+    .next()
+    .unwrap();
+    assert_eq!(
+        [
+            &missed["position"]["reset"],
+            &missed["statuses"][0]["replicas"]["ready"]
+        ],
+        [&json!(false), &json!(2)]
+    );
 
     let mut news = lines(&address, "/v1/statuses:watch?changesOnly=true", &token);
     let start = news.next().unwrap();
-    assert_eq!([&start["position"]["reset"], &start["statuses"]], [&json!(false), &json!([])]);
+    assert_eq!(
+        [&start["position"]["reset"], &start["statuses"]],
+        [&json!(false), &json!([])]
+    );
     assert_eq!(news.next(), Some(start), "it repeats its position");
     skerry.ok("scale web --replicas 3");
-    news.find(|batch| batch["statuses"][0]["replicas"]["ready"] == 3).unwrap();
+    news.find(|batch| batch["statuses"][0]["replicas"]["ready"] == 3)
+        .unwrap();
     skerry.ok("token revoke it");
     assert_eq!(news.last().unwrap()["error"]["status"], "UNAUTHENTICATED");
 }
 
 fn frame(message: impl Message) -> Vec<u8> {
-    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
+    [
+        &[0][..],
+        &(message.encoded_len() as u32).to_be_bytes(),
+        &message.encode_to_vec(),
+    ]
+    .concat()
 }
 
 /// The first message, and what follows it.
 fn unframe<T: Message + Default>(body: &[u8]) -> (T, String) {
-    let (message, rest) = body[5..].split_at(u32::from_be_bytes(body[1..5].try_into().unwrap()) as usize);
-    (T::decode(message).unwrap(), String::from_utf8_lossy(rest).into())
+    let (message, rest) =
+        body[5..].split_at(u32::from_be_bytes(body[1..5].try_into().unwrap()) as usize);
+    (
+        T::decode(message).unwrap(),
+        String::from_utf8_lossy(rest).into(),
+    )
 }
 
 #[test]
 fn grpc_web_reads_writes_and_watches_through_any_replica() {
     let skerry = Skerry::start("grpc-web", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
-    let (name, viewer) = ("namespaces/grpc-web/applications/web", skerry.create_token("it", "--role viewer:*"));
+    let (name, viewer) = (
+        "namespaces/grpc-web/applications/web",
+        skerry.create_token("it", "--role viewer:*"),
+    );
     for (service, replicas) in [("planner", 2), ("reconciler", 3)] {
         let post = |call: &str, form: &str, body: Vec<u8>, token: &str| {
-            let request = request(Method::POST, &skerry.address(service), &format!("/skerry.v1.{call}"), token);
+            let request = request(
+                Method::POST,
+                &skerry.address(service),
+                &format!("/skerry.v1.{call}"),
+                token,
+            );
             RUNTIME
                 .block_on(async {
-                    request.header("content-type", format!("application/{form}")).body(body).send().await
+                    request
+                        .header("content-type", format!("application/{form}"))
+                        .body(body)
+                        .send()
+                        .await
                 })
                 .unwrap()
         };
-        let scale =
-            frame(v1::ScaleApplicationRequest { name: name.into(), replicas: Some(replicas), ..Default::default() });
-        let refused = post("ApplicationService/ScaleApplication", "grpc-web+proto", scale.clone(), &viewer);
+        let scale = frame(v1::ScaleApplicationRequest {
+            name: name.into(),
+            replicas: Some(replicas),
+            ..Default::default()
+        });
+        let refused = post(
+            "ApplicationService/ScaleApplication",
+            "grpc-web+proto",
+            scale.clone(),
+            &viewer,
+        );
         assert_eq!(refused.headers()["grpc-status"], "7");
 
         let text = BASE64_STANDARD.encode(scale).into_bytes();
-        let scaled = post("ApplicationService/ScaleApplication", "grpc-web-text", text, &skerry.token());
-        let (application, trailers): (v1::Application, _) = unframe(&RUNTIME.block_on(scaled.bytes()).unwrap());
+        let scaled = post(
+            "ApplicationService/ScaleApplication",
+            "grpc-web-text",
+            text,
+            &skerry.token(),
+        );
+        let (application, trailers): (v1::Application, _) =
+            unframe(&RUNTIME.block_on(scaled.bytes()).unwrap());
         assert_eq!(application.workloads[0].replicas, replicas);
         assert_says(trailers, "grpc-status:0");
 
-        let mut watch =
-            post("PlacementService/WatchPlacements", "grpc-web", frame(v1::WatchPlacementsRequest::default()), &viewer);
-        let (batch, _): (v1::WatchPlacementsResponse, _) = unframe(&RUNTIME.block_on(watch.chunk()).unwrap().unwrap());
+        let mut watch = post(
+            "PlacementService/WatchPlacements",
+            "grpc-web",
+            frame(v1::WatchPlacementsRequest::default()),
+            &viewer,
+        );
+        let (batch, _): (v1::WatchPlacementsResponse, _) =
+            unframe(&RUNTIME.block_on(watch.chunk()).unwrap().unwrap());
         assert_eq!(batch.placements[0].name, format!("{name}/placement"));
     }
 }
@@ -148,25 +266,56 @@ fn grpc_web_reads_writes_and_watches_through_any_replica() {
 #[test]
 fn other_sites_are_let_in_only_by_name_and_tls_serves_http_1_too() {
     let (skerry, authority) = (Skerry::bare("cors", database()), Authority::new("cors"));
-    let (closed, open) = (skerry.serve("planner"), skerry.serve("planner --cors-origin https://Grafana.example.com/"));
+    let (closed, open) = (
+        skerry.serve("planner"),
+        skerry.serve("planner --cors-origin https://Grafana.example.com/"),
+    );
     let allowed = |served: &Served, method: Method, origin: &str| {
-        let request = request(method, &served.public, "/v1/caller", &skerry.token()).header("origin", origin);
+        let request =
+            request(method, &served.public, "/v1/caller", &skerry.token()).header("origin", origin);
         let request = request
             .header("access-control-request-method", "GET")
             .header("access-control-request-headers", "authorization");
-        RUNTIME.block_on(async { request.send().await }).unwrap().headers().get("access-control-allow-origin").cloned()
+        RUNTIME
+            .block_on(async { request.send().await })
+            .unwrap()
+            .headers()
+            .get("access-control-allow-origin")
+            .cloned()
     };
     for method in [Method::OPTIONS, Method::GET] {
-        assert_eq!(allowed(&closed, method.clone(), "https://grafana.example.com"), None);
-        assert_eq!(allowed(&open, method.clone(), "https://other.example.com"), None);
-        assert_eq!(allowed(&open, method, "https://grafana.example.com").unwrap(), "https://grafana.example.com");
+        assert_eq!(
+            allowed(&closed, method.clone(), "https://grafana.example.com"),
+            None
+        );
+        assert_eq!(
+            allowed(&open, method.clone(), "https://other.example.com"),
+            None
+        );
+        assert_eq!(
+            allowed(&open, method, "https://grafana.example.com").unwrap(),
+            "https://grafana.example.com"
+        );
     }
 
     authority.issue_to("localhost", &skerry.home.join("public"));
     let secure = skerry.serve("planner --tls-cert public.crt --tls-key public.key");
     let root = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();
-    let client = reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([root]).build().unwrap();
-    let url = format!("https://{}/", secure.public.replace("127.0.0.1", "localhost"));
-    let page = RUNTIME.block_on(async { client.get(url).send().await?.text().await }).unwrap();
-    assert_eq!(page, fs::read_to_string(repository("dashboard/dist/index.html")).unwrap());
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .http1_only()
+        .tls_certs_only([root])
+        .build()
+        .unwrap();
+    let url = format!(
+        "https://{}/",
+        secure.public.replace("127.0.0.1", "localhost")
+    );
+    let page = RUNTIME
+        .block_on(async { client.get(url).send().await?.text().await })
+        .unwrap();
+    assert_eq!(
+        page,
+        fs::read_to_string(repository("dashboard/dist/index.html")).unwrap()
+    );
 }

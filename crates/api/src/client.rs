@@ -9,44 +9,58 @@ use tonic::{
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::{acting::Acting, internal, v1};
+use crate::{acting::CallerOptions, internal, v1};
 
 /// Adds a bearer token to each call, what the caller says of itself, and the trace that the call is part of.
 #[derive(Clone)]
 pub struct Bearer {
     pub authorization: AsciiMetadataValue,
     pub traceparent: Option<AsciiMetadataValue>,
-    pub acting: Acting,
+    pub caller_options: CallerOptions,
 }
 
 impl Bearer {
     pub fn new(token: &str) -> Result<Self, InvalidMetadataValue> {
         let mut authorization: AsciiMetadataValue = format!("Bearer {token}").parse()?;
         authorization.set_sensitive(true);
-        Ok(Self { authorization, traceparent: None, acting: Acting::default() })
+        Ok(Self {
+            authorization,
+            traceparent: None,
+            caller_options: CallerOptions::default(),
+        })
     }
 }
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.authorization.clone());
-        self.traceparent.clone().map(|parent| request.metadata_mut().insert("traceparent", parent));
-        self.acting.write(request.metadata_mut());
+        request
+            .metadata_mut()
+            .insert("authorization", self.authorization.clone());
+        self.traceparent
+            .clone()
+            .map(|parent| request.metadata_mut().insert("traceparent", parent));
+        self.caller_options.write(request.metadata_mut());
         Ok(request)
     }
 }
 
 /// Whether the host in a URL is this machine's own, so that nothing sent to it crosses a network.
 pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback())
 }
 
 /// Where to connect, as `host:port`. Pings find a peer that has hung, which a quiet stream would not.
-pub fn endpoint(address: &str, tls: Option<ClientTlsConfig>) -> Result<Endpoint, tonic::transport::Error> {
+pub fn endpoint(
+    address: &str,
+    tls: Option<ClientTlsConfig>,
+) -> Result<Endpoint, tonic::transport::Error> {
     let endpoint = match tls {
-        Some(tls) => {
-            Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls.timeout(Duration::from_secs(5)))?
-        }
+        Some(tls) => Endpoint::from_shared(format!("https://{address}"))?
+            .tls_config(tls.timeout(Duration::from_secs(5)))?,
         None => Endpoint::from_shared(format!("http://{address}"))?,
     };
     Ok(endpoint
@@ -99,10 +113,17 @@ clients! {
 /// The status for a bad request, with each fault at its field.
 pub fn invalid_argument(invalid: &skerry_model::Invalid) -> Status {
     use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
-    let violations = invalid.0.iter().map(|violation| FieldViolation::new(&violation.field, &violation.message));
+    let violations = invalid
+        .0
+        .iter()
+        .map(|violation| FieldViolation::new(&violation.field, &violation.message));
     let details = ErrorDetails::with_bad_request(Vec::from_iter(violations));
     // The message travels in a header, of which clients accept only a few kilobytes.
-    Status::with_error_details(tonic::Code::InvalidArgument, skerry_model::text::foreign(&invalid.to_string()), details)
+    Status::with_error_details(
+        tonic::Code::InvalidArgument,
+        skerry_model::text::sanitize(&invalid.to_string()),
+        details,
+    )
 }
 
 /// The faults that a status names, if it is one for a bad request.
@@ -110,7 +131,10 @@ pub fn violations(status: &Status) -> Vec<skerry_model::Violation> {
     let details = tonic_types::StatusExt::get_details_bad_request(status).into_iter();
     let violations = details.flat_map(|details| details.field_violations);
     violations
-        .map(|violation| skerry_model::Violation { field: violation.field, message: violation.description })
+        .map(|violation| skerry_model::Violation {
+            field: violation.field,
+            message: violation.description,
+        })
         .collect()
 }
 

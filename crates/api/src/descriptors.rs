@@ -9,8 +9,14 @@ pub static POOL: LazyLock<DescriptorPool> =
 
 #[doc(hidden)]
 pub fn comment_at(file: &FileDescriptor, path: &[i32]) -> String {
-    let mut places = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
-    let comment = places.find(|place| place.path == path).map(|place| place.leading_comments());
+    let mut places = file
+        .file_descriptor_proto()
+        .source_code_info
+        .iter()
+        .flat_map(|info| &info.location);
+    let comment = places
+        .find(|place| place.path == path)
+        .map(|place| place.leading_comments());
     Vec::from_iter(comment.unwrap_or_default().split_whitespace()).join(" ")
 }
 

@@ -12,12 +12,24 @@ pub struct Findings {
 
 impl Findings {
     pub fn on(subject: impl Display) -> Self {
-        Self { subject: subject.to_string(), found: Vec::new() }
+        Self {
+            subject: subject.to_string(),
+            found: Vec::new(),
+        }
     }
 
     fn add(&mut self, severity: Severity, message: impl Display, advice: impl Display) {
-        let (subject, message, advice) = (self.subject.clone(), message.to_string(), advice.to_string());
-        self.found.push(Finding { subject, severity: severity.into(), message, advice });
+        let (subject, message, advice) = (
+            self.subject.clone(),
+            message.to_string(),
+            advice.to_string(),
+        );
+        self.found.push(Finding {
+            subject,
+            severity: severity.into(),
+            message,
+            advice,
+        });
     }
 
     pub fn warning(&mut self, message: impl Display, advice: impl Display) {
@@ -29,14 +41,18 @@ impl Findings {
     }
 
     /// What was found, or if that is nothing, that all is well.
-    pub fn or_well(mut self, summary: impl Display) -> Vec<Finding> {
+    pub fn or_healthy(mut self, summary: impl Display) -> Vec<Finding> {
         if self.found.is_empty() {
             self.add(Severity::Ok, summary, "");
         }
         self.found
     }
 
-    pub fn only_problem(subject: impl Display, message: impl Display, advice: impl Display) -> Vec<Finding> {
+    pub fn only_problem(
+        subject: impl Display,
+        message: impl Display,
+        advice: impl Display,
+    ) -> Vec<Finding> {
         let mut findings = Self::on(subject);
         findings.problem(message, advice);
         findings.found

@@ -14,18 +14,34 @@ pub fn credential(
     with_user: bool,
     file: impl Fn(&str) -> Result<Vec<u8>>,
 ) -> Result<v1::Credential> {
-    let config = documents::read_values(kubeconfig)?.pop().context("it is empty")?.value;
+    let config = documents::read_values(kubeconfig)?
+        .pop()
+        .context("it is empty")?
+        .value;
     let entry = |part: &str, name: &str| {
         let entries = || config[format!("{part}s")].as_array().into_iter().flatten();
-        let names = text::some_of(entries().filter_map(|entry| entry["name"].as_str()), 100);
+        let names = text::list_up_to(entries().filter_map(|entry| entry["name"].as_str()), 100);
         let found = entries().find(|entry| entry["name"] == name);
-        found.map(|entry| &entry[part]).with_context(|| format!("there is no {part} {name:?}; it has: {names}"))
+        found
+            .map(|entry| &entry[part])
+            .with_context(|| format!("there is no {part} {name:?}; it has: {names}"))
     };
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let current = config["current-context"].as_str().filter(|name| !name.is_empty());
-    let context = entry("context", context.or(current).context("it has no current context; use --context")?)?;
+    let current = config["current-context"]
+        .as_str()
+        .filter(|name| !name.is_empty());
+    let context = entry(
+        "context",
+        context
+            .or(current)
+            .context("it has no current context; use --context")?,
+    )?;
     let cluster = entry("cluster", &text(&context["cluster"]))?;
-    let user = if with_user { entry("user", &text(&context["user"]))? } else { &Value::Null };
+    let user = if with_user {
+        entry("user", &text(&context["user"]))?
+    } else {
+        &Value::Null
+    };
 
     for field in ["exec", "auth-provider", "username", "as", "as-groups"] {
         if !user[field].is_null() {
@@ -35,14 +51,19 @@ pub fn credential(
             );
         }
     }
-    ensure!(cluster["proxy-url"].is_null(), "its cluster has a proxy-url, and Skerry connects only directly");
+    ensure!(
+        cluster["proxy-url"].is_null(),
+        "its cluster has a proxy-url, and Skerry connects only directly"
+    );
 
-    let pem = |part: &Value, field: &str| match (part[format!("{field}-data")].as_str(), part[field].as_str()) {
+    let pem = |part: &Value, field: &str| {
+        match (part[format!("{field}-data")].as_str(), part[field].as_str()) {
         (Some(data), _) => BASE64_STANDARD.decode(data.replace(char::is_whitespace, "")).with_context(|| {
             format!("{field}-data is not base64; if it came from `kubectl config view`, add --raw to that")
         }),
         (None, Some(name)) => file(name),
         (None, None) => Ok(Vec::new()),
+    }
     };
     let token = match user["tokenFile"].as_str() {
         Some(name) => String::from_utf8(file(name)?).context("the token file is not text")?,

@@ -29,10 +29,16 @@ pub fn revision(id: &AppId, number: impl std::fmt::Display) -> String {
 }
 
 pub fn parse_revision(field: &str, name: &str) -> Result<(AppId, RevisionNumber), Invalid> {
-    let [namespace, application, number] =
-        matching(field, name, "namespaces/{namespace}/applications/{application}/revisions/{number}")?;
+    let [namespace, application, number] = matching(
+        field,
+        name,
+        "namespaces/{namespace}/applications/{application}/revisions/{number}",
+    )?;
     Ok((
-        AppId { namespace: parse(field, namespace)?, name: parse(field, application)? },
+        AppId {
+            namespace: parse(field, namespace)?,
+            name: parse(field, application)?,
+        },
         RevisionNumber(parse(field, number)?),
     ))
 }
@@ -57,7 +63,9 @@ pub fn binding(subject: &str) -> String {
 /// The subject. A provider's names may hold anything, slashes too.
 pub fn parse_binding<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
     let is_subject = |subject: &&str| match subject.split_once(':') {
-        Some(("user" | "group", who)) => (1..=512).contains(&who.len()) && !who.contains(char::is_control),
+        Some(("user" | "group", who)) => {
+            (1..=512).contains(&who.len()) && !who.contains(char::is_control)
+        }
         _ => false,
     };
     let subject = name.strip_prefix("bindings/").filter(is_subject);
@@ -73,11 +81,19 @@ pub fn status(id: &AppId) -> String {
 }
 
 /// The parts of `name` that stand where `pattern` has braces.
-fn matching<'a, const N: usize>(field: &str, name: &'a str, pattern: &str) -> Result<[&'a str; N], Invalid> {
+fn matching<'a, const N: usize>(
+    field: &str,
+    name: &'a str,
+    pattern: &str,
+) -> Result<[&'a str; N], Invalid> {
     let pairs = || name.split('/').zip(pattern.split('/'));
     let fits = name.split('/').count() == pattern.split('/').count()
         && pairs().all(|(part, expected)| expected.starts_with('{') || part == expected);
-    let parts = Vec::from_iter(pairs().filter(|(_, expected)| expected.starts_with('{')).map(|(part, _)| part));
+    let parts = Vec::from_iter(
+        pairs()
+            .filter(|(_, expected)| expected.starts_with('{'))
+            .map(|(part, _)| part),
+    );
     let parts = parts.try_into().ok().filter(|_| fits);
     parts.ok_or_else(|| Invalid::at(field, format!("expected a name of the form {pattern}")))
 }
@@ -94,11 +110,17 @@ pub fn parse_profile(field: &str, name: &str) -> Result<Name, Invalid> {
 
 pub fn parse_kind_rule<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
     let [rule] = matching(field, name, "kindRules/{kind}.{group}")?;
-    let is_plain = rule.contains('.') && rule.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    let is_plain = rule.contains('.')
+        && rule
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
     if is_plain {
         Ok(rule)
     } else {
-        Err(Invalid::at(field, "expected a kind and its group, such as Widget.example.com"))
+        Err(Invalid::at(
+            field,
+            "expected a kind and its group, such as Widget.example.com",
+        ))
     }
 }
 
@@ -109,23 +131,37 @@ pub fn parse_namespace(field: &str, name: &str) -> Result<Namespace, Invalid> {
 
 /// The namespace that a listing is confined to, if any.
 pub fn parse_parent(name: &str) -> Result<Option<Namespace>, Invalid> {
-    (!["", "namespaces/-"].contains(&name)).then(|| parse_namespace("parent", name)).transpose()
+    (!["", "namespaces/-"].contains(&name))
+        .then(|| parse_namespace("parent", name))
+        .transpose()
 }
 
 pub fn parse_application(field: &str, name: &str) -> Result<AppId, Invalid> {
-    let [namespace, name] = matching(field, name, "namespaces/{namespace}/applications/{application}")?;
-    Ok(AppId { namespace: parse(field, namespace)?, name: parse(field, name)? })
+    let [namespace, name] = matching(
+        field,
+        name,
+        "namespaces/{namespace}/applications/{application}",
+    )?;
+    Ok(AppId {
+        namespace: parse(field, namespace)?,
+        name: parse(field, name)?,
+    })
 }
 
 /// The application that a name belongs to: its own, or that of its `placement` or `status`.
 pub fn parse_owner(name: &str, part: &str) -> Result<AppId, Invalid> {
-    let owner = name.rsplit_once('/').filter(|(owner, last)| *last == part && owner.matches('/').count() == 3);
+    let owner = name
+        .rsplit_once('/')
+        .filter(|(owner, last)| *last == part && owner.matches('/').count() == 3);
     parse_application("name", owner.map_or(name, |(owner, _)| owner))
 }
 
 pub fn parse_policy(field: &str, name: &str) -> Result<PolicyId, Invalid> {
     let [namespace, name] = matching(field, name, "namespaces/{namespace}/policies/{policy}")?;
-    Ok(PolicyId { namespace: parse(field, namespace)?, name: parse(field, name)? })
+    Ok(PolicyId {
+        namespace: parse(field, namespace)?,
+        name: parse(field, name)?,
+    })
 }
 
 #[cfg(test)]
@@ -141,7 +177,12 @@ mod tests {
 
     #[test]
     fn a_wrong_name_shows_the_right_form() {
-        let error = parse_application("name", "namespaces/shop/policies/web").unwrap_err().to_string();
-        assert_eq!(error, "name: expected a name of the form namespaces/{namespace}/applications/{application}");
+        let error = parse_application("name", "namespaces/shop/policies/web")
+            .unwrap_err()
+            .to_string();
+        assert_eq!(
+            error,
+            "name: expected a name of the form namespaces/{namespace}/applications/{application}"
+        );
     }
 }

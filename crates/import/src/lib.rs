@@ -40,24 +40,40 @@ pub struct Imported {
 }
 
 /// What is wrong, and with which object.
-pub type Fault = (usize, Invalid);
+pub type ImportError = (usize, Invalid);
 
 /// `namespace` is for the objects that name none.
-pub fn import(objects: &[Value], namespace: &Namespace) -> Result<Imported, Fault> {
-    let sources = objects.iter().enumerate().map(|(i, object)| Source::new(i, object, namespace));
+pub fn import(objects: &[Value], namespace: &Namespace) -> Result<Imported, ImportError> {
+    let sources = objects
+        .iter()
+        .enumerate()
+        .map(|(i, object)| Source::new(i, object, namespace));
     let (mut sources, mut notes) = (sources.collect::<Result<Vec<_>, _>>()?, Notes::default());
     // Every export has it, and every cluster makes its own, with its own authority.
     sources.retain(|it| (it.kind, it.name) != ("ConfigMap", "kube-root-ca.crt"));
     let mut drafts = karmada::import(&sources, &mut notes)?;
     drafts.extend(kubefed::import(&sources, &mut notes)?);
     let mut taken = BTreeSet::new();
-    let applications = drafts.into_iter().map(|draft| draft.finish(&mut taken, &mut notes));
+    let applications = drafts
+        .into_iter()
+        .map(|draft| draft.finish(&mut taken, &mut notes));
     let applications = applications.collect::<Result<Vec<_>, _>>()?;
     let used = BTreeSet::from_iter(
-        applications.iter().flat_map(|it| &it.sources).copied().chain(notes.0.iter().map(|it| it.source)),
+        applications
+            .iter()
+            .flat_map(|it| &it.sources)
+            .copied()
+            .chain(notes.0.iter().map(|it| it.source)),
     );
     for unused in sources.iter().filter(|it| !used.contains(&it.index)) {
-        notes.add(unused, "", "left out, since it is part of no application here");
+        notes.add(
+            unused,
+            "",
+            "left out, since it is part of no application here",
+        );
     }
-    Ok(Imported { applications, notes: notes.0 })
+    Ok(Imported {
+        applications,
+        notes: notes.0,
+    })
 }

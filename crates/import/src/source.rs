@@ -7,7 +7,7 @@ use serde_json::Value;
 use skerry_kinds::table;
 use skerry_model::{Invalid, Namespace, invalid, selector::Labels};
 
-use crate::{Fault, Note};
+use crate::{ImportError, Note};
 
 pub(crate) struct Source<'a> {
     pub index: usize,
@@ -25,23 +25,33 @@ pub(crate) struct Notes(pub BTreeSet<Note>);
 
 impl Notes {
     pub fn add(&mut self, source: &Source, field: impl Into<String>, message: impl Into<String>) {
-        self.0.insert(Note { source: source.index, field: field.into(), message: message.into() });
+        self.0.insert(Note {
+            source: source.index,
+            field: field.into(),
+            message: message.into(),
+        });
     }
 }
 
 impl<'a> Source<'a> {
-    pub fn new(index: usize, value: &'a Value, fallback: &Namespace) -> Result<Self, Fault> {
+    pub fn new(index: usize, value: &'a Value, fallback: &Namespace) -> Result<Self, ImportError> {
         let metadata = &value["metadata"];
-        let text =
-            |value: &'a Value, field: &str| value.as_str().ok_or_else(|| (index, Invalid::at(field, "required")));
-        let namespace: Option<Namespace> =
-            invalid::typed(&metadata["namespace"]).map_err(|it| (index, it.under("metadata.namespace")))?;
-        let labels: Option<Labels> =
-            invalid::typed(&metadata["labels"]).map_err(|it| (index, it.under("metadata.labels")))?;
+        let text = |value: &'a Value, field: &str| {
+            value
+                .as_str()
+                .ok_or_else(|| (index, Invalid::at(field, "required")))
+        };
+        let namespace: Option<Namespace> = invalid::typed(&metadata["namespace"])
+            .map_err(|it| (index, it.under("metadata.namespace")))?;
+        let labels: Option<Labels> = invalid::typed(&metadata["labels"])
+            .map_err(|it| (index, it.under("metadata.labels")))?;
         Ok(Self {
             index,
             value,
-            group: text(&value["apiVersion"], "apiVersion")?.split_once('/').unwrap_or_default().0,
+            group: text(&value["apiVersion"], "apiVersion")?
+                .split_once('/')
+                .unwrap_or_default()
+                .0,
             kind: text(&value["kind"], "kind")?,
             name: text(&metadata["name"], "metadata.name")?,
             namespace: namespace.unwrap_or_else(|| fallback.clone()),
@@ -53,13 +63,17 @@ impl<'a> Source<'a> {
         table::lookup(self.group, self.kind).cluster_scoped
     }
 
-    pub fn fault(&self, invalid: Invalid) -> Fault {
+    pub fn fault(&self, invalid: Invalid) -> ImportError {
         (self.index, invalid)
     }
 
     /// Reads its `spec`, and notes each field that `T` has no place for.
-    pub fn spec<T: DeserializeOwned>(&self, notes: &mut Notes) -> Result<T, Fault> {
-        let mut spec = self.value["spec"].as_object().cloned().unwrap_or_default().into();
+    pub fn spec<T: DeserializeOwned>(&self, notes: &mut Notes) -> Result<T, ImportError> {
+        let mut spec = self.value["spec"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default()
+            .into();
         skerry_model::documents::strip_nulls(&mut spec);
         let typed = invalid::typed(&spec).map_err(|invalid| self.fault(invalid.under("spec")))?;
         let ignored = |path: serde_ignored::Path| notes.add(self, field(&path), "not carried over");
@@ -74,6 +88,8 @@ fn field(path: &serde_ignored::Path) -> String {
         Path::Root => "spec".into(),
         Path::Seq { parent, index } => format!("{}[{index}]", field(parent)),
         Path::Map { parent, key } => format!("{}.{key}", field(parent)),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field(parent),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => field(parent),
     }
 }

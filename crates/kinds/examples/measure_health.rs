@@ -15,7 +15,13 @@ use skerry_model::{
     status::{Health, State},
 };
 
-const STATES: [State; 5] = [State::Ready, State::Applied, State::Progressing, State::Degraded, State::Failed];
+const STATES: [State; 5] = [
+    State::Ready,
+    State::Applied,
+    State::Progressing,
+    State::Degraded,
+    State::Failed,
+];
 
 #[derive(Deserialize)]
 struct Case {
@@ -30,12 +36,19 @@ impl Case {
     fn key(&self) -> ObjectKey {
         let api_version = self.object["apiVersion"].as_str().unwrap_or_default();
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        ObjectKey::new(group, self.object["kind"].as_str().unwrap_or_default(), "default", "case")
+        ObjectKey::new(
+            group,
+            self.object["kind"].as_str().unwrap_or_default(),
+            "default",
+            "case",
+        )
     }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = env::args().nth(1).ok_or("usage: measure_health CASES.json [--misses]")?;
+    let path = env::args()
+        .nth(1)
+        .ok_or("usage: measure_health CASES.json [--misses]")?;
     let file = fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let cases: Vec<Case> = serde_json::from_slice(&file)?;
 
@@ -45,14 +58,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         let key = case.key();
         let object = trim(&key, &case.object);
         let interpreter = Interpreter::new(&key, None, None);
-        by_conventions.push((case, interpreter.without_shipped_rule().assess(&object)));
+        by_conventions.push((case, interpreter.without_shipped_rule().health(&object)));
         if shipped::rule(&key).is_some() {
-            by_shipped_rules.push((case, interpreter.assess(&object)));
+            by_shipped_rules.push((case, interpreter.health(&object)));
         }
     }
 
-    let tables =
-        [("By conventions alone", by_conventions), ("With the shipped rules, for their kinds", by_shipped_rules)];
+    let tables = [
+        ("By conventions alone", by_conventions),
+        ("With the shipped rules, for their kinds", by_shipped_rules),
+    ];
     for (title, results) in tables {
         println!("{title}\n");
         print_table(&results);
@@ -87,7 +102,10 @@ fn print_misses(results: &[(&Case, Health)]) {
             _ => false,
         };
         if is_miss {
-            println!("{}: labelled {}, read as {:?} {}", case.name, case.label, health.state, health.message);
+            println!(
+                "{}: labelled {}, read as {:?} {}",
+                case.name, case.label, health.state, health.message
+            );
         }
     }
     println!();

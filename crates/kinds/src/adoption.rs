@@ -21,26 +21,44 @@ pub struct Differences {
 /// `after` is the object as the member would store it once the manifest had been applied.
 pub fn differences(entry: &RevisionObject, live: &Value, after: &Value) -> Differences {
     let mut differences = Differences::default();
-    collect("", &comparable(entry, live), &comparable(entry, after), &mut differences.overwritten);
+    collect(
+        "",
+        &comparable(entry, live),
+        &comparable(entry, after),
+        &mut differences.overwritten,
+    );
 
     let key = &entry.object.key;
-    let rolls = table::of(key).nature.is_none_or(|nature| nature.has_count());
-    if rolls && let Some(pointer) = template_pointer(key, entry.shape.as_deref()) {
-        let [before, after] = [live, after].map(|object| object.pointer(&pointer).unwrap_or(&Value::Null));
-        differences.restarts =
-            drift::difference(before, after).map(|path| format!("{}{path}", pointer[1..].replace('/', ".")));
+    let rolls = table::of(key).class.is_none_or(|nature| nature.has_count());
+    if rolls && let Some(pointer) = template_pointer(key, entry.workload_paths.as_deref()) {
+        let [before, after] =
+            [live, after].map(|object| object.pointer(&pointer).unwrap_or(&Value::Null));
+        differences.restarts = drift::difference(before, after)
+            .map(|path| format!("{}{path}", pointer[1..].replace('/', ".")));
     }
     differences
 }
 
 /// For a manifest that the member refuses to try, as when it changes an immutable field: the fields that it gives
 /// other values, as far as that can be told without the member's defaults.
-pub fn differences_as_written(entry: &RevisionObject, live: &Value, manifest: &Value) -> Differences {
+pub fn differences_as_written(
+    entry: &RevisionObject,
+    live: &Value,
+    manifest: &Value,
+) -> Differences {
     let mut after = live.clone();
     overlay(&mut after, manifest);
     let mut overwritten = Vec::new();
-    collect("", &comparable(entry, live), &comparable(entry, &after), &mut overwritten);
-    Differences { overwritten, restarts: None }
+    collect(
+        "",
+        &comparable(entry, live),
+        &comparable(entry, &after),
+        &mut overwritten,
+    );
+    Differences {
+        overwritten,
+        restarts: None,
+    }
 }
 
 fn overlay(live: &mut Value, wanted: &Value) {
@@ -63,7 +81,12 @@ fn overlay(live: &mut Value, wanted: &Value) {
 fn comparable(entry: &RevisionObject, object: &Value) -> Value {
     let mut object = object.clone();
     remove(&mut object, "", "status");
-    for field in ["managedFields", "resourceVersion", "generation", "finalizers"] {
+    for field in [
+        "managedFields",
+        "resourceVersion",
+        "generation",
+        "finalizers",
+    ] {
         remove(&mut object, "/metadata", field);
     }
     remove(&mut object, "/metadata/labels", INSTALLATION_LABEL);
@@ -71,7 +94,11 @@ fn comparable(entry: &RevisionObject, object: &Value) -> Value {
         remove(&mut object, "/metadata/annotations", name);
     }
     // The API server raises this with each change to a DaemonSet's template.
-    remove(&mut object, "/metadata/annotations", "deprecated.daemonset.template.generation");
+    remove(
+        &mut object,
+        "/metadata/annotations",
+        "deprecated.daemonset.template.generation",
+    );
     for path in render::divided_paths(entry) {
         let value = path.get(&object);
         // A budget's selector and an autoscaler's target are read in order to divide, and are not divided.
@@ -80,7 +107,9 @@ fn comparable(entry: &RevisionObject, object: &Value) -> Value {
         }
     }
     if fleet_wide::is_autoscaler(&entry.object.key)
-        && let Some(metrics) = object.pointer_mut("/spec/metrics").and_then(Value::as_array_mut)
+        && let Some(metrics) = object
+            .pointer_mut("/spec/metrics")
+            .and_then(Value::as_array_mut)
     {
         for metric in metrics {
             remove(metric, "/external/target", "averageValue");
@@ -103,7 +132,11 @@ fn collect(path: &str, before: &Value, after: &Value, paths: &mut Vec<String>) {
     match before {
         Value::Object(fields) if after.is_object() || after.is_null() => {
             for (name, field) in fields {
-                let below = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                let below = if path.is_empty() {
+                    name.clone()
+                } else {
+                    format!("{path}.{name}")
+                };
                 collect(&below, field, &after[name], paths);
             }
         }
@@ -112,19 +145,22 @@ fn collect(path: &str, before: &Value, after: &Value, paths: &mut Vec<String>) {
             let is_named = items.iter().all(|item| item["name"].is_string());
             // Most lists with no names are replaced whole, and one more rule or argument is another value.
             if !is_named && items.len() != others.len() {
-                paths.push(text::foreign(path));
+                paths.push(text::sanitize(path));
                 return;
             }
             for (index, item) in items.iter().enumerate() {
                 let counterpart = if is_named && after[index]["name"] != item["name"] {
-                    others.iter().find(|other| other["name"] == item["name"]).unwrap_or(&Value::Null)
+                    others
+                        .iter()
+                        .find(|other| other["name"] == item["name"])
+                        .unwrap_or(&Value::Null)
                 } else {
                     &after[index]
                 };
                 collect(&format!("{path}[{index}]"), item, counterpart, paths);
             }
         }
-        _ => paths.push(text::foreign(path)),
+        _ => paths.push(text::sanitize(path)),
     }
 }
 
@@ -136,7 +172,10 @@ mod tests {
     use super::*;
 
     fn entry(group: &str, kind: &str) -> RevisionObject {
-        let object = ObjectRef { key: ObjectKey::new(group, kind, "default", "web"), version: "v1".into() };
+        let object = ObjectRef {
+            key: ObjectKey::new(group, kind, "default", "web"),
+            version: "v1".into(),
+        };
         RevisionObject::new(object, Digest("".into()))
     }
 
@@ -153,25 +192,37 @@ mod tests {
     fn markers_status_and_a_clusters_part_of_the_count_are_no_differences() {
         let annotations = json!({"skerry.dev/assignment": "7"});
         let metadata = json!({"generation": 3, "labels": {"skerry.dev/installation": "x"}, "annotations": annotations});
-        let live = json!({"metadata": metadata, "spec": {"replicas": 5}, "status": {"replicas": 5}});
+        let live =
+            json!({"metadata": metadata, "spec": {"replicas": 5}, "status": {"replicas": 5}});
         let after = json!({"metadata": {"generation": 4}, "spec": {"replicas": 1}});
-        assert_eq!(differences(&entry("apps", "Deployment"), &live, &after), Differences::default());
+        assert_eq!(
+            differences(&entry("apps", "Deployment"), &live, &after),
+            Differences::default()
+        );
     }
 
     #[test]
     fn even_an_added_field_in_a_pod_template_restarts_pods() {
-        let with = |container: Value| json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+        let with =
+            |container: Value| json!({"spec": {"template": {"spec": {"containers": [container]}}}});
         let live = with(json!({"name": "main"}));
         let after = with(json!({"name": "main", "workingDir": "/"}));
         let found = differences(&entry("apps", "Deployment"), &live, &after);
-        assert_eq!(found.restarts.as_deref(), Some("spec.template.spec.containers[0].workingDir"));
+        assert_eq!(
+            found.restarts.as_deref(),
+            Some("spec.template.spec.containers[0].workingDir")
+        );
         assert!(found.overwritten.is_empty());
     }
 
     #[test]
     fn a_manifest_that_the_member_refuses_is_compared_as_written() {
-        let live = json!({"spec": {"clusterIP": "10.0.0.1", "ports": [{"port": 80, "protocol": "TCP"}]}});
+        let live =
+            json!({"spec": {"clusterIP": "10.0.0.1", "ports": [{"port": 80, "protocol": "TCP"}]}});
         let manifest = json!({"spec": {"clusterIP": "10.0.0.2", "ports": [{"port": 80}]}});
-        assert_eq!(differences_as_written(&entry("", "Service"), &live, &manifest).overwritten, ["spec.clusterIP"]);
+        assert_eq!(
+            differences_as_written(&entry("", "Service"), &live, &manifest).overwritten,
+            ["spec.clusterIP"]
+        );
     }
 }

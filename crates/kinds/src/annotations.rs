@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    hook::{Convention, DeletePolicy, Event, Hook},
+    hook::{Convention, DeletePolicy, Hook, HookEvent},
 };
 
 const HELM_HOOK: &str = "helm.sh/hook";
@@ -19,8 +19,15 @@ pub(crate) const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const SCOPE: &str = "skerry.dev/hook-scope";
 
 /// These are read once, for every cluster.
-pub(crate) const ORDERING: [&str; 7] =
-    [HELM_HOOK, HELM_WEIGHT, HELM_DELETE_POLICY, ARGO_HOOK, ARGO_WAVE, ARGO_DELETE_POLICY, SCOPE];
+pub(crate) const ORDERING: [&str; 7] = [
+    HELM_HOOK,
+    HELM_WEIGHT,
+    HELM_DELETE_POLICY,
+    ARGO_HOOK,
+    ARGO_WAVE,
+    ARGO_DELETE_POLICY,
+    SCOPE,
+];
 
 /// When an object is made.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -37,7 +44,9 @@ fn annotation<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 fn comma_list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|word| !word.is_empty())
+    text.split(',')
+        .map(str::trim)
+        .filter(|word| !word.is_empty())
 }
 
 fn invalid(name: &str, message: impl std::fmt::Display) -> Invalid {
@@ -46,7 +55,10 @@ fn invalid(name: &str, message: impl std::fmt::Display) -> Invalid {
 
 /// As in Argo CD, its own hook annotation takes the place of Helm's on an object that has both.
 pub(crate) fn ordering(manifest: &Value) -> Result<Ordering, Invalid> {
-    let mut ordering = match (annotation(manifest, ARGO_HOOK), annotation(manifest, HELM_HOOK)) {
+    let mut ordering = match (
+        annotation(manifest, ARGO_HOOK),
+        annotation(manifest, HELM_HOOK),
+    ) {
         (Some(phases), _) => argo_hook(phases)?,
         (None, Some(events)) => helm_hook(events),
         (None, None) => Ordering::default(),
@@ -57,7 +69,9 @@ pub(crate) fn ordering(manifest: &Value) -> Result<Ordering, Invalid> {
         None => &[ARGO_WAVE],
     };
     for name in wave_annotations {
-        let Some(text) = annotation(manifest, name) else { continue };
+        let Some(text) = annotation(manifest, name) else {
+            continue;
+        };
         match text.trim().parse() {
             Ok(wave) => ordering.wave = wave,
             Err(_) => ordering.warning = Some(format!("its {name} is no integer, and counts as 0")),
@@ -75,11 +89,22 @@ pub(crate) fn ordering(manifest: &Value) -> Result<Ordering, Invalid> {
     hook.fleet = match scope {
         None | Some("Cluster") => false,
         Some("Fleet") => true,
-        Some(other) => return Err(invalid(SCOPE, format!("expected Fleet or Cluster, found {other:?}"))),
+        Some(other) => {
+            return Err(invalid(
+                SCOPE,
+                format!("expected Fleet or Cluster, found {other:?}"),
+            ));
+        }
     };
-    let runs_in_each_cluster = [Event::Sync, Event::SyncFail, Event::Test];
-    if let Some(event) = runs_in_each_cluster.iter().find(|event| hook.fleet && hook.events.contains(event)) {
-        return Err(invalid(SCOPE, format!("Fleet is for pre- and post- hooks; a {event} hook runs in each cluster")));
+    let runs_in_each_cluster = [HookEvent::Sync, HookEvent::SyncFail, HookEvent::Test];
+    if let Some(event) = runs_in_each_cluster
+        .iter()
+        .find(|event| hook.fleet && hook.events.contains(event))
+    {
+        return Err(invalid(
+            SCOPE,
+            format!("Fleet is for pre- and post- hooks; a {event} hook runs in each cluster"),
+        ));
     }
     Ok(ordering)
 }
@@ -87,16 +112,30 @@ pub(crate) fn ordering(manifest: &Value) -> Result<Ordering, Invalid> {
 fn helm_hook(list: &str) -> Ordering {
     let mut events = BTreeSet::new();
     for word in list.split(',').map(|word| word.trim().to_lowercase()) {
-        let event = if word == "test-success" { Some(Event::Test) } else { Event::named(&word) };
+        let event = if word == "test-success" {
+            Some(HookEvent::Test)
+        } else {
+            HookEvent::named(&word)
+        };
         match event {
-            None | Some(Event::Sync | Event::SyncFail) => {
+            None | Some(HookEvent::Sync | HookEvent::SyncFail) => {
                 let reason = format!("Helm knows no hook {word:?}, and leaves it out too");
-                return Ordering { skipped: Some(reason), ..Ordering::default() };
+                return Ordering {
+                    skipped: Some(reason),
+                    ..Ordering::default()
+                };
             }
             Some(event) => events.insert(event),
         };
     }
-    Ordering { hook: Some(Hook { convention: Convention::Helm, events, ..Hook::default() }), ..Ordering::default() }
+    Ordering {
+        hook: Some(Hook {
+            convention: Convention::Helm,
+            events,
+            ..Hook::default()
+        }),
+        ..Ordering::default()
+    }
 }
 
 fn argo_hook(list: &str) -> Result<Ordering, Invalid> {
@@ -104,21 +143,33 @@ fn argo_hook(list: &str) -> Result<Ordering, Invalid> {
     let mut events = BTreeSet::new();
     for phase in comma_list(list) {
         match phase {
-            "PreSync" => events.extend([Event::PreInstall, Event::PreUpgrade]),
-            "Sync" => events.extend([Event::Sync]),
-            "PostSync" => events.extend([Event::PostInstall, Event::PostUpgrade]),
-            "SyncFail" => events.extend([Event::SyncFail]),
-            "PreDelete" => events.extend([Event::PreDelete]),
-            "PostDelete" => events.extend([Event::PostDelete]),
-            "Skip" => return Ok(Ordering { skipped: Some("its hook is Skip".into()), ..Ordering::default() }),
+            "PreSync" => events.extend([HookEvent::PreInstall, HookEvent::PreUpgrade]),
+            "Sync" => events.extend([HookEvent::Sync]),
+            "PostSync" => events.extend([HookEvent::PostInstall, HookEvent::PostUpgrade]),
+            "SyncFail" => events.extend([HookEvent::SyncFail]),
+            "PreDelete" => events.extend([HookEvent::PreDelete]),
+            "PostDelete" => events.extend([HookEvent::PostDelete]),
+            "Skip" => {
+                return Ok(Ordering {
+                    skipped: Some("its hook is Skip".into()),
+                    ..Ordering::default()
+                });
+            }
             other => return Err(invalid(ARGO_HOOK, format!("{expected}, found {other:?}"))),
         }
     }
     if events.is_empty() {
         return Err(invalid(ARGO_HOOK, expected));
     }
-    let hook = Hook { convention: Convention::ArgoCd, events, ..Hook::default() };
-    Ok(Ordering { hook: Some(hook), ..Ordering::default() })
+    let hook = Hook {
+        convention: Convention::ArgoCd,
+        events,
+        ..Hook::default()
+    };
+    Ok(Ordering {
+        hook: Some(hook),
+        ..Ordering::default()
+    })
 }
 
 /// Both tools pass over a policy that they do not know.
@@ -141,9 +192,17 @@ fn delete_policies(manifest: &Value) -> BTreeSet<DeletePolicy> {
 /// made just before a crash is found again, and not made twice.
 pub(crate) fn name_hook(manifest: &mut Value) {
     let metadata = &manifest["metadata"];
-    let Some(prefix) = metadata["generateName"].as_str() else { return };
-    let Some(phase) = annotation(manifest, ARGO_HOOK).and_then(|phases| comma_list(phases).next()) else { return };
-    if metadata["name"].as_str().is_some_and(|name| !name.is_empty()) {
+    let Some(prefix) = metadata["generateName"].as_str() else {
+        return;
+    };
+    let Some(phase) = annotation(manifest, ARGO_HOOK).and_then(|phases| comma_list(phases).next())
+    else {
+        return;
+    };
+    if metadata["name"]
+        .as_str()
+        .is_some_and(|name| !name.is_empty())
+    {
         return;
     }
     // A Job's name goes into a label, which holds 63 characters.
@@ -174,7 +233,10 @@ pub enum Removal {
 /// Whether an object's annotations ask that it be left in place. Argo CD has no moves, so either of its options
 /// spares an object in one.
 pub fn is_kept(annotations: &BTreeMap<String, String>, removal: Removal) -> bool {
-    if annotations.get(HELM_RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep")) {
+    if annotations
+        .get(HELM_RESOURCE_POLICY)
+        .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    {
         return true;
     }
     let options = annotations.get(ARGO_OPTIONS).map_or("", String::as_str);
@@ -203,8 +265,14 @@ mod tests {
         }))
         .unwrap();
         let hook = ordering.hook.unwrap();
-        assert_eq!((hook.events, ordering.wave), ([Event::PreInstall, Event::Test].into(), -5));
-        assert_eq!(hook.delete_policies, [DeletePolicy::BeforeCreation, DeletePolicy::Succeeded].into());
+        assert_eq!(
+            (hook.events, ordering.wave),
+            ([HookEvent::PreInstall, HookEvent::Test].into(), -5)
+        );
+        assert_eq!(
+            hook.delete_policies,
+            [DeletePolicy::BeforeCreation, DeletePolicy::Succeeded].into()
+        );
     }
 
     #[test]
@@ -219,10 +287,21 @@ mod tests {
             read(json!({HELM_HOOK: "pre-delete", HELM_WEIGHT: "1", ARGO_HOOK: "PostSync", ARGO_WAVE: "2"})).unwrap();
         assert_eq!(
             (ordering.hook.unwrap().events, ordering.wave),
-            ([Event::PostInstall, Event::PostUpgrade].into(), 2)
+            ([HookEvent::PostInstall, HookEvent::PostUpgrade].into(), 2)
         );
-        assert!(read(json!({ARGO_HOOK: "Presync"})).unwrap_err().to_string().contains("expected PreSync"));
-        assert!(read(json!({ARGO_WAVE: "first"})).unwrap().warning.unwrap().contains("counts as 0"));
+        assert!(
+            read(json!({ARGO_HOOK: "Presync"}))
+                .unwrap_err()
+                .to_string()
+                .contains("expected PreSync")
+        );
+        assert!(
+            read(json!({ARGO_WAVE: "first"}))
+                .unwrap()
+                .warning
+                .unwrap()
+                .contains("counts as 0")
+        );
         assert!(read(json!({ARGO_HOOK: "PreSync", SCOPE: "fleet"})).is_err());
     }
 
@@ -233,7 +312,10 @@ mod tests {
                 .map(|why| is_kept(&[(name.into(), value.into())].into(), why))
         };
         assert_eq!(kept(HELM_RESOURCE_POLICY, "keep"), [true, true, true]);
-        assert_eq!(kept(ARGO_OPTIONS, "Replace=true, Prune=false"), [true, true, false]);
+        assert_eq!(
+            kept(ARGO_OPTIONS, "Replace=true, Prune=false"),
+            [true, true, false]
+        );
         assert_eq!(kept(ARGO_OPTIONS, "Delete=false"), [false, true, true]);
         assert_eq!(kept(ARGO_OPTIONS, "Prune=true"), [false, false, false]);
     }

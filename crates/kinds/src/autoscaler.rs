@@ -12,7 +12,10 @@ pub const KINDS: [(&str, &str); 7] = [
     KEDA,
     ("autoscaling.gke.io", "MultidimPodAutoscaler"),
     ("autoscaling.internal.knative.dev", "PodAutoscaler"),
-    ("autoscaling.alibabacloud.com", "CronHorizontalPodAutoscaler"),
+    (
+        "autoscaling.alibabacloud.com",
+        "CronHorizontalPodAutoscaler",
+    ),
     ("datadoghq.com", "WatermarkPodAutoscaler"),
     ("datadoghq.com", "DatadogPodAutoscaler"),
 ];
@@ -35,7 +38,11 @@ pub fn targets(spec: &Value, workload: &ObjectKey) -> bool {
 
 /// The lowest count from which an autoscaler goes on working. At 0 a HorizontalPodAutoscaler is off.
 pub fn lowest_count(group_and_kind: (&str, &str), spec: &Value) -> u32 {
-    if group_and_kind == HORIZONTAL && spec["minReplicas"] != 0 { 1 } else { 0 }
+    if group_and_kind == HORIZONTAL && spec["minReplicas"] != 0 {
+        1
+    } else {
+        0
+    }
 }
 
 #[cfg(test)]
@@ -48,10 +55,14 @@ mod tests {
     fn an_autoscaler_targets_only_the_workload_that_it_names() {
         let web = ObjectKey::new("apps", "Deployment", "default", "web");
         let names_web = |target| targets(&json!({"scaleTargetRef": target}), &web);
-        assert!(names_web(json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"})));
+        assert!(names_web(
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"})
+        ));
         assert!(names_web(json!({"name": "web"})));
         assert!(!names_web(json!({"name": "other"})));
         assert!(!names_web(json!({"kind": "StatefulSet", "name": "web"})));
-        assert!(!names_web(json!({"apiVersion": "example.com/v1", "kind": "Deployment", "name": "web"})));
+        assert!(!names_web(
+            json!({"apiVersion": "example.com/v1", "kind": "Deployment", "name": "web"})
+        ));
     }
 }

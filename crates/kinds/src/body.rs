@@ -22,7 +22,10 @@ pub struct Body {
 impl Body {
     /// From JSON that Skerry wrote.
     pub fn from_text(json: &str) -> Self {
-        Self { json: Some(json.into()), parsed: OnceLock::new() }
+        Self {
+            json: Some(json.into()),
+            parsed: OnceLock::new(),
+        }
     }
 
     pub fn into_value(self) -> Value {
@@ -33,12 +36,17 @@ impl Body {
 
     /// Its length as JSON.
     pub fn bytes(&self) -> usize {
-        self.json.as_ref().map_or_else(|| self.value().to_string().len(), |json| json.len())
+        self.json
+            .as_ref()
+            .map_or_else(|| self.value().to_string().len(), |json| json.len())
     }
 
     fn value(&self) -> &Arc<Value> {
         self.parsed.get_or_init(|| {
-            let parsed = self.json.as_ref().and_then(|json| documents::from_json(json.as_bytes()).ok());
+            let parsed = self
+                .json
+                .as_ref()
+                .and_then(|json| documents::from_json(json.as_bytes()).ok());
             Arc::new(parsed.unwrap_or_default())
         })
     }
@@ -46,7 +54,10 @@ impl Body {
 
 impl From<Value> for Body {
     fn from(value: Value) -> Self {
-        Self { json: None, parsed: Arc::new(value).into() }
+        Self {
+            json: None,
+            parsed: Arc::new(value).into(),
+        }
     }
 }
 
@@ -100,7 +111,10 @@ mod tests {
         let original = Body::from_text(r#"{"a":1}"#);
         let mut changed = original.clone();
         changed["a"] = 2.into();
-        assert_eq!([original.to_string(), changed.to_string()], [r#"{"a":1}"#, r#"{"a":2}"#]);
+        assert_eq!(
+            [original.to_string(), changed.to_string()],
+            [r#"{"a":1}"#, r#"{"a":2}"#]
+        );
     }
 
     #[test]
@@ -108,7 +122,9 @@ mod tests {
         let pod = json!({"containers": [{"name": "main", "image": "example:1"}], "restartPolicy": "Never"});
         let spec = json!({"template": {"spec": pod}});
         let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec});
-        let mut manifests = accept(&"default".parse().unwrap(), &[job.to_string()], false).unwrap().manifests;
+        let mut manifests = accept(&"default".parse().unwrap(), &[job.to_string()], false)
+            .unwrap()
+            .manifests;
         manifests[0].body = Body::from_text(&manifests[0].body.to_string());
         let mirror = serde_json::from_value(json!({"registry": {"to": "mirror.example"}})).unwrap();
 

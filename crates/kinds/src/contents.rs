@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skerry_model::{
     Invalid, ObjectKey,
-    inventory::{Fact, Topic},
+    inventory::{InventoryKind, InventoryObject},
     workload::Contents,
 };
 
-pub use crate::fleet_wide::doubts;
+pub use crate::fleet_wide::warnings;
 use crate::{accept::Manifest, federation, fleet_wide, table, workload};
 
 pub fn is_definition(key: &ObjectKey) -> bool {
@@ -20,7 +20,7 @@ pub fn is_definition(key: &ObjectKey) -> bool {
 /// Whether `gather` reads the body of an object that has no shape. For any other, a null body will do.
 pub fn is_read(key: &ObjectKey) -> bool {
     let kind = table::of(key);
-    kind.nature.is_some() || !kind.divided.is_empty() || is_definition(key) || is_fact(key)
+    kind.class.is_some() || !kind.divided.is_empty() || is_definition(key) || is_fact(key)
 }
 
 /// As much of a CRD as `gather` reads. The rest, its schemas, is most of many applications.
@@ -42,7 +42,7 @@ pub fn outline_definition(json: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn is_fact(key: &ObjectKey) -> bool {
-    Topic::of_kind(key.group(), key.kind()).is_some()
+    InventoryKind::of_kind(key.group(), key.kind()).is_some()
 }
 
 /// Hooks limit no placement, so nothing is gathered of them but the kinds that they define.
@@ -55,21 +55,31 @@ pub fn gather(manifests: &[Manifest]) -> Result<Contents, Invalid> {
         if let Some(workload) = workload::describe(&manifest)? {
             contents.workloads.push(workload);
             contents.recreates |= body["spec"]["strategy"]["type"] == "Recreate";
-            contents.annotated.extend(federation::annotated(key, body)?.map(|rules| (key.clone(), rules)));
+            contents
+                .annotated
+                .extend(federation::annotated(key, body)?.map(|rules| (key.clone(), rules)));
         } else if is_definition(key) {
             defined.insert(
                 [&body["spec"]["group"], &body["spec"]["names"]["kind"]]
                     .map(|name| name.as_str().unwrap_or_default().to_owned()),
             );
         } else if is_fact(key) && manifest.hook.is_none() {
-            contents.brought.extend(Fact::read(Value::clone(body))?);
+            contents
+                .bundled_objects
+                .extend(InventoryObject::read(Value::clone(body))?);
         }
     }
-    let objects = manifests.iter().filter(|manifest| manifest.hook.is_none()).map(|manifest| &manifest.object);
-    for object in
-        objects.filter(|object| !defined.contains(&[object.key.group().to_owned(), object.key.kind().to_owned()]))
-    {
-        contents.kinds.entry(object.api_kind()).or_insert_with(|| object.key.clone());
+    let objects = manifests
+        .iter()
+        .filter(|manifest| manifest.hook.is_none())
+        .map(|manifest| &manifest.object);
+    for object in objects.filter(|object| {
+        !defined.contains(&[object.key.group().to_owned(), object.key.kind().to_owned()])
+    }) {
+        contents
+            .kinds
+            .entry(object.api_kind())
+            .or_insert_with(|| object.key.clone());
     }
     fleet_wide::gather(manifests, &mut contents)?;
     Ok(contents)

@@ -34,11 +34,19 @@ const IDENTITY: [&str; 4] = ["apiVersion", "kind", "metadata.name", "metadata.na
 
 pub fn owner(installation: &str, metadata: &ObjectMeta) -> Owner {
     let none = Default::default();
-    Owner::read(installation, metadata.labels.as_ref().unwrap_or(&none), metadata.annotations.as_ref().unwrap_or(&none))
+    Owner::read(
+        installation,
+        metadata.labels.as_ref().unwrap_or(&none),
+        metadata.annotations.as_ref().unwrap_or(&none),
+    )
 }
 
 fn entries(metadata: &ObjectMeta) -> impl Iterator<Item = (&ManagedFieldsEntry, &Value)> {
-    metadata.managed_fields.iter().flatten().filter_map(|entry| Some((entry, &entry.fields_v1.as_ref()?.0)))
+    metadata
+        .managed_fields
+        .iter()
+        .flatten()
+        .filter_map(|entry| Some((entry, &entry.fields_v1.as_ref()?.0)))
 }
 
 fn is_ours(entry: &ManagedFieldsEntry) -> bool {
@@ -46,7 +54,9 @@ fn is_ours(entry: &ManagedFieldsEntry) -> bool {
 }
 
 fn ours(metadata: &ObjectMeta) -> Option<&Value> {
-    entries(metadata).find(|(entry, _)| is_ours(entry)).map(|(_, fields)| fields)
+    entries(metadata)
+        .find(|(entry, _)| is_ours(entry))
+        .map(|(_, fields)| fields)
 }
 
 /// Changes when a field changes hands. Other managers count too, since a field that Skerry has left to a controller or
@@ -55,7 +65,10 @@ pub fn fingerprint(metadata: &ObjectMeta) -> u64 {
     let mut parts = Vec::new();
     for (entry, fields) in entries(metadata) {
         if entry.subresource.as_deref() != Some("status") {
-            parts.push(format!("{}{fields}", entry.manager.as_deref().unwrap_or_default()));
+            parts.push(format!(
+                "{}{fields}",
+                entry.manager.as_deref().unwrap_or_default()
+            ));
         }
     }
     // The API server orders entries by the time of their last write.
@@ -64,7 +77,9 @@ pub fn fingerprint(metadata: &ObjectMeta) -> u64 {
 }
 
 fn lists(fields: &Value, path: &FieldPath) -> bool {
-    path.steps().try_fold(fields, |at, step| at.get(format!("f:{step}"))).is_some()
+    path.steps()
+        .try_fold(fields, |at, step| at.get(format!("f:{step}")))
+        .is_some()
 }
 
 pub fn is_applied(metadata: &ObjectMeta, path: &FieldPath) -> bool {
@@ -74,9 +89,11 @@ pub fn is_applied(metadata: &ObjectMeta, path: &FieldPath) -> bool {
 /// Whether kube-controller-manager has taken the count, which it does only for a HorizontalPodAutoscaler.
 pub fn is_autoscaled(metadata: &ObjectMeta, count: &FieldPath) -> bool {
     let scales = |entry: &ManagedFieldsEntry| {
-        (entry.manager.as_deref(), entry.subresource.as_deref()) == (Some("kube-controller-manager"), Some("scale"))
+        (entry.manager.as_deref(), entry.subresource.as_deref())
+            == (Some("kube-controller-manager"), Some("scale"))
     };
-    !is_applied(metadata, count) && entries(metadata).any(|(entry, fields)| scales(entry) && lists(fields, count))
+    !is_applied(metadata, count)
+        && entries(metadata).any(|(entry, fields)| scales(entry) && lists(fields, count))
 }
 
 /// The entries without those that share a field with Skerry's, if there are any. A shared field would stay in the
@@ -84,19 +101,29 @@ pub fn is_autoscaled(metadata: &ObjectMeta, count: &FieldPath) -> bool {
 pub fn without_sharers(metadata: &ObjectMeta) -> Option<Vec<&ManagedFieldsEntry>> {
     fn overlap(a: &Value, b: &Value) -> bool {
         let mut below = a.as_object().into_iter().flatten();
-        is_leaf(a) && is_leaf(b) || below.any(|(step, a)| b.get(step).is_some_and(|b| overlap(a, b)))
+        is_leaf(a) && is_leaf(b)
+            || below.any(|(step, a)| b.get(step).is_some_and(|b| overlap(a, b)))
     }
     let own = ours(metadata)?;
-    let stays =
-        |entry: &ManagedFieldsEntry, fields| is_ours(entry) || entry.subresource.is_some() || !overlap(own, fields);
-    let kept = Vec::from_iter(entries(metadata).filter(|(entry, fields)| stays(entry, fields)).map(|(entry, _)| entry));
+    let stays = |entry: &ManagedFieldsEntry, fields| {
+        is_ours(entry) || entry.subresource.is_some() || !overlap(own, fields)
+    };
+    let kept = Vec::from_iter(
+        entries(metadata)
+            .filter(|(entry, fields)| stays(entry, fields))
+            .map(|(entry, _)| entry),
+    );
     (kept.len() < entries(metadata).count()).then_some(kept)
 }
 
 /// `None` if every field of `manifest` is still Skerry's. Otherwise, those that are not and now have another value.
 pub fn lost(manifest: &Value, metadata: &ObjectMeta, live: &Value) -> Option<Vec<DriftedField>> {
     let mut lost = Vec::new();
-    Cursor { path: String::new(), owners: Owners::of(metadata) }.walk(manifest, live, &mut lost);
+    Cursor {
+        path: String::new(),
+        owners: Owners::of(metadata),
+    }
+    .walk(manifest, live, &mut lost);
     (!lost.is_empty()).then(|| lost.into_iter().flatten().take(FIELDS_KEPT).collect())
 }
 
@@ -104,12 +131,15 @@ pub fn lost(manifest: &Value, metadata: &ObjectMeta, live: &Value) -> Option<Vec
 pub fn difference(a: &Value, b: &Value) -> Option<String> {
     let below = match (a, b) {
         _ if a == b => return None,
-        (Value::Object(x), Value::Object(y)) => {
-            x.keys().chain(y.keys()).find_map(|name| Some(format!(".{name}{}", difference(&a[name], &b[name])?)))
-        }
-        (Value::Array(x), Value::Array(y)) => {
-            x.iter().zip(y).enumerate().find_map(|(i, (x, y))| Some(format!("[{i}]{}", difference(x, y)?)))
-        }
+        (Value::Object(x), Value::Object(y)) => x
+            .keys()
+            .chain(y.keys())
+            .find_map(|name| Some(format!(".{name}{}", difference(&a[name], &b[name])?))),
+        (Value::Array(x), Value::Array(y)) => x
+            .iter()
+            .zip(y)
+            .enumerate()
+            .find_map(|(i, (x, y))| Some(format!("[{i}]{}", difference(x, y)?))),
         _ => None,
     };
     below.or(Some(String::new()))
@@ -132,26 +162,53 @@ impl Cursor<'_> {
         if is_empty || is_whole || IDENTITY.contains(&self.path.as_str()) {
             return;
         }
-        let taker = self.owners.others.iter().find(|(_, fields)| is_leaf(fields));
+        let taker = self
+            .owners
+            .others
+            .iter()
+            .find(|(_, fields)| is_leaf(fields));
         let is_gone = self.owners.is_unowned() && self.path != "metadata";
         match wanted {
             _ if self.owners.own.is_none() && (is_gone || taker.is_some()) => {
-                let field = DriftedField { path: self.path.clone(), manager: taker.map_or("", |it| it.0).into() };
+                let field = DriftedField {
+                    path: self.path.clone(),
+                    manager: taker.map_or("", |it| it.0).into(),
+                };
                 lost.push(Some(field).filter(|_| !satisfies(live, wanted)));
             }
             Value::Object(fields) => {
                 for (name, field) in fields {
-                    let path = if self.path.is_empty() { name.clone() } else { format!("{}.{name}", self.path) };
-                    Self { path, owners: self.owners.field(name) }.walk(field, &live[name], lost);
+                    let path = if self.path.is_empty() {
+                        name.clone()
+                    } else {
+                        format!("{}.{name}", self.path)
+                    };
+                    Self {
+                        path,
+                        owners: self.owners.field(name),
+                    }
+                    .walk(field, &live[name], lost);
                 }
             }
             Value::Array(items) => {
                 for (i, item) in items.iter().enumerate() {
-                    let which = item["name"].as_str().map_or_else(|| i.to_string(), |name| format!("name={name}"));
-                    let namesake = live.as_array().and_then(|all| all.iter().find(|it| it["name"] == item["name"]));
-                    let live = if item["name"].is_null() { &live[i] } else { namesake.unwrap_or(&Value::Null) };
+                    let which = item["name"]
+                        .as_str()
+                        .map_or_else(|| i.to_string(), |name| format!("name={name}"));
+                    let namesake = live
+                        .as_array()
+                        .and_then(|all| all.iter().find(|it| it["name"] == item["name"]));
+                    let live = if item["name"].is_null() {
+                        &live[i]
+                    } else {
+                        namesake.unwrap_or(&Value::Null)
+                    };
                     let path = format!("{}[{which}]", self.path);
-                    Self { path, owners: self.owners.item(item) }.walk(item, live, lost);
+                    Self {
+                        path,
+                        owners: self.owners.item(item),
+                    }
+                    .walk(item, live, lost);
                 }
             }
             _ => {}

@@ -27,8 +27,12 @@ const ANNOTATIONS: [&str; 9] = [
     "volume.kubernetes.io/selected-node",
 ];
 
-const JOB_LABELS: [&str; 4] =
-    ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
+const JOB_LABELS: [&str; 4] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
 
 /// The uid of the object whose controller made this one.
 pub(crate) fn controller(manifest: &Value) -> Option<&str> {
@@ -41,10 +45,17 @@ pub(crate) fn strip(key: &ObjectKey, manifest: &mut Value) {
     let exported = manifest["metadata"].get("uid").is_some();
     match (key.group(), key.kind()) {
         ("", "Service") if exported && manifest["spec"]["clusterIP"] != "None" => {
-            remove(manifest, "/spec", &["clusterIP", "clusterIPs", "healthCheckNodePort"]);
+            remove(
+                manifest,
+                "/spec",
+                &["clusterIP", "clusterIPs", "healthCheckNodePort"],
+            );
         }
         ("", "PersistentVolumeClaim") if exported => {
-            if manifest["metadata"]["annotations"].get("pv.kubernetes.io/bound-by-controller").is_some() {
+            if manifest["metadata"]["annotations"]
+                .get("pv.kubernetes.io/bound-by-controller")
+                .is_some()
+            {
                 remove(manifest, "/spec", &["volumeName"]);
             }
             remove(manifest, "/metadata", &["finalizers"]);
@@ -61,7 +72,12 @@ pub(crate) fn strip(key: &ObjectKey, manifest: &mut Value) {
     remove(manifest, "/metadata", &METADATA);
     remove_keys(manifest, "/metadata", "annotations", &ANNOTATIONS);
     remove_keys(manifest, "/metadata", "annotations", &marker::ANNOTATIONS);
-    remove_keys(manifest, "/metadata", "labels", &[marker::INSTALLATION_LABEL]);
+    remove_keys(
+        manifest,
+        "/metadata",
+        "labels",
+        &[marker::INSTALLATION_LABEL],
+    );
 }
 
 fn remove(manifest: &mut Value, pointer: &str, names: &[&str]) {
@@ -73,8 +89,12 @@ fn remove(manifest: &mut Value, pointer: &str, names: &[&str]) {
 /// Removes keys from a map, and the map too if that empties it.
 fn remove_keys(manifest: &mut Value, parent: &str, map: &str, names: &[&str]) {
     let pointer = format!("{parent}/{map}");
-    let size =
-        |manifest: &Value| manifest.pointer(&pointer).and_then(Value::as_object).map_or(0, |fields| fields.len());
+    let size = |manifest: &Value| {
+        manifest
+            .pointer(&pointer)
+            .and_then(Value::as_object)
+            .map_or(0, |fields| fields.len())
+    };
     let before = size(manifest);
     remove(manifest, &pointer, names);
     if before > 0 && size(manifest) == 0 {

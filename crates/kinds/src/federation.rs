@@ -32,19 +32,51 @@ struct Entry {
 impl Preferences {
     fn rules(mut self, selector: Selector) -> Result<ReplicaRules, Invalid> {
         if self.clusters.is_empty() {
-            self.clusters.insert("*".into(), Entry { weight: 1, ..Entry::default() });
+            self.clusters.insert(
+                "*".into(),
+                Entry {
+                    weight: 1,
+                    ..Entry::default()
+                },
+            );
         }
         let rest = self.clusters.remove_entry("*");
-        let preference = |(name, Entry { weight, min_replicas: min, max_replicas: max }): (String, Entry)| {
+        let preference = |(
+            name,
+            Entry {
+                weight,
+                min_replicas: min,
+                max_replicas: max,
+            },
+        ): (String, Entry)| {
             let at = format!("clusters.{name}");
             if let Some(max) = max.filter(|max| min > *max) {
-                return Err(Invalid::at(at + ".minReplicas", format!("{min} is above maxReplicas ({max})")));
+                return Err(Invalid::at(
+                    at + ".minReplicas",
+                    format!("{min} is above maxReplicas ({max})"),
+                ));
             }
-            let names = (name != "*").then(|| name.parse()).transpose().map_err(|error| Invalid::at(at, error))?;
-            let clusters = ClusterMatch { selector: selector.clone(), names: Vec::from_iter(names) };
-            Ok(Preference { clusters, weight: Some(weight), min, max })
+            let names = (name != "*")
+                .then(|| name.parse())
+                .transpose()
+                .map_err(|error| Invalid::at(at, error))?;
+            let clusters = ClusterMatch {
+                selector: selector.clone(),
+                names: Vec::from_iter(names),
+            };
+            Ok(Preference {
+                clusters,
+                weight: Some(weight),
+                min,
+                max,
+            })
         };
-        let preferences = self.clusters.into_iter().chain(rest).map(preference).collect::<Result<_, _>>()?;
+        let preferences = self
+            .clusters
+            .into_iter()
+            .chain(rest)
+            .map(preference)
+            .collect::<Result<_, _>>()?;
         Ok(ReplicaRules {
             strategy: Some(Strategy::KubeFed),
             preferences,
@@ -56,9 +88,14 @@ impl Preferences {
 
 /// Go matches field names in any case, and skips those that it does not know.
 fn as_go_reads(object: &Value, fields: &[&str]) -> Value {
-    let Some(object) = object.as_object() else { return object.clone() };
+    let Some(object) = object.as_object() else {
+        return object.clone();
+    };
     let known = |name: &str| fields.iter().find(|field| field.eq_ignore_ascii_case(name));
-    object.iter().filter_map(|(name, value)| Some((*known(name)?, value.clone()))).collect()
+    object
+        .iter()
+        .filter_map(|(name, value)| Some((*known(name)?, value.clone())))
+        .collect()
 }
 
 fn annotation<T>(
@@ -67,12 +104,15 @@ fn annotation<T>(
     read: impl Fn(Value) -> Result<T, Invalid>,
 ) -> Result<Option<T>, Invalid> {
     let parse = |text: &str| {
-        let mut json = documents::from_json(text.as_bytes()).map_err(|error| Invalid::at("", error))?;
+        let mut json =
+            documents::from_json(text.as_bytes()).map_err(|error| Invalid::at("", error))?;
         documents::strip_nulls(&mut json);
         read(json)
     };
     let text = manifest["metadata"]["annotations"][name].as_str();
-    text.map(parse).transpose().map_err(|invalid| invalid.under(&format!("metadata.annotations[{name}]")))
+    text.map(parse)
+        .transpose()
+        .map_err(|invalid| invalid.under(&format!("metadata.annotations[{name}]")))
 }
 
 fn cluster_selector(manifest: &Value) -> Result<Option<Selector>, Invalid> {
@@ -91,16 +131,23 @@ fn cluster_selector(manifest: &Value) -> Result<Option<Selector>, Invalid> {
         entry
     };
     annotation(manifest, SELECTOR, |json| {
-        let entries = json.as_array().map_or(json.clone(), |entries| entries.iter().map(requirement).collect());
-        let selector =
-            Selector { match_expressions: invalid::typed::<Vec<Requirement>>(&entries)?, ..Selector::default() };
+        let entries = json.as_array().map_or(json.clone(), |entries| {
+            entries.iter().map(requirement).collect()
+        });
+        let selector = Selector {
+            match_expressions: invalid::typed::<Vec<Requirement>>(&entries)?,
+            ..Selector::default()
+        };
         selector.validate().map(|()| selector)
     })
 }
 
 /// Whether a manifest has an annotation that Federation acted on and Skerry does not.
 pub(crate) fn has_ignored(manifest: &Value, is_workload: bool) -> bool {
-    let names = ["federation.kubernetes.io/job-preferences", "federation.kubernetes.io/hpa-target-cluster-list"];
+    let names = [
+        "federation.kubernetes.io/job-preferences",
+        "federation.kubernetes.io/hpa-target-cluster-list",
+    ];
     let mut names = names.into_iter().chain((!is_workload).then_some(SELECTOR));
     names.any(|name| manifest["metadata"]["annotations"].get(name).is_some())
 }
@@ -115,15 +162,21 @@ pub fn annotated(key: &ObjectKey, manifest: &Value) -> Result<Option<ReplicaRule
     let selector = cluster_selector(manifest)?;
     let read = |json: Value| {
         let mut json = as_go_reads(&json, &["rebalance", "clusters"]);
-        for entry in
-            json.get_mut("clusters").and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut())
+        for entry in json
+            .get_mut("clusters")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|map| map.values_mut())
         {
             *entry = as_go_reads(entry, &["weight", "minReplicas", "maxReplicas"]);
         }
         invalid::typed::<Preferences>(&json)?.rules(selector.clone().unwrap_or_default())
     };
     let stated = name.map_or(Ok(None), |name| annotation(manifest, name, read))?;
-    stated.map(Ok).or_else(|| selector.map(|selector| Preferences::default().rules(selector))).transpose()
+    stated
+        .map(Ok)
+        .or_else(|| selector.map(|selector| Preferences::default().rules(selector)))
+        .transpose()
 }
 
 /// A ReplicaSchedulingPreference: rules for one workload, and its count.
@@ -157,24 +210,46 @@ impl SchedulingPreference {
     }
 
     /// `find` gives the manifest of the workload with a kind and a name.
-    pub fn parse<'a>(manifest: &Value, find: impl Fn(&str, &str) -> Option<&'a Value>) -> Result<Self, Invalid> {
+    pub fn parse<'a>(
+        manifest: &Value,
+        find: impl Fn(&str, &str) -> Option<&'a Value>,
+    ) -> Result<Self, Invalid> {
         let mut spec = manifest["spec"].clone();
         documents::strip_nulls(&mut spec);
-        let spec: PreferenceSpec = invalid::typed(&spec).map_err(|invalid| invalid.under("spec"))?;
-        let name = manifest["metadata"]["name"].as_str().ok_or_else(|| Invalid::at("metadata.name", "required"))?;
+        let spec: PreferenceSpec =
+            invalid::typed(&spec).map_err(|invalid| invalid.under("spec"))?;
+        let name = manifest["metadata"]["name"]
+            .as_str()
+            .ok_or_else(|| Invalid::at("metadata.name", "required"))?;
         let kind = match spec.target_kind {
             TargetKind::FederatedDeployment => "Deployment",
             TargetKind::FederatedReplicaSet => "ReplicaSet",
         };
-        let absent =
-            || Invalid::at("metadata.name", format!("there is no {kind} of this name and namespace among the files"));
+        let absent = || {
+            Invalid::at(
+                "metadata.name",
+                format!("there is no {kind} of this name and namespace among the files"),
+            )
+        };
         let selector = cluster_selector(find(kind, name).ok_or_else(absent)?)?;
-        let selector = selector.filter(|_| spec.intersect_with_cluster_selector).unwrap_or_default();
-        let replicas = Preferences { rebalance: spec.rebalance, clusters: spec.clusters }.rules(selector);
+        let selector = selector
+            .filter(|_| spec.intersect_with_cluster_selector)
+            .unwrap_or_default();
+        let replicas = Preferences {
+            rebalance: spec.rebalance,
+            clusters: spec.clusters,
+        }
+        .rules(selector);
         let replicas = replicas.map_err(|invalid| invalid.under("spec"))?;
         Ok(Self {
-            rules: WorkloadRules { kind: kind.into(), name: name.into(), replicas, ..WorkloadRules::default() },
-            total: replica_count(Some(spec.total_replicas)).map_err(|invalid| invalid.under("spec.totalReplicas"))?,
+            rules: WorkloadRules {
+                kind: kind.into(),
+                name: name.into(),
+                replicas,
+                ..WorkloadRules::default()
+            },
+            total: replica_count(Some(spec.total_replicas))
+                .map_err(|invalid| invalid.under("spec.totalReplicas"))?,
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::{accept::Manifest, table};
 
 /// `is_cluster_scoped` tells what the members say of a kind. An object that the `former` revision has keeps the key
 /// that it has there, since a new key would be a new object to place, and an old one to prune.
-pub fn settle(
+pub fn resolve_keys(
     manifests: Vec<Manifest>,
     former: &[RevisionObject],
     is_cluster_scoped: impl Fn(&ObjectRef) -> bool,
@@ -18,9 +18,13 @@ pub fn settle(
     let mut settled = BTreeMap::new();
     for mut manifest in manifests {
         let given = &manifest.object.key;
-        if given.namespace().is_empty() || table::of(given).is_custom() && is_cluster_scoped(&manifest.object) {
+        if given.namespace().is_empty()
+            || table::of(given).is_custom() && is_cluster_scoped(&manifest.object)
+        {
             let global = given.without_namespace();
-            let key = former_keys.get(&global).map_or(global, |known| (*known).clone());
+            let key = former_keys
+                .get(&global)
+                .map_or(global, |known| (*known).clone());
             rename(&mut manifest, key);
         }
         let key = manifest.object.key.clone();

@@ -5,7 +5,7 @@ use serde_json::Value;
 use skerry_model::{
     ObjectKey,
     application::RevisionObject,
-    kind_rule::{FieldPath, KindRule, KindRules, Shape},
+    kind_rule::{FieldPath, KindRule, KindRules, WorkloadPaths},
     run::RunState,
     status::{Health, State},
 };
@@ -22,44 +22,75 @@ use crate::{
 pub struct Interpreter<'a> {
     key: &'a ObjectKey,
     kind: &'static Kind,
-    shape: Option<&'a Shape>,
+    shape: Option<&'a WorkloadPaths>,
     /// The user's rule. Each field that it sets overrides that field of `shipped`.
     rule: Option<&'a KindRule>,
     shipped: Option<&'static KindRule>,
 }
 
 /// Where an object's replica count is, if it has one.
-pub fn count_path(key: &ObjectKey, shape: Option<&Shape>) -> Option<FieldPath> {
-    table::of(key).has_count().then(FieldPath::replicas).or_else(|| shape?.replicas.clone())
+pub fn count_path(key: &ObjectKey, shape: Option<&WorkloadPaths>) -> Option<FieldPath> {
+    table::of(key)
+        .has_count()
+        .then(FieldPath::replicas)
+        .or_else(|| shape?.replicas.clone())
 }
 
 /// A JSON pointer to an object's pod template, if it has one.
-pub fn template_pointer(key: &ObjectKey, shape: Option<&Shape>) -> Option<String> {
-    let custom = || Some(format!("/{}", shape?.template.as_ref()?.as_str().replace('.', "/")));
+pub fn template_pointer(key: &ObjectKey, shape: Option<&WorkloadPaths>) -> Option<String> {
+    let custom = || {
+        Some(format!(
+            "/{}",
+            shape?.template.as_ref()?.as_str().replace('.', "/")
+        ))
+    };
     table::of(key).template.map(Into::into).or_else(custom)
 }
 
 fn whole(value: &Value) -> Option<u32> {
-    value.as_u64().map(|count| u32::try_from(count).unwrap_or(u32::MAX))
+    value
+        .as_u64()
+        .map(|count| u32::try_from(count).unwrap_or(u32::MAX))
 }
 
 impl<'a> Interpreter<'a> {
-    pub fn new(key: &'a ObjectKey, shape: Option<&'a Shape>, rule: Option<&'a KindRule>) -> Self {
+    pub fn new(
+        key: &'a ObjectKey,
+        shape: Option<&'a WorkloadPaths>,
+        rule: Option<&'a KindRule>,
+    ) -> Self {
         let kind = table::of(key);
-        let shipped = if kind.is_custom() { shipped::rule(key) } else { None };
-        Self { key, kind, shape, rule, shipped }
+        let shipped = if kind.is_custom() {
+            shipped::rule(key)
+        } else {
+            None
+        };
+        Self {
+            key,
+            kind,
+            shape,
+            rule,
+            shipped,
+        }
     }
 
     /// For measuring the conventions.
     #[must_use]
     pub fn without_shipped_rule(self) -> Self {
-        Self { shipped: None, ..self }
+        Self {
+            shipped: None,
+            ..self
+        }
     }
 
     pub fn of(entry: &'a RevisionObject, rules: &'a KindRules) -> Self {
         let key = &entry.object.key;
-        let rule = if rules.is_empty() { None } else { rules.get(&KindRule::name_for(key)) };
-        Self::new(key, entry.shape.as_deref(), rule)
+        let rule = if rules.is_empty() {
+            None
+        } else {
+            rules.get(&KindRule::name_for(key))
+        };
+        Self::new(key, entry.workload_paths.as_deref(), rule)
     }
 
     pub fn has_count(&self) -> bool {
@@ -67,13 +98,16 @@ impl<'a> Interpreter<'a> {
     }
 
     /// The count in the object's spec.
-    pub fn wanted(&self, object: &Value) -> Option<u32> {
+    pub fn spec_replicas(&self, object: &Value) -> Option<u32> {
         count_path(self.key, self.shape).map(|path| whole(path.get(object)).unwrap_or(1))
     }
 
     /// Whether the status speaks of the present spec.
-    pub fn caught_up(&self, object: &Value) -> bool {
-        match (object["metadata"]["generation"].as_i64(), observed_generation(&object["status"])) {
+    pub fn status_is_current(&self, object: &Value) -> bool {
+        match (
+            object["metadata"]["generation"].as_i64(),
+            observed_generation(&object["status"]),
+        ) {
             _ if matches!(self.kind.health, Check::NoStatus) => true,
             // An autoscaler reports a generation only when it next changes the count.
             _ if self.key.is("autoscaling", "HorizontalPodAutoscaler") => true,
@@ -82,11 +116,11 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    pub fn assess(&self, object: &Value) -> Health {
+    pub fn health(&self, object: &Value) -> Health {
         if object["metadata"].get("deletionTimestamp").is_some() {
             return waiting("it is being deleted");
         }
-        if !self.caught_up(object) {
+        if !self.status_is_current(object) {
             return waiting(UNSEEN);
         }
         match self.kind.health {
@@ -97,9 +131,11 @@ impl<'a> Interpreter<'a> {
     }
 
     fn assess_custom(&self, object: &Value) -> Health {
-        let wanted = self.wanted(object);
+        let wanted = self.spec_replicas(object);
         let ready = self.custom_ready(object);
-        let all_replicas_ready = wanted.zip(ready).is_some_and(|(wanted, ready)| ready >= wanted);
+        let all_replicas_ready = wanted
+            .zip(ready)
+            .is_some_and(|(wanted, ready)| ready >= wanted);
         let by_conventions = || conventions::assess(self.key.kind(), object, all_replicas_ready);
         let health = Expressions::of(self.rule, self.shipped).assess(object, by_conventions);
 
@@ -110,7 +146,9 @@ impl<'a> Interpreter<'a> {
         match (ready, self.custom_present(object)) {
             (Some(ready), _) if ready < wanted => waiting(format!("{ready} of {wanted} ready")),
             // That replicas exist does not show that they are ready, but too few shows that they are not.
-            (None, Some(present)) if present < wanted => waiting(format!("0 of {wanted} ready; {present} created")),
+            (None, Some(present)) if present < wanted => {
+                waiting(format!("0 of {wanted} ready; {present} created"))
+            }
             _ => health,
         }
     }
@@ -133,7 +171,9 @@ impl<'a> Interpreter<'a> {
         self.shape?;
         match self.ready_replicas_path() {
             Some(path) => Some(whole(path.get(object)).unwrap_or(0)),
-            None => ["availableReplicas", "readyReplicas"].into_iter().find_map(|it| whole(&object["status"][it])),
+            None => ["availableReplicas", "readyReplicas"]
+                .into_iter()
+                .find_map(|it| whole(&object["status"][it])),
         }
     }
 
@@ -146,11 +186,13 @@ impl<'a> Interpreter<'a> {
         if object["metadata"].get("deletionTimestamp").is_some() {
             return 0;
         }
-        let wanted = self.wanted(object).unwrap_or(assigned);
+        let wanted = self.spec_replicas(object).unwrap_or(assigned);
         if self.kind.has_count() {
-            return whole(&object["status"]["availableReplicas"]).unwrap_or(0).min(wanted);
+            return whole(&object["status"]["availableReplicas"])
+                .unwrap_or(0)
+                .min(wanted);
         }
-        match (self.assess(object).state, self.custom_ready(object)) {
+        match (self.health(object).state, self.custom_ready(object)) {
             (State::Applied, _) => 0,
             (_, Some(ready)) => ready.min(wanted),
             (State::Ready, None) => wanted,
@@ -171,7 +213,9 @@ impl<'a> Interpreter<'a> {
             true => copies.sums(ruled.chain(self.shape.and_then(|shape| shape.present.as_ref()))),
             false => copies.merge(self.kind.merge).into(),
         };
-        Some(merged).filter(|it| !copies.seen.is_empty() && it.as_object().is_some_and(|fields| !fields.is_empty()))
+        Some(merged).filter(|it| {
+            !copies.seen.is_empty() && it.as_object().is_some_and(|fields| !fields.is_empty())
+        })
     }
 }
 

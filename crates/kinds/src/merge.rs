@@ -43,7 +43,11 @@ impl Copies<'_> {
         for rule in rules {
             let (name, value): (&str, Value) = match *rule {
                 Merge::Sum(names) => {
-                    merged.extend(names.iter().map(|name| ((*name).into(), sum(self.field(name)))));
+                    merged.extend(
+                        names
+                            .iter()
+                            .map(|name| ((*name).into(), sum(self.field(name)))),
+                    );
                     continue;
                 }
                 Merge::Earliest(name) => (name, self.texts(name).min().into()),
@@ -52,12 +56,20 @@ impl Copies<'_> {
                     let all = self.complete && self.texts(name).count() == self.seen.len();
                     (name, self.texts(name).max().filter(|_| all).into())
                 }
-                Merge::Joined(name) => {
-                    (name, self.field(name).filter_map(Value::as_array).flatten().cloned().collect())
-                }
-                Merge::Worst(name, order) => {
-                    (name, self.texts(name).max_by_key(|found| order.iter().position(|it| it == found)).into())
-                }
+                Merge::Joined(name) => (
+                    name,
+                    self.field(name)
+                        .filter_map(Value::as_array)
+                        .flatten()
+                        .cloned()
+                        .collect(),
+                ),
+                Merge::Worst(name, order) => (
+                    name,
+                    self.texts(name)
+                        .max_by_key(|found| order.iter().position(|it| it == found))
+                        .into(),
+                ),
                 Merge::ByCluster(name) => {
                     let entries = self.seen.iter().flat_map(|(cluster, copy)| {
                         let entries = copy["status"][name].as_object().into_iter().flatten();
@@ -67,22 +79,35 @@ impl Copies<'_> {
                 }
                 Merge::Addresses => ("loadBalancer", self.addresses()),
             };
-            merged.extend((![Value::Null, json!([]), json!({})].contains(&value)).then(|| (name.into(), value)));
+            merged.extend(
+                (![Value::Null, json!([]), json!({})].contains(&value))
+                    .then(|| (name.into(), value)),
+            );
         }
         merged
     }
 
     fn addresses(&self) -> Value {
-        let addresses = self.field("loadBalancer").filter_map(|it| it["ingress"].as_array()).flatten();
-        let distinct: BTreeMap<_, _> = addresses.map(|address| (address.to_string(), address)).collect();
-        (!distinct.is_empty()).then(|| json!({"ingress": Vec::from_iter(distinct.values())})).into()
+        let addresses = self
+            .field("loadBalancer")
+            .filter_map(|it| it["ingress"].as_array())
+            .flatten();
+        let distinct: BTreeMap<_, _> = addresses
+            .map(|address| (address.to_string(), address))
+            .collect();
+        (!distinct.is_empty())
+            .then(|| json!({"ingress": Vec::from_iter(distinct.values())}))
+            .into()
     }
 
     /// A `status` that holds the sum of each of these fields.
     pub(crate) fn sums<'p>(&self, paths: impl IntoIterator<Item = &'p FieldPath>) -> Value {
         let mut merged = json!({});
         for path in paths {
-            path.set(&mut merged, sum(self.seen.iter().map(|(_, copy)| path.get(copy))));
+            path.set(
+                &mut merged,
+                sum(self.seen.iter().map(|(_, copy)| path.get(copy))),
+            );
         }
         merged["status"].take()
     }
@@ -90,8 +115,19 @@ impl Copies<'_> {
 
 fn sum<'a>(values: impl Iterator<Item = &'a Value>) -> Value {
     let numbers = Vec::from_iter(values.filter_map(Value::as_number));
-    let whole = numbers.iter().try_fold(0_i64, |sum, number| sum.checked_add(number.as_i64()?));
-    whole.map_or_else(|| numbers.iter().filter_map(|number| number.as_f64()).sum::<f64>().into(), Value::from)
+    let whole = numbers
+        .iter()
+        .try_fold(0_i64, |sum, number| sum.checked_add(number.as_i64()?));
+    whole.map_or_else(
+        || {
+            numbers
+                .iter()
+                .filter_map(|number| number.as_f64())
+                .sum::<f64>()
+                .into()
+        },
+        Value::from,
+    )
 }
 
 #[cfg(test)]
@@ -100,43 +136,63 @@ mod tests {
     use crate::table;
 
     fn merged(group: &str, kind: &str, statuses: [Value; 2]) -> Value {
-        let (names, copies) = (["a", "b"].map(|it| it.parse().unwrap()), statuses.map(|it| json!({"status": it})));
-        Copies { seen: names.iter().zip(&copies).collect(), complete: true }
-            .merge(table::lookup(group, kind).merge)
-            .into()
+        let (names, copies) = (
+            ["a", "b"].map(|it| it.parse().unwrap()),
+            statuses.map(|it| json!({"status": it})),
+        );
+        Copies {
+            seen: names.iter().zip(&copies).collect(),
+            complete: true,
+        }
+        .merge(table::lookup(group, kind).merge)
+        .into()
     }
 
     #[test]
     fn counts_are_summed_and_addresses_joined() {
-        let sets = [json!({"replicas": 6, "readyReplicas": 6}), json!({"replicas": 3})];
+        let sets = [
+            json!({"replicas": 6, "readyReplicas": 6}),
+            json!({"replicas": 3}),
+        ];
         assert_eq!(
             merged("apps", "ReplicaSet", sets),
             json!({"replicas": 9, "readyReplicas": 6, "availableReplicas": 0})
         );
-        let at =
-            |ips: &[&str]| json!({"loadBalancer": {"ingress": Vec::from_iter(ips.iter().map(|ip| json!({"ip": ip})))}});
+        let at = |ips: &[&str]| json!({"loadBalancer": {"ingress": Vec::from_iter(ips.iter().map(|ip| json!({"ip": ip})))}});
         let both = at(&["192.0.2.1", "192.0.2.2"]);
-        assert_eq!(merged("", "Service", [at(&["192.0.2.2"]), both.clone()]), both);
+        assert_eq!(
+            merged("", "Service", [at(&["192.0.2.2"]), both.clone()]),
+            both
+        );
     }
 
     #[test]
     fn a_job_is_complete_only_once_every_cluster_is() {
-        let done =
-            json!({"succeeded": 2, "startTime": "2026-01-01T00:00:05Z", "completionTime": "2026-01-01T00:01:00Z"});
+        let done = json!({"succeeded": 2, "startTime": "2026-01-01T00:00:05Z", "completionTime": "2026-01-01T00:01:00Z"});
         let running = json!({"active": 1, "startTime": "2026-01-01T00:00:00Z"});
-        let expected = json!({"active": 1, "succeeded": 2, "failed": 0, "startTime": "2026-01-01T00:00:00Z"});
+        let expected =
+            json!({"active": 1, "succeeded": 2, "failed": 0, "startTime": "2026-01-01T00:00:00Z"});
         assert_eq!(merged("batch", "Job", [done.clone(), running]), expected);
         let later = json!({"completionTime": "2026-01-01T00:02:00Z"});
-        assert_eq!(merged("batch", "Job", [done, later])["completionTime"], "2026-01-01T00:02:00Z");
+        assert_eq!(
+            merged("batch", "Job", [done, later])["completionTime"],
+            "2026-01-01T00:02:00Z"
+        );
     }
 
     #[test]
     fn lists_maps_and_phases_keep_their_shape() {
         let run = |name, time| json!({"active": [{"name": name}], "lastScheduleTime": time});
         let expected = json!({"active": [{"name": "x"}, {"name": "y"}], "lastScheduleTime": "2"});
-        assert_eq!(merged("batch", "CronJob", [run("x", "2"), run("y", "1")]), expected);
+        assert_eq!(
+            merged("batch", "CronJob", [run("x", "2"), run("y", "1")]),
+            expected
+        );
         let claims = ["Pending", "Bound"].map(|phase| json!({"phase": phase}));
-        assert_eq!(merged("", "PersistentVolumeClaim", claims), json!({"phase": "Pending"}));
+        assert_eq!(
+            merged("", "PersistentVolumeClaim", claims),
+            json!({"phase": "Pending"})
+        );
         let budgets = ["1", "2"].map(|time| json!({"disruptedPods": {"web-0": time}}));
         assert_eq!(
             merged("policy", "PodDisruptionBudget", budgets)["disruptedPods"],

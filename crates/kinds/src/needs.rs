@@ -13,7 +13,8 @@ const OVERDUE: SignedDuration = SignedDuration::from_secs(30);
 
 /// Whether a pod could need an object of this kind.
 pub fn may_be_needed(key: &ObjectKey) -> bool {
-    let is_setting = key.group().is_empty() && ["ConfigMap", "Secret", "ServiceAccount"].contains(&key.kind());
+    let is_setting =
+        key.group().is_empty() && ["ConfigMap", "Secret", "ServiceAccount"].contains(&key.kind());
     is_setting || table::of(key).is_custom()
 }
 
@@ -27,13 +28,18 @@ pub fn may_run_pods(key: &ObjectKey) -> bool {
 pub fn belongs_to(pod: &Value, workload: &ObjectKey) -> bool {
     let is_custom = table::of(workload).is_custom();
     pods::owners(pod).iter().any(|owner| {
-        owner == workload || is_custom && owner.name() == workload.name() && owner.namespace() == workload.namespace()
+        owner == workload
+            || is_custom
+                && owner.name() == workload.name()
+                && owner.namespace() == workload.namespace()
     })
 }
 
 /// Whether a pod's containers may still be running.
 pub fn is_alive(pod: &Value, now: Timestamp) -> bool {
-    let deadline = pod["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let deadline = pod["metadata"]["deletionTimestamp"]
+        .as_str()
+        .and_then(|time| time.parse::<Timestamp>().ok());
     let has_ended = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
     !has_ended && deadline.is_none_or(|deadline| now.duration_since(deadline) < OVERDUE)
 }
@@ -45,7 +51,11 @@ pub fn is_needed_by(pod: &Value, key: &ObjectKey) -> bool {
     if pod["metadata"]["namespace"] != key.namespace() {
         return false;
     }
-    let kind = if table::of(key).is_custom() { "Secret" } else { key.kind() };
+    let kind = if table::of(key).is_custom() {
+        "Secret"
+    } else {
+        key.kind()
+    };
     references(&pod["spec"]).contains(&(kind, key.name()))
 }
 
@@ -102,7 +112,8 @@ pub fn is_in_the_way(old: &Value, manifest: &Value, refusal: &str) -> bool {
     if manifest["kind"] == "Service" && !allocations(old).is_disjoint(&allocations(manifest)) {
         return true;
     }
-    let [namespace, name] = ["namespace", "name"].map(|field| old["metadata"][field].as_str().unwrap_or_default());
+    let [namespace, name] =
+        ["namespace", "name"].map(|field| old["metadata"][field].as_str().unwrap_or_default());
     let full_name = format!("{namespace}/{name}");
     refusal.split([' ', '"', ',']).any(|word| word == full_name)
 }
@@ -112,7 +123,9 @@ fn allocations(service: &Value) -> BTreeSet<String> {
     let spec = &service["spec"];
     let node_ports = items(&spec["ports"]).map(|port| &port["nodePort"]);
     let all = node_ports.chain([&spec["healthCheckNodePort"], &spec["clusterIP"]]);
-    all.filter(|value| !value.is_null() && *value != "None").map(Value::to_string).collect()
+    all.filter(|value| !value.is_null() && *value != "None")
+        .map(Value::to_string)
+        .collect()
 }
 
 #[cfg(test)]
@@ -128,15 +141,25 @@ mod tests {
             "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "password", "key": "a"}}}],
         });
         let volumes = json!([{"name": "tls", "secret": {"secretName": "serving"}}]);
-        let spec = json!({"containers": [container], "volumes": volumes, "serviceAccountName": "web"});
+        let spec =
+            json!({"containers": [container], "volumes": volumes, "serviceAccountName": "web"});
         let pod = json!({"metadata": {"namespace": "shop"}, "spec": spec});
         let needs = |key: &str| is_needed_by(&pod, &key.parse().unwrap());
-        for key in ["/ConfigMap/shop/env", "/Secret/shop/password", "/Secret/shop/serving", "/ServiceAccount/shop/web"]
-        {
+        for key in [
+            "/ConfigMap/shop/env",
+            "/Secret/shop/password",
+            "/Secret/shop/serving",
+            "/ServiceAccount/shop/web",
+        ] {
             assert!(needs(key), "{key}");
         }
         assert!(needs("external-secrets.io/ExternalSecret/shop/password"));
-        for key in ["/ConfigMap/shop/extra", "/Secret/shop/env", "/Secret/shop/tls", "/ConfigMap/other/env"] {
+        for key in [
+            "/ConfigMap/shop/extra",
+            "/Secret/shop/env",
+            "/Secret/shop/tls",
+            "/ConfigMap/other/env",
+        ] {
             assert!(!needs(key), "{key}");
         }
     }
@@ -144,10 +167,23 @@ mod tests {
     #[test]
     fn only_the_object_that_holds_what_was_refused_is_in_the_way() {
         let service = |port| json!({"kind": "Service", "spec": {"ports": [{"nodePort": port}]}});
-        assert!(is_in_the_way(&service(30080), &service(30080), "provided port is already allocated"));
-        assert!(!is_in_the_way(&service(30081), &service(30080), "provided port is already allocated"));
-        assert!(!is_in_the_way(&service(30080), &service(30080), "spec.type: Unsupported value"));
-        let ingress = |name| json!({"kind": "Ingress", "metadata": {"namespace": "shop", "name": name}});
+        assert!(is_in_the_way(
+            &service(30080),
+            &service(30080),
+            "provided port is already allocated"
+        ));
+        assert!(!is_in_the_way(
+            &service(30081),
+            &service(30080),
+            "provided port is already allocated"
+        ));
+        assert!(!is_in_the_way(
+            &service(30080),
+            &service(30080),
+            "spec.type: Unsupported value"
+        ));
+        let ingress =
+            |name| json!({"kind": "Ingress", "metadata": {"namespace": "shop", "name": name}});
         let refusal = r#"host "a.example" and path "/" is already defined in ingress shop/web-old"#;
         assert!(is_in_the_way(&ingress("web-old"), &ingress("new"), refusal));
         assert!(!is_in_the_way(&ingress("web"), &ingress("new"), refusal));

@@ -83,7 +83,11 @@ const REMOVING: &[&str] = &[
 /// A custom kind may have the name of a built-in one, as Knative's Service does.
 fn position(kinds: &[&str], key: &ObjectKey) -> Option<usize> {
     let position = kinds.iter().position(|kind| *kind == key.kind())?;
-    if table::of(key).is_custom() { None } else { Some(position) }
+    if table::of(key).is_custom() {
+        None
+    } else {
+        Some(position)
+    }
 }
 
 /// Lower goes first. Custom resources go last.

@@ -8,22 +8,28 @@ pub fn state(live: &Value) -> (RunState, String) {
     let status = &live["status"];
     for condition in status["conditions"].as_array().into_iter().flatten() {
         match condition["type"].as_str() {
-            Some("Complete") if condition["status"] == "True" => return (RunState::Succeeded, String::new()),
-            Some("Failed") if condition["status"] == "True" => return (RunState::Failed, reason(condition)),
+            Some("Complete") if condition["status"] == "True" => {
+                return (RunState::Succeeded, String::new());
+            }
+            Some("Failed") if condition["status"] == "True" => {
+                return (RunState::Failed, reason(condition));
+            }
             _ => {}
         }
     }
     match status["phase"].as_str() {
         Some("Succeeded") => (RunState::Succeeded, String::new()),
         Some("Failed") => (RunState::Failed, pod_failure(status)),
-        _ if live["metadata"].get("deletionTimestamp").is_some() => (RunState::Unknown, String::new()),
+        _ if live["metadata"].get("deletionTimestamp").is_some() => {
+            (RunState::Unknown, String::new())
+        }
         _ => (RunState::Running, String::new()),
     }
 }
 
 fn reason(source: &Value) -> String {
     let said = source["message"].as_str().or(source["reason"].as_str());
-    text::foreign(said.unwrap_or("no reason was given"))
+    text::sanitize(said.unwrap_or("no reason was given"))
 }
 
 fn pod_failure(status: &Value) -> String {
@@ -31,7 +37,7 @@ fn pod_failure(status: &Value) -> String {
         for container in status[list].as_array().into_iter().flatten() {
             if let Some(code @ 1..) = container["state"]["terminated"]["exitCode"].as_i64() {
                 let name = container["name"].as_str().unwrap_or_default();
-                return text::foreign(&format!("the container {name} exited with {code}"));
+                return text::sanitize(&format!("the container {name} exited with {code}"));
             }
         }
     }
@@ -49,7 +55,10 @@ pub fn hold_until_recorded(key: &ObjectKey, manifest: &mut Value) {
     if !key.is("batch", "Job") || manifest["spec"].get("ttlSecondsAfterFinished").is_none() {
         return;
     }
-    let mut finalizers = manifest["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    let mut finalizers = manifest["metadata"]["finalizers"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
     finalizers.retain(|finalizer| finalizer != OUTCOME_FINALIZER);
     finalizers.push(OUTCOME_FINALIZER.into());
     manifest["metadata"]["finalizers"] = finalizers.into();

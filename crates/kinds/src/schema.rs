@@ -15,11 +15,23 @@ pub(crate) type Schema = fn() -> Arc<Value>;
 
 pub(crate) fn of<K: schemars::JsonSchema>() -> Arc<Value> {
     static BUILT: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
-    BUILT.lock().entry(K::schema_name().into()).or_insert_with(|| Arc::new(schemars::schema_for!(K).into())).clone()
+    BUILT
+        .lock()
+        .entry(K::schema_name().into())
+        .or_insert_with(|| Arc::new(schemars::schema_for!(K).into()))
+        .clone()
 }
 
-pub(crate) fn check(schema: &Value, manifest: &Value, allow_unknown_fields: bool) -> Result<(), Invalid> {
-    Walk { definitions: &schema["$defs"], allow_unknown_fields }.value(schema, manifest)
+pub(crate) fn check(
+    schema: &Value,
+    manifest: &Value,
+    allow_unknown_fields: bool,
+) -> Result<(), Invalid> {
+    Walk {
+        definitions: &schema["$defs"],
+        allow_unknown_fields,
+    }
+    .value(schema, manifest)
 }
 
 struct Walk<'a> {
@@ -29,9 +41,14 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn value(&self, schema: &Value, value: &Value) -> Result<(), Invalid> {
-        if let Some(name) = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next()) {
+        if let Some(name) = schema["$ref"]
+            .as_str()
+            .and_then(|reference| reference.rsplit('/').next())
+        {
             return match name.rsplit('.').next() {
-                Some("Quantity") => Quantity::from_json(value).map(drop).map_err(|error| Invalid::at("", error)),
+                Some("Quantity") => Quantity::from_json(value)
+                    .map(drop)
+                    .map_err(|error| Invalid::at("", error)),
                 Some("IntOrString") if value.is_i64() || value.is_string() => Ok(()),
                 Some("IntOrString") => Err(mismatch("an integer or a string", value)),
                 _ => self.value(&self.definitions[name], value),
@@ -75,9 +92,16 @@ impl Walk<'_> {
             Some(schema) => self.value(schema, value),
             None if self.allow_unknown_fields => Ok(()),
             None => {
-                let hint = Some(text::suggestion(name, known.keys().map(String::as_str))).filter(|h| !h.is_empty());
-                let newer = || " in Kubernetes 1.34; if your clusters know it, use --allow-unknown-fields".into();
-                Err(Invalid::at("", format!("unknown field{}", hint.unwrap_or_else(newer))))
+                let hint = Some(text::suggestion(name, known.keys().map(String::as_str)))
+                    .filter(|h| !h.is_empty());
+                let newer = || {
+                    " in Kubernetes 1.34; if your clusters know it, use --allow-unknown-fields"
+                        .into()
+                };
+                Err(Invalid::at(
+                    "",
+                    format!("unknown field{}", hint.unwrap_or_else(newer)),
+                ))
             }
         }
     }
@@ -94,5 +118,11 @@ fn mismatch(expected: &str, value: &Value) -> Invalid {
         Value::Object(_) => "a mapping",
     };
     let unquoted = expected == "a string" && (value.is_number() || value.is_boolean());
-    Invalid::at("", format!("expected {expected}, found {found}{}", if unquoted { "; put it in quotes" } else { "" }))
+    Invalid::at(
+        "",
+        format!(
+            "expected {expected}, found {found}{}",
+            if unquoted { "; put it in quotes" } else { "" }
+        ),
+    )
 }

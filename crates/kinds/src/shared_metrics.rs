@@ -21,7 +21,11 @@ const SOURCES: [&str; 2] = ["external", "object"];
 /// The names of the metrics from this source that have an `AverageValue` target.
 fn averaged<'a>(autoscaler: &'a Value, source: &str) -> Vec<&'a str> {
     let mut names = Vec::new();
-    for metric in autoscaler["spec"]["metrics"].as_array().into_iter().flatten() {
+    for metric in autoscaler["spec"]["metrics"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
         if metric[source]["target"].get("averageValue").is_some() {
             names.extend(metric[source]["metric"]["name"].as_str());
         }
@@ -30,7 +34,9 @@ fn averaged<'a>(autoscaler: &'a Value, source: &str) -> Vec<&'a str> {
 }
 
 fn declared(autoscaler: &Value) -> Vec<String> {
-    let list = autoscaler["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+    let list = autoscaler["metadata"]["annotations"][ANNOTATION]
+        .as_str()
+        .unwrap_or_default();
     let mut names = Vec::new();
     for name in list.split(',').map(str::trim) {
         match name {
@@ -51,7 +57,9 @@ pub fn has_default(manifest: &Manifest) -> bool {
 /// What an autoscaler may have been before it was given the default: it had empty annotations, or none.
 pub fn forms_without_default(autoscaler: &Value) -> Vec<Value> {
     let mut body = autoscaler.clone();
-    let Some(annotations) = body["metadata"]["annotations"].as_object_mut() else { return Vec::new() };
+    let Some(annotations) = body["metadata"]["annotations"].as_object_mut() else {
+        return Vec::new();
+    };
     annotations.remove(ANNOTATION);
     if !annotations.is_empty() {
         return vec![body];
@@ -75,7 +83,11 @@ pub(crate) fn declare(manifests: &mut [Manifest]) -> Vec<String> {
     let keys = Vec::from_iter(manifests.iter().map(|manifest| manifest.object.key.clone()));
     let mut warnings = Vec::new();
     for Manifest { object, body, .. } in manifests {
-        if !fleet_wide::is_autoscaler(&object.key) || !keys.iter().any(|key| autoscaler::targets(&body["spec"], key)) {
+        if !fleet_wide::is_autoscaler(&object.key)
+            || !keys
+                .iter()
+                .any(|key| autoscaler::targets(&body["spec"], key))
+        {
             continue;
         }
         let label = object.key.label();
@@ -88,7 +100,10 @@ pub(crate) fn declare(manifests: &mut [Manifest]) -> Vec<String> {
             body["metadata"]["annotations"][ANNOTATION] = EVERY_EXTERNAL.into();
         }
         for name in declared(body) {
-            if !SOURCES.iter().any(|source| averaged(body, source).contains(&name.as_str())) {
+            if !SOURCES
+                .iter()
+                .any(|source| averaged(body, source).contains(&name.as_str()))
+            {
                 warnings.push(format!(
                     "{label}: {ANNOTATION} names {name}, which is no External or Object metric with an averageValue"
                 ));
@@ -104,14 +119,28 @@ pub(crate) fn divide(autoscaler: &mut Value, cluster_max: u64, fleet_max: u64) {
         return;
     }
     let shared = declared(autoscaler);
-    let Some(metrics) = autoscaler.pointer_mut("/spec/metrics").and_then(Value::as_array_mut) else { return };
+    let Some(metrics) = autoscaler
+        .pointer_mut("/spec/metrics")
+        .and_then(Value::as_array_mut)
+    else {
+        return;
+    };
     for metric in metrics {
         for source in SOURCES {
-            if !shared.iter().any(|name| metric[source]["metric"]["name"] == *name) {
+            if !shared
+                .iter()
+                .any(|name| metric[source]["metric"]["name"] == *name)
+            {
                 continue;
             }
-            let Ok(Quantity(target)) = Quantity::from_json(&metric[source]["target"]["averageValue"]) else { continue };
-            let Ok(target) = u128::try_from(target) else { continue };
+            let Ok(Quantity(target)) =
+                Quantity::from_json(&metric[source]["target"]["averageValue"])
+            else {
+                continue;
+            };
+            let Ok(target) = u128::try_from(target) else {
+                continue;
+            };
             let raised = (target * u128::from(fleet_max)).div_ceil(cluster_max.into());
             let raised = Quantity(raised.try_into().unwrap_or(i64::MAX));
             metric[source]["target"]["averageValue"] = raised.to_string().into();
@@ -130,7 +159,8 @@ mod tests {
     fn divided(annotations: Value) -> ([Value; 2], Vec<String>) {
         let target = json!({"type": "AverageValue", "averageValue": "30"});
         let ingress = json!({"kind": "Ingress", "name": "web"});
-        let hits = json!({"describedObject": ingress, "metric": {"name": "hits"}, "target": target});
+        let hits =
+            json!({"describedObject": ingress, "metric": {"name": "hits"}, "target": target});
         let spec = json!({
             "scaleTargetRef": {"apiVersion": "example.com/v1", "kind": "Worker", "name": "web"},
             "maxReplicas": 10,
@@ -145,12 +175,22 @@ mod tests {
             json!({"apiVersion": "autoscaling/v2", "kind": kind, "metadata": metadata, "spec": spec}),
             json!({"apiVersion": "example.com/v1", "kind": "Worker", "metadata": {"name": "web"}}),
         ];
-        let accepted = accept(&"default".parse().unwrap(), &objects.map(|it| it.to_string()), false).unwrap();
-        let mut body =
-            accepted.manifests.into_iter().find(|it| fleet_wide::is_autoscaler(&it.object.key)).unwrap().body;
+        let accepted = accept(
+            &"default".parse().unwrap(),
+            &objects.map(|it| it.to_string()),
+            false,
+        )
+        .unwrap();
+        let mut body = accepted
+            .manifests
+            .into_iter()
+            .find(|it| fleet_wide::is_autoscaler(&it.object.key))
+            .unwrap()
+            .body;
         divide(&mut body, 4, 10);
         let metrics = &body["spec"]["metrics"];
-        let targets = [&metrics[0]["external"], &metrics[1]["object"]].map(|it| it["target"]["averageValue"].clone());
+        let targets = [&metrics[0]["external"], &metrics[1]["object"]]
+            .map(|it| it["target"]["averageValue"].clone());
         (targets, accepted.warnings)
     }
 
@@ -158,13 +198,22 @@ mod tests {
     fn an_external_metric_is_shared_by_default_with_a_warning() {
         let (targets, warnings) = divided(json!({}));
         assert_eq!(targets, ["75", "30"]);
-        assert!(warnings[0].contains("queue is taken to be one metric for the whole fleet"), "{warnings:?}");
+        assert!(
+            warnings[0].contains("queue is taken to be one metric for the whole fleet"),
+            "{warnings:?}"
+        );
     }
 
     #[test]
     fn the_annotation_says_which_metrics_are_shared() {
-        assert_eq!(divided(json!({ANNOTATION: ""})), ([json!("30"), json!("30")], vec![]));
-        assert_eq!(divided(json!({ANNOTATION: "queue, hits"})), ([json!("75"), json!("75")], vec![]));
+        assert_eq!(
+            divided(json!({ANNOTATION: ""})),
+            ([json!("30"), json!("30")], vec![])
+        );
+        assert_eq!(
+            divided(json!({ANNOTATION: "queue, hits"})),
+            ([json!("75"), json!("75")], vec![])
+        );
         assert!(divided(json!({ANNOTATION: "qeueu"})).1[0].contains("names qeueu"));
     }
 }

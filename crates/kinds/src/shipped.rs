@@ -29,14 +29,19 @@ const ANY_KIND: &str = "*";
 static RULES: LazyLock<BTreeMap<String, BTreeMap<String, KindRule>>> = LazyLock::new(|| {
     let mut rules = BTreeMap::<String, BTreeMap<String, KindRule>>::new();
     for rule in FILES.into_iter().flat_map(parse) {
-        rules.entry(rule.group.clone()).or_default().insert(rule.kind.clone(), rule);
+        rules
+            .entry(rule.group.clone())
+            .or_default()
+            .insert(rule.kind.clone(), rule);
     }
     rules
 });
 
 fn parse(file: &str) -> Vec<KindRule> {
-    let mut documents = documents::read_values(file.as_bytes()).expect("a file of shipped rules is YAML");
-    serde_json::from_value(documents.remove(0).value).expect("a file of shipped rules is a list of kind rules")
+    let mut documents =
+        documents::read_values(file.as_bytes()).expect("a file of shipped rules is YAML");
+    serde_json::from_value(documents.remove(0).value)
+        .expect("a file of shipped rules is a list of kind rules")
 }
 
 /// The shipped rule for an object's kind.

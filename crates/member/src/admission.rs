@@ -38,9 +38,15 @@ impl Member {
         let kind = ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&());
         let pod = DynamicObject::new("skerry-admission-probe", &kind).data(json!({"spec": spec}));
         let pods = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind);
-        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let dry_run = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
         let admitted = self.within(5, pods.create(&dry_run, &pod)).await?;
-        let mut tolerations = admitted.data["spec"]["tolerations"].as_array().into_iter().flatten();
+        let mut tolerations = admitted.data["spec"]["tolerations"]
+            .as_array()
+            .into_iter()
+            .flatten();
         Ok(tolerations.any(|toleration| toleration["key"] == RESOURCE))
     }
 }

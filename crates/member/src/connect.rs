@@ -34,11 +34,15 @@ pub struct Member {
 
 fn server(text: &str) -> Result<Uri, Invalid> {
     let refuse = |why| Invalid::at("server", why);
-    let url: Uri = text.parse().map_err(|_| refuse("expected a URL, such as https://203.0.113.7:6443"))?;
+    let url: Uri = text
+        .parse()
+        .map_err(|_| refuse("expected a URL, such as https://203.0.113.7:6443"))?;
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
     match url.scheme_str() {
-        _ if text.contains('@') || url.query().is_some() => Err(refuse("the URL must hold no user, password or query")),
+        _ if text.contains('@') || url.query().is_some() => {
+            Err(refuse("the URL must hold no user, password or query"))
+        }
         Some("https") => Ok(url),
         Some("http") if local => Ok(url),
         _ => Err(refuse("expected an https URL")),
@@ -46,7 +50,11 @@ fn server(text: &str) -> Result<Uri, Invalid> {
 }
 
 fn without_token(credential: &Credential) -> Credential {
-    Credential { token: String::new(), validity: None, ..credential.clone() }
+    Credential {
+        token: String::new(),
+        validity: None,
+        ..credential.clone()
+    }
 }
 
 impl Member {
@@ -55,18 +63,23 @@ impl Member {
         let encoded = |pem: &String| given(pem).map(|pem| BASE64_STANDARD.encode(pem));
         let mut config = Config::new(server(&credential.server)?);
         if let Some(pem) = given(&credential.certificate_authority) {
-            let roots: Result<Vec<_>, _> =
-                CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| der.map(|der| der.to_vec())).collect();
+            let roots: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes())
+                .map(|der| der.map(|der| der.to_vec()))
+                .collect();
             let roots = roots.ok().filter(|roots| !roots.is_empty());
-            config.root_cert =
-                Some(roots.ok_or_else(|| Invalid::at("certificate_authority", "expected PEM certificates"))?);
+            config.root_cert = Some(roots.ok_or_else(|| {
+                Invalid::at("certificate_authority", "expected PEM certificates")
+            })?);
         }
         // Loading the system's authorities is slow, and of no use where no certificate is checked.
         if credential.insecure_skip_tls_verify || config.cluster_url.scheme_str() == Some("http") {
             config.root_cert.get_or_insert_default();
         }
         if credential.client_certificate.is_empty() != credential.client_key.is_empty() {
-            return Err(Invalid::at("client_key", "a client certificate and its key go together"));
+            return Err(Invalid::at(
+                "client_key",
+                "a client certificate and its key go together",
+            ));
         }
         config.tls_server_name = given(&credential.tls_server_name);
         config.accept_invalid_certs = credential.insecure_skip_tls_verify;
@@ -76,15 +89,26 @@ impl Member {
 
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(Duration::from_secs(crate::watch::WATCH_SECONDS + 15));
-        let (pace, authorization) = (Arc::<Pace>::default(), Arc::<Mutex<Option<HeaderValue>>>::default());
+        let (pace, authorization) = (
+            Arc::<Pace>::default(),
+            Arc::<Mutex<Option<HeaderValue>>>::default(),
+        );
         let (listener, header) = (pace.clone(), authorization.clone());
         let layers = ServiceBuilder::new()
             .concurrency_limit(REQUESTS_AT_ONCE)
             .map_request(move |mut request: Request<Body>| {
-                request.headers_mut().extend(header.lock().clone().map(|value| (AUTHORIZATION, value)));
+                request
+                    .headers_mut()
+                    .extend(header.lock().clone().map(|value| (AUTHORIZATION, value)));
                 // A connection keeps the buffer that a listing has grown, and a watch would then hold it for good.
-                if request.uri().query().is_some_and(|query| query.contains("limit=")) {
-                    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                if request
+                    .uri()
+                    .query()
+                    .is_some_and(|query| query.contains("limit="))
+                {
+                    request
+                        .headers_mut()
+                        .insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 request
             })
@@ -108,7 +132,7 @@ impl Member {
     }
 
     /// Goes on with this credential, if it differs in no more than its token. Says whether it does.
-    pub fn take_over(&self, credential: &Credential) -> bool {
+    pub fn try_update_credential(&self, credential: &Credential) -> bool {
         *self.origin == without_token(credential) && self.set_token(&credential.token).is_ok()
     }
 
@@ -129,17 +153,30 @@ impl Member {
     ) -> Result<T, Error> {
         self.pace.wait().await;
         let answer = tokio::time::timeout(Duration::from_secs(seconds), call).await;
-        answer.map_err(|_| Error::Deadline(seconds)).inspect_err(|_| self.pace.note::<()>(None))?.map_err(Into::into)
+        answer
+            .map_err(|_| Error::Deadline(seconds))
+            .inspect_err(|_| self.pace.note::<()>(None))?
+            .map_err(Into::into)
     }
 
     /// The uid of the kube-system namespace, which names a cluster for life. Reading it also proves the credential.
     pub async fn identity(&self) -> Result<String, Error> {
-        let namespace = self.within(5, Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system")).await?;
+        let namespace = self
+            .within(
+                5,
+                Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system"),
+            )
+            .await?;
         Ok(namespace.metadata.uid.unwrap_or_default())
     }
 
     pub async fn version(&self) -> Result<String, Error> {
-        Ok(skerry_model::text::foreign(&self.within(5, self.client.apiserver_version()).await?.git_version))
+        Ok(skerry_model::text::sanitize(
+            &self
+                .within(5, self.client.apiserver_version())
+                .await?
+                .git_version,
+        ))
     }
 }
 
@@ -149,10 +186,20 @@ mod tests {
 
     #[test]
     fn a_token_never_travels_in_the_clear_or_in_a_url() {
-        for url in ["https://example.com/k8s/a", "http://127.0.0.1:8001", "http://[::1]:8001"] {
+        for url in [
+            "https://example.com/k8s/a",
+            "http://127.0.0.1:8001",
+            "http://[::1]:8001",
+        ] {
             assert!(server(url).is_ok(), "{url}");
         }
-        for url in ["http://example.com", "https://me:secret@example.com", "file:///etc/passwd", "example.com", ""] {
+        for url in [
+            "http://example.com",
+            "https://me:secret@example.com",
+            "file:///etc/passwd",
+            "example.com",
+            "",
+        ] {
             assert!(server(url).is_err(), "{url}");
         }
     }

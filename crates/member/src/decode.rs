@@ -10,7 +10,7 @@ use serde::{
 use serde_json::{Map, Value, value::RawValue};
 use skerry_model::limits;
 
-use crate::{Error, Live, ObjectMeta, scan::Scanner};
+use crate::{Error, LiveObject, ObjectMeta, scan::Scanner};
 
 /// Room for the deepest manifest that Skerry accepts, and for the levels that `managedFields` puts above it.
 const DEEPEST: usize = limits::NESTING + 8;
@@ -18,14 +18,14 @@ const DEEPEST: usize = limits::NESTING + 8;
 const MOST_VALUES: usize = 250_000;
 
 pub struct Decoded {
-    pub object: Live,
+    pub object: LiveObject,
     /// Why `object` is not the whole object. What is too deep is null in it. After any other flaw it has only the
     /// metadata that says whose it is.
-    pub flaw: Option<Flaw>,
+    pub problem: Option<DecodeProblem>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
+pub enum DecodeProblem {
     #[error("it is nested more than {DEEPEST} levels deep")]
     TooDeep,
     #[error("it has more than {MOST_VALUES} values")]
@@ -49,23 +49,39 @@ impl Decoded {
     fn within(json: &[u8], most_values: usize) -> Self {
         let extent = Extent::of(json);
         if extent.values > most_values {
-            return Self { object: outline(json), flaw: Some(Flaw::TooLarge) };
+            return Self {
+                object: outline(json),
+                problem: Some(DecodeProblem::TooLarge),
+            };
         }
         let is_too_deep = extent.depth > DEEPEST;
-        let text = if is_too_deep { Cow::Owned(cut(json)) } else { Cow::Borrowed(json) };
+        let text = if is_too_deep {
+            Cow::Owned(cut(json))
+        } else {
+            Cow::Borrowed(json)
+        };
         let mut parser = serde_json::Deserializer::from_slice(&text);
         parser.disable_recursion_limit();
         match parser.deserialize_map(ObjectVisitor) {
-            Ok(object) => Self { object, flaw: is_too_deep.then_some(Flaw::TooDeep) },
-            Err(_) => Self { object: outline(json), flaw: Some(Flaw::Malformed) },
+            Ok(object) => Self {
+                object,
+                problem: is_too_deep.then_some(DecodeProblem::TooDeep),
+            },
+            Err(_) => Self {
+                object: outline(json),
+                problem: Some(DecodeProblem::Malformed),
+            },
         }
     }
 
     /// The object, if it has every field that Skerry could have written.
-    pub(crate) fn usable(self) -> Result<Live, Error> {
-        match self.flaw {
-            None | Some(Flaw::TooDeep) => Ok(self.object),
-            Some(flaw) => Err(Error::Unreadable { name: self.object.metadata.name.unwrap_or_default(), flaw }),
+    pub(crate) fn usable(self) -> Result<LiveObject, Error> {
+        match self.problem {
+            None | Some(DecodeProblem::TooDeep) => Ok(self.object),
+            Some(flaw) => Err(Error::Unreadable {
+                name: self.object.metadata.name.unwrap_or_default(),
+                flaw,
+            }),
         }
     }
 }
@@ -110,13 +126,13 @@ fn cut(json: &[u8]) -> Vec<u8> {
 struct ObjectVisitor;
 
 impl<'de> Visitor<'de> for ObjectVisitor {
-    type Value = Live;
+    type Value = LiveObject;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Live, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<LiveObject, A::Error> {
         let mut types = None::<TypeMeta>;
         let mut metadata = ObjectMeta::default();
         let mut data = Map::new();
@@ -128,12 +144,16 @@ impl<'de> Visitor<'de> for ObjectVisitor {
                 _ => _ = data.insert(name, fields.next_value()?),
             }
         }
-        Ok(Live { types, metadata, data: data.into() })
+        Ok(LiveObject {
+            types,
+            metadata,
+            data: data.into(),
+        })
     }
 }
 
 /// Each field of the metadata that can be read by itself. serde_json skips the rest with no recursion.
-fn outline(json: &[u8]) -> Live {
+fn outline(json: &[u8]) -> LiveObject {
     #[derive(Default, Deserialize)]
     struct Outline<'a> {
         #[serde(borrow)]
@@ -158,7 +178,11 @@ fn outline(json: &[u8]) -> Live {
         deletion_timestamp: field(&outline, "deletionTimestamp"),
         ..ObjectMeta::default()
     };
-    Live { types: None, metadata, data: Value::Object(Map::new()) }
+    LiveObject {
+        types: None,
+        metadata,
+        data: Value::Object(Map::new()),
+    }
 }
 
 #[cfg(test)]
@@ -176,8 +200,14 @@ mod tests {
 
     #[test]
     fn the_deepest_manifest_that_is_accepted_is_read_whole() {
-        let managed = format!(r#","managedFields":[{{"fieldsV1":{}}}]"#, maps(limits::NESTING + 1));
-        assert_eq!(Decoded::new(&object(&managed, &maps(limits::NESTING - 1))).flaw, None);
+        let managed = format!(
+            r#","managedFields":[{{"fieldsV1":{}}}]"#,
+            maps(limits::NESTING + 1)
+        );
+        assert_eq!(
+            Decoded::new(&object(&managed, &maps(limits::NESTING - 1))).problem,
+            None
+        );
     }
 
     #[test]
@@ -185,7 +215,7 @@ mod tests {
         let lists = format!("{}{}", "[".repeat(9000), "]".repeat(9000));
         for spec in [lists, maps(9000)] {
             let decoded = Decoded::new(&object("", &spec));
-            assert_eq!(decoded.flaw, Some(Flaw::TooDeep));
+            assert_eq!(decoded.problem, Some(DecodeProblem::TooDeep));
             assert_eq!(decoded.usable().unwrap().data["status"]["ready"], true);
         }
     }
@@ -194,16 +224,22 @@ mod tests {
     fn an_object_that_cannot_be_read_still_says_whose_it_is() {
         let large = format!("[{}0]", "0,".repeat(MOST_VALUES));
         for (json, flaw) in [
-            (object("", &large), Flaw::TooLarge),
-            (object("", "1e999"), Flaw::Malformed),
-            (object("", r#""\ud800""#), Flaw::Malformed),
-            (object(r#","creationTimestamp":"yesterday""#, "{}"), Flaw::Malformed),
+            (object("", &large), DecodeProblem::TooLarge),
+            (object("", "1e999"), DecodeProblem::Malformed),
+            (object("", r#""\ud800""#), DecodeProblem::Malformed),
+            (
+                object(r#","creationTimestamp":"yesterday""#, "{}"),
+                DecodeProblem::Malformed,
+            ),
         ] {
             let decoded = Decoded::new(&json);
-            assert_eq!(decoded.flaw, Some(flaw));
-            assert_eq!(decoded.object.metadata.labels.as_ref().unwrap()["a"], "]\"}");
+            assert_eq!(decoded.problem, Some(flaw));
+            assert_eq!(
+                decoded.object.metadata.labels.as_ref().unwrap()["a"],
+                "]\"}"
+            );
             assert!(matches!(decoded.usable(), Err(Error::Unreadable { name, .. }) if name == "x"));
         }
-        assert_eq!(Decoded::of_any_size(&object("", &large)).flaw, None);
+        assert_eq!(Decoded::of_any_size(&object("", &large)).problem, None);
     }
 }

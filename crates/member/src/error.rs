@@ -2,7 +2,7 @@
 
 use skerry_model::text;
 
-use crate::{Flaw, freeze::Refused};
+use crate::{DecodeProblem, freeze::Refused};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -32,17 +32,23 @@ pub enum Error {
     #[error("the cluster no longer has the version that was asked for")]
     Expired,
     #[error("Skerry cannot read {name}, since {flaw}")]
-    Unreadable { name: String, flaw: Flaw },
+    Unreadable { name: String, flaw: DecodeProblem },
     /// The caller's own guard kept a write from being sent.
     #[error("{0}")]
     Withheld(String),
     #[error("the cluster does not serve {kind} in {asked}{}", served.as_ref().map(|v| format!("; it serves {v}")).unwrap_or_default())]
-    Unserved { kind: String, asked: String, served: Option<String> },
+    Unserved {
+        kind: String,
+        asked: String,
+        served: Option<String>,
+    },
 }
 
 fn unreachable(error: &(dyn std::error::Error + 'static)) -> Error {
     let innermost = std::iter::successors(Some(error), |error| error.source()).last();
-    Error::Unreachable(text::foreign(&innermost.map(ToString::to_string).unwrap_or_default()))
+    Error::Unreachable(text::sanitize(
+        &innermost.map(ToString::to_string).unwrap_or_default(),
+    ))
 }
 
 impl From<std::io::Error> for Error {
@@ -78,7 +84,9 @@ impl From<kube::Error> for Error {
             504 if message.contains("Too large resource version") => Self::Expired,
             400 | 405 | 413 | 415 | 422 => Self::Rejected(message),
             // This is how server-side apply reports an unknown field, a wrong type or a duplicate list key.
-            500 if message.contains("failed to create typed patch object") => Self::Rejected(message),
+            500 if message.contains("failed to create typed patch object") => {
+                Self::Rejected(message)
+            }
             500 if message.contains("request is too large") => Self::Rejected(message),
             code => Self::Unreachable(format!("{message} (HTTP {code})")),
         }

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::ApiResource;
 use skerry_model::object::ApiKind;
 
-use crate::{Decoded, Error, Member, ObjectMeta, Parts, Resource, Scope};
+use crate::{Decoded, Error, Member, ObjectMeta, Parts, Resource, WatchScope};
 
 const DEADLINE: u64 = 10;
 const VERSIONS_AT_ONCE: usize = 16;
@@ -27,11 +27,28 @@ impl WritableKinds {
             if found.name.contains('/') || !allows("list") || !allows("patch") {
                 continue;
             }
-            let ApiKind { group, version, kind } = ApiKind::new(&list.group_version, &found.kind);
-            if !self.resources.iter().any(|known| known.api.group == group && known.api.kind == kind) {
+            let ApiKind {
+                group,
+                version,
+                kind,
+            } = ApiKind::new(&list.group_version, &found.kind);
+            if !self
+                .resources
+                .iter()
+                .any(|known| known.api.group == group && known.api.kind == kind)
+            {
                 let api_version = list.group_version.clone();
-                let api = ApiResource { group, version, api_version, kind, plural: found.name };
-                self.resources.push(Resource { api, namespaced: found.namespaced });
+                let api = ApiResource {
+                    group,
+                    version,
+                    api_version,
+                    kind,
+                    plural: found.name,
+                };
+                self.resources.push(Resource {
+                    api,
+                    namespaced: found.namespaced,
+                });
             }
         }
     }
@@ -46,14 +63,28 @@ impl Resource {
 impl Member {
     pub async fn writable_kinds(&self) -> Result<WritableKinds, Error> {
         let mut kinds = WritableKinds::default();
-        kinds.add(self.within(DEADLINE, self.client.list_core_api_resources("v1")).await?);
+        kinds.add(
+            self.within(DEADLINE, self.client.list_core_api_resources("v1"))
+                .await?,
+        );
 
         let mut requests = Vec::new();
-        for group in self.within(DEADLINE, self.client.list_api_groups()).await?.groups {
+        for group in self
+            .within(DEADLINE, self.client.list_api_groups())
+            .await?
+            .groups
+        {
             for version in group.versions {
                 let name = group.name.clone();
                 requests.push(async move {
-                    (name, self.within(DEADLINE, self.client.list_api_group_resources(&version.group_version)).await)
+                    (
+                        name,
+                        self.within(
+                            DEADLINE,
+                            self.client.list_api_group_resources(&version.group_version),
+                        )
+                        .await,
+                    )
                 });
             }
         }
@@ -76,8 +107,15 @@ impl Member {
         labels: &str,
         reduce: impl Fn(ObjectMeta) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        let scope = Scope { labels: labels.into(), parts: Parts::Metadata, ..Scope::default() };
+        let scope = WatchScope {
+            labels: labels.into(),
+            parts: Parts::Metadata,
+            ..WatchScope::default()
+        };
         let each = |json: &[u8]| reduce(Decoded::new(json).object.metadata);
-        Ok(self.list_all(&resource.collection(None), &scope, each).await?.items)
+        Ok(self
+            .list_all(&resource.collection(None), &scope, each)
+            .await?
+            .items)
     }
 }

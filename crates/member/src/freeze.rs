@@ -35,7 +35,10 @@ impl Drop for Permit {
 
 impl Default for FreezeSwitch {
     fn default() -> Self {
-        Self(Arc::new(watch::Sender::new(State { is_frozen: true, writes_in_flight: 0 })))
+        Self(Arc::new(watch::Sender::new(State {
+            is_frozen: true,
+            writes_in_flight: 0,
+        })))
     }
 }
 
@@ -45,8 +48,12 @@ impl FreezeSwitch {
     }
 
     /// Waits until the fleet is frozen, and the last write has ended.
-    pub async fn quiet(&self) {
-        _ = self.0.subscribe().wait_for(|state| state.is_frozen && state.writes_in_flight == 0).await;
+    pub async fn wait_until_writes_stop(&self) {
+        _ = self
+            .0
+            .subscribe()
+            .wait_for(|state| state.is_frozen && state.writes_in_flight == 0)
+            .await;
     }
 
     fn permit(&self) -> Result<Permit, Refused> {
@@ -56,7 +63,11 @@ impl FreezeSwitch {
             }
             !state.is_frozen
         });
-        if is_allowed { Ok(Permit(self.clone())) } else { Err(Refused) }
+        if is_allowed {
+            Ok(Permit(self.clone()))
+        } else {
+            Err(Refused)
+        }
     }
 }
 
@@ -68,14 +79,18 @@ fn is_write(request: &Request<Body>) -> bool {
 impl Member {
     /// The same member, whose writes fail with [`crate::Error::Frozen`] while the fleet is frozen.
     #[must_use]
-    pub fn obeying(mut self, switch: &FreezeSwitch) -> Self {
+    pub fn with_freeze_switch(mut self, switch: &FreezeSwitch) -> Self {
         let client = self.client.clone();
         let switch = switch.clone();
         let service = service_fn(move |request: Request<Body>| {
             let client = client.clone();
             let switch = switch.clone();
             async move {
-                let _permit = if is_write(&request) { Some(switch.permit()?) } else { None };
+                let _permit = if is_write(&request) {
+                    Some(switch.permit()?)
+                } else {
+                    None
+                };
                 Ok::<_, BoxError>(client.send(request).await?)
             }
         });
@@ -99,9 +114,9 @@ mod tests {
         let write = switch.permit().unwrap();
         switch.set_frozen(true);
         assert!(switch.permit().is_err());
-        assert!(switch.quiet().now_or_never().is_none());
+        assert!(switch.wait_until_writes_stop().now_or_never().is_none());
 
         drop(write);
-        assert!(switch.quiet().now_or_never().is_some());
+        assert!(switch.wait_until_writes_stop().now_or_never().is_some());
     }
 }

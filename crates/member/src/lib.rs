@@ -21,7 +21,7 @@ mod transport;
 mod watch;
 
 pub use connect::Member;
-pub use decode::{Decoded, Flaw};
+pub use decode::{DecodeProblem, Decoded};
 pub use discovery::Resource;
 pub use error::Error;
 pub use freeze::FreezeSwitch;
@@ -30,7 +30,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use mark::MarkLease;
 pub use objects::Apply;
 pub use transport::transport;
-pub use watch::{Parts, Scope, Sighting, WATCH_GRACE};
+pub use watch::{Parts, WATCH_GRACE, WatchEvent, WatchScope};
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.
-pub type Live = kube::api::DynamicObject;
+pub type LiveObject = kube::api::DynamicObject;

@@ -5,11 +5,12 @@ use kube::api::ApiResource;
 use serde_json::json;
 use skerry_model::{ObjectKey, timeline::Mark};
 
-use crate::{Apply, Error, Live, Member, ObjectMeta, Resource};
+use crate::{Apply, Error, LiveObject, Member, ObjectMeta, Resource};
 
 /// Every cluster has it and none can lose it. Some providers let nobody write to kube-system.
 const NAMESPACE: &str = "default";
-const DESCRIPTION: &str = "Tells Skerry whether its database has lost work that this cluster has seen.";
+const DESCRIPTION: &str =
+    "Tells Skerry whether its database has lost work that this cluster has seen.";
 
 /// The Lease, as it was read or written.
 #[derive(Clone)]
@@ -19,19 +20,32 @@ pub struct MarkLease {
     metadata: ObjectMeta,
 }
 
-impl From<Live> for MarkLease {
-    fn from(lease: Live) -> Self {
-        let mark = lease.data["spec"]["holderIdentity"].as_str().and_then(|holder| holder.parse().ok());
-        Self { mark, metadata: lease.metadata }
+impl From<LiveObject> for MarkLease {
+    fn from(lease: LiveObject) -> Self {
+        let mark = lease.data["spec"]["holderIdentity"]
+            .as_str()
+            .and_then(|holder| holder.parse().ok());
+        Self {
+            mark,
+            metadata: lease.metadata,
+        }
     }
 }
 
 fn leases() -> Resource {
-    Resource { api: ApiResource::erase::<Lease>(&()), namespaced: true }
+    Resource {
+        api: ApiResource::erase::<Lease>(&()),
+        namespaced: true,
+    }
 }
 
 fn key(installation: &str) -> ObjectKey {
-    ObjectKey::new("coordination.k8s.io", "Lease", NAMESPACE, &format!("skerry-{installation}"))
+    ObjectKey::new(
+        "coordination.k8s.io",
+        "Lease",
+        NAMESPACE,
+        &format!("skerry-{installation}"),
+    )
 }
 
 impl Member {
@@ -62,12 +76,22 @@ impl Member {
             },
             "spec": {"holderIdentity": mark.to_string()},
         });
-        Ok(self.apply(&leases(), &key, body, seen.map(|seen| &seen.metadata), Apply::Intent).await?.into())
+        Ok(self
+            .apply(
+                &leases(),
+                &key,
+                body,
+                seen.map(|seen| &seen.metadata),
+                Apply::Intent,
+            )
+            .await?
+            .into())
     }
 
     pub async fn delete_mark(&self, installation: &str) -> Result<(), Error> {
         if let Some(lease) = self.read_mark(installation).await? {
-            self.delete(&leases(), &key(installation), &lease.metadata).await?;
+            self.delete(&leases(), &key(installation), &lease.metadata)
+                .await?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::Deserialize;
 
-use crate::{Error, Member, Parts, Scope, scan::ListSplitter};
+use crate::{Error, Member, Parts, WatchScope, scan::ListSplitter};
 
 /// Objects in one page.
 const PAGE: u32 = 250;
@@ -36,7 +36,7 @@ impl Member {
     pub(crate) async fn list_all<T>(
         &self,
         collection: &Request,
-        scope: &Scope,
+        scope: &WatchScope,
         reduce: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<Listing<T>, Error> {
         let mut parameters = ListParams::default().limit(PAGE);
@@ -53,11 +53,19 @@ impl Member {
             let page = self.read_page(request?, |json| items.extend(reduce(json)));
             let is_continued = parameters.continue_token.is_some();
             match self.within(DEADLINE, page).await {
-                Ok(ListMeta { continue_: Some(token), .. }) if !token.is_empty() => {
+                Ok(ListMeta {
+                    continue_: Some(token),
+                    ..
+                }) if !token.is_empty() => {
                     parameters.continue_token = Some(token);
                     retries = 0;
                 }
-                Ok(last) => return Ok(Listing { items, version: last.resource_version.unwrap_or_default() }),
+                Ok(last) => {
+                    return Ok(Listing {
+                        items,
+                        version: last.resource_version.unwrap_or_default(),
+                    });
+                }
                 // Starting over in pages could take just as long, and expire again.
                 Err(Error::Expired) if is_continued => {
                     items.clear();
@@ -65,7 +73,9 @@ impl Member {
                     parameters.limit = None;
                 }
                 // The first page is the caller's to retry, since nothing is lost with it.
-                Err(Error::Throttled | Error::Unreachable(_)) if is_continued && retries < RETRIES => {
+                Err(Error::Throttled | Error::Unreachable(_))
+                    if is_continued && retries < RETRIES =>
+                {
                     items.truncate(earlier_items);
                     retries += 1;
                     tokio::time::sleep(Duration::from_millis(100) * retries).await;
@@ -75,7 +85,11 @@ impl Member {
         }
     }
 
-    async fn read_page(&self, request: http::Request<Vec<u8>>, mut take: impl FnMut(&[u8])) -> Result<ListMeta, Error> {
+    async fn read_page(
+        &self,
+        request: http::Request<Vec<u8>>,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<ListMeta, Error> {
         let mut body = pin!(self.client.request_stream(request).await?);
         let mut splitter = ListSplitter::default();
         loop {

@@ -76,15 +76,23 @@ mod tests {
     #[test]
     fn a_list_is_split_the_same_wherever_its_chunks_end() {
         let items = [r#"{"a":"}\\","b":[{}]}"#, r#"{"c":"\"]"}"#];
-        let list = format!(r#"{{"items":[{}],"metadata":{{"x":{{"y":[1]}}}}}}"#, items.join(", "));
+        let list = format!(
+            r#"{{"items":[{}],"metadata":{{"x":{{"y":[1]}}}}}}"#,
+            items.join(", ")
+        );
         for size in 1..=list.len() {
             let mut splitter = ListSplitter::default();
             let mut found = Vec::new();
             for chunk in list.as_bytes().chunks(size) {
-                splitter.feed(chunk, |item| found.push(String::from_utf8(item.to_vec()).unwrap()));
+                splitter.feed(chunk, |item| {
+                    found.push(String::from_utf8(item.to_vec()).unwrap())
+                });
             }
             assert_eq!(found, items);
-            assert_eq!(splitter.envelope, br#"{"items":[],"metadata":{"x":{"y":[1]}}}"#);
+            assert_eq!(
+                splitter.envelope,
+                br#"{"items":[],"metadata":{"x":{"y":[1]}}}"#
+            );
         }
     }
 }

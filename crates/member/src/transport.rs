@@ -19,7 +19,9 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxService};
 const IDLE: Duration = Duration::from_secs(10);
 
 /// It follows the config's address, credentials and deadlines, and uses no proxy.
-pub fn transport(config: &Config) -> kube::Result<BoxService<Request<Body>, Response<Incoming>, BoxError>> {
+pub fn transport(
+    config: &Config,
+) -> kube::Result<BoxService<Request<Body>, Response<Incoming>, BoxError>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -29,8 +31,12 @@ pub fn transport(config: &Config) -> kube::Result<BoxService<Request<Body>, Resp
     connector.set_write_timeout(config.write_timeout);
     // Otherwise the time that a connection has lain idle would count against its next answer.
     connector.set_reset_reader_on_write(true);
-    let client =
-        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).build(connector);
-    let layers = ServiceBuilder::new().layer(config.base_uri_layer()).option_layer(config.auth_layer()?);
+    let client = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE)
+        .build(connector);
+    let layers = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?);
     Ok(layers.service(client.map_err(BoxError::from)).boxed())
 }

@@ -28,13 +28,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const BREAKS_BEFORE_LISTING: u32 = 5;
 
 #[derive(Clone, Debug, Default)]
-pub struct Scope {
+pub struct WatchScope {
     pub labels: String,
     pub fields: String,
     pub parts: Parts,
 }
 
-impl Scope {
+impl WatchScope {
     pub(crate) fn label_selector(&self) -> Option<String> {
         Some(self.labels.clone()).filter(|selector| !selector.is_empty())
     }
@@ -54,7 +54,7 @@ pub enum Parts {
 }
 
 #[derive(Debug)]
-pub enum Sighting<T> {
+pub enum WatchEvent<T> {
     /// A complete listing. It replaces all that was reported.
     Listed(Vec<T>),
     Changed(T),
@@ -71,16 +71,22 @@ impl Member {
     pub fn watch<T: Send + 'static>(
         &self,
         resource: &Resource,
-        scope: &Scope,
+        scope: &WatchScope,
         reduce: impl Fn(Decoded) -> T + Send + Sync + 'static,
-    ) -> BoxStream<'static, Sighting<T>> {
-        let reflector = Reflector { member: self.clone(), collection: resource.collection(None), scope: scope.clone() };
+    ) -> BoxStream<'static, WatchEvent<T>> {
+        let reflector = Reflector {
+            member: self.clone(),
+            collection: resource.collection(None),
+            scope: scope.clone(),
+        };
         forgive_brief_errors(reflector.run(reduce).boxed()).boxed()
     }
 }
 
 /// Passes on `Lost` only once it has lasted, and `Current` only if it is news.
-fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> impl Stream<Item = Sighting<T>> {
+fn forgive_brief_errors<T>(
+    mut sightings: BoxStream<'static, WatchEvent<T>>,
+) -> impl Stream<Item = WatchEvent<T>> {
     stream! {
         let mut is_current = false;
         let mut is_lost = false;
@@ -92,18 +98,18 @@ fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> im
             };
             match next {
                 Ok(None) => break,
-                Ok(Some(Sighting::Lost(_))) if is_lost => {}
-                Ok(Some(Sighting::Lost(error))) => match &mut interruption {
+                Ok(Some(WatchEvent::Lost(_))) if is_lost => {}
+                Ok(Some(WatchEvent::Lost(error))) => match &mut interruption {
                     // The first error is only what broke the watch. The latest says why it cannot be resumed.
                     Some((_, latest)) => *latest = error,
                     None => interruption = Some((Instant::now() + WATCH_GRACE, error)),
                 },
-                Ok(Some(Sighting::Current)) => {
+                Ok(Some(WatchEvent::Current)) => {
                     interruption = None;
                     is_lost = false;
                     if !is_current {
                         is_current = true;
-                        yield Sighting::Current;
+                        yield WatchEvent::Current;
                     }
                 }
                 Ok(Some(sighting)) => yield sighting,
@@ -112,7 +118,7 @@ fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> im
                         is_current = false;
                         // An expired version only calls for a listing. If that fails too, the reason is still news.
                         is_lost = !matches!(error, Error::Expired);
-                        yield Sighting::Lost(error);
+                        yield WatchEvent::Lost(error);
                     }
                 }
             }
@@ -123,7 +129,7 @@ fn forgive_brief_errors<T>(mut sightings: BoxStream<'static, Sighting<T>>) -> im
 struct Reflector {
     member: Member,
     collection: Request,
-    scope: Scope,
+    scope: WatchScope,
 }
 
 enum Event {
@@ -135,7 +141,7 @@ enum Event {
 
 impl Reflector {
     /// Reports `Lost` at every error.
-    fn run<T>(self, reduce: impl Fn(Decoded) -> T) -> impl Stream<Item = Sighting<T>> {
+    fn run<T>(self, reduce: impl Fn(Decoded) -> T) -> impl Stream<Item = WatchEvent<T>> {
         stream! {
             let mut version = None::<String>;
             let mut failures = 0;
@@ -150,12 +156,12 @@ impl Reflector {
                         Ok(listing) => {
                             version = Some(listing.version);
                             breaks = 0;
-                            yield Sighting::Listed(listing.items);
+                            yield WatchEvent::Listed(listing.items);
                         }
                         Err(Error::NotFound(_)) => return,
                         Err(error) => {
                             failures += 1;
-                            yield Sighting::Lost(error);
+                            yield WatchEvent::Lost(error);
                             continue;
                         }
                     }
@@ -179,7 +185,7 @@ impl Reflector {
                         Some(Err(error)) => break Some(error),
                         None => {
                             current_at = None;
-                            yield Sighting::Current;
+                            yield WatchEvent::Current;
                             continue;
                         }
                     };
@@ -192,8 +198,8 @@ impl Reflector {
                             is_accepted = true;
                             current_at = Some(if failures == 0 { opened } else { Instant::now() + SOUND_AFTER });
                         }
-                        Event::Changed(object) => yield Sighting::Changed(reduce(object)),
-                        Event::Gone(object) => yield Sighting::Gone(reduce(object)),
+                        Event::Changed(object) => yield WatchEvent::Changed(reduce(object)),
+                        Event::Gone(object) => yield WatchEvent::Gone(reduce(object)),
                         Event::Bookmark(_) => {}
                     }
                 };
@@ -211,7 +217,7 @@ impl Reflector {
                         if matches!(error, Error::Expired) || breaks >= BREAKS_BEFORE_LISTING {
                             version = None;
                         }
-                        yield Sighting::Lost(error);
+                        yield WatchEvent::Lost(error);
                     }
                 }
             }
@@ -260,7 +266,12 @@ fn parse_event(line: &[u8]) -> Result<Event, Error> {
         "ADDED" | "MODIFIED" => Ok(Event::Changed(Decoded::new(json))),
         "DELETED" => Ok(Event::Gone(Decoded::new(json))),
         "BOOKMARK" => Ok(Event::Bookmark(Decoded::new(json))),
-        _ => Err(kube::Error::Api(serde_json::from_slice::<Status>(json).map_err(garbled)?.boxed()).into()),
+        _ => Err(kube::Error::Api(
+            serde_json::from_slice::<Status>(json)
+                .map_err(garbled)?
+                .boxed(),
+        )
+        .into()),
     }
 }
 

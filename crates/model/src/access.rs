@@ -44,7 +44,9 @@ impl FromStr for Grant {
             Some(("editor", namespace)) => (Role::Editor, namespace),
             _ => return Err(BadGrant),
         };
-        let namespace = (namespace != "*").then(|| namespace.parse().map_err(|_| BadGrant)).transpose()?;
+        let namespace = (namespace != "*")
+            .then(|| namespace.parse().map_err(|_| BadGrant))
+            .transpose()?;
         Ok(Self { role, namespace })
     }
 }
@@ -53,7 +55,11 @@ impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.role {
             Role::Admin => self.role.fmt(f),
-            role => write!(f, "{role}:{}", self.namespace.as_ref().map_or("*", Namespace::as_str)),
+            role => write!(
+                f,
+                "{role}:{}",
+                self.namespace.as_ref().map_or("*", Namespace::as_str)
+            ),
         }
     }
 }
@@ -72,22 +78,45 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(name: String, grants: Grants) -> Self {
-        Self { name, grants, ..Self::default() }
+        Self {
+            name,
+            grants,
+            ..Self::default()
+        }
     }
 
     pub fn admin(name: &str) -> Self {
-        Self::new(name.into(), [Grant { role: Role::Admin, namespace: None }].into())
+        Self::new(
+            name.into(),
+            [Grant {
+                role: Role::Admin,
+                namespace: None,
+            }]
+            .into(),
+        )
     }
 
     /// Gives up all but the role of editor in one namespace, if they have that.
     pub fn confine_to(&mut self, namespace: Namespace) {
         let holds = self.holds(Role::Editor, Some(&namespace));
-        self.grants = holds.then_some(Grant { role: Role::Editor, namespace: Some(namespace) }).into_iter().collect();
+        self.grants = holds
+            .then_some(Grant {
+                role: Role::Editor,
+                namespace: Some(namespace),
+            })
+            .into_iter()
+            .collect();
     }
 
     /// With no namespace, whether they hold it in all.
     pub fn holds(&self, role: Role, namespace: Option<&Namespace>) -> bool {
-        self.grants.iter().any(|it| it.role >= role && it.namespace.as_ref().is_none_or(|own| Some(own) == namespace))
+        self.grants.iter().any(|it| {
+            it.role >= role
+                && it
+                    .namespace
+                    .as_ref()
+                    .is_none_or(|own| Some(own) == namespace)
+        })
     }
 
     pub fn holds_anywhere(&self, role: Role) -> bool {
@@ -101,9 +130,18 @@ impl Caller {
     /// What they may see of one namespace, or of all.
     pub fn sees(&self, asked: Option<Namespace>) -> Scope {
         match asked {
-            Some(one) => Scope::Only(self.holds(Role::Viewer, Some(&one)).then_some(one).into_iter().collect()),
+            Some(one) => Scope::Only(
+                self.holds(Role::Viewer, Some(&one))
+                    .then_some(one)
+                    .into_iter()
+                    .collect(),
+            ),
             None => {
-                let namespaces: Option<_> = self.grants.iter().map(|grant| grant.namespace.clone()).collect();
+                let namespaces: Option<_> = self
+                    .grants
+                    .iter()
+                    .map(|grant| grant.namespace.clone())
+                    .collect();
                 namespaces.map_or(Scope::All, Scope::Only)
             }
         }
@@ -155,20 +193,30 @@ mod tests {
     use super::*;
 
     fn caller(grants: &[&str]) -> Caller {
-        Caller::new(String::new(), grants.iter().map(|grant| grant.parse().unwrap()).collect())
+        Caller::new(
+            String::new(),
+            grants.iter().map(|grant| grant.parse().unwrap()).collect(),
+        )
     }
 
     #[test]
     fn a_role_counts_only_where_it_was_granted() {
         let [shop, bank] = ["shop", "bank"].map(|name| name.parse::<Namespace>().unwrap());
         let mixed = caller(&["editor:shop", "viewer:*"]);
-        let edits = [Some(&shop), Some(&bank), None].map(|namespace| mixed.holds(Role::Editor, namespace));
-        assert_eq!((edits, mixed.sees(None)), ([true, false, false], Scope::All));
+        let edits =
+            [Some(&shop), Some(&bank), None].map(|namespace| mixed.holds(Role::Editor, namespace));
+        assert_eq!(
+            (edits, mixed.sees(None)),
+            ([true, false, false], Scope::All)
+        );
         assert!(!caller(&["editor:*"]).is_admin());
 
         let narrow = caller(&["editor:shop"]);
         assert_eq!(narrow.sees(None), Scope::Only([shop].into()));
-        assert_eq!([narrow.sees(Some(bank)), caller(&[]).sees(None)], [const { Scope::Only(BTreeSet::new()) }; 2]);
+        assert_eq!(
+            [narrow.sees(Some(bank)), caller(&[]).sees(None)],
+            [const { Scope::Only(BTreeSet::new()) }; 2]
+        );
     }
 
     #[test]

@@ -14,15 +14,15 @@ use crate::{
     decision::{Cause, CauseKind},
     hook::Hook,
     is_default,
-    kind_rule::Shape,
+    kind_rule::WorkloadPaths,
     policy::Override,
-    restore::Recovery,
-    rollout::Steering,
+    restore::RestoreState,
+    rollout::RolloutControl,
     trace::Trace,
 };
 
 /// Replicas, by workload and cluster.
-pub type Distribution = BTreeMap<ObjectKey, BTreeMap<ClusterName, u32>>;
+pub type ReplicasByWorkload = BTreeMap<ObjectKey, BTreeMap<ClusterName, u32>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,10 +49,10 @@ pub struct Application {
     pub paused: Paused,
     /// The generation that last asked to adopt, and what was running then.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub adoption: Option<(Generation, Distribution)>,
+    pub adoption: Option<(Generation, ReplicasByWorkload)>,
     /// An editor has changed it since an admin last applied it, so a member gets only what its `edit` role covers.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub confined: bool,
+    #[serde(rename = "confined", default, skip_serializing_if = "is_default")]
+    pub restricted_to_edit_role: bool,
     /// Deletion leaves its objects running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
@@ -71,10 +71,10 @@ pub struct Application {
     /// The generation that last asked for a fresh division.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rebalanced: Generation,
+    #[serde(rename = "steering", default, skip_serializing_if = "is_default")]
+    pub rollout_control: RolloutControl,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub steering: Steering,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub recovery: Recovery,
+    pub recovery: RestoreState,
     /// Empty if it is managed by hand.
     #[serde(default, skip_serializing_if = "is_default")]
     pub manager: String,
@@ -112,8 +112,10 @@ impl Application {
 
     /// An application with nothing in it yet, at generation 0.
     pub fn new(id: AppId, uid: String, now: Timestamp) -> Self {
-        let (generation, revision, policy, replicas, scaled, delete_time, changes) = Default::default();
-        let (inherited, autoscaled, paused, adoption, orphan, purge, rebalanced, steering) = Default::default();
+        let (generation, revision, policy, replicas, scaled, delete_time, changes) =
+            Default::default();
+        let (inherited, autoscaled, paused, adoption, orphan, purge, rebalanced, steering) =
+            Default::default();
         Self {
             id,
             uid,
@@ -126,15 +128,15 @@ impl Application {
             autoscaled,
             paused,
             adoption,
-            confined: false,
+            restricted_to_edit_role: false,
             orphan,
             purge,
             skip_hooks: false,
             retried: Generation::default(),
             tested: Generation::default(),
             rebalanced,
-            steering,
-            recovery: Recovery::default(),
+            rollout_control: steering,
+            recovery: RestoreState::default(),
             manager: String::new(),
             create_time: now,
             update_time: now,
@@ -145,13 +147,18 @@ impl Application {
     }
 
     pub fn policy_id(&self) -> Option<PolicyId> {
-        self.policy.clone().map(|name| PolicyId { namespace: self.id.namespace.clone(), name })
+        self.policy.clone().map(|name| PolicyId {
+            namespace: self.id.namespace.clone(),
+            name,
+        })
     }
 
     /// What was running when adoption was asked for, unless this placement has already taken that in.
-    pub fn adopted_since(&self, placement: Option<&Placement>) -> Option<&Distribution> {
+    pub fn adopted_since(&self, placement: Option<&Placement>) -> Option<&ReplicasByWorkload> {
         let (asked, found) = self.adoption.as_ref()?;
-        placement.is_none_or(|placement| placement.generation < *asked).then_some(found)
+        placement
+            .is_none_or(|placement| placement.generation < *asked)
+            .then_some(found)
     }
 
     /// Starts a new generation.
@@ -159,16 +166,21 @@ impl Application {
         self.generation = self.generation.next();
         self.update_time = now;
         self.changes.push((self.generation, cause));
-        self.changes.drain(..self.changes.len().saturating_sub(Self::CHANGES_KEPT));
+        self.changes
+            .drain(..self.changes.len().saturating_sub(Self::CHANGES_KEPT));
     }
 
     fn changes_since(&self, planned: Generation) -> impl Iterator<Item = &Cause> {
-        self.changes.iter().filter(move |(generation, _)| *generation > planned).map(|(_, cause)| cause)
+        self.changes
+            .iter()
+            .filter(move |(generation, _)| *generation > planned)
+            .map(|(_, cause)| cause)
     }
 
     /// Whether a change after `planned` belongs in history even if it moves nothing.
     pub fn has_notable_change(&self, planned: Generation) -> bool {
-        self.changes_since(planned).any(|cause| matches!(cause.kind, CauseKind::Operated | CauseKind::PolicyChanged))
+        self.changes_since(planned)
+            .any(|cause| matches!(cause.kind, CauseKind::Operated | CauseKind::PolicyChanged))
     }
 
     /// Everything that changed after `planned`, as one cause. If several people made the changes, the message says who
@@ -178,7 +190,10 @@ impl Application {
         let last = *pending.last()?;
         if pending.iter().all(|cause| cause.actor == last.actor) {
             let messages = Vec::from_iter(pending.iter().map(|cause| cause.message.as_str()));
-            return Some(Cause { message: messages.join("; "), ..last.clone() });
+            return Some(Cause {
+                message: messages.join("; "),
+                ..last.clone()
+            });
         }
         let weight = |cause: &&Cause| match cause.kind {
             CauseKind::Deleted => 2,
@@ -186,8 +201,15 @@ impl Application {
             _ => 0,
         };
         let weightiest = pending.iter().copied().max_by_key(weight).unwrap_or(last);
-        let messages = Vec::from_iter(pending.iter().map(|cause| format!("{} (by {})", cause.message, cause.actor)));
-        Some(Cause { message: messages.join("; "), ..weightiest.clone() })
+        let messages = Vec::from_iter(
+            pending
+                .iter()
+                .map(|cause| format!("{} (by {})", cause.message, cause.actor)),
+        );
+        Some(Cause {
+            message: messages.join("; "),
+            ..weightiest.clone()
+        })
     }
 }
 
@@ -222,15 +244,15 @@ pub struct RevisionObject {
     pub object: ObjectRef,
     pub digest: Digest,
     /// Set for a custom workload.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub shape: Option<Arc<Shape>>,
+    #[serde(rename = "shape", default, skip_serializing_if = "is_default")]
+    pub workload_paths: Option<Arc<WorkloadPaths>>,
     /// Its kind was not known to be namespaced, although its key has a namespace. Only an admin can store such an
     /// object, and no other is written to a member in which its kind is cluster-scoped.
     #[serde(default, rename = "mayBeGlobal", skip_serializing_if = "is_default")]
     pub may_be_global: bool,
     /// It asks for a way out of its containers.
     #[serde(default, rename = "reachesHost", skip_serializing_if = "is_default")]
-    pub reaches_host: bool,
+    pub is_privileged: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hook: Option<Arc<Hook>>,
     /// Its sync wave, or its weight as a hook.
@@ -248,9 +270,9 @@ impl RevisionObject {
         Self {
             object,
             digest,
-            shape: None,
+            workload_paths: None,
             may_be_global: false,
-            reaches_host: false,
+            is_privileged: false,
             hook: None,
             wave: 0,
             alternatives: Vec::new(),
@@ -259,13 +281,17 @@ impl RevisionObject {
 
     /// Each manifest that was given for it.
     pub fn digests(&self) -> &[Digest] {
-        if self.alternatives.is_empty() { std::slice::from_ref(&self.digest) } else { &self.alternatives }
+        if self.alternatives.is_empty() {
+            std::slice::from_ref(&self.digest)
+        } else {
+            &self.alternatives
+        }
     }
 }
 
 impl Revision {
     /// Its objects that are no hooks.
-    pub fn lasting(&self) -> impl Iterator<Item = &RevisionObject> {
+    pub fn regular_objects(&self) -> impl Iterator<Item = &RevisionObject> {
         self.objects.iter().filter(|entry| entry.hook.is_none())
     }
 
@@ -278,8 +304,12 @@ impl Revision {
     }
 
     /// Whether clusters may get other manifests than those in `objects`.
-    pub fn has_variants(&self) -> bool {
-        !self.overrides.is_empty() || self.objects.iter().any(|entry| !entry.alternatives.is_empty())
+    pub fn varies_by_cluster(&self) -> bool {
+        !self.overrides.is_empty()
+            || self
+                .objects
+                .iter()
+                .any(|entry| !entry.alternatives.is_empty())
     }
 }
 
@@ -289,15 +319,35 @@ mod tests {
 
     #[test]
     fn changes_that_are_planned_together_each_keep_their_author() {
-        let mut application = Application::new("shop/web".parse().unwrap(), String::new(), Timestamp::UNIX_EPOCH);
-        for (kind, message, actor) in [(CauseKind::Updated, "changed", "ann"), (CauseKind::Scaled, "scaled", "bob")] {
-            application.record(Cause { kind, message: message.into(), actor: actor.into() }, Timestamp::UNIX_EPOCH);
+        let mut application = Application::new(
+            "shop/web".parse().unwrap(),
+            String::new(),
+            Timestamp::UNIX_EPOCH,
+        );
+        for (kind, message, actor) in [
+            (CauseKind::Updated, "changed", "ann"),
+            (CauseKind::Scaled, "scaled", "bob"),
+        ] {
+            application.record(
+                Cause {
+                    kind,
+                    message: message.into(),
+                    actor: actor.into(),
+                },
+                Timestamp::UNIX_EPOCH,
+            );
         }
         let both = application.cause_since(Generation(0)).unwrap();
         assert_eq!(both.message, "changed (by ann); scaled (by bob)");
-        assert_eq!((both.kind, both.actor.as_str()), (CauseKind::Updated, "ann"));
+        assert_eq!(
+            (both.kind, both.actor.as_str()),
+            (CauseKind::Updated, "ann")
+        );
 
         let second = application.cause_since(Generation(1)).unwrap();
-        assert_eq!((second.message.as_str(), second.actor.as_str()), ("scaled", "bob"));
+        assert_eq!(
+            (second.message.as_str(), second.actor.as_str()),
+            ("scaled", "bob")
+        );
     }
 }

@@ -6,15 +6,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Digest, Generation, ObjectKey, ObjectRef, RevisionNumber, Serial, SmallMap,
+    AppId, ClusterName, DecisionNumber, Digest, Generation, ObjectKey, ObjectRef, RevisionNumber,
+    Serial, SmallMap,
     application::{Revision, RevisionObject},
-    budget::Lending,
-    decision::{Decision, Variants},
+    budget::BudgetAllocation,
+    decision::{Decision, OverrideDigests},
     is_default,
     kind_rule::KindRules,
-    lineage::Lineage,
-    marker::Content,
-    operation::{Action, FleetOperation, Operation},
+    lineage::SerialHistory,
+    marker::ContentMarker,
+    operation::{FleetOperation, Operation, OperationAction},
     restore::Leftovers,
     rollout::Rollout,
     run::Run,
@@ -44,7 +45,7 @@ pub struct Placement {
 
 /// The part of a placement that the other services follow.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Orders {
+pub struct DesiredState {
     pub application: AppId,
     pub uid: String,
     pub generation: Generation,
@@ -61,10 +62,13 @@ pub struct Orders {
 }
 
 impl Placement {
-    pub fn orders(&self) -> Orders {
+    pub fn desired_state(&self) -> DesiredState {
         let target = &self.decision.target;
-        let unplaced = target.workloads.iter().filter(|(_, share)| share.unplaced > 0);
-        Orders {
+        let unplaced = target
+            .workloads
+            .iter()
+            .filter(|(_, share)| share.unplaced > 0);
+        DesiredState {
             application: self.application.clone(),
             uid: self.uid.clone(),
             generation: self.generation,
@@ -74,7 +78,9 @@ impl Placement {
             shortfalls: target.shortfalls.clone(),
             advice: target.advice.clone(),
             rejected: target.rejected,
-            unplaced: unplaced.map(|(key, share)| (key.clone(), share.unplaced)).collect(),
+            unplaced: unplaced
+                .map(|(key, share)| (key.clone(), share.unplaced))
+                .collect(),
             assignments: self.assignments.clone(),
             rules: self.rules.clone(),
             trace: self.trace.clone(),
@@ -87,7 +93,8 @@ impl Placement {
 pub struct Assignments {
     /// The highest serial given out.
     pub serial: Serial,
-    pub lineage: Lineage,
+    #[serde(rename = "lineage")]
+    pub serial_history: SerialHistory,
     /// The members differ from a restored database. No assignment changes or is carried out until a person chooses.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
@@ -103,7 +110,7 @@ pub struct Assignments {
     pub clusters: BTreeMap<ClusterName, Assignment>,
     /// By PodDisruptionBudget.
     #[serde(skip_serializing_if = "is_default")]
-    pub budgets: BTreeMap<ObjectKey, Lending>,
+    pub budgets: BTreeMap<ObjectKey, BudgetAllocation>,
     /// The runs of the Jobs and Pods that are no hooks, in any cluster and at recent revisions.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: Vec<Run>,
@@ -120,19 +127,19 @@ pub struct Assignment {
     /// The cluster is no longer a target.
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
-    pub workloads: SmallMap<ObjectKey, Count>,
+    pub workloads: SmallMap<ObjectKey, ReplicaCount>,
     /// The workloads whose count is the member's to set, each with the least that it should be. They start at their
     /// assigned count.
     #[serde(skip_serializing_if = "is_default")]
     pub autoscaled: BTreeMap<ObjectKey, u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub numbers: BTreeMap<ObjectKey, Numbers>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub variants: Variants,
+    #[serde(rename = "numbers", skip_serializing_if = "is_default")]
+    pub divided_fields: BTreeMap<ObjectKey, DividedFields>,
+    #[serde(rename = "variants", skip_serializing_if = "is_default")]
+    pub override_digests: OverrideDigests,
     #[serde(skip_serializing_if = "is_default")]
     pub ignore_drift: Vec<crate::policy::IgnoreDrift>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub conduct: Conduct,
+    #[serde(rename = "conduct", skip_serializing_if = "is_default")]
+    pub sync_options: SyncOptions,
     /// The revision's workloads that run only in other clusters, and their autoscalers.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub omitted: BTreeSet<ObjectKey>,
@@ -145,8 +152,8 @@ pub struct Assignment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<Box<Operation>>,
     /// New workloads that are not ready yet. Until they are, the workloads in `prune` go on serving.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub successors: BTreeSet<ObjectKey>,
+    #[serde(rename = "successors", skip_serializing_if = "BTreeSet::is_empty")]
+    pub pending_replacements: BTreeSet<ObjectKey>,
     /// To delete in this order, once everything else is applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prune: Vec<ObjectRef>,
@@ -160,14 +167,14 @@ pub struct Assignment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leave_time: Option<Timestamp>,
     /// The workloads that are unready here and ready elsewhere, each with the time at which it is to move.
-    #[serde(skip_serializing_if = "is_default")]
-    pub ailing: BTreeMap<ObjectKey, Timestamp>,
+    #[serde(rename = "ailing", skip_serializing_if = "is_default")]
+    pub unhealthy_deadlines: BTreeMap<ObjectKey, Timestamp>,
 }
 
 /// How an assignment is to be carried out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Conduct {
+pub struct SyncOptions {
     /// Write nothing.
     pub paused: bool,
     /// It is the whole fleet that is paused.
@@ -195,7 +202,7 @@ pub struct Conduct {
 
 /// A cluster's part of what the user stated for the fleet: an autoscaler's bounds, a budget, a Job's work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Numbers {
+pub struct DividedFields {
     /// Fields of the object's `spec`.
     pub spec: BTreeMap<String, u64>,
     /// When they last changed. A budget's share changes under one serial, so this orders its writes.
@@ -203,7 +210,7 @@ pub struct Numbers {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Count {
+pub struct ReplicaCount {
     /// Above `target` while replacements elsewhere are not ready.
     pub assigned: u32,
     pub target: u32,
@@ -211,28 +218,46 @@ pub struct Count {
 
 impl Assignments {
     pub fn revision(&self, number: RevisionNumber) -> Option<&Revision> {
-        self.revisions.iter().find(|revision| revision.number == number)
+        self.revisions
+            .iter()
+            .find(|revision| revision.number == number)
     }
 
     /// The objects that an assignment puts in its cluster, hooks aside.
-    pub fn objects<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
+    pub fn objects<'a>(
+        &'a self,
+        assignment: &'a Assignment,
+    ) -> impl Iterator<Item = &'a RevisionObject> {
         let revision = assignment.revision.and_then(|number| self.revision(number));
-        let objects = revision.into_iter().flat_map(Revision::lasting);
+        let objects = revision.into_iter().flat_map(Revision::regular_objects);
         objects.filter(|entry| !assignment.omitted.contains(&entry.object.key))
     }
 
     /// The hooks that a cluster may have made, or may yet make, under an assignment.
-    pub fn hooks<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
-        let revision = assignment.hook_revision().and_then(|number| self.revision(number));
+    pub fn hooks<'a>(
+        &'a self,
+        assignment: &'a Assignment,
+    ) -> impl Iterator<Item = &'a RevisionObject> {
+        let revision = assignment
+            .hook_revision()
+            .and_then(|number| self.revision(number));
         revision.into_iter().flat_map(Revision::hooks)
     }
 
-    pub fn hook<'a>(&'a self, assignment: &'a Assignment, key: &ObjectKey) -> Option<&'a RevisionObject> {
-        self.hooks(assignment).find(|entry| entry.object.key == *key)
+    pub fn hook<'a>(
+        &'a self,
+        assignment: &'a Assignment,
+        key: &ObjectKey,
+    ) -> Option<&'a RevisionObject> {
+        self.hooks(assignment)
+            .find(|entry| entry.object.key == *key)
     }
 
     /// Its objects and its hooks.
-    pub fn entries<'a>(&'a self, assignment: &'a Assignment) -> impl Iterator<Item = &'a RevisionObject> {
+    pub fn entries<'a>(
+        &'a self,
+        assignment: &'a Assignment,
+    ) -> impl Iterator<Item = &'a RevisionObject> {
         self.objects(assignment).chain(self.hooks(assignment))
     }
 
@@ -242,14 +267,21 @@ impl Assignments {
         &'a self,
         next: &'a Self,
     ) -> impl Iterator<Item = (&'a ClusterName, &'a ObjectKey, Serial)> {
-        self.clusters.iter().filter(|(_, before)| !before.prune.is_empty()).flat_map(|(name, before)| {
-            let spoken_of = next.clusters.get(name).into_iter().flat_map(|after| {
-                next.entries(after).map(|entry| &entry.object).chain(&after.prune).chain(&after.release)
-            });
-            let spoken_of = BTreeSet::from_iter(spoken_of.map(|object| &object.key));
-            let keys = before.prune.iter().map(|object| &object.key);
-            keys.filter(move |key| !spoken_of.contains(key)).map(move |key| (name, key, before.serial))
-        })
+        self.clusters
+            .iter()
+            .filter(|(_, before)| !before.prune.is_empty())
+            .flat_map(|(name, before)| {
+                let spoken_of = next.clusters.get(name).into_iter().flat_map(|after| {
+                    next.entries(after)
+                        .map(|entry| &entry.object)
+                        .chain(&after.prune)
+                        .chain(&after.release)
+                });
+                let spoken_of = BTreeSet::from_iter(spoken_of.map(|object| &object.key));
+                let keys = before.prune.iter().map(|object| &object.key);
+                keys.filter(move |key| !spoken_of.contains(key))
+                    .map(move |key| (name, key, before.serial))
+            })
     }
 }
 
@@ -259,63 +291,82 @@ impl Assignment {
     }
 
     /// The count that Skerry sets, unless that is an autoscaler's to do.
-    pub fn written(&self, workload: &ObjectKey) -> Option<u32> {
-        self.assigned(workload).filter(|_| !self.autoscaled.contains_key(workload))
+    pub fn managed_replicas(&self, workload: &ObjectKey) -> Option<u32> {
+        self.assigned(workload)
+            .filter(|_| !self.autoscaled.contains_key(workload))
     }
 
     /// Post-delete hooks run after the revision has been withdrawn, so the operation remembers it.
     pub fn hook_revision(&self) -> Option<RevisionNumber> {
-        self.operation.as_ref().map(|operation| operation.revision).or(self.revision)
+        self.operation
+            .as_ref()
+            .map(|operation| operation.revision)
+            .or(self.revision)
     }
 
     /// Whether an operation has yet to give this object the revision.
     pub fn holds_back(&self, key: &ObjectKey) -> bool {
-        self.operation.as_ref().is_some_and(|operation| operation.held.contains_key(key))
+        self.operation
+            .as_ref()
+            .is_some_and(|operation| operation.held.contains_key(key))
     }
 
     /// Whether this object is not to be written at all for now.
     pub fn leaves_alone(&self, key: &ObjectKey) -> bool {
-        self.operation.as_ref().is_some_and(|operation| operation.held.get(key) == Some(&None))
+        self.operation
+            .as_ref()
+            .is_some_and(|operation| operation.held.get(key) == Some(&None))
     }
 
     /// The manifest that this cluster gets in place of the revision's, if there is one.
-    pub fn variant(&self, entry: &RevisionObject) -> Option<&Digest> {
+    pub fn override_digest(&self, entry: &RevisionObject) -> Option<&Digest> {
         let key = &entry.object.key;
-        let Some(operation) = &self.operation else { return self.variants.get(key) };
+        let Some(operation) = &self.operation else {
+            return self.override_digests.get(key);
+        };
         match operation.held.get(key) {
             Some(Some(digest)) => Some(digest),
-            _ if entry.hook.is_some() => operation.variants.get(key),
-            _ => self.variants.get(key),
+            _ if entry.hook.is_some() => operation.override_digests.get(key),
+            _ => self.override_digests.get(key),
         }
     }
 
     /// The manifest that this cluster gets.
     pub fn digest<'a>(&'a self, entry: &'a RevisionObject) -> &'a Digest {
-        self.variant(entry).unwrap_or(&entry.digest)
+        self.override_digest(entry).unwrap_or(&entry.digest)
     }
 
     /// For a hook, this is what the present step makes of it.
-    pub fn content(&self, entry: &RevisionObject) -> Content {
+    pub fn content_marker(&self, entry: &RevisionObject) -> ContentMarker {
         let key = &entry.object.key;
         let stamp = match entry.hook {
-            Some(_) => self.operation.as_ref().and_then(|operation| operation.hooks()?.stamp),
-            None => self.numbers.get(key).map(|numbers| numbers.stamp),
+            Some(_) => self
+                .operation
+                .as_ref()
+                .and_then(|operation| operation.hooks()?.stamp),
+            None => self.divided_fields.get(key).map(|numbers| numbers.stamp),
         };
-        Content::new(self.digest(entry), self.written(key), stamp)
+        ContentMarker::new(self.digest(entry), self.managed_replicas(key), stamp)
     }
 
     /// Whether an operation has the cluster put off some of its removals.
     pub fn defers_removals(&self) -> bool {
-        self.operation.as_ref().is_some_and(|operation| !operation.prunes || operation.action == Action::Delete)
+        self.operation.as_ref().is_some_and(|operation| {
+            !operation.prunes || operation.action == OperationAction::Delete
+        })
     }
 
     /// The run of a Job or a Pod that is no hook.
     pub fn run_of(&self, key: &ObjectKey) -> Option<&Run> {
-        self.runs.iter().find(|run| run.key == *key && run.event.is_none())
+        self.runs
+            .iter()
+            .find(|run| run.key == *key && run.event.is_none())
     }
 
     /// What orders the writes to one object.
     pub fn serial_for(&self, key: &ObjectKey) -> Serial {
-        self.numbers.get(key).map_or(self.serial, |numbers| numbers.stamp.max(self.serial))
+        self.divided_fields
+            .get(key)
+            .map_or(self.serial, |numbers| numbers.stamp.max(self.serial))
     }
 }

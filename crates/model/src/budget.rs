@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{ClusterName, ObjectKey, Serial, is_default, selector::Selector};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Budget {
-    pub limit: Limit,
+pub struct DisruptionBudget {
+    pub limit: BudgetLimit,
     pub selector: Selector,
     /// The application's workloads whose pods it selects.
     pub workloads: BTreeSet<ObjectKey>,
@@ -17,26 +17,26 @@ pub struct Budget {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Limit {
-    MaxUnavailable(Amount),
-    MinAvailable(Amount),
+pub enum BudgetLimit {
+    MaxUnavailable(IntOrPercent),
+    MinAvailable(IntOrPercent),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Amount {
+pub enum IntOrPercent {
     Pods(u32),
     Percent(u32),
 }
 
-impl Limit {
+impl BudgetLimit {
     pub const FIELDS: [&str; 2] = ["maxUnavailable", "minAvailable"];
 
     /// How many of `total` pods may be down. Percentages round up, as in Kubernetes.
     pub fn allowance(self, total: u64) -> u64 {
         let pods = |amount| match amount {
-            Amount::Pods(pods) => u64::from(pods),
-            Amount::Percent(percent) => (total * u64::from(percent)).div_ceil(100),
+            IntOrPercent::Pods(pods) => u64::from(pods),
+            IntOrPercent::Percent(percent) => (total * u64::from(percent)).div_ceil(100),
         };
         match self {
             Self::MaxUnavailable(amount) => pods(amount).min(total),
@@ -45,7 +45,7 @@ impl Limit {
     }
 
     /// A share, in the user's own field. The other field would go wrong if the member scaled while Skerry is down.
-    pub fn state(self, share: u64, pods: u64) -> (&'static str, u64) {
+    pub fn member_field(self, share: u64, pods: u64) -> (&'static str, u64) {
         match self {
             Self::MaxUnavailable(_) => (Self::FIELDS[0], share),
             Self::MinAvailable(_) => (Self::FIELDS[1], pods.saturating_sub(share)),
@@ -56,10 +56,11 @@ impl Limit {
 /// The books of one budget.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Lending {
+pub struct BudgetAllocation {
     /// How many pods may be down in the whole fleet.
     pub allowance: u64,
-    pub loans: BTreeMap<ClusterName, Loan>,
+    #[serde(rename = "loans")]
+    pub grants: BTreeMap<ClusterName, BudgetGrant>,
     /// When what no drain needs moves on to other clusters. Set only while there is too little for all.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate_time: Option<Timestamp>,
@@ -67,7 +68,7 @@ pub struct Lending {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Loan {
+pub struct BudgetGrant {
     /// How many of the cluster's pods may be down, counting those that are.
     pub share: u64,
     /// The most that it may be using. This stays above `share` until the member confirms that it was lowered.
@@ -85,7 +86,7 @@ pub struct Loan {
 
 /// What a member's own PodDisruptionBudget counts. Unlike a list of pods, it includes evictions in flight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Census {
+pub struct PdbStatus {
     pub healthy: u32,
     pub expected: u32,
     /// The stamp of the share under which it counted, if that is the one assigned.
@@ -94,7 +95,7 @@ pub struct Census {
 
 #[cfg(test)]
 mod tests {
-    use super::{Amount::*, Limit::*};
+    use super::{BudgetLimit::*, IntOrPercent::*};
 
     #[test]
     fn percentages_are_of_the_fleet_and_round_up() {

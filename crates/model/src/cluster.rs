@@ -83,7 +83,10 @@ impl ClusterSpec {
         }
         for (i, taint) in self.taints.iter().enumerate() {
             invalid.nest(&format!("taints[{i}].key"), validate_label_key(&taint.key));
-            invalid.nest(&format!("taints[{i}].value"), validate_label_value(&taint.value));
+            invalid.nest(
+                &format!("taints[{i}].value"),
+                validate_label_value(&taint.value),
+            );
         }
         invalid.into_result()
     }
@@ -97,37 +100,52 @@ impl Cluster {
     pub const ZONE: &str = "skerry.dev/zone";
 
     /// The taints that move applications out.
-    pub fn evictions(&self) -> impl Iterator<Item = &Taint> {
-        self.spec.taints.iter().filter(|taint| taint.effect == Effect::NoExecute)
+    pub fn no_execute_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.spec
+            .taints
+            .iter()
+            .filter(|taint| taint.effect == TaintEffect::NoExecute)
     }
 
     /// Records who changed it from `before`, so that history can name them for the moves that follow.
     pub fn record_author(&mut self, before: &Self, author: &str) {
         self.updated_by = author.into();
-        if self.evictions().any(|taint| !before.spec.taints.contains(taint)) {
+        if self
+            .no_execute_taints()
+            .any(|taint| !before.spec.taints.contains(taint))
+        {
             self.drained_by = author.into();
-        } else if self.evictions().next().is_none() {
+        } else if self.no_execute_taints().next().is_none() {
             self.drained_by.clear();
         }
     }
 
     /// A cluster is in a set of zones if any of its own is.
-    pub fn meets(&self, selector: &Selector) -> bool {
+    pub fn matches_selector(&self, selector: &Selector) -> bool {
         let values = |key: &str| {
             let (one, many) = match key {
                 Self::NAME => (Some(self.name.as_str()), &[][..]),
-                Self::PROVIDER => (Some(&*self.spec.provider).filter(|it| !it.is_empty()), &[][..]),
-                Self::REGION => (Some(&*self.spec.region).filter(|it| !it.is_empty()), &[][..]),
+                Self::PROVIDER => (
+                    Some(&*self.spec.provider).filter(|it| !it.is_empty()),
+                    &[][..],
+                ),
+                Self::REGION => (
+                    Some(&*self.spec.region).filter(|it| !it.is_empty()),
+                    &[][..],
+                ),
                 Self::ZONE => (None, &self.spec.zones[..]),
                 label => (self.labels.get(label), &[][..]),
             };
             one.into_iter().chain(many.iter().map(String::as_str))
         };
-        let admits = |it: &Requirement| match it.admits(None) {
-            true => values(&it.key).all(|value| it.admits(Some(value))),
-            false => values(&it.key).any(|value| it.admits(Some(value))),
+        let admits = |it: &Requirement| match it.matches_value(None) {
+            true => values(&it.key).all(|value| it.matches_value(Some(value))),
+            false => values(&it.key).any(|value| it.matches_value(Some(value))),
         };
-        selector.match_labels.iter().all(|(key, wanted)| values(key).any(|value| value == wanted))
+        selector
+            .match_labels
+            .iter()
+            .all(|(key, wanted)| values(key).any(|value| value == wanted))
             && selector.match_expressions.iter().all(admits)
     }
     /// A label, where `provider` and `region` are those of the spec if it gives them.
@@ -137,14 +155,19 @@ impl Cluster {
             "region" | "topology.kubernetes.io/region" => &*self.spec.region,
             _ => "",
         };
-        if stated.is_empty() { self.labels.get(key) } else { Some(stated) }
+        if stated.is_empty() {
+            self.labels.get(key)
+        } else {
+            Some(stated)
+        }
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         invalid.nest("labels", validate_labels(&self.labels.to_map()));
         invalid.nest("spec", self.spec.validate());
-        if serde_json::to_string(self).is_ok_and(|json| json.len() > crate::limits::SETTINGS_BYTES) {
+        if serde_json::to_string(self).is_ok_and(|json| json.len() > crate::limits::SETTINGS_BYTES)
+        {
             invalid.add("", "its description is larger than the limit of 1 MiB");
         }
         invalid.into_result()
@@ -159,11 +182,13 @@ pub struct Taint {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
     #[serde(default)]
-    pub effect: Effect,
+    pub effect: TaintEffect,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Effect {
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub enum TaintEffect {
     /// Takes nothing new; what runs there stays.
     #[default]
     NoSchedule,
@@ -173,7 +198,7 @@ pub enum Effect {
     NoExecute,
 }
 
-impl Effect {
+impl TaintEffect {
     pub const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
 
     pub fn name(self) -> &'static str {
@@ -186,7 +211,7 @@ impl Taint {
     pub const DRAINED: &str = "skerry.dev/drained";
 
     /// A cordon or a drain is an operator's to make, whoever manages the cluster.
-    pub fn is_operators(key: &str) -> bool {
+    pub fn is_cordon_or_drain(key: &str) -> bool {
         [Self::CORDONED, Self::DRAINED].contains(&key)
     }
 }

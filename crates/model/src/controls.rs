@@ -29,6 +29,9 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { period: Duration::seconds(90 * 24 * 3600), decisions: 20 }
+        Self {
+            period: Duration::seconds(90 * 24 * 3600),
+            decisions: 20,
+        }
     }
 }

@@ -52,14 +52,24 @@ impl Validity {
 impl Credential {
     /// All but what renewal changes.
     #[must_use]
-    pub fn lasting(&self) -> Self {
-        let token = if self.renewal.is_some() { String::new() } else { self.token.clone() };
-        Self { token, validity: None, ..self.clone() }
+    pub fn without_renewed_fields(&self) -> Self {
+        let token = if self.renewal.is_some() {
+            String::new()
+        } else {
+            self.token.clone()
+        };
+        Self {
+            token,
+            validity: None,
+            ..self.clone()
+        }
     }
 }
 
 impl fmt::Debug for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credential").field("server", &self.server).finish_non_exhaustive()
+        f.debug_struct("Credential")
+            .field("server", &self.server)
+            .finish_non_exhaustive()
     }
 }

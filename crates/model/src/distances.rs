@@ -19,23 +19,43 @@ impl Distances {
         let (field, mut rows) = match document["kind"].as_str() {
             Some(Self::KIND) => ("spec", document["spec"].clone()),
             Some("ConfigMap") => {
-                let rows = document["data"].as_object().into_iter().flatten().map(|(region, row)| {
-                    let row = documents::read_values(row.as_str().map_or(row.to_string(), Into::into).as_bytes());
-                    let mut row = row.map_err(|error| Invalid::at(format!("data.{region}"), error))?;
-                    Ok((region.clone(), row.pop().map(|row| row.value).unwrap_or_default()))
-                });
+                let rows =
+                    document["data"]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .map(|(region, row)| {
+                            let row = documents::read_values(
+                                row.as_str().map_or(row.to_string(), Into::into).as_bytes(),
+                            );
+                            let mut row =
+                                row.map_err(|error| Invalid::at(format!("data.{region}"), error))?;
+                            Ok((
+                                region.clone(),
+                                row.pop().map(|row| row.value).unwrap_or_default(),
+                            ))
+                        });
                 ("data", rows.collect::<Result<Value, Invalid>>()?)
             }
-            _ => return Err(Invalid::at("kind", "expected RegionDistances, or Gardener's ConfigMap")),
+            _ => {
+                return Err(Invalid::at(
+                    "kind",
+                    "expected RegionDistances, or Gardener's ConfigMap",
+                ));
+            }
         };
         documents::strip_nulls(&mut rows);
-        invalid::typed::<Self>(&rows).and_then(Self::validated).map_err(|invalid| invalid.under(field))
+        invalid::typed::<Self>(&rows)
+            .and_then(Self::validated)
+            .map_err(|invalid| invalid.under(field))
     }
 
     pub fn validated(mut self) -> Result<Self, Invalid> {
         let mut invalid = Invalid::default();
         for (from, row) in &self.0 {
-            row.keys().chain([from]).for_each(|region| invalid.nest(from, validate_label_value(region)));
+            row.keys()
+                .chain([from])
+                .for_each(|region| invalid.nest(from, validate_label_value(region)));
         }
         if serde_json::to_string(&self).is_ok_and(|json| json.len() > limits::SETTINGS_BYTES) {
             invalid.add("", "the table is larger than the limit of 1 MiB");
@@ -51,7 +71,11 @@ impl Distances {
 
     /// A region that has a row is at 0 from itself, unless the row says otherwise.
     pub fn between(&self, from: &str, to: &str) -> Option<u32> {
-        self.0.get(from)?.get(to).copied().or((from == to).then_some(0))
+        self.0
+            .get(from)?
+            .get(to)
+            .copied()
+            .or((from == to).then_some(0))
     }
 }
 
@@ -63,7 +87,8 @@ mod tests {
 
     #[test]
     fn gardeners_config_map_is_the_same_table() {
-        let table = Distances::parse(&json!({"kind": "RegionDistances", "spec": {"a": {"b": 7}}})).unwrap();
+        let table =
+            Distances::parse(&json!({"kind": "RegionDistances", "spec": {"a": {"b": 7}}})).unwrap();
         assert_eq!(
             Distances::parse(&json!({"kind": "ConfigMap", "data": {"a": "b: 7\n", "c": ""}})),
             Ok(table.clone())
@@ -72,7 +97,8 @@ mod tests {
             [("a", "b"), ("a", "a"), ("b", "a")].map(|(from, to)| table.between(from, to)),
             [Some(7), Some(0), None]
         );
-        let error = Distances::parse(&json!({"kind": "ConfigMap", "data": {"a": "b: far"}})).unwrap_err();
+        let error =
+            Distances::parse(&json!({"kind": "ConfigMap", "data": {"a": "b: far"}})).unwrap_err();
         assert!(error.to_string().starts_with("data.a.b: "), "{error}");
     }
 }

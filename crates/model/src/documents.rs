@@ -32,29 +32,35 @@ pub enum ReadError {
 }
 
 /// How many values may be read, from one file or from several together.
-pub struct Allowance {
+pub struct ValueBudget {
     limit: usize,
     left: usize,
 }
 
-impl Allowance {
+impl ValueBudget {
     pub fn of(values: usize) -> Self {
-        Self { limit: values, left: values }
+        Self {
+            limit: values,
+            left: values,
+        }
     }
 
     fn spend(&mut self, values: usize) -> Result<(), TooLarge> {
-        self.left = self.left.checked_sub(values).ok_or(TooLarge::Values(self.limit))?;
+        self.left = self
+            .left
+            .checked_sub(values)
+            .ok_or(TooLarge::Values(self.limit))?;
         Ok(())
     }
 }
 
 /// Every object in a file. Empty documents are dropped and lists are opened. Of a repeated key, the last value counts.
 pub fn read(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
-    read_within(bytes, &mut Allowance::of(limits::INPUT_VALUES))
+    read_within(bytes, &mut ValueBudget::of(limits::INPUT_VALUES))
 }
 
 /// The same, with a limit of the caller's. Values are counted before any is built.
-pub fn read_within(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<Document>, ReadError> {
+pub fn read_within(bytes: &[u8], allowance: &mut ValueBudget) -> Result<Vec<Document>, ReadError> {
     let mut objects = Vec::new();
     for document in read_documents(bytes, allowance, yaml_stream_with_repeats)? {
         flatten(document, &mut objects)?;
@@ -64,12 +70,16 @@ pub fn read_within(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<Docume
 
 pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ReadError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed { Err(ReadError::NotText) } else { Ok(text) }
+    if malformed {
+        Err(ReadError::NotText)
+    } else {
+        Ok(text)
+    }
 }
 
 /// Every document in a small file, whatever its shape. A repeated key in YAML is refused.
 pub fn read_values(bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
-    read_documents(bytes, &mut Allowance::of(limits::OBJECT_VALUES), |text| {
+    read_documents(bytes, &mut ValueBudget::of(limits::OBJECT_VALUES), |text| {
         yaml_stream(text, DuplicateKeyPolicy::Error)
     })
 }
@@ -78,7 +88,7 @@ type Parsed = Result<Vec<Document>, Box<serde_saphyr::Error>>;
 
 fn read_documents(
     bytes: &[u8],
-    allowance: &mut Allowance,
+    allowance: &mut ValueBudget,
     parse_yaml: fn(&str) -> Parsed,
 ) -> Result<Vec<Document>, ReadError> {
     let text = decode(bytes)?;
@@ -93,10 +103,13 @@ fn read_documents(
         documents
     } else {
         allowance.spend(size::yaml_values(&text, allowance.left))?;
-        parse_yaml(&text)
-            .map_err(|error| ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?
+        parse_yaml(&text).map_err(|error| {
+            ReadError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+        })?
     };
-    documents.iter_mut().for_each(|document| make_whole_numbers(&mut document.value));
+    documents
+        .iter_mut()
+        .for_each(|document| make_whole_numbers(&mut document.value));
     Ok(documents)
 }
 
@@ -108,7 +121,11 @@ fn json_stream(text: &str) -> Option<Vec<Document>> {
         line += text[counted..start].matches('\n').count() as u64;
         counted = start;
         match stream.next() {
-            Some(value) => documents.push(Document { line, value: value.ok()?, repeated_key: None }),
+            Some(value) => documents.push(Document {
+                line,
+                value: value.ok()?,
+                repeated_key: None,
+            }),
             None => return Some(documents),
         }
     }
@@ -142,14 +159,20 @@ fn yaml_stream(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Parsed {
     if let Some(budget) = &mut options.budget {
         // The values have been counted already. Aliases keep the parser's own bounds too.
         budget.max_depth = limits::NESTING + 2;
-        (budget.max_documents, budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX, usize::MAX);
+        (budget.max_documents, budget.max_nodes, budget.max_events) =
+            (usize::MAX, usize::MAX, usize::MAX);
         budget.max_total_scalar_bytes = text.len().saturating_add(limits::APPLICATION_BYTES);
         budget.enforce_alias_anchor_ratio = false;
     }
-    let documents: Vec<Spanned<Value>> = serde_saphyr::from_str_multiple_with_options(text, options)?;
+    let documents: Vec<Spanned<Value>> =
+        serde_saphyr::from_str_multiple_with_options(text, options)?;
     Ok(documents
         .into_iter()
-        .map(|doc| Document { line: doc.referenced.line(), value: doc.value, repeated_key: None })
+        .map(|doc| Document {
+            line: doc.referenced.line(),
+            value: doc.value,
+            repeated_key: None,
+        })
         .collect())
 }
 
@@ -158,7 +181,10 @@ fn make_whole_numbers(value: &mut Value) {
     const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
     match value {
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() <= EXACT_UP_TO) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|n| n.fract() == 0.0 && n.abs() <= EXACT_UP_TO)
+            {
                 *value = Value::from(whole as i64);
             }
         }
@@ -169,16 +195,28 @@ fn make_whole_numbers(value: &mut Value) {
 }
 
 fn flatten(document: Document, objects: &mut Vec<Document>) -> Result<(), ReadError> {
-    let Document { line, mut value, mut repeated_key } = document;
+    let Document {
+        line,
+        mut value,
+        mut repeated_key,
+    } = document;
     if value.is_null() {
         return Ok(());
     }
     if !value.is_object() {
         return Err(ReadError::NotAnObject(line));
     }
-    let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some()) else {
-        objects.push(Document { line, value, repeated_key });
+    let item_kind = value["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
+    let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some())
+    else {
+        objects.push(Document {
+            line,
+            value,
+            repeated_key,
+        });
         return Ok(());
     };
     let items = match value["items"].take() {
@@ -189,10 +227,21 @@ fn flatten(document: Document, objects: &mut Vec<Document>) -> Result<(), ReadEr
     for mut item in items {
         // The items of a typed list, as an API server returns it, do not repeat their type.
         if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
-            fields.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
+            fields
+                .entry("kind")
+                .or_insert_with(|| item_kind.as_str().into());
+            fields
+                .entry("apiVersion")
+                .or_insert_with(|| value["apiVersion"].clone());
         }
-        flatten(Document { line, value: item, repeated_key: repeated_key.take() }, objects)?;
+        flatten(
+            Document {
+                line,
+                value: item,
+                repeated_key: repeated_key.take(),
+            },
+            objects,
+        )?;
     }
     Ok(())
 }
@@ -211,7 +260,11 @@ pub fn from_json(bytes: &[u8]) -> Result<Value, ReadError> {
 
 /// Fails if `from_json` would not read a document of this size.
 pub fn check_nesting(size: Size) -> Result<(), TooLarge> {
-    if size.depth > limits::NESTING { Err(TooLarge::Depth) } else { Ok(()) }
+    if size.depth > limits::NESTING {
+        Err(TooLarge::Depth)
+    } else {
+        Ok(())
+    }
 }
 
 /// The caller has bounded the depth.
@@ -242,18 +295,33 @@ mod tests {
     use super::*;
 
     fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
-        read(text.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
+        read(text.as_ref())
+            .unwrap()
+            .into_iter()
+            .map(|document| document.value)
+            .collect()
     }
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let clean = "kind: A\ntext: |\n  one\n  two\n---\nkind: B\n";
-        let expected = [json!({"kind": "A", "text": "one\ntwo\n"}), json!({"kind": "B"})];
-        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let expected = [
+            json!({"kind": "A", "text": "one\ntwo\n"}),
+            json!({"kind": "B"}),
+        ];
+        let utf16: Vec<u8> = format!("\u{feff}{clean}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         assert_eq!(values(clean), expected);
         assert_eq!(values(clean.replace('\n', "\r\n")), expected);
         assert_eq!(values(format!("\u{feff}{clean}")), expected);
-        assert_eq!(values(format!("---\n# Source: chart/empty.yaml\n---\n---\n{clean}---\n# end\n")), expected);
+        assert_eq!(
+            values(format!(
+                "---\n# Source: chart/empty.yaml\n---\n---\n{clean}---\n# end\n"
+            )),
+            expected
+        );
         assert_eq!(values(utf16), expected);
     }
 
@@ -287,11 +355,20 @@ mod tests {
 
     #[test]
     fn lists_and_json_streams_are_opened() {
-        let (a, b) = (json!({"apiVersion": "v1", "kind": "A"}), json!({"apiVersion": "v1", "kind": "B"}));
-        assert_eq!(values(json!({"kind": "List", "items": [a, b]}).to_string()), [a.clone(), b.clone()]);
+        let (a, b) = (
+            json!({"apiVersion": "v1", "kind": "A"}),
+            json!({"apiVersion": "v1", "kind": "B"}),
+        );
+        assert_eq!(
+            values(json!({"kind": "List", "items": [a, b]}).to_string()),
+            [a.clone(), b.clone()]
+        );
         assert_eq!(values(format!("{a}\n{b}")), [a.clone(), b]);
         assert_eq!(values("{apiVersion: v1, kind: AList, items: [{}]}"), [a]);
-        assert_eq!(values("kind: AllowList\nspec: {}"), [json!({"kind": "AllowList", "spec": {}})]);
+        assert_eq!(
+            values("kind: AllowList\nspec: {}"),
+            [json!({"kind": "AllowList", "spec": {}})]
+        );
     }
 
     #[test]
@@ -302,7 +379,13 @@ mod tests {
 
     #[test]
     fn documents_know_their_lines() {
-        let lines = |text: &str| read(text.as_bytes()).unwrap().iter().map(|d| d.line).collect::<Vec<_>>();
+        let lines = |text: &str| {
+            read(text.as_bytes())
+                .unwrap()
+                .iter()
+                .map(|d| d.line)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(lines("# top\nkind: A\n---\n\nkind: B\n"), [2, 5]);
         assert_eq!(lines("\n{\"kind\":\n\"A\"}\n{}"), [2, 4]);
     }
@@ -311,7 +394,12 @@ mod tests {
     fn bad_files_are_refused_with_their_place() {
         let error = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
         assert!(error(b"a: 1\nb: [\n").contains("line"));
-        assert!(read_values(b"a: 1\na: 2\n").unwrap_err().to_string().contains("line 2"));
+        assert!(
+            read_values(b"a: 1\na: 2\n")
+                .unwrap_err()
+                .to_string()
+                .contains("line 2")
+        );
         assert!(error(b"kind: A\n---\njust text\n").contains("line 3"));
         assert!(error(b"name: caf\xe9\n").contains("UTF-8"));
     }
@@ -319,8 +407,16 @@ mod tests {
     #[test]
     fn the_last_value_of_a_repeated_key_replaces_the_first_as_in_kubectl() {
         let text = "kind: A\n---\n# Source: b.yaml\ndata: {a: 1, z: 1}\ndata: {a: 2}\n---\nlabels:\n  a: b\n  a: c\n";
-        assert_eq!(values(text)[1..], [json!({"data": {"a": 2}}), json!({"labels": {"a": "c"}})]);
-        let repeats = Vec::from_iter(read(text.as_bytes()).unwrap().iter().map(|it| it.repeated_key));
+        assert_eq!(
+            values(text)[1..],
+            [json!({"data": {"a": 2}}), json!({"labels": {"a": "c"}})]
+        );
+        let repeats = Vec::from_iter(
+            read(text.as_bytes())
+                .unwrap()
+                .iter()
+                .map(|it| it.repeated_key),
+        );
         assert_eq!(repeats, [None, Some(5), Some(9)]);
     }
 
@@ -328,7 +424,10 @@ mod tests {
     fn an_alias_bomb_is_refused() {
         let mut bomb = String::from("a0: &a0 [x, x, x, x, x, x, x, x]\n");
         for i in 1..12 {
-            bomb += &format!("a{i}: &a{i} [{}]\n", vec![format!("*a{}", i - 1); 8].join(", "));
+            bomb += &format!(
+                "a{i}: &a{i} [{}]\n",
+                vec![format!("*a{}", i - 1); 8].join(", ")
+            );
         }
         assert!(matches!(read(bomb.as_bytes()), Err(ReadError::TooLarge(_))));
     }
@@ -336,18 +435,26 @@ mod tests {
     #[test]
     fn files_share_one_allowance_of_values_in_any_syntax() {
         for text in [r#"{"a": {"b": 1}}"#, "a:\n  b: 1", "{a: {b: 1}}"] {
-            let mut allowance = Allowance::of(50);
-            let mut read = || read_within(text.as_bytes(), &mut allowance).map_err(|error| error.to_string());
+            let mut allowance = ValueBudget::of(50);
+            let mut read =
+                || read_within(text.as_bytes(), &mut allowance).map_err(|error| error.to_string());
             assert!(read().is_ok() && read().is_ok(), "{text}");
-            assert_eq!(read().unwrap_err(), "more than the limit of 50 values, where a mapping counts as 10");
+            assert_eq!(
+                read().unwrap_err(),
+                "more than the limit of 50 values, where a mapping counts as 10"
+            );
         }
     }
 
     #[test]
     fn input_is_held_to_the_limit_on_nesting() {
-        let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
+        let nested =
+            |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
         assert!(from_input(&nested(128), 1000).is_ok());
-        assert_eq!(from_input(&nested(129), 1000).unwrap_err().to_string(), "nested deeper than the limit of 128");
+        assert_eq!(
+            from_input(&nested(129), 1000).unwrap_err().to_string(),
+            "nested deeper than the limit of 128"
+        );
         assert!(from_json(&nested(128)).is_ok());
         assert!(from_json(&nested(100_000)).is_err());
     }

@@ -31,9 +31,16 @@ impl FromStr for Duration {
     type Err = BadDuration;
     fn from_str(text: &str) -> Result<Self, BadDuration> {
         let range = SignedDuration::ZERO..=SignedDuration::from_hours(366 * 24);
-        let days = || Some(SignedDuration::from_hours(i64::from(text.strip_suffix('d')?.parse::<u16>().ok()?) * 24));
-        let duration =
-            text.parse::<SignedDuration>().ok().or_else(days).filter(|d| range.contains(d) && d.subsec_nanos() == 0);
+        let days = || {
+            Some(SignedDuration::from_hours(
+                i64::from(text.strip_suffix('d')?.parse::<u16>().ok()?) * 24,
+            ))
+        };
+        let duration = text
+            .parse::<SignedDuration>()
+            .ok()
+            .or_else(days)
+            .filter(|d| range.contains(d) && d.subsec_nanos() == 0);
         duration.map(Self).ok_or_else(|| BadDuration(text.into()))
     }
 }

@@ -24,7 +24,9 @@ impl EditRole {
 
     /// Whether it allows all that Skerry does to an application's objects, whatever their names.
     pub fn covers(&self, group: &str, plural: &str) -> bool {
-        let has = |list: &[String], wanted: &str| list.iter().any(|entry| entry == wanted || entry == "*");
+        let has = |list: &[String], wanted: &str| {
+            list.iter().any(|entry| entry == wanted || entry == "*")
+        };
         let allows = |verb: &str| {
             self.rules.iter().flatten().any(|rule| {
                 rule.resource_names.is_empty()
@@ -44,7 +46,9 @@ mod tests {
     use super::*;
 
     fn covers(rules: Value) -> bool {
-        EditRole::deserialize(json!({"rules": rules})).unwrap().covers("example.com", "widgets")
+        EditRole::deserialize(json!({"rules": rules}))
+            .unwrap()
+            .covers("example.com", "widgets")
     }
 
     fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
@@ -54,7 +58,10 @@ mod tests {
     #[test]
     fn a_kind_is_covered_only_by_rules_that_write_any_object_of_it() {
         assert!(covers(json!([rule("*", "*", &["*"])])));
-        assert!(covers(json!([rule("example.com", "widgets", &["create", "patch"]), rule("*", "*", &["delete"])])));
+        assert!(covers(json!([
+            rule("example.com", "widgets", &["create", "patch"]),
+            rule("*", "*", &["delete"])
+        ])));
 
         let mut named = rule("example.com", "widgets", &["*"]);
         named["resourceNames"] = json!(["one"]);

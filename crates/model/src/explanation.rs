@@ -22,13 +22,13 @@ pub struct Verdict {
     pub rule: Rule,
     pub message: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub workloads: Vec<Detail>,
+    pub workloads: Vec<WorkloadDetail>,
 }
 
 /// One workload in one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Detail {
+pub struct WorkloadDetail {
     pub workload: ObjectKey,
     pub replicas: u32,
     /// How many replicas fit in all. `None` if nothing limits them.
@@ -73,7 +73,7 @@ pub enum Rule {
 
 impl Rule {
     /// "30 fail the selector".
-    pub fn said_of(self, count: usize) -> String {
+    pub fn describe_count(self, count: usize) -> String {
         let (one, many, rest) = match self {
             Self::Chosen => ("is", "are", "chosen"),
             Self::NotNeeded => ("is", "are", "eligible but not used"),
@@ -105,41 +105,62 @@ impl Explanation {
     pub fn new(notes: Vec<String>, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
         let mut verdicts = Vec::from_iter(verdicts);
         fn gist(verdict: &Verdict) -> (Rule, Option<&str>) {
-            (verdict.rule, verdict.workloads.is_empty().then_some(&verdict.message))
+            (
+                verdict.rule,
+                verdict.workloads.is_empty().then_some(&verdict.message),
+            )
         }
         // They come nearly in order of name and have few gists, so two sorts cost far less than one by both.
         verdicts.sort_by(|a, b| a.clusters.first().cmp(&b.clusters.first()));
         verdicts.sort_by(|a, b| gist(a).cmp(&gist(b)));
         verdicts.dedup_by(|next, kept| {
             let same = next.workloads.is_empty() && gist(next) == gist(kept);
-            kept.clusters.extend(next.clusters.drain(..if same { next.clusters.len() } else { 0 }));
+            kept.clusters.extend(
+                next.clusters
+                    .drain(..if same { next.clusters.len() } else { 0 }),
+            );
             same
         });
-        verdicts.iter_mut().for_each(|verdict| verdict.clusters.sort());
+        verdicts
+            .iter_mut()
+            .for_each(|verdict| verdict.clusters.sort());
         Self { notes, verdicts }
     }
 
     /// What history keeps: detail for the chosen clusters and a few others, and a reason for each of the rest.
     #[must_use]
     pub fn compacted(mut self) -> Self {
-        let passed_over = self.verdicts.iter_mut().filter(|it| it.rule != Rule::Chosen && !it.workloads.is_empty());
-        passed_over.skip(10).for_each(|verdict| verdict.workloads.clear());
+        let passed_over = self
+            .verdicts
+            .iter_mut()
+            .filter(|it| it.rule != Rule::Chosen && !it.workloads.is_empty());
+        passed_over
+            .skip(10)
+            .for_each(|verdict| verdict.workloads.clear());
         Self::new(self.notes, self.verdicts)
     }
 
-    pub fn tally(&self) -> BTreeMap<Rule, usize> {
+    pub fn count_by_rule(&self) -> BTreeMap<Rule, usize> {
         let mut tally = BTreeMap::new();
-        self.verdicts.iter().for_each(|verdict| *tally.entry(verdict.rule).or_default() += verdict.clusters.len());
+        self.verdicts
+            .iter()
+            .for_each(|verdict| *tally.entry(verdict.rule).or_default() += verdict.clusters.len());
         tally
     }
 
     /// "of 50 clusters, 30 fail the selector, 15 are tainted, 5 are full".
     pub fn summary(&self) -> String {
-        let tally = self.tally();
-        let parts = tally.iter().map(|(rule, count)| format!(", {}", rule.said_of(*count)));
+        let tally = self.count_by_rule();
+        let parts = tally
+            .iter()
+            .map(|(rule, count)| format!(", {}", rule.describe_count(*count)));
         match tally.values().sum() {
             0_usize => "the fleet has no clusters".into(),
-            total => format!("of {}{}", text::count(total, "cluster"), parts.collect::<String>()),
+            total => format!(
+                "of {}{}",
+                text::count(total, "cluster"),
+                parts.collect::<String>()
+            ),
         }
     }
 }

@@ -55,7 +55,11 @@ pub struct Batch<K, V> {
 
 impl<K, V> Batch<K, V> {
     /// What `present` makes of each value, and the names of the keys that are deleted or that it turns down.
-    pub fn split<W>(&self, present: impl Fn(&V) -> Option<W>, name: impl Fn(&K) -> String) -> (Vec<W>, Vec<String>) {
+    pub fn split<W>(
+        &self,
+        present: impl Fn(&V) -> Option<W>,
+        name: impl Fn(&K) -> String,
+    ) -> (Vec<W>, Vec<String>) {
         let (mut kept, mut removed) = (Vec::new(), Vec::new());
         for (key, value) in &self.changes {
             match value.as_ref().and_then(&present) {
@@ -69,7 +73,7 @@ impl<K, V> Batch<K, V> {
 
 /// News of one cluster that is kept only in memory, by whichever replica holds the cluster's lease.
 #[derive(Clone, Debug)]
-pub struct Bulletin<K, V, H> {
+pub struct ClusterDelta<K, V, H> {
     pub cluster: crate::ClusterName,
     /// The sender's lease epoch. News with a lower one is from a former holder.
     pub epoch: i64,

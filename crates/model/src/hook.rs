@@ -10,7 +10,7 @@ use crate::is_default;
 #[serde(rename_all = "camelCase", default)]
 pub struct Hook {
     pub convention: Convention,
-    pub events: BTreeSet<Event>,
+    pub events: BTreeSet<HookEvent>,
     /// As the manifest states them. With none, the hook is deleted before it is made again.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_policies: BTreeSet<DeletePolicy>,
@@ -35,7 +35,7 @@ pub enum DeletePolicy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Event {
+pub enum HookEvent {
     PreInstall,
     PreUpgrade,
     PreRollback,
@@ -51,7 +51,7 @@ pub enum Event {
     PostDelete,
 }
 
-impl Event {
+impl HookEvent {
     pub const ALL: [Self; 11] = [
         Self::PreInstall,
         Self::PreUpgrade,
@@ -88,7 +88,7 @@ impl Event {
     }
 }
 
-impl fmt::Display for Event {
+impl fmt::Display for HookEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }

@@ -14,7 +14,11 @@ pub struct Violation {
 
 impl Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.field.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.field, self.message) }
+        if self.field.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.field, self.message)
+        }
     }
 }
 
@@ -34,7 +38,10 @@ impl Invalid {
 
     pub fn add(&mut self, field: impl Into<String>, message: impl Display) {
         if self.0.len() < Self::KEPT {
-            let (field, message) = (crate::text::foreign(&field.into()), crate::text::foreign(&message.to_string()));
+            let (field, message) = (
+                crate::text::sanitize(&field.into()),
+                crate::text::sanitize(&message.to_string()),
+            );
             self.0.push(Violation { field, message });
         }
     }
@@ -42,7 +49,11 @@ impl Invalid {
     /// Takes in the faults of a part that lies at `prefix`.
     pub fn nest(&mut self, prefix: &str, part: Result<(), Invalid>) {
         for Violation { field, message } in part.err().into_iter().flat_map(|invalid| invalid.0) {
-            let dot = if prefix.is_empty() || field.is_empty() || field.starts_with('[') { "" } else { "." };
+            let dot = if prefix.is_empty() || field.is_empty() || field.starts_with('[') {
+                ""
+            } else {
+                "."
+            };
             self.add(format!("{prefix}{dot}{field}"), message);
         }
     }
@@ -62,29 +73,45 @@ impl Invalid {
 /// Reads a typed value, naming the path of the field that does not fit.
 pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
     // Tracking the path is costly, and only an error needs it.
-    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
-        let path = error.path().to_string();
-        Invalid::at(if path == "." { "" } else { &path }, reword(&error.inner().to_string()))
-    })
+    T::deserialize(value)
+        .or_else(|_| serde_path_to_error::deserialize(value))
+        .map_err(|error| {
+            let path = error.path().to_string();
+            Invalid::at(
+                if path == "." { "" } else { &path },
+                reword(&error.inner().to_string()),
+            )
+        })
 }
 
 /// serde speaks of Rust's types, and lists every alternative where the nearest one would help more.
 fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let what = match quoted.next() {
-        Some(field) if message.starts_with("unknown field") => Some((field, "unknown field".to_owned())),
-        Some(value) if message.starts_with("unknown variant") => Some((value, format!("unknown value {value:?}"))),
+        Some(field) if message.starts_with("unknown field") => {
+            Some((field, "unknown field".to_owned()))
+        }
+        Some(value) if message.starts_with("unknown variant") => {
+            Some((value, format!("unknown value {value:?}")))
+        }
         _ => None,
     };
     if let Some((word, what)) = what {
         let hint = crate::text::suggestion(word, quoted.clone());
-        let all = || format!("; expected one of {}", quoted.collect::<Vec<_>>().join(", "));
+        let all = || {
+            format!(
+                "; expected one of {}",
+                quoted.collect::<Vec<_>>().join(", ")
+            )
+        };
         return format!("{what}{}", if hint.is_empty() { all() } else { hint });
     }
     match message.split_once(", expected ") {
         Some((found, "u32")) => format!("{found}, expected a whole number, 0 or more"),
         Some((found, "a sequence")) => format!("{found}, expected a list"),
-        Some((found, expected)) if expected.starts_with("struct ") => format!("{found}, expected a mapping"),
+        Some((found, expected)) if expected.starts_with("struct ") => {
+            format!("{found}, expected a mapping")
+        }
         _ => message.into(),
     }
 }

@@ -27,7 +27,12 @@ impl Json {
 
 impl From<&Value> for Json {
     fn from(value: &Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).ok().filter(|_| !value.is_null()).map(Arc::from))
+        Self(
+            serde_json::value::to_raw_value(value)
+                .ok()
+                .filter(|_| !value.is_null())
+                .map(Arc::from),
+        )
     }
 }
 

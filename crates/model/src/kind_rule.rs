@@ -64,7 +64,7 @@ impl KindRule {
 /// Where a custom workload keeps its count and its pods. It is part of a revision, whose manifests lack the count.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Shape {
+pub struct WorkloadPaths {
     /// With no count it runs whole, like a bare Pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<FieldPath>,
@@ -77,11 +77,20 @@ pub struct Shape {
     pub stateful: bool,
 }
 
-impl Shape {
+impl WorkloadPaths {
     /// Reads the `subresources.scale` of one version of a CRD.
     pub fn of_version(version: &Value) -> Option<Self> {
-        let path = |field: &str| version["subresources"]["scale"][field].as_str()?.parse().ok();
-        Some(Self { replicas: Some(path("specReplicasPath")?), present: path("statusReplicasPath"), ..Self::default() })
+        let path = |field: &str| {
+            version["subresources"]["scale"][field]
+                .as_str()?
+                .parse()
+                .ok()
+        };
+        Some(Self {
+            replicas: Some(path("specReplicasPath")?),
+            present: path("statusReplicasPath"),
+            ..Self::default()
+        })
     }
 }
 
@@ -122,12 +131,22 @@ impl FieldPath {
     pub fn take(&self, object: &mut Value) -> Option<Value> {
         let mut steps = self.steps();
         let last = steps.next_back()?;
-        steps.try_fold(object, |at, step| at.get_mut(step))?.as_object_mut()?.remove(last)
+        steps
+            .try_fold(object, |at, step| at.get_mut(step))?
+            .as_object_mut()?
+            .remove(last)
     }
 
     pub fn require_under(&self, top: &str) -> Result<(), Invalid> {
-        let within = self.0.split_once('.').is_some_and(|(first, _)| first == top);
-        if within { Ok(()) } else { Err(Invalid::at("", format!("expected a field under .{top}"))) }
+        let within = self
+            .0
+            .split_once('.')
+            .is_some_and(|(first, _)| first == top);
+        if within {
+            Ok(())
+        } else {
+            Err(Invalid::at("", format!("expected a field under .{top}")))
+        }
     }
 }
 
@@ -140,8 +159,17 @@ impl FromStr for FieldPath {
 
     fn from_str(text: &str) -> Result<Self, BadPath> {
         let path = Self(text.strip_prefix('.').unwrap_or(text).into());
-        let is_name = |step: &str| !step.is_empty() && step.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        if path.steps().all(is_name) && path.steps().count() <= 32 { Ok(path) } else { Err(BadPath(text.into())) }
+        let is_name = |step: &str| {
+            !step.is_empty()
+                && step
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_".contains(c))
+        };
+        if path.steps().all(is_name) && path.steps().count() <= 32 {
+            Ok(path)
+        } else {
+            Err(BadPath(text.into()))
+        }
     }
 }
 

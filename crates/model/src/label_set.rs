@@ -16,13 +16,21 @@ impl LabelSet {
     }
 
     pub fn to_map(&self) -> Labels {
-        self.0.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+        self.0
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect()
     }
 }
 
 impl From<Labels> for LabelSet {
     fn from(labels: Labels) -> Self {
-        Self(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(
+            labels
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

@@ -9,19 +9,20 @@ use crate::Serial;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Lineage {
+pub struct SerialHistory {
     /// The application's first serial.
     pub first: Serial,
     /// Its latest, oldest first. Any between `first` and these is taken on trust.
     pub recent: Vec<Serial>,
 }
 
-impl Lineage {
+impl SerialHistory {
     const KEPT: usize = 32;
 
     pub fn knows(&self, serial: Serial) -> bool {
         serial >= self.first
-            && (self.recent.first().is_none_or(|oldest| serial < *oldest) || self.recent.contains(&serial))
+            && (self.recent.first().is_none_or(|oldest| serial < *oldest)
+                || self.recent.contains(&serial))
     }
 
     /// Notes that `serial` was given out after `before`, which is 0 for a new application.
@@ -30,7 +31,8 @@ impl Lineage {
             self.first = serial;
         }
         self.recent.extend((serial != before).then_some(serial));
-        self.recent.drain(..self.recent.len().saturating_sub(Self::KEPT));
+        self.recent
+            .drain(..self.recent.len().saturating_sub(Self::KEPT));
     }
 
     /// Takes every serial up to this one as known, because a person has chosen what is to become of lost work.
@@ -46,7 +48,7 @@ mod tests {
 
     #[test]
     fn a_serial_from_between_the_backup_and_the_restore_is_not_known() {
-        let mut lineage = Lineage::default();
+        let mut lineage = SerialHistory::default();
         [(0, 10), (10, 20), (20, 50)]
             .into_iter()
             .for_each(|(before, next)| lineage.extend(Serial(before), Serial(next)));

@@ -19,16 +19,27 @@ impl Manager {
     pub fn check(&self, present: &str, what: impl Display) -> Result<(), String> {
         match (present, self.name.as_str()) {
             _ if self.takes_over || present == self.name => Ok(()),
-            (_, "") => Err(format!("{what} is managed by {present}; change it there, or use --take-over")),
+            (_, "") => Err(format!(
+                "{what} is managed by {present}; change it there, or use --take-over"
+            )),
             ("", _) => Err(format!("{what} is managed by hand")),
             _ => Err(format!("{what} is managed by {present}")),
         }
     }
 
     /// The same, and it becomes the manager. Returns that news, if it is any.
-    pub fn claim(&self, present: &mut String, what: impl Display) -> Result<Option<String>, String> {
+    pub fn claim(
+        &self,
+        present: &mut String,
+        what: impl Display,
+    ) -> Result<Option<String>, String> {
         self.check(present, what)?;
-        let name = if self.name.is_empty() { "hand" } else { &self.name };
-        Ok((std::mem::replace(present, self.name.clone()) != self.name).then(|| format!("now managed by {name}")))
+        let name = if self.name.is_empty() {
+            "hand"
+        } else {
+            &self.name
+        };
+        Ok((std::mem::replace(present, self.name.clone()) != self.name)
+            .then(|| format!("now managed by {name}")))
     }
 }

@@ -20,12 +20,27 @@ impl ObjectKey {
     }
 
     fn part(&self, index: usize) -> &str {
-        let end = if index == 3 { self.0.len() } else { self.slash(index) };
-        self.0.get(index.checked_sub(1).map_or(0, |before| self.slash(before) + 1)..end).unwrap_or_default()
+        let end = if index == 3 {
+            self.0.len()
+        } else {
+            self.slash(index)
+        };
+        self.0
+            .get(
+                index
+                    .checked_sub(1)
+                    .map_or(0, |before| self.slash(before) + 1)..end,
+            )
+            .unwrap_or_default()
     }
 
     fn slash(&self, index: usize) -> usize {
-        self.0.bytes().enumerate().filter(|(_, byte)| *byte == b'/').nth(index).map_or(self.0.len(), |(at, _)| at)
+        self.0
+            .bytes()
+            .enumerate()
+            .filter(|(_, byte)| *byte == b'/')
+            .nth(index)
+            .map_or(self.0.len(), |(at, _)| at)
     }
 
     /// `apps/Deployment`.
@@ -62,7 +77,8 @@ impl ObjectKey {
     /// Whether both name one object. Where a kind is cluster-scoped in one key, the other's namespace means nothing.
     pub fn is_same_object(&self, other: &Self) -> bool {
         let is_cluster_scoped = self.namespace().is_empty() || other.namespace().is_empty();
-        self.has_kind_and_name_of(other) && (is_cluster_scoped || self.namespace() == other.namespace())
+        self.has_kind_and_name_of(other)
+            && (is_cluster_scoped || self.namespace() == other.namespace())
     }
 
     pub fn has_kind_and_name_of(&self, other: &Self) -> bool {
@@ -82,7 +98,11 @@ pub struct BadKey(String);
 impl FromStr for ObjectKey {
     type Err = BadKey;
     fn from_str(text: &str) -> Result<Self, BadKey> {
-        if text.split('/').count() == 4 { Ok(Self(text.into())) } else { Err(BadKey(text.into())) }
+        if text.split('/').count() == 4 {
+            Ok(Self(text.into()))
+        } else {
+            Err(BadKey(text.into()))
+        }
     }
 }
 
@@ -103,7 +123,11 @@ pub struct ObjectRef {
 
 impl ObjectRef {
     pub fn api_kind(&self) -> ApiKind {
-        ApiKind { group: self.key.group().into(), version: self.version.clone(), kind: self.key.kind().into() }
+        ApiKind {
+            group: self.key.group().into(),
+            version: self.version.clone(),
+            kind: self.key.kind().into(),
+        }
     }
 }
 
@@ -118,11 +142,19 @@ pub struct ApiKind {
 impl ApiKind {
     pub fn new(api_version: &str, kind: &str) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self { group: group.into(), version: version.into(), kind: kind.into() }
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+        }
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { [&self.group, "/", &self.version].concat() }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            [&self.group, "/", &self.version].concat()
+        }
     }
 }
 

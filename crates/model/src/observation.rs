@@ -8,28 +8,28 @@ use crate::{Json, ObjectKey, marker::Marker};
 
 /// One object that bears an application's marker.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Observed {
+pub struct ObservedObject {
     pub marker: Marker,
     /// The object, trimmed to what health depends on.
     pub object: Json,
     /// Fingerprints who manages which field. It changes when someone else sets or removes one of Skerry's.
-    pub fields: u64,
+    pub managed_fields_hash: u64,
     /// Why one of its pods is not running. Empty if none is known.
-    pub trouble: String,
+    pub pod_problem: String,
     /// Why it could not be read whole. Then only its marker can be believed.
     pub unreadable: Option<String>,
 }
 
 /// How well a member is seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sight {
+pub struct WatchSync {
     /// When it last answered, by the cluster-watcher's clock. It is only for showing to people.
     pub time: Timestamp,
     /// The kinds, as `group/kind`, that are fully listed and being watched. Only for these is "not seen" absence.
     pub kinds: BTreeSet<String>,
 }
 
-impl Sight {
+impl WatchSync {
     /// How long a member may be silent before all in it is unknown. This leaves a third of the 30 seconds that
     /// "ready" promises for the news to reach the stored status.
     pub const TRUSTED_FOR: SignedDuration = SignedDuration::from_secs(20);

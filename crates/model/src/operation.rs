@@ -7,24 +7,27 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ObjectKey, RevisionNumber, Serial, decision::Variants, hook::Event, is_default, run::Run};
+use crate::{
+    Digest, ObjectKey, RevisionNumber, Serial, decision::OverrideDigests, hook::HookEvent,
+    is_default, run::Run,
+};
 
 /// What is under way in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Operation {
-    pub action: Action,
+    pub action: OperationAction,
     /// The revision whose hooks run.
     pub revision: RevisionNumber,
     /// The steps that remain. The first is under way.
-    pub steps: Vec<Step>,
+    pub steps: Vec<OperationStep>,
     /// The objects that do not get the revision yet. Each has the manifest that it stays at, or none if it is not to
     /// be written at all.
     #[serde(skip_serializing_if = "is_default")]
     pub held: BTreeMap<ObjectKey, Option<Digest>>,
     /// The manifests that this cluster gets in place of the revision's hooks.
-    #[serde(skip_serializing_if = "is_default")]
-    pub variants: Variants,
+    #[serde(rename = "variants", skip_serializing_if = "is_default")]
+    pub override_digests: OverrideDigests,
     /// What has left the application may be removed by now.
     pub prunes: bool,
     /// It is this cluster's turn to run pre-install or pre-upgrade hooks.
@@ -44,14 +47,14 @@ pub struct Operation {
     pub ends_fleet_operation: bool,
     /// The hooks to run if it fails. They run once.
     #[serde(skip_serializing_if = "is_default")]
-    pub on_failure: Vec<Step>,
+    pub on_failure: Vec<OperationStep>,
     /// What it waits for, or why it has failed.
     pub message: String,
     pub failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
+pub enum OperationAction {
     #[default]
     Install,
     Upgrade,
@@ -62,7 +65,7 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Step {
+pub enum OperationStep {
     /// Wait until no other cluster runs pre-install or pre-upgrade hooks.
     AwaitTurn,
     /// Make these hooks in order, and wait for the Jobs and Pods among them to succeed.
@@ -83,7 +86,7 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HookStep {
-    pub event: Event,
+    pub event: HookEvent,
     pub hooks: Vec<ObjectKey>,
     /// The serial at which the step began. It goes into the hooks' markers, so each step makes its own objects.
     pub stamp: Option<Serial>,
@@ -98,13 +101,13 @@ pub struct HookStep {
 pub struct FleetOperation {
     pub revision: RevisionNumber,
     /// The event of those that come before the first stage.
-    pub before: Option<Event>,
+    pub before: Option<HookEvent>,
     /// The event of those that come after the last.
-    pub after: Option<Event>,
+    pub after: Option<HookEvent>,
     pub runs: Vec<Run>,
 }
 
-impl Action {
+impl OperationAction {
     /// As the API writes it.
     pub fn name(self) -> &'static str {
         match self {
@@ -117,28 +120,34 @@ impl Action {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Install, Self::Upgrade, Self::Rollback, Self::Test, Self::Delete];
+        let all = [
+            Self::Install,
+            Self::Upgrade,
+            Self::Rollback,
+            Self::Test,
+            Self::Delete,
+        ];
         all.into_iter().find(|action| action.name() == name)
     }
 
     /// The event before the objects change.
-    pub fn before(self) -> Option<Event> {
+    pub fn before(self) -> Option<HookEvent> {
         match self {
-            Self::Install => Some(Event::PreInstall),
-            Self::Upgrade => Some(Event::PreUpgrade),
-            Self::Rollback => Some(Event::PreRollback),
-            Self::Delete => Some(Event::PreDelete),
+            Self::Install => Some(HookEvent::PreInstall),
+            Self::Upgrade => Some(HookEvent::PreUpgrade),
+            Self::Rollback => Some(HookEvent::PreRollback),
+            Self::Delete => Some(HookEvent::PreDelete),
             Self::Test => None,
         }
     }
 
     /// The event after they have changed.
-    pub fn after(self) -> Option<Event> {
+    pub fn after(self) -> Option<HookEvent> {
         match self {
-            Self::Install => Some(Event::PostInstall),
-            Self::Upgrade => Some(Event::PostUpgrade),
-            Self::Rollback => Some(Event::PostRollback),
-            Self::Delete => Some(Event::PostDelete),
+            Self::Install => Some(HookEvent::PostInstall),
+            Self::Upgrade => Some(HookEvent::PostUpgrade),
+            Self::Rollback => Some(HookEvent::PostRollback),
+            Self::Delete => Some(HookEvent::PostDelete),
             Self::Test => None,
         }
     }
@@ -148,7 +157,7 @@ impl Operation {
     /// The hooks that the cluster is to make now.
     pub fn hooks(&self) -> Option<&HookStep> {
         match self.steps.first() {
-            Some(Step::Hooks(step)) if step.stamp.is_some() => Some(step),
+            Some(OperationStep::Hooks(step)) if step.stamp.is_some() => Some(step),
             _ => None,
         }
     }
@@ -156,7 +165,7 @@ impl Operation {
     /// The hooks that the cluster is to delete now.
     pub fn cleanup(&self) -> &[ObjectKey] {
         match self.steps.first() {
-            Some(Step::Cleanup(hooks)) => hooks,
+            Some(OperationStep::Cleanup(hooks)) => hooks,
             _ => &[],
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{ObjectKey, Serial, run::RunReport, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
+pub struct SyncResult {
     pub serial: Serial,
     /// Empty when everything was applied, and then everything pruned.
     pub problems: Vec<Problem>,
@@ -21,7 +21,7 @@ pub struct Outcome {
     /// The workloads whose count another writer in the member rightly holds, each with the lowest that it may set.
     pub lowest_counts: BTreeMap<ObjectKey, u32>,
     /// The serial on one of the application's objects, if its lineage lacks it.
-    pub stranger: Option<Serial>,
+    pub unknown_serial: Option<Serial>,
     /// For each of the assignment's runs that has been made, and whose end is not stored.
     pub runs: Vec<RunReport>,
 }
@@ -78,6 +78,10 @@ impl Drift {
             "" => format!("{path} was removed"),
             manager => format!("{path} was changed by {manager}"),
         };
-        if self.fields.is_empty() { "it was deleted".into() } else { text::some_of(self.fields.iter().map(field), 3) }
+        if self.fields.is_empty() {
+            "it was deleted".into()
+        } else {
+            text::list_up_to(self.fields.iter().map(field), 3)
+        }
     }
 }

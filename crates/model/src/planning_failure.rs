@@ -22,17 +22,29 @@ pub struct PlanningFailure {
 impl PlanningFailure {
     /// The status to show, given the one that the application's assignments give, if it has any that can be read.
     pub fn show_in(&self, status: Option<Status>) -> Status {
-        let state = if self.is_edited { State::Failed } else { State::Degraded };
-        let health = Health::new(state, format!("it cannot be planned, and stays as it is: {}", self.message));
+        let state = if self.is_edited {
+            State::Failed
+        } else {
+            State::Degraded
+        };
+        let health = Health::new(
+            state,
+            format!("it cannot be planned, and stays as it is: {}", self.message),
+        );
         let mut status = match status {
             // A later generation has been planned, and word that the failure is over is on its way.
-            Some(status) if status.uid == self.uid && status.generation > self.generation => return status,
+            Some(status) if status.uid == self.uid && status.generation > self.generation => {
+                return status;
+            }
             Some(status) if status.uid == self.uid => status,
             _ => Status::without_objects(self.application.clone(), health.clone()),
         };
         status.uid.clone_from(&self.uid);
         status.generation = self.generation;
-        status.health = Health { state: health.state.max(status.health.state), ..health };
+        status.health = Health {
+            state: health.state.max(status.health.state),
+            ..health
+        };
         status
     }
 }
@@ -54,15 +66,26 @@ mod tests {
 
     fn ready_at(generation: i64) -> Status {
         let status = Status::without_objects("shop/web".parse().unwrap(), Health::READY);
-        Status { uid: "u".into(), generation: Generation(generation), ..status }
+        Status {
+            uid: "u".into(),
+            generation: Generation(generation),
+            ..status
+        }
     }
 
     #[test]
-    fn a_change_that_cannot_be_planned_has_failed_and_an_application_that_cannot_fail_over_is_degraded() {
+    fn a_change_that_cannot_be_planned_has_failed_and_an_application_that_cannot_fail_over_is_degraded()
+     {
         let edited = failure(3, true).show_in(Some(ready_at(2)));
-        assert_eq!((edited.health.state, edited.generation), (State::Failed, Generation(3)));
+        assert_eq!(
+            (edited.health.state, edited.generation),
+            (State::Failed, Generation(3))
+        );
         assert!(edited.health.message.ends_with("why"));
-        assert_eq!(failure(2, false).show_in(Some(ready_at(2))).health.state, State::Degraded);
+        assert_eq!(
+            failure(2, false).show_in(Some(ready_at(2))).health.state,
+            State::Degraded
+        );
         assert_eq!(failure(1, true).show_in(None).uid, "u");
     }
 

@@ -24,7 +24,9 @@ impl Quantity {
 
     /// YAML lets a quantity be a number as well as a string.
     pub fn from_json(value: &Value) -> Result<Self, BadQuantity> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
     }
 }
 
@@ -32,31 +34,61 @@ impl Quantity {
 fn powers(suffix: &str) -> Option<(i32, u32)> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let decimal = || DECIMAL.into_iter().zip((-9..).step_by(3)).find(|(s, _)| *s == suffix).map(|(_, p)| (p, 0));
-    let binary = || BINARY.into_iter().zip(1..).find(|(s, _)| *s == suffix).map(|(_, p)| (0, p));
-    let exponent = || Some((suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(), 0));
+    let decimal = || {
+        DECIMAL
+            .into_iter()
+            .zip((-9..).step_by(3))
+            .find(|(s, _)| *s == suffix)
+            .map(|(_, p)| (p, 0))
+    };
+    let binary = || {
+        BINARY
+            .into_iter()
+            .zip(1..)
+            .find(|(s, _)| *s == suffix)
+            .map(|(_, p)| (0, p))
+    };
+    let exponent = || {
+        Some((
+            suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
+            0,
+        ))
+    };
     decimal().or_else(binary).or_else(exponent)
 }
 
 fn thousandths(text: &str) -> Option<i64> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (number, suffix) =
-        unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+    let (number, suffix) = unsigned.split_at(
+        unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let (tens, kibis) = powers(suffix)?;
     let tens = tens + 3 - i32::try_from(fraction.len()).ok()?;
     let scaled = digits.saturating_mul(1 << (10 * kibis));
     let power = 10_u128.saturating_pow(tens.unsigned_abs());
-    let amount = if tens >= 0 { scaled.saturating_mul(power) } else { scaled.div_ceil(power) };
+    let amount = if tens >= 0 {
+        scaled.saturating_mul(power)
+    } else {
+        scaled.div_ceil(power)
+    };
     let amount = i64::try_from(amount).unwrap_or(i64::MAX);
-    Some(if text.starts_with('-') { -amount } else { amount })
+    Some(if text.starts_with('-') {
+        -amount
+    } else {
+        amount
+    })
 }
 
 impl FromStr for Quantity {
     type Err = BadQuantity;
     fn from_str(text: &str) -> Result<Self, BadQuantity> {
-        thousandths(text.trim()).map(Self).ok_or_else(|| BadQuantity(text.into()))
+        thousandths(text.trim())
+            .map(Self)
+            .ok_or_else(|| BadQuantity(text.into()))
     }
 }
 
@@ -66,7 +98,10 @@ impl fmt::Display for Quantity {
             return write!(f, "{}m", self.0);
         }
         let units = self.whole_units();
-        match [(30, "Gi"), (20, "Mi")].into_iter().find(|(shift, _)| units != 0 && units % (1 << shift) == 0) {
+        match [(30, "Gi"), (20, "Mi")]
+            .into_iter()
+            .find(|(shift, _)| units != 0 && units % (1 << shift) == 0)
+        {
             Some((shift, suffix)) => write!(f, "{}{suffix}", units >> shift),
             None => write!(f, "{units}"),
         }
@@ -106,7 +141,10 @@ mod tests {
         ];
         for (text, thousandths) in cases {
             assert_eq!(text.parse(), Ok(Quantity(thousandths)), "{text}");
-            assert_eq!(Quantity(thousandths).to_string().parse(), Ok(Quantity(thousandths)));
+            assert_eq!(
+                Quantity(thousandths).to_string().parse(),
+                Ok(Quantity(thousandths))
+            );
         }
     }
 

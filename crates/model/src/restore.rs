@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, ClusterName, Generation, ObjectKey, ObjectRef, Serial, is_default, marker::Content};
+use crate::{
+    AppId, ClusterName, Generation, ObjectKey, ObjectRef, Serial, is_default, marker::ContentMarker,
+};
 
 /// What one member holds of this installation, over all kinds. Objects that are being deleted are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Survey {
-    pub applications: BTreeMap<AppId, Vec<Surveyed>>,
+pub struct MemberListing {
+    pub applications: BTreeMap<AppId, Vec<ListedObject>>,
     /// The Namespaces and CRDs that someone provides, and that an application could therefore borrow.
     pub provided: BTreeSet<ObjectKey>,
     /// The API groups in which some kind could not be listed, so that an object may exist although it is not here.
@@ -18,10 +20,10 @@ pub struct Survey {
 
 /// An object, with what its marker says.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Surveyed {
+pub struct ListedObject {
     pub object: ObjectRef,
     pub serial: Serial,
-    pub content: Content,
+    pub content: ContentMarker,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,16 +53,16 @@ pub enum DifferenceKind {
 /// An application's standing after a restore.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Recovery {
+pub struct RestoreState {
     /// The generation that last found differences, until someone chooses.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: Option<Generation>,
     #[serde(skip_serializing_if = "is_default")]
-    pub choice: Option<Choice>,
+    pub choice: Option<RestoreChoice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Choice {
+pub struct RestoreChoice {
     /// The generation that made it.
     pub generation: Generation,
     pub kind: ChoiceKind,
@@ -78,7 +80,7 @@ pub enum ChoiceKind {
     Resume,
 }
 
-impl Recovery {
+impl RestoreState {
     /// Suspends the application from `generation` on.
     pub fn suspend(&mut self, generation: Generation) {
         self.suspended = Some(generation);
@@ -86,9 +88,18 @@ impl Recovery {
     }
 
     /// Ends the suspension from `generation` on.
-    pub fn choose(&mut self, generation: Generation, kind: ChoiceKind, differences: Vec<Difference>) {
+    pub fn choose(
+        &mut self,
+        generation: Generation,
+        kind: ChoiceKind,
+        differences: Vec<Difference>,
+    ) {
         self.suspended = None;
-        self.choice = Some(Choice { generation, kind, differences });
+        self.choice = Some(RestoreChoice {
+            generation,
+            kind,
+            differences,
+        });
     }
 }
 
@@ -103,6 +114,8 @@ pub struct Leftovers {
 
 impl Leftovers {
     pub fn contains(&self, cluster: &ClusterName, object: &ObjectRef) -> bool {
-        self.objects.get(cluster).is_some_and(|objects| objects.contains(object))
+        self.objects
+            .get(cluster)
+            .is_some_and(|objects| objects.contains(object))
     }
 }

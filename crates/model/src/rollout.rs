@@ -10,7 +10,7 @@ use crate::{ClusterName, RevisionNumber, assignment::Assignment, is_default, pol
 /// What the operator has said about an application's rollouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Steering {
+pub struct RolloutControl {
     /// No further cluster gets a new revision.
     pub paused: bool,
     /// This revision may enter the stages up to this one, which counts from 0.
@@ -20,7 +20,7 @@ pub struct Steering {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Phase {
+pub enum RolloutPhase {
     #[default]
     Updating,
     Soaking,
@@ -34,14 +34,14 @@ pub enum Phase {
 /// What status says of a rollout.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standing {
+pub struct RolloutStatus {
     pub revision: RevisionNumber,
     /// The last revision to reach every cluster.
     pub stable: RevisionNumber,
     /// Counts from 0.
     pub stage: usize,
     pub stages: usize,
-    pub phase: Phase,
+    pub phase: RolloutPhase,
     pub message: String,
     /// The stages before `stage` that had none of the application's clusters.
     #[serde(skip_serializing_if = "is_default")]
@@ -51,7 +51,8 @@ pub struct Standing {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub status: RolloutStatus,
     pub attempt: u32,
     /// The stages that `standing` counts in.
     pub stages: Vec<Stage>,

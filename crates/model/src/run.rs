@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterName, Digest, ObjectKey, RevisionNumber, hook::Event, is_default, marker::Content};
+use crate::{
+    ClusterName, Digest, ObjectKey, RevisionNumber, hook::HookEvent, is_default,
+    marker::ContentMarker,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -11,13 +14,13 @@ pub struct Run {
     pub cluster: ClusterName,
     /// Set for a hook.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub event: Option<Event>,
+    pub event: Option<HookEvent>,
     /// The revision that started it. It is `None` if a release that kept no such records did.
     pub revision: Option<RevisionNumber>,
     /// Its manifest, before overrides.
     pub digest: Digest,
     /// The object's content marker, which tells this run from another of the same name.
-    pub content: Content,
+    pub content: ContentMarker,
     pub state: RunState,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -49,7 +52,7 @@ impl RunState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunReport {
     pub key: ObjectKey,
-    pub content: Content,
+    pub content: ContentMarker,
     pub state: RunState,
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
@@ -61,7 +64,12 @@ impl Run {
     }
 
     pub fn report(&self, state: RunState, message: String) -> RunReport {
-        RunReport { key: self.key.clone(), content: self.content.clone(), state, message }
+        RunReport {
+            key: self.key.clone(),
+            content: self.content.clone(),
+            state,
+            message,
+        }
     }
 
     /// Takes in the report that is about this run, if there is one and the run has not ended.

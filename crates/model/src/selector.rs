@@ -11,24 +11,37 @@ use crate::{Invalid, LabelSet, names::is_word};
 pub type Labels = BTreeMap<String, String>;
 
 pub fn validate_label_key(key: &str) -> Result<(), Invalid> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = key
+        .split_once('/')
+        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
     if is_word(name, 63, "-_.") && prefix.is_none_or(|prefix| is_word(prefix, 253, "-.")) {
         return Ok(());
     }
-    Err(Invalid::at("", format!("{key:?} is not a valid label key: use letters, digits, '-', '_' or '.'")))
+    Err(Invalid::at(
+        "",
+        format!("{key:?} is not a valid label key: use letters, digits, '-', '_' or '.'"),
+    ))
 }
 
 pub fn validate_label_value(value: &str) -> Result<(), Invalid> {
     if value.is_empty() || is_word(value, 63, "-_.") {
         return Ok(());
     }
-    Err(Invalid::at("", format!("{value:?} is not a valid label value: use up to 63 letters, digits, '-', '_' or '.'")))
+    Err(Invalid::at(
+        "",
+        format!(
+            "{value:?} is not a valid label value: use up to 63 letters, digits, '-', '_' or '.'"
+        ),
+    ))
 }
 
 pub fn validate_labels(labels: &Labels) -> Result<(), Invalid> {
     let mut invalid = Invalid::default();
     for (key, value) in labels {
-        invalid.nest(key, validate_label_key(key).and(validate_label_value(value)));
+        invalid.nest(
+            key,
+            validate_label_key(key).and(validate_label_value(value)),
+        );
     }
     invalid.into_result()
 }
@@ -64,9 +77,14 @@ pub enum Operator {
 
 impl Requirement {
     /// Whether a label with this value, or its absence, meets the requirement.
-    pub fn admits(&self, value: Option<&str>) -> bool {
+    pub fn matches_value(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));
-        let numbers = || value?.parse::<i64>().ok().zip(self.values.first()?.parse::<i64>().ok());
+        let numbers = || {
+            value?
+                .parse::<i64>()
+                .ok()
+                .zip(self.values.first()?.parse::<i64>().ok())
+        };
         match self.operator {
             Operator::In => listed(),
             Operator::NotIn => !listed(),
@@ -86,7 +104,10 @@ impl Requirement {
             (Operator::Gt | Operator::Lt, _) => "one integer",
             _ => return Ok(()),
         };
-        Err(Invalid::at("values", format!("{:?} takes {needs}", self.operator)))
+        Err(Invalid::at(
+            "values",
+            format!("{:?} takes {needs}", self.operator),
+        ))
     }
 }
 
@@ -100,8 +121,13 @@ impl Selector {
     }
 
     pub fn matches_by<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.admits(label(&requirement.key)))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| label(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.matches_value(label(&requirement.key)))
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
@@ -116,7 +142,11 @@ impl Selector {
     /// Rewrites the selector so that two ways of writing the same conditions compare equal.
     pub fn normalize(&mut self) {
         let pairs = std::mem::take(&mut self.match_labels).into_iter();
-        let equalities = pairs.map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] });
+        let equalities = pairs.map(|(key, value)| Requirement {
+            key,
+            operator: Operator::In,
+            values: vec![value],
+        });
         self.match_expressions.extend(equalities);
         for requirement in &mut self.match_expressions {
             requirement.values.sort();
@@ -129,12 +159,25 @@ impl Selector {
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
-            Operator::Exists => key.clone(),
-            Operator::DoesNotExist => format!("!{key}"),
-            _ => format!("{key} {} ({})", format!("{operator:?}").to_lowercase(), values.join(",")),
-        });
+        let pairs = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| match operator {
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+                _ => format!(
+                    "{key} {} ({})",
+                    format!("{operator:?}").to_lowercase(),
+                    values.join(",")
+                ),
+            },
+        );
         f.write_str(&pairs.chain(expressions).collect::<Vec<_>>().join(", "))
     }
 }

@@ -5,25 +5,27 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, controls::Controls, distances::Distances, kind_rule::KindRule, profile::Profile};
+use crate::{
+    Name, controls::Controls, distances::Distances, kind_rule::KindRule, profile::Profile,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Setting {
-    pub value: Value,
+    pub value: SettingValue,
     pub update_time: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Value {
+pub enum SettingValue {
     Profile(Name, Profile),
     Distances(Distances),
     KindRule(KindRule),
     Controls(Controls),
 }
 
-impl Value {
+impl SettingValue {
     pub const DISTANCES_KEY: &str = "distances";
     pub const CONTROLS_KEY: &str = "controls";
 
@@ -47,18 +49,34 @@ impl Value {
 
 impl Setting {
     pub fn profile(&self) -> Option<(&Name, &Profile)> {
-        if let Value::Profile(name, profile) = &self.value { Some((name, profile)) } else { None }
+        if let SettingValue::Profile(name, profile) = &self.value {
+            Some((name, profile))
+        } else {
+            None
+        }
     }
 
     pub fn kind_rule(&self) -> Option<&KindRule> {
-        if let Value::KindRule(rule) = &self.value { Some(rule) } else { None }
+        if let SettingValue::KindRule(rule) = &self.value {
+            Some(rule)
+        } else {
+            None
+        }
     }
 
     pub fn into_controls(self) -> Controls {
-        if let Value::Controls(controls) = self.value { controls } else { Controls::default() }
+        if let SettingValue::Controls(controls) = self.value {
+            controls
+        } else {
+            Controls::default()
+        }
     }
 
     pub fn into_distances(self) -> Distances {
-        if let Value::Distances(distances) = self.value { distances } else { Distances::default() }
+        if let SettingValue::Distances(distances) = self.value {
+            distances
+        } else {
+            Distances::default()
+        }
     }
 }

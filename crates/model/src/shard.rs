@@ -38,12 +38,18 @@ impl Shards {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Shard> {
-        (0..Shard::COUNT).map(Shard).filter(move |shard| self.has(*shard))
+        (0..Shard::COUNT)
+            .map(Shard)
+            .filter(move |shard| self.has(*shard))
     }
 }
 
 impl FromIterator<Shard> for Shards {
     fn from_iter<I: IntoIterator<Item = Shard>>(shards: I) -> Self {
-        Self(shards.into_iter().fold(0, |mask, shard| mask | 1 << shard.0))
+        Self(
+            shards
+                .into_iter()
+                .fold(0, |mask, shard| mask | 1 << shard.0),
+        )
     }
 }

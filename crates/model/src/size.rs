@@ -39,7 +39,11 @@ pub enum TooLarge {
 }
 
 fn thousands(number: usize) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", thousands(number / 1000), number % 1000) }
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", thousands(number / 1000), number % 1000)
+    }
 }
 
 impl Size {
@@ -50,13 +54,22 @@ impl Size {
                 Self::of_container(MAPPING + keys, fields.values())
             }
             Value::Array(items) => Self::of_container(LIST, items.iter()),
-            Value::String(text) => Self { values: scalar(text.len()), depth: 0 },
-            _ => Self { values: scalar(0), depth: 0 },
+            Value::String(text) => Self {
+                values: scalar(text.len()),
+                depth: 0,
+            },
+            _ => Self {
+                values: scalar(0),
+                depth: 0,
+            },
         }
     }
 
     fn of_container<'a>(own_values: usize, children: impl Iterator<Item = &'a Value>) -> Self {
-        let mut size = Self { values: own_values, depth: 1 };
+        let mut size = Self {
+            values: own_values,
+            depth: 1,
+        };
         for child in children.map(Self::of) {
             size.values += child.values;
             size.depth = size.depth.max(child.depth + 1);
@@ -112,7 +125,11 @@ fn skip_string(json: &mut &[u8]) -> usize {
     loop {
         _ = json.skip_until(b'"');
         let content = &start[..(start.len() - json.len()).saturating_sub(1)];
-        let backslashes = content.iter().rev().take_while(|byte| **byte == b'\\').count();
+        let backslashes = content
+            .iter()
+            .rev()
+            .take_while(|byte| **byte == b'\\')
+            .count();
         if backslashes % 2 == 0 || json.is_empty() {
             return content.len();
         }
@@ -133,11 +150,17 @@ pub(crate) fn yaml_values(text: &str, most_values: usize) -> usize {
     for (event, _) in Parser::new_from_str(text).map_while(Result::ok) {
         match event {
             Event::MappingStart(_, anchor, _) => {
-                open.push(Open { anchor, values_before: values });
+                open.push(Open {
+                    anchor,
+                    values_before: values,
+                });
                 values += MAPPING;
             }
             Event::SequenceStart(_, anchor, _) => {
-                open.push(Open { anchor, values_before: values });
+                open.push(Open {
+                    anchor,
+                    values_before: values,
+                });
                 values += LIST;
             }
             Event::MappingEnd | Event::SequenceEnd => {
@@ -169,17 +192,30 @@ mod tests {
 
     #[test]
     fn a_document_has_one_size_as_json_as_yaml_and_parsed() {
-        let document = json!({"a": [1, -2.5, true, null, {}, [[]]], "b\"[{\\": "\\\"", "c": "x".repeat(640)});
-        let expected = Size { values: 10 + 3 + (2 + 4 + 10 + 4) + 1 + 11, depth: 4 };
+        let document =
+            json!({"a": [1, -2.5, true, null, {}, [[]]], "b\"[{\\": "\\\"", "c": "x".repeat(640)});
+        let expected = Size {
+            values: 10 + 3 + (2 + 4 + 10 + 4) + 1 + 11,
+            depth: 4,
+        };
         assert_eq!(Size::of(&document), expected);
-        assert_eq!(Size::of_json(format!("{document:#}").as_bytes(), usize::MAX), expected);
-        assert_eq!(yaml_values(&document.to_string(), usize::MAX), expected.values);
+        assert_eq!(
+            Size::of_json(format!("{document:#}").as_bytes(), usize::MAX),
+            expected
+        );
+        assert_eq!(
+            yaml_values(&document.to_string(), usize::MAX),
+            expected.values
+        );
     }
 
     #[test]
     fn an_alias_counts_as_what_it_stands_for() {
         let aliased = yaml_values("a: &x [{p: &y q}, *y]\nb: [*x, *x]", usize::MAX);
-        assert_eq!(aliased, yaml_values("a: [{p: q}, q]\nb: [[{p: q}, q], [{p: q}, q]]", usize::MAX));
+        assert_eq!(
+            aliased,
+            yaml_values("a: [{p: q}, q]\nb: [[{p: q}, q], [{p: q}, q]]", usize::MAX)
+        );
     }
 
     #[test]

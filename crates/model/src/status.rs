@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AppId, ClusterName, DecisionNumber, Generation, Json, ObjectKey, RevisionNumber, Serial, SmallMap,
-    budget::Census,
+    AppId, ClusterName, DecisionNumber, Generation, Json, ObjectKey, RevisionNumber, Serial,
+    SmallMap,
+    budget::PdbStatus,
     is_default,
-    operation::Action,
+    operation::OperationAction,
     outcome::Drift,
-    rollout::Standing,
+    rollout::RolloutStatus,
     run::{Run, RunReport},
     track_record::TrackRecord,
 };
@@ -40,10 +41,16 @@ pub struct Health {
 }
 
 impl Health {
-    pub const READY: Self = Self { state: State::Ready, message: String::new() };
+    pub const READY: Self = Self {
+        state: State::Ready,
+        message: String::new(),
+    };
 
     pub fn new(state: State, message: impl Into<String>) -> Self {
-        Self { state, message: message.into() }
+        Self {
+            state,
+            message: message.into(),
+        }
     }
 
     /// Becomes `other`, said of `subject`, if that is worse.
@@ -88,7 +95,7 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "is_default")]
     pub budgets: Vec<BudgetStatus>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rollout: Option<Standing>,
+    pub rollout: Option<RolloutStatus>,
     /// The last run of each hook that is a Job or a Pod, by cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Vec<Run>,
@@ -147,11 +154,11 @@ pub struct CopyStatus {
 pub struct BudgetStatus {
     pub key: ObjectKey,
     pub allowance: u64,
-    pub holders: BTreeMap<ClusterName, Holder>,
+    pub holders: BTreeMap<ClusterName, BudgetHolder>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct BudgetHolder {
     pub share: u64,
     pub held: u64,
     /// `None` if it cannot be seen.
@@ -172,7 +179,7 @@ pub struct ClusterStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub operation: Option<Action>,
+    pub operation: Option<OperationAction>,
     pub progress: Progress,
 }
 
@@ -186,7 +193,7 @@ pub struct Progress {
     pub executed: bool,
     /// Everything was applied, and all that is left to do is to wait for removals.
     #[serde(skip_serializing_if = "is_default")]
-    pub removals_pending: Option<Removals>,
+    pub removals_pending: Option<PendingRemovals>,
     /// The member refused something, or something there is in the way.
     #[serde(skip_serializing_if = "is_default")]
     pub refused: bool,
@@ -207,18 +214,18 @@ pub struct Progress {
     pub counts: BTreeMap<ObjectKey, u32>,
     /// For each lent budget that can be seen.
     #[serde(skip_serializing_if = "is_default")]
-    pub budgets: BTreeMap<ObjectKey, Census>,
+    pub budgets: BTreeMap<ObjectKey, PdbStatus>,
     /// The worst of its objects, if that is `Degraded` or `Failed`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub trouble: Option<Health>,
+    #[serde(rename = "trouble", skip_serializing_if = "is_default")]
+    pub worst_health: Option<Health>,
     pub seen: bool,
     /// As in the reconciler's outcome.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stranger: Option<Serial>,
+    #[serde(rename = "stranger", skip_serializing_if = "is_default")]
+    pub unknown_serial: Option<Serial>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Removals {
+pub enum PendingRemovals {
     /// Some object has been deleted and has not gone yet, so those after it wait.
     Terminating,
     /// All have gone but those that are still needed.
@@ -234,12 +241,28 @@ impl Progress {
 
 impl Status {
     /// For objects that bear the marker of an application that the database does not have. Its uid is empty.
-    pub fn of_stray(application: AppId, clusters: impl IntoIterator<Item = ClusterName>, now: Timestamp) -> Self {
+    pub fn for_unknown_application(
+        application: AppId,
+        clusters: impl IntoIterator<Item = ClusterName>,
+        now: Timestamp,
+    ) -> Self {
         let advice = "it runs, but the database does not know it; was that restored? Apply its manifests with --adopt";
         let health = Health::new(State::Degraded, advice);
-        let cluster = |name| (name, ClusterStatus { health: health.clone(), ..ClusterStatus::default() });
+        let cluster = |name| {
+            (
+                name,
+                ClusterStatus {
+                    health: health.clone(),
+                    ..ClusterStatus::default()
+                },
+            )
+        };
         let clusters = clusters.into_iter().map(cluster).collect();
-        Self { clusters, update_time: now, ..Self::without_objects(application, health.clone()) }
+        Self {
+            clusters,
+            update_time: now,
+            ..Self::without_objects(application, health.clone())
+        }
     }
 
     /// For an application of which nothing can be said but its health.
@@ -269,10 +292,18 @@ impl Status {
 
     /// Turns everything into "unknown", for when nobody has kept the stored status current.
     pub fn expire(&mut self) {
-        let unknown = Health::new(State::Unknown, format!("not checked since {:.0}", self.observe_time));
+        let unknown = Health::new(
+            State::Unknown,
+            format!("not checked since {:.0}", self.observe_time),
+        );
         let forget = |replicas: &mut Replicas| {
-            let unknown = (replicas.desired - replicas.unplaced).max(replicas.ready + replicas.unknown);
-            *replicas = Replicas { ready: 0, unknown, ..*replicas };
+            let unknown =
+                (replicas.desired - replicas.unplaced).max(replicas.ready + replicas.unknown);
+            *replicas = Replicas {
+                ready: 0,
+                unknown,
+                ..*replicas
+            };
         };
         self.health = unknown.clone();
         forget(&mut self.replicas);
@@ -281,16 +312,26 @@ impl Status {
             object.replicas.iter_mut().for_each(forget);
             object.unknown_clusters = object.clusters;
             for copy in &mut object.copies {
-                (copy.health, copy.revision, copy.status) = (unknown.clone(), None, Json::default());
+                (copy.health, copy.revision, copy.status) =
+                    (unknown.clone(), None, Json::default());
                 copy.replicas.iter_mut().for_each(forget);
             }
         }
-        self.budgets.iter_mut().flat_map(|budget| budget.holders.values_mut()).for_each(|it| it.healthy = None);
+        self.budgets
+            .iter_mut()
+            .flat_map(|budget| budget.holders.values_mut())
+            .for_each(|it| it.healthy = None);
         for cluster in self.clusters.values_mut() {
             cluster.health = unknown.clone();
             cluster.last_seen.get_or_insert(self.observe_time);
-            let Progress { serial, executed, .. } = cluster.progress;
-            cluster.progress = Progress { serial, executed, ..Progress::default() };
+            let Progress {
+                serial, executed, ..
+            } = cluster.progress;
+            cluster.progress = Progress {
+                serial,
+                executed,
+                ..Progress::default()
+            };
             forget(&mut cluster.replicas);
         }
     }

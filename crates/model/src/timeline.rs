@@ -27,7 +27,10 @@ impl Mark {
 
 impl From<Cursor> for Mark {
     fn from(cursor: Cursor) -> Self {
-        Self { epoch: cursor.epoch, revision: cursor.revision }
+        Self {
+            epoch: cursor.epoch,
+            revision: cursor.revision,
+        }
     }
 }
 
@@ -60,12 +63,12 @@ pub struct Timeline {
     /// The head of the placements feed when it began.
     pub start: i64,
     pub began: Timestamp,
-    pub phase: Phase,
+    pub phase: TimelinePhase,
 }
 
 /// How far the check of the members has come in one timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum TimelinePhase {
     /// The members' marks have yet to be read.
     Unchecked,
     /// No member that has answered has seen lost work.
@@ -76,7 +79,7 @@ pub enum Phase {
     Compared,
 }
 
-impl Phase {
+impl TimelinePhase {
     pub fn allows_writes(self) -> bool {
         matches!(self, Self::Continuous | Self::Compared)
     }
@@ -84,7 +87,7 @@ impl Phase {
 
 /// All that the database remembers of its own past.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct History {
+pub struct TimelineHistory {
     /// Oldest first.
     pub earlier: Vec<Timeline>,
     pub present: Timeline,
@@ -92,13 +95,17 @@ pub struct History {
     pub head: i64,
 }
 
-impl History {
+impl TimelineHistory {
     /// Whether the database has everything up to this mark.
     pub fn contains(&self, mark: Mark) -> bool {
         if mark.epoch == self.present.epoch {
             return mark.revision <= self.head;
         }
-        let Some(index) = self.earlier.iter().position(|timeline| timeline.epoch == mark.epoch) else {
+        let Some(index) = self
+            .earlier
+            .iter()
+            .position(|timeline| timeline.epoch == mark.epoch)
+        else {
             return false;
         };
         let successor = self.earlier.get(index + 1).unwrap_or(&self.present);
@@ -116,12 +123,21 @@ mod tests {
     use super::*;
 
     fn timeline(epoch: u64, start: i64) -> Timeline {
-        Timeline { epoch, start, began: Timestamp::default(), phase: Phase::Continuous }
+        Timeline {
+            epoch,
+            start,
+            began: Timestamp::default(),
+            phase: TimelinePhase::Continuous,
+        }
     }
 
     #[test]
     fn a_lost_mark_stays_lost_after_the_restored_database_has_passed_its_revision() {
-        let history = History { earlier: vec![timeline(1, 0), timeline(2, 10)], present: timeline(3, 25), head: 900 };
+        let history = TimelineHistory {
+            earlier: vec![timeline(1, 0), timeline(2, 10)],
+            present: timeline(3, 25),
+            head: 900,
+        };
         let contains = |epoch, revision| history.contains(Mark { epoch, revision });
 
         assert!(contains(1, 10) && contains(2, 25) && contains(3, 900));
@@ -131,7 +147,10 @@ mod tests {
 
     #[test]
     fn a_mark_is_read_as_it_was_written() {
-        let mark = Mark { epoch: u64::MAX, revision: 52 };
+        let mark = Mark {
+            epoch: u64::MAX,
+            revision: 52,
+        };
         assert_eq!(mark.to_string().parse::<Mark>().unwrap(), mark);
         assert!("someone-else".parse::<Mark>().is_err());
     }

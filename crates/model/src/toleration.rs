@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, cluster::Effect, is_default, selector::validate_label_key};
+use crate::{Invalid, cluster::TaintEffect, is_default, selector::validate_label_key};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -23,7 +23,7 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    pub fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
+    pub fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
         (self.effect.is_empty() || self.effect == effect.name())
             && (self.key.is_empty() || self.key == key)
             && (self.operator == "Exists" || self.value == value)
@@ -32,14 +32,25 @@ impl Toleration {
     /// For a policy's. A pod's are the member's to judge.
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
         let (field, fault) = match (self.operator.as_str(), self.key.is_empty()) {
-            _ if self.toleration_seconds.is_some() => ("tolerationSeconds", "a cluster's taints have no time limit"),
-            _ if !self.effect.is_empty() && Effect::ALL.iter().all(|effect| effect.name() != self.effect) => {
-                ("effect", "expected NoSchedule, PreferNoSchedule or NoExecute")
+            _ if self.toleration_seconds.is_some() => {
+                ("tolerationSeconds", "a cluster's taints have no time limit")
+            }
+            _ if !self.effect.is_empty()
+                && TaintEffect::ALL
+                    .iter()
+                    .all(|effect| effect.name() != self.effect) =>
+            {
+                (
+                    "effect",
+                    "expected NoSchedule, PreferNoSchedule or NoExecute",
+                )
             }
             ("Exists", _) if !self.value.is_empty() => ("value", "Exists takes no value"),
             ("Exists", true) => return Ok(()),
             ("" | "Equal", true) => ("key", "required, unless the operator is Exists"),
-            ("" | "Equal" | "Exists", _) => return validate_label_key(&self.key).map_err(|bad| bad.under("key")),
+            ("" | "Equal" | "Exists", _) => {
+                return validate_label_key(&self.key).map_err(|bad| bad.under("key"));
+            }
             _ => ("operator", "expected Equal or Exists"),
         };
         Err(Invalid::at(field, fault))

@@ -17,7 +17,7 @@ pub enum RevisionOutcome {
 
 /// Consecutive revisions with one outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Streak {
+pub struct RevisionRange {
     pub first: RevisionNumber,
     pub last: RevisionNumber,
     pub outcome: RevisionOutcome,
@@ -25,11 +25,11 @@ pub struct Streak {
 
 /// Oldest first, with no gap between two streaks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TrackRecord(pub Vec<Streak>);
+pub struct TrackRecord(pub Vec<RevisionRange>);
 
 /// A stored revision, as far as the choice of a rollback depends on it.
 #[derive(Clone, Copy, Debug)]
-pub struct Candidate {
+pub struct RollbackCandidate {
     pub number: RevisionNumber,
     pub restores: Option<RevisionNumber>,
 }
@@ -40,7 +40,10 @@ impl TrackRecord {
 
     /// `None` for a revision from before the record begins, or one that status has not seen yet.
     pub fn outcome(&self, revision: RevisionNumber) -> Option<RevisionOutcome> {
-        let streak = self.0.iter().find(|streak| streak.first <= revision && revision <= streak.last)?;
+        let streak = self
+            .0
+            .iter()
+            .find(|streak| streak.first <= revision && revision <= streak.last)?;
         Some(streak.outcome)
     }
 
@@ -53,17 +56,29 @@ impl TrackRecord {
             let previous = RevisionNumber(revision.0 - 1);
             if revision == newest.last {
                 self.0.pop();
-                self.push(Streak { last: previous, ..newest });
+                self.push(RevisionRange {
+                    last: previous,
+                    ..newest
+                });
             } else {
                 // These were replaced before status saw them.
-                self.push(Streak { first: newest.last.next(), last: previous, outcome: RevisionOutcome::Unproven });
+                self.push(RevisionRange {
+                    first: newest.last.next(),
+                    last: previous,
+                    outcome: RevisionOutcome::Unproven,
+                });
             }
         }
-        self.push(Streak { first: revision, last: revision, outcome });
-        self.0.drain(..self.0.len().saturating_sub(Self::STREAKS_KEPT));
+        self.push(RevisionRange {
+            first: revision,
+            last: revision,
+            outcome,
+        });
+        self.0
+            .drain(..self.0.len().saturating_sub(Self::STREAKS_KEPT));
     }
 
-    fn push(&mut self, streak: Streak) {
+    fn push(&mut self, streak: RevisionRange) {
         if streak.first > streak.last {
             return;
         }
@@ -75,13 +90,23 @@ impl TrackRecord {
 
     /// The revision that a rollback from `latest` goes to by default, if it is `latest`'s own source or `candidate`.
     /// Candidates are to be tried newest first, starting with `latest` itself.
-    pub fn rollback_target(&self, latest: RevisionNumber, candidate: Candidate) -> Option<RevisionNumber> {
+    pub fn rollback_target(
+        &self,
+        latest: RevisionNumber,
+        candidate: RollbackCandidate,
+    ) -> Option<RevisionNumber> {
         let own = self.outcome(candidate.number);
         let was_healthy = own == Some(RevisionOutcome::Healthy);
-        let healthy_source = candidate.restores.filter(|it| self.outcome(*it) == Some(RevisionOutcome::Healthy));
+        let healthy_source = candidate
+            .restores
+            .filter(|it| self.outcome(*it) == Some(RevisionOutcome::Healthy));
         if candidate.number == latest {
             // A rollback that is repeated must neither go further back nor return to what it left.
-            return if was_healthy { candidate.restores } else { healthy_source };
+            return if was_healthy {
+                candidate.restores
+            } else {
+                healthy_source
+            };
         }
         if was_healthy || healthy_source.is_some() && own != Some(RevisionOutcome::Unhealthy) {
             return Some(candidate.number);
@@ -102,10 +127,17 @@ mod tests {
             if let Some(outcome) = outcome {
                 record.observe(number, *outcome);
             }
-            candidates.push(Candidate { number, restores: restores.map(RevisionNumber) });
+            candidates.push(RollbackCandidate {
+                number,
+                restores: restores.map(RevisionNumber),
+            });
         }
         let latest = RevisionNumber(revisions.len() as i64);
-        candidates.into_iter().rev().find_map(|candidate| record.rollback_target(latest, candidate)).map(|it| it.0)
+        candidates
+            .into_iter()
+            .rev()
+            .find_map(|candidate| record.rollback_target(latest, candidate))
+            .map(|it| it.0)
     }
 
     const GOOD: (Option<RevisionOutcome>, Option<i64>) = (Some(Healthy), None);
@@ -115,8 +147,14 @@ mod tests {
     #[test]
     fn a_rollback_goes_to_the_last_earlier_revision_that_was_healthy() {
         assert_eq!(default_rollback(&[GOOD, BAD, BAD]), Some(1));
-        assert_eq!(default_rollback(&[GOOD, GOOD, (Some(Unproven), None), GOOD]), Some(2));
-        assert_eq!(default_rollback(&[GOOD, BAD, (Some(Unhealthy), Some(2))]), Some(1));
+        assert_eq!(
+            default_rollback(&[GOOD, GOOD, (Some(Unproven), None), GOOD]),
+            Some(2)
+        );
+        assert_eq!(
+            default_rollback(&[GOOD, BAD, (Some(Unhealthy), Some(2))]),
+            Some(1)
+        );
     }
 
     #[test]
@@ -129,7 +167,10 @@ mod tests {
 
     #[test]
     fn a_rollback_that_was_replaced_at_once_still_stands_for_its_source() {
-        assert_eq!(default_rollback(&[GOOD, GOOD, (Some(Unproven), Some(1)), BAD]), Some(3));
+        assert_eq!(
+            default_rollback(&[GOOD, GOOD, (Some(Unproven), Some(1)), BAD]),
+            Some(3)
+        );
     }
 
     #[test]
@@ -147,10 +188,21 @@ mod tests {
                 record.observe(number, outcome);
             }
         }
-        assert_eq!(record.0, [Streak { first: RevisionNumber(1), last: RevisionNumber(1000), outcome: Healthy }]);
+        assert_eq!(
+            record.0,
+            [RevisionRange {
+                first: RevisionNumber(1),
+                last: RevisionNumber(1000),
+                outcome: Healthy
+            }]
+        );
 
         record.observe(RevisionNumber(1003), Unhealthy);
-        let outcomes = [1000, 1001, 1003, 1004].map(|number| record.outcome(RevisionNumber(number)));
-        assert_eq!(outcomes, [Some(Healthy), Some(Unproven), Some(Unhealthy), None]);
+        let outcomes =
+            [1000, 1001, 1003, 1004].map(|number| record.outcome(RevisionNumber(number)));
+        assert_eq!(
+            outcomes,
+            [Some(Healthy), Some(Unproven), Some(Unhealthy), None]
+        );
     }
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterName, ObjectKey,
-    budget::Budget,
-    decision::Bounds,
-    inventory::{Fact, LivePod, Pod},
+    budget::DisruptionBudget,
+    decision::ReplicaBounds,
+    inventory::{InventoryObject, LivePod, Pod},
     is_default,
     object::ApiKind,
     policy::{PolicySpec, ReplicaRules, WorkloadRules},
@@ -26,17 +26,17 @@ pub struct Contents {
     /// The kinds that a cluster's `edit` role must cover, each with an object of that kind.
     pub edited_kinds: BTreeMap<ApiKind, ObjectKey>,
     /// Its Services, claims, quotas and the like, which will be wherever it is.
-    pub brought: Vec<Fact>,
+    pub bundled_objects: Vec<InventoryObject>,
     /// The rules that workloads state in Federation's annotations.
     pub annotated: BTreeMap<ObjectKey, ReplicaRules>,
     /// By workload: its HorizontalPodAutoscaler, and the bounds that the user gave it.
-    pub autoscalers: BTreeMap<ObjectKey, (ObjectKey, Bounds)>,
+    pub autoscalers: BTreeMap<ObjectKey, (ObjectKey, ReplicaBounds)>,
     /// The autoscalers with a metric that every cluster sees whole.
     pub shared_metrics: BTreeSet<ObjectKey>,
     /// The PodDisruptionBudgets that select some workload with a count.
-    pub budgets: BTreeMap<ObjectKey, Budget>,
+    pub budgets: BTreeMap<ObjectKey, DisruptionBudget>,
     /// The Jobs that a policy may divide, which an Indexed one is not.
-    pub jobs: BTreeMap<ObjectKey, Work>,
+    pub jobs: BTreeMap<ObjectKey, JobWork>,
     /// A Deployment has the `Recreate` strategy, which says that two copies must not run at once.
     pub recreates: bool,
     /// The clusters for which an override fails, and why.
@@ -62,7 +62,7 @@ pub enum Ended {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Work {
+pub struct JobWork {
     pub parallelism: u32,
     pub completions: Option<u32>,
 }
@@ -72,7 +72,8 @@ pub struct Workload {
     pub key: ObjectKey,
     /// It is 1 for a kind that has no count.
     pub replicas: u32,
-    pub nature: Nature,
+    #[serde(rename = "nature")]
+    pub class: WorkloadClass,
     #[serde(default, skip_serializing_if = "is_default")]
     pub selector: Arc<Selector>,
     /// The template of its pods.
@@ -86,7 +87,7 @@ pub struct Workload {
 pub type Reservation = Vec<Workload>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Nature {
+pub enum WorkloadClass {
     /// Any replica is as good as another, anywhere.
     Stateless,
     /// A StatefulSet, or anything that mounts a claim. Splitting it would make two databases.
@@ -102,13 +103,18 @@ impl Contents {
     pub fn implied_policy(&self) -> PolicySpec {
         let entry = |(key, replicas): (&ObjectKey, &ReplicaRules)| {
             let (kind, name, replicas) = (key.kind().into(), key.name().into(), replicas.clone());
-            WorkloadRules { kind, name, replicas, ..WorkloadRules::default() }
+            WorkloadRules {
+                kind,
+                name,
+                replicas,
+                ..WorkloadRules::default()
+            }
         };
         PolicySpec::federated(self.annotated.iter().map(entry).collect())
     }
 }
 
-impl Nature {
+impl WorkloadClass {
     /// Whether the kind has a replica count that can be divided at all.
     pub fn has_count(self) -> bool {
         matches!(self, Self::Stateless | Self::Stateful)
@@ -132,7 +138,12 @@ impl Workload {
         if pod.unmodelled_field().is_some() {
             Arc::make_mut(&mut pod).forget_unmodelled();
         }
-        Self { replicas, pod, overridden: Arc::default(), ..self.clone() }
+        Self {
+            replicas,
+            pod,
+            overridden: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub fn is_custom(&self) -> bool {
@@ -147,16 +158,27 @@ impl Workload {
     /// Whether an object is the workload, or one through which it makes its pods.
     pub fn is_controller(&self, kind: &str, name: &str) -> bool {
         match (self.key.kind(), kind) {
-            ("Deployment", "ReplicaSet") | ("CronJob", "Job") => {
-                name.rsplit_once('-').is_some_and(|(stem, _)| stem == self.key.name())
-            }
+            ("Deployment", "ReplicaSet") | ("CronJob", "Job") => name
+                .rsplit_once('-')
+                .is_some_and(|(stem, _)| stem == self.key.name()),
             (own, _) => (own, self.key.name()) == (kind, name),
         }
     }
 
-    pub fn owns(&self, LivePod { name: own_name, form: pod, .. }: &LivePod) -> bool {
+    pub fn owns(
+        &self,
+        LivePod {
+            name: own_name,
+            template: pod,
+            ..
+        }: &LivePod,
+    ) -> bool {
         let (kind, name) = (self.key.kind(), self.key.name());
-        let owned = pod.metadata.owner_references.iter().any(|owner| self.is_controller(&owner.kind, &owner.name));
+        let owned = pod
+            .metadata
+            .owner_references
+            .iter()
+            .any(|owner| self.is_controller(&owner.kind, &owner.name));
         let selected = || !self.selector.is_empty() && self.selector.matches(&pod.metadata.labels);
         pod.metadata.namespace == self.key.namespace()
             && match kind {

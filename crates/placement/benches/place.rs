@@ -18,7 +18,8 @@ fn decide(bencher: Bencher<'_, '_>, strategy: &str, clusters: u32, replicas: u32
         let nodes = (0..10).map(|n| node(&format!("n{n}"), cpu));
         cluster(&format!("c{c}"), nodes).with("spec.region", &format!("r{}", c % 5))
     }));
-    let policy = format!("{{clusters: {{spread: [{{key: region}}]}}, replicas: {{strategy: {strategy}}}}}");
+    let policy =
+        format!("{{clusters: {{spread: [{{key: region}}]}}, replicas: {{strategy: {strategy}}}}}");
     let case = Case::new(&[web(replicas)], &fleet).policy(&policy);
     assert!(case.plan().target.shortfalls.is_empty());
     bencher.bench_local(|| case.plan());
@@ -37,8 +38,12 @@ fn clusters_for_10000_replicas(bencher: Bencher<'_, '_>, clusters: u32) {
 /// Half of the fleet must be found by searching, since the strategy alone would use another set.
 #[divan::bench(args = [100, 1_000], sample_count = 10)]
 fn clusters_with_a_count_of_half(bencher: Bencher<'_, '_>, clusters: u32) {
-    let fleet = Vec::from_iter((0..clusters).map(|c| cluster(&format!("c{c}"), [node("n", 10 + c % 90)])));
-    let policy = format!("{{clusters: {{count: {{min: {}}}}}, replicas: {{strategy: Packed}}}}", clusters / 2);
+    let fleet =
+        Vec::from_iter((0..clusters).map(|c| cluster(&format!("c{c}"), [node("n", 10 + c % 90)])));
+    let policy = format!(
+        "{{clusters: {{count: {{min: {}}}}}, replicas: {{strategy: Packed}}}}",
+        clusters / 2
+    );
     let case = Case::new(&[web(clusters)], &fleet).policy(&policy);
     assert!(case.plan().target.shortfalls.is_empty());
     bencher.bench_local(|| case.plan());

@@ -12,7 +12,7 @@ use skerry_model::{
     selector::Selector,
 };
 
-use crate::admits;
+use crate::policy_allows;
 
 /// Keys of cluster labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,12 @@ impl LabelKeys {
     /// The keys that were added, removed or given another value.
     pub fn changed(before: &Cluster, after: &Cluster) -> Self {
         let mut keys = Self::default();
-        for key in before.labels.to_map().into_keys().chain(after.labels.to_map().into_keys()) {
+        for key in before
+            .labels
+            .to_map()
+            .into_keys()
+            .chain(after.labels.to_map().into_keys())
+        {
             if before.labels.get(&key) != after.labels.get(&key) {
                 keys.0.insert(key);
             }
@@ -61,7 +66,8 @@ impl LabelKeys {
         for rules in policy.fallbacks.iter().chain([&policy.clusters]) {
             self.add_selector(&rules.selector);
             // A spread over `region`, `provider` or `zone` reads the label of that name where the spec gives none.
-            self.0.extend(rules.spread.iter().map(|spread| spread.key.clone()));
+            self.0
+                .extend(rules.spread.iter().map(|spread| spread.key.clone()));
         }
         self.add_preferences(&policy.replicas);
         for entry in &policy.workloads {
@@ -78,13 +84,16 @@ impl LabelKeys {
     /// A rule that asks for a node's label falls back on the cluster's.
     pub fn add_profile(&mut self, profile: &Profile) {
         for predicate in profile.predicates.values() {
-            if let Predicate::LabelsPresence { labels, .. } | Predicate::ServiceAffinity { labels } = predicate {
+            if let Predicate::LabelsPresence { labels, .. }
+            | Predicate::ServiceAffinity { labels } = predicate
+            {
                 self.0.extend(labels.iter().cloned());
             }
         }
         for (priority, _) in profile.priorities.values() {
             match priority {
-                Priority::ServiceAntiAffinity { label } | Priority::LabelPreference { label, .. } => {
+                Priority::ServiceAntiAffinity { label }
+                | Priority::LabelPreference { label, .. } => {
                     self.0.insert(label.clone());
                 }
                 Priority::SelectorSpread | Priority::ServiceSpreading => {
@@ -127,7 +136,7 @@ impl LabelKeys {
         self.add_selector(&entry.clusters.selector);
         let keys = RefCell::new(&mut self.0);
         // Filling the override in visits each of its variables. A stored override is valid, so this cannot fail.
-        _ = entry.filled(&|variable| {
+        _ = entry.with_variables_expanded(&|variable| {
             if let Variable::Label(key) = variable {
                 keys.borrow_mut().insert(key.into());
             }
@@ -137,7 +146,12 @@ impl LabelKeys {
 
     fn add_selector(&mut self, selector: &Selector) {
         self.0.extend(selector.match_labels.keys().cloned());
-        self.0.extend(selector.match_expressions.iter().map(|requirement| requirement.key.clone()));
+        self.0.extend(
+            selector
+                .match_expressions
+                .iter()
+                .map(|requirement| requirement.key.clone()),
+        );
     }
 }
 
@@ -161,7 +175,11 @@ impl<'a> ClusterChange<'a> {
             }
             _ => None,
         };
-        Self { before, after, only_labels }
+        Self {
+            before,
+            after,
+            only_labels,
+        }
     }
 
     /// The labels that changed, if nothing else did that a decision reads. It is empty for a new credential, say.
@@ -172,20 +190,38 @@ impl<'a> ClusterChange<'a> {
     /// Whether all that changed is that it has more taints, as in a cordon or a drain. Then it takes nothing new, so
     /// only the applications that it has can move.
     pub fn only_adds_taints(&self) -> bool {
-        let (Some(before), Some(after)) = (self.before, self.after) else { return false };
+        let (Some(before), Some(after)) = (self.before, self.after) else {
+            return false;
+        };
         let mut untainted = after.spec.clone();
-        untainted.taints.retain(|taint| before.spec.taints.contains(taint));
+        untainted
+            .taints
+            .retain(|taint| before.spec.taints.contains(taint));
         untainted == before.spec && before.labels == after.labels && before.health == after.health
     }
 
     /// Whether the change can alter the decision for an application with this policy, which reads these labels.
     /// `is_resident` says that the cluster is in its target or its assignments.
-    pub fn affects(&self, policy: Option<&PolicySpec>, reads: &LabelKeys, is_resident: bool) -> bool {
-        if self.only_labels.as_ref().is_some_and(|changed| !changed.overlaps(reads)) {
+    pub fn affects(
+        &self,
+        policy: Option<&PolicySpec>,
+        reads: &LabelKeys,
+        is_resident: bool,
+    ) -> bool {
+        if self
+            .only_labels
+            .as_ref()
+            .is_some_and(|changed| !changed.overlaps(reads))
+        {
             return false;
         }
         let Some(policy) = policy else { return true };
-        is_resident || self.before.into_iter().chain(self.after).any(|cluster| admits(policy, cluster))
+        is_resident
+            || self
+                .before
+                .into_iter()
+                .chain(self.after)
+                .any(|cluster| policy_allows(policy, cluster))
     }
 }
 
@@ -194,21 +230,31 @@ impl<'a> ClusterChange<'a> {
 pub fn may_move_to_another_cluster(policy: Option<&PolicySpec>, target: &Target) -> bool {
     let lacks_something = !target.shortfalls.is_empty() || target.unplaced() > 0;
     let has_no_replicas = target.workloads.values().all(|share| share.placed() == 0);
-    let is_duplicated = |key| policy.is_some_and(|policy| policy.strategy_for(key) == Strategy::Duplicate);
-    let rebalances = target.workloads.values().any(|share| !share.offered.is_empty());
+    let is_duplicated =
+        |key| policy.is_some_and(|policy| policy.strategy_for(key) == Strategy::Duplicate);
+    let rebalances = target
+        .workloads
+        .values()
+        .any(|share| !share.offered.is_empty());
     // A spread with no `minGroups` takes in each new group, and lacks nothing without it.
     let spreads = policy.is_some_and(|policy| !policy.clusters.spread.is_empty());
     // A preference's minimum is a shortfall only in a cluster that the policy names.
     let has_minimum = policy.is_some_and(|policy| {
-        let rules = policy.workloads.iter().map(|entry| &entry.replicas).chain([&policy.replicas]);
-        rules.flat_map(|rules| &rules.preferences).any(|preference| preference.min > 0)
+        let rules = policy
+            .workloads
+            .iter()
+            .map(|entry| &entry.replicas)
+            .chain([&policy.replicas]);
+        rules
+            .flat_map(|rules| &rules.preferences)
+            .any(|preference| preference.min > 0)
     });
     lacks_something
         || has_no_replicas
         || rebalances
         || spreads
         || has_minimum
-        || target.origin.is_some()
+        || target.failback.is_some()
         || target.workloads.keys().any(is_duplicated)
 }
 
@@ -252,7 +298,10 @@ mod tests {
             ],
             "rollout": {"stages": [{"clusters": selecting("i")}]},
         }));
-        assert_eq!(Vec::from_iter(keys_of(&policy.unwrap()).0), ["a", "b", "c", "d", "e", "f", "g", "h", "i"]);
+        assert_eq!(
+            Vec::from_iter(keys_of(&policy.unwrap()).0),
+            ["a", "b", "c", "d", "e", "f", "g", "h", "i"]
+        );
         assert_eq!(keys_of(&PolicySpec::default()), LabelKeys::default());
     }
 
@@ -276,7 +325,11 @@ mod tests {
         let with_team = cluster(json!({"env": "x", "team": "blue"}), json!({}));
         let without_env = cluster(json!({}), json!({}));
         let affects = |before, after, is_resident| {
-            ClusterChange::new(Some(before), Some(after)).affects(Some(&policy), &keys_of(&policy), is_resident)
+            ClusterChange::new(Some(before), Some(after)).affects(
+                Some(&policy),
+                &keys_of(&policy),
+                is_resident,
+            )
         };
         assert!(!affects(&before, &with_team, true));
         assert!(affects(&before, &without_env, true));
@@ -289,7 +342,10 @@ mod tests {
         let before = cluster(json!({}), json!({}));
         let tainted = cluster(json!({}), json!({"taints": [{"key": "x"}]}));
         let none = LabelKeys::default();
-        for change in [ClusterChange::new(Some(&before), Some(&tainted)), ClusterChange::new(None, Some(&before))] {
+        for change in [
+            ClusterChange::new(Some(&before), Some(&tainted)),
+            ClusterChange::new(None, Some(&before)),
+        ] {
             assert!(!change.affects(Some(&policy), &none, false));
             assert!(change.affects(Some(&policy), &none, true));
             assert!(change.affects(Some(&PolicySpec::default()), &none, false));

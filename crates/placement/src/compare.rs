@@ -10,16 +10,16 @@ use skerry_model::{
     AppId, ClusterName, ObjectKey, ObjectRef,
     application::{Application, Revision, RevisionObject},
     assignment::{Assignment, Assignments, Placement},
-    hook::Event,
-    operation::{Action, Step},
-    restore::{Difference, DifferenceKind, Survey, Surveyed},
-    rollout::Phase,
+    hook::HookEvent,
+    operation::{OperationAction, OperationStep},
+    restore::{Difference, DifferenceKind, ListedObject, MemberListing},
+    rollout::RolloutPhase,
 };
 
 /// What is known of the members.
 #[derive(Default)]
-pub struct Evidence {
-    pub surveys: BTreeMap<ClusterName, Survey>,
+pub struct FleetListing {
+    pub listings: BTreeMap<ClusterName, MemberListing>,
     /// Those of the surveyed clusters that have answered late, and have seen no lost work. What they lack may have been
     /// assigned since the restore, so it suspends nothing. It only completes the list of what is suspended already.
     pub merely_late: BTreeSet<ClusterName>,
@@ -30,7 +30,7 @@ pub struct Evidence {
 
 /// What the database has of an application.
 #[derive(Clone, Copy)]
-pub struct Stored<'a> {
+pub struct StoredApplication<'a> {
     pub application: &'a Application,
     /// The latest.
     pub revision: &'a Revision,
@@ -38,17 +38,34 @@ pub struct Stored<'a> {
 }
 
 /// `stored` is `None` for an application that the database does not know.
-pub fn differences(id: &AppId, stored: Option<Stored<'_>>, evidence: &Evidence) -> BTreeSet<Difference> {
+pub fn differences(
+    id: &AppId,
+    stored: Option<StoredApplication<'_>>,
+    evidence: &FleetListing,
+) -> BTreeSet<Difference> {
     let nothing = Assignments::default();
-    let assignments = stored.and_then(|stored| stored.placement).map_or(&nothing, |placement| &placement.assignments);
+    let assignments = stored
+        .and_then(|stored| stored.placement)
+        .map_or(&nothing, |placement| &placement.assignments);
     let mut differences = BTreeSet::new();
     let is_suspended = stored.is_some_and(|stored| stored.application.recovery.suspended.is_some());
-    for (cluster, survey) in &evidence.surveys {
+    for (cluster, survey) in &evidence.listings {
         if evidence.merely_late.contains(cluster) && !is_suspended {
             continue;
         }
-        let found = survey.applications.get(id).into_iter().flatten().map(|it| (&it.object.key, it)).collect();
-        let member = Member { cluster, assignments, found, provided: &survey.provided };
+        let found = survey
+            .applications
+            .get(id)
+            .into_iter()
+            .flatten()
+            .map(|it| (&it.object.key, it))
+            .collect();
+        let member = Member {
+            cluster,
+            assignments,
+            found,
+            provided: &survey.provided,
+        };
         member.judge_what_is_there(&mut differences);
         member.judge_what_is_not(&mut differences);
     }
@@ -64,21 +81,41 @@ pub fn differences(id: &AppId, stored: Option<Stored<'_>>, evidence: &Evidence) 
 }
 
 /// Whether a difference is one that a plain restart leaves too. With no other sign of lost work, it suspends nothing.
-pub fn is_usual_after_a_restart(difference: &Difference, assignments: &Assignments, evidence: &Evidence) -> bool {
-    let Some(cluster) = &difference.cluster else { return false };
+pub fn is_usual_after_a_restart(
+    difference: &Difference,
+    assignments: &Assignments,
+    evidence: &FleetListing,
+) -> bool {
+    let Some(cluster) = &difference.cluster else {
+        return false;
+    };
     match difference.kind {
         // A cluster that was away during a failover still holds what has been replaced elsewhere.
-        DifferenceKind::WouldRemove => assignments.clusters.get(cluster).is_some_and(|assignment| assignment.leaving),
+        DifferenceKind::WouldRemove => assignments
+            .clusters
+            .get(cluster)
+            .is_some_and(|assignment| assignment.leaving),
         DifferenceKind::WouldCreate => {
             let group = difference.object.key.group();
-            evidence.surveys.get(cluster).is_some_and(|survey| survey.unlisted_groups.contains(group))
+            evidence
+                .listings
+                .get(cluster)
+                .is_some_and(|survey| survey.unlisted_groups.contains(group))
         }
         _ => false,
     }
 }
 
-fn difference(cluster: Option<&ClusterName>, object: &ObjectRef, kind: DifferenceKind) -> Difference {
-    Difference { cluster: cluster.cloned(), object: object.clone(), kind }
+fn difference(
+    cluster: Option<&ClusterName>,
+    object: &ObjectRef,
+    kind: DifferenceKind,
+) -> Difference {
+    Difference {
+        cluster: cluster.cloned(),
+        object: object.clone(),
+        kind,
+    }
 }
 
 fn runs_once(entry: &RevisionObject) -> bool {
@@ -87,27 +124,41 @@ fn runs_once(entry: &RevisionObject) -> bool {
 
 /// A member reports an object with no namespace if its kind turns out to be cluster-scoped, so each has two keys.
 fn keys_in_member<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> BTreeSet<ObjectKey> {
-    objects.into_iter().flat_map(|object| [object.key.clone(), object.key.without_namespace()]).collect()
+    objects
+        .into_iter()
+        .flat_map(|object| [object.key.clone(), object.key.without_namespace()])
+        .collect()
 }
 
 /// One application in one surveyed member.
 struct Member<'a> {
     cluster: &'a ClusterName,
     assignments: &'a Assignments,
-    found: BTreeMap<&'a ObjectKey, &'a Surveyed>,
+    found: BTreeMap<&'a ObjectKey, &'a ListedObject>,
     provided: &'a BTreeSet<ObjectKey>,
 }
 
 impl Member<'_> {
-    fn find(&self, key: &ObjectKey) -> Option<&Surveyed> {
-        self.found.get(key).or_else(|| self.found.get(&key.without_namespace())).copied()
+    fn find(&self, key: &ObjectKey) -> Option<&ListedObject> {
+        self.found
+            .get(key)
+            .or_else(|| self.found.get(&key.without_namespace()))
+            .copied()
     }
 
     fn judge_what_is_there(&self, differences: &mut BTreeSet<Difference>) {
         let nothing = Assignment::default();
-        let assignment = self.assignments.clusters.get(self.cluster).unwrap_or(&nothing);
-        let lineage = &self.assignments.lineage;
-        let assigned = keys_in_member(self.assignments.entries(assignment).map(|entry| &entry.object));
+        let assignment = self
+            .assignments
+            .clusters
+            .get(self.cluster)
+            .unwrap_or(&nothing);
+        let lineage = &self.assignments.serial_history;
+        let assigned = keys_in_member(
+            self.assignments
+                .entries(assignment)
+                .map(|entry| &entry.object),
+        );
         let pruned = keys_in_member(&assignment.prune);
         let released = keys_in_member(&assignment.release);
         for (&key, found) in &self.found {
@@ -121,7 +172,11 @@ impl Member<'_> {
                     continue;
                 }
             } else {
-                if self.assignments.leftovers.contains(self.cluster, &found.object) {
+                if self
+                    .assignments
+                    .leftovers
+                    .contains(self.cluster, &found.object)
+                {
                     continue;
                 }
                 DifferenceKind::Unknown
@@ -131,38 +186,73 @@ impl Member<'_> {
     }
 
     fn judge_what_is_not(&self, differences: &mut BTreeSet<Difference>) {
-        let Some(assignment) = self.assignments.clusters.get(self.cluster) else { return };
+        let Some(assignment) = self.assignments.clusters.get(self.cluster) else {
+            return;
+        };
         for entry in to_be_kept(self.assignments, assignment) {
             let key = &entry.object.key;
             if self.find(key).is_none() && !self.provided.contains(key) && !runs_once(entry) {
-                differences.insert(difference(Some(self.cluster), &entry.object, DifferenceKind::WouldCreate));
+                differences.insert(difference(
+                    Some(self.cluster),
+                    &entry.object,
+                    DifferenceKind::WouldCreate,
+                ));
             }
         }
         for entry in to_be_run(self.assignments, assignment) {
             let key = &entry.object.key;
             // One that is still there, as it was assigned, is not made again.
-            if self.find(key).is_none_or(|found| found.content != assignment.content(entry)) {
-                differences.insert(difference(Some(self.cluster), &entry.object, DifferenceKind::WouldRun));
+            if self
+                .find(key)
+                .is_none_or(|found| found.content != assignment.content_marker(entry))
+            {
+                differences.insert(difference(
+                    Some(self.cluster),
+                    &entry.object,
+                    DifferenceKind::WouldRun,
+                ));
             }
         }
     }
 }
 
 /// The objects that the reconciler would make if they were missing, now or in a later step of an operation.
-fn to_be_kept<'a>(assignments: &'a Assignments, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
-    if assignment.operation.as_ref().is_some_and(|operation| operation.action == Action::Delete) {
+fn to_be_kept<'a>(
+    assignments: &'a Assignments,
+    assignment: &'a Assignment,
+) -> Vec<&'a RevisionObject> {
+    if assignment
+        .operation
+        .as_ref()
+        .is_some_and(|operation| operation.action == OperationAction::Delete)
+    {
         return Vec::new();
     }
-    assignments.objects(assignment).filter(|entry| !assignment.started.contains(&entry.object.key)).collect()
+    assignments
+        .objects(assignment)
+        .filter(|entry| !assignment.started.contains(&entry.object.key))
+        .collect()
 }
 
 /// The Jobs and Pods, hooks among them, that the database could yet have a cluster start.
-fn to_be_run<'a>(assignments: &'a Assignments, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
+fn to_be_run<'a>(
+    assignments: &'a Assignments,
+    assignment: &'a Assignment,
+) -> Vec<&'a RevisionObject> {
     let mut entries = to_be_kept(assignments, assignment);
-    for step in assignment.operation.iter().flat_map(|operation| &operation.steps) {
-        let Step::Hooks(step) = step else { continue };
+    for step in assignment
+        .operation
+        .iter()
+        .flat_map(|operation| &operation.steps)
+    {
+        let OperationStep::Hooks(step) = step else {
+            continue;
+        };
         for key in &step.hooks {
-            let run = assignment.runs.iter().find(|run| run.key == *key && run.event == Some(step.event));
+            let run = assignment
+                .runs
+                .iter()
+                .find(|run| run.key == *key && run.event == Some(step.event));
             // A hook that vanishes while it runs fails its operation, and the next apply runs it again.
             let has_ended = step.stamp.is_some() && run.is_some_and(|run| run.state.has_ended());
             if !has_ended {
@@ -179,35 +269,56 @@ fn to_be_run<'a>(assignments: &'a Assignments, assignment: &'a Assignment) -> Ve
 fn judge_unseen(
     cluster: &ClusterName,
     assignments: &Assignments,
-    evidence: &Evidence,
+    evidence: &FleetListing,
     differences: &mut BTreeSet<Difference>,
 ) {
-    let Some(assignment) = assignments.clusters.get(cluster) else { return };
+    let Some(assignment) = assignments.clusters.get(cluster) else {
+        return;
+    };
     for entry in to_be_run(assignments, assignment) {
-        differences.insert(difference(Some(cluster), &entry.object, DifferenceKind::WouldRun));
+        differences.insert(difference(
+            Some(cluster),
+            &entry.object,
+            DifferenceKind::WouldRun,
+        ));
     }
     let mut seen_elsewhere = BTreeSet::new();
     for (other, assignment) in &assignments.clusters {
-        if evidence.surveys.contains_key(other) {
-            seen_elsewhere.extend(assignments.objects(assignment).map(|entry| &entry.object.key));
+        if evidence.listings.contains_key(other) {
+            seen_elsewhere.extend(
+                assignments
+                    .objects(assignment)
+                    .map(|entry| &entry.object.key),
+            );
         }
     }
     for entry in assignments.objects(assignment) {
         let key = &entry.object.key;
-        let has_ended = assignment.run_of(key).is_some_and(|run| run.state.has_ended());
+        let has_ended = assignment
+            .run_of(key)
+            .is_some_and(|run| run.state.has_ended());
         if !seen_elsewhere.contains(key) && !has_ended {
-            differences.insert(difference(Some(cluster), &entry.object, DifferenceKind::Unseen));
+            differences.insert(difference(
+                Some(cluster),
+                &entry.object,
+                DifferenceKind::Unseen,
+            ));
         }
     }
 }
 
 /// What the planner has yet to give to a cluster, and may have given to one after the backup.
-pub fn not_yet_assigned(stored: Stored<'_>) -> Vec<Difference> {
-    let Stored { application, revision, placement } = stored;
+pub fn not_yet_assigned(stored: StoredApplication<'_>) -> Vec<Difference> {
+    let StoredApplication {
+        application,
+        revision,
+        placement,
+    } = stored;
     let nothing = Assignments::default();
     let assignments = placement.map_or(&nothing, |placement| &placement.assignments);
     let is_rolled_back = assignments.rollout.as_ref().is_some_and(|rollout| {
-        rollout.standing.phase == Phase::RolledBack && rollout.standing.revision == revision.number
+        rollout.status.phase == RolloutPhase::RolledBack
+            && rollout.status.revision == revision.number
     });
     if is_rolled_back || placement.is_some_and(|placement| placement.deleting) {
         return Vec::new();
@@ -223,12 +334,19 @@ pub fn not_yet_assigned(stored: Stored<'_>) -> Vec<Difference> {
     if application.delete_time.is_some() {
         return differences;
     }
-    let held = assignments.clusters.values().flat_map(|assignment| assignments.objects(assignment));
+    let held = assignments
+        .clusters
+        .values()
+        .flat_map(|assignment| assignments.objects(assignment));
     let held = BTreeSet::from_iter(held.map(|entry| &entry.object.key));
-    for entry in revision.lasting() {
+    for entry in revision.regular_objects() {
         let key = &entry.object.key;
         if runs_once(entry) {
-            if !assignments.jobs.iter().any(|run| run.key == *key && run.digest == entry.digest) {
+            if !assignments
+                .jobs
+                .iter()
+                .any(|run| run.key == *key && run.digest == entry.digest)
+            {
                 differences.push(difference(None, &entry.object, DifferenceKind::WouldRun));
             }
         } else if !held.contains(key) {
@@ -239,17 +357,33 @@ pub fn not_yet_assigned(stored: Stored<'_>) -> Vec<Difference> {
 }
 
 /// Picks the events whose hooks are in no cluster's operation yet, and will run with no further word from a user.
-fn events_to_come(stored: Stored<'_>, assignments: &Assignments) -> impl Fn(&Event) -> bool {
-    let Stored { application, revision, placement } = stored;
+fn events_to_come(
+    stored: StoredApplication<'_>,
+    assignments: &Assignments,
+) -> impl Fn(&HookEvent) -> bool {
+    let StoredApplication {
+        application,
+        revision,
+        placement,
+    } = stored;
     let is_deleting = application.delete_time.is_some();
-    let is_tested = application.tested > placement.map(|placement| placement.generation).unwrap_or_default();
-    let is_behind = |assignment: &Assignment| !assignment.leaving && assignment.revision != Some(revision.number);
-    let is_changing = assignments.clusters.is_empty() || assignments.clusters.values().any(is_behind);
-    let last_for_fleet = assignments.fleet_operation.as_ref().and_then(|operation| operation.after);
+    let is_tested = application.tested
+        > placement
+            .map(|placement| placement.generation)
+            .unwrap_or_default();
+    let is_behind = |assignment: &Assignment| {
+        !assignment.leaving && assignment.revision != Some(revision.number)
+    };
+    let is_changing =
+        assignments.clusters.is_empty() || assignments.clusters.values().any(is_behind);
+    let last_for_fleet = assignments
+        .fleet_operation
+        .as_ref()
+        .and_then(|operation| operation.after);
     move |event| match event {
-        Event::PreDelete | Event::PostDelete => is_deleting,
+        HookEvent::PreDelete | HookEvent::PostDelete => is_deleting,
         _ if is_deleting => false,
-        Event::Test => is_tested,
+        HookEvent::Test => is_tested,
         _ => is_changing || last_for_fleet == Some(*event),
     }
 }
@@ -262,13 +396,34 @@ mod tests {
     fn what_a_failover_left_and_what_could_not_be_listed_are_no_sign_of_a_restore() {
         let [left, kept]: [ClusterName; 2] = ["left", "kept"].map(|name| name.parse().unwrap());
         let mut assignments = Assignments::default();
-        assignments.clusters.insert(left.clone(), Assignment { leaving: true, ..Assignment::default() });
-        assignments.clusters.insert(kept.clone(), Assignment::default());
-        let survey = Survey { unlisted_groups: ["example.com".into()].into(), ..Survey::default() };
-        let evidence = Evidence { surveys: [(kept.clone(), survey)].into(), ..Evidence::default() };
+        assignments.clusters.insert(
+            left.clone(),
+            Assignment {
+                leaving: true,
+                ..Assignment::default()
+            },
+        );
+        assignments
+            .clusters
+            .insert(kept.clone(), Assignment::default());
+        let survey = MemberListing {
+            unlisted_groups: ["example.com".into()].into(),
+            ..MemberListing::default()
+        };
+        let evidence = FleetListing {
+            listings: [(kept.clone(), survey)].into(),
+            ..FleetListing::default()
+        };
         let is_usual = |cluster, group, kind| {
-            let object = ObjectRef { key: ObjectKey::new(group, "Thing", "shop", "web"), version: "v1".into() };
-            is_usual_after_a_restart(&difference(Some(cluster), &object, kind), &assignments, &evidence)
+            let object = ObjectRef {
+                key: ObjectKey::new(group, "Thing", "shop", "web"),
+                version: "v1".into(),
+            };
+            is_usual_after_a_restart(
+                &difference(Some(cluster), &object, kind),
+                &assignments,
+                &evidence,
+            )
         };
         assert!(is_usual(&left, "apps", DifferenceKind::WouldRemove));
         assert!(!is_usual(&left, "apps", DifferenceKind::Later));

@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
-    ClusterName, application::Paused, assignment::Assignments, decision::Target, inventory::Topic, workload::Workload,
+    ClusterName, application::Paused, assignment::Assignments, decision::Target,
+    inventory::InventoryKind, workload::Workload,
 };
 
 use crate::fleet::Fleet;
 
 /// What keeps Skerry from writing to an application's clusters.
 #[derive(Clone, Copy)]
-pub struct Restraints<'a> {
+pub struct WriteHolds<'a> {
     pub frozen: bool,
     /// After a restore.
     pub suspended: bool,
     pub paused: &'a Paused,
 }
 
-impl Restraints<'_> {
+impl WriteHolds<'_> {
     fn cover(&self, cluster: &ClusterName) -> bool {
         self.frozen || self.suspended || self.paused.covers(cluster)
     }
@@ -34,16 +35,16 @@ impl Restraints<'_> {
 }
 
 /// An application as it stands.
-pub struct Present<'a> {
+pub struct CurrentState<'a> {
     pub target: &'a Target,
     pub assignments: &'a Assignments,
     pub workloads: &'a [Workload],
-    pub restraints: Restraints<'a>,
+    pub write_holds: WriteHolds<'a>,
 }
 
 /// One application's part of a forecast. Of `now` and `then`, only the clusters and the counts mean anything.
 #[derive(Debug)]
-pub struct Prospect {
+pub struct ApplicationForecast {
     pub now: Target,
     pub then: Target,
     /// The lost clusters that it would stay in.
@@ -52,7 +53,7 @@ pub struct Prospect {
     pub held_by: Option<&'static str>,
 }
 
-impl Present<'_> {
+impl CurrentState<'_> {
     /// What runs. That is more than the target while a move is under way or blocked, and where writes have stopped
     /// it is whatever the cluster had then.
     pub fn running(&self, fleet: &Fleet) -> Target {
@@ -66,16 +67,35 @@ impl Present<'_> {
             }
             for (key, count) in &assignment.workloads {
                 if count.assigned > count.target || !self.target.workloads.contains_key(key) {
-                    running.workloads.entry(key.clone()).or_default().replicas.insert(name.clone(), count.assigned);
+                    running
+                        .workloads
+                        .entry(key.clone())
+                        .or_default()
+                        .replicas
+                        .insert(name.clone(), count.assigned);
                 }
             }
-            let Some(site) = fleet.sites.get(name) else { continue };
-            if !self.restraints.cover(name) || !site.knows(Topic::Pods.into()) {
+            let Some(site) = fleet.snapshots.get(name) else {
+                continue;
+            };
+            if !self.write_holds.cover(name) || !site.has_synced(InventoryKind::Pods.into()) {
                 continue;
             }
-            for workload in self.workloads.iter().filter(|it| it.nature.has_count() && !it.is_custom()) {
-                let pods = site.inventory().pods_of(workload).filter(|pod| !pod.form.is_terminating()).count();
-                let replicas = &mut running.workloads.entry(workload.key.clone()).or_default().replicas;
+            for workload in self
+                .workloads
+                .iter()
+                .filter(|it| it.class.has_count() && !it.is_custom())
+            {
+                let pods = site
+                    .inventory()
+                    .pods_of(workload)
+                    .filter(|pod| !pod.template.is_terminating())
+                    .count();
+                let replicas = &mut running
+                    .workloads
+                    .entry(workload.key.clone())
+                    .or_default()
+                    .replicas;
                 if pods == 0 {
                     replicas.remove(name);
                 } else {
@@ -88,32 +108,45 @@ impl Present<'_> {
     }
 
     /// For a change. It is accepted while writes have stopped, and carried out once they go on.
-    pub fn after_change(&self, fleet: &Fleet, planned: Target) -> Prospect {
+    pub fn after_change(&self, fleet: &Fleet, planned: Target) -> ApplicationForecast {
         let now = self.running(fleet);
         let mut held_by = None;
         for cluster in now.clusters.union(&planned.clusters) {
-            if self.restraints.cover(cluster) && differs_in(&now, &planned, cluster) {
-                held_by = Some(self.restraints.reason());
+            if self.write_holds.cover(cluster) && differs_in(&now, &planned, cluster) {
+                held_by = Some(self.write_holds.reason());
             }
         }
-        Prospect { now, then: planned, stranded_in: BTreeSet::new(), held_by }
+        ApplicationForecast {
+            now,
+            then: planned,
+            stranded_in: BTreeSet::new(),
+            held_by,
+        }
     }
 
     /// For an outage. No replacement starts where writes have stopped, so the replicas that it is for stay where they are.
-    pub fn after_loss(&self, fleet: &Fleet, planned: Target, lost: &BTreeSet<ClusterName>) -> Prospect {
+    pub fn after_loss(
+        &self,
+        fleet: &Fleet,
+        planned: Target,
+        lost: &BTreeSet<ClusterName>,
+    ) -> ApplicationForecast {
         let now = self.running(fleet);
         let mut then = planned;
         let mut is_held = false;
         for (key, share) in &now.workloads {
             match then.workloads.get_mut(key) {
-                Some(planned) => is_held |= self.hold_back(&share.replicas, &mut planned.replicas, lost),
+                Some(planned) => {
+                    is_held |= self.hold_back(&share.replicas, &mut planned.replicas, lost)
+                }
                 // Only an earlier revision has it, and decisions are made for the latest.
                 None => {
                     then.workloads.insert(key.clone(), share.clone());
                 }
             }
         }
-        then.clusters.retain(|cluster| now.clusters.contains(cluster) || !self.restraints.cover(cluster));
+        then.clusters
+            .retain(|cluster| now.clusters.contains(cluster) || !self.write_holds.cover(cluster));
         for share in then.workloads.values() {
             then.clusters.extend(share.replicas.keys().cloned());
         }
@@ -121,7 +154,12 @@ impl Present<'_> {
             then.clusters = now.clusters.clone();
         }
         let stranded_in = then.clusters.intersection(lost).cloned().collect();
-        Prospect { now, then, stranded_in, held_by: is_held.then(|| self.restraints.reason()) }
+        ApplicationForecast {
+            now,
+            then,
+            stranded_in,
+            held_by: is_held.then(|| self.write_holds.reason()),
+        }
     }
 
     /// Takes back what `planned` would start where writes have stopped, and says whether there was any.
@@ -134,7 +172,7 @@ impl Present<'_> {
         let mut unstarted = 0;
         for (cluster, count) in planned.iter_mut() {
             let running = now.get(cluster).copied().unwrap_or(0);
-            if self.restraints.cover(cluster) {
+            if self.write_holds.cover(cluster) {
                 unstarted += count.saturating_sub(running);
                 *count = running;
             }
@@ -145,8 +183,12 @@ impl Present<'_> {
         for (cluster, running) in sources {
             let count = planned.entry(cluster.clone()).or_default();
             let leaving = running.saturating_sub(*count);
-            let stays_anyway = self.restraints.cover(cluster) && !lost.contains(cluster);
-            let kept = if stays_anyway { leaving } else { leaving.min(unstarted) };
+            let stays_anyway = self.write_holds.cover(cluster) && !lost.contains(cluster);
+            let kept = if stays_anyway {
+                leaving
+            } else {
+                leaving.min(unstarted)
+            };
             *count += kept;
             unstarted = unstarted.saturating_sub(kept);
         }
@@ -156,9 +198,18 @@ impl Present<'_> {
 }
 
 fn differs_in(now: &Target, then: &Target, cluster: &ClusterName) -> bool {
-    let count = |target: &Target, key| target.workloads.get(key).map_or(0, |share| share.on(cluster));
+    let count = |target: &Target, key| {
+        target
+            .workloads
+            .get(key)
+            .map_or(0, |share| share.replicas_in(cluster))
+    };
     now.clusters.contains(cluster) != then.clusters.contains(cluster)
-        || now.workloads.keys().chain(then.workloads.keys()).any(|key| count(now, key) != count(then, key))
+        || now
+            .workloads
+            .keys()
+            .chain(then.workloads.keys())
+            .any(|key| count(now, key) != count(then, key))
 }
 
 /// A target's replicas in these clusters.

@@ -21,11 +21,11 @@ mod score;
 mod select;
 mod step;
 
-pub use advance::{Requests, Situation, advance, awaits_progress, next_wake};
+pub use advance::{AdvanceInput, Requests, advance, awaits_progress, next_advance_time};
 pub use affects::{ClusterChange, LabelKeys, may_move_to_another_cluster};
 pub use baseline::baseline;
-pub use filter::admits;
-pub use fit::topics;
-pub use place::{Plan, Request, failover::failover_order, place};
-pub use recall::recall;
-pub use step::Step;
+pub use filter::policy_allows;
+pub use fit::required_inventory_kinds;
+pub use place::{PlaceInput, Plan, failover::failover_order, place};
+pub use recall::add_recorded_state;
+pub use step::PlacementInput;

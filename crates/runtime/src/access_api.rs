@@ -16,7 +16,7 @@ use skerry_model::{
 use skerry_store::Store;
 use tonic::{Request, Response};
 
-use crate::{Fault, Reply, identity, reply, request};
+use crate::{Reply, ServiceError, identity, reply, request};
 
 const DEFAULT_TTL: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -27,16 +27,23 @@ pub(crate) struct Access {
 #[tonic::async_trait]
 impl AccessService for Access {
     async fn get_caller(&self, request: Request<v1::GetCallerRequest>) -> Reply<v1::Caller> {
-        Ok(Response::new((&*request::open(request).0).into()))
+        Ok(Response::new(
+            (&*request::caller_and_message(request).0).into(),
+        ))
     }
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Reply<v1::Token> {
-        let (caller, request) = request::open(request);
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
-            let ttl = request.ttl.map(|ttl| parse::<Duration>("ttl", &format!("{}s", ttl.seconds))).transpose()?;
+            let ttl = request
+                .ttl
+                .map(|ttl| parse::<Duration>("ttl", &format!("{}s", ttl.seconds)))
+                .transpose()?;
             let (ttl, now) = (ttl.unwrap_or(Duration(DEFAULT_TTL)), Timestamp::now());
             if ttl.0.is_zero() {
-                return Err(Invalid::at("ttl", "expected a second or more; every token expires").into());
+                return Err(
+                    Invalid::at("ttl", "expected a second or more; every token expires").into(),
+                );
             }
             let token = Token {
                 name: parse("token_id", &request.token_id)?,
@@ -47,23 +54,35 @@ impl AccessService for Access {
             };
             let (secret, mut tx) = (identity::secret(), self.store.begin().await?);
             if !tx.add_token(&token, &identity::hash(&secret)).await? {
-                return Err(Fault::AlreadyExists(format!(
+                return Err(ServiceError::AlreadyExists(format!(
                     "token {} exists; revoke it, or use another name",
                     token.name
                 )));
             }
             tx.commit().await?;
-            Ok(v1::Token { secret, ..(&token).into() })
+            Ok(v1::Token {
+                secret,
+                ..(&token).into()
+            })
         })
         .await
     }
 
-    async fn list_tokens(&self, request: Request<v1::ListTokensRequest>) -> Reply<v1::ListTokensResponse> {
+    async fn list_tokens(
+        &self,
+        request: Request<v1::ListTokensRequest>,
+    ) -> Reply<v1::ListTokensResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = self.store.tokens(&request::page(request.page_size, &request.page_token)?).await?;
+            let page = self
+                .store
+                .tokens(&request::page(request.page_size, &request.page_token)?)
+                .await?;
             let tokens = page.items.iter().map(Into::into).collect();
-            Ok(v1::ListTokensResponse { tokens, next_page_token: request::page_token(page.next) })
+            Ok(v1::ListTokensResponse {
+                tokens,
+                next_page_token: request::page_token(page.next),
+            })
         })
         .await
     }
@@ -71,20 +90,29 @@ impl AccessService for Access {
     async fn delete_token(&self, request: Request<v1::DeleteTokenRequest>) -> Reply<Empty> {
         let request = request.into_inner();
         reply(async {
-            let (name, mut tx) = (resource::parse_token("name", &request.name)?, self.store.begin().await?);
+            let (name, mut tx) = (
+                resource::parse_token("name", &request.name)?,
+                self.store.begin().await?,
+            );
             if !tx.delete_token(&name).await? && !request.allow_missing {
-                return Err(Fault::NotFound(format!("token {name}")));
+                return Err(ServiceError::NotFound(format!("token {name}")));
             }
             Ok(tx.commit().await.map(|()| Empty {})?)
         })
         .await
     }
 
-    async fn update_binding(&self, request: Request<v1::UpdateBindingRequest>) -> Reply<v1::Binding> {
+    async fn update_binding(
+        &self,
+        request: Request<v1::UpdateBindingRequest>,
+    ) -> Reply<v1::Binding> {
         let wire = request.into_inner().binding.unwrap_or_default();
         reply(async {
             let subject = resource::parse_binding("binding.name", &wire.name)?.into();
-            let binding = Binding { subject, grants: parse_grants("binding.grants", &wire.grants)? };
+            let binding = Binding {
+                subject,
+                grants: parse_grants("binding.grants", &wire.grants)?,
+            };
             let mut tx = self.store.begin().await?;
             tx.put_binding(&binding).await?;
             tx.commit().await?;
@@ -93,12 +121,21 @@ impl AccessService for Access {
         .await
     }
 
-    async fn list_bindings(&self, request: Request<v1::ListBindingsRequest>) -> Reply<v1::ListBindingsResponse> {
+    async fn list_bindings(
+        &self,
+        request: Request<v1::ListBindingsRequest>,
+    ) -> Reply<v1::ListBindingsResponse> {
         let request = request.into_inner();
         reply(async {
-            let page = self.store.bindings(&request::page(request.page_size, &request.page_token)?).await?;
+            let page = self
+                .store
+                .bindings(&request::page(request.page_size, &request.page_token)?)
+                .await?;
             let bindings = page.items.iter().map(Into::into).collect();
-            Ok(v1::ListBindingsResponse { bindings, next_page_token: request::page_token(page.next) })
+            Ok(v1::ListBindingsResponse {
+                bindings,
+                next_page_token: request::page_token(page.next),
+            })
         })
         .await
     }
@@ -106,9 +143,12 @@ impl AccessService for Access {
     async fn delete_binding(&self, request: Request<v1::DeleteBindingRequest>) -> Reply<Empty> {
         let request = request.into_inner();
         reply(async {
-            let (subject, mut tx) = (resource::parse_binding("name", &request.name)?, self.store.begin().await?);
+            let (subject, mut tx) = (
+                resource::parse_binding("name", &request.name)?,
+                self.store.begin().await?,
+            );
             if !tx.delete_binding(subject).await? && !request.allow_missing {
-                return Err(Fault::NotFound(format!("a binding for {subject}")));
+                return Err(ServiceError::NotFound(format!("a binding for {subject}")));
             }
             Ok(tx.commit().await.map(|()| Empty {})?)
         })
@@ -122,10 +162,17 @@ impl AccessService for Access {
         let request = request.into_inner();
         reply(async {
             let page = request::page(request.page_size, &request.page_token)?;
-            let [actor, resource] = [&request.actor, &request.resource].map(|filter| text::foreign(filter));
-            let page = self.store.audit(&actor, resource.trim_end_matches('/'), &page).await?;
+            let [actor, resource] =
+                [&request.actor, &request.resource].map(|filter| text::sanitize(filter));
+            let page = self
+                .store
+                .audit(&actor, resource.trim_end_matches('/'), &page)
+                .await?;
             let events = page.items.into_iter().map(Into::into).collect();
-            Ok(v1::ListAuditEventsResponse { events, next_page_token: request::page_token(page.next) })
+            Ok(v1::ListAuditEventsResponse {
+                events,
+                next_page_token: request::page_token(page.next),
+            })
         })
         .await
     }

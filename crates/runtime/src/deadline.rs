@@ -16,7 +16,10 @@ pub(crate) struct Deadline(Option<Instant>);
 
 /// Notes a request's deadline as it arrives, which is before tonic starts its own timer.
 pub(crate) fn stamp(mut request: Request<tonic::body::Body>) -> Request<tonic::body::Body> {
-    let timeout = request.headers().get("grpc-timeout").and_then(|value| parse(value.to_str().ok()?));
+    let timeout = request
+        .headers()
+        .get("grpc-timeout")
+        .and_then(|value| parse(value.to_str().ok()?));
     let deadline = timeout.map(|timeout| Instant::now() + timeout.saturating_sub(HEAD_START));
     request.extensions_mut().insert(Deadline(deadline));
     request
@@ -46,8 +49,12 @@ impl Deadline {
     }
 
     pub async fn enforce<T>(self, call: impl Future<Output = T>) -> Result<T, Status> {
-        let Some(deadline) = self.0 else { return Ok(call.await) };
-        timeout_at(deadline, call).await.map_err(|_| Status::deadline_exceeded("the call's deadline has passed"))
+        let Some(deadline) = self.0 else {
+            return Ok(call.await);
+        };
+        timeout_at(deadline, call)
+            .await
+            .map_err(|_| Status::deadline_exceeded("the call's deadline has passed"))
     }
 }
 

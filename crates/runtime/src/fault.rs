@@ -7,7 +7,7 @@ use skerry_model::{Invalid, text};
 use tonic::{Code, Response, Status, metadata::MetadataValue};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ServiceError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("{0} does not exist")]
@@ -28,23 +28,27 @@ pub enum Fault {
     Peer(#[from] Status),
 }
 
-impl From<Fault> for Status {
-    fn from(fault: Fault) -> Self {
+impl From<ServiceError> for Status {
+    fn from(fault: ServiceError) -> Self {
         let message = fault.to_string();
         match fault {
-            Fault::Invalid(invalid) => skerry_api::client::invalid_argument(&invalid),
-            Fault::NotFound(_) => Self::not_found(message),
-            Fault::AlreadyExists(_) => Self::already_exists(message),
-            Fault::Precondition(_) => Self::failed_precondition(message),
-            Fault::Store(skerry_store::Error::NotUnderstood(_)) => Self::failed_precondition(message),
-            Fault::Stale(_) => Self::aborted(message),
-            Fault::Forbidden(_) => Self::permission_denied(message),
+            ServiceError::Invalid(invalid) => skerry_api::client::invalid_argument(&invalid),
+            ServiceError::NotFound(_) => Self::not_found(message),
+            ServiceError::AlreadyExists(_) => Self::already_exists(message),
+            ServiceError::Precondition(_) => Self::failed_precondition(message),
+            ServiceError::Store(skerry_store::Error::NotUnderstood(_)) => {
+                Self::failed_precondition(message)
+            }
+            ServiceError::Stale(_) => Self::aborted(message),
+            ServiceError::Forbidden(_) => Self::permission_denied(message),
             // A status with a source is a failure of the connection, whatever its code.
-            Fault::Peer(status) if status.code() == Code::Internal && status.source().is_none() => {
+            ServiceError::Peer(status)
+                if status.code() == Code::Internal && status.source().is_none() =>
+            {
                 Self::internal(message)
             }
-            Fault::Unavailable(_) | Fault::Peer(_) => Self::unavailable(message),
-            Fault::Store(error) => store_status(&error),
+            ServiceError::Unavailable(_) | ServiceError::Peer(_) => Self::unavailable(message),
+            ServiceError::Store(error) => store_status(&error),
         }
     }
 }
@@ -59,21 +63,24 @@ fn store_status(error: &skerry_store::Error) -> Status {
     }
     if error.is_conflict() {
         tracing::warn!(%error, "a call's transaction was rolled back in favour of another");
-        let mut status = Status::unavailable("the call kept conflicting with others in the database; try again");
-        status.metadata_mut().insert(CONFLICT_HEADER, MetadataValue::from_static("true"));
+        let mut status =
+            Status::unavailable("the call kept conflicting with others in the database; try again");
+        status
+            .metadata_mut()
+            .insert(CONFLICT_HEADER, MetadataValue::from_static("true"));
         return status;
     }
     tracing::error!(%error, "a call failed in the database");
     if error.is_outage() {
         return Status::unavailable("the database did not answer; try again");
     }
-    Status::internal(text::foreign(&error.to_string()))
+    Status::internal(text::sanitize(&error.to_string()))
 }
 
 pub type Reply<T> = Result<Response<T>, Status>;
-pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
+pub type ReplyStream<T> = BoxStream<'static, Result<T, Status>>;
 
 /// Runs the body of a call.
-pub async fn reply<T>(body: impl Future<Output = Result<T, Fault>>) -> Reply<T> {
+pub async fn reply<T>(body: impl Future<Output = Result<T, ServiceError>>) -> Reply<T> {
     Ok(Response::new(body.await?))
 }

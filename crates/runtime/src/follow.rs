@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use skerry_api::{client::Client, internal, v1};
 use skerry_model::{
     AppId, ClusterName, Invalid,
-    assignment::Orders,
+    assignment::DesiredState,
     cluster::Cluster,
     feed::{Batch, Cursor},
     shard::Shards,
 };
 use tonic::Streaming;
 
-use crate::{Fault, Peers, Reply, Role};
+use crate::{Component, Peers, Reply, ServiceError};
 
 /// Waits a little longer after each failure.
 #[derive(Default)]
@@ -26,11 +26,13 @@ pub struct Backoff {
 impl Backoff {
     pub fn pause_for(&mut self, longest: Duration) -> Duration {
         self.failures += 1;
-        (Duration::from_millis(50) * (1 << self.failures.min(12))).min(longest).mul_f64(rand::random_range(0.5..1.0))
+        (Duration::from_millis(50) * (1 << self.failures.min(12)))
+            .min(longest)
+            .mul_f64(rand::random_range(0.5..1.0))
     }
 
     /// Waits before the next attempt. A failure that lasts is logged, once.
-    pub(crate) async fn pause(&mut self, role: Role, error: &Fault) {
+    pub(crate) async fn pause(&mut self, role: Component, error: &ServiceError) {
         if self.failures == 5 {
             tracing::warn!(peer = role.name(), %error, "cannot follow another service; still trying");
         }
@@ -39,7 +41,7 @@ impl Backoff {
 }
 
 /// A local copy of a feed. A listing replaces it only once complete, so a partial one never looks like deletions.
-pub struct Mirror<K, V> {
+pub struct Reflector<K, V> {
     pub items: BTreeMap<K, V>,
     /// `None` until the first listing is complete.
     pub cursor: Option<Cursor>,
@@ -50,9 +52,13 @@ pub struct Mirror<K, V> {
     batches: BoxStream<'static, Option<Batch<K, V>>>,
 }
 
-impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V> {
+impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Reflector<K, V> {
     /// `open` starts the watch at a cursor.
-    pub fn new<W, F>(peers: &Peers, role: Role, open: impl Fn(Client, String) -> F + Send + Sync + 'static) -> Self
+    pub fn new<W, F>(
+        peers: &Peers,
+        role: Component,
+        open: impl Fn(Client, String) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         W: TryInto<Batch<K, V>, Error = Invalid> + Send + 'static,
         F: Future<Output = Reply<Streaming<W>>> + Send,
@@ -62,7 +68,7 @@ impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V
             let (mut cursor, mut backoff) = (String::new(), Backoff::default());
             loop {
                 let watch = async { Ok(open(peers.any(role).await?, cursor.clone()).await?.into_inner()) };
-                let mut watch: Result<Streaming<W>, Fault> = watch.await;
+                let mut watch: Result<Streaming<W>, ServiceError> = watch.await;
                 let error = loop {
                     let batch: Batch<K, V> = match next(watch).await {
                         Ok((batch, rest)) => { watch = Ok(rest); batch }
@@ -75,12 +81,21 @@ impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V
                 backoff.pause(role, &error).await;
             }
         };
-        Self { items: BTreeMap::new(), cursor: None, live: false, listing: None, batches: batches.boxed() }
+        Self {
+            items: BTreeMap::new(),
+            cursor: None,
+            live: false,
+            listing: None,
+            batches: batches.boxed(),
+        }
     }
 
     /// Follows what `other` would. The items stand until its listing is complete, and then only differences are news.
     pub fn switch_to(&mut self, other: Self) {
-        *self = Self { items: std::mem::take(&mut self.items), ..other };
+        *self = Self {
+            items: std::mem::take(&mut self.items),
+            ..other
+        };
     }
 
     /// Waits for news, and returns each key that changed with its former value. Cancelling this loses nothing.
@@ -103,7 +118,9 @@ impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V
             changed.extend((former.as_ref() != items.get(&key)).then_some((key, former)));
         }
         match self.listing.take_if(|_| position.synced) {
-            Some(listing) => changed = differences(std::mem::replace(&mut self.items, listing), &self.items),
+            Some(listing) => {
+                changed = differences(std::mem::replace(&mut self.items, listing), &self.items)
+            }
             None if self.listing.is_some() => return Vec::new(),
             None => {}
         }
@@ -112,12 +129,35 @@ impl<K: Ord + Clone + Send + 'static, V: PartialEq + Send + 'static> Mirror<K, V
     }
 }
 
+/// A watch of another service's feed, which resumes after any error. It feeds a `FeedCache`.
+pub struct FeedStream<K, V>(BoxStream<'static, Option<Batch<K, V>>>);
+
+impl<K, V> FeedStream<K, V> {
+    /// Cancelling this loses nothing.
+    pub async fn next(&mut self) -> crate::watch::FeedEvent<K, V> {
+        match self.0.next().await.flatten() {
+            Some(batch) => crate::watch::FeedEvent::Batch(batch),
+            None => crate::watch::FeedEvent::Disconnected,
+        }
+    }
+}
+
+impl<K, V> Reflector<K, V> {
+    /// The watch alone, for a driver whose state machine holds the cache.
+    pub fn into_stream(self) -> FeedStream<K, V> {
+        FeedStream(self.batches)
+    }
+}
+
 /// The next message of a stream that should never end, and the rest of it.
 pub(crate) async fn next<W: TryInto<T, Error = Invalid>, T>(
-    stream: Result<Streaming<W>, Fault>,
-) -> Result<(T, Streaming<W>), Fault> {
+    stream: Result<Streaming<W>, ServiceError>,
+) -> Result<(T, Streaming<W>), ServiceError> {
     let mut stream = stream?;
-    let wire = stream.message().await?.ok_or_else(|| Fault::Unavailable("the stream ended".into()))?;
+    let wire = stream
+        .message()
+        .await?
+        .ok_or_else(|| ServiceError::Unavailable("the stream ended".into()))?;
     Ok((wire.try_into()?, stream))
 }
 
@@ -126,17 +166,32 @@ pub(crate) fn differences<K: Ord + Clone, V: PartialEq>(
     former: BTreeMap<K, V>,
     present: &BTreeMap<K, V>,
 ) -> Vec<(K, Option<V>)> {
-    let mut changed =
-        Vec::from_iter(present.keys().filter(|key| !former.contains_key(key)).map(|key| (key.clone(), None)));
-    changed
-        .extend(former.into_iter().filter(|(key, value)| present.get(key) != Some(value)).map(|(k, v)| (k, Some(v))));
+    let mut changed = Vec::from_iter(
+        present
+            .keys()
+            .filter(|key| !former.contains_key(key))
+            .map(|key| (key.clone(), None)),
+    );
+    changed.extend(
+        former
+            .into_iter()
+            .filter(|(key, value)| present.get(key) != Some(value))
+            .map(|(k, v)| (k, Some(v))),
+    );
     changed
 }
 
-pub fn clusters(peers: &Peers) -> Mirror<ClusterName, Cluster> {
-    Mirror::new(peers, Role::ClusterWatcher, |client, cursor| async move {
-        client.clusters().watch_clusters(v1::WatchClustersRequest { cursor }).await
-    })
+pub fn clusters(peers: &Peers) -> Reflector<ClusterName, Cluster> {
+    Reflector::new(
+        peers,
+        Component::ClusterWatcher,
+        |client, cursor| async move {
+            client
+                .clusters()
+                .watch_clusters(v1::WatchClustersRequest { cursor })
+                .await
+        },
+    )
 }
 
 /// On a stream of orders: the release of the planner that sends it.
@@ -144,9 +199,13 @@ pub const RELEASE_HEADER: &str = "skerry-release";
 
 /// A planner pauses the assignments that it does not wholly understand. So the orders that one release has sent are
 /// listed again when the stream resumes on another.
-pub fn orders(peers: &Peers, applications: Shards, clusters: Shards) -> Mirror<AppId, Arc<Orders>> {
+pub fn desired_states(
+    peers: &Peers,
+    applications: Shards,
+    clusters: Shards,
+) -> Reflector<AppId, Arc<DesiredState>> {
     let last_release = Arc::new(Mutex::new(None));
-    Mirror::new(peers, Role::Planner, move |client, cursor| {
+    Reflector::new(peers, Component::Planner, move |client, cursor| {
         let last_release = last_release.clone();
         async move {
             let request = |cursor| internal::WatchOrdersRequest {
@@ -158,7 +217,10 @@ pub fn orders(peers: &Peers, applications: Shards, clusters: Shards) -> Mirror<A
             let mut response = client.assignments().watch_orders(request(cursor)).await?;
             let release = response.metadata().get(RELEASE_HEADER).cloned();
             if resumes && *last_release.lock() != release {
-                response = client.assignments().watch_orders(request(String::new())).await?;
+                response = client
+                    .assignments()
+                    .watch_orders(request(String::new()))
+                    .await?;
             }
             *last_release.lock() = release;
             Ok(response)
@@ -167,16 +229,29 @@ pub fn orders(peers: &Peers, applications: Shards, clusters: Shards) -> Mirror<A
 }
 
 /// Keeps only what `reduce` makes of each application's orders.
-pub fn orders_as<V: Send + 'static>(
+pub fn desired_states_as<V: Send + 'static>(
     peers: &Peers,
     applications: Shards,
     clusters: Shards,
-    reduce: fn(&Orders) -> V,
-) -> Mirror<AppId, V> {
-    let batches = orders(peers, applications, clusters).batches.map(move |batch| {
-        let Batch { position, changes } = batch?;
-        let changes = changes.into_iter().map(|(id, orders)| (id, orders.as_deref().map(reduce)));
-        Some(Batch { position, changes: changes.collect() })
-    });
-    Mirror { items: BTreeMap::new(), cursor: None, live: false, listing: None, batches: batches.boxed() }
+    reduce: fn(&DesiredState) -> V,
+) -> Reflector<AppId, V> {
+    let batches = desired_states(peers, applications, clusters)
+        .batches
+        .map(move |batch| {
+            let Batch { position, changes } = batch?;
+            let changes = changes
+                .into_iter()
+                .map(|(id, orders)| (id, orders.as_deref().map(reduce)));
+            Some(Batch {
+                position,
+                changes: changes.collect(),
+            })
+        });
+    Reflector {
+        items: BTreeMap::new(),
+        cursor: None,
+        live: false,
+        listing: None,
+        batches: batches.boxed(),
+    }
 }

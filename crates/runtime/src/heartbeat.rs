@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use skerry_store::{
     Store,
-    leases::{Duty, Leases, Replica},
+    leases::{Leases, Replica, ReplicaMode},
 };
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{Peers, Role, probes::Probes};
+use crate::{Component, Peers, probes::Probes};
 
 const EVERY: Duration = Duration::from_secs(2);
 /// How long a silent replica keeps its shards.
@@ -22,7 +22,7 @@ const TRUSTED_FOR: Duration = Duration::from_secs(7);
 const QUARANTINE: Duration = Duration::from_secs(1);
 
 /// `None` while the leases cannot be renewed.
-pub(crate) type Held = watch::Receiver<Option<Leases>>;
+pub(crate) type LeaseWatch = watch::Receiver<Option<Leases>>;
 
 pub(crate) struct Heartbeat {
     store: Store,
@@ -33,16 +33,28 @@ pub(crate) struct Heartbeat {
 
 impl Heartbeat {
     pub fn new(store: Store, peers: Peers, probes: Probes) -> Self {
-        Self { store, peers, probes, replicas: Vec::new() }
+        Self {
+            store,
+            peers,
+            probes,
+            replicas: Vec::new(),
+        }
     }
 
-    pub fn enrol(&mut self, role: Role, process: &Replica) -> Held {
+    pub fn enrol(&mut self, role: Component, process: &Replica) -> LeaseWatch {
         let (id, (sender, held)) = (hex::encode(rand::random::<[u8; 8]>()), watch::channel(None));
-        self.replicas.push((Replica { id, service: role.name().into(), ..process.clone() }, sender));
+        self.replicas.push((
+            Replica {
+                id,
+                service: role.name().into(),
+                ..process.clone()
+            },
+            sender,
+        ));
         held
     }
 
-    pub async fn run(self: Arc<Self>, mut duty: watch::Receiver<Duty>) {
+    pub async fn run(self: Arc<Self>, mut duty: watch::Receiver<ReplicaMode>) {
         let mut valid_until = Instant::now() + TRUSTED_FOR;
         loop {
             let present = *duty.borrow_and_update();
@@ -57,7 +69,7 @@ impl Heartbeat {
             valid_until = renewed + TRUSTED_FOR;
             self.store.commit_until(valid_until.into_std());
             self.publish(leases);
-            let is_leaving = *duty.borrow() == Duty::Leaving;
+            let is_leaving = *duty.borrow() == ReplicaMode::Leaving;
             self.probes.set_ready(!is_leaving).await;
             _ = timeout_at(renewed + EVERY, self.peers.refresh()).await;
             _ = timeout_at(renewed + EVERY, duty.changed()).await;
@@ -65,11 +77,21 @@ impl Heartbeat {
     }
 
     /// Tries until it works, and returns when that attempt began.
-    async fn renew(&self, duty: Duty) -> (Instant, Vec<Leases>) {
+    async fn renew(&self, duty: ReplicaMode) -> (Instant, Vec<Leases>) {
         let attempt = async || {
             let (began, mut leases) = (Instant::now(), Vec::new());
             for (me, _) in &self.replicas {
-                leases.push(self.store.heartbeat(&Replica { duty, ..me.clone() }, TTL).await?);
+                leases.push(
+                    self.store
+                        .heartbeat(
+                            &Replica {
+                                duty: duty,
+                                ..me.clone()
+                            },
+                            TTL,
+                        )
+                        .await?,
+                );
             }
             skerry_store::Result::Ok((began, leases))
         };

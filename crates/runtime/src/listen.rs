@@ -29,7 +29,9 @@ pub(crate) struct Bound {
 }
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, StartError> {
-    TcpListener::bind(address).await.map_err(|error| StartError::Listen(address, error))
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| StartError::Listen(address, error))
 }
 
 impl Bound {
@@ -43,12 +45,23 @@ impl Bound {
         if tls.is_none() && !address.ip().is_loopback() && !allow_plaintext {
             return Err(StartError::Plaintext(*address, flags));
         }
-        let tls = tls.clone().map(|files| tls::follow(files, tasks)).transpose()?;
+        let tls = tls
+            .clone()
+            .map(|files| tls::follow(files, tasks))
+            .transpose()?;
         let socket = bind(*address).await?;
-        Ok(Self { address: socket.local_addr().map_err(broken)?, tls, socket })
+        Ok(Self {
+            address: socket.local_addr().map_err(broken)?,
+            tls,
+            socket,
+        })
     }
 
-    pub async fn serve(self, router: Router, shutdown: CancellationToken) -> Result<(), tonic::transport::Error> {
+    pub async fn serve(
+        self,
+        router: Router,
+        shutdown: CancellationToken,
+    ) -> Result<(), tonic::transport::Error> {
         // HTTP/1.1 has no pings, so a client that has vanished is found by TCP.
         let incoming = TcpIncoming::from(self.socket)
             .with_nodelay(Some(true))
@@ -62,16 +75,27 @@ impl Bound {
             .layer(MapRequestLayer::new(deadline::stamp))
             .add_routes(Routes::from(router));
         let Some(tls) = self.tls else {
-            return server.serve_with_incoming_shutdown(incoming, shutdown.cancelled_owned()).await;
+            return server
+                .serve_with_incoming_shutdown(incoming, shutdown.cancelled_owned())
+                .await;
         };
         let secured = incoming.map(move |connection| {
             let acceptor = TlsAcceptor::from(tls.borrow().server.clone());
             async move {
-                let secured = timeout(HANDSHAKE, acceptor.accept(connection.ok()?)).await.ok()?;
-                secured.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed")).ok()
+                let secured = timeout(HANDSHAKE, acceptor.accept(connection.ok()?))
+                    .await
+                    .ok()?;
+                secured
+                    .inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))
+                    .ok()
             }
         });
-        let secured = secured.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(ready).map(Ok::<_, Infallible>);
-        server.serve_with_incoming_shutdown(secured, shutdown.cancelled_owned()).await
+        let secured = secured
+            .buffer_unordered(HANDSHAKES_AT_ONCE)
+            .filter_map(ready)
+            .map(Ok::<_, Infallible>);
+        server
+            .serve_with_incoming_shutdown(secured, shutdown.cancelled_owned())
+            .await
     }
 }

@@ -36,7 +36,9 @@ tokio::task_local! {
 pub(crate) async fn meter(call: impl Future<Output = Response>) -> Response {
     let reserved = Arc::<Mutex<Reserved>>::default();
     let response = CALL.scope(reserved.clone(), call).await;
-    let Some(permit) = reserved.lock().large.take() else { return response };
+    let Some(permit) = reserved.lock().large.take() else {
+        return response;
+    };
     let (sending, sent) = oneshot::channel::<()>();
     tokio::spawn(async move {
         _ = tokio::time::timeout(REPLY_TIME, sent).await;
@@ -60,7 +62,9 @@ pub fn is_metered() -> bool {
 /// Two calls must not each wait for what the other holds. So a call waits at most once for each budget, the small one
 /// first, and after that takes more only if it is free.
 pub async fn reserve(bytes: usize) {
-    let Ok(call) = CALL.try_with(Arc::clone) else { return };
+    let Ok(call) = CALL.try_with(Arc::clone) else {
+        return;
+    };
     let is_large = bytes > SMALL_CALL;
     let permits = bytes.min(LARGE_BUDGET) as u32;
     {

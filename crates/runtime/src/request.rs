@@ -11,11 +11,14 @@ use skerry_model::{
 use skerry_store::{feed::KeyRange, page::PageRequest};
 use tonic::Request;
 
-use crate::Fault;
+use crate::ServiceError;
 
 /// Who is calling, and what they sent. The gate has checked their role for the resource that the request names.
-pub fn open<T>(request: Request<T>) -> (Arc<Caller>, T) {
-    (request.extensions().get().cloned().unwrap_or_default(), request.into_inner())
+pub fn caller_and_message<T>(request: Request<T>) -> (Arc<Caller>, T) {
+    (
+        request.extensions().get().cloned().unwrap_or_default(),
+        request.into_inner(),
+    )
 }
 
 /// What a caller may see of a listing's `parent`.
@@ -24,8 +27,16 @@ pub fn scope(caller: &Caller, parent: &str) -> Result<Scope, Invalid> {
 }
 
 /// A page of what is kept by namespace.
-pub fn page_under(caller: &Caller, parent: &str, size: i32, token: &str) -> Result<PageRequest, Invalid> {
-    Ok(PageRequest { scope: scope(caller, parent)?, ..page(size, token)? })
+pub fn page_under(
+    caller: &Caller,
+    parent: &str,
+    size: i32,
+    token: &str,
+) -> Result<PageRequest, Invalid> {
+    Ok(PageRequest {
+        scope: scope(caller, parent)?,
+        ..page(size, token)?
+    })
 }
 
 pub fn page(size: i32, token: &str) -> Result<PageRequest, Invalid> {
@@ -34,10 +45,18 @@ pub fn page(size: i32, token: &str) -> Result<PageRequest, Invalid> {
         0 => 100,
         size => size.min(1000) as u16,
     };
-    let after = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|key| String::from_utf8(key).ok());
+    let after = BASE64_URL_SAFE_NO_PAD
+        .decode(token)
+        .ok()
+        .and_then(|key| String::from_utf8(key).ok());
     let after = after.filter(|key| !key.contains(char::is_control));
-    let after = after.ok_or_else(|| Invalid::at("page_token", "this is not a token that a listing returned"))?;
-    Ok(PageRequest { scope: Scope::All, after, size })
+    let after = after
+        .ok_or_else(|| Invalid::at("page_token", "this is not a token that a listing returned"))?;
+    Ok(PageRequest {
+        scope: Scope::All,
+        after,
+        size,
+    })
 }
 
 pub fn page_token(next: Option<String>) -> String {
@@ -48,7 +67,10 @@ pub fn page_token(next: Option<String>) -> String {
 pub fn text(field: &str, text: String) -> Result<String, Invalid> {
     let text = text.trim();
     match text.len() > 1024 || text.contains(char::is_control) {
-        true => Err(Invalid::at(field, "expected at most 1,024 bytes, and no control character")),
+        true => Err(Invalid::at(
+            field,
+            "expected at most 1,024 bytes, and no control character",
+        )),
         false => Ok(text.into()),
     }
 }
@@ -63,17 +85,39 @@ pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
 }
 
 /// Which of `fields` an update replaces. Each comes with whether the request sets it, which decides if there is no mask.
-pub fn masked<const N: usize>(mask: Option<FieldMask>, fields: [(&str, bool); N]) -> Result<[bool; N], Invalid> {
+pub fn masked<const N: usize>(
+    mask: Option<FieldMask>,
+    fields: [(&str, bool); N],
+) -> Result<[bool; N], Invalid> {
     let paths = mask.unwrap_or_default().paths;
-    if let Some(unknown) = paths.iter().find(|path| *path != "*" && fields.iter().all(|(name, _)| name != path)) {
+    if let Some(unknown) = paths
+        .iter()
+        .find(|path| *path != "*" && fields.iter().all(|(name, _)| name != path))
+    {
         let known = fields.map(|(name, _)| name).join(", ");
-        return Err(Invalid::at("update_mask", format!("{unknown:?} cannot be updated; expected any of {known}")));
+        return Err(Invalid::at(
+            "update_mask",
+            format!("{unknown:?} cannot be updated; expected any of {known}"),
+        ));
     }
-    Ok(fields
-        .map(|(name, set)| if paths.is_empty() { set } else { paths.iter().any(|path| path == name || path == "*") }))
+    Ok(fields.map(|(name, set)| {
+        if paths.is_empty() {
+            set
+        } else {
+            paths.iter().any(|path| path == name || path == "*")
+        }
+    }))
 }
 
 /// Fails if the caller gave an etag, and the resource does not have it.
-pub fn check_etag(given: &str, present: Option<String>, what: impl Display) -> Result<(), Fault> {
-    if given.is_empty() || present.as_deref() == Some(given) { Ok(()) } else { Err(Fault::Stale(what.to_string())) }
+pub fn check_etag(
+    given: &str,
+    present: Option<String>,
+    what: impl Display,
+) -> Result<(), ServiceError> {
+    if given.is_empty() || present.as_deref() == Some(given) {
+        Ok(())
+    } else {
+        Err(ServiceError::Stale(what.to_string()))
+    }
 }

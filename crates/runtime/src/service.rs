@@ -3,22 +3,27 @@
 use std::fmt;
 
 use futures::{Stream, StreamExt, future::BoxFuture};
-use skerry_store::{Store, Vault};
+use skerry_store::{Keyring, Store};
 use tokio_util::sync::CancellationToken;
 use tonic::service::RoutesBuilder;
 
-use crate::{Fault, Peers, Replies, StartError, Term};
+use crate::{Peers, ReplyStream, ServiceError, ShardLease, StartError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
+pub enum Component {
     ClusterWatcher,
     Planner,
     Reconciler,
     StatusAggregator,
 }
 
-impl Role {
-    pub const ALL: [Self; 4] = [Self::ClusterWatcher, Self::Planner, Self::Reconciler, Self::StatusAggregator];
+impl Component {
+    pub const ALL: [Self; 4] = [
+        Self::ClusterWatcher,
+        Self::Planner,
+        Self::Reconciler,
+        Self::StatusAggregator,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,7 +35,7 @@ impl Role {
     }
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for Component {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
@@ -39,7 +44,7 @@ impl fmt::Display for Role {
 pub struct Context {
     pub store: Store,
     pub peers: Peers,
-    pub(crate) vault: Option<Vault>,
+    pub(crate) keyring: Option<Keyring>,
     /// The public API. It is served on both listeners.
     pub public: RoutesBuilder,
     /// The API for other services. It is served only on the internal listener.
@@ -48,8 +53,8 @@ pub struct Context {
 
 impl Context {
     /// Only the services that seal or unseal need the operator's key.
-    pub fn vault(&self, role: Role) -> Result<Vault, StartError> {
-        self.vault.clone().ok_or(StartError::NoKey(role))
+    pub fn vault(&self, role: Component) -> Result<Keyring, StartError> {
+        self.keyring.clone().ok_or(StartError::NoKey(role))
     }
 }
 
@@ -60,13 +65,22 @@ pub struct Service {
     pub work: Work,
 }
 
-pub(crate) type Work = Box<dyn Fn(Term) -> BoxFuture<'static, Result<(), Fault>> + Send + Sync>;
+pub(crate) type Work =
+    Box<dyn Fn(ShardLease) -> BoxFuture<'static, Result<(), ServiceError>> + Send + Sync>;
 
 /// Ends a reply stream on shutdown, in a way that tells the client to resume elsewhere.
 pub(crate) fn until<T: Send + 'static>(
     shutdown: CancellationToken,
-    stream: impl Stream<Item = Result<T, Fault>> + Send + 'static,
-) -> Replies<T> {
-    let goodbye = futures::stream::once(async { Err(Fault::Unavailable("this replica is shutting down".into())) });
-    stream.take_until(shutdown.cancelled_owned()).chain(goodbye).map(|item| item.map_err(Into::into)).boxed()
+    stream: impl Stream<Item = Result<T, ServiceError>> + Send + 'static,
+) -> ReplyStream<T> {
+    let goodbye = futures::stream::once(async {
+        Err(ServiceError::Unavailable(
+            "this replica is shutting down".into(),
+        ))
+    });
+    stream
+        .take_until(shutdown.cancelled_owned())
+        .chain(goodbye)
+        .map(|item| item.map_err(Into::into))
+        .boxed()
 }

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
-use crate::Role;
+use crate::Component;
 
 pub struct Settings {
     pub database_url: String,
@@ -54,14 +54,16 @@ pub struct OidcSettings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("{0} is not a loopback address, so it needs TLS: give {1}, or on a trusted network, --allow-plaintext")]
+    #[error(
+        "{0} is not a loopback address, so it needs TLS: give {1}, or on a trusted network, --allow-plaintext"
+    )]
     Plaintext(SocketAddr, &'static str),
     #[error("other replicas cannot reach {0}; say where they can with --advertise")]
     Unreachable(SocketAddr),
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
     #[error("the {0} needs the encryption key; give --key-file")]
-    NoKey(Role),
+    NoKey(Component),
     #[error(transparent)]
     Store(#[from] skerry_store::Error),
     #[error("{0}")]

@@ -12,7 +12,9 @@ use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::Sd
 use skerry_model::trace::Trace;
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
-use tracing_subscriber::{EnvFilter, Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    EnvFilter, Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt,
+};
 
 pub(crate) const HEADER: &str = "traceparent";
 
@@ -27,18 +29,27 @@ impl Drop for Telemetry {
 
 /// With no exporter, spans still get ids, which tie the logs of different services together.
 pub fn start(service: &str, json: bool) -> Result<Telemetry, ExporterBuildError> {
-    let resource = Resource::builder().with_service_name(format!("skerry-{service}")).build();
+    let resource = Resource::builder()
+        .with_service_name(format!("skerry-{service}"))
+        .build();
     let mut provider = SdkTracerProvider::builder().with_resource(resource);
-    if std::env::var_os("OTEL_EXPORTER_OTLP_ENDPOINT").is_some_and(|endpoint| !endpoint.is_empty()) {
+    if std::env::var_os("OTEL_EXPORTER_OTLP_ENDPOINT").is_some_and(|endpoint| !endpoint.is_empty())
+    {
         provider = provider.with_batch_exporter(SpanExporter::builder().with_tonic().build()?);
     }
     let provider = provider.build();
-    let traces =
-        tracing_opentelemetry::layer().with_tracer(provider.tracer("skerry")).with_location(false).with_threads(false);
+    let traces = tracing_opentelemetry::layer()
+        .with_tracer(provider.tracer("skerry"))
+        .with_location(false)
+        .with_threads(false);
 
     let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let logs = match json {
-        true => logs.json().flatten_event(true).with_span_list(false).boxed(),
+        true => logs
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .boxed(),
         false => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
     // The Kubernetes client logs the bodies that it cannot parse, and one could be a Secret.
@@ -68,7 +79,8 @@ macro_rules! span {
 pub fn join(span: Span, parent: Option<&str>) -> Span {
     let carrier = HashMap::from_iter(parent.map(|parent| (HEADER.to_owned(), parent.to_owned())));
     _ = span.set_parent(
-        TraceContextPropagator::new().extract_with_context(&Default::default(), &carrier as &HashMap<_, _>),
+        TraceContextPropagator::new()
+            .extract_with_context(&Default::default(), &carrier as &HashMap<_, _>),
     );
     span.record("trace_id", tracing::field::display(trace_id(&span)));
     span
@@ -86,5 +98,8 @@ pub fn traceparent(span: &Span) -> Option<String> {
 
 /// What to store with a change that is being made now.
 pub fn trace() -> Trace {
-    Trace { parent: traceparent(&Span::current()).unwrap_or_default(), time: Timestamp::now() }
+    Trace {
+        parent: traceparent(&Span::current()).unwrap_or_default(),
+        time: Timestamp::now(),
+    }
 }

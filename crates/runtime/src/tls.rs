@@ -34,8 +34,12 @@ struct Pems {
 }
 
 fn read(files: &TlsFiles) -> Result<Pems, String> {
-    let text = |path: &Path| Ok::<_, Box<dyn Error>>(documents::decode(&fs::read(path)?)?.as_bytes().to_vec());
-    let read = |path: &Path| text(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+    let text = |path: &Path| {
+        Ok::<_, Box<dyn Error>>(documents::decode(&fs::read(path)?)?.as_bytes().to_vec())
+    };
+    let read = |path: &Path| {
+        text(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+    };
     Ok(Pems {
         certificate: read(&files.certificate)?,
         key: read(&files.key)?,
@@ -45,41 +49,66 @@ fn read(files: &TlsFiles) -> Result<Pems, String> {
 
 fn certificates(pem: &[u8], which: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{which} holds no PEM certificate"))
+    all.ok()
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| format!("{which} holds no PEM certificate"))
 }
 
-fn build(Pems { certificate, key, authority }: &Pems) -> Result<Tls, Box<dyn Error>> {
+fn build(
+    Pems {
+        certificate,
+        key,
+        authority,
+    }: &Pems,
+) -> Result<Tls, Box<dyn Error>> {
     let chain = certificates(certificate, "the certificate file")?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?;
     let builder = match authority {
         None => builder.with_no_client_auth(),
         Some(pem) => {
             let mut roots = RootCertStore::empty();
-            certificates(pem, "the authority's file")?.into_iter().try_for_each(|root| roots.add(root))?;
+            certificates(pem, "the authority's file")?
+                .into_iter()
+                .try_for_each(|root| roots.add(root))?;
             // What every other replica would refuse is refused here, where the cause is plain.
-            let (roots, (own, rest), now) = (Arc::new(roots), (&chain[0], &chain[1..]), UnixTime::now());
-            let as_server = WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
+            let (roots, (own, rest), now) =
+                (Arc::new(roots), (&chain[0], &chain[1..]), UnixTime::now());
+            let as_server =
+                WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone())
+                    .build()?;
             as_server.verify_server_cert(own, rest, &INTERNAL_NAME.try_into()?, &[], now)?;
             let as_client = WebPkiClientVerifier::builder_with_provider(roots, provider).build()?;
             as_client.verify_client_cert(own, rest, now)?;
             builder.with_client_cert_verifier(as_client)
         }
     };
-    let der = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the key file holds no PEM key that is not encrypted")?;
+    let der = PrivateKeyDer::from_pem_slice(key)
+        .map_err(|_| "the key file holds no PEM key that is not encrypted")?;
     let mut server = builder.with_single_cert(chain, der)?;
     server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let client = authority.as_ref().map(|authority| {
-        let config = ClientTlsConfig::new().domain_name(INTERNAL_NAME).ca_certificate(Certificate::from_pem(authority));
+        let config = ClientTlsConfig::new()
+            .domain_name(INTERNAL_NAME)
+            .ca_certificate(Certificate::from_pem(authority));
         config.identity(Identity::from_pem(certificate, key))
     });
-    Ok(Tls { server: server.into(), client })
+    Ok(Tls {
+        server: server.into(),
+        client,
+    })
 }
 
 pub(crate) fn follow(files: TlsFiles, tasks: &mut JoinSet<()>) -> Result<Current, StartError> {
-    let name = format!("{} with {}", files.certificate.display(), files.key.display());
+    let name = format!(
+        "{} with {}",
+        files.certificate.display(),
+        files.key.display()
+    );
     let load = move |pems: &Result<Pems, String>| {
-        build(pems.as_ref().map_err(Clone::clone)?).map_err(|error| format!("cannot use {name}: {error}"))
+        build(pems.as_ref().map_err(Clone::clone)?)
+            .map_err(|error| format!("cannot use {name}: {error}"))
     };
     let mut pems = read(&files);
     let (sender, current) = watch::channel(load(&pems).map_err(broken)?);

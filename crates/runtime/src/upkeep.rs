@@ -10,7 +10,10 @@ pub(crate) async fn run(store: Store, relay: Store, audit_retention: Duration) {
     let tidy = async {
         loop {
             sleep(Duration::from_secs(600)).await;
-            let tidied = store.compact_feeds().await.and(store.forget_audit(audit_retention).await);
+            let tidied = store
+                .compact_feeds()
+                .await
+                .and(store.forget_audit(audit_retention).await);
             _ = tidied.inspect_err(|error| tracing::warn!(%error, "cannot tidy the database"));
         }
     };
@@ -18,7 +21,7 @@ pub(crate) async fn run(store: Store, relay: Store, audit_retention: Duration) {
 }
 
 /// Does `work`, and meanwhile brings a service's rows under the newest key. `reseal` says whether it found any.
-pub async fn beside_resealing<T, F: Future<Output = skerry_store::Result<bool>>>(
+pub async fn run_while_reencrypting<T, F: Future<Output = skerry_store::Result<bool>>>(
     work: impl Future<Output = T>,
     reseal: impl Fn() -> F,
 ) -> T {

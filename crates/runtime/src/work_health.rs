@@ -7,7 +7,7 @@ use skerry_api::internal::{self, replica_service_server::ReplicaService};
 use tokio::time::Instant;
 use tonic::{Request, Response};
 
-use crate::{Reply, Role};
+use crate::{Component, Reply};
 
 /// Work that fails is tried again within a few seconds, so an error that is not repeated within this has passed.
 const RUN_ENDS_AFTER: Duration = Duration::from_secs(10);
@@ -22,28 +22,46 @@ struct ErrorRun {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct WorkHealth(Arc<Mutex<HashMap<Role, ErrorRun>>>);
+pub(crate) struct WorkHealth(Arc<Mutex<HashMap<Component, ErrorRun>>>);
 
 impl WorkHealth {
-    pub fn record(&self, role: Role, message: String, now: Instant) {
+    pub fn record(&self, role: Component, message: String, now: Instant) {
         let mut runs = self.0.lock();
-        let earlier = runs.get(&role).filter(|run| now - run.last_time < RUN_ENDS_AFTER).map_or(0, |run| run.count);
-        runs.insert(role, ErrorRun { count: earlier.saturating_add(1), last_time: now, last_message: message });
+        let earlier = runs
+            .get(&role)
+            .filter(|run| now - run.last_time < RUN_ENDS_AFTER)
+            .map_or(0, |run| run.count);
+        runs.insert(
+            role,
+            ErrorRun {
+                count: earlier.saturating_add(1),
+                last_time: now,
+                last_message: message,
+            },
+        );
     }
 
-    fn recurring_error(&self, role: Role, now: Instant) -> Option<String> {
+    fn recurring_error(&self, role: Component, now: Instant) -> Option<String> {
         let runs = self.0.lock();
         let run = runs.get(&role)?;
-        (run.count >= ERRORS_IN_A_RUN && now - run.last_time < RUN_ENDS_AFTER).then(|| run.last_message.clone())
+        (run.count >= ERRORS_IN_A_RUN && now - run.last_time < RUN_ENDS_AFTER)
+            .then(|| run.last_message.clone())
     }
 }
 
 #[tonic::async_trait]
 impl ReplicaService for WorkHealth {
-    async fn get_work_health(&self, request: Request<internal::GetWorkHealthRequest>) -> Reply<internal::WorkHealth> {
-        let role = Role::ALL.into_iter().find(|role| role.name() == request.get_ref().service);
+    async fn get_work_health(
+        &self,
+        request: Request<internal::GetWorkHealthRequest>,
+    ) -> Reply<internal::WorkHealth> {
+        let role = Component::ALL
+            .into_iter()
+            .find(|role| role.name() == request.get_ref().service);
         let error = role.and_then(|role| self.recurring_error(role, Instant::now()));
-        Ok(Response::new(internal::WorkHealth { recurring_error: error.unwrap_or_default() }))
+        Ok(Response::new(internal::WorkHealth {
+            recurring_error: error.unwrap_or_default(),
+        }))
     }
 }
 
@@ -56,13 +74,18 @@ mod tests {
         let (health, start) = (WorkHealth::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         for seconds in [0, 20, 21] {
-            health.record(Role::Planner, "disk full".into(), at(seconds));
+            health.record(Component::Planner, "disk full".into(), at(seconds));
         }
-        assert_eq!(health.recurring_error(Role::Planner, at(21)), None);
+        assert_eq!(health.recurring_error(Component::Planner, at(21)), None);
 
-        health.record(Role::Planner, "disk full".into(), at(22));
-        assert_eq!(health.recurring_error(Role::Planner, at(23)).as_deref(), Some("disk full"));
-        assert_eq!(health.recurring_error(Role::Reconciler, at(23)), None);
-        assert_eq!(health.recurring_error(Role::Planner, at(40)), None);
+        health.record(Component::Planner, "disk full".into(), at(22));
+        assert_eq!(
+            health
+                .recurring_error(Component::Planner, at(23))
+                .as_deref(),
+            Some("disk full")
+        );
+        assert_eq!(health.recurring_error(Component::Reconciler, at(23)), None);
+        assert_eq!(health.recurring_error(Component::Planner, at(40)), None);
     }
 }

@@ -24,7 +24,9 @@ pub struct Cluster {
 impl Cluster {
     pub(crate) async fn start(site: &Site, name: &str) -> Result<Self> {
         let file = |suffix: &str| site.home.join(format!("{name}.{suffix}"));
-        let launch = |program: &str| Launch::new(site.programs.join(program), file(&format!("{program}.log")));
+        let launch = |program: &str| {
+            Launch::new(site.programs.join(program), file(&format!("{program}.log")))
+        };
         let (address, token, kubeconfig) = (port::free()?, secret::random(), file("kubeconfig"));
         let authority = BASE64_STANDARD.encode(&site.authority);
         let server = json!({"server": format!("https://{address}"), "certificate-authority-data": authority});
@@ -35,15 +37,30 @@ impl Cluster {
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         });
         secret::write(&kubeconfig, &config.to_string())?;
-        secret::write(&file("tokens"), &format!("{token},admin,admin,system:masters\n"))?;
+        secret::write(
+            &file("tokens"),
+            &format!("{token},admin,admin,system:masters\n"),
+        )?;
 
         let (certificate, key) = (site.home.join("server.crt"), site.home.join("server.key"));
         let mut api_server = launch("kube-apiserver")
-            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-            .args(["--allow-privileged=true", "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16"])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+            ])
+            .args([
+                "--allow-privileged=true",
+                "--authorization-mode=RBAC",
+                "--service-cluster-ip-range=10.96.0.0/16",
+            ])
             .args(["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"])
             .args(["--enable-admission-plugins=ExtendedResourceToleration"])
-            .args(["--service-account-issuer=https://kubernetes.default.svc", "--etcd-servers", &site.etcd])
+            .args([
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--etcd-servers",
+                &site.etcd,
+            ])
             .option("--secure-port", address.port().to_string())
             .option("--etcd-prefix", format!("/{name}"))
             .option("--etcd-cafile", site.home.join("ca.crt"))
@@ -55,19 +72,36 @@ impl Cluster {
             .option("--service-account-signing-key-file", &key)
             .option("--token-auth-file", file("tokens"))
             .start()?;
-        let config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
+        let config = Config::from_custom_kubeconfig(
+            Kubeconfig::read_from(&kubeconfig)?,
+            &Default::default(),
+        )
+        .await?;
         let client = Client::try_from(config)?;
         let namespaces = Api::<Namespace>::all(client.clone());
         // It serves objects before it is healthy, and a controller manager exits if that takes another ten seconds.
-        let is_healthy =
-            async || client.request_text(Request::get("/healthz").body(Vec::new())?).await.map_err(Error::from);
+        let is_healthy = async || {
+            client
+                .request_text(Request::get("/healthz").body(Vec::new())?)
+                .await
+                .map_err(Error::from)
+        };
         api_server
-            .until_ready(|| async { is_healthy().await.is_ok() && namespaces.get("default").await.is_ok() })
+            .until_ready(|| async {
+                is_healthy().await.is_ok() && namespaces.get("default").await.is_ok()
+            })
             .await?;
 
         let controller = |program| {
-            let flags = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"];
-            launch(program).option("--kubeconfig", &kubeconfig).args(flags)
+            let flags = [
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=200",
+                "--kube-api-burst=400",
+            ];
+            launch(program)
+                .option("--kubeconfig", &kubeconfig)
+                .args(flags)
         };
         let (mut controllers, mut stand_ins) = (Vec::new(), JoinSet::new());
         if site.controllers {
@@ -81,17 +115,32 @@ impl Cluster {
             ];
             stand_ins.spawn(kubelet::stand_in(client.clone()));
         }
-        Ok(Self { name: name.into(), kubeconfig, client, api_server, controllers, stand_ins })
+        Ok(Self {
+            name: name.into(),
+            kubeconfig,
+            client,
+            api_server,
+            controllers,
+            stand_ins,
+        })
     }
 
     pub async fn add_node(&self, node: Value) -> Result<()> {
-        Api::<Node>::all(self.client.clone()).create(&PostParams::default(), &serde_json::from_value(node)?).await?;
+        Api::<Node>::all(self.client.clone())
+            .create(&PostParams::default(), &serde_json::from_value(node)?)
+            .await?;
         Ok(())
     }
 
     pub(crate) async fn stop(&mut self) {
         self.stand_ins.shutdown().await;
-        futures::future::join_all(self.controllers.iter_mut().chain([&mut self.api_server]).map(Process::stop)).await;
+        futures::future::join_all(
+            self.controllers
+                .iter_mut()
+                .chain([&mut self.api_server])
+                .map(Process::stop),
+        )
+        .await;
     }
 }
 

@@ -37,7 +37,8 @@ enum Action {
 pub(crate) async fn stand_in(client: Client) {
     tokio::join!(
         tend::<Pod>(&client, pod),
-        tend::<Service>(&client, |service| address(service).filter(|_| service["spec"]["type"] == "LoadBalancer")),
+        tend::<Service>(&client, |service| address(service)
+            .filter(|_| service["spec"]["type"] == "LoadBalancer")),
         tend::<Ingress>(&client, address),
         tend::<PersistentVolumeClaim>(&client, claim),
     );
@@ -57,19 +58,41 @@ where
         _ = match decide(&json!(object)) {
             None => Ok(()),
             Some(Action::SetStatus(status)) => {
-                if status["containerStatuses"][0]["image"].as_str().is_some_and(|image| image.ends_with(SLOW_TAG)) {
+                if status["containerStatuses"][0]["image"]
+                    .as_str()
+                    .is_some_and(|image| image.ends_with(SLOW_TAG))
+                {
                     tokio::time::sleep(SLOW_START).await;
                 }
-                api.patch_status(&name, &parameters, &Patch::Merge(json!({"status": status}))).await.map(drop)
+                api.patch_status(&name, &parameters, &Patch::Merge(json!({"status": status})))
+                    .await
+                    .map(drop)
             }
-            Some(Action::Delete) => api.delete(&name, &DeleteParams::default().grace_period(0)).await.map(drop),
+            Some(Action::Delete) => api
+                .delete(&name, &DeleteParams::default().grace_period(0))
+                .await
+                .map(drop),
             Some(Action::Provide(volume)) => {
-                let (volumes, name) = (Api::<PersistentVolume>::all(client.clone()), object.uid().unwrap_or_default());
-                volumes.patch(&name, &PatchParams::apply("stand-in"), &Patch::Apply(volume)).await.map(drop)
+                let (volumes, name) = (
+                    Api::<PersistentVolume>::all(client.clone()),
+                    object.uid().unwrap_or_default(),
+                );
+                volumes
+                    .patch(
+                        &name,
+                        &PatchParams::apply("stand-in"),
+                        &Patch::Apply(volume),
+                    )
+                    .await
+                    .map(drop)
             }
         };
     };
-    objects.default_backoff().applied_objects().for_each_concurrent(64, act).await;
+    objects
+        .default_backoff()
+        .applied_objects()
+        .for_each_concurrent(64, act)
+        .await;
 }
 
 fn pod(pod: &Value) -> Option<Action> {
@@ -77,23 +100,42 @@ fn pod(pod: &Value) -> Option<Action> {
     if let Some(grace) = pod["metadata"]["deletionGracePeriodSeconds"].as_i64() {
         return (grace > 0).then_some(Action::Delete);
     }
-    let containers = pod["spec"]["containers"].as_array().filter(|_| pod["status"]["phase"] == "Pending")?;
-    let uses = |tag| containers.iter().any(|c| c["image"].as_str().is_some_and(|image| image.ends_with(tag)));
+    let containers = pod["spec"]["containers"]
+        .as_array()
+        .filter(|_| pod["status"]["phase"] == "Pending")?;
+    let uses = |tag| {
+        containers.iter().any(|c| {
+            c["image"]
+                .as_str()
+                .is_some_and(|image| image.ends_with(tag))
+        })
+    };
     let stuck = uses(UNREADY_TAG) || uses(MISSING_TAG);
     if !pod["status"]["containerStatuses"].is_null() {
         return None;
     }
     let finished = !stuck && pod["spec"]["restartPolicy"] != "Always";
-    let (ready, now) = (!stuck && !finished, format!("{:.0}", jiff::Timestamp::now()));
+    let (ready, now) = (
+        !stuck && !finished,
+        format!("{:.0}", jiff::Timestamp::now()),
+    );
     let (phase, state) = match (finished, uses(MISSING_TAG)) {
         (true, _) => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
-        (_, true) => ("Pending", json!({"waiting": {"reason": "ImagePullBackOff"}})),
+        (_, true) => (
+            "Pending",
+            json!({"waiting": {"reason": "ImagePullBackOff"}}),
+        ),
         _ => ("Running", json!({"running": {"startedAt": now}})),
     };
     let statuses = containers.iter().map(|c| {
         json!({"name": c["name"], "image": c["image"], "imageID": "", "ready": ready, "restartCount": 0, "state": state})
     });
-    let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
+    let conditions = [
+        ("PodScheduled", true),
+        ("Initialized", true),
+        ("ContainersReady", ready),
+        ("Ready", ready),
+    ];
     let conditions = conditions.map(
         |(name, holds)| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now}),
     );
@@ -106,7 +148,9 @@ fn pod(pod: &Value) -> Option<Action> {
 fn address(object: &Value) -> Option<Action> {
     let ip = format!("192.0.2.{}", rand::random_range(1..255));
     let status = json!({"loadBalancer": {"ingress": [{"ip": ip}]}});
-    object["status"]["loadBalancer"]["ingress"].is_null().then_some(Action::SetStatus(status))
+    object["status"]["loadBalancer"]["ingress"]
+        .is_null()
+        .then_some(Action::SetStatus(status))
 }
 
 fn claim(claim: &Value) -> Option<Action> {
@@ -120,5 +164,7 @@ fn claim(claim: &Value) -> Option<Action> {
             "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
         },
     });
-    spec["volumeName"].is_null().then_some(Action::Provide(volume))
+    spec["volumeName"]
+        .is_null()
+        .then_some(Action::Provide(volume))
 }

@@ -52,16 +52,29 @@ impl Members {
         };
         let mut etcd = Launch::new(etcd, home.join("etcd.log"))
             .option("--data-dir", home.join("etcd"))
-            .args(["--listen-client-urls", &site.etcd, "--advertise-client-urls", &site.etcd])
-            .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
+            .args([
+                "--listen-client-urls",
+                &site.etcd,
+                "--advertise-client-urls",
+                &site.etcd,
+            ])
+            .args([
+                "--listen-peer-urls",
+                &peers,
+                "--initial-advertise-peer-urls",
+                &peers,
+            ])
             .option("--initial-cluster", format!("default={peers}"))
             .option("--cert-file", home.join("server.crt"))
             .option("--key-file", home.join("server.key"))
             .option("--trusted-ca-file", home.join("ca.crt"))
             .args(["--client-cert-auth", "--unsafe-no-fsync"])
             .start()?;
-        etcd.until_ready(|| async { TcpStream::connect(clients).await.is_ok() }).await?;
-        let clusters = futures::future::try_join_all(names.iter().map(|name| Cluster::start(&site, name))).await?;
+        etcd.until_ready(|| async { TcpStream::connect(clients).await.is_ok() })
+            .await?;
+        let clusters =
+            futures::future::try_join_all(names.iter().map(|name| Cluster::start(&site, name)))
+                .await?;
         Ok(Self { clusters, etcd })
     }
 
@@ -75,10 +88,13 @@ impl Members {
 fn certify(home: &Path) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "Skerry sandbox");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "Skerry sandbox");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
-    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+    let certificate =
+        CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
     secret::write(&home.join("ca.crt"), &authority.pem())?;
     secret::write(&home.join("server.crt"), &certificate.pem())?;
     secret::write(&home.join("server.key"), &key.serialize_pem())?;

@@ -22,7 +22,10 @@ pub fn free() -> Result<SocketAddr> {
         if let Ok(claim) = UnixDatagram::bind_addr(&name)
             && TcpListener::bind(address).is_ok()
         {
-            CLAIMS.lock().unwrap_or_else(PoisonError::into_inner).push(claim);
+            CLAIMS
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(claim);
             return Ok(address);
         }
     }

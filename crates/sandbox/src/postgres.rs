@@ -47,7 +47,12 @@ impl Postgres {
             hand_over(home)?;
             let init = launch("initdb").option("--pgdata", seen.join("new"));
             let init = init.option("--pwfile", seen.join("password"));
-            let settings = ["--username=skerry", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"];
+            let settings = [
+                "--username=skerry",
+                "--auth=scram-sha-256",
+                "--encoding=UTF8",
+                "--locale=C",
+            ];
             let mut init = init.args(settings).start()?;
             if !init.ended().await?.success() {
                 return Err(init.failure("failed"));
@@ -56,12 +61,28 @@ impl Postgres {
         }
         let address = port::free()?;
         let server = launch("postgres").option("-D", seen.join("data"));
-        let server = server.args(["-h", "127.0.0.1", "-k", "", "-p", &address.port().to_string()]);
+        let server = server.args([
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            &address.port().to_string(),
+        ]);
         let connections = format!("max_connections={}", 75 * replicas);
-        let mut process = server.args(["-c", "shared_buffers=32MB", "-c", &connections]).start()?;
+        let mut process = server
+            .args(["-c", "shared_buffers=32MB", "-c", &connections])
+            .start()?;
         let url = format!("postgres://skerry:{password}@{address}/postgres?sslmode=disable");
-        process.until_ready(|| async { PgConnection::connect(&url).await.is_ok() }).await?;
-        Ok(Self { url, process, home: home.into(), replicas })
+        process
+            .until_ready(|| async { PgConnection::connect(&url).await.is_ok() })
+            .await?;
+        Ok(Self {
+            url,
+            process,
+            home: home.into(),
+            replicas,
+        })
     }
 
     /// Copies this server into `home` with `pg_basebackup`, and starts the copy as a streaming standby.
@@ -73,11 +94,19 @@ impl Postgres {
         let major = fs::read_to_string(self.home.join("data/PG_VERSION"))?;
         let port = self.url.parse::<PgConnectOptions>()?.get_port();
         // PATH may hold links to only some of the programs.
-        let server = programs(Some(major.trim()))?.join("postgres").canonicalize()?;
+        let server = programs(Some(major.trim()))?
+            .join("postgres")
+            .canonicalize()?;
         let mut backup = launch(&server.with_file_name("pg_basebackup"), home, &log)
             .option("--pgdata", as_seen(home).join("data"))
             .option("--port", port.to_string())
-            .args(["--host=127.0.0.1", "--username=skerry", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"])
+            .args([
+                "--host=127.0.0.1",
+                "--username=skerry",
+                "--write-recovery-conf",
+                "--checkpoint=fast",
+                "--no-sync",
+            ])
             .env("PGPASSWORD", password)
             .start()?;
         if !backup.ended().await?.success() {
@@ -89,12 +118,20 @@ impl Postgres {
 
 fn launch(program: &Path, home: &Path, log: &Path) -> Launch {
     let launch = Launch::new(program, log.into()).stopped_by("INT");
-    if tools::is_root() { launch.for_user(NOBODY, home) } else { launch }
+    if tools::is_root() {
+        launch.for_user(NOBODY, home)
+    } else {
+        launch
+    }
 }
 
 /// The path by which Postgres' programs reach `home`.
 fn as_seen(home: &Path) -> &Path {
-    if tools::is_root() { Path::new(GUEST_HOME) } else { home }
+    if tools::is_root() {
+        Path::new(GUEST_HOME)
+    } else {
+        home
+    }
 }
 
 /// Gives a new server's directory and password to the user that it runs as.
@@ -110,7 +147,12 @@ fn hand_over(home: &Path) -> Result<()> {
 /// Data opens only with the major version that made it.
 fn programs(major: Option<&str>) -> Result<PathBuf> {
     let output = |program: &Path, argument| {
-        Some(String::from_utf8(Command::new(program).arg(argument).output().ok()?.stdout).ok()?.trim().to_owned())
+        Some(
+            String::from_utf8(Command::new(program).arg(argument).output().ok()?.stdout)
+                .ok()?
+                .trim()
+                .to_owned(),
+        )
     };
     let suits = |directory: &PathBuf| {
         let version = output(&directory.join("postgres"), "--version").unwrap_or_default();
@@ -122,9 +164,11 @@ fn programs(major: Option<&str>) -> Result<PathBuf> {
     let configured = output(Path::new("pg_config"), "--bindir").map(PathBuf::from);
     match (POSTGRES.search_path().chain(configured).find(suits), major) {
         (Some(directory), _) => Ok(directory),
-        (None, Some(major)) if !POSTGRES.spec.contains(&format!("={major}.")) => {
-            Package { spec: &format!("postgresql={major}"), ..POSTGRES }.install()
+        (None, Some(major)) if !POSTGRES.spec.contains(&format!("={major}.")) => Package {
+            spec: &format!("postgresql={major}"),
+            ..POSTGRES
         }
+        .install(),
         (None, _) => POSTGRES.install(),
     }
 }
@@ -138,19 +182,31 @@ pub struct Database {
 
 impl Database {
     pub async fn create(server_url: &str) -> Result<Self> {
-        let server: PgConnectOptions = server_url.parse().context("the database URL is not valid")?;
+        let server: PgConnectOptions = server_url
+            .parse()
+            .context("the database URL is not valid")?;
         let name = format!("skerry_{:x}", rand::random::<u64>());
-        let database = Self { url: server.clone().database(&name).to_url_lossy().into(), server, name };
-        database.execute(format!("CREATE DATABASE {}", database.name)).await.context("cannot create a database")?;
+        let database = Self {
+            url: server.clone().database(&name).to_url_lossy().into(),
+            server,
+            name,
+        };
+        database
+            .execute(format!("CREATE DATABASE {}", database.name))
+            .await
+            .context("cannot create a database")?;
         Ok(database)
     }
 
     pub async fn remove(self) -> Result<()> {
-        self.execute(format!("DROP DATABASE {} WITH (FORCE)", self.name)).await
+        self.execute(format!("DROP DATABASE {} WITH (FORCE)", self.name))
+            .await
     }
 
     async fn execute(&self, statement: String) -> Result<()> {
-        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut self.server.connect().await?).await?;
+        sqlx::raw_sql(AssertSqlSafe(statement))
+            .execute(&mut self.server.connect().await?)
+            .await?;
         Ok(())
     }
 }

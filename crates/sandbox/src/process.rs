@@ -45,11 +45,22 @@ pub struct Launch {
 impl Launch {
     pub fn new(program: impl Into<PathBuf>, log: PathBuf) -> Self {
         let (arguments, environment, guest) = Default::default();
-        Self { program: program.into(), arguments, environment, log, signal: "KILL", guest }
+        Self {
+            program: program.into(),
+            arguments,
+            environment,
+            log,
+            signal: "KILL",
+            guest,
+        }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self.arguments.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
         self
     }
 
@@ -69,21 +80,38 @@ impl Launch {
 
     /// Runs it as another user, with a directory at `GUEST_HOME`.
     pub(crate) fn for_user(self, id: u32, directory: &Path) -> Self {
-        Self { guest: Some((id, directory.into())), ..self }
+        Self {
+            guest: Some((id, directory.into())),
+            ..self
+        }
     }
 
     pub fn start(&self) -> Result<Process> {
         let log = File::options().create(true).append(true).open(&self.log);
         let log = log.with_context(|| format!("cannot write {}", self.log.display()))?;
         let mut command = Command::new("/bin/sh");
-        command.stdin(Stdio::piped()).stdout(log).stderr(Stdio::null()).process_group(0);
-        command.args(["-c", GUARD, "guard", self.signal]).arg(&self.program).args(&self.arguments);
+        command
+            .stdin(Stdio::piped())
+            .stdout(log)
+            .stderr(Stdio::null())
+            .process_group(0);
+        command
+            .args(["-c", GUARD, "guard", self.signal])
+            .arg(&self.program)
+            .args(&self.arguments);
         command.envs(self.environment.iter().cloned());
         if let Some((id, directory)) = &self.guest {
             command.uid(*id).gid(*id).stderr(File::open(directory)?);
         }
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", self.program.display()))?;
-        Ok(Process { id: child.id().unwrap_or_default(), leash: child.stdin.take(), child, launch: self.clone() })
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.program.display()))?;
+        Ok(Process {
+            id: child.id().unwrap_or_default(),
+            leash: child.stdin.take(),
+            child,
+            launch: self.clone(),
+        })
     }
 }
 
@@ -113,7 +141,10 @@ impl Process {
     }
 
     /// Waits until `probe` succeeds, and fails at once if the program ends.
-    pub async fn until_ready<F: Future<Output = bool>>(&mut self, probe: impl Fn() -> F) -> Result<()> {
+    pub async fn until_ready<F: Future<Output = bool>>(
+        &mut self,
+        probe: impl Fn() -> F,
+    ) -> Result<()> {
         let ready = async {
             while !probe().await {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -133,6 +164,10 @@ impl Process {
         let text = fs::read_to_string(log).unwrap_or_default();
         let lines = Vec::from_iter(text.lines());
         let tail = lines[lines.len().saturating_sub(5)..].join("\n  ");
-        anyhow!("{} {what}; {} ends with:\n  {tail}", program.display(), log.display())
+        anyhow!(
+            "{} {what}; {} ends with:\n  {tail}",
+            program.display(),
+            log.display()
+        )
     }
 }

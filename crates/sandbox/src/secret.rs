@@ -17,7 +17,12 @@ pub fn random() -> String {
 pub fn write(path: &Path, contents: &str) -> Result<()> {
     let partial = path.with_added_extension("partial");
     let write = || {
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&partial)?;
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&partial)?;
         file.write_all(contents.as_bytes())?;
         file.sync_all()?;
         fs::rename(&partial, path)
@@ -30,5 +35,8 @@ pub fn kept_in(path: &Path) -> Result<String> {
     if !path.exists() {
         write(path, &random())?;
     }
-    Ok(fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?.trim().into())
+    Ok(fs::read_to_string(path)
+        .with_context(|| format!("cannot read {}", path.display()))?
+        .trim()
+        .into())
 }

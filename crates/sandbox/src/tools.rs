@@ -18,16 +18,38 @@ pub struct Package<'a> {
 }
 
 pub const KUBERNETES: Package = Package {
-    programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+    programs: &[
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+    ],
     spec: "kubernetes-server=1.34.3",
 };
-pub const ETCD: Package = Package { programs: &["etcd"], spec: "etcd=3.4.16" };
-pub const POSTGRES: Package = Package { programs: &["initdb", "postgres"], spec: "postgresql=18.6" };
-pub const KUBECTL: Package = Package { programs: &["kubectl"], spec: "kubernetes-client=1.34.3" };
-pub const GRPCURL: Package = Package { programs: &["grpcurl"], spec: "grpcurl=1.9.3" };
+pub const ETCD: Package = Package {
+    programs: &["etcd"],
+    spec: "etcd=3.4.16",
+};
+pub const POSTGRES: Package = Package {
+    programs: &["initdb", "postgres"],
+    spec: "postgresql=18.6",
+};
+pub const KUBECTL: Package = Package {
+    programs: &["kubectl"],
+    spec: "kubernetes-client=1.34.3",
+};
+pub const GRPCURL: Package = Package {
+    programs: &["grpcurl"],
+    spec: "grpcurl=1.9.3",
+};
 
-pub const HELM: Package = Package { programs: &["helm"], spec: "kubernetes-helm=4.2.0" };
-pub const PROMETHEUS: Package = Package { programs: &["prometheus"], spec: "prometheus=2.34.0" };
+pub const HELM: Package = Package {
+    programs: &["helm"],
+    spec: "kubernetes-helm=4.2.0",
+};
+pub const PROMETHEUS: Package = Package {
+    programs: &["prometheus"],
+    spec: "prometheus=2.34.0",
+};
 
 impl Package<'_> {
     /// The directory that holds the programs.
@@ -37,11 +59,15 @@ impl Package<'_> {
 
     pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let found = which::which_all(self.programs[0]).into_iter().flatten();
-        found.filter_map(|program| Some(program.parent()?.to_owned())).filter(|directory| self.is_in(directory))
+        found
+            .filter_map(|program| Some(program.parent()?.to_owned()))
+            .filter(|directory| self.is_in(directory))
     }
 
     pub(crate) fn is_in(&self, directory: &Path) -> bool {
-        self.programs.iter().all(|program| directory.join(program).is_file())
+        self.programs
+            .iter()
+            .all(|program| directory.join(program).is_file())
     }
 
     pub(crate) fn install(&self) -> Result<PathBuf> {
@@ -51,7 +77,9 @@ impl Package<'_> {
         if complete.exists() {
             return Ok(prefix.join("bin"));
         }
-        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
+        let installer = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find_map(|name| which::which(name).ok());
         let installer = installer.with_context(|| {
             let (programs, spec) = (self.programs.join(", "), self.spec);
             format!(
@@ -59,16 +87,34 @@ impl Package<'_> {
                  conda, and Skerry will fetch them from conda-forge"
             )
         })?;
-        fs::create_dir_all(&cache).with_context(|| format!("cannot create {}; set SKERRY_CACHE", cache.display()))?;
+        fs::create_dir_all(&cache)
+            .with_context(|| format!("cannot create {}; set SKERRY_CACHE", cache.display()))?;
         let lock = File::create(cache.join("lock"))?;
         lock.lock()?;
         if !complete.exists() {
-            eprint!("Installing {} from conda-forge into {} ", self.spec, cache.display());
+            eprint!(
+                "Installing {} from conda-forge into {} ",
+                self.spec,
+                cache.display()
+            );
             _ = fs::remove_dir_all(&prefix);
             let mut command = Command::new(&installer);
-            command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+            command.args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ]);
             let log = File::create(cache.join("install.log"))?;
-            command.arg(&prefix).arg(self.spec).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+            command
+                .arg(&prefix)
+                .arg(self.spec)
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log);
             let mut child = command.spawn()?;
             while child.try_wait()?.is_none() {
                 eprint!(".");
@@ -76,7 +122,12 @@ impl Package<'_> {
             }
             eprintln!();
             let log = fs::read_to_string(cache.join("install.log")).unwrap_or_default();
-            ensure!(child.wait()?.success(), "{} could not install {}:\n{log}", installer.display(), self.spec);
+            ensure!(
+                child.wait()?.success(),
+                "{} could not install {}:\n{log}",
+                installer.display(),
+                self.spec
+            );
             File::create(complete)?;
         }
         Ok(prefix.join("bin"))
@@ -89,19 +140,31 @@ pub(crate) fn is_root() -> bool {
 
 /// Whether any user can reach a directory.
 pub(crate) fn is_public(directory: &Path) -> bool {
-    let open = |path: &Path| path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 1 == 1);
-    directory.canonicalize().is_ok_and(|directory| directory.ancestors().all(open))
+    let open = |path: &Path| {
+        path.metadata()
+            .is_ok_and(|metadata| metadata.permissions().mode() & 1 == 1)
+    };
+    directory
+        .canonicalize()
+        .is_ok_and(|directory| directory.ancestors().all(open))
 }
 
 fn cache() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     let cache = match variable("SKERRY_CACHE") {
         Some(cache) => cache,
         // Postgres then runs as another user, to whom root's home is closed.
         None if is_root() => "/var/cache/skerry".into(),
         None => {
-            let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-            caches.context("there is no home directory; set SKERRY_CACHE")?.join("skerry")
+            let caches =
+                variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+            caches
+                .context("there is no home directory; set SKERRY_CACHE")?
+                .join("skerry")
         }
     };
     Ok(std::path::absolute(cache)?)

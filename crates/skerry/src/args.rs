@@ -13,7 +13,13 @@ pub struct Global {
     #[arg(short, long, global = true, default_value = "default")]
     pub namespace: Namespace,
     /// How to print the result
-    #[arg(short, long, global = true, default_value = "table", value_name = "FORMAT")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
     pub output: Format,
     /// The file with Skerry's addresses and a token [default: ~/.skerry/config.yaml]
     #[arg(long, global = true, env = "SKERRY_CONFIG", value_name = "FILE")]
@@ -25,11 +31,17 @@ pub struct Global {
 
 impl Global {
     pub fn application(&self, name: &Name) -> AppId {
-        AppId { namespace: self.namespace.clone(), name: name.clone() }
+        AppId {
+            namespace: self.namespace.clone(),
+            name: name.clone(),
+        }
     }
 
     pub fn policy(&self, name: &Name) -> PolicyId {
-        PolicyId { namespace: self.namespace.clone(), name: name.clone() }
+        PolicyId {
+            namespace: self.namespace.clone(),
+            name: name.clone(),
+        }
     }
 }
 

@@ -43,12 +43,17 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// `~/.skerry`.
 pub fn home() -> Result<PathBuf> {
-    Ok(env::home_dir().context("there is no home directory")?.join(".skerry"))
+    Ok(env::home_dir()
+        .context("there is no home directory")?
+        .join(".skerry"))
 }
 
 impl Config {
     pub fn load(named: Option<&Path>) -> Result<Self> {
-        let path = named.map_or_else(|| Ok(home()?.join("config.yaml")), |path| anyhow::Ok(path.to_owned()))?;
+        let path = named.map_or_else(
+            || Ok(home()?.join("config.yaml")),
+            |path| anyhow::Ok(path.to_owned()),
+        )?;
         if !path.exists() {
             bail!(
                 "there is no {}. Set SKERRY_CONFIG to the config.yaml of a running `skerry up` or `skerry demo`",
@@ -56,15 +61,27 @@ impl Config {
             );
         }
         let read = || {
-            let document = documents::read_values(&fs::read(&path)?)?.pop().context("it is empty")?;
+            let document = documents::read_values(&fs::read(&path)?)?
+                .pop()
+                .context("it is empty")?;
             let mut config: Self = invalid::typed(&document.value)?;
-            ensure!(config.token.is_empty() == config.token_file.is_some(), "give either token or tokenFile");
-            ensure!(!config.plaintext || config.tls.is_none(), "give tls or plaintext, and not both");
+            ensure!(
+                config.token.is_empty() == config.token_file.is_some(),
+                "give either token or tokenFile"
+            );
+            ensure!(
+                !config.plaintext || config.tls.is_none(),
+                "give tls or plaintext, and not both"
+            );
             let folder = path.with_file_name("");
             if let Some(file) = &config.token_file {
                 config.token = read_text(&folder.join(file))?;
             }
-            config.tls.iter_mut().flat_map(|tls| &mut tls.ca_file).for_each(|file| *file = folder.join(&file));
+            config
+                .tls
+                .iter_mut()
+                .flat_map(|tls| &mut tls.ca_file)
+                .for_each(|file| *file = folder.join(&file));
             ensure!(!config.addresses.is_empty(), "addresses: give at least one");
             Ok(config)
         };
@@ -73,17 +90,31 @@ impl Config {
 
     /// Where a browser finds one of the addresses.
     pub fn url(&self, address: &str) -> Result<String> {
-        Ok(format!("{}://{address}", if self.tls_for(address)?.is_some() { "https" } else { "http" }))
+        Ok(format!(
+            "{}://{address}",
+            if self.tls_for(address)?.is_some() {
+                "https"
+            } else {
+                "http"
+            }
+        ))
     }
 
     pub fn tls_for(&self, address: &str) -> Result<Option<ClientTlsConfig>> {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let is_needed = !self.plaintext && !client::is_loopback(host);
-        let Some(Tls { ca_file, server_name }) = self.tls.clone().or(is_needed.then(Tls::default)) else {
+        let Some(Tls {
+            ca_file,
+            server_name,
+        }) = self.tls.clone().or(is_needed.then(Tls::default))
+        else {
             return Ok(None);
         };
-        let config =
-            ClientTlsConfig::new().domain_name(server_name.as_deref().unwrap_or(host.trim_matches(['[', ']'])));
+        let config = ClientTlsConfig::new().domain_name(
+            server_name
+                .as_deref()
+                .unwrap_or(host.trim_matches(['[', ']'])),
+        );
         Ok(Some(match ca_file {
             Some(file) => {
                 let pem = read_text(&file)?;

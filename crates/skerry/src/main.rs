@@ -16,9 +16,9 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    access, apply, audit, cluster, controls, dashboard, delete, demo, distances, doctor, explain, fleet, get, history,
-    hub, import, key, kind_rule, pause, plan, policy, profile, rebalance, render, restore, rollback, rollout, scale,
-    serve, simulate, status, up,
+    access, apply, audit, cluster, controls, dashboard, delete, demo, distances, doctor, explain,
+    fleet, get, history, hub, import, key, kind_rule, pause, plan, policy, profile, rebalance,
+    render, restore, rollback, rollout, scale, serve, simulate, status, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -185,7 +185,11 @@ async fn main() -> ExitCode {
     match run(Cli::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as with `| head`.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) =>
+        {
             ExitCode::SUCCESS
         }
         Err(error) => {

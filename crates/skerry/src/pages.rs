@@ -4,7 +4,11 @@ use skerry_web::Page;
 
 macro_rules! page {
     ($path:literal, $file:literal, $media_type:literal) => {
-        Page { path: $path, media_type: $media_type, bytes: include_bytes!(concat!("../../../dashboard/dist/", $file)) }
+        Page {
+            path: $path,
+            media_type: $media_type,
+            bytes: include_bytes!(concat!("../../../dashboard/dist/", $file)),
+        }
     };
 }
 

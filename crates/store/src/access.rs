@@ -15,14 +15,22 @@ use crate::{
 impl Store {
     /// Every token, by its hash, and every binding. One that is not understood whole grants nothing, since the part
     /// that is not understood may restrict it.
-    pub async fn roster(&self) -> Result<(HashMap<Vec<u8>, Token>, Vec<Binding>)> {
-        let tokens =
-            sqlx::query!(r#"SELECT hash, document::text AS "document!" FROM tokens"#).fetch_all(&self.pool).await?;
-        let bindings =
-            sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM bindings"#).fetch_all(&self.pool).await?;
+    pub async fn tokens_and_bindings(&self) -> Result<(HashMap<Vec<u8>, Token>, Vec<Binding>)> {
+        let tokens = sqlx::query!(r#"SELECT hash, document::text AS "document!" FROM tokens"#)
+            .fetch_all(&self.pool)
+            .await?;
+        let bindings = sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM bindings"#)
+            .fetch_all(&self.pool)
+            .await?;
         Ok((
-            tokens.into_iter().filter_map(|row| Some((row.hash, decode(&row.document).ok()?))).collect(),
-            bindings.iter().filter_map(|document| decode(document).ok()).collect(),
+            tokens
+                .into_iter()
+                .filter_map(|row| Some((row.hash, decode(&row.document).ok()?)))
+                .collect(),
+            bindings
+                .iter()
+                .filter_map(|document| decode(document).ok())
+                .collect(),
         ))
     }
 
@@ -35,9 +43,14 @@ impl Store {
         let mut errors = Vec::new();
         for row in rows.fetch_all(&self.pool).await? {
             if row.is_token {
-                errors.extend(document::read::<Token>(&row.document).error(format!("token {}", row.name)));
+                errors.extend(
+                    document::read::<Token>(&row.document).error(format!("token {}", row.name)),
+                );
             } else {
-                errors.extend(document::read::<Binding>(&row.document).error(format!("the binding of {}", row.name)));
+                errors.extend(
+                    document::read::<Binding>(&row.document)
+                        .error(format!("the binding of {}", row.name)),
+                );
             }
         }
         Ok(errors)

@@ -8,8 +8,8 @@ use skerry_model::{
 };
 
 use crate::{
-    PgConnection, Result, Store, Tx, Vault, document, encode,
-    feed::{Fed, Loaded},
+    Keyring, PgConnection, Result, Store, Tx, document, encode,
+    feed::{Loaded, Watchable},
     page::{Page, PageRequest, Row},
     texts, unreadable,
 };
@@ -17,7 +17,7 @@ use crate::{
 /// Manifests as JSON, by application and content.
 pub type Manifests = BTreeMap<(AppId, Digest), Vec<u8>>;
 
-impl Fed for Application {
+impl Watchable for Application {
     type Key = AppId;
     const FEED: &'static str = "applications";
     const NOUN: &'static str = "application";
@@ -32,14 +32,22 @@ impl Fed for Application {
     }
 }
 
-async fn revision(connection: &mut PgConnection, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
+async fn revision(
+    connection: &mut PgConnection,
+    id: &AppId,
+    number: RevisionNumber,
+) -> Result<Option<Revision>> {
     let row = sqlx::query_scalar!(
         r#"SELECT document::text AS "document!" FROM revisions WHERE application = $1 AND number = $2"#,
         id.to_string(),
         number.0,
     );
-    let Some(text) = row.fetch_optional(connection).await? else { return Ok(None) };
-    document::read(&text).whole(format_args!("revision {number} of {id}")).map(Some)
+    let Some(text) = row.fetch_optional(connection).await? else {
+        return Ok(None);
+    };
+    document::read(&text)
+        .whole(format_args!("revision {number} of {id}"))
+        .map(Some)
 }
 
 pub(crate) fn place(application: &str, digest: &str) -> String {
@@ -68,19 +76,30 @@ impl Store {
                FROM applications a LEFT JOIN placements p ON application = id ORDER BY id"#
         );
         let rows = rows.fetch_all(&self.pool).await?;
-        Ok(rows.iter().filter_map(|row| Some((row.id.parse().ok()?, row.unplanned))).collect())
+        Ok(rows
+            .iter()
+            .filter_map(|row| Some((row.id.parse().ok()?, row.unplanned)))
+            .collect())
     }
 
     pub async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
         revision(&mut *self.pool.acquire().await?, id, number).await
     }
 
-    pub async fn manifests(&self, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+    pub async fn manifests(
+        &self,
+        vault: &Keyring,
+        wanted: &[(AppId, Digest)],
+    ) -> Result<Manifests> {
         manifests(&mut *self.pool.acquire().await?, vault, wanted).await
     }
 }
 
-async fn manifests(connection: &mut PgConnection, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+async fn manifests(
+    connection: &mut PgConnection,
+    vault: &Keyring,
+    wanted: &[(AppId, Digest)],
+) -> Result<Manifests> {
     let rows = sqlx::query!(
             "SELECT application, digest, sealed
              FROM manifests JOIN unnest($1::text[], $2::text[]) AS wanted (application, digest) USING (application, digest)",
@@ -89,8 +108,20 @@ async fn manifests(connection: &mut PgConnection, vault: &Vault, wanted: &[(AppI
         );
     let mut manifests = Manifests::new();
     for row in rows.fetch_all(&mut *connection).await? {
-        let json = vault.unseal(connection, &place(&row.application, &row.digest), row.sealed).await?;
-        manifests.insert((row.application.parse().map_err(unreadable)?, Digest(row.digest.into())), json);
+        let json = vault
+            .unseal(
+                connection,
+                &place(&row.application, &row.digest),
+                row.sealed,
+            )
+            .await?;
+        manifests.insert(
+            (
+                row.application.parse().map_err(unreadable)?,
+                Digest(row.digest.into()),
+            ),
+            json,
+        );
     }
     Ok(manifests)
 }
@@ -102,8 +133,12 @@ impl Tx {
             r#"SELECT document::text AS "document!" FROM applications WHERE id = $1 FOR NO KEY UPDATE"#,
             id.to_string()
         );
-        let Some(text) = row.fetch_optional(&mut *self.inner).await? else { return Ok(None) };
-        document::read(&text).whole(format_args!("application {id}")).map(Some)
+        let Some(text) = row.fetch_optional(&mut *self.inner).await? else {
+            return Ok(None);
+        };
+        document::read(&text)
+            .whole(format_args!("application {id}"))
+            .map(Some)
     }
 
     /// Locks and returns the applications that use a policy.
@@ -113,12 +148,20 @@ impl Tx {
             policy.to_string(),
         );
         let what = format!("an application that uses policy {policy}");
-        rows.fetch_all(&mut *self.inner).await?.iter().map(|text| document::read(text).whole(&what)).collect()
+        rows.fetch_all(&mut *self.inner)
+            .await?
+            .iter()
+            .map(|text| document::read(text).whole(&what))
+            .collect()
     }
 
     pub async fn put_applications(&mut self, applications: &[Application]) -> Result<()> {
         let ids = texts(applications.iter().map(|application| &application.id));
-        let policies = Vec::from_iter(applications.iter().map(|application| application.policy_id().map(String::from)));
+        let policies = Vec::from_iter(
+            applications
+                .iter()
+                .map(|application| application.policy_id().map(String::from)),
+        );
         sqlx::query!(
             "INSERT INTO applications (id, policy, document, generation)
              SELECT id, policy, document::json, generation
@@ -136,7 +179,11 @@ impl Tx {
         Ok(())
     }
 
-    pub async fn revision(&mut self, id: &AppId, number: RevisionNumber) -> Result<Option<Revision>> {
+    pub async fn revision(
+        &mut self,
+        id: &AppId,
+        number: RevisionNumber,
+    ) -> Result<Option<Revision>> {
         revision(&mut self.inner, id, number).await
     }
 
@@ -160,10 +207,12 @@ impl Tx {
     }
 
     /// One that is already stored is not stored again.
-    pub async fn put_manifests(&mut self, vault: &Vault, manifests: &Manifests) -> Result<()> {
+    pub async fn put_manifests(&mut self, vault: &Keyring, manifests: &Manifests) -> Result<()> {
         let sealer = vault.sealer(&mut self.inner).await?;
         for batch in crate::sizes::batches(manifests) {
-            let sealed = batch.iter().map(|((id, digest), json)| sealer.seal(&place(&id.to_string(), &digest.0), json));
+            let sealed = batch
+                .iter()
+                .map(|((id, digest), json)| sealer.seal(&place(&id.to_string(), &digest.0), json));
             sqlx::query!(
             "INSERT INTO manifests (application, digest, sealed) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
              ON CONFLICT DO NOTHING",
@@ -177,7 +226,11 @@ impl Tx {
         Ok(())
     }
 
-    pub async fn manifests(&mut self, vault: &Vault, wanted: &[(AppId, Digest)]) -> Result<Manifests> {
+    pub async fn manifests(
+        &mut self,
+        vault: &Keyring,
+        wanted: &[(AppId, Digest)],
+    ) -> Result<Manifests> {
         manifests(&mut self.inner, vault, wanted).await
     }
 }

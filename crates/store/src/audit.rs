@@ -37,7 +37,12 @@ impl Store {
     }
 
     /// Newest first. An empty filter matches all.
-    pub async fn audit(&self, actor: &str, resource: &str, page: &PageRequest) -> Result<Page<AuditEvent>> {
+    pub async fn audit(
+        &self,
+        actor: &str,
+        resource: &str,
+        page: &PageRequest,
+    ) -> Result<Page<AuditEvent>> {
         let rows = sqlx::query!(
             r#"SELECT number::text AS "key!", outcome, document::text AS "document!" FROM audit
                WHERE number < $1 AND $2 IN ('', actor) AND ($3 = '' OR starts_with(resource || '/', $3 || '/'))
@@ -50,7 +55,12 @@ impl Store {
         Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.document),
-            |row| Some(AuditEvent { outcome: row.outcome.clone(), ..document::understood(&row.document)? }),
+            |row| {
+                Some(AuditEvent {
+                    outcome: row.outcome.clone(),
+                    ..document::understood(&row.document)?
+                })
+            },
         ))
     }
 

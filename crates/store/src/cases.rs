@@ -13,7 +13,7 @@ use skerry_model::{
 use crate::{Error, Result, Store, document, texts};
 
 /// All that is stored of one application and bears on its next decision, as of one moment.
-pub struct Case {
+pub struct PlanningInput {
     pub application: Application,
     pub revision: Revision,
     pub policy: Option<Policy>,
@@ -25,14 +25,17 @@ pub struct Case {
     profile: Option<Setting>,
 }
 
-impl Case {
+impl PlanningInput {
     pub fn profile(&self) -> &Profile {
-        self.profile.as_ref().and_then(Setting::profile).map_or(Profile::built_in(), |(_, profile)| profile)
+        self.profile
+            .as_ref()
+            .and_then(Setting::profile)
+            .map_or(Profile::built_in(), |(_, profile)| profile)
     }
 }
 
 /// An application of which some row is missing or is not understood.
-pub struct UnreadableCase {
+pub struct UnreadableInput {
     pub id: AppId,
     pub uid: String,
     pub generation: Generation,
@@ -43,9 +46,9 @@ pub struct UnreadableCase {
 
 /// Both lists are in the order of names. An application that does not exist is in neither.
 #[derive(Default)]
-pub struct Cases {
-    pub readable: Vec<Case>,
-    pub unreadable: Vec<UnreadableCase>,
+pub struct PlanningInputs {
+    pub readable: Vec<PlanningInput>,
+    pub unreadable: Vec<UnreadableInput>,
 }
 
 struct CaseRow {
@@ -74,18 +77,26 @@ impl Version {
     }
 }
 
-fn read_optional<T: DeserializeOwned>(text: Option<&str>, what: impl std::fmt::Display) -> Result<Option<T>> {
-    text.map(|text| document::read(text).whole(what)).transpose()
+fn read_optional<T: DeserializeOwned>(
+    text: Option<&str>,
+    what: impl std::fmt::Display,
+) -> Result<Option<T>> {
+    text.map(|text| document::read(text).whole(what))
+        .transpose()
 }
 
 impl CaseRow {
-    fn read(&self) -> Result<Case> {
+    fn read(&self) -> Result<PlanningInput> {
         let policy_id = self.policy_id.as_deref().unwrap_or_default();
         let revision = read_optional(self.revision.as_deref(), "its revision")?;
-        Ok(Case {
+        Ok(PlanningInput {
             application: document::read(&self.application).whole("the application")?,
-            revision: revision.ok_or_else(|| Error::Unreadable("its revision is missing".into()))?,
-            policy: read_optional(self.policy.as_deref(), format_args!("its policy {policy_id}"))?,
+            revision: revision
+                .ok_or_else(|| Error::Unreadable("its revision is missing".into()))?,
+            policy: read_optional(
+                self.policy.as_deref(),
+                format_args!("its policy {policy_id}"),
+            )?,
             placement: read_optional(self.placement.as_deref(), "its placement")?,
             profile: read_optional(self.profile.as_deref(), "its scheduler profile")?,
             last_decision: DecisionNumber(self.last_decision.unwrap_or(0)),
@@ -93,15 +104,21 @@ impl CaseRow {
         })
     }
 
-    fn unreadable(&self, id: AppId, error: Error) -> UnreadableCase {
+    fn unreadable(&self, id: AppId, error: Error) -> UnreadableInput {
         let Version { uid, generation } = Version::of(Some(&self.application));
         let planned = Version::of(self.placement.as_deref());
-        UnreadableCase { id, uid, generation, is_edited: planned.generation != generation, error }
+        UnreadableInput {
+            id,
+            uid,
+            generation,
+            is_edited: planned.generation != generation,
+            error,
+        }
     }
 }
 
 impl Store {
-    pub async fn cases(&self, ids: &[AppId]) -> Result<Cases> {
+    pub async fn planning_inputs(&self, ids: &[AppId]) -> Result<PlanningInputs> {
         let rows = sqlx::query_as!(
             CaseRow,
             r#"SELECT a.id, a.document::text AS "application!", a.policy AS policy_id, policy.document::text AS policy,
@@ -116,19 +133,21 @@ impl Store {
                WHERE a.id = ANY($1) ORDER BY a.id"#,
             &texts(ids),
         );
-        let mut cases = Cases::default();
+        let mut cases = PlanningInputs::default();
         for row in rows.fetch_all(&self.pool).await? {
             match row.read() {
                 Ok(case) => cases.readable.push(case),
-                Err(error) => cases.unreadable.push(row.unreadable(row.id.parse().map_err(crate::unreadable)?, error)),
+                Err(error) => cases
+                    .unreadable
+                    .push(row.unreadable(row.id.parse().map_err(crate::unreadable)?, error)),
             }
         }
         Ok(cases)
     }
 
     /// Fails if the application exists and cannot be read.
-    pub async fn case(&self, id: &AppId) -> Result<Option<Case>> {
-        let mut cases = self.cases(std::slice::from_ref(id)).await?;
+    pub async fn planning_input(&self, id: &AppId) -> Result<Option<PlanningInput>> {
+        let mut cases = self.planning_inputs(std::slice::from_ref(id)).await?;
         match cases.unreadable.pop() {
             Some(unreadable) => Err(unreadable.error),
             None => Ok(cases.readable.pop()),

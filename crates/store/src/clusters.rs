@@ -7,24 +7,24 @@ use skerry_model::{
 };
 
 use crate::{
-    Error, PgConnection, Result, Store, Tx, Vault,
+    Error, Keyring, PgConnection, Result, Store, Tx,
     document::{self, Reading},
     encode,
-    feed::{Fed, Loaded},
+    feed::{Loaded, Watchable},
     page::Row,
     unreadable,
 };
 
 /// A cluster, with what is never returned to a client.
 #[derive(Clone, PartialEq)]
-pub struct Membership {
+pub struct ClusterRecord {
     pub cluster: Cluster,
     /// The uid of its kube-system namespace.
     pub identity: String,
     pub credential: Credential,
 }
 
-impl Fed for Cluster {
+impl Watchable for Cluster {
     type Key = ClusterName;
     const FEED: &'static str = "clusters";
     const NOUN: &'static str = "cluster";
@@ -39,7 +39,11 @@ impl Fed for Cluster {
         for row in rows.fetch_all(connection).await? {
             let Ok(name) = row.key.parse() else { continue };
             let value = Reading::Whole(read(name, &row.document));
-            loaded.push(Loaded { key: row.key, bytes: row.document.len(), value });
+            loaded.push(Loaded {
+                key: row.key,
+                bytes: row.document.len(),
+                value,
+            });
         }
         Ok(loaded)
     }
@@ -53,7 +57,13 @@ pub(crate) fn read(name: ClusterName, text: &str) -> Cluster {
         Reading::Whole(cluster) => cluster,
         Reading::Part { value, path } => {
             let reason = document::not_understood(what, &path).to_string();
-            Cluster { unreadable: Some(Box::new(Unreadable { reason, in_part: true })), ..value }
+            Cluster {
+                unreadable: Some(Box::new(Unreadable {
+                    reason,
+                    in_part: true,
+                })),
+                ..value
+            }
         }
         Reading::Nothing { path } => {
             let reason = document::not_understood(what, &path).to_string();
@@ -65,11 +75,18 @@ pub(crate) fn read(name: ClusterName, text: &str) -> Cluster {
                 generation: Default::default(),
                 create_time: Default::default(),
                 update_time: Default::default(),
-                health: ClusterHealth { ready: false, message: reason.clone(), ..Default::default() },
+                health: ClusterHealth {
+                    ready: false,
+                    message: reason.clone(),
+                    ..Default::default()
+                },
                 manager: String::new(),
                 updated_by: String::new(),
                 drained_by: String::new(),
-                unreadable: Some(Box::new(Unreadable { reason, in_part: false })),
+                unreadable: Some(Box::new(Unreadable {
+                    reason,
+                    in_part: false,
+                })),
             }
         }
     }
@@ -86,49 +103,92 @@ struct StoredCluster {
     credential: String,
 }
 
-async fn stored(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<StoredCluster>> {
+async fn stored(
+    connection: &mut PgConnection,
+    vault: &Keyring,
+    name: &ClusterName,
+) -> Result<Option<StoredCluster>> {
     let row = sqlx::query!(
         r#"SELECT identity, sealed_credential, document::text AS "document!" FROM clusters WHERE name = $1"#,
         name.as_str()
     );
-    let Some(row) = row.fetch_optional(&mut *connection).await? else { return Ok(None) };
-    let credential = vault.unseal(connection, &place(name.as_str()), row.sealed_credential).await?;
+    let Some(row) = row.fetch_optional(&mut *connection).await? else {
+        return Ok(None);
+    };
+    let credential = vault
+        .unseal(connection, &place(name.as_str()), row.sealed_credential)
+        .await?;
     let credential = String::from_utf8(credential).map_err(unreadable)?;
-    Ok(Some(StoredCluster { identity: row.identity, document: row.document, credential }))
+    Ok(Some(StoredCluster {
+        identity: row.identity,
+        document: row.document,
+        credential,
+    }))
 }
 
 impl StoredCluster {
-    fn membership(&self, name: &ClusterName) -> Result<Membership> {
+    fn membership(&self, name: &ClusterName) -> Result<ClusterRecord> {
         let cluster = read(name.clone(), &self.document);
-        if let Some(unreadable) = cluster.unreadable.as_ref().filter(|unreadable| !unreadable.in_part) {
+        if let Some(unreadable) = cluster
+            .unreadable
+            .as_ref()
+            .filter(|unreadable| !unreadable.in_part)
+        {
             return Err(Error::NotUnderstood(unreadable.reason.clone()));
         }
         // What is not understood of a credential may say how it must travel, so it is not used without that.
-        let credential = document::read(&self.credential).whole(format_args!("the credential of cluster {name}"))?;
-        Ok(Membership { cluster, identity: self.identity.clone(), credential })
+        let credential = document::read(&self.credential)
+            .whole(format_args!("the credential of cluster {name}"))?;
+        Ok(ClusterRecord {
+            cluster,
+            identity: self.identity.clone(),
+            credential,
+        })
     }
 }
 
-async fn membership(connection: &mut PgConnection, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
-    stored(connection, vault, name).await?.map(|stored| stored.membership(name)).transpose()
+async fn membership(
+    connection: &mut PgConnection,
+    vault: &Keyring,
+    name: &ClusterName,
+) -> Result<Option<ClusterRecord>> {
+    stored(connection, vault, name)
+        .await?
+        .map(|stored| stored.membership(name))
+        .transpose()
 }
 
 impl Store {
-    pub async fn membership(&self, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
+    pub async fn cluster_record(
+        &self,
+        vault: &Keyring,
+        name: &ClusterName,
+    ) -> Result<Option<ClusterRecord>> {
         membership(&mut *self.pool.acquire().await?, vault, name).await
     }
 }
 
 impl Tx {
-    pub async fn lock_cluster(&mut self, vault: &Vault, name: &ClusterName) -> Result<Option<Membership>> {
+    pub async fn lock_cluster(
+        &mut self,
+        vault: &Keyring,
+        name: &ClusterName,
+    ) -> Result<Option<ClusterRecord>> {
         self.lock_name("clusters", name.as_str()).await?;
         membership(&mut self.inner, vault, name).await
     }
 
     /// Locks a cluster, however little of its row can be read.
-    pub async fn lock_cluster_description(&mut self, name: &ClusterName) -> Result<Option<Cluster>> {
+    pub async fn lock_cluster_description(
+        &mut self,
+        name: &ClusterName,
+    ) -> Result<Option<Cluster>> {
         self.lock_name("clusters", name.as_str()).await?;
-        Cluster::load(&mut self.inner, &[name.to_string()]).await?.pop().map(Loaded::whole).transpose()
+        Cluster::load(&mut self.inner, &[name.to_string()])
+            .await?
+            .pop()
+            .map(Loaded::whole)
+            .transpose()
     }
 
     /// Holds off other additions, and returns the size of the fleet and the name that already has this identity.
@@ -138,20 +198,31 @@ impl Tx {
             r#"SELECT count(*) AS "size!", max(name) FILTER (WHERE identity = $1) AS name FROM clusters"#,
             identity
         );
-        Ok(row.fetch_one(&mut *self.inner).await.map(|row| (row.size as usize, row.name))?)
+        Ok(row
+            .fetch_one(&mut *self.inner)
+            .await
+            .map(|row| (row.size as usize, row.name))?)
     }
 
     pub async fn put_cluster(
         &mut self,
-        vault: &Vault,
-        Membership { cluster, identity, credential }: &Membership,
+        vault: &Keyring,
+        ClusterRecord {
+            cluster,
+            identity,
+            credential,
+        }: &ClusterRecord,
     ) -> Result<()> {
         let mut text = encode(cluster)?;
         // Its health and its credential go on changing, and what a newer release wrote beside them stays.
         if cluster.unreadable.is_some()
             && let Some(stored) = stored(&mut self.inner, vault, &cluster.name).await?
         {
-            text = document::rewrite(&stored.document, &stored.membership(&cluster.name)?.cluster, cluster)?;
+            text = document::rewrite(
+                &stored.document,
+                &stored.membership(&cluster.name)?.cluster,
+                cluster,
+            )?;
         }
         let sealer = vault.sealer(&mut self.inner).await?;
         sqlx::query!(
@@ -171,7 +242,9 @@ impl Tx {
     }
 
     pub async fn delete_cluster(&mut self, name: &ClusterName) -> Result<()> {
-        sqlx::query!("DELETE FROM clusters WHERE name = $1", name.as_str()).execute(&mut *self.inner).await?;
+        sqlx::query!("DELETE FROM clusters WHERE name = $1", name.as_str())
+            .execute(&mut *self.inner)
+            .await?;
         self.changed(Cluster::FEED, [name.to_string()], true);
         Ok(())
     }

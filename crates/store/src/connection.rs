@@ -8,7 +8,7 @@ use sqlx::{ConnectOptions, postgres::PgConnectOptions};
 
 use crate::{
     Error, Result,
-    feed::{Fed, Wakeups},
+    feed::{Wakeups, Watchable},
     migrate,
     pool::{Pool, Transaction},
     restores,
@@ -26,17 +26,30 @@ pub struct Store {
 impl Store {
     /// Connects and migrates.
     pub async fn open(url: &str) -> Result<Self> {
-        let options = url.parse::<PgConnectOptions>()?.application_name("skerry").disable_statement_logging();
+        let options = url
+            .parse::<PgConnectOptions>()?
+            .application_name("skerry")
+            .disable_statement_logging();
         let pool = Pool::new(8, options.clone());
         migrate::run(&options, &pool).await?;
-        let installation = sqlx::query_scalar!("SELECT id FROM installation").fetch_one(&pool).await?;
-        Ok(Self { pool, wakeups: Arc::default(), installation: installation.into(), lapse: Arc::default() })
+        let installation = sqlx::query_scalar!("SELECT id FROM installation")
+            .fetch_one(&pool)
+            .await?;
+        Ok(Self {
+            pool,
+            wakeups: Arc::default(),
+            installation: installation.into(),
+            lapse: Arc::default(),
+        })
     }
 
     /// The same store on connections of its own, so that a flood of other work cannot starve its user.
     #[must_use]
-    pub fn apart(&self, connections: u32) -> Self {
-        Self { pool: self.pool.sibling(connections), ..self.clone() }
+    pub fn with_own_pool(&self, connections: u32) -> Self {
+        Self {
+            pool: self.pool.sibling(connections),
+            ..self.clone()
+        }
     }
 
     /// Refuses every commit after `time`, until this is called again. A call that was held up in a paused process has
@@ -51,12 +64,19 @@ impl Store {
     }
 
     pub async fn begin(&self) -> Result<Tx> {
-        Ok(Tx { inner: self.pool.begin().await?, changes: BTreeMap::new(), store: self.clone() })
+        Ok(Tx {
+            inner: self.pool.begin().await?,
+            changes: BTreeMap::new(),
+            store: self.clone(),
+        })
     }
 
     /// A transaction in which every read sees the same moment.
     pub(crate) async fn snapshot(&self) -> Result<Transaction> {
-        Ok(self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
+        Ok(self
+            .pool
+            .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            .await?)
     }
 }
 
@@ -69,20 +89,34 @@ pub struct Tx {
 }
 
 impl Tx {
-    pub(crate) fn changed(&mut self, feed: &'static str, keys: impl IntoIterator<Item = String>, deleted: bool) {
-        keys.into_iter().for_each(|key| _ = self.changes.entry(feed).or_default().insert(key, deleted));
+    pub(crate) fn changed(
+        &mut self,
+        feed: &'static str,
+        keys: impl IntoIterator<Item = String>,
+        deleted: bool,
+    ) {
+        keys.into_iter()
+            .for_each(|key| _ = self.changes.entry(feed).or_default().insert(key, deleted));
     }
 
     /// Locks a name until the transaction ends, whether or not a row has it yet.
     pub(crate) async fn lock_name(&mut self, table: &str, name: &str) -> Result<()> {
-        let lock = sqlx::query!("SELECT 1 AS done FROM pg_advisory_xact_lock(hashtext($1), hashtext($2))", table, name);
+        let lock = sqlx::query!(
+            "SELECT 1 AS done FROM pg_advisory_xact_lock(hashtext($1), hashtext($2))",
+            table,
+            name
+        );
         lock.fetch_one(&mut *self.inner).await?;
         Ok(())
     }
 
     /// Commits, unless the caller asked only for validation.
     pub async fn commit_unless(self, validate_only: bool) -> Result<()> {
-        if validate_only { Ok(self.inner.rollback().await?) } else { self.commit().await }
+        if validate_only {
+            Ok(self.inner.rollback().await?)
+        } else {
+            self.commit().await
+        }
     }
 
     pub async fn commit(mut self) -> Result<()> {
@@ -104,11 +138,18 @@ impl Tx {
             .execute(&mut *self.inner)
             .await?;
         }
-        if self.store.lapse.lock().is_some_and(|time| time <= Instant::now()) {
+        if self
+            .store
+            .lapse
+            .lock()
+            .is_some_and(|time| time <= Instant::now())
+        {
             return Err(Error::Lapsed);
         }
         self.inner.commit().await?;
-        self.changes.keys().for_each(|feed| self.store.wakeups.announce(feed));
+        self.changes
+            .keys()
+            .for_each(|feed| self.store.wakeups.announce(feed));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use skerry_model::{
     controls::Controls,
-    setting::{Setting, Value},
+    setting::{Setting, SettingValue},
 };
 
 use crate::{PgConnection, Result, Store, Tx, document, encode};
@@ -14,7 +14,7 @@ use crate::{PgConnection, Result, Store, Tx, document, encode};
 async fn stored_document(connection: &mut PgConnection) -> Result<Option<String>> {
     let row = sqlx::query_scalar!(
         r#"SELECT document::text AS "document!" FROM settings WHERE key = $1"#,
-        Value::CONTROLS_KEY
+        SettingValue::CONTROLS_KEY
     );
     Ok(row.fetch_optional(connection).await?)
 }
@@ -33,7 +33,10 @@ fn read_controls(text: Option<&str>) -> Controls {
     match text.map(read_setting) {
         None => Controls::default(),
         Some(Some(setting)) => setting.into_controls(),
-        Some(None) => Controls { frozen: true, ..Controls::default() },
+        Some(None) => Controls {
+            frozen: true,
+            ..Controls::default()
+        },
     }
 }
 
@@ -46,8 +49,12 @@ impl Store {
 
 impl Tx {
     /// Locks the switches, changes them, and returns them as they then are.
-    pub async fn update_controls(&mut self, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
-        self.lock_name("settings", Value::CONTROLS_KEY).await?;
+    pub async fn update_controls(
+        &mut self,
+        change: impl FnOnce(&mut Controls),
+    ) -> Result<Controls> {
+        self.lock_name("settings", SettingValue::CONTROLS_KEY)
+            .await?;
         let text = stored_document(&mut self.inner).await?;
         let before = read_controls(text.as_deref());
         let mut after = before.clone();
@@ -56,12 +63,16 @@ impl Tx {
             return Ok(after);
         }
 
-        let setting = Setting { value: Value::Controls(after.clone()), update_time: Timestamp::now() };
+        let setting = Setting {
+            value: SettingValue::Controls(after.clone()),
+            update_time: Timestamp::now(),
+        };
         let rewritten = match (text.as_deref(), text.as_deref().and_then(read_setting)) {
             (Some(text), Some(stored)) => document::rewrite(text, &stored, &setting)?,
             _ => encode(&setting)?,
         };
-        self.put_setting_document(Value::CONTROLS_KEY.into(), rewritten).await?;
+        self.put_setting_document(SettingValue::CONTROLS_KEY.into(), rewritten)
+            .await?;
         Ok(after)
     }
 }
@@ -75,7 +86,8 @@ mod tests {
     #[test]
     fn the_fleet_is_frozen_unless_the_row_plainly_says_that_it_is_not() {
         let is_frozen = |controls| {
-            let row = json!({"value": {"controls": controls}, "updateTime": "2026-01-01T00:00:00Z"});
+            let row =
+                json!({"value": {"controls": controls}, "updateTime": "2026-01-01T00:00:00Z"});
             read_controls(Some(&row.to_string())).frozen
         };
         assert!(!read_controls(None).frozen);

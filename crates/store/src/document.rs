@@ -49,8 +49,14 @@ impl<T> Reading<T> {
 }
 
 pub(crate) fn not_understood(what: impl Display, path: &str) -> Error {
-    let place = if path.is_empty() { String::new() } else { format!(" at {}", skerry_model::text::foreign(path)) };
-    Error::NotUnderstood(format!("{what} cannot be read{place}: it needs a newer release of Skerry, or is damaged"))
+    let place = if path.is_empty() {
+        String::new()
+    } else {
+        format!(" at {}", skerry_model::text::sanitize(path))
+    };
+    Error::NotUnderstood(format!(
+        "{what} cannot be read{place}: it needs a newer release of Skerry, or is damaged"
+    ))
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
@@ -90,8 +96,15 @@ fn read_without_bad_values<T: DeserializeOwned>(document: &str) -> Reading<T> {
     let mut first_path = None;
     for _ in 0..MAX_VALUES_LEFT_OUT {
         let text = tree.to_string();
-        let error = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)) {
-            Ok(value) => return Reading::Part { value, path: first_path.unwrap_or_default() },
+        let error = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
+            &text,
+        )) {
+            Ok(value) => {
+                return Reading::Part {
+                    value,
+                    path: first_path.unwrap_or_default(),
+                };
+            }
             Err(error) => error,
         };
         let segments: Vec<&Segment> = error.path().iter().collect();
@@ -100,12 +113,16 @@ fn read_without_bad_values<T: DeserializeOwned>(document: &str) -> Reading<T> {
         }
         first_path.get_or_insert_with(|| error.path().to_string());
     }
-    Reading::Nothing { path: first_path.unwrap_or_default() }
+    Reading::Nothing {
+        path: first_path.unwrap_or_default(),
+    }
 }
 
 /// Removes the value at a path or, if the path leads nowhere, the last value on the way. Says whether it removed one.
 fn remove(tree: &mut Value, path: &[&Segment]) -> bool {
-    let Some((first, rest)) = path.split_first() else { return false };
+    let Some((first, rest)) = path.split_first() else {
+        return false;
+    };
     match (first, tree) {
         (Segment::Seq { index }, Value::Array(items)) if *index < items.len() => {
             if !remove(&mut items[*index], rest) {
@@ -114,7 +131,9 @@ fn remove(tree: &mut Value, path: &[&Segment]) -> bool {
             true
         }
         (Segment::Map { key } | Segment::Enum { variant: key }, Value::Object(fields)) => {
-            let Some(child) = fields.get_mut(key) else { return false };
+            let Some(child) = fields.get_mut(key) else {
+                return false;
+            };
             if !remove(child, rest) {
                 fields.remove(key);
             }
@@ -171,8 +190,12 @@ mod tests {
 
     #[test]
     fn an_unknown_field_is_named_whether_or_not_its_type_refuses_it_as_input() {
-        let (policy, path) = part::<PolicySpec>(json!({"drift": "Report", "failover": {"reserve": "region"}}));
-        assert_eq!((policy.drift, path.as_str()), (Some(OnDrift::Report), "failover.reserve"));
+        let (policy, path) =
+            part::<PolicySpec>(json!({"drift": "Report", "failover": {"reserve": "region"}}));
+        assert_eq!(
+            (policy.drift, path.as_str()),
+            (Some(OnDrift::Report), "failover.reserve")
+        );
 
         let (controls, path) = part::<Controls>(json!({"frozen": true, "window": {}}));
         assert_eq!((controls.frozen, path.as_str()), (true, "window"));
@@ -186,19 +209,30 @@ mod tests {
 
         let mut newer = object;
         newer["sealed"] = json!(true);
-        assert_eq!(part::<Revision>(json!({"number": 1, "objects": [newer]})).1, "objects[0]");
+        assert_eq!(
+            part::<Revision>(json!({"number": 1, "objects": [newer]})).1,
+            "objects[0]"
+        );
     }
 
     #[test]
     fn an_unknown_variant_is_left_out_and_the_rest_is_kept() {
-        let (spec, path) = part::<ClusterSpec>(json!({"region": "eu", "taints": [{"key": "k", "effect": "Later"}]}));
-        assert_eq!((spec.region.as_str(), path.as_str()), ("eu", "taints[0].effect"));
+        let (spec, path) = part::<ClusterSpec>(
+            json!({"region": "eu", "taints": [{"key": "k", "effect": "Later"}]}),
+        );
+        assert_eq!(
+            (spec.region.as_str(), path.as_str()),
+            ("eu", "taints[0].effect")
+        );
     }
 
     #[test]
     fn a_document_of_another_shape_is_not_read_at_all() {
         for document in ["7", "{}", r#"{"number": "one", "objects": []}"#] {
-            assert!(matches!(read::<Revision>(document), Reading::Nothing { .. }), "{document}");
+            assert!(
+                matches!(read::<Revision>(document), Reading::Nothing { .. }),
+                "{document}"
+            );
         }
     }
 
@@ -207,8 +241,12 @@ mod tests {
         let stored = json!({"health": {"ready": true, "errors": 1, "latency": 3}, "taints": [{"new": 1}], "new": 2});
         let before = json!({"health": {"ready": true, "errors": 1}, "taints": [{}]});
         let after = json!({"health": {"ready": false, "message": "down"}, "taints": [{}]});
-        let rewritten: Value = serde_json::from_str(&rewrite(&stored.to_string(), &before, &after).unwrap()).unwrap();
+        let rewritten: Value =
+            serde_json::from_str(&rewrite(&stored.to_string(), &before, &after).unwrap()).unwrap();
         let health = json!({"ready": false, "message": "down", "latency": 3});
-        assert_eq!(rewritten, json!({"health": health, "taints": [{"new": 1}], "new": 2}));
+        assert_eq!(
+            rewritten,
+            json!({"health": health, "taints": [{"new": 1}], "new": 2})
+        );
     }
 }

@@ -10,7 +10,13 @@ impl Store {
     /// news of a cluster is out of date changes nothing, and gets no clock for it.
     pub async fn advance_failover_clocks(&self, outages: &[Outage]) -> Result<Vec<FailoverClock>> {
         // A clock that is held has -1 for its applications, so that they are counted when the hold ends.
-        let applications = outages.iter().map(|outage| if outage.is_held { -1 } else { outage.applications as i64 });
+        let applications = outages.iter().map(|outage| {
+            if outage.is_held {
+                -1
+            } else {
+                outage.applications as i64
+            }
+        });
         let rows = sqlx::query!(
             r#"INSERT INTO failover_clocks AS old (cluster, outage, applications, counted, checked)
                SELECT cluster, outage, applications, interval '0', now()
@@ -25,13 +31,19 @@ impl Store {
                WHERE excluded.outage >= old.outage OR old.checked < now() - make_interval(secs => $4)
                RETURNING cluster, outage, applications, (extract(epoch FROM counted) * 1000)::bigint AS "counted_ms!""#,
             &texts(outages.iter().map(|outage| &outage.cluster)),
-            &Vec::from_iter(outages.iter().map(|outage| outage.lost_time.as_microsecond())),
+            &Vec::from_iter(
+                outages
+                    .iter()
+                    .map(|outage| outage.lost_time.as_microsecond())
+            ),
             &Vec::from_iter(applications),
             FailoverClock::LONGEST_STEP.as_secs_f64(),
         );
         let mut clocks = Vec::new();
         for row in rows.fetch_all(&self.pool).await? {
-            let Ok(applications) = usize::try_from(row.applications) else { continue };
+            let Ok(applications) = usize::try_from(row.applications) else {
+                continue;
+            };
             clocks.push(FailoverClock {
                 cluster: row.cluster.parse().map_err(unreadable)?,
                 lost_time: Timestamp::from_microsecond(row.outage).map_err(unreadable)?,

@@ -29,7 +29,11 @@ pub struct Region {
 }
 
 impl Store {
-    pub async fn clusters(&self, page: &PageRequest, filter: &ClusterFilter) -> Result<Page<(Cluster, Option<Room>)>> {
+    pub async fn clusters(
+        &self,
+        page: &PageRequest,
+        filter: &ClusterFilter,
+    ) -> Result<Page<(Cluster, Option<Room>)>> {
         let rows = sqlx::query!(
             r#"SELECT name, c.document::text AS "document!", rooms.document::text AS room
                FROM clusters c LEFT JOIN rooms ON cluster = name
@@ -61,9 +65,13 @@ impl Store {
 
     /// How many clusters there are, and how many are ready.
     pub async fn count_clusters(&self) -> Result<(i64, i64)> {
-        let row =
-            sqlx::query!(r#"SELECT count(*) AS "total!", count(*) FILTER (WHERE ready) AS "ready!" FROM clusters"#);
-        Ok(row.fetch_one(&self.pool).await.map(|row| (row.total, row.ready))?)
+        let row = sqlx::query!(
+            r#"SELECT count(*) AS "total!", count(*) FILTER (WHERE ready) AS "ready!" FROM clusters"#
+        );
+        Ok(row
+            .fetch_one(&self.pool)
+            .await
+            .map(|row| (row.total, row.ready))?)
     }
 
     pub async fn room(&self, cluster: &ClusterName) -> Result<Option<Room>> {
@@ -71,7 +79,11 @@ impl Store {
             r#"SELECT document::text AS "document!" FROM rooms WHERE cluster = $1"#,
             cluster.as_str()
         );
-        Ok(row.fetch_optional(&self.pool).await?.as_deref().and_then(document::understood))
+        Ok(row
+            .fetch_optional(&self.pool)
+            .await?
+            .as_deref()
+            .and_then(document::understood))
     }
 
     pub async fn regions(&self, page: &PageRequest) -> Result<Page<Region>> {
@@ -90,11 +102,20 @@ impl Store {
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.key),
             |row| {
-                let ((provider, region), mut room) = (row.key.split_once(' ').unwrap_or_default(), Room::default());
+                let ((provider, region), mut room) =
+                    (row.key.split_once(' ').unwrap_or_default(), Room::default());
                 let rooms: Vec<Room> = document::understood(&row.rooms)?;
                 rooms.iter().for_each(|each| room += *each);
-                let (clusters, ready, counted) = (row.clusters as u32, row.ready as u32, rooms.len() as u32);
-                Some(Region { provider: provider.into(), region: region.into(), clusters, ready, room, counted })
+                let (clusters, ready, counted) =
+                    (row.clusters as u32, row.ready as u32, rooms.len() as u32);
+                Some(Region {
+                    provider: provider.into(),
+                    region: region.into(),
+                    clusters,
+                    ready,
+                    room,
+                    counted,
+                })
             },
         ))
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use skerry_model::{AppId, Digest, RevisionNumber, application::Revision, controls::Retention, decision::Decision};
+use skerry_model::{
+    AppId, Digest, RevisionNumber, application::Revision, controls::Retention, decision::Decision,
+};
 
 use crate::{
     Result, Store, Tx, decode, document,
@@ -32,13 +34,21 @@ impl Store {
             |row| (&row.key, &row.document),
             |row| {
                 let create_time = Timestamp::from_microsecond(row.micros).ok()?;
-                Some(DatedRevision { revision: document::understood(&row.document)?, create_time })
+                Some(DatedRevision {
+                    revision: document::understood(&row.document)?,
+                    create_time,
+                })
             },
         ))
     }
 
     /// One application's, newest first.
-    pub async fn decisions(&self, id: &AppId, since: Option<Timestamp>, page: &PageRequest) -> Result<Page<Decision>> {
+    pub async fn decisions(
+        &self,
+        id: &AppId,
+        since: Option<Timestamp>,
+        page: &PageRequest,
+    ) -> Result<Page<Decision>> {
         let rows = sqlx::query_as!(
             Row,
             r#"SELECT number::text AS "key!", document::text AS "document!" FROM decisions
@@ -52,9 +62,18 @@ impl Store {
     }
 
     /// Every application's, newest first. A key is the microsecond, the application and the number.
-    pub async fn all_decisions(&self, since: Option<Timestamp>, page: &PageRequest) -> Result<Page<(AppId, Decision)>> {
-        let [micros, application, number] = Vec::from_iter(page.after.split(' ')).try_into().unwrap_or_default();
-        let before = micros.parse::<u64>().ok().and_then(|it| Timestamp::from_microsecond(it.try_into().ok()?).ok());
+    pub async fn all_decisions(
+        &self,
+        since: Option<Timestamp>,
+        page: &PageRequest,
+    ) -> Result<Page<(AppId, Decision)>> {
+        let [micros, application, number] = Vec::from_iter(page.after.split(' '))
+            .try_into()
+            .unwrap_or_default();
+        let before = micros
+            .parse::<u64>()
+            .ok()
+            .and_then(|it| Timestamp::from_microsecond(it.try_into().ok()?).ok());
         let rows = sqlx::query!(
             r#"SELECT concat_ws(' ', (extract(epoch FROM created) * 1000000)::bigint, application, number) AS "key!",
                       application, document::text AS "document!" FROM decisions
@@ -71,12 +90,21 @@ impl Store {
         Ok(page.cut(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.document),
-            |row| Some((row.application.parse().ok()?, document::understood(&row.document)?)),
+            |row| {
+                Some((
+                    row.application.parse().ok()?,
+                    document::understood(&row.document)?,
+                ))
+            },
         ))
     }
 
     /// Each application's last decision up to a time. It may be that of its deletion.
-    pub async fn decisions_as_of(&self, time: Timestamp, page: &PageRequest) -> Result<Page<(AppId, Decision)>> {
+    pub async fn decisions_as_of(
+        &self,
+        time: Timestamp,
+        page: &PageRequest,
+    ) -> Result<Page<(AppId, Decision)>> {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
@@ -90,7 +118,11 @@ impl Store {
             &page.namespaces(),
         );
         let read = |row: &Row| Some((row.key.parse().ok()?, document::understood(&row.document)?));
-        Ok(page.cut(rows.fetch_all(&self.pool).await?, |row| (&row.key, &row.document), read))
+        Ok(page.cut(
+            rows.fetch_all(&self.pool).await?,
+            |row| (&row.key, &row.document),
+            read,
+        ))
     }
 
     /// The applications that have a decision to forget.
@@ -102,7 +134,11 @@ impl Store {
             retention.period.0.as_secs_f64(),
             i64::from(retention.decisions),
         );
-        rows.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(unreadable)).collect()
+        rows.fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(|id| id.parse().map_err(unreadable))
+            .collect()
     }
 }
 
@@ -114,14 +150,20 @@ impl Tx {
                WHERE application = $1 ORDER BY number DESC LIMIT 1"#,
             id.to_string(),
         );
-        Ok(RevisionNumber(number.fetch_optional(&mut *self.inner).await?.unwrap_or(0)))
+        Ok(RevisionNumber(
+            number.fetch_optional(&mut *self.inner).await?.unwrap_or(0),
+        ))
     }
 
     /// Forgets the decisions that `retention` does not keep, and returns the revisions that the others name.
     ///
     /// The last one before the period stays, since it was in force when that began. For a deleted application, all go
     /// once the deletion is that old.
-    pub async fn forget_decisions(&mut self, id: &AppId, retention: Retention) -> Result<BTreeSet<RevisionNumber>> {
+    pub async fn forget_decisions(
+        &mut self,
+        id: &AppId,
+        retention: Retention,
+    ) -> Result<BTreeSet<RevisionNumber>> {
         let rows = sqlx::query_scalar!(
             r#"WITH bounds AS (
                    SELECT max(number) AS newest, max(number) FILTER (WHERE created < now() - make_interval(secs => $2)) AS old,
@@ -138,7 +180,12 @@ impl Tx {
             retention.period.0.as_secs_f64(),
             i64::from(retention.decisions),
         );
-        Ok(rows.fetch_all(&mut *self.inner).await?.into_iter().map(RevisionNumber).collect())
+        Ok(rows
+            .fetch_all(&mut *self.inner)
+            .await?
+            .into_iter()
+            .map(RevisionNumber)
+            .collect())
     }
 
     /// Forgets the revisions before `latest` that are not `kept`, and returns all that are left.
@@ -156,13 +203,20 @@ impl Tx {
             &Vec::from_iter(kept.iter().map(|number| number.0)),
             latest.0,
         );
-        rows.fetch_all(&mut *self.inner).await?.iter().map(|document| decode(document)).collect()
+        rows.fetch_all(&mut *self.inner)
+            .await?
+            .iter()
+            .map(|document| decode(document))
+            .collect()
     }
 
     pub async fn forget_manifests(&mut self, id: &AppId, kept: &BTreeSet<&Digest>) -> Result<()> {
         let kept = texts(kept.iter().map(|digest| &digest.0));
-        let query =
-            sqlx::query!("DELETE FROM manifests WHERE application = $1 AND digest <> ALL($2)", id.to_string(), &kept);
+        let query = sqlx::query!(
+            "DELETE FROM manifests WHERE application = $1 AND digest <> ALL($2)",
+            id.to_string(),
+            &kept
+        );
         query.execute(&mut *self.inner).await?;
         Ok(())
     }

@@ -14,14 +14,14 @@ pub struct Replica {
     /// Where its internal listener is reached.
     pub address: String,
     pub token_hash: Vec<u8>,
-    pub duty: Duty,
+    pub duty: ReplicaMode,
     pub version: String,
     /// Fingerprints of the operator's keys that it has.
     pub keys: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Duty {
+pub enum ReplicaMode {
     #[default]
     Working,
     /// It takes no leases, and answers reads.
@@ -30,15 +30,18 @@ pub enum Duty {
     Leaving,
 }
 
-impl Duty {
+impl ReplicaMode {
     fn word(self) -> &'static str {
         ["working", "reading", "leaving"][self as usize]
     }
 }
 
-impl From<String> for Duty {
+impl From<String> for ReplicaMode {
     fn from(word: String) -> Self {
-        [Self::Working, Self::Reading].into_iter().find(|duty| duty.word() == word).unwrap_or(Self::Leaving)
+        [Self::Working, Self::Reading]
+            .into_iter()
+            .find(|duty| duty.word() == word)
+            .unwrap_or(Self::Leaving)
     }
 }
 
@@ -60,7 +63,10 @@ impl Leases {
 
     /// The shards that have stayed with this replica since `earlier`.
     pub fn kept_since(&self, earlier: &Self) -> Shards {
-        self.shards().iter().filter(|shard| self.epoch(*shard) == earlier.epoch(*shard)).collect()
+        self.shards()
+            .iter()
+            .filter(|shard| self.epoch(*shard) == earlier.epoch(*shard))
+            .collect()
     }
 }
 
@@ -90,7 +96,10 @@ impl Store {
             me.service
         );
         let alive = alive.fetch_all(&mut *tx).await?;
-        let quota = alive.iter().position(|id| *id == me.id).map_or(0, |position| quota(alive.len(), position));
+        let quota = alive
+            .iter()
+            .position(|id| *id == me.id)
+            .map_or(0, |position| quota(alive.len(), position));
 
         // An epoch is never below the time, so it keeps rising across a restore. The shards to give up are locked in
         // the order in which `fence` locks them.
@@ -112,14 +121,24 @@ impl Store {
             me.id,
             quota as i64,
         );
-        let epochs = held.fetch_all(&mut *tx).await?.into_iter().map(|row| (Shard(row.shard), row.epoch)).collect();
+        let epochs = held
+            .fetch_all(&mut *tx)
+            .await?
+            .into_iter()
+            .map(|row| (Shard(row.shard), row.epoch))
+            .collect();
         tx.commit().await?;
-        Ok(Leases { service: me.service.clone(), epochs })
+        Ok(Leases {
+            service: me.service.clone(),
+            epochs,
+        })
     }
 
     /// Frees a replica's shards at once.
     pub async fn resign(&self, me: &Replica) -> Result<()> {
-        sqlx::query!("DELETE FROM replicas WHERE id = $1", me.id).execute(&self.pool).await?;
+        sqlx::query!("DELETE FROM replicas WHERE id = $1", me.id)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -137,7 +156,12 @@ impl Store {
             "SELECT shard, address FROM leases l JOIN replicas ON id = holder WHERE l.service = $1 AND expires > now()",
             service
         );
-        Ok(rows.fetch_all(&self.pool).await?.into_iter().map(|row| (Shard(row.shard), row.address)).collect())
+        Ok(rows
+            .fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .map(|row| (Shard(row.shard), row.address))
+            .collect())
     }
 }
 
@@ -149,7 +173,10 @@ fn quota(replicas: usize, position: usize) -> usize {
 impl Tx {
     /// Fails unless these shards are still held, and keeps them from changing hands until the transaction ends.
     pub async fn fence(&mut self, leases: &Leases, shards: Shards) -> Result<()> {
-        let (numbers, epochs): (Vec<i16>, Vec<i64>) = shards.iter().map(|shard| (shard.0, leases.epoch(shard))).unzip();
+        let (numbers, epochs): (Vec<i16>, Vec<i64>) = shards
+            .iter()
+            .map(|shard| (shard.0, leases.epoch(shard)))
+            .unzip();
         let held = sqlx::query_scalar!(
             "SELECT shard FROM leases JOIN unnest($2::smallint[], $3::bigint[]) AS claimed (shard, epoch) USING (shard, epoch)
              WHERE service = $1 AND holder IS NOT NULL ORDER BY shard FOR SHARE OF leases",
@@ -157,6 +184,10 @@ impl Tx {
             &numbers,
             &epochs,
         );
-        if held.fetch_all(&mut *self.inner).await? == numbers { Ok(()) } else { Err(Error::Fenced) }
+        if held.fetch_all(&mut *self.inner).await? == numbers {
+            Ok(())
+        } else {
+            Err(Error::Fenced)
+        }
     }
 }

@@ -40,7 +40,7 @@ use pool::PgConnection;
 pub use settings::StoredKindRules;
 use sqlx::migrate::MigrateError;
 pub use statuses::StatusFilter;
-pub use vault::Vault;
+pub use vault::Keyring;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -82,7 +82,9 @@ impl Error {
     fn cause(&self) -> Option<&sqlx::Error> {
         match self {
             Self::Database(error)
-            | Self::Migration(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => Some(error),
+            | Self::Migration(
+                MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _),
+            ) => Some(error),
             _ => None,
         }
     }

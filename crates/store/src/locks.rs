@@ -27,8 +27,10 @@ impl Tx {
 
     /// `DELETE` alone would lock the rows in whatever order it finds them.
     pub(crate) async fn lock_for_deletion(&mut self, applications: &[String]) -> Result<()> {
-        let rows =
-            sqlx::query!("SELECT 1 AS done FROM applications WHERE id = ANY($1) ORDER BY id FOR UPDATE", applications);
+        let rows = sqlx::query!(
+            "SELECT 1 AS done FROM applications WHERE id = ANY($1) ORDER BY id FOR UPDATE",
+            applications
+        );
         rows.fetch_all(&mut *self.inner).await?;
         Ok(())
     }

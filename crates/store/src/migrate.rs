@@ -18,8 +18,13 @@ const CHECK_EVERY: Duration = Duration::from_secs(5);
 /// A migration may take any time, so it has no deadline. It is given up once the server is no longer working on it.
 pub(crate) async fn run(options: &PgConnectOptions, pool: &Pool) -> Result<()> {
     let session = format!("skerry-migration-{:x}", rand::random::<u64>());
-    let connecting = timeout(CONNECT_TIMEOUT, connect(options.clone().application_name(&session)));
-    let mut connection = connecting.await.map_err(|_| timed_out("no connection within 10 s"))??;
+    let connecting = timeout(
+        CONNECT_TIMEOUT,
+        connect(options.clone().application_name(&session)),
+    );
+    let mut connection = connecting
+        .await
+        .map_err(|_| timed_out("no connection within 10 s"))??;
     // A newer release may have migrated further. Its migrations only add, so this one can still run.
     let mut migrator = sqlx::migrate!("../../migrations");
     migrator.set_ignore_missing(true);

@@ -50,28 +50,47 @@ impl PageRequest {
         parts: fn(&R) -> (&str, &str),
         read: impl Fn(&R) -> Option<T>,
     ) -> Page<T> {
-        let count = fitting(rows.iter().take(self.size.into()).map(|row| parts(row).1.len()));
-        let next = rows[..count].last().filter(|_| count < rows.len()).map(|row| parts(row).0.to_owned());
+        let count = fitting(
+            rows.iter()
+                .take(self.size.into())
+                .map(|row| parts(row).1.len()),
+        );
+        let next = rows[..count]
+            .last()
+            .filter(|_| count < rows.len())
+            .map(|row| parts(row).0.to_owned());
         let mut items = Vec::with_capacity(count);
         for row in &rows[..count] {
             match read(row) {
                 Some(item) => items.push(item),
-                None => tracing::warn!(key = parts(row).0, "a row cannot be read, and is left out of a listing"),
+                None => tracing::warn!(
+                    key = parts(row).0,
+                    "a row cannot be read, and is left out of a listing"
+                ),
             }
         }
         Page { items, next }
     }
 
     pub(crate) fn of<T: serde::de::DeserializeOwned>(&self, rows: Vec<Row>) -> Result<Page<T>> {
-        Ok(self.cut(rows, |row| (&row.key, &row.document), |row| document::understood(&row.document)))
+        Ok(self.cut(
+            rows,
+            |row| (&row.key, &row.document),
+            |row| document::understood(&row.document),
+        ))
     }
 }
 
 /// The least and the greatest key that a scope could hold. No name has a character as high as `~`.
 pub(crate) fn span(scope: &Scope) -> (String, String) {
-    let Scope::Only(namespaces) = scope else { return (String::new(), "~".into()) };
+    let Scope::Only(namespaces) = scope else {
+        return (String::new(), "~".into());
+    };
     let prefixes = || namespaces.iter().map(|namespace| format!("{namespace}/"));
-    (prefixes().min().unwrap_or_default(), prefixes().max().unwrap_or_default() + "~")
+    (
+        prefixes().min().unwrap_or_default(),
+        prefixes().max().unwrap_or_default() + "~",
+    )
 }
 
 /// For `in_scope` in a query.

@@ -1,20 +1,20 @@
 //! The planner's tables of placements and of the decisions behind them.
 
 use skerry_model::{
-    AppId, ClusterName, DecisionNumber, application::Application, assignment::Placement, decision::Decision,
-    explanation::Explanation,
+    AppId, ClusterName, DecisionNumber, application::Application, assignment::Placement,
+    decision::Decision, explanation::Explanation,
 };
 
 use crate::{
     PgConnection, Result, Store, Tx,
     document::{self, Reading},
     encode,
-    feed::{Fed, Loaded},
+    feed::{Loaded, Watchable},
     page::{Page, PageRequest, Row},
     texts,
 };
 
-impl Fed for Placement {
+impl Watchable for Placement {
     type Key = AppId;
     const FEED: &'static str = "placements";
     const NOUN: &'static str = "the placement of";
@@ -30,7 +30,7 @@ impl Fed for Placement {
             // An assignment that lacks a part of itself is still watched and reported on, but must not be carried out.
             if let Reading::Part { value, .. } = &mut loaded.value {
                 for assignment in value.assignments.clusters.values_mut() {
-                    assignment.conduct.paused = true;
+                    assignment.sync_options.paused = true;
                 }
             }
         }
@@ -40,12 +40,26 @@ impl Fed for Placement {
 
 impl Store {
     /// The applications that target, or are still leaving, any of these clusters.
-    pub async fn placed_in(&self, clusters: &std::collections::BTreeSet<ClusterName>) -> Result<Vec<AppId>> {
-        let ids = sqlx::query_scalar!("SELECT application FROM placements WHERE clusters && $1", &texts(clusters));
-        ids.fetch_all(&self.pool).await?.iter().map(|id| id.parse().map_err(crate::unreadable)).collect()
+    pub async fn placed_in(
+        &self,
+        clusters: &std::collections::BTreeSet<ClusterName>,
+    ) -> Result<Vec<AppId>> {
+        let ids = sqlx::query_scalar!(
+            "SELECT application FROM placements WHERE clusters && $1",
+            &texts(clusters)
+        );
+        ids.fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(|id| id.parse().map_err(crate::unreadable))
+            .collect()
     }
 
-    pub async fn placements(&self, page: &PageRequest, cluster: Option<&ClusterName>) -> Result<Page<Placement>> {
+    pub async fn placements(
+        &self,
+        page: &PageRequest,
+        cluster: Option<&ClusterName>,
+    ) -> Result<Page<Placement>> {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
@@ -73,23 +87,36 @@ impl Store {
             id.to_string(),
             number.map(|number| number.0),
         );
-        let Some(row) = row.fetch_optional(&self.pool).await? else { return Ok(None) };
+        let Some(row) = row.fetch_optional(&self.pool).await? else {
+            return Ok(None);
+        };
         let decision = document::understood(&row.document);
-        let decision = decision.ok_or_else(|| document::not_understood(format_args!("a decision of {id}"), ""))?;
-        Ok(Some((decision, document::understood(&row.explanation).unwrap_or_default())))
+        let decision = decision
+            .ok_or_else(|| document::not_understood(format_args!("a decision of {id}"), ""))?;
+        Ok(Some((
+            decision,
+            document::understood(&row.explanation).unwrap_or_default(),
+        )))
     }
 }
 
 impl Tx {
     pub async fn placement(&mut self, id: &AppId) -> Result<Option<Placement>> {
-        Placement::load(&mut self.inner, &[id.to_string()]).await?.pop().map(Loaded::whole).transpose()
+        Placement::load(&mut self.inner, &[id.to_string()])
+            .await?
+            .pop()
+            .map(Loaded::whole)
+            .transpose()
     }
 
     pub async fn put_placements(&mut self, placements: &[&Placement]) -> Result<()> {
         let ids = texts(placements.iter().map(|placement| &placement.application));
         // An array of arrays must be rectangular, so each list travels joined by a character that no name holds.
-        let clusters =
-            Vec::from_iter(placements.iter().map(|placement| texts(placement.assignments.clusters.keys()).join(",")));
+        let clusters = Vec::from_iter(
+            placements
+                .iter()
+                .map(|placement| texts(placement.assignments.clusters.keys()).join(",")),
+        );
         sqlx::query!(
             "INSERT INTO placements (application, clusters, document, generation)
              SELECT id, string_to_array(clusters, ','), document::json, generation
@@ -127,7 +154,9 @@ impl Tx {
     pub async fn forget_applications(&mut self, ids: &[&AppId]) -> Result<()> {
         let ids = texts(ids);
         self.lock_for_deletion(&ids).await?;
-        sqlx::query!("DELETE FROM applications WHERE id = ANY($1)", &ids).execute(&mut *self.inner).await?;
+        sqlx::query!("DELETE FROM applications WHERE id = ANY($1)", &ids)
+            .execute(&mut *self.inner)
+            .await?;
         self.changed(Application::FEED, ids.clone(), true);
         self.changed(Placement::FEED, ids, true);
         Ok(())

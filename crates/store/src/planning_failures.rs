@@ -4,12 +4,12 @@ use skerry_model::{AppId, planning_failure::PlanningFailure};
 
 use crate::{
     PgConnection, Result, Store, Tx, document, encode,
-    feed::{Fed, Loaded},
+    feed::{Loaded, Watchable},
     page::Row,
     texts,
 };
 
-impl Fed for PlanningFailure {
+impl Watchable for PlanningFailure {
     type Key = AppId;
     const FEED: &'static str = "planningFailures";
     const NOUN: &'static str = "the planning failure of";
@@ -40,7 +40,10 @@ impl Store {
         );
         let rows = rows.fetch_all(&self.pool).await?;
         Ok(PlanningFailures {
-            first: rows.iter().filter_map(|row| document::understood(&row.document)).collect(),
+            first: rows
+                .iter()
+                .filter_map(|row| document::understood(&row.document))
+                .collect(),
             total: rows.first().map_or(0, |row| row.total.unsigned_abs()),
         })
     }
@@ -66,9 +69,12 @@ impl Tx {
 
     pub async fn delete_planning_failures(&mut self, ids: &[&AppId]) -> Result<()> {
         let ids = texts(ids);
-        sqlx::query!("DELETE FROM planning_failures WHERE application = ANY($1)", &ids)
-            .execute(&mut *self.inner)
-            .await?;
+        sqlx::query!(
+            "DELETE FROM planning_failures WHERE application = ANY($1)",
+            &ids
+        )
+        .execute(&mut *self.inner)
+        .await?;
         self.changed(PlanningFailure::FEED, ids, true);
         Ok(())
     }

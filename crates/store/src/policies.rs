@@ -8,10 +8,16 @@ use crate::{
 };
 
 async fn policy(connection: &mut PgConnection, id: &PolicyId) -> Result<Option<Policy>> {
-    let row =
-        sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM policies WHERE id = $1"#, id.to_string());
-    let Some(text) = row.fetch_optional(connection).await? else { return Ok(None) };
-    document::read(&text).whole(format_args!("policy {id}")).map(Some)
+    let row = sqlx::query_scalar!(
+        r#"SELECT document::text AS "document!" FROM policies WHERE id = $1"#,
+        id.to_string()
+    );
+    let Some(text) = row.fetch_optional(connection).await? else {
+        return Ok(None);
+    };
+    document::read(&text)
+        .whole(format_args!("policy {id}"))
+        .map(Some)
 }
 
 impl Store {
@@ -58,7 +64,9 @@ impl Tx {
     }
 
     pub async fn delete_policy(&mut self, id: &PolicyId) -> Result<()> {
-        sqlx::query!("DELETE FROM policies WHERE id = $1", id.to_string()).execute(&mut *self.inner).await?;
+        sqlx::query!("DELETE FROM policies WHERE id = $1", id.to_string())
+            .execute(&mut *self.inner)
+            .await?;
         Ok(())
     }
 }

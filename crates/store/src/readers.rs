@@ -7,12 +7,17 @@ use skerry_model::{AppId, PolicyId, RevisionNumber, policy::Policy};
 use crate::{Result, Store, decode, texts, unreadable};
 
 fn parse_ids(ids: Vec<String>) -> Result<Vec<AppId>> {
-    ids.iter().map(|id| id.parse().map_err(unreadable)).collect()
+    ids.iter()
+        .map(|id| id.parse().map_err(unreadable))
+        .collect()
 }
 
 impl Store {
     pub async fn users_of_policies(&self, policies: &[PolicyId]) -> Result<Vec<AppId>> {
-        let ids = sqlx::query_scalar!("SELECT id FROM applications WHERE policy = ANY($1)", &texts(policies));
+        let ids = sqlx::query_scalar!(
+            "SELECT id FROM applications WHERE policy = ANY($1)",
+            &texts(policies)
+        );
         parse_ids(ids.fetch_all(&self.pool).await?)
     }
 
@@ -28,7 +33,10 @@ impl Store {
 
     /// The policies in which one of these label keys is a whole string or ends a variable, which includes all that read
     /// one. A policy that cannot be decoded comes as `None`.
-    pub async fn policies_mentioning(&self, keys: &BTreeSet<String>) -> Result<Vec<(PolicyId, Option<Policy>)>> {
+    pub async fn policies_mentioning(
+        &self,
+        keys: &BTreeSet<String>,
+    ) -> Result<Vec<(PolicyId, Option<Policy>)>> {
         let rows = sqlx::query!(
             r#"SELECT id, document::text AS "document!" FROM policies
                WHERE EXISTS (SELECT FROM unnest($1::text[]) AS key
@@ -38,7 +46,10 @@ impl Store {
         );
         let mut policies = Vec::new();
         for row in rows.fetch_all(&self.pool).await? {
-            policies.push((row.id.parse().map_err(unreadable)?, decode(&row.document).ok()));
+            policies.push((
+                row.id.parse().map_err(unreadable)?,
+                decode(&row.document).ok(),
+            ));
         }
         Ok(policies)
     }
@@ -54,12 +65,17 @@ impl Store {
 
     /// The applications with a revision that was stored without the cluster labels that it reads.
     pub async fn unindexed_applications(&self) -> Result<Vec<AppId>> {
-        let ids = sqlx::query_scalar!("SELECT DISTINCT application FROM revisions WHERE cluster_labels IS NULL");
+        let ids = sqlx::query_scalar!(
+            "SELECT DISTINCT application FROM revisions WHERE cluster_labels IS NULL"
+        );
         parse_ids(ids.fetch_all(&self.pool).await?)
     }
 
     /// Fills in what each of these latest revisions reads. Earlier ones decide no placement, so they get the same.
-    pub async fn index_labels(&self, revisions: &[(AppId, RevisionNumber, BTreeSet<String>)]) -> Result<()> {
+    pub async fn index_labels(
+        &self,
+        revisions: &[(AppId, RevisionNumber, BTreeSet<String>)],
+    ) -> Result<()> {
         sqlx::query!(
             "UPDATE revisions SET cluster_labels = string_to_array(new.keys, ',')
              FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, latest, keys)

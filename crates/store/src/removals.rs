@@ -26,7 +26,11 @@ impl Store {
             &texts(objects.values().map(|(id, _)| id)),
             &Vec::from_iter(objects.values().map(|(_, serial)| serial.0)),
         );
-        rows.fetch_all(&self.pool).await?.iter().map(|key| key.parse().map_err(unreadable)).collect()
+        rows.fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(|key| key.parse().map_err(unreadable))
+            .collect()
     }
 
     /// Each cluster, group and kind.
@@ -36,7 +40,14 @@ impl Store {
                FROM removals"#
         );
         let rows = rows.fetch_all(&self.pool).await?.into_iter();
-        rows.map(|row| Ok((row.cluster.parse().map_err(unreadable)?, row.group, row.kind))).collect()
+        rows.map(|row| {
+            Ok((
+                row.cluster.parse().map_err(unreadable)?,
+                row.group,
+                row.kind,
+            ))
+        })
+        .collect()
     }
 
     /// A stale write can land only over a connection that was open before the pause, and none idles for an hour.

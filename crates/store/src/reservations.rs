@@ -38,9 +38,14 @@ impl Store {
         );
         let mut ledgers = BTreeMap::<ClusterName, Ledger>::new();
         // An application reserves much the same in each of its clusters, and copies share their pods.
-        let (mut rows, mut read) = (rows.fetch(&self.pool), HashMap::<String, Reservation>::new());
+        let (mut rows, mut read) = (
+            rows.fetch(&self.pool),
+            HashMap::<String, Reservation>::new(),
+        );
         while let Some(row) = rows.try_next().await? {
-            let ledger = ledgers.entry(row.cluster.parse().map_err(unreadable)?).or_default();
+            let ledger = ledgers
+                .entry(row.cluster.parse().map_err(unreadable)?)
+                .or_default();
             ledger.version = row.version;
             if let Some(application) = row.application {
                 let reservation = match row.document {
@@ -51,7 +56,9 @@ impl Store {
                     }
                     document => document.map(|document| read[&document].clone()),
                 };
-                ledger.reservations.insert(application.parse().map_err(unreadable)?, reservation);
+                ledger
+                    .reservations
+                    .insert(application.parse().map_err(unreadable)?, reservation);
             }
         }
         Ok(ledgers)
@@ -61,7 +68,11 @@ impl Store {
 impl Tx {
     /// Raises the version of each cluster in `claims` by one, and returns those that had moved on from `planned`. If
     /// there are any, the transaction must be dropped.
-    pub async fn claim(&mut self, claims: &Claims, planned: &Versions) -> Result<BTreeSet<ClusterName>> {
+    pub async fn claim(
+        &mut self,
+        claims: &Claims,
+        planned: &Versions,
+    ) -> Result<BTreeSet<ClusterName>> {
         let clusters = texts(claims.keys().map(|(cluster, _)| cluster));
         let raised = sqlx::query!(
             "INSERT INTO ledgers (cluster, version) SELECT DISTINCT cluster, 1 FROM unnest($1::text[]) cluster ORDER BY cluster
@@ -71,15 +82,20 @@ impl Tx {
         let mut conflicts = BTreeSet::new();
         for row in raised.fetch_all(&mut *self.inner).await? {
             let cluster: ClusterName = row.cluster.parse().map_err(unreadable)?;
-            if planned.get(&cluster).is_some_and(|version| version + 1 != row.version) {
+            if planned
+                .get(&cluster)
+                .is_some_and(|version| version + 1 != row.version)
+            {
                 conflicts.insert(cluster);
             }
         }
         if !conflicts.is_empty() {
             return Ok(conflicts);
         }
-        let documents =
-            claims.values().map(|claim| claim.as_ref().map(encode).transpose()).collect::<Result<Vec<_>>>()?;
+        let documents = claims
+            .values()
+            .map(|claim| claim.as_ref().map(encode).transpose())
+            .collect::<Result<Vec<_>>>()?;
         sqlx::query!(
             "WITH new AS (SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) AS new (cluster, application, document)),
              released AS (

@@ -7,12 +7,12 @@ use skerry_model::{
     AppId, ClusterName, Generation,
     assignment::Placement,
     restore::Difference,
-    timeline::{History, Mark, Phase, Timeline},
+    timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
 };
 
 use crate::{
     PgConnection, Result, Store, Tx, decode, document, encode,
-    feed::{self, Fed},
+    feed::{self, Watchable},
     page::{Page, PageRequest},
     texts, unreadable,
 };
@@ -28,35 +28,46 @@ pub struct MarkCheck {
 
 /// One application's differences.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Findings {
+pub struct StoredDifferences {
     /// The generation that suspended the application. `None` if the database does not know it.
     pub generation: Option<Generation>,
     pub differences: Vec<Difference>,
 }
 
-pub struct ListedFindings {
+pub struct ListedDifferences {
     pub application: AppId,
-    pub findings: Findings,
+    pub stored: StoredDifferences,
     pub is_suspended: bool,
 }
 
-const PHASES: [(Phase, &str); 4] = [
-    (Phase::Unchecked, "unchecked"),
-    (Phase::Continuous, "continuous"),
-    (Phase::Restored, "restored"),
-    (Phase::Compared, "compared"),
+const PHASES: [(TimelinePhase, &str); 4] = [
+    (TimelinePhase::Unchecked, "unchecked"),
+    (TimelinePhase::Continuous, "continuous"),
+    (TimelinePhase::Restored, "restored"),
+    (TimelinePhase::Compared, "compared"),
 ];
 
-fn parse_phase(text: &str) -> Phase {
-    PHASES.into_iter().find(|(_, name)| *name == text).map_or(Phase::Unchecked, |(phase, _)| phase)
+fn parse_phase(text: &str) -> TimelinePhase {
+    PHASES
+        .into_iter()
+        .find(|(_, name)| *name == text)
+        .map_or(TimelinePhase::Unchecked, |(phase, _)| phase)
 }
 
-fn phase_name(phase: Phase) -> &'static str {
-    PHASES.into_iter().find(|(other, _)| *other == phase).map_or("unchecked", |(_, name)| name)
+fn phase_name(phase: TimelinePhase) -> &'static str {
+    PHASES
+        .into_iter()
+        .find(|(other, _)| *other == phase)
+        .map_or("unchecked", |(_, name)| name)
 }
 
-fn parse_all<T: std::str::FromStr<Err: std::fmt::Display>, C: FromIterator<T>>(texts: Vec<String>) -> Result<C> {
-    texts.iter().map(|text| text.parse().map_err(unreadable)).collect()
+fn parse_all<T: std::str::FromStr<Err: std::fmt::Display>, C: FromIterator<T>>(
+    texts: Vec<String>,
+) -> Result<C> {
+    texts
+        .iter()
+        .map(|text| text.parse().map_err(unreadable))
+        .collect()
 }
 
 /// Records the present timeline, if it is new. Every transaction that moves the placements feed calls this first, so
@@ -76,7 +87,7 @@ pub(crate) async fn enter_timeline(connection: &mut PgConnection) -> Result<()> 
 }
 
 /// `None` if the present timeline has not been recorded.
-async fn history(connection: &mut PgConnection) -> Result<Option<History>> {
+async fn history(connection: &mut PgConnection) -> Result<Option<TimelineHistory>> {
     let bounds = feed::bounds(connection, Placement::FEED).await?;
     let rows = sqlx::query!(
         r#"SELECT epoch, start, (extract(epoch FROM began) * 1000)::bigint AS "began!", phase
@@ -91,24 +102,33 @@ async fn history(connection: &mut PgConnection) -> Result<Option<History>> {
             phase: parse_phase(&row.phase),
         };
         if timeline.epoch == bounds.epoch {
-            return Ok(Some(History { earlier, present: timeline, head: bounds.head }));
+            return Ok(Some(TimelineHistory {
+                earlier,
+                present: timeline,
+                head: bounds.head,
+            }));
         }
         earlier.push(timeline);
     }
     Ok(None)
 }
 
-async fn findings(connection: &mut PgConnection, id: &AppId) -> Result<Option<Findings>> {
+async fn findings(connection: &mut PgConnection, id: &AppId) -> Result<Option<StoredDifferences>> {
     let row = sqlx::query!(
         r#"SELECT generation, document::text AS "document!" FROM differences WHERE application = $1"#,
         id.to_string()
     );
-    let Some(row) = row.fetch_optional(connection).await? else { return Ok(None) };
-    Ok(Some(Findings { generation: row.generation.map(Generation), differences: decode(&row.document)? }))
+    let Some(row) = row.fetch_optional(connection).await? else {
+        return Ok(None);
+    };
+    Ok(Some(StoredDifferences {
+        generation: row.generation.map(Generation),
+        differences: decode(&row.document)?,
+    }))
 }
 
 impl Store {
-    pub async fn timelines(&self) -> Result<History> {
+    pub async fn timelines(&self) -> Result<TimelineHistory> {
         let mut connection = self.pool.acquire().await?;
         loop {
             if let Some(history) = history(&mut connection).await? {
@@ -119,7 +139,10 @@ impl Store {
     }
 
     /// Of one cluster, or of all.
-    pub async fn mark_checks(&self, cluster: Option<&ClusterName>) -> Result<BTreeMap<ClusterName, MarkCheck>> {
+    pub async fn mark_checks(
+        &self,
+        cluster: Option<&ClusterName>,
+    ) -> Result<BTreeMap<ClusterName, MarkCheck>> {
         let rows = sqlx::query!(
             "SELECT cluster, epoch, mark FROM mark_checks WHERE cluster BETWEEN $1 AND $2",
             cluster.map_or("", ClusterName::as_str),
@@ -128,7 +151,10 @@ impl Store {
         let mut checks = BTreeMap::new();
         for row in rows.fetch_all(&self.pool).await? {
             let mark = row.mark.and_then(|mark| mark.parse().ok());
-            let check = MarkCheck { epoch: row.epoch.cast_unsigned(), mark };
+            let check = MarkCheck {
+                epoch: row.epoch.cast_unsigned(),
+                mark,
+            };
             checks.insert(row.cluster.parse().map_err(unreadable)?, check);
         }
         Ok(checks)
@@ -136,13 +162,19 @@ impl Store {
 
     /// Has these clusters checked again.
     pub async fn forget_mark_checks(&self, clusters: &[ClusterName]) -> Result<()> {
-        let forget = sqlx::query!("DELETE FROM mark_checks WHERE cluster = ANY($1)", &texts(clusters));
+        let forget = sqlx::query!(
+            "DELETE FROM mark_checks WHERE cluster = ANY($1)",
+            &texts(clusters)
+        );
         forget.execute(&self.pool).await?;
         Ok(())
     }
 
     /// Those of these clusters in which some application has an assignment.
-    pub async fn clusters_in_use(&self, clusters: &BTreeSet<ClusterName>) -> Result<BTreeSet<ClusterName>> {
+    pub async fn clusters_in_use(
+        &self,
+        clusters: &BTreeSet<ClusterName>,
+    ) -> Result<BTreeSet<ClusterName>> {
         let names = sqlx::query_scalar!(
             r#"SELECT DISTINCT name AS "name!" FROM placements, unnest(clusters) AS name
                WHERE clusters && $1 AND name = ANY($1)"#,
@@ -151,7 +183,7 @@ impl Store {
         parse_all(names.fetch_all(&self.pool).await?)
     }
 
-    pub async fn findings(&self, id: &AppId) -> Result<Option<Findings>> {
+    pub async fn differences(&self, id: &AppId) -> Result<Option<StoredDifferences>> {
         findings(&mut *self.pool.acquire().await?, id).await
     }
 
@@ -160,13 +192,16 @@ impl Store {
         let rows = sqlx::query!("SELECT application, generation FROM differences");
         let mut suspensions = BTreeMap::new();
         for row in rows.fetch_all(&self.pool).await? {
-            suspensions.insert(row.application.parse().map_err(unreadable)?, row.generation.map(Generation));
+            suspensions.insert(
+                row.application.parse().map_err(unreadable)?,
+                row.generation.map(Generation),
+            );
         }
         Ok(suspensions)
     }
 
     /// The applications that have differences, and that are no longer suspended or have been deleted.
-    pub async fn decided_findings(&self) -> Result<Vec<AppId>> {
+    pub async fn decided_differences(&self) -> Result<Vec<AppId>> {
         let ids = sqlx::query_scalar!(
             "SELECT d.application FROM differences d LEFT JOIN applications a ON a.id = d.application
              WHERE d.generation IS NOT NULL AND a.document->'recovery'->'suspended' IS NULL"
@@ -174,7 +209,7 @@ impl Store {
         parse_all(ids.fetch_all(&self.pool).await?)
     }
 
-    pub async fn list_findings(&self, page: &PageRequest) -> Result<Page<ListedFindings>> {
+    pub async fn list_differences(&self, page: &PageRequest) -> Result<Page<ListedDifferences>> {
         let (after, before) = page.range();
         let rows = sqlx::query!(
             r#"SELECT d.application, d.generation, d.document::text AS "document!",
@@ -193,9 +228,12 @@ impl Store {
             |row| (&row.application, &row.document),
             |row| {
                 let generation = row.generation.map(Generation);
-                Some(ListedFindings {
+                Some(ListedDifferences {
                     application: row.application.parse().ok()?,
-                    findings: Findings { generation, differences: document::understood(&row.document)? },
+                    stored: StoredDifferences {
+                        generation,
+                        differences: document::understood(&row.document)?,
+                    },
                     is_suspended: row.suspended,
                 })
             },
@@ -205,17 +243,25 @@ impl Store {
 
 impl Tx {
     /// Says whether the timeline is still the present one. If not, nothing is set.
-    pub async fn set_phase(&mut self, epoch: u64, phase: Phase) -> Result<bool> {
+    pub async fn set_phase(&mut self, epoch: u64, phase: TimelinePhase) -> Result<bool> {
         if feed::bounds(&mut self.inner, Placement::FEED).await?.epoch != epoch {
             return Ok(false);
         }
         let name = phase_name(phase);
-        let update = sqlx::query!("UPDATE timelines SET phase = $2 WHERE epoch = $1", epoch.cast_signed(), name);
+        let update = sqlx::query!(
+            "UPDATE timelines SET phase = $2 WHERE epoch = $1",
+            epoch.cast_signed(),
+            name
+        );
         update.execute(&mut *self.inner).await?;
         Ok(true)
     }
 
-    pub async fn put_mark_checks(&mut self, epoch: u64, marks: &BTreeMap<ClusterName, Option<Mark>>) -> Result<()> {
+    pub async fn put_mark_checks(
+        &mut self,
+        epoch: u64,
+        marks: &BTreeMap<ClusterName, Option<Mark>>,
+    ) -> Result<()> {
         sqlx::query!(
             "INSERT INTO mark_checks (cluster, epoch, mark)
              SELECT cluster, $1, nullif(mark, '') FROM unnest($2::text[], $3::text[]) AS new (cluster, mark)
@@ -230,14 +276,21 @@ impl Tx {
     }
 
     /// The application's lock covers its findings too.
-    pub async fn findings(&mut self, id: &AppId) -> Result<Option<Findings>> {
+    pub async fn differences(&mut self, id: &AppId) -> Result<Option<StoredDifferences>> {
         findings(&mut self.inner, id).await
     }
 
     /// With no differences, this removes the row.
-    pub async fn put_findings(&mut self, id: &AppId, findings: &Findings) -> Result<()> {
+    pub async fn put_differences(
+        &mut self,
+        id: &AppId,
+        findings: &StoredDifferences,
+    ) -> Result<()> {
         if findings.differences.is_empty() {
-            let delete = sqlx::query!("DELETE FROM differences WHERE application = $1", id.to_string());
+            let delete = sqlx::query!(
+                "DELETE FROM differences WHERE application = $1",
+                id.to_string()
+            );
             delete.execute(&mut *self.inner).await?;
             return Ok(());
         }

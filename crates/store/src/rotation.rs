@@ -1,7 +1,7 @@
 //! Changing keys. Earlier data keys are kept, so a write that races a rotation stays readable, and is found later.
 
 use crate::{
-    Result, Store, Tx, Vault, applications, clusters,
+    Keyring, Result, Store, Tx, applications, clusters,
     vault::{SEALING, unwrap_key},
 };
 
@@ -13,10 +13,12 @@ pub struct KeyStatus {
 }
 
 impl Store {
-    pub async fn key_status(&self, vault: &Vault) -> Result<KeyStatus> {
+    pub async fn key_status(&self, vault: &Keyring) -> Result<KeyStatus> {
         let mut connection = self.pool.acquire().await?;
         let version = vault.sealer(&mut connection).await?.version;
-        let keys = sqlx::query!("SELECT purpose, sealed FROM keys").fetch_all(&mut *connection).await?;
+        let keys = sqlx::query!("SELECT purpose, sealed FROM keys")
+            .fetch_all(&mut *connection)
+            .await?;
         let remaining = sqlx::query_scalar!(
             r#"SELECT (SELECT count(*) FROM manifests WHERE get_byte(sealed, 0) < $1)
                     + (SELECT count(*) FROM clusters WHERE get_byte(sealed_credential, 0) < $1) AS "rows!""#,
@@ -25,12 +27,14 @@ impl Store {
         Ok(KeyStatus {
             version,
             remaining: remaining.fetch_one(&mut *connection).await?,
-            first_key_suffices: keys.iter().all(|it| unwrap_key(&vault.operator[..1], &it.purpose, &it.sealed).is_ok()),
+            first_key_suffices: keys
+                .iter()
+                .all(|it| unwrap_key(&vault.operator[..1], &it.purpose, &it.sealed).is_ok()),
         })
     }
 
     /// Brings some manifests under the newest data key, and says whether there were any.
-    pub async fn reseal_manifests(&self, vault: &Vault) -> Result<bool> {
+    pub async fn reseal_manifests(&self, vault: &Keyring) -> Result<bool> {
         let mut tx = self.begin().await?;
         let sealer = vault.sealer(&mut tx.inner).await?;
         let rows = sqlx::query!(
@@ -42,7 +46,10 @@ impl Store {
         let found = !rows.is_empty();
         for row in rows {
             let place = applications::place(&row.application, &row.digest);
-            let sealed = sealer.seal(&place, &vault.unseal(&mut tx.inner, &place, row.sealed).await?)?;
+            let sealed = sealer.seal(
+                &place,
+                &vault.unseal(&mut tx.inner, &place, row.sealed).await?,
+            )?;
             sqlx::query!(
                 "UPDATE manifests SET sealed = $3 WHERE application = $1 AND digest = $2",
                 row.application,
@@ -56,7 +63,7 @@ impl Store {
     }
 
     /// The same, for credentials.
-    pub async fn reseal_credentials(&self, vault: &Vault) -> Result<bool> {
+    pub async fn reseal_credentials(&self, vault: &Keyring) -> Result<bool> {
         let mut tx = self.begin().await?;
         let sealer = vault.sealer(&mut tx.inner).await?;
         let rows = sqlx::query!(
@@ -68,10 +75,19 @@ impl Store {
         let found = !rows.is_empty();
         for row in rows {
             let place = clusters::place(&row.name);
-            let sealed = sealer.seal(&place, &vault.unseal(&mut tx.inner, &place, row.sealed_credential).await?)?;
-            sqlx::query!("UPDATE clusters SET sealed_credential = $2 WHERE name = $1", row.name, sealed)
-                .execute(&mut *tx.inner)
-                .await?;
+            let sealed = sealer.seal(
+                &place,
+                &vault
+                    .unseal(&mut tx.inner, &place, row.sealed_credential)
+                    .await?,
+            )?;
+            sqlx::query!(
+                "UPDATE clusters SET sealed_credential = $2 WHERE name = $1",
+                row.name,
+                sealed
+            )
+            .execute(&mut *tx.inner)
+            .await?;
         }
         tx.commit_unless(!found).await.map(|()| found)
     }
@@ -79,11 +95,20 @@ impl Store {
 
 impl Tx {
     /// Adds a data key, and seals all of them with the operator's first key. `false` if the versions are used up.
-    pub async fn rotate_keys(&mut self, vault: &Vault) -> Result<bool> {
+    pub async fn rotate_keys(&mut self, vault: &Keyring) -> Result<bool> {
         self.lock_name("keys", "").await?;
-        let Some(next) = vault.sealer(&mut self.inner).await?.version.checked_add(1) else { return Ok(false) };
-        let mut keys = vec![(SEALING.to_owned(), i16::from(next), rand::random::<[u8; 32]>().to_vec())];
-        for row in sqlx::query!("SELECT purpose, version, sealed FROM keys").fetch_all(&mut *self.inner).await? {
+        let Some(next) = vault.sealer(&mut self.inner).await?.version.checked_add(1) else {
+            return Ok(false);
+        };
+        let mut keys = vec![(
+            SEALING.to_owned(),
+            i16::from(next),
+            rand::random::<[u8; 32]>().to_vec(),
+        )];
+        for row in sqlx::query!("SELECT purpose, version, sealed FROM keys")
+            .fetch_all(&mut *self.inner)
+            .await?
+        {
             let key = unwrap_key(&vault.operator, &row.purpose, &row.sealed)?;
             keys.push((row.purpose, row.version, key));
         }

@@ -29,7 +29,14 @@ pub(crate) fn is_connection_lost(error: &sqlx::Error) -> bool {
         sqlx::Error::Protocol(message) => message.contains("SSLRequest: 0x00"),
         _ => {
             is_read_only(error)
-                || is_any(error, &[CONNECTION_EXCEPTIONS, SHUTDOWNS, IDLE_IN_TRANSACTION_SESSION_TIMEOUT])
+                || is_any(
+                    error,
+                    &[
+                        CONNECTION_EXCEPTIONS,
+                        SHUTDOWNS,
+                        IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+                    ],
+                )
         }
     }
 }
@@ -47,7 +54,11 @@ pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
 /// The server's own words and its code. Its `DETAIL` is left out, since that can quote a row.
 pub(crate) fn describe(error: &sqlx::Error) -> String {
     match error.as_database_error() {
-        Some(error) => format!("{} (SQLSTATE {})", error.message(), error.code().unwrap_or_default()),
+        Some(error) => format!(
+            "{} (SQLSTATE {})",
+            error.message(),
+            error.code().unwrap_or_default()
+        ),
         None => error.to_string(),
     }
 }

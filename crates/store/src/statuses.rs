@@ -15,7 +15,7 @@ use crate::{
     PgConnection, Result, Store, Tx, decode,
     document::{self, Reading},
     encode,
-    feed::{Fed, Loaded},
+    feed::{Loaded, Watchable},
     page::{Page, PageRequest},
     texts,
 };
@@ -47,14 +47,18 @@ fn read_status(text: &str) -> Option<Status> {
         return Some(status);
     }
     let lasting: LastingFields = document::understood(text)?;
-    let mut status = Status::without_objects(lasting.application, Health::new(State::Unknown, NOT_UNDERSTOOD));
+    let mut status = Status::without_objects(
+        lasting.application,
+        Health::new(State::Unknown, NOT_UNDERSTOOD),
+    );
     status.uid = lasting.uid;
     status.generation = lasting.generation;
     status.track_record = lasting.track_record;
     Some(status)
 }
 
-const NOT_UNDERSTOOD: &str = "its status cannot be read: a newer release of Skerry may have written it";
+const NOT_UNDERSTOOD: &str =
+    "its status cannot be read: a newer release of Skerry may have written it";
 
 /// The fields of a status that cannot be worked out again.
 #[derive(Deserialize)]
@@ -72,10 +76,13 @@ fn word(state: &State) -> String {
 }
 
 fn awaits_approval(status: &Status) -> bool {
-    status.rollout.as_ref().is_some_and(|it| it.phase == skerry_model::rollout::Phase::AwaitingApproval)
+    status
+        .rollout
+        .as_ref()
+        .is_some_and(|it| it.phase == skerry_model::rollout::RolloutPhase::AwaitingApproval)
 }
 
-impl Fed for Status {
+impl Watchable for Status {
     type Key = AppId;
     const FEED: &'static str = "statuses";
     const NOUN: &'static str = "the status of";
@@ -92,8 +99,17 @@ impl Fed for Status {
         );
         let mut loaded = Vec::new();
         for row in rows.fetch_all(connection).await? {
-            let value = row.read().map_or(Reading::Nothing { path: String::new() }, Reading::Whole);
-            loaded.push(Loaded { bytes: row.document.len(), value, key: row.key });
+            let value = row.read().map_or(
+                Reading::Nothing {
+                    path: String::new(),
+                },
+                Reading::Whole,
+            );
+            loaded.push(Loaded {
+                bytes: row.document.len(),
+                value,
+                key: row.key,
+            });
         }
         Ok(loaded)
     }
@@ -111,40 +127,80 @@ pub struct StatusFilter {
 }
 
 /// The order in which they need attention.
-const WORST_FIRST: [State; 7] =
-    [State::Failed, State::Degraded, State::Unknown, State::Progressing, State::Deleting, State::Applied, State::Ready];
+const WORST_FIRST: [State; 7] = [
+    State::Failed,
+    State::Degraded,
+    State::Unknown,
+    State::Progressing,
+    State::Deleting,
+    State::Applied,
+    State::Ready,
+];
 
 /// The applications in one state.
-pub struct Tally {
+pub struct StateTotals {
     pub state: State,
     pub applications: u64,
     pub replicas: Replicas,
 }
 
 impl Store {
-    pub async fn statuses(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
+    pub async fn statuses(
+        &self,
+        page: &PageRequest,
+        filter: &StatusFilter,
+    ) -> Result<Page<Status>> {
         let rows = self.status_rows(page, filter, &filter.states).await?;
         Ok(page.cut(rows, |row| (&row.key, &row.document), Row::read))
     }
 
     /// Here a key starts with the rank of its state.
-    pub async fn statuses_worst_first(&self, page: &PageRequest, filter: &StatusFilter) -> Result<Page<Status>> {
-        let ((reached, after), mut rows) = (page.after.split_at_checked(1).unwrap_or_default(), Vec::<Row>::new());
-        for (rank, state) in ["0", "1", "2", "3", "4", "5", "6"].into_iter().zip(WORST_FIRST) {
+    pub async fn statuses_worst_first(
+        &self,
+        page: &PageRequest,
+        filter: &StatusFilter,
+    ) -> Result<Page<Status>> {
+        let ((reached, after), mut rows) = (
+            page.after.split_at_checked(1).unwrap_or_default(),
+            Vec::<Row>::new(),
+        );
+        for (rank, state) in ["0", "1", "2", "3", "4", "5", "6"]
+            .into_iter()
+            .zip(WORST_FIRST)
+        {
             let is_due = rows.len() <= page.size.into() && rank >= reached;
             if is_due && (filter.states.is_empty() || filter.states.contains(&state)) {
-                let after = if rank == reached { after.into() } else { String::new() };
-                let rest = PageRequest { after, ..page.clone() };
+                let after = if rank == reached {
+                    after.into()
+                } else {
+                    String::new()
+                };
+                let rest = PageRequest {
+                    after,
+                    ..page.clone()
+                };
                 let found = self.status_rows(&rest, filter, &[state]).await?;
                 // One whose state has changed between two queries is listed once.
-                let new = Vec::from_iter(found.into_iter().filter(|row| rows.iter().all(|it| it.key[1..] != row.key)));
-                rows.extend(new.into_iter().map(|row| Row { key: format!("{rank}{}", row.key), ..row }));
+                let new = Vec::from_iter(
+                    found
+                        .into_iter()
+                        .filter(|row| rows.iter().all(|it| it.key[1..] != row.key)),
+                );
+                rows.extend(new.into_iter().map(|row| Row {
+                    key: format!("{rank}{}", row.key),
+                    ..row
+                }));
             }
         }
         Ok(page.cut(rows, |row| (&row.key, &row.document), Row::read))
     }
 
-    async fn status_rows(&self, page: &PageRequest, filter: &StatusFilter, states: &[State]) -> Result<Vec<Row>> {
+    async fn status_rows(
+        &self,
+        page: &PageRequest,
+        filter: &StatusFilter,
+        states: &[State],
+    ) -> Result<Vec<Row>> {
         let (after, before) = page.range();
         let rows = sqlx::query_as!(
             Row,
@@ -175,8 +231,10 @@ impl Store {
     /// The statuses of some shards, as they were written, however old.
     pub async fn stored_statuses(&self, shards: Shards) -> Result<Vec<Status>> {
         let shards = Vec::from_iter(shards.iter().map(|shard| shard.0));
-        let rows =
-            sqlx::query_scalar!(r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#, &shards);
+        let rows = sqlx::query_scalar!(
+            r#"SELECT document::text AS "document!" FROM statuses WHERE shard = ANY($1)"#,
+            &shards
+        );
         let mut rows = rows.fetch(&self.pool);
         let mut statuses = Vec::new();
         while let Some(text) = rows.try_next().await? {
@@ -186,7 +244,7 @@ impl Store {
         Ok(statuses)
     }
 
-    pub async fn tally(&self, scope: &Scope) -> Result<Vec<Tally>> {
+    pub async fn totals_by_state(&self, scope: &Scope) -> Result<Vec<StateTotals>> {
         let (after, before) = crate::page::span(scope);
         let rows = sqlx::query!(
             r#"SELECT to_json(CASE WHEN fresh THEN state ELSE 'Unknown' END)::text AS "state!", count(*) AS "applications!",
@@ -204,12 +262,23 @@ impl Store {
         );
         let rows = rows.fetch_all(&self.pool).await?.into_iter();
         let tallies = rows.map(|row| {
-            let [applications, desired, ready, unknown, unplaced] =
-                [row.applications, row.desired, row.ready, row.unknown, row.unplaced].map(i64::unsigned_abs);
-            Tally {
+            let [applications, desired, ready, unknown, unplaced] = [
+                row.applications,
+                row.desired,
+                row.ready,
+                row.unknown,
+                row.unplaced,
+            ]
+            .map(i64::unsigned_abs);
+            StateTotals {
                 state: decode(&row.state).unwrap_or(State::Unknown),
                 applications,
-                replicas: Replicas { desired, ready, unknown, unplaced },
+                replicas: Replicas {
+                    desired,
+                    ready,
+                    unknown,
+                    unplaced,
+                },
             }
         });
         Ok(tallies.collect())
@@ -219,8 +288,9 @@ impl Store {
 impl Tx {
     pub async fn put_statuses(&mut self, statuses: &[Status]) -> Result<()> {
         let ids = texts(statuses.iter().map(|status| &status.application));
-        let counts =
-            |count: fn(&Replicas) -> u64| Vec::from_iter(statuses.iter().map(|status| count(&status.replicas) as i64));
+        let counts = |count: fn(&Replicas) -> u64| {
+            Vec::from_iter(statuses.iter().map(|status| count(&status.replicas) as i64))
+        };
         sqlx::query!(
             "INSERT INTO statuses (application, shard, state, clusters, desired, ready, unknown, unplaced, document, updated,
                                    awaits_approval)
@@ -253,13 +323,19 @@ impl Tx {
 
     pub async fn delete_statuses(&mut self, ids: &[AppId]) -> Result<()> {
         let ids = texts(ids);
-        sqlx::query!("DELETE FROM statuses WHERE application = ANY($1)", &ids).execute(&mut *self.inner).await?;
+        sqlx::query!("DELETE FROM statuses WHERE application = ANY($1)", &ids)
+            .execute(&mut *self.inner)
+            .await?;
         self.changed(Status::FEED, ids, true);
         Ok(())
     }
 
     /// Records that the statuses of these shards were true `age` ago. Those that had lapsed are sent to watchers again.
-    pub async fn vouch(&mut self, shards: Shards, age: std::time::Duration) -> Result<()> {
+    pub async fn renew_freshness(
+        &mut self,
+        shards: Shards,
+        age: std::time::Duration,
+    ) -> Result<()> {
         let revived = sqlx::query_scalar!(
             "WITH vouched AS (UPDATE status_shards SET observed = now() - make_interval(secs => $2) WHERE shard = ANY($1))
              SELECT application FROM statuses WHERE shard IN (

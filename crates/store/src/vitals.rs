@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{Result, Store, migrate::MIGRATIONS};
 
-pub struct Vitals {
+pub struct DatabaseStats {
     pub version: String,
     /// How far its clock is from this process's, at the least.
     pub skew: SignedDuration,
@@ -17,7 +17,7 @@ pub struct Vitals {
 }
 
 impl Store {
-    pub async fn vitals(&self) -> Result<Vitals> {
+    pub async fn database_stats(&self) -> Result<DatabaseStats> {
         let before = Timestamp::now().as_millisecond();
         let row = sqlx::query!(
             r#"SELECT current_setting('server_version') AS "version!",
@@ -27,10 +27,14 @@ impl Store {
                       current_setting('max_connections')::bigint AS "max_connections!""#
         );
         let row = row.fetch_one(&self.pool).await?;
-        let skew = (before - row.time).max(row.time - Timestamp::now().as_millisecond()).max(0);
+        let skew = (before - row.time)
+            .max(row.time - Timestamp::now().as_millisecond())
+            .max(0);
         // The table is sqlx's own, so it is not there when queries are checked.
-        let newest: i64 = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&self.pool).await?;
-        Ok(Vitals {
+        let newest: i64 = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+            .fetch_one(&self.pool)
+            .await?;
+        Ok(DatabaseStats {
             version: row.version,
             skew: SignedDuration::from_millis(skew),
             durable: row.durable,

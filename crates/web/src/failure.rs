@@ -11,7 +11,9 @@ use tonic::{Code, Status};
 
 fn http_code(status: &Status) -> StatusCode {
     match status.code() {
-        Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => StatusCode::BAD_REQUEST,
+        Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
+            StatusCode::BAD_REQUEST
+        }
         Code::Unauthenticated => StatusCode::UNAUTHORIZED,
         Code::PermissionDenied => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
@@ -41,7 +43,9 @@ pub(crate) fn response(status: &Status) -> Response {
 
 pub(crate) fn response_as(code: StatusCode, status: &Status) -> Response {
     let advice = match code {
-        StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]),
+        StatusCode::UNAUTHORIZED => {
+            Some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
+        }
         StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, HeaderValue::from(1))]),
         _ => None,
     };

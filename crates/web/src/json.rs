@@ -33,8 +33,14 @@ pub(crate) fn router(grpc: Router) -> Router {
         let grpc = grpc.clone();
         let handler = async move |variables, RawQuery(query), headers| {
             let answer = call(grpc, route, variables, query.unwrap_or_default(), headers).await;
-            let private = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-            (private, answer.unwrap_or_else(|status| failure::response(&status)))
+            let private = [
+                (header::CACHE_CONTROL, "no-store"),
+                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            ];
+            (
+                private,
+                answer.unwrap_or_else(|status| failure::response(&status)),
+            )
         };
         router.route(&route.path, get(handler))
     })
@@ -47,24 +53,51 @@ async fn call(
     query: String,
     headers: HeaderMap,
 ) -> Result<Response, Status> {
-    let variables = variables.map_err(|rejection| Status::invalid_argument(rejection.body_text()))?;
+    let variables =
+        variables.map_err(|rejection| Status::invalid_argument(rejection.body_text()))?;
     let variables = Vec::from_iter(variables.iter().map(|(_, value)| value));
     let query = Vec::from_iter(url::form_urlencoded::parse(query.as_bytes()).into_owned());
-    let mut request = tonic::Request::new(route.request(&variables, &query).map_err(Status::invalid_argument)?);
-    let passed = headers.iter().filter(|(name, _)| ["authorization", "traceparent"].contains(&name.as_str()));
-    *request.metadata_mut() = MetadataMap::from_headers(passed.map(|(name, it)| (name.clone(), it.clone())).collect());
+    let mut request = tonic::Request::new(
+        route
+            .request(&variables, &query)
+            .map_err(Status::invalid_argument)?,
+    );
+    let passed = headers
+        .iter()
+        .filter(|(name, _)| ["authorization", "traceparent"].contains(&name.as_str()));
+    *request.metadata_mut() = MetadataMap::from_headers(
+        passed
+            .map(|(name, it)| (name.clone(), it.clone()))
+            .collect(),
+    );
 
-    let path = format!("/{}/{}", route.method.parent_service().full_name(), route.method.name());
-    let path = path.try_into().map_err(|_| Status::internal("the call has no path"))?;
+    let path = format!(
+        "/{}/{}",
+        route.method.parent_service().full_name(),
+        route.method.name()
+    );
+    let path = path
+        .try_into()
+        .map_err(|_| Status::internal("the call has no path"))?;
     let mut client = tonic::client::Grpc::new(grpc).max_decoding_message_size(usize::MAX);
     let codec = ToJson(route.method.output());
     Ok(if route.method.is_server_streaming() {
-        let replies = client.server_streaming(request, path, codec).await?.into_inner();
-        let headers = [("content-type", "application/x-ndjson"), ("x-accel-buffering", "no")];
+        let replies = client
+            .server_streaming(request, path, codec)
+            .await?
+            .into_inner();
+        let headers = [
+            ("content-type", "application/x-ndjson"),
+            ("x-accel-buffering", "no"),
+        ];
         (headers, lines(replies)).into_response()
     } else {
         let reply = client.unary(request, path, codec).await?.into_inner();
-        ([(header::CONTENT_TYPE, "application/json")], format!("{reply}\n")).into_response()
+        (
+            [(header::CONTENT_TYPE, "application/json")],
+            format!("{reply}\n"),
+        )
+            .into_response()
     })
 }
 
@@ -93,8 +126,14 @@ fn lines(mut replies: Streaming<Value>) -> Body {
 /// An empty batch at the same position, if this is a watch's. All its other fields are lists.
 fn nothing_new(batch: &Value) -> Option<Value> {
     let position = batch.get("position")?;
-    let mut idle = Value::from_iter(batch.as_object()?.keys().map(|field| (field.clone(), json!([]))));
-    idle["position"] = json!({"cursor": position["cursor"], "reset": false, "synced": position["synced"]});
+    let mut idle = Value::from_iter(
+        batch
+            .as_object()?
+            .keys()
+            .map(|field| (field.clone(), json!([]))),
+    );
+    idle["position"] =
+        json!({"cursor": position["cursor"], "reset": false, "synced": position["synced"]});
     Some(idle)
 }
 
@@ -132,10 +171,11 @@ impl Decoder for ToJson {
     type Error = Status;
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Value>, Status> {
-        let reply =
-            DynamicMessage::decode(self.0.clone(), buffer).map_err(|error| Status::internal(error.to_string()))?;
+        let reply = DynamicMessage::decode(self.0.clone(), buffer)
+            .map_err(|error| Status::internal(error.to_string()))?;
         let with_zeros = SerializeOptions::new().skip_default_fields(false);
         let json = reply.serialize_with_options(serde_json::value::Serializer, &with_zeros);
-        json.map(Some).map_err(|error| Status::internal(error.to_string()))
+        json.map(Some)
+            .map_err(|error| Status::internal(error.to_string()))
     }
 }

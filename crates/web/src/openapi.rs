@@ -11,16 +11,21 @@ use crate::routes::{ROUTES, Route, TIMESTAMP};
 
 pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
     let mut schemas = Schemas::default();
-    let paths = Map::from_iter(ROUTES.iter().map(|it| (it.path.clone(), json!({"get": schemas.operation(it)}))));
+    let paths = Map::from_iter(
+        ROUTES
+            .iter()
+            .map(|it| (it.path.clone(), json!({"get": schemas.operation(it)}))),
+    );
     let text = |description: &str| json!({"type": "string", "description": description});
     let error = json!({"type": "object", "required": ["code", "status", "message"], "properties": {
         "code": {"type": "integer", "description": "The HTTP status."},
         "status": text("The gRPC code, such as NOT_FOUND."),
         "message": text("What is wrong, in words."),
     }});
-    schemas
-        .0
-        .insert("Failure".into(), json!({"type": "object", "required": ["error"], "properties": {"error": error}}));
+    schemas.0.insert(
+        "Failure".into(),
+        json!({"type": "object", "required": ["error"], "properties": {"error": error}}),
+    );
     json!({
         "openapi": "3.0.3",
         "info": {"title": "Skerry", "version": "v1", "description": "The calls of Skerry's API that store nothing."},
@@ -50,9 +55,10 @@ impl Schemas {
         });
         let parameters = Vec::from_iter(variables.chain(query));
         let (description, media_type) = match method.is_server_streaming() {
-            true => {
-                ("One of these to a line. If the stream fails, its last line is a Failure.", "application/x-ndjson")
-            }
+            true => (
+                "One of these to a line. If the stream fails, its last line is a Failure.",
+                "application/x-ndjson",
+            ),
             false => ("The reply.", "application/json"),
         };
         let reply = self.kind(Kind::Message(method.output()));

@@ -8,8 +8,12 @@ use serde_json::{Value, json};
 
 use skerry_api::descriptors::POOL;
 
-pub(crate) static ROUTES: LazyLock<Vec<Route>> =
-    LazyLock::new(|| POOL.services().flat_map(|it| Vec::from_iter(it.methods())).filter_map(Route::of).collect());
+pub(crate) static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
+    POOL.services()
+        .flat_map(|it| Vec::from_iter(it.methods()))
+        .filter_map(Route::of)
+        .collect()
+});
 
 pub(crate) const TIMESTAMP: &str = "google.protobuf.Timestamp";
 
@@ -53,25 +57,50 @@ fn parameters(message: &MessageDescriptor, nested: &[&str]) -> Vec<Parameter> {
         }
         Kind::Message(inner) if inner.full_name() != TIMESTAMP => Vec::new(),
         Kind::Bytes => Vec::new(),
-        _ => vec![Parameter { name: field.json_name().into(), proto_name: field.name().into(), field }],
+        _ => vec![Parameter {
+            name: field.json_name().into(),
+            proto_name: field.name().into(),
+            field,
+        }],
     });
     each.collect()
 }
 
 impl Route {
     fn of(method: MethodDescriptor) -> Option<Self> {
-        let option =
-            json!(method.options().get_extension(&POOL.get_extension_by_name("skerry.v1.http")?).as_message()?);
-        let nested = Vec::from_iter(option["nested"].as_array().into_iter().flatten().filter_map(Value::as_str));
-        let (path, bound) = match Vec::from_iter(option["get"].as_str()?.split(['{', '=', '}']))[..] {
-            [before, field, pattern, after] => {
-                (format!("{before}{}{after}", with_variables(pattern)), Some((field.to_owned(), pattern.to_owned())))
-            }
+        let option = json!(
+            method
+                .options()
+                .get_extension(&POOL.get_extension_by_name("skerry.v1.http")?)
+                .as_message()?
+        );
+        let nested = Vec::from_iter(
+            option["nested"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str),
+        );
+        let (path, bound) = match Vec::from_iter(option["get"].as_str()?.split(['{', '=', '}']))[..]
+        {
+            [before, field, pattern, after] => (
+                format!("{before}{}{after}", with_variables(pattern)),
+                Some((field.to_owned(), pattern.to_owned())),
+            ),
             ref whole => (whole.concat(), None),
         };
         let mut parameters = parameters(&method.input(), &nested);
-        parameters.retain(|it| bound.as_ref().is_none_or(|(field, _)| *field != it.proto_name));
-        Some(Self { method, path, bound, parameters })
+        parameters.retain(|it| {
+            bound
+                .as_ref()
+                .is_none_or(|(field, _)| *field != it.proto_name)
+        });
+        Some(Self {
+            method,
+            path,
+            bound,
+            parameters,
+        })
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
@@ -79,7 +108,11 @@ impl Route {
     }
 
     /// The encoded request, given the values of the path's variables and the query.
-    pub fn request(&self, variables: &[&str], query: &[(String, String)]) -> Result<Vec<u8>, String> {
+    pub fn request(
+        &self,
+        variables: &[&str],
+        query: &[(String, String)],
+    ) -> Result<Vec<u8>, String> {
         let (mut encoded, mut seen) = (Vec::new(), BTreeSet::new());
         if let Some((field, pattern)) = &self.bound {
             let pieces = pattern.split('*').zip(variables.iter().chain([&""]));
@@ -87,25 +120,47 @@ impl Route {
             encoded = self.setting(field, name.into()).unwrap_or_default();
         }
         for (name, text) in query {
-            let parameter = self.parameters.iter().find(|it| [&it.name, &it.proto_name].contains(&name));
+            let parameter = self
+                .parameters
+                .iter()
+                .find(|it| [&it.name, &it.proto_name].contains(&name));
             let Parameter { name, field, .. } = parameter.ok_or_else(|| self.unknown(name))?;
             if !seen.insert(name) && !field.is_list() {
                 return Err(format!("{name}: it is given twice"));
             }
             // JSON for protobuf takes every value but a boolean as a string.
-            let value =
-                text.parse().ok().filter(|_| field.kind() == Kind::Bool).map_or_else(|| json!(text), Value::Bool);
-            let setting = self.setting(name, if field.is_list() { json!([value]) } else { value });
+            let value = text
+                .parse()
+                .ok()
+                .filter(|_| field.kind() == Kind::Bool)
+                .map_or_else(|| json!(text), Value::Bool);
+            let setting = self.setting(
+                name,
+                if field.is_list() {
+                    json!([value])
+                } else {
+                    value
+                },
+            );
             // Encoded messages that are joined are merged.
-            encoded.extend(setting.ok_or_else(|| format!("{name}: expected {}, not {text:?}", expected(field)))?);
+            encoded
+                .extend(setting.ok_or_else(|| {
+                    format!("{name}: expected {}, not {text:?}", expected(field))
+                })?);
         }
         Ok(encoded)
     }
 
     /// A request with only this field set.
     fn setting(&self, field: &str, value: Value) -> Option<Vec<u8>> {
-        let request = field.rsplit('.').fold(value, |value, name| json!({name: value}));
-        Some(DynamicMessage::deserialize(self.method.input(), request).ok()?.encode_to_vec())
+        let request = field
+            .rsplit('.')
+            .fold(value, |value, name| json!({name: value}));
+        Some(
+            DynamicMessage::deserialize(self.method.input(), request)
+                .ok()?
+                .encode_to_vec(),
+        )
     }
 
     fn unknown(&self, name: &str) -> String {
@@ -120,9 +175,14 @@ fn expected(field: &FieldDescriptor) -> String {
     match field.kind() {
         Kind::Bool => "true or false".into(),
         Kind::Enum(all) => {
-            format!("one of {}", Vec::from_iter(all.values().skip(1).map(|it| it.name().to_owned())).join(", "))
+            format!(
+                "one of {}",
+                Vec::from_iter(all.values().skip(1).map(|it| it.name().to_owned())).join(", ")
+            )
         }
-        Kind::Message(_) => "a time such as 2030-01-31T12:00:00Z (in a URL, + is written %2B)".into(),
+        Kind::Message(_) => {
+            "a time such as 2030-01-31T12:00:00Z (in a URL, + is written %2B)".into()
+        }
         _ => "a whole number".into(),
     }
 }
@@ -133,9 +193,17 @@ mod tests {
 
     use super::*;
 
-    fn read<T: Message + Default>(path: &str, variables: &[&str], query: &str) -> Result<T, String> {
+    fn read<T: Message + Default>(
+        path: &str,
+        variables: &[&str],
+        query: &str,
+    ) -> Result<T, String> {
         let query = Vec::from_iter(url::form_urlencoded::parse(query.as_bytes()).into_owned());
-        let encoded = ROUTES.iter().find(|it| it.path == path).unwrap().request(variables, &query)?;
+        let encoded = ROUTES
+            .iter()
+            .find(|it| it.path == path)
+            .unwrap()
+            .request(variables, &query)?;
         Ok(T::decode(&*encoded).unwrap())
     }
 
@@ -145,28 +213,57 @@ mod tests {
         let name = "namespaces/shop/applications/web/placement".into();
         assert_eq!(
             read(path, &["shop", "web"], "decision=3"),
-            Ok(v1::ExplainPlacementRequest { name, decision: 3, cluster: "".into() })
+            Ok(v1::ExplainPlacementRequest {
+                name,
+                decision: 3,
+                cluster: "".into()
+            })
         );
 
         let query = "states=STATE_FAILED&states=STATE_READY&page_size=5&worstFirst=true&sinceTime=1970-01-01T00:01:00Z";
         let listing: v1::ListStatusesRequest = read("/v1/statuses", &[], query).unwrap();
-        assert_eq!(Vec::from_iter(listing.states()), [v1::State::Failed, v1::State::Ready]);
-        assert_eq!((listing.page_size, listing.worst_first, listing.since_time.unwrap().seconds), (5, true, 60));
+        assert_eq!(
+            Vec::from_iter(listing.states()),
+            [v1::State::Failed, v1::State::Ready]
+        );
+        assert_eq!(
+            (
+                listing.page_size,
+                listing.worst_first,
+                listing.since_time.unwrap().seconds
+            ),
+            (5, true, 60)
+        );
 
-        let loss = v1::Loss { clusters: vec!["a".into(), "b".into()], labels: Vec::new() };
+        let loss = v1::Loss {
+            clusters: vec!["a".into(), "b".into()],
+            labels: Vec::new(),
+        };
         let simulated: v1::SimulateRequest =
             read("/v1/fleet:simulate", &[], "loss.clusters=a&loss.clusters=b").unwrap();
-        assert_eq!(simulated.change, Some(v1::simulate_request::Change::Loss(loss)));
+        assert_eq!(
+            simulated.change,
+            Some(v1::simulate_request::Change::Loss(loss))
+        );
 
         let nowhere: v1::ListClustersRequest = read("/v1/clusters", &[], "region=").unwrap();
-        assert_eq!((nowhere.region, nowhere.provider), (Some(String::new()), None));
+        assert_eq!(
+            (nowhere.region, nowhere.provider),
+            (Some(String::new()), None)
+        );
     }
 
     #[test]
     fn a_bad_query_is_refused_with_what_would_do() {
         for (query, said) in [
-            ("state=STATE_READY", "no such parameter; expected any of parent, cluster, states"),
-            ("states=degraded", "states: expected one of STATE_READY, STATE_PROGRESSING"),
+            (
+                "state=STATE_READY",
+                "no such parameter; expected any of parent, cluster, states",
+            ),
+            (
+                "states=degraded",
+                "states: expected one of STATE_READY, STATE_PROGRESSING",
+            ),
             ("detail=yes", "detail: expected true or false, not \"yes\""),
             ("pageSize=1e99", "pageSize: expected a whole number"),
             ("pageSize=1&page_size=2", "pageSize: it is given twice"),

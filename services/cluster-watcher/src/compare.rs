@@ -5,8 +5,10 @@ use serde_json::json;
 use skerry_api::{convert::parse, internal};
 use skerry_kinds::{adoption, drift};
 use skerry_member::{Apply, Error, Member};
-use skerry_model::{Invalid, application::RevisionObject, documents, marker::Owner, policy::IgnoreDrift, text};
-use skerry_runtime::Fault;
+use skerry_model::{
+    Invalid, application::RevisionObject, documents, marker::Owner, policy::IgnoreDrift, text,
+};
+use skerry_runtime::ServiceError;
 
 use crate::Watcher;
 
@@ -19,17 +21,25 @@ impl Watcher {
     pub(crate) async fn compare(
         &self,
         request: internal::CompareObjectsRequest,
-    ) -> Result<internal::CompareObjectsResponse, Fault> {
-        let membership = self.store.membership(&self.vault, &parse("cluster", &request.cluster)?).await?;
-        let membership = membership.ok_or_else(|| Fault::NotFound(format!("cluster {}", request.cluster)))?;
+    ) -> Result<internal::CompareObjectsResponse, ServiceError> {
+        let membership = self
+            .store
+            .cluster_record(&self.vault, &parse("cluster", &request.cluster)?)
+            .await?;
+        let membership = membership
+            .ok_or_else(|| ServiceError::NotFound(format!("cluster {}", request.cluster)))?;
         let comparer = Comparer {
             member: Member::new(&membership.credential)?,
             installation: self.store.installation(),
             ignore_drift: request.ignore_drift.into_iter().map(Into::into).collect(),
         };
-        let compared = stream::iter(request.objects).map(|wanted| comparer.compare(wanted)).buffered(OBJECTS_AT_ONCE);
+        let compared = stream::iter(request.objects)
+            .map(|wanted| comparer.compare(wanted))
+            .buffered(OBJECTS_AT_ONCE);
         let compared: Vec<_> = compared.try_collect().await?;
-        Ok(internal::CompareObjectsResponse { objects: compared.into_iter().flatten().collect() })
+        Ok(internal::CompareObjectsResponse {
+            objects: compared.into_iter().flatten().collect(),
+        })
     }
 }
 
@@ -41,16 +51,27 @@ struct Comparer<'a> {
 
 impl Comparer<'_> {
     /// `None` if the member has no such object.
-    async fn compare(&self, wanted: internal::WantedObject) -> Result<Option<internal::ComparedObject>, Fault> {
+    async fn compare(
+        &self,
+        wanted: internal::WantedObject,
+    ) -> Result<Option<internal::ComparedObject>, ServiceError> {
         let entry = RevisionObject::try_from(wanted.object.unwrap_or_default())?;
-        let manifest = documents::from_json(&wanted.manifest).map_err(|_| Invalid::at("manifest", "expected JSON"))?;
+        let manifest = documents::from_json(&wanted.manifest)
+            .map_err(|_| Invalid::at("manifest", "expected JSON"))?;
         let mut attempts = 1;
         loop {
             match self.try_once(&entry, manifest.clone()).await {
                 Err(Error::Conflict(_)) if attempts < ATTEMPTS => attempts += 1,
                 Err(error) => {
-                    let why = skerry_kinds::secret::scrub(&entry.object.key, &manifest, &error.to_string());
-                    return Err(Fault::Unavailable(text::foreign(&format!("{}: {why}", entry.object.key.label()))));
+                    let why = skerry_kinds::secret::scrub(
+                        &entry.object.key,
+                        &manifest,
+                        &error.to_string(),
+                    );
+                    return Err(ServiceError::Unavailable(text::sanitize(&format!(
+                        "{}: {why}",
+                        entry.object.key.label()
+                    ))));
                 }
                 Ok(compared) => return Ok(compared),
             }
@@ -71,13 +92,24 @@ impl Comparer<'_> {
         if !resource.namespaced && !key.namespace().is_empty() && !entry.may_be_global {
             return Ok(None);
         }
-        let Some(live) = self.member.get(&resource, key).await? else { return Ok(None) };
+        let Some(live) = self.member.get(&resource, key).await? else {
+            return Ok(None);
+        };
         let before = json!(live);
         drift::omit_placeholders(key, &mut manifest, &live.metadata, &live.data);
         for pattern in IgnoreDrift::patterns(&self.ignore_drift, key) {
             drift::omit_ignored(pattern, &mut manifest, &live.metadata, &before, false);
         }
-        let tried = self.member.apply(&resource, key, manifest.clone(), Some(&live.metadata), Apply::DryRun).await;
+        let tried = self
+            .member
+            .apply(
+                &resource,
+                key,
+                manifest.clone(),
+                Some(&live.metadata),
+                Apply::DryRun,
+            )
+            .await;
         let mut differences = match tried {
             Ok(after) => adoption::differences(entry, &before, &json!(after)),
             Err(Error::Rejected(_) | Error::Forbidden(_)) => {

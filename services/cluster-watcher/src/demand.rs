@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use skerry_model::{
     ClusterName,
-    inventory::{Topic, Topics},
+    inventory::{InventoryKind, InventoryKinds},
 };
 use tokio::{sync::watch, time::Instant};
 
@@ -17,13 +17,13 @@ use tokio::{sync::watch, time::Instant};
 const LINGER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
-pub(crate) struct Demand {
+pub(crate) struct Subscriptions {
     requests: Arc<Mutex<Requests>>,
     grown: watch::Sender<()>,
 }
 
 /// When each topic was last asked for.
-type Asked = BTreeMap<Topic, Instant>;
+type Asked = BTreeMap<InventoryKind, Instant>;
 
 #[derive(Default)]
 struct Requests {
@@ -31,21 +31,27 @@ struct Requests {
     by_cluster: HashMap<ClusterName, Asked>,
 }
 
-fn standing(asked: &Asked) -> Topics {
-    asked.iter().filter(|(_, time)| time.elapsed() < LINGER).map(|(topic, _)| *topic).collect()
+fn standing(asked: &Asked) -> InventoryKinds {
+    asked
+        .iter()
+        .filter(|(_, time)| time.elapsed() < LINGER)
+        .map(|(topic, _)| *topic)
+        .collect()
 }
 
 /// Says whether any of the topics is new.
-fn renew(asked: &mut Asked, topics: Topics) -> bool {
+fn renew(asked: &mut Asked, topics: InventoryKinds) -> bool {
     let is_new = !standing(asked).is_superset(topics);
     asked.extend(topics.iter().map(|topic| (topic, Instant::now())));
     is_new
 }
 
-impl Demand {
-    pub fn request(&self, clusters: Vec<ClusterName>, topics: Topics) {
+impl Subscriptions {
+    pub fn request(&self, clusters: Vec<ClusterName>, topics: InventoryKinds) {
         let mut requests = self.requests.lock();
-        requests.by_cluster.retain(|_, asked| !standing(asked).is_empty());
+        requests
+            .by_cluster
+            .retain(|_, asked| !standing(asked).is_empty());
         let mut is_new = false;
         for cluster in clusters {
             is_new |= renew(requests.by_cluster.entry(cluster).or_default(), topics);
@@ -56,7 +62,7 @@ impl Demand {
     }
 
     /// Keeps topics wanted in every cluster until it is dropped, and a little longer.
-    pub async fn hold_everywhere(self, topics: Topics) {
+    pub async fn hold_everywhere(self, topics: InventoryKinds) {
         loop {
             if renew(&mut self.requests.lock().everywhere, topics) {
                 self.grown.send_replace(());
@@ -65,10 +71,14 @@ impl Demand {
         }
     }
 
-    pub fn of(&self, cluster: &ClusterName) -> Topics {
+    pub fn of(&self, cluster: &ClusterName) -> InventoryKinds {
         let requests = self.requests.lock();
-        let own = requests.by_cluster.get(cluster).map(standing).unwrap_or_default();
-        own | standing(&requests.everywhere) | Topics::from(Topic::ALWAYS)
+        let own = requests
+            .by_cluster
+            .get(cluster)
+            .map(standing)
+            .unwrap_or_default();
+        own | standing(&requests.everywhere) | InventoryKinds::from(InventoryKind::ALWAYS)
     }
 
     /// Wakes when some cluster needs more. A request that lapses wakes nobody, and is noticed at the next probe.
@@ -83,17 +93,23 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_topic_is_wanted_only_where_it_was_asked_for_and_only_while_that_is_renewed() {
-        let demand = Demand::default();
+        let demand = Subscriptions::default();
         let [a, b] = ["a", "b"].map(|name| name.parse::<ClusterName>().unwrap());
-        demand.request(vec![a.clone()], Topic::Claims | Topic::Volumes);
-        assert!(demand.of(&a).contains(Topic::Volumes));
-        assert_eq!(demand.of(&b), Topics::from(Topic::ALWAYS));
+        demand.request(
+            vec![a.clone()],
+            InventoryKind::Claims | InventoryKind::Volumes,
+        );
+        assert!(demand.of(&a).contains(InventoryKind::Volumes));
+        assert_eq!(demand.of(&b), InventoryKinds::from(InventoryKind::ALWAYS));
 
         let grown = demand.subscribe();
         tokio::time::advance(Duration::from_secs(20)).await;
-        demand.request(vec![a.clone()], Topic::Claims.into());
+        demand.request(vec![a.clone()], InventoryKind::Claims.into());
         assert!(!grown.has_changed().unwrap());
         tokio::time::advance(Duration::from_secs(20)).await;
-        assert_eq!(demand.of(&a), Topics::from(Topic::ALWAYS) | Topic::Claims);
+        assert_eq!(
+            demand.of(&a),
+            InventoryKinds::from(InventoryKind::ALWAYS) | InventoryKind::Claims
+        );
     }
 }

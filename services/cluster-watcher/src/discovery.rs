@@ -8,10 +8,10 @@ use futures::{
     stream::{BoxStream, select},
 };
 use serde::Deserialize;
-use skerry_member::{Decoded, Error, Parts, Scope, Sighting, WATCH_GRACE};
+use skerry_member::{Decoded, Error, Parts, WATCH_GRACE, WatchEvent, WatchScope};
 use skerry_model::{
     edit_role::EditRole,
-    inventory::{Fact, Served},
+    inventory::{InventoryObject, ServedApiVersion},
     object::ApiKind,
     text,
 };
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     inventory::Found,
-    persist::{GroupKind, Source, keep_watching},
+    persist::{GroupKind, WatchedCluster, keep_watching},
 };
 
 /// An aggregated API can come or go with no change to any CRD.
@@ -31,12 +31,12 @@ const REDISCOVER_STALE: Duration = Duration::from_secs(30);
 const ROLE_PATIENCE: Duration = Duration::from_secs(1);
 
 enum Update {
-    Kinds(Result<Vec<Served>, Error>),
+    Kinds(Result<Vec<ServedApiVersion>, Error>),
     /// `None` while it cannot be read.
     Role(Option<EditRole>),
 }
 
-pub(crate) fn follow(source: Source) -> BoxStream<'static, Sighting<Found>> {
+pub(crate) fn follow(source: WatchedCluster) -> BoxStream<'static, WatchEvent<Found>> {
     let mut updates = select(served_kinds(source.clone()), edit_roles(&source));
     let sightings = stream! {
         let mut served = None;
@@ -52,7 +52,7 @@ pub(crate) fn follow(source: Source) -> BoxStream<'static, Sighting<Found>> {
                 Some(Update::Kinds(Ok(kinds))) => served = Some(kinds),
                 Some(Update::Kinds(Err(error))) => {
                     served = None;
-                    yield Sighting::Lost(error);
+                    yield WatchEvent::Lost(error);
                 }
                 Some(Update::Role(found)) => {
                     role = found;
@@ -61,31 +61,41 @@ pub(crate) fn follow(source: Source) -> BoxStream<'static, Sighting<Found>> {
                 None => break,
             }
             if let Some(served) = served.as_ref().filter(|_| !awaits_role) {
-                yield Sighting::Listed(served.iter().map(|version| fact(version, role.as_ref()).into()).collect());
-                yield Sighting::Current;
+                yield WatchEvent::Listed(served.iter().map(|version| fact(version, role.as_ref()).into()).collect());
+                yield WatchEvent::Current;
             }
         }
     };
     sightings.boxed()
 }
 
-fn fact(served: &Served, role: Option<&EditRole>) -> Fact {
+fn fact(served: &ServedApiVersion, role: Option<&EditRole>) -> InventoryObject {
     let group = ApiKind::new(&served.group_version, "").group;
     let mut served = served.clone();
     for kind in &mut served.resources {
         // The planner has no use for the plural.
         let plural = std::mem::take(&mut kind.name);
-        kind.editable = role.filter(|_| kind.namespaced).map(|role| role.covers(&group, &plural));
+        kind.editable = role
+            .filter(|_| kind.namespaced)
+            .map(|role| role.covers(&group, &plural));
     }
-    Fact::Served(served.into())
+    InventoryObject::Served(served.into())
 }
 
 /// Lists the served kinds, and again whenever a CRD changes.
-fn served_kinds(source: Source) -> BoxStream<'static, Update> {
-    let kind = GroupKind { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into() };
-    let scope = Scope { parts: Parts::Metadata, ..Scope::default() };
+fn served_kinds(source: WatchedCluster) -> BoxStream<'static, Update> {
+    let kind = GroupKind {
+        group: "apiextensions.k8s.io".into(),
+        kind: "CustomResourceDefinition".into(),
+    };
+    let scope = WatchScope {
+        parts: Parts::Metadata,
+        ..WatchScope::default()
+    };
     let definitions = keep_watching(source.clone(), kind, scope, drop);
-    let mut changes = definitions.filter(|it| std::future::ready(!matches!(it, Sighting::Current))).ready_chunks(4096);
+    let mut changes = definitions
+        .filter(|it| std::future::ready(!matches!(it, WatchEvent::Current)))
+        .ready_chunks(4096);
     let listings = stream! {
         let mut backoff = Backoff::default();
         let mut failing_since = None;
@@ -101,7 +111,7 @@ fn served_kinds(source: Source) -> BoxStream<'static, Update> {
                     sleep(Duration::from_secs(1)).await;
                 }
                 Err(error) => {
-                    tracing::debug!(cluster = %source.cluster, error = text::foreign(&error.to_string()), "discovery failed");
+                    tracing::debug!(cluster = %source.cluster, error = text::sanitize(&error.to_string()), "discovery failed");
                     if failing_since.get_or_insert_with(Instant::now).elapsed() > WATCH_GRACE {
                         yield Update::Kinds(Err(error));
                     }
@@ -113,11 +123,17 @@ fn served_kinds(source: Source) -> BoxStream<'static, Update> {
     listings.boxed()
 }
 
-fn edit_roles(source: &Source) -> BoxStream<'static, Update> {
+fn edit_roles(source: &WatchedCluster) -> BoxStream<'static, Update> {
     // Only editors need the role, so this watch has a source of its own, and does not count in the cluster's health.
-    let source = Source::new(source.member.clone(), source.cluster.clone());
-    let kind = GroupKind { group: EditRole::GROUP.into(), kind: EditRole::KIND.into() };
-    let scope = Scope { fields: format!("metadata.name={}", EditRole::NAME), ..Scope::default() };
+    let source = WatchedCluster::new(source.member.clone(), source.cluster.clone());
+    let kind = GroupKind {
+        group: EditRole::GROUP.into(),
+        kind: EditRole::KIND.into(),
+    };
+    let scope = WatchScope {
+        fields: format!("metadata.name={}", EditRole::NAME),
+        ..WatchScope::default()
+    };
     let read = |decoded: Decoded| EditRole::deserialize(decoded.object.data).unwrap_or_default();
     let mut sightings = keep_watching(source, kind, scope, read);
     let roles = stream! {
@@ -125,11 +141,11 @@ fn edit_roles(source: &Source) -> BoxStream<'static, Update> {
         let mut is_current = false;
         while let Some(sighting) = sightings.next().await {
             match sighting {
-                Sighting::Listed(mut found) => role = found.pop().unwrap_or_default(),
-                Sighting::Changed(found) => role = found,
-                Sighting::Gone(_) => role = EditRole::default(),
-                Sighting::Current => is_current = true,
-                Sighting::Lost(_) => {
+                WatchEvent::Listed(mut found) => role = found.pop().unwrap_or_default(),
+                WatchEvent::Changed(found) => role = found,
+                WatchEvent::Gone(_) => role = EditRole::default(),
+                WatchEvent::Current => is_current = true,
+                WatchEvent::Lost(_) => {
                     is_current = false;
                     yield Update::Role(None);
                 }

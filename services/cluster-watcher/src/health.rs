@@ -6,10 +6,10 @@ use futures::{Stream, stream};
 use jiff::Timestamp;
 use skerry_member::Error;
 use skerry_model::{cluster::ClusterHealth, shard::Shard, text};
-use skerry_runtime::{Fault, Term};
+use skerry_runtime::{ServiceError, ShardLease};
 use tokio::time::Instant;
 
-use crate::{Watcher, persist::Source};
+use crate::{Watcher, persist::WatchedCluster};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Failures in a row that make a cluster not ready.
@@ -19,8 +19,8 @@ const PROOF: u32 = 3;
 
 pub(crate) struct Prober {
     pub watcher: Watcher,
-    pub term: Term,
-    pub source: Source,
+    pub term: ShardLease,
+    pub source: WatchedCluster,
     pub identity: String,
     pub stored: ClusterHealth,
 }
@@ -45,7 +45,9 @@ impl Prober {
                 if !first || failures > 0 {
                     tokio::time::sleep(INTERVAL.mul_f64(0.9)).await;
                 }
-                let outcome = prober.probe(first || failures > 0 || !prober.stored.ready).await;
+                let outcome = prober
+                    .probe(first || failures > 0 || !prober.stored.ready)
+                    .await;
                 // A member that is only busy is running its pods, and must not be failed over.
                 if matches!(outcome, Err(Error::Throttled)) {
                     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -53,7 +55,11 @@ impl Prober {
                 }
                 let answered = outcome.is_ok();
                 streak = if answered { PROOF.min(streak + 1) } else { 0 };
-                let is_sure = if answered { prober.stored.ready || streak == PROOF } else { failures + 1 >= PATIENCE };
+                let is_sure = if answered {
+                    prober.stored.ready || streak == PROOF
+                } else {
+                    failures + 1 >= PATIENCE
+                };
                 if is_sure {
                     let stored = prober.store(outcome).await;
                     _ = stored.inspect_err(
@@ -74,17 +80,29 @@ impl Prober {
             let why = "another cluster now answers at this address; if it was rebuilt, remove it and add it again";
             return Err(Error::Unreachable(why.into()));
         }
-        if ask_version { self.source.member.version().await } else { Ok(self.stored.kubernetes_version.clone()) }
+        if ask_version {
+            self.source.member.version().await
+        } else {
+            Ok(self.stored.kubernetes_version.clone())
+        }
     }
 
-    async fn store(&mut self, outcome: Result<String, Error>) -> Result<(), Fault> {
-        let mut health = ClusterHealth { ready: outcome.is_ok(), message: String::new(), ..self.stored.clone() };
+    async fn store(&mut self, outcome: Result<String, Error>) -> Result<(), ServiceError> {
+        let mut health = ClusterHealth {
+            ready: outcome.is_ok(),
+            message: String::new(),
+            ..self.stored.clone()
+        };
         match outcome {
-            Ok(version) => (health.kubernetes_version, health.failed_watches) = (version, self.source.failed_watches()),
+            Ok(version) => {
+                (health.kubernetes_version, health.failed_watches) =
+                    (version, self.source.failed_watches())
+            }
             // The first reason stands, since errors that alternate would wake every follower each time.
             Err(_) if !self.stored.ready => return Ok(()),
             Err(error) => {
-                (health.message, health.failed_watches) = (text::foreign(&error.to_string()), Default::default())
+                (health.message, health.failed_watches) =
+                    (text::sanitize(&error.to_string()), Default::default())
             }
         }
         if health == self.stored {
@@ -95,9 +113,15 @@ impl Prober {
         }
         let Watcher { store, vault, .. } = &self.watcher;
         let mut tx = store.begin().await?;
-        tx.fence(&self.term.leases, [Shard::from(&self.source.cluster)].into_iter().collect()).await?;
-        if let Some(mut membership) =
-            tx.lock_cluster(vault, &self.source.cluster).await?.filter(|m| m.identity == self.identity)
+        tx.fence(
+            &self.term.leases,
+            [Shard::from(&self.source.cluster)].into_iter().collect(),
+        )
+        .await?;
+        if let Some(mut membership) = tx
+            .lock_cluster(vault, &self.source.cluster)
+            .await?
+            .filter(|m| m.identity == self.identity)
         {
             membership.cluster.health = health.clone();
             tx.put_cluster(vault, &membership).await?;

@@ -16,23 +16,23 @@ use futures::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use skerry_kinds::{drift, table, trim::trim};
-use skerry_member::{Decoded, Live, Member, Parts, Scope, Sighting};
+use skerry_member::{Decoded, LiveObject, Member, Parts, WatchEvent, WatchScope};
 use skerry_model::{
     ClusterName, Generation, ObjectKey,
     marker::{INSTALLATION_LABEL, Owner},
-    observation::{Observed, Sight},
+    observation::{ObservedObject, WatchSync},
 };
-use skerry_runtime::{Term, follow::Backoff};
-use skerry_store::clusters::Membership;
+use skerry_runtime::{ShardLease, follow::Backoff};
+use skerry_store::clusters::ClusterRecord;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Watcher,
     health::{Contact, Prober},
     inventory,
-    persist::{GroupKind, Source, keep_watching},
-    troubles::Troubles,
-    turns::Turn,
+    persist::{GroupKind, WatchedCluster, keep_watching},
+    troubles::PodProblems,
+    turns::ListPermit,
 };
 
 /// How long readers go on with a former watcher's view while this one is incomplete.
@@ -44,7 +44,7 @@ const PUBLISHED_DEPTH: usize = 28;
 /// `edits` wakes whenever the cluster is edited. Its watches start again only if it needs another client.
 pub(crate) async fn run(
     watcher: Watcher,
-    term: Term,
+    term: ShardLease,
     name: ClusterName,
     wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
     mut edits: watch::Receiver<Generation>,
@@ -53,7 +53,9 @@ pub(crate) async fn run(
     loop {
         let turn = watcher.turns.take(&name).await;
         edits.mark_unchanged();
-        let Some((member, membership)) = connect(&watcher, &name).await else { return };
+        let Some((member, membership)) = connect(&watcher, &name).await else {
+            return;
+        };
         let credential = membership.credential.clone();
         tokio::select! {
             () = observe(watcher.clone(), term.clone(), member.clone(), membership, wanted.clone(), &listed, turn) => {}
@@ -64,29 +66,60 @@ pub(crate) async fn run(
 
 async fn observe(
     watcher: Watcher,
-    term: Term,
+    term: ShardLease,
     member: Member,
-    Membership { cluster, identity, .. }: Membership,
+    ClusterRecord {
+        cluster, identity, ..
+    }: ClusterRecord,
     mut wanted: watch::Receiver<Option<BTreeSet<GroupKind>>>,
     listed: &AtomicBool,
-    turn: Turn,
+    turn: ListPermit,
 ) {
     let name = cluster.name;
-    let source = Source::new(member, name.clone());
-    let page = watcher.observations.open(name.clone(), term.leases.epoch(&name));
+    let source = WatchedCluster::new(member, name.clone());
+    let page = watcher
+        .observations
+        .open(name.clone(), term.leases.epoch(&name));
     let installation = watcher.store.installation().to_owned();
     let (contact, facts) = (
-        watch::Sender::new(Contact { time: Instant::now(), breaks: 0 }),
-        watcher.inventories.open(name.clone(), term.leases.epoch(&name)),
+        watch::Sender::new(Contact {
+            time: Instant::now(),
+            breaks: 0,
+        }),
+        watcher
+            .inventories
+            .open(name.clone(), term.leases.epoch(&name)),
     );
-    let (troubles, demand, rooms) = (Troubles::default(), watcher.demand.clone(), watcher.rooms.clone());
-    let mut inventory =
-        Box::pin(inventory::run(facts, source.clone(), demand, rooms, troubles.clone(), contact.subscribe(), turn));
-    let troubled = |key: &ObjectKey, observed: Observed| Observed { trouble: troubles.of(key), ..observed };
-    let prober = Prober { watcher, term, source: source.clone(), identity, stored: cluster.health };
+    let (troubles, demand, rooms) = (
+        PodProblems::default(),
+        watcher.demand.clone(),
+        watcher.rooms.clone(),
+    );
+    let mut inventory = Box::pin(inventory::run(
+        facts,
+        source.clone(),
+        demand,
+        rooms,
+        troubles.clone(),
+        contact.subscribe(),
+        turn,
+    ));
+    let troubled = |key: &ObjectKey, observed: ObservedObject| ObservedObject {
+        pod_problem: troubles.of(key),
+        ..observed
+    };
+    let prober = Prober {
+        watcher,
+        term,
+        source: source.clone(),
+        identity,
+        stored: cluster.health,
+    };
     let mut answers = Box::pin(prober.answers());
-    let (mut sightings, mut watches) = (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
-    let (mut sight, mut published, started) = (Sight::default(), None::<Sight>, Instant::now());
+    let (mut sightings, mut watches) =
+        (SelectAll::new(), BTreeMap::<GroupKind, AbortHandle>::new());
+    let (mut sight, mut published, started) =
+        (WatchSync::default(), None::<WatchSync>, Instant::now());
     loop {
         tokio::select! {
             () = &mut inventory => return,
@@ -106,17 +139,17 @@ async fn observe(
             Some((kind, sighting)) = sightings.next() => {
                 let kind: GroupKind = kind;
                 match sighting {
-                    Sighting::Changed::<(ObjectKey, Option<Observed>)>((key, observed)) => {
+                    WatchEvent::Changed::<(ObjectKey, Option<ObservedObject>)>((key, observed)) => {
                         page.set(key.clone(), observed.map(|observed| troubled(&key, observed)));
                         continue;
                     }
-                    Sighting::Gone((key, _)) => { page.set(key, None); continue }
-                    Sighting::Listed(objects) => {
+                    WatchEvent::Gone((key, _)) => { page.set(key, None); continue }
+                    WatchEvent::Listed(objects) => {
                         let objects = objects.into_iter().filter_map(|(key, observed)| Some((key.clone(), troubled(&key, observed?))));
                         page.replace(|key| kind.of(key), objects.collect());
                     }
-                    Sighting::Current => _ = sight.kinds.insert(kind.to_string()),
-                    Sighting::Lost(_) => _ = sight.kinds.remove(&kind.to_string()),
+                    WatchEvent::Current => _ = sight.kinds.insert(kind.to_string()),
+                    WatchEvent::Lost(_) => _ = sight.kinds.remove(&kind.to_string()),
                 }
             }
         }
@@ -124,20 +157,27 @@ async fn observe(
         let kinds = wanted.borrow_and_update().clone();
         let is_wanted = |kind: &GroupKind| kinds.as_ref().is_some_and(|kinds| kinds.contains(kind));
         let unwanted = Vec::from_iter(watches.extract_if(.., |kind, _| !is_wanted(kind)));
-        unwanted.iter().for_each(|(kind, _)| _ = sight.kinds.remove(&kind.to_string()));
+        unwanted
+            .iter()
+            .for_each(|(kind, _)| _ = sight.kinds.remove(&kind.to_string()));
         let answered = sight.time != Timestamp::default();
         for kind in kinds.iter().flatten().filter(|_| answered) {
             watches.entry(kind.clone()).or_insert_with(|| {
-                let scope = Scope {
+                let scope = WatchScope {
                     labels: format!("{INSTALLATION_LABEL}={installation}"),
-                    parts: if table::lookup(&kind.group, &kind.kind).inert { Parts::Metadata } else { Parts::All },
-                    ..Scope::default()
+                    parts: if table::lookup(&kind.group, &kind.kind).has_no_status {
+                        Parts::Metadata
+                    } else {
+                        Parts::All
+                    },
+                    ..WatchScope::default()
                 };
                 let (installation, of) = (installation.clone(), kind.clone());
                 let reduce = move |decoded| reduce(&installation, &of, decoded);
                 let tag = kind.clone();
                 let watch = keep_watching(source.clone(), kind.clone(), scope, reduce);
-                let (stream, handle) = abortable(watch.map(move |sighting| (tag.clone(), sighting)));
+                let (stream, handle) =
+                    abortable(watch.map(move |sighting| (tag.clone(), sighting)));
                 sightings.push(stream);
                 handle
             });
@@ -150,7 +190,9 @@ async fn observe(
         {
             let confirmed = contact.borrow().time;
             match published.replace(sight.clone()) {
-                Some(former) if former.kinds == sight.kinds => page.renew_header(sight.clone(), confirmed),
+                Some(former) if former.kinds == sight.kinds => {
+                    page.renew_header(sight.clone(), confirmed)
+                }
                 _ => page.set_header_as_of(sight.clone(), confirmed),
             }
         }
@@ -163,10 +205,15 @@ async fn observe(
 }
 
 /// `None` if the cluster has been removed.
-async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membership)> {
+async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, ClusterRecord)> {
     let mut backoff = Backoff::default();
     loop {
-        let error = match watcher.store.membership(&watcher.vault, name).await.transpose()? {
+        let error = match watcher
+            .store
+            .cluster_record(&watcher.vault, name)
+            .await
+            .transpose()?
+        {
             Ok(membership) => match Member::new(&membership.credential) {
                 Ok(member) => return Some((member, membership)),
                 Err(error) => error.to_string(),
@@ -178,26 +225,50 @@ async fn connect(watcher: &Watcher, name: &ClusterName) -> Option<(Member, Membe
     }
 }
 
-fn reduce(installation: &str, kind: &GroupKind, decoded: Decoded) -> (ObjectKey, Option<Observed>) {
-    let Live { mut metadata, mut data, .. } = decoded.object;
-    let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
+fn reduce(
+    installation: &str,
+    kind: &GroupKind,
+    decoded: Decoded,
+) -> (ObjectKey, Option<ObservedObject>) {
+    let LiveObject {
+        mut metadata,
+        mut data,
+        ..
+    } = decoded.object;
+    let [namespace, name] =
+        [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
     let key = ObjectKey::new(&kind.group, &kind.kind, namespace, name);
-    let Owner::Application(marker) = drift::owner(installation, &metadata) else { return (key, None) };
+    let Owner::Application(marker) = drift::owner(installation, &metadata) else {
+        return (key, None);
+    };
     let fields = drift::fingerprint(&metadata);
     metadata.managed_fields = None;
     data["metadata"] = json!(metadata);
     drop_below(&mut data, PUBLISHED_DEPTH);
     let object = (&trim(&key, &data)).into();
-    let unreadable = decoded.flaw.map(|flaw| flaw.to_string());
-    (key, Some(Observed { marker, object, fields, trouble: String::new(), unreadable }))
+    let unreadable = decoded.problem.map(|flaw| flaw.to_string());
+    (
+        key,
+        Some(ObservedObject {
+            marker,
+            object,
+            managed_fields_hash: fields,
+            pod_problem: String::new(),
+            unreadable,
+        }),
+    )
 }
 
 /// Puts null in place of the maps and lists that start more than `levels` deep.
 fn drop_below(value: &mut Value, levels: usize) {
     match value {
         Value::Object(_) | Value::Array(_) if levels == 0 => *value = Value::Null,
-        Value::Object(fields) => fields.values_mut().for_each(|field| drop_below(field, levels - 1)),
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_below(item, levels - 1)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| drop_below(field, levels - 1)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| drop_below(item, levels - 1)),
         _ => {}
     }
 }

@@ -7,13 +7,13 @@ use skerry_kinds::{drift, parting};
 use skerry_member::{Error, Member};
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::Orders,
+    assignment::DesiredState,
     marker::Owner,
     shard::{Shard, Shards},
     text,
 };
-use skerry_runtime::{Fault, Role, follow};
-use skerry_store::clusters::Membership;
+use skerry_runtime::{Component, ServiceError, follow};
+use skerry_store::clusters::ClusterRecord;
 use tokio::time::{sleep, timeout};
 
 use crate::Watcher;
@@ -29,49 +29,73 @@ pub(crate) struct Parting {
     cluster: ClusterName,
     member: Member,
     installation: String,
-    lenders: Vec<Arc<Orders>>,
+    lenders: Vec<Arc<DesiredState>>,
 }
 
 impl Watcher {
     /// `None` if the cluster has no lent budget. The planner forgets a cluster that is removed,
     /// so it is asked first.
-    pub(crate) async fn prepare_parting(&self, membership: &Membership) -> Result<Option<Parting>, Fault> {
+    pub(crate) async fn prepare_parting(
+        &self,
+        membership: &ClusterRecord,
+    ) -> Result<Option<Parting>, ServiceError> {
         let cluster = membership.cluster.name.clone();
-        let mut orders = follow::orders(&self.peers, Shards::ALL, [Shard::from(&cluster)].into_iter().collect());
+        let mut orders = follow::desired_states(
+            &self.peers,
+            Shards::ALL,
+            [Shard::from(&cluster)].into_iter().collect(),
+        );
         let listing = async {
             while orders.cursor.is_none() {
                 orders.changed().await;
             }
         };
         timeout(PLANNER_PATIENCE, listing).await.map_err(|_| {
-            Fault::Unavailable(format!("no planner says which disruption budgets {cluster} has; try again"))
+            ServiceError::Unavailable(format!(
+                "no planner says which disruption budgets {cluster} has; try again"
+            ))
         })?;
-        let lends =
-            |orders: &Arc<Orders>| orders.assignments.budgets.values().any(|it| it.loans.contains_key(&cluster));
+        let lends = |orders: &Arc<DesiredState>| {
+            orders
+                .assignments
+                .budgets
+                .values()
+                .any(|it| it.grants.contains_key(&cluster))
+        };
         let lenders = Vec::from_iter(orders.items.into_values().filter(lends));
         if lenders.is_empty() {
             return Ok(None);
         }
         if self.is_frozen().await? {
-            return Err(Fault::Precondition(format!(
+            return Err(ServiceError::Precondition(format!(
                 "the fleet is frozen, and the disruption budgets in {cluster} must be changed as it leaves; run `skerry \
                  unfreeze` first"
             )));
         }
         let member = Member::new(&membership.credential)?;
-        Ok(Some(Parting { cluster, member, installation: self.store.installation().to_owned(), lenders }))
+        Ok(Some(Parting {
+            cluster,
+            member,
+            installation: self.store.installation().to_owned(),
+            lenders,
+        }))
     }
 
-    pub(crate) async fn is_frozen(&self) -> Result<bool, Fault> {
-        let mut planner = self.peers.any(Role::Planner).await?.planning();
-        let state = planner.watch_freeze(WatchFreezeRequest {}).await?.into_inner().message().await?;
+    pub(crate) async fn is_frozen(&self) -> Result<bool, ServiceError> {
+        let mut planner = self.peers.any(Component::Planner).await?.planning();
+        let state = planner
+            .watch_freeze(WatchFreezeRequest {})
+            .await?
+            .into_inner()
+            .message()
+            .await?;
         Ok(state.is_none_or(|state| state.frozen))
     }
 }
 
 impl Parting {
     /// For a cluster that has just been removed.
-    pub async fn finish(self) -> Result<(), Fault> {
+    pub async fn finish(self) -> Result<(), ServiceError> {
         let mut unsettled = Vec::new();
         for pass in 0..PASSES {
             if pass > 0 {
@@ -86,10 +110,10 @@ impl Parting {
             "cluster {} was removed, but these PodDisruptionBudgets there may block its drains: {}; raise or delete \
              them with kubectl",
             self.cluster,
-            text::some_of(unsettled, 5),
+            text::list_up_to(unsettled, 5),
         );
         tracing::warn!(message);
-        Err(Fault::Precondition(message))
+        Err(ServiceError::Precondition(message))
     }
 
     /// Returns the budgets that were not yet as they should be left.
@@ -112,14 +136,23 @@ impl Parting {
     }
 
     /// Says whether the budget needed no change.
-    async fn settle(&self, orders: &Orders, key: &ObjectKey) -> Result<bool, Error> {
-        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(true) };
-        let Some(live) = self.member.get(&resource, key).await? else { return Ok(true) };
+    async fn settle(&self, orders: &DesiredState, key: &ObjectKey) -> Result<bool, Error> {
+        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else {
+            return Ok(true);
+        };
+        let Some(live) = self.member.get(&resource, key).await? else {
+            return Ok(true);
+        };
         let owner = drift::owner(&self.installation, &live.metadata);
-        let is_own = matches!(owner, Owner::Application(marker) if marker.application == orders.application);
+        let is_own =
+            matches!(owner, Owner::Application(marker) if marker.application == orders.application);
         let patch = parting::budget_patch(&orders.assignments, &self.cluster, key, &live.data);
-        let Some(patch) = patch.filter(|_| is_own) else { return Ok(true) };
-        self.member.patch(&resource, key, patch, &live.metadata).await?;
+        let Some(patch) = patch.filter(|_| is_own) else {
+            return Ok(true);
+        };
+        self.member
+            .patch(&resource, key, patch, &live.metadata)
+            .await?;
         Ok(false)
     }
 }

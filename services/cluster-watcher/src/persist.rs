@@ -10,8 +10,8 @@ use std::{
 use async_stream::stream;
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use skerry_member::{Decoded, Error, Member, Scope, Sighting, WATCH_GRACE};
-use skerry_model::{ClusterName, ObjectKey, observation::Sight, text};
+use skerry_member::{Decoded, Error, Member, WATCH_GRACE, WatchEvent, WatchScope};
+use skerry_model::{ClusterName, ObjectKey, observation::WatchSync, text};
 use skerry_runtime::follow::Backoff;
 use tokio::time::Instant;
 
@@ -29,19 +29,19 @@ impl GroupKind {
 
 impl fmt::Display for GroupKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Sight::kind_name(&self.group, &self.kind))
+        f.write_str(&WatchSync::kind_name(&self.group, &self.kind))
     }
 }
 
 /// One member, and how its watches are faring.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct WatchedCluster {
     pub member: Member,
     pub cluster: ClusterName,
-    watches: Arc<Mutex<Vec<Weak<Faring>>>>,
+    watches: Arc<Mutex<Vec<Weak<WatchHealth>>>>,
 }
 
-struct Faring {
+struct WatchHealth {
     kind: String,
     failure: Mutex<Option<Failure>>,
 }
@@ -53,42 +53,61 @@ struct Failure {
     message: String,
 }
 
-impl Faring {
+impl WatchHealth {
     fn fail(&self, cluster: &ClusterName, error: &Error, counts_from: Instant) {
         self.failure.lock().get_or_insert_with(|| {
-            let message = text::foreign(&error.to_string());
+            let message = text::sanitize(&error.to_string());
             tracing::warn!(%cluster, kind = self.kind, error = message, "a watch failed");
-            Failure { counts_from, message }
+            Failure {
+                counts_from,
+                message,
+            }
         });
     }
 }
 
-impl Source {
+impl WatchedCluster {
     pub fn new(member: Member, cluster: ClusterName) -> Self {
-        Self { member, cluster, watches: Arc::default() }
+        Self {
+            member,
+            cluster,
+            watches: Arc::default(),
+        }
     }
 
     /// By kind, why a watch keeps failing.
     pub fn failed_watches(&self) -> BTreeMap<String, String> {
         let mut watches = self.watches.lock();
         watches.retain(|watch| watch.strong_count() > 0);
-        let failed = watches.iter().filter_map(Weak::upgrade).filter_map(|watch| {
-            let failure = watch.failure.lock();
-            let failure = failure.as_ref().filter(|it| it.counts_from <= Instant::now())?;
-            Some((watch.kind.clone(), failure.message.clone()))
-        });
+        let failed = watches
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter_map(|watch| {
+                let failure = watch.failure.lock();
+                let failure = failure
+                    .as_ref()
+                    .filter(|it| it.counts_from <= Instant::now())?;
+                Some((watch.kind.clone(), failure.message.clone()))
+            });
         failed.collect()
     }
 }
 
 /// It never ends.
 pub(crate) fn keep_watching<T: Send + 'static>(
-    Source { member, cluster, watches }: Source,
+    WatchedCluster {
+        member,
+        cluster,
+        watches,
+    }: WatchedCluster,
     kind: GroupKind,
-    scope: Scope,
+    scope: WatchScope,
     reduce: impl Fn(Decoded) -> T + Clone + Send + Sync + 'static,
-) -> BoxStream<'static, Sighting<T>> {
-    let faring = Arc::new(Faring { kind: kind.kind.clone(), failure: Mutex::default() });
+) -> BoxStream<'static, WatchEvent<T>> {
+    let faring = Arc::new(WatchHealth {
+        kind: kind.kind.clone(),
+        failure: Mutex::default(),
+    });
     watches.lock().push(Arc::downgrade(&faring));
     let sightings = stream! {
         let mut backoff = Backoff::default();
@@ -99,13 +118,13 @@ pub(crate) fn keep_watching<T: Send + 'static>(
                     let mut sightings = member.watch(&resource, &scope, reduce.clone());
                     while let Some(sighting) = sightings.next().await {
                         match &sighting {
-                            Sighting::Current => {
+                            WatchEvent::Current => {
                                 *faring.failure.lock() = None;
                                 backoff = Backoff::default();
                             }
                             // A long listing is no failure.
-                            Sighting::Lost(Error::Expired) => {}
-                            Sighting::Lost(error) => faring.fail(&cluster, error, Instant::now()),
+                            WatchEvent::Lost(Error::Expired) => {}
+                            WatchEvent::Lost(error) => faring.fail(&cluster, error, Instant::now()),
                             _ => {}
                         }
                         yield sighting;
@@ -124,7 +143,7 @@ pub(crate) fn keep_watching<T: Send + 'static>(
                     error
                 }
             };
-            yield Sighting::Lost(error);
+            yield WatchEvent::Lost(error);
             tokio::time::sleep(backoff.pause_for(Duration::from_secs(15))).await;
         }
     };

@@ -29,7 +29,10 @@ struct Plugin {
 }
 
 fn matches(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').filter(|domain| domain.starts_with('.')).map_or(pattern == host, |it| host.ends_with(it))
+    pattern
+        .strip_prefix('*')
+        .filter(|domain| domain.starts_with('.'))
+        .map_or(pattern == host, |it| host.ends_with(it))
 }
 
 impl Plugins {
@@ -40,12 +43,22 @@ impl Plugins {
         cluster: &ClusterName,
         server: &str,
     ) -> Result<(String, Timestamp), String> {
-        let absent = || format!("the cluster-watcher has no plugin {name}; add it to the file in --credential-plugins");
+        let absent = || {
+            format!(
+                "the cluster-watcher has no plugin {name}; add it to the file in --credential-plugins"
+            )
+        };
         let plugin = self.0.get(name).ok_or_else(absent)?;
         let url = server.parse::<tonic::transport::Uri>().unwrap_or_default();
         let host = url.host().unwrap_or_default().to_lowercase();
-        if !plugin.hosts.iter().any(|pattern| matches(&pattern.to_lowercase(), &host)) {
-            return Err(format!("the plugin {name} does not list {host} among its hosts"));
+        if !plugin
+            .hosts
+            .iter()
+            .any(|pattern| matches(&pattern.to_lowercase(), &host))
+        {
+            return Err(format!(
+                "the plugin {name} does not list {host} among its hosts"
+            ));
         }
         let fill = |text: &String| text.replace("${cluster.name}", cluster.as_str());
         let spec = json!({"interactive": false, "cluster": {"server": server}});
@@ -63,14 +76,23 @@ impl Plugins {
         let output = output.map_err(|_| format!("the plugin {name} took longer than 20 s"))?;
         let output = output.map_err(|error| format!("cannot run {}: {error}", plugin.command))?;
         if !output.status.success() {
-            let said = text::foreign(String::from_utf8_lossy(&output.stderr).trim());
-            return Err(format!("the plugin {name} failed ({}): {said}", output.status));
+            let said = text::sanitize(String::from_utf8_lossy(&output.stderr).trim());
+            return Err(format!(
+                "the plugin {name} failed ({}): {said}",
+                output.status
+            ));
         }
         // What it printed is not quoted, since it may be a token in another form.
         let status = &serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["status"];
         let token = status["token"].as_str().filter(|token| !token.is_empty());
-        let token = token.ok_or_else(|| format!("the plugin {name} printed no ExecCredential with a token"))?;
-        let expiry = status["expirationTimestamp"].as_str().and_then(|time| time.parse().ok());
-        Ok((token.into(), expiry.unwrap_or_else(|| Timestamp::now() + ASSUMED_LIFE)))
+        let token = token
+            .ok_or_else(|| format!("the plugin {name} printed no ExecCredential with a token"))?;
+        let expiry = status["expirationTimestamp"]
+            .as_str()
+            .and_then(|time| time.parse().ok());
+        Ok((
+            token.into(),
+            expiry.unwrap_or_else(|| Timestamp::now() + ASSUMED_LIFE),
+        ))
     }
 }

@@ -10,7 +10,7 @@ use skerry_model::{
     shard::Shard,
     text,
 };
-use skerry_runtime::{Fault, Term, follow::Backoff};
+use skerry_runtime::{ServiceError, ShardLease, follow::Backoff};
 use tokio::{sync::watch, time::sleep};
 
 use crate::Watcher;
@@ -25,17 +25,26 @@ impl Watcher {
         name: &ClusterName,
         member: &Member,
         credential: &mut Credential,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServiceError> {
         let from = Timestamp::now();
         let renewed = match &credential.renewal {
             None => return Ok(()),
-            Some(Renewal::Plugin(plugin)) => self.plugins.run(plugin, name, &credential.server).await,
+            Some(Renewal::Plugin(plugin)) => {
+                self.plugins.run(plugin, name, &credential.server).await
+            }
             Some(Renewal::ServiceAccount { namespace, name }) => {
-                let asked = member.request_token(namespace.as_str(), name.as_str(), ASKED_LIFE).await;
-                asked.map_err(|error| format!("cannot get a token for the service account {namespace}/{name}: {error}"))
+                let asked = member
+                    .request_token(namespace.as_str(), name.as_str(), ASKED_LIFE)
+                    .await;
+                asked.map_err(|error| {
+                    format!(
+                        "cannot get a token for the service account {namespace}/{name}: {error}"
+                    )
+                })
             }
         };
-        let (token, until) = renewed.map_err(|why| Fault::Precondition(text::foreign(&why)))?;
+        let (token, until) =
+            renewed.map_err(|why| ServiceError::Precondition(text::sanitize(&why)))?;
         member.set_token(&token)?;
         (credential.token, credential.validity) = (token, Some(Validity { from, until }));
         Ok(())
@@ -45,7 +54,7 @@ impl Watcher {
     /// given an address or a credential that takes a new client.
     pub(crate) async fn keep_signed_in(
         &self,
-        term: &Term,
+        term: &ShardLease,
         name: &ClusterName,
         member: &Member,
         mut credential: Credential,
@@ -58,25 +67,43 @@ impl Watcher {
             }
             let mut backoff = Backoff::default();
             credential = loop {
-                match self.store.membership(&self.vault, name).await {
+                match self.store.cluster_record(&self.vault, name).await {
                     Ok(Some(membership)) => break membership.credential,
                     Ok(None) => return,
-                    Err(error) => tracing::warn!(cluster = %name, %error, "cannot load the credential"),
+                    Err(error) => {
+                        tracing::warn!(cluster = %name, %error, "cannot load the credential")
+                    }
                 }
                 sleep(backoff.pause_for(Duration::from_secs(10))).await;
             };
-            if !member.take_over(&credential) {
+            if !member.try_update_credential(&credential) {
                 return;
             }
         }
     }
 
     /// Never ends.
-    async fn keep_renewing(&self, term: &Term, name: &ClusterName, member: &Member, mut credential: Credential) {
+    async fn keep_renewing(
+        &self,
+        term: &ShardLease,
+        name: &ClusterName,
+        member: &Member,
+        mut credential: Credential,
+    ) {
         while let Some(validity) = credential.validity {
-            sleep(validity.renew_time().duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
+            sleep(
+                validity
+                    .renew_time()
+                    .duration_since(Timestamp::now())
+                    .try_into()
+                    .unwrap_or_default(),
+            )
+            .await;
             let mut backoff = Backoff::default();
-            while let Err(error) = self.renew_and_store(term, name, member, &mut credential).await {
+            while let Err(error) = self
+                .renew_and_store(term, name, member, &mut credential)
+                .await
+            {
                 self.renewal_failures.inc();
                 tracing::warn!(cluster = %name, %error, "cannot renew the credential");
                 sleep(Duration::from_secs(1) + backoff.pause_for(Duration::from_secs(60))).await;
@@ -87,16 +114,19 @@ impl Watcher {
 
     async fn renew_and_store(
         &self,
-        term: &Term,
+        term: &ShardLease,
         name: &ClusterName,
         member: &Member,
         credential: &mut Credential,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServiceError> {
         self.renew(name, member, credential).await?;
         let mut tx = self.store.begin().await?;
-        tx.fence(&term.leases, [Shard::from(name)].into_iter().collect()).await?;
+        tx.fence(&term.leases, [Shard::from(name)].into_iter().collect())
+            .await?;
         let present = tx.lock_cluster(&self.vault, name).await?;
-        if let Some(mut membership) = present.filter(|present| present.credential.lasting() == credential.lasting()) {
+        if let Some(mut membership) = present.filter(|present| {
+            present.credential.without_renewed_fields() == credential.without_renewed_fields()
+        }) {
             membership.credential = credential.clone();
             tx.put_cluster(&self.vault, &membership).await?;
         }

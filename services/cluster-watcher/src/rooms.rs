@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use skerry_model::{ClusterName, inventory::Room, shard::Shard};
-use skerry_runtime::Term;
+use skerry_runtime::ShardLease;
 
 /// Those that are not stored yet.
 #[derive(Clone, Default)]
@@ -16,7 +16,7 @@ impl Rooms {
     }
 
     /// What cannot be stored now is kept for the next time.
-    pub async fn store(&self, term: &Term) {
+    pub async fn store(&self, term: &ShardLease) {
         let mut due = std::mem::take(&mut *self.0.lock());
         due.retain(|cluster, _| term.shards.has(cluster));
         if due.is_empty() {
@@ -24,7 +24,8 @@ impl Rooms {
         }
         let stored = async {
             let mut tx = term.store.begin().await?;
-            tx.fence(&term.leases, due.keys().map(Shard::from).collect()).await?;
+            tx.fence(&term.leases, due.keys().map(Shard::from).collect())
+                .await?;
             tx.put_rooms(&due).await?;
             tx.commit().await
         };

@@ -12,10 +12,12 @@ use std::{
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use skerry_api::{convert::parse, internal::ListRemovedKindsRequest};
-use skerry_model::{ClusterName, Generation, assignment::Orders, cluster::Cluster, shard::Shards};
+use skerry_model::{
+    ClusterName, Generation, assignment::DesiredState, cluster::Cluster, shard::Shards,
+};
 use skerry_runtime::{
-    Fault, Peers, Role, Term,
-    follow::{self, Mirror},
+    Component, Peers, ServiceError, ShardLease,
+    follow::{self, Reflector},
 };
 use tokio::{
     sync::watch,
@@ -51,13 +53,21 @@ impl Drop for Task {
 /// The kinds that one application has in its clusters. Neighbours that have the same kinds share an entry.
 type Uses = Vec<(BTreeSet<GroupKind>, Vec<ClusterName>)>;
 
-fn uses(Orders { assignments, .. }: &Orders) -> Uses {
+fn uses(DesiredState { assignments, .. }: &DesiredState) -> Uses {
     let mut uses = Uses::with_capacity(1);
     for (cluster, assignment) in &assignments.clusters {
-        let objects = assignments.entries(assignment).map(|entry| &entry.object).chain(&assignment.prune);
+        let objects = assignments
+            .entries(assignment)
+            .map(|entry| &entry.object)
+            .chain(&assignment.prune);
         let kinds = BTreeSet::from_iter(objects.map(|it| (it.key.group(), it.key.kind())));
-        let kinds =
-            kinds.into_iter().map(|(group, kind)| GroupKind { group: group.into(), kind: kind.into() }).collect();
+        let kinds = kinds
+            .into_iter()
+            .map(|(group, kind)| GroupKind {
+                group: group.into(),
+                kind: kind.into(),
+            })
+            .collect();
         match uses.last_mut().filter(|(last, _)| *last == kinds) {
             Some((_, clusters)) => clusters.push(cluster.clone()),
             None => uses.push((kinds, vec![cluster.clone()])),
@@ -73,14 +83,25 @@ struct Needs(HashMap<ClusterName, BTreeMap<GroupKind, i64>>);
 impl Needs {
     fn count(&mut self, cluster: &ClusterName, kinds: &BTreeSet<GroupKind>, change: i64) {
         let counts = self.0.entry(cluster.clone()).or_default();
-        kinds.iter().for_each(|kind| *counts.entry(kind.clone()).or_default() += change);
+        kinds
+            .iter()
+            .for_each(|kind| *counts.entry(kind.clone()).or_default() += change);
         counts.retain(|_, count| *count != 0);
     }
 
     /// The common workloads are always watched, to notice applications that a restored database has forgotten.
     fn of(&self, cluster: &ClusterName) -> BTreeSet<GroupKind> {
-        let always = ["Deployment", "StatefulSet"].map(|kind| GroupKind { group: "apps".into(), kind: kind.into() });
-        self.0.get(cluster).into_iter().flat_map(BTreeMap::keys).cloned().chain(always).collect()
+        let always = ["Deployment", "StatefulSet"].map(|kind| GroupKind {
+            group: "apps".into(),
+            kind: kind.into(),
+        });
+        self.0
+            .get(cluster)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+            .cloned()
+            .chain(always)
+            .collect()
     }
 }
 
@@ -88,42 +109,64 @@ impl Needs {
 fn removed_kinds(peers: Peers, Shards(cluster_shards): Shards) -> impl Stream<Item = Kinds> {
     let answers = stream::repeat(peers).then(move |peers| async move {
         sleep(Duration::from_secs(10)).await;
-        let mut planner = peers.any(Role::Planner).await?.assignments();
+        let mut planner = peers.any(Component::Planner).await?.assignments();
         let mut kinds = Kinds::new();
-        for found in planner.list_removed_kinds(ListRemovedKindsRequest { cluster_shards }).await?.into_inner().kinds {
+        for found in planner
+            .list_removed_kinds(ListRemovedKindsRequest { cluster_shards })
+            .await?
+            .into_inner()
+            .kinds
+        {
             kinds
                 .entry(parse("cluster", &found.cluster)?)
                 .or_default()
-                .insert(GroupKind { group: found.group, kind: found.kind });
+                .insert(GroupKind {
+                    group: found.group,
+                    kind: found.kind,
+                });
         }
-        Ok::<_, Fault>(kinds)
+        Ok::<_, ServiceError>(kinds)
     });
     answers.filter_map(async |answer| answer.ok())
 }
 
 struct Supervisor {
     watcher: Watcher,
-    term: Term,
-    clusters: Mirror<ClusterName, Cluster>,
+    term: ShardLease,
+    clusters: Reflector<ClusterName, Cluster>,
     running: JoinSet<()>,
     tasks: HashMap<ClusterName, Task>,
     /// The clusters whose kinds may have changed.
     touched: BTreeSet<ClusterName>,
 }
 
-pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
-    let (peers, states) = (watcher.peers.clone(), watcher.states.meter());
-    let (mut orders, started) = (follow::orders_as(&peers, Shards::ALL, term.shards, uses), Instant::now());
+pub(crate) async fn run(watcher: Watcher, term: ShardLease) -> Result<(), ServiceError> {
+    let (peers, states) = (watcher.peers.clone(), watcher.states.guard());
+    let (mut orders, started) = (
+        follow::desired_states_as(&peers, Shards::ALL, term.shards, uses),
+        Instant::now(),
+    );
     let mut removals = removed_kinds(peers.clone(), term.shards).boxed();
-    let (mut needs, mut removed, mut report) = (Needs::default(), Kinds::new(), interval(Duration::from_secs(2)));
+    let (mut needs, mut removed, mut report) = (
+        Needs::default(),
+        Kinds::new(),
+        interval(Duration::from_secs(2)),
+    );
     let (running, tasks, touched) = Default::default();
-    let mut state = Supervisor { clusters: follow::clusters(&peers), watcher, term, running, tasks, touched };
+    let mut state = Supervisor {
+        clusters: follow::clusters(&peers),
+        watcher,
+        term,
+        running,
+        tasks,
+        touched,
+    };
     loop {
         let informed = orders.cursor.is_some();
         tokio::select! {
             kept = state.term.changed() => {
                 state.tasks.retain(|name, _| kept.has(name));
-                orders.switch_to(follow::orders_as(&peers, Shards::ALL, state.term.shards, uses));
+                orders.switch_to(follow::desired_states_as(&peers, Shards::ALL, state.term.shards, uses));
                 removals = removed_kinds(peers.clone(), state.term.shards).boxed();
                 Vec::from_iter(state.clusters.items.keys().cloned()).into_iter().for_each(|name| state.tend(name));
             }
@@ -145,7 +188,7 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
                 state.watcher.rooms.store(&state.term).await;
             }
             Some(ended) = state.running.join_next() => if let Some(error) = ended.err().filter(|error| error.is_panic()) {
-                return Err(Fault::Unavailable(error.to_string()));
+                return Err(ServiceError::Unavailable(error.to_string()));
             },
         }
         let is_small = state.clusters.cursor.is_some() && state.tasks.len() <= turns::AT_ONCE;
@@ -153,15 +196,21 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
             state.watcher.turns.open();
         }
         if orders.cursor.is_some() {
-            state.touched.extend(state.tasks.keys().take_while(|_| !informed).cloned());
+            state
+                .touched
+                .extend(state.tasks.keys().take_while(|_| !informed).cloned());
             for name in std::mem::take(&mut state.touched) {
                 let wanted = Some(
-                    needs.of(&name).into_iter().chain(removed.get(&name).into_iter().flatten().cloned()).collect(),
+                    needs
+                        .of(&name)
+                        .into_iter()
+                        .chain(removed.get(&name).into_iter().flatten().cloned())
+                        .collect(),
                 );
-                state
-                    .tasks
-                    .get(&name)
-                    .map(|task| task.kinds.send_if_modified(|kinds| std::mem::replace(kinds, wanted) != *kinds));
+                state.tasks.get(&name).map(|task| {
+                    task.kinds
+                        .send_if_modified(|kinds| std::mem::replace(kinds, wanted) != *kinds)
+                });
             }
         }
     }
@@ -170,11 +219,20 @@ pub(crate) async fn run(watcher: Watcher, term: Term) -> Result<(), Fault> {
 impl Supervisor {
     /// Starts, restarts or stops a cluster's task, if it is not as it should be.
     fn tend(&mut self, name: ClusterName) {
-        let Some(cluster) = self.clusters.items.get(&name).filter(|_| self.term.shards.has(&name)) else {
+        let Some(cluster) = self
+            .clusters
+            .items
+            .get(&name)
+            .filter(|_| self.term.shards.has(&name))
+        else {
             self.tasks.remove(&name);
             return;
         };
-        if let Some(task) = self.tasks.get(&name).filter(|task| task.added == cluster.create_time) {
+        if let Some(task) = self
+            .tasks
+            .get(&name)
+            .filter(|task| task.added == cluster.create_time)
+        {
             if *task.edits.borrow() != cluster.generation {
                 task.edits.send_replace(cluster.generation);
             }
@@ -193,17 +251,32 @@ impl Supervisor {
             listed.clone(),
         );
         let handle = self.running.spawn_on(task, &self.watcher.threads.handle);
-        self.tasks.insert(name.clone(), Task { added: cluster.create_time, edits, handle, kinds, listed });
+        self.tasks.insert(
+            name.clone(),
+            Task {
+                added: cluster.create_time,
+                edits,
+                handle,
+                kinds,
+                listed,
+            },
+        );
         self.touched.insert(name);
     }
 
     /// How many clusters are ready, are not, and have a watch that fails. The backlog is the sound ones not yet listed.
     fn report(&self) -> [usize; 3] {
         let (mut counts, mut backlog) = ([0; 3], 0);
-        for (task, Cluster { health, .. }) in
-            self.tasks.iter().filter_map(|(name, task)| Some((task, self.clusters.items.get(name)?)))
+        for (task, Cluster { health, .. }) in self
+            .tasks
+            .iter()
+            .filter_map(|(name, task)| Some((task, self.clusters.items.get(name)?)))
         {
-            let state = if health.ready { 2 * usize::from(!health.failed_watches.is_empty()) } else { 1 };
+            let state = if health.ready {
+                2 * usize::from(!health.failed_watches.is_empty())
+            } else {
+                1
+            };
             counts[state] += 1;
             backlog += usize::from(state == 0 && !task.listed.load(Ordering::Relaxed));
         }

@@ -11,14 +11,23 @@ pub(crate) struct Threads {
 
 impl Threads {
     pub fn start() -> std::io::Result<Self> {
-        let runtime = Builder::new_multi_thread().enable_all().thread_name("skerry-members").build()?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        let runtime = Builder::new_multi_thread()
+            .enable_all()
+            .thread_name("skerry-members")
+            .build()?;
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })
     }
 }
 
 impl Drop for Threads {
     /// An ordinary drop would block, which a task must not.
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        self.runtime
+            .take()
+            .into_iter()
+            .for_each(Runtime::shutdown_background);
     }
 }

@@ -12,11 +12,11 @@ use skerry_model::ObjectKey;
 use tokio::sync::Notify;
 
 /// A pod's trouble, and its owners. The first of those is the pod itself.
-pub(crate) type Trouble = (String, Vec<ObjectKey>);
+pub(crate) type PodProblem = (String, Vec<ObjectKey>);
 
 /// The watch on pods writes here, and the watch on Skerry's objects reads.
 #[derive(Clone, Default)]
-pub(crate) struct Troubles(Arc<(Mutex<State>, Notify)>);
+pub(crate) struct PodProblems(Arc<(Mutex<State>, Notify)>);
 
 #[derive(Default)]
 struct State {
@@ -26,20 +26,26 @@ struct State {
     changed: BTreeSet<ObjectKey>,
 }
 
-pub(crate) fn read(pod: &Value) -> Option<Trouble> {
-    pods::trouble(pod).map(|trouble| (trouble, pods::owners(pod)))
+pub(crate) fn read(pod: &Value) -> Option<PodProblem> {
+    pods::problem(pod).map(|trouble| (trouble, pods::owners(pod)))
 }
 
-impl Troubles {
-    pub fn set(&self, pod: &str, trouble: Option<Trouble>) {
+impl PodProblems {
+    pub fn set(&self, pod: &str, trouble: Option<PodProblem>) {
         let (mut state, (message, owners)) = (self.0.0.lock(), trouble.unwrap_or_default());
         for owner in state.owners.remove(pod).unwrap_or_default() {
             state.by_owner.remove(&(owner.clone(), pod.into()));
             state.changed.insert(owner);
         }
-        state.by_owner.extend(owners.iter().map(|owner| ((owner.clone(), pod.into()), message.clone())));
+        state.by_owner.extend(
+            owners
+                .iter()
+                .map(|owner| ((owner.clone(), pod.into()), message.clone())),
+        );
         state.changed.extend(owners.iter().cloned());
-        state.owners.extend((!owners.is_empty()).then(|| (pod.into(), owners)));
+        state
+            .owners
+            .extend((!owners.is_empty()).then(|| (pod.into(), owners)));
         if !state.changed.is_empty() {
             self.0.1.notify_one();
         }
@@ -53,8 +59,14 @@ impl Troubles {
     /// The trouble of one of its pods. Empty if none has any.
     pub fn of(&self, owner: &ObjectKey) -> String {
         let state = self.0.0.lock();
-        let first = state.by_owner.range((owner.clone(), String::new())..).next();
-        first.filter(|((found, _), _)| found == owner).map(|(_, message)| message.clone()).unwrap_or_default()
+        let first = state
+            .by_owner
+            .range((owner.clone(), String::new())..)
+            .next();
+        first
+            .filter(|((found, _), _)| found == owner)
+            .map(|(_, message)| message.clone())
+            .unwrap_or_default()
     }
 
     /// Cancelling this loses nothing.

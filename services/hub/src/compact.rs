@@ -18,7 +18,7 @@ use skerry_model::{
     size::{Size, TooLarge},
 };
 
-use crate::trouble::Trouble;
+use crate::trouble::ReconcileError;
 
 /// The field of an object's data that says why a part of it was left out.
 const REFUSAL: &str = "refusal";
@@ -44,12 +44,17 @@ fn parse(field: &RawValue) -> Result<Value, TooLarge> {
 
 impl<'de> Deserialize<'de> for Compact {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Parts { mut metadata, spec, status } = Parts::deserialize(deserializer)?;
+        let Parts {
+            mut metadata,
+            spec,
+            status,
+        } = Parts::deserialize(deserializer)?;
         metadata.managed_fields = None;
         let mut data = json!({"spec": {}});
         for (name, field) in spec {
             if name == "manifests" {
-                let manifests: Vec<&RawValue> = serde_json::from_str(field.get()).unwrap_or_default();
+                let manifests: Vec<&RawValue> =
+                    serde_json::from_str(field.get()).unwrap_or_default();
                 data["spec"][name] = manifests.into_iter().map(RawValue::get).collect();
                 continue;
             }
@@ -61,14 +66,18 @@ impl<'de> Deserialize<'de> for Compact {
         if let Some(Ok(status)) = status.as_deref().map(parse) {
             data["status"] = status;
         }
-        Ok(Self(DynamicObject { types: None, metadata, data }))
+        Ok(Self(DynamicObject {
+            types: None,
+            metadata,
+            data,
+        }))
     }
 }
 
 /// Fails if a part of the object was left out.
-pub(crate) fn require_whole(object: &DynamicObject) -> Result<(), Trouble> {
+pub(crate) fn require_whole(object: &DynamicObject) -> Result<(), ReconcileError> {
     match object.data[REFUSAL].as_str() {
-        Some(why) => Err(Trouble::Refused(why.into())),
+        Some(why) => Err(ReconcileError::Refused(why.into())),
         None => Ok(()),
     }
 }
@@ -121,18 +130,26 @@ mod tests {
     #[test]
     fn a_resource_that_is_too_deep_to_parse_breaks_neither_a_list_nor_a_watch() {
         let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
-        let object =
-            format!(r#"{{"metadata": {{"name": "x"}}, "spec": {{"manifests": [{deep}], "overrides": {deep}}}}}"#);
+        let object = format!(
+            r#"{{"metadata": {{"name": "x"}}, "spec": {{"manifests": [{deep}], "overrides": {deep}}}}}"#
+        );
 
-        let list = format!(r#"{{"apiVersion": "v1", "items": [{object}], "kind": "List", "metadata": {{}}}}"#);
-        let listed = serde_json::from_str::<ObjectList<Compact>>(&list).unwrap().items.remove(0).0;
+        let list = format!(
+            r#"{{"apiVersion": "v1", "items": [{object}], "kind": "List", "metadata": {{}}}}"#
+        );
+        let listed = serde_json::from_str::<ObjectList<Compact>>(&list)
+            .unwrap()
+            .items
+            .remove(0)
+            .0;
         assert_eq!(listed.data["spec"], json!({"manifests": [deep]}));
         assert_eq!(
             require_whole(&listed).unwrap_err().to_string(),
             "spec.overrides: nested deeper than the limit of 128"
         );
 
-        let event = serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {object}}}"#)).unwrap();
+        let event =
+            serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {object}}}"#)).unwrap();
         assert!(matches!(event, WatchEvent::Added(Compact(watched)) if watched == listed));
     }
 }

@@ -4,7 +4,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 use skerry_model::hash;
 
-use crate::{report::Report, trouble::Trouble};
+use crate::{report::Report, trouble::ReconcileError};
 
 /// Lets the hub take what is managed by hand or by another, once for each generation.
 pub(crate) const TAKE_OVER: &str = "skerry.dev/take-over";
@@ -12,7 +12,10 @@ pub(crate) const TAKE_OVER: &str = "skerry.dev/take-over";
 const CONFIRM: &str = "skerry.dev/confirm";
 
 fn asks_to_take_over(object: &DynamicObject) -> bool {
-    object.annotations().get(TAKE_OVER).is_some_and(|it| it == "true")
+    object
+        .annotations()
+        .get(TAKE_OVER)
+        .is_some_and(|it| it == "true")
 }
 
 pub(crate) fn takes_over(object: &DynamicObject) -> bool {
@@ -31,9 +34,17 @@ pub(crate) fn note_take_over(object: &DynamicObject, report: Report) -> Report {
 
 /// Names what the resource asks for now. Labels and a profile's properties change with no new generation.
 fn code(object: &DynamicObject) -> String {
-    let properties = object.data["status"]["properties"].as_array().into_iter().flatten();
+    let properties = object.data["status"]["properties"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let properties = Vec::from_iter(properties.map(|it| [&it["name"], &it["value"]]));
-    let asked = json!([object.uid(), object.metadata.generation, object.labels(), properties]);
+    let asked = json!([
+        object.uid(),
+        object.metadata.generation,
+        object.labels(),
+        properties
+    ]);
     format!("c{:08x}", hash::stable([&*asked.to_string()]) as u32)
 }
 
@@ -42,11 +53,18 @@ pub(crate) fn is_confirmed(object: &DynamicObject) -> bool {
 }
 
 /// Skerry's refusal of a change to this resource, with how to confirm it if that is what it lacks.
-pub(crate) fn refusal(object: &DynamicObject, status: tonic::Status) -> Trouble {
+pub(crate) fn refusal(object: &DynamicObject, status: tonic::Status) -> ReconcileError {
     match status.into() {
-        Trouble::Refused(why) => {
-            let how = format!("the annotation {CONFIRM}={} on {}", code(object), object.name_any());
-            Trouble::Refused(why.replace("see how with --dry-run, and ", "").replace("--confirm", &how))
+        ReconcileError::Refused(why) => {
+            let how = format!(
+                "the annotation {CONFIRM}={} on {}",
+                code(object),
+                object.name_any()
+            );
+            ReconcileError::Refused(
+                why.replace("see how with --dry-run, and ", "")
+                    .replace("--confirm", &how),
+            )
         }
         other => other,
     }
@@ -70,7 +88,15 @@ mod tests {
 
     #[test]
     fn taking_over_is_allowed_once() {
-        assert!(takes_over(&cluster("dev", json!({TAKE_OVER: "true"}), json!({}))));
-        assert!(!takes_over(&cluster("dev", json!({TAKE_OVER: "true"}), json!({"takenOverAt": 1}))));
+        assert!(takes_over(&cluster(
+            "dev",
+            json!({TAKE_OVER: "true"}),
+            json!({})
+        )));
+        assert!(!takes_over(&cluster(
+            "dev",
+            json!({TAKE_OVER: "true"}),
+            json!({"takenOverAt": 1})
+        )));
     }
 }

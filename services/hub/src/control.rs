@@ -5,7 +5,8 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Namespace,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api, Resource, ResourceExt,
@@ -28,8 +29,8 @@ use crate::{
     consent,
     kind::Kind,
     policies, profiles,
-    report::{Report, Standing},
-    trouble::Trouble,
+    report::{Phase, Report},
+    trouble::ReconcileError,
 };
 
 const FINALIZER: &str = "skerry.dev/hub";
@@ -50,7 +51,15 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn new(resource: ApiResource) -> (Self, Writer<DynamicObject>) {
         let writer = Writer::new(resource.clone());
-        (Self { resource, store: writer.as_reader(), due: Default::default(), wake: Notify::new() }, writer)
+        (
+            Self {
+                resource,
+                store: writer.as_reader(),
+                due: Default::default(),
+                wake: Notify::new(),
+            },
+            writer,
+        )
     }
 
     fn key(&self, namespace: Option<&str>, name: &str) -> ObjectRef<DynamicObject> {
@@ -78,11 +87,18 @@ impl Queue {
 
 pub(crate) async fn run(hub: Arc<Hub>, kind: Kind, writer: Writer<DynamicObject>) {
     let (queue, inventory) = (&hub.queues[&kind], hub.settings.inventory.as_ref());
-    let within = inventory.filter(|_| kind == Kind::ClusterProfile).map(|it| it.namespace.as_str());
-    let events = watcher(hub.api_of::<Compact>(kind, within), watcher::Config::default().page_size(PAGE));
+    let within = inventory
+        .filter(|_| kind == Kind::ClusterProfile)
+        .map(|it| it.namespace.as_str());
+    let events = watcher(
+        hub.api_of::<Compact>(kind, within),
+        watcher::Config::default().page_size(PAGE),
+    );
     let events = events.default_backoff().map_ok(compact::unwrap_event);
     let watching = reflector(writer, events).map(|event| match event {
-        Ok(watcher::Event::Apply(object)) => queue.touch(object.metadata.namespace.as_deref(), &object.name_any()),
+        Ok(watcher::Event::Apply(object)) => {
+            queue.touch(object.metadata.namespace.as_deref(), &object.name_any())
+        }
         Ok(watcher::Event::InitDone) => queue.touch_where(|_| true),
         Ok(_) => {}
         Err(error) => tracing::warn!(?kind, %error, "cannot watch; is its CRD installed?"),
@@ -106,19 +122,28 @@ pub(crate) async fn run(hub: Arc<Hub>, kind: Kind, writer: Writer<DynamicObject>
     tokio::join!(watching.boxed().count(), working.boxed().count());
 }
 
-async fn reconcile(hub: Arc<Hub>, kind: Kind, object: Arc<DynamicObject>) -> Result<Action, Trouble> {
-    let late = |_| Trouble::Unavailable("there was no answer within 90 s".into());
-    match tokio::time::timeout(DEADLINE, hub.step(kind, &object)).await.map_err(late)? {
+async fn reconcile(
+    hub: Arc<Hub>,
+    kind: Kind,
+    object: Arc<DynamicObject>,
+) -> Result<Action, ReconcileError> {
+    let late = |_| ReconcileError::Unavailable("there was no answer within 90 s".into());
+    match tokio::time::timeout(DEADLINE, hub.step(kind, &object))
+        .await
+        .map_err(late)?
+    {
         // The change will bring it back. The delay is for one that the watch has lost.
-        Err(Trouble::Stale) => Ok(Action::requeue(Duration::from_secs(5))),
+        Err(ReconcileError::Stale) => Ok(Action::requeue(Duration::from_secs(5))),
         outcome => outcome,
     }
 }
 
 impl Hub {
-    async fn step(&self, kind: Kind, object: &DynamicObject) -> Result<Action, Trouble> {
-        let (is_held, is_deleted) =
-            (object.finalizers().contains(&FINALIZER.into()), object.meta().deletion_timestamp.is_some());
+    async fn step(&self, kind: Kind, object: &DynamicObject) -> Result<Action, ReconcileError> {
+        let (is_held, is_deleted) = (
+            object.finalizers().contains(&FINALIZER.into()),
+            object.meta().deletion_timestamp.is_some(),
+        );
         let outcome = match (is_held, is_deleted) {
             (false, true) => return Ok(Action::await_change()),
             (false, false) => match self.check_usable(kind, object).await {
@@ -132,10 +157,15 @@ impl Hub {
             },
         };
         let report = match outcome {
-            Err(Trouble::Stale) => return Err(Trouble::Stale),
-            outcome => consent::note_take_over(object, outcome.unwrap_or_else(|trouble| Report::of(&trouble))),
+            Err(ReconcileError::Stale) => return Err(ReconcileError::Stale),
+            outcome => consent::note_take_over(
+                object,
+                outcome.unwrap_or_else(|trouble| Report::of(&trouble)),
+            ),
         };
-        self.reconciles.with_label_values(&[format!("{kind:?}"), format!("{:?}", report.standing)]).inc();
+        self.reconciles
+            .with_label_values(&[format!("{kind:?}"), format!("{:?}", report.standing)])
+            .inc();
         self.publish(kind, object, &report).await?;
         // Nothing tells the hub when the cause of a refusal has gone, or when Skerry's database has been restored.
         let seconds = match report.reason {
@@ -148,20 +178,30 @@ impl Hub {
     }
 
     /// A resource that Skerry would not even be asked about gets no finalizer, which could never be released.
-    async fn check_usable(&self, kind: Kind, object: &DynamicObject) -> Result<(), Trouble> {
+    async fn check_usable(&self, kind: Kind, object: &DynamicObject) -> Result<(), ReconcileError> {
         skerry_api::convert::parse::<skerry_model::Name>("metadata.name", &object.name_any())?;
         let request = skerry_api::v1::GetCallerRequest {};
-        let caller = self.client_for(kind, object)?.access().get_caller(request).await?.into_inner();
+        let caller = self
+            .client_for(kind, object)?
+            .access()
+            .get_caller(request)
+            .await?
+            .into_inner();
         match caller.grants.is_empty() {
-            true => Err(Trouble::Refused(format!("the hub's {} is no editor of this namespace", caller.name))),
+            true => Err(ReconcileError::Refused(format!(
+                "the hub's {} is no editor of this namespace",
+                caller.name
+            ))),
             false => Ok(()),
         }
     }
 
-    async fn apply(&self, kind: Kind, object: &DynamicObject) -> Result<Report, Trouble> {
+    async fn apply(&self, kind: Kind, object: &DynamicObject) -> Result<Report, ReconcileError> {
         compact::require_whole(object)?;
         match kind {
-            Kind::Application | Kind::FleetDeployment => applications::apply(self, kind, object).await,
+            Kind::Application | Kind::FleetDeployment => {
+                applications::apply(self, kind, object).await
+            }
             Kind::PlacementPolicy => policies::apply(self, object).await,
             Kind::Cluster => clusters::apply(self, object).await,
             Kind::ClusterProfile => profiles::apply(self, object).await,
@@ -169,96 +209,187 @@ impl Hub {
     }
 
     /// `None` once the resource may go.
-    async fn remove(&self, kind: Kind, object: &DynamicObject) -> Result<Option<Report>, Trouble> {
+    async fn remove(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+    ) -> Result<Option<Report>, ReconcileError> {
         if let Some(cause) = self.swept_by(kind, object).await? {
             let (namespace, name) = (object.namespace(), object.name_any());
-            tracing::warn!(?kind, namespace, name, "its {cause} is being deleted, so Skerry keeps what it made");
+            tracing::warn!(
+                ?kind,
+                namespace,
+                name,
+                "its {cause} is being deleted, so Skerry keeps what it made"
+            );
             return Ok(None);
         }
         // After the guard, so that one which went with its CRD, and whose CRD is back already, is not acted on.
         self.check_current(kind, object).await?;
         match kind {
-            Kind::Application | Kind::FleetDeployment => applications::remove(self, kind, object).await,
+            Kind::Application | Kind::FleetDeployment => {
+                applications::remove(self, kind, object).await
+            }
             Kind::PlacementPolicy => policies::remove(self, object).await,
-            Kind::Cluster | Kind::ClusterProfile => clusters::remove(self, kind, object).await.map(|()| None),
+            Kind::Cluster | Kind::ClusterProfile => {
+                clusters::remove(self, kind, object).await.map(|()| None)
+            }
         }
     }
 
     /// Deleting a CRD or a namespace deletes each resource in it, which looks just as if that had been meant.
-    async fn swept_by(&self, kind: Kind, object: &DynamicObject) -> Result<Option<&'static str>, Trouble> {
+    async fn swept_by(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+    ) -> Result<Option<&'static str>, ReconcileError> {
         let ApiResource { plural, group, .. } = &self.queues[&kind].resource;
         let definitions = Api::<CustomResourceDefinition>::all(self.kube.clone());
-        let definition = definitions.get_metadata_opt(&format!("{plural}.{group}")).await?;
+        let definition = definitions
+            .get_metadata_opt(&format!("{plural}.{group}"))
+            .await?;
         if definition.is_none_or(|it| it.metadata.deletion_timestamp.is_some()) {
             return Ok(Some("CRD"));
         }
-        let Some(namespace) = &object.metadata.namespace else { return Ok(None) };
-        let namespace = Api::<Namespace>::all(self.kube.clone()).get_metadata_opt(namespace).await?;
-        Ok(namespace.is_none_or(|it| it.metadata.deletion_timestamp.is_some()).then_some("namespace"))
+        let Some(namespace) = &object.metadata.namespace else {
+            return Ok(None);
+        };
+        let namespace = Api::<Namespace>::all(self.kube.clone())
+            .get_metadata_opt(namespace)
+            .await?;
+        Ok(namespace
+            .is_none_or(|it| it.metadata.deletion_timestamp.is_some())
+            .then_some("namespace"))
     }
 
     /// Called before every change to Skerry, so that none is made from a cache that has fallen behind.
-    pub(crate) async fn check_current(&self, kind: Kind, object: &DynamicObject) -> Result<(), Trouble> {
-        let live = self.api(kind, object.meta().namespace.as_deref()).get_metadata_opt(&object.name_any()).await?;
-        live.filter(|it| it.resource_version() == object.resource_version()).map(drop).ok_or(Trouble::Stale)
+    pub(crate) async fn check_current(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+    ) -> Result<(), ReconcileError> {
+        let live = self
+            .api(kind, object.meta().namespace.as_deref())
+            .get_metadata_opt(&object.name_any())
+            .await?;
+        live.filter(|it| it.resource_version() == object.resource_version())
+            .map(drop)
+            .ok_or(ReconcileError::Stale)
     }
 
     /// Adds or removes the finalizer.
-    async fn hold(&self, kind: Kind, object: &DynamicObject, holds: bool) -> Result<Action, Trouble> {
-        let others = object.finalizers().iter().map(String::as_str).filter(|it| *it != FINALIZER);
+    async fn hold(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        holds: bool,
+    ) -> Result<Action, ReconcileError> {
+        let others = object
+            .finalizers()
+            .iter()
+            .map(String::as_str)
+            .filter(|it| *it != FINALIZER);
         let finalizers = Vec::from_iter(others.chain(holds.then_some(FINALIZER)));
         let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let api = self.api(kind, object.meta().namespace.as_deref());
-        match api.patch_metadata(&object.name_any(), &params, &Patch::Merge(patch)).await {
+        match api
+            .patch_metadata(&object.name_any(), &params, &Patch::Merge(patch))
+            .await
+        {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(Action::await_change()),
             patched => patched.map(|_| Action::await_change()).map_err(Into::into),
         }
     }
 
-    async fn publish(&self, kind: Kind, object: &DynamicObject, report: &Report) -> Result<(), Trouble> {
+    async fn publish(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        report: &Report,
+    ) -> Result<(), ReconcileError> {
         for (is_warning, note) in &report.news {
-            self.record(kind, object, *is_warning, if *is_warning { "Warning" } else { "Applied" }, note).await;
+            self.record(
+                kind,
+                object,
+                *is_warning,
+                if *is_warning { "Warning" } else { "Applied" },
+                note,
+            )
+            .await;
         }
-        let (former, is_trouble) =
-            (&object.data["status"], matches!(report.standing, Standing::Stalled | Standing::Unknown));
+        let (former, is_trouble) = (
+            &object.data["status"],
+            matches!(report.standing, Phase::Stalled | Phase::Unknown),
+        );
         if kind == Kind::ClusterProfile {
             if is_trouble {
-                self.record(kind, object, true, report.reason, &report.message).await;
+                self.record(kind, object, true, report.reason, &report.message)
+                    .await;
             }
             return Ok(());
         }
         let status = report.status(former, object.meta().generation, Timestamp::now());
         if status != *former {
-            let (resource, metadata) =
-                (&self.queues[&kind].resource, json!({"resourceVersion": object.resource_version()}));
+            let (resource, metadata) = (
+                &self.queues[&kind].resource,
+                json!({"resourceVersion": object.resource_version()}),
+            );
             let patch = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "status": status});
             let (api, params) = (
                 self.api_of::<Compact>(kind, object.meta().namespace.as_deref()),
                 PatchParams::apply(FIELD_MANAGER).force(),
             );
-            api.patch_status(&object.name_any(), &params, &Patch::Apply(patch)).await?;
+            api.patch_status(&object.name_any(), &params, &Patch::Apply(patch))
+                .await?;
         }
         // Every condition has the same reason.
         if former["conditions"][0]["reason"] != report.reason {
-            self.record(kind, object, is_trouble || report.reason == "Degraded", report.reason, &report.message).await;
+            self.record(
+                kind,
+                object,
+                is_trouble || report.reason == "Degraded",
+                report.reason,
+                &report.message,
+            )
+            .await;
         }
         Ok(())
     }
 
     /// An event that cannot be recorded is not worth failing for.
-    async fn record(&self, kind: Kind, object: &DynamicObject, is_warning: bool, reason: &str, note: &str) {
+    async fn record(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+        is_warning: bool,
+        reason: &str,
+        note: &str,
+    ) {
         const LONGEST_NOTE: usize = 1024;
-        let note = text::foreign(note);
+        let note = text::sanitize(note);
         let event = Event {
-            type_: if is_warning { EventType::Warning } else { EventType::Normal },
+            type_: if is_warning {
+                EventType::Warning
+            } else {
+                EventType::Normal
+            },
             reason: reason.into(),
             note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
             // The recorder counts an event with the same action as a repeat, whatever its note says.
-            action: format!("Reconcile-{:08x}", skerry_model::hash::stable([&*note]) as u32),
+            action: format!(
+                "Reconcile-{:08x}",
+                skerry_model::hash::stable([&*note]) as u32
+            ),
             secondary: None,
         };
-        let recorded = self.events.publish(&event, &object.object_ref(&self.queues[&kind].resource)).await;
+        let recorded = self
+            .events
+            .publish(&event, &object.object_ref(&self.queues[&kind].resource))
+            .await;
         _ = recorded.inspect_err(|error| tracing::debug!(%error, "cannot record an event"));
     }
 }

@@ -15,7 +15,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub const OWN: [Self; 4] = [Self::Application, Self::FleetDeployment, Self::PlacementPolicy, Self::Cluster];
+    pub const OWN: [Self; 4] = [
+        Self::Application,
+        Self::FleetDeployment,
+        Self::PlacementPolicy,
+        Self::Cluster,
+    ];
 
     /// Of one of Skerry's own.
     pub fn resource(self) -> ApiResource {

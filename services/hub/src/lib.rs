@@ -25,7 +25,7 @@ use kube::{
     runtime::events::{Recorder, Reporter},
 };
 use parking_lot::Mutex;
-use skerry_api::{acting::Acting, client::Client};
+use skerry_api::{acting::CallerOptions, client::Client};
 use skerry_model::{Name, Namespace};
 use skerry_runtime::{Probes, metrics};
 use tokio::task::JoinSet;
@@ -71,7 +71,10 @@ impl Hub {
 
     fn api_of<K>(&self, kind: Kind, namespace: Option<&str>) -> Api<K>
     where
-        K: kube::Resource<DynamicType = kube::api::ApiResource, Scope = kube::core::DynamicResourceScope>,
+        K: kube::Resource<
+                DynamicType = kube::api::ApiResource,
+                Scope = kube::core::DynamicResourceScope,
+            >,
     {
         let resource = &self.queues[&kind].resource;
         match namespace {
@@ -82,16 +85,37 @@ impl Hub {
 
     /// A Cluster and a ClusterProfile of one name must not undo each other's work.
     fn manager(&self, kind: Kind) -> String {
-        format!("{}{}", self.settings.name, if kind == Kind::ClusterProfile { ".profiles" } else { "" })
+        format!(
+            "{}{}",
+            self.settings.name,
+            if kind == Kind::ClusterProfile {
+                ".profiles"
+            } else {
+                ""
+            }
+        )
     }
 
     /// Skerry itself then holds a namespaced resource to the Skerry namespace of the same name.
-    fn client_for(&self, kind: Kind, object: &DynamicObject) -> Result<Client, trouble::Trouble> {
-        let namespace = object.metadata.namespace.as_deref().filter(|_| kind != Kind::ClusterProfile);
-        let namespace = namespace.map(|it| skerry_api::convert::parse("metadata.namespace", it)).transpose()?;
+    fn client_for(
+        &self,
+        kind: Kind,
+        object: &DynamicObject,
+    ) -> Result<Client, trouble::ReconcileError> {
+        let namespace = object
+            .metadata
+            .namespace
+            .as_deref()
+            .filter(|_| kind != Kind::ClusterProfile);
+        let namespace = namespace
+            .map(|it| skerry_api::convert::parse("metadata.namespace", it))
+            .transpose()?;
         let mut client = self.skerry.lock().clone();
-        client.bearer.acting = Acting {
-            manager: Some(skerry_api::convert::parse("the hub's name", &self.manager(kind))?),
+        client.bearer.caller_options = CallerOptions {
+            manager: Some(skerry_api::convert::parse(
+                "the hub's name",
+                &self.manager(kind),
+            )?),
             takes_over: consent::takes_over(object),
             editor_of: namespace.filter(|it| !self.settings.admin_namespaces.contains(it)),
         };
@@ -107,10 +131,17 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let (mut tasks, mut stop) = (JoinSet::new(), std::pin::pin!(stop));
-    let skerry = connect()?.into_iter().next().context("Skerry has no address")?.into();
+    let skerry = connect()?
+        .into_iter()
+        .next()
+        .context("Skerry has no address")?
+        .into();
     let probes = Probes::start(settings.metrics_listen, &mut tasks).await?;
     let (mut queues, mut writers) = (BTreeMap::new(), Vec::new());
-    for kind in Kind::OWN.into_iter().chain(settings.inventory.as_ref().map(|_| Kind::ClusterProfile)) {
+    for kind in Kind::OWN
+        .into_iter()
+        .chain(settings.inventory.as_ref().map(|_| Kind::ClusterProfile))
+    {
         let resource = match kind {
             Kind::ClusterProfile => profiles::served(&kube).await?,
             own => own.resource(),
@@ -122,7 +153,11 @@ pub async fn run(
     let hub = Arc::new(Hub {
         sent: Default::default(),
         events: Recorder::new(kube.clone(), Reporter::from("skerry.dev/hub")),
-        reconciles: metrics::counters("skerry_hub_reconciles_total", "Looks at a resource.", &["kind", "standing"]),
+        reconciles: metrics::counters(
+            "skerry_hub_reconciles_total",
+            "Looks at a resource.",
+            &["kind", "standing"],
+        ),
         settings,
         kube,
         skerry,

@@ -24,7 +24,7 @@ use crate::{
     clusters::{self, Wanted},
     kind::Kind,
     report::Report,
-    trouble::Trouble,
+    trouble::ReconcileError,
 };
 
 pub(crate) const GROUP: &str = "multicluster.x-k8s.io";
@@ -37,7 +37,10 @@ pub(crate) struct Sent(Mutex<BTreeMap<String, Option<v1::Credential>>>);
 pub(crate) async fn served(kube: &kube::Client) -> Result<ApiResource> {
     let absent = "cannot import ClusterProfiles; is their CRD installed?";
     let group = kube::discovery::group(kube, GROUP).await.context(absent)?;
-    let mut kinds = group.resources_by_stability().into_iter().map(|(resource, _)| resource);
+    let mut kinds = group
+        .resources_by_stability()
+        .into_iter()
+        .map(|(resource, _)| resource);
     kinds.find(|it| it.kind == "ClusterProfile").context(absent)
 }
 
@@ -46,43 +49,87 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Its labels, and those of its properties that can be labels.
-fn read(profile: &DynamicObject, providers: &[Name]) -> Result<v1::Cluster, Trouble> {
+fn read(profile: &DynamicObject, providers: &[Name]) -> Result<v1::Cluster, ReconcileError> {
     let status = &profile.data["status"];
     let offered = || items(&status["accessProviders"]).chain(items(&status["credentialProviders"]));
-    let chosen = providers.iter().find_map(|name| Some((name, offered().find(|it| it["name"] == name.as_str())?)));
+    let chosen = providers
+        .iter()
+        .find_map(|name| Some((name, offered().find(|it| it["name"] == name.as_str())?)));
     let (plugin, provider) = chosen.ok_or_else(|| {
-        let offered = text::some_of(offered().filter_map(|it| it["name"].as_str()), 5);
-        Trouble::Refused(match offered.is_empty() {
+        let offered = text::list_up_to(offered().filter_map(|it| it["name"].as_str()), 5);
+        ReconcileError::Refused(match offered.is_empty() {
             true => "its status has no access provider yet".into(),
-            false => format!("none of its access providers ({offered}) is in the hub's --access-provider"),
+            false => format!(
+                "none of its access providers ({offered}) is in the hub's --access-provider"
+            ),
         })
     })?;
-    let (context, cluster) =
-        (json!({"name": "it", "context": {"cluster": "it"}}), json!({"name": "it", "cluster": provider["cluster"]}));
+    let (context, cluster) = (
+        json!({"name": "it", "context": {"cluster": "it"}}),
+        json!({"name": "it", "cluster": provider["cluster"]}),
+    );
     let config = json!({"contexts": [context], "clusters": [cluster]}).to_string();
-    let credential = kubeconfig::credential(config.as_bytes(), Some("it"), false, |_| Err(anyhow!("it names a file")));
-    let credential = credential.map_err(|error| Trouble::Refused(format!("access provider {plugin}: {error}")))?;
+    let credential = kubeconfig::credential(config.as_bytes(), Some("it"), false, |_| {
+        Err(anyhow!("it names a file"))
+    });
+    let credential = credential
+        .map_err(|error| ReconcileError::Refused(format!("access provider {plugin}: {error}")))?;
 
-    let properties = items(&status["properties"]).filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
     let properties =
-        properties.filter(|(name, value)| validate_label_key(name).and(validate_label_value(value)).is_ok());
-    let mut labels = BTreeMap::from_iter(properties.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        items(&status["properties"]).filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
+    let properties = properties.filter(|(name, value)| {
+        validate_label_key(name)
+            .and(validate_label_value(value))
+            .is_ok()
+    });
+    let mut labels =
+        BTreeMap::from_iter(properties.map(|(name, value)| (name.to_owned(), value.to_owned())));
     labels.extend(profile.labels().clone());
-    let first = |keys: &[&str]| keys.iter().find_map(|key| labels.get(*key)).cloned().unwrap_or_default();
-    let (provider, region) = (first(&["provider"]), first(&["topology.kubernetes.io/region", "region"]));
+    let first = |keys: &[&str]| {
+        keys.iter()
+            .find_map(|key| labels.get(*key))
+            .cloned()
+            .unwrap_or_default()
+    };
+    let (provider, region) = (
+        first(&["provider"]),
+        first(&["topology.kubernetes.io/region", "region"]),
+    );
     Ok(v1::Cluster {
         labels,
-        spec: Some(v1::ClusterSpec { provider, region, ..Default::default() }),
-        credential: Some(v1::Credential { renewal: Some(Renewal::Plugin(plugin.to_string())), ..credential }),
+        spec: Some(v1::ClusterSpec {
+            provider,
+            region,
+            ..Default::default()
+        }),
+        credential: Some(v1::Credential {
+            renewal: Some(Renewal::Plugin(plugin.to_string())),
+            ..credential
+        }),
         ..Default::default()
     })
 }
 
-pub(crate) async fn apply(hub: &Hub, profile: &DynamicObject) -> Result<Report, Trouble> {
-    let cluster = read(profile, hub.settings.inventory.as_ref().map_or(&[], |it| &it.providers))?;
+pub(crate) async fn apply(hub: &Hub, profile: &DynamicObject) -> Result<Report, ReconcileError> {
+    let cluster = read(
+        profile,
+        hub.settings
+            .inventory
+            .as_ref()
+            .map_or(&[], |it| &it.providers),
+    )?;
     let (name, credential) = (profile.name_any(), cluster.credential.clone());
     let has_new_credential = hub.sent.0.lock().get(&name) != Some(&credential);
-    let report = clusters::store(hub, Kind::ClusterProfile, profile, Wanted { cluster, has_new_credential }).await?;
+    let report = clusters::store(
+        hub,
+        Kind::ClusterProfile,
+        profile,
+        Wanted {
+            cluster,
+            has_new_credential,
+        },
+    )
+    .await?;
     hub.sent.0.lock().insert(name, credential);
     Ok(report)
 }

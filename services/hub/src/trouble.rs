@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 use crate::consent::TAKE_OVER;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum ReconcileError {
     /// Trying again will not help until something else changes.
     #[error("{0}")]
     Refused(String),
@@ -29,14 +29,18 @@ const ADVICE: [(&str, &str); 7] = [
 ];
 
 pub(crate) fn reworded(message: &str) -> String {
-    ADVICE.iter().fold(message.into(), |text, (flag, field)| text.replace(flag, field))
+    ADVICE.iter().fold(message.into(), |text, (flag, field)| {
+        text.replace(flag, field)
+    })
 }
 
-impl From<Status> for Trouble {
+impl From<Status> for ReconcileError {
     fn from(status: Status) -> Self {
         let message = reworded(status.message());
         match status.code() {
-            Code::FailedPrecondition if message.contains(" is managed by ") => Self::not_managed(&message),
+            Code::FailedPrecondition if message.contains(" is managed by ") => {
+                Self::not_managed(&message)
+            }
             Code::InvalidArgument
             | Code::NotFound
             | Code::AlreadyExists
@@ -47,19 +51,32 @@ impl From<Status> for Trouble {
     }
 }
 
-impl Trouble {
+impl ReconcileError {
     fn not_managed(why: &str) -> Self {
-        Self::Refused(format!("{why}; to take it, add the annotation {TAKE_OVER}: \"true\" afresh"))
+        Self::Refused(format!(
+            "{why}; to take it, add the annotation {TAKE_OVER}: \"true\" afresh"
+        ))
     }
 
     /// Fails if the client would be refused for not being the manager, so that it need not ask.
-    pub fn check_manager(client: &skerry_api::client::Client, present: &str, what: String) -> Result<(), Self> {
-        let manager = client.bearer.acting.clone().on(Default::default()).manager;
-        manager.check(present, what).map_err(|why| Self::not_managed(&why))
+    pub fn check_manager(
+        client: &skerry_api::client::Client,
+        present: &str,
+        what: String,
+    ) -> Result<(), Self> {
+        let manager = client
+            .bearer
+            .caller_options
+            .clone()
+            .apply_to(Default::default())
+            .manager;
+        manager
+            .check(present, what)
+            .map_err(|why| Self::not_managed(&why))
     }
 }
 
-impl From<kube::Error> for Trouble {
+impl From<kube::Error> for ReconcileError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) if status.code == 409 => Self::Stale,
@@ -69,14 +86,16 @@ impl From<kube::Error> for Trouble {
     }
 }
 
-impl From<Invalid> for Trouble {
+impl From<Invalid> for ReconcileError {
     fn from(invalid: Invalid) -> Self {
         Self::Refused(invalid.to_string())
     }
 }
 
 /// `None` if Skerry has no such thing.
-pub(crate) fn found<T>(reply: Result<tonic::Response<T>, Status>) -> Result<Option<T>, Trouble> {
+pub(crate) fn found<T>(
+    reply: Result<tonic::Response<T>, Status>,
+) -> Result<Option<T>, ReconcileError> {
     match reply {
         Err(status) if status.code() == Code::NotFound => Ok(None),
         reply => Ok(Some(reply?.into_inner())),

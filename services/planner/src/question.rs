@@ -13,15 +13,17 @@ use skerry_model::{
     application::{Paused, Revision},
     assignment::Assignments,
     decision::Target,
-    inventory::Topics,
+    inventory::InventoryKinds,
     kind_rule::{KindRule, KindRules},
     policy::PolicySpec,
     profile::Profile,
     workload::Workload,
 };
-use skerry_placement::{Plan, Request, admits, baseline, fleet::Fleet, place, topics};
-use skerry_runtime::Fault;
-use skerry_store::cases::Case;
+use skerry_placement::{
+    PlaceInput, Plan, baseline, fleet::Fleet, place, policy_allows, required_inventory_kinds,
+};
+use skerry_runtime::ServiceError;
+use skerry_store::cases::PlanningInput;
 
 use crate::{
     Planner,
@@ -30,10 +32,10 @@ use crate::{
 };
 
 /// The inventory that a snapshot must wait for, by cluster.
-pub(crate) type Needs = BTreeMap<ClusterName, Topics>;
+pub(crate) type Needs = BTreeMap<ClusterName, InventoryKinds>;
 
 /// One application to place.
-pub(crate) struct Question {
+pub(crate) struct DryRunInput {
     pub id: AppId,
     /// It may not be stored.
     pub revision: Revision,
@@ -49,24 +51,35 @@ pub(crate) struct Question {
 }
 
 /// Has a case ask for the manifests that this policy's overrides read.
-pub(crate) fn suppose_policy(case: &mut Case, policy: Option<&PolicySpec>) {
+pub(crate) fn suppose_policy(case: &mut PlanningInput, policy: Option<&PolicySpec>) {
     let given = policy.map_or(&[][..], |policy| &policy.overrides);
-    case.revision.overrides = overrides::relevant(given, case.revision.objects.iter().map(|entry| &entry.object.key));
+    case.revision.overrides = overrides::relevant(
+        given,
+        case.revision.objects.iter().map(|entry| &entry.object.key),
+    );
 }
 
-impl Question {
-    pub fn of(case: Case, manifests: Vec<Manifest>) -> Self {
-        let previous = baseline(&case.application, case.placement.as_ref(), &Default::default(), Timestamp::now());
+impl DryRunInput {
+    pub fn of(case: PlanningInput, manifests: Vec<Manifest>) -> Self {
+        let previous = baseline(
+            &case.application,
+            case.placement.as_ref(),
+            &Default::default(),
+            Timestamp::now(),
+        );
         Self {
             profile: case.profile().clone(),
-            confined: case.application.confined,
+            confined: case.application.restricted_to_edit_role,
             id: case.application.id,
             manifests,
             revision: case.revision,
             rules: Vec::new(),
             policy: case.policy.map(|policy| policy.spec),
             previous,
-            assignments: case.placement.map(|placement| placement.assignments).unwrap_or_default(),
+            assignments: case
+                .placement
+                .map(|placement| placement.assignments)
+                .unwrap_or_default(),
             paused: case.application.paused,
         }
     }
@@ -88,38 +101,86 @@ pub(crate) struct Placed {
 
 impl DryRun {
     pub fn new(fleet: Fleet, needs: Needs) -> Self {
-        Self { fleet, needs, lacks_inventory: false }
+        Self {
+            fleet,
+            needs,
+            lacks_inventory: false,
+        }
     }
 
     /// `None` once the run lacks inventory. From then on it only gathers `needs`, so that one more snapshot will do.
-    pub fn place(&mut self, question: &Question, rules: &KindRules) -> Result<Option<Placed>, Fault> {
-        let Question { id, revision, manifests, policy, profile, previous, assignments, .. } = question;
+    pub fn place(
+        &mut self,
+        question: &DryRunInput,
+        rules: &KindRules,
+    ) -> Result<Option<Placed>, ServiceError> {
+        let DryRunInput {
+            id,
+            revision,
+            manifests,
+            policy,
+            profile,
+            previous,
+            assignments,
+            ..
+        } = question;
         let policy = policy.as_ref();
         contents::check_clusters(assignments, &self.fleet)?;
-        let subject =
-            Subject { revision, manifests, rules, policy, previous, assignments, confined: question.confined };
+        let subject = Subject {
+            revision,
+            manifests,
+            rules,
+            policy,
+            previous,
+            assignments,
+            confined: question.confined,
+        };
         fan_out::check_supposed(id, &subject, &self.fleet)?;
         let (contents, _) = contents::gather(&subject, &self.fleet)?;
-        self.need(question, topics(&contents, profile));
+        self.need(question, required_inventory_kinds(&contents, profile));
         if self.lacks_inventory {
             return Ok(None);
         }
-        let request =
-            Request { application: id, contents: &contents, policy, profile, previous, now: Timestamp::now() };
-        let plan = catch_unwind(AssertUnwindSafe(|| place(&request, &self.fleet)))
-            .map_err(|_| Fault::Precondition("placing it failed in the planner, whose log says where".into()))?;
-        self.fleet.claim(id, [previous, &plan.target], Some(&contents.workloads), assignments);
-        Ok(Some(Placed { plan, workloads: contents.workloads }))
+        let request = PlaceInput {
+            application: id,
+            contents: &contents,
+            policy,
+            profile,
+            previous,
+            now: Timestamp::now(),
+        };
+        let plan =
+            catch_unwind(AssertUnwindSafe(|| place(&request, &self.fleet))).map_err(|_| {
+                ServiceError::Precondition(
+                    "placing it failed in the planner, whose log says where".into(),
+                )
+            })?;
+        self.fleet.claim(
+            id,
+            [previous, &plan.target],
+            Some(&contents.workloads),
+            assignments,
+        );
+        Ok(Some(Placed {
+            plan,
+            workloads: contents.workloads,
+        }))
     }
 
     /// Asks for topics only in the clusters that the application is in, or that its policy admits.
-    fn need(&mut self, question: &Question, topics: Topics) {
-        for (name, site) in &self.fleet.sites {
-            let was_asked = self.needs.get(name).is_some_and(|asked| asked.is_superset(topics));
-            if was_asked || site.knows(topics) || !site.cluster.health.ready {
+    fn need(&mut self, question: &DryRunInput, topics: InventoryKinds) {
+        for (name, site) in &self.fleet.snapshots {
+            let was_asked = self
+                .needs
+                .get(name)
+                .is_some_and(|asked| asked.is_superset(topics));
+            if was_asked || site.has_synced(topics) || !site.cluster.health.ready {
                 continue;
             }
-            let is_admitted = question.policy.as_ref().is_none_or(|policy| admits(policy, &site.cluster));
+            let is_admitted = question
+                .policy
+                .as_ref()
+                .is_none_or(|policy| policy_allows(policy, &site.cluster));
             if is_admitted || question.previous.clusters.contains(name) {
                 *self.needs.entry(name.clone()).or_default() |= topics;
                 self.lacks_inventory = true;
@@ -128,21 +189,31 @@ impl DryRun {
     }
 }
 
-pub(crate) struct Answer {
-    pub question: Question,
+pub(crate) struct DryRunResult {
+    pub question: DryRunInput,
     pub plan: Plan,
     pub fleet: Fleet,
 }
 
 impl Planner {
     /// The fleet as it is now. With no needs, it waits for no cluster.
-    pub(crate) async fn snapshot(&self, needs: &Needs, patience: Duration) -> Result<Fleet, Fault> {
+    pub(crate) async fn snapshot(
+        &self,
+        needs: &Needs,
+        patience: Duration,
+    ) -> Result<Fleet, ServiceError> {
         self.snapshots.fleet_with(needs.clone(), patience).await
     }
 
     /// The stored kind rules for these applications, but for those that they bring themselves.
-    pub(crate) async fn kind_rules_of(&self, questions: &[&Question]) -> Result<KindRules, Fault> {
-        let keys = questions.iter().flat_map(|question| &question.manifests).map(|manifest| &manifest.object.key);
+    pub(crate) async fn kind_rules_of(
+        &self,
+        questions: &[&DryRunInput],
+    ) -> Result<KindRules, ServiceError> {
+        let keys = questions
+            .iter()
+            .flat_map(|question| &question.manifests)
+            .map(|manifest| &manifest.object.key);
         let mut rules = self.rules_for(Vec::from_iter(keys).into_iter()).await?;
         for rule in questions.iter().flat_map(|question| &question.rules) {
             rules.insert(rule.name(), rule.clone());
@@ -150,15 +221,26 @@ impl Planner {
         Ok(rules)
     }
 
-    pub(crate) async fn answer(&self, mut question: Question, patience: Duration) -> Result<Answer, Fault> {
+    pub(crate) async fn answer(
+        &self,
+        mut question: DryRunInput,
+        patience: Duration,
+    ) -> Result<DryRunResult, ServiceError> {
         let mut needs = Needs::new();
         loop {
             let rules = self.kind_rules_of(&[&question]).await?;
             let mut run = DryRun::new(self.snapshot(&needs, patience).await?, needs);
             let placed;
-            (placed, question, run) = aside(move || Ok((run.place(&question, &rules)?, question, run))).await?;
+            (placed, question, run) =
+                aside(move || Ok((run.place(&question, &rules)?, question, run))).await?;
             match placed {
-                Some(placed) => return Ok(Answer { question, plan: placed.plan, fleet: run.fleet }),
+                Some(placed) => {
+                    return Ok(DryRunResult {
+                        question,
+                        plan: placed.plan,
+                        fleet: run.fleet,
+                    });
+                }
                 None => needs = run.needs,
             }
         }
@@ -171,8 +253,8 @@ mod tests {
 
     use serde_json::json;
     use skerry_kinds::accept::accept;
-    use skerry_model::inventory::Topic;
-    use skerry_placement::fleet::Knowledge;
+    use skerry_model::inventory::InventoryKind;
+    use skerry_placement::fleet::InventoryState;
 
     use super::*;
 
@@ -182,17 +264,20 @@ mod tests {
         for name in ["a", "b"] {
             fleet.read(json!({"apiVersion": "skerry.dev/v1", "kind": "Cluster", "metadata": {"name": name}})).unwrap();
         }
-        for site in fleet.sites.values_mut() {
-            Arc::make_mut(site).knowledge = Knowledge::Of(Topic::ALWAYS.into());
+        for site in fleet.snapshots.values_mut() {
+            Arc::make_mut(site).inventory_state = InventoryState::Of(InventoryKind::ALWAYS.into());
         }
         let spec = json!({
             "containers": [{"name": "main", "image": "main:1"}],
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
         });
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
         let id: AppId = "shop/web".parse().unwrap();
-        let question = Question {
-            manifests: accept(&id.namespace, &[pod.to_string()], false).unwrap().manifests,
+        let question = DryRunInput {
+            manifests: accept(&id.namespace, &[pod.to_string()], false)
+                .unwrap()
+                .manifests,
             id,
             revision: Revision::default(),
             rules: Vec::new(),
@@ -205,10 +290,24 @@ mod tests {
         };
         let mut first = DryRun::new(fleet.clone(), Needs::new());
         assert!(first.place(&question, &KindRules::new()).unwrap().is_none());
-        assert_eq!(Vec::from_iter(first.needs.keys().map(ClusterName::as_str)), ["a"]);
-        assert!(first.needs.values().all(|topics| topics.contains(Topic::Claims)));
+        assert_eq!(
+            Vec::from_iter(first.needs.keys().map(ClusterName::as_str)),
+            ["a"]
+        );
+        assert!(
+            first
+                .needs
+                .values()
+                .all(|topics| topics.contains(InventoryKind::Claims))
+        );
 
         let mut second = DryRun::new(fleet, first.needs);
-        assert!(second.place(&question, &KindRules::new()).unwrap().is_some(), "a cluster is waited for only once");
+        assert!(
+            second
+                .place(&question, &KindRules::new())
+                .unwrap()
+                .is_some(),
+            "a cluster is waited for only once"
+        );
     }
 }

@@ -12,8 +12,8 @@ use skerry_model::{
     policy::PolicySpec,
     text,
 };
-use skerry_runtime::Fault;
-use skerry_store::cases::Case;
+use skerry_runtime::ServiceError;
+use skerry_store::cases::PlanningInput;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -40,10 +40,18 @@ impl Planner {
         id: &AppId,
         objects: Vec<(&RevisionObject, &Digest)>,
         finish: impl Fn(&RevisionObject, &mut Value) + Send + 'static,
-    ) -> Result<Vec<Vec<u8>>, Fault> {
-        let wanted = Vec::from_iter(objects.iter().map(|(_, digest)| (id.clone(), (*digest).clone())));
+    ) -> Result<Vec<Vec<u8>>, ServiceError> {
+        let wanted = Vec::from_iter(
+            objects
+                .iter()
+                .map(|(_, digest)| (id.clone(), (*digest).clone())),
+        );
         let stored = self.load_manifests(&wanted).await?;
-        let objects = Vec::from_iter(objects.into_iter().map(|(entry, digest)| (entry.clone(), digest.clone())));
+        let objects = Vec::from_iter(
+            objects
+                .into_iter()
+                .map(|(entry, digest)| (entry.clone(), digest.clone())),
+        );
         let id = id.clone();
         aside(move || {
             let mut shown = Vec::new();
@@ -65,17 +73,25 @@ impl Planner {
         &self,
         application: &Application,
         variants: &[Arc<Manifest>],
-    ) -> Result<Vec<Vec<u8>>, Fault> {
+    ) -> Result<Vec<Vec<u8>>, ServiceError> {
         let id = &application.id;
-        let revision = self.store.revision(id, application.revision).await?.ok_or_else(|| missing(id))?;
+        let revision = self
+            .store
+            .revision(id, application.revision)
+            .await?
+            .ok_or_else(|| missing(id))?;
         let mut objects = as_given(&revision);
         // Of a Secret's alternatives, a cluster gets one.
-        objects
-            .retain(|(entry, digest)| **digest == entry.digest || variants.iter().all(|it| it.object != entry.object));
+        objects.retain(|(entry, digest)| {
+            **digest == entry.digest || variants.iter().all(|it| it.object != entry.object)
+        });
         let variants = variants.to_vec();
         let replicas = application.replicas.clone();
         self.show(id, objects, move |entry, body| {
-            if let Some(variant) = variants.iter().find(|variant| variant.object == entry.object) {
+            if let Some(variant) = variants
+                .iter()
+                .find(|variant| variant.object == entry.object)
+            {
                 *body = variant.body.clone().into_value();
             }
             render::set_replicas(entry, body, replicas.get(&entry.object.key).copied());
@@ -83,14 +99,22 @@ impl Planner {
         .await
     }
 
-    pub(crate) async fn revision(&self, id: &AppId, number: RevisionNumber) -> Result<v1::Revision, Fault> {
+    pub(crate) async fn revision(
+        &self,
+        id: &AppId,
+        number: RevisionNumber,
+    ) -> Result<v1::Revision, ServiceError> {
         let revision = self
             .store
             .revision(id, number)
             .await?
-            .ok_or_else(|| Fault::NotFound(format!("revision {number} of {id}")))?;
+            .ok_or_else(|| ServiceError::NotFound(format!("revision {number} of {id}")))?;
         let given = as_given(&revision);
-        let wanted = Vec::from_iter(given.iter().map(|(_, digest)| (id.clone(), (*digest).clone())));
+        let wanted = Vec::from_iter(
+            given
+                .iter()
+                .map(|(_, digest)| (id.clone(), (*digest).clone())),
+        );
         let stored = self.store.manifests(&self.vault, &wanted).await?;
         let mut objects = Vec::new();
         for (entry, digest) in given {
@@ -98,17 +122,28 @@ impl Planner {
             let mut body = contents::body(&stored, id, entry, digest)?;
             // A digest is keyed, and covers the value's place, so a guess cannot be tried in another application.
             let value_digests = secret::values(key, &body).into_iter().map(|(name, value)| {
-                let digest = self.vault.digest(format!("{id}\n{key}\n{name}\n{value}").as_bytes());
+                let digest = self
+                    .vault
+                    .digest(format!("{id}\n{key}\n{name}\n{value}").as_bytes());
                 (name, digest.0.to_string())
             });
             let value_digests = value_digests.collect();
             secret::redact(key, &mut body);
             let manifest = body.to_string().into_bytes();
             let digest = digest.0.to_string();
-            objects.push(v1::RevisionObject { object: Some(key.into()), manifest, digest, value_digests });
+            objects.push(v1::RevisionObject {
+                object: Some(key.into()),
+                manifest,
+                digest,
+                value_digests,
+            });
         }
         let overrides = PolicySpec {
-            overrides: revision.overrides.iter().map(|(_, it)| it.clone()).collect(),
+            overrides: revision
+                .overrides
+                .iter()
+                .map(|(_, it)| it.clone())
+                .collect(),
             ..PolicySpec::default()
         };
         Ok(v1::Revision {
@@ -121,45 +156,100 @@ impl Planner {
         })
     }
 
-    pub(crate) async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Fault> {
+    pub(crate) async fn cluster(&self, name: &ClusterName) -> Result<Cluster, ServiceError> {
         let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
-        let hint = || text::suggestion(name.as_str(), fleet.sites.keys().map(ClusterName::as_str));
-        let absent = || Invalid::at("cluster", format!("there is no cluster {name}{}", hint())).into();
-        fleet.sites.get(name).map(|site| site.cluster.clone()).ok_or_else(absent)
+        let hint = || {
+            text::suggestion(
+                name.as_str(),
+                fleet.snapshots.keys().map(ClusterName::as_str),
+            )
+        };
+        let absent =
+            || Invalid::at("cluster", format!("there is no cluster {name}{}", hint())).into();
+        fleet
+            .snapshots
+            .get(name)
+            .map(|site| site.cluster.clone())
+            .ok_or_else(absent)
     }
 
     /// Waits until the last change has been planned.
-    pub(crate) async fn planned(&self, id: &AppId) -> Result<Case, Fault> {
+    pub(crate) async fn planned(&self, id: &AppId) -> Result<PlanningInput, ServiceError> {
         let deadline = Instant::now() + PLANNING;
         while Instant::now() < deadline {
             let case = self.case(id).await?.ok_or_else(|| missing(id))?;
-            if case.placement.as_ref().is_some_and(|it| it.generation == case.application.generation) {
+            if case
+                .placement
+                .as_ref()
+                .is_some_and(|it| it.generation == case.application.generation)
+            {
                 return Ok(case);
             }
             sleep(Duration::from_millis(100)).await;
         }
-        Err(Fault::Unavailable(format!("the last change to {id} has not been planned yet; try again")))
+        Err(ServiceError::Unavailable(format!(
+            "the last change to {id} has not been planned yet; try again"
+        )))
     }
 
-    pub(crate) async fn render(&self, id: &AppId, name: &ClusterName) -> Result<v1::RenderApplicationResponse, Fault> {
+    pub(crate) async fn render(
+        &self,
+        id: &AppId,
+        name: &ClusterName,
+    ) -> Result<v1::RenderApplicationResponse, ServiceError> {
         let case = self.planned(id).await?;
-        let current = case.placement.as_ref().filter(|it| it.decision.target.variants.get(name) != Some(&None));
-        let held = current.and_then(|it| Some((&it.assignments, it.assignments.clusters.get(name)?)));
-        if let Some(((assignments, assignment), revision)) = held.zip(held.and_then(|(_, it)| it.revision)) {
+        let current = case
+            .placement
+            .as_ref()
+            .filter(|it| it.decision.target.override_digests.get(name) != Some(&None));
+        let held =
+            current.and_then(|it| Some((&it.assignments, it.assignments.clusters.get(name)?)));
+        if let Some(((assignments, assignment), revision)) =
+            held.zip(held.and_then(|(_, it)| it.revision))
+        {
             let entries = Vec::from_iter(assignments.entries(assignment));
-            let digests =
-                entries.iter().map(|entry| assignment.variants.get(&entry.object.key).unwrap_or(&entry.digest));
+            let digests = entries.iter().map(|entry| {
+                assignment
+                    .override_digests
+                    .get(&entry.object.key)
+                    .unwrap_or(&entry.digest)
+            });
             let objects = Vec::from_iter(entries.iter().copied().zip(digests));
             let assignment = assignment.clone();
-            let manifests =
-                self.show(id, objects, move |entry, body| render::set_numbers(entry, body, &assignment)).await?;
-            return Ok(v1::RenderApplicationResponse { manifests, revision: revision.0, assigned: true });
+            let manifests = self
+                .show(id, objects, move |entry, body| {
+                    render::set_divided_fields(entry, body, &assignment)
+                })
+                .await?;
+            return Ok(v1::RenderApplicationResponse {
+                manifests,
+                revision: revision.0,
+                assigned: true,
+            });
         }
-        let (cluster, stored) = (self.cluster(name).await?, self.stored_manifests(&case).await?);
-        let variants = overrides::tailor(&stored, &case.revision.overrides, std::iter::once(&cluster)).remove(name);
+        let (cluster, stored) = (
+            self.cluster(name).await?,
+            self.stored_manifests(&case).await?,
+        );
+        let variants = overrides::apply_for_clusters(
+            &stored,
+            &case.revision.overrides,
+            std::iter::once(&cluster),
+        )
+        .remove(name);
         let manifests = self
-            .given(&case.application, &variants.transpose().map_err(Fault::Precondition)?.unwrap_or_default())
+            .given(
+                &case.application,
+                &variants
+                    .transpose()
+                    .map_err(ServiceError::Precondition)?
+                    .unwrap_or_default(),
+            )
             .await?;
-        Ok(v1::RenderApplicationResponse { manifests, revision: case.revision.number.0, assigned: false })
+        Ok(v1::RenderApplicationResponse {
+            manifests,
+            revision: case.revision.number.0,
+            assigned: false,
+        })
     }
 }

@@ -7,8 +7,8 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use skerry_api::internal::{self, GetClearanceRequest};
 use skerry_member::Error;
-use skerry_model::assignment::Orders;
-use skerry_runtime::{Fault, Peers, Role};
+use skerry_model::assignment::DesiredState;
+use skerry_runtime::{Component, Peers, ServiceError};
 use tokio::{
     sync::{Mutex, Notify, watch},
     time::{Instant, sleep, timeout, timeout_at},
@@ -44,21 +44,22 @@ impl Clearance {
     }
 
     /// Asks the planner now. Callers that arrive together share one call, and no answer overtakes a later one.
-    pub async fn refresh(&self, peers: &Peers) -> Result<(), Fault> {
+    pub async fn refresh(&self, peers: &Peers) -> Result<(), ServiceError> {
         let wanted = Instant::now();
         let mut asked = self.asked.lock().await;
         if asked.is_some_and(|asked| asked > wanted) {
             return Ok(());
         }
         let began = Instant::now();
-        let late = |_| Fault::Unavailable("the planner did not answer".into());
-        self.answer.send_replace(timeout(CALL_DEADLINE, ask(peers)).await.map_err(late)??);
+        let late = |_| ServiceError::Unavailable("the planner did not answer".into());
+        self.answer
+            .send_replace(timeout(CALL_DEADLINE, ask(peers)).await.map_err(late)??);
         *asked = Some(began);
         Ok(())
     }
 
     /// Fails unless these orders, which were read in this epoch of their feed, may be carried out.
-    pub async fn check(&self, epoch: u64, orders: &Orders) -> Result<(), Error> {
+    pub async fn check(&self, epoch: u64, orders: &DesiredState) -> Result<(), Error> {
         let deadline = Instant::now() + PATIENCE;
         let mut answers = self.answer.subscribe();
         loop {
@@ -73,18 +74,30 @@ impl Clearance {
     }
 }
 
-async fn ask(peers: &Peers) -> Result<internal::Clearance, Fault> {
-    Ok(peers.any(Role::Planner).await?.clearance().get_clearance(GetClearanceRequest {}).await?.into_inner())
+async fn ask(peers: &Peers) -> Result<internal::Clearance, ServiceError> {
+    Ok(peers
+        .any(Component::Planner)
+        .await?
+        .clearance()
+        .get_clearance(GetClearanceRequest {})
+        .await?
+        .into_inner())
 }
 
 /// `None` if a later answer may allow the write.
-fn judge(answer: &internal::Clearance, epoch: u64, orders: &Orders) -> Option<Result<(), Error>> {
+fn judge(
+    answer: &internal::Clearance,
+    epoch: u64,
+    orders: &DesiredState,
+) -> Option<Result<(), Error>> {
     if answer.epoch != epoch || !answer.allows_writes {
         return None;
     }
     let suspension = answer.suspensions.get(&orders.application.to_string());
     if suspension.is_some_and(|generation| orders.generation.0 < *generation) {
-        return Some(Err(Error::Withheld("the members differ from the database; see `skerry restore status`".into())));
+        return Some(Err(Error::Withheld(
+            "the members differ from the database; see `skerry restore status`".into(),
+        )));
     }
     Some(Ok(()))
 }

@@ -10,22 +10,22 @@ use jiff::{SignedDuration, Timestamp};
 use skerry_api::internal::WatchObservationsRequest;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::Orders,
+    assignment::DesiredState,
     cluster::Cluster,
-    observation::{Observed, Sight},
+    observation::{ObservedObject, WatchSync},
     shard::Shards,
 };
 use skerry_runtime::{
-    Fault, Peers, Term,
-    board::{self, Views},
-    follow::{self, Mirror},
+    Peers, ServiceError, ShardLease,
+    board::{self, ClusterReflector},
+    follow::{self, Reflector},
 };
 use tokio::{
     task::{JoinError, JoinSet},
     time::{Instant, interval, interval_at, sleep_until},
 };
 
-use crate::{Reconciler, execute::Execution, lane::Lane, marks::Marks};
+use crate::{Reconciler, execute::Execution, lane::ClusterWorker, marks::Marks};
 
 /// Catches a change that no watcher was there to see, or that came while the object was being written.
 const AUDIT: Duration = Duration::from_secs(15);
@@ -33,36 +33,43 @@ const AUDIT: Duration = Duration::from_secs(15);
 /// A user's change is news even if it comes in a listing, unless it was older than this when that was asked for.
 const RECENT: SignedDuration = SignedDuration::from_secs(10);
 
-struct Dispatch {
+struct Dispatcher {
     reconciler: Reconciler,
-    term: Term,
-    clusters: Mirror<ClusterName, Cluster>,
-    orders: Mirror<AppId, Arc<Orders>>,
+    term: ShardLease,
+    clusters: Reflector<ClusterName, Cluster>,
+    orders: Reflector<AppId, Arc<DesiredState>>,
     /// When the orders were last asked for in full.
     asked: Timestamp,
-    views: Views<ObjectKey, Observed, Sight>,
-    lanes: HashMap<ClusterName, Lane>,
+    views: ClusterReflector<ObjectKey, ObservedObject, WatchSync>,
+    lanes: HashMap<ClusterName, ClusterWorker>,
     marks: Marks,
     /// The lanes that may have something to start.
     touched: BTreeSet<ClusterName>,
 }
 
-fn views(peers: &Peers, Shards(cluster_shards): Shards) -> Views<ObjectKey, Observed, Sight> {
+fn views(
+    peers: &Peers,
+    Shards(cluster_shards): Shards,
+) -> ClusterReflector<ObjectKey, ObservedObject, WatchSync> {
     board::observations(
         peers,
-        WatchObservationsRequest { application_shards: u64::MAX, cluster_shards, markers_only: true },
+        WatchObservationsRequest {
+            application_shards: u64::MAX,
+            cluster_shards,
+            markers_only: true,
+        },
     )
 }
 
-fn panicked(error: JoinError) -> Fault {
-    Fault::Unavailable(error.to_string())
+fn panicked(error: JoinError) -> ServiceError {
+    ServiceError::Unavailable(error.to_string())
 }
 
-pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
+pub(crate) async fn run(reconciler: Reconciler, term: ShardLease) -> Result<(), ServiceError> {
     let peers = reconciler.peers.clone();
-    let mut state = Dispatch {
+    let mut state = Dispatcher {
         clusters: follow::clusters(&peers),
-        orders: follow::orders(&peers, Shards::ALL, term.shards),
+        orders: follow::desired_states(&peers, Shards::ALL, term.shards),
         asked: Timestamp::now(),
         views: views(&peers, term.shards),
         lanes: HashMap::new(),
@@ -74,9 +81,15 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
     let (mut running, mut sweeps) = (JoinSet::<Option<Execution>>::new(), JoinSet::new());
     let mut freeze = state.reconciler.freeze.is_frozen.subscribe();
     let mut retries = BTreeSet::<(Instant, ClusterName, AppId)>::new();
-    let (mut audit, mut report) = (interval_at(Instant::now() + AUDIT, AUDIT), interval(Duration::from_secs(1)));
+    let (mut audit, mut report) = (
+        interval_at(Instant::now() + AUDIT, AUDIT),
+        interval(Duration::from_secs(1)),
+    );
     loop {
-        let (next_retry, informed) = (retries.first().map(|(due, ..)| *due), state.orders.cursor.is_some());
+        let (next_retry, informed) = (
+            retries.first().map(|(due, ..)| *due),
+            state.orders.cursor.is_some(),
+        );
         tokio::select! {
             kept = state.term.changed() => state.reshard(kept),
             changed = state.clusters.changed() => changed.iter().for_each(|(name, _)| state.describe(name)),
@@ -118,7 +131,7 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
                     state.touched.insert(name.clone());
                 }
             }
-            _ = report.tick() => state.term.report(state.lanes.values().map(Lane::backlog).sum()),
+            _ = report.tick() => state.term.report(state.lanes.values().map(ClusterWorker::backlog).sum()),
             Some(swept) = sweeps.join_next() => if let Some((name, refused)) = swept.map_err(panicked)?.flatten() {
                 state.lanes.get_mut(&name).into_iter().for_each(|lane| lane.reconnect(&refused));
             },
@@ -141,29 +154,45 @@ pub(crate) async fn run(reconciler: Reconciler, term: Term) -> Result<(), Fault>
     }
 }
 
-impl Dispatch {
+impl Dispatcher {
     /// `None` for a cluster that is another replica's.
-    fn lane(&mut self, name: &ClusterName) -> Option<&mut Lane> {
+    fn lane(&mut self, name: &ClusterName) -> Option<&mut ClusterWorker> {
         if !self.term.shards.has(name) {
             return None;
         }
         self.touched.insert(name.clone());
-        let open = || Lane::new(self.reconciler.outcomes.open(name.clone(), self.term.leases.epoch(name)));
+        let open = || {
+            ClusterWorker::new(
+                self.reconciler
+                    .outcomes
+                    .open(name.clone(), self.term.leases.epoch(name)),
+            )
+        };
         Some(self.lanes.entry(name.clone()).or_insert_with(open))
     }
 
     fn describe(&mut self, name: &ClusterName) {
         self.marks.forget(name);
         let cluster = self.clusters.items.get(name).cloned();
-        self.lane(name).into_iter().for_each(|lane| lane.describe(cluster.as_ref()));
+        self.lane(name)
+            .into_iter()
+            .for_each(|lane| lane.describe(cluster.as_ref()));
     }
 
-    fn assign(&mut self, id: &AppId, former: Option<&Orders>, is_news: bool) {
+    fn assign(&mut self, id: &AppId, former: Option<&DesiredState>, is_news: bool) {
         let present = self.orders.items.get(id).cloned();
-        let is_recent = |orders: &Arc<Orders>| self.asked.duration_since(orders.trace.time) < RECENT;
+        let is_recent =
+            |orders: &Arc<DesiredState>| self.asked.duration_since(orders.trace.time) < RECENT;
         let is_news = is_news || present.as_ref().is_some_and(is_recent);
-        for name in present.as_deref().into_iter().chain(former).flat_map(|orders| orders.assignments.clusters.keys()) {
-            self.lane(name).into_iter().for_each(|lane| lane.assign(name, id, present.as_ref(), is_news));
+        for name in present
+            .as_deref()
+            .into_iter()
+            .chain(former)
+            .flat_map(|orders| orders.assignments.clusters.keys())
+        {
+            self.lane(name)
+                .into_iter()
+                .for_each(|lane| lane.assign(name, id, present.as_ref(), is_news));
         }
     }
 
@@ -171,20 +200,38 @@ impl Dispatch {
     fn reshard(&mut self, kept: Shards) {
         self.lanes.retain(|name, _| kept.has(name));
         self.views.clusters.retain(|name, _| kept.has(name));
-        self.views.switch_to(views(&self.reconciler.peers, self.term.shards));
-        self.orders.switch_to(follow::orders(&self.reconciler.peers, Shards::ALL, self.term.shards));
+        self.views
+            .switch_to(views(&self.reconciler.peers, self.term.shards));
+        self.orders.switch_to(follow::desired_states(
+            &self.reconciler.peers,
+            Shards::ALL,
+            self.term.shards,
+        ));
         self.asked = Timestamp::now();
-        let gained = Vec::from_iter(self.clusters.items.keys().filter(|name| !kept.has(*name)).cloned());
+        let gained = Vec::from_iter(
+            self.clusters
+                .items
+                .keys()
+                .filter(|name| !kept.has(*name))
+                .cloned(),
+        );
         gained.iter().for_each(|name| self.describe(name));
     }
 
     fn start(&mut self, running: &mut JoinSet<Option<Execution>>) {
         for name in std::mem::take(&mut self.touched) {
-            let Some(lane) = self.lanes.get_mut(&name) else { continue };
-            while let Some(execution) = lane.start(&name, self.views.clusters.get(&name), self.orders.live) {
+            let Some(lane) = self.lanes.get_mut(&name) else {
+                continue;
+            };
+            while let Some(execution) =
+                lane.start(&name, self.views.clusters.get(&name), self.orders.live)
+            {
                 let permit = self.marks.permit(&name, &execution.orders);
                 // Each future that held it unboxed would double its size, and thousands run at once.
-                let (timer, work) = (self.term.time(), Box::pin(execution.run(self.reconciler.clone(), permit)));
+                let (timer, work) = (
+                    self.term.time(),
+                    Box::pin(execution.run(self.reconciler.clone(), permit)),
+                );
                 running.spawn(lane.while_open(async move {
                     let _timer = timer;
                     work.await

@@ -7,19 +7,27 @@ use skerry_model::{AppId, Serial, outcome::ProblemKind};
 pub(crate) enum Failure {
     #[error(transparent)]
     Member(#[from] Error),
-    #[error("it exists and is not Skerry's, so it is left alone; to take it over, apply with --adopt")]
+    #[error(
+        "it exists and is not Skerry's, so it is left alone; to take it over, apply with --adopt"
+    )]
     Foreign,
     #[error("it belongs to the application {0}, so it is left alone")]
     Taken(AppId),
-    #[error("an assignment that the database does not know wrote it, so it is left alone; was the database restored?")]
+    #[error(
+        "an assignment that the database does not know wrote it, so it is left alone; was the database restored?"
+    )]
     Stranger(Serial),
     #[error("a change to it waits for `skerry {}`", if *frozen { "unfreeze" } else { "resume" })]
     Paused { frozen: bool },
-    #[error("adopting it would restart its pods, since {0} differs; adopt it as it runs, and change it afterwards")]
+    #[error(
+        "adopting it would restart its pods, since {0} differs; adopt it as it runs, and change it afterwards"
+    )]
     WouldRestart(String),
     #[error("it still runs an earlier manifest; the new one starts when that ends")]
     Running,
-    #[error("its kind is cluster-scoped here, and was not known to be; an admin must apply it again")]
+    #[error(
+        "its kind is cluster-scoped here, and was not known to be; an admin must apply it again"
+    )]
     Global,
     #[error("{0}")]
     NotEditable(String),
@@ -38,9 +46,13 @@ impl Failure {
     pub fn kind(&self, defines_kinds: bool) -> ProblemKind {
         match self {
             Self::Member(Error::Unserved { .. }) if defines_kinds => ProblemKind::Transient,
-            Self::Member(Error::Rejected(_) | Error::Unserved { served: Some(_), .. }) | Self::WouldRestart(_) => {
-                ProblemKind::Rejected
-            }
+            Self::Member(
+                Error::Rejected(_)
+                | Error::Unserved {
+                    served: Some(_), ..
+                },
+            )
+            | Self::WouldRestart(_) => ProblemKind::Rejected,
             Self::Member(Error::Forbidden(_) | Error::Unserved { .. })
             | Self::Foreign
             | Self::Global
@@ -50,7 +62,9 @@ impl Failure {
             | Self::Taken(_)
             | Self::Stranger(_)
             | Self::Paused { .. } => ProblemKind::Blocked,
-            Self::Member(_) | Self::Running | Self::NeighboursUnknown | Self::MakingWay => ProblemKind::Transient,
+            Self::Member(_) | Self::Running | Self::NeighboursUnknown | Self::MakingWay => {
+                ProblemKind::Transient
+            }
         }
     }
 
@@ -58,8 +72,9 @@ impl Failure {
     pub fn concerns_every_object(&self) -> bool {
         matches!(
             self,
-            Self::Member(Error::Throttled | Error::Unauthorized | Error::Frozen | Error::Withheld(_))
-                | Self::Stranger(_)
+            Self::Member(
+                Error::Throttled | Error::Unauthorized | Error::Frozen | Error::Withheld(_)
+            ) | Self::Stranger(_)
                 | Self::Paused { .. }
         )
     }
@@ -68,8 +83,9 @@ impl Failure {
     pub fn stops_everything(&self) -> bool {
         matches!(
             self,
-            Self::Member(Error::Deadline(_) | Error::Unreachable(_) | Error::Throttled | Error::Unauthorized)
-                | Self::Member(Error::Withheld(_))
+            Self::Member(
+                Error::Deadline(_) | Error::Unreachable(_) | Error::Throttled | Error::Unauthorized
+            ) | Self::Member(Error::Withheld(_))
                 | Self::Stranger(_)
         )
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use skerry_api::internal::{
-    ConfirmFreezeRequest, ConfirmFreezeResponse, WatchFreezeRequest, freeze_service_server::FreezeService,
+    ConfirmFreezeRequest, ConfirmFreezeResponse, WatchFreezeRequest,
+    freeze_service_server::FreezeService,
 };
 use skerry_member::FreezeSwitch;
-use skerry_runtime::{Fault, Peers, Reply, Role, follow::Backoff};
+use skerry_runtime::{Component, Peers, Reply, ServiceError, follow::Backoff};
 use tokio::sync::watch;
 use tonic::{Request, Response};
 
@@ -20,7 +21,10 @@ pub(crate) struct Freeze {
 
 impl Freeze {
     pub fn new() -> Self {
-        Self { switch: FreezeSwitch::default(), is_frozen: watch::Sender::new(None) }
+        Self {
+            switch: FreezeSwitch::default(),
+            is_frozen: watch::Sender::new(None),
+        }
     }
 
     /// Runs until dropped. While no planner answers, its last word stands.
@@ -32,9 +36,16 @@ impl Freeze {
         }
     }
 
-    async fn follow_one_planner(&self, peers: &Peers, backoff: &mut Backoff) -> Result<(), Fault> {
-        let mut planner = peers.any(Role::Planner).await?.planning();
-        let mut states = planner.watch_freeze(WatchFreezeRequest {}).await?.into_inner();
+    async fn follow_one_planner(
+        &self,
+        peers: &Peers,
+        backoff: &mut Backoff,
+    ) -> Result<(), ServiceError> {
+        let mut planner = peers.any(Component::Planner).await?.planning();
+        let mut states = planner
+            .watch_freeze(WatchFreezeRequest {})
+            .await?
+            .into_inner();
         while let Some(state) = states.message().await? {
             *backoff = Backoff::default();
             self.set(state.frozen);
@@ -44,14 +55,18 @@ impl Freeze {
 
     fn set(&self, frozen: bool) {
         self.switch.set_frozen(frozen);
-        self.is_frozen.send_if_modified(|known| known.replace(frozen) != Some(frozen));
+        self.is_frozen
+            .send_if_modified(|known| known.replace(frozen) != Some(frozen));
     }
 }
 
 #[tonic::async_trait]
 impl FreezeService for Freeze {
-    async fn confirm_freeze(&self, _: Request<ConfirmFreezeRequest>) -> Reply<ConfirmFreezeResponse> {
-        self.switch.quiet().await;
+    async fn confirm_freeze(
+        &self,
+        _: Request<ConfirmFreezeRequest>,
+    ) -> Reply<ConfirmFreezeResponse> {
+        self.switch.wait_until_writes_stop().await;
         Ok(Response::new(ConfirmFreezeResponse {}))
     }
 }

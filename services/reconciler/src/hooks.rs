@@ -6,13 +6,13 @@ use skerry_kinds::{
     contents::is_definition,
     drift, run, secret, table,
 };
-use skerry_member::{Error, Live};
+use skerry_member::{Error, LiveObject};
 use skerry_model::{
     application::RevisionObject,
-    assignment::{Assignment, Orders},
-    hook::{DeletePolicy, Event},
+    assignment::{Assignment, DesiredState},
+    hook::{DeletePolicy, HookEvent},
     marker::Owner,
-    operation::Action,
+    operation::OperationAction,
     outcome::ProblemKind,
     run::RunState,
     text,
@@ -27,16 +27,32 @@ use crate::{
 
 impl Execution {
     /// The hooks of the present step that are not known to have been made, in their order.
-    pub(crate) fn unmade_hooks<'a>(&self, orders: &'a Orders, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
-        let Some(step) = assignment.operation.as_ref().and_then(|operation| operation.hooks()) else {
+    pub(crate) fn unmade_hooks<'a>(
+        &self,
+        orders: &'a DesiredState,
+        assignment: &'a Assignment,
+    ) -> Vec<&'a RevisionObject> {
+        let Some(step) = assignment
+            .operation
+            .as_ref()
+            .and_then(|operation| operation.hooks())
+        else {
             return Vec::new();
         };
         let mut unmade = Vec::new();
-        for entry in step.hooks.iter().filter_map(|key| orders.assignments.hook(assignment, key)) {
+        for entry in step
+            .hooks
+            .iter()
+            .filter_map(|key| orders.assignments.hook(assignment, key))
+        {
             let key = &entry.object.key;
-            let run = assignment.runs.iter().find(|run| run.key == *key && run.event == Some(step.event));
-            let has_started =
-                run.is_some_and(|run| run.state != RunState::Pending || self.journal.report_on(run).is_some());
+            let run = assignment
+                .runs
+                .iter()
+                .find(|run| run.key == *key && run.event == Some(step.event));
+            let has_started = run.is_some_and(|run| {
+                run.state != RunState::Pending || self.journal.report_on(run).is_some()
+            });
             if !has_started && !self.journal.made.contains(key) {
                 unmade.push(entry);
             }
@@ -54,16 +70,20 @@ impl Execution {
         failure: &Failure,
         kind: ProblemKind,
     ) -> bool {
-        let is_test = assignment.operation.as_ref().is_some_and(|operation| operation.action == Action::Test);
+        let is_test = assignment
+            .operation
+            .as_ref()
+            .is_some_and(|operation| operation.action == OperationAction::Test);
         if !is_test || kind < ProblemKind::Blocked || failure.concerns_every_object() {
             return false;
         }
         let key = &hook.object.key;
         let refusal = secret::scrub(key, manifest, &failure.to_string());
-        let message = text::foreign(&format!("{} cannot be made: {refusal}", key.label()));
+        let message = text::sanitize(&format!("{} cannot be made: {refusal}", key.label()));
         for run in &assignment.runs {
-            if run.event == Some(Event::Test) && run.state == RunState::Pending {
-                self.journal.note(run.report(RunState::Failed, message.clone()));
+            if run.event == Some(HookEvent::Test) && run.state == RunState::Pending {
+                self.journal
+                    .note(run.report(RunState::Failed, message.clone()));
             }
         }
         true
@@ -71,7 +91,12 @@ impl Execution {
 
     /// Says whether the execution may go on.
     pub(crate) async fn clean_up_hooks(&mut self, writer: &Writer<'_>) -> bool {
-        for key in writer.assignment.operation.iter().flat_map(|operation| operation.cleanup()) {
+        for key in writer
+            .assignment
+            .operation
+            .iter()
+            .flat_map(|operation| operation.cleanup())
+        {
             // As in Helm, no policy deletes a CRD, which would take every resource of its kind with it.
             if is_definition(key) || self.journal.removed.contains(key) {
                 continue;
@@ -94,43 +119,62 @@ impl Writer<'_> {
         }
         if let Some(live) = self.member.get(&resource, key).await? {
             let marker = self.own_marker(&live.metadata);
-            if marker.is_some_and(|marker| marker.content == self.assignment.content(entry)) {
+            if marker.is_some_and(|marker| marker.content == self.assignment.content_marker(entry))
+            {
                 return Ok(());
             }
-            if self.must_replace(entry, &live)? && !self.member.delete(&resource, key, &live.metadata).await? {
+            if self.must_replace(entry, &live)?
+                && !self.member.delete(&resource, key, &live.metadata).await?
+            {
                 return Err(Error::Conflict("an earlier one is still being deleted".into()).into());
             }
         }
-        let expectation = Expectation { may_exist: true, was_there: false, may_repair: false };
+        let expectation = Expectation {
+            may_exist: true,
+            was_there: false,
+            may_repair: false,
+        };
         self.apply(entry, manifest, expectation).await.map(drop)
     }
 
     /// Whether an earlier object of a hook's name is to be deleted. If not, it is written like any other, or refused.
-    fn must_replace(&self, entry: &RevisionObject, live: &Live) -> Result<bool, Failure> {
+    fn must_replace(&self, entry: &RevisionObject, live: &LiveObject) -> Result<bool, Failure> {
         let key = &entry.object.key;
         let kind = table::of(key);
         let annotations = live.metadata.annotations.clone().unwrap_or_default();
-        let may_hold_data = kind.left_behind || kind.is_custom() || annotations::is_kept(&annotations, Removal::Move);
+        let may_hold_data = kind.left_behind
+            || kind.is_custom()
+            || annotations::is_kept(&annotations, Removal::Move);
         let may_delete = match drift::owner(self.installation, &live.metadata) {
-            Owner::Application(marker) => marker.application == *self.application && self.lineage.knows(marker.serial),
+            Owner::Application(marker) => {
+                marker.application == *self.application && self.lineage.knows(marker.serial)
+            }
             // A move or a deletion has left it here, so coming back must not destroy it.
             Owner::Unclaimed => !may_hold_data || kind.runs_once,
             // Helm or Argo CD left it behind before the application was adopted.
-            Owner::Foreign => self.assignment.conduct.was_adopted && annotations::is_hook(&annotations),
+            Owner::Foreign => {
+                self.assignment.sync_options.was_adopted && annotations::is_hook(&annotations)
+            }
         };
         if !may_delete {
             return Ok(false);
         }
-        if self.assignment.conduct.paused {
+        if self.assignment.sync_options.paused {
             return Err(self.paused());
         }
         if kind.runs_once {
             // A migration is not cut off halfway. One that cannot even start must not block the revision that mends it.
             let object = json!(live);
             let is_working = !run::state(&object).0.has_ended() && run::is_working(&object);
-            return if is_working { Err(Failure::Running) } else { Ok(true) };
+            return if is_working {
+                Err(Failure::Running)
+            } else {
+                Ok(true)
+            };
         }
-        let Some(hook) = &entry.hook else { return Ok(false) };
+        let Some(hook) = &entry.hook else {
+            return Ok(false);
+        };
         // What may hold data is deleted only where its manifest says so in as many words.
         let by_default = hook.delete_policies.is_empty() && !kind.left_behind;
         Ok(!is_definition(key) && (by_default || hook.is_deleted_on(DeletePolicy::BeforeCreation)))

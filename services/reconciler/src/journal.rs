@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use skerry_model::{
     ObjectKey, Serial,
     assignment::Assignment,
-    marker::Content,
+    marker::ContentMarker,
     run::{Run, RunReport},
 };
 
@@ -19,7 +19,7 @@ pub(crate) struct Journal {
     /// The last that was found of each run whose end is not stored.
     pub reports: Vec<RunReport>,
     /// The ended runs whose objects are known not to have Skerry's finalizer.
-    pub let_go: Vec<(ObjectKey, Content)>,
+    pub let_go: Vec<(ObjectKey, ContentMarker)>,
 }
 
 impl Journal {
@@ -31,8 +31,14 @@ impl Journal {
             self.made.clear();
         }
         let runs = &assignment.runs;
-        self.reports.retain(|report| runs.iter().any(|run| run.is_subject_of(report) && !run.state.has_ended()));
-        self.let_go.retain(|(key, content)| runs.iter().any(|run| run.key == *key && run.content == *content));
+        self.reports.retain(|report| {
+            runs.iter()
+                .any(|run| run.is_subject_of(report) && !run.state.has_ended())
+        });
+        self.let_go.retain(|(key, content)| {
+            runs.iter()
+                .any(|run| run.key == *key && run.content == *content)
+        });
     }
 
     pub fn report_on(&self, run: &Run) -> Option<&RunReport> {
@@ -40,18 +46,25 @@ impl Journal {
     }
 
     pub fn note(&mut self, report: RunReport) {
-        self.reports.retain(|other| other.key != report.key || other.content != report.content);
+        self.reports
+            .retain(|other| other.key != report.key || other.content != report.content);
         self.reports.push(report);
     }
 
     /// Whether a run's end is neither stored nor on its way to being so.
     pub fn awaits_end_of(&self, run: &Run) -> bool {
-        !run.state.has_ended() && self.report_on(run).is_none_or(|report| !report.state.has_ended())
+        !run.state.has_ended()
+            && self
+                .report_on(run)
+                .is_none_or(|report| !report.state.has_ended())
     }
 
     /// Whether a run's end is stored, and its object may still have the finalizer.
     pub fn must_let_go_of(&self, run: &Run) -> bool {
-        let is_done = self.let_go.iter().any(|(key, content)| *key == run.key && *content == run.content);
+        let is_done = self
+            .let_go
+            .iter()
+            .any(|(key, content)| *key == run.key && *content == run.content);
         run.state.has_ended() && run.key.is("batch", "Job") && !is_done
     }
 }

@@ -33,10 +33,10 @@ use skerry_api::internal::{
     outcome_service_server::{OutcomeService, OutcomeServiceServer},
     survey_service_server::SurveyServiceServer,
 };
-use skerry_model::{AppId, outcome::Outcome, shard::Shards};
+use skerry_model::{AppId, outcome::SyncResult, shard::Shards};
 use skerry_runtime::{
-    Context, Fault, Peers, Replies, Reply, Service, StartError, Term,
-    board::Board,
+    Context, Peers, Reply, ReplyStream, Service, ServiceError, ShardLease, StartError,
+    board::WatchCache,
     metrics::{self, IntCounter},
 };
 use tonic::{Request, Response};
@@ -45,7 +45,7 @@ use tonic::{Request, Response};
 struct Reconciler {
     installation: Arc<str>,
     peers: Peers,
-    outcomes: Arc<Board<AppId, Outcome, ()>>,
+    outcomes: Arc<WatchCache<AppId, SyncResult, ()>>,
     manifests: manifests::Manifests,
     freeze: freeze::Freeze,
     clearance: clearance::Clearance,
@@ -54,8 +54,10 @@ struct Reconciler {
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
     let installation = context.store.installation().into();
-    let swept =
-        metrics::counter("skerry_swept_objects_total", "Objects deleted because a stale replica had made them again.");
+    let swept = metrics::counter(
+        "skerry_swept_objects_total",
+        "Objects deleted because a stale replica had made them again.",
+    );
     let reconciler = Reconciler {
         installation,
         swept,
@@ -65,16 +67,26 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         freeze: freeze::Freeze::new(),
         clearance: Default::default(),
     };
-    context.internal.add_service(OutcomeServiceServer::new(reconciler.clone()));
-    context.internal.add_service(FreezeServiceServer::new(reconciler.freeze.clone()));
-    context.internal.add_service(SurveyServiceServer::new(reconciler.clone()));
+    context
+        .internal
+        .add_service(OutcomeServiceServer::new(reconciler.clone()));
+    context
+        .internal
+        .add_service(FreezeServiceServer::new(reconciler.freeze.clone()));
+    context
+        .internal
+        .add_service(SurveyServiceServer::new(reconciler.clone()));
     Ok(Service {
-        background: reconciler.freeze.clone().follow(context.peers.clone()).boxed(),
+        background: reconciler
+            .freeze
+            .clone()
+            .follow(context.peers.clone())
+            .boxed(),
         work: Box::new(move |term| work(reconciler.clone(), term).boxed()),
     })
 }
 
-async fn work(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
+async fn work(reconciler: Reconciler, term: ShardLease) -> Result<(), ServiceError> {
     tokio::select! {
         ended = dispatch::run(reconciler.clone(), term) => ended,
         never = reconciler.clearance.follow(&reconciler.peers) => match never {},
@@ -83,14 +95,19 @@ async fn work(reconciler: Reconciler, term: Term) -> Result<(), Fault> {
 
 #[tonic::async_trait]
 impl OutcomeService for Reconciler {
-    type WatchOutcomesStream = Replies<internal::WatchOutcomesResponse>;
+    type WatchOutcomesStream = ReplyStream<internal::WatchOutcomesResponse>;
 
     async fn watch_outcomes(
         &self,
         request: Request<internal::WatchOutcomesRequest>,
     ) -> Reply<Self::WatchOutcomesStream> {
         let applications = Shards(request.into_inner().application_shards);
-        let bulletins = self.outcomes.read(Shards::ALL, move |id, _| applications.has(id));
-        Ok(Response::new(self.peers.replies(bulletins.map(|bulletin| Ok(bulletin.into())))))
+        let bulletins = self
+            .outcomes
+            .read(Shards::ALL, move |id, _| applications.has(id));
+        Ok(Response::new(
+            self.peers
+                .replies(bulletins.map(|bulletin| Ok(bulletin.into()))),
+        ))
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use skerry_api::internal::GetManifestsRequest;
 use skerry_model::AppId;
-use skerry_runtime::{Fault, Peers, Role};
+use skerry_runtime::{Component, Peers, ServiceError};
 
 const BYTES_KEPT: u64 = 16 << 20;
 const FEW: usize = 4;
@@ -26,7 +26,11 @@ struct BySize;
 
 impl Weighter<Wanted, Fetched> for BySize {
     fn weight(&self, _: &Wanted, fetched: &Fetched) -> u64 {
-        fetched.values().map(|json| json.len() as u64 + 256).sum::<u64>() + 768
+        fetched
+            .values()
+            .map(|json| json.len() as u64 + 256)
+            .sum::<u64>()
+            + 768
     }
 }
 
@@ -41,13 +45,21 @@ pub(crate) struct Manifests {
 
 impl Default for Manifests {
     fn default() -> Self {
-        Self { latest: Cache::with_weighter(1024, BYTES_KEPT, BySize).into(), in_use: Arc::default() }
+        Self {
+            latest: Cache::with_weighter(1024, BYTES_KEPT, BySize).into(),
+            in_use: Arc::default(),
+        }
     }
 }
 
 impl Manifests {
     /// Those that the planner does not have are left out.
-    pub async fn get(&self, peers: &Peers, application: &AppId, digests: Vec<String>) -> Result<Fetched, Fault> {
+    pub async fn get(
+        &self,
+        peers: &Peers,
+        application: &AppId,
+        digests: Vec<String>,
+    ) -> Result<Fetched, ServiceError> {
         if digests.is_empty() {
             return Ok(Fetched::default());
         }
@@ -68,7 +80,7 @@ impl Manifests {
         peers: &Peers,
         application: &AppId,
         digests: &[String],
-    ) -> Result<BTreeMap<String, Json>, Fault> {
+    ) -> Result<BTreeMap<String, Json>, ServiceError> {
         let in_use = self.in_use_by(application);
         let mut held = in_use.lock().await;
         held.retain(|_, json| json.strong_count() > 0);
@@ -87,8 +99,16 @@ impl Manifests {
         // objects are most likely this cluster's own variants, for which they need not wait.
         let is_shared = held.is_empty() || missing.len() > FEW;
         let turn = is_shared.then_some(held);
-        let request = GetManifestsRequest { application: application.to_string(), digests: missing };
-        let reply = peers.any(Role::Planner).await?.assignments().get_manifests(request).await?;
+        let request = GetManifestsRequest {
+            application: application.to_string(),
+            digests: missing,
+        };
+        let reply = peers
+            .any(Component::Planner)
+            .await?
+            .assignments()
+            .get_manifests(request)
+            .await?;
         let mut held = match turn {
             Some(held) => held,
             None => in_use.lock().await,
@@ -114,5 +134,7 @@ impl Manifests {
 }
 
 fn holds_any(in_use: &InUse) -> bool {
-    in_use.try_lock().is_ok_and(|held| held.values().any(|json| json.strong_count() > 0))
+    in_use
+        .try_lock()
+        .is_ok_and(|held| held.values().any(|json| json.strong_count() > 0))
 }

@@ -7,8 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 use futures::{FutureExt, future::BoxFuture};
 use skerry_api::internal::CheckMarkRequest;
 use skerry_member::{Error, MarkLease, Member, WriteGuard};
-use skerry_model::{AppId, ClusterName, assignment::Orders, feed::Cursor, text, timeline::Mark};
-use skerry_runtime::{Fault, Role};
+use skerry_model::{
+    AppId, ClusterName, assignment::DesiredState, feed::Cursor, text, timeline::Mark,
+};
+use skerry_runtime::{Component, ServiceError};
 use tokio::sync::Mutex;
 
 use crate::{Reconciler, clearance};
@@ -40,7 +42,7 @@ struct Cleared {
 #[derive(Clone)]
 pub(crate) struct Permit {
     cluster: ClusterName,
-    orders: Arc<Orders>,
+    orders: Arc<DesiredState>,
     /// Where its orders came.
     needed: Mark,
     latest: Mark,
@@ -52,7 +54,8 @@ impl Marks {
     pub fn note<'a>(&mut self, cursor: Option<Cursor>, changed: impl Iterator<Item = &'a AppId>) {
         let Some(cursor) = cursor else { return };
         if cursor.epoch == self.latest.epoch {
-            self.arrivals.extend(changed.map(|id| (id.clone(), cursor.revision)));
+            self.arrivals
+                .extend(changed.map(|id| (id.clone(), cursor.revision)));
         } else {
             self.listed = cursor.revision;
             self.arrivals.clear();
@@ -70,12 +73,19 @@ impl Marks {
         self.members.remove(cluster);
     }
 
-    pub fn permit(&mut self, cluster: &ClusterName, orders: &Arc<Orders>) -> Permit {
-        let revision = self.arrivals.get(&orders.application).copied().unwrap_or(self.listed);
+    pub fn permit(&mut self, cluster: &ClusterName, orders: &Arc<DesiredState>) -> Permit {
+        let revision = self
+            .arrivals
+            .get(&orders.application)
+            .copied()
+            .unwrap_or(self.listed);
         Permit {
             cluster: cluster.clone(),
             orders: orders.clone(),
-            needed: Mark { epoch: self.latest.epoch, revision },
+            needed: Mark {
+                epoch: self.latest.epoch,
+                revision,
+            },
             latest: self.latest,
             cleared: self.members.entry(cluster.clone()).or_default().clone(),
         }
@@ -85,7 +95,11 @@ impl Marks {
 impl Permit {
     /// A client that writes nothing until the member has the mark.
     pub fn guard(&self, reconciler: &Reconciler, member: &Member) -> Member {
-        member.guarded_by(Guard { permit: self.clone(), reconciler: reconciler.clone(), member: member.clone() })
+        member.guarded_by(Guard {
+            permit: self.clone(),
+            reconciler: reconciler.clone(),
+            member: member.clone(),
+        })
     }
 }
 
@@ -109,7 +123,10 @@ impl WriteGuard for Guard {
 
 impl Guard {
     async fn check_clearance(&self) -> Result<(), Error> {
-        self.reconciler.clearance.check(self.permit.needed.epoch, &self.permit.orders).await
+        self.reconciler
+            .clearance
+            .check(self.permit.needed.epoch, &self.permit.orders)
+            .await
     }
 
     async fn raise_mark(&self) -> Result<(), Error> {
@@ -121,30 +138,48 @@ impl Guard {
                 Some(cleared) => cleared,
                 None => self.read_mark().await?,
             };
-            let mark = cleared.lease.as_ref().and_then(|lease| lease.mark).or(cleared.refused);
+            let mark = cleared
+                .lease
+                .as_ref()
+                .and_then(|lease| lease.mark)
+                .or(cleared.refused);
             if !mark.is_some_and(|mark| mark.covers(needed)) {
-                match self.member.write_mark(&self.reconciler.installation, latest, cleared.lease.as_ref()).await {
+                match self
+                    .member
+                    .write_mark(
+                        &self.reconciler.installation,
+                        latest,
+                        cleared.lease.as_ref(),
+                    )
+                    .await
+                {
                     Ok(lease) => cleared.lease = Some(lease),
                     Err(Error::Conflict(_)) => continue,
-                    Err(Error::Forbidden(why) | Error::Rejected(why)) => self.go_without_mark(&mut cleared, &why)?,
+                    Err(Error::Forbidden(why) | Error::Rejected(why)) => {
+                        self.go_without_mark(&mut cleared, &why)?
+                    }
                     Err(error) => return Err(error),
                 }
             }
             *known = Some(cleared);
             return Ok(());
         }
-        Err(Error::Withheld("another reconciler keeps writing the cluster's mark".into()))
+        Err(Error::Withheld(
+            "another reconciler keeps writing the cluster's mark".into(),
+        ))
     }
 
     /// The planner compares a member that has no mark after every start of Postgres, so that is safe. A mark that stays
     /// behind is not: it would vouch for a database that has lost work.
     fn go_without_mark(&self, cleared: &mut Cleared, why: &str) -> Result<(), Error> {
         if cleared.lease.is_some() {
-            return Err(Error::Forbidden(format!("Skerry's Lease cannot be updated; allow that, or delete it: {why}")));
+            return Err(Error::Forbidden(format!(
+                "Skerry's Lease cannot be updated; allow that, or delete it: {why}"
+            )));
         }
         if cleared.refused.replace(self.permit.latest).is_none() {
             let cluster = &self.permit.cluster;
-            tracing::warn!(%cluster, why = text::foreign(why), "cannot keep a mark in the cluster");
+            tracing::warn!(%cluster, why = text::sanitize(why), "cannot keep a mark in the cluster");
         }
         Ok(())
     }
@@ -156,17 +191,30 @@ impl Guard {
         if !self.is_cleared(mark).await.unwrap_or(false) {
             return Err(clearance::unchecked());
         }
-        Ok(Cleared { epoch: self.permit.needed.epoch, lease, refused: None })
+        Ok(Cleared {
+            epoch: self.permit.needed.epoch,
+            lease,
+            refused: None,
+        })
     }
 
-    async fn is_cleared(&self, mark: Option<Mark>) -> Result<bool, Fault> {
+    async fn is_cleared(&self, mark: Option<Mark>) -> Result<bool, ServiceError> {
         if mark.is_some_and(|mark| self.permit.latest.covers(mark)) {
             return Ok(true);
         }
         let peers = &self.reconciler.peers;
         let cluster = self.permit.cluster.to_string();
-        let request = CheckMarkRequest { cluster, mark: mark.map(|mark| mark.to_string()).unwrap_or_default() };
-        let answer = peers.any(Role::Planner).await?.clearance().check_mark(request).await?.into_inner();
+        let request = CheckMarkRequest {
+            cluster,
+            mark: mark.map(|mark| mark.to_string()).unwrap_or_default(),
+        };
+        let answer = peers
+            .any(Component::Planner)
+            .await?
+            .clearance()
+            .check_mark(request)
+            .await?
+            .into_inner();
         if answer.cleared {
             self.reconciler.clearance.refresh(peers).await?;
         }

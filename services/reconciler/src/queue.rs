@@ -31,19 +31,29 @@ impl Queue {
 
     pub fn push(&mut self, id: &AppId, serial: Serial, is_news: bool) {
         self.arrivals += 1;
-        let rank = if is_news { Rank::News(-self.arrivals) } else { Rank::Routine(serial) };
+        let rank = if is_news {
+            Rank::News(-self.arrivals)
+        } else {
+            Rank::Routine(serial)
+        };
         let rank = self.remove(id).map_or(rank, |former| former.max(rank));
         self.ranks.insert(id.clone(), rank);
         self.order.insert((rank, id.clone()));
     }
 
     fn remove(&mut self, id: &AppId) -> Option<Rank> {
-        self.ranks.remove(id).inspect(|rank| _ = self.order.remove(&(*rank, id.clone())))
+        self.ranks
+            .remove(id)
+            .inspect(|rank| _ = self.order.remove(&(*rank, id.clone())))
     }
 
     /// Takes the first that is free to go.
     pub fn pop(&mut self, only_news: bool, is_free: impl Fn(&AppId) -> bool) -> Option<AppId> {
-        let open = self.order.iter().rev().take_while(|(rank, _)| !only_news || matches!(rank, Rank::News(_)));
+        let open = self
+            .order
+            .iter()
+            .rev()
+            .take_while(|(rank, _)| !only_news || matches!(rank, Rank::News(_)));
         let id = open.map(|(_, id)| id).find(|id| is_free(id))?.clone();
         self.remove(&id);
         Some(id)
@@ -69,6 +79,9 @@ mod tests {
         ] {
             queue.push(id, Serial(serial), is_news);
         }
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop(false, |_| true))), [first, second, new, old]);
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| queue.pop(false, |_| true))),
+            [first, second, new, old]
+        );
     }
 }

@@ -10,16 +10,28 @@ use crate::{execute::Execution, failure::Failure, write::Writer};
 
 impl Execution {
     /// Takes the finalizer off each Job whose outcome is stored, so that its TTL can delete it.
-    pub(crate) async fn let_go_of_ended(&mut self, writer: &Writer<'_>) -> Result<(), (Run, Failure)> {
+    pub(crate) async fn let_go_of_ended(
+        &mut self,
+        writer: &Writer<'_>,
+    ) -> Result<(), (Run, Failure)> {
         let runs = &writer.assignment.runs;
         for run in runs {
             // The object may be that of a later run of the same hook by now.
-            let is_made_again = runs.iter().any(|other| other.key == run.key && !other.state.has_ended());
-            if !self.journal.must_let_go_of(run) || is_made_again || writer.assignment.conduct.paused {
+            let is_made_again = runs
+                .iter()
+                .any(|other| other.key == run.key && !other.state.has_ended());
+            if !self.journal.must_let_go_of(run)
+                || is_made_again
+                || writer.assignment.sync_options.paused
+            {
                 continue;
             }
-            let_go(writer, run).await.map_err(|failure| (run.clone(), failure))?;
-            self.journal.let_go.push((run.key.clone(), run.content.clone()));
+            let_go(writer, run)
+                .await
+                .map_err(|failure| (run.clone(), failure))?;
+            self.journal
+                .let_go
+                .push((run.key.clone(), run.content.clone()));
         }
         Ok(())
     }
@@ -27,7 +39,9 @@ impl Execution {
     pub(crate) async fn look_at_runs(&mut self, writer: &Writer<'_>) -> Result<(), (Run, Failure)> {
         for run in &writer.assignment.runs {
             if self.journal.awaits_end_of(run) {
-                self.look_at(writer, run).await.map_err(|failure| (run.clone(), failure))?;
+                self.look_at(writer, run)
+                    .await
+                    .map_err(|failure| (run.clone(), failure))?;
             }
         }
         Ok(())
@@ -35,7 +49,9 @@ impl Execution {
 
     async fn look_at(&mut self, writer: &Writer<'_>, run: &Run) -> Result<(), Failure> {
         let key = &run.key;
-        let Some(resource) = writer.member.resolve_any(key.group(), key.kind()).await? else { return Ok(()) };
+        let Some(resource) = writer.member.resolve_any(key.group(), key.kind()).await? else {
+            return Ok(());
+        };
         let live = writer.member.get(&resource, key).await?;
         if let Some(live) = &live
             && let Some(marker) = writer.own_marker(&live.metadata)
@@ -46,21 +62,34 @@ impl Execution {
                 return Ok(());
             }
             // Someone has deleted an earlier run, whose outcome nobody waits for.
-            if live.metadata.deletion_timestamp.is_some() && !writer.assignment.conduct.paused {
-                writer.member.drop_finalizer(&resource, key, &live.metadata).await?;
+            if live.metadata.deletion_timestamp.is_some() && !writer.assignment.sync_options.paused
+            {
+                writer
+                    .member
+                    .drop_finalizer(&resource, key, &live.metadata)
+                    .await?;
             }
         }
         if run.state == RunState::Running || self.journal.report_on(run).is_some() {
-            self.journal.note(run.report(RunState::Unknown, String::new()));
+            self.journal
+                .note(run.report(RunState::Unknown, String::new()));
         }
         Ok(())
     }
 }
 
 async fn let_go(writer: &Writer<'_>, run: &Run) -> Result<(), Failure> {
-    let Some((resource, seen)) = writer.find(&run.key).await? else { return Ok(()) };
-    if writer.own_marker(&seen).is_some_and(|marker| writer.lineage.knows(marker.serial)) {
-        writer.member.drop_finalizer(&resource, &run.key, &seen).await?;
+    let Some((resource, seen)) = writer.find(&run.key).await? else {
+        return Ok(());
+    };
+    if writer
+        .own_marker(&seen)
+        .is_some_and(|marker| writer.lineage.knows(marker.serial))
+    {
+        writer
+            .member
+            .drop_finalizer(&resource, &run.key, &seen)
+            .await?;
     }
     Ok(())
 }

@@ -16,31 +16,47 @@ use skerry_model::{
     marker::{Marker, Owner},
     text,
 };
-use skerry_runtime::{Fault, Role};
+use skerry_runtime::{Component, ServiceError};
 
 use crate::{Reconciler, connection::Connection};
 
 const ASKED_AT_ONCE: usize = 1000;
 
-pub(crate) struct Sweep {
+pub(crate) struct OrphanGc {
     pub cluster: ClusterName,
     pub member: Arc<Connection>,
     /// Objects that bear a marker, and that no assignment speaks of.
     pub unassigned: BTreeMap<ObjectKey, Marker>,
 }
 
-impl Sweep {
+impl OrphanGc {
     /// The next audit tries again after a failure. Returns the client if the member refused its token.
     pub async fn run(self, reconciler: Reconciler) -> Option<(ClusterName, Arc<Connection>)> {
         let cluster = &self.cluster;
-        let warn =
-            |error: &dyn ToString| tracing::warn!(%cluster, error = text::foreign(&error.to_string()), "cannot sweep");
-        for key in self.removed(&reconciler).await.inspect_err(|fault| warn(fault)).ok()? {
+        let warn = |error: &dyn ToString| tracing::warn!(%cluster, error = text::sanitize(&error.to_string()), "cannot sweep");
+        for key in self
+            .removed(&reconciler)
+            .await
+            .inspect_err(|fault| warn(fault))
+            .ok()?
+        {
             let member = self.member.member(&reconciler, cluster).await;
-            match self.delete(&reconciler, member.inspect_err(|fault| warn(fault)).ok()?, &key).await {
+            match self
+                .delete(
+                    &reconciler,
+                    member.inspect_err(|fault| warn(fault)).ok()?,
+                    &key,
+                )
+                .await
+            {
                 Ok(()) => {}
-                Err(skerry_member::Error::Unauthorized) => return Some((self.cluster, self.member)),
-                Err(error @ (skerry_member::Error::Deadline(_) | skerry_member::Error::Unreachable(_))) => {
+                Err(skerry_member::Error::Unauthorized) => {
+                    return Some((self.cluster, self.member));
+                }
+                Err(
+                    error @ (skerry_member::Error::Deadline(_)
+                    | skerry_member::Error::Unreachable(_)),
+                ) => {
                     warn(&error);
                     break;
                 }
@@ -50,13 +66,28 @@ impl Sweep {
         None
     }
 
-    async fn removed(&self, reconciler: &Reconciler) -> Result<Vec<ObjectKey>, Fault> {
+    async fn removed(&self, reconciler: &Reconciler) -> Result<Vec<ObjectKey>, ServiceError> {
         let mut removed = Vec::new();
         for some in Vec::from_iter(&self.unassigned).chunks(ASKED_AT_ONCE) {
-            let written = |it: &Marker| Written { application: it.application.to_string(), serial: it.serial.0 };
-            let objects = some.iter().map(|(key, marker)| (key.to_string(), written(marker))).collect();
-            let request = FindRemovedRequest { cluster: self.cluster.to_string(), objects };
-            let found = reconciler.peers.any(Role::Planner).await?.assignments().find_removed(request).await?;
+            let written = |it: &Marker| Written {
+                application: it.application.to_string(),
+                serial: it.serial.0,
+            };
+            let objects = some
+                .iter()
+                .map(|(key, marker)| (key.to_string(), written(marker)))
+                .collect();
+            let request = FindRemovedRequest {
+                cluster: self.cluster.to_string(),
+                objects,
+            };
+            let found = reconciler
+                .peers
+                .any(Component::Planner)
+                .await?
+                .assignments()
+                .find_removed(request)
+                .await?;
             for key in found.into_inner().objects {
                 removed.push(parse("objects", &key)?);
             }
@@ -70,10 +101,16 @@ impl Sweep {
         member: &Member,
         key: &ObjectKey,
     ) -> Result<(), skerry_member::Error> {
-        let Some(resource) = member.resolve_any(key.group(), key.kind()).await? else { return Ok(()) };
-        let Some(seen) = member.metadata(&resource, key).await? else { return Ok(()) };
+        let Some(resource) = member.resolve_any(key.group(), key.kind()).await? else {
+            return Ok(());
+        };
+        let Some(seen) = member.metadata(&resource, key).await? else {
+            return Ok(());
+        };
         let judged = self.unassigned.get(key).cloned().map(Owner::Application);
-        if seen.deletion_timestamp.is_none() && Some(drift::owner(&reconciler.installation, &seen)) == judged {
+        if seen.deletion_timestamp.is_none()
+            && Some(drift::owner(&reconciler.installation, &seen)) == judged
+        {
             member.delete(&resource, key, &seen).await?;
             reconciler.swept.inc();
             tracing::warn!(cluster = %self.cluster, object = %key, "deleted an object that was made again after its removal");

@@ -14,17 +14,17 @@ use skerry_kinds::{
     interpret::{Interpreter, count_path, template_pointer},
     render, table,
 };
-use skerry_member::{Apply, Error, Live, Member, Resource};
+use skerry_member::{Apply, Error, LiveObject, Member, Resource};
 use skerry_model::{
     AppId, ObjectKey,
     application::RevisionObject,
     assignment::Assignment,
     kind_rule::FieldPath,
-    lineage::Lineage,
+    lineage::SerialHistory,
     marker::{self, Marker, Owner},
     object::ApiKind,
     outcome::DriftedField,
-    workload::Nature,
+    workload::WorkloadClass,
 };
 
 use crate::failure::Failure;
@@ -36,7 +36,7 @@ pub(crate) struct Writer<'a> {
     pub installation: &'a str,
     pub application: &'a AppId,
     pub assignment: &'a Assignment,
-    pub lineage: &'a Lineage,
+    pub lineage: &'a SerialHistory,
 }
 
 /// What is known of an object before it is read.
@@ -88,20 +88,26 @@ struct Task<'a> {
 
 enum Next {
     Done(Applied),
-    Seen(Box<Live>),
+    Seen(Box<LiveObject>),
     Read,
 }
 
 impl Writer<'_> {
     pub fn paused(&self) -> Failure {
-        Failure::Paused { frozen: self.assignment.conduct.frozen }
+        Failure::Paused {
+            frozen: self.assignment.sync_options.frozen,
+        }
     }
 
     /// Says whether the object exists, and fails if an assignment that the database does not know wrote it.
     pub async fn recognize(&self, entry: &RevisionObject) -> Result<bool, Failure> {
         let key = &entry.object.key;
-        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else { return Ok(false) };
-        let Some(seen) = self.member.metadata(&resource, key).await? else { return Ok(false) };
+        let Some(resource) = self.member.resolve_any(key.group(), key.kind()).await? else {
+            return Ok(false);
+        };
+        let Some(seen) = self.member.metadata(&resource, key).await? else {
+            return Ok(false);
+        };
         match drift::owner(self.installation, &seen) {
             Owner::Application(found)
                 if found.application == *self.application
@@ -119,14 +125,30 @@ impl Writer<'_> {
         manifest: &Value,
         expectation: Expectation,
     ) -> Result<(Applied, Findings), Failure> {
-        let (key, resource) = (&entry.object.key, self.member.resolve(&entry.object.api_kind()).await?);
+        let (key, resource) = (
+            &entry.object.key,
+            self.member.resolve(&entry.object.api_kind()).await?,
+        );
         if !resource.namespaced && !key.namespace().is_empty() && !entry.may_be_global {
             return Err(Failure::Global);
         }
-        let (serial, content) = (self.assignment.serial_for(key), self.assignment.content(entry));
-        let (marker, mut body) = (Marker { application: self.application.clone(), serial, content }, manifest.clone());
-        render::mark(&mut body, self.installation, &marker);
-        let (count, disowns) = (count_path(key, entry.shape.as_deref()), self.assignment.conduct.adopt);
+        let (serial, content) = (
+            self.assignment.serial_for(key),
+            self.assignment.content_marker(entry),
+        );
+        let (marker, mut body) = (
+            Marker {
+                application: self.application.clone(),
+                serial,
+                content,
+            },
+            manifest.clone(),
+        );
+        render::add_marker(&mut body, self.installation, &marker);
+        let (count, disowns) = (
+            count_path(key, entry.workload_paths.as_deref()),
+            self.assignment.sync_options.adopt,
+        );
         let mut task = Task {
             writer: self,
             entry,
@@ -141,8 +163,10 @@ impl Writer<'_> {
             findings: Findings::default(),
         };
         // With nothing seen, an apply can only create, so skipping the first read risks nothing.
-        let (mut live, mut reads) =
-            (None, expectation.may_exist || expectation.was_there || self.assignment.conduct.paused);
+        let (mut live, mut reads) = (
+            None,
+            expectation.may_exist || expectation.was_there || self.assignment.sync_options.paused,
+        );
         for step in 0..STEPS {
             if reads {
                 live = self.member.get(&task.resource, key).await?;
@@ -158,7 +182,9 @@ impl Writer<'_> {
                 Ok(Next::Read) | Err(Failure::Member(Error::Conflict(_))) => reads = true,
                 // The refusal may be about someone else's object of this name.
                 Err(Failure::Member(Error::Rejected(_))) if is_blind => reads = true,
-                Err(Failure::Member(Error::NotFound(_))) if task.resource.namespaced && step < 2 => {
+                Err(Failure::Member(Error::NotFound(_)))
+                    if task.resource.namespaced && step < 2 =>
+                {
                     self.make_namespace(key.namespace()).await?;
                 }
                 Err(failure @ Failure::Member(Error::NotFound(_))) => {
@@ -172,10 +198,23 @@ impl Writer<'_> {
     }
 
     async fn make_namespace(&self, name: &str) -> Result<(), Error> {
-        let resource = self.member.resolve(&ApiKind::new("v1", "Namespace")).await?;
-        let metadata = json!({"name": name, "labels": {marker::INSTALLATION_LABEL: self.installation}});
+        let resource = self
+            .member
+            .resolve(&ApiKind::new("v1", "Namespace"))
+            .await?;
+        let metadata =
+            json!({"name": name, "labels": {marker::INSTALLATION_LABEL: self.installation}});
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        match self.member.apply(&resource, &ObjectKey::new("", "Namespace", "", name), body, None, Apply::Intent).await
+        match self
+            .member
+            .apply(
+                &resource,
+                &ObjectKey::new("", "Namespace", "", name),
+                body,
+                None,
+                Apply::Intent,
+            )
+            .await
         {
             Ok(_) | Err(Error::Conflict(_)) => Ok(()),
             Err(error) => Err(error),
@@ -184,17 +223,35 @@ impl Writer<'_> {
 }
 
 impl Task<'_> {
-    async fn send(&self, body: Value, live: Option<&Live>, how: Apply) -> Result<Live, Error> {
-        self.writer.member.apply(&self.resource, self.key, body, live.map(|live| &live.metadata), how).await
+    async fn send(
+        &self,
+        body: Value,
+        live: Option<&LiveObject>,
+        how: Apply,
+    ) -> Result<LiveObject, Error> {
+        self.writer
+            .member
+            .apply(
+                &self.resource,
+                self.key,
+                body,
+                live.map(|live| &live.metadata),
+                how,
+            )
+            .await
     }
 
-    async fn patch(&self, patch: Value, live: &Live) -> Result<Next, Failure> {
-        let patched = self.writer.member.patch(&self.resource, self.key, patch, &live.metadata).await?;
+    async fn patch(&self, patch: Value, live: &LiveObject) -> Result<Next, Failure> {
+        let patched = self
+            .writer
+            .member
+            .patch(&self.resource, self.key, patch, &live.metadata)
+            .await?;
         Ok(patched.map_or(Next::Read, |live| Next::Seen(live.into())))
     }
 
-    async fn write(&mut self, body: Value, live: Option<&Live>) -> Result<Next, Failure> {
-        if self.writer.assignment.conduct.paused {
+    async fn write(&mut self, body: Value, live: Option<&LiveObject>) -> Result<Next, Failure> {
+        if self.writer.assignment.sync_options.paused {
             return Err(self.writer.paused());
         }
         let live = self.send(body, live, Apply::Intent).await?;
@@ -211,12 +268,21 @@ impl Task<'_> {
         }
         // One that is autoscaled starts at its assigned count too. The next step hands that over.
         let mut body = self.body.clone();
-        render::set_replicas(self.entry, &mut body, self.writer.assignment.assigned(self.key));
+        render::set_replicas(
+            self.entry,
+            &mut body,
+            self.writer.assignment.assigned(self.key),
+        );
         self.write(body, None).await
     }
 
-    async fn update(&mut self, live: &Live, manifest: &Value) -> Result<Next, Failure> {
-        let Writer { installation, application, assignment, .. } = *self.writer;
+    async fn update(&mut self, live: &LiveObject, manifest: &Value) -> Result<Next, Failure> {
+        let Writer {
+            installation,
+            application,
+            assignment,
+            ..
+        } = *self.writer;
         let mut manifest = manifest.clone();
         drift::omit_placeholders(self.key, &mut manifest, &live.metadata, &live.data);
         let borrows = || table::of(self.key).shared && render::satisfies(&json!(live), &manifest);
@@ -224,19 +290,23 @@ impl Task<'_> {
             Owner::Application(found) if found.application == *application => match found.serial {
                 serial if self.writer.lineage.knows(serial) => Some(found),
                 _ if live.metadata.deletion_timestamp.is_some() => {
-                    return Err(Error::Conflict("an earlier one is still being deleted".into()).into());
+                    return Err(
+                        Error::Conflict("an earlier one is still being deleted".into()).into(),
+                    );
                 }
-                _ if assignment.conduct.adopt => None,
+                _ if assignment.sync_options.adopt => None,
                 serial => return Err(Failure::Stranger(serial)),
             },
-            Owner::Application(_) | Owner::Foreign if borrows() => return Ok(Next::Done(Applied::Borrowed)),
+            Owner::Application(_) | Owner::Foreign if borrows() => {
+                return Ok(Next::Done(Applied::Borrowed));
+            }
             Owner::Application(found) => return Err(Failure::Taken(found.application)),
-            Owner::Foreign if !assignment.conduct.adopt => return Err(Failure::Foreign),
+            Owner::Foreign if !assignment.sync_options.adopt => return Err(Failure::Foreign),
             Owner::Foreign | Owner::Unclaimed => None,
         };
         self.omit_ignored(&mut manifest, live, found.as_ref());
         let mut body = manifest.clone();
-        render::mark(&mut body, installation, &self.marker);
+        render::add_marker(&mut body, installation, &self.marker);
         let autoscaled = self.ceded_count(live, found.as_ref()).await?;
         if let Some(path) = &autoscaled {
             path.take(&mut body);
@@ -255,7 +325,7 @@ impl Task<'_> {
             {
                 self.undo(fields, body, live).await
             }
-            _ if assignment.conduct.paused => Err(self.writer.paused()),
+            _ if assignment.sync_options.paused => Err(self.writer.paused()),
             Some(found) => {
                 let mut leftovers = Vec::new();
                 if found.content.digest() == self.marker.content.digest() {
@@ -265,31 +335,57 @@ impl Task<'_> {
             }
             None => {
                 self.spare_pods(&body, live).await?;
-                self.record(drift::lost(&manifest, &live.metadata, &json!(live)).unwrap_or_default());
+                self.record(
+                    drift::lost(&manifest, &live.metadata, &json!(live)).unwrap_or_default(),
+                );
                 self.rewrite(body, live, holds_count, Vec::new()).await
             }
         }
     }
 
     /// The object bears the assigned content. Someone may have changed it since.
-    async fn verify(&mut self, mut body: Value, live: &Live, found: Marker) -> Result<Next, Failure> {
-        if let Some(fields) = (!self.wrote).then(|| drift::lost(&body, &live.metadata, &json!(live))).flatten() {
-            render::mark(&mut body, self.writer.installation, &found);
+    async fn verify(
+        &mut self,
+        mut body: Value,
+        live: &LiveObject,
+        found: Marker,
+    ) -> Result<Next, Failure> {
+        if let Some(fields) = (!self.wrote)
+            .then(|| drift::lost(&body, &live.metadata, &json!(live)))
+            .flatten()
+        {
+            render::add_marker(&mut body, self.writer.installation, &found);
             return self.undo(fields, body, live).await;
         }
-        match drift::without_sharers(&live.metadata).filter(|_| self.disowns && !self.writer.assignment.conduct.paused)
+        match drift::without_sharers(&live.metadata)
+            .filter(|_| self.disowns && !self.writer.assignment.sync_options.paused)
         {
-            Some(kept) => self.patch(json!({"metadata": {"managedFields": kept}}), live).await,
-            None => Ok(Next::Done(Applied::Held(found, drift::fingerprint(&live.metadata)))),
+            Some(kept) => {
+                self.patch(json!({"metadata": {"managedFields": kept}}), live)
+                    .await
+            }
+            None => Ok(Next::Done(Applied::Held(
+                found,
+                drift::fingerprint(&live.metadata),
+            ))),
         }
     }
 
     fn record(&mut self, mut fields: Change) {
-        fields.retain(|field| !marker::ANNOTATIONS.iter().any(|name| field.path.ends_with(name)));
+        fields.retain(|field| {
+            !marker::ANNOTATIONS
+                .iter()
+                .any(|name| field.path.ends_with(name))
+        });
         self.findings.change = Some(fields).filter(|fields| !fields.is_empty());
     }
 
-    async fn undo(&mut self, fields: Change, body: Value, live: &Live) -> Result<Next, Failure> {
+    async fn undo(
+        &mut self,
+        fields: Change,
+        body: Value,
+        live: &LiveObject,
+    ) -> Result<Next, Failure> {
         self.record(fields);
         if !self.expectation.may_repair {
             return Ok(Next::Done(Applied::Left));
@@ -302,26 +398,33 @@ impl Task<'_> {
     async fn rewrite(
         &mut self,
         body: Value,
-        live: &Live,
+        live: &LiveObject,
         held: Option<FieldPath>,
         mut leftovers: Vec<ManagedPath>,
     ) -> Result<Next, Failure> {
         let mut live = Cow::Borrowed(live);
         if let Some(path) = held {
-            let mut count =
-                json!({"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": {"name": self.key.name()}});
+            let mut count = json!({"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": {"name": self.key.name()}});
             path.set(&mut count, path.get(&live.data).clone());
             live = Cow::Owned(self.send(count, Some(&live), Apply::Handover).await?);
         }
         if let Some(template) = table::of(self.key).template {
-            leftovers.extend(drift::service_account_alias(&body, &live.metadata, &live.data, template));
+            leftovers.extend(drift::service_account_alias(
+                &body,
+                &live.metadata,
+                &live.data,
+                template,
+            ));
         }
         match self.write_in_place(body, &live, &leftovers).await {
             Err(Failure::Member(Error::Rejected(why))) if self.is_rerun(&why, &live) => {
                 if !Interpreter::new(self.key, None, None).has_finished(&live.data) {
                     return Err(Failure::Running);
                 }
-                self.writer.member.delete(&self.resource, self.key, &live.metadata).await?;
+                self.writer
+                    .member
+                    .delete(&self.resource, self.key, &live.metadata)
+                    .await?;
                 Ok(Next::Read)
             }
             next => next,
@@ -329,20 +432,32 @@ impl Task<'_> {
     }
 
     /// Whether this is a Job or a Pod of the application's, which takes a new manifest only by being made again.
-    fn is_rerun(&self, refusal: &str, live: &Live) -> bool {
+    fn is_rerun(&self, refusal: &str, live: &LiveObject) -> bool {
         table::of(self.key).runs_once
-            && ["field is immutable", "pod updates may not change"].iter().any(|sign| refusal.contains(sign))
-            && matches!(drift::owner(self.writer.installation, &live.metadata), Owner::Application(_))
+            && ["field is immutable", "pod updates may not change"]
+                .iter()
+                .any(|sign| refusal.contains(sign))
+            && matches!(
+                drift::owner(self.writer.installation, &live.metadata),
+                Owner::Application(_)
+            )
     }
 
     /// Fails if taking the object over would change its pod template.
-    async fn spare_pods(&self, body: &Value, live: &Live) -> Result<(), Failure> {
-        let rolls = table::of(self.key).nature.is_none_or(Nature::has_count);
-        let pointer = template_pointer(self.key, self.entry.shape.as_deref()).filter(|_| rolls);
-        let Some(pointer) = pointer else { return Ok(()) };
+    async fn spare_pods(&self, body: &Value, live: &LiveObject) -> Result<(), Failure> {
+        let rolls = table::of(self.key)
+            .class
+            .is_none_or(WorkloadClass::has_count);
+        let pointer =
+            template_pointer(self.key, self.entry.workload_paths.as_deref()).filter(|_| rolls);
+        let Some(pointer) = pointer else {
+            return Ok(());
+        };
         let after = self.send(body.clone(), Some(live), Apply::DryRun).await?;
-        let [before, after] = [live, &after].map(|it| it.data.pointer(&pointer).unwrap_or(&Value::Null));
-        let path = drift::difference(before, after).map(|path| format!("{}{path}", pointer[1..].replace('/', ".")));
+        let [before, after] =
+            [live, &after].map(|it| it.data.pointer(&pointer).unwrap_or(&Value::Null));
+        let path = drift::difference(before, after)
+            .map(|path| format!("{}{path}", pointer[1..].replace('/', ".")));
         path.map_or(Ok(()), |path| Err(Failure::WouldRestart(path)))
     }
 }

@@ -11,21 +11,21 @@ use skerry_api::{
     internal::{WatchObservationsRequest, WatchOutcomesRequest, WatchPlanningFailuresRequest},
     v1,
 };
-use skerry_kinds::rollup::{Evidence, roll_up};
+use skerry_kinds::rollup::{ClusterObservation, roll_up};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::Orders,
+    assignment::DesiredState,
     cluster::Cluster,
-    observation::{Observed, Sight},
-    outcome::Outcome,
+    observation::{ObservedObject, WatchSync},
+    outcome::SyncResult,
     planning_failure::PlanningFailure,
     shard::{Shard, Shards},
     status::{Health, State, Status},
 };
 use skerry_runtime::{
-    Fault, Role, Term,
-    board::{self, Views},
-    follow::{self, Mirror},
+    Component, ServiceError, ShardLease,
+    board::{self, ClusterReflector},
+    follow::{self, Reflector},
     span,
 };
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
@@ -33,7 +33,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use crate::{
     Aggregator,
     copies::{Query, changing_hands},
-    strays::Strays,
+    strays::Orphans,
 };
 
 /// Changes that come this close together are stored together.
@@ -47,14 +47,14 @@ const GRACE: Duration = Duration::from_secs(6);
 const BATCH: usize = 256;
 
 struct Aggregation {
-    term: Term,
+    term: ShardLease,
     started: Instant,
     grace_ends: Instant,
-    orders: Mirror<AppId, Arc<Orders>>,
-    planning_failures: Mirror<AppId, PlanningFailure>,
-    clusters: Mirror<ClusterName, Cluster>,
-    observations: Views<ObjectKey, Observed, Sight>,
-    outcomes: Views<AppId, Outcome, ()>,
+    orders: Reflector<AppId, Arc<DesiredState>>,
+    planning_failures: Reflector<AppId, PlanningFailure>,
+    clusters: Reflector<ClusterName, Cluster>,
+    observations: ClusterReflector<ObjectKey, ObservedObject, WatchSync>,
+    outcomes: ClusterReflector<AppId, SyncResult, ()>,
     /// The clusters that were fresh when last looked at.
     fresh: BTreeSet<ClusterName>,
     stored: BTreeMap<AppId, Status>,
@@ -63,43 +63,77 @@ struct Aggregation {
     waiting: BTreeSet<AppId>,
     /// Clusters all of whose applications are dirty. Finding those takes a pass over every application.
     stirred: BTreeSet<ClusterName>,
-    strays: Strays,
+    strays: Orphans,
 }
 
 /// It ends when the shards change. All that it follows is filtered by them, and starting again asks nothing of a member.
-pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault> {
-    let (mut queries, states) = (aggregator.queries.receiver.lock().await, aggregator.states.meter());
+pub(crate) async fn run(aggregator: Aggregator, term: ShardLease) -> Result<(), ServiceError> {
+    let (mut queries, states) = (
+        aggregator.queries.receiver.lock().await,
+        aggregator.states.guard(),
+    );
     let (peers, application_shards) = (&aggregator.peers, term.shards.0);
     let stored = term.store.stored_statuses(term.shards).await?;
-    let request = WatchObservationsRequest { application_shards, cluster_shards: u64::MAX, markers_only: false };
+    let request = WatchObservationsRequest {
+        application_shards,
+        cluster_shards: u64::MAX,
+        markers_only: false,
+    };
     let mut state = Aggregation {
         started: Instant::now(),
         grace_ends: Instant::now() + GRACE,
         stirred: BTreeSet::new(),
         waiting: BTreeSet::new(),
-        orders: follow::orders(peers, term.shards, Shards::ALL),
-        planning_failures: Mirror::new(peers, Role::Planner, move |client, cursor| async move {
-            client.planning().watch_planning_failures(WatchPlanningFailuresRequest { application_shards, cursor }).await
-        }),
+        orders: follow::desired_states(peers, term.shards, Shards::ALL),
+        planning_failures: Reflector::new(
+            peers,
+            Component::Planner,
+            move |client, cursor| async move {
+                client
+                    .planning()
+                    .watch_planning_failures(WatchPlanningFailuresRequest {
+                        application_shards,
+                        cursor,
+                    })
+                    .await
+            },
+        ),
         clusters: follow::clusters(peers),
         observations: board::observations(peers, request),
-        outcomes: Views::new(peers, Role::Reconciler, move |client| async move {
-            client.outcomes().watch_outcomes(WatchOutcomesRequest { application_shards }).await
+        outcomes: ClusterReflector::new(peers, Component::Reconciler, move |client| async move {
+            client
+                .outcomes()
+                .watch_outcomes(WatchOutcomesRequest { application_shards })
+                .await
         }),
         fresh: BTreeSet::new(),
-        strays: Strays::default(),
-        dirty: stored.iter().map(|status| status.application.clone()).collect(),
-        stored: stored.into_iter().map(|status| (status.application.clone(), status)).collect(),
+        strays: Orphans::default(),
+        dirty: stored
+            .iter()
+            .map(|status| status.application.clone())
+            .collect(),
+        stored: stored
+            .into_iter()
+            .map(|status| (status.application.clone(), status))
+            .collect(),
         term,
     };
-    let (mut tick, mut next_flush, mut next_vouch) = (interval(Duration::from_secs(1)), Instant::now(), Instant::now());
+    let (mut tick, mut next_flush, mut next_vouch) = (
+        interval(Duration::from_secs(1)),
+        Instant::now(),
+        Instant::now(),
+    );
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         // Without its failure, an application that cannot be planned would be shown as ready for a moment.
-        let knows_failures = state.planning_failures.cursor.is_some() || state.started.elapsed() > GRACE;
+        let knows_failures =
+            state.planning_failures.cursor.is_some() || state.started.elapsed() > GRACE;
         let informed = state.orders.cursor.is_some() && knows_failures;
-        let due =
-            if state.dirty.is_empty() && state.stirred.is_empty() { next_vouch.max(next_flush) } else { next_flush };
+        let due = if state.dirty.is_empty() && state.stirred.is_empty() {
+            next_vouch.max(next_flush)
+        } else {
+            next_flush
+        };
         tokio::select! {
             changed = state.orders.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
             changed = state.planning_failures.changed() => state.dirty.extend(changed.into_iter().map(|(id, _)| id)),
@@ -127,7 +161,7 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
                     Ok(())
                 };
                 match written.await {
-                    Err(Fault::Store(skerry_store::Error::Fenced)) => return Ok(()),
+                    Err(ServiceError::Store(skerry_store::Error::Fenced)) => return Ok(()),
                     written => written?,
                 }
                 next_flush = Instant::now() + (4 * began.elapsed()).clamp(GATHER, LONGEST_GATHER);
@@ -137,20 +171,35 @@ pub(crate) async fn run(aggregator: Aggregator, term: Term) -> Result<(), Fault>
 }
 
 impl Aggregation {
-    fn observed(&mut self, changed: board::Changed<ObjectKey, Observed, Sight>) {
-        let Some(view) = self.observations.clusters.get(&changed.cluster) else { return };
-        let copies = changed.entries.iter().flat_map(|(key, former)| former.iter().chain(view.entries.get(key)));
+    fn observed(&mut self, changed: board::ClusterChanges<ObjectKey, ObservedObject, WatchSync>) {
+        let Some(view) = self.observations.clusters.get(&changed.cluster) else {
+            return;
+        };
+        let copies = changed
+            .entries
+            .iter()
+            .flat_map(|(key, former)| former.iter().chain(view.entries.get(key)));
         for id in copies.map(|copy| &copy.marker.application) {
-            if self.orders.items.get(id).is_none_or(|it| !it.assignments.clusters.contains_key(&changed.cluster)) {
+            if self
+                .orders
+                .items
+                .get(id)
+                .is_none_or(|it| !it.assignments.clusters.contains_key(&changed.cluster))
+            {
                 self.strays.suspect(id);
             }
             self.dirty.insert(id.clone());
         }
         let returned = view.is_fresh() && self.fresh.insert(changed.cluster.clone());
         if changed.former_header.is_none() && Instant::now() < self.grace_ends {
-            self.grace_ends = (Instant::now() + GRACE).min(self.started + Status::FRESH_FOR.unsigned_abs());
+            self.grace_ends =
+                (Instant::now() + GRACE).min(self.started + Status::FRESH_FOR.unsigned_abs());
         }
-        if returned || changed.former_header.is_none_or(|former| former.kinds != view.header.kinds) {
+        if returned
+            || changed
+                .former_header
+                .is_none_or(|former| former.kinds != view.header.kinds)
+        {
             self.stirred.insert(changed.cluster);
         }
     }
@@ -158,65 +207,116 @@ impl Aggregation {
     /// Notices the clusters that have fallen silent, and forgets those that were removed.
     fn age(&mut self) {
         if self.clusters.live {
-            self.observations.clusters.retain(|name, view| self.clusters.items.contains_key(name) || view.is_fresh());
+            self.observations
+                .clusters
+                .retain(|name, view| self.clusters.items.contains_key(name) || view.is_fresh());
         }
-        let silent = self.fresh.extract_if(.., |name| !self.observations.is_fresh(name));
+        let silent = self
+            .fresh
+            .extract_if(.., |name| !self.observations.is_fresh(name));
         self.stirred.extend(silent);
         self.revisit();
         if self.orders.live {
-            self.dirty.extend(self.strays.search(&self.observations, &self.orders.items));
+            self.dirty
+                .extend(self.strays.search(&self.observations, &self.orders.items));
         }
     }
 
     fn revisit(&mut self) {
         let clusters = std::mem::take(&mut self.stirred);
-        let orders = self.orders.items.iter().take_while(|_| !clusters.is_empty());
+        let orders = self
+            .orders
+            .items
+            .iter()
+            .take_while(|_| !clusters.is_empty());
         let there = orders.filter(|(id, orders)| {
-            !self.waiting.contains(id) && orders.assignments.clusters.keys().any(|name| clusters.contains(name))
+            !self.waiting.contains(id)
+                && orders
+                    .assignments
+                    .clusters
+                    .keys()
+                    .any(|name| clusters.contains(name))
         });
         self.dirty.extend(there.map(|(id, _)| id.clone()));
     }
 
-    fn evidence(&self, id: &AppId, cluster: &ClusterName) -> Evidence<'_> {
-        let health = self.clusters.items.get(cluster).map(|cluster| &cluster.health);
-        Evidence {
-            observed: self.observations.clusters.get(cluster).map(|view| (&view.header, &view.entries)),
+    fn evidence(&self, id: &AppId, cluster: &ClusterName) -> ClusterObservation<'_> {
+        let health = self
+            .clusters
+            .items
+            .get(cluster)
+            .map(|cluster| &cluster.health);
+        ClusterObservation {
+            observed: self
+                .observations
+                .clusters
+                .get(cluster)
+                .map(|view| (&view.header, &view.entries)),
             is_fresh: self.observations.is_fresh(cluster),
-            outcome: self.outcomes.clusters.get(cluster).and_then(|view| view.entries.get(id)).map(Arc::as_ref),
-            trouble: health.filter(|health| !health.ready).map(|health| health.message.as_str()),
+            outcome: self
+                .outcomes
+                .clusters
+                .get(cluster)
+                .and_then(|view| view.entries.get(id))
+                .map(Arc::as_ref),
+            not_ready_reason: health
+                .filter(|health| !health.ready)
+                .map(|health| health.message.as_str()),
         }
     }
 
-    fn copies(&self, query: &Query) -> Result<v1::ListCopiesResponse, Fault> {
+    fn copies(&self, query: &Query) -> Result<v1::ListCopiesResponse, ServiceError> {
         let id = &query.application;
         if !self.term.shards.has(id) || self.orders.cursor.is_none() || self.awaits_news(id) {
             return Err(changing_hands());
         }
-        let orders = self.orders.items.get(id).ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?;
-        Ok(query.answer(orders, |cluster| self.evidence(id, cluster), self.stored.get(id)))
+        let orders = self
+            .orders
+            .items
+            .get(id)
+            .ok_or_else(|| ServiceError::NotFound(format!("the status of {id}")))?;
+        Ok(query.answer(
+            orders,
+            |cluster| self.evidence(id, cluster),
+            self.stored.get(id),
+        ))
     }
 
     /// For a status that shows a recent change for the first time, or in another state.
     fn span(&self, status: &Status) -> Option<tracing::Span> {
-        let (id, essence) = (&status.application, |it: &Status| (it.generation, it.health.state));
-        let parent = self.orders.items.get(id)?.trace.parent_at(status.update_time)?;
+        let (id, essence) = (&status.application, |it: &Status| {
+            (it.generation, it.health.state)
+        });
+        let parent = self
+            .orders
+            .items
+            .get(id)?
+            .trace
+            .parent_at(status.update_time)?;
         (self.stored.get(id).map(essence) != Some(essence(status)))
             .then(|| span!(Some(parent), "status", application = %id, state = ?status.health.state))
     }
 
     fn awaits_news(&self, id: &AppId) -> bool {
-        let unheard =
-            |name| !self.observations.clusters.contains_key(name) || !self.outcomes.clusters.contains_key(name);
+        let unheard = |name| {
+            !self.observations.clusters.contains_key(name)
+                || !self.outcomes.clusters.contains_key(name)
+        };
         Instant::now() < self.grace_ends
             && self.stored.contains_key(id)
-            && self.orders.items.get(id).is_some_and(|orders| orders.assignments.clusters.keys().any(unheard))
+            && self
+                .orders
+                .items
+                .get(id)
+                .is_some_and(|orders| orders.assignments.clusters.keys().any(unheard))
     }
 
     /// Stores what has changed, and says whether that was everything.
-    async fn flush(&mut self) -> Result<bool, Fault> {
+    async fn flush(&mut self) -> Result<bool, ServiceError> {
         self.age();
-        let (waiting, due): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.dirty).into_iter().partition(|id| self.awaits_news(id));
+        let (waiting, due): (Vec<_>, Vec<_>) = std::mem::take(&mut self.dirty)
+            .into_iter()
+            .partition(|id| self.awaits_news(id));
         self.waiting.extend(waiting);
         for (i, ids) in due.chunks(BATCH).enumerate() {
             self.term.report(due.len() - i * BATCH);
@@ -230,15 +330,25 @@ impl Aggregation {
                 }
                 let status = match (self.orders.items.get(id), self.strays.found.get(id)) {
                     (Some(orders), strays) => {
-                        let mut status = roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
-                        let why =
-                            "it holds objects of an assignment that the database does not know; apply with --adopt";
-                        let unassigned =
-                            strays.into_iter().flatten().find(|it| !orders.assignments.clusters.contains_key(it));
-                        unassigned.inspect(|cluster| status.health.worsen(&Health::new(State::Degraded, why), cluster));
+                        let mut status =
+                            roll_up(orders, |cluster| self.evidence(id, cluster), stored, now);
+                        let why = "it holds objects of an assignment that the database does not know; apply with --adopt";
+                        let unassigned = strays
+                            .into_iter()
+                            .flatten()
+                            .find(|it| !orders.assignments.clusters.contains_key(it));
+                        unassigned.inspect(|cluster| {
+                            status
+                                .health
+                                .worsen(&Health::new(State::Degraded, why), cluster)
+                        });
                         Some(status)
                     }
-                    (None, Some(clusters)) => Some(Status::of_stray(id.clone(), clusters.iter().cloned(), now)),
+                    (None, Some(clusters)) => Some(Status::for_unknown_application(
+                        id.clone(),
+                        clusters.iter().cloned(),
+                        now,
+                    )),
                     (None, None) => None,
                 };
                 let mut status = match (self.planning_failures.items.get(id), status) {
@@ -257,7 +367,10 @@ impl Aggregation {
                 }
                 status.update_time = stored.map_or(now, |stored| stored.update_time);
                 if stored != Some(&status) {
-                    changed.push(Status { update_time: now, ..status });
+                    changed.push(Status {
+                        update_time: now,
+                        ..status
+                    });
                 }
             }
             self.store(changed, gone).await?;
@@ -266,7 +379,7 @@ impl Aggregation {
         Ok(self.waiting.is_empty())
     }
 
-    async fn store(&mut self, changed: Vec<Status>, gone: Vec<AppId>) -> Result<(), Fault> {
+    async fn store(&mut self, changed: Vec<Status>, gone: Vec<AppId>) -> Result<(), ServiceError> {
         if changed.is_empty() && gone.is_empty() {
             return Ok(());
         }
@@ -274,7 +387,12 @@ impl Aggregation {
         let mut tx = self.term.store.begin().await?;
         tx.fence(
             &self.term.leases,
-            changed.iter().map(|status| &status.application).chain(&gone).map(Shard::from).collect(),
+            changed
+                .iter()
+                .map(|status| &status.application)
+                .chain(&gone)
+                .map(Shard::from)
+                .collect(),
         )
         .await?;
         tx.put_statuses(&changed).await?;
@@ -284,16 +402,25 @@ impl Aggregation {
         tx.commit().await?;
         gone.iter().for_each(|id| _ = self.stored.remove(id));
         // A copy has no spare room.
-        self.stored.extend(changed.iter().map(|status| (status.application.clone(), status.clone())));
+        self.stored.extend(
+            changed
+                .iter()
+                .map(|status| (status.application.clone(), status.clone())),
+        );
         Ok(())
     }
 
-    async fn vouch(&mut self) -> Result<(), Fault> {
-        let oldest =
-            self.fresh.iter().filter_map(|name| self.observations.clusters.get(name)).map(board::View::age).max();
+    async fn vouch(&mut self) -> Result<(), ServiceError> {
+        let oldest = self
+            .fresh
+            .iter()
+            .filter_map(|name| self.observations.clusters.get(name))
+            .map(board::ClusterView::age)
+            .max();
         let mut tx = self.term.store.begin().await?;
         tx.fence(&self.term.leases, self.term.shards).await?;
-        tx.vouch(self.term.shards, oldest.unwrap_or_default()).await?;
+        tx.renew_freshness(self.term.shards, oldest.unwrap_or_default())
+            .await?;
         Ok(tx.commit().await?)
     }
 }

@@ -14,7 +14,7 @@ use skerry_model::{
     shard::Shards,
     status::{Replicas, Status},
 };
-use skerry_runtime::{Fault, Replies, Reply, Role, reply, request};
+use skerry_runtime::{Component, Reply, ReplyStream, ServiceError, reply, request};
 use skerry_store::StatusFilter;
 use skerry_store::feed::KeyRange;
 use tonic::{Code, Request, Response};
@@ -23,9 +23,16 @@ use crate::{Aggregator, copies::Query};
 
 impl Aggregator {
     async fn count_clusters(&self) -> Option<v1::ClusterCounts> {
-        let mut fleet = self.peers.any(Role::ClusterWatcher).await.ok()?.fleet();
-        let counts =
-            tokio::time::timeout(Duration::from_secs(2), fleet.count_clusters(internal::CountClustersRequest {}));
+        let mut fleet = self
+            .peers
+            .any(Component::ClusterWatcher)
+            .await
+            .ok()?
+            .fleet();
+        let counts = tokio::time::timeout(
+            Duration::from_secs(2),
+            fleet.count_clusters(internal::CountClustersRequest {}),
+        );
         Some(counts.await.ok()?.ok()?.into_inner())
     }
 }
@@ -36,16 +43,31 @@ impl StatusService for Aggregator {
         reply(async {
             let id = resource::parse_owner(&request.get_ref().name, "status")?;
             let status = self.statuses.get(&id).await?;
-            Ok(convert::status(&*status.ok_or_else(|| Fault::NotFound(format!("the status of {id}")))?, true, None))
+            Ok(convert::status(
+                &*status.ok_or_else(|| ServiceError::NotFound(format!("the status of {id}")))?,
+                true,
+                None,
+            ))
         })
         .await
     }
 
-    async fn list_statuses(&self, request: Request<v1::ListStatusesRequest>) -> Reply<v1::ListStatusesResponse> {
-        let (caller, request) = request::open(request);
+    async fn list_statuses(
+        &self,
+        request: Request<v1::ListStatusesRequest>,
+    ) -> Reply<v1::ListStatusesResponse> {
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
-            let page = request::page_under(&caller, &request.parent, request.page_size, &request.page_token)?;
-            let states = request.states.iter().map(|state| convert::parse_state("states", *state));
+            let page = request::page_under(
+                &caller,
+                &request.parent,
+                request.page_size,
+                &request.page_token,
+            )?;
+            let states = request
+                .states
+                .iter()
+                .map(|state| convert::parse_state("states", *state));
             let filter = StatusFilter {
                 cluster: parse_optional("cluster", &request.cluster)?,
                 states: states.collect::<Result<_, _>>()?,
@@ -63,17 +85,26 @@ impl StatusService for Aggregator {
                 .iter()
                 .map(|status| convert::status(status, request.detail, filter.cluster.as_ref()))
                 .collect();
-            Ok(v1::ListStatusesResponse { statuses, next_page_token: request::page_token(page.next) })
+            Ok(v1::ListStatusesResponse {
+                statuses,
+                next_page_token: request::page_token(page.next),
+            })
         })
         .await
     }
 
-    type WatchStatusesStream = Replies<v1::WatchStatusesResponse>;
+    type WatchStatusesStream = ReplyStream<v1::WatchStatusesResponse>;
 
-    async fn watch_statuses(&self, request: Request<v1::WatchStatusesRequest>) -> Reply<Self::WatchStatusesStream> {
-        let (caller, request) = request::open(request);
+    async fn watch_statuses(
+        &self,
+        request: Request<v1::WatchStatusesRequest>,
+    ) -> Reply<Self::WatchStatusesStream> {
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
-            let (cluster, detail) = (parse_optional::<ClusterName>("cluster", &request.cluster)?, request.detail);
+            let (cluster, detail) = (
+                parse_optional::<ClusterName>("cluster", &request.cluster)?,
+                request.detail,
+            );
             let range = request::watched(&caller, &request.parent)?;
             let from = match parse_optional("cursor", &request.cursor)? {
                 None if request.changes_only => Some(self.statuses.now(&range).await?),
@@ -81,33 +112,59 @@ impl StatusService for Aggregator {
             };
             let batches = self.statuses.watch(from, range);
             Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
-                let matches =
-                    |status: &Status| cluster.as_ref().is_none_or(|cluster| status.clusters.contains_key(cluster));
+                let matches = |status: &Status| {
+                    cluster
+                        .as_ref()
+                        .is_none_or(|cluster| status.clusters.contains_key(cluster))
+                };
                 let (statuses, removed) = batch.split(
-                    |status| matches(status).then(|| convert::status(status, detail, cluster.as_ref())),
+                    |status| {
+                        matches(status).then(|| convert::status(status, detail, cluster.as_ref()))
+                    },
                     resource::status,
                 );
-                v1::WatchStatusesResponse { position: Some(batch.position.into()), statuses, removed }
+                v1::WatchStatusesResponse {
+                    position: Some(batch.position.into()),
+                    statuses,
+                    removed,
+                }
             })))
         })
         .await
     }
 
-    async fn list_copies(&self, request: Request<v1::ListCopiesRequest>) -> Reply<v1::ListCopiesResponse> {
+    async fn list_copies(
+        &self,
+        request: Request<v1::ListCopiesRequest>,
+    ) -> Reply<v1::ListCopiesResponse> {
         let request = request.into_inner();
-        let id = Query::read(&request).map_err(Fault::from)?.application;
-        let holder = self.peers.holder(Role::StatusAggregator, &self.store, (&id).into()).await?;
+        let id = Query::read(&request)
+            .map_err(ServiceError::from)?
+            .application;
+        let holder = self
+            .peers
+            .holder(Component::StatusAggregator, &self.store, (&id).into())
+            .await?;
         let copies = holder.progress().list_held_copies(request).await;
-        let copies =
-            copies.map_err(|status| if status.code() == Code::NotFound { status } else { Fault::Peer(status).into() });
+        let copies = copies.map_err(|status| {
+            if status.code() == Code::NotFound {
+                status
+            } else {
+                ServiceError::Peer(status).into()
+            }
+        });
         Ok(Response::new(copies?.into_inner()))
     }
 
-    async fn get_fleet_summary(&self, request: Request<v1::GetFleetSummaryRequest>) -> Reply<v1::FleetSummary> {
-        let (caller, request) = request::open(request);
+    async fn get_fleet_summary(
+        &self,
+        request: Request<v1::GetFleetSummaryRequest>,
+    ) -> Reply<v1::FleetSummary> {
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
             let scope = request::scope(&caller, &request.parent)?;
-            let (tallies, clusters) = tokio::join!(self.store.tally(&scope), self.count_clusters());
+            let (tallies, clusters) =
+                tokio::join!(self.store.totals_by_state(&scope), self.count_clusters());
             let (mut states, mut replicas) = (Vec::new(), Replicas::default());
             let mut tallies = tallies?;
             tallies.sort_by_key(|tally| tally.state);
@@ -119,7 +176,12 @@ impl StatusService for Aggregator {
                 replicas += tally.replicas;
             }
             let applications = states.iter().map(|count| count.applications).sum();
-            Ok(v1::FleetSummary { applications, states, replicas: Some(replicas.into()), clusters })
+            Ok(v1::FleetSummary {
+                applications,
+                states,
+                replicas: Some(replicas.into()),
+                clusters,
+            })
         })
         .await
     }
@@ -127,7 +189,10 @@ impl StatusService for Aggregator {
 
 #[tonic::async_trait]
 impl ProgressService for Aggregator {
-    async fn list_held_copies(&self, request: Request<v1::ListCopiesRequest>) -> Reply<v1::ListCopiesResponse> {
+    async fn list_held_copies(
+        &self,
+        request: Request<v1::ListCopiesRequest>,
+    ) -> Reply<v1::ListCopiesResponse> {
         reply(async { self.queries.ask(Query::read(request.get_ref())?).await }).await
     }
 
@@ -155,7 +220,7 @@ impl ProgressService for Aggregator {
         .await
     }
 
-    type WatchProgressStream = Replies<internal::WatchProgressResponse>;
+    type WatchProgressStream = ReplyStream<internal::WatchProgressResponse>;
 
     async fn watch_progress(
         &self,
@@ -164,12 +229,21 @@ impl ProgressService for Aggregator {
         let request = request.into_inner();
         reply(async {
             let shards = Shards(request.application_shards);
-            let batches = self.statuses.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
-            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
-                batch.changes.retain(|(id, _)| shards.has(id));
-                let (applications, removed) = batch.split(|status| Some((&**status).into()), ToString::to_string);
-                internal::WatchProgressResponse { position: Some(batch.position.into()), applications, removed }
-            })))
+            let batches = self
+                .statuses
+                .watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self
+                .peers
+                .replies(batches.err_into().map_ok(move |mut batch| {
+                    batch.changes.retain(|(id, _)| shards.has(id));
+                    let (applications, removed) =
+                        batch.split(|status| Some((&**status).into()), ToString::to_string);
+                    internal::WatchProgressResponse {
+                        position: Some(batch.position.into()),
+                        applications,
+                        removed,
+                    }
+                })))
         })
         .await
     }

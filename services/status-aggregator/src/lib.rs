@@ -7,10 +7,11 @@ mod strays;
 
 use futures::FutureExt;
 use skerry_api::{
-    internal::progress_service_server::ProgressServiceServer, v1::status_service_server::StatusServiceServer,
+    internal::progress_service_server::ProgressServiceServer,
+    v1::status_service_server::StatusServiceServer,
 };
 use skerry_model::status::Status;
-use skerry_runtime::{Context, Peers, Service, StartError, metrics::Levels};
+use skerry_runtime::{Context, Peers, Service, StartError, metrics::Gauges};
 use skerry_store::{Store, feed::Feed};
 
 #[derive(Clone)]
@@ -20,20 +21,36 @@ struct Aggregator {
     statuses: Feed<Status>,
     queries: copies::Queries,
     /// In the order of `State`.
-    states: Levels<7>,
+    states: Gauges<7>,
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let states = ["ready", "applied", "progressing", "unknown", "degraded", "failed", "deleting"];
+    let states = [
+        "ready",
+        "applied",
+        "progressing",
+        "unknown",
+        "degraded",
+        "failed",
+        "deleting",
+    ];
     let aggregator = Aggregator {
         queries: Default::default(),
-        states: Levels::by_state("skerry_applications", "The applications that this replica holds.", states),
+        states: Gauges::by_state(
+            "skerry_applications",
+            "The applications that this replica holds.",
+            states,
+        ),
         store: context.store.clone(),
         peers: context.peers.clone(),
         statuses: Feed::new(&context.store),
     };
-    context.public.add_service(StatusServiceServer::new(aggregator.clone()));
-    context.internal.add_service(ProgressServiceServer::new(aggregator.clone()));
+    context
+        .public
+        .add_service(StatusServiceServer::new(aggregator.clone()));
+    context
+        .internal
+        .add_service(ProgressServiceServer::new(aggregator.clone()));
     Ok(Service {
         background: aggregator.statuses.clone().run().boxed(),
         work: Box::new(move |term| aggregate::run(aggregator.clone(), term).boxed()),

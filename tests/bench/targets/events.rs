@@ -31,10 +31,21 @@ pub fn label(plane: &Plane, fleet: &Fleet) {
     let mut times = Vec::new();
     for member in members {
         let name = format!("clusters/{}", member.name);
-        let mut cluster = call(client.clusters().get_cluster(v1::GetClusterRequest { name })).unwrap();
+        let mut cluster = call(
+            client
+                .clusters()
+                .get_cluster(v1::GetClusterRequest { name }),
+        )
+        .unwrap();
         cluster.labels.insert("team".into(), "blue".into());
-        let update_mask = Some(FieldMask { paths: vec!["labels".into()] });
-        let request = v1::UpdateClusterRequest { cluster: Some(cluster), update_mask, ..Default::default() };
+        let update_mask = Some(FieldMask {
+            paths: vec!["labels".into()],
+        });
+        let request = v1::UpdateClusterRequest {
+            cluster: Some(cluster),
+            update_mask,
+            ..Default::default()
+        };
         let started = Instant::now();
         call(client.clusters().update_cluster(request)).unwrap();
         times.push(started.elapsed());
@@ -50,8 +61,18 @@ pub fn label(plane: &Plane, fleet: &Fleet) {
     );
     detail(format!("the median is {median:.1} ms"));
     let placings = plane.metric("skerry_placings_total").unwrap() - placings;
-    row("Applications placed again for those labels", placings as f64, "", AtMost(0.0));
-    row("Listings, reads and writes in those members", (requests() - requests_before) as f64, "", AtMost(0.0));
+    row(
+        "Applications placed again for those labels",
+        placings as f64,
+        "",
+        AtMost(0.0),
+    );
+    row(
+        "Listings, reads and writes in those members",
+        (requests() - requests_before) as f64,
+        "",
+        AtMost(0.0),
+    );
 }
 
 /// Probes and the renewal of watches go on whatever happens, so they are not counted.
@@ -64,9 +85,22 @@ fn requests_for_objects(member: &Member) -> usize {
 pub fn freeze(plane: &Plane, fleet: &Fleet) {
     let client = plane.planner(0);
     let set_frozen = |frozen| {
-        let controls = Some(v1::Controls { frozen, ..Default::default() });
-        let update_mask = Some(FieldMask { paths: vec!["frozen".into()] });
-        call(client.controls().update_controls(v1::UpdateControlsRequest { controls, update_mask })).unwrap()
+        let controls = Some(v1::Controls {
+            frozen,
+            ..Default::default()
+        });
+        let update_mask = Some(FieldMask {
+            paths: vec!["frozen".into()],
+        });
+        call(
+            client
+                .controls()
+                .update_controls(v1::UpdateControlsRequest {
+                    controls,
+                    update_mask,
+                }),
+        )
+        .unwrap()
     };
     let is_done = AtomicBool::new(false);
     let writes_before = fleet.writes();
@@ -79,7 +113,9 @@ pub fn freeze(plane: &Plane, fleet: &Fleet) {
             };
             RUNTIME.block_on(stream::iter(0..fleet.applications).for_each_concurrent(24, update));
         });
-        until(Duration::from_millis(5), || fleet.writes() > writes_before + 10_000);
+        until(Duration::from_millis(5), || {
+            fleet.writes() > writes_before + 10_000
+        });
 
         let started = Instant::now();
         let last_write = scope.spawn(move || time_of_last_write(fleet, started));

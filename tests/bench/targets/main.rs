@@ -32,8 +32,20 @@ const PARTS: [(&str, fn()); 5] = [
 ];
 
 fn main() {
-    let wanted = Vec::from_iter(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')));
+    let wanted = Vec::from_iter(
+        std::env::args()
+            .skip(1)
+            .filter(|argument| !argument.starts_with('-')),
+    );
     let names = PARTS.map(|(name, _)| name);
-    wanted.iter().for_each(|part| assert!(names.contains(&part.as_str()), "{part} is not one of {names:?}"));
-    PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)).for_each(|(_, run)| run());
+    wanted.iter().for_each(|part| {
+        assert!(
+            names.contains(&part.as_str()),
+            "{part} is not one of {names:?}"
+        )
+    });
+    PARTS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+        .for_each(|(_, run)| run());
 }

@@ -17,8 +17,14 @@ pub fn row(work: &str, figure: f64, unit: &str, target: Target) {
         Target::AtMost(most) => (figure <= most, format!("at most {most}")),
         Target::AtLeast(least) => (figure >= least, format!("at least {least}")),
     };
-    let (digits, verdict) =
-        (if figure < 100.0 && figure.fract() > 0.0 { 2 } else { 0 }, if is_met { "met" } else { "MISSED" });
+    let (digits, verdict) = (
+        if figure < 100.0 && figure.fract() > 0.0 {
+            2
+        } else {
+            0
+        },
+        if is_met { "met" } else { "MISSED" },
+    );
     println!("  {work:<64} {figure:>8.digits$} {unit:<10} target: {bound:<15} {verdict}");
 }
 
@@ -37,7 +43,10 @@ pub fn quantile(times: &mut [Duration], share: f64) -> f64 {
 pub fn until(pause: Duration, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(600), "it did not happen within ten minutes");
+        assert!(
+            started.elapsed() < Duration::from_secs(600),
+            "it did not happen within ten minutes"
+        );
         std::thread::sleep(pause);
     }
 }

@@ -18,17 +18,30 @@ use crate::{
 const IDLE: Duration = Duration::from_secs(60);
 
 pub fn run() {
-    heading("1,000 simulated members of 100 nodes and 1,000 pods, and 10,000 applications on 10 each");
+    heading(
+        "1,000 simulated members of 100 nodes and 1,000 pods, and 10,000 applications on 10 each",
+    );
     let mut plane = Plane::start("scale", 1);
     let (mut fleet, memory) = plane.watching_memory(Duration::from_secs(2), || {
         let (started, before) = (Instant::now(), plane.cpu());
         let mut fleet = Fleet::join(&plane, 1000);
         let joined = plane.cpu();
-        detail(format!("the clusters join in {:.1?}; CPU seconds: {:.1}", started.elapsed(), joined.since(before)));
+        detail(format!(
+            "the clusters join in {:.1?}; CPU seconds: {:.1}",
+            started.elapsed(),
+            joined.since(before)
+        ));
         detail(format!("MiB with no application: {}", plane.memory()));
         let time = fleet.grow(&plane, 10_000);
-        detail(format!("the applications are ready in {time:.1?}; CPU seconds: {:.1}", plane.cpu().since(joined)));
-        assert_eq!(fleet.writes(), fleet.applications * COPIES, "one write for each object");
+        detail(format!(
+            "the applications are ready in {time:.1?}; CPU seconds: {:.1}",
+            plane.cpu().since(joined)
+        ));
+        assert_eq!(
+            fleet.writes(),
+            fleet.applications * COPIES,
+            "one write for each object"
+        );
         fleet.settle(&plane);
         sleep(Duration::from_secs(10));
         fleet
@@ -39,9 +52,19 @@ pub fn run() {
     let (before, writes) = (plane.cpu(), fleet.writes());
     sleep(IDLE);
     let cpu = plane.cpu().since(before);
-    row("Idle: CPU", cpu.total() / IDLE.as_secs_f64(), "cores", AtMost(0.1));
+    row(
+        "Idle: CPU",
+        cpu.total() / IDLE.as_secs_f64(),
+        "cores",
+        AtMost(0.1),
+    );
     detail(format!("seconds in a minute: {cpu:.2}"));
-    row("Idle: writes to members", (fleet.writes() - writes) as f64, "", AtMost(0.0));
+    row(
+        "Idle: writes to members",
+        (fleet.writes() - writes) as f64,
+        "",
+        AtMost(0.0),
+    );
 
     reads::calls(&plane, &fleet);
     reads::watchers(&plane, &fleet);

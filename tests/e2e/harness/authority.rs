@@ -23,7 +23,11 @@ impl Authority {
     pub fn issue(&self, host: &str) -> (String, String) {
         let key = KeyPair::generate().unwrap();
         (
-            CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap().pem(),
+            CertificateParams::new([host.to_owned()])
+                .unwrap()
+                .signed_by(&key, &self.0)
+                .unwrap()
+                .pem(),
             key.serialize_pem(),
         )
     }

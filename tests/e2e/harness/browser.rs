@@ -19,17 +19,36 @@ impl Browser {
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
             --disable-component-update --disable-sync --no-proxy-server --window-size=1440,1000";
         let mut flags = Vec::from_iter(flags.split_whitespace());
-        flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let capabilities = json!({"goog:chromeOptions": {"args": flags}}).as_object().unwrap().clone();
-        let program = which::which("chromedriver").expect("these tests need Chromium, and chromedriver on PATH");
+        flags.extend(
+            rustix::process::geteuid()
+                .is_root()
+                .then_some("--no-sandbox"),
+        );
+        let capabilities = json!({"goog:chromeOptions": {"args": flags}})
+            .as_object()
+            .unwrap()
+            .clone();
+        let program = which::which("chromedriver")
+            .expect("these tests need Chromium, and chromedriver on PATH");
         RUNTIME.block_on(async {
             let port = port::free().unwrap();
-            let launch = Launch::new(program, home.join("chromedriver.log")).args([format!("--port={}", port.port())]);
+            let launch = Launch::new(program, home.join("chromedriver.log"))
+                .args([format!("--port={}", port.port())]);
             let mut driver = launch.start().unwrap();
-            driver.until_ready(|| async { tokio::net::TcpStream::connect(port).await.is_ok() }).await.unwrap();
+            driver
+                .until_ready(|| async { tokio::net::TcpStream::connect(port).await.is_ok() })
+                .await
+                .unwrap();
             let mut builder = ClientBuilder::new(HttpConnector::new());
-            let session = builder.capabilities(capabilities).connect(&format!("http://{port}")).await.unwrap();
-            Self { session, _driver: driver }
+            let session = builder
+                .capabilities(capabilities)
+                .connect(&format!("http://{port}"))
+                .await
+                .unwrap();
+            Self {
+                session,
+                _driver: driver,
+            }
         })
     }
 
@@ -39,7 +58,9 @@ impl Browser {
 
     /// Runs the body of a function in the page, and waits for what it returns.
     pub fn run(&self, script: &str) -> Value {
-        RUNTIME.block_on(self.session.execute(script, Vec::new())).unwrap()
+        RUNTIME
+            .block_on(self.session.execute(script, Vec::new()))
+            .unwrap()
     }
 
     /// What a reader sees in all that match, with each run of white space as one space.
@@ -53,19 +74,32 @@ impl Browser {
     pub fn await_text(&self, selector: &str, expected: &str) {
         eventually(Ok::<_, String>(expected), || {
             let seen = self.text(selector);
-            if seen.contains(expected) { Ok(expected) } else { Err(seen) }
+            if seen.contains(expected) {
+                Ok(expected)
+            } else {
+                Err(seen)
+            }
         });
     }
 
     pub fn click(&self, selector: &str) {
         RUNTIME
-            .block_on(async { self.session.wait().for_element(Locator::Css(selector)).await?.click().await })
+            .block_on(async {
+                self.session
+                    .wait()
+                    .for_element(Locator::Css(selector))
+                    .await?
+                    .click()
+                    .await
+            })
             .unwrap();
     }
 
     /// Into whatever has the focus. A newline is Enter.
     pub fn press(&self, keys: &str) {
-        RUNTIME.block_on(async { self.session.active_element().await?.send_keys(keys).await }).unwrap();
+        RUNTIME
+            .block_on(async { self.session.active_element().await?.send_keys(keys).await })
+            .unwrap();
     }
 }
 

@@ -35,13 +35,25 @@ impl Changes {
         let mut watches = JoinSet::new();
         for (group, kind) in KINDS {
             let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-            let api = Api::<DynamicObject>::namespaced_with(member.cluster.client.clone(), namespace, &resource);
-            let mut version =
-                RUNTIME.block_on(api.list(&Default::default())).unwrap().metadata.resource_version.unwrap();
+            let api = Api::<DynamicObject>::namespaced_with(
+                member.cluster.client.clone(),
+                namespace,
+                &resource,
+            );
+            let mut version = RUNTIME
+                .block_on(api.list(&Default::default()))
+                .unwrap()
+                .metadata
+                .resource_version
+                .unwrap();
             let seen = seen.clone();
             let watch = async move {
                 loop {
-                    let mut events = api.watch(&WatchParams::default(), &version).await.unwrap().boxed();
+                    let mut events = api
+                        .watch(&WatchParams::default(), &version)
+                        .await
+                        .unwrap()
+                        .boxed();
                     while let Some(Ok(event)) = events.next().await {
                         let (sign, object) = match event {
                             WatchEvent::Added(object) => ('+', object.metadata),
@@ -58,14 +70,19 @@ impl Changes {
                             || name.starts_with("sh.helm.release")
                             || ["default", "kube-root-ca.crt"].contains(&name.as_str());
                         if !is_incidental {
-                            seen.lock().unwrap().push((version.parse().unwrap(), format!("{sign}{kind}/{name}")));
+                            seen.lock()
+                                .unwrap()
+                                .push((version.parse().unwrap(), format!("{sign}{kind}/{name}")));
                         }
                     }
                 }
             };
             watches.spawn_on(watch, RUNTIME.handle());
         }
-        Self { seen, _watches: watches }
+        Self {
+            seen,
+            _watches: watches,
+        }
     }
 
     /// Such as "+Job/migrate" and "-Job/migrate", in the order in which they happened.

@@ -31,8 +31,14 @@ impl Collector {
             "OTEL_EXPORTER_OTLP_ENDPOINT=http://{} OTEL_BSP_SCHEDULE_DELAY=200",
             incoming.local_addr().unwrap()
         );
-        let collector = Self { environment, received: Arc::default() };
-        RUNTIME.spawn(Server::builder().serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming));
+        let collector = Self {
+            environment,
+            received: Arc::default(),
+        };
+        RUNTIME.spawn(
+            Server::builder()
+                .serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming),
+        );
         collector
     }
 
@@ -47,7 +53,10 @@ impl TraceService for Collector {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        self.received.lock().unwrap().extend(request.into_inner().resource_spans);
+        self.received
+            .lock()
+            .unwrap()
+            .extend(request.into_inner().resource_spans);
         Ok(Response::new(ExportTraceServiceResponse::default()))
     }
 }

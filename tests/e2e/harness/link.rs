@@ -33,12 +33,18 @@ struct State {
 
 async fn relay(mut near: TcpStream, mut state: watch::Receiver<State>) {
     let State { server, era, .. } = state.borrow().clone();
-    let Ok(mut far) = TcpStream::connect(server).await else { return };
+    let Ok(mut far) = TcpStream::connect(server).await else {
+        return;
+    };
     for stream in [&near, &far] {
         stream.set_nodelay(true).unwrap();
     }
     let mut copying = std::pin::pin!(copy_bidirectional(&mut near, &mut far));
-    while state.wait_for(|state| state.flows && state.era == era).await.is_ok() {
+    while state
+        .wait_for(|state| state.flows && state.era == era)
+        .await
+        .is_ok()
+    {
         tokio::select! {
             biased;
             _ = state.changed() => {}
@@ -59,7 +65,11 @@ impl Link {
         let link = Self {
             address: listener.local_addr().unwrap(),
             connections: Arc::new(Some(JoinSet::new()).into()),
-            state: watch::Sender::new(State { server: host_and_port(url), flows: true, era: 0 }),
+            state: watch::Sender::new(State {
+                server: host_and_port(url),
+                flows: true,
+                era: 0,
+            }),
         };
         let connections = link.connections.clone();
         let state = link.state.subscribe();
@@ -87,7 +97,8 @@ impl Link {
     /// Writes a kubeconfig that leads through it, under the cluster's name.
     pub fn open(skerry: &Skerry, cluster: &str) -> Self {
         let mut config: Value =
-            serde_json::from_slice(&fs::read(&skerry.member(cluster).cluster.kubeconfig).unwrap()).unwrap();
+            serde_json::from_slice(&fs::read(&skerry.member(cluster).cluster.kubeconfig).unwrap())
+                .unwrap();
         let server = &mut config["clusters"][0]["cluster"]["server"];
         let link = Self::to(server.as_str().unwrap());
         *server = link.url(server.as_str().unwrap()).into();
@@ -102,7 +113,13 @@ impl Link {
 
     /// As when a virtual address moves: open connections stay open and silent, and new ones go to this server.
     pub fn move_to(&self, url: &str) {
-        self.state.send_modify(|state| *state = State { server: host_and_port(url), flows: true, era: state.era + 1 });
+        self.state.send_modify(|state| {
+            *state = State {
+                server: host_and_port(url),
+                flows: true,
+                era: state.era + 1,
+            }
+        });
     }
 
     pub fn mend(&self) {

@@ -30,19 +30,29 @@ pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
 pub fn definition(group: &str, kind: &str, plural: &str, subresources: Value) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let subresources = with(subresources, "status", json!({}));
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
     let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"), spec)
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.{group}"),
+        spec,
+    )
 }
 
 /// For the pods of `deployment("web", _)`.
 pub fn budget(field: &str, pods: u32) -> Value {
-    object("policy/v1", "PodDisruptionBudget", "web", json!({field: pods, "selector": {"matchLabels": {"app": "web"}}}))
+    object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "web",
+        json!({field: pods, "selector": {"matchLabels": {"app": "web"}}}),
+    )
 }
 
 pub fn job(spec: Value) -> Value {
-    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example:1"}]});
+    let pod =
+        json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example:1"}]});
     object("batch/v1", "Job", "work", with(spec, "template.spec", pod))
 }
 
@@ -52,7 +62,12 @@ pub fn annotated(object: Value, annotations: Value) -> Value {
 
 /// Says that a custom kind holds no data.
 pub fn stateless(group: &str, kind: &str) -> Value {
-    object("skerry.dev/v1", "KindRule", "rule", json!({"group": group, "kind": kind, "stateless": true}))
+    object(
+        "skerry.dev/v1",
+        "KindRule",
+        "rule",
+        json!({"group": group, "kind": kind, "stateless": true}),
+    )
 }
 
 pub fn policy(spec: Value) -> Value {
@@ -63,11 +78,21 @@ pub fn policy(spec: Value) -> Value {
 pub fn fleet_deployment(name: &str, replicas: u32) -> Value {
     let mut spec = deployment(name, replicas)["spec"].take();
     spec.as_object_mut().unwrap().remove("replicas");
-    object("skerry.dev/v1", "FleetDeployment", name, json!({"replicas": replicas, "deployment": spec}))
+    object(
+        "skerry.dev/v1",
+        "FleetDeployment",
+        name,
+        json!({"replicas": replicas, "deployment": spec}),
+    )
 }
 
 pub fn application(name: &str, manifests: &[Value]) -> Value {
-    object("skerry.dev/v1", "Application", name, json!({"manifests": manifests}))
+    object(
+        "skerry.dev/v1",
+        "Application",
+        name,
+        json!({"manifests": manifests}),
+    )
 }
 
 pub fn only(clusters: &[&str]) -> Value {
@@ -81,9 +106,11 @@ pub fn two_to_one() -> Value {
 
 /// Sets the field at a path such as `spec.containers.0.image`.
 pub fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
-    *path.split('.').fold(&mut object, |at, step| match step.parse::<usize>() {
-        Ok(index) => &mut at[index],
-        Err(_) => &mut at[step],
-    }) = value.into();
+    *path
+        .split('.')
+        .fold(&mut object, |at, step| match step.parse::<usize>() {
+            Ok(index) => &mut at[index],
+            Err(_) => &mut at[step],
+        }) = value.into();
     object
 }

@@ -15,8 +15,15 @@ pub struct Member {
 
 impl Member {
     pub(super) fn new(name: &str, namespace: &str) -> Self {
-        let cluster = MEMBERS.clusters.iter().find(|cluster| cluster.name == name).unwrap();
-        Self { cluster, namespace: namespace.into() }
+        let cluster = MEMBERS
+            .clusters
+            .iter()
+            .find(|cluster| cluster.name == name)
+            .unwrap();
+        Self {
+            cluster,
+            namespace: namespace.into(),
+        }
     }
 
     pub fn run(&self, words: &str, input: &str) -> String {
@@ -25,8 +32,13 @@ impl Member {
 
     pub fn attempt(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&*PROGRAM);
-        command.arg("--kubeconfig").arg(&self.cluster.kubeconfig).args(["-n", &self.namespace]);
-        command.arg("--cache-dir").arg(self.cluster.kubeconfig.with_extension("cache"));
+        command
+            .arg("--kubeconfig")
+            .arg(&self.cluster.kubeconfig)
+            .args(["-n", &self.namespace]);
+        command
+            .arg("--cache-dir")
+            .arg(self.cluster.kubeconfig.with_extension("cache"));
         finish(command.args(words.split(' ')), input)
     }
 
@@ -36,20 +48,32 @@ impl Member {
 
     /// Null if there is no such object.
     pub fn get(&self, object: &str) -> Value {
-        let json = self.kubectl(&format!("get {object} --ignore-not-found --show-managed-fields -o json"));
-        if json.is_empty() { Value::Null } else { serde_json::from_str(&json).unwrap() }
+        let json = self.kubectl(&format!(
+            "get {object} --ignore-not-found --show-managed-fields -o json"
+        ));
+        if json.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(&json).unwrap()
+        }
     }
 
     /// The field at a JSON pointer.
     pub fn field(&self, object: &str, pointer: &str) -> Value {
-        self.get(object).pointer(pointer).cloned().unwrap_or_default()
+        self.get(object)
+            .pointer(pointer)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The uids of the pods that are not on their way out.
     pub fn pods(&self) -> Vec<Value> {
         let pods = self.get("pods");
-        let staying =
-            pods["items"].as_array().into_iter().flatten().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        let staying = pods["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         staying.map(|pod| pod["metadata"]["uid"].clone()).collect()
     }
 
@@ -75,8 +99,11 @@ impl Member {
 
     /// Waits for a pod of this Job to run, as one of an `:unready` image does for ever, and returns its name.
     pub fn running_pod(&self, job: &str) -> String {
-        let list =
-            || self.kubectl(&format!("get pods -l job-name={job} --field-selector status.phase=Running -o name"));
+        let list = || {
+            self.kubectl(&format!(
+                "get pods -l job-name={job} --field-selector status.phase=Running -o name"
+            ))
+        };
         eventually(1, || list().lines().count());
         list().trim().into()
     }
@@ -95,23 +122,37 @@ impl Member {
 
     /// The same cluster, as seen from another namespace.
     pub fn within(&self, namespace: &str) -> Self {
-        Self { cluster: self.cluster, namespace: namespace.into() }
+        Self {
+            cluster: self.cluster,
+            namespace: namespace.into(),
+        }
     }
 
     pub fn create_namespace(&self) {
-        let namespace = self.kubectl(&format!("create namespace {} --dry-run=client -o json", self.namespace));
+        let namespace = self.kubectl(&format!(
+            "create namespace {} --dry-run=client -o json",
+            self.namespace
+        ));
         self.run("apply -f -", &namespace);
     }
 
     /// A kubeconfig for a service account in this namespace.
     pub fn kubeconfig_of(&self, account: &str) -> String {
-        let config = serde_json::from_slice(&std::fs::read(&self.cluster.kubeconfig).unwrap()).unwrap();
-        super::manifests::with(config, "users.0.user.token", self.kubectl(&format!("create token {account}")).trim())
-            .to_string()
+        let config =
+            serde_json::from_slice(&std::fs::read(&self.cluster.kubeconfig).unwrap()).unwrap();
+        super::manifests::with(
+            config,
+            "users.0.user.token",
+            self.kubectl(&format!("create token {account}")).trim(),
+        )
+        .to_string()
     }
 
     pub fn create(&self, objects: &[Value]) {
         self.create_namespace();
-        self.run("create -f -", &objects.iter().map(Value::to_string).collect::<String>());
+        self.run(
+            "create -f -",
+            &objects.iter().map(Value::to_string).collect::<String>(),
+        );
     }
 }

@@ -38,12 +38,20 @@ static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
     let home = scratch("postgres");
-    RUNTIME.block_on(Postgres::start_for(&home.join("server"), home.join("log"), 4)).unwrap()
+    RUNTIME
+        .block_on(Postgres::start_for(
+            &home.join("server"),
+            home.join("log"),
+            4,
+        ))
+        .unwrap()
 });
 
 static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
     RUNTIME.block_on(async {
-        let members = Members::start(&scratch("members"), &["a", "b", "c"]).await.unwrap();
+        let members = Members::start(&scratch("members"), &["a", "b", "c"])
+            .await
+            .unwrap();
         for cluster in &members.clusters {
             for name in ["one", "two"] {
                 cluster.add_node(node(name, "64", "256Gi")).await.unwrap();
@@ -64,12 +72,16 @@ pub fn database() -> String {
     RUNTIME.block_on(Database::create(server)).unwrap().url
 }
 
-pub fn call<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, tonic::Status> {
+pub fn call<T>(
+    call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
+) -> Result<T, tonic::Status> {
     RUNTIME.block_on(call).map(tonic::Response::into_inner)
 }
 
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 /// Waits until `look` sees what is expected. The limit only ends a test that would never pass.
@@ -81,12 +93,19 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl
         if seen == expected {
             return;
         }
-        assert!(started.elapsed() < Duration::from_secs(150), "expected {expected:?}, but still see {seen:?}");
+        assert!(
+            started.elapsed() < Duration::from_secs(150),
+            "expected {expected:?}, but still see {seen:?}"
+        );
         thread::sleep(Duration::from_millis(200));
     }
 }
 
 #[track_caller]
 pub fn assert_says(text: impl AsRef<str>, expected: &str) {
-    assert!(text.as_ref().contains(expected), "expected {expected:?} in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(expected),
+        "expected {expected:?} in:\n{}",
+        text.as_ref()
+    );
 }

@@ -11,11 +11,22 @@ pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
 /// Those that are not being deleted.
 pub fn ready_pods(skerry: &Skerry, cluster: &str) -> Vec<Value> {
-    let pods = kube::Api::<Pod>::namespaced(skerry.member(cluster).cluster.client.clone(), &skerry.namespace);
-    let pods = RUNTIME.block_on(pods.list(&Default::default())).unwrap().into_iter().map(|pod| json!(pod));
+    let pods = kube::Api::<Pod>::namespaced(
+        skerry.member(cluster).cluster.client.clone(),
+        &skerry.namespace,
+    );
+    let pods = RUNTIME
+        .block_on(pods.list(&Default::default()))
+        .unwrap()
+        .into_iter()
+        .map(|pod| json!(pod));
     let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
     pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
-        .filter(|pod| pod["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready)))
+        .filter(|pod| {
+            pod["status"]["conditions"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(is_ready))
+        })
         .collect()
 }
 
@@ -25,7 +36,11 @@ pub fn ready_in_each(skerry: &Skerry) -> [usize; 3] {
 
 /// Three clusters cannot be read at one instant. A pod that is down in two sweeps was down between them.
 pub fn ready(skerry: &Skerry) -> usize {
-    ready_in_each(skerry).into_iter().zip(ready_in_each(skerry)).map(|(first, second)| first.max(second)).sum()
+    ready_in_each(skerry)
+        .into_iter()
+        .zip(ready_in_each(skerry))
+        .map(|(first, second)| first.max(second))
+        .sum()
 }
 
 /// The fewest pods that are ready in the fleet while something is done.

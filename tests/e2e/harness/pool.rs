@@ -8,11 +8,27 @@ use super::{
     manifests::{deployment, with},
 };
 
-pub fn add_node(skerry: &Skerry, cluster: &str, name: &str, cpu: &str, edit: impl FnOnce(Value) -> Value) {
+pub fn add_node(
+    skerry: &Skerry,
+    cluster: &str,
+    name: &str,
+    cpu: &str,
+    edit: impl FnOnce(Value) -> Value,
+) {
     let pool = &skerry.namespace;
-    let node = with(node(&format!("{pool}-{name}"), cpu, "16Gi"), "metadata.labels.pool", pool.as_str());
-    let node = with(node, "spec.taints", json!([{"key": "pool", "effect": "NoSchedule"}]));
-    RUNTIME.block_on(skerry.member(cluster).cluster.add_node(edit(node))).unwrap();
+    let node = with(
+        node(&format!("{pool}-{name}"), cpu, "16Gi"),
+        "metadata.labels.pool",
+        pool.as_str(),
+    );
+    let node = with(
+        node,
+        "spec.taints",
+        json!([{"key": "pool", "effect": "NoSchedule"}]),
+    );
+    RUNTIME
+        .block_on(skerry.member(cluster).cluster.add_node(edit(node)))
+        .unwrap();
 }
 
 /// A Deployment for the test's own nodes. `pod` adds to the spec of its pods.

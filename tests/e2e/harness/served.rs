@@ -11,7 +11,12 @@ use skerry_store::Store;
 
 use super::{Daemon, RUNTIME, Skerry, eventually, program, scratch};
 
-pub const SERVICES: [&str; 4] = ["cluster-watcher", "planner", "reconciler", "status-aggregator"];
+pub const SERVICES: [&str; 4] = [
+    "cluster-watcher",
+    "planner",
+    "reconciler",
+    "status-aggregator",
+];
 
 pub struct Served {
     pub daemon: Daemon,
@@ -24,34 +29,66 @@ pub struct Served {
 /// The status and the body. `None` if nothing answers.
 pub fn http_get(url: &str) -> Option<(u16, String)> {
     RUNTIME.block_on(async {
-        let response = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.ok()?;
+        let response = reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .get(url)
+            .send()
+            .await
+            .ok()?;
         Some((response.status().as_u16(), response.text().await.ok()?))
     })
 }
 
 /// Over HTTP/1.1, as curl would send it.
-pub fn request(method: http::Method, address: &str, path: &str, token: &str) -> reqwest::RequestBuilder {
-    let client = reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([]).build().unwrap();
-    client.request(method, format!("http://{address}{path}")).bearer_auth(token)
+pub fn request(
+    method: http::Method,
+    address: &str,
+    path: &str,
+    token: &str,
+) -> reqwest::RequestBuilder {
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .http1_only()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
+    client
+        .request(method, format!("http://{address}{path}"))
+        .bearer_auth(token)
 }
 
 pub fn get_json(address: &str, path: &str, token: &str) -> (u16, serde_json::Value) {
     RUNTIME.block_on(async {
-        let response = request(http::Method::GET, address, path, token).send().await.unwrap();
+        let response = request(http::Method::GET, address, path, token)
+            .send()
+            .await
+            .unwrap();
         (response.status().as_u16(), response.json().await.unwrap())
     })
 }
 
 pub fn client(address: &str, token: &str) -> Client {
     let _context = RUNTIME.enter();
-    Client { channel: endpoint(address, None).unwrap().connect_lazy(), bearer: Bearer::new(token).unwrap() }
+    Client {
+        channel: endpoint(address, None).unwrap().connect_lazy(),
+        bearer: Bearer::new(token).unwrap(),
+    }
 }
 
 impl Skerry {
     /// With a token and a key, and nothing running.
     pub fn bare(name: &str, database: String) -> Self {
-        let skerry = Self { namespace: name.into(), home: scratch(name), database: Some(database), daemon: None };
-        ["token", "key"].iter().for_each(|file| _ = secret::kept_in(&skerry.home.join(file)).unwrap());
+        let skerry = Self {
+            namespace: name.into(),
+            home: scratch(name),
+            database: Some(database),
+            daemon: None,
+        };
+        ["token", "key"]
+            .iter()
+            .for_each(|file| _ = secret::kept_in(&skerry.home.join(file)).unwrap());
         skerry
     }
 
@@ -62,21 +99,51 @@ impl Skerry {
     /// Does not wait for it. Words of the form NAME=VALUE are its environment.
     pub fn launch(&self, words: &str) -> Served {
         let [public, internal, metrics] = [(); 3].map(|()| port::free().unwrap().to_string());
-        let (environment, arguments): (Vec<_>, Vec<_>) =
-            words.split_whitespace().partition(|it| it.starts_with(char::is_uppercase));
-        let (mut command, log) = (program(), self.home.join(format!("{}-{public}.log", arguments[0])));
-        command.arg("serve").args(arguments).args(["--token-file", "token", "--key-file", "key"]);
-        command.args(["--listen", &public, "--internal-listen", &internal, "--metrics-listen", &metrics]);
+        let (environment, arguments): (Vec<_>, Vec<_>) = words
+            .split_whitespace()
+            .partition(|it| it.starts_with(char::is_uppercase));
+        let (mut command, log) = (
+            program(),
+            self.home.join(format!("{}-{public}.log", arguments[0])),
+        );
+        command
+            .arg("serve")
+            .args(arguments)
+            .args(["--token-file", "token", "--key-file", "key"]);
+        command.args([
+            "--listen",
+            &public,
+            "--internal-listen",
+            &internal,
+            "--metrics-listen",
+            &metrics,
+        ]);
         command.env("SKERRY_DATABASE_URL", self.database.as_ref().unwrap());
         command.envs(environment.iter().filter_map(|it| it.split_once('=')));
-        let daemon = Daemon(command.current_dir(&self.home).stderr(fs::File::create(&log).unwrap()).spawn().unwrap());
-        Served { daemon, public, internal, metrics, log }
+        let daemon = Daemon(
+            command
+                .current_dir(&self.home)
+                .stderr(fs::File::create(&log).unwrap())
+                .spawn()
+                .unwrap(),
+        );
+        Served {
+            daemon,
+            public,
+            internal,
+            metrics,
+            log,
+        }
     }
 
     pub fn serve(&self, words: &str) -> Served {
         let mut served = self.launch(words);
         eventually(Some(200), || {
-            assert!(served.daemon.0.try_wait().unwrap().is_none(), "{}", served.log());
+            assert!(
+                served.daemon.0.try_wait().unwrap().is_none(),
+                "{}",
+                served.log()
+            );
             served.probe("readyz")
         });
         served
@@ -100,23 +167,40 @@ impl Skerry {
 
     /// The same installation and namespace, for the bearer of another token.
     pub fn as_bearer(&self, token: &str) -> Self {
-        let home = self.home.join(format!("as-{:x}", skerry_model::hash::stable([token])));
+        let home = self
+            .home
+            .join(format!("as-{:x}", skerry_model::hash::stable([token])));
         fs::create_dir_all(&home).unwrap();
         fs::write(
             home.join("config.yaml"),
             json!({"addresses": self.config()["addresses"], "token": token}).to_string(),
         )
         .unwrap();
-        Self { namespace: self.namespace.clone(), home, database: self.database.clone(), daemon: None }
+        Self {
+            namespace: self.namespace.clone(),
+            home,
+            database: self.database.clone(),
+            daemon: None,
+        }
     }
 
     /// The internal address of the replica that holds each shard.
     pub fn holders(&self, service: &str) -> BTreeMap<Shard, String> {
-        RUNTIME.block_on(async { Store::open(self.database.as_ref().unwrap()).await?.holders(service).await }).unwrap()
+        RUNTIME
+            .block_on(async {
+                Store::open(self.database.as_ref().unwrap())
+                    .await?
+                    .holders(service)
+                    .await
+            })
+            .unwrap()
     }
 
     pub fn create_token(&self, name: &str, flags: &str) -> String {
-        self.json(&format!("token create {name} {flags}"))["secret"].as_str().unwrap().into()
+        self.json(&format!("token create {name} {flags}"))["secret"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 
@@ -132,8 +216,13 @@ impl Served {
     /// The sum of the series that start like this.
     pub fn metric(&self, series: &str) -> u64 {
         let (_, page) = http_get(&format!("http://{}/metrics", self.metrics)).unwrap();
-        let values = page.lines().filter(|line| line.starts_with(series)).filter_map(|line| line.rsplit(' ').next());
-        values.map(|value| value.parse::<f64>().unwrap()).sum::<f64>() as u64
+        let values = page
+            .lines()
+            .filter(|line| line.starts_with(series))
+            .filter_map(|line| line.rsplit(' ').next());
+        values
+            .map(|value| value.parse::<f64>().unwrap())
+            .sum::<f64>() as u64
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -19,12 +19,25 @@ pub fn join_labelled(
     fixtures: Fixtures,
     labels: impl Fn(usize) -> BTreeMap<String, String>,
 ) -> Simulated {
-    let (client, simulated) = (skerry.client(), RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap());
+    let (client, simulated) = (
+        skerry.client(),
+        RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap(),
+    );
     let add = async |i: usize| {
-        let credential = Some(v1::Credential { server: simulated.url(i), ..Default::default() });
-        let cluster = Some(v1::Cluster { credential, labels: labels(i), ..Default::default() });
-        let request =
-            v1::CreateClusterRequest { cluster_id: simulated.members[i].name.clone(), cluster, validate_only: false };
+        let credential = Some(v1::Credential {
+            server: simulated.url(i),
+            ..Default::default()
+        });
+        let cluster = Some(v1::Cluster {
+            credential,
+            labels: labels(i),
+            ..Default::default()
+        });
+        let request = v1::CreateClusterRequest {
+            cluster_id: simulated.members[i].name.clone(),
+            cluster,
+            validate_only: false,
+        };
         client.clusters().create_cluster(request).await.unwrap();
     };
     RUNTIME.block_on(stream::iter(0..count).for_each_concurrent(4, add));
@@ -32,7 +45,11 @@ pub fn join_labelled(
 }
 
 /// `app` is `namespace/name`.
-pub async fn apply(client: &Client, app: &str, objects: &[Value]) -> Result<v1::Application, tonic::Status> {
+pub async fn apply(
+    client: &Client,
+    app: &str,
+    objects: &[Value],
+) -> Result<v1::Application, tonic::Status> {
     apply_under(client, app, String::new(), objects).await
 }
 
@@ -44,11 +61,22 @@ pub async fn apply_under(
     objects: &[Value],
 ) -> Result<v1::Application, tonic::Status> {
     let name = skerry_api::resource::application(&app.parse().unwrap());
-    let manifests = objects.iter().map(|object| object.to_string().into()).collect();
-    let application = Some(v1::Application { name, manifests, policy, ..Default::default() });
+    let manifests = objects
+        .iter()
+        .map(|object| object.to_string().into())
+        .collect();
+    let application = Some(v1::Application {
+        name,
+        manifests,
+        policy,
+        ..Default::default()
+    });
     let applied = client
         .applications()
-        .apply_application(v1::ApplyApplicationRequest { application, ..Default::default() })
+        .apply_application(v1::ApplyApplicationRequest {
+            application,
+            ..Default::default()
+        })
         .await;
     applied.map(|applied| applied.into_inner().application.unwrap())
 }

@@ -18,11 +18,20 @@ pub fn program() -> Command {
 
 /// Stdout and stderr on success; stderr on failure.
 pub(super) fn finish_both(command: &mut Command, input: &str) -> Result<(String, String), String> {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    if output.status.success() { Ok((out, err)) } else { Err(err) }
+    if output.status.success() {
+        Ok((out, err))
+    } else {
+        Err(err)
+    }
 }
 
 pub fn finish(command: &mut Command, input: &str) -> Result<String, String> {
@@ -39,9 +48,19 @@ impl Daemon {
         let output = File::create(log).unwrap();
         let mut command = program();
         command.args(arguments.iter().map(|argument| argument.as_ref()));
-        let mut daemon = Self(command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap());
+        let mut daemon = Self(
+            command
+                .stdout(output.try_clone().unwrap())
+                .stderr(output)
+                .spawn()
+                .unwrap(),
+        );
         eventually(true, || {
-            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(log).unwrap());
+            assert!(
+                daemon.0.try_wait().unwrap().is_none(),
+                "{}",
+                fs::read_to_string(log).unwrap()
+            );
             sign.exists()
         });
         daemon
@@ -87,7 +106,12 @@ impl Skerry {
     }
 
     pub fn start_on(database: Option<String>, name: &str, clusters: &[&str]) -> Self {
-        let mut skerry = Self { namespace: name.into(), home: scratch(name), database, daemon: None };
+        let mut skerry = Self {
+            namespace: name.into(),
+            home: scratch(name),
+            database,
+            daemon: None,
+        };
         skerry.restart();
         clusters.iter().for_each(|cluster| skerry.join(cluster, ""));
         skerry
@@ -99,12 +123,22 @@ impl Skerry {
         if let Some(url) = &self.database {
             arguments.extend([&"--database-url" as &dyn AsRef<OsStr>, url]);
         }
-        self.daemon = Some(Daemon::start(&arguments, &self.home.join("up.log"), &self.home.join("config.yaml")));
+        self.daemon = Some(Daemon::start(
+            &arguments,
+            &self.home.join("up.log"),
+            &self.home.join("config.yaml"),
+        ));
     }
 
     pub fn join(&self, cluster: &str, flags: &str) {
-        fs::copy(&self.member(cluster).cluster.kubeconfig, self.home.join(cluster)).unwrap();
-        self.ok(&format!("cluster add {cluster} --kubeconfig {cluster} {flags}"));
+        fs::copy(
+            &self.member(cluster).cluster.kubeconfig,
+            self.home.join(cluster),
+        )
+        .unwrap();
+        self.ok(&format!(
+            "cluster add {cluster} --kubeconfig {cluster} {flags}"
+        ));
     }
 
     pub fn member(&self, name: &str) -> Member {
@@ -113,7 +147,10 @@ impl Skerry {
 
     /// One field of an object in each of the three clusters.
     pub fn fields(&self, object: &str, pointer: &str) -> Value {
-        ["a", "b", "c"].iter().map(|name| self.member(name).field(object, pointer)).collect()
+        ["a", "b", "c"]
+            .iter()
+            .map(|name| self.member(name).field(object, pointer))
+            .collect()
     }
 
     /// The status of the application's object of this kind.
@@ -130,7 +167,9 @@ impl Skerry {
 
     pub fn command(&self, words: &str) -> Command {
         let mut command = program();
-        command.current_dir(&self.home).env("SKERRY_CONFIG", "config.yaml");
+        command
+            .current_dir(&self.home)
+            .env("SKERRY_CONFIG", "config.yaml");
         command.args(words.split_whitespace());
         if !words.contains(" -n ") {
             command.args(["-n", &self.namespace]);
@@ -159,14 +198,18 @@ impl Skerry {
 
     #[track_caller]
     pub fn plan(&self, words: &str, objects: &[Value]) -> Value {
-        let printed = finish(&mut self.command(&format!("plan {words} -o json -f -")), &lines(objects));
+        let printed = finish(
+            &mut self.command(&format!("plan {words} -o json -f -")),
+            &lines(objects),
+        );
         serde_json::from_str(&printed.unwrap()).unwrap()
     }
 
     /// Applies an application, and waits until it is ready.
     #[track_caller]
     pub fn apply(&self, app: &str, objects: &[Value]) -> String {
-        self.try_apply(&format!("{app} --wait --timeout 150s"), objects).unwrap()
+        self.try_apply(&format!("{app} --wait --timeout 150s"), objects)
+            .unwrap()
     }
 
     /// The target of an application's first workload.
@@ -178,15 +221,25 @@ impl Skerry {
     pub fn await_status(&self, app: &str, state: &str, message: &str) {
         eventually(Ok::<_, Value>(()), || {
             let status = self.json(&format!("status {app}"));
-            let said = status["message"].as_str().is_some_and(|text| text.contains(message));
-            if said && status["state"] == format!("STATE_{state}") { Ok(()) } else { Err(status) }
+            let said = status["message"]
+                .as_str()
+                .is_some_and(|text| text.contains(message));
+            if said && status["state"] == format!("STATE_{state}") {
+                Ok(())
+            } else {
+                Err(status)
+            }
         });
     }
 
     /// What `skerry doctor` prints, if it finds a problem. Empty if it finds none.
     pub fn failed_doctor(&self) -> String {
         let output = self.command("doctor").output().unwrap();
-        if output.status.success() { String::new() } else { String::from_utf8(output.stdout).unwrap() }
+        if output.status.success() {
+            String::new()
+        } else {
+            String::from_utf8(output.stdout).unwrap()
+        }
     }
 
     pub fn log(&self, service: &str) -> String {
@@ -212,16 +265,26 @@ impl Skerry {
 
     pub fn count(&self, query: &str) -> i64 {
         RUNTIME.block_on(async {
-            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
-            sqlx::query_scalar(sqlx::AssertSqlSafe(query)).fetch_one(&pool).await.unwrap()
+            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap())
+                .await
+                .unwrap();
+            sqlx::query_scalar(sqlx::AssertSqlSafe(query))
+                .fetch_one(&pool)
+                .await
+                .unwrap()
         })
     }
 
     /// Changes the database behind Skerry's back.
     pub fn execute(&self, statements: &str) {
         RUNTIME.block_on(async {
-            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap()).await.unwrap();
-            sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&pool).await.unwrap();
+            let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap())
+                .await
+                .unwrap();
+            sqlx::raw_sql(sqlx::AssertSqlSafe(statements))
+                .execute(&pool)
+                .await
+                .unwrap();
         });
     }
 
@@ -231,12 +294,18 @@ impl Skerry {
 
     /// The public address of one of the services that `skerry up` runs.
     pub fn address(&self, service: &str) -> String {
-        let i = super::served::SERVICES.iter().position(|it| *it == service).unwrap();
+        let i = super::served::SERVICES
+            .iter()
+            .position(|it| *it == service)
+            .unwrap();
         self.config()["addresses"][i].as_str().unwrap().into()
     }
 
     pub fn client(&self) -> Client {
         let config = self.config();
-        super::served::client(config["addresses"][0].as_str().unwrap(), config["token"].as_str().unwrap())
+        super::served::client(
+            config["addresses"][0].as_str().unwrap(),
+            config["token"].as_str().unwrap(),
+        )
     }
 }

@@ -58,7 +58,9 @@ impl Case {
         let node_count = generator.random.random_range(3..=6);
         let mut cluster_objects = Vec::from_iter((0..node_count).map(|i| generator.node(i)));
         let resident_count = generator.random.random_range(2..=6);
-        let residents = (0..resident_count).map(|i| generator.resident(i, node_count)).collect();
+        let residents = (0..resident_count)
+            .map(|i| generator.resident(i, node_count))
+            .collect();
         let mut spec = generator.spec();
         if generator.chance(0.15) {
             cluster_objects.insert(0, generator.runtime_class());
@@ -73,7 +75,16 @@ impl Case {
         }
         let marker = generator.marker(node_count - 1);
         let brings_rules = generator.chance(0.5);
-        Self { seed, namespace, cluster_objects, residents, marker, rules, brings_rules, spec }
+        Self {
+            seed,
+            namespace,
+            cluster_objects,
+            residents,
+            marker,
+            rules,
+            brings_rules,
+            spec,
+        }
     }
 }
 
@@ -87,7 +98,11 @@ impl Generator {
     }
 
     fn topology_key(&mut self) -> String {
-        if self.chance(0.6) { self.host.clone() } else { self.zone.clone() }
+        if self.chance(0.6) {
+            self.host.clone()
+        } else {
+            self.zone.clone()
+        }
     }
 
     fn node_name(&self, index: u32) -> String {
@@ -96,7 +111,11 @@ impl Generator {
 
     fn node(&mut self, index: u32) -> Value {
         let name = self.node_name(index);
-        let mut node = node(&name, self.pick(&["1900m", "3", "4", "7500m"]), self.pick(&["2Gi", "4Gi", "16Gi"]));
+        let mut node = node(
+            &name,
+            self.pick(&["1900m", "3", "4", "7500m"]),
+            self.pick(&["2Gi", "4Gi", "16Gi"]),
+        );
         node["status"]["allocatable"]["pods"] = self.pick(&["4", "6", "9"]).into();
         node["status"]["allocatable"]["ephemeral-storage"] = self.pick(&["10Gi", "100Gi"]).into();
         let labels = &mut node["metadata"]["labels"];
@@ -110,7 +129,9 @@ impl Generator {
         let mut taints = vec![json!({"key": "pool", "effect": "NoSchedule"})];
         if self.chance(0.2) {
             let effect = self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"]);
-            taints.push(json!({"key": "team", "value": self.pick(&["red", "green"]), "effect": effect}));
+            taints.push(
+                json!({"key": "team", "value": self.pick(&["red", "green"]), "effect": effect}),
+            );
         }
         if self.chance(0.4) {
             node["status"]["allocatable"][GPU] = self.pick(&["1", "2", "4"]).into();
@@ -128,7 +149,8 @@ impl Generator {
         // No node gets more than two, which leaves a slot for the marker.
         let node = index % node_count;
         let requests = json!({"cpu": self.pick(&["100m", "400m", "600m"]), "memory": self.pick(&["128Mi", "600Mi"])});
-        let mut container = json!({"name": "main", "image": "example:1", "resources": {"requests": requests}});
+        let mut container =
+            json!({"name": "main", "image": "example:1", "resources": {"requests": requests}});
         if self.chance(0.3) {
             container["ports"] = json!([self.host_port()]);
         }
@@ -165,7 +187,8 @@ impl Generator {
     }
 
     fn term(&mut self, labels: Value) -> Value {
-        let mut term = json!({"topologyKey": self.topology_key(), "labelSelector": {"matchLabels": labels}});
+        let mut term =
+            json!({"topologyKey": self.topology_key(), "labelSelector": {"matchLabels": labels}});
         if self.chance(0.5) {
             let field = self.pick(&["matchLabelKeys", "mismatchLabelKeys"]);
             term[field] = json!([self.pick(&["tenant", "tenant", "pod-template-hash", "absent"])]);
@@ -178,7 +201,10 @@ impl Generator {
 
     fn resources(&mut self) -> Value {
         let mut resources = json!({});
-        for (name, amounts) in [("cpu", ["100m", "300m", "700m", "1"]), ("memory", ["64Mi", "256Mi", "512Mi", "1Gi"])] {
+        for (name, amounts) in [
+            ("cpu", ["100m", "300m", "700m", "1"]),
+            ("memory", ["64Mi", "256Mi", "512Mi", "1Gi"]),
+        ] {
             let request = self.random.random_range(0..amounts.len());
             if self.chance(0.65) {
                 resources["requests"][name] = amounts[request].into();
@@ -194,7 +220,8 @@ impl Generator {
     }
 
     fn container(&mut self, name: &str) -> Value {
-        let mut container = json!({"name": name, "image": "example:1", "resources": self.resources()});
+        let mut container =
+            json!({"name": name, "image": "example:1", "resources": self.resources()});
         if self.chance(0.06) {
             container["resources"]["limits"][GPU] = self.pick(&[0, 1, 1, 2]).into();
         }
@@ -231,7 +258,8 @@ impl Generator {
             // A pod whose containers add up to more than its own resources is invalid, so it gets only one.
             spec["containers"] = json!([self.container("main")]);
             spec["initContainers"] = json!([]);
-            spec["resources"] = json!({self.pick(&["requests", "limits"]): {"cpu": "1200m", "memory": "1Gi"}});
+            spec["resources"] =
+                json!({self.pick(&["requests", "limits"]): {"cpu": "1200m", "memory": "1Gi"}});
         }
         if self.chance(0.15) {
             spec["nodeSelector"]["disk"] = "fast".into();
@@ -244,7 +272,11 @@ impl Generator {
         }
         let mut is_apart_by_zone = false;
         if self.chance(0.3) {
-            let selected = self.pick(&[json!({"app": "web"}), json!({"tier": "front"}), json!({"app": "db"})]);
+            let selected = self.pick(&[
+                json!({"app": "web"}),
+                json!({"tier": "front"}),
+                json!({"app": "db"}),
+            ]);
             let term = self.term(selected);
             is_apart_by_zone = term["topologyKey"] == self.zone;
             spec["affinity"]["podAntiAffinity"] = json!({REQUIRED: [term]});
@@ -263,7 +295,11 @@ impl Generator {
             json!({"key": "team", "operator": "Exists", "effect": "NoSchedule"}),
             json!({"key": GPU, "value": "present"}),
         ];
-        if self.chance(0.5) { json!([pool, self.pick(&others)]) } else { json!([pool]) }
+        if self.chance(0.5) {
+            json!([pool, self.pick(&others)])
+        } else {
+            json!([pool])
+        }
     }
 
     fn node_affinity(&mut self) -> Value {
@@ -290,15 +326,27 @@ impl Generator {
     fn spread_constraints(&mut self) -> Value {
         let skew = self.random.random_range(1..=3);
         if self.chance(0.4) {
-            return json!([self.spread(self.zone.clone(), skew), self.spread(self.host.clone(), 1)]);
+            return json!([
+                self.spread(self.zone.clone(), skew),
+                self.spread(self.host.clone(), 1)
+            ]);
         }
         let key = self.topology_key();
         json!([self.spread(key, skew)])
     }
 
     fn spread(&mut self, key: String, skew: u32) -> Value {
-        let selectors = [json!({"app": "web"}), json!({"app": "web"}), json!({"tier": "front"}), json!({"app": "db"})];
-        let selected = if self.chance(0.08) { json!({}) } else { self.pick(&selectors) };
+        let selectors = [
+            json!({"app": "web"}),
+            json!({"app": "web"}),
+            json!({"tier": "front"}),
+            json!({"app": "db"}),
+        ];
+        let selected = if self.chance(0.08) {
+            json!({})
+        } else {
+            self.pick(&selectors)
+        };
         let mut constraint = json!({
             "topologyKey": key,
             "maxSkew": skew,
@@ -323,8 +371,7 @@ impl Generator {
         });
         if self.chance(0.5) {
             let selector = json!({"disk": self.pick(&["fast", "slow"])});
-            class["scheduling"] =
-                json!({"nodeSelector": selector, "tolerations": [{"key": "team", "operator": "Exists"}]});
+            class["scheduling"] = json!({"nodeSelector": selector, "tolerations": [{"key": "team", "operator": "Exists"}]});
         }
         class
     }
@@ -373,6 +420,10 @@ impl Generator {
     }
 
     fn rule(&self, kind: &str, spec: Value) -> Value {
-        with(object("v1", kind, "rule", spec), "metadata.namespace", self.namespace.as_str())
+        with(
+            object("v1", kind, "rule", spec),
+            "metadata.namespace",
+            self.namespace.as_str(),
+        )
     }
 }

@@ -12,8 +12,13 @@ use crate::harness::Skerry;
 /// How many replicas of the first workload a plan places, in a fleet of one cluster.
 fn placed(skerry: &Skerry, words: &str, manifests: &[Value]) -> usize {
     let plan = skerry.plan(words, manifests);
-    let counts = plan["workloads"][0]["replicas"].as_object().into_iter().flatten();
-    counts.map(|(_, count)| count.as_u64().unwrap() as usize).sum()
+    let counts = plan["workloads"][0]["replicas"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    counts
+        .map(|(_, count)| count.as_u64().unwrap() as usize)
+        .sum()
 }
 
 /// How many of these pods are bound. `None` until kube-scheduler has tried them all.

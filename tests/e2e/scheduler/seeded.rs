@@ -22,8 +22,12 @@ const BATCH: usize = 20;
 const REPLICAS: u32 = 60;
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SKERRY_ROOM_SEEDS") else { return SEEDS };
-    let (start, end) = range.split_once("..").expect("SKERRY_ROOM_SEEDS is a range, such as 0..500");
+    let Ok(range) = std::env::var("SKERRY_ROOM_SEEDS") else {
+        return SEEDS;
+    };
+    let (start, end) = range
+        .split_once("..")
+        .expect("SKERRY_ROOM_SEEDS is a range, such as 0..500");
     start.parse().unwrap()..end.parse().unwrap()
 }
 
@@ -34,13 +38,20 @@ fn create_namespace(api: &Api<'_>, name: &str) {
 fn create_nodes_and_residents(api: &Api<'_>, cases: &[Case]) {
     for case in cases {
         create_namespace(api, &case.namespace);
-        for object in case.cluster_objects.iter().chain(&case.residents).chain([&case.marker]) {
+        for object in case
+            .cluster_objects
+            .iter()
+            .chain(&case.residents)
+            .chain([&case.marker])
+        {
             api.create(object);
         }
     }
     // A watch is in order, so a scheduler that has bound the marker knows every node and resident before it.
     for case in cases {
-        eventually(true, || api.get(&case.marker)["spec"]["nodeName"].is_string());
+        eventually(true, || {
+            api.get(&case.marker)["spec"]["nodeName"].is_string()
+        });
     }
 }
 
@@ -52,33 +63,64 @@ fn create_rules<'a>(api: &Api<'_>, cases: impl Iterator<Item = &'a Case>) {
 
 /// Admission reads rules from a cache. Once it enforces two that were made last, it has all the others.
 fn await_admission(api: &Api<'_>, cases: &[Case]) {
-    let quotas = cases.iter().flat_map(|case| &case.rules).filter(|rule| rule["kind"] == "ResourceQuota");
+    let quotas = cases
+        .iter()
+        .flat_map(|case| &case.rules)
+        .filter(|rule| rule["kind"] == "ResourceQuota");
     for quota in quotas {
         eventually(true, || api.get(quota)["status"]["hard"].is_object());
     }
     let namespace = format!("{}-last", cases[0].namespace);
     create_namespace(api, &namespace);
-    let pod =
-        case::pod(&namespace, "probe", json!({}), json!({"containers": [{"name": "main", "image": "example:1"}]}));
+    let pod = case::pod(
+        &namespace,
+        "probe",
+        json!({}),
+        json!({"containers": [{"name": "main", "image": "example:1"}]}),
+    );
     let rules = [
-        ("ResourceQuota", json!({"hard": {"pods": "0"}}), "exceeded quota"),
-        ("LimitRange", json!({"limits": [{"type": "Pod", "min": {"cpu": "1"}}]}), "per Pod"),
+        (
+            "ResourceQuota",
+            json!({"hard": {"pods": "0"}}),
+            "exceeded quota",
+        ),
+        (
+            "LimitRange",
+            json!({"limits": [{"type": "Pod", "min": {"cpu": "1"}}]}),
+            "per Pod",
+        ),
     ];
     for (kind, spec, refusal) in rules {
-        api.create(&with(object("v1", kind, "last", spec), "metadata.namespace", namespace.as_str()));
-        eventually(true, || api.dry_run(&pod).is_err_and(|message| message.contains(refusal)));
+        api.create(&with(
+            object("v1", kind, "last", spec),
+            "metadata.namespace",
+            namespace.as_str(),
+        ));
+        eventually(true, || {
+            api.dry_run(&pod)
+                .is_err_and(|message| message.contains(refusal))
+        });
     }
 }
 
 /// An object's kind, namespace and name.
 fn identity(object: &Value) -> String {
-    format!("{}/{}/{}", object["kind"], object["metadata"]["namespace"], object["metadata"]["name"])
+    format!(
+        "{}/{}/{}",
+        object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]
+    )
 }
 
 fn await_inventory(skerry: &Skerry, cases: &[Case]) {
     let mut expected = BTreeSet::new();
     for case in cases {
-        expected.extend(case.cluster_objects.iter().chain(&case.residents).chain([&case.marker]).map(identity));
+        expected.extend(
+            case.cluster_objects
+                .iter()
+                .chain(&case.residents)
+                .chain([&case.marker])
+                .map(identity),
+        );
         if !case.brings_rules {
             expected.extend(case.rules.iter().map(identity));
         }
@@ -87,7 +129,11 @@ fn await_inventory(skerry: &Skerry, cases: &[Case]) {
         let export = skerry.ok("fleet export");
         let cluster: Value = serde_json::from_str(export.lines().next().unwrap()).unwrap();
         let mut missing = expected.clone();
-        for object in cluster["snapshot"]["objects"].as_array().into_iter().flatten() {
+        for object in cluster["snapshot"]["objects"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
             if object["kind"] != "Pod" || object["spec"]["nodeName"].is_string() {
                 missing.remove(&identity(object));
             }
@@ -109,7 +155,12 @@ fn room(skerry: &Skerry, case: &Case) -> usize {
 fn create_pods(api: &Api<'_>, case: &Case, count: usize) -> Option<String> {
     let labels = with(case::labels(), "pod-template-hash", "current");
     for i in 0..count {
-        let pod = case::pod(&case.namespace, &format!("web-{i}"), labels.clone(), case.spec.clone());
+        let pod = case::pod(
+            &case.namespace,
+            &format!("web-{i}"),
+            labels.clone(),
+            case.spec.clone(),
+        );
         if let Err(refusal) = api.try_create(&pod) {
             return Some(refusal);
         }
@@ -143,7 +194,12 @@ fn compare(skerry: &Skerry, api: &Api<'_>, cases: &[Case]) -> Vec<Outcome> {
     for (case, room) in cases.iter().zip(rooms) {
         // The pods are alike, so one more than the room shows whether the room is too small.
         let refusal = create_pods(api, case, room + 1);
-        outcomes.push(Outcome { seed: case.seed, room, bound: 0, refusal });
+        outcomes.push(Outcome {
+            seed: case.seed,
+            room,
+            bound: 0,
+            refusal,
+        });
     }
     for (case, outcome) in cases.iter().zip(&mut outcomes) {
         eventually(true, || {
@@ -163,10 +219,23 @@ fn room_is_what_admission_and_the_scheduler_allow_in_generated_cases() {
     let skerry = Skerry::start("seeded", &["c"]);
     let api = Api(skerry.member("c").cluster);
     let cases = Vec::from_iter(seeds().map(Case::new));
-    let outcomes = Vec::from_iter(cases.chunks(BATCH).flat_map(|batch| compare(&skerry, &api, batch)));
+    let outcomes = Vec::from_iter(
+        cases
+            .chunks(BATCH)
+            .flat_map(|batch| compare(&skerry, &api, batch)),
+    );
 
     let mut mismatches = Vec::new();
-    for (case, Outcome { seed, room, bound, refusal }) in cases.iter().zip(&outcomes) {
+    for (
+        case,
+        Outcome {
+            seed,
+            room,
+            bound,
+            refusal,
+        },
+    ) in cases.iter().zip(&outcomes)
+    {
         if room != bound {
             let rules = json!(case.rules);
             mismatches.push(format!(
@@ -177,7 +246,10 @@ fn room_is_what_admission_and_the_scheduler_allow_in_generated_cases() {
     }
     let pods: usize = outcomes.iter().map(|outcome| outcome.bound).sum();
     let roomless = outcomes.iter().filter(|outcome| outcome.bound == 0).count();
-    let refused = outcomes.iter().filter(|outcome| outcome.refusal.is_some()).count();
+    let refused = outcomes
+        .iter()
+        .filter(|outcome| outcome.refusal.is_some())
+        .count();
     println!(
         "{} cases, {} mismatches: {pods} pods bound, {roomless} cases with no room, {refused} limited by admission",
         outcomes.len(),

@@ -4,7 +4,7 @@ use skerry_model::{
     limits,
 };
 
-use super::{parse, stamp};
+use super::{parse, to_timestamp};
 use crate::{resource, v1};
 
 impl From<&Grant> for v1::Grant {
@@ -14,24 +14,46 @@ impl From<&Grant> for v1::Grant {
             Role::Editor => v1::Role::Editor,
             Role::Admin => v1::Role::Admin,
         };
-        let namespace = grant.to_string().split_once(':').map(|(_, namespace)| namespace.into()).unwrap_or_default();
-        Self { role: role.into(), namespace }
+        let namespace = grant
+            .to_string()
+            .split_once(':')
+            .map(|(_, namespace)| namespace.into())
+            .unwrap_or_default();
+        Self {
+            role: role.into(),
+            namespace,
+        }
     }
 }
 
 /// As a user writes it.
 impl std::fmt::Display for v1::Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let role = self.role().as_str_name().trim_start_matches("ROLE_").to_lowercase();
-        write!(f, "{role}{}{}", if self.namespace.is_empty() { "" } else { ":" }, self.namespace)
+        let role = self
+            .role()
+            .as_str_name()
+            .trim_start_matches("ROLE_")
+            .to_lowercase();
+        write!(
+            f,
+            "{role}{}{}",
+            if self.namespace.is_empty() { "" } else { ":" },
+            self.namespace
+        )
     }
 }
 
 pub fn parse_grants(field: &str, wire: &[v1::Grant]) -> Result<Grants, Invalid> {
     if !(1..=limits::GRANTS).contains(&wire.len()) {
-        return Err(Invalid::at(field, format!("expected from 1 to the limit of {} grants", limits::GRANTS)));
+        return Err(Invalid::at(
+            field,
+            format!("expected from 1 to the limit of {} grants", limits::GRANTS),
+        ));
     }
-    wire.iter().enumerate().map(|(i, grant)| parse(&format!("{field}[{i}]"), &grant.to_string())).collect()
+    wire.iter()
+        .enumerate()
+        .map(|(i, grant)| parse(&format!("{field}[{i}]"), &grant.to_string()))
+        .collect()
 }
 
 fn grants(grants: &Grants) -> Vec<v1::Grant> {
@@ -40,7 +62,10 @@ fn grants(grants: &Grants) -> Vec<v1::Grant> {
 
 impl From<&Caller> for v1::Caller {
     fn from(caller: &Caller) -> Self {
-        Self { name: caller.name.clone(), grants: grants(&caller.grants) }
+        Self {
+            name: caller.name.clone(),
+            grants: grants(&caller.grants),
+        }
     }
 }
 
@@ -51,22 +76,43 @@ impl From<&Token> for v1::Token {
             grants: grants(&token.grants),
             secret: String::new(),
             creator: token.creator.clone(),
-            create_time: stamp(token.create_time),
-            expire_time: stamp(token.expire_time),
+            create_time: to_timestamp(token.create_time),
+            expire_time: to_timestamp(token.expire_time),
         }
     }
 }
 
 impl From<&Binding> for v1::Binding {
     fn from(binding: &Binding) -> Self {
-        Self { name: resource::binding(&binding.subject), grants: grants(&binding.grants) }
+        Self {
+            name: resource::binding(&binding.subject),
+            grants: grants(&binding.grants),
+        }
     }
 }
 
 impl From<AuditEvent> for v1::AuditEvent {
     fn from(
-        AuditEvent { time, actor, method, resource, validate_only, outcome, trace_id, detail }: AuditEvent,
+        AuditEvent {
+            time,
+            actor,
+            method,
+            resource,
+            validate_only,
+            outcome,
+            trace_id,
+            detail,
+        }: AuditEvent,
     ) -> Self {
-        Self { time: stamp(time), actor, method, resource, validate_only, outcome, trace_id, detail }
+        Self {
+            time: to_timestamp(time),
+            actor,
+            method,
+            resource,
+            validate_only,
+            outcome,
+            trace_id,
+            detail,
+        }
     }
 }

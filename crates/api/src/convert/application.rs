@@ -1,6 +1,6 @@
 use skerry_model::application::Application;
 
-use super::{stamp, texts};
+use super::{texts, to_timestamp};
 use crate::{resource, v1};
 
 pub fn etag(application: &Application) -> String {
@@ -9,27 +9,34 @@ pub fn etag(application: &Application) -> String {
 
 impl From<&Application> for v1::Application {
     fn from(application: &Application) -> Self {
-        let workloads = application.replicas.iter().map(|(key, &replicas)| v1::Workload {
-            object: Some(key.into()),
-            replicas,
-            autoscaled: application.autoscaled.contains(key),
-        });
+        let workloads = application
+            .replicas
+            .iter()
+            .map(|(key, &replicas)| v1::Workload {
+                object: Some(key.into()),
+                replicas,
+                autoscaled: application.autoscaled.contains(key),
+            });
         Self {
             name: resource::application(&application.id),
             manifests: Vec::new(),
-            policy: application.policy_id().as_ref().map(resource::policy).unwrap_or_default(),
+            policy: application
+                .policy_id()
+                .as_ref()
+                .map(resource::policy)
+                .unwrap_or_default(),
             workloads: workloads.collect(),
             paused: application.paused.everywhere,
-            rollout_paused: application.steering.paused,
+            rollout_paused: application.rollout_control.paused,
             paused_clusters: texts(&application.paused.clusters),
             uid: application.uid.clone(),
             generation: application.generation.0,
             revision: application.revision.0,
             etag: etag(application),
             manager: application.manager.clone(),
-            create_time: stamp(application.create_time),
-            update_time: stamp(application.update_time),
-            delete_time: application.delete_time.and_then(stamp),
+            create_time: to_timestamp(application.create_time),
+            update_time: to_timestamp(application.update_time),
+            delete_time: application.delete_time.and_then(to_timestamp),
         }
     }
 }

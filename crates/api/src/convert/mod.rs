@@ -20,7 +20,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 pub use access::parse_grants;
 pub use application::etag as application_etag;
 pub use cluster::etag as cluster_etag;
-pub use live::{Inventories, Observations, Outcomes};
+pub use live::{InventoryDelta, ObservationDelta, SyncResultDelta};
 pub use policy::etag as policy_etag;
 pub use setting::{etag as setting_etag, parse_profile};
 use skerry_model::{Invalid, ObjectKey, SmallMap, feed::Position};
@@ -33,11 +33,17 @@ pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Inv
 }
 
 /// Parses a field for which empty means unset.
-pub fn parse_optional<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<Option<T>, Invalid> {
+pub fn parse_optional<T: FromStr<Err: Display>>(
+    field: &str,
+    text: &str,
+) -> Result<Option<T>, Invalid> {
     (!text.is_empty()).then(|| parse(field, text)).transpose()
 }
 
-fn parse_all<T: FromStr<Err: Display>, C: FromIterator<T>>(field: &str, texts: &[String]) -> Result<C, Invalid> {
+fn parse_all<T: FromStr<Err: Display>, C: FromIterator<T>>(
+    field: &str,
+    texts: &[String],
+) -> Result<C, Invalid> {
     texts.iter().map(|text| parse(field, text)).collect()
 }
 
@@ -47,7 +53,9 @@ fn parse_map<K: FromStr<Err: Display> + Ord, W, V, M: FromIterator<(K, V)>>(
     map: BTreeMap<String, W>,
     value: impl Fn(W) -> Result<V, Invalid>,
 ) -> Result<M, Invalid> {
-    map.into_iter().map(|(key, wire)| Ok((parse(field, &key)?, value(wire)?))).collect()
+    map.into_iter()
+        .map(|(key, wire)| Ok((parse(field, &key)?, value(wire)?)))
+        .collect()
 }
 
 /// For a map that is held for each application in each cluster, and so must have no spare room.
@@ -75,26 +83,42 @@ fn text_map<'a, K: Display + 'a, V: 'a, W>(
     map: impl IntoIterator<Item = (&'a K, &'a V)>,
     value: impl Fn(&V) -> W,
 ) -> BTreeMap<String, W> {
-    map.into_iter().map(|(key, domain)| (key.to_string(), value(domain))).collect()
+    map.into_iter()
+        .map(|(key, domain)| (key.to_string(), value(domain)))
+        .collect()
 }
 
-pub fn stamp(time: jiff::Timestamp) -> Option<Timestamp> {
-    Some(Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() })
+pub fn to_timestamp(time: jiff::Timestamp) -> Option<Timestamp> {
+    Some(Timestamp {
+        seconds: time.as_second(),
+        nanos: time.subsec_nanosecond(),
+    })
 }
 
 /// A time that a request may leave out.
-pub fn parse_time(field: &str, stamp: Option<Timestamp>) -> Result<Option<jiff::Timestamp>, Invalid> {
+pub fn parse_time(
+    field: &str,
+    stamp: Option<Timestamp>,
+) -> Result<Option<jiff::Timestamp>, Invalid> {
     // Postgres has no year 0.
     const YEAR_ONE: i64 = -62_135_596_800;
-    let read = |it: Timestamp| jiff::Timestamp::new(it.seconds, it.nanos).ok().filter(|it| it.as_second() > YEAR_ONE);
+    let read = |it: Timestamp| {
+        jiff::Timestamp::new(it.seconds, it.nanos)
+            .ok()
+            .filter(|it| it.as_second() > YEAR_ONE)
+    };
     stamp
-        .map(|stamp| read(stamp).ok_or_else(|| Invalid::at(field, "expected a time in the years 1 to 9999")))
+        .map(|stamp| {
+            read(stamp).ok_or_else(|| Invalid::at(field, "expected a time in the years 1 to 9999"))
+        })
         .transpose()
 }
 
 /// An unset or impossible time is the start of 1970.
 pub fn time(stamp: Option<Timestamp>) -> jiff::Timestamp {
-    stamp.and_then(|stamp| jiff::Timestamp::new(stamp.seconds, stamp.nanos).ok()).unwrap_or_default()
+    stamp
+        .and_then(|stamp| jiff::Timestamp::new(stamp.seconds, stamp.nanos).ok())
+        .unwrap_or_default()
 }
 
 impl From<&ObjectKey> for v1::ObjectKey {
@@ -109,12 +133,30 @@ impl From<&ObjectKey> for v1::ObjectKey {
 }
 
 impl From<Position> for v1::WatchPosition {
-    fn from(Position { cursor, reset, synced }: Position) -> Self {
-        Self { cursor: cursor.to_string(), reset, synced }
+    fn from(
+        Position {
+            cursor,
+            reset,
+            synced,
+        }: Position,
+    ) -> Self {
+        Self {
+            cursor: cursor.to_string(),
+            reset,
+            synced,
+        }
     }
 }
 
 fn position(wire: Option<v1::WatchPosition>) -> Result<Position, Invalid> {
-    let v1::WatchPosition { cursor, reset, synced } = wire.unwrap_or_default();
-    Ok(Position { cursor: parse("position.cursor", &cursor)?, reset, synced })
+    let v1::WatchPosition {
+        cursor,
+        reset,
+        synced,
+    } = wire.unwrap_or_default();
+    Ok(Position {
+        cursor: parse("position.cursor", &cursor)?,
+        reset,
+        synced,
+    })
 }

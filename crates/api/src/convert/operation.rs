@@ -2,9 +2,9 @@
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
-    hook::{DeletePolicy, Event, Hook},
-    marker::Content,
-    operation::{Action, HookStep, Operation, Step},
+    hook::{DeletePolicy, Hook, HookEvent},
+    marker::ContentMarker,
+    operation::{HookStep, Operation, OperationAction, OperationStep},
     run::{Run, RunReport, RunState},
 };
 
@@ -33,15 +33,15 @@ impl From<internal::Hook> for Hook {
     }
 }
 
-pub(super) fn parse_event(text: &str) -> Result<Option<Event>, Invalid> {
-    match Event::named(text) {
+pub(super) fn parse_event(text: &str) -> Result<Option<HookEvent>, Invalid> {
+    match HookEvent::named(text) {
         None if !text.is_empty() => Err(Invalid::at("event", format!("{text:?} is not known"))),
         event => Ok(event),
     }
 }
 
-pub(super) fn event_name(event: Option<Event>) -> String {
-    event.map_or("", Event::name).into()
+pub(super) fn event_name(event: Option<HookEvent>) -> String {
+    event.map_or("", HookEvent::name).into()
 }
 
 impl From<&Operation> for internal::Operation {
@@ -50,8 +50,13 @@ impl From<&Operation> for internal::Operation {
         Self {
             action: operation.action.name().into(),
             revision: operation.revision.0,
-            held: text_map(&operation.held, |digest| digest.as_ref().map(|it| it.0.to_string()).unwrap_or_default()),
-            variants: text_map(&operation.variants, |digest| digest.0.to_string()),
+            held: text_map(&operation.held, |digest| {
+                digest
+                    .as_ref()
+                    .map(|it| it.0.to_string())
+                    .unwrap_or_default()
+            }),
+            variants: text_map(&operation.override_digests, |digest| digest.0.to_string()),
             prunes: operation.prunes,
             hooks: step.map(|step| texts(&step.hooks)).unwrap_or_default(),
             event: event_name(step.map(|step| step.event)),
@@ -71,17 +76,31 @@ impl TryFrom<internal::Operation> for Operation {
         let mut steps = Vec::new();
         if let Some(event) = parse_event(&wire.event)? {
             let hooks = parse_all("hooks", &wire.hooks)?;
-            steps.push(Step::Hooks(HookStep { event, hooks, stamp: Some(Serial(wire.stamp)), earlier: Vec::new() }));
+            steps.push(OperationStep::Hooks(HookStep {
+                event,
+                hooks,
+                stamp: Some(Serial(wire.stamp)),
+                earlier: Vec::new(),
+            }));
         } else if !wire.cleanup.is_empty() {
-            steps.push(Step::Cleanup(parse_all("cleanup", &wire.cleanup)?));
+            steps.push(OperationStep::Cleanup(parse_all("cleanup", &wire.cleanup)?));
         }
-        let held = |digest: String| Ok(if digest.is_empty() { None } else { Some(Digest(digest.into())) });
+        let held = |digest: String| {
+            Ok(if digest.is_empty() {
+                None
+            } else {
+                Some(Digest(digest.into()))
+            })
+        };
         Ok(Self {
-            action: Action::named(&wire.action).ok_or_else(|| Invalid::at("action", "not known"))?,
+            action: OperationAction::named(&wire.action)
+                .ok_or_else(|| Invalid::at("action", "not known"))?,
             revision: RevisionNumber(wire.revision),
             steps,
             held: parse_map("held", wire.held, held)?,
-            variants: parse_map("variants", wire.variants, |digest| Ok(Digest(digest.into())))?,
+            override_digests: parse_map("variants", wire.variants, |digest| {
+                Ok(Digest(digest.into()))
+            })?,
             prunes: wire.prunes,
             message: wire.message,
             failed: wire.failed,
@@ -125,7 +144,12 @@ impl TryFrom<internal::RunReport> for RunReport {
             v1::RunState::Failed => RunState::Failed,
             v1::RunState::Unknown => RunState::Unknown,
         };
-        Ok(Self { key: parse("key", &wire.key)?, content: Content(wire.content), state, message: wire.message })
+        Ok(Self {
+            key: parse("key", &wire.key)?,
+            content: ContentMarker(wire.content),
+            state,
+            message: wire.message,
+        })
     }
 }
 
@@ -145,7 +169,12 @@ impl TryFrom<internal::Run> for Run {
     type Error = Invalid;
 
     fn try_from(wire: internal::Run) -> Result<Self, Invalid> {
-        let RunReport { key, content, state, message } = wire.report.unwrap_or_default().try_into()?;
+        let RunReport {
+            key,
+            content,
+            state,
+            message,
+        } = wire.report.unwrap_or_default().try_into()?;
         Ok(Self {
             key,
             cluster: parse("cluster", &wire.cluster)?,

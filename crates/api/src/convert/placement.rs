@@ -1,14 +1,14 @@
 use skerry_model::{
     AppId, ObjectKey,
     assignment::Placement,
-    decision::{Cause, CauseKind, Decision, Share},
+    decision::{Cause, CauseKind, Decision, WorkloadTarget},
 };
 
-use super::{stamp, text_map, texts};
+use super::{text_map, texts, to_timestamp};
 use crate::{resource, v1, v1::cause::Kind};
 
-impl From<(&ObjectKey, &Share)> for v1::WorkloadPlacement {
-    fn from((key, share): (&ObjectKey, &Share)) -> Self {
+impl From<(&ObjectKey, &WorkloadTarget)> for v1::WorkloadPlacement {
+    fn from((key, share): (&ObjectKey, &WorkloadTarget)) -> Self {
         Self {
             object: Some(key.into()),
             requested: share.requested,
@@ -18,7 +18,12 @@ impl From<(&ObjectKey, &Share)> for v1::WorkloadPlacement {
             bounds: share
                 .autoscaler
                 .iter()
-                .flat_map(|it| text_map(&it.bounds, |it| v1::Bounds { min: it.min, max: it.max }))
+                .flat_map(|it| {
+                    text_map(&it.bounds, |it| v1::Bounds {
+                        min: it.min,
+                        max: it.max,
+                    })
+                })
                 .collect(),
         }
     }
@@ -28,9 +33,13 @@ impl From<&Placement> for v1::Placement {
     fn from(placement: &Placement) -> Self {
         let (target, held) = (&placement.decision.target, &placement.assignments.clusters);
         let workloads = target.workloads.iter().map(|(key, share)| {
-            let assigned =
-                held.iter().filter_map(|(name, assignment)| Some((name.to_string(), assignment.assigned(key)?)));
-            v1::WorkloadPlacement { assigned: assigned.collect(), ..(key, share).into() }
+            let assigned = held.iter().filter_map(|(name, assignment)| {
+                Some((name.to_string(), assignment.assigned(key)?))
+            });
+            v1::WorkloadPlacement {
+                assigned: assigned.collect(),
+                ..(key, share).into()
+            }
         });
         Self {
             name: resource::placement(&placement.application),
@@ -42,7 +51,7 @@ impl From<&Placement> for v1::Placement {
             leaving_clusters: texts(held.keys().filter(|name| !target.clusters.contains(name))),
             workloads: workloads.collect(),
             shortfalls: target.shortfalls.clone(),
-            update_time: stamp(placement.update_time),
+            update_time: to_timestamp(placement.update_time),
         }
     }
 }
@@ -50,8 +59,16 @@ impl From<&Placement> for v1::Placement {
 /// A placement of the past, of which only the decision is kept.
 impl From<(&AppId, &Decision)> for v1::Placement {
     fn from((id, decision): (&AppId, &Decision)) -> Self {
-        let v1::Decision { number, generation, revision, create_time, clusters, workloads, shortfalls, .. } =
-            (id, decision).into();
+        let v1::Decision {
+            number,
+            generation,
+            revision,
+            create_time,
+            clusters,
+            workloads,
+            shortfalls,
+            ..
+        } = (id, decision).into();
         let (name, update_time) = (resource::placement(id), create_time);
         Self {
             name,
@@ -70,13 +87,17 @@ impl From<(&AppId, &Decision)> for v1::Placement {
 impl From<(&AppId, &Decision)> for v1::Decision {
     fn from((id, decision): (&AppId, &Decision)) -> Self {
         Self {
-            name: format!("{}/decisions/{}", resource::application(id), decision.number),
+            name: format!(
+                "{}/decisions/{}",
+                resource::application(id),
+                decision.number
+            ),
             number: decision.number.0,
             parent: decision.parent.unwrap_or_default().0,
             generation: decision.generation.0,
             revision: decision.revision.0,
             cause: Some((&decision.cause).into()),
-            create_time: stamp(decision.time),
+            create_time: to_timestamp(decision.time),
             clusters: texts(&decision.target.clusters),
             workloads: decision.target.workloads.iter().map(Into::into).collect(),
             shortfalls: decision.target.shortfalls.clone(),
@@ -97,6 +118,10 @@ impl From<&Cause> for v1::Cause {
             CauseKind::RolledBack => Kind::RolledBack,
             CauseKind::FailedOver => Kind::FailedOver,
         };
-        Self { kind: kind.into(), message: cause.message.clone(), actor: cause.actor.clone() }
+        Self {
+            kind: kind.into(),
+            message: cause.message.clone(),
+            actor: cause.actor.clone(),
+        }
     }
 }

@@ -33,6 +33,9 @@ impl TryFrom<internal::WatchPlanningFailuresResponse> for Batch<AppId, PlanningF
         for id in &wire.removed {
             changes.push((parse("removed", id)?, None));
         }
-        Ok(Self { position: position(wire.position)?, changes })
+        Ok(Self {
+            position: position(wire.position)?,
+            changes,
+        })
     }
 }

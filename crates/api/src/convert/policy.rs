@@ -5,11 +5,15 @@ use skerry_model::{
     policy::{IgnoreDrift, ObjectMatch, Policy, PolicySpec},
 };
 
-use super::stamp;
+use super::to_timestamp;
 use crate::{resource, v1};
 
 pub fn etag(policy: &Policy) -> String {
-    format!("{:x}-{}", policy.create_time.as_microsecond(), policy.generation)
+    format!(
+        "{:x}-{}",
+        policy.create_time.as_microsecond(),
+        policy.generation
+    )
 }
 
 impl TryFrom<&Policy> for v1::Policy {
@@ -21,8 +25,8 @@ impl TryFrom<&Policy> for v1::Policy {
             generation: policy.generation.0,
             etag: etag(policy),
             manager: policy.manager.clone(),
-            create_time: stamp(policy.create_time),
-            update_time: stamp(policy.update_time),
+            create_time: to_timestamp(policy.create_time),
+            update_time: to_timestamp(policy.update_time),
         })
     }
 }
@@ -30,7 +34,9 @@ impl TryFrom<&Policy> for v1::Policy {
 impl TryFrom<&PolicySpec> for v1::PolicySpec {
     type Error = Invalid;
     fn try_from(spec: &PolicySpec) -> Result<Self, Invalid> {
-        serde_json::to_value(spec).and_then(serde_json::from_value).map_err(|error| Invalid::at("", error))
+        serde_json::to_value(spec)
+            .and_then(serde_json::from_value)
+            .map_err(|error| Invalid::at("", error))
     }
 }
 
@@ -43,14 +49,36 @@ impl TryFrom<v1::PolicySpec> for PolicySpec {
 
 impl From<&IgnoreDrift> for v1::IgnoreDrift {
     fn from(rule: &IgnoreDrift) -> Self {
-        let ObjectMatch { kind, name, namespace } = rule.target.clone();
-        Self { target: Some(v1::ObjectMatch { kind, name, namespace }), fields: rule.fields.clone() }
+        let ObjectMatch {
+            kind,
+            name,
+            namespace,
+        } = rule.target.clone();
+        Self {
+            target: Some(v1::ObjectMatch {
+                kind,
+                name,
+                namespace,
+            }),
+            fields: rule.fields.clone(),
+        }
     }
 }
 
 impl From<v1::IgnoreDrift> for IgnoreDrift {
     fn from(wire: v1::IgnoreDrift) -> Self {
-        let v1::ObjectMatch { kind, name, namespace } = wire.target.unwrap_or_default();
-        Self { target: ObjectMatch { kind, name, namespace }, fields: wire.fields }
+        let v1::ObjectMatch {
+            kind,
+            name,
+            namespace,
+        } = wire.target.unwrap_or_default();
+        Self {
+            target: ObjectMatch {
+                kind,
+                name,
+                namespace,
+            },
+            fields: wire.fields,
+        }
     }
 }

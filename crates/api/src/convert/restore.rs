@@ -1,7 +1,7 @@
 use skerry_model::{
     Invalid, ObjectRef, Serial,
-    marker::Content,
-    restore::{Difference, DifferenceKind, Survey, Surveyed},
+    marker::ContentMarker,
+    restore::{Difference, DifferenceKind, ListedObject, MemberListing},
 };
 
 use super::{parse, parse_all, texts};
@@ -21,19 +21,28 @@ impl From<&Difference> for v1::Difference {
             DifferenceKind::Unseen => Kind::Unseen,
         };
         Self {
-            cluster: difference.cluster.as_ref().map(ToString::to_string).unwrap_or_default(),
+            cluster: difference
+                .cluster
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
             object: Some((&difference.object.key).into()),
             kind: kind.into(),
         }
     }
 }
 
-impl From<Survey> for internal::SurveyMemberResponse {
-    fn from(survey: Survey) -> Self {
+impl From<MemberListing> for internal::SurveyMemberResponse {
+    fn from(survey: MemberListing) -> Self {
         let mut objects = Vec::new();
         for (application, found) in survey.applications {
-            for Surveyed { object, serial, content } in found {
-                objects.push(internal::SurveyedObject {
+            for ListedObject {
+                object,
+                serial,
+                content,
+            } in found
+            {
+                objects.push(internal::ListedObject {
                     key: object.key.to_string(),
                     version: object.version,
                     application: application.to_string(),
@@ -51,7 +60,7 @@ impl From<Survey> for internal::SurveyMemberResponse {
     }
 }
 
-impl TryFrom<internal::SurveyMemberResponse> for Survey {
+impl TryFrom<internal::SurveyMemberResponse> for MemberListing {
     type Error = Invalid;
 
     fn try_from(wire: internal::SurveyMemberResponse) -> Result<Self, Invalid> {
@@ -61,9 +70,20 @@ impl TryFrom<internal::SurveyMemberResponse> for Survey {
             ..Self::default()
         };
         for found in wire.objects {
-            let object = ObjectRef { key: parse("key", &found.key)?, version: found.version };
-            let surveyed = Surveyed { object, serial: Serial(found.serial), content: Content(found.content) };
-            survey.applications.entry(parse("application", &found.application)?).or_default().push(surveyed);
+            let object = ObjectRef {
+                key: parse("key", &found.key)?,
+                version: found.version,
+            };
+            let surveyed = ListedObject {
+                object,
+                serial: Serial(found.serial),
+                content: ContentMarker(found.content),
+            };
+            survey
+                .applications
+                .entry(parse("application", &found.application)?)
+                .or_default()
+                .push(surveyed);
         }
         Ok(survey)
     }

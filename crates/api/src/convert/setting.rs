@@ -1,8 +1,9 @@
 use skerry_model::{
-    Invalid, Name, distances::Distances, documents, invalid, kind_rule::KindRule, profile::Profile, setting::Setting,
+    Invalid, Name, distances::Distances, documents, invalid, kind_rule::KindRule, profile::Profile,
+    setting::Setting,
 };
 
-use super::stamp;
+use super::to_timestamp;
 use crate::{resource, v1};
 
 pub fn etag(setting: &Setting) -> String {
@@ -16,9 +17,13 @@ impl v1::Profile {
             name: resource::profile(name),
             json: profile.document.to_string().into(),
             predicates: profile.predicates.keys().cloned().collect(),
-            priorities: profile.priorities.iter().map(|(name, (_, weight))| (name.clone(), *weight)).collect(),
+            priorities: profile
+                .priorities
+                .iter()
+                .map(|(name, (_, weight))| (name.clone(), *weight))
+                .collect(),
             etag: stored.map(etag).unwrap_or_default(),
-            update_time: stored.and_then(|stored| stamp(stored.update_time)),
+            update_time: stored.and_then(|stored| to_timestamp(stored.update_time)),
         }
     }
 }
@@ -47,7 +52,7 @@ impl TryFrom<v1::KindRuleSpec> for KindRule {
 
 impl v1::KindRule {
     pub fn new(setting: &Setting) -> Option<Self> {
-        let (rule, update_time) = (setting.kind_rule()?, stamp(setting.update_time));
+        let (rule, update_time) = (setting.kind_rule()?, to_timestamp(setting.update_time));
         Some(Self {
             name: resource::kind_rule(&rule.name()),
             spec: Some(rule.into()),
@@ -59,7 +64,13 @@ impl v1::KindRule {
 
 impl From<Distances> for v1::RegionDistances {
     fn from(Distances(rows): Distances) -> Self {
-        Self { from: rows.into_iter().map(|(from, to)| (from, v1::DistanceRow { to })).collect(), etag: String::new() }
+        Self {
+            from: rows
+                .into_iter()
+                .map(|(from, to)| (from, v1::DistanceRow { to }))
+                .collect(),
+            etag: String::new(),
+        }
     }
 }
 
@@ -67,6 +78,8 @@ impl TryFrom<v1::RegionDistances> for Distances {
     type Error = Invalid;
     fn try_from(wire: v1::RegionDistances) -> Result<Self, Invalid> {
         let rows = wire.from.into_iter().map(|(from, row)| (from, row.to));
-        Self(rows.collect()).validated().map_err(|invalid| invalid.under("from"))
+        Self(rows.collect())
+            .validated()
+            .map_err(|invalid| invalid.under("from"))
     }
 }

@@ -2,14 +2,19 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     AppId, ClusterName, Invalid, RevisionNumber, Serial,
-    budget::Census,
+    budget::PdbStatus,
     feed::Batch,
     outcome::{Drift, DriftedField},
-    status::{BudgetStatus, CopyStatus, Health, Progress, Removals, Replicas, State, Status},
-    track_record::{RevisionOutcome, Streak, TrackRecord},
+    status::{
+        BudgetStatus, CopyStatus, Health, PendingRemovals, Progress, Replicas, State, Status,
+    },
+    track_record::{RevisionOutcome, RevisionRange, TrackRecord},
 };
 
-use super::{convert_all, parse, parse_map, parse_optional, parse_small_map, position, stamp, text_map, time};
+use super::{
+    convert_all, parse, parse_map, parse_optional, parse_small_map, position, text_map, time,
+    to_timestamp,
+};
 use crate::{internal, resource, v1};
 
 pub type ProgressByCluster = BTreeMap<ClusterName, Progress>;
@@ -37,7 +42,9 @@ pub fn parse_state(field: &str, wire: i32) -> Result<State, Invalid> {
         Ok(v1::State::Degraded) => Ok(State::Degraded),
         Ok(v1::State::Failed) => Ok(State::Failed),
         Ok(v1::State::Deleting) => Ok(State::Deleting),
-        Ok(v1::State::Unspecified) | Err(_) => Err(Invalid::at(field, format!("{wire} is not a state"))),
+        Ok(v1::State::Unspecified) | Err(_) => {
+            Err(Invalid::at(field, format!("{wire} is not a state")))
+        }
     }
 }
 
@@ -47,16 +54,30 @@ fn narrow(count: u64) -> u32 {
 
 impl From<&Drift> for v1::Drift {
     fn from(drift: &Drift) -> Self {
-        let fields =
-            drift.fields.iter().cloned().map(|DriftedField { path, manager }| v1::DriftedField { path, manager });
-        Self { fields: fields.collect(), time: stamp(drift.time), repaired: drift.repaired }
+        let fields = drift
+            .fields
+            .iter()
+            .cloned()
+            .map(|DriftedField { path, manager }| v1::DriftedField { path, manager });
+        Self {
+            fields: fields.collect(),
+            time: to_timestamp(drift.time),
+            repaired: drift.repaired,
+        }
     }
 }
 
 impl From<v1::Drift> for Drift {
     fn from(wire: v1::Drift) -> Self {
-        let fields = wire.fields.into_iter().map(|v1::DriftedField { path, manager }| DriftedField { path, manager });
-        Self { fields: fields.collect(), time: time(wire.time), repaired: wire.repaired }
+        let fields = wire
+            .fields
+            .into_iter()
+            .map(|v1::DriftedField { path, manager }| DriftedField { path, manager });
+        Self {
+            fields: fields.collect(),
+            time: time(wire.time),
+            repaired: wire.repaired,
+        }
     }
 }
 
@@ -83,41 +104,71 @@ impl From<&BudgetStatus> for v1::BudgetStatus {
             healthy: holder.healthy,
             draining: holder.draining,
         });
-        Self { object: Some((&budget.key).into()), allowance: narrow(budget.allowance), shares: shares.collect() }
+        Self {
+            object: Some((&budget.key).into()),
+            allowance: narrow(budget.allowance),
+            shares: shares.collect(),
+        }
     }
 }
 
 impl From<Replicas> for v1::ReplicaCounts {
-    fn from(Replicas { desired, ready, unknown, unplaced }: Replicas) -> Self {
+    fn from(
+        Replicas {
+            desired,
+            ready,
+            unknown,
+            unplaced,
+        }: Replicas,
+    ) -> Self {
         let [desired, ready, unknown, unplaced] = [desired, ready, unknown, unplaced].map(narrow);
-        Self { desired, ready, unknown, unplaced }
+        Self {
+            desired,
+            ready,
+            unknown,
+            unplaced,
+        }
     }
 }
 
-pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::ClusterName>) -> v1::Status {
-    let objects = status.objects.iter().filter(|_| detail).map(|object| v1::ObjectStatus {
-        object: Some((&object.key).into()),
-        state: v1::State::from(object.health.state).into(),
-        message: object.health.message.clone(),
-        replicas: object.replicas.map(Into::into),
-        merged_status: object.merged.as_ref().map(|merged| merged.to_string().into()).unwrap_or_default(),
-        copies: object.copies.iter().map(Into::into).collect(),
-        clusters: object.clusters,
-        unknown_clusters: object.unknown_clusters,
-        workload: object.workload,
-    });
-    let clusters = status.clusters.iter().filter(|(name, _)| detail || about == Some(name)).map(|(name, cluster)| {
-        v1::ClusterStatus {
+pub fn status(
+    status: &Status,
+    detail: bool,
+    about: Option<&skerry_model::ClusterName>,
+) -> v1::Status {
+    let objects = status
+        .objects
+        .iter()
+        .filter(|_| detail)
+        .map(|object| v1::ObjectStatus {
+            object: Some((&object.key).into()),
+            state: v1::State::from(object.health.state).into(),
+            message: object.health.message.clone(),
+            replicas: object.replicas.map(Into::into),
+            merged_status: object
+                .merged
+                .as_ref()
+                .map(|merged| merged.to_string().into())
+                .unwrap_or_default(),
+            copies: object.copies.iter().map(Into::into).collect(),
+            clusters: object.clusters,
+            unknown_clusters: object.unknown_clusters,
+            workload: object.workload,
+        });
+    let clusters = status
+        .clusters
+        .iter()
+        .filter(|(name, _)| detail || about == Some(name))
+        .map(|(name, cluster)| v1::ClusterStatus {
             cluster: name.to_string(),
             state: v1::State::from(cluster.health.state).into(),
             message: cluster.health.message.clone(),
             revision: cluster.revision.unwrap_or_default().0,
             replicas: Some(cluster.replicas.into()),
-            last_seen_time: cluster.last_seen.and_then(stamp),
+            last_seen_time: cluster.last_seen.and_then(to_timestamp),
             paused: cluster.paused,
             operation: cluster.operation.map_or("", |action| action.name()).into(),
-        }
-    });
+        });
     v1::Status {
         name: resource::status(&status.application),
         uid: status.uid.clone(),
@@ -130,11 +181,20 @@ pub fn status(status: &Status, detail: bool, about: Option<&skerry_model::Cluste
         objects: objects.collect(),
         clusters: clusters.collect(),
         rollout: status.rollout.as_ref().map(Into::into),
-        budgets: status.budgets.iter().filter(|_| detail).map(Into::into).collect(),
-        hooks: if detail { status.hooks.iter().map(Into::into).collect() } else { Vec::new() },
+        budgets: status
+            .budgets
+            .iter()
+            .filter(|_| detail)
+            .map(Into::into)
+            .collect(),
+        hooks: if detail {
+            status.hooks.iter().map(Into::into).collect()
+        } else {
+            Vec::new()
+        },
         advice: status.advice.clone(),
-        update_time: stamp(status.update_time),
-        observe_time: stamp(status.observe_time),
+        update_time: to_timestamp(status.update_time),
+        observe_time: to_timestamp(status.observe_time),
     }
 }
 
@@ -142,8 +202,19 @@ impl From<&Status> for internal::ApplicationProgress {
     fn from(status: &Status) -> Self {
         let clusters = text_map(&status.clusters, |cluster| {
             let progress = &cluster.progress;
-            let Progress { serial, executed, healthy, ready, counts, budgets, trouble, seen, stranger, .. } = progress;
-            let census = |it: &Census| internal::Census {
+            let Progress {
+                serial,
+                executed,
+                healthy,
+                ready,
+                counts,
+                budgets,
+                worst_health: trouble,
+                seen,
+                unknown_serial: stranger,
+                ..
+            } = progress;
+            let census = |it: &PdbStatus| internal::PdbStatus {
                 healthy: it.healthy,
                 expected: it.expected,
                 stamp: it.stamp.map(|it| it.0),
@@ -156,30 +227,51 @@ impl From<&Status> for internal::ApplicationProgress {
                 counts: text_map(counts, |n| *n),
                 budgets: text_map(budgets, census),
                 seen: *seen,
-                trouble: trouble.as_ref().map_or(0, |trouble| v1::State::from(trouble.state).into()),
-                trouble_message: trouble.as_ref().map(|trouble| trouble.message.clone()).unwrap_or_default(),
+                trouble: trouble
+                    .as_ref()
+                    .map_or(0, |trouble| v1::State::from(trouble.state).into()),
+                trouble_message: trouble
+                    .as_ref()
+                    .map(|trouble| trouble.message.clone())
+                    .unwrap_or_default(),
                 stranger: stranger.map(|serial| serial.0),
-                terminating: progress.removals_pending == Some(Removals::Terminating),
-                in_use: progress.removals_pending == Some(Removals::InUse),
+                terminating: progress.removals_pending == Some(PendingRemovals::Terminating),
+                in_use: progress.removals_pending == Some(PendingRemovals::InUse),
                 refused: progress.refused,
                 wave_healthy: progress.wave_healthy,
-                unproven: progress.unproven.as_ref().map(ToString::to_string).unwrap_or_default(),
+                unproven: progress
+                    .unproven
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .unwrap_or_default(),
                 runs: progress.runs.iter().map(Into::into).collect(),
             }
         });
-        Self { application: status.application.to_string(), clusters }
+        Self {
+            application: status.application.to_string(),
+            clusters,
+        }
     }
 }
 
 impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster> {
     type Error = Invalid;
     fn try_from(wire: internal::WatchProgressResponse) -> Result<Self, Invalid> {
-        let census =
-            |internal::Census { healthy, expected, stamp }| Ok(Census { healthy, expected, stamp: stamp.map(Serial) });
+        let census = |internal::PdbStatus {
+                          healthy,
+                          expected,
+                          stamp,
+                      }| {
+            Ok(PdbStatus {
+                healthy,
+                expected,
+                stamp: stamp.map(Serial),
+            })
+        };
         let progress = |wire: internal::Progress| {
             let removals_pending = match (wire.terminating, wire.in_use) {
-                (true, _) => Some(Removals::Terminating),
-                (false, true) => Some(Removals::InUse),
+                (true, _) => Some(PendingRemovals::Terminating),
+                (false, true) => Some(PendingRemovals::InUse),
                 (false, false) => None,
             };
             Ok(Progress {
@@ -194,17 +286,23 @@ impl TryFrom<internal::WatchProgressResponse> for Batch<AppId, ProgressByCluster
                 ready: parse_small_map("ready", wire.ready, Ok)?,
                 counts: parse_map("counts", wire.counts, Ok)?,
                 budgets: parse_map("budgets", wire.budgets, census)?,
-                trouble: parse_state("trouble", wire.trouble)
+                worst_health: parse_state("trouble", wire.trouble)
                     .ok()
                     .map(|state| Health::new(state, wire.trouble_message)),
                 seen: wire.seen,
-                stranger: wire.stranger.map(Serial),
+                unknown_serial: wire.stranger.map(Serial),
             })
         };
         let present = wire.applications.into_iter().map(|entry| {
-            Ok((parse("application", &entry.application)?, Some(parse_map("clusters", entry.clusters, progress)?)))
+            Ok((
+                parse("application", &entry.application)?,
+                Some(parse_map("clusters", entry.clusters, progress)?),
+            ))
         });
-        let removed = wire.removed.iter().map(|id| Ok((parse("removed", id)?, None)));
+        let removed = wire
+            .removed
+            .iter()
+            .map(|id| Ok((parse("removed", id)?, None)));
         Ok(Self {
             position: position(wire.position)?,
             changes: present.chain(removed).collect::<Result<_, Invalid>>()?,
@@ -224,24 +322,33 @@ impl From<RevisionOutcome> for v1::RevisionOutcome {
 
 impl From<&Status> for internal::TrackRecord {
     fn from(status: &Status) -> Self {
-        let streaks = status.track_record.0.iter().map(|streak| internal::Streak {
-            first: streak.first.0,
-            last: streak.last.0,
-            outcome: v1::RevisionOutcome::from(streak.outcome).into(),
-        });
-        Self { uid: status.uid.clone(), streaks: streaks.collect() }
+        let streaks = status
+            .track_record
+            .0
+            .iter()
+            .map(|streak| internal::RevisionRange {
+                first: streak.first.0,
+                last: streak.last.0,
+                outcome: v1::RevisionOutcome::from(streak.outcome).into(),
+            });
+        Self {
+            uid: status.uid.clone(),
+            streaks: streaks.collect(),
+        }
     }
 }
 
 impl From<internal::TrackRecord> for TrackRecord {
     fn from(wire: internal::TrackRecord) -> Self {
-        let streaks = wire.streaks.into_iter().map(|streak| Streak {
+        let streaks = wire.streaks.into_iter().map(|streak| RevisionRange {
             first: RevisionNumber(streak.first),
             last: RevisionNumber(streak.last),
             outcome: match streak.outcome() {
                 v1::RevisionOutcome::Healthy => RevisionOutcome::Healthy,
                 v1::RevisionOutcome::Unhealthy => RevisionOutcome::Unhealthy,
-                v1::RevisionOutcome::Unproven | v1::RevisionOutcome::Unspecified => RevisionOutcome::Unproven,
+                v1::RevisionOutcome::Unproven | v1::RevisionOutcome::Unspecified => {
+                    RevisionOutcome::Unproven
+                }
             },
         });
         Self(streaks.collect())

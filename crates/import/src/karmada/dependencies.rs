@@ -16,23 +16,46 @@ const REFERENCES: [(&str, &str, &str); 10] = [
     ("secretKeyRef", "Secret", "/name"),
     ("imagePullSecrets", "Secret", "/name"),
     ("serviceAccountName", "ServiceAccount", ""),
-    ("persistentVolumeClaim", "PersistentVolumeClaim", "/claimName"),
+    (
+        "persistentVolumeClaim",
+        "PersistentVolumeClaim",
+        "/claimName",
+    ),
 ];
 
 /// `field` is the one that holds `value`, or the list that it is in.
 fn names(field: &str, value: &Value, object: &Source) -> bool {
-    let is_it = |(_, _, pointer): &(&str, &str, &str)| value.pointer(pointer).is_some_and(|name| name == object.name);
-    REFERENCES.iter().filter(|it| (it.0, it.1) == (field, object.kind)).any(is_it)
-        || value.as_array().is_some_and(|items| items.iter().any(|item| names(field, item, object)))
-        || value.as_object().is_some_and(|fields| fields.iter().any(|(field, value)| names(field, value, object)))
+    let is_it = |(_, _, pointer): &(&str, &str, &str)| {
+        value
+            .pointer(pointer)
+            .is_some_and(|name| name == object.name)
+    };
+    REFERENCES
+        .iter()
+        .filter(|it| (it.0, it.1) == (field, object.kind))
+        .any(is_it)
+        || value
+            .as_array()
+            .is_some_and(|items| items.iter().any(|item| names(field, item, object)))
+        || value.as_object().is_some_and(|fields| {
+            fields
+                .iter()
+                .any(|(field, value)| names(field, value, object))
+        })
 }
 
 pub(super) fn of<'a>(group: &[&Source], objects: &[&'a Source<'a>]) -> Vec<&'a Source<'a>> {
     let needs = |user: &Source, object: &Source| {
-        let pod = table::lookup(user.group, user.kind).template.and_then(|pointer| user.value.pointer(pointer));
+        let pod = table::lookup(user.group, user.kind)
+            .template
+            .and_then(|pointer| user.value.pointer(pointer));
         user.namespace == object.namespace && pod.is_some_and(|pod| names("", pod, object))
     };
-    let candidates =
-        objects.iter().filter(|it| it.group.is_empty() && (it.kind, it.name) != ("ServiceAccount", "default"));
-    candidates.filter(|object| group.iter().any(|user| needs(user, object))).copied().collect()
+    let candidates = objects
+        .iter()
+        .filter(|it| it.group.is_empty() && (it.kind, it.name) != ("ServiceAccount", "default"));
+    candidates
+        .filter(|object| group.iter().any(|user| needs(user, object)))
+        .copied()
+        .collect()
 }

@@ -13,14 +13,27 @@ pub(super) enum Component {
 
 /// In the order of `Component`. A digest counts as a tag, and Karmada drops it if there is a tag too.
 pub(super) fn parts(image: &str) -> [&str; 3] {
-    let named = image.split_once('/').filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
+    let named = image
+        .split_once('/')
+        .filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
     let (registry, rest) = named.unwrap_or(("", image));
-    let (name, digest) = rest.split_once('@').map_or((rest, None), |(name, digest)| (name, Some(digest)));
+    let (name, digest) = rest
+        .split_once('@')
+        .map_or((rest, None), |(name, digest)| (name, Some(digest)));
     let (repository, tag) = name.split_once(':').unwrap_or((name, ""));
-    [registry, repository, digest.filter(|_| tag.is_empty()).unwrap_or(tag)]
+    [
+        registry,
+        repository,
+        digest.filter(|_| tag.is_empty()).unwrap_or(tag),
+    ]
 }
 
-pub(super) fn changed(image: &str, component: Component, operator: Operator, value: &str) -> String {
+pub(super) fn changed(
+    image: &str,
+    component: Component,
+    operator: Operator,
+    value: &str,
+) -> String {
     let mut parts = parts(image).map(String::from);
     let part = &mut parts[component as usize];
     match operator {

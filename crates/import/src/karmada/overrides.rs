@@ -8,7 +8,7 @@ use super::{
     select::{self, Affinity, Exactness, ResourceSelector},
 };
 use crate::{
-    Fault,
+    ImportError,
     draft::Part,
     source::{Notes, Source},
 };
@@ -37,13 +37,33 @@ struct Rule {
 }
 
 impl<'a> OverridePolicy<'a> {
-    pub fn read(source: &'a Source, notes: &mut Notes) -> Result<Self, Fault> {
-        let Spec { resource_selectors: selectors, override_rules, target_cluster, overriders } = source.spec(notes)?;
+    pub fn read(source: &'a Source, notes: &mut Notes) -> Result<Self, ImportError> {
+        let Spec {
+            resource_selectors: selectors,
+            override_rules,
+            target_cluster,
+            overriders,
+        } = source.spec(notes)?;
         let mut rules = Vec::from_iter(
-            override_rules.into_iter().enumerate().map(|(i, it)| (format!("spec.overrideRules[{i}]"), it)),
+            override_rules
+                .into_iter()
+                .enumerate()
+                .map(|(i, it)| (format!("spec.overrideRules[{i}]"), it)),
         );
-        rules.extend(rules.is_empty().then(|| ("spec".into(), Rule { target_cluster, overriders })));
-        Ok(Self { source, selectors, rules })
+        rules.extend(rules.is_empty().then(|| {
+            (
+                "spec".into(),
+                Rule {
+                    target_cluster,
+                    overriders,
+                },
+            )
+        }));
+        Ok(Self {
+            source,
+            selectors,
+            rules,
+        })
     }
 }
 
@@ -54,17 +74,39 @@ pub(super) fn apply<'a>(
     part: &mut Part<'a>,
     notes: &mut Notes,
 ) -> Vec<usize> {
-    let reaching = policies.iter().filter(|it| super::reaches(it.source, object));
+    let reaching = policies
+        .iter()
+        .filter(|it| super::reaches(it.source, object));
     let exactness = |it: &OverridePolicy| {
-        if it.selectors.is_empty() { Some(Exactness::Kind) } else { select::exactness(&it.selectors, object) }
+        if it.selectors.is_empty() {
+            Some(Exactness::Kind)
+        } else {
+            select::exactness(&it.selectors, object)
+        }
     };
     let mut picking = Vec::from_iter(reaching.filter(|it| exactness(it).is_some()));
-    picking.sort_by_key(|it| (it.source.kind == "OverridePolicy", exactness(it), it.source.name));
+    picking.sort_by_key(|it| {
+        (
+            it.source.kind == "OverridePolicy",
+            exactness(it),
+            it.source.name,
+        )
+    });
     let mut history = History::default();
-    for (source, (field, rule)) in picking.iter().flat_map(|it| it.rules.iter().map(|rule| (it.source, rule))) {
+    for (source, (field, rule)) in picking
+        .iter()
+        .flat_map(|it| it.rules.iter().map(|rule| (it.source, rule)))
+    {
         let clusters = rule.target_cluster.clusters();
-        Step { source, field: String::new(), clusters, part, history: &mut history, notes }
-            .rule(field, &rule.overriders);
+        Step {
+            source,
+            field: String::new(),
+            clusters,
+            part,
+            history: &mut history,
+            notes,
+        }
+        .rule(field, &rule.overriders);
     }
     picking.iter().map(|it| it.source.index).collect()
 }

@@ -103,14 +103,31 @@ impl Placement {
     }
 
     fn tiers(&self, policy: &mut PolicySpec, note: Note) {
-        let rules = |ClusterMatch { selector, names }| ClusterRules { selector, names, ..ClusterRules::default() };
-        let groups = self.cluster_affinities.iter().flat_map(|it| [it].into_iter().chain(&it.overflow_affinities));
-        match Vec::from_iter(groups).split_first().unwrap_or((&&self.cluster_affinity, &[])) {
-            (only, []) => policy.clusters = ClusterRules { exclude: only.exclude.clone(), ..rules(only.included()) },
+        let rules = |ClusterMatch { selector, names }| ClusterRules {
+            selector,
+            names,
+            ..ClusterRules::default()
+        };
+        let groups = self
+            .cluster_affinities
+            .iter()
+            .flat_map(|it| [it].into_iter().chain(&it.overflow_affinities));
+        match Vec::from_iter(groups)
+            .split_first()
+            .unwrap_or((&&self.cluster_affinity, &[]))
+        {
+            (only, []) => {
+                policy.clusters = ClusterRules {
+                    exclude: only.exclude.clone(),
+                    ..rules(only.included())
+                }
+            }
             // A fallback would inherit `exclude`.
             (first, rest) => {
-                (policy.clusters, policy.fallbacks) =
-                    (rules(first.clusters()), rest.iter().map(|it| rules(it.clusters())).collect())
+                (policy.clusters, policy.fallbacks) = (
+                    rules(first.clusters()),
+                    rest.iter().map(|it| rules(it.clusters())).collect(),
+                )
             }
         }
         if self.cluster_affinities.len() > 1 {
@@ -120,8 +137,10 @@ impl Placement {
     }
 
     fn divide(&self, policy: &mut PolicySpec) {
-        let divided =
-            self.replica_scheduling.as_ref().filter(|it| it.replica_scheduling_type == SchedulingType::Divided);
+        let divided = self
+            .replica_scheduling
+            .as_ref()
+            .filter(|it| it.replica_scheduling_type == SchedulingType::Divided);
         let weights = divided.and_then(|it| it.weight_preference.as_ref());
         policy.replicas.strategy = Some(match divided {
             None => Strategy::Duplicate,
@@ -131,8 +150,12 @@ impl Placement {
         });
         if policy.replicas.strategy == Some(Strategy::Weighted) {
             // In Karmada the largest weight that matches counts, and in Skerry the first.
-            let mut weights =
-                Vec::from_iter(weights.iter().flat_map(|it| &it.static_weight_list).filter(|it| it.weight > 0));
+            let mut weights = Vec::from_iter(
+                weights
+                    .iter()
+                    .flat_map(|it| &it.static_weight_list)
+                    .filter(|it| it.weight > 0),
+            );
             weights.sort_by_key(|it| std::cmp::Reverse(it.weight));
             let preference = |it: &Weight| Preference {
                 clusters: it.target_cluster.clusters(),
@@ -145,16 +168,29 @@ impl Placement {
     }
 
     fn spread(&self, policy: &mut PolicySpec, note: Note) {
-        let key =
-            |it: &Constraint| it.spread_by_label.clone().or(it.spread_by_field.clone()).unwrap_or("cluster".into());
-        let most_clusters =
-            self.spread_constraints.iter().find(|it| key(it) == "cluster" && it.max_groups > 0).map(|it| it.max_groups);
+        let key = |it: &Constraint| {
+            it.spread_by_label
+                .clone()
+                .or(it.spread_by_field.clone())
+                .unwrap_or("cluster".into())
+        };
+        let most_clusters = self
+            .spread_constraints
+            .iter()
+            .find(|it| key(it) == "cluster" && it.max_groups > 0)
+            .map(|it| it.max_groups);
         for (i, it) in self.spread_constraints.iter().enumerate() {
             let field = format!("spec.placement.spreadConstraints[{i}]");
             if policy.replicas.strategy == Some(Strategy::Weighted) {
-                note(field, "left out, as Karmada ignores it under static weights");
+                note(
+                    field,
+                    "left out, as Karmada ignores it under static weights",
+                );
             } else if key(it) == "cluster" {
-                policy.clusters.count = ClusterCount { min: it.min_groups, max: most_clusters };
+                policy.clusters.count = ClusterCount {
+                    min: it.min_groups,
+                    max: most_clusters,
+                };
             } else {
                 policy.clusters.spread.push(Spread {
                     key: key(it),
@@ -162,7 +198,10 @@ impl Placement {
                     max_skew: None,
                 });
                 if it.max_groups > 0 && most_clusters.is_none_or(|most| most > it.max_groups) {
-                    note(field + ".maxGroups", "not carried over: Skerry limits only the number of clusters");
+                    note(
+                        field + ".maxGroups",
+                        "not carried over: Skerry limits only the number of clusters",
+                    );
                 }
             }
         }
@@ -170,16 +209,24 @@ impl Placement {
 
     /// Karmada says how long it waits for a lost cluster by tolerating a taint of its own.
     fn tolerate(&self, policy: &mut PolicySpec, failover: Option<&Failover>, note: Note) {
-        let lost = ["cluster.karmada.io/not-ready", "cluster.karmada.io/unreachable"];
+        let lost = [
+            "cluster.karmada.io/not-ready",
+            "cluster.karmada.io/unreachable",
+        ];
         let mut stays = false;
         for (i, it) in self.cluster_tolerations.iter().enumerate() {
             if lost.contains(&&*it.key) {
                 stays |= it.toleration_seconds.is_none();
-                policy.failover.after =
-                    policy.failover.after.max(it.toleration_seconds.map(|it| Duration::seconds(it.max(0))));
+                policy.failover.after = policy
+                    .failover
+                    .after
+                    .max(it.toleration_seconds.map(|it| Duration::seconds(it.max(0))));
                 continue;
             }
-            policy.clusters.tolerations.push(Toleration { toleration_seconds: None, ..it.clone() });
+            policy.clusters.tolerations.push(Toleration {
+                toleration_seconds: None,
+                ..it.clone()
+            });
             if it.toleration_seconds.is_some() {
                 note(
                     format!("spec.placement.clusterTolerations[{i}].tolerationSeconds"),
@@ -187,20 +234,29 @@ impl Placement {
                 );
             }
         }
-        let [application, cluster] =
-            failover.map_or([&None, &None], |it| [&it.application, &it.cluster]).map(Option::as_ref);
-        let patience =
-            |it: &Leaving| Duration::seconds(it.decision_conditions.toleration_seconds.unwrap_or(300).into());
+        let [application, cluster] = failover
+            .map_or([&None, &None], |it| [&it.application, &it.cluster])
+            .map(Option::as_ref);
+        let patience = |it: &Leaving| {
+            Duration::seconds(
+                it.decision_conditions
+                    .toleration_seconds
+                    .unwrap_or(300)
+                    .into(),
+            )
+        };
         policy.failover.unhealthy_after = application.map(patience);
         if stays || application.or(cluster).is_none() && policy.failover.after.is_none() {
             policy.failover.enabled = Some(false);
         } else if cluster.is_none() {
-            let why =
-                "replicas now leave a lost cluster, as in Karmada only with its Failover gate; see failover.enabled";
+            let why = "replicas now leave a lost cluster, as in Karmada only with its Failover gate; see failover.enabled";
             note("spec.failover".into(), why);
         }
         for (name, it) in [("application", application), ("cluster", cluster)] {
-            if it.and_then(|it| it.purge_mode.as_ref()).is_some_and(|mode| !mode.starts_with("Grac")) {
+            if it
+                .and_then(|it| it.purge_mode.as_ref())
+                .is_some_and(|mode| !mode.starts_with("Grac"))
+            {
                 note(
                     format!("spec.failover.{name}.purgeMode"),
                     "not carried over: replicas go once their replacements are ready",

@@ -38,9 +38,9 @@ pub(super) fn exactness(selectors: &[ResourceSelector], object: &Source) -> Opti
     });
     let each = of_its_kind.filter_map(|it| match (&*it.name, &it.label_selector) {
         ("", None) => Some(Exactness::Kind),
-        ("", Some(labels)) => {
-            labels.matches_by(|key| object.labels.get(key).map(String::as_str)).then_some(Exactness::Labels)
-        }
+        ("", Some(labels)) => labels
+            .matches_by(|key| object.labels.get(key).map(String::as_str))
+            .then_some(Exactness::Labels),
         (name, _) => (name == object.name).then_some(Exactness::Name),
     });
     each.max()
@@ -84,21 +84,36 @@ impl Affinity {
     /// All of it but `exclude`.
     pub fn included(&self) -> ClusterMatch {
         let mut selector = self.label_selector.clone();
-        selector.match_expressions.extend(self.field_selector.match_expressions.iter().map(|it| {
-            let key = match it.key {
-                Field::Provider => Cluster::PROVIDER,
-                Field::Region => Cluster::REGION,
-                Field::Zone => Cluster::ZONE,
-            };
-            Requirement { key: key.into(), operator: it.operator, values: it.values.clone() }
-        }));
-        ClusterMatch { selector, names: self.cluster_names.clone() }
+        selector
+            .match_expressions
+            .extend(self.field_selector.match_expressions.iter().map(|it| {
+                let key = match it.key {
+                    Field::Provider => Cluster::PROVIDER,
+                    Field::Region => Cluster::REGION,
+                    Field::Zone => Cluster::ZONE,
+                };
+                Requirement {
+                    key: key.into(),
+                    operator: it.operator,
+                    values: it.values.clone(),
+                }
+            }));
+        ClusterMatch {
+            selector,
+            names: self.cluster_names.clone(),
+        }
     }
 
     pub fn clusters(&self) -> ClusterMatch {
-        let (mut clusters, values) = (self.included(), Vec::from_iter(self.exclude.iter().map(ToString::to_string)));
-        let excluded =
-            (!values.is_empty()).then(|| Requirement { key: Cluster::NAME.into(), operator: Operator::NotIn, values });
+        let (mut clusters, values) = (
+            self.included(),
+            Vec::from_iter(self.exclude.iter().map(ToString::to_string)),
+        );
+        let excluded = (!values.is_empty()).then(|| Requirement {
+            key: Cluster::NAME.into(),
+            operator: Operator::NotIn,
+            values,
+        });
         clusters.selector.match_expressions.extend(excluded);
         clusters
     }

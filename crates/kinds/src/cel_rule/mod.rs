@@ -22,11 +22,16 @@ use skerry_model::{
 const SOURCE_BYTES: usize = 1024;
 const NESTING: u16 = 20;
 /// A rule is refused if it is too costly for an object like this.
-const MODEST: Measure<'_> = Measure { object: &Value::Null, longest: 16, bytes: 2048 };
+const MODEST: Measure<'_> = Measure {
+    object: &Value::Null,
+    longest: 16,
+    bytes: 2048,
+};
 const CACHED: usize = 256;
 
 fn compile(source: &str) -> Result<Arc<IdedExpr>, String> {
-    static COMPILED: LazyLock<Mutex<HashMap<String, Arc<IdedExpr>>>> = LazyLock::new(Mutex::default);
+    static COMPILED: LazyLock<Mutex<HashMap<String, Arc<IdedExpr>>>> =
+        LazyLock::new(Mutex::default);
     if let Some(known) = COMPILED.lock().get(source) {
         return Ok(known.clone());
     }
@@ -45,15 +50,33 @@ fn compile(source: &str) -> Result<Arc<IdedExpr>, String> {
 /// The parser's own limit does not cover a chain of operators, so it gets a stack that the longest source fits in.
 fn parse(source: &str) -> Result<IdedExpr, String> {
     let parse = || {
-        let parser = Parser::new().max_recursion_depth(NESTING).enable_optional_syntax(true);
-        let first_line = |error: cel::ParseErrors| error.to_string().lines().next().unwrap_or_default().to_owned();
+        let parser = Parser::new()
+            .max_recursion_depth(NESTING)
+            .enable_optional_syntax(true);
+        let first_line = |error: cel::ParseErrors| {
+            error
+                .to_string()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
         let expression = parser.parse(source).map_err(first_line)?;
         let is_shallow = depth(&expression) <= NESTING.into();
-        if is_shallow { Ok(expression) } else { Err(format!("nested deeper than the limit of {NESTING}")) }
+        if is_shallow {
+            Ok(expression)
+        } else {
+            Err(format!("nested deeper than the limit of {NESTING}"))
+        }
     };
     thread::scope(|scope| {
-        let parsing = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, parse);
-        parsing.map_err(|error| error.to_string())?.join().map_err(|_| "it cannot be parsed")?
+        let parsing = thread::Builder::new()
+            .stack_size(64 << 20)
+            .spawn_scoped(scope, parse);
+        parsing
+            .map_err(|error| error.to_string())?
+            .join()
+            .map_err(|_| "it cannot be parsed")?
     })
 }
 
@@ -61,22 +84,36 @@ pub(crate) fn validate(rule: &HealthRule) -> Result<(), Invalid> {
     let check = |source: &str| {
         let expression = compile(source)?;
         if builds(&expression, None) {
-            return Err("map() is not allowed, since its cost has no bound; use all, exists or filter".into());
+            return Err(
+                "map() is not allowed, since its cost has no bound; use all, exists or filter"
+                    .into(),
+            );
         }
         if let Some(name) = undeclared(&expression, &["self"]) {
-            return Err(format!("{name} is not known; the object is self, and a string needs quotes"));
+            return Err(format!(
+                "{name} is not known; the object is self, and a string needs quotes"
+            ));
         }
         if hides_self(&expression) {
             return Err("self is the object; give the loop's variable another name".into());
         }
         MODEST.afford(&expression)?;
-        match (Expression { source, is_shipped: false }).evaluate(&serde_json::json!({})) {
+        match (Expression {
+            source,
+            is_shipped: false,
+        })
+        .evaluate(&serde_json::json!({}))
+        {
             Err(Fault::Other(fault)) if fault.starts_with("Undeclared") => Err(fault),
             _ => Ok(()),
         }
     };
     let mut invalid = Invalid::default();
-    for (field, source) in [("ready", &rule.ready), ("failed", &rule.failed), ("message", &rule.message)] {
+    for (field, source) in [
+        ("ready", &rule.ready),
+        ("failed", &rule.failed),
+        ("message", &rule.message),
+    ] {
         if let Some(Err(fault)) = (!source.is_empty()).then(|| check(source)) {
             invalid.add(field, fault);
         }
@@ -95,12 +132,15 @@ fn convert(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(0.0).into(), Into::into),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().unwrap_or(0.0).into(), Into::into),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => Vec::from_iter(items.iter().map(convert)).into(),
         Value::Object(fields) => {
             let present = fields.iter().filter(|(_, field)| !field.is_null());
-            HashMap::<_, _>::from_iter(present.map(|(name, field)| (name.clone(), convert(field)))).into()
+            HashMap::<_, _>::from_iter(present.map(|(name, field)| (name.clone(), convert(field))))
+                .into()
         }
     }
 }
@@ -118,7 +158,11 @@ impl Expression<'_> {
         // The estimate is far above the true cost of a shipped expression, which passes over each list a few times.
         // It would refuse a large but healthy object.
         if !self.is_shipped {
-            let measure = Measure { object, longest: longest(object), bytes: object.to_string().len() as u64 };
+            let measure = Measure {
+                object,
+                longest: longest(object),
+                bytes: object.to_string().len() as u64,
+            };
             measure.afford(&expression).map_err(Fault::Other)?;
         }
         let mut context = Context::with_env(STANDARD.clone());
@@ -137,11 +181,18 @@ impl Expression<'_> {
     }
 
     fn rule_name(self) -> &'static str {
-        if self.is_shipped { "the shipped rule for its kind" } else { "its KindRule" }
+        if self.is_shipped {
+            "the shipped rule for its kind"
+        } else {
+            "its KindRule"
+        }
     }
 
     fn broken(self, field: &str, fault: &str) -> Health {
-        Health::new(State::Degraded, text::foreign(&format!("health.{field} of {}: {fault}", self.rule_name())))
+        Health::new(
+            State::Degraded,
+            text::sanitize(&format!("health.{field} of {}: {fault}", self.rule_name())),
+        )
     }
 }
 
@@ -156,9 +207,17 @@ impl<'a> Expressions<'a> {
     /// Each expression is the user's, or else the shipped one.
     pub(crate) fn of(own: Option<&'a KindRule>, shipped: Option<&'a KindRule>) -> Self {
         let choose = |field: fn(&HealthRule) -> &str| {
-            let own = own.map(|rule| Expression { source: field(&rule.health), is_shipped: false });
-            let shipped = shipped.map(|rule| Expression { source: field(&rule.health), is_shipped: true });
-            own.into_iter().chain(shipped).find(|expression| !expression.source.is_empty())
+            let own = own.map(|rule| Expression {
+                source: field(&rule.health),
+                is_shipped: false,
+            });
+            let shipped = shipped.map(|rule| Expression {
+                source: field(&rule.health),
+                is_shipped: true,
+            });
+            own.into_iter()
+                .chain(shipped)
+                .find(|expression| !expression.source.is_empty())
         };
         Self {
             ready: choose(|health| &health.ready),
@@ -179,7 +238,9 @@ impl<'a> Expressions<'a> {
                 Ok(false) | Err(Fault::Absent(_)) => {}
             }
         }
-        let Some(ready) = self.ready else { return conventions() };
+        let Some(ready) = self.ready else {
+            return conventions();
+        };
         let otherwise = match ready.holds(object) {
             Ok(true) => return Health::READY,
             Ok(false) => format!("it is not ready, by {}", ready.rule_name()),
@@ -210,7 +271,7 @@ impl<'a> Expressions<'a> {
             && let Ok(cel::Value::String(said)) = message.evaluate(object)
             && !said.is_empty()
         {
-            health.message = text::foreign(&said);
+            health.message = text::sanitize(&said);
         }
         health
     }
@@ -223,11 +284,17 @@ mod tests {
     use super::*;
 
     fn ready(source: &str) -> HealthRule {
-        HealthRule { ready: source.into(), ..HealthRule::default() }
+        HealthRule {
+            ready: source.into(),
+            ..HealthRule::default()
+        }
     }
 
     fn assess(health: &HealthRule, object: &Value) -> Health {
-        let rule = KindRule { health: health.clone(), ..KindRule::default() };
+        let rule = KindRule {
+            health: health.clone(),
+            ..KindRule::default()
+        };
         Expressions::of(Some(&rule), None).assess(object, || Health::READY)
     }
 
@@ -240,21 +307,42 @@ mod tests {
         };
         assert_eq!(validate(&rule), Ok(()));
         let at = |status| assess(&rule, &json!({"spec": {"size": 3}, "status": status}));
-        assert_eq!(at(json!({"conditions": [{"type": "Up"}], "size": 2})), Health::READY);
-        assert_eq!(at(Value::Null), Health::new(State::Progressing, "it has no field status yet"));
-        assert_eq!(at(json!({"phase": "Broken", "why": "no disk"})), Health::new(State::Failed, "no disk"));
+        assert_eq!(
+            at(json!({"conditions": [{"type": "Up"}], "size": 2})),
+            Health::READY
+        );
+        assert_eq!(
+            at(Value::Null),
+            Health::new(State::Progressing, "it has no field status yet")
+        );
+        assert_eq!(
+            at(json!({"phase": "Broken", "why": "no disk"})),
+            Health::new(State::Failed, "no disk")
+        );
     }
 
     #[test]
     fn a_costly_or_broken_expression_is_refused() {
         let cases = [
-            ("self.a.all(x, self.a.all(y, self.a.all(z, x == z)))".into(), "cost more than the limit"),
-            ("self.a.map(x, x + x).size() > 0".into(), "map() is not allowed"),
-            ("self.a.map(x, [x, x]).size() > 0".into(), "map() is not allowed"),
+            (
+                "self.a.all(x, self.a.all(y, self.a.all(z, x == z)))".into(),
+                "cost more than the limit",
+            ),
+            (
+                "self.a.map(x, x + x).size() > 0".into(),
+                "map() is not allowed",
+            ),
+            (
+                "self.a.map(x, [x, x]).size() > 0".into(),
+                "map() is not allowed",
+            ),
             ("self.status.phase == Running".into(), "the object is self"),
             ("self.a ==".into(), "Syntax error"),
             ("'a'.matches('b')".into(), "matches"),
-            (format!("{}1{}", "(".repeat(400), ")".repeat(400)), "ecursion"),
+            (
+                format!("{}1{}", "(".repeat(400), ")".repeat(400)),
+                "ecursion",
+            ),
             (format!("{}true", "true && ".repeat(200)), "1 KiB"),
             (format!("self{} == 1", ".a".repeat(500)), "limit"),
         ];
@@ -262,8 +350,17 @@ mod tests {
             let error = validate(&ready(&source)).unwrap_err().to_string();
             assert!(error.contains(expected), "{source}: {error}");
         }
-        assert_eq!(validate(&ready("self.a.filter(x, x.ok).all(x, x.n > 1)")), Ok(()));
-        assert_eq!(validate(&ready(&format!("1{} > 0", " + 1".repeat(usize::from(NESTING) - 2)))), Ok(()));
+        assert_eq!(
+            validate(&ready("self.a.filter(x, x.ok).all(x, x.n > 1)")),
+            Ok(())
+        );
+        assert_eq!(
+            validate(&ready(&format!(
+                "1{} > 0",
+                " + 1".repeat(usize::from(NESTING) - 2)
+            ))),
+            Ok(())
+        );
     }
 
     #[test]
@@ -272,6 +369,9 @@ mod tests {
         assert_eq!(validate(&rule), Ok(()));
         let health = assess(&rule, &json!({"a": vec![1; 5000]}));
         assert_eq!(health.state, State::Degraded, "{}", health.message);
-        assert_eq!(assess(&rule, &json!({"a": [1], "unrelated": vec![1; 5000]})), Health::READY);
+        assert_eq!(
+            assess(&rule, &json!({"a": [1], "unrelated": vec![1; 5000]})),
+            Health::READY
+        );
     }
 }

@@ -28,7 +28,9 @@ pub fn claim(metadata: &ObjectMeta, paths: &[ManagedPath]) -> Option<Vec<Managed
     let mut entries = before.clone();
     for entry in &mut entries {
         let is_skerrys = is_ours(entry);
-        let Some(fields) = &mut entry.fields_v1 else { continue };
+        let Some(fields) = &mut entry.fields_v1 else {
+            continue;
+        };
         for ManagedPath(steps) in paths {
             if is_skerrys {
                 insert(&mut fields.0, steps);
@@ -37,11 +39,17 @@ pub fn claim(metadata: &ObjectMeta, paths: &[ManagedPath]) -> Option<Vec<Managed
             }
         }
     }
-    if entries == *before { None } else { Some(entries) }
+    if entries == *before {
+        None
+    } else {
+        Some(entries)
+    }
 }
 
 fn insert(fields: &mut Value, steps: &[String]) {
-    let Some(children) = fields.as_object_mut() else { return };
+    let Some(children) = fields.as_object_mut() else {
+        return;
+    };
     match steps.split_first() {
         Some((step, rest)) => insert(children.entry(step).or_insert(json!({})), rest),
         None if children.is_empty() => {}
@@ -50,9 +58,15 @@ fn insert(fields: &mut Value, steps: &[String]) {
 }
 
 fn remove(fields: &mut Value, steps: &[String]) {
-    let Some((step, rest)) = steps.split_first() else { return };
-    let Some(children) = fields.as_object_mut() else { return };
-    let Some(child) = children.get_mut(step) else { return };
+    let Some((step, rest)) = steps.split_first() else {
+        return;
+    };
+    let Some(children) = fields.as_object_mut() else {
+        return;
+    };
+    let Some(child) = children.get_mut(step) else {
+        return;
+    };
     let had_children = !is_leaf(child);
     remove(child, rest);
     // A parent that is left empty would read as owned itself.

@@ -30,7 +30,13 @@ struct Walk {
 
 impl Walk {
     /// Trims `wanted`, and says whether it is still to be sent.
-    fn keeps(&self, pattern: FieldPattern<'_>, wanted: &mut Value, live: &Value, owners: &Owners<'_>) -> bool {
+    fn keeps(
+        &self,
+        pattern: FieldPattern<'_>,
+        wanted: &mut Value,
+        live: &Value,
+        owners: &Owners<'_>,
+    ) -> bool {
         if owners.is_atomic() && !pattern.is_matched() {
             copy_live_values(pattern, wanted, live);
             return true;
@@ -43,7 +49,9 @@ impl Walk {
                 });
                 !fields.is_empty()
             }
-            Value::Array(list) if !list.is_empty() && !owners.is_atomic() && !owners.is_unowned() => {
+            Value::Array(list)
+                if !list.is_empty() && !owners.is_atomic() && !owners.is_unowned() =>
+            {
                 self.trim_items(pattern, list, live, owners);
                 !list.is_empty()
             }
@@ -51,7 +59,13 @@ impl Walk {
         }
     }
 
-    fn trim_items(&self, pattern: FieldPattern<'_>, list: &mut Vec<Value>, live: &Value, owners: &Owners<'_>) {
+    fn trim_items(
+        &self,
+        pattern: FieldPattern<'_>,
+        list: &mut Vec<Value>,
+        live: &Value,
+        owners: &Owners<'_>,
+    ) {
         let key_names = owners.key_names();
         for (index, mut item) in std::mem::take(list).into_iter().enumerate() {
             if let Some(rest) = pattern.after_item(index, &item) {
@@ -60,7 +74,10 @@ impl Walk {
                     continue;
                 }
                 // An item that the object lacks is sent whole, and any other keeps its keys.
-                if let Some(live) = items(live).iter().find(|live| is_same_item(&item, live, &key_names)) {
+                if let Some(live) = items(live)
+                    .iter()
+                    .find(|live| is_same_item(&item, live, &key_names))
+                {
                     let whole = item.clone();
                     self.keeps(rest, &mut item, live, &item_owners);
                     for name in key_names.iter().filter(|name| whole.get(name).is_some()) {
@@ -94,7 +111,9 @@ fn copy_live_values(pattern: FieldPattern<'_>, wanted: &mut Value, live: &Value)
         }
         Value::Array(list) => {
             for (index, item) in list.iter_mut().enumerate() {
-                let Some(rest) = pattern.after_item(index, item) else { continue };
+                let Some(rest) = pattern.after_item(index, item) else {
+                    continue;
+                };
                 let counterpart = match item.get("name") {
                     Some(name) => items(live).iter().find(|it| it["name"] == *name),
                     None => live.get(index),

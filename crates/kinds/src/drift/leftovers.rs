@@ -46,8 +46,12 @@ pub(super) fn rekeyed_in(list: &Place<'_>) -> Vec<ManagedPath> {
             continue;
         }
         let name = &lost.wanted["name"];
-        let in_place = foreign.iter().find(|(at, it)| *at == index && resembles(it.live, lost.wanted, &key_names));
-        let namesake = foreign.iter().find(|(_, it)| !name.is_null() && it.live["name"] == *name);
+        let in_place = foreign
+            .iter()
+            .find(|(at, it)| *at == index && resembles(it.live, lost.wanted, &key_names));
+        let namesake = foreign
+            .iter()
+            .find(|(_, it)| !name.is_null() && it.live["name"] == *name);
         if let Some((_, item)) = in_place.or(namesake) {
             found.push(item.path.clone());
         }
@@ -58,7 +62,9 @@ pub(super) fn rekeyed_in(list: &Place<'_>) -> Vec<ManagedPath> {
 /// Whether they agree in some field that is no key, or the manifest's item has no such field.
 fn resembles(live: &Value, wanted: &Value, key_names: &[String]) -> bool {
     let fields = wanted.as_object().into_iter().flatten();
-    let mut others = fields.filter(|(name, _)| !key_names.contains(name)).peekable();
+    let mut others = fields
+        .filter(|(name, _)| !key_names.contains(name))
+        .peekable();
     others.peek().is_none() || others.any(|(name, value)| satisfies(&live[name], value))
 }
 
@@ -78,5 +84,9 @@ pub fn service_account_alias(
     let name = template.field("spec").field("serviceAccountName");
     let alias = template.field("spec").field("serviceAccount");
     let is_dropped = name.wanted.is_null() && name.owners.own.is_some();
-    if is_dropped && alias.wanted.is_null() && !alias.live.is_null() { Some(alias.path) } else { None }
+    if is_dropped && alias.wanted.is_null() && !alias.live.is_null() {
+        Some(alias.path)
+    } else {
+        None
+    }
 }

@@ -10,15 +10,29 @@ use serde_json::Value;
 use super::{claim::ManagedPath, leftovers::rekeyed_in, place::Place};
 
 /// What follows a field's path in a refusal.
-const CAUSE_TYPES: [&str; 5] =
-    [": Forbidden", ": Invalid value", ": Duplicate value", ": Required value", ": Unsupported value"];
+const CAUSE_TYPES: [&str; 5] = [
+    ": Forbidden",
+    ": Invalid value",
+    ": Duplicate value",
+    ": Required value",
+    ": Unsupported value",
+];
 /// No removal helps against these.
 const IMMUTABLE: [&str; 3] = ["immutable", "may not change", "updates to statefulset spec"];
 /// Only one of several fields may be set.
-const ONE_OF: [&str; 4] =
-    ["may not specify more than", "may not have more than one", "may not be specified when", "exactly one of"];
+const ONE_OF: [&str; 4] = [
+    "may not specify more than",
+    "may not have more than one",
+    "may not be specified when",
+    "exactly one of",
+];
 /// The field does not go with the value of another.
-const INAPPLICABLE: [&str; 4] = [": Forbidden", "only allowed", "may only be", "may not be set"];
+const INAPPLICABLE: [&str; 4] = [
+    ": Forbidden",
+    "only allowed",
+    "may only be",
+    "may not be set",
+];
 /// Two items of a list cannot both be as they are.
 const COLLISION: [&str; 3] = [": Duplicate value", "must be unique", ": Required value"];
 
@@ -30,7 +44,12 @@ struct Cause<'a> {
 }
 
 /// What must go from the live object for `manifest` to apply. Empty if the manifest itself is at fault.
-pub fn obstacles(refusal: &str, manifest: &Value, metadata: &ObjectMeta, live: &Value) -> Vec<ManagedPath> {
+pub fn obstacles(
+    refusal: &str,
+    manifest: &Value,
+    metadata: &ObjectMeta,
+    live: &Value,
+) -> Vec<ManagedPath> {
     let causes = causes(refusal);
     if causes.iter().any(|cause| cause.says(&IMMUTABLE)) {
         return Vec::new();
@@ -47,14 +66,24 @@ pub fn obstacles(refusal: &str, manifest: &Value, metadata: &ObjectMeta, live: &
 
 /// Reads `Service "web" is invalid: [FIELD: TYPE: DETAIL, FIELD: TYPE: DETAIL]`.
 fn causes(refusal: &str) -> Vec<Cause<'_>> {
-    let mut starts = Vec::from_iter(CAUSE_TYPES.iter().flat_map(|it| refusal.match_indices(it)).map(|(at, _)| at));
+    let mut starts = Vec::from_iter(
+        CAUSE_TYPES
+            .iter()
+            .flat_map(|it| refusal.match_indices(it))
+            .map(|(at, _)| at),
+    );
     starts.sort_unstable();
     let mut causes = Vec::new();
     let mut rest = refusal;
     for start in starts.into_iter().rev() {
-        let Some((before, detail)) = rest.split_at_checked(start) else { continue };
+        let Some((before, detail)) = rest.split_at_checked(start) else {
+            continue;
+        };
         let (earlier, field) = before.rsplit_once(' ').unwrap_or(("", before));
-        causes.push(Cause { field: field.trim_start_matches('['), detail });
+        causes.push(Cause {
+            field: field.trim_start_matches('['),
+            detail,
+        });
         rest = earlier;
     }
     causes
@@ -79,7 +108,9 @@ impl Cause<'_> {
                 break;
             }
             let items = place.merged_items();
-            let Some(item) = index.parse().ok().and_then(|index: usize| items.get(index)) else { return Vec::new() };
+            let Some(item) = index.parse().ok().and_then(|index: usize| items.get(index)) else {
+                return Vec::new();
+            };
             if let [field] = steps[depth + 1..]
                 && self.says(&COLLISION)
             {
@@ -96,8 +127,13 @@ impl Cause<'_> {
     fn at_field(&self, parent: &Place<'_>, named: Place<'_>) -> Vec<ManagedPath> {
         if named.wanted.is_null() {
             // What someone added stays unless it cannot exist beside the manifest at all.
-            let may_go = named.owners.others.is_empty() || self.says(&INAPPLICABLE) || self.says(&ONE_OF);
-            return if may_go && !named.live.is_null() { vec![named.path] } else { Vec::new() };
+            let may_go =
+                named.owners.others.is_empty() || self.says(&INAPPLICABLE) || self.says(&ONE_OF);
+            return if may_go && !named.live.is_null() {
+                vec![named.path]
+            } else {
+                Vec::new()
+            };
         }
         if !self.says(&ONE_OF) {
             return Vec::new();
@@ -112,7 +148,9 @@ impl Cause<'_> {
         let reason = self.detail.rsplit(": ").next().unwrap_or_default();
         let mut found = Vec::new();
         for (name, value) in mapping.live.as_object().into_iter().flatten() {
-            let is_named = reason.split(|c: char| !c.is_alphanumeric()).any(|word| word == name);
+            let is_named = reason
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| word == name);
             if mapping.wanted[name].is_null() && (value.is_object() || is_named) {
                 found.push(mapping.field(name).path);
             }
@@ -130,5 +168,9 @@ fn colliding_items(list: &Place<'_>, refused: &Place<'_>, field: &str) -> Vec<Ma
             found.push(item.path);
         }
     }
-    if found.is_empty() && refused.live.is_null() && value.is_null() { rekeyed_in(list) } else { found }
+    if found.is_empty() && refused.live.is_null() && value.is_null() {
+        rekeyed_in(list)
+    } else {
+        found
+    }
 }

@@ -23,7 +23,10 @@ impl<'a> Owners<'a> {
                 others.push((entry.manager.as_deref().unwrap_or_default(), fields));
             }
         }
-        Self { own: ours(metadata), others }
+        Self {
+            own: ours(metadata),
+            others,
+        }
     }
 
     pub fn field(&self, name: &str) -> Self {
@@ -36,12 +39,21 @@ impl<'a> Owners<'a> {
     }
 
     fn descend(&self, step: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
-        let others = self.others.iter().filter_map(|(manager, fields)| Some((*manager, step(fields)?))).collect();
-        Self { own: self.own.and_then(step), others }
+        let others = self
+            .others
+            .iter()
+            .filter_map(|(manager, fields)| Some((*manager, step(fields)?)))
+            .collect();
+        Self {
+            own: self.own.and_then(step),
+            others,
+        }
     }
 
     fn all(&self) -> impl Iterator<Item = &'a Value> {
-        self.own.into_iter().chain(self.others.iter().map(|(_, fields)| *fields))
+        self.own
+            .into_iter()
+            .chain(self.others.iter().map(|(_, fields)| *fields))
     }
 
     pub fn is_unowned(&self) -> bool {
@@ -68,13 +80,19 @@ impl<'a> Owners<'a> {
         if let Some((step, _)) = self.all().find_map(|list| find_item(list, item)) {
             return step.clone();
         }
-        let key: Value = self.key_names().iter().map(|name| (name, item[name].clone())).collect();
+        let key: Value = self
+            .key_names()
+            .iter()
+            .map(|name| (name, item[name].clone()))
+            .collect();
         format!("k:{key}")
     }
 }
 
 fn item_key(step: &str) -> Option<Value> {
-    let json = step.strip_prefix("k:").or_else(|| step.strip_prefix("v:"))?;
+    let json = step
+        .strip_prefix("k:")
+        .or_else(|| step.strip_prefix("v:"))?;
     serde_json::from_str(json).ok()
 }
 
@@ -84,11 +102,13 @@ fn find_item<'a>(list: &'a Value, item: &Value) -> Option<(&'a String, &'a Value
         Some(own) => own == value,
         None => name != "protocol" || value == "TCP",
     };
-    list.as_object()?.iter().find(|(step, _)| match item_key(step) {
-        Some(Value::Object(key)) => key.iter().all(agrees),
-        Some(value) => value == *item,
-        None => false,
-    })
+    list.as_object()?
+        .iter()
+        .find(|(step, _)| match item_key(step) {
+            Some(Value::Object(key)) => key.iter().all(agrees),
+            Some(value) => value == *item,
+            None => false,
+        })
 }
 
 /// Whether a live item is the one that a manifest's item names.

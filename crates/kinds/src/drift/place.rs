@@ -24,7 +24,12 @@ pub(super) fn items(list: &Value) -> &[Value] {
 
 impl<'a> Place<'a> {
     pub fn root(manifest: &'a Value, metadata: &'a ObjectMeta, live: &'a Value) -> Self {
-        Self { wanted: manifest, live, owners: Owners::of(metadata), path: ManagedPath::default() }
+        Self {
+            wanted: manifest,
+            live,
+            owners: Owners::of(metadata),
+            path: ManagedPath::default(),
+        }
     }
 
     pub fn field(&self, name: &str) -> Self {
@@ -38,7 +43,12 @@ impl<'a> Place<'a> {
 
     fn item(&self, wanted: &'a Value, live: &'a Value) -> Self {
         let item = if live.is_null() { wanted } else { live };
-        Self { wanted, live, owners: self.owners.item(item), path: self.path.join(self.owners.item_step(item)) }
+        Self {
+            wanted,
+            live,
+            owners: self.owners.item(item),
+            path: self.path.join(self.owners.item_step(item)),
+        }
     }
 
     /// The manifest's items of a keyed list, each with its live counterpart. Empty for any other list.
@@ -49,7 +59,9 @@ impl<'a> Place<'a> {
         }
         let mut places = Vec::new();
         for wanted in items(self.wanted) {
-            let live = items(self.live).iter().find(|live| is_same_item(wanted, live, &key_names));
+            let live = items(self.live)
+                .iter()
+                .find(|live| is_same_item(wanted, live, &key_names));
             places.push(self.item(wanted, live.unwrap_or(&Value::Null)));
         }
         places
@@ -60,11 +72,19 @@ impl<'a> Place<'a> {
         let key_names = self.owners.key_names();
         let mut places = Vec::new();
         for (index, live) in items(self.live).iter().enumerate() {
-            if key_names.is_empty() || items(self.wanted).iter().any(|wanted| is_same_item(wanted, live, &key_names)) {
+            if key_names.is_empty()
+                || items(self.wanted)
+                    .iter()
+                    .any(|wanted| is_same_item(wanted, live, &key_names))
+            {
                 continue;
             }
             let item = self.item(&Value::Null, live);
-            let is_shared = item.owners.others.iter().any(|(_, fields)| is_leaf(fields) || fields.get(".").is_some());
+            let is_shared = item
+                .owners
+                .others
+                .iter()
+                .any(|(_, fields)| is_leaf(fields) || fields.get(".").is_some());
             if item.owners.own.is_none() || is_shared {
                 places.push((index, item));
             }

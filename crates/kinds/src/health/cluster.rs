@@ -9,7 +9,10 @@ use skerry_model::{
 use super::{UNSEEN, because, condition, observed_generation, ready_if, ready_when, waiting};
 
 pub(crate) fn definition(object: &Value) -> Health {
-    ready_if(condition(object, "Established", "True").is_some(), "it is not established yet")
+    ready_if(
+        condition(object, "Established", "True").is_some(),
+        "it is not established yet",
+    )
 }
 
 pub(crate) fn api_service(object: &Value) -> Health {
@@ -18,7 +21,10 @@ pub(crate) fn api_service(object: &Value) -> Health {
 
 /// The API server sets the phase as it creates the namespace, so there is never a phase to wait for.
 pub(crate) fn namespace(object: &Value) -> Health {
-    ready_if(object["status"]["phase"] != "Terminating", "it is being deleted")
+    ready_if(
+        object["status"]["phase"] != "Terminating",
+        "it is being deleted",
+    )
 }
 
 pub(crate) fn node(object: &Value) -> Health {
@@ -27,7 +33,10 @@ pub(crate) fn node(object: &Value) -> Health {
 
 /// Admission enforces the limits in `status.hard`, to which the quota controller copies those of the spec.
 pub(crate) fn quota(object: &Value) -> Health {
-    ready_if(object["status"]["hard"] == object["spec"]["hard"], "its limits are not enforced yet")
+    ready_if(
+        object["status"]["hard"] == object["spec"]["hard"],
+        "its limits are not enforced yet",
+    )
 }
 
 /// A policy is enforced in spite of type warnings, but an expression that has one may fail on every request.
@@ -36,7 +45,10 @@ pub(crate) fn admission_policy(object: &Value) -> Health {
         return waiting(UNSEEN);
     }
     match object["status"]["typeChecking"]["expressionWarnings"][0]["fieldRef"].as_str() {
-        Some(field) => Health::new(State::Applied, text::foreign(&format!("{field} has a type warning"))),
+        Some(field) => Health::new(
+            State::Applied,
+            text::sanitize(&format!("{field} has a type warning")),
+        ),
         None => Health::READY,
     }
 }
@@ -55,7 +67,10 @@ pub(crate) fn signing_request(object: &Value) -> Health {
     if condition(object, "Approved", "True").is_none() {
         return waiting("it is not approved yet");
     }
-    ready_if(object["status"]["certificate"].is_string(), "its certificate is not issued yet")
+    ready_if(
+        object["status"]["certificate"].is_string(),
+        "its certificate is not issued yet",
+    )
 }
 
 pub(crate) fn pod_certificate_request(object: &Value) -> Health {
@@ -64,7 +79,8 @@ pub(crate) fn pod_certificate_request(object: &Value) -> Health {
 
 /// A request for a certificate that was denied or has failed is never tried again.
 fn refusal(request: &Value) -> Option<Health> {
-    let refused = condition(request, "Denied", "True").or_else(|| condition(request, "Failed", "True"))?;
+    let refused =
+        condition(request, "Denied", "True").or_else(|| condition(request, "Failed", "True"))?;
     Some(because(State::Failed, refused))
 }
 

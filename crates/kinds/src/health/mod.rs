@@ -33,7 +33,11 @@ pub(crate) fn waiting(message: impl Into<String>) -> Health {
 }
 
 pub(crate) fn ready_if(ready: bool, otherwise: impl Into<String>) -> Health {
-    if ready { Health::READY } else { waiting(otherwise) }
+    if ready {
+        Health::READY
+    } else {
+        waiting(otherwise)
+    }
 }
 
 /// The `observedGeneration` of a status or a condition. Some controllers write it as a string.
@@ -45,13 +49,25 @@ pub(crate) fn observed_generation(holder: &Value) -> Option<i64> {
 }
 
 fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
-    object["status"]["conditions"].as_array()?.iter().find(|c| c["type"] == name && c["status"] == status)
+    object["status"]["conditions"]
+        .as_array()?
+        .iter()
+        .find(|c| c["type"] == name && c["status"] == status)
 }
 
 /// A state, with a condition's own words as the reason.
 fn because(state: State, condition: &Value) -> Health {
-    let said = ["message", "reason", "type"].into_iter().filter_map(|field| condition[field].as_str());
-    Health::new(state, text::foreign(said.into_iter().find(|text| !text.is_empty()).unwrap_or_default()))
+    let said = ["message", "reason", "type"]
+        .into_iter()
+        .filter_map(|field| condition[field].as_str());
+    Health::new(
+        state,
+        text::sanitize(
+            said.into_iter()
+                .find(|text| !text.is_empty())
+                .unwrap_or_default(),
+        ),
+    )
 }
 
 /// Ready if the condition is true, and otherwise progressing.

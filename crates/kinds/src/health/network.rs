@@ -6,11 +6,18 @@ use skerry_model::status::Health;
 use super::{ready_if, ready_when};
 
 pub(crate) fn service(object: &Value) -> Health {
-    if object["spec"]["type"] == "LoadBalancer" { ingress(object) } else { Health::READY }
+    if object["spec"]["type"] == "LoadBalancer" {
+        ingress(object)
+    } else {
+        Health::READY
+    }
 }
 
 pub(crate) fn ingress(object: &Value) -> Health {
-    ready_if(object["status"]["loadBalancer"]["ingress"].get(0).is_some(), "it has no address yet")
+    ready_if(
+        object["status"]["loadBalancer"]["ingress"].get(0).is_some(),
+        "it has no address yet",
+    )
 }
 
 pub(crate) fn service_cidr(object: &Value) -> Health {

@@ -5,21 +5,37 @@ use super::*;
 use crate::{interpret::Interpreter, trim::trim};
 
 fn state(group: &str, kind: &str, spec: Value, mut status: Value) -> State {
-    status.as_object_mut().unwrap().entry("observedGeneration").or_insert(2.into());
+    status
+        .as_object_mut()
+        .unwrap()
+        .entry("observedGeneration")
+        .or_insert(2.into());
     let live = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
     let key = ObjectKey::new(group, kind, "default", "x");
-    Interpreter::new(&key, None, None).assess(&trim(&key, &live)).state
+    Interpreter::new(&key, None, None)
+        .health(&trim(&key, &live))
+        .state
 }
 
 #[test]
 fn a_deployment_is_ready_only_when_all_replicas_are_new_and_available() {
     let at = |status| state("apps", "Deployment", json!({"replicas": 3}), status);
-    assert_eq!(at(json!({"replicas": 3, "updatedReplicas": 3, "availableReplicas": 3})), State::Ready);
-    assert_eq!(at(json!({"replicas": 3, "updatedReplicas": 1, "availableReplicas": 3})), State::Progressing);
-    assert_eq!(at(json!({"replicas": 4, "updatedReplicas": 3, "availableReplicas": 3})), State::Progressing);
+    assert_eq!(
+        at(json!({"replicas": 3, "updatedReplicas": 3, "availableReplicas": 3})),
+        State::Ready
+    );
+    assert_eq!(
+        at(json!({"replicas": 3, "updatedReplicas": 1, "availableReplicas": 3})),
+        State::Progressing
+    );
+    assert_eq!(
+        at(json!({"replicas": 4, "updatedReplicas": 3, "availableReplicas": 3})),
+        State::Progressing
+    );
     let old = json!({"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3});
     assert_eq!(at(old), State::Progressing);
-    let stuck = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+    let stuck =
+        json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
     assert_eq!(at(json!({"conditions": [stuck]})), State::Failed);
 }
 
@@ -27,24 +43,61 @@ fn a_deployment_is_ready_only_when_all_replicas_are_new_and_available() {
 fn a_partition_holds_back_part_of_a_stateful_set() {
     let status = json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1});
     let spec = |partition| json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": partition}}});
-    assert_eq!(state("apps", "StatefulSet", spec(2), status.clone()), State::Ready);
-    assert_eq!(state("apps", "StatefulSet", spec(0), status), State::Progressing);
+    assert_eq!(
+        state("apps", "StatefulSet", spec(2), status.clone()),
+        State::Ready
+    );
+    assert_eq!(
+        state("apps", "StatefulSet", spec(0), status),
+        State::Progressing
+    );
 }
 
 #[test]
 fn other_kinds_follow_their_conventions() {
     let with = |name, status| json!({"conditions": [{"type": name, "status": status}]});
-    assert_eq!(state("batch", "Job", json!({}), with("Failed", "True")), State::Failed);
-    assert_eq!(state("batch", "Job", json!({}), with("Complete", "True")), State::Ready);
-    assert_eq!(state("", "Service", json!({"type": "LoadBalancer"}), json!({})), State::Progressing);
-    assert_eq!(state("example.com", "Widget", json!({}), with("Ready", "False")), State::Progressing);
-    assert_eq!(state("example.com", "Widget", json!({}), json!({})), State::Applied);
+    assert_eq!(
+        state("batch", "Job", json!({}), with("Failed", "True")),
+        State::Failed
+    );
+    assert_eq!(
+        state("batch", "Job", json!({}), with("Complete", "True")),
+        State::Ready
+    );
+    assert_eq!(
+        state("", "Service", json!({"type": "LoadBalancer"}), json!({})),
+        State::Progressing
+    );
+    assert_eq!(
+        state("example.com", "Widget", json!({}), with("Ready", "False")),
+        State::Progressing
+    );
+    assert_eq!(
+        state("example.com", "Widget", json!({}), json!({})),
+        State::Applied
+    );
     let old = json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
-    assert_eq!(state("example.com", "Widget", json!({}), old), State::Progressing);
+    assert_eq!(
+        state("example.com", "Widget", json!({}), old),
+        State::Progressing
+    );
     let budget = |healthy| json!({"currentHealthy": healthy, "desiredHealthy": 3});
-    assert_eq!(state("policy", "PodDisruptionBudget", json!({}), budget(2)), State::Progressing);
-    assert_eq!(state("policy", "PodDisruptionBudget", json!({}), budget(3)), State::Ready);
-    let pending = |spec| state("", "PersistentVolumeClaim", spec, json!({"phase": "Pending"}));
+    assert_eq!(
+        state("policy", "PodDisruptionBudget", json!({}), budget(2)),
+        State::Progressing
+    );
+    assert_eq!(
+        state("policy", "PodDisruptionBudget", json!({}), budget(3)),
+        State::Ready
+    );
+    let pending = |spec| {
+        state(
+            "",
+            "PersistentVolumeClaim",
+            spec,
+            json!({"phase": "Pending"}),
+        )
+    };
     assert_eq!(pending(json!({"storageClassName": "late"})), State::Ready);
     assert_eq!(pending(json!({})), State::Progressing);
 }
@@ -55,10 +108,18 @@ fn with_condition(name: &str, status: &str) -> Value {
 
 #[test]
 fn a_kind_with_no_status_is_ready_once_applied() {
-    for (group, kind) in [("", "ConfigMap"), ("apps", "ControllerRevision"), ("discovery.k8s.io", "EndpointSlice")] {
+    for (group, kind) in [
+        ("", "ConfigMap"),
+        ("apps", "ControllerRevision"),
+        ("discovery.k8s.io", "EndpointSlice"),
+    ] {
         let key = ObjectKey::new(group, kind, "default", "x");
         let live = json!({"metadata": {"generation": 1}});
-        assert_eq!(Interpreter::new(&key, None, None).assess(&trim(&key, &live)), Health::READY, "{kind}");
+        assert_eq!(
+            Interpreter::new(&key, None, None).health(&trim(&key, &live)),
+            Health::READY,
+            "{kind}"
+        );
     }
 }
 
@@ -93,7 +154,14 @@ fn a_quota_is_ready_once_its_present_limits_are_enforced() {
 
 #[test]
 fn a_signing_request_is_ready_once_it_has_a_certificate() {
-    let at = |status| state("certificates.k8s.io", "CertificateSigningRequest", json!({}), status);
+    let at = |status| {
+        state(
+            "certificates.k8s.io",
+            "CertificateSigningRequest",
+            json!({}),
+            status,
+        )
+    };
     let mut status = with_condition("Approved", "True");
     assert_eq!(at(status.clone()), State::Progressing);
     status["certificate"] = "LS0t".into();
@@ -107,23 +175,97 @@ fn the_other_built_in_kinds_are_read_by_their_status() {
     let admission = "admissionregistration.k8s.io";
     let warned = json!({"typeChecking": {"expressionWarnings": [{"fieldRef": "spec.validations[0].expression"}]}});
     let cases = [
-        ("", "PersistentVolume", json!({"phase": "Available"}), State::Ready),
-        ("", "PersistentVolume", json!({"phase": "Released"}), State::Degraded),
+        (
+            "",
+            "PersistentVolume",
+            json!({"phase": "Available"}),
+            State::Ready,
+        ),
+        (
+            "",
+            "PersistentVolume",
+            json!({"phase": "Released"}),
+            State::Degraded,
+        ),
         ("", "Namespace", json!({"phase": "Active"}), State::Ready),
-        ("", "Namespace", json!({"phase": "Terminating"}), State::Progressing),
-        ("", "Node", with_condition("Ready", "Unknown"), State::Progressing),
-        (flow_control, "FlowSchema", with_condition("Dangling", "True"), State::Degraded),
-        (flow_control, "FlowSchema", with_condition("Dangling", "False"), State::Ready),
-        (admission, "ValidatingAdmissionPolicy", json!({"observedGeneration": null}), State::Progressing),
-        (admission, "ValidatingAdmissionPolicy", json!({"typeChecking": {}}), State::Ready),
-        (admission, "ValidatingAdmissionPolicy", warned, State::Applied),
-        ("resource.k8s.io", "ResourceClaim", json!({}), State::Applied),
-        ("resource.k8s.io", "ResourceClaim", json!({"allocation": {}}), State::Ready),
-        ("storage.k8s.io", "VolumeAttachment", json!({"attachError": {"message": "busy"}}), State::Degraded),
-        ("storage.k8s.io", "VolumeAttachment", json!({"attached": true}), State::Ready),
-        ("networking.k8s.io", "ServiceCIDR", with_condition("Ready", "True"), State::Ready),
+        (
+            "",
+            "Namespace",
+            json!({"phase": "Terminating"}),
+            State::Progressing,
+        ),
+        (
+            "",
+            "Node",
+            with_condition("Ready", "Unknown"),
+            State::Progressing,
+        ),
+        (
+            flow_control,
+            "FlowSchema",
+            with_condition("Dangling", "True"),
+            State::Degraded,
+        ),
+        (
+            flow_control,
+            "FlowSchema",
+            with_condition("Dangling", "False"),
+            State::Ready,
+        ),
+        (
+            admission,
+            "ValidatingAdmissionPolicy",
+            json!({"observedGeneration": null}),
+            State::Progressing,
+        ),
+        (
+            admission,
+            "ValidatingAdmissionPolicy",
+            json!({"typeChecking": {}}),
+            State::Ready,
+        ),
+        (
+            admission,
+            "ValidatingAdmissionPolicy",
+            warned,
+            State::Applied,
+        ),
+        (
+            "resource.k8s.io",
+            "ResourceClaim",
+            json!({}),
+            State::Applied,
+        ),
+        (
+            "resource.k8s.io",
+            "ResourceClaim",
+            json!({"allocation": {}}),
+            State::Ready,
+        ),
+        (
+            "storage.k8s.io",
+            "VolumeAttachment",
+            json!({"attachError": {"message": "busy"}}),
+            State::Degraded,
+        ),
+        (
+            "storage.k8s.io",
+            "VolumeAttachment",
+            json!({"attached": true}),
+            State::Ready,
+        ),
+        (
+            "networking.k8s.io",
+            "ServiceCIDR",
+            with_condition("Ready", "True"),
+            State::Ready,
+        ),
     ];
     for (group, kind, status, expected) in cases {
-        assert_eq!(state(group, kind, json!({}), status.clone()), expected, "{kind} {status}");
+        assert_eq!(
+            state(group, kind, json!({}), status.clone()),
+            expected,
+            "{kind} {status}"
+        );
     }
 }

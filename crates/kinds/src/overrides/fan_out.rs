@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 use skerry_model::{Invalid, cluster::Cluster, hash, limits, policy::Override};
 
-use super::{Numbered, picks};
+use super::{IndexedOverride, picks};
 use crate::accept::Manifest;
 
 /// What it takes to record which variant of an object a cluster gets.
@@ -13,7 +13,7 @@ const ENTRY_BYTES: usize = 256;
 
 /// The objects of an application that overrides pick.
 pub struct FanOut<'a> {
-    overrides: &'a [Numbered],
+    overrides: &'a [IndexedOverride],
     objects: Vec<Picked>,
 }
 
@@ -28,16 +28,23 @@ fn bytes(entry: &Override) -> usize {
 }
 
 fn has_variables(entry: &Override) -> bool {
-    entry.filled(&|_| Err(String::new())).is_err()
+    entry
+        .with_variables_expanded(&|_| Err(String::new()))
+        .is_err()
 }
 
 impl<'a> FanOut<'a> {
-    pub fn of(manifests: &[Manifest], overrides: &'a [Numbered]) -> Self {
+    pub fn of(manifests: &[Manifest], overrides: &'a [IndexedOverride]) -> Self {
         let mut objects = Vec::new();
         for manifest in manifests {
-            let by = Vec::from_iter((0..overrides.len()).filter(|i| picks(&overrides[*i].1, &manifest.object.key)));
+            let by = Vec::from_iter(
+                (0..overrides.len()).filter(|i| picks(&overrides[*i].1, &manifest.object.key)),
+            );
             if !by.is_empty() {
-                objects.push(Picked { bytes: manifest.body.bytes(), by });
+                objects.push(Picked {
+                    bytes: manifest.body.bytes(),
+                    by,
+                });
             }
         }
         Self { overrides, objects }
@@ -64,7 +71,11 @@ impl<'a> FanOut<'a> {
         let mut variants = HashSet::new();
         let mut total = 0;
         for cluster in clusters {
-            let filled = Vec::from_iter(self.overrides.iter().map(|(_, entry)| Filled::of(entry, cluster)));
+            let filled = Vec::from_iter(
+                self.overrides
+                    .iter()
+                    .map(|(_, entry)| Filled::of(entry, cluster)),
+            );
             for (index, object) in self.objects.iter().enumerate() {
                 let applied = Vec::from_iter(object.by.iter().filter_map(|i| filled[*i]));
                 if applied.is_empty() {
@@ -99,7 +110,15 @@ impl Filled {
         if !entry.clusters.matches(cluster) {
             return None;
         }
-        let json = json!(entry.filled(&|variable| variable.of(cluster)).ok()?).to_string();
-        Some(Self { hash: hash::stable([json.as_str()]), bytes: json.len() })
+        let json = json!(
+            entry
+                .with_variables_expanded(&|variable| variable.of(cluster))
+                .ok()?
+        )
+        .to_string();
+        Some(Self {
+            hash: hash::stable([json.as_str()]),
+            bytes: json.len(),
+        })
     }
 }

@@ -20,7 +20,7 @@ use skerry_model::{
     policy::{ClusterMatch, ObjectMatch, Override},
     size::Size,
     text,
-    workload::{Contents, Nature},
+    workload::{Contents, WorkloadClass},
 };
 
 use crate::{
@@ -35,19 +35,30 @@ use crate::{
 };
 
 /// An override, and its place in the policy.
-pub type Numbered = (usize, Override);
+pub type IndexedOverride = (usize, Override);
 
 /// For each cluster that gets manifests of its own, those manifests, or why they cannot be made.
-pub type Tailored = BTreeMap<ClusterName, Result<Vec<Arc<Manifest>>, String>>;
+pub type OverriddenByCluster = BTreeMap<ClusterName, Result<Vec<Arc<Manifest>>, String>>;
 
 /// The overrides that pick any of these objects.
-pub fn relevant<'a>(overrides: &[Override], keys: impl Iterator<Item = &'a ObjectKey> + Clone) -> Vec<Numbered> {
-    overrides.iter().cloned().enumerate().filter(|(_, it)| keys.clone().any(|key| picks(it, key))).collect()
+pub fn relevant<'a>(
+    overrides: &[Override],
+    keys: impl Iterator<Item = &'a ObjectKey> + Clone,
+) -> Vec<IndexedOverride> {
+    overrides
+        .iter()
+        .cloned()
+        .enumerate()
+        .filter(|(_, it)| keys.clone().any(|key| picks(it, key)))
+        .collect()
 }
 
 /// Whether an override could change an object. A registry alone changes only what can hold a pod.
 pub fn picks(entry: &Override, key: &ObjectKey) -> bool {
-    let (kind, patches) = (table::of(key), entry.patch.is_some() || !entry.json_patch.is_empty());
+    let (kind, patches) = (
+        table::of(key),
+        entry.patch.is_some() || !entry.json_patch.is_empty(),
+    );
     let may_hold_a_pod = kind.template.is_some() || kind.is_custom() || key.is("", "PodTemplate");
     entry.target.matches(key) && (patches || may_hold_a_pod)
 }
@@ -63,19 +74,29 @@ struct Bounds {
 impl Bounds {
     /// For overrides that are stored. An earlier release may have accepted them under wider limits.
     fn stored(manifest: &Manifest) -> Self {
-        Self { bytes: manifest.body.bytes() + limits::SETTINGS_BYTES, as_input: false }
+        Self {
+            bytes: manifest.body.bytes() + limits::SETTINGS_BYTES,
+            as_input: false,
+        }
     }
 
     /// For new overrides. A manifest that was stored past the limits can still be given some.
     fn new(manifest: &Manifest) -> Self {
-        let as_input = accept::check_object_size(Size::of(&manifest.body), manifest.body.bytes()).is_ok();
-        Self { as_input, ..Self::stored(manifest) }
+        let as_input =
+            accept::check_object_size(Size::of(&manifest.body), manifest.body.bytes()).is_ok();
+        Self {
+            as_input,
+            ..Self::stored(manifest)
+        }
     }
 
     fn check(self, body: &Value) -> Result<(), Invalid> {
         let json = body.to_string();
         if json.len() > self.bytes {
-            return Err(Invalid::at("", "overrides add more than the limit of 1 MiB to it"));
+            return Err(Invalid::at(
+                "",
+                "overrides add more than the limit of 1 MiB to it",
+            ));
         }
         let size = Size::of_json(json.as_bytes(), usize::MAX);
         if self.as_input {
@@ -86,10 +107,17 @@ impl Bounds {
 }
 
 /// `overrides` have their variables filled in.
-fn apply(manifest: &Manifest, overrides: &[&Numbered], bounds: Bounds) -> Result<Manifest, Invalid> {
+fn apply(
+    manifest: &Manifest,
+    overrides: &[&IndexedOverride],
+    bounds: Bounds,
+) -> Result<Manifest, Invalid> {
     let mut changed = manifest.clone();
     let blame = |i: usize, invalid: Invalid| {
-        Invalid::at(format!("overrides[{i}]"), format!("{}: {invalid}", manifest.object.key.label()))
+        Invalid::at(
+            format!("overrides[{i}]"),
+            format!("{}: {invalid}", manifest.object.key.label()),
+        )
     };
     for (i, entry) in overrides {
         apply_one(entry, &manifest.object.key, &mut changed.body, bounds)
@@ -100,12 +128,14 @@ fn apply(manifest: &Manifest, overrides: &[&Numbered], bounds: Bounds) -> Result
     let allow_unknown_fields = accept::validate(&manifest.object, &manifest.body, false).is_err();
     let valid = accept::validate(&changed.object, &changed.body, allow_unknown_fields)
         .and_then(|()| keeps_nature(manifest, &changed));
-    let (i, has_target) = overrides.last().map_or((0, true), |(i, it)| (*i, it.target != ObjectMatch::default()));
+    let (i, has_target) = overrides.last().map_or((0, true), |(i, it)| {
+        (*i, it.target != ObjectMatch::default())
+    });
     let hint = |mut invalid: Invalid| {
-        invalid.0.extend(
-            (!has_target)
-                .then(|| Violation { field: "target".into(), message: "with none, it patches every object".into() }),
-        );
+        invalid.0.extend((!has_target).then(|| Violation {
+            field: "target".into(),
+            message: "with none, it patches every object".into(),
+        }));
         blame(i, invalid)
     };
     valid.map_err(hint)?;
@@ -114,9 +144,9 @@ fn apply(manifest: &Manifest, overrides: &[&Numbered], bounds: Bounds) -> Result
 
 /// Whether a workload may be divided must not depend on which clusters there are.
 fn keeps_nature(manifest: &Manifest, changed: &Manifest) -> Result<(), Invalid> {
-    let nature = |it| Ok::<_, Invalid>(workload::describe(it)?.map(|workload| workload.nature));
+    let nature = |it| Ok::<_, Invalid>(workload::describe(it)?.map(|workload| workload.class));
     match (nature(manifest)?, nature(changed)?) {
-        (Some(Nature::Stateless), Some(Nature::Stateful)) => Err(Invalid::at(
+        (Some(WorkloadClass::Stateless), Some(WorkloadClass::Stateful)) => Err(Invalid::at(
             "",
             "an override cannot add the first claim, which makes it run whole; put that in the manifest",
         )),
@@ -124,12 +154,20 @@ fn keeps_nature(manifest: &Manifest, changed: &Manifest) -> Result<(), Invalid> 
     }
 }
 
-fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, bounds: Bounds) -> Result<(), Invalid> {
+fn apply_one(
+    entry: &Override,
+    key: &ObjectKey,
+    body: &mut Value,
+    bounds: Bounds,
+) -> Result<(), Invalid> {
     let reads = |operation: &Map<String, Value>| {
         operation.contains_key("from") || operation.get("op").is_some_and(|op| op == "test")
     };
     if secret::is_secret(key) && entry.json_patch.iter().any(reads) {
-        return Err(Invalid::at("jsonPatch", "copy, move and test could give away a Secret's values"));
+        return Err(Invalid::at(
+            "jsonPatch",
+            "copy, move and test could give away a Secret's values",
+        ));
     }
     if let Some(fields) = &entry.patch {
         patch::merge_fields(body, fields)?;
@@ -138,15 +176,24 @@ fn apply_one(entry: &Override, key: &ObjectKey, body: &mut Value, bounds: Bounds
         json_patch::patch(body, std::slice::from_ref(operation)).map_err(|mut error| {
             error.operation = i;
             let is_absent = matches!(error.kind, json_patch::PatchErrorKind::InvalidPointer);
-            let hint = if is_absent { "; the manifest has no such field" } else { "" };
+            let hint = if is_absent {
+                "; the manifest has no such field"
+            } else {
+                ""
+            };
             Invalid::at("jsonPatch", format!("{error}{hint}"))
         })?;
         // Each copy can double the manifest.
         if bounds.as_input && matches!(operation, json_patch::PatchOperation::Copy(_)) {
-            Size::of(body).check(limits::OBJECT_VALUES).map_err(|error| Invalid::at("jsonPatch", error))?;
+            Size::of(body)
+                .check(limits::OBJECT_VALUES)
+                .map_err(|error| Invalid::at("jsonPatch", error))?;
         }
     }
-    entry.registry.iter().for_each(|rule| registry::rewrite(body, rule));
+    entry
+        .registry
+        .iter()
+        .for_each(|rule| registry::rewrite(body, rule));
     documents::strip_nulls(body);
     bounds.check(body)
 }
@@ -157,34 +204,67 @@ fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
     let keep = |path: &str, why: &str| {
         let pointer = format!("/{}", path.replace('.', "/"));
         let same = manifest.body.pointer(&pointer) == changed.pointer(&pointer);
-        if same { Ok(()) } else { Err(Invalid::at(path, format!("an override cannot change {why}"))) }
+        if same {
+            Ok(())
+        } else {
+            Err(Invalid::at(
+                path,
+                format!("an override cannot change {why}"),
+            ))
+        }
     };
     for path in ["apiVersion", "kind", "metadata.name", "metadata.namespace"] {
         keep(path, "an object's identity")?;
     }
-    if let Some(count) = count_path(key, manifest.shape.as_deref()) {
-        keep(count.as_str(), "a count; use the policy's replicas.preferences")?;
+    if let Some(count) = count_path(key, manifest.workload_paths.as_deref()) {
+        keep(
+            count.as_str(),
+            "a count; use the policy's replicas.preferences",
+        )?;
     }
     for field in table::of(key).divided {
-        keep(&format!("spec.{field}"), "what Skerry divides over the fleet")?;
+        keep(
+            &format!("spec.{field}"),
+            "what Skerry divides over the fleet",
+        )?;
     }
-    for field in ["data", "stringData"].into_iter().filter(|_| secret::is_secret(key)) {
-        keep(field, "a Secret's values, since a policy is not stored encrypted")?;
+    for field in ["data", "stringData"]
+        .into_iter()
+        .filter(|_| secret::is_secret(key))
+    {
+        keep(
+            field,
+            "a Secret's values, since a policy is not stored encrypted",
+        )?;
     }
-    for name in annotations::ORDERING.into_iter().chain([cluster_values::ANNOTATION]) {
-        if manifest.body["metadata"]["annotations"][name] != changed["metadata"]["annotations"][name] {
+    for name in annotations::ORDERING
+        .into_iter()
+        .chain([cluster_values::ANNOTATION])
+    {
+        if manifest.body["metadata"]["annotations"][name]
+            != changed["metadata"]["annotations"][name]
+        {
             let field = format!("metadata.annotations.{name}");
-            return Err(Invalid::at(field, "an override cannot change this annotation; put it in the manifest"));
+            return Err(Invalid::at(
+                field,
+                "an override cannot change this annotation; put it in the manifest",
+            ));
         }
     }
-    if reach::reaches_host(changed) && !reach::reaches_host(&manifest.body) {
-        return Err(Invalid::at("", "an override cannot give the first access to the node; put that in the manifest"));
+    if reach::is_privileged(changed) && !reach::is_privileged(&manifest.body) {
+        return Err(Invalid::at(
+            "",
+            "an override cannot give the first access to the node; put that in the manifest",
+        ));
     }
     let mut stripped = changed.clone();
     exported::strip(key, &mut stripped);
     match stripped == *changed {
         true => Ok(()),
-        false => Err(Invalid::at("", "an override cannot set status, Skerry's markers or what an API server fills in")),
+        false => Err(Invalid::at(
+            "",
+            "an override cannot set status, Skerry's markers or what an API server fills in",
+        )),
     }
 }
 
@@ -192,12 +272,25 @@ fn guard(manifest: &Manifest, changed: &Value) -> Result<(), Invalid> {
 ///
 /// Which overrides meet in one cluster depends on the fleet. So if they fail all together, each is tried after the
 /// earlier ones that are sure to be there too, and then after all the earlier ones, and is refused only if both fail.
-pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Invalid> {
-    let fill =
-        |(i, entry): &Numbered| Ok((*i, entry.filled(&|_| Ok("x".into())).map_err(|fault| Invalid::at("", fault))?));
-    let filled = overrides.iter().map(fill).collect::<Result<Vec<Numbered>, Invalid>>()?;
+pub fn check(manifests: &[Manifest], overrides: &[IndexedOverride]) -> Result<(), Invalid> {
+    let fill = |(i, entry): &IndexedOverride| {
+        Ok((
+            *i,
+            entry
+                .with_variables_expanded(&|_| Ok("x".into()))
+                .map_err(|fault| Invalid::at("", fault))?,
+        ))
+    };
+    let filled = overrides
+        .iter()
+        .map(fill)
+        .collect::<Result<Vec<IndexedOverride>, Invalid>>()?;
     for manifest in manifests {
-        let picking = Vec::from_iter(filled.iter().filter(|(_, it)| picks(it, &manifest.object.key)));
+        let picking = Vec::from_iter(
+            filled
+                .iter()
+                .filter(|(_, it)| picks(it, &manifest.object.key)),
+        );
         if picking.is_empty() {
             continue;
         }
@@ -208,7 +301,9 @@ pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Inval
             continue;
         }
         for (n, (_, entry)) in picking.iter().enumerate() {
-            let is_sure = |(_, it): &&Numbered| [&ClusterMatch::default(), &entry.clusters].contains(&&it.clusters);
+            let is_sure = |(_, it): &&IndexedOverride| {
+                [&ClusterMatch::default(), &entry.clusters].contains(&&it.clusters)
+            };
             let sure = Vec::from_iter(picking[..=n].iter().copied().filter(is_sure));
             if let Err(fault) = apply(&manifest, &sure, bounds)
                 && apply(&manifest, &picking[..=n], bounds).is_err()
@@ -221,21 +316,25 @@ pub fn check(manifests: &[Manifest], overrides: &[Numbered]) -> Result<(), Inval
 }
 
 /// Clusters for which the overrides come to the same share one result. Its body is kept as text.
-pub fn tailor<'a>(
+pub fn apply_for_clusters<'a>(
     manifests: &[Manifest],
-    overrides: &[Numbered],
+    overrides: &[IndexedOverride],
     clusters: impl Iterator<Item = &'a Cluster>,
-) -> Tailored {
-    if overrides.is_empty() && manifests.iter().all(|manifest| manifest.alternatives.is_empty()) {
-        return Tailored::new();
+) -> OverriddenByCluster {
+    if overrides.is_empty()
+        && manifests
+            .iter()
+            .all(|manifest| manifest.alternatives.is_empty())
+    {
+        return OverriddenByCluster::new();
     }
-    let mut tailor = Tailor {
+    let mut tailor = OverrideApplier {
         manifests,
         choices: manifests.iter().map(Choices::of).collect(),
         numbers: HashMap::new(),
         made: HashMap::new(),
     };
-    let mut tailored = Tailored::new();
+    let mut tailored = OverriddenByCluster::new();
     for cluster in clusters {
         let result = tailor.variants(cluster, overrides);
         if !result.as_ref().is_ok_and(Vec::is_empty) {
@@ -245,7 +344,7 @@ pub fn tailor<'a>(
     tailored
 }
 
-struct Tailor<'a> {
+struct OverrideApplier<'a> {
     manifests: &'a [Manifest],
     /// For each of the manifests.
     choices: Vec<Choices<'a>>,
@@ -258,13 +357,23 @@ struct Tailor<'a> {
 /// `None` if the overrides change nothing.
 type Variant = Result<Option<Arc<Manifest>>, String>;
 
-impl Tailor<'_> {
-    fn variants(&mut self, cluster: &Cluster, overrides: &[Numbered]) -> Result<Vec<Arc<Manifest>>, String> {
+impl OverrideApplier<'_> {
+    fn variants(
+        &mut self,
+        cluster: &Cluster,
+        overrides: &[IndexedOverride],
+    ) -> Result<Vec<Arc<Manifest>>, String> {
         let mut filled = Vec::new();
         let mut numbers = Vec::new();
-        for (i, entry) in overrides.iter().filter(|(_, entry)| entry.clusters.matches(cluster)) {
-            let entry = entry.filled(&|variable| variable.of(cluster));
-            let entry = (*i, entry.map_err(|fault| format!("overrides[{i}]: {fault}"))?);
+        for (i, entry) in overrides
+            .iter()
+            .filter(|(_, entry)| entry.clusters.matches(cluster))
+        {
+            let entry = entry.with_variables_expanded(&|variable| variable.of(cluster));
+            let entry = (
+                *i,
+                entry.map_err(|fault| format!("overrides[{i}]: {fault}"))?,
+            );
             let next = self.numbers.len();
             numbers.push(*self.numbers.entry(json!(entry).to_string()).or_insert(next));
             filled.push(entry);
@@ -274,14 +383,22 @@ impl Tailor<'_> {
             let key = &manifest.object.key;
             let chosen = choices.choose(cluster)?;
             if chosen.is_none() && !manifest.alternatives.is_empty() {
-                return Err(cluster_values::lack(key));
+                return Err(cluster_values::missing_values_message(key));
             }
             let picking = Vec::from_iter((0..filled.len()).filter(|i| picks(&filled[*i].1, key)));
             if picking.is_empty() && chosen.is_none() {
                 continue;
             }
-            let made = self.made.entry((key, chosen, picking.iter().map(|i| numbers[*i]).collect()));
-            let make = || make_variant(manifest, chosen, &Vec::from_iter(picking.iter().map(|i| &filled[*i])));
+            let made =
+                self.made
+                    .entry((key, chosen, picking.iter().map(|i| numbers[*i]).collect()));
+            let make = || {
+                make_variant(
+                    manifest,
+                    chosen,
+                    &Vec::from_iter(picking.iter().map(|i| &filled[*i])),
+                )
+            };
             if let Some(variant) = made.or_insert_with(make).clone()? {
                 variants.push(variant);
             }
@@ -290,13 +407,19 @@ impl Tailor<'_> {
     }
 }
 
-fn make_variant(manifest: &Manifest, alternative: Option<usize>, overrides: &[&Numbered]) -> Variant {
+fn make_variant(
+    manifest: &Manifest,
+    alternative: Option<usize>,
+    overrides: &[&IndexedOverride],
+) -> Variant {
     let mut chosen = manifest.clone();
     if let Some(index) = alternative {
-        chosen.body = std::mem::take(&mut chosen.alternatives).swap_remove(index).into();
+        chosen.body = std::mem::take(&mut chosen.alternatives)
+            .swap_remove(index)
+            .into();
     }
     let changed = apply(&chosen, overrides, Bounds::stored(&chosen));
-    let changed = changed.map_err(|invalid| text::foreign(&invalid.to_string()))?;
+    let changed = changed.map_err(|invalid| text::sanitize(&invalid.to_string()))?;
     // A Secret with alternatives is only ever sent as a variant, even the first of them.
     if alternative.is_none() && changed.body == chosen.body {
         return Ok(None);
@@ -306,17 +429,29 @@ fn make_variant(manifest: &Manifest, alternative: Option<usize>, overrides: &[&N
 }
 
 /// Tells the planner what pods each cluster would get, and which clusters can get none.
-pub fn inform(contents: &mut Contents, tailored: &Tailored) {
+pub fn record_overridden_pods(contents: &mut Contents, tailored: &OverriddenByCluster) {
     // By the address of the variant, which clusters share.
     let mut described = HashMap::new();
     for (cluster, result) in tailored {
-        contents.unrenderable.extend(result.as_ref().err().map(|fault| (cluster.clone(), fault.clone())));
+        contents.unrenderable.extend(
+            result
+                .as_ref()
+                .err()
+                .map(|fault| (cluster.clone(), fault.clone())),
+        );
         for variant in result.iter().flatten() {
-            let Some(workload) = contents.workloads.iter_mut().find(|it| it.key == variant.object.key) else {
+            let Some(workload) = contents
+                .workloads
+                .iter_mut()
+                .find(|it| it.key == variant.object.key)
+            else {
                 continue;
             };
             let describe = || Some(workload::describe(&Manifest::clone(variant)).ok()??.pod);
-            if let Some(pod) = described.entry(Arc::as_ptr(variant)).or_insert_with(describe) {
+            if let Some(pod) = described
+                .entry(Arc::as_ptr(variant))
+                .or_insert_with(describe)
+            {
                 Arc::make_mut(&mut workload.overridden).insert(cluster.clone(), pod.clone());
             }
         }

@@ -8,8 +8,8 @@ const DIRECTIVE: &str = "$patch";
 /// The lists that merge item by item, by their name. Any other is replaced whole, as in Kubernetes.
 fn keys(list: &str, parent: &Value) -> &'static [&'static str] {
     match list {
-        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "resourceClaims" | "claims"
-        | "schedulingGates" | "secrets" | "webhooks" => &["name"],
+        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets"
+        | "resourceClaims" | "claims" | "schedulingGates" | "secrets" | "webhooks" => &["name"],
         "volumeMounts" => &["mountPath"],
         "volumeDevices" => &["devicePath"],
         "hostAliases" => &["ip"],
@@ -34,7 +34,11 @@ pub(super) fn merge_fields(base: &mut Value, patch: &Map<String, Value>) -> Resu
     }
     // A container's name tells its ports from a Service's, so it goes in before they do.
     let (names, rest): (Vec<_>, Vec<_>) = patch.iter().partition(|(name, _)| *name == "name");
-    for (name, value) in names.into_iter().chain(rest).filter(|(name, _)| *name != DIRECTIVE) {
+    for (name, value) in names
+        .into_iter()
+        .chain(rest)
+        .filter(|(name, _)| *name != DIRECTIVE)
+    {
         let keys = keys(name, base);
         merge(&mut base[name], value, keys).map_err(|invalid| invalid.under(name))?;
     }
@@ -49,9 +53,16 @@ fn merge(base: &mut Value, patch: &Value, keys: &[&str]) -> Result<(), Invalid> 
         Value::Array(items) => {
             let is_marker = |item: &Value| *item == serde_json::json!({DIRECTIVE: "replace"});
             let keyed = !keys.is_empty() && items.iter().all(Value::is_object);
-            let mut list =
-                base.as_array().filter(|_| keyed && !items.iter().any(is_marker)).cloned().unwrap_or_default();
-            for (i, item) in items.iter().enumerate().filter(|(_, item)| !is_marker(item)) {
+            let mut list = base
+                .as_array()
+                .filter(|_| keyed && !items.iter().any(is_marker))
+                .cloned()
+                .unwrap_or_default();
+            for (i, item) in items
+                .iter()
+                .enumerate()
+                .filter(|(_, item)| !is_marker(item))
+            {
                 merge_item(&mut list, item, if keyed { keys } else { &[] })
                     .map_err(|it| it.under(&format!("[{i}]")))?;
             }
@@ -65,7 +76,10 @@ fn merge(base: &mut Value, patch: &Value, keys: &[&str]) -> Result<(), Invalid> 
 fn merge_item(list: &mut Vec<Value>, item: &Value, keys: &[&str]) -> Result<(), Invalid> {
     let Some(first) = keys.first() else {
         if item.get(DIRECTIVE).is_some() {
-            return Err(Invalid::at(DIRECTIVE, "this list has no keys; give it whole, or use a jsonPatch"));
+            return Err(Invalid::at(
+                DIRECTIVE,
+                "this list has no keys; give it whole, or use a jsonPatch",
+            ));
         }
         list.push(item.clone());
         return Ok(());
@@ -77,7 +91,10 @@ fn merge_item(list: &mut Vec<Value>, item: &Value, keys: &[&str]) -> Result<(), 
         "protocol" => item[key].as_str().unwrap_or("TCP") == other[key].as_str().unwrap_or("TCP"),
         _ => item[key].is_null() || item[key] == other[key],
     };
-    let place = list.iter().position(|other| keys.iter().all(|key| agrees(other, key))).unwrap_or(list.len());
+    let place = list
+        .iter()
+        .position(|other| keys.iter().all(|key| agrees(other, key)))
+        .unwrap_or(list.len());
     list.resize(list.len().max(place + 1), Value::Null);
     merge(&mut list[place], item, &[])?;
     list.retain(|item| !item.is_null());

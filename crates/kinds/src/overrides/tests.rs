@@ -21,7 +21,10 @@ fn cluster(region: &str) -> Cluster {
     let (generation, create_time, update_time, health, server) = Default::default();
     let (labels, spec) = (
         skerry_model::selector::Labels::from([("tier".into(), "gold".into())]).into(),
-        ClusterSpec { region: region.into(), ..Default::default() },
+        ClusterSpec {
+            region: region.into(),
+            ..Default::default()
+        },
     );
     Cluster {
         unreadable: None,
@@ -40,11 +43,16 @@ fn cluster(region: &str) -> Cluster {
 }
 
 fn render(object: Value, overrides: Value, region: &str) -> Result<Value, String> {
-    let manifests = accept::accept(&"default".parse().unwrap(), &[object.to_string()], false).unwrap().manifests;
+    let manifests = accept::accept(&"default".parse().unwrap(), &[object.to_string()], false)
+        .unwrap()
+        .manifests;
     let policy = PolicySpec::parse(json!({"overrides": overrides})).unwrap();
     let overrides = relevant(&policy.overrides, manifests.iter().map(|it| &it.object.key));
     check(&manifests, &overrides).map_err(|invalid| invalid.to_string())?;
-    let result = tailor(&manifests, &overrides, [cluster(region)].iter()).into_values().next().unwrap();
+    let result = apply_for_clusters(&manifests, &overrides, [cluster(region)].iter())
+        .into_values()
+        .next()
+        .unwrap();
     result.map(|changed| changed[0].body.clone().into_value())
 }
 
@@ -55,10 +63,15 @@ fn containers(patch: Value) -> Value {
 #[test]
 fn lists_merge_by_their_keys_and_a_null_deletes() {
     let env = json!([{"name": "B", "value": "3"}, {"name": "A", "$patch": "delete"}, {"name": "C", "value": ""}]);
-    let ports = json!([{"containerPort": 80, "protocol": "UDP"}, {"containerPort": 80.0, "name": "http"}]);
+    let ports =
+        json!([{"containerPort": 80, "protocol": "UDP"}, {"containerPort": 80.0, "name": "http"}]);
     let patch = containers(json!([{"name": "web", "args": ["c"], "env": env, "ports": ports}]));
-    let spec = render(web(), json!([patch, {"patch": {"spec": {"minReadySeconds": null, "paused": false}}}]), "")
-        .unwrap()["spec"]
+    let spec = render(
+        web(),
+        json!([patch, {"patch": {"spec": {"minReadySeconds": null, "paused": false}}}]),
+        "",
+    )
+    .unwrap()["spec"]
         .take();
     let expected = json!([
         {
@@ -69,18 +82,32 @@ fn lists_merge_by_their_keys_and_a_null_deletes() {
         {"name": "side", "image": "side:1"},
     ]);
     assert_eq!(spec["template"]["spec"]["containers"], expected);
-    assert_eq!((spec.get("minReadySeconds"), &spec["paused"]), (None, &json!(false)));
+    assert_eq!(
+        (spec.get("minReadySeconds"), &spec["paused"]),
+        (None, &json!(false))
+    );
 }
 
 #[test]
 fn a_clusters_values_stay_data() {
     let region = "\"}], \n$patch: delete ${cluster.name} {{.}} \\";
-    let args = json!(["${cluster.region}", "${cluster.name}-${cluster.labels.tier}", "$${cluster.name} ${HOME} $$"]);
-    let operation = json!({"op": "replace", "path": "/spec/template/spec/containers/0/args", "value": args});
-    let rendered =
-        render(web(), json!([{"jsonPatch": [operation], "registry": {"to": "${cluster.name}.example"}}]), region);
+    let args = json!([
+        "${cluster.region}",
+        "${cluster.name}-${cluster.labels.tier}",
+        "$${cluster.name} ${HOME} $$"
+    ]);
+    let operation =
+        json!({"op": "replace", "path": "/spec/template/spec/containers/0/args", "value": args});
+    let rendered = render(
+        web(),
+        json!([{"jsonPatch": [operation], "registry": {"to": "${cluster.name}.example"}}]),
+        region,
+    );
     let container = &rendered.unwrap()["spec"]["template"]["spec"]["containers"][0];
-    assert_eq!(container["args"], json!([region, "eu-1-gold", "${cluster.name} ${HOME} $$"]));
+    assert_eq!(
+        container["args"],
+        json!([region, "eu-1-gold", "${cluster.name} ${HOME} $$"])
+    );
     assert_eq!(container["image"], "eu-1.example/library/web:1");
 }
 
@@ -92,13 +119,34 @@ fn what_an_override_may_not_do_is_refused_at_its_field() {
             json!({"patch": {"metadata": {"name": "other"}}}),
             "metadata.name: an override cannot change an object's identity",
         ),
-        (remove("/metadata/namespace"), "metadata.namespace: an override cannot change an object's identity"),
-        (json!({"jsonPatch": [{"op": "replace", "path": "", "value": 1}]}), "apiVersion: an override cannot change"),
-        (json!({"patch": {"spec": {"replicas": 9}}}), "spec.replicas: an override cannot change a count"),
-        (json!({"patch": {"metadata": {"labels": {"skerry.dev/installation": "x"}}}}), "an override cannot set status"),
-        (json!({"patch": {"spec": {"pased": true}}}), "spec.pased: unknown field; did you mean paused?"),
-        (containers(json!([{"image": "x"}])), "spec.template.spec.containers[0].name: required, to tell"),
-        (containers(json!([{"name": "wbe", "args": []}])), "spec.template.spec.containers[2].image: required"),
+        (
+            remove("/metadata/namespace"),
+            "metadata.namespace: an override cannot change an object's identity",
+        ),
+        (
+            json!({"jsonPatch": [{"op": "replace", "path": "", "value": 1}]}),
+            "apiVersion: an override cannot change",
+        ),
+        (
+            json!({"patch": {"spec": {"replicas": 9}}}),
+            "spec.replicas: an override cannot change a count",
+        ),
+        (
+            json!({"patch": {"metadata": {"labels": {"skerry.dev/installation": "x"}}}}),
+            "an override cannot set status",
+        ),
+        (
+            json!({"patch": {"spec": {"pased": true}}}),
+            "spec.pased: unknown field; did you mean paused?",
+        ),
+        (
+            containers(json!([{"image": "x"}])),
+            "spec.template.spec.containers[0].name: required, to tell",
+        ),
+        (
+            containers(json!([{"name": "wbe", "args": []}])),
+            "spec.template.spec.containers[2].image: required",
+        ),
         (remove("/spec/absent"), "jsonPatch: "),
         (
             json!({"patch": {"spec": {"template": {"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]}}}}}),
@@ -107,11 +155,18 @@ fn what_an_override_may_not_do_is_refused_at_its_field() {
     ];
     for (entry, expected) in cases {
         let error = render(web(), json!([entry]), "").unwrap_err();
-        assert!(error.starts_with(&format!("overrides[0]: Deployment/web: {expected}")), "{error}");
+        assert!(
+            error.starts_with(&format!("overrides[0]: Deployment/web: {expected}")),
+            "{error}"
+        );
     }
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "x"}});
     let copy = json!([{"jsonPatch": [{"op": "copy", "from": "/stringData", "path": "/metadata/annotations"}]}]);
-    assert!(render(secret.clone(), copy, "").unwrap_err().contains("could give away"));
+    assert!(
+        render(secret.clone(), copy, "")
+            .unwrap_err()
+            .contains("could give away")
+    );
     let error = render(secret, json!([{"patch": {"stringData": {"a": "b"}}}]), "").unwrap_err();
     assert!(error.contains("not stored encrypted"), "{error}");
 }
@@ -119,7 +174,10 @@ fn what_an_override_may_not_do_is_refused_at_its_field() {
 #[test]
 fn a_value_that_a_cluster_lacks_fails_for_that_cluster() {
     let entry = json!([{"patch": {"metadata": {"annotations": {"where": "${cluster.region}"}}}}]);
-    assert_eq!(render(web(), entry, ""), Err("overrides[0]: the cluster has no region".into()));
+    assert_eq!(
+        render(web(), entry, ""),
+        Err("overrides[0]: the cluster has no region".into())
+    );
 }
 
 fn widget(spec: Value) -> Value {
@@ -130,34 +188,60 @@ fn widget(spec: Value) -> Value {
 fn an_override_cannot_take_an_object_past_the_limits_on_input() {
     let maps = widget(json!({"maps": vec![json!({"a": 1}); 15_000]}));
     let copy = json!([{"jsonPatch": [{"op": "copy", "from": "/spec/maps", "path": "/spec/more"}]}]);
-    assert!(render(maps, copy, "").unwrap_err().contains("limit of 250,000 values"));
+    assert!(
+        render(maps, copy, "")
+            .unwrap_err()
+            .contains("limit of 250,000 values")
+    );
 
     let nested = (0..70).fold(json!(1), |inner, _| json!({"a": inner}));
-    let deepen =
-        json!([{"jsonPatch": [{"op": "replace", "path": format!("/spec{}", "/a".repeat(70)), "value": nested}]}]);
-    assert!(render(widget(nested), deepen, "").unwrap_err().contains("nested deeper than the limit of 128"));
+    let deepen = json!([{"jsonPatch": [{"op": "replace", "path": format!("/spec{}", "/a".repeat(70)), "value": nested}]}]);
+    assert!(
+        render(widget(nested), deepen, "")
+            .unwrap_err()
+            .contains("nested deeper than the limit of 128")
+    );
 }
 
 #[test]
 fn an_object_that_was_stored_past_the_limits_still_takes_its_overrides() {
-    let mut manifests =
-        accept::accept(&"default".parse().unwrap(), &[widget(json!({})).to_string()], false).unwrap().manifests;
+    let mut manifests = accept::accept(
+        &"default".parse().unwrap(),
+        &[widget(json!({})).to_string()],
+        false,
+    )
+    .unwrap()
+    .manifests;
     manifests[0].body["spec"]["maps"] = vec![json!({"a": 1}); 25_000].into();
     manifests[0].body["spec"]["deep"] = (0..120).fold(json!(1), |inner, _| json!([inner]));
-    let overrides = [(0, serde_json::from_value(json!({"patch": {"spec": {"in": "${cluster.name}"}}})).unwrap())];
+    let overrides = [(
+        0,
+        serde_json::from_value(json!({"patch": {"spec": {"in": "${cluster.name}"}}})).unwrap(),
+    )];
 
     check(&manifests, &overrides).unwrap();
-    let variants = tailor(&manifests, &overrides, [cluster("")].iter()).into_values().next().unwrap();
+    let variants = apply_for_clusters(&manifests, &overrides, [cluster("")].iter())
+        .into_values()
+        .next()
+        .unwrap();
     assert_eq!(variants.unwrap()[0].body["spec"]["in"], "eu-1");
 }
 
 #[test]
 fn copies_that_differ_by_cluster_count_against_the_limit_and_shared_ones_count_once() {
     let large = widget(json!({"text": "x".repeat(1 << 20)}));
-    let manifests = accept::accept(&"default".parse().unwrap(), &[large.to_string()], false).unwrap().manifests;
-    let fleet = Vec::from_iter((0..40).map(|i| Cluster { name: format!("c{i}").parse().unwrap(), ..cluster("eu") }));
+    let manifests = accept::accept(&"default".parse().unwrap(), &[large.to_string()], false)
+        .unwrap()
+        .manifests;
+    let fleet = Vec::from_iter((0..40).map(|i| Cluster {
+        name: format!("c{i}").parse().unwrap(),
+        ..cluster("eu")
+    }));
     let fits = |value: &str, clusters: usize| {
-        let overrides = [(0, serde_json::from_value(json!({"patch": {"spec": {"in": value}}})).unwrap())];
+        let overrides = [(
+            0,
+            serde_json::from_value(json!({"patch": {"spec": {"in": value}}})).unwrap(),
+        )];
         let fan_out = FanOut::of(&manifests, &overrides);
         fan_out.fits_any_fleet() || fan_out.check(fleet[..clusters].iter()).is_ok()
     };

@@ -15,7 +15,11 @@ const LONGEST_COPIED: usize = 256;
 /// A replaced definition is dropped, and plain text is copied to the references to it. One that only the kubelet can
 /// work out stays for those references, under a name of its own.
 pub(super) fn keep_last(variables: &mut Vec<Value>) -> BTreeSet<String> {
-    let names = Vec::from_iter(variables.iter().map(|it| it["name"].as_str().unwrap_or_default().to_owned()));
+    let names = Vec::from_iter(
+        variables
+            .iter()
+            .map(|it| it["name"].as_str().unwrap_or_default().to_owned()),
+    );
     let last: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
     let mut repeated = BTreeSet::new();
     if last.len() == names.len() {
@@ -36,7 +40,10 @@ pub(super) fn keep_last(variables: &mut Vec<Value>) -> BTreeSet<String> {
         }
         repeated.insert(name.to_owned());
         let value = variable["value"].as_str().unwrap_or_default();
-        if variable.get("valueFrom").is_none() && !value.contains('$') && value.len() <= LONGEST_COPIED {
+        if variable.get("valueFrom").is_none()
+            && !value.contains('$')
+            && value.len() <= LONGEST_COPIED
+        {
             substitutes.insert(name, value.to_owned());
             continue;
         }
@@ -78,7 +85,9 @@ fn rewrite_references(value: &str, mut substitute: impl FnMut(&str) -> Option<St
             rewritten.push_str("$$");
             rest = after;
         } else if let Some(reference) = after.strip_prefix('(') {
-            let Some((name, after)) = reference.split_once(')') else { return format!("{rewritten}${after}") };
+            let Some((name, after)) = reference.split_once(')') else {
+                return format!("{rewritten}${after}");
+            };
             rewritten.push_str(&substitute(name).unwrap_or_else(|| format!("$({name})")));
             rest = after;
         } else {

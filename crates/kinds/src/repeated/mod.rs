@@ -18,9 +18,10 @@ pub(crate) fn resolve(manifests: &mut [Manifest]) -> Result<Vec<String>, Invalid
     let mut warnings = Vec::new();
     for Manifest { object, body, .. } in manifests {
         let label = object.key.label();
-        let notes = resolve_one(&object.key, body).map_err(|fault| Invalid::at("", format!("{label}: {fault}")))?;
+        let notes = resolve_one(&object.key, body)
+            .map_err(|fault| Invalid::at("", format!("{label}: {fault}")))?;
         if !notes.is_empty() {
-            warnings.push(format!("{label}: {}", text::some_of(notes, 3)));
+            warnings.push(format!("{label}: {}", text::list_up_to(notes, 3)));
         }
     }
     warnings.truncate(WARNINGS_KEPT);
@@ -33,15 +34,21 @@ fn resolve_one(key: &ObjectKey, body: &mut Value) -> Result<Vec<String>, String>
     if key.is("", "ServiceAccount") {
         drop_copies(body, "secrets", &mut notes);
     }
-    let Some(template) = table::of(key).template else { return Ok(notes) };
-    let Some(pod) = body.pointer_mut(&format!("{template}/spec")) else { return Ok(notes) };
+    let Some(template) = table::of(key).template else {
+        return Ok(notes);
+    };
+    let Some(pod) = body.pointer_mut(&format!("{template}/spec")) else {
+        return Ok(notes);
+    };
     drop_copies(pod, "imagePullSecrets", &mut notes);
     merge_host_aliases(pod, &mut notes);
     for field in ["initContainers", "containers"] {
         for container in list(pod, field).into_iter().flatten() {
             if let Some(variables) = list(container, "env") {
                 for name in env::keep_last(variables) {
-                    notes.push(format!("env {name} is given more than once (the last one counts)"));
+                    notes.push(format!(
+                        "env {name} is given more than once (the last one counts)"
+                    ));
                 }
             }
             if let Some(ports) = list(container, "ports") {
@@ -57,7 +64,9 @@ fn list<'a>(parent: &'a mut Value, name: &str) -> Option<&'a mut Vec<Value>> {
 }
 
 fn drop_copies(parent: &mut Value, name: &str, notes: &mut Vec<String>) {
-    let Some(items) = list(parent, name) else { return };
+    let Some(items) = list(parent, name) else {
+        return;
+    };
     let given = items.len();
     let mut seen = std::collections::HashSet::new();
     items.retain(|item| seen.insert(item.to_string()));
@@ -67,14 +76,22 @@ fn drop_copies(parent: &mut Value, name: &str, notes: &mut Vec<String>) {
 }
 
 fn merge_host_aliases(pod: &mut Value, notes: &mut Vec<String>) {
-    let Some(aliases) = list(pod, "hostAliases") else { return };
+    let Some(aliases) = list(pod, "hostAliases") else {
+        return;
+    };
     for mut alias in std::mem::take(aliases) {
         let Some(earlier) = aliases.iter_mut().find(|it| it["ip"] == alias["ip"]) else {
             aliases.push(alias);
             continue;
         };
-        let mut hostnames = list(earlier, "hostnames").map(std::mem::take).unwrap_or_default();
-        hostnames.extend(list(&mut alias, "hostnames").map(std::mem::take).unwrap_or_default());
+        let mut hostnames = list(earlier, "hostnames")
+            .map(std::mem::take)
+            .unwrap_or_default();
+        hostnames.extend(
+            list(&mut alias, "hostnames")
+                .map(std::mem::take)
+                .unwrap_or_default(),
+        );
         earlier["hostnames"] = hostnames.into();
         notes.push("hostAliases repeats an address (its hostnames are joined)".into());
     }
@@ -92,7 +109,8 @@ pub(crate) fn protocol(port: &Value) -> &str {
 fn resolve_ports(ports: &mut Vec<Value>, notes: &mut Vec<String>) -> Result<(), String> {
     for mut port in std::mem::take(ports) {
         let number = port["containerPort"].clone();
-        let is_same_port = |it: &&mut Value| it["containerPort"] == number && protocol(it) == protocol(&port);
+        let is_same_port =
+            |it: &&mut Value| it["containerPort"] == number && protocol(it) == protocol(&port);
         let mut earlier = Vec::from_iter(ports.iter_mut().filter(is_same_port));
         if earlier.is_empty() {
             ports.push(port);
@@ -120,8 +138,16 @@ fn resolve_ports(ports: &mut Vec<Value>, notes: &mut Vec<String>) -> Result<(), 
 
 /// Adds the fields of `port` to `earlier`, unless the two disagree in one. Says whether it did.
 fn absorb(earlier: &mut Value, port: &Value) -> bool {
-    let fields = Vec::from_iter(port.as_object().into_iter().flatten().filter(|(name, _)| *name != "protocol"));
-    if fields.iter().any(|(name, value)| earlier.get(name).is_some_and(|own| own != *value)) {
+    let fields = Vec::from_iter(
+        port.as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != "protocol"),
+    );
+    if fields
+        .iter()
+        .any(|(name, value)| earlier.get(name).is_some_and(|own| own != *value))
+    {
         return false;
     }
     for (name, value) in fields {

@@ -5,21 +5,37 @@ use crate::accept::accept;
 /// The accepted spec of a Pod, and the warnings.
 fn accepted(spec: Value) -> Result<(Value, String), String> {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
-    let mut accepted = accept(&"default".parse().unwrap(), &[pod.to_string()], false).map_err(|it| it.to_string())?;
-    Ok((accepted.manifests[0].body["spec"].take(), accepted.warnings.join("\n")))
+    let mut accepted = accept(&"default".parse().unwrap(), &[pod.to_string()], false)
+        .map_err(|it| it.to_string())?;
+    Ok((
+        accepted.manifests[0].body["spec"].take(),
+        accepted.warnings.join("\n"),
+    ))
 }
 
 fn container_list(field: &str, items: Value) -> Result<(Value, String), String> {
-    let (mut spec, warnings) = accepted(json!({"containers": [{"name": "main", "image": "example:1", field: items}]}))?;
+    let (mut spec, warnings) =
+        accepted(json!({"containers": [{"name": "main", "image": "example:1", field: items}]}))?;
     Ok((spec["containers"][0][field].take(), warnings))
 }
 
 /// Takes and gives `NAME=VALUE`, separated by spaces.
 fn env(given: &str) -> String {
     let pairs = given.split(' ').map(|it| it.split_once('=').unwrap());
-    let (kept, _) =
-        container_list("env", pairs.map(|(name, value)| json!({"name": name, "value": value})).collect()).unwrap();
-    let show = |it: &Value| format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap());
+    let (kept, _) = container_list(
+        "env",
+        pairs
+            .map(|(name, value)| json!({"name": name, "value": value}))
+            .collect(),
+    )
+    .unwrap();
+    let show = |it: &Value| {
+        format!(
+            "{}={}",
+            it["name"].as_str().unwrap(),
+            it["value"].as_str().unwrap()
+        )
+    };
     Vec::from_iter(kept.as_array().unwrap().iter().map(show)).join(" ")
 }
 
@@ -28,24 +44,33 @@ fn the_last_definition_counts_and_the_warning_has_no_value() {
     let given = json!([{"name": "MODE", "value": "default"}, {"name": "MODE", "value": "mine"}]);
     let (kept, warning) = container_list("env", given).unwrap();
     assert_eq!(kept, json!([{"name": "MODE", "value": "mine"}]));
-    assert_eq!(warning, "Pod/web: env MODE is given more than once (the last one counts)");
+    assert_eq!(
+        warning,
+        "Pod/web: env MODE is given more than once (the last one counts)"
+    );
 }
 
 #[test]
 fn a_reference_keeps_meaning_the_definition_before_it() {
     assert_eq!(env("A=1 B=$(A) A=2 C=$(A)"), "B=1 A=2 C=$(A)");
     assert_eq!(env("P=x P=$(P):y P=$(P):z"), "P=x:y:z");
-    assert_eq!(env("B=$(A) A=1 C=$$(A)$(D)$( A=2"), "B=$(A) C=$$(A)$(D)$( A=2");
-    assert_eq!(env("P=$(HOME) P=$(P):y"), "SKERRY_0_P=$(HOME) P=$(SKERRY_0_P):y");
+    assert_eq!(
+        env("B=$(A) A=1 C=$$(A)$(D)$( A=2"),
+        "B=$(A) C=$$(A)$(D)$( A=2"
+    );
+    assert_eq!(
+        env("P=$(HOME) P=$(P):y"),
+        "SKERRY_0_P=$(HOME) P=$(SKERRY_0_P):y"
+    );
     assert_eq!(env("P=$(HOME) P=$(P):y P=z"), "P=z");
 }
 
 #[test]
 fn a_replaced_value_from_a_secret_stays_for_its_references() {
     let source = json!({"secretKeyRef": {"name": "db", "key": "url"}});
-    let given = json!([{"name": "URL", "valueFrom": source}, {"name": "URL", "value": "$(URL)?ssl"}]);
-    let expected =
-        json!([{"name": "SKERRY_0_URL", "valueFrom": source}, {"name": "URL", "value": "$(SKERRY_0_URL)?ssl"}]);
+    let given =
+        json!([{"name": "URL", "valueFrom": source}, {"name": "URL", "value": "$(URL)?ssl"}]);
+    let expected = json!([{"name": "SKERRY_0_URL", "valueFrom": source}, {"name": "URL", "value": "$(SKERRY_0_URL)?ssl"}]);
     assert_eq!(container_list("env", given).unwrap().0, expected);
 }
 
@@ -53,12 +78,21 @@ fn a_replaced_value_from_a_secret_stays_for_its_references() {
 fn a_repeated_port_keeps_each_of_its_names() {
     let named = |name| json!({"containerPort": 80, "name": name});
     let udp = json!({"containerPort": 80, "protocol": "UDP"});
-    let (kept, _) =
-        container_list("ports", json!([{"containerPort": 80}, named("http"), udp, named("metrics")])).unwrap();
-    assert_eq!(kept, json!([named("http"), udp, {"containerPort": 80, "name": "metrics", "protocol": ""}]));
+    let (kept, _) = container_list(
+        "ports",
+        json!([{"containerPort": 80}, named("http"), udp, named("metrics")]),
+    )
+    .unwrap();
+    assert_eq!(
+        kept,
+        json!([named("http"), udp, {"containerPort": 80, "name": "metrics", "protocol": ""}])
+    );
     assert_eq!(container_list("ports", kept.clone()).unwrap().0, kept);
     let refusal = container_list("ports", json!([named("a"), named("b"), named("c")])).unwrap_err();
-    assert!(refusal.contains("Pod/web: containerPort 80 has more entries"), "{refusal}");
+    assert!(
+        refusal.contains("Pod/web: containerPort 80 has more entries"),
+        "{refusal}"
+    );
 }
 
 #[test]
@@ -69,6 +103,12 @@ fn pull_secrets_and_host_aliases_are_merged() {
         "hostAliases": [{"ip": "192.0.2.1", "hostnames": ["a"]}, {"ip": "192.0.2.1", "hostnames": ["b"]}],
     }))
     .unwrap();
-    assert_eq!(spec["imagePullSecrets"], json!([{"name": "a"}, {"name": "b"}]));
-    assert_eq!(spec["hostAliases"], json!([{"ip": "192.0.2.1", "hostnames": ["a", "b"]}]));
+    assert_eq!(
+        spec["imagePullSecrets"],
+        json!([{"name": "a"}, {"name": "b"}])
+    );
+    assert_eq!(
+        spec["hostAliases"],
+        json!([{"ip": "192.0.2.1", "hostnames": ["a", "b"]}])
+    );
 }

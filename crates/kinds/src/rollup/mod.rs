@@ -11,12 +11,14 @@ use member::{Inspected, Member};
 
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::{Assignment, Assignments, Orders},
-    budget::Lending,
-    observation::{Observed, Sight},
-    outcome::Outcome,
-    rollout::{Phase, Rollout},
-    status::{BudgetStatus, CopyStatus, Health, Holder, ObjectStatus, Replicas, State, Status},
+    assignment::{Assignment, Assignments, DesiredState},
+    budget::BudgetAllocation,
+    observation::{ObservedObject, WatchSync},
+    outcome::SyncResult,
+    rollout::{Rollout, RolloutPhase},
+    status::{
+        BudgetHolder, BudgetStatus, CopyStatus, Health, ObjectStatus, Replicas, State, Status,
+    },
     text,
 };
 
@@ -30,13 +32,13 @@ const MESSAGE_BYTES: usize = 512 << 10;
 
 /// What has been heard of one member.
 #[derive(Clone, Copy, Default)]
-pub struct Evidence<'a> {
-    pub observed: Option<(&'a Sight, &'a BTreeMap<ObjectKey, Arc<Observed>>)>,
+pub struct ClusterObservation<'a> {
+    pub observed: Option<(&'a WatchSync, &'a BTreeMap<ObjectKey, Arc<ObservedObject>>)>,
     /// The member answered within `Sight::TRUSTED_FOR`.
     pub is_fresh: bool,
-    pub outcome: Option<&'a Outcome>,
+    pub outcome: Option<&'a SyncResult>,
     /// Why the cluster is not ready.
-    pub trouble: Option<&'a str>,
+    pub not_ready_reason: Option<&'a str>,
 }
 
 /// One object, over all clusters.
@@ -52,8 +54,8 @@ struct Tally<'a> {
 /// `previous` remembers which assignments were executed, should the reconciler be away, what ran in a cluster that has
 /// fallen silent, and how earlier revisions turned out.
 pub fn roll_up<'a>(
-    orders: &'a Orders,
-    evidence: impl Fn(&ClusterName) -> Evidence<'a>,
+    orders: &'a DesiredState,
+    evidence: impl Fn(&ClusterName) -> ClusterObservation<'a>,
     previous: Option<&Status>,
     now: Timestamp,
 ) -> Status {
@@ -68,21 +70,39 @@ pub fn roll_up<'a>(
         objects: Vec::new(),
         clusters: BTreeMap::new(),
         budgets: Vec::new(),
-        rollout: orders.assignments.rollout.as_ref().map(|rollout| rollout.standing.clone()),
+        rollout: orders
+            .assignments
+            .rollout
+            .as_ref()
+            .map(|rollout| rollout.status.clone()),
         hooks: runs::hooks(&orders.assignments),
         advice: orders.advice.clone(),
-        track_record: previous.filter(|it| it.uid == orders.uid).map(|it| it.track_record.clone()).unwrap_or_default(),
+        track_record: previous
+            .filter(|it| it.uid == orders.uid)
+            .map(|it| it.track_record.clone())
+            .unwrap_or_default(),
         update_time: now,
         observe_time: Timestamp::default(),
     };
     let mut objects = BTreeMap::<&ObjectKey, Tally<'a>>::new();
     for (key, &count) in &orders.unplaced {
         let tally = objects.entry(key).or_default();
-        tally.health = Health::new(State::Degraded, format!("{} unplaced", text::count(count, "replica")));
-        tally.replicas += Replicas { desired: count.into(), unplaced: count.into(), ..Replicas::default() };
+        tally.health = Health::new(
+            State::Degraded,
+            format!("{} unplaced", text::count(count, "replica")),
+        );
+        tally.replicas += Replicas {
+            desired: count.into(),
+            unplaced: count.into(),
+            ..Replicas::default()
+        };
     }
     for run in runs::left_behind(&orders.assignments) {
-        objects.entry(&run.key).or_default().health.worsen(&runs::health(run), &run.cluster);
+        objects
+            .entry(&run.key)
+            .or_default()
+            .health
+            .worsen(&runs::health(run), &run.cluster);
     }
     status.health = verdict(orders);
     for (name, assignment) in &orders.assignments.clusters {
@@ -92,12 +112,17 @@ pub fn roll_up<'a>(
         let mut awaited = None;
         for entry in orders.assignments.objects(assignment) {
             let (key, interpreter) = (&entry.object.key, Interpreter::of(entry, &orders.rules));
-            let (copy, tally) =
-                (member.inspect(entry, interpreter, &mut cluster.progress), objects.entry(key).or_default());
+            let (copy, tally) = (
+                member.inspect(entry, interpreter, &mut cluster.progress),
+                objects.entry(key).or_default(),
+            );
             tally.replicas += copy.replicas.unwrap_or_default();
             cluster.replicas += copy.replicas.unwrap_or_default();
             cluster.health.worsen(&copy.health, key.label());
-            if copy.health.state == State::Progressing && !assignment.holds_back(key) && awaited.is_none() {
+            if copy.health.state == State::Progressing
+                && !assignment.holds_back(key)
+                && awaited.is_none()
+            {
                 awaited = Some(key);
             }
             if !assignment.leaving {
@@ -107,7 +132,10 @@ pub fn roll_up<'a>(
             tally.workload = member::runs_pods(entry);
             tally.copies.push((name, copy));
         }
-        let left_behind = Replicas { unknown: member.left_behind(cluster.replicas), ..Replicas::default() };
+        let left_behind = Replicas {
+            unknown: member.left_behind(cluster.replicas),
+            ..Replicas::default()
+        };
         cluster.replicas += left_behind;
         status.replicas += left_behind;
         member.finish(&mut cluster, awaited);
@@ -122,25 +150,57 @@ pub fn roll_up<'a>(
         status.health.worsen(&object.health, key.label());
         status.objects.push(object);
     }
-    let outcome = outcome::of_latest_revision(orders, &status, |name| evidence(name).trouble.is_some());
+    let outcome = outcome::of_latest_revision(orders, &status, |name| {
+        evidence(name).not_ready_reason.is_some()
+    });
     status.track_record.observe(orders.revision, outcome);
     bound_detail(&mut status.objects);
-    bound_messages(status.clusters.values_mut().map(|cluster| &mut cluster.health));
+    bound_messages(
+        status
+            .clusters
+            .values_mut()
+            .map(|cluster| &mut cluster.health),
+    );
     bound_messages(status.objects.iter_mut().map(|object| &mut object.health));
-    let budgets = orders.assignments.budgets.iter().filter(|_| !orders.deleting);
-    status.budgets = budgets.map(|(key, lending)| budget(key, lending, &status)).collect();
-    let leaving = text::some_of(orders.assignments.clusters.iter().filter(|(_, a)| a.leaving).map(|(name, _)| name), 5);
+    let budgets = orders
+        .assignments
+        .budgets
+        .iter()
+        .filter(|_| !orders.deleting);
+    status.budgets = budgets
+        .map(|(key, lending)| budget(key, lending, &status))
+        .collect();
+    let leaving = text::list_up_to(
+        orders
+            .assignments
+            .clusters
+            .iter()
+            .filter(|(_, a)| a.leaving)
+            .map(|(name, _)| name),
+        5,
+    );
     if orders.deleting {
         status.health.state = State::Deleting;
     }
-    if !leaving.is_empty() && matches!(status.health.state, State::Ready | State::Applied | State::Deleting) {
+    if !leaving.is_empty()
+        && matches!(
+            status.health.state,
+            State::Ready | State::Applied | State::Deleting
+        )
+    {
         let obstacle = status.clusters.iter().find(|(name, cluster)| {
             let is_seen = cluster.progress.seen;
-            let is_waiting = cluster.operation.is_some() || cluster.progress.removals_pending.is_some();
-            orders.assignments.clusters[*name].leaving && is_seen && (is_waiting || cluster.progress.refused)
+            let is_waiting =
+                cluster.operation.is_some() || cluster.progress.removals_pending.is_some();
+            orders.assignments.clusters[*name].leaving
+                && is_seen
+                && (is_waiting || cluster.progress.refused)
         });
         status.health.message = match obstacle {
-            Some((name, cluster)) => format!("removal pending on {leaving}; {name}: {}", cluster.health.message),
+            Some((name, cluster)) => format!(
+                "removal pending on {leaving}; {name}: {}",
+                cluster.health.message
+            ),
             None => format!("removal pending on {leaving}"),
         };
     }
@@ -149,65 +209,152 @@ pub fn roll_up<'a>(
 
 /// Every object in every cluster, with no bound, in order from the first after `after`.
 pub fn copies<'a>(
-    orders: &'a Orders,
-    evidence: impl Fn(&ClusterName) -> Evidence<'a>,
+    orders: &'a DesiredState,
+    evidence: impl Fn(&ClusterName) -> ClusterObservation<'a>,
     previous: Option<&'a Status>,
     after: Option<(&'a ClusterName, &'a ObjectKey)>,
 ) -> impl Iterator<Item = (&'a ObjectKey, CopyStatus)> {
-    let clusters = orders.assignments.clusters.iter().filter(move |(name, _)| after.is_none_or(|(it, _)| *name >= it));
+    let clusters = orders
+        .assignments
+        .clusters
+        .iter()
+        .filter(move |(name, _)| after.is_none_or(|(it, _)| *name >= it));
     clusters.flat_map(move |(name, assignment)| {
         let before = previous.and_then(|previous| previous.clusters.get(name));
         let member = Member::new(orders, assignment, evidence(name), before);
-        let entries = BTreeMap::from_iter(orders.assignments.objects(assignment).map(|it| (&it.object.key, it)));
-        entries.into_iter().filter(move |(key, _)| Some((name, *key)) > after).map(move |(key, entry)| {
-            (
-                key,
-                member.inspect(entry, Interpreter::of(entry, &orders.rules), &mut Default::default()).in_cluster(name),
-            )
-        })
+        let entries = BTreeMap::from_iter(
+            orders
+                .assignments
+                .objects(assignment)
+                .map(|it| (&it.object.key, it)),
+        );
+        entries
+            .into_iter()
+            .filter(move |(key, _)| Some((name, *key)) > after)
+            .map(move |(key, entry)| {
+                (
+                    key,
+                    member
+                        .inspect(
+                            entry,
+                            Interpreter::of(entry, &orders.rules),
+                            &mut Default::default(),
+                        )
+                        .in_cluster(name),
+                )
+            })
     })
 }
 
 /// What the planner has to say, whatever the members report.
-fn verdict(orders: &Orders) -> Health {
-    let Assignments { clusters, rollout, suspended, .. } = &orders.assignments;
+fn verdict(orders: &DesiredState) -> Health {
+    let Assignments {
+        clusters,
+        rollout,
+        suspended,
+        ..
+    } = &orders.assignments;
     if *suspended {
         let why = "writes are suspended: the members have seen work that the database has lost. See `skerry restore \
                    status`; then apply what runs with --adopt, delete it, or run `skerry restore accept`";
         return Health::new(State::Failed, why);
     }
-    let last_hooks = match orders.assignments.fleet_operation.as_ref().and_then(|operation| operation.after) {
+    let last_hooks = match orders
+        .assignments
+        .fleet_operation
+        .as_ref()
+        .and_then(|operation| operation.after)
+    {
         Some(event) if !orders.deleting && !clusters.values().any(|it| it.operation.is_some()) => {
-            Health::new(State::Progressing, format!("the fleet's {event} hooks wait for every cluster to be healthy"))
+            Health::new(
+                State::Progressing,
+                format!("the fleet's {event} hooks wait for every cluster to be healthy"),
+            )
         }
         _ => Health::READY,
     };
-    let rollout = rollout.as_ref().map_or(last_hooks, |Rollout { standing, .. }| {
-        let has_failed = matches!(standing.phase, Phase::Failed | Phase::RolledBack);
-        Health::new(if has_failed { State::Failed } else { State::Progressing }, &standing.message)
-    });
+    let rollout = rollout.as_ref().map_or(
+        last_hooks,
+        |Rollout {
+             status: standing, ..
+         }| {
+            let has_failed = matches!(
+                standing.phase,
+                RolloutPhase::Failed | RolloutPhase::RolledBack
+            );
+            Health::new(
+                if has_failed {
+                    State::Failed
+                } else {
+                    State::Progressing
+                },
+                &standing.message,
+            )
+        },
+    );
     if orders.shortfalls.is_empty() || rollout.state == State::Failed {
         return rollout;
     }
-    let keeps = |assignment: &Assignment| assignment.workloads.values().any(|count| count.assigned > count.target);
-    let sources = text::some_of(
-        clusters.iter().filter(|(_, it)| keeps(it) && !orders.unplaced.is_empty()).map(|(name, _)| name),
+    let keeps = |assignment: &Assignment| {
+        assignment
+            .workloads
+            .values()
+            .any(|count| count.assigned > count.target)
+    };
+    let sources = text::list_up_to(
+        clusters
+            .iter()
+            .filter(|(_, it)| keeps(it) && !orders.unplaced.is_empty())
+            .map(|(name, _)| name),
         3,
     );
-    let blocked = if sources.is_empty() { sources } else { format!("the move out of {sources} is blocked: ") };
-    let state = if orders.rejected { State::Failed } else { State::Degraded };
-    Health::new(state, text::foreign(&(blocked + &orders.shortfalls.join("; "))))
+    let blocked = if sources.is_empty() {
+        sources
+    } else {
+        format!("the move out of {sources} is blocked: ")
+    };
+    let state = if orders.rejected {
+        State::Failed
+    } else {
+        State::Degraded
+    };
+    Health::new(
+        state,
+        text::sanitize(&(blocked + &orders.shortfalls.join("; "))),
+    )
 }
 
 impl Tally<'_> {
     fn conclude(self, key: &ObjectKey) -> ObjectStatus {
-        let Self { health, replicas, interpreter, workload, copies } = self;
-        let seen = Vec::from_iter(copies.iter().filter_map(|(name, copy)| Some((*name, copy.object.as_ref()?))));
-        let merged = interpreter.and_then(|it| it.merge(&Copies { complete: seen.len() == copies.len(), seen }));
-        let has_count =
-            interpreter.map_or(crate::table::of(key).nature.is_none_or(|it| it.has_count()), |it| it.has_count());
-        let (clusters, unknown) =
-            (copies.len(), copies.iter().filter(|(_, it)| it.health.state == State::Unknown).count());
+        let Self {
+            health,
+            replicas,
+            interpreter,
+            workload,
+            copies,
+        } = self;
+        let seen = Vec::from_iter(
+            copies
+                .iter()
+                .filter_map(|(name, copy)| Some((*name, copy.object.as_ref()?))),
+        );
+        let merged = interpreter.and_then(|it| {
+            it.merge(&Copies {
+                complete: seen.len() == copies.len(),
+                seen,
+            })
+        });
+        let has_count = interpreter.map_or(
+            crate::table::of(key).class.is_none_or(|it| it.has_count()),
+            |it| it.has_count(),
+        );
+        let (clusters, unknown) = (
+            copies.len(),
+            copies
+                .iter()
+                .filter(|(_, it)| it.health.state == State::Unknown)
+                .count(),
+        );
         let copies = copies.into_iter().map(|(name, copy)| copy.in_cluster(name));
         ObjectStatus {
             key: key.clone(),
@@ -234,7 +381,13 @@ fn bound_messages<'a>(all: impl Iterator<Item = &'a mut Health>) {
 
 fn bound_detail(objects: &mut [ObjectStatus]) {
     let mut copies = Vec::from_iter(objects.iter_mut().flat_map(|object| &mut object.copies));
-    let rank = |copy: &CopyStatus| (Reverse(copy.health.state), copy.drift.is_none(), copy.replicas.is_none());
+    let rank = |copy: &CopyStatus| {
+        (
+            Reverse(copy.health.state),
+            copy.drift.is_none(),
+            copy.replicas.is_none(),
+        )
+    };
     copies.sort_by_key(|copy| rank(copy));
     let mut bytes = 0;
     for copy in copies.iter_mut().take(COPIES_KEPT) {
@@ -243,21 +396,42 @@ fn bound_detail(objects: &mut [ObjectStatus]) {
             copy.status = Default::default();
         }
     }
-    let Some(last) = copies.get(COPIES_KEPT).map(|copy| rank(copy)) else { return };
-    let mut left = copies[..COPIES_KEPT].iter().filter(|copy| rank(copy) == last).count();
+    let Some(last) = copies.get(COPIES_KEPT).map(|copy| rank(copy)) else {
+        return;
+    };
+    let mut left = copies[..COPIES_KEPT]
+        .iter()
+        .filter(|copy| rank(copy) == last)
+        .count();
     for object in objects {
-        object
-            .copies
-            .retain(|copy| rank(copy) < last || rank(copy) == last && left.checked_sub(1).map(|n| left = n).is_some());
+        object.copies.retain(|copy| {
+            rank(copy) < last
+                || rank(copy) == last && left.checked_sub(1).map(|n| left = n).is_some()
+        });
     }
 }
 
-fn budget(key: &ObjectKey, lending: &Lending, status: &Status) -> BudgetStatus {
-    let holders = lending.loans.iter().map(|(name, loan)| {
-        let healthy = status.clusters.get(name).and_then(|cluster| Some(cluster.progress.budgets.get(key)?.healthy));
-        (name.clone(), Holder { share: loan.share, held: loan.held, healthy, draining: loan.queued.is_some() })
+fn budget(key: &ObjectKey, lending: &BudgetAllocation, status: &Status) -> BudgetStatus {
+    let holders = lending.grants.iter().map(|(name, loan)| {
+        let healthy = status
+            .clusters
+            .get(name)
+            .and_then(|cluster| Some(cluster.progress.budgets.get(key)?.healthy));
+        (
+            name.clone(),
+            BudgetHolder {
+                share: loan.share,
+                held: loan.held,
+                healthy,
+                draining: loan.queued.is_some(),
+            },
+        )
     });
-    BudgetStatus { key: key.clone(), allowance: lending.allowance, holders: holders.collect() }
+    BudgetStatus {
+        key: key.clone(),
+        allowance: lending.allowance,
+        holders: holders.collect(),
+    }
 }
 
 #[cfg(test)]

@@ -17,21 +17,29 @@ pub(super) fn health(run: &Run) -> Health {
         RunState::Unknown if run.revision.is_none() => {
             Health::new(State::Applied, "the database has no record of how it ended")
         }
-        RunState::Unknown => Health::new(State::Unknown, "it was deleted before it was seen to end"),
+        RunState::Unknown => {
+            Health::new(State::Unknown, "it was deleted before it was seen to end")
+        }
     }
 }
 
 /// The ended runs of the latest revision that no cluster holds any longer. Their outcomes still count.
 pub(super) fn left_behind(assignments: &Assignments) -> impl Iterator<Item = &Run> {
     assignments.jobs.iter().filter(|run| {
-        let is_held = assignments.clusters.values().any(|assignment| assignment.run_of(&run.key).is_some());
+        let is_held = assignments
+            .clusters
+            .values()
+            .any(|assignment| assignment.run_of(&run.key).is_some());
         run.state.has_ended() && !run.superseded && !is_held
     })
 }
 
 /// By cluster. If there are too many, those that have succeeded are left out first.
 pub(super) fn hooks(assignments: &Assignments) -> Vec<Run> {
-    let runs = assignments.clusters.values().flat_map(|assignment| &assignment.runs);
+    let runs = assignments
+        .clusters
+        .values()
+        .flat_map(|assignment| &assignment.runs);
     let mut hooks = Vec::from_iter(runs.filter(|run| run.event.is_some()).cloned());
     if hooks.len() > HOOKS_KEPT {
         hooks.sort_by_key(|run| run.state == RunState::Succeeded);

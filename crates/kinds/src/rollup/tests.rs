@@ -3,8 +3,8 @@ use serde_json::json;
 use skerry_model::{
     Digest, ObjectRef, RevisionNumber, Serial,
     application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments, Count},
-    marker::{Content, Marker},
+    assignment::{Assignment, Assignments, ReplicaCount},
+    marker::{ContentMarker, Marker},
     outcome::{Problem, ProblemKind},
 };
 
@@ -12,14 +12,14 @@ use super::*;
 
 /// Three simulated members that each run three ready replicas.
 struct Fleet {
-    orders: Orders,
+    orders: DesiredState,
     members: BTreeMap<ClusterName, Seen>,
 }
 
 struct Seen {
-    sight: Sight,
-    objects: BTreeMap<ObjectKey, Arc<Observed>>,
-    outcome: Outcome,
+    sight: WatchSync,
+    objects: BTreeMap<ObjectKey, Arc<ObservedObject>>,
+    outcome: SyncResult,
 }
 
 fn web() -> ObjectKey {
@@ -30,11 +30,31 @@ impl Fleet {
     fn new() -> Self {
         let (serial, number, digest) = (Serial(5), RevisionNumber(2), Digest("new".into()));
         let names = ["a", "b", "c"].map(|name| name.parse::<ClusterName>().unwrap());
-        let workloads = [(web(), Count { assigned: 3, target: 3 })].into_iter().collect();
-        let assignment = Assignment { serial, revision: Some(number), workloads, ..Assignment::default() };
-        let objects = [RevisionObject::new(ObjectRef { key: web(), version: "v1".into() }, digest.clone())].into();
+        let workloads = [(
+            web(),
+            ReplicaCount {
+                assigned: 3,
+                target: 3,
+            },
+        )]
+        .into_iter()
+        .collect();
+        let assignment = Assignment {
+            serial,
+            revision: Some(number),
+            workloads,
+            ..Assignment::default()
+        };
+        let objects = [RevisionObject::new(
+            ObjectRef {
+                key: web(),
+                version: "v1".into(),
+            },
+            digest.clone(),
+        )]
+        .into();
         let clusters = names.clone().map(|name| (name, assignment.clone())).into();
-        let orders = Orders {
+        let orders = DesiredState {
             application: "default/web".parse().unwrap(),
             uid: String::new(),
             generation: Default::default(),
@@ -48,37 +68,53 @@ impl Fleet {
             unplaced: BTreeMap::new(),
             assignments: Assignments {
                 serial,
-                revisions: vec![Revision { number, objects, ..Revision::default() }],
+                revisions: vec![Revision {
+                    number,
+                    objects,
+                    ..Revision::default()
+                }],
                 clusters,
                 ..Assignments::default()
             },
             rules: BTreeMap::new(),
         };
         let status = json!({"observedGeneration": 7, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3});
-        let observed = Observed {
+        let observed = ObservedObject {
             marker: Marker {
                 application: orders.application.clone(),
                 serial,
-                content: Content::new(&digest, Some(3), None),
+                content: ContentMarker::new(&digest, Some(3), None),
             },
-            fields: 0,
-            trouble: String::new(),
+            managed_fields_hash: 0,
+            pod_problem: String::new(),
             unreadable: None,
-            object: (&json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status})).into(),
+            object:
+                (&json!({"metadata": {"generation": 7}, "spec": {"replicas": 3}, "status": status}))
+                    .into(),
         };
         let seen = || Seen {
-            sight: Sight { time: Timestamp::default(), kinds: ["apps/Deployment".into()].into() },
+            sight: WatchSync {
+                time: Timestamp::default(),
+                kinds: ["apps/Deployment".into()].into(),
+            },
             objects: [(web(), Arc::new(observed.clone()))].into(),
-            outcome: Outcome { serial, written: [web()].into(), ..Outcome::default() },
+            outcome: SyncResult {
+                serial,
+                written: [web()].into(),
+                ..SyncResult::default()
+            },
         };
-        Self { orders, members: names.map(|name| (name, seen())).into() }
+        Self {
+            orders,
+            members: names.map(|name| (name, seen())).into(),
+        }
     }
 
     fn c(&mut self) -> &mut Seen {
         self.members.values_mut().last().unwrap()
     }
 
-    fn copy_in_c(&mut self) -> &mut Observed {
+    fn copy_in_c(&mut self) -> &mut ObservedObject {
         Arc::make_mut(self.c().objects.get_mut(&web()).unwrap())
     }
 
@@ -88,16 +124,30 @@ impl Fleet {
 
     fn status_after(&self, previous: Option<&Status>) -> Status {
         let evidence = |name: &ClusterName| {
-            let Seen { sight, objects, outcome } = &self.members[name];
-            let is_fresh = Timestamp::default().duration_since(sight.time) <= Sight::TRUSTED_FOR;
-            Evidence { observed: Some((sight, objects)), is_fresh, outcome: Some(outcome), trouble: None }
+            let Seen {
+                sight,
+                objects,
+                outcome,
+            } = &self.members[name];
+            let is_fresh =
+                Timestamp::default().duration_since(sight.time) <= WatchSync::TRUSTED_FOR;
+            ClusterObservation {
+                observed: Some((sight, objects)),
+                is_fresh,
+                outcome: Some(outcome),
+                not_ready_reason: None,
+            }
         };
         roll_up(&self.orders, evidence, previous, Timestamp::default())
     }
 
     fn summary(&self) -> (State, u64, u64) {
         let status = self.status();
-        (status.health.state, status.replicas.ready, status.replicas.unknown)
+        (
+            status.health.state,
+            status.replicas.ready,
+            status.replicas.unknown,
+        )
     }
 }
 
@@ -105,7 +155,10 @@ impl Fleet {
 fn counts_are_merged_over_clusters() {
     let fleet = Fleet::new();
     assert_eq!(fleet.summary(), (State::Ready, 9, 0));
-    assert_eq!(fleet.status().objects[0].merged.as_ref().unwrap()["availableReplicas"], 9);
+    assert_eq!(
+        fleet.status().objects[0].merged.as_ref().unwrap()["availableReplicas"],
+        9
+    );
 }
 
 #[test]
@@ -113,8 +166,21 @@ fn a_silent_cluster_is_unknown_and_proves_nothing() {
     let mut fleet = Fleet::new();
     fleet.c().sight.time -= SignedDuration::from_secs(21);
     assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
-    assert_eq!(fleet.status().health.message, "c: last seen 1969-12-31T23:59:39Z");
-    assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
+    assert_eq!(
+        fleet.status().health.message,
+        "c: last seen 1969-12-31T23:59:39Z"
+    );
+    assert!(
+        fleet
+            .status()
+            .clusters
+            .values()
+            .last()
+            .unwrap()
+            .progress
+            .ready
+            .is_empty()
+    );
 }
 
 #[test]
@@ -122,8 +188,24 @@ fn an_unreadable_object_is_unknown_and_proves_nothing() {
     let mut fleet = Fleet::new();
     fleet.copy_in_c().unreadable = Some("it is too deep".into());
     assert_eq!(fleet.summary(), (State::Unknown, 6, 3));
-    assert!(fleet.status().health.message.contains("Skerry cannot read it, since it is too deep"));
-    assert!(fleet.status().clusters.values().last().unwrap().progress.ready.is_empty());
+    assert!(
+        fleet
+            .status()
+            .health
+            .message
+            .contains("Skerry cannot read it, since it is too deep")
+    );
+    assert!(
+        fleet
+            .status()
+            .clusters
+            .values()
+            .last()
+            .unwrap()
+            .progress
+            .ready
+            .is_empty()
+    );
 }
 
 #[test]
@@ -132,16 +214,41 @@ fn a_silent_cluster_may_run_what_it_ran_whatever_it_is_assigned() {
     let mut status = fleet.status();
     let mut unknown = |fleet: &Fleet| {
         status = fleet.status_after(Some(&status));
-        [status.replicas.unknown, status.clusters.values().last().unwrap().replicas.unknown]
+        [
+            status.replicas.unknown,
+            status.clusters.values().last().unwrap().replicas.unknown,
+        ]
     };
     fleet.c().sight.time -= SignedDuration::from_secs(21);
-    let cut = fleet.orders.assignments.clusters.values_mut().last().unwrap();
+    let cut = fleet
+        .orders
+        .assignments
+        .clusters
+        .values_mut()
+        .last()
+        .unwrap();
     (cut.serial, cut.leaving) = (Serial(6), true);
-    cut.workloads.insert(web(), Count { assigned: 1, target: 0 });
+    cut.workloads.insert(
+        web(),
+        ReplicaCount {
+            assigned: 1,
+            target: 0,
+        },
+    );
     assert_eq!(unknown(&fleet), [3, 3]);
 
-    let withdrawn = Assignment { serial: Serial(7), leaving: true, ..Assignment::default() };
-    *fleet.orders.assignments.clusters.values_mut().last().unwrap() = withdrawn;
+    let withdrawn = Assignment {
+        serial: Serial(7),
+        leaving: true,
+        ..Assignment::default()
+    };
+    *fleet
+        .orders
+        .assignments
+        .clusters
+        .values_mut()
+        .last()
+        .unwrap() = withdrawn;
     assert_eq!(unknown(&fleet), [3, 3]);
 
     fleet.c().sight.time = Timestamp::default();
@@ -151,11 +258,31 @@ fn a_silent_cluster_may_run_what_it_ran_whatever_it_is_assigned() {
 #[test]
 fn an_expired_status_counts_the_replicas_that_were_leaving() {
     let mut fleet = Fleet::new();
-    let leaving = fleet.orders.assignments.clusters.values_mut().last().unwrap();
-    leaving.workloads.insert(web(), Count { assigned: 3, target: 0 });
+    let leaving = fleet
+        .orders
+        .assignments
+        .clusters
+        .values_mut()
+        .last()
+        .unwrap();
+    leaving.workloads.insert(
+        web(),
+        ReplicaCount {
+            assigned: 3,
+            target: 0,
+        },
+    );
     let mut status = fleet.status();
     status.expire();
-    assert_eq!(status.replicas, Replicas { desired: 6, ready: 0, unknown: 9, unplaced: 0 });
+    assert_eq!(
+        status.replicas,
+        Replicas {
+            desired: 6,
+            ready: 0,
+            unknown: 9,
+            unplaced: 0
+        }
+    );
 }
 
 #[test]
@@ -170,7 +297,7 @@ fn a_kind_that_is_not_listed_is_unknown_and_not_absent() {
 #[test]
 fn a_healthy_copy_of_an_old_revision_is_not_ready() {
     let mut fleet = Fleet::new();
-    fleet.copy_in_c().marker.content = Content("oldx3".into());
+    fleet.copy_in_c().marker.content = ContentMarker("oldx3".into());
     assert_eq!(fleet.summary(), (State::Progressing, 9, 0));
 }
 
@@ -212,36 +339,90 @@ fn a_rejection_fails_the_application_and_says_where() {
         kind: ProblemKind::Rejected,
         message: "immutable".into(),
     });
-    assert_eq!(fleet.status().health, Health::new(State::Failed, "c: Deployment/web: immutable"));
+    assert_eq!(
+        fleet.status().health,
+        Health::new(State::Failed, "c: Deployment/web: immutable")
+    );
 }
 
 #[test]
 fn a_huge_status_keeps_the_detail_of_what_is_in_trouble() {
     let mut fleet = Fleet::new();
-    let (assignment, last) = (fleet.orders.assignments.clusters.values().next().unwrap().clone(), "z".parse().unwrap());
-    for name in (0..3000).map(|i| format!("m{i}").parse().unwrap()).chain([ClusterName::clone(&last)]) {
-        let Seen { sight, objects, outcome } = fleet.members.values().next().unwrap();
-        let seen = Seen { sight: sight.clone(), objects: objects.clone(), outcome: outcome.clone() };
+    let (assignment, last) = (
+        fleet
+            .orders
+            .assignments
+            .clusters
+            .values()
+            .next()
+            .unwrap()
+            .clone(),
+        "z".parse().unwrap(),
+    );
+    for name in (0..3000)
+        .map(|i| format!("m{i}").parse().unwrap())
+        .chain([ClusterName::clone(&last)])
+    {
+        let Seen {
+            sight,
+            objects,
+            outcome,
+        } = fleet.members.values().next().unwrap();
+        let seen = Seen {
+            sight: sight.clone(),
+            objects: objects.clone(),
+            outcome: outcome.clone(),
+        };
         fleet.members.insert(name.clone(), seen);
-        fleet.orders.assignments.clusters.insert(name, assignment.clone());
+        fleet
+            .orders
+            .assignments
+            .clusters
+            .insert(name, assignment.clone());
     }
     let copy = fleet.copy_in_c();
     let mut object = copy.object.parse();
     object["status"]["availableReplicas"] = 2.into();
-    (copy.object, copy.trouble) = ((&object).into(), "a pod is unschedulable".into());
+    (copy.object, copy.pod_problem) = ((&object).into(), "a pod is unschedulable".into());
     let object = fleet.status().objects.remove(0);
     assert_eq!((object.clusters, object.copies.len()), (3004, COPIES_KEPT));
-    let worst = object.copies.iter().find(|copy| copy.cluster == last).unwrap();
-    assert_eq!(worst.health, Health::new(State::Degraded, "2 of 3 available; a pod is unschedulable"));
+    let worst = object
+        .copies
+        .iter()
+        .find(|copy| copy.cluster == last)
+        .unwrap();
+    assert_eq!(
+        worst.health,
+        Health::new(State::Degraded, "2 of 3 available; a pod is unschedulable")
+    );
 }
 
 #[test]
 fn an_old_observation_proves_nothing_until_the_reconciler_has_been_there() {
     let mut fleet = Fleet::new();
-    fleet.orders.assignments.clusters.values_mut().for_each(|assignment| assignment.serial = Serial(7));
-    let proven = |fleet: &Fleet| fleet.status().clusters.values().last().unwrap().progress.ready.get(&web()).copied();
+    fleet
+        .orders
+        .assignments
+        .clusters
+        .values_mut()
+        .for_each(|assignment| assignment.serial = Serial(7));
+    let proven = |fleet: &Fleet| {
+        fleet
+            .status()
+            .clusters
+            .values()
+            .last()
+            .unwrap()
+            .progress
+            .ready
+            .get(&web())
+            .copied()
+    };
     assert_eq!(proven(&fleet), None);
-    fleet.c().outcome = Outcome { serial: Serial(7), ..Outcome::default() };
+    fleet.c().outcome = SyncResult {
+        serial: Serial(7),
+        ..SyncResult::default()
+    };
     assert_eq!(proven(&fleet), Some(3));
 }
 
@@ -252,9 +433,18 @@ impl Fleet {
         for (name, seen) in &mut self.members {
             let assignment = &self.orders.assignments.clusters[name];
             let application = self.orders.application.clone();
-            let marker = Marker { application, serial: assignment.serial, content: assignment.content(&entry) };
-            let observed =
-                Observed { marker, fields: 0, trouble: String::new(), unreadable: None, object: (&live).into() };
+            let marker = Marker {
+                application,
+                serial: assignment.serial,
+                content: assignment.content_marker(&entry),
+            };
+            let observed = ObservedObject {
+                marker,
+                managed_fields_hash: 0,
+                pod_problem: String::new(),
+                unreadable: None,
+                object: (&live).into(),
+            };
             seen.objects.insert(key.clone(), Arc::new(observed));
             seen.sight.kinds.insert(key.group_and_kind().into());
         }
@@ -264,38 +454,75 @@ impl Fleet {
 }
 
 fn entry(group: &str, kind: &str) -> RevisionObject {
-    let object = ObjectRef { key: ObjectKey::new(group, kind, "default", "x"), version: "v1".into() };
+    let object = ObjectRef {
+        key: ObjectKey::new(group, kind, "default", "x"),
+        version: "v1".into(),
+    };
     RevisionObject::new(object, Digest("d".into()))
 }
 
 #[test]
 fn an_object_that_is_only_applied_holds_up_a_stage_only_if_it_runs_pods() {
-    let shape = skerry_model::kind_rule::Shape { template: "spec.template".parse().ok(), ..Default::default() };
+    let shape = skerry_model::kind_rule::WorkloadPaths {
+        template: "spec.template".parse().ok(),
+        ..Default::default()
+    };
     for (shape, passes) in [(None, true), (Some(Arc::new(shape)), false)] {
         let mut fleet = Fleet::new();
-        fleet.add(RevisionObject { shape, ..entry("example.com", "Widget") }, json!({"metadata": {}}));
+        fleet.add(
+            RevisionObject {
+                workload_paths: shape,
+                ..entry("example.com", "Widget")
+            },
+            json!({"metadata": {}}),
+        );
         let status = fleet.status();
         assert_eq!(status.health.state, State::Applied);
-        assert!(status.health.message.starts_with("a: Widget/x: "), "{}", status.health.message);
-        assert!(status.clusters.values().all(|cluster| cluster.progress.healthy == passes));
+        assert!(
+            status.health.message.starts_with("a: Widget/x: "),
+            "{}",
+            status.health.message
+        );
+        assert!(
+            status
+                .clusters
+                .values()
+                .all(|cluster| cluster.progress.healthy == passes)
+        );
     }
 }
 
 #[test]
 fn the_counts_of_a_budget_that_cannot_count_its_pods_are_unknown() {
-    for (reason, state) in [("SufficientPods", State::Ready), ("SyncFailed", State::Unknown)] {
+    for (reason, state) in [
+        ("SufficientPods", State::Ready),
+        ("SyncFailed", State::Unknown),
+    ] {
         let mut fleet = Fleet::new();
         let budget = entry("policy", "PodDisruptionBudget");
-        fleet.orders.assignments.budgets.insert(budget.object.key.clone(), Default::default());
+        fleet
+            .orders
+            .assignments
+            .budgets
+            .insert(budget.object.key.clone(), Default::default());
         for assignment in fleet.orders.assignments.clusters.values_mut() {
-            assignment.numbers.insert(budget.object.key.clone(), Default::default());
+            assignment
+                .divided_fields
+                .insert(budget.object.key.clone(), Default::default());
         }
         let conditions = json!([{"type": "DisruptionAllowed", "reason": reason}]);
-        let counts =
-            json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "conditions": conditions});
-        fleet.add(budget, json!({"metadata": {"generation": 1}, "status": counts}));
+        let counts = json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "conditions": conditions});
+        fleet.add(
+            budget,
+            json!({"metadata": {"generation": 1}, "status": counts}),
+        );
         let status = fleet.status();
         assert_eq!(status.health.state, state);
-        assert!(status.clusters.values().all(|it| it.progress.budgets.is_empty() == (state == State::Unknown)));
+        assert!(
+            status
+                .clusters
+                .values()
+                .all(|it| it.progress.budgets.is_empty() == (state == State::Unknown))
+        );
     }
 }

@@ -29,7 +29,13 @@ fn served() -> Vec<Served> {
 
 #[test]
 fn the_table_lists_exactly_the_served_kinds_in_their_scopes() {
-    for Served { group, kind, cluster_scoped, .. } in served() {
+    for Served {
+        group,
+        kind,
+        cluster_scoped,
+        ..
+    } in served()
+    {
         assert!(!lookup(group, kind).is_custom(), "{kind} has no row");
         assert_eq!(lookup(group, kind).cluster_scoped, cluster_scoped, "{kind}");
     }
@@ -38,13 +44,22 @@ fn the_table_lists_exactly_the_served_kinds_in_their_scopes() {
 
 #[test]
 fn every_served_kind_with_a_status_has_a_health_check_or_says_why_not() {
-    for Served { group, kind, has_status, .. } in served() {
+    for Served {
+        group,
+        kind,
+        has_status,
+        ..
+    } in served()
+    {
         let row = lookup(group, kind);
         match row.health {
             Check::NoStatus => assert!(!has_status, "{kind} has a status"),
             Check::Custom => panic!("{kind} has no row"),
             Check::StatusWithoutHealth => {}
-            Check::Status(_) => assert!(has_status && !row.inert, "the status of {kind} is never seen"),
+            Check::Status(_) => assert!(
+                has_status && !row.has_no_status,
+                "the status of {kind} is never seen"
+            ),
         }
     }
 }

@@ -25,7 +25,10 @@ fn object(name: &str) -> String {
 
 fn page(items: &[String], next: &str) -> Answer {
     let metadata = json!({"resourceVersion": "v-list", "continue": next});
-    Answer::Whole(format!(r#"{{"items":[{}],"metadata":{metadata}}}"#, items.join(",")))
+    Answer::Whole(format!(
+        r#"{{"items":[{}],"metadata":{metadata}}}"#,
+        items.join(",")
+    ))
 }
 
 fn event(kind: &str, object: &str) -> String {
@@ -51,28 +54,58 @@ async fn watch(lists: Vec<Answer>, watches: Vec<Answer>) -> Story {
         let query = request.uri().query().unwrap_or_default();
         let script = &mut scripts[usize::from(query.contains("watch=true"))];
         let telling = ["limit", "continue", "resourceVersion"];
-        let parts = Vec::from_iter(query.split('&').filter(|part| telling.iter().any(|it| part.starts_with(it))));
+        let parts = Vec::from_iter(
+            query
+                .split('&')
+                .filter(|part| telling.iter().any(|it| part.starts_with(it))),
+        );
         log.lock().push(parts.join("&"));
-        let answer = if script.len() > 1 { script.remove(0) } else { script[0].clone() };
+        let answer = if script.len() > 1 {
+            script.remove(0)
+        } else {
+            script[0].clone()
+        };
         let (code, text, rest) = match answer {
             Answer::Refusal(code) => (code, status(code), futures::stream::empty().boxed()),
             Answer::Whole(text) => (200, text, futures::stream::empty().boxed()),
             Answer::Open(text) => (200, text, futures::stream::pending().boxed()),
         };
-        let frames = futures::stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(text)))]).chain(rest);
-        std::future::ready(http::Response::builder().status(code).body(StreamBody::new(frames)))
+        let frames = futures::stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(text)))])
+            .chain(rest);
+        std::future::ready(
+            http::Response::builder()
+                .status(code)
+                .body(StreamBody::new(frames)),
+        )
     });
-    let credential = skerry_model::credential::Credential { server: "http://localhost".into(), ..Default::default() };
+    let credential = skerry_model::credential::Credential {
+        server: "http://localhost".into(),
+        ..Default::default()
+    };
     let mut member = Member::new(&credential).unwrap();
     member.client = Client::new(server, "default");
-    let pods = Resource { api: ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&()), namespaced: true };
-    let describe = |Decoded { object, flaw }| match flaw {
+    let pods = Resource {
+        api: ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&()),
+        namespaced: true,
+    };
+    let describe = |Decoded {
+                        object,
+                        problem: flaw,
+                    }| match flaw {
         Some(flaw) => format!("{} {flaw:?}", object.metadata.name.unwrap()),
         None => object.metadata.name.unwrap(),
     };
-    let sightings = member.watch(&pods, &Scope::default(), describe).take_until(sleep(Duration::from_secs(300)));
-    let sightings = sightings.map(|sighting| format!("{sighting:?}").replace('"', "")).collect().await;
-    Story { sightings, requests: requests.lock().clone() }
+    let sightings = member
+        .watch(&pods, &WatchScope::default(), describe)
+        .take_until(sleep(Duration::from_secs(300)));
+    let sightings = sightings
+        .map(|sighting| format!("{sighting:?}").replace('"', ""))
+        .collect()
+        .await;
+    Story {
+        sightings,
+        requests: requests.lock().clone(),
+    }
 }
 
 fn quiet() -> Answer {
@@ -83,15 +116,34 @@ fn quiet() -> Answer {
 async fn a_brief_error_is_not_reported_and_the_watch_goes_on_where_it_was() {
     let broken = Answer::Whole(event("ADDED", &object("b")) + &event("ERROR", &status(500)));
     let resumed = Answer::Open(event("DELETED", &object("a")));
-    let story = watch(vec![page(&[object("a")], "")], vec![broken, Answer::Refusal(503), resumed]).await;
-    assert_eq!(story.sightings, ["Listed([a])", "Current", "Changed(b)", "Gone(a)"]);
-    assert_eq!(story.requests, ["limit=250", "resourceVersion=v-list", "resourceVersion=v-b", "resourceVersion=v-b"]);
+    let story = watch(
+        vec![page(&[object("a")], "")],
+        vec![broken, Answer::Refusal(503), resumed],
+    )
+    .await;
+    assert_eq!(
+        story.sightings,
+        ["Listed([a])", "Current", "Changed(b)", "Gone(a)"]
+    );
+    assert_eq!(
+        story.requests,
+        [
+            "limit=250",
+            "resourceVersion=v-list",
+            "resourceVersion=v-b",
+            "resourceVersion=v-b"
+        ]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_expired_version_is_listed_again_with_no_gap() {
     let lists = vec![page(&[object("a")], ""), page(&[object("b")], "")];
-    let story = watch(lists, vec![Answer::Whole(event("ERROR", &status(410))), quiet()]).await;
+    let story = watch(
+        lists,
+        vec![Answer::Whole(event("ERROR", &status(410))), quiet()],
+    )
+    .await;
     assert_eq!(story.sightings, ["Listed([a])", "Current", "Listed([b])"]);
 }
 
@@ -101,22 +153,48 @@ async fn a_member_that_refuses_watches_is_listed_once_and_is_current_only_when_i
     watches[0] = Answer::Refusal(503);
     watches.push(quiet());
     let story = watch(vec![page(&[], "")], watches).await;
-    assert_eq!(story.sightings, ["Listed([])", "Lost(Forbidden(no))", "Current"]);
-    assert_eq!(story.requests.iter().filter(|query| query.contains("limit")).count(), 1);
+    assert_eq!(
+        story.sightings,
+        ["Listed([])", "Lost(Forbidden(no))", "Current"]
+    );
+    assert_eq!(
+        story
+            .requests
+            .iter()
+            .filter(|query| query.contains("limit"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_always_breaks_at_once_is_lost_once() {
-    let mut story = watch(vec![page(&[], "")], vec![Answer::Whole(event("ERROR", &status(500)))]).await;
+    let mut story = watch(
+        vec![page(&[], "")],
+        vec![Answer::Whole(event("ERROR", &status(500)))],
+    )
+    .await;
     story.sightings.retain(|sighting| sighting != "Listed([])");
-    assert_eq!(story.sightings, ["Current", "Lost(Unreachable(no (HTTP 500)))"]);
-    assert!(story.requests.len() < 40, "{} requests", story.requests.len());
+    assert_eq!(
+        story.sightings,
+        ["Current", "Lost(Unreachable(no (HTTP 500)))"]
+    );
+    assert!(
+        story.requests.len() < 40,
+        "{} requests",
+        story.requests.len()
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_page_that_is_throttled_or_cut_short_is_asked_for_again() {
     let cut_short = Answer::Whole(format!(r#"{{"items":[{},"#, object("b")));
-    let lists = vec![page(&[object("a")], "2"), Answer::Refusal(429), cut_short, page(&[object("b")], "")];
+    let lists = vec![
+        page(&[object("a")], "2"),
+        Answer::Refusal(429),
+        cut_short,
+        page(&[object("b")], ""),
+    ];
     let story = watch(lists, vec![quiet()]).await;
     assert_eq!(story.sightings, ["Listed([a, b])", "Current"]);
     assert_eq!(story.requests[1..4], ["limit=250&continue=2"; 3]);
@@ -124,18 +202,42 @@ async fn a_page_that_is_throttled_or_cut_short_is_asked_for_again() {
 
 #[tokio::test(start_paused = true)]
 async fn an_expired_continue_token_falls_back_to_one_whole_list() {
-    let lists = vec![page(&[object("a")], "2"), Answer::Refusal(410), page(&[object("b"), object("c")], "")];
+    let lists = vec![
+        page(&[object("a")], "2"),
+        Answer::Refusal(410),
+        page(&[object("b"), object("c")], ""),
+    ];
     let story = watch(lists, vec![quiet()]).await;
     assert_eq!(story.sightings, ["Listed([b, c])", "Current"]);
-    assert_eq!(story.requests[..3], ["limit=250", "limit=250&continue=2", ""]);
+    assert_eq!(
+        story.requests[..3],
+        ["limit=250", "limit=250&continue=2", ""]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_unreadable_object_costs_only_itself_in_a_page_and_in_an_event() {
-    let deep = format!(r#"{{"metadata":{{"name":"deep"}},"spec":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
+    let deep = format!(
+        r#"{{"metadata":{{"name":"deep"}},"spec":{}{}}}"#,
+        "[".repeat(5000),
+        "]".repeat(5000)
+    );
     let odd = r#"{"metadata":{"name":"odd","generation":"one"}}"#;
     let events = event("MODIFIED", &deep) + &event("DELETED", odd) + &event("ADDED", &object("b"));
-    let story = watch(vec![page(&[deep, odd.into(), object("a")], "")], vec![Answer::Open(events)]).await;
+    let story = watch(
+        vec![page(&[deep, odd.into(), object("a")], "")],
+        vec![Answer::Open(events)],
+    )
+    .await;
     let listed = "Listed([deep TooDeep, odd Malformed, a])";
-    assert_eq!(story.sightings, [listed, "Current", "Changed(deep TooDeep)", "Gone(odd Malformed)", "Changed(b)"]);
+    assert_eq!(
+        story.sightings,
+        [
+            listed,
+            "Current",
+            "Changed(deep TooDeep)",
+            "Gone(odd Malformed)",
+            "Changed(b)"
+        ]
+    );
 }

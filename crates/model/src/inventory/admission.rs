@@ -22,6 +22,12 @@ trimmed! {
 
 impl AdmissionPlugin {
     pub fn new(name: &str, enabled: Option<bool>) -> Self {
-        Self { metadata: Meta { name: name.into(), ..Meta::default() }, enabled }
+        Self {
+            metadata: Meta {
+                name: name.into(),
+                ..Meta::default()
+            },
+            enabled,
+        }
     }
 }

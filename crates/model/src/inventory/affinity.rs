@@ -67,7 +67,9 @@ trimmed! {
 
 impl NodeSelector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.node_selector_terms.iter().any(|term| term.matches(node))
+        self.node_selector_terms
+            .iter()
+            .any(|term| term.matches(node))
     }
 }
 
@@ -76,22 +78,40 @@ impl NodeTerm {
     pub fn matches(&self, node: &Node) -> bool {
         let label = |key: &str| node.metadata.labels.get(key);
         *self != Self::default()
-            && self.match_expressions.iter().all(|requirement| requirement.admits(label(&requirement.key)))
-            && self.match_fields.iter().all(|requirement| requirement.admits(Some(&node.metadata.name)))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.matches_value(label(&requirement.key)))
+            && self
+                .match_fields
+                .iter()
+                .all(|requirement| requirement.matches_value(Some(&node.metadata.name)))
     }
 }
 
 impl Affinity {
     pub(super) fn pod_terms_mut(&mut self) -> impl Iterator<Item = &mut PodTerm> {
-        [&mut self.pod_affinity, &mut self.pod_anti_affinity].into_iter().flat_map(|terms| {
-            let preferred = terms.preferred.iter_mut().map(|preferred| &mut preferred.pod_affinity_term);
-            terms.required.iter_mut().chain(preferred)
-        })
+        [&mut self.pod_affinity, &mut self.pod_anti_affinity]
+            .into_iter()
+            .flat_map(|terms| {
+                let preferred = terms
+                    .preferred
+                    .iter_mut()
+                    .map(|preferred| &mut preferred.pod_affinity_term);
+                terms.required.iter_mut().chain(preferred)
+            })
     }
 
     pub fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
-        [&self.pod_affinity, &self.pod_anti_affinity].into_iter().flat_map(|terms| {
-            terms.required.iter().chain(terms.preferred.iter().map(|preferred| &preferred.pod_affinity_term))
-        })
+        [&self.pod_affinity, &self.pod_anti_affinity]
+            .into_iter()
+            .flat_map(|terms| {
+                terms.required.iter().chain(
+                    terms
+                        .preferred
+                        .iter()
+                        .map(|preferred| &preferred.pod_affinity_term),
+                )
+            })
     }
 }

@@ -11,8 +11,16 @@ use crate::{
 impl Pod {
     /// The keys that its affinity terms and spread constraints name, and that have not been merged yet.
     pub fn label_keys(&self) -> impl Iterator<Item = &String> {
-        let terms = self.spec.affinity.iter().flat_map(|affinity| affinity.pod_terms());
-        let of_terms = terms.flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
+        let terms = self
+            .spec
+            .affinity
+            .iter()
+            .flat_map(|affinity| affinity.pod_terms());
+        let of_terms = terms.flat_map(|term| {
+            term.match_label_keys
+                .iter()
+                .chain(&term.mismatch_label_keys)
+        });
         let constraints = self.spec.topology_spread_constraints.iter();
         of_terms.chain(constraints.flat_map(|constraint| &constraint.match_label_keys))
     }
@@ -22,25 +30,54 @@ impl Pod {
         let labels = &self.metadata.labels;
         if let Some(affinity) = &mut self.spec.affinity {
             for term in affinity.pod_terms_mut() {
-                merge(&mut term.label_selector, take(&mut term.match_label_keys), Operator::In, labels);
-                merge(&mut term.label_selector, take(&mut term.mismatch_label_keys), Operator::NotIn, labels);
+                merge(
+                    &mut term.label_selector,
+                    take(&mut term.match_label_keys),
+                    Operator::In,
+                    labels,
+                );
+                merge(
+                    &mut term.label_selector,
+                    take(&mut term.mismatch_label_keys),
+                    Operator::NotIn,
+                    labels,
+                );
             }
         }
         for constraint in &mut self.spec.topology_spread_constraints {
-            merge(&mut constraint.label_selector, take(&mut constraint.match_label_keys), Operator::In, labels);
+            merge(
+                &mut constraint.label_selector,
+                take(&mut constraint.match_label_keys),
+                Operator::In,
+                labels,
+            );
         }
     }
 }
 
 /// A key that the pod has no label for is ignored.
-fn merge(selector: &mut Option<Selector>, keys: Vec<String>, operator: Operator, labels: &LabelSet) {
+fn merge(
+    selector: &mut Option<Selector>,
+    keys: Vec<String>,
+    operator: Operator,
+    labels: &LabelSet,
+) {
     let Some(selector) = selector else { return };
     for key in keys {
-        let Some(value) = labels.get(&key) else { continue };
+        let Some(value) = labels.get(&key) else {
+            continue;
+        };
         // A pod that was read from a member has the requirement already, with the value that its label had at first.
-        let is_merged = selector.match_expressions.iter().any(|it| it.key == key && it.operator == operator);
+        let is_merged = selector
+            .match_expressions
+            .iter()
+            .any(|it| it.key == key && it.operator == operator);
         if !is_merged {
-            selector.match_expressions.push(Requirement { key, operator, values: vec![value.into()] });
+            selector.match_expressions.push(Requirement {
+                key,
+                operator,
+                values: vec![value.into()],
+            });
         }
     }
 }

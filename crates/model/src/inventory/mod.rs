@@ -34,16 +34,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use admission::*;
 pub use affinity::*;
-pub use fact::Fact;
+pub use fact::InventoryObject;
 use jiff::Timestamp;
 pub use live_pod::LivePod;
 pub use namespaced::*;
 pub use node::*;
-pub use packed::PackedFact;
+pub use packed::PackedObject;
 pub use pod::*;
 pub use room::{Amounts, Room, RoomCount};
 pub use storage::*;
-pub use topic::{Coverage, Topic, Topics};
+pub use topic::{InventoryKind, InventoryKinds, InventorySync};
 
 use crate::{LabelSet, quantity::Quantity, selector::Labels};
 

@@ -4,7 +4,7 @@ use super::{Meta, Resources, requests::fill_in};
 use crate::selector::{Labels, Operator, Selector};
 
 trimmed! {
-    pub struct Labelled {
+    pub struct MetadataOnly {
         pub metadata: Meta,
     }
 
@@ -54,12 +54,12 @@ trimmed! {
     }
 
     /// A Service or a ReplicationController.
-    pub struct Selecting {
+    pub struct PodSelectingObject {
         pub metadata: Meta,
-        pub spec: SelectingSpec,
+        pub spec: PodSelectingSpec,
     }
 
-    pub struct SelectingSpec {
+    pub struct PodSelectingSpec {
         pub selector: Labels,
     }
 
@@ -76,7 +76,12 @@ trimmed! {
 impl Quota {
     /// Each of its scopes, from either field that can state one.
     pub fn scope_names(&self) -> impl Iterator<Item = &String> {
-        let selected = self.spec.scope_selector.match_expressions.iter().map(|scope| &scope.scope_name);
+        let selected = self
+            .spec
+            .scope_selector
+            .match_expressions
+            .iter()
+            .map(|scope| &scope.scope_name);
         self.spec.scopes.iter().chain(selected)
     }
 
@@ -99,8 +104,11 @@ impl LimitRange {
     }
 }
 
-impl Selecting {
+impl PodSelectingObject {
     pub fn selector(&self) -> Selector {
-        Selector { match_labels: self.spec.selector.clone(), ..Selector::default() }
+        Selector {
+            match_labels: self.spec.selector.clone(),
+            ..Selector::default()
+        }
     }
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Condition, Meta, Resources};
 use crate::{
-    SmallMap, SmallString, cluster::Effect, kind_rule::Shape, quantity::Quantity, selector::Labels,
-    toleration::Toleration,
+    SmallMap, SmallString, cluster::TaintEffect, kind_rule::WorkloadPaths, quantity::Quantity,
+    selector::Labels, toleration::Toleration,
 };
 
 pub const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
@@ -15,7 +15,10 @@ type Offer = SmallMap<SmallString, Quantity>;
 
 /// Left to itself, a `SmallMap` would take a list of pairs as well, and would name itself in an error.
 fn compact<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Offer, D::Error> {
-    Ok(Resources::deserialize(deserializer)?.into_iter().map(|(name, amount)| (name.into(), amount)).collect())
+    Ok(Resources::deserialize(deserializer)?
+        .into_iter()
+        .map(|(name, amount)| (name.into(), amount))
+        .collect())
 }
 
 trimmed! {
@@ -33,7 +36,7 @@ trimmed! {
     pub struct NodeTaint {
         pub key: String,
         pub value: String,
-        pub effect: Option<Effect>,
+        pub effect: Option<TaintEffect>,
     }
 
     pub struct NodeStatus {
@@ -66,7 +69,7 @@ trimmed! {
     }
 
     /// The kinds that a cluster serves in one API version.
-    pub struct Served {
+    pub struct ServedApiVersion {
         pub group_version: String,
         pub resources: Vec<ServedKind>,
         /// The API server cannot reach the aggregated API behind this version, so `resources` is old or empty.
@@ -81,7 +84,8 @@ trimmed! {
         /// Whether the member's `edit` role covers it. `None` if the role cannot be read, or the kind has no namespace.
         pub editable: Option<bool>,
         /// From the scale subresource of its CRD.
-        pub shape: Option<Shape>,
+        #[serde(rename = "shape")]
+        pub workload_paths: Option<WorkloadPaths>,
     }
 }
 
@@ -92,7 +96,12 @@ impl Node {
         if self.status.allocatable.is_empty() {
             self.status.allocatable = capacity;
         }
-        for Condition { reason, last_transition_time, .. } in &mut self.status.conditions {
+        for Condition {
+            reason,
+            last_transition_time,
+            ..
+        } in &mut self.status.conditions
+        {
             (*reason, *last_transition_time) = Default::default();
         }
         self.status.conditions.shrink_to_fit();
@@ -101,14 +110,24 @@ impl Node {
 
     /// "True", "False" or "Unknown", if the node reports it.
     pub fn condition(&self, name: &str) -> Option<&str> {
-        self.status.conditions.iter().find(|condition| condition.r#type == name).map(|condition| &*condition.status)
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == name)
+            .map(|condition| &*condition.status)
     }
 
     /// The effects of the taints that none of these tolerates.
-    pub fn untolerated(&self, tolerations: &[Toleration]) -> impl Iterator<Item = Effect> {
-        self.spec.taints.iter().filter_map(move |NodeTaint { key, value, effect }| {
-            let effect = effect.unwrap_or_default();
-            (!tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))).then_some(effect)
-        })
+    pub fn untolerated(&self, tolerations: &[Toleration]) -> impl Iterator<Item = TaintEffect> {
+        self.spec
+            .taints
+            .iter()
+            .filter_map(move |NodeTaint { key, value, effect }| {
+                let effect = effect.unwrap_or_default();
+                (!tolerations
+                    .iter()
+                    .any(|toleration| toleration.tolerates(key, value, effect)))
+                .then_some(effect)
+            })
     }
 }

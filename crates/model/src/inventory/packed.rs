@@ -3,10 +3,10 @@
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-use super::{Amounts, Fact, Topic, room};
+use super::{Amounts, InventoryKind, InventoryObject, room};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct PackedFact {
+pub struct PackedObject {
     pub content: ArcIntern<Content>,
     /// A pod's node, or a node's own name.
     pub node: ArcIntern<String>,
@@ -14,7 +14,7 @@ pub struct PackedFact {
     created: Option<i64>,
 }
 
-impl PackedFact {
+impl PackedObject {
     pub fn created(&self) -> Option<Timestamp> {
         Timestamp::from_second(self.created?).ok()
     }
@@ -22,20 +22,40 @@ impl PackedFact {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Content {
-    pub topic: Topic,
+    pub topic: InventoryKind,
     /// A pod's form, or any other object as `Fact::read` takes it.
     pub json: Box<[u8]>,
     pub(super) amounts: Option<Amounts>,
 }
 
-impl Fact {
-    pub fn pack(&self) -> PackedFact {
+impl InventoryObject {
+    pub fn pack(&self) -> PackedObject {
         let (topic, _, name) = self.identity();
         let (json, node, created) = match self {
-            Self::Pod(pod) => (serde_json::to_vec(&pod.form), &*pod.node, pod.created.map(Timestamp::as_second)),
-            _ => (serde_json::to_vec(&self.write()), if topic == Topic::Nodes { name } else { "" }, None),
+            Self::Pod(pod) => (
+                serde_json::to_vec(&pod.template),
+                &*pod.node,
+                pod.created.map(Timestamp::as_second),
+            ),
+            _ => (
+                serde_json::to_vec(&self.write()),
+                if topic == InventoryKind::Nodes {
+                    name
+                } else {
+                    ""
+                },
+                None,
+            ),
         };
-        let content = Content { topic, json: json.unwrap_or_default().into(), amounts: room::amounts(self) };
-        PackedFact { content: content.into(), node: ArcIntern::from_ref(node), created }
+        let content = Content {
+            topic,
+            json: json.unwrap_or_default().into(),
+            amounts: room::amounts(self),
+        };
+        PackedObject {
+            content: content.into(),
+            node: ArcIntern::from_ref(node),
+            created,
+        }
     }
 }

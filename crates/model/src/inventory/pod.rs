@@ -76,7 +76,11 @@ impl Pod {
         spec.volumes.retain(|volume| *volume != Volume::default());
         if !spec.node_name.is_empty() && !self.metadata.name.is_empty() {
             // These decided its node, and do not bear on other pods.
-            (spec.tolerations, spec.node_selector, spec.topology_spread_constraints) = Default::default();
+            (
+                spec.tolerations,
+                spec.node_selector,
+                spec.topology_spread_constraints,
+            ) = Default::default();
         }
         if spec.scheduler_name == "default-scheduler" {
             spec.scheduler_name = String::new();
@@ -86,7 +90,9 @@ impl Pod {
             self.merge_label_keys();
             self.forget_unmodelled();
         }
-        self.status.conditions.retain(|c| c.r#type == "PodScheduled" && c.status == "False");
+        self.status
+            .conditions
+            .retain(|c| c.r#type == "PodScheduled" && c.status == "False");
         self.status.conditions.shrink_to_fit();
         self.spec.volumes.shrink_to_fit();
         if !self.is_finished() {
@@ -110,7 +116,10 @@ impl Pod {
     }
 
     pub fn is_assumed_schedulable(&self) -> bool {
-        self.metadata.annotations.get(ASSUME_SCHEDULABLE).is_some_and(|value| value == "true")
+        self.metadata
+            .annotations
+            .get(ASSUME_SCHEDULABLE)
+            .is_some_and(|value| value == "true")
     }
 
     /// Those fields decide whether a pod is placed. They do not bear on the room that it takes from others.
@@ -123,7 +132,10 @@ impl Pod {
 
     /// Init containers too.
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.containers.iter().chain(&*self.spec.init_containers)
+        self.spec
+            .containers
+            .iter()
+            .chain(&*self.spec.init_containers)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -135,24 +147,33 @@ impl Pod {
     }
 
     /// It has terms about other pods.
-    pub fn is_opinionated(&self) -> bool {
-        self.spec.affinity.as_ref().is_some_and(|affinity| affinity.pod_terms().next().is_some())
+    pub fn has_pod_affinity(&self) -> bool {
+        self.spec
+            .affinity
+            .as_ref()
+            .is_some_and(|affinity| affinity.pod_terms().next().is_some())
     }
 
     /// The containers that run for as long as the pod does.
-    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.containers.iter().chain(self.spec.init_containers.iter().filter(|c| c.is_sidecar()))
+    pub fn long_running_containers(&self) -> impl Iterator<Item = &Container> {
+        self.spec
+            .containers
+            .iter()
+            .chain(self.spec.init_containers.iter().filter(|c| c.is_sidecar()))
     }
 
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
-        self.lasting_containers().flat_map(|container| &container.ports)
+        self.long_running_containers()
+            .flat_map(|container| &container.ports)
     }
 }
 
 impl PodSpec {
     /// Init containers too.
     pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
-        Arc::make_mut(&mut self.containers).iter_mut().chain(Arc::make_mut(&mut self.init_containers))
+        Arc::make_mut(&mut self.containers)
+            .iter_mut()
+            .chain(Arc::make_mut(&mut self.init_containers))
     }
 }
 

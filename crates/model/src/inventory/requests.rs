@@ -19,7 +19,12 @@ pub fn fill_in(amounts: &mut Resources, defaults: &Resources) {
 
 /// A limit with no request is the request. A template does not show that default.
 pub fn requested(resources: &Requirements) -> Resources {
-    resources.limits.iter().chain(&resources.requests).map(|(name, amount)| (name.clone(), *amount)).collect()
+    resources
+        .limits
+        .iter()
+        .chain(&resources.requests)
+        .map(|(name, amount)| (name.clone(), *amount))
+        .collect()
 }
 
 /// The most that a pod needs at once. An init container runs beside the sidecars that were started before it.
@@ -28,11 +33,21 @@ pub fn peak(pod: &Pod, of: impl Fn(&Requirements) -> Resources) -> Resources {
     for container in &*pod.spec.init_containers {
         let mut moment = lasting.clone();
         add(&mut moment, &of(&container.resources), 1);
-        if container.is_sidecar() { lasting = moment } else { moments.push(moment) }
+        if container.is_sidecar() {
+            lasting = moment
+        } else {
+            moments.push(moment)
+        }
     }
-    pod.spec.containers.iter().for_each(|container| add(&mut lasting, &of(&container.resources), 1));
+    pod.spec
+        .containers
+        .iter()
+        .for_each(|container| add(&mut lasting, &of(&container.resources), 1));
     for (name, amount) in moments.into_iter().flatten() {
-        lasting.entry(name).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
+        lasting
+            .entry(name)
+            .and_modify(|most| *most = amount.max(*most))
+            .or_insert(amount);
     }
     lasting
 }
@@ -52,7 +67,13 @@ pub fn limits(pod: &Pod) -> Resources {
     let mut total = peak(pod, |resources| resources.limits.clone());
     total.extend(pod.spec.resources.limits.clone());
     total.retain(|_, amount| amount.0 > 0);
-    let overhead = pod.spec.overhead.clone().into_iter().filter(|(name, _)| total.contains_key(name)).collect();
+    let overhead = pod
+        .spec
+        .overhead
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| total.contains_key(name))
+        .collect();
     add(&mut total, &overhead, 1);
     total
 }

@@ -10,12 +10,21 @@ use crate::quantity::Quantity;
 
 /// Rewrites each container's resources to the amounts that count, so that the statuses need not be kept.
 pub(super) fn apply_statuses(pod: &mut Value) {
-    let Some(pod) = pod.as_object_mut() else { return };
-    let Some(status) = pod.remove("status") else { return };
+    let Some(pod) = pod.as_object_mut() else {
+        return;
+    };
+    let Some(status) = pod.remove("status") else {
+        return;
+    };
     if let Some(spec) = pod.get_mut("spec") {
         let is_infeasible = is_infeasible(&status);
-        for (field, statuses) in [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")] {
-            let Some(containers) = spec.get_mut(field).and_then(Value::as_array_mut) else { continue };
+        for (field, statuses) in [
+            ("containers", "containerStatuses"),
+            ("initContainers", "initContainerStatuses"),
+        ] {
+            let Some(containers) = spec.get_mut(field).and_then(Value::as_array_mut) else {
+                continue;
+            };
             for container in containers {
                 // Of the init containers, only sidecars can be resized.
                 if field == "containers" || container["restartPolicy"] == "Always" {
@@ -29,20 +38,36 @@ pub(super) fn apply_statuses(pod: &mut Value) {
 
 fn is_infeasible(status: &Value) -> bool {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    let has_condition = conditions.any(|it| it["type"] == "PodResizePending" && it["reason"] == "Infeasible");
+    let has_condition =
+        conditions.any(|it| it["type"] == "PodResizePending" && it["reason"] == "Infeasible");
     // Before Kubernetes 1.33, a field said so.
     has_condition || status["resize"] == "Infeasible"
 }
 
 fn apply_status(container: &mut Value, statuses: &Value, is_infeasible: bool) {
     let mut statuses = statuses.as_array().into_iter().flatten();
-    let Some(status) = statuses.find(|status| status["name"] == container["name"]) else { return };
-    let Some(given) = status.get("resources") else { return };
-    let asked = if is_infeasible { &Value::Null } else { &container["resources"] };
-    let requests = largest(&[&asked["requests"], &given["requests"], &status["allocatedResources"]]);
+    let Some(status) = statuses.find(|status| status["name"] == container["name"]) else {
+        return;
+    };
+    let Some(given) = status.get("resources") else {
+        return;
+    };
+    let asked = if is_infeasible {
+        &Value::Null
+    } else {
+        &container["resources"]
+    };
+    let requests = largest(&[
+        &asked["requests"],
+        &given["requests"],
+        &status["allocatedResources"],
+    ]);
     let limits = largest(&[&asked["limits"], &given["limits"]]);
     if let Some(container) = container.as_object_mut() {
-        container.insert("resources".into(), json!({"requests": requests, "limits": limits}));
+        container.insert(
+            "resources".into(),
+            json!({"requests": requests, "limits": limits}),
+        );
     }
 }
 
@@ -50,7 +75,9 @@ fn apply_status(container: &mut Value, statuses: &Value, is_infeasible: bool) {
 fn largest(lists: &[&Value]) -> Resources {
     let mut largest = Resources::new();
     for (name, amount) in lists.iter().filter_map(|list| list.as_object()).flatten() {
-        let Ok(amount) = Quantity::from_json(amount) else { continue };
+        let Ok(amount) = Quantity::from_json(amount) else {
+            continue;
+        };
         let most = largest.entry(name.clone()).or_default();
         *most = amount.max(*most);
     }

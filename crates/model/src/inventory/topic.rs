@@ -5,7 +5,7 @@ use enumset::{EnumSet, EnumSetType};
 use crate::object::ApiKind;
 
 #[derive(Debug, EnumSetType, PartialOrd, Ord, Hash)]
-pub enum Topic {
+pub enum InventoryKind {
     Discovery,
     Nodes,
     Pods,
@@ -26,11 +26,17 @@ pub enum Topic {
     AdmissionPlugins,
 }
 
-pub type Topics = EnumSet<Topic>;
+pub type InventoryKinds = EnumSet<InventoryKind>;
 
-impl Topic {
+impl InventoryKind {
     /// Every decision needs these. The rest are gathered only while some profile or workload needs them.
-    pub const ALWAYS: [Self; 5] = [Self::Discovery, Self::Nodes, Self::Pods, Self::Quotas, Self::LimitRanges];
+    pub const ALWAYS: [Self; 5] = [
+        Self::Discovery,
+        Self::Nodes,
+        Self::Pods,
+        Self::Quotas,
+        Self::LimitRanges,
+    ];
 
     pub const COUNT: usize = 17;
 
@@ -61,15 +67,26 @@ impl Topic {
 
     pub fn kind(self) -> ApiKind {
         let (_, group, kind) = Self::TABLE[self as usize];
-        ApiKind { group: group.into(), version: "v1".into(), kind: kind.into() }
+        ApiKind {
+            group: group.into(),
+            version: "v1".into(),
+            kind: kind.into(),
+        }
     }
 
     pub fn of_kind(group: &str, kind: &str) -> Option<Self> {
-        Self::TABLE.into_iter().find(|entry| (entry.1, entry.2) == (group, kind)).map(|(topic, ..)| topic)
+        Self::TABLE
+            .into_iter()
+            .find(|entry| (entry.1, entry.2) == (group, kind))
+            .map(|(topic, ..)| topic)
     }
 
     pub(super) fn table_name(self) -> &'static str {
-        if self == Self::Images { "Image" } else { Self::TABLE[self as usize].2 }
+        if self == Self::Images {
+            "Image"
+        } else {
+            Self::TABLE[self as usize].2
+        }
     }
 
     /// Whether this is the key of one of its facts.
@@ -82,14 +99,16 @@ impl Topic {
     }
 
     /// Topics that only a newer release knows are left out.
-    pub fn named(names: &[String]) -> Topics {
-        Self::all().filter(|topic| names.contains(&topic.name())).collect()
+    pub fn named(names: &[String]) -> InventoryKinds {
+        Self::all()
+            .filter(|topic| names.contains(&topic.name()))
+            .collect()
     }
 }
 
 /// How well a member's inventory is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Coverage {
+pub struct InventorySync {
     /// Fully listed, and being watched.
-    pub topics: Topics,
+    pub synced_kinds: InventoryKinds,
 }

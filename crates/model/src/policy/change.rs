@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::ClusterMatch;
-use crate::{Invalid, budget::Amount, cluster::Cluster, duration::Duration, is_default};
+use crate::{Invalid, budget::IntOrPercent, cluster::Cluster, duration::Duration, is_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -55,14 +55,14 @@ pub struct Stage {
 
 /// A number of clusters, or a percentage of a stage's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Concurrency(Amount);
+pub struct Concurrency(IntOrPercent);
 
 impl Concurrency {
     /// A percentage rounds down, but not to 0.
     pub fn of(self, clusters: usize) -> usize {
         match self.0 {
-            Amount::Pods(count) => count as usize,
-            Amount::Percent(percent) => (clusters * percent as usize / 100).max(1),
+            IntOrPercent::Pods(count) => count as usize,
+            IntOrPercent::Percent(percent) => (clusters * percent as usize / 100).max(1),
         }
     }
 }
@@ -70,8 +70,8 @@ impl Concurrency {
 impl Serialize for Concurrency {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Amount::Pods(count) => serializer.serialize_u32(count),
-            Amount::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
+            IntOrPercent::Pods(count) => serializer.serialize_u32(count),
+            IntOrPercent::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
         }
     }
 }
@@ -80,11 +80,20 @@ impl<'de> Deserialize<'de> for Concurrency {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let given = Value::deserialize(deserializer)?;
         // On the wire every number is a double.
-        let count = given.as_f64().filter(|it| it.fract() == 0.0 && (1.0..=1e6).contains(it)).map(|it| it as u32);
-        let percent =
-            given.as_str().and_then(|it| it.strip_suffix('%')?.parse().ok()).filter(|it| (1..=100).contains(it));
-        let amount = count.map(Amount::Pods).or(percent.map(Amount::Percent));
-        amount.map(Self).ok_or_else(|| D::Error::custom("expected a number from 1, or a percentage such as 25%"))
+        let count = given
+            .as_f64()
+            .filter(|it| it.fract() == 0.0 && (1.0..=1e6).contains(it))
+            .map(|it| it as u32);
+        let percent = given
+            .as_str()
+            .and_then(|it| it.strip_suffix('%')?.parse().ok())
+            .filter(|it| (1..=100).contains(it));
+        let amount = count
+            .map(IntOrPercent::Pods)
+            .or(percent.map(IntOrPercent::Percent));
+        amount.map(Self).ok_or_else(|| {
+            D::Error::custom("expected a number from 1, or a percentage such as 25%")
+        })
     }
 }
 
@@ -96,17 +105,28 @@ impl RolloutRules {
 
     /// The first stage that matches a cluster. The rest form one more.
     pub fn stage_of(&self, cluster: &Cluster) -> usize {
-        self.stages.iter().position(|stage| stage.clusters.matches(cluster)).unwrap_or(self.stages.len())
+        self.stages
+            .iter()
+            .position(|stage| stage.clusters.matches(cluster))
+            .unwrap_or(self.stages.len())
     }
 
     pub fn count(&self) -> usize {
-        self.stages.len() + usize::from(self.stages.iter().all(|stage| stage.clusters != ClusterMatch::default()))
+        self.stages.len()
+            + usize::from(
+                self.stages
+                    .iter()
+                    .all(|stage| stage.clusters != ClusterMatch::default()),
+            )
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         for (i, stage) in self.stages.iter().enumerate() {
-            invalid.nest(&format!("stages[{i}].clusters.selector"), stage.clusters.selector.validate());
+            invalid.nest(
+                &format!("stages[{i}].clusters.selector"),
+                stage.clusters.selector.validate(),
+            );
             if stage.clusters == ClusterMatch::default() && i + 1 < self.stages.len() {
                 invalid.add(
                     format!("stages[{i}].clusters"),

@@ -22,7 +22,10 @@ impl IgnoreDrift {
     /// The patterns that these rules have for an object.
     pub fn patterns<'a>(rules: &'a [Self], key: &ObjectKey) -> Vec<FieldPattern<'a>> {
         let matching = rules.iter().filter(|rule| rule.target.matches(key));
-        matching.flat_map(|rule| &rule.fields).map(|field| FieldPattern::new(field)).collect()
+        matching
+            .flat_map(|rule| &rule.fields)
+            .map(|field| FieldPattern::new(field))
+            .collect()
     }
 
     pub(super) fn validate(rules: &[Self]) -> Result<(), Invalid> {
@@ -35,7 +38,10 @@ impl IgnoreDrift {
                 invalid.add(format!("[{i}].fields"), "required");
             }
             for (j, field) in rule.fields.iter().enumerate() {
-                invalid.nest(&format!("[{i}].fields[{j}]"), FieldPattern::new(field).validate());
+                invalid.nest(
+                    &format!("[{i}].fields[{j}]"),
+                    FieldPattern::new(field).validate(),
+                );
             }
         }
         invalid.into_result()
@@ -65,7 +71,11 @@ impl<'a> FieldPattern<'a> {
             return Some(self);
         }
         let rest = self.0.strip_prefix(name)?;
-        if rest.is_empty() || rest.starts_with(['.', '[']) { Some(Self::new(rest)) } else { None }
+        if rest.is_empty() || rest.starts_with(['.', '[']) {
+            Some(Self::new(rest))
+        } else {
+            None
+        }
     }
 
     /// What is left below a list's item, unless the pattern leads elsewhere.
@@ -83,19 +93,31 @@ impl<'a> FieldPattern<'a> {
 
     /// Whether it covers the field at a path that has no lists.
     pub fn covers(self, path: &str) -> bool {
-        path.split('.').try_fold(self, Self::after_field).is_some_and(Self::is_matched)
+        path.split('.')
+            .try_fold(self, Self::after_field)
+            .is_some_and(Self::is_matched)
     }
 
     fn validate(self) -> Result<(), Invalid> {
-        let is_selector = |text: &str| text == "*" || text.starts_with("name=") || text.parse::<usize>().is_ok();
+        let is_selector =
+            |text: &str| text == "*" || text.starts_with("name=") || text.parse::<usize>().is_ok();
         let mut items = self.0.split('[').skip(1);
-        let has_sound_items = items.all(|it| it.split_once(']').is_some_and(|(selector, _)| is_selector(selector)));
+        let has_sound_items = items.all(|it| {
+            it.split_once(']')
+                .is_some_and(|(selector, _)| is_selector(selector))
+        });
         let is_path = self.0.starts_with(char::is_alphabetic) && !self.0.ends_with('.');
         if !is_path || !has_sound_items {
-            return Err(Invalid::at("", "expected a path such as spec.template.spec.containers[name=web].image"));
+            return Err(Invalid::at(
+                "",
+                "expected a path such as spec.template.spec.containers[name=web].image",
+            ));
         }
         if IDENTITY.iter().any(|path| self.covers(path)) {
-            return Err(Invalid::at("", "an object's kind, name and namespace cannot be ignored"));
+            return Err(Invalid::at(
+                "",
+                "an object's kind, name and namespace cannot be ignored",
+            ));
         }
         Ok(())
     }

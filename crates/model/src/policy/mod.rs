@@ -11,7 +11,7 @@ mod replicas;
 use std::collections::BTreeSet;
 
 pub use change::{FailoverRules, RolloutRules, Stage};
-pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, Nearness, Spread};
+pub use clusters::{ClusterCount, ClusterMatch, ClusterRules, Near, NearStrategy, Spread};
 pub use ignore_drift::{FieldPattern, IgnoreDrift};
 use jiff::Timestamp;
 pub use overrides::{ObjectMatch, Override, Registry, Variable};
@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ClusterName, Generation, Invalid, Name, ObjectKey, PolicyId, documents, duration::Duration, invalid, is_default,
-    limits, profile::Profile, text, workload::Workload,
+    ClusterName, Generation, Invalid, Name, ObjectKey, PolicyId, documents, duration::Duration,
+    invalid, is_default, limits, profile::Profile, text, workload::Workload,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,12 +95,21 @@ impl PolicySpec {
     /// Reads and validates a policy's `spec`.
     pub fn parse(mut spec: Value) -> Result<Self, Invalid> {
         if spec.to_string().len() > limits::SETTINGS_BYTES {
-            return Err(Invalid::at("", "the policy is larger than the limit of 1 MiB"));
+            return Err(Invalid::at(
+                "",
+                "the policy is larger than the limit of 1 MiB",
+            ));
         }
         strip_nulls_but_in_patches(&mut spec);
-        let mut spec: Self = if spec.is_null() { Self::default() } else { invalid::typed(&spec)? };
+        let mut spec: Self = if spec.is_null() {
+            Self::default()
+        } else {
+            invalid::typed(&spec)?
+        };
         for (i, entry) in spec.overrides.iter_mut().enumerate() {
-            entry.restore_integers().map_err(|invalid| invalid.under(&format!("overrides[{i}]")))?;
+            entry
+                .restore_integers()
+                .map_err(|invalid| invalid.under(&format!("overrides[{i}]")))?;
         }
         spec.validate().map(|()| spec)
     }
@@ -110,9 +119,15 @@ impl PolicySpec {
         invalid.nest("clusters", self.clusters.validate());
         for (i, fallback) in self.fallbacks.iter().enumerate() {
             invalid.nest(&format!("fallbacks[{i}]"), fallback.validate());
-            let overall = [("count", !is_default(&fallback.count)), ("spread", !fallback.spread.is_empty())];
+            let overall = [
+                ("count", !is_default(&fallback.count)),
+                ("spread", !fallback.spread.is_empty()),
+            ];
             for (field, _) in overall.into_iter().filter(|(_, given)| *given) {
-                invalid.add(format!("fallbacks[{i}].{field}"), "it holds over all clusters; set it in clusters");
+                invalid.add(
+                    format!("fallbacks[{i}].{field}"),
+                    "it holds over all clusters; set it in clusters",
+                );
             }
         }
         invalid.nest("replicas", self.replicas.validate());
@@ -137,7 +152,12 @@ impl PolicySpec {
         for tier in spec.fallbacks.iter_mut().chain([&mut spec.clusters]) {
             tier.normalize();
         }
-        for rules in spec.workloads.iter_mut().map(|entry| &mut entry.replicas).chain([&mut spec.replicas]) {
+        for rules in spec
+            .workloads
+            .iter_mut()
+            .map(|entry| &mut entry.replicas)
+            .chain([&mut spec.replicas])
+        {
             for preference in &mut rules.preferences {
                 preference.clusters.normalize();
             }
@@ -148,8 +168,15 @@ impl PolicySpec {
     /// The top-level fields that say something else in `other`. The order of a set of clusters says nothing.
     pub fn differing_fields(&self, other: &Self) -> Vec<String> {
         let [own, other] = [self, other].map(|spec| serde_json::json!(spec.normalized()));
-        let names = [&own, &other].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
-        BTreeSet::from_iter(names).into_iter().filter(|name| own[name] != other[name]).cloned().collect()
+        let names = [&own, &other]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|fields| fields.keys());
+        BTreeSet::from_iter(names)
+            .into_iter()
+            .filter(|name| own[name] != other[name])
+            .cloned()
+            .collect()
     }
 
     pub fn together(&self) -> bool {
@@ -172,13 +199,22 @@ impl PolicySpec {
 
     /// The key of the setting that must exist for as long as this policy does.
     pub fn stored_profile(&self) -> Option<String> {
-        Some(self.profile()).filter(|name| *name != Profile::DEFAULT).map(crate::setting::Value::profile_key)
+        Some(self.profile())
+            .filter(|name| *name != Profile::DEFAULT)
+            .map(crate::setting::SettingValue::profile_key)
     }
 
     /// What Federation's rules for single workloads amount to. Federation placed each workload by itself.
     pub fn federated(workloads: Vec<WorkloadRules>) -> Self {
-        let replicas = ReplicaRules { together: (!workloads.is_empty()).then_some(false), ..ReplicaRules::default() };
-        Self { replicas, workloads, ..Self::default() }
+        let replicas = ReplicaRules {
+            together: (!workloads.is_empty()).then_some(false),
+            ..ReplicaRules::default()
+        };
+        Self {
+            replicas,
+            workloads,
+            ..Self::default()
+        }
     }
 
     /// The first `workloads` entry that names this workload.
@@ -188,17 +224,25 @@ impl PolicySpec {
 
     /// The strategy that a workload's entry or the policy names. One that runs whole has no use for it.
     pub fn strategy_for(&self, workload: &ObjectKey) -> Strategy {
-        let own = self.entry_for(workload).and_then(|entry| entry.replicas.strategy);
+        let own = self
+            .entry_for(workload)
+            .and_then(|entry| entry.replicas.strategy);
         own.or(self.replicas.strategy).unwrap_or_default()
     }
 
     fn replica_rules(&self) -> impl Iterator<Item = &ReplicaRules> {
-        self.workloads.iter().map(|entry| &entry.replicas).chain([&self.replicas])
+        self.workloads
+            .iter()
+            .map(|entry| &entry.replicas)
+            .chain([&self.replicas])
     }
 
     /// Warnings for rules that do not do what they seem to. A shared policy may well name other workloads.
-    pub fn doubts(&self, workloads: &[Workload]) -> Vec<String> {
-        let unused = self.workloads.iter().filter(|entry| workloads.iter().all(|it| !entry.names(&it.key)));
+    pub fn warnings(&self, workloads: &[Workload]) -> Vec<String> {
+        let unused = self
+            .workloads
+            .iter()
+            .filter(|entry| workloads.iter().all(|it| !entry.names(&it.key)));
         let mut doubts = Vec::from_iter(unused.filter_map(|entry| {
             let label = |kind: &str, name: &str| {
                 [(&entry.kind, kind), (&entry.name, name)]
@@ -208,20 +252,34 @@ impl PolicySpec {
                     .collect::<Vec<_>>()
                     .join("/")
             };
-            let (given, known) =
-                (label(&entry.kind, &entry.name), workloads.iter().map(|it| label(it.key.kind(), it.key.name())));
+            let (given, known) = (
+                label(&entry.kind, &entry.name),
+                workloads
+                    .iter()
+                    .map(|it| label(it.key.kind(), it.key.name())),
+            );
             let hint = text::suggestion(&given, Vec::from_iter(known).iter().map(String::as_str));
-            (!hint.is_empty()).then(|| format!("the policy's entry for {given} matches no workload{hint}"))
+            (!hint.is_empty())
+                .then(|| format!("the policy's entry for {given} matches no workload{hint}"))
         }));
         for rules in self.replica_rules() {
-            let catches_all = rules.preferences.iter().position(|it| it.clusters == ClusterMatch::default());
+            let catches_all = rules
+                .preferences
+                .iter()
+                .position(|it| it.clusters == ClusterMatch::default());
             let early = catches_all.filter(|i| i + 1 < rules.preferences.len());
-            doubts.extend(
-                early.map(|i| format!("preferences[{i}] matches every cluster, so those after it never apply")),
-            );
+            doubts.extend(early.map(|i| {
+                format!("preferences[{i}] matches every cluster, so those after it never apply")
+            }));
         }
-        let federated = self.workloads.iter().any(|entry| entry.replicas.strategy == Some(Strategy::KubeFed));
-        if federated && !self.together() && workloads.iter().any(|it| self.entry_for(&it.key).is_none()) {
+        let federated = self
+            .workloads
+            .iter()
+            .any(|entry| entry.replicas.strategy == Some(Strategy::KubeFed));
+        if federated
+            && !self.together()
+            && workloads.iter().any(|it| self.entry_for(&it.key).is_none())
+        {
             doubts.push("as in Federation, each workload is placed by itself, so calls between them may find no pod in their cluster".into());
         }
         doubts
@@ -229,12 +287,22 @@ impl PolicySpec {
 
     /// A warning for each override or `ignoreDrift` entry whose target is none of these objects.
     pub fn missed_targets(&self, objects: &[&ObjectKey]) -> Vec<String> {
-        let overrides = self.overrides.iter().enumerate().map(|(i, it)| ("overrides", i, &it.target));
-        let ignored = self.ignore_drift.iter().enumerate().map(|(i, it)| ("ignoreDrift", i, &it.target));
+        let overrides = self
+            .overrides
+            .iter()
+            .enumerate()
+            .map(|(i, it)| ("overrides", i, &it.target));
+        let ignored = self
+            .ignore_drift
+            .iter()
+            .enumerate()
+            .map(|(i, it)| ("ignoreDrift", i, &it.target));
         let mut warnings = Vec::new();
         for (field, i, target) in overrides.chain(ignored) {
             if !objects.is_empty() && !objects.iter().any(|key| target.matches(key)) {
-                warnings.push(format!("{field}[{i}] matches no object of this application"));
+                warnings.push(format!(
+                    "{field}[{i}] matches no object of this application"
+                ));
             }
         }
         warnings.truncate(5);
@@ -243,20 +311,49 @@ impl PolicySpec {
 
     /// A warning for each name in the policy that matches no cluster.
     pub fn unknown_clusters(&self, fleet: &BTreeSet<ClusterName>) -> Vec<String> {
-        let preferred = self.replica_rules().flat_map(|rules| &rules.preferences).map(|it| &it.clusters);
+        let preferred = self
+            .replica_rules()
+            .flat_map(|rules| &rules.preferences)
+            .map(|it| &it.clusters);
         let staged = self.rollout.stages.iter().map(|it| &it.clusters);
-        let preferred =
-            preferred.chain(self.overrides.iter().map(|it| &it.clusters)).chain(staged).flat_map(|it| &it.names);
+        let preferred = preferred
+            .chain(self.overrides.iter().map(|it| &it.clusters))
+            .chain(staged)
+            .flat_map(|it| &it.names);
         let tiers = self.fallbacks.iter().chain([&self.clusters]);
-        let named = BTreeSet::from_iter(tiers.flat_map(|tier| tier.names.iter().chain(&tier.exclude)).chain(preferred));
+        let named = BTreeSet::from_iter(
+            tiers
+                .flat_map(|tier| tier.names.iter().chain(&tier.exclude))
+                .chain(preferred),
+        );
         let warning = |name: &ClusterName| {
-            let distance = |known: &&ClusterName| strsim::damerau_levenshtein(name.as_str(), known.as_str());
-            let hint = fleet.iter().min_by_key(distance).map(|nearest| format!("; the nearest name is {nearest}"));
-            let is_staged = self.rollout.stages.iter().any(|stage| stage.clusters.names.contains(name));
-            let skipped = if is_staged { "; a stage with no clusters can hold a rollout for an approval" } else { "" };
-            format!("the policy names cluster {name}, which is not in the fleet{}{skipped}", hint.unwrap_or_default())
+            let distance =
+                |known: &&ClusterName| strsim::damerau_levenshtein(name.as_str(), known.as_str());
+            let hint = fleet
+                .iter()
+                .min_by_key(distance)
+                .map(|nearest| format!("; the nearest name is {nearest}"));
+            let is_staged = self
+                .rollout
+                .stages
+                .iter()
+                .any(|stage| stage.clusters.names.contains(name));
+            let skipped = if is_staged {
+                "; a stage with no clusters can hold a rollout for an approval"
+            } else {
+                ""
+            };
+            format!(
+                "the policy names cluster {name}, which is not in the fleet{}{skipped}",
+                hint.unwrap_or_default()
+            )
         };
-        named.into_iter().filter(|name| !fleet.contains(name)).take(10).map(warning).collect()
+        named
+            .into_iter()
+            .filter(|name| !fleet.contains(name))
+            .take(10)
+            .map(warning)
+            .collect()
     }
 }
 
@@ -265,7 +362,10 @@ fn strip_nulls_but_in_patches(spec: &mut Value) {
     let given = spec["overrides"].clone();
     documents::strip_nulls(spec);
     for (i, entry) in given.as_array().into_iter().flatten().enumerate() {
-        for field in ["patch", "jsonPatch"].into_iter().filter(|field| !entry[field].is_null()) {
+        for field in ["patch", "jsonPatch"]
+            .into_iter()
+            .filter(|field| !entry[field].is_null())
+        {
             spec["overrides"][i][field] = entry[field].clone();
         }
     }
@@ -281,34 +381,103 @@ mod tests {
     fn a_bad_policy_is_refused_at_its_field() {
         let preference = |preference| json!({"replicas": {"preferences": [preference]}});
         let cases = [
-            (json!({"replicas": {"stratgy": "Duplicate"}}), "replicas.stratgy: unknown field; did you mean strategy?"),
-            (json!({"replicas": {"strategy": "weighted"}}), "replicas.strategy: unknown value \"weighted\"; did you"),
-            (preference(json!({"min": 3, "max": 2})), "replicas.preferences[0].min: 3 is above max (2)"),
-            (preference(json!({"weight": -1})), "replicas.preferences[0].weight: "),
-            (json!({"clusters": {"names": []}}), "clusters.names: an empty list"),
-            (json!({"clusters": {"names": ["a b"]}}), "clusters.names[0]: \"a b\" is not a valid cluster name"),
-            (json!({"workloads": [{"name": "a", "replicas": {"together": false}}]}), "workloads[0].replicas.together"),
-            (json!({"moveDelay": "soon"}), "moveDelay: \"soon\" is not a duration"),
+            (
+                json!({"replicas": {"stratgy": "Duplicate"}}),
+                "replicas.stratgy: unknown field; did you mean strategy?",
+            ),
+            (
+                json!({"replicas": {"strategy": "weighted"}}),
+                "replicas.strategy: unknown value \"weighted\"; did you",
+            ),
+            (
+                preference(json!({"min": 3, "max": 2})),
+                "replicas.preferences[0].min: 3 is above max (2)",
+            ),
+            (
+                preference(json!({"weight": -1})),
+                "replicas.preferences[0].weight: ",
+            ),
+            (
+                json!({"clusters": {"names": []}}),
+                "clusters.names: an empty list",
+            ),
+            (
+                json!({"clusters": {"names": ["a b"]}}),
+                "clusters.names[0]: \"a b\" is not a valid cluster name",
+            ),
+            (
+                json!({"workloads": [{"name": "a", "replicas": {"together": false}}]}),
+                "workloads[0].replicas.together",
+            ),
+            (
+                json!({"moveDelay": "soon"}),
+                "moveDelay: \"soon\" is not a duration",
+            ),
             (
                 json!({"rollout": {"stages": [{"maxConcurrent": "0%"}]}}),
                 "rollout.stages[0].maxConcurrent: expected a number",
             ),
-            (json!({"rollout": {"stages": [{}, {"approval": true}]}}), "rollout.stages[0].clusters: required"),
-            (json!({"clusters": {"count": {"min": 3, "max": 2}}}), "clusters.count.min: 3 is above max (2)"),
-            (json!({"clusters": {"networks": ["10.0.0.0"]}}), "clusters.networks[0]: "),
-            (json!({"clusters": {"near": {"strategy": "Nearest"}}}), "clusters.near.strategy: unknown value"),
-            (json!({"clusters": {"tolerations": [{"value": "x"}]}}), "clusters.tolerations[0].key: required"),
-            (json!({"fallbacks": [{"count": {"max": 1}}]}), "fallbacks[0].count: "),
-            (json!({"overrides": [{"target": {"name": "a"}}]}), "overrides[0]: give a patch"),
-            (json!({"overrides": [{"patch": {"a": "${cluster.zone}"}}]}), "overrides[0]: ${cluster.zone} is not known"),
-            (json!({"overrides": [{"patch": {"a": 1e16}}]}), "overrides[0]: 1e+16 is past the limit"),
-            (json!({"overrides": [{"jsonPatch": [{"op": "set"}]}]}), "overrides[0].jsonPatch[0].op: unknown value"),
-            (json!({"overrides": [{"registry": {"to": "https://a.example"}}]}), "overrides[0].registry.to: "),
+            (
+                json!({"rollout": {"stages": [{}, {"approval": true}]}}),
+                "rollout.stages[0].clusters: required",
+            ),
+            (
+                json!({"clusters": {"count": {"min": 3, "max": 2}}}),
+                "clusters.count.min: 3 is above max (2)",
+            ),
+            (
+                json!({"clusters": {"networks": ["10.0.0.0"]}}),
+                "clusters.networks[0]: ",
+            ),
+            (
+                json!({"clusters": {"near": {"strategy": "Nearest"}}}),
+                "clusters.near.strategy: unknown value",
+            ),
+            (
+                json!({"clusters": {"tolerations": [{"value": "x"}]}}),
+                "clusters.tolerations[0].key: required",
+            ),
+            (
+                json!({"fallbacks": [{"count": {"max": 1}}]}),
+                "fallbacks[0].count: ",
+            ),
+            (
+                json!({"overrides": [{"target": {"name": "a"}}]}),
+                "overrides[0]: give a patch",
+            ),
+            (
+                json!({"overrides": [{"patch": {"a": "${cluster.zone}"}}]}),
+                "overrides[0]: ${cluster.zone} is not known",
+            ),
+            (
+                json!({"overrides": [{"patch": {"a": 1e16}}]}),
+                "overrides[0]: 1e+16 is past the limit",
+            ),
+            (
+                json!({"overrides": [{"jsonPatch": [{"op": "set"}]}]}),
+                "overrides[0].jsonPatch[0].op: unknown value",
+            ),
+            (
+                json!({"overrides": [{"registry": {"to": "https://a.example"}}]}),
+                "overrides[0].registry.to: ",
+            ),
             (json!({"drift": "Ignore"}), "drift: unknown value"),
-            (json!({"ignoreDrift": [{"target": {"name": "a"}}]}), "ignoreDrift[0].fields: required"),
-            (json!({"ignoreDrift": [{"fields": ["/spec/x"]}]}), "ignoreDrift[0].fields[0]: expected a path"),
-            (json!({"ignoreDrift": [{"fields": ["spec.ports[http]"]}]}), "ignoreDrift[0].fields[0]: expected a path"),
-            (json!({"ignoreDrift": [{"fields": ["metadata"]}]}), "ignoreDrift[0].fields[0]: an object's kind"),
+            (
+                json!({"ignoreDrift": [{"target": {"name": "a"}}]}),
+                "ignoreDrift[0].fields: required",
+            ),
+            (
+                json!({"ignoreDrift": [{"fields": ["/spec/x"]}]}),
+                "ignoreDrift[0].fields[0]: expected a path",
+            ),
+            (
+                json!({"ignoreDrift": [{"fields": ["spec.ports[http]"]}]}),
+                "ignoreDrift[0].fields[0]: expected a path",
+            ),
+            (
+                json!({"ignoreDrift": [{"fields": ["metadata"]}]}),
+                "ignoreDrift[0].fields[0]: an object's kind",
+            ),
         ];
         for (spec, expected) in cases {
             let error = PolicySpec::parse(spec).unwrap_err().to_string();
@@ -318,7 +487,10 @@ mod tests {
 
     #[test]
     fn a_null_is_an_absent_field() {
-        assert_eq!(PolicySpec::parse(json!({"clusters": null})), Ok(PolicySpec::default()));
+        assert_eq!(
+            PolicySpec::parse(json!({"clusters": null})),
+            Ok(PolicySpec::default())
+        );
         assert_eq!(PolicySpec::parse(Value::Null), Ok(PolicySpec::default()));
     }
 }

@@ -47,8 +47,14 @@ pub struct Registry {
 
 impl ObjectMatch {
     pub fn matches(&self, key: &ObjectKey) -> bool {
-        let parts = [(&self.kind, key.kind()), (&self.name, key.name()), (&self.namespace, key.namespace())];
-        parts.into_iter().all(|(wanted, found)| wanted.is_empty() || wanted == found)
+        let parts = [
+            (&self.kind, key.kind()),
+            (&self.name, key.name()),
+            (&self.namespace, key.namespace()),
+        ];
+        parts
+            .into_iter()
+            .all(|(wanted, found)| wanted.is_empty() || wanted == found)
     }
 }
 
@@ -68,9 +74,9 @@ impl<'a> Variable<'a> {
             ("region", _) => Ok(Self::Region),
             ("provider", _) => Ok(Self::Provider),
             (_, Some(key)) if validate_label_key(key).is_ok() => Ok(Self::Label(key)),
-            _ => {
-                Err(format!("${{cluster.{name}}} is not known; a cluster has a name, region, provider and labels.KEY"))
-            }
+            _ => Err(format!(
+                "${{cluster.{name}}} is not known; a cluster has a name, region, provider and labels.KEY"
+            )),
         }
     }
 
@@ -80,7 +86,11 @@ impl<'a> Variable<'a> {
             Self::Name => Ok(cluster.name.to_string()),
             Self::Region => given(&cluster.spec.region, "region".into()),
             Self::Provider => given(&cluster.spec.provider, "provider".into()),
-            Self::Label(key) => cluster.labels.get(key).map(String::from).ok_or(format!("label {key}")),
+            Self::Label(key) => cluster
+                .labels
+                .get(key)
+                .map(String::from)
+                .ok_or(format!("label {key}")),
         };
         found.map_err(|what: String| format!("the cluster has no {what}"))
     }
@@ -97,7 +107,9 @@ fn fill_text(text: &mut String, lookup: Lookup<'_>) -> Result<(), String> {
             filled.extend([before, OPENING]);
             rest = after;
         } else {
-            let (name, after) = after.split_once('}').ok_or("a ${cluster. lacks its closing brace")?;
+            let (name, after) = after
+                .split_once('}')
+                .ok_or("a ${cluster. lacks its closing brace")?;
             filled.extend([before, &lookup(Variable::parse(name)?)?]);
             rest = after;
         }
@@ -106,9 +118,14 @@ fn fill_text(text: &mut String, lookup: Lookup<'_>) -> Result<(), String> {
     Ok(())
 }
 
-fn each_leaf(value: &mut Value, visit: &mut dyn FnMut(&mut Value) -> Result<(), String>) -> Result<(), String> {
+fn each_leaf(
+    value: &mut Value,
+    visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
+) -> Result<(), String> {
     match value {
-        Value::Object(fields) => fields.values_mut().try_for_each(|field| each_leaf(field, visit)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .try_for_each(|field| each_leaf(field, visit)),
         Value::Array(items) => items.iter_mut().try_for_each(|item| each_leaf(item, visit)),
         leaf => visit(leaf),
     }
@@ -116,17 +133,36 @@ fn each_leaf(value: &mut Value, visit: &mut dyn FnMut(&mut Value) -> Result<(), 
 
 impl Override {
     /// What ends up in a manifest, as opposed to the keys and paths that say where.
-    fn each_value(&mut self, visit: &mut dyn FnMut(&mut Value) -> Result<(), String>) -> Result<(), String> {
-        let operands = self.json_patch.iter_mut().filter_map(|operation| operation.get_mut("value"));
-        let mut values = self.patch.iter_mut().flat_map(Map::values_mut).chain(operands);
+    fn each_value(
+        &mut self,
+        visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let operands = self
+            .json_patch
+            .iter_mut()
+            .filter_map(|operation| operation.get_mut("value"));
+        let mut values = self
+            .patch
+            .iter_mut()
+            .flat_map(Map::values_mut)
+            .chain(operands);
         values.try_for_each(|value| each_leaf(value, visit))
     }
 
     /// With each variable replaced by its value.
-    pub fn filled(&self, lookup: Lookup<'_>) -> Result<Self, String> {
+    pub fn with_variables_expanded(&self, lookup: Lookup<'_>) -> Result<Self, String> {
         let mut filled = self.clone();
-        filled.each_value(&mut |leaf| if let Value::String(text) = leaf { fill_text(text, lookup) } else { Ok(()) })?;
-        filled.registry.iter_mut().try_for_each(|registry| fill_text(&mut registry.to, lookup))?;
+        filled.each_value(&mut |leaf| {
+            if let Value::String(text) = leaf {
+                fill_text(text, lookup)
+            } else {
+                Ok(())
+            }
+        })?;
+        filled
+            .registry
+            .iter_mut()
+            .try_for_each(|registry| fill_text(&mut registry.to, lookup))?;
         Ok(filled)
     }
 
@@ -135,7 +171,9 @@ impl Override {
         const EXACT: f64 = (1_u64 << 53) as f64;
         let restored = self.each_value(&mut |leaf| {
             match leaf.as_f64().filter(|number| number.fract() == 0.0) {
-                Some(whole) if whole.abs() >= EXACT => return Err(format!("{leaf} is past the limit of 2^53")),
+                Some(whole) if whole.abs() >= EXACT => {
+                    return Err(format!("{leaf} is past the limit of 2^53"));
+                }
                 Some(whole) => *leaf = (whole as i64).into(),
                 None => {}
             }
@@ -150,7 +188,7 @@ impl Override {
         if self.patch.is_none() && self.json_patch.is_empty() && self.registry.is_none() {
             invalid.add("", "give a patch, a jsonPatch or a registry");
         }
-        if let Err(fault) = self.filled(&|_| Ok(String::new())) {
+        if let Err(fault) = self.with_variables_expanded(&|_| Ok(String::new())) {
             invalid.add("", fault);
         }
         if !self.json_patch.is_empty()
@@ -158,21 +196,38 @@ impl Override {
         {
             invalid.nest("jsonPatch", Err(fault));
         }
-        for (field, text) in self.registry.iter().flat_map(|it| [("from", &it.from), ("to", &it.to)]) {
-            if text.contains("://") || text.contains(char::is_whitespace) || field == "to" && text.is_empty() {
-                invalid.add(format!("registry.{field}"), "expected a host, or a host and a path, with no scheme");
+        for (field, text) in self
+            .registry
+            .iter()
+            .flat_map(|it| [("from", &it.from), ("to", &it.to)])
+        {
+            if text.contains("://")
+                || text.contains(char::is_whitespace)
+                || field == "to" && text.is_empty()
+            {
+                invalid.add(
+                    format!("registry.{field}"),
+                    "expected a host, or a host and a path, with no scheme",
+                );
             }
         }
         invalid.into_result()
     }
 
     pub fn operations(&self) -> Result<json_patch::Patch, Invalid> {
-        let operations: json_patch::Patch = crate::invalid::typed(&self.json_patch.iter().cloned().collect())?;
+        let operations: json_patch::Patch =
+            crate::invalid::typed(&self.json_patch.iter().cloned().collect())?;
         // Each copy can double a manifest.
-        let copies = self.json_patch.iter().filter(|operation| operation.get("op").is_some_and(|op| op == "copy"));
+        let copies = self
+            .json_patch
+            .iter()
+            .filter(|operation| operation.get("op").is_some_and(|op| op == "copy"));
         match copies.count() {
             ..=4 => Ok(operations),
-            _ => Err(Invalid::at("", "more than the limit of 4 copy operations in one override")),
+            _ => Err(Invalid::at(
+                "",
+                "more than the limit of 4 copy operations in one override",
+            )),
         }
     }
 }

@@ -75,9 +75,15 @@ impl ReplicaRules {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         for (i, preference) in self.preferences.iter().enumerate() {
-            invalid.nest(&format!("preferences[{i}].clusters.selector"), preference.clusters.selector.validate());
+            invalid.nest(
+                &format!("preferences[{i}].clusters.selector"),
+                preference.clusters.selector.validate(),
+            );
             if let Some(max) = preference.max.filter(|max| preference.min > *max) {
-                invalid.add(format!("preferences[{i}].min"), format!("{} is above max ({max})", preference.min));
+                invalid.add(
+                    format!("preferences[{i}].min"),
+                    format!("{} is above max ({max})", preference.min),
+                );
             }
         }
         invalid.into_result()
@@ -86,7 +92,8 @@ impl ReplicaRules {
 
 impl WorkloadRules {
     pub fn names(&self, workload: &ObjectKey) -> bool {
-        (self.kind.is_empty() || self.kind == workload.kind()) && (self.name.is_empty() || self.name == workload.name())
+        (self.kind.is_empty() || self.kind == workload.kind())
+            && (self.name.is_empty() || self.name == workload.name())
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
@@ -95,7 +102,10 @@ impl WorkloadRules {
             invalid.add("", "give a kind, a name or both");
         }
         if self.replicas.together.is_some() {
-            invalid.add("replicas.together", "it holds for the whole application; set it in the policy's replicas");
+            invalid.add(
+                "replicas.together",
+                "it holds for the whole application; set it in the policy's replicas",
+            );
         }
         invalid.nest("replicas", self.replicas.validate());
         invalid.into_result()

@@ -44,7 +44,10 @@ pub const PREDICATES: &[(&str, &[Predicate])] = {
         ("CheckNodeMemoryPressure", &[MemoryPressure]),
         ("CheckNodeDiskPressure", &[DiskPressure]),
         ("MatchInterPodAffinity", &[InterPodAffinity]),
-        ("GeneralPredicates", &[Resources, HostName, HostPorts, NodeSelector]),
+        (
+            "GeneralPredicates",
+            &[Resources, HostName, HostPorts, NodeSelector],
+        ),
     ]
 };
 
@@ -65,7 +68,10 @@ pub const PRIORITIES: &[(&str, Priority)] = &[
 impl Predicate {
     /// Under its first name, so that two names for one check make one entry.
     pub(super) fn named(&self) -> (String, Self) {
-        let name = PREDICATES.iter().find(|(_, rules)| *rules == [self.clone()]).map_or("", |(name, _)| name);
+        let name = PREDICATES
+            .iter()
+            .find(|(_, rules)| *rules == [self.clone()])
+            .map_or("", |(name, _)| name);
         (name.into(), self.clone())
     }
 }

@@ -14,7 +14,10 @@ impl FromStr for Selector {
             let requirement = requirement(term.trim()).filter(is_valid);
             let Some(requirement) = requirement else {
                 let examples = "region=eu, tier!=test, region in (eu, us), gpu or !gpu";
-                return Err(Invalid::at("", format!("{:?} is not a selector such as {examples}", term.trim())));
+                return Err(Invalid::at(
+                    "",
+                    format!("{:?} is not a selector such as {examples}", term.trim()),
+                ));
             };
             selector.match_expressions.push(requirement);
         }
@@ -23,7 +26,11 @@ impl FromStr for Selector {
 }
 
 fn is_valid(requirement: &Requirement) -> bool {
-    requirement.validate().is_ok() && requirement.values.iter().all(|value| validate_label_value(value).is_ok())
+    requirement.validate().is_ok()
+        && requirement
+            .values
+            .iter()
+            .all(|value| validate_label_value(value).is_ok())
 }
 
 /// Splits at the commas that are outside parentheses.
@@ -47,21 +54,42 @@ fn requirement(term: &str) -> Option<Requirement> {
             "notin" => Operator::NotIn,
             _ => return None,
         };
-        let values = list.strip_suffix(')')?.split(',').map(|value| value.trim().to_owned()).collect();
-        return Some(Requirement { key: key.trim().into(), operator, values });
+        let values = list
+            .strip_suffix(')')?
+            .split(',')
+            .map(|value| value.trim().to_owned())
+            .collect();
+        return Some(Requirement {
+            key: key.trim().into(),
+            operator,
+            values,
+        });
     }
-    let signs =
-        [("!=", Operator::NotIn), ("==", Operator::In), ("=", Operator::In), (">", Operator::Gt), ("<", Operator::Lt)];
+    let signs = [
+        ("!=", Operator::NotIn),
+        ("==", Operator::In),
+        ("=", Operator::In),
+        (">", Operator::Gt),
+        ("<", Operator::Lt),
+    ];
     for (sign, operator) in signs {
         if let Some((key, value)) = term.split_once(sign) {
-            return Some(Requirement { key: key.trim().into(), operator, values: vec![value.trim().into()] });
+            return Some(Requirement {
+                key: key.trim().into(),
+                operator,
+                values: vec![value.trim().into()],
+            });
         }
     }
     let (key, operator) = match term.strip_prefix('!') {
         Some(key) => (key.trim(), Operator::DoesNotExist),
         None => (term, Operator::Exists),
     };
-    Some(Requirement { key: key.into(), operator, values: Vec::new() })
+    Some(Requirement {
+        key: key.into(),
+        operator,
+        values: Vec::new(),
+    })
 }
 
 #[cfg(test)]
@@ -70,8 +98,12 @@ mod tests {
 
     #[test]
     fn a_selector_reads_as_it_does_for_kubectl() {
-        let label =
-            |key: &str| [("skerry.dev/region", "eu"), ("size", "3")].iter().find(|it| it.0 == key).map(|it| it.1);
+        let label = |key: &str| {
+            [("skerry.dev/region", "eu"), ("size", "3")]
+                .iter()
+                .find(|it| it.0 == key)
+                .map(|it| it.1)
+        };
         let cases = [
             ("skerry.dev/region=eu", true),
             (" skerry.dev/region == eu , size>2", true),
@@ -82,9 +114,22 @@ mod tests {
             ("size,gpu", false),
         ];
         for (text, matches) in cases {
-            assert_eq!(text.parse::<Selector>().unwrap().matches_by(label), matches, "{text}");
+            assert_eq!(
+                text.parse::<Selector>().unwrap().matches_by(label),
+                matches,
+                "{text}"
+            );
         }
-        for text in ["", "a=b,", "a in b", "a within (b)", "a in (b", "a b", "region: eu", "a=b c"] {
+        for text in [
+            "",
+            "a=b,",
+            "a in b",
+            "a within (b)",
+            "a in (b",
+            "a b",
+            "region: eu",
+            "a=b c",
+        ] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }
     }

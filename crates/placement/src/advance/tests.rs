@@ -1,6 +1,8 @@
 use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use skerry_model::{Digest, ObjectRef, RevisionNumber, application::RevisionObject, decision::Share};
+use skerry_model::{
+    Digest, ObjectRef, RevisionNumber, application::RevisionObject, decision::WorkloadTarget,
+};
 
 use super::*;
 
@@ -31,13 +33,21 @@ impl Story {
             web(),
         ]);
         story.aim(counts, 0);
-        counts.iter().for_each(|(cluster, ready)| story.report(cluster, *ready));
+        counts
+            .iter()
+            .for_each(|(cluster, ready)| story.report(cluster, *ready));
         story
     }
 
     fn revise(&mut self, keys: &[ObjectKey]) {
         let entry = |key: &ObjectKey| {
-            RevisionObject::new(ObjectRef { key: key.clone(), version: "v1".into() }, Digest("d".into()))
+            RevisionObject::new(
+                ObjectRef {
+                    key: key.clone(),
+                    version: "v1".into(),
+                },
+                Digest("d".into()),
+            )
         };
         self.revision = Revision {
             number: self.revision.number.next(),
@@ -48,16 +58,33 @@ impl Story {
     }
 
     fn aim(&mut self, counts: &[(&str, u32)], unplaced: u32) {
-        let replicas: BTreeMap<_, _> = counts.iter().map(|(cluster, count)| (name(cluster), *count)).collect();
-        let (clusters, requested) = (replicas.keys().cloned().collect(), replicas.values().sum::<u32>() + unplaced);
-        let share = Share { requested, replicas, unplaced, ..Share::default() };
-        self.target = Some(Target { clusters, workloads: [(web(), share)].into(), ..Target::default() });
+        let replicas: BTreeMap<_, _> = counts
+            .iter()
+            .map(|(cluster, count)| (name(cluster), *count))
+            .collect();
+        let (clusters, requested) = (
+            replicas.keys().cloned().collect(),
+            replicas.values().sum::<u32>() + unplaced,
+        );
+        let share = WorkloadTarget {
+            requested,
+            replicas,
+            unplaced,
+            ..WorkloadTarget::default()
+        };
+        self.target = Some(Target {
+            clusters,
+            workloads: [(web(), share)].into(),
+            ..Target::default()
+        });
         self.step();
     }
 
     fn report(&mut self, cluster: &str, ready: u32) {
         let assignment = self.on(cluster);
-        let healthy = assignment.assigned(&web()).is_none_or(|assigned| ready >= assigned);
+        let healthy = assignment
+            .assigned(&web())
+            .is_none_or(|assigned| ready >= assigned);
         let progress = Progress {
             serial: assignment.serial,
             executed: true,
@@ -75,14 +102,14 @@ impl Story {
     }
 
     fn step(&mut self) {
-        self.assignments = advance(&Situation {
+        self.assignments = advance(&AdvanceInput {
             target: self.target.as_ref(),
             revision: &self.revision,
-            conduct: &|_| Conduct::default(),
+            sync_options: &|_| SyncOptions::default(),
             draining: &|_, _, _| 0,
             stage: &|_| 0,
             policy: &PolicySpec::default(),
-            steering: Steering::default(),
+            rollout_control: RolloutControl::default(),
             requests: Default::default(),
             present: &self.assignments,
             progress: &self.progress,
@@ -92,7 +119,11 @@ impl Story {
     }
 
     fn on(&self, cluster: &str) -> Assignment {
-        self.assignments.clusters.get(&name(cluster)).cloned().unwrap_or_default()
+        self.assignments
+            .clusters
+            .get(&name(cluster))
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn counts(&self) -> [u32; 2] {
@@ -114,12 +145,22 @@ fn the_old_cluster_empties_only_after_the_new_one_is_ready() {
     assert_eq!(story.counts(), [1, 2]);
     story.report("b", 2);
     story.wait(59);
-    assert_eq!(story.counts(), [1, 2], "the last replica waits for traffic to follow");
+    assert_eq!(
+        story.counts(),
+        [1, 2],
+        "the last replica waits for traffic to follow"
+    );
     story.wait(1);
-    assert_eq!(labels(&story.on("a").prune), ["Deployment/web", "ConfigMap/a"]);
+    assert_eq!(
+        labels(&story.on("a").prune),
+        ["Deployment/web", "ConfigMap/a"]
+    );
     assert_eq!(labels(&story.on("a").release), ["Namespace/shop"]);
     story.report("a", 0);
-    assert_eq!(Vec::from_iter(story.assignments.clusters.keys()), [&name("b")]);
+    assert_eq!(
+        Vec::from_iter(story.assignments.clusters.keys()),
+        [&name("b")]
+    );
 }
 
 #[test]
@@ -141,7 +182,10 @@ fn scaling_down_waits_only_where_it_would_cut_the_replicas_that_are_ready() {
         story.aim(&[("a", 1)], 0);
         story.counts()
     };
-    assert_eq!([scaled(6, 3), scaled(0, 0), scaled(0, 3)], [[1, 0], [1, 0], [1, 1]]);
+    assert_eq!(
+        [scaled(6, 3), scaled(0, 0), scaled(0, 3)],
+        [[1, 0], [1, 0], [1, 1]]
+    );
 }
 
 #[test]
@@ -168,7 +212,10 @@ fn a_departing_cluster_keeps_its_revision() {
     let mut story = Story::running(&[("a", 1)]);
     story.aim(&[("b", 1)], 0);
     story.revise(&[web()]);
-    assert_eq!([story.on("a").revision, story.on("b").revision], [1, 2].map(|n| Some(RevisionNumber(n))));
+    assert_eq!(
+        [story.on("a").revision, story.on("b").revision],
+        [1, 2].map(|n| Some(RevisionNumber(n)))
+    );
 }
 
 #[test]
@@ -183,13 +230,30 @@ fn moves_never_cost_a_ready_replica_and_always_finish() {
                 let first = random.random_range(0..=10);
                 let second = random.random_range(0..=10 - first);
                 aim = [first, second, 10 - first - second];
-                story.aim(&Vec::from_iter(CLUSTERS.into_iter().zip(aim).filter(|(_, count)| *count > 0)), 0);
+                story.aim(
+                    &Vec::from_iter(
+                        CLUSTERS
+                            .into_iter()
+                            .zip(aim)
+                            .filter(|(_, count)| *count > 0),
+                    ),
+                    0,
+                );
             }
             // A member cuts at once, starts one replica at a time, and reports now and then.
-            let i = if turn < 60 { random.random_range(0..3) } else { turn % 3 };
+            let i = if turn < 60 {
+                random.random_range(0..3)
+            } else {
+                turn % 3
+            };
             ready[i] += 1;
-            (0..3).for_each(|i| ready[i] = ready[i].min(story.on(CLUSTERS[i]).assigned(&web()).unwrap_or(0)));
-            assert!(ready.iter().sum::<u32>() >= 10, "seed {seed}, turn {turn}: {ready:?}");
+            (0..3).for_each(|i| {
+                ready[i] = ready[i].min(story.on(CLUSTERS[i]).assigned(&web()).unwrap_or(0))
+            });
+            assert!(
+                ready.iter().sum::<u32>() >= 10,
+                "seed {seed}, turn {turn}: {ready:?}"
+            );
             if turn >= 60 || random.random_bool(0.7) {
                 story.report(CLUSTERS[i], ready[i]);
             }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     ClusterName,
-    budget::{Lending, Loan},
+    budget::{BudgetAllocation, BudgetGrant},
 };
 
 /// Outlasts the 5 s between the tries of `kubectl drain`, twice.
@@ -18,7 +18,7 @@ pub(super) const ROTATION: SignedDuration = SignedDuration::from_mins(10);
 
 /// One cluster's pods under a budget.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Account {
+pub(super) struct ClusterBudget {
     pub pods: u64,
     /// Those of them that stand in for replicas elsewhere that are not ready yet.
     pub surplus: u64,
@@ -33,18 +33,18 @@ pub(super) struct Account {
     pub paused: bool,
 }
 
-pub(super) struct Books {
+pub(super) struct BudgetState {
     pub allowance: u64,
     pub unplaced: u64,
-    pub accounts: BTreeMap<ClusterName, Account>,
+    pub clusters: BTreeMap<ClusterName, ClusterBudget>,
     pub rotate: bool,
     pub now: Timestamp,
 }
 
-struct Seat<'a> {
+struct Bucket<'a> {
     name: &'a ClusterName,
-    account: Account,
-    loan: Loan,
+    account: ClusterBudget,
+    loan: BudgetGrant,
     down: u64,
     /// Those of them that no move stands in for, and that may be down because they were evicted.
     missing: u64,
@@ -54,7 +54,7 @@ struct Seat<'a> {
     due: u64,
 }
 
-impl Seat<'_> {
+impl Bucket<'_> {
     fn is_draining(&self) -> bool {
         !self.fixed && self.account.draining > 0
     }
@@ -65,36 +65,74 @@ impl Seat<'_> {
     }
 }
 
-pub(super) fn lend(books: &Books, before: &Lending) -> Lending {
+pub(super) fn lend(books: &BudgetState, before: &BudgetAllocation) -> BudgetAllocation {
     let rotates = before.rotate_time.is_some_and(|time| time <= books.now);
-    let surplus = books.accounts.values().map(|account| account.surplus).sum();
-    let mut seats = Vec::from_iter(books.accounts.iter().map(|(name, account)| {
-        books.seat(name, *account, before.loans.get(name).copied().unwrap_or_default(), surplus, rotates)
+    let surplus = books.clusters.values().map(|account| account.surplus).sum();
+    let mut seats = Vec::from_iter(books.clusters.iter().map(|(name, account)| {
+        books.seat(
+            name,
+            *account,
+            before.grants.get(name).copied().unwrap_or_default(),
+            surplus,
+            rotates,
+        )
     }));
-    seats.sort_by_key(|seat| (!seat.is_draining(), seat.loan.queued, seat.loan.rested, seat.name));
+    seats.sort_by_key(|seat| {
+        (
+            !seat.is_draining(),
+            seat.loan.queued,
+            seat.loan.rested,
+            seat.name,
+        )
+    });
 
     books.cover_unhealthy(&mut seats);
-    books.deal(&mut seats, |seat| if seat.is_draining() { seat.down + seat.account.draining } else { 0 });
-    let is_waiting = seats.iter().any(|seat| seat.is_draining() && !seat.has_spare());
+    books.deal(&mut seats, |seat| {
+        if seat.is_draining() {
+            seat.down + seat.account.draining
+        } else {
+            0
+        }
+    });
+    let is_waiting = seats
+        .iter()
+        .any(|seat| seat.is_draining() && !seat.has_spare());
     let has_remainder = books.deal(&mut seats, |seat| seat.account.pods);
-    let is_scarce = has_remainder && seats.iter().any(|it| !it.fixed && !it.has_spare() && it.account.pods > it.down);
+    let is_scarce = has_remainder
+        && seats
+            .iter()
+            .any(|it| !it.fixed && !it.has_spare() && it.account.pods > it.down);
     books.move_shares(&mut seats);
 
     // A turn starts once the member allows the eviction, however long that took.
-    for seat in seats.iter_mut().filter(|seat| is_waiting && seat.is_draining() && seat.has_spare()) {
-        if seat.account.confirmed && before.loans.get(seat.name).is_some_and(|loan| loan.share > seat.down) {
+    for seat in seats
+        .iter_mut()
+        .filter(|seat| is_waiting && seat.is_draining() && seat.has_spare())
+    {
+        if seat.account.confirmed
+            && before
+                .grants
+                .get(seat.name)
+                .is_some_and(|loan| loan.share > seat.down)
+        {
             seat.loan.turn_end.get_or_insert(books.after(TURN));
         }
     }
-    let rotate_time = before.rotate_time.filter(|_| !rotates).unwrap_or(books.after(ROTATION));
-    Lending {
+    let rotate_time = before
+        .rotate_time
+        .filter(|_| !rotates)
+        .unwrap_or(books.after(ROTATION));
+    BudgetAllocation {
         allowance: books.allowance,
-        loans: seats.into_iter().map(|seat| (seat.name.clone(), seat.loan)).collect(),
+        grants: seats
+            .into_iter()
+            .map(|seat| (seat.name.clone(), seat.loan))
+            .collect(),
         rotate_time: Some(rotate_time).filter(|_| books.rotate && is_scarce),
     }
 }
 
-impl Books {
+impl BudgetState {
     fn after(&self, time: SignedDuration) -> Timestamp {
         self.now.saturating_add(time).unwrap_or(self.now)
     }
@@ -102,43 +140,68 @@ impl Books {
     fn seat<'a>(
         &self,
         name: &'a ClusterName,
-        account: Account,
-        mut loan: Loan,
+        account: ClusterBudget,
+        mut loan: BudgetGrant,
         surplus: u64,
         rotates: bool,
-    ) -> Seat<'a> {
-        let (down, fixed) = (account.unhealthy.unwrap_or(account.pods), account.unhealthy.is_none() || account.paused);
+    ) -> Bucket<'a> {
+        let (down, fixed) = (
+            account.unhealthy.unwrap_or(account.pods),
+            account.unhealthy.is_none() || account.paused,
+        );
         let missing = down.saturating_sub(surplus);
         if account.confirmed {
             // What was evicted before the share fell stays on this cluster's account until it is back.
             loan.held = loan.share.max(loan.held.min(missing));
         }
         loan.held += account.loosened;
-        let turn_is_over = loan.turn_end.take_if(|end| *end <= self.now || account.draining == 0).is_some();
-        loan.queued = (account.draining > 0).then(|| loan.queued.filter(|_| !turn_is_over).unwrap_or(self.now));
+        let turn_is_over = loan
+            .turn_end
+            .take_if(|end| *end <= self.now || account.draining == 0)
+            .is_some();
+        loan.queued = (account.draining > 0)
+            .then(|| loan.queued.filter(|_| !turn_is_over).unwrap_or(self.now));
         if rotates && loan.share > down {
             loan.rested = Some(self.now);
         }
-        Seat { name, account, loan, down, missing, fixed, due: if fixed { loan.held } else { 0 } }
+        Bucket {
+            name,
+            account,
+            loan,
+            down,
+            missing,
+            fixed,
+            due: if fixed { loan.held } else { 0 },
+        }
     }
 
     /// What is left of the allowance if each cluster has `share`. Pods that are down beyond a share count too, unless
     /// a move keeps others in their place.
-    fn left(&self, seats: &[Seat<'_>], share: fn(&Seat<'_>) -> u64) -> u64 {
-        let beyond = seats.iter().map(|seat| seat.down.saturating_sub(share(seat))).sum::<u64>() + self.unplaced;
+    fn left(&self, seats: &[Bucket<'_>], share: fn(&Bucket<'_>) -> u64) -> u64 {
+        let beyond = seats
+            .iter()
+            .map(|seat| seat.down.saturating_sub(share(seat)))
+            .sum::<u64>()
+            + self.unplaced;
         let uncovered = beyond.saturating_sub(seats.iter().map(|seat| seat.account.surplus).sum());
-        self.allowance.saturating_sub(seats.iter().map(share).sum::<u64>() + uncovered)
+        self.allowance
+            .saturating_sub(seats.iter().map(share).sum::<u64>() + uncovered)
     }
 
     /// A member evicts an unready pod only while its share covers all that are unready, so these come first.
-    fn cover_unhealthy(&self, seats: &mut [Seat<'_>]) {
-        let mut free = self.allowance.saturating_sub(seats.iter().map(|seat| seat.due).sum());
+    fn cover_unhealthy(&self, seats: &mut [Bucket<'_>]) {
+        let mut free = self
+            .allowance
+            .saturating_sub(seats.iter().map(|seat| seat.due).sum());
         for seat in seats.iter_mut().filter(|seat| !seat.fixed) {
             seat.due = seat.missing.min(seat.loan.held).min(free);
             free -= seat.due;
         }
         // The pods that a move is starting must not use up what others could drain with.
-        for seat in seats.iter_mut().filter(|seat| seat.is_draining() || !seat.fixed && seat.missing == seat.down) {
+        for seat in seats
+            .iter_mut()
+            .filter(|seat| seat.is_draining() || !seat.fixed && seat.missing == seat.down)
+        {
             if let Some(left) = free.checked_sub(seat.down - seat.due) {
                 (seat.due, free) = (seat.down, left);
             }
@@ -146,8 +209,8 @@ impl Books {
     }
 
     /// Deals what is left evenly, in order, up to each cluster's `most`. Says whether there was any to deal.
-    fn deal(&self, seats: &mut [Seat<'_>], most: fn(&Seat<'_>) -> u64) -> bool {
-        let (before, room) = (self.left(seats, |seat| seat.due), |seat: &Seat<'_>| {
+    fn deal(&self, seats: &mut [Bucket<'_>], most: fn(&Bucket<'_>) -> u64) -> bool {
+        let (before, room) = (self.left(seats, |seat| seat.due), |seat: &Bucket<'_>| {
             if seat.fixed || seat.due < seat.down {
                 0
             } else {
@@ -169,10 +232,15 @@ impl Books {
     }
 
     /// Shares fall at once. They rise only as far as is safe now.
-    fn move_shares(&self, seats: &mut [Seat<'_>]) {
-        let mut unheld = self.allowance.saturating_sub(seats.iter().map(|seat| seat.loan.held).sum());
+    fn move_shares(&self, seats: &mut [Bucket<'_>]) {
+        let mut unheld = self
+            .allowance
+            .saturating_sub(seats.iter().map(|seat| seat.loan.held).sum());
         let mut unspent = self.left(seats, |seat| seat.loan.held);
-        for Seat { loan, down, due, .. } in seats.iter_mut().filter(|seat| !seat.fixed) {
+        for Bucket {
+            loan, down, due, ..
+        } in seats.iter_mut().filter(|seat| !seat.fixed)
+        {
             let spent = loan.held.max(*down);
             loan.share = (*due).min(loan.held + unheld).min(spent + unspent);
             unheld -= loan.share.saturating_sub(loan.held);

@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Seat<'a> {
+pub(crate) struct Bucket<'a> {
     pub name: &'a str,
     pub weight: u32,
     pub min: u64,
@@ -17,31 +17,55 @@ pub(crate) struct Seat<'a> {
 
 /// 32-bit FNV-1.
 fn hash(name: &str, key: &str) -> u32 {
-    name.bytes().chain(key.bytes()).fold(0x811c_9dc5_u32, |hash, byte| hash.wrapping_mul(0x0100_0193) ^ u32::from(byte))
+    name.bytes()
+        .chain(key.bytes())
+        .fold(0x811c_9dc5_u32, |hash, byte| {
+            hash.wrapping_mul(0x0100_0193) ^ u32::from(byte)
+        })
 }
 
 /// `key` is the workload's `namespace/name`.
-pub(crate) fn divide(total: u64, seats: &[Seat<'_>], key: &str) -> Vec<u64> {
+pub(crate) fn divide(total: u64, seats: &[Bucket<'_>], key: &str) -> Vec<u64> {
     let mut active = Vec::from_iter(0..seats.len());
-    active.sort_by_cached_key(|&i| (Reverse(seats[i].weight), hash(seats[i].name, key), seats[i].name));
+    active.sort_by_cached_key(|&i| {
+        (
+            Reverse(seats[i].weight),
+            hash(seats[i].name, key),
+            seats[i].name,
+        )
+    });
     let (mut plan, mut credit, mut left) = (vec![0; seats.len()], vec![0; seats.len()], total);
     for &i in &active {
         plan[i] = seats[i].min.min(seats[i].limit).min(left);
         left -= plan[i];
     }
     for &i in &active {
-        credit[i] = seats[i].current.min(seats[i].limit).saturating_sub(plan[i]).min(left);
+        credit[i] = seats[i]
+            .current
+            .min(seats[i].limit)
+            .saturating_sub(plan[i])
+            .min(left);
         plan[i] += credit[i];
         left -= credit[i];
     }
     loop {
-        let (pot, weights) = (left, active.iter().map(|&i| u64::from(seats[i].weight)).sum::<u64>());
+        let (pot, weights) = (
+            left,
+            active
+                .iter()
+                .map(|&i| u64::from(seats[i].weight))
+                .sum::<u64>(),
+        );
         if pot == 0 || weights == 0 {
             return plan;
         }
         let share = |i: usize| (pot * u64::from(seats[i].weight)).div_ceil(weights);
         // Rounds that credit pays for in full are all alike, and there can be as many of them as replicas.
-        let idle = active.iter().filter_map(|&i| credit[i].checked_div(share(i))).min().unwrap_or(0);
+        let idle = active
+            .iter()
+            .filter_map(|&i| credit[i].checked_div(share(i)))
+            .min()
+            .unwrap_or(0);
         active.iter().for_each(|&i| credit[i] -= idle * share(i));
         let mut progress = false;
         active.retain(|&i| {
@@ -67,7 +91,13 @@ mod tests {
     /// Each seat is a weight, a minimum, a limit and a current count.
     fn plan(total: u64, seats: &[(u32, u64, u64, u64)]) -> Vec<u64> {
         let named = ["A", "B", "C", "D"].into_iter().zip(seats);
-        let seats = named.map(|(name, &(weight, min, limit, current))| Seat { name, weight, min, limit, current });
+        let seats = named.map(|(name, &(weight, min, limit, current))| Bucket {
+            name,
+            weight,
+            min,
+            limit,
+            current,
+        });
         divide(total, &Vec::from_iter(seats), "")
     }
 
@@ -82,7 +112,10 @@ mod tests {
         assert_eq!(plan(15, &[running(6), running(8)]), [7, 8]);
         assert_eq!(plan(50, &[running(10), running(70)]), [0, 50]);
         assert_eq!(plan(50, &[equal, equal, (1, 0, 10, 0)]), [20, 20, 10]);
-        assert_eq!(plan(50, &[(0, 0, 0, 0), (1, 0, 10, 0), (0, 0, 0, 0)]), [0, 10, 0]);
+        assert_eq!(
+            plan(50, &[(0, 0, 0, 0), (1, 0, 10, 0), (0, 0, 0, 0)]),
+            [0, 10, 0]
+        );
         assert_eq!(plan(60, &[equal, (5, 0, 10, 0), (0, 0, 0, 0)]), [50, 10, 0]);
         assert_eq!(plan(50, &[(0, 20, ANY, 0); 3]), [10, 20, 20]);
         assert_eq!(plan(50, &[(0, 0, 2, 0); 3]), [0, 0, 0]);

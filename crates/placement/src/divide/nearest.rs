@@ -3,7 +3,7 @@
 use super::webster;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Seat {
+pub(crate) struct Bucket {
     pub held: u64,
     pub weight: u32,
     /// Lower tiers fill first and empty last.
@@ -16,42 +16,59 @@ pub(crate) struct Seat {
     pub stuck: bool,
 }
 
-impl Seat {
+impl Bucket {
     pub fn start(&self) -> u64 {
         self.held.min(self.room).max(self.low)
     }
 }
 
 /// Counts that add up to `total`, if the bounds allow that. Ties go to the earlier seat.
-pub(crate) fn divide(total: u64, seats: &[Seat]) -> Vec<u64> {
-    let mut counts = Vec::from_iter(seats.iter().map(Seat::start));
+pub(crate) fn divide(total: u64, seats: &[Bucket]) -> Vec<u64> {
+    let mut counts = Vec::from_iter(seats.iter().map(Bucket::start));
     let mut order = Vec::from_iter(0..seats.len());
     order.sort_by_key(|&i| seats[i].tier);
     let tiers = || order.chunk_by(|&a, &b| seats[a].tier == seats[b].tier);
     let mut sum: u64 = counts.iter().sum();
     let grows = sum < total;
     // Brings the sum as near to the total as one tier can, given each seat's bounds for its present count.
-    let mut adjust = |tier: &[usize], bounds: &dyn Fn(&Seat, u64) -> (u64, u64)| {
+    let mut adjust = |tier: &[usize], bounds: &dyn Fn(&Bucket, u64) -> (u64, u64)| {
         if sum != total {
             let others = sum - tier.iter().map(|&i| counts[i]).sum::<u64>();
             let bounded = Vec::from_iter(tier.iter().map(|&i| {
                 let (low, high) = bounds(&seats[i], counts[i]);
-                webster::Seat { weight: seats[i].weight.max(1), low, high }
+                webster::Bucket {
+                    weight: seats[i].weight.max(1),
+                    low,
+                    high,
+                }
             }));
             let divided = webster::divide(total.saturating_sub(others), &bounded);
             sum = others + divided.iter().sum::<u64>();
-            tier.iter().zip(divided).for_each(|(&i, count)| counts[i] = count);
+            tier.iter()
+                .zip(divided)
+                .for_each(|(&i, count)| counts[i] = count);
         }
     };
     if grows {
         tiers().for_each(|tier| adjust(tier, &|seat, count| (count, seat.room)));
         for stuck in [false, true] {
             tiers().for_each(|tier| {
-                adjust(tier, &|seat, count| (count, if seat.stuck == stuck { seat.high } else { count }))
+                adjust(tier, &|seat, count| {
+                    (
+                        count,
+                        if seat.stuck == stuck {
+                            seat.high
+                        } else {
+                            count
+                        },
+                    )
+                })
             });
         }
     } else {
-        tiers().rev().for_each(|tier| adjust(tier, &|seat, count| (seat.low, count)));
+        tiers()
+            .rev()
+            .for_each(|tier| adjust(tier, &|seat, count| (seat.low, count)));
     }
     counts
 }

@@ -15,10 +15,16 @@ impl Distance {
     pub fn of(near: &Near, cluster: &ClusterSpec, table: &Distances) -> Self {
         let spelling = || {
             let foreign = !near.provider.is_empty() && near.provider != cluster.provider;
-            let regions = if near.region.is_empty() { 0 } else { by_name(&near.region, &cluster.region) };
+            let regions = if near.region.is_empty() {
+                0
+            } else {
+                by_name(&near.region, &cluster.region)
+            };
             Self::Spelling(regions + 2 * u32::from(foreign))
         };
-        table.between(&near.region, &cluster.region).map_or_else(spelling, Self::Table)
+        table
+            .between(&near.region, &cluster.region)
+            .map_or_else(spelling, Self::Table)
     }
 }
 
@@ -26,17 +32,29 @@ impl fmt::Display for Distance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table(distance) => write!(f, "distance {distance} in the table"),
-            Self::Spelling(distance) => write!(f, "distance {distance} by the spelling of the region's name"),
+            Self::Spelling(distance) => write!(
+                f,
+                "distance {distance} by the spelling of the region's name"
+            ),
         }
     }
 }
 
 fn by_name(from: &str, to: &str) -> u32 {
     let [(from, one), (to, other)] = [from, to].map(|name| {
-        let direction = ["north", "south", "east", "west", "central"].into_iter().find(|word| name.contains(word));
-        (direction.map_or(name.to_owned(), |word| name.replacen(word, ":", 1)), direction)
+        let direction = ["north", "south", "east", "west", "central"]
+            .into_iter()
+            .find(|word| name.contains(word));
+        (
+            direction.map_or(name.to_owned(), |word| name.replacen(word, ":", 1)),
+            direction,
+        )
     });
-    let turn = if one == other { 0 } else { 1 + u32::from(one.is_some() && other.is_some()) };
+    let turn = if one == other {
+        0
+    } else {
+        1 + u32::from(one.is_some() && other.is_some())
+    };
     2 * strsim::levenshtein(&from, &to) as u32 + turn
 }
 
@@ -61,7 +79,11 @@ mod tests {
             ("us-east-1", "us-west-2", 4),
         ];
         for (from, to, distance) in samples {
-            assert_eq!([super::by_name(from, to), super::by_name(to, from)], [distance; 2], "{from} to {to}");
+            assert_eq!(
+                [super::by_name(from, to), super::by_name(to, from)],
+                [distance; 2],
+                "{from} to {to}"
+            );
         }
     }
 }

@@ -16,13 +16,13 @@ use super::{
 
 /// What every decision asks of a node is held inline, so that a cluster's hosts are read as one array.
 #[derive(Clone, Default)]
-pub(crate) struct Host {
+pub(crate) struct NodeInfo {
     pub traits: Traits,
     /// In the order of `COMMON`.
     pub allocatable: [Quantity; 3],
     pub load: Totals,
     /// How many of its pods have terms about other pods, so that most nodes need not be searched for any.
-    pub opinionated: i64,
+    pub pods_with_affinity: i64,
     has_promises: bool,
     /// Copies share this until one of them changes.
     detail: Arc<Detail>,
@@ -46,7 +46,7 @@ struct Detail {
     promised: Vec<(ObjectKey, Arc<Pod>, u64)>,
 }
 
-impl Host {
+impl NodeInfo {
     pub fn bare(node: Node) -> Self {
         let mut host = Self::default();
         host.set_node(node.into());
@@ -64,7 +64,13 @@ impl Host {
         };
         // Every real node states its pods; one written by hand may not.
         let unstated = |name| Quantity(if name == "pods" { i64::MAX } else { 0 });
-        self.allocatable = COMMON.map(|name| node.status.allocatable.get(name).copied().unwrap_or(unstated(name)));
+        self.allocatable = COMMON.map(|name| {
+            node.status
+                .allocatable
+                .get(name)
+                .copied()
+                .unwrap_or(unstated(name))
+        });
         Arc::make_mut(&mut self.detail).node = Some(node);
     }
 
@@ -79,59 +85,91 @@ impl Host {
 
     /// What is left of a resource that is not among `COMMON`.
     pub(super) fn spare(&self, name: &str) -> Quantity {
-        let amounts = [self.node().status.allocatable.get(name), self.detail.others.get(name)];
+        let amounts = [
+            self.node().status.allocatable.get(name),
+            self.detail.others.get(name),
+        ];
         let [all, used] = amounts.map(|amount| amount.map_or(0, |it| it.0));
         Quantity(all.saturating_sub(used))
     }
 
     /// Each pod, with how many of it there are.
-    pub fn residents(&self) -> impl Iterator<Item = (&Pod, u64)> {
+    pub fn pods(&self) -> impl Iterator<Item = (&Pod, u64)> {
         let Detail { pods, promised, .. } = &*self.detail;
-        pods.iter().map(|pod| (&*pod.form, 1)).chain(promised.iter().map(|(_, pod, count)| (&**pod, *count)))
+        pods.iter()
+            .map(|pod| (&*pod.template, 1))
+            .chain(promised.iter().map(|(_, pod, count)| (&**pod, *count)))
     }
 
     pub fn count(&self, matches: impl Fn(&Pod) -> bool) -> u64 {
-        self.residents().filter(|(pod, _)| matches(pod)).map(|(_, count)| count).sum()
+        self.pods()
+            .filter(|(pod, _)| matches(pod))
+            .map(|(_, count)| count)
+            .sum()
     }
 
     /// When the first of the pods that match was made. One that is only promised comes after any other.
     pub fn oldest(&self, matches: impl Fn(&Pod) -> bool) -> Option<Timestamp> {
-        let live = self.detail.pods.iter().filter(|pod| matches(&pod.form)).filter_map(|pod| pod.created);
-        live.min().or_else(|| (self.count(&matches) > 0).then_some(Timestamp::MAX))
+        let live = self
+            .detail
+            .pods
+            .iter()
+            .filter(|pod| matches(&pod.template))
+            .filter_map(|pod| pod.created);
+        live.min()
+            .or_else(|| (self.count(&matches) > 0).then_some(Timestamp::MAX))
     }
 
     /// `load` is that of the pod.
-    pub fn admit(&mut self, pod: &Arc<LivePod>, load: &Load) {
-        self.tally(&pod.form, load, 1).pods.push(pod.clone());
+    pub fn add_pod(&mut self, pod: &Arc<LivePod>, load: &Load) {
+        self.tally(&pod.template, load, 1).pods.push(pod.clone());
     }
 
-    pub fn dismiss(&mut self, pod: &Arc<LivePod>) {
-        if let Some(position) = self.detail.pods.iter().position(|held| Arc::ptr_eq(held, pod)) {
-            self.tally(&pod.form, &Load::of(&pod.form), -1).pods.swap_remove(position);
+    pub fn remove_pod(&mut self, pod: &Arc<LivePod>) {
+        if let Some(position) = self
+            .detail
+            .pods
+            .iter()
+            .position(|held| Arc::ptr_eq(held, pod))
+        {
+            self.tally(&pod.template, &Load::of(&pod.template), -1)
+                .pods
+                .swap_remove(position);
         }
     }
 
-    pub fn promise(&mut self, workload: &ObjectKey, pod: &Arc<Pod>, load: &Load, count: u64) {
+    pub fn assume_pod(&mut self, workload: &ObjectKey, pod: &Arc<Pod>, load: &Load, count: u64) {
         self.has_promises = true;
-        self.tally(pod, load, count as i64).promised.push((workload.clone(), pod.clone(), count));
+        self.tally(pod, load, count as i64)
+            .promised
+            .push((workload.clone(), pod.clone(), count));
     }
 
-    pub fn promised_to(&self, workload: &ObjectKey) -> u64 {
-        let promised = if self.has_promises { &self.detail.promised[..] } else { &[] };
-        promised.iter().filter(|(key, ..)| key == workload).map(|(.., count)| count).sum()
+    pub fn assumed_pods_of(&self, workload: &ObjectKey) -> u64 {
+        let promised = if self.has_promises {
+            &self.detail.promised[..]
+        } else {
+            &[]
+        };
+        promised
+            .iter()
+            .filter(|(key, ..)| key == workload)
+            .map(|(.., count)| count)
+            .sum()
     }
 
-    pub fn retract(&mut self, workload: &ObjectKey) {
+    pub fn forget_pods(&mut self, workload: &ObjectKey) {
         let promised = &mut Arc::make_mut(&mut self.detail).promised;
-        for (_, pod, count) in Vec::from_iter(promised.extract_if(.., |(key, ..)| key == workload)) {
+        for (_, pod, count) in Vec::from_iter(promised.extract_if(.., |(key, ..)| key == workload))
+        {
             self.tally(&pod, &Load::of(&pod), -(count as i64));
         }
     }
 
     fn tally(&mut self, pod: &Pod, load: &Load, count: i64) -> &mut Detail {
         self.load.add(&load.totals, count);
-        if pod.is_opinionated() {
-            self.opinionated += count;
+        if pod.has_pod_affinity() {
+            self.pods_with_affinity += count;
         }
         let detail = Arc::make_mut(&mut self.detail);
         requests::add(&mut detail.others, &load.others, count);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skerry_model::LabelSet;
 
-use super::Trial;
+use super::FitContext;
 
 /// Whether the controller of a kind gives this label, with one value, to all the pods of a revision.
 fn is_added_by(kind: &str, key: &str) -> bool {
@@ -20,14 +20,14 @@ fn is_added_by(kind: &str, key: &str) -> bool {
     }
 }
 
-impl Trial<'_> {
+impl FitContext<'_> {
     pub(super) fn apply_label_keys(&mut self) {
         if self.pod.label_keys().next().is_none() {
             return;
         }
         let mut labels = self.pod.metadata.labels.to_map();
         for key in self.pod.label_keys() {
-            if is_added_by(self.subject.workload.key.kind(), key) {
+            if is_added_by(self.workload_info.workload.key.kind(), key) {
                 labels.insert(key.clone(), self.controller_label(key));
             }
         }
@@ -38,9 +38,13 @@ impl Trial<'_> {
 
     /// The value on the workload's newest pod. With no pod yet, any value will do that no other workload's pods have.
     fn controller_label(&self, key: &str) -> String {
-        let workload = self.subject.workload;
-        let newest = self.site.inventory().pods_of(workload).max_by_key(|pod| pod.created);
-        match newest.and_then(|pod| pod.form.metadata.labels.get(key)) {
+        let workload = self.workload_info.workload;
+        let newest = self
+            .cluster
+            .inventory()
+            .pods_of(workload)
+            .max_by_key(|pod| pod.created);
+        match newest.and_then(|pod| pod.template.metadata.labels.get(key)) {
             Some(value) => value.into(),
             None => workload.key.to_string(),
         }

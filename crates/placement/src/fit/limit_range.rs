@@ -2,23 +2,31 @@
 
 use std::sync::Arc;
 
-use skerry_model::inventory::{ClaimSpec, Fact, Limit, LimitRange, Pod, Requirements, Topic};
+use skerry_model::inventory::{
+    ClaimSpec, InventoryKind, InventoryObject, Limit, LimitRange, Pod, Requirements,
+};
 
-use super::{Trial, requests, storage_quota::claim_templates};
+use super::{FitContext, requests, storage_quota::claim_templates};
 
-impl<'a> Trial<'a> {
+impl<'a> FitContext<'a> {
     fn limit_ranges(&self) -> impl Iterator<Item = &'a LimitRange> + use<'a> {
-        self.list(Topic::LimitRanges).filter_map(|fact| match fact {
-            Fact::LimitRange(range) => Some(&**range),
-            _ => None,
-        })
+        self.list(InventoryKind::LimitRanges)
+            .filter_map(|fact| match fact {
+                InventoryObject::LimitRange(range) => Some(&**range),
+                _ => None,
+            })
     }
 
     pub(super) fn apply_limit_range_defaults(&mut self) {
         for range in self.limit_ranges() {
             let pod = Arc::make_mut(&mut self.pod);
             default_requests_to_limits(pod);
-            for limit in range.spec.limits.iter().filter(|limit| limit.r#type == "Container") {
+            for limit in range
+                .spec
+                .limits
+                .iter()
+                .filter(|limit| limit.r#type == "Container")
+            {
                 for container in pod.spec.containers_mut() {
                     requests::fill_in(&mut container.resources.requests, &limit.default_request);
                     requests::fill_in(&mut container.resources.limits, &limit.default);
@@ -29,7 +37,11 @@ impl<'a> Trial<'a> {
 
     pub(super) fn limit_range_refusal(&self) -> Option<String> {
         for range in self.limit_ranges() {
-            let violation = range.spec.limits.iter().find_map(|limit| self.violation(limit));
+            let violation = range
+                .spec
+                .limits
+                .iter()
+                .find_map(|limit| self.violation(limit));
             if let Some(violation) = violation.or_else(|| invalid_default(&self.pod)) {
                 return Some(format!("LimitRange {}, {violation}", range.metadata.name));
             }
@@ -39,12 +51,20 @@ impl<'a> Trial<'a> {
 
     fn violation(&self, limit: &Limit) -> Option<String> {
         match limit.r#type.as_str() {
-            "Container" => self.pod.all_containers().find_map(|container| out_of_bounds(limit, &container.resources)),
+            "Container" => self
+                .pod
+                .all_containers()
+                .find_map(|container| out_of_bounds(limit, &container.resources)),
             "Pod" => out_of_bounds(limit, &pod_totals(&self.pod)),
             "PersistentVolumeClaim" => {
                 let templates = claim_templates(&self.pod).map(|template| &template.spec);
-                let mounted = self.uncreated_claims().filter(|claim| self.mounts(claim)).map(|claim| &claim.spec);
-                templates.chain(mounted).find_map(|claim| claim_out_of_bounds(limit, claim))
+                let mounted = self
+                    .uncreated_claims()
+                    .filter(|claim| self.mounts(claim))
+                    .map(|claim| &claim.spec);
+                templates
+                    .chain(mounted)
+                    .find_map(|claim| claim_out_of_bounds(limit, claim))
             }
             _ => None,
         }
@@ -69,8 +89,14 @@ fn default_requests_to_limits(pod: &mut Pod) {
 /// A limit of type Pod does not count overhead.
 fn pod_totals(pod: &Pod) -> Requirements {
     let mut totals = pod.spec.resources.clone();
-    requests::fill_in(&mut totals.requests, &requests::peak(pod, |resources| resources.requests.clone()));
-    requests::fill_in(&mut totals.limits, &requests::peak(pod, |resources| resources.limits.clone()));
+    requests::fill_in(
+        &mut totals.requests,
+        &requests::peak(pod, |resources| resources.requests.clone()),
+    );
+    requests::fill_in(
+        &mut totals.limits,
+        &requests::peak(pod, |resources| resources.limits.clone()),
+    );
     totals
 }
 
@@ -80,22 +106,34 @@ fn out_of_bounds(bounds: &Limit, resources: &Requirements) -> Option<String> {
         let request = resources.requests.get(name);
         let limit = resources.limits.get(name);
         if request.is_none_or(|request| request < min) || limit.is_some_and(|limit| limit < min) {
-            return Some(format!("which requires a {name} request of at least {min} per {per}"));
+            return Some(format!(
+                "which requires a {name} request of at least {min} per {per}"
+            ));
         }
     }
     for (name, max) in &bounds.max {
         let request = resources.requests.get(name);
         let limit = resources.limits.get(name);
         if limit.is_none_or(|limit| limit > max) || request.is_some_and(|request| request > max) {
-            return Some(format!("which requires a {name} limit of at most {max} per {per}"));
+            return Some(format!(
+                "which requires a {name} limit of at most {max} per {per}"
+            ));
         }
     }
     for (name, ratio) in &bounds.max_limit_request_ratio {
-        let request = resources.requests.get(name).map_or(0, |amount| i128::from(amount.0));
-        let limit = resources.limits.get(name).map_or(0, |amount| i128::from(amount.0));
+        let request = resources
+            .requests
+            .get(name)
+            .map_or(0, |amount| i128::from(amount.0));
+        let limit = resources
+            .limits
+            .get(name)
+            .map_or(0, |amount| i128::from(amount.0));
         // The ratio is in thousandths, like every quantity.
         if request == 0 || limit == 0 || limit * 1000 > request * i128::from(ratio.0) {
-            return Some(format!("which requires a {name} limit of at most {ratio} times the request per {per}"));
+            return Some(format!(
+                "which requires a {name} limit of at most {ratio} times the request per {per}"
+            ));
         }
     }
     None
@@ -116,21 +154,36 @@ fn invalid_default(pod: &Pod) -> Option<String> {
     let whole = &pod.spec.resources;
     for container in pod.all_containers() {
         for (name, limit) in &container.resources.limits {
-            if container.resources.requests.get(name).is_some_and(|request| request > limit) {
-                return Some(format!("under which a container requests more {name} than its limit of {limit}"));
+            if container
+                .resources
+                .requests
+                .get(name)
+                .is_some_and(|request| request > limit)
+            {
+                return Some(format!(
+                    "under which a container requests more {name} than its limit of {limit}"
+                ));
             }
         }
     }
     for container in &*pod.spec.containers {
         for (name, limit) in &container.resources.limits {
             if whole.limits.get(name).is_some_and(|of_pod| limit > of_pod) {
-                return Some(format!("under which a container's {name} limit is above the pod's"));
+                return Some(format!(
+                    "under which a container's {name} limit is above the pod's"
+                ));
             }
         }
     }
     for (name, total) in requests::peak(pod, requests::requested) {
-        if whole.requests.get(&name).is_some_and(|of_pod| total > *of_pod) {
-            return Some(format!("under which the containers request more {name} than the pod does"));
+        if whole
+            .requests
+            .get(&name)
+            .is_some_and(|of_pod| total > *of_pod)
+        {
+            return Some(format!(
+                "under which the containers request more {name} than the pod does"
+            ));
         }
     }
     None

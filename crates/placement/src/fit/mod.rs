@@ -22,16 +22,16 @@ mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use floor::Floor;
-pub(crate) use host::Host;
+pub(crate) use floor::NodeSnapshot;
+pub(crate) use host::NodeInfo;
 pub(crate) use requests::Load;
 use requests::scored;
 use skerry_model::{
-    inventory::{Fact, Topic, Topics, Volume},
+    inventory::{InventoryKind, InventoryKinds, InventoryObject, Volume},
     profile::{Predicate, Priority, Profile},
     workload::{Contents, Workload},
 };
-pub(crate) use trial::{Subject, Trial};
+pub(crate) use trial::{FitContext, WorkloadInfo};
 
 /// More than any workload may ask for, and small enough to be added up.
 pub(crate) const UNLIMITED: u64 = u32::MAX as u64;
@@ -43,7 +43,8 @@ fn gate(open: bool) -> u64 {
 /// The order in which workloads take room, since small pods fill the gaps that large ones leave.
 pub(crate) fn largest_first(workloads: &[Workload]) -> impl Iterator<Item = &Workload> {
     let mut ordered = Vec::from_iter(workloads);
-    ordered.sort_by_cached_key(|workload| (std::cmp::Reverse(scored(&workload.pod)), &workload.key));
+    ordered
+        .sort_by_cached_key(|workload| (std::cmp::Reverse(scored(&workload.pod)), &workload.key));
     ordered.into_iter()
 }
 
@@ -66,15 +67,38 @@ pub(crate) struct Fit {
 }
 
 /// What must be known of a cluster before an application can be fitted to it.
-pub fn topics(contents: &Contents, profile: &Profile) -> Topics {
-    use Topic::*;
-    let pods = || contents.workloads.iter().flat_map(Workload::pods).map(|pod| &pod.spec);
-    let stores = pods()
-        .any(|pod| pod.volumes.iter().any(|volume| *volume != Volume { rbd: volume.rbd.clone(), ..Volume::default() }));
-    let mut terms = pods().flat_map(|pod| &pod.affinity).flat_map(|affinity| affinity.pod_terms());
-    let mut topics = Topics::from(Topic::ALWAYS);
-    topics.extend(terms.any(|term| term.namespace_selector.is_some()).then_some(Namespaces));
-    topics.extend(pods().any(|pod| !pod.runtime_class_name.is_empty()).then_some(RuntimeClasses));
+pub fn required_inventory_kinds(contents: &Contents, profile: &Profile) -> InventoryKinds {
+    use InventoryKind::*;
+    let pods = || {
+        contents
+            .workloads
+            .iter()
+            .flat_map(Workload::pods)
+            .map(|pod| &pod.spec)
+    };
+    let stores = pods().any(|pod| {
+        pod.volumes.iter().any(|volume| {
+            *volume
+                != Volume {
+                    rbd: volume.rbd.clone(),
+                    ..Volume::default()
+                }
+        })
+    });
+    let mut terms = pods()
+        .flat_map(|pod| &pod.affinity)
+        .flat_map(|affinity| affinity.pod_terms());
+    let mut topics = InventoryKinds::from(InventoryKind::ALWAYS);
+    topics.extend(
+        terms
+            .any(|term| term.namespace_selector.is_some())
+            .then_some(Namespaces),
+    );
+    topics.extend(
+        pods()
+            .any(|pod| !pod.runtime_class_name.is_empty())
+            .then_some(RuntimeClasses),
+    );
     for pod in contents.workloads.iter().flat_map(Workload::pods) {
         if admission::names_custom_priority_class(pod) {
             topics |= PriorityClasses;
@@ -86,23 +110,35 @@ pub fn topics(contents: &Contents, profile: &Profile) -> Topics {
             topics |= Claims | StorageClasses;
         }
     }
-    for fact in &contents.brought {
+    for fact in &contents.bundled_objects {
         match fact {
-            Fact::Quota(quota) if quota.is_scoped_by_priority_class() => topics |= PriorityClasses,
-            Fact::Claim(_) if stores => topics |= Claims | StorageClasses,
+            InventoryObject::Quota(quota) if quota.is_scoped_by_priority_class() => {
+                topics |= PriorityClasses
+            }
+            InventoryObject::Claim(_) if stores => topics |= Claims | StorageClasses,
             _ => {}
         }
     }
-    for predicate in profile.predicates.values().filter(|_| !contents.workloads.is_empty()) {
-        topics.extend::<&[Topic]>(match predicate {
+    for predicate in profile
+        .predicates
+        .values()
+        .filter(|_| !contents.workloads.is_empty())
+    {
+        topics.extend::<&[InventoryKind]>(match predicate {
             Predicate::VolumeZone if stores => &[Claims, Volumes],
-            Predicate::EbsVolumes | Predicate::GcePdVolumes if stores => &[Claims, Volumes, StorageClasses, CsiNodes],
+            Predicate::EbsVolumes | Predicate::GcePdVolumes if stores => {
+                &[Claims, Volumes, StorageClasses, CsiNodes]
+            }
             Predicate::ServiceAffinity { .. } => &[Services],
             _ => &[],
         });
     }
-    for (priority, _) in profile.priorities.values().filter(|_| !contents.workloads.is_empty()) {
-        topics.extend::<&[Topic]>(match priority {
+    for (priority, _) in profile
+        .priorities
+        .values()
+        .filter(|_| !contents.workloads.is_empty())
+    {
+        topics.extend::<&[InventoryKind]>(match priority {
             Priority::SelectorSpread => &[Services, ReplicaSets, ReplicationControllers],
             Priority::ServiceSpreading | Priority::ServiceAntiAffinity { .. } => &[Services],
             Priority::PreferAvoidPods => &[ReplicaSets, ReplicationControllers],

@@ -1,12 +1,12 @@
 //! The namespace's ResourceQuotas.
 
 use skerry_model::{
-    inventory::{Fact, Pod, Quota, Requirements, Resources, Topic},
+    inventory::{InventoryKind, InventoryObject, Pod, Quota, Requirements, Resources},
     quantity::Quantity,
     selector::{Operator, Requirement},
 };
 
-use super::{Floor, Trial, UNLIMITED, requests};
+use super::{FitContext, NodeSnapshot, UNLIMITED, requests};
 
 /// The resources whose limits a quota counts, and whose requests it also knows by their plain names.
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -36,11 +36,19 @@ fn is_in_scope(pod: &Pod, scope: &str, operator: Option<Operator>, values: &[Str
         "NotTerminating" => pod.spec.active_deadline_seconds.is_none(),
         "PriorityClass" => {
             let class = Some(pod.spec.priority_class_name.as_str()).filter(|name| !name.is_empty());
-            Requirement { key: String::new(), operator: operator.unwrap_or(Operator::Exists), values: values.into() }
-                .admits(class)
+            Requirement {
+                key: String::new(),
+                operator: operator.unwrap_or(Operator::Exists),
+                values: values.into(),
+            }
+            .matches_value(class)
         }
         "CrossNamespacePodAffinity" => {
-            let mut terms = pod.spec.affinity.iter().flat_map(|affinity| affinity.pod_terms());
+            let mut terms = pod
+                .spec
+                .affinity
+                .iter()
+                .flat_map(|affinity| affinity.pod_terms());
             terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
         }
         _ => false,
@@ -53,7 +61,11 @@ fn covers(quota: &Quota, pod: &Pod, is_class_unknown: bool) -> bool {
         is_class_unknown && scope == "PriorityClass" || is_in_scope(pod, scope, operator, values)
     };
     let mut selected = quota.spec.scope_selector.match_expressions.iter();
-    quota.spec.scopes.iter().all(|scope| matches(scope, None, &[]))
+    quota
+        .spec
+        .scopes
+        .iter()
+        .all(|scope| matches(scope, None, &[]))
         && selected.all(|scope| matches(&scope.scope_name, scope.operator, &scope.values))
 }
 
@@ -75,24 +87,38 @@ struct Usage {
     per_replica: Resources,
 }
 
-impl Trial<'_> {
+impl FitContext<'_> {
     pub(super) fn quotas(&self) -> impl Iterator<Item = &Quota> {
-        self.list(Topic::Quotas).filter_map(|fact| if let Fact::Quota(quota) = fact { Some(&**quota) } else { None })
+        self.list(InventoryKind::Quotas).filter_map(|fact| {
+            if let InventoryObject::Quota(quota) = fact {
+                Some(&**quota)
+            } else {
+                None
+            }
+        })
     }
 
     /// How many of the workload's replicas a quota allows in all, and the line of it that decides that.
-    pub(super) fn quota_room(&self, quota: &Quota, floor: &Floor) -> (u64, String) {
-        let is_class_unknown = quota.is_scoped_by_priority_class() && self.is_priority_class_unknown();
+    pub(super) fn quota_room(&self, quota: &Quota, floor: &NodeSnapshot) -> (u64, String) {
+        let is_class_unknown =
+            quota.is_scoped_by_priority_class() && self.is_priority_class_unknown();
         if !covers(quota, &self.pod, is_class_unknown) {
             return (UNLIMITED, String::new());
         }
         let name = &quota.metadata.name;
         let usage = self.usage(quota, floor);
-        let hard = if quota.spec.hard.is_empty() { &quota.status.hard } else { &quota.spec.hard };
+        let hard = if quota.spec.hard.is_empty() {
+            &quota.status.hard
+        } else {
+            &quota.spec.hard
+        };
         let mut tightest = (UNLIMITED, String::new());
         for (line, limit) in hard {
             if self.omits(line) {
-                return (0, format!("ResourceQuota {name}, which requires every container to state {line}"));
+                return (
+                    0,
+                    format!("ResourceQuota {name}, which requires every container to state {line}"),
+                );
             }
             let room = self.line_room(quota, &usage, line, *limit);
             if room < tightest.0 {
@@ -109,36 +135,56 @@ impl Trial<'_> {
         // The quota's own count and the objects come on separate watches, so either may be behind.
         let existing = amount(&quota.status.used, line).max(amount(&usage.visible, line));
         let uncreated = amount(&usage.uncreated, line);
-        let committed = existing.saturating_add(amount(&usage.promised, line)).saturating_add(uncreated);
-        if uncreated > 0 && committed > limit.0 && self.uncreated_claims().any(|claim| self.mounts(claim)) {
+        let committed = existing
+            .saturating_add(amount(&usage.promised, line))
+            .saturating_add(uncreated);
+        if uncreated > 0
+            && committed > limit.0
+            && self.uncreated_claims().any(|claim| self.mounts(claim))
+        {
             return 0;
         }
         let by_others = committed.saturating_sub(amount(&usage.own, line));
-        requests::times(limit, Quantity(by_others), Quantity(amount(&usage.per_replica, line)))
+        requests::times(
+            limit,
+            Quantity(by_others),
+            Quantity(amount(&usage.per_replica, line)),
+        )
     }
 
-    fn usage(&self, quota: &Quota, floor: &Floor) -> Usage {
-        let workload = self.subject.workload;
-        let mut usage = Usage { per_replica: pod_charge(&self.pod), ..Usage::default() };
-        for pod in self.site.inventory().pods(self.namespace(), "") {
-            if !covers(quota, &pod.form, false) {
+    fn usage(&self, quota: &Quota, floor: &NodeSnapshot) -> Usage {
+        let workload = self.workload_info.workload;
+        let mut usage = Usage {
+            per_replica: pod_charge(&self.pod),
+            ..Usage::default()
+        };
+        for pod in self.cluster.inventory().pods(self.namespace(), "") {
+            if !covers(quota, &pod.template, false) {
                 continue;
             }
-            let charge = pod_charge(&pod.form);
+            let charge = pod_charge(&pod.template);
             requests::add(&mut usage.visible, &charge, 1);
             if workload.owns(pod) {
                 requests::add(&mut usage.own, &charge, 1);
             }
         }
         // A quota with a scope that matches pods matches no claim.
-        let counts_claims = !self.pod.spec.volumes.is_empty() && quota.scope_names().next().is_none();
+        let counts_claims =
+            !self.pod.spec.volumes.is_empty() && quota.scope_names().next().is_none();
         for (key, (pod, count)) in &floor.unborn {
-            if *key == workload.key || key.namespace() != self.namespace() || !covers(quota, pod, false) {
+            if *key == workload.key
+                || key.namespace() != self.namespace()
+                || !covers(quota, pod, false)
+            {
                 continue;
             }
             requests::add(&mut usage.promised, &pod_charge(pod), *count as i64);
             if counts_claims {
-                requests::add(&mut usage.promised, &self.template_charge(pod), *count as i64);
+                requests::add(
+                    &mut usage.promised,
+                    &self.template_charge(pod),
+                    *count as i64,
+                );
             }
         }
         if counts_claims {
@@ -153,12 +199,17 @@ impl Trial<'_> {
     /// A quota on CPU or memory refuses a container that does not state it, unless the pod has resources of its own.
     fn omits(&self, line: &str) -> bool {
         let (side, resource) = line.split_once('.').unwrap_or(("requests", line));
-        if !["cpu", "memory"].contains(&resource) || self.pod.spec.resources != Requirements::default() {
+        if !["cpu", "memory"].contains(&resource)
+            || self.pod.spec.resources != Requirements::default()
+        {
             return false;
         }
         let states = |resources: &Requirements| {
-            resources.limits.contains_key(resource) || side == "requests" && resources.requests.contains_key(resource)
+            resources.limits.contains_key(resource)
+                || side == "requests" && resources.requests.contains_key(resource)
         };
-        self.pod.all_containers().any(|container| !states(&container.resources))
+        self.pod
+            .all_containers()
+            .any(|container| !states(&container.resources))
     }
 }

@@ -1,6 +1,8 @@
 //! What predicates and priorities make of a pod's requests.
 
-pub(super) use skerry_model::inventory::requests::{add, fill_in, is_extended, limits, peak, requested, requests};
+pub(super) use skerry_model::inventory::requests::{
+    add, fill_in, is_extended, limits, peak, requested, requests,
+};
 use skerry_model::{
     inventory::{Pod, Resources},
     quantity::Quantity,
@@ -29,7 +31,13 @@ impl Load {
     pub fn of(pod: &Pod) -> Self {
         let mut others = requests(pod);
         let common = COMMON.map(|name| others.remove(name).unwrap_or_default());
-        Self { totals: Totals { common, scored: scored(pod) }, others }
+        Self {
+            totals: Totals {
+                common,
+                scored: scored(pod),
+            },
+            others,
+        }
     }
 }
 
@@ -46,20 +54,36 @@ impl Totals {
 
 /// CPU and memory for the priorities, which count a container that asks for nothing as a small one.
 pub(super) fn scored(pod: &Pod) -> [i64; 2] {
-    [("cpu", Quantity(100)), ("memory", Quantity::units(200 << 20))].map(|(name, default)| {
-        let amounts =
-            pod.spec.containers.iter().map(|c| c.resources.requests.get(name).or(c.resources.limits.get(name)));
-        amounts.map(|amount| amount.unwrap_or(&default).0).fold(0, i64::saturating_add)
+    [
+        ("cpu", Quantity(100)),
+        ("memory", Quantity::units(200 << 20)),
+    ]
+    .map(|(name, default)| {
+        let amounts = pod.spec.containers.iter().map(|c| {
+            c.resources
+                .requests
+                .get(name)
+                .or(c.resources.limits.get(name))
+        });
+        amounts
+            .map(|amount| amount.unwrap_or(&default).0)
+            .fold(0, i64::saturating_add)
     })
 }
 
 pub(super) fn is_best_effort(pod: &Pod) -> bool {
     let containers = pod.all_containers().map(|container| &container.resources);
-    let mut amounts = containers.chain([&pod.spec.resources]).flat_map(|r| r.requests.iter().chain(&r.limits));
+    let mut amounts = containers
+        .chain([&pod.spec.resources])
+        .flat_map(|r| r.requests.iter().chain(&r.limits));
     !amounts.any(|(name, amount)| ["cpu", "memory"].contains(&name.as_str()) && amount.0 > 0)
 }
 
 /// How many times `wanted` fits in what is left.
 pub(super) fn times(limit: Quantity, used: Quantity, wanted: Quantity) -> u64 {
-    limit.0.saturating_sub(used.0).checked_div(wanted.0).map_or(u64::MAX, |times| times.max(0).unsigned_abs())
+    limit
+        .0
+        .saturating_sub(used.0)
+        .checked_div(wanted.0)
+        .map_or(u64::MAX, |times| times.max(0).unsigned_abs())
 }

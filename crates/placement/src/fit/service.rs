@@ -3,73 +3,113 @@
 use std::collections::BTreeMap;
 
 use skerry_model::{
-    inventory::{Fact, Node, Pod, Topic},
+    inventory::{InventoryKind, InventoryObject, Node, Pod},
     profile::Predicate,
     selector::{Labels, Selector},
 };
 
-use super::{Floor, Subject, Trial};
-use crate::{filter::Tier, fleet::Site};
+use super::{FitContext, NodeSnapshot, WorkloadInfo};
+use crate::{filter::Tier, fleet::ClusterSnapshot};
 
-impl Trial<'_> {
+impl FitContext<'_> {
     /// The objects of a topic that select the workload's pods, with their selectors.
-    pub fn selecting(&self, topic: Topic) -> impl Iterator<Item = (&Fact, Selector)> {
+    pub fn selecting(
+        &self,
+        topic: InventoryKind,
+    ) -> impl Iterator<Item = (&InventoryObject, Selector)> {
         self.list(topic).filter_map(|fact| {
             let selector = match fact {
-                Fact::Service(it) | Fact::ReplicationController(it) => it.selector(),
-                Fact::ReplicaSet(it) => it.spec.selector.clone(),
+                InventoryObject::Service(it) | InventoryObject::ReplicationController(it) => {
+                    it.selector()
+                }
+                InventoryObject::ReplicaSet(it) => it.spec.selector.clone(),
                 _ => return None,
             };
-            (!selector.is_empty() && selector.matches(&self.pod.metadata.labels)).then_some((fact, selector))
+            (!selector.is_empty() && selector.matches(&self.pod.metadata.labels))
+                .then_some((fact, selector))
         })
     }
 
     pub fn is_peer(&self, selector: &Selector, pod: &Pod) -> bool {
-        pod.metadata.namespace == self.namespace() && !pod.is_terminating() && selector.matches(&pod.metadata.labels)
+        pod.metadata.namespace == self.namespace()
+            && !pod.is_terminating()
+            && selector.matches(&pod.metadata.labels)
     }
 }
 
 /// The selector of the first Service, by name, that selects the workload.
-pub(crate) fn first<'t>(trials: impl Iterator<Item = &'t Trial<'t>>) -> Option<Selector> {
-    let services = trials.flat_map(|trial| trial.selecting(Topic::Services));
-    services.min_by_key(|(service, _)| service.identity().2).map(|(_, selector)| selector)
+pub(crate) fn first<'t>(trials: impl Iterator<Item = &'t FitContext<'t>>) -> Option<Selector> {
+    let services = trials.flat_map(|trial| trial.selecting(InventoryKind::Services));
+    services
+        .min_by_key(|(service, _)| service.identity().2)
+        .map(|(_, selector)| selector)
 }
 
-pub(crate) fn is_anchored(subject: &Subject<'_>) -> bool {
-    subject.profile.predicates.values().any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. }))
+pub(crate) fn is_anchored(subject: &WorkloadInfo<'_>) -> bool {
+    subject
+        .profile
+        .predicates
+        .values()
+        .any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. }))
 }
 
 /// The values that `serviceAffinity` holds a workload to: those in its node selector, and else those of the node of
 /// its Service's oldest pod. If there is no such pod, they are those that hold it in the best tier, and then
 /// the roomiest, so that a first plan straddles none. A cluster with no tier takes none of the workload.
-pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier>)]) -> Labels {
-    let keys = subject.profile.predicates.values().flat_map(|predicate| match predicate {
-        Predicate::ServiceAffinity { labels } => labels.as_slice(),
-        _ => &[],
-    });
+pub(crate) fn anchor(
+    subject: &WorkloadInfo<'_>,
+    sites: &[(&ClusterSnapshot, &NodeSnapshot, Option<Tier>)],
+) -> Labels {
+    let keys = subject
+        .profile
+        .predicates
+        .values()
+        .flat_map(|predicate| match predicate {
+            Predicate::ServiceAffinity { labels } => labels.as_slice(),
+            _ => &[],
+        });
     let keys = Vec::from_iter(keys);
 
-    let trials = Vec::from_iter(sites.iter().map(|(site, floor, _)| (Trial::new(site, subject), *floor)));
-    let values = |trial: &Trial<'_>, node: &Node| -> Labels {
-        keys.iter().filter_map(|key| Some(((*key).clone(), trial.label(node, key)?.into()))).collect()
+    let trials = Vec::from_iter(
+        sites
+            .iter()
+            .map(|(site, floor, _)| (FitContext::new(site, subject), *floor)),
+    );
+    let values = |trial: &FitContext<'_>, node: &Node| -> Labels {
+        keys.iter()
+            .filter_map(|key| Some(((*key).clone(), trial.label(node, key)?.into())))
+            .collect()
     };
     let oldest = |service: &Selector| {
-        let hosts = trials.iter().flat_map(|(trial, floor)| floor.hosts.iter().map(move |host| (trial, host)));
-        let peers =
-            hosts.filter_map(|(trial, host)| Some((host.oldest(|pod| trial.is_peer(service, pod))?, trial, host)));
-        peers.min_by_key(|(created, ..)| *created).map(|(_, trial, host)| values(trial, host.node()))
+        let hosts = trials
+            .iter()
+            .flat_map(|(trial, floor)| floor.nodes.iter().map(move |host| (trial, host)));
+        let peers = hosts.filter_map(|(trial, host)| {
+            Some((host.oldest(|pod| trial.is_peer(service, pod))?, trial, host))
+        });
+        peers
+            .min_by_key(|(created, ..)| *created)
+            .map(|(_, trial, host)| values(trial, host.node()))
     };
     let roomiest = || {
-        let mut open = Vec::from_iter(trials.iter().zip(sites).filter_map(|(it, (.., tier))| Some(((*tier)?, it))));
+        let mut open = Vec::from_iter(
+            trials
+                .iter()
+                .zip(sites)
+                .filter_map(|(it, (.., tier))| Some(((*tier)?, it))),
+        );
         open.sort_by_key(|(tier, _)| *tier);
         let mut room = BTreeMap::<Labels, u64>::new();
         for tier in open.chunk_by(|a, b| a.0 == b.0) {
             for (_, (trial, floor)) in tier {
-                for (host, slots) in floor.hosts.iter().zip(trial.fit(floor).1.slots) {
+                for (host, slots) in floor.nodes.iter().zip(trial.fit(floor).1.slots) {
                     *room.entry(values(trial, host.node())).or_default() += slots;
                 }
             }
-            if room.values().any(|room| *room >= subject.workload.replicas.into()) {
+            if room
+                .values()
+                .any(|room| *room >= subject.workload.replicas.into())
+            {
                 break;
             }
         }
@@ -80,7 +120,18 @@ pub(crate) fn anchor(subject: &Subject<'_>, sites: &[(&Site, &Floor, Option<Tier
             .map(|(values, _)| values)
     };
     let service = first(trials.iter().map(|(trial, _)| trial));
-    let mut anchor = service.and_then(|service| oldest(&service).or_else(roomiest)).unwrap_or_default();
-    anchor.extend(subject.workload.pod.spec.node_selector.clone().into_iter().filter(|(key, _)| keys.contains(&key)));
+    let mut anchor = service
+        .and_then(|service| oldest(&service).or_else(roomiest))
+        .unwrap_or_default();
+    anchor.extend(
+        subject
+            .workload
+            .pod
+            .spec
+            .node_selector
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| keys.contains(&key)),
+    );
     anchor
 }

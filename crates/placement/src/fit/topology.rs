@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use skerry_model::inventory::{Pod, TopologySpread};
 
-use super::{Fit, Floor, Host, Trial, nodes};
+use super::{Fit, FitContext, NodeInfo, NodeSnapshot, nodes};
 
 /// Bounds the work of `cap_jointly`, and so the room that it finds.
 const MOST_PODS: u64 = 50_000;
@@ -33,12 +33,16 @@ impl Spread<'_> {
     }
 
     fn allows(&self, node: usize) -> bool {
-        let Some(domain) = self.domain_of[node] else { return false };
+        let Some(domain) = self.domain_of[node] else {
+            return false;
+        };
         self.pods[domain] + u64::from(self.counts_own) <= self.ceiling(self.fewest)
     }
 
     fn add(&mut self, node: usize) {
-        let Some(domain) = self.domain_of[node] else { return };
+        let Some(domain) = self.domain_of[node] else {
+            return;
+        };
         if self.pods[domain] == self.fewest {
             self.emptiest_domains -= 1;
         }
@@ -50,7 +54,11 @@ impl Spread<'_> {
 
     fn find_fewest(&mut self) {
         self.fewest = self.pods.iter().copied().min().unwrap_or(0);
-        self.emptiest_domains = self.pods.iter().filter(|pods| **pods == self.fewest).count();
+        self.emptiest_domains = self
+            .pods
+            .iter()
+            .filter(|pods| **pods == self.fewest)
+            .count();
     }
 
     /// No domain may end more than the skew above the emptiest, even if that one can take no pods.
@@ -76,7 +84,9 @@ impl Spread<'_> {
 /// So pods are added as a scheduler would add them, one at a time, until no node may take another.
 fn cap_jointly(spreads: &mut [Spread<'_>], slots: &mut [u64]) {
     // The nodes of a zone wait in one queue, so that a zone that is at its skew is passed over in one step.
-    let Some(widest) = (0..spreads.len()).min_by_key(|&i| spreads[i].pods.len()) else { return };
+    let Some(widest) = (0..spreads.len()).min_by_key(|&i| spreads[i].pods.len()) else {
+        return;
+    };
     let mut queues = vec![VecDeque::new(); spreads[widest].pods.len()];
     for (node, domain) in spreads[widest].domain_of.iter().enumerate() {
         if let Some(domain) = *domain
@@ -90,11 +100,18 @@ fn cap_jointly(spreads: &mut [Spread<'_>], slots: &mut [u64]) {
     while total < MOST_PODS {
         let before = total;
         for queue in &mut queues {
-            if !queue.front().is_some_and(|&node| spreads[widest].allows(node)) {
+            if !queue
+                .front()
+                .is_some_and(|&node| spreads[widest].allows(node))
+            {
                 continue;
             }
-            let position = queue.iter().position(|&node| spreads.iter().all(|spread| spread.allows(node)));
-            let Some(node) = position.and_then(|position| queue.remove(position)) else { continue };
+            let position = queue
+                .iter()
+                .position(|&node| spreads.iter().all(|spread| spread.allows(node)));
+            let Some(node) = position.and_then(|position| queue.remove(position)) else {
+                continue;
+            };
             for spread in &mut *spreads {
                 spread.add(node);
             }
@@ -111,18 +128,21 @@ fn cap_jointly(spreads: &mut [Spread<'_>], slots: &mut [u64]) {
     slots.copy_from_slice(&added);
 }
 
-impl Trial<'_> {
+impl FitContext<'_> {
     fn hard_constraints(&self) -> impl Iterator<Item = &TopologySpread> {
         let constraints = self.pod.spec.topology_spread_constraints.iter();
         constraints.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
     }
 
-    pub(super) fn cap_by_topology_spread(&self, floor: &Floor, fit: &mut Fit) {
+    pub(super) fn cap_by_topology_spread(&self, floor: &NodeSnapshot, fit: &mut Fit) {
         if self.hard_constraints().next().is_none() {
             return;
         }
         let before: u64 = fit.slots.iter().sum();
-        let mut spreads = Vec::from_iter(self.hard_constraints().map(|constraint| self.spread(constraint, floor)));
+        let mut spreads = Vec::from_iter(
+            self.hard_constraints()
+                .map(|constraint| self.spread(constraint, floor)),
+        );
         for spread in &spreads {
             for (node, slots) in fit.slots.iter_mut().enumerate() {
                 // The counts of a constraint that selects only other pods never change.
@@ -138,23 +158,31 @@ impl Trial<'_> {
             several => cap_jointly(several, &mut fit.slots),
         }
         if fit.slots.iter().sum::<u64>() < before {
-            let keys = Vec::from_iter(self.hard_constraints().map(|constraint| constraint.topology_key.as_str()));
+            let keys = Vec::from_iter(
+                self.hard_constraints()
+                    .map(|constraint| constraint.topology_key.as_str()),
+            );
             fit.limit = format!("the pods' spread over {}", keys.join(" and "));
         }
     }
 
-    fn spread<'s>(&self, constraint: &'s TopologySpread, floor: &Floor) -> Spread<'s> {
+    fn spread<'s>(&self, constraint: &'s TopologySpread, floor: &NodeSnapshot) -> Spread<'s> {
         // kube-scheduler counts no pod for an empty selector.
-        let selector = constraint.label_selector.as_ref().filter(|selector| !selector.is_empty());
+        let selector = constraint
+            .label_selector
+            .as_ref()
+            .filter(|selector| !selector.is_empty());
         let is_counted = |pod: &Pod| selector.is_some_and(|selector| self.is_peer(selector, pod));
         let mut indexes = BTreeMap::new();
         let mut pods = Vec::new();
-        let mut domain_of = vec![None; floor.hosts.len()];
-        for (node, host) in floor.hosts.iter().enumerate() {
+        let mut domain_of = vec![None; floor.nodes.len()];
+        for (node, host) in floor.nodes.iter().enumerate() {
             if !self.is_included(constraint, host) {
                 continue;
             }
-            let domain = *indexes.entry(host.domain(&constraint.topology_key)).or_insert(pods.len());
+            let domain = *indexes
+                .entry(host.domain(&constraint.topology_key))
+                .or_insert(pods.len());
             if domain == pods.len() {
                 pods.push(0);
             }
@@ -162,15 +190,25 @@ impl Trial<'_> {
             domain_of[node] = Some(domain);
         }
         let counts_own = is_counted(&self.pod);
-        let mut spread = Spread { constraint, domain_of, pods, fewest: 0, emptiest_domains: 0, counts_own };
+        let mut spread = Spread {
+            constraint,
+            domain_of,
+            pods,
+            fewest: 0,
+            emptiest_domains: 0,
+            counts_own,
+        };
         spread.find_fewest();
         spread
     }
 
     /// A node that lacks the key of any constraint is left out of them all.
-    fn is_included(&self, constraint: &TopologySpread, host: &Host) -> bool {
-        self.hard_constraints().all(|other| host.domain(&other.topology_key).is_some())
-            && (constraint.node_affinity_policy == "Ignore" || nodes::is_selected(&self.pod, host.node()))
-            && (constraint.node_taints_policy != "Honor" || nodes::is_tolerated(&self.pod, host.node()))
+    fn is_included(&self, constraint: &TopologySpread, host: &NodeInfo) -> bool {
+        self.hard_constraints()
+            .all(|other| host.domain(&other.topology_key).is_some())
+            && (constraint.node_affinity_policy == "Ignore"
+                || nodes::is_selected(&self.pod, host.node()))
+            && (constraint.node_taints_policy != "Honor"
+                || nodes::is_tolerated(&self.pod, host.node()))
     }
 }

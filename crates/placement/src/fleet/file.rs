@@ -9,13 +9,13 @@ use skerry_model::{
     cluster::{Cluster, ClusterHealth, ClusterSpec},
     distances::Distances,
     documents, invalid,
-    inventory::{Fact, Topic, Topics},
+    inventory::{InventoryKind, InventoryKinds, InventoryObject},
     limits,
     selector::{Labels, validate_labels},
     workload::Reservation,
 };
 
-use super::{Fleet, Inventory, Knowledge, Site};
+use super::{ClusterSnapshot, Fleet, Inventory, InventoryState};
 
 const API_VERSION: &str = "skerry.dev/v1";
 
@@ -70,21 +70,31 @@ impl Fleet {
                 return Distances::parse(&document).map(|table| self.distances.0.extend(table.0));
             }
             Some("Cluster") if document["apiVersion"] == API_VERSION => {}
-            Some("Cluster") => return Err(Invalid::at("apiVersion", format!("expected {API_VERSION}"))),
+            Some("Cluster") => {
+                return Err(Invalid::at("apiVersion", format!("expected {API_VERSION}")));
+            }
             _ => return Err(Invalid::at("kind", "expected Cluster or RegionDistances")),
         }
-        let Document { metadata: Metadata { name, labels }, spec, snapshot, .. } = invalid::typed(&document)?;
+        let Document {
+            metadata: Metadata { name, labels },
+            spec,
+            snapshot,
+            ..
+        } = invalid::typed(&document)?;
         validate_labels(&labels).map_err(|invalid| invalid.under("metadata.labels"))?;
         spec.validate().map_err(|invalid| invalid.under("spec"))?;
-        if self.sites.contains_key(&name) {
+        if self.snapshots.contains_key(&name) {
             return Err(Invalid::at("metadata.name", "it is given twice"));
         }
-        if self.sites.len() == limits::CLUSTERS {
+        if self.snapshots.len() == limits::CLUSTERS {
             return Err(Invalid::at("", "more than the limit of 10,000 clusters"));
         }
-        let health = ClusterHealth { ready: snapshot.ready.unwrap_or(true), ..ClusterHealth::default() };
+        let health = ClusterHealth {
+            ready: snapshot.ready.unwrap_or(true),
+            ..ClusterHealth::default()
+        };
         let (server, generation, create_time, update_time) = Default::default();
-        let mut site = Site::new(Cluster {
+        let mut site = ClusterSnapshot::new(Cluster {
             unreadable: None,
             name: name.clone(),
             labels: labels.into(),
@@ -99,72 +109,113 @@ impl Fleet {
             manager: String::new(),
         });
         for (i, object) in snapshot.objects.into_iter().enumerate() {
-            add(&mut site.inventory, object).map_err(|invalid| invalid.under(&format!("snapshot.objects[{i}]")))?;
+            add(&mut site.inventory, object)
+                .map_err(|invalid| invalid.under(&format!("snapshot.objects[{i}]")))?;
         }
         let has_nodes = site.inventory.hosts().next().is_some();
-        site.knowledge = match snapshot.room.unwrap_or(if has_nodes { Room::Counted } else { Room::Uncounted }) {
-            Room::Counted => Knowledge::Of(Topics::all() - Topic::named(&snapshot.unread)),
-            Room::Uncounted => Knowledge::Uncounted,
-            Room::Unknown => Knowledge::Of(Topics::new()),
+        site.inventory_state = match snapshot.room.unwrap_or(if has_nodes {
+            Room::Counted
+        } else {
+            Room::Uncounted
+        }) {
+            Room::Counted => {
+                InventoryState::Of(InventoryKinds::all() - InventoryKind::named(&snapshot.unread))
+            }
+            Room::Uncounted => InventoryState::Uncounted,
+            Room::Unknown => InventoryState::Of(InventoryKinds::new()),
         };
-        site.unnamed = snapshot.applications.saturating_sub(snapshot.reservations.len() as u32);
+        site.unnamed = snapshot
+            .applications
+            .saturating_sub(snapshot.reservations.len() as u32);
         site.reservations = snapshot.reservations;
-        self.sites.insert(name, site.into());
+        self.snapshots.insert(name, site.into());
         Ok(())
     }
 
     /// The documents that `read` takes.
     pub fn write(self) -> impl Iterator<Item = Value> {
-        self.sites.into_values().map(|site| site.write()).chain([self.distances.document()])
+        self.snapshots
+            .into_values()
+            .map(|site| site.write())
+            .chain([self.distances.document()])
     }
 }
 
 fn add(inventory: &mut Inventory, mut object: Value) -> Result<(), Invalid> {
     if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
         let mut items = std::mem::take(items).into_iter().enumerate();
-        return items.try_for_each(|(i, item)| add(inventory, item).map_err(|bad| bad.under(&format!("items[{i}]"))));
+        return items.try_for_each(|(i, item)| {
+            add(inventory, item).map_err(|bad| bad.under(&format!("items[{i}]")))
+        });
     }
     let kind = object["kind"].as_str().unwrap_or_default();
-    if let Some(meant) =
-        Topic::all().map(|topic| topic.kind().kind).find(|it| it.eq_ignore_ascii_case(kind) && it != kind)
+    if let Some(meant) = InventoryKind::all()
+        .map(|topic| topic.kind().kind)
+        .find(|it| it.eq_ignore_ascii_case(kind) && it != kind)
     {
-        return Err(Invalid::at("kind", format!("unknown kind; did you mean {meant}?")));
+        return Err(Invalid::at(
+            "kind",
+            format!("unknown kind; did you mean {meant}?"),
+        ));
     }
-    let namespaced = ["Pod", "ResourceQuota", "LimitRange", "Service", "PersistentVolumeClaim"].contains(&kind)
+    let namespaced = [
+        "Pod",
+        "ResourceQuota",
+        "LimitRange",
+        "Service",
+        "PersistentVolumeClaim",
+    ]
+    .contains(&kind)
         || kind.starts_with("Replica");
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut).filter(|_| namespaced) {
+    if let Some(metadata) = object
+        .get_mut("metadata")
+        .and_then(Value::as_object_mut)
+        .filter(|_| namespaced)
+    {
         metadata.entry("namespace").or_insert("default".into());
     }
-    let Some(fact) = Fact::read(object)? else { return Ok(()) };
+    let Some(fact) = InventoryObject::read(object)? else {
+        return Ok(());
+    };
     match fact.identity() {
         (_, _, "") => return Err(Invalid::at("metadata.name", "required")),
-        (topic, namespace, name) if inventory.get(topic, namespace, name).is_some_and(|known| *known != fact) => {
-            return Err(Invalid::at("metadata.name", format!("{name} is given twice, with different contents")));
+        (topic, namespace, name)
+            if inventory
+                .get(topic, namespace, name)
+                .is_some_and(|known| *known != fact) =>
+        {
+            return Err(Invalid::at(
+                "metadata.name",
+                format!("{name} is given twice, with different contents"),
+            ));
         }
         _ => inventory.insert(fact),
     }
     Ok(())
 }
 
-impl Site {
+impl ClusterSnapshot {
     fn write(&self) -> Value {
-        let room = match self.knowledge {
-            Knowledge::Uncounted => Room::Uncounted,
-            Knowledge::Of(_) if self.knows(Topic::ALWAYS.into()) => Room::Counted,
-            Knowledge::Of(_) => Room::Unknown,
+        let room = match self.inventory_state {
+            InventoryState::Uncounted => Room::Uncounted,
+            InventoryState::Of(_) if self.has_synced(InventoryKind::ALWAYS.into()) => Room::Counted,
+            InventoryState::Of(_) => Room::Unknown,
         };
         json!(Document {
             api_version: API_VERSION.into(),
             kind: "Cluster".into(),
-            metadata: Metadata { name: self.cluster.name.clone(), labels: self.cluster.labels.to_map() },
+            metadata: Metadata {
+                name: self.cluster.name.clone(),
+                labels: self.cluster.labels.to_map()
+            },
             spec: self.cluster.spec.clone(),
             snapshot: Snapshot {
                 ready: Some(self.cluster.health.ready),
                 room: Some(room),
-                unread: self.unread().map(Topic::name).collect(),
+                unread: self.unread().map(InventoryKind::name).collect(),
                 applications: self.unnamed + self.reservations.len() as u32,
                 reservations: self.reservations.clone(),
-                objects: self.inventory.facts().map(Fact::write).collect(),
+                objects: self.inventory.facts().map(InventoryObject::write).collect(),
             },
         })
     }

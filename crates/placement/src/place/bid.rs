@@ -6,25 +6,25 @@ use std::{
 };
 
 use skerry_model::{
-    explanation::{Detail, Rule},
+    explanation::{Rule, WorkloadDetail},
     policy::Strategy,
 };
 
 use super::{
-    round::{Round, Stage},
+    round::{CandidateCluster, SchedulingCycle},
     stuck::Stuck,
-    terms::Terms,
+    terms::WorkloadPolicy,
 };
 use crate::{
     divide::kubefed,
     fit::UNLIMITED,
-    score::{self, Appraisal, Card},
+    score::{self, ClusterScore, Estimate},
     select::Offer,
 };
 
 static NONE_REJECTED: LazyLock<Arc<BTreeMap<String, u32>>> = LazyLock::new(Arc::default);
 
-pub(super) struct Bid {
+pub(super) struct ClusterOffer {
     pub offer: Offer,
     /// The most that the preferences allow.
     pub cap: u64,
@@ -34,18 +34,23 @@ pub(super) struct Bid {
     pub suits: bool,
     pub unmet_need: Option<Arc<str>>,
     pub stuck: Stuck,
-    pub detail: Detail,
+    pub detail: WorkloadDetail,
 }
 
-impl Round<'_> {
+impl SchedulingCycle<'_> {
     /// One for each of the stages, in their order.
-    pub(super) fn bids(&self, w: usize, stages: &[usize]) -> Vec<Bid> {
-        let (terms, profile) = (&self.terms[w], self.request.profile);
-        let stages = Vec::from_iter(stages.iter().map(|&s| &self.stages[s]));
-        let floors = Vec::from_iter(stages.iter().map(|stage| (stage.site, &*stage.floor)));
-        let appraisals = score::appraise(&self.subjects[w], &floors);
-        let each = stages.iter().zip(&appraisals).zip(score::scores(profile, &appraisals));
-        let mut bids = Vec::from_iter(each.map(|((stage, appraisal), card)| self.bid(terms, stage, appraisal, card)));
+    pub(super) fn bids(&self, w: usize, stages: &[usize]) -> Vec<ClusterOffer> {
+        let (terms, profile) = (&self.workload_policies[w], self.request.profile);
+        let stages = Vec::from_iter(stages.iter().map(|&s| &self.candidates[s]));
+        let floors = Vec::from_iter(stages.iter().map(|stage| (stage.snapshot, &*stage.nodes)));
+        let appraisals = score::appraise(&self.workload_infos[w], &floors);
+        let each = stages
+            .iter()
+            .zip(&appraisals)
+            .zip(score::scores(profile, &appraisals));
+        let mut bids = Vec::from_iter(
+            each.map(|((stage, appraisal), card)| self.bid(terms, stage, appraisal, card)),
+        );
         match terms.strategy {
             Strategy::Capacity => weigh_by_room(&mut bids),
             Strategy::KubeFed => follow_kubefed(terms, &stages, &mut bids),
@@ -54,10 +59,19 @@ impl Round<'_> {
         bids
     }
 
-    fn bid(&self, terms: &Terms<'_>, stage: &Stage<'_>, appraisal: &Appraisal, (scores, score): Card) -> Bid {
-        let (cluster, total, fit) = (&stage.site.cluster, terms.total(), &appraisal.fit);
+    fn bid(
+        &self,
+        terms: &WorkloadPolicy<'_>,
+        stage: &CandidateCluster<'_>,
+        appraisal: &Estimate,
+        (scores, score): ClusterScore,
+    ) -> ClusterOffer {
+        let (cluster, total, fit) = (&stage.snapshot.cluster, terms.total(), &appraisal.fit);
         let (preference, held) = (terms.preference(cluster), terms.held(&cluster.name));
-        let (weight, min) = (preference.map_or(0, |it| it.weight()), self.minimum(terms, stage));
+        let (weight, min) = (
+            preference.map_or(0, |it| it.weight()),
+            self.minimum(terms, stage),
+        );
         let cap = match (preference, terms.home()) {
             (_, Some(home)) if *home == cluster.name => UNLIMITED,
             (None, _) | (_, Some(_)) => 0,
@@ -73,15 +87,28 @@ impl Round<'_> {
             None if cluster.spec.elastic => (fit.room.max(held), fit.elastic_room.max(held)),
             None => (fit.room.max(held), fit.room.max(held)),
         };
-        let seen =
-            stage.obstacle.as_ref().is_none_or(|obstacle| ![Rule::NotReady, Rule::Unknown].contains(&obstacle.rule));
-        let stuck = if seen { Stuck::find(terms, stage.site, self.policy, self.request.now) } else { Stuck::default() };
+        let seen = stage
+            .obstacle
+            .as_ref()
+            .is_none_or(|obstacle| ![Rule::NotReady, Rule::Unknown].contains(&obstacle.rule));
+        let stuck = if seen {
+            Stuck::find(terms, stage.snapshot, self.policy, self.request.now)
+        } else {
+            Stuck::default()
+        };
         let mut why = fit.limit.clone();
-        if let Some(ceiling) = stuck.ceiling.filter(|ceiling| u64::from(ceiling.replicas) < limit) {
+        if let Some(ceiling) = stuck
+            .ceiling
+            .filter(|ceiling| u64::from(ceiling.replicas) < limit)
+        {
             let most = u64::from(ceiling.replicas);
-            (room, limit, why) = (room.min(most), held.max(most), format!("pods that stayed {}", ceiling.symptom()));
+            (room, limit, why) = (
+                room.min(most),
+                held.max(most),
+                format!("pods that stayed {}", ceiling.symptom()),
+            );
         }
-        let detail = Detail {
+        let detail = WorkloadDetail {
             workload: terms.workload.key.clone(),
             replicas: 0,
             room: Some(room as u32).filter(|_| room < UNLIMITED),
@@ -89,7 +116,11 @@ impl Round<'_> {
             score,
             scores,
             nodes: appraisal.nodes,
-            rejected_nodes: appraisal.rejected.as_ref().unwrap_or_else(|| &NONE_REJECTED).clone(),
+            rejected_nodes: appraisal
+                .rejected
+                .as_ref()
+                .unwrap_or_else(|| &NONE_REJECTED)
+                .clone(),
             limit: why,
         };
         let offer = Offer {
@@ -101,44 +132,81 @@ impl Round<'_> {
             stuck: stuck.ceiling.is_some(),
             rank: 0,
         };
-        let least = if terms.is_indivisible() { total.min(cap) } else { 1 };
+        let least = if terms.is_indivisible() {
+            total.min(cap)
+        } else {
+            1
+        };
         // A node autoscaler may add larger nodes than any that the cluster has now.
         let unmet_need = fit.unmet_need.clone().filter(|_| !cluster.spec.elastic);
         let suits = fit.suits && unmet_need.is_none();
-        Bid { offer, cap, least, suits, unmet_need, stuck, detail }
+        ClusterOffer {
+            offer,
+            cap,
+            least,
+            suits,
+            unmet_need,
+            stuck,
+            detail,
+        }
     }
 
     /// A minimum that does not name a fallback or a farther cluster is not a reason to use it.
-    pub(super) fn minimum(&self, terms: &Terms<'_>, stage: &Stage<'_>) -> u64 {
-        let preference = terms.preference(&stage.site.cluster).filter(|_| !terms.whole);
-        let applies = preference.filter(|it| stage.tier == self.best_tier || !it.clusters.names.is_empty());
+    pub(super) fn minimum(&self, terms: &WorkloadPolicy<'_>, stage: &CandidateCluster<'_>) -> u64 {
+        let preference = terms
+            .preference(&stage.snapshot.cluster)
+            .filter(|_| !terms.whole);
+        let applies =
+            preference.filter(|it| stage.tier == self.best_tier || !it.clusters.names.is_empty());
         applies.map_or(0, |preference| u64::from(preference.min).min(terms.total()))
     }
 }
 
-fn weigh_by_room(bids: &mut [Bid]) {
-    let product = |bid: &Bid| bid.detail.room.map_or(UNLIMITED, u64::from) * u64::from(bid.offer.weight);
+fn weigh_by_room(bids: &mut [ClusterOffer]) {
+    let product = |bid: &ClusterOffer| {
+        bid.detail.room.map_or(UNLIMITED, u64::from) * u64::from(bid.offer.weight)
+    };
     let excess = 32_u32.saturating_sub(bids.iter().map(product).max().unwrap_or(0).leading_zeros());
-    bids.iter_mut().for_each(|bid| bid.offer.weight = (product(bid) >> excess) as u32);
+    bids.iter_mut()
+        .for_each(|bid| bid.offer.weight = (product(bid) >> excess) as u32);
 }
 
 /// Makes KubeFed's plan the counts to stay near. Only a rule that KubeFed lacks then leads away from it.
-fn follow_kubefed(terms: &Terms<'_>, stages: &[&Stage<'_>], bids: &mut [Bid]) {
-    let held = |stage: &Stage<'_>| terms.held(&stage.site.cluster.name);
-    let undisturbed = stages.iter().zip(&*bids).map(|(stage, bid)| held(stage).min(bid.offer.room)).sum::<u64>();
+fn follow_kubefed(
+    terms: &WorkloadPolicy<'_>,
+    stages: &[&CandidateCluster<'_>],
+    bids: &mut [ClusterOffer],
+) {
+    let held = |stage: &CandidateCluster<'_>| terms.held(&stage.snapshot.cluster.name);
+    let undisturbed = stages
+        .iter()
+        .zip(&*bids)
+        .map(|(stage, bid)| held(stage).min(bid.offer.room))
+        .sum::<u64>();
     let settled = !terms.afresh
-        && !terms.before.basis.is_empty()
-        && (terms.before.requested, terms.before.placed()) == (terms.workload.replicas, undisturbed)
+        && !terms.before.policy_hash.is_empty()
+        && (terms.before.requested, terms.before.placed())
+            == (terms.workload.replicas, undisturbed)
         && undisturbed > 0;
-    let first = stages.iter().map(|stage| stage.tier).min().unwrap_or_default();
-    let seats = Vec::from_iter(stages.iter().zip(&*bids).map(|(stage, Bid { offer, .. })| kubefed::Seat {
-        name: stage.site.cluster.name.as_str(),
-        weight: if stage.tier == first { offer.weight } else { 0 },
-        min: offer.min,
-        limit: offer.room,
-        current: if terms.rebalance { 0 } else { held(stage) },
-    }));
-    let key = format!("{}/{}", terms.workload.key.namespace(), terms.workload.key.name());
+    let first = stages
+        .iter()
+        .map(|stage| stage.tier)
+        .min()
+        .unwrap_or_default();
+    let seats = Vec::from_iter(stages.iter().zip(&*bids).map(
+        |(stage, ClusterOffer { offer, .. })| kubefed::Bucket {
+            name: stage.snapshot.cluster.name.as_str(),
+            weight: if stage.tier == first { offer.weight } else { 0 },
+            min: offer.min,
+            limit: offer.room,
+            current: if terms.rebalance { 0 } else { held(stage) },
+        },
+    ));
+    let key = format!(
+        "{}/{}",
+        terms.workload.key.namespace(),
+        terms.workload.key.name()
+    );
     let plan = kubefed::divide(terms.total(), &seats, &key);
     for (bid, planned) in bids.iter_mut().zip(plan) {
         let offer = &mut bid.offer;

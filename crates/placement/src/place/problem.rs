@@ -7,13 +7,13 @@ use std::{
 
 use skerry_model::{
     ClusterName, hash,
-    policy::{self, Nearness, Strategy},
+    policy::{self, NearStrategy, Strategy},
     text,
 };
 
 use super::{
-    bid::Bid,
-    round::{Round, Stage},
+    bid::ClusterOffer,
+    round::{CandidateCluster, SchedulingCycle},
 };
 use crate::{
     filter::Tier,
@@ -22,7 +22,7 @@ use crate::{
 
 /// Workloads that go to the same clusters.
 #[derive(Default)]
-pub(super) struct Unit {
+pub(super) struct WorkloadGroup {
     pub members: Vec<usize>,
     /// The rest of the application follows it.
     pub leads: bool,
@@ -39,7 +39,7 @@ pub(super) struct Outcome {
     pub problem: Problem,
     pub choice: Choice,
     /// Each candidate's stage.
-    pub stages: Vec<usize>,
+    pub candidate_indexes: Vec<usize>,
 }
 
 /// Lower is better.
@@ -60,77 +60,145 @@ impl Rank {
     pub fn loses_to(&self, other: &Self) -> Option<&'static str> {
         let steps = [
             (self.tier.cmp(&other.tier), "come before it"),
-            (self.load.cmp(&other.load), "have fewer applications, or are in the region asked for"),
+            (
+                self.load.cmp(&other.load),
+                "have fewer applications, or are in the region asked for",
+            ),
             (self.weight.cmp(&other.weight), "have more weight"),
             (self.score.cmp(&other.score), "score higher"),
-            (self.applications.cmp(&other.applications), "have fewer applications"),
-            (self.hash.cmp(&other.hash), "tie with it, and win by a fixed hash of the names"),
+            (
+                self.applications.cmp(&other.applications),
+                "have fewer applications",
+            ),
+            (
+                self.hash.cmp(&other.hash),
+                "tie with it, and win by a fixed hash of the names",
+            ),
         ];
-        steps.into_iter().find(|(order, _)| order.is_ne()).filter(|(order, _)| order.is_gt()).map(|(_, why)| why)
+        steps
+            .into_iter()
+            .find(|(order, _)| order.is_ne())
+            .filter(|(order, _)| order.is_gt())
+            .map(|(_, why)| why)
     }
 }
 
-impl Round<'_> {
-    pub(super) fn place(&mut self, unit: Unit) -> Outcome {
-        let is_open = |stage: &Stage<'_>| {
-            let name = &stage.site.cluster.name;
-            let is_home = unit.members.iter().any(|&w| self.terms[w].home() == Some(name));
+impl SchedulingCycle<'_> {
+    pub(super) fn place(&mut self, unit: WorkloadGroup) -> Outcome {
+        let is_open = |stage: &CandidateCluster<'_>| {
+            let name = &stage.snapshot.cluster.name;
+            let is_home = unit
+                .members
+                .iter()
+                .any(|&w| self.workload_policies[w].home() == Some(name));
             (is_home || unit.may_stay || !stage.forbidden)
-                && unit.within.as_ref().is_none_or(|within| within.contains(name))
+                && unit
+                    .within
+                    .as_ref()
+                    .is_none_or(|within| within.contains(name))
         };
-        let open = Vec::from_iter((0..self.stages.len()).filter(|&s| is_open(&self.stages[s])));
+        let open =
+            Vec::from_iter((0..self.candidates.len()).filter(|&s| is_open(&self.candidates[s])));
         // By stage, and then by member.
-        let mut rows = Vec::from_iter(open.iter().map(|&s| (s, Vec::with_capacity(unit.members.len()))));
+        let mut rows = Vec::from_iter(
+            open.iter()
+                .map(|&s| (s, Vec::with_capacity(unit.members.len()))),
+        );
         for &w in &unit.members {
-            rows.iter_mut().zip(self.bids(w, &open)).for_each(|((_, row), bid)| row.push(bid));
+            rows.iter_mut()
+                .zip(self.bids(w, &open))
+                .for_each(|((_, row), bid)| row.push(bid));
         }
-        let ranks = Vec::from_iter(rows.iter().map(|(s, row)| self.rank(&self.stages[*s], &unit.members, row)));
-        open.iter().zip(&ranks).for_each(|(&s, rank)| _ = self.stages[s].rank.get_or_insert(*rank));
+        let ranks = Vec::from_iter(
+            rows.iter()
+                .map(|(s, row)| self.rank(&self.candidates[*s], &unit.members, row)),
+        );
+        open.iter()
+            .zip(&ranks)
+            .for_each(|(&s, rank)| _ = self.candidates[s].rank.get_or_insert(*rank));
         let mut order = Vec::from_iter(0..rows.len());
         order.sort_unstable_by(|&a, &b| ranks[a].cmp(&ranks[b]).then(a.cmp(&b)));
         let mut rows = Vec::from_iter(order.into_iter().map(|i| std::mem::take(&mut rows[i])));
         for m in 0..unit.members.len() {
             let mut order = Vec::from_iter(rows.iter_mut());
             if unit.members.len() > 1 {
-                order.sort_by_cached_key(|(s, row)| self.rank(&self.stages[*s], &unit.members[m..=m], &row[m..=m]));
+                order.sort_by_cached_key(|(s, row)| {
+                    self.rank(&self.candidates[*s], &unit.members[m..=m], &row[m..=m])
+                });
             }
-            order.into_iter().enumerate().for_each(|(rank, (_, row))| row[m].offer.rank = rank);
+            order
+                .into_iter()
+                .enumerate()
+                .for_each(|(rank, (_, row))| row[m].offer.rank = rank);
         }
 
         let mut problem = self.problem(&unit, &rows);
         let stages = Vec::from_iter(rows.iter().map(|(s, _)| *s));
         let choice = self.solve_in_shared_room(&mut problem, &unit.members, &stages);
-        self.target.clusters.extend(choice.set.iter().map(|&c| self.stages[stages[c]].site.cluster.name.clone()));
+        self.target.clusters.extend(
+            choice
+                .set
+                .iter()
+                .map(|&c| self.candidates[stages[c]].snapshot.cluster.name.clone()),
+        );
         for (m, &w) in unit.members.iter().enumerate().rev() {
-            let results =
-                rows.iter_mut().enumerate().filter_map(|(c, (s, row))| Some((*s, row.pop()?, choice.count(m, c))));
+            let results = rows
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(c, (s, row))| Some((*s, row.pop()?, choice.count(m, c))));
             self.record(w, results.collect());
         }
-        Outcome { members: unit.members, problem, choice, stages }
+        Outcome {
+            members: unit.members,
+            problem,
+            choice,
+            candidate_indexes: stages,
+        }
     }
 
     pub(super) fn is_in_use(&self, name: &ClusterName, members: &[usize]) -> bool {
-        match members.iter().any(|&w| !self.terms[w].before.replicas.is_empty()) {
-            true => members.iter().any(|&w| self.terms[w].before.replicas.contains_key(name)),
+        match members
+            .iter()
+            .any(|&w| !self.workload_policies[w].before.replicas.is_empty())
+        {
+            true => members
+                .iter()
+                .any(|&w| self.workload_policies[w].before.replicas.contains_key(name)),
             false => self.request.previous.clusters.contains(name),
         }
     }
 
-    fn rank(&self, stage: &Stage<'_>, members: &[usize], bids: &[Bid]) -> Rank {
-        let (cluster, application) = (&stage.site.cluster, self.request.application);
-        let applications = stage.site.other_applications(application);
-        let rules = stage.tier.fallback.checked_sub(1).map_or(&self.policy.clusters, |i| &self.policy.fallbacks[i]);
+    fn rank(&self, stage: &CandidateCluster<'_>, members: &[usize], bids: &[ClusterOffer]) -> Rank {
+        let (cluster, application) = (&stage.snapshot.cluster, self.request.application);
+        let applications = stage.snapshot.other_applications(application);
+        let rules = stage
+            .tier
+            .fallback
+            .checked_sub(1)
+            .map_or(&self.policy.clusters, |i| &self.policy.fallbacks[i]);
         let differs = |wanted: &str, found: &str| !wanted.is_empty() && wanted != found;
         let load = rules.near.as_ref().map(|near| {
-            let elsewhere =
-                differs(&near.provider, &cluster.spec.provider) || differs(&near.region, &cluster.spec.region);
-            (applications, near.strategy == Nearness::Selector && elsewhere)
+            let elsewhere = differs(&near.provider, &cluster.spec.provider)
+                || differs(&near.region, &cluster.spec.region);
+            (
+                applications,
+                near.strategy == NearStrategy::Selector && elsewhere,
+            )
         });
-        let returning = self.request.previous.origin.as_ref().filter(|origin| origin.lost.is_empty());
-        let workload = members.first().map_or("", |&w| self.terms[w].workload.key.name());
+        let returning = self
+            .request
+            .previous
+            .failback
+            .as_ref()
+            .filter(|origin| origin.lost.is_empty());
+        let workload = members
+            .first()
+            .map_or("", |&w| self.workload_policies[w].workload.key.name());
         Rank {
-            unused: !returning
-                .map_or_else(|| self.is_in_use(&cluster.name, members), |it| it.clusters.contains(&cluster.name)),
+            unused: !returning.map_or_else(
+                || self.is_in_use(&cluster.name, members),
+                |it| it.clusters.contains(&cluster.name),
+            ),
             tier: stage.tier,
             load,
             weight: Reverse(bids.iter().map(|bid| u64::from(bid.detail.weight)).sum()),
@@ -145,7 +213,7 @@ impl Round<'_> {
         }
     }
 
-    fn problem(&mut self, unit: &Unit, rows: &[(usize, Vec<Bid>)]) -> Problem {
+    fn problem(&mut self, unit: &WorkloadGroup, rows: &[(usize, Vec<ClusterOffer>)]) -> Problem {
         let (rules, members) = (&self.policy.clusters, &unit.members);
         let usable = Vec::from_iter(rows.iter().map(|(s, row)| self.vet(*s, members, row)));
         let mut most = self.most_clusters(members, usable.iter().filter(|usable| **usable).count());
@@ -153,21 +221,33 @@ impl Round<'_> {
             most = most.min(1);
         }
 
-        let later = self.terms.iter().enumerate();
-        let later =
-            later.filter(|(w, terms)| !members.contains(w) && !self.target.workloads.contains_key(&terms.workload.key));
+        let later = self.workload_policies.iter().enumerate();
+        let later = later.filter(|(w, terms)| {
+            !members.contains(w) && !self.target.workloads.contains_key(&terms.workload.key)
+        });
         let homes = BTreeSet::from_iter(later.clone().filter_map(|(_, terms)| terms.home()));
         let staying = later.filter(|(_, terms)| !unit.leads && !terms.afresh && terms.total() > 0);
-        let others = staying.flat_map(|(_, terms)| terms.before.replicas.keys()).chain(&self.target.clusters);
+        let others = staying
+            .flat_map(|(_, terms)| terms.before.replicas.keys())
+            .chain(&self.target.clusters);
         let mut others = BTreeSet::from_iter(others.chain(homes.iter().copied()));
-        others.retain(|name| self.stages.binary_search_by(|stage| stage.site.cluster.name.cmp(name)).is_ok());
+        others.retain(|name| {
+            self.candidates
+                .binary_search_by(|stage| stage.snapshot.cluster.name.cmp(name))
+                .is_ok()
+        });
 
-        let mut tiers = Vec::from_iter(rows.iter().map(|(s, _)| self.stages[*s].tier));
+        let mut tiers = Vec::from_iter(rows.iter().map(|(s, _)| self.candidates[*s].tier));
         tiers.sort_unstable();
         tiers.dedup();
         let candidates = Vec::from_iter(rows.iter().zip(usable).map(|((s, row), usable)| {
-            let (stage, name) = (&self.stages[*s], &self.stages[*s].site.cluster.name);
-            let is_home = members.iter().any(|&w| self.terms[w].home() == Some(name));
+            let (stage, name) = (
+                &self.candidates[*s],
+                &self.candidates[*s].snapshot.cluster.name,
+            );
+            let is_home = members
+                .iter()
+                .any(|&w| self.workload_policies[w].home() == Some(name));
             Candidate {
                 tier: tiers.partition_point(|tier| *tier < stage.tier),
                 kept: row.iter().any(|bid| bid.offer.held > 0)
@@ -178,12 +258,13 @@ impl Round<'_> {
             }
         }));
         let demands = Vec::from_iter(members.iter().enumerate().map(|(m, &w)| Demand {
-            total: self.terms[w].total(),
-            strategy: self.terms[w].strategy,
+            total: self.workload_policies[w].total(),
+            strategy: self.workload_policies[w].strategy,
             offers: rows.iter().map(|(_, row)| row[m].offer).collect(),
         }));
         // A Job follows the application, and a workload that runs whole and by itself has nothing to spread.
-        let spreads = unit.leads || unit.within.is_none() && members.iter().all(|&w| !self.terms[w].whole);
+        let spreads = unit.leads
+            || unit.within.is_none() && members.iter().all(|&w| !self.workload_policies[w].whole);
         let spread = |spread| self.spread(spread, rows, most);
         Problem {
             candidates,
@@ -194,14 +275,21 @@ impl Round<'_> {
                 most.min(rules.count.min as usize) * usize::from(spreads)
             },
             most,
-            most_new: rules.count.max.map_or(usize::MAX, |max| (max as usize).saturating_sub(others.len())),
-            spreads: rules.spread.iter().filter(|_| spreads).map(spread).collect(),
+            most_new: rules.count.max.map_or(usize::MAX, |max| {
+                (max as usize).saturating_sub(others.len())
+            }),
+            spreads: rules
+                .spread
+                .iter()
+                .filter(|_| spreads)
+                .map(spread)
+                .collect(),
         }
     }
 
     /// How many clusters the member that can be in the fewest can be in, and which it is.
     pub(super) fn narrowest(&self, members: &[usize]) -> Option<(usize, usize)> {
-        let reach = |&w: &usize| match &self.terms[w] {
+        let reach = |&w: &usize| match &self.workload_policies[w] {
             terms if terms.whole => (1, w),
             terms if terms.strategy == Strategy::Duplicate => (usize::MAX, w),
             terms => (terms.reach(), w),
@@ -211,18 +299,40 @@ impl Round<'_> {
 
     /// How many clusters a unit may use. If one workload holds the others back, a note says so.
     fn most_clusters(&mut self, members: &[usize], usable: usize) -> usize {
-        let allowed = self.policy.clusters.count.max.map_or(usize::MAX, |max| max as usize);
-        let Some((most, w)) = self.narrowest(members) else { return allowed };
-        let (terms, label) = (&self.terms[w], self.terms[w].workload.key.label());
-        if terms.whole && usable > 1 && !self.request.contents.presumed_stateful.contains(&terms.workload.key) {
+        let allowed = self
+            .policy
+            .clusters
+            .count
+            .max
+            .map_or(usize::MAX, |max| max as usize);
+        let Some((most, w)) = self.narrowest(members) else {
+            return allowed;
+        };
+        let (terms, label) = (
+            &self.workload_policies[w],
+            self.workload_policies[w].workload.key.label(),
+        );
+        if terms.whole
+            && usable > 1
+            && !self
+                .request
+                .contents
+                .presumed_stateful
+                .contains(&terms.workload.key)
+        {
             self.notes.push(format!(
                 "{label} runs whole in one cluster, since it holds state or runs once. Its entry in workloads can say \
                  divide, movable or Duplicate."
             ));
         }
-        if let Some((autoscaler, _)) = terms.autoscaler.filter(|_| !terms.whole && most < allowed.min(usable)) {
+        if let Some((autoscaler, _)) = terms
+            .autoscaler
+            .filter(|_| !terms.whole && most < allowed.min(usable))
+        {
             let (autoscaler, clusters) = (autoscaler.label(), text::count(most, "cluster"));
-            self.notes.push(format!("{autoscaler} limits {label} to {clusters}. To lift that, raise its minReplicas."));
+            self.notes.push(format!(
+                "{autoscaler} limits {label} to {clusters}. To lift that, raise its minReplicas."
+            ));
         } else if members.len() > 1 && most < allowed.min(usable) {
             let remedy = if terms.whole {
                 "To lift that"
@@ -237,7 +347,12 @@ impl Round<'_> {
         most.min(allowed)
     }
 
-    fn spread(&self, spread: &policy::Spread, rows: &[(usize, Vec<Bid>)], most: usize) -> Spread {
+    fn spread(
+        &self,
+        spread: &policy::Spread,
+        rows: &[(usize, Vec<ClusterOffer>)],
+        most: usize,
+    ) -> Spread {
         fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
             let next = known.len();
             *known.entry(key).or_insert(next)
@@ -245,15 +360,23 @@ impl Round<'_> {
         let (mut singles, mut wholes, mut covers, mut group) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new(), Vec::new());
         for (s, _) in rows {
-            let names = BTreeSet::from_iter(spread.groups(&self.stages[*s].site.cluster));
-            covers.push(Vec::from_iter(names.iter().map(|name| number(&mut singles, name.clone()))));
+            let names = BTreeSet::from_iter(spread.groups(&self.candidates[*s].snapshot.cluster));
+            covers.push(Vec::from_iter(
+                names.iter().map(|name| number(&mut singles, name.clone())),
+            ));
             group.push(number(&mut wholes, names));
         }
         Spread {
             covers,
             group,
-            fewest: spread.min_groups.map_or(most.min(2), |groups| groups as usize),
-            wished: if spread.min_groups.is_none() { singles.len().min(most) } else { 0 },
+            fewest: spread
+                .min_groups
+                .map_or(most.min(2), |groups| groups as usize),
+            wished: if spread.min_groups.is_none() {
+                singles.len().min(most)
+            } else {
+                0
+            },
             max_skew: spread.max_skew.map(u64::from),
         }
     }

@@ -67,7 +67,7 @@ pub(crate) struct Spread {
 
 /// What is wrong with a choice, worst first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Flaws {
+struct Violations {
     needs: Needs,
     /// Beyond what a smaller count calls for.
     moved: u64,
@@ -100,12 +100,14 @@ pub(crate) struct Choice {
     pub set: Set,
     /// By demand, and then by position in `set`.
     pub counts: Vec<Vec<u64>>,
-    flaws: Flaws,
+    flaws: Violations,
 }
 
 impl Choice {
     pub fn count(&self, demand: usize, candidate: usize) -> u64 {
-        self.set.binary_search(&candidate).map_or(0, |position| self.counts[demand][position])
+        self.set
+            .binary_search(&candidate)
+            .map_or(0, |position| self.counts[demand][position])
     }
 }
 
@@ -123,7 +125,8 @@ impl Spread {
     }
 
     fn excess(&self, set: &[usize], counts: &[u64]) -> u64 {
-        self.max_skew.map_or(0, |allowed| self.skew(set, counts).saturating_sub(allowed))
+        self.max_skew
+            .map_or(0, |allowed| self.skew(set, counts).saturating_sub(allowed))
     }
 }
 
@@ -133,7 +136,10 @@ impl Problem {
         let kept = self.trim(self.usable().filter(|&c| self.candidates[c].kept).collect());
         let kept = (!kept.is_empty() && kept != natural.set).then(|| self.judge(kept));
         let key = |choice: &Choice| (choice.flaws.needs, choice.flaws.moved);
-        self.repair(kept.filter(|kept| key(kept) < key(&natural)).unwrap_or(natural))
+        self.repair(
+            kept.filter(|kept| key(kept) < key(&natural))
+                .unwrap_or(natural),
+        )
     }
 
     fn usable(&self) -> impl Iterator<Item = usize> {
@@ -141,16 +147,28 @@ impl Problem {
     }
 
     fn divides(&self) -> bool {
-        self.demands.iter().any(|demand| demand.strategy != Strategy::Duplicate)
+        self.demands
+            .iter()
+            .any(|demand| demand.strategy != Strategy::Duplicate)
     }
 
     /// The clusters that would get replicas if each workload were divided by itself.
     fn natural(&self) -> Set {
         let usable = Vec::from_iter(self.usable());
         let mut set = BTreeSet::from_iter(self.usable().filter(|&c| self.candidates[c].required));
-        for demand in self.demands.iter().filter(|demand| demand.strategy != Strategy::Duplicate) {
+        for demand in self
+            .demands
+            .iter()
+            .filter(|demand| demand.strategy != Strategy::Duplicate)
+        {
             let counts = self.split_freely(demand, &usable);
-            set.extend(usable.iter().zip(counts).filter(|(_, count)| *count > 0).map(|(c, _)| c));
+            set.extend(
+                usable
+                    .iter()
+                    .zip(counts)
+                    .filter(|(_, count)| *count > 0)
+                    .map(|(c, _)| c),
+            );
         }
         set.extend(self.copies());
         set.into_iter().collect()
@@ -158,8 +176,14 @@ impl Problem {
 
     /// Where nothing is divided, every cluster of the best sort gets a copy.
     fn copies(&self) -> impl Iterator<Item = usize> {
-        let class =
-            |c: usize| (self.demands.iter().any(|d| d.offers[c].room < d.offers[c].limit), self.candidates[c].tier);
+        let class = |c: usize| {
+            (
+                self.demands
+                    .iter()
+                    .any(|d| d.offers[c].room < d.offers[c].limit),
+                self.candidates[c].tier,
+            )
+        };
         let open = || self.usable().take_while(|_| !self.divides());
         let best = open().map(class).min();
         open().filter(move |&c| self.candidates[c].kept || Some(class(c)) == best)
@@ -168,7 +192,11 @@ impl Problem {
     /// The best of a set that the limits on clusters allow.
     fn trim(&self, mut set: Set) -> Set {
         set.sort_by_key(|&c| {
-            (!self.candidates[c].required, self.demands.iter().all(|demand| demand.offers[c].min == 0), c)
+            (
+                !self.candidates[c].required,
+                self.demands.iter().all(|demand| demand.offers[c].min == 0),
+                c,
+            )
         });
         let mut new = 0;
         set.retain(|&c| {
@@ -181,20 +209,33 @@ impl Problem {
     }
 
     fn allows(&self, set: &[usize]) -> bool {
-        set.len() <= self.most && set.iter().filter(|&&c| self.candidates[c].new).count() <= self.most_new
+        set.len() <= self.most
+            && set.iter().filter(|&&c| self.candidates[c].new).count() <= self.most_new
     }
 
     fn judge(&self, set: Set) -> Choice {
-        let mut flaws = Flaws::default();
+        let mut flaws = Violations::default();
         let counts = Vec::from_iter(self.demands.iter().map(|demand| self.split(demand, &set)));
-        self.demands.iter().zip(&counts).for_each(|(demand, counts)| self.charge(&mut flaws, demand, &set, counts));
+        self.demands
+            .iter()
+            .zip(&counts)
+            .for_each(|(demand, counts)| self.charge(&mut flaws, demand, &set, counts));
         let left_out = |wanted: fn(&Candidate) -> bool| {
-            self.usable().filter(|c| wanted(&self.candidates[*c]) && set.binary_search(c).is_err()).count() as u64
+            self.usable()
+                .filter(|c| wanted(&self.candidates[*c]) && set.binary_search(c).is_err())
+                .count() as u64
         };
         flaws.needs.apart += left_out(|candidate| candidate.required);
-        flaws.moved += if self.demands.is_empty() { left_out(|candidate| candidate.kept) } else { 0 };
+        flaws.moved += if self.demands.is_empty() {
+            left_out(|candidate| candidate.kept)
+        } else {
+            0
+        };
         if set.len() < self.most {
-            flaws.uncopied = self.copies().filter(|c| set.binary_search(c).is_err()).count() as u64;
+            flaws.uncopied = self
+                .copies()
+                .filter(|c| set.binary_search(c).is_err())
+                .count() as u64;
         }
         flaws.needs.uncovered = self.fewest.max(1).saturating_sub(set.len()) as u64;
         for spread in &self.spreads {
@@ -202,31 +243,61 @@ impl Problem {
             flaws.needs.uncovered += spread.fewest.saturating_sub(covered) as u64;
             flaws.ungrouped += spread.wished.saturating_sub(covered) as u64;
         }
-        if self.demands.iter().any(|demand| demand.strategy == Strategy::Packed) {
+        if self
+            .demands
+            .iter()
+            .any(|demand| demand.strategy == Strategy::Packed)
+        {
             flaws.scattered = set.len().saturating_sub(1) as u64;
         }
         Choice { set, counts, flaws }
     }
 
     /// Adds the flaws in one workload's counts.
-    fn charge(&self, flaws: &mut Flaws, demand: &Demand, set: &[usize], counts: &[u64]) {
-        let (placed, held) = (counts.iter().sum::<u64>(), demand.offers.iter().map(|offer| offer.held).sum::<u64>());
+    fn charge(&self, flaws: &mut Violations, demand: &Demand, set: &[usize], counts: &[u64]) {
+        let (placed, held) = (
+            counts.iter().sum::<u64>(),
+            demand.offers.iter().map(|offer| offer.held).sum::<u64>(),
+        );
         let duplicate = demand.strategy == Strategy::Duplicate;
-        flaws.needs.unplaced += if duplicate && placed > 0 { 0 } else { demand.total.saturating_sub(placed) };
-        flaws.needs.below_min += self.usable().map(|c| demand.offers[c].min.min(demand.offers[c].limit)).sum::<u64>();
-        flaws.needs.skewed += self.spreads.iter().map(|spread| spread.excess(set, counts)).sum::<u64>();
+        flaws.needs.unplaced += if duplicate && placed > 0 {
+            0
+        } else {
+            demand.total.saturating_sub(placed)
+        };
+        flaws.needs.below_min += self
+            .usable()
+            .map(|c| demand.offers[c].min.min(demand.offers[c].limit))
+            .sum::<u64>();
+        flaws.needs.skewed += self
+            .spreads
+            .iter()
+            .map(|spread| spread.excess(set, counts))
+            .sum::<u64>();
         let mut stayed = 0;
         for (&c, &count) in set.iter().zip(counts) {
             let offer = &demand.offers[c];
-            *(if offer.stuck { &mut flaws.needs.stuck } else { &mut flaws.overflow }) +=
-                count.saturating_sub(offer.room);
+            *(if offer.stuck {
+                &mut flaws.needs.stuck
+            } else {
+                &mut flaws.overflow
+            }) += count.saturating_sub(offer.room);
             flaws.needs.apart += u64::from(count == 0);
             flaws.needs.below_min -= count.min(offer.min).min(offer.limit);
             flaws.outlying += count * self.candidates[c].tier as u64;
-            stayed += if duplicate { offer.held } else { offer.held.min(count) };
+            stayed += if duplicate {
+                offer.held
+            } else {
+                offer.held.min(count)
+            };
             // A copy that follows another workload into a new cluster is a move too.
             flaws.moved += u64::from(duplicate && held > 0 && offer.held == 0 && self.divides());
         }
-        flaws.moved += if duplicate { held } else { held.min(demand.total) }.saturating_sub(stayed);
+        flaws.moved += if duplicate {
+            held
+        } else {
+            held.min(demand.total)
+        }
+        .saturating_sub(stayed);
     }
 }

@@ -15,13 +15,17 @@ use skerry_model::{
     workload::Contents,
 };
 use skerry_placement::{
-    Plan, Request,
+    PlaceInput, Plan,
     fleet::{Fleet, reservation},
     place,
 };
 
 pub fn yaml(text: &str) -> Value {
-    documents::read_values(text.as_bytes()).unwrap_or_else(|error| panic!("{error} in {text}")).pop().unwrap().value
+    documents::read_values(text.as_bytes())
+        .unwrap_or_else(|error| panic!("{error} in {text}"))
+        .pop()
+        .unwrap()
+        .value
 }
 
 pub trait Patch {
@@ -33,9 +37,9 @@ pub trait Patch {
 
 fn merge(base: &mut Value, patch: Value) {
     match patch {
-        Value::Object(fields) if base.is_object() => {
-            fields.into_iter().for_each(|(key, value)| merge(&mut base[key], value))
-        }
+        Value::Object(fields) if base.is_object() => fields
+            .into_iter()
+            .for_each(|(key, value)| merge(&mut base[key], value)),
         patch => *base = patch,
     }
 }
@@ -61,7 +65,8 @@ fn containers(cpu: u32) -> Value {
 }
 
 pub fn deployment(name: &str, replicas: u32, cpu: u32) -> Value {
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers(cpu)}});
+    let template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers(cpu)}});
     let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }
@@ -116,10 +121,26 @@ pub struct Case {
 
 impl Case {
     pub fn new(manifests: &[Value], clusters: &[Value]) -> Self {
-        let application = AppId { namespace: "default".parse().unwrap(), name: "app".parse().unwrap() };
+        let application = AppId {
+            namespace: "default".parse().unwrap(),
+            name: "app".parse().unwrap(),
+        };
         let (contents, policy, fleet, previous) = Default::default();
-        let (profile, now) = (Profile::built_in().clone(), "2030-01-01T00:00:00Z".parse().unwrap());
-        Self { application, contents, policy, profile, fleet, previous, now }.manifests(manifests).fleet(clusters)
+        let (profile, now) = (
+            Profile::built_in().clone(),
+            "2030-01-01T00:00:00Z".parse().unwrap(),
+        );
+        Self {
+            application,
+            contents,
+            policy,
+            profile,
+            fleet,
+            previous,
+            now,
+        }
+        .manifests(manifests)
+        .fleet(clusters)
     }
 
     pub fn named(mut self, name: &str) -> Self {
@@ -130,21 +151,32 @@ impl Case {
     pub fn manifests(self, manifests: &[Value]) -> Self {
         let json = Vec::from_iter(manifests.iter().map(Value::to_string));
         let accepted = accept(&self.application.namespace, &json, false).unwrap();
-        Self { contents: contents::gather(&accepted.manifests).unwrap(), ..self }
+        Self {
+            contents: contents::gather(&accepted.manifests).unwrap(),
+            ..self
+        }
     }
 
     pub fn fleet(self, documents: &[Value]) -> Self {
         let mut fleet = Fleet::default();
-        documents.iter().for_each(|document| fleet.read(document.clone()).unwrap());
+        documents
+            .iter()
+            .for_each(|document| fleet.read(document.clone()).unwrap());
         Self { fleet, ..self }
     }
 
     pub fn policy(self, spec: &str) -> Self {
-        Self { policy: Some(PolicySpec::parse(yaml(spec)).unwrap()), ..self }
+        Self {
+            policy: Some(PolicySpec::parse(yaml(spec)).unwrap()),
+            ..self
+        }
     }
 
     pub fn profile(self, document: &str) -> Self {
-        Self { profile: Profile::try_from(yaml(document)).unwrap(), ..self }
+        Self {
+            profile: Profile::try_from(yaml(document)).unwrap(),
+            ..self
+        }
     }
 
     /// Sets the count of the first workload.
@@ -154,14 +186,32 @@ impl Case {
     }
 
     pub fn plan(&self) -> Plan {
-        let Self { application, contents, policy, profile, fleet, previous, now } = self;
-        place(&Request { application, contents, policy: policy.as_ref(), profile, previous, now: *now }, fleet)
+        let Self {
+            application,
+            contents,
+            policy,
+            profile,
+            fleet,
+            previous,
+            now,
+        } = self;
+        place(
+            &PlaceInput {
+                application,
+                contents,
+                policy: policy.as_ref(),
+                profile,
+                previous,
+                now: *now,
+            },
+            fleet,
+        )
     }
 
     /// Decides and reserves, as the planner service does.
     pub fn commit(mut self) -> Self {
         self.previous = self.plan().target;
-        for (name, site) in &mut self.fleet.sites {
+        for (name, site) in &mut self.fleet.snapshots {
             let reserved = reservation(&self.previous, &self.contents.workloads, name, |_| false);
             Arc::make_mut(site).reserve(&self.application, reserved);
         }
@@ -172,15 +222,23 @@ impl Case {
     pub fn shares(&self) -> String {
         let target = self.plan().target;
         let each = target.workloads.values().map(|share| {
-            let placed = share.replicas.iter().map(|(cluster, count)| format!("{cluster}={count}"));
-            Vec::from_iter(placed.chain((share.unplaced > 0).then(|| format!("+{}", share.unplaced)))).join(" ")
+            let placed = share
+                .replicas
+                .iter()
+                .map(|(cluster, count)| format!("{cluster}={count}"));
+            Vec::from_iter(
+                placed.chain((share.unplaced > 0).then(|| format!("+{}", share.unplaced))),
+            )
+            .join(" ")
         });
         Vec::from_iter(each).join(" | ")
     }
 
     pub fn verdict(&self, cluster: &str) -> Verdict {
         let mut verdicts = self.plan().explanation.verdicts.into_iter();
-        verdicts.find(|verdict| verdict.clusters.iter().any(|name| name.as_str() == cluster)).unwrap()
+        verdicts
+            .find(|verdict| verdict.clusters.iter().any(|name| name.as_str() == cluster))
+            .unwrap()
     }
 
     pub fn why(&self, cluster: &str) -> (Rule, String) {
@@ -195,11 +253,20 @@ impl Case {
 
 #[track_caller]
 pub fn assert_says(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "{:?} lacks {part:?}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "{:?} lacks {part:?}",
+        text.as_ref()
+    );
 }
 
 /// `replicas` with a preference for each (cluster, other fields).
 pub fn prefer(strategy: &str, entries: &[(&str, &str)]) -> String {
-    let entries = entries.iter().map(|(name, fields)| format!("{{clusters: {{names: [{name}]}}, {fields}}}"));
-    format!("replicas: {{strategy: {strategy}, preferences: [{}]}}", Vec::from_iter(entries).join(", "))
+    let entries = entries
+        .iter()
+        .map(|(name, fields)| format!("{{clusters: {{names: [{name}]}}, {fields}}}"));
+    format!(
+        "replicas: {{strategy: {strategy}, preferences: [{}]}}",
+        Vec::from_iter(entries).join(", ")
+    )
 }

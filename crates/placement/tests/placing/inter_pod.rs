@@ -8,16 +8,27 @@ const HOST: &str = "topologyKey: kubernetes.io/hostname";
 const OWN: &str = "labelSelector: {matchLabels: {app: web}}";
 
 fn requiring(workload: Value, side: &str, terms: &str) -> Value {
-    workload.pod(&format!("affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{terms}]}}}}"))
+    workload.pod(&format!(
+        "affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{terms}]}}}}"
+    ))
 }
 
 fn spreading(workload: Value, constraints: &[&str]) -> Value {
-    let each = constraints.iter().map(|it| format!("{{maxSkew: 1, whenUnsatisfiable: DoNotSchedule, {it}}}"));
-    workload.pod(&format!("topologySpreadConstraints: [{}]", Vec::from_iter(each).join(", ")))
+    let each = constraints
+        .iter()
+        .map(|it| format!("{{maxSkew: 1, whenUnsatisfiable: DoNotSchedule, {it}}}"));
+    workload.pod(&format!(
+        "topologySpreadConstraints: [{}]",
+        Vec::from_iter(each).join(", ")
+    ))
 }
 
 fn room(workload: Value, objects: impl IntoIterator<Item = Value>) -> u32 {
-    Case::new(&[workload], &[cluster("a", objects)]).verdict("a").workloads[0].room.unwrap()
+    Case::new(&[workload], &[cluster("a", objects)])
+        .verdict("a")
+        .workloads[0]
+        .room
+        .unwrap()
 }
 
 /// A pod of another Deployment that has the same `app` label.
@@ -25,7 +36,10 @@ fn stranger(name: &str, node: &str, labels: &str) -> Value {
     pod(name, node, 0)
         .with("metadata.labels.app", "web")
         .with("metadata.labels", labels)
-        .with("metadata.ownerReferences", "[{kind: ReplicaSet, name: other-1}]")
+        .with(
+            "metadata.ownerReferences",
+            "[{kind: ReplicaSet, name: other-1}]",
+        )
 }
 
 fn zoned(name: &str, zone: &str, cpu: u32) -> Value {
@@ -35,17 +49,42 @@ fn zoned(name: &str, zone: &str, cpu: u32) -> Value {
 #[test]
 fn mismatch_label_keys_keep_other_tenants_away_and_let_replicas_share_a_node() {
     let blue = web(9).with("spec.template.metadata.labels.tenant", "blue");
-    let apart = requiring(blue, "podAntiAffinity", &format!("{{{HOST}, {OWN}, mismatchLabelKeys: [tenant]}}"));
+    let apart = requiring(
+        blue,
+        "podAntiAffinity",
+        &format!("{{{HOST}, {OWN}, mismatchLabelKeys: [tenant]}}"),
+    );
     assert_eq!(room(apart.clone(), [node("n", 4)]), 4);
-    assert_eq!(room(apart.clone(), [node("n", 4), stranger("other-1", "n", "{tenant: blue}")]), 4);
-    assert_eq!(room(apart, [node("n", 4), stranger("other-1", "n", "{tenant: green}")]), 0);
+    assert_eq!(
+        room(
+            apart.clone(),
+            [node("n", 4), stranger("other-1", "n", "{tenant: blue}")]
+        ),
+        4
+    );
+    assert_eq!(
+        room(
+            apart,
+            [node("n", 4), stranger("other-1", "n", "{tenant: green}")]
+        ),
+        0
+    );
 }
 
 #[test]
 fn match_label_keys_narrow_a_term_to_the_revision_and_an_absent_key_is_ignored() {
-    let objects = [node("n", 4), node("m", 4), stranger("other-1", "n", "{pod-template-hash: other}")];
-    let apart =
-        |key: &str| requiring(web(9), "podAntiAffinity", &format!("{{{HOST}, {OWN}, matchLabelKeys: [{key}]}}"));
+    let objects = [
+        node("n", 4),
+        node("m", 4),
+        stranger("other-1", "n", "{pod-template-hash: other}"),
+    ];
+    let apart = |key: &str| {
+        requiring(
+            web(9),
+            "podAntiAffinity",
+            &format!("{{{HOST}, {OWN}, matchLabelKeys: [{key}]}}"),
+        )
+    };
     assert_eq!(room(apart("pod-template-hash"), objects.clone()), 2);
     assert_eq!(room(apart("absent"), objects), 1);
 }
@@ -56,35 +95,82 @@ fn a_running_pods_merged_term_lets_in_the_replicas_that_its_workload_was_promise
     let workload = requiring(web(3), "podAntiAffinity", &term);
     let running = pod("web-1", "n", 1)
         .with("metadata.labels.pod-template-hash", "abc")
-        .with("spec.affinity", &workload["spec"]["template"]["spec"]["affinity"].to_string());
+        .with(
+            "spec.affinity",
+            &workload["spec"]["template"]["spec"]["affinity"].to_string(),
+        );
     let placed = Case::new(&[workload], &[cluster("a", [node("n", 4), running])]).commit();
-    let other = Case { fleet: placed.fleet, ..Case::new(&[deployment("api", 4, 1)], &[]).named("api") };
+    let other = Case {
+        fleet: placed.fleet,
+        ..Case::new(&[deployment("api", 4, 1)], &[]).named("api")
+    };
     assert_eq!(other.shares(), "a=1 +3");
 }
 
 #[test]
 fn match_label_keys_leave_other_revisions_out_of_a_spread() {
-    let strangers = (0..3).map(|i| stranger(&format!("other-{i}"), "large", "{pod-template-hash: other}"));
+    let strangers =
+        (0..3).map(|i| stranger(&format!("other-{i}"), "large", "{pod-template-hash: other}"));
     let objects = Vec::from_iter(strangers.chain([node("small", 2), node("large", 9)]));
-    assert_eq!(room(spreading(web(9), &[&format!("{HOST}, {OWN}")]), objects.clone()), 2);
-    assert_eq!(room(spreading(web(9), &[&format!("{HOST}, {OWN}, matchLabelKeys: [pod-template-hash]")]), objects), 5);
+    assert_eq!(
+        room(
+            spreading(web(9), &[&format!("{HOST}, {OWN}")]),
+            objects.clone()
+        ),
+        2
+    );
+    assert_eq!(
+        room(
+            spreading(
+                web(9),
+                &[&format!(
+                    "{HOST}, {OWN}, matchLabelKeys: [pod-template-hash]"
+                )]
+            ),
+            objects
+        ),
+        5
+    );
 }
 
 #[test]
 fn one_pod_must_meet_every_required_affinity_term() {
-    let terms = ["app: db", "tier: back"].map(|it| format!("{{{HOST}, labelSelector: {{matchLabels: {{{it}}}}}}}"));
+    let terms = ["app: db", "tier: back"]
+        .map(|it| format!("{{{HOST}, labelSelector: {{matchLabels: {{{it}}}}}}}"));
     let near = requiring(web(9), "podAffinity", &terms.join(", "));
     let back = |name: &str| pod(name, "n", 0).with("metadata.labels.tier", "back");
-    assert_eq!(room(near.clone(), [node("n", 4), pod("db-1", "n", 0), back("cache-1")]), 0);
+    assert_eq!(
+        room(
+            near.clone(),
+            [node("n", 4), pod("db-1", "n", 0), back("cache-1")]
+        ),
+        0
+    );
     assert_eq!(room(near, [node("n", 4), back("db-1")]), 4);
 }
 
 #[test]
 fn spreads_over_zones_and_over_nodes_hold_each_other_back() {
-    let both = spreading(web(99), &[&format!("topologyKey: zone, {OWN}"), &format!("{HOST}, {OWN}")]);
-    let uneven = [zoned("n1", "p", 9), zoned("n2", "q", 9), zoned("n3", "q", 9), zoned("n4", "q", 9)];
+    let both = spreading(
+        web(99),
+        &[
+            &format!("topologyKey: zone, {OWN}"),
+            &format!("{HOST}, {OWN}"),
+        ],
+    );
+    let uneven = [
+        zoned("n1", "p", 9),
+        zoned("n2", "q", 9),
+        zoned("n3", "q", 9),
+        zoned("n4", "q", 9),
+    ];
     assert_eq!(room(both.clone(), uneven), 3);
-    let even = [zoned("n1", "p", 9), zoned("n2", "p", 9), zoned("n3", "q", 9), zoned("n4", "q", 9)];
+    let even = [
+        zoned("n1", "p", 9),
+        zoned("n2", "p", 9),
+        zoned("n3", "q", 9),
+        zoned("n4", "q", 9),
+    ];
     assert_eq!(room(both.clone(), even), 36);
     // A node with no zone is no empty domain of the spread over nodes.
     assert_eq!(room(both, [zoned("n1", "p", 9), node("n2", 9)]), 9);

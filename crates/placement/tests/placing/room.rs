@@ -7,26 +7,54 @@ use skerry_model::explanation::Rule;
 use crate::case::*;
 
 fn fits(workload: Value, objects: impl IntoIterator<Item = Value>) -> u64 {
-    Case::new(&[workload], &[cluster("a", objects)]).plan().target.workloads.values().next().unwrap().placed()
+    Case::new(&[workload], &[cluster("a", objects)])
+        .plan()
+        .target
+        .workloads
+        .values()
+        .next()
+        .unwrap()
+        .placed()
 }
 
 #[test]
 fn requests_are_counted_as_the_scheduler_counts_them() {
-    let init =
-        |cpu: u32, more: &str| format!("{{name: c{cpu}, image: i, resources: {{requests: {{cpu: {cpu}}}}}, {more}}}");
-    let class =
-        yaml("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 1}}}");
+    let init = |cpu: u32, more: &str| {
+        format!("{{name: c{cpu}, image: i, resources: {{requests: {{cpu: {cpu}}}}}, {more}}}")
+    };
+    let class = yaml(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 1}}}",
+    );
     let cases = [
         (format!("initContainers: [{}]", init(4, "")), 6),
-        (format!("initContainers: [{}]", init(2, "restartPolicy: Always")), 8),
-        (format!("initContainers: [{}, {}]", init(2, "restartPolicy: Always"), init(4, "")), 4),
-        ("containers: [{name: c, image: i, resources: {limits: {cpu: 8}}}]".into(), 3),
-        ("containers: [{name: c, image: i, resources: {limits: {example.com/gpu: 2}}}]".into(), 2),
+        (
+            format!("initContainers: [{}]", init(2, "restartPolicy: Always")),
+            8,
+        ),
+        (
+            format!(
+                "initContainers: [{}, {}]",
+                init(2, "restartPolicy: Always"),
+                init(4, "")
+            ),
+            4,
+        ),
+        (
+            "containers: [{name: c, image: i, resources: {limits: {cpu: 8}}}]".into(),
+            3,
+        ),
+        (
+            "containers: [{name: c, image: i, resources: {limits: {example.com/gpu: 2}}}]".into(),
+            2,
+        ),
         ("resources: {requests: {cpu: 5}}".into(), 4),
         ("runtimeClassName: vm".into(), 12),
     ];
     for (spec, expected) in cases {
-        let objects = [node("n", 24).with("status.allocatable", "{example.com/gpu: 5}"), class.clone()];
+        let objects = [
+            node("n", 24).with("status.allocatable", "{example.com/gpu: 5}"),
+            class.clone(),
+        ];
         assert_eq!(fits(web(99).pod(&spec), objects), expected, "{spec}");
     }
 }
@@ -35,13 +63,23 @@ fn requests_are_counted_as_the_scheduler_counts_them() {
 fn a_pod_that_is_being_resized_holds_the_larger_amount_unless_the_resize_is_infeasible() {
     let resizing = |asked: u32, given: u32, reason: &str| {
         pod("other-1", "n", asked)
-            .with("status.containerStatuses", &format!("[{{name: main, resources: {{requests: {{cpu: {given}}}}}}}]"))
-            .with("status.conditions", &format!("[{{type: PodResizePending, status: 'True', reason: {reason}}}]"))
+            .with(
+                "status.containerStatuses",
+                &format!("[{{name: main, resources: {{requests: {{cpu: {given}}}}}}}]"),
+            )
+            .with(
+                "status.conditions",
+                &format!("[{{type: PodResizePending, status: 'True', reason: {reason}}}]"),
+            )
     };
-    assert_eq!(fits(web(99), [node("n", 8), resizing(64, 2, "Infeasible")]), 6);
+    assert_eq!(
+        fits(web(99), [node("n", 8), resizing(64, 2, "Infeasible")]),
+        6
+    );
     assert_eq!(fits(web(99), [node("n", 8), resizing(5, 2, "Deferred")]), 3);
     assert_eq!(fits(web(99), [node("n", 8), resizing(1, 4, "Deferred")]), 4);
-    let allocated = resizing(1, 1, "Infeasible").with("status.containerStatuses.0.allocatedResources", "{cpu: 3}");
+    let allocated = resizing(1, 1, "Infeasible")
+        .with("status.containerStatuses.0.allocatedResources", "{cpu: 3}");
     assert_eq!(fits(web(99), [node("n", 8), allocated]), 5);
 }
 
@@ -49,13 +87,32 @@ fn a_pod_that_is_being_resized_holds_the_larger_amount_unless_the_resize_is_infe
 fn finished_pods_and_cordoned_nodes_do_not_count() {
     let done = pod("job-1", "n", 3).with("status.phase", "Succeeded");
     let down = node("down", 9).with("status.conditions", "[{type: Ready, status: Unknown}]");
-    assert_eq!(fits(web(99), [node("n", 4), done, node("m", 9).with("spec.unschedulable", "true"), down]), 4);
+    assert_eq!(
+        fits(
+            web(99),
+            [
+                node("n", 4),
+                done,
+                node("m", 9).with("spec.unschedulable", "true"),
+                down
+            ]
+        ),
+        4
+    );
 }
 
 #[test]
 fn a_quota_limits_the_room_and_is_named() {
-    let quota = yaml("{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 5}}}");
-    let case = Case::new(&[web(9)], &[cluster("a", [node("n", 64), pod("other-1", "n", 2), quota.clone()])]);
+    let quota = yaml(
+        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 5}}}",
+    );
+    let case = Case::new(
+        &[web(9)],
+        &[cluster(
+            "a",
+            [node("n", 64), pod("other-1", "n", 2), quota.clone()],
+        )],
+    );
     assert_eq!(
         (case.shares(), case.verdict("a").workloads[0].limit.as_str()),
         ("a=3 +6".into(), "ResourceQuota team (requests.cpu)")
@@ -73,17 +130,28 @@ fn a_quota_limits_the_room_and_is_named() {
 fn a_pods_own_topology_spread_limits_the_room() {
     let spread = "[{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
     assert_eq!(
-        fits(web(99).pod(&format!("topologySpreadConstraints: {spread}")), [node("small", 2), node("large", 50)]),
+        fits(
+            web(99).pod(&format!("topologySpreadConstraints: {spread}")),
+            [node("small", 2), node("large", 50)]
+        ),
         5
     );
 }
 
 #[test]
 fn an_applications_workloads_share_the_room() {
-    let case = Case::new(&[deployment("api", 4, 2), web(6)], &[sized("a", 4), sized("b", 10)]);
+    let case = Case::new(
+        &[deployment("api", 4, 2), web(6)],
+        &[sized("a", 4), sized("b", 10)],
+    );
     let target = case.plan().target;
     let used = |cluster: &str| {
-        target.workloads.values().zip([2, 1]).map(|(share, cpu)| cpu * share.on(&cluster.parse().unwrap())).sum::<u32>()
+        target
+            .workloads
+            .values()
+            .zip([2, 1])
+            .map(|(share, cpu)| cpu * share.replicas_in(&cluster.parse().unwrap()))
+            .sum::<u32>()
     };
     assert_eq!(["a", "b"].map(used), [4, 10], "{}", case.shares());
 }
@@ -96,8 +164,14 @@ fn an_exported_fleet_gives_the_same_plan() {
         sized("c", 2),
     ];
     let case = Case::new(&[web(4)], &fleet).commit().scaled(9);
-    let again = case.clone().fleet(&Vec::from_iter(case.fleet.clone().write())).plan();
-    assert_eq!((again.target, again.explanation), (case.plan().target, case.plan().explanation));
+    let again = case
+        .clone()
+        .fleet(&Vec::from_iter(case.fleet.clone().write()))
+        .plan();
+    assert_eq!(
+        (again.target, again.explanation),
+        (case.plan().target, case.plan().explanation)
+    );
 }
 
 #[test]
@@ -105,14 +179,22 @@ fn a_claim_template_replaces_the_volume_of_its_name_and_an_absent_claim_is_named
     let mounts = web(3).pod("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
     let (rule, message) = Case::new(std::slice::from_ref(&mounts), &[sized("a", 8)]).why("a");
     assert_eq!(rule, Rule::Nodes);
-    assert_says(message, "claim data, which is neither there nor among the manifests");
-    let set = mounts.with("kind", "StatefulSet").with("spec.volumeClaimTemplates", "[{metadata: {name: data}}]");
+    assert_says(
+        message,
+        "claim data, which is neither there nor among the manifests",
+    );
+    let set = mounts
+        .with("kind", "StatefulSet")
+        .with("spec.volumeClaimTemplates", "[{metadata: {name: data}}]");
     assert_eq!(Case::new(&[set], &[sized("a", 8)]).shares(), "a=3");
 }
 
 #[test]
 fn service_affinity_starts_where_the_policy_prefers() {
-    let fleet = [sized("a", 20).with("spec.region", "x"), sized("b", 90).with("spec.region", "z")];
+    let fleet = [
+        sized("a", 20).with("spec.region", "x"),
+        sized("b", 90).with("spec.region", "z"),
+    ];
     let case = Case::new(&[web(6), service("web")], &fleet);
     let case = case.profile(
         "predicates: [{name: PodFitsResources}, {name: One, argument: {serviceAffinity: {labels: [region]}}}]",
@@ -130,20 +212,39 @@ fn service_affinity_starts_where_the_policy_prefers() {
 fn many_small_clusters_are_left_out_to_meet_a_skew() {
     let small = (0..40).map(|i| sized(&format!("small-{i}"), 1));
     let fleet = Vec::from_iter(small.chain([sized("a", 100), sized("b", 100)]));
-    let case = Case::new(&[web(120)], &fleet).policy("clusters: {spread: [{key: cluster, maxSkew: 1}]}");
+    let case =
+        Case::new(&[web(120)], &fleet).policy("clusters: {spread: [{key: cluster, maxSkew: 1}]}");
     assert_eq!(case.shares(), "a=60 b=60");
 }
 
 #[test]
 fn the_ranking_step_that_decided_is_named() {
     let case = Case::new(&[web(1)], &[sized("a", 100), sized("b", 1)]);
-    assert_eq!(case.why("b").1, "the replicas went to clusters that score higher");
-    assert_says(case.policy("clusters: {count: {min: 2}}").shortfalls(), "Deployment/web has 1 replica");
+    assert_eq!(
+        case.why("b").1,
+        "the replicas went to clusters that score higher"
+    );
+    assert_says(
+        case.policy("clusters: {count: {min: 2}}").shortfalls(),
+        "Deployment/web has 1 replica",
+    );
 }
 
 #[test]
 fn a_cluster_whose_pods_cannot_be_read_takes_nothing_new() {
-    let case = Case::new(&[web(2)], &[sized("a", 9).with("snapshot.unread", "[Pods]"), sized("b", 9)]);
+    let case = Case::new(
+        &[web(2)],
+        &[
+            sized("a", 9).with("snapshot.unread", "[Pods]"),
+            sized("b", 9),
+        ],
+    );
     assert_eq!(case.shares(), "b=2");
-    assert_eq!(case.why("a"), (Rule::Unknown, "Skerry cannot read these there at present: Pods".into()));
+    assert_eq!(
+        case.why("a"),
+        (
+            Rule::Unknown,
+            "Skerry cannot read these there at present: Pods".into()
+        )
+    );
 }

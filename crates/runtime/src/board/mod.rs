@@ -7,6 +7,9 @@ mod publish;
 mod replicas;
 mod views;
 
-pub use inventories::Inventories;
-pub use publish::{Board, Page};
-pub use views::{Arrived, Changed, View, Views, observations};
+pub use inventories::InventoryReflector;
+pub use publish::{ClusterWriter, WatchCache};
+pub use views::{
+    ClusterChanges, ClusterReflector, ClusterView, DeltaStream, ReceivedDelta, StreamHandle,
+    observations,
+};

@@ -9,7 +9,7 @@ use std::{
 use async_stream::stream;
 use futures::Stream;
 use parking_lot::Mutex;
-use skerry_model::{ClusterName, feed::Bulletin, shard::Shards};
+use skerry_model::{ClusterName, feed::ClusterDelta, shard::Shards};
 use tokio::{sync::Notify, time::Instant};
 
 /// Entries in one message.
@@ -18,7 +18,7 @@ const CHUNK: usize = 256;
 /// How long a header that is only renewed may wait, so that those of a large fleet go out together.
 const RENEWALS: Duration = Duration::from_secs(1);
 
-pub struct Board<K, V, H>(Mutex<State<K, V, H>>);
+pub struct WatchCache<K, V, H>(Mutex<State<K, V, H>>);
 
 struct State<K, V, H> {
     pages: BTreeMap<ClusterName, Contents<K, V, H>>,
@@ -48,25 +48,39 @@ struct Reader<K, V> {
     opened: Instant,
 }
 
-impl<K, V, H> Default for Board<K, V, H> {
+impl<K, V, H> Default for WatchCache<K, V, H> {
     fn default() -> Self {
-        Self(Mutex::new(State { pages: BTreeMap::new(), readers: Vec::new(), opened: 0 }))
+        Self(Mutex::new(State {
+            pages: BTreeMap::new(),
+            readers: Vec::new(),
+            opened: 0,
+        }))
     }
 }
 
-impl<K, V, H> Board<K, V, H>
+impl<K, V, H> WatchCache<K, V, H>
 where
     K: Ord + Clone + Send + Sync + 'static,
     V: PartialEq + Send + Sync + 'static,
     H: Clone + Send + 'static,
 {
-    pub fn open(self: &Arc<Self>, cluster: ClusterName, epoch: i64) -> Page<K, V, H> {
+    pub fn open(self: &Arc<Self>, cluster: ClusterName, epoch: i64) -> ClusterWriter<K, V, H> {
         let mut state = self.0.lock();
         state.opened += 1;
         let id = state.opened;
-        let contents = Contents { id, epoch, header: None, confirmed: Instant::now(), entries: BTreeMap::new() };
+        let contents = Contents {
+            id,
+            epoch,
+            header: None,
+            confirmed: Instant::now(),
+            entries: BTreeMap::new(),
+        };
         state.pages.insert(cluster.clone(), contents);
-        Page { board: self.clone(), cluster, id }
+        ClusterWriter {
+            board: self.clone(),
+            cluster,
+            id,
+        }
     }
 
     /// Every page in `clusters`, and then each change to them.
@@ -74,9 +88,14 @@ where
         self: &Arc<Self>,
         clusters: Shards,
         wants: F,
-    ) -> impl Stream<Item = Bulletin<K, V, H>> + Send + use<K, V, H, F> {
+    ) -> impl Stream<Item = ClusterDelta<K, V, H>> + Send + use<K, V, H, F> {
         let (board, mut state) = (self.clone(), self.0.lock());
-        let owed = state.pages.keys().filter(|name| clusters.has(*name)).map(|name| (name.clone(), None)).collect();
+        let owed = state
+            .pages
+            .keys()
+            .filter(|name| clusters.has(*name))
+            .map(|name| (name.clone(), None))
+            .collect();
         let reader = Arc::new(Reader {
             clusters,
             wants: Box::new(wants),
@@ -93,7 +112,7 @@ where
                     while rest.changes.len() > CHUNK {
                         let changes = rest.changes.split_off(rest.changes.len() - CHUNK);
                         let (cluster, header, reset) = (rest.cluster.clone(), rest.header.clone(), std::mem::take(&mut rest.reset));
-                        yield Bulletin { cluster, reset, more: true, header, changes, ..rest };
+                        yield ClusterDelta { cluster, reset, more: true, header, changes, ..rest };
                     }
                     yield rest;
                 }
@@ -103,16 +122,25 @@ where
     }
 
     /// All that a reader is owed of one cluster, as of one moment.
-    fn settle(&self, reader: &Reader<K, V>, cluster: ClusterName) -> Option<Bulletin<K, V, H>> {
+    fn settle(&self, reader: &Reader<K, V>, cluster: ClusterName) -> Option<ClusterDelta<K, V, H>> {
         let state = self.0.lock();
         let keys = reader.owed.lock().remove(&cluster)?;
         let page = state.pages.get(&cluster)?;
-        let wanted = |key: &K| page.entries.get(key).filter(|value| (reader.wants)(key, value)).cloned();
+        let wanted = |key: &K| {
+            page.entries
+                .get(key)
+                .filter(|value| (reader.wants)(key, value))
+                .cloned()
+        };
         let changes = match &keys {
             Some(keys) => keys.iter().map(|key| (key.clone(), wanted(key))).collect(),
-            None => page.entries.keys().filter_map(|key| Some((key.clone(), Some(wanted(key)?)))).collect(),
+            None => page
+                .entries
+                .keys()
+                .filter_map(|key| Some((key.clone(), Some(wanted(key)?))))
+                .collect(),
         };
-        Some(Bulletin {
+        Some(ClusterDelta {
             cluster,
             epoch: page.epoch,
             reset: keys.is_none(),
@@ -126,18 +154,25 @@ where
 }
 
 /// The right to write one cluster's news. Dropping it takes the news down.
-pub struct Page<K, V, H> {
-    board: Arc<Board<K, V, H>>,
+pub struct ClusterWriter<K, V, H> {
+    board: Arc<WatchCache<K, V, H>>,
     cluster: ClusterName,
     id: u64,
 }
 
-impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
+impl<K: Ord + Clone, V: PartialEq, H> ClusterWriter<K, V, H> {
     fn edit(&self, edit: impl FnOnce(&mut Contents<K, V, H>, &[Arc<Reader<K, V>>])) {
         let state = &mut *self.board.0.lock();
-        let readers =
-            state.readers.iter().filter_map(Weak::upgrade).filter(|reader| reader.clusters.has(&self.cluster));
-        if let Some(page) = state.pages.get_mut(&self.cluster).filter(|page| page.id == self.id) {
+        let readers = state
+            .readers
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|reader| reader.clusters.has(&self.cluster));
+        if let Some(page) = state
+            .pages
+            .get_mut(&self.cluster)
+            .filter(|page| page.id == self.id)
+        {
             edit(page, &Vec::from_iter(readers));
         }
     }
@@ -163,7 +198,9 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
             let first = page.header.replace(header).is_none();
             for reader in readers {
                 let mut owed = reader.owed.lock();
-                owed.entry(self.cluster.clone()).or_insert(Some(BTreeSet::new())).take_if(|_| first);
+                owed.entry(self.cluster.clone())
+                    .or_insert(Some(BTreeSet::new()))
+                    .take_if(|_| first);
                 if is_news || first {
                     reader.wake.notify_one();
                 }
@@ -191,26 +228,48 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
     /// Replaces, in one step, all the entries whose keys are `within` some part.
     pub fn replace(&self, within: impl Fn(&K) -> bool, entries: BTreeMap<K, V>) {
         self.edit(|page, readers| {
-            let gone =
-                Vec::from_iter(page.entries.keys().filter(|key| within(key) && !entries.contains_key(key)).cloned());
-            gone.into_iter().for_each(|key| self.put(page, readers, key, None));
+            let gone = Vec::from_iter(
+                page.entries
+                    .keys()
+                    .filter(|key| within(key) && !entries.contains_key(key))
+                    .cloned(),
+            );
+            gone.into_iter()
+                .for_each(|key| self.put(page, readers, key, None));
             // Nothing is owed of a hidden page. A map that is built in one go takes half the room.
             if page.header.is_none() {
-                return page.entries.append(&mut entries.into_iter().map(|(key, it)| (key, Arc::new(it))).collect());
+                return page.entries.append(
+                    &mut entries
+                        .into_iter()
+                        .map(|(key, it)| (key, Arc::new(it)))
+                        .collect(),
+                );
             }
-            entries.into_iter().for_each(|(key, value)| self.put(page, readers, key, Some(value)));
+            entries
+                .into_iter()
+                .for_each(|(key, value)| self.put(page, readers, key, Some(value)));
         });
     }
 
-    fn put(&self, page: &mut Contents<K, V, H>, readers: &[Arc<Reader<K, V>>], key: K, value: Option<V>) {
+    fn put(
+        &self,
+        page: &mut Contents<K, V, H>,
+        readers: &[Arc<Reader<K, V>>],
+        key: K,
+        value: Option<V>,
+    ) {
         let former = page.entries.get(&key).map(Arc::as_ref);
         if former == value.as_ref() {
             return;
         }
         // The first header makes everything owed.
         let readers = if page.header.is_some() { readers } else { &[] };
-        for reader in readers.iter().filter(|reader| former.into_iter().chain(&value).any(|v| (reader.wants)(&key, v)))
-        {
+        for reader in readers.iter().filter(|reader| {
+            former
+                .into_iter()
+                .chain(&value)
+                .any(|v| (reader.wants)(&key, v))
+        }) {
             let mut owed = reader.owed.lock();
             owed.entry(self.cluster.clone())
                 .or_insert(Some(BTreeSet::new()))
@@ -225,10 +284,14 @@ impl<K: Ord + Clone, V: PartialEq, H> Page<K, V, H> {
     }
 }
 
-impl<K, V, H> Drop for Page<K, V, H> {
+impl<K, V, H> Drop for ClusterWriter<K, V, H> {
     fn drop(&mut self) {
         let mut state = self.board.0.lock();
-        if state.pages.get(&self.cluster).is_some_and(|page| page.id == self.id) {
+        if state
+            .pages
+            .get(&self.cluster)
+            .is_some_and(|page| page.id == self.id)
+        {
             state.pages.remove(&self.cluster);
         }
     }
@@ -242,33 +305,52 @@ mod tests {
 
     #[tokio::test]
     async fn a_slow_reader_gets_only_the_latest_of_what_it_wants() {
-        let board = Arc::new(Board::<u32, u32, ()>::default());
+        let board = Arc::new(WatchCache::<u32, u32, ()>::default());
         let mut reader = Box::pin(board.read(Shards::ALL, |key, _| key % 2 == 0));
-        let mut next = || reader.next().now_or_never().flatten().map(|news| (news.reset, news.more, news.changes));
+        let mut next = || {
+            reader
+                .next()
+                .now_or_never()
+                .flatten()
+                .map(|news| (news.reset, news.more, news.changes))
+        };
         let page = board.open("a".parse().unwrap(), 1);
         page.set(0, Some(1));
         assert_eq!(next(), None, "a page with no header is hidden");
         page.set_header(());
         assert_eq!(next(), Some((true, false, vec![(0, Some(Arc::new(1)))])));
 
-        (0..1000).for_each(|value| [1, 2].into_iter().for_each(|key| page.set(key, Some(value))));
+        (0..1000).for_each(|value| {
+            [1, 2]
+                .into_iter()
+                .for_each(|key| page.set(key, Some(value)))
+        });
         page.set(0, None);
-        assert_eq!(next(), Some((false, false, vec![(0, None), (2, Some(Arc::new(999)))])));
+        assert_eq!(
+            next(),
+            Some((false, false, vec![(0, None), (2, Some(Arc::new(999)))]))
+        );
         assert_eq!(next(), None);
 
         page.replace(|_| true, (0..600).map(|key| (key, 0)).collect());
-        let sizes = [next(), next()].map(|news| news.map(|(_, more, changes)| (more, changes.len())));
+        let sizes =
+            [next(), next()].map(|news| news.map(|(_, more, changes)| (more, changes.len())));
         assert_eq!(sizes, [Some((true, 256)), Some((false, 44))]);
     }
 
     #[tokio::test]
     async fn renewed_headers_arrive_unasked_and_only_the_latest() {
-        let board = Arc::new(Board::<u32, u32, u32>::default());
-        let (mut reader, page) = (Box::pin(board.read(Shards::ALL, |_, _| true)), board.open("a".parse().unwrap(), 1));
+        let board = Arc::new(WatchCache::<u32, u32, u32>::default());
+        let (mut reader, page) = (
+            Box::pin(board.read(Shards::ALL, |_, _| true)),
+            board.open("a".parse().unwrap(), 1),
+        );
         page.set_header(1);
         assert_eq!(reader.next().await.unwrap().header, 1);
         assert!(reader.next().now_or_never().is_none());
-        [2, 3].into_iter().for_each(|header| page.renew_header(header, Instant::now()));
+        [2, 3]
+            .into_iter()
+            .for_each(|header| page.renew_header(header, Instant::now()));
         assert_eq!(reader.next().await.unwrap().header, 3);
     }
 }

@@ -8,28 +8,28 @@ use futures::{
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use skerry_api::client::Client;
-use skerry_model::{Invalid, feed::Bulletin};
+use skerry_model::{Invalid, feed::ClusterDelta};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::{Fault, Peers, Reply, Role, follow::Backoff};
+use crate::{Component, Peers, Reply, ServiceError, follow::Backoff};
 
 /// A whole bulletin, whose age includes the time that it spent on its way.
 pub(super) struct Delivery<K, V, H> {
-    pub bulletin: Bulletin<K, V, H>,
+    pub bulletin: ClusterDelta<K, V, H>,
     /// Cancelling it reopens the stream, and the replica then lists all its clusters.
     pub connection: CancellationToken,
 }
 
 pub(super) fn follow_all<K, V, H, W, S, F>(
     peers: Peers,
-    role: Role,
+    role: Component,
     open: impl Fn(Client) -> F + Clone + Send + Sync + 'static,
 ) -> BoxStream<'static, Delivery<K, V, H>>
 where
-    Bulletin<K, V, H>: Send + 'static,
-    W: TryInto<Bulletin<K, V, H>, Error = Invalid> + Send + 'static,
+    ClusterDelta<K, V, H>: Send + 'static,
+    W: TryInto<ClusterDelta<K, V, H>, Error = Invalid> + Send + 'static,
     S: Stream<Item = Result<W, Status>> + Send + Unpin + 'static,
     F: Future<Output = Reply<S>> + Send + 'static,
 {
@@ -45,7 +45,11 @@ where
             let opening = peers.at(&address).map(&open);
             async move {
                 let messages = opening?.await?.into_inner();
-                Ok(messages.map(|message| -> Result<Bulletin<K, V, H>, Fault> { Ok(message?.try_into()?) }).boxed())
+                Ok(messages
+                    .map(|message| -> Result<ClusterDelta<K, V, H>, ServiceError> {
+                        Ok(message?.try_into()?)
+                    })
+                    .boxed())
             }
         })
     };
@@ -77,12 +81,18 @@ where
 
 /// One replica's bulletins, across broken connections.
 pub(super) fn follow_one<K, V, H, F>(
-    role: Role,
+    role: Component,
     open: impl Fn() -> F + Send + 'static,
 ) -> BoxStream<'static, Delivery<K, V, H>>
 where
-    Bulletin<K, V, H>: Send + 'static,
-    F: Future<Output = Result<BoxStream<'static, Result<Bulletin<K, V, H>, Fault>>, Fault>> + Send + 'static,
+    ClusterDelta<K, V, H>: Send + 'static,
+    F: Future<
+            Output = Result<
+                BoxStream<'static, Result<ClusterDelta<K, V, H>, ServiceError>>,
+                ServiceError,
+            >,
+        > + Send
+        + 'static,
 {
     let deliveries = stream! {
         let mut backoff = Backoff::default();
@@ -97,18 +107,18 @@ where
                 }
             };
             let connection = CancellationToken::new();
-            let mut begun: Option<Bulletin<K, V, H>> = None;
+            let mut begun: Option<ClusterDelta<K, V, H>> = None;
             let error = loop {
                 let mut bulletin = match connection.run_until_cancelled(messages.next()).await {
                     Some(Some(Ok(bulletin))) => bulletin,
                     Some(Some(Err(error))) => break error,
-                    Some(None) => break Fault::Unavailable("the stream ended".into()),
-                    None => break Fault::Unavailable("a cluster has to be listed again".into()),
+                    Some(None) => break ServiceError::Unavailable("the stream ended".into()),
+                    None => break ServiceError::Unavailable("a cluster has to be listed again".into()),
                 };
                 backoff = Backoff::default();
                 if let Some(mut earlier) = begun.take() {
                     earlier.changes.append(&mut bulletin.changes);
-                    bulletin = Bulletin { more: bulletin.more, ..earlier };
+                    bulletin = ClusterDelta { more: bulletin.more, ..earlier };
                 }
                 if bulletin.more {
                     begun = Some(bulletin);
@@ -142,7 +152,11 @@ impl Transit {
     const DRIFT: f64 = 0.001;
 
     fn new() -> Self {
-        Self { opened: Instant::now(), least_gap: f64::INFINITY, last_sent: Duration::ZERO }
+        Self {
+            opened: Instant::now(),
+            least_gap: f64::INFINITY,
+            last_sent: Duration::ZERO,
+        }
     }
 
     fn delay(&mut self, sent: Duration) -> Duration {
@@ -171,6 +185,9 @@ mod tests {
         }
         advance(Duration::from_secs(60)).await;
         assert_eq!(transit.delay(sent + Duration::from_secs(5)).as_secs(), 54);
-        assert_eq!(transit.delay(sent + Duration::from_secs(60)), Duration::ZERO);
+        assert_eq!(
+            transit.delay(sent + Duration::from_secs(60)),
+            Duration::ZERO
+        );
     }
 }

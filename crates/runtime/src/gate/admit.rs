@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
-    Gate, bearer,
+    ApiFilter, bearer,
     calls::{self, Call, Effect},
     code, code_name,
     quotas::Watching,
@@ -25,7 +25,11 @@ use super::{
 };
 use crate::{deadline::Deadline, identity::TRUSTED_FOR, metrics::SHARED};
 
-pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+pub(super) async fn admit(
+    State(gate): State<Arc<ApiFilter>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let Some(call) = calls::find(request.uri().path()) else {
         return Status::unimplemented("no such call").into_http();
     };
@@ -39,48 +43,81 @@ pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
         actor = Empty
     );
     let deadline = Deadline::of(&request);
-    let passed = deadline.enforce(pass(gate, call, request, next)).instrument(span.clone()).await;
+    let passed = deadline
+        .enforce(pass(gate, call, request, next))
+        .instrument(span.clone())
+        .await;
     let response = passed.flatten().unwrap_or_else(Status::into_http);
     let code = code(response.headers());
-    if matches!(code, Code::Internal | Code::Unavailable | Code::DeadlineExceeded | Code::Unknown) {
+    if matches!(
+        code,
+        Code::Internal | Code::Unavailable | Code::DeadlineExceeded | Code::Unknown
+    ) {
         span.record("otel.status_code", "ERROR");
     }
-    SHARED.calls.with_label_values(&[call.method, code_name(code)]).inc();
-    SHARED.call_time.with_label_values(&[call.method]).observe(started.elapsed().as_secs_f64());
+    SHARED
+        .calls
+        .with_label_values(&[call.method, code_name(code)])
+        .inc();
+    SHARED
+        .call_time
+        .with_label_values(&[call.method])
+        .observe(started.elapsed().as_secs_f64());
     response
 }
 
-async fn pass(gate: Arc<Gate>, call: &'static Call, mut request: Request, next: Next) -> Result<Response, Status> {
-    let absent = || Status::unauthenticated("send a token, in the header \"authorization: Bearer TOKEN\"");
+async fn pass(
+    gate: Arc<ApiFilter>,
+    call: &'static Call,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Status> {
+    let absent =
+        || Status::unauthenticated("send a token, in the header \"authorization: Bearer TOKEN\"");
     let token = bearer(request.headers()).ok_or_else(absent)?.to_owned();
     let caller = gate.identities.caller(&token).await?;
     Span::current().record("actor", &caller.name);
     let share = gate.quotas.of(&caller.name);
     let _place = share.call()?;
-    let watching = (call.effect == Effect::Watches).then(|| gate.quotas.watch(&share)).transpose()?;
-    let acting = skerry_api::acting::Acting::read(request.headers()).map_err(crate::Fault::from)?;
-    request.extensions_mut().insert(Arc::new(acting.on((*caller).clone())));
+    let watching = (call.effect == Effect::Watches)
+        .then(|| gate.quotas.watch(&share))
+        .transpose()?;
+    let acting = skerry_api::acting::CallerOptions::read(request.headers())
+        .map_err(crate::ServiceError::from)?;
+    request
+        .extensions_mut()
+        .insert(Arc::new(acting.apply_to((*caller).clone())));
     request.extensions_mut().insert((call, share));
     let response = next.run(request).await;
-    Ok(match watching.filter(|_| code(response.headers()) == Code::Ok) {
-        Some(watching) => response.map(|body| until(body, watching, withdrawn(gate, token, caller))),
-        None => response,
-    })
+    Ok(
+        match watching.filter(|_| code(response.headers()) == Code::Ok) {
+            Some(watching) => {
+                response.map(|body| until(body, watching, withdrawn(gate, token, caller)))
+            }
+            None => response,
+        },
+    )
 }
 
 /// Completes once a token has expired, been revoked or been given other roles.
-async fn withdrawn(gate: Arc<Gate>, token: String, caller: Arc<Caller>) -> Status {
+async fn withdrawn(gate: Arc<ApiFilter>, token: String, caller: Arc<Caller>) -> Status {
     loop {
         tokio::time::sleep(TRUSTED_FOR).await;
         match gate.identities.caller(&token).await {
-            Ok(present) if present != caller => return Status::unavailable("your roles have changed; watch again"),
+            Ok(present) if present != caller => {
+                return Status::unavailable("your roles have changed; watch again");
+            }
             Err(status) if status.code() == Code::Unauthenticated => return status,
             _ => {}
         }
     }
 }
 
-fn until(mut body: Body, watching: Watching, end: impl Future<Output = Status> + Send + 'static) -> Body {
+fn until(
+    mut body: Body,
+    watching: Watching,
+    end: impl Future<Output = Status> + Send + 'static,
+) -> Body {
     // The check is a task of its own: it must not wait, with a connection in hand, for a client that is not reading.
     let end = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(end));
     let frames = stream! {

@@ -7,13 +7,13 @@ use prost::{DecodeError, Message};
 use skerry_api::v1::{self, simulate_request::Change};
 use skerry_model::{access, text};
 
-use crate::Role;
+use crate::Component;
 
 pub(super) struct Call {
     /// Such as `ClusterService/GetCluster`.
     pub method: &'static str,
     /// With none, every replica serves it.
-    pub owner: Option<Role>,
+    pub owner: Option<Component>,
     /// With none, any caller who is known may make it.
     pub role: Option<access::Role>,
     pub effect: Effect,
@@ -50,38 +50,67 @@ pub(super) enum Place {
 }
 
 fn fleet(name: impl Into<String>) -> Subject {
-    Subject { name: name.into(), ..Subject::default() }
+    Subject {
+        name: name.into(),
+        ..Subject::default()
+    }
 }
 
 fn within(name: String) -> Subject {
-    Subject { place: Place::There, ..fleet(name) }
+    Subject {
+        place: Place::There,
+        ..fleet(name)
+    }
 }
 
 /// What every namespace shares.
 fn shared() -> Subject {
-    Subject { place: Place::Anywhere, ..Subject::default() }
+    Subject {
+        place: Place::Anywhere,
+        ..Subject::default()
+    }
 }
 
 /// A listing over all namespaces leaves out what the caller may not see.
 fn under(parent: String) -> Subject {
-    if ["", "namespaces/-"].contains(&parent.as_str()) { shared() } else { within(parent) }
+    if ["", "namespaces/-"].contains(&parent.as_str()) {
+        shared()
+    } else {
+        within(parent)
+    }
 }
 
 fn applied(request: Option<v1::ApplyApplicationRequest>) -> Subject {
-    within(request.and_then(|it| it.application).unwrap_or_default().name)
+    within(
+        request
+            .and_then(|it| it.application)
+            .unwrap_or_default()
+            .name,
+    )
 }
 
 fn flags<const N: usize>(each: [(&str, bool); N]) -> String {
-    text::some_of(each.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name), N)
+    text::list_up_to(
+        each.into_iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(name, _)| name),
+        N,
+    )
 }
 
 impl Subject {
     fn noting(self, detail: impl Into<String>) -> Self {
-        Self { detail: detail.into(), ..self }
+        Self {
+            detail: detail.into(),
+            ..self
+        }
     }
 
     fn unless(self, validate_only: bool) -> Self {
-        Self { validate_only, ..self }
+        Self {
+            validate_only,
+            ..self
+        }
     }
 }
 
@@ -104,7 +133,7 @@ const ADMIN: Option<access::Role> = Some(access::Role::Admin);
 /// By path.
 static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
     let calls = calls! {
-        ClusterService by Some(Role::ClusterWatcher) => {
+        ClusterService by Some(Component::ClusterWatcher) => {
             GetCluster: VIEWER, Reads, |_| GetClusterRequest => shared();
             ListClusters: VIEWER, Reads, |_| ListClustersRequest => shared();
             ListRegions: VIEWER, Reads, |_| ListRegionsRequest => shared();
@@ -119,7 +148,7 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             };
             DeleteCluster: ADMIN, Writes, |r| DeleteClusterRequest => fleet(r.name).unless(r.validate_only);
         }
-        ApplicationService by Some(Role::Planner) => {
+        ApplicationService by Some(Component::Planner) => {
             GetApplication: VIEWER, Reads, |r| GetApplicationRequest => within(r.name);
             ListApplications: VIEWER, Reads, |r| ListApplicationsRequest => under(r.parent);
             GetRevision: VIEWER, Reads, |r| GetRevisionRequest => within(r.name);
@@ -149,7 +178,7 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             DeleteApplication: EDITOR, Writes, |r| DeleteApplicationRequest =>
                 within(r.name).unless(r.validate_only).noting(flags([("orphan", r.orphan), ("purge", r.purge), ("skip hooks", r.skip_hooks)]));
         }
-        PolicyService by Some(Role::Planner) => {
+        PolicyService by Some(Component::Planner) => {
             GetPolicy: VIEWER, Reads, |r| GetPolicyRequest => within(r.name);
             ListPolicies: VIEWER, Reads, |r| ListPoliciesRequest => under(r.parent);
             CreatePolicy: EDITOR, Writes, |r| CreatePolicyRequest =>
@@ -172,7 +201,7 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             };
             DeleteKindRule: ADMIN, Writes, |r| DeleteKindRuleRequest => fleet(r.name).unless(r.validate_only);
         }
-        PlacementService by Some(Role::Planner) => {
+        PlacementService by Some(Component::Planner) => {
             GetPlacement: VIEWER, Reads, |r| GetPlacementRequest => within(r.name);
             ListPlacements: VIEWER, Reads, |r| ListPlacementsRequest => under(r.parent);
             WatchPlacements: VIEWER, Watches, |r| WatchPlacementsRequest => under(r.parent);
@@ -184,7 +213,7 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             PlanApplication: VIEWER, Consults, |r| PlanApplicationRequest => applied(r.change);
             ExportFleet: ADMIN, Consults, |_| ExportFleetRequest => fleet("");
         }
-        ControlService by Some(Role::Planner) => {
+        ControlService by Some(Component::Planner) => {
             GetControls: VIEWER, Consults, |_| GetControlsRequest => shared();
             Simulate: VIEWER, Consults, |r| SimulateRequest => match r.change {
                 Some(Change::Apply(apply)) => applied(Some(apply)),
@@ -197,15 +226,15 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
                 let retains = controls.retention.is_some();
                 fleet("").noting(flags([("freeze", controls.frozen), ("unfreeze", thaws), ("retention", retains)]))
             };
-            ProceedFailover: ADMIN, Writes, |r| ProceedFailoverRequest => fleet("").noting(text::some_of(r.clusters, 10));
+            ProceedFailover: ADMIN, Writes, |r| ProceedFailoverRequest => fleet("").noting(text::list_up_to(r.clusters, 10));
             GetKeyStatus: ADMIN, Reads, |_| GetKeyStatusRequest => fleet("");
             RotateKey: ADMIN, Writes, |_| RotateKeyRequest => fleet("");
         }
-        RestoreService by Some(Role::Planner) => {
+        RestoreService by Some(Component::Planner) => {
             ListDifferences: VIEWER, Reads, |r| ListDifferencesRequest => under(r.parent);
             AcceptDifferences: EDITOR, Writes, |r| AcceptDifferencesRequest => within(r.name).unless(r.validate_only);
         }
-        StatusService by Some(Role::StatusAggregator) => {
+        StatusService by Some(Component::StatusAggregator) => {
             GetStatus: VIEWER, Reads, |r| GetStatusRequest => within(r.name);
             ListStatuses: VIEWER, Reads, |r| ListStatusesRequest => under(r.parent);
             WatchStatuses: VIEWER, Watches, |r| WatchStatusesRequest => under(r.parent);
@@ -216,12 +245,12 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
             GetCaller: None, Reads, |_| GetCallerRequest => shared();
             ListTokens: ADMIN, Reads, |_| ListTokensRequest => fleet("");
             CreateToken: ADMIN, Writes, |r| CreateTokenRequest =>
-                fleet(format!("tokens/{}", r.token_id)).noting(text::some_of(r.token.unwrap_or_default().grants, 64));
+                fleet(format!("tokens/{}", r.token_id)).noting(text::list_up_to(r.token.unwrap_or_default().grants, 64));
             DeleteToken: ADMIN, Writes, |r| DeleteTokenRequest => fleet(r.name);
             ListBindings: ADMIN, Reads, |_| ListBindingsRequest => fleet("");
             UpdateBinding: ADMIN, Writes, |r| UpdateBindingRequest => {
                 let binding = r.binding.unwrap_or_default();
-                fleet(binding.name).noting(text::some_of(binding.grants, 64))
+                fleet(binding.name).noting(text::list_up_to(binding.grants, 64))
             };
             DeleteBinding: ADMIN, Writes, |r| DeleteBindingRequest => fleet(r.name);
             ListAuditEvents: ADMIN, Reads, |_| ListAuditEventsRequest => fleet("");
@@ -232,10 +261,20 @@ static CALLS: LazyLock<HashMap<String, Call>> = LazyLock::new(|| {
     };
     let method = "ServerReflection/ServerReflectionInfo";
     let reflection = ["v1", "v1alpha"].map(|version| {
-        let call = Call { method, owner: None, role: None, effect: Effect::Watches, subject: None };
+        let call = Call {
+            method,
+            owner: None,
+            role: None,
+            effect: Effect::Watches,
+            subject: None,
+        };
         (format!("/grpc.reflection.{version}.{method}"), call)
     });
-    calls.into_iter().map(|call| (format!("/skerry.v1.{}", call.method), call)).chain(reflection).collect()
+    calls
+        .into_iter()
+        .map(|call| (format!("/skerry.v1.{}", call.method), call))
+        .chain(reflection)
+        .collect()
 });
 
 pub(super) fn find(path: &str) -> Option<&'static Call> {

@@ -38,17 +38,25 @@ impl Message {
     pub async fn receive(method: &str, body: Body, share: Option<&Share>) -> Result<Self, Status> {
         let (framed, room) = read(body, share).await?;
         let mut count = Count::default();
-        let outline = input_of(method).and_then(|input| count.outline(&input, &framed[PREFIX..], DEEPEST));
+        let outline =
+            input_of(method).and_then(|input| count.outline(&input, &framed[PREFIX..], DEEPEST));
         let outline = outline.ok_or_else(|| {
-            Status::invalid_argument("it is malformed, or past the limit of 250,000 fields, nested 100 deep")
+            Status::invalid_argument(
+                "it is malformed, or past the limit of 250,000 fields, nested 100 deep",
+            )
         })?;
         if count.values > MOST_VALUES {
             let fault = TooLarge::Values(limits::APPLICATION_VALUES);
             return Err(Status::invalid_argument(format!("the request has {fault}")));
         }
         // It is copied as it is decoded, and its manifests again as they are stored.
-        memory::reserve(2 * framed.len() + count.fields * FIELD_BYTES + count.values * VALUE_BYTES).await;
-        Ok(Self { framed, outline: outline.into(), _room: room })
+        memory::reserve(2 * framed.len() + count.fields * FIELD_BYTES + count.values * VALUE_BYTES)
+            .await;
+        Ok(Self {
+            framed,
+            outline: outline.into(),
+            _room: room,
+        })
     }
 }
 
@@ -67,7 +75,12 @@ struct Count {
 
 impl Count {
     /// Counts a message, and copies all of it but its manifests. `None` if it is malformed, or has too many fields.
-    fn outline(&mut self, descriptor: &MessageDescriptor, mut bytes: &[u8], depth: usize) -> Option<Vec<u8>> {
+    fn outline(
+        &mut self,
+        descriptor: &MessageDescriptor,
+        mut bytes: &[u8],
+        depth: usize,
+    ) -> Option<Vec<u8>> {
         let mut outline = Vec::new();
         while !bytes.is_empty() {
             let start = bytes;
@@ -81,7 +94,9 @@ impl Count {
             };
             let value = bytes.split_off(..length)?;
             self.fields += 1;
-            let field = descriptor.get_field(number).filter(|_| wire_type == WireType::LengthDelimited);
+            let field = descriptor
+                .get_field(number)
+                .filter(|_| wire_type == WireType::LengthDelimited);
             let replacement = match field {
                 Some(field) => self.replacement(&field, value, depth)?,
                 None => Replacement::Nothing,
@@ -90,21 +105,40 @@ impl Count {
                 return None;
             }
             match replacement {
-                Replacement::Nothing => outline.extend_from_slice(&start[..start.len() - bytes.len()]),
-                Replacement::With(value) => prost::encoding::bytes::encode(number, &value, &mut outline),
+                Replacement::Nothing => {
+                    outline.extend_from_slice(&start[..start.len() - bytes.len()])
+                }
+                Replacement::With(value) => {
+                    prost::encoding::bytes::encode(number, &value, &mut outline)
+                }
             }
         }
         Some(outline)
     }
 
-    fn replacement(&mut self, field: &FieldDescriptor, value: &[u8], depth: usize) -> Option<Replacement> {
+    fn replacement(
+        &mut self,
+        field: &FieldDescriptor,
+        value: &[u8],
+        depth: usize,
+    ) -> Option<Replacement> {
         match field.kind() {
-            Kind::Message(inner) => return self.outline(&inner, value, depth.checked_sub(1)?).map(Replacement::With),
-            Kind::Bytes => self.values += Size::of_json(value, MOST_VALUES.saturating_sub(self.values)).values,
+            Kind::Message(inner) => {
+                return self
+                    .outline(&inner, value, depth.checked_sub(1)?)
+                    .map(Replacement::With);
+            }
+            Kind::Bytes => {
+                self.values += Size::of_json(value, MOST_VALUES.saturating_sub(self.values)).values
+            }
             _ if field.is_packed() => self.fields += value.len(),
             _ => {}
         }
-        Some(if field.name() == "manifests" { Replacement::With(Vec::new()) } else { Replacement::Nothing })
+        Some(if field.name() == "manifests" {
+            Replacement::With(Vec::new())
+        } else {
+            Replacement::Nothing
+        })
     }
 }
 
@@ -122,22 +156,33 @@ async fn read(body: Body, share: Option<&Share>) -> Result<(Bytes, Room), Status
     let mut announced = None;
     while let Some(chunk) = chunks.next().await {
         framed.extend_from_slice(&chunk.map_err(|_| Status::cancelled("the request was cut off"))?);
-        if let (None, Some([compressed, length @ ..])) = (&announced, framed.first_chunk::<PREFIX>()) {
+        if let (None, Some([compressed, length @ ..])) =
+            (&announced, framed.first_chunk::<PREFIX>())
+        {
             let length = u32::from_be_bytes(*length) as usize;
             if *compressed != 0 {
-                return Err(Status::unimplemented("send the request without compression"));
+                return Err(Status::unimplemented(
+                    "send the request without compression",
+                ));
             }
             if length > MESSAGE_BYTES {
-                return Err(Status::invalid_argument("larger than the limit of 32 MiB for one application"));
+                return Err(Status::invalid_argument(
+                    "larger than the limit of 32 MiB for one application",
+                ));
             }
             announced = Some((PREFIX + length, quotas::room(share, length)?));
             framed.reserve((PREFIX + length).saturating_sub(framed.len()));
         }
-        if announced.as_ref().is_some_and(|(length, _)| framed.len() > *length) {
+        if announced
+            .as_ref()
+            .is_some_and(|(length, _)| framed.len() > *length)
+        {
             return Err(malformed());
         }
     }
-    let (_, room) = announced.filter(|(length, _)| framed.len() == *length).ok_or_else(malformed)?;
+    let (_, room) = announced
+        .filter(|(length, _)| framed.len() == *length)
+        .ok_or_else(malformed)?;
     Ok((framed.freeze(), room))
 }
 
@@ -152,12 +197,24 @@ mod tests {
     fn the_outline_is_the_request_without_its_manifests_whose_values_are_counted() {
         let request = |manifest: &[u8]| {
             let manifests = vec![manifest.to_vec(); 2];
-            let application = Some(v1::Application { name: "web".into(), manifests, ..Default::default() });
-            v1::ApplyApplicationRequest { application, validate_only: true, ..Default::default() }.encode_to_vec()
+            let application = Some(v1::Application {
+                name: "web".into(),
+                manifests,
+                ..Default::default()
+            });
+            v1::ApplyApplicationRequest {
+                application,
+                validate_only: true,
+                ..Default::default()
+            }
+            .encode_to_vec()
         };
         let input = input_of("ApplicationService/ApplyApplication").unwrap();
         let mut count = Count::default();
-        assert_eq!(count.outline(&input, &request(br#"{"a":1}"#), DEEPEST), Some(request(b"")));
+        assert_eq!(
+            count.outline(&input, &request(br#"{"a":1}"#), DEEPEST),
+            Some(request(b""))
+        );
         assert_eq!((count.fields, count.values), (5, 24));
     }
 }

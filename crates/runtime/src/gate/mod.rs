@@ -26,11 +26,13 @@ use skerry_model::access::Caller;
 use skerry_store::Store;
 use tokio::sync::Semaphore;
 use tonic::{Code, Status};
-use tower::{BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed};
+use tower::{
+    BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed,
+};
 use tracing::Instrument;
 
 use crate::{
-    Peers, Role,
+    Component, Peers,
     deadline::Deadline,
     identity::{self, Identities},
     memory, telemetry,
@@ -39,24 +41,25 @@ use crate::{
 /// Until a reply begins.
 const DEADLINE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Gate {
+pub(crate) struct ApiFilter {
     pub identities: Identities,
     pub quotas: Quotas,
     pub store: Store,
     pub peers: Peers,
     /// The services in this process, and their public calls.
-    pub roles: Vec<Role>,
+    pub roles: Vec<Component>,
     pub own: Router,
     pub read_only: bool,
 }
 
-impl Gate {
+impl ApiFilter {
     /// A caller is known before it takes a place, so strangers cannot crowd anyone out.
     pub fn router(self) -> Router {
         let gate = Arc::new(self);
         let refuse = async |error: BoxError| -> Response {
             match error.is::<Elapsed>() {
-                true => Status::deadline_exceeded("the call took longer than the limit of 60 s").into_http(),
+                true => Status::deadline_exceeded("the call took longer than the limit of 60 s")
+                    .into_http(),
                 false => busy("this replica has too many calls in hand").into_http(),
             }
         };
@@ -66,7 +69,10 @@ impl Gate {
             .load_shed()
             .layer(GlobalConcurrencyLimitLayer::new(gate.quotas.max_calls))
             .timeout(DEADLINE);
-        Router::new().fallback(authorize::authorize).with_state(gate).layer(layers)
+        Router::new()
+            .fallback(authorize::authorize)
+            .with_state(gate)
+            .layer(layers)
     }
 }
 
@@ -86,27 +92,47 @@ pub(crate) async fn internal(
         return busy("this replica has too many calls in hand").into_http();
     };
     let is_passed_on = caller.is_some();
-    request.extensions_mut().insert(Arc::new(caller.unwrap_or_else(|| Caller::admin("skerry"))));
+    request
+        .extensions_mut()
+        .insert(Arc::new(caller.unwrap_or_else(|| Caller::admin("skerry"))));
     let span = traceparent(request.headers()).map_or_else(tracing::Span::none, |parent| {
-        crate::span!(Some(parent), "call", otel.name = request.uri().path(), otel.kind = "server")
+        crate::span!(
+            Some(parent),
+            "call",
+            otel.name = request.uri().path(),
+            otel.kind = "server"
+        )
     });
     let deadline = Deadline::of(&request);
     let served = memory::meter(async {
         if is_passed_on {
-            return serve_passed_on(request, next).await.unwrap_or_else(Status::into_http);
+            return serve_passed_on(request, next)
+                .await
+                .unwrap_or_else(Status::into_http);
         }
         next.run(request).await
     });
-    deadline.enforce(served).instrument(span).await.unwrap_or_else(Status::into_http)
+    deadline
+        .enforce(served)
+        .instrument(span)
+        .await
+        .unwrap_or_else(Status::into_http)
 }
 
 /// A public call takes its memory in the replica that serves it.
 async fn serve_passed_on(request: Request, next: Next) -> Result<Response, Status> {
     let call = calls::find(request.uri().path()).filter(|call| call.subject.is_some());
-    let Some(call) = call else { return Ok(next.run(request).await) };
+    let Some(call) = call else {
+        return Ok(next.run(request).await);
+    };
     let (head, body) = request.into_parts();
     let message = Message::receive(call.method, body, None).await?;
-    Ok(next.run(Request::from_parts(head, Body::from(message.framed.clone()))).await)
+    Ok(next
+        .run(Request::from_parts(
+            head,
+            Body::from(message.framed.clone()),
+        ))
+        .await)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -120,5 +146,7 @@ fn traceparent(headers: &HeaderMap) -> Option<&str> {
 
 /// A call that fails at once says so in its headers.
 fn code(headers: &HeaderMap) -> Code {
-    headers.get(Status::GRPC_STATUS).map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))
+    headers
+        .get(Status::GRPC_STATUS)
+        .map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))
 }

@@ -16,7 +16,8 @@ use crate::metrics::SHARED;
 /// Bytes of large requests that one caller may have in a replica's memory, as they came.
 const ROOM: usize = skerry_api::MESSAGE_BYTES;
 /// The same for all callers together, so that there is always some for a second one.
-static REPLICA_ROOM: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(ROOM + (8 << 20))));
+static REPLICA_ROOM: LazyLock<Arc<Semaphore>> =
+    LazyLock::new(|| Arc::new(Semaphore::new(ROOM + (8 << 20))));
 /// The limit on calls bounds the requests up to this size.
 const SMALL_REQUEST: usize = 32 << 10;
 /// A caller's refusals that go to the audit table in one minute. The rest go only to the log.
@@ -46,11 +47,22 @@ pub(super) struct Watching {
 /// Nothing was done, and the call can be made again.
 pub(super) fn busy(why: &str) -> Status {
     let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(1)));
-    Status::with_error_details(Code::ResourceExhausted, format!("{why}; try again"), details)
+    Status::with_error_details(
+        Code::ResourceExhausted,
+        format!("{why}; try again"),
+        details,
+    )
 }
 
-fn take(places: &Arc<Semaphore>, count: usize, otherwise: &str) -> Result<OwnedSemaphorePermit, Status> {
-    places.clone().try_acquire_many_owned(count as u32).map_err(|_| busy(otherwise))
+fn take(
+    places: &Arc<Semaphore>,
+    count: usize,
+    otherwise: &str,
+) -> Result<OwnedSemaphorePermit, Status> {
+    places
+        .clone()
+        .try_acquire_many_owned(count as u32)
+        .map_err(|_| busy(otherwise))
 }
 
 impl Quotas {
@@ -69,26 +81,48 @@ impl Quotas {
         if refusals.0.elapsed() > Duration::from_secs(60) {
             *refusals = (Instant::now(), HashMap::new());
         }
-        *refusals.1.entry(caller.into()).and_modify(|count| *count += 1).or_insert(1) <= REFUSALS
+        *refusals
+            .1
+            .entry(caller.into())
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+            <= REFUSALS
     }
 
     pub(super) fn of(&self, caller: &str) -> Arc<Share> {
         let mut shares = self.shares.lock();
-        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let sizes = [self.max_calls.div_ceil(4), self.max_watches.div_ceil(4), ROOM];
-            let [calls, watches, bytes] = sizes.map(|size| Arc::new(Semaphore::new(size)));
-            let share = Arc::new(Share { calls, watches, bytes });
-            shares.retain(|_, share| share.strong_count() > 0);
-            shares.insert(caller.into(), Arc::downgrade(&share));
-            share
-        })
+        shares
+            .get(caller)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let sizes = [
+                    self.max_calls.div_ceil(4),
+                    self.max_watches.div_ceil(4),
+                    ROOM,
+                ];
+                let [calls, watches, bytes] = sizes.map(|size| Arc::new(Semaphore::new(size)));
+                let share = Arc::new(Share {
+                    calls,
+                    watches,
+                    bytes,
+                });
+                shares.retain(|_, share| share.strong_count() > 0);
+                shares.insert(caller.into(), Arc::downgrade(&share));
+                share
+            })
     }
 
     pub(super) fn watch(&self, share: &Arc<Share>) -> Result<Watching, Status> {
         let own = take(&share.watches, 1, "you have too many watches open")?;
-        let places = [own, take(&self.watches, 1, "this replica has too many watches open")?];
+        let places = [
+            own,
+            take(&self.watches, 1, "this replica has too many watches open")?,
+        ];
         SHARED.watches.inc();
-        Ok(Watching { _share: share.clone(), _places: places })
+        Ok(Watching {
+            _share: share.clone(),
+            _places: places,
+        })
     }
 }
 
@@ -109,9 +143,18 @@ pub(super) fn room(share: Option<&Share>, bytes: usize) -> Result<Room, Status> 
     if bytes <= SMALL_REQUEST {
         return Ok(Room::default());
     }
-    let own = share.map(|share| take(&share.bytes, bytes, "you have too many large calls in hand")).transpose()?;
-    let shared = take(&REPLICA_ROOM, bytes, "this replica has too many large calls in hand")?;
-    Ok(Room { _own: own, _shared: Some(shared) })
+    let own = share
+        .map(|share| take(&share.bytes, bytes, "you have too many large calls in hand"))
+        .transpose()?;
+    let shared = take(
+        &REPLICA_ROOM,
+        bytes,
+        "this replica has too many large calls in hand",
+    )?;
+    Ok(Room {
+        _own: own,
+        _shared: Some(shared),
+    })
 }
 
 impl Drop for Watching {

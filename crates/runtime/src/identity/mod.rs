@@ -27,7 +27,9 @@ pub(crate) fn secret() -> String {
 }
 
 pub(crate) fn hash(token: &str) -> Vec<u8> {
-    digest::digest(&digest::SHA256, token.as_bytes()).as_ref().to_vec()
+    digest::digest(&digest::SHA256, token.as_bytes())
+        .as_ref()
+        .to_vec()
 }
 
 pub(crate) struct Identities {
@@ -49,37 +51,69 @@ struct Roster {
 
 impl Identities {
     pub fn new(store: Store, bootstrap: Option<&str>, oidc: Option<Oidc>) -> Self {
-        Self { store, bootstrap: bootstrap.map(hash), oidc, roster: Mutex::default(), tried: Instant::now().into() }
+        Self {
+            store,
+            bootstrap: bootstrap.map(hash),
+            oidc,
+            roster: Mutex::default(),
+            tried: Instant::now().into(),
+        }
     }
 
     pub async fn caller(&self, token: &str) -> Result<Arc<Caller>, Status> {
         let hash = hash(token);
-        if self.bootstrap.as_ref().is_some_and(|it| constant_time::verify_slices_are_equal(it, &hash).is_ok()) {
+        if self
+            .bootstrap
+            .as_ref()
+            .is_some_and(|it| constant_time::verify_slices_are_equal(it, &hash).is_ok())
+        {
             return Ok(Caller::admin("admin").into());
         }
         if token.starts_with(PREFIX) {
-            let roster = self.roster(|roster| roster.tokens.contains_key(&hash)).await?;
-            let found = roster
-                .tokens
-                .get(&hash)
-                .ok_or_else(|| Status::unauthenticated("the token is not valid; was it revoked?"))?;
+            let roster = self
+                .roster(|roster| roster.tokens.contains_key(&hash))
+                .await?;
+            let found = roster.tokens.get(&hash).ok_or_else(|| {
+                Status::unauthenticated("the token is not valid; was it revoked?")
+            })?;
             if found.expire_time <= Timestamp::now() {
-                return Err(Status::unauthenticated(format!("the token expired at {:.0}", found.expire_time)));
+                return Err(Status::unauthenticated(format!(
+                    "the token expired at {:.0}",
+                    found.expire_time
+                )));
             }
             return Ok(Caller::new(format!("token:{}", found.name), found.grants.clone()).into());
         }
-        let oidc = self.oidc.as_ref().ok_or_else(|| Status::unauthenticated("the token is not valid"))?;
+        let oidc = self
+            .oidc
+            .as_ref()
+            .ok_or_else(|| Status::unauthenticated("the token is not valid"))?;
         let subjects = oidc.subjects(token).await?;
-        let roster = self.roster(|roster| subjects.iter().any(|subject| roster.bindings.contains_key(subject))).await?;
-        let grants = subjects.iter().filter_map(|subject| roster.bindings.get(subject)).flatten().cloned().collect();
+        let roster = self
+            .roster(|roster| {
+                subjects
+                    .iter()
+                    .any(|subject| roster.bindings.contains_key(subject))
+            })
+            .await?;
+        let grants = subjects
+            .iter()
+            .filter_map(|subject| roster.bindings.get(subject))
+            .flatten()
+            .cloned()
+            .collect();
         Ok(Caller::new(subjects[0].clone(), grants).into())
     }
 
     /// A recent reading that will do, or else one that began after this call. Calls that come together share one.
     async fn roster(&self, will_do: impl Fn(&Roster) -> bool) -> Result<Arc<Roster>, Status> {
         let asked = Instant::now();
-        let present =
-            || self.roster.lock().clone().filter(|it| it.time > asked || asked - it.time < TRUSTED_FOR && will_do(it));
+        let present = || {
+            self.roster
+                .lock()
+                .clone()
+                .filter(|it| it.time > asked || asked - it.time < TRUSTED_FOR && will_do(it))
+        };
         if let Some(roster) = present() {
             return Ok(roster);
         }
@@ -87,10 +121,20 @@ impl Identities {
         if present().is_none() && *tried <= asked {
             sleep_until(*tried + BETWEEN_READINGS).await;
             let time = Instant::now();
-            match self.store.roster().await {
+            match self.store.tokens_and_bindings().await {
                 Ok((tokens, bindings)) => {
-                    let bindings = bindings.into_iter().map(|it| (it.subject, it.grants)).collect();
-                    *self.roster.lock() = Some(Roster { time, tokens, bindings }.into());
+                    let bindings = bindings
+                        .into_iter()
+                        .map(|it| (it.subject, it.grants))
+                        .collect();
+                    *self.roster.lock() = Some(
+                        Roster {
+                            time,
+                            tokens,
+                            bindings,
+                        }
+                        .into(),
+                    );
                 }
                 Err(error) => tracing::warn!(%error, "cannot read the tokens"),
             }

@@ -14,10 +14,21 @@ const KINDS: [(&str, &str, &str, bool); 12] = [
     ("", "limitranges", "LimitRange", true),
     ("apps", "deployments", "Deployment", true),
     ("apps", "statefulsets", "StatefulSet", true),
-    ("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition", false),
-    ("rbac.authorization.k8s.io", "clusterroles", "ClusterRole", false),
+    (
+        "apiextensions.k8s.io",
+        "customresourcedefinitions",
+        "CustomResourceDefinition",
+        false,
+    ),
+    (
+        "rbac.authorization.k8s.io",
+        "clusterroles",
+        "ClusterRole",
+        false,
+    ),
 ];
-pub(super) const NAMED_GROUPS: [&str; 3] = ["apps", "apiextensions.k8s.io", "rbac.authorization.k8s.io"];
+pub(super) const NAMED_GROUPS: [&str; 3] =
+    ["apps", "apiextensions.k8s.io", "rbac.authorization.k8s.io"];
 
 /// One document that reads both as the aggregated form and as the older list of groups.
 pub(super) fn groups(names: &[&str]) -> Value {
@@ -28,8 +39,7 @@ pub(super) fn groups(names: &[&str]) -> Value {
         });
         json!({"metadata": {"name": name}, "versions": [{"version": "v1", "resources": Vec::from_iter(resources)}]})
     };
-    let group =
-        |name: &&str| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1"), "version": "v1"}]});
+    let group = |name: &&str| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1"), "version": "v1"}]});
     json!({"items": Vec::from_iter(names.iter().map(item)), "groups": Vec::from_iter(names.iter().map(group))})
 }
 

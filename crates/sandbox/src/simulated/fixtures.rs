@@ -1,7 +1,6 @@
 //! The nodes and pods that a simulated member has from the start. They are made as they are listed, and never change.
 
-pub(super) const EDIT_ROLE: &str =
-    r#"{"metadata":{"name":"edit"},"rules":[{"apiGroups":["","apps"],"resources":["*"],"verbs":["*"]}]}"#;
+pub(super) const EDIT_ROLE: &str = r#"{"metadata":{"name":"edit"},"rules":[{"apiGroups":["","apps"],"resources":["*"],"verbs":["*"]}]}"#;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fixtures {
@@ -13,7 +12,11 @@ pub struct Fixtures {
 
 impl Default for Fixtures {
     fn default() -> Self {
-        Self { nodes: 2, pods: 0, pod_bytes: 0 }
+        Self {
+            nodes: 2,
+            pods: 0,
+            pod_bytes: 0,
+        }
     }
 }
 
@@ -21,9 +24,10 @@ impl Fixtures {
     /// As JSON. `None` past the last, and for a kind that has no fixtures.
     pub(super) fn get(&self, member: &str, plural: &str, i: usize) -> Option<String> {
         match plural {
-            "nodes" if i < self.nodes => {
-                Some(crate::node(&format!("node-{i}"), &(32 + i % 5 * 8).to_string(), "256Gi").to_string())
-            }
+            "nodes" if i < self.nodes => Some(
+                crate::node(&format!("node-{i}"), &(32 + i % 5 * 8).to_string(), "256Gi")
+                    .to_string(),
+            ),
             "pods" if i < self.pods => Some(self.pod(member, i)),
             "clusterroles" if i == 0 => Some(EDIT_ROLE.into()),
             _ => None,
@@ -32,7 +36,12 @@ impl Fixtures {
 
     /// Written as text, since a million are listed on the cores that are being measured.
     fn pod(&self, member: &str, i: usize) -> String {
-        let (app, team, node, cpu) = (i / 20, i / 200, i % self.nodes.max(1), 100 + i / 20 % 7 * 50);
+        let (app, team, node, cpu) = (
+            i / 20,
+            i / 200,
+            i % self.nodes.max(1),
+            100 + i / 20 % 7 * 50,
+        );
         let half = "x".repeat(self.pod_bytes / 2);
         format!(
             r#"{{"apiVersion":"v1","kind":"Pod",

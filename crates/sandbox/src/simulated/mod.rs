@@ -27,16 +27,16 @@ pub struct Member {
     pub name: String,
     fixtures: Fixtures,
     objects: Mutex<Objects>,
-    mood: watch::Sender<Mood>,
+    mood: watch::Sender<Behavior>,
     /// Wakes the watches.
     changed: watch::Sender<()>,
     traffic: Mutex<Traffic>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Mood {
+pub enum Behavior {
     #[default]
-    Well,
+    Normal,
     /// It takes requests, and answers none until its mood changes.
     Hung,
     /// It answers 429, and asks for a pause of so many seconds.
@@ -66,13 +66,25 @@ impl Simulated {
     pub async fn start(count: usize, fixtures: Fixtures) -> Result<Self> {
         let members = Arc::from_iter((0..count).map(|i| {
             let (objects, mood, changed, traffic) = Default::default();
-            Member { name: format!("sim-{i}"), fixtures, objects, mood, changed, traffic }
+            Member {
+                name: format!("sim-{i}"),
+                fixtures,
+                objects,
+                mood,
+                changed,
+                traffic,
+            }
         }));
         let (socket, mut server) = (TcpListener::bind("127.0.0.1:0").await?, JoinSet::new());
         let (address, router) = (socket.local_addr()?, routes::router(Arc::clone(&members)));
-        let socket = axum::serve::ListenerExt::tap_io(socket, |connection| _ = connection.set_nodelay(true));
+        let socket =
+            axum::serve::ListenerExt::tap_io(socket, |connection| _ = connection.set_nodelay(true));
         server.spawn(async { _ = axum::serve(socket, router).await });
-        Ok(Self { members, address, _server: server })
+        Ok(Self {
+            members,
+            address,
+            _server: server,
+        })
     }
 
     pub fn url(&self, member: usize) -> String {
@@ -81,7 +93,7 @@ impl Simulated {
 }
 
 impl Member {
-    pub fn set_mood(&self, mood: Mood) {
+    pub fn set_behavior(&self, mood: Behavior) {
         self.mood.send_replace(mood);
     }
 
@@ -91,12 +103,17 @@ impl Member {
 
     /// Null if there is none.
     pub fn object(&self, plural: &str, namespace: &str, name: &str) -> Value {
-        self.objects.lock().get(&[plural, namespace, name].map(Into::into)).map_or(json!(null), |it| (*it).clone())
+        self.objects
+            .lock()
+            .get(&[plural, namespace, name].map(Into::into))
+            .map_or(json!(null), |it| (*it).clone())
     }
 
     /// Deletes an object, as someone might by hand.
     pub fn delete(&self, plural: &str, namespace: &str, name: &str) {
-        self.objects.lock().delete(&[plural, namespace, name].map(Into::into));
+        self.objects
+            .lock()
+            .delete(&[plural, namespace, name].map(Into::into));
         self.changed.send_replace(());
     }
 

@@ -23,7 +23,12 @@ pub(super) struct Objects {
 /// The fields of an apply, as `managedFields` lists them. Lists count as one field.
 fn owned(value: &Value) -> Value {
     Value::Object(
-        value.as_object().into_iter().flatten().map(|(name, field)| (format!("f:{name}"), owned(field))).collect(),
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, field)| (format!("f:{name}"), owned(field)))
+            .collect(),
     )
 }
 
@@ -38,27 +43,52 @@ impl Objects {
     }
 
     pub fn all(&self, plural: &str) -> Vec<Arc<Value>> {
-        self.stored.iter().filter(|([it, ..], _)| it == plural).map(|(_, object)| object.clone()).collect()
+        self.stored
+            .iter()
+            .filter(|([it, ..], _)| it == plural)
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 
     /// `None` if the object is no longer at the version that `body` names.
     pub fn apply(&mut self, key: Key, mut body: Value) -> Option<Arc<Value>> {
-        let (before, expected) = (self.get(&key), body["metadata"].as_object_mut()?.remove("resourceVersion"));
-        if before.as_ref().zip(expected).is_some_and(|(before, it)| before["metadata"]["resourceVersion"] != it) {
+        let (before, expected) = (
+            self.get(&key),
+            body["metadata"].as_object_mut()?.remove("resourceVersion"),
+        );
+        if before
+            .as_ref()
+            .zip(expected)
+            .is_some_and(|(before, it)| before["metadata"]["resourceVersion"] != it)
+        {
             return None;
         }
-        let generation = before.as_ref().and_then(|it| it["metadata"]["generation"].as_u64()).unwrap_or(0) + 1;
-        let entry =
-            json!({"manager": "skerry", "operation": "Apply", "fieldsType": "FieldsV1", "fieldsV1": owned(&body)});
+        let generation = before
+            .as_ref()
+            .and_then(|it| it["metadata"]["generation"].as_u64())
+            .unwrap_or(0)
+            + 1;
+        let entry = json!({"manager": "skerry", "operation": "Apply", "fieldsType": "FieldsV1", "fieldsV1": owned(&body)});
         if let Some(n) = body["spec"]["replicas"].as_u64() {
             body["status"] = json!({
                 "observedGeneration": generation, "replicas": n, "updatedReplicas": n, "readyReplicas": n, "availableReplicas": n,
             });
         }
         let metadata = &mut body["metadata"];
-        (metadata["generation"], metadata["managedFields"], metadata["uid"]) =
-            (generation.into(), json!([entry]), key.join("/").into());
-        let object = self.record(&key, if before.is_some() { "MODIFIED" } else { "ADDED" }, body);
+        (
+            metadata["generation"],
+            metadata["managedFields"],
+            metadata["uid"],
+        ) = (generation.into(), json!([entry]), key.join("/").into());
+        let object = self.record(
+            &key,
+            if before.is_some() {
+                "MODIFIED"
+            } else {
+                "ADDED"
+            },
+            body,
+        );
         self.stored.insert(key, object.clone());
         Some(object)
     }
@@ -72,16 +102,25 @@ impl Objects {
         self.changes += 1;
         object["metadata"]["resourceVersion"] = self.version().to_string().into();
         let object = Arc::new(object);
-        self.events.push_back((plural.clone(), what, object.clone()));
-        self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
+        self.events
+            .push_back((plural.clone(), what, object.clone()));
+        self.events
+            .drain(..self.events.len().saturating_sub(EVENTS_KEPT));
         object
     }
 
     /// The lines that a watch is owed. `None` if `version` is too old.
     pub fn since(&self, plural: &str, version: usize) -> Option<String> {
-        let first = self.events.len().checked_sub(self.version().checked_sub(version)?)?;
+        let first = self
+            .events
+            .len()
+            .checked_sub(self.version().checked_sub(version)?)?;
         let events = self.events.range(first..).filter(|(it, ..)| it == plural);
-        Some(events.map(|(_, what, object)| format!("{{\"type\":\"{what}\",\"object\":{object}}}\n")).collect())
+        Some(
+            events
+                .map(|(_, what, object)| format!("{{\"type\":\"{what}\",\"object\":{object}}}\n"))
+                .collect(),
+        )
     }
 
     pub fn forget_history(&mut self) {

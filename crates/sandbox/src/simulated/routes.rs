@@ -15,7 +15,7 @@ use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Member, Mood, discovery};
+use super::{Behavior, Member, discovery};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,7 +28,10 @@ struct Options {
 }
 
 pub(super) fn router(members: Arc<[Member]>) -> Router {
-    Router::new().route("/{member}/{*path}", any(answer)).layer(DefaultBodyLimit::disable()).with_state(members)
+    Router::new()
+        .route("/{member}/{*path}", any(answer))
+        .layer(DefaultBodyLimit::disable())
+        .with_state(members)
 }
 
 fn status(code: StatusCode, message: &str) -> Value {
@@ -65,26 +68,50 @@ async fn answer(
     body: Bytes,
 ) -> Response {
     let absent = || refuse(StatusCode::NOT_FOUND, "not found");
-    let Some(member) = members.get(number) else { return absent() };
+    let Some(member) = members.get(number) else {
+        return absent();
+    };
     let _waiting = Waiting::on(member);
     let is_mark = path.starts_with("apis/coordination.k8s.io/");
-    match member.mood.subscribe().wait_for(|mood| *mood != Mood::Hung).await.map(|mood| mood.clone()) {
-        Ok(Mood::Throttling(seconds)) => {
-            return ([("retry-after", seconds.to_string())], refuse(StatusCode::TOO_MANY_REQUESTS, "too many"))
+    match member
+        .mood
+        .subscribe()
+        .wait_for(|mood| *mood != Behavior::Hung)
+        .await
+        .map(|mood| mood.clone())
+    {
+        Ok(Behavior::Throttling(seconds)) => {
+            return (
+                [("retry-after", seconds.to_string())],
+                refuse(StatusCode::TOO_MANY_REQUESTS, "too many"),
+            )
                 .into_response();
         }
-        Ok(Mood::Refusing(why)) if method != Method::GET && !is_mark => {
+        Ok(Behavior::Refusing(why)) if method != Method::GET && !is_mark => {
             return refuse(StatusCode::UNPROCESSABLE_ENTITY, &why);
         }
-        Ok(Mood::ForbiddingLeases) if is_mark => return refuse(StatusCode::FORBIDDEN, "leases are forbidden"),
+        Ok(Behavior::ForbiddingLeases) if is_mark => {
+            return refuse(StatusCode::FORBIDDEN, "leases are forbidden");
+        }
         _ => {}
     }
     let parts = Vec::from_iter(path.split('/'));
     let (group, rest) = match parts.as_slice() {
         ["version"] => {
-            let blank =
-                ["buildDate", "compiler", "gitCommit", "gitTreeState", "goVersion", "major", "minor", "platform"];
-            let version = blank.map(|field| (field, "")).into_iter().chain([("gitVersion", "v1.34.0-simulated")]);
+            let blank = [
+                "buildDate",
+                "compiler",
+                "gitCommit",
+                "gitTreeState",
+                "goVersion",
+                "major",
+                "minor",
+                "platform",
+            ];
+            let version = blank
+                .map(|field| (field, ""))
+                .into_iter()
+                .chain([("gitVersion", "v1.34.0-simulated")]);
             return Json(Value::from_iter(version)).into_response();
         }
         ["api"] => return Json(discovery::groups(&[""])).into_response(),
@@ -95,24 +122,34 @@ async fn answer(
     };
     let key = match *rest {
         [] => return Json(discovery::resources(group)).into_response(),
-        ["namespaces", "kube-system"] => return Json(json!({"metadata": {"uid": member.name}})).into_response(),
+        ["namespaces", "kube-system"] => {
+            return Json(json!({"metadata": {"uid": member.name}})).into_response();
+        }
         ["clusterroles", "edit"] => return super::fixtures::EDIT_ROLE.into_response(),
         [plural] if options.watch => return watch(members.clone(), number, plural.into(), options),
         [plural] => return list(member, plural, &options),
         // A simulated member starts no pods for what it is given.
-        ["namespaces", _, "pods"] => return Json(json!({"metadata": {}, "items": []})).into_response(),
+        ["namespaces", _, "pods"] => {
+            return Json(json!({"metadata": {}, "items": []})).into_response();
+        }
         [plural, name] => [plural, "", name].map(String::from),
         ["namespaces", namespace, plural, name] => [plural, namespace, name].map(String::from),
         _ => return absent(),
     };
     let object = match method {
         Method::GET => {
-            let found = member.objects.lock().get(&key).inspect(|_| member.traffic.lock().reads += 1);
+            let found = member
+                .objects
+                .lock()
+                .get(&key)
+                .inspect(|_| member.traffic.lock().reads += 1);
             return found.map_or_else(absent, |it| Json(it).into_response());
         }
         Method::DELETE => member.objects.lock().delete(&key).ok_or_else(absent),
         _ => {
-            let applied = serde_json::from_slice(&body).ok().and_then(|body| member.objects.lock().apply(key, body));
+            let applied = serde_json::from_slice(&body)
+                .ok()
+                .and_then(|body| member.objects.lock().apply(key, body));
             applied.ok_or_else(|| refuse(StatusCode::CONFLICT, "the object has been modified"))
         }
     };
@@ -125,13 +162,26 @@ async fn answer(
 fn list(member: &Member, plural: &str, options: &Options) -> Response {
     let (first, size) = (options.r#continue, options.limit.unwrap_or(usize::MAX));
     member.traffic.lock().listings += usize::from(plural == "pods" && first == 0);
-    let mut items = Vec::from_iter((first..).map_while(|i| member.fixtures.get(&member.name, plural, i)).take(size));
+    let mut items = Vec::from_iter(
+        (first..)
+            .map_while(|i| member.fixtures.get(&member.name, plural, i))
+            .take(size),
+    );
     let next = (items.len() == size).then(|| (first + size).to_string());
     let objects = member.objects.lock();
-    items.extend(objects.all(plural).iter().filter(|_| next.is_none()).flat_map(serde_json::to_string));
+    items.extend(
+        objects
+            .all(plural)
+            .iter()
+            .filter(|_| next.is_none())
+            .flat_map(serde_json::to_string),
+    );
     let metadata = json!({"resourceVersion": objects.version().to_string(), "continue": next});
-    format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, items.join(","))
-        .into_response()
+    format!(
+        r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
+        items.join(",")
+    )
+    .into_response()
 }
 
 fn watch(members: Arc<[Member]>, number: usize, plural: String, options: Options) -> Response {

@@ -46,7 +46,12 @@ pub enum Binding {
 #[derive(clap::Args)]
 pub struct Roles {
     /// viewer:NAMESPACE, editor:NAMESPACE or admin, with * for every namespace
-    #[arg(long = "role", required = true, value_name = "ROLE", value_delimiter = ',')]
+    #[arg(
+        long = "role",
+        required = true,
+        value_name = "ROLE",
+        value_delimiter = ','
+    )]
     grants: Vec<Grant>,
 }
 
@@ -64,28 +69,56 @@ pub async fn token(command: Token, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     match command {
         Token::Create { name, roles, ttl } => {
-            let token = Some(v1::Token { grants: roles.wire(), ..Default::default() });
-            let request =
-                v1::CreateTokenRequest { token_id: name.to_string(), token, ttl: Some(ttl.0.unsigned_abs().into()) };
-            let token = session.call(async |client| client.access().create_token(request.clone()).await).await?;
-            eprintln!("token {name} lasts until {:.0}, and is not shown again", convert::time(token.expire_time));
+            let token = Some(v1::Token {
+                grants: roles.wire(),
+                ..Default::default()
+            });
+            let request = v1::CreateTokenRequest {
+                token_id: name.to_string(),
+                token,
+                ttl: Some(ttl.0.unsigned_abs().into()),
+            };
+            let token = session
+                .call(async |client| client.access().create_token(request.clone()).await)
+                .await?;
+            eprintln!(
+                "token {name} lasts until {:.0}, and is not shown again",
+                convert::time(token.expire_time)
+            );
             global.output.print(&token, || token.secret.clone())
         }
         Token::List => {
             let tokens = list!(session, access.list_tokens, ListTokensRequest {}, tokens);
             let rows = tokens.iter().map(|it| {
                 let expiry = convert::time(it.expire_time);
-                let expiry = if expiry > jiff::Timestamp::now() { format!("{expiry:.0}") } else { "expired".into() };
-                [last_part(&it.name), join(&it.grants, ","), expiry, it.creator.clone(), age(it.create_time)]
+                let expiry = if expiry > jiff::Timestamp::now() {
+                    format!("{expiry:.0}")
+                } else {
+                    "expired".into()
+                };
+                [
+                    last_part(&it.name),
+                    join(&it.grants, ","),
+                    expiry,
+                    it.creator.clone(),
+                    age(it.create_time),
+                ]
             });
-            global
-                .output
-                .print(&json!({"tokens": tokens}), || table(["NAME", "ROLES", "EXPIRES", "CREATOR", "AGE"], rows))
+            global.output.print(&json!({"tokens": tokens}), || {
+                table(["NAME", "ROLES", "EXPIRES", "CREATOR", "AGE"], rows)
+            })
         }
         Token::Revoke { name } => {
-            let request = v1::DeleteTokenRequest { name: resource::token(&name), allow_missing: false };
-            session.call(async |client| client.access().delete_token(request.clone()).await).await?;
-            global.output.print(&json!({}), || format!("token {name} revoked"))
+            let request = v1::DeleteTokenRequest {
+                name: resource::token(&name),
+                allow_missing: false,
+            };
+            session
+                .call(async |client| client.access().delete_token(request.clone()).await)
+                .await?;
+            global
+                .output
+                .print(&json!({}), || format!("token {name} revoked"))
         }
     }
 }
@@ -94,27 +127,58 @@ pub async fn binding(command: Binding, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     match command {
         Binding::Set { subject, roles } => {
-            let binding = Some(v1::Binding { name: resource::binding(&subject), grants: roles.wire() });
+            let binding = Some(v1::Binding {
+                name: resource::binding(&subject),
+                grants: roles.wire(),
+            });
             let request = v1::UpdateBindingRequest { binding };
-            let set = session.call(async |client| client.access().update_binding(request.clone()).await).await?;
-            global.output.print(&set, || format!("{subject} has {}", join(&set.grants, ", ")))
+            let set = session
+                .call(async |client| client.access().update_binding(request.clone()).await)
+                .await?;
+            global.output.print(&set, || {
+                format!("{subject} has {}", join(&set.grants, ", "))
+            })
         }
         Binding::List => {
-            let bindings = list!(session, access.list_bindings, ListBindingsRequest {}, bindings);
-            let rows = bindings.iter().map(|it| [last_part(&it.name), join(&it.grants, ",")]);
-            global.output.print(&json!({"bindings": bindings}), || table(["SUBJECT", "ROLES"], rows))
+            let bindings = list!(
+                session,
+                access.list_bindings,
+                ListBindingsRequest {},
+                bindings
+            );
+            let rows = bindings
+                .iter()
+                .map(|it| [last_part(&it.name), join(&it.grants, ",")]);
+            global.output.print(&json!({"bindings": bindings}), || {
+                table(["SUBJECT", "ROLES"], rows)
+            })
         }
         Binding::Delete { subject } => {
-            let request = v1::DeleteBindingRequest { name: resource::binding(&subject), allow_missing: false };
-            session.call(async |client| client.access().delete_binding(request.clone()).await).await?;
-            global.output.print(&json!({}), || format!("{subject} has no role"))
+            let request = v1::DeleteBindingRequest {
+                name: resource::binding(&subject),
+                allow_missing: false,
+            };
+            session
+                .call(async |client| client.access().delete_binding(request.clone()).await)
+                .await?;
+            global
+                .output
+                .print(&json!({}), || format!("{subject} has no role"))
         }
     }
 }
 
 pub async fn whoami(global: &Global) -> Result<()> {
     let session = Session::open(global)?;
-    let caller = session.call(async |client| client.access().get_caller(v1::GetCallerRequest {}).await).await?;
-    let roles = if caller.grants.is_empty() { "no role".into() } else { join(&caller.grants, ", ") };
-    global.output.print(&caller, || format!("{} has {roles}", caller.name))
+    let caller = session
+        .call(async |client| client.access().get_caller(v1::GetCallerRequest {}).await)
+        .await?;
+    let roles = if caller.grants.is_empty() {
+        "no role".into()
+    } else {
+        join(&caller.grants, ", ")
+    };
+    global
+        .output
+        .print(&caller, || format!("{} has {roles}", caller.name))
 }

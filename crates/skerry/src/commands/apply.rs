@@ -49,14 +49,34 @@ pub struct Change {
 
 impl Change {
     pub fn read(&self, global: &Global) -> Result<(AppId, Input, v1::ApplyApplicationRequest)> {
-        let (id, input) = (global.application(&self.app), Input::read(&self.files, &global.namespace)?);
+        let (id, input) = (
+            global.application(&self.app),
+            Input::read(&self.files, &global.namespace)?,
+        );
         if let Some(given) = &input.policy {
-            let agrees = !self.no_policy && self.policy.as_ref().is_none_or(|name| *name == given.id.name);
-            ensure!(agrees, "the files hold policy {}, so leave out --policy and --no-policy", given.id.name);
+            let agrees = !self.no_policy
+                && self
+                    .policy
+                    .as_ref()
+                    .is_none_or(|name| *name == given.id.name);
+            ensure!(
+                agrees,
+                "the files hold policy {}, so leave out --policy and --no-policy",
+                given.id.name
+            );
         }
         let manifests = input.json_within_limits()?;
-        let policy = self.policy.as_ref().map(|name| resource::policy(&global.policy(name))).unwrap_or_default();
-        let application = v1::Application { name: resource::application(&id), manifests, policy, ..Default::default() };
+        let policy = self
+            .policy
+            .as_ref()
+            .map(|name| resource::policy(&global.policy(name)))
+            .unwrap_or_default();
+        let application = v1::Application {
+            name: resource::application(&id),
+            manifests,
+            policy,
+            ..Default::default()
+        };
         let request = v1::ApplyApplicationRequest {
             application: Some(application),
             policy: input.policy.as_ref().map(PolicyFile::wire).transpose()?,
@@ -72,7 +92,8 @@ impl Change {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let ((id, input, request), Caution { dry_run, confirm }) = (args.change.read(global)?, args.caution);
+    let ((id, input, request), Caution { dry_run, confirm }) =
+        (args.change.read(global)?, args.caution);
     let request = v1::ApplyApplicationRequest {
         update_policy: args.update_policy,
         confirm: confirm || dry_run,
@@ -80,10 +101,18 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         ..request
     };
     let session = Session::open(global)?;
-    let applied = session.call(async |client| client.applications().apply_application(request.clone()).await).await;
+    let applied = session
+        .call(async |client| {
+            client
+                .applications()
+                .apply_application(request.clone())
+                .await
+        })
+        .await;
     let applied = applied.map_err(|error| input.explain(error))?;
     if dry_run {
-        let mut forecast = simulate::forecast(&session, v1::simulate_request::Change::Apply(request)).await?;
+        let mut forecast =
+            simulate::forecast(&session, v1::simulate_request::Change::Apply(request)).await?;
         for warning in applied.warnings {
             if !forecast.warnings.contains(&warning) {
                 forecast.warnings.push(warning);
@@ -92,7 +121,19 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         return simulate::print(&forecast, global);
     }
     warn(&applied.warnings);
-    let change = if applied.change.is_empty() { "unchanged" } else { &applied.change };
-    global.output.print(&applied, || format!("{}: {change}", id.name))?;
-    follow::until_ready(&session, &id, &applied.application.unwrap_or_default(), &args.wait).await
+    let change = if applied.change.is_empty() {
+        "unchanged"
+    } else {
+        &applied.change
+    };
+    global
+        .output
+        .print(&applied, || format!("{}: {change}", id.name))?;
+    follow::until_ready(
+        &session,
+        &id,
+        &applied.application.unwrap_or_default(),
+        &args.wait,
+    )
+    .await
 }

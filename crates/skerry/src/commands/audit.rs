@@ -16,13 +16,26 @@ pub struct Args {
     limit: usize,
 }
 
-pub async fn run(Args { actor, resource, limit }: Args, global: &Global) -> Result<()> {
+pub async fn run(
+    Args {
+        actor,
+        resource,
+        limit,
+    }: Args,
+    global: &Global,
+) -> Result<()> {
     let (session, mut events) = (Session::open(global)?, Vec::new());
     let [actor, resource] = [actor, resource].map(Option::unwrap_or_default);
-    let mut request = v1::ListAuditEventsRequest { actor, resource, ..Default::default() };
+    let mut request = v1::ListAuditEventsRequest {
+        actor,
+        resource,
+        ..Default::default()
+    };
     while events.len() < limit && (events.is_empty() || !request.page_token.is_empty()) {
         request.page_size = (limit - events.len()).min(1000) as i32;
-        let page = session.call(async |client| client.access().list_audit_events(request.clone()).await).await?;
+        let page = session
+            .call(async |client| client.access().list_audit_events(request.clone()).await)
+            .await?;
         if page.events.is_empty() {
             break;
         }
@@ -30,12 +43,18 @@ pub async fn run(Args { actor, resource, limit }: Args, global: &Global) -> Resu
         events.extend(page.events);
     }
     if events.is_empty() && !(request.actor.is_empty() && request.resource.is_empty()) {
-        eprintln!("No event matches. Names are written in full, as in token:ci or namespaces/shop.");
+        eprintln!(
+            "No event matches. Names are written in full, as in token:ci or namespaces/shop."
+        );
     }
     let rows = events.iter().map(|it| {
         let method = it.method.rsplit('/').next().unwrap_or_default().to_owned()
             + if it.validate_only { " (dry run)" } else { "" };
-        let outcome = if it.outcome.is_empty() { "unknown" } else { &it.outcome };
+        let outcome = if it.outcome.is_empty() {
+            "unknown"
+        } else {
+            &it.outcome
+        };
         [
             format!("{:.0}", convert::time(it.time)),
             it.actor.clone(),
@@ -45,7 +64,12 @@ pub async fn run(Args { actor, resource, limit }: Args, global: &Global) -> Resu
             it.detail.clone(),
         ]
     });
-    global.output.print(&serde_json::json!({"events": events}), || {
-        table(["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME", "DETAIL"], rows)
-    })
+    global
+        .output
+        .print(&serde_json::json!({"events": events}), || {
+            table(
+                ["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME", "DETAIL"],
+                rows,
+            )
+        })
 }

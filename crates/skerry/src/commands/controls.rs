@@ -30,19 +30,41 @@ pub struct Retention {
 }
 
 pub async fn get(session: &Session) -> Result<v1::Controls> {
-    session.call(async |client| client.controls().get_controls(v1::GetControlsRequest {}).await).await
+    session
+        .call(async |client| {
+            client
+                .controls()
+                .get_controls(v1::GetControlsRequest {})
+                .await
+        })
+        .await
 }
 
 async fn set(session: &Session, field: &str, controls: v1::Controls) -> Result<v1::Controls> {
-    let update_mask = Some(FieldMask { paths: vec![field.into()] });
-    let request = v1::UpdateControlsRequest { controls: Some(controls), update_mask };
-    session.call(async |client| client.controls().update_controls(request.clone()).await).await
+    let update_mask = Some(FieldMask {
+        paths: vec![field.into()],
+    });
+    let request = v1::UpdateControlsRequest {
+        controls: Some(controls),
+        update_mask,
+    };
+    session
+        .call(async |client| client.controls().update_controls(request.clone()).await)
+        .await
 }
 
 /// A freeze returns only once every reconciler has stopped writing.
 pub async fn freeze(frozen: bool, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
-    let mut controls = set(&session, "frozen", v1::Controls { frozen, ..Default::default() }).await?;
+    let mut controls = set(
+        &session,
+        "frozen",
+        v1::Controls {
+            frozen,
+            ..Default::default()
+        },
+    )
+    .await?;
     let confirmed = async {
         while controls.frozen && !controls.freeze_confirmed {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -50,32 +72,61 @@ pub async fn freeze(frozen: bool, global: &Global) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    let late =
-        |_| anyhow!("the freeze is stored, but not every reconciler has confirmed it; `skerry doctor` checks them");
-    tokio::time::timeout(CONFIRMATION, confirmed).await.map_err(late)??;
-    ensure!(controls.frozen == frozen, "someone has unfrozen the fleet meanwhile");
-    global
-        .output
-        .print(&controls, || if frozen { "frozen: nothing is written to any member" } else { "unfrozen" }.into())
+    let late = |_| {
+        anyhow!(
+            "the freeze is stored, but not every reconciler has confirmed it; `skerry doctor` checks them"
+        )
+    };
+    tokio::time::timeout(CONFIRMATION, confirmed)
+        .await
+        .map_err(late)??;
+    ensure!(
+        controls.frozen == frozen,
+        "someone has unfrozen the fleet meanwhile"
+    );
+    global.output.print(&controls, || {
+        if frozen {
+            "frozen: nothing is written to any member"
+        } else {
+            "unfrozen"
+        }
+        .into()
+    })
 }
 
 pub async fn failover(Failover::Proceed { clusters }: Failover, global: &Global) -> Result<()> {
-    let request = v1::ProceedFailoverRequest { clusters: clusters.iter().map(ToString::to_string).collect() };
+    let request = v1::ProceedFailoverRequest {
+        clusters: clusters.iter().map(ToString::to_string).collect(),
+    };
     let session = Session::open(global)?;
-    let reply = session.call(async |client| client.controls().proceed_failover(request.clone()).await).await?;
-    global.output.print(&reply, || match text::some_of(&reply.clusters, 10) {
-        names if names.is_empty() => "no failover is stopped".into(),
-        names => format!("failover from {names} goes ahead"),
-    })
+    let reply = session
+        .call(async |client| client.controls().proceed_failover(request.clone()).await)
+        .await?;
+    global
+        .output
+        .print(&reply, || match text::list_up_to(&reply.clusters, 10) {
+            names if names.is_empty() => "no failover is stopped".into(),
+            names => format!("failover from {names} goes ahead"),
+        })
 }
 
 pub async fn retention(Retention { period, decisions }: Retention, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     let mut retention = get(&session).await?.retention.unwrap_or_default();
     if period.is_some() || decisions.is_some() {
-        retention.period = period.map(|period| period.0.unsigned_abs().into()).or(retention.period);
+        retention.period = period
+            .map(|period| period.0.unsigned_abs().into())
+            .or(retention.period);
         retention.decisions = decisions.unwrap_or(retention.decisions);
-        set(&session, "retention", v1::Controls { retention: Some(retention), ..Default::default() }).await?;
+        set(
+            &session,
+            "retention",
+            v1::Controls {
+                retention: Some(retention),
+                ..Default::default()
+            },
+        )
+        .await?;
     }
     global.output.print(&retention, || {
         let period = match retention.period.unwrap_or_default().seconds {

@@ -36,19 +36,33 @@ impl Access {
     }
 
     pub async fn credential(&self) -> Result<Option<v1::Credential>> {
-        let Some(path) = &self.kubeconfig else { return Ok(None) };
-        let account = self.service_account.as_deref().or(self.create_service_account.then_some(enrol::ACCOUNT));
+        let Some(path) = &self.kubeconfig else {
+            return Ok(None);
+        };
+        let account = self
+            .service_account
+            .as_deref()
+            .or(self.create_service_account.then_some(enrol::ACCOUNT));
         let file = |name: &str| {
             let named = path.with_file_name(name);
             fs::read(&named).with_context(|| format!("cannot read {}", named.display()))
         };
         let with_user = account.is_none() && self.plugin.is_none();
-        let read = || kubeconfig::credential(&fs::read(path)?, self.context.as_deref(), with_user, file);
+        let read =
+            || kubeconfig::credential(&fs::read(path)?, self.context.as_deref(), with_user, file);
         let mut credential = read().with_context(|| path.display().to_string())?;
-        credential.renewal = self.plugin.as_ref().map(|name| Renewal::Plugin(name.to_string()));
+        credential.renewal = self
+            .plugin
+            .as_ref()
+            .map(|name| Renewal::Plugin(name.to_string()));
         if let Some(account) = account {
-            credential.token =
-                enrol::first_token(path, self.context.clone(), account, self.create_service_account).await?;
+            credential.token = enrol::first_token(
+                path,
+                self.context.clone(),
+                account,
+                self.create_service_account,
+            )
+            .await?;
             credential.renewal = Some(Renewal::ServiceAccount(account.into()));
         }
         Ok(Some(credential))

@@ -9,7 +9,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Namespaces, CRDs, volumes and claims are left behind, and so is the application's history.")]
+#[command(
+    after_help = "Namespaces, CRDs, volumes and claims are left behind, and so is the application's history."
+)]
 pub struct Args {
     /// The application's name
     app: Name,
@@ -41,7 +43,14 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         skip_hooks: args.no_hooks,
         ..Default::default()
     };
-    let deleted = session.call(async |client| client.applications().delete_application(request.clone()).await).await?;
+    let deleted = session
+        .call(async |client| {
+            client
+                .applications()
+                .delete_application(request.clone())
+                .await
+        })
+        .await?;
     let news = if deleted.uid.is_empty() {
         "does not exist"
     } else if args.orphan {
@@ -49,7 +58,13 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     } else {
         "being deleted"
     };
-    global.output.print(&deleted, || format!("{}: {news}", id.name))?;
-    let ending = if args.orphan { "no longer Skerry's; its objects are left running" } else { "deleted" };
+    global
+        .output
+        .print(&deleted, || format!("{}: {news}", id.name))?;
+    let ending = if args.orphan {
+        "no longer Skerry's; its objects are left running"
+    } else {
+        "deleted"
+    };
     follow::until_gone(&session, &id, &deleted, &args.wait, ending).await
 }

@@ -27,19 +27,36 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                 region_distances: Some(distances.clone().into()),
                 validate_only: false,
             };
-            session.call(async |client| client.policies().update_region_distances(request.clone()).await).await?;
+            session
+                .call(async |client| {
+                    client
+                        .policies()
+                        .update_region_distances(request.clone())
+                        .await
+                })
+                .await?;
             global.output.print(&distances.document(), || {
-                format!("distances from {} stored", text::count(distances.0.len(), "region"))
+                format!(
+                    "distances from {} stored",
+                    text::count(distances.0.len(), "region")
+                )
             })
         }
         Command::Show => {
-            let stored = session
-                .call(async |client| client.policies().get_region_distances(v1::GetRegionDistancesRequest {}).await);
+            let stored = session.call(async |client| {
+                client
+                    .policies()
+                    .get_region_distances(v1::GetRegionDistancesRequest {})
+                    .await
+            });
             let distances = Distances::try_from(stored.await?)?;
             let rows = distances.0.iter().flat_map(|(from, row)| {
-                row.iter().map(|(to, distance)| [from.clone(), to.clone(), distance.to_string()])
+                row.iter()
+                    .map(|(to, distance)| [from.clone(), to.clone(), distance.to_string()])
             });
-            global.output.print(&distances.document(), || table(["FROM", "TO", "DISTANCE"], rows))
+            global.output.print(&distances.document(), || {
+                table(["FROM", "TO", "DISTANCE"], rows)
+            })
         }
     }
 }

@@ -19,17 +19,29 @@ pub async fn until_empty(
     let (deadline, mut shown) = (Instant::now() + timeout.0.unsigned_abs(), String::new());
     loop {
         let left = session
-            .placements(v1::ListPlacementsRequest { cluster: cluster.to_string(), ..Default::default() })
+            .placements(v1::ListPlacementsRequest {
+                cluster: cluster.to_string(),
+                ..Default::default()
+            })
             .await?;
-        let names = text::some_of(left.iter().map(|placement| namespaced(&placement.name).join("/")), 5);
+        let names = text::list_up_to(
+            left.iter()
+                .map(|placement| namespaced(&placement.name).join("/")),
+            5,
+        );
         if left.is_empty() {
             eprintln!("no application is left in {cluster}");
             return Ok(());
         }
         if Instant::now() > deadline {
             let usual = "a cluster's last replica stays for the policy's moveDelay, 60 s by default, and for any pause or freeze";
-            let why = left.iter().find_map(|placement| placement.shortfalls.first()).map_or(usual, String::as_str);
-            bail!("gave up waiting after {timeout}; {afterwards}. Still in {cluster}: {names} ({why})");
+            let why = left
+                .iter()
+                .find_map(|placement| placement.shortfalls.first())
+                .map_or(usual, String::as_str);
+            bail!(
+                "gave up waiting after {timeout}; {afterwards}. Still in {cluster}: {names} ({why})"
+            );
         }
         if std::mem::replace(&mut shown, names) != shown {
             eprintln!("still in {cluster}: {shown}");

@@ -21,11 +21,25 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let request = v1::ExplainPlacementRequest {
         name: resource::application(&global.application(&args.app)),
         decision: args.decision.unwrap_or_default(),
-        cluster: args.cluster.as_ref().map(ToString::to_string).unwrap_or_default(),
+        cluster: args
+            .cluster
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
     };
-    let answer = session.call(async |client| client.placements().explain_placement(request.clone()).await).await?;
+    let answer = session
+        .call(async |client| client.placements().explain_placement(request.clone()).await)
+        .await?;
     global.output.print(&answer, || {
-        let reasons = explanation::reasons(&answer.explanation.clone().unwrap_or_default(), &answer.shortfalls);
-        format!("{}: decision {}, as of {:.0}\n{reasons}", args.app, answer.decision, convert::time(answer.time))
+        let reasons = explanation::reasons(
+            &answer.explanation.clone().unwrap_or_default(),
+            &answer.shortfalls,
+        );
+        format!(
+            "{}: decision {}, as of {:.0}\n{reasons}",
+            args.app,
+            answer.decision,
+            convert::time(answer.time)
+        )
     })
 }

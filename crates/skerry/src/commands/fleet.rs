@@ -13,12 +13,20 @@ pub enum Command {
 
 pub async fn run(Command::Export: Command, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
-    let mut pieces =
-        session.call(async |client| client.placements().export_fleet(v1::ExportFleetRequest {}).await).await?;
+    let mut pieces = session
+        .call(async |client| {
+            client
+                .placements()
+                .export_fleet(v1::ExportFleetRequest {})
+                .await
+        })
+        .await?;
     // Half a fleet would read as a smaller one, so nothing is printed until all of it is here.
     let mut file = Vec::new();
-    while let Some(piece) =
-        pieces.message().await.map_err(|status| anyhow!("the export broke off: {}", status.message()))?
+    while let Some(piece) = pieces
+        .message()
+        .await
+        .map_err(|status| anyhow!("the export broke off: {}", status.message()))?
     {
         file.extend(piece.data);
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
-use skerry_api::{convert::stamp, resource, v1};
+use skerry_api::{convert::to_timestamp, resource, v1};
 use skerry_model::duration::Duration;
 
 use crate::{
@@ -42,8 +42,15 @@ pub struct Args {
 }
 
 fn past(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || Timestamp::now().checked_sub(text.parse::<Duration>().ok()?.0).ok();
-    text.parse().ok().or_else(ago).ok_or("expected a time with its zone, such as 2026-01-31T09:00:00Z, or a duration")
+    let ago = || {
+        Timestamp::now()
+            .checked_sub(text.parse::<Duration>().ok()?.0)
+            .ok()
+    };
+    text.parse()
+        .ok()
+        .or_else(ago)
+        .ok_or("expected a time with its zone, such as 2026-01-31T09:00:00Z, or a duration")
 }
 
 /// An item, and the document that programs get in its place.
@@ -59,9 +66,21 @@ struct Listing<'a> {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let parent = if args.all_namespaces { String::new() } else { resource::namespace(&global.namespace) };
-    let listing = Listing { session: Session::open(global)?, global, name: args.name, parent };
-    ensure!(args.at.is_none() || matches!(args.what, What::Placements), "--at is only for placements");
+    let parent = if args.all_namespaces {
+        String::new()
+    } else {
+        resource::namespace(&global.namespace)
+    };
+    let listing = Listing {
+        session: Session::open(global)?,
+        global,
+        name: args.name,
+        parent,
+    };
+    ensure!(
+        args.at.is_none() || matches!(args.what, What::Placements),
+        "--at is only for placements"
+    );
     match args.what {
         What::Clusters => listing.clusters().await,
         What::Applications => listing.applications().await,
@@ -82,31 +101,66 @@ impl Listing<'_> {
         row: impl Fn(&T) -> [String; N],
     ) -> Result<()> {
         let Some(name) = &self.name else {
-            let rows = || if items.is_empty() { format!("no {plural}") } else { table(header, items.iter().map(&row)) };
-            return self.global.output.print(&BTreeMap::from([(plural, items)]), rows);
+            let rows = || {
+                if items.is_empty() {
+                    format!("no {plural}")
+                } else {
+                    table(header, items.iter().map(&row))
+                }
+            };
+            return self
+                .global
+                .output
+                .print(&BTreeMap::from([(plural, items)]), rows);
         };
-        let column = header.iter().position(|title| *title == "NAME").unwrap_or_default();
+        let column = header
+            .iter()
+            .position(|title| *title == "NAME")
+            .unwrap_or_default();
         let item = items.iter().find(|item| row(item)[column] == *name);
         let item = item.with_context(|| format!("there is no {name:?} among the {plural}"))?;
-        self.global.output.print(item, || table(header, [row(item)]))
+        self.global
+            .output
+            .print(item, || table(header, [row(item)]))
     }
 
     async fn clusters(&self) -> Result<()> {
-        let clusters = list!(self.session, clusters.list_clusters, ListClustersRequest {}, clusters);
-        let header = ["NAME", "STATE", "PROVIDER", "REGION", "VERSION", "AGE", "LABELS", "MESSAGE"];
+        let clusters = list!(
+            self.session,
+            clusters.list_clusters,
+            ListClustersRequest {},
+            clusters
+        );
+        let header = [
+            "NAME", "STATE", "PROVIDER", "REGION", "VERSION", "AGE", "LABELS", "MESSAGE",
+        ];
         self.print("clusters", &clusters, header, |cluster| {
-            let (spec, health) = (cluster.spec.clone().unwrap_or_default(), cluster.health.clone().unwrap_or_default());
+            let (spec, health) = (
+                cluster.spec.clone().unwrap_or_default(),
+                cluster.health.clone().unwrap_or_default(),
+            );
             let name = cluster.name.trim_start_matches("clusters/").into();
-            let marks = spec
-                .taints
+            let marks = spec.taints.iter().map(|it| {
+                it.key
+                    .strip_prefix("skerry.dev/")
+                    .map_or(format!("{}:{}", it.key, it.effect), Into::into)
+            });
+            let failure = health
+                .failed_watches
                 .iter()
-                .map(|it| it.key.strip_prefix("skerry.dev/").map_or(format!("{}:{}", it.key, it.effect), Into::into));
-            let failure = health.failed_watches.iter().next().map(|(kind, why)| format!("watching {kind}: {why}"));
+                .next()
+                .map(|(kind, why)| format!("watching {kind}: {why}"));
             let state = [if health.ready { "Ready" } else { "NotReady" }]
                 .into_iter()
                 .chain(failure.as_ref().map(|_| "watches failing"));
             let state = join(state.map(Into::into).chain(marks), ", ");
-            let labels = join(cluster.labels.iter().map(|(key, value)| format!("{key}={value}")), ",");
+            let labels = join(
+                cluster
+                    .labels
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}")),
+                ",",
+            );
             let age = age(cluster.create_time);
             [
                 name,
@@ -129,16 +183,41 @@ impl Listing<'_> {
             ListApplicationsRequest { parent: parent() },
             applications
         );
-        let statuses =
-            self.session.statuses(v1::ListStatusesRequest { parent: parent(), ..Default::default() }).await?;
-        let statuses = BTreeMap::from_iter(statuses.iter().map(|status| ((&status.uid, status.generation), status)));
-        let header = ["NAMESPACE", "NAME", "STATE", "READY", "REVISION", "POLICY", "AGE", "MANAGER"];
+        let statuses = self
+            .session
+            .statuses(v1::ListStatusesRequest {
+                parent: parent(),
+                ..Default::default()
+            })
+            .await?;
+        let statuses = BTreeMap::from_iter(
+            statuses
+                .iter()
+                .map(|status| ((&status.uid, status.generation), status)),
+        );
+        let header = [
+            "NAMESPACE",
+            "NAME",
+            "STATE",
+            "READY",
+            "REVISION",
+            "POLICY",
+            "AGE",
+            "MANAGER",
+        ];
         self.print("applications", &applications, header, |application| {
-            let ([namespace, name], [_, policy]) = (namespaced(&application.name), namespaced(&application.policy));
+            let ([namespace, name], [_, policy]) = (
+                namespaced(&application.name),
+                namespaced(&application.policy),
+            );
             let current = statuses.get(&(&application.uid, application.generation));
-            let state = status::state(current.map_or(v1::State::Progressing, |status| status.state()));
             let state =
-                if application.paused || !application.paused_clusters.is_empty() { state + ", paused" } else { state };
+                status::state(current.map_or(v1::State::Progressing, |status| status.state()));
+            let state = if application.paused || !application.paused_clusters.is_empty() {
+                state + ", paused"
+            } else {
+                state
+            };
             let ready = status::counts(current.and_then(|status| status.replicas));
             [
                 namespace,
@@ -154,46 +233,121 @@ impl Listing<'_> {
     }
 
     async fn policies(&self) -> Result<()> {
-        let policies =
-            list!(self.session, policies.list_policies, ListPoliciesRequest { parent: self.parent.clone() }, policies);
-        let policies = Vec::from_iter(policies.iter().map(|wire| Shown(policy::document(wire), wire)));
-        self.print("policies", &policies, ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"], |Shown(_, policy)| {
-            let [namespace, name] = namespaced(&policy.name);
-            let strategy = policy.spec.as_ref().and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
-            let strategy = strategy.unwrap_or("Weighted".into());
-            [namespace, name, strategy, policy.generation.to_string(), age(policy.create_time)]
-        })
+        let policies = list!(
+            self.session,
+            policies.list_policies,
+            ListPoliciesRequest {
+                parent: self.parent.clone()
+            },
+            policies
+        );
+        let policies = Vec::from_iter(
+            policies
+                .iter()
+                .map(|wire| Shown(policy::document(wire), wire)),
+        );
+        self.print(
+            "policies",
+            &policies,
+            ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"],
+            |Shown(_, policy)| {
+                let [namespace, name] = namespaced(&policy.name);
+                let strategy = policy
+                    .spec
+                    .as_ref()
+                    .and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
+                let strategy = strategy.unwrap_or("Weighted".into());
+                [
+                    namespace,
+                    name,
+                    strategy,
+                    policy.generation.to_string(),
+                    age(policy.create_time),
+                ]
+            },
+        )
     }
 
     async fn profiles(&self) -> Result<()> {
-        let profiles = list!(self.session, policies.list_profiles, ListProfilesRequest {}, profiles);
-        self.print("profiles", &profiles, ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"], |profile| {
-            let changed = profile.update_time.map_or("built in".into(), |time| age(Some(time)) + " ago");
-            let name = profile.name.trim_start_matches("profiles/").into();
-            [name, profile.predicates.len().to_string(), profile.priorities.len().to_string(), changed]
-        })
+        let profiles = list!(
+            self.session,
+            policies.list_profiles,
+            ListProfilesRequest {},
+            profiles
+        );
+        self.print(
+            "profiles",
+            &profiles,
+            ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"],
+            |profile| {
+                let changed = profile
+                    .update_time
+                    .map_or("built in".into(), |time| age(Some(time)) + " ago");
+                let name = profile.name.trim_start_matches("profiles/").into();
+                [
+                    name,
+                    profile.predicates.len().to_string(),
+                    profile.priorities.len().to_string(),
+                    changed,
+                ]
+            },
+        )
     }
 
     async fn kind_rules(&self) -> Result<()> {
-        let rules = list!(self.session, policies.list_kind_rules, ListKindRulesRequest {}, kind_rules);
-        self.print("kindRules", &rules, ["NAME", "REPLICAS", "READY WHEN", "CHANGED"], |rule| {
-            let (name, spec) =
-                (rule.name.trim_start_matches("kindRules/").into(), rule.spec.clone().unwrap_or_default());
-            let ready = join(spec.health.unwrap_or_default().ready.split_whitespace(), " ");
-            [name, spec.replicas_path.unwrap_or_default(), ready, age(rule.update_time) + " ago"]
-        })
+        let rules = list!(
+            self.session,
+            policies.list_kind_rules,
+            ListKindRulesRequest {},
+            kind_rules
+        );
+        self.print(
+            "kindRules",
+            &rules,
+            ["NAME", "REPLICAS", "READY WHEN", "CHANGED"],
+            |rule| {
+                let (name, spec) = (
+                    rule.name.trim_start_matches("kindRules/").into(),
+                    rule.spec.clone().unwrap_or_default(),
+                );
+                let ready = join(
+                    spec.health.unwrap_or_default().ready.split_whitespace(),
+                    " ",
+                );
+                [
+                    name,
+                    spec.replicas_path.unwrap_or_default(),
+                    ready,
+                    age(rule.update_time) + " ago",
+                ]
+            },
+        )
     }
 
     async fn placements(&self, at: Option<Timestamp>) -> Result<()> {
         let request = v1::ListPlacementsRequest {
             parent: self.parent.clone(),
-            as_of_time: at.and_then(stamp),
+            as_of_time: at.and_then(to_timestamp),
             ..Default::default()
         };
         let placements = self.session.placements(request).await?;
-        self.print("placements", &placements, ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"], |p| {
-            let ([namespace, name], summary) = (namespaced(&p.name), placement::summary(&p.clusters, &p.workloads));
-            [namespace, name, p.decision.to_string(), summary, p.leaving_clusters.join(", ")]
-        })
+        self.print(
+            "placements",
+            &placements,
+            ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"],
+            |p| {
+                let ([namespace, name], summary) = (
+                    namespaced(&p.name),
+                    placement::summary(&p.clusters, &p.workloads),
+                );
+                [
+                    namespace,
+                    name,
+                    p.decision.to_string(),
+                    summary,
+                    p.leaving_clusters.join(", "),
+                ]
+            },
+        )
     }
 }

@@ -29,7 +29,12 @@ pub struct Args {
     #[arg(long, value_name = "NAMESPACE", requires = "access_provider")]
     inventory_namespace: Option<Namespace>,
     /// An access provider that profiles may use: a plugin of the cluster-watcher. May be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "inventory_namespace")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "inventory_namespace"
+    )]
     access_provider: Vec<Name>,
     /// Publish PlacementDecisions for each Application and FleetDeployment
     #[arg(long, requires = "inventory_namespace")]
@@ -43,7 +48,10 @@ pub struct Args {
 
 async fn cluster(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
     let config = match kubeconfig {
-        Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default()).await?,
+        Some(path) => {
+            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default())
+                .await?
+        }
         None => kube::Config::infer().await?,
     };
     Ok(config.try_into()?)
@@ -51,10 +59,14 @@ async fn cluster(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let _telemetry = telemetry::start("hub", args.log_format == "json")?;
-    let kube = cluster(args.kubeconfig.as_ref()).await.context("cannot use the hub's cluster; give --kubeconfig")?;
+    let kube = cluster(args.kubeconfig.as_ref())
+        .await
+        .context("cannot use the hub's cluster; give --kubeconfig")?;
     let settings = Settings {
         name: args.name,
-        home: args.secret_namespace.map_or_else(|| kube.default_namespace().into(), String::from),
+        home: args
+            .secret_namespace
+            .map_or_else(|| kube.default_namespace().into(), String::from),
         admin_namespaces: args.admin_namespace,
         inventory: args.inventory_namespace.map(|namespace| Inventory {
             namespace: namespace.into(),

@@ -19,15 +19,27 @@ pub enum Command {
 const FOLLOWED: Duration = Duration::from_secs(60);
 
 pub async fn status(session: &Session) -> Result<v1::KeyStatus> {
-    session.call(async |client| client.controls().get_key_status(v1::GetKeyStatusRequest {}).await).await
+    session
+        .call(async |client| {
+            client
+                .controls()
+                .get_key_status(v1::GetKeyStatusRequest {})
+                .await
+        })
+        .await
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     if let Command::Rotate = command {
-        session.call(async |client| client.controls().rotate_key(v1::RotateKeyRequest {}).await).await?;
+        session
+            .call(async |client| client.controls().rotate_key(v1::RotateKeyRequest {}).await)
+            .await?;
         _ = timeout(FOLLOWED, async {
-            while status(&session).await.is_ok_and(|status| status.remaining > 0) {
+            while status(&session)
+                .await
+                .is_ok_and(|status| status.remaining > 0)
+            {
                 sleep(Duration::from_millis(500)).await;
             }
         })
@@ -48,5 +60,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
         }
         false => "The first key in the key file is not in use yet; run `skerry key rotate`.",
     };
-    global.output.print(&status, || format!("data key {}: {rest}\n{file}", status.version))
+    global.output.print(&status, || {
+        format!("data key {}: {rest}\n{file}", status.version)
+    })
 }

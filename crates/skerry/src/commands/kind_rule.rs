@@ -25,22 +25,52 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
     match command {
         Command::Apply(files) => {
             let (input, mut stored) = (Input::read(&files, &global.namespace)?, Vec::new());
-            let alone = !input.rules.is_empty() && input.policy.is_none() && input.manifests.is_empty();
-            ensure!(alone, "expected KindRules and nothing else; manifests go to `skerry apply`");
+            let alone =
+                !input.rules.is_empty() && input.policy.is_none() && input.manifests.is_empty();
+            ensure!(
+                alone,
+                "expected KindRules and nothing else; manifests go to `skerry apply`"
+            );
             for rule in &input.rules {
-                let kind_rule = Some(v1::KindRule { spec: Some(rule.into()), ..Default::default() });
-                let request = v1::UpdateKindRuleRequest { kind_rule, allow_missing: true, validate_only: false };
+                let kind_rule = Some(v1::KindRule {
+                    spec: Some(rule.into()),
+                    ..Default::default()
+                });
+                let request = v1::UpdateKindRuleRequest {
+                    kind_rule,
+                    allow_missing: true,
+                    validate_only: false,
+                };
                 stored.push(
-                    session.call(async |client| client.policies().update_kind_rule(request.clone()).await).await?,
+                    session
+                        .call(async |client| {
+                            client.policies().update_kind_rule(request.clone()).await
+                        })
+                        .await?,
                 );
             }
-            let lines = || join(input.rules.iter().map(|rule| format!("kind rule {} stored", rule.name())), "\n");
+            let lines = || {
+                join(
+                    input
+                        .rules
+                        .iter()
+                        .map(|rule| format!("kind rule {} stored", rule.name())),
+                    "\n",
+                )
+            };
             global.output.print(&json!({"kindRules": stored}), lines)
         }
         Command::Delete { name } => {
-            let request = v1::DeleteKindRuleRequest { name: resource::kind_rule(&name), ..Default::default() };
-            session.call(async |client| client.policies().delete_kind_rule(request.clone()).await).await?;
-            global.output.print(&json!({}), || format!("kind rule {name} deleted"))
+            let request = v1::DeleteKindRuleRequest {
+                name: resource::kind_rule(&name),
+                ..Default::default()
+            };
+            session
+                .call(async |client| client.policies().delete_kind_rule(request.clone()).await)
+                .await?;
+            global
+                .output
+                .print(&json!({}), || format!("kind rule {name} deleted"))
         }
     }
 }

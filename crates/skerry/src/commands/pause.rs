@@ -21,45 +21,100 @@ pub struct Args {
 
 impl Args {
     fn cluster(&self) -> String {
-        self.cluster.as_ref().map(ToString::to_string).unwrap_or_default()
+        self.cluster
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default()
     }
 
     fn said(&self, what: &str) -> String {
-        format!("{}: {what}{}", self.app, self.cluster.as_ref().map(|name| format!(" in {name}")).unwrap_or_default())
+        format!(
+            "{}: {what}{}",
+            self.app,
+            self.cluster
+                .as_ref()
+                .map(|name| format!(" in {name}"))
+                .unwrap_or_default()
+        )
     }
 }
 
 /// Returns only once the reconciler has stopped, so that a fix made next is not undone.
 pub async fn pause(args: Args, global: &Global) -> Result<()> {
-    let (session, id, cluster) = (Session::open(global)?, global.application(&args.app), args.cluster());
+    let (session, id, cluster) = (
+        Session::open(global)?,
+        global.application(&args.app),
+        args.cluster(),
+    );
     let request = v1::PauseApplicationRequest {
         name: resource::application(&id),
         cluster: cluster.clone(),
         ..Default::default()
     };
-    let paused = session.call(async |client| client.applications().pause_application(request.clone()).await).await?;
+    let paused = session
+        .call(async |client| {
+            client
+                .applications()
+                .pause_application(request.clone())
+                .await
+        })
+        .await?;
     let confirmed = async {
-        let (mut follower, is_meant) =
-            (Follower::new(&session, &id), |name: &str| cluster.is_empty() || cluster == name);
+        let (mut follower, is_meant) = (Follower::new(&session, &id), |name: &str| {
+            cluster.is_empty() || cluster == name
+        });
         loop {
-            let Some(status) = follower.next().await?.filter(|it| it.generation >= paused.generation) else { continue };
-            if status.clusters.iter().all(|it| it.paused || !is_meant(&it.cluster)) {
+            let Some(status) = follower
+                .next()
+                .await?
+                .filter(|it| it.generation >= paused.generation)
+            else {
+                continue;
+            };
+            if status
+                .clusters
+                .iter()
+                .all(|it| it.paused || !is_meant(&it.cluster))
+            {
                 break anyhow::Ok(());
             }
         }
     };
-    let late =
-        |_| anyhow!("the pause is stored, but not every cluster has confirmed it; see `skerry status {}`", args.app);
-    tokio::time::timeout(CONFIRMATION, confirmed).await.map_err(late)??;
+    let late = |_| {
+        anyhow!(
+            "the pause is stored, but not every cluster has confirmed it; see `skerry status {}`",
+            args.app
+        )
+    };
+    tokio::time::timeout(CONFIRMATION, confirmed)
+        .await
+        .map_err(late)??;
     global.output.print(&paused, || args.said("paused"))
 }
 
 pub async fn resume(args: Args, global: &Global) -> Result<()> {
-    let (session, name) = (Session::open(global)?, resource::application(&global.application(&args.app)));
-    let request = v1::ResumeApplicationRequest { name, cluster: args.cluster(), ..Default::default() };
-    let resumed = session.call(async |client| client.applications().resume_application(request.clone()).await).await?;
+    let (session, name) = (
+        Session::open(global)?,
+        resource::application(&global.application(&args.app)),
+    );
+    let request = v1::ResumeApplicationRequest {
+        name,
+        cluster: args.cluster(),
+        ..Default::default()
+    };
+    let resumed = session
+        .call(async |client| {
+            client
+                .applications()
+                .resume_application(request.clone())
+                .await
+        })
+        .await?;
     if resumed.rollout_paused {
-        warn(&[format!("its rollouts are still paused, until `skerry rollout resume {}`", args.app)]);
+        warn(&[format!(
+            "its rollouts are still paused, until `skerry rollout resume {}`",
+            args.app
+        )]);
     }
     global.output.print(&resumed, || args.said("resumed"))
 }

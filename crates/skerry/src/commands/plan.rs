@@ -8,7 +8,7 @@ use skerry_kinds::{
     cluster_values, contents, custom, data, overrides,
 };
 use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
-use skerry_placement::{Request, coverage, fleet::Fleet, place};
+use skerry_placement::{PlaceInput, coverage, fleet::Fleet, place};
 
 use super::apply::Change;
 use crate::{
@@ -20,7 +20,9 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |arg| arg.required(false)))]
-#[command(after_help = "With no manifests, the application's present ones are planned. Nothing is stored or reserved.")]
+#[command(
+    after_help = "With no manifests, the application's present ones are planned. Nothing is stored or reserved."
+)]
 pub struct Args {
     #[command(flatten)]
     change: Change,
@@ -39,12 +41,27 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (id, input, change) = args.change.read(global)?;
     let profile = args.profile.as_deref().map(settings::profile).transpose()?;
     let plan = match &args.fleet {
-        Some(fleet) => offline(&args, &id, &input, profile.as_ref(), &settings::fleet(fleet)?)?,
+        Some(fleet) => offline(
+            &args,
+            &id,
+            &input,
+            profile.as_ref(),
+            &settings::fleet(fleet)?,
+        )?,
         None => {
-            let profile_json = profile.map(|profile| profile.document.to_string().into()).unwrap_or_default();
-            let (session, request) =
-                (Session::open(global)?, v1::PlanApplicationRequest { change: Some(change), profile_json });
-            let plan = session.call(async |client| client.placements().plan_application(request.clone()).await).await;
+            let profile_json = profile
+                .map(|profile| profile.document.to_string().into())
+                .unwrap_or_default();
+            let (session, request) = (
+                Session::open(global)?,
+                v1::PlanApplicationRequest {
+                    change: Some(change),
+                    profile_json,
+                },
+            );
+            let plan = session
+                .call(async |client| client.placements().plan_application(request.clone()).await)
+                .await;
             plan.map_err(|error| input.explain(error))?
         }
     };
@@ -52,22 +69,49 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     global.output.print(&plan, || explanation::plan(&plan))
 }
 
-fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fleet: &Fleet) -> Result<v1::Plan> {
+fn offline(
+    args: &Args,
+    id: &AppId,
+    input: &Input,
+    profile: Option<&Profile>,
+    fleet: &Fleet,
+) -> Result<v1::Plan> {
     ensure!(
         !input.manifests.is_empty(),
         "the files hold no manifests, and with --fleet there is no server to ask for them"
     );
-    let accepted = accept(&id.namespace, &input.json(), args.change.allow_unknown_fields);
-    let Accepted { mut manifests, mut warnings } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
-    let rules = input.rules.iter().map(|rule| (rule.name(), rule.clone())).collect();
-    warnings.extend(custom::shape(&mut manifests, &rules, |object| fleet.shape(object).unwrap_or(Ok(None)))?);
+    let accepted = accept(
+        &id.namespace,
+        &input.json(),
+        args.change.allow_unknown_fields,
+    );
+    let Accepted {
+        mut manifests,
+        mut warnings,
+    } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
+    let rules = input
+        .rules
+        .iter()
+        .map(|rule| (rule.name(), rule.clone()))
+        .collect();
+    warnings.extend(custom::resolve_workload_paths(
+        &mut manifests,
+        &rules,
+        |object| fleet.shape(object).unwrap_or(Ok(None)),
+    )?);
     let mut contents = contents::gather(&manifests)?;
     data::mark(&mut contents, &manifests, &rules);
-    cluster_values::inform(&mut contents, &manifests, fleet.clusters());
-    warnings.extend(contents::doubts(&manifests, &contents));
-    warnings.extend(cluster_values::unmatched(&manifests, fleet.sites.values().map(|site| &site.cluster)));
+    cluster_values::record_missing_values(&mut contents, &manifests, fleet.clusters());
+    warnings.extend(contents::warnings(&manifests, &contents));
+    warnings.extend(cluster_values::unmatched(
+        &manifests,
+        fleet.snapshots.values().map(|site| &site.cluster),
+    ));
     warnings.extend(data::warning(&contents, &rules));
-    let policy = input.policy.as_ref().map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
+    let policy = input
+        .policy
+        .as_ref()
+        .map_or_else(|| contents.implied_policy(), |policy| policy.spec.clone());
     let profile = match (profile, policy.profile()) {
         (Some(given), _) => given,
         (None, Profile::DEFAULT) => Profile::built_in(),
@@ -76,13 +120,25 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
         ),
     };
     let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
-    warnings.extend(policy.doubts(&contents.workloads).into_iter().chain(policy.missed_targets(&keys)));
+    warnings.extend(
+        policy
+            .warnings(&contents.workloads)
+            .into_iter()
+            .chain(policy.missed_targets(&keys)),
+    );
     let overrides = overrides::relevant(&policy.overrides, keys.into_iter());
     overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
-    overrides::inform(&mut contents, &overrides::tailor(&manifests, &overrides, fleet.clusters()));
-    let previous =
-        args.current.as_deref().map(|path| current(path, &contents, &mut warnings)).transpose()?.unwrap_or_default();
-    let request = Request {
+    overrides::record_overridden_pods(
+        &mut contents,
+        &overrides::apply_for_clusters(&manifests, &overrides, fleet.clusters()),
+    );
+    let previous = args
+        .current
+        .as_deref()
+        .map(|path| current(path, &contents, &mut warnings))
+        .transpose()?
+        .unwrap_or_default();
+    let request = PlaceInput {
         application: id,
         contents: &contents,
         policy: Some(&policy),
@@ -93,19 +149,33 @@ fn offline(args: &Args, id: &AppId, input: &Input, profile: Option<&Profile>, fl
     let plan = place(&request, fleet);
     if input.policy.is_none() {
         let keys = manifests.iter().map(|manifest| &manifest.object.key);
-        warnings.extend(coverage::warning(keys, &plan.target, fleet.sites.len()));
+        warnings.extend(coverage::warning(keys, &plan.target, fleet.snapshots.len()));
     }
-    warnings.extend(policy.unknown_clusters(&fleet.sites.keys().cloned().collect()));
-    Ok(v1::Plan::new(&previous, plan.target, plan.explanation, warnings))
+    warnings.extend(policy.unknown_clusters(&fleet.snapshots.keys().cloned().collect()));
+    Ok(v1::Plan::new(
+        &previous,
+        plan.target,
+        plan.explanation,
+        warnings,
+    ))
 }
 
 fn current(path: &Path, contents: &Contents, warnings: &mut Vec<String>) -> Result<Target> {
     let object = files::read_one(path, limits::APPLICATION_BYTES)?;
-    let plan: v1::Plan =
-        serde_json::from_value(object.value.clone()).with_context(|| format!("{object}: it is not a plan"))?;
+    let plan: v1::Plan = serde_json::from_value(object.value.clone())
+        .with_context(|| format!("{object}: it is not a plan"))?;
     let known = Vec::from_iter(contents.workloads.iter().map(|workload| &workload.key));
-    let gone =
-        plan.workloads.iter().filter(|it| known.iter().all(|key| (key.kind(), key.name()) != (&it.kind, &it.name)));
-    warnings.extend(gone.map(|it| format!("{}/{} is in --current, but not among the manifests", it.kind, it.name)));
-    plan.into_target(&known).map_err(|invalid| object.refuse(invalid))
+    let gone = plan.workloads.iter().filter(|it| {
+        known
+            .iter()
+            .all(|key| (key.kind(), key.name()) != (&it.kind, &it.name))
+    });
+    warnings.extend(gone.map(|it| {
+        format!(
+            "{}/{} is in --current, but not among the manifests",
+            it.kind, it.name
+        )
+    }));
+    plan.into_target(&known)
+        .map_err(|invalid| object.refuse(invalid))
 }

@@ -27,20 +27,39 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
     match command {
         Command::Apply { name, path } => {
             let profile = Some(v1::Profile::new(&name, &settings::profile(&path)?, None));
-            let request = v1::UpdateProfileRequest { profile, allow_missing: true, validate_only: false };
-            let stored = session.call(async |client| client.policies().update_profile(request.clone()).await).await?;
-            global.output.print(&stored, || format!("profile {name} stored"))
+            let request = v1::UpdateProfileRequest {
+                profile,
+                allow_missing: true,
+                validate_only: false,
+            };
+            let stored = session
+                .call(async |client| client.policies().update_profile(request.clone()).await)
+                .await?;
+            global
+                .output
+                .print(&stored, || format!("profile {name} stored"))
         }
         Command::Show { name } => {
-            let request = v1::GetProfileRequest { name: resource::profile(&name) };
-            let stored = session.call(async |client| client.policies().get_profile(request.clone()).await).await?;
+            let request = v1::GetProfileRequest {
+                name: resource::profile(&name),
+            };
+            let stored = session
+                .call(async |client| client.policies().get_profile(request.clone()).await)
+                .await?;
             let document: Value = serde_json::from_slice(&stored.json)?;
             global.output.print(&document, || format!("{document:#}"))
         }
         Command::Delete { name } => {
-            let request = v1::DeleteProfileRequest { name: resource::profile(&name), ..Default::default() };
-            session.call(async |client| client.policies().delete_profile(request.clone()).await).await?;
-            global.output.print(&json!({}), || format!("profile {name} deleted"))
+            let request = v1::DeleteProfileRequest {
+                name: resource::profile(&name),
+                ..Default::default()
+            };
+            session
+                .call(async |client| client.policies().delete_profile(request.clone()).await)
+                .await?;
+            global
+                .output
+                .print(&json!({}), || format!("profile {name} deleted"))
         }
     }
 }

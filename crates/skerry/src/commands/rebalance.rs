@@ -24,12 +24,23 @@ pub struct Args {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (session, id) = (Session::open(global)?, global.application(&args.app));
-    let request = v1::RebalanceApplicationRequest { name: resource::application(&id), etag: String::new() };
+    let request = v1::RebalanceApplicationRequest {
+        name: resource::application(&id),
+        etag: String::new(),
+    };
     if args.dry_run {
         return simulate::show(&session, Change::Rebalance(request.name), global).await;
     }
-    let changed =
-        session.call(async |client| client.applications().rebalance_application(request.clone()).await).await?;
-    global.output.print(&changed, || format!("{}: rebalanced", id.name))?;
+    let changed = session
+        .call(async |client| {
+            client
+                .applications()
+                .rebalance_application(request.clone())
+                .await
+        })
+        .await?;
+    global
+        .output
+        .print(&changed, || format!("{}: rebalanced", id.name))?;
     follow::until_ready(&session, &id, &changed, &args.wait).await
 }

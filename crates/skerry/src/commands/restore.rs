@@ -28,7 +28,9 @@ pub enum Command {
         app: Option<Name>,
     },
     /// Say that the database is right, and have the members brought back to it
-    #[command(after_help = "An application that the database does not know is only taken off the list.")]
+    #[command(
+        after_help = "An application that the database does not know is only taken off the list."
+    )]
     Accept {
         /// The application's name
         #[arg(required_unless_present = "all")]
@@ -43,7 +45,12 @@ pub enum Command {
 }
 
 pub async fn differences(session: &Session) -> Result<Vec<ApplicationDifferences>> {
-    Ok(list!(session, restores.list_differences, ListDifferencesRequest {}, applications))
+    Ok(list!(
+        session,
+        restores.list_differences,
+        ListDifferencesRequest {},
+        applications
+    ))
 }
 
 /// One line for an operator, if anything differs.
@@ -52,8 +59,13 @@ pub fn summary(applications: &[ApplicationDifferences]) -> Option<String> {
         return None;
     }
     let differing = text::count(applications.len(), "application");
-    let suspended = applications.iter().filter(|application| application.suspended).count();
-    Some(format!("the members have seen work that the database has lost, in {differing} ({suspended} suspended)"))
+    let suspended = applications
+        .iter()
+        .filter(|application| application.suspended)
+        .count();
+    Some(format!(
+        "the members have seen work that the database has lost, in {differing} ({suspended} suspended)"
+    ))
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
@@ -65,26 +77,55 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             if let Some(name) = app.map(full_name) {
                 applications.retain(|application| application.name == name);
             }
-            global.output.print(&json!({"applications": applications}), || match summary(&applications) {
-                Some(summary) => format!("{summary}\n\n{}\n\n{CHOICES}", rows(&applications)),
-                None => "no member is known to differ from the database".into(),
-            })
+            global
+                .output
+                .print(&json!({"applications": applications}), || {
+                    match summary(&applications) {
+                        Some(summary) => {
+                            format!("{summary}\n\n{}\n\n{CHOICES}", rows(&applications))
+                        }
+                        None => "no member is known to differ from the database".into(),
+                    }
+                })
         }
-        Command::Accept { app: Some(app), dry_run, .. } => {
-            accept(&session, vec![full_name(app)], dry_run, global).await
-        }
-        Command::Accept { app: None, dry_run, .. } => {
-            let suspended = differences(&session).await?.into_iter().filter(|application| application.suspended);
-            accept(&session, suspended.map(|application| application.name).collect(), dry_run, global).await
+        Command::Accept {
+            app: Some(app),
+            dry_run,
+            ..
+        } => accept(&session, vec![full_name(app)], dry_run, global).await,
+        Command::Accept {
+            app: None, dry_run, ..
+        } => {
+            let suspended = differences(&session)
+                .await?
+                .into_iter()
+                .filter(|application| application.suspended);
+            accept(
+                &session,
+                suspended.map(|application| application.name).collect(),
+                dry_run,
+                global,
+            )
+            .await
         }
     }
 }
 
-async fn accept(session: &Session, names: Vec<String>, validate_only: bool, global: &Global) -> Result<()> {
+async fn accept(
+    session: &Session,
+    names: Vec<String>,
+    validate_only: bool,
+    global: &Global,
+) -> Result<()> {
     let mut accepted = Vec::new();
     for name in names {
-        let request = v1::AcceptDifferencesRequest { name, validate_only };
-        let settled = session.call(async |client| client.restores().accept_differences(request.clone()).await).await?;
+        let request = v1::AcceptDifferencesRequest {
+            name,
+            validate_only,
+        };
+        let settled = session
+            .call(async |client| client.restores().accept_differences(request.clone()).await)
+            .await?;
         if settled.suspended || !settled.differences.is_empty() {
             accepted.push(settled);
         }
@@ -93,8 +134,16 @@ async fn accept(session: &Session, names: Vec<String>, validate_only: bool, glob
         if accepted.is_empty() {
             return "there is nothing to accept".into();
         }
-        let verb = if validate_only { "would accept" } else { "accepted" };
-        format!("{}\n\n{verb} the database for {}", rows(&accepted), text::count(accepted.len(), "application"))
+        let verb = if validate_only {
+            "would accept"
+        } else {
+            "accepted"
+        };
+        format!(
+            "{}\n\n{verb} the database for {}",
+            rows(&accepted),
+            text::count(accepted.len(), "application")
+        )
     })
 }
 
@@ -107,7 +156,11 @@ fn rows(applications: &[ApplicationDifferences]) -> String {
             (true, false) => "Running",
         };
         for difference in &application.differences {
-            let cluster = if difference.cluster.is_empty() { "-" } else { &difference.cluster };
+            let cluster = if difference.cluster.is_empty() {
+                "-"
+            } else {
+                &difference.cluster
+            };
             rows.push([
                 namespaced(&application.name).join("/"),
                 standing.into(),
@@ -117,7 +170,10 @@ fn rows(applications: &[ApplicationDifferences]) -> String {
             ]);
         }
     }
-    table(["APPLICATION", "STATE", "CLUSTER", "OBJECT", "DIFFERENCE"], rows)
+    table(
+        ["APPLICATION", "STATE", "CLUSTER", "OBJECT", "DIFFERENCE"],
+        rows,
+    )
 }
 
 fn describe(kind: Kind) -> &'static str {

@@ -29,7 +29,20 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         replicas: Some(args.replicas),
         ..Default::default()
     };
-    let scaled = session.call(async |client| client.applications().scale_application(request.clone()).await).await?;
-    global.output.print(&scaled, || format!("{}: scaled to {}", id.name, text::count(args.replicas, "replica")))?;
+    let scaled = session
+        .call(async |client| {
+            client
+                .applications()
+                .scale_application(request.clone())
+                .await
+        })
+        .await?;
+    global.output.print(&scaled, || {
+        format!(
+            "{}: scaled to {}",
+            id.name,
+            text::count(args.replicas, "replica")
+        )
+    })?;
     follow::until_ready(&session, &id, &scaled, &args.wait).await
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use skerry_cluster_watcher::Plugins;
 use skerry_model::{documents, duration::Duration, invalid};
-use skerry_runtime::{Build, Listener, OidcSettings, Role, Settings, TlsFiles, telemetry};
+use skerry_runtime::{Build, Component, Listener, OidcSettings, Settings, TlsFiles, telemetry};
 
 use crate::{config::read_text, local::interrupted};
 
@@ -30,7 +30,12 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Args {
     /// Such as postgres://skerry:PASSWORD@db.example.com/skerry
-    #[arg(long, env = "SKERRY_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        env = "SKERRY_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     database_url: String,
     /// The most connections that this process opens to Postgres [default: 15, or 27 for `all`]
     #[arg(long, value_parser = clap::value_parser!(u32).range(4..=1000), value_name = "COUNT", allow_negative_numbers = true)]
@@ -103,9 +108,19 @@ struct Callers {
     /// The client id that they must be for
     #[arg(long, requires = "oidc_issuer", value_name = "ID")]
     oidc_audience: Option<String>,
-    #[arg(long, default_value = "sub", requires = "oidc_issuer", value_name = "CLAIM")]
+    #[arg(
+        long,
+        default_value = "sub",
+        requires = "oidc_issuer",
+        value_name = "CLAIM"
+    )]
     oidc_user_claim: String,
-    #[arg(long, default_value = "groups", requires = "oidc_issuer", value_name = "CLAIM")]
+    #[arg(
+        long,
+        default_value = "groups",
+        requires = "oidc_issuer",
+        value_name = "CLAIM"
+    )]
     oidc_groups_claim: String,
     /// The authorities of the provider's certificate, if not the system's
     #[arg(long, requires = "oidc_issuer", value_name = "FILE")]
@@ -124,9 +139,17 @@ struct Callers {
 /// One on each line.
 pub fn secrets(path: &Path) -> Result<Vec<String>> {
     let text = read_text(path)?;
-    let secrets = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from));
+    let secrets = Vec::from_iter(
+        text.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(String::from),
+    );
     ensure!(
-        !secrets.is_empty() && secrets.iter().all(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_graphic())),
+        !secrets.is_empty()
+            && secrets
+                .iter()
+                .all(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_graphic())),
         "{}: expected a line of 32 or more ASCII characters; `openssl rand -hex 32` makes one",
         path.display()
     );
@@ -134,7 +157,10 @@ pub fn secrets(path: &Path) -> Result<Vec<String>> {
 }
 
 fn token(path: &Path) -> Result<String> {
-    let [token] = secrets(path)?.try_into().ok().with_context(|| format!("{}: expected one line", path.display()))?;
+    let [token] = secrets(path)?
+        .try_into()
+        .ok()
+        .with_context(|| format!("{}: expected one line", path.display()))?;
     Ok(token)
 }
 
@@ -142,39 +168,64 @@ fn plugins(path: &Path) -> Result<Plugins> {
     let read = || {
         let documents = documents::read_values(&std::fs::read(path)?)?;
         ensure!(documents.len() <= 1, "expected one document");
-        Ok(documents.first().map(|document| invalid::typed(&document.value)).transpose()?.unwrap_or_default())
+        Ok(documents
+            .first()
+            .map(|document| invalid::typed(&document.value))
+            .transpose()?
+            .unwrap_or_default())
     };
     read().with_context(|| path.display().to_string())
 }
 
-fn listener(address: SocketAddr, pair: Option<(PathBuf, PathBuf)>, authority: Option<PathBuf>) -> Listener {
-    Listener { address, tls: pair.map(|(certificate, key)| TlsFiles { certificate, key, authority }) }
+fn listener(
+    address: SocketAddr,
+    pair: Option<(PathBuf, PathBuf)>,
+    authority: Option<PathBuf>,
+) -> Listener {
+    Listener {
+        address,
+        tls: pair.map(|(certificate, key)| TlsFiles {
+            certificate,
+            key,
+            authority,
+        }),
+    }
 }
 
 pub async fn run(command: Command, global: &crate::args::Global) -> Result<()> {
     match command {
-        Command::ClusterWatcher(args) => serve(Some(Role::ClusterWatcher), args).await,
-        Command::Planner(args) => serve(Some(Role::Planner), args).await,
-        Command::Reconciler(args) => serve(Some(Role::Reconciler), args).await,
-        Command::StatusAggregator(args) => serve(Some(Role::StatusAggregator), args).await,
+        Command::ClusterWatcher(args) => serve(Some(Component::ClusterWatcher), args).await,
+        Command::Planner(args) => serve(Some(Component::Planner), args).await,
+        Command::Reconciler(args) => serve(Some(Component::Reconciler), args).await,
+        Command::StatusAggregator(args) => serve(Some(Component::StatusAggregator), args).await,
         Command::All(args) => serve(None, args).await,
         Command::Hub(args) => super::hub::run(args, global).await,
     }
 }
 
-async fn serve(only: Option<Role>, args: Args) -> Result<()> {
-    let Args { network, callers, .. } = args;
+async fn serve(only: Option<Component>, args: Args) -> Result<()> {
+    let Args {
+        network, callers, ..
+    } = args;
     let settings = Settings {
         database_url: args.database_url,
         bootstrap_token: callers.token_file.as_deref().map(token).transpose()?,
-        oidc: callers.oidc_issuer.zip(callers.oidc_audience).map(|(issuer, audience)| OidcSettings {
-            issuer,
-            audience,
-            user_claim: callers.oidc_user_claim,
-            groups_claim: callers.oidc_groups_claim,
-            authority: callers.oidc_ca,
-        }),
-        keys: args.key_file.as_deref().map(secrets).transpose()?.unwrap_or_default(),
+        oidc: callers
+            .oidc_issuer
+            .zip(callers.oidc_audience)
+            .map(|(issuer, audience)| OidcSettings {
+                issuer,
+                audience,
+                user_claim: callers.oidc_user_claim,
+                groups_claim: callers.oidc_groups_claim,
+                authority: callers.oidc_ca,
+            }),
+        keys: args
+            .key_file
+            .as_deref()
+            .map(secrets)
+            .transpose()?
+            .unwrap_or_default(),
         public: listener(network.listen, network.tls_cert.zip(network.tls_key), None),
         internal: listener(
             network.internal_listen,
@@ -193,14 +244,28 @@ async fn serve(only: Option<Role>, args: Args) -> Result<()> {
         max_watches: callers.max_watches as usize,
         audit_retention: callers.audit_retention.0.unsigned_abs(),
     };
-    let plugins = args.credential_plugins.as_deref().map(plugins).transpose()?.unwrap_or_default();
-    let mut services: Vec<(Role, Build)> = vec![
-        (Role::ClusterWatcher, Box::new(|context| skerry_cluster_watcher::build(context, plugins))),
-        (Role::Planner, Box::new(skerry_planner::build)),
-        (Role::Reconciler, Box::new(skerry_reconciler::build)),
-        (Role::StatusAggregator, Box::new(skerry_status_aggregator::build)),
+    let plugins = args
+        .credential_plugins
+        .as_deref()
+        .map(plugins)
+        .transpose()?
+        .unwrap_or_default();
+    let mut services: Vec<(Component, Build)> = vec![
+        (
+            Component::ClusterWatcher,
+            Box::new(|context| skerry_cluster_watcher::build(context, plugins)),
+        ),
+        (Component::Planner, Box::new(skerry_planner::build)),
+        (Component::Reconciler, Box::new(skerry_reconciler::build)),
+        (
+            Component::StatusAggregator,
+            Box::new(skerry_status_aggregator::build),
+        ),
     ];
     services.retain(|(role, _)| only.is_none_or(|only| only == *role));
-    let _telemetry = telemetry::start(only.map_or("all", Role::name), args.log_format == "json")?;
+    let _telemetry = telemetry::start(
+        only.map_or("all", Component::name),
+        args.log_format == "json",
+    )?;
     Ok(skerry_runtime::serve(settings, services, interrupted()?).await?)
 }

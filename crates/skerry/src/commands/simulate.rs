@@ -17,7 +17,12 @@ pub struct Args {
 
 pub async fn run(Args { lose }: Args, global: &Global) -> Result<()> {
     let (labels, clusters) = lose.into_iter().partition(|given| given.contains('='));
-    show(&Session::open(global)?, Change::Loss(v1::Loss { clusters, labels }), global).await
+    show(
+        &Session::open(global)?,
+        Change::Loss(v1::Loss { clusters, labels }),
+        global,
+    )
+    .await
 }
 
 pub async fn show(session: &Session, change: Change, global: &Global) -> Result<()> {
@@ -25,8 +30,12 @@ pub async fn show(session: &Session, change: Change, global: &Global) -> Result<
 }
 
 pub async fn forecast(session: &Session, change: Change) -> Result<v1::Forecast> {
-    let request = v1::SimulateRequest { change: Some(change) };
-    session.call(async |client| client.controls().simulate(request.clone()).await).await
+    let request = v1::SimulateRequest {
+        change: Some(change),
+    };
+    session
+        .call(async |client| client.controls().simulate(request.clone()).await)
+        .await
 }
 
 pub fn print(forecast: &v1::Forecast, global: &Global) -> Result<()> {

@@ -25,31 +25,60 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let session = Session::open(global)?;
     let id = global.application(&args.app);
-    let request = v1::TestApplicationRequest { name: resource::application(&id), validate_only: false };
-    let application =
-        session.call(async |client| client.applications().test_application(request.clone()).await).await?;
+    let request = v1::TestApplicationRequest {
+        name: resource::application(&id),
+        validate_only: false,
+    };
+    let application = session
+        .call(async |client| {
+            client
+                .applications()
+                .test_application(request.clone())
+                .await
+        })
+        .await?;
 
     let mut follower = Follower::new(&session, &id);
     let mut testing = String::from("its clusters");
     let ended = async {
         loop {
             let status = follower.current(&application).await?;
-            let busy = Vec::from_iter(status.clusters.iter().filter(|cluster| cluster.operation == "test"));
+            let busy = Vec::from_iter(
+                status
+                    .clusters
+                    .iter()
+                    .filter(|cluster| cluster.operation == "test"),
+            );
             if busy.is_empty() {
                 break anyhow::Ok(status);
             }
-            testing = text::some_of(busy.iter().map(|cluster| &cluster.cluster), 5);
+            testing = text::list_up_to(busy.iter().map(|cluster| &cluster.cluster), 5);
         }
     };
     let ended = timeout(args.timeout.0.unsigned_abs(), ended).await;
-    let status =
-        ended.map_err(|_| anyhow!("gave up waiting after {}; the tests go on in {testing}", args.timeout))??;
+    let status = ended.map_err(|_| {
+        anyhow!(
+            "gave up waiting after {}; the tests go on in {testing}",
+            args.timeout
+        )
+    })??;
 
     let runs = Vec::from_iter(status.hooks.into_iter().filter(|run| run.event == "test"));
-    ensure!(!runs.is_empty(), "no test ran; a change to {} may have come first", id.name);
-    global.output.print(&serde_json::json!({"hooks": runs}), || hooks(&runs))?;
-    let failed = runs.iter().filter(|run| run.state() != v1::RunState::Succeeded);
-    let failed = text::some_of(failed.map(|run| format!("{} in {}", label(&run.object), run.cluster)), 3);
+    ensure!(
+        !runs.is_empty(),
+        "no test ran; a change to {} may have come first",
+        id.name
+    );
+    global
+        .output
+        .print(&serde_json::json!({"hooks": runs}), || hooks(&runs))?;
+    let failed = runs
+        .iter()
+        .filter(|run| run.state() != v1::RunState::Succeeded);
+    let failed = text::list_up_to(
+        failed.map(|run| format!("{} in {}", label(&run.object), run.cluster)),
+        3,
+    );
     ensure!(failed.is_empty(), "these tests did not pass: {failed}");
     Ok(())
 }

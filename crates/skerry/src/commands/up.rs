@@ -22,7 +22,10 @@ pub async fn run(args: Args) -> Result<()> {
     let mut plane = Plane::start(&home, args.database_url).await?;
     let interrupted = interrupted()?;
     say("Skerry is up, and Ctrl-C stops it. In another shell:")?;
-    say(format!("\n  export SKERRY_CONFIG={}", shlex::try_quote(&home.config().to_string_lossy())?))?;
+    say(format!(
+        "\n  export SKERRY_CONFIG={}",
+        shlex::try_quote(&home.config().to_string_lossy())?
+    ))?;
     say("  skerry cluster add NAME --kubeconfig FILE")?;
     say("  skerry dashboard")?;
     let outcome = tokio::select! {

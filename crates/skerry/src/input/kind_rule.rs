@@ -22,16 +22,27 @@ struct Document {
 }
 
 pub fn is_meant(object: &Object) -> bool {
-    let [version, kind] = ["apiVersion", "kind"].map(|field| object.value[field].as_str().unwrap_or_default());
+    let [version, kind] =
+        ["apiVersion", "kind"].map(|field| object.value[field].as_str().unwrap_or_default());
     kind.eq_ignore_ascii_case(KIND) && (version.contains("skerry") || !version.contains('.'))
 }
 
 pub fn parse(object: &Object) -> Result<KindRule> {
     let parse = || {
-        let Document { api_version, kind, spec, .. } = invalid::typed(&object.value)?;
+        let Document {
+            api_version,
+            kind,
+            spec,
+            ..
+        } = invalid::typed(&object.value)?;
         match (api_version.as_str(), kind.as_str()) {
-            (API_VERSION, KIND) => custom::parse_rule(spec).map_err(|invalid| invalid.under("spec")),
-            _ => Err(Invalid::at("", format!("expected apiVersion {API_VERSION} and kind {KIND}"))),
+            (API_VERSION, KIND) => {
+                custom::parse_rule(spec).map_err(|invalid| invalid.under("spec"))
+            }
+            _ => Err(Invalid::at(
+                "",
+                format!("expected apiVersion {API_VERSION} and kind {KIND}"),
+            )),
         }
     };
     parse().map_err(|invalid| object.refuse(invalid))

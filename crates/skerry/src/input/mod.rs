@@ -23,7 +23,9 @@ pub struct Input {
 
 impl Input {
     pub fn read(files: &Files, namespace: &Namespace) -> Result<Self> {
-        let (rules, rest): (Vec<_>, Vec<_>) = files::read(files)?.into_iter().partition(kind_rule::is_meant);
+        let (rules, rest): (Vec<_>, Vec<_>) = files::read(files)?
+            .into_iter()
+            .partition(kind_rule::is_meant);
         let (policies, manifests): (Vec<_>, Vec<_>) = rest.into_iter().partition(policy::is_meant);
         for object in rules.iter().chain(&policies) {
             object.require_unique_keys()?;
@@ -31,8 +33,9 @@ impl Input {
         for object in &manifests {
             object.warn_of_repeated_key();
         }
-        let (preferences, mut manifests): (Vec<_>, Vec<_>) =
-            manifests.into_iter().partition(|it| SchedulingPreference::is_one(&it.value));
+        let (preferences, mut manifests): (Vec<_>, Vec<_>) = manifests
+            .into_iter()
+            .partition(|it| SchedulingPreference::is_one(&it.value));
         if let Some((policy, preference)) = policies.first().zip(preferences.first()) {
             bail!("{preference}: an application has one policy, and there is another: {policy}");
         }
@@ -44,11 +47,18 @@ impl Input {
                 bail!("{second}: an application has one policy, and there is another: {first}")
             }
         };
-        Ok(Self { manifests, policy, rules: rules.iter().map(kind_rule::parse).collect::<Result<_>>()? })
+        Ok(Self {
+            manifests,
+            policy,
+            rules: rules.iter().map(kind_rule::parse).collect::<Result<_>>()?,
+        })
     }
 
     pub fn json(&self) -> Vec<Vec<u8>> {
-        self.manifests.iter().map(|object| object.value.to_string().into_bytes()).collect()
+        self.manifests
+            .iter()
+            .map(|object| object.value.to_string().into_bytes())
+            .collect()
     }
 
     /// The same, if they are within the limits on an application.
@@ -63,11 +73,24 @@ impl Input {
     /// Says in which file and object each fault lies.
     pub fn locate(&self, violations: &[Violation]) -> anyhow::Error {
         let located = violations.iter().map(|violation| {
-            let within = violation.field.strip_prefix("application.manifests").unwrap_or(&violation.field);
-            let place = within.strip_prefix('[').and_then(|rest| rest.split_once(']'));
-            let place = place.and_then(|(i, field)| Some((self.manifests.get(i.parse::<usize>().ok()?)?, field)));
-            let at = |field: &str| Violation { field: field.trim_start_matches('.').into(), ..violation.clone() };
-            place.map_or_else(|| at(within).to_string(), |(object, field)| format!("{object}: {}", at(field)))
+            let within = violation
+                .field
+                .strip_prefix("application.manifests")
+                .unwrap_or(&violation.field);
+            let place = within
+                .strip_prefix('[')
+                .and_then(|rest| rest.split_once(']'));
+            let place = place.and_then(|(i, field)| {
+                Some((self.manifests.get(i.parse::<usize>().ok()?)?, field))
+            });
+            let at = |field: &str| Violation {
+                field: field.trim_start_matches('.').into(),
+                ..violation.clone()
+            };
+            place.map_or_else(
+                || at(within).to_string(),
+                |(object, field)| format!("{object}: {}", at(field)),
+            )
         });
         anyhow!(join(located, "\n       "))
     }

@@ -36,7 +36,8 @@ struct Metadata {
 /// Either half of the type is enough, so that a slip in the other does not send a policy to the members.
 pub fn is_meant(object: &Object) -> bool {
     let version = object.value["apiVersion"].as_str().unwrap_or_default();
-    version.starts_with("skerry.") || object.value["kind"] == KIND && (version.contains("skerry") || version.len() < 10)
+    version.starts_with("skerry.")
+        || object.value["kind"] == KIND && (version.contains("skerry") || version.len() < 10)
 }
 
 impl PolicyFile {
@@ -46,22 +47,43 @@ impl PolicyFile {
             documents::strip_nulls(&mut value);
             // A null in an override's patch means something.
             value["spec"] = object.value["spec"].clone();
-            let Document { api_version, kind, metadata, spec } = invalid::typed(&value)?;
-            for (field, found, expected) in [("apiVersion", api_version, API_VERSION), ("kind", kind, KIND)] {
+            let Document {
+                api_version,
+                kind,
+                metadata,
+                spec,
+            } = invalid::typed(&value)?;
+            for (field, found, expected) in [
+                ("apiVersion", api_version, API_VERSION),
+                ("kind", kind, KIND),
+            ] {
                 if found != expected {
                     return Err(Invalid::at(field, format!("expected {expected}")));
                 }
             }
             if let Some(other) = metadata.namespace.filter(|written| written != namespace) {
-                return Err(Invalid::at("metadata.namespace", format!("it is not {namespace}; use -n {other}")));
+                return Err(Invalid::at(
+                    "metadata.namespace",
+                    format!("it is not {namespace}; use -n {other}"),
+                ));
             }
             let spec = PolicySpec::parse(spec).map_err(|invalid| invalid.under("spec"))?;
-            Ok(Self { id: PolicyId { namespace: namespace.clone(), name: metadata.name }, spec })
+            Ok(Self {
+                id: PolicyId {
+                    namespace: namespace.clone(),
+                    name: metadata.name,
+                },
+                spec,
+            })
         };
         parse().map_err(|invalid| object.refuse(invalid))
     }
 
     pub fn wire(&self) -> Result<v1::Policy> {
-        Ok(v1::Policy { name: resource::policy(&self.id), spec: Some((&self.spec).try_into()?), ..Default::default() })
+        Ok(v1::Policy {
+            name: resource::policy(&self.id),
+            spec: Some((&self.spec).try_into()?),
+            ..Default::default()
+        })
     }
 }

@@ -23,10 +23,15 @@ pub fn distances(path: &Path) -> Result<Distances> {
 }
 
 pub fn fleet(path: &Path) -> Result<Fleet> {
-    let (objects, mut fleet) = (read_file(path, FLEET_BYTES, FLEET_VALUES)?, Fleet::default());
+    let (objects, mut fleet) = (
+        read_file(path, FLEET_BYTES, FLEET_VALUES)?,
+        Fleet::default(),
+    );
     ensure!(!objects.is_empty(), "{}: it is empty", path.display());
     for object in objects {
-        fleet.read(object.value.clone()).map_err(|invalid| object.refuse(invalid))?;
+        fleet
+            .read(object.value.clone())
+            .map_err(|invalid| object.refuse(invalid))?;
     }
     Ok(fleet)
 }

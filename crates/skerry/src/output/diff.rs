@@ -20,22 +20,49 @@ struct Part {
 /// By title.
 fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, Part>> {
     let mut parts = BTreeMap::new();
-    for v1::RevisionObject { object, manifest, value_digests, .. } in &revision.objects {
-        let v1::ObjectKey { kind, namespace, name, .. } = object.clone().unwrap_or_default();
+    for v1::RevisionObject {
+        object,
+        manifest,
+        value_digests,
+        ..
+    } in &revision.objects
+    {
+        let v1::ObjectKey {
+            kind,
+            namespace,
+            name,
+            ..
+        } = object.clone().unwrap_or_default();
         let manifest = documents::from_json(manifest)?;
-        let mut title =
-            if namespace.is_empty() { format!("{kind}/{name}") } else { format!("{kind}/{name} in {namespace}") };
-        if let Some(clusters) = manifest["metadata"]["annotations"][cluster_values::ANNOTATION].as_str() {
+        let mut title = if namespace.is_empty() {
+            format!("{kind}/{name}")
+        } else {
+            format!("{kind}/{name} in {namespace}")
+        };
+        if let Some(clusters) =
+            manifest["metadata"]["annotations"][cluster_values::ANNOTATION].as_str()
+        {
             title += &format!(" for {clusters}");
         }
-        parts.insert(title, Part { yaml: serde_saphyr::to_string(&manifest)?, value_digests: value_digests.clone() });
+        parts.insert(
+            title,
+            Part {
+                yaml: serde_saphyr::to_string(&manifest)?,
+                value_digests: value_digests.clone(),
+            },
+        );
     }
     if !revision.overrides.is_empty() {
-        let spec =
-            PolicySpec::try_from(v1::PolicySpec { overrides: revision.overrides.clone(), ..Default::default() })?;
+        let spec = PolicySpec::try_from(v1::PolicySpec {
+            overrides: revision.overrides.clone(),
+            ..Default::default()
+        })?;
         parts.insert(
             "overrides".into(),
-            Part { yaml: serde_saphyr::to_string(&json!(spec.overrides))?, ..Part::default() },
+            Part {
+                yaml: serde_saphyr::to_string(&json!(spec.overrides))?,
+                ..Part::default()
+            },
         );
     }
     Ok(parts)
@@ -49,11 +76,17 @@ pub fn unified(before: &v1::Revision, after: &v1::Revision) -> Result<String> {
     for title in BTreeSet::from_iter(before.keys().chain(after.keys())) {
         let old = before.get(title).unwrap_or(&absent);
         let new = after.get(title).unwrap_or(&absent);
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&old.yaml, &new.yaml);
+        let diff = TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(2))
+            .diff_lines(&old.yaml, &new.yaml);
         let mut changes = diff.unified_diff().to_string();
         // A key that was added or removed shows in the redacted manifest.
         for (key, digest) in &new.value_digests {
-            if old.value_digests.get(key).is_some_and(|former| former != digest) {
+            if old
+                .value_digests
+                .get(key)
+                .is_some_and(|former| former != digest)
+            {
                 changes += &format!("the value of {key} changed\n");
             }
         }

@@ -38,13 +38,23 @@ pub fn say(text: impl AsRef<str>) -> Result<()> {
 }
 
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    warnings
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }
 
@@ -58,11 +68,18 @@ pub fn namespaced(resource: &str) -> [String; 2] {
 }
 
 pub fn label(object: &Option<v1::ObjectKey>) -> String {
-    object.as_ref().map(|key| format!("{}/{}", key.kind, key.name)).unwrap_or_default()
+    object
+        .as_ref()
+        .map(|key| format!("{}/{}", key.kind, key.name))
+        .unwrap_or_default()
 }
 
 pub fn age(time: Option<skerry_api::Timestamp>) -> String {
-    match Timestamp::now().duration_since(convert::time(time)).as_secs().max(0) {
+    match Timestamp::now()
+        .duration_since(convert::time(time))
+        .as_secs()
+        .max(0)
+    {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

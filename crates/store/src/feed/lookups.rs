@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::Fed;
+use super::Watchable;
 use crate::{Result, Store};
 
 const AT_ONCE: usize = 256;
@@ -18,10 +18,13 @@ pub(super) struct Lookups<T> {
     waiting: Mutex<mpsc::Receiver<Lookup<T>>>,
 }
 
-impl<T: Fed<Key: ToString>> Lookups<T> {
+impl<T: Watchable<Key: ToString>> Lookups<T> {
     pub fn new() -> Self {
         let (asked, waiting) = mpsc::channel(AT_ONCE);
-        Self { asked, waiting: waiting.into() }
+        Self {
+            asked,
+            waiting: waiting.into(),
+        }
     }
 
     /// The query begins after this call does, so it sees every write that has been acknowledged.
@@ -40,7 +43,11 @@ impl<T: Fed<Key: ToString>> Lookups<T> {
         let (mut waiting, mut batch) = (self.waiting.lock().await, Vec::new());
         while waiting.recv_many(&mut batch, AT_ONCE).await > 0 {
             let (keys, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-            let Ok(loaded) = async { T::load(&mut *store.pool.acquire().await?, &keys).await }.await else { continue };
+            let Ok(loaded) =
+                async { T::load(&mut *store.pool.acquire().await?, &keys).await }.await
+            else {
+                continue;
+            };
             let mut values = HashMap::new();
             for row in loaded {
                 values.insert(row.key, row.value.understood().map(Arc::new));

@@ -7,7 +7,7 @@ use futures::{Stream, StreamExt};
 use skerry_model::feed::{Batch, Cursor, Position};
 use tokio::{sync::broadcast, time::timeout};
 
-use super::{Changes, Fed, KeyRange, lookups::Lookups};
+use super::{Changes, KeyRange, Watchable, lookups::Lookups};
 use crate::{Result, Store, unreadable};
 
 /// A wake-up can be lost with its connection, so the table is also read this often.
@@ -18,28 +18,39 @@ const GATHER: Duration = Duration::from_millis(25);
 const BACKLOG: usize = 32;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-pub struct Feed<T: Fed> {
+pub struct Feed<T: Watchable> {
     store: Store,
     /// Each batch, with the cursor that it follows.
     tail: broadcast::Sender<Arc<(Cursor, Changes<T>)>>,
     lookups: Arc<Lookups<T>>,
 }
 
-impl<T: Fed> Clone for Feed<T> {
+impl<T: Watchable> Clone for Feed<T> {
     fn clone(&self) -> Self {
-        Self { store: self.store.clone(), tail: self.tail.clone(), lookups: self.lookups.clone() }
+        Self {
+            store: self.store.clone(),
+            tail: self.tail.clone(),
+            lookups: self.lookups.clone(),
+        }
     }
 }
 
-impl<T: Fed<Key: Display>> Feed<T> {
+impl<T: Watchable<Key: Display>> Feed<T> {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), tail: broadcast::Sender::new(BACKLOG), lookups: Lookups::new().into() }
+        Self {
+            store: store.clone(),
+            tail: broadcast::Sender::new(BACKLOG),
+            lookups: Lookups::new().into(),
+        }
     }
 
     /// The same feed, whose watchers catch up on another store's connections.
     #[must_use]
     pub fn through(&self, store: &Store) -> Self {
-        Self { store: store.clone(), ..self.clone() }
+        Self {
+            store: store.clone(),
+            ..self.clone()
+        }
     }
 
     /// As much as is understood of one key's present value, to show. Callers that come together share a query.
@@ -58,7 +69,12 @@ impl<T: Fed<Key: Display>> Feed<T> {
         loop {
             wakeups.mark_unchanged();
             match self.forward(&mut cursor).await {
-                Ok(()) => _ = tokio::join!(timeout(SAFETY_NET, wakeups.changed()), tokio::time::sleep(GATHER)),
+                Ok(()) => {
+                    _ = tokio::join!(
+                        timeout(SAFETY_NET, wakeups.changed()),
+                        tokio::time::sleep(GATHER)
+                    )
+                }
                 Err(error) => {
                     tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
                     tokio::time::sleep(RETRY_DELAY).await;
@@ -84,8 +100,18 @@ impl<T: Fed<Key: Display>> Feed<T> {
         }
         // An empty batch that follows nothing sends every watcher back to the table.
         let head = self.store.head::<T>().await?;
-        let position = Position { cursor: head, reset: true, synced: true };
-        _ = self.tail.send(Arc::new((Cursor::default(), Batch { position, changes: Vec::new() })));
+        let position = Position {
+            cursor: head,
+            reset: true,
+            synced: true,
+        };
+        _ = self.tail.send(Arc::new((
+            Cursor::default(),
+            Batch {
+                position,
+                changes: Vec::new(),
+            },
+        )));
         *cursor = Some(head);
         Ok(())
     }
@@ -96,7 +122,10 @@ impl<T: Fed<Key: Display>> Feed<T> {
     }
 
     /// All that changes after `from`, however often the database fails. The first batch comes once it answers.
-    pub fn watch_with_retries(&self, mut from: Option<Cursor>) -> impl Stream<Item = Changes<T>> + Send + use<T> {
+    pub fn watch_with_retries(
+        &self,
+        mut from: Option<Cursor>,
+    ) -> impl Stream<Item = Changes<T>> + Send + use<T> {
         let feed = self.clone();
         stream! {
             loop {

@@ -33,7 +33,10 @@ impl Wakeups {
     }
 
     fn wake(&self, feed: &str) {
-        self.readers.lock().get(feed).inspect(|readers| readers.send_replace(()));
+        self.readers
+            .lock()
+            .get(feed)
+            .inspect(|readers| readers.send_replace(()));
     }
 }
 
@@ -55,7 +58,11 @@ impl Store {
         let mut listener = self.pool.listen("skerry").await?;
         loop {
             let notification = listener.next().await?;
-            if let Some((_, feed)) = notification.payload().split_once(' ').filter(|(sender, _)| *sender != me) {
+            if let Some((_, feed)) = notification
+                .payload()
+                .split_once(' ')
+                .filter(|(sender, _)| *sender != me)
+            {
                 self.wakeups.wake(feed);
             }
         }
@@ -66,8 +73,10 @@ impl Store {
             self.wakeups.send.notified().await;
             let feeds = std::mem::take(&mut *self.wakeups.unsent.lock());
             let payloads = Vec::from_iter(feeds.iter().map(|feed| format!("{me} {feed}")));
-            let notify =
-                sqlx::query!("SELECT count(pg_notify('skerry', payload)) FROM unnest($1::text[]) payload", &payloads);
+            let notify = sqlx::query!(
+                "SELECT count(pg_notify('skerry', payload)) FROM unnest($1::text[]) payload",
+                &payloads
+            );
             notify.fetch_one(&self.pool).await?;
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

@@ -59,14 +59,21 @@ impl PgConnection {
         self.inner.shrink_buffers();
         // sqlx pings a connection that is dropped, with no deadline, and holds its place in the pool meanwhile. This
         // is the same step. Giving it up closes the connection and frees the place.
-        _ = self.health.deadlines.wait(self.inner.return_to_pool().map(Ok)).await;
+        _ = self
+            .health
+            .deadlines
+            .wait(self.inner.return_to_pool().map(Ok))
+            .await;
     }
 }
 
 impl<'c> Executor<'c> for &'c mut PgConnection {
     type Database = Postgres;
 
-    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
+    fn fetch_many<'e, 'q: 'e, E>(
+        self,
+        query: E,
+    ) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
     where
         'c: 'e,
         E: 'q + Execute<'q, Postgres>,
@@ -89,11 +96,17 @@ impl<'c> Executor<'c> for &'c mut PgConnection {
         self.health.watch(self.inner.fetch_optional(query)).boxed()
     }
 
-    fn prepare_with<'e>(self, sql: SqlStr, parameters: &'e [PgTypeInfo]) -> BoxFuture<'e, sqlx::Result<PgStatement>>
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        parameters: &'e [PgTypeInfo],
+    ) -> BoxFuture<'e, sqlx::Result<PgStatement>>
     where
         'c: 'e,
     {
-        self.health.watch(self.inner.prepare_with(sql, parameters)).boxed()
+        self.health
+            .watch(self.inner.prepare_with(sql, parameters))
+            .boxed()
     }
 
     fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, sqlx::Result<Describe<Postgres>>>
@@ -111,8 +124,15 @@ const HELD_UNTIL_DROPPED: &str = "the connection is taken only when its holder i
 
 impl PoolConnection {
     pub(super) fn new(inner: sqlx::pool::PoolConnection<Postgres>, deadlines: Deadlines) -> Self {
-        let health = Health { deadlines, is_broken: false };
-        Self(Some(PgConnection { inner, health, in_transaction: false }))
+        let health = Health {
+            deadlines,
+            is_broken: false,
+        };
+        Self(Some(PgConnection {
+            inner,
+            health,
+            in_transaction: false,
+        }))
     }
 }
 
@@ -142,7 +162,10 @@ impl Drop for PoolConnection {
 pub(crate) struct Transaction(PoolConnection);
 
 impl Transaction {
-    pub(super) async fn begin(mut connection: PoolConnection, statement: &'static str) -> sqlx::Result<Self> {
+    pub(super) async fn begin(
+        mut connection: PoolConnection,
+        statement: &'static str,
+    ) -> sqlx::Result<Self> {
         // Set first, since the server may begin the transaction even if this call is cancelled.
         connection.in_transaction = true;
         connection.execute(statement).await?;

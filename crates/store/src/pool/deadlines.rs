@@ -58,7 +58,11 @@ impl Deadlines {
         let deadline = async {
             sleep(SHORTEST).await;
             let mut failures = self.last_failure.subscribe();
-            _ = timeout(LONGEST - SHORTEST, failures.wait_for(|time| is_within(*time, DOUBTED_FOR))).await;
+            _ = timeout(
+                LONGEST - SHORTEST,
+                failures.wait_for(|time| is_within(*time, DOUBTED_FOR)),
+            )
+            .await;
         };
         tokio::select! {
             biased;
@@ -79,7 +83,10 @@ mod tests {
             sleep(Duration::from_secs(seconds)).await;
             Ok(())
         };
-        (deadlines.wait(query).await.is_ok(), started.elapsed().as_secs())
+        (
+            deadlines.wait(query).await.is_ok(),
+            started.elapsed().as_secs(),
+        )
     }
 
     #[tokio::test(start_paused = true)]

@@ -25,7 +25,10 @@ impl Pool {
         let mut inner = PgListener::connect_with(&self.sibling(1).inner).await?;
         inner.eager_reconnect(false);
         self.deadlines.wait(inner.listen(channel)).await?;
-        Ok(Listener { inner, deadlines: self.deadlines.clone() })
+        Ok(Listener {
+            inner,
+            deadlines: self.deadlines.clone(),
+        })
     }
 }
 
@@ -34,7 +37,8 @@ impl Listener {
     pub async fn next(&mut self) -> sqlx::Result<PgNotification> {
         loop {
             if let Ok(received) = timeout(PING_AFTER, self.inner.try_recv()).await {
-                return received?.ok_or_else(|| io::Error::from(io::ErrorKind::ConnectionReset).into());
+                return received?
+                    .ok_or_else(|| io::Error::from(io::ErrorKind::ConnectionReset).into());
             }
             self.deadlines.ping(self.inner.acquire().await?).await?;
         }

@@ -43,12 +43,20 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(connections: u32, options: PgConnectOptions) -> Self {
-        Self::sharing(Deadlines::default(), connections, options.options(SESSION_SETTINGS))
+        Self::sharing(
+            Deadlines::default(),
+            connections,
+            options.options(SESSION_SETTINGS),
+        )
     }
 
     /// Another pool for the same server. When either finds a connection silent, both doubt the rest of theirs.
     pub fn sibling(&self, connections: u32) -> Self {
-        Self::sharing(self.deadlines.clone(), connections, (*self.inner.connect_options()).clone())
+        Self::sharing(
+            self.deadlines.clone(),
+            connections,
+            (*self.inner.connect_options()).clone(),
+        )
     }
 
     fn sharing(deadlines: Deadlines, connections: u32, options: PgConnectOptions) -> Self {
@@ -59,18 +67,24 @@ impl Pool {
             .idle_timeout(Duration::from_secs(60))
             .after_connect(|connection, _| require_primary(connection).boxed())
             .test_before_acquire(false)
-            .before_acquire(move |connection, state| is_usable(connection, state.idle_for, shared.clone()).boxed())
+            .before_acquire(move |connection, state| {
+                is_usable(connection, state.idle_for, shared.clone()).boxed()
+            })
             .connect_lazy_with(options);
         Self { inner, deadlines }
     }
 
     pub async fn acquire(&self) -> sqlx::Result<PoolConnection> {
-        Ok(PoolConnection::new(self.inner.acquire().await?, self.deadlines.clone()))
+        Ok(PoolConnection::new(
+            self.inner.acquire().await?,
+            self.deadlines.clone(),
+        ))
     }
 
     /// The store locks a name and then reads its row, which takes this isolation whatever the server's default is.
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
-        self.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await
+        self.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED")
+            .await
     }
 
     pub async fn begin_with(&self, statement: &'static str) -> sqlx::Result<Transaction> {
@@ -80,9 +94,13 @@ impl Pool {
 
 /// Fails, as an outage, on a standby that has not been promoted and on a primary that has been made read-only.
 pub(crate) async fn require_primary(connection: &mut sqlx::PgConnection) -> sqlx::Result<()> {
-    let read_only: String = sqlx::query_scalar("SHOW transaction_read_only").fetch_one(connection).await?;
+    let read_only: String = sqlx::query_scalar("SHOW transaction_read_only")
+        .fetch_one(connection)
+        .await?;
     if read_only == "on" {
-        return Err(std::io::Error::other("the server is read-only; Skerry needs the primary").into());
+        return Err(
+            std::io::Error::other("the server is read-only; Skerry needs the primary").into(),
+        );
     }
     Ok(())
 }
@@ -101,7 +119,10 @@ async fn is_usable(
 impl<'c> Executor<'c> for &'c Pool {
     type Database = Postgres;
 
-    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
+    fn fetch_many<'e, 'q: 'e, E>(
+        self,
+        query: E,
+    ) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
     where
         'c: 'e,
         E: 'q + Execute<'q, Postgres>,
@@ -124,7 +145,11 @@ impl<'c> Executor<'c> for &'c Pool {
         async move { self.acquire().await?.fetch_optional(query).await }.boxed()
     }
 
-    fn prepare_with<'e>(self, sql: SqlStr, parameters: &'e [PgTypeInfo]) -> BoxFuture<'e, sqlx::Result<PgStatement>>
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        parameters: &'e [PgTypeInfo],
+    ) -> BoxFuture<'e, sqlx::Result<PgStatement>>
     where
         'c: 'e,
     {

@@ -5,16 +5,25 @@ use serde_json::{Map, Value, json};
 use skerry_api::{comment, descriptors::POOL};
 
 pub(super) fn named(name: &str) -> Value {
-    POOL.get_message_by_name(&format!("skerry.v1.{name}")).as_ref().map(message).unwrap_or_default()
+    POOL.get_message_by_name(&format!("skerry.v1.{name}"))
+        .as_ref()
+        .map(message)
+        .unwrap_or_default()
 }
 
 fn message(message: &MessageDescriptor) -> Value {
     match message.full_name() {
         "google.protobuf.Duration" => json!({"type": "string"}),
-        "google.protobuf.Struct" => json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+        "google.protobuf.Struct" => {
+            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+        }
         "google.protobuf.Value" => json!({"x-kubernetes-int-or-string": true}),
         _ => {
-            let properties = Map::from_iter(message.fields().map(|it| (it.json_name().to_owned(), field(&it))));
+            let properties = Map::from_iter(
+                message
+                    .fields()
+                    .map(|it| (it.json_name().to_owned(), field(&it))),
+            );
             json!({"type": "object", "properties": properties})
         }
     }

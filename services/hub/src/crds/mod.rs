@@ -22,7 +22,10 @@ fn object(description: &str, properties: Value) -> Value {
 /// Adds to the mapping at a pointer.
 fn with(mut schema: Value, pointer: &str, more: Value) -> Value {
     let fields = schema.pointer_mut(pointer).and_then(Value::as_object_mut);
-    fields.into_iter().zip(more.as_object()).for_each(|(fields, more)| fields.extend(more.clone()));
+    fields
+        .into_iter()
+        .zip(more.as_object())
+        .for_each(|(fields, more)| fields.extend(more.clone()));
     schema
 }
 
@@ -36,7 +39,11 @@ fn application_spec(own: Value, required: &[&str]) -> Value {
             "description": "What deleting this resource does to the members' objects. Delete if unset.",
         },
     });
-    with(with(object("What should run.", shared), "/properties", own), "", json!({"required": required}))
+    with(
+        with(object("What should run.", shared), "/properties", own),
+        "",
+        json!({"required": required}),
+    )
 }
 
 fn spec(kind: Kind) -> Value {
@@ -76,7 +83,11 @@ fn spec(kind: Kind) -> Value {
             let rule = json!({"rule": "!has(self.plugin) || !has(self.serviceAccount)", "message": "give plugin or serviceAccount, and not both"});
             let checks = json!({"required": ["secretName"], "x-kubernetes-validations": [rule]});
             let credential = with(object("How to reach the cluster.", source), "", checks);
-            let spec = with(message::named("ClusterSpec"), "/properties", json!({"credential": credential}));
+            let spec = with(
+                message::named("ClusterSpec"),
+                "/properties",
+                json!({"credential": credential}),
+            );
             with(
                 spec,
                 "",
@@ -124,7 +135,15 @@ fn status(kind: Kind) -> Value {
             "credentialVersion": field("string", "The hub's note of which version of the Secret it last sent."),
         }),
     };
-    with(with(object("What Skerry says of it.", shared), "/properties", own), "", json!({"default": {}}))
+    with(
+        with(
+            object("What Skerry says of it.", shared),
+            "/properties",
+            own,
+        ),
+        "",
+        json!({"default": {}}),
+    )
 }
 
 fn columns(kind: Kind) -> Vec<Value> {
@@ -136,14 +155,21 @@ fn columns(kind: Kind) -> Vec<Value> {
             ("Policy", "string", ".spec.policy"),
         ],
         Kind::PlacementPolicy => &[("Strategy", "string", ".spec.replicas.strategy")],
-        Kind::Cluster | Kind::ClusterProfile => {
-            &[("Region", "string", ".spec.region"), ("Version", "string", ".status.kubernetesVersion")]
-        }
+        Kind::Cluster | Kind::ClusterProfile => &[
+            ("Region", "string", ".spec.region"),
+            ("Version", "string", ".status.kubernetesVersion"),
+        ],
     };
     let ready = r#".status.conditions[?(@.type=="Ready")].status"#;
     // Every condition has the same reason and message, and an applied application has no Ready condition.
-    let first = [("Ready", "string", ready), ("Reason", "string", ".status.conditions[0].reason")];
-    let last = [("Age", "date", ".metadata.creationTimestamp"), ("Message", "string", ".status.conditions[0].message")];
+    let first = [
+        ("Ready", "string", ready),
+        ("Reason", "string", ".status.conditions[0].reason"),
+    ];
+    let last = [
+        ("Age", "date", ".metadata.creationTimestamp"),
+        ("Message", "string", ".status.conditions[0].message"),
+    ];
     let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": u8::from(*name == "Message")});
     first.iter().chain(own).chain(&last).map(column).collect()
 }
@@ -151,15 +177,26 @@ fn columns(kind: Kind) -> Vec<Value> {
 fn definition(kind: Kind) -> Value {
     let resource = kind.resource();
     let (about, short) = match kind {
-        Kind::Application => ("A set of ordinary manifests that Skerry places on the fleet.", "skapp"),
-        Kind::FleetDeployment => ("A Deployment whose replicas Skerry divides over the fleet.", "fleetdeploy"),
-        Kind::PlacementPolicy => {
-            ("Rules that Applications and FleetDeployments in its namespace can name.", "skpolicy")
-        }
+        Kind::Application => (
+            "A set of ordinary manifests that Skerry places on the fleet.",
+            "skapp",
+        ),
+        Kind::FleetDeployment => (
+            "A Deployment whose replicas Skerry divides over the fleet.",
+            "fleetdeploy",
+        ),
+        Kind::PlacementPolicy => (
+            "Rules that Applications and FleetDeployments in its namespace can name.",
+            "skpolicy",
+        ),
         Kind::Cluster | Kind::ClusterProfile => ("A member of Skerry's fleet.", "skcluster"),
     };
-    let metadata = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
-    let mut schema = object(about, json!({"metadata": metadata, "spec": spec(kind), "status": status(kind)}));
+    let metadata =
+        json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
+    let mut schema = object(
+        about,
+        json!({"metadata": metadata, "spec": spec(kind), "status": status(kind)}),
+    );
     if kind != Kind::PlacementPolicy {
         schema["required"] = json!(["spec"]);
     }
@@ -189,14 +226,25 @@ mod reference {
     #[test]
     fn the_charts_crds_are_those_of_the_code() {
         for definition in super::all() {
-            let name = format!("{}.yaml", definition["spec"]["names"]["plural"].as_str().unwrap());
-            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/helm/skerry/files/crds").join(&name);
+            let name = format!(
+                "{}.yaml",
+                definition["spec"]["names"]["plural"].as_str().unwrap()
+            );
+            let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("../../deploy/helm/skerry/files/crds")
+                .join(&name);
             let advice = "SKERRY_REWRITE=1 cargo test --workspace --lib reference";
-            let text = format!("# Generated by `{advice}`.\n{}", serde_saphyr::to_string(&definition).unwrap());
+            let text = format!(
+                "# Generated by `{advice}`.\n{}",
+                serde_saphyr::to_string(&definition).unwrap()
+            );
             if env::var_os("SKERRY_REWRITE").is_some() {
                 fs::write(&path, &text).unwrap();
             }
-            assert!(fs::read_to_string(path).unwrap() == text, "{name} is out of date: run {advice}");
+            assert!(
+                fs::read_to_string(path).unwrap() == text,
+                "{name} is out of date: run {advice}"
+            );
         }
     }
 }

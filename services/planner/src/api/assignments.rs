@@ -5,38 +5,61 @@ use skerry_api::{
     convert::{parse, parse_optional},
     internal::{self, assignment_service_server::AssignmentService},
 };
-use skerry_model::{AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards};
-use skerry_runtime::{Replies, Reply, follow::RELEASE_HEADER, reply};
+use skerry_model::{
+    AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards,
+};
+use skerry_runtime::{Reply, ReplyStream, follow::RELEASE_HEADER, reply};
 use skerry_store::{Error, feed::KeyRange};
 use tonic::{Request, metadata::MetadataValue};
 
 use super::controls::parse_cluster;
-use crate::{Planner, forecast::Supposition};
+use crate::{Planner, forecast::ProposedChange};
 
 /// An application's orders for some of the clusters, if it has any there.
-fn orders(placement: &Placement, clusters: Shards) -> Option<internal::Orders> {
-    let mut orders = placement.orders();
-    orders.assignments.clusters.retain(|name, _| clusters.has(name));
+fn orders(placement: &Placement, clusters: Shards) -> Option<internal::DesiredState> {
+    let mut orders = placement.desired_state();
+    orders
+        .assignments
+        .clusters
+        .retain(|name, _| clusters.has(name));
     (clusters == Shards::ALL || !orders.assignments.clusters.is_empty()).then(|| orders.into())
 }
 
 #[tonic::async_trait]
 impl AssignmentService for Planner {
-    type WatchOrdersStream = Replies<internal::WatchOrdersResponse>;
+    type WatchOrdersStream = ReplyStream<internal::WatchOrdersResponse>;
 
-    async fn watch_orders(&self, request: Request<internal::WatchOrdersRequest>) -> Reply<Self::WatchOrdersStream> {
+    async fn watch_orders(
+        &self,
+        request: Request<internal::WatchOrdersRequest>,
+    ) -> Reply<Self::WatchOrdersStream> {
         let request = request.into_inner();
         let replies = reply(async {
-            let (applications, clusters) = (Shards(request.application_shards), Shards(request.cluster_shards));
-            let batches = self.placements.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
-            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
-                batch.changes.retain(|(id, _)| applications.has(id));
-                let (orders, removed) = batch.split(|placement| orders(placement, clusters), ToString::to_string);
-                internal::WatchOrdersResponse { position: Some(batch.position.into()), orders, removed }
-            })))
+            let (applications, clusters) = (
+                Shards(request.application_shards),
+                Shards(request.cluster_shards),
+            );
+            let batches = self
+                .placements
+                .watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self
+                .peers
+                .replies(batches.err_into().map_ok(move |mut batch| {
+                    batch.changes.retain(|(id, _)| applications.has(id));
+                    let (orders, removed) =
+                        batch.split(|placement| orders(placement, clusters), ToString::to_string);
+                    internal::WatchOrdersResponse {
+                        position: Some(batch.position.into()),
+                        orders,
+                        removed,
+                    }
+                })))
         });
         let mut response = replies.await?;
-        response.metadata_mut().insert(RELEASE_HEADER, MetadataValue::from_static(env!("CARGO_PKG_VERSION")));
+        response.metadata_mut().insert(
+            RELEASE_HEADER,
+            MetadataValue::from_static(env!("CARGO_PKG_VERSION")),
+        );
         Ok(response)
     }
 
@@ -46,7 +69,9 @@ impl AssignmentService for Planner {
     ) -> Reply<internal::CheckClusterChangeResponse> {
         reply(async {
             let cluster = parse_cluster(request.into_inner().cluster.unwrap_or_default())?;
-            self.brake(&Supposition::Cluster(&cluster)).await.map(|()| internal::CheckClusterChangeResponse {})
+            self.brake(&ProposedChange::Cluster(&cluster))
+                .await
+                .map(|()| internal::CheckClusterChangeResponse {})
         })
         .await
     }
@@ -59,21 +84,37 @@ impl AssignmentService for Planner {
         reply(async {
             let cluster = parse("cluster", &request.cluster)?;
             let read = |(key, written): (&String, &internal::Written)| {
-                Ok((parse("objects", key)?, (parse("application", &written.application)?, Serial(written.serial))))
+                Ok((
+                    parse("objects", key)?,
+                    (
+                        parse("application", &written.application)?,
+                        Serial(written.serial),
+                    ),
+                ))
             };
-            let seen = request.objects.iter().map(read).collect::<Result<BTreeMap<_, _>, Invalid>>()?;
-            let (mut removed, frozen) =
-                (self.store.removed(&cluster, &seen).await?, self.store.controls().await?.frozen);
+            let seen = request
+                .objects
+                .iter()
+                .map(read)
+                .collect::<Result<BTreeMap<_, _>, Invalid>>()?;
+            let (mut removed, frozen) = (
+                self.store.removed(&cluster, &seen).await?,
+                self.store.controls().await?.frozen,
+            );
             for id in BTreeSet::from_iter(removed.iter().map(|key| &seen[key].0)) {
                 let is_paused = match self.store.get::<Application>(id).await {
                     Err(Error::NotUnderstood(_)) => true,
-                    application => application?.is_some_and(|application| application.paused.covers(&cluster)),
+                    application => {
+                        application?.is_some_and(|application| application.paused.covers(&cluster))
+                    }
                 };
                 if frozen || is_paused {
                     removed.retain(|key| seen[key].0 != *id);
                 }
             }
-            Ok(internal::FindRemovedResponse { objects: removed.iter().map(ToString::to_string).collect() })
+            Ok(internal::FindRemovedResponse {
+                objects: removed.iter().map(ToString::to_string).collect(),
+            })
         })
         .await
     }
@@ -84,10 +125,20 @@ impl AssignmentService for Planner {
     ) -> Reply<internal::ListRemovedKindsResponse> {
         let shards = Shards(request.into_inner().cluster_shards);
         reply(async {
-            let kinds = self.store.removed_kinds().await?.into_iter().filter(|(cluster, ..)| shards.has(cluster));
-            let kinds =
-                kinds.map(|(cluster, group, kind)| internal::RemovedKind { cluster: cluster.to_string(), group, kind });
-            Ok(internal::ListRemovedKindsResponse { kinds: kinds.collect() })
+            let kinds = self
+                .store
+                .removed_kinds()
+                .await?
+                .into_iter()
+                .filter(|(cluster, ..)| shards.has(cluster));
+            let kinds = kinds.map(|(cluster, group, kind)| internal::RemovedKind {
+                cluster: cluster.to_string(),
+                group,
+                kind,
+            });
+            Ok(internal::ListRemovedKindsResponse {
+                kinds: kinds.collect(),
+            })
         })
         .await
     }
@@ -99,10 +150,17 @@ impl AssignmentService for Planner {
         let request = request.into_inner();
         reply(async {
             let id: AppId = parse("application", &request.application)?;
-            let wanted = Vec::from_iter(request.digests.into_iter().map(|digest| (id.clone(), Digest(digest.into()))));
+            let wanted = Vec::from_iter(
+                request
+                    .digests
+                    .into_iter()
+                    .map(|digest| (id.clone(), Digest(digest.into()))),
+            );
             let manifests = self.load_manifests(&wanted).await?.into_iter();
             Ok(internal::GetManifestsResponse {
-                manifests: manifests.map(|((_, digest), json)| (digest.0.to_string(), json)).collect(),
+                manifests: manifests
+                    .map(|((_, digest), json)| (digest.0.to_string(), json))
+                    .collect(),
             })
         })
         .await

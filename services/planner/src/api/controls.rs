@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use skerry_api::{
-    convert::{parse, stamp},
+    convert::{parse, to_timestamp},
     internal::ConfirmFreezeRequest,
     resource,
     v1::{self, control_service_server::ControlService, simulate_request::Change},
@@ -14,13 +14,13 @@ use skerry_model::{
     duration::Duration,
     text,
 };
-use skerry_runtime::{Fault, Reply, Role, reply, request};
+use skerry_runtime::{Component, Reply, ServiceError, reply, request};
 use skerry_store::rotation::KeyStatus;
 use tokio::time::timeout;
 use tonic::Request;
 
 use super::policies::parse_spec;
-use crate::{Planner, forecast::Supposition, preview::PATIENCE};
+use crate::{Planner, forecast::ProposedChange, preview::PATIENCE};
 
 const FREEZE_CONFIRMATION: std::time::Duration = std::time::Duration::from_secs(2);
 
@@ -31,16 +31,25 @@ pub(super) fn parse_cluster(wire: v1::Cluster) -> Result<Cluster, Invalid> {
 }
 
 fn parse_retention(wire: v1::Retention) -> Result<Retention, Invalid> {
-    let period = wire.period.ok_or_else(|| Invalid::at("period", "required"))?;
+    let period = wire
+        .period
+        .ok_or_else(|| Invalid::at("period", "required"))?;
     match wire.decisions {
         0 => Err(Invalid::at("decisions", "expected 1 or more")),
-        decisions => Ok(Retention { period: parse::<Duration>("period", &format!("{}s", period.seconds))?, decisions }),
+        decisions => Ok(Retention {
+            period: parse::<Duration>("period", &format!("{}s", period.seconds))?,
+            decisions,
+        }),
     }
 }
 
 impl Planner {
-    async fn key_status(&self) -> Result<v1::KeyStatus, Fault> {
-        let KeyStatus { version, remaining, first_key_suffices } = self.store.key_status(&self.vault).await?;
+    async fn key_status(&self) -> Result<v1::KeyStatus, ServiceError> {
+        let KeyStatus {
+            version,
+            remaining,
+            first_key_suffices,
+        } = self.store.key_status(&self.vault).await?;
         Ok(v1::KeyStatus {
             version: version.into(),
             remaining: remaining.try_into().unwrap_or(u32::MAX),
@@ -49,7 +58,7 @@ impl Planner {
         })
     }
 
-    async fn control(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls, Fault> {
+    async fn control(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls, ServiceError> {
         let mut tx = self.store.begin().await?;
         let controls = tx.update_controls(change).await?;
         tx.commit().await?;
@@ -57,21 +66,37 @@ impl Planner {
     }
 
     /// The switches as the API shows them. For a freeze, this waits a moment for the reconcilers to confirm it.
-    async fn confirmed(&self, Controls { frozen, retention, .. }: Controls) -> v1::Controls {
+    async fn confirmed(
+        &self,
+        Controls {
+            frozen, retention, ..
+        }: Controls,
+    ) -> v1::Controls {
         let mut freeze_confirmed = false;
         if frozen {
-            let confirmations = self
-                .peers
-                .each(Role::Reconciler)
-                .into_iter()
-                .map(async |reconciler| reconciler.freeze().confirm_freeze(ConfirmFreezeRequest {}).await);
-            freeze_confirmed = matches!(timeout(FREEZE_CONFIRMATION, try_join_all(confirmations)).await, Ok(Ok(_)));
+            let confirmations =
+                self.peers
+                    .each(Component::Reconciler)
+                    .into_iter()
+                    .map(async |reconciler| {
+                        reconciler
+                            .freeze()
+                            .confirm_freeze(ConfirmFreezeRequest {})
+                            .await
+                    });
+            freeze_confirmed = matches!(
+                timeout(FREEZE_CONFIRMATION, try_join_all(confirmations)).await,
+                Ok(Ok(_))
+            );
         }
         let period = Some(retention.period.0.unsigned_abs().into());
         v1::Controls {
             frozen,
             freeze_confirmed,
-            retention: Some(v1::Retention { period, decisions: retention.decisions }),
+            retention: Some(v1::Retention {
+                period,
+                decisions: retention.decisions,
+            }),
             failover_holds: Vec::new(),
         }
     }
@@ -83,18 +108,26 @@ impl ControlService for Planner {
         reply(async {
             let controls = self.confirmed(self.store.controls().await?).await;
             let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
-            let holds = fleet.holds().map(|(cluster, hold)| v1::FailoverHold {
-                cluster: cluster.name.to_string(),
-                lost_time: stamp(cluster.health.since),
-                reason: hold.reason().into(),
-            });
-            Ok(v1::Controls { failover_holds: holds.collect(), ..controls })
+            let holds = fleet
+                .failover_holds()
+                .map(|(cluster, hold)| v1::FailoverHold {
+                    cluster: cluster.name.to_string(),
+                    lost_time: to_timestamp(cluster.health.since),
+                    reason: hold.reason().into(),
+                });
+            Ok(v1::Controls {
+                failover_holds: holds.collect(),
+                ..controls
+            })
         })
         .await
     }
 
-    async fn update_controls(&self, request: Request<v1::UpdateControlsRequest>) -> Reply<v1::Controls> {
-        let (caller, request) = request::open(request);
+    async fn update_controls(
+        &self,
+        request: Request<v1::UpdateControlsRequest>,
+    ) -> Reply<v1::Controls> {
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
             let v1::Controls { frozen, retention, .. } = request.controls.unwrap_or_default();
             let [new_frozen, new_retention] =
@@ -116,7 +149,7 @@ impl ControlService for Planner {
         &self,
         request: Request<v1::ProceedFailoverRequest>,
     ) -> Reply<v1::ProceedFailoverResponse> {
-        let (caller, request) = request::open(request);
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
             let named = request
                 .clusters
@@ -125,20 +158,43 @@ impl ControlService for Planner {
                 .collect::<Result<BTreeSet<ClusterName>, _>>()?;
             let fleet = self.snapshots.fleet(Default::default(), PATIENCE).await?;
             let lost = |name: &ClusterName| {
-                fleet.sites.get(name).map(|it| &it.cluster.health).filter(|it| !it.ready).map(|it| it.since)
+                fleet
+                    .snapshots
+                    .get(name)
+                    .map(|it| &it.cluster.health)
+                    .filter(|it| !it.ready)
+                    .map(|it| it.since)
             };
             if let Some(name) = named.iter().find(|name| lost(name).is_none()) {
-                return Err(Fault::Precondition(format!("{name} is not among the unreachable clusters")));
+                return Err(ServiceError::Precondition(format!(
+                    "{name} is not among the unreachable clusters"
+                )));
             }
-            let names =
-                if named.is_empty() { fleet.holds().map(|(cluster, _)| cluster.name.clone()).collect() } else { named };
+            let names = if named.is_empty() {
+                fleet
+                    .failover_holds()
+                    .map(|(cluster, _)| cluster.name.clone())
+                    .collect()
+            } else {
+                named
+            };
             self.control(|controls| {
-                controls.confirmed_outages.retain(|name, since| lost(name) == Some(*since));
-                controls.confirmed_outages.extend(names.iter().filter_map(|name| Some((name.clone(), lost(name)?))));
+                controls
+                    .confirmed_outages
+                    .retain(|name, since| lost(name) == Some(*since));
+                controls.confirmed_outages.extend(
+                    names
+                        .iter()
+                        .filter_map(|name| Some((name.clone(), lost(name)?))),
+                );
             })
             .await?;
             let clusters = Vec::from_iter(names.iter().map(ToString::to_string));
-            tracing::warn!(actor = caller.name, ?clusters, "failover was told to proceed");
+            tracing::warn!(
+                actor = caller.name,
+                ?clusters,
+                "failover was told to proceed"
+            );
             Ok(v1::ProceedFailoverResponse { clusters })
         })
         .await
@@ -148,16 +204,16 @@ impl ControlService for Planner {
         reply(async {
             let (new, replicas) = (&self.vault.fingerprints()[0], self.store.replicas().await?);
             let behind = replicas.iter().filter(|it| it.keys.first().is_some_and(|first| first != new));
-            let behind = text::some_of(behind.map(|it| format!("the {} at {}", it.service, it.address)), 3);
+            let behind = text::list_up_to(behind.map(|it| format!("the {} at {}", it.service, it.address)), 3);
             if !behind.is_empty() {
-                return Err(Fault::Precondition(format!(
+                return Err(ServiceError::Precondition(format!(
                     "the replicas were started with different keys: this planner's first is not that of {behind}; \
                      restart all with the new file"
                 )));
             }
             let mut tx = self.store.begin().await?;
             if !tx.rotate_keys(&self.vault).await? {
-                return Err(Fault::Precondition("the database is at its limit of 255 data keys".into()));
+                return Err(ServiceError::Precondition("the database is at its limit of 255 data keys".into()));
             }
             tx.commit().await?;
             self.key_status().await
@@ -170,20 +226,39 @@ impl ControlService for Planner {
     }
 
     async fn simulate(&self, request: Request<v1::SimulateRequest>) -> Reply<v1::Forecast> {
-        let (caller, request) = request::open(request);
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
-            match request.change.ok_or_else(|| Invalid::at("change", "required"))? {
+            match request
+                .change
+                .ok_or_else(|| Invalid::at("change", "required"))?
+            {
                 Change::Apply(apply) => {
-                    self.forecast(&Supposition::Apply(&self.read_change(caller, apply, true).await?)).await
+                    self.forecast(&ProposedChange::Apply(
+                        &self.read_change(caller, apply, true).await?,
+                    ))
+                    .await
                 }
                 Change::Policy(policy) => {
-                    let (id, spec) = (resource::parse_policy("policy.name", &policy.name)?, parse_spec(policy.spec)?);
-                    self.forecast(&Supposition::Policy(&id, &spec)).await
+                    let (id, spec) = (
+                        resource::parse_policy("policy.name", &policy.name)?,
+                        parse_spec(policy.spec)?,
+                    );
+                    self.forecast(&ProposedChange::Policy(&id, &spec)).await
                 }
-                Change::Cluster(cluster) => self.forecast(&Supposition::Cluster(&parse_cluster(cluster)?)).await,
-                Change::Loss(loss) => self.forecast(&Supposition::Loss(&self.lost(loss).await?)).await,
+                Change::Cluster(cluster) => {
+                    self.forecast(&ProposedChange::Cluster(&parse_cluster(cluster)?))
+                        .await
+                }
+                Change::Loss(loss) => {
+                    self.forecast(&ProposedChange::Loss(&self.lost(loss).await?))
+                        .await
+                }
                 Change::Rebalance(name) => {
-                    self.forecast(&Supposition::Rebalance(&resource::parse_application("rebalance", &name)?)).await
+                    self.forecast(&ProposedChange::Rebalance(&resource::parse_application(
+                        "rebalance",
+                        &name,
+                    )?))
+                    .await
                 }
             }
         })

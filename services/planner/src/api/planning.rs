@@ -10,7 +10,7 @@ use skerry_api::{
     v1,
 };
 use skerry_model::{shard::Shards, text};
-use skerry_runtime::{Replies, Reply, reply};
+use skerry_runtime::{Reply, ReplyStream, reply};
 use skerry_store::feed::KeyRange;
 use tokio::time::sleep;
 use tonic::{Request, Response};
@@ -23,7 +23,7 @@ const FREEZE_POLL: Duration = Duration::from_secs(2);
 
 #[tonic::async_trait]
 impl PlanningService for Planner {
-    type WatchPlanningFailuresStream = Replies<internal::WatchPlanningFailuresResponse>;
+    type WatchPlanningFailuresStream = ReplyStream<internal::WatchPlanningFailuresResponse>;
 
     async fn watch_planning_failures(
         &self,
@@ -32,19 +32,31 @@ impl PlanningService for Planner {
         let request = request.into_inner();
         reply(async {
             let shards = Shards(request.application_shards);
-            let batches = self.failures.watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
-            Ok(self.peers.replies(batches.err_into().map_ok(move |mut batch| {
-                batch.changes.retain(|(id, _)| shards.has(id));
-                let (failures, removed) = batch.split(|failure| Some((&**failure).into()), ToString::to_string);
-                internal::WatchPlanningFailuresResponse { position: Some(batch.position.into()), failures, removed }
-            })))
+            let batches = self
+                .failures
+                .watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
+            Ok(self
+                .peers
+                .replies(batches.err_into().map_ok(move |mut batch| {
+                    batch.changes.retain(|(id, _)| shards.has(id));
+                    let (failures, removed) =
+                        batch.split(|failure| Some((&**failure).into()), ToString::to_string);
+                    internal::WatchPlanningFailuresResponse {
+                        position: Some(batch.position.into()),
+                        failures,
+                        removed,
+                    }
+                })))
         })
         .await
     }
 
-    type WatchFreezeStream = Replies<internal::WatchFreezeResponse>;
+    type WatchFreezeStream = ReplyStream<internal::WatchFreezeResponse>;
 
-    async fn watch_freeze(&self, _: Request<internal::WatchFreezeRequest>) -> Reply<Self::WatchFreezeStream> {
+    async fn watch_freeze(
+        &self,
+        _: Request<internal::WatchFreezeRequest>,
+    ) -> Reply<Self::WatchFreezeStream> {
         let store = self.store.clone();
         let changes = self.settings.watch_with_retries(None);
         // The feed only says when to look. It is silent while this replica cannot reach the database, and a read that
@@ -52,12 +64,19 @@ impl PlanningService for Planner {
         let polls = stream::repeat(()).then(|()| sleep(FREEZE_POLL));
         let states = stream::select(changes.map(drop), polls).then(move |()| {
             let store = store.clone();
-            async move { Ok(internal::WatchFreezeResponse { frozen: store.controls().await?.frozen }) }
+            async move {
+                Ok(internal::WatchFreezeResponse {
+                    frozen: store.controls().await?.frozen,
+                })
+            }
         });
         Ok(Response::new(self.peers.replies(states)))
     }
 
-    async fn diagnose_planning(&self, _: Request<internal::DiagnosePlanningRequest>) -> Reply<v1::Diagnosis> {
+    async fn diagnose_planning(
+        &self,
+        _: Request<internal::DiagnosePlanningRequest>,
+    ) -> Reply<v1::Diagnosis> {
         reply(async {
             let mut findings = Findings::on("planning");
             let failures = self.store.planning_failures(FAILURES_NAMED).await?;
@@ -75,7 +94,7 @@ impl PlanningService for Planner {
             for error in self.store.unreadable_settings().await? {
                 findings.problem(error, "run the release that wrote it");
             }
-            Ok(findings.or_well("every application can be planned").into())
+            Ok(findings.or_healthy("every application can be planned").into())
         })
         .await
     }

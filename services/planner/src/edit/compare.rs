@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt};
 use skerry_api::{convert::parse, internal};
 use skerry_kinds::{
-    overrides::{self, Tailored},
+    overrides::{self, OverriddenByCluster},
     render, secret,
 };
-use skerry_model::{ClusterName, ObjectKey, Serial, access::Role as UserRole, decision::Target, text};
-use skerry_runtime::{Fault, Role};
+use skerry_model::{
+    ClusterName, ObjectKey, Serial, access::Role as UserRole, decision::Target, text,
+};
+use skerry_runtime::{Component, ServiceError};
 
 use super::{Edit, Submitted, adopt};
-use crate::{Planner, question::Answer};
+use crate::{Planner, question::DryRunResult};
 
 /// A call to the cluster-watcher takes no more manifests once it has this many bytes of them.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -20,11 +22,16 @@ const OBJECTS_NAMED: usize = 20;
 
 /// Whether a target puts an object in one of its clusters.
 fn is_placed_in(target: &Target, key: &ObjectKey, cluster: &ClusterName) -> bool {
-    if let Some(homes) = target.homes.get(key) {
+    if let Some(homes) = target.data_clusters.get(key) {
         return homes.contains(cluster);
     }
     for (workload, share) in &target.workloads {
-        if workload == key || share.autoscaler.as_ref().is_some_and(|autoscaler| autoscaler.object == *key) {
+        if workload == key
+            || share
+                .autoscaler
+                .as_ref()
+                .is_some_and(|autoscaler| autoscaler.object == *key)
+        {
             return share.replicas.contains_key(cluster);
         }
     }
@@ -34,7 +41,7 @@ fn is_placed_in(target: &Target, key: &ObjectKey, cluster: &ClusterName) -> bool
 /// The manifests that one cluster would get, in batches.
 fn batches(
     submitted: &Submitted,
-    tailored: &Tailored,
+    tailored: &OverriddenByCluster,
     target: &Target,
     cluster: &ClusterName,
 ) -> Vec<Vec<internal::WantedObject>> {
@@ -53,12 +60,24 @@ fn batches(
             continue;
         }
         let variant = variants.iter().find(|variant| variant.object.key == *key);
-        let mut body = variant.map_or(&manifest.body, |variant| &variant.body).clone();
-        render::set_replicas(entry, &mut body, target.workloads.get(key).map(|share| share.on(cluster)));
+        let mut body = variant
+            .map_or(&manifest.body, |variant| &variant.body)
+            .clone();
+        render::set_replicas(
+            entry,
+            &mut body,
+            target
+                .workloads
+                .get(key)
+                .map(|share| share.replicas_in(cluster)),
+        );
         secret::encode(key, &mut body);
         let manifest = body.to_string().into_bytes();
         bytes += manifest.len();
-        batch.push(internal::WantedObject { object: Some(entry.into()), manifest });
+        batch.push(internal::WantedObject {
+            object: Some(entry.into()),
+            manifest,
+        });
         if bytes >= REQUEST_BYTES {
             batches.push(std::mem::take(&mut batch));
             bytes = 0;
@@ -82,46 +101,83 @@ struct Findings {
 impl Planner {
     /// Fails if an adoption would stop or restart a pod, or overwrite a value without being asked to. Otherwise it
     /// returns warnings that say what would be taken over.
-    pub(crate) async fn check_adoption(&self, edit: &Edit, answer: &Answer) -> Result<Vec<String>, Fault> {
-        let (Some(running), Some(submitted)) = (&edit.adopted, &edit.manifests) else { return Ok(Vec::new()) };
+    pub(crate) async fn check_adoption(
+        &self,
+        edit: &Edit,
+        answer: &DryRunResult,
+    ) -> Result<Vec<String>, ServiceError> {
+        let (Some(running), Some(submitted)) = (&edit.adopted, &edit.manifests) else {
+            return Ok(Vec::new());
+        };
         adopt::keeps(&answer.plan.target, &answer.plan.explanation.notes, running)?;
         // The answer tells whether a guess at a Secret's value is right.
-        if !edit.caller.holds(UserRole::Editor, Some(&edit.id.namespace)) {
-            return Ok(vec!["the members' objects were not compared with the manifests; that takes an editor".into()]);
+        if !edit
+            .caller
+            .holds(UserRole::Editor, Some(&edit.id.namespace))
+        {
+            return Ok(vec![
+                "the members' objects were not compared with the manifests; that takes an editor"
+                    .into(),
+            ]);
         }
         let findings = self.compare_with_members(submitted, answer).await?;
         if !findings.restarted.is_empty() {
-            return Err(Fault::Precondition(format!(
+            return Err(ServiceError::Precondition(format!(
                 "{}; adopt it as it runs, and change it afterwards",
-                text::some_of(&findings.restarted, OBJECTS_NAMED),
+                text::list_up_to(&findings.restarted, OBJECTS_NAMED),
             )));
         }
-        let overwritten = text::some_of(&findings.overwritten, OBJECTS_NAMED);
+        let overwritten = text::list_up_to(&findings.overwritten, OBJECTS_NAMED);
         if !overwritten.is_empty() && !edit.overwrite {
-            return Err(Fault::Precondition(format!(
+            return Err(ServiceError::Precondition(format!(
                 "adopting would overwrite other values: {overwritten}. Put the members' values in the manifests, or \
                  replace them with --overwrite"
             )));
         }
         let mut warnings = Vec::new();
         if !findings.adopted.is_empty() {
-            warnings
-                .push(format!("these exist, and are taken over: {}", text::some_of(&findings.adopted, OBJECTS_NAMED)));
+            warnings.push(format!(
+                "these exist, and are taken over: {}",
+                text::list_up_to(&findings.adopted, OBJECTS_NAMED)
+            ));
         }
         if !overwritten.is_empty() {
             warnings.push(format!("these values are overwritten: {overwritten}"));
         }
         if !findings.taken.is_empty() {
-            warnings.push(format!("these are left alone: {}", text::some_of(&findings.taken, OBJECTS_NAMED)));
+            warnings.push(format!(
+                "these are left alone: {}",
+                text::list_up_to(&findings.taken, OBJECTS_NAMED)
+            ));
         }
         Ok(warnings)
     }
 
-    async fn compare_with_members(&self, submitted: &Submitted, answer: &Answer) -> Result<Findings, Fault> {
-        let Answer { question, plan, fleet } = answer;
-        let clusters = fleet.clusters().filter(|cluster| plan.target.clusters.contains(&cluster.name));
-        let tailored = overrides::tailor(&submitted.manifests, &question.revision.overrides, clusters);
-        let ignore_drift = Vec::from_iter(question.policy.iter().flat_map(|it| &it.ignore_drift).map(Into::into));
+    async fn compare_with_members(
+        &self,
+        submitted: &Submitted,
+        answer: &DryRunResult,
+    ) -> Result<Findings, ServiceError> {
+        let DryRunResult {
+            question,
+            plan,
+            fleet,
+        } = answer;
+        let clusters = fleet
+            .clusters()
+            .filter(|cluster| plan.target.clusters.contains(&cluster.name));
+        let tailored = overrides::apply_for_clusters(
+            &submitted.manifests,
+            &question.revision.overrides,
+            clusters,
+        );
+        let ignore_drift = Vec::from_iter(
+            question
+                .policy
+                .iter()
+                .flat_map(|it| &it.ignore_drift)
+                .map(Into::into),
+        );
 
         let compare_in = |cluster: ClusterName| {
             let batches = batches(submitted, &tailored, &plan.target, &cluster);
@@ -134,14 +190,28 @@ impl Planner {
                         objects,
                         ignore_drift: ignore_drift.clone(),
                     };
-                    let reply = self.peers.any(Role::ClusterWatcher).await?.fleet().compare_objects(request).await;
-                    found.extend(reply.map_err(|status| adopt::unseen(&cluster, &status))?.into_inner().objects);
+                    let reply = self
+                        .peers
+                        .any(Component::ClusterWatcher)
+                        .await?
+                        .fleet()
+                        .compare_objects(request)
+                        .await;
+                    found.extend(
+                        reply
+                            .map_err(|status| adopt::unseen(&cluster, &status))?
+                            .into_inner()
+                            .objects,
+                    );
                 }
-                Ok::<_, Fault>((cluster, found))
+                Ok::<_, ServiceError>((cluster, found))
             }
         };
         let compared = futures::stream::iter(plan.target.clusters.clone()).map(compare_in);
-        let compared: Vec<_> = compared.buffered(adopt::CLUSTERS_AT_ONCE).try_collect().await?;
+        let compared: Vec<_> = compared
+            .buffered(adopt::CLUSTERS_AT_ONCE)
+            .try_collect()
+            .await?;
 
         let assignments = &question.assignments;
         let was_planned = assignments.serial != Serial::default();
@@ -150,23 +220,28 @@ impl Planner {
             for object in objects {
                 let label = parse::<ObjectKey>("key", &object.key)?.label();
                 let is_own = object.application == question.id.to_string();
-                if is_own && was_planned && assignments.lineage.knows(Serial(object.serial)) {
+                if is_own && was_planned && assignments.serial_history.knows(Serial(object.serial))
+                {
                     // A change to it is an ordinary update.
                     continue;
                 }
                 if !is_own && !object.application.is_empty() {
-                    findings.taken.push(format!("{label} in {cluster} (of the application {})", object.application));
+                    findings.taken.push(format!(
+                        "{label} in {cluster} (of the application {})",
+                        object.application
+                    ));
                     continue;
                 }
                 if !object.restarts.is_empty() {
                     findings.restarted.push(format!(
                         "adopting {label} in {cluster} would restart its pods, since {} differs",
-                        text::foreign(&object.restarts),
+                        text::sanitize(&object.restarts),
                     ));
                 } else if !object.overwritten.is_empty() {
-                    findings
-                        .overwritten
-                        .push(format!("{label} in {cluster} ({})", text::some_of(&object.overwritten, 10)));
+                    findings.overwritten.push(format!(
+                        "{label} in {cluster} ({})",
+                        text::list_up_to(&object.overwritten, 10)
+                    ));
                 }
                 findings.adopted.insert(label);
             }

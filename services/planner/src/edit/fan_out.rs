@@ -8,8 +8,8 @@ use skerry_model::{
     application::{Application, Revision},
     policy::PolicySpec,
 };
-use skerry_placement::{admits, fleet::Fleet};
-use skerry_runtime::Fault;
+use skerry_placement::{fleet::Fleet, policy_allows};
+use skerry_runtime::ServiceError;
 use skerry_store::Tx;
 
 use crate::{
@@ -29,7 +29,11 @@ pub(super) struct FanOutCheck<'a> {
 
 impl<'a> FanOutCheck<'a> {
     pub fn new(planner: &'a Planner, policy: &'a PolicySpec) -> Self {
-        Self { planner, policy, fleet: None }
+        Self {
+            planner,
+            policy,
+            fleet: None,
+        }
     }
 
     /// With no manifests `submitted`, the revision's are stored ones.
@@ -39,16 +43,20 @@ impl<'a> FanOutCheck<'a> {
         application: &Application,
         revision: &Revision,
         submitted: Option<&[Manifest]>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServiceError> {
         if revision.overrides.is_empty() {
             return Ok(());
         }
         let fan_out = match submitted {
             Some(manifests) => FanOut::of(manifests, &revision.overrides),
             None => {
-                let wanted = contents::wanted(&application.id, &revision.objects, &revision.overrides);
+                let wanted =
+                    contents::wanted(&application.id, &revision.objects, &revision.overrides);
                 let stored = tx.manifests(&self.planner.vault, &wanted).await?;
-                FanOut::of(&contents::manifests(application, revision, &stored)?, &revision.overrides)
+                FanOut::of(
+                    &contents::manifests(application, revision, &stored)?,
+                    &revision.overrides,
+                )
             }
         };
         if fan_out.fits_any_fleet() {
@@ -56,25 +64,58 @@ impl<'a> FanOutCheck<'a> {
         }
         let fleet = match self.fleet.take() {
             Some(fleet) => fleet,
-            None => self.planner.snapshots.fleet(Default::default(), PATIENCE).await?,
+            None => {
+                self.planner
+                    .snapshots
+                    .fleet(Default::default(), PATIENCE)
+                    .await?
+            }
         };
-        check(&fan_out, &application.id, Some(self.policy), self.fleet.insert(fleet))
+        check(
+            &fan_out,
+            &application.id,
+            Some(self.policy),
+            self.fleet.insert(fleet),
+        )
     }
 }
 
 /// The same check, for a preview or a forecast. A revision that has been assigned already passes.
-pub(crate) fn check_supposed(id: &AppId, subject: &Subject<'_>, fleet: &Fleet) -> Result<(), Fault> {
-    let Revision { objects, overrides, .. } = subject.revision;
-    let is_assigned =
-        || subject.assignments.revisions.iter().any(|it| it.overrides == *overrides && it.objects == *objects);
+pub(crate) fn check_supposed(
+    id: &AppId,
+    subject: &Subject<'_>,
+    fleet: &Fleet,
+) -> Result<(), ServiceError> {
+    let Revision {
+        objects, overrides, ..
+    } = subject.revision;
+    let is_assigned = || {
+        subject
+            .assignments
+            .revisions
+            .iter()
+            .any(|it| it.overrides == *overrides && it.objects == *objects)
+    };
     if overrides.is_empty() || is_assigned() {
         return Ok(());
     }
-    check(&FanOut::of(subject.manifests, overrides), id, subject.policy, fleet)
+    check(
+        &FanOut::of(subject.manifests, overrides),
+        id,
+        subject.policy,
+        fleet,
+    )
 }
 
-fn check(fan_out: &FanOut<'_>, id: &AppId, policy: Option<&PolicySpec>, fleet: &Fleet) -> Result<(), Fault> {
-    let clusters = fleet.clusters().filter(|cluster| policy.is_none_or(|policy| admits(policy, cluster)));
+fn check(
+    fan_out: &FanOut<'_>,
+    id: &AppId,
+    policy: Option<&PolicySpec>,
+    fleet: &Fleet,
+) -> Result<(), ServiceError> {
+    let clusters = fleet
+        .clusters()
+        .filter(|cluster| policy.is_none_or(|policy| policy_allows(policy, cluster)));
     fan_out.check(clusters).map_err(|mut invalid| {
         for violation in &mut invalid.0 {
             violation.message = format!("in {}, {}", id.name, violation.message);

@@ -19,22 +19,23 @@ mod undivided;
 pub(crate) use apply::{Edit, Expect, PolicyEdit};
 
 use skerry_model::{AppId, PolicyId, application::Application};
-use skerry_runtime::Fault;
+use skerry_runtime::ServiceError;
 pub(crate) use submitted::{Submitted, aside};
 
-pub(crate) fn missing(id: &AppId) -> Fault {
-    Fault::NotFound(format!("application {id}"))
+pub(crate) fn missing(id: &AppId) -> ServiceError {
+    ServiceError::NotFound(format!("application {id}"))
 }
 
-pub(crate) fn missing_policy(id: &PolicyId) -> Fault {
-    Fault::NotFound(format!("policy {id}"))
+pub(crate) fn missing_policy(id: &PolicyId) -> ServiceError {
+    ServiceError::NotFound(format!("policy {id}"))
 }
 
-fn refuse_if_deleting(application: &Application) -> Result<(), Fault> {
+fn refuse_if_deleting(application: &Application) -> Result<(), ServiceError> {
     match application.delete_time {
-        Some(_) => {
-            Err(Fault::Precondition(format!("application {} is being deleted; wait until it is gone", application.id)))
-        }
+        Some(_) => Err(ServiceError::Precondition(format!(
+            "application {} is being deleted; wait until it is gone",
+            application.id
+        ))),
         None => Ok(()),
     }
 }

@@ -11,7 +11,7 @@ use skerry_model::{
     text,
 };
 use skerry_placement::LabelKeys;
-use skerry_runtime::Fault;
+use skerry_runtime::ServiceError;
 use skerry_store::Tx;
 
 use super::Submitted;
@@ -33,10 +33,18 @@ impl Planner {
         submitted: Option<&Submitted>,
         policy: &PolicySpec,
         author: &Caller,
-    ) -> Result<Option<Revised>, Fault> {
-        let former = tx.revision(&application.id, application.revision).await?.unwrap_or_default();
-        let objects = submitted.map_or(&former.objects, |submitted| &submitted.objects).clone();
-        let overrides = overrides::relevant(&policy.overrides, objects.iter().map(|entry| &entry.object.key));
+    ) -> Result<Option<Revised>, ServiceError> {
+        let former = tx
+            .revision(&application.id, application.revision)
+            .await?
+            .unwrap_or_default();
+        let objects = submitted
+            .map_or(&former.objects, |submitted| &submitted.objects)
+            .clone();
+        let overrides = overrides::relevant(
+            &policy.overrides,
+            objects.iter().map(|entry| &entry.object.key),
+        );
         let mut next = Revision {
             follows: former.number,
             number: application.revision.next(),
@@ -46,7 +54,11 @@ impl Planner {
             counts: application.replicas.clone(),
             author: author.name.clone(),
         };
-        let same_overrides = former.overrides.iter().map(|(_, it)| it).eq(next.overrides.iter().map(|(_, it)| it));
+        let same_overrides = former
+            .overrides
+            .iter()
+            .map(|(_, it)| it)
+            .eq(next.overrides.iter().map(|(_, it)| it));
         if former.objects == next.objects && same_overrides {
             return Ok(None);
         }
@@ -55,31 +67,68 @@ impl Planner {
             Some(submitted) => &submitted.manifests,
             None => {
                 let wanted = contents::wanted(&application.id, &next.objects, &next.overrides);
-                loaded = contents::manifests(application, &next, &tx.manifests(&self.vault, &wanted).await?)?;
+                loaded = contents::manifests(
+                    application,
+                    &next,
+                    &tx.manifests(&self.vault, &wanted).await?,
+                )?;
                 &loaded
             }
         };
         overrides::check(manifests, &next.overrides).map_err(|mut invalid| {
-            invalid.0.iter_mut().for_each(|it| it.message = format!("in {}, {}", application.id.name, it.message));
+            invalid
+                .0
+                .iter_mut()
+                .for_each(|it| it.message = format!("in {}, {}", application.id.name, it.message));
             invalid.under("policy.spec")
         })?;
-        let rollout = tx.placement(&application.id).await?.and_then(|placement| placement.assignments.rollout);
-        next.follows = rollout.map_or(next.follows, |rollout| rollout.standing.stable);
+        let rollout = tx
+            .placement(&application.id)
+            .await?
+            .and_then(|placement| placement.assignments.rollout);
+        next.follows = rollout.map_or(next.follows, |rollout| rollout.status.stable);
         application.revision = next.number;
         let change = describe(&former, &next, same_overrides);
         let cluster_labels = LabelKeys::in_revision(&next, manifests);
-        Ok(Some(Revised { revision: next, change, cluster_labels }))
+        Ok(Some(Revised {
+            revision: next,
+            change,
+            cluster_labels,
+        }))
     }
 }
 
 fn describe(former: &Revision, next: &Revision, same_overrides: bool) -> String {
     let by_key = |revision: &Revision| -> BTreeMap<ObjectKey, _> {
-        revision.objects.iter().map(|entry| (entry.object.key.clone(), entry.clone())).collect()
+        revision
+            .objects
+            .iter()
+            .map(|entry| (entry.object.key.clone(), entry.clone()))
+            .collect()
     };
     let (before, after) = (by_key(former), by_key(next));
-    let written = after.iter().filter(|(key, entry)| before.get(key) != Some(entry));
-    let written = written
-        .map(|(key, _)| format!("{} {}", key.label(), if before.contains_key(key) { "changed" } else { "added" }));
-    let removed = before.keys().filter(|key| !after.contains_key(key)).map(|key| format!("{} removed", key.label()));
-    text::some_of(removed.chain(written).chain((!same_overrides).then(|| "overrides changed".into())), 3)
+    let written = after
+        .iter()
+        .filter(|(key, entry)| before.get(key) != Some(entry));
+    let written = written.map(|(key, _)| {
+        format!(
+            "{} {}",
+            key.label(),
+            if before.contains_key(key) {
+                "changed"
+            } else {
+                "added"
+            }
+        )
+    });
+    let removed = before
+        .keys()
+        .filter(|key| !after.contains_key(key))
+        .map(|key| format!("{} removed", key.label()));
+    text::list_up_to(
+        removed
+            .chain(written)
+            .chain((!same_overrides).then(|| "overrides changed".into())),
+        3,
+    )
 }

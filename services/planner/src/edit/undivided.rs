@@ -5,7 +5,7 @@
 
 use skerry_kinds::{accept::Accepted, shared_metrics};
 use skerry_model::{AppId, access::Caller};
-use skerry_runtime::Fault;
+use skerry_runtime::ServiceError;
 
 use crate::Planner;
 
@@ -15,15 +15,28 @@ impl Planner {
         caller: &Caller,
         id: &AppId,
         mut accepted: Accepted,
-    ) -> Result<Accepted, Fault> {
-        if caller.manager.name.is_empty() || !accepted.manifests.iter().any(shared_metrics::has_default) {
+    ) -> Result<Accepted, ServiceError> {
+        if caller.manager.name.is_empty()
+            || !accepted.manifests.iter().any(shared_metrics::has_default)
+        {
             return Ok(accepted);
         }
-        let Some(case) = self.case(id).await? else { return Ok(accepted) };
-        for manifest in accepted.manifests.iter_mut().filter(|manifest| shared_metrics::has_default(manifest)) {
+        let Some(case) = self.case(id).await? else {
+            return Ok(accepted);
+        };
+        for manifest in accepted
+            .manifests
+            .iter_mut()
+            .filter(|manifest| shared_metrics::has_default(manifest))
+        {
             for body in shared_metrics::forms_without_default(&manifest.body) {
                 let digest = self.vault.digest(body.to_string().as_bytes());
-                if case.revision.objects.iter().any(|entry| entry.digest == digest) {
+                if case
+                    .revision
+                    .objects
+                    .iter()
+                    .any(|entry| entry.digest == digest)
+                {
                     manifest.body = body.into();
                 }
             }

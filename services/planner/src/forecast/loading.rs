@@ -3,37 +3,47 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use skerry_model::AppId;
-use skerry_runtime::Fault;
-use skerry_store::cases::Cases;
+use skerry_runtime::ServiceError;
+use skerry_store::cases::PlanningInputs;
 
 use super::Concerned;
 use crate::{
     Planner, contents,
-    question::{Question, suppose_policy},
+    question::{DryRunInput, suppose_policy},
 };
 
 #[derive(Default)]
 pub(super) struct Loaded {
     /// In the order of the names that were asked for.
-    pub questions: Vec<Arc<Question>>,
+    pub questions: Vec<Arc<DryRunInput>>,
     /// Each with the reason.
     pub unreadable: BTreeMap<AppId, String>,
 }
 
-fn is_unreadable(fault: &Fault) -> bool {
-    matches!(fault, Fault::Store(skerry_store::Error::Unreadable(_) | skerry_store::Error::WrongKey))
+fn is_unreadable(fault: &ServiceError) -> bool {
+    matches!(
+        fault,
+        ServiceError::Store(skerry_store::Error::Unreadable(_) | skerry_store::Error::WrongKey)
+    )
 }
 
 impl Planner {
     /// Leaves out those that are being deleted, and those that a change to a cluster cannot move.
-    pub(super) async fn load(&self, ids: &[AppId], concerned: &Concerned) -> Result<Loaded, Fault> {
+    pub(super) async fn load(
+        &self,
+        ids: &[AppId],
+        concerned: &Concerned,
+    ) -> Result<Loaded, ServiceError> {
         match self.load_together(ids, concerned).await {
             Err(fault) if is_unreadable(&fault) => {}
             loaded => return loaded,
         }
         let mut all = Loaded::default();
         for id in ids {
-            match self.load_together(std::slice::from_ref(id), concerned).await {
+            match self
+                .load_together(std::slice::from_ref(id), concerned)
+                .await
+            {
                 Ok(loaded) => {
                     all.questions.extend(loaded.questions);
                     all.unreadable.extend(loaded.unreadable);
@@ -47,16 +57,29 @@ impl Planner {
         Ok(all)
     }
 
-    async fn load_together(&self, ids: &[AppId], concerned: &Concerned) -> Result<Loaded, Fault> {
+    async fn load_together(
+        &self,
+        ids: &[AppId],
+        concerned: &Concerned,
+    ) -> Result<Loaded, ServiceError> {
         let mut loaded = Loaded::default();
-        let Cases { readable: mut cases, unreadable } = self.store.cases(ids).await?;
+        let PlanningInputs {
+            readable: mut cases,
+            unreadable,
+        } = self.store.planning_inputs(ids).await?;
         for case in unreadable {
             loaded.unreadable.insert(case.id, case.error.to_string());
         }
         cases.retain(|case| {
             case.application.delete_time.is_none()
-                && concerned.given.as_ref().is_none_or(|given| given.id != case.application.id)
-                && concerned.cluster.as_ref().is_none_or(|edit| edit.may_move(case))
+                && concerned
+                    .given
+                    .as_ref()
+                    .is_none_or(|given| given.id != case.application.id)
+                && concerned
+                    .cluster
+                    .as_ref()
+                    .is_none_or(|edit| edit.may_move(case))
         });
         if let Some(policy) = &concerned.policy {
             for case in &mut cases {
@@ -64,9 +87,18 @@ impl Planner {
             }
         }
         let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;
-        let rules = self.stored_rules_for(&Vec::from_iter(cases.iter().flat_map(contents::object_keys))).await?;
+        let rules = self
+            .stored_rules_for(&Vec::from_iter(
+                cases.iter().flat_map(contents::object_keys),
+            ))
+            .await?;
 
-        let mut questions = BTreeMap::from_iter(concerned.given.iter().map(|given| (given.id.clone(), given.clone())));
+        let mut questions = BTreeMap::from_iter(
+            concerned
+                .given
+                .iter()
+                .map(|given| (given.id.clone(), given.clone())),
+        );
         for case in cases {
             let id = case.application.id.clone();
             if let Err(error) = rules.check(contents::object_keys(&case)) {
@@ -75,7 +107,7 @@ impl Planner {
             }
             match manifests.remove(&id).unwrap_or(Ok(Vec::new())) {
                 Ok(manifests) => {
-                    let mut question = Question::of(case, manifests);
+                    let mut question = DryRunInput::of(case, manifests);
                     if let Some(policy) = &concerned.policy {
                         question.policy = Some(policy.spec.clone());
                         question.profile = policy.profile.clone();

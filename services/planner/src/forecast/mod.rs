@@ -10,8 +10,8 @@ use concerned::Concerned;
 use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_model::{AppId, ClusterName, Invalid, PolicyId, cluster::Cluster, policy::PolicySpec};
-use skerry_placement::fleet::{Absence, Fleet, Site};
-use skerry_runtime::Fault;
+use skerry_placement::fleet::{ClusterSnapshot, FailoverState, Fleet};
+use skerry_runtime::ServiceError;
 use tally::{Focus, Tally};
 use tokio::time::timeout;
 
@@ -28,7 +28,7 @@ pub(crate) const AT_ONCE: usize = 2;
 /// How many applications a forecast holds in memory.
 const CHUNK: usize = 64;
 
-pub(crate) enum Supposition<'a> {
+pub(crate) enum ProposedChange<'a> {
     Apply(&'a Edit),
     Policy(&'a PolicyId, &'a PolicySpec),
     /// Only its labels and its spec count.
@@ -37,12 +37,19 @@ pub(crate) enum Supposition<'a> {
     Rebalance(&'a AppId),
 }
 
-fn site<'f>(fleet: &'f mut Fleet, name: &ClusterName) -> Result<&'f mut Site, Fault> {
-    fleet.sites.get_mut(name).map(Arc::make_mut).ok_or_else(|| Fault::NotFound(format!("cluster {name}")))
+fn site<'f>(
+    fleet: &'f mut Fleet,
+    name: &ClusterName,
+) -> Result<&'f mut ClusterSnapshot, ServiceError> {
+    fleet
+        .snapshots
+        .get_mut(name)
+        .map(Arc::make_mut)
+        .ok_or_else(|| ServiceError::NotFound(format!("cluster {name}")))
 }
 
-impl Supposition<'_> {
-    fn alter(&self, fleet: &mut Fleet) -> Result<(), Fault> {
+impl ProposedChange<'_> {
+    fn alter(&self, fleet: &mut Fleet) -> Result<(), ServiceError> {
         match self {
             Self::Cluster(supposed) => {
                 let cluster = &mut site(fleet, &supposed.name)?.cluster;
@@ -54,7 +61,10 @@ impl Supposition<'_> {
                     let site = site(fleet, name)?;
                     site.cluster.health.ready = false;
                     site.cluster.health.since = Timestamp::now();
-                    site.absence = Some(Absence::Counted { since: Timestamp::UNIX_EPOCH, applications: 0 });
+                    site.failover_state = Some(FailoverState::Counted {
+                        since: Timestamp::UNIX_EPOCH,
+                        applications: 0,
+                    });
                 }
             }
             Self::Apply(_) | Self::Policy(..) | Self::Rebalance(_) => {}
@@ -73,14 +83,19 @@ impl Supposition<'_> {
 }
 
 impl Planner {
-    pub(crate) async fn forecast(&self, supposition: &Supposition<'_>) -> Result<v1::Forecast, Fault> {
+    pub(crate) async fn forecast(
+        &self,
+        supposition: &ProposedChange<'_>,
+    ) -> Result<v1::Forecast, ServiceError> {
         let concerned = self.concerned(supposition).await?;
-        let tally = self.tally(supposition, &concerned, tally::APPLICATIONS_SHOWN).await?;
+        let tally = self
+            .tally(supposition, &concerned, tally::APPLICATIONS_SHOWN)
+            .await?;
         Ok(tally.into_forecast(concerned.warnings))
     }
 
     /// Fails if a change would take over a quarter of the fleet's replicas, of several applications, from their clusters.
-    pub(crate) async fn brake(&self, supposition: &Supposition<'_>) -> Result<(), Fault> {
+    pub(crate) async fn brake(&self, supposition: &ProposedChange<'_>) -> Result<(), ServiceError> {
         let concerned = self.concerned(supposition).await?;
         if concerned.ids.len() < 2 {
             return Ok(());
@@ -89,7 +104,7 @@ impl Planner {
         if !toll.needs_confirmation() {
             return Ok(());
         }
-        Err(Fault::Precondition(format!(
+        Err(ServiceError::Precondition(format!(
             "this takes {} of the fleet's {} replicas from their clusters, in {} applications; see how with --dry-run, and \
              go ahead with --confirm",
             toll.removed, toll.fleet_replicas, toll.losers,
@@ -97,11 +112,24 @@ impl Planner {
     }
 
     /// Places the applications a chunk at a time, and keeps of their plans only the sums and `shown` entries.
-    async fn tally(&self, supposition: &Supposition<'_>, concerned: &Concerned, shown: usize) -> Result<Tally, Fault> {
+    async fn tally(
+        &self,
+        supposition: &ProposedChange<'_>,
+        concerned: &Concerned,
+        shown: usize,
+    ) -> Result<Tally, ServiceError> {
         let mut _turn = None;
         if concerned.ids.len() > 1 {
-            let busy = |_| Fault::Unavailable("the planner is busy with other forecasts; try again".into());
-            _turn = Some(timeout(PATIENCE, self.forecasts.acquire()).await.map_err(busy)?);
+            let busy = |_| {
+                ServiceError::Unavailable(
+                    "the planner is busy with other forecasts; try again".into(),
+                )
+            };
+            _turn = Some(
+                timeout(PATIENCE, self.forecasts.acquire())
+                    .await
+                    .map_err(busy)?,
+            );
         }
         let frozen = self.store.controls().await?.frozen;
         let mut needs = Needs::new();
@@ -115,7 +143,9 @@ impl Planner {
                 for (id, reason) in loaded.unreadable {
                     tally.add_unknown(id, reason);
                 }
-                let rules = self.kind_rules_of(&Vec::from_iter(loaded.questions.iter().map(Arc::as_ref))).await?;
+                let rules = self
+                    .kind_rules_of(&Vec::from_iter(loaded.questions.iter().map(Arc::as_ref)))
+                    .await?;
                 let fold = move || {
                     for question in loaded.questions {
                         match run.place(&question, &rules) {
@@ -137,20 +167,31 @@ impl Planner {
     }
 
     /// The clusters that a loss picks.
-    pub(crate) async fn lost(&self, loss: v1::Loss) -> Result<BTreeSet<ClusterName>, Fault> {
+    pub(crate) async fn lost(&self, loss: v1::Loss) -> Result<BTreeSet<ClusterName>, ServiceError> {
         let fleet = self.snapshot(&Needs::new(), PATIENCE).await?;
         let mut lost = BTreeSet::new();
         for given in loss.clusters.iter().chain(&loss.labels) {
             let picks = |cluster: &&Cluster| match given.split_once('=') {
-                Some((key, value)) => cluster.label(key) == Some(value) || cluster.labels.get(key) == Some(value),
+                Some((key, value)) => {
+                    cluster.label(key) == Some(value) || cluster.labels.get(key) == Some(value)
+                }
                 None => cluster.name.as_str() == given,
             };
-            let picked = Vec::from_iter(fleet.clusters().filter(picks).map(|cluster| cluster.name.clone()));
+            let picked = Vec::from_iter(
+                fleet
+                    .clusters()
+                    .filter(picks)
+                    .map(|cluster| cluster.name.clone()),
+            );
             if picked.is_empty() {
                 return Err(Invalid::at("loss", format!("{given:?} picks no cluster")).into());
             }
             lost.extend(picked);
         }
-        if lost.is_empty() { Err(Invalid::at("loss", "give a cluster or a label").into()) } else { Ok(lost) }
+        if lost.is_empty() {
+            Err(Invalid::at("loss", "give a cluster or a label").into())
+        } else {
+            Ok(lost)
+        }
     }
 }

@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_api::{resource, v1};
-use skerry_model::{AppId, ClusterName, cluster::Taint, decision::Target, policy::PolicySpec, text};
+use skerry_model::{
+    AppId, ClusterName, cluster::Taint, decision::Target, policy::PolicySpec, text,
+};
 use skerry_placement::{
-    admits, coverage,
-    fleet::{Fleet, Hold},
-    forecast::{Present, Prospect, Restraints, replicas_in},
+    coverage,
+    fleet::{FailoverHold, Fleet},
+    forecast::{ApplicationForecast, CurrentState, WriteHolds, replicas_in},
+    policy_allows,
 };
 
-use crate::question::{Placed, Question};
+use crate::question::{DryRunInput, Placed};
 
 pub(super) const APPLICATIONS_SHOWN: usize = 1000;
 
@@ -25,21 +28,21 @@ pub(super) enum Focus {
 
 /// What would be taken from the clusters.
 #[derive(Default)]
-pub(super) struct Toll {
+pub(super) struct Impact {
     pub removed: u64,
     /// The applications that lose any.
     pub losers: usize,
     pub fleet_replicas: u64,
 }
 
-impl Toll {
+impl Impact {
     pub fn needs_confirmation(&self) -> bool {
         self.losers > 1 && self.removed * 4 > self.fleet_replicas
     }
 }
 
 pub(super) struct Tally {
-    pub toll: Toll,
+    pub toll: Impact,
     focus: Focus,
     frozen: bool,
     /// So much of the fleet would be lost that failover would stop.
@@ -66,10 +69,17 @@ fn narrow(count: u64) -> u32 {
 impl Tally {
     /// `fleet` is as it is supposed to be.
     pub fn new(focus: Focus, fleet: &Fleet, frozen: bool, shown: usize) -> Self {
-        let unreachable = fleet.clusters().filter(|cluster| !cluster.health.ready).count();
+        let unreachable = fleet
+            .clusters()
+            .filter(|cluster| !cluster.health.ready)
+            .count();
         Self {
-            toll: Toll { fleet_replicas: fleet.replicas(), ..Toll::default() },
-            is_mass_outage: matches!(focus, Focus::Loss(_)) && unreachable * 2 > fleet.sites.len(),
+            toll: Impact {
+                fleet_replicas: fleet.replicas(),
+                ..Impact::default()
+            },
+            is_mass_outage: matches!(focus, Focus::Loss(_))
+                && unreachable * 2 > fleet.snapshots.len(),
             focus,
             frozen,
             shown,
@@ -89,41 +99,65 @@ impl Tally {
 
     pub fn add_unknown(&mut self, id: AppId, reason: String) {
         self.unknown_count += 1;
-        self.unknown.insert(id, text::foreign(&reason));
+        self.unknown.insert(id, text::sanitize(&reason));
         if self.unknown.len() > self.shown {
             self.unknown.pop_last();
         }
     }
 
-    pub fn add(&mut self, question: &Question, Placed { plan, workloads }: Placed, fleet: &Fleet) {
-        let Question { id, previous, assignments, paused, .. } = question;
+    pub fn add(
+        &mut self,
+        question: &DryRunInput,
+        Placed { plan, workloads }: Placed,
+        fleet: &Fleet,
+    ) {
+        let DryRunInput {
+            id,
+            previous,
+            assignments,
+            paused,
+            ..
+        } = question;
         let planned = plan.target;
         if self.is_about(id) {
             self.warn_of_subject(question, &planned, fleet);
         }
-        let restraints = Restraints { frozen: self.frozen, suspended: assignments.suspended, paused };
-        let present = Present { target: previous, assignments, workloads: &workloads, restraints };
+        let restraints = WriteHolds {
+            frozen: self.frozen,
+            suspended: assignments.suspended,
+            paused,
+        };
+        let present = CurrentState {
+            target: previous,
+            assignments,
+            workloads: &workloads,
+            write_holds: restraints,
+        };
         let stays_in = self.stays_in(question, &planned, fleet);
-        let mut is_affected = self.is_about(id) || !planned.places_like(previous) || !stays_in.is_empty();
+        let mut is_affected =
+            self.is_about(id) || !planned.has_same_placement(previous) || !stays_in.is_empty();
 
         let removed;
         let mut prospect;
         if let Focus::Loss(lost) = &self.focus {
             prospect = present.after_loss(fleet, planned, lost);
-            removed = prospect.now.lost_to(&prospect.then);
+            removed = prospect.now.replicas_moved_by(&prospect.then);
             is_affected |= !prospect.now.clusters.is_disjoint(lost);
             self.stranded += replicas_in(&prospect.then, lost);
             // The fleet's total is of targets, and a blocked move keeps replicas beyond them.
             self.toll.fleet_replicas += placed(&prospect.now).saturating_sub(placed(previous));
             if self.is_mass_outage && removed > 0 {
-                prospect.held_by.get_or_insert(Hold::Majority.reason());
+                prospect
+                    .held_by
+                    .get_or_insert(FailoverHold::Majority.reason());
             }
         } else {
             // A move that is under way already is not this change's doing.
-            removed = previous.lost_to(&planned);
+            removed = previous.replicas_moved_by(&planned);
             prospect = present.after_change(fleet, planned);
             if let Focus::Cluster(name) = &self.focus {
-                is_affected |= prospect.now.clusters.contains(name) && !prospect.then.clusters.contains(name);
+                is_affected |=
+                    prospect.now.clusters.contains(name) && !prospect.then.clusters.contains(name);
             }
         }
         self.toll.removed += removed;
@@ -133,28 +167,44 @@ impl Tally {
         }
     }
 
-    fn warn_of_subject(&mut self, question: &Question, planned: &Target, fleet: &Fleet) {
+    fn warn_of_subject(&mut self, question: &DryRunInput, planned: &Target, fleet: &Fleet) {
         match &question.policy {
-            Some(policy) => self.warnings.extend(policy.unknown_clusters(&fleet.sites.keys().cloned().collect())),
+            Some(policy) => self
+                .warnings
+                .extend(policy.unknown_clusters(&fleet.snapshots.keys().cloned().collect())),
             None => {
-                let keys = question.manifests.iter().map(|manifest| &manifest.object.key);
-                self.warnings.extend(coverage::warning(keys, planned, fleet.sites.len()));
+                let keys = question
+                    .manifests
+                    .iter()
+                    .map(|manifest| &manifest.object.key);
+                self.warnings
+                    .extend(coverage::warning(keys, planned, fleet.snapshots.len()));
             }
         }
     }
 
     /// The clusters that the application would stay in although they are drained, or its policy rules them out.
-    fn stays_in(&self, question: &Question, planned: &Target, fleet: &Fleet) -> Vec<String> {
+    fn stays_in(&self, question: &DryRunInput, planned: &Target, fleet: &Fleet) -> Vec<String> {
         let defaults = PolicySpec::default();
         let policy = question.policy.as_ref().unwrap_or(&defaults);
         let mut names = Vec::new();
-        for site in planned.clusters.iter().filter_map(|name| fleet.sites.get(name)) {
+        for site in planned
+            .clusters
+            .iter()
+            .filter_map(|name| fleet.snapshots.get(name))
+        {
             let cluster = &site.cluster;
             let should_leave = match &self.focus {
                 Focus::Loss(_) => false,
                 Focus::Cluster(name) if *name != cluster.name => false,
-                Focus::Cluster(_) if cluster.evictions().any(|taint| taint.key == Taint::DRAINED) => true,
-                _ => !admits(policy, cluster),
+                Focus::Cluster(_)
+                    if cluster
+                        .no_execute_taints()
+                        .any(|taint| taint.key == Taint::DRAINED) =>
+                {
+                    true
+                }
+                _ => !policy_allows(policy, cluster),
             };
             if should_leave {
                 names.push(cluster.name.to_string());
@@ -163,7 +213,7 @@ impl Tally {
         names
     }
 
-    fn list(&mut self, id: &AppId, prospect: Prospect, stays_in: Vec<String>) {
+    fn list(&mut self, id: &AppId, prospect: ApplicationForecast, stays_in: Vec<String>) {
         self.affected += 1;
         self.unplaced += prospect.then.unplaced();
         if self.shown == 0 {
@@ -172,8 +222,15 @@ impl Tally {
         let plan = v1::Plan::new(&prospect.now, prospect.then, Default::default(), Vec::new());
         let entry = v1::ApplicationForecast {
             name: resource::application(id),
-            plan: Some(v1::Plan { explanation: None, ..plan }),
-            stranded_in: prospect.stranded_in.iter().map(ToString::to_string).collect(),
+            plan: Some(v1::Plan {
+                explanation: None,
+                ..plan
+            }),
+            stranded_in: prospect
+                .stranded_in
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             stays_in,
             held_by: prospect.held_by.unwrap_or_default().into(),
         };
@@ -187,7 +244,9 @@ impl Tally {
         let is_loss = matches!(self.focus, Focus::Loss(_));
         warnings.extend(self.warnings);
         if self.frozen && is_loss {
-            warnings.push("the fleet is frozen, so nothing would fail over until `skerry unfreeze`".into());
+            warnings.push(
+                "the fleet is frozen, so nothing would fail over until `skerry unfreeze`".into(),
+            );
         } else if self.frozen {
             warnings.push("the fleet is frozen, so changes wait for `skerry unfreeze`".into());
         }
@@ -199,11 +258,16 @@ impl Tally {
         }
         if self.unknown_count > 0 {
             let count = text::count(self.unknown_count, "application");
-            warnings.push(format!("the totals leave out {count} that could not be read or planned"));
+            warnings.push(format!(
+                "the totals leave out {count} that could not be read or planned"
+            ));
         }
         let unlisted = self.affected - self.listed.len() as u64;
         if unlisted > 0 {
-            warnings.push(format!("{} not listed", text::count(unlisted, "more application")));
+            warnings.push(format!(
+                "{} not listed",
+                text::count(unlisted, "more application")
+            ));
         }
         let unknown = self.unknown.into_iter();
         v1::Forecast {
@@ -216,7 +280,10 @@ impl Tally {
             needs_confirmation: !is_loss && self.toll.needs_confirmation(),
             warnings,
             unknown: unknown
-                .map(|(id, reason)| v1::UnknownApplication { name: resource::application(&id), reason })
+                .map(|(id, reason)| v1::UnknownApplication {
+                    name: resource::application(&id),
+                    reason,
+                })
                 .collect(),
         }
     }

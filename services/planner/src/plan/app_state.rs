@@ -11,16 +11,16 @@ use skerry_model::{
     ClusterName, PolicyId,
     assignment::Placement,
     cluster::Cluster,
-    inventory::{Topic, Topics},
+    inventory::{InventoryKind, InventoryKinds},
     kind_rule::KindRule,
-    policy::{Nearness, PolicySpec},
+    policy::{NearStrategy, PolicySpec},
     profile::{Predicate, Profile},
-    setting::Value,
+    setting::SettingValue,
     workload::Contents,
 };
-use skerry_placement::{LabelKeys, admits, fleet::Fleet, topics};
+use skerry_placement::{LabelKeys, fleet::Fleet, policy_allows, required_inventory_kinds};
 use skerry_runtime::follow::Backoff;
-use skerry_store::cases::Case;
+use skerry_store::cases::PlanningInput;
 
 use crate::contents;
 
@@ -61,7 +61,12 @@ impl AppState {
 
     /// Whether it is in the cluster, or its policy would let it go there.
     pub fn may_use(&self, cluster: &Cluster) -> bool {
-        self.is_in(&cluster.name) || self.dependencies.policy.as_ref().is_none_or(|policy| admits(policy, cluster))
+        self.is_in(&cluster.name)
+            || self
+                .dependencies
+                .policy
+                .as_ref()
+                .is_none_or(|policy| policy_allows(policy, cluster))
     }
 
     /// Whether its decision reads the cluster's inventory.
@@ -73,9 +78,14 @@ impl AppState {
         let target = &placement.decision.target;
         let mut clusters: BTreeSet<&ClusterName> = target.clusters.iter().collect();
         clusters.extend(placement.assignments.clusters.keys());
-        clusters.extend(target.workloads.values().filter_map(|share| share.home.as_ref()));
-        clusters.extend(target.homes.values().flatten());
-        if let Some(origin) = &target.origin {
+        clusters.extend(
+            target
+                .workloads
+                .values()
+                .filter_map(|share| share.home.as_ref()),
+        );
+        clusters.extend(target.data_clusters.values().flatten());
+        if let Some(origin) = &target.failback {
             clusters.extend(&origin.clusters);
             clusters.extend(&origin.lost);
         }
@@ -94,24 +104,26 @@ pub(super) struct Dependencies {
     pub settings: BTreeSet<String>,
     /// The API groups of its objects.
     pub api_groups: BTreeSet<String>,
-    pub topics: Topics,
+    pub topics: InventoryKinds,
     /// `serviceAffinity` follows a Service's pods wherever they are.
     pub reads_every_cluster: bool,
 }
 
 impl Dependencies {
-    pub fn of(case: &Case, manifests: &[Manifest], contents: &Contents) -> Self {
+    pub fn of(case: &PlanningInput, manifests: &[Manifest], contents: &Contents) -> Self {
         let policy = case.policy.as_ref().map(|policy| &policy.spec);
         let profile = case.profile();
-        let mut settings = BTreeSet::from([Value::profile_key(policy.map_or(Profile::DEFAULT, PolicySpec::profile))]);
+        let mut settings = BTreeSet::from([SettingValue::profile_key(
+            policy.map_or(Profile::DEFAULT, PolicySpec::profile),
+        )]);
         if policy.is_some_and(reads_distances) {
-            settings.insert(Value::DISTANCES_KEY.into());
+            settings.insert(SettingValue::DISTANCES_KEY.into());
         }
         let mut api_groups = BTreeSet::new();
         for key in contents::object_keys(case) {
             api_groups.insert(key.group().to_owned());
             if table::of(key).is_custom() {
-                settings.insert(Value::kind_rule_key(KindRule::name_for(key)));
+                settings.insert(SettingValue::kind_rule_key(KindRule::name_for(key)));
             }
         }
         Self {
@@ -120,7 +132,7 @@ impl Dependencies {
             reads_any_label: contents::earlier(case).next().is_some(),
             settings,
             api_groups,
-            topics: topics(contents, profile),
+            topics: required_inventory_kinds(contents, profile),
             reads_every_cluster: profile
                 .predicates
                 .values()
@@ -130,13 +142,20 @@ impl Dependencies {
 
     /// Whether it needs more than the topics that are gathered in every cluster anyway.
     pub fn needs_extra_topics(&self) -> bool {
-        !self.topics.is_subset(Topics::from(Topic::ALWAYS))
+        !self
+            .topics
+            .is_subset(InventoryKinds::from(InventoryKind::ALWAYS))
     }
 }
 
 fn reads_distances(policy: &PolicySpec) -> bool {
     let mut all_rules = policy.fallbacks.iter().chain([&policy.clusters]);
-    all_rules.any(|rules| rules.near.as_ref().is_some_and(|near| near.strategy == Nearness::MinimalDistance))
+    all_rules.any(|rules| {
+        rules
+            .near
+            .as_ref()
+            .is_some_and(|near| near.strategy == NearStrategy::MinimalDistance)
+    })
 }
 
 /// The users of one policy mostly have the same dependencies, and then hold one copy of them.
@@ -146,7 +165,11 @@ pub(super) struct SharedDependencies {
 }
 
 impl SharedDependencies {
-    pub fn share(&mut self, policy: Option<PolicyId>, dependencies: Dependencies) -> Arc<Dependencies> {
+    pub fn share(
+        &mut self,
+        policy: Option<PolicyId>,
+        dependencies: Dependencies,
+    ) -> Arc<Dependencies> {
         let latest = self.latest.entry(policy).or_default();
         if let Some(shared) = latest.upgrade()
             && *shared == dependencies
@@ -159,7 +182,8 @@ impl SharedDependencies {
     }
 
     pub fn forget_unused(&mut self) {
-        self.latest.retain(|_, dependencies| dependencies.strong_count() > 0);
+        self.latest
+            .retain(|_, dependencies| dependencies.strong_count() > 0);
     }
 }
 
@@ -167,12 +191,14 @@ impl SharedDependencies {
 pub(super) fn topics_by_cluster<'a>(
     apps: impl Iterator<Item = &'a AppState>,
     fleet: &Fleet,
-) -> BTreeMap<ClusterName, Topics> {
-    let mut needs: BTreeMap<ClusterName, Topics> = BTreeMap::new();
+) -> BTreeMap<ClusterName, InventoryKinds> {
+    let mut needs: BTreeMap<ClusterName, InventoryKinds> = BTreeMap::new();
     for app in apps.filter(|app| app.dependencies.needs_extra_topics()) {
         for cluster in fleet.clusters() {
             let topics = app.dependencies.topics;
-            let is_covered = needs.get(&cluster.name).is_some_and(|needed| needed.is_superset(topics));
+            let is_covered = needs
+                .get(&cluster.name)
+                .is_some_and(|needed| needed.is_superset(topics));
             if !is_covered && app.reads(cluster) {
                 *needs.entry(cluster.name.clone()).or_default() |= topics;
             }

@@ -10,8 +10,8 @@ use skerry_model::{
     policy::PolicySpec,
     shard::Shard,
 };
-use skerry_placement::{awaits_progress, next_wake};
-use skerry_runtime::{Fault, follow::Backoff};
+use skerry_placement::{awaits_progress, next_advance_time};
+use skerry_runtime::{ServiceError, follow::Backoff};
 use skerry_store::{Tx, removals::Removals, reservations::Claims};
 
 use super::{Scheduler, decide::PlannedStep, fleet_cache::Claim, queue::Priority};
@@ -33,17 +33,31 @@ impl PlannedStep<'_> {
 }
 
 fn ended_jobs(assignments: &Assignments) -> usize {
-    assignments.jobs.iter().filter(|run| run.state.has_ended() && !run.superseded).count()
+    assignments
+        .jobs
+        .iter()
+        .filter(|run| run.state.has_ended() && !run.superseded)
+        .count()
 }
 
 /// Says of each step, in the order of planning, whether it must be planned again since another replica has claimed
 /// room in the `conflicts`. So must a later step that may have taken the room that such a step gave up.
-fn invalidated<'a>(steps: impl Iterator<Item = &'a [Claim]>, mut conflicts: BTreeSet<ClusterName>) -> Vec<bool> {
+fn invalidated<'a>(
+    steps: impl Iterator<Item = &'a [Claim]>,
+    mut conflicts: BTreeSet<ClusterName>,
+) -> Vec<bool> {
     let mut verdicts = Vec::new();
     for claims in steps {
-        let is_invalid = claims.iter().any(|claim| conflicts.contains(&claim.cluster));
+        let is_invalid = claims
+            .iter()
+            .any(|claim| conflicts.contains(&claim.cluster));
         if is_invalid {
-            conflicts.extend(claims.iter().filter(|claim| claim.before.is_some()).map(|claim| claim.cluster.clone()));
+            conflicts.extend(
+                claims
+                    .iter()
+                    .filter(|claim| claim.before.is_some())
+                    .map(|claim| claim.cluster.clone()),
+            );
         }
         verdicts.push(is_invalid);
     }
@@ -52,7 +66,10 @@ fn invalidated<'a>(steps: impl Iterator<Item = &'a [Claim]>, mut conflicts: BTre
 
 impl Scheduler {
     /// A step whose room another replica has claimed meanwhile is left out, and planned again shortly.
-    pub(super) async fn commit(&mut self, mut steps: Vec<PlannedStep<'_>>) -> Result<(), Fault> {
+    pub(super) async fn commit(
+        &mut self,
+        mut steps: Vec<PlannedStep<'_>>,
+    ) -> Result<(), ServiceError> {
         loop {
             match self.store_steps(&steps).await {
                 Ok(conflicts) if conflicts.is_empty() => break,
@@ -61,13 +78,22 @@ impl Scheduler {
                     for step in steps {
                         self.cache.undo_claims(&step.next.application, step.claims);
                         // It may have been stored all the same, and what `remember` would have noticed is then past.
-                        self.apps.entry(step.next.application).or_default().is_settled = false;
+                        self.apps
+                            .entry(step.next.application)
+                            .or_default()
+                            .is_settled = false;
                     }
                     return Err(fault);
                 }
             }
         }
-        self.cache.on_claims_stored(steps.iter().flat_map(|step| &step.claims).map(|claim| &claim.cluster).collect());
+        self.cache.on_claims_stored(
+            steps
+                .iter()
+                .flat_map(|step| &step.claims)
+                .map(|claim| &claim.cluster)
+                .collect(),
+        );
         for step in steps {
             self.report(&step);
             self.remember(step);
@@ -90,14 +116,23 @@ impl Scheduler {
             let id = step.next.application;
             self.cache.undo_claims(&id, step.claims);
             // The pause has jitter, so two replicas do not meet again, and their next batches are smaller.
-            let pause = self.apps.entry(id.clone()).or_default().backoff.pause_for(LONGEST_CONFLICT_BACKOFF);
-            self.queue.set_timer(id, Timestamp::now() + pause, step.priority);
+            let pause = self
+                .apps
+                .entry(id.clone())
+                .or_default()
+                .backoff
+                .pause_for(LONGEST_CONFLICT_BACKOFF);
+            self.queue
+                .set_timer(id, Timestamp::now() + pause, step.priority);
         }
         kept
     }
 
     /// Returns the clusters in which another replica has claimed room meanwhile. If there are any, nothing is stored.
-    async fn store_steps(&mut self, steps: &[PlannedStep<'_>]) -> Result<BTreeSet<ClusterName>, Fault> {
+    async fn store_steps(
+        &mut self,
+        steps: &[PlannedStep<'_>],
+    ) -> Result<BTreeSet<ClusterName>, ServiceError> {
         let mut claims = Claims::new();
         let mut recovered = Vec::new();
         let mut changed = Vec::new();
@@ -118,7 +153,14 @@ impl Scheduler {
         }
 
         let mut tx = self.planner.store.begin().await?;
-        tx.fence(&self.term.leases, steps.iter().map(|step| Shard::from(&step.next.application)).collect()).await?;
+        tx.fence(
+            &self.term.leases,
+            steps
+                .iter()
+                .map(|step| Shard::from(&step.next.application))
+                .collect(),
+        )
+        .await?;
         if !claims.is_empty() {
             let conflicts = tx.claim(&claims, &self.cache.versions).await?;
             if !conflicts.is_empty() {
@@ -133,7 +175,11 @@ impl Scheduler {
         Ok(BTreeSet::new())
     }
 
-    async fn store_placements(&mut self, tx: &mut Tx, steps: &[&PlannedStep<'_>]) -> Result<(), Fault> {
+    async fn store_placements(
+        &mut self,
+        tx: &mut Tx,
+        steps: &[&PlannedStep<'_>],
+    ) -> Result<(), ServiceError> {
         let no_explanation = Explanation::default();
         let mut decisions: Vec<(&Placement, &Explanation)> = Vec::new();
         let mut removals = Removals::new();
@@ -142,14 +188,25 @@ impl Scheduler {
         for step in steps {
             let next = &step.next;
             if step.is_new_decision() {
-                decisions.push((next, step.decided.as_ref().map_or(&no_explanation, |decided| &decided.explanation)));
+                decisions.push((
+                    next,
+                    step.decided
+                        .as_ref()
+                        .map_or(&no_explanation, |decided| &decided.explanation),
+                ));
             }
-            if let Some(decided) = step.decided.as_ref().filter(|decided| !decided.variants.is_empty()) {
-                tx.put_manifests(&self.planner.vault, &decided.variants).await?;
+            if let Some(decided) = step
+                .decided
+                .as_ref()
+                .filter(|decided| !decided.variants.is_empty())
+            {
+                tx.put_manifests(&self.planner.vault, &decided.variants)
+                    .await?;
             }
             if let Some(before) = &step.case.placement {
-                for (cluster, key, serial) in before.assignments.finished_prunes(&next.assignments) {
-                    if self.cache.fleet.sites.contains_key(cluster) {
+                for (cluster, key, serial) in before.assignments.finished_prunes(&next.assignments)
+                {
+                    if self.cache.fleet.snapshots.contains_key(cluster) {
                         removals.insert((cluster, key, &next.application), serial);
                     }
                 }
@@ -177,12 +234,19 @@ impl Scheduler {
 
     /// Logs and counts what a stored step did.
     fn report(&self, step: &PlannedStep<'_>) {
-        let Placement { application, decision, .. } = &step.next;
+        let Placement {
+            application,
+            decision,
+            ..
+        } = &step.next;
         if step.changes_placement() {
             self.record_ended_hooks(step.case.placement.as_ref(), &step.next);
         }
         if step.is_new_decision() {
-            self.planner.decisions.with_label_values(&[format!("{:?}", decision.cause.kind)]).inc();
+            self.planner
+                .decisions
+                .with_label_values(&[format!("{:?}", decision.cause.kind)])
+                .inc();
             let _entered = step.span.enter();
             tracing::info!(%application, decision = %decision.number, cause = decision.cause.message, "decided");
         }
@@ -192,7 +256,13 @@ impl Scheduler {
     }
 
     fn remember(&mut self, step: PlannedStep<'_>) {
-        let PlannedStep { case, next, decided, time, .. } = step;
+        let PlannedStep {
+            case,
+            next,
+            decided,
+            time,
+            ..
+        } = step;
         let id = &next.application;
         let app = self.apps.entry(id.clone()).or_default();
         if let Some(decided) = decided {
@@ -201,10 +271,18 @@ impl Scheduler {
             app.decision_expires = decided.expires;
             app.lacks_room = decided.lacks_room;
             app.missed_a_cluster = decided.missed_a_cluster;
-            app.rebalances = next.decision.target.workloads.values().any(|share| !share.offered.is_empty());
+            app.rebalances = next
+                .decision
+                .target
+                .workloads
+                .values()
+                .any(|share| !share.offered.is_empty());
         }
         let no_policy = PolicySpec::default();
-        let policy = case.policy.as_ref().map_or(&no_policy, |policy| &policy.spec);
+        let policy = case
+            .policy
+            .as_ref()
+            .map_or(&no_policy, |policy| &policy.spec);
         app.set_clusters(&next);
         app.awaits_progress = awaits_progress(&next.assignments, policy);
         app.has_disruption_budget = !next.assignments.budgets.is_empty();
@@ -214,13 +292,20 @@ impl Scheduler {
         app.backoff = Backoff::default();
 
         // A Job that has ended no longer keeps the application in a cluster, nor from failing over.
-        if case.placement.as_ref().is_some_and(|before| ended_jobs(&before.assignments) < ended_jobs(&next.assignments))
+        if case
+            .placement
+            .as_ref()
+            .is_some_and(|before| ended_jobs(&before.assignments) < ended_jobs(&next.assignments))
         {
             app.is_settled = false;
             self.queue.push(id.clone(), Priority::Progress);
         }
         let decision_expires = app.decision_expires.filter(|expires| *expires >= time);
-        match next_wake(&next.assignments, time).into_iter().chain(decision_expires).min() {
+        match next_advance_time(&next.assignments, time)
+            .into_iter()
+            .chain(decision_expires)
+            .min()
+        {
             Some(wake) => self.queue.set_timer(id.clone(), wake, Priority::Timer),
             None => self.queue.clear_timer(id),
         }
@@ -232,15 +317,26 @@ mod tests {
     use super::*;
 
     fn adds(cluster: &str) -> Claim {
-        Claim { cluster: cluster.parse().unwrap(), before: None, after: Some(Vec::new()) }
+        Claim {
+            cluster: cluster.parse().unwrap(),
+            before: None,
+            after: Some(Vec::new()),
+        }
     }
 
     fn gives_up(cluster: &str) -> Claim {
-        Claim { cluster: cluster.parse().unwrap(), before: Some(Vec::new()), after: None }
+        Claim {
+            cluster: cluster.parse().unwrap(),
+            before: Some(Vec::new()),
+            after: None,
+        }
     }
 
     fn after_conflict_in_a(steps: &[Vec<Claim>]) -> Vec<bool> {
-        invalidated(steps.iter().map(Vec::as_slice), ["a".parse().unwrap()].into())
+        invalidated(
+            steps.iter().map(Vec::as_slice),
+            ["a".parse().unwrap()].into(),
+        )
     }
 
     #[test]
@@ -251,7 +347,12 @@ mod tests {
 
     #[test]
     fn room_that_a_dropped_step_gave_up_is_not_spent() {
-        let steps = [vec![adds("b")], vec![adds("a"), gives_up("b")], vec![adds("b")], vec![adds("c")]];
+        let steps = [
+            vec![adds("b")],
+            vec![adds("a"), gives_up("b")],
+            vec![adds("b")],
+            vec![adds("c")],
+        ];
         assert_eq!(after_conflict_in_a(&steps), [false, true, true, false]);
     }
 }

@@ -9,23 +9,23 @@ use std::{
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
-use skerry_kinds::{accept::Manifest, overrides::Tailored};
+use skerry_kinds::{accept::Manifest, overrides::OverriddenByCluster};
 use skerry_model::{
     AppId, ClusterName, RevisionNumber,
     assignment::{Assignments, Placement},
-    decision::{Target, Variants},
+    decision::{OverrideDigests, Target},
     explanation::Explanation,
-    inventory::Topics,
+    inventory::InventoryKinds,
     kind_rule::KindRules,
     planning_failure::PlanningFailure,
     policy::PolicySpec,
-    setting::Value,
+    setting::SettingValue,
     trace::Trace,
     workload::Contents,
 };
-use skerry_placement::{Plan, Request, Step, baseline, fleet::Site, place};
-use skerry_runtime::{Fault, span, telemetry};
-use skerry_store::{StoredKindRules, applications::Manifests, cases::Case};
+use skerry_placement::{PlaceInput, PlacementInput, Plan, baseline, fleet::ClusterSnapshot, place};
+use skerry_runtime::{ServiceError, span, telemetry};
+use skerry_store::{StoredKindRules, applications::Manifests, cases::PlanningInput};
 use tracing::Span;
 
 use super::{
@@ -43,18 +43,18 @@ pub(super) struct BatchInput<'a> {
     pub priorities: &'a BTreeMap<AppId, Priority>,
     pub rules: StoredKindRules,
     /// For the applications that are to be placed again. The others only advance.
-    pub decisions: BTreeMap<AppId, Result<DecisionInput, Fault>>,
+    pub decisions: BTreeMap<AppId, Result<DecisionInput, ServiceError>>,
 }
 
 pub(super) struct DecisionInput {
     pub manifests: Vec<Manifest>,
     /// What overrides make of the earlier revisions that a rollout may still give out.
-    pub earlier: BTreeMap<RevisionNumber, Tailored>,
+    pub earlier: BTreeMap<RevisionNumber, OverriddenByCluster>,
 }
 
 /// An application's next placement, which is yet to be stored.
 pub(super) struct PlannedStep<'a> {
-    pub case: &'a Case,
+    pub case: &'a PlanningInput,
     pub priority: Priority,
     pub next: Placement,
     /// `None` if it only advanced.
@@ -80,21 +80,33 @@ struct Batch<'a> {
     now: Timestamp,
     rules: &'a StoredKindRules,
     /// The clusters that are unreachable, or in which these topics are not listed.
-    unavailable: HashMap<Topics, Vec<Arc<Site>>>,
+    unavailable: HashMap<InventoryKinds, Vec<Arc<ClusterSnapshot>>>,
     /// The clusters that a user's change or a failover waits for.
     urgent: BTreeSet<ClusterName>,
 }
 
-type VariantsByCluster = BTreeMap<ClusterName, Option<Variants>>;
+type VariantsByCluster = BTreeMap<ClusterName, Option<OverrideDigests>>;
 
-pub(super) fn is_edited(case: &Case) -> bool {
-    case.placement.as_ref().is_none_or(|placement| placement.generation != case.application.generation)
+pub(super) fn is_edited(case: &PlanningInput) -> bool {
+    case.placement
+        .as_ref()
+        .is_none_or(|placement| placement.generation != case.application.generation)
 }
 
 /// Whether a change leaves every replica where it was and under the same rules, so that it asks for no room.
-fn stays_put(case: &Case, after: &Target) -> bool {
-    let Some(before) = case.placement.as_ref().map(|placement| &placement.decision.target) else { return false };
-    let adopts = case.application.adoption.as_ref().is_some_and(|(asked, _)| *asked == case.application.generation);
+fn stays_put(case: &PlanningInput, after: &Target) -> bool {
+    let Some(before) = case
+        .placement
+        .as_ref()
+        .map(|placement| &placement.decision.target)
+    else {
+        return false;
+    };
+    let adopts = case
+        .application
+        .adoption
+        .as_ref()
+        .is_some_and(|(asked, _)| *asked == case.application.generation);
     !adopts
         && before.clusters == after.clusters
         && before.workloads == after.workloads
@@ -104,12 +116,18 @@ fn stays_put(case: &Case, after: &Target) -> bool {
 }
 
 pub(super) fn panic_message(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
-    format!("a bug in Skerry, which the planner's log has more of: {}", text.unwrap_or("a panic"))
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| panic.downcast_ref::<&str>().copied());
+    format!(
+        "a bug in Skerry, which the planner's log has more of: {}",
+        text.unwrap_or("a panic")
+    )
 }
 
 /// Planning runs on what tenants write, so a panic in it fails one application, and not the process.
-fn catching_panics<T>(plan: impl FnOnce() -> Result<T, Fault>) -> Result<T, String> {
+fn catching_panics<T>(plan: impl FnOnce() -> Result<T, ServiceError>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(plan)) {
         Ok(result) => result.map_err(|fault| fault.to_string()),
         Err(panic) => Err(panic_message(&*panic)),
@@ -117,33 +135,55 @@ fn catching_panics<T>(plan: impl FnOnce() -> Result<T, Fault>) -> Result<T, Stri
 }
 
 impl Scheduler {
-    pub(super) fn needs_deciding(&self, case: &Case, now: Timestamp) -> bool {
+    pub(super) fn needs_deciding(&self, case: &PlanningInput, now: Timestamp) -> bool {
         if case.application.delete_time.is_some() {
             return false;
         }
-        let (Some(placement), Some(app)) = (&case.placement, self.apps.get(&case.application.id)) else { return true };
-        if is_edited(case) || !app.is_settled || app.decision_expires.is_some_and(|time| time <= now) {
+        let (Some(placement), Some(app)) = (&case.placement, self.apps.get(&case.application.id))
+        else {
+            return true;
+        };
+        if is_edited(case)
+            || !app.is_settled
+            || app.decision_expires.is_some_and(|time| time <= now)
+        {
             return true;
         }
         // An autoscaler, or replicas that stay unready, may have changed what the decision starts from.
         let may_have_shifted = !case.application.autoscaled.is_empty()
-            || placement.assignments.clusters.values().any(|assignment| !assignment.ailing.is_empty());
+            || placement
+                .assignments
+                .clusters
+                .values()
+                .any(|assignment| !assignment.unhealthy_deadlines.is_empty());
         may_have_shifted && placement.decision.target != self.baseline(case, now)
     }
 
     /// Plans each application on the room that those before it leave.
     pub(super) fn decide_batch<'a>(
         &mut self,
-        cases: &'a [Case],
+        cases: &'a [PlanningInput],
         input: BatchInput<'_>,
         failures: &mut Vec<PlanningFailure>,
     ) -> Vec<PlannedStep<'a>> {
-        let BatchInput { now, priorities, rules, mut decisions } = input;
-        let mut batch = Batch { now, rules: &rules, unavailable: HashMap::new(), urgent: BTreeSet::new() };
+        let BatchInput {
+            now,
+            priorities,
+            rules,
+            mut decisions,
+        } = input;
+        let mut batch = Batch {
+            now,
+            rules: &rules,
+            unavailable: HashMap::new(),
+            urgent: BTreeSet::new(),
+        };
         let mut steps = Vec::new();
         for case in cases {
             let id = &case.application.id;
-            match catching_panics(|| self.plan_one(case, priorities[id], decisions.remove(id), &mut batch)) {
+            match catching_panics(|| {
+                self.plan_one(case, priorities[id], decisions.remove(id), &mut batch)
+            }) {
                 Ok(step) => steps.extend(step),
                 Err(message) => failures.push(failure_of(case, &message)),
             }
@@ -157,11 +197,11 @@ impl Scheduler {
     /// `None` if there is nothing to do until a cluster has been listed.
     fn plan_one<'a>(
         &mut self,
-        case: &'a Case,
+        case: &'a PlanningInput,
         priority: Priority,
-        input: Option<Result<DecisionInput, Fault>>,
+        input: Option<Result<DecisionInput, ServiceError>>,
         batch: &mut Batch<'_>,
-    ) -> Result<Option<PlannedStep<'a>>, Fault> {
+    ) -> Result<Option<PlannedStep<'a>>, ServiceError> {
         batch.rules.check(contents::object_keys(case))?;
         if let Some(placement) = &case.placement {
             contents::check_clusters(&placement.assignments, &self.cache.fleet)?;
@@ -175,15 +215,18 @@ impl Scheduler {
 
         let (contents, tailored) = self.gather(case, &input.manifests, &previous, rules)?;
         let dependencies = Dependencies::of(case, &input.manifests, &contents);
-        if dependencies.settings.contains(Value::DISTANCES_KEY)
+        if dependencies.settings.contains(SettingValue::DISTANCES_KEY)
             && let Some(message) = &self.cache.distances_error
         {
-            return Err(Fault::Precondition(message.clone()));
+            return Err(ServiceError::Precondition(message.clone()));
         }
         let topics = dependencies.topics;
         self.set_dependencies(case, dependencies);
         let app = &self.apps[&case.application.id];
-        let unavailable = batch.unavailable.entry(topics).or_insert_with(|| self.cache.unavailable(topics));
+        let unavailable = batch
+            .unavailable
+            .entry(topics)
+            .or_insert_with(|| self.cache.unavailable(topics));
         let missed_a_cluster = unavailable.iter().any(|site| app.reads(&site.cluster));
         let awaited = self.cache.awaited_by(app, unavailable);
 
@@ -192,10 +235,16 @@ impl Scheduler {
             let mut plan = self.place(case, &contents, &previous, batch.now);
             if awaited.is_empty() || stays_put(case, &plan.target) {
                 let decided = Decided {
-                    variants: self.name_variants(case, &tailored, &input.earlier, &previous, &mut plan.target),
+                    variants: self.name_variants(
+                        case,
+                        &tailored,
+                        &input.earlier,
+                        &previous,
+                        &mut plan.target,
+                    ),
                     explanation: plan.explanation.compacted(),
-                    expires: plan.wake,
-                    lacks_room: plan.waiting,
+                    expires: plan.replan_time,
+                    lacks_room: plan.needs_room,
                     missed_a_cluster,
                 };
                 let step = self.step(case, priority, plan.target, Some(decided), batch);
@@ -206,16 +255,22 @@ impl Scheduler {
     }
 
     /// Remembers what the application reads, and has its topics gathered in the clusters that it may use.
-    fn set_dependencies(&mut self, case: &Case, dependencies: Dependencies) {
+    fn set_dependencies(&mut self, case: &PlanningInput, dependencies: Dependencies) {
         let app = self.apps.entry(case.application.id.clone()).or_default();
-        app.dependencies = self.dependencies.share(case.application.policy_id(), dependencies);
+        app.dependencies = self
+            .dependencies
+            .share(case.application.policy_id(), dependencies);
         // It is settled again once its decision is stored.
         app.is_settled = false;
         if let Some(placement) = &case.placement {
             app.set_clusters(placement);
         }
         if app.dependencies.needs_extra_topics() {
-            let read = self.cache.fleet.clusters().filter(|cluster| app.reads(cluster));
+            let read = self
+                .cache
+                .fleet
+                .clusters()
+                .filter(|cluster| app.reads(cluster));
             let read = Vec::from_iter(read.map(|cluster| cluster.name.clone()));
             self.cache.follow(&read, app.dependencies.topics);
         }
@@ -224,14 +279,21 @@ impl Scheduler {
     /// Puts the decision off. A rollout, a move or a budget that is under way goes on meanwhile.
     fn wait_for_clusters<'a>(
         &mut self,
-        case: &'a Case,
+        case: &'a PlanningInput,
         priority: Priority,
         awaited: Vec<ClusterName>,
-        topics: Topics,
+        topics: InventoryKinds,
         batch: &mut Batch<'_>,
     ) -> Option<PlannedStep<'a>> {
         let id = &case.application.id;
-        self.waiting.add(Entry { id: id.clone(), priority }, awaited.last()?.clone(), topics);
+        self.waiting.add(
+            Entry {
+                id: id.clone(),
+                priority,
+            },
+            awaited.last()?.clone(),
+            topics,
+        );
         if priority <= Priority::Timer {
             batch.urgent.extend(awaited);
         }
@@ -239,11 +301,18 @@ impl Scheduler {
         // have not arrived, so one is taken only to pass on a freeze or its end.
         let placement = case.placement.as_ref().filter(|_| !is_edited(case))?;
         let mut assignments = placement.assignments.clusters.values();
-        let lags_the_freeze = assignments.any(|assignment| assignment.conduct.frozen != self.cache.controls.frozen);
+        let lags_the_freeze = assignments
+            .any(|assignment| assignment.sync_options.frozen != self.cache.controls.frozen);
         if !self.apps[id].was_stepped && !lags_the_freeze {
             return None;
         }
-        let step = self.step(case, priority, placement.decision.target.clone(), None, batch);
+        let step = self.step(
+            case,
+            priority,
+            placement.decision.target.clone(),
+            None,
+            batch,
+        );
         Some(self.claim_room(step, None))
     }
 
@@ -256,32 +325,46 @@ impl Scheduler {
         }
     }
 
-    fn baseline(&self, case: &Case, now: Timestamp) -> Target {
-        baseline(&case.application, case.placement.as_ref(), self.progress(&case.application.id), now)
+    fn baseline(&self, case: &PlanningInput, now: Timestamp) -> Target {
+        baseline(
+            &case.application,
+            case.placement.as_ref(),
+            self.progress(&case.application.id),
+            now,
+        )
     }
 
     fn gather(
         &self,
-        case: &Case,
+        case: &PlanningInput,
         manifests: &[Manifest],
         previous: &Target,
         rules: &KindRules,
-    ) -> Result<(Contents, Tailored), Fault> {
+    ) -> Result<(Contents, OverriddenByCluster), ServiceError> {
         let nothing = Assignments::default();
         let subject = Subject {
-            confined: case.application.confined,
+            confined: case.application.restricted_to_edit_role,
             revision: &case.revision,
             manifests,
             rules,
             policy: case.policy.as_ref().map(|policy| &policy.spec),
             previous,
-            assignments: case.placement.as_ref().map_or(&nothing, |placement| &placement.assignments),
+            assignments: case
+                .placement
+                .as_ref()
+                .map_or(&nothing, |placement| &placement.assignments),
         };
         contents::gather(&subject, &self.cache.fleet)
     }
 
-    fn place(&self, case: &Case, contents: &Contents, previous: &Target, now: Timestamp) -> Plan {
-        let request = Request {
+    fn place(
+        &self,
+        case: &PlanningInput,
+        contents: &Contents,
+        previous: &Target,
+        now: Timestamp,
+    ) -> Plan {
+        let request = PlaceInput {
             application: &case.application.id,
             contents,
             policy: case.policy.as_ref().map(|policy| &policy.spec),
@@ -296,23 +379,32 @@ impl Scheduler {
     /// Records `target` as the decision in force, and advances toward it.
     fn step<'a>(
         &self,
-        case: &'a Case,
+        case: &'a PlanningInput,
         priority: Priority,
         target: Target,
         decided: Option<Decided>,
         batch: &Batch<'_>,
     ) -> PlannedStep<'a> {
-        let Case { application, revision, placement, last_decision, .. } = case;
+        let PlanningInput {
+            application,
+            revision,
+            placement,
+            last_decision,
+            ..
+        } = case;
         let mut span = Span::none();
         if is_edited(case) {
             let parent = application.trace.parent_at(batch.now);
             span = span!(parent, "plan", application = %application.id, generation = application.generation.0);
         }
         let no_policy = PolicySpec::default();
-        let step = Step {
+        let step = PlacementInput {
             application,
             revision,
-            policy: case.policy.as_ref().map_or(&no_policy, |policy| &policy.spec),
+            policy: case
+                .policy
+                .as_ref()
+                .map_or(&no_policy, |policy| &policy.spec),
             present: placement.as_ref(),
             last_decision: *last_decision,
             progress: self.progress(&application.id),
@@ -322,26 +414,55 @@ impl Scheduler {
             now: batch.now,
         };
         let no_target = Target::default();
-        let previous = placement.as_ref().map_or(&no_target, |placement| &placement.decision.target);
-        let mut next = step.toward(target, |target| {
-            Move { previous, target, policy: step.policy, fleet: step.fleet, now: step.now }.cause()
+        let previous = placement
+            .as_ref()
+            .map_or(&no_target, |placement| &placement.decision.target);
+        let mut next = step.next_placement(target, |target| {
+            Move {
+                previous,
+                target,
+                policy: step.policy,
+                fleet: step.fleet,
+                now: step.now,
+            }
+            .cause()
         });
         if is_edited(case) {
             let parent = telemetry::traceparent(&span).unwrap_or_default();
-            next.trace = Trace { parent, time: application.trace.time };
+            next.trace = Trace {
+                parent,
+                time: application.trace.time,
+            };
         }
-        PlannedStep { case, priority, next, decided, claims: Vec::new(), span, time: batch.now }
+        PlannedStep {
+            case,
+            priority,
+            next,
+            decided,
+            claims: Vec::new(),
+            span,
+            time: batch.now,
+        }
     }
 
-    fn claim_room<'a>(&mut self, mut step: PlannedStep<'a>, contents: Option<&Contents>) -> PlannedStep<'a> {
+    fn claim_room<'a>(
+        &mut self,
+        mut step: PlannedStep<'a>,
+        contents: Option<&Contents>,
+    ) -> PlannedStep<'a> {
         let before = step.case.placement.as_ref();
         let fleet = &mut self.cache.fleet;
-        match catch_unwind(AssertUnwindSafe(|| Claim::take(fleet, before, &step.next, contents))) {
+        match catch_unwind(AssertUnwindSafe(|| {
+            Claim::take(fleet, before, &step.next, contents)
+        })) {
             Ok(claims) => step.claims = claims,
             // It may have changed some of the reservations and not others.
             Err(panic) => {
-                let former_clusters = before.iter().flat_map(|before| &before.decision.target.clusters);
-                self.cache.distrust_ledgers(former_clusters.chain(&step.next.decision.target.clusters));
+                let former_clusters = before
+                    .iter()
+                    .flat_map(|before| &before.decision.target.clusters);
+                self.cache
+                    .distrust_ledgers(former_clusters.chain(&step.next.decision.target.clusters));
                 std::panic::resume_unwind(panic);
             }
         }
@@ -351,22 +472,25 @@ impl Scheduler {
     /// Writes into the target which manifests of its own each cluster gets, and returns those that are not stored yet.
     fn name_variants(
         &self,
-        case: &Case,
-        latest: &Tailored,
-        earlier: &BTreeMap<RevisionNumber, Tailored>,
+        case: &PlanningInput,
+        latest: &OverriddenByCluster,
+        earlier: &BTreeMap<RevisionNumber, OverriddenByCluster>,
         previous: &Target,
         target: &mut Target,
     ) -> Manifests {
         let mut unstored = Manifests::new();
-        let mut name = |tailored: &Tailored, stored: Option<&VariantsByCluster>| {
+        let mut name = |tailored: &OverriddenByCluster, stored: Option<&VariantsByCluster>| {
             let mut named = VariantsByCluster::new();
-            for (cluster, manifests) in tailored.iter().filter(|(cluster, _)| target.clusters.contains(cluster)) {
+            for (cluster, manifests) in tailored
+                .iter()
+                .filter(|(cluster, _)| target.clusters.contains(cluster))
+            {
                 let Ok(manifests) = manifests else {
                     named.insert(cluster.clone(), None);
                     continue;
                 };
                 let stored = stored.and_then(|stored| stored.get(cluster)?.as_ref());
-                let mut variants = Variants::new();
+                let mut variants = OverrideDigests::new();
                 for manifest in manifests.iter() {
                     let json = manifest.body.to_string().into_bytes();
                     let digest = self.planner.vault.digest(&json);
@@ -379,13 +503,16 @@ impl Scheduler {
             }
             named
         };
-        let variants = name(latest, Some(&previous.variants));
+        let variants = name(latest, Some(&previous.override_digests));
         let mut earlier_variants = BTreeMap::new();
         for (number, tailored) in earlier {
-            earlier_variants.insert(*number, name(tailored, previous.earlier_variants.get(number)));
+            earlier_variants.insert(
+                *number,
+                name(tailored, previous.earlier_override_digests.get(number)),
+            );
         }
-        target.variants = variants;
-        target.earlier_variants = earlier_variants;
+        target.override_digests = variants;
+        target.earlier_override_digests = earlier_variants;
         unstored
     }
 }
@@ -398,6 +525,9 @@ mod tests {
     fn a_panic_in_one_decision_is_that_application_s_failure() {
         let clusters: Vec<u32> = Vec::new();
         let message = catching_panics(|| Ok(clusters[0])).unwrap_err();
-        assert!(message.starts_with("a bug in Skerry") && message.contains("index out of bounds"), "{message}");
+        assert!(
+            message.starts_with("a bug in Skerry") && message.contains("index out of bounds"),
+            "{message}"
+        );
     }
 }

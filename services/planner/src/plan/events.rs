@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_model::{AppId, ClusterName, cluster::Cluster, inventory::Fact};
+use skerry_model::{AppId, ClusterName, cluster::Cluster, inventory::InventoryObject};
 use skerry_placement::{
     ClusterChange,
-    fleet::{Fleet, Site},
+    fleet::{ClusterSnapshot, Fleet},
 };
 
 use super::{app_state::AppState, queue::Priority};
@@ -54,7 +54,10 @@ impl Events {
 
     pub fn on_cluster_changed(&mut self, before: Option<&Cluster>, after: Option<&Cluster>) {
         let (Some(before), Some(after)) = (before, after) else {
-            self.edits.push(ClusterEdit { before: before.cloned(), after: after.cloned() });
+            self.edits.push(ClusterEdit {
+                before: before.cloned(),
+                after: after.cloned(),
+            });
             return;
         };
         if before.health.ready != after.health.ready {
@@ -64,30 +67,50 @@ impl Events {
             self.became_available.insert(after.name.clone());
         }
         // The rest of its health, such as which watches fail, bears on no decision.
-        let before = Cluster { health: after.health.clone(), ..before.clone() };
-        if before.labels != after.labels || before.spec != after.spec || before.unreadable != after.unreadable {
-            self.edits.push(ClusterEdit { before: Some(before), after: Some(after.clone()) });
+        let before = Cluster {
+            health: after.health.clone(),
+            ..before.clone()
+        };
+        if before.labels != after.labels
+            || before.spec != after.spec
+            || before.unreadable != after.unreadable
+        {
+            self.edits.push(ClusterEdit {
+                before: Some(before),
+                after: Some(after.clone()),
+            });
         }
     }
 
     /// `site` is the cluster as it was before the change.
-    pub fn on_object_changed(&mut self, site: &Site, before: Option<&Fact>, after: Option<&Fact>) {
+    pub fn on_object_changed(
+        &mut self,
+        site: &ClusterSnapshot,
+        before: Option<&InventoryObject>,
+        after: Option<&InventoryObject>,
+    ) {
         let cluster = &site.cluster.name;
         for fact in before.into_iter().chain(after) {
             let concerns_a_drain = match fact {
-                Fact::Node(node) => node.spec.unschedulable,
-                Fact::Pod(pod) => site.inventory().is_cordoned(&pod.node),
+                InventoryObject::Node(node) => node.spec.unschedulable,
+                InventoryObject::Pod(pod) => site.inventory().is_cordoned(&pod.node),
                 _ => false,
             };
             if concerns_a_drain {
                 self.node_drains.insert(cluster.clone());
             }
             match fact {
-                Fact::Served(served) => {
-                    let group = served.group_version.rsplit_once('/').map_or("", |(group, _)| group);
-                    self.api_groups.entry(cluster.clone()).or_default().insert(group.into());
+                InventoryObject::Served(served) => {
+                    let group = served
+                        .group_version
+                        .rsplit_once('/')
+                        .map_or("", |(group, _)| group);
+                    self.api_groups
+                        .entry(cluster.clone())
+                        .or_default()
+                        .insert(group.into());
                 }
-                Fact::Pod(pod) if pod.unschedulable_since().is_some() => {
+                InventoryObject::Pod(pod) if pod.unschedulable_since().is_some() => {
                     for (id, workloads) in site.reservations() {
                         if workloads.iter().any(|workload| workload.owns(pod)) {
                             self.with_unschedulable_pods.insert(id.clone());
@@ -95,7 +118,7 @@ impl Events {
                     }
                 }
                 // A pod that has not found a node changes nobody's room.
-                Fact::Pod(pod) if after.is_some() && !pod.is_running() => {}
+                InventoryObject::Pod(pod) if after.is_some() && !pod.is_running() => {}
                 _ => _ = self.room_changed.insert(cluster.clone()),
             }
         }
@@ -109,7 +132,11 @@ impl Events {
                 edits.push((&cluster.name, ClusterChange::new(before, after)));
             }
         }
-        EventFilter { events: self, fleet, edits }
+        EventFilter {
+            events: self,
+            fleet,
+            edits,
+        }
     }
 }
 
@@ -127,7 +154,9 @@ impl EventFilter<'_> {
             return Some(Requeue::Decide(Priority::Timer));
         }
         // Neither of these alters a decision. A node's drain may alter which cluster holds a disruption budget.
-        let advance = if app.has_disruption_budget && events.node_drains.iter().any(|cluster| app.is_in(cluster)) {
+        let advance = if app.has_disruption_budget
+            && events.node_drains.iter().any(|cluster| app.is_in(cluster))
+        {
             Some(Priority::Timer)
         } else if events.freeze_changed && app.awaits_progress {
             Some(Priority::Progress)
@@ -152,7 +181,9 @@ impl EventFilter<'_> {
         {
             return true;
         }
-        if app.lacks_room && (events.reservations_changed || self.reads_any(app, &events.room_changed)) {
+        if app.lacks_room
+            && (events.reservations_changed || self.reads_any(app, &events.room_changed))
+        {
             return true;
         }
         // A cluster that is away offers nothing, so it cannot move an application that is content elsewhere.
@@ -163,7 +194,7 @@ impl EventFilter<'_> {
         app.missed_a_cluster
             && self
                 .sites(&events.became_available)
-                .any(|site| site.knows(app.dependencies.topics) && app.reads(&site.cluster))
+                .any(|site| site.has_synced(app.dependencies.topics) && app.reads(&site.cluster))
     }
 
     fn is_affected_by_an_edit(&self, app: &AppState) -> bool {
@@ -180,7 +211,11 @@ impl EventFilter<'_> {
     fn uses_a_changed_api(&self, app: &AppState) -> bool {
         self.events.api_groups.iter().any(|(cluster, groups)| {
             !groups.is_disjoint(&app.dependencies.api_groups)
-                && self.fleet.sites.get(cluster).is_some_and(|site| app.may_use(&site.cluster))
+                && self
+                    .fleet
+                    .snapshots
+                    .get(cluster)
+                    .is_some_and(|site| app.may_use(&site.cluster))
         })
     }
 
@@ -188,8 +223,14 @@ impl EventFilter<'_> {
         self.sites(clusters).any(|site| app.reads(&site.cluster))
     }
 
-    fn sites<'s>(&'s self, clusters: &'s BTreeSet<ClusterName>) -> impl Iterator<Item = &'s Site> {
-        clusters.iter().filter_map(|name| self.fleet.sites.get(name)).map(|site| &**site)
+    fn sites<'s>(
+        &'s self,
+        clusters: &'s BTreeSet<ClusterName>,
+    ) -> impl Iterator<Item = &'s ClusterSnapshot> {
+        clusters
+            .iter()
+            .filter_map(|name| self.fleet.snapshots.get(name))
+            .map(|site| &**site)
     }
 }
 

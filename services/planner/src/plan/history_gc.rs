@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use skerry_model::{AppId, Digest, assignment::Placement, controls::Retention, shard::Shard};
-use skerry_runtime::{Fault, Term};
+use skerry_runtime::{ServiceError, ShardLease};
 use skerry_store::{Error, Store};
 use tokio::time::Instant;
 
@@ -25,10 +25,12 @@ impl HistoryGc {
     }
 
     /// Whatever fails is left for the next round.
-    pub async fn step(&mut self, store: &Store, term: &Term) -> Result<(), Fault> {
+    pub async fn step(&mut self, store: &Store, term: &ShardLease) -> Result<(), ServiceError> {
         if self.next_round.is_none_or(|time| time <= Instant::now()) {
             self.next_round = Some(Instant::now() + EVERY);
-            self.expired = store.expired_histories(store.controls().await?.retention).await?;
+            self.expired = store
+                .expired_histories(store.controls().await?.retention)
+                .await?;
             self.expired.retain(|id| term.shards.has(id));
             store.forget_removals().await?;
             store.forget_failover_clocks().await?;
@@ -53,16 +55,35 @@ impl HistoryGc {
     }
 }
 
-async fn forget(store: &Store, term: &Term, id: &AppId, retention: Retention) -> Result<(), Error> {
+async fn forget(
+    store: &Store,
+    term: &ShardLease,
+    id: &AppId,
+    retention: Retention,
+) -> Result<(), Error> {
     let mut tx = store.begin().await?;
-    tx.fence(&term.leases, [Shard::from(id)].into_iter().collect()).await?;
+    tx.fence(&term.leases, [Shard::from(id)].into_iter().collect())
+        .await?;
     let application = tx.lock_application(id).await?;
     let mut kept = tx.forget_decisions(id, retention).await?;
     if let Some((application, placement)) = application.zip(tx.placement(id).await?) {
-        kept.extend(placement.assignments.revisions.iter().map(|revision| revision.number));
+        kept.extend(
+            placement
+                .assignments
+                .revisions
+                .iter()
+                .map(|revision| revision.number),
+        );
         let revisions = tx.forget_revisions(id, &kept, application.revision).await?;
-        let digests = revisions.iter().flat_map(|revision| revision.objects.iter()).flat_map(|entry| entry.digests());
-        tx.forget_manifests(id, &BTreeSet::from_iter(digests.chain(variants(&placement)))).await?;
+        let digests = revisions
+            .iter()
+            .flat_map(|revision| revision.objects.iter())
+            .flat_map(|entry| entry.digests());
+        tx.forget_manifests(
+            id,
+            &BTreeSet::from_iter(digests.chain(variants(&placement))),
+        )
+        .await?;
     }
     tx.commit().await
 }
@@ -71,13 +92,22 @@ async fn forget(store: &Store, term: &Term, id: &AppId, retention: Retention) ->
 fn variants(placement: &Placement) -> Vec<&Digest> {
     let target = &placement.decision.target;
     let mut digests = Vec::new();
-    for by_cluster in target.earlier_variants.values().chain([&target.variants]) {
-        digests.extend(by_cluster.values().flatten().flat_map(|variants| variants.values()));
+    for by_cluster in target
+        .earlier_override_digests
+        .values()
+        .chain([&target.override_digests])
+    {
+        digests.extend(
+            by_cluster
+                .values()
+                .flatten()
+                .flat_map(|variants| variants.values()),
+        );
     }
     for assignment in placement.assignments.clusters.values() {
-        digests.extend(assignment.variants.values());
+        digests.extend(assignment.override_digests.values());
         if let Some(operation) = &assignment.operation {
-            digests.extend(operation.variants.values());
+            digests.extend(operation.override_digests.values());
             digests.extend(operation.held.values().flatten());
         }
     }

@@ -19,7 +19,10 @@ impl Scheduler {
                 if former.is_some_and(|former| former.runs.contains(run)) {
                     continue;
                 }
-                self.planner.hook_runs.with_label_values(&[event.name(), outcome]).inc();
+                self.planner
+                    .hook_runs
+                    .with_label_values(&[event.name(), outcome])
+                    .inc();
                 tracing::info!(application = %next.application, %cluster, hook = %run.key, %event, outcome, "a hook ended");
             }
         }

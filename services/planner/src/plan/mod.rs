@@ -30,12 +30,12 @@ use skerry_model::{
     AppId,
     application::Application,
     assignment::Placement,
-    setting::{Setting, Value},
+    setting::{Setting, SettingValue},
     shard::Shards,
 };
 use skerry_runtime::{
-    Fault, Peers, Role, Term,
-    follow::{Backoff, Mirror},
+    Component, Peers, ServiceError, ShardLease,
+    follow::{Backoff, Reflector},
 };
 use skerry_store::feed::Changes;
 use snapshots::SnapshotRequest;
@@ -52,9 +52,9 @@ const TOPICS_LAST: Duration = Duration::from_secs(120);
 
 struct Scheduler {
     planner: Planner,
-    term: Term,
+    term: ShardLease,
     cache: FleetCache,
-    progress: Mirror<AppId, ProgressByCluster>,
+    progress: Reflector<AppId, ProgressByCluster>,
     /// In order, so that applications that are requeued together take room in the order that a forecast does.
     apps: BTreeMap<AppId, AppState>,
     dependencies: SharedDependencies,
@@ -75,21 +75,47 @@ struct Scheduler {
     topics_reviewed: Instant,
 }
 
-fn follow_progress(peers: &Peers, Shards(application_shards): Shards) -> Mirror<AppId, ProgressByCluster> {
-    Mirror::new(peers, Role::StatusAggregator, move |client, cursor| async move {
-        client.progress().watch_progress(WatchProgressRequest { application_shards, cursor }).await
-    })
+fn follow_progress(
+    peers: &Peers,
+    Shards(application_shards): Shards,
+) -> Reflector<AppId, ProgressByCluster> {
+    Reflector::new(
+        peers,
+        Component::StatusAggregator,
+        move |client, cursor| async move {
+            client
+                .progress()
+                .watch_progress(WatchProgressRequest {
+                    application_shards,
+                    cursor,
+                })
+                .await
+        },
+    )
 }
 
-pub(crate) async fn run(planner: Planner, term: Term) -> Result<(), Fault> {
+pub(crate) async fn run(planner: Planner, term: ShardLease) -> Result<(), ServiceError> {
     let store = &planner.store;
-    let mut edits =
-        pin!(planner.applications.through(store).watch_with_retries(Some(store.head::<Application>().await?)));
-    let mut settings = pin!(planner.settings.through(store).watch_with_retries(Some(store.head::<Setting>().await?)));
-    let mut placements =
-        pin!(planner.placements.through(store).watch_with_retries(Some(store.head::<Placement>().await?)));
+    let mut edits = pin!(
+        planner
+            .applications
+            .through(store)
+            .watch_with_retries(Some(store.head::<Application>().await?))
+    );
+    let mut settings = pin!(
+        planner
+            .settings
+            .through(store)
+            .watch_with_retries(Some(store.head::<Setting>().await?))
+    );
+    let mut placements = pin!(
+        planner
+            .placements
+            .through(store)
+            .watch_with_retries(Some(store.head::<Placement>().await?))
+    );
     let mut snapshot_requests = planner.snapshots.receiver.clone().lock_owned().await;
-    let gauges = planner.gauges.meter();
+    let gauges = planner.gauges.guard();
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
@@ -133,7 +159,7 @@ async fn not_before(time: Instant) {
 }
 
 impl Scheduler {
-    fn new(planner: Planner, term: Term) -> Self {
+    fn new(planner: Planner, term: ShardLease) -> Self {
         Self {
             cache: FleetCache::new(&planner.peers),
             progress: follow_progress(&planner.peers, term.shards),
@@ -162,12 +188,20 @@ impl Scheduler {
     /// In the order of `Planner::gauges`.
     fn gauges(&self) -> [usize; 3] {
         let unplannable = self.apps.values().filter(|app| app.has_failed).count();
-        [self.cache.fleet.holds().count(), self.cache.controls.frozen.into(), unplannable]
+        [
+            self.cache.fleet.failover_holds().count(),
+            self.cache.controls.frozen.into(),
+            unplannable,
+        ]
     }
 
     fn on_applications_changed(&mut self, batch: Changes<Application>) {
         self.is_relisting_applications |= batch.position.reset;
-        let priority = if self.is_relisting_applications { Priority::Resync } else { Priority::User };
+        let priority = if self.is_relisting_applications {
+            Priority::Resync
+        } else {
+            Priority::User
+        };
         for (id, _) in batch.changes {
             if self.term.shards.has(&id) {
                 self.queue.push(id, priority);
@@ -182,12 +216,13 @@ impl Scheduler {
         // A listing does not tell what has been deleted. It also follows each start of Postgres, after which a ledger's
         // version may stand for other reservations than it did.
         if batch.position.reset {
-            self.cache.distrust_ledgers(&Vec::from_iter(self.cache.versions.keys().cloned()));
+            self.cache
+                .distrust_ledgers(&Vec::from_iter(self.cache.versions.keys().cloned()));
             self.cache.events.anything_changed = true;
             self.controls_changed = true;
         }
         for (key, _) in &batch.changes {
-            if key == Value::CONTROLS_KEY {
+            if key == SettingValue::CONTROLS_KEY {
                 self.controls_changed = true;
                 self.history_gc.start_soon();
             } else {
@@ -199,20 +234,28 @@ impl Scheduler {
     async fn on_shards_changed(&mut self, kept: Shards) {
         self.apps.retain(|id, _| kept.has(id));
         self.listed_shards = Shards(self.listed_shards.0 & kept.0);
-        self.progress.switch_to(follow_progress(&self.planner.peers, self.term.shards));
+        self.progress
+            .switch_to(follow_progress(&self.planner.peers, self.term.shards));
         if let Err(fault) = self.enqueue_new_shards().await {
             self.term.report_error(&fault);
         }
     }
 
     /// Queues the applications of the shards that are new here, with what users have changed ahead of the rest.
-    async fn enqueue_new_shards(&mut self) -> Result<(), Fault> {
+    async fn enqueue_new_shards(&mut self) -> Result<(), ServiceError> {
         if self.listed_shards == self.term.shards {
             return Ok(());
         }
         for (id, is_edited) in self.planner.store.application_ids().await? {
             if self.term.shards.has(&id) && !self.listed_shards.has(&id) {
-                self.queue.push(id, if is_edited { Priority::User } else { Priority::Resync });
+                self.queue.push(
+                    id,
+                    if is_edited {
+                        Priority::User
+                    } else {
+                        Priority::Resync
+                    },
+                );
             }
         }
         self.listed_shards = self.term.shards;
@@ -226,8 +269,13 @@ impl Scheduler {
         }
         for id in changed {
             let awaits_progress = self.apps.get(&id).is_some_and(|app| app.awaits_progress);
-            let mut reports = self.progress.items.get(&id).into_iter().flat_map(BTreeMap::values);
-            if awaits_progress || reports.any(|progress| progress.stranger.is_some()) {
+            let mut reports = self
+                .progress
+                .items
+                .get(&id)
+                .into_iter()
+                .flat_map(BTreeMap::values);
+            if awaits_progress || reports.any(|progress| progress.unknown_serial.is_some()) {
                 self.queue.push(id, Priority::Progress);
             }
         }
@@ -246,13 +294,16 @@ impl Scheduler {
         }
     }
 
-    async fn sync_with_database(&mut self) -> Result<(), Fault> {
+    async fn sync_with_database(&mut self) -> Result<(), ServiceError> {
         self.enqueue_new_shards().await?;
         if self.controls_changed {
-            self.cache.set_controls(self.planner.store.controls().await?);
+            self.cache
+                .set_controls(self.planner.store.controls().await?);
             self.controls_changed = false;
         }
-        self.cache.advance_failover_clocks(&self.planner.store).await
+        self.cache
+            .advance_failover_clocks(&self.planner.store)
+            .await
     }
 
     fn requeue_for_events(&mut self) {
@@ -277,7 +328,10 @@ impl Scheduler {
     fn release_unused_topics(&mut self) {
         let is_idle = self.backlog() == 0 && self.snapshot_requests.is_empty();
         if is_idle && self.topics_reviewed.elapsed() > TOPICS_LAST {
-            self.cache.follow_only(app_state::topics_by_cluster(self.apps.values(), &self.cache.fleet));
+            self.cache.follow_only(app_state::topics_by_cluster(
+                self.apps.values(),
+                &self.cache.fleet,
+            ));
             self.dependencies.forget_unused();
             self.topics_reviewed = Instant::now();
         }
@@ -285,8 +339,13 @@ impl Scheduler {
 
     /// Queues the applications whose clusters have been listed, or have been waited for long enough.
     fn release_waiting(&mut self) {
-        for waiter in self.waiting.take_released(|cluster, topics| self.cache.is_awaited(cluster, topics)) {
-            let Some(app) = self.apps.get_mut(&waiter.id) else { continue };
+        for waiter in self
+            .waiting
+            .take_released(|cluster, topics| self.cache.is_awaited(cluster, topics))
+        {
+            let Some(app) = self.apps.get_mut(&waiter.id) else {
+                continue;
+            };
             app.has_waited = true;
             let unavailable = self.cache.unavailable(app.dependencies.topics);
             match self.cache.awaited_by(app, &unavailable).pop() {

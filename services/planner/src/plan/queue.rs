@@ -18,7 +18,12 @@ pub(super) enum Priority {
     Resync,
 }
 
-const PRIORITIES: [Priority; 4] = [Priority::User, Priority::Timer, Priority::Progress, Priority::Resync];
+const PRIORITIES: [Priority; 4] = [
+    Priority::User,
+    Priority::Timer,
+    Priority::Progress,
+    Priority::Resync,
+];
 /// Each priority is sure of this many places in a batch, so that a flood at one stops no other.
 const ASSURED_PLACES: usize = 8;
 
@@ -49,7 +54,11 @@ impl Queue {
     }
 
     pub fn push(&mut self, id: AppId, priority: Priority) {
-        if self.queued.get(&id).is_none_or(|present| priority < *present) {
+        if self
+            .queued
+            .get(&id)
+            .is_none_or(|present| priority < *present)
+        {
             self.queued.insert(id.clone(), priority);
             self.by_priority[priority as usize].push_back(id);
         }
@@ -70,11 +79,17 @@ impl Queue {
 
     /// Waits for the first timer, and queues every application whose timer is then due.
     pub async fn next_timer(&mut self, now: Timestamp) {
-        let Some(&(first, _)) = self.timers_in_order.first() else { return std::future::pending().await };
+        let Some(&(first, _)) = self.timers_in_order.first() else {
+            return std::future::pending().await;
+        };
         if first > now {
             tokio::time::sleep(first.duration_since(now).unsigned_abs()).await;
         }
-        while self.timers_in_order.first().is_some_and(|(time, _)| *time <= first.max(now)) {
+        while self
+            .timers_in_order
+            .first()
+            .is_some_and(|(time, _)| *time <= first.max(now))
+        {
             if let Some((_, id)) = self.timers_in_order.pop_first()
                 && let Some(timer) = self.timers.remove(&id)
             {
@@ -111,7 +126,10 @@ mod tests {
     }
 
     fn entry(name: &str, priority: Priority) -> Entry {
-        Entry { id: id(name), priority }
+        Entry {
+            id: id(name),
+            priority,
+        }
     }
 
     fn at(second: i64) -> Timestamp {
@@ -127,7 +145,11 @@ mod tests {
         queue.push(id("c"), Priority::User);
         assert_eq!(
             queue.take(10),
-            [entry("c", Priority::User), entry("a", Priority::Resync), entry("b", Priority::Resync)]
+            [
+                entry("c", Priority::User),
+                entry("a", Priority::Resync),
+                entry("b", Priority::Resync)
+            ]
         );
         assert_eq!(queue.len(), 0);
     }
@@ -135,14 +157,26 @@ mod tests {
     #[test]
     fn a_flood_of_edits_leaves_room_for_failovers_and_resyncs() {
         let mut queue = Queue::default();
-        for (priority, prefix) in [(Priority::Resync, "r"), (Priority::Timer, "t"), (Priority::User, "u")] {
+        for (priority, prefix) in [
+            (Priority::Resync, "r"),
+            (Priority::Timer, "t"),
+            (Priority::User, "u"),
+        ] {
             for i in 0..100 {
                 queue.push(id(&format!("{prefix}{i}")), priority);
             }
         }
         let taken = queue.take(50);
-        let count = |priority| taken.iter().filter(|entry| entry.priority == priority).count();
-        assert_eq!([Priority::User, Priority::Timer, Priority::Resync].map(count), [34, 8, 8]);
+        let count = |priority| {
+            taken
+                .iter()
+                .filter(|entry| entry.priority == priority)
+                .count()
+        };
+        assert_eq!(
+            [Priority::User, Priority::Timer, Priority::Resync].map(count),
+            [34, 8, 8]
+        );
         assert_eq!(queue.len(), 250);
     }
 
@@ -154,6 +188,9 @@ mod tests {
         queue.set_timer(id("c"), at(1), Priority::Timer);
         queue.set_timer(id("c"), at(4), Priority::Timer);
         queue.next_timer(at(3)).await;
-        assert_eq!(queue.take(10), [entry("a", Priority::Timer), entry("b", Priority::Resync)]);
+        assert_eq!(
+            queue.take(10),
+            [entry("a", Priority::Timer), entry("b", Priority::Resync)]
+        );
     }
 }

@@ -11,9 +11,9 @@ use skerry_model::{
     restore::{ChoiceKind, Difference, DifferenceKind},
     text,
 };
-use skerry_placement::compare::{self, Evidence, Stored};
-use skerry_runtime::Fault;
-use skerry_store::{Error, restores::Findings};
+use skerry_placement::compare::{self, FleetListing, StoredApplication};
+use skerry_runtime::ServiceError;
+use skerry_store::{Error, restores::StoredDifferences};
 
 use super::{Checker, Marks};
 
@@ -21,13 +21,20 @@ use super::{Checker, Marks};
 const RECORDING_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 fn record(application: &mut Application, message: String) {
-    application.record(Cause { kind: CauseKind::Operated, message, actor: "skerry".into() }, Timestamp::now());
+    application.record(
+        Cause {
+            kind: CauseKind::Operated,
+            message,
+            actor: "skerry".into(),
+        },
+        Timestamp::now(),
+    );
 }
 
 /// One application that cannot be read must not keep every other from being written to.
-fn pass_over_unreadable(id: &AppId, result: Result<(), Fault>) -> Result<(), Fault> {
+fn pass_over_unreadable(id: &AppId, result: Result<(), ServiceError>) -> Result<(), ServiceError> {
     match result {
-        Err(Fault::Store(error @ (Error::Unreadable(_) | Error::NotUnderstood(_)))) => {
+        Err(ServiceError::Store(error @ (Error::Unreadable(_) | Error::NotUnderstood(_)))) => {
             tracing::error!(application = %id, %error, "cannot compare an application with the members");
             Ok(())
         }
@@ -40,18 +47,27 @@ impl Checker {
     /// to have seen lost work. What a user has changed since that time is then taken to be meant.
     pub(super) async fn compare(
         &self,
-        evidence: &Evidence,
+        evidence: &FleetListing,
         checked: &Marks,
         edited_since: Option<Timestamp>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServiceError> {
         let store = &self.planner.store;
         let differing = store.suspensions().await?;
         let mut ids = BTreeSet::from_iter(differing.keys().cloned());
-        ids.extend(evidence.surveys.values().flat_map(|survey| survey.applications.keys().cloned()));
+        ids.extend(
+            evidence
+                .listings
+                .values()
+                .flat_map(|survey| survey.applications.keys().cloned()),
+        );
         if evidence.unseen.is_some() {
             ids.extend(store.application_ids().await?.into_iter().map(|(id, _)| id));
-        } else if !evidence.surveys.is_empty() {
-            ids.extend(store.placed_in(&evidence.surveys.keys().cloned().collect()).await?);
+        } else if !evidence.listings.is_empty() {
+            ids.extend(
+                store
+                    .placed_in(&evidence.listings.keys().cloned().collect())
+                    .await?,
+            );
         }
 
         for id in &ids {
@@ -64,7 +80,9 @@ impl Checker {
                     if rows.application.update_time + RECORDING_DELAY > since {
                         found.clear();
                     } else if let Some(placement) = &rows.placement {
-                        found.retain(|it| !compare::is_usual_after_a_restart(it, &placement.assignments, evidence));
+                        found.retain(|it| {
+                            !compare::is_usual_after_a_restart(it, &placement.assignments, evidence)
+                        });
                     }
                 }
                 if found.is_empty() && !differing.contains_key(id) {
@@ -77,26 +95,48 @@ impl Checker {
         Ok(())
     }
 
-    async fn rows(&self, id: &AppId) -> Result<Option<Rows>, Fault> {
+    async fn rows(&self, id: &AppId) -> Result<Option<Rows>, ServiceError> {
         let store = &self.planner.store;
-        let Some(application) = store.get::<Application>(id).await? else { return Ok(None) };
-        let revision = store.revision(id, application.revision).await?.unwrap_or_default();
-        Ok(Some(Rows { application, revision, placement: store.get::<Placement>(id).await? }))
+        let Some(application) = store.get::<Application>(id).await? else {
+            return Ok(None);
+        };
+        let revision = store
+            .revision(id, application.revision)
+            .await?
+            .unwrap_or_default();
+        Ok(Some(Rows {
+            application,
+            revision,
+            placement: store.get::<Placement>(id).await?,
+        }))
     }
 
-    async fn store_findings(&self, id: &AppId, found: BTreeSet<Difference>, checked: &Marks) -> Result<(), Fault> {
+    async fn store_findings(
+        &self,
+        id: &AppId,
+        found: BTreeSet<Difference>,
+        checked: &Marks,
+    ) -> Result<(), ServiceError> {
         let mut tx = self.begin().await?;
         let application = tx.lock_application(id).await?;
-        let former = tx.findings(id).await?.unwrap_or_default();
-        let has_news = found.iter().any(|difference| !former.differences.contains(difference));
+        let former = tx.differences(id).await?.unwrap_or_default();
+        let has_news = found
+            .iter()
+            .any(|difference| !former.differences.contains(difference));
         let mut all = found;
         for difference in &former.differences {
-            let has_answered = difference.cluster.as_ref().is_some_and(|cluster| checked.contains_key(cluster));
+            let has_answered = difference
+                .cluster
+                .as_ref()
+                .is_some_and(|cluster| checked.contains_key(cluster));
             if difference.kind != DifferenceKind::Unseen || !has_answered {
                 all.insert(difference.clone());
             }
         }
-        let mut findings = Findings { generation: former.generation, differences: all.into_iter().collect() };
+        let mut findings = StoredDifferences {
+            generation: former.generation,
+            differences: all.into_iter().collect(),
+        };
         if findings == former {
             return Ok(());
         }
@@ -104,47 +144,64 @@ impl Checker {
         if let Some(mut application) = application {
             if has_news {
                 let count = text::count(findings.differences.len(), "difference");
-                record(&mut application, format!("suspended, with {count} between the members and the database"));
+                record(
+                    &mut application,
+                    format!("suspended, with {count} between the members and the database"),
+                );
                 application.recovery.suspend(application.generation);
                 findings.generation = Some(application.generation);
                 tracing::warn!(application = %id, differences = findings.differences.len(), "suspended");
                 tx.put_applications(&[application]).await?;
             } else if findings.differences.is_empty() && application.recovery.suspended.is_some() {
-                record(&mut application, "resumed, since its clusters have answered and match the database".into());
-                application.recovery.choose(application.generation, ChoiceKind::Resume, Vec::new());
+                record(
+                    &mut application,
+                    "resumed, since its clusters have answered and match the database".into(),
+                );
+                application
+                    .recovery
+                    .choose(application.generation, ChoiceKind::Resume, Vec::new());
                 tx.put_applications(&[application]).await?;
             }
         }
-        tx.put_findings(id, &findings).await?;
+        tx.put_differences(id, &findings).await?;
         Ok(tx.commit().await?)
     }
 
     /// Once a choice has been planned, only the objects that are still left over stay on the list.
-    pub(super) async fn forget_settled_findings(&self) -> Result<(), Fault> {
-        for id in &self.planner.store.decided_findings().await? {
+    pub(super) async fn forget_settled_findings(&self) -> Result<(), ServiceError> {
+        for id in &self.planner.store.decided_differences().await? {
             pass_over_unreadable(id, self.keep_only_leftovers(id).await)?;
         }
         Ok(())
     }
 
-    async fn keep_only_leftovers(&self, id: &AppId) -> Result<(), Fault> {
+    async fn keep_only_leftovers(&self, id: &AppId) -> Result<(), ServiceError> {
         let mut tx = self.begin().await?;
         let application = tx.lock_application(id).await?;
         let placement = tx.placement(id).await?;
         if let Some(application) = &application {
-            let is_planned = placement.as_ref().is_some_and(|it| it.generation == application.generation);
+            let is_planned = placement
+                .as_ref()
+                .is_some_and(|it| it.generation == application.generation);
             if !is_planned || application.recovery.suspended.is_some() {
                 return Ok(());
             }
         }
-        let leftovers = placement.map(|placement| placement.assignments.leftovers).unwrap_or_default();
-        let Some(mut findings) = tx.findings(id).await? else { return Ok(()) };
+        let leftovers = placement
+            .map(|placement| placement.assignments.leftovers)
+            .unwrap_or_default();
+        let Some(mut findings) = tx.differences(id).await? else {
+            return Ok(());
+        };
         let before = findings.differences.len();
         findings.differences.retain(|difference| {
-            difference.cluster.as_ref().is_some_and(|cluster| leftovers.contains(cluster, &difference.object))
+            difference
+                .cluster
+                .as_ref()
+                .is_some_and(|cluster| leftovers.contains(cluster, &difference.object))
         });
         if findings.differences.len() < before {
-            tx.put_findings(id, &findings).await?;
+            tx.put_differences(id, &findings).await?;
             tx.commit().await?;
         }
         Ok(())
@@ -159,7 +216,11 @@ struct Rows {
 }
 
 impl Rows {
-    fn stored(&self) -> Stored<'_> {
-        Stored { application: &self.application, revision: &self.revision, placement: self.placement.as_ref() }
+    fn stored(&self) -> StoredApplication<'_> {
+        StoredApplication {
+            application: &self.application,
+            revision: &self.revision,
+            placement: self.placement.as_ref(),
+        }
     }
 }

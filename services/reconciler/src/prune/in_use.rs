@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use jiff::Timestamp;
 use serde_json::Value;
 use skerry_kinds::{needs, table};
-use skerry_model::{ObjectKey, assignment::Orders, text, workload::Nature};
+use skerry_model::{ObjectKey, assignment::DesiredState, text, workload::WorkloadClass};
 
 use crate::{failure::Failure, write::Writer};
 
 /// One pass over an assignment's removals.
 pub(super) struct Pruning<'a> {
     pub writer: &'a Writer<'a>,
-    orders: &'a Orders,
+    orders: &'a DesiredState,
     /// The application's living pods, by namespace. Each namespace is read when it is first needed.
     pods: BTreeMap<String, Vec<Value>>,
     /// The objects that stay because their annotations say so.
@@ -20,8 +20,13 @@ pub(super) struct Pruning<'a> {
 }
 
 impl<'a> Pruning<'a> {
-    pub fn new(writer: &'a Writer<'a>, orders: &'a Orders) -> Self {
-        Self { writer, orders, pods: BTreeMap::new(), kept: Vec::new() }
+    pub fn new(writer: &'a Writer<'a>, orders: &'a DesiredState) -> Self {
+        Self {
+            writer,
+            orders,
+            pods: BTreeMap::new(),
+            kept: Vec::new(),
+        }
     }
 
     /// A cluster-scoped object is the same one, whatever namespace its manifests have named.
@@ -30,15 +35,27 @@ impl<'a> Pruning<'a> {
         if !assigned.any(|entry| entry.object.key.has_kind_and_name_of(key)) {
             return Ok(false);
         }
-        let resource = self.writer.member.resolve_any(key.group(), key.kind()).await?;
+        let resource = self
+            .writer
+            .member
+            .resolve_any(key.group(), key.kind())
+            .await?;
         Ok(resource.is_some_and(|resource| !resource.namespaced))
     }
 
     /// Every object of the application that may have pods, be it assigned or on its way out.
     fn workloads(&self) -> Vec<&ObjectKey> {
         let assignment = self.writer.assignment;
-        let objects = self.orders.assignments.objects(assignment).map(|entry| &entry.object).chain(&assignment.prune);
-        objects.map(|object| &object.key).filter(|key| needs::may_run_pods(key)).collect()
+        let objects = self
+            .orders
+            .assignments
+            .objects(assignment)
+            .map(|entry| &entry.object)
+            .chain(&assignment.prune);
+        objects
+            .map(|object| &object.key)
+            .filter(|key| needs::may_run_pods(key))
+            .collect()
     }
 
     async fn pods_in(&mut self, namespace: &str) -> Result<&[Value], Failure> {
@@ -50,7 +67,9 @@ impl<'a> Pruning<'a> {
             Entry::Vacant(place) => place,
         };
         let now = Timestamp::now();
-        let is_own = |pod: &Value| needs::is_alive(pod, now) && workloads.iter().any(|key| needs::belongs_to(pod, key));
+        let is_own = |pod: &Value| {
+            needs::is_alive(pod, now) && workloads.iter().any(|key| needs::belongs_to(pod, key))
+        };
         Ok(place.insert(self.writer.member.pods(namespace, is_own).await?))
     }
 
@@ -59,7 +78,11 @@ impl<'a> Pruning<'a> {
         if table::of(key).template.is_none() {
             return Ok(false);
         }
-        Ok(self.pods_in(key.namespace()).await?.iter().any(|pod| needs::belongs_to(pod, key)))
+        Ok(self
+            .pods_in(key.namespace())
+            .await?
+            .iter()
+            .any(|pod| needs::belongs_to(pod, key)))
     }
 
     /// Why an object that has left the manifests must stay for now.
@@ -68,15 +91,26 @@ impl<'a> Pruning<'a> {
         if assignment.revision.is_none() {
             return Ok(None);
         }
-        if table::of(key).nature == Some(Nature::Stateless) && !assignment.successors.is_empty() {
-            let successors = text::some_of(assignment.successors.iter().map(ObjectKey::label), 3);
-            return Ok(Some(format!("it goes on serving until {successors} is ready")));
+        if table::of(key).class == Some(WorkloadClass::Stateless)
+            && !assignment.pending_replacements.is_empty()
+        {
+            let successors = text::list_up_to(
+                assignment.pending_replacements.iter().map(ObjectKey::label),
+                3,
+            );
+            return Ok(Some(format!(
+                "it goes on serving until {successors} is ready"
+            )));
         }
         if key.group() != "rbac.authorization.k8s.io" {
             return self.pod_that_needs(key).await;
         }
         // An account that is still in use keeps its rights.
-        for account in assignment.prune.iter().filter(|object| object.key.is("", "ServiceAccount")) {
+        for account in assignment
+            .prune
+            .iter()
+            .filter(|object| object.key.is("", "ServiceAccount"))
+        {
             if let Some(need) = self.pod_that_needs(&account.key).await? {
                 return Ok(Some(need));
             }

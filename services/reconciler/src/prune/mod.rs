@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use skerry_kinds::{annotations::Removal, needs, order, table};
 use skerry_model::{
     ObjectKey,
-    assignment::{Assignment, Orders},
-    operation::Action,
+    assignment::{Assignment, DesiredState},
+    operation::OperationAction,
     outcome::ProblemKind,
 };
 
@@ -29,32 +29,46 @@ struct Delay {
 
 impl Delay {
     fn in_use(message: String) -> Option<Self> {
-        Some(Self { kind: ProblemKind::InUse, message })
+        Some(Self {
+            kind: ProblemKind::InUse,
+            message,
+        })
     }
 
     fn terminating(message: &str) -> Option<Self> {
-        Some(Self { kind: ProblemKind::Terminating, message: message.into() })
+        Some(Self {
+            kind: ProblemKind::Terminating,
+            message: message.into(),
+        })
     }
 }
 
 fn reason(assignment: &Assignment) -> Removal {
     match assignment.revision {
         Some(_) => Removal::Prune,
-        None if assignment.conduct.deleting => Removal::Delete,
+        None if assignment.sync_options.deleting => Removal::Delete,
         None => Removal::Move,
     }
 }
 
 impl Execution {
-    pub(crate) async fn prune(&mut self, writer: &Writer<'_>, orders: &Orders) {
+    pub(crate) async fn prune(&mut self, writer: &Writer<'_>, orders: &DesiredState) {
         let assignment = writer.assignment;
-        if assignment.operation.as_ref().is_some_and(|operation| !operation.prunes) {
+        if assignment
+            .operation
+            .as_ref()
+            .is_some_and(|operation| !operation.prunes)
+        {
             return;
         }
         // A post-delete hook needs its Namespace, and may need a CRD or a claim.
-        let has_hooks_to_come = assignment.operation.as_ref().is_some_and(|it| it.action == Action::Delete);
+        let has_hooks_to_come = assignment
+            .operation
+            .as_ref()
+            .is_some_and(|it| it.action == OperationAction::Delete);
         let keys = assignment.prune.iter().map(|object| &object.key);
-        let keys = Vec::from_iter(keys.filter(|key| !has_hooks_to_come || !table::of(key).left_behind));
+        let keys =
+            Vec::from_iter(keys.filter(|key| !has_hooks_to_come || !table::of(key).left_behind));
         let step_of = |key: &ObjectKey| (assignment.prune_waves.get(key), order::of_removing(key));
 
         let mut pruning = Pruning::new(writer, orders);
@@ -76,7 +90,12 @@ impl Execution {
                     Err(_) => {}
                 }
             }
-            if self.outcome.problems.iter().any(|problem| problem.kind != ProblemKind::InUse) {
+            if self
+                .outcome
+                .problems
+                .iter()
+                .any(|problem| problem.kind != ProblemKind::InUse)
+            {
                 return;
             }
         }
@@ -121,17 +140,24 @@ impl Execution {
             tracing::warn!(cluster = %self.cluster, object = %key, holder, "did not purge what is still needed");
             return writer.remove(key, How::Release).await.map(|_| None);
         }
-        Ok(match writer.remove(key, How::Prune(reason(writer.assignment))).await? {
-            Removed::Terminating => Delay::terminating("it has been deleted, and is still terminating"),
-            Removed::Gone if has_followers && pruning.has_pods(key).await? => {
-                Delay::terminating("it has been deleted, and its pods are still stopping")
-            }
-            Removed::Kept => {
-                pruning.kept.push(key);
-                None
-            }
-            Removed::Gone | Removed::Left => None,
-        })
+        Ok(
+            match writer
+                .remove(key, How::Prune(reason(writer.assignment)))
+                .await?
+            {
+                Removed::Terminating => {
+                    Delay::terminating("it has been deleted, and is still terminating")
+                }
+                Removed::Gone if has_followers && pruning.has_pods(key).await? => {
+                    Delay::terminating("it has been deleted, and its pods are still stopping")
+                }
+                Removed::Kept => {
+                    pruning.kept.push(key);
+                    None
+                }
+                Removed::Gone | Removed::Left => None,
+            },
+        )
     }
 
     /// Deletes the object that a refused one is to replace, if that is what the member refused it for.
@@ -143,8 +169,12 @@ impl Execution {
     ) -> Result<bool, Failure> {
         let pruned = writer.assignment.prune.iter().map(|object| &object.key);
         for old in pruned.filter(|old| old.group_and_kind() == key.group_and_kind()) {
-            let Some((resource, _)) = writer.find(old).await? else { continue };
-            let Some(live) = writer.member.get(&resource, old).await? else { continue };
+            let Some((resource, _)) = writer.find(old).await? else {
+                continue;
+            };
+            let Some(live) = writer.member.get(&resource, old).await? else {
+                continue;
+            };
             if needs::is_in_the_way(&json!(live), manifest, refusal) {
                 let removed = writer.remove(old, How::Prune(Removal::Prune)).await?;
                 return Ok(matches!(removed, Removed::Gone | Removed::Terminating));

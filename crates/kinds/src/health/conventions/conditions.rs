@@ -50,11 +50,15 @@ impl<'a> Condition<'a> {
 
     /// The reason's meaning, or that of a status such as `Degraded`.
     fn cause(self) -> Option<Meaning> {
-        vocabulary::meaning(self.text("status")).or_else(|| vocabulary::meaning(self.text("reason")))
+        vocabulary::meaning(self.text("status"))
+            .or_else(|| vocabulary::meaning(self.text("reason")))
     }
 
     fn is_stale(self, object: &Value) -> bool {
-        match (observed_generation(self.body), object["metadata"]["generation"].as_i64()) {
+        match (
+            observed_generation(self.body),
+            object["metadata"]["generation"].as_i64(),
+        ) {
             (Some(observed), Some(generation)) => observed < generation,
             _ => false,
         }
@@ -82,7 +86,10 @@ impl<'a> Condition<'a> {
 fn current(holder: &Value) -> Vec<Condition<'_>> {
     let mut all = Vec::new();
     for body in holder["conditions"].as_array().into_iter().flatten() {
-        if let Some(name) = body["type"].as_str().and_then(|name| name.rsplit('/').next()) {
+        if let Some(name) = body["type"]
+            .as_str()
+            .and_then(|name| name.rsplit('/').next())
+        {
             all.push(Condition { name, body });
         }
     }
@@ -102,7 +109,9 @@ fn current(holder: &Value) -> Vec<Condition<'_>> {
 /// Some controllers never set a condition to false, and append a new one for each state that they enter. `log` is in
 /// order of time.
 fn drop_superseded(log: &mut Vec<Condition<'_>>) {
-    let Some(latest) = log.last().copied() else { return };
+    let Some(latest) = log.last().copied() else {
+        return;
+    };
     let mut types = BTreeSet::new();
     for condition in log.iter() {
         // Several warnings may hold at once.
@@ -113,20 +122,28 @@ fn drop_superseded(log: &mut Vec<Condition<'_>>) {
     }
     if matches!(latest.meaning(), Some(Meaning::Healthy | Meaning::Active)) {
         log.retain(|condition| {
-            let is_earlier = condition.text("lastTransitionTime") < latest.text("lastTransitionTime");
-            let is_standard = condition.is("Reconciling") || vocabulary::has_word(condition.name, "progressing");
+            let is_earlier =
+                condition.text("lastTransitionTime") < latest.text("lastTransitionTime");
+            let is_standard =
+                condition.is("Reconciling") || vocabulary::has_word(condition.name, "progressing");
             !is_earlier || is_standard || condition.meaning() != Some(Meaning::Pending)
         });
     }
 }
 
 pub(super) fn says_ready(status: &Value) -> bool {
-    current(status).iter().any(|condition| condition.is("Ready") && condition.truth() == Truth::True)
+    current(status)
+        .iter()
+        .any(|condition| condition.is("Ready") && condition.truth() == Truth::True)
 }
 
 pub(super) fn says_available_and_not_degraded(status: &Value) -> bool {
     let conditions = current(status);
-    let has = |name, truth| conditions.iter().any(|condition| condition.is(name) && condition.truth() == truth);
+    let has = |name, truth| {
+        conditions
+            .iter()
+            .any(|condition| condition.is(name) && condition.truth() == truth)
+    };
     has("Available", Truth::True) && has("Degraded", Truth::False)
 }
 
@@ -145,7 +162,9 @@ pub(super) fn of_object(subject: &Subject<'_>) -> Vec<Sign> {
         if is_stale && is_decisive(&condition) {
             return vec![Sign::new(Weight::Major, Verdict::Pending, UNSEEN)];
         }
-        let Some(sign) = read(subject, condition) else { continue };
+        let Some(sign) = read(subject, condition) else {
+            continue;
+        };
         if !is_stale {
             signs.push(sign);
         } else if !is_vouched_for {
@@ -161,12 +180,16 @@ pub(super) fn of_object(subject: &Subject<'_>) -> Vec<Sign> {
 pub(super) fn of_part(subject: &Subject<'_>, part: &Value) -> Vec<Sign> {
     let mut signs = Vec::new();
     for condition in current(part) {
-        let Some(mut sign) = read(subject, condition) else { continue };
+        let Some(mut sign) = read(subject, condition) else {
+            continue;
+        };
         if condition.is_stale(subject.object) {
             sign = Sign::new(Weight::Major, Verdict::Pending, UNSEEN);
         }
         sign.verdict = sign.verdict.min(Verdict::Unhealthy);
-        if sign.verdict == Verdict::Healthy || subject.says_ready && sign.verdict != Verdict::Unhealthy {
+        if sign.verdict == Verdict::Healthy
+            || subject.says_ready && sign.verdict != Verdict::Unhealthy
+        {
             sign.weight = Weight::Minor;
         }
         signs.push(sign);
@@ -180,15 +203,18 @@ fn read(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
     }
     let meaning = condition.meaning();
     match (meaning, condition.truth()) {
-        (Some(Meaning::Healthy | Meaning::Active | Meaning::Step), Truth::False | Truth::Unknown) => {
-            read_unmet(subject, condition, meaning == Some(Meaning::Active))
-        }
+        (
+            Some(Meaning::Healthy | Meaning::Active | Meaning::Step),
+            Truth::False | Truth::Unknown,
+        ) => read_unmet(subject, condition, meaning == Some(Meaning::Active)),
         (Some(Meaning::Active), Truth::True) if subject.runs_to_completion => {
             condition.sign(Weight::Minor, Verdict::Pending)
         }
         (Some(Meaning::Healthy | Meaning::Active), Truth::True) => read_met(subject, condition),
         (Some(Meaning::Pending), _) => read_change(subject, condition),
-        (Some(Meaning::Unhealthy), Truth::True) => condition.sign(Weight::Major, Verdict::Unhealthy),
+        (Some(Meaning::Unhealthy), Truth::True) => {
+            condition.sign(Weight::Major, Verdict::Unhealthy)
+        }
         (Some(Meaning::Unhealthy), Truth::False) if condition.cause() == Some(Meaning::Healthy) => {
             condition.sign(Weight::Minor, Verdict::Healthy)
         }
@@ -207,7 +233,9 @@ fn read_met(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
         Some(Meaning::Unhealthy) => Verdict::Unhealthy,
         Some(Meaning::Pending) => Verdict::Pending,
         // `Running` may be said of the controller's own work, as in "Creating the database".
-        Some(Meaning::Active) if vocabulary::begins_with_change(condition.text("message")) => Verdict::Pending,
+        Some(Meaning::Active) if vocabulary::begins_with_change(condition.text("message")) => {
+            Verdict::Pending
+        }
         _ => Verdict::Healthy,
     };
     condition.sign(Weight::Major, verdict)
@@ -215,14 +243,20 @@ fn read_met(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
 
 /// A condition such as `Available` that is false or unknown.
 fn read_unmet(subject: &Subject<'_>, condition: Condition<'_>, may_be_idle: bool) -> Option<Sign> {
-    let has_failed = condition.cause() == Some(Meaning::Unhealthy) && condition.text("status") != "Unknown";
-    let verdict = if has_failed { Verdict::Unhealthy } else { Verdict::Pending };
+    let has_failed =
+        condition.cause() == Some(Meaning::Unhealthy) && condition.text("status") != "Unknown";
+    let verdict = if has_failed {
+        Verdict::Unhealthy
+    } else {
+        Verdict::Pending
+    };
     if condition.is("Ready") {
         return condition.sign(Weight::Major, verdict);
     }
     let is_of_part = vocabulary::words(condition.name).len() > 1;
     let is_summed_up = subject.says_ready || is_of_part && subject.says_healthy;
-    let is_optional = may_be_idle || is_summed_up || vocabulary::is_switched_off(condition.text("reason"));
+    let is_optional =
+        may_be_idle || is_summed_up || vocabulary::is_switched_off(condition.text("reason"));
     let is_informational = subject.says_ready && condition.text("severity") == "Info";
     if is_informational || is_optional && !has_failed {
         return condition.sign(Weight::Minor, verdict);
@@ -236,16 +270,22 @@ fn read_change(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> 
     let is_progressing = condition.is("Progressing");
     let is_over = vocabulary::says_change_is_over(condition.text("reason"));
     match (condition.truth(), condition.cause()) {
-        (Truth::True, _) if condition.is("Reconciling") => condition.sign(Weight::Major, Verdict::Pending),
+        (Truth::True, _) if condition.is("Reconciling") => {
+            condition.sign(Weight::Major, Verdict::Pending)
+        }
         (Truth::True | Truth::False, Some(Meaning::Healthy)) if is_over => {
             condition.sign(Weight::Minor, Verdict::Healthy)
         }
-        (Truth::True, Some(Meaning::Unhealthy)) => condition.sign(Weight::Major, Verdict::Unhealthy),
+        (Truth::True, Some(Meaning::Unhealthy)) => {
+            condition.sign(Weight::Major, Verdict::Unhealthy)
+        }
         // In `ScalingLimited` the word for change only names the topic.
         (Truth::True, _) if subject.says_ready && !ends_in_change(condition.name) => None,
         (Truth::True, _) => condition.sign(Weight::Major, Verdict::Pending),
         (_, Some(Meaning::Unhealthy)) => condition.sign(Weight::Major, Verdict::Unhealthy),
-        (_, Some(Meaning::Paused)) if is_progressing => condition.sign(Weight::Major, Verdict::Paused),
+        (_, Some(Meaning::Paused)) if is_progressing => {
+            condition.sign(Weight::Major, Verdict::Paused)
+        }
         _ if is_progressing && condition.text("status") == "Unknown" && !subject.says_ready => {
             condition.sign(Weight::Major, Verdict::Pending)
         }
@@ -254,7 +294,9 @@ fn read_change(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> 
 }
 
 fn ends_in_change(name: &str) -> bool {
-    vocabulary::words(name).last().is_some_and(|word| vocabulary::meaning(word).is_some())
+    vocabulary::words(name)
+        .last()
+        .is_some_and(|word| vocabulary::meaning(word).is_some())
 }
 
 /// The type does not say whether true is good, so the reason has to.

@@ -44,7 +44,11 @@ struct Sign {
 
 impl Sign {
     fn new(weight: Weight, verdict: Verdict, message: impl Into<String>) -> Self {
-        Self { weight, verdict, message: message.into() }
+        Self {
+            weight,
+            verdict,
+            message: message.into(),
+        }
     }
 }
 
@@ -66,7 +70,8 @@ pub(crate) fn assess(kind: &str, object: &Value, all_replicas_ready: bool) -> He
     let subject = Subject {
         object,
         says_ready: conditions::says_ready(status),
-        says_healthy: fields::phase_says_ready(status) || conditions::says_available_and_not_degraded(status),
+        says_healthy: fields::phase_says_ready(status)
+            || conditions::says_available_and_not_degraded(status),
         runs_to_completion: vocabulary::runs_to_completion(kind),
     };
     let mut signs = conditions::of_object(&subject);
@@ -78,8 +83,16 @@ pub(crate) fn assess(kind: &str, object: &Value, all_replicas_ready: bool) -> He
     }
 
     // Of equal signs `max_by_key` takes the last, and the first has the best message.
-    let Some(worst) = signs.iter().rev().max_by_key(|sign| (sign.weight, sign.verdict)) else {
-        let message = if status.is_null() { "it has no status" } else { "its status has no sign of health" };
+    let Some(worst) = signs
+        .iter()
+        .rev()
+        .max_by_key(|sign| (sign.weight, sign.verdict))
+    else {
+        let message = if status.is_null() {
+            "it has no status"
+        } else {
+            "its status has no sign of health"
+        };
         return Health::new(State::Applied, message);
     };
     let state = match worst.verdict {
@@ -89,7 +102,7 @@ pub(crate) fn assess(kind: &str, object: &Value, all_replicas_ready: bool) -> He
         Verdict::Unhealthy => State::Degraded,
         Verdict::Stalled => State::Failed,
     };
-    Health::new(state, text::foreign(&worst.message))
+    Health::new(state, text::sanitize(&worst.message))
 }
 
 /// Adds the signs of what is nested in `parent`, such as `status.parents[].conditions` or `status.job.state`.

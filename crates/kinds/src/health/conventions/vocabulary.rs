@@ -23,7 +23,8 @@ const HEALTHY: &str = "accepted admitted alive allowed applied attached authenti
     resolved restored rolledout satisfied serving signed stable steady succeed succeeded success successful \
     successfully sync synced synchronised synchronized updated upgraded uploaded uptodate valid validated verified";
 const ACTIVE: &str = "active created enabled listening running started working";
-const STEP: &str = "allocated approved initialised initialized launched matched matching registered scheduled";
+const STEP: &str =
+    "allocated approved initialised initialized launched matched matching registered scheduled";
 const PAUSED: &str = "halted hibernated hibernating hibernation inactive paused stopped suspended";
 /// These say that something is awaited wherever they stand, as in `WaitingForReady`.
 const AWAITING: &str = "awaiting inprogress outofdate outofsync pending wait waiting";
@@ -65,7 +66,9 @@ pub(super) fn words(text: &str) -> Vec<String> {
     for (i, letter) in letters.iter().enumerate() {
         let follows_lowercase = i > 0 && letters[i - 1].is_lowercase();
         let precedes_lowercase = letters.get(i + 1).is_some_and(|next| next.is_lowercase());
-        if !letter.is_alphabetic() || letter.is_uppercase() && (follows_lowercase || precedes_lowercase) {
+        if !letter.is_alphabetic()
+            || letter.is_uppercase() && (follows_lowercase || precedes_lowercase)
+        {
             words.push(String::new());
         }
         if letter.is_alphabetic()
@@ -76,7 +79,10 @@ pub(super) fn words(text: &str) -> Vec<String> {
     }
     words.retain(|word| !word.is_empty());
     for phrase in PHRASES {
-        if let Some(start) = words.windows(phrase.len()).position(|window| window == phrase) {
+        if let Some(start) = words
+            .windows(phrase.len())
+            .position(|window| window == phrase)
+        {
             words.splice(start..start + phrase.len(), [phrase.concat()]);
         }
     }
@@ -94,7 +100,10 @@ fn meaning_of_word(word: &str) -> Option<Meaning> {
         (WARNING, Meaning::Warning),
         (UNHEALTHY, Meaning::Unhealthy),
     ];
-    lists.into_iter().find(|(list, _)| is_among(word, list)).map(|(_, meaning)| meaning)
+    lists
+        .into_iter()
+        .find(|(list, _)| is_among(word, list))
+        .map(|(_, meaning)| meaning)
 }
 
 /// `NotReady` is pending. `NoErrors` is only a step, since the lack of a bad sign is no evidence.
@@ -117,7 +126,9 @@ pub(super) fn meaning(text: &str) -> Option<Meaning> {
             is_negated = true;
             continue;
         }
-        let Some(meaning) = meaning_of_word(&word) else { continue };
+        let Some(meaning) = meaning_of_word(&word) else {
+            continue;
+        };
         if is_negated {
             found.extend(negated(meaning));
         } else {
@@ -132,7 +143,9 @@ pub(super) fn meaning(text: &str) -> Option<Meaning> {
     if is_awaiting {
         return Some(Meaning::Pending);
     }
-    let overriding = [Meaning::Warning, Meaning::Paused].into_iter().find(|meaning| found.contains(meaning));
+    let overriding = [Meaning::Warning, Meaning::Paused]
+        .into_iter()
+        .find(|meaning| found.contains(meaning));
     overriding.or(found.last().copied())
 }
 
@@ -145,28 +158,46 @@ pub(super) fn ends_with_word(text: &str, list: &str) -> bool {
 }
 
 pub(super) fn begins_with_change(text: &str) -> bool {
-    words(text).first().is_some_and(|word| meaning_of_word(word) == Some(Meaning::Pending))
+    words(text)
+        .first()
+        .is_some_and(|word| meaning_of_word(word) == Some(Meaning::Pending))
 }
 
 /// `NewReplicaSetAvailable` does. `ReplicaSetUpdated` only reports a step.
 pub(super) fn says_change_is_over(reason: &str) -> bool {
-    has_word(reason, "available complete completed done finished healthy ready succeeded success successful")
+    has_word(
+        reason,
+        "available complete completed done finished healthy ready succeeded success successful",
+    )
 }
 
 /// Whether a kind is named for one run of something, as `AnalysisRun` and `Backup` are and `CronWorkflow` is not.
 pub(super) fn runs_to_completion(kind: &str) -> bool {
-    ends_with_word(kind, "backup build experiment job migration restore run snapshot test workflow")
-        && !has_word(kind, "cron scaled scheduled")
+    ends_with_word(
+        kind,
+        "backup build experiment job migration restore run snapshot test workflow",
+    ) && !has_word(kind, "cron scaled scheduled")
 }
 
 /// Whether a field holds what was, or what is wanted, and not what is.
 pub(super) fn is_about_another_time(field: &str) -> bool {
-    has_word(field, "desired events expected history initial previous prior requested target")
+    has_word(
+        field,
+        "desired events expected history initial previous prior requested target",
+    )
 }
 
 /// Whether a reason says that a condition is false because its feature is not in use.
 pub(super) fn is_switched_off(reason: &str) -> bool {
     let joined = words(reason).concat();
-    let phrases = ["disabled", "skipped", "notapplicable", "notconfigured", "notenabled", "notneeded", "notrequired"];
+    let phrases = [
+        "disabled",
+        "skipped",
+        "notapplicable",
+        "notconfigured",
+        "notenabled",
+        "notneeded",
+        "notrequired",
+    ];
     phrases.iter().any(|phrase| joined.contains(phrase))
 }

@@ -4,35 +4,45 @@ use skerry_model::{
     RevisionNumber,
     application::Revision,
     assignment::Assignments,
-    hook::Event,
-    operation::{Action, FleetOperation},
-    rollout::Phase,
+    hook::HookEvent,
+    operation::{FleetOperation, OperationAction},
+    rollout::RolloutPhase,
 };
 
-use super::Situation;
+use super::AdvanceInput;
 
 /// The revision that the fleet is on its way to.
 pub(super) fn goal(assignments: &Assignments) -> RevisionNumber {
     match &assignments.rollout {
-        Some(rollout) if rollout.standing.phase == Phase::RolledBack => rollout.standing.stable,
-        Some(rollout) => rollout.standing.revision,
+        Some(rollout) if rollout.status.phase == RolloutPhase::RolledBack => rollout.status.stable,
+        Some(rollout) => rollout.status.revision,
         None => assignments.released,
     }
 }
 
-fn if_it_has_hooks(revision: &Revision, event: Option<Event>) -> Option<Event> {
+fn if_it_has_hooks(revision: &Revision, event: Option<HookEvent>) -> Option<HookEvent> {
     let mut hooks = revision.hooks().filter_map(|entry| entry.hook.as_deref());
     event.filter(|event| hooks.any(|hook| hook.fleet && hook.events.contains(event)))
 }
 
 /// The fleet's operation for this step: the one under way, or a new one if the fleet has a new goal.
-pub(super) fn operation(situation: &Situation<'_>, next: &Assignments) -> Option<FleetOperation> {
+pub(super) fn operation(
+    situation: &AdvanceInput<'_>,
+    next: &Assignments,
+) -> Option<FleetOperation> {
     let present = situation.present;
     let former = present.fleet_operation.clone();
     if situation.target.is_none() {
-        let deletion =
-            FleetOperation { before: Some(Event::PreDelete), after: Some(Event::PostDelete), ..Default::default() };
-        return Some(former.filter(|former| former.before == deletion.before).unwrap_or(deletion));
+        let deletion = FleetOperation {
+            before: Some(HookEvent::PreDelete),
+            after: Some(HookEvent::PostDelete),
+            ..Default::default()
+        };
+        return Some(
+            former
+                .filter(|former| former.before == deletion.before)
+                .unwrap_or(deletion),
+        );
     }
     let is_first = goal(present) == RevisionNumber::default();
     // What is adopted has been through its hooks already.
@@ -45,14 +55,18 @@ pub(super) fn operation(situation: &Situation<'_>, next: &Assignments) -> Option
 
     let revision = next.revision(goal(next))?;
     let former = former.unwrap_or_default();
-    let action = if is_first || former.before == Some(Event::PreInstall) {
-        Action::Install
+    let action = if is_first || former.before == Some(HookEvent::PreInstall) {
+        OperationAction::Install
     } else if revision.restores.is_some() || goal(next) < goal(present) {
-        Action::Rollback
+        OperationAction::Rollback
     } else {
-        Action::Upgrade
+        OperationAction::Upgrade
     };
-    let after = if former.after == Some(Event::PostInstall) { former.after } else { action.after() };
+    let after = if former.after == Some(HookEvent::PostInstall) {
+        former.after
+    } else {
+        action.after()
+    };
     Some(FleetOperation {
         revision: revision.number,
         before: if_it_has_hooks(revision, action.before()),

@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 use skerry_model::{
-    operation::{Action, Operation, Step},
-    status::{Progress, Removals, State},
+    operation::{Operation, OperationAction, OperationStep},
+    status::{PendingRemovals, Progress, State},
 };
 
 use super::{Cluster, Operations, Work, fleet};
@@ -25,15 +25,22 @@ pub(super) enum Verdict {
 impl<'a> Operations<'a> {
     pub(super) fn proceed(&mut self, cluster: &mut Cluster<'_>) {
         // A failure that is found in this very step is not what a request was about.
-        let had_failed = cluster.before.operation.as_ref().is_some_and(|operation| operation.failed);
+        let had_failed = cluster
+            .before
+            .operation
+            .as_ref()
+            .is_some_and(|operation| operation.failed);
         // Nor was one at a revision that this cluster only keeps until its stage comes.
-        let is_current = self.situation.target.is_none() || cluster.operation.revision == fleet::goal(self.revisions);
+        let is_current = self.situation.target.is_none()
+            || cluster.operation.revision == fleet::goal(self.revisions);
         if self.situation.requests.retry && had_failed && is_current && cluster.operation.failed {
             self.try_again(cluster);
         }
         self.review_turn(cluster);
         while !cluster.is_leaving {
-            let Some(step) = cluster.operation.steps.first().cloned() else { break };
+            let Some(step) = cluster.operation.steps.first().cloned() else {
+                break;
+            };
             match self.take(cluster, step) {
                 Verdict::Done => _ = cluster.operation.steps.remove(0),
                 Verdict::Replaced => {}
@@ -57,66 +64,109 @@ impl<'a> Operations<'a> {
     pub(super) fn report(&self, cluster: &Cluster<'_>) -> Option<&'a Progress> {
         let is_same_work = cluster.before.hook_revision() == Some(cluster.operation.revision)
             && Work::of(cluster.before.operation.as_deref()) == Work::of(Some(&cluster.operation));
-        if is_same_work { self.situation.progress(cluster.name) } else { None }
+        if is_same_work {
+            self.situation.progress(cluster.name)
+        } else {
+            None
+        }
     }
 
     /// Whether the cluster would act on an assignment now.
     pub(super) fn is_responsive(&self, cluster: &Cluster<'_>) -> bool {
-        !cluster.is_paused && self.situation.progress.get(cluster.name).is_some_and(|progress| progress.seen)
+        !cluster.is_paused
+            && self
+                .situation
+                .progress
+                .get(cluster.name)
+                .is_some_and(|progress| progress.seen)
     }
 
-    fn take(&mut self, cluster: &mut Cluster<'_>, step: Step) -> Verdict {
-        let done_if =
-            |is_done: bool, otherwise: String| if is_done { Verdict::Done } else { Verdict::Waiting(otherwise) };
+    fn take(&mut self, cluster: &mut Cluster<'_>, step: OperationStep) -> Verdict {
+        let done_if = |is_done: bool, otherwise: String| {
+            if is_done {
+                Verdict::Done
+            } else {
+                Verdict::Waiting(otherwise)
+            }
+        };
         match step {
-            Step::AwaitTurn => self.await_turn(cluster),
-            Step::Hooks(step) => self.run_hooks(cluster, step),
-            Step::Cleanup(_) => {
+            OperationStep::AwaitTurn => self.await_turn(cluster),
+            OperationStep::Hooks(step) => self.run_hooks(cluster, step),
+            OperationStep::Cleanup(_) => {
                 // After a failure some other object may be refused for good, and must not hold up the rest.
                 let report = self.report(cluster);
-                done_if(report.is_some_and(|it| it.is_applied() || it.refused), "deleting its finished hooks".into())
+                done_if(
+                    report.is_some_and(|it| it.is_applied() || it.refused),
+                    "deleting its finished hooks".into(),
+                )
             }
-            Step::Wave(wave) => {
+            OperationStep::Wave(wave) => {
                 self.end_pre_hooks(cluster);
                 if let Some(revision) = self.revisions.revision(cluster.operation.revision) {
-                    for entry in revision.lasting().filter(|entry| entry.wave <= wave) {
+                    for entry in revision
+                        .regular_objects()
+                        .filter(|entry| entry.wave <= wave)
+                    {
                         cluster.operation.held.remove(&entry.object.key);
                     }
                 }
-                done_if(self.report(cluster).is_some_and(Progress::is_applied), format!("applying sync wave {wave}"))
+                done_if(
+                    self.report(cluster).is_some_and(Progress::is_applied),
+                    format!("applying sync wave {wave}"),
+                )
             }
-            Step::Apply => {
+            OperationStep::Apply => {
                 self.end_pre_hooks(cluster);
                 cluster.operation.held.clear();
                 cluster.operation.prunes = true;
                 // What pods still need is not waited for, since those pods may be waiting for a post- hook.
-                let is_done = |it: &Progress| it.executed || it.removals_pending == Some(Removals::InUse);
-                done_if(self.report(cluster).is_some_and(is_done), "being applied".into())
+                let is_done = |it: &Progress| {
+                    it.executed || it.removals_pending == Some(PendingRemovals::InUse)
+                };
+                done_if(
+                    self.report(cluster).is_some_and(is_done),
+                    "being applied".into(),
+                )
             }
-            Step::AwaitHealth(settled) => {
+            OperationStep::AwaitHealth(settled) => {
                 let now = self.situation.now;
                 let settled = settled.unwrap_or(now + SETTLING);
-                cluster.operation.steps[0] = Step::AwaitHealth(Some(settled));
-                let is_healthy = self.report(cluster).is_some_and(|report| report.wave_healthy);
-                done_if(is_healthy && settled <= now, "waiting for what is applied so far to be healthy".into())
+                cluster.operation.steps[0] = OperationStep::AwaitHealth(Some(settled));
+                let is_healthy = self
+                    .report(cluster)
+                    .is_some_and(|report| report.wave_healthy);
+                done_if(
+                    is_healthy && settled <= now,
+                    "waiting for what is applied so far to be healthy".into(),
+                )
             }
-            Step::Withdraw => {
+            OperationStep::Withdraw => {
                 cluster.operation.held.clear();
                 cluster.operation.prunes = true;
-                done_if(self.report(cluster).is_some_and(|report| report.executed), "removing its objects".into())
+                done_if(
+                    self.report(cluster).is_some_and(|report| report.executed),
+                    "removing its objects".into(),
+                )
             }
-            Step::Halt => Verdict::Waiting(String::new()),
+            OperationStep::Halt => Verdict::Waiting(String::new()),
         }
     }
 
     fn await_turn(&self, cluster: &mut Cluster<'_>) -> Verdict {
         // A failure at one revision does not hold up the revision that may mend it.
-        let is_in_the_way =
-            |other: &Operation| other.has_turn && (!other.failed || other.revision == cluster.operation.revision);
+        let is_in_the_way = |other: &Operation| {
+            other.has_turn && (!other.failed || other.revision == cluster.operation.revision)
+        };
         if !cluster.operation.has_turn
-            && let Some(holder) = self.clusters.values().find(|other| is_in_the_way(&other.operation))
+            && let Some(holder) = self
+                .clusters
+                .values()
+                .find(|other| is_in_the_way(&other.operation))
         {
-            return Verdict::Waiting(format!("waiting for the hooks in {} to succeed", holder.name));
+            return Verdict::Waiting(format!(
+                "waiting for the hooks in {} to succeed",
+                holder.name
+            ));
         }
         if !self.is_responsive(cluster) {
             return Verdict::Waiting("waiting to run its hooks".into());
@@ -139,8 +189,13 @@ impl<'a> Operations<'a> {
         if cluster.is_leaving || *operation.turn_end.get_or_insert(now + TURN_PATIENCE) <= now {
             operation.has_turn = false;
             operation.turn_end = None;
-            let halt = operation.steps.iter().position(|step| *step == Step::Halt);
-            operation.steps.insert(halt.map_or(0, |halt| halt + 1), Step::AwaitTurn);
+            let halt = operation
+                .steps
+                .iter()
+                .position(|step| *step == OperationStep::Halt);
+            operation
+                .steps
+                .insert(halt.map_or(0, |halt| halt + 1), OperationStep::AwaitTurn);
         }
     }
 
@@ -155,10 +210,16 @@ impl<'a> Operations<'a> {
 
     /// Puts the SyncFail hooks first if the member has refused an object, or one has failed.
     fn starts_failure_hooks(&self, cluster: &mut Cluster<'_>) -> bool {
-        let trouble = self.report(cluster).and_then(|report| report.trouble.as_ref());
+        let trouble = self
+            .report(cluster)
+            .and_then(|report| report.worst_health.as_ref());
         let has_failed = trouble.is_some_and(|trouble| trouble.state == State::Failed);
         let operation = &mut cluster.operation;
-        if !has_failed || operation.failed || operation.on_failure.is_empty() || operation.action == Action::Test {
+        if !has_failed
+            || operation.failed
+            || operation.on_failure.is_empty()
+            || operation.action == OperationAction::Test
+        {
             return false;
         }
         let hooks = std::mem::take(&mut operation.on_failure);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use skerry_kinds::{
     accept::{Manifest, accept},
     contents,
-    rollup::{Evidence, roll_up},
+    rollup::{ClusterObservation, roll_up},
 };
 use skerry_model::{
     ClusterName, Digest, RevisionNumber,
@@ -18,7 +18,7 @@ use skerry_model::{
     policy::PolicySpec,
     status::{State, Status},
 };
-use skerry_placement::{Step, baseline, recall};
+use skerry_placement::{PlacementInput, add_recorded_state, baseline};
 
 use super::member::Member;
 use crate::case::{Case, roomy, yaml};
@@ -47,16 +47,32 @@ pub struct Backup {
 }
 
 fn cause() -> Cause {
-    Cause { kind: CauseKind::Updated, message: String::new(), actor: String::new() }
+    Cause {
+        kind: CauseKind::Updated,
+        message: String::new(),
+        actor: String::new(),
+    }
 }
 
 impl Fleet {
     /// The application may use these of the clusters a, b and c.
     pub fn on(clusters: &str) -> Self {
-        let case = Case::new(&[super::config("settings", "")], &["a", "b", "c"].map(roomy));
+        let case = Case::new(
+            &[super::config("settings", "")],
+            &["a", "b", "c"].map(roomy),
+        );
         let mut fleet = Self {
-            application: Application::new(case.application.clone(), "uid".into(), Timestamp::default()),
-            members: case.fleet.sites.keys().map(|name| (name.clone(), Member::default())).collect(),
+            application: Application::new(
+                case.application.clone(),
+                "uid".into(),
+                Timestamp::default(),
+            ),
+            members: case
+                .fleet
+                .snapshots
+                .keys()
+                .map(|name| (name.clone(), Member::default()))
+                .collect(),
             case,
             placement: None,
             status: None,
@@ -71,7 +87,9 @@ impl Fleet {
 
     /// `more` is further lines of the policy.
     pub fn allow(&mut self, clusters: &str, more: &str) {
-        let policy = yaml(&format!("clusters: {{names: [{clusters}]}}\nmoveDelay: 0s\n{more}"));
+        let policy = yaml(&format!(
+            "clusters: {{names: [{clusters}]}}\nmoveDelay: 0s\n{more}"
+        ));
         self.case.policy = Some(PolicySpec::parse(policy).unwrap());
         self.edit(|_| {});
     }
@@ -84,24 +102,42 @@ impl Fleet {
 
     pub fn apply(&mut self, objects: &[Value]) {
         let json = Vec::from_iter(objects.iter().map(Value::to_string));
-        let manifests = accept(&self.application.id.namespace, &json, false).unwrap().manifests;
+        let manifests = accept(&self.application.id.namespace, &json, false)
+            .unwrap()
+            .manifests;
         let entry = |manifest: &Manifest| {
-            let digest = Digest(hash::stable([manifest.body.to_string().as_str()]).to_string().into());
+            let digest = Digest(
+                hash::stable([manifest.body.to_string().as_str()])
+                    .to_string()
+                    .into(),
+            );
             RevisionObject {
                 hook: manifest.hook.clone(),
                 wave: manifest.wave,
                 ..RevisionObject::new(manifest.object.clone(), digest)
             }
         };
-        self.revise(Revision { objects: manifests.iter().map(entry).collect(), ..Revision::default() }, manifests);
+        self.revise(
+            Revision {
+                objects: manifests.iter().map(entry).collect(),
+                ..Revision::default()
+            },
+            manifests,
+        );
     }
 
     /// Stores a revision as release 0.1.0 did.
     pub fn apply_without_reading_hooks(&mut self, objects: &[Value]) {
         self.apply(objects);
         let (revision, manifests) = self.revisions.last_mut().unwrap();
-        revision.objects =
-            revision.objects.iter().map(|entry| RevisionObject { hook: None, ..entry.clone() }).collect();
+        revision.objects = revision
+            .objects
+            .iter()
+            .map(|entry| RevisionObject {
+                hook: None,
+                ..entry.clone()
+            })
+            .collect();
         for manifest in manifests {
             manifest.hook = None;
         }
@@ -109,12 +145,19 @@ impl Fleet {
 
     pub fn roll_back_to(&mut self, number: usize) {
         let (revision, manifests) = self.revisions[number - 1].clone();
-        self.revise(Revision { restores: Some(revision.number), ..revision }, manifests);
+        self.revise(
+            Revision {
+                restores: Some(revision.number),
+                ..revision
+            },
+            manifests,
+        );
     }
 
     fn revise(&mut self, revision: Revision, manifests: Vec<Manifest>) {
         let number = RevisionNumber(self.revisions.len() as i64 + 1);
-        self.revisions.push((Revision { number, ..revision }, manifests));
+        self.revisions
+            .push((Revision { number, ..revision }, manifests));
         self.edit(|application| application.revision = number);
     }
 
@@ -157,55 +200,77 @@ impl Fleet {
         let now = Timestamp::from_second(self.now).unwrap();
         let (revision, manifests) = self.revisions.last().unwrap();
         let clusters = self.status.iter().flat_map(|status| &status.clusters);
-        let progress = clusters.map(|(name, cluster)| (name.clone(), cluster.progress.clone())).collect();
+        let progress = clusters
+            .map(|(name, cluster)| (name.clone(), cluster.progress.clone()))
+            .collect();
         let present = self.placement.as_ref();
         self.case.previous = baseline(&self.application, present, &progress, now);
         self.case.contents = contents::gather(manifests).unwrap();
-        let assignments = present.map(|present| present.assignments.clone()).unwrap_or_default();
-        recall(&mut self.case.contents, revision, &self.case.previous, &assignments);
-        let step = Step {
+        let assignments = present
+            .map(|present| present.assignments.clone())
+            .unwrap_or_default();
+        add_recorded_state(
+            &mut self.case.contents,
+            revision,
+            &self.case.previous,
+            &assignments,
+        );
+        let step = PlacementInput {
             application: &self.application,
             revision,
             policy: self.case.policy.as_ref().unwrap(),
             present,
-            last_decision: present.map(|present| present.decision.number).unwrap_or_default(),
+            last_decision: present
+                .map(|present| present.decision.number)
+                .unwrap_or_default(),
             progress: &progress,
             fleet: &self.case.fleet,
             rules: &Default::default(),
             frozen: false,
             now,
         };
-        let next = step.toward(self.case.plan().target, |_| cause());
-        self.placement = Some(serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap());
+        let next = step.next_placement(self.case.plan().target, |_| cause());
+        self.placement =
+            Some(serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap());
     }
 
     pub fn reconcile(&mut self, name: &ClusterName) {
-        let orders = self.placement.as_ref().unwrap().orders();
+        let orders = self.placement.as_ref().unwrap().desired_state();
         let member = self.members.get_mut(name).unwrap();
         if member.is_cut_off {
             return;
         }
         if let Some(assignment) = orders.assignments.clusters.get(name) {
             let done = member.execute(&orders, assignment, &self.failing, self.now);
-            self.log.extend(done.iter().map(|entry| format!("{name}{entry}")));
+            self.log
+                .extend(done.iter().map(|entry| format!("{name}{entry}")));
         }
         member.watch(self.now);
     }
 
     pub fn aggregate(&mut self) {
-        let orders = self.placement.as_ref().unwrap().orders();
+        let orders = self.placement.as_ref().unwrap().desired_state();
         let evidence = |name: &ClusterName| {
             let member = &self.members[name];
-            let trouble = if member.is_cut_off { Some("cut off") } else { None };
+            let trouble = if member.is_cut_off {
+                Some("cut off")
+            } else {
+                None
+            };
             let is_fresh = self.now - member.sight.time.as_second() <= 20;
-            Evidence {
+            ClusterObservation {
                 observed: Some((&member.sight, &member.seen)),
                 is_fresh,
                 outcome: Some(&member.outcome),
-                trouble,
+                not_ready_reason: trouble,
             }
         };
-        self.status = Some(roll_up(&orders, evidence, self.status.as_ref(), Timestamp::from_second(self.now).unwrap()));
+        self.status = Some(roll_up(
+            &orders,
+            evidence,
+            self.status.as_ref(),
+            Timestamp::from_second(self.now).unwrap(),
+        ));
     }
 
     pub fn tick(&mut self) {
@@ -248,6 +313,11 @@ impl Fleet {
     }
 
     pub fn is_gone(&self) -> bool {
-        self.placement.as_ref().unwrap().assignments.clusters.is_empty()
+        self.placement
+            .as_ref()
+            .unwrap()
+            .assignments
+            .clusters
+            .is_empty()
     }
 }

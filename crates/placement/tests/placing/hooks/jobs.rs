@@ -15,13 +15,19 @@ fn a_failure_outlasts_the_job_and_its_cluster() {
     assert_eq!(fleet.state(), State::Failed);
     fleet.allow("b", "");
     assert_eq!(fleet.run(), "b+web a-web");
-    assert_eq!((fleet.state(), fleet.message()), (State::Failed, "Job/migrate: a: it broke"));
+    assert_eq!(
+        (fleet.state(), fleet.message()),
+        (State::Failed, "Job/migrate: a: it broke")
+    );
 }
 
 #[test]
 fn a_finished_job_pins_nothing_and_does_not_run_again_even_if_it_is_movable() {
     for policy in ["", "workloads: [{kind: Job, movable: true}]"] {
-        for objects in [[web(2), job("migrate", "1")], [config("web", ""), job("migrate", "1")]] {
+        for objects in [
+            [web(2), job("migrate", "1")],
+            [config("web", ""), job("migrate", "1")],
+        ] {
             let mut fleet = Fleet::on("a");
             fleet.allow("a", policy);
             fleet.apply(&objects);
@@ -88,7 +94,10 @@ fn a_job_of_which_the_first_release_stored_only_the_start_is_not_made_again() {
     assert_eq!(fleet.run(), "");
     assert_eq!(fleet.state(), State::Applied);
     let placement = fleet.placement.unwrap();
-    assert_eq!((placement.assignments.serial, placement.decision.number), before);
+    assert_eq!(
+        (placement.assignments.serial, placement.decision.number),
+        before
+    );
 }
 
 #[test]

@@ -9,10 +9,10 @@ use serde_json::json;
 use skerry_model::{
     ObjectKey,
     application::RevisionObject,
-    assignment::{Assignment, Orders},
+    assignment::{Assignment, DesiredState},
     marker::Marker,
-    observation::{Observed, Sight},
-    outcome::{Outcome, Problem, ProblemKind},
+    observation::{ObservedObject, WatchSync},
+    outcome::{Problem, ProblemKind, SyncResult},
     run::RunState,
 };
 
@@ -32,9 +32,9 @@ pub struct Object {
 pub struct Member {
     pub objects: BTreeMap<ObjectKey, Object>,
     pub is_cut_off: bool,
-    pub sight: Sight,
-    pub seen: BTreeMap<ObjectKey, Arc<Observed>>,
-    pub outcome: Outcome,
+    pub sight: WatchSync,
+    pub seen: BTreeMap<ObjectKey, Arc<ObservedObject>>,
+    pub outcome: SyncResult,
 }
 
 impl Object {
@@ -48,16 +48,25 @@ impl Object {
 }
 
 /// The objects and hooks that an assignment has the reconciler write.
-fn writes<'a>(orders: &'a Orders, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
+fn writes<'a>(orders: &'a DesiredState, assignment: &'a Assignment) -> Vec<&'a RevisionObject> {
     let mut writes = Vec::new();
     for entry in orders.assignments.objects(assignment) {
-        if !assignment.started.contains(&entry.object.key) && !assignment.leaves_alone(&entry.object.key) {
+        if !assignment.started.contains(&entry.object.key)
+            && !assignment.leaves_alone(&entry.object.key)
+        {
             writes.push(entry);
         }
     }
-    if let Some(step) = assignment.operation.as_ref().and_then(|operation| operation.hooks()) {
+    if let Some(step) = assignment
+        .operation
+        .as_ref()
+        .and_then(|operation| operation.hooks())
+    {
         for key in &step.hooks {
-            let run = assignment.runs.iter().find(|run| run.key == *key && run.event == Some(step.event));
+            let run = assignment
+                .runs
+                .iter()
+                .find(|run| run.key == *key && run.event == Some(step.event));
             if run.is_none_or(|run| run.state == RunState::Pending) {
                 writes.push(orders.assignments.hook(assignment, key).unwrap());
             }
@@ -77,41 +86,73 @@ fn deletions(assignment: &Assignment) -> Vec<&ObjectKey> {
 
 impl Member {
     fn block(&mut self, key: &ObjectKey) {
-        self.outcome.problems.push(Problem { object: key.clone(), kind: ProblemKind::Blocked, message: "held".into() });
+        self.outcome.problems.push(Problem {
+            object: key.clone(),
+            kind: ProblemKind::Blocked,
+            message: "held".into(),
+        });
     }
 
     /// Returns what it did: "+name" for a write and "-name" for a deletion. The Jobs named in `failing` fail.
     pub fn execute(
         &mut self,
-        orders: &Orders,
+        orders: &DesiredState,
         assignment: &Assignment,
         failing: &BTreeSet<String>,
         now: i64,
     ) -> Vec<String> {
-        self.outcome = Outcome { serial: assignment.serial, ..Outcome::default() };
+        self.outcome = SyncResult {
+            serial: assignment.serial,
+            ..SyncResult::default()
+        };
         let writes = writes(orders, assignment);
         let deletions = deletions(assignment);
-        let is_stranger = |object: &Object| !orders.assignments.lineage.knows(object.marker.serial);
-        for key in writes.iter().map(|entry| &entry.object.key).chain(deletions.iter().copied()) {
-            let found = self.objects.get(key).filter(|object| !object.is_released && is_stranger(object));
-            if let Some(object) = found.filter(|_| !assignment.conduct.adopt) {
-                self.outcome.stranger = Some(object.marker.serial);
+        let is_stranger = |object: &Object| {
+            !orders
+                .assignments
+                .serial_history
+                .knows(object.marker.serial)
+        };
+        for key in writes
+            .iter()
+            .map(|entry| &entry.object.key)
+            .chain(deletions.iter().copied())
+        {
+            let found = self
+                .objects
+                .get(key)
+                .filter(|object| !object.is_released && is_stranger(object));
+            if let Some(object) = found.filter(|_| !assignment.sync_options.adopt) {
+                self.outcome.unknown_serial = Some(object.marker.serial);
                 self.block(key);
                 return Vec::new();
             }
         }
 
-        let paused = assignment.conduct.paused;
+        let paused = assignment.sync_options.paused;
         let mut log = Vec::new();
         // Every Job has a TTL of 0, so it goes as soon as its outcome is stored.
-        for run in assignment.runs.iter().filter(|run| run.state.has_ended() && !paused) {
-            self.objects.retain(|key, object| *key != run.key || object.marker.content != run.content);
+        for run in assignment
+            .runs
+            .iter()
+            .filter(|run| run.state.has_ended() && !paused)
+        {
+            self.objects
+                .retain(|key, object| *key != run.key || object.marker.content != run.content);
         }
         for entry in writes {
             let key = &entry.object.key;
-            let content = assignment.content(entry);
-            let marker = Marker { application: orders.application.clone(), serial: assignment.serial, content };
-            match self.objects.get_mut(key).filter(|object| object.marker.content == marker.content) {
+            let content = assignment.content_marker(entry);
+            let marker = Marker {
+                application: orders.application.clone(),
+                serial: assignment.serial,
+                content,
+            };
+            match self
+                .objects
+                .get_mut(key)
+                .filter(|object| object.marker.content == marker.content)
+            {
                 Some(object) if !is_stranger(object) && !object.is_released => {}
                 _ if paused => self.block(key),
                 Some(object) => {
@@ -119,10 +160,18 @@ impl Member {
                     object.is_released = false;
                 }
                 None => {
-                    let replicas = assignment.written(key);
+                    let replicas = assignment.managed_replicas(key);
                     let fails = failing.contains(key.name());
-                    self.objects
-                        .insert(key.clone(), Object { marker, replicas, is_released: false, made_at: now, fails });
+                    self.objects.insert(
+                        key.clone(),
+                        Object {
+                            marker,
+                            replicas,
+                            is_released: false,
+                            made_at: now,
+                            fails,
+                        },
+                    );
                     log.push(format!("+{}", key.name()));
                 }
             }
@@ -134,18 +183,33 @@ impl Member {
                 log.push(format!("-{}", key.name()));
             }
         }
-        if !paused && assignment.operation.as_ref().is_none_or(|operation| operation.prunes) {
+        if !paused
+            && assignment
+                .operation
+                .as_ref()
+                .is_none_or(|operation| operation.prunes)
+        {
             for released in &assignment.release {
-                self.objects.entry(released.key.clone()).and_modify(|object| object.is_released = true);
+                self.objects
+                    .entry(released.key.clone())
+                    .and_modify(|object| object.is_released = true);
             }
         }
 
         for run in assignment.runs.iter().filter(|run| !run.state.has_ended()) {
-            match self.objects.get(&run.key).filter(|object| object.marker.content == run.content) {
-                Some(object) => self.outcome.runs.push(run.report(object.state(now), "it broke".into())),
-                None if run.state == RunState::Running => {
-                    self.outcome.runs.push(run.report(RunState::Unknown, String::new()))
-                }
+            match self
+                .objects
+                .get(&run.key)
+                .filter(|object| object.marker.content == run.content)
+            {
+                Some(object) => self
+                    .outcome
+                    .runs
+                    .push(run.report(object.state(now), "it broke".into())),
+                None if run.state == RunState::Running => self
+                    .outcome
+                    .runs
+                    .push(run.report(RunState::Unknown, String::new())),
                 None => {}
             }
         }
@@ -155,9 +219,15 @@ impl Member {
     /// A Deployment is ready at once, unless it fails.
     pub fn watch(&mut self, now: i64) {
         self.sight.time = jiff::Timestamp::from_second(now).unwrap();
-        self.sight.kinds = ["/ConfigMap", "batch/Job", "apps/Deployment", "apps/StatefulSet", "example.com/Note"]
-            .map(String::from)
-            .into();
+        self.sight.kinds = [
+            "/ConfigMap",
+            "batch/Job",
+            "apps/Deployment",
+            "apps/StatefulSet",
+            "example.com/Note",
+        ]
+        .map(String::from)
+        .into();
         self.seen.clear();
         for (key, object) in &self.objects {
             let count = object.replicas;
@@ -167,11 +237,11 @@ impl Member {
                 "availableReplicas": ready, "readyReplicas": ready,
             });
             let live = json!({"metadata": {"generation": 1}, "spec": {"replicas": count}, "status": status});
-            let observed = Observed {
+            let observed = ObservedObject {
                 marker: object.marker.clone(),
                 object: (&live).into(),
-                fields: 0,
-                trouble: String::new(),
+                managed_fields_hash: 0,
+                pod_problem: String::new(),
                 unreadable: None,
             };
             self.seen.insert(key.clone(), Arc::new(observed));

@@ -10,12 +10,17 @@ use super::{fleet::Fleet, job};
 use crate::case::{Patch, web};
 
 fn version(replicas: u32, tag: &str) -> Value {
-    web(replicas).with("spec.template.spec.containers.0.image", &format!("main:{tag}"))
+    web(replicas).with(
+        "spec.template.spec.containers.0.image",
+        &format!("main:{tag}"),
+    )
 }
 
 fn outcomes(fleet: &Fleet) -> Vec<RevisionOutcome> {
     let record = &fleet.status.as_ref().unwrap().track_record;
-    (1..).map_while(|number| record.outcome(RevisionNumber(number))).collect()
+    (1..)
+        .map_while(|number| record.outcome(RevisionNumber(number)))
+        .collect()
 }
 
 #[test]
@@ -32,7 +37,10 @@ fn a_revision_is_healthy_only_once_its_pods_have_been() {
     fleet.run();
     fleet.apply(&[version(0, "5")]);
     fleet.run();
-    assert_eq!(outcomes(&fleet), [Healthy, Unhealthy, Unproven, Healthy, Unproven]);
+    assert_eq!(
+        outcomes(&fleet),
+        [Healthy, Unhealthy, Unproven, Healthy, Unproven]
+    );
 }
 
 #[test]
@@ -45,7 +53,10 @@ fn an_unreachable_cluster_gives_no_verdict_and_a_stage_that_waits_is_no_success(
     fleet.run();
     fleet.member("b").is_cut_off = false;
     fleet.run();
-    fleet.allow("a, b", "rollout: {stages: [{clusters: {names: [a]}}, {approval: true}]}");
+    fleet.allow(
+        "a, b",
+        "rollout: {stages: [{clusters: {names: [a]}}, {approval: true}]}",
+    );
     fleet.apply(&[version(2, "3")]);
     fleet.run();
     assert_eq!(outcomes(&fleet), [Healthy, Healthy, Unproven]);

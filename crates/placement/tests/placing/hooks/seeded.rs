@@ -58,30 +58,58 @@ fn side_effects_happen_once_in_order_and_in_one_cluster_at_a_time() {
                 fleet.aggregate();
             }
             let is_migrating = |member: &&super::member::Member| {
-                let mut hooks = member.objects.iter().filter(|(key, _)| key.name().starts_with("pre-"));
+                let mut hooks = member
+                    .objects
+                    .iter()
+                    .filter(|(key, _)| key.name().starts_with("pre-"));
                 hooks.any(|(_, object)| object.state(fleet.now) == RunState::Running)
             };
-            assert!(fleet.members.values().filter(is_migrating).count() <= 1, "seed {seed}");
+            assert!(
+                fleet.members.values().filter(is_migrating).count() <= 1,
+                "seed {seed}"
+            );
         }
         for member in fleet.members.values_mut() {
             member.is_cut_off = false;
         }
         let log = fleet.run_for(90);
-        assert_eq!(fleet.state(), State::Ready, "seed {seed}: {}", fleet.message());
+        assert_eq!(
+            fleet.state(),
+            State::Ready,
+            "seed {seed}: {}",
+            fleet.message()
+        );
 
         let mut made = BTreeSet::new();
         for entry in log.split(' ') {
-            let Some((cluster, object)) = entry.split_once('+') else { continue };
-            let Some((kind, n)) = object.split_once('-') else { continue };
-            let place = if ["once", "last", "job"].contains(&kind) { "" } else { cluster };
-            assert!(made.insert(format!("{place}+{object}")), "seed {seed}: {entry} twice in {log}");
+            let Some((cluster, object)) = entry.split_once('+') else {
+                continue;
+            };
+            let Some((kind, n)) = object.split_once('-') else {
+                continue;
+            };
+            let place = if ["once", "last", "job"].contains(&kind) {
+                ""
+            } else {
+                cluster
+            };
+            assert!(
+                made.insert(format!("{place}+{object}")),
+                "seed {seed}: {entry} twice in {log}"
+            );
             let needed = match kind {
                 "settings" => vec![format!("{cluster}+pre-{n}"), format!("+once-{n}")],
                 "post" | "last" => vec![format!("{cluster}+settings-{n}")],
                 _ => Vec::new(),
             };
-            assert!(needed.iter().all(|it| made.contains(it)), "seed {seed}: {entry} too early in {log}");
+            assert!(
+                needed.iter().all(|it| made.contains(it)),
+                "seed {seed}: {entry} too early in {log}"
+            );
         }
-        assert!(made.contains(&format!("+last-{releases}")), "seed {seed}: {log}");
+        assert!(
+            made.contains(&format!("+last-{releases}")),
+            "seed {seed}: {log}"
+        );
     }
 }

@@ -5,10 +5,12 @@ use super::{annotated, config, fleet::Fleet, for_fleet, helm, job};
 use crate::case::{assert_says, web};
 
 fn chart(version: &str) -> Vec<Value> {
-    let events =
-        ["install", "upgrade", "rollback", "delete"].map(|action| [format!("pre-{action}"), format!("post-{action}")]);
+    let events = ["install", "upgrade", "rollback", "delete"]
+        .map(|action| [format!("pre-{action}"), format!("post-{action}")]);
     let hooks = events.as_flattened().iter().map(|event| helm(event, event));
-    hooks.chain([helm("test", "test"), config("settings", version)]).collect()
+    hooks
+        .chain([helm("test", "test"), config("settings", version)])
+        .collect()
 }
 
 fn argo(object: Value, hook: &str, wave: i32) -> Value {
@@ -32,7 +34,10 @@ fn each_hook_runs_at_its_event_and_at_no_other_time() {
     fleet.edit(|application| application.tested = application.generation);
     assert_eq!(fleet.run(), "a+test");
     fleet.allow("b", "");
-    assert_eq!(fleet.run(), "b+pre-install b+settings b+post-install a-settings");
+    assert_eq!(
+        fleet.run(),
+        "b+pre-install b+settings b+post-install a-settings"
+    );
     fleet.delete();
     assert_eq!(fleet.run(), "b+pre-delete b-settings b+post-delete");
     assert!(fleet.is_gone());
@@ -48,8 +53,12 @@ fn hooks_go_by_weight_and_name_and_are_cleaned_up_in_reverse_once_all_have_passe
         )
     };
     let mut fleet = Fleet::on("a");
-    let hooks =
-        [hook(config("z", ""), "-5"), hook(job("m", "1"), "0"), hook(config("n", ""), "0"), hook(job("b", "1"), "10")];
+    let hooks = [
+        hook(config("z", ""), "-5"),
+        hook(job("m", "1"), "0"),
+        hook(config("n", ""), "0"),
+        hook(job("b", "1"), "10"),
+    ];
     fleet.apply(&[&hooks[..], &[config("settings", "")]].concat());
     assert_eq!(fleet.run(), "a+z a+m a+n a+b a-n a-z a+settings");
 }
@@ -57,7 +66,12 @@ fn hooks_go_by_weight_and_name_and_are_cleaned_up_in_reverse_once_all_have_passe
 #[test]
 fn a_failed_hook_stops_every_cluster_until_someone_asks_again_and_scaling_goes_on() {
     let release = |version, replicas| {
-        [helm("check", "pre-upgrade"), helm("migrate", "pre-upgrade"), config("settings", version), web(replicas)]
+        [
+            helm("check", "pre-upgrade"),
+            helm("migrate", "pre-upgrade"),
+            config("settings", version),
+            web(replicas),
+        ]
     };
     let mut fleet = Fleet::on("a, b");
     fleet.apply(&release("1", 2));
@@ -66,12 +80,18 @@ fn a_failed_hook_stops_every_cluster_until_someone_asks_again_and_scaling_goes_o
     fleet.apply(&release("2", 4));
     assert_eq!(fleet.run(), "a+web a+check b+web a+migrate");
     assert_eq!(fleet.state(), State::Failed);
-    assert_says(fleet.message(), "a: the pre-upgrade hook Job/migrate failed: it broke");
+    assert_says(
+        fleet.message(),
+        "a: the pre-upgrade hook Job/migrate failed: it broke",
+    );
     assert_eq!(fleet.run_for(600), "");
 
     fleet.failing.clear();
     fleet.retry();
-    assert_eq!(fleet.run(), "a+migrate a+settings b+check b+migrate b+settings");
+    assert_eq!(
+        fleet.run(),
+        "a+migrate a+settings b+check b+migrate b+settings"
+    );
     assert_eq!(fleet.state(), State::Ready);
 }
 
@@ -91,7 +111,11 @@ fn a_cluster_that_falls_silent_gives_up_its_turn_and_does_not_run_its_hook_again
 fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
     let release = |version| {
         let expand = for_fleet(helm("expand", "pre-install,pre-upgrade,pre-delete"));
-        [expand, for_fleet(helm("contract", "post-upgrade,post-delete")), config("settings", version)]
+        [
+            expand,
+            for_fleet(helm("contract", "post-upgrade,post-delete")),
+            config("settings", version),
+        ]
     };
     let stages = "rollout: {stages: [{clusters: {names: [b]}}]}";
     let mut fleet = Fleet::on("a, b");
@@ -103,22 +127,34 @@ fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
     while fleet.state() != State::Ready {
         fleet.tick();
     }
-    assert_eq!(fleet.run_for(0), "b+expand b+settings a+settings a+contract");
+    assert_eq!(
+        fleet.run_for(0),
+        "b+expand b+settings a+settings a+contract"
+    );
     fleet.allow("a, b, c", stages);
     assert_eq!(fleet.run(), "c+settings");
     fleet.delete();
-    assert_eq!(fleet.run(), "a+expand a-settings b-settings c-settings c+contract");
+    assert_eq!(
+        fleet.run(),
+        "a+expand a-settings b-settings c-settings c+contract"
+    );
     assert!(fleet.is_gone());
 }
 
 #[test]
 fn a_fleet_hook_whose_cluster_is_lost_is_not_started_elsewhere_unasked() {
     let mut fleet = Fleet::on("a, b");
-    fleet.apply(&[for_fleet(helm("migrate", "pre-install")), config("settings", "")]);
+    fleet.apply(&[
+        for_fleet(helm("migrate", "pre-install")),
+        config("settings", ""),
+    ]);
     fleet.run_until("a+migrate");
     fleet.member("a").is_cut_off = true;
     assert_eq!(fleet.run_for(600), "a+migrate");
-    assert_says(fleet.message(), "was started in a, and its end was not seen");
+    assert_says(
+        fleet.message(),
+        "was started in a, and its end was not seen",
+    );
     fleet.retry();
     assert_eq!(fleet.run(), "b+migrate b+settings");
 }
@@ -195,10 +231,14 @@ fn a_failed_delete_hook_keeps_the_application_until_it_is_skipped() {
 fn what_is_adopted_is_not_installed_again() {
     let mut fleet = Fleet::on("a");
     fleet.apply(&chart("1"));
-    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
+    fleet.edit(|application| {
+        application.adoption = Some((application.generation, Default::default()))
+    });
     assert_eq!(fleet.run(), "a+settings");
     fleet.apply(&chart("2"));
-    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
+    fleet.edit(|application| {
+        application.adoption = Some((application.generation, Default::default()))
+    });
     assert_eq!(fleet.run(), "a+pre-upgrade a+settings a+post-upgrade");
 }
 
@@ -253,9 +293,19 @@ fn an_adoption_lasts_until_the_objects_that_waited_for_a_hook_are_applied() {
     fleet.apply(&chart("1"));
     fleet.run();
     fleet.apply(&chart("2"));
-    fleet.edit(|application| application.adoption = Some((application.generation, Default::default())));
-    let adopts =
-        |fleet: &Fleet| fleet.placement.as_ref().unwrap().assignments.clusters.values().all(|it| it.conduct.adopt);
+    fleet.edit(|application| {
+        application.adoption = Some((application.generation, Default::default()))
+    });
+    let adopts = |fleet: &Fleet| {
+        fleet
+            .placement
+            .as_ref()
+            .unwrap()
+            .assignments
+            .clusters
+            .values()
+            .all(|it| it.sync_options.adopt)
+    };
     fleet.run_until("a+settings");
     assert!(adopts(&fleet));
     fleet.run();
@@ -266,12 +316,18 @@ fn an_adoption_lasts_until_the_objects_that_waited_for_a_hook_are_applied() {
 fn an_object_with_no_sign_of_health_holds_up_no_stage_and_the_rollout_names_it() {
     let note = json!({"apiVersion": "example.com/v1", "kind": "Note", "metadata": {"name": "n"}});
     let mut fleet = Fleet::on("a, b");
-    fleet.allow("a, b", "rollout: {stages: [{clusters: {names: [a]}, soak: 30s}]}");
+    fleet.allow(
+        "a, b",
+        "rollout: {stages: [{clusters: {names: [a]}, soak: 30s}]}",
+    );
     fleet.apply(&[note.clone(), config("settings", "1")]);
     fleet.run();
     fleet.apply(&[note, config("settings", "2")]);
     assert_eq!(fleet.run_for(10), "a+settings");
-    assert_says(fleet.message(), "Note/n is applied, and gives no sign of health");
+    assert_says(
+        fleet.message(),
+        "Note/n is applied, and gives no sign of health",
+    );
     assert_eq!(fleet.run(), "b+settings");
     assert_eq!(fleet.state(), State::Applied);
 }

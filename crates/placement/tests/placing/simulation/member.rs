@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde_json::json;
 use skerry_model::{
     ObjectKey,
-    assignment::{Assignment, Orders},
+    assignment::{Assignment, DesiredState},
     marker::Marker,
-    observation::{Observed, Sight},
-    outcome::Outcome,
+    observation::{ObservedObject, WatchSync},
+    outcome::SyncResult,
 };
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub struct Copy {
     pods: Vec<Pod>,
     /// The revision at which it was last healthy, and when.
     pub healthy: (i64, i64),
-    pub outcome: Outcome,
+    pub outcome: SyncResult,
 }
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ pub struct Member {
     pub startup: i64,
     /// When it last began or ceased to answer.
     pub answers: (bool, i64),
-    pub seen: (Sight, BTreeMap<ObjectKey, Arc<Observed>>),
+    pub seen: (WatchSync, BTreeMap<ObjectKey, Arc<ObservedObject>>),
 }
 
 impl Copy {
@@ -49,7 +49,11 @@ impl Copy {
     }
 
     pub fn count(&self) -> usize {
-        self.applied.workloads.values().map(|count| count.assigned as usize).sum()
+        self.applied
+            .workloads
+            .values()
+            .map(|count| count.assigned as usize)
+            .sum()
     }
 
     pub fn ready(&self, now: i64) -> usize {
@@ -57,7 +61,9 @@ impl Copy {
     }
 
     fn updated(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.iter().filter(|pod| pod.revision == self.revision())
+        self.pods
+            .iter()
+            .filter(|pod| pod.revision == self.revision())
     }
 
     pub fn is_updating(&self, now: i64) -> bool {
@@ -65,18 +71,32 @@ impl Copy {
     }
 
     /// Says whether anything but a budget's share was written.
-    pub fn execute(&mut self, orders: &Orders, assignment: &Assignment) -> bool {
+    pub fn execute(&mut self, orders: &DesiredState, assignment: &Assignment) -> bool {
         let (before, mut wrote) = (std::mem::take(&mut self.markers), false);
         for entry in orders.assignments.objects(assignment) {
-            let (key, content) = (&entry.object.key, assignment.content(entry));
-            let held = before.get(key).filter(|marker| marker.content == content).cloned();
+            let (key, content) = (&entry.object.key, assignment.content_marker(entry));
+            let held = before
+                .get(key)
+                .filter(|marker| marker.content == content)
+                .cloned();
             wrote |= held.is_none() && key.kind() == "Deployment";
-            let written =
-                Marker { application: orders.application.clone(), serial: assignment.serial_for(key), content };
+            let written = Marker {
+                application: orders.application.clone(),
+                serial: assignment.serial_for(key),
+                content,
+            };
             self.markers.insert(key.clone(), held.unwrap_or(written));
         }
-        let written = self.markers.iter().filter(|(_, it)| it.serial == assignment.serial).map(|(key, _)| key.clone());
-        self.outcome = Outcome { serial: assignment.serial, written: written.collect(), ..Outcome::default() };
+        let written = self
+            .markers
+            .iter()
+            .filter(|(_, it)| it.serial == assignment.serial)
+            .map(|(key, _)| key.clone());
+        self.outcome = SyncResult {
+            serial: assignment.serial,
+            written: written.collect(),
+            ..SyncResult::default()
+        };
         self.applied = assignment.clone();
         wrote
     }
@@ -85,8 +105,19 @@ impl Copy {
     pub fn converge(&mut self, now: i64, startup: i64, is_bad: impl Fn(i64) -> bool) {
         let (revision, count) = (self.revision(), self.count());
         self.pods.sort_by_key(|pod| pod.ready_at);
-        let (mut new, mut old): (Vec<Pod>, Vec<Pod>) = self.pods.iter().partition(|pod| pod.revision == revision);
-        new.resize(count, Pod { revision, ready_at: if is_bad(revision) { i64::MAX } else { now + startup } });
+        let (mut new, mut old): (Vec<Pod>, Vec<Pod>) =
+            self.pods.iter().partition(|pod| pod.revision == revision);
+        new.resize(
+            count,
+            Pod {
+                revision,
+                ready_at: if is_bad(revision) {
+                    i64::MAX
+                } else {
+                    now + startup
+                },
+            },
+        );
         old.truncate(new.iter().filter(|pod| pod.ready_at > now).count());
         self.pods = [new, old].concat();
         if !self.is_updating(now) {
@@ -95,13 +126,21 @@ impl Copy {
     }
 
     fn share(&self) -> u64 {
-        self.applied.numbers.values().map(|numbers| numbers.spec["maxUnavailable"]).sum()
+        self.applied
+            .divided_fields
+            .values()
+            .map(|numbers| numbers.spec["maxUnavailable"])
+            .sum()
     }
 
     /// As the eviction API decides. The pod starts again in its place.
     pub fn evict(&mut self, now: i64, startup: i64) -> bool {
         let is_allowed = self.ready(now) as u64 + self.share() > self.count() as u64;
-        let pod = self.pods.iter_mut().find(|pod| pod.ready_at <= now).filter(|_| is_allowed);
+        let pod = self
+            .pods
+            .iter_mut()
+            .find(|pod| pod.ready_at <= now)
+            .filter(|_| is_allowed);
         pod.map(|pod| pod.ready_at = now + startup).is_some()
     }
 
@@ -124,19 +163,30 @@ impl Copy {
 
 impl Member {
     pub fn watch(&mut self, now: i64) {
-        let copies =
-            self.copies.iter().flat_map(|copy| copy.markers.iter().map(move |(key, marker)| (copy, key, marker)));
+        let copies = self.copies.iter().flat_map(|copy| {
+            copy.markers
+                .iter()
+                .map(move |(key, marker)| (copy, key, marker))
+        });
         let objects = copies.map(|(copy, key, marker)| {
-            let observed = Observed {
+            let observed = ObservedObject {
                 marker: marker.clone(),
                 object: (&copy.observe(key, now)).into(),
-                fields: 0,
-                trouble: String::new(),
+                managed_fields_hash: 0,
+                pod_problem: String::new(),
                 unreadable: None,
             };
             (key.clone(), Arc::new(observed))
         });
-        let kinds = ["apps/Deployment", "policy/PodDisruptionBudget"].map(String::from).into();
-        self.seen = (Sight { time: Timestamp::from_second(now).unwrap(), kinds }, objects.collect());
+        let kinds = ["apps/Deployment", "policy/PodDisruptionBudget"]
+            .map(String::from)
+            .into();
+        self.seen = (
+            WatchSync {
+                time: Timestamp::from_second(now).unwrap(),
+                kinds,
+            },
+            objects.collect(),
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::json;
-use skerry_kinds::rollup::{Evidence, roll_up};
+use skerry_kinds::rollup::{ClusterObservation, roll_up};
 use skerry_model::{
     ClusterName, Digest, ObjectKey, ObjectRef,
     application::{Application, Revision, RevisionObject},
@@ -13,11 +13,11 @@ use skerry_model::{
     decision::{Cause, CauseKind, Target},
     policy::PolicySpec,
     profile::Profile,
-    rollout::Phase,
+    rollout::RolloutPhase,
     status::{Progress, State, Status},
     workload::Contents,
 };
-use skerry_placement::{Request, Step, baseline, fleet::Fleet, place};
+use skerry_placement::{PlaceInput, PlacementInput, baseline, fleet::Fleet, place};
 
 use super::member::{Copy, Member};
 use crate::case::{Case, deployment, sized, yaml};
@@ -52,6 +52,8 @@ pub struct World {
     pub writes: usize,
     pub evictions: usize,
     pub failovers: usize,
+    /// A hash of the stored form of every placement so far.
+    pub plans_hash: u64,
 }
 
 impl App {
@@ -60,13 +62,20 @@ impl App {
     }
 
     pub fn target(&self) -> Target {
-        self.placement.as_ref().map(|it| it.decision.target.clone()).unwrap_or_default()
+        self.placement
+            .as_ref()
+            .map(|it| it.decision.target.clone())
+            .unwrap_or_default()
     }
 }
 
 impl World {
     pub fn new(cpus: &[u32], apps: &[(u32, String)]) -> Self {
-        let clusters = Vec::from_iter(cpus.iter().enumerate().map(|(i, cpu)| sized(&format!("c{i}"), *cpu)));
+        let clusters = Vec::from_iter(
+            cpus.iter()
+                .enumerate()
+                .map(|(i, cpu)| sized(&format!("c{i}"), *cpu)),
+        );
         let app = |(i, (replicas, policy)): (usize, &(u32, String))| {
             let (name, spec) = (
                 format!("app{i}"),
@@ -74,7 +83,8 @@ impl World {
             );
             let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec});
             let case = Case::new(&[deployment(&name, *replicas, 1), budget], &[]).named(&name);
-            let (revision, bad, placement, status, progress, settled_until, owed) = Default::default();
+            let (revision, bad, placement, status, progress, settled_until, owed) =
+                Default::default();
             let (application, policy) = (
                 Application::new(case.application, name, Timestamp::UNIX_EPOCH),
                 PolicySpec::parse(yaml(policy)).unwrap(),
@@ -98,8 +108,10 @@ impl World {
             answers: (true, 0),
             ..Member::default()
         };
-        let (fleet, members) =
-            (Case::new(&[deployment("any", 1, 1)], &clusters).fleet, cpus.iter().map(member).collect());
+        let (fleet, members) = (
+            Case::new(&[deployment("any", 1, 1)], &clusters).fleet,
+            cpus.iter().map(member).collect(),
+        );
         let apps = apps.iter().enumerate().map(app).collect();
         let mut world = Self {
             now: 1_000_000,
@@ -111,6 +123,7 @@ impl World {
             writes: 0,
             evictions: 0,
             failovers: 0,
+            plans_hash: 0,
         };
         (0..world.apps.len()).for_each(|a| world.revise(a, true));
         world
@@ -118,7 +131,10 @@ impl World {
 
     /// One application, with two ready replicas in each cluster.
     pub fn steady(clusters: u32, policy: &str) -> Self {
-        let mut world = Self::new(&vec![100; clusters as usize], &[(clusters * 2, policy.into())]);
+        let mut world = Self::new(
+            &vec![100; clusters as usize],
+            &[(clusters * 2, policy.into())],
+        );
         world.run(10);
         world
     }
@@ -128,21 +144,43 @@ impl World {
     }
 
     pub fn revisions(&self) -> Vec<i64> {
-        self.members.iter().map(|member| member.copies[0].revision()).collect()
+        self.members
+            .iter()
+            .map(|member| member.copies[0].revision())
+            .collect()
     }
 
-    pub fn phase(&self) -> Option<Phase> {
-        Some(self.apps[0].placement.as_ref()?.assignments.rollout.as_ref()?.standing.phase)
+    pub fn phase(&self) -> Option<RolloutPhase> {
+        Some(
+            self.apps[0]
+                .placement
+                .as_ref()?
+                .assignments
+                .rollout
+                .as_ref()?
+                .status
+                .phase,
+        )
     }
 
     pub fn ready(&self, a: usize) -> usize {
-        self.members.iter().map(|member| member.copies[a].ready(self.now)).sum()
+        self.members
+            .iter()
+            .map(|member| member.copies[a].ready(self.now))
+            .sum()
     }
 
     pub fn edit(&mut self, a: usize, change: impl FnOnce(&mut App)) {
         let (now, app) = (self.time(), &mut self.apps[a]);
         change(app);
-        app.application.record(Cause { kind: CauseKind::Updated, message: String::new(), actor: String::new() }, now);
+        app.application.record(
+            Cause {
+                kind: CauseKind::Updated,
+                message: String::new(),
+                actor: String::new(),
+            },
+            now,
+        );
         (app.settled_until, app.owed) = (0, app.owed.min(app.requested()));
     }
 
@@ -151,12 +189,24 @@ impl World {
             let (number, name) = (app.revision.number.next(), app.application.uid.as_str());
             let object = |(group, kind, digest): (&str, &str, i64)| {
                 RevisionObject::new(
-                    ObjectRef { key: ObjectKey::new(group, kind, "default", name), version: "v1".into() },
+                    ObjectRef {
+                        key: ObjectKey::new(group, kind, "default", name),
+                        version: "v1".into(),
+                    },
                     Digest(digest.to_string().into()),
                 )
             };
-            let objects = [("policy", "PodDisruptionBudget", 0), ("apps", "Deployment", number.0)].map(object).into();
-            app.revision = Revision { number, objects, ..Revision::default() };
+            let objects = [
+                ("policy", "PodDisruptionBudget", 0),
+                ("apps", "Deployment", number.0),
+            ]
+            .map(object)
+            .into();
+            app.revision = Revision {
+                number,
+                objects,
+                ..Revision::default()
+            };
             app.bad.extend((!is_good).then_some(number.0));
         });
     }
@@ -178,7 +228,11 @@ impl World {
         self.now += TICK;
         self.probe();
         if self.now >= self.planner_down_until {
-            if !self.fleet.keep_vigil(false, &BTreeMap::new(), self.time()).is_empty() {
+            if !self
+                .fleet
+                .update_failover_states(false, &BTreeMap::new(), self.time())
+                .is_empty()
+            {
                 self.stir();
             }
             (0..self.apps.len()).for_each(|a| self.plan(a));
@@ -195,7 +249,11 @@ impl World {
 
     fn probe(&mut self) {
         let (now, time, mut changed) = (self.now, self.time(), false);
-        for (member, site) in self.members.iter_mut().zip(self.fleet.sites.values_mut()) {
+        for (member, site) in self
+            .members
+            .iter_mut()
+            .zip(self.fleet.snapshots.values_mut())
+        {
             if member.answers.0 != (member.cut_until <= now) {
                 member.answers = (!member.answers.0, now);
             }
@@ -211,9 +269,20 @@ impl World {
 
     /// The application's next placement, and when to decide again. As in the planner, a decision stands until news.
     fn step(&self, app: &App, present: Option<&Placement>, decides: bool) -> (Placement, i64) {
-        let App { application, contents, policy, revision, progress, .. } = app;
-        let (now, fleet, previous) = (self.time(), &self.fleet, &baseline(application, present, progress, self.time()));
-        let request = Request {
+        let App {
+            application,
+            contents,
+            policy,
+            revision,
+            progress,
+            ..
+        } = app;
+        let (now, fleet, previous) = (
+            self.time(),
+            &self.fleet,
+            &baseline(application, present, progress, self.time()),
+        );
+        let request = PlaceInput {
             application: &application.id,
             contents,
             policy: Some(policy),
@@ -222,12 +291,15 @@ impl World {
             now,
         };
         let (target, until) = match decides.then(|| place(&request, fleet)) {
-            Some(plan) if plan.waiting => (plan.target, self.now + 4 * TICK),
-            Some(plan) => (plan.target, plan.wake.map_or(i64::MAX, |wake| wake.as_second())),
+            Some(plan) if plan.needs_room => (plan.target, self.now + 4 * TICK),
+            Some(plan) => (
+                plan.target,
+                plan.replan_time.map_or(i64::MAX, |wake| wake.as_second()),
+            ),
             None => (previous.clone(), app.settled_until),
         };
         let last_decision = present.map(|it| it.decision.number).unwrap_or_default();
-        let step = Step {
+        let step = PlacementInput {
             application,
             revision,
             policy,
@@ -240,7 +312,7 @@ impl World {
             now,
         };
         (
-            step.toward(target, |_| Cause {
+            step.next_placement(target, |_| Cause {
                 kind: CauseKind::FleetChanged,
                 message: String::new(),
                 actor: String::new(),
@@ -254,18 +326,25 @@ impl World {
         let decides = app.settled_until <= self.now;
         let (next, until) = self.step(app, app.placement.as_ref(), decides);
         let target = &next.decision.target;
-        let is_edited = app.placement.as_ref().is_none_or(|it| it.generation != next.generation);
+        let is_edited = app
+            .placement
+            .as_ref()
+            .is_none_or(|it| it.generation != next.generation);
         // Under count.max, replicas that have no place can call for other clusters. That is no failover.
-        let is_cramped = app.policy.clusters.count.max.is_some() && before.workloads.values().any(|it| it.unplaced > 0);
+        let is_cramped = app.policy.clusters.count.max.is_some()
+            && before.workloads.values().any(|it| it.unplaced > 0);
         for name in before
             .clusters
             .difference(&target.clusters)
-            .filter(|_| !is_edited && !is_cramped && before.origin.is_none())
+            .filter(|_| !is_edited && !is_cramped && before.failback.is_none())
         {
-            let cluster = &self.fleet.sites[name].cluster;
+            let cluster = &self.fleet.snapshots[name].cluster;
             if !cluster.health.ready && cluster.spec.taints.is_empty() {
                 let lost = self.fleet.clusters().filter(|it| !it.health.ready).count();
-                assert!(lost * 2 <= self.members.len(), "invariant 6: {name} was left with {lost} clusters lost");
+                assert!(
+                    lost * 2 <= self.members.len(),
+                    "invariant 6: {name} was left with {lost} clusters lost"
+                );
                 assert!(
                     app.policy.failover.after().after(cluster.health.since) <= self.time(),
                     "invariant 6: {name} was left early"
@@ -274,36 +353,73 @@ impl World {
             }
         }
         let workloads = decides.then_some(&app.contents.workloads[..]);
-        self.fleet.claim(&next.application, [&before, target], workloads, &next.assignments);
-        if !target.places_like(&before) {
+        self.fleet.claim(
+            &next.application,
+            [&before, target],
+            workloads,
+            &next.assignments,
+        );
+        if !target.has_same_placement(&before) {
             let (again, _) = self.step(app, Some(&next), true);
             assert_eq!(
                 again.decision.number, next.decision.number,
                 "invariant 1: planning again gave another decision"
             );
         }
+        if self.apps[a].placement.as_ref() != Some(&next) {
+            let stored = serde_json::to_string(&next).unwrap();
+            self.plans_hash =
+                skerry_model::hash::stable([self.plans_hash.to_string().as_str(), &stored]);
+        }
         (self.apps[a].placement, self.apps[a].settled_until) = (Some(next), until);
-        for (name, cpus) in self.fleet.sites.keys().zip(&self.cpus).filter(|_| decides) {
-            let shares =
-                self.apps.iter().flat_map(|app| &app.placement).flat_map(|it| it.decision.target.workloads.values());
+        for (name, cpus) in self
+            .fleet
+            .snapshots
+            .keys()
+            .zip(&self.cpus)
+            .filter(|_| decides)
+        {
+            let shares = self
+                .apps
+                .iter()
+                .flat_map(|app| &app.placement)
+                .flat_map(|it| it.decision.target.workloads.values());
             assert!(
-                shares.map(|share| share.on(name)).sum::<u32>() <= *cpus,
+                shares.map(|share| share.replicas_in(name)).sum::<u32>() <= *cpus,
                 "invariant 3: {name} is promised too much"
             );
         }
     }
 
     fn reconcile(&mut self, m: usize, a: usize, writes: bool) {
-        let (before, now, name) = (self.ready(a), self.now, self.fleet.sites.keys().nth(m).unwrap());
+        let (before, now, name) = (
+            self.ready(a),
+            self.now,
+            self.fleet.snapshots.keys().nth(m).unwrap(),
+        );
         let (app, member) = (&self.apps[a], &mut self.members[m]);
-        let due = app.placement.as_ref().and_then(|it| Some((it, it.assignments.clusters.get(name)?)));
-        if let Some((placement, assignment)) = due.filter(|(_, it)| writes && **it != member.copies[a].applied) {
-            self.writes += usize::from(member.copies[a].execute(&placement.orders(), assignment));
+        let due = app
+            .placement
+            .as_ref()
+            .and_then(|it| Some((it, it.assignments.clusters.get(name)?)));
+        if let Some((placement, assignment)) =
+            due.filter(|(_, it)| writes && **it != member.copies[a].applied)
+        {
+            self.writes +=
+                usize::from(member.copies[a].execute(&placement.desired_state(), assignment));
         }
         member.copies[a].converge(now, member.startup, |revision| app.bad.contains(&revision));
         // A report may be older than an eviction, which is the budget's to answer for.
-        let least = before.min(app.owed.saturating_sub(if self.evictions > 0 { BUDGET } else { 0 }));
-        assert!(self.ready(a) >= least, "invariant 4: {name} took {before} ready replicas down to {}", self.ready(a));
+        let least =
+            before.min(
+                app.owed
+                    .saturating_sub(if self.evictions > 0 { BUDGET } else { 0 }),
+            );
+        assert!(
+            self.ready(a) >= least,
+            "invariant 4: {name} took {before} ready replicas down to {}",
+            self.ready(a)
+        );
     }
 
     pub fn evict(&mut self, m: usize, a: usize) {
@@ -319,17 +435,33 @@ impl World {
     }
 
     fn aggregate(&mut self, a: usize, reaches_planner: bool) {
-        let Some(orders) = self.apps[a].placement.as_ref().map(Placement::orders) else { return };
-        let member = |name: &ClusterName| &self.members[self.fleet.sites.keys().position(|it| it == name).unwrap()];
-        let evidence = |name: &ClusterName| Evidence {
+        let Some(orders) = self.apps[a]
+            .placement
+            .as_ref()
+            .map(Placement::desired_state)
+        else {
+            return;
+        };
+        let member = |name: &ClusterName| {
+            &self.members[self
+                .fleet
+                .snapshots
+                .keys()
+                .position(|it| it == name)
+                .unwrap()]
+        };
+        let evidence = |name: &ClusterName| ClusterObservation {
             observed: Some((&member(name).seen.0, &member(name).seen.1)),
             is_fresh: self.now - member(name).seen.0.time.as_second() <= 20,
             outcome: Some(&member(name).copies[a].outcome),
-            trouble: (!self.fleet.sites[name].cluster.health.ready).then_some("unreachable"),
+            not_ready_reason: (!self.fleet.snapshots[name].cluster.health.ready)
+                .then_some("unreachable"),
         };
         let status = roll_up(&orders, evidence, self.apps[a].status.as_ref(), self.time());
         let clusters = || orders.assignments.clusters.iter();
-        for (name, _) in clusters().filter(|(_, it)| !it.leaving && status.health.state == State::Ready) {
+        for (name, _) in
+            clusters().filter(|(_, it)| !it.leaving && status.health.state == State::Ready)
+        {
             let (revision, when) = member(name).copies[a].healthy;
             assert!(
                 revision == orders.revision.0 && when + 30 >= self.now,
@@ -337,14 +469,21 @@ impl World {
                 orders.revision
             );
         }
-        let is_executed = clusters().all(|(name, it)| member(name).copies[a].applied.serial == it.serial);
+        let is_executed =
+            clusters().all(|(name, it)| member(name).copies[a].applied.serial == it.serial);
         let (ready, app) = (self.ready(a), &mut self.apps[a]);
-        if is_executed && orders.generation == app.application.generation && ready >= app.requested() {
+        if is_executed
+            && orders.generation == app.application.generation
+            && ready >= app.requested()
+        {
             app.owed = app.requested();
         }
         if reaches_planner {
-            app.progress =
-                status.clusters.iter().map(|(name, cluster)| (name.clone(), cluster.progress.clone())).collect();
+            app.progress = status
+                .clusters
+                .iter()
+                .map(|(name, cluster)| (name.clone(), cluster.progress.clone()))
+                .collect();
         }
         app.status = Some(status);
     }

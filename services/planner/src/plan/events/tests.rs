@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skerry_model::{inventory::Topic, policy::PolicySpec};
-use skerry_placement::{LabelKeys, fleet::Knowledge};
+use skerry_model::{inventory::InventoryKind, policy::PolicySpec};
+use skerry_placement::{LabelKeys, fleet::InventoryState};
 
 use super::*;
 use crate::plan::app_state::Dependencies;
@@ -22,20 +22,22 @@ fn cluster(name: &str, labels: Value) -> Cluster {
 fn fleet() -> Fleet {
     let mut fleet = Fleet::default();
     for (name, env) in [("a", "prod"), ("b", "prod"), ("x", "test")] {
-        let mut site = Site::new(cluster(name, json!({"env": env})));
-        site.knowledge = Knowledge::Of(Topic::ALWAYS.into());
-        fleet.sites.insert(name.parse().unwrap(), site.into());
+        let mut site = ClusterSnapshot::new(cluster(name, json!({"env": env})));
+        site.inventory_state = InventoryState::Of(InventoryKind::ALWAYS.into());
+        fleet.snapshots.insert(name.parse().unwrap(), site.into());
     }
     fleet
 }
 
-fn site(name: &str) -> Arc<Site> {
-    fleet().sites[&name.parse::<ClusterName>().unwrap()].clone()
+fn site(name: &str) -> Arc<ClusterSnapshot> {
+    fleet().snapshots[&name.parse::<ClusterName>().unwrap()].clone()
 }
 
 /// It runs in `a`, and may use any cluster in production.
 fn app() -> AppState {
-    let policy = PolicySpec::parse(json!({"clusters": {"selector": {"matchLabels": {"env": "prod"}}}})).unwrap();
+    let policy =
+        PolicySpec::parse(json!({"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}))
+            .unwrap();
     let mut labels = LabelKeys::default();
     labels.add_policy(&policy);
     let dependencies = Dependencies {
@@ -43,14 +45,20 @@ fn app() -> AppState {
         labels,
         settings: ["profiles/default".into()].into(),
         api_groups: ["apps".into()].into(),
-        topics: Topic::ALWAYS.into(),
+        topics: InventoryKind::ALWAYS.into(),
         ..Dependencies::default()
     };
-    AppState { dependencies: dependencies.into(), clusters: vec!["a".parse().unwrap()], ..AppState::default() }
+    AppState {
+        dependencies: dependencies.into(),
+        clusters: vec!["a".parse().unwrap()],
+        ..AppState::default()
+    }
 }
 
 fn requeue(events: &Events, app: &AppState) -> Option<Requeue> {
-    events.filter(&fleet()).requeue(&"shop/web".parse().unwrap(), app)
+    events
+        .filter(&fleet())
+        .requeue(&"shop/web".parse().unwrap(), app)
 }
 
 fn edit(name: &str, change: impl FnOnce(&mut Cluster)) -> Events {
@@ -68,39 +76,72 @@ fn relabel(name: &str, labels: Value) -> Events {
 
 fn object_added(name: &str, object: Value) -> Events {
     let mut events = Events::default();
-    events.on_object_changed(&site(name), None, Fact::read(object).unwrap().as_ref());
+    events.on_object_changed(
+        &site(name),
+        None,
+        InventoryObject::read(object).unwrap().as_ref(),
+    );
     events
 }
 
 #[test]
 fn a_label_requeues_only_those_that_read_it() {
-    assert_eq!(requeue(&relabel("a", json!({"env": "prod", "team": "blue"})), &app()), None);
-    assert_eq!(requeue(&relabel("x", json!({"env": "staging"})), &app()), None);
-    assert_eq!(requeue(&relabel("x", json!({"env": "prod"})), &app()), RESYNC);
+    assert_eq!(
+        requeue(
+            &relabel("a", json!({"env": "prod", "team": "blue"})),
+            &app()
+        ),
+        None
+    );
+    assert_eq!(
+        requeue(&relabel("x", json!({"env": "staging"})), &app()),
+        None
+    );
+    assert_eq!(
+        requeue(&relabel("x", json!({"env": "prod"})), &app()),
+        RESYNC
+    );
     assert_eq!(requeue(&relabel("a", json!({})), &app()), RESYNC);
 }
 
 #[test]
 fn a_watch_that_fails_is_no_event() {
-    let events = edit("a", |cluster| _ = cluster.health.failed_watches.insert("Pod".into(), "forbidden".into()));
+    let events = edit("a", |cluster| {
+        _ = cluster
+            .health
+            .failed_watches
+            .insert("Pod".into(), "forbidden".into())
+    });
     assert!(events.is_empty());
 }
 
 #[test]
 fn a_lost_cluster_requeues_its_own_applications_first_and_leaves_the_contented() {
     let lost = |name| edit(name, |cluster| cluster.health.ready = false);
-    assert_eq!(requeue(&lost("a"), &app()), Some(Requeue::Decide(Priority::Timer)));
+    assert_eq!(
+        requeue(&lost("a"), &app()),
+        Some(Requeue::Decide(Priority::Timer))
+    );
     assert_eq!(requeue(&lost("b"), &app()), None);
 
-    let rebalancing = AppState { rebalances: true, ..app() };
+    let rebalancing = AppState {
+        rebalances: true,
+        ..app()
+    };
     assert_eq!(requeue(&lost("b"), &rebalancing), RESYNC);
     assert_eq!(requeue(&lost("x"), &rebalancing), None);
 }
 
 #[test]
 fn a_cluster_that_is_listed_again_requeues_only_those_that_were_decided_without_it() {
-    let listed = |name: &str| Events { became_available: [name.parse().unwrap()].into(), ..Events::default() };
-    let missed = AppState { missed_a_cluster: true, ..app() };
+    let listed = |name: &str| Events {
+        became_available: [name.parse().unwrap()].into(),
+        ..Events::default()
+    };
+    let missed = AppState {
+        missed_a_cluster: true,
+        ..app()
+    };
     assert_eq!(requeue(&listed("b"), &app()), None);
     assert_eq!(requeue(&listed("b"), &missed), RESYNC);
     assert_eq!(requeue(&listed("x"), &missed), None);
@@ -113,7 +154,10 @@ fn a_cluster_that_joins_or_leaves_requeues_only_those_that_may_use_it() {
         events.on_cluster_changed(before.as_ref(), after.as_ref());
         requeue(&events, &app())
     };
-    assert_eq!(between(None, Some(cluster("c", json!({"env": "prod"})))), RESYNC);
+    assert_eq!(
+        between(None, Some(cluster("c", json!({"env": "prod"})))),
+        RESYNC
+    );
     assert_eq!(between(None, Some(cluster("c", json!({})))), None);
     assert_eq!(between(Some(cluster("a", json!({}))), None), RESYNC);
 }
@@ -121,7 +165,10 @@ fn a_cluster_that_joins_or_leaves_requeues_only_those_that_may_use_it() {
 #[test]
 fn new_room_requeues_only_those_that_lack_it_and_may_use_it() {
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}});
-    let lacking = AppState { lacks_room: true, ..app() };
+    let lacking = AppState {
+        lacks_room: true,
+        ..app()
+    };
     assert_eq!(requeue(&object_added("b", node.clone()), &app()), None);
     assert_eq!(requeue(&object_added("b", node.clone()), &lacking), RESYNC);
     assert_eq!(requeue(&object_added("x", node), &lacking), None);
@@ -129,19 +176,32 @@ fn new_room_requeues_only_those_that_lack_it_and_may_use_it() {
 
 #[test]
 fn a_new_api_requeues_only_those_with_objects_in_its_group() {
-    let api = |version| json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version});
-    assert_eq!(requeue(&object_added("b", api("example.com/v1")), &app()), None);
+    let api =
+        |version| json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version});
+    assert_eq!(
+        requeue(&object_added("b", api("example.com/v1")), &app()),
+        None
+    );
     assert_eq!(requeue(&object_added("b", api("apps/v2")), &app()), RESYNC);
     assert_eq!(requeue(&object_added("x", api("apps/v2")), &app()), None);
 }
 
 #[test]
 fn a_setting_requeues_only_its_users_and_a_freeze_places_nothing_again() {
-    let changed = |key: &str| Events { settings: [key.into()].into(), ..Events::default() };
+    let changed = |key: &str| Events {
+        settings: [key.into()].into(),
+        ..Events::default()
+    };
     assert_eq!(requeue(&changed("profiles/default"), &app()), RESYNC);
     assert_eq!(requeue(&changed("profiles/packed"), &app()), None);
     assert_eq!(requeue(&changed("distances"), &app()), None);
 
-    let freeze = Events { freeze_changed: true, ..Events::default() };
-    assert_eq!(requeue(&freeze, &app()), Some(Requeue::Advance(Priority::Resync)));
+    let freeze = Events {
+        freeze_changed: true,
+        ..Events::default()
+    };
+    assert_eq!(
+        requeue(&freeze, &app()),
+        Some(Requeue::Advance(Priority::Resync))
+    );
 }

@@ -8,10 +8,10 @@ use std::{
 use skerry_api::internal::HurryClustersRequest;
 use skerry_model::{
     ClusterName,
-    inventory::{Coverage, Fact, Topics},
+    inventory::{InventoryKinds, InventoryObject, InventorySync},
 };
-use skerry_placement::fleet::{Inventory, Knowledge, Site};
-use skerry_runtime::{Role, board::Arrived};
+use skerry_placement::fleet::{ClusterSnapshot, Inventory, InventoryState};
+use skerry_runtime::{Component, board::ReceivedDelta};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -22,11 +22,12 @@ use crate::plan::app_state::AppState;
 
 impl FleetCache {
     /// Has these topics gathered in these clusters from now on. Says whether that asks for anything new.
-    pub fn follow(&mut self, clusters: &[ClusterName], topics: Topics) -> bool {
+    pub fn follow(&mut self, clusters: &[ClusterName], topics: InventoryKinds) -> bool {
         let mut is_new = false;
         for name in clusters {
             if !self.inventories.requested(name).is_superset(topics) {
-                self.waits.expect_first_listing(name.clone(), Instant::now());
+                self.waits
+                    .expect_first_listing(name.clone(), Instant::now());
                 is_new = true;
             }
         }
@@ -35,24 +36,35 @@ impl FleetCache {
     }
 
     /// Stops asking for any other topic.
-    pub fn follow_only(&mut self, topics: BTreeMap<ClusterName, Topics>) {
+    pub fn follow_only(&mut self, topics: BTreeMap<ClusterName, InventoryKinds>) {
         self.inventories.set_requests(topics);
     }
 
     /// The clusters that can take nothing that needs these topics, since they are unreachable or not listed.
-    pub fn unavailable(&self, topics: Topics) -> Vec<Arc<Site>> {
-        let sites = self.fleet.sites.values();
-        sites.filter(|site| !site.cluster.health.ready || !site.knows(topics)).cloned().collect()
+    pub fn unavailable(&self, topics: InventoryKinds) -> Vec<Arc<ClusterSnapshot>> {
+        let sites = self.fleet.snapshots.values();
+        sites
+            .filter(|site| !site.cluster.health.ready || !site.has_synced(topics))
+            .cloned()
+            .collect()
     }
 
     /// Whether a listing of these topics is about to arrive from the cluster.
-    pub fn is_awaited(&self, name: &ClusterName, topics: Topics) -> bool {
+    pub fn is_awaited(&self, name: &ClusterName, topics: InventoryKinds) -> bool {
         self.waits.expected(name, Instant::now()).is_some()
-            && self.fleet.sites.get(name).is_some_and(|site| site.cluster.health.ready && !site.knows(topics))
+            && self
+                .fleet
+                .snapshots
+                .get(name)
+                .is_some_and(|site| site.cluster.health.ready && !site.has_synced(topics))
     }
 
     /// Those of the `unavailable` clusters that an application's decision should wait for.
-    pub fn awaited_by(&self, app: &AppState, unavailable: &[Arc<Site>]) -> Vec<ClusterName> {
+    pub fn awaited_by(
+        &self,
+        app: &AppState,
+        unavailable: &[Arc<ClusterSnapshot>],
+    ) -> Vec<ClusterName> {
         let now = Instant::now();
         let mut awaited = Vec::new();
         for cluster in unavailable.iter().map(|site| &site.cluster) {
@@ -80,17 +92,29 @@ impl FleetCache {
         let mut urgent = std::mem::take(&mut self.waits.urgent);
         urgent.retain(|name| self.is_awaited(name, self.inventories.requested(name)));
         if !urgent.is_empty() {
-            for watcher in self.peers.each(Role::ClusterWatcher) {
-                let request = HurryClustersRequest { clusters: urgent.iter().map(ToString::to_string).collect() };
-                tokio::spawn(async move { _ = timeout(RELISTING, watcher.fleet().hurry_clusters(request)).await });
+            for watcher in self.peers.each(Component::ClusterWatcher) {
+                let request = HurryClustersRequest {
+                    clusters: urgent.iter().map(ToString::to_string).collect(),
+                };
+                tokio::spawn(async move {
+                    _ = timeout(RELISTING, watcher.fleet().hurry_clusters(request)).await
+                });
             }
         }
         self.waits.urgent = urgent;
     }
 
-    pub(super) fn on_inventory(&mut self, arrived: Arrived<String, Fact, Coverage>) {
-        let Arrived { cluster, former_header, reset, changes } = arrived;
-        let Some(site) = self.fleet.sites.get_mut(&cluster) else {
+    pub(super) fn on_inventory(
+        &mut self,
+        arrived: ReceivedDelta<String, InventoryObject, InventorySync>,
+    ) {
+        let ReceivedDelta {
+            cluster,
+            former_header,
+            reset,
+            changes,
+        } = arrived;
+        let Some(site) = self.fleet.snapshots.get_mut(&cluster) else {
             let inventory = self.early_inventories.entry(cluster).or_default();
             for change in differences(inventory, reset, changes) {
                 change.apply_to(inventory);
@@ -102,31 +126,37 @@ impl FleetCache {
             *Arc::make_mut(site).inventory_mut() = facts.map(Arc::unwrap_or_clone).collect();
         } else {
             for change in differences(site.inventory(), reset, changes) {
-                self.events.on_object_changed(site, change.before.as_ref(), change.after.as_ref());
+                self.events
+                    .on_object_changed(site, change.before.as_ref(), change.after.as_ref());
                 change.apply_to(Arc::make_mut(site).inventory_mut());
             }
         }
         if former_header.is_none() {
-            self.waits.extend_for_unlisted(|name| self.inventories.has_view(name), Instant::now());
+            self.waits
+                .extend_for_unlisted(|name| self.inventories.has_view(name), Instant::now());
         }
         self.update_known_topics(&cluster);
     }
 
     pub(super) fn update_known_topics(&mut self, name: &ClusterName) {
-        let Some(site) = self.fleet.sites.get_mut(name) else { return };
+        let Some(site) = self.fleet.snapshots.get_mut(name) else {
+            return;
+        };
         let known = self.inventories.known(name);
-        if site.knowledge == Knowledge::Of(known) {
+        if site.inventory_state == InventoryState::Of(known) {
             return;
         }
-        if !site.knows(known) {
+        if !site.has_synced(known) {
             self.events.became_available.insert(name.clone());
         }
         let requested = self.inventories.requested(name);
-        let has_broken_watch = (requested - known).iter().any(|topic| site.knows(topic.into()));
+        let has_broken_watch = (requested - known)
+            .iter()
+            .any(|topic| site.has_synced(topic.into()));
         if has_broken_watch && self.inventories.is_fresh(name) {
             self.waits.expect_relisting(name.clone(), Instant::now());
         }
-        Arc::make_mut(site).knowledge = Knowledge::Of(known);
+        Arc::make_mut(site).inventory_state = InventoryState::Of(known);
     }
 
     /// Stops believing what has not been confirmed for a while.
@@ -143,7 +173,7 @@ impl FleetCache {
         });
         // With no word of any cluster it is the cluster-watcher that is away, and all of them will be back together.
         let is_blind = !self.inventories.is_any_fresh();
-        for name in Vec::from_iter(self.fleet.sites.keys().cloned()) {
+        for name in Vec::from_iter(self.fleet.snapshots.keys().cloned()) {
             self.update_known_topics(&name);
             if is_blind {
                 self.waits.expect_first_listing(name, now);
@@ -154,8 +184,8 @@ impl FleetCache {
 }
 
 struct ObjectChange {
-    before: Option<Fact>,
-    after: Option<Fact>,
+    before: Option<InventoryObject>,
+    after: Option<InventoryObject>,
 }
 
 impl ObjectChange {
@@ -170,19 +200,37 @@ impl ObjectChange {
 }
 
 /// What a message changes in an inventory. With `reset` it is a full listing, and whatever it lacks has gone.
-fn differences(inventory: &Inventory, reset: bool, entries: Vec<(String, Option<Arc<Fact>>)>) -> Vec<ObjectChange> {
+fn differences(
+    inventory: &Inventory,
+    reset: bool,
+    entries: Vec<(String, Option<Arc<InventoryObject>>)>,
+) -> Vec<ObjectChange> {
     let mut changes = Vec::new();
     if reset {
-        let listed: BTreeSet<_> = entries.iter().filter_map(|(key, _)| Fact::identify(key)).collect();
-        for fact in inventory.facts().filter(|fact| !listed.contains(&fact.identity())) {
-            changes.push(ObjectChange { before: Some(fact.clone()), after: None });
+        let listed: BTreeSet<_> = entries
+            .iter()
+            .filter_map(|(key, _)| InventoryObject::identify(key))
+            .collect();
+        for fact in inventory
+            .facts()
+            .filter(|fact| !listed.contains(&fact.identity()))
+        {
+            changes.push(ObjectChange {
+                before: Some(fact.clone()),
+                after: None,
+            });
         }
     }
     for (key, after) in &entries {
-        let Some((topic, namespace, name)) = Fact::identify(key) else { continue };
+        let Some((topic, namespace, name)) = InventoryObject::identify(key) else {
+            continue;
+        };
         let before = inventory.get(topic, namespace, name);
         if before != after.as_deref() {
-            changes.push(ObjectChange { before: before.cloned(), after: after.as_deref().cloned() });
+            changes.push(ObjectChange {
+                before: before.cloned(),
+                after: after.as_deref().cloned(),
+            });
         }
     }
     changes

@@ -9,11 +9,11 @@ use skerry_model::{
     AppId, ClusterName,
     assignment::Placement,
     decision::Target,
-    setting::{Setting, Value},
+    setting::{Setting, SettingValue},
     workload::{Contents, Reservation},
 };
 use skerry_placement::fleet::Fleet;
-use skerry_runtime::Fault;
+use skerry_runtime::ServiceError;
 use skerry_store::{Error, Store, reservations::Ledger};
 
 use super::FleetCache;
@@ -39,27 +39,49 @@ impl Claim {
     ) -> Vec<Self> {
         let id = &next.application;
         let nothing = Target::default();
-        let targets = [before.map_or(&nothing, |before| &before.decision.target), &next.decision.target];
+        let targets = [
+            before.map_or(&nothing, |before| &before.decision.target),
+            &next.decision.target,
+        ];
         let mut held = BTreeMap::new();
         for name in targets.iter().flat_map(|target| &target.clusters) {
-            if let Some(reservation) = fleet.sites.get(name).and_then(|site| site.reservations().get(id)) {
+            if let Some(reservation) = fleet
+                .snapshots
+                .get(name)
+                .and_then(|site| site.reservations().get(id))
+            {
                 held.entry(name).or_insert_with(|| reservation.clone());
             }
         }
-        let changed = fleet.claim(id, targets, contents.map(|contents| &contents.workloads[..]), &next.assignments);
-        changed.into_iter().map(|(cluster, after)| Self { before: held.remove(&cluster), cluster, after }).collect()
+        let changed = fleet.claim(
+            id,
+            targets,
+            contents.map(|contents| &contents.workloads[..]),
+            &next.assignments,
+        );
+        changed
+            .into_iter()
+            .map(|(cluster, after)| Self {
+                before: held.remove(&cluster),
+                cluster,
+                after,
+            })
+            .collect()
     }
 }
 
 impl FleetCache {
     /// Reads what other replicas have written.
-    pub async fn refresh(&mut self, store: &Store) -> Result<(), Fault> {
-        for name in self.fleet.sites.keys() {
+    pub async fn refresh(&mut self, store: &Store) -> Result<(), ServiceError> {
+        for name in self.fleet.snapshots.keys() {
             self.versions.entry(name.clone()).or_insert(UNREAD);
         }
-        let key = Value::DISTANCES_KEY.to_owned();
-        let (ledgers, distances, controls) =
-            tokio::join!(store.ledgers(&self.versions), store.get::<Setting>(&key), store.controls());
+        let key = SettingValue::DISTANCES_KEY.to_owned();
+        let (ledgers, distances, controls) = tokio::join!(
+            store.ledgers(&self.versions),
+            store.get::<Setting>(&key),
+            store.controls()
+        );
         self.set_controls(controls?);
         match distances {
             Err(Error::NotUnderstood(message)) => self.distances_error = Some(message),
@@ -68,11 +90,21 @@ impl FleetCache {
                 self.distances_error = None;
             }
         }
-        for (name, Ledger { version, reservations }) in ledgers? {
-            let Some(site) = self.fleet.sites.get_mut(&name).map(Arc::make_mut) else { continue };
+        for (
+            name,
+            Ledger {
+                version,
+                reservations,
+            },
+        ) in ledgers?
+        {
+            let Some(site) = self.fleet.snapshots.get_mut(&name).map(Arc::make_mut) else {
+                continue;
+            };
             let mut all = BTreeMap::new();
             for (id, changed) in reservations {
-                if let Some(reservation) = changed.or_else(|| site.reservations().get(&id).cloned()) {
+                if let Some(reservation) = changed.or_else(|| site.reservations().get(&id).cloned())
+                {
                     all.insert(id, reservation);
                 }
             }
@@ -96,7 +128,7 @@ impl FleetCache {
     /// Gives back the room of a step that was not stored. If it was stored after all, the next refresh brings it in.
     pub fn undo_claims(&mut self, id: &AppId, claims: Vec<Claim>) {
         for claim in claims {
-            if let Some(site) = self.fleet.sites.get_mut(&claim.cluster) {
+            if let Some(site) = self.fleet.snapshots.get_mut(&claim.cluster) {
                 Arc::make_mut(site).reserve(id, claim.before);
             }
         }

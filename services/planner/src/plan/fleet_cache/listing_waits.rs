@@ -35,12 +35,21 @@ pub(super) struct ListingWaits {
 
 impl ListingWaits {
     pub fn expect_first_listing(&mut self, cluster: ClusterName, now: Instant) {
-        self.by_cluster.insert(cluster, Wait { listing: Listing::First, until: now + FIRST_LISTING });
+        self.by_cluster.insert(
+            cluster,
+            Wait {
+                listing: Listing::First,
+                until: now + FIRST_LISTING,
+            },
+        );
     }
 
     /// A watch that breaks again during the wait does not lengthen it.
     pub fn expect_relisting(&mut self, cluster: ClusterName, now: Instant) {
-        self.by_cluster.entry(cluster).or_insert(Wait { listing: Listing::Again, until: now + RELISTING });
+        self.by_cluster.entry(cluster).or_insert(Wait {
+            listing: Listing::Again,
+            until: now + RELISTING,
+        });
     }
 
     /// Clusters take turns at their first listing, so the arrival of one means that the rest are still on their way.
@@ -53,7 +62,10 @@ impl ListingWaits {
     }
 
     pub fn expected(&self, cluster: &ClusterName, now: Instant) -> Option<Listing> {
-        self.by_cluster.get(cluster).filter(|wait| wait.until > now).map(|wait| wait.listing)
+        self.by_cluster
+            .get(cluster)
+            .filter(|wait| wait.until > now)
+            .map(|wait| wait.listing)
     }
 
     pub fn forget_expired(&mut self, now: Instant) {
@@ -71,7 +83,10 @@ mod tests {
         let mut waits = ListingWaits::default();
         waits.expect_relisting(cluster.clone(), start);
         waits.expect_relisting(cluster.clone(), start + RELISTING / 2);
-        assert_eq!(waits.expected(&cluster, start + RELISTING / 2), Some(Listing::Again));
+        assert_eq!(
+            waits.expected(&cluster, start + RELISTING / 2),
+            Some(Listing::Again)
+        );
         assert_eq!(waits.expected(&cluster, start + RELISTING), None);
     }
 
@@ -84,6 +99,9 @@ mod tests {
         waits.expect_first_listing(unlisted.clone(), start);
         waits.extend_for_unlisted(|cluster| *cluster == listed, start + FIRST_LISTING / 2);
         assert_eq!(waits.expected(&listed, start + FIRST_LISTING), None);
-        assert_eq!(waits.expected(&unlisted, start + FIRST_LISTING), Some(Listing::First));
+        assert_eq!(
+            waits.expected(&unlisted, start + FIRST_LISTING),
+            Some(Listing::First)
+        );
     }
 }

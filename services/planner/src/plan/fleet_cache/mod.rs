@@ -12,11 +12,11 @@ pub(super) use ledger::Claim;
 use listing_waits::ListingWaits;
 use skerry_api::{convert::parse, internal::GetFleetCursorRequest};
 use skerry_model::{ClusterName, cluster::Cluster, controls::Controls, feed::Cursor};
-use skerry_placement::fleet::{Fleet, Inventory, Site};
+use skerry_placement::fleet::{ClusterSnapshot, Fleet, Inventory};
 use skerry_runtime::{
-    Fault, Peers, Role,
-    board::Inventories,
-    follow::{self, Mirror},
+    Component, Peers, ServiceError,
+    board::InventoryReflector,
+    follow::{self, Reflector},
 };
 use skerry_store::reservations::Versions;
 use tokio::{
@@ -41,8 +41,8 @@ pub(super) struct FleetCache {
     peers: Peers,
     started: Instant,
     has_read_ledgers: bool,
-    clusters: Mirror<ClusterName, Cluster>,
-    inventories: Inventories,
+    clusters: Reflector<ClusterName, Cluster>,
+    inventories: InventoryReflector,
     /// The inventories that arrived before their clusters did.
     early_inventories: BTreeMap<ClusterName, Inventory>,
     waits: ListingWaits,
@@ -60,7 +60,7 @@ impl FleetCache {
             started: Instant::now(),
             has_read_ledgers: false,
             clusters: follow::clusters(peers),
-            inventories: Inventories::new(peers),
+            inventories: InventoryReflector::new(peers),
             early_inventories: BTreeMap::new(),
             waits: ListingWaits::default(),
         }
@@ -85,7 +85,7 @@ impl FleetCache {
                     self.on_cluster_changed(name, before.as_ref(), knew_clusters);
                 }
             }
-            arrived = self.inventories.arrived(), if knew_clusters => self.on_inventory(arrived),
+            arrived = self.inventories.next_delta(), if knew_clusters => self.on_inventory(arrived),
         }
     }
 
@@ -103,34 +103,39 @@ impl FleetCache {
             self.events.on_cluster_changed(before, after.as_ref());
         }
         let Some(cluster) = after else {
-            self.fleet.sites.remove(&name);
+            self.fleet.snapshots.remove(&name);
             self.versions.remove(&name);
             self.inventories.forget(&name);
             return;
         };
         if before.is_none_or(|before| !before.health.ready) {
-            self.waits.expect_first_listing(name.clone(), Instant::now());
+            self.waits
+                .expect_first_listing(name.clone(), Instant::now());
         }
-        if let Some(site) = self.fleet.sites.get_mut(&name) {
+        if let Some(site) = self.fleet.snapshots.get_mut(&name) {
             Arc::make_mut(site).cluster = cluster;
             return;
         }
-        let mut site = Site::new(cluster);
+        let mut site = ClusterSnapshot::new(cluster);
         *site.inventory_mut() = self.early_inventories.remove(&name).unwrap_or_default();
-        self.fleet.sites.insert(name.clone(), site.into());
+        self.fleet.snapshots.insert(name.clone(), site.into());
         self.update_known_topics(&name);
     }
 
     /// Waits for changes to clusters that have been acknowledged but have not arrived here.
     pub async fn catch_up(&mut self) {
         let caught_up = async {
-            let mut watcher = self.peers.any(Role::ClusterWatcher).await?.fleet();
+            let mut watcher = self.peers.any(Component::ClusterWatcher).await?.fleet();
             let head = watcher.get_fleet_cursor(GetFleetCursorRequest {}).await?;
             let head: Cursor = parse("cursor", &head.into_inner().cursor)?;
-            while self.clusters.cursor.is_none_or(|seen| seen.epoch != head.epoch || seen.revision < head.revision) {
+            while self
+                .clusters
+                .cursor
+                .is_none_or(|seen| seen.epoch != head.epoch || seen.revision < head.revision)
+            {
                 self.changed().await;
             }
-            Ok::<_, Fault>(())
+            Ok::<_, ServiceError>(())
         };
         // With no cluster-watcher there can be no change, and planning goes on with the fleet as last seen.
         _ = timeout(Duration::from_secs(3), caught_up).await;

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use skerry_model::text;
-use skerry_placement::fleet::Site;
-use skerry_runtime::Fault;
+use skerry_placement::fleet::ClusterSnapshot;
+use skerry_runtime::ServiceError;
 use skerry_store::Store;
 
 use super::FleetCache;
@@ -21,29 +21,44 @@ impl FleetCache {
             return;
         }
         let is_blind = !self.inventories.is_any_fresh() && self.started.elapsed() > STARTUP_GRACE;
-        let changed = self.fleet.keep_vigil(is_blind, &self.controls.confirmed_outages, Timestamp::now());
+        let changed = self.fleet.update_failover_states(
+            is_blind,
+            &self.controls.confirmed_outages,
+            Timestamp::now(),
+        );
         self.on_clocks_changed(&changed);
         if !changed.is_empty()
-            && let Some((_, hold)) = self.fleet.holds().next()
+            && let Some((_, hold)) = self.fleet.failover_holds().next()
         {
-            let clusters = text::some_of(self.fleet.holds().map(|(cluster, _)| &cluster.name), 10);
+            let clusters = text::list_up_to(
+                self.fleet
+                    .failover_holds()
+                    .map(|(cluster, _)| &cluster.name),
+                10,
+            );
             tracing::error!(clusters, reason = hold.reason(), "failover is stopped");
         }
     }
 
     /// Adds the time that has passed to the stored clocks, if this replica sees the fleet, and follows them.
-    pub async fn advance_failover_clocks(&mut self, store: &Store) -> Result<(), Fault> {
+    pub async fn advance_failover_clocks(&mut self, store: &Store) -> Result<(), ServiceError> {
         let outages = self.fleet.outages();
         if outages.is_empty() || !self.inventories.is_any_fresh() {
             return Ok(());
         }
         let clocks = store.advance_failover_clocks(&outages).await?;
-        let changed = self.fleet.set_failover_clocks(&clocks, &self.controls.confirmed_outages, Timestamp::now());
+        let changed = self.fleet.set_failover_clocks(
+            &clocks,
+            &self.controls.confirmed_outages,
+            Timestamp::now(),
+        );
         self.on_clocks_changed(&changed);
         Ok(())
     }
 
-    fn on_clocks_changed(&mut self, sites: &[Arc<Site>]) {
-        self.events.outages.extend(sites.iter().map(|site| site.cluster.name.clone()));
+    fn on_clocks_changed(&mut self, sites: &[Arc<ClusterSnapshot>]) {
+        self.events
+            .outages
+            .extend(sites.iter().map(|site| site.cluster.name.clone()));
     }
 }

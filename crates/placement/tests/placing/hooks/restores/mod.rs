@@ -10,7 +10,9 @@ use world::{Action, Effect, World};
 
 /// `SKERRY_RESTORE_SEEDS` gives another range, such as `0..1000`.
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SKERRY_RESTORE_SEEDS") else { return 150..250 };
+    let Ok(range) = std::env::var("SKERRY_RESTORE_SEEDS") else {
+        return 150..250;
+    };
     let (start, end) = range.split_once("..").unwrap();
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -40,10 +42,18 @@ fn restored(seed: u64) -> Restored {
     let lost = std::mem::take(&mut world.effects);
     world.start_on(snapshot);
     // Nothing can show a restore while every member that has seen lost work is out of reach.
-    if world.witnesses().iter().all(|name| world.fleet.members[name].is_cut_off) {
+    if world
+        .witnesses()
+        .iter()
+        .all(|name| world.fleet.members[name].is_cut_off)
+    {
         world.reconnect();
     }
-    Restored { world, lost, lost_serials }
+    Restored {
+        world,
+        lost,
+        lost_serials,
+    }
 }
 
 fn is_run(effect: &Effect) -> bool {
@@ -56,19 +66,33 @@ impl Restored {
         for effect in &self.world.effects {
             let same_object = || self.lost.iter().filter(|lost| lost.key == effect.key);
             let in_same_place = || same_object().filter(|lost| lost.cluster == effect.cluster);
-            let is_for_each_cluster = effect.key.name().starts_with("pre-") || effect.key.name() == "farewell";
+            let is_for_each_cluster =
+                effect.key.name().starts_with("pre-") || effect.key.name() == "farewell";
             let what = if is_run(effect) {
-                let has_run = if is_for_each_cluster { in_same_place().any(is_run) } else { same_object().any(is_run) };
+                let has_run = if is_for_each_cluster {
+                    in_same_place().any(is_run)
+                } else {
+                    same_object().any(is_run)
+                };
                 if has_run { "run again" } else { continue }
             } else if effect.key.kind() == "Job" {
                 continue;
-            } else if effect.over.is_some_and(|serial| self.lost_serials.contains(&serial)) {
-                if effect.action == Action::Deleted { "deleted" } else { "overwritten" }
+            } else if effect
+                .over
+                .is_some_and(|serial| self.lost_serials.contains(&serial))
+            {
+                if effect.action == Action::Deleted {
+                    "deleted"
+                } else {
+                    "overwritten"
+                }
             } else if effect.action != Action::Made {
                 continue;
             } else if in_same_place().any(|lost| lost.action == Action::Deleted) {
                 "made again"
-            } else if effect.key.name() == "db" && same_object().any(|lost| lost.action == Action::Made) {
+            } else if effect.key.name() == "db"
+                && same_object().any(|lost| lost.action == Action::Made)
+            {
                 "doubled"
             } else {
                 continue;
@@ -91,16 +115,34 @@ impl Restored {
 fn assert_settled(world: &World, seed: u64) {
     // The end of what ran at the time of the backup is lost. It is not run again, so the application waits for a user.
     let message = world.fleet.message();
-    if message.contains("deleted before it was seen to end") || message.contains("its end was not seen") {
+    if message.contains("deleted before it was seen to end")
+        || message.contains("its end was not seen")
+    {
         return;
     }
     assert_eq!(world.held(), world.assigned(), "seed {seed}");
     if world.fleet.application.delete_time.is_some() {
-        assert!(world.fleet.is_gone(), "seed {seed}: {}", world.fleet.message());
+        assert!(
+            world.fleet.is_gone(),
+            "seed {seed}: {}",
+            world.fleet.message()
+        );
         return;
     }
-    assert!(world.fleet.state() <= State::Applied, "seed {seed}: {}", world.fleet.message());
-    assert_eq!(world.held().iter().filter(|(_, key)| key.name() == "db").count(), 1, "seed {seed}");
+    assert!(
+        world.fleet.state() <= State::Applied,
+        "seed {seed}: {}",
+        world.fleet.message()
+    );
+    assert_eq!(
+        world
+            .held()
+            .iter()
+            .filter(|(_, key)| key.name() == "db")
+            .count(),
+        1,
+        "seed {seed}"
+    );
 }
 
 #[test]
@@ -121,7 +163,10 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
 
         suspended += 1;
         let world = &mut restored.world;
-        assert!(world.fleet.message().contains("suspended") || world.fleet.state() == State::Deleting, "seed {seed}");
+        assert!(
+            world.fleet.message().contains("suspended") || world.fleet.state() == State::Deleting,
+            "seed {seed}"
+        );
         world.effects.clear();
         if seed % 3 == 0 {
             world.choose(ChoiceKind::Accept);
@@ -131,7 +176,11 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
             world.fleet.application.skip_hooks = true;
             world.choose(ChoiceKind::Accept);
             world.wait(30);
-            assert!(world.effects.iter().all(|it| it.action == Action::Deleted), "seed {seed}: {:?}", world.effects);
+            assert!(
+                world.effects.iter().all(|it| it.action == Action::Deleted),
+                "seed {seed}: {:?}",
+                world.effects
+            );
         } else {
             let held = world.held();
             world.adopt();
@@ -141,7 +190,10 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
                 assert!(!is_run(effect), "seed {seed}: the adoption ran {effect:?}");
                 let place = (effect.cluster.clone(), effect.key.clone());
                 let is_only_passing = !held.contains(&place) && !assigned.contains(&place);
-                assert!(!is_only_passing || effect.key.kind() == "Job", "seed {seed}: the adoption made {effect:?}");
+                assert!(
+                    !is_only_passing || effect.key.kind() == "Job",
+                    "seed {seed}: the adoption made {effect:?}"
+                );
             }
             // This removes what the adopted manifests and policy have left out.
             world.choose(ChoiceKind::Accept);
@@ -149,7 +201,10 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
         }
         assert_settled(world, seed);
     }
-    assert!(carried_on > 10 && suspended > 30, "{carried_on} carried on, and {suspended} were suspended");
+    assert!(
+        carried_on > 10 && suspended > 30,
+        "{carried_on} carried on, and {suspended} were suspended"
+    );
 }
 
 #[test]

@@ -10,12 +10,12 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef, Serial,
-    application::Distribution,
+    application::ReplicasByWorkload,
     marker::Marker,
-    restore::{ChoiceKind, Difference, DifferenceKind, Survey, Surveyed},
-    timeline::{History, Mark, Phase, Timeline},
+    restore::{ChoiceKind, Difference, DifferenceKind, ListedObject, MemberListing},
+    timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
 };
-use skerry_placement::compare::{Evidence, Stored, differences};
+use skerry_placement::compare::{FleetListing, StoredApplication, differences};
 
 use super::super::{
     config,
@@ -64,7 +64,7 @@ pub struct World {
     pub is_deleted: bool,
     last_change: i64,
     wish: Wish,
-    history: History,
+    history: TimelineHistory,
     marks: BTreeMap<ClusterName, Mark>,
     /// The members that have not answered in this timeline, and so are not written to.
     unchecked: BTreeSet<ClusterName>,
@@ -72,22 +72,37 @@ pub struct World {
 
 pub struct Snapshot {
     backup: Backup,
-    history: History,
+    history: TimelineHistory,
 }
 
 fn timeline(epoch: u64, start: i64) -> Timeline {
-    Timeline { epoch, start, began: Timestamp::default(), phase: Phase::Continuous }
+    Timeline {
+        epoch,
+        start,
+        began: Timestamp::default(),
+        phase: TimelinePhase::Continuous,
+    }
 }
 
 impl Wish {
     fn manifests(&self) -> Vec<Value> {
         let release = self.release;
-        let mut manifests = vec![web(self.replicas), deployment("db", 1, 1).with("", "{kind: StatefulSet}")];
-        manifests.extend(self.settings.iter().map(|n| config(&format!("settings-{n}"), "")));
+        let mut manifests = vec![
+            web(self.replicas),
+            deployment("db", 1, 1).with("", "{kind: StatefulSet}"),
+        ];
+        manifests.extend(
+            self.settings
+                .iter()
+                .map(|n| config(&format!("settings-{n}"), "")),
+        );
         if self.has_hooks {
             manifests.extend([
                 helm(&format!("pre-{release}"), "pre-install,pre-upgrade"),
-                for_fleet(helm(&format!("once-{release}"), "post-install,post-upgrade")),
+                for_fleet(helm(
+                    &format!("once-{release}"),
+                    "post-install,post-upgrade",
+                )),
                 helm("farewell", "pre-delete"),
                 job(&format!("job-{release}"), "1"),
             ]);
@@ -115,7 +130,11 @@ impl World {
             is_deleted: false,
             last_change: 0,
             wish,
-            history: History { earlier: Vec::new(), present: timeline(1, 0), head: 0 },
+            history: TimelineHistory {
+                earlier: Vec::new(),
+                present: timeline(1, 0),
+                head: 0,
+            },
             marks: BTreeMap::new(),
             unchecked: BTreeSet::new(),
         };
@@ -134,8 +153,15 @@ impl World {
     }
 
     fn set_policy(&mut self) {
-        let stages = if self.wish.is_staged { "rollout: {stages: [{clusters: {names: [b]}, soak: 5s}]}" } else { "" };
-        self.fleet.allow(self.wish.clusters, &format!("workloads: [{{name: db, movable: true}}]\n{stages}"));
+        let stages = if self.wish.is_staged {
+            "rollout: {stages: [{clusters: {names: [b]}, soak: 5s}]}"
+        } else {
+            ""
+        };
+        self.fleet.allow(
+            self.wish.clusters,
+            &format!("workloads: [{{name: db, movable: true}}]\n{stages}"),
+        );
     }
 
     fn plan(&mut self) {
@@ -148,12 +174,23 @@ impl World {
     }
 
     fn raise_mark(&mut self, name: &ClusterName) {
-        self.marks.insert(name.clone(), Mark { epoch: self.history.present.epoch, revision: self.history.head });
+        self.marks.insert(
+            name.clone(),
+            Mark {
+                epoch: self.history.present.epoch,
+                revision: self.history.head,
+            },
+        );
     }
 
     fn markers(&self, name: &ClusterName) -> BTreeMap<ObjectKey, Marker> {
-        let objects = self.fleet.members[name].objects.iter().filter(|(_, object)| !object.is_released);
-        objects.map(|(key, object)| (key.clone(), object.marker.clone())).collect()
+        let objects = self.fleet.members[name]
+            .objects
+            .iter()
+            .filter(|(_, object)| !object.is_released);
+        objects
+            .map(|(key, object)| (key.clone(), object.marker.clone()))
+            .collect()
     }
 
     fn reconcile(&mut self, name: &ClusterName) {
@@ -172,14 +209,24 @@ impl World {
                 _ => continue,
             };
             let over = before.get(key).map(|marker| marker.serial);
-            self.effects.push(Effect { cluster: name.clone(), key: key.clone(), action, over });
+            self.effects.push(Effect {
+                cluster: name.clone(),
+                key: key.clone(),
+                action,
+                over,
+            });
         }
     }
 
     /// One second, in which each service may or may not get its turn.
     fn tick(&mut self) {
         self.fleet.now += 1;
-        if self.fleet.placement.as_ref().is_some_and(|it| it.generation != self.fleet.application.generation) {
+        if self
+            .fleet
+            .placement
+            .as_ref()
+            .is_some_and(|it| it.generation != self.fleet.application.generation)
+        {
             self.last_change = self.fleet.now;
         }
         if self.fleet.now > self.last_change + SETTLING {
@@ -217,7 +264,8 @@ impl World {
                     self.fleet.delete();
                 }
                 11..16 => {
-                    self.fleet.members.get_mut(&name).unwrap().is_cut_off = self.random.random_ratio(1, 3);
+                    self.fleet.members.get_mut(&name).unwrap().is_cut_off =
+                        self.random.random_ratio(1, 3);
                     self.last_change = self.fleet.now;
                 }
                 16..22 if !self.fleet.members[&name].is_cut_off => {
@@ -233,7 +281,8 @@ impl World {
     fn change_wish(&mut self) {
         match self.random.random_range(0..5) {
             0 => {
-                self.wish.clusters = ["a", "b", "c", "a, b", "b, c", "a, b, c"][self.random.random_range(0..6)];
+                self.wish.clusters =
+                    ["a", "b", "c", "a, b", "b, c", "a, b, c"][self.random.random_range(0..6)];
                 return self.set_policy();
             }
             1 => self.wish.replicas = self.random.random_range(1..7),
@@ -246,7 +295,10 @@ impl World {
     }
 
     pub fn back_up(&self) -> Snapshot {
-        Snapshot { backup: self.fleet.back_up(), history: self.history.clone() }
+        Snapshot {
+            backup: self.fleet.back_up(),
+            history: self.history.clone(),
+        }
     }
 
     /// Starts Postgres on this data. The planner gets ahead of the check, on whatever was last reported.
@@ -265,7 +317,11 @@ impl World {
 
     /// The members whose marks are of work that the database has lost.
     pub fn witnesses(&self) -> BTreeSet<ClusterName> {
-        self.marks.iter().filter(|(_, mark)| !self.history.contains(**mark)).map(|(name, _)| name.clone()).collect()
+        self.marks
+            .iter()
+            .filter(|(_, mark)| !self.history.contains(**mark))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub fn reconnect(&mut self) {
@@ -281,25 +337,26 @@ impl World {
 
     /// Checks the members that answer and have not been checked, as the planner does.
     pub fn check(&mut self) {
-        let (silent, answering): (BTreeSet<_>, BTreeSet<_>) =
-            std::mem::take(&mut self.unchecked).into_iter().partition(|name| self.fleet.members[name].is_cut_off);
+        let (silent, answering): (BTreeSet<_>, BTreeSet<_>) = std::mem::take(&mut self.unchecked)
+            .into_iter()
+            .partition(|name| self.fleet.members[name].is_cut_off);
         let mut surveyed = &self.witnesses() & &answering;
-        let mut evidence = Evidence::default();
-        if self.history.present.phase == Phase::Compared {
+        let mut evidence = FleetListing::default();
+        if self.history.present.phase == TimelinePhase::Compared {
             evidence.merely_late = &answering - &surveyed;
             surveyed = answering.clone();
         } else if !surveyed.is_empty() {
-            self.history.present.phase = Phase::Compared;
+            self.history.present.phase = TimelinePhase::Compared;
             surveyed = &self.names().into_iter().collect::<BTreeSet<_>>() - &silent;
             evidence.unseen = Some(silent.clone());
         }
         self.unchecked = silent;
         for name in surveyed {
-            evidence.surveys.insert(name.clone(), self.survey(&name));
+            evidence.listings.insert(name.clone(), self.survey(&name));
         }
 
         let fleet = &self.fleet;
-        let stored = Stored {
+        let stored = StoredApplication {
             application: &fleet.application,
             revision: fleet.latest_revision(),
             placement: fleet.placement.as_ref(),
@@ -307,11 +364,13 @@ impl World {
         let found = differences(&fleet.application.id, Some(stored), &evidence);
         let has_news = !found.is_subset(&self.findings);
         self.findings.retain(|difference| {
-            difference.kind != DifferenceKind::Unseen || !answering.contains(difference.cluster.as_ref().unwrap())
+            difference.kind != DifferenceKind::Unseen
+                || !answering.contains(difference.cluster.as_ref().unwrap())
         });
         self.findings.extend(found);
         if has_news {
-            self.fleet.edit(|application| application.recovery.suspend(application.generation));
+            self.fleet
+                .edit(|application| application.recovery.suspend(application.generation));
         } else if self.findings.is_empty() && self.is_suspended() {
             self.choose(ChoiceKind::Resume);
         }
@@ -319,12 +378,28 @@ impl World {
         self.plan();
     }
 
-    fn survey(&self, name: &ClusterName) -> Survey {
+    fn survey(&self, name: &ClusterName) -> MemberListing {
         let mut found = Vec::new();
-        for (key, Marker { serial, content, .. }) in self.markers(name) {
-            found.push(Surveyed { object: ObjectRef { key, version: "v1".into() }, serial, content });
+        for (
+            key,
+            Marker {
+                serial, content, ..
+            },
+        ) in self.markers(name)
+        {
+            found.push(ListedObject {
+                object: ObjectRef {
+                    key,
+                    version: "v1".into(),
+                },
+                serial,
+                content,
+            });
         }
-        Survey { applications: [(self.fleet.application.id.clone(), found)].into(), ..Survey::default() }
+        MemberListing {
+            applications: [(self.fleet.application.id.clone(), found)].into(),
+            ..MemberListing::default()
+        }
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -333,23 +408,33 @@ impl World {
 
     pub fn choose(&mut self, kind: ChoiceKind) {
         let differences = Vec::from_iter(std::mem::take(&mut self.findings));
-        self.fleet.edit(|application| application.recovery.choose(application.generation, kind, differences));
+        self.fleet.edit(|application| {
+            application
+                .recovery
+                .choose(application.generation, kind, differences)
+        });
     }
 
     /// Applies what the user last asked for, with --adopt.
     pub fn adopt(&mut self) {
-        let mut running = Distribution::new();
+        let mut running = ReplicasByWorkload::new();
         for (name, member) in &self.fleet.members {
             for (key, object) in &member.objects {
-                if let Some(replicas) = object.replicas.filter(|_| self.wish.clusters.contains(name.as_str()))
+                if let Some(replicas) = object
+                    .replicas
+                    .filter(|_| self.wish.clusters.contains(name.as_str()))
                     && key.group() == "apps"
                 {
-                    running.entry(key.clone()).or_default().insert(name.clone(), replicas);
+                    running
+                        .entry(key.clone())
+                        .or_default()
+                        .insert(name.clone(), replicas);
                 }
             }
         }
         self.apply();
-        self.fleet.edit(|application| application.adoption = Some((application.generation, running)));
+        self.fleet
+            .edit(|application| application.adoption = Some((application.generation, running)));
         self.choose(ChoiceKind::Adopt);
     }
 
@@ -357,7 +442,10 @@ impl World {
     pub fn held(&self) -> BTreeSet<(ClusterName, ObjectKey)> {
         let mut held = BTreeSet::new();
         for name in self.names() {
-            let keys = self.markers(&name).into_keys().filter(|key| key.kind() != "Job");
+            let keys = self
+                .markers(&name)
+                .into_keys()
+                .filter(|key| key.kind() != "Job");
             held.extend(keys.map(|key| (name.clone(), key)));
         }
         held
@@ -368,8 +456,13 @@ impl World {
         let assignments = &self.fleet.placement.as_ref().unwrap().assignments;
         let mut assigned = BTreeSet::new();
         for (name, assignment) in &assignments.clusters {
-            let keys = assignments.objects(assignment).map(|entry| &entry.object.key);
-            assigned.extend(keys.filter(|key| key.kind() != "Job").map(|key| (name.clone(), key.clone())));
+            let keys = assignments
+                .objects(assignment)
+                .map(|entry| &entry.object.key);
+            assigned.extend(
+                keys.filter(|key| key.kind() != "Job")
+                    .map(|key| (name.clone(), key.clone())),
+            );
         }
         assigned
     }
