@@ -1,58 +1,43 @@
-//! The status-aggregator: the only writer of status. It joins assignments, outcomes and observations.
+//! The status-aggregator is the only writer of status. For each application it combines the desired
+//! state from the planner, the sync results from the reconciler and the objects that the
+//! cluster-watcher observes.
+//!
+//! [`aggregator`] is the state machine that decides what to store, and `driver` does its I/O. `api`
+//! serves the stored statuses, and `copies` lists an application's objects in every cluster.
 
-mod aggregate;
+pub mod aggregator;
 mod api;
 mod copies;
-mod strays;
+mod driver;
 
 use futures::FutureExt;
 use skerry_api::{
     internal::progress_service_server::ProgressServiceServer,
     v1::status_service_server::StatusServiceServer,
 };
-use skerry_model::status::Status;
-use skerry_runtime::{Context, Peers, Service, StartError, metrics::Gauges};
-use skerry_store::{Store, feed::Feed};
+use skerry_runtime::{Context, Service, StartError};
+use skerry_store::feed::Feed;
 
-#[derive(Clone)]
-struct Aggregator {
-    store: Store,
-    peers: Peers,
-    statuses: Feed<Status>,
-    queries: copies::Queries,
-    /// In the order of `State`.
-    states: Gauges<7>,
-}
+use crate::{api::StatusApi, driver::DriverContext};
 
+/// Registers the status-aggregator's gRPC services, and returns its background task and its work.
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let states = [
-        "ready",
-        "applied",
-        "progressing",
-        "unknown",
-        "degraded",
-        "failed",
-        "deleting",
-    ];
-    let aggregator = Aggregator {
-        queries: Default::default(),
-        states: Gauges::by_state(
-            "skerry_applications",
-            "The applications that this replica holds.",
-            states,
-        ),
+    let (copies_client, copies_requests) = copies::channel();
+    let driver_context = DriverContext::new(context.peers.clone(), copies_requests);
+    let api = StatusApi {
         store: context.store.clone(),
         peers: context.peers.clone(),
         statuses: Feed::new(&context.store),
+        copies: copies_client,
     };
     context
         .public
-        .add_service(StatusServiceServer::new(aggregator.clone()));
+        .add_service(StatusServiceServer::new(api.clone()));
     context
         .internal
-        .add_service(ProgressServiceServer::new(aggregator.clone()));
+        .add_service(ProgressServiceServer::new(api.clone()));
     Ok(Service {
-        background: aggregator.statuses.clone().run().boxed(),
-        work: Box::new(move |term| aggregate::run(aggregator.clone(), term).boxed()),
+        background: api.statuses.run().boxed(),
+        work: Box::new(move |lease| driver::run(driver_context.clone(), lease).boxed()),
     })
 }

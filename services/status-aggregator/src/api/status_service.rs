@@ -1,0 +1,188 @@
+//! The public `StatusService`, with which users get, list and watch the statuses of applications.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::TryStreamExt;
+use skerry_api::{
+    convert::{self, parse_optional},
+    internal, resource,
+    v1::{self, status_service_server::StatusService},
+};
+use skerry_model::{
+    AppId, ClusterName,
+    feed::Batch,
+    status::{Replicas, Status},
+};
+use skerry_runtime::{Component, Peers, Reply, ReplyStream, ServiceError, reply, request};
+use skerry_store::StatusFilter;
+use tokio::time::timeout;
+use tonic::{Code, Request, Response};
+
+use super::StatusApi;
+use crate::copies::CopiesQuery;
+
+/// How long a fleet summary waits for the cluster-watcher to count the clusters.
+const COUNT_CLUSTERS_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[tonic::async_trait]
+impl StatusService for StatusApi {
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
+        reply(async {
+            let id = resource::parse_owner(&request.get_ref().name, "status")?;
+            let Some(status) = self.statuses.get(&id).await? else {
+                return Err(ServiceError::NotFound(format!("the status of {id}")));
+            };
+            Ok(convert::status(&status, true, None))
+        })
+        .await
+    }
+
+    async fn list_statuses(
+        &self,
+        request: Request<v1::ListStatusesRequest>,
+    ) -> Reply<v1::ListStatusesResponse> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            let page_request = request::page_under(
+                &caller,
+                &request.parent,
+                request.page_size,
+                &request.page_token,
+            )?;
+            let states = request
+                .states
+                .iter()
+                .map(|state| convert::parse_state("states", *state));
+            let filter = StatusFilter {
+                cluster: parse_optional("cluster", &request.cluster)?,
+                states: states.collect::<Result<_, _>>()?,
+                query: request::text("query", request.query)?,
+                unplaced: request.unplaced,
+                awaiting_approval: request.awaiting_approval,
+                since: convert::parse_time("since_time", request.since_time)?,
+            };
+            let store = &self.store;
+            let page = if request.worst_first {
+                store.statuses_worst_first(&page_request, &filter).await?
+            } else {
+                store.statuses(&page_request, &filter).await?
+            };
+            let statuses = page
+                .items
+                .iter()
+                .map(|status| convert::status(status, request.detail, filter.cluster.as_ref()))
+                .collect();
+            Ok(v1::ListStatusesResponse {
+                statuses,
+                next_page_token: request::page_token(page.next),
+            })
+        })
+        .await
+    }
+
+    type WatchStatusesStream = ReplyStream<v1::WatchStatusesResponse>;
+
+    async fn watch_statuses(
+        &self,
+        request: Request<v1::WatchStatusesRequest>,
+    ) -> Reply<Self::WatchStatusesStream> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
+            let detail = request.detail;
+            let range = request::watched(&caller, &request.parent)?;
+            let mut cursor = parse_optional("cursor", &request.cursor)?;
+            if cursor.is_none() && request.changes_only {
+                cursor = Some(self.statuses.now(&range).await?);
+            }
+            let batches = self.statuses.watch(cursor, range);
+            let responses = batches
+                .err_into()
+                .map_ok(move |batch| watch_response(&batch, detail, cluster.as_ref()));
+            Ok(self.peers.replies(responses))
+        })
+        .await
+    }
+
+    /// Forwards the request to the replica that holds the application's shard, since only that one
+    /// has all of the application's objects in memory.
+    async fn list_copies(
+        &self,
+        request: Request<v1::ListCopiesRequest>,
+    ) -> Reply<v1::ListCopiesResponse> {
+        let request = request.into_inner();
+        let query = CopiesQuery::parse(&request).map_err(ServiceError::from)?;
+        let shard = (&query.application).into();
+        let holder = self
+            .peers
+            .holder(Component::StatusAggregator, &self.store, shard)
+            .await?;
+        match holder.progress().list_held_copies(request).await {
+            Ok(response) => Ok(Response::new(response.into_inner())),
+            Err(status) if status.code() == Code::NotFound => Err(status),
+            Err(status) => Err(ServiceError::Peer(status).into()),
+        }
+    }
+
+    async fn get_fleet_summary(
+        &self,
+        request: Request<v1::GetFleetSummaryRequest>,
+    ) -> Reply<v1::FleetSummary> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            let scope = request::scope(&caller, &request.parent)?;
+            let (totals_by_state, clusters) = tokio::join!(
+                self.store.totals_by_state(&scope),
+                count_clusters(&self.peers)
+            );
+            let mut totals_by_state = totals_by_state?;
+            totals_by_state.sort_by_key(|totals| totals.state);
+
+            let mut states = Vec::new();
+            let mut replicas = Replicas::default();
+            for totals in totals_by_state {
+                states.push(v1::StateCount {
+                    state: v1::State::from(totals.state).into(),
+                    applications: totals.applications as u32,
+                });
+                replicas += totals.replicas;
+            }
+            Ok(v1::FleetSummary {
+                applications: states.iter().map(|count| count.applications).sum(),
+                states,
+                replicas: Some(replicas.into()),
+                clusters,
+            })
+        })
+        .await
+    }
+}
+
+/// Converts one batch of a watch. If the watch is limited to `cluster`, an application that is not
+/// in that cluster is reported as removed.
+fn watch_response(
+    batch: &Batch<AppId, Arc<Status>>,
+    detail: bool,
+    cluster: Option<&ClusterName>,
+) -> v1::WatchStatusesResponse {
+    let to_message = |status: &Arc<Status>| match cluster {
+        Some(cluster) if !status.clusters.contains_key(cluster) => None,
+        _ => Some(convert::status(status, detail, cluster)),
+    };
+    let (statuses, removed) = batch.split(to_message, resource::status);
+    v1::WatchStatusesResponse {
+        position: Some(batch.position.into()),
+        statuses,
+        removed,
+    }
+}
+
+/// Returns `None` if no cluster-watcher answers in time. The summary then leaves the clusters out.
+async fn count_clusters(peers: &Peers) -> Option<v1::ClusterCounts> {
+    let mut fleet = peers.any(Component::ClusterWatcher).await.ok()?.fleet();
+    let call = fleet.count_clusters(internal::CountClustersRequest {});
+    match timeout(COUNT_CLUSTERS_TIMEOUT, call).await {
+        Ok(Ok(response)) => Some(response.into_inner()),
+        Ok(Err(_)) | Err(_) => None,
+    }
+}
