@@ -1,109 +1,66 @@
-//! The cluster-watcher: the only writer of clusters, their credentials and their health. It watches each member, and
-//! tells the other services what it sees.
+//! The cluster-watcher is the only writer of clusters, their credentials and their health. It
+//! watches each member cluster, and tells the other services what it sees.
+//!
+//! [`supervisor`] keeps one task for each cluster in this replica's shards, and [`cluster`] is that
+//! task. `credentials` gets and renews the members' tokens. `api` serves the gRPC services.
 
-mod cluster_api;
-mod compare;
-mod demand;
-mod diagnose;
-mod discovery;
-mod fleet_api;
-mod health;
-mod inventory;
-mod observe;
-mod parting;
-mod persist;
-mod plugins;
-mod renew;
-mod rooms;
-mod supervise;
-mod threads;
-mod troubles;
-mod turns;
+mod api;
+pub mod cluster;
+mod credentials;
+mod group_kind;
+pub mod supervisor;
 
 use std::sync::Arc;
 
 use futures::FutureExt;
-pub use plugins::Plugins;
 use skerry_api::{
     internal::fleet_service_server::FleetServiceServer,
     v1::cluster_service_server::ClusterServiceServer,
 };
-use skerry_model::{
-    ObjectKey,
-    cluster::Cluster,
-    inventory::{InventorySync, PackedObject},
-    observation::{ObservedObject, WatchSync},
-};
-use skerry_runtime::{
-    Component, Context, Peers, Service, ServiceError, ShardLease, StartError,
-    board::WatchCache,
-    metrics::{self, Gauges, IntCounter},
-    run_while_reencrypting,
-};
-use skerry_store::{Keyring, Store, feed::Feed};
+use skerry_runtime::{Component, Context, Service, StartError};
+use skerry_store::feed::Feed;
 
-#[derive(Clone)]
-struct Watcher {
-    store: Store,
-    vault: Keyring,
-    peers: Peers,
-    clusters: Feed<Cluster>,
-    observations: Arc<WatchCache<ObjectKey, ObservedObject, WatchSync>>,
-    inventories: Arc<WatchCache<String, PackedObject, InventorySync>>,
-    demand: demand::Subscriptions,
-    rooms: rooms::Rooms,
-    turns: turns::ListLimiter,
-    threads: Arc<threads::Threads>,
-    plugins: Arc<Plugins>,
-    renewal_failures: IntCounter,
-    states: Gauges<3>,
-}
+use crate::{
+    api::{ClusterApi, FleetApi},
+    cluster::TaskContext,
+    supervisor::driver::{self, DriverContext},
+};
+pub use crate::{credentials::Plugins, group_kind::GroupKind};
 
+/// Registers the cluster-watcher's gRPC services, and returns its background task and its work.
 pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartError> {
-    let watcher = Watcher {
+    let keyring = context.vault(Component::ClusterWatcher)?;
+    let plugins = Arc::new(plugins);
+    let clusters = Feed::new(&context.store);
+    let task_context = TaskContext::new(keyring.clone(), plugins.clone());
+
+    let cluster_api = ClusterApi {
         store: context.store.clone(),
-        vault: context.vault(Component::ClusterWatcher)?,
+        keyring: keyring.clone(),
         peers: context.peers.clone(),
-        clusters: Feed::new(&context.store),
-        observations: Arc::default(),
-        inventories: Arc::default(),
-        demand: demand::Subscriptions::default(),
-        rooms: rooms::Rooms::default(),
-        turns: turns::ListLimiter::default(),
-        threads: threads::Threads::start()
-            .map_err(|error| StartError::Broken(error.to_string()))?
-            .into(),
-        plugins: plugins.into(),
-        renewal_failures: metrics::counter(
-            "skerry_credential_renewal_failures_total",
-            "Attempts to get a member's next token that failed.",
-        ),
-        states: Gauges::by_state(
-            "skerry_clusters",
-            "The clusters that this replica watches.",
-            ["ready", "not_ready", "watch_failing"],
-        ),
+        clusters: clusters.clone(),
+        plugins,
     };
+    let fleet_api = FleetApi {
+        store: context.store.clone(),
+        keyring,
+        peers: context.peers.clone(),
+        observations: task_context.observations.clone(),
+        inventories: task_context.inventories.clone(),
+        subscriptions: task_context.subscriptions.clone(),
+        list_limiter: task_context.list_limiter.clone(),
+    };
+    let driver_context = DriverContext::new(context.peers.clone(), task_context)
+        .map_err(|error| StartError::Broken(error.to_string()))?;
+
     context
         .public
-        .add_service(ClusterServiceServer::new(watcher.clone()));
+        .add_service(ClusterServiceServer::new(cluster_api));
     context.internal.add_service(
-        FleetServiceServer::new(watcher.clone())
-            .max_decoding_message_size(skerry_api::MESSAGE_BYTES),
+        FleetServiceServer::new(fleet_api).max_decoding_message_size(skerry_api::MESSAGE_BYTES),
     );
     Ok(Service {
-        background: watcher.clusters.clone().run().boxed(),
-        work: Box::new(move |term| work(watcher.clone(), term).boxed()),
+        background: clusters.run().boxed(),
+        work: Box::new(move |lease| driver::run(driver_context.clone(), lease).boxed()),
     })
-}
-
-async fn work(watcher: Watcher, term: ShardLease) -> Result<(), ServiceError> {
-    let watcher = Watcher {
-        store: term.store.clone(),
-        ..watcher
-    };
-    run_while_reencrypting(supervise::run(watcher.clone(), term), || {
-        watcher.store.reseal_credentials(&watcher.vault)
-    })
-    .await
 }

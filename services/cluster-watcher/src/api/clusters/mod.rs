@@ -1,0 +1,200 @@
+//! The public `ClusterService`, with which users add, edit, remove, read and diagnose clusters. Any
+//! replica can answer. The calls that write are each in a file of their own.
+
+mod create;
+mod delete;
+mod diagnose;
+mod input;
+mod release_budgets;
+mod update;
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use skerry_api::{
+    Empty,
+    convert::parse_optional,
+    resource,
+    v1::{self, cluster_service_server::ClusterService},
+};
+use skerry_member::Member;
+use skerry_model::{ClusterName, Invalid, cluster::Cluster, inventory::Room};
+use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};
+use skerry_store::{
+    ClusterFilter, Keyring, Region, Store,
+    feed::{Feed, KeyRange},
+};
+use tonic::Request;
+
+use crate::credentials::Plugins;
+
+/// Implements `ClusterService`.
+pub(crate) struct ClusterApi {
+    pub store: Store,
+    /// Encrypts and decrypts the stored credentials.
+    pub keyring: Keyring,
+    /// Clients for the other services.
+    pub peers: Peers,
+    /// The changes to the stored clusters, from which watches are served.
+    pub clusters: Feed<Cluster>,
+    /// The programs that can get a token for a cluster.
+    pub plugins: Arc<Plugins>,
+}
+
+#[tonic::async_trait]
+impl ClusterService for ClusterApi {
+    async fn create_cluster(
+        &self,
+        request: Request<v1::CreateClusterRequest>,
+    ) -> Reply<v1::Cluster> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            let cluster = self.create(&caller, request).await?;
+            Ok(v1::Cluster::from(&cluster))
+        })
+        .await
+    }
+
+    async fn update_cluster(
+        &self,
+        request: Request<v1::UpdateClusterRequest>,
+    ) -> Reply<v1::Cluster> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            let cluster = self.update(&caller, request).await?;
+            Ok(v1::Cluster::from(&cluster))
+        })
+        .await
+    }
+
+    async fn delete_cluster(&self, request: Request<v1::DeleteClusterRequest>) -> Reply<Empty> {
+        let (caller, request) = request::caller_and_message(request);
+        reply(async {
+            self.delete(&caller.manager, request).await?;
+            Ok(Empty {})
+        })
+        .await
+    }
+
+    async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::Cluster> {
+        reply(async {
+            let name = resource::parse_cluster("name", &request.get_ref().name)?;
+            let (cluster, room) =
+                tokio::try_join!(self.store.get::<Cluster>(&name), self.store.room(&name))?;
+            let cluster = cluster.ok_or_else(|| not_found(&name))?;
+            Ok(cluster_message(&cluster, room))
+        })
+        .await
+    }
+
+    async fn diagnose_cluster(
+        &self,
+        request: Request<v1::DiagnoseClusterRequest>,
+    ) -> Reply<v1::Diagnosis> {
+        reply(async {
+            let name = resource::parse_cluster("name", &request.get_ref().name)?;
+            let Some(record) = self.store.cluster_record(&self.keyring, &name).await? else {
+                return Err(not_found(&name));
+            };
+            let member = Member::new(&record.credential)?;
+            Ok(diagnose::diagnose(&member, &record).await.into())
+        })
+        .await
+    }
+
+    async fn list_clusters(
+        &self,
+        request: Request<v1::ListClustersRequest>,
+    ) -> Reply<v1::ListClustersResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let filter = ClusterFilter {
+                query: request::text("query", request.query)?,
+                provider: optional_text("provider", request.provider)?,
+                region: optional_text("region", request.region)?,
+                troubled: request.troubled,
+            };
+            let page_request = request::page(request.page_size, &request.page_token)?;
+            let page = self.store.clusters(&page_request, &filter).await?;
+            let clusters = page
+                .items
+                .iter()
+                .map(|(cluster, room)| cluster_message(cluster, *room))
+                .collect();
+            Ok(v1::ListClustersResponse {
+                clusters,
+                next_page_token: request::page_token(page.next),
+            })
+        })
+        .await
+    }
+
+    async fn list_regions(
+        &self,
+        request: Request<v1::ListRegionsRequest>,
+    ) -> Reply<v1::ListRegionsResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let page_request = request::page(request.page_size, &request.page_token)?;
+            let page = self.store.regions(&page_request).await?;
+            Ok(v1::ListRegionsResponse {
+                regions: page.items.into_iter().map(region_message).collect(),
+                next_page_token: request::page_token(page.next),
+            })
+        })
+        .await
+    }
+
+    type WatchClustersStream = ReplyStream<v1::WatchClustersResponse>;
+
+    async fn watch_clusters(
+        &self,
+        request: Request<v1::WatchClustersRequest>,
+    ) -> Reply<Self::WatchClustersStream> {
+        reply(async {
+            let cursor = parse_optional("cursor", &request.get_ref().cursor)?;
+            let batches = self.clusters.watch(cursor, KeyRange::all());
+            let responses = batches.err_into().map_ok(|batch| {
+                let (clusters, removed) =
+                    batch.split(|cluster| Some(cluster.as_ref().into()), resource::cluster);
+                v1::WatchClustersResponse {
+                    position: Some(batch.position.into()),
+                    clusters,
+                    removed,
+                }
+            });
+            Ok(self.peers.replies(responses))
+        })
+        .await
+    }
+}
+
+fn not_found(name: &ClusterName) -> ServiceError {
+    ServiceError::NotFound(format!("cluster {name}"))
+}
+
+/// Validates a text field of a request, if it is set.
+fn optional_text(field: &str, value: Option<String>) -> Result<Option<String>, Invalid> {
+    value.map(|value| request::text(field, value)).transpose()
+}
+
+/// Converts a cluster for the API. `room` is its free capacity, if that has been counted.
+fn cluster_message(cluster: &Cluster, room: Option<Room>) -> v1::Cluster {
+    v1::Cluster {
+        room: room.map(Into::into),
+        ..cluster.into()
+    }
+}
+
+fn region_message(region: Region) -> v1::Region {
+    v1::Region {
+        provider: region.provider,
+        region: region.region,
+        clusters: Some(v1::ClusterCounts {
+            total: region.clusters,
+            ready: region.ready,
+        }),
+        room: Some(region.room.into()),
+        counted_clusters: region.counted,
+    }
+}

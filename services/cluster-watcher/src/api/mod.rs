@@ -1,0 +1,8 @@
+//! The cluster-watcher's gRPC services: the public `ClusterService` in `clusters`, and the internal
+//! `FleetService` in `fleet`.
+
+mod clusters;
+mod fleet;
+
+pub(crate) use clusters::ClusterApi;
+pub(crate) use fleet::FleetApi;

@@ -1,0 +1,286 @@
+//! Watches the inventory of one member cluster, and publishes it for the planner. The inventory is
+//! what scheduling depends on: nodes, pods, quotas, the served APIs and so on, each trimmed.
+
+mod admission;
+mod discovery;
+mod item;
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use skerry_member::{Parts, WatchEvent, WatchScope};
+use skerry_model::inventory::{
+    InventoryKind, InventoryKinds, InventorySync, PackedObject, RoomCount,
+};
+use skerry_runtime::board::ClusterWriter;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+use tokio_stream::StreamMap;
+
+use self::item::{InventoryItem, published_kind};
+use super::{
+    list_limiter::ListPermit,
+    pod_problems::PodProblems,
+    publish::{LastContact, MAX_FIRST_HEADER_DELAY},
+    retry_watch::{WatchStream, WatchedCluster},
+    rooms::PendingRooms,
+    subscriptions::Subscriptions,
+};
+use crate::GroupKind;
+
+/// Keeps one watch for each wanted kind of inventory in one cluster, and publishes what the watches
+/// report.
+pub(super) struct InventoryWatcher {
+    cluster: WatchedCluster,
+    /// Publishes this cluster's inventory, and a header that says which kinds are fully listed.
+    writer: ClusterWriter<String, PackedObject, InventorySync>,
+    /// The kinds that the planners want.
+    subscriptions: Subscriptions,
+    /// The kinds that this cluster's own objects call for, whatever the planners want.
+    implied_kinds: InventoryKinds,
+    /// Where the cluster's room, or free capacity, goes to be stored.
+    rooms: PendingRooms,
+    /// No watch has reported anything since the room was last counted.
+    is_room_current: bool,
+    /// Where the reasons go for which pods are not running.
+    pod_problems: PodProblems,
+    /// Wakes each time that the cluster answers a probe.
+    contact_updates: watch::Receiver<LastContact>,
+    /// The last value that was taken from `contact_updates`.
+    last_contact: LastContact,
+    /// Held until the first listing is complete, or the permit expires.
+    list_permit: Option<ListPermit>,
+    watches: StreamMap<InventoryKind, WatchStream<InventoryItem>>,
+    /// The header as it should be now.
+    header: InventorySync,
+    /// `None` until the first header is published.
+    published: Option<PublishedHeader>,
+    started: Instant,
+}
+
+/// The header as readers have it.
+struct PublishedHeader {
+    header: InventorySync,
+    /// When the cluster had last answered, as readers were told.
+    confirmed: Instant,
+}
+
+impl InventoryWatcher {
+    pub fn new(
+        cluster: WatchedCluster,
+        writer: ClusterWriter<String, PackedObject, InventorySync>,
+        subscriptions: Subscriptions,
+        rooms: PendingRooms,
+        pod_problems: PodProblems,
+        contact_updates: watch::Receiver<LastContact>,
+        list_permit: ListPermit,
+    ) -> Self {
+        let last_contact = *contact_updates.borrow();
+        Self {
+            cluster,
+            writer,
+            subscriptions,
+            implied_kinds: InventoryKinds::new(),
+            rooms,
+            is_room_current: false,
+            pod_problems,
+            contact_updates,
+            last_contact,
+            list_permit: Some(list_permit),
+            watches: StreamMap::new(),
+            header: InventorySync::default(),
+            published: None,
+            started: Instant::now(),
+        }
+    }
+
+    /// Never returns. The first watches start when the cluster first answers a probe.
+    pub async fn run(mut self) {
+        let mut growth = self.subscriptions.watch_growth();
+        loop {
+            let permit_expires = self.list_permit.as_ref().map(|permit| permit.expires);
+            tokio::select! {
+                Ok(()) = self.contact_updates.changed() => self.on_contact(),
+                Ok(()) = growth.changed(), if !self.watches.is_empty() => self.sync_watches(),
+                () = wait_until(permit_expires) => self.list_permit = None,
+                Some((kind, event)) = self.watches.next() => self.on_watch_event(kind, event),
+            }
+        }
+    }
+
+    fn on_contact(&mut self) {
+        let contact = *self.contact_updates.borrow();
+        // After an outage a watch may be dead without knowing it, so all are started again.
+        if contact.outages != self.last_contact.outages {
+            self.watches.clear();
+            self.header.synced_kinds.clear();
+        }
+        self.last_contact = contact;
+        self.sync_watches();
+    }
+
+    fn on_watch_event(&mut self, kind: InventoryKind, event: WatchEvent<InventoryItem>) {
+        self.is_room_current = false;
+        // What such a quota covers depends on the cluster's default PriorityClass.
+        if kind == InventoryKind::Quotas && has_quota_scoped_by_priority(&event) {
+            self.implied_kinds |= InventoryKind::PriorityClasses;
+        }
+
+        match event {
+            WatchEvent::Changed(item) => self.on_changed(item),
+            WatchEvent::Gone(item) => {
+                self.pod_problems.set(&item.key, None);
+                self.writer.set(item.key, None);
+            }
+            WatchEvent::Listed(items) => {
+                self.on_listed(kind, items);
+                self.sync_watches();
+            }
+            WatchEvent::Current => {
+                self.header.synced_kinds |= kind | published_kind(kind);
+                self.sync_watches();
+            }
+            WatchEvent::Lost(_) => {
+                self.header.synced_kinds -= kind | published_kind(kind);
+                self.sync_watches();
+            }
+        }
+    }
+
+    fn on_changed(&mut self, item: InventoryItem) {
+        // If the object can no longer be read, its last readable version stays published.
+        let Some(object) = item.object else {
+            return;
+        };
+        self.pod_problems.set(&item.key, item.pod_problem);
+        self.writer.set(item.key, Some(object));
+
+        let mut implied_kinds = self.implied_kinds.iter();
+        if implied_kinds.any(|kind| !self.watches.contains_key(&kind)) {
+            self.sync_watches();
+        }
+    }
+
+    fn on_listed(&self, kind: InventoryKind, items: Vec<InventoryItem>) {
+        if kind == InventoryKind::Pods {
+            self.pod_problems.clear();
+        }
+        let mut entries = Vec::with_capacity(items.len());
+        for item in items {
+            self.pod_problems.set(&item.key, item.pod_problem);
+            if let Some(object) = item.object {
+                entries.push((item.key, object));
+            }
+        }
+        self.writer.replace(
+            |key| published_kind(kind).has_key(key),
+            entries.into_iter().collect(),
+        );
+    }
+
+    /// Starts and stops watches to match the wanted kinds, and then brings the published header and
+    /// the cluster's room up to date.
+    fn sync_watches(&mut self) {
+        let wanted = self.subscriptions.wanted_in(&self.cluster.name) | self.implied_kinds;
+        let mut to_watch = wanted;
+        // The watch for images reports whole nodes, so it takes the place of the watch on nodes.
+        if wanted.contains(InventoryKind::Images) {
+            to_watch.remove(InventoryKind::Nodes);
+        }
+        let watched: InventoryKinds = self.watches.keys().copied().collect();
+        let stopped = watched - to_watch;
+        for kind in stopped {
+            self.watches.remove(&kind);
+        }
+        for kind in to_watch - watched {
+            self.watches.insert(kind, start_watch(&self.cluster, kind));
+        }
+
+        self.header.synced_kinds &= wanted;
+        let is_complete = self.header.synced_kinds == wanted;
+        if is_complete {
+            self.list_permit = None;
+        }
+        self.publish_header(is_complete);
+        self.count_room();
+
+        // This must follow the header. While a header names a kind as listed, readers take the
+        // disappearance of its objects for their deletion.
+        for kind in stopped - wanted {
+            self.writer
+                .replace(|key| kind.has_key(key), BTreeMap::new());
+        }
+    }
+
+    /// Publishes the header if it has changed or the cluster has answered again. The first one
+    /// waits a while for `is_complete`, which says that all the wanted kinds are listed.
+    fn publish_header(&mut self, is_complete: bool) {
+        let confirmed = self.last_contact.time;
+        match &self.published {
+            None if !is_complete && self.started.elapsed() <= MAX_FIRST_HEADER_DELAY => return,
+            Some(published) if published.header == self.header => {
+                if published.confirmed == confirmed {
+                    return;
+                }
+                self.writer.renew_header(self.header.clone(), confirmed);
+            }
+            _ => self.writer.set_header_as_of(self.header.clone(), confirmed),
+        }
+        self.published = Some(PublishedHeader {
+            header: self.header.clone(),
+            confirmed,
+        });
+    }
+
+    /// Adds up the cluster's nodes and pods, if any may have changed. A change to a single node or
+    /// pod does not call this and waits for the next probe, which bounds how often it runs.
+    fn count_room(&mut self) {
+        let needed = InventoryKind::Nodes | InventoryKind::Pods;
+        if self.is_room_current || !self.header.synced_kinds.is_superset(needed) {
+            return;
+        }
+        let mut count = RoomCount::default();
+        self.writer.for_each(|object| count.add(object));
+        self.rooms.set(self.cluster.name.clone(), count.total());
+        self.is_room_current = true;
+    }
+}
+
+/// Waits until the deadline, or for ever if there is none.
+async fn wait_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Whether an event from the watch on quotas has one that is scoped by priority class.
+fn has_quota_scoped_by_priority(event: &WatchEvent<InventoryItem>) -> bool {
+    match event {
+        WatchEvent::Listed(quotas) => quotas.iter().any(InventoryItem::is_priority_scoped_quota),
+        WatchEvent::Changed(quota) => quota.is_priority_scoped_quota(),
+        _ => false,
+    }
+}
+
+fn start_watch(cluster: &WatchedCluster, kind: InventoryKind) -> WatchStream<InventoryItem> {
+    let mut scope = WatchScope {
+        parts: Parts::All,
+        ..WatchScope::default()
+    };
+    match kind {
+        InventoryKind::Discovery => return discovery::watch_served_apis(cluster),
+        InventoryKind::AdmissionPlugins => return admission::probe_plugins(cluster.clone()),
+        InventoryKind::Pods => scope.fields = "status.phase!=Succeeded,status.phase!=Failed".into(),
+        InventoryKind::Namespaces => scope.parts = Parts::Metadata,
+        _ => {}
+    }
+    let api_kind = kind.kind();
+    let group_kind = GroupKind::new(api_kind.group, api_kind.kind);
+    let name = cluster.name.clone();
+    cluster.watch(group_kind, scope, move |decoded| {
+        InventoryItem::read(&name, kind, decoded)
+    })
+}
