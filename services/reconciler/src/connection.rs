@@ -1,59 +1,60 @@
-//! A lane's client for its member, made when it is first needed.
+//! The client for one member cluster. Its credential is fetched from a cluster-watcher when a call
+//! first needs it.
 
 use std::sync::Arc;
 
 use skerry_api::internal::GetCredentialRequest;
-use skerry_member::Member;
+use skerry_member::{FreezeSwitch, Member};
 use skerry_model::ClusterName;
-use skerry_runtime::{Component, ServiceError};
+use skerry_runtime::{Component, Peers, ServiceError};
 use tokio::sync::OnceCell;
 
-use crate::Reconciler;
-
+/// A lazily built client, which all the syncs in one cluster share.
 #[derive(Default)]
 pub(crate) struct Connection {
     member: OnceCell<Member>,
+    /// The client of the connection that this one replaces. It is reused if only the token differs.
     former: Option<Member>,
 }
 
 impl Connection {
-    /// One that fetches the credential again, and keeps this client unless it needs another.
-    pub fn successor(&self) -> Arc<Self> {
+    /// A connection that fetches the credential again.
+    pub fn renewed(&self) -> Arc<Self> {
         Arc::new(Self {
             member: OnceCell::new(),
             former: self.member.get().or(self.former.as_ref()).cloned(),
         })
     }
 
+    /// The client. Its writes fail while `freeze_switch` says that the fleet is frozen.
     pub async fn member(
         &self,
-        reconciler: &Reconciler,
+        peers: &Peers,
+        freeze_switch: &FreezeSwitch,
         cluster: &ClusterName,
     ) -> Result<&Member, ServiceError> {
         self.member
-            .get_or_try_init(|| Box::pin(self.connect(reconciler, cluster)))
+            .get_or_try_init(|| Box::pin(self.connect(peers, freeze_switch, cluster)))
             .await
     }
 
     async fn connect(
         &self,
-        reconciler: &Reconciler,
+        peers: &Peers,
+        freeze_switch: &FreezeSwitch,
         cluster: &ClusterName,
     ) -> Result<Member, ServiceError> {
         let request = GetCredentialRequest {
             cluster: cluster.to_string(),
         };
-        let answer = reconciler
-            .peers
-            .any(Component::ClusterWatcher)
-            .await?
-            .fleet()
-            .get_credential(request)
-            .await?;
-        let credential = answer.into_inner().try_into()?;
-        match &self.former {
-            Some(former) if former.try_update_credential(&credential) => Ok(former.clone()),
-            _ => Ok(Member::new(&credential)?.with_freeze_switch(&reconciler.freeze.switch)),
+        let cluster_watcher = peers.any(Component::ClusterWatcher).await?;
+        let response = cluster_watcher.fleet().get_credential(request).await?;
+        let credential = response.into_inner().try_into()?;
+        if let Some(former) = &self.former
+            && former.try_update_credential(&credential)
+        {
+            return Ok(former.clone());
         }
+        Ok(Member::new(&credential)?.with_freeze_switch(freeze_switch))
     }
 }

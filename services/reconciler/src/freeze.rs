@@ -1,4 +1,5 @@
-//! Follows the fleet's freeze straight from a planner, so that it takes effect however long planning takes.
+//! Follows the fleet's freeze straight from a planner, so that it takes effect however long
+//! planning takes. It also serves `FreezeService`, which confirms that writes have stopped.
 
 use std::time::Duration;
 
@@ -7,15 +8,18 @@ use skerry_api::internal::{
     freeze_service_server::FreezeService,
 };
 use skerry_member::FreezeSwitch;
-use skerry_runtime::{Component, Peers, Reply, ServiceError, follow::Backoff};
+use skerry_runtime::{Backoff, Component, Now, Peers, Reply, ServiceError};
 use tokio::sync::watch;
 use tonic::{Request, Response};
 
+const MAX_RECONNECT_DELAY: Duration = Duration::from_millis(500);
+
+/// What this process knows of the freeze. Its clones share that knowledge.
 #[derive(Clone)]
 pub(crate) struct Freeze {
-    /// Every client of a member obeys this.
+    /// Every client of a member checks this before each write.
     pub switch: FreezeSwitch,
-    /// `None` until a planner has said. Nothing is written until then.
+    /// `None` until a planner has answered. Nothing is written until then.
     pub is_frozen: watch::Sender<Option<bool>>,
 }
 
@@ -27,12 +31,13 @@ impl Freeze {
         }
     }
 
-    /// Runs until dropped. While no planner answers, its last word stands.
+    /// Runs until dropped. While no planner answers, the last answer stands.
     pub async fn follow(self, peers: Peers) {
         let mut backoff = Backoff::default();
         loop {
             _ = self.follow_one_planner(&peers, &mut backoff).await;
-            tokio::time::sleep(backoff.pause_for(Duration::from_millis(500))).await;
+            let delay = backoff.next_delay(MAX_RECONNECT_DELAY, "freeze", Now::read());
+            tokio::time::sleep(delay).await;
         }
     }
 
@@ -53,6 +58,7 @@ impl Freeze {
         Ok(())
     }
 
+    /// Sets the switch, and wakes the driver if the answer has changed.
     fn set(&self, frozen: bool) {
         self.switch.set_frozen(frozen);
         self.is_frozen

@@ -1,113 +1,85 @@
-//! The reconciler: applies assignments to members, prunes, and reports. It decides nothing and knows no policy.
+//! The reconciler applies assignments to member clusters, prunes what they no longer hold, and
+//! reports the results. It decides no placement and knows no policy.
+//!
+//! - [`dispatcher`] is the state machine that decides which application to sync in which cluster.
+//! - `driver` feeds it events from the other services, and carries out its actions.
+//! - `sync` makes the calls to a member.
+//! - `api` serves the other services.
 
-mod clearance;
-mod confine;
+mod api;
 mod connection;
-mod dispatch;
-mod execute;
-mod failure;
+pub mod dispatcher;
+mod driver;
 mod freeze;
-mod heavy;
-mod hooks;
-mod journal;
-mod lane;
-mod manifests;
-mod marks;
-mod memory;
-mod neighbours;
-mod prune;
-mod queue;
-mod remove;
-mod runs;
-mod slot;
-mod survey;
-mod sweep;
-mod write;
+mod sync;
 
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use skerry_api::internal::{
-    self,
-    freeze_service_server::FreezeServiceServer,
-    outcome_service_server::{OutcomeService, OutcomeServiceServer},
+    freeze_service_server::FreezeServiceServer, outcome_service_server::OutcomeServiceServer,
     survey_service_server::SurveyServiceServer,
 };
-use skerry_model::{AppId, outcome::SyncResult, shard::Shards};
-use skerry_runtime::{
-    Context, Peers, Reply, ReplyStream, Service, ServiceError, ShardLease, StartError,
-    board::WatchCache,
-    metrics::{self, IntCounter},
+use skerry_runtime::{Context, Service, ServiceError, ShardLease, StartError, metrics};
+
+use crate::{
+    api::{ResultsApi, SurveyApi},
+    driver::{Driver, ResultCache},
+    freeze::Freeze,
+    sync::SyncContext,
 };
-use tonic::{Request, Response};
 
-#[derive(Clone)]
-struct Reconciler {
-    installation: Arc<str>,
-    peers: Peers,
-    outcomes: Arc<WatchCache<AppId, SyncResult, ()>>,
-    manifests: manifests::Manifests,
-    freeze: freeze::Freeze,
-    clearance: clearance::Clearance,
-    swept: IntCounter,
-}
-
+/// Registers the reconciler's gRPC services, and returns the work that its replica runs.
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let installation = context.store.installation().into();
-    let swept = metrics::counter(
-        "skerry_swept_objects_total",
-        "Objects deleted because a stale replica had made them again.",
-    );
-    let reconciler = Reconciler {
-        installation,
-        swept,
+    let freeze = Freeze::new();
+    let results = Arc::new(ResultCache::default());
+    let sync_context = Arc::new(SyncContext {
+        installation: context.store.installation().into(),
         peers: context.peers.clone(),
-        outcomes: Arc::default(),
+        freeze_switch: freeze.switch.clone(),
         manifests: Default::default(),
-        freeze: freeze::Freeze::new(),
         clearance: Default::default(),
+        deleted_orphans: metrics::counter(
+            "skerry_swept_objects_total",
+            "Objects deleted because a stale replica had made them again.",
+        ),
+    });
+
+    let results_api = ResultsApi {
+        peers: context.peers.clone(),
+        results: results.clone(),
+    };
+    let survey_api = SurveyApi {
+        context: sync_context.clone(),
     };
     context
         .internal
-        .add_service(OutcomeServiceServer::new(reconciler.clone()));
+        .add_service(OutcomeServiceServer::new(results_api));
     context
         .internal
-        .add_service(FreezeServiceServer::new(reconciler.freeze.clone()));
+        .add_service(FreezeServiceServer::new(freeze.clone()));
     context
         .internal
-        .add_service(SurveyServiceServer::new(reconciler.clone()));
+        .add_service(SurveyServiceServer::new(survey_api));
+
     Ok(Service {
-        background: reconciler
-            .freeze
-            .clone()
-            .follow(context.peers.clone())
-            .boxed(),
-        work: Box::new(move |term| work(reconciler.clone(), term).boxed()),
+        background: freeze.clone().follow(context.peers.clone()).boxed(),
+        work: Box::new(move |lease| {
+            work(sync_context.clone(), results.clone(), freeze.clone(), lease).boxed()
+        }),
     })
 }
 
-async fn work(reconciler: Reconciler, term: ShardLease) -> Result<(), ServiceError> {
+/// Syncs the clusters of the leased shards, until the lease lapses and this future is dropped.
+async fn work(
+    context: Arc<SyncContext>,
+    results: Arc<ResultCache>,
+    freeze: Freeze,
+    lease: ShardLease,
+) -> Result<(), ServiceError> {
+    let driver = Driver::new(context.clone(), results, lease);
     tokio::select! {
-        ended = dispatch::run(reconciler.clone(), term) => ended,
-        never = reconciler.clearance.follow(&reconciler.peers) => match never {},
-    }
-}
-
-#[tonic::async_trait]
-impl OutcomeService for Reconciler {
-    type WatchOutcomesStream = ReplyStream<internal::WatchOutcomesResponse>;
-
-    async fn watch_outcomes(
-        &self,
-        request: Request<internal::WatchOutcomesRequest>,
-    ) -> Reply<Self::WatchOutcomesStream> {
-        let applications = Shards(request.into_inner().application_shards);
-        let bulletins = self
-            .outcomes
-            .read(Shards::ALL, move |id, _| applications.has(id));
-        Ok(Response::new(
-            self.peers
-                .replies(bulletins.map(|bulletin| Ok(bulletin.into()))),
-        ))
+        ended = driver.run(freeze.is_frozen.subscribe()) => ended,
+        never = context.clearance.follow(&context.peers) => match never {},
     }
 }

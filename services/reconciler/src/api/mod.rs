@@ -1,0 +1,7 @@
+//! The gRPC services through which the other services read sync results and list members.
+
+mod results;
+mod survey;
+
+pub(crate) use results::ResultsApi;
+pub(crate) use survey::SurveyApi;

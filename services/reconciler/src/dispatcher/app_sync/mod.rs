@@ -1,0 +1,91 @@
+//! The plain values that describe one sync of one application in one cluster: its request, what
+//! happens to each object, and its report. None of them holds a client or a connection.
+
+mod failure;
+mod recorder;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+pub use failure::Failure;
+pub use recorder::SyncRecorder;
+use skerry_model::{
+    AppId, ClusterName, ObjectKey,
+    assignment::{Assignment, DesiredState},
+    marker::Marker,
+    outcome::{DriftedField, SyncResult},
+};
+
+use super::{AppliedCache, ConnectionId, Journal, Neighbour, SyncMarks};
+
+/// A request to bring one application's objects in one cluster to what its assignment says.
+pub struct SyncRequest {
+    pub cluster: ClusterName,
+    /// It always has an assignment for `cluster`.
+    pub desired: Arc<DesiredState>,
+    pub connection: ConnectionId,
+    pub marks: SyncMarks,
+    pub applied: AppliedCache,
+    pub journal: Journal,
+    /// It is time to send the member again the manifests that it has rejected.
+    pub resends_rejected: bool,
+    /// The objects of other applications that the removals could affect. `None` until every
+    /// application's desired state has arrived.
+    pub neighbours: Option<Vec<Neighbour>>,
+    /// The objects of which the cluster-watcher cannot say whether they exist.
+    pub unwatched: BTreeSet<ObjectKey>,
+}
+
+impl SyncRequest {
+    pub fn assignment(&self) -> &Assignment {
+        &self.desired.assignments.clusters[&self.cluster]
+    }
+}
+
+/// What a finished sync hands back to the dispatcher. [`SyncRecorder::finish`] makes it.
+pub struct SyncReport {
+    pub cluster: ClusterName,
+    pub application: AppId,
+    pub connection: ConnectionId,
+    /// What is published to the other services.
+    pub result: SyncResult,
+    pub applied: AppliedCache,
+    pub journal: Journal,
+    /// The request asked for the rejected manifests to be sent again.
+    pub resent_rejected: bool,
+    /// The member refused the token, which the cluster-watcher may have renewed meanwhile.
+    pub unauthorized: bool,
+}
+
+/// What is known of an object before a sync reads it.
+#[derive(Clone, Copy)]
+pub struct Expectation {
+    /// If this is false, the sync tries to create the object without reading it first.
+    pub may_exist: bool,
+    /// The object has been there as assigned, so its absence or any difference is drift.
+    pub was_applied: bool,
+    /// Drift is to be undone, and not only reported.
+    pub may_repair: bool,
+}
+
+/// The state in which an apply that did not fail has left its object.
+pub enum ApplyOutcome {
+    /// The object is as assigned, and bears this marker.
+    InSync {
+        marker: Marker,
+        managed_fields_hash: u64,
+    },
+    /// The object has drifted, and is left so.
+    Drifted,
+    /// Someone else provides the object, as the manifest asks for it.
+    Borrowed,
+}
+
+/// What an apply has found out about other writers of its object.
+#[derive(Default)]
+pub struct OtherWriters {
+    /// The fields that someone else has changed. The list is empty if they deleted the object.
+    pub drift: Option<Vec<DriftedField>>,
+    /// Set if another writer in the member rightly holds the replica count: the lowest count that
+    /// this writer may set.
+    pub lowest_count: Option<u32>,
+}

@@ -1,0 +1,39 @@
+//! Limits what is written for an editor to the kinds that the member's own `edit` role covers, or
+//! that an admin's kind rule allows.
+
+use skerry_kinds::reach::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
+use skerry_member::Error;
+use skerry_model::{ClusterName, application::RevisionObject, kind_rule::KindRule};
+
+use super::writer::Writer;
+use crate::dispatcher::Failure;
+
+impl Writer<'_> {
+    /// Fails if the application is restricted to the `edit` role, and may not have this object.
+    pub async fn check_editable(
+        &self,
+        entry: &RevisionObject,
+        cluster: &ClusterName,
+    ) -> Result<(), Failure> {
+        if !self.assignment.sync_options.confined {
+            return Ok(());
+        }
+        let key = &entry.object.key;
+        let rule = self.desired.rules.get(&KindRule::name_for(key));
+        if rule.is_some_and(|rule| rule.editable) {
+            return Ok(());
+        }
+        let resource = self.member.resolve(&entry.object.api_kind()).await?;
+        if !resource.namespaced {
+            return Err(Failure::ClusterScoped);
+        }
+        match self.member.edit_role_covers(&resource).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Failure::NotEditable(not_editable(key, cluster))),
+            // Where Skerry may not read the member's role, Kubernetes' stock role stands in for it.
+            Err(Error::Forbidden(_)) if is_in_stock_edit_role(key) => Ok(()),
+            Err(Error::Forbidden(_)) => Err(Failure::NotEditable(UNREADABLE_ROLE.into())),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
