@@ -95,7 +95,8 @@ impl Driver {
                 }
                 event = clusters.next() => Event::Clusters(event),
                 event = self.desired_states.next() => Event::DesiredStates(event),
-                (delta, stream) = self.observations.next() => {
+                delivery = self.observations.next() => {
+                    let (delta, stream) = delivery;
                     self.last_observation_stream = Some(stream);
                     Event::Observations(delta)
                 }

@@ -2,6 +2,7 @@
 //! happens to each object, and its report. None of them holds a client or a connection.
 
 mod failure;
+mod pending;
 mod recorder;
 
 use std::{collections::BTreeSet, sync::Arc};
