@@ -1,4 +1,4 @@
-//! What Skerry's own account in a member may do, and new tokens for it.
+//! Asks a member what Skerry's own ServiceAccount may do, and requests new tokens for it.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
@@ -10,61 +10,52 @@ use kube::{Api, api::PostParams};
 
 use crate::{Error, Member};
 
+const TOKEN_TIMEOUT_SECONDS: u64 = 10;
+const REVIEW_TIMEOUT_SECONDS: u64 = 5;
+
 impl Member {
-    /// A token, and when it expires. A member may give less time than is asked for.
+    /// Returns a new token, and when it expires. A member may grant less than `lifetime`.
     pub async fn request_token(
         &self,
         namespace: &str,
         account: &str,
-        lasting: SignedDuration,
+        lifetime: SignedDuration,
     ) -> Result<(String, Timestamp), Error> {
-        let spec = TokenRequestSpec {
-            expiration_seconds: Some(lasting.as_secs()),
-            ..Default::default()
-        };
-        let (request, accounts) = (
-            TokenRequest {
-                spec,
+        let request = TokenRequest {
+            spec: TokenRequestSpec {
+                expiration_seconds: Some(lifetime.as_secs()),
                 ..Default::default()
             },
-            Api::<ServiceAccount>::namespaced(self.client.clone(), namespace),
-        );
-        let status = self
-            .within(
-                10,
-                accounts.create_token_request(account, &PostParams::default(), &request),
-            )
-            .await?
-            .status;
-        let status =
-            status.ok_or_else(|| Error::Unreachable("the cluster returned no token".into()))?;
+            ..Default::default()
+        };
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let parameters = PostParams::default();
+        let call = accounts.create_token_request(account, &parameters, &request);
+        let Some(status) = self.with_timeout(TOKEN_TIMEOUT_SECONDS, call).await?.status else {
+            return Err(Error::Unreachable("the cluster returned no token".into()));
+        };
         Ok((status.token, status.expiration_timestamp.0))
     }
 
-    /// Whether the credential allows this in every namespace.
+    /// Whether the credential allows this verb on this resource in every namespace.
     pub async fn may(&self, verb: &str, group: &str, resource: &str) -> Result<bool, Error> {
-        let [verb, group, resource] = [verb, group, resource].map(|text| Some(text.to_owned()));
-        let resource_attributes = Some(ResourceAttributes {
-            verb,
-            group,
-            resource,
-            ..Default::default()
-        });
-        let spec = SelfSubjectAccessReviewSpec {
-            resource_attributes,
+        let attributes = ResourceAttributes {
+            verb: Some(verb.to_owned()),
+            group: Some(group.to_owned()),
+            resource: Some(resource.to_owned()),
             ..Default::default()
         };
-        let (review, reviews) = (
-            SelfSubjectAccessReview {
-                spec,
+        let review = SelfSubjectAccessReview {
+            spec: SelfSubjectAccessReviewSpec {
+                resource_attributes: Some(attributes),
                 ..Default::default()
             },
-            Api::all(self.client.clone()),
-        );
-        Ok(self
-            .within(5, reviews.create(&PostParams::default(), &review))
-            .await?
-            .status
-            .is_some_and(|it| it.allowed))
+            ..Default::default()
+        };
+        let reviews = Api::all(self.client.clone());
+        let parameters = PostParams::default();
+        let call = reviews.create(&parameters, &review);
+        let answer = self.with_timeout(REVIEW_TIMEOUT_SECONDS, call).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

@@ -1,40 +1,48 @@
-//! Asks whether the member's own `edit` role covers a resource.
+//! Asks whether the member's own `edit` ClusterRole covers a resource.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 use skerry_model::{ObjectKey, edit_role::EditRole, object::ApiKind};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
-use crate::{Error, Member, Resource};
+use crate::{Error, Member, Resource, client::CachedEditRole};
 
-/// A burst of writes shares one reading, and a right that is withdrawn ends this soon.
-const BELIEVED_FOR: Duration = Duration::from_secs(5);
-
-pub(crate) type LastEditRole = Mutex<Option<(Instant, EditRole)>>;
+/// How long the role is cached. A burst of writes shares one read of it, and a permission that an
+/// admin withdraws ends within this time.
+const CACHE_LIFETIME: Duration = Duration::from_secs(5);
 
 impl Member {
-    /// A member that has no such role covers nothing.
+    /// Whether editors may write this resource. In a member with no `edit` role, they may not.
     pub async fn edit_role_covers(&self, resource: &Resource) -> Result<bool, Error> {
-        let mut last = self.edit_role.lock().await;
-        if last
-            .as_ref()
-            .is_none_or(|(time, _)| time.elapsed() > BELIEVED_FOR)
-        {
-            let kind = ApiKind {
-                group: EditRole::GROUP.into(),
-                version: "v1".into(),
-                kind: EditRole::KIND.into(),
-            };
-            let key = ObjectKey::new(EditRole::GROUP, EditRole::KIND, "", EditRole::NAME);
-            let found = self.get(&self.resolve(&kind).await?, &key).await?;
-            let role = found
-                .and_then(|found| EditRole::deserialize(found.data).ok())
-                .unwrap_or_default();
-            *last = Some((Instant::now(), role));
-        }
-        Ok(last
-            .as_ref()
-            .is_some_and(|(_, role)| role.covers(&resource.api.group, &resource.api.plural)))
+        let mut cache = self.edit_role.lock().await;
+        let cached = match &mut *cache {
+            Some(cached) if cached.read_at.elapsed() <= CACHE_LIFETIME => cached,
+            stale => {
+                let role = self.read_edit_role().await?;
+                stale.insert(CachedEditRole {
+                    role,
+                    read_at: Instant::now(),
+                })
+            }
+        };
+        Ok(cached
+            .role
+            .covers(&resource.api.group, &resource.api.plural))
+    }
+
+    /// A role that is missing or cannot be decoded counts as one with no rules.
+    async fn read_edit_role(&self) -> Result<EditRole, Error> {
+        let kind = ApiKind {
+            group: EditRole::GROUP.into(),
+            version: "v1".into(),
+            kind: EditRole::KIND.into(),
+        };
+        let resource = self.resolve(&kind).await?;
+        let key = ObjectKey::new(EditRole::GROUP, EditRole::KIND, "", EditRole::NAME);
+        let Some(object) = self.get(&resource, &key).await? else {
+            return Ok(EditRole::default());
+        };
+        Ok(EditRole::deserialize(object.data).unwrap_or_default())
     }
 }

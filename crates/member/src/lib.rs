@@ -1,36 +1,35 @@
-//! Kubernetes clients for member clusters. Every call has a deadline, and no write is retried here: one that landed
-//! long after it was asked for could outlive the lease that allowed it.
+//! The Kubernetes client for member clusters. Every call has a deadline. No write is retried here,
+//! since one that landed long after it was asked for could outlive the lease that allowed it.
+//!
+//! `client` builds a [`Member`], and `json` decodes what it receives. Each of the other modules
+//! adds one group of calls to it.
 
 mod account;
 mod admission;
-mod connect;
-mod decode;
+mod client;
 mod discovery;
 mod edit_role;
 mod error;
-mod every_kind;
-mod freeze;
-mod guard;
+mod identity;
+mod json;
 mod list;
 mod mark;
 mod objects;
-mod pace;
 mod pager;
-mod scan;
-mod transport;
+mod resource;
+mod scope;
 mod watch;
+mod writable_kinds;
 
-pub use connect::Member;
-pub use decode::{DecodeProblem, Decoded};
-pub use discovery::Resource;
-pub use error::Error;
-pub use freeze::FreezeSwitch;
-pub use guard::WriteGuard;
+pub use client::{FreezeSwitch, Member, WriteGuard, transport};
+pub use error::{DecodeProblem, Error};
+pub use json::Decoded;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use mark::MarkLease;
 pub use objects::Apply;
-pub use transport::transport;
-pub use watch::{Parts, WATCH_GRACE, WatchEvent, WatchScope};
+pub use resource::Resource;
+pub use scope::{Parts, WatchScope};
+pub use watch::{WATCH_GRACE, WatchEvent};
 
 /// An object as a member holds it: `metadata`, and the rest as `data`.
 pub type LiveObject = kube::api::DynamicObject;

@@ -1,33 +1,41 @@
-//! Lists objects in one namespace.
+//! Lists a member's objects once, with no watch afterwards.
 
 use serde_json::{Value, json};
 use skerry_model::object::ApiKind;
 
-use crate::{Decoded, Error, LiveObject, Member, WatchScope};
+use crate::{
+    Decoded, Error, LiveObject, Member, ObjectMeta, Parts, Resource, WatchScope,
+    discovery::DISCOVERY_TIMEOUT_SECONDS,
+};
+
+/// An API group, and a kind in it.
+type GroupKind<'a> = (&'a str, &'a str);
 
 impl Member {
-    /// Each object comes with its group and kind. A kind that the member does not serve has none.
+    /// The objects of these kinds in one namespace, each with its kind. A kind that the member does
+    /// not serve has no objects.
     pub async fn list<'k>(
         &self,
-        kinds: &[(&'k str, &'k str)],
+        kinds: &[GroupKind<'k>],
         namespace: &str,
-    ) -> Result<Vec<((&'k str, &'k str), LiveObject)>, Error> {
-        let served = self.within(10, self.client.list_api_groups()).await?.groups;
+    ) -> Result<Vec<(GroupKind<'k>, LiveObject)>, Error> {
+        let served = self
+            .with_timeout(DISCOVERY_TIMEOUT_SECONDS, self.client.list_api_groups())
+            .await?;
         let mut objects = Vec::new();
         for &(group, kind) in kinds {
-            if !group.is_empty() && !served.iter().any(|found| found.name == group) {
+            let is_served =
+                group.is_empty() || served.groups.iter().any(|served| served.name == group);
+            if !is_served {
                 continue;
             }
             let Some(resource) = self.resolve_any(group, kind).await? else {
                 continue;
             };
-            let each = |json: &[u8]| Some(Decoded::of_any_size(json).usable());
+            let collection = resource.collection(Some(namespace));
+            let decode = |json: &[u8]| Some(Decoded::of_any_size(json).into_usable());
             match self
-                .list_all(
-                    &resource.collection(Some(namespace)),
-                    &WatchScope::default(),
-                    each,
-                )
+                .list_all(&collection, &WatchScope::default(), decode)
                 .await
             {
                 Ok(listing) => {
@@ -42,27 +50,46 @@ impl Member {
         Ok(objects)
     }
 
-    /// The pods of a namespace that `is_wanted` picks. One that cannot be read is judged by its metadata, and is an
-    /// error only if it is wanted.
+    /// The pods of a namespace that `is_wanted` picks. A pod that cannot be decoded is judged by
+    /// its metadata alone, and is an error only if it is wanted.
     pub async fn pods(
         &self,
         namespace: &str,
         is_wanted: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, Error> {
         let resource = self.resolve(&ApiKind::new("v1", "Pod")).await?;
-        let each = |json: &[u8]| {
+        let decode_if_wanted = |json: &[u8]| {
             let decoded = Decoded::new(json);
             let pod = json!(decoded.object);
-            is_wanted(&pod).then(|| decoded.usable().map(|_| pod))
+            if !is_wanted(&pod) {
+                return None;
+            }
+            Some(decoded.into_usable().map(|_| pod))
         };
-        self.list_all(
-            &resource.collection(Some(namespace)),
-            &WatchScope::default(),
-            each,
-        )
-        .await?
-        .items
-        .into_iter()
-        .collect()
+        let collection = resource.collection(Some(namespace));
+        let listing = self
+            .list_all(&collection, &WatchScope::default(), decode_if_wanted)
+            .await?;
+        listing.items.into_iter().collect()
+    }
+
+    /// Lists the objects that match a label selector in every namespace, and returns what `reduce`
+    /// makes of each one's metadata.
+    pub async fn list_metadata<T>(
+        &self,
+        resource: &Resource,
+        labels: &str,
+        reduce: impl Fn(ObjectMeta) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let scope = WatchScope {
+            labels: labels.into(),
+            parts: Parts::Metadata,
+            ..WatchScope::default()
+        };
+        let decode = |json: &[u8]| reduce(Decoded::new(json).object.metadata);
+        let listing = self
+            .list_all(&resource.collection(None), &scope, decode)
+            .await?;
+        Ok(listing.items)
     }
 }

@@ -1,4 +1,6 @@
-//! Keeps an installation's [`Mark`] in a member, as the holder of a Lease.
+//! Keeps an installation's [`Mark`] in a member, as the holder identity of a Lease. The mark says
+//! how far the database had come when Skerry last wrote to the member, so it shows if a restore
+//! loses work.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ApiResource;
@@ -7,15 +9,16 @@ use skerry_model::{ObjectKey, timeline::Mark};
 
 use crate::{Apply, Error, LiveObject, Member, ObjectMeta, Resource};
 
-/// Every cluster has it and none can lose it. Some providers let nobody write to kube-system.
+/// The Lease's namespace. Every cluster has it and cannot delete it, and some providers let nobody
+/// write to kube-system.
 const NAMESPACE: &str = "default";
 const DESCRIPTION: &str =
     "Tells Skerry whether its database has lost work that this cluster has seen.";
 
-/// The Lease, as it was read or written.
+/// The Lease that holds the mark, as it was last read or written.
 #[derive(Clone)]
 pub struct MarkLease {
-    /// `None` if someone else has changed it.
+    /// `None` if someone else has set the holder to something that is no mark.
     pub mark: Option<Mark>,
     metadata: ObjectMeta,
 }
@@ -32,14 +35,14 @@ impl From<LiveObject> for MarkLease {
     }
 }
 
-fn leases() -> Resource {
+fn lease_resource() -> Resource {
     Resource {
         api: ApiResource::erase::<Lease>(&()),
         namespaced: true,
     }
 }
 
-fn key(installation: &str) -> ObjectKey {
+fn lease_key(installation: &str) -> ObjectKey {
     ObjectKey::new(
         "coordination.k8s.io",
         "Lease",
@@ -49,23 +52,24 @@ fn key(installation: &str) -> ObjectKey {
 }
 
 impl Member {
-    /// `None` if there is none, or if the credential may not read it.
+    /// Returns `None` if the member has no such Lease, or if the credential may not read it.
     pub async fn read_mark(&self, installation: &str) -> Result<Option<MarkLease>, Error> {
-        match self.get(&leases(), &key(installation)).await {
+        match self.get(&lease_resource(), &lease_key(installation)).await {
             Ok(lease) => Ok(lease.map(MarkLease::from)),
             Err(Error::Forbidden(_)) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Fails with a conflict unless the Lease is still as it was `seen`.
+    /// Creates or updates the Lease. It fails with a conflict unless the Lease is still as
+    /// `last_read` has it.
     pub async fn write_mark(
         &self,
         installation: &str,
         mark: Mark,
-        seen: Option<&MarkLease>,
+        last_read: Option<&MarkLease>,
     ) -> Result<MarkLease, Error> {
-        let key = key(installation);
+        let key = lease_key(installation);
         let body = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
@@ -76,21 +80,16 @@ impl Member {
             },
             "spec": {"holderIdentity": mark.to_string()},
         });
-        Ok(self
-            .apply(
-                &leases(),
-                &key,
-                body,
-                seen.map(|seen| &seen.metadata),
-                Apply::Intent,
-            )
-            .await?
-            .into())
+        let metadata = last_read.map(|lease| &lease.metadata);
+        let lease = self
+            .apply(&lease_resource(), &key, body, metadata, Apply::Intent)
+            .await?;
+        Ok(lease.into())
     }
 
     pub async fn delete_mark(&self, installation: &str) -> Result<(), Error> {
         if let Some(lease) = self.read_mark(installation).await? {
-            self.delete(&leases(), &key(installation), &lease.metadata)
+            self.delete(&lease_resource(), &lease_key(installation), &lease.metadata)
                 .await?;
         }
         Ok(())

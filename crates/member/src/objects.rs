@@ -1,4 +1,5 @@
-//! Reads and writes single objects. Each write carries a precondition, so it acts only on what the caller examined.
+//! Reads and writes single objects. Each write carries a precondition, so it acts only on what the
+//! caller examined.
 
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
@@ -7,26 +8,31 @@ use skerry_model::{
     marker::{MANAGER, OUTCOME_FINALIZER},
 };
 
-use crate::{Decoded, Error, LiveObject, Member, ObjectMeta, Parts, Resource, WatchScope};
+use crate::{Decoded, Error, LiveObject, Member, ObjectMeta, Resource};
 
-/// Holds a count that Skerry is about to stop sending, which would otherwise fall back to its default.
-const HANDOVER: &str = "skerry-handover";
-/// Long enough for a slow admission webhook.
-const DEADLINE: u64 = 30;
-/// A version that no stored object has. An apply that names it can create an object, and cannot change one.
-const NO_VERSION: &str = "1";
+/// The field manager that holds a replica count which Skerry is about to stop sending, which would
+/// otherwise fall back to its default.
+const HANDOVER_MANAGER: &str = "skerry-handover";
+/// This is long enough for a slow admission webhook.
+const TIMEOUT_SECONDS: u64 = 30;
+/// A resource version that no stored object has. An apply that names it can create an object, and
+/// cannot change one.
+const CREATE_ONLY_VERSION: &str = "1";
 
+/// What a server-side apply is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Apply {
-    /// Skerry's whole intent for the object.
+    /// It states Skerry's whole intent for the object.
     Intent,
-    /// The same, with nothing stored.
+    /// It shows what `Intent` would do, and stores nothing.
     DryRun,
-    /// A count alone, under a manager of its own.
+    /// It sets a replica count alone, under another field manager, so that Skerry's next apply can
+    /// leave the count out.
     Handover,
 }
 
-fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+/// Turns a 404 into `None`.
+fn none_if_not_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::NotFound(_)) => Ok(None),
         result => result.map(Some),
@@ -36,12 +42,13 @@ fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 impl Member {
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Decoded, Error> {
         let text = self
-            .within(DEADLINE, self.client.request_text(request))
+            .with_timeout(TIMEOUT_SECONDS, self.client.request_text(request))
             .await?;
         Ok(Decoded::of_any_size(text.as_bytes()))
     }
 
-    /// It is enough to release or delete the object, even one that cannot be read.
+    /// Reads an object's metadata, or `None` if there is no such object. That is enough to release
+    /// or delete the object, even one that cannot be decoded whole.
     pub async fn metadata(
         &self,
         resource: &Resource,
@@ -50,15 +57,16 @@ impl Member {
         let request = resource
             .collection(Some(key.namespace()))
             .get_metadata(key.name(), &GetParams::default())?;
-        match found(self.send(request).await)? {
+        match none_if_not_found(self.send(request).await)? {
             Some(decoded) if decoded.object.metadata.uid.is_some() => {
                 Ok(Some(decoded.object.metadata))
             }
-            Some(decoded) => Ok(Some(decoded.usable()?.metadata)),
+            Some(decoded) => Ok(Some(decoded.into_usable()?.metadata)),
             None => Ok(None),
         }
     }
 
+    /// Reads an object, or `None` if there is none.
     pub async fn get(
         &self,
         resource: &Resource,
@@ -67,34 +75,35 @@ impl Member {
         let request = resource
             .collection(Some(key.namespace()))
             .get(key.name(), &GetParams::default())?;
-        found(self.send(request).await)?
-            .map(Decoded::usable)
+        none_if_not_found(self.send(request).await)?
+            .map(Decoded::into_usable)
             .transpose()
     }
 
-    /// Applies `body` to the object as it was `seen`, or creates it if none was.
+    /// Applies `body` on the server side. It fails with a conflict unless the object is still as
+    /// `last_read` has it. With no `last_read`, it can only create the object.
     pub async fn apply(
         &self,
         resource: &Resource,
         key: &ObjectKey,
         mut body: Value,
-        seen: Option<&ObjectMeta>,
-        how: Apply,
+        last_read: Option<&ObjectMeta>,
+        mode: Apply,
     ) -> Result<LiveObject, Error> {
-        if how != Apply::DryRun {
+        if mode != Apply::DryRun {
             self.before_write().await?;
         }
-        body["metadata"]["resourceVersion"] = seen
-            .and_then(|seen| seen.resource_version.as_deref())
-            .unwrap_or(NO_VERSION)
+        body["metadata"]["resourceVersion"] = last_read
+            .and_then(|metadata| metadata.resource_version.as_deref())
+            .unwrap_or(CREATE_ONLY_VERSION)
             .into();
-        let manager = if how == Apply::Handover {
-            HANDOVER
+        let manager = if mode == Apply::Handover {
+            HANDOVER_MANAGER
         } else {
             MANAGER
         };
         let parameters = PatchParams {
-            dry_run: how == Apply::DryRun,
+            dry_run: mode == Apply::DryRun,
             ..PatchParams::apply(manager).force().validation_strict()
         };
         let request = resource.collection(Some(key.namespace())).patch(
@@ -102,32 +111,33 @@ impl Member {
             &parameters,
             &Patch::Apply(body),
         )?;
-        self.send(request).await?.usable()
+        self.send(request).await?.into_usable()
     }
 
-    /// A JSON merge patch. Unlike an apply, it leaves the fields that it does not name.
+    /// Sends a JSON merge patch, and returns the object unless it has gone. Unlike an apply, a
+    /// patch leaves the fields that it does not name.
     pub async fn patch(
         &self,
         resource: &Resource,
         key: &ObjectKey,
         patch: Value,
-        seen: &ObjectMeta,
+        last_read: &ObjectMeta,
     ) -> Result<Option<LiveObject>, Error> {
-        self.merge(resource, key, patch, seen)
+        self.send_merge_patch(resource, key, patch, last_read)
             .await?
-            .map(Decoded::usable)
+            .map(Decoded::into_usable)
             .transpose()
     }
 
-    async fn merge(
+    async fn send_merge_patch(
         &self,
         resource: &Resource,
         key: &ObjectKey,
         mut patch: Value,
-        seen: &ObjectMeta,
+        last_read: &ObjectMeta,
     ) -> Result<Option<Decoded>, Error> {
         self.before_write().await?;
-        patch["metadata"]["resourceVersion"] = seen.resource_version.clone().into();
+        patch["metadata"]["resourceVersion"] = last_read.resource_version.clone().into();
         let parameters = PatchParams {
             field_manager: Some(MANAGER.into()),
             ..PatchParams::default()
@@ -137,91 +147,54 @@ impl Member {
             &parameters,
             &Patch::Merge(patch),
         )?;
-        found(self.send(request).await)
+        none_if_not_found(self.send(request).await)
     }
 
-    /// Says whether the object has gone. If not, it is terminating.
+    /// Deletes an object that is still as `last_read` has it. Says whether the object has gone; if
+    /// not, it is terminating.
     pub async fn delete(
         &self,
         resource: &Resource,
         key: &ObjectKey,
-        seen: &ObjectMeta,
+        last_read: &ObjectMeta,
     ) -> Result<bool, Error> {
-        let Some(seen) = self.drop_finalizer(resource, key, seen).await? else {
+        let Some(last_read) = self.drop_finalizer(resource, key, last_read).await? else {
             return Ok(true);
         };
         self.before_write().await?;
         let preconditions = Preconditions {
-            uid: seen.uid,
-            resource_version: seen.resource_version,
+            uid: last_read.uid,
+            resource_version: last_read.resource_version,
         };
         let parameters = DeleteParams::background().preconditions(preconditions);
         let request = resource
             .collection(Some(key.namespace()))
             .delete(key.name(), &parameters)?;
         // The answer is the object, or a Status, whose metadata has no deletion time either.
-        let answer = found(self.send(request).await)?;
+        let answer = none_if_not_found(self.send(request).await)?;
         Ok(answer.is_none_or(|answer| answer.object.metadata.deletion_timestamp.is_none()))
     }
 
-    /// Takes Skerry's finalizer off an object that has it. Returns its metadata afterwards, unless it has gone.
+    /// Takes Skerry's finalizer off an object that has it. Returns its metadata afterwards, unless
+    /// it has gone.
     pub async fn drop_finalizer(
         &self,
         resource: &Resource,
         key: &ObjectKey,
-        seen: &ObjectMeta,
+        last_read: &ObjectMeta,
     ) -> Result<Option<ObjectMeta>, Error> {
-        let finalizers = seen.finalizers.as_deref().unwrap_or_default();
-        let others = Vec::from_iter(
-            finalizers
-                .iter()
-                .filter(|finalizer| *finalizer != OUTCOME_FINALIZER),
-        );
+        let finalizers = last_read.finalizers.as_deref().unwrap_or_default();
+        let others: Vec<_> = finalizers
+            .iter()
+            .filter(|finalizer| *finalizer != OUTCOME_FINALIZER)
+            .collect();
         if others.len() == finalizers.len() {
-            return Ok(Some(seen.clone()));
+            return Ok(Some(last_read.clone()));
         }
+        let patch = json!({"metadata": {"finalizers": others}});
         let patched = self
-            .merge(
-                resource,
-                key,
-                json!({"metadata": {"finalizers": others}}),
-                seen,
-            )
+            .send_merge_patch(resource, key, patch, last_read)
             .await?;
         Ok(patched.map(|patched| patched.object.metadata))
-    }
-
-    /// Whether the member has a CRD for this kind, whether or not that serves any version.
-    pub async fn defines(&self, group: &str, kind: &str) -> Result<bool, Error> {
-        let Some(resource) = self
-            .resolve_any("apiextensions.k8s.io", "CustomResourceDefinition")
-            .await?
-        else {
-            return Ok(false);
-        };
-        let scope = WatchScope {
-            parts: Parts::Metadata,
-            ..WatchScope::default()
-        };
-        let name_of = |json: &[u8]| Decoded::new(json).object.metadata.name;
-        for name in self
-            .list_all(&resource.collection(None), &scope, name_of)
-            .await?
-            .items
-        {
-            if name
-                .split_once('.')
-                .is_none_or(|(_, suffix)| suffix != group)
-            {
-                continue;
-            }
-            let key = ObjectKey::new(&resource.api.group, &resource.api.kind, "", &name);
-            let definition = self.get(&resource, &key).await?;
-            if definition.is_some_and(|definition| definition.data["spec"]["names"]["kind"] == kind)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

@@ -7,27 +7,25 @@ use kube::{Client, client::Body};
 use tokio::sync::watch;
 use tower::{BoxError, service_fn};
 
-use crate::Member;
+use super::Member;
+use crate::error::RefusedByFreeze;
 
-/// A write that the freeze refused. It was never sent.
-#[derive(Debug, thiserror::Error)]
-#[error("the fleet is frozen")]
-pub(crate) struct Refused;
-
+/// Whether writes may start, and how many have started and not ended.
 #[derive(Clone, Copy)]
-struct State {
+struct FreezeState {
     is_frozen: bool,
     writes_in_flight: usize,
 }
 
-/// It starts frozen. Its clones are the same switch.
+/// The switch that allows or refuses the writes of every client that was given it. It starts
+/// frozen, and its clones are the same switch.
 #[derive(Clone)]
-pub struct FreezeSwitch(Arc<watch::Sender<State>>);
+pub struct FreezeSwitch(Arc<watch::Sender<FreezeState>>);
 
 /// Counts as a write in flight until it is dropped.
-struct Permit(FreezeSwitch);
+struct WritePermit(FreezeSwitch);
 
-impl Drop for Permit {
+impl Drop for WritePermit {
     fn drop(&mut self) {
         self.0.0.send_modify(|state| state.writes_in_flight -= 1);
     }
@@ -35,7 +33,7 @@ impl Drop for Permit {
 
 impl Default for FreezeSwitch {
     fn default() -> Self {
-        Self(Arc::new(watch::Sender::new(State {
+        Self(Arc::new(watch::Sender::new(FreezeState {
             is_frozen: true,
             writes_in_flight: 0,
         })))
@@ -56,21 +54,25 @@ impl FreezeSwitch {
             .await;
     }
 
-    fn permit(&self) -> Result<Permit, Refused> {
+    /// Counts a write as in flight, unless the fleet is frozen. Both happen under one lock, so no
+    /// write can start after a freeze has been confirmed.
+    fn permit(&self) -> Result<WritePermit, RefusedByFreeze> {
         let is_allowed = self.0.send_if_modified(|state| {
-            if !state.is_frozen {
-                state.writes_in_flight += 1;
+            if state.is_frozen {
+                return false;
             }
-            !state.is_frozen
+            state.writes_in_flight += 1;
+            true
         });
         if is_allowed {
-            Ok(Permit(self.clone()))
+            Ok(WritePermit(self.clone()))
         } else {
-            Err(Refused)
+            Err(RefusedByFreeze)
         }
     }
 }
 
+/// Whether a request could change anything. A dry run cannot.
 fn is_write(request: &Request<Body>) -> bool {
     let mut parameters = request.uri().query().unwrap_or_default().split('&');
     request.method() != Method::GET && !parameters.any(|parameter| parameter == "dryRun=All")

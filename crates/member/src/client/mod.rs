@@ -1,52 +1,140 @@
-//! Builds a client from an inline credential, and from nothing else.
+//! Builds the client for one member, and gives each of its calls a deadline.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
+mod config;
+mod freeze;
+mod guard;
+mod throttle;
+mod transport;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+pub use freeze::FreezeSwitch;
+pub use guard::WriteGuard;
 use http::{
-    HeaderValue, Request, Uri,
+    HeaderValue, Request,
     header::{AUTHORIZATION, CONNECTION},
 };
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client, Config, client::Body};
+use kube::{Client, client::Body};
 use parking_lot::Mutex;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use skerry_model::{Invalid, credential::Credential, object::ApiKind};
-
+use skerry_model::{Invalid, credential::Credential, edit_role::EditRole, object::ApiKind};
+use tokio::time::Instant;
 use tower::ServiceBuilder;
+pub use transport::transport;
 
-use crate::{Error, Resource, WriteGuard, edit_role::LastEditRole, pace::Pace, transport};
+use self::throttle::Throttle;
+use crate::{Error, Resource};
 
-/// Requests that wait for a member's answer at once. A watch counts only until it has begun.
-const REQUESTS_AT_ONCE: usize = 32;
+/// How long one watch request lasts. Load balancers silently drop a connection that has been quiet
+/// for a few minutes, so this is less than that.
+pub(crate) const WATCH_SECONDS: u64 = 60;
+/// The most requests that wait for a member's answer at once. A watch counts until it has begun.
+const MAX_CONCURRENT_REQUESTS: usize = 32;
 
+/// A client for one member cluster. Its clones share its connections, caches and token.
 #[derive(Clone)]
 pub struct Member {
     pub(crate) client: Client,
+    /// What discovery has found so far.
     pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
-    pub(crate) pace: Arc<Pace>,
-    pub(crate) edit_role: Arc<LastEditRole>,
-    pub(crate) guard: Option<Arc<dyn WriteGuard>>,
+    pub(crate) throttle: Arc<Throttle>,
+    pub(crate) edit_role: Arc<tokio::sync::Mutex<Option<CachedEditRole>>>,
+    write_guard: Option<Arc<dyn WriteGuard>>,
+    /// The `Authorization` header of every request, if the credential has a token.
     authorization: Arc<Mutex<Option<HeaderValue>>>,
-    /// What it was made from, without the token.
-    origin: Arc<Credential>,
+    /// The credential that the client was built from, without its token.
+    tokenless_credential: Arc<Credential>,
 }
 
-fn server(text: &str) -> Result<Uri, Invalid> {
-    let refuse = |why| Invalid::at("server", why);
-    let url: Uri = text
-        .parse()
-        .map_err(|_| refuse("expected a URL, such as https://203.0.113.7:6443"))?;
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    match url.scheme_str() {
-        _ if text.contains('@') || url.query().is_some() => {
-            Err(refuse("the URL must hold no user, password or query"))
-        }
-        Some("https") => Ok(url),
-        Some("http") if local => Ok(url),
-        _ => Err(refuse("expected an https URL")),
+/// The member's `edit` ClusterRole, as it was last read.
+pub(crate) struct CachedEditRole {
+    pub role: EditRole,
+    pub read_at: Instant,
+}
+
+impl Member {
+    /// Checks the credential and builds a client from it. No request is made yet.
+    pub fn new(credential: &Credential) -> Result<Self, Invalid> {
+        let config = config::from_credential(credential)?;
+        let throttle = Arc::new(Throttle::default());
+        let authorization = Arc::new(Mutex::new(None));
+
+        let request_authorization = authorization.clone();
+        let response_throttle = throttle.clone();
+        let layers = ServiceBuilder::new()
+            .concurrency_limit(MAX_CONCURRENT_REQUESTS)
+            .map_request(move |request| add_headers(request, &request_authorization))
+            .map_result(move |result: Result<_, tower::BoxError>| {
+                match &result {
+                    Ok(response) => response_throttle.record_response(response),
+                    Err(_) => response_throttle.record_no_response(),
+                }
+                result
+            });
+        let transport = transport(&config).map_err(|error| Invalid::at("", error))?;
+        let member = Self {
+            client: Client::new(layers.service(transport), config.default_namespace),
+            resources: Arc::default(),
+            throttle,
+            edit_role: Arc::default(),
+            write_guard: None,
+            authorization,
+            tokenless_credential: without_token(credential).into(),
+        };
+        member.set_token(&credential.token)?;
+        Ok(member)
     }
+
+    /// Switches to this credential if it differs in no more than its token, and says whether it
+    /// did. Any other credential needs a new client.
+    pub fn try_update_credential(&self, credential: &Credential) -> bool {
+        *self.tokenless_credential == without_token(credential)
+            && self.set_token(&credential.token).is_ok()
+    }
+
+    /// Makes later requests of this client and its clones carry this token, or none if it is empty.
+    /// Watches that have begun go on.
+    pub fn set_token(&self, token: &str) -> Result<(), Invalid> {
+        let mut header = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Invalid::at("token", "it has characters that cannot be sent"))?;
+        header.set_sensitive(true);
+        *self.authorization.lock() = if token.is_empty() { None } else { Some(header) };
+        Ok(())
+    }
+
+    /// Makes a call once the throttle allows it. That wait does not count toward the timeout.
+    pub(crate) async fn with_timeout<T, E: Into<Error>>(
+        &self,
+        seconds: u64,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        self.throttle.wait().await;
+        let Ok(answer) = tokio::time::timeout(Duration::from_secs(seconds), call).await else {
+            self.throttle.record_no_response();
+            return Err(Error::Deadline(seconds));
+        };
+        answer.map_err(Into::into)
+    }
+}
+
+fn add_headers(
+    mut request: Request<Body>,
+    authorization: &Mutex<Option<HeaderValue>>,
+) -> Request<Body> {
+    if let Some(header) = authorization.lock().clone() {
+        request.headers_mut().insert(AUTHORIZATION, header);
+    }
+    // A connection keeps the buffer that a listing has grown, and a watch that reused the
+    // connection would hold that memory for good. So a listing's connection is closed.
+    let is_listing = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.contains("limit="));
+    if is_listing {
+        request
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    request
 }
 
 fn without_token(credential: &Credential) -> Credential {
@@ -54,153 +142,5 @@ fn without_token(credential: &Credential) -> Credential {
         token: String::new(),
         validity: None,
         ..credential.clone()
-    }
-}
-
-impl Member {
-    pub fn new(credential: &Credential) -> Result<Self, Invalid> {
-        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-        let encoded = |pem: &String| given(pem).map(|pem| BASE64_STANDARD.encode(pem));
-        let mut config = Config::new(server(&credential.server)?);
-        if let Some(pem) = given(&credential.certificate_authority) {
-            let roots: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes())
-                .map(|der| der.map(|der| der.to_vec()))
-                .collect();
-            let roots = roots.ok().filter(|roots| !roots.is_empty());
-            config.root_cert = Some(roots.ok_or_else(|| {
-                Invalid::at("certificate_authority", "expected PEM certificates")
-            })?);
-        }
-        // Loading the system's authorities is slow, and of no use where no certificate is checked.
-        if credential.insecure_skip_tls_verify || config.cluster_url.scheme_str() == Some("http") {
-            config.root_cert.get_or_insert_default();
-        }
-        if credential.client_certificate.is_empty() != credential.client_key.is_empty() {
-            return Err(Invalid::at(
-                "client_key",
-                "a client certificate and its key go together",
-            ));
-        }
-        config.tls_server_name = given(&credential.tls_server_name);
-        config.accept_invalid_certs = credential.insecure_skip_tls_verify;
-
-        config.auth_info.client_certificate_data = encoded(&credential.client_certificate);
-        config.auth_info.client_key_data = encoded(&credential.client_key).map(Into::into);
-
-        config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = Some(Duration::from_secs(crate::watch::WATCH_SECONDS + 15));
-        let (pace, authorization) = (
-            Arc::<Pace>::default(),
-            Arc::<Mutex<Option<HeaderValue>>>::default(),
-        );
-        let (listener, header) = (pace.clone(), authorization.clone());
-        let layers = ServiceBuilder::new()
-            .concurrency_limit(REQUESTS_AT_ONCE)
-            .map_request(move |mut request: Request<Body>| {
-                request
-                    .headers_mut()
-                    .extend(header.lock().clone().map(|value| (AUTHORIZATION, value)));
-                // A connection keeps the buffer that a listing has grown, and a watch would then hold it for good.
-                if request
-                    .uri()
-                    .query()
-                    .is_some_and(|query| query.contains("limit="))
-                {
-                    request
-                        .headers_mut()
-                        .insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                request
-            })
-            .map_result(move |result: Result<_, tower::BoxError>| {
-                listener.note(result.as_ref().ok());
-                result
-            });
-        let transport = transport(&config).map_err(|error| Invalid::at("", error))?;
-        let client = Client::new(layers.service(transport), config.default_namespace);
-        let member = Self {
-            client,
-            resources: Arc::default(),
-            pace,
-            edit_role: Arc::default(),
-            guard: None,
-            authorization,
-            origin: without_token(credential).into(),
-        };
-        member.set_token(&credential.token)?;
-        Ok(member)
-    }
-
-    /// Goes on with this credential, if it differs in no more than its token. Says whether it does.
-    pub fn try_update_credential(&self, credential: &Credential) -> bool {
-        *self.origin == without_token(credential) && self.set_token(&credential.token).is_ok()
-    }
-
-    /// Later requests of this client and its clones carry this token. Watches that have begun go on.
-    pub fn set_token(&self, token: &str) -> Result<(), Invalid> {
-        let mut value = HeaderValue::try_from(format!("Bearer {token}"))
-            .map_err(|_| Invalid::at("token", "it has characters that cannot be sent"))?;
-        value.set_sensitive(true);
-        *self.authorization.lock() = Some(value).filter(|_| !token.is_empty());
-        Ok(())
-    }
-
-    /// A pause that the member has asked for does not count toward the deadline.
-    pub(crate) async fn within<T, E: Into<Error>>(
-        &self,
-        seconds: u64,
-        call: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, Error> {
-        self.pace.wait().await;
-        let answer = tokio::time::timeout(Duration::from_secs(seconds), call).await;
-        answer
-            .map_err(|_| Error::Deadline(seconds))
-            .inspect_err(|_| self.pace.note::<()>(None))?
-            .map_err(Into::into)
-    }
-
-    /// The uid of the kube-system namespace, which names a cluster for life. Reading it also proves the credential.
-    pub async fn identity(&self) -> Result<String, Error> {
-        let namespace = self
-            .within(
-                5,
-                Api::<Namespace>::all(self.client.clone()).get_metadata("kube-system"),
-            )
-            .await?;
-        Ok(namespace.metadata.uid.unwrap_or_default())
-    }
-
-    pub async fn version(&self) -> Result<String, Error> {
-        Ok(skerry_model::text::sanitize(
-            &self
-                .within(5, self.client.apiserver_version())
-                .await?
-                .git_version,
-        ))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::server;
-
-    #[test]
-    fn a_token_never_travels_in_the_clear_or_in_a_url() {
-        for url in [
-            "https://example.com/k8s/a",
-            "http://127.0.0.1:8001",
-            "http://[::1]:8001",
-        ] {
-            assert!(server(url).is_ok(), "{url}");
-        }
-        for url in [
-            "http://example.com",
-            "https://me:secret@example.com",
-            "file:///etc/passwd",
-            "example.com",
-            "",
-        ] {
-            assert!(server(url).is_err(), "{url}");
-        }
     }
 }

@@ -1,4 +1,5 @@
-//! Holds calls back while a member asks for that, or cannot be reached.
+//! Holds calls back while a member has asked for that with HTTP 429, or does not answer. It also
+//! counts every request by its result.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -7,9 +8,12 @@ use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use tokio::time::{Instant, sleep_until};
 
-const LONGEST_ASKED: Duration = Duration::from_secs(60);
-/// Short, since the health probe waits too.
-const LONGEST_UNASKED: Duration = Duration::from_secs(2);
+/// The longest `Retry-After` that is obeyed.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// This is doubled for each request in a row that has got no answer.
+const UNREACHABLE_BASE_DELAY: Duration = Duration::from_millis(25);
+/// This is short, since the health probe waits too.
+const MAX_UNREACHABLE_DELAY: Duration = Duration::from_secs(2);
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!(
@@ -20,54 +24,69 @@ static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     .expect("the metric is valid")
 });
 
+/// Decides when the next call to one member may start.
 #[derive(Default)]
-pub(crate) struct Pace(Mutex<State>);
+pub(crate) struct Throttle(Mutex<ThrottleState>);
 
+/// What the latest requests to the member have shown.
 #[derive(Default)]
-struct State {
-    hold: Option<Instant>,
-    /// Connections that failed in a row.
+struct ThrottleState {
+    /// No call starts before this.
+    paused_until: Option<Instant>,
+    /// How many requests in a row have got no answer.
     failures: u32,
 }
 
-impl Pace {
-    /// `None` is a request that got no answer.
-    pub fn note<B>(&self, response: Option<&Response<B>>) {
+impl ThrottleState {
+    /// A longer pause that is already in force stands.
+    fn pause_for(&mut self, delay: Duration) {
+        self.paused_until = self.paused_until.max(Some(Instant::now() + delay));
+    }
+}
+
+impl Throttle {
+    pub fn record_response<B>(&self, response: &Response<B>) {
         let mut state = self.0.lock();
-        state.failures = if response.is_some() {
-            0
-        } else {
-            state.failures.saturating_add(1)
+        state.failures = 0;
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            let delay = retry_after(response).unwrap_or(Duration::from_secs(1));
+            state.pause_for(delay.min(MAX_RETRY_AFTER));
+        }
+        let result = match response.status().as_u16() {
+            ..400 | 404 | 409 => "ok",
+            429 => "throttled",
+            500..600 => "error",
+            _ => "refused",
         };
-        let (result, pause) = match response {
-            None => (
-                "unreachable",
-                LONGEST_UNASKED.min(Duration::from_millis(25) * (1 << state.failures.min(8))),
-            ),
-            Some(it) if it.status() == StatusCode::TOO_MANY_REQUESTS => {
-                let seconds = it
-                    .headers()
-                    .get(RETRY_AFTER)
-                    .and_then(|value| value.to_str().ok()?.parse().ok());
-                (
-                    "throttled",
-                    LONGEST_ASKED.min(Duration::from_secs(seconds.unwrap_or(1))),
-                )
-            }
-            Some(it) if it.status().is_server_error() => ("error", Duration::ZERO),
-            Some(it) if matches!(it.status().as_u16(), ..400 | 404 | 409) => ("ok", Duration::ZERO),
-            Some(_) => ("refused", Duration::ZERO),
-        };
-        state.hold = state
-            .hold
-            .max(Some(Instant::now() + pause).filter(|_| !pause.is_zero()));
         REQUESTS.with_label_values(&[result]).inc();
     }
 
+    /// Records a request that failed to connect, broke off or timed out.
+    pub fn record_no_response(&self) {
+        let mut state = self.0.lock();
+        state.failures = state.failures.saturating_add(1);
+        let delay = UNREACHABLE_BASE_DELAY * (1 << state.failures.min(8));
+        state.pause_for(delay.min(MAX_UNREACHABLE_DELAY));
+        REQUESTS.with_label_values(&["unreachable"]).inc();
+    }
+
+    /// Waits until a call may start. Another request's failure can extend the pause meanwhile.
     pub async fn wait(&self) {
-        let hold = || self.0.lock().hold.filter(|time| *time > Instant::now());
-        while let Some(time) = hold() {
-            sleep_until(time).await;
+        while let Some(end) = self.end_of_pause() {
+            sleep_until(end).await;
         }
     }
+
+    fn end_of_pause(&self) -> Option<Instant> {
+        self.0
+            .lock()
+            .paused_until
+            .filter(|end| *end > Instant::now())
+    }
+}
+
+fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    let header = response.headers().get(RETRY_AFTER)?;
+    let seconds = header.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds))
 }

@@ -1,4 +1,5 @@
-//! Connections to an API server. kube's own leave Nagle's algorithm on, which can hold a request back.
+//! Opens and pools the HTTP connections to an API server. kube's own transport is not used, because
+//! it leaves Nagle's algorithm on, which can hold a request back.
 
 use std::time::Duration;
 
@@ -15,10 +16,11 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxService};
 
-/// A burst opens several connections to each member, and each holds some 30 KB. This outlasts the gap between probes.
-const IDLE: Duration = Duration::from_secs(10);
+/// How long an unused connection stays open. A burst opens several connections to each member, and
+/// each holds some 30 KB. This is longer than the gap between health probes, so they reuse one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It follows the config's address, credentials and deadlines, and uses no proxy.
+/// An HTTP service that uses the config's address, credentials and timeouts, and no proxy.
 pub fn transport(
     config: &Config,
 ) -> kube::Result<BoxService<Request<Body>, Response<Incoming>, BoxError>> {
@@ -29,11 +31,11 @@ pub fn transport(
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_read_timeout(config.read_timeout);
     connector.set_write_timeout(config.write_timeout);
-    // Otherwise the time that a connection has lain idle would count against its next answer.
+    // Otherwise the time that a connection has been idle would count against its next answer.
     connector.set_reset_reader_on_write(true);
     let client = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .build(connector);
     let layers = ServiceBuilder::new()
         .layer(config.base_uri_layer())

@@ -1,6 +1,7 @@
-//! Decodes one object of a member. Anyone may have made it, so no content is an error for more than that object.
+//! Decodes one object of a member. Anyone may have made the object, so whatever it holds, it must
+//! not fail the list or the watch that it is part of.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use kube::api::TypeMeta;
 use serde::{
@@ -8,87 +9,82 @@ use serde::{
     de::{DeserializeOwned, MapAccess, Visitor},
 };
 use serde_json::{Map, Value, value::RawValue};
-use skerry_model::limits;
 
-use crate::{Error, LiveObject, ObjectMeta, scan::Scanner};
+use super::scan::Scanner;
+use crate::{
+    DecodeProblem, Error, LiveObject, ObjectMeta,
+    error::{MAX_DEPTH, MAX_VALUES},
+};
 
-/// Room for the deepest manifest that Skerry accepts, and for the levels that `managedFields` puts above it.
-const DEEPEST: usize = limits::NESTING + 8;
-/// A decoded value takes up to a hundred times the memory of its text. The largest CRDs have a quarter of this.
-const MOST_VALUES: usize = 250_000;
-
+/// As much of one object as could be decoded.
 pub struct Decoded {
     pub object: LiveObject,
-    /// Why `object` is not the whole object. What is too deep is null in it. After any other flaw it has only the
-    /// metadata that says whose it is.
+    /// Why `object` is not the whole object. If it is too deep, the deep parts are null. After any
+    /// other problem it has only the metadata that says whose it is.
     pub problem: Option<DecodeProblem>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum DecodeProblem {
-    #[error("it is nested more than {DEEPEST} levels deep")]
-    TooDeep,
-    #[error("it has more than {MOST_VALUES} values")]
-    TooLarge,
-    /// The parser's own message is left out, since it can quote a Secret.
-    #[error("it does not have the form of a Kubernetes object")]
-    Malformed,
-}
-
 impl Decoded {
-    /// For one of many objects.
+    /// Decodes one of the many objects of a list or a watch, unless it is very large.
     pub(crate) fn new(json: &[u8]) -> Self {
-        Self::within(json, MOST_VALUES)
+        Self::with_limit(json, MAX_VALUES)
     }
 
-    /// For an object that is asked for by name, and is needed whatever its size.
+    /// Decodes an object that is asked for by name, and is needed whatever its size.
     pub(crate) fn of_any_size(json: &[u8]) -> Self {
-        Self::within(json, usize::MAX)
+        Self::with_limit(json, usize::MAX)
     }
 
-    fn within(json: &[u8], most_values: usize) -> Self {
+    fn with_limit(json: &[u8], max_values: usize) -> Self {
         let extent = Extent::of(json);
-        if extent.values > most_values {
+        if extent.values > max_values {
             return Self {
-                object: outline(json),
+                object: metadata_only(json),
                 problem: Some(DecodeProblem::TooLarge),
             };
         }
-        let is_too_deep = extent.depth > DEEPEST;
+        let is_too_deep = extent.depth > MAX_DEPTH;
         let text = if is_too_deep {
-            Cow::Owned(cut(json))
+            Cow::Owned(prune_deep_values(json))
         } else {
             Cow::Borrowed(json)
         };
         let mut parser = serde_json::Deserializer::from_slice(&text);
         parser.disable_recursion_limit();
         match parser.deserialize_map(ObjectVisitor) {
+            Ok(object) if is_too_deep => Self {
+                object,
+                problem: Some(DecodeProblem::TooDeep),
+            },
             Ok(object) => Self {
                 object,
-                problem: is_too_deep.then_some(DecodeProblem::TooDeep),
+                problem: None,
             },
             Err(_) => Self {
-                object: outline(json),
+                object: metadata_only(json),
                 problem: Some(DecodeProblem::Malformed),
             },
         }
     }
 
     /// The object, if it has every field that Skerry could have written.
-    pub(crate) fn usable(self) -> Result<LiveObject, Error> {
+    pub(crate) fn into_usable(self) -> Result<LiveObject, Error> {
         match self.problem {
             None | Some(DecodeProblem::TooDeep) => Ok(self.object),
-            Some(flaw) => Err(Error::Unreadable {
+            Some(problem) => Err(Error::Unreadable {
                 name: self.object.metadata.name.unwrap_or_default(),
-                flaw,
+                problem,
             }),
         }
     }
 }
 
+/// The size of a JSON text, measured without decoding it.
 #[derive(Default)]
 struct Extent {
+    /// How deeply its maps and lists are nested.
     depth: usize,
+    /// About how many values it has.
     values: usize,
 }
 
@@ -106,14 +102,14 @@ impl Extent {
     }
 }
 
-/// The same text, with null for each map or list that starts deeper than `DEEPEST`.
-fn cut(json: &[u8]) -> Vec<u8> {
+/// The same text, with null for each map or list that starts deeper than `MAX_DEPTH`.
+fn prune_deep_values(json: &[u8]) -> Vec<u8> {
     let mut kept = Vec::new();
     let mut scanner = Scanner::default();
     for &byte in json {
-        let was_within = scanner.depth <= DEEPEST;
+        let was_within = scanner.depth <= MAX_DEPTH;
         scanner.is_structural(byte);
-        if was_within && scanner.depth <= DEEPEST {
+        if was_within && scanner.depth <= MAX_DEPTH {
             kept.push(byte);
         } else if was_within {
             kept.extend(b"null");
@@ -122,7 +118,7 @@ fn cut(json: &[u8]) -> Vec<u8> {
     kept
 }
 
-/// Reads in one pass. `DynamicObject`'s own decoder first copies the whole object.
+/// Decodes an object in one pass. `DynamicObject`'s own decoder first copies the whole object.
 struct ObjectVisitor;
 
 impl<'de> Visitor<'de> for ObjectVisitor {
@@ -141,7 +137,9 @@ impl<'de> Visitor<'de> for ObjectVisitor {
                 "apiVersion" => types.get_or_insert_default().api_version = fields.next_value()?,
                 "kind" => types.get_or_insert_default().kind = fields.next_value()?,
                 "metadata" => metadata = fields.next_value()?,
-                _ => _ = data.insert(name, fields.next_value()?),
+                _ => {
+                    data.insert(name, fields.next_value()?);
+                }
             }
         }
         Ok(LiveObject {
@@ -152,30 +150,32 @@ impl<'de> Visitor<'de> for ObjectVisitor {
     }
 }
 
-/// Each field of the metadata that can be read by itself. serde_json skips the rest with no recursion.
-fn outline(json: &[u8]) -> LiveObject {
+/// An object with only those fields of its metadata that can be decoded by themselves. serde_json
+/// skips the rest with no recursion.
+fn metadata_only(json: &[u8]) -> LiveObject {
+    /// The fields of an object's metadata, each still as text.
     #[derive(Default, Deserialize)]
-    struct Outline<'a> {
+    struct RawMetadata<'a> {
         #[serde(borrow)]
-        metadata: std::collections::BTreeMap<String, &'a RawValue>,
+        metadata: BTreeMap<String, &'a RawValue>,
     }
 
-    fn field<T: DeserializeOwned>(outline: &Outline<'_>, name: &str) -> Option<T> {
-        serde_json::from_str(outline.metadata.get(name)?.get()).ok()
+    fn field<T: DeserializeOwned>(raw: &RawMetadata<'_>, name: &str) -> Option<T> {
+        serde_json::from_str(raw.metadata.get(name)?.get()).ok()
     }
 
     let text = String::from_utf8_lossy(json);
-    let outline: Outline<'_> = serde_json::from_str(&text).unwrap_or_default();
+    let raw: RawMetadata<'_> = serde_json::from_str(&text).unwrap_or_default();
     let metadata = ObjectMeta {
-        name: field(&outline, "name"),
-        namespace: field(&outline, "namespace"),
-        uid: field(&outline, "uid"),
-        resource_version: field(&outline, "resourceVersion"),
-        labels: field(&outline, "labels"),
-        annotations: field(&outline, "annotations"),
-        owner_references: field(&outline, "ownerReferences"),
-        finalizers: field(&outline, "finalizers"),
-        deletion_timestamp: field(&outline, "deletionTimestamp"),
+        name: field(&raw, "name"),
+        namespace: field(&raw, "namespace"),
+        uid: field(&raw, "uid"),
+        resource_version: field(&raw, "resourceVersion"),
+        labels: field(&raw, "labels"),
+        annotations: field(&raw, "annotations"),
+        owner_references: field(&raw, "ownerReferences"),
+        finalizers: field(&raw, "finalizers"),
+        deletion_timestamp: field(&raw, "deletionTimestamp"),
         ..ObjectMeta::default()
     };
     LiveObject {
@@ -187,6 +187,8 @@ fn outline(json: &[u8]) -> LiveObject {
 
 #[cfg(test)]
 mod tests {
+    use skerry_model::limits;
+
     use super::*;
 
     fn object(more_metadata: &str, spec: &str) -> Vec<u8> {
@@ -194,7 +196,7 @@ mod tests {
         format!(r#"{{"spec":{spec},"metadata":{metadata},"status":{{"ready":true}}}}"#).into()
     }
 
-    fn maps(depth: usize) -> String {
+    fn nested_maps(depth: usize) -> String {
         format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth))
     }
 
@@ -202,10 +204,10 @@ mod tests {
     fn the_deepest_manifest_that_is_accepted_is_read_whole() {
         let managed = format!(
             r#","managedFields":[{{"fieldsV1":{}}}]"#,
-            maps(limits::NESTING + 1)
+            nested_maps(limits::NESTING + 1)
         );
         assert_eq!(
-            Decoded::new(&object(&managed, &maps(limits::NESTING - 1))).problem,
+            Decoded::new(&object(&managed, &nested_maps(limits::NESTING - 1))).problem,
             None
         );
     }
@@ -213,17 +215,17 @@ mod tests {
     #[test]
     fn an_object_that_is_too_deep_keeps_all_its_other_fields() {
         let lists = format!("{}{}", "[".repeat(9000), "]".repeat(9000));
-        for spec in [lists, maps(9000)] {
+        for spec in [lists, nested_maps(9000)] {
             let decoded = Decoded::new(&object("", &spec));
             assert_eq!(decoded.problem, Some(DecodeProblem::TooDeep));
-            assert_eq!(decoded.usable().unwrap().data["status"]["ready"], true);
+            assert_eq!(decoded.into_usable().unwrap().data["status"]["ready"], true);
         }
     }
 
     #[test]
     fn an_object_that_cannot_be_read_still_says_whose_it_is() {
-        let large = format!("[{}0]", "0,".repeat(MOST_VALUES));
-        for (json, flaw) in [
+        let large = format!("[{}0]", "0,".repeat(MAX_VALUES));
+        for (json, problem) in [
             (object("", &large), DecodeProblem::TooLarge),
             (object("", "1e999"), DecodeProblem::Malformed),
             (object("", r#""\ud800""#), DecodeProblem::Malformed),
@@ -233,12 +235,14 @@ mod tests {
             ),
         ] {
             let decoded = Decoded::new(&json);
-            assert_eq!(decoded.problem, Some(flaw));
+            assert_eq!(decoded.problem, Some(problem));
             assert_eq!(
                 decoded.object.metadata.labels.as_ref().unwrap()["a"],
                 "]\"}"
             );
-            assert!(matches!(decoded.usable(), Err(Error::Unreadable { name, .. }) if name == "x"));
+            assert!(
+                matches!(decoded.into_usable(), Err(Error::Unreadable { name, .. }) if name == "x")
+            );
         }
         assert_eq!(Decoded::of_any_size(&object("", &large)).problem, None);
     }

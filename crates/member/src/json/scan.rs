@@ -1,10 +1,12 @@
 //! Finds the structure of JSON text byte by byte, with no recursion and without decoding it.
 
+/// Tracks the nesting of JSON text that is fed to it one byte at a time.
 #[derive(Default)]
-pub(crate) struct Scanner {
+pub(super) struct Scanner {
     /// How many maps and lists are open.
     pub depth: usize,
     in_string: bool,
+    /// The last byte was a backslash that escapes the next.
     is_escaped: bool,
 }
 
@@ -27,11 +29,16 @@ impl Scanner {
     }
 }
 
-/// Takes the items out of a list as it arrives, so that only one is ever held.
+/// The depth inside the list object, inside its `items` array, and inside one item.
+const IN_LIST: usize = 1;
+const IN_ITEMS: usize = 2;
+const IN_ITEM: usize = 3;
+
+/// Takes the items out of a Kubernetes list as it arrives, so that only one is ever held.
 #[derive(Default)]
 pub(crate) struct ListSplitter {
     scanner: Scanner,
-    /// `items` is the only array at the top of a Kubernetes list.
+    /// The scanner is inside `items`, which is the only array at the top of a Kubernetes list.
     in_items: bool,
     /// The part of an item that came in earlier chunks.
     item: Vec<u8>,
@@ -40,30 +47,31 @@ pub(crate) struct ListSplitter {
 }
 
 impl ListSplitter {
-    pub fn feed(&mut self, chunk: &[u8], mut take: impl FnMut(&[u8])) {
+    /// Takes the next chunk of the list, and calls `on_item` with each item that it completes.
+    pub fn feed(&mut self, chunk: &[u8], mut on_item: impl FnMut(&[u8])) {
         let mut item_start = 0;
-        for (i, &byte) in chunk.iter().enumerate() {
+        for (index, &byte) in chunk.iter().enumerate() {
             let before = self.scanner.depth;
             self.scanner.is_structural(byte);
             match (self.in_items, before, self.scanner.depth) {
                 (false, _, after) => {
-                    self.in_items = (before, after, byte) == (1, 2, b'[');
+                    self.in_items = before == IN_LIST && after == IN_ITEMS && byte == b'[';
                     self.envelope.push(byte);
                 }
-                (true, 2, 1) => {
+                (true, IN_ITEMS, IN_LIST) => {
                     self.in_items = false;
                     self.envelope.push(byte);
                 }
-                (true, 2, 3) => item_start = i,
-                (true, 3, 2) => {
-                    self.item.extend(&chunk[item_start..=i]);
-                    take(&self.item);
+                (true, IN_ITEMS, IN_ITEM) => item_start = index,
+                (true, IN_ITEM, IN_ITEMS) => {
+                    self.item.extend(&chunk[item_start..=index]);
+                    on_item(&self.item);
                     self.item.clear();
                 }
                 _ => {}
             }
         }
-        if self.in_items && self.scanner.depth > 2 {
+        if self.in_items && self.scanner.depth >= IN_ITEM {
             self.item.extend(&chunk[item_start..]);
         }
     }
@@ -85,7 +93,7 @@ mod tests {
             let mut found = Vec::new();
             for chunk in list.as_bytes().chunks(size) {
                 splitter.feed(chunk, |item| {
-                    found.push(String::from_utf8(item.to_vec()).unwrap())
+                    found.push(String::from_utf8(item.to_vec()).unwrap());
                 });
             }
             assert_eq!(found, items);

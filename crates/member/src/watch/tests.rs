@@ -1,4 +1,4 @@
-//! The reflector and the pager against a scripted API server, on virtual time.
+//! Tests the reflector and the pager against a scripted API server, on virtual time.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -8,10 +8,14 @@ use kube::{Client, api::ApiResource, client::Body};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use tokio::time::sleep;
+
 use super::*;
 
+/// How the scripted API server answers one request.
 #[derive(Clone)]
 enum Answer {
+    /// It fails with this HTTP status.
     Refusal(u16),
     /// The body ends.
     Whole(String),
@@ -39,26 +43,30 @@ fn status(code: u16) -> String {
     json!({"kind": "Status", "status": "Failure", "code": code, "message": "no"}).to_string()
 }
 
-struct Story {
-    sightings: Vec<String>,
+/// What happened during a watch.
+struct WatchLog {
+    /// The debug form of each event that the watch reported.
+    events: Vec<String>,
     /// The query of each request, without the parameters that never change.
     requests: Vec<String>,
 }
 
 /// Watches for five minutes. The last answer of each script is repeated.
-async fn watch(lists: Vec<Answer>, watches: Vec<Answer>) -> Story {
+async fn watch(mut lists: Vec<Answer>, mut watches: Vec<Answer>) -> WatchLog {
     let requests = Arc::new(Mutex::new(Vec::new()));
     let log = requests.clone();
-    let mut scripts = [lists, watches];
     let server = tower::service_fn(move |request: http::Request<Body>| {
         let query = request.uri().query().unwrap_or_default();
-        let script = &mut scripts[usize::from(query.contains("watch=true"))];
-        let telling = ["limit", "continue", "resourceVersion"];
-        let parts = Vec::from_iter(
-            query
-                .split('&')
-                .filter(|part| telling.iter().any(|it| part.starts_with(it))),
-        );
+        let script = if query.contains("watch=true") {
+            &mut watches
+        } else {
+            &mut lists
+        };
+        let varying = ["limit", "continue", "resourceVersion"];
+        let parts: Vec<_> = query
+            .split('&')
+            .filter(|part| varying.iter().any(|name| part.starts_with(name)))
+            .collect();
         log.lock().push(parts.join("&"));
         let answer = if script.len() > 1 {
             script.remove(0)
@@ -88,26 +96,29 @@ async fn watch(lists: Vec<Answer>, watches: Vec<Answer>) -> Story {
         api: ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&()),
         namespaced: true,
     };
-    let describe = |Decoded {
-                        object,
-                        problem: flaw,
-                    }| match flaw {
-        Some(flaw) => format!("{} {flaw:?}", object.metadata.name.unwrap()),
-        None => object.metadata.name.unwrap(),
-    };
-    let sightings = member
+    let events = member
         .watch(&pods, &WatchScope::default(), describe)
         .take_until(sleep(Duration::from_secs(300)));
-    let sightings = sightings
-        .map(|sighting| format!("{sighting:?}").replace('"', ""))
+    let events = events
+        .map(|event| format!("{event:?}").replace('"', ""))
         .collect()
         .await;
-    Story {
-        sightings,
+    WatchLog {
+        events,
         requests: requests.lock().clone(),
     }
 }
 
+/// An object's name, and the problem with decoding it if there was one.
+fn describe(decoded: Decoded) -> String {
+    let name = decoded.object.metadata.name.unwrap();
+    match decoded.problem {
+        Some(problem) => format!("{name} {problem:?}"),
+        None => name,
+    }
+}
+
+/// A watch that stays open and sends nothing.
 fn quiet() -> Answer {
     Answer::Open(String::new())
 }
@@ -116,17 +127,17 @@ fn quiet() -> Answer {
 async fn a_brief_error_is_not_reported_and_the_watch_goes_on_where_it_was() {
     let broken = Answer::Whole(event("ADDED", &object("b")) + &event("ERROR", &status(500)));
     let resumed = Answer::Open(event("DELETED", &object("a")));
-    let story = watch(
+    let watched = watch(
         vec![page(&[object("a")], "")],
         vec![broken, Answer::Refusal(503), resumed],
     )
     .await;
     assert_eq!(
-        story.sightings,
+        watched.events,
         ["Listed([a])", "Current", "Changed(b)", "Gone(a)"]
     );
     assert_eq!(
-        story.requests,
+        watched.requests,
         [
             "limit=250",
             "resourceVersion=v-list",
@@ -139,12 +150,12 @@ async fn a_brief_error_is_not_reported_and_the_watch_goes_on_where_it_was() {
 #[tokio::test(start_paused = true)]
 async fn an_expired_version_is_listed_again_with_no_gap() {
     let lists = vec![page(&[object("a")], ""), page(&[object("b")], "")];
-    let story = watch(
+    let watched = watch(
         lists,
         vec![Answer::Whole(event("ERROR", &status(410))), quiet()],
     )
     .await;
-    assert_eq!(story.sightings, ["Listed([a])", "Current", "Listed([b])"]);
+    assert_eq!(watched.events, ["Listed([a])", "Current", "Listed([b])"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -152,13 +163,13 @@ async fn a_member_that_refuses_watches_is_listed_once_and_is_current_only_when_i
     let mut watches = vec![Answer::Refusal(403); 15];
     watches[0] = Answer::Refusal(503);
     watches.push(quiet());
-    let story = watch(vec![page(&[], "")], watches).await;
+    let watched = watch(vec![page(&[], "")], watches).await;
     assert_eq!(
-        story.sightings,
+        watched.events,
         ["Listed([])", "Lost(Forbidden(no))", "Current"]
     );
     assert_eq!(
-        story
+        watched
             .requests
             .iter()
             .filter(|query| query.contains("limit"))
@@ -169,20 +180,20 @@ async fn a_member_that_refuses_watches_is_listed_once_and_is_current_only_when_i
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_always_breaks_at_once_is_lost_once() {
-    let mut story = watch(
+    let mut watched = watch(
         vec![page(&[], "")],
         vec![Answer::Whole(event("ERROR", &status(500)))],
     )
     .await;
-    story.sightings.retain(|sighting| sighting != "Listed([])");
+    watched.events.retain(|event| event != "Listed([])");
     assert_eq!(
-        story.sightings,
+        watched.events,
         ["Current", "Lost(Unreachable(no (HTTP 500)))"]
     );
     assert!(
-        story.requests.len() < 40,
+        watched.requests.len() < 40,
         "{} requests",
-        story.requests.len()
+        watched.requests.len()
     );
 }
 
@@ -195,9 +206,9 @@ async fn a_page_that_is_throttled_or_cut_short_is_asked_for_again() {
         cut_short,
         page(&[object("b")], ""),
     ];
-    let story = watch(lists, vec![quiet()]).await;
-    assert_eq!(story.sightings, ["Listed([a, b])", "Current"]);
-    assert_eq!(story.requests[1..4], ["limit=250&continue=2"; 3]);
+    let watched = watch(lists, vec![quiet()]).await;
+    assert_eq!(watched.events, ["Listed([a, b])", "Current"]);
+    assert_eq!(watched.requests[1..4], ["limit=250&continue=2"; 3]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -207,10 +218,10 @@ async fn an_expired_continue_token_falls_back_to_one_whole_list() {
         Answer::Refusal(410),
         page(&[object("b"), object("c")], ""),
     ];
-    let story = watch(lists, vec![quiet()]).await;
-    assert_eq!(story.sightings, ["Listed([b, c])", "Current"]);
+    let watched = watch(lists, vec![quiet()]).await;
+    assert_eq!(watched.events, ["Listed([b, c])", "Current"]);
     assert_eq!(
-        story.requests[..3],
+        watched.requests[..3],
         ["limit=250", "limit=250&continue=2", ""]
     );
 }
@@ -224,14 +235,14 @@ async fn an_unreadable_object_costs_only_itself_in_a_page_and_in_an_event() {
     );
     let odd = r#"{"metadata":{"name":"odd","generation":"one"}}"#;
     let events = event("MODIFIED", &deep) + &event("DELETED", odd) + &event("ADDED", &object("b"));
-    let story = watch(
+    let watched = watch(
         vec![page(&[deep, odd.into(), object("a")], "")],
         vec![Answer::Open(events)],
     )
     .await;
     let listed = "Listed([deep TooDeep, odd Malformed, a])";
     assert_eq!(
-        story.sightings,
+        watched.events,
         [
             listed,
             "Current",
