@@ -1,0 +1,146 @@
+//! Builds the client for one member, and gives each of its calls a deadline.
+
+mod config;
+mod freeze;
+mod guard;
+mod throttle;
+mod transport;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+pub use freeze::FreezeSwitch;
+pub use guard::WriteGuard;
+use http::{
+    HeaderValue, Request,
+    header::{AUTHORIZATION, CONNECTION},
+};
+use kube::{Client, client::Body};
+use parking_lot::Mutex;
+use skerry_model::{Invalid, credential::Credential, edit_role::EditRole, object::ApiKind};
+use tokio::time::Instant;
+use tower::ServiceBuilder;
+pub use transport::transport;
+
+use self::throttle::Throttle;
+use crate::{Error, Resource};
+
+/// How long one watch request lasts. Load balancers silently drop a connection that has been quiet
+/// for a few minutes, so this is less than that.
+pub(crate) const WATCH_SECONDS: u64 = 60;
+/// The most requests that wait for a member's answer at once. A watch counts until it has begun.
+const MAX_CONCURRENT_REQUESTS: usize = 32;
+
+/// A client for one member cluster. Its clones share its connections, caches and token.
+#[derive(Clone)]
+pub struct Member {
+    pub(crate) client: Client,
+    /// What discovery has found so far.
+    pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
+    pub(crate) throttle: Arc<Throttle>,
+    pub(crate) edit_role: Arc<tokio::sync::Mutex<Option<CachedEditRole>>>,
+    write_guard: Option<Arc<dyn WriteGuard>>,
+    /// The `Authorization` header of every request, if the credential has a token.
+    authorization: Arc<Mutex<Option<HeaderValue>>>,
+    /// The credential that the client was built from, without its token.
+    tokenless_credential: Arc<Credential>,
+}
+
+/// The member's `edit` ClusterRole, as it was last read.
+pub(crate) struct CachedEditRole {
+    pub role: EditRole,
+    pub read_at: Instant,
+}
+
+impl Member {
+    /// Checks the credential and builds a client from it. No request is made yet.
+    pub fn new(credential: &Credential) -> Result<Self, Invalid> {
+        let config = config::from_credential(credential)?;
+        let throttle = Arc::new(Throttle::default());
+        let authorization = Arc::new(Mutex::new(None));
+
+        let request_authorization = authorization.clone();
+        let response_throttle = throttle.clone();
+        let layers = ServiceBuilder::new()
+            .concurrency_limit(MAX_CONCURRENT_REQUESTS)
+            .map_request(move |request| add_headers(request, &request_authorization))
+            .map_result(move |result: Result<_, tower::BoxError>| {
+                match &result {
+                    Ok(response) => response_throttle.record_response(response),
+                    Err(_) => response_throttle.record_no_response(),
+                }
+                result
+            });
+        let transport = transport(&config).map_err(|error| Invalid::at("", error))?;
+        let member = Self {
+            client: Client::new(layers.service(transport), config.default_namespace),
+            resources: Arc::default(),
+            throttle,
+            edit_role: Arc::default(),
+            write_guard: None,
+            authorization,
+            tokenless_credential: without_token(credential).into(),
+        };
+        member.set_token(&credential.token)?;
+        Ok(member)
+    }
+
+    /// Switches to this credential if it differs in no more than its token, and says whether it
+    /// did. Any other credential needs a new client.
+    pub fn try_update_credential(&self, credential: &Credential) -> bool {
+        *self.tokenless_credential == without_token(credential)
+            && self.set_token(&credential.token).is_ok()
+    }
+
+    /// Makes later requests of this client and its clones carry this token, or none if it is empty.
+    /// Watches that have begun go on.
+    pub fn set_token(&self, token: &str) -> Result<(), Invalid> {
+        let mut header = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Invalid::at("token", "it has characters that cannot be sent"))?;
+        header.set_sensitive(true);
+        *self.authorization.lock() = if token.is_empty() { None } else { Some(header) };
+        Ok(())
+    }
+
+    /// Makes a call once the throttle allows it. That wait does not count toward the timeout.
+    pub(crate) async fn with_timeout<T, E: Into<Error>>(
+        &self,
+        seconds: u64,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        self.throttle.wait().await;
+        let Ok(answer) = tokio::time::timeout(Duration::from_secs(seconds), call).await else {
+            self.throttle.record_no_response();
+            return Err(Error::Deadline(seconds));
+        };
+        answer.map_err(Into::into)
+    }
+}
+
+fn add_headers(
+    mut request: Request<Body>,
+    authorization: &Mutex<Option<HeaderValue>>,
+) -> Request<Body> {
+    if let Some(header) = authorization.lock().clone() {
+        request.headers_mut().insert(AUTHORIZATION, header);
+    }
+    // A connection keeps the buffer that a listing has grown, and a watch that reused the
+    // connection would hold that memory for good. So a listing's connection is closed.
+    let is_listing = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.contains("limit="));
+    if is_listing {
+        request
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    request
+}
+
+fn without_token(credential: &Credential) -> Credential {
+    Credential {
+        token: String::new(),
+        validity: None,
+        ..credential.clone()
+    }
+}
