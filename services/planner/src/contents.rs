@@ -1,4 +1,7 @@
-//! Reads from stored manifests what a decision needs to know.
+//! Loads an application's stored manifests, and reads from them what a placement decision needs to
+//! know: its workloads, and what its overrides make of it in each cluster.
+//!
+//! [`ManifestLoader`] reads the database. The functions beside it do no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,9 +13,9 @@ use skerry_kinds::{
     reach, table,
 };
 use skerry_model::{
-    AppId, Digest, ObjectKey, RevisionNumber,
+    AppId, Digest, ObjectKey,
     application::{Application, Revision, RevisionObject},
-    assignment::Assignments,
+    assignment::{Assignments, Placement},
     cluster::Cluster,
     decision::Target,
     kind_rule::{KindRule, KindRules},
@@ -23,101 +26,110 @@ use skerry_model::{
 };
 use skerry_placement::{add_recorded_state, fleet::Fleet, policy_allows};
 use skerry_runtime::{ServiceError, memory};
-use skerry_store::{StoredKindRules, applications::Manifests, cases::PlanningInput};
+use skerry_store::{
+    Keyring, Store, StoredKindRules, applications::Manifests, cases::PlanningInput,
+};
 
-use crate::Planner;
+/// CRDs are large, so no more than this many are held whole at one time.
+const MAX_CRDS_PER_LOAD: usize = 8;
 
-/// CRDs that are loaded whole at one time.
-const DEFINITIONS_AT_ONCE: usize = 8;
-
-/// Where the bodies are that planning reads, or that these overrides change.
+/// The keys of the stored manifests that planning reads, or that these overrides change.
 pub(crate) fn wanted(
     id: &AppId,
     objects: &[RevisionObject],
     overrides: &[IndexedOverride],
 ) -> Vec<(AppId, Digest)> {
-    let read = objects.iter().filter(|entry| is_wanted(entry, overrides));
-    read.flat_map(RevisionObject::digests)
+    objects
+        .iter()
+        .filter(|entry| is_wanted(entry, overrides))
+        .flat_map(RevisionObject::digests)
         .map(|digest| (id.clone(), digest.clone()))
         .collect()
 }
 
+/// Whether planning needs the object's manifest, and not only its key.
 fn is_wanted(entry: &RevisionObject, overrides: &[IndexedOverride]) -> bool {
     let key = &entry.object.key;
     entry.workload_paths.is_some()
         || !entry.alternatives.is_empty()
         || contents::is_read(key)
-        || is_picked(key, overrides)
+        || is_overridden(key, overrides)
 }
 
-fn is_picked(key: &ObjectKey, overrides: &[IndexedOverride]) -> bool {
+fn is_overridden(key: &ObjectKey, overrides: &[IndexedOverride]) -> bool {
     overrides
         .iter()
         .any(|(_, entry)| overrides::picks(entry, key))
 }
 
-/// A stored manifest, not yet parsed.
+/// One of the `stored` manifests, not yet parsed. It is an error if it is missing.
 pub(crate) fn body(
     stored: &Manifests,
     id: &AppId,
     entry: &RevisionObject,
     digest: &Digest,
 ) -> Result<Body, ServiceError> {
-    let json = stored
-        .get(&(id.clone(), digest.clone()))
-        .and_then(|json| str::from_utf8(json).ok());
-    json.map(Body::from_text).ok_or_else(|| {
-        ServiceError::NotFound(format!(
-            "the manifest of {} in {id}",
-            entry.object.key.label()
-        ))
-    })
+    if let Some(json) = stored.get(&(id.clone(), digest.clone()))
+        && let Ok(text) = str::from_utf8(json)
+    {
+        return Ok(Body::from_text(text));
+    }
+    let label = entry.object.key.label();
+    Err(ServiceError::NotFound(format!(
+        "the manifest of {label} in {id}"
+    )))
 }
 
-/// A revision's manifests. Those that are not wanted have a null body.
+/// A revision's manifests. Those that planning does not read have a null body.
 pub(crate) fn manifests(
     application: &Application,
     revision: &Revision,
     stored: &Manifests,
 ) -> Result<Vec<Manifest>, ServiceError> {
-    let manifest = |entry: &RevisionObject| {
-        let alternatives = entry
-            .alternatives
-            .iter()
-            .map(|digest| body(stored, &application.id, entry, digest));
-        let alternatives = alternatives
-            .map(|body| body.map(Body::into_value))
-            .collect::<Result<_, _>>()?;
-        let body = is_wanted(entry, &revision.overrides)
-            .then(|| body(stored, &application.id, entry, &entry.digest));
-        Ok(Manifest {
+    let id = &application.id;
+    let mut manifests = Vec::with_capacity(revision.objects.len());
+    for entry in revision.objects.iter() {
+        let mut alternatives = Vec::new();
+        for digest in &entry.alternatives {
+            alternatives.push(body(stored, id, entry, digest)?.into_value());
+        }
+        let body = if is_wanted(entry, &revision.overrides) {
+            body(stored, id, entry, &entry.digest)?
+        } else {
+            Body::default()
+        };
+        manifests.push(Manifest {
             object: entry.object.clone(),
-            body: body.transpose()?.unwrap_or_default(),
+            body,
             replicas: application.replicas.get(&entry.object.key).copied(),
             states_count: true,
             workload_paths: entry.workload_paths.clone(),
             hook: entry.hook.clone(),
             wave: entry.wave,
             alternatives,
-        })
-    };
-    revision.objects.iter().map(manifest).collect()
+        });
+    }
+    Ok(manifests)
 }
 
-/// An application, as it is to be placed.
+/// An application that is about to be placed.
 pub(crate) struct Subject<'a> {
     pub revision: &'a Revision,
-    /// Those of `revision`.
+    /// The manifests of `revision`.
     pub manifests: &'a [Manifest],
+    /// The rules for its custom kinds.
     pub rules: &'a KindRules,
     pub policy: Option<&'a PolicySpec>,
+    /// The target that the decision starts from.
     pub previous: &'a Target,
+    /// What its clusters are told to hold at present.
     pub assignments: &'a Assignments,
-    /// As in `Application`.
+    /// A member may be given only what its `edit` role covers.
     pub confined: bool,
 }
 
-/// What a decision needs to know of an application in this fleet, and the manifests that each cluster gets of its own.
+/// What a decision needs to know of an application in this fleet, and the overridden manifests of
+/// each cluster that it may use.
 pub(crate) fn gather(
     subject: &Subject<'_>,
     fleet: &Fleet,
@@ -129,47 +141,32 @@ pub(crate) fn gather(
         policy,
         previous,
         assignments,
-        confined,
+        ..
     } = *subject;
-    let may_hold = |it: &&Cluster| {
-        previous.clusters.contains(&it.name)
-            || policy.is_none_or(|policy| policy_allows(policy, it))
+    let may_use = |cluster: &&Cluster| {
+        previous.clusters.contains(&cluster.name)
+            || policy.is_none_or(|policy| policy_allows(policy, cluster))
     };
-    let tailored = overrides::apply_for_clusters(
-        manifests,
-        &revision.overrides,
-        fleet.clusters().filter(may_hold),
-    );
+    let usable_clusters = || fleet.clusters().filter(may_use);
+    let overridden =
+        overrides::apply_for_clusters(manifests, &revision.overrides, usable_clusters());
     let mut contents = contents::gather(manifests)?;
-    overrides::record_overridden_pods(&mut contents, &tailored);
-    cluster_values::record_missing_values(
-        &mut contents,
-        manifests,
-        fleet.clusters().filter(may_hold),
-    );
+    overrides::record_overridden_pods(&mut contents, &overridden);
+    cluster_values::record_missing_values(&mut contents, manifests, usable_clusters());
     data::mark(&mut contents, manifests, rules);
-    if confined {
+    if subject.confined {
         contents.edited_kinds = reach::edited_kinds(manifests, rules);
     }
     add_recorded_state(&mut contents, revision, previous, assignments);
-    Ok((contents, tailored))
+    Ok((contents, overridden))
 }
 
-/// The revisions before the latest that are in use, and in which clusters may get manifests of their own.
-pub(crate) fn earlier(case: &PlanningInput) -> impl Iterator<Item = &Revision> {
-    let held = case
-        .placement
-        .iter()
-        .flat_map(|placement| &placement.assignments.revisions);
-    held.filter(|revision| revision.number != case.revision.number && revision.varies_by_cluster())
-}
-
-/// Fails if the application is in a cluster of which nothing can be read. With no labels to go by, it would leave that
-/// cluster, or be given another's values there.
+/// Fails if the application is in a cluster whose record cannot be read at all. With no labels to
+/// go by, it would leave that cluster, or be given another cluster's values there.
 pub(crate) fn check_clusters(assignments: &Assignments, fleet: &Fleet) -> Result<(), ServiceError> {
     for name in assignments.clusters.keys() {
-        if let Some(site) = fleet.snapshots.get(name)
-            && let Some(unreadable) = &site.cluster.unreadable
+        if let Some(snapshot) = fleet.snapshots.get(name)
+            && let Some(unreadable) = &snapshot.cluster.unreadable
             && !unreadable.in_part
         {
             return Err(ServiceError::Precondition(unreadable.reason.clone()));
@@ -178,46 +175,76 @@ pub(crate) fn check_clusters(assignments: &Assignments, fleet: &Fleet) -> Result
     Ok(())
 }
 
-/// The keys of the objects in the latest revision, and in the earlier ones that clusters still have.
-pub(crate) fn object_keys(case: &PlanningInput) -> impl Iterator<Item = &ObjectKey> {
-    let held = case
-        .placement
-        .iter()
-        .flat_map(|placement| &placement.assignments.revisions);
-    let earlier = held.filter(|revision| revision.number != case.revision.number);
-    earlier
-        .chain([&case.revision])
+/// The revisions other than the `latest` that clusters still have, or may yet be given.
+pub(crate) fn earlier_revisions<'a>(
+    latest: &'a Revision,
+    placement: Option<&'a Placement>,
+) -> impl Iterator<Item = &'a Revision> {
+    placement
+        .into_iter()
+        .flat_map(|placement| &placement.assignments.revisions)
+        .filter(|revision| revision.number != latest.number)
+}
+
+/// The keys of the objects in the `latest` revision, and in the earlier ones that are in use.
+pub(crate) fn object_keys_in_use<'a>(
+    latest: &'a Revision,
+    placement: Option<&'a Placement>,
+) -> impl Iterator<Item = &'a ObjectKey> {
+    earlier_revisions(latest, placement)
+        .chain([latest])
         .flat_map(|revision| revision.objects.iter())
         .map(|entry| &entry.object.key)
 }
 
-impl Planner {
-    /// The stored rules for the custom kinds among these objects. It fails if one of them cannot be read.
-    pub(crate) async fn rules_for<'a>(
-        &self,
+/// The keys of the objects in every revision of the application that is in use.
+pub(crate) fn object_keys(input: &PlanningInput) -> impl Iterator<Item = &ObjectKey> {
+    object_keys_in_use(&input.revision, input.placement.as_ref())
+}
+
+/// The names of the kind rules that the custom objects among these would have.
+pub(crate) fn kind_rule_names<'a>(keys: impl Iterator<Item = &'a ObjectKey>) -> BTreeSet<String> {
+    keys.filter(|key| table::of(key).is_custom())
+        .map(KindRule::name_for)
+        .collect()
+}
+
+/// Each application's manifests, or why they cannot be read.
+type ManifestsByApplication = BTreeMap<AppId, Result<Vec<Manifest>, ServiceError>>;
+
+/// Reads manifests, which are stored encrypted, and the rules for their kinds.
+#[derive(Clone, Copy)]
+pub(crate) struct ManifestLoader<'a> {
+    pub store: &'a Store,
+    pub keyring: &'a Keyring,
+}
+
+impl ManifestLoader<'_> {
+    /// The stored rules for the custom kinds among these objects. It fails if one of the rules
+    /// cannot be read.
+    pub async fn rules_for<'a>(
+        self,
         keys: impl Iterator<Item = &'a ObjectKey>,
     ) -> Result<KindRules, ServiceError> {
-        let keys = Vec::from_iter(keys);
+        let keys: Vec<&ObjectKey> = keys.collect();
         let stored = self.stored_rules_for(&keys).await?;
         stored.check(keys)?;
         Ok(stored.readable)
     }
 
-    pub(crate) async fn stored_rules_for(
-        &self,
+    /// The stored rules for the custom kinds among these objects, and which cannot be read.
+    pub async fn stored_rules_for(
+        self,
         keys: &[&ObjectKey],
     ) -> Result<StoredKindRules, ServiceError> {
-        let custom = keys
-            .iter()
-            .copied()
-            .filter(|key| table::of(key).is_custom());
-        let names = BTreeSet::from_iter(custom.map(KindRule::name_for));
-        Ok(self.store.kind_rules(Vec::from_iter(names)).await?)
+        let names = kind_rule_names(keys.iter().copied());
+        Ok(self.store.kind_rules(names).await?)
     }
 
-    /// Stored manifests. A call first waits for the memory to hold them, to copy them into a reply, and to parse one.
-    pub(crate) async fn load_manifests(
-        &self,
+    /// The JSON of these manifests. An API call first waits for the memory to hold them, to copy
+    /// them into a reply, and to parse one.
+    pub async fn load_manifests(
+        self,
         wanted: &[(AppId, Digest)],
     ) -> Result<Manifests, ServiceError> {
         if wanted.is_empty() {
@@ -227,83 +254,72 @@ impl Planner {
             let bytes = self.store.manifest_bytes(wanted).await?;
             memory::reserve(3 * bytes + bytes.min(limits::OBJECT_VALUES) * VALUE_BYTES).await;
         }
-        Ok(self.store.manifests(&self.vault, wanted).await?)
+        Ok(self.store.manifests(self.keyring, wanted).await?)
     }
 
-    /// What planning reads of these applications, as text. Of a CRD that no override picks, that is only an outline.
-    pub(crate) async fn manifests(
-        &self,
-        cases: &[&PlanningInput],
-    ) -> Result<BTreeMap<AppId, Result<Vec<Manifest>, ServiceError>>, ServiceError> {
-        let mut whole = Vec::new();
-        let mut definitions = Vec::new();
-        for PlanningInput {
-            application,
-            revision,
-            ..
-        } in cases
-        {
+    /// What planning reads of one application's latest revision.
+    pub async fn stored_manifests(
+        self,
+        input: &PlanningInput,
+    ) -> Result<Vec<Manifest>, ServiceError> {
+        let loaded = self.manifests(&[input]).await?;
+        loaded.into_values().next().unwrap_or(Ok(Vec::new()))
+    }
+
+    /// What planning reads of these applications' latest revisions.
+    pub async fn manifests(
+        self,
+        inputs: &[&PlanningInput],
+    ) -> Result<ManifestsByApplication, ServiceError> {
+        let revisions: Vec<_> = inputs
+            .iter()
+            .map(|input| (&input.application, &input.revision))
+            .collect();
+        self.manifests_for_planning(&revisions).await
+    }
+
+    /// What planning reads of these revisions, not yet parsed. Of a CRD that no override changes,
+    /// that is only an outline.
+    pub async fn manifests_for_planning(
+        self,
+        revisions: &[(&Application, &Revision)],
+    ) -> Result<ManifestsByApplication, ServiceError> {
+        let mut to_keep_whole = Vec::new();
+        let mut to_outline = Vec::new();
+        for (application, revision) in revisions {
+            let overrides = &revision.overrides;
             for entry in revision.objects.iter() {
                 let key = &entry.object.key;
-                let wanted = wanted(
-                    &application.id,
-                    std::slice::from_ref(entry),
-                    &revision.overrides,
-                );
-                if contents::is_definition(key) && !is_picked(key, &revision.overrides) {
-                    definitions.extend(wanted);
+                let wanted = wanted(&application.id, std::slice::from_ref(entry), overrides);
+                if contents::is_definition(key) && !is_overridden(key, overrides) {
+                    to_outline.extend(wanted);
                 } else {
-                    whole.extend(wanted);
+                    to_keep_whole.extend(wanted);
                 }
             }
         }
-        let mut stored = self.load_manifests(&whole).await?;
-        for some in definitions.chunks(DEFINITIONS_AT_ONCE) {
-            for (place, json) in self.load_manifests(some).await? {
-                stored.insert(place, contents::outline_definition(&json).unwrap_or(json));
+        let mut stored = self.load_manifests(&to_keep_whole).await?;
+        for chunk in to_outline.chunks(MAX_CRDS_PER_LOAD) {
+            for (key, json) in self.load_manifests(chunk).await? {
+                stored.insert(key, contents::outline_definition(&json).unwrap_or(json));
             }
         }
-        Ok(cases
-            .iter()
-            .map(|it| {
-                (
-                    it.application.id.clone(),
-                    manifests(&it.application, &it.revision, &stored),
-                )
-            })
-            .collect())
-    }
-
-    /// What overrides make, in these clusters, of the earlier revisions that a rollout may still give out.
-    pub(crate) async fn tailor_earlier(
-        &self,
-        case: &PlanningInput,
-        clusters: Vec<Cluster>,
-    ) -> Result<BTreeMap<RevisionNumber, OverriddenByCluster>, ServiceError> {
-        let mut tailored = BTreeMap::new();
-        for revision in earlier(case) {
-            let wanted = wanted(&case.application.id, &revision.objects, &revision.overrides);
-            let manifests = manifests(
-                &case.application,
-                revision,
-                &self.load_manifests(&wanted).await?,
-            )?;
-            tailored.insert(
-                revision.number,
-                overrides::apply_for_clusters(&manifests, &revision.overrides, clusters.iter()),
-            );
+        let mut by_application = BTreeMap::new();
+        for (application, revision) in revisions {
+            let loaded = manifests(application, revision, &stored);
+            by_application.insert(application.id.clone(), loaded);
         }
-        Ok(tailored)
+        Ok(by_application)
     }
 
-    pub(crate) async fn stored_manifests(
-        &self,
-        case: &PlanningInput,
+    /// What planning reads of one revision, with its CRDs whole.
+    pub async fn revision_manifests(
+        self,
+        application: &Application,
+        revision: &Revision,
     ) -> Result<Vec<Manifest>, ServiceError> {
-        self.manifests(&[case])
-            .await?
-            .into_values()
-            .next()
-            .unwrap_or(Ok(Vec::new()))
+        let wanted = wanted(&application.id, &revision.objects, &revision.overrides);
+        let stored = self.load_manifests(&wanted).await?;
+        manifests(application, revision, &stored)
     }
 }

@@ -3,17 +3,20 @@
 mod api;
 mod contents;
 mod edit;
+mod fleet_cache;
 mod forecast;
-mod plan;
+mod gc;
 mod preview;
 mod question;
 mod render;
 mod restore;
 mod revisions;
+pub mod scheduler;
 
 use std::sync::Arc;
 
 use futures::FutureExt;
+use scheduler::driver::{SchedulerContext, SchedulerMetrics, SnapshotClient};
 use skerry_api::{
     MESSAGE_BYTES,
     internal::{
@@ -33,8 +36,7 @@ use skerry_model::{
     setting::Setting,
 };
 use skerry_runtime::{
-    Component, Context, Peers, Service, ServiceError, ShardLease, StartError,
-    metrics::{self, Gauges, IntCounter, IntCounterVec},
+    Component, Context, Peers, Service, ServiceError, ShardLease, StartError, metrics::Gauges,
     run_while_reencrypting,
 };
 use skerry_store::{Keyring, Store, feed::Feed};
@@ -49,15 +51,20 @@ struct Planner {
     placements: Feed<Placement>,
     settings: Feed<Setting>,
     failures: Feed<PlanningFailure>,
-    snapshots: plan::Snapshots,
+    snapshots: SnapshotClient,
     /// A permit for each forecast that may run at once.
     forecasts: Arc<Semaphore>,
-    decisions: IntCounterVec,
-    hook_runs: IntCounterVec,
-    placings: IntCounter,
-    planning_failures: IntCounter,
-    gauges: Gauges<3>,
+    scheduler_metrics: SchedulerMetrics,
     differing: Gauges<1>,
+}
+
+impl Planner {
+    fn loader(&self) -> contents::ManifestLoader<'_> {
+        contents::ManifestLoader {
+            store: &self.store,
+            keyring: &self.vault,
+        }
+    }
 }
 
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
@@ -69,37 +76,9 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         placements: Feed::new(&context.store),
         settings: Feed::new(&context.store),
         failures: Feed::new(&context.store),
-        snapshots: plan::Snapshots::default(),
+        snapshots: SnapshotClient::default(),
         forecasts: Arc::new(Semaphore::new(forecast::AT_ONCE)),
-        decisions: metrics::counters(
-            "skerry_decisions_total",
-            "Decisions that were stored.",
-            &["cause"],
-        ),
-        hook_runs: metrics::counters(
-            "skerry_hook_runs_total",
-            "Hooks whose end was stored.",
-            &["event", "outcome"],
-        ),
-        placings: metrics::counter(
-            "skerry_placings_total",
-            "Times that an application was placed, whatever came of it.",
-        ),
-        planning_failures: metrics::counter(
-            "skerry_planning_failures_total",
-            "Attempts to plan an application that failed.",
-        ),
-        gauges: Gauges::named([
-            (
-                "skerry_failover_holds",
-                "Unreachable clusters for which failover is stopped.",
-            ),
-            ("skerry_frozen", "1 while the fleet is frozen."),
-            (
-                "skerry_unplannable_applications",
-                "Applications that cannot be planned, and stay as they are.",
-            ),
-        ]),
+        scheduler_metrics: SchedulerMetrics::register(),
         differing: Gauges::named([(
             "skerry_restore_differences",
             "Applications that differ from a restored database.",
@@ -147,7 +126,16 @@ async fn work(planner: Planner, term: ShardLease) -> Result<(), ServiceError> {
         ..planner
     };
     let checks = restore::run(planner.clone(), term.clone());
-    let planning = run_while_reencrypting(plan::run(planner.clone(), term), || {
+    let context = SchedulerContext {
+        keyring: planner.vault.clone(),
+        peers: planner.peers.clone(),
+        applications: planner.applications.clone(),
+        placements: planner.placements.clone(),
+        settings: planner.settings.clone(),
+        snapshots: planner.snapshots.clone(),
+        metrics: planner.scheduler_metrics.clone(),
+    };
+    let planning = run_while_reencrypting(scheduler::driver::run(context, term), || {
         planner.store.reseal_manifests(&planner.vault)
     });
     tokio::select! {

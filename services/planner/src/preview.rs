@@ -85,7 +85,7 @@ impl Planner {
         };
         let (mut manifests, mut warnings) = match (&edit.manifests, &case) {
             (Some(submitted), _) => (submitted.manifests.clone(), submitted.warnings.clone()),
-            (None, Some(case)) => (self.stored_manifests(case).await?, Vec::new()),
+            (None, Some(case)) => (self.loader().stored_manifests(case).await?, Vec::new()),
             (None, None) => return Err(missing(&id)),
         };
         let profile = match profile {
@@ -224,7 +224,7 @@ impl Planner {
         else {
             return Ok(None);
         };
-        let manifests = self.stored_manifests(&case).await?;
+        let manifests = self.loader().stored_manifests(&case).await?;
         let Ok(DryRunResult { plan, .. }) = self
             .answer(DryRunInput::of(case, manifests), Duration::from_secs(3))
             .await

@@ -214,7 +214,10 @@ impl Planner {
             .iter()
             .flat_map(|question| &question.manifests)
             .map(|manifest| &manifest.object.key);
-        let mut rules = self.rules_for(Vec::from_iter(keys).into_iter()).await?;
+        let mut rules = self
+            .loader()
+            .rules_for(Vec::from_iter(keys).into_iter())
+            .await?;
         for rule in questions.iter().flat_map(|question| &question.rules) {
             rules.insert(rule.name(), rule.clone());
         }

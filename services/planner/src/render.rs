@@ -46,7 +46,7 @@ impl Planner {
                 .iter()
                 .map(|(_, digest)| (id.clone(), (*digest).clone())),
         );
-        let stored = self.load_manifests(&wanted).await?;
+        let stored = self.loader().load_manifests(&wanted).await?;
         let objects = Vec::from_iter(
             objects
                 .into_iter()
@@ -229,7 +229,7 @@ impl Planner {
         }
         let (cluster, stored) = (
             self.cluster(name).await?,
-            self.stored_manifests(&case).await?,
+            self.loader().stored_manifests(&case).await?,
         );
         let variants = overrides::apply_for_clusters(
             &stored,

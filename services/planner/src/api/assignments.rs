@@ -156,7 +156,7 @@ impl AssignmentService for Planner {
                     .into_iter()
                     .map(|digest| (id.clone(), Digest(digest.into()))),
             );
-            let manifests = self.load_manifests(&wanted).await?.into_iter();
+            let manifests = self.loader().load_manifests(&wanted).await?.into_iter();
             Ok(internal::GetManifestsResponse {
                 manifests: manifests
                     .map(|((_, digest), json)| (digest.0.to_string(), json))

@@ -63,7 +63,7 @@ impl Planner {
 
         let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
         let has_global = keys.iter().any(|key| key.namespace().is_empty());
-        let mut rules = self.rules_for(keys.into_iter()).await?;
+        let mut rules = self.loader().rules_for(keys.into_iter()).await?;
         rules.extend(given.iter().map(|rule| (rule.name(), rule.clone())));
         let undefined = Vec::from_iter(custom::undefined(&manifests).cloned());
         let is_self_evident = undefined.is_empty() && !has_global;

@@ -100,7 +100,7 @@ impl Planner {
             ProposedChange::Rebalance(id) => {
                 let mut case = self.case(id).await?.ok_or_else(|| missing(id))?;
                 case.application.rebalanced = case.application.generation.next();
-                let manifests = self.stored_manifests(&case).await?;
+                let manifests = self.loader().stored_manifests(&case).await?;
                 concerned.given = Some(DryRunInput::of(case, manifests).into());
             }
         }

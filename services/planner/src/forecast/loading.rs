@@ -86,8 +86,9 @@ impl Planner {
                 suppose_policy(case, Some(&policy.spec));
             }
         }
-        let mut manifests = self.manifests(&Vec::from_iter(&cases)).await?;
+        let mut manifests = self.loader().manifests(&Vec::from_iter(&cases)).await?;
         let rules = self
+            .loader()
             .stored_rules_for(&Vec::from_iter(
                 cases.iter().flat_map(contents::object_keys),
             ))

@@ -1,11 +1,17 @@
+//! Tests of which changes in the fleet requeue an application.
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skerry_model::{inventory::InventoryKind, policy::PolicySpec};
+use skerry_model::{
+    cluster::Cluster,
+    inventory::{InventoryKind, InventoryObject},
+    policy::PolicySpec,
+};
 use skerry_placement::{LabelKeys, fleet::InventoryState};
 
 use super::*;
-use crate::plan::app_state::Dependencies;
+use crate::scheduler::app_state::Dependencies;
 
 const RESYNC: Option<Requeue> = Some(Requeue::Decide(Priority::Resync));
 
@@ -22,14 +28,16 @@ fn cluster(name: &str, labels: Value) -> Cluster {
 fn fleet() -> Fleet {
     let mut fleet = Fleet::default();
     for (name, env) in [("a", "prod"), ("b", "prod"), ("x", "test")] {
-        let mut site = ClusterSnapshot::new(cluster(name, json!({"env": env})));
-        site.inventory_state = InventoryState::Of(InventoryKind::ALWAYS.into());
-        fleet.snapshots.insert(name.parse().unwrap(), site.into());
+        let mut snapshot = ClusterSnapshot::new(cluster(name, json!({"env": env})));
+        snapshot.inventory_state = InventoryState::Of(InventoryKind::ALWAYS.into());
+        fleet
+            .snapshots
+            .insert(name.parse().unwrap(), snapshot.into());
     }
     fleet
 }
 
-fn site(name: &str) -> Arc<ClusterSnapshot> {
+fn snapshot(name: &str) -> Arc<ClusterSnapshot> {
     fleet().snapshots[&name.parse::<ClusterName>().unwrap()].clone()
 }
 
@@ -45,7 +53,7 @@ fn app() -> AppState {
         labels,
         settings: ["profiles/default".into()].into(),
         api_groups: ["apps".into()].into(),
-        topics: InventoryKind::ALWAYS.into(),
+        inventory_kinds: InventoryKind::ALWAYS.into(),
         ..Dependencies::default()
     };
     AppState {
@@ -55,33 +63,31 @@ fn app() -> AppState {
     }
 }
 
-fn requeue(events: &Events, app: &AppState) -> Option<Requeue> {
-    events
-        .filter(&fleet())
-        .requeue(&"shop/web".parse().unwrap(), app)
+fn requeue(changes: &FleetChanges, app: &AppState) -> Option<Requeue> {
+    RequeueFilter::new(changes, &fleet()).requeue(&"shop/web".parse().unwrap(), app)
 }
 
-fn edit(name: &str, change: impl FnOnce(&mut Cluster)) -> Events {
-    let before = site(name).cluster.clone();
+fn edit(name: &str, change: impl FnOnce(&mut Cluster)) -> FleetChanges {
+    let before = snapshot(name).cluster.clone();
     let mut after = before.clone();
     change(&mut after);
-    let mut events = Events::default();
-    events.on_cluster_changed(Some(&before), Some(&after));
-    events
+    let mut changes = FleetChanges::default();
+    changes.on_cluster_changed(Some(&before), Some(&after));
+    changes
 }
 
-fn relabel(name: &str, labels: Value) -> Events {
+fn relabel(name: &str, labels: Value) -> FleetChanges {
     edit(name, |edited| edited.labels = cluster(name, labels).labels)
 }
 
-fn object_added(name: &str, object: Value) -> Events {
-    let mut events = Events::default();
-    events.on_object_changed(
-        &site(name),
+fn object_added(name: &str, object: Value) -> FleetChanges {
+    let mut changes = FleetChanges::default();
+    changes.on_object_changed(
+        &snapshot(name),
         None,
         InventoryObject::read(object).unwrap().as_ref(),
     );
-    events
+    changes
 }
 
 #[test]
@@ -106,13 +112,13 @@ fn a_label_requeues_only_those_that_read_it() {
 
 #[test]
 fn a_watch_that_fails_is_no_event() {
-    let events = edit("a", |cluster| {
-        _ = cluster
+    let changes = edit("a", |cluster| {
+        cluster
             .health
             .failed_watches
-            .insert("Pod".into(), "forbidden".into())
+            .insert("Pod".into(), "forbidden".into());
     });
-    assert!(events.is_empty());
+    assert!(changes.is_empty());
 }
 
 #[test]
@@ -134,9 +140,9 @@ fn a_lost_cluster_requeues_its_own_applications_first_and_leaves_the_contented()
 
 #[test]
 fn a_cluster_that_is_listed_again_requeues_only_those_that_were_decided_without_it() {
-    let listed = |name: &str| Events {
+    let listed = |name: &str| FleetChanges {
         became_available: [name.parse().unwrap()].into(),
-        ..Events::default()
+        ..FleetChanges::default()
     };
     let missed = AppState {
         missed_a_cluster: true,
@@ -150,9 +156,9 @@ fn a_cluster_that_is_listed_again_requeues_only_those_that_were_decided_without_
 #[test]
 fn a_cluster_that_joins_or_leaves_requeues_only_those_that_may_use_it() {
     let between = |before: Option<Cluster>, after: Option<Cluster>| {
-        let mut events = Events::default();
-        events.on_cluster_changed(before.as_ref(), after.as_ref());
-        requeue(&events, &app())
+        let mut changes = FleetChanges::default();
+        changes.on_cluster_changed(before.as_ref(), after.as_ref());
+        requeue(&changes, &app())
     };
     assert_eq!(
         between(None, Some(cluster("c", json!({"env": "prod"})))),
@@ -188,17 +194,17 @@ fn a_new_api_requeues_only_those_with_objects_in_its_group() {
 
 #[test]
 fn a_setting_requeues_only_its_users_and_a_freeze_places_nothing_again() {
-    let changed = |key: &str| Events {
+    let changed = |key: &str| FleetChanges {
         settings: [key.into()].into(),
-        ..Events::default()
+        ..FleetChanges::default()
     };
     assert_eq!(requeue(&changed("profiles/default"), &app()), RESYNC);
     assert_eq!(requeue(&changed("profiles/packed"), &app()), None);
     assert_eq!(requeue(&changed("distances"), &app()), None);
 
-    let freeze = Events {
+    let freeze = FleetChanges {
         freeze_changed: true,
-        ..Events::default()
+        ..FleetChanges::default()
     };
     assert_eq!(
         requeue(&freeze, &app()),

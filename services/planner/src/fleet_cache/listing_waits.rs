@@ -1,6 +1,7 @@
-//! For how long decisions wait for each cluster's inventory.
+//! Tracks which clusters are about to list their inventory, and how long decisions wait for that.
 //!
-//! Decisions are stable, so one that is made a moment before a cluster can be read would pass it over for good.
+//! Decisions are stable, so one that is made a moment before a cluster can be read would pass that
+//! cluster over for good.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,22 +11,25 @@ use std::{
 use skerry_model::ClusterName;
 use tokio::time::Instant;
 
-const FIRST_LISTING: Duration = Duration::from_secs(10);
-pub(super) const RELISTING: Duration = Duration::from_secs(3);
+const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+const RELISTING_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Why a cluster is about to list its inventory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Listing {
-    /// The cluster has joined or recovered, or has been asked for a new topic.
+pub(crate) enum Listing {
+    /// The cluster has joined or recovered, or has been asked for a new kind of inventory.
     First,
     /// A watch has broken.
     Again,
 }
 
+/// A listing that is expected, and the time at which decisions stop waiting for it.
 struct Wait {
     listing: Listing,
     until: Instant,
 }
 
+/// The listings that are expected, by cluster.
 #[derive(Default)]
 pub(super) struct ListingWaits {
     by_cluster: BTreeMap<ClusterName, Wait>,
@@ -39,7 +43,7 @@ impl ListingWaits {
             cluster,
             Wait {
                 listing: Listing::First,
-                until: now + FIRST_LISTING,
+                until: now + FIRST_LISTING_TIMEOUT,
             },
         );
     }
@@ -48,15 +52,16 @@ impl ListingWaits {
     pub fn expect_relisting(&mut self, cluster: ClusterName, now: Instant) {
         self.by_cluster.entry(cluster).or_insert(Wait {
             listing: Listing::Again,
-            until: now + RELISTING,
+            until: now + RELISTING_TIMEOUT,
         });
     }
 
-    /// Clusters take turns at their first listing, so the arrival of one means that the rest are still on their way.
+    /// Restarts the wait for each cluster that has never been listed. Clusters take turns at their
+    /// first listing, so the arrival of one means that the rest are still on their way.
     pub fn extend_for_unlisted(&mut self, is_listed: impl Fn(&ClusterName) -> bool, now: Instant) {
         for (cluster, wait) in &mut self.by_cluster {
             if !is_listed(cluster) {
-                wait.until = now + FIRST_LISTING;
+                wait.until = now + FIRST_LISTING_TIMEOUT;
             }
         }
     }
@@ -79,28 +84,33 @@ mod tests {
 
     #[test]
     fn a_watch_that_keeps_breaking_does_not_lengthen_the_wait() {
-        let (cluster, start): (ClusterName, _) = ("x".parse().unwrap(), Instant::now());
+        let cluster: ClusterName = "x".parse().unwrap();
+        let start = Instant::now();
         let mut waits = ListingWaits::default();
         waits.expect_relisting(cluster.clone(), start);
-        waits.expect_relisting(cluster.clone(), start + RELISTING / 2);
+        waits.expect_relisting(cluster.clone(), start + RELISTING_TIMEOUT / 2);
         assert_eq!(
-            waits.expected(&cluster, start + RELISTING / 2),
+            waits.expected(&cluster, start + RELISTING_TIMEOUT / 2),
             Some(Listing::Again)
         );
-        assert_eq!(waits.expected(&cluster, start + RELISTING), None);
+        assert_eq!(waits.expected(&cluster, start + RELISTING_TIMEOUT), None);
     }
 
     #[test]
     fn first_listings_are_awaited_for_as_long_as_they_keep_coming() {
-        let [listed, unlisted]: [ClusterName; 2] = ["a", "b"].map(|name| name.parse().unwrap());
+        let listed: ClusterName = "a".parse().unwrap();
+        let unlisted: ClusterName = "b".parse().unwrap();
         let start = Instant::now();
         let mut waits = ListingWaits::default();
         waits.expect_first_listing(listed.clone(), start);
         waits.expect_first_listing(unlisted.clone(), start);
-        waits.extend_for_unlisted(|cluster| *cluster == listed, start + FIRST_LISTING / 2);
-        assert_eq!(waits.expected(&listed, start + FIRST_LISTING), None);
+        waits.extend_for_unlisted(
+            |cluster| *cluster == listed,
+            start + FIRST_LISTING_TIMEOUT / 2,
+        );
+        assert_eq!(waits.expected(&listed, start + FIRST_LISTING_TIMEOUT), None);
         assert_eq!(
-            waits.expected(&unlisted, start + FIRST_LISTING),
+            waits.expected(&unlisted, start + FIRST_LISTING_TIMEOUT),
             Some(Listing::First)
         );
     }

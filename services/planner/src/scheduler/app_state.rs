@@ -1,4 +1,5 @@
-//! What the loop remembers of each application, so that it can tell which events concern it without loading it.
+//! What the scheduler remembers of each application, so that it can tell which events concern the
+//! application without loading it.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -19,13 +20,14 @@ use skerry_model::{
     workload::Contents,
 };
 use skerry_placement::{LabelKeys, fleet::Fleet, policy_allows, required_inventory_kinds};
-use skerry_runtime::follow::Backoff;
-use skerry_store::cases::PlanningInput;
+use skerry_runtime::Backoff;
 
-use crate::contents;
+use super::StoredApplication;
 
+/// What the scheduler knows of one application, as of when it last planned it.
 #[derive(Default)]
 pub(super) struct AppState {
+    /// What its decision reads.
     pub dependencies: Arc<Dependencies>,
     /// The clusters that it is in, is leaving, or may go back to. They are sorted.
     pub clusters: Vec<ClusterName>,
@@ -36,21 +38,26 @@ pub(super) struct AppState {
     pub decision_expires: Option<Timestamp>,
     /// More room would give another decision.
     pub lacks_room: bool,
-    /// It remembers which clusters were on offer, so even one that it does not use can alter its decision.
+    /// Its decision records which clusters had room to offer, so even one that it does not use can
+    /// alter the decision.
     pub rebalances: bool,
     /// A cluster that it may use was unreachable or unlisted when it was decided.
     pub missed_a_cluster: bool,
 
-    /// A step of it has been stored, or found needless, by this loop.
-    pub was_stepped: bool,
+    /// This scheduler has stored a placement of it, or found that none was needed.
+    pub has_advanced: bool,
+    /// Its assignments cannot go further until a cluster reports progress.
     pub awaits_progress: bool,
     pub has_disruption_budget: bool,
 
-    /// Its pending decision has waited for a cluster once, so it does not wait for a watch that has broken since.
+    /// Its pending decision has waited for a cluster once, so it does not wait for a watch that
+    /// has broken since.
     pub has_waited: bool,
     /// It was in a batch that failed, and is planned by itself until that works.
     pub is_suspect: bool,
+    /// The last attempt to plan it failed.
     pub has_failed: bool,
+    /// The delay before it is retried after a failure or a conflict.
     pub backoff: Backoff,
 }
 
@@ -59,14 +66,14 @@ impl AppState {
         self.clusters.binary_search(cluster).is_ok()
     }
 
+    pub fn is_in_any(&self, clusters: &BTreeSet<ClusterName>) -> bool {
+        clusters.iter().any(|cluster| self.is_in(cluster))
+    }
+
     /// Whether it is in the cluster, or its policy would let it go there.
     pub fn may_use(&self, cluster: &Cluster) -> bool {
-        self.is_in(&cluster.name)
-            || self
-                .dependencies
-                .policy
-                .as_ref()
-                .is_none_or(|policy| policy_allows(policy, cluster))
+        let policy = self.dependencies.policy.as_ref();
+        self.is_in(&cluster.name) || policy.is_none_or(|policy| policy_allows(policy, cluster))
     }
 
     /// Whether its decision reads the cluster's inventory.
@@ -74,6 +81,7 @@ impl AppState {
         self.dependencies.reads_every_cluster || self.may_use(cluster)
     }
 
+    /// Records every cluster that the placement names.
     pub fn set_clusters(&mut self, placement: &Placement) {
         let target = &placement.decision.target;
         let mut clusters: BTreeSet<&ClusterName> = target.clusters.iter().collect();
@@ -82,12 +90,12 @@ impl AppState {
             target
                 .workloads
                 .values()
-                .filter_map(|share| share.home.as_ref()),
+                .filter_map(|workload| workload.home.as_ref()),
         );
         clusters.extend(target.data_clusters.values().flatten());
-        if let Some(origin) = &target.failback {
-            clusters.extend(&origin.clusters);
-            clusters.extend(&origin.lost);
+        if let Some(failback) = &target.failback {
+            clusters.extend(&failback.clusters);
+            clusters.extend(&failback.lost);
         }
         self.clusters = clusters.into_iter().cloned().collect();
     }
@@ -97,30 +105,33 @@ impl AppState {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Dependencies {
     pub policy: Option<PolicySpec>,
+    /// The cluster labels that its policy, profile and manifests read.
     pub labels: LabelKeys,
-    /// A rollout still gives out an earlier revision whose manifests differ by cluster. What that reads is not tracked.
+    /// A rollout still gives out an earlier revision whose manifests differ by cluster. Which
+    /// labels that revision reads is not tracked.
     pub reads_any_label: bool,
-    /// The keys of the settings: its profile, the rules for its custom kinds, and the region distances.
+    /// The keys of the settings: its profile, the rules for its custom kinds, and the region
+    /// distances.
     pub settings: BTreeSet<String>,
     /// The API groups of its objects.
     pub api_groups: BTreeSet<String>,
-    pub topics: InventoryKinds,
-    /// `serviceAffinity` follows a Service's pods wherever they are.
+    /// The kinds of inventory that it is fitted and scored on.
+    pub inventory_kinds: InventoryKinds,
+    /// Its profile has `serviceAffinity`, which follows a Service's pods wherever they are.
     pub reads_every_cluster: bool,
 }
 
 impl Dependencies {
-    pub fn of(case: &PlanningInput, manifests: &[Manifest], contents: &Contents) -> Self {
-        let policy = case.policy.as_ref().map(|policy| &policy.spec);
-        let profile = case.profile();
-        let mut settings = BTreeSet::from([SettingValue::profile_key(
-            policy.map_or(Profile::DEFAULT, PolicySpec::profile),
-        )]);
+    pub fn of(stored: &StoredApplication, manifests: &[Manifest], contents: &Contents) -> Self {
+        let policy = stored.policy_spec();
+        let profile = &*stored.profile;
+        let profile_name = policy.map_or(Profile::DEFAULT, PolicySpec::profile);
+        let mut settings = BTreeSet::from([SettingValue::profile_key(profile_name)]);
         if policy.is_some_and(reads_distances) {
             settings.insert(SettingValue::DISTANCES_KEY.into());
         }
         let mut api_groups = BTreeSet::new();
-        for key in contents::object_keys(case) {
+        for key in stored.object_keys() {
             api_groups.insert(key.group().to_owned());
             if table::of(key).is_custom() {
                 settings.insert(SettingValue::kind_rule_key(KindRule::name_for(key)));
@@ -128,11 +139,11 @@ impl Dependencies {
         }
         Self {
             policy: policy.cloned(),
-            labels: LabelKeys::read_by(policy, profile, &case.revision, manifests),
-            reads_any_label: contents::earlier(case).next().is_some(),
+            labels: LabelKeys::read_by(policy, profile, &stored.revision, manifests),
+            reads_any_label: stored.earlier_revisions().next().is_some(),
             settings,
             api_groups,
-            topics: required_inventory_kinds(contents, profile),
+            inventory_kinds: required_inventory_kinds(contents, profile),
             reads_every_cluster: profile
                 .predicates
                 .values()
@@ -140,14 +151,15 @@ impl Dependencies {
         }
     }
 
-    /// Whether it needs more than the topics that are gathered in every cluster anyway.
-    pub fn needs_extra_topics(&self) -> bool {
+    /// Whether it needs more than the kinds of inventory that are gathered in every cluster anyway.
+    pub fn needs_extra_kinds(&self) -> bool {
         !self
-            .topics
+            .inventory_kinds
             .is_subset(InventoryKinds::from(InventoryKind::ALWAYS))
     }
 }
 
+/// Whether the policy ranks clusters by the distances between regions.
 fn reads_distances(policy: &PolicySpec) -> bool {
     let mut all_rules = policy.fallbacks.iter().chain([&policy.clusters]);
     all_rules.any(|rules| {
@@ -158,13 +170,15 @@ fn reads_distances(policy: &PolicySpec) -> bool {
     })
 }
 
-/// The users of one policy mostly have the same dependencies, and then hold one copy of them.
+/// Lets the applications of one policy hold one copy of their dependencies, which are mostly equal.
 #[derive(Default)]
 pub(super) struct SharedDependencies {
+    /// The dependencies that were last recorded for an application of each policy.
     latest: HashMap<Option<PolicyId>, Weak<Dependencies>>,
 }
 
 impl SharedDependencies {
+    /// Returns the policy's latest dependencies if they equal these, and otherwise these.
     pub fn share(
         &mut self,
         policy: Option<PolicyId>,
@@ -187,20 +201,20 @@ impl SharedDependencies {
     }
 }
 
-/// The extra topics that these applications need in each cluster.
-pub(super) fn topics_by_cluster<'a>(
+/// The extra kinds of inventory that these applications need in each cluster.
+pub(super) fn kinds_by_cluster<'a>(
     apps: impl Iterator<Item = &'a AppState>,
     fleet: &Fleet,
 ) -> BTreeMap<ClusterName, InventoryKinds> {
     let mut needs: BTreeMap<ClusterName, InventoryKinds> = BTreeMap::new();
-    for app in apps.filter(|app| app.dependencies.needs_extra_topics()) {
+    for app in apps.filter(|app| app.dependencies.needs_extra_kinds()) {
         for cluster in fleet.clusters() {
-            let topics = app.dependencies.topics;
+            let kinds = app.dependencies.inventory_kinds;
             let is_covered = needs
                 .get(&cluster.name)
-                .is_some_and(|needed| needed.is_superset(topics));
+                .is_some_and(|needed| needed.is_superset(kinds));
             if !is_covered && app.reads(cluster) {
-                *needs.entry(cluster.name.clone()).or_default() |= topics;
+                *needs.entry(cluster.name.clone()).or_default() |= kinds;
             }
         }
     }

@@ -1,18 +1,19 @@
-//! The applications that wait for a look. Each is there at most once, at the highest priority that it was given.
+//! The scheduling queue: the applications that wait to be planned, now or at a later time.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
 use skerry_model::AppId;
+use skerry_runtime::Timers;
 
-/// The most pressing comes first.
+/// Why an application is queued. The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Priority {
     /// A user has changed it.
     User,
-    /// Its time has come, as for a failover.
+    /// Something is due at this time, such as a failover.
     Timer,
-    /// Its clusters have reported.
+    /// Its clusters have reported progress.
     Progress,
     /// The fleet has changed.
     Resync,
@@ -24,28 +25,27 @@ const PRIORITIES: [Priority; 4] = [
     Priority::Progress,
     Priority::Resync,
 ];
-/// Each priority is sure of this many places in a batch, so that a flood at one stops no other.
-const ASSURED_PLACES: usize = 8;
+/// Each priority is sure of this many places in a batch, so that a flood at one starves no other.
+const MIN_PLACES_PER_PRIORITY: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// An application that was taken from the queue, with the priority that it had there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry {
     pub id: AppId,
     pub priority: Priority,
 }
 
-#[derive(Clone, Copy)]
-struct Timer {
-    time: Timestamp,
-    priority: Priority,
-}
-
+/// A priority queue in which each application is at most once, at the most urgent priority that it
+/// was given. Each may also have one timer, which queues it later.
 #[derive(Default)]
 pub(super) struct Queue {
+    /// For each priority, the applications in the order in which they were pushed.
     by_priority: [VecDeque<AppId>; PRIORITIES.len()],
     /// An entry in `by_priority` counts only while its application is here at that priority.
     queued: HashMap<AppId, Priority>,
-    timers: HashMap<AppId, Timer>,
-    timers_in_order: BTreeSet<(Timestamp, AppId)>,
+    timers: Timers<AppId, Timestamp>,
+    /// The priority at which each timer queues its application.
+    timer_priorities: HashMap<AppId, Priority>,
 }
 
 impl Queue {
@@ -54,66 +54,62 @@ impl Queue {
     }
 
     pub fn push(&mut self, id: AppId, priority: Priority) {
-        if self
-            .queued
-            .get(&id)
-            .is_none_or(|present| priority < *present)
-        {
+        let present = self.queued.get(&id);
+        if present.is_none_or(|present| priority < *present) {
             self.queued.insert(id.clone(), priority);
             self.by_priority[priority as usize].push_back(id);
         }
     }
 
-    /// Queues the application at a later time. It has one timer, so this replaces any other.
+    /// Queues the application at a later time. This replaces any timer that it has.
     pub fn set_timer(&mut self, id: AppId, time: Timestamp, priority: Priority) {
-        self.clear_timer(&id);
-        self.timers_in_order.insert((time, id.clone()));
-        self.timers.insert(id, Timer { time, priority });
+        self.timers.set(id.clone(), time);
+        self.timer_priorities.insert(id, priority);
     }
 
     pub fn clear_timer(&mut self, id: &AppId) {
-        if let Some(timer) = self.timers.remove(id) {
-            self.timers_in_order.remove(&(timer.time, id.clone()));
+        if self.timer_priorities.remove(id).is_some() {
+            self.timers.clear(id);
         }
     }
 
-    /// Waits for the first timer, and queues every application whose timer is then due.
-    pub async fn next_timer(&mut self, now: Timestamp) {
-        let Some(&(first, _)) = self.timers_in_order.first() else {
-            return std::future::pending().await;
-        };
-        if first > now {
-            tokio::time::sleep(first.duration_since(now).unsigned_abs()).await;
-        }
-        while self
-            .timers_in_order
-            .first()
-            .is_some_and(|(time, _)| *time <= first.max(now))
-        {
-            if let Some((_, id)) = self.timers_in_order.pop_first()
-                && let Some(timer) = self.timers.remove(&id)
-            {
-                self.push(id, timer.priority);
+    /// When the earliest timer is due.
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.next_deadline()
+    }
+
+    /// Queues every application whose timer is due.
+    pub fn fire_timers(&mut self, now: Timestamp) {
+        while let Some(id) = self.timers.pop_due(now) {
+            if let Some(priority) = self.timer_priorities.remove(&id) {
+                self.push(id, priority);
             }
         }
     }
 
+    /// Takes up to `limit` applications: first a few of each priority, and then the most urgent.
     pub fn take(&mut self, limit: usize) -> Vec<Entry> {
         let mut taken = Vec::new();
-        for places in [ASSURED_PLACES, limit] {
-            for priority in PRIORITIES {
-                let end = limit.min(taken.len() + places);
-                while taken.len() < end
-                    && let Some(id) = self.by_priority[priority as usize].pop_front()
-                {
-                    if self.queued.get(&id) == Some(&priority) {
-                        self.queued.remove(&id);
-                        taken.push(Entry { id, priority });
-                    }
-                }
-            }
+        for priority in PRIORITIES {
+            let total = limit.min(taken.len() + MIN_PLACES_PER_PRIORITY);
+            self.fill(&mut taken, total, priority);
+        }
+        for priority in PRIORITIES {
+            self.fill(&mut taken, limit, priority);
         }
         taken
+    }
+
+    /// Moves applications of one priority into `taken`, until that holds `total`.
+    fn fill(&mut self, taken: &mut Vec<Entry>, total: usize, priority: Priority) {
+        while taken.len() < total
+            && let Some(id) = self.by_priority[priority as usize].pop_front()
+        {
+            if self.queued.get(&id) == Some(&priority) {
+                self.queued.remove(&id);
+                taken.push(Entry { id, priority });
+            }
+        }
     }
 }
 
@@ -173,21 +169,20 @@ mod tests {
                 .filter(|entry| entry.priority == priority)
                 .count()
         };
-        assert_eq!(
-            [Priority::User, Priority::Timer, Priority::Resync].map(count),
-            [34, 8, 8]
-        );
+        assert_eq!(count(Priority::User), 34);
+        assert_eq!(count(Priority::Timer), 8);
+        assert_eq!(count(Priority::Resync), 8);
         assert_eq!(queue.len(), 250);
     }
 
-    #[tokio::test]
-    async fn timers_that_are_due_fire_together_each_at_its_own_priority() {
+    #[test]
+    fn timers_that_are_due_fire_together_each_at_its_own_priority() {
         let mut queue = Queue::default();
         queue.set_timer(id("a"), at(2), Priority::Timer);
         queue.set_timer(id("b"), at(1), Priority::Resync);
         queue.set_timer(id("c"), at(1), Priority::Timer);
         queue.set_timer(id("c"), at(4), Priority::Timer);
-        queue.next_timer(at(3)).await;
+        queue.fire_timers(at(3));
         assert_eq!(
             queue.take(10),
             [entry("a", Priority::Timer), entry("b", Priority::Resync)]

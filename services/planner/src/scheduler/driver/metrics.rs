@@ -1,0 +1,114 @@
+//! The scheduler's Prometheus metrics.
+
+use std::any::Any;
+
+use skerry_model::decision::CauseKind;
+use skerry_runtime::{
+    ShardLease,
+    metrics::{self, GaugeGuard, Gauges, IntCounter, IntCounterVec},
+};
+
+use crate::scheduler::Metric;
+
+/// The registered metrics, which last as long as the process.
+#[derive(Clone)]
+pub(crate) struct SchedulerMetrics {
+    decisions: IntCounterVec,
+    hook_runs: IntCounterVec,
+    placings: IntCounter,
+    planning_failures: IntCounter,
+    gauges: Gauges<3>,
+}
+
+impl SchedulerMetrics {
+    /// Registers the metrics. A process may do so only once.
+    pub fn register() -> Self {
+        Self {
+            decisions: metrics::counters(
+                "skerry_decisions_total",
+                "Decisions that were stored.",
+                &["cause"],
+            ),
+            hook_runs: metrics::counters(
+                "skerry_hook_runs_total",
+                "Hooks whose end was stored.",
+                &["event", "outcome"],
+            ),
+            placings: metrics::counter(
+                "skerry_placings_total",
+                "Times that an application was placed, whatever came of it.",
+            ),
+            planning_failures: metrics::counter(
+                "skerry_planning_failures_total",
+                "Attempts to plan an application that failed.",
+            ),
+            gauges: Gauges::named([
+                (
+                    "skerry_failover_holds",
+                    "Unreachable clusters for which failover is stopped.",
+                ),
+                ("skerry_frozen", "1 while the fleet is frozen."),
+                (
+                    "skerry_unplannable_applications",
+                    "Applications that cannot be planned, and stay as they are.",
+                ),
+            ]),
+        }
+    }
+}
+
+/// Records one scheduler's metrics. The gauges go back to 0 when it is dropped.
+pub(super) struct MetricsRecorder {
+    metrics: SchedulerMetrics,
+    gauges: GaugeGuard<3>,
+    /// Records the duration of the batch in progress when it is dropped.
+    batch_timer: Option<Box<dyn Any + Send>>,
+}
+
+impl MetricsRecorder {
+    pub fn new(metrics: SchedulerMetrics) -> Self {
+        Self {
+            gauges: metrics.gauges.guard(),
+            metrics,
+            batch_timer: None,
+        }
+    }
+
+    pub fn record(&mut self, metric: Metric, lease: &ShardLease) {
+        let metrics = &self.metrics;
+        match metric {
+            Metric::BatchStarted => self.batch_timer = Some(Box::new(lease.time())),
+            Metric::BatchEnded => self.batch_timer = None,
+            Metric::Placed => metrics.placings.inc(),
+            Metric::PlanningFailed => metrics.planning_failures.inc(),
+            Metric::DecisionStored(cause) => {
+                let labels = [cause_label(cause)];
+                metrics.decisions.with_label_values(&labels).inc();
+            }
+            Metric::HookEnded { event, outcome } => {
+                let labels = [event, outcome.name()];
+                metrics.hook_runs.with_label_values(&labels).inc();
+            }
+            // These are in the order in which `register` names them.
+            Metric::Gauges(levels) => self.gauges.set([
+                levels.failover_holds,
+                usize::from(levels.is_frozen),
+                levels.unplannable_applications,
+            ]),
+        }
+    }
+}
+
+fn cause_label(cause: CauseKind) -> &'static str {
+    match cause {
+        CauseKind::Created => "Created",
+        CauseKind::Updated => "Updated",
+        CauseKind::Scaled => "Scaled",
+        CauseKind::PolicyChanged => "PolicyChanged",
+        CauseKind::FleetChanged => "FleetChanged",
+        CauseKind::Deleted => "Deleted",
+        CauseKind::Operated => "Operated",
+        CauseKind::RolledBack => "RolledBack",
+        CauseKind::FailedOver => "FailedOver",
+    }
+}

@@ -1,0 +1,167 @@
+//! The calls that the scheduler has its caller make, mostly to the database, and their results.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use skerry_kinds::accept::Manifest;
+use skerry_model::{
+    AppId, ClusterName, Digest, RevisionNumber,
+    controls::{Controls, Retention},
+    distances::Distances,
+    failover_clock::{FailoverClock, Outage},
+    feed::Cursor,
+    planning_failure::PlanningFailure,
+    shard::Shards,
+};
+use skerry_runtime::ServiceError;
+use skerry_store::{
+    Error, StoredKindRules,
+    reservations::{Ledger, Versions},
+};
+use tokio::time::Instant;
+
+use super::{Commit, StoredApplication, StoredApplications};
+
+/// A call that the scheduler waits for. Each names the [`Response`] that answers it.
+pub enum Request {
+    /// List the applications of all shards, in the order of their names. Answer `ApplicationList`.
+    ListApplications,
+    /// Read the fleet-wide switches. Answer `Controls`.
+    ReadControls,
+    /// Add the time that has passed to these outages' stored clocks. Answer `FailoverClocks`.
+    AdvanceFailoverClocks(Vec<Outage>),
+
+    /// List the applications with history beyond the stored retention. Answer `ExpiredHistories`.
+    ListExpiredHistories,
+    /// Delete old records of removed objects, and old failover clocks. Answer `Done`.
+    DeleteExpiredRecords,
+    /// Read how much history is kept. Answer `Retention`.
+    ReadRetention,
+    /// Delete one application's expired history, if its shard is still held. Answer `Done`.
+    PruneHistory { id: AppId, retention: Retention },
+
+    /// Send the `Event::Clusters` and `Event::Inventory` that have already arrived, for no longer
+    /// than this. Then answer `Drained`.
+    DrainFleetEvents { at_most: Duration },
+    /// Ask a cluster-watcher for the head of the feed of clusters. Answer `FleetCursor` by the
+    /// deadline.
+    ReadFleetCursor { deadline: Instant },
+    /// Read the controls, the region distances, and those of these ledgers that are at another
+    /// version. Answer `FleetRefreshed`.
+    RefreshFleet(Arc<Versions>),
+
+    /// Read all that bears on these applications' next placements. Answer `Applications`.
+    LoadApplications(Vec<AppId>),
+    /// Add up the sizes of these stored manifests. Answer `ManifestBytes`.
+    MeasureManifests(Vec<(AppId, Digest)>),
+    /// Read the manifests of these applications' latest revisions, and meanwhile do as for
+    /// `RefreshFleet`. Answer `Manifests`.
+    LoadManifests {
+        applications: Vec<Arc<StoredApplication>>,
+        ledger_versions: Arc<Versions>,
+    },
+    /// Read the kind rules with these names, if they exist. Answer `KindRules`.
+    LoadKindRules(BTreeSet<String>),
+    /// Read the manifests of the application's `earlier_revisions`. Answer `EarlierManifests`.
+    LoadEarlierManifests(Arc<StoredApplication>),
+    /// Store a batch's results in one transaction. Answer `Committed`.
+    Commit(Commit),
+    /// Store why these applications cannot be planned, if `shards` are still held. Answer `Done`.
+    StoreFailures {
+        shards: Shards,
+        failures: Vec<PlanningFailure>,
+    },
+}
+
+type Result<T> = std::result::Result<T, RequestError>;
+
+/// The result of a [`Request`].
+pub enum Response {
+    Done(Result<()>),
+    ApplicationList(Result<Vec<ListedApplication>>),
+    Controls(Result<Controls>),
+    FailoverClocks(Result<Vec<FailoverClock>>),
+    ExpiredHistories(Result<Vec<AppId>>),
+    Retention(Result<Retention>),
+    Drained,
+    /// `None` if no cluster-watcher answered in time.
+    FleetCursor(Option<Cursor>),
+    FleetRefreshed(FleetRefresh),
+    Applications(Result<StoredApplications>),
+    ManifestBytes(Result<usize>),
+    Manifests {
+        /// An inner error, such as a missing manifest, concerns only that application.
+        manifests: Result<BTreeMap<AppId, Result<Vec<Manifest>>>>,
+        refresh: FleetRefresh,
+    },
+    KindRules(Result<StoredKindRules>),
+    EarlierManifests(Result<BTreeMap<RevisionNumber, Vec<Manifest>>>),
+    /// The clusters whose ledgers were at another version than the commit expected. If there are
+    /// any, nothing was stored. After an error, the commit may or may not have been stored.
+    Committed(Result<BTreeSet<ClusterName>>),
+}
+
+/// One entry in the list of all applications.
+#[derive(Clone, Debug)]
+pub struct ListedApplication {
+    pub id: AppId,
+    /// A user's last change to it has not been planned.
+    pub is_edited: bool,
+}
+
+/// The stored state of the fleet that other replicas may have changed. Each part is its own query.
+pub struct FleetRefresh {
+    pub controls: Result<Controls>,
+    /// Empty if none are stored.
+    pub distances: Result<Distances>,
+    /// Only the ledgers that are at another version than the request gave.
+    pub ledgers: Result<BTreeMap<ClusterName, Ledger>>,
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestError {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+/// The kinds of failure that the scheduler treats differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Another replica has taken over one of the shards.
+    Fenced,
+    /// The database is unreachable, or rolled the transaction back in favour of another. That
+    /// passes by itself, and says nothing about what was asked.
+    Transient,
+    /// A row holds something that this release does not know.
+    NotUnderstood,
+    /// Anything else, which the data in the request may have caused.
+    Other,
+}
+
+impl From<ServiceError> for RequestError {
+    fn from(error: ServiceError) -> Self {
+        let kind = match &error {
+            ServiceError::Store(Error::Fenced) => ErrorKind::Fenced,
+            ServiceError::Store(Error::Lapsed) => ErrorKind::Transient,
+            ServiceError::Store(Error::NotUnderstood(_)) => ErrorKind::NotUnderstood,
+            ServiceError::Store(error) if error.is_outage() || error.is_conflict() => {
+                ErrorKind::Transient
+            }
+            _ => ErrorKind::Other,
+        };
+        Self {
+            kind,
+            message: error.to_string(),
+        }
+    }
+}
+
+impl From<Error> for RequestError {
+    fn from(error: Error) -> Self {
+        ServiceError::Store(error).into()
+    }
+}

@@ -1,0 +1,119 @@
+//! What the scheduler reads from the database about an application, and what it writes back, as
+//! plain values.
+
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+use skerry_model::{
+    AppId, ClusterName, DecisionNumber, ObjectKey, Serial,
+    application::{Application, Revision},
+    assignment::Placement,
+    explanation::Explanation,
+    policy::{Policy, PolicySpec},
+    profile::Profile,
+    shard::Shards,
+};
+use skerry_store::{
+    applications::Manifests,
+    cases::UnreadableInput,
+    reservations::{Claims, Versions},
+};
+
+use crate::contents;
+
+/// All that is stored of one application and bears on its next placement, as of one moment.
+#[derive(Clone)]
+pub struct StoredApplication {
+    pub application: Application,
+    /// Its latest revision.
+    pub revision: Revision,
+    pub policy: Option<Policy>,
+    /// The scheduler profile that its policy names, or else the built-in one.
+    pub profile: Cow<'static, Profile>,
+    /// `None` until it has been planned once.
+    pub placement: Option<Placement>,
+    /// The newest decision in the history of this name, which may be an earlier application's.
+    pub last_decision: DecisionNumber,
+    /// A failure to plan it is stored.
+    pub has_failure: bool,
+}
+
+impl StoredApplication {
+    pub fn id(&self) -> &AppId {
+        &self.application.id
+    }
+
+    /// Whether a user's last change to the application has not been planned.
+    pub fn is_edited(&self) -> bool {
+        self.placement
+            .as_ref()
+            .is_none_or(|placement| placement.generation != self.application.generation)
+    }
+
+    /// The revisions before the latest that a rollout may still give out, and whose manifests
+    /// differ by cluster.
+    pub fn earlier_revisions(&self) -> impl Iterator<Item = &Revision> {
+        contents::earlier_revisions(&self.revision, self.placement.as_ref())
+            .filter(|revision| revision.varies_by_cluster())
+    }
+
+    pub(super) fn policy_spec(&self) -> Option<&PolicySpec> {
+        self.policy.as_ref().map(|policy| &policy.spec)
+    }
+
+    /// The keys of the objects in every revision that is in use.
+    pub(super) fn object_keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        contents::object_keys_in_use(&self.revision, self.placement.as_ref())
+    }
+}
+
+/// The applications that were asked for. Both lists are in the order of names, and an application
+/// that does not exist is in neither.
+#[derive(Default)]
+pub struct StoredApplications {
+    pub readable: Vec<Arc<StoredApplication>>,
+    /// Those of which some row is missing, or was written by a newer release.
+    pub unreadable: Vec<UnreadableInput>,
+}
+
+/// What one batch stores, in one transaction. The first two fields are its conditions, and the
+/// rest are its writes, in order.
+#[derive(Clone, Default)]
+pub struct Commit {
+    /// The commit fails as `ErrorKind::Fenced` unless the replica still holds all of these.
+    pub shards: Shards,
+    /// The version of each ledger in `claims` that the batch was planned with. If any is now at
+    /// another, the commit stores nothing. A ledger that has never been written is at 0.
+    pub ledger_versions: Versions,
+
+    /// The reservations to set, or with `None` to delete. The ledger of each cluster that is named
+    /// here goes up by one version.
+    pub claims: Claims,
+    /// The applications whose stored planning failure is to be deleted.
+    pub recovered: Vec<AppId>,
+    /// The manifests that overrides have made, for each application that has new ones.
+    pub manifests: Vec<Arc<Manifests>>,
+    /// The decisions to add to history.
+    pub decisions: Vec<NewDecision>,
+    /// The placements to store, each in place of its application's former one.
+    pub placements: Vec<Arc<Placement>>,
+    /// The objects that have been pruned from clusters, each with the serial that removed it.
+    pub removals: BTreeMap<Removal, Serial>,
+    /// The applications to delete with their placements, since every cluster has let go of them.
+    pub deleted: Vec<AppId>,
+}
+
+/// A decision that is to be added to an application's history.
+#[derive(Clone)]
+pub struct NewDecision {
+    /// The placement that holds the decision.
+    pub placement: Arc<Placement>,
+    pub explanation: Arc<Explanation>,
+}
+
+/// One of an application's objects that has been removed from one cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Removal {
+    pub cluster: ClusterName,
+    pub object: ObjectKey,
+    pub application: AppId,
+}
