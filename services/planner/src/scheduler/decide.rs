@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
 };
 
@@ -19,13 +18,11 @@ use skerry_model::{
     explanation::Explanation,
     inventory::InventoryKinds,
     kind_rule::KindRules,
-    policy::PolicySpec,
     setting::SettingValue,
-    trace::Trace,
     workload::Contents,
 };
-use skerry_placement::{PlaceInput, PlacementInput, baseline, fleet::ClusterSnapshot, place};
-use skerry_runtime::{ServiceError, span, telemetry};
+use skerry_placement::{PlaceInput, baseline, fleet::ClusterSnapshot, place};
+use skerry_runtime::ServiceError;
 use skerry_store::{StoredKindRules, applications::Manifests};
 use tracing::Span;
 
@@ -33,7 +30,6 @@ use super::{
     Metric, Scheduler, StoredApplication,
     app_state::Dependencies,
     batch::Batch,
-    cause::TargetChange,
     failures::{catch_panic, failure_to_plan},
     override_digests::record_override_digests,
     queue::{Entry, Priority},
@@ -80,10 +76,11 @@ pub(super) struct Placed {
 }
 
 /// What the applications of one batch share while they are planned.
-struct BatchContext<'a> {
-    time: Timestamp,
-    priorities: &'a BTreeMap<AppId, Priority>,
-    rules: &'a StoredKindRules,
+pub(super) struct BatchContext<'a> {
+    /// The moment as of which they are planned.
+    pub time: Timestamp,
+    pub priorities: &'a BTreeMap<AppId, Priority>,
+    pub rules: &'a StoredKindRules,
     /// For each set of kinds, the clusters that are unreachable or have not listed them.
     unavailable: HashMap<InventoryKinds, Vec<Arc<ClusterSnapshot>>>,
     /// The clusters whose listing a user's change or a failover waits for.
@@ -287,7 +284,7 @@ impl Scheduler {
 
     /// What the clusters report of the application. While the watch of progress is down, earlier
     /// reports may no longer be true, so there are none.
-    fn trusted_progress(&self, id: &AppId) -> &ProgressByCluster {
+    pub(super) fn trusted_progress(&self, id: &AppId) -> &ProgressByCluster {
         static UNKNOWN: ProgressByCluster = BTreeMap::new();
         match self.progress.items.get(id) {
             Some(progress) if self.progress.live => progress,
@@ -326,87 +323,6 @@ impl Scheduler {
             assignments: placement.map_or(&no_assignments, |placement| &placement.assignments),
         };
         contents::gather(&subject, &self.cache.fleet)
-    }
-
-    /// Makes `target` the decision in force, advances the assignments toward it, and assumes the
-    /// reservations that follow. `contents` is given if the application has just been placed.
-    fn advance(
-        &mut self,
-        stored: &Arc<StoredApplication>,
-        target: Target,
-        contents: Option<&Contents>,
-        context: &BatchContext<'_>,
-    ) -> PlanResult {
-        let application = &stored.application;
-        let before = stored.placement.as_ref();
-        let mut span = Span::none();
-        if stored.is_edited() {
-            let parent = application.trace.parent_at(context.time);
-            let generation = application.generation.0;
-            span = span!(parent, "plan", application = %application.id, generation = generation);
-        }
-        let no_policy = PolicySpec::default();
-        let input = PlacementInput {
-            application,
-            revision: &stored.revision,
-            policy: stored.policy_spec().unwrap_or(&no_policy),
-            present: before,
-            last_decision: stored.last_decision,
-            progress: self.trusted_progress(&application.id),
-            fleet: &self.cache.fleet,
-            rules: &context.rules.readable,
-            frozen: self.cache.controls.frozen,
-            now: context.time,
-        };
-        let no_target = Target::default();
-        let previous = before.map_or(&no_target, |placement| &placement.decision.target);
-        let mut next = input.next_placement(target, |target| {
-            let change = TargetChange {
-                previous,
-                target,
-                policy: input.policy,
-                fleet: input.fleet,
-                now: input.now,
-            };
-            change.cause()
-        });
-        if stored.is_edited() {
-            next.trace = Trace {
-                parent: telemetry::traceparent(&span).unwrap_or_default(),
-                time: application.trace.time,
-            };
-        }
-        PlanResult {
-            stored: stored.clone(),
-            priority: context.priorities[stored.id()],
-            claims: self.assume_reservations(before, &next, contents),
-            next: Arc::new(next),
-            placed: None,
-            span,
-        }
-    }
-
-    fn assume_reservations(
-        &mut self,
-        before: Option<&Placement>,
-        next: &Placement,
-        contents: Option<&Contents>,
-    ) -> Vec<Claim> {
-        let fleet = &mut self.cache.fleet;
-        let assume = AssertUnwindSafe(|| Claim::assume(fleet, before, next, contents));
-        match catch_unwind(assume) {
-            Ok(claims) => claims,
-            // The panic may have come after some reservations were changed, and before others.
-            Err(panic) => {
-                if let Some(before) = before {
-                    self.cache
-                        .invalidate_ledgers(&before.decision.target.clusters);
-                }
-                self.cache
-                    .invalidate_ledgers(&next.decision.target.clusters);
-                resume_unwind(panic)
-            }
-        }
     }
 }
 

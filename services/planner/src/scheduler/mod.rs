@@ -39,6 +39,7 @@
 //!   `LoadEarlierManifests`, `Commit` and `StoreFailures`. It skips those that it does not need.
 //! - For a **snapshot** of the fleet: `ReadFleetCursor`, and later `RefreshFleet`.
 
+mod advance;
 mod app_state;
 mod batch;
 mod catch_up;

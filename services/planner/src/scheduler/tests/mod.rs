@@ -1,0 +1,162 @@
+//! The scheduler's main stories, on virtual time.
+
+mod database;
+mod harness;
+
+use harness::{Harness, SYNCED, cluster_name, id};
+use skerry_model::{
+    feed::{Batch, Cursor, Position},
+    inventory::InventoryKinds,
+    shard::Shards,
+};
+use skerry_runtime::{Now, watch::FeedEvent};
+
+use super::{Event, InventoryNeeds, Response, SnapshotId, WaitsFor};
+
+#[test]
+fn a_new_application_is_placed_and_claims_its_room() {
+    let mut harness = Harness::new();
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+    assert_eq!(harness.database.ledger_versions[&cluster_name("a")], 1);
+    assert_eq!(harness.errors, []);
+}
+
+#[test]
+fn a_decision_waits_for_a_cluster_that_is_about_to_be_listed() {
+    let mut harness = Harness::new();
+    harness.reporting.remove("c");
+    harness.apply("web");
+    harness.run_for_seconds(5);
+    assert_eq!(harness.target("web"), None);
+    assert_eq!(harness.prioritized, [cluster_name("c")].into());
+
+    harness.reporting.insert("c");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+}
+
+#[test]
+fn an_unreadable_application_fails_alone_and_is_retried() {
+    let mut harness = Harness::new();
+    harness.database.unreadable.insert(id("web"));
+    harness.apply("api");
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("api").unwrap(), "a,b,c");
+    let failure = &harness.database.failures[&id("web")];
+    assert_eq!(failure.message, "it needs a newer release");
+
+    harness.database.unreadable.clear();
+    harness.run_for_seconds(30);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+    assert!(harness.database.failures.is_empty());
+}
+
+#[test]
+fn the_application_that_fails_a_commit_is_found_and_the_others_are_stored() {
+    let mut harness = Harness::new();
+    harness.database.unstorable.insert(id("web"));
+    harness.apply("api");
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("api").unwrap(), "a,b,c");
+    let failed: Vec<_> = harness.database.failures.keys().collect();
+    assert_eq!(failed, [&id("web")]);
+}
+
+#[test]
+fn a_batch_is_retried_with_backoff_while_the_database_is_down() {
+    let mut harness = Harness::new();
+    harness.run_for_seconds(1);
+    harness.database.is_down = true;
+    harness.apply("web");
+    harness.run_for_seconds(10);
+    assert!((5..20).contains(&harness.errors.len()));
+
+    harness.database.is_down = false;
+    harness.run_for_seconds(3);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+    assert!(harness.database.failures.is_empty());
+}
+
+#[test]
+fn a_placement_is_planned_again_after_a_ledger_conflict() {
+    let mut harness = Harness::new();
+    harness.database.competing_claims.push(cluster_name("a"));
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.database.conflicts, 1);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+    assert_eq!(harness.database.ledger_versions[&cluster_name("a")], 2);
+}
+
+#[test]
+fn neither_database_errors_nor_a_restart_reset_a_failover_clock() {
+    let mut harness = Harness::new();
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    harness.lose_cluster("a");
+    harness.run_for_seconds(240);
+    harness.database.is_down = true;
+    harness.run_for_seconds(10);
+    harness.database.is_down = false;
+    harness.restart();
+    harness.run_for_seconds(40);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+
+    harness.run_for_seconds(40);
+    assert_eq!(harness.target("web").unwrap(), "b,c");
+}
+
+#[test]
+fn an_application_is_planned_only_while_its_shard_is_held() {
+    let mut harness = Harness::new();
+    harness.apply("web");
+    let kept = Shards::default();
+    harness.send(Event::ShardsChanged { shards: kept, kept });
+    harness.run_for_seconds(2);
+    assert_eq!(harness.target("web"), None);
+
+    let shards = Shards::ALL;
+    harness.send(Event::ShardsChanged { shards, kept });
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+}
+
+#[test]
+fn a_snapshot_waits_for_the_inventory_that_it_needs() {
+    let mut harness = Harness::new();
+    harness.send(Event::SnapshotRequested {
+        id: SnapshotId(1),
+        needs: InventoryNeeds::InEveryCluster(InventoryKinds::all()),
+    });
+    assert_eq!(harness.snapshots, []);
+    harness.run_for_seconds(1);
+    assert_eq!(harness.snapshots, [SnapshotId(1)]);
+}
+
+#[test]
+fn a_snapshot_waits_for_acknowledged_changes_to_clusters() {
+    let mut scheduler = Harness::new().scheduler;
+    let now = Now::read();
+    let request = Event::SnapshotRequested {
+        id: SnapshotId(1),
+        needs: InventoryNeeds::InEveryCluster(InventoryKinds::new()),
+    };
+    scheduler.handle(request, now);
+    let cursor = Cursor {
+        revision: 1,
+        ..SYNCED.cursor
+    };
+    scheduler.handle(Event::Response(Response::FleetCursor(Some(cursor))), now);
+    assert_eq!(scheduler.waits_for(), WaitsFor::ClusterChanges);
+
+    let batch = Batch {
+        position: Position { cursor, ..SYNCED },
+        changes: Vec::new(),
+    };
+    scheduler.handle(Event::Clusters(FeedEvent::Batch(batch)), now);
+    assert_eq!(scheduler.waits_for(), WaitsFor::Response);
+}
