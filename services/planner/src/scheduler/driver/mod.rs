@@ -275,7 +275,8 @@ impl FleetStreams {
     async fn next(&mut self, knows_clusters: bool) -> Event {
         tokio::select! {
             event = self.clusters.next() => Event::Clusters(event),
-            (delta, stream) = self.inventories.next(), if knows_clusters => {
+            received = self.inventories.next(), if knows_clusters => {
+                let (delta, stream) = received;
                 self.last_inventory_stream = Some(stream);
                 Event::Inventory(delta)
             }

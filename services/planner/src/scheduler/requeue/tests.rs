@@ -18,7 +18,8 @@ const RESYNC: Option<Requeue> = Some(Requeue::Decide(Priority::Resync));
 fn cluster(name: &str, labels: Value) -> Cluster {
     let time = "2026-01-01T00:00:00Z";
     let stored = json!({
-        "name": name, "labels": labels, "spec": {}, "server": "", "generation": 1, "createTime": time, "updateTime": time,
+        "name": name, "labels": labels, "spec": {}, "server": "", "generation": 1,
+        "createTime": time, "updateTime": time,
         "health": {"ready": true, "message": "", "since": time, "kubernetesVersion": ""},
     });
     serde_json::from_value(stored).unwrap()
