@@ -1,22 +1,41 @@
-//! The planner: the only writer of applications, policies, decisions and assignments.
+//! The planner, which is the only writer of applications, policies, decisions and assignments.
+//!
+//! It has two halves. On every replica, calls change what users ask for:
+//!
+//! - `api` has the gRPC services, and `apply` the steps of the most involved call.
+//! - `applications`, `policies` and `settings` have the transactions. They share `access`, which
+//!   says what a caller may write, and `revisions`, which validates and versions manifests.
+//! - `dry_run` says what a change would do, without making it.
+//!
+//! In the background, each replica works on the shards of applications that it holds a lease on:
+//!
+//! - `scheduler` decides where applications run, from the `fleet_cache`.
+//! - `gc` prunes old history.
+//! - `restore` checks the members for work that a restored database has lost.
+//!
+//! This file only builds those parts, and connects them.
 
+mod access;
 mod api;
+mod applications;
+mod apply;
+mod authorship;
+mod blocking;
 mod contents;
-mod edit;
+mod dry_run;
 mod fleet_cache;
-mod forecast;
+mod fleet_reader;
 mod gc;
-mod preview;
-mod question;
-mod render;
+mod not_found;
+mod planning_input;
+mod policies;
 mod restore;
 mod revisions;
 pub mod scheduler;
+mod settings;
+mod warnings;
 
-use std::sync::Arc;
-
-use futures::FutureExt;
-use scheduler::driver::{SchedulerContext, SchedulerMetrics, SnapshotClient};
+use futures::{FutureExt, future::BoxFuture};
 use skerry_api::{
     MESSAGE_BYTES,
     internal::{
@@ -40,106 +59,278 @@ use skerry_runtime::{
     run_while_reencrypting,
 };
 use skerry_store::{Keyring, Store, feed::Feed};
-use tokio::sync::Semaphore;
 
-#[derive(Clone)]
-struct Planner {
-    store: Store,
-    vault: Keyring,
-    peers: Peers,
+use crate::{
+    access::Authorizer,
+    api::{
+        ApplicationApi, AssignmentApi, ClearanceApi, ControlApi, PlacementApi, PlanningApi,
+        PolicyApi, RestoreApi,
+    },
+    applications::Applications,
+    apply::{Applier, EditPreparer},
+    dry_run::{DryRunner, adoption::AdoptionChecker, forecast::Forecaster, render::Renderer},
+    fleet_reader::FleetReader,
+    policies::Policies,
+    restore::{Clearances, Differences},
+    revisions::{ManifestValidator, RevisionHistory},
+    scheduler::driver::{SchedulerContext, SchedulerMetrics, SnapshotClient},
+    settings::{EncryptionKeys, FleetControls, Settings},
+};
+
+/// Registers the planner's gRPC services in `context`, and returns its background work.
+pub fn build(context: &mut Context) -> Result<Service, StartError> {
+    let keyring = context.vault(Component::Planner)?;
+    let feeds = Feeds::new(&context.store);
+    let snapshots = SnapshotClient::default();
+    let scheduler = SchedulerContext {
+        keyring: keyring.clone(),
+        peers: context.peers.clone(),
+        applications: feeds.applications.clone(),
+        placements: feeds.placements.clone(),
+        settings: feeds.settings.clone(),
+        snapshots: snapshots.clone(),
+        metrics: SchedulerMetrics::register(),
+    };
+    let differences_gauge = restore::checker::differences_gauge();
+
+    let parts = SharedParts::new(context, keyring, FleetReader { snapshots });
+    parts.add_public_services(context, &feeds);
+    parts.add_internal_services(context, &feeds);
+
+    Ok(Service {
+        background: feeds.run(),
+        work: Box::new(move |lease| {
+            work(scheduler.clone(), differences_gauge.clone(), lease).boxed()
+        }),
+    })
+}
+
+/// What a replica does while it holds a lease: it schedules applications, checks for a restore, and
+/// re-encrypts manifests after a key rotation.
+async fn work(
+    scheduler: SchedulerContext,
+    differences_gauge: Gauges<1>,
+    lease: ShardLease,
+) -> Result<(), ServiceError> {
+    let store = lease.store.clone();
+    let keyring = scheduler.keyring.clone();
+    let restore_checks =
+        restore::checker::run(scheduler.peers.clone(), differences_gauge, lease.clone());
+    let scheduling = run_while_reencrypting(scheduler::driver::run(scheduler, lease), || {
+        store.reseal_manifests(&keyring)
+    });
+    tokio::select! {
+        result = scheduling => result,
+        never = restore_checks => match never {},
+    }
+}
+
+/// The streams of changes to the database's tables, which the calls and the scheduler share.
+struct Feeds {
     applications: Feed<Application>,
     placements: Feed<Placement>,
     settings: Feed<Setting>,
     failures: Feed<PlanningFailure>,
-    snapshots: SnapshotClient,
-    /// A permit for each forecast that may run at once.
-    forecasts: Arc<Semaphore>,
-    scheduler_metrics: SchedulerMetrics,
-    differing: Gauges<1>,
 }
 
-impl Planner {
-    fn loader(&self) -> contents::ManifestLoader<'_> {
-        contents::ManifestLoader {
-            store: &self.store,
-            keyring: &self.vault,
+impl Feeds {
+    fn new(store: &Store) -> Self {
+        Self {
+            applications: Feed::new(store),
+            placements: Feed::new(store),
+            settings: Feed::new(store),
+            failures: Feed::new(store),
         }
+    }
+
+    /// Keeps all the feeds up to date, whether or not this replica holds a lease.
+    fn run(self) -> BoxFuture<'static, ()> {
+        let all = futures::future::join4(
+            self.applications.run(),
+            self.placements.run(),
+            self.settings.run(),
+            self.failures.run(),
+        );
+        all.map(drop).boxed()
     }
 }
 
-pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let planner = Planner {
-        store: context.store.clone(),
-        vault: context.vault(Component::Planner)?,
-        peers: context.peers.clone(),
-        applications: Feed::new(&context.store),
-        placements: Feed::new(&context.store),
-        settings: Feed::new(&context.store),
-        failures: Feed::new(&context.store),
-        snapshots: SnapshotClient::default(),
-        forecasts: Arc::new(Semaphore::new(forecast::AT_ONCE)),
-        scheduler_metrics: SchedulerMetrics::register(),
-        differing: Gauges::named([(
-            "skerry_restore_differences",
-            "Applications that differ from a restored database.",
-        )]),
-    };
-    context.public.add_service(
-        ApplicationServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES),
-    );
-    context.public.add_service(
-        ControlServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES),
-    );
-    context
-        .public
-        .add_service(PolicyServiceServer::new(planner.clone()));
-    context.public.add_service(
-        PlacementServiceServer::new(planner.clone()).max_decoding_message_size(MESSAGE_BYTES),
-    );
-    context
-        .public
-        .add_service(RestoreServiceServer::new(planner.clone()));
-    context
-        .internal
-        .add_service(ClearanceServiceServer::new(planner.clone()));
-    context
-        .internal
-        .add_service(AssignmentServiceServer::new(planner.clone()));
-    context
-        .internal
-        .add_service(PlanningServiceServer::new(planner.clone()));
-    let feeds = futures::future::join4(
-        planner.applications.clone().run(),
-        planner.placements.clone().run(),
-        planner.settings.clone().run(),
-        planner.failures.clone().run(),
-    );
-    Ok(Service {
-        background: feeds.map(drop).boxed(),
-        work: Box::new(move |term| work(planner.clone(), term).boxed()),
-    })
+/// The parts that the gRPC services are built from. Each service gets clones of those it needs.
+struct SharedParts {
+    store: Store,
+    keyring: Keyring,
+    peers: Peers,
+    fleet: FleetReader,
+    authorizer: Authorizer,
+    settings: Settings,
+    policies: Policies,
+    history: RevisionHistory,
+    preparer: EditPreparer,
+    dry_runner: DryRunner,
+    forecaster: Forecaster,
 }
 
-async fn work(planner: Planner, term: ShardLease) -> Result<(), ServiceError> {
-    let planner = Planner {
-        store: term.store.clone(),
-        ..planner
-    };
-    let checks = restore::run(planner.clone(), term.clone());
-    let context = SchedulerContext {
-        keyring: planner.vault.clone(),
-        peers: planner.peers.clone(),
-        applications: planner.applications.clone(),
-        placements: planner.placements.clone(),
-        settings: planner.settings.clone(),
-        snapshots: planner.snapshots.clone(),
-        metrics: planner.scheduler_metrics.clone(),
-    };
-    let planning = run_while_reencrypting(scheduler::driver::run(context, term), || {
-        planner.store.reseal_manifests(&planner.vault)
-    });
-    tokio::select! {
-        ended = planning => ended,
-        never = checks => match never {},
+impl SharedParts {
+    fn new(context: &Context, keyring: Keyring, fleet: FleetReader) -> Self {
+        let store = context.store.clone();
+        let peers = context.peers.clone();
+        let authorizer = Authorizer {
+            store: store.clone(),
+            fleet: fleet.clone(),
+        };
+        let settings = Settings {
+            store: store.clone(),
+        };
+        let policies = Policies {
+            store: store.clone(),
+            keyring: keyring.clone(),
+            fleet: fleet.clone(),
+            authorizer: authorizer.clone(),
+        };
+        let history = RevisionHistory {
+            store: store.clone(),
+            peers: peers.clone(),
+        };
+        let adoption = AdoptionChecker {
+            store: store.clone(),
+            peers: peers.clone(),
+            fleet: fleet.clone(),
+        };
+        let preparer = EditPreparer {
+            store: store.clone(),
+            validator: ManifestValidator {
+                store: store.clone(),
+                keyring: keyring.clone(),
+                fleet: fleet.clone(),
+                authorizer: authorizer.clone(),
+            },
+            adoption: adoption.clone(),
+        };
+        let dry_runner = DryRunner {
+            store: store.clone(),
+            fleet: fleet.clone(),
+            keyring: keyring.clone(),
+            settings: settings.clone(),
+            adoption,
+        };
+        let forecaster = Forecaster::new(dry_runner.clone(), peers.clone());
+        Self {
+            store,
+            keyring,
+            peers,
+            fleet,
+            authorizer,
+            settings,
+            policies,
+            history,
+            preparer,
+            dry_runner,
+            forecaster,
+        }
+    }
+
+    /// Adds the services that users call. Those that take manifests accept larger messages.
+    fn add_public_services(&self, context: &mut Context, feeds: &Feeds) {
+        let applications = ApplicationServiceServer::new(self.application_api(feeds));
+        let controls = ControlServiceServer::new(self.control_api());
+        let policies = PolicyServiceServer::new(PolicyApi {
+            store: self.store.clone(),
+            policies: self.policies.clone(),
+            settings: self.settings.clone(),
+            forecaster: self.forecaster.clone(),
+        });
+        let placements = PlacementServiceServer::new(PlacementApi {
+            store: self.store.clone(),
+            peers: self.peers.clone(),
+            feed: feeds.placements.clone(),
+            fleet: self.fleet.clone(),
+            preparer: self.preparer.clone(),
+            dry_runner: self.dry_runner.clone(),
+        });
+        let restore = RestoreServiceServer::new(RestoreApi {
+            differences: Differences {
+                store: self.store.clone(),
+                authorizer: self.authorizer.clone(),
+            },
+        });
+
+        let routes = &mut context.public;
+        routes.add_service(applications.max_decoding_message_size(MESSAGE_BYTES));
+        routes.add_service(controls.max_decoding_message_size(MESSAGE_BYTES));
+        routes.add_service(policies);
+        routes.add_service(placements.max_decoding_message_size(MESSAGE_BYTES));
+        routes.add_service(restore);
+    }
+
+    /// Adds the services that Skerry's other components call.
+    fn add_internal_services(&self, context: &mut Context, feeds: &Feeds) {
+        let routes = &mut context.internal;
+        routes.add_service(ClearanceServiceServer::new(ClearanceApi {
+            clearances: Clearances {
+                store: self.store.clone(),
+                peers: self.peers.clone(),
+            },
+        }));
+        routes.add_service(AssignmentServiceServer::new(AssignmentApi {
+            store: self.store.clone(),
+            peers: self.peers.clone(),
+            placements: feeds.placements.clone(),
+            keyring: self.keyring.clone(),
+            forecaster: self.forecaster.clone(),
+        }));
+        routes.add_service(PlanningServiceServer::new(PlanningApi {
+            store: self.store.clone(),
+            peers: self.peers.clone(),
+            failures: feeds.failures.clone(),
+            settings: feeds.settings.clone(),
+        }));
+    }
+
+    fn application_api(&self, feeds: &Feeds) -> ApplicationApi {
+        let applications = Applications {
+            store: self.store.clone(),
+            keyring: self.keyring.clone(),
+            peers: self.peers.clone(),
+            fleet: self.fleet.clone(),
+            authorizer: self.authorizer.clone(),
+            policies: self.policies.clone(),
+            history: self.history.clone(),
+        };
+        ApplicationApi {
+            store: self.store.clone(),
+            feed: feeds.applications.clone(),
+            preparer: self.preparer.clone(),
+            applier: Applier {
+                store: self.store.clone(),
+                fleet: self.fleet.clone(),
+                applications: applications.clone(),
+                dry_runner: self.dry_runner.clone(),
+                forecaster: self.forecaster.clone(),
+            },
+            applications,
+            history: self.history.clone(),
+            renderer: Renderer {
+                store: self.store.clone(),
+                keyring: self.keyring.clone(),
+                fleet: self.fleet.clone(),
+            },
+        }
+    }
+
+    fn control_api(&self) -> ControlApi {
+        ControlApi {
+            controls: FleetControls {
+                store: self.store.clone(),
+                peers: self.peers.clone(),
+                fleet: self.fleet.clone(),
+            },
+            keys: EncryptionKeys {
+                store: self.store.clone(),
+                keyring: self.keyring.clone(),
+            },
+            fleet: self.fleet.clone(),
+            preparer: self.preparer.clone(),
+            forecaster: self.forecaster.clone(),
+        }
     }
 }

@@ -1,32 +1,76 @@
-use std::collections::{BTreeMap, BTreeSet};
+//! The internal `AssignmentService`. It streams to the other services what each cluster must hold,
+//! and gives the reconciler the manifests to write and the leftover objects to delete.
 
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
     internal::{self, assignment_service_server::AssignmentService},
 };
-use skerry_model::{
-    AppId, Digest, Invalid, Serial, application::Application, assignment::Placement, shard::Shards,
+use skerry_model::{AppId, Digest, Serial, assignment::Placement, shard::Shards};
+use skerry_runtime::{Peers, Reply, ReplyStream, follow::RELEASE_HEADER, reply};
+use skerry_store::{
+    Keyring, Store,
+    feed::{Changes, Feed, KeyRange},
 };
-use skerry_runtime::{Reply, ReplyStream, follow::RELEASE_HEADER, reply};
-use skerry_store::{Error, feed::KeyRange};
 use tonic::{Request, metadata::MetadataValue};
 
-use super::controls::parse_cluster;
-use crate::{Planner, forecast::ProposedChange};
+use super::parse::parse_cluster;
+use crate::{
+    applications::removals::{self, MarkedObjects},
+    contents::ManifestLoader,
+    dry_run::forecast::{Forecaster, ProposedChange},
+};
 
-/// An application's orders for some of the clusters, if it has any there.
-fn orders(placement: &Placement, clusters: Shards) -> Option<internal::DesiredState> {
-    let mut orders = placement.desired_state();
-    orders
-        .assignments
-        .clusters
-        .retain(|name, _| clusters.has(name));
-    (clusters == Shards::ALL || !orders.assignments.clusters.is_empty()).then(|| orders.into())
+/// Serves `AssignmentService`.
+pub(crate) struct AssignmentApi {
+    pub store: Store,
+    /// Ends streams when this process shuts down.
+    pub peers: Peers,
+    /// The changes to applications' placements, which hold their assignments.
+    pub placements: Feed<Placement>,
+    /// Decrypts manifests.
+    pub keyring: Keyring,
+    /// Checks the blast radius of a change to a cluster, for the cluster-watcher.
+    pub forecaster: Forecaster,
+}
+
+/// The shards of applications and of clusters that one watcher has asked for.
+#[derive(Clone, Copy)]
+struct WatchedShards {
+    applications: Shards,
+    clusters: Shards,
+}
+
+impl WatchedShards {
+    /// An application with no assignment in the watched clusters is sent as removed.
+    fn response(self, mut batch: Changes<Placement>) -> internal::WatchOrdersResponse {
+        batch.changes.retain(|(id, _)| self.applications.has(id));
+        let (desired_states, removed) = batch.split(
+            |placement| self.desired_state(placement),
+            ToString::to_string,
+        );
+        internal::WatchOrdersResponse {
+            position: Some(batch.position.into()),
+            orders: desired_states,
+            removed,
+        }
+    }
+
+    /// An application's desired state in the watched clusters. A watcher of all clusters gets it
+    /// even if the application is in none.
+    fn desired_state(self, placement: &Placement) -> Option<internal::DesiredState> {
+        let mut desired = placement.desired_state();
+        let assignments = &mut desired.assignments.clusters;
+        assignments.retain(|name, _| self.clusters.has(name));
+        if assignments.is_empty() && self.clusters != Shards::ALL {
+            return None;
+        }
+        Some(desired.into())
+    }
 }
 
 #[tonic::async_trait]
-impl AssignmentService for Planner {
+impl AssignmentService for AssignmentApi {
     type WatchOrdersStream = ReplyStream<internal::WatchOrdersResponse>;
 
     async fn watch_orders(
@@ -34,32 +78,21 @@ impl AssignmentService for Planner {
         request: Request<internal::WatchOrdersRequest>,
     ) -> Reply<Self::WatchOrdersStream> {
         let request = request.into_inner();
-        let replies = reply(async {
-            let (applications, clusters) = (
-                Shards(request.application_shards),
-                Shards(request.cluster_shards),
-            );
-            let batches = self
-                .placements
-                .watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
-            Ok(self
-                .peers
-                .replies(batches.err_into().map_ok(move |mut batch| {
-                    batch.changes.retain(|(id, _)| applications.has(id));
-                    let (orders, removed) =
-                        batch.split(|placement| orders(placement, clusters), ToString::to_string);
-                    internal::WatchOrdersResponse {
-                        position: Some(batch.position.into()),
-                        orders,
-                        removed,
-                    }
-                })))
-        });
-        let mut response = replies.await?;
-        response.metadata_mut().insert(
-            RELEASE_HEADER,
-            MetadataValue::from_static(env!("CARGO_PKG_VERSION")),
-        );
+        let mut response = reply(async {
+            let shards = WatchedShards {
+                applications: Shards(request.application_shards),
+                clusters: Shards(request.cluster_shards),
+            };
+            let cursor = parse_optional("cursor", &request.cursor)?;
+            let batches = self.placements.watch(cursor, KeyRange::all());
+            let responses = batches
+                .err_into()
+                .map_ok(move |batch| shards.response(batch));
+            Ok(self.peers.replies(responses))
+        })
+        .await?;
+        let release = MetadataValue::from_static(env!("CARGO_PKG_VERSION"));
+        response.metadata_mut().insert(RELEASE_HEADER, release);
         Ok(response)
     }
 
@@ -69,9 +102,9 @@ impl AssignmentService for Planner {
     ) -> Reply<internal::CheckClusterChangeResponse> {
         reply(async {
             let cluster = parse_cluster(request.into_inner().cluster.unwrap_or_default())?;
-            self.brake(&ProposedChange::Cluster(&cluster))
-                .await
-                .map(|()| internal::CheckClusterChangeResponse {})
+            let change = ProposedChange::Cluster(&cluster);
+            self.forecaster.check_blast_radius(&change).await?;
+            Ok(internal::CheckClusterChangeResponse {})
         })
         .await
     }
@@ -83,37 +116,15 @@ impl AssignmentService for Planner {
         let request = request.into_inner();
         reply(async {
             let cluster = parse("cluster", &request.cluster)?;
-            let read = |(key, written): (&String, &internal::Written)| {
-                Ok((
-                    parse("objects", key)?,
-                    (
-                        parse("application", &written.application)?,
-                        Serial(written.serial),
-                    ),
-                ))
-            };
-            let seen = request
-                .objects
-                .iter()
-                .map(read)
-                .collect::<Result<BTreeMap<_, _>, Invalid>>()?;
-            let (mut removed, frozen) = (
-                self.store.removed(&cluster, &seen).await?,
-                self.store.controls().await?.frozen,
-            );
-            for id in BTreeSet::from_iter(removed.iter().map(|key| &seen[key].0)) {
-                let is_paused = match self.store.get::<Application>(id).await {
-                    Err(Error::NotUnderstood(_)) => true,
-                    application => {
-                        application?.is_some_and(|application| application.paused.covers(&cluster))
-                    }
-                };
-                if frozen || is_paused {
-                    removed.retain(|key| seen[key].0 != *id);
-                }
+            let mut objects = MarkedObjects::new();
+            for (key, marker) in &request.objects {
+                let key = parse("objects", key)?;
+                let application = parse("application", &marker.application)?;
+                objects.insert(key, (application, Serial(marker.serial)));
             }
+            let deletable = removals::find_deletable(&self.store, &cluster, &objects).await?;
             Ok(internal::FindRemovedResponse {
-                objects: removed.iter().map(ToString::to_string).collect(),
+                objects: deletable.iter().map(ToString::to_string).collect(),
             })
         })
         .await
@@ -125,20 +136,17 @@ impl AssignmentService for Planner {
     ) -> Reply<internal::ListRemovedKindsResponse> {
         let shards = Shards(request.into_inner().cluster_shards);
         reply(async {
-            let kinds = self
-                .store
-                .removed_kinds()
-                .await?
-                .into_iter()
-                .filter(|(cluster, ..)| shards.has(cluster));
-            let kinds = kinds.map(|(cluster, group, kind)| internal::RemovedKind {
-                cluster: cluster.to_string(),
-                group,
-                kind,
-            });
-            Ok(internal::ListRemovedKindsResponse {
-                kinds: kinds.collect(),
-            })
+            let mut kinds = Vec::new();
+            for (cluster, group, kind) in self.store.removed_kinds().await? {
+                if shards.has(&cluster) {
+                    kinds.push(internal::RemovedKind {
+                        cluster: cluster.to_string(),
+                        group,
+                        kind,
+                    });
+                }
+            }
+            Ok(internal::ListRemovedKindsResponse { kinds })
         })
         .await
     }
@@ -150,18 +158,19 @@ impl AssignmentService for Planner {
         let request = request.into_inner();
         reply(async {
             let id: AppId = parse("application", &request.application)?;
-            let wanted = Vec::from_iter(
-                request
-                    .digests
-                    .into_iter()
-                    .map(|digest| (id.clone(), Digest(digest.into()))),
-            );
-            let manifests = self.loader().load_manifests(&wanted).await?.into_iter();
-            Ok(internal::GetManifestsResponse {
-                manifests: manifests
-                    .map(|((_, digest), json)| (digest.0.to_string(), json))
-                    .collect(),
-            })
+            let mut wanted = Vec::new();
+            for digest in request.digests {
+                wanted.push((id.clone(), Digest(digest.into())));
+            }
+            let loader = ManifestLoader {
+                store: &self.store,
+                keyring: &self.keyring,
+            };
+            let mut response = internal::GetManifestsResponse::default();
+            for ((_id, digest), json) in loader.load_manifests(&wanted).await? {
+                response.manifests.insert(digest.0.to_string(), json);
+            }
+            Ok(response)
         })
         .await
     }

@@ -1,33 +1,58 @@
-use futures::{TryStreamExt, stream};
+//! The public `PlacementService`, which shows where applications are, why, where they have been,
+//! and where one would go.
+
+use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
-    convert::{parse_optional, parse_profile, parse_time},
+    convert::{parse_optional, parse_profile, parse_time, to_timestamp},
     resource,
     v1::{self, placement_service_server::PlacementService},
 };
 use skerry_model::{
-    ClusterName, DecisionNumber, application::Application, assignment::Placement,
-    decision::CauseKind, inventory::InventoryKind,
+    ClusterName, DecisionNumber, Invalid,
+    application::Application,
+    assignment::Placement,
+    decision::{CauseKind, Decision},
+    text,
 };
-use skerry_runtime::{Reply, ReplyStream, ServiceError, reply, request};
+use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};
+use skerry_store::{
+    Store,
+    feed::{Changes, Feed},
+};
 use tonic::Request;
 
-use crate::{Planner, edit::missing, preview::PATIENCE, question::Needs};
+use super::parse::{ApplyPurpose, parse_apply};
+use crate::{apply::EditPreparer, dry_run::DryRunner, fleet_reader::FleetReader, not_found};
 
-/// Bytes in one piece of an exported fleet.
-const PIECE: usize = 1 << 20;
+/// The most bytes of an exported fleet that one message of the stream carries.
+const MAX_EXPORT_MESSAGE_BYTES: usize = 1 << 20;
+
+/// Serves `PlacementService`.
+pub(crate) struct PlacementApi {
+    /// Lists placements and decisions.
+    pub store: Store,
+    /// Ends streams when this process shuts down.
+    pub peers: Peers,
+    /// Reads single placements, and watches them all.
+    pub feed: Feed<Placement>,
+    pub fleet: FleetReader,
+    /// Validates the manifests of an apply that is to be previewed.
+    pub preparer: EditPreparer,
+    pub dry_runner: DryRunner,
+}
 
 #[tonic::async_trait]
-impl PlacementService for Planner {
+impl PlacementService for PlacementApi {
     async fn get_placement(
         &self,
         request: Request<v1::GetPlacementRequest>,
     ) -> Reply<v1::Placement> {
         reply(async {
             let id = resource::parse_owner(&request.get_ref().name, "placement")?;
-            let placement = self.placements.get(&id).await?;
-            Ok((&*placement
-                .ok_or_else(|| ServiceError::NotFound(format!("the placement of {id}")))?)
-                .into())
+            match self.feed.get(&id).await? {
+                Some(placement) => Ok(v1::Placement::from(&*placement)),
+                None => Err(ServiceError::NotFound(format!("the placement of {id}"))),
+            }
         })
         .await
     }
@@ -45,22 +70,22 @@ impl PlacementService for Planner {
                 &request.page_token,
             )?;
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
-            if let Some(time) = parse_time("as_of_time", request.as_of_time)? {
-                let page = self.store.decisions_as_of(time, &page).await?;
-                let stood = page.items.iter().filter(|(_, decision)| {
-                    decision.cause.kind != CauseKind::Deleted
-                        && cluster
-                            .as_ref()
-                            .is_none_or(|it| decision.target.clusters.contains(it))
-                });
-                let placements = stood.map(|(id, decision)| (id, decision).into()).collect();
+            let Some(time) = parse_time("as_of_time", request.as_of_time)? else {
+                let page = self.store.placements(&page, cluster.as_ref()).await?;
                 return Ok(v1::ListPlacementsResponse {
-                    placements,
+                    placements: page.items.iter().map(v1::Placement::from).collect(),
                     next_page_token: request::page_token(page.next),
                 });
+            };
+
+            // Past placements are not stored, so they are made from the decisions then in force.
+            let page = self.store.decisions_as_of(time, &page).await?;
+            let mut placements = Vec::new();
+            for (id, decision) in &page.items {
+                if places_in(decision, cluster.as_ref()) {
+                    placements.push(v1::Placement::from((id, decision)));
+                }
             }
-            let page = self.store.placements(&page, cluster.as_ref()).await?;
-            let placements = page.items.iter().map(Into::into).collect();
             Ok(v1::ListPlacementsResponse {
                 placements,
                 next_page_token: request::page_token(page.next),
@@ -78,26 +103,13 @@ impl PlacementService for Planner {
         let (caller, request) = request::caller_and_message(request);
         reply(async {
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
-            let batches = self.placements.watch(
-                parse_optional("cursor", &request.cursor)?,
-                request::watched(&caller, &request.parent)?,
-            );
-            Ok(self.peers.replies(batches.err_into().map_ok(move |batch| {
-                let matches = |placement: &Placement| {
-                    cluster
-                        .as_ref()
-                        .is_none_or(|name| placement.assignments.clusters.contains_key(name))
-                };
-                let (placements, removed) = batch.split(
-                    |placement| matches(placement).then(|| (&**placement).into()),
-                    resource::placement,
-                );
-                v1::WatchPlacementsResponse {
-                    position: Some(batch.position.into()),
-                    placements,
-                    removed,
-                }
-            })))
+            let cursor = parse_optional("cursor", &request.cursor)?;
+            let applications = request::watched(&caller, &request.parent)?;
+            let batches = self.feed.watch(cursor, applications);
+            let responses = batches
+                .err_into()
+                .map_ok(move |batch| watch_response(batch, cluster.as_ref()));
+            Ok(self.peers.replies(responses))
         })
         .await
     }
@@ -109,9 +121,22 @@ impl PlacementService for Planner {
         let request = request.into_inner();
         reply(async {
             let id = resource::parse_owner(&request.name, "placement")?;
-            let number = (request.decision != 0).then_some(DecisionNumber(request.decision));
-            self.explain(&id, number, parse_optional("cluster", &request.cluster)?)
-                .await
+            let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
+            let number = match request.decision {
+                0 => None,
+                number => Some(DecisionNumber(number)),
+            };
+            let decision = self.dry_runner.explain(&id, number).await?;
+            let mut explanation = v1::Explanation::from(decision.explanation);
+            if let Some(cluster) = &cluster {
+                keep_verdicts_on(&mut explanation, cluster, decision.number)?;
+            }
+            Ok(v1::ExplainPlacementResponse {
+                decision: decision.number.0,
+                time: to_timestamp(decision.time),
+                explanation: Some(explanation),
+                shortfalls: decision.shortfalls,
+            })
         })
         .await
     }
@@ -120,24 +145,26 @@ impl PlacementService for Planner {
         &self,
         request: Request<v1::PlanApplicationRequest>,
     ) -> Reply<v1::Plan> {
-        let (
-            caller,
-            v1::PlanApplicationRequest {
-                change,
-                profile_json,
-            },
-        ) = request::caller_and_message(request);
+        let (caller, request) = request::caller_and_message(request);
         reply(async {
-            let profile = (!profile_json.is_empty())
-                .then(|| parse_profile("profile_json", &profile_json))
-                .transpose()?;
-            self.preview(
-                &self
-                    .read_change(caller, change.unwrap_or_default(), true)
-                    .await?,
-                profile,
-            )
-            .await
+            let profile = if request.profile_json.is_empty() {
+                None
+            } else {
+                Some(parse_profile("profile_json", &request.profile_json)?)
+            };
+            let apply = parse_apply(
+                caller,
+                request.change.unwrap_or_default(),
+                ApplyPurpose::DryRun,
+            )?;
+            let edit = self.preparer.prepare(apply).await?;
+            let preview = self.dry_runner.preview(&edit, profile).await?;
+            Ok(v1::Plan::new(
+                &preview.previous,
+                preview.target,
+                preview.explanation,
+                preview.warnings,
+            ))
         })
         .await
     }
@@ -149,22 +176,9 @@ impl PlacementService for Planner {
         _: Request<v1::ExportFleetRequest>,
     ) -> Reply<Self::ExportFleetStream> {
         reply(async {
-            let clusters = self
-                .snapshot(&Needs::new(), PATIENCE)
-                .await?
-                .snapshots
-                .into_keys();
-            let needs =
-                Needs::from_iter(clusters.map(|name| (name, InventoryKind::all().collect())));
-            let lines = self
-                .snapshot(&needs, PATIENCE)
-                .await?
-                .write()
-                .map(|document| format!("{document}\n"));
-            let pieces = lines
-                .flat_map(|line| Vec::from_iter(line.as_bytes().chunks(PIECE).map(<[u8]>::to_vec)));
-            let pieces = pieces.map(|data| Ok(v1::ExportFleetResponse { data }));
-            Ok(Box::pin(stream::iter(pieces)) as Self::ExportFleetStream)
+            let documents = self.fleet.with_all_inventory().await?.write();
+            let messages = documents.flat_map(|document| export_messages(&document));
+            Ok(stream::iter(messages).map(Ok).boxed())
         })
         .await
     }
@@ -176,6 +190,7 @@ impl PlacementService for Planner {
         let (caller, request) = request::caller_and_message(request);
         reply(async {
             let since = parse_time("since_time", request.since_time)?;
+            // The application "-" stands for all applications.
             if let Some(parent) = request.parent.strip_suffix("/applications/-") {
                 let page =
                     request::page_under(&caller, parent, request.page_size, &request.page_token)?;
@@ -183,38 +198,83 @@ impl PlacementService for Planner {
                 let decisions = page
                     .items
                     .iter()
-                    .map(|(id, decision)| (id, decision).into())
-                    .collect();
+                    .map(|(id, decision)| (id, decision).into());
                 return Ok(v1::ListDecisionsResponse {
-                    decisions,
+                    decisions: decisions.collect(),
                     next_page_token: request::page_token(page.next),
                 });
             }
+
             let id = resource::parse_application("parent", &request.parent)?;
-            let page = self
-                .store
-                .decisions(
-                    &id,
-                    since,
-                    &request::page(request.page_size, &request.page_token)?,
-                )
-                .await?;
+            let page = request::page(request.page_size, &request.page_token)?;
+            let page = self.store.decisions(&id, since, &page).await?;
+            // Decisions outlive their application, so it has to exist only if there are none.
             if page.items.is_empty()
                 && since.is_none()
                 && self.store.get::<Application>(&id).await?.is_none()
             {
-                return Err(missing(&id));
+                return Err(not_found::application(&id));
             }
-            let decisions = page
-                .items
-                .iter()
-                .map(|decision| (&id, decision).into())
-                .collect();
+            let decisions = page.items.iter().map(|decision| (&id, decision).into());
             Ok(v1::ListDecisionsResponse {
-                decisions,
+                decisions: decisions.collect(),
                 next_page_token: request::page_token(page.next),
             })
         })
         .await
     }
+}
+
+/// Whether a decision leaves its application in existence, and in `cluster` if one is given.
+fn places_in(decision: &Decision, cluster: Option<&ClusterName>) -> bool {
+    decision.cause.kind != CauseKind::Deleted
+        && cluster.is_none_or(|name| decision.target.clusters.contains(name))
+}
+
+/// If a `cluster` is given, a placement that has no assignment there is sent as removed.
+fn watch_response(
+    batch: Changes<Placement>,
+    cluster: Option<&ClusterName>,
+) -> v1::WatchPlacementsResponse {
+    let to_wire = |placement: &Placement| match cluster {
+        Some(name) if !placement.assignments.clusters.contains_key(name) => None,
+        _ => Some(v1::Placement::from(placement)),
+    };
+    let (placements, removed) = batch.split(|placement| to_wire(placement), resource::placement);
+    v1::WatchPlacementsResponse {
+        position: Some(batch.position.into()),
+        placements,
+        removed,
+    }
+}
+
+/// Drops what an explanation says of other clusters. Fails if it says nothing of this one.
+fn keep_verdicts_on(
+    explanation: &mut v1::Explanation,
+    cluster: &ClusterName,
+    decision: DecisionNumber,
+) -> Result<(), Invalid> {
+    let verdicts = &mut explanation.verdicts;
+    let known_names = verdicts.iter().flat_map(|verdict| &verdict.clusters);
+    let hint = text::suggestion(cluster.as_str(), known_names.map(String::as_str));
+    for verdict in verdicts.iter_mut() {
+        verdict.clusters.retain(|name| name == cluster.as_str());
+    }
+    verdicts.retain(|verdict| !verdict.clusters.is_empty());
+    if verdicts.is_empty() {
+        let message = format!("decision {decision} knew of no cluster {cluster}{hint}");
+        return Err(Invalid::at("cluster", message));
+    }
+    Ok(())
+}
+
+/// One document of an exported fleet, as a line of JSON cut into messages.
+fn export_messages(document: &serde_json::Value) -> Vec<v1::ExportFleetResponse> {
+    let line = format!("{document}\n");
+    line.as_bytes()
+        .chunks(MAX_EXPORT_MESSAGE_BYTES)
+        .map(|data| v1::ExportFleetResponse {
+            data: data.to_vec(),
+        })
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! `PlanningService`: what the other services need to know of planning, beside the assignments.
+//! The internal `PlanningService`. It tells the other services which applications cannot be
+//! planned, and whether the fleet is frozen.
 
 use std::time::Duration;
 
@@ -9,20 +10,33 @@ use skerry_api::{
     internal::{self, planning_service_server::PlanningService},
     v1,
 };
-use skerry_model::{shard::Shards, text};
-use skerry_runtime::{Reply, ReplyStream, reply};
-use skerry_store::feed::KeyRange;
+use skerry_model::{planning_failure::PlanningFailure, setting::Setting, shard::Shards, text};
+use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply};
+use skerry_store::{
+    Store,
+    feed::{Changes, Feed, KeyRange},
+};
 use tokio::time::sleep;
 use tonic::{Request, Response};
 
-use crate::Planner;
+/// How many of the applications that cannot be planned a diagnosis names. It counts the rest.
+const MAX_FAILURES_NAMED: u16 = 5;
+/// How often a watch of the freeze reads the database when no setting changes.
+const FREEZE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A diagnosis names so many of the applications that cannot be planned, and counts the rest.
-const FAILURES_NAMED: u16 = 5;
-const FREEZE_POLL: Duration = Duration::from_secs(2);
+/// Serves `PlanningService`.
+pub(crate) struct PlanningApi {
+    pub store: Store,
+    /// Ends streams when this process shuts down.
+    pub peers: Peers,
+    /// The changes to the list of applications that cannot be planned.
+    pub failures: Feed<PlanningFailure>,
+    /// The changes to the fleet's settings, of which the freeze is one.
+    pub settings: Feed<Setting>,
+}
 
 #[tonic::async_trait]
-impl PlanningService for Planner {
+impl PlanningService for PlanningApi {
     type WatchPlanningFailuresStream = ReplyStream<internal::WatchPlanningFailuresResponse>;
 
     async fn watch_planning_failures(
@@ -32,21 +46,12 @@ impl PlanningService for Planner {
         let request = request.into_inner();
         reply(async {
             let shards = Shards(request.application_shards);
-            let batches = self
-                .failures
-                .watch(parse_optional("cursor", &request.cursor)?, KeyRange::all());
-            Ok(self
-                .peers
-                .replies(batches.err_into().map_ok(move |mut batch| {
-                    batch.changes.retain(|(id, _)| shards.has(id));
-                    let (failures, removed) =
-                        batch.split(|failure| Some((&**failure).into()), ToString::to_string);
-                    internal::WatchPlanningFailuresResponse {
-                        position: Some(batch.position.into()),
-                        failures,
-                        removed,
-                    }
-                })))
+            let cursor = parse_optional("cursor", &request.cursor)?;
+            let batches = self.failures.watch(cursor, KeyRange::all());
+            let responses = batches
+                .err_into()
+                .map_ok(move |batch| failures_response(batch, shards));
+            Ok(self.peers.replies(responses))
         })
         .await
     }
@@ -57,45 +62,68 @@ impl PlanningService for Planner {
         &self,
         _: Request<internal::WatchFreezeRequest>,
     ) -> Reply<Self::WatchFreezeStream> {
+        // The feed of settings only says when to read the freeze. That feed is silent while this
+        // replica is cut off from the database, so the freeze is also polled. A read that fails
+        // ends the stream, and the reconciler then asks another planner.
+        let setting_changes = self.settings.watch_with_retries(None).map(drop);
+        let polls = stream::repeat(()).then(|()| sleep(FREEZE_POLL_INTERVAL));
         let store = self.store.clone();
-        let changes = self.settings.watch_with_retries(None);
-        // The feed only says when to look. It is silent while this replica cannot reach the database, and a read that
-        // fails ends the stream, so that the reconciler asks another planner.
-        let polls = stream::repeat(()).then(|()| sleep(FREEZE_POLL));
-        let states = stream::select(changes.map(drop), polls).then(move |()| {
-            let store = store.clone();
-            async move {
-                Ok(internal::WatchFreezeResponse {
-                    frozen: store.controls().await?.frozen,
-                })
-            }
-        });
-        Ok(Response::new(self.peers.replies(states)))
+        let responses =
+            stream::select(setting_changes, polls).then(move |()| read_freeze(store.clone()));
+        Ok(Response::new(self.peers.replies(responses)))
     }
 
     async fn diagnose_planning(
         &self,
         _: Request<internal::DiagnosePlanningRequest>,
     ) -> Reply<v1::Diagnosis> {
-        reply(async {
-            let mut findings = Findings::on("planning");
-            let failures = self.store.planning_failures(FAILURES_NAMED).await?;
-            for failure in &failures.first {
-                findings.problem(
-                    format!("{} cannot be planned, so it does not change or fail over: {}", failure.application, failure.message),
-                    "if a newer release wrote it, run that release; otherwise apply it again, and read the planner's log",
-                );
-            }
-            let unnamed = failures.total - failures.first.len() as u64;
-            if unnamed > 0 {
-                let message = format!("{} cannot be planned", text::count(unnamed, "more application"));
-                findings.problem(message, "`skerry get applications -A` lists them, with their reasons");
-            }
-            for error in self.store.unreadable_settings().await? {
-                findings.problem(error, "run the release that wrote it");
-            }
-            Ok(findings.or_healthy("every application can be planned").into())
-        })
-        .await
+        reply(diagnose(&self.store)).await
     }
+}
+
+/// The part of a batch that is about the applications in these shards.
+fn failures_response(
+    mut batch: Changes<PlanningFailure>,
+    shards: Shards,
+) -> internal::WatchPlanningFailuresResponse {
+    batch.changes.retain(|(id, _)| shards.has(id));
+    let (failures, removed) =
+        batch.split(|failure| Some(failure.as_ref().into()), ToString::to_string);
+    internal::WatchPlanningFailuresResponse {
+        position: Some(batch.position.into()),
+        failures,
+        removed,
+    }
+}
+
+async fn read_freeze(store: Store) -> Result<internal::WatchFreezeResponse, ServiceError> {
+    let frozen = store.controls().await?.frozen;
+    Ok(internal::WatchFreezeResponse { frozen })
+}
+
+/// Reports the applications that cannot be planned, and the settings that cannot be read.
+async fn diagnose(store: &Store) -> Result<v1::Diagnosis, ServiceError> {
+    let mut findings = Findings::on("planning");
+    let failures = store.planning_failures(MAX_FAILURES_NAMED).await?;
+    for failure in &failures.first {
+        let message = format!(
+            "{} cannot be planned, so it does not change or fail over: {}",
+            failure.application, failure.message
+        );
+        let advice = "if a newer release wrote it, run that release; otherwise apply it again, and \
+                      read the planner's log";
+        findings.problem(message, advice);
+    }
+    let unnamed = failures.total - failures.first.len() as u64;
+    if unnamed > 0 {
+        let count = text::count(unnamed, "more application");
+        let advice = "`skerry get applications -A` lists them, with their reasons";
+        findings.problem(format!("{count} cannot be planned"), advice);
+    }
+    for error in store.unreadable_settings().await? {
+        findings.problem(error, "run the release that wrote it");
+    }
+    Ok(findings
+        .or_healthy("every application can be planned")
+        .into())
 }

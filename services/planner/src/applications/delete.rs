@@ -1,0 +1,109 @@
+//! Marks an application for deletion. Its row stays until the scheduler has seen every member let
+//! go of it. Deleting it again meanwhile can get a deletion that is stuck going.
+
+use jiff::Timestamp;
+use skerry_model::{
+    AppId, Invalid, access::Caller, application::Application, assignment::Placement,
+    decision::CauseKind,
+};
+use skerry_runtime::ServiceError;
+
+use super::{Applications, WriteOptions, hooks};
+use crate::{
+    authorship::{self, Change},
+    restore::choices::{self, DeleteHooks},
+};
+
+/// What a deletion does to the application's objects in the members.
+#[derive(Clone, Copy)]
+pub(crate) struct DeleteOptions {
+    /// The objects are left running.
+    pub orphan: bool,
+    /// The Namespaces, CRDs, volumes and claims among them are deleted too.
+    pub purge: bool,
+    /// No delete hook is run.
+    pub skip_hooks: bool,
+}
+
+impl Applications {
+    pub async fn delete(
+        &self,
+        id: &AppId,
+        caller: &Caller,
+        delete: DeleteOptions,
+        options: WriteOptions<'_>,
+    ) -> Result<Application, ServiceError> {
+        let placement = self.store.get::<Placement>(id).await?;
+        let placement = placement.as_ref();
+        // After a restore, the deletion also removes objects that only the members know of.
+        let differences = self.store.differences(id).await?;
+        if let Some(stored) = &differences {
+            let rights = self.authorizer.rights(caller).await;
+            let mut tx = self.store.begin().await?;
+            rights
+                .check_differences(&mut tx, id, &stored.differences)
+                .await?;
+        }
+
+        self.update(id, caller, options, |application| {
+            authorship::claim_as_manager(application, caller)?;
+            if delete.orphan && delete.purge {
+                return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
+            }
+            if application.paused.anywhere() {
+                return Err(ServiceError::Precondition(format!(
+                    "{id} is paused, so nothing can be removed; resume it first"
+                )));
+            }
+            let Some(message) = mark_for_deletion(application, placement, delete) else {
+                return Ok(None);
+            };
+            let message = match choices::accept_by_deleting(application, placement, differences)? {
+                DeleteHooks::AsRequested => message.to_owned(),
+                DeleteHooks::Skipped => {
+                    format!("{message}, without the hooks that may have run since the backup")
+                }
+            };
+            Ok(Some(Change::new(CauseKind::Deleted, message)))
+        })
+        .await
+    }
+}
+
+/// Returns what the application's history should say, or `None` if the application is being deleted
+/// already and this request adds nothing.
+fn mark_for_deletion(
+    application: &mut Application,
+    placement: Option<&Placement>,
+    delete: DeleteOptions,
+) -> Option<&'static str> {
+    const DELETED: &str = "deleted";
+    const ORPHANED: &str = "deleted, leaving its objects";
+
+    if application.delete_time.is_none() {
+        application.delete_time = Some(Timestamp::now());
+        application.orphan = delete.orphan;
+        application.purge = delete.purge;
+        application.skip_hooks = delete.skip_hooks;
+        return Some(if delete.orphan { ORPHANED } else { DELETED });
+    }
+    // A deletion that is stuck may be changed to leave the objects running. The reverse is not
+    // allowed, because it would remove objects that someone has asked to keep.
+    if delete.orphan && !application.orphan {
+        application.orphan = true;
+        application.purge = false;
+        return Some(ORPHANED);
+    }
+    if delete.skip_hooks && !application.skip_hooks {
+        application.skip_hooks = true;
+        return Some("deleted, without its hooks");
+    }
+    if choices::is_suspended(application, placement) {
+        return Some(DELETED);
+    }
+    if placement.is_some_and(hooks::has_failed_hook) {
+        hooks::request_retry(application);
+        return Some("deleted, running its failed hooks again");
+    }
+    None
+}
