@@ -2,14 +2,30 @@
 //!
 //! Shards and tie-breaks depend on it, so changing it would move work and replicas on an upgrade.
 
-/// FNV-1a over the parts, then a finalizer so that similar names do not sort alike.
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+/// Ends each part. UTF-8 never has this byte, so `["ab", "c"]` differs from `["a", "bc"]`.
+const SEPARATOR: u8 = 0xff;
+
+/// Hashes the parts with FNV-1a, and then mixes the bits so that similar names do not sort alike.
 pub fn stable<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
-    let bytes = parts
-        .into_iter()
-        .flat_map(|part| part.bytes().chain([0xff]));
-    let mut hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |h, b| {
-        (h ^ u64::from(b)).wrapping_mul(0x100_0000_01b3)
-    });
+    let mut hash = FNV_OFFSET_BASIS;
+    for part in parts {
+        for byte in part.bytes() {
+            hash = add_byte(hash, byte);
+        }
+        hash = add_byte(hash, SEPARATOR);
+    }
+    mix_bits(hash)
+}
+
+fn add_byte(hash: u64, byte: u8) -> u64 {
+    (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
+}
+
+/// The finalizer of SplitMix64.
+fn mix_bits(mut hash: u64) -> u64 {
     hash = (hash ^ (hash >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     hash = (hash ^ (hash >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     hash ^ (hash >> 31)

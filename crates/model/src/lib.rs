@@ -1,71 +1,50 @@
-//! Skerry's vocabulary: names, clusters, policies, applications, decisions, assignments and status.
+//! Skerry's domain types and their validation. Nothing here does I/O.
 //!
-//! Nothing here does I/O. The serde form of these types is what Postgres stores, so a field may be added (with a
-//! default) but never renamed or given a new meaning.
+//! Data goes one way through three modules, and each uses only those before it:
+//!
+//! 1. [`spec`] is what users write: applications, policies, clusters and settings.
+//! 2. [`plan`] is what the planner writes: decisions, and an assignment for each cluster.
+//! 3. [`observed`] is what the member clusters report, and the status that is made from it.
+//!
+//! The other modules serve those three:
+//!
+//! - [`names`] has validated names, object keys, counters and shards.
+//! - [`kubernetes`] has Kubernetes' own basics, such as selectors, quantities and taints.
+//! - [`inventory`] has the nodes, pods and other objects of a member that scheduling reads.
+//! - [`input`] reads YAML and JSON from users within the [`limits`], and says what is wrong.
+//! - [`access`] says who is calling and what they may do.
+//! - [`feed`] has the messages of the list-then-watch streams between services.
+//!
+//! The serde form of these types is what Postgres stores. A field may be added, with a default, but
+//! its stored name and its meaning never change. The fixtures in `tests/formats` pin that form.
 
 pub mod access;
-pub mod application;
-pub mod assignment;
-pub mod budget;
-pub mod cluster;
-pub mod controls;
-pub mod credential;
-pub mod decision;
-pub mod distances;
-pub mod documents;
-pub mod duration;
-pub mod edit_role;
-pub mod explanation;
-pub mod failover_clock;
 pub mod feed;
 pub mod hash;
-pub mod hook;
-pub mod invalid;
+pub mod input;
 pub mod inventory;
-mod json;
-pub mod kind_rule;
-mod label_set;
+pub mod kubernetes;
 pub mod limits;
-pub mod lineage;
-pub mod manager;
-pub mod marker;
 pub mod names;
-pub mod numbers;
-pub mod object;
-pub mod observation;
-pub mod operation;
-pub mod outcome;
-pub mod planning_failure;
-pub mod policy;
-pub mod profile;
-pub mod quantity;
-pub mod restore;
-pub mod rollout;
-pub mod run;
-pub mod selector;
-pub mod setting;
-pub mod shard;
-pub mod size;
-pub mod status;
+pub mod observed;
+pub mod plan;
+pub mod spec;
 pub mod text;
-pub mod timeline;
-pub mod toleration;
-pub mod trace;
-pub mod track_record;
-pub mod workload;
 
-pub use invalid::{Invalid, Violation};
-pub use json::Json;
-pub use label_set::LabelSet;
-/// For the maps of one or two entries that a large fleet holds by the million. A `BTreeMap` makes room for eleven.
+pub use input::invalid::{Invalid, Violation};
+pub use kubernetes::{json::Json, label_set::LabelSet};
+/// A map kept as a sorted vector. It suits the maps of one or two entries that a large fleet holds
+/// by the million, for each of which a `BTreeMap` would allocate eleven.
 pub use litemap::LiteMap as SmallMap;
-pub use names::{AppId, ClusterName, Name, Namespace, PolicyId};
-pub use numbers::{DecisionNumber, Generation, RevisionNumber, Serial};
-pub use object::{Digest, ObjectKey, ObjectRef};
+pub use names::{
+    AppId, ClusterName, Name, Namespace, PolicyId,
+    counters::{DecisionNumber, Generation, RevisionNumber, Serial},
+    object::{Digest, ObjectKey, ObjectRef},
+};
 /// A string that is held inline if it is short.
 pub use smol_str::SmolStr as SmallString;
 
-/// For `skip_serializing_if`.
+/// Whether a value is its type's default. Serde's `skip_serializing_if` uses this.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

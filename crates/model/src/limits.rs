@@ -1,6 +1,8 @@
-//! The stated limits. Input past one of them is refused before any work is done. What is stored is not held to them.
+//! The limits that Skerry states to its users.
 //!
-//! The module `size` says how values are counted.
+//! Input past one of them is refused before any work is done. What is already stored is not checked
+//! against them. A "value" is a scalar, list or mapping of a document, weighted by the memory that
+//! it takes once parsed; [`crate::input::size`] does the counting.
 
 /// Bytes of JSON in one application's manifests.
 pub const APPLICATION_BYTES: usize = 32 << 20;
@@ -18,9 +20,11 @@ pub const ANNOTATION_BYTES: usize = 256 << 10;
 pub const VARIANT_BYTES: usize = 32 << 20;
 /// Levels of nesting in one manifest.
 pub const NESTING: usize = 128;
-/// Values in the files given to one command. An export has status and defaults beside what is applied.
+/// Values in the files given to one command. An export has status and defaults beside what is
+/// applied.
 pub const INPUT_VALUES: usize = 2 * APPLICATION_VALUES;
-/// Values in one policy or profile. A policy's overrides are kept with each revision of each application under it.
+/// Values in one policy or profile. The limit is low because a policy's overrides are stored with
+/// each revision of each application that uses the policy.
 pub const SETTINGS_VALUES: usize = 50_000;
 /// Overrides in one policy.
 pub const OVERRIDES: usize = 256;

@@ -1,10 +1,11 @@
-//! Wording shared by messages.
+//! Helpers that word the messages which users read: counts, lists and suggestions.
 
 use std::fmt::Display;
 
 use crate::limits;
 
-/// Bounds text that a member wrote, and removes control characters so that it is safe in a terminal and in Postgres.
+/// Shortens text that a member or a user wrote, and replaces its control characters with spaces,
+/// so that it is safe in a terminal and in Postgres.
 pub fn sanitize(message: &str) -> String {
     let end = message.floor_char_boundary(limits::MESSAGE_BYTES);
     let mut text: String = message[..end]
@@ -17,39 +18,44 @@ pub fn sanitize(message: &str) -> String {
     text
 }
 
-/// "1 replica", "2 replicas".
-pub fn count(n: impl Display, noun: &str) -> String {
-    let n = n.to_string();
-    format!("{n} {noun}{}", if n == "1" { "" } else { "s" })
+/// Writes a number with its noun, such as "1 replica" or "2 replicas".
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    let plural = if number == "1" { "" } else { "s" };
+    format!("{number} {noun}{plural}")
 }
 
-/// "a, b, c and 4 more".
+/// Lists the first `shown` items and counts the rest, as in "a, b, c and 4 more".
 pub fn list_up_to<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> String {
     let mut items = items.into_iter();
-    let head = items
+    let first: Vec<String> = items
         .by_ref()
         .take(shown)
         .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
+        .collect();
+    let first = first.join(", ");
     match items.count() {
-        0 => head,
-        more => format!("{head} and {more} more"),
+        0 => first,
+        more => format!("{first} and {more} more"),
     }
 }
 
-/// "; did you mean x?" for the known word nearest to `word`, or nothing if none is near.
+/// Returns "; did you mean x?" for the known word that is nearest to `word`, or an empty string if
+/// none is near.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LONGEST_COMPARED: usize = 253;
-    if word.len() > LONGEST_COMPARED {
+    const MAX_WORD_BYTES: usize = 253;
+    if word.len() > MAX_WORD_BYTES {
         return String::new();
     }
     let word = word.to_lowercase();
-    let distances = known
+    let max_distance = (word.len() / 3).max(2);
+    let distance_to = |other: &str| strsim::damerau_levenshtein(&word, &other.to_lowercase());
+    let nearest = known
         .into_iter()
-        .map(|k| (strsim::damerau_levenshtein(&word, &k.to_lowercase()), k));
-    match distances.min() {
-        Some((distance, nearest)) if distance <= (word.len() / 3).max(2) => {
+        .map(|other| (distance_to(other), other))
+        .min();
+    match nearest {
+        Some((distance, nearest)) if distance <= max_distance => {
             format!("; did you mean {nearest}?")
         }
         _ => String::new(),

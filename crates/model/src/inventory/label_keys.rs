@@ -1,15 +1,16 @@
-//! `matchLabelKeys` and `mismatchLabelKeys`, which the API server merges into a new pod's label selectors.
+//! Handles `matchLabelKeys` and `mismatchLabelKeys`. The API server merges those into the label
+//! selectors of a new pod, so Skerry does the same for a pod that it makes from a template.
 
 use std::mem::take;
 
 use super::Pod;
 use crate::{
     LabelSet,
-    selector::{Operator, Requirement, Selector},
+    kubernetes::selector::{Operator, Requirement, Selector},
 };
 
 impl Pod {
-    /// The keys that its affinity terms and spread constraints name, and that have not been merged yet.
+    /// The label keys in the pod's affinity terms and spread constraints that are not merged yet.
     pub fn label_keys(&self) -> impl Iterator<Item = &String> {
         let terms = self
             .spec
@@ -25,7 +26,8 @@ impl Pod {
         of_terms.chain(constraints.flat_map(|constraint| &constraint.match_label_keys))
     }
 
-    /// Replaces each key by a requirement on the pod's own value for it.
+    /// Replaces each label key by a requirement on the value that the pod itself has for that
+    /// label.
     pub fn merge_label_keys(&mut self) {
         let labels = &self.metadata.labels;
         if let Some(affinity) = &mut self.spec.affinity {
@@ -55,7 +57,7 @@ impl Pod {
     }
 }
 
-/// A key that the pod has no label for is ignored.
+/// Adds a requirement to the selector for each key. A key that is not in `labels` is ignored.
 fn merge(
     selector: &mut Option<Selector>,
     keys: Vec<String>,
@@ -67,11 +69,12 @@ fn merge(
         let Some(value) = labels.get(&key) else {
             continue;
         };
-        // A pod that was read from a member has the requirement already, with the value that its label had at first.
+        // A pod that was read from a member already has the requirement, with the value that its
+        // label had when the pod was created.
         let is_merged = selector
             .match_expressions
             .iter()
-            .any(|it| it.key == key && it.operator == operator);
+            .any(|existing| existing.key == key && existing.operator == operator);
         if !is_merged {
             selector.match_expressions.push(Requirement {
                 key,

@@ -1,55 +1,70 @@
-//! The parts of a member's objects that scheduling depends on.
+//! A member's inventory: the nodes, pods, quotas, volumes and other objects that scheduling reads.
+//! The cluster-watcher gathers it, and the planner holds it in memory.
 //!
-//! Each type has Kubernetes' own shape and leaves out the rest, so reading an object trims it, and writing it again
-//! gives what a fleet file holds.
+//! Each struct has the shape of Kubernetes' own type, with only the fields that scheduling depends
+//! on. So deserializing an object trims it, and serializing it again gives what a fleet file holds.
 
-/// Structs whose fields may all be absent, and are not written when empty.
+/// Defines structs with camelCase fields that may all be absent, and are not written when empty.
 macro_rules! trimmed {
-    ($($(#[$doc:meta])* pub struct $name:ident { $($(#[$note:meta])* pub $field:ident: $type:ty,)* })*) => {$(
-        $(#[$doc])*
+    ($(
+        $(#[$struct_attribute:meta])*
+        pub struct $name:ident {
+            $($(#[$field_attribute:meta])* pub $field:ident: $type:ty,)*
+        }
+    )*) => {$(
+        $(#[$struct_attribute])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "camelCase", default)]
         pub struct $name {
-            $($(#[$note])* #[serde(skip_serializing_if = "crate::is_default")] pub $field: $type,)*
+            $(
+                $(#[$field_attribute])*
+                #[serde(skip_serializing_if = "crate::is_default")]
+                pub $field: $type,
+            )*
         }
     )*};
 }
 
 mod admission;
 mod affinity;
-mod fact;
+mod kind;
 mod label_keys;
 mod live_pod;
 mod namespaced;
 mod node;
+mod object;
 mod packed;
 mod pod;
 pub mod requests;
 mod resize;
 mod room;
 mod storage;
-mod topic;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use admission::*;
 pub use affinity::*;
-pub use fact::InventoryObject;
 use jiff::Timestamp;
+pub use kind::{InventoryKind, InventoryKinds, InventorySync};
 pub use live_pod::LivePod;
 pub use namespaced::*;
 pub use node::*;
+pub use object::InventoryObject;
 pub use packed::PackedObject;
 pub use pod::*;
 pub use room::{Amounts, Room, RoomCount};
 pub use storage::*;
-pub use topic::{InventoryKind, InventoryKinds, InventorySync};
 
-use crate::{LabelSet, quantity::Quantity, selector::Labels};
+use crate::{
+    LabelSet,
+    kubernetes::{quantity::Quantity, selector::Labels},
+};
 
+/// Amounts by the name of the resource, like Kubernetes' `ResourceList`.
 pub type Resources = BTreeMap<String, Quantity>;
 
 trimmed! {
+    /// An object's `metadata`.
     pub struct Meta {
         pub name: String,
         pub namespace: String,
@@ -66,11 +81,13 @@ trimmed! {
         pub name: String,
     }
 
+    /// An entry of `ownerReferences`.
     pub struct Owner {
         pub kind: String,
         pub name: String,
     }
 
+    /// An entry of a node's or a pod's `status.conditions`.
     pub struct Condition {
         pub r#type: String,
         pub status: String,

@@ -1,54 +1,58 @@
-//! Facts as the cluster-watcher holds them. It only passes them on, so it keeps JSON, and each distinct text once.
+//! The compact form in which the cluster-watcher holds inventory objects.
+//!
+//! The cluster-watcher only passes the objects on, so it keeps them as JSON, and keeps each
+//! distinct text once. The pods of one workload then share theirs.
 
 use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{Amounts, InventoryKind, InventoryObject, room};
 
+/// An inventory object as interned JSON, beside the few fields in which similar pods differ.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PackedObject {
     pub content: ArcIntern<Content>,
-    /// A pod's node, or a node's own name.
+    /// A pod's node, or a node's own name. It is empty for any other kind.
     pub node: ArcIntern<String>,
-    /// Of a pod, in the whole seconds that Kubernetes keeps.
+    /// A pod's creation time, in the whole seconds that Kubernetes keeps.
     created: Option<i64>,
 }
 
 impl PackedObject {
+    /// When the object was created, if it is a pod.
     pub fn created(&self) -> Option<Timestamp> {
         Timestamp::from_second(self.created?).ok()
     }
 }
 
+/// The part of a packed object that similar objects share.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Content {
     pub topic: InventoryKind,
-    /// A pod's form, or any other object as `Fact::read` takes it.
+    /// A pod's template, or any other object in the form that [`InventoryObject::read`] takes.
     pub json: Box<[u8]>,
+    /// What a node offers or a pod requests, for the totals of a cluster's room.
     pub(super) amounts: Option<Amounts>,
 }
 
 impl InventoryObject {
     pub fn pack(&self) -> PackedObject {
-        let (topic, _, name) = self.identity();
-        let (json, node, created) = match self {
-            Self::Pod(pod) => (
-                serde_json::to_vec(&pod.template),
-                &*pod.node,
-                pod.created.map(Timestamp::as_second),
-            ),
-            _ => (
-                serde_json::to_vec(&self.write()),
-                if topic == InventoryKind::Nodes {
-                    name
-                } else {
-                    ""
-                },
-                None,
-            ),
+        let (kind, _, name) = self.identity();
+        let json = match self {
+            Self::Pod(pod) => serde_json::to_vec(&pod.template),
+            _ => serde_json::to_vec(&self.write()),
+        };
+        let node = match self {
+            Self::Pod(pod) => &*pod.node,
+            Self::Node(_) => name,
+            _ => "",
+        };
+        let created = match self {
+            Self::Pod(pod) => pod.created.map(Timestamp::as_second),
+            _ => None,
         };
         let content = Content {
-            topic,
+            topic: kind,
             json: json.unwrap_or_default().into(),
             amounts: room::amounts(self),
         };

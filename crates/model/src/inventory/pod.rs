@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use super::{Affinity, Condition, Meta, Named, Resources, TopologySpread, Volume};
-use crate::{selector::Labels, toleration::Toleration};
+use crate::kubernetes::{selector::Labels, toleration::Toleration};
 
-/// Set to "true" on a workload, it has room counted as if the fields that Skerry does not model were not there.
+/// When a workload has this annotation set to "true", its room is counted as if its pods had none
+/// of the fields that Skerry does not model. See [`Pod::unmodelled_field`].
 pub const ASSUME_SCHEDULABLE: &str = "skerry.dev/assume-schedulable";
 
 trimmed! {
+    /// A Pod, or a pod template. A template has no name.
     pub struct Pod {
         pub metadata: Meta,
         pub spec: PodSpec,
         pub status: PodStatus,
     }
 
+    /// The fields of a pod's `spec` that bear on where it can run.
     pub struct PodSpec {
         pub node_name: String,
         pub containers: Arc<[Container]>,
@@ -30,12 +33,13 @@ trimmed! {
         pub priority_class_name: String,
         pub runtime_class_name: String,
         pub active_deadline_seconds: Option<i64>,
-        /// Empty for the default scheduler.
+        /// It is empty for the default scheduler.
         pub scheduler_name: String,
         pub scheduling_gates: Vec<Named>,
         pub resource_claims: Vec<Named>,
     }
 
+    /// A container or an init container.
     pub struct Container {
         pub image: String,
         pub resources: Requirements,
@@ -44,11 +48,13 @@ trimmed! {
         pub restart_policy: String,
     }
 
+    /// The `resources` of a container, a pod or a claim.
     pub struct Requirements {
         pub requests: Resources,
         pub limits: Resources,
     }
 
+    /// A container's port. Trimming keeps only those that take a port on the node.
     pub struct Port {
         pub container_port: i64,
         pub host_port: i64,
@@ -57,6 +63,7 @@ trimmed! {
         pub protocol: String,
     }
 
+    /// A pod's `status`. Trimming keeps only a final phase, and why the pod is not scheduled.
     pub struct PodStatus {
         pub phase: String,
         pub conditions: Vec<Condition>,
@@ -64,44 +71,40 @@ trimmed! {
 }
 
 impl Pod {
-    /// What is left does not change as a pod starts, or as it becomes ready or unready.
+    /// Drops what scheduling does not need, so that the result does not change as the pod starts,
+    /// or as it becomes ready or unready.
     pub fn trimmed(mut self) -> Self {
-        let (host_network, spec) = (self.spec.host_network, &mut self.spec);
-        for container in spec.containers_mut() {
-            for port in container.ports.iter_mut().filter(|_| host_network) {
-                port.host_port = port.container_port;
-            }
-            container.ports.retain(|port| port.host_port != 0);
-        }
+        let is_template = self.metadata.name.is_empty();
+        let spec = &mut self.spec;
+        spec.keep_only_host_ports();
         spec.volumes.retain(|volume| *volume != Volume::default());
-        if !spec.node_name.is_empty() && !self.metadata.name.is_empty() {
-            // These decided its node, and do not bear on other pods.
-            (
-                spec.tolerations,
-                spec.node_selector,
-                spec.topology_spread_constraints,
-            ) = Default::default();
+        spec.volumes.shrink_to_fit();
+        if !is_template && !spec.node_name.is_empty() {
+            // These fields decided the pod's node, and do not bear on other pods.
+            spec.tolerations = Vec::new();
+            spec.node_selector = Labels::new();
+            spec.topology_spread_constraints = Vec::new();
         }
         if spec.scheduler_name == "default-scheduler" {
             spec.scheduler_name = String::new();
         }
-        // A template has no name, and its labels are not complete until its controller makes a pod of it.
-        if !self.metadata.name.is_empty() {
+        // A template's labels are not complete until its controller makes a pod of it.
+        if !is_template {
             self.merge_label_keys();
             self.forget_unmodelled();
         }
         self.status
             .conditions
-            .retain(|c| c.r#type == "PodScheduled" && c.status == "False");
+            .retain(|condition| condition.r#type == "PodScheduled" && condition.status == "False");
         self.status.conditions.shrink_to_fit();
-        self.spec.volumes.shrink_to_fit();
         if !self.is_finished() {
             self.status.phase = String::new();
         }
         self
     }
 
-    /// The field that leaves its scheduling to something that Skerry does not model, if it has one.
+    /// The name of a field that leaves the pod's scheduling to something that Skerry does not
+    /// model, if the pod has one.
     pub fn unmodelled_field(&self) -> Option<&'static str> {
         if !self.spec.resource_claims.is_empty() {
             return Some("resourceClaims");
@@ -122,7 +125,8 @@ impl Pod {
             .is_some_and(|value| value == "true")
     }
 
-    /// Those fields decide whether a pod is placed. They do not bear on the room that it takes from others.
+    /// Clears the fields that Skerry does not model. They decide whether the pod is scheduled, but
+    /// do not bear on the room that it takes from other pods.
     pub fn forget_unmodelled(&mut self) {
         self.spec.resource_claims = Vec::new();
         self.spec.scheduler_name = String::new();
@@ -130,7 +134,7 @@ impl Pod {
         self.metadata.annotations.remove(ASSUME_SCHEDULABLE);
     }
 
-    /// Init containers too.
+    /// The containers, and then the init containers.
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
         self.spec
             .containers
@@ -146,7 +150,7 @@ impl Pod {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// It has terms about other pods.
+    /// Whether the pod has any affinity or anti-affinity term about other pods.
     pub fn has_pod_affinity(&self) -> bool {
         self.spec
             .affinity
@@ -154,14 +158,17 @@ impl Pod {
             .is_some_and(|affinity| affinity.pod_terms().next().is_some())
     }
 
-    /// The containers that run for as long as the pod does.
+    /// The containers that run for as long as the pod does: the ordinary ones and the sidecars.
     pub fn long_running_containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec
-            .containers
+        let sidecars = self
+            .spec
+            .init_containers
             .iter()
-            .chain(self.spec.init_containers.iter().filter(|c| c.is_sidecar()))
+            .filter(|container| container.is_sidecar());
+        self.spec.containers.iter().chain(sidecars)
     }
 
+    /// The ports that a trimmed pod takes on its node.
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
         self.long_running_containers()
             .flat_map(|container| &container.ports)
@@ -169,11 +176,24 @@ impl Pod {
 }
 
 impl PodSpec {
-    /// Init containers too.
+    /// The containers, and then the init containers.
     pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
         Arc::make_mut(&mut self.containers)
             .iter_mut()
             .chain(Arc::make_mut(&mut self.init_containers))
+    }
+
+    /// Drops the ports that take no port on the node. With `hostNetwork`, every port takes one.
+    fn keep_only_host_ports(&mut self) {
+        let host_network = self.host_network;
+        for container in self.containers_mut() {
+            if host_network {
+                for port in &mut container.ports {
+                    port.host_port = port.container_port;
+                }
+            }
+            container.ports.retain(|port| port.host_port != 0);
+        }
     }
 }
 
@@ -184,11 +204,20 @@ impl Container {
 }
 
 impl Port {
+    /// Whether two pods with these ports cannot run on one node.
     pub fn clashes_with(&self, other: &Self) -> bool {
-        let is_tcp = |port: &Self| ["", "TCP"].contains(&port.protocol.as_str());
-        let everywhere = |port: &Self| ["", "0.0.0.0"].contains(&port.host_ip.as_str());
         self.host_port == other.host_port
-            && (self.protocol == other.protocol || is_tcp(self) && is_tcp(other))
-            && (self.host_ip == other.host_ip || everywhere(self) || everywhere(other))
+            && (self.protocol == other.protocol || (self.is_tcp() && other.is_tcp()))
+            && (self.host_ip == other.host_ip
+                || self.binds_every_address()
+                || other.binds_every_address())
+    }
+
+    fn is_tcp(&self) -> bool {
+        self.protocol.is_empty() || self.protocol == "TCP"
+    }
+
+    fn binds_every_address(&self) -> bool {
+        self.host_ip.is_empty() || self.host_ip == "0.0.0.0"
     }
 }

@@ -1,18 +1,21 @@
-//! What a pod holds while it is resized in place.
+//! Works out the resources that a pod holds while it is being resized in place.
 //!
-//! kube-scheduler and the quota count the larger of what the spec asks for and what the kubelet has given. If the
-//! kubelet has found the resize infeasible, the spec will never take effect, and they count only what was given.
+//! kube-scheduler and ResourceQuotas count the larger of what the spec asks for and what the
+//! kubelet has given. If the kubelet has found the resize infeasible, the spec will never take
+//! effect, and they count only what was given.
 
 use serde_json::{Value, json};
 
 use super::Resources;
-use crate::quantity::Quantity;
+use crate::kubernetes::quantity::Quantity;
 
-/// Rewrites each container's resources to the amounts that count, so that the statuses need not be kept.
+/// Rewrites each container's resources to the amounts that count, so that the container statuses
+/// need not be kept.
 pub(super) fn apply_statuses(pod: &mut Value) {
     let Some(pod) = pod.as_object_mut() else {
         return;
     };
+    // The status is taken out while the spec is changed, and put back afterwards.
     let Some(status) = pod.remove("status") else {
         return;
     };
@@ -36,14 +39,17 @@ pub(super) fn apply_statuses(pod: &mut Value) {
     pod.insert("status".into(), status);
 }
 
+/// Whether a pod's status says that the kubelet cannot carry out its resize.
 fn is_infeasible(status: &Value) -> bool {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    let has_condition =
-        conditions.any(|it| it["type"] == "PodResizePending" && it["reason"] == "Infeasible");
-    // Before Kubernetes 1.33, a field said so.
+    let has_condition = conditions.any(|condition| {
+        condition["type"] == "PodResizePending" && condition["reason"] == "Infeasible"
+    });
+    // Before Kubernetes 1.33, the field `resize` said so in place of a condition.
     has_condition || status["resize"] == "Infeasible"
 }
 
+/// Rewrites one container's resources, if its entry in `statuses` says what it was given.
 fn apply_status(container: &mut Value, statuses: &Value, is_infeasible: bool) {
     let mut statuses = statuses.as_array().into_iter().flatten();
     let Some(status) = statuses.find(|status| status["name"] == container["name"]) else {

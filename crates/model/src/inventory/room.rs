@@ -1,13 +1,15 @@
-//! How much a cluster offers and how much of that is taken, in totals for people to read.
+//! Totals of how much a cluster's nodes offer and how much of that its pods request. They are for
+//! people to read: scheduling looks at each node instead.
 
 use std::{collections::HashMap, ops::AddAssign};
 
 use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
-use super::{InventoryKind, InventoryObject, PackedObject, requests::requests};
-use crate::quantity::Quantity;
+use super::{InventoryKind, InventoryObject, Node, PackedObject, requests::requests};
+use crate::kubernetes::quantity::Quantity;
 
+/// Amounts of the three resources that every node has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Amounts {
@@ -16,22 +18,23 @@ pub struct Amounts {
     pub pods: i64,
 }
 
+/// The totals over some nodes, usually all those of a cluster that can take pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Room {
-    /// Those that are ready and not cordoned.
+    /// How many nodes are ready and not cordoned.
     pub nodes: u32,
     pub allocatable: Amounts,
     pub requested: Amounts,
 }
 
 impl Amounts {
-    fn of(amount: impl Fn(&str) -> Option<Quantity>) -> Self {
-        let [cpu, memory, pods] =
-            ["cpu", "memory", "pods"].map(|name| amount(name).unwrap_or_default());
+    /// Takes the three amounts from a function that looks up a resource by its name.
+    fn of(look_up: impl Fn(&str) -> Option<Quantity>) -> Self {
+        let amount = |name| look_up(name).unwrap_or_default();
         Self {
-            cpu_millis: cpu.0,
-            memory_bytes: memory.whole_units(),
-            pods: pods.whole_units(),
+            cpu_millis: amount("cpu").0,
+            memory_bytes: amount("memory").whole_units(),
+            pods: amount("pods").whole_units(),
         }
     }
 }
@@ -52,17 +55,13 @@ impl AddAssign for Room {
     }
 }
 
-/// What a node that takes pods offers, or what a pod on a node requests.
-pub(super) fn amounts(fact: &InventoryObject) -> Option<Amounts> {
-    match fact {
-        InventoryObject::Node(node)
-            if !node.spec.unschedulable
-                && node.condition("Ready").is_none_or(|it| it == "True") =>
-        {
-            Some(Amounts::of(|name| {
-                node.status.allocatable.get(name).copied()
-            }))
-        }
+/// What a node that takes pods offers, or what an unfinished pod requests. It is `None` for any
+/// other object.
+pub(super) fn amounts(object: &InventoryObject) -> Option<Amounts> {
+    match object {
+        InventoryObject::Node(node) if takes_pods(node) => Some(Amounts::of(|name| {
+            node.status.allocatable.get(name).copied()
+        })),
         InventoryObject::Pod(pod) if !pod.template.is_finished() => {
             let requested = requests(&pod.template);
             Some(Amounts::of(|name| requested.get(name).copied()))
@@ -71,28 +70,41 @@ pub(super) fn amounts(fact: &InventoryObject) -> Option<Amounts> {
     }
 }
 
-/// Adds up one cluster's facts, in any order.
+fn takes_pods(node: &Node) -> bool {
+    let is_ready = node
+        .condition("Ready")
+        .is_none_or(|status| status == "True");
+    is_ready && !node.spec.unschedulable
+}
+
+/// Adds up the room of one cluster from its nodes and pods, which may come in any order.
 #[derive(Default)]
-pub struct RoomCount(HashMap<ArcIntern<String>, Room>);
+pub struct RoomCount {
+    by_node: HashMap<ArcIntern<String>, Room>,
+}
 
 impl RoomCount {
-    pub fn add(&mut self, PackedObject { content, node, .. }: &PackedObject) {
-        let Some(amounts) = content.amounts else {
+    pub fn add(&mut self, object: &PackedObject) {
+        let Some(amounts) = object.content.amounts else {
             return;
         };
-        let room = self.0.entry(node.clone()).or_default();
-        match content.topic {
-            InventoryKind::Nodes => (room.nodes, room.allocatable) = (1, amounts),
-            _ => room.requested += amounts,
+        let room = self.by_node.entry(object.node.clone()).or_default();
+        if object.content.topic == InventoryKind::Nodes {
+            room.nodes = 1;
+            room.allocatable = amounts;
+        } else {
+            room.requested += amounts;
         }
     }
 
+    /// The totals over the nodes that take pods. Pods on any other node, or on none, do not count.
     pub fn total(self) -> Room {
         let mut total = Room::default();
-        self.0
-            .into_values()
-            .filter(|node| node.nodes > 0)
-            .for_each(|node| total += node);
+        for room in self.by_node.into_values() {
+            if room.nodes > 0 {
+                total += room;
+            }
+        }
         total
     }
 }
@@ -106,17 +118,24 @@ mod tests {
     #[test]
     fn only_nodes_that_take_pods_count_with_the_pods_on_them() {
         let node = |name: &str, unschedulable: bool, ready: &str| {
-            let (offer, conditions) = (
-                json!({"cpu": 4, "memory": "1Gi", "pods": 10}),
-                json!([{"type": "Ready", "status": ready}]),
-            );
-            let status = json!({"allocatable": offer, "conditions": conditions});
-            json!({"kind": "Node", "metadata": {"name": name}, "spec": {"unschedulable": unschedulable}, "status": status})
+            json!({
+                "kind": "Node",
+                "metadata": {"name": name},
+                "spec": {"unschedulable": unschedulable},
+                "status": {
+                    "allocatable": {"cpu": 4, "memory": "1Gi", "pods": 10},
+                    "conditions": [{"type": "Ready", "status": ready}],
+                },
+            })
         };
         let pod = |node: &str, phase: &str| {
             let containers =
                 json!([{"resources": {"requests": {"cpu": "250m"}, "limits": {"memory": "1Mi"}}}]);
-            json!({"kind": "Pod", "spec": {"nodeName": node, "containers": containers}, "status": {"phase": phase}})
+            json!({
+                "kind": "Pod",
+                "spec": {"nodeName": node, "containers": containers},
+                "status": {"phase": phase},
+            })
         };
         let nodes = [
             node("a", false, "True"),
@@ -132,9 +151,9 @@ mod tests {
         ];
 
         let mut count = RoomCount::default();
-        pods.into_iter()
-            .chain(nodes)
-            .for_each(|it| count.add(&InventoryObject::read(it).unwrap().unwrap().pack()));
+        for object in pods.into_iter().chain(nodes) {
+            count.add(&InventoryObject::read(object).unwrap().unwrap().pack());
+        }
 
         let allocatable = Amounts {
             cpu_millis: 4000,

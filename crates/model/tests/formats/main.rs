@@ -14,26 +14,34 @@ use serde_json::{Value, json};
 use skerry_model::{
     Digest, Serial,
     access::{AuditEvent, Binding, Caller, Token},
-    application::{Application, Revision},
-    assignment::Placement,
-    budget::BudgetLimit,
-    cluster::{Cluster, TaintEffect},
-    credential::{Credential, Renewal},
-    decision::CauseKind,
-    explanation::{Explanation, Rule},
-    hook::{Convention, DeletePolicy, HookEvent},
-    marker::{self, ContentMarker, Marker, Owner},
-    operation::OperationAction,
-    planning_failure::PlanningFailure,
-    policy::{BudgetScope, NearStrategy, OnDrift, Policy, PolicySpec, Strategy},
-    restore::{ChoiceKind, Difference, DifferenceKind},
-    rollout::RolloutPhase,
-    run::RunState,
-    selector::Operator,
-    setting::Setting,
-    status::{PendingRemovals, State, Status},
-    track_record::RevisionOutcome,
-    workload::{Reservation, WorkloadClass},
+    inventory::{InventoryKind, InventoryObject},
+    kubernetes::{selector::Operator, taint::TaintEffect},
+    observed::{
+        status::{PendingRemovals, State, Status},
+        track_record::RevisionOutcome,
+    },
+    plan::{
+        explanation::{Explanation, Rule},
+        marker::{self, ContentMarker, Marker, Owner},
+        operation::OperationAction,
+        placement::Placement,
+        planning_failure::PlanningFailure,
+        rollout::RolloutPhase,
+        run::RunState,
+        workload::{Reservation, WorkloadClass},
+    },
+    spec::{
+        application::Application,
+        cause::CauseKind,
+        cluster::Cluster,
+        credential::{Credential, Renewal},
+        disruption_budget::BudgetLimit,
+        hook::{Convention, DeletePolicy, HookEvent},
+        policy::{BudgetScope, NearStrategy, OnDrift, Policy, PolicySpec, Strategy},
+        restore::{ChoiceKind, Difference, DifferenceKind},
+        revision::Revision,
+        setting::Setting,
+    },
 };
 
 /// Reads the JSON as a `T`, and checks that writing it gives the same JSON.
@@ -139,7 +147,7 @@ fn the_text_that_a_policy_hash_is_made_from_is_frozen() {
     );
 }
 
-/// A field that were written when it is unset would change the hash of every existing policy.
+/// Writing a field that is unset would change the hash of every existing policy.
 #[test]
 fn a_policy_writes_no_field_that_is_unset() {
     assert_round_trip::<PolicySpec>("{}");
@@ -196,4 +204,59 @@ fn the_marker_keeps_its_label_and_annotations() {
     );
     assert_eq!(marker::MANAGER, "skerry");
     assert_eq!(marker::OUTCOME_FINALIZER, "skerry.dev/outcome");
+}
+
+/// Checks that `name` spells each variant of an enum as `variants.json` does.
+#[track_caller]
+fn assert_names<T: DeserializeOwned>(enum_name: &str, name: fn(T) -> &'static str) {
+    let stored = stored_variants(enum_name);
+    let variants: Vec<T> = serde_json::from_str(&stored).unwrap();
+    let names: Vec<&str> = variants.into_iter().map(name).collect();
+    assert_eq!(json!(names).to_string(), stored);
+}
+
+#[test]
+fn the_names_in_the_api_sql_metrics_and_messages_are_frozen() {
+    assert_names("CauseKind", CauseKind::name);
+    assert_names("Operator", Operator::name);
+    assert_names("Rule", Rule::name);
+    assert_names("State", State::name);
+    assert_names("TaintEffect", TaintEffect::name);
+}
+
+/// Services of different releases exchange these names and keys during an upgrade.
+#[test]
+fn the_names_and_keys_of_inventory_kinds_are_frozen() {
+    let mut spellings = Vec::new();
+    for kind in InventoryKind::all() {
+        let key = InventoryObject::key_of(kind, "shop", "x");
+        spellings.push(format!(
+            "{} {} {key}",
+            kind.name(),
+            kind.kind().api_version()
+        ));
+    }
+    assert_eq!(spellings.len(), InventoryKind::COUNT);
+    assert_eq!(
+        spellings,
+        [
+            "Discovery v1 APIResourceList/shop/x",
+            "Nodes v1 Node/shop/x",
+            "Pods v1 Pod/shop/x",
+            "Quotas v1 ResourceQuota/shop/x",
+            "LimitRanges v1 LimitRange/shop/x",
+            "Images v1 Image/shop/x",
+            "Services v1 Service/shop/x",
+            "ReplicaSets apps/v1 ReplicaSet/shop/x",
+            "ReplicationControllers v1 ReplicationController/shop/x",
+            "Claims v1 PersistentVolumeClaim/shop/x",
+            "Volumes v1 PersistentVolume/shop/x",
+            "StorageClasses storage.k8s.io/v1 StorageClass/shop/x",
+            "CsiNodes storage.k8s.io/v1 CSINode/shop/x",
+            "Namespaces v1 Namespace/shop/x",
+            "RuntimeClasses node.k8s.io/v1 RuntimeClass/shop/x",
+            "PriorityClasses scheduling.k8s.io/v1 PriorityClass/shop/x",
+            "AdmissionPlugins skerry.dev/v1 AdmissionPlugin/shop/x",
+        ]
+    );
 }

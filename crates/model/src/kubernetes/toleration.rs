@@ -1,0 +1,69 @@
+//! Tolerations, which a pod has for the taints of nodes and a policy for the taints of clusters.
+
+use serde::{Deserialize, Serialize};
+
+use super::{selector::validate_label_key, taint::TaintEffect};
+use crate::{Invalid, is_default};
+
+/// Allows a pod or an application to run in spite of the taints that match it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Toleration {
+    /// The taint's key. If it is empty, any key matches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: String,
+    /// "Exists" or "Equal". If it is empty, it is "Equal".
+    #[serde(skip_serializing_if = "is_default")]
+    pub operator: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub value: String,
+    /// The taint's effect. If it is empty, any effect matches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub effect: String,
+    /// Only a pod may set this. It says when the pod is evicted and not where it may go, so it is
+    /// read and never written.
+    #[serde(skip_serializing)]
+    pub toleration_seconds: Option<i64>,
+}
+
+impl Toleration {
+    /// Whether it tolerates the taint that has this key, value and effect.
+    pub fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
+        (self.effect.is_empty() || self.effect == effect.name())
+            && (self.key.is_empty() || self.key == key)
+            && (self.operator == "Exists" || self.value == value)
+    }
+
+    /// Validates a toleration in a policy. Those of a pod are left for the member to validate.
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        if self.toleration_seconds.is_some() {
+            return Err(Invalid::at(
+                "tolerationSeconds",
+                "a cluster's taints have no time limit",
+            ));
+        }
+        let is_known_effect = TaintEffect::ALL
+            .iter()
+            .any(|effect| effect.name() == self.effect);
+        if !self.effect.is_empty() && !is_known_effect {
+            return Err(Invalid::at(
+                "effect",
+                "expected NoSchedule, PreferNoSchedule or NoExecute",
+            ));
+        }
+        match self.operator.as_str() {
+            "Exists" if !self.value.is_empty() => {
+                Err(Invalid::at("value", "Exists takes no value"))
+            }
+            "Exists" if self.key.is_empty() => Ok(()),
+            "" | "Equal" if self.key.is_empty() => Err(Invalid::at(
+                "key",
+                "required, unless the operator is Exists",
+            )),
+            "" | "Equal" | "Exists" => {
+                validate_label_key(&self.key).map_err(|invalid| invalid.under("key"))
+            }
+            _ => Err(Invalid::at("operator", "expected Equal or Exists")),
+        }
+    }
+}

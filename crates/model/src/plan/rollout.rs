@@ -1,0 +1,70 @@
+//! The state of a rollout, which takes a new revision through the stages of a policy.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::assignment::Assignment;
+use crate::{ClusterName, RevisionNumber, is_default, spec::policy::Stage};
+
+/// All that the planner remembers of the rollout that is under way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    #[serde(rename = "standing")]
+    pub status: RolloutStatus,
+    /// Which attempt this is. When the user asks for a retry, the application's number is higher.
+    pub attempt: u32,
+    /// The policy's stages that `status.stage` is an index into.
+    pub stages: Vec<Stage>,
+    /// Whether the current stage has begun, after any approval that it needs.
+    pub begun: bool,
+    /// Whether an earlier stage that was to try the revision had no clusters, or lost them before
+    /// it passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unproven: bool,
+    /// The clusters that have the revision and are not healthy yet, each with its deadline.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: BTreeMap<ClusterName, Timestamp>,
+    /// When the current stage will have been healthy for long enough.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak_end: Option<Timestamp>,
+    /// Each cluster's assignment at the stable revision. It keeps the replica counts of the
+    /// workloads that only that revision has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former: BTreeMap<ClusterName, Assignment>,
+}
+
+/// The part of a rollout that status shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RolloutStatus {
+    /// The revision that is being rolled out.
+    pub revision: RevisionNumber,
+    /// The last revision that every cluster was given.
+    pub stable: RevisionNumber,
+    /// The current stage, counting from 0.
+    pub stage: usize,
+    /// How many stages there are.
+    pub stages: usize,
+    pub phase: RolloutPhase,
+    pub message: String,
+    /// The stages before `stage` that had none of the application's clusters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Vec<usize>,
+}
+
+/// What a rollout is doing or waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RolloutPhase {
+    #[default]
+    Updating,
+    /// The stage's clusters are healthy, and must stay so until the soak ends.
+    Soaking,
+    AwaitingApproval,
+    Paused,
+    /// The rollout goes no further, unless the clusters recover.
+    Failed,
+    RolledBack,
+}

@@ -1,0 +1,293 @@
+//! A placement policy: where applications may run, how their replicas are divided, and how changes
+//! and failures are handled.
+//!
+//! Unknown fields are refused everywhere, so that a misspelt rule is never silently dropped.
+//!
+//! The planner hashes the JSON of the cluster and replica rules, and divides a workload afresh when
+//! the hash changes. So a field's spelling never changes, and a field that is unset is not written.
+
+mod cluster_match;
+mod clusters;
+mod failover;
+mod ignore_drift;
+mod overrides;
+mod replicas;
+mod rollout;
+#[cfg(test)]
+mod tests;
+mod variables;
+mod warnings;
+
+use std::collections::BTreeSet;
+
+pub use cluster_match::ClusterMatch;
+pub use clusters::{ClusterCount, ClusterRules, Near, NearStrategy, Spread};
+pub use failover::FailoverRules;
+pub use ignore_drift::{FieldPattern, IgnoreDrift};
+use jiff::Timestamp;
+pub use overrides::{ObjectMatch, Override, Registry};
+pub use replicas::{Preference, ReplicaRules, Strategy, WorkloadRules};
+pub use rollout::{RolloutRules, Stage};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+pub use variables::Variable;
+
+use super::{profile::Profile, setting::SettingValue};
+use crate::{
+    Generation, Invalid, Name, ObjectKey, PolicyId,
+    input::{documents, invalid},
+    is_default,
+    kubernetes::duration::Duration,
+    limits,
+};
+
+/// The stored record of one placement policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    pub id: PolicyId,
+    pub generation: Generation,
+    pub spec: PolicySpec,
+    /// The program that manages it. It is empty if the policy is managed by hand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manager: String,
+    pub create_time: Timestamp,
+    pub update_time: Timestamp,
+}
+
+/// The rules of a placement policy, as a user writes them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PolicySpec {
+    /// Which clusters may be used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clusters: ClusterRules,
+    /// Further sets of clusters. Each takes the replicas that do not fit in those before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallbacks: Vec<ClusterRules>,
+    /// The scheduler profile that filters and scores nodes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: Option<Name>,
+    /// How replicas are divided among the clusters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replicas: ReplicaRules,
+    /// Rules for single workloads, which come before those in `replicas`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workloads: Vec<WorkloadRules>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub move_delay: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unschedulable_after: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub overrides: Vec<Override>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub drift: Option<OnDrift>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_drift: Vec<IgnoreDrift>,
+    /// How the application's PodDisruptionBudgets apply across clusters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disruptions: DisruptionRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failover: FailoverRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: RolloutRules,
+}
+
+/// What Skerry does when someone else changes one of its objects in a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnDrift {
+    /// It undoes the change.
+    Repair,
+    /// It shows the change in status, and leaves it in place.
+    Report,
+}
+
+/// How an application's PodDisruptionBudgets apply across clusters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DisruptionRules {
+    /// If this is unset, it is `Cluster` for a budget that covers only duplicated workloads, and
+    /// otherwise `Fleet`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scope: Option<BudgetScope>,
+    /// Whether the clusters take turns with the shares that no drain needs, when a budget has too
+    /// little for all of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotate: Option<bool>,
+}
+
+/// Which pods the limit of a PodDisruptionBudget counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BudgetScope {
+    /// The pods in all clusters together. Skerry lends each cluster a share of the limit.
+    Fleet,
+    /// The pods in each cluster by themselves.
+    Cluster,
+}
+
+impl PolicySpec {
+    const DEFAULT_MOVE_DELAY: Duration = Duration::seconds(60);
+    const DEFAULT_UNSCHEDULABLE_AFTER: Duration = Duration::seconds(60);
+
+    /// Reads and validates a policy's `spec`.
+    pub fn parse(mut spec: Value) -> Result<Self, Invalid> {
+        if spec.to_string().len() > limits::SETTINGS_BYTES {
+            return Err(Invalid::at(
+                "",
+                "the policy is larger than the limit of 1 MiB",
+            ));
+        }
+        strip_nulls_outside_patches(&mut spec);
+        let mut spec: Self = if spec.is_null() {
+            Self::default()
+        } else {
+            invalid::typed(&spec)?
+        };
+        for (i, entry) in spec.overrides.iter_mut().enumerate() {
+            entry
+                .restore_integers()
+                .map_err(|invalid| invalid.under(&format!("overrides[{i}]")))?;
+        }
+        spec.validate()?;
+        Ok(spec)
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        let mut invalid = Invalid::default();
+        invalid.nest("clusters", self.clusters.validate());
+        for (i, fallback) in self.fallbacks.iter().enumerate() {
+            invalid.nest(&format!("fallbacks[{i}]"), fallback.validate());
+            let misplaced = "it holds over all clusters; set it in clusters";
+            if !is_default(&fallback.count) {
+                invalid.add(format!("fallbacks[{i}].count"), misplaced);
+            }
+            if !fallback.spread.is_empty() {
+                invalid.add(format!("fallbacks[{i}].spread"), misplaced);
+            }
+        }
+        invalid.nest("replicas", self.replicas.validate());
+        invalid.nest("rollout", self.rollout.validate());
+        invalid.nest("ignoreDrift", IgnoreDrift::validate(&self.ignore_drift));
+        for (i, rules) in self.workloads.iter().enumerate() {
+            invalid.nest(&format!("workloads[{i}]"), rules.validate());
+        }
+        if self.overrides.len() > limits::OVERRIDES {
+            invalid.add(
+                "overrides",
+                "more than the limit of 256; \
+                 one with a ${cluster...} value can serve many clusters",
+            );
+        }
+        for (i, entry) in self.overrides.iter().enumerate() {
+            invalid.nest(&format!("overrides[{i}]"), entry.validate());
+        }
+        invalid.into_result()
+    }
+
+    /// A copy in which two ways of writing the same set of clusters compare equal.
+    fn normalized(&self) -> Self {
+        let mut spec = self.clone();
+        spec.clusters.normalize();
+        for fallback in &mut spec.fallbacks {
+            fallback.normalize();
+        }
+        spec.replicas.normalize();
+        for entry in &mut spec.workloads {
+            entry.replicas.normalize();
+        }
+        spec
+    }
+
+    /// The names of the top-level fields that differ in `other`, sorted. Writing the same set of
+    /// clusters in another way is not a difference.
+    pub fn differing_fields(&self, other: &Self) -> Vec<String> {
+        let own = json!(self.normalized());
+        let other = json!(other.normalized());
+        let mut names = BTreeSet::new();
+        for spec in [&own, &other] {
+            if let Some(fields) = spec.as_object() {
+                names.extend(fields.keys());
+            }
+        }
+        names
+            .into_iter()
+            .filter(|name| own[name] != other[name])
+            .cloned()
+            .collect()
+    }
+
+    /// Whether the application's workloads are placed in the same clusters as one another.
+    pub fn together(&self) -> bool {
+        self.replicas.together.unwrap_or(true)
+    }
+
+    /// How long a cluster's last replica stays once its replacement is ready.
+    pub fn move_delay(&self) -> Duration {
+        self.move_delay.unwrap_or(Self::DEFAULT_MOVE_DELAY)
+    }
+
+    /// How long pods may be unschedulable before their replicas move.
+    pub fn unschedulable_after(&self) -> Duration {
+        self.unschedulable_after
+            .unwrap_or(Self::DEFAULT_UNSCHEDULABLE_AFTER)
+    }
+
+    /// The name of the scheduler profile that the policy uses.
+    pub fn profile(&self) -> &str {
+        self.profile.as_ref().map_or(Profile::DEFAULT, Name::as_str)
+    }
+
+    /// The key of the stored profile that must exist for as long as this policy does. The default
+    /// profile is built in, so it needs none.
+    pub fn stored_profile(&self) -> Option<String> {
+        match self.profile() {
+            Profile::DEFAULT => None,
+            name => Some(SettingValue::profile_key(name)),
+        }
+    }
+
+    /// The policy that Kubernetes Federation's rules for single workloads amount to. Federation
+    /// placed each workload by itself, so any such rule turns `together` off.
+    pub fn federated(workloads: Vec<WorkloadRules>) -> Self {
+        let mut replicas = ReplicaRules::default();
+        if !workloads.is_empty() {
+            replicas.together = Some(false);
+        }
+        Self {
+            replicas,
+            workloads,
+            ..Self::default()
+        }
+    }
+
+    /// The first `workloads` entry that names this workload.
+    pub fn entry_for(&self, workload: &ObjectKey) -> Option<&WorkloadRules> {
+        self.workloads.iter().find(|rules| rules.names(workload))
+    }
+
+    /// The strategy in the workload's own entry, or else the policy's. It is not used for a
+    /// workload that runs whole in one cluster.
+    pub fn strategy_for(&self, workload: &ObjectKey) -> Strategy {
+        let own = self
+            .entry_for(workload)
+            .and_then(|entry| entry.replicas.strategy);
+        own.or(self.replicas.strategy).unwrap_or_default()
+    }
+}
+
+/// Removes the null fields of a policy, which mean "unset". The nulls in an override's patches
+/// stay, since there a null deletes a field.
+fn strip_nulls_outside_patches(spec: &mut Value) {
+    let overrides = spec["overrides"].clone();
+    documents::strip_nulls(spec);
+    let Value::Array(overrides) = overrides else {
+        return;
+    };
+    for (i, entry) in overrides.iter().enumerate() {
+        for field in ["patch", "jsonPatch"] {
+            if !entry[field].is_null() {
+                spec["overrides"][i][field] = entry[field].clone();
+            }
+        }
+    }
+}
