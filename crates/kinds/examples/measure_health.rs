@@ -1,20 +1,25 @@
-//! Measures health against labelled custom resources, by the conventions alone and with the shipped rules.
+//! Measures health against labelled custom resources, by the conventions alone and with the shipped
+//! rules.
 //!
 //!     cargo run -p skerry-kinds --example measure_health -- CASES.json [--misses]
 //!
-//! The file is a list of `{"case": NAME, "health": LABEL, "object": OBJECT}`. `--misses` also lists each `Healthy` case
-//! that is not `Ready`, and each `Degraded` or `Progressing` one that is.
+//! The file is a list of `{"case": NAME, "health": LABEL, "object": OBJECT}`. `--misses` also lists
+//! each `Healthy` case that is not `Ready`, and each `Degraded` or `Progressing` one that is.
 
 use std::{collections::BTreeMap, env, error::Error, fs};
 
 use serde::Deserialize;
 use serde_json::Value;
-use skerry_kinds::{interpret::Interpreter, shipped, trim::trim};
+use skerry_kinds::{
+    status::{interpreter::Interpreter, trim::trim},
+    table::shipped_rules,
+};
 use skerry_model::{
     ObjectKey,
     status::{Health, State},
 };
 
+/// The columns of the table that is printed.
 const STATES: [State; 5] = [
     State::Ready,
     State::Applied,
@@ -23,10 +28,12 @@ const STATES: [State; 5] = [
     State::Failed,
 ];
 
+/// A sample custom resource, with the health that it is known to have.
 #[derive(Deserialize)]
 struct Case {
     #[serde(rename = "case")]
     name: String,
+    /// The known health, such as `Healthy`, `Progressing` or `Degraded`.
     #[serde(rename = "health")]
     label: String,
     object: Value,
@@ -59,7 +66,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let object = trim(&key, &case.object);
         let interpreter = Interpreter::new(&key, None, None);
         by_conventions.push((case, interpreter.without_shipped_rule().health(&object)));
-        if shipped::rule(&key).is_some() {
+        if shipped_rules::rule(&key).is_some() {
             by_shipped_rules.push((case, interpreter.health(&object)));
         }
     }

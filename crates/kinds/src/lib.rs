@@ -1,40 +1,27 @@
-//! What Skerry knows about Kubernetes kinds: how to accept a manifest, where its replicas are, when it is healthy and
-//! how its status merges. Nothing here does I/O.
+//! What Skerry knows about Kubernetes kinds. Nothing in this crate does I/O.
+//!
+//! Three modules describe objects:
+//!
+//! - [`table`] has a row for each built-in kind, and the rules that Skerry ships for custom kinds.
+//! - [`manifest`] holds an accepted manifest, and reads its annotations, secrets and privileges.
+//! - [`health`] tells from a live object's status whether it works.
+//!
+//! The others follow an application from the user to the member clusters and back:
+//!
+//! 1. [`accept`] validates submitted manifests and turns them into the form that is stored.
+//! 2. [`contents`] gathers from the stored manifests what the planner needs in order to place them.
+//! 3. [`render`] makes the manifests that one member receives.
+//! 4. [`drift`] finds what others have changed in a member's copy of an object.
+//! 5. [`status`] rolls the members' copies up into one status for the application.
+//! 6. [`prune`] says what must happen before an object can be removed from a member.
 
 pub mod accept;
-pub mod adoption;
-pub mod annotations;
-pub mod autoscaler;
-pub mod body;
-mod cel_rule;
-pub mod cluster_values;
 pub mod contents;
-pub mod counts;
-pub mod custom;
-pub mod data;
 pub mod drift;
-mod exported;
-pub mod federation;
-mod fleet_wide;
-mod health;
-pub mod identity;
-pub mod interpret;
-mod merge;
-mod misspelt;
-pub mod needs;
-pub mod order;
-pub mod overrides;
-pub mod parting;
-pub mod pods;
-pub mod reach;
+pub mod health;
+pub mod manifest;
+pub mod prune;
 pub mod render;
-mod repeated;
-pub mod rollup;
-pub mod run;
-mod schema;
-pub mod secret;
-pub mod shared_metrics;
-pub mod shipped;
+pub mod status;
 pub mod table;
-pub mod trim;
-pub mod workload;
+mod untyped;

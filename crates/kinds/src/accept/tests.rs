@@ -1,12 +1,15 @@
-use serde_json::json;
+//! Checks which manifests are accepted, what is changed in them, and how mistakes are reported.
 
-use super::*;
+use serde_json::json;
+use skerry_model::limits;
+
+use super::{size_limits::within_limits, *};
 
 fn accepted(bodies: &[Value]) -> Result<Vec<Manifest>, String> {
     let json: Vec<_> = bodies.iter().map(Value::to_string).collect();
     accept(&"shop".parse().unwrap(), &json, false)
         .map(|accepted| accepted.manifests)
-        .map_err(|e| e.to_string())
+        .map_err(|invalid| invalid.to_string())
 }
 
 fn deployment() -> Value {
@@ -17,20 +20,26 @@ fn deployment() -> Value {
             "selector": {"matchLabels": {"app": "web"}},
             "template": {
                 "metadata": {"labels": {"app": "web"}},
-                "spec": {"containers": [{"name": "web", "image": "web:1", "resources": {"requests": {"cpu": 0.5}}}]},
+                "spec": {
+                    "containers": [
+                        {"name": "web", "image": "web:1", "resources": {"requests": {"cpu": 0.5}}},
+                    ],
+                },
             },
         },
     })
 }
 
+/// The body with the field at a dotted path set to `value`. A number in the path is an index.
 fn with(mut body: Value, path: &str, value: Value) -> Value {
-    let slot = path
-        .split('.')
-        .fold(&mut body, |at, step| match step.parse::<usize>() {
-            Ok(index) => &mut at[index],
-            Err(_) => &mut at[step],
-        });
-    *slot = value;
+    let mut field = &mut body;
+    for step in path.split('.') {
+        field = match step.parse::<usize>() {
+            Ok(index) => &mut field[index],
+            Err(_) => &mut field[step],
+        };
+    }
+    *field = value;
     body
 }
 
@@ -52,12 +61,24 @@ fn only_the_namespace_is_added_and_only_nulls_and_the_count_are_taken() {
 
 #[test]
 fn an_export_is_the_same_as_its_source() {
-    let source = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"type": "ClusterIP"}});
+    let source = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "web"},
+        "spec": {"type": "ClusterIP"},
+    });
     let mut export = with(source.clone(), "status", json!({"loadBalancer": {}}));
     export["spec"]["clusterIP"] = json!("10.0.0.9");
     export["metadata"] = json!({
-        "name": "web", "namespace": "shop", "uid": "1", "resourceVersion": "7", "managedFields": [{}],
-        "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}", "skerry.dev/content": "x"},
+        "name": "web",
+        "namespace": "shop",
+        "uid": "1",
+        "resourceVersion": "7",
+        "managedFields": [{}],
+        "annotations": {
+            "kubectl.kubernetes.io/last-applied-configuration": "{}",
+            "skerry.dev/content": "x",
+        },
     });
     assert_eq!(accepted(&[export]), accepted(std::slice::from_ref(&source)));
     let chosen = accepted(&[with(source, "spec.clusterIP", json!("10.0.0.10"))]).unwrap();
@@ -215,8 +236,13 @@ fn a_federation_annotation_with_no_effect_draws_a_warning() {
 }
 
 fn widget(name: usize, spec: Value) -> String {
-    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": format!("w{name}")}, "spec": spec})
-        .to_string()
+    json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "metadata": {"name": format!("w{name}")},
+        "spec": spec,
+    })
+    .to_string()
 }
 
 #[test]
@@ -248,8 +274,15 @@ fn input_is_limited_by_its_values_and_not_only_by_its_bytes() {
 fn five_thousand_deployments_and_megabytes_of_schemas_are_within_the_limits() {
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 5});
     let container = json!({
-        "name": "web", "image": "web:1", "ports": [{"containerPort": 8080}], "readinessProbe": probe,
-        "env": [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}, {"name": "C", "value": "3"}],
+        "name": "web",
+        "image": "web:1",
+        "ports": [{"containerPort": 8080}],
+        "readinessProbe": probe,
+        "env": [
+            {"name": "A", "value": "1"},
+            {"name": "B", "value": "2"},
+            {"name": "C", "value": "3"},
+        ],
         "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "128Mi"}},
     });
     let ordinary = with(deployment(), "spec.template.spec.containers.0", container).to_string();
@@ -260,7 +293,9 @@ fn five_thousand_deployments_and_megabytes_of_schemas_are_within_the_limits() {
 
     // Ten schemas of a megabyte each, with a short description for every field.
     let field = json!({"type": "string", "description": "x".repeat(80)});
-    let properties = Value::from_iter((0..8000).map(|i| (format!("field{i}"), field.clone())));
+    let properties: Value = (0..8000)
+        .map(|i| (format!("field{i}"), field.clone()))
+        .collect();
     assert_eq!(within_limits(&vec![widget(0, properties); 10]), Ok(()));
 }
 

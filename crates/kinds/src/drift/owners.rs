@@ -1,73 +1,98 @@
-//! Reads `managedFields` at one place in an object: who lists it, and under which step.
+//! Tells which field managers own one field or list item of a live object, from its
+//! `managedFields`.
 //!
-//! In that tree `f:NAME` is a field, `k:{...}` a list item by its keys, `v:...` one by its value, and `.` the parent.
+//! Each manager's field set is a tree whose edges are called steps here. The step `f:NAME` leads to
+//! a field, `k:{...}` to a list item by its keys, and `v:...` to a list item by its value. The step
+//! `.` stands for the parent itself.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
-use super::{entries, is_leaf, is_ours, ours};
+use super::managed_fields::{entries, is_leaf, is_skerrys, skerrys_field_set};
+use crate::untyped::port_protocol;
 
-/// What each manager lists at one place.
+/// The managers that own one field or list item, or something below it.
 #[derive(Clone)]
 pub(super) struct Owners<'a> {
-    pub own: Option<&'a Value>,
-    /// By the manager's name.
-    pub others: Vec<(&'a str, &'a Value)>,
+    /// Skerry's field set from here down, if it owns anything here.
+    pub skerry: Option<&'a Value>,
+    pub others: Vec<OtherOwner<'a>>,
+}
+
+/// A field manager other than Skerry.
+#[derive(Clone, Copy)]
+pub(super) struct OtherOwner<'a> {
+    /// The manager's name, such as `kubectl-edit`.
+    pub manager: &'a str,
+    /// The part of the manager's field set from the present field down.
+    pub field_set: &'a Value,
 }
 
 impl<'a> Owners<'a> {
+    /// The owners of the object as a whole.
     pub fn of(metadata: &'a ObjectMeta) -> Self {
         let mut others = Vec::new();
-        for (entry, fields) in entries(metadata) {
-            if !is_ours(entry) {
-                others.push((entry.manager.as_deref().unwrap_or_default(), fields));
+        for (entry, field_set) in entries(metadata) {
+            if !is_skerrys(entry) {
+                let manager = entry.manager.as_deref().unwrap_or_default();
+                others.push(OtherOwner { manager, field_set });
             }
         }
         Self {
-            own: ours(metadata),
+            skerry: skerrys_field_set(metadata),
             others,
         }
     }
 
+    /// The owners of a field of this map.
     pub fn field(&self, name: &str) -> Self {
         let step = format!("f:{name}");
-        self.descend(|fields| fields.get(&step))
+        self.descend(|field_set| field_set.get(&step))
     }
 
+    /// The owners of an item of this list.
     pub fn item(&self, item: &Value) -> Self {
-        self.descend(|list| find_item(list, item).map(|(_, fields)| fields))
+        self.descend(|list| find_item(list, item).map(|(_, field_set)| field_set))
     }
 
-    fn descend(&self, step: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
-        let others = self
-            .others
-            .iter()
-            .filter_map(|(manager, fields)| Some((*manager, step(fields)?)))
-            .collect();
+    fn descend(&self, child_of: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
+        let mut others = Vec::new();
+        for other in &self.others {
+            if let Some(field_set) = child_of(other.field_set) {
+                others.push(OtherOwner {
+                    field_set,
+                    ..*other
+                });
+            }
+        }
         Self {
-            own: self.own.and_then(step),
+            skerry: self.skerry.and_then(child_of),
             others,
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = &'a Value> {
-        self.own
-            .into_iter()
-            .chain(self.others.iter().map(|(_, fields)| *fields))
+    fn field_sets(&self) -> impl Iterator<Item = &'a Value> {
+        let others = self.others.iter().map(|other| other.field_set);
+        self.skerry.into_iter().chain(others)
     }
 
     pub fn is_unowned(&self) -> bool {
-        self.own.is_none() && self.others.is_empty()
+        self.skerry.is_none() && self.others.is_empty()
     }
 
-    /// Whether it is owned as a whole, like a string or an atomic list.
+    /// Whether the value is owned as a whole, as a string or an atomic list is.
     pub fn is_atomic(&self) -> bool {
-        !self.is_unowned() && self.all().all(is_leaf)
+        !self.is_unowned() && self.field_sets().all(is_leaf)
     }
 
-    /// The fields by which the items of this list are told apart. Empty if it is no keyed list.
+    /// The fields by which the items of this list are told apart. There are none if it is no keyed
+    /// list.
     pub fn key_names(&self) -> Vec<String> {
-        for step in self.all().filter_map(Value::as_object).flat_map(Map::keys) {
+        for step in self
+            .field_sets()
+            .filter_map(Value::as_object)
+            .flat_map(Map::keys)
+        {
             if let Some(Value::Object(key)) = item_key(step) {
                 return key.keys().cloned().collect();
             }
@@ -75,9 +100,9 @@ impl<'a> Owners<'a> {
         Vec::new()
     }
 
-    /// The step under which an item of this keyed list is listed, or would be.
+    /// The step under which an item of this keyed list is listed, or would be if someone owned it.
     pub fn item_step(&self, item: &Value) -> String {
-        if let Some((step, _)) = self.all().find_map(|list| find_item(list, item)) {
+        if let Some((step, _)) = self.field_sets().find_map(|list| find_item(list, item)) {
             return step.clone();
         }
         let key: Value = self
@@ -89,6 +114,7 @@ impl<'a> Owners<'a> {
     }
 }
 
+/// The keys or the value by which a step names a list item.
 fn item_key(step: &str) -> Option<Value> {
     let json = step
         .strip_prefix("k:")
@@ -96,25 +122,31 @@ fn item_key(step: &str) -> Option<Value> {
     serde_json::from_str(json).ok()
 }
 
-/// A key that the manifest leaves out, such as a protocol, is defaulted.
-fn find_item<'a>(list: &'a Value, item: &Value) -> Option<(&'a String, &'a Value)> {
-    let agrees = |(name, value): (&String, &Value)| match item.get(name) {
-        Some(own) => own == value,
-        None => name != "protocol" || value == "TCP",
-    };
-    list.as_object()?
+/// Finds an item in the field set of a list, and returns its step and the field set below that.
+fn find_item<'a>(list_field_set: &'a Value, item: &Value) -> Option<(&'a String, &'a Value)> {
+    list_field_set
+        .as_object()?
         .iter()
         .find(|(step, _)| match item_key(step) {
-            Some(Value::Object(key)) => key.iter().all(agrees),
+            Some(Value::Object(key)) => key.iter().all(|(name, value)| has_key(item, name, value)),
             Some(value) => value == *item,
             None => false,
         })
 }
 
+/// The API server gives a default to a key that an item leaves out. So an absent protocol matches
+/// TCP, and any other absent key matches every value.
+fn has_key(item: &Value, name: &str, value: &Value) -> bool {
+    match item.get(name) {
+        Some(own) => own == value,
+        None => name != "protocol" || value == "TCP",
+    }
+}
+
 /// Whether a live item is the one that a manifest's item names.
 pub(super) fn is_same_item(wanted: &Value, live: &Value, key_names: &[String]) -> bool {
     key_names.iter().all(|name| match name.as_str() {
-        "protocol" => crate::repeated::protocol(wanted) == crate::repeated::protocol(live),
+        "protocol" => port_protocol(wanted) == port_protocol(live),
         _ => wanted[name].is_null() || wanted[name] == live[name],
     })
 }

@@ -1,13 +1,29 @@
-use serde_json::json;
+//! Checks how drift is read from `managedFields`, and which fields are claimed or left to others.
+
+use serde_json::{Value, json};
 
 use super::*;
 
+/// The path and the new manager of each drifted field, when Skerry's entry lists the `own` fields
+/// of `spec` and kubectl's lists the `other` fields.
 fn lost_to(own: Value, other: Value) -> Vec<String> {
     let ports = json!([{"port": 53}, {"port": 53, "protocol": "UDP", "name": "dns"}]);
-    let manifest = json!({"kind": "X", "metadata": {"name": "x"}, "spec": {"args": ["a"], "ports": ports, "empty": {}}});
-    let entry = |manager, operation, spec| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": spec}});
-    let entries = json!({"managedFields": [entry("skerry", "Apply", own), entry("kubectl", "Update", other)]});
-    let lost = lost(
+    let manifest = json!({
+        "kind": "X",
+        "metadata": {"name": "x"},
+        "spec": {"args": ["a"], "ports": ports, "empty": {}},
+    });
+    let entry = |manager, operation, spec| {
+        json!({
+            "manager": manager,
+            "operation": operation,
+            "fieldsV1": {"f:spec": spec},
+        })
+    };
+    let entries = json!({
+        "managedFields": [entry("skerry", "Apply", own), entry("kubectl", "Update", other)],
+    });
+    let lost = drifted_fields(
         &manifest,
         &serde_json::from_value(entries).unwrap(),
         &Value::Null,
@@ -20,14 +36,10 @@ fn lost_to(own: Value, other: Value) -> Vec<String> {
 
 #[test]
 fn a_field_that_left_skerrys_entry_has_drifted() {
-    let (tcp, udp) = (
-        r#"k:{"port":53,"protocol":"TCP"}"#,
-        r#"k:{"port":53,"protocol":"UDP"}"#,
-    );
-    let (plain, unnamed) = (
-        json!({".": {}, "f:port": {}}),
-        json!({".": {}, "f:port": {}, "f:protocol": {}}),
-    );
+    let tcp = r#"k:{"port":53,"protocol":"TCP"}"#;
+    let udp = r#"k:{"port":53,"protocol":"UDP"}"#;
+    let plain = json!({".": {}, "f:port": {}});
+    let unnamed = json!({".": {}, "f:port": {}, "f:protocol": {}});
     let named = json!({".": {}, "f:port": {}, "f:protocol": {}, "f:name": {}});
     let intact = json!({"f:args": {}, "f:ports": {tcp: plain, udp: named}});
     assert_eq!(
@@ -85,21 +97,24 @@ fn an_item_under_another_key_is_told_from_one_that_was_added() {
 #[test]
 fn a_refusal_names_only_what_cannot_stay_beside_the_manifest() {
     let manifest = json!({"spec": {"strategy": {"type": "Recreate"}}});
-    let live = json!({"spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {}}, "minReadySeconds": 9}});
+    let live = json!({
+        "spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {}}, "minReadySeconds": 9},
+    });
     let metadata = managed(
         json!({}),
         "kubectl-edit",
         json!({"f:spec": {"f:minReadySeconds": {}}}),
     );
     let found = |causes: &str| {
-        show(&obstacles(
+        show(&blocking_fields(
             &format!("X \"x\" is invalid: [{causes}]"),
             &manifest,
             &metadata,
             &live,
         ))
     };
-    let default = "spec.strategy.rollingUpdate: Forbidden: may not be specified when strategy `type` is 'Recreate'";
+    let default = "spec.strategy.rollingUpdate: Forbidden: may not be specified when \
+        strategy `type` is 'Recreate'";
     assert_eq!(found(default), ["f:spec/f:strategy/f:rollingUpdate"]);
     assert_eq!(
         found(&format!(
@@ -119,7 +134,8 @@ fn a_refusal_names_only_what_cannot_stay_beside_the_manifest() {
 
 #[test]
 fn a_refusal_counts_list_items_that_others_added() {
-    let (main, sidecar) = (r#"k:{"name":"main"}"#, r#"k:{"name":"sidecar"}"#);
+    let main = r#"k:{"name":"main"}"#;
+    let sidecar = r#"k:{"name":"sidecar"}"#;
     let metadata = managed(
         json!({"f:all": {main: {".": {}}}}),
         "injector",
@@ -128,9 +144,10 @@ fn a_refusal_counts_list_items_that_others_added() {
     let manifest = json!({"all": [{"name": "main", "probe": {"tcpSocket": {}}}]});
     let probed = |name| json!({"name": name, "probe": {"exec": {}, "periodSeconds": 5}});
     let live = json!({"all": [probed("sidecar"), probed("main")]});
-    let refusal = "X \"x\" is invalid: all[1].probe.tcpSocket: Forbidden: may not specify more than 1 handler type";
+    let refusal = "X \"x\" is invalid: all[1].probe.tcpSocket: Forbidden: may not specify \
+        more than 1 handler type";
     assert_eq!(
-        show(&obstacles(refusal, &manifest, &metadata, &live)),
+        show(&blocking_fields(refusal, &manifest, &metadata, &live)),
         [format!("f:all/{main}/f:probe/f:exec")]
     );
 }
@@ -180,7 +197,10 @@ fn an_ignored_field_is_sent_until_another_changes_it() {
     let own = json!({"f:all": {main: {".": {}, "f:name": {}, "f:limits": {"f:memory": {}}}}});
     let theirs = json!({"f:all": {main: {"f:limits": {"f:cpu": {}}}}, "f:rules": {}});
     let metadata = managed(own, "tuner", theirs);
-    let live = json!({"all": [{"name": "main", "limits": {"cpu": 9, "memory": 1}}], "rules": [{"a.b": 9, "c": 9}]});
+    let live = json!({
+        "all": [{"name": "main", "limits": {"cpu": 9, "memory": 1}}],
+        "rules": [{"a.b": 9, "c": 9}],
+    });
     let sent = |pattern, was_applied| {
         let limits = json!({"cpu": 2, "memory": 2, "gpu": 2});
         let mut manifest =

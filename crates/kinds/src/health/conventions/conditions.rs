@@ -1,313 +1,200 @@
-//! The signs in a list of conditions.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Turns the conditions of a custom resource into signals of its health.
+//!
+//! The words in a condition's type say whether true is good or bad, and the words in its reason may
+//! say more.
 
 use serde_json::Value;
 
 use super::{
-    Sign, Subject, Verdict, Weight,
+    Resource, Signal, Verdict, Weight,
+    condition::{
+        Condition,
+        ConditionStatus::{False, True, Unknown},
+        current_conditions,
+    },
     vocabulary::{self, Meaning},
 };
-use crate::health::{UNSEEN, observed_generation};
+use crate::health::{GENERATION_NOT_OBSERVED, observed_generation};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Truth {
-    True,
-    False,
-    Unknown,
-}
-
-#[derive(Clone, Copy)]
-struct Condition<'a> {
-    /// The type, without a prefix such as `example.com/`.
-    name: &'a str,
-    body: &'a Value,
-}
-
-impl<'a> Condition<'a> {
-    fn text(self, field: &str) -> &'a str {
-        self.body[field].as_str().unwrap_or_default()
-    }
-
-    fn is(self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name)
-    }
-
-    fn truth(self) -> Truth {
-        let status = self.text("status");
-        if self.body["status"] == true || status.eq_ignore_ascii_case("true") {
-            return Truth::True;
-        }
-        if self.body["status"] == false || status.eq_ignore_ascii_case("false") {
-            return Truth::False;
-        }
-        Truth::Unknown
-    }
-
-    fn meaning(self) -> Option<Meaning> {
-        vocabulary::meaning(self.name)
-    }
-
-    /// The reason's meaning, or that of a status such as `Degraded`.
-    fn cause(self) -> Option<Meaning> {
-        vocabulary::meaning(self.text("status"))
-            .or_else(|| vocabulary::meaning(self.text("reason")))
-    }
-
-    fn is_stale(self, object: &Value) -> bool {
-        match (
-            observed_generation(self.body),
-            object["metadata"]["generation"].as_i64(),
-        ) {
-            (Some(observed), Some(generation)) => observed < generation,
-            _ => false,
-        }
-    }
-
-    fn sign(self, weight: Weight, verdict: Verdict) -> Option<Sign> {
-        let message = self.text("message");
-        if !message.is_empty() {
-            return Some(Sign::new(weight, verdict, message));
-        }
-        let status = match self.truth() {
-            Truth::True => "True",
-            Truth::False => "False",
-            Truth::Unknown => "Unknown",
-        };
-        let message = match self.text("reason") {
-            "" => format!("{} is {status}", self.name),
-            reason => format!("{} is {status}: {reason}", self.name),
-        };
-        Some(Sign::new(weight, verdict, message))
-    }
-}
-
-/// The conditions that hold now, with `Ready` first.
-fn current(holder: &Value) -> Vec<Condition<'_>> {
-    let mut all = Vec::new();
-    for body in holder["conditions"].as_array().into_iter().flatten() {
-        if let Some(name) = body["type"]
-            .as_str()
-            .and_then(|name| name.rsplit('/').next())
-        {
-            all.push(Condition { name, body });
-        }
-    }
-    all.sort_by_key(|condition| condition.text("lastTransitionTime"));
-    if all.iter().all(|condition| condition.truth() == Truth::True) {
-        drop_superseded(&mut all);
-    }
-    let mut latest_of_type = BTreeMap::new();
-    for condition in all {
-        latest_of_type.insert(condition.text("type"), condition);
-    }
-    let mut current = Vec::from_iter(latest_of_type.into_values());
-    current.sort_by_key(|condition| !condition.is("Ready"));
-    current
-}
-
-/// Some controllers never set a condition to false, and append a new one for each state that they enter. `log` is in
-/// order of time.
-fn drop_superseded(log: &mut Vec<Condition<'_>>) {
-    let Some(latest) = log.last().copied() else {
-        return;
-    };
-    let mut types = BTreeSet::new();
-    for condition in log.iter() {
-        // Several warnings may hold at once.
-        if !types.insert(condition.text("type")) && condition.meaning() != Some(Meaning::Warning) {
-            *log = vec![latest];
-            return;
-        }
-    }
-    if matches!(latest.meaning(), Some(Meaning::Healthy | Meaning::Active)) {
-        log.retain(|condition| {
-            let is_earlier =
-                condition.text("lastTransitionTime") < latest.text("lastTransitionTime");
-            let is_standard =
-                condition.is("Reconciling") || vocabulary::has_word(condition.name, "progressing");
-            !is_earlier || is_standard || condition.meaning() != Some(Meaning::Pending)
-        });
-    }
-}
-
+/// Whether a status has the condition `Ready=True`.
 pub(super) fn says_ready(status: &Value) -> bool {
-    current(status)
+    current_conditions(status)
         .iter()
-        .any(|condition| condition.is("Ready") && condition.truth() == Truth::True)
+        .any(|condition| condition.is_true("Ready"))
 }
 
+/// Whether a status has both `Available=True` and `Degraded=False`.
 pub(super) fn says_available_and_not_degraded(status: &Value) -> bool {
-    let conditions = current(status);
-    let has = |name, truth| {
+    let conditions = current_conditions(status);
+    let has = |name, status| {
         conditions
             .iter()
-            .any(|condition| condition.is(name) && condition.truth() == truth)
+            .any(|condition| condition.is(name) && condition.status() == status)
     };
-    has("Available", Truth::True) && has("Degraded", Truth::False)
+    has("Available", True) && has("Degraded", False)
 }
 
-/// The signs in `status.conditions`.
-pub(super) fn of_object(subject: &Subject<'_>) -> Vec<Sign> {
-    let status = &subject.object["status"];
-    let conditions = current(status);
-    let is_decisive = |condition: &Condition<'_>| {
-        condition.is("Ready") || condition.is("Stalled") && condition.truth() == Truth::True
-    };
-    // Controllers leave the generation of a lesser condition as it was when that condition last changed.
-    let is_vouched_for = subject.says_ready || observed_generation(status).is_some();
-    let mut signs = Vec::new();
-    for condition in conditions {
-        let is_stale = condition.is_stale(subject.object);
-        if is_stale && is_decisive(&condition) {
-            return vec![Sign::new(Weight::Major, Verdict::Pending, UNSEEN)];
+/// The signals in `status.conditions`.
+pub(super) fn top_level_signals(resource: &Resource<'_>) -> Vec<Signal> {
+    let status = &resource.object["status"];
+    // Controllers leave the generation of a lesser condition as it was when that condition last
+    // changed. So a stale one does not show that the controller lags, if the status shows in
+    // another way that it is current.
+    let status_is_current = resource.says_ready || observed_generation(status).is_some();
+    let mut signals = Vec::new();
+    for condition in current_conditions(status) {
+        let is_stale = condition.is_stale(resource.object);
+        if is_stale && (condition.is("Ready") || condition.is_true("Stalled")) {
+            return vec![generation_not_observed()];
         }
-        let Some(sign) = read(subject, condition) else {
+        let Some(signal) = signal_of(resource, condition) else {
             continue;
         };
-        if !is_stale {
-            signs.push(sign);
-        } else if !is_vouched_for {
-            signs.push(Sign::new(Weight::Major, Verdict::Pending, UNSEEN));
-        } else if !subject.says_ready {
-            signs.push(sign);
+        if is_stale && !status_is_current {
+            signals.push(generation_not_observed());
+        } else if !is_stale || !resource.says_ready {
+            signals.push(signal);
         }
     }
-    signs
+    signals
 }
 
-/// The signs in the conditions of something nested in the status. A healthy part does not make a healthy whole.
-pub(super) fn of_part(subject: &Subject<'_>, part: &Value) -> Vec<Sign> {
-    let mut signs = Vec::new();
-    for condition in current(part) {
-        let Some(mut sign) = read(subject, condition) else {
+/// The signals in the conditions of a part that is nested in the status. A healthy part does not
+/// make the whole object healthy, and a stalled part does not make it fail.
+pub(super) fn nested_signals(resource: &Resource<'_>, part: &Value) -> Vec<Signal> {
+    let mut signals = Vec::new();
+    for condition in current_conditions(part) {
+        let Some(mut signal) = signal_of(resource, condition) else {
             continue;
         };
-        if condition.is_stale(subject.object) {
-            sign = Sign::new(Weight::Major, Verdict::Pending, UNSEEN);
+        if condition.is_stale(resource.object) {
+            signal = generation_not_observed();
         }
-        sign.verdict = sign.verdict.min(Verdict::Unhealthy);
-        if sign.verdict == Verdict::Healthy
-            || subject.says_ready && sign.verdict != Verdict::Unhealthy
-        {
-            sign.weight = Weight::Minor;
+        signal.verdict = signal.verdict.min(Verdict::Unhealthy);
+        let is_outweighed = resource.says_ready && signal.verdict != Verdict::Unhealthy;
+        if signal.verdict == Verdict::Healthy || is_outweighed {
+            signal.weight = Weight::Minor;
         }
-        signs.push(sign);
+        signals.push(signal);
     }
-    signs
+    signals
 }
 
-fn read(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
-    if condition.is("Stalled") && condition.truth() == Truth::True {
-        return condition.sign(Weight::Major, Verdict::Stalled);
+fn generation_not_observed() -> Signal {
+    Signal::major(Verdict::Pending, GENERATION_NOT_OBSERVED)
+}
+
+/// The signal that one condition gives, if it says anything about health.
+fn signal_of(resource: &Resource<'_>, condition: Condition<'_>) -> Option<Signal> {
+    if condition.is_true("Stalled") {
+        return Some(condition.major_signal(Verdict::Stalled));
     }
-    let meaning = condition.meaning();
-    match (meaning, condition.truth()) {
-        (
-            Some(Meaning::Healthy | Meaning::Active | Meaning::Step),
-            Truth::False | Truth::Unknown,
-        ) => read_unmet(subject, condition, meaning == Some(Meaning::Active)),
-        (Some(Meaning::Active), Truth::True) if subject.runs_to_completion => {
-            condition.sign(Weight::Minor, Verdict::Pending)
+    let Some(meaning) = condition.type_meaning() else {
+        return signal_of_unknown_type(resource, condition);
+    };
+    let signal = match (meaning, condition.status()) {
+        (Meaning::Healthy | Meaning::Active | Meaning::Step, False | Unknown) => {
+            signal_of_unmet(resource, condition, meaning)
         }
-        (Some(Meaning::Healthy | Meaning::Active), Truth::True) => read_met(subject, condition),
-        (Some(Meaning::Pending), _) => read_change(subject, condition),
-        (Some(Meaning::Unhealthy), Truth::True) => {
-            condition.sign(Weight::Major, Verdict::Unhealthy)
+        (Meaning::Active, True) if resource.runs_to_completion => {
+            condition.minor_signal(Verdict::Pending)
         }
-        (Some(Meaning::Unhealthy), Truth::False) if condition.cause() == Some(Meaning::Healthy) => {
-            condition.sign(Weight::Minor, Verdict::Healthy)
+        (Meaning::Healthy | Meaning::Active, True) => signal_of_met(resource, condition),
+        (Meaning::Pending, _) => signal_of_change(resource, condition)?,
+        (Meaning::Unhealthy, True) => condition.major_signal(Verdict::Unhealthy),
+        (Meaning::Unhealthy, False) if condition.reason_meaning() == Some(Meaning::Healthy) => {
+            condition.minor_signal(Verdict::Healthy)
         }
-        (Some(Meaning::Warning), Truth::True) => condition.sign(Weight::Minor, Verdict::Unhealthy),
-        (Some(Meaning::Paused), Truth::True) => condition.sign(Weight::Major, Verdict::Paused),
-        (None, _) => read_unknown_type(subject, condition),
+        (Meaning::Warning, True) => condition.minor_signal(Verdict::Unhealthy),
+        (Meaning::Paused, True) => condition.major_signal(Verdict::Paused),
         // That a step is done, or that nothing is wrong, is no evidence of health.
-        (Some(_), _) => None,
-    }
+        _ => return None,
+    };
+    Some(signal)
 }
 
-/// A condition such as `Available` that is true. Its reason may still say otherwise.
-fn read_met(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
-    let verdict = match condition.cause() {
-        _ if subject.says_ready => Verdict::Healthy,
+/// Reads a condition such as `Available` that is true. Its reason may still say otherwise.
+fn signal_of_met(resource: &Resource<'_>, condition: Condition<'_>) -> Signal {
+    let verdict = match condition.reason_meaning() {
+        _ if resource.says_ready => Verdict::Healthy,
         Some(Meaning::Unhealthy) => Verdict::Unhealthy,
         Some(Meaning::Pending) => Verdict::Pending,
-        // `Running` may be said of the controller's own work, as in "Creating the database".
+        // The reason `Running` may describe the controller's own work, as it does beside the
+        // message "Creating the database".
         Some(Meaning::Active) if vocabulary::begins_with_change(condition.text("message")) => {
             Verdict::Pending
         }
         _ => Verdict::Healthy,
     };
-    condition.sign(Weight::Major, verdict)
+    condition.major_signal(verdict)
 }
 
-/// A condition such as `Available` that is false or unknown.
-fn read_unmet(subject: &Subject<'_>, condition: Condition<'_>, may_be_idle: bool) -> Option<Sign> {
-    let has_failed =
-        condition.cause() == Some(Meaning::Unhealthy) && condition.text("status") != "Unknown";
+/// Reads a condition such as `Available` that is false or unknown. `meaning` is that of its type.
+fn signal_of_unmet(resource: &Resource<'_>, condition: Condition<'_>, meaning: Meaning) -> Signal {
+    let has_failed = condition.reason_meaning() == Some(Meaning::Unhealthy)
+        && condition.text("status") != "Unknown";
     let verdict = if has_failed {
         Verdict::Unhealthy
     } else {
         Verdict::Pending
     };
     if condition.is("Ready") {
-        return condition.sign(Weight::Major, verdict);
+        return condition.major_signal(verdict);
     }
-    let is_of_part = vocabulary::words(condition.name).len() > 1;
-    let is_summed_up = subject.says_ready || is_of_part && subject.says_healthy;
+    // A type of several words, such as `DNSReady`, is about one part of the object.
+    let is_about_part = vocabulary::words(condition.name).len() > 1;
+    let is_summed_up = resource.says_ready || (is_about_part && resource.says_healthy);
+    let may_be_idle = meaning == Meaning::Active;
     let is_optional =
         may_be_idle || is_summed_up || vocabulary::is_switched_off(condition.text("reason"));
-    let is_informational = subject.says_ready && condition.text("severity") == "Info";
-    if is_informational || is_optional && !has_failed {
-        return condition.sign(Weight::Minor, verdict);
+    let is_informational = resource.says_ready && condition.text("severity") == "Info";
+    if is_informational || (is_optional && !has_failed) {
+        return condition.minor_signal(verdict);
     }
-    condition.sign(Weight::Major, verdict)
+    condition.major_signal(verdict)
 }
 
-/// A condition such as `Reconciling`. As on a Deployment, `Progressing` may stay true once the change is complete, and
-/// turn false when it has failed.
-fn read_change(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
+/// Reads a condition such as `Reconciling`. As on a Deployment, `Progressing` may stay true once
+/// the change is complete, and turn false when the change has failed.
+fn signal_of_change(resource: &Resource<'_>, condition: Condition<'_>) -> Option<Signal> {
     let is_progressing = condition.is("Progressing");
     let is_over = vocabulary::says_change_is_over(condition.text("reason"));
-    match (condition.truth(), condition.cause()) {
-        (Truth::True, _) if condition.is("Reconciling") => {
-            condition.sign(Weight::Major, Verdict::Pending)
+    let verdict = match (condition.status(), condition.reason_meaning()) {
+        (True, _) if condition.is("Reconciling") => Verdict::Pending,
+        (True | False, Some(Meaning::Healthy)) if is_over => {
+            return Some(condition.minor_signal(Verdict::Healthy));
         }
-        (Truth::True | Truth::False, Some(Meaning::Healthy)) if is_over => {
-            condition.sign(Weight::Minor, Verdict::Healthy)
+        (_, Some(Meaning::Unhealthy)) => Verdict::Unhealthy,
+        // A type such as `ScalingLimited` is about scaling, and does not say that scaling is under
+        // way.
+        (True, _) if resource.says_ready && !ends_in_known_word(condition.name) => return None,
+        (True, _) => Verdict::Pending,
+        (_, Some(Meaning::Paused)) if is_progressing => Verdict::Paused,
+        _ if is_progressing && condition.text("status") == "Unknown" && !resource.says_ready => {
+            Verdict::Pending
         }
-        (Truth::True, Some(Meaning::Unhealthy)) => {
-            condition.sign(Weight::Major, Verdict::Unhealthy)
-        }
-        // In `ScalingLimited` the word for change only names the topic.
-        (Truth::True, _) if subject.says_ready && !ends_in_change(condition.name) => None,
-        (Truth::True, _) => condition.sign(Weight::Major, Verdict::Pending),
-        (_, Some(Meaning::Unhealthy)) => condition.sign(Weight::Major, Verdict::Unhealthy),
-        (_, Some(Meaning::Paused)) if is_progressing => {
-            condition.sign(Weight::Major, Verdict::Paused)
-        }
-        _ if is_progressing && condition.text("status") == "Unknown" && !subject.says_ready => {
-            condition.sign(Weight::Major, Verdict::Pending)
-        }
-        _ => None,
-    }
+        _ => return None,
+    };
+    Some(condition.major_signal(verdict))
 }
 
-fn ends_in_change(name: &str) -> bool {
+fn ends_in_known_word(name: &str) -> bool {
     vocabulary::words(name)
         .last()
         .is_some_and(|word| vocabulary::meaning(word).is_some())
 }
 
-/// The type does not say whether true is good, so the reason has to.
-fn read_unknown_type(subject: &Subject<'_>, condition: Condition<'_>) -> Option<Sign> {
-    if subject.says_ready || subject.says_healthy {
+/// Reads a condition whose type does not say whether true is good, so that only its reason can.
+fn signal_of_unknown_type(resource: &Resource<'_>, condition: Condition<'_>) -> Option<Signal> {
+    if resource.says_ready || resource.says_healthy {
         return None;
     }
-    match (condition.truth(), condition.cause()) {
-        (_, Some(Meaning::Unhealthy)) => condition.sign(Weight::Major, Verdict::Unhealthy),
-        (_, Some(Meaning::Pending)) => condition.sign(Weight::Minor, Verdict::Pending),
-        (Truth::True, Some(Meaning::Healthy)) => condition.sign(Weight::Minor, Verdict::Healthy),
+    match condition.reason_meaning()? {
+        Meaning::Unhealthy => Some(condition.major_signal(Verdict::Unhealthy)),
+        Meaning::Pending => Some(condition.minor_signal(Verdict::Pending)),
+        Meaning::Healthy if condition.status() == True => {
+            Some(condition.minor_signal(Verdict::Healthy))
+        }
         _ => None,
     }
 }

@@ -1,108 +1,106 @@
-//! The signs in plain fields: a phase or state, a flag such as `ready`, and an error message.
+//! Turns the plain fields of a custom resource's status into signals of its health: a phase or a
+//! state, a flag such as `ready`, and an error message.
 
 use serde_json::Value;
 
 use super::{
-    Sign, Subject, Verdict, Weight,
+    Resource, Signal, Verdict, Weight,
     vocabulary::{self, Meaning},
 };
+use crate::untyped::{fields, string};
 
-/// A field whose name ends in one of these holds a state.
+/// A field whose name ends in one of these words holds a state.
 const STATE_WORDS: &str = "health phase result stage state status";
-/// With only these before it, the state is that of the whole object.
+/// A field whose name has only these words holds the state of the whole object.
 const WHOLE_OBJECT_WORDS: &str = "cluster current health lifecycle overall phase state status";
-/// A field whose name ends in one of these is a flag, even if it holds text.
+/// A field whose name ends in one of these words is a flag, even if it holds text.
 const FLAG_WORDS: &str = "available compliant healthy ready synced valid";
-/// Longer text is a message, whose words say too many things.
-const STATE_BYTES: usize = 100;
+/// Longer text is a message and not a state. It has too many words for any of them to decide.
+const MAX_STATE_BYTES: usize = 100;
 
-/// The signs in the fields of `status` itself.
-pub(super) fn of_object(subject: &Subject<'_>) -> Vec<Sign> {
-    let status = &subject.object["status"];
-    let mut signs = Vec::new();
-    if let Some(state) = status.as_str() {
-        signs.extend(read_state(subject, "status", state));
+/// The signals in the fields of `status` itself.
+pub(super) fn top_level_signals(resource: &Resource<'_>) -> Vec<Signal> {
+    let status = &resource.object["status"];
+    let mut signals = Vec::new();
+    if let Some(state) = status.as_str()
+        && let Some(signal) = signal_of_state(resource, "status", state)
+    {
+        signals.push(signal);
     }
-    for (name, value) in status.as_object().into_iter().flatten() {
-        if vocabulary::is_about_another_time(name) {
+    for (name, value) in fields(status) {
+        if vocabulary::is_past_or_desired(name) {
             continue;
         }
-        let sign = match value {
-            Value::Bool(flag) => read_flag(subject, name, *flag),
-            Value::String(state) if holds_state(name) => read_state(subject, name, state),
+        let signal = match value {
+            Value::Bool(flag) => signal_of_flag(resource, name, *flag),
+            Value::String(state) if holds_state(name) => signal_of_state(resource, name, state),
             Value::String(text) if vocabulary::ends_with_word(name, FLAG_WORDS) => {
-                read_text_flag(subject, name, text)
+                signal_of_text_flag(resource, name, text)
             }
-            _ => read_error(subject, name, value),
+            _ => signal_of_error(resource, name, value),
         };
-        signs.extend(sign);
-    }
-    if status["loadBalancer"]["ingress"].get(0).is_some() {
-        signs.push(Sign::new(Weight::Minor, Verdict::Healthy, ""));
-    }
-    if let Some(message) = status["message"]
-        .as_str()
-        .filter(|message| !message.is_empty())
-    {
-        for sign in &mut signs {
-            sign.message = format!("{}: {message}", sign.message);
+        if let Some(signal) = signal {
+            signals.push(signal);
         }
     }
-    signs
+    if status["loadBalancer"]["ingress"].get(0).is_some() {
+        signals.push(Signal::minor(Verdict::Healthy, ""));
+    }
+    let message = string(&status["message"]);
+    if !message.is_empty() {
+        for signal in &mut signals {
+            signal.message = format!("{}: {message}", signal.message);
+        }
+    }
+    signals
 }
 
-/// The signs in the state fields of something nested in the status. Only a direct child, such as `status.job`, can
-/// contradict the whole: a list or a deeper level often records single attempts.
-pub(super) fn of_part(
-    subject: &Subject<'_>,
+/// The signals in the flags and state fields of a part that is nested in the status. Only a direct
+/// child, such as `status.job`, can contradict the whole object, since a list or a deeper level
+/// often records single attempts.
+pub(super) fn nested_signals(
+    resource: &Resource<'_>,
     part_name: &str,
     part: &Value,
     is_direct_child: bool,
-) -> Vec<Sign> {
-    let mut signs = Vec::new();
-    for (name, value) in part.as_object().into_iter().flatten() {
+) -> Vec<Signal> {
+    let mut signals = Vec::new();
+    for (name, value) in fields(part) {
         if let Some(flag) = value.as_bool()
-            && let Some(sign) = read_flag(subject, name, flag)
-            && sign.weight == Weight::Major
+            && let Some(signal) = signal_of_flag(resource, name, flag)
+            && signal.weight == Weight::Major
         {
-            signs.push(Sign::new(
-                Weight::Minor,
-                sign.verdict,
-                format!("{part_name}.{}", sign.message),
-            ));
+            let message = format!("{part_name}.{}", signal.message);
+            signals.push(Signal::minor(signal.verdict, message));
         }
         let Some(state) = value.as_str() else {
             continue;
         };
-        if !holds_state(name) || vocabulary::is_about_another_time(name) {
+        if !holds_state(name) || vocabulary::is_past_or_desired(name) {
             continue;
         }
-        let Some(verdict) = verdict_of(subject, state) else {
+        let Some(verdict) = verdict_of_state(resource, state) else {
             continue;
         };
         let is_current = is_direct_child && !vocabulary::has_word(part_name, "last");
         let contradicts =
-            verdict == Verdict::Unhealthy || verdict == Verdict::Pending && !subject.says_ready;
+            verdict == Verdict::Unhealthy || (verdict == Verdict::Pending && !resource.says_ready);
         let weight = if is_current && contradicts {
             Weight::Major
         } else {
             Weight::Minor
         };
-        signs.push(Sign::new(
-            weight,
-            verdict,
-            format!("{part_name}.{name} is {state}"),
-        ));
+        let message = format!("{part_name}.{name} is {state}");
+        signals.push(Signal::new(weight, verdict, message));
     }
-    signs
+    signals
 }
 
+/// Whether the `phase`, `state` or `status` field of a status is `Ready` or `Healthy`.
 pub(super) fn phase_says_ready(status: &Value) -> bool {
-    let phases = ["phase", "state", "status"]
+    ["phase", "state", "status"]
         .into_iter()
-        .filter_map(|name| status[name].as_str());
-    phases
-        .map(str::to_lowercase)
+        .map(|name| string(&status[name]).to_lowercase())
         .any(|phase| phase == "ready" || phase == "healthy")
 }
 
@@ -110,67 +108,64 @@ fn holds_state(name: &str) -> bool {
     vocabulary::ends_with_word(name, STATE_WORDS)
 }
 
-fn verdict_of(subject: &Subject<'_>, state: &str) -> Option<Verdict> {
-    if state.len() > STATE_BYTES {
+fn verdict_of_state(resource: &Resource<'_>, state: &str) -> Option<Verdict> {
+    if state.len() > MAX_STATE_BYTES {
         return None;
     }
     match vocabulary::meaning(state) {
-        Some(Meaning::Active) if subject.runs_to_completion => Some(Verdict::Pending),
+        Some(Meaning::Active) if resource.runs_to_completion => Some(Verdict::Pending),
         Some(Meaning::Healthy | Meaning::Active) => Some(Verdict::Healthy),
         Some(Meaning::Paused) => Some(Verdict::Paused),
         Some(Meaning::Pending) => Some(Verdict::Pending),
         Some(Meaning::Warning | Meaning::Unhealthy) => Some(Verdict::Unhealthy),
-        Some(Meaning::Step) => None,
-        None if state.eq_ignore_ascii_case("unknown") => Some(Verdict::Pending),
-        None if vocabulary::words(state)
-            .first()
-            .is_some_and(|word| word.ends_with("ing")) =>
-        {
-            Some(Verdict::Pending)
-        }
-        None => None,
+        None if looks_pending(state) => Some(Verdict::Pending),
+        Some(Meaning::Step) | None => None,
     }
 }
 
-fn read_state(subject: &Subject<'_>, name: &str, state: &str) -> Option<Sign> {
+/// Guesses that a state which is not in the vocabulary is a passing one, as `Unknown` and
+/// `Rebuilding` are.
+fn looks_pending(state: &str) -> bool {
+    state.eq_ignore_ascii_case("unknown")
+        || vocabulary::words(state)
+            .first()
+            .is_some_and(|word| word.ends_with("ing"))
+}
+
+/// Reads a field such as `phase: Running`.
+fn signal_of_state(resource: &Resource<'_>, name: &str, state: &str) -> Option<Signal> {
     if state.is_empty() {
         return None;
     }
-    let is_of_whole = vocabulary::words(name)
+    let is_about_whole = vocabulary::words(name)
         .iter()
         .all(|word| vocabulary::is_among(word, WHOLE_OBJECT_WORDS));
-    let Some(verdict) = verdict_of(subject, state) else {
-        let weight = if is_of_whole {
+    let Some(verdict) = verdict_of_state(resource, state) else {
+        let weight = if is_about_whole {
             Weight::Major
         } else {
             Weight::Minor
         };
-        return Some(Sign::new(
-            weight,
-            Verdict::Unrecognised,
-            format!("Skerry does not know the {name} {state}"),
-        ));
+        let message = format!("Skerry does not know the {name} {state}");
+        return Some(Signal::new(weight, Verdict::Unrecognised, message));
     };
-    // A word that is only guessed at does not outweigh `Ready=True`.
-    let is_certain = vocabulary::meaning(state).is_some();
+    let is_guess = vocabulary::meaning(state).is_none();
     let weight = match verdict {
-        _ if subject.says_ready && !is_certain => Weight::Minor,
-        _ if is_of_whole => Weight::Major,
+        // A word whose meaning is only guessed does not outweigh `Ready=True`.
+        _ if resource.says_ready && is_guess => Weight::Minor,
+        _ if is_about_whole => Weight::Major,
         Verdict::Unhealthy => Weight::Major,
-        Verdict::Pending if is_certain && !subject.says_ready => Weight::Major,
+        Verdict::Pending if !is_guess && !resource.says_ready => Weight::Major,
         _ => Weight::Minor,
     };
-    Some(Sign::new(weight, verdict, format!("{name} is {state}")))
+    Some(Signal::new(weight, verdict, format!("{name} is {state}")))
 }
 
-fn read_flag(subject: &Subject<'_>, name: &str, flag: bool) -> Option<Sign> {
-    // `ready` and `readyToUse` speak of the whole object, and `databaseReady` of a part.
-    let is_of_whole = vocabulary::words(name)
-        .first()
-        .is_some_and(|word| vocabulary::meaning(word).is_some());
+/// Reads a field such as `ready: true`.
+fn signal_of_flag(resource: &Resource<'_>, name: &str, flag: bool) -> Option<Signal> {
     let verdict = match (vocabulary::meaning(name)?, flag) {
         (Meaning::Healthy, true) => Verdict::Healthy,
-        (Meaning::Active, true) if name == "created" && !subject.runs_to_completion => {
+        (Meaning::Active, true) if name == "created" && !resource.runs_to_completion => {
             Verdict::Healthy
         }
         (Meaning::Healthy, false) => Verdict::Pending,
@@ -178,56 +173,56 @@ fn read_flag(subject: &Subject<'_>, name: &str, flag: bool) -> Option<Sign> {
         (Meaning::Paused, true) => Verdict::Paused,
         _ => return None,
     };
-    let weight = if is_of_whole && !(subject.says_ready && verdict == Verdict::Pending) {
+    // `ready` and `readyToUse` are about the whole object, and `databaseReady` is about a part.
+    let is_about_whole = vocabulary::words(name)
+        .first()
+        .is_some_and(|word| vocabulary::meaning(word).is_some());
+    let is_outweighed = resource.says_ready && verdict == Verdict::Pending;
+    let weight = if is_about_whole && !is_outweighed {
         Weight::Major
     } else {
         Weight::Minor
     };
-    Some(Sign::new(weight, verdict, format!("{name} is {flag}")))
+    Some(Signal::new(weight, verdict, format!("{name} is {flag}")))
 }
 
-/// A flag that is written for a printer column: `"True"`, `"2/3"` or a word.
-fn read_text_flag(subject: &Subject<'_>, name: &str, text: &str) -> Option<Sign> {
+/// Reads a flag that is written as text for a printer column: `"True"`, `"2/3"` or a word.
+fn signal_of_text_flag(resource: &Resource<'_>, name: &str, text: &str) -> Option<Signal> {
     if let Ok(flag) = text.to_lowercase().parse() {
-        return read_flag(subject, name, flag);
+        return signal_of_flag(resource, name, flag);
     }
     let Some((ready, desired)) = text.split_once('/') else {
-        return read_state(subject, name, text);
+        return signal_of_state(resource, name, text);
     };
     let ready: u64 = ready.parse().ok()?;
     let desired: u64 = desired.parse().ok()?;
     if ready < desired {
-        return Some(Sign::new(
-            Weight::Major,
-            Verdict::Pending,
-            format!("{name} is {text}"),
-        ));
+        return Some(Signal::major(Verdict::Pending, format!("{name} is {text}")));
     }
     if desired == 0 {
         return None;
     }
-    Some(Sign::new(Weight::Minor, Verdict::Healthy, ""))
+    Some(Signal::minor(Verdict::Healthy, ""))
 }
 
-/// A field such as `error`, `errors` or `failureMessage` that is not empty.
-fn read_error(subject: &Subject<'_>, name: &str, value: &Value) -> Option<Sign> {
-    let names_error = vocabulary::has_word(name, "err error errors failure");
-    if !names_error
-        || !vocabulary::ends_with_word(name, "err error errors failure message msg reason")
-    {
+/// Reads a field such as `error`, `errors` or `failureMessage`, unless it is empty.
+fn signal_of_error(resource: &Resource<'_>, name: &str, value: &Value) -> Option<Signal> {
+    let holds_error = vocabulary::has_word(name, "err error errors failure")
+        && vocabulary::ends_with_word(name, "err error errors failure message msg reason");
+    if !holds_error {
         return None;
     }
-    let first = value.get(0).unwrap_or(value);
-    let said = first
-        .as_str()
-        .or_else(|| first["message"].as_str())
-        .filter(|said| !said.is_empty())?;
+    let first_error = value.get(0).unwrap_or(value);
+    let message = first_error.as_str().or(first_error["message"].as_str())?;
+    if message.is_empty() {
+        return None;
+    }
     // Some controllers keep the last error after they have recovered.
-    let may_be_over = subject.says_ready || vocabulary::has_word(name, "last");
+    let may_be_over = resource.says_ready || vocabulary::has_word(name, "last");
     let weight = if may_be_over {
         Weight::Minor
     } else {
         Weight::Major
     };
-    Some(Sign::new(weight, Verdict::Unhealthy, said))
+    Some(Signal::new(weight, Verdict::Unhealthy, message))
 }

@@ -1,11 +1,12 @@
 //! Reads the health of a custom resource from the conventions that operators share.
 //!
-//! Conditions, state fields and replica counts each give signs, and the worst sign decides. Nothing here knows any
-//! particular API group.
+//! Each condition, state field and replica count in the status may give a [`Signal`], and the worst
+//! signal decides. Nothing here knows any particular API group.
 
+mod condition;
 mod conditions;
-mod counts;
 mod fields;
+mod replica_counts;
 mod vocabulary;
 
 use serde_json::Value;
@@ -14,35 +15,43 @@ use skerry_model::{
     text,
 };
 
-/// How many levels below `status` are searched.
-const DEPTH: usize = 4;
+use crate::untyped;
 
-/// Ordered so that the greatest decides.
+/// How many levels below `status` are searched.
+const MAX_DEPTH: usize = 4;
+
+/// What one condition or field of a status says about the object's health.
+struct Signal {
+    weight: Weight,
+    verdict: Verdict,
+    /// Becomes the message of the object's health if this signal decides.
+    message: String,
+}
+
+/// The health that a signal points to. Among signals of one weight, the greatest verdict decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
-    /// The object states its phase, in a word that is not in the vocabulary.
+    /// The object states its phase, but in a word that is not in the vocabulary.
     Unrecognised,
     Healthy,
     Paused,
     Pending,
     Unhealthy,
+    /// The controller has given up, and says so with the condition `Stalled`.
     Stalled,
 }
 
+/// How much a signal counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Weight {
-    /// It speaks of a part or a side of the object, and counts only if there is no major sign.
+    /// The signal is about one part or aspect of the object, and counts only if there is no major
+    /// signal.
     Minor,
+    /// The signal is about the object as a whole.
     Major,
 }
 
-struct Sign {
-    weight: Weight,
-    verdict: Verdict,
-    message: String,
-}
-
-impl Sign {
+impl Signal {
     fn new(weight: Weight, verdict: Verdict, message: impl Into<String>) -> Self {
         Self {
             weight,
@@ -50,44 +59,55 @@ impl Sign {
             message: message.into(),
         }
     }
+
+    fn major(verdict: Verdict, message: impl Into<String>) -> Self {
+        Self::new(Weight::Major, verdict, message)
+    }
+
+    fn minor(verdict: Verdict, message: impl Into<String>) -> Self {
+        Self::new(Weight::Minor, verdict, message)
+    }
 }
 
-/// What the reading of any part of a status depends on.
-struct Subject<'a> {
+/// A live custom resource, with what it says of itself as a whole. That affects how each single
+/// condition and field is read.
+struct Resource<'a> {
     object: &'a Value,
-    /// It has the condition `Ready=True`, which sums up its other conditions and its parts.
+    /// It has the condition `Ready=True`, which sums up its other conditions and its nested parts.
     says_ready: bool,
-    /// It sums itself up in another way: by a phase such as `Ready`, or by `Available=True` with `Degraded=False`. That
-    /// covers lesser conditions, but not counts or parts.
+    /// It has a phase such as `Ready`, or `Available=True` with `Degraded=False`. That sums up its
+    /// lesser conditions, but not its replica counts or its nested parts.
     says_healthy: bool,
     /// Its kind is named like a job, so that running is not yet success.
     runs_to_completion: bool,
 }
 
-/// `all_replicas_ready` says that the object is a workload whose ready count has reached its spec.
+/// The health of a live custom resource. `all_replicas_ready` says that it is a workload which has
+/// as many ready replicas as its spec asks for.
 pub(crate) fn assess(kind: &str, object: &Value, all_replicas_ready: bool) -> Health {
     let status = &object["status"];
-    let subject = Subject {
+    let resource = Resource {
         object,
         says_ready: conditions::says_ready(status),
         says_healthy: fields::phase_says_ready(status)
             || conditions::says_available_and_not_degraded(status),
         runs_to_completion: vocabulary::runs_to_completion(kind),
     };
-    let mut signs = conditions::of_object(&subject);
-    signs.extend(fields::of_object(&subject));
-    signs.extend(counts::of_object(&subject));
-    read_parts(&subject, status, 1, &mut signs);
+    let mut signals = conditions::top_level_signals(&resource);
+    signals.extend(fields::top_level_signals(&resource));
+    signals.extend(replica_counts::signals(&resource));
+    add_nested_signals(&resource, status, 1, &mut signals);
     if all_replicas_ready {
-        signs.push(Sign::new(Weight::Major, Verdict::Healthy, ""));
+        signals.push(Signal::major(Verdict::Healthy, ""));
     }
 
-    // Of equal signs `max_by_key` takes the last, and the first has the best message.
-    let Some(worst) = signs
+    // Of equal signals the first has the best message. `max_by_key` takes the last, so the list is
+    // reversed.
+    let worst = signals
         .iter()
         .rev()
-        .max_by_key(|sign| (sign.weight, sign.verdict))
-    else {
+        .max_by_key(|signal| (signal.weight, signal.verdict));
+    let Some(worst) = worst else {
         let message = if status.is_null() {
             "it has no status"
         } else {
@@ -105,13 +125,19 @@ pub(crate) fn assess(kind: &str, object: &Value, all_replicas_ready: bool) -> He
     Health::new(state, text::sanitize(&worst.message))
 }
 
-/// Adds the signs of what is nested in `parent`, such as `status.parents[].conditions` or `status.job.state`.
-fn read_parts(subject: &Subject<'_>, parent: &Value, depth: usize, signs: &mut Vec<Sign>) {
-    if depth > DEPTH {
+/// Adds the signals of what is nested in `parent`, such as `status.parents[].conditions` or
+/// `status.job.state`.
+fn add_nested_signals(
+    resource: &Resource<'_>,
+    parent: &Value,
+    depth: usize,
+    signals: &mut Vec<Signal>,
+) {
+    if depth > MAX_DEPTH {
         return;
     }
-    for (name, value) in parent.as_object().into_iter().flatten() {
-        if name == "conditions" || vocabulary::is_about_another_time(name) {
+    for (name, value) in untyped::fields(parent) {
+        if name == "conditions" || vocabulary::is_past_or_desired(name) {
             continue;
         }
         let parts = match value {
@@ -120,9 +146,14 @@ fn read_parts(subject: &Subject<'_>, parent: &Value, depth: usize, signs: &mut V
         };
         let is_direct_child = depth == 1 && value.is_object();
         for part in parts.iter().filter(|part| part.is_object()) {
-            signs.extend(conditions::of_part(subject, part));
-            signs.extend(fields::of_part(subject, name, part, is_direct_child));
-            read_parts(subject, part, depth + 1, signs);
+            signals.extend(conditions::nested_signals(resource, part));
+            signals.extend(fields::nested_signals(
+                resource,
+                name,
+                part,
+                is_direct_child,
+            ));
+            add_nested_signals(resource, part, depth + 1, signals);
         }
     }
 }

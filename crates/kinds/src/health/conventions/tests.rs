@@ -1,7 +1,10 @@
+//! Checks the health that the conventions read from sample statuses of custom resources.
+
 use serde_json::json;
 
 use super::*;
 
+/// The health of a custom resource at generation 2 that asks for three replicas.
 fn health(status: Value) -> Health {
     assess(
         "Widget",
@@ -14,7 +17,7 @@ fn health(status: Value) -> Health {
 fn conditions(written: &str) -> Value {
     let mut list = Vec::new();
     for condition in written.split(' ') {
-        let parts = Vec::from_iter(condition.split(['=', ':']));
+        let parts: Vec<_> = condition.split(['=', ':']).collect();
         list.push(json!({"type": parts[0], "status": parts[1], "reason": parts.get(2)}));
     }
     json!({"conditions": list})
@@ -48,7 +51,7 @@ fn names_are_split_into_words_whatever_their_case() {
 }
 
 #[test]
-fn an_object_with_no_understood_sign_is_applied() {
+fn an_object_with_no_understood_signal_is_applied() {
     assert_eq!(
         health(Value::Null),
         Health::new(State::Applied, "it has no status")
@@ -66,7 +69,7 @@ fn an_object_with_no_understood_sign_is_applied() {
 }
 
 #[test]
-fn the_lack_of_a_bad_sign_is_no_evidence() {
+fn the_lack_of_a_bad_signal_is_no_evidence() {
     assert_conditions(
         State::Applied,
         &[
@@ -171,7 +174,11 @@ fn of_conditions_that_are_appended_only_the_latest_counts() {
 #[test]
 fn a_state_that_was_left_for_a_healthy_one_is_over() {
     let at = |name, time| json!({"type": name, "status": "True", "lastTransitionTime": time});
-    let log = |first, second| json!({"conditions": [at(first, "2026-01-01T00:00:00Z"), at(second, "2026-01-01T00:05:00Z")]});
+    let log = |first, second| {
+        json!({
+            "conditions": [at(first, "2026-01-01T00:00:00Z"), at(second, "2026-01-01T00:05:00Z")],
+        })
+    };
     assert_statuses(State::Ready, &[log("Initializing", "Ready")]);
     assert_statuses(
         State::Progressing,
@@ -196,10 +203,12 @@ fn a_reason_can_say_that_all_is_well() {
 fn a_condition_from_an_earlier_generation_proves_nothing() {
     for name in ["Ready", "Accepted", "Stalled"] {
         for generation in [json!(1), json!("1")] {
-            let status = json!({"conditions": [{"type": name, "status": "True", "observedGeneration": generation}]});
+            let status = json!({
+                "conditions": [{"type": name, "status": "True", "observedGeneration": generation}],
+            });
             assert_eq!(
                 health(status),
-                Health::new(State::Progressing, crate::health::UNSEEN),
+                Health::new(State::Progressing, crate::health::GENERATION_NOT_OBSERVED),
                 "{name}"
             );
         }
@@ -229,8 +238,9 @@ fn the_worst_nested_condition_decides() {
 
 #[test]
 fn a_phase_is_read_by_its_words() {
-    let phases =
-        |phases: &[&str]| Vec::from_iter(phases.iter().map(|phase| json!({"phase": phase})));
+    let phases = |phases: &[&str]| -> Vec<Value> {
+        phases.iter().map(|phase| json!({"phase": phase})).collect()
+    };
     assert_statuses(
         State::Ready,
         &phases(&[
@@ -286,7 +296,7 @@ fn a_part_speaks_for_the_whole_only_if_the_whole_says_nothing() {
 }
 
 #[test]
-fn flags_and_error_messages_are_signs() {
+fn flags_and_error_messages_are_signals() {
     assert_statuses(
         State::Ready,
         &[

@@ -1,44 +1,57 @@
-//! What the words in condition types, reasons, phases and field names mean.
+//! Says what the English words in condition types, reasons, phases and field names mean for an
+//! object's health.
+//!
+//! Each list of words in this file is one string, in which spaces separate the words.
 
+/// What a word, or a name made of words, says about an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
     /// It works, or has ended well: `Ready`, `Synced`, `Succeeded`.
     Healthy,
-    /// It is doing its work, which it may also stop doing and still be healthy: `Running`, `Active`.
+    /// It is doing its work, which it may also stop doing and still be healthy: `Running`,
+    /// `Active`.
     Active,
     /// A step that is needed, but is not enough: `Initialized`, `Scheduled`.
     Step,
+    /// It was stopped on purpose: `Paused`, `Suspended`.
     Paused,
+    /// It is waiting or changing: `Pending`, `Creating`.
     Pending,
     /// Worth a look, but it may well work: `Warning`.
     Warning,
+    /// It does not work: `Failed`, `Degraded`.
     Unhealthy,
 }
 
-const HEALTHY: &str = "accepted admitted alive allowed applied attached authenticated available bound built complete \
-    completed compliant configured connected consistent converged current delivered deployed distributed done \
-    enforced established exists finished fulfilled functional generated good green health healthy imported installed \
-    issued latest live loaded migrated normal ok online operational pass passed processed programmed promoted \
-    propagated protected provided provisioned published reachable ready reconciled released renewed replicated \
-    resolved restored rolledout satisfied serving signed stable steady succeed succeeded success successful \
-    successfully sync synced synchronised synchronized updated upgraded uploaded uptodate valid validated verified";
+const HEALTHY: &str = "accepted admitted alive allowed applied attached authenticated available \
+    bound built complete completed compliant configured connected consistent converged current \
+    delivered deployed distributed done enforced established exists finished fulfilled functional \
+    generated good green health healthy imported installed issued latest live loaded migrated \
+    normal ok online operational pass passed processed programmed promoted propagated protected \
+    provided provisioned published reachable ready reconciled released renewed replicated resolved \
+    restored rolledout satisfied serving signed stable steady succeed succeeded success successful \
+    successfully sync synced synchronised synchronized updated upgraded uploaded uptodate valid \
+    validated verified";
 const ACTIVE: &str = "active created enabled listening running started working";
 const STEP: &str =
     "allocated approved initialised initialized launched matched matching registered scheduled";
 const PAUSED: &str = "halted hibernated hibernating hibernation inactive paused stopped suspended";
 /// These say that something is awaited wherever they stand, as in `WaitingForReady`.
 const AWAITING: &str = "awaiting inprogress outofdate outofsync pending wait waiting";
-const CHANGING: &str = "applying bootstrapping building configuring creating deleting deploying draining finalising \
-    finalizing importing initialising initializing installing issuing migrating modifying preparing processing \
-    progressing promoting provisioning queued rebalancing reconciling recovering resizing restarting restoring \
-    retrying rolling scaling starting stopping submitted syncing terminating unready updating upgrading";
+/// These say that a change is under way, unless a later word says that it has ended.
+const CHANGING: &str = "applying bootstrapping building configuring creating deleting deploying \
+    draining finalising finalizing importing initialising initializing installing issuing \
+    migrating modifying preparing processing progressing promoting provisioning queued rebalancing \
+    reconciling recovering resizing restarting restoring retrying rolling scaling starting \
+    stopping submitted syncing terminating unready updating upgrading";
 const WARNING: &str = "warn warning warnings yellow";
-const UNHEALTHY: &str = "abort aborted backoff blocked broken canceled cancelled cannot conflict conflicted \
-    conflicting crash crashed crashing crashloop critical dead degraded denied disconnected err error errored errors \
-    evicted exceeded exhausted expired fail failed failing failure failures fallback fatal fault faulted forbidden \
-    inconclusive insufficient invalid lost misconfigured mismatch missing noncompliant notfound offline problem \
-    recoverable red refused rejected stalled stuck terminal timedout timeout unable unauthorized unavailable \
-    unhealthy unreachable unrecoverable unresolved unschedulable unsuccessful unsupported violated";
+const UNHEALTHY: &str = "abort aborted backoff blocked broken canceled cancelled cannot conflict \
+    conflicted conflicting crash crashed crashing crashloop critical dead degraded denied \
+    disconnected err error errored errors evicted exceeded exhausted expired fail failed failing \
+    failure failures fallback fatal fault faulted forbidden inconclusive insufficient invalid lost \
+    misconfigured mismatch missing noncompliant notfound offline problem recoverable red refused \
+    rejected stalled stuck terminal timedout timeout unable unauthorized unavailable unhealthy \
+    unreachable unrecoverable unresolved unschedulable unsuccessful unsupported violated";
 const NEGATIONS: &str = "no non not without";
 /// Phrases that are read as one word.
 const PHRASES: [&[&str]; 10] = [
@@ -55,20 +68,21 @@ const PHRASES: [&[&str]; 10] = [
     &["upgrade", "available"],
 ];
 
+/// Whether `word` is one of the words in `list`.
 pub(super) fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-/// Splits CamelCase, snake_case and prose into lowercase words: `TLSNotReady` into tls, not and ready.
+/// Splits CamelCase, snake_case and prose into lowercase words: `TLSNotReady` into tls, not and
+/// ready.
 pub(super) fn words(text: &str) -> Vec<String> {
-    let letters = Vec::from_iter(text.chars());
+    let letters: Vec<char> = text.chars().collect();
     let mut words = vec![String::new()];
     for (i, letter) in letters.iter().enumerate() {
         let follows_lowercase = i > 0 && letters[i - 1].is_lowercase();
         let precedes_lowercase = letters.get(i + 1).is_some_and(|next| next.is_lowercase());
-        if !letter.is_alphabetic()
-            || letter.is_uppercase() && (follows_lowercase || precedes_lowercase)
-        {
+        let starts_word = letter.is_uppercase() && (follows_lowercase || precedes_lowercase);
+        if starts_word || !letter.is_alphabetic() {
             words.push(String::new());
         }
         if letter.is_alphabetic()
@@ -106,7 +120,8 @@ fn meaning_of_word(word: &str) -> Option<Meaning> {
         .map(|(_, meaning)| meaning)
 }
 
-/// `NotReady` is pending. `NoErrors` is only a step, since the lack of a bad sign is no evidence.
+/// The meaning of a word that follows a negation. `NotReady` is pending. `NoErrors` is only a step,
+/// since the lack of errors is no evidence of health.
 fn negated(meaning: Meaning) -> Option<Meaning> {
     match meaning {
         Meaning::Healthy | Meaning::Active | Meaning::Step => Some(Meaning::Pending),
@@ -115,8 +130,9 @@ fn negated(meaning: Meaning) -> Option<Meaning> {
     }
 }
 
-/// A word for failure, waiting, a warning or a pause decides wherever it stands. Otherwise the last known word does, so
-/// that `ProvisioningSucceeded` is healthy and `SyncInitializing` is not.
+/// The meaning of a name or a phrase. A word for failure, waiting, a warning or a pause decides
+/// wherever it stands. Otherwise the last known word does, so that `ProvisioningSucceeded` is
+/// healthy and `SyncInitializing` is not.
 pub(super) fn meaning(text: &str) -> Option<Meaning> {
     let mut found = Vec::new();
     let mut is_negated = false;
@@ -129,11 +145,11 @@ pub(super) fn meaning(text: &str) -> Option<Meaning> {
         let Some(meaning) = meaning_of_word(&word) else {
             continue;
         };
-        if is_negated {
-            found.extend(negated(meaning));
-        } else {
+        if !is_negated {
             found.push(meaning);
             is_awaiting |= is_among(&word, AWAITING);
+        } else if let Some(opposite) = negated(meaning) {
+            found.push(opposite);
         }
         is_negated = false;
     }
@@ -143,27 +159,33 @@ pub(super) fn meaning(text: &str) -> Option<Meaning> {
     if is_awaiting {
         return Some(Meaning::Pending);
     }
-    let overriding = [Meaning::Warning, Meaning::Paused]
-        .into_iter()
-        .find(|meaning| found.contains(meaning));
-    overriding.or(found.last().copied())
+    for overriding in [Meaning::Warning, Meaning::Paused] {
+        if found.contains(&overriding) {
+            return Some(overriding);
+        }
+    }
+    found.last().copied()
 }
 
+/// Whether some word of `text` is in `list`.
 pub(super) fn has_word(text: &str, list: &str) -> bool {
     words(text).iter().any(|word| is_among(word, list))
 }
 
+/// Whether the last word of `text` is in `list`.
 pub(super) fn ends_with_word(text: &str, list: &str) -> bool {
     words(text).last().is_some_and(|word| is_among(word, list))
 }
 
+/// Whether a message begins with a word such as "Creating" or "Waiting".
 pub(super) fn begins_with_change(text: &str) -> bool {
     words(text)
         .first()
         .is_some_and(|word| meaning_of_word(word) == Some(Meaning::Pending))
 }
 
-/// `NewReplicaSetAvailable` does. `ReplicaSetUpdated` only reports a step.
+/// Whether a reason says that a change is complete. `NewReplicaSetAvailable` does, while
+/// `ReplicaSetUpdated` only reports a step.
 pub(super) fn says_change_is_over(reason: &str) -> bool {
     has_word(
         reason,
@@ -171,7 +193,8 @@ pub(super) fn says_change_is_over(reason: &str) -> bool {
     )
 }
 
-/// Whether a kind is named for one run of something, as `AnalysisRun` and `Backup` are and `CronWorkflow` is not.
+/// Whether a kind is named for one run of something, as `AnalysisRun` and `Backup` are and
+/// `CronWorkflow` is not.
 pub(super) fn runs_to_completion(kind: &str) -> bool {
     ends_with_word(
         kind,
@@ -179,8 +202,8 @@ pub(super) fn runs_to_completion(kind: &str) -> bool {
     ) && !has_word(kind, "cron scaled scheduled")
 }
 
-/// Whether a field holds what was, or what is wanted, and not what is.
-pub(super) fn is_about_another_time(field: &str) -> bool {
+/// Whether a field's name says that it holds a past or a desired state, and not the present one.
+pub(super) fn is_past_or_desired(field: &str) -> bool {
     has_word(
         field,
         "desired events expected history initial previous prior requested target",
