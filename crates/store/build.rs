@@ -1,5 +1,6 @@
-//! Queries are checked against `.sqlx/`, so that building needs no database, whatever `DATABASE_URL` says.
-//! `scripts/sqlx-data` sets `SQLX_OFFLINE_DIR` to check them against a real one instead.
+//! Queries are checked against `.sqlx/`, so that building needs no database, whatever
+//! `DATABASE_URL` says. `scripts/sqlx-data` sets `SQLX_OFFLINE_DIR` to check them against a real
+//! one instead.
 
 fn main() {
     println!("cargo::rerun-if-changed=../../migrations");

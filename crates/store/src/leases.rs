@@ -1,4 +1,5 @@
-//! Who is alive, and who holds which shard. All times are the database's.
+//! Records which replicas are alive, and leases each service's shards to them. All times are the
+//! database's, so replicas need not agree on theirs.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,22 +7,26 @@ use skerry_model::shard::{Shard, Shards};
 
 use crate::{Error, Result, Store, Tx};
 
-/// One process's part in one service.
+/// A live replica of one service. A process that runs several services has one for each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Replica {
     pub id: String,
     pub service: String,
-    /// Where its internal listener is reached.
+    /// The address of its internal listener.
     pub address: String,
+    /// The hash of the token with which it authenticates to other replicas.
     pub token_hash: Vec<u8>,
     pub duty: ReplicaMode,
+    /// The release of Skerry that it runs.
     pub version: String,
-    /// Fingerprints of the operator's keys that it has.
+    /// The fingerprints of the operator's encryption keys that it has.
     pub keys: Vec<String>,
 }
 
+/// What work a replica accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ReplicaMode {
+    /// It takes leases, and answers all calls.
     #[default]
     Working,
     /// It takes no leases, and answers reads.
@@ -31,21 +36,27 @@ pub enum ReplicaMode {
 }
 
 impl ReplicaMode {
-    fn word(self) -> &'static str {
-        ["working", "reading", "leaving"][self as usize]
+    /// The spelling in the `duty` column of the `replicas` table.
+    fn to_column(self) -> &'static str {
+        match self {
+            Self::Working => "working",
+            Self::Reading => "reading",
+            Self::Leaving => "leaving",
+        }
+    }
+
+    /// A mode that this release does not know counts as leaving, so the replica is given no calls.
+    fn from_column(text: &str) -> Self {
+        match text {
+            "working" => Self::Working,
+            "reading" => Self::Reading,
+            _ => Self::Leaving,
+        }
     }
 }
 
-impl From<String> for ReplicaMode {
-    fn from(word: String) -> Self {
-        [Self::Working, Self::Reading]
-            .into_iter()
-            .find(|duty| duty.word() == word)
-            .unwrap_or(Self::Leaving)
-    }
-}
-
-/// The shards that a replica holds, each with the epoch at which it took it.
+/// The shards that a replica holds, each with the epoch at which it took it. An epoch rises
+/// whenever the shard changes hands, so it serves as a fencing token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Leases {
     service: String,
@@ -57,8 +68,9 @@ impl Leases {
         self.epochs.keys().copied().collect()
     }
 
-    pub fn epoch(&self, member: impl Into<Shard>) -> i64 {
-        self.epochs.get(&member.into()).copied().unwrap_or(0)
+    /// Returns the epoch of the lease on a shard, or 0 if the shard is not held.
+    pub fn epoch(&self, shard: impl Into<Shard>) -> i64 {
+        self.epochs.get(&shard.into()).copied().unwrap_or(0)
     }
 
     /// The shards that have stayed with this replica since `earlier`.
@@ -70,14 +82,17 @@ impl Leases {
     }
 }
 
+/// How long after Postgres starts expired replicas are kept, as an SQL interval.
 const RESTART_GRACE: &str = "6 seconds";
 
 impl Store {
-    /// Keeps a replica alive for `ttl`, and brings its share of the shards toward an even one.
-    pub async fn heartbeat(&self, me: &Replica, ttl: Duration) -> Result<Leases> {
+    /// Keeps a replica alive for `ttl`, takes or releases shards to bring it toward an even share,
+    /// and returns the leases that it then holds.
+    pub async fn heartbeat(&self, replica: &Replica, ttl: Duration) -> Result<Leases> {
         let mut tx = self.pool.begin().await?;
-        // Two processes cannot listen on one address, so whoever else claims this one is dead.
-        // After a restart of Postgres every row has expired, and each replica gets the time to renew its own.
+        // Two processes cannot listen on one address, so any other replica that claims this one is
+        // dead. After a restart of Postgres every row has expired, so each replica is given time to
+        // renew its own.
         sqlx::query!(
             "WITH gone AS (
                  DELETE FROM replicas WHERE id IN (
@@ -87,22 +102,31 @@ impl Store {
              INSERT INTO replicas (id, service, address, token_hash, expires, duty, version, keys)
              VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7, $8)
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, duty = excluded.duty",
-            me.id, me.service, me.address, me.token_hash, ttl.as_secs_f64(), me.duty.word(), me.version, &me.keys, RESTART_GRACE,
+            replica.id,
+            replica.service,
+            replica.address,
+            replica.token_hash,
+            ttl.as_secs_f64(),
+            replica.duty.to_column(),
+            replica.version,
+            &replica.keys,
+            RESTART_GRACE,
         )
         .execute(&mut *tx)
         .await?;
         let alive = sqlx::query_scalar!(
             "SELECT id FROM replicas WHERE service = $1 AND duty = 'working' ORDER BY id",
-            me.service
+            replica.service
         );
         let alive = alive.fetch_all(&mut *tx).await?;
         let quota = alive
             .iter()
-            .position(|id| *id == me.id)
+            .position(|id| *id == replica.id)
             .map_or(0, |position| quota(alive.len(), position));
 
-        // An epoch is never below the time, so it keeps rising across a restore. The shards to give up are locked in
-        // the order in which `fence` locks them.
+        // An epoch is never below the present time in milliseconds, so it keeps rising across a
+        // restore of the database. The shards to give up are locked in the order in which `fence`
+        // locks them.
         let held = sqlx::query!(
             r#"WITH mine AS (SELECT shard, epoch FROM leases WHERE service = $1 AND holder = $2),
                kept AS (SELECT * FROM mine ORDER BY shard LIMIT $3),
@@ -117,8 +141,8 @@ impl Store {
                              epoch = greatest(epoch + 1, (extract(epoch FROM now()) * 1000)::bigint)
                          WHERE service = $1 AND shard IN (SELECT shard FROM free) RETURNING shard, epoch)
                SELECT shard AS "shard!", epoch AS "epoch!" FROM kept UNION ALL SELECT shard, epoch FROM taken"#,
-            me.service,
-            me.id,
+            replica.service,
+            replica.id,
             quota as i64,
         );
         let epochs = held
@@ -129,25 +153,37 @@ impl Store {
             .collect();
         tx.commit().await?;
         Ok(Leases {
-            service: me.service.clone(),
+            service: replica.service.clone(),
             epochs,
         })
     }
 
-    /// Frees a replica's shards at once.
-    pub async fn resign(&self, me: &Replica) -> Result<()> {
-        sqlx::query!("DELETE FROM replicas WHERE id = $1", me.id)
+    /// Deletes a replica's row, which frees its shards at once.
+    pub async fn resign(&self, replica: &Replica) -> Result<()> {
+        sqlx::query!("DELETE FROM replicas WHERE id = $1", replica.id)
             .execute(&self.pool)
             .await?;
         Ok(())
     }
 
+    /// Returns the live replicas of all services.
     pub async fn replicas(&self) -> Result<Vec<Replica>> {
-        let alive = sqlx::query_as!(
-            Replica,
+        let query = sqlx::query!(
             "SELECT id, service, address, token_hash, duty, version, keys FROM replicas WHERE expires > now() ORDER BY id"
         );
-        Ok(alive.fetch_all(&self.pool).await?)
+        let mut replicas = Vec::new();
+        for row in query.fetch_all(&self.pool).await? {
+            replicas.push(Replica {
+                id: row.id,
+                service: row.service,
+                address: row.address,
+                token_hash: row.token_hash,
+                duty: ReplicaMode::from_column(&row.duty),
+                version: row.version,
+                keys: row.keys,
+            });
+        }
+        Ok(replicas)
     }
 
     /// The address of the live replica that holds each of a service's shards.
@@ -165,13 +201,21 @@ impl Store {
     }
 }
 
+/// Returns how many shards the replica at `position` among `replicas` should hold. The first ones
+/// take the remainder.
 fn quota(replicas: usize, position: usize) -> usize {
-    let (shards, replicas) = (Shard::COUNT as usize, replicas);
-    shards / replicas + usize::from(position < shards % replicas)
+    let shards = Shard::COUNT as usize;
+    let even_share = shards / replicas;
+    if position < shards % replicas {
+        even_share + 1
+    } else {
+        even_share
+    }
 }
 
 impl Tx {
-    /// Fails unless these shards are still held, and keeps them from changing hands until the transaction ends.
+    /// Fails unless these shards are still held, and keeps them from changing hands until the
+    /// transaction ends.
     pub async fn fence(&mut self, leases: &Leases, shards: Shards) -> Result<()> {
         let (numbers, epochs): (Vec<i16>, Vec<i64>) = shards
             .iter()

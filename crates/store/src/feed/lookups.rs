@@ -1,4 +1,5 @@
-//! Reads single documents for many callers at once, since a query costs Postgres far more than a row does.
+//! Batches concurrent reads of single documents into one query, since a query costs Postgres far
+//! more than a row does.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -7,42 +8,60 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use super::Watchable;
 use crate::{Result, Store};
 
-const AT_ONCE: usize = 256;
-/// After a query that several callers shared, the next waits this long for company.
-const GATHER: Duration = Duration::from_millis(2);
+/// The most lookups that wait in the queue, and that share one query.
+const MAX_BATCH_SIZE: usize = 256;
+/// After a query that several callers shared, the next one waits this long for more lookups to
+/// arrive.
+const BATCH_DELAY: Duration = Duration::from_millis(2);
 
-type Lookup<T> = (String, oneshot::Sender<Option<Arc<T>>>);
-
-pub(super) struct Lookups<T> {
-    asked: mpsc::Sender<Lookup<T>>,
-    waiting: Mutex<mpsc::Receiver<Lookup<T>>>,
+/// One caller's request for a document.
+struct Lookup<T> {
+    key: String,
+    /// Receives the document, or `None` if there is none. If this is dropped, the caller runs its
+    /// own query.
+    reply: oneshot::Sender<Option<Arc<T>>>,
 }
 
-impl<T: Watchable<Key: ToString>> Lookups<T> {
+/// A queue of lookups in one table, which `serve` answers in batches.
+pub(super) struct LookupBatcher<T> {
+    sender: mpsc::Sender<Lookup<T>>,
+    receiver: Mutex<mpsc::Receiver<Lookup<T>>>,
+}
+
+impl<T: Watchable<Key: ToString>> LookupBatcher<T> {
     pub fn new() -> Self {
-        let (asked, waiting) = mpsc::channel(AT_ONCE);
+        let (sender, receiver) = mpsc::channel(MAX_BATCH_SIZE);
         Self {
-            asked,
-            waiting: waiting.into(),
+            sender,
+            receiver: receiver.into(),
         }
     }
 
-    /// The query begins after this call does, so it sees every write that has been acknowledged.
+    /// Returns one document. The query begins after this call does, so it sees every write that has
+    /// been acknowledged.
     pub async fn get(&self, store: &Store, key: &T::Key) -> Result<Option<Arc<T>>> {
         let (reply, answer) = oneshot::channel();
-        _ = self.asked.try_send((key.to_string(), reply));
+        _ = self.sender.try_send(Lookup {
+            key: key.to_string(),
+            reply,
+        });
         match answer.await {
             Ok(found) => Ok(found),
-            // There was no place for it, or its batch failed. Alone, it fails only for a reason of its own.
+            // The queue was full, or the batch failed. A query for this key alone fails only for a
+            // reason that concerns this caller.
             Err(_) => Ok(store.get::<T>(key).await?.map(Arc::new)),
         }
     }
 
-    /// Answers until dropped.
+    /// Answers queued lookups until the future is dropped.
     pub async fn serve(&self, store: &Store) {
-        let (mut waiting, mut batch) = (self.waiting.lock().await, Vec::new());
-        while waiting.recv_many(&mut batch, AT_ONCE).await > 0 {
-            let (keys, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+        let mut receiver = self.receiver.lock().await;
+        let mut batch = Vec::new();
+        while receiver.recv_many(&mut batch, MAX_BATCH_SIZE).await > 0 {
+            let (keys, replies): (Vec<_>, Vec<_>) = batch
+                .drain(..)
+                .map(|lookup| (lookup.key, lookup.reply))
+                .unzip();
             let Ok(loaded) =
                 async { T::load(&mut *store.pool.acquire().await?, &keys).await }.await
             else {
@@ -54,13 +73,16 @@ impl<T: Watchable<Key: ToString>> Lookups<T> {
             }
             for (key, reply) in keys.iter().zip(replies) {
                 match values.get(key) {
-                    // Its caller asks again alone, and gets the error.
+                    // The row cannot be read. With no reply, the caller runs its own query and gets
+                    // the error.
                     Some(None) => drop(reply),
-                    found => _ = reply.send(found.cloned().flatten()),
+                    found => {
+                        _ = reply.send(found.cloned().flatten());
+                    }
                 }
             }
             if keys.len() > 1 {
-                tokio::time::sleep(GATHER).await;
+                tokio::time::sleep(BATCH_DELAY).await;
             }
         }
     }

@@ -1,50 +1,58 @@
 //! Change feeds: list-then-watch over a table, with a cursor that any replica can resume.
 //!
-//! A feed keeps only the last change to each key, so listing is just reading from revision 0.
+//! A feed keeps only the last change to each key, so listing is just reading from revision 0. This
+//! file defines which tables have a feed, and reads one batch of changes. [`Feed`] turns those
+//! reads into streams.
 
+mod key_range;
 mod lookups;
-mod tail;
-mod wakeups;
+mod watch;
 
-use std::{str::FromStr, sync::Arc};
+use std::{collections::HashMap, str::FromStr, sync::Arc};
 
-use skerry_model::{
-    access::Scope,
-    feed::{Batch, Cursor, Position},
-    hash,
-};
-pub use tail::Feed;
-pub(crate) use wakeups::Wakeups;
+pub use key_range::KeyRange;
+use skerry_model::feed::{Batch, Cursor, Position};
+pub use watch::Feed;
 
 use crate::{
-    PgConnection, Result, Store,
-    document::{self, Reading},
-    page,
+    Result, Store,
+    db::{
+        document::{self, Decoded},
+        feed_bounds::{FeedBounds, feed_bounds},
+        page,
+        pool::PgConnection,
+    },
 };
 
-/// A document whose table has a feed.
+/// The most changes in one batch.
+const MAX_BATCH_ENTRIES: usize = 256;
+
+/// A type whose table has a change feed.
 pub trait Watchable: Sized + Send + Sync + 'static {
     type Key: FromStr<Err: std::fmt::Display> + Clone + Send + Sync;
+    /// The feed's name in the `feeds` table.
     const FEED: &'static str;
-    /// What an error calls one, before its key.
+    /// The words that an error message puts before the key, such as "the status of".
     const NOUN: &'static str;
 
-    /// The documents with these keys, each with its size in bytes.
+    /// Loads the rows with these keys. A key that has no row is left out.
     fn load(
         connection: &mut PgConnection,
         keys: &[String],
     ) -> impl Future<Output = Result<Vec<Loaded<Self>>>> + Send;
 }
 
+/// One row of a table that has a feed, decoded as far as this release understands it.
 pub struct Loaded<T> {
     pub(crate) key: String,
+    /// The size of the row's JSON, which counts toward the size of a batch.
     pub(crate) bytes: usize,
-    pub(crate) value: Reading<T>,
+    pub(crate) value: Decoded<T>,
 }
 
 impl<T: serde::de::DeserializeOwned> Loaded<T> {
-    pub(crate) fn all(rows: Vec<page::Row>) -> Vec<Self> {
-        let read = |row: page::Row| Self {
+    pub(crate) fn from_rows(rows: Vec<page::DocumentRow>) -> Vec<Self> {
+        let read = |row: page::DocumentRow| Self {
             bytes: row.document.len(),
             value: document::read(&row.document),
             key: row.key,
@@ -60,34 +68,14 @@ impl<T: Watchable> Loaded<T> {
     }
 }
 
+/// One batch of a feed: each changed key with its new value, or with `None` if it was deleted.
 pub type Changes<T> = Batch<<T as Watchable>::Key, Arc<T>>;
 
-pub(crate) struct Bounds {
-    pub epoch: u64,
-    pub head: i64,
-    floor: i64,
-}
-
-pub(crate) async fn bounds(connection: &mut PgConnection, feed: &str) -> Result<Bounds> {
-    // A restore makes a new table or a new database, and a failover or a recovery starts a new server.
-    let row = sqlx::query!(
-        r#"SELECT head, floor, tableoid || ' ' || extract(epoch FROM pg_postmaster_start_time())
-                  || ' ' || (SELECT oid FROM pg_database WHERE datname = current_database()) AS "origin!"
-           FROM feeds WHERE name = $1"#,
-        feed
-    );
-    let row = row.fetch_one(connection).await?;
-    Ok(Bounds {
-        epoch: hash::stable([feed, &row.origin]),
-        head: row.head,
-        floor: row.floor,
-    })
-}
-
 impl Store {
-    /// The cursor of a reader that has seen everything.
+    /// Returns the cursor of a reader that has seen every change so far.
     pub async fn head<T: Watchable>(&self) -> Result<Cursor> {
-        let Bounds { epoch, head, .. } = bounds(&mut *self.pool.acquire().await?, T::FEED).await?;
+        let FeedBounds { epoch, head, .. } =
+            feed_bounds(&mut *self.pool.acquire().await?, T::FEED).await?;
         Ok(Cursor {
             epoch,
             revision: head,
@@ -95,23 +83,25 @@ impl Store {
         })
     }
 
-    /// The present value of one key, to act on. It fails unless all of it is understood.
+    /// Returns the present value of one key. It fails unless all of the value is understood, so the
+    /// caller may act on it.
     pub async fn get<T: Watchable<Key: ToString>>(&self, key: &T::Key) -> Result<Option<T>> {
         let mut loaded = T::load(&mut *self.pool.acquire().await?, &[key.to_string()]).await?;
         loaded.pop().map(Loaded::whole).transpose()
     }
 
-    /// One batch of what changed after `from`, among keys in `range`.
-    async fn read<T: Watchable>(
+    /// Reads one batch of the changes after `from`, among the keys in `range`.
+    async fn read_changes<T: Watchable>(
         &self,
         from: Option<Cursor>,
         range: &KeyRange,
     ) -> Result<Changes<T>> {
-        const ENTRIES: usize = 256;
         let mut snapshot = self.snapshot().await?;
-        let Bounds { epoch, head, floor } = bounds(&mut snapshot, T::FEED).await?;
-        let resumed =
-            from.filter(|c| c.epoch == epoch && (floor..=head).contains(&c.revision.max(c.start)));
+        let FeedBounds { epoch, head, floor } = feed_bounds(&mut snapshot, T::FEED).await?;
+        // A cursor from another epoch, or from before the last compaction, starts a new listing.
+        let resumed = from.filter(|cursor| {
+            cursor.epoch == epoch && (floor..=head).contains(&cursor.revision.max(cursor.start))
+        });
         let mut cursor = resumed.unwrap_or(Cursor {
             epoch,
             revision: 0,
@@ -127,11 +117,11 @@ impl Store {
             cursor.start,
             range.first,
             range.last,
-            ENTRIES as i64,
+            MAX_BATCH_ENTRIES as i64,
             &range.namespaces,
         );
         let entries = entries.fetch_all(&mut *snapshot).await?;
-        let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));
+        let keys: Vec<_> = entries.iter().map(|entry| entry.key.clone()).collect();
         let loaded = if keys.is_empty() {
             Vec::new()
         } else {
@@ -139,24 +129,26 @@ impl Store {
         };
         snapshot.commit().await?;
 
-        let mut loaded: std::collections::HashMap<_, _> =
-            loaded.into_iter().map(|l| (l.key.clone(), l)).collect();
-        let count = page::fitting(
+        let mut loaded: HashMap<_, _> = loaded
+            .into_iter()
+            .map(|row| (row.key.clone(), row))
+            .collect();
+        let count = page::count_fitting(
             keys.iter()
-                .map(|key| loaded.get(key).map_or(0, |l| l.bytes)),
+                .map(|key| loaded.get(key).map_or(0, |row| row.bytes)),
         );
-        let caught_up = count == entries.len() && count < ENTRIES;
-        cursor.revision = entries[..count]
-            .last()
-            .filter(|_| !caught_up)
-            .map_or(head, |entry| entry.revision);
+        let caught_up = count == entries.len() && count < MAX_BATCH_ENTRIES;
+        cursor.revision = match entries[..count].last() {
+            Some(last) if !caught_up => last.revision,
+            _ => head,
+        };
         let mut changes = Vec::with_capacity(count);
         for key in &keys[..count] {
             let value = loaded.remove(key).map(|loaded| loaded.value.understood());
             match (key.parse(), value) {
                 (Ok(key), None) => changes.push((key, None)),
                 (Ok(key), Some(Some(value))) => changes.push((key, Some(Arc::new(value)))),
-                // It still exists, so it is not reported as deleted.
+                // The row still exists, so it must not be reported as deleted.
                 _ => tracing::warn!(
                     feed = T::FEED,
                     key,
@@ -188,63 +180,5 @@ impl Store {
         .execute(&self.pool)
         .await?;
         Ok(())
-    }
-}
-
-/// The keys that a reader follows.
-#[derive(Clone, Debug)]
-pub struct KeyRange {
-    first: String,
-    last: String,
-    namespaces: Vec<String>,
-    /// A cursor is good only with the salt that it was given out with.
-    salt: u64,
-}
-
-impl KeyRange {
-    pub fn all() -> Self {
-        Self::within(&Scope::All)
-    }
-
-    pub fn within(scope: &Scope) -> Self {
-        let (first, last) = page::span(scope);
-        let namespaces = page::namespaces(scope);
-        // A caller whose roles have changed lists again.
-        let salt = if namespaces == ["*"] {
-            0
-        } else {
-            hash::stable(namespaces.iter().map(String::as_str))
-        };
-        Self {
-            first,
-            last,
-            namespaces,
-            salt,
-        }
-    }
-
-    #[must_use]
-    pub fn only(self, key: String) -> Self {
-        Self {
-            first: key.clone(),
-            last: key,
-            ..self
-        }
-    }
-
-    fn contains(&self, key: &str) -> bool {
-        (self.first.as_str()..=self.last.as_str()).contains(&key)
-            && self
-                .namespaces
-                .iter()
-                .any(|it| it == "*" || key.split('/').next() == Some(it))
-    }
-
-    /// Adds the salt to a cursor, or takes it out again.
-    fn tie(&self, cursor: Cursor) -> Cursor {
-        Cursor {
-            epoch: cursor.epoch ^ self.salt,
-            ..cursor
-        }
     }
 }

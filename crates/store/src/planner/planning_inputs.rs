@@ -1,0 +1,168 @@
+//! Loads, in one query, every stored row that the planner needs for an application's next decision.
+
+use serde::{Deserialize, de::DeserializeOwned};
+use skerry_model::{
+    AppId, DecisionNumber, Generation,
+    application::{Application, Revision},
+    assignment::Placement,
+    policy::Policy,
+    profile::Profile,
+    setting::Setting,
+};
+
+use crate::{
+    Error, Result, Store,
+    db::{document, error::unreadable, to_strings},
+};
+
+/// All that is stored of one application and bears on its next decision, as of one moment.
+pub struct PlanningInput {
+    pub application: Application,
+    /// The application's latest revision.
+    pub revision: Revision,
+    pub policy: Option<Policy>,
+    /// The result of the last planning, unless the application has never been planned.
+    pub placement: Option<Placement>,
+    /// The number of the newest decision under this name, which may be that of a deleted
+    /// application.
+    pub last_decision: DecisionNumber,
+    /// A planning failure is stored for the application.
+    pub has_failure: bool,
+    profile: Option<Setting>,
+}
+
+impl PlanningInput {
+    /// Returns the scheduler profile that applies: the stored one, or else the built-in one.
+    pub fn profile(&self) -> &Profile {
+        self.profile
+            .as_ref()
+            .and_then(Setting::profile)
+            .map_or(Profile::built_in(), |(_, profile)| profile)
+    }
+}
+
+/// An application that cannot be planned, because one of its rows is missing or is not understood.
+pub struct UnreadableInput {
+    pub id: AppId,
+    pub uid: String,
+    pub generation: Generation,
+    /// Its last change has not been planned.
+    pub is_edited: bool,
+    pub error: Error,
+}
+
+/// The inputs of a batch of applications. Both lists are ordered by name, and an application that
+/// does not exist is in neither.
+#[derive(Default)]
+pub struct PlanningInputs {
+    pub readable: Vec<PlanningInput>,
+    pub unreadable: Vec<UnreadableInput>,
+}
+
+/// One row of the query, whose documents are still JSON.
+struct InputRow {
+    id: String,
+    application: String,
+    revision: Option<String>,
+    policy_id: Option<String>,
+    policy: Option<String>,
+    placement: Option<String>,
+    profile: Option<String>,
+    last_decision: Option<i64>,
+    has_failure: bool,
+}
+
+/// The fields by which an application, or its placement, says which version of the application it
+/// is.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    uid: String,
+    generation: Generation,
+}
+
+impl Version {
+    fn of(document: Option<&str>) -> Self {
+        document.and_then(document::understood).unwrap_or_default()
+    }
+}
+
+/// Decodes a document that may be absent. It fails unless all of the document is understood.
+fn read_optional<T: DeserializeOwned>(
+    text: Option<&str>,
+    what: impl std::fmt::Display,
+) -> Result<Option<T>> {
+    text.map(|text| document::read(text).whole(what))
+        .transpose()
+}
+
+impl InputRow {
+    fn read(&self) -> Result<PlanningInput> {
+        let policy_id = self.policy_id.as_deref().unwrap_or_default();
+        let revision = read_optional(self.revision.as_deref(), "its revision")?;
+        Ok(PlanningInput {
+            application: document::read(&self.application).whole("the application")?,
+            revision: revision
+                .ok_or_else(|| Error::Unreadable("its revision is missing".into()))?,
+            policy: read_optional(
+                self.policy.as_deref(),
+                format_args!("its policy {policy_id}"),
+            )?,
+            placement: read_optional(self.placement.as_deref(), "its placement")?,
+            profile: read_optional(self.profile.as_deref(), "its scheduler profile")?,
+            last_decision: DecisionNumber(self.last_decision.unwrap_or(0)),
+            has_failure: self.has_failure,
+        })
+    }
+
+    fn unreadable(&self, id: AppId, error: Error) -> UnreadableInput {
+        let Version { uid, generation } = Version::of(Some(&self.application));
+        let planned = Version::of(self.placement.as_deref());
+        UnreadableInput {
+            id,
+            uid,
+            generation,
+            is_edited: planned.generation != generation,
+            error,
+        }
+    }
+}
+
+impl Store {
+    pub async fn planning_inputs(&self, ids: &[AppId]) -> Result<PlanningInputs> {
+        let rows = sqlx::query_as!(
+            InputRow,
+            r#"SELECT a.id, a.document::text AS "application!", a.policy AS policy_id, policy.document::text AS policy,
+                   p.document::text AS placement,
+                   (SELECT document::text FROM revisions WHERE application = a.id ORDER BY number DESC LIMIT 1) AS revision,
+                   (SELECT document::text FROM settings WHERE key = coalesce(policy.profile, 'profiles/default')) AS profile,
+                   (SELECT max(number) FROM decisions WHERE application = a.id) AS last_decision,
+                   EXISTS (SELECT FROM planning_failures WHERE application = a.id) AS "has_failure!"
+               FROM applications a
+               LEFT JOIN policies policy ON policy.id = a.policy
+               LEFT JOIN placements p ON p.application = a.id
+               WHERE a.id = ANY($1) ORDER BY a.id"#,
+            &to_strings(ids),
+        );
+        let mut inputs = PlanningInputs::default();
+        for row in rows.fetch_all(&self.pool).await? {
+            match row.read() {
+                Ok(input) => inputs.readable.push(input),
+                Err(error) => {
+                    let id = row.id.parse().map_err(unreadable)?;
+                    inputs.unreadable.push(row.unreadable(id, error));
+                }
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Loads one application's input. Fails if the application exists and cannot be read.
+    pub async fn planning_input(&self, id: &AppId) -> Result<Option<PlanningInput>> {
+        let mut inputs = self.planning_inputs(std::slice::from_ref(id)).await?;
+        match inputs.unreadable.pop() {
+            Some(unreadable) => Err(unreadable.error),
+            None => Ok(inputs.readable.pop()),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The tables that only the status-aggregator uses: each application's status, and the time at
+//! which each shard's statuses were last known to be current.
+
+pub mod listings;
+mod statuses;
