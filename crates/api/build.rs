@@ -6,6 +6,7 @@ use prost::Message;
 
 const ROOT: &str = "../../proto";
 
+/// Returns the paths of a package's proto files, sorted so that the build is reproducible.
 fn files(package: &str) -> io::Result<Vec<PathBuf>> {
     let entries = fs::read_dir(format!("{ROOT}/{package}"))?;
     let mut files = entries
@@ -13,6 +14,26 @@ fn files(package: &str) -> io::Result<Vec<PathBuf>> {
         .collect::<io::Result<Vec<_>>>()?;
     files.sort();
     Ok(files)
+}
+
+/// Returns the full names of the messages that users write by hand, such as the parts of a policy.
+fn user_written_messages(compiler: &protox::Compiler) -> Vec<String> {
+    let mut names = Vec::new();
+    for file in compiler.file_descriptor_set().file {
+        if file.name() != "skerry/v1/policy.proto" {
+            continue;
+        }
+        for message in &file.message_type {
+            let name = message.name();
+            if !name.ends_with("Request") && !name.ends_with("Response") {
+                names.push(format!(".skerry.v1.{name}"));
+            }
+        }
+    }
+    for name in ["ClusterSpec", "Taint", "KindRuleSpec", "HealthRule"] {
+        names.push(format!(".skerry.v1.{name}"));
+    }
+    names
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -24,26 +45,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .include_imports(true)
         .open_files(files("skerry/v1")?)?;
     // Only the compiler's own encoding keeps the routes, which are custom options.
-    let (public, descriptors) = (
-        compiler.file_descriptor_set(),
-        compiler.encode_file_descriptor_set(),
-    );
+    let descriptors = compiler.encode_file_descriptor_set();
     fs::write(out.join("public.bin"), &descriptors)?;
 
-    // In JSON, what users write keeps only what they set. What programs read has every field, zeros too.
-    let policy = public
-        .file
-        .iter()
-        .filter(|file| file.name() == "skerry/v1/policy.proto");
-    let written = policy
-        .flat_map(|file| &file.message_type)
-        .map(|message| message.name());
-    let written = written.filter(|name| !name.ends_with("Request") && !name.ends_with("Response"));
-    let written = Vec::from_iter(
-        written
-            .chain(["ClusterSpec", "Taint", "KindRuleSpec", "HealthRule"])
-            .map(|name| format!(".skerry.v1.{name}")),
-    );
+    // In JSON, a message that users write keeps only the fields that they set. A message that
+    // programs read has every field, zeros too. So the two sets are generated separately.
+    let written = user_written_messages(&compiler);
     let mut json = pbjson_build::Builder::new();
     json.register_descriptors(&descriptors)?
         .btree_map(["."])

@@ -1,4 +1,7 @@
-//! What a caller can say of itself with any call, in headers.
+//! Writes and reads the optional headers with which a caller of any public call names the program
+//! that is calling, takes over a managed resource, or gives up some of its roles.
+
+use std::{fmt::Display, str::FromStr};
 
 use skerry_model::{Invalid, Name, Namespace, access::Caller, manager::Manager};
 use tonic::metadata::MetadataMap;
@@ -9,54 +12,66 @@ const MANAGER: &str = "skerry-manager";
 const TAKE_OVER: &str = "skerry-take-over";
 const EDITOR_OF: &str = "skerry-editor-of";
 
+/// How a caller asks to be treated. None of the options can give it a role that it does not have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CallerOptions {
-    /// The program that is calling. With none, it is a person.
+    /// The name of the program that is calling. With none, the caller is a person.
     pub manager: Option<Name>,
-    /// It may change what another manages, and then manages it.
+    /// The caller may change a resource that another program manages, and then becomes its manager.
     pub takes_over: bool,
-    /// It gives up every role but that of editor here.
+    /// The caller gives up every role but that of editor in this namespace.
     pub editor_of: Option<Namespace>,
 }
 
 impl CallerOptions {
+    /// Adds the options to an outgoing call.
     pub(crate) fn write(&self, metadata: &mut MetadataMap) {
-        let all = [
-            (MANAGER, self.manager.as_ref().map(Name::as_str)),
-            (TAKE_OVER, self.takes_over.then_some("true")),
-            (EDITOR_OF, self.editor_of.as_ref().map(Namespace::as_str)),
-        ];
-        for (name, value) in all {
-            value
-                .and_then(|value| value.parse().ok())
-                .map(|value| metadata.insert(name, value));
+        if let Some(manager) = &self.manager {
+            insert_header(metadata, MANAGER, manager.as_str());
+        }
+        if self.takes_over {
+            insert_header(metadata, TAKE_OVER, "true");
+        }
+        if let Some(namespace) = &self.editor_of {
+            insert_header(metadata, EDITOR_OF, namespace.as_str());
         }
     }
 
+    /// Reads the options of an incoming call.
     pub fn read(headers: &http::HeaderMap) -> Result<Self, Invalid> {
-        let text = |name| {
-            headers
-                .get(name)
-                .map(|value| String::from_utf8_lossy(value.as_bytes()))
-        };
         Ok(Self {
-            manager: text(MANAGER).map(|it| parse(MANAGER, &it)).transpose()?,
-            takes_over: text(TAKE_OVER).map_or(Ok(false), |it| parse(TAKE_OVER, &it))?,
-            editor_of: text(EDITOR_OF)
-                .map(|it| parse(EDITOR_OF, &it))
-                .transpose()?,
+            manager: parse_header(headers, MANAGER)?,
+            takes_over: parse_header(headers, TAKE_OVER)?.unwrap_or(false),
+            editor_of: parse_header(headers, EDITOR_OF)?,
         })
     }
 
-    /// The caller as they have asked to be taken.
+    /// Returns the authenticated caller with these options applied.
     pub fn apply_to(self, mut caller: Caller) -> Caller {
         caller.manager = Manager {
             name: self.manager.map(String::from).unwrap_or_default(),
             takes_over: self.takes_over,
         };
-        self.editor_of
-            .into_iter()
-            .for_each(|namespace| caller.confine_to(namespace));
+        if let Some(namespace) = self.editor_of {
+            caller.confine_to(namespace);
+        }
         caller
     }
+}
+
+fn insert_header(metadata: &mut MetadataMap, name: &'static str, text: &str) {
+    if let Ok(value) = text.parse() {
+        metadata.insert(name, value);
+    }
+}
+
+/// Parses a header, or returns `None` if the request does not have it.
+fn parse_header<T: FromStr<Err: Display>>(
+    headers: &http::HeaderMap,
+    name: &str,
+) -> Result<Option<T>, Invalid> {
+    let Some(value) = headers.get(name) else {
+        return Ok(None);
+    };
+    parse(name, &String::from_utf8_lossy(value.as_bytes())).map(Some)
 }

@@ -1,20 +1,30 @@
-//! A connection to Skerry, and the typed clients that use it.
+//! Connects to Skerry and makes the typed gRPC clients of its public and internal services. It also
+//! has the helpers for gRPC statuses that clients and servers share.
 
 use std::time::Duration;
 
 use tonic::{
-    Request, Status,
+    Code, Request, Status,
     metadata::{AsciiMetadataValue, errors::InvalidMetadataValue},
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::{acting::CallerOptions, internal, v1};
+use crate::{caller_options::CallerOptions, internal, v1};
 
-/// Adds a bearer token to each call, what the caller says of itself, and the trace that the call is part of.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+/// A connection is closed if a ping is not answered within this time.
+const PING_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// An interceptor that adds to each call a bearer token, the caller's options, and the trace that
+/// the call is part of.
 #[derive(Clone)]
 pub struct Bearer {
     pub authorization: AsciiMetadataValue,
+    /// The W3C `traceparent` header.
     pub traceparent: Option<AsciiMetadataValue>,
     pub caller_options: CallerOptions,
 }
@@ -33,13 +43,12 @@ impl Bearer {
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request
-            .metadata_mut()
-            .insert("authorization", self.authorization.clone());
-        self.traceparent
-            .clone()
-            .map(|parent| request.metadata_mut().insert("traceparent", parent));
-        self.caller_options.write(request.metadata_mut());
+        let metadata = request.metadata_mut();
+        metadata.insert("authorization", self.authorization.clone());
+        if let Some(traceparent) = &self.traceparent {
+            metadata.insert("traceparent", traceparent.clone());
+        }
+        self.caller_options.write(metadata);
         Ok(request)
     }
 }
@@ -53,31 +62,35 @@ pub fn is_loopback(host: &str) -> bool {
             .is_ok_and(|ip| ip.is_loopback())
 }
 
-/// Where to connect, as `host:port`. Pings find a peer that has hung, which a quiet stream would not.
+/// Configures a connection to `address`, which is `host:port`. It sends pings, to notice a peer
+/// that has hung while a stream is quiet.
 pub fn endpoint(
     address: &str,
     tls: Option<ClientTlsConfig>,
 ) -> Result<Endpoint, tonic::transport::Error> {
     let endpoint = match tls {
         Some(tls) => Endpoint::from_shared(format!("https://{address}"))?
-            .tls_config(tls.timeout(Duration::from_secs(5)))?,
+            .tls_config(tls.timeout(TLS_HANDSHAKE_TIMEOUT))?,
         None => Endpoint::from_shared(format!("http://{address}"))?,
     };
     Ok(endpoint
-        .connect_timeout(Duration::from_secs(3))
-        .timeout(Duration::from_secs(60))
-        .http2_keep_alive_interval(Duration::from_secs(2))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(REQUEST_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
         // hyper takes a connection for idle if its one stream has outlived the channel.
         .keep_alive_while_idle(true)
-        .keep_alive_timeout(Duration::from_secs(7)))
+        .keep_alive_timeout(PING_TIMEOUT))
 }
 
+/// A connection to Skerry with the credentials to use on it. It has a method for each gRPC service,
+/// which returns that service's client.
 #[derive(Clone)]
 pub struct Client {
     pub channel: Channel,
     pub bearer: Bearer,
 }
 
+/// Defines, for each `name: Type`, a method of [`Client`] that returns that generated client.
 macro_rules! clients {
     ($($name:ident: $($client:ident)::+,)*) => {
         impl Client {$(
@@ -110,27 +123,31 @@ clients! {
     progress: internal::progress_service_client::ProgressServiceClient,
 }
 
-/// The status for a bad request, with each fault at its field.
+/// Builds the `INVALID_ARGUMENT` status for a bad request, with a detail for each invalid field.
 pub fn invalid_argument(invalid: &skerry_model::Invalid) -> Status {
     use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
     let violations = invalid
         .0
         .iter()
         .map(|violation| FieldViolation::new(&violation.field, &violation.message));
-    let details = ErrorDetails::with_bad_request(Vec::from_iter(violations));
+    let details = ErrorDetails::with_bad_request(violations.collect::<Vec<_>>());
     // The message travels in a header, of which clients accept only a few kilobytes.
     Status::with_error_details(
-        tonic::Code::InvalidArgument,
+        Code::InvalidArgument,
         skerry_model::text::sanitize(&invalid.to_string()),
         details,
     )
 }
 
-/// The faults that a status names, if it is one for a bad request.
+/// Returns the invalid fields that a status names. There are none unless it is the status of a bad
+/// request.
 pub fn violations(status: &Status) -> Vec<skerry_model::Violation> {
-    let details = tonic_types::StatusExt::get_details_bad_request(status).into_iter();
-    let violations = details.flat_map(|details| details.field_violations);
-    violations
+    let Some(details) = tonic_types::StatusExt::get_details_bad_request(status) else {
+        return Vec::new();
+    };
+    details
+        .field_violations
+        .into_iter()
         .map(|violation| skerry_model::Violation {
             field: violation.field,
             message: violation.description,
@@ -138,10 +155,25 @@ pub fn violations(status: &Status) -> Vec<skerry_model::Violation> {
         .collect()
 }
 
-/// As the gRPC specification writes it.
-pub fn code_name(code: tonic::Code) -> &'static str {
-    const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
-        PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL \
-        UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
-    NAMES.split(' ').nth(code as usize).unwrap_or("UNKNOWN")
+/// Returns a code's name as the gRPC specification spells it.
+pub fn code_name(code: Code) -> &'static str {
+    match code {
+        Code::Ok => "OK",
+        Code::Cancelled => "CANCELLED",
+        Code::Unknown => "UNKNOWN",
+        Code::InvalidArgument => "INVALID_ARGUMENT",
+        Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
+        Code::NotFound => "NOT_FOUND",
+        Code::AlreadyExists => "ALREADY_EXISTS",
+        Code::PermissionDenied => "PERMISSION_DENIED",
+        Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
+        Code::FailedPrecondition => "FAILED_PRECONDITION",
+        Code::Aborted => "ABORTED",
+        Code::OutOfRange => "OUT_OF_RANGE",
+        Code::Unimplemented => "UNIMPLEMENTED",
+        Code::Internal => "INTERNAL",
+        Code::Unavailable => "UNAVAILABLE",
+        Code::DataLoss => "DATA_LOSS",
+        Code::Unauthenticated => "UNAUTHENTICATED",
+    }
 }

@@ -1,26 +1,33 @@
-//! The public API's description of itself, with the comments in the protos.
+//! Gives access to the public API's protobuf descriptors, which include the comments in the protos.
+//! The JSON routes, the OpenAPI description and the API reference are made from them.
 
 use std::sync::LazyLock;
 
 use prost_reflect::{DescriptorPool, FileDescriptor};
 
+/// The descriptors of every service, message and enum in the public API.
 pub static POOL: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(crate::DESCRIPTORS).expect("the build made them"));
 
+/// Returns, as one line, the comment on the element at `path` in a proto file. Use [`comment!`].
 #[doc(hidden)]
 pub fn comment_at(file: &FileDescriptor, path: &[i32]) -> String {
-    let mut places = file
-        .file_descriptor_proto()
-        .source_code_info
+    let Some(source) = &file.file_descriptor_proto().source_code_info else {
+        return String::new();
+    };
+    let Some(location) = source
+        .location
         .iter()
-        .flat_map(|info| &info.location);
-    let comment = places
-        .find(|place| place.path == path)
-        .map(|place| place.leading_comments());
-    Vec::from_iter(comment.unwrap_or_default().split_whitespace()).join(" ")
+        .find(|location| location.path == path)
+    else {
+        return String::new();
+    };
+    let words: Vec<&str> = location.leading_comments().split_whitespace().collect();
+    words.join(" ")
 }
 
-/// The comment on any descriptor, as one line. They share these methods, but no trait.
+/// Returns the comment on any descriptor, as one line. It is a macro because the descriptor types
+/// share these methods but no trait.
 #[macro_export]
 macro_rules! comment {
     ($described:expr) => {

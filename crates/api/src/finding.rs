@@ -1,16 +1,18 @@
-//! Collects what a check finds.
+//! Builds the findings of a diagnosis. A finding says what is wrong with one subject, how severe
+//! that is, and what to do about it.
 
 use std::fmt::Display;
 
 use crate::v1::{Diagnosis, Finding, finding::Severity};
 
-/// The findings on one subject.
+/// The findings so far on one subject, such as the database or a cluster.
 pub struct Findings {
     subject: String,
     found: Vec<Finding>,
 }
 
 impl Findings {
+    /// Starts an empty list of findings on `subject`.
     pub fn on(subject: impl Display) -> Self {
         Self {
             subject: subject.to_string(),
@@ -19,16 +21,11 @@ impl Findings {
     }
 
     fn add(&mut self, severity: Severity, message: impl Display, advice: impl Display) {
-        let (subject, message, advice) = (
-            self.subject.clone(),
-            message.to_string(),
-            advice.to_string(),
-        );
         self.found.push(Finding {
-            subject,
+            subject: self.subject.clone(),
             severity: severity.into(),
-            message,
-            advice,
+            message: message.to_string(),
+            advice: advice.to_string(),
         });
     }
 
@@ -40,7 +37,8 @@ impl Findings {
         self.add(Severity::Problem, message, advice);
     }
 
-    /// What was found, or if that is nothing, that all is well.
+    /// Returns the findings. If there are none, it returns one that says all is well, with
+    /// `summary` as its message.
     pub fn or_healthy(mut self, summary: impl Display) -> Vec<Finding> {
         if self.found.is_empty() {
             self.add(Severity::Ok, summary, "");
@@ -48,6 +46,7 @@ impl Findings {
         self.found
     }
 
+    /// Returns a list of just one problem, for a check that cannot go on.
     pub fn only_problem(
         subject: impl Display,
         message: impl Display,

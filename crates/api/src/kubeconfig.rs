@@ -1,4 +1,5 @@
-//! Turns one context of a kubeconfig into an inline credential. It runs no program.
+//! Turns one context of a kubeconfig into an inline credential. It never runs a credential plugin
+//! or any other program.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -7,38 +8,31 @@ use skerry_model::{documents, text};
 
 use crate::v1;
 
-/// Without `with_user`, it holds only how to reach the cluster. `file` reads a file that the kubeconfig names.
+/// The most names that an error lists when an entry is not found.
+const MAX_NAMES_IN_ERROR: usize = 100;
+
+/// Builds the credential for `context`, or for the current context. Without `with_user`, it holds
+/// only the server's address and TLS settings. `read_file` reads a file that the kubeconfig names.
 pub fn credential(
     kubeconfig: &[u8],
     context: Option<&str>,
     with_user: bool,
-    file: impl Fn(&str) -> Result<Vec<u8>>,
+    read_file: impl Fn(&str) -> Result<Vec<u8>>,
 ) -> Result<v1::Credential> {
     let config = documents::read_values(kubeconfig)?
         .pop()
         .context("it is empty")?
         .value;
-    let entry = |part: &str, name: &str| {
-        let entries = || config[format!("{part}s")].as_array().into_iter().flatten();
-        let names = text::list_up_to(entries().filter_map(|entry| entry["name"].as_str()), 100);
-        let found = entries().find(|entry| entry["name"] == name);
-        found
-            .map(|entry| &entry[part])
-            .with_context(|| format!("there is no {part} {name:?}; it has: {names}"))
-    };
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let current = config["current-context"]
+    let current_context = config["current-context"]
         .as_str()
         .filter(|name| !name.is_empty());
-    let context = entry(
-        "context",
-        context
-            .or(current)
-            .context("it has no current context; use --context")?,
-    )?;
-    let cluster = entry("cluster", &text(&context["cluster"]))?;
+    let context_name = context
+        .or(current_context)
+        .context("it has no current context; use --context")?;
+    let context = find_entry(&config, "context", context_name)?;
+    let cluster = find_entry(&config, "cluster", &string_or_empty(&context["cluster"]))?;
     let user = if with_user {
-        entry("user", &text(&context["user"]))?
+        find_entry(&config, "user", &string_or_empty(&context["user"]))?
     } else {
         &Value::Null
     };
@@ -56,27 +50,57 @@ pub fn credential(
         "its cluster has a proxy-url, and Skerry connects only directly"
     );
 
-    let pem = |part: &Value, field: &str| {
-        match (part[format!("{field}-data")].as_str(), part[field].as_str()) {
-        (Some(data), _) => BASE64_STANDARD.decode(data.replace(char::is_whitespace, "")).with_context(|| {
-            format!("{field}-data is not base64; if it came from `kubectl config view`, add --raw to that")
-        }),
-        (None, Some(name)) => file(name),
-        (None, None) => Ok(Vec::new()),
-    }
-    };
     let token = match user["tokenFile"].as_str() {
-        Some(name) => String::from_utf8(file(name)?).context("the token file is not text")?,
-        None => text(&user["token"]),
+        Some(name) => String::from_utf8(read_file(name)?).context("the token file is not text")?,
+        None => string_or_empty(&user["token"]),
     };
     Ok(v1::Credential {
-        server: text(&cluster["server"]),
-        certificate_authority: pem(cluster, "certificate-authority")?,
-        tls_server_name: text(&cluster["tls-server-name"]),
+        server: string_or_empty(&cluster["server"]),
+        certificate_authority: read_pem(cluster, "certificate-authority", &read_file)?,
+        tls_server_name: string_or_empty(&cluster["tls-server-name"]),
         insecure_skip_tls_verify: cluster["insecure-skip-tls-verify"] == true,
         token: token.trim().into(),
-        client_certificate: pem(user, "client-certificate")?,
-        client_key: pem(user, "client-key")?,
+        client_certificate: read_pem(user, "client-certificate", &read_file)?,
+        client_key: read_pem(user, "client-key", &read_file)?,
         renewal: None,
     })
+}
+
+/// Finds a named entry of a kubeconfig. `part` is "context", "cluster" or "user".
+fn find_entry<'a>(config: &'a Value, part: &str, name: &str) -> Result<&'a Value> {
+    let entries = config[format!("{part}s")]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    if let Some(entry) = entries.iter().find(|entry| entry["name"] == name) {
+        return Ok(&entry[part]);
+    }
+    let names = entries.iter().filter_map(|entry| entry["name"].as_str());
+    let names = text::list_up_to(names, MAX_NAMES_IN_ERROR);
+    bail!("there is no {part} {name:?}; it has: {names}")
+}
+
+/// Reads a certificate or a key, which an entry holds inline in `<field>-data` or names as a file
+/// in `<field>`. The result is empty if it has neither.
+fn read_pem(
+    entry: &Value,
+    field: &str,
+    read_file: impl Fn(&str) -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    if let Some(data) = entry[format!("{field}-data")].as_str() {
+        let decoded = BASE64_STANDARD.decode(data.replace(char::is_whitespace, ""));
+        return decoded.with_context(|| {
+            format!(
+                "{field}-data is not base64; if it came from `kubectl config view`, add --raw \
+                 to that"
+            )
+        });
+    }
+    match entry[field].as_str() {
+        Some(path) => read_file(path),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn string_or_empty(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
 }

@@ -1,6 +1,7 @@
-//! Skerry's protobuf APIs: the generated code, conversions to and from `skerry-model`, and the client.
+//! Skerry's protobuf APIs: the generated code, conversions to and from `skerry-model`, and the
+//! client.
 
-pub mod acting;
+pub mod caller_options;
 pub mod client;
 pub mod convert;
 pub mod descriptors;

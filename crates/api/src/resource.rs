@@ -1,4 +1,6 @@
-//! Resource names, such as `namespaces/shop/applications/web`.
+//! Formats and parses the public API's resource names, such as `namespaces/shop/applications/web`.
+//! A function named for a resource formats its name, and the `parse_` function of the same name
+//! reads it back and reports an error at `field`.
 
 use skerry_model::{AppId, ClusterName, Invalid, Name, Namespace, PolicyId, RevisionNumber};
 
@@ -29,7 +31,7 @@ pub fn revision(id: &AppId, number: impl std::fmt::Display) -> String {
 }
 
 pub fn parse_revision(field: &str, name: &str) -> Result<(AppId, RevisionNumber), Invalid> {
-    let [namespace, application, number] = matching(
+    let [namespace, application, number] = match_pattern(
         field,
         name,
         "namespaces/{namespace}/applications/{application}/revisions/{number}",
@@ -52,7 +54,7 @@ pub fn token(name: &Name) -> String {
 }
 
 pub fn parse_token(field: &str, name: &str) -> Result<Name, Invalid> {
-    let [token] = matching(field, name, "tokens/{token}")?;
+    let [token] = match_pattern(field, name, "tokens/{token}")?;
     parse(field, token)
 }
 
@@ -60,11 +62,12 @@ pub fn binding(subject: &str) -> String {
     format!("bindings/{subject}")
 }
 
-/// The subject. A provider's names may hold anything, slashes too.
+/// Returns the subject of a binding, such as `user:ann`. An identity provider's names may hold
+/// anything, including slashes.
 pub fn parse_binding<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
     let is_subject = |subject: &&str| match subject.split_once(':') {
-        Some(("user" | "group", who)) => {
-            (1..=512).contains(&who.len()) && !who.contains(char::is_control)
+        Some(("user" | "group", identity)) => {
+            (1..=512).contains(&identity.len()) && !identity.contains(char::is_control)
         }
         _ => false,
     };
@@ -80,36 +83,40 @@ pub fn status(id: &AppId) -> String {
     application(id) + "/status"
 }
 
-/// The parts of `name` that stand where `pattern` has braces.
-fn matching<'a, const N: usize>(
+/// Returns the segments of `name` that stand where `pattern` has braces. The other segments must be
+/// equal.
+fn match_pattern<'a, const N: usize>(
     field: &str,
     name: &'a str,
     pattern: &str,
 ) -> Result<[&'a str; N], Invalid> {
-    let pairs = || name.split('/').zip(pattern.split('/'));
-    let fits = name.split('/').count() == pattern.split('/').count()
-        && pairs().all(|(part, expected)| expected.starts_with('{') || part == expected);
-    let parts = Vec::from_iter(
-        pairs()
-            .filter(|(_, expected)| expected.starts_with('{'))
-            .map(|(part, _)| part),
-    );
-    let parts = parts.try_into().ok().filter(|_| fits);
-    parts.ok_or_else(|| Invalid::at(field, format!("expected a name of the form {pattern}")))
+    let mismatch = || Invalid::at(field, format!("expected a name of the form {pattern}"));
+    if name.split('/').count() != pattern.split('/').count() {
+        return Err(mismatch());
+    }
+    let mut variables = Vec::new();
+    for (segment, expected) in name.split('/').zip(pattern.split('/')) {
+        if expected.starts_with('{') {
+            variables.push(segment);
+        } else if segment != expected {
+            return Err(mismatch());
+        }
+    }
+    variables.try_into().map_err(|_| mismatch())
 }
 
 pub fn parse_cluster(field: &str, name: &str) -> Result<ClusterName, Invalid> {
-    let [cluster] = matching(field, name, "clusters/{cluster}")?;
+    let [cluster] = match_pattern(field, name, "clusters/{cluster}")?;
     parse(field, cluster)
 }
 
 pub fn parse_profile(field: &str, name: &str) -> Result<Name, Invalid> {
-    let [profile] = matching(field, name, "profiles/{profile}")?;
+    let [profile] = match_pattern(field, name, "profiles/{profile}")?;
     parse(field, profile)
 }
 
 pub fn parse_kind_rule<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
-    let [rule] = matching(field, name, "kindRules/{kind}.{group}")?;
+    let [rule] = match_pattern(field, name, "kindRules/{kind}.{group}")?;
     let is_plain = rule.contains('.')
         && rule
             .chars()
@@ -125,19 +132,20 @@ pub fn parse_kind_rule<'a>(field: &str, name: &'a str) -> Result<&'a str, Invali
 }
 
 pub fn parse_namespace(field: &str, name: &str) -> Result<Namespace, Invalid> {
-    let [namespace] = matching(field, name, "namespaces/{namespace}")?;
+    let [namespace] = match_pattern(field, name, "namespaces/{namespace}")?;
     parse(field, namespace)
 }
 
-/// The namespace that a listing is confined to, if any.
+/// Returns the namespace that a listing is confined to, or `None` if it covers all.
 pub fn parse_parent(name: &str) -> Result<Option<Namespace>, Invalid> {
-    (!["", "namespaces/-"].contains(&name))
-        .then(|| parse_namespace("parent", name))
-        .transpose()
+    if name.is_empty() || name == "namespaces/-" {
+        return Ok(None);
+    }
+    parse_namespace("parent", name).map(Some)
 }
 
 pub fn parse_application(field: &str, name: &str) -> Result<AppId, Invalid> {
-    let [namespace, name] = matching(
+    let [namespace, name] = match_pattern(
         field,
         name,
         "namespaces/{namespace}/applications/{application}",
@@ -148,16 +156,19 @@ pub fn parse_application(field: &str, name: &str) -> Result<AppId, Invalid> {
     })
 }
 
-/// The application that a name belongs to: its own, or that of its `placement` or `status`.
+/// Returns the application that a name belongs to. The name is the application's own, or that of
+/// its subresource `part`, which is "placement" or "status".
 pub fn parse_owner(name: &str, part: &str) -> Result<AppId, Invalid> {
-    let owner = name
-        .rsplit_once('/')
-        .filter(|(owner, last)| *last == part && owner.matches('/').count() == 3);
-    parse_application("name", owner.map_or(name, |(owner, _)| owner))
+    let owner = match name.rsplit_once('/') {
+        // Counting the slashes keeps an application that is itself called `part` whole.
+        Some((owner, last)) if last == part && owner.matches('/').count() == 3 => owner,
+        _ => name,
+    };
+    parse_application("name", owner)
 }
 
 pub fn parse_policy(field: &str, name: &str) -> Result<PolicyId, Invalid> {
-    let [namespace, name] = matching(field, name, "namespaces/{namespace}/policies/{policy}")?;
+    let [namespace, name] = match_pattern(field, name, "namespaces/{namespace}/policies/{policy}")?;
     Ok(PolicyId {
         namespace: parse(field, namespace)?,
         name: parse(field, name)?,

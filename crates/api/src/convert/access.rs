@@ -1,3 +1,6 @@
+//! Converts the messages of access control: role grants, callers, tokens, bindings and audit
+//! events.
+
 use skerry_model::{
     Invalid,
     access::{AuditEvent, Binding, Caller, Grant, Grants, Role, Token},
@@ -26,7 +29,7 @@ impl From<&Grant> for v1::Grant {
     }
 }
 
-/// As a user writes it.
+/// Formats a grant as a user writes it: `role`, or `role:namespace`.
 impl std::fmt::Display for v1::Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let role = self
@@ -34,15 +37,15 @@ impl std::fmt::Display for v1::Grant {
             .as_str_name()
             .trim_start_matches("ROLE_")
             .to_lowercase();
-        write!(
-            f,
-            "{role}{}{}",
-            if self.namespace.is_empty() { "" } else { ":" },
-            self.namespace
-        )
+        if self.namespace.is_empty() {
+            write!(f, "{role}")
+        } else {
+            write!(f, "{role}:{}", self.namespace)
+        }
     }
 }
 
+/// Validates the grants in a request. There must be at least one.
 pub fn parse_grants(field: &str, wire: &[v1::Grant]) -> Result<Grants, Invalid> {
     if !(1..=limits::GRANTS).contains(&wire.len()) {
         return Err(Invalid::at(
@@ -56,7 +59,7 @@ pub fn parse_grants(field: &str, wire: &[v1::Grant]) -> Result<Grants, Invalid> 
         .collect()
 }
 
-fn grants(grants: &Grants) -> Vec<v1::Grant> {
+fn grants_to_wire(grants: &Grants) -> Vec<v1::Grant> {
     grants.iter().map(Into::into).collect()
 }
 
@@ -64,7 +67,7 @@ impl From<&Caller> for v1::Caller {
     fn from(caller: &Caller) -> Self {
         Self {
             name: caller.name.clone(),
-            grants: grants(&caller.grants),
+            grants: grants_to_wire(&caller.grants),
         }
     }
 }
@@ -73,7 +76,7 @@ impl From<&Token> for v1::Token {
     fn from(token: &Token) -> Self {
         Self {
             name: resource::token(&token.name),
-            grants: grants(&token.grants),
+            grants: grants_to_wire(&token.grants),
             secret: String::new(),
             creator: token.creator.clone(),
             create_time: to_timestamp(token.create_time),
@@ -86,33 +89,22 @@ impl From<&Binding> for v1::Binding {
     fn from(binding: &Binding) -> Self {
         Self {
             name: resource::binding(&binding.subject),
-            grants: grants(&binding.grants),
+            grants: grants_to_wire(&binding.grants),
         }
     }
 }
 
 impl From<AuditEvent> for v1::AuditEvent {
-    fn from(
-        AuditEvent {
-            time,
-            actor,
-            method,
-            resource,
-            validate_only,
-            outcome,
-            trace_id,
-            detail,
-        }: AuditEvent,
-    ) -> Self {
+    fn from(event: AuditEvent) -> Self {
         Self {
-            time: to_timestamp(time),
-            actor,
-            method,
-            resource,
-            validate_only,
-            outcome,
-            trace_id,
-            detail,
+            time: to_timestamp(event.time),
+            actor: event.actor,
+            method: event.method,
+            resource: event.resource,
+            validate_only: event.validate_only,
+            outcome: event.outcome,
+            trace_id: event.trace_id,
+            detail: event.detail,
         }
     }
 }

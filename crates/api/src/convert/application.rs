@@ -1,8 +1,13 @@
+//! Converts an application to its message in the public API. The manifests are left out, since they
+//! are stored apart and loaded only on request.
+
 use skerry_model::application::Application;
 
-use super::{texts, to_timestamp};
+use super::{to_strings, to_timestamp};
 use crate::{resource, v1};
 
+/// Returns the tag that a client sends back to make its write conditional. It changes with every
+/// edit, and if the application is deleted and created again.
 pub fn etag(application: &Application) -> String {
     format!("{}-{}", application.uid, application.generation)
 }
@@ -28,7 +33,7 @@ impl From<&Application> for v1::Application {
             workloads: workloads.collect(),
             paused: application.paused.everywhere,
             rollout_paused: application.rollout_control.paused,
-            paused_clusters: texts(&application.paused.clusters),
+            paused_clusters: to_strings(&application.paused.clusters),
             uid: application.uid.clone(),
             generation: application.generation.0,
             revision: application.revision.0,

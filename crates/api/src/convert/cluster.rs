@@ -1,15 +1,20 @@
+//! Converts member clusters, with their specs, health, room and credentials, to and from the public
+//! API's messages.
+
 use skerry_model::{
     ClusterName, Generation, Invalid,
-    cluster::{Cluster, ClusterHealth, ClusterSpec, Taint, Unreadable},
+    cluster::{Cluster, ClusterHealth, ClusterSpec, Taint, TaintEffect, Unreadable},
     credential::{Credential, Renewal},
     feed::Batch,
     invalid,
     inventory::{Amounts, Room},
 };
 
-use super::{parse, position, texts, time, to_timestamp};
+use super::{parse, parse_position, time, to_strings, to_timestamp};
 use crate::{resource, v1};
 
+/// Returns the tag that a client sends back to make its write conditional. It changes with every
+/// edit, and if the cluster is removed and registered again.
 pub fn etag(cluster: &Cluster) -> String {
     format!(
         "{:x}-{}",
@@ -60,34 +65,39 @@ impl From<&Cluster> for v1::Cluster {
 }
 
 impl From<Room> for v1::Room {
-    fn from(
-        Room {
-            nodes,
-            allocatable,
-            requested,
-        }: Room,
-    ) -> Self {
-        let wire = |Amounts {
-                        cpu_millis,
-                        memory_bytes,
-                        pods,
-                    }| {
-            Some(v1::Amounts {
-                cpu_millis,
-                memory_bytes,
-                pods,
-            })
-        };
+    fn from(room: Room) -> Self {
         Self {
-            nodes,
-            allocatable: wire(allocatable),
-            requested: wire(requested),
+            nodes: room.nodes,
+            allocatable: Some(amounts_to_wire(room.allocatable)),
+            requested: Some(amounts_to_wire(room.requested)),
         }
+    }
+}
+
+fn amounts_to_wire(amounts: Amounts) -> v1::Amounts {
+    v1::Amounts {
+        cpu_millis: amounts.cpu_millis,
+        memory_bytes: amounts.memory_bytes,
+        pods: amounts.pods,
+    }
+}
+
+fn taint_to_wire(taint: Taint) -> v1::Taint {
+    let effect = match taint.effect {
+        TaintEffect::NoSchedule => "NoSchedule",
+        TaintEffect::PreferNoSchedule => "PreferNoSchedule",
+        TaintEffect::NoExecute => "NoExecute",
+    };
+    v1::Taint {
+        key: taint.key,
+        value: taint.value,
+        effect: effect.into(),
     }
 }
 
 impl TryFrom<v1::Cluster> for Cluster {
     type Error = Invalid;
+
     fn try_from(wire: v1::Cluster) -> Result<Self, Invalid> {
         let v1::ClusterHealth {
             ready,
@@ -136,18 +146,13 @@ impl From<&ClusterSpec> for v1::ClusterSpec {
             max_applications,
             elastic,
         } = spec.clone();
-        let taint = |Taint { key, value, effect }| v1::Taint {
-            key,
-            value,
-            effect: format!("{effect:?}"),
-        };
-        let taints = taints.into_iter().map(taint).collect();
+        let taints = taints.into_iter().map(taint_to_wire).collect();
         Self {
             provider,
             region,
             zones,
             taints,
-            networks: texts(networks),
+            networks: to_strings(networks),
             max_applications,
             elastic,
         }
@@ -156,12 +161,13 @@ impl From<&ClusterSpec> for v1::ClusterSpec {
 
 impl TryFrom<v1::ClusterSpec> for ClusterSpec {
     type Error = Invalid;
+
     fn try_from(wire: v1::ClusterSpec) -> Result<Self, Invalid> {
         invalid::typed(&serde_json::to_value(wire).map_err(|error| Invalid::at("", error))?)
     }
 }
 
-/// Without its renewal, which is the cluster-watcher's business.
+/// The renewal is left out, since only the cluster-watcher renews credentials.
 impl From<Credential> for v1::Credential {
     fn from(credential: Credential) -> Self {
         Self {
@@ -179,25 +185,12 @@ impl From<Credential> for v1::Credential {
 
 impl TryFrom<v1::Credential> for Credential {
     type Error = Invalid;
+
     fn try_from(wire: v1::Credential) -> Result<Self, Invalid> {
         let pem = |field, bytes| {
             String::from_utf8(bytes).map_err(|_| Invalid::at(field, "expected PEM text"))
         };
-        let renewal = wire.renewal.map(|renewal| match renewal {
-            v1::credential::Renewal::Plugin(name) => {
-                Ok::<_, Invalid>(Renewal::Plugin(parse("plugin", &name)?))
-            }
-            v1::credential::Renewal::ServiceAccount(account) => {
-                let field = "service_account";
-                let (namespace, name) = account
-                    .split_once('/')
-                    .ok_or_else(|| Invalid::at(field, "expected namespace/name"))?;
-                Ok(Renewal::ServiceAccount {
-                    namespace: parse(field, namespace)?,
-                    name: parse(field, name)?,
-                })
-            }
-        });
+        let renewal = wire.renewal.map(parse_renewal);
         Ok(Self {
             server: wire.server,
             certificate_authority: pem("certificate_authority", wire.certificate_authority)?,
@@ -212,20 +205,35 @@ impl TryFrom<v1::Credential> for Credential {
     }
 }
 
+fn parse_renewal(wire: v1::credential::Renewal) -> Result<Renewal, Invalid> {
+    match wire {
+        v1::credential::Renewal::Plugin(name) => Ok(Renewal::Plugin(parse("plugin", &name)?)),
+        v1::credential::Renewal::ServiceAccount(account) => {
+            let field = "service_account";
+            let Some((namespace, name)) = account.split_once('/') else {
+                return Err(Invalid::at(field, "expected namespace/name"));
+            };
+            Ok(Renewal::ServiceAccount {
+                namespace: parse(field, namespace)?,
+                name: parse(field, name)?,
+            })
+        }
+    }
+}
+
 impl TryFrom<v1::WatchClustersResponse> for Batch<ClusterName, Cluster> {
     type Error = Invalid;
+
     fn try_from(wire: v1::WatchClustersResponse) -> Result<Self, Invalid> {
-        let present = wire
-            .clusters
-            .into_iter()
-            .map(|wire| Cluster::try_from(wire).map(|c| (c.name.clone(), Some(c))));
-        let removed = wire
-            .removed
-            .iter()
-            .map(|name| Ok((resource::parse_cluster("removed", name)?, None)));
-        Ok(Self {
-            position: position(wire.position)?,
-            changes: present.chain(removed).collect::<Result<_, _>>()?,
-        })
+        let position = parse_position(wire.position)?;
+        let mut changes = Vec::with_capacity(wire.clusters.len() + wire.removed.len());
+        for cluster in wire.clusters {
+            let cluster = Cluster::try_from(cluster)?;
+            changes.push((cluster.name.clone(), Some(cluster)));
+        }
+        for name in &wire.removed {
+            changes.push((resource::parse_cluster("removed", name)?, None));
+        }
+        Ok(Self { position, changes })
     }
 }

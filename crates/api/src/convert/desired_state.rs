@@ -1,12 +1,19 @@
+//! Converts an application's desired state: its assignment for each cluster, and what its status
+//! must say of the decision behind them. The planner streams these to the reconciler and the
+//! status-aggregator, in the call `WatchOrders`.
+//!
+//! What only the planner needs is not sent, and has its default on the receiving side.
+
+use std::sync::Arc;
+
 use skerry_model::{
-    AppId, DecisionNumber, Digest, Generation, Invalid, ObjectRef, RevisionNumber, Serial,
-    application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments, DesiredState, DividedFields, ReplicaCount, SyncOptions},
+    AppId, DecisionNumber, Generation, Invalid, RevisionNumber, Serial,
+    assignment::{Assignment, Assignments, DesiredState},
     budget::{BudgetAllocation, BudgetGrant},
     feed::Batch,
-    kind_rule::{FieldPath, KindRule, WorkloadPaths},
+    kind_rule::KindRule,
     lineage::SerialHistory,
-    operation::{FleetOperation, Operation},
+    operation::FleetOperation,
     rollout::Rollout,
     trace::Trace,
 };
@@ -14,305 +21,60 @@ use skerry_model::{
 use super::{
     convert_all,
     operation::{event_name, parse_event},
-    parse, parse_all, parse_map, parse_optional, parse_small_map, position, text_map, texts, time,
-    to_timestamp,
+    parse, parse_map, parse_position,
+    revision::{revision_from_wire, revision_to_wire},
+    time, to_string_map, to_timestamp,
 };
 use crate::internal;
 
-fn gone(object: &ObjectRef) -> internal::Object {
-    internal::Object {
-        key: object.key.to_string(),
-        version: object.version.clone(),
-        ..Default::default()
-    }
-}
-
-impl From<&RevisionObject> for internal::Object {
-    fn from(entry: &RevisionObject) -> Self {
-        let path =
-            |path: &Option<FieldPath>| path.as_ref().map(ToString::to_string).unwrap_or_default();
-        let shape = entry.workload_paths.as_ref().map(|it| internal::Shape {
-            replicas: path(&it.replicas),
-            present: path(&it.present),
-            template: path(&it.template),
-            stateful: it.stateful,
-        });
-        Self {
-            digest: entry.digest.0.to_string(),
-            shape,
-            may_be_global: entry.may_be_global,
-            hook: entry.hook.as_deref().map(Into::into),
-            wave: entry.wave,
-            alternatives: texts(entry.alternatives.iter().map(|digest| &digest.0)),
-            ..gone(&entry.object)
-        }
-    }
-}
-
-impl TryFrom<internal::Object> for RevisionObject {
-    type Error = Invalid;
-
-    fn try_from(wire: internal::Object) -> Result<Self, Invalid> {
-        let shape = wire.shape.map(|it| {
-            let [replicas, present, template] =
-                [it.replicas, it.present, it.template].map(|path| parse_optional("shape", &path));
-            Ok::<_, Invalid>(
-                WorkloadPaths {
-                    replicas: replicas?,
-                    present: present?,
-                    template: template?,
-                    stateful: it.stateful,
-                }
-                .into(),
-            )
-        });
-        let object = ObjectRef {
-            key: parse("key", &wire.key)?,
-            version: wire.version,
-        };
-        Ok(Self {
-            object,
-            digest: Digest(wire.digest.into()),
-            workload_paths: shape.transpose()?,
-            may_be_global: wire.may_be_global,
-            is_privileged: false,
-            hook: wire.hook.map(|hook| std::sync::Arc::new(hook.into())),
-            wave: wire.wave,
-            alternatives: wire
-                .alternatives
-                .into_iter()
-                .map(|digest| Digest(digest.into()))
-                .collect(),
-        })
-    }
-}
-
-impl From<&BudgetAllocation> for internal::BudgetAllocation {
-    fn from(lending: &BudgetAllocation) -> Self {
-        let loan = |it: &BudgetGrant| internal::BudgetGrant {
-            share: it.share,
-            held: it.held,
-            queue_time: it.queued.and_then(to_timestamp),
-        };
-        Self {
-            allowance: lending.allowance,
-            loans: text_map(&lending.grants, loan),
-        }
-    }
-}
-
-impl TryFrom<internal::BudgetAllocation> for BudgetAllocation {
-    type Error = Invalid;
-
-    fn try_from(wire: internal::BudgetAllocation) -> Result<Self, Invalid> {
-        let loan = |internal::BudgetGrant {
-                        share,
-                        held,
-                        queue_time,
-                    }| {
-            Ok(BudgetGrant {
-                share,
-                held,
-                queued: queue_time.map(|it| time(Some(it))),
-                ..BudgetGrant::default()
-            })
-        };
-        Ok(Self {
-            allowance: wire.allowance,
-            grants: parse_map("loans", wire.loans, loan)?,
-            rotate_time: None,
-        })
-    }
-}
-
-impl From<&Assignment> for internal::Assignment {
-    fn from(assignment: &Assignment) -> Self {
-        let SyncOptions {
-            paused,
-            frozen,
-            keep_drift,
-            applied,
-            adopt,
-            orphan,
-            deleting,
-            ..
-        } = assignment.sync_options;
-        Self {
-            serial: assignment.serial.0,
-            revision: assignment.revision.map(|number| number.0),
-            workloads: text_map(
-                &assignment.workloads,
-                |&ReplicaCount { assigned, target }| internal::Count { assigned, target },
-            ),
-            leaving: assignment.leaving,
-            omitted: texts(&assignment.omitted),
-            started: texts(&assignment.started),
-            prune: assignment.prune.iter().map(gone).collect(),
-            release: assignment.release.iter().map(gone).collect(),
-            autoscaled: text_map(&assignment.autoscaled, |least| *least),
-            numbers: text_map(&assignment.divided_fields, |it| internal::Numbers {
-                spec: it.spec.clone(),
-                stamp: it.stamp.0,
-            }),
-            ignore_drift: assignment.ignore_drift.iter().map(Into::into).collect(),
-            variants: text_map(&assignment.override_digests, |digest| digest.0.to_string()),
-            paused,
-            frozen,
-            keep_drift,
-            applied,
-            adopt,
-            orphan,
-            deleting,
-            was_adopted: assignment.sync_options.was_adopted,
-            confined: assignment.sync_options.confined,
-            runs: assignment.runs.iter().map(Into::into).collect(),
-            operation: assignment.operation.as_deref().map(Into::into),
-            successors: texts(&assignment.pending_replacements),
-            prune_waves: text_map(&assignment.prune_waves, |wave| *wave),
-        }
-    }
-}
-
-impl TryFrom<internal::Assignment> for Assignment {
-    type Error = Invalid;
-    fn try_from(wire: internal::Assignment) -> Result<Self, Invalid> {
-        let gone = |objects: Vec<_>| {
-            objects
-                .into_iter()
-                .map(|o| Ok(RevisionObject::try_from(o)?.object))
-                .collect::<Result<_, Invalid>>()
-        };
-        let internal::Assignment {
-            paused,
-            frozen,
-            keep_drift,
-            applied,
-            adopt,
-            orphan,
-            deleting,
-            ..
-        } = wire;
-        let count = |internal::Count { assigned, target }| Ok(ReplicaCount { assigned, target });
-        Ok(Self {
-            serial: Serial(wire.serial),
-            revision: wire.revision.map(RevisionNumber),
-            workloads: parse_small_map("workloads", wire.workloads, count)?,
-            omitted: parse_all("omitted", &wire.omitted)?,
-            started: parse_all("started", &wire.started)?,
-            prune: gone(wire.prune)?,
-            release: gone(wire.release)?,
-            leaving: wire.leaving,
-            leave_time: None,
-            autoscaled: parse_map("autoscaled", wire.autoscaled, Ok)?,
-            divided_fields: parse_map("numbers", wire.numbers, |it| {
-                Ok(DividedFields {
-                    spec: it.spec,
-                    stamp: Serial(it.stamp),
-                })
-            })?,
-            ignore_drift: wire.ignore_drift.into_iter().map(Into::into).collect(),
-            override_digests: parse_map("variants", wire.variants, |digest| {
-                Ok(Digest(digest.into()))
-            })?,
-            sync_options: SyncOptions {
-                paused,
-                frozen,
-                keep_drift,
-                applied,
-                adopt,
-                orphan,
-                confined: wire.confined,
-                purge: false,
-                deleting,
-                was_adopted: wire.was_adopted,
-            },
-            runs: convert_all(wire.runs)?,
-            operation: wire
-                .operation
-                .map(Operation::try_from)
-                .transpose()?
-                .map(Box::new),
-            pending_replacements: parse_all("successors", &wire.successors)?,
-            prune_waves: parse_map("prune_waves", wire.prune_waves, Ok)?,
-            unhealthy_deadlines: Default::default(),
-        })
-    }
-}
-
 impl From<DesiredState> for internal::DesiredState {
-    fn from(orders: DesiredState) -> Self {
-        let revisions = orders
-            .assignments
-            .revisions
-            .iter()
-            .map(|revision| internal::Revision {
-                number: revision.number.0,
-                objects: revision.objects.iter().map(Into::into).collect(),
-            });
+    fn from(state: DesiredState) -> Self {
+        let assignments = &state.assignments;
+        let current_jobs = assignments.jobs.iter().filter(|run| !run.superseded);
+        let fleet_hooks_after = assignments
+            .fleet_operation
+            .as_ref()
+            .and_then(|operation| operation.after);
         Self {
-            application: orders.application.to_string(),
-            uid: orders.uid,
-            generation: orders.generation.0,
-            revision: orders.revision.0,
-            decision: orders.decision.0,
-            deleting: orders.deleting,
-            shortfalls: orders.shortfalls,
-            advice: orders.advice,
-            rejected: orders.rejected,
-            unplaced: text_map(&orders.unplaced, |count| *count),
-            revisions: revisions.collect(),
-            assignments: text_map(&orders.assignments.clusters, |assignment| assignment.into()),
-            first_serial: orders.assignments.serial_history.first.0,
-            recent_serials: orders
-                .assignments
+            application: state.application.to_string(),
+            uid: state.uid,
+            generation: state.generation.0,
+            revision: state.revision.0,
+            decision: state.decision.0,
+            deleting: state.deleting,
+            shortfalls: state.shortfalls,
+            advice: state.advice,
+            rejected: state.rejected,
+            unplaced: to_string_map(&state.unplaced, |count| *count),
+            revisions: assignments.revisions.iter().map(revision_to_wire).collect(),
+            assignments: to_string_map(&assignments.clusters, |assignment| assignment.into()),
+            first_serial: assignments.serial_history.first.0,
+            recent_serials: assignments
                 .serial_history
                 .recent
                 .iter()
                 .map(|serial| serial.0)
                 .collect(),
-            suspended: orders.assignments.suspended,
-            rollout: orders
-                .assignments
+            suspended: assignments.suspended,
+            rollout: assignments
                 .rollout
                 .as_ref()
                 .map(|rollout| (&rollout.status).into()),
-            rules: orders.rules.values().map(Into::into).collect(),
-            traceparent: orders.trace.parent,
-            trace_time: to_timestamp(orders.trace.time),
-            budgets: text_map(&orders.assignments.budgets, |lending| lending.into()),
-            jobs: orders
-                .assignments
-                .jobs
-                .iter()
-                .filter(|run| !run.superseded)
-                .map(Into::into)
-                .collect(),
-            fleet_hooks_after: event_name(
-                orders
-                    .assignments
-                    .fleet_operation
-                    .as_ref()
-                    .and_then(|it| it.after),
-            ),
+            rules: state.rules.values().map(Into::into).collect(),
+            traceparent: state.trace.parent,
+            trace_time: to_timestamp(state.trace.time),
+            budgets: to_string_map(&assignments.budgets, |allocation| allocation.into()),
+            jobs: current_jobs.map(Into::into).collect(),
+            fleet_hooks_after: event_name(fleet_hooks_after),
         }
     }
 }
 
 impl TryFrom<internal::DesiredState> for DesiredState {
     type Error = Invalid;
+
     fn try_from(wire: internal::DesiredState) -> Result<Self, Invalid> {
-        let revisions = wire.revisions.into_iter().map(|revision| {
-            let objects = revision
-                .objects
-                .into_iter()
-                .map(RevisionObject::try_from)
-                .collect::<Result<_, _>>()?;
-            Ok(Revision {
-                number: RevisionNumber(revision.number),
-                objects,
-                ..Revision::default()
-            })
-        });
+        let revisions = wire.revisions.into_iter().map(revision_from_wire);
         let rules = wire
             .rules
             .into_iter()
@@ -337,8 +99,8 @@ impl TryFrom<internal::DesiredState> for DesiredState {
                 },
                 suspended: wire.suspended,
                 leftovers: Default::default(),
-                rollout: wire.rollout.map(|standing| Rollout {
-                    status: standing.into(),
+                rollout: wire.rollout.map(|status| Rollout {
+                    status: status.into(),
                     ..Rollout::default()
                 }),
                 revisions: revisions.collect::<Result<_, Invalid>>()?,
@@ -361,19 +123,57 @@ impl TryFrom<internal::DesiredState> for DesiredState {
     }
 }
 
-impl TryFrom<internal::WatchOrdersResponse> for Batch<AppId, std::sync::Arc<DesiredState>> {
+impl TryFrom<internal::WatchOrdersResponse> for Batch<AppId, Arc<DesiredState>> {
     type Error = Invalid;
+
     fn try_from(wire: internal::WatchOrdersResponse) -> Result<Self, Invalid> {
-        let present = wire.orders.into_iter().map(|wire| {
-            DesiredState::try_from(wire).map(|o| (o.application.clone(), Some(o.into())))
-        });
-        let removed = wire
-            .removed
-            .iter()
-            .map(|id| Ok((parse("removed", id)?, None)));
+        let position = parse_position(wire.position)?;
+        let mut changes = Vec::with_capacity(wire.orders.len() + wire.removed.len());
+        for state in wire.orders {
+            let state = DesiredState::try_from(state)?;
+            changes.push((state.application.clone(), Some(Arc::new(state))));
+        }
+        for id in &wire.removed {
+            changes.push((parse("removed", id)?, None));
+        }
+        Ok(Self { position, changes })
+    }
+}
+
+impl From<&BudgetAllocation> for internal::BudgetAllocation {
+    fn from(allocation: &BudgetAllocation) -> Self {
+        Self {
+            allowance: allocation.allowance,
+            loans: to_string_map(&allocation.grants, grant_to_wire),
+        }
+    }
+}
+
+impl TryFrom<internal::BudgetAllocation> for BudgetAllocation {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::BudgetAllocation) -> Result<Self, Invalid> {
         Ok(Self {
-            position: position(wire.position)?,
-            changes: present.chain(removed).collect::<Result<_, _>>()?,
+            allowance: wire.allowance,
+            grants: parse_map("loans", wire.loans, |grant| Ok(grant_from_wire(grant)))?,
+            rotate_time: None,
         })
+    }
+}
+
+fn grant_to_wire(grant: &BudgetGrant) -> internal::BudgetGrant {
+    internal::BudgetGrant {
+        share: grant.share,
+        held: grant.held,
+        queue_time: grant.queued.and_then(to_timestamp),
+    }
+}
+
+fn grant_from_wire(wire: internal::BudgetGrant) -> BudgetGrant {
+    BudgetGrant {
+        share: wire.share,
+        held: wire.held,
+        queued: wire.queue_time.map(|queued| time(Some(queued))),
+        ..BudgetGrant::default()
     }
 }

@@ -1,33 +1,48 @@
-//! Conversions between wire types and domain types. Going out is `From`; coming in is `TryFrom`, and validates.
+//! Conversions between the protobuf messages (wire types) and the types of `skerry-model` (domain
+//! types). Going out is `From`; coming in is `TryFrom`, and validates.
+//!
+//! Each submodule converts one family of messages. This file has the parsers that they share. A
+//! `field` argument is the name under which an error is reported.
 
 mod access;
 mod application;
+mod assignment;
 mod cluster;
-mod live;
+mod cluster_delta;
+mod desired_state;
+mod inventory;
+mod observation;
 mod operation;
-mod orders;
 mod placement;
 mod plan;
 mod planning_failure;
 mod policy;
+mod progress;
 mod restore;
+mod revision;
 mod rollout;
 mod setting;
 mod status;
+mod sync_result;
+mod track_record;
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 pub use access::parse_grants;
 pub use application::etag as application_etag;
 pub use cluster::etag as cluster_etag;
-pub use live::{InventoryDelta, ObservationDelta, SyncResultDelta};
+pub use inventory::InventoryDelta;
+pub use observation::ObservationDelta;
 pub use policy::etag as policy_etag;
+pub use progress::ProgressByCluster;
 pub use setting::{etag as setting_etag, parse_profile};
 use skerry_model::{Invalid, ObjectKey, SmallMap, feed::Position};
-pub use status::{ProgressByCluster, parse_state, status};
+pub use status::{parse_state, status};
+pub use sync_result::SyncResultDelta;
 
 use crate::{Timestamp, v1};
 
+/// Parses the text of a field.
 pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Invalid> {
     text.parse().map_err(|error| Invalid::at(field, error))
 }
@@ -37,9 +52,13 @@ pub fn parse_optional<T: FromStr<Err: Display>>(
     field: &str,
     text: &str,
 ) -> Result<Option<T>, Invalid> {
-    (!text.is_empty()).then(|| parse(field, text)).transpose()
+    if text.is_empty() {
+        return Ok(None);
+    }
+    parse(field, text).map(Some)
 }
 
+/// Parses each item of a repeated field.
 fn parse_all<T: FromStr<Err: Display>, C: FromIterator<T>>(
     field: &str,
     texts: &[String],
@@ -58,7 +77,8 @@ fn parse_map<K: FromStr<Err: Display> + Ord, W, V, M: FromIterator<(K, V)>>(
         .collect()
 }
 
-/// For a map that is held for each application in each cluster, and so must have no spare room.
+/// Like `parse_map`, but allocates exactly the capacity that is needed, because the map is kept for
+/// each application in each cluster.
 fn parse_small_map<W, V>(
     field: &str,
     map: BTreeMap<String, W>,
@@ -71,15 +91,18 @@ fn parse_small_map<W, V>(
     Ok(parsed)
 }
 
+/// Converts each message of a repeated field to its domain type.
 fn convert_all<W, T: TryFrom<W, Error = Invalid>>(wire: Vec<W>) -> Result<Vec<T>, Invalid> {
     wire.into_iter().map(T::try_from).collect()
 }
 
-fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+/// Formats each item, for a repeated string field.
+fn to_strings<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
 }
 
-fn text_map<'a, K: Display + 'a, V: 'a, W>(
+/// Formats a map's keys and converts its values, for a map field.
+fn to_string_map<'a, K: Display + 'a, V: 'a, W>(
     map: impl IntoIterator<Item = (&'a K, &'a V)>,
     value: impl Fn(&V) -> W,
 ) -> BTreeMap<String, W> {
@@ -88,6 +111,8 @@ fn text_map<'a, K: Display + 'a, V: 'a, W>(
         .collect()
 }
 
+/// Converts a time for a message field. The result is always `Some`, because that is the type of
+/// such a field.
 pub fn to_timestamp(time: jiff::Timestamp) -> Option<Timestamp> {
     Some(Timestamp {
         seconds: time.as_second(),
@@ -95,29 +120,25 @@ pub fn to_timestamp(time: jiff::Timestamp) -> Option<Timestamp> {
     })
 }
 
-/// A time that a request may leave out.
+/// Validates a time that a request may leave out.
 pub fn parse_time(
     field: &str,
-    stamp: Option<Timestamp>,
+    wire: Option<Timestamp>,
 ) -> Result<Option<jiff::Timestamp>, Invalid> {
     // Postgres has no year 0.
     const YEAR_ONE: i64 = -62_135_596_800;
-    let read = |it: Timestamp| {
-        jiff::Timestamp::new(it.seconds, it.nanos)
-            .ok()
-            .filter(|it| it.as_second() > YEAR_ONE)
+    let Some(wire) = wire else {
+        return Ok(None);
     };
-    stamp
-        .map(|stamp| {
-            read(stamp).ok_or_else(|| Invalid::at(field, "expected a time in the years 1 to 9999"))
-        })
-        .transpose()
+    match jiff::Timestamp::new(wire.seconds, wire.nanos) {
+        Ok(time) if time.as_second() > YEAR_ONE => Ok(Some(time)),
+        _ => Err(Invalid::at(field, "expected a time in the years 1 to 9999")),
+    }
 }
 
-/// An unset or impossible time is the start of 1970.
-pub fn time(stamp: Option<Timestamp>) -> jiff::Timestamp {
-    stamp
-        .and_then(|stamp| jiff::Timestamp::new(stamp.seconds, stamp.nanos).ok())
+/// Converts a time without validating it. An unset or impossible time becomes the start of 1970.
+pub fn time(wire: Option<Timestamp>) -> jiff::Timestamp {
+    wire.and_then(|wire| jiff::Timestamp::new(wire.seconds, wire.nanos).ok())
         .unwrap_or_default()
 }
 
@@ -133,22 +154,16 @@ impl From<&ObjectKey> for v1::ObjectKey {
 }
 
 impl From<Position> for v1::WatchPosition {
-    fn from(
-        Position {
-            cursor,
-            reset,
-            synced,
-        }: Position,
-    ) -> Self {
+    fn from(position: Position) -> Self {
         Self {
-            cursor: cursor.to_string(),
-            reset,
-            synced,
+            cursor: position.cursor.to_string(),
+            reset: position.reset,
+            synced: position.synced,
         }
     }
 }
 
-fn position(wire: Option<v1::WatchPosition>) -> Result<Position, Invalid> {
+fn parse_position(wire: Option<v1::WatchPosition>) -> Result<Position, Invalid> {
     let v1::WatchPosition {
         cursor,
         reset,

@@ -1,4 +1,5 @@
-//! Hooks, the operations that run them, and the records of runs.
+//! Converts hooks, the operations (such as an install or an upgrade) that run them, and the records
+//! of the Jobs and Pods that run to completion.
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
@@ -8,7 +9,7 @@ use skerry_model::{
     run::{Run, RunReport, RunState},
 };
 
-use super::{parse, parse_all, parse_map, text_map, texts};
+use super::{parse, parse_all, parse_map, to_string_map, to_strings};
 use crate::{internal, v1};
 
 impl From<&Hook> for internal::Hook {
@@ -20,7 +21,8 @@ impl From<&Hook> for internal::Hook {
     }
 }
 
-/// The planner alone needs the rest of a hook, so any other policy stands for all of them.
+/// The reconciler needs to know only whether there is a delete policy, and whether it includes
+/// `BeforeCreation`. So `Succeeded` stands in for every other policy.
 impl From<internal::Hook> for Hook {
     fn from(wire: internal::Hook) -> Self {
         let mut hook = Hook::default();
@@ -33,6 +35,7 @@ impl From<internal::Hook> for Hook {
     }
 }
 
+/// Parses the name of a hook event. An empty name means none.
 pub(super) fn parse_event(text: &str) -> Result<Option<HookEvent>, Invalid> {
     match HookEvent::named(text) {
         None if !text.is_empty() => Err(Invalid::at("event", format!("{text:?} is not known"))),
@@ -40,6 +43,7 @@ pub(super) fn parse_event(text: &str) -> Result<Option<HookEvent>, Invalid> {
     }
 }
 
+/// Returns the name of a hook event, or an empty string for none.
 pub(super) fn event_name(event: Option<HookEvent>) -> String {
     event.map_or("", HookEvent::name).into()
 }
@@ -50,25 +54,25 @@ impl From<&Operation> for internal::Operation {
         Self {
             action: operation.action.name().into(),
             revision: operation.revision.0,
-            held: text_map(&operation.held, |digest| {
+            held: to_string_map(&operation.held, |digest| {
                 digest
                     .as_ref()
-                    .map(|it| it.0.to_string())
+                    .map(|digest| digest.0.to_string())
                     .unwrap_or_default()
             }),
-            variants: text_map(&operation.override_digests, |digest| digest.0.to_string()),
+            variants: to_string_map(&operation.override_digests, |digest| digest.0.to_string()),
             prunes: operation.prunes,
-            hooks: step.map(|step| texts(&step.hooks)).unwrap_or_default(),
+            hooks: step.map(|step| to_strings(&step.hooks)).unwrap_or_default(),
             event: event_name(step.map(|step| step.event)),
             stamp: step.and_then(|step| step.stamp).unwrap_or_default().0,
-            cleanup: texts(operation.cleanup()),
+            cleanup: to_strings(operation.cleanup()),
             message: operation.message.clone(),
             failed: operation.failed,
         }
     }
 }
 
-/// Only the present step travels.
+/// Only the operation's present step is sent, so the result has at most one.
 impl TryFrom<internal::Operation> for Operation {
     type Error = Invalid;
 
@@ -85,7 +89,7 @@ impl TryFrom<internal::Operation> for Operation {
         } else if !wire.cleanup.is_empty() {
             steps.push(OperationStep::Cleanup(parse_all("cleanup", &wire.cleanup)?));
         }
-        let held = |digest: String| {
+        let optional_digest = |digest: String| {
             Ok(if digest.is_empty() {
                 None
             } else {
@@ -97,7 +101,7 @@ impl TryFrom<internal::Operation> for Operation {
                 .ok_or_else(|| Invalid::at("action", "not known"))?,
             revision: RevisionNumber(wire.revision),
             steps,
-            held: parse_map("held", wire.held, held)?,
+            held: parse_map("held", wire.held, optional_digest)?,
             override_digests: parse_map("variants", wire.variants, |digest| {
                 Ok(Digest(digest.into()))
             })?,

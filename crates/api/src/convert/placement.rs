@@ -1,44 +1,47 @@
+//! Converts placements, decisions and their causes to the public API's messages.
+
+use std::collections::BTreeMap;
+
 use skerry_model::{
     AppId, ObjectKey,
     assignment::Placement,
     decision::{Cause, CauseKind, Decision, WorkloadTarget},
 };
 
-use super::{text_map, texts, to_timestamp};
+use super::{to_string_map, to_strings, to_timestamp};
 use crate::{resource, v1, v1::cause::Kind};
 
 impl From<(&ObjectKey, &WorkloadTarget)> for v1::WorkloadPlacement {
-    fn from((key, share): (&ObjectKey, &WorkloadTarget)) -> Self {
+    fn from((key, workload): (&ObjectKey, &WorkloadTarget)) -> Self {
+        let bounds = match &workload.autoscaler {
+            Some(autoscaler) => to_string_map(&autoscaler.bounds, |bounds| v1::Bounds {
+                min: bounds.min,
+                max: bounds.max,
+            }),
+            None => BTreeMap::new(),
+        };
         Self {
             object: Some(key.into()),
-            requested: share.requested,
-            target: text_map(&share.replicas, |count| *count),
-            assigned: Default::default(),
-            unplaced: share.unplaced,
-            bounds: share
-                .autoscaler
-                .iter()
-                .flat_map(|it| {
-                    text_map(&it.bounds, |it| v1::Bounds {
-                        min: it.min,
-                        max: it.max,
-                    })
-                })
-                .collect(),
+            requested: workload.requested,
+            target: to_string_map(&workload.replicas, |count| *count),
+            assigned: BTreeMap::new(),
+            unplaced: workload.unplaced,
+            bounds,
         }
     }
 }
 
 impl From<&Placement> for v1::Placement {
     fn from(placement: &Placement) -> Self {
-        let (target, held) = (&placement.decision.target, &placement.assignments.clusters);
-        let workloads = target.workloads.iter().map(|(key, share)| {
-            let assigned = held.iter().filter_map(|(name, assignment)| {
+        let target = &placement.decision.target;
+        let assignments = &placement.assignments.clusters;
+        let workloads = target.workloads.iter().map(|(key, workload)| {
+            let assigned = assignments.iter().filter_map(|(name, assignment)| {
                 Some((name.to_string(), assignment.assigned(key)?))
             });
             v1::WorkloadPlacement {
                 assigned: assigned.collect(),
-                ..(key, share).into()
+                ..(key, workload).into()
             }
         });
         Self {
@@ -47,8 +50,12 @@ impl From<&Placement> for v1::Placement {
             generation: placement.generation.0,
             revision: placement.decision.revision.0,
             decision: placement.decision.number.0,
-            clusters: texts(&target.clusters),
-            leaving_clusters: texts(held.keys().filter(|name| !target.clusters.contains(name))),
+            clusters: to_strings(&target.clusters),
+            leaving_clusters: to_strings(
+                assignments
+                    .keys()
+                    .filter(|name| !target.clusters.contains(name)),
+            ),
             workloads: workloads.collect(),
             shortfalls: target.shortfalls.clone(),
             update_time: to_timestamp(placement.update_time),
@@ -56,7 +63,8 @@ impl From<&Placement> for v1::Placement {
     }
 }
 
-/// A placement of the past, of which only the decision is kept.
+/// Describes a past placement. Only its decision is kept, so the assigned replicas and the leaving
+/// clusters are empty.
 impl From<(&AppId, &Decision)> for v1::Placement {
     fn from((id, decision): (&AppId, &Decision)) -> Self {
         let v1::Decision {
@@ -69,16 +77,15 @@ impl From<(&AppId, &Decision)> for v1::Placement {
             shortfalls,
             ..
         } = (id, decision).into();
-        let (name, update_time) = (resource::placement(id), create_time);
         Self {
-            name,
+            name: resource::placement(id),
             generation,
             revision,
             decision: number,
             clusters,
             workloads,
             shortfalls,
-            update_time,
+            update_time: create_time,
             ..Self::default()
         }
     }
@@ -98,7 +105,7 @@ impl From<(&AppId, &Decision)> for v1::Decision {
             revision: decision.revision.0,
             cause: Some((&decision.cause).into()),
             create_time: to_timestamp(decision.time),
-            clusters: texts(&decision.target.clusters),
+            clusters: to_strings(&decision.target.clusters),
             workloads: decision.target.workloads.iter().map(Into::into).collect(),
             shortfalls: decision.target.shortfalls.clone(),
         }

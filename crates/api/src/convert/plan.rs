@@ -1,35 +1,68 @@
+//! Converts the result of a dry run, with its explanation, to the public API's `Plan`, and reads a
+//! plan back as the starting point of another dry run.
+
+use std::sync::Arc;
+
 use skerry_model::{
     Invalid, ObjectKey,
     decision::{Target, WorkloadTarget},
-    explanation::{Explanation, Verdict, WorkloadDetail},
+    explanation::{Explanation, Rule, Verdict, WorkloadDetail},
 };
 
-use super::{parse_all, parse_map, text_map, texts};
+use super::{parse_all, parse_map, to_string_map, to_strings};
 use crate::v1;
 
 impl From<Explanation> for v1::Explanation {
     fn from(explanation: Explanation) -> Self {
-        let verdict = |Verdict {
-                           clusters,
-                           rule,
-                           message,
-                           workloads,
-                       }| v1::Verdict {
-            clusters: texts(clusters),
-            rule: format!("{rule:?}"),
-            message,
-            workloads: workloads.into_iter().map(Into::into).collect(),
-        };
         Self {
             summary: explanation.summary(),
             counts: explanation
                 .count_by_rule()
                 .into_iter()
-                .map(|(rule, count)| (format!("{rule:?}"), count as u32))
+                .map(|(rule, count)| (rule_name(rule).to_owned(), count as u32))
                 .collect(),
             notes: explanation.notes,
-            verdicts: explanation.verdicts.into_iter().map(verdict).collect(),
+            verdicts: explanation
+                .verdicts
+                .into_iter()
+                .map(verdict_to_wire)
+                .collect(),
         }
+    }
+}
+
+fn verdict_to_wire(verdict: Verdict) -> v1::Verdict {
+    v1::Verdict {
+        clusters: to_strings(verdict.clusters),
+        rule: rule_name(verdict.rule).to_owned(),
+        message: verdict.message,
+        workloads: verdict.workloads.into_iter().map(Into::into).collect(),
+    }
+}
+
+/// Returns the spelling of a rule in the public API.
+fn rule_name(rule: Rule) -> &'static str {
+    match rule {
+        Rule::Chosen => "Chosen",
+        Rule::NotNeeded => "NotNeeded",
+        Rule::Exclude => "Exclude",
+        Rule::Names => "Names",
+        Rule::Selector => "Selector",
+        Rule::Providers => "Providers",
+        Rule::Near => "Near",
+        Rule::MinZones => "MinZones",
+        Rule::Networks => "Networks",
+        Rule::Taints => "Taints",
+        Rule::Lost => "Lost",
+        Rule::NotReady => "NotReady",
+        Rule::Unknown => "Unknown",
+        Rule::Kinds => "Kinds",
+        Rule::MaxApplications => "MaxApplications",
+        Rule::Overrides => "Overrides",
+        Rule::Values => "Values",
+        Rule::Preferences => "Preferences",
+        Rule::Nodes => "Nodes",
+        Rule::Room => "Room",
     }
 }
 
@@ -46,48 +79,48 @@ impl From<WorkloadDetail> for v1::WorkloadVerdict {
             rejected_nodes,
             limit,
         } = detail;
-        let [scores, rejected_nodes] =
-            [scores, rejected_nodes].map(std::sync::Arc::unwrap_or_clone);
         Self {
             object: Some((&workload).into()),
             replicas,
             room,
             weight,
             score,
-            scores,
+            scores: Arc::unwrap_or_clone(scores),
             nodes,
-            rejected_nodes,
+            rejected_nodes: Arc::unwrap_or_clone(rejected_nodes),
             limit,
         }
     }
 }
 
 impl v1::Plan {
+    /// Describes a move from `previous` to `target`. Each workload's `state` holds the rest of its
+    /// target as JSON, so that `into_target` can restore it.
     pub fn new(
         previous: &Target,
         target: Target,
         explanation: Explanation,
         warnings: Vec<String>,
     ) -> Self {
-        let counts = |share: &WorkloadTarget| text_map(&share.replicas, |count| *count);
+        let counts = |workload: &WorkloadTarget| to_string_map(&workload.replicas, |count| *count);
         let workloads = target
             .workloads
             .into_iter()
-            .map(|(key, share)| v1::PlannedWorkload {
+            .map(|(key, workload)| v1::PlannedWorkload {
                 kind: key.kind().into(),
                 name: key.name().into(),
                 namespace: key.namespace().into(),
-                replicas: counts(&share),
-                unplaced: share.unplaced,
+                replicas: counts(&workload),
+                unplaced: workload.unplaced,
                 current: previous.workloads.get(&key).map(counts).unwrap_or_default(),
                 state: serde_json::json!(WorkloadTarget {
                     replicas: Default::default(),
-                    ..share
+                    ..workload
                 })
                 .to_string(),
             });
         Self {
-            clusters: texts(&target.clusters),
+            clusters: to_strings(&target.clusters),
             workloads: workloads.collect(),
             shortfalls: target.shortfalls,
             warnings,
@@ -95,14 +128,15 @@ impl v1::Plan {
         }
     }
 
-    /// The target that this describes. Workloads that are not among `known` are left out.
+    /// Returns the target that this plan describes. Workloads that are not among `known` are left
+    /// out.
     pub fn into_target(self, known: &[&ObjectKey]) -> Result<Target, Invalid> {
         let mut target = Target {
             clusters: parse_all("clusters", &self.clusters)?,
             ..Target::default()
         };
         for (i, wire) in self.workloads.into_iter().enumerate() {
-            let at = |field: &str| format!("workloads[{i}].{field}");
+            let field_path = |field: &str| format!("workloads[{i}].{field}");
             if wire.kind.is_empty() || wire.name.is_empty() {
                 return Err(Invalid::at(
                     format!("workloads[{i}]"),
@@ -110,24 +144,32 @@ impl v1::Plan {
                 ));
             }
             let key = known.iter().find(|key| {
-                (key.kind(), key.name()) == (&wire.kind, &wire.name)
-                    && ["", key.namespace()].contains(&&*wire.namespace)
+                key.kind() == wire.kind
+                    && key.name() == wire.name
+                    && (wire.namespace.is_empty() || key.namespace() == wire.namespace)
             });
-            let state = Some(&wire.state)
-                .filter(|state| !state.is_empty())
-                .map(|state| serde_json::from_str::<WorkloadTarget>(state));
-            let state = state
-                .transpose()
-                .map_err(|_| Invalid::at(at("state"), "this is not what a plan printed"))?;
-            let mut share = WorkloadTarget {
-                replicas: parse_map(&at("replicas"), wire.replicas, Ok)?,
-                ..state.unwrap_or_default()
+            let state = if wire.state.is_empty() {
+                WorkloadTarget::default()
+            } else {
+                serde_json::from_str(&wire.state).map_err(|_| {
+                    Invalid::at(field_path("state"), "this is not what a plan printed")
+                })?
             };
-            let runs = share.placed() > 0;
-            share.replicas.retain(|_, count| *count > 0 || !runs);
-            target.clusters.extend(share.replicas.keys().cloned());
-            if key.is_some_and(|key| target.workloads.insert((*key).clone(), share).is_some()) {
-                return Err(Invalid::at(at("name"), "it is given twice"));
+            let mut workload = WorkloadTarget {
+                replicas: parse_map(&field_path("replicas"), wire.replicas, Ok)?,
+                ..state
+            };
+            // A workload that is scaled to zero keeps its clusters. Any other is only where it has
+            // replicas.
+            if workload.placed() > 0 {
+                workload.replicas.retain(|_, count| *count > 0);
+            }
+            target.clusters.extend(workload.replicas.keys().cloned());
+            let Some(&key) = key else {
+                continue;
+            };
+            if target.workloads.insert(key.clone(), workload).is_some() {
+                return Err(Invalid::at(field_path("name"), "it is given twice"));
             }
         }
         Ok(target)

@@ -1,6 +1,9 @@
+//! Converts the stream on which the planner tells the status-aggregator which applications it
+//! cannot plan, and why.
+
 use skerry_model::{AppId, Generation, Invalid, feed::Batch, planning_failure::PlanningFailure};
 
-use super::{parse, position};
+use super::{parse, parse_position};
 use crate::internal;
 
 impl From<&PlanningFailure> for internal::PlanningFailure {
@@ -34,7 +37,7 @@ impl TryFrom<internal::WatchPlanningFailuresResponse> for Batch<AppId, PlanningF
             changes.push((parse("removed", id)?, None));
         }
         Ok(Self {
-            position: position(wire.position)?,
+            position: parse_position(wire.position)?,
             changes,
         })
     }

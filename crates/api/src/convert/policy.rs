@@ -1,4 +1,5 @@
-//! A policy's spec has one JSON form, in a file, on the wire and in the domain, so it is converted through that.
+//! Converts placement policies to and from the public API's messages. A policy's spec has the same
+//! JSON form in a file, on the wire and in the domain, so it is converted through that.
 
 use skerry_model::{
     Invalid,
@@ -8,6 +9,8 @@ use skerry_model::{
 use super::to_timestamp;
 use crate::{resource, v1};
 
+/// Returns the tag that a client sends back to make its write conditional. It changes with every
+/// edit, and if the policy is deleted and created again.
 pub fn etag(policy: &Policy) -> String {
     format!(
         "{:x}-{}",
@@ -18,6 +21,7 @@ pub fn etag(policy: &Policy) -> String {
 
 impl TryFrom<&Policy> for v1::Policy {
     type Error = Invalid;
+
     fn try_from(policy: &Policy) -> Result<Self, Invalid> {
         Ok(Self {
             name: resource::policy(&policy.id),
@@ -33,6 +37,7 @@ impl TryFrom<&Policy> for v1::Policy {
 
 impl TryFrom<&PolicySpec> for v1::PolicySpec {
     type Error = Invalid;
+
     fn try_from(spec: &PolicySpec) -> Result<Self, Invalid> {
         serde_json::to_value(spec)
             .and_then(serde_json::from_value)
@@ -42,6 +47,7 @@ impl TryFrom<&PolicySpec> for v1::PolicySpec {
 
 impl TryFrom<v1::PolicySpec> for PolicySpec {
     type Error = Invalid;
+
     fn try_from(wire: v1::PolicySpec) -> Result<Self, Invalid> {
         Self::parse(serde_json::to_value(wire).map_err(|error| Invalid::at("", error))?)
     }

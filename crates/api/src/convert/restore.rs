@@ -1,10 +1,13 @@
+//! Converts the messages of recovery from a database restore: the listing of Skerry's objects in a
+//! member, and the differences that the planner finds between that listing and the database.
+
 use skerry_model::{
     Invalid, ObjectRef, Serial,
     marker::ContentMarker,
     restore::{Difference, DifferenceKind, ListedObject, MemberListing},
 };
 
-use super::{parse, parse_all, texts};
+use super::{parse, parse_all, to_strings};
 use crate::{
     internal,
     v1::{self, difference::Kind},
@@ -33,28 +36,23 @@ impl From<&Difference> for v1::Difference {
 }
 
 impl From<MemberListing> for internal::SurveyMemberResponse {
-    fn from(survey: MemberListing) -> Self {
+    fn from(listing: MemberListing) -> Self {
         let mut objects = Vec::new();
-        for (application, found) in survey.applications {
-            for ListedObject {
-                object,
-                serial,
-                content,
-            } in found
-            {
+        for (application, found) in listing.applications {
+            for listed in found {
                 objects.push(internal::ListedObject {
-                    key: object.key.to_string(),
-                    version: object.version,
+                    key: listed.object.key.to_string(),
+                    version: listed.object.version,
                     application: application.to_string(),
-                    serial: serial.0,
-                    content: content.0,
+                    serial: listed.serial.0,
+                    content: listed.content.0,
                 });
             }
         }
         Self {
             objects,
-            provided: texts(&survey.provided),
-            unlisted_groups: texts(&survey.unlisted_groups),
+            provided: to_strings(&listing.provided),
+            unlisted_groups: to_strings(&listing.unlisted_groups),
             ..Self::default()
         }
     }
@@ -64,7 +62,7 @@ impl TryFrom<internal::SurveyMemberResponse> for MemberListing {
     type Error = Invalid;
 
     fn try_from(wire: internal::SurveyMemberResponse) -> Result<Self, Invalid> {
-        let mut survey = Self {
+        let mut listing = Self {
             provided: parse_all("provided", &wire.provided)?,
             unlisted_groups: wire.unlisted_groups.into_iter().collect(),
             ..Self::default()
@@ -74,17 +72,17 @@ impl TryFrom<internal::SurveyMemberResponse> for MemberListing {
                 key: parse("key", &found.key)?,
                 version: found.version,
             };
-            let surveyed = ListedObject {
+            let listed = ListedObject {
                 object,
                 serial: Serial(found.serial),
                 content: ContentMarker(found.content),
             };
-            survey
+            listing
                 .applications
                 .entry(parse("application", &found.application)?)
                 .or_default()
-                .push(surveyed);
+                .push(listed);
         }
-        Ok(survey)
+        Ok(listing)
     }
 }

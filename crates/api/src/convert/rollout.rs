@@ -1,32 +1,46 @@
+//! Converts a rollout's status to and from the public API's message. Stages are numbered from 0 in
+//! the domain, and from 1 in the API.
+
 use skerry_model::{
     RevisionNumber,
     rollout::{RolloutPhase, RolloutStatus},
 };
 
-use crate::v1::{self, rollout::Phase as Wire};
+use crate::v1::{self, rollout::Phase as WirePhase};
 
-const PHASES: [(RolloutPhase, Wire); 6] = [
-    (RolloutPhase::Updating, Wire::Updating),
-    (RolloutPhase::Soaking, Wire::Soaking),
-    (RolloutPhase::AwaitingApproval, Wire::AwaitingApproval),
-    (RolloutPhase::Paused, Wire::Paused),
-    (RolloutPhase::Failed, Wire::Failed),
-    (RolloutPhase::RolledBack, Wire::RolledBack),
-];
+fn phase_to_wire(phase: RolloutPhase) -> WirePhase {
+    match phase {
+        RolloutPhase::Updating => WirePhase::Updating,
+        RolloutPhase::Soaking => WirePhase::Soaking,
+        RolloutPhase::AwaitingApproval => WirePhase::AwaitingApproval,
+        RolloutPhase::Paused => WirePhase::Paused,
+        RolloutPhase::Failed => WirePhase::Failed,
+        RolloutPhase::RolledBack => WirePhase::RolledBack,
+    }
+}
+
+fn phase_from_wire(wire: WirePhase) -> RolloutPhase {
+    match wire {
+        WirePhase::Unspecified => RolloutPhase::default(),
+        WirePhase::Updating => RolloutPhase::Updating,
+        WirePhase::Soaking => RolloutPhase::Soaking,
+        WirePhase::AwaitingApproval => RolloutPhase::AwaitingApproval,
+        WirePhase::Paused => RolloutPhase::Paused,
+        WirePhase::Failed => RolloutPhase::Failed,
+        WirePhase::RolledBack => RolloutPhase::RolledBack,
+    }
+}
 
 impl From<&RolloutStatus> for v1::Rollout {
-    fn from(standing: &RolloutStatus) -> Self {
+    fn from(status: &RolloutStatus) -> Self {
         Self {
-            revision: standing.revision.0,
-            stable_revision: standing.stable.0,
-            stage: standing.stage as u32 + 1,
-            stages: standing.stages as u32,
-            phase: PHASES
-                .iter()
-                .find(|(phase, _)| *phase == standing.phase)
-                .map_or(0, |(_, wire)| (*wire).into()),
-            message: standing.message.clone(),
-            skipped_stages: standing
+            revision: status.revision.0,
+            stable_revision: status.stable.0,
+            stage: status.stage as u32 + 1,
+            stages: status.stages as u32,
+            phase: phase_to_wire(status.phase).into(),
+            message: status.message.clone(),
+            skipped_stages: status
                 .skipped
                 .iter()
                 .map(|stage| *stage as u32 + 1)
@@ -42,11 +56,7 @@ impl From<v1::Rollout> for RolloutStatus {
             stable: RevisionNumber(wire.stable_revision),
             stage: wire.stage.saturating_sub(1) as usize,
             stages: wire.stages as usize,
-            phase: PHASES
-                .iter()
-                .find(|(_, it)| *it == wire.phase())
-                .map(|(phase, _)| *phase)
-                .unwrap_or_default(),
+            phase: phase_from_wire(wire.phase()),
             skipped: wire
                 .skipped_stages
                 .iter()

@@ -1,3 +1,6 @@
+//! Converts the fleet-wide settings to and from the public API's messages: scheduler profiles, kind
+//! rules and region distances.
+
 use skerry_model::{
     Invalid, Name, distances::Distances, documents, invalid, kind_rule::KindRule, profile::Profile,
     setting::Setting,
@@ -6,6 +9,8 @@ use skerry_model::{
 use super::to_timestamp;
 use crate::{resource, v1};
 
+/// Returns the tag that a client sends back to make its write conditional. It changes with every
+/// write.
 pub fn etag(setting: &Setting) -> String {
     format!("{:x}", setting.update_time.as_microsecond())
 }
@@ -28,6 +33,7 @@ impl v1::Profile {
     }
 }
 
+/// Parses and validates the document of a scheduler profile.
 pub fn parse_profile(field: &str, json: &[u8]) -> Result<Profile, Invalid> {
     let document = documents::from_input(json, skerry_model::limits::SETTINGS_VALUES)
         .map_err(|error| Invalid::at(field, error))?;
@@ -36,12 +42,13 @@ pub fn parse_profile(field: &str, json: &[u8]) -> Result<Profile, Invalid> {
 
 impl From<&KindRule> for v1::KindRuleSpec {
     fn from(rule: &KindRule) -> Self {
-        // The two have one JSON form.
+        // The domain type and the message have the same JSON form.
         serde_json::from_value(serde_json::json!(rule)).unwrap_or_default()
     }
 }
 
-/// For a rule that was validated when it was stored.
+/// This checks only the types of the fields, so it is for a rule that was validated when it was
+/// stored.
 impl TryFrom<v1::KindRuleSpec> for KindRule {
     type Error = Invalid;
 
@@ -51,13 +58,14 @@ impl TryFrom<v1::KindRuleSpec> for KindRule {
 }
 
 impl v1::KindRule {
+    /// Returns `None` if the setting is not a kind rule.
     pub fn new(setting: &Setting) -> Option<Self> {
-        let (rule, update_time) = (setting.kind_rule()?, to_timestamp(setting.update_time));
+        let rule = setting.kind_rule()?;
         Some(Self {
             name: resource::kind_rule(&rule.name()),
             spec: Some(rule.into()),
             etag: etag(setting),
-            update_time,
+            update_time: to_timestamp(setting.update_time),
         })
     }
 }
@@ -76,6 +84,7 @@ impl From<Distances> for v1::RegionDistances {
 
 impl TryFrom<v1::RegionDistances> for Distances {
     type Error = Invalid;
+
     fn try_from(wire: v1::RegionDistances) -> Result<Self, Invalid> {
         let rows = wire.from.into_iter().map(|(from, row)| (from, row.to));
         Self(rows.collect())

@@ -1,0 +1,121 @@
+//! Converts the stream of inventory, on which the cluster-watcher sends the planner the nodes, pods
+//! and other objects that scheduling depends on.
+//!
+//! Pods are most of the inventory, and those of one workload differ only in name, node and creation
+//! time. So they travel in groups that share one template.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use skerry_model::{
+    Invalid,
+    feed::ClusterDelta,
+    inventory::{InventoryKind, InventoryObject, InventorySync, LivePod, PackedObject, Pod},
+};
+
+use super::{
+    cluster_delta::{join_delta, split_delta},
+    time, to_timestamp,
+};
+use crate::internal;
+
+/// The changes to one cluster's inventory, and which kinds are fully listed there.
+pub type InventoryDelta = ClusterDelta<String, InventoryObject, InventorySync>;
+
+/// The same changes as the cluster-watcher holds them, with each object already encoded as JSON.
+type PackedDelta = ClusterDelta<String, PackedObject, InventorySync>;
+
+impl From<PackedDelta> for internal::WatchInventoryResponse {
+    fn from(mut delta: PackedDelta) -> Self {
+        let pod_groups = take_pod_groups(&mut delta);
+        let (frame, objects) = split_delta(&delta, |object| object.content.json.to_vec());
+        let synced_kinds = delta.header.synced_kinds.into_iter();
+        let seen_time = Timestamp::now().checked_sub(delta.age).ok();
+        Self {
+            frame: Some(frame),
+            seen_time: seen_time.and_then(to_timestamp),
+            topics: synced_kinds.map(InventoryKind::name).collect(),
+            objects,
+            pod_groups,
+        }
+    }
+}
+
+/// Removes the new and changed pods from a delta, and groups neighbours that share a template. The
+/// changes are in the order of their names, so the pods of one workload are neighbours.
+fn take_pod_groups(delta: &mut PackedDelta) -> Vec<internal::PodGroup> {
+    let pod_changes = delta.changes.extract_if(.., |(_, object)| {
+        object
+            .as_ref()
+            .is_some_and(|object| object.content.topic == InventoryKind::Pods)
+    });
+    let pods: Vec<_> = pod_changes
+        .filter_map(|(key, pod)| Some((key, pod?)))
+        .collect();
+
+    let mut groups = Vec::new();
+    for alike in pods.chunk_by(|(_, left), (_, right)| left.content == right.content) {
+        let (_, first) = &alike[0];
+        groups.push(internal::PodGroup {
+            form: first.content.json.to_vec(),
+            pods: alike
+                .iter()
+                .map(|(key, pod)| pod_to_wire(key, pod))
+                .collect(),
+        });
+    }
+    groups
+}
+
+fn pod_to_wire(key: &str, pod: &PackedObject) -> internal::GroupedPod {
+    internal::GroupedPod {
+        name: key.rsplit('/').next().unwrap_or_default().into(),
+        node: pod.node.to_string(),
+        create_time: pod.created().and_then(to_timestamp),
+    }
+}
+
+impl TryFrom<internal::WatchInventoryResponse> for InventoryDelta {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
+        let sync = InventorySync {
+            synced_kinds: InventoryKind::named(&wire.topics),
+        };
+        let no_objects = BTreeMap::<String, InventoryObject>::new();
+        let mut delta = join_delta(wire.frame, wire.seen_time, sync, no_objects, Ok)?;
+
+        // An error here would end the stream for all of a replica's clusters, and again after each
+        // reconnection. So an object that this release cannot read is left out, like one that the
+        // cluster-watcher could not read.
+        for (key, json) in wire.objects {
+            let Ok(value) = serde_json::from_slice(&json) else {
+                continue;
+            };
+            if let Ok(Some(object)) = InventoryObject::read(value) {
+                delta.changes.push((key, Some(object.into())));
+            }
+        }
+        for group in wire.pod_groups {
+            let Ok(template) = serde_json::from_slice::<Arc<Pod>>(&group.form) else {
+                continue;
+            };
+            delta.changes.reserve(group.pods.len());
+            for pod in group.pods {
+                let object = pod_from_wire(pod, &template);
+                delta.changes.push((object.key(), Some(object.into())));
+            }
+        }
+        Ok(delta)
+    }
+}
+
+fn pod_from_wire(wire: internal::GroupedPod, template: &Arc<Pod>) -> InventoryObject {
+    let pod = LivePod {
+        name: wire.name.into(),
+        node: wire.node.into(),
+        created: wire.create_time.map(|created| time(Some(created))),
+        template: template.clone(),
+    };
+    InventoryObject::Pod(pod.into())
+}

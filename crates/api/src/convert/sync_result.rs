@@ -1,0 +1,92 @@
+//! Converts the stream of sync results, on which the reconciler reports what came of applying each
+//! application's assignment in each cluster. The protos call a sync result an `Outcome`.
+
+use skerry_model::{
+    AppId, Invalid, Serial,
+    feed::ClusterDelta,
+    outcome::{Problem, ProblemKind, SyncResult},
+};
+
+use super::{
+    cluster_delta::{join_delta, split_delta},
+    convert_all, parse, parse_all, parse_map, to_string_map, to_strings,
+};
+use crate::internal::{self, problem::Kind};
+
+/// The changes to one cluster's sync results, by application.
+pub type SyncResultDelta = ClusterDelta<AppId, SyncResult, ()>;
+
+impl From<SyncResultDelta> for internal::WatchOutcomesResponse {
+    fn from(delta: SyncResultDelta) -> Self {
+        let (frame, outcomes) = split_delta(&delta, result_to_wire);
+        Self {
+            frame: Some(frame),
+            outcomes,
+        }
+    }
+}
+
+impl TryFrom<internal::WatchOutcomesResponse> for SyncResultDelta {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::WatchOutcomesResponse) -> Result<Self, Invalid> {
+        join_delta(wire.frame, None, (), wire.outcomes, result_from_wire)
+    }
+}
+
+fn result_to_wire(result: &SyncResult) -> internal::Outcome {
+    internal::Outcome {
+        serial: result.serial.0,
+        problems: result.problems.iter().map(problem_to_wire).collect(),
+        written: to_strings(&result.written),
+        borrowed: to_strings(&result.borrowed),
+        stranger: result.unknown_serial.map(|serial| serial.0),
+        runs: result.runs.iter().map(Into::into).collect(),
+        lowest_counts: to_string_map(&result.lowest_counts, |count| *count),
+        drift: to_string_map(&result.drift, |drift| drift.into()),
+    }
+}
+
+fn result_from_wire(wire: internal::Outcome) -> Result<SyncResult, Invalid> {
+    let problems = wire.problems.into_iter().map(problem_from_wire);
+    Ok(SyncResult {
+        serial: Serial(wire.serial),
+        problems: problems.collect::<Result<_, Invalid>>()?,
+        written: parse_all("written", &wire.written)?,
+        borrowed: parse_all("borrowed", &wire.borrowed)?,
+        unknown_serial: wire.stranger.map(Serial),
+        runs: convert_all(wire.runs)?,
+        lowest_counts: parse_map("lowest_counts", wire.lowest_counts, Ok)?,
+        drift: parse_map("drift", wire.drift, |drift| Ok(drift.into()))?,
+    })
+}
+
+fn problem_to_wire(problem: &Problem) -> internal::Problem {
+    let kind = match problem.kind {
+        ProblemKind::InUse => Kind::InUse,
+        ProblemKind::Terminating => Kind::Terminating,
+        ProblemKind::Transient => Kind::Transient,
+        ProblemKind::Blocked => Kind::Blocked,
+        ProblemKind::Rejected => Kind::Rejected,
+    };
+    internal::Problem {
+        object: problem.object.to_string(),
+        kind: kind.into(),
+        message: problem.message.clone(),
+    }
+}
+
+fn problem_from_wire(wire: internal::Problem) -> Result<Problem, Invalid> {
+    let kind = match wire.kind() {
+        Kind::Unspecified | Kind::Transient => ProblemKind::Transient,
+        Kind::InUse => ProblemKind::InUse,
+        Kind::Terminating => ProblemKind::Terminating,
+        Kind::Blocked => ProblemKind::Blocked,
+        Kind::Rejected => ProblemKind::Rejected,
+    };
+    Ok(Problem {
+        object: parse("object", &wire.object)?,
+        kind,
+        message: wire.message,
+    })
+}
