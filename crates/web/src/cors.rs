@@ -1,4 +1,5 @@
-//! Which other sites' pages may call the API.
+//! Cross-origin resource sharing (CORS): lets browsers call the API from the origins that the
+//! operator lists.
 
 use std::{str::FromStr, time::Duration};
 
@@ -7,7 +8,8 @@ use http::{HeaderName, HeaderValue, Method};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 use url::Url;
 
-/// As a browser sends it.
+/// A web origin, such as `https://grafana.example.com`, spelled as a browser sends it in the
+/// `Origin` header.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin(HeaderValue);
 
@@ -15,37 +17,34 @@ impl FromStr for Origin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_site = |url: &Url| {
-            ["http", "https"].contains(&url.scheme()) && url.path() == "/" && !text.contains('*')
-        };
-        let origin = Url::parse(text)
-            .ok()
-            .filter(is_site)
-            .map(|url| url.origin().ascii_serialization());
-        let origin = origin.and_then(|origin| origin.parse().ok());
-        origin.map(Self).ok_or(
-            "expected a site such as https://grafana.example.com, with no path and no wildcard",
-        )
+        const EXPECTED: &str =
+            "expected a site such as https://grafana.example.com, with no path and no wildcard";
+        let url = Url::parse(text).map_err(|_| EXPECTED)?;
+        if !matches!(url.scheme(), "http" | "https") || url.path() != "/" || text.contains('*') {
+            return Err(EXPECTED);
+        }
+        let origin = url.origin().ascii_serialization();
+        origin.parse().map(Self).map_err(|_| EXPECTED)
     }
 }
 
-pub(crate) fn open_to(origins: &[Origin], router: Router) -> Router {
+/// Adds CORS headers for these origins to a router. With none, the router is unchanged.
+pub(crate) fn allow_origins(origins: &[Origin], router: Router) -> Router {
     if origins.is_empty() {
         return router;
     }
-    let exposed = [
+    let exposed_headers = [
         "grpc-status",
         "grpc-message",
         "grpc-status-details-bin",
         "retry-after",
     ];
+    let allowed: Vec<HeaderValue> = origins.iter().map(|origin| origin.0.clone()).collect();
     let cors = CorsLayer::new()
-        .allow_origin(Vec::from_iter(
-            origins.iter().map(|origin| origin.0.clone()),
-        ))
+        .allow_origin(allowed)
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers(exposed.map(HeaderName::from_static))
+        .expose_headers(exposed_headers.map(HeaderName::from_static))
         .max_age(Duration::from_secs(600));
     router.layer(cors)
 }

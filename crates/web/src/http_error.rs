@@ -1,4 +1,4 @@
-//! A gRPC status as an HTTP error, in the form that Google's API guidelines give.
+//! Turns a gRPC status into an HTTP error, in the form that Google's API guidelines give.
 
 use axum::{
     Json,
@@ -32,22 +32,23 @@ fn body(code: StatusCode, status: &Status) -> Value {
     json!({"error": {"code": code.as_u16(), "status": code_name(status.code()), "message": status.message()}})
 }
 
-/// For the end of a stream.
-pub(crate) fn line(status: &Status) -> String {
+/// Formats an error as the last line of a stream, whose HTTP status has already been sent.
+pub(crate) fn stream_line(status: &Status) -> String {
     format!("{}\n", body(http_code(status), status))
 }
 
+/// Builds an error response with the HTTP code that corresponds to the gRPC code.
 pub(crate) fn response(status: &Status) -> Response {
-    response_as(http_code(status), status)
+    response_with_code(http_code(status), status)
 }
 
-pub(crate) fn response_as(code: StatusCode, status: &Status) -> Response {
-    let advice = match code {
+pub(crate) fn response_with_code(code: StatusCode, status: &Status) -> Response {
+    let extra_headers = match code {
         StatusCode::UNAUTHORIZED => {
             Some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
         }
         StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, HeaderValue::from(1))]),
         _ => None,
     };
-    (code, advice, Json(body(code, status))).into_response()
+    (code, extra_headers, Json(body(code, status))).into_response()
 }

@@ -1,4 +1,5 @@
-//! Answers a GET by making its gRPC call, and writes the reply as JSON. A stream is one reply to a line.
+//! Serves the JSON routes. It answers a GET by making the route's gRPC call, and writes the reply
+//! as JSON. A streaming call has one reply on each line.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -21,31 +22,35 @@ use tonic::{
 };
 
 use crate::{
-    failure,
+    http_error,
     routes::{ROUTES, Route},
 };
 
-/// A watch repeats its position this often, so that proxies keep it open and a client can tell quiet from dead.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A watch repeats its position this often, so that proxies keep it open and a client can tell
+/// quiet from dead.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) fn router(grpc: Router) -> Router {
-    ROUTES.iter().fold(Router::new(), |router, route| {
+    let mut router = Router::new();
+    for route in ROUTES.iter() {
         let grpc = grpc.clone();
         let handler = async move |variables, RawQuery(query), headers| {
             let answer = call(grpc, route, variables, query.unwrap_or_default(), headers).await;
-            let private = [
+            let security_headers = [
                 (header::CACHE_CONTROL, "no-store"),
                 (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             ];
             (
-                private,
-                answer.unwrap_or_else(|status| failure::response(&status)),
+                security_headers,
+                answer.unwrap_or_else(|status| http_error::response(&status)),
             )
         };
-        router.route(&route.path, get(handler))
-    })
+        router = router.route(&route.path, get(handler));
+    }
+    router
 }
 
+/// Makes a route's gRPC call on the in-process `grpc` router, and returns its reply as JSON.
 async fn call(
     grpc: Router,
     route: &Route,
@@ -55,21 +60,15 @@ async fn call(
 ) -> Result<Response, Status> {
     let variables =
         variables.map_err(|rejection| Status::invalid_argument(rejection.body_text()))?;
-    let variables = Vec::from_iter(variables.iter().map(|(_, value)| value));
-    let query = Vec::from_iter(url::form_urlencoded::parse(query.as_bytes()).into_owned());
-    let mut request = tonic::Request::new(
-        route
-            .request(&variables, &query)
-            .map_err(Status::invalid_argument)?,
-    );
-    let passed = headers
-        .iter()
-        .filter(|(name, _)| ["authorization", "traceparent"].contains(&name.as_str()));
-    *request.metadata_mut() = MetadataMap::from_headers(
-        passed
-            .map(|(name, it)| (name.clone(), it.clone()))
-            .collect(),
-    );
+    let variables: Vec<_> = variables.iter().map(|(_, value)| value).collect();
+    let query: Vec<_> = url::form_urlencoded::parse(query.as_bytes())
+        .into_owned()
+        .collect();
+    let encoded = route
+        .encode_request(&variables, &query)
+        .map_err(Status::invalid_argument)?;
+    let mut request = tonic::Request::new(encoded);
+    *request.metadata_mut() = forwarded_metadata(&headers);
 
     let path = format!(
         "/{}/{}",
@@ -80,8 +79,8 @@ async fn call(
         .try_into()
         .map_err(|_| Status::internal("the call has no path"))?;
     let mut client = tonic::client::Grpc::new(grpc).max_decoding_message_size(usize::MAX);
-    let codec = ToJson(route.method.output());
-    Ok(if route.method.is_server_streaming() {
+    let codec = JsonCodec(route.method.output());
+    if route.method.is_server_streaming() {
         let replies = client
             .server_streaming(request, path, codec)
             .await?
@@ -90,58 +89,65 @@ async fn call(
             ("content-type", "application/x-ndjson"),
             ("x-accel-buffering", "no"),
         ];
-        (headers, lines(replies)).into_response()
-    } else {
-        let reply = client.unary(request, path, codec).await?.into_inner();
-        (
-            [(header::CONTENT_TYPE, "application/json")],
-            format!("{reply}\n"),
-        )
-            .into_response()
-    })
+        return Ok((headers, stream_body(replies)).into_response());
+    }
+    let reply = client.unary(request, path, codec).await?.into_inner();
+    let headers = [(header::CONTENT_TYPE, "application/json")];
+    Ok((headers, format!("{reply}\n")).into_response())
 }
 
-fn lines(mut replies: Streaming<Value>) -> Body {
+/// Returns the only headers that are passed on to the gRPC call: the token and the trace.
+fn forwarded_metadata(headers: &HeaderMap) -> MetadataMap {
+    let mut forwarded = HeaderMap::new();
+    for (name, value) in headers {
+        if matches!(name.as_str(), "authorization" | "traceparent") {
+            forwarded.append(name.clone(), value.clone());
+        }
+    }
+    MetadataMap::from_headers(forwarded)
+}
+
+/// Writes each reply on a line. While a watch is quiet it sends heartbeats, and if the stream
+/// fails, the last line is the error.
+fn stream_body(mut replies: Streaming<Value>) -> Body {
     Body::from_stream(stream! {
-        let mut idle = None;
+        let mut heartbeat = None;
         loop {
-            match tokio::time::timeout(HEARTBEAT, replies.message()).await {
+            match tokio::time::timeout(HEARTBEAT_INTERVAL, replies.message()).await {
                 Ok(Ok(Some(reply))) => {
-                    idle = nothing_new(&reply);
+                    heartbeat = heartbeat_batch(&reply);
                     yield Ok::<_, Infallible>(format!("{reply}\n"));
                 }
                 Ok(Ok(None)) => break,
                 Ok(Err(status)) => {
-                    yield Ok(failure::line(&status));
+                    yield Ok(http_error::stream_line(&status));
                     break;
                 }
-                Err(_) => if let Some(idle) = &idle {
-                    yield Ok(format!("{idle}\n"));
+                Err(_) => if let Some(heartbeat) = &heartbeat {
+                    yield Ok(format!("{heartbeat}\n"));
                 },
             }
         }
     })
 }
 
-/// An empty batch at the same position, if this is a watch's. All its other fields are lists.
-fn nothing_new(batch: &Value) -> Option<Value> {
+/// Returns an empty batch at the same position, or `None` if the reply is not a watch's batch. All
+/// of a batch's fields but its position are lists.
+fn heartbeat_batch(batch: &Value) -> Option<Value> {
     let position = batch.get("position")?;
-    let mut idle = Value::from_iter(
-        batch
-            .as_object()?
-            .keys()
-            .map(|field| (field.clone(), json!([]))),
-    );
-    idle["position"] =
+    let fields = batch.as_object()?.keys();
+    let mut heartbeat: Value = fields.map(|field| (field.clone(), json!([]))).collect();
+    heartbeat["position"] =
         json!({"cursor": position["cursor"], "reset": false, "synced": position["synced"]});
-    Some(idle)
+    Some(heartbeat)
 }
 
-/// Sends a request that is encoded already, and reads replies of this type.
+/// A gRPC codec that sends a request which is already encoded, and decodes replies of the given
+/// message type to JSON.
 #[derive(Clone)]
-struct ToJson(MessageDescriptor);
+struct JsonCodec(MessageDescriptor);
 
-impl Codec for ToJson {
+impl Codec for JsonCodec {
     type Encode = Vec<u8>;
     type Decode = Value;
     type Encoder = Self;
@@ -156,7 +162,7 @@ impl Codec for ToJson {
     }
 }
 
-impl Encoder for ToJson {
+impl Encoder for JsonCodec {
     type Item = Vec<u8>;
     type Error = Status;
 
@@ -166,7 +172,7 @@ impl Encoder for ToJson {
     }
 }
 
-impl Decoder for ToJson {
+impl Decoder for JsonCodec {
     type Item = Value;
     type Error = Status;
 

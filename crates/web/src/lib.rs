@@ -1,54 +1,62 @@
-//! The public API for clients that do not speak gRPC: gRPC-Web, JSON over HTTP, and the files of the dashboard.
+//! The public API for clients that do not speak gRPC: gRPC-Web, JSON over HTTP, and the files of
+//! the dashboard.
 //!
-//! Each becomes a gRPC call in front of the gate, so tokens, roles and limits are the same for all.
+//! Every API request becomes a gRPC call before it is authenticated, so tokens, roles and limits
+//! are the same for all.
 
 mod cors;
-mod failure;
+mod http_error;
 mod json;
 mod openapi;
-mod pages;
 #[cfg(test)]
 mod reference;
 mod routes;
+mod static_files;
 
-use axum::{Json, Router, body::Body, extract::Request, response::IntoResponse, routing::get};
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+    routing::get,
+};
 pub use cors::Origin;
 use http::{StatusCode, header::CONTENT_TYPE};
-pub use pages::Page;
+pub use static_files::StaticFile;
 use tonic::Status;
 use tonic_web::GrpcWebLayer;
 use tower::{Layer, ServiceExt};
 
-/// Serves all that `grpc` does, and each of the other forms, on one port.
-pub fn router(grpc: Router, pages: &'static [Page], origins: &[Origin]) -> Router {
-    let either = GrpcWebLayer::new().layer(grpc.clone());
-    let rest = async move |request: Request| {
-        if request
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
-        {
-            return either
-                .oneshot(request)
-                .await
-                .map(|response| response.map(Body::new))
-                .into_response();
+/// Serves, on one port, the `grpc` router's calls as gRPC, gRPC-Web and JSON, the static `files`,
+/// and the OpenAPI description. Browsers may call it from the given `origins`.
+pub fn router(grpc: Router, files: &'static [StaticFile], origins: &[Origin]) -> Router {
+    let grpc_or_grpc_web = GrpcWebLayer::new().layer(grpc.clone());
+    let fallback = async move |request: Request| {
+        if !has_grpc_content_type(&request) {
+            let status = Status::not_found("there is no such path; /openapi.json lists them");
+            return http_error::response(&status);
         }
-        failure::response(&Status::not_found(
-            "there is no such path; /openapi.json lists them",
-        ))
+        let result = grpc_or_grpc_web.oneshot(request).await;
+        result
+            .map(|response| response.map(Body::new))
+            .into_response()
     };
-    let not_a_read = async || {
-        let status =
-            Status::unimplemented("only GET is served here; make changes through gRPC or gRPC-Web");
-        failure::response_as(StatusCode::METHOD_NOT_ALLOWED, &status)
-    };
-    let router = json::router(grpc).merge(pages::router(pages));
-    let router = router.route("/openapi.json", get(async || Json(&*openapi::DESCRIPTION)));
-    cors::open_to(
-        origins,
-        router
-            .method_not_allowed_fallback(not_a_read)
-            .fallback(rest),
-    )
+    let router = json::router(grpc)
+        .merge(static_files::router(files))
+        .route("/openapi.json", get(async || Json(&*openapi::DESCRIPTION)))
+        .method_not_allowed_fallback(method_not_allowed)
+        .fallback(fallback);
+    cors::allow_origins(origins, router)
+}
+
+/// Whether a request is gRPC or gRPC-Web, whose content types share a prefix.
+fn has_grpc_content_type(request: &Request) -> bool {
+    let content_type = request.headers().get(CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}
+
+async fn method_not_allowed() -> Response {
+    let status =
+        Status::unimplemented("only GET is served here; make changes through gRPC or gRPC-Web");
+    http_error::response_with_code(StatusCode::METHOD_NOT_ALLOWED, &status)
 }

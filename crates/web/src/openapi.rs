@@ -1,21 +1,23 @@
-//! The OpenAPI description of the JSON routes, made from the protos.
+//! Generates the OpenAPI description of the JSON routes from the protos' descriptors.
 
 use std::sync::LazyLock;
 
-use prost_reflect::{FieldDescriptor, Kind};
+use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
 use skerry_api::comment;
 
 use crate::routes::{ROUTES, Route, TIMESTAMP};
 
-pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
+/// The document that is served at `/openapi.json`.
+pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(describe_api);
+
+fn describe_api() -> Value {
     let mut schemas = Schemas::default();
-    let paths = Map::from_iter(
-        ROUTES
-            .iter()
-            .map(|it| (it.path.clone(), json!({"get": schemas.operation(it)}))),
-    );
+    let mut paths = Map::new();
+    for route in ROUTES.iter() {
+        paths.insert(route.path.clone(), json!({"get": schemas.operation(route)}));
+    }
     let text = |description: &str| json!({"type": "string", "description": description});
     let error = json!({"type": "object", "required": ["code", "status", "message"], "properties": {
         "code": {"type": "integer", "description": "The HTTP status."},
@@ -28,15 +30,22 @@ pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
     );
     json!({
         "openapi": "3.0.3",
-        "info": {"title": "Skerry", "version": "v1", "description": "The calls of Skerry's API that store nothing."},
+        "info": {
+            "title": "Skerry",
+            "version": "v1",
+            "description": "The calls of Skerry's API that store nothing.",
+        },
         "servers": [{"url": "."}],
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": schemas.0, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": schemas.0,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     })
-});
+}
 
-/// Those that something has referred to.
+/// The schemas of the messages and enums that have been referred to so far, by name.
 #[derive(Default)]
 struct Schemas(Map<String, Value>);
 
@@ -45,23 +54,35 @@ fn reference(name: &str) -> Value {
 }
 
 impl Schemas {
+    /// Describes a route's GET: its parameters and its responses.
     fn operation(&mut self, route: &Route) -> Value {
         let method = &route.method;
-        let variables = route.variables();
-        let variables =
-            variables.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
-        let query = route.parameters.iter().map(|it| {
-            json!({"name": it.name, "in": "query", "description": comment!(it.field), "schema": self.field(&it.field)})
-        });
-        let parameters = Vec::from_iter(variables.chain(query));
-        let (description, media_type) = match method.is_server_streaming() {
-            true => (
+        let mut parameters = Vec::new();
+        for name in route.variables() {
+            parameters.push(json!({
+                "name": name,
+                "in": "path",
+                "required": true,
+                "schema": {"type": "string"},
+            }));
+        }
+        for parameter in &route.parameters {
+            parameters.push(json!({
+                "name": parameter.name,
+                "in": "query",
+                "description": comment!(parameter.field),
+                "schema": self.field_schema(&parameter.field),
+            }));
+        }
+        let (description, media_type) = if method.is_server_streaming() {
+            (
                 "One of these to a line. If the stream fails, its last line is a Failure.",
                 "application/x-ndjson",
-            ),
-            false => ("The reply.", "application/json"),
+            )
+        } else {
+            ("The reply.", "application/json")
         };
-        let reply = self.kind(Kind::Message(method.output()));
+        let reply = self.type_schema(Kind::Message(method.output()));
         json!({
             "operationId": method.name(),
             "tags": [method.parent_service().name()],
@@ -69,22 +90,27 @@ impl Schemas {
             "parameters": parameters,
             "responses": {
                 "200": {"description": description, "content": {media_type: {"schema": reply}}},
-                "default": {"description": "The call failed.", "content": {"application/json": {"schema": reference("Failure")}}},
+                "default": {
+                    "description": "The call failed.",
+                    "content": {"application/json": {"schema": reference("Failure")}},
+                },
             },
         })
     }
 
-    fn field(&mut self, field: &FieldDescriptor) -> Value {
+    fn field_schema(&mut self, field: &FieldDescriptor) -> Value {
         match field.kind() {
             Kind::Message(entry) if field.is_map() => {
-                json!({"type": "object", "additionalProperties": self.kind(entry.map_entry_value_field().kind())})
+                let values = self.type_schema(entry.map_entry_value_field().kind());
+                json!({"type": "object", "additionalProperties": values})
             }
-            kind if field.is_list() => json!({"type": "array", "items": self.kind(kind)}),
-            kind => self.kind(kind),
+            kind if field.is_list() => json!({"type": "array", "items": self.type_schema(kind)}),
+            kind => self.type_schema(kind),
         }
     }
 
-    fn kind(&mut self, kind: Kind) -> Value {
+    /// Returns the schema of one value of a protobuf type, in protobuf's JSON mapping.
+    fn type_schema(&mut self, kind: Kind) -> Value {
         let typed = |name: &str, format: &str| json!({"type": name, "format": format});
         match kind {
             Kind::Bool => json!({"type": "boolean"}),
@@ -95,43 +121,57 @@ impl Schemas {
             Kind::Uint32 | Kind::Fixed32 => typed("integer", "int64"),
             Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 => typed("string", "int64"),
             Kind::Uint64 | Kind::Fixed64 => typed("string", "uint64"),
-            Kind::Enum(all) => self.named(all.full_name(), |_| {
-                let values = Vec::from_iter(all.values().map(|it| it.name().to_owned()));
-                json!({"type": "string", "enum": values, "description": comment!(all)})
-            }),
+            Kind::Enum(values) => self.define_once(values.full_name(), |_| enum_schema(&values)),
             Kind::Message(message) => match message.full_name() {
                 TIMESTAMP => typed("string", "date-time"),
                 "google.protobuf.Duration" => json!({"type": "string", "example": "90s"}),
                 "google.protobuf.Struct" => json!({"type": "object", "additionalProperties": true}),
                 "google.protobuf.Value" => json!({}),
-                name => self.named(name, |schemas| {
-                    let mut schema = json!({"type": "object", "description": comment!(message), "properties": {}});
-                    for field in message.fields() {
-                        // A reference can have nothing beside it.
-                        let own = schemas.field(&field);
-                        let mut own = if own.get("$ref").is_some() { json!({"allOf": [own]}) } else { own };
-                        own["description"] = comment!(field).into();
-                        schema["properties"][field.json_name()] = own;
-                    }
-                    let always = message.fields().filter(|field| !field.supports_presence());
-                    let always = Vec::from_iter(always.map(|field| field.json_name().to_owned()));
-                    if !always.is_empty() {
-                        schema["required"] = always.into();
-                    }
-                    schema
-                }),
+                name => self.define_once(name, |schemas| schemas.message_schema(&message)),
             },
         }
     }
 
-    fn named(&mut self, full_name: &str, describe: impl FnOnce(&mut Self) -> Value) -> Value {
+    fn message_schema(&mut self, message: &MessageDescriptor) -> Value {
+        let mut schema =
+            json!({"type": "object", "description": comment!(message), "properties": {}});
+        let mut required = Vec::new();
+        for field in message.fields() {
+            let mut property = self.field_schema(&field);
+            // OpenAPI 3.0 ignores the siblings of a `$ref`, so it is wrapped to take a description.
+            if property.get("$ref").is_some() {
+                property = json!({"allOf": [property]});
+            }
+            property["description"] = comment!(field).into();
+            schema["properties"][field.json_name()] = property;
+            // Replies include zero values, so a field that cannot be unset is always there.
+            if !field.supports_presence() {
+                required.push(field.json_name().to_owned());
+            }
+        }
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        schema
+    }
+
+    /// Returns a reference to a named schema, and calls `describe` to define it on first use.
+    fn define_once(&mut self, full_name: &str, describe: impl FnOnce(&mut Self) -> Value) -> Value {
         let name = full_name.trim_start_matches("skerry.v1.").replace('.', "");
         if !self.0.contains_key(&name) {
-            // It may refer to itself.
+            // A placeholder ends the recursion if the type refers to itself.
             self.0.insert(name.clone(), Value::Null);
             let schema = describe(self);
             self.0.insert(name.clone(), schema);
         }
         reference(&name)
     }
+}
+
+fn enum_schema(descriptor: &EnumDescriptor) -> Value {
+    let names: Vec<String> = descriptor
+        .values()
+        .map(|value| value.name().to_owned())
+        .collect();
+    json!({"type": "string", "enum": names, "description": comment!(descriptor)})
 }

@@ -1,4 +1,5 @@
-//! Writes the API's reference from the protos, and checks that the repository has what they give.
+//! A test that generates the API reference and the OpenAPI description from the protos, and checks
+//! that the copies in `docs/` are the same.
 //!
 //! `SKERRY_REWRITE=1 cargo test --workspace --lib reference` brings the files up to date.
 
@@ -10,6 +11,7 @@ use skerry_api::{comment, descriptors::POOL};
 
 use crate::{openapi, routes::ROUTES};
 
+/// Returns a type's name, as a link to its section if it is one of Skerry's.
 fn link(kind: &Kind) -> String {
     let name = match kind {
         Kind::Message(message) => message.full_name(),
@@ -28,45 +30,52 @@ fn field_type(field: &FieldDescriptor) -> String {
             format!("map of {}", link(&entry.map_entry_value_field().kind()))
         }
         (kind, _) if field.is_list() => format!("list of {}", link(&kind)),
-        (kind, Some(choice)) if choice.name().starts_with('_') => {
+        (kind, Some(oneof)) if oneof.name().starts_with('_') => {
             format!("optional {}", link(&kind))
         }
-        (kind, Some(choice)) => format!("{}, as the one `{}`", link(&kind), choice.name()),
+        (kind, Some(oneof)) => format!("{}, as the one `{}`", link(&kind), oneof.name()),
         (kind, None) => link(&kind),
     }
 }
 
+/// Formats a heading, a paragraph and a table. An empty paragraph or table is left out.
 fn section<const N: usize>(
     title: &str,
     about: &str,
     header: [&str; N],
     rows: Vec<[String; N]>,
 ) -> String {
-    let escape = |text: &str| text.replace('|', "\\|").replace('<', "&lt;");
-    let lines = [header.map(String::from), ["---"; N].map(String::from)]
-        .into_iter()
-        .filter(|_| !rows.is_empty());
-    let lines = lines
-        .chain(rows.clone())
-        .map(|cells| format!("| {} |", cells.map(|cell| escape(&cell)).join(" | ")));
-    let parts = [
-        format!("### {}", title.trim_start_matches("skerry.v1.")),
-        escape(about),
-        Vec::from_iter(lines).join("\n"),
-    ];
-    String::from_iter(
-        parts
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .map(|part| format!("\n{part}\n")),
-    )
+    let title = title.trim_start_matches("skerry.v1.");
+    let mut text = format!("\n### {title}\n");
+    if !about.is_empty() {
+        text += &format!("\n{}\n", escape(about));
+    }
+    if !rows.is_empty() {
+        text.push('\n');
+        text += &table_row(&header);
+        text += &table_row(&["---"; N]);
+        for row in &rows {
+            text += &table_row(row);
+        }
+    }
+    text
 }
 
-fn service(service: &ServiceDescriptor) -> String {
+fn table_row(cells: &[impl AsRef<str>]) -> String {
+    let cells: Vec<String> = cells.iter().map(|cell| escape(cell.as_ref())).collect();
+    format!("| {} |\n", cells.join(" | "))
+}
+
+/// Escapes the characters that would end a table's cell or start an HTML tag.
+fn escape(text: &str) -> String {
+    text.replace('|', "\\|").replace('<', "&lt;")
+}
+
+fn service_section(service: &ServiceDescriptor) -> String {
     let rows = service.methods().map(|method| {
         let route = ROUTES.iter().find(|route| route.method == method);
-        let [request, reply] =
-            [method.input(), method.output()].map(|message| link(&Kind::Message(message)));
+        let request = link(&Kind::Message(method.input()));
+        let reply = link(&Kind::Message(method.output()));
         let stream = if method.is_server_streaming() {
             "a stream of "
         } else {
@@ -89,11 +98,12 @@ fn service(service: &ServiceDescriptor) -> String {
     )
 }
 
+/// Returns the text of `docs/api-reference.md`.
 fn markdown() -> String {
     let mut types = Vec::new();
     for message in POOL
         .all_messages()
-        .filter(|it| it.package_name() == "skerry.v1" && !it.is_map_entry())
+        .filter(|descriptor| descriptor.package_name() == "skerry.v1" && !descriptor.is_map_entry())
     {
         let rows = message.fields().map(|field| {
             [
@@ -111,7 +121,7 @@ fn markdown() -> String {
     }
     for values in POOL
         .all_enums()
-        .filter(|it| it.package_name() == "skerry.v1")
+        .filter(|descriptor| descriptor.package_name() == "skerry.v1")
     {
         let rows = values
             .values()
@@ -124,7 +134,10 @@ fn markdown() -> String {
         ));
     }
     types.sort();
-    let services = String::from_iter(POOL.services().map(|it| service(&it)));
+    let services: String = POOL
+        .services()
+        .map(|service| service_section(&service))
+        .collect();
     format!(
         "# API reference\n\nGenerated from [`proto/skerry/v1`](../proto/skerry/v1). [API](api.md) covers what the calls \
          share. In JSON, field names are in lowerCamelCase.\n\n## Services\n{services}\n## Types\n{}",
