@@ -1,4 +1,5 @@
-//! Prints every placement, then follows statuses until it is stopped. It misses nothing when a connection breaks.
+//! Prints every placement, then follows statuses until it is stopped. It misses nothing when a
+//! connection breaks.
 //!
 //! SKERRY_ADDRESS=127.0.0.1:7400 SKERRY_TOKEN=... cargo run --example follow
 
@@ -13,28 +14,28 @@ use tonic::{Code, Status};
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let [address, token] =
-        ["SKERRY_ADDRESS", "SKERRY_TOKEN"].map(|name| env::var(name).context(name));
+    let address = env::var("SKERRY_ADDRESS").context("SKERRY_ADDRESS")?;
+    let token = env::var("SKERRY_TOKEN").context("SKERRY_TOKEN")?;
     // Beyond loopback, pass a ClientTlsConfig in place of None.
     let client = Client {
-        channel: endpoint(&address?, None)?.connect_lazy(),
-        bearer: Bearer::new(&token?)?,
+        channel: endpoint(&address, None)?.connect_lazy(),
+        bearer: Bearer::new(&token)?,
     };
     print_placements(&client).await?;
 
-    let (mut cursor, mut known) = (String::new(), BTreeMap::new());
+    let mut cursor = String::new();
+    let mut known = BTreeMap::new();
     loop {
-        match follow(&client, &mut cursor, &mut known).await {
-            Err(status)
-                if matches!(
-                    status.code(),
-                    Code::Unauthenticated | Code::PermissionDenied
-                ) =>
-            {
-                Err(status)?
-            }
-            _ => println!("reconnecting"),
+        // Reconnecting cannot mend a token that is refused. Any other error may pass.
+        if let Err(status) = follow(&client, &mut cursor, &mut known).await
+            && matches!(
+                status.code(),
+                Code::Unauthenticated | Code::PermissionDenied
+            )
+        {
+            return Err(status.into());
         }
+        println!("reconnecting");
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
@@ -48,12 +49,10 @@ async fn print_placements(client: &Client) -> Result<()> {
             .await?
             .into_inner();
         for placement in &page.placements {
-            for (cluster, replicas) in placement
-                .workloads
-                .iter()
-                .flat_map(|workload| &workload.target)
-            {
-                println!("{}: {replicas} in {cluster}", placement.name);
+            for workload in &placement.workloads {
+                for (cluster, replicas) in &workload.target {
+                    println!("{}: {replicas} in {cluster}", placement.name);
+                }
             }
         }
         if page.next_page_token.is_empty() {
@@ -84,8 +83,10 @@ async fn follow(
             println!("listing");
             known.clear();
         }
-        for gone in batch.removed.iter().filter_map(|name| known.remove(name)) {
-            println!("{}: removed", gone.name);
+        for name in &batch.removed {
+            if let Some(gone) = known.remove(name) {
+                println!("{}: removed", gone.name);
+            }
         }
         for status in batch.statuses {
             let v1::ReplicaCounts { ready, desired, .. } = status.replicas.unwrap_or_default();

@@ -1,6 +1,7 @@
-//! How soon the dashboard is usable with 1,000 simulated members and 10,000 applications.
+//! Measures how soon the dashboard is usable with 1,000 simulated members and 10,000 applications.
 //!
-//! `cargo bench --bench dashboard`. With `SKERRY_HOLD=1` it then prints a link, and keeps the fleet running.
+//! `cargo bench --bench dashboard`. With `SKERRY_HOLD=1` entry then prints a link, and keeps the
+//! fleet running.
 
 #![allow(clippy::unwrap_used)]
 
@@ -20,23 +21,41 @@ const CLUSTERS: usize = 1000;
 const APPLICATIONS: usize = 10_000;
 const REGIONS: usize = 20;
 
-/// Milliseconds from the start of the navigation until no section is loading and the page has been drawn, with the
-/// number of calls and the bytes fetched.
+/// A script that returns the milliseconds from the start of the navigation until no section is
+/// loading and the page has been drawn, with the number of calls and the bytes fetched.
 const MEASURE: &str = "
     const frame = () => new Promise(requestAnimationFrame);
     while (!document.querySelector('main .panel') || document.querySelector('.loading')) await frame();
     await frame();
     const [time, fetched] = [performance.now(), performance.getEntriesByType('resource')];
     if (document.querySelector('.notice.failed[role=status]')) throw document.body.innerText;
-    return [time, fetched.filter(it => it.name.includes('/v1/')).length, fetched.reduce((n, it) => n + it.transferSize, 0)]";
+    return [time, fetched.filter(entry => entry.name.includes('/v1/')).length, fetched.reduce((n, entry) => n + entry.transferSize, 0)]";
 
+/// What [`MEASURE`] found in one load of a page. Loads are ordered by their time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PageLoad {
+    millis: u64,
+    calls: u64,
+    bytes: u64,
+}
+
+fn load_page(browser: &Browser, url: &str) -> PageLoad {
+    browser.open("about:blank");
+    browser.open(url);
+    let [millis, calls, bytes]: [f64; 3] = serde_json::from_value(browser.run(MEASURE)).unwrap();
+    PageLoad {
+        millis: millis as u64,
+        calls: calls as u64,
+        bytes: bytes as u64,
+    }
+}
+
+/// Gives each cluster a provider and a region, and applies the applications.
 fn populate(skerry: &Skerry) {
     let client = skerry.client();
     let locate = async |i: usize| {
-        let (provider, region) = (
-            ["aws", "gcp"][i % 2].into(),
-            format!("region-{:02}", i % REGIONS),
-        );
+        let provider = ["aws", "gcp"][i % 2].into();
+        let region = format!("region-{:02}", i % REGIONS);
         let spec = Some(v1::ClusterSpec {
             provider,
             region,
@@ -56,19 +75,22 @@ fn populate(skerry: &Skerry) {
     };
     RUNTIME.block_on(stream::iter(0..CLUSTERS).for_each_concurrent(4, locate));
     let place = async |i: usize| {
-        let (namespace, app) = (format!("namespaces/team-{}", i % 250), format!("app-{i}"));
+        let namespace = format!("namespaces/team-{}", i % 250);
+        let app = format!("app-{i}");
         let workload = with(
             deployment(&app, 6),
             "spec.template.spec.containers.0.resources.requests.cpu",
             "100m",
         );
-        let names =
-            Vec::from_iter((0..3).map(|it| format!("sim-{}", (i % 250 * 4 + it) % CLUSTERS)));
-        let policy = json!({"name": format!("{namespace}/policies/team"), "spec": {"clusters": {"names": names}}});
-        let (name, manifests) = (
-            format!("{namespace}/applications/{app}"),
-            vec![workload.to_string().into()],
-        );
+        let names: Vec<String> = (0..3)
+            .map(|offset| format!("sim-{}", (i % 250 * 4 + offset) % CLUSTERS))
+            .collect();
+        let policy = json!({
+            "name": format!("{namespace}/policies/team"),
+            "spec": {"clusters": {"names": names}},
+        });
+        let name = format!("{namespace}/applications/{app}");
+        let manifests = vec![workload.to_string().into()];
         let application = Some(v1::Application {
             name,
             manifests,
@@ -99,19 +121,15 @@ fn main() {
         eprintln!("waiting: {}", summary()["states"]);
         sleep(Duration::from_secs(10));
     }
-    fleet
-        .members
-        .iter()
-        .step_by(100)
-        .for_each(|member| member.set_behavior(Behavior::Hung));
+    for member in fleet.members.iter().step_by(100) {
+        member.set_behavior(Behavior::Hung);
+    }
     eventually(json!(CLUSTERS - 10), || {
         summary()["clusters"]["ready"].clone()
     });
 
-    let (browser, link) = (
-        Browser::start(&skerry.home),
-        skerry.json("dashboard")["url"].as_str().unwrap().to_owned(),
-    );
+    let browser = Browser::start(&skerry.home);
+    let link = skerry.json("dashboard")["url"].as_str().unwrap().to_owned();
     println!(
         "1,000 simulated members, 10 of them hung, and 10,000 applications on 3 each (target: about 1,000 ms)"
     );
@@ -122,16 +140,16 @@ fn main() {
         "applications/team-1/app-1",
         "clusters/sim-4",
     ] {
-        let mut runs = Vec::from_iter((0..7).map(|_| {
-            browser.open("about:blank");
-            browser.open(&link.replace("#/", &format!("#/{view}")));
-            serde_json::from_value::<[f64; 3]>(browser.run(MEASURE))
-                .unwrap()
-                .map(|it| it as u64)
-        }));
-        let first = runs[0][0];
-        runs.sort();
-        let ([median, calls, bytes], slowest) = (runs[3], runs[6][0]);
+        let url = link.replace("#/", &format!("#/{view}"));
+        let mut loads: Vec<PageLoad> = (0..7).map(|_| load_page(&browser, &url)).collect();
+        let first = loads[0].millis;
+        loads.sort();
+        let PageLoad {
+            millis: median,
+            calls,
+            bytes,
+        } = loads[3];
+        let slowest = loads[6].millis;
         println!(
             "  #/{view}: median {median} ms of 7, first {first}, slowest {slowest}; {calls} calls, {} KiB",
             bytes >> 10

@@ -1,6 +1,7 @@
-//! The real binary against real Postgres and real Kubernetes control planes.
+//! Tests the real binary against a real Postgres and real Kubernetes control planes.
 //!
-//! Three clusters and one Postgres serve all tests. Each test has its own installation of Skerry, and its own namespace.
+//! Three clusters and one Postgres serve all tests. Each test has its own installation of Skerry,
+//! and its own namespace.
 
 #![allow(clippy::unwrap_used)]
 

@@ -1,8 +1,8 @@
-//! One real control plane: an API server, a controller manager and a scheduler.
+//! Starts one real Kubernetes control plane: an API server, a controller manager and a scheduler.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use axum::http::Request;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::{Namespace, Node};
@@ -10,26 +10,56 @@ use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::{Launch, Process, kubelet, members::Site, port, secret};
+use crate::{Launch, Process, kubelet, port, secret};
 
+/// The settings that all the clusters of one sandbox share.
+pub(crate) struct SharedConfig {
+    /// The directory for certificates, kubeconfigs and logs.
+    pub home: PathBuf,
+    /// The directory that holds the Kubernetes programs.
+    pub programs: PathBuf,
+    pub etcd_url: String,
+    /// The certificate of the authority that signed the servers' certificate.
+    pub authority_pem: String,
+    /// If false, a cluster is only an API server.
+    pub run_controllers: bool,
+}
+
+impl SharedConfig {
+    fn cluster_file(&self, cluster: &str, suffix: &str) -> PathBuf {
+        self.home.join(format!("{cluster}.{suffix}"))
+    }
+
+    /// Prepares to run one of a cluster's Kubernetes programs, with a log of its own.
+    fn launch(&self, cluster: &str, program: &str) -> Launch {
+        let log = self.cluster_file(cluster, &format!("{program}.log"));
+        Launch::new(self.programs.join(program), log)
+    }
+}
+
+/// A running control plane. Dropping it stops its processes.
 pub struct Cluster {
     pub name: String,
+    /// The path of an administrator's kubeconfig.
     pub kubeconfig: PathBuf,
     pub client: Client,
     pub api_server: Process,
+    /// The controller manager and the scheduler, if they run.
     controllers: Vec<Process>,
+    /// The task that stands in for the kubelet and the cloud provider.
     stand_ins: JoinSet<()>,
 }
 
 impl Cluster {
-    pub(crate) async fn start(site: &Site, name: &str) -> Result<Self> {
-        let file = |suffix: &str| site.home.join(format!("{name}.{suffix}"));
-        let launch = |program: &str| {
-            Launch::new(site.programs.join(program), file(&format!("{program}.log")))
-        };
-        let (address, token, kubeconfig) = (port::free()?, secret::random(), file("kubeconfig"));
-        let authority = BASE64_STANDARD.encode(&site.authority);
-        let server = json!({"server": format!("https://{address}"), "certificate-authority-data": authority});
+    /// Starts a cluster with no nodes, and waits until its API server is healthy.
+    pub(crate) async fn start(shared: &SharedConfig, name: &str) -> Result<Self> {
+        let address = port::free()?;
+        let token = secret::random();
+        let kubeconfig = shared.cluster_file(name, "kubeconfig");
+        let server = json!({
+            "server": format!("https://{address}"),
+            "certificate-authority-data": BASE64_STANDARD.encode(&shared.authority_pem),
+        });
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": name,
             "clusters": [{"name": name, "cluster": server}],
@@ -37,82 +67,25 @@ impl Cluster {
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         });
         secret::write(&kubeconfig, &config.to_string())?;
+        let token_file = shared.cluster_file(name, "tokens");
         secret::write(
-            &file("tokens"),
+            &token_file,
             &format!("{token},admin,admin,system:masters\n"),
         )?;
 
-        let (certificate, key) = (site.home.join("server.crt"), site.home.join("server.key"));
-        let mut api_server = launch("kube-apiserver")
-            .args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-            ])
-            .args([
-                "--allow-privileged=true",
-                "--authorization-mode=RBAC",
-                "--service-cluster-ip-range=10.96.0.0/16",
-            ])
-            .args(["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"])
-            .args(["--enable-admission-plugins=ExtendedResourceToleration"])
-            .args([
-                "--service-account-issuer=https://kubernetes.default.svc",
-                "--etcd-servers",
-                &site.etcd,
-            ])
-            .option("--secure-port", address.port().to_string())
-            .option("--etcd-prefix", format!("/{name}"))
-            .option("--etcd-cafile", site.home.join("ca.crt"))
-            .option("--etcd-certfile", &certificate)
-            .option("--etcd-keyfile", &key)
-            .option("--tls-cert-file", &certificate)
-            .option("--tls-private-key-file", &key)
-            .option("--service-account-key-file", &certificate)
-            .option("--service-account-signing-key-file", &key)
-            .option("--token-auth-file", file("tokens"))
-            .start()?;
+        let mut api_server = start_api_server(shared, name, address.port(), &token_file)?;
         let config = Config::from_custom_kubeconfig(
             Kubeconfig::read_from(&kubeconfig)?,
             &Default::default(),
         )
         .await?;
         let client = Client::try_from(config)?;
-        let namespaces = Api::<Namespace>::all(client.clone());
-        // It serves objects before it is healthy, and a controller manager exits if that takes another ten seconds.
-        let is_healthy = async || {
-            client
-                .request_text(Request::get("/healthz").body(Vec::new())?)
-                .await
-                .map_err(Error::from)
-        };
-        api_server
-            .until_ready(|| async {
-                is_healthy().await.is_ok() && namespaces.get("default").await.is_ok()
-            })
-            .await?;
+        api_server.until_ready(|| is_ready(&client)).await?;
 
-        let controller = |program| {
-            let flags = [
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=200",
-                "--kube-api-burst=400",
-            ];
-            launch(program)
-                .option("--kubeconfig", &kubeconfig)
-                .args(flags)
-        };
-        let (mut controllers, mut stand_ins) = (Vec::new(), JoinSet::new());
-        if site.controllers {
-            controllers = vec![
-                // With no kubelet to renew their leases, nodes would be declared dead.
-                controller("kube-controller-manager")
-                    .args(["--controllers=*,-nodelifecycle"])
-                    .option("--service-account-private-key-file", &key)
-                    .start()?,
-                controller("kube-scheduler").start()?,
-            ];
+        let mut controllers = Vec::new();
+        let mut stand_ins = JoinSet::new();
+        if shared.run_controllers {
+            controllers = start_controllers(shared, name, &kubeconfig)?;
             stand_ins.spawn(kubelet::stand_in(client.clone()));
         }
         Ok(Self {
@@ -125,6 +98,7 @@ impl Cluster {
         })
     }
 
+    /// Creates a Node from a manifest, such as one that [`node`] returns.
     pub async fn add_node(&self, node: Value) -> Result<()> {
         Api::<Node>::all(self.client.clone())
             .create(&PostParams::default(), &serde_json::from_value(node)?)
@@ -144,12 +118,96 @@ impl Cluster {
     }
 }
 
+fn start_api_server(
+    shared: &SharedConfig,
+    cluster: &str,
+    port: u16,
+    token_file: &Path,
+) -> Result<Process> {
+    let certificate = shared.home.join("server.crt");
+    let key = shared.home.join("server.key");
+    shared
+        .launch(cluster, "kube-apiserver")
+        .args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--allow-privileged=true",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+            "--enable-admission-plugins=ExtendedResourceToleration",
+            "--service-account-issuer=https://kubernetes.default.svc",
+        ])
+        .option("--etcd-servers", &shared.etcd_url)
+        .option("--secure-port", port.to_string())
+        .option("--etcd-prefix", format!("/{cluster}"))
+        .option("--etcd-cafile", shared.home.join("ca.crt"))
+        .option("--etcd-certfile", &certificate)
+        .option("--etcd-keyfile", &key)
+        .option("--tls-cert-file", &certificate)
+        .option("--tls-private-key-file", &key)
+        .option("--service-account-key-file", &certificate)
+        .option("--service-account-signing-key-file", &key)
+        .option("--token-auth-file", token_file)
+        .start()
+}
+
+/// An API server serves objects before it is healthy, and a controller manager exits if health
+/// takes another ten seconds. So this checks both.
+async fn is_ready(client: &Client) -> bool {
+    let Ok(health_check) = Request::get("/healthz").body(Vec::new()) else {
+        return false;
+    };
+    let namespaces = Api::<Namespace>::all(client.clone());
+    client.request_text(health_check).await.is_ok() && namespaces.get("default").await.is_ok()
+}
+
+/// Starts the controller manager and the scheduler.
+fn start_controllers(
+    shared: &SharedConfig,
+    cluster: &str,
+    kubeconfig: &Path,
+) -> Result<Vec<Process>> {
+    let launch = |program| {
+        shared
+            .launch(cluster, program)
+            .option("--kubeconfig", kubeconfig)
+            .args([
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=200",
+                "--kube-api-burst=400",
+            ])
+    };
+    // No kubelet renews the nodes' leases, so the node lifecycle controller would declare them
+    // dead.
+    let controller_manager = launch("kube-controller-manager")
+        .args(["--controllers=*,-nodelifecycle"])
+        .option(
+            "--service-account-private-key-file",
+            shared.home.join("server.key"),
+        )
+        .start()?;
+    let scheduler = launch("kube-scheduler").start()?;
+    Ok(vec![controller_manager, scheduler])
+}
+
 /// The manifest of a ready node.
 pub fn node(name: &str, cpu: &str, memory: &str) -> Value {
-    let room = json!({"cpu": cpu, "memory": memory, "ephemeral-storage": "100Gi", "pods": "110"});
-    let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
+    let capacity =
+        json!({"cpu": cpu, "memory": memory, "ephemeral-storage": "100Gi", "pods": "110"});
+    let labels = json!({
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+    });
     json!({
         "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        "status": {
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
     })
 }

@@ -1,4 +1,5 @@
-//! Stands in for the kubelet and the cloud: pods become ready, load balancers get an address, claims get a volume.
+//! Stands in for the kubelet and the cloud provider: pods become ready, load balancers get an
+//! address, and claims get a volume.
 
 use std::fmt::Debug;
 
@@ -28,23 +29,28 @@ const MISSING_TAG: &str = ":missing";
 const SLOW_TAG: &str = ":slow";
 const SLOW_START: std::time::Duration = std::time::Duration::from_secs(2);
 
+/// What the stand-in does about an object that it has seen.
 enum Action {
+    /// Merge this into the object's status.
     SetStatus(Value),
+    /// Delete the object with no grace period.
     Delete,
-    Provide(Value),
+    /// Create this PersistentVolume for the claim.
+    CreateVolume(Value),
 }
 
+/// Watches a cluster and acts on its objects, until it is cancelled.
 pub(crate) async fn stand_in(client: Client) {
     tokio::join!(
-        tend::<Pod>(&client, pod),
-        tend::<Service>(&client, |service| address(service)
-            .filter(|_| service["spec"]["type"] == "LoadBalancer")),
-        tend::<Ingress>(&client, address),
-        tend::<PersistentVolumeClaim>(&client, claim),
+        run_controller::<Pod>(&client, run_pod),
+        run_controller::<Service>(&client, expose_service),
+        run_controller::<Ingress>(&client, assign_address),
+        run_controller::<PersistentVolumeClaim>(&client, provision_volume),
     );
 }
 
-async fn tend<K>(client: &Client, decide: fn(&Value) -> Option<Action>)
+/// Watches every object of one kind, and carries out what `decide` returns for each change.
+async fn run_controller<K>(client: &Client, decide: fn(&Value) -> Option<Action>)
 where
     K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
     K: Clone + Debug + Serialize + DeserializeOwned + Send + 'static,
@@ -52,41 +58,10 @@ where
     let objects = watcher(Api::<K>::all(client.clone()), watcher::Config::default());
     let act = |object: Result<K, _>| async move {
         let Ok(object) = object else { return };
-        let api = Api::<K>::namespaced(client.clone(), &object.namespace().unwrap_or_default());
-        let (name, parameters) = (object.name_any(), PatchParams::default());
-        // An object may be gone by now, so a failure is no news.
-        _ = match decide(&json!(object)) {
-            None => Ok(()),
-            Some(Action::SetStatus(status)) => {
-                if status["containerStatuses"][0]["image"]
-                    .as_str()
-                    .is_some_and(|image| image.ends_with(SLOW_TAG))
-                {
-                    tokio::time::sleep(SLOW_START).await;
-                }
-                api.patch_status(&name, &parameters, &Patch::Merge(json!({"status": status})))
-                    .await
-                    .map(drop)
-            }
-            Some(Action::Delete) => api
-                .delete(&name, &DeleteParams::default().grace_period(0))
-                .await
-                .map(drop),
-            Some(Action::Provide(volume)) => {
-                let (volumes, name) = (
-                    Api::<PersistentVolume>::all(client.clone()),
-                    object.uid().unwrap_or_default(),
-                );
-                volumes
-                    .patch(
-                        &name,
-                        &PatchParams::apply("stand-in"),
-                        &Patch::Apply(volume),
-                    )
-                    .await
-                    .map(drop)
-            }
-        };
+        if let Some(action) = decide(&json!(object)) {
+            // The object may be gone by now, so a failure is expected and ignored.
+            _ = carry_out(client, &object, action).await;
+        }
     };
     objects
         .default_backoff()
@@ -95,76 +70,137 @@ where
         .await;
 }
 
-fn pod(pod: &Value) -> Option<Action> {
+async fn carry_out<K>(client: &Client, object: &K, action: Action) -> kube::Result<()>
+where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    K: Clone + Debug + DeserializeOwned,
+{
+    let api = Api::<K>::namespaced(client.clone(), &object.namespace().unwrap_or_default());
+    let name = object.name_any();
+    match action {
+        Action::SetStatus(status) => {
+            if has_image_tag(&status["containerStatuses"][0], SLOW_TAG) {
+                tokio::time::sleep(SLOW_START).await;
+            }
+            let patch = Patch::Merge(json!({"status": status}));
+            api.patch_status(&name, &PatchParams::default(), &patch)
+                .await?;
+        }
+        Action::Delete => {
+            api.delete(&name, &DeleteParams::default().grace_period(0))
+                .await?;
+        }
+        Action::CreateVolume(volume) => {
+            let volume_name = object.uid().unwrap_or_default();
+            Api::<PersistentVolume>::all(client.clone())
+                .patch(
+                    &volume_name,
+                    &PatchParams::apply("stand-in"),
+                    &Patch::Apply(volume),
+                )
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+fn has_image_tag(container: &Value, tag: &str) -> bool {
+    container["image"]
+        .as_str()
+        .is_some_and(|image| image.ends_with(tag))
+}
+
+/// Starts a pod that has been bound to a node, and finishes the deletion of one that is
+/// terminating.
+fn run_pod(pod: &Value) -> Option<Action> {
     pod["spec"].get("nodeName")?;
     if let Some(grace) = pod["metadata"]["deletionGracePeriodSeconds"].as_i64() {
         return (grace > 0).then_some(Action::Delete);
     }
-    let containers = pod["spec"]["containers"]
-        .as_array()
-        .filter(|_| pod["status"]["phase"] == "Pending")?;
-    let uses = |tag| {
-        containers.iter().any(|c| {
-            c["image"]
-                .as_str()
-                .is_some_and(|image| image.ends_with(tag))
-        })
-    };
-    let stuck = uses(UNREADY_TAG) || uses(MISSING_TAG);
-    if !pod["status"]["containerStatuses"].is_null() {
+    if pod["status"]["phase"] != "Pending" || !pod["status"]["containerStatuses"].is_null() {
         return None;
     }
+    let containers = pod["spec"]["containers"].as_array()?;
+    let uses_tag = |tag| {
+        containers
+            .iter()
+            .any(|container| has_image_tag(container, tag))
+    };
+    let stuck = uses_tag(UNREADY_TAG) || uses_tag(MISSING_TAG);
+    // A pod that is not always restarted, such as a Job's, succeeds at once.
     let finished = !stuck && pod["spec"]["restartPolicy"] != "Always";
-    let (ready, now) = (
-        !stuck && !finished,
-        format!("{:.0}", jiff::Timestamp::now()),
-    );
-    let (phase, state) = match (finished, uses(MISSING_TAG)) {
-        (true, _) => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
-        (_, true) => (
+    let ready = !stuck && !finished;
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    let (phase, state) = if finished {
+        ("Succeeded", json!({"terminated": {"exitCode": 0}}))
+    } else if uses_tag(MISSING_TAG) {
+        (
             "Pending",
             json!({"waiting": {"reason": "ImagePullBackOff"}}),
-        ),
-        _ => ("Running", json!({"running": {"startedAt": now}})),
+        )
+    } else {
+        ("Running", json!({"running": {"startedAt": now}}))
     };
-    let statuses = containers.iter().map(|c| {
-        json!({"name": c["name"], "image": c["image"], "imageID": "", "ready": ready, "restartCount": 0, "state": state})
-    });
-    let conditions = [
-        ("PodScheduled", true),
-        ("Initialized", true),
-        ("ContainersReady", ready),
-        ("Ready", ready),
-    ];
-    let conditions = conditions.map(
-        |(name, holds)| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now}),
-    );
+    let mut statuses = Vec::new();
+    for container in containers {
+        statuses.push(json!({
+            "name": container["name"], "image": container["image"], "imageID": "",
+            "ready": ready, "restartCount": 0, "state": state,
+        }));
+    }
+    let condition = |name: &str, is_true: bool| {
+        let status = if is_true { "True" } else { "False" };
+        json!({"type": name, "status": status, "lastTransitionTime": now})
+    };
     Some(Action::SetStatus(json!({
         "phase": phase,
-        "startTime": now, "conditions": conditions, "containerStatuses": Vec::from_iter(statuses),
+        "startTime": now,
+        "conditions": [
+            condition("PodScheduled", true),
+            condition("Initialized", true),
+            condition("ContainersReady", ready),
+            condition("Ready", ready),
+        ],
+        "containerStatuses": statuses,
     })))
 }
 
-fn address(object: &Value) -> Option<Action> {
-    let ip = format!("192.0.2.{}", rand::random_range(1..255));
-    let status = json!({"loadBalancer": {"ingress": [{"ip": ip}]}});
-    object["status"]["loadBalancer"]["ingress"]
-        .is_null()
-        .then_some(Action::SetStatus(status))
+/// Gives an address to a Service of type LoadBalancer.
+fn expose_service(service: &Value) -> Option<Action> {
+    if service["spec"]["type"] != "LoadBalancer" {
+        return None;
+    }
+    assign_address(service)
 }
 
-fn claim(claim: &Value) -> Option<Action> {
-    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
-    let volume = json!({
+/// Gives a load balancer's address, from a range reserved for documentation, to an object that has
+/// none.
+fn assign_address(object: &Value) -> Option<Action> {
+    if !object["status"]["loadBalancer"]["ingress"].is_null() {
+        return None;
+    }
+    let ip = format!("192.0.2.{}", rand::random_range(1..255));
+    let status = json!({"loadBalancer": {"ingress": [{"ip": ip}]}});
+    Some(Action::SetStatus(status))
+}
+
+/// Creates a volume for a claim that is not bound to one.
+fn provision_volume(claim: &Value) -> Option<Action> {
+    let metadata = &claim["metadata"];
+    let spec = &claim["spec"];
+    if !spec["volumeName"].is_null() {
+        return None;
+    }
+    Some(Action::CreateVolume(json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": metadata["uid"]},
         "spec": {
             "capacity": spec["resources"]["requests"], "accessModes": spec["accessModes"],
             "storageClassName": spec["storageClassName"].as_str().unwrap_or_default(),
             "hostPath": {"path": "/stand-in"},
-            "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
+            "claimRef": {
+                "namespace": metadata["namespace"], "name": metadata["name"],
+                "uid": metadata["uid"],
+            },
         },
-    });
-    spec["volumeName"]
-        .is_null()
-        .then_some(Action::Provide(volume))
+    })))
 }

@@ -1,6 +1,8 @@
-//! A private Postgres and real Kubernetes control planes on loopback, for `skerry up`, the demo and the tests.
+//! Runs a private Postgres and real Kubernetes control planes on loopback, for `skerry up`, the
+//! demo and the tests.
 //!
-//! Everything in a member is real except the kubelet: no container runs, and a stand-in reports pods as ready.
+//! Everything in a member is real except the kubelet: no container runs, and a stand-in reports
+//! pods as ready.
 
 mod cluster;
 mod kubelet;

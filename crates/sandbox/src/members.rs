@@ -1,31 +1,22 @@
-//! Several member clusters on one etcd.
+//! Starts several real member clusters, which share one etcd and one certificate authority.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::net::TcpStream;
 
 use crate::{
-    Cluster, Launch, Process, port, secret,
+    Cluster, Launch, Process,
+    cluster::SharedConfig,
+    port, secret,
     tools::{ETCD, KUBERNETES},
 };
 
+/// A set of running clusters, and the etcd that stores their objects.
 pub struct Members {
     pub clusters: Vec<Cluster>,
     etcd: Process,
-}
-
-/// What the clusters have in common.
-pub(crate) struct Site {
-    pub home: PathBuf,
-    pub programs: PathBuf,
-    pub etcd: String,
-    pub authority: String,
-    pub controllers: bool,
 }
 
 impl Members {
@@ -34,46 +25,40 @@ impl Members {
         Self::launch(home, names, true).await
     }
 
-    /// API servers alone, in which no workload makes a pod.
+    /// Starts only the API servers, so no workload makes a pod.
     pub async fn start_without_controllers(home: &Path, names: &[&str]) -> Result<Self> {
         Self::launch(home, names, false).await
     }
 
-    async fn launch(home: &Path, names: &[&str], controllers: bool) -> Result<Self> {
+    async fn launch(home: &Path, names: &[&str], run_controllers: bool) -> Result<Self> {
         fs::create_dir_all(home)?;
-        let (programs, etcd) = (KUBERNETES.locate()?, ETCD.locate()?.join("etcd"));
-        let (clients, peers) = (port::free()?, format!("http://{}", port::free()?));
-        let site = Site {
+        let programs = KUBERNETES.locate()?;
+        let etcd_program = ETCD.locate()?.join("etcd");
+        let client_address = port::free()?;
+        let peer_url = format!("http://{}", port::free()?);
+        let shared = SharedConfig {
             home: home.into(),
             programs,
-            etcd: format!("https://{clients}"),
-            authority: certify(home)?,
-            controllers,
+            etcd_url: format!("https://{client_address}"),
+            authority_pem: write_certificates(home)?,
+            run_controllers,
         };
-        let mut etcd = Launch::new(etcd, home.join("etcd.log"))
+        let mut etcd = Launch::new(etcd_program, home.join("etcd.log"))
             .option("--data-dir", home.join("etcd"))
-            .args([
-                "--listen-client-urls",
-                &site.etcd,
-                "--advertise-client-urls",
-                &site.etcd,
-            ])
-            .args([
-                "--listen-peer-urls",
-                &peers,
-                "--initial-advertise-peer-urls",
-                &peers,
-            ])
-            .option("--initial-cluster", format!("default={peers}"))
+            .option("--listen-client-urls", &shared.etcd_url)
+            .option("--advertise-client-urls", &shared.etcd_url)
+            .option("--listen-peer-urls", &peer_url)
+            .option("--initial-advertise-peer-urls", &peer_url)
+            .option("--initial-cluster", format!("default={peer_url}"))
             .option("--cert-file", home.join("server.crt"))
             .option("--key-file", home.join("server.key"))
             .option("--trusted-ca-file", home.join("ca.crt"))
             .args(["--client-cert-auth", "--unsafe-no-fsync"])
             .start()?;
-        etcd.until_ready(|| async { TcpStream::connect(clients).await.is_ok() })
+        etcd.until_ready(|| async { TcpStream::connect(client_address).await.is_ok() })
             .await?;
         let clusters =
-            futures::future::try_join_all(names.iter().map(|name| Cluster::start(&site, name)))
+            futures::future::try_join_all(names.iter().map(|name| Cluster::start(&shared, name)))
                 .await?;
         Ok(Self { clusters, etcd })
     }
@@ -85,7 +70,7 @@ impl Members {
 }
 
 /// Writes a certificate for loopback, and returns the authority that signed it.
-fn certify(home: &Path) -> Result<String> {
+fn write_certificates(home: &Path) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority

@@ -1,4 +1,4 @@
-//! Free ports for programs that cannot be handed a socket.
+//! Finds free ports for programs that cannot be handed an open socket.
 
 use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
@@ -11,10 +11,11 @@ use std::{
 
 use anyhow::{Result, bail};
 
-/// A free loopback address. It is below the range that outgoing connections use, so that none of them takes it
-/// before its program starts, or while that restarts.
+/// A free loopback address. It is below the range that outgoing connections use, so that none of
+/// them takes it before its program starts, or while that restarts.
 pub fn free() -> Result<SocketAddr> {
-    // A socket named after the port keeps this process, and any other Skerry, from giving it out again.
+    // A socket named after the port keeps this process, and any other Skerry, from giving it out
+    // again.
     static CLAIMS: Mutex<Vec<UnixDatagram>> = Mutex::new(Vec::new());
     for _ in 0..1000 {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, rand::random_range(20_000..32_000)));

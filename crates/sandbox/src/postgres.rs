@@ -1,4 +1,4 @@
-//! A private Postgres, and throwaway databases.
+//! Runs a private Postgres server, and creates throwaway databases on any server.
 
 use std::{
     fs::{self, DirBuilder},
@@ -12,18 +12,21 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, postgres::Pg
 
 use crate::{
     Launch, Process, port,
-    process::GUEST_HOME,
+    process::INHERITED_HOME,
     secret,
     tools::{self, POSTGRES, Package},
 };
 
-/// Postgres refuses to run as root.
+/// The user that Postgres runs as when this process is root, because Postgres refuses to run as
+/// root.
 const NOBODY: u32 = 65534;
 
+/// A running Postgres server on loopback. Dropping it stops the server.
 pub struct Postgres {
     pub url: String,
     pub process: Process,
     home: PathBuf,
+    /// How many replicas of each service the server has connections for.
     replicas: usize,
 }
 
@@ -33,20 +36,21 @@ impl Postgres {
         Self::start_for(home, log, 1).await
     }
 
-    /// The same, with connections for this many replicas of each service. Unused ones take memory too.
+    /// Like [`Self::start`], with enough connections for this many replicas of each service. Unused
+    /// connections take memory too.
     pub async fn start_for(home: &Path, log: PathBuf, replicas: usize) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
-        let programs = programs(major.as_deref().map(str::trim))?;
+        let programs = locate_programs(major.as_deref().map(str::trim))?;
         let password = secret::kept_in(&home.join("password"))?;
-        let seen = as_seen(home);
+        let server_home = path_for_postgres(home);
         let launch = |program: &str| launch(&programs.join(program), home, &log);
         if major.is_none() {
             // An interrupted initdb must not be taken for a database.
             _ = fs::remove_dir_all(home.join("new"));
-            hand_over(home)?;
-            let init = launch("initdb").option("--pgdata", seen.join("new"));
-            let init = init.option("--pwfile", seen.join("password"));
+            give_to_postgres_user(home)?;
+            let init = launch("initdb").option("--pgdata", server_home.join("new"));
+            let init = init.option("--pwfile", server_home.join("password"));
             let settings = [
                 "--username=skerry",
                 "--auth=scram-sha-256",
@@ -60,7 +64,7 @@ impl Postgres {
             fs::rename(home.join("new"), home.join("data"))?;
         }
         let address = port::free()?;
-        let server = launch("postgres").option("-D", seen.join("data"));
+        let server = launch("postgres").option("-D", server_home.join("data"));
         let server = server.args([
             "-h",
             "127.0.0.1",
@@ -85,20 +89,21 @@ impl Postgres {
         })
     }
 
-    /// Copies this server into `home` with `pg_basebackup`, and starts the copy as a streaming standby.
+    /// Copies this server into `home` with `pg_basebackup`, and starts the copy as a streaming
+    /// standby.
     pub async fn start_standby(&self, home: &Path, log: PathBuf) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let password = secret::kept_in(&self.home.join("password"))?;
         secret::write(&home.join("password"), &password)?;
-        hand_over(home)?;
+        give_to_postgres_user(home)?;
         let major = fs::read_to_string(self.home.join("data/PG_VERSION"))?;
         let port = self.url.parse::<PgConnectOptions>()?.get_port();
         // PATH may hold links to only some of the programs.
-        let server = programs(Some(major.trim()))?
+        let server = locate_programs(Some(major.trim()))?
             .join("postgres")
             .canonicalize()?;
         let mut backup = launch(&server.with_file_name("pg_basebackup"), home, &log)
-            .option("--pgdata", as_seen(home).join("data"))
+            .option("--pgdata", path_for_postgres(home).join("data"))
             .option("--port", port.to_string())
             .args([
                 "--host=127.0.0.1",
@@ -116,6 +121,7 @@ impl Postgres {
     }
 }
 
+/// Prepares to run one of Postgres' programs, as an unprivileged user if this process is root.
 fn launch(program: &Path, home: &Path, log: &Path) -> Launch {
     let launch = Launch::new(program, log.into()).stopped_by("INT");
     if tools::is_root() {
@@ -125,17 +131,17 @@ fn launch(program: &Path, home: &Path, log: &Path) -> Launch {
     }
 }
 
-/// The path by which Postgres' programs reach `home`.
-fn as_seen(home: &Path) -> &Path {
+/// The path by which Postgres' programs open `home`.
+fn path_for_postgres(home: &Path) -> &Path {
     if tools::is_root() {
-        Path::new(GUEST_HOME)
+        Path::new(INHERITED_HOME)
     } else {
         home
     }
 }
 
 /// Gives a new server's directory and password to the user that it runs as.
-fn hand_over(home: &Path) -> Result<()> {
+fn give_to_postgres_user(home: &Path) -> Result<()> {
     if tools::is_root() {
         for path in [home, &home.join("password")] {
             chown(path, Some(NOBODY), Some(NOBODY))?;
@@ -144,17 +150,17 @@ fn hand_over(home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Data opens only with the major version that made it.
-fn programs(major: Option<&str>) -> Result<PathBuf> {
-    let output = |program: &Path, argument| {
-        Some(
-            String::from_utf8(Command::new(program).arg(argument).output().ok()?.stdout)
-                .ok()?
-                .trim()
-                .to_owned(),
-        )
-    };
-    let suits = |directory: &PathBuf| {
+/// What a program prints when it is given one argument, or `None` if it cannot be run.
+fn output(program: &Path, argument: &str) -> Option<String> {
+    let output = Command::new(program).arg(argument).output().ok()?;
+    let text = String::from_utf8(output.stdout).ok()?;
+    Some(text.trim().to_owned())
+}
+
+/// Finds or installs Postgres' programs, and returns their directory. `major` is the version of
+/// existing data, which only that major version can open.
+fn locate_programs(major: Option<&str>) -> Result<PathBuf> {
+    let is_usable = |directory: &PathBuf| {
         let version = output(&directory.join("postgres"), "--version").unwrap_or_default();
         POSTGRES.is_in(directory)
             && (!tools::is_root() || tools::is_public(directory))
@@ -162,15 +168,20 @@ fn programs(major: Option<&str>) -> Result<PathBuf> {
     };
     // Debian keeps the server's programs off PATH.
     let configured = output(Path::new("pg_config"), "--bindir").map(PathBuf::from);
-    match (POSTGRES.search_path().chain(configured).find(suits), major) {
-        (Some(directory), _) => Ok(directory),
-        (None, Some(major)) if !POSTGRES.spec.contains(&format!("={major}.")) => Package {
-            spec: &format!("postgresql={major}"),
-            ..POSTGRES
-        }
-        .install(),
-        (None, _) => POSTGRES.install(),
+    if let Some(directory) = POSTGRES.search_path().chain(configured).find(is_usable) {
+        return Ok(directory);
     }
+    if let Some(major) = major
+        && !POSTGRES.spec.contains(&format!("={major}."))
+    {
+        let spec = format!("postgresql={major}");
+        let package = Package {
+            spec: &spec,
+            ..POSTGRES
+        };
+        return package.install();
+    }
+    POSTGRES.install()
 }
 
 /// A new, empty database on some server.

@@ -1,4 +1,4 @@
-//! Child processes that cannot outlive their parent, even if it is killed.
+//! Starts child processes that cannot outlive their parent, even if the parent is killed.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -11,10 +11,12 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use tokio::process::{Child, ChildStdin, Command};
 
-/// Becomes the program, after leaving behind a guard that reads a pipe. The kernel closes the pipe however the parent
-/// ends, and the guard then ends the process group. It is forked twice so that it is not the program's child.
+/// A shell script that becomes the program, after leaving behind a guard that reads a pipe. The
+/// kernel closes the pipe however the parent ends, and the guard then ends the process group. It is
+/// forked twice so that it is not the program's child.
 ///
-/// A guest's directory arrives open, as stderr, and is kept as `GUEST_HOME`.
+/// If the program runs as another user, its directory arrives open, as stderr, and the script keeps
+/// it open as `INHERITED_HOME`.
 const GUARD: &str = r#"
 signal=$1; shift
 if [ -d /dev/fd/2 ]; then exec 4<&2; cd /; fi
@@ -28,30 +30,41 @@ exec 3<&0 </dev/null 2>&1
 exec "$@" 3<&-
 "#;
 
-/// How a program that runs as another user reaches its directory, whose real path may be closed to that user.
-pub(crate) const GUEST_HOME: &str = "/dev/fd/4";
+/// The path by which a program that runs as another user opens its directory, whose real path may
+/// be closed to that user.
+pub(crate) const INHERITED_HOME: &str = "/dev/fd/4";
 
-/// How to start a program.
+/// A builder that says how to start a program.
 #[derive(Clone)]
 pub struct Launch {
     program: PathBuf,
     arguments: Vec<OsString>,
     environment: Vec<(&'static str, OsString)>,
+    /// The file to which stdout and stderr are appended.
     log: PathBuf,
+    /// The name of the signal that asks the program to stop.
     signal: &'static str,
-    guest: Option<(u32, PathBuf)>,
+    run_as: Option<RunAs>,
+}
+
+/// Another user for a program to run as.
+#[derive(Clone)]
+struct RunAs {
+    /// Both the user id and the group id.
+    id: u32,
+    /// The directory that the program finds at `INHERITED_HOME`.
+    directory: PathBuf,
 }
 
 impl Launch {
     pub fn new(program: impl Into<PathBuf>, log: PathBuf) -> Self {
-        let (arguments, environment, guest) = Default::default();
         Self {
             program: program.into(),
-            arguments,
-            environment,
+            arguments: Vec::new(),
+            environment: Vec::new(),
             log,
             signal: "KILL",
-            guest,
+            run_as: None,
         }
     }
 
@@ -64,6 +77,7 @@ impl Launch {
         self
     }
 
+    /// Adds a flag and its value, as two arguments.
     pub fn option(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.args([name.as_ref(), value.as_ref()])
     }
@@ -73,15 +87,19 @@ impl Launch {
         self
     }
 
-    /// The signal that asks it to stop. It is killed if it has not after ten seconds.
+    /// Sets the signal that asks the program to stop. It is killed if it still runs ten seconds
+    /// later.
     pub fn stopped_by(self, signal: &'static str) -> Self {
         Self { signal, ..self }
     }
 
-    /// Runs it as another user, with a directory at `GUEST_HOME`.
+    /// Runs it as another user, with a directory at `INHERITED_HOME`.
     pub(crate) fn for_user(self, id: u32, directory: &Path) -> Self {
         Self {
-            guest: Some((id, directory.into())),
+            run_as: Some(RunAs {
+                id,
+                directory: directory.into(),
+            }),
             ..self
         }
     }
@@ -100,7 +118,7 @@ impl Launch {
             .arg(&self.program)
             .args(&self.arguments);
         command.envs(self.environment.iter().cloned());
-        if let Some((id, directory)) = &self.guest {
+        if let Some(RunAs { id, directory }) = &self.run_as {
             command.uid(*id).gid(*id).stderr(File::open(directory)?);
         }
         let mut child = command
@@ -108,7 +126,7 @@ impl Launch {
             .with_context(|| format!("cannot start {}", self.program.display()))?;
         Ok(Process {
             id: child.id().unwrap_or_default(),
-            leash: child.stdin.take(),
+            guard_pipe: child.stdin.take(),
             child,
             launch: self.clone(),
         })
@@ -119,17 +137,19 @@ impl Launch {
 pub struct Process {
     pub id: u32,
     child: Child,
-    leash: Option<ChildStdin>,
+    /// Closing this pipe makes the guard stop the program.
+    guard_pipe: Option<ChildStdin>,
     launch: Launch,
 }
 
 impl Process {
+    /// Waits until the program exits by itself.
     pub async fn ended(&mut self) -> Result<ExitStatus> {
         Ok(self.child.wait().await?)
     }
 
     pub async fn stop(&mut self) {
-        self.leash = None;
+        self.guard_pipe = None;
         _ = self.child.wait().await;
     }
 
@@ -162,7 +182,7 @@ impl Process {
     pub fn failure(&self, what: &str) -> anyhow::Error {
         let Launch { program, log, .. } = &self.launch;
         let text = fs::read_to_string(log).unwrap_or_default();
-        let lines = Vec::from_iter(text.lines());
+        let lines: Vec<&str> = text.lines().collect();
         let tail = lines[lines.len().saturating_sub(5)..].join("\n  ");
         anyhow!(
             "{} {what}; {} ends with:\n  {tail}",

@@ -1,4 +1,4 @@
-//! Secrets, and files that only their owner can read.
+//! Generates secrets, and writes files that only their owner can read.
 
 use std::{
     fs::{self, OpenOptions},
@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
+/// Returns 32 random bytes, in hex.
 pub fn random() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }
@@ -30,7 +31,7 @@ pub fn write(path: &Path, contents: &str) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The secret in a file, which is made on first use.
+/// Reads the secret in a file. If there is no such file, it first writes a random secret there.
 pub fn kept_in(path: &Path) -> Result<String> {
     if !path.exists() {
         write(path, &random())?;

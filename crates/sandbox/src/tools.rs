@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 /// Programs that come together, and the conda-forge package that has them.
 pub struct Package<'a> {
     pub programs: &'a [&'a str],
+    /// The package and its version, as conda takes them.
     pub spec: &'a str,
 }
 
@@ -52,11 +53,15 @@ pub const PROMETHEUS: Package = Package {
 };
 
 impl Package<'_> {
-    /// The directory that holds the programs.
+    /// Returns the directory that holds the programs, and installs them if they are not on PATH.
     pub fn locate(&self) -> Result<PathBuf> {
-        self.search_path().next().map_or_else(|| self.install(), Ok)
+        match self.search_path().next() {
+            Some(directory) => Ok(directory),
+            None => self.install(),
+        }
     }
 
+    /// The directories on PATH that hold all the programs.
     pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let found = which::which_all(self.programs[0]).into_iter().flatten();
         found
@@ -70,6 +75,7 @@ impl Package<'_> {
             .all(|program| directory.join(program).is_file())
     }
 
+    /// Installs the package unless the cache has it, and returns the directory of its programs.
     pub(crate) fn install(&self) -> Result<PathBuf> {
         let cache = cache()?;
         let prefix = cache.join(self.spec.replace('=', "-"));
@@ -81,16 +87,18 @@ impl Package<'_> {
             .into_iter()
             .find_map(|name| which::which(name).ok());
         let installer = installer.with_context(|| {
-            let (programs, spec) = (self.programs.join(", "), self.spec);
+            let programs = self.programs.join(", ");
+            let spec = self.spec;
             format!(
-                "cannot find {programs}. Put them on PATH ({spec} is known to work), or install micromamba, mamba or \
-                 conda, and Skerry will fetch them from conda-forge"
+                "cannot find {programs}. Put them on PATH ({spec} is known to work), or install \
+                 micromamba, mamba or conda, and Skerry will fetch them from conda-forge"
             )
         })?;
         fs::create_dir_all(&cache)
             .with_context(|| format!("cannot create {}; set SKERRY_CACHE", cache.display()))?;
         let lock = File::create(cache.join("lock"))?;
         lock.lock()?;
+        // Another process may have installed the package while this one waited for the lock.
         if !complete.exists() {
             eprint!(
                 "Installing {} from conda-forge into {} ",
@@ -138,7 +146,7 @@ pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Whether any user can reach a directory.
+/// Whether every user may enter a directory and all its ancestors.
 pub(crate) fn is_public(directory: &Path) -> bool {
     let open = |path: &Path| {
         path.metadata()
@@ -149,6 +157,7 @@ pub(crate) fn is_public(directory: &Path) -> bool {
         .is_ok_and(|directory| directory.ancestors().all(open))
 }
 
+/// The directory into which packages are installed.
 fn cache() -> Result<PathBuf> {
     let variable = |name| {
         env::var_os(name)

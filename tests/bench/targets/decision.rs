@@ -1,4 +1,4 @@
-//! One whole decision, with its explanation, on one core.
+//! Times one whole placement decision, with its explanation, on one core.
 
 #[allow(dead_code)]
 #[path = "../../../crates/placement/tests/placing/case.rs"]
@@ -13,24 +13,30 @@ use crate::report::{Target::AtMost, *};
 const RUNS: u32 = 200;
 
 pub fn run() {
-    let fleet = Vec::from_iter((0..1000).map(|c| {
-        let nodes = (0..100).flat_map(|n| {
-            let (name, mix) = (format!("n{n}"), c * 31 + n * 17);
-            [
-                node(&name, 8 + mix % 57),
-                pod(&format!("tenant{n}-0"), &name, 1 + mix % 7)
-                    .with("metadata.namespace", "tenants"),
-            ]
-        });
-        cluster(&format!("c{c}"), nodes).with("metadata.labels", "{env: prod}")
-    }));
+    let mut fleet = Vec::new();
+    for cluster_index in 0..1000 {
+        // The sizes vary from node to node, so that no two clusters are alike.
+        let mut objects = Vec::new();
+        for node_index in 0..100 {
+            let name = format!("n{node_index}");
+            let mix = cluster_index * 31 + node_index * 17;
+            objects.push(node(&name, 8 + mix % 57));
+            let tenant = pod(&format!("tenant{node_index}-0"), &name, 1 + mix % 7);
+            objects.push(tenant.with("metadata.namespace", "tenants"));
+        }
+        fleet.push(
+            cluster(&format!("c{cluster_index}"), objects).with("metadata.labels", "{env: prod}"),
+        );
+    }
     let mut case = Case::new(&[deployment("web", 100, 1)], &fleet).policy(
         "{clusters: {selector: {matchLabels: {env: prod}}}, replicas: {strategy: Capacity}}",
     );
     // Each run is of another application, whose pods ask for this much CPU.
     let mut median = |millicores: fn(u32) -> u32| {
-        let mut times = Vec::from_iter((0..RUNS).map(|i| {
-            let (name, cpu) = (format!("app-{i}"), format!("{}m", millicores(i)));
+        let mut times = Vec::new();
+        for i in 0..RUNS {
+            let name = format!("app-{i}");
+            let cpu = format!("{}m", millicores(i));
             let workload = deployment(&name, 100, 1).with(
                 "spec.template.spec.containers.0.resources.requests.cpu",
                 &cpu,
@@ -40,8 +46,8 @@ pub fn run() {
             let target = case.plan().target;
             let time = started.elapsed();
             assert_eq!((target.unplaced(), target.shortfalls.len()), (0, 0));
-            time
-        }));
+            times.push(time);
+        }
         quantile(&mut times, 0.5)
     };
     heading(

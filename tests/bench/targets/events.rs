@@ -1,4 +1,4 @@
-//! What a label that no policy reads costs, and how soon a freeze stops writes.
+//! Measures what a cluster label that no policy reads costs, and how soon a freeze stops writes.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -13,15 +13,18 @@ use skerry_sandbox::simulated::Member;
 use crate::{
     fleet::Fleet,
     harness::{RUNTIME, call},
-    plane::Plane,
+    plane::ControlPlane,
     report::{Target::AtMost, *},
 };
 
+/// How many clusters get a label.
 const LABELS: usize = 20;
-/// Longer than the planner gathers events for, and than a cluster-watcher takes to start a listing.
+/// How long to wait for the effects of a change. It is longer than the planner gathers events for,
+/// and than a cluster-watcher takes to start a listing.
 const AFTERMATH: Duration = Duration::from_secs(3);
 
-pub fn label(plane: &Plane, fleet: &Fleet) {
+/// Labels some clusters, and checks that nothing is placed again or sent to them.
+pub fn label(plane: &ControlPlane, fleet: &Fleet) {
     let client = plane.planner(0);
     let members = &fleet.simulated.members[..LABELS];
     let placings = plane.metric("skerry_placings_total").unwrap();
@@ -75,14 +78,16 @@ pub fn label(plane: &Plane, fleet: &Fleet) {
     );
 }
 
-/// Probes and the renewal of watches go on whatever happens, so they are not counted.
+/// Counts a member's listings, reads and writes. Probes and the renewal of watches go on whatever
+/// happens, so they are not counted.
 fn requests_for_objects(member: &Member) -> usize {
     let traffic = member.traffic();
     traffic.listings + traffic.reads + traffic.writes
 }
 
-/// The freeze comes while every application is being updated, so that the planner and the reconciler are both busy.
-pub fn freeze(plane: &Plane, fleet: &Fleet) {
+/// Times a freeze that comes while every application is being updated, so that the planner and the
+/// reconciler are both busy. A freeze must stop every write, so marks count too.
+pub fn freeze(plane: &ControlPlane, fleet: &Fleet) {
     let client = plane.planner(0);
     let set_frozen = |frozen| {
         let controls = Some(v1::Controls {
@@ -103,7 +108,7 @@ pub fn freeze(plane: &Plane, fleet: &Fleet) {
         .unwrap()
     };
     let is_done = AtomicBool::new(false);
-    let writes_before = fleet.writes();
+    let writes_before = fleet.object_writes();
     thread::scope(|scope| {
         scope.spawn(|| {
             let update = async |i| {
@@ -114,7 +119,7 @@ pub fn freeze(plane: &Plane, fleet: &Fleet) {
             RUNTIME.block_on(stream::iter(0..fleet.applications).for_each_concurrent(24, update));
         });
         until(Duration::from_millis(5), || {
-            fleet.writes() > writes_before + 10_000
+            fleet.object_writes() > writes_before + 10_000
         });
 
         let started = Instant::now();
@@ -141,7 +146,8 @@ pub fn freeze(plane: &Plane, fleet: &Fleet) {
     until(Duration::from_millis(250), || fleet.is_ready(plane));
 }
 
-/// Watches until the members have had no write for a while.
+/// Waits until the members have had no write for a while, and returns how long after `started` the
+/// last one came.
 fn time_of_last_write(fleet: &Fleet, started: Instant) -> Duration {
     let mut writes = fleet.writes();
     let mut last = Duration::ZERO;

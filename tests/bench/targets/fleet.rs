@@ -1,40 +1,50 @@
-//! A simulated fleet, in groups of 20 clusters. Each application has ten replicas on ten clusters of one group.
+//! Sets up a simulated fleet, in groups of 20 clusters. Each application has ten replicas on ten
+//! clusters of one group.
 
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 use skerry_api::{client::Client, v1};
-use skerry_sandbox::simulated::{Fixtures, Simulated};
+use skerry_sandbox::simulated::{Fixtures, Member, Simulated, Traffic};
 
 use crate::{
     harness::{RUNTIME, call, manifests::*, simulated},
-    plane::Plane,
+    plane::ControlPlane,
     report::until,
 };
 
-const GROUP: usize = 20;
+const GROUP_SIZE: usize = 20;
+/// How many clusters each application is placed on.
 pub const COPIES: usize = 10;
 pub const FAILOVER_AFTER: Duration = Duration::from_secs(10);
 
+/// The simulated members that have joined a control plane. Applications are known by their index.
 pub struct Fleet {
     pub simulated: Simulated,
+    /// How many applications have been applied.
     pub applications: usize,
 }
 
 impl Fleet {
-    /// Returns once every cluster has been listed.
-    pub fn join(plane: &Plane, clusters: usize) -> Self {
+    /// Joins the clusters and stores a policy for each group. Returns once every cluster has been
+    /// listed.
+    pub fn join(plane: &ControlPlane, clusters: usize) -> Self {
         let fixtures = Fixtures {
             nodes: 100,
             pods: 1000,
             pod_bytes: 0,
         };
-        let labels = |i: usize| [("group".into(), (i / GROUP).to_string())].into();
+        let labels = |i: usize| [("group".into(), (i / GROUP_SIZE).to_string())].into();
         let simulated = simulated::join_labelled(&plane.skerry, clusters, fixtures, labels);
-        for group in 0..clusters / GROUP {
-            let clusters = json!({"selector": {"matchLabels": {"group": group.to_string()}}, "count": {"max": COPIES}});
-            let spec = json!({"clusters": clusters, "failover": {"after": format!("{}s", FAILOVER_AFTER.as_secs())}});
+        for group in 0..clusters / GROUP_SIZE {
+            let spec = json!({
+                "clusters": {
+                    "selector": {"matchLabels": {"group": group.to_string()}},
+                    "count": {"max": COPIES},
+                },
+                "failover": {"after": format!("{}s", FAILOVER_AFTER.as_secs())},
+            });
             plane
                 .skerry
                 .run(
@@ -52,7 +62,7 @@ impl Fleet {
     }
 
     fn group_of(&self, i: usize) -> usize {
-        i % (self.simulated.members.len() / GROUP)
+        i % (self.simulated.members.len() / GROUP_SIZE)
     }
 
     /// The resource name of an application.
@@ -60,46 +70,50 @@ impl Fleet {
         format!("namespaces/team-{}/applications/app-{i}", self.group_of(i))
     }
 
+    /// Creates or updates application `i`, with this image.
     pub async fn apply(
         &self,
         client: &Client,
         i: usize,
         tag: &str,
     ) -> Result<v1::Application, tonic::Status> {
-        let (app, namespace) = (format!("app-{i}"), format!("team-{}", self.group_of(i)));
+        let app = format!("app-{i}");
+        let namespace = format!("team-{}", self.group_of(i));
         let cpu = format!("{}m", 100 + i % 7 * 50);
         let workload = with(
             deployment(&app, COPIES as u32),
             "spec.template.spec.containers.0.resources.requests.cpu",
             cpu,
         );
-        let (policy, workload) = (
-            format!("namespaces/{namespace}/policies/rules"),
-            image(workload, tag),
-        );
+        let policy = format!("namespaces/{namespace}/policies/rules");
+        let workload = image(workload, tag);
         simulated::apply_under(client, &format!("{namespace}/{app}"), policy, &[workload]).await
     }
 
     /// How many members hold an application with this image.
     pub fn holding(&self, i: usize, tag: &str) -> usize {
-        let (group, image) = (self.group_of(i), |it: Value| {
-            it["spec"]["template"]["spec"]["containers"][0]["image"] == tag
-        });
-        let members = self.simulated.members[group * GROUP..][..GROUP].iter();
-        members
-            .filter(|it| {
-                image(it.object("deployments", &format!("team-{group}"), &format!("app-{i}")))
-            })
+        let first = self.group_of(i) * GROUP_SIZE;
+        self.simulated.members[first..first + GROUP_SIZE]
+            .iter()
+            .filter(|member| self.holds(member, i, tag))
             .count()
     }
 
-    /// Adds applications until there are so many, and returns how long it took for all to be ready.
-    pub fn grow(&mut self, plane: &Plane, applications: usize) -> Duration {
-        let (started, clients) = (
-            Instant::now(),
-            Vec::from_iter((0..6).map(|turn| plane.planner(turn))),
-        );
-        let apply = async |i: usize| _ = self.apply(&clients[i % 6], i, "example:1").await.unwrap();
+    /// Whether a member holds application `i` with this image.
+    pub fn holds(&self, member: &Member, i: usize, tag: &str) -> bool {
+        let namespace = format!("team-{}", self.group_of(i));
+        let deployment = member.object("deployments", &namespace, &format!("app-{i}"));
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] == tag
+    }
+
+    /// Adds applications until there are so many, and returns how long summary took for all to be
+    /// ready.
+    pub fn grow(&mut self, plane: &ControlPlane, applications: usize) -> Duration {
+        let started = Instant::now();
+        let clients: Vec<Client> = (0..6).map(|turn| plane.planner(turn)).collect();
+        let apply = async |i: usize| {
+            self.apply(&clients[i % 6], i, "example:1").await.unwrap();
+        };
         RUNTIME
             .block_on(stream::iter(self.applications..applications).for_each_concurrent(24, apply));
         self.applications = applications;
@@ -107,7 +121,8 @@ impl Fleet {
         started.elapsed()
     }
 
-    pub fn is_ready(&self, plane: &Plane) -> bool {
+    /// Whether the fleet summary shows every application and every replica as ready.
+    pub fn is_ready(&self, plane: &ControlPlane) -> bool {
         let summary = call(
             plane
                 .aggregator()
@@ -118,14 +133,14 @@ impl Fleet {
             state: v1::State::Ready.into(),
             applications: self.applications as u32,
         };
-        summary.is_ok_and(|it| {
-            it.states == [ready]
-                && it.replicas.unwrap().ready == (self.applications * COPIES) as u32
+        summary.is_ok_and(|summary| {
+            summary.states == [ready]
+                && summary.replicas.unwrap().ready == (self.applications * COPIES) as u32
         })
     }
 
     /// Waits until every cluster's pods have been listed, and no service has work waiting.
-    pub fn settle(&self, plane: &Plane) {
+    pub fn settle(&self, plane: &ControlPlane) {
         let are_listed = || {
             self.simulated
                 .members
@@ -137,11 +152,26 @@ impl Fleet {
         });
     }
 
+    /// The requests that each member has had so far.
+    pub fn traffic(&self) -> impl Iterator<Item = Traffic> {
+        self.simulated.members.iter().map(Member::traffic)
+    }
+
+    /// All the writes to members so far, of objects and of marks.
     pub fn writes(&self) -> usize {
-        self.simulated
-            .members
-            .iter()
-            .map(|member| member.traffic().writes)
-            .sum()
+        self.traffic().map(|traffic| traffic.writes).sum()
+    }
+
+    pub fn object_writes(&self) -> usize {
+        self.traffic().map(|traffic| traffic.object_writes()).sum()
+    }
+
+    pub fn mark_writes(&self) -> usize {
+        self.traffic().map(|traffic| traffic.mark_writes).sum()
+    }
+
+    /// All the reads of single objects so far.
+    pub fn reads(&self) -> usize {
+        self.traffic().map(|traffic| traffic.reads).sum()
     }
 }

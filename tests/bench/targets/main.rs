@@ -1,4 +1,5 @@
-//! Every figure in `docs/performance.md` that has a target, each beside it.
+//! Measures every figure in `docs/performance.md` that has a target, and prints it beside that
+//! target.
 //!
 //! `cargo bench --bench targets [real|decision|scale|growth|replicas]...`
 
@@ -19,7 +20,7 @@ mod report;
 mod scale;
 mod upsets;
 
-/// The binary's, since decisions are timed in this process.
+/// The same allocator as the `skerry` binary's, since decisions are timed in this process.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
@@ -32,20 +33,20 @@ const PARTS: [(&str, fn()); 5] = [
 ];
 
 fn main() {
-    let wanted = Vec::from_iter(
-        std::env::args()
-            .skip(1)
-            .filter(|argument| !argument.starts_with('-')),
-    );
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let names = PARTS.map(|(name, _)| name);
-    wanted.iter().for_each(|part| {
+    for part in &wanted {
         assert!(
             names.contains(&part.as_str()),
             "{part} is not one of {names:?}"
-        )
-    });
-    PARTS
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
-        .for_each(|(_, run)| run());
+        );
+    }
+    for (name, run) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|part| part == name) {
+            run();
+        }
+    }
 }

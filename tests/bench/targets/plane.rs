@@ -1,4 +1,4 @@
-//! A control plane with a Postgres of its own, and what its processes use.
+//! Runs a Skerry control plane with a Postgres of its own, and measures what its processes use.
 
 use std::{fmt, sync::mpsc, thread, time::Duration};
 
@@ -11,62 +11,71 @@ use crate::{
     report::until,
 };
 
-pub struct Plane {
+/// Skerry's four services, each replica in a process of its own, and their Postgres.
+pub struct ControlPlane {
     /// Each service's replicas, in the order of `SERVICES`.
     pub served: [Vec<Served>; 4],
     pub skerry: Skerry,
     postgres: Postgres,
 }
 
-/// An amount for each service, and last for Postgres.
+/// An amount of CPU time or of memory, for each part of the control plane.
 #[derive(Clone, Copy, Default)]
-pub struct Usage(pub [f64; 5]);
+pub struct Usage {
+    /// In the order of `SERVICES`, each summed over the service's replicas.
+    pub services: [f64; 4],
+    pub postgres: f64,
+}
 
 impl Usage {
     pub fn total(self) -> f64 {
-        self.0.iter().sum()
+        self.services.iter().sum::<f64>() + self.postgres
     }
 
     pub fn since(self, earlier: Self) -> Self {
-        Self(std::array::from_fn(|i| self.0[i] - earlier.0[i]))
+        Self {
+            services: std::array::from_fn(|i| self.services[i] - earlier.services[i]),
+            postgres: self.postgres - earlier.postgres,
+        }
     }
 }
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = f.precision().unwrap_or(0);
-        let each = SERVICES
-            .iter()
-            .chain(&["Postgres"])
-            .zip(self.0)
-            .map(|(name, it)| format!("{name} {it:.digits$}"));
-        f.write_str(&Vec::from_iter(each).join(", "))
+        for (name, amount) in SERVICES.iter().zip(self.services) {
+            write!(f, "{name} {amount:.digits$}, ")?;
+        }
+        write!(f, "Postgres {:.digits$}", self.postgres)
     }
 }
 
-/// Of the process, and of its children that have ended.
+/// The CPU time of a process and of its children that have ended. It is zero if the process is
+/// gone.
 pub fn cpu_seconds(id: u32) -> f64 {
-    let stat = Process::new(id as i32).and_then(|process| process.stat());
-    let ticks = stat.map_or(0, |it| it.utime + it.stime + (it.cutime + it.cstime) as u64);
+    let Ok(stat) = Process::new(id as i32).and_then(|process| process.stat()) else {
+        return 0.0;
+    };
+    let ticks = stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
     ticks as f64 / procfs::ticks_per_second() as f64
 }
 
+/// The proportional set size of a process, in MiB. It is zero if the process is gone.
 pub fn pss_mib(id: u32) -> f64 {
-    let rollup = Process::new(id as i32).and_then(|process| process.smaps_rollup());
-    rollup.map_or(0, |it| {
-        it.memory_map_rollup
-            .0
-            .iter()
-            .map(|map| map.extension.map["Pss"])
-            .sum()
-    }) as f64
-        / 1048576.0
+    let Ok(rollup) = Process::new(id as i32).and_then(|process| process.smaps_rollup()) else {
+        return 0.0;
+    };
+    let maps = &rollup.memory_map_rollup.0;
+    let bytes: u64 = maps.iter().map(|map| map.extension.map["Pss"]).sum();
+    bytes as f64 / (1024.0 * 1024.0)
 }
 
-impl Plane {
+impl ControlPlane {
+    /// Starts so many replicas of each service, and waits until they share the shards evenly.
     pub fn start(name: &str, replicas: usize) -> Self {
         let home = scratch(name);
-        let (data, log) = (home.join("postgres"), home.join("postgres.log"));
+        let data = home.join("postgres");
+        let log = home.join("postgres.log");
         let postgres = RUNTIME
             .block_on(Postgres::start_for(&data, log, replicas))
             .unwrap();
@@ -76,23 +85,24 @@ impl Plane {
             postgres,
         };
         plane.launch(replicas);
-        let is_shared = |service: &&str| {
+        let is_balanced = |service: &&str| {
             let holders = plane.skerry.holders(service);
-            let held = |address: &String| holders.values().filter(|it| *it == address).count();
+            let held =
+                |address: &String| holders.values().filter(|holder| *holder == address).count();
             holders.len() == 64
                 && holders
                     .values()
                     .all(|address| held(address) <= 64_usize.div_ceil(replicas))
         };
         until(Duration::from_millis(200), || {
-            SERVICES.iter().all(is_shared)
+            SERVICES.iter().all(is_balanced)
         });
         plane
     }
 
     fn launch(&mut self, replicas: usize) {
-        self.served = SERVICES
-            .map(|service| Vec::from_iter((0..replicas).map(|_| self.skerry.launch(service))));
+        self.served =
+            SERVICES.map(|service| (0..replicas).map(|_| self.skerry.launch(service)).collect());
         self.skerry.point_at(&self.served[1]);
     }
 
@@ -103,6 +113,7 @@ impl Plane {
         self.launch(replicas);
     }
 
+    /// A client of one of the planner's replicas. Successive values of `turn` go through them all.
     pub fn planner(&self, turn: usize) -> Client {
         client(
             &self.served[1][turn % self.served[1].len()].public,
@@ -114,20 +125,24 @@ impl Plane {
         client(&self.served[3][0].public, &self.skerry.token())
     }
 
-    /// `None` while some replica does not answer.
+    /// Sums a metric over every replica. Returns `None` while some replica does not answer.
     pub fn metric(&self, series: &str) -> Option<u64> {
-        self.served
-            .iter()
-            .flatten()
-            .map(|it| it.probe("metrics").map(|_| it.metric(series)))
-            .sum()
+        let mut total = 0;
+        for replica in self.served.iter().flatten() {
+            replica.probe("metrics")?;
+            total += replica.metric(series);
+        }
+        Some(total)
     }
 
-    fn usage(&self, of: fn(u32) -> f64) -> Usage {
-        let [a, b, c, d] = self
-            .served
-            .each_ref()
-            .map(|all| all.iter().map(|it| of(it.daemon.0.id())).sum());
+    /// Applies `measure` to the id of every process.
+    fn usage(&self, measure: fn(u32) -> f64) -> Usage {
+        let services = self.served.each_ref().map(|replicas| {
+            replicas
+                .iter()
+                .map(|replica| measure(replica.daemon.0.id()))
+                .sum()
+        });
         let server = self.postgres.process.id;
         let children = Process::new(server as i32)
             .unwrap()
@@ -135,13 +150,8 @@ impl Plane {
             .unwrap()
             .children()
             .unwrap();
-        Usage([
-            a,
-            b,
-            c,
-            d,
-            children.into_iter().chain([server]).map(of).sum(),
-        ])
+        let postgres = children.into_iter().chain([server]).map(measure).sum();
+        Usage { services, postgres }
     }
 
     pub fn cpu(&self) -> Usage {
@@ -152,20 +162,23 @@ impl Plane {
         self.usage(pss_mib)
     }
 
-    /// Also gives the most memory that was in use at one moment, looking at this interval.
+    /// Runs `work`, and samples memory at this interval and once at the end. Returns the result of
+    /// `work` and the highest sample.
     pub fn watching_memory<T>(&self, interval: Duration, work: impl FnOnce() -> T) -> (T, Usage) {
         let (done, is_done) = mpsc::channel::<()>();
         thread::scope(|scope| {
             let peak = scope.spawn(move || {
-                let pauses = std::iter::from_fn(|| is_done.recv_timeout(interval).err());
-                let moments = pauses
-                    .take_while(|end| *end == mpsc::RecvTimeoutError::Timeout)
-                    .map(drop)
-                    .chain([()]);
-                moments
-                    .map(|()| self.memory())
-                    .max_by(|a, b| a.total().total_cmp(&b.total()))
-                    .unwrap()
+                let mut peak = Usage::default();
+                loop {
+                    let wait = is_done.recv_timeout(interval);
+                    let memory = self.memory();
+                    if memory.total() >= peak.total() {
+                        peak = memory;
+                    }
+                    if wait != Err(mpsc::RecvTimeoutError::Timeout) {
+                        return peak;
+                    }
+                }
             });
             let result = work();
             drop(done);

@@ -1,4 +1,4 @@
-//! What clients that read and watch get.
+//! Measures the cost and the latency of reads, and how soon watchers see a change.
 
 use std::time::{Duration, Instant};
 
@@ -8,60 +8,44 @@ use skerry_api::v1;
 use crate::{
     fleet::{COPIES, Fleet},
     harness::RUNTIME,
-    plane::Plane,
-    report::{Target::*, *},
+    plane::ControlPlane,
+    report::{
+        Target::{AtLeast, AtMost},
+        *,
+    },
 };
 
 const READERS: usize = 32;
-const READING: Duration = Duration::from_secs(10);
+const READ_DURATION: Duration = Duration::from_secs(10);
 
-/// Placements and statuses in turn, of every application, each from the service that owns it.
-pub fn calls(plane: &Plane, fleet: &Fleet) {
-    let (planner, aggregator, before, started) = (
-        plane.planner(0),
-        plane.aggregator(),
-        plane.cpu(),
-        Instant::now(),
-    );
+/// Reads the placements and statuses of the applications in turn, each from the service that owns
+/// it.
+pub fn calls(plane: &ControlPlane, fleet: &Fleet) {
+    let planner = plane.planner(0);
+    let aggregator = plane.aggregator();
+    let before = plane.cpu();
+    let started = Instant::now();
     let reader = async |first: usize| {
         let mut times = Vec::new();
-        for i in (first..)
-            .step_by(READERS)
-            .take_while(|_| started.elapsed() < READING)
-        {
-            let (application, asked) = (fleet.name(i * 7919 % fleet.applications), Instant::now());
+        let mut i = first;
+        while started.elapsed() < READ_DURATION {
+            // Multiplying by a prime scatters the reads over the applications.
+            let application = fleet.name(i * 7919 % fleet.applications);
+            let asked = Instant::now();
             let request = v1::GetPlacementRequest {
                 name: format!("{application}/placement"),
             };
-            assert_eq!(
-                planner
-                    .placements()
-                    .get_placement(request)
-                    .await
-                    .unwrap()
-                    .get_ref()
-                    .workloads
-                    .len(),
-                1
-            );
-            let (between, request) = (
-                Instant::now(),
-                v1::GetStatusRequest {
-                    name: format!("{application}/status"),
-                },
-            );
-            assert_eq!(
-                aggregator
-                    .statuses()
-                    .get_status(request)
-                    .await
-                    .unwrap()
-                    .get_ref()
-                    .clusters
-                    .len(),
-                COPIES
-            );
+            let placement = planner.placements().get_placement(request).await.unwrap();
+            assert_eq!(placement.into_inner().workloads.len(), 1);
+
+            let between = Instant::now();
+            let request = v1::GetStatusRequest {
+                name: format!("{application}/status"),
+            };
+            let status = aggregator.statuses().get_status(request).await.unwrap();
+            assert_eq!(status.into_inner().clusters.len(), COPIES);
             times.extend([between - asked, between.elapsed()]);
+            i += READERS;
         }
         times
     };
@@ -76,15 +60,17 @@ pub fn calls(plane: &Plane, fleet: &Fleet) {
         AtLeast(10_000.0),
     );
     detail(format!(
-        "{} reads by {READERS} clients in {READING:?}; CPU seconds: {cpu:.1}",
+        "{} reads by {READERS} clients in {READ_DURATION:?}; CPU seconds: {cpu:.1}",
         times.len()
     ));
     row("Their p99", quantile(&mut times, 0.99), "ms", AtMost(20.0));
 
-    let (before, started) = (plane.cpu(), Instant::now());
+    let before = plane.cpu();
+    let started = Instant::now();
     let caller = async |first: usize| {
-        let (client, mut calls) = ([&planner, &aggregator][first % 2], 0);
-        while started.elapsed() < READING / 2 {
+        let client = [&planner, &aggregator][first % 2];
+        let mut calls = 0;
+        while started.elapsed() < READ_DURATION / 2 {
             client
                 .access()
                 .get_caller(v1::GetCallerRequest {})
@@ -104,8 +90,9 @@ pub fn calls(plane: &Plane, fleet: &Fleet) {
     ));
 }
 
-/// Each has a connection of its own, and follows every status. The time starts before the change is sent.
-pub fn watchers(plane: &Plane, fleet: &Fleet) {
+/// Times one change until 1,000 watchers have seen it ready. Each has a connection of its own, and
+/// follows every status. The time starts before the change is sent.
+pub fn watchers(plane: &ControlPlane, fleet: &Fleet) {
     let slowest = RUNTIME.block_on(async {
         let mut watches = Vec::new();
         for _ in 0..1000 {
@@ -129,21 +116,18 @@ pub fn watchers(plane: &Plane, fleet: &Fleet) {
             .apply(&plane.planner(0), 0, "example:2")
             .await
             .unwrap();
-        let shows = |status: &v1::Status| {
+        let shows_change = |status: &v1::Status| {
             status.name.starts_with(&changed.name)
                 && status.generation == changed.generation
                 && status.state() == v1::State::Ready
         };
         join_all(watches.iter_mut().map(async |watch| {
-            while !watch
-                .message()
-                .await
-                .unwrap()
-                .unwrap()
-                .statuses
-                .iter()
-                .any(shows)
-            {}
+            loop {
+                let batch = watch.message().await.unwrap().unwrap();
+                if batch.statuses.iter().any(shows_change) {
+                    break;
+                }
+            }
         }))
         .await;
         started.elapsed()

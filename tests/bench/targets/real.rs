@@ -1,4 +1,5 @@
-//! Skerry against the floor, on three real API servers.
+//! Compares Skerry, on three real API servers, with a client that applies the same objects straight
+//! to them. The report calls that client the floor.
 
 use std::{
     thread::sleep,
@@ -21,12 +22,14 @@ use skerry_sandbox::{Members, node};
 
 use crate::{
     harness::{RUNTIME, manifests::*, scratch, simulated::apply},
-    plane::Plane,
+    plane::ControlPlane,
     report::{Target::AtMost, *},
 };
 
 const APPLICATIONS: usize = 1000;
+/// How many requests are in flight at once.
 const AT_ONCE: usize = 24;
+/// How many applications are timed one by one.
 const SINGLES: usize = 20;
 
 fn workload(i: usize, replicas: u32) -> Value {
@@ -40,37 +43,32 @@ fn workload(i: usize, replicas: u32) -> Value {
 /// A watch on each member, which yields when a Deployment appears.
 struct Arrivals(Vec<BoxStream<'static, ()>>);
 
+async fn watch_new_deployments(client: &Client, namespace: &str) -> BoxStream<'static, ()> {
+    let api = Api::<PartialObjectMeta<Deployment>>::namespaced(client.clone(), namespace);
+    let list = api.list(&Default::default()).await.unwrap();
+    let version = list.metadata.resource_version.unwrap();
+    let events = api.watch(&WatchParams::default(), &version).await.unwrap();
+    events
+        .filter_map(async |event| matches!(event.unwrap(), WatchEvent::Added(_)).then_some(()))
+        .boxed()
+}
+
 impl Arrivals {
     fn watch(members: &Members, namespace: &str) -> Self {
-        Self(
-            RUNTIME.block_on(join_all(members.clusters.iter().map(async |cluster| {
-                let api = Api::<PartialObjectMeta<Deployment>>::namespaced(
-                    cluster.client.clone(),
-                    namespace,
-                );
-                let version = api
-                    .list(&Default::default())
-                    .await
-                    .unwrap()
-                    .metadata
-                    .resource_version
-                    .unwrap();
-                let events = api.watch(&WatchParams::default(), &version).await.unwrap();
-                events
-                    .filter_map(async |event| {
-                        matches!(event.unwrap(), WatchEvent::Added(_)).then_some(())
-                    })
-                    .boxed()
-            }))),
-        )
+        let watches = members
+            .clusters
+            .iter()
+            .map(|cluster| watch_new_deployments(&cluster.client, namespace));
+        Self(RUNTIME.block_on(join_all(watches)))
     }
 
-    /// From the start of `work` until each member has shown `count` new Deployments.
+    /// Returns the time from the start of `work` until each member has shown `count` new
+    /// Deployments.
     fn time(&mut self, count: usize, work: impl Future) -> Duration {
         let started = Instant::now();
         let seen = async {
             assert_eq!(
-                join_all(self.0.iter_mut().map(|it| it.take(count).count())).await,
+                join_all(self.0.iter_mut().map(|watch| watch.take(count).count())).await,
                 [count; 3]
             );
             started.elapsed()
@@ -78,19 +76,29 @@ impl Arrivals {
         RUNTIME.block_on(join(seen, work)).0
     }
 
-    /// The median for one application at a time, in milliseconds. As many again go first, and are not counted.
-    fn singly(&mut self, send: impl AsyncFn(usize)) -> f64 {
-        let mut times = Vec::from_iter((0..2 * SINGLES).map(|i| {
+    /// Returns the median time for one application, in milliseconds. As many again are sent first
+    /// to warm up, and are not counted.
+    fn time_one_by_one(&mut self, send: impl AsyncFn(usize)) -> f64 {
+        let mut times = Vec::new();
+        for i in 0..2 * SINGLES {
             sleep(Duration::from_millis(200));
-            self.time(1, send(APPLICATIONS + i))
-        }));
+            times.push(self.time(1, send(APPLICATIONS + i)));
+        }
         quantile(&mut times[SINGLES..], 0.5)
     }
 }
 
-/// The floor's times. Its objects are left in a namespace of their own.
-fn floor(members: &Members, namespace: &str) -> (f64, f64) {
-    // The same kind of connection as Skerry's, since kube's own would slow the floor.
+/// How long it takes to apply the objects straight to the members.
+struct Baseline {
+    /// The median for one application.
+    one_millis: f64,
+    /// The time for all the applications.
+    all_seconds: f64,
+}
+
+/// Applies the objects without Skerry, and leaves them in `namespace`.
+fn measure_baseline(members: &Members, namespace: &str) -> Baseline {
+    // This uses the same kind of connection as Skerry, since kube's own would slow the baseline.
     let apis = RUNTIME.block_on(join_all(members.clusters.iter().map(async |cluster| {
         let kubeconfig = Kubeconfig::read_from(&cluster.kubeconfig).unwrap();
         let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default())
@@ -101,8 +109,8 @@ fn floor(members: &Members, namespace: &str) -> (f64, f64) {
             namespace,
         ))
     })));
-    let send = async |i: usize, c: usize| {
-        apis[c]
+    let send = async |i: usize, member: usize| {
+        apis[member]
             .patch(
                 &format!("app-{i}"),
                 &PatchParams::apply("floor"),
@@ -112,10 +120,14 @@ fn floor(members: &Members, namespace: &str) -> (f64, f64) {
             .unwrap();
     };
     let mut arrivals = Arrivals::watch(members, namespace);
-    let one = arrivals.singly(async |i| _ = join_all((0..3).map(|c| send(i, c))).await);
+    let one = arrivals
+        .time_one_by_one(async |i| _ = join_all((0..3).map(|member| send(i, member))).await);
     let all =
         stream::iter(0..3 * APPLICATIONS).for_each_concurrent(AT_ONCE, |n| send(n / 3, n % 3));
-    (one, arrivals.time(APPLICATIONS, all).as_secs_f64())
+    Baseline {
+        one_millis: one,
+        all_seconds: arrivals.time(APPLICATIONS, all).as_secs_f64(),
+    }
 }
 
 pub fn run() {
@@ -144,10 +156,13 @@ pub fn run() {
         members
     });
     // An API server is slower at first, which would flatter whatever is measured second.
-    floor(&members, "warm");
-    let (floor_one, floor_all) = floor(&members, "floor");
+    measure_baseline(&members, "warm");
+    let Baseline {
+        one_millis: baseline_one,
+        all_seconds: baseline_all,
+    } = measure_baseline(&members, "floor");
 
-    let plane = Plane::start("real", 1);
+    let plane = ControlPlane::start("real", 1);
     for cluster in &members.clusters {
         plane.skerry.ok(&format!(
             "cluster add {} --kubeconfig {}",
@@ -157,12 +172,13 @@ pub fn run() {
     }
     let client = plane.planner(0);
     let send = async |i: usize| {
-        _ = apply(&client, &format!("skerry/app-{i}"), &[workload(i, 9)])
+        apply(&client, &format!("skerry/app-{i}"), &[workload(i, 9)])
             .await
-            .unwrap()
+            .unwrap();
     };
     let mut arrivals = Arrivals::watch(&members, "skerry");
-    let (one, before) = (arrivals.singly(send), plane.cpu());
+    let one = arrivals.time_one_by_one(send);
+    let before = plane.cpu();
     let (all, memory) = plane.watching_memory(Duration::from_millis(250), || {
         let all = stream::iter(0..APPLICATIONS).for_each_concurrent(AT_ONCE, send);
         let all = arrivals.time(APPLICATIONS, all).as_secs_f64();
@@ -175,18 +191,18 @@ pub fn run() {
     heading("Three real API servers, and applications of 9 replicas");
     row(
         "1,000 applications, until all 3,000 objects exist",
-        all / floor_all,
+        all / baseline_all,
         "x floor",
         AtMost(2.0),
     );
-    detail(format!("{all:.2} s; the floor takes {floor_all:.2} s"));
+    detail(format!("{all:.2} s; the floor takes {baseline_all:.2} s"));
     row(
         "One new application, until all 3 members hold it (median)",
-        one / floor_one,
+        one / baseline_one,
         "x floor",
         AtMost(4.0),
     );
-    detail(format!("{one:.1} ms; the floor takes {floor_one:.1} ms"));
+    detail(format!("{one:.1} ms; the floor takes {baseline_one:.1} ms"));
     row("CPU for the 1,000", cpu.total(), "s", AtMost(10.0));
     detail(format!("{cpu:.2}"));
     row("Peak memory for them", memory.total(), "MiB", AtMost(250.0));

@@ -1,4 +1,4 @@
-//! 1,000 simulated members and 10,000 applications.
+//! Runs the benchmarks that need 1,000 simulated members and 10,000 applications, on one fleet.
 
 use std::{
     thread::sleep,
@@ -8,22 +8,24 @@ use std::{
 use crate::{
     events,
     fleet::{COPIES, Fleet},
-    plane::Plane,
+    plane::ControlPlane,
     reads,
     report::{Target::AtMost, *},
     upsets,
 };
 
-/// Long enough for every watch to be renewed, and for four audits.
+/// How long the idle control plane is measured. It is long enough for every watch to be renewed,
+/// and for four audits.
 const IDLE: Duration = Duration::from_secs(60);
 
 pub fn run() {
     heading(
         "1,000 simulated members of 100 nodes and 1,000 pods, and 10,000 applications on 10 each",
     );
-    let mut plane = Plane::start("scale", 1);
+    let mut plane = ControlPlane::start("scale", 1);
     let (mut fleet, memory) = plane.watching_memory(Duration::from_secs(2), || {
-        let (started, before) = (Instant::now(), plane.cpu());
+        let started = Instant::now();
+        let before = plane.cpu();
         let mut fleet = Fleet::join(&plane, 1000);
         let joined = plane.cpu();
         detail(format!(
@@ -38,10 +40,11 @@ pub fn run() {
             plane.cpu().since(joined)
         ));
         assert_eq!(
-            fleet.writes(),
+            fleet.object_writes(),
             fleet.applications * COPIES,
             "one write for each object"
         );
+        detail(format!("writes of marks: {}", fleet.mark_writes()));
         fleet.settle(&plane);
         sleep(Duration::from_secs(10));
         fleet
@@ -49,7 +52,8 @@ pub fn run() {
     row("Peak memory", memory.total(), "MiB", AtMost(2048.0));
     detail(memory);
 
-    let (before, writes) = (plane.cpu(), fleet.writes());
+    let before = plane.cpu();
+    let writes = fleet.writes();
     sleep(IDLE);
     let cpu = plane.cpu().since(before);
     row(

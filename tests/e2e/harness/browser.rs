@@ -1,4 +1,4 @@
-//! Headless Chromium, through ChromeDriver.
+//! Drives a headless Chromium through ChromeDriver, for the tests of the dashboard.
 
 use std::path::Path;
 
@@ -9,21 +9,29 @@ use skerry_sandbox::{Launch, Process, port};
 
 use super::{RUNTIME, eventually};
 
+/// A browser with one window. Dropping it closes the browser and stops ChromeDriver.
 pub struct Browser {
     session: Client,
     _driver: Process,
 }
 
 impl Browser {
+    /// Starts a browser. ChromeDriver's log goes in `home`.
     pub fn start(home: &Path) -> Self {
-        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-            --disable-component-update --disable-sync --no-proxy-server --window-size=1440,1000";
-        let mut flags = Vec::from_iter(flags.split_whitespace());
-        flags.extend(
-            rustix::process::geteuid()
-                .is_root()
-                .then_some("--no-sandbox"),
-        );
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--no-proxy-server",
+            "--window-size=1440,1000",
+        ];
+        if rustix::process::geteuid().is_root() {
+            flags.push("--no-sandbox");
+        }
         let capabilities = json!({"goog:chromeOptions": {"args": flags}})
             .as_object()
             .unwrap()
@@ -63,13 +71,17 @@ impl Browser {
             .unwrap()
     }
 
-    /// What a reader sees in all that match, with each run of white space as one space.
+    /// The visible text of all the elements that match, with each run of white space as one space.
     pub fn text(&self, selector: &str) -> String {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        let text = self.run(&format!("return {all}.map(it => it.innerText).join(' ')"));
-        Vec::from_iter(text.as_str().unwrap().split_whitespace()).join(" ")
+        let text = self.run(&format!(
+            "return {all}.map(node => node.innerText).join(' ')"
+        ));
+        let words: Vec<&str> = text.as_str().unwrap().split_whitespace().collect();
+        words.join(" ")
     }
 
+    /// Waits until the text of the elements that match contains `expected`.
     #[track_caller]
     pub fn await_text(&self, selector: &str, expected: &str) {
         eventually(Ok::<_, String>(expected), || {
@@ -82,20 +94,15 @@ impl Browser {
         });
     }
 
+    /// Waits for an element to appear, and clicks it.
     pub fn click(&self, selector: &str) {
-        RUNTIME
-            .block_on(async {
-                self.session
-                    .wait()
-                    .for_element(Locator::Css(selector))
-                    .await?
-                    .click()
-                    .await
-            })
-            .unwrap();
+        RUNTIME.block_on(async {
+            let element = self.session.wait().for_element(Locator::Css(selector));
+            element.await.unwrap().click().await.unwrap();
+        });
     }
 
-    /// Into whatever has the focus. A newline is Enter.
+    /// Types into the element that has the focus. A newline is Enter.
     pub fn press(&self, keys: &str) {
         RUNTIME
             .block_on(async { self.session.active_element().await?.send_keys(keys).await })

@@ -1,4 +1,4 @@
-//! Records what is made and deleted in a namespace, straight from the API server.
+//! Records which objects are created and deleted in a namespace, straight from the API server.
 
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{Member, RUNTIME};
 
+/// The group and the kind of everything that is watched.
 const KINDS: [(&str, &str); 8] = [
     ("", "ConfigMap"),
     ("", "Secret"),
@@ -22,14 +23,22 @@ const KINDS: [(&str, &str); 8] = [
     ("rbac.authorization.k8s.io", "Role"),
 ];
 
+/// One creation or deletion. Changes sort in the order in which they happened.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Change {
+    /// etcd gives out resource versions in one order for all kinds.
+    resource_version: u64,
+    description: String,
+}
+
+/// The changes seen so far in one namespace. Dropping this ends the watches.
 pub struct Changes {
-    /// By resource version, which etcd gives out in one order for all kinds.
-    seen: Arc<Mutex<Vec<(u64, String)>>>,
+    seen: Arc<Mutex<Vec<Change>>>,
     _watches: JoinSet<()>,
 }
 
 impl Changes {
-    /// The namespace must hold nothing yet.
+    /// Starts to record. The namespace must hold nothing yet.
     pub fn watch(member: &Member, namespace: &str) -> Self {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let mut watches = JoinSet::new();
@@ -40,44 +49,13 @@ impl Changes {
                 namespace,
                 &resource,
             );
-            let mut version = RUNTIME
+            let version = RUNTIME
                 .block_on(api.list(&Default::default()))
                 .unwrap()
                 .metadata
                 .resource_version
                 .unwrap();
-            let seen = seen.clone();
-            let watch = async move {
-                loop {
-                    let mut events = api
-                        .watch(&WatchParams::default(), &version)
-                        .await
-                        .unwrap()
-                        .boxed();
-                    while let Some(Ok(event)) = events.next().await {
-                        let (sign, object) = match event {
-                            WatchEvent::Added(object) => ('+', object.metadata),
-                            WatchEvent::Deleted(object) => ('-', object.metadata),
-                            WatchEvent::Bookmark(bookmark) => {
-                                version = bookmark.metadata.resource_version;
-                                continue;
-                            }
-                            _ => continue,
-                        };
-                        version = object.resource_version.unwrap();
-                        let name = object.name.unwrap();
-                        let is_incidental = object.owner_references.is_some()
-                            || name.starts_with("sh.helm.release")
-                            || ["default", "kube-root-ca.crt"].contains(&name.as_str());
-                        if !is_incidental {
-                            seen.lock()
-                                .unwrap()
-                                .push((version.parse().unwrap(), format!("{sign}{kind}/{name}")));
-                        }
-                    }
-                }
-            };
-            watches.spawn_on(watch, RUNTIME.handle());
+            watches.spawn_on(record(api, kind, version, seen.clone()), RUNTIME.handle());
         }
         Self {
             seen,
@@ -85,10 +63,50 @@ impl Changes {
         }
     }
 
-    /// Such as "+Job/migrate" and "-Job/migrate", in the order in which they happened.
+    /// Every change so far, such as "+Job/migrate" or "-Job/migrate", in the order in which they
+    /// happened.
     pub fn all(&self) -> Vec<String> {
         let mut seen = self.seen.lock().unwrap().clone();
         seen.sort();
-        seen.into_iter().map(|(_, change)| change).collect()
+        seen.into_iter().map(|change| change.description).collect()
+    }
+}
+
+/// Watches one kind from `version` on, and adds its creations and deletions to `seen`.
+async fn record(
+    api: Api<DynamicObject>,
+    kind: &'static str,
+    mut version: String,
+    seen: Arc<Mutex<Vec<Change>>>,
+) {
+    loop {
+        let mut events = api
+            .watch(&WatchParams::default(), &version)
+            .await
+            .unwrap()
+            .boxed();
+        while let Some(Ok(event)) = events.next().await {
+            let (sign, metadata) = match event {
+                WatchEvent::Added(object) => ('+', object.metadata),
+                WatchEvent::Deleted(object) => ('-', object.metadata),
+                WatchEvent::Bookmark(bookmark) => {
+                    version = bookmark.metadata.resource_version;
+                    continue;
+                }
+                _ => continue,
+            };
+            version = metadata.resource_version.unwrap();
+            let name = metadata.name.unwrap();
+            // Controllers and Helm make these for their own purposes.
+            let is_incidental = metadata.owner_references.is_some()
+                || name.starts_with("sh.helm.release")
+                || ["default", "kube-root-ca.crt"].contains(&name.as_str());
+            if !is_incidental {
+                seen.lock().unwrap().push(Change {
+                    resource_version: version.parse().unwrap(),
+                    description: format!("{sign}{kind}/{name}"),
+                });
+            }
+        }
     }
 }

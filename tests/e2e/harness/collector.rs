@@ -1,4 +1,4 @@
-//! Receives traces over OTLP.
+//! Receives traces over OTLP, so that a test can inspect them.
 
 use std::sync::{Arc, Mutex};
 
@@ -16,6 +16,7 @@ use tonic::{
 
 use super::RUNTIME;
 
+/// An OpenTelemetry collector on loopback, which keeps every span that it receives.
 #[derive(Clone)]
 pub struct Collector {
     /// The variables that send a service's traces here.

@@ -1,4 +1,4 @@
-//! A hub on the cluster `c`, with only the permissions that the chart gives it.
+//! Runs a hub on the cluster `c`, with only the permissions that the chart gives it.
 
 use std::{
     fs::{self, File},
@@ -14,24 +14,28 @@ use super::*;
 /// A hub acts on every namespace of its cluster, so tests take turns.
 static TURN: Mutex<()> = Mutex::new(());
 
+/// A running `skerry serve hub`. Only one exists at a time.
 pub struct Hub {
     /// The test's namespace in the hub's cluster.
     pub api: Member,
     pub daemon: Option<Daemon>,
+    /// The command that starts the hub again.
     command: Command,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Hub {
+    /// Waits for any other test's hub to end, installs the CRDs and the chart's RBAC, and starts a
+    /// hub.
     pub fn start(skerry: &Skerry, flags: &str) -> Self {
-        let (_turn, api) = (
-            TURN.lock().unwrap_or_else(PoisonError::into_inner),
-            skerry.member("c"),
-        );
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let api = skerry.member("c");
         let home = api.within("hub-home");
-        [&api, &home].iter().for_each(|it| it.create_namespace());
+        api.create_namespace();
+        home.create_namespace();
         api.run("apply -f -", &skerry.ok("crds"));
-        let values = "secretName=x,tls.plaintext=true,hub.enabled=true,hub.inventory.namespace=x,hub.inventory.publishDecisions=true";
+        let values = "secretName=x,tls.plaintext=true,hub.enabled=true,\
+            hub.inventory.namespace=x,hub.inventory.publishDecisions=true";
         let mut helm = Command::new(HELM.locate().unwrap().join("helm"));
         helm.args([
             "template",
@@ -65,7 +69,7 @@ impl Hub {
             api,
             daemon: None,
             command,
-            _turn,
+            _turn: turn,
         };
         hub.restart();
         hub
@@ -96,28 +100,41 @@ impl Hub {
         );
     }
 
-    /// Waits until the Ready condition of the present generation gives this reason, and says this.
+    /// Waits until the Ready condition of the current generation has this reason, and its message
+    /// contains `message`. Returns the object's status.
     #[track_caller]
     pub fn await_reason(&self, object: &str, reason: &str, message: &str) -> Value {
         let mut status = Value::Null;
         eventually(Ok::<_, Value>(()), || {
             let object = self.api.get(object);
-            let ready = object["status"]["conditions"]
-                .as_array()
-                .and_then(|all| all.iter().find(|it| it["type"] == "Ready"));
-            let is_so = ready.is_some_and(|it| {
-                (&it["reason"], &it["observedGeneration"])
-                    == (&reason.into(), &object["metadata"]["generation"])
-                    && it["message"].as_str().unwrap().contains(message)
-            });
             status = object["status"].clone();
-            if is_so { Ok(()) } else { Err(status.clone()) }
+            if has_ready_reason(&object, reason, message) {
+                Ok(())
+            } else {
+                Err(status.clone())
+            }
         });
         status
     }
 }
 
-/// Leaves nothing for the next test's hub, by the documented way to release finalizers.
+fn has_ready_reason(object: &Value, reason: &str, message: &str) -> bool {
+    let Some(conditions) = object["status"]["conditions"].as_array() else {
+        return false;
+    };
+    let Some(ready) = conditions
+        .iter()
+        .find(|condition| condition["type"] == "Ready")
+    else {
+        return false;
+    };
+    ready["reason"] == reason
+        && ready["observedGeneration"] == object["metadata"]["generation"]
+        && ready["message"].as_str().unwrap().contains(message)
+}
+
+/// Deletes every Skerry resource, so that the next test's hub finds none. It releases their
+/// finalizers in the documented way.
 impl Drop for Hub {
     fn drop(&mut self) {
         self.daemon = None;
@@ -127,11 +144,12 @@ impl Drop for Hub {
             .attempt(&format!("get skerry -A -o jsonpath={template}"), "")
             .unwrap_or_default();
         for (object, namespace) in listed.lines().filter_map(|line| line.split_once(',')) {
-            let api = self.api.within(if namespace.is_empty() {
+            let namespace = if namespace.is_empty() {
                 "default"
             } else {
                 namespace
-            });
+            };
+            let api = self.api.within(namespace);
             _ = api.attempt(
                 &format!("patch {object} --type merge -p {{\"metadata\":{{\"finalizers\":null}}}}"),
                 "",

@@ -1,3 +1,5 @@
+//! Relays TCP connections, so that a test can cut, hang or redirect the way to a server.
+
 use std::{
     fs,
     net::SocketAddr,
@@ -15,33 +17,39 @@ use tokio::{
 
 use super::{RUNTIME, Skerry};
 
-/// A relay between Skerry and a cluster or a database, so that a test can cut off a server that other tests share.
+/// A relay between Skerry and a cluster or a database, so that a test can cut off a server that
+/// other tests share.
 pub struct Link {
     address: SocketAddr,
-    /// `None` while it is cut.
+    /// The tasks that relay the open connections. It is `None` while the link is cut.
     connections: Arc<Mutex<Option<JoinSet<()>>>>,
-    state: watch::Sender<State>,
+    state: watch::Sender<RelayState>,
 }
 
+/// Where a link leads, and whether it passes data.
 #[derive(Clone)]
-struct State {
+struct RelayState {
+    /// The host and port to which new connections go.
     server: String,
-    flows: bool,
-    /// A connection from an earlier era is silent for good.
-    era: u32,
+    is_flowing: bool,
+    /// Rises when the link is moved. A connection from an earlier generation stays silent for good.
+    generation: u32,
 }
 
-async fn relay(mut near: TcpStream, mut state: watch::Receiver<State>) {
-    let State { server, era, .. } = state.borrow().clone();
-    let Ok(mut far) = TcpStream::connect(server).await else {
+/// Copies one connection's bytes in both directions, whenever the link's state allows it.
+async fn relay(mut client: TcpStream, mut state: watch::Receiver<RelayState>) {
+    let RelayState {
+        server, generation, ..
+    } = state.borrow().clone();
+    let Ok(mut upstream) = TcpStream::connect(server).await else {
         return;
     };
-    for stream in [&near, &far] {
+    for stream in [&client, &upstream] {
         stream.set_nodelay(true).unwrap();
     }
-    let mut copying = std::pin::pin!(copy_bidirectional(&mut near, &mut far));
+    let mut copying = std::pin::pin!(copy_bidirectional(&mut client, &mut upstream));
     while state
-        .wait_for(|state| state.flows && state.era == era)
+        .wait_for(|state| state.is_flowing && state.generation == generation)
         .await
         .is_ok()
     {
@@ -59,42 +67,44 @@ fn host_and_port(url: &str) -> String {
 }
 
 impl Link {
-    /// Leads to the server that a URL names.
+    /// Starts a link to the server that a URL names.
     pub fn to(url: &str) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let link = Self {
             address: listener.local_addr().unwrap(),
             connections: Arc::new(Some(JoinSet::new()).into()),
-            state: watch::Sender::new(State {
+            state: watch::Sender::new(RelayState {
                 server: host_and_port(url),
-                flows: true,
-                era: 0,
+                is_flowing: true,
+                generation: 0,
             }),
         };
         let connections = link.connections.clone();
         let state = link.state.subscribe();
         RUNTIME.spawn(async move {
-            while let Ok((near, _)) = listener.accept().await {
+            while let Ok((client, _)) = listener.accept().await {
                 if let Some(open) = connections.lock().unwrap().as_mut() {
-                    open.spawn(relay(near, state.clone()));
+                    open.spawn(relay(client, state.clone()));
                 }
             }
         });
         link
     }
 
-    /// The same URL, through the link.
+    /// Rewrites a URL of the server so that it leads through the link.
     pub fn url(&self, direct: &str) -> String {
         direct.replace(&host_and_port(direct), &self.address.to_string())
     }
 
+    /// Adds a cluster to Skerry, through a new link.
     pub fn join(skerry: &Skerry, cluster: &str) -> Self {
         let link = Self::open(skerry, cluster);
         skerry.ok(&format!("cluster add {cluster} --kubeconfig {cluster}"));
         link
     }
 
-    /// Writes a kubeconfig that leads through it, under the cluster's name.
+    /// Starts a link to a cluster, and writes a kubeconfig that leads through it. The file is in
+    /// Skerry's home, and has the cluster's name.
     pub fn open(skerry: &Skerry, cluster: &str) -> Self {
         let mut config: Value =
             serde_json::from_slice(&fs::read(&skerry.member(cluster).cluster.kubeconfig).unwrap())
@@ -106,27 +116,31 @@ impl Link {
         link
     }
 
-    /// Every connection, old and new, stays open and gets no answer, as with an API server that hangs.
+    /// Every connection, old and new, stays open and gets no answer, as with an API server that
+    /// hangs.
     pub fn hang(&self) {
-        self.state.send_modify(|state| state.flows = false);
+        self.state.send_modify(|state| state.is_flowing = false);
     }
 
-    /// As when a virtual address moves: open connections stay open and silent, and new ones go to this server.
+    /// Acts like a virtual address that moves: open connections stay open and silent, and new ones
+    /// go to this server.
     pub fn move_to(&self, url: &str) {
         self.state.send_modify(|state| {
-            *state = State {
+            *state = RelayState {
                 server: host_and_port(url),
-                flows: true,
-                era: state.era + 1,
-            }
+                is_flowing: true,
+                generation: state.generation + 1,
+            };
         });
     }
 
+    /// Undoes `cut` and `hang`.
     pub fn mend(&self) {
         self.connections.lock().unwrap().get_or_insert_default();
-        self.state.send_modify(|state| state.flows = true);
+        self.state.send_modify(|state| state.is_flowing = true);
     }
 
+    /// Closes every open connection, and each new one as soon as it arrives.
     pub fn cut(&self) {
         *self.connections.lock().unwrap() = None;
     }

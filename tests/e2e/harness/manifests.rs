@@ -1,5 +1,8 @@
+//! Builds the manifests that tests apply, as JSON.
+
 use serde_json::{Value, json};
 
+/// A Deployment whose pods have the label `app: <name>` and one container, `main`.
 pub fn deployment(name: &str, replicas: u32) -> Value {
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
@@ -14,10 +17,15 @@ pub fn deployment(name: &str, replicas: u32) -> Value {
     })
 }
 
+/// A ConfigMap with one entry, `key`.
 pub fn config_map(name: &str, value: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+    json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name},
+        "data": {"key": value},
+    })
 }
 
+/// Sets the image of a workload's first container.
 pub fn image(workload: Value, image: &str) -> Value {
     with(workload, "spec.template.spec.containers.0.image", image)
 }
@@ -26,12 +34,20 @@ pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-/// `subresources` are added to `status`.
+/// A CustomResourceDefinition that accepts any fields. It has the `status` subresource as well as
+/// `subresources`.
 pub fn definition(group: &str, kind: &str, plural: &str, subresources: Value) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let subresources = with(subresources, "status", json!({}));
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
-    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let version = json!({
+        "name": "v1", "served": true, "storage": true,
+        "schema": {"openAPIV3Schema": schema},
+        "subresources": with(subresources, "status", json!({})),
+    });
+    let spec = json!({
+        "group": group, "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [version],
+    });
     object(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
@@ -40,7 +56,8 @@ pub fn definition(group: &str, kind: &str, plural: &str, subresources: Value) ->
     )
 }
 
-/// For the pods of `deployment("web", _)`.
+/// A PodDisruptionBudget for the pods of `deployment("web", _)`. `field` is `minAvailable` or
+/// `maxUnavailable`.
 pub fn budget(field: &str, pods: u32) -> Value {
     object(
         "policy/v1",
@@ -50,6 +67,7 @@ pub fn budget(field: &str, pods: u32) -> Value {
     )
 }
 
+/// A Job called `work`, with a pod template added to `spec`.
 pub fn job(spec: Value) -> Value {
     let pod =
         json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example:1"}]});
@@ -60,7 +78,7 @@ pub fn annotated(object: Value, annotations: Value) -> Value {
     with(object, "metadata.annotations", annotations)
 }
 
-/// Says that a custom kind holds no data.
+/// A KindRule that says that a custom kind holds no data.
 pub fn stateless(group: &str, kind: &str) -> Value {
     object(
         "skerry.dev/v1",
@@ -70,8 +88,9 @@ pub fn stateless(group: &str, kind: &str) -> Value {
     )
 }
 
+/// A PlacementPolicy called `rules`.
 pub fn policy(spec: Value) -> Value {
-    json!({"apiVersion": "skerry.dev/v1", "kind": "PlacementPolicy", "metadata": {"name": "rules"}, "spec": spec})
+    object("skerry.dev/v1", "PlacementPolicy", "rules", spec)
 }
 
 /// `deployment(name, replicas)`, as a hub's resource.
@@ -86,6 +105,7 @@ pub fn fleet_deployment(name: &str, replicas: u32) -> Value {
     )
 }
 
+/// An Application, as a hub's resource.
 pub fn application(name: &str, manifests: &[Value]) -> Value {
     object(
         "skerry.dev/v1",
@@ -95,10 +115,12 @@ pub fn application(name: &str, manifests: &[Value]) -> Value {
     )
 }
 
+/// A policy that allows only these clusters, and moves replicas with no delay.
 pub fn only(clusters: &[&str]) -> Value {
     policy(json!({"clusters": {"names": clusters}, "moveDelay": "0s"}))
 }
 
+/// A policy that divides replicas between the clusters `a` and `b`, two to one.
 pub fn two_to_one() -> Value {
     let weigh = |name, weight| json!({"clusters": {"names": [name]}, "weight": weight});
     policy(json!({"replicas": {"preferences": [weigh("a", 2), weigh("b", 1)]}}))
@@ -106,11 +128,13 @@ pub fn two_to_one() -> Value {
 
 /// Sets the field at a path such as `spec.containers.0.image`.
 pub fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
-    *path
-        .split('.')
-        .fold(&mut object, |at, step| match step.parse::<usize>() {
-            Ok(index) => &mut at[index],
-            Err(_) => &mut at[step],
-        }) = value.into();
+    let mut field = &mut object;
+    for step in path.split('.') {
+        field = match step.parse::<usize>() {
+            Ok(index) => &mut field[index],
+            Err(_) => &mut field[step],
+        };
+    }
+    *field = value.into();
     object
 }

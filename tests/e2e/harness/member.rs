@@ -1,9 +1,11 @@
+//! Reads and changes a real member cluster with kubectl, independently of Skerry's code.
+
 use std::{path::PathBuf, process::Command, sync::LazyLock};
 
 use serde_json::Value;
 use skerry_sandbox::{Cluster, tools::KUBECTL};
 
-use super::{MEMBERS, eventually, skerry::finish};
+use super::{MEMBERS, eventually, finish, manifests::with};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| KUBECTL.locate().unwrap().join("kubectl"));
 
@@ -26,10 +28,13 @@ impl Member {
         }
     }
 
+    /// Runs kubectl with this standard input, and returns its output. Panics if it fails.
     pub fn run(&self, words: &str, input: &str) -> String {
         self.attempt(words, input).unwrap()
     }
 
+    /// Runs kubectl with arguments that single spaces separate. Returns its stdout, or its stderr
+    /// if it fails.
     pub fn attempt(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&*PROGRAM);
         command
@@ -42,11 +47,12 @@ impl Member {
         finish(command.args(words.split(' ')), input)
     }
 
+    /// Runs kubectl with no input, and returns its output. Panics if it fails.
     pub fn kubectl(&self, words: &str) -> String {
         self.run(words, "")
     }
 
-    /// Null if there is no such object.
+    /// Returns an object such as `deployment/web`, or null if there is none.
     pub fn get(&self, object: &str) -> Value {
         let json = self.kubectl(&format!(
             "get {object} --ignore-not-found --show-managed-fields -o json"
@@ -58,7 +64,7 @@ impl Member {
         }
     }
 
-    /// The field at a JSON pointer.
+    /// Returns the field at a JSON pointer, or null if there is none.
     pub fn field(&self, object: &str, pointer: &str) -> Value {
         self.get(object)
             .pointer(pointer)
@@ -66,7 +72,7 @@ impl Member {
             .unwrap_or_default()
     }
 
-    /// The uids of the pods that are not on their way out.
+    /// The uids of the pods that are not terminating.
     pub fn pods(&self) -> Vec<Value> {
         let pods = self.get("pods");
         let staying = pods["items"]
@@ -80,16 +86,16 @@ impl Member {
     /// What a manager has applied to an object, as `managedFields` lists it.
     pub fn applied_by(&self, manager: &str, object: &str) -> Value {
         let entries = self.field(object, "/metadata/managedFields");
-        entries
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|entry| entry["manager"] == manager)
-            .map(|it| it["fieldsV1"].clone())
-            .unwrap_or_default()
+        for entry in entries.as_array().unwrap() {
+            if entry["manager"] == manager {
+                return entry["fieldsV1"].clone();
+            }
+        }
+        Value::Null
     }
 
-    /// Changes a count the way that a HorizontalPodAutoscaler does. With no metrics here, a real one only enforces bounds.
+    /// Changes a count the way that a HorizontalPodAutoscaler does. With no metrics here, a real
+    /// one only enforces bounds.
     pub fn autoscale(&self, object: &str, count: u32) {
         let patch = format!(r#"{{"spec":{{"replicas":{count}}}}}"#);
         self.kubectl(&format!(
@@ -97,7 +103,8 @@ impl Member {
         ));
     }
 
-    /// Waits for a pod of this Job to run, as one of an `:unready` image does for ever, and returns its name.
+    /// Waits for a pod of this Job to run, as one of an `:unready` image does for ever, and returns
+    /// its name.
     pub fn running_pod(&self, job: &str) -> String {
         let list = || {
             self.kubectl(&format!(
@@ -108,7 +115,7 @@ impl Member {
         list().trim().into()
     }
 
-    /// Ends that pod as a kubelet would, with the phase `Succeeded` or `Failed`.
+    /// Ends the running pod of a Job as a kubelet would, with the phase `Succeeded` or `Failed`.
     pub fn end_job(&self, job: &str, phase: &str) {
         let pod = self.running_pod(job);
         self.kubectl(&format!(
@@ -140,14 +147,11 @@ impl Member {
     pub fn kubeconfig_of(&self, account: &str) -> String {
         let config =
             serde_json::from_slice(&std::fs::read(&self.cluster.kubeconfig).unwrap()).unwrap();
-        super::manifests::with(
-            config,
-            "users.0.user.token",
-            self.kubectl(&format!("create token {account}")).trim(),
-        )
-        .to_string()
+        let token = self.kubectl(&format!("create token {account}"));
+        with(config, "users.0.user.token", token.trim()).to_string()
     }
 
+    /// Creates the namespace if it is missing, and then the objects.
     pub fn create(&self, objects: &[Value]) {
         self.create_namespace();
         self.run(

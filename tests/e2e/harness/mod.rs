@@ -1,3 +1,6 @@
+//! The harness for end-to-end tests and benchmarks. It starts the Postgres and the three clusters
+//! that all tests share, each on first use, and has the helpers for waiting and asserting.
+
 pub mod authority;
 pub mod browser;
 pub mod changes;
@@ -8,6 +11,7 @@ pub mod manifests;
 mod member;
 pub mod observer;
 pub mod pool;
+mod process;
 pub mod served;
 pub mod simulated;
 mod skerry;
@@ -23,19 +27,22 @@ use std::{
 
 pub use link::Link;
 pub use member::Member;
-pub use skerry::{Daemon, Skerry, finish, program};
+pub use process::{Daemon, finish, program};
+pub use skerry::Skerry;
 use skerry_sandbox::{Database, Members, Postgres, node};
 use tokio::runtime::Runtime;
 
+/// The tests are synchronous, and run their async calls here.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-/// Logs stay here after a run.
+/// The directory for all tests' files. It is emptied when a run starts, so logs stay after a run.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join(env!("CARGO_CRATE_NAME"));
     _ = fs::remove_dir_all(&scratch);
     scratch
 });
 
+/// The server that holds every test's database.
 pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
     let home = scratch("postgres");
     RUNTIME
@@ -47,6 +54,7 @@ pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
         .unwrap()
 });
 
+/// The clusters `a`, `b` and `c`, with two large nodes each.
 static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
     RUNTIME.block_on(async {
         let members = Members::start(&scratch("members"), &["a", "b", "c"])
@@ -61,23 +69,27 @@ static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
     })
 });
 
+/// Creates a directory for one test's files, and returns its path.
 pub fn scratch(name: &str) -> PathBuf {
     let directory = SCRATCH.join(name);
     fs::create_dir_all(&directory).unwrap();
     directory
 }
 
+/// Creates an empty database, and returns its URL.
 pub fn database() -> String {
     let server = &POSTGRES.url;
     RUNTIME.block_on(Database::create(server)).unwrap().url
 }
 
+/// Runs a gRPC call to its end, and returns the response's message.
 pub fn call<T>(
     call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
 ) -> Result<T, tonic::Status> {
     RUNTIME.block_on(call).map(tonic::Response::into_inner)
 }
 
+/// The full path of a file, given its path from the root of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../..")
@@ -101,6 +113,7 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl
     }
 }
 
+/// Asserts that `text` contains `expected`.
 #[track_caller]
 pub fn assert_says(text: impl AsRef<str>, expected: &str) {
     assert!(

@@ -9,32 +9,35 @@ use super::{RUNTIME, Skerry};
 
 pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
-/// Those that are not being deleted.
+/// The ready pods in the test's namespace of one cluster, without those that are terminating.
 pub fn ready_pods(skerry: &Skerry, cluster: &str) -> Vec<Value> {
     let pods = kube::Api::<Pod>::namespaced(
         skerry.member(cluster).cluster.client.clone(),
         &skerry.namespace,
     );
-    let pods = RUNTIME
-        .block_on(pods.list(&Default::default()))
-        .unwrap()
-        .into_iter()
-        .map(|pod| json!(pod));
-    let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
-    pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
-        .filter(|pod| {
-            pod["status"]["conditions"]
-                .as_array()
-                .is_some_and(|all| all.iter().any(is_ready))
-        })
+    let pods = RUNTIME.block_on(pods.list(&Default::default())).unwrap();
+    pods.into_iter()
+        .map(|pod| json!(pod))
+        .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null() && is_ready(pod))
         .collect()
 }
 
+fn is_ready(pod: &Value) -> bool {
+    let Some(conditions) = pod["status"]["conditions"].as_array() else {
+        return false;
+    };
+    conditions
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+/// The number of ready pods in each of [`CLUSTERS`].
 pub fn ready_in_each(skerry: &Skerry) -> [usize; 3] {
     CLUSTERS.map(|cluster| ready_pods(skerry, cluster).len())
 }
 
-/// Three clusters cannot be read at one instant. A pod that is down in two sweeps was down between them.
+/// The number of ready pods in the fleet. Three clusters cannot be read at one instant, so each is
+/// read twice and its higher count is used: a pod that is down in both reads was down between them.
 pub fn ready(skerry: &Skerry) -> usize {
     ready_in_each(skerry)
         .into_iter()
@@ -46,7 +49,8 @@ pub fn ready(skerry: &Skerry) -> usize {
 /// The fewest pods that are ready in the fleet while something is done.
 pub fn fewest_ready(skerry: &Skerry, during: impl FnOnce() + Send) -> usize {
     thread::scope(|scope| {
-        let (work, mut fewest) = (scope.spawn(during), usize::MAX);
+        let work = scope.spawn(during);
+        let mut fewest = usize::MAX;
         while !work.is_finished() {
             fewest = fewest.min(ready(skerry));
             thread::sleep(Duration::from_millis(100));

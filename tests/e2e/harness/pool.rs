@@ -1,4 +1,4 @@
-//! Nodes of a test's own, which a taint keeps other tests off.
+//! Gives a test a pool of nodes of its own. A taint keeps other tests' pods off them.
 
 use serde_json::{Value, json};
 use skerry_sandbox::node;
@@ -8,6 +8,7 @@ use super::{
     manifests::{deployment, with},
 };
 
+/// Adds a node to the test's pool in one cluster. `edit` may change its manifest first.
 pub fn add_node(
     skerry: &Skerry,
     cluster: &str,
@@ -37,7 +38,10 @@ pub fn pooled(skerry: &Skerry, name: &str, replicas: u32, requests: Value, pod: 
     let mut spec = json!({
         "nodeSelector": {"pool": skerry.namespace},
         "tolerations": [{"key": "pool", "operator": "Exists"}],
-        "containers": [{"name": "main", "image": "example:1", "resources": {"requests": requests, "limits": limits}}],
+        "containers": [{
+            "name": "main", "image": "example:1",
+            "resources": {"requests": requests, "limits": limits},
+        }],
     });
     for (path, value) in pod.as_object().unwrap() {
         spec = with(spec, path, value.clone());

@@ -1,4 +1,4 @@
-//! Services started one by one, for tests that need their flags, their metrics or several replicas.
+//! Starts services one by one, for tests that need their flags, their metrics or several replicas.
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
@@ -11,6 +11,7 @@ use skerry_store::Store;
 
 use super::{Daemon, RUNTIME, Skerry, eventually, program, scratch};
 
+/// The four services, in the order in which `skerry up` lists their addresses.
 pub const SERVICES: [&str; 4] = [
     "cluster-watcher",
     "planner",
@@ -18,15 +19,19 @@ pub const SERVICES: [&str; 4] = [
     "status-aggregator",
 ];
 
+/// One running `skerry serve` process. Dropping it stops the process.
 pub struct Served {
     pub daemon: Daemon,
+    /// The address of the public API.
     pub public: String,
+    /// The address that other services call.
     pub internal: String,
+    /// The address of the metrics and the probes.
     pub metrics: String,
     log: PathBuf,
 }
 
-/// The status and the body. `None` if nothing answers.
+/// Returns the status and the body, or `None` if nothing answers.
 pub fn http_get(url: &str) -> Option<(u16, String)> {
     RUNTIME.block_on(async {
         let response = reqwest::Client::builder()
@@ -41,7 +46,7 @@ pub fn http_get(url: &str) -> Option<(u16, String)> {
     })
 }
 
-/// Over HTTP/1.1, as curl would send it.
+/// Builds a request with a bearer token, over HTTP/1.1, as curl would send it.
 pub fn request(
     method: http::Method,
     address: &str,
@@ -59,6 +64,7 @@ pub fn request(
         .bearer_auth(token)
 }
 
+/// Calls the HTTP API, and returns the status and the body.
 pub fn get_json(address: &str, path: &str, token: &str) -> (u16, serde_json::Value) {
     RUNTIME.block_on(async {
         let response = request(http::Method::GET, address, path, token)
@@ -69,6 +75,7 @@ pub fn get_json(address: &str, path: &str, token: &str) -> (u16, serde_json::Val
     })
 }
 
+/// A gRPC client, which connects on first use.
 pub fn client(address: &str, token: &str) -> Client {
     let _context = RUNTIME.enter();
     Client {
@@ -78,7 +85,7 @@ pub fn client(address: &str, token: &str) -> Client {
 }
 
 impl Skerry {
-    /// With a token and a key, and nothing running.
+    /// An installation that has a token and a key, and nothing running.
     pub fn bare(name: &str, database: String) -> Self {
         let skerry = Self {
             namespace: name.into(),
@@ -86,26 +93,28 @@ impl Skerry {
             database: Some(database),
             daemon: None,
         };
-        ["token", "key"]
-            .iter()
-            .for_each(|file| _ = secret::kept_in(&skerry.home.join(file)).unwrap());
+        for file in ["token", "key"] {
+            secret::kept_in(&skerry.home.join(file)).unwrap();
+        }
         skerry
     }
 
+    /// The administrator's token.
     pub fn token(&self) -> String {
         fs::read_to_string(self.home.join("token")).unwrap()
     }
 
-    /// Does not wait for it. Words of the form NAME=VALUE are its environment.
+    /// Starts `skerry serve`, and does not wait for it. Words of the form NAME=VALUE are its
+    /// environment, and the others are its arguments.
     pub fn launch(&self, words: &str) -> Served {
-        let [public, internal, metrics] = [(); 3].map(|()| port::free().unwrap().to_string());
+        let public = port::free().unwrap().to_string();
+        let internal = port::free().unwrap().to_string();
+        let metrics = port::free().unwrap().to_string();
         let (environment, arguments): (Vec<_>, Vec<_>) = words
             .split_whitespace()
-            .partition(|it| it.starts_with(char::is_uppercase));
-        let (mut command, log) = (
-            program(),
-            self.home.join(format!("{}-{public}.log", arguments[0])),
-        );
+            .partition(|word| word.starts_with(char::is_uppercase));
+        let log = self.home.join(format!("{}-{public}.log", arguments[0]));
+        let mut command = program();
         command
             .arg("serve")
             .args(arguments)
@@ -119,7 +128,7 @@ impl Skerry {
             &metrics,
         ]);
         command.env("SKERRY_DATABASE_URL", self.database.as_ref().unwrap());
-        command.envs(environment.iter().filter_map(|it| it.split_once('=')));
+        command.envs(environment.iter().filter_map(|word| word.split_once('=')));
         let daemon = Daemon(
             command
                 .current_dir(&self.home)
@@ -136,6 +145,7 @@ impl Skerry {
         }
     }
 
+    /// Like [`Self::launch`], and waits until the service is ready.
     pub fn serve(&self, words: &str) -> Served {
         let mut served = self.launch(words);
         eventually(Some(200), || {
@@ -149,15 +159,19 @@ impl Skerry {
         served
     }
 
-    /// One process with all four services, which the command line then uses.
+    /// Starts one process with all four services, which the command line then uses.
     pub fn serve_all(&self, flags: &str) -> Served {
         let served = self.serve(&format!("all {flags}"));
         self.point_at([&served]);
         served
     }
 
+    /// Makes the command line use these replicas.
     pub fn point_at<'a>(&self, replicas: impl IntoIterator<Item = &'a Served>) {
-        let addresses = Vec::from_iter(replicas.into_iter().map(|it| &it.public));
+        let addresses: Vec<&String> = replicas
+            .into_iter()
+            .map(|replica| &replica.public)
+            .collect();
         secret::write(
             &self.home.join("config.yaml"),
             &json!({"addresses": addresses, "token": self.token()}).to_string(),
@@ -196,6 +210,7 @@ impl Skerry {
             .unwrap()
     }
 
+    /// Creates a token, and returns its secret.
     pub fn create_token(&self, name: &str, flags: &str) -> String {
         self.json(&format!("token create {name} {flags}"))["secret"]
             .as_str()
@@ -209,11 +224,12 @@ impl Served {
         fs::read_to_string(&self.log).unwrap()
     }
 
+    /// The HTTP status of a path such as `readyz`, or `None` if nothing answers.
     pub fn probe(&self, path: &str) -> Option<u16> {
         http_get(&format!("http://{}/{path}", self.metrics)).map(|(status, _)| status)
     }
 
-    /// The sum of the series that start like this.
+    /// The sum of the series whose lines start with `series`.
     pub fn metric(&self, series: &str) -> u64 {
         let (_, page) = http_get(&format!("http://{}/metrics", self.metrics)).unwrap();
         let values = page

@@ -1,4 +1,5 @@
-//! Simulated members, and quick ways to give them work.
+//! Joins simulated members to an installation, and applies applications through the gRPC API, which
+//! is quicker than the command line.
 
 use std::collections::BTreeMap;
 
@@ -9,20 +10,20 @@ use skerry_sandbox::simulated::{Fixtures, Simulated};
 
 use super::{RUNTIME, Skerry};
 
+/// Starts `count` simulated members, and adds each as a cluster.
 pub fn join(skerry: &Skerry, count: usize, fixtures: Fixtures) -> Simulated {
     join_labelled(skerry, count, fixtures, |_| BTreeMap::new())
 }
 
+/// Like [`join`]. `labels` gives each cluster's labels from its index.
 pub fn join_labelled(
     skerry: &Skerry,
     count: usize,
     fixtures: Fixtures,
     labels: impl Fn(usize) -> BTreeMap<String, String>,
 ) -> Simulated {
-    let (client, simulated) = (
-        skerry.client(),
-        RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap(),
-    );
+    let client = skerry.client();
+    let simulated = RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap();
     let add = async |i: usize| {
         let credential = Some(v1::Credential {
             server: simulated.url(i),
@@ -44,7 +45,7 @@ pub fn join_labelled(
     simulated
 }
 
-/// `app` is `namespace/name`.
+/// Applies an application that names no policy. `app` is `namespace/name`.
 pub async fn apply(
     client: &Client,
     app: &str,
@@ -53,7 +54,7 @@ pub async fn apply(
     apply_under(client, app, String::new(), objects).await
 }
 
-/// `policy` is the resource name of one that is stored.
+/// Like [`apply`], under the stored policy that has this resource name.
 pub async fn apply_under(
     client: &Client,
     app: &str,

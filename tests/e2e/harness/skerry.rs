@@ -1,106 +1,34 @@
-use std::{
-    ffi::OsStr,
-    fs::{self, File},
-    io::Write,
-    path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-};
+//! Runs one installation of Skerry for a test, and drives it through the command line.
+
+use std::{ffi::OsStr, fs, path::PathBuf, process::Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use skerry_api::client::Client;
 
-use super::{Member, RUNTIME, database, eventually, scratch};
+use super::{
+    Member, RUNTIME, database, eventually,
+    process::{Daemon, Paused, finish, finish_both, program},
+    scratch,
+};
 
-pub fn program() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_skerry"))
-}
-
-/// Stdout and stderr on success; stderr on failure.
-pub(super) fn finish_both(command: &mut Command, input: &str) -> Result<(String, String), String> {
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-    let output = child.wait_with_output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    if output.status.success() {
-        Ok((out, err))
-    } else {
-        Err(err)
-    }
-}
-
-pub fn finish(command: &mut Command, input: &str) -> Result<String, String> {
-    finish_both(command, input).map(|(out, _)| out)
-}
-
-/// A `skerry` that runs until it is stopped.
-pub struct Daemon(pub Child);
-
-impl Daemon {
-    /// Waits for a file that it writes when it is ready.
-    pub fn start(arguments: &[&dyn AsRef<OsStr>], log: &Path, sign: &Path) -> Self {
-        _ = fs::remove_file(sign);
-        let output = File::create(log).unwrap();
-        let mut command = program();
-        command.args(arguments.iter().map(|argument| argument.as_ref()));
-        let mut daemon = Self(
-            command
-                .stdout(output.try_clone().unwrap())
-                .stderr(output)
-                .spawn()
-                .unwrap(),
-        );
-        eventually(true, || {
-            assert!(
-                daemon.0.try_wait().unwrap().is_none(),
-                "{}",
-                fs::read_to_string(log).unwrap()
-            );
-            sign.exists()
-        });
-        daemon
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        if self.0.try_wait().unwrap().is_none() {
-            [Signal::CONT, Signal::TERM]
-                .into_iter()
-                .for_each(|signal| _ = kill_process(Pid::from_child(&self.0), signal));
-            _ = self.0.wait();
-        }
-    }
-}
-
-/// A process that is stopped until this is dropped.
-pub struct Paused(Pid);
-
-impl Drop for Paused {
-    fn drop(&mut self) {
-        _ = kill_process(self.0, Signal::CONT);
-    }
-}
-
-fn lines(objects: &[Value]) -> String {
+fn json_lines(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
 /// One installation, and the namespace in which a test works.
 pub struct Skerry {
     pub namespace: String,
+    /// The directory for the installation's files and logs, in which commands run.
     pub home: PathBuf,
-    /// `None` if it has a private Postgres.
+    /// The database's URL. It is `None` if the installation has a private Postgres.
     pub database: Option<String>,
+    /// The `skerry up` process, if one runs.
     pub daemon: Option<Daemon>,
 }
 
 impl Skerry {
+    /// Runs `skerry up` on a new database, and adds these clusters. `name` is also the namespace.
     pub fn start(name: &str, clusters: &[&str]) -> Self {
         Self::start_on(Some(database()), name, clusters)
     }
@@ -113,10 +41,13 @@ impl Skerry {
             daemon: None,
         };
         skerry.restart();
-        clusters.iter().for_each(|cluster| skerry.join(cluster, ""));
+        for cluster in clusters {
+            skerry.join(cluster, "");
+        }
         skerry
     }
 
+    /// Stops `skerry up` if it runs, starts it, and waits until it is ready.
     pub fn restart(&mut self) {
         self.daemon = None;
         let mut arguments: Vec<&dyn AsRef<OsStr>> = vec![&"up", &"--dir", &self.home];
@@ -130,6 +61,7 @@ impl Skerry {
         ));
     }
 
+    /// Adds one of the shared clusters, with more flags for `cluster add`.
     pub fn join(&self, cluster: &str, flags: &str) {
         fs::copy(
             &self.member(cluster).cluster.kubeconfig,
@@ -141,6 +73,7 @@ impl Skerry {
         ));
     }
 
+    /// The test's namespace in one of the shared clusters.
     pub fn member(&self, name: &str) -> Member {
         Member::new(name, &self.namespace)
     }
@@ -153,18 +86,21 @@ impl Skerry {
             .collect()
     }
 
-    /// The status of the application's object of this kind.
+    /// The status of the application's object of this kind. If there is none, it returns the whole
+    /// status, so that a failed assertion shows it.
     pub fn object(&self, app: &str, kind: &str) -> Value {
         let status = self.json(&format!("status {app}"));
         status["objects"]
             .as_array()
             .into_iter()
             .flatten()
-            .find(|it| it["object"]["kind"] == kind)
+            .find(|entry| entry["object"]["kind"] == kind)
             .cloned()
             .unwrap_or(status)
     }
 
+    /// A `skerry` command for this installation. It uses the test's namespace unless `words` names
+    /// another.
     pub fn command(&self, words: &str) -> Command {
         let mut command = program();
         command
@@ -182,25 +118,32 @@ impl Skerry {
         finish_both(&mut self.command(words), input).map(|(out, err)| out + &err)
     }
 
+    /// Runs a command that must succeed, and returns all that it prints.
     #[track_caller]
     pub fn ok(&self, words: &str) -> String {
         self.run(words, "").unwrap()
     }
 
+    /// Runs a command with `-o json`. If it fails, the result is its error, as a JSON string.
     pub fn json(&self, words: &str) -> Value {
         let printed = finish(&mut self.command(&format!("{words} -o json")), "");
-        printed.map_or_else(Value::String, |json| serde_json::from_str(&json).unwrap())
+        match printed {
+            Ok(json) => serde_json::from_str(&json).unwrap(),
+            Err(error) => Value::String(error),
+        }
     }
 
+    /// Runs `skerry apply` on these objects. It does not wait unless `words` says so.
     pub fn try_apply(&self, words: &str, objects: &[Value]) -> Result<String, String> {
-        self.run(&format!("apply {words} -f -"), &lines(objects))
+        self.run(&format!("apply {words} -f -"), &json_lines(objects))
     }
 
+    /// Runs `skerry plan` on these objects, and returns the plan.
     #[track_caller]
     pub fn plan(&self, words: &str, objects: &[Value]) -> Value {
         let printed = finish(
             &mut self.command(&format!("plan {words} -o json -f -")),
-            &lines(objects),
+            &json_lines(objects),
         );
         serde_json::from_str(&printed.unwrap()).unwrap()
     }
@@ -217,6 +160,7 @@ impl Skerry {
         self.json(&format!("get placement {app}"))["workloads"][0]["target"].clone()
     }
 
+    /// Waits until an application has a state such as `READY`, and its message contains `message`.
     #[track_caller]
     pub fn await_status(&self, app: &str, state: &str, message: &str) {
         eventually(Ok::<_, Value>(()), || {
@@ -258,11 +202,13 @@ impl Skerry {
         eventually(true, || self.pid(service) != pid);
     }
 
+    /// Pauses a service with SIGSTOP.
     pub fn pause(&self, service: &str) -> Paused {
         kill_process(self.pid(service), Signal::STOP).unwrap();
         Paused(self.pid(service))
     }
 
+    /// Runs a query that returns one number.
     pub fn count(&self, query: &str) -> i64 {
         RUNTIME.block_on(async {
             let pool = sqlx::PgPool::connect(self.database.as_ref().unwrap())
@@ -288,6 +234,7 @@ impl Skerry {
         });
     }
 
+    /// The command line's configuration, with the addresses and the token.
     pub fn config(&self) -> Value {
         serde_saphyr::from_str(&fs::read_to_string(self.home.join("config.yaml")).unwrap()).unwrap()
     }
@@ -296,7 +243,7 @@ impl Skerry {
     pub fn address(&self, service: &str) -> String {
         let i = super::served::SERVICES
             .iter()
-            .position(|it| *it == service)
+            .position(|name| *name == service)
             .unwrap();
         self.config()["addresses"][i].as_str().unwrap().into()
     }

@@ -1,4 +1,5 @@
-//! Plain calls to an API server. A comparison makes thousands, which is too many for kubectl.
+//! Calls an API server directly. A comparison makes thousands of calls, which is too many for
+//! kubectl.
 
 use http::{Method, Request, header::CONTENT_TYPE};
 use serde_json::Value;
@@ -6,9 +7,10 @@ use skerry_sandbox::Cluster;
 
 use crate::harness::RUNTIME;
 
+/// A blocking client for one cluster. Its methods find an object's path from its manifest.
 pub struct Api<'a>(pub &'a Cluster);
 
-/// Where objects of this one's kind and namespace are served.
+/// The path at which objects of this one's kind and namespace are served.
 fn collection(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
     let root = if version == "v1" { "/api" } else { "/apis" };
@@ -33,7 +35,8 @@ fn path(object: &Value) -> String {
 }
 
 impl Api<'_> {
-    /// The error is the API server's refusal. Any other failure panics.
+    /// Returns the response, or the message with which admission or validation refused the request.
+    /// Any other failure panics.
     fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, String> {
         let content = if method == Method::PATCH {
             "application/merge-patch+json"
@@ -94,6 +97,7 @@ impl Api<'_> {
         self.call(Method::DELETE, &path(object), None).unwrap();
     }
 
+    /// Lists the pods that match a label selector, which must be URL-encoded.
     pub fn pods(&self, namespace: &str, selector: &str) -> Vec<Value> {
         let path = format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}");
         self.call(Method::GET, &path, None).unwrap()["items"]

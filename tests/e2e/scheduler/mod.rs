@@ -1,4 +1,5 @@
-//! Compares Skerry's room with the pods that a real API server admits and a real kube-scheduler binds.
+//! Compares Skerry's room with the pods that a real API server admits and a real kube-scheduler
+//! binds.
 
 mod api;
 mod case;
@@ -21,7 +22,8 @@ fn placed(skerry: &Skerry, words: &str, manifests: &[Value]) -> usize {
         .sum()
 }
 
-/// How many of these pods are bound. `None` until kube-scheduler has tried them all.
+/// How many of these pods are bound to a node. It is `None` until kube-scheduler has tried them
+/// all.
 fn bound(pods: &[Value]) -> Option<usize> {
     let mut bound = 0;
     for pod in pods {

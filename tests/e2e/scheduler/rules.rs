@@ -1,4 +1,5 @@
-//! The cases that need a controller, a pod's status, or an API server of their own.
+//! Tests room in the hand-written cases that need a controller, a pod's status, or an API server of
+//! their own.
 
 use serde_json::{Value, json};
 use skerry_sandbox::{Members, node};
@@ -80,7 +81,9 @@ fn a_pod_whose_resize_is_infeasible_holds_only_what_it_was_given() {
     status["containerStatuses"][0]["resources"] = json!({"requests": {"cpu": "1"}});
     api.patch_status(&big, status.clone());
 
-    let resize = json!({"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}});
+    let resize = json!({
+        "spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]},
+    });
     member.kubectl(&format!("patch pod big --subresource resize -p {resize}"));
     let web = [pooled(&skerry, "web", 4, json!({"cpu": "1"}), json!({}))];
     eventually(1, || placed(&skerry, "web", &web));
@@ -186,7 +189,10 @@ fn a_default_priority_class_a_stale_api_and_a_refused_dry_run_are_each_accounted
     }
     // The Service does not exist, so the API server has nothing to call.
     let backend = json!({
-        "group": "stale.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "group": "stale.example.com",
+        "version": "v1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
         "service": {"namespace": "alone", "name": "absent"},
     });
     api.create(&object(
@@ -196,7 +202,9 @@ fn a_default_priority_class_a_stale_api_and_a_refused_dry_run_are_each_accounted
         backend,
     ));
     api.create(&json!({
-        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "standard"},
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": "standard"},
         "value": 10, "globalDefault": true,
     }));
 
@@ -208,7 +216,8 @@ fn a_default_priority_class_a_stale_api_and_a_refused_dry_run_are_each_accounted
     let web = [deployment("web", 5)];
     eventually(5, || placed(&skerry, "web", &web));
 
-    // No application asks for the PriorityClasses. The quota alone makes the cluster-watcher gather them.
+    // No application asks for the PriorityClasses. The quota alone makes the cluster-watcher gather
+    // them.
     let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["standard"]});
     let spec = json!({"hard": {"pods": "2"}, "scopeSelector": {"matchExpressions": [scope]}});
     let quota = in_namespace(object("v1", "ResourceQuota", "standard", spec), "alone");

@@ -1,4 +1,5 @@
-//! Generated cases. `SKERRY_ROOM_SEEDS=100..400` runs other seeds, or more.
+//! Compares room with a real cluster in generated cases. `SKERRY_ROOM_SEEDS=100..400` runs other
+//! seeds, or more.
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -16,9 +17,9 @@ use crate::harness::{
 };
 
 const SEEDS: Range<u64> = 0..40;
-/// The cases whose nodes are in the cluster at once.
+/// How many cases have their nodes in the cluster at once.
 const BATCH: usize = 20;
-/// More than the nodes of any case have pod slots.
+/// More replicas than the nodes of any case can hold.
 const REPLICAS: u32 = 60;
 
 fn seeds() -> Range<u64> {
@@ -35,22 +36,18 @@ fn create_namespace(api: &Api<'_>, name: &str) {
     api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
 }
 
-fn create_nodes_and_residents(api: &Api<'_>, cases: &[Case]) {
+fn create_nodes_and_pods(api: &Api<'_>, cases: &[Case]) {
     for case in cases {
         create_namespace(api, &case.namespace);
-        for object in case
-            .cluster_objects
-            .iter()
-            .chain(&case.residents)
-            .chain([&case.marker])
-        {
+        for object in case.nodes_and_pods() {
             api.create(object);
         }
     }
-    // A watch is in order, so a scheduler that has bound the marker knows every node and resident before it.
+    // A watch is in order, so a scheduler that has bound the sentinel knows every node and pod
+    // before it.
     for case in cases {
         eventually(true, || {
-            api.get(&case.marker)["spec"]["nodeName"].is_string()
+            api.get(&case.sentinel)["spec"]["nodeName"].is_string()
         });
     }
 }
@@ -61,7 +58,8 @@ fn create_rules<'a>(api: &Api<'_>, cases: impl Iterator<Item = &'a Case>) {
     }
 }
 
-/// Admission reads rules from a cache. Once it enforces two that were made last, it has all the others.
+/// Waits until admission enforces the cases' rules. It reads them from a cache, so once it enforces
+/// two that were made last, it has all the others.
 fn await_admission(api: &Api<'_>, cases: &[Case]) {
     let quotas = cases
         .iter()
@@ -111,17 +109,12 @@ fn identity(object: &Value) -> String {
     )
 }
 
+/// Waits until Skerry's inventory has the cases' objects, with each pod bound.
 fn await_inventory(skerry: &Skerry, cases: &[Case]) {
     let mut expected = BTreeSet::new();
     for case in cases {
-        expected.extend(
-            case.cluster_objects
-                .iter()
-                .chain(&case.residents)
-                .chain([&case.marker])
-                .map(identity),
-        );
-        if !case.brings_rules {
+        expected.extend(case.nodes_and_pods().map(identity));
+        if !case.bundles_rules {
             expected.extend(case.rules.iter().map(identity));
         }
     }
@@ -142,10 +135,11 @@ fn await_inventory(skerry: &Skerry, cases: &[Case]) {
     });
 }
 
+/// How many of a case's pods Skerry would place.
 fn room(skerry: &Skerry, case: &Case) -> usize {
     let template = json!({"metadata": {"labels": case::labels()}, "spec": case.spec});
     let mut manifests = vec![with(deployment("web", REPLICAS), "spec.template", template)];
-    if case.brings_rules {
+    if case.bundles_rules {
         manifests.extend(case.rules.clone());
     }
     placed(skerry, &format!("web -n {}", case.namespace), &manifests)
@@ -175,19 +169,24 @@ fn remove(api: &Api<'_>, case: &Case) {
     }
 }
 
+/// What Skerry predicted for one case, and what the cluster did.
 struct Outcome {
     seed: u64,
+    /// How many pods Skerry found room for.
     room: usize,
+    /// How many pods kube-scheduler bound.
     bound: usize,
+    /// The message with which admission refused a pod, if it did.
     refusal: Option<String>,
 }
 
+/// Sets up a batch of cases, asks Skerry for their room, creates the pods, and then cleans up.
 fn compare(skerry: &Skerry, api: &Api<'_>, cases: &[Case]) -> Vec<Outcome> {
-    create_nodes_and_residents(api, cases);
-    create_rules(api, cases.iter().filter(|case| !case.brings_rules));
+    create_nodes_and_pods(api, cases);
+    create_rules(api, cases.iter().filter(|case| !case.bundles_rules));
     await_inventory(skerry, cases);
-    let rooms = Vec::from_iter(cases.iter().map(|case| room(skerry, case)));
-    create_rules(api, cases.iter().filter(|case| case.brings_rules));
+    let rooms: Vec<usize> = cases.iter().map(|case| room(skerry, case)).collect();
+    create_rules(api, cases.iter().filter(|case| case.bundles_rules));
     await_admission(api, cases);
 
     let mut outcomes = Vec::new();
@@ -218,24 +217,20 @@ fn compare(skerry: &Skerry, api: &Api<'_>, cases: &[Case]) -> Vec<Outcome> {
 fn room_is_what_admission_and_the_scheduler_allow_in_generated_cases() {
     let skerry = Skerry::start("seeded", &["c"]);
     let api = Api(skerry.member("c").cluster);
-    let cases = Vec::from_iter(seeds().map(Case::new));
-    let outcomes = Vec::from_iter(
-        cases
-            .chunks(BATCH)
-            .flat_map(|batch| compare(&skerry, &api, batch)),
-    );
+    let cases: Vec<Case> = seeds().map(Case::new).collect();
+    let mut outcomes = Vec::new();
+    for batch in cases.chunks(BATCH) {
+        outcomes.extend(compare(&skerry, &api, batch));
+    }
 
     let mut mismatches = Vec::new();
-    for (
-        case,
-        Outcome {
+    for (case, outcome) in cases.iter().zip(&outcomes) {
+        let Outcome {
             seed,
             room,
             bound,
             refusal,
-        },
-    ) in cases.iter().zip(&outcomes)
-    {
+        } = outcome;
         if room != bound {
             let rules = json!(case.rules);
             mismatches.push(format!(

@@ -1,51 +1,97 @@
-//! The kinds that a simulated member serves.
+//! Builds the discovery documents, which list the kinds that a simulated member serves.
 
 use serde_json::{Value, json};
 
-/// Group, plural, kind, and whether it is namespaced. All are at version 1.
-const KINDS: [(&str, &str, &str, bool); 12] = [
-    ("", "namespaces", "Namespace", false),
-    ("", "nodes", "Node", false),
-    ("", "pods", "Pod", true),
-    ("", "services", "Service", true),
-    ("", "configmaps", "ConfigMap", true),
-    ("", "secrets", "Secret", true),
-    ("", "resourcequotas", "ResourceQuota", true),
-    ("", "limitranges", "LimitRange", true),
-    ("apps", "deployments", "Deployment", true),
-    ("apps", "statefulsets", "StatefulSet", true),
-    (
+/// A kind that is served, always at version `v1`.
+struct Kind {
+    group: &'static str,
+    plural: &'static str,
+    name: &'static str,
+    namespaced: bool,
+}
+
+impl Kind {
+    const fn namespaced(group: &'static str, plural: &'static str, name: &'static str) -> Self {
+        Self {
+            group,
+            plural,
+            name,
+            namespaced: true,
+        }
+    }
+
+    const fn cluster_scoped(group: &'static str, plural: &'static str, name: &'static str) -> Self {
+        Self {
+            group,
+            plural,
+            name,
+            namespaced: false,
+        }
+    }
+}
+
+const KINDS: [Kind; 12] = [
+    Kind::cluster_scoped("", "namespaces", "Namespace"),
+    Kind::cluster_scoped("", "nodes", "Node"),
+    Kind::namespaced("", "pods", "Pod"),
+    Kind::namespaced("", "services", "Service"),
+    Kind::namespaced("", "configmaps", "ConfigMap"),
+    Kind::namespaced("", "secrets", "Secret"),
+    Kind::namespaced("", "resourcequotas", "ResourceQuota"),
+    Kind::namespaced("", "limitranges", "LimitRange"),
+    Kind::namespaced("apps", "deployments", "Deployment"),
+    Kind::namespaced("apps", "statefulsets", "StatefulSet"),
+    Kind::cluster_scoped(
         "apiextensions.k8s.io",
         "customresourcedefinitions",
         "CustomResourceDefinition",
-        false,
     ),
-    (
-        "rbac.authorization.k8s.io",
-        "clusterroles",
-        "ClusterRole",
-        false,
-    ),
+    Kind::cluster_scoped("rbac.authorization.k8s.io", "clusterroles", "ClusterRole"),
 ];
+
+/// Every group that is served, except the core group.
 pub(super) const NAMED_GROUPS: [&str; 3] =
     ["apps", "apiextensions.k8s.io", "rbac.authorization.k8s.io"];
 
-/// One document that reads both as the aggregated form and as the older list of groups.
+/// The answer to `/api` or `/apis`. The one document reads both as aggregated discovery and as the
+/// older list of groups.
 pub(super) fn groups(names: &[&str]) -> Value {
-    let item = |name: &&str| {
-        let resources = KINDS.iter().filter(|(group, ..)| group == name).map(|(group, plural, kind, namespaced)| {
-            let scope = if *namespaced { "Namespaced" } else { "Cluster" };
-            json!({"resource": plural, "scope": scope, "responseKind": {"group": group, "version": "v1", "kind": kind}})
-        });
-        json!({"metadata": {"name": name}, "versions": [{"version": "v1", "resources": Vec::from_iter(resources)}]})
-    };
-    let group = |name: &&str| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1"), "version": "v1"}]});
-    json!({"items": Vec::from_iter(names.iter().map(item)), "groups": Vec::from_iter(names.iter().map(group))})
+    let mut aggregated = Vec::new();
+    let mut groups = Vec::new();
+    for name in names {
+        let mut resources = Vec::new();
+        for kind in KINDS.iter().filter(|kind| kind.group == *name) {
+            let scope = if kind.namespaced {
+                "Namespaced"
+            } else {
+                "Cluster"
+            };
+            resources.push(json!({
+                "resource": kind.plural,
+                "scope": scope,
+                "responseKind": {"group": kind.group, "version": "v1", "kind": kind.name},
+            }));
+        }
+        aggregated.push(json!({
+            "metadata": {"name": name},
+            "versions": [{"version": "v1", "resources": resources}],
+        }));
+        groups.push(json!({
+            "name": name,
+            "versions": [{"groupVersion": format!("{name}/v1"), "version": "v1"}],
+        }));
+    }
+    json!({"items": aggregated, "groups": groups})
 }
 
-pub(super) fn resources(of: &str) -> Value {
-    let resources = KINDS.iter().filter(|(group, ..)| *group == of).map(|(_, plural, kind, namespaced)| {
-        json!({"name": plural, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["list", "patch"]})
-    });
-    json!({"groupVersion": format!("{of}/v1").trim_start_matches('/'), "resources": Vec::from_iter(resources)})
+/// The APIResourceList of one group.
+pub(super) fn resources(group: &str) -> Value {
+    let mut resources = Vec::new();
+    for kind in KINDS.iter().filter(|kind| kind.group == group) {
+        resources.push(json!({
+            "name": kind.plural, "singularName": "", "kind": kind.name,
+            "namespaced": kind.namespaced, "verbs": ["list", "patch"],
+        }));
+    }
+    json!({"groupVersion": format!("{group}/v1").trim_start_matches('/'), "resources": resources})
 }

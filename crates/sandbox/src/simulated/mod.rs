@@ -1,7 +1,8 @@
-//! Simulated members: one server on loopback that speaks enough of the Kubernetes API for Skerry's services.
+//! Simulates member clusters, with one server on loopback that speaks enough of the Kubernetes API
+//! for Skerry's services.
 //!
-//! They are for scale, and for faults that a real API server cannot be made to show. Nothing is validated or
-//! scheduled, and a workload is ready as soon as it is written.
+//! They are for scale, and for failures that a real API server cannot be made to show. Nothing is
+//! validated or scheduled, and a workload is ready as soon as it is written.
 
 mod discovery;
 mod fixtures;
@@ -12,71 +13,79 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 pub use fixtures::Fixtures;
-use objects::Objects;
+use objects::{Key, Objects};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
+/// A fleet of simulated members. Dropping it stops their server.
 pub struct Simulated {
     pub members: Arc<[Member]>,
     address: SocketAddr,
     _server: JoinSet<()>,
 }
 
+/// One simulated cluster: its objects, how it answers, and what it has been asked.
 pub struct Member {
     pub name: String,
     fixtures: Fixtures,
     objects: Mutex<Objects>,
-    mood: watch::Sender<Behavior>,
+    behavior: watch::Sender<Behavior>,
     /// Wakes the watches.
     changed: watch::Sender<()>,
     traffic: Mutex<Traffic>,
 }
 
+/// How a simulated member answers requests.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Behavior {
     #[default]
     Normal,
-    /// It takes requests, and answers none until its mood changes.
+    /// It takes requests, and answers none until its behavior changes.
     Hung,
     /// It answers 429, and asks for a pause of so many seconds.
     Throttling(u32),
-    /// It refuses every write with this message, but for those to Skerry's Lease.
+    /// It refuses every write with this message, except writes to Skerry's Lease.
     Refusing(String),
     /// It allows no request for a Lease, as under a narrow role.
     ForbiddingLeases,
 }
 
-/// Requests so far.
+/// Counts of the requests that a member has had so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     pub requests: usize,
+    /// Applies and deletions, including those of Skerry's mark.
     pub writes: usize,
-    /// Of single objects that exist.
+    /// The part of `writes` that went to the Lease in which Skerry keeps its mark.
+    pub mark_writes: usize,
+    /// Reads of single objects that exist, including Skerry's mark.
     pub reads: usize,
-    /// Of pods, from the first page.
+    /// Lists of pods. A list of several pages counts once.
     pub listings: usize,
-    /// Those that have no answer yet, and the most that there have been.
+    /// Requests that have no answer yet.
     pub waiting: usize,
+    /// The highest value that `waiting` has had.
     pub most_waiting: usize,
 }
 
+impl Traffic {
+    /// The writes to everything but Skerry's mark.
+    pub fn object_writes(&self) -> usize {
+        self.writes - self.mark_writes
+    }
+}
+
 impl Simulated {
-    /// The members are called `sim-0`, `sim-1` and so on.
+    /// Starts `count` members, which are called `sim-0`, `sim-1` and so on.
     pub async fn start(count: usize, fixtures: Fixtures) -> Result<Self> {
-        let members = Arc::from_iter((0..count).map(|i| {
-            let (objects, mood, changed, traffic) = Default::default();
-            Member {
-                name: format!("sim-{i}"),
-                fixtures,
-                objects,
-                mood,
-                changed,
-                traffic,
-            }
-        }));
-        let (socket, mut server) = (TcpListener::bind("127.0.0.1:0").await?, JoinSet::new());
-        let (address, router) = (socket.local_addr()?, routes::router(Arc::clone(&members)));
+        let members: Arc<[Member]> = (0..count)
+            .map(|i| Member::new(format!("sim-{i}"), fixtures))
+            .collect();
+        let socket = TcpListener::bind("127.0.0.1:0").await?;
+        let address = socket.local_addr()?;
+        let router = routes::router(Arc::clone(&members));
+        let mut server = JoinSet::new();
         let socket =
             axum::serve::ListenerExt::tap_io(socket, |connection| _ = connection.set_nodelay(true));
         server.spawn(async { _ = axum::serve(socket, router).await });
@@ -87,33 +96,46 @@ impl Simulated {
         })
     }
 
+    /// The API server URL of the member with this index.
     pub fn url(&self, member: usize) -> String {
         format!("http://{}/{member}", self.address)
     }
 }
 
 impl Member {
-    pub fn set_behavior(&self, mood: Behavior) {
-        self.mood.send_replace(mood);
+    fn new(name: String, fixtures: Fixtures) -> Self {
+        Self {
+            name,
+            fixtures,
+            objects: Mutex::default(),
+            behavior: watch::Sender::default(),
+            changed: watch::Sender::default(),
+            traffic: Mutex::default(),
+        }
+    }
+
+    pub fn set_behavior(&self, behavior: Behavior) {
+        self.behavior.send_replace(behavior);
     }
 
     pub fn traffic(&self) -> Traffic {
         *self.traffic.lock()
     }
 
-    /// Null if there is none.
+    /// Returns a stored object, or null if there is none.
     pub fn object(&self, plural: &str, namespace: &str, name: &str) -> Value {
-        self.objects
-            .lock()
-            .get(&[plural, namespace, name].map(Into::into))
-            .map_or(json!(null), |it| (*it).clone())
+        let key = Key::new(plural, namespace, name);
+        match self.objects.lock().get(&key) {
+            Some(object) => Value::clone(&object),
+            None => Value::Null,
+        }
     }
 
     /// Deletes an object, as someone might by hand.
     pub fn delete(&self, plural: &str, namespace: &str, name: &str) {
         self.objects
             .lock()
-            .delete(&[plural, namespace, name].map(Into::into));
+            .delete(&Key::new(plural, namespace, name));
         self.changed.send_replace(());
     }
 

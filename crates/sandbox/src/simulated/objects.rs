@@ -1,4 +1,4 @@
-//! What has been written to a simulated member.
+//! Stores the objects that have been written to a simulated member, and their recent watch events.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -9,31 +9,65 @@ use serde_json::{Value, json};
 
 const EVENTS_KEPT: usize = 4096;
 
-/// Plural, namespace and name.
-pub(super) type Key = [String; 3];
+/// Identifies an object. The namespace is empty if the object is cluster-scoped.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    plural: String,
+    namespace: String,
+    name: String,
+}
 
+impl Key {
+    pub fn new(plural: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            plural: plural.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+}
+
+/// One change to an object, as a watch reports it.
+struct WatchEvent {
+    plural: String,
+    /// `ADDED`, `MODIFIED` or `DELETED`.
+    event_type: &'static str,
+    object: Arc<Value>,
+}
+
+impl WatchEvent {
+    fn to_line(&self) -> String {
+        let Self {
+            event_type, object, ..
+        } = self;
+        format!("{{\"type\":\"{event_type}\",\"object\":{object}}}\n")
+    }
+}
+
+/// The storage of one simulated member.
 #[derive(Default)]
 pub(super) struct Objects {
     stored: BTreeMap<Key, Arc<Value>>,
-    /// The last has the present version, and each one before it a version less.
-    events: VecDeque<(String, &'static str, Arc<Value>)>,
+    /// The last event has the current resource version, and each one before it has one less.
+    events: VecDeque<WatchEvent>,
+    /// How many times the resource version has advanced.
     changes: usize,
 }
 
-/// The fields of an apply, as `managedFields` lists them. Lists count as one field.
-fn owned(value: &Value) -> Value {
-    Value::Object(
-        value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, field)| (format!("f:{name}"), owned(field)))
-            .collect(),
-    )
+/// The fields of an apply, as `managedFields` lists them. A list counts as one field.
+fn managed_fields(value: &Value) -> Value {
+    let Some(fields) = value.as_object() else {
+        return json!({});
+    };
+    fields
+        .iter()
+        .map(|(name, field)| (format!("f:{name}"), managed_fields(field)))
+        .collect()
 }
 
 impl Objects {
-    /// A real cluster has written far more before any client does, and clients rely on that.
+    /// The current resource version. It does not start at zero, because a real cluster has written
+    /// far more before any client does, and clients rely on that.
     pub fn version(&self) -> usize {
         self.changes + 100
     }
@@ -45,50 +79,41 @@ impl Objects {
     pub fn all(&self, plural: &str) -> Vec<Arc<Value>> {
         self.stored
             .iter()
-            .filter(|([it, ..], _)| it == plural)
+            .filter(|(key, _)| key.plural == plural)
             .map(|(_, object)| object.clone())
             .collect()
     }
 
-    /// `None` if the object is no longer at the version that `body` names.
+    /// Stores an object, and reports a workload as ready. Returns `None` if the object is no longer
+    /// at the resource version that `body` names.
     pub fn apply(&mut self, key: Key, mut body: Value) -> Option<Arc<Value>> {
-        let (before, expected) = (
-            self.get(&key),
-            body["metadata"].as_object_mut()?.remove("resourceVersion"),
-        );
-        if before
-            .as_ref()
-            .zip(expected)
-            .is_some_and(|(before, it)| before["metadata"]["resourceVersion"] != it)
-        {
-            return None;
+        let before = self.get(&key);
+        let expected_version = body["metadata"].as_object_mut()?.remove("resourceVersion");
+        let mut generation = 1;
+        let mut event_type = "ADDED";
+        if let Some(before) = before {
+            let metadata = &before["metadata"];
+            if expected_version.is_some_and(|expected| metadata["resourceVersion"] != expected) {
+                return None;
+            }
+            generation += metadata["generation"].as_u64().unwrap_or(0);
+            event_type = "MODIFIED";
         }
-        let generation = before
-            .as_ref()
-            .and_then(|it| it["metadata"]["generation"].as_u64())
-            .unwrap_or(0)
-            + 1;
-        let entry = json!({"manager": "skerry", "operation": "Apply", "fieldsType": "FieldsV1", "fieldsV1": owned(&body)});
-        if let Some(n) = body["spec"]["replicas"].as_u64() {
+        let entry = json!({
+            "manager": "skerry", "operation": "Apply",
+            "fieldsType": "FieldsV1", "fieldsV1": managed_fields(&body),
+        });
+        if let Some(replicas) = body["spec"]["replicas"].as_u64() {
             body["status"] = json!({
-                "observedGeneration": generation, "replicas": n, "updatedReplicas": n, "readyReplicas": n, "availableReplicas": n,
+                "observedGeneration": generation, "replicas": replicas, "updatedReplicas": replicas,
+                "readyReplicas": replicas, "availableReplicas": replicas,
             });
         }
         let metadata = &mut body["metadata"];
-        (
-            metadata["generation"],
-            metadata["managedFields"],
-            metadata["uid"],
-        ) = (generation.into(), json!([entry]), key.join("/").into());
-        let object = self.record(
-            &key,
-            if before.is_some() {
-                "MODIFIED"
-            } else {
-                "ADDED"
-            },
-            body,
-        );
+        metadata["generation"] = generation.into();
+        metadata["managedFields"] = json!([entry]);
+        metadata["uid"] = format!("{}/{}/{}", key.plural, key.namespace, key.name).into();
+        let object = self.record(&key, event_type, body);
         self.stored.insert(key, object.clone());
         Some(object)
     }
@@ -98,31 +123,35 @@ impl Objects {
         Some(self.record(key, "DELETED", (*object).clone()))
     }
 
-    fn record(&mut self, [plural, ..]: &Key, what: &'static str, mut object: Value) -> Arc<Value> {
+    /// Gives the object the next resource version, and records the event for watches.
+    fn record(&mut self, key: &Key, event_type: &'static str, mut object: Value) -> Arc<Value> {
         self.changes += 1;
         object["metadata"]["resourceVersion"] = self.version().to_string().into();
         let object = Arc::new(object);
-        self.events
-            .push_back((plural.clone(), what, object.clone()));
+        self.events.push_back(WatchEvent {
+            plural: key.plural.clone(),
+            event_type,
+            object: object.clone(),
+        });
         self.events
             .drain(..self.events.len().saturating_sub(EVENTS_KEPT));
         object
     }
 
-    /// The lines that a watch is owed. `None` if `version` is too old.
+    /// The events after `version`, as the lines of a watch. Returns `None` if `version` is too old.
     pub fn since(&self, plural: &str, version: usize) -> Option<String> {
-        let first = self
+        let missed = self.version().checked_sub(version)?;
+        let first = self.events.len().checked_sub(missed)?;
+        let lines = self
             .events
-            .len()
-            .checked_sub(self.version().checked_sub(version)?)?;
-        let events = self.events.range(first..).filter(|(it, ..)| it == plural);
-        Some(
-            events
-                .map(|(_, what, object)| format!("{{\"type\":\"{what}\",\"object\":{object}}}\n"))
-                .collect(),
-        )
+            .range(first..)
+            .filter(|event| event.plural == plural)
+            .map(WatchEvent::to_line)
+            .collect();
+        Some(lines)
     }
 
+    /// Makes every resource version so far too old to watch from.
     pub fn forget_history(&mut self) {
         self.changes += 1;
         self.events.clear();

@@ -1,4 +1,4 @@
-//! Answers one request to a simulated member, whose number starts the path.
+//! Answers the HTTP requests to simulated members. Each path starts with the member's index.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -15,15 +15,17 @@ use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Behavior, Member, discovery};
+use super::{Behavior, Member, discovery, objects::Key};
 
+/// The query parameters of a list or a watch.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Options {
+struct ListOptions {
     watch: bool,
     resource_version: usize,
     timeout_seconds: u64,
     limit: Option<usize>,
+    /// The index of the first fixture on the page.
     r#continue: usize,
 }
 
@@ -34,27 +36,36 @@ pub(super) fn router(members: Arc<[Member]>) -> Router {
         .with_state(members)
 }
 
+/// A Kubernetes Status object for a failure.
 fn status(code: StatusCode, message: &str) -> Value {
-    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code.as_u16(), "message": message})
+    json!({
+        "kind": "Status", "apiVersion": "v1", "status": "Failure",
+        "code": code.as_u16(), "message": message,
+    })
 }
 
-fn refuse(code: StatusCode, message: &str) -> Response {
+fn error_response(code: StatusCode, message: &str) -> Response {
     (code, Json(status(code, message))).into_response()
 }
 
-/// Counts a request until it is answered, or its client gives up.
-struct Waiting<'a>(&'a Member);
+fn not_found() -> Response {
+    error_response(StatusCode::NOT_FOUND, "not found")
+}
 
-impl<'a> Waiting<'a> {
-    fn on(member: &'a Member) -> Self {
+/// Counts a request until it is answered, or its client gives up.
+struct PendingRequest<'a>(&'a Member);
+
+impl<'a> PendingRequest<'a> {
+    fn start(member: &'a Member) -> Self {
         let traffic = &mut *member.traffic.lock();
-        (traffic.requests, traffic.waiting) = (traffic.requests + 1, traffic.waiting + 1);
+        traffic.requests += 1;
+        traffic.waiting += 1;
         traffic.most_waiting = traffic.most_waiting.max(traffic.waiting);
         Self(member)
     }
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for PendingRequest<'_> {
     fn drop(&mut self) {
         self.0.traffic.lock().waiting -= 1;
     }
@@ -62,63 +73,27 @@ impl Drop for Waiting<'_> {
 
 async fn answer(
     State(members): State<Arc<[Member]>>,
-    Path((number, path)): Path<(usize, String)>,
-    Query(options): Query<Options>,
+    Path((index, path)): Path<(usize, String)>,
+    Query(options): Query<ListOptions>,
     method: Method,
     body: Bytes,
 ) -> Response {
-    let absent = || refuse(StatusCode::NOT_FOUND, "not found");
-    let Some(member) = members.get(number) else {
-        return absent();
+    let Some(member) = members.get(index) else {
+        return not_found();
     };
-    let _waiting = Waiting::on(member);
+    let _pending = PendingRequest::start(member);
     let is_mark = path.starts_with("apis/coordination.k8s.io/");
-    match member
-        .mood
-        .subscribe()
-        .wait_for(|mood| *mood != Behavior::Hung)
-        .await
-        .map(|mood| mood.clone())
-    {
-        Ok(Behavior::Throttling(seconds)) => {
-            return (
-                [("retry-after", seconds.to_string())],
-                refuse(StatusCode::TOO_MANY_REQUESTS, "too many"),
-            )
-                .into_response();
-        }
-        Ok(Behavior::Refusing(why)) if method != Method::GET && !is_mark => {
-            return refuse(StatusCode::UNPROCESSABLE_ENTITY, &why);
-        }
-        Ok(Behavior::ForbiddingLeases) if is_mark => {
-            return refuse(StatusCode::FORBIDDEN, "leases are forbidden");
-        }
-        _ => {}
+    if let Some(refusal) = apply_behavior(member, &method, is_mark).await {
+        return refusal;
     }
-    let parts = Vec::from_iter(path.split('/'));
+    let parts: Vec<&str> = path.split('/').collect();
     let (group, rest) = match parts.as_slice() {
-        ["version"] => {
-            let blank = [
-                "buildDate",
-                "compiler",
-                "gitCommit",
-                "gitTreeState",
-                "goVersion",
-                "major",
-                "minor",
-                "platform",
-            ];
-            let version = blank
-                .map(|field| (field, ""))
-                .into_iter()
-                .chain([("gitVersion", "v1.34.0-simulated")]);
-            return Json(Value::from_iter(version)).into_response();
-        }
+        ["version"] => return version(),
         ["api"] => return Json(discovery::groups(&[""])).into_response(),
         ["apis"] => return Json(discovery::groups(&discovery::NAMED_GROUPS)).into_response(),
         ["api", "v1", rest @ ..] => ("", rest),
         ["apis", group, "v1", rest @ ..] => (*group, rest),
-        _ => return absent(),
+        _ => return not_found(),
     };
     let key = match *rest {
         [] => return Json(discovery::resources(group)).into_response(),
@@ -126,56 +101,111 @@ async fn answer(
             return Json(json!({"metadata": {"uid": member.name}})).into_response();
         }
         ["clusterroles", "edit"] => return super::fixtures::EDIT_ROLE.into_response(),
-        [plural] if options.watch => return watch(members.clone(), number, plural.into(), options),
+        [plural] if options.watch => return watch(members.clone(), index, plural.into(), options),
         [plural] => return list(member, plural, &options),
         // A simulated member starts no pods for what it is given.
         ["namespaces", _, "pods"] => {
             return Json(json!({"metadata": {}, "items": []})).into_response();
         }
-        [plural, name] => [plural, "", name].map(String::from),
-        ["namespaces", namespace, plural, name] => [plural, namespace, name].map(String::from),
-        _ => return absent(),
+        [plural, name] => Key::new(plural, "", name),
+        ["namespaces", namespace, plural, name] => Key::new(plural, namespace, name),
+        _ => return not_found(),
     };
-    let object = match method {
-        Method::GET => {
-            let found = member
-                .objects
-                .lock()
-                .get(&key)
-                .inspect(|_| member.traffic.lock().reads += 1);
-            return found.map_or_else(absent, |it| Json(it).into_response());
-        }
-        Method::DELETE => member.objects.lock().delete(&key).ok_or_else(absent),
-        _ => {
-            let applied = serde_json::from_slice(&body)
-                .ok()
-                .and_then(|body| member.objects.lock().apply(key, body));
-            applied.ok_or_else(|| refuse(StatusCode::CONFLICT, "the object has been modified"))
-        }
+    if method == Method::GET {
+        return get(member, &key);
+    }
+    let response = if method == Method::DELETE {
+        delete(member, &key)
+    } else {
+        apply(member, key, &body)
     };
-    member.traffic.lock().writes += 1;
+    count_write(member, is_mark);
     member.changed.send_replace(());
-    object.map(Json).into_response()
+    response
 }
 
-/// Only fixtures are paged.
-fn list(member: &Member, plural: &str, options: &Options) -> Response {
-    let (first, size) = (options.r#continue, options.limit.unwrap_or(usize::MAX));
-    member.traffic.lock().listings += usize::from(plural == "pods" && first == 0);
-    let mut items = Vec::from_iter(
-        (first..)
-            .map_while(|i| member.fixtures.get(&member.name, plural, i))
-            .take(size),
-    );
+/// Waits for as long as the member is hung. Then returns the error with which its behavior answers
+/// this request, if there is one.
+async fn apply_behavior(member: &Member, method: &Method, is_mark: bool) -> Option<Response> {
+    let mut behaviors = member.behavior.subscribe();
+    let behavior = behaviors
+        .wait_for(|behavior| *behavior != Behavior::Hung)
+        .await
+        .ok()?;
+    match &*behavior {
+        Behavior::Throttling(seconds) => {
+            let headers = [("retry-after", seconds.to_string())];
+            let error = error_response(StatusCode::TOO_MANY_REQUESTS, "too many");
+            Some((headers, error).into_response())
+        }
+        Behavior::Refusing(message) if method != Method::GET && !is_mark => {
+            Some(error_response(StatusCode::UNPROCESSABLE_ENTITY, message))
+        }
+        Behavior::ForbiddingLeases if is_mark => Some(error_response(
+            StatusCode::FORBIDDEN,
+            "leases are forbidden",
+        )),
+        _ => None,
+    }
+}
+
+fn version() -> Response {
+    let version = json!({
+        "buildDate": "", "compiler": "", "gitCommit": "", "gitTreeState": "", "goVersion": "",
+        "major": "", "minor": "", "platform": "", "gitVersion": "v1.34.0-simulated",
+    });
+    Json(version).into_response()
+}
+
+fn get(member: &Member, key: &Key) -> Response {
+    let Some(object) = member.objects.lock().get(key) else {
+        return not_found();
+    };
+    member.traffic.lock().reads += 1;
+    Json(object).into_response()
+}
+
+fn delete(member: &Member, key: &Key) -> Response {
+    let Some(object) = member.objects.lock().delete(key) else {
+        return not_found();
+    };
+    Json(object).into_response()
+}
+
+fn apply(member: &Member, key: Key, body: &[u8]) -> Response {
+    let applied = serde_json::from_slice(body)
+        .ok()
+        .and_then(|body| member.objects.lock().apply(key, body));
+    match applied {
+        Some(object) => Json(object).into_response(),
+        None => error_response(StatusCode::CONFLICT, "the object has been modified"),
+    }
+}
+
+fn count_write(member: &Member, is_mark: bool) {
+    let mut traffic = member.traffic.lock();
+    traffic.writes += 1;
+    if is_mark {
+        traffic.mark_writes += 1;
+    }
+}
+
+/// Lists a resource. Only the fixtures are paged, and the last page also has every stored object.
+fn list(member: &Member, plural: &str, options: &ListOptions) -> Response {
+    let first = options.r#continue;
+    let size = options.limit.unwrap_or(usize::MAX);
+    if plural == "pods" && first == 0 {
+        member.traffic.lock().listings += 1;
+    }
+    let mut items: Vec<String> = (first..)
+        .map_while(|i| member.fixtures.get(&member.name, plural, i))
+        .take(size)
+        .collect();
     let next = (items.len() == size).then(|| (first + size).to_string());
     let objects = member.objects.lock();
-    items.extend(
-        objects
-            .all(plural)
-            .iter()
-            .filter(|_| next.is_none())
-            .flat_map(serde_json::to_string),
-    );
+    if next.is_none() {
+        items.extend(objects.all(plural).iter().flat_map(serde_json::to_string));
+    }
     let metadata = json!({"resourceVersion": objects.version().to_string(), "continue": next});
     format!(
         r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
@@ -184,17 +214,23 @@ fn list(member: &Member, plural: &str, options: &Options) -> Response {
     .into_response()
 }
 
-fn watch(members: Arc<[Member]>, number: usize, plural: String, options: Options) -> Response {
+/// Streams a resource's events until the timeout, or until the resource version is too old.
+fn watch(members: Arc<[Member]>, index: usize, plural: String, options: ListOptions) -> Response {
     let lines = stream! {
-        let member = &members[number];
-        let (mut changed, mut version) = (member.changed.subscribe(), options.resource_version);
+        let member = &members[index];
+        let mut changed = member.changed.subscribe();
+        let mut version = options.resource_version;
         loop {
             let lines = {
                 let objects = member.objects.lock();
                 objects.since(&plural, std::mem::replace(&mut version, objects.version()))
             };
             match lines {
-                None => break yield format!("{}\n", json!({"type": "ERROR", "object": status(StatusCode::GONE, "too old")})),
+                None => {
+                    let gone = status(StatusCode::GONE, "too old");
+                    yield format!("{}\n", json!({"type": "ERROR", "object": gone}));
+                    break;
+                }
                 Some(lines) if !lines.is_empty() => yield lines,
                 Some(_) => {}
             }
