@@ -1,4 +1,5 @@
-//! Arguments that several commands take.
+//! The command-line options that several commands share. Clap turns doc comments into help text, so
+//! notes for readers of the code are plain comments.
 
 use std::path::PathBuf;
 
@@ -6,6 +7,7 @@ use skerry_model::{AppId, Name, Namespace, PolicyId, duration::Duration};
 
 use crate::output::Format;
 
+// The options that every command accepts.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Client options")]
 pub struct Global {
@@ -30,6 +32,7 @@ pub struct Global {
 }
 
 impl Global {
+    /// The id of the application with this name in the chosen namespace.
     pub fn application(&self, name: &Name) -> AppId {
         AppId {
             namespace: self.namespace.clone(),
@@ -37,6 +40,7 @@ impl Global {
         }
     }
 
+    /// The id of the policy with this name in the chosen namespace.
     pub fn policy(&self, name: &Name) -> PolicyId {
         PolicyId {
             namespace: self.namespace.clone(),
@@ -45,6 +49,7 @@ impl Global {
     }
 }
 
+// The files that a command reads.
 #[derive(clap::Args)]
 pub struct Files {
     /// A YAML or JSON file, a directory of them, or - for standard input
@@ -55,6 +60,7 @@ pub struct Files {
     pub recursive: bool,
 }
 
+// The options of a change that may move many replicas: preview it, or confirm it.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Caution {
     /// Show which replicas would move and what would no longer fit, and change nothing
@@ -65,6 +71,7 @@ pub struct Caution {
     pub confirm: bool,
 }
 
+// Whether, and for how long, a command waits for its change to take effect.
 #[derive(clap::Args)]
 pub struct Wait {
     /// Show progress until it is done, and fail if it cannot be

@@ -1,14 +1,18 @@
-//! The `skerry` program: the command line, and the way each service is started.
+//! The `skerry` program. It parses the command line and runs the command, which is either a client
+//! of the API or, with `skerry serve`, one of the services.
 
+mod api_client;
 mod args;
+mod client_config;
 mod commands;
-mod config;
-mod enrol;
+mod dashboard_assets;
 mod input;
-mod local;
+mod local_control_plane;
 mod output;
-mod pages;
-mod session;
+mod secret_file;
+mod service_account;
+mod shutdown;
+mod wait;
 
 use std::{io, process::ExitCode};
 
@@ -31,6 +35,7 @@ struct Cli {
     global: Global,
 }
 
+// Every top-level command. Clap prints the doc comments of the variants as the help.
 #[derive(Subcommand)]
 enum Command {
     /// Try Skerry: starts Postgres, the four services and three real clusters, and places an example
@@ -156,8 +161,8 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Test(args) => commands::test::run(args, &global).await,
         Command::Rebalance(args) => rebalance::run(args, &global).await,
         Command::Simulate(args) => simulate::run(args, &global).await,
-        Command::Freeze => controls::freeze(true, &global).await,
-        Command::Unfreeze => controls::freeze(false, &global).await,
+        Command::Freeze => controls::freeze(&global).await,
+        Command::Unfreeze => controls::unfreeze(&global).await,
         Command::Failover(command) => controls::failover(command, &global).await,
         Command::Restore(command) => restore::run(command, &global).await,
         Command::Retention(args) => controls::retention(args, &global).await,
@@ -172,7 +177,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "skerry", &mut script);
-            output::say(String::from_utf8(script)?)
+            output::print_line(String::from_utf8(script)?)
         }
     }
 }
@@ -184,17 +189,17 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 async fn main() -> ExitCode {
     match run(Cli::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as with `| head`.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        // The reader of standard output has closed it, as `| head` does. That is not a failure.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

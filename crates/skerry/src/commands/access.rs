@@ -1,4 +1,5 @@
-//! Tokens, the roles of OIDC users, and who the caller is.
+//! `skerry token`, `skerry binding` and `skerry whoami`: manage API tokens and the roles of OIDC
+//! users and groups, and show who the caller is.
 
 use anyhow::Result;
 use serde_json::json;
@@ -6,11 +7,12 @@ use skerry_api::{convert, resource, v1};
 use skerry_model::{Name, access::Grant, duration::Duration};
 
 use crate::{
+    api_client::{ApiClient, list},
     args::Global,
     output::{age, join, table},
-    session::{Session, list},
 };
 
+// The subcommands of `skerry token`.
 #[derive(clap::Subcommand)]
 pub enum Token {
     /// Make a token, and print it. It is never shown again
@@ -28,6 +30,7 @@ pub enum Token {
     Revoke { name: Name },
 }
 
+// The subcommands of `skerry binding`.
 #[derive(clap::Subcommand)]
 pub enum Binding {
     /// Give a user or a group these roles, and no others
@@ -43,6 +46,7 @@ pub enum Binding {
     Delete { subject: String },
 }
 
+// The roles to give to a token or a binding.
 #[derive(clap::Args)]
 pub struct Roles {
     /// viewer:NAMESPACE, editor:NAMESPACE or admin, with * for every namespace
@@ -56,21 +60,22 @@ pub struct Roles {
 }
 
 impl Roles {
-    fn wire(&self) -> Vec<v1::Grant> {
+    fn to_proto(&self) -> Vec<v1::Grant> {
         self.grants.iter().map(Into::into).collect()
     }
 }
 
-fn last_part(name: &str) -> String {
+/// Removes the collection from a resource name, so that `tokens/ci` becomes `ci`.
+fn without_collection(name: &str) -> String {
     name.split_once('/').map_or(name, |(_, rest)| rest).into()
 }
 
 pub async fn token(command: Token, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
         Token::Create { name, roles, ttl } => {
             let token = Some(v1::Token {
-                grants: roles.wire(),
+                grants: roles.to_proto(),
                 ..Default::default()
             });
             let request = v1::CreateTokenRequest {
@@ -78,7 +83,7 @@ pub async fn token(command: Token, global: &Global) -> Result<()> {
                 token,
                 ttl: Some(ttl.0.unsigned_abs().into()),
             };
-            let token = session
+            let token = api
                 .call(async |client| client.access().create_token(request.clone()).await)
                 .await?;
             eprintln!(
@@ -88,22 +93,8 @@ pub async fn token(command: Token, global: &Global) -> Result<()> {
             global.output.print(&token, || token.secret.clone())
         }
         Token::List => {
-            let tokens = list!(session, access.list_tokens, ListTokensRequest {}, tokens);
-            let rows = tokens.iter().map(|it| {
-                let expiry = convert::time(it.expire_time);
-                let expiry = if expiry > jiff::Timestamp::now() {
-                    format!("{expiry:.0}")
-                } else {
-                    "expired".into()
-                };
-                [
-                    last_part(&it.name),
-                    join(&it.grants, ","),
-                    expiry,
-                    it.creator.clone(),
-                    age(it.create_time),
-                ]
-            });
+            let tokens = list!(api, access.list_tokens, ListTokensRequest {}, tokens);
+            let rows = tokens.iter().map(token_row);
             global.output.print(&json!({"tokens": tokens}), || {
                 table(["NAME", "ROLES", "EXPIRES", "CREATOR", "AGE"], rows)
             })
@@ -113,8 +104,7 @@ pub async fn token(command: Token, global: &Global) -> Result<()> {
                 name: resource::token(&name),
                 allow_missing: false,
             };
-            session
-                .call(async |client| client.access().delete_token(request.clone()).await)
+            api.call(async |client| client.access().delete_token(request.clone()).await)
                 .await?;
             global
                 .output
@@ -123,32 +113,46 @@ pub async fn token(command: Token, global: &Global) -> Result<()> {
     }
 }
 
+fn token_row(token: &v1::Token) -> [String; 5] {
+    let expiry = convert::time(token.expire_time);
+    let expiry = if expiry > jiff::Timestamp::now() {
+        format!("{expiry:.0}")
+    } else {
+        "expired".into()
+    };
+    [
+        without_collection(&token.name),
+        join(&token.grants, ","),
+        expiry,
+        token.creator.clone(),
+        age(token.create_time),
+    ]
+}
+
 pub async fn binding(command: Binding, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
         Binding::Set { subject, roles } => {
             let binding = Some(v1::Binding {
                 name: resource::binding(&subject),
-                grants: roles.wire(),
+                grants: roles.to_proto(),
             });
             let request = v1::UpdateBindingRequest { binding };
-            let set = session
+            let stored = api
                 .call(async |client| client.access().update_binding(request.clone()).await)
                 .await?;
-            global.output.print(&set, || {
-                format!("{subject} has {}", join(&set.grants, ", "))
+            global.output.print(&stored, || {
+                format!("{subject} has {}", join(&stored.grants, ", "))
             })
         }
         Binding::List => {
-            let bindings = list!(
-                session,
-                access.list_bindings,
-                ListBindingsRequest {},
-                bindings
-            );
-            let rows = bindings
-                .iter()
-                .map(|it| [last_part(&it.name), join(&it.grants, ",")]);
+            let bindings = list!(api, access.list_bindings, ListBindingsRequest {}, bindings);
+            let rows = bindings.iter().map(|binding| {
+                [
+                    without_collection(&binding.name),
+                    join(&binding.grants, ","),
+                ]
+            });
             global.output.print(&json!({"bindings": bindings}), || {
                 table(["SUBJECT", "ROLES"], rows)
             })
@@ -158,8 +162,7 @@ pub async fn binding(command: Binding, global: &Global) -> Result<()> {
                 name: resource::binding(&subject),
                 allow_missing: false,
             };
-            session
-                .call(async |client| client.access().delete_binding(request.clone()).await)
+            api.call(async |client| client.access().delete_binding(request.clone()).await)
                 .await?;
             global
                 .output
@@ -169,8 +172,8 @@ pub async fn binding(command: Binding, global: &Global) -> Result<()> {
 }
 
 pub async fn whoami(global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let caller = session
+    let api = ApiClient::open(global)?;
+    let caller = api
         .call(async |client| client.access().get_caller(v1::GetCallerRequest {}).await)
         .await?;
     let roles = if caller.grants.is_empty() {

@@ -1,13 +1,17 @@
+//! `skerry apply`: creates or updates an application from manifests. `skerry plan` shares its flags
+//! and the building of the request.
+
 use anyhow::{Result, ensure};
 use skerry_api::{resource, v1};
 use skerry_model::{AppId, Name};
 
-use super::{follow, simulate};
+use super::simulate;
 use crate::{
+    api_client::ApiClient,
     args::{Caution, Files, Global, Wait},
     input::{Input, policy::PolicyFile},
     output::warn,
-    session::Session,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -47,12 +51,19 @@ pub struct Change {
     pub overwrite: bool,
 }
 
+/// An apply that has been read from the command line and its files, and not yet sent.
+pub struct PreparedApply {
+    pub id: AppId,
+    /// The objects as they were read, for pointing an error at a file and a line.
+    pub input: Input,
+    pub request: v1::ApplyApplicationRequest,
+}
+
 impl Change {
-    pub fn read(&self, global: &Global) -> Result<(AppId, Input, v1::ApplyApplicationRequest)> {
-        let (id, input) = (
-            global.application(&self.app),
-            Input::read(&self.files, &global.namespace)?,
-        );
+    /// Reads the files, checks them against the flags, and builds the request.
+    pub fn read(&self, global: &Global) -> Result<PreparedApply> {
+        let id = global.application(&self.app);
+        let input = Input::read(&self.files, &global.namespace)?;
         if let Some(given) = &input.policy {
             let agrees = !self.no_policy
                 && self
@@ -79,7 +90,11 @@ impl Change {
         };
         let request = v1::ApplyApplicationRequest {
             application: Some(application),
-            policy: input.policy.as_ref().map(PolicyFile::wire).transpose()?,
+            policy: input
+                .policy
+                .as_ref()
+                .map(PolicyFile::to_proto)
+                .transpose()?,
             clear_policy: self.no_policy,
             allow_unknown_fields: self.allow_unknown_fields,
             adopt: self.adopt,
@@ -87,21 +102,21 @@ impl Change {
             kind_rules: input.rules.iter().map(Into::into).collect(),
             ..Default::default()
         };
-        Ok((id, input, request))
+        Ok(PreparedApply { id, input, request })
     }
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let ((id, input, request), Caution { dry_run, confirm }) =
-        (args.change.read(global)?, args.caution);
+    let PreparedApply { id, input, request } = args.change.read(global)?;
+    let Caution { dry_run, confirm } = args.caution;
     let request = v1::ApplyApplicationRequest {
         update_policy: args.update_policy,
         confirm: confirm || dry_run,
         validate_only: dry_run,
         ..request
     };
-    let session = Session::open(global)?;
-    let applied = session
+    let api = ApiClient::open(global)?;
+    let applied = api
         .call(async |client| {
             client
                 .applications()
@@ -109,10 +124,10 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
                 .await
         })
         .await;
-    let applied = applied.map_err(|error| input.explain(error))?;
+    let applied = applied.map_err(|error| input.locate_api_error(error))?;
     if dry_run {
         let mut forecast =
-            simulate::forecast(&session, v1::simulate_request::Change::Apply(request)).await?;
+            simulate::forecast(&api, v1::simulate_request::Change::Apply(request)).await?;
         for warning in applied.warnings {
             if !forecast.warnings.contains(&warning) {
                 forecast.warnings.push(warning);
@@ -129,8 +144,8 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     global
         .output
         .print(&applied, || format!("{}: {change}", id.name))?;
-    follow::until_ready(
-        &session,
+    wait::until_ready(
+        &api,
         &id,
         &applied.application.unwrap_or_default(),
         &args.wait,

@@ -1,7 +1,13 @@
+//! `skerry audit`: prints the newest events of the audit log.
+
 use anyhow::Result;
 use skerry_api::{convert, v1};
 
-use crate::{args::Global, output::table, session::Session};
+use crate::{
+    api_client::{ApiClient, PAGE_SIZE},
+    args::Global,
+    output::table,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,60 +22,61 @@ pub struct Args {
     limit: usize,
 }
 
-pub async fn run(
-    Args {
-        actor,
-        resource,
-        limit,
-    }: Args,
-    global: &Global,
-) -> Result<()> {
-    let (session, mut events) = (Session::open(global)?, Vec::new());
-    let [actor, resource] = [actor, resource].map(Option::unwrap_or_default);
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let api = ApiClient::open(global)?;
     let mut request = v1::ListAuditEventsRequest {
-        actor,
-        resource,
+        actor: args.actor.unwrap_or_default(),
+        resource: args.resource.unwrap_or_default(),
         ..Default::default()
     };
-    while events.len() < limit && (events.is_empty() || !request.page_token.is_empty()) {
-        request.page_size = (limit - events.len()).min(1000) as i32;
-        let page = session
+    let mut events = Vec::new();
+    while events.len() < args.limit {
+        request.page_size = (args.limit - events.len()).min(PAGE_SIZE as usize) as i32;
+        let page = api
             .call(async |client| client.access().list_audit_events(request.clone()).await)
             .await?;
-        if page.events.is_empty() {
+        let is_last_page = page.events.is_empty() || page.next_page_token.is_empty();
+        events.extend(page.events);
+        if is_last_page {
             break;
         }
         request.page_token = page.next_page_token;
-        events.extend(page.events);
     }
-    if events.is_empty() && !(request.actor.is_empty() && request.resource.is_empty()) {
+
+    let is_filtered = !request.actor.is_empty() || !request.resource.is_empty();
+    if events.is_empty() && is_filtered {
         eprintln!(
             "No event matches. Names are written in full, as in token:ci or namespaces/shop."
         );
     }
-    let rows = events.iter().map(|it| {
-        let method = it.method.rsplit('/').next().unwrap_or_default().to_owned()
-            + if it.validate_only { " (dry run)" } else { "" };
-        let outcome = if it.outcome.is_empty() {
-            "unknown"
-        } else {
-            &it.outcome
-        };
-        [
-            format!("{:.0}", convert::time(it.time)),
-            it.actor.clone(),
-            method,
-            it.resource.clone(),
-            outcome.into(),
-            it.detail.clone(),
-        ]
-    });
+    let document = serde_json::json!({"events": events});
+    let header = ["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME", "DETAIL"];
     global
         .output
-        .print(&serde_json::json!({"events": events}), || {
-            table(
-                ["TIME", "ACTOR", "CALL", "RESOURCE", "OUTCOME", "DETAIL"],
-                rows,
-            )
-        })
+        .print(&document, || table(header, events.iter().map(event_row)))
+}
+
+fn event_row(event: &v1::AuditEvent) -> [String; 6] {
+    let mut method = event
+        .method
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .to_owned();
+    if event.validate_only {
+        method += " (dry run)";
+    }
+    let outcome = if event.outcome.is_empty() {
+        "unknown"
+    } else {
+        &event.outcome
+    };
+    [
+        format!("{:.0}", convert::time(event.time)),
+        event.actor.clone(),
+        method,
+        event.resource.clone(),
+        outcome.into(),
+        event.detail.clone(),
+    ]
 }

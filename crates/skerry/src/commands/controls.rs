@@ -1,14 +1,16 @@
-//! The switches for the whole fleet.
+//! `skerry freeze`, `unfreeze`, `failover` and `retention`: read and change the controls that apply
+//! to the whole fleet.
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use skerry_api::{FieldMask, v1};
 use skerry_model::{ClusterName, duration, text};
 
-use super::pause::CONFIRMATION;
-use crate::{args::Global, session::Session};
+use super::pause::CONFIRMATION_TIMEOUT;
+use crate::{api_client::ApiClient, args::Global};
 
+// The subcommands of `skerry failover`.
 #[derive(clap::Subcommand)]
 pub enum Failover {
     /// Say that unreachable clusters are really down, although most of the fleet is
@@ -18,6 +20,7 @@ pub enum Failover {
     },
 }
 
+// The flags of `skerry retention`. With none, it only shows the present values.
 #[derive(clap::Args)]
 #[command(after_help = "A decision goes once it is outside both. What is in force always stays.")]
 pub struct Retention {
@@ -29,18 +32,19 @@ pub struct Retention {
     decisions: Option<u32>,
 }
 
-pub async fn get(session: &Session) -> Result<v1::Controls> {
-    session
-        .call(async |client| {
-            client
-                .controls()
-                .get_controls(v1::GetControlsRequest {})
-                .await
-        })
-        .await
+/// Reads the fleet's controls.
+pub async fn get(api: &ApiClient) -> Result<v1::Controls> {
+    api.call(async |client| {
+        client
+            .controls()
+            .get_controls(v1::GetControlsRequest {})
+            .await
+    })
+    .await
 }
 
-async fn set(session: &Session, field: &str, controls: v1::Controls) -> Result<v1::Controls> {
+/// Stores one `field` of `controls`, and returns all the controls as they then are.
+async fn set(api: &ApiClient, field: &str, controls: v1::Controls) -> Result<v1::Controls> {
     let update_mask = Some(FieldMask {
         paths: vec![field.into()],
     });
@@ -48,58 +52,57 @@ async fn set(session: &Session, field: &str, controls: v1::Controls) -> Result<v
         controls: Some(controls),
         update_mask,
     };
-    session
-        .call(async |client| client.controls().update_controls(request.clone()).await)
+    api.call(async |client| client.controls().update_controls(request.clone()).await)
         .await
 }
 
-/// A freeze returns only once every reconciler has stopped writing.
-pub async fn freeze(frozen: bool, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let mut controls = set(
-        &session,
-        "frozen",
-        v1::Controls {
-            frozen,
-            ..Default::default()
-        },
-    )
-    .await?;
+/// Freezes the fleet, and returns only once every reconciler has stopped writing.
+pub async fn freeze(global: &Global) -> Result<()> {
+    let controls = set_frozen(true, global).await?;
+    global.output.print(&controls, || {
+        "frozen: nothing is written to any member".into()
+    })
+}
+
+pub async fn unfreeze(global: &Global) -> Result<()> {
+    let controls = set_frozen(false, global).await?;
+    global.output.print(&controls, || "unfrozen".into())
+}
+
+/// Stores `frozen`, and waits for the reconcilers to confirm a freeze.
+async fn set_frozen(frozen: bool, global: &Global) -> Result<v1::Controls> {
+    let api = ApiClient::open(global)?;
+    let wanted = v1::Controls {
+        frozen,
+        ..Default::default()
+    };
+    let mut controls = set(&api, "frozen", wanted).await?;
     let confirmed = async {
         while controls.frozen && !controls.freeze_confirmed {
             tokio::time::sleep(Duration::from_millis(250)).await;
-            controls = get(&session).await?;
+            controls = get(&api).await?;
         }
         anyhow::Ok(())
     };
-    let late = |_| {
-        anyhow!(
+    let Ok(result) = tokio::time::timeout(CONFIRMATION_TIMEOUT, confirmed).await else {
+        bail!(
             "the freeze is stored, but not every reconciler has confirmed it; `skerry doctor` checks them"
-        )
+        );
     };
-    tokio::time::timeout(CONFIRMATION, confirmed)
-        .await
-        .map_err(late)??;
+    result?;
     ensure!(
         controls.frozen == frozen,
         "someone has unfrozen the fleet meanwhile"
     );
-    global.output.print(&controls, || {
-        if frozen {
-            "frozen: nothing is written to any member"
-        } else {
-            "unfrozen"
-        }
-        .into()
-    })
+    Ok(controls)
 }
 
 pub async fn failover(Failover::Proceed { clusters }: Failover, global: &Global) -> Result<()> {
     let request = v1::ProceedFailoverRequest {
         clusters: clusters.iter().map(ToString::to_string).collect(),
     };
-    let session = Session::open(global)?;
-    let reply = session
+    let api = ApiClient::open(global)?;
+    let reply = api
         .call(async |client| client.controls().proceed_failover(request.clone()).await)
         .await?;
     global
@@ -111,22 +114,20 @@ pub async fn failover(Failover::Proceed { clusters }: Failover, global: &Global)
 }
 
 pub async fn retention(Retention { period, decisions }: Retention, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let mut retention = get(&session).await?.retention.unwrap_or_default();
+    let api = ApiClient::open(global)?;
+    let mut retention = get(&api).await?.retention.unwrap_or_default();
     if period.is_some() || decisions.is_some() {
-        retention.period = period
-            .map(|period| period.0.unsigned_abs().into())
-            .or(retention.period);
-        retention.decisions = decisions.unwrap_or(retention.decisions);
-        set(
-            &session,
-            "retention",
-            v1::Controls {
-                retention: Some(retention),
-                ..Default::default()
-            },
-        )
-        .await?;
+        if let Some(period) = period {
+            retention.period = Some(period.0.unsigned_abs().into());
+        }
+        if let Some(decisions) = decisions {
+            retention.decisions = decisions;
+        }
+        let controls = v1::Controls {
+            retention: Some(retention),
+            ..Default::default()
+        };
+        set(&api, "retention", controls).await?;
     }
     global.output.print(&retention, || {
         let period = match retention.period.unwrap_or_default().seconds {

@@ -1,11 +1,14 @@
+//! `skerry delete`: removes an application from every cluster, or leaves its objects running
+//! unmanaged.
+
 use anyhow::Result;
 use skerry_api::{resource, v1};
 use skerry_model::Name;
 
-use super::follow;
 use crate::{
+    api_client::ApiClient,
     args::{Global, Wait},
-    session::Session,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -33,17 +36,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (session, id) = (Session::open(global)?, global.application(&args.app));
-    let (name, allow_missing) = (resource::application(&id), args.ignore_not_found);
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
     let request = v1::DeleteApplicationRequest {
-        name,
-        allow_missing,
+        name: resource::application(&id),
+        allow_missing: args.ignore_not_found,
         orphan: args.orphan,
         purge: args.purge,
         skip_hooks: args.no_hooks,
         ..Default::default()
     };
-    let deleted = session
+    let deleted = api
         .call(async |client| {
             client
                 .applications()
@@ -51,7 +54,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
                 .await
         })
         .await?;
-    let news = if deleted.uid.is_empty() {
+    let outcome = if deleted.uid.is_empty() {
         "does not exist"
     } else if args.orphan {
         "letting go of its objects"
@@ -60,11 +63,11 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     };
     global
         .output
-        .print(&deleted, || format!("{}: {news}", id.name))?;
-    let ending = if args.orphan {
+        .print(&deleted, || format!("{}: {outcome}", id.name))?;
+    let done_message = if args.orphan {
         "no longer Skerry's; its objects are left running"
     } else {
         "deleted"
     };
-    follow::until_gone(&session, &id, &deleted, &args.wait, ending).await
+    wait::until_gone(&api, &id, &deleted, &args.wait, done_message).await
 }

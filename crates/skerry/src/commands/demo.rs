@@ -1,3 +1,6 @@
+//! `skerry demo`: starts three clusters and a control plane on this machine, and places an example
+//! application on them.
+
 use std::{env, fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
@@ -5,18 +8,38 @@ use clap::Parser;
 use skerry_sandbox::{Database, Members, node, secret};
 
 use crate::{
-    Cli, config,
-    local::{Home, Plane, interrupted},
-    output::say,
+    Cli, client_config,
+    local_control_plane::{LocalControlPlane, StateDir},
+    output::print_line,
+    shutdown::shutdown_signal,
 };
 
-/// Name, provider and region.
-const CLUSTERS: [[&str; 3]; 3] = [
-    ["eu-1", "aws", "eu-west-1"],
-    ["us-1", "aws", "us-east-1"],
-    ["ap-1", "gcp", "asia-east1"],
+/// A cluster that the demo starts, and where it pretends to be.
+struct DemoCluster {
+    name: &'static str,
+    provider: &'static str,
+    region: &'static str,
+}
+
+const CLUSTERS: [DemoCluster; 3] = [
+    DemoCluster {
+        name: "eu-1",
+        provider: "aws",
+        region: "eu-west-1",
+    },
+    DemoCluster {
+        name: "us-1",
+        provider: "aws",
+        region: "us-east-1",
+    },
+    DemoCluster {
+        name: "ap-1",
+        provider: "gcp",
+        region: "asia-east1",
+    },
 ];
-const EXAMPLE: [(&str, &str); 2] = [
+/// The name and the contents of each file of the example application.
+const EXAMPLE_FILES: [(&str, &str); 2] = [
     (
         "web.yaml",
         include_str!("../../../../examples/web/web.yaml"),
@@ -26,8 +49,8 @@ const EXAMPLE: [(&str, &str); 2] = [
         include_str!("../../../../examples/web/policy.yaml"),
     ),
 ];
-/// Shows that a directory is a demo's, and so may be emptied.
-const MARKER: &str = ".skerry-demo";
+/// The file that shows that a directory is a demo's, and so may be emptied.
+const MARKER_FILE: &str = ".skerry-demo";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,44 +66,44 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let home = Home::claim(
-        &args
-            .dir
-            .map_or_else(|| anyhow::Ok(config::home()?.join("demo")), Ok)?,
-    )?;
-    clear(&home)?;
-    say(
+    let path = match args.dir {
+        Some(path) => path,
+        None => client_config::default_directory()?.join("demo"),
+    };
+    let state_dir = StateDir::lock(&path)?;
+    remove_earlier_demo(&state_dir)?;
+    print_line(
         "The demo's clusters are real Kubernetes control planes, but their pods are stand-ins: no container runs.",
     )?;
-    say("\nStarting three clusters, Postgres and the four services...")?;
+    print_line("\nStarting three clusters, Postgres and the four services...")?;
     let mut members = Members::start(
-        &home.path.join("clusters"),
-        &CLUSTERS.map(|[name, ..]| name),
+        &state_dir.path.join("clusters"),
+        &CLUSTERS.map(|cluster| cluster.name),
     )
     .await?;
     let database = match &args.database_url {
         Some(url) => Some(Database::create(url).await?),
         None => None,
     };
-    let mut plane = Plane::start(
-        &home,
+    let mut control_plane = LocalControlPlane::start(
+        &state_dir,
         database.as_ref().map(|database| database.url.clone()),
     )
     .await?;
-    let interrupted = interrupted()?;
-    let tour = async {
-        place_example(&home, &members).await?;
+    let shutdown = shutdown_signal()?;
+    let demo = async {
+        place_example(&state_dir, &members).await?;
         if args.once {
             return Ok(());
         }
-        invite(&home, &plane).await?;
-        plane.supervise().await
+        print_next_steps(&state_dir, &control_plane).await?;
+        control_plane.supervise().await
     };
     let outcome = tokio::select! {
-        outcome = tour => outcome,
-        () = interrupted => Ok(()),
+        outcome = demo => outcome,
+        () = shutdown => Ok(()),
     };
-    plane.stop().await;
+    control_plane.stop().await;
     members.stop().await;
     if let Some(database) = database {
         database.remove().await?;
@@ -88,45 +111,50 @@ pub async fn run(args: Args) -> Result<()> {
     outcome
 }
 
-fn clear(home: &Home) -> Result<()> {
-    let entries = fs::read_dir(&home.path)?.collect::<Result<Vec<_>, _>>()?;
-    let marker = home.path.join(MARKER);
+/// Removes what an earlier demo left. It refuses a directory that holds anything else.
+fn remove_earlier_demo(state_dir: &StateDir) -> Result<()> {
+    let entries = fs::read_dir(&state_dir.path)?.collect::<Result<Vec<_>, _>>()?;
+    let marker = state_dir.path.join(MARKER_FILE);
     ensure!(
         entries.is_empty() || marker.exists(),
         "{} has other files; use an empty directory",
-        home.path.display()
+        state_dir.path.display()
     );
-    ["clusters", "postgres", "logs"]
-        .into_iter()
-        .for_each(|name| _ = fs::remove_dir_all(home.path.join(name)));
+    for name in ["clusters", "postgres", "logs"] {
+        _ = fs::remove_dir_all(state_dir.path.join(name));
+    }
     Ok(fs::write(marker, "")?)
 }
 
-/// Runs the commands that a user would, and shows them.
-async fn place_example(home: &Home, members: &Members) -> Result<()> {
-    env::set_current_dir(&home.path)?;
+/// Adds the clusters and applies the example, by printing and running the commands that a user
+/// would.
+async fn place_example(state_dir: &StateDir, members: &Members) -> Result<()> {
+    env::set_current_dir(&state_dir.path)?;
     fs::create_dir_all("web")?;
-    EXAMPLE
-        .into_iter()
-        .try_for_each(|(name, text)| fs::write(format!("web/{name}"), text))?;
+    for (name, text) in EXAMPLE_FILES {
+        fs::write(format!("web/{name}"), text)?;
+    }
     let mut commands = Vec::new();
-    for (cluster, [name, provider, region]) in members.clusters.iter().zip(CLUSTERS) {
+    for (cluster, description) in members.clusters.iter().zip(CLUSTERS) {
+        let DemoCluster {
+            name,
+            provider,
+            region,
+        } = description;
         for i in 1..=3 {
             cluster
                 .add_node(node(&format!("{name}-node-{i}"), "4", "16Gi"))
                 .await?;
         }
-        let place = format!("--provider {provider} --region {region}");
+        let location = format!("--provider {provider} --region {region}");
         commands.push(format!(
-            "cluster add {name} --kubeconfig clusters/{name}.kubeconfig {place}"
+            "cluster add {name} --kubeconfig clusters/{name}.kubeconfig {location}"
         ));
     }
-    for command in commands
-        .iter()
-        .map(String::as_str)
-        .chain(["apply web -f web --wait", "status web"])
-    {
-        say(format!("\n$ skerry {command}"))?;
+    commands.push("apply web -f web --wait".into());
+    commands.push("status web".into());
+    for command in commands {
+        print_line(format!("\n$ skerry {command}"))?;
         let words = ["skerry", "--config", "config.yaml"]
             .into_iter()
             .chain(command.split(' '));
@@ -135,31 +163,34 @@ async fn place_example(home: &Home, members: &Members) -> Result<()> {
     Ok(())
 }
 
-async fn invite(home: &Home, plane: &Plane) -> Result<()> {
-    let (link, _) =
-        super::dashboard::link(&plane.config, std::time::Duration::from_hours(30 * 24)).await?;
+/// Writes a file of shell variables for using the demo, and prints what to try next.
+async fn print_next_steps(state_dir: &StateDir, control_plane: &LocalControlPlane) -> Result<()> {
+    let ttl = std::time::Duration::from_hours(30 * 24);
+    let link = super::dashboard::create_link(&control_plane.config, ttl)
+        .await?
+        .url;
     let quote = |path: PathBuf| anyhow::Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned());
-    let kubeconfigs = env::join_paths(
-        CLUSTERS.map(|[name, ..]| home.path.join(format!("clusters/{name}.kubeconfig"))),
-    )?;
+    let kubeconfigs = env::join_paths(CLUSTERS.map(|cluster| {
+        state_dir
+            .path
+            .join(format!("clusters/{}.kubeconfig", cluster.name))
+    }))?;
     let settings = [
         format!(
             "PATH={}:\"$PATH\"",
             quote(env::current_exe()?.with_file_name(""))?
         ),
-        format!("SKERRY_CONFIG={}", quote(home.config())?),
-        format!("SKERRY_ADDRESS={}", plane.config.addresses[0]),
-        format!("SKERRY_TOKEN={}", plane.config.token),
+        format!("SKERRY_CONFIG={}", quote(state_dir.config_path())?),
+        format!("SKERRY_ADDRESS={}", control_plane.config.addresses[0]),
+        format!("SKERRY_TOKEN={}", control_plane.config.token),
         format!("KUBECONFIG={}", quote(kubeconfigs.into())?),
     ];
-    say(format!("\nThe dashboard is at {link}"))?;
-    secret::write(
-        &home.path.join("env"),
-        &settings
-            .map(|setting| format!("export {setting}\n"))
-            .concat(),
-    )?;
-    say(format!(
+    print_line(format!("\nThe dashboard is at {link}"))?;
+    let exports = settings
+        .map(|setting| format!("export {setting}\n"))
+        .concat();
+    secret::write(&state_dir.path.join("env"), &exports)?;
+    print_line(format!(
         "
 The demo is running, and Ctrl-C stops it. Try these in another shell:
 
@@ -170,6 +201,6 @@ The demo is running, and Ctrl-C stops it. Try these in another shell:
   skerry get clusters
   kubectl --context eu-1 get pods
   skerry delete web --wait",
-        quote(home.path.join("env"))?
+        quote(state_dir.path.join("env"))?
     ))
 }

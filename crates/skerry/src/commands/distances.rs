@@ -1,10 +1,12 @@
+//! `skerry distances`: stores or shows the table of distances between regions.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 use skerry_api::v1;
 use skerry_model::{distances::Distances, text};
 
-use crate::{args::Global, input::settings, output::table, session::Session};
+use crate::{api_client::ApiClient, args::Global, input::settings, output::table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,7 +21,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
         Command::Apply { path } => {
             let distances = settings::distances(&path)?;
@@ -27,14 +29,13 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                 region_distances: Some(distances.clone().into()),
                 validate_only: false,
             };
-            session
-                .call(async |client| {
-                    client
-                        .policies()
-                        .update_region_distances(request.clone())
-                        .await
-                })
-                .await?;
+            api.call(async |client| {
+                client
+                    .policies()
+                    .update_region_distances(request.clone())
+                    .await
+            })
+            .await?;
             global.output.print(&distances.document(), || {
                 format!(
                     "distances from {} stored",
@@ -43,17 +44,19 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             })
         }
         Command::Show => {
-            let stored = session.call(async |client| {
+            let stored = api.call(async |client| {
                 client
                     .policies()
                     .get_region_distances(v1::GetRegionDistancesRequest {})
                     .await
             });
             let distances = Distances::try_from(stored.await?)?;
-            let rows = distances.0.iter().flat_map(|(from, row)| {
-                row.iter()
-                    .map(|(to, distance)| [from.clone(), to.clone(), distance.to_string()])
-            });
+            let mut rows = Vec::new();
+            for (from, destinations) in &distances.0 {
+                for (to, distance) in destinations {
+                    rows.push([from.clone(), to.clone(), distance.to_string()]);
+                }
+            }
             global.output.print(&distances.document(), || {
                 table(["FROM", "TO", "DISTANCE"], rows)
             })

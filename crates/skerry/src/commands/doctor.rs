@@ -1,3 +1,6 @@
+//! `skerry doctor`: checks the database, the services, the fleet and every member, and prints each
+//! finding with advice on fixing it.
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -11,60 +14,72 @@ use tonic::Code;
 
 use super::{controls, key, restore};
 use crate::{
+    api_client::{ApiClient, error_code, list},
     args::Global,
     output::join,
-    session::{Refusal, Session, list},
 };
 
-const CLUSTERS_AT_ONCE: usize = 16;
-/// A service that is down has been reported already, so what depends on it is not waited for long.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How many members are diagnosed at the same time.
+const MAX_CONCURRENT_CHECKS: usize = 16;
+/// How long one check may take. It is short, because a service that is down has already been
+/// reported.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn run(global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let own = match session
+    let api = ApiClient::open(global)?;
+    let diagnosis = api
         .call(async |client| client.diagnosis().diagnose(v1::DiagnoseRequest {}).await)
-        .await
-    {
+        .await;
+    let services = match diagnosis {
         Ok(diagnosis) => diagnosis.findings,
-        Err(error) => Findings::only_problem("connection", format!("{error:#}"), advice(&error)),
+        Err(error) => Findings::only_problem(
+            "connection",
+            format!("{error:#}"),
+            connection_advice(&error),
+        ),
     };
-    let is_up = |service: &str| {
-        let mut found = own.iter().filter(|it| it.subject == service).peekable();
-        found.peek().is_some() && found.all(|it| it.message != "no replica is working")
+    let planner_is_up = is_up(&services, "planner");
+    let watcher_is_up = is_up(&services, "cluster-watcher");
+    let fleet = async {
+        if !planner_is_up || !watcher_is_up {
+            return Vec::new();
+        }
+        run_check("fleet", check_fleet(&api)).await
     };
-    let (fleet, members) = tokio::join!(
-        async {
-            if is_up("planner") && is_up("cluster-watcher") {
-                checked("fleet", fleet(&session)).await
-            } else {
-                Vec::new()
-            }
-        },
-        async {
-            if is_up("cluster-watcher") {
-                members(&session).await
-            } else {
-                Ok(Vec::new())
-            }
-        },
-    );
-    let members = members.unwrap_or_else(|error| unchecked("clusters", &error));
-    let findings = [own, fleet, members].concat();
+    let members = async {
+        if !watcher_is_up {
+            return Vec::new();
+        }
+        check_members(&api)
+            .await
+            .unwrap_or_else(|error| could_not_check("clusters", &error))
+    };
+    let (fleet, members) = tokio::join!(fleet, members);
+
+    let findings = [services, fleet, members].concat();
     let problems = findings
         .iter()
-        .filter(|it| it.severity() == Severity::Problem)
+        .filter(|finding| finding.severity() == Severity::Problem)
         .count();
     global
         .output
         .print(&v1::Diagnosis::from(findings.clone()), || {
-            join(findings.iter().map(line), "\n")
+            join(findings.iter().map(format_finding), "\n")
         })?;
     ensure!(problems == 0, "found {}", text::count(problems, "problem"));
     Ok(())
 }
 
-fn line(finding: &Finding) -> String {
+/// Whether `findings` mention `service`, and do not say that all its replicas are down.
+fn is_up(findings: &[Finding], service: &str) -> bool {
+    let mut relevant = findings
+        .iter()
+        .filter(|finding| finding.subject == service)
+        .peekable();
+    relevant.peek().is_some() && relevant.all(|finding| finding.message != "no replica is working")
+}
+
+fn format_finding(finding: &Finding) -> String {
     let Finding {
         subject,
         message,
@@ -78,8 +93,9 @@ fn line(finding: &Finding) -> String {
     }
 }
 
-fn advice(error: &anyhow::Error) -> &'static str {
-    match error.downcast_ref::<Refusal>().map(|refusal| refusal.code) {
+/// What to do when the first call to Skerry fails with `error`.
+fn connection_advice(error: &anyhow::Error) -> &'static str {
+    match error_code(error) {
         Some(Code::Unauthenticated | Code::PermissionDenied) => {
             "put an admin's token in the config file"
         }
@@ -89,7 +105,8 @@ fn advice(error: &anyhow::Error) -> &'static str {
     }
 }
 
-fn unchecked(subject: &str, error: &anyhow::Error) -> Vec<Finding> {
+/// The finding that `subject` could not be checked.
+fn could_not_check(subject: &str, error: &anyhow::Error) -> Vec<Finding> {
     Findings::only_problem(
         subject,
         format!("it could not be checked: {error:#}"),
@@ -97,18 +114,21 @@ fn unchecked(subject: &str, error: &anyhow::Error) -> Vec<Finding> {
     )
 }
 
-async fn checked(subject: &str, check: impl Future<Output = Result<Vec<Finding>>>) -> Vec<Finding> {
-    let found = tokio::time::timeout(PATIENCE, check)
+/// Runs a check within the timeout, and turns its failure into a finding.
+async fn run_check(
+    subject: &str,
+    check: impl Future<Output = Result<Vec<Finding>>>,
+) -> Vec<Finding> {
+    let result = tokio::time::timeout(CHECK_TIMEOUT, check)
         .await
         .unwrap_or_else(|_| Err(anyhow!("no answer came")));
-    found.unwrap_or_else(|error| unchecked(subject, &error))
+    result.unwrap_or_else(|error| could_not_check(subject, &error))
 }
 
-async fn fleet(session: &Session) -> Result<Vec<Finding>> {
-    let (mut findings, (controls, key)) = (
-        Findings::on("fleet"),
-        tokio::try_join!(controls::get(session), key::status(session))?,
-    );
+/// Checks for a freeze, a stopped failover, differences after a restore and an unused key.
+async fn check_fleet(api: &ApiClient) -> Result<Vec<Finding>> {
+    let (controls, key) = tokio::try_join!(controls::get(api), key::status(api))?;
+    let mut findings = Findings::on("fleet");
     if controls.frozen {
         findings.warning(
             "it is frozen, so nothing is written to any member",
@@ -125,7 +145,7 @@ async fn fleet(session: &Session) -> Result<Vec<Finding>> {
             advice,
         );
     }
-    if let Some(summary) = restore::summary(&restore::differences(session).await?) {
+    if let Some(summary) = restore::summary(&restore::differences(api).await?) {
         findings.problem(summary, "run `skerry restore status`, and choose for each");
     }
     if !key.first_key_suffices {
@@ -137,25 +157,24 @@ async fn fleet(session: &Session) -> Result<Vec<Finding>> {
     Ok(findings.or_healthy("not frozen, and no failover is stopped"))
 }
 
-async fn members(session: &Session) -> Result<Vec<Finding>> {
+/// Has the cluster-watcher diagnose each member.
+async fn check_members(api: &ApiClient) -> Result<Vec<Finding>> {
     let clusters = list!(
-        session,
+        api,
         clusters.list_clusters,
         ListClustersRequest {},
         clusters
     );
     let check = async |v1::Cluster { name, .. }| {
-        let (subject, request) = (
-            name.replace("clusters/", "cluster "),
-            v1::DiagnoseClusterRequest { name },
-        );
+        let subject = name.replace("clusters/", "cluster ");
+        let request = v1::DiagnoseClusterRequest { name };
         let diagnosis =
-            session.call(async |client| client.clusters().diagnose_cluster(request.clone()).await);
-        checked(&subject, async { Ok(diagnosis.await?.findings) }).await
+            api.call(async |client| client.clusters().diagnose_cluster(request.clone()).await);
+        run_check(&subject, async { Ok(diagnosis.await?.findings) }).await
     };
     Ok(stream::iter(clusters)
         .map(check)
-        .buffered(CLUSTERS_AT_ONCE)
+        .buffered(MAX_CONCURRENT_CHECKS)
         .concat()
         .await)
 }

@@ -1,8 +1,10 @@
+//! `skerry explain`: prints why each cluster was or was not chosen for an application.
+
 use anyhow::Result;
 use skerry_api::{convert, resource, v1};
 use skerry_model::{ClusterName, Name};
 
-use crate::{args::Global, output::explanation, session::Session};
+use crate::{api_client::ApiClient, args::Global, output::explanation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     let request = v1::ExplainPlacementRequest {
         name: resource::application(&global.application(&args.app)),
         decision: args.decision.unwrap_or_default(),
@@ -27,7 +29,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             .map(ToString::to_string)
             .unwrap_or_default(),
     };
-    let answer = session
+    let answer = api
         .call(async |client| client.placements().explain_placement(request.clone()).await)
         .await?;
     global.output.print(&answer, || {

@@ -1,9 +1,12 @@
+//! `skerry fleet export`: prints everything that placement depends on, for planning without a
+//! server.
+
 use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use skerry_api::v1;
 
-use crate::{args::Global, session::Session};
+use crate::{api_client::ApiClient, args::Global};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -12,8 +15,8 @@ pub enum Command {
 }
 
 pub async fn run(Command::Export: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let mut pieces = session
+    let api = ApiClient::open(global)?;
+    let mut chunks = api
         .call(async |client| {
             client
                 .placements()
@@ -21,14 +24,14 @@ pub async fn run(Command::Export: Command, global: &Global) -> Result<()> {
                 .await
         })
         .await?;
-    // Half a fleet would read as a smaller one, so nothing is printed until all of it is here.
+    // Print nothing until the whole export has arrived: half of one would read as a smaller fleet.
     let mut file = Vec::new();
-    while let Some(piece) = pieces
+    while let Some(chunk) = chunks
         .message()
         .await
         .map_err(|status| anyhow!("the export broke off: {}", status.message()))?
     {
-        file.extend(piece.data);
+        file.extend(chunk.data);
     }
     Ok(std::io::stdout().write_all(&file)?)
 }

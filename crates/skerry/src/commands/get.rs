@@ -1,3 +1,5 @@
+//! `skerry get`: lists the resources of one type, or shows one of them by name.
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
@@ -7,13 +9,20 @@ use skerry_api::{convert::to_timestamp, resource, v1};
 use skerry_model::duration::Duration;
 
 use crate::{
+    api_client::{ApiClient, list},
     args::Global,
-    output::{age, join, namespaced, placement, policy, status, table},
-    session::{Session, list},
+    output::{
+        policy,
+        rows::{
+            application_row, cluster_row, kind_rule_row, placement_row, policy_row, profile_row,
+        },
+        table,
+    },
 };
 
+// The types of resource that can be listed.
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum What {
+enum ResourceType {
     #[value(alias = "cluster")]
     Clusters,
     #[value(aliases = ["application", "apps", "app"])]
@@ -30,38 +39,46 @@ enum What {
 
 #[derive(clap::Args)]
 pub struct Args {
-    what: What,
+    what: ResourceType,
     /// Only the one of this name
     name: Option<String>,
     /// List every namespace
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
     /// For placements: as they were at this time, such as 2026-01-31T09:00:00Z, or so long ago, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = past)]
+    #[arg(long, value_name = "TIME", value_parser = parse_past_time)]
     at: Option<Timestamp>,
 }
 
-fn past(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || {
-        Timestamp::now()
-            .checked_sub(text.parse::<Duration>().ok()?.0)
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .or_else(ago)
-        .ok_or("expected a time with its zone, such as 2026-01-31T09:00:00Z, or a duration")
+/// Parses the value of `--at`: a timestamp, or a duration that counts back from now.
+fn parse_past_time(text: &str) -> Result<Timestamp, &'static str> {
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
+    if let Ok(ago) = text.parse::<Duration>()
+        && let Ok(time) = Timestamp::now().checked_sub(ago.0)
+    {
+        return Ok(time);
+    }
+    Err("expected a time with its zone, such as 2026-01-31T09:00:00Z, or a duration")
 }
 
-/// An item, and the document that programs get in its place.
+/// A policy that serializes as its document, in which numbers are as the user wrote them.
 #[derive(Serialize)]
 #[serde(transparent)]
-struct Shown<T>(serde_json::Value, #[serde(skip)] T);
+struct PrintedPolicy<'a> {
+    document: serde_json::Value,
+    #[serde(skip)]
+    policy: &'a v1::Policy,
+}
 
+/// Fetches and prints the resources that one `skerry get` asks for.
 struct Listing<'a> {
-    session: Session,
+    api: ApiClient,
     global: &'a Global,
+    /// The name of the only resource to show, if one was given.
     name: Option<String>,
+    /// The resource name of the namespace to list, or an empty string for all namespaces.
     parent: String,
 }
 
@@ -72,22 +89,22 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         resource::namespace(&global.namespace)
     };
     let listing = Listing {
-        session: Session::open(global)?,
+        api: ApiClient::open(global)?,
         global,
         name: args.name,
         parent,
     };
     ensure!(
-        args.at.is_none() || matches!(args.what, What::Placements),
+        args.at.is_none() || matches!(args.what, ResourceType::Placements),
         "--at is only for placements"
     );
     match args.what {
-        What::Clusters => listing.clusters().await,
-        What::Applications => listing.applications().await,
-        What::Policies => listing.policies().await,
-        What::Profiles => listing.profiles().await,
-        What::KindRules => listing.kind_rules().await,
-        What::Placements => listing.placements(args.at).await,
+        ResourceType::Clusters => listing.clusters().await,
+        ResourceType::Applications => listing.applications().await,
+        ResourceType::Policies => listing.policies().await,
+        ResourceType::Profiles => listing.profiles().await,
+        ResourceType::KindRules => listing.kind_rules().await,
+        ResourceType::Placements => listing.placements(args.at).await,
     }
 }
 
@@ -126,7 +143,7 @@ impl Listing<'_> {
 
     async fn clusters(&self) -> Result<()> {
         let clusters = list!(
-            self.session,
+            self.api,
             clusters.list_clusters,
             ListClustersRequest {},
             clusters
@@ -134,67 +151,29 @@ impl Listing<'_> {
         let header = [
             "NAME", "STATE", "PROVIDER", "REGION", "VERSION", "AGE", "LABELS", "MESSAGE",
         ];
-        self.print("clusters", &clusters, header, |cluster| {
-            let (spec, health) = (
-                cluster.spec.clone().unwrap_or_default(),
-                cluster.health.clone().unwrap_or_default(),
-            );
-            let name = cluster.name.trim_start_matches("clusters/").into();
-            let marks = spec.taints.iter().map(|it| {
-                it.key
-                    .strip_prefix("skerry.dev/")
-                    .map_or(format!("{}:{}", it.key, it.effect), Into::into)
-            });
-            let failure = health
-                .failed_watches
-                .iter()
-                .next()
-                .map(|(kind, why)| format!("watching {kind}: {why}"));
-            let state = [if health.ready { "Ready" } else { "NotReady" }]
-                .into_iter()
-                .chain(failure.as_ref().map(|_| "watches failing"));
-            let state = join(state.map(Into::into).chain(marks), ", ");
-            let labels = join(
-                cluster
-                    .labels
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}")),
-                ",",
-            );
-            let age = age(cluster.create_time);
-            [
-                name,
-                state,
-                spec.provider,
-                spec.region,
-                health.kubernetes_version,
-                age,
-                labels,
-                failure.unwrap_or(health.message),
-            ]
-        })
+        self.print("clusters", &clusters, header, cluster_row)
     }
 
     async fn applications(&self) -> Result<()> {
         let parent = || self.parent.clone();
         let applications = list!(
-            self.session,
+            self.api,
             applications.list_applications,
             ListApplicationsRequest { parent: parent() },
             applications
         );
         let statuses = self
-            .session
+            .api
             .statuses(v1::ListStatusesRequest {
                 parent: parent(),
                 ..Default::default()
             })
             .await?;
-        let statuses = BTreeMap::from_iter(
-            statuses
-                .iter()
-                .map(|status| ((&status.uid, status.generation), status)),
-        );
+        // An application is shown only with a status that has observed its present generation.
+        let statuses: BTreeMap<_, _> = statuses
+            .iter()
+            .map(|status| ((&status.uid, status.generation), status))
+            .collect();
         let header = [
             "NAMESPACE",
             "NAME",
@@ -206,122 +185,53 @@ impl Listing<'_> {
             "MANAGER",
         ];
         self.print("applications", &applications, header, |application| {
-            let ([namespace, name], [_, policy]) = (
-                namespaced(&application.name),
-                namespaced(&application.policy),
-            );
-            let current = statuses.get(&(&application.uid, application.generation));
-            let state =
-                status::state(current.map_or(v1::State::Progressing, |status| status.state()));
-            let state = if application.paused || !application.paused_clusters.is_empty() {
-                state + ", paused"
-            } else {
-                state
-            };
-            let ready = status::counts(current.and_then(|status| status.replicas));
-            [
-                namespace,
-                name,
-                state,
-                ready,
-                application.revision.to_string(),
-                policy,
-                age(application.create_time),
-                application.manager.clone(),
-            ]
+            let status = statuses.get(&(&application.uid, application.generation));
+            application_row(application, status.copied())
         })
     }
 
     async fn policies(&self) -> Result<()> {
         let policies = list!(
-            self.session,
+            self.api,
             policies.list_policies,
             ListPoliciesRequest {
                 parent: self.parent.clone()
             },
             policies
         );
-        let policies = Vec::from_iter(
-            policies
-                .iter()
-                .map(|wire| Shown(policy::document(wire), wire)),
-        );
-        self.print(
-            "policies",
-            &policies,
-            ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"],
-            |Shown(_, policy)| {
-                let [namespace, name] = namespaced(&policy.name);
-                let strategy = policy
-                    .spec
-                    .as_ref()
-                    .and_then(|spec| spec.replicas.as_ref()?.strategy.clone());
-                let strategy = strategy.unwrap_or("Weighted".into());
-                [
-                    namespace,
-                    name,
-                    strategy,
-                    policy.generation.to_string(),
-                    age(policy.create_time),
-                ]
-            },
-        )
+        let policies: Vec<_> = policies
+            .iter()
+            .map(|policy| PrintedPolicy {
+                document: policy::document(policy),
+                policy,
+            })
+            .collect();
+        let header = ["NAMESPACE", "NAME", "STRATEGY", "GENERATION", "AGE"];
+        self.print("policies", &policies, header, |printed| {
+            policy_row(printed.policy)
+        })
     }
 
     async fn profiles(&self) -> Result<()> {
         let profiles = list!(
-            self.session,
+            self.api,
             policies.list_profiles,
             ListProfilesRequest {},
             profiles
         );
-        self.print(
-            "profiles",
-            &profiles,
-            ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"],
-            |profile| {
-                let changed = profile
-                    .update_time
-                    .map_or("built in".into(), |time| age(Some(time)) + " ago");
-                let name = profile.name.trim_start_matches("profiles/").into();
-                [
-                    name,
-                    profile.predicates.len().to_string(),
-                    profile.priorities.len().to_string(),
-                    changed,
-                ]
-            },
-        )
+        let header = ["NAME", "PREDICATES", "PRIORITIES", "CHANGED"];
+        self.print("profiles", &profiles, header, profile_row)
     }
 
     async fn kind_rules(&self) -> Result<()> {
         let rules = list!(
-            self.session,
+            self.api,
             policies.list_kind_rules,
             ListKindRulesRequest {},
             kind_rules
         );
-        self.print(
-            "kindRules",
-            &rules,
-            ["NAME", "REPLICAS", "READY WHEN", "CHANGED"],
-            |rule| {
-                let (name, spec) = (
-                    rule.name.trim_start_matches("kindRules/").into(),
-                    rule.spec.clone().unwrap_or_default(),
-                );
-                let ready = join(
-                    spec.health.unwrap_or_default().ready.split_whitespace(),
-                    " ",
-                );
-                [
-                    name,
-                    spec.replicas_path.unwrap_or_default(),
-                    ready,
-                    age(rule.update_time) + " ago",
-                ]
-            },
-        )
+        let header = ["NAME", "REPLICAS", "READY WHEN", "CHANGED"];
+        self.print("kindRules", &rules, header, kind_rule_row)
     }
 
     async fn placements(&self, at: Option<Timestamp>) -> Result<()> {
@@ -330,24 +240,8 @@ impl Listing<'_> {
             as_of_time: at.and_then(to_timestamp),
             ..Default::default()
         };
-        let placements = self.session.placements(request).await?;
-        self.print(
-            "placements",
-            &placements,
-            ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"],
-            |p| {
-                let ([namespace, name], summary) = (
-                    namespaced(&p.name),
-                    placement::summary(&p.clusters, &p.workloads),
-                );
-                [
-                    namespace,
-                    name,
-                    p.decision.to_string(),
-                    summary,
-                    p.leaving_clusters.join(", "),
-                ]
-            },
-        )
+        let placements = self.api.placements(request).await?;
+        let header = ["NAMESPACE", "NAME", "DECISION", "PLACEMENT", "LEAVING"];
+        self.print("placements", &placements, header, placement_row)
     }
 }

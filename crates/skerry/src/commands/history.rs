@@ -1,3 +1,6 @@
+//! `skerry history`: prints an application's decisions and revisions, and with `--diff` what each
+//! revision changed.
+
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -6,9 +9,9 @@ use skerry_api::{convert, resource, v1};
 use skerry_model::{AppId, Name};
 
 use crate::{
+    api_client::{ApiClient, PAGE_SIZE, none_if_not_found},
     args::Global,
     output::{diff, join, placement, table},
-    session::{Session, found},
 };
 
 #[derive(clap::Args)]
@@ -20,31 +23,33 @@ pub struct Args {
     diff: bool,
 }
 
-/// By decision, what its revision changed.
-async fn diffs(
-    session: &Session,
+/// For each decision that introduced a revision, the diff from the revision before, keyed by the
+/// number of the decision. `decisions` is oldest first.
+async fn fetch_diffs(
+    api: &ApiClient,
     id: &AppId,
     decisions: &[v1::Decision],
 ) -> Result<BTreeMap<i64, String>> {
-    // Revisions go with their application, so those of an earlier one of this name are not to be had.
-    let own = &decisions[decisions
+    // Revisions are deleted with their application, so skip the decisions of any earlier
+    // application of this name. An application's first decision has no parent.
+    let first = decisions
         .iter()
         .rposition(|decision| decision.parent == 0)
-        .unwrap_or(0)..];
-    let (mut diffs, mut before) = (BTreeMap::new(), None);
-    for decision in own
-        .chunk_by(|a, b| a.revision == b.revision)
-        .map(|run| &run[0])
-    {
+        .unwrap_or(0);
+    let mut diffs = BTreeMap::new();
+    let mut before = None;
+    for same_revision in decisions[first..].chunk_by(|a, b| a.revision == b.revision) {
+        let decision = &same_revision[0];
         let request = v1::GetRevisionRequest {
             name: resource::revision(id, decision.revision),
         };
-        let revision = found(
-            session
-                .call(async |client| client.applications().get_revision(request.clone()).await)
+        let revision = none_if_not_found(
+            api.call(async |client| client.applications().get_revision(request.clone()).await)
                 .await,
         )?;
-        if let Some((before, after)) = before.as_ref().zip(revision.as_ref()) {
+        if let Some(before) = &before
+            && let Some(after) = &revision
+        {
             diffs.insert(decision.number, diff::unified(before, after)?);
         }
         before = revision;
@@ -52,12 +57,12 @@ async fn diffs(
     Ok(diffs)
 }
 
-/// Oldest first. An application that has been deleted has none.
-async fn revisions(session: &Session, parent: &str) -> Result<Vec<v1::RevisionSummary>> {
-    let listed = session.list(async |client, page_token| {
+/// Lists an application's revisions, oldest first. A deleted application has none.
+async fn list_revisions(api: &ApiClient, parent: &str) -> Result<Vec<v1::RevisionSummary>> {
+    let listed = api.list(async |client, page_token| {
         let request = v1::ListRevisionsRequest {
             parent: parent.into(),
-            page_size: 1000,
+            page_size: PAGE_SIZE,
             page_token,
         };
         let page = client
@@ -67,42 +72,17 @@ async fn revisions(session: &Session, parent: &str) -> Result<Vec<v1::RevisionSu
             .into_inner();
         Ok((page.revisions, page.next_page_token))
     });
-    let mut revisions = found(listed.await)?.unwrap_or_default();
+    let mut revisions = none_if_not_found(listed.await)?.unwrap_or_default();
     revisions.reverse();
     Ok(revisions)
 }
 
-fn revision_table(revisions: &[v1::RevisionSummary]) -> String {
-    let rows = revisions.iter().map(|revision| {
-        let time = format!("{:.0}", convert::time(revision.create_time));
-        let author = if revision.author.is_empty() {
-            "-".into()
-        } else {
-            revision.author.clone()
-        };
-        let outcome = match revision.outcome() {
-            v1::RevisionOutcome::Unspecified => "Unknown".into(),
-            known => format!("{known:?}"),
-        };
-        let note = if revision.restores == 0 {
-            String::new()
-        } else {
-            format!("restores {}", revision.restores)
-        };
-        [revision.number.to_string(), time, author, outcome, note]
-    });
-    table(["REVISION", "TIME", "BY", "OUTCOME", "NOTE"], rows)
-}
-
-pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (session, parent) = (
-        Session::open(global)?,
-        resource::application(&global.application(&args.app)),
-    );
-    let decisions = session.list(async |client, page_token| {
+/// Lists an application's decisions, oldest first.
+async fn list_decisions(api: &ApiClient, parent: &str) -> Result<Vec<v1::Decision>> {
+    let decisions = api.list(async |client, page_token| {
         let request = v1::ListDecisionsRequest {
-            parent: parent.clone(),
-            page_size: 1000,
+            parent: parent.into(),
+            page_size: PAGE_SIZE,
             page_token,
             since_time: None,
         };
@@ -115,6 +95,10 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     });
     let mut decisions = decisions.await?;
     decisions.reverse();
+    Ok(decisions)
+}
+
+fn decision_table(decisions: &[v1::Decision]) -> String {
     let rows = decisions.iter().map(|decision| {
         let cause = decision.cause.clone().unwrap_or_default();
         let time = format!("{:.0}", convert::time(decision.create_time));
@@ -129,14 +113,52 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         ]
     });
     let header = ["DECISION", "TIME", "REVISION", "BY", "CAUSE", "PLACEMENT"];
-    let revisions = revisions(&session, &parent).await?;
+    table(header, rows)
+}
+
+fn revision_table(revisions: &[v1::RevisionSummary]) -> String {
+    let rows = revisions.iter().map(|revision| {
+        let time = format!("{:.0}", convert::time(revision.create_time));
+        let author = if revision.author.is_empty() {
+            "-".into()
+        } else {
+            revision.author.clone()
+        };
+        let outcome = match revision.outcome() {
+            v1::RevisionOutcome::Unspecified => "Unknown",
+            v1::RevisionOutcome::Unproven => "Unproven",
+            v1::RevisionOutcome::Unhealthy => "Unhealthy",
+            v1::RevisionOutcome::Healthy => "Healthy",
+        };
+        let note = if revision.restores == 0 {
+            String::new()
+        } else {
+            format!("restores {}", revision.restores)
+        };
+        [
+            revision.number.to_string(),
+            time,
+            author,
+            outcome.into(),
+            note,
+        ]
+    });
+    table(["REVISION", "TIME", "BY", "OUTCOME", "NOTE"], rows)
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
+    let parent = resource::application(&id);
+    let decisions = list_decisions(&api, &parent).await?;
+    let revisions = list_revisions(&api, &parent).await?;
     let mut document = json!({"decisions": decisions, "revisions": revisions});
     let diffs = if args.diff {
-        diffs(&session, &global.application(&args.app), &decisions).await?
+        fetch_diffs(&api, &id, &decisions).await?
     } else {
         BTreeMap::new()
     };
-    let mut sections = vec![table(header, rows)];
+    let mut sections = vec![decision_table(&decisions)];
     if !revisions.is_empty() {
         sections.push(revision_table(&revisions));
     }

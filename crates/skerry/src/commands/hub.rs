@@ -1,4 +1,5 @@
-//! `skerry serve hub`, and the CRDs that it needs.
+//! `skerry serve hub` and `skerry crds`: run the controller that drives Skerry from custom
+//! resources, and print the definitions of those resources.
 
 use std::{net::SocketAddr, path::PathBuf};
 
@@ -8,7 +9,10 @@ use skerry_hub::{Inventory, Settings};
 use skerry_model::{Name, Namespace};
 use skerry_runtime::telemetry;
 
-use crate::{args::Global, config::Config, local::interrupted, output::say, session::Session};
+use crate::{
+    api_client::ApiClient, args::Global, client_config::Config, output::print_line,
+    shutdown::shutdown_signal,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "It reaches Skerry as any client does, through --config.")]
@@ -46,7 +50,8 @@ pub struct Args {
     log_format: String,
 }
 
-async fn cluster(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
+/// A client for the cluster that holds the custom resources.
+async fn kube_client(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
     let config = match kubeconfig {
         Some(path) => {
             kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default())
@@ -59,7 +64,7 @@ async fn cluster(kubeconfig: Option<&PathBuf>) -> Result<kube::Client> {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let _telemetry = telemetry::start("hub", args.log_format == "json")?;
-    let kube = cluster(args.kubeconfig.as_ref())
+    let kube = kube_client(args.kubeconfig.as_ref())
         .await
         .context("cannot use the hub's cluster; give --kubeconfig")?;
     let settings = Settings {
@@ -76,10 +81,10 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         metrics_listen: args.metrics_listen,
     };
     let config = global.config.clone();
-    let connect = move || Ok(Session::new(&Config::load(config.as_deref())?)?.into_clients());
-    skerry_hub::run(settings, kube, Box::new(connect), interrupted()?).await
+    let connect = move || Ok(ApiClient::new(&Config::load(config.as_deref())?)?.into_clients());
+    skerry_hub::run(settings, kube, Box::new(connect), shutdown_signal()?).await
 }
 
 pub fn print_crds() -> Result<()> {
-    say(serde_saphyr::to_string_multiple(&skerry_hub::crds::all())?)
+    print_line(serde_saphyr::to_string_multiple(&skerry_hub::crds::all())?)
 }

@@ -1,4 +1,5 @@
-//! Writes what Karmada's or KubeFed's objects amount to, as files for `skerry apply`.
+//! `skerry import`: converts Karmada's or KubeFed's objects into files for `skerry apply`, and
+//! prints the commands that apply them.
 
 use std::{
     fs,
@@ -31,7 +32,8 @@ pub struct Args {
     strict: bool,
 }
 
-fn write(folder: &Path, application: &Application, notes: &[String]) -> Result<()> {
+/// Writes an application's policy, with `notes` as comments above it, and its manifests.
+fn write_application(folder: &Path, application: &Application, notes: &[String]) -> Result<()> {
     let Application {
         id,
         manifests,
@@ -39,19 +41,23 @@ fn write(folder: &Path, application: &Application, notes: &[String]) -> Result<(
         ..
     } = application;
     let metadata = json!({"name": id.name, "namespace": id.namespace});
-    let document = json!({"apiVersion": policy::API_VERSION, "kind": policy::KIND, "metadata": metadata, "spec": spec});
-    let comments = String::from_iter(
-        notes
-            .iter()
-            .map(|note| format!("# {}\n", text::sanitize(note))),
-    );
+    let document = json!({
+        "apiVersion": policy::API_VERSION,
+        "kind": policy::KIND,
+        "metadata": metadata,
+        "spec": spec,
+    });
+    let comments: String = notes
+        .iter()
+        .map(|note| format!("# {}\n", text::sanitize(note)))
+        .collect();
     fs::create_dir_all(folder)?;
     fs::write(
         folder.join("policy.yaml"),
         comments + &serde_saphyr::to_string(&document)?,
     )?;
     if !manifests.is_empty() {
-        // They may hold Secrets.
+        // The manifests may hold Secrets, so only their owner may read the file.
         skerry_sandbox::secret::write(
             &folder.join("manifests.yaml"),
             &serde_saphyr::to_string_multiple(manifests)?,
@@ -60,27 +66,37 @@ fn write(folder: &Path, application: &Application, notes: &[String]) -> Result<(
     Ok(())
 }
 
+/// The commands that apply what was written to `folder`.
 fn commands(folder: &Path, application: &Application) -> Result<Vec<String>> {
-    let (name, namespace) = (&application.id.name, &application.id.namespace);
+    let name = &application.id.name;
+    let namespace = &application.id.namespace;
     let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
     if application.manifests.is_empty() {
         return Ok(vec![format!(
             "skerry policy apply -n {namespace} -f {folder}"
         )]);
     }
-    let pauses = application.pauses.iter().map(|cluster| {
-        let only = cluster
-            .as_ref()
-            .map(|cluster| format!(" --cluster {cluster}"))
-            .unwrap_or_default();
-        format!("skerry pause {name} -n {namespace}{only}")
-    });
-    Ok([format!(
+    let mut commands = vec![format!(
         "skerry apply {name} -n {namespace} -f {folder} --adopt"
-    )]
-    .into_iter()
-    .chain(pauses)
-    .collect())
+    )];
+    for paused_cluster in &application.pauses {
+        let mut command = format!("skerry pause {name} -n {namespace}");
+        if let Some(cluster) = paused_cluster {
+            command += &format!(" --cluster {cluster}");
+        }
+        commands.push(command);
+    }
+    Ok(commands)
+}
+
+/// Formats a note after the file, line and field that it is about.
+fn format_note(note: &Note, objects: &[files::Object]) -> String {
+    let object = &objects[note.source];
+    if note.field.is_empty() {
+        format!("{object}: {}", note.message)
+    } else {
+        format!("{object}: {}: {}", note.field, note.message)
+    }
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
@@ -88,21 +104,14 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     for object in &objects {
         object.warn_of_repeated_key();
     }
-    let values = Vec::from_iter(objects.iter().map(|object| object.value.clone()));
+    let values: Vec<Value> = objects.iter().map(|object| object.value.clone()).collect();
     let imported = skerry_import::import(&values, &global.namespace)
-        .map_err(|(i, invalid)| objects[i].refuse(invalid))?;
-    let located = |Note {
-                       source,
-                       field,
-                       message,
-                   }: &Note| {
-        format!(
-            "{}: {field}{}{message}",
-            objects[*source],
-            if field.is_empty() { "" } else { ": " }
-        )
-    };
-    let notes = Vec::from_iter(imported.notes.iter().map(located));
+        .map_err(|(i, invalid)| objects[i].error_at(invalid))?;
+    let notes: Vec<String> = imported
+        .notes
+        .iter()
+        .map(|note| format_note(note, &objects))
+        .collect();
     warn(&notes);
     ensure!(
         !imported.applications.is_empty(),
@@ -113,27 +122,35 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         "{} could not be carried over",
         text::count(notes.len(), "thing")
     );
-    let is_free = fs::read_dir(&args.out)
+    let is_empty_or_missing = fs::read_dir(&args.out)
         .ok()
         .is_none_or(|mut entries| entries.next().is_none());
     ensure!(
-        is_free,
+        is_empty_or_missing,
         "{} has other files; use an empty directory",
         args.out.display()
     );
 
-    let (mut written, mut all) = (Vec::<Value>::new(), Vec::new());
+    let mut written = Vec::new();
+    let mut all_commands = Vec::new();
     for application in &imported.applications {
         let folder = args.out.join(application.id.to_string());
-        let own = imported
+        let own_notes: Vec<String> = imported
             .notes
             .iter()
-            .filter(|note| application.sources.contains(&note.source));
-        write(&folder, application, &Vec::from_iter(own.map(located)))
+            .filter(|note| application.sources.contains(&note.source))
+            .map(|note| format_note(note, &objects))
+            .collect();
+        write_application(&folder, application, &own_notes)
             .with_context(|| folder.display().to_string())?;
         let commands = commands(&folder, application)?;
-        written.push(json!({"namespace": application.id.namespace, "name": application.id.name, "directory": folder, "commands": commands}));
-        all.extend(commands);
+        written.push(json!({
+            "namespace": application.id.namespace,
+            "name": application.id.name,
+            "directory": folder,
+            "commands": commands,
+        }));
+        all_commands.extend(commands);
     }
     eprintln!(
         "Wrote {} to {}.",
@@ -143,6 +160,6 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     global
         .output
         .print(&json!({"applications": written, "warnings": notes}), || {
-            join(&all, "\n")
+            join(&all_commands, "\n")
         })
 }

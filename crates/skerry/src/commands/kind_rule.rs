@@ -1,12 +1,14 @@
+//! `skerry kind-rule`: stores or deletes the rules that tell Skerry how to treat custom kinds.
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 use skerry_api::{resource, v1};
 
 use crate::{
+    api_client::ApiClient,
     args::{Files, Global},
     input::Input,
     output::join,
-    session::Session,
 };
 
 #[derive(clap::Subcommand)]
@@ -21,16 +23,17 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
         Command::Apply(files) => {
-            let (input, mut stored) = (Input::read(&files, &global.namespace)?, Vec::new());
-            let alone =
+            let input = Input::read(&files, &global.namespace)?;
+            let has_only_rules =
                 !input.rules.is_empty() && input.policy.is_none() && input.manifests.is_empty();
             ensure!(
-                alone,
+                has_only_rules,
                 "expected KindRules and nothing else; manifests go to `skerry apply`"
             );
+            let mut stored = Vec::new();
             for rule in &input.rules {
                 let kind_rule = Some(v1::KindRule {
                     spec: Some(rule.into()),
@@ -41,32 +44,25 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                     allow_missing: true,
                     validate_only: false,
                 };
-                stored.push(
-                    session
-                        .call(async |client| {
-                            client.policies().update_kind_rule(request.clone()).await
-                        })
-                        .await?,
-                );
+                let response = api
+                    .call(async |client| client.policies().update_kind_rule(request.clone()).await)
+                    .await?;
+                stored.push(response);
             }
-            let lines = || {
-                join(
-                    input
-                        .rules
-                        .iter()
-                        .map(|rule| format!("kind rule {} stored", rule.name())),
-                    "\n",
-                )
-            };
-            global.output.print(&json!({"kindRules": stored}), lines)
+            let lines = input
+                .rules
+                .iter()
+                .map(|rule| format!("kind rule {} stored", rule.name()));
+            global
+                .output
+                .print(&json!({"kindRules": stored}), || join(lines, "\n"))
         }
         Command::Delete { name } => {
             let request = v1::DeleteKindRuleRequest {
                 name: resource::kind_rule(&name),
                 ..Default::default()
             };
-            session
-                .call(async |client| client.policies().delete_kind_rule(request.clone()).await)
+            api.call(async |client| client.policies().delete_kind_rule(request.clone()).await)
                 .await?;
             global
                 .output

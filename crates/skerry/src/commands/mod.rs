@@ -1,20 +1,19 @@
-//! One module for each command.
+//! The commands, with one module for each command or group of related commands. A module has the
+//! command's flags, as `Args` or `Command`, and the function that runs it. Clap prints the doc
+//! comments of those types and their fields as the help.
 
 pub mod access;
 pub mod apply;
 pub mod audit;
 pub mod cluster;
 pub mod controls;
-mod credential;
 pub mod dashboard;
 pub mod delete;
 pub mod demo;
 pub mod distances;
 pub mod doctor;
-mod drain;
 pub mod explain;
 pub mod fleet;
-mod follow;
 pub mod get;
 pub mod history;
 pub mod hub;

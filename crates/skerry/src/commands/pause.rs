@@ -1,14 +1,17 @@
+//! `skerry pause` and `skerry resume`: suspend and resume Skerry's writes to one application, in
+//! one cluster or in all.
+
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use skerry_api::{resource, v1};
-use skerry_model::{ClusterName, Name};
+use skerry_model::{AppId, ClusterName, Name};
 
-use super::follow::Follower;
-use crate::{args::Global, output::warn, session::Session};
+use crate::{api_client::ApiClient, args::Global, output::warn, wait::StatusWatch};
 
-/// Longer than a write that is under way may take.
-pub(super) const CONFIRMATION: Duration = Duration::from_secs(40);
+/// How long the reconcilers may take to confirm a pause or a freeze. It is longer than a write that
+/// is already under way may take.
+pub(super) const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +23,7 @@ pub struct Args {
 }
 
 impl Args {
+    /// The cluster's name as the API takes it, where an empty string means every cluster.
     fn cluster(&self) -> String {
         self.cluster
             .as_ref()
@@ -27,31 +31,27 @@ impl Args {
             .unwrap_or_default()
     }
 
-    fn said(&self, what: &str) -> String {
-        format!(
-            "{}: {what}{}",
-            self.app,
-            self.cluster
-                .as_ref()
-                .map(|name| format!(" in {name}"))
-                .unwrap_or_default()
-        )
+    /// The line that reports `outcome`, as in "web: paused in eu-1".
+    fn report(&self, outcome: &str) -> String {
+        match &self.cluster {
+            Some(cluster) => format!("{}: {outcome} in {cluster}", self.app),
+            None => format!("{}: {outcome}", self.app),
+        }
     }
 }
 
-/// Returns only once the reconciler has stopped, so that a fix made next is not undone.
+/// Pauses the application, and returns only once the reconciler has stopped, so that a fix by hand
+/// that is made next is not undone.
 pub async fn pause(args: Args, global: &Global) -> Result<()> {
-    let (session, id, cluster) = (
-        Session::open(global)?,
-        global.application(&args.app),
-        args.cluster(),
-    );
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
+    let cluster = args.cluster();
     let request = v1::PauseApplicationRequest {
         name: resource::application(&id),
         cluster: cluster.clone(),
         ..Default::default()
     };
-    let paused = session
+    let paused = api
         .call(async |client| {
             client
                 .applications()
@@ -59,50 +59,44 @@ pub async fn pause(args: Args, global: &Global) -> Result<()> {
                 .await
         })
         .await?;
-    let confirmed = async {
-        let (mut follower, is_meant) = (Follower::new(&session, &id), |name: &str| {
-            cluster.is_empty() || cluster == name
-        });
-        loop {
-            let Some(status) = follower
-                .next()
-                .await?
-                .filter(|it| it.generation >= paused.generation)
-            else {
-                continue;
-            };
-            if status
-                .clusters
-                .iter()
-                .all(|it| it.paused || !is_meant(&it.cluster))
-            {
-                break anyhow::Ok(());
-            }
-        }
-    };
-    let late = |_| {
-        anyhow!(
+    let confirmed = until_paused(&api, &id, paused.generation, &cluster);
+    let Ok(result) = tokio::time::timeout(CONFIRMATION_TIMEOUT, confirmed).await else {
+        bail!(
             "the pause is stored, but not every cluster has confirmed it; see `skerry status {}`",
             args.app
-        )
+        );
     };
-    tokio::time::timeout(CONFIRMATION, confirmed)
-        .await
-        .map_err(late)??;
-    global.output.print(&paused, || args.said("paused"))
+    result?;
+    global.output.print(&paused, || args.report("paused"))
+}
+
+/// Waits for a status of at least `generation` in which `cluster` is paused, or in which every
+/// cluster is if `cluster` is empty.
+async fn until_paused(api: &ApiClient, id: &AppId, generation: i64, cluster: &str) -> Result<()> {
+    let mut watch = StatusWatch::new(api, id);
+    loop {
+        let Some(status) = watch.next().await? else {
+            continue;
+        };
+        let mut affected = status
+            .clusters
+            .iter()
+            .filter(|member| cluster.is_empty() || member.cluster == cluster);
+        if status.generation >= generation && affected.all(|member| member.paused) {
+            return Ok(());
+        }
+    }
 }
 
 pub async fn resume(args: Args, global: &Global) -> Result<()> {
-    let (session, name) = (
-        Session::open(global)?,
-        resource::application(&global.application(&args.app)),
-    );
+    let api = ApiClient::open(global)?;
+    let name = resource::application(&global.application(&args.app));
     let request = v1::ResumeApplicationRequest {
         name,
         cluster: args.cluster(),
         ..Default::default()
     };
-    let resumed = session
+    let resumed = api
         .call(async |client| {
             client
                 .applications()
@@ -116,5 +110,5 @@ pub async fn resume(args: Args, global: &Global) -> Result<()> {
             args.app
         )]);
     }
-    global.output.print(&resumed, || args.said("resumed"))
+    global.output.print(&resumed, || args.report("resumed"))
 }

@@ -1,3 +1,6 @@
+//! `skerry plan`: shows where an apply would place an application, and why. It asks the server or,
+//! with `--fleet`, runs the placement in this process.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,12 +13,12 @@ use skerry_kinds::{
 use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
 use skerry_placement::{PlaceInput, coverage, fleet::Fleet, place};
 
-use super::apply::Change;
+use super::apply::{Change, PreparedApply};
 use crate::{
+    api_client::ApiClient,
     args::Global,
     input::{Input, files, settings},
     output::{explanation, warn},
-    session::Session,
 };
 
 #[derive(clap::Args)]
@@ -38,38 +41,35 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (id, input, change) = args.change.read(global)?;
+    let PreparedApply { id, input, request } = args.change.read(global)?;
     let profile = args.profile.as_deref().map(settings::profile).transpose()?;
     let plan = match &args.fleet {
-        Some(fleet) => offline(
-            &args,
-            &id,
-            &input,
-            profile.as_ref(),
-            &settings::fleet(fleet)?,
-        )?,
+        Some(path) => {
+            let fleet = settings::fleet(path)?;
+            plan_offline(&args, &id, &input, profile.as_ref(), &fleet)?
+        }
         None => {
             let profile_json = profile
                 .map(|profile| profile.document.to_string().into())
                 .unwrap_or_default();
-            let (session, request) = (
-                Session::open(global)?,
-                v1::PlanApplicationRequest {
-                    change: Some(change),
-                    profile_json,
-                },
-            );
-            let plan = session
+            let api = ApiClient::open(global)?;
+            let request = v1::PlanApplicationRequest {
+                change: Some(request),
+                profile_json,
+            };
+            let plan = api
                 .call(async |client| client.placements().plan_application(request.clone()).await)
                 .await;
-            plan.map_err(|error| input.explain(error))?
+            plan.map_err(|error| input.locate_api_error(error))?
         }
     };
     warn(&plan.warnings);
     global.output.print(&plan, || explanation::plan(&plan))
 }
 
-fn offline(
+/// Plans without a server: validates the manifests and overrides as the planner would, and places
+/// them on `fleet`.
+fn plan_offline(
     args: &Args,
     id: &AppId,
     input: &Input,
@@ -89,6 +89,7 @@ fn offline(
         mut manifests,
         mut warnings,
     } = accepted.map_err(|invalid| input.locate(&invalid.0))?;
+
     let rules = input
         .rules
         .iter()
@@ -105,9 +106,10 @@ fn offline(
     warnings.extend(contents::warnings(&manifests, &contents));
     warnings.extend(cluster_values::unmatched(
         &manifests,
-        fleet.snapshots.values().map(|site| &site.cluster),
+        fleet.snapshots.values().map(|snapshot| &snapshot.cluster),
     ));
     warnings.extend(data::warning(&contents, &rules));
+
     let policy = input
         .policy
         .as_ref()
@@ -119,25 +121,24 @@ fn offline(
             "the policy uses profile {name}; give its file with --profile. `skerry profile show {name}` prints it"
         ),
     };
-    let keys = Vec::from_iter(manifests.iter().map(|manifest| &manifest.object.key));
-    warnings.extend(
-        policy
-            .warnings(&contents.workloads)
-            .into_iter()
-            .chain(policy.missed_targets(&keys)),
-    );
+    let keys: Vec<_> = manifests
+        .iter()
+        .map(|manifest| &manifest.object.key)
+        .collect();
+    warnings.extend(policy.warnings(&contents.workloads));
+    warnings.extend(policy.missed_targets(&keys));
+
     let overrides = overrides::relevant(&policy.overrides, keys.into_iter());
     overrides::check(&manifests, &overrides).map_err(|invalid| invalid.under("policy.spec"))?;
     overrides::record_overridden_pods(
         &mut contents,
         &overrides::apply_for_clusters(&manifests, &overrides, fleet.clusters()),
     );
-    let previous = args
-        .current
-        .as_deref()
-        .map(|path| current(path, &contents, &mut warnings))
-        .transpose()?
-        .unwrap_or_default();
+
+    let previous = match &args.current {
+        Some(path) => read_current_target(path, &contents, &mut warnings)?,
+        None => Target::default(),
+    };
     let request = PlaceInput {
         application: id,
         contents: &contents,
@@ -160,22 +161,31 @@ fn offline(
     ))
 }
 
-fn current(path: &Path, contents: &Contents, warnings: &mut Vec<String>) -> Result<Target> {
+/// Reads the file given with `--current`, and warns of workloads in it that the manifests lack.
+fn read_current_target(
+    path: &Path,
+    contents: &Contents,
+    warnings: &mut Vec<String>,
+) -> Result<Target> {
     let object = files::read_one(path, limits::APPLICATION_BYTES)?;
     let plan: v1::Plan = serde_json::from_value(object.value.clone())
         .with_context(|| format!("{object}: it is not a plan"))?;
-    let known = Vec::from_iter(contents.workloads.iter().map(|workload| &workload.key));
-    let gone = plan.workloads.iter().filter(|it| {
-        known
+    let known: Vec<_> = contents
+        .workloads
+        .iter()
+        .map(|workload| &workload.key)
+        .collect();
+    for workload in &plan.workloads {
+        let is_known = known
             .iter()
-            .all(|key| (key.kind(), key.name()) != (&it.kind, &it.name))
-    });
-    warnings.extend(gone.map(|it| {
-        format!(
-            "{}/{} is in --current, but not among the manifests",
-            it.kind, it.name
-        )
-    }));
+            .any(|key| key.kind() == workload.kind && key.name() == workload.name);
+        if !is_known {
+            warnings.push(format!(
+                "{}/{} is in --current, but not among the manifests",
+                workload.kind, workload.name
+            ));
+        }
+    }
     plan.into_target(&known)
-        .map_err(|invalid| object.refuse(invalid))
+        .map_err(|invalid| object.error_at(invalid))
 }

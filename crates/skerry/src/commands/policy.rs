@@ -1,3 +1,5 @@
+//! `skerry policy`: stores or deletes a placement policy.
+
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
@@ -5,10 +7,10 @@ use skerry_api::{resource, v1};
 use skerry_model::{ClusterName, Name};
 
 use crate::{
+    api_client::{ApiClient, list},
     args::{Caution, Files, Global},
     input::Input,
     output::{policy::document, warn},
-    session::Session,
 };
 
 #[derive(clap::Subcommand)]
@@ -25,76 +27,63 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
-        Command::Apply {
-            files,
-            caution: Caution { dry_run, confirm },
-        } => {
-            let input = Input::read(&files, &global.namespace)?;
-            let (Some(policy), [], []) = (&input.policy, &input.manifests[..], &input.rules[..])
-            else {
-                bail!(
-                    "expected one PlacementPolicy and nothing else; manifests go to `skerry apply`"
-                );
-            };
-            let request = v1::UpdatePolicyRequest {
-                policy: Some(policy.wire()?),
-                allow_missing: true,
-                validate_only: dry_run,
-                confirm: confirm || dry_run,
-            };
-            let stored = session
-                .call(async |client| client.policies().update_policy(request.clone()).await)
-                .await?;
-            // The policy is stored, so a cluster-watcher that is down costs only the warning.
-            if let Ok(Ok(fleet)) =
-                tokio::time::timeout(Duration::from_secs(2), cluster_names(&session)).await
-            {
-                warn(&policy.spec.unknown_clusters(&fleet));
-            }
-            if dry_run {
-                return super::simulate::show(
-                    &session,
-                    v1::simulate_request::Change::Policy(policy.wire()?),
-                    global,
-                )
-                .await;
-            }
-            global.output.print(&document(&stored), || {
-                format!("policy {} stored", policy.id.name)
-            })
-        }
-        Command::Delete { name } => {
-            let request = v1::DeletePolicyRequest {
-                name: resource::policy(&global.policy(&name)),
-                ..Default::default()
-            };
-            session
-                .call(async |client| client.policies().delete_policy(request.clone()).await)
-                .await?;
-            global
-                .output
-                .print(&serde_json::json!({}), || format!("policy {name} deleted"))
-        }
+        Command::Apply { files, caution } => apply(&api, &files, caution, global).await,
+        Command::Delete { name } => delete(&api, &name, global).await,
     }
 }
 
-async fn cluster_names(session: &Session) -> Result<BTreeSet<ClusterName>> {
-    let clusters = session.list(async |client, page_token| {
-        let page = client
-            .clusters()
-            .list_clusters(v1::ListClustersRequest {
-                page_size: 1000,
-                page_token,
-                ..Default::default()
-            })
-            .await?
-            .into_inner();
-        Ok((page.clusters, page.next_page_token))
-    });
+async fn apply(api: &ApiClient, files: &Files, caution: Caution, global: &Global) -> Result<()> {
+    let input = Input::read(files, &global.namespace)?;
+    let policy = match &input.policy {
+        Some(policy) if input.manifests.is_empty() && input.rules.is_empty() => policy,
+        _ => bail!("expected one PlacementPolicy and nothing else; manifests go to `skerry apply`"),
+    };
+    let request = v1::UpdatePolicyRequest {
+        policy: Some(policy.to_proto()?),
+        allow_missing: true,
+        validate_only: caution.dry_run,
+        confirm: caution.confirm || caution.dry_run,
+    };
+    let stored = api
+        .call(async |client| client.policies().update_policy(request.clone()).await)
+        .await?;
+    // The policy is already accepted, so if the clusters cannot be listed in time, the command
+    // only goes without its warning about unknown clusters.
+    if let Ok(Ok(clusters)) = tokio::time::timeout(Duration::from_secs(2), cluster_names(api)).await
+    {
+        warn(&policy.spec.unknown_clusters(&clusters));
+    }
+    if caution.dry_run {
+        let change = v1::simulate_request::Change::Policy(policy.to_proto()?);
+        return super::simulate::show(api, change, global).await;
+    }
+    global.output.print(&document(&stored), || {
+        format!("policy {} stored", policy.id.name)
+    })
+}
+
+async fn delete(api: &ApiClient, name: &Name, global: &Global) -> Result<()> {
+    let request = v1::DeletePolicyRequest {
+        name: resource::policy(&global.policy(name)),
+        ..Default::default()
+    };
+    api.call(async |client| client.policies().delete_policy(request.clone()).await)
+        .await?;
+    global
+        .output
+        .print(&serde_json::json!({}), || format!("policy {name} deleted"))
+}
+
+async fn cluster_names(api: &ApiClient) -> Result<BTreeSet<ClusterName>> {
+    let clusters = list!(
+        api,
+        clusters.list_clusters,
+        ListClustersRequest {},
+        clusters
+    );
     Ok(clusters
-        .await?
         .iter()
         .filter_map(|cluster| cluster.name.trim_start_matches("clusters/").parse().ok())
         .collect())

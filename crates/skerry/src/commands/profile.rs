@@ -1,3 +1,6 @@
+//! `skerry profile`: stores, shows or deletes a scheduler profile, which says how nodes are
+//! filtered and scored.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -5,7 +8,7 @@ use serde_json::{Value, json};
 use skerry_api::{resource, v1};
 use skerry_model::Name;
 
-use crate::{args::Global, input::settings, session::Session};
+use crate::{api_client::ApiClient, args::Global, input::settings};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,7 +26,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     match command {
         Command::Apply { name, path } => {
             let profile = Some(v1::Profile::new(&name, &settings::profile(&path)?, None));
@@ -32,7 +35,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                 allow_missing: true,
                 validate_only: false,
             };
-            let stored = session
+            let stored = api
                 .call(async |client| client.policies().update_profile(request.clone()).await)
                 .await?;
             global
@@ -43,7 +46,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             let request = v1::GetProfileRequest {
                 name: resource::profile(&name),
             };
-            let stored = session
+            let stored = api
                 .call(async |client| client.policies().get_profile(request.clone()).await)
                 .await?;
             let document: Value = serde_json::from_slice(&stored.json)?;
@@ -54,8 +57,7 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
                 name: resource::profile(&name),
                 ..Default::default()
             };
-            session
-                .call(async |client| client.policies().delete_profile(request.clone()).await)
+            api.call(async |client| client.policies().delete_profile(request.clone()).await)
                 .await?;
             global
                 .output

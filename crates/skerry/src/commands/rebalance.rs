@@ -1,3 +1,6 @@
+//! `skerry rebalance`: divides an application's replicas among the clusters afresh, regardless of
+//! where they run now.
+
 use anyhow::Result;
 use skerry_api::{
     resource,
@@ -5,10 +8,11 @@ use skerry_api::{
 };
 use skerry_model::Name;
 
-use super::{follow, simulate};
+use super::simulate;
 use crate::{
+    api_client::ApiClient,
     args::{Global, Wait},
-    session::Session,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -23,15 +27,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (session, id) = (Session::open(global)?, global.application(&args.app));
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
     let request = v1::RebalanceApplicationRequest {
         name: resource::application(&id),
         etag: String::new(),
     };
     if args.dry_run {
-        return simulate::show(&session, Change::Rebalance(request.name), global).await;
+        return simulate::show(&api, Change::Rebalance(request.name), global).await;
     }
-    let changed = session
+    let changed = api
         .call(async |client| {
             client
                 .applications()
@@ -42,5 +47,5 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     global
         .output
         .print(&changed, || format!("{}: rebalanced", id.name))?;
-    follow::until_ready(&session, &id, &changed, &args.wait).await
+    wait::until_ready(&api, &id, &changed, &args.wait).await
 }

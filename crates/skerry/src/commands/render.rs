@@ -1,12 +1,14 @@
+//! `skerry render`: prints an application's manifests as one cluster gets them.
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use skerry_api::{resource, v1};
 use skerry_model::{ClusterName, Name, documents};
 
 use crate::{
+    api_client::ApiClient,
     args::Global,
     output::{Format, warn},
-    session::Session,
 };
 
 #[derive(clap::Args)]
@@ -20,15 +22,13 @@ pub struct Args {
 }
 
 pub async fn run(Args { app, cluster }: Args, global: &Global) -> Result<()> {
-    let (session, name) = (
-        Session::open(global)?,
-        resource::application(&global.application(&app)),
-    );
+    let api = ApiClient::open(global)?;
+    let name = resource::application(&global.application(&app));
     let request = v1::RenderApplicationRequest {
         name,
         cluster: cluster.to_string(),
     };
-    let rendered = session
+    let rendered = api
         .call(async |client| {
             client
                 .applications()
@@ -46,13 +46,13 @@ pub async fn run(Args { app, cluster }: Args, global: &Global) -> Result<()> {
         .iter()
         .map(|json| documents::from_json(json))
         .collect::<Result<Vec<Value>, _>>()?;
-    match global.output {
-        Format::Json => Format::Json.print(
-            &json!({"apiVersion": "v1", "kind": "List", "items": items}),
-            String::new,
-        ),
-        Format::Table | Format::Yaml => items
-            .iter()
-            .try_for_each(|item| Format::Yaml.print(item, String::new)),
+    if global.output == Format::Json {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        return Format::Json.print(&list, String::new);
     }
+    // Manifests have no table form, so the default is YAML too.
+    for item in &items {
+        Format::Yaml.print(item, String::new)?;
+    }
+    Ok(())
 }

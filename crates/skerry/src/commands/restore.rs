@@ -1,4 +1,5 @@
-//! What differs after a restore, and the choice that the database is right.
+//! `skerry restore`: after a restore of the database, lists how the members differ from it, and
+//! records that the database is right.
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,11 +10,12 @@ use skerry_api::{
 use skerry_model::{Name, text};
 
 use crate::{
+    api_client::{ApiClient, list},
     args::Global,
-    output::{label, namespaced, table},
-    session::{Session, list},
+    output::{namespaced_name, object_label, table},
 };
 
+/// The advice that is printed under the table of differences.
 const CHOICES: &str = "\
 For each application, choose one:
   skerry apply APP --adopt -f FILE   The members are right. Give the manifests and the policy that run now.
@@ -44,16 +46,17 @@ pub enum Command {
     },
 }
 
-pub async fn differences(session: &Session) -> Result<Vec<ApplicationDifferences>> {
+/// Lists the applications whose objects in the members differ from the database.
+pub async fn differences(api: &ApiClient) -> Result<Vec<ApplicationDifferences>> {
     Ok(list!(
-        session,
+        api,
         restores.list_differences,
         ListDifferencesRequest {},
         applications
     ))
 }
 
-/// One line for an operator, if anything differs.
+/// One line for an operator, or `None` if nothing differs.
 pub fn summary(applications: &[ApplicationDifferences]) -> Option<String> {
     if applications.is_empty() {
         return None;
@@ -69,50 +72,47 @@ pub fn summary(applications: &[ApplicationDifferences]) -> Option<String> {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let full_name = |app: Name| resource::application(&global.application(&app));
+    let api = ApiClient::open(global)?;
+    let resource_name = |app: Name| resource::application(&global.application(&app));
     match command {
         Command::Status { app } => {
-            let mut applications = differences(&session).await?;
-            if let Some(name) = app.map(full_name) {
+            let mut applications = differences(&api).await?;
+            if let Some(name) = app.map(resource_name) {
                 applications.retain(|application| application.name == name);
             }
+            let text = match summary(&applications) {
+                Some(summary) => format!(
+                    "{summary}\n\n{}\n\n{CHOICES}",
+                    difference_table(&applications)
+                ),
+                None => "no member is known to differ from the database".into(),
+            };
             global
                 .output
-                .print(&json!({"applications": applications}), || {
-                    match summary(&applications) {
-                        Some(summary) => {
-                            format!("{summary}\n\n{}\n\n{CHOICES}", rows(&applications))
-                        }
-                        None => "no member is known to differ from the database".into(),
-                    }
-                })
+                .print(&json!({"applications": applications}), || text)
         }
         Command::Accept {
             app: Some(app),
             dry_run,
             ..
-        } => accept(&session, vec![full_name(app)], dry_run, global).await,
+        } => accept(&api, vec![resource_name(app)], dry_run, global).await,
         Command::Accept {
             app: None, dry_run, ..
         } => {
-            let suspended = differences(&session)
+            let names = differences(&api)
                 .await?
                 .into_iter()
-                .filter(|application| application.suspended);
-            accept(
-                &session,
-                suspended.map(|application| application.name).collect(),
-                dry_run,
-                global,
-            )
-            .await
+                .filter(|application| application.suspended)
+                .map(|application| application.name)
+                .collect();
+            accept(&api, names, dry_run, global).await
         }
     }
 }
 
+/// Accepts the database for each named application, and prints those that differed.
 async fn accept(
-    session: &Session,
+    api: &ApiClient,
     names: Vec<String>,
     validate_only: bool,
     global: &Global,
@@ -123,11 +123,11 @@ async fn accept(
             name,
             validate_only,
         };
-        let settled = session
+        let response = api
             .call(async |client| client.restores().accept_differences(request.clone()).await)
             .await?;
-        if settled.suspended || !settled.differences.is_empty() {
-            accepted.push(settled);
+        if response.suspended || !response.differences.is_empty() {
+            accepted.push(response);
         }
     }
     global.output.print(&json!({"applications": accepted}), || {
@@ -141,16 +141,16 @@ async fn accept(
         };
         format!(
             "{}\n\n{verb} the database for {}",
-            rows(&accepted),
+            difference_table(&accepted),
             text::count(accepted.len(), "application")
         )
     })
 }
 
-fn rows(applications: &[ApplicationDifferences]) -> String {
+fn difference_table(applications: &[ApplicationDifferences]) -> String {
     let mut rows = Vec::new();
     for application in applications {
-        let standing = match (application.known, application.suspended) {
+        let state = match (application.known, application.suspended) {
             (false, _) => "Unknown",
             (true, true) => "Suspended",
             (true, false) => "Running",
@@ -162,10 +162,10 @@ fn rows(applications: &[ApplicationDifferences]) -> String {
                 &difference.cluster
             };
             rows.push([
-                namespaced(&application.name).join("/"),
-                standing.into(),
+                namespaced_name(&application.name),
+                state.into(),
                 cluster.into(),
-                label(&difference.object),
+                object_label(&difference.object),
                 describe(difference.kind()).into(),
             ]);
         }

@@ -1,11 +1,13 @@
+//! `skerry rollback`: returns an application to an earlier revision, in every cluster at once.
+
 use anyhow::Result;
 use skerry_api::{resource, v1};
 use skerry_model::Name;
 
-use super::follow::{self, Follower};
 use crate::{
+    api_client::ApiClient,
     args::{Global, Wait},
-    session::Session,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -23,15 +25,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (session, id) = (Session::open(global)?, global.application(&args.app));
-    let present = Follower::new(&session, &id).application().await?;
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
+    let before = api.get_application(&id).await?;
     let name = resource::application(&id);
     let request = v1::RollbackApplicationRequest {
         name,
         revision: args.to.unwrap_or(0),
         ..Default::default()
     };
-    let changed = session
+    let changed = api
         .call(async |client| {
             client
                 .applications()
@@ -40,24 +43,27 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         })
         .await?;
 
-    let mut source = args.to.unwrap_or(0);
-    if source == 0 {
-        let request = v1::GetRevisionRequest {
-            name: resource::revision(&id, changed.revision),
-        };
-        source = session
-            .call(async |client| client.applications().get_revision(request.clone()).await)
-            .await?
-            .restores;
-    }
+    // Without `--to`, the server chose the revision, and the new revision records which it was.
+    let source = match args.to {
+        Some(revision) => revision,
+        None => {
+            let request = v1::GetRevisionRequest {
+                name: resource::revision(&id, changed.revision),
+            };
+            let revision = api
+                .call(async |client| client.applications().get_revision(request.clone()).await)
+                .await?;
+            revision.restores
+        }
+    };
     let source = if source == 0 {
         "the last healthy revision".into()
     } else {
         format!("revision {source}")
     };
     global.output.print(&changed, || match changed.revision {
-        same if same == present.revision => format!("{}: already as in {source}", id.name),
+        same if same == before.revision => format!("{}: already as in {source}", id.name),
         new => format!("{}: rolled back to {source}, as revision {new}", id.name),
     })?;
-    follow::until_ready(&session, &id, &changed, &args.wait).await
+    wait::until_ready(&api, &id, &changed, &args.wait).await
 }

@@ -1,14 +1,16 @@
+//! `skerry rollout`: approves the next stage of a staged rollout, or pauses or resumes rollouts.
+
 use anyhow::{Context, Result, ensure};
 use skerry_api::{
     resource,
     v1::{self, rollout::Phase, steer_rollout_request::Action},
 };
-use skerry_model::Name;
+use skerry_model::{AppId, Name};
 
-use super::follow::{self, Follower};
 use crate::{
+    api_client::ApiClient,
     args::{Global, Wait},
-    session::Session,
+    wait::{self, StatusWatch},
 };
 
 #[derive(clap::Subcommand)]
@@ -30,48 +32,58 @@ pub struct Args {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<()> {
-    let (app, action, wait, mut news) = match &command {
-        Command::Approve(Args { app, wait }) => (app, Action::Approve, Some(wait), String::new()),
-        Command::Pause { app } => (app, Action::Pause, None, "rollouts paused".into()),
-        Command::Resume(Args { app, wait }) => {
-            (app, Action::Resume, Some(wait), "rollouts resumed".into())
-        }
+    let (app, wait) = match &command {
+        Command::Approve(args) | Command::Resume(args) => (&args.app, Some(&args.wait)),
+        Command::Pause { app } => (app, None),
     };
-    let (session, id) = (Session::open(global)?, global.application(app));
+    let api = ApiClient::open(global)?;
+    let id = global.application(app);
     let mut request = v1::SteerRolloutRequest {
         name: resource::application(&id),
-        action: action.into(),
-        revision: 0,
-        stage: 0,
+        ..Default::default()
     };
-    if action == Action::Approve {
-        let mut follower = Follower::new(&session, &id);
-        let application = follower.application().await?;
-        ensure!(
-            !application.rollout_paused,
-            "the rollouts of {app} are paused; `skerry rollout resume {app}` comes first"
-        );
-        let waiting = follower
-            .current(&application)
-            .await?
-            .rollout
-            .filter(|it| it.phase() == Phase::AwaitingApproval);
-        let v1::Rollout {
-            revision, stage, ..
-        } = waiting.with_context(|| format!("{app} has no stage waiting for approval"))?;
-        (request.revision, request.stage, news) = (
-            revision,
-            stage,
-            format!("stage {stage} of revision {revision} approved"),
-        );
-    }
-    let changed = session
+    let outcome = match command {
+        Command::Approve(_) => {
+            let v1::Rollout {
+                revision, stage, ..
+            } = rollout_awaiting_approval(&api, &id).await?;
+            request.set_action(Action::Approve);
+            request.revision = revision;
+            request.stage = stage;
+            format!("stage {stage} of revision {revision} approved")
+        }
+        Command::Pause { .. } => {
+            request.set_action(Action::Pause);
+            "rollouts paused".into()
+        }
+        Command::Resume(_) => {
+            request.set_action(Action::Resume);
+            "rollouts resumed".into()
+        }
+    };
+    let changed = api
         .call(async |client| client.applications().steer_rollout(request.clone()).await)
         .await?;
-    global.output.print(&changed, || format!("{app}: {news}"))?;
+    global
+        .output
+        .print(&changed, || format!("{app}: {outcome}"))?;
     if let Some(wait) = wait {
-        follow::until_ready(&session, &id, &changed, wait).await
-    } else {
-        Ok(())
+        wait::until_ready(&api, &id, &changed, wait).await?;
     }
+    Ok(())
+}
+
+/// Reads the application's rollout, and fails unless one of its stages is waiting for approval.
+async fn rollout_awaiting_approval(api: &ApiClient, id: &AppId) -> Result<v1::Rollout> {
+    let app = &id.name;
+    let application = api.get_application(id).await?;
+    ensure!(
+        !application.rollout_paused,
+        "the rollouts of {app} are paused; `skerry rollout resume {app}` comes first"
+    );
+    let status = StatusWatch::new(api, id).current(&application).await?;
+    status
+        .rollout
+        .filter(|rollout| rollout.phase() == Phase::AwaitingApproval)
+        .with_context(|| format!("{app} has no stage waiting for approval"))
 }

@@ -1,11 +1,13 @@
+//! `skerry scale`: sets a workload's replica count for the whole fleet.
+
 use anyhow::Result;
 use skerry_api::{resource, v1};
 use skerry_model::{Name, text};
 
-use super::follow;
 use crate::{
+    api_client::ApiClient,
     args::{Global, Wait},
-    session::Session,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -22,14 +24,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let (session, id) = (Session::open(global)?, global.application(&args.app));
+    let api = ApiClient::open(global)?;
+    let id = global.application(&args.app);
     let request = v1::ScaleApplicationRequest {
         name: resource::application(&id),
         workload: args.workload.unwrap_or_default(),
         replicas: Some(args.replicas),
         ..Default::default()
     };
-    let scaled = session
+    let scaled = api
         .call(async |client| {
             client
                 .applications()
@@ -44,5 +47,5 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             text::count(args.replicas, "replica")
         )
     })?;
-    follow::until_ready(&session, &id, &scaled, &args.wait).await
+    wait::until_ready(&api, &id, &scaled, &args.wait).await
 }

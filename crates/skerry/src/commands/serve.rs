@@ -1,15 +1,20 @@
+//! `skerry serve`: turns flags and the files that they name into the settings of one service, or of
+//! all four, and runs until a signal stops the process.
+
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-
 use skerry_cluster_watcher::Plugins;
 use skerry_model::{documents, duration::Duration, invalid};
 use skerry_runtime::{Build, Component, Listener, OidcSettings, Settings, TlsFiles, telemetry};
 
-use crate::{config::read_text, local::interrupted};
+use crate::{
+    secret_file::{read_secrets, read_token},
+    shutdown::shutdown_signal,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -57,6 +62,7 @@ pub struct Args {
     callers: Callers,
 }
 
+// The flags for the addresses that a service listens on, and their TLS.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listeners")]
 struct Network {
@@ -96,6 +102,7 @@ struct Network {
     drain_delay: Duration,
 }
 
+// The flags for how callers are authenticated, limited and audited.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Callers")]
 struct Callers {
@@ -136,55 +143,25 @@ struct Callers {
     audit_retention: Duration,
 }
 
-/// One on each line.
-pub fn secrets(path: &Path) -> Result<Vec<String>> {
-    let text = read_text(path)?;
-    let secrets = Vec::from_iter(
-        text.lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .map(String::from),
-    );
-    ensure!(
-        !secrets.is_empty()
-            && secrets
-                .iter()
-                .all(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_graphic())),
-        "{}: expected a line of 32 or more ASCII characters; `openssl rand -hex 32` makes one",
-        path.display()
-    );
-    Ok(secrets)
+/// Reads the file of credential plugins. An empty file allows none.
+fn read_plugins(path: &Path) -> Result<Plugins> {
+    let documents = documents::read_values(&std::fs::read(path)?)?;
+    ensure!(documents.len() <= 1, "expected one document");
+    match documents.first() {
+        Some(document) => Ok(invalid::typed(&document.value)?),
+        None => Ok(Plugins::default()),
+    }
 }
 
-fn token(path: &Path) -> Result<String> {
-    let [token] = secrets(path)?
-        .try_into()
-        .ok()
-        .with_context(|| format!("{}: expected one line", path.display()))?;
-    Ok(token)
-}
-
-fn plugins(path: &Path) -> Result<Plugins> {
-    let read = || {
-        let documents = documents::read_values(&std::fs::read(path)?)?;
-        ensure!(documents.len() <= 1, "expected one document");
-        Ok(documents
-            .first()
-            .map(|document| invalid::typed(&document.value))
-            .transpose()?
-            .unwrap_or_default())
-    };
-    read().with_context(|| path.display().to_string())
-}
-
+/// A listener, which uses TLS if it is given a certificate and its key.
 fn listener(
     address: SocketAddr,
-    pair: Option<(PathBuf, PathBuf)>,
+    certificate_and_key: Option<(PathBuf, PathBuf)>,
     authority: Option<PathBuf>,
 ) -> Listener {
     Listener {
         address,
-        tls: pair.map(|(certificate, key)| TlsFiles {
+        tls: certificate_and_key.map(|(certificate, key)| TlsFiles {
             certificate,
             key,
             authority,
@@ -203,53 +180,15 @@ pub async fn run(command: Command, global: &crate::args::Global) -> Result<()> {
     }
 }
 
+/// Runs the service `only`, or all four if that is `None`.
 async fn serve(only: Option<Component>, args: Args) -> Result<()> {
-    let Args {
-        network, callers, ..
-    } = args;
-    let settings = Settings {
-        database_url: args.database_url,
-        bootstrap_token: callers.token_file.as_deref().map(token).transpose()?,
-        oidc: callers
-            .oidc_issuer
-            .zip(callers.oidc_audience)
-            .map(|(issuer, audience)| OidcSettings {
-                issuer,
-                audience,
-                user_claim: callers.oidc_user_claim,
-                groups_claim: callers.oidc_groups_claim,
-                authority: callers.oidc_ca,
-            }),
-        keys: args
-            .key_file
-            .as_deref()
-            .map(secrets)
-            .transpose()?
-            .unwrap_or_default(),
-        public: listener(network.listen, network.tls_cert.zip(network.tls_key), None),
-        internal: listener(
-            network.internal_listen,
-            network.internal_cert.zip(network.internal_key),
-            network.internal_ca,
-        ),
-        advertise: network.advertise,
-        metrics_listen: network.metrics_listen,
-        allow_plaintext: network.allow_plaintext,
-        origins: network.cors_origin,
-        pages: crate::pages::DASHBOARD,
-        database_connections: args.database_connections,
-        read_only: args.read_only,
-        drain_delay: network.drain_delay.0.unsigned_abs(),
-        max_calls: callers.max_calls as usize,
-        max_watches: callers.max_watches as usize,
-        audit_retention: callers.audit_retention.0.unsigned_abs(),
+    let log_as_json = args.log_format == "json";
+    let plugins_file = args.credential_plugins.clone();
+    let settings = read_settings(args)?;
+    let plugins = match &plugins_file {
+        Some(path) => read_plugins(path).with_context(|| path.display().to_string())?,
+        None => Plugins::default(),
     };
-    let plugins = args
-        .credential_plugins
-        .as_deref()
-        .map(plugins)
-        .transpose()?
-        .unwrap_or_default();
     let mut services: Vec<(Component, Build)> = vec![
         (
             Component::ClusterWatcher,
@@ -262,10 +201,49 @@ async fn serve(only: Option<Component>, args: Args) -> Result<()> {
             Box::new(skerry_status_aggregator::build),
         ),
     ];
-    services.retain(|(role, _)| only.is_none_or(|only| only == *role));
-    let _telemetry = telemetry::start(
-        only.map_or("all", Component::name),
-        args.log_format == "json",
-    )?;
-    Ok(skerry_runtime::serve(settings, services, interrupted()?).await?)
+    services.retain(|(component, _)| only.is_none_or(|only| only == *component));
+    let _telemetry = telemetry::start(only.map_or("all", Component::name), log_as_json)?;
+    Ok(skerry_runtime::serve(settings, services, shutdown_signal()?).await?)
+}
+
+/// Builds the settings that all services share, and reads the token and key files for them.
+fn read_settings(args: Args) -> Result<Settings> {
+    let Args {
+        network, callers, ..
+    } = args;
+    Ok(Settings {
+        database_url: args.database_url,
+        bootstrap_token: callers.token_file.as_deref().map(read_token).transpose()?,
+        oidc: callers
+            .oidc_issuer
+            .zip(callers.oidc_audience)
+            .map(|(issuer, audience)| OidcSettings {
+                issuer,
+                audience,
+                user_claim: callers.oidc_user_claim,
+                groups_claim: callers.oidc_groups_claim,
+                authority: callers.oidc_ca,
+            }),
+        keys: match &args.key_file {
+            Some(path) => read_secrets(path)?,
+            None => Vec::new(),
+        },
+        public: listener(network.listen, network.tls_cert.zip(network.tls_key), None),
+        internal: listener(
+            network.internal_listen,
+            network.internal_cert.zip(network.internal_key),
+            network.internal_ca,
+        ),
+        advertise: network.advertise,
+        metrics_listen: network.metrics_listen,
+        allow_plaintext: network.allow_plaintext,
+        origins: network.cors_origin,
+        pages: crate::dashboard_assets::DASHBOARD,
+        database_connections: args.database_connections,
+        read_only: args.read_only,
+        drain_delay: network.drain_delay.0.unsigned_abs(),
+        max_calls: callers.max_calls as usize,
+        max_watches: callers.max_watches as usize,
+        audit_retention: callers.audit_retention.0.unsigned_abs(),
+    })
 }

@@ -1,10 +1,13 @@
+//! `skerry simulate`: forecasts what would happen if some clusters were lost. The other commands
+//! use the same forecast for `--dry-run`.
+
 use anyhow::Result;
 use skerry_api::v1::{self, simulate_request::Change};
 
 use crate::{
+    api_client::ApiClient,
     args::Global,
     output::{forecast::describe, warn},
-    session::Session,
 };
 
 #[derive(clap::Args)]
@@ -17,27 +20,25 @@ pub struct Args {
 
 pub async fn run(Args { lose }: Args, global: &Global) -> Result<()> {
     let (labels, clusters) = lose.into_iter().partition(|given| given.contains('='));
-    show(
-        &Session::open(global)?,
-        Change::Loss(v1::Loss { clusters, labels }),
-        global,
-    )
-    .await
+    let api = ApiClient::open(global)?;
+    show(&api, Change::Loss(v1::Loss { clusters, labels }), global).await
 }
 
-pub async fn show(session: &Session, change: Change, global: &Global) -> Result<()> {
-    print(&forecast(session, change).await?, global)
+/// Asks for a forecast of `change`, and prints it.
+pub async fn show(api: &ApiClient, change: Change, global: &Global) -> Result<()> {
+    print(&forecast(api, change).await?, global)
 }
 
-pub async fn forecast(session: &Session, change: Change) -> Result<v1::Forecast> {
+/// Asks the planner what `change` would do, without making it.
+pub async fn forecast(api: &ApiClient, change: Change) -> Result<v1::Forecast> {
     let request = v1::SimulateRequest {
         change: Some(change),
     };
-    session
-        .call(async |client| client.controls().simulate(request.clone()).await)
+    api.call(async |client| client.controls().simulate(request.clone()).await)
         .await
 }
 
+/// Prints a forecast, with its warnings on standard error.
 pub fn print(forecast: &v1::Forecast, global: &Global) -> Result<()> {
     warn(&forecast.warnings);
     global.output.print(forecast, || describe(forecast))

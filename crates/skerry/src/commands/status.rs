@@ -1,18 +1,26 @@
+//! `skerry status`: shows how the whole fleet is doing, or one application, or each copy of its
+//! objects.
+
+use std::time::Duration;
+
 use anyhow::Result;
 use jiff::Zoned;
-use skerry_api::v1;
+use serde_json::json;
+use skerry_api::{resource, v1};
 use skerry_model::{AppId, ClusterName, Name};
+use tokio::time::timeout;
 use tonic::Code;
 
-use super::{controls, follow::Follower, restore};
+use super::{controls, restore};
 use crate::{
+    api_client::{ApiClient, error_code, list},
     args::Global,
     output::{
-        label,
-        status::{alerts, counts, detail, document, fleet, headline, state},
+        fleet, object_label,
+        status::{counts, detail, document, headline, state},
         table,
     },
-    session::{Refusal, Session, list},
+    wait::StatusWatch,
 };
 
 #[derive(clap::Args)]
@@ -30,18 +38,115 @@ pub struct Args {
     cluster: Option<ClusterName>,
 }
 
-async fn copies(
-    session: &Session,
+/// How long the fleet's summary waits for the planner. The totals are worth printing without it.
+const PLANNER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let api = ApiClient::open(global)?;
+    let Some(name) = args.app else {
+        return print_fleet(&api, global).await;
+    };
+    let id = global.application(&name);
+    if args.copies {
+        return print_copies(&api, &id, args.cluster, global).await;
+    }
+
+    let mut watch = StatusWatch::new(&api, &id);
+    let status = match api.get_application(&id).await {
+        Ok(application) => watch.current(&application).await?,
+        Err(error) => status_without_application(&api, &id, error).await?,
+    };
+    if !args.watch {
+        return global.output.print(&document(&status), || detail(&status));
+    }
+    global.output.print(&document(&status), || {
+        detail(&status) + "\n\nWatching for changes:"
+    })?;
+    print_changes(watch, status, global).await?;
+    eprintln!("{name}: deleted");
+    Ok(())
+}
+
+/// An application that the database lacks, or cannot read, may have a status that says so. This
+/// returns that status, or else `error`, which reading the application gave.
+async fn status_without_application(
+    api: &ApiClient,
+    id: &AppId,
+    error: anyhow::Error,
+) -> Result<v1::Status> {
+    let request = v1::GetStatusRequest {
+        name: resource::application(id),
+    };
+    let status = api
+        .call(async |client| client.statuses().get_status(request.clone()).await)
+        .await;
+    let is_unreadable = error_code(&error) == Some(Code::FailedPrecondition);
+    match status {
+        Ok(status) if status.uid.is_empty() || is_unreadable => Ok(status),
+        _ => Err(error),
+    }
+}
+
+/// Prints a line for each change after the status `shown`, until the application is deleted.
+async fn print_changes(
+    mut watch: StatusWatch<'_>,
+    mut shown: v1::Status,
+    global: &Global,
+) -> Result<()> {
+    while let Some(status) = watch.next().await? {
+        if status.update_time == shown.update_time && status.state == shown.state {
+            continue;
+        }
+        let line = || format!("{}  {}", Zoned::now().strftime("%T"), headline(&status));
+        global.output.print(&document(&status), line)?;
+        shown = status;
+    }
+    Ok(())
+}
+
+/// Prints the fleet's totals, and the alerts that need an operator.
+async fn print_fleet(api: &ApiClient, global: &Global) -> Result<()> {
+    let request = v1::GetFleetSummaryRequest::default();
+    let summary = api
+        .call(async |client| client.statuses().get_fleet_summary(request.clone()).await)
+        .await?;
+    let (controls, differences) = tokio::join!(
+        timeout(PLANNER_TIMEOUT, controls::get(api)),
+        timeout(PLANNER_TIMEOUT, restore::differences(api))
+    );
+    let request = v1::ListStatusesRequest {
+        states: vec![v1::State::Degraded.into()],
+        ..Default::default()
+    };
+    let degraded = api.statuses(request).await?;
+
+    let mut alerts = fleet::alerts(controls.ok().and_then(Result::ok), &degraded);
+    if let Ok(Ok(differences)) = differences
+        && let Some(alert) = restore::summary(&differences)
+    {
+        alerts.push(alert + "; see `skerry restore status`");
+    }
+
+    let mut text = fleet::totals(&summary);
+    for alert in &alerts {
+        text += &format!("\nAlert: {alert}");
+    }
+    let mut document = json!(summary);
+    document["alerts"] = alerts.into();
+    global.output.print(&document, || text)
+}
+
+/// Prints each object of the application in each cluster, or only in `cluster`.
+async fn print_copies(
+    api: &ApiClient,
     id: &AppId,
     cluster: Option<ClusterName>,
     global: &Global,
 ) -> Result<()> {
-    let (parent, cluster) = (
-        skerry_api::resource::application(id),
-        cluster.map(String::from).unwrap_or_default(),
-    );
+    let parent = resource::application(id);
+    let cluster = cluster.map(String::from).unwrap_or_default();
     let copies = list!(
-        session,
+        api,
         statuses.list_copies,
         ListCopiesRequest {
             parent: parent.clone(),
@@ -49,106 +154,20 @@ async fn copies(
         },
         copies
     );
-    let rows = copies
-        .iter()
-        .filter_map(|it| Some((label(&it.object), it.copy.as_ref()?)))
-        .map(|(object, copy)| {
-            [
+    let mut rows = Vec::new();
+    for entry in &copies {
+        if let Some(copy) = &entry.copy {
+            rows.push([
                 copy.cluster.clone(),
-                object,
+                object_label(&entry.object),
                 state(copy.state()),
                 counts(copy.replicas),
                 copy.message.clone(),
-            ]
-        });
+            ]);
+        }
+    }
+    let header = ["CLUSTER", "OBJECT", "STATE", "READY", "MESSAGE"];
     global
         .output
-        .print(&serde_json::json!({"copies": copies}), || {
-            table(["CLUSTER", "OBJECT", "STATE", "READY", "MESSAGE"], rows)
-        })
-}
-
-pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
-    let Some(name) = args.app else {
-        let summary = session
-            .call(async |client| {
-                client
-                    .statuses()
-                    .get_fleet_summary(v1::GetFleetSummaryRequest::default())
-                    .await
-            })
-            .await?;
-        let degraded = v1::ListStatusesRequest {
-            states: vec![v1::State::Degraded.into()],
-            ..Default::default()
-        };
-        // The totals are worth having even with the planner down.
-        let patience = std::time::Duration::from_secs(5);
-        let (controls, differences) = tokio::join!(
-            tokio::time::timeout(patience, controls::get(&session)),
-            tokio::time::timeout(patience, restore::differences(&session)),
-        );
-        let mut alerts = alerts(
-            controls.ok().and_then(Result::ok),
-            &session.statuses(degraded).await?,
-        );
-        if let Ok(Ok(differences)) = differences {
-            alerts.extend(
-                restore::summary(&differences)
-                    .map(|summary| summary + "; see `skerry restore status`"),
-            );
-        }
-        let mut document = serde_json::json!(summary);
-        document["alerts"] = alerts.clone().into();
-        let lines = alerts.iter().map(|alert| format!("\nAlert: {alert}"));
-        return global
-            .output
-            .print(&document, || fleet(&summary) + &lines.collect::<String>());
-    };
-    let id = global.application(&name);
-    if args.copies {
-        return copies(&session, &id, args.cluster, global).await;
-    }
-    let mut follower = Follower::new(&session, &id);
-    let mut shown = match follower.application().await {
-        Ok(application) => follower.current(&application).await?,
-        Err(error) => {
-            let request = v1::GetStatusRequest {
-                name: skerry_api::resource::application(&id),
-            };
-            let status = session
-                .call(async |client| client.statuses().get_status(request.clone()).await)
-                .await;
-            // An application that the database lacks, or cannot read, has a status that says so.
-            let is_unreadable = error
-                .downcast_ref::<Refusal>()
-                .is_some_and(|it| it.code == Code::FailedPrecondition);
-            status
-                .ok()
-                .filter(|status| status.uid.is_empty() || is_unreadable)
-                .ok_or(error)?
-        }
-    };
-    global.output.print(&document(&shown), || {
-        detail(&shown)
-            + if args.watch {
-                "\n\nWatching for changes:"
-            } else {
-                ""
-            }
-    })?;
-    while args.watch
-        && let Some(status) = follower.next().await?
-    {
-        if (status.update_time, status.state) != (shown.update_time, shown.state) {
-            let line = || format!("{}  {}", Zoned::now().strftime("%T"), headline(&status));
-            global.output.print(&document(&status), line)?;
-            shown = status;
-        }
-    }
-    if args.watch {
-        eprintln!("{name}: deleted");
-    }
-    Ok(())
+        .print(&json!({"copies": copies}), || table(header, rows))
 }

@@ -1,15 +1,16 @@
-//! Runs an application's test hooks, and shows how they ended.
+//! `skerry test`: runs an application's test hooks in each of its clusters, and shows how they
+//! ended.
 
 use anyhow::{Result, anyhow, ensure};
 use skerry_api::{resource, v1};
 use skerry_model::{Name, duration::Duration, text};
 use tokio::time::timeout;
 
-use super::follow::Follower;
 use crate::{
+    api_client::ApiClient,
     args::Global,
-    output::{label, status::hooks},
-    session::Session,
+    output::{object_label, status::hooks},
+    wait::StatusWatch,
 };
 
 #[derive(clap::Args)]
@@ -23,13 +24,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let session = Session::open(global)?;
+    let api = ApiClient::open(global)?;
     let id = global.application(&args.app);
     let request = v1::TestApplicationRequest {
         name: resource::application(&id),
         validate_only: false,
     };
-    let application = session
+    let application = api
         .call(async |client| {
             client
                 .applications()
@@ -38,32 +39,32 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         })
         .await?;
 
-    let mut follower = Follower::new(&session, &id);
-    let mut testing = String::from("its clusters");
+    let mut watch = StatusWatch::new(&api, &id);
+    let mut busy_clusters = String::from("its clusters");
     let ended = async {
         loop {
-            let status = follower.current(&application).await?;
-            let busy = Vec::from_iter(
-                status
-                    .clusters
-                    .iter()
-                    .filter(|cluster| cluster.operation == "test"),
-            );
+            let status = watch.current(&application).await?;
+            let busy: Vec<_> = status
+                .clusters
+                .iter()
+                .filter(|cluster| cluster.operation == "test")
+                .collect();
             if busy.is_empty() {
                 break anyhow::Ok(status);
             }
-            testing = text::list_up_to(busy.iter().map(|cluster| &cluster.cluster), 5);
+            busy_clusters = text::list_up_to(busy.iter().map(|cluster| &cluster.cluster), 5);
         }
     };
     let ended = timeout(args.timeout.0.unsigned_abs(), ended).await;
     let status = ended.map_err(|_| {
         anyhow!(
-            "gave up waiting after {}; the tests go on in {testing}",
+            "gave up waiting after {}; the tests go on in {busy_clusters}",
             args.timeout
         )
     })??;
 
-    let runs = Vec::from_iter(status.hooks.into_iter().filter(|run| run.event == "test"));
+    let mut runs = status.hooks;
+    runs.retain(|run| run.event == "test");
     ensure!(
         !runs.is_empty(),
         "no test ran; a change to {} may have come first",
@@ -76,7 +77,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         .iter()
         .filter(|run| run.state() != v1::RunState::Succeeded);
     let failed = text::list_up_to(
-        failed.map(|run| format!("{} in {}", label(&run.object), run.cluster)),
+        failed.map(|run| format!("{} in {}", object_label(&run.object), run.cluster)),
         3,
     );
     ensure!(failed.is_empty(), "these tests did not pass: {failed}");

@@ -1,10 +1,13 @@
+//! `skerry up`: runs Postgres and the four services on this machine until a signal stops them.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::{
-    local::{Home, Plane, interrupted},
-    output::say,
+    local_control_plane::{LocalControlPlane, StateDir},
+    output::print_line,
+    shutdown::shutdown_signal,
 };
 
 #[derive(clap::Args)]
@@ -18,20 +21,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let home = Home::claim(&args.dir)?;
-    let mut plane = Plane::start(&home, args.database_url).await?;
-    let interrupted = interrupted()?;
-    say("Skerry is up, and Ctrl-C stops it. In another shell:")?;
-    say(format!(
+    let state_dir = StateDir::lock(&args.dir)?;
+    let mut control_plane = LocalControlPlane::start(&state_dir, args.database_url).await?;
+    let shutdown = shutdown_signal()?;
+    print_line("Skerry is up, and Ctrl-C stops it. In another shell:")?;
+    print_line(format!(
         "\n  export SKERRY_CONFIG={}",
-        shlex::try_quote(&home.config().to_string_lossy())?
+        shlex::try_quote(&state_dir.config_path().to_string_lossy())?
     ))?;
-    say("  skerry cluster add NAME --kubeconfig FILE")?;
-    say("  skerry dashboard")?;
+    print_line("  skerry cluster add NAME --kubeconfig FILE")?;
+    print_line("  skerry dashboard")?;
     let outcome = tokio::select! {
-        outcome = plane.supervise() => outcome,
-        () = interrupted => Ok(()),
+        outcome = control_plane.supervise() => outcome,
+        () = shutdown => Ok(()),
     };
-    plane.stop().await;
+    control_plane.stop().await;
     outcome
 }

@@ -1,4 +1,6 @@
-//! KubeFed's ReplicaSchedulingPreferences, as a policy.
+//! Converts KubeFed's ReplicaSchedulingPreferences among the input into one placement policy.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use serde_json::Value;
@@ -7,61 +9,60 @@ use skerry_model::{Invalid, Namespace, PolicyId, invalid, policy::PolicySpec};
 
 use super::{files::Object, policy::PolicyFile};
 
-/// The policy takes the name that comes first. Each workload's count becomes its preference's `totalReplicas`.
+/// Builds the policy, or returns `None` if there are no preferences. The policy is named after the
+/// preference whose workload sorts first. Each workload in `manifests` has its replicas set to the
+/// `totalReplicas` of its preference.
 pub fn policy(
     preferences: &[Object],
     manifests: &mut [Object],
     namespace: &Namespace,
 ) -> Result<Option<PolicyFile>> {
-    let mut entries = std::collections::BTreeMap::new();
-    let home = |object: &Value| {
-        object["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or(namespace.as_str())
-            .to_owned()
-    };
-    for object in preferences {
-        let is = |manifest: &Value, kind: &str, name: &str| {
+    let mut by_workload = BTreeMap::new();
+    for preference in preferences {
+        let preference_namespace = namespace_or(&preference.value, namespace);
+        let is_workload = |manifest: &Value, kind: &str, name: &str| {
             manifest["kind"] == kind
                 && manifest["metadata"]["name"] == name
-                && home(manifest) == home(&object.value)
+                && namespace_or(manifest, namespace) == preference_namespace
         };
-        let find = |kind: &str, name: &str| {
+        let find_workload = |kind: &str, name: &str| {
             manifests
                 .iter()
-                .map(|it| &it.value)
-                .find(|it| is(it, kind, name))
+                .map(|manifest| &manifest.value)
+                .find(|manifest| is_workload(manifest, kind, name))
         };
         let SchedulingPreference { rules, total } =
-            SchedulingPreference::parse(&object.value, find)
-                .map_err(|invalid| object.refuse(invalid))?;
-        for workload in manifests
-            .iter_mut()
-            .filter(|it| is(&it.value, &rules.kind, &rules.name))
-        {
-            workload
-                .value
-                .get_mut("spec")
-                .and_then(Value::as_object_mut)
-                .map(|spec| spec.insert("replicas".into(), total.into()));
+            SchedulingPreference::parse(&preference.value, find_workload)
+                .map_err(|invalid| preference.error_at(invalid))?;
+        for manifest in manifests.iter_mut() {
+            if is_workload(&manifest.value, &rules.kind, &rules.name)
+                && let Some(Value::Object(spec)) = manifest.value.get_mut("spec")
+            {
+                spec.insert("replicas".into(), total.into());
+            }
         }
-        if let Some((_, first)) =
-            entries.insert((rules.name.clone(), rules.kind.clone()), (rules, object))
-        {
-            bail!("{object}: its workload has another preference: {first}");
+        let workload = (rules.name.clone(), rules.kind.clone());
+        if let Some((_, first)) = by_workload.insert(workload, (rules, preference)) {
+            bail!("{preference}: its workload has another preference: {first}");
         }
     }
-    let Some((_, first)) = entries.values().next() else {
+
+    let Some((_, first)) = by_workload.values().next() else {
         return Ok(None);
     };
     let name = invalid::typed(&first.value["metadata"]["name"])
-        .map_err(|invalid: Invalid| first.refuse(invalid.under("metadata.name")))?;
-    let spec = PolicySpec::federated(entries.into_values().map(|(rules, _)| rules).collect());
-    Ok(Some(PolicyFile {
-        id: PolicyId {
-            namespace: namespace.clone(),
-            name,
-        },
-        spec,
-    }))
+        .map_err(|invalid: Invalid| first.error_at(invalid.under("metadata.name")))?;
+    let id = PolicyId {
+        namespace: namespace.clone(),
+        name,
+    };
+    let spec = PolicySpec::federated(by_workload.into_values().map(|(rules, _)| rules).collect());
+    Ok(Some(PolicyFile { id, spec }))
+}
+
+/// The namespace that `object` states, or else `default`.
+fn namespace_or<'a>(object: &'a Value, default: &'a Namespace) -> &'a str {
+    object["metadata"]["namespace"]
+        .as_str()
+        .unwrap_or(default.as_str())
 }

@@ -1,4 +1,4 @@
-//! A kind rule as it is written in a file.
+//! Recognizes and parses a KindRule document, which tells Skerry how to treat a custom kind.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -10,40 +10,38 @@ use super::{files::Object, policy::API_VERSION};
 
 const KIND: &str = "KindRule";
 
+/// The outer fields of a KindRule document.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Document {
     api_version: String,
     kind: String,
-    /// A rule is known by the kind that it is for.
+    /// This is accepted and ignored, because a rule is named after the kind that it is for.
     #[serde(default, rename = "metadata")]
     _metadata: Value,
     spec: Value,
 }
 
-pub fn is_meant(object: &Object) -> bool {
-    let [version, kind] =
-        ["apiVersion", "kind"].map(|field| object.value[field].as_str().unwrap_or_default());
+/// Whether the user meant `object` as a kind rule, even if its type is slightly wrong. A kind of
+/// the same name in another API group is an ordinary manifest.
+pub fn is_kind_rule(object: &Object) -> bool {
+    let version = object.value["apiVersion"].as_str().unwrap_or_default();
+    let kind = object.value["kind"].as_str().unwrap_or_default();
     kind.eq_ignore_ascii_case(KIND) && (version.contains("skerry") || !version.contains('.'))
 }
 
+/// Parses and validates a rule. The error names the file and the line.
 pub fn parse(object: &Object) -> Result<KindRule> {
-    let parse = || {
-        let Document {
-            api_version,
-            kind,
-            spec,
-            ..
-        } = invalid::typed(&object.value)?;
-        match (api_version.as_str(), kind.as_str()) {
-            (API_VERSION, KIND) => {
-                custom::parse_rule(spec).map_err(|invalid| invalid.under("spec"))
-            }
-            _ => Err(Invalid::at(
-                "",
-                format!("expected apiVersion {API_VERSION} and kind {KIND}"),
-            )),
-        }
-    };
-    parse().map_err(|invalid| object.refuse(invalid))
+    parse_value(&object.value).map_err(|invalid| object.error_at(invalid))
+}
+
+fn parse_value(value: &Value) -> Result<KindRule, Invalid> {
+    let document: Document = invalid::typed(value)?;
+    if document.api_version != API_VERSION || document.kind != KIND {
+        return Err(Invalid::at(
+            "",
+            format!("expected apiVersion {API_VERSION} and kind {KIND}"),
+        ));
+    }
+    custom::parse_rule(document.spec).map_err(|invalid| invalid.under("spec"))
 }

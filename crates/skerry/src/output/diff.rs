@@ -1,4 +1,4 @@
-//! What changed between two revisions.
+//! Formats what changed between two revisions of an application as a unified diff.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,31 +9,25 @@ use skerry_api::v1;
 use skerry_kinds::cluster_values;
 use skerry_model::{documents, policy::PolicySpec};
 
-/// One object of a revision, or its overrides.
+/// One part of a revision that is compared on its own: an object, or all the overrides.
 #[derive(Default)]
 struct Part {
     yaml: String,
-    /// For a Secret, by key.
+    /// For a Secret, the digest of each value by its key. The values themselves are redacted.
     value_digests: BTreeMap<String, String>,
 }
 
-/// By title.
+/// Splits a revision into its parts, keyed by the title that the diff gives each.
 fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, Part>> {
     let mut parts = BTreeMap::new();
-    for v1::RevisionObject {
-        object,
-        manifest,
-        value_digests,
-        ..
-    } in &revision.objects
-    {
+    for entry in &revision.objects {
         let v1::ObjectKey {
             kind,
             namespace,
             name,
             ..
-        } = object.clone().unwrap_or_default();
-        let manifest = documents::from_json(manifest)?;
+        } = entry.object.clone().unwrap_or_default();
+        let manifest = documents::from_json(&entry.manifest)?;
         let mut title = if namespace.is_empty() {
             format!("{kind}/{name}")
         } else {
@@ -48,7 +42,7 @@ fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, Part>> {
             title,
             Part {
                 yaml: serde_saphyr::to_string(&manifest)?,
-                value_digests: value_digests.clone(),
+                value_digests: entry.value_digests.clone(),
             },
         );
     }
@@ -68,12 +62,14 @@ fn parts(revision: &v1::Revision) -> Result<BTreeMap<String, Part>> {
     Ok(parts)
 }
 
+/// The diff of each part that differs, under its title.
 pub fn unified(before: &v1::Revision, after: &v1::Revision) -> Result<String> {
     let before = parts(before)?;
     let after = parts(after)?;
     let absent = Part::default();
     let mut text = String::new();
-    for title in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+    let titles: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    for title in titles {
         let old = before.get(title).unwrap_or(&absent);
         let new = after.get(title).unwrap_or(&absent);
         let diff = TextDiff::configure()

@@ -1,115 +1,113 @@
-//! Plans and their reasons, in words.
+//! Formats a plan, and the explanation of why each cluster was or was not chosen.
 
 use std::collections::BTreeMap;
 
 use skerry_api::v1;
 use skerry_model::text;
 
-use super::{join, label, table};
+use super::{join, object_label, table};
 
-pub fn pairs(counts: &BTreeMap<String, u32>) -> String {
+/// Formats replicas by cluster, as in "eu-1=6 us-1=3".
+pub fn replicas_by_cluster(counts: &BTreeMap<String, u32>) -> String {
     join(
         counts.iter().map(|(name, count)| format!("{name}={count}")),
         " ",
     )
 }
 
+/// A table of each workload's current and planned replicas, followed by the explanation.
 pub fn plan(plan: &v1::Plan) -> String {
-    let rows = plan.workloads.iter().map(|workload| {
-        let unplaced =
-            (workload.unplaced > 0).then(|| format!(" ({} unplaced)", workload.unplaced));
-        let planned = pairs(&workload.replicas) + &unplaced.unwrap_or_default();
-        let now = if workload.current.is_empty() {
-            "-".into()
-        } else {
-            pairs(&workload.current)
-        };
-        [
-            format!("{}/{}", workload.kind, workload.name),
-            now,
-            planned.trim().into(),
-        ]
-    });
-    let workloads = if plan.workloads.is_empty() {
-        String::new()
-    } else {
-        table(["WORKLOAD", "NOW", "PLANNED"], rows) + "\n\n"
-    };
-    workloads
-        + &reasons(
-            &plan.explanation.clone().unwrap_or_default(),
-            &plan.shortfalls,
-        )
+    let explanation = plan.explanation.clone().unwrap_or_default();
+    let reasons = reasons(&explanation, &plan.shortfalls);
+    if plan.workloads.is_empty() {
+        return reasons;
+    }
+    let rows = plan.workloads.iter().map(workload_row);
+    table(["WORKLOAD", "NOW", "PLANNED"], rows) + "\n\n" + &reasons
 }
 
+fn workload_row(workload: &v1::PlannedWorkload) -> [String; 3] {
+    let current = if workload.current.is_empty() {
+        "-".into()
+    } else {
+        replicas_by_cluster(&workload.current)
+    };
+    let mut planned = replicas_by_cluster(&workload.replicas);
+    if workload.unplaced > 0 {
+        planned += &format!(" ({} unplaced)", workload.unplaced);
+    }
+    [
+        format!("{}/{}", workload.kind, workload.name),
+        current,
+        planned.trim().into(),
+    ]
+}
+
+/// The summary, then the verdict on each cluster, then each workload's numbers in each cluster.
 pub fn reasons(explanation: &v1::Explanation, shortfalls: &[String]) -> String {
     let mut lines = vec![format!("Summary: {}", explanation.summary)];
-    lines.extend(
-        shortfalls
-            .iter()
-            .map(|shortfall| format!("Not met: {shortfall}")),
-    );
-    lines.extend(explanation.notes.iter().map(|note| format!("Note: {note}")));
-
-    let verdicts = explanation.verdicts.iter();
-    let rows = verdicts.clone().flat_map(|it| {
-        it.clusters
-            .iter()
-            .map(|name| [name.clone(), it.rule.clone(), it.message.clone()])
-    });
-    let mut parts = vec![lines.join("\n")];
-    parts.extend((verdicts.len() > 0).then(|| table(["CLUSTER", "VERDICT", "WHY"], rows)));
-
-    let details = Vec::from_iter(verdicts.flat_map(|it| {
-        it.workloads
-            .iter()
-            .map(|detail| (it.clusters.join(", "), detail))
-    }));
-    let rows = details.iter().map(|(cluster, detail)| {
-        let room = detail
-            .room
-            .map_or("no limit".into(), |room| room.to_string());
-        [
-            cluster.clone(),
-            label(&detail.object),
-            detail.replicas.to_string(),
-            room,
-            detail.weight.to_string(),
-            detail.score.to_string(),
-        ]
-    });
-    parts.extend((!details.is_empty()).then(|| {
-        table(
-            ["CLUSTER", "WORKLOAD", "REPLICAS", "ROOM", "WEIGHT", "SCORE"],
-            rows,
-        )
-    }));
-    if let [only] = explanation.verdicts.as_slice() {
-        parts.extend(only.workloads.iter().map(in_full));
+    for shortfall in shortfalls {
+        lines.push(format!("Not met: {shortfall}"));
     }
-    parts.join("\n\n")
+    for note in &explanation.notes {
+        lines.push(format!("Note: {note}"));
+    }
+
+    let mut cluster_rows = Vec::new();
+    let mut workload_rows = Vec::new();
+    for verdict in &explanation.verdicts {
+        for cluster in &verdict.clusters {
+            cluster_rows.push([
+                cluster.clone(),
+                verdict.rule.clone(),
+                verdict.message.clone(),
+            ]);
+        }
+        for workload in &verdict.workloads {
+            let room = match workload.room {
+                Some(room) => room.to_string(),
+                None => "no limit".into(),
+            };
+            workload_rows.push([
+                verdict.clusters.join(", "),
+                object_label(&workload.object),
+                workload.replicas.to_string(),
+                room,
+                workload.weight.to_string(),
+                workload.score.to_string(),
+            ]);
+        }
+    }
+
+    let mut sections = vec![lines.join("\n")];
+    if !explanation.verdicts.is_empty() {
+        sections.push(table(["CLUSTER", "VERDICT", "WHY"], cluster_rows));
+    }
+    if !workload_rows.is_empty() {
+        let header = ["CLUSTER", "WORKLOAD", "REPLICAS", "ROOM", "WEIGHT", "SCORE"];
+        sections.push(table(header, workload_rows));
+    }
+    if let [only] = explanation.verdicts.as_slice() {
+        sections.extend(only.workloads.iter().map(node_details));
+    }
+    sections.join("\n\n")
 }
 
-fn in_full(detail: &v1::WorkloadVerdict) -> String {
+/// Says how the nodes of one cluster were filtered and scored for a workload.
+fn node_details(workload: &v1::WorkloadVerdict) -> String {
     let mut lines = vec![format!(
         "{}, on {}:",
-        label(&detail.object),
-        text::count(detail.nodes, "node")
+        object_label(&workload.object),
+        text::count(workload.nodes, "node")
     )];
-    lines.extend(
-        detail
-            .rejected_nodes
-            .iter()
-            .map(|(rule, nodes)| format!("{rule} rules out {}", text::count(*nodes, "node"))),
-    );
-    lines.extend(
-        (!detail.limit.is_empty()).then(|| format!("its room is limited by {}", detail.limit)),
-    );
-    lines.extend(
-        detail
-            .scores
-            .iter()
-            .map(|(rule, score)| format!("{rule} scores {score} of 10")),
-    );
+    for (rule, nodes) in &workload.rejected_nodes {
+        lines.push(format!("{rule} rules out {}", text::count(*nodes, "node")));
+    }
+    if !workload.limit.is_empty() {
+        lines.push(format!("its room is limited by {}", workload.limit));
+    }
+    for (rule, score) in &workload.scores {
+        lines.push(format!("{rule} scores {score} of 10"));
+    }
     lines.join("\n  ")
 }

@@ -1,23 +1,20 @@
-//! A forecast in words.
+//! Formats a forecast: which replicas a change would move, and what would no longer fit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_api::v1;
 use skerry_model::text;
 
-use super::{explanation::pairs, join, namespaced, table};
+use super::{explanation::replicas_by_cluster, join, namespaced_name, table};
 
-fn full_name(resource: &str) -> String {
-    namespaced(resource).join("/")
-}
-
-/// What follows a workload's counts, or with no workload the application's clusters.
+/// The remarks in parentheses that follow a workload's planned replicas or, for an application with
+/// no workload, its clusters.
 fn notes(application: &v1::ApplicationForecast, workload: Option<&v1::PlannedWorkload>) -> String {
-    let among = |clusters: &[String]| {
+    let list_relevant = |clusters: &[String]| {
         join(
-            clusters
-                .iter()
-                .filter(|name| workload.is_none_or(|it| it.replicas.contains_key(*name))),
+            clusters.iter().filter(|name| {
+                workload.is_none_or(|workload| workload.replicas.contains_key(*name))
+            }),
             ", ",
         )
     };
@@ -25,13 +22,13 @@ fn notes(application: &v1::ApplicationForecast, workload: Option<&v1::PlannedWor
     if let Some(workload) = workload.filter(|workload| workload.unplaced > 0) {
         notes += &format!(" ({} unplaced)", workload.unplaced);
     }
-    for (what, clusters) in [
-        ("stranded", among(&application.stranded_in)),
-        ("stays", among(&application.stays_in)),
-    ] {
-        if !clusters.is_empty() {
-            notes += &format!(" ({what} in {clusters})");
-        }
+    let stranded_in = list_relevant(&application.stranded_in);
+    if !stranded_in.is_empty() {
+        notes += &format!(" (stranded in {stranded_in})");
+    }
+    let stays_in = list_relevant(&application.stays_in);
+    if !stays_in.is_empty() {
+        notes += &format!(" (stays in {stays_in})");
     }
     if !application.held_by.is_empty() {
         notes += &format!(" (held: {})", application.held_by);
@@ -39,20 +36,21 @@ fn notes(application: &v1::ApplicationForecast, workload: Option<&v1::PlannedWor
     notes
 }
 
+/// One table row for each workload, or a single row if the application has none.
 fn rows(application: &v1::ApplicationForecast) -> Vec<[String; 4]> {
-    let name = full_name(&application.name);
+    let name = namespaced_name(&application.name);
     let plan = application.plan.clone().unwrap_or_default();
     if plan.workloads.is_empty() {
-        let then = text::list_up_to(&plan.clusters, 8) + &notes(application, None);
-        return vec![[name, String::new(), String::new(), then.trim().into()]];
+        let planned = text::list_up_to(&plan.clusters, 8) + &notes(application, None);
+        return vec![[name, String::new(), String::new(), planned.trim().into()]];
     }
     let row = |workload: &v1::PlannedWorkload| {
-        let then = pairs(&workload.replicas) + &notes(application, Some(workload));
+        let planned = replicas_by_cluster(&workload.replicas) + &notes(application, Some(workload));
         [
             name.clone(),
             format!("{}/{}", workload.kind, workload.name),
-            pairs(&workload.current),
-            then.trim().into(),
+            replicas_by_cluster(&workload.current),
+            planned.trim().into(),
         ]
     };
     plan.workloads.iter().map(row).collect()
@@ -66,15 +64,20 @@ fn shortfalls(applications: &[v1::ApplicationForecast]) -> Vec<String> {
             names_by_reason
                 .entry(reason)
                 .or_default()
-                .insert(full_name(&application.name));
+                .insert(namespaced_name(&application.name));
         }
     }
-    let lines = names_by_reason
-        .iter()
-        .map(|(reason, names)| format!("Not met for {}: {reason}", text::list_up_to(names, 10)));
-    Vec::from_iter(BTreeSet::from_iter(lines))
+    let mut lines = BTreeSet::new();
+    for (reason, names) in &names_by_reason {
+        lines.insert(format!(
+            "Not met for {}: {reason}",
+            text::list_up_to(names, 10)
+        ));
+    }
+    lines.into_iter().collect()
 }
 
+/// A table of the affected applications, followed by the shortfalls and the totals.
 pub fn describe(forecast: &v1::Forecast) -> String {
     let v1::Forecast {
         applications,
@@ -90,19 +93,17 @@ pub fn describe(forecast: &v1::Forecast) -> String {
     for application in unknown {
         lines.push(format!(
             "No forecast for {}: {}",
-            full_name(&application.name),
+            namespaced_name(&application.name),
             application.reason
         ));
     }
     if applications.is_empty() {
-        lines.push(
-            if unknown.is_empty() {
-                "Nothing would move."
-            } else {
-                "Nothing else would move."
-            }
-            .into(),
-        );
+        let conclusion = if unknown.is_empty() {
+            "Nothing would move."
+        } else {
+            "Nothing else would move."
+        };
+        lines.push(conclusion.into());
         return lines.join("\n");
     }
     let stranded = if *stranded > 0 {
@@ -117,7 +118,10 @@ pub fn describe(forecast: &v1::Forecast) -> String {
     let staying = applications
         .iter()
         .filter(|application| !application.stays_in.is_empty());
-    let staying = text::list_up_to(staying.map(|application| full_name(&application.name)), 10);
+    let staying = text::list_up_to(
+        staying.map(|application| namespaced_name(&application.name)),
+        10,
+    );
     if !staying.is_empty() {
         lines.push(format!("These would not leave: {staying}."));
     }

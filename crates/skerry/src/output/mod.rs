@@ -1,10 +1,13 @@
-//! Printing: tables for people, JSON and YAML for programs.
+//! Prints results: as tables and sentences for people, or as JSON and YAML for programs. The
+//! submodules format one kind of result each.
 
 pub mod diff;
 pub mod explanation;
+pub mod fleet;
 pub mod forecast;
 pub mod placement;
 pub mod policy;
+pub mod rows;
 pub mod status;
 
 use std::{fmt::Display, io::Write};
@@ -15,6 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use skerry_api::{convert, v1};
 
+// The value of `--output`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -23,8 +27,9 @@ pub enum Format {
 }
 
 impl Format {
+    /// Prints `value` as JSON or YAML, or else the text that `for_people` returns.
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
-        say(match self {
+        print_line(match self {
             Self::Table => for_people(),
             Self::Json => serde_json::to_string_pretty(value)?,
             Self::Yaml => format!("---\n{}", serde_saphyr::to_string(value)?),
@@ -32,17 +37,20 @@ impl Format {
     }
 }
 
-/// Unlike `println!`, this does not panic when the reader has gone.
-pub fn say(text: impl AsRef<str>) -> Result<()> {
+/// Prints a line to standard output. Unlike `println!`, it returns an error and does not panic when
+/// the pipe is closed.
+pub fn print_line(text: impl AsRef<str>) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{}", text.as_ref().trim_end())?)
 }
 
+/// Prints each warning to standard error.
 pub fn warn(warnings: &[String]) {
-    warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    for warning in warnings {
+        eprintln!("warning: {warning}");
+    }
 }
 
+/// Formats aligned columns without borders, as kubectl does.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -52,34 +60,44 @@ pub fn table<const N: usize>(
         .load_preset(presets::NOTHING)
         .set_header(header)
         .add_rows(rows);
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(separator)
 }
 
-/// The namespace and the name in `namespaces/{namespace}/{collection}/{name}`.
-pub fn namespaced(resource: &str) -> [String; 2] {
-    [1, 3].map(|i| resource.split('/').nth(i).unwrap_or_default().into())
+/// The namespace in a resource name of the form `namespaces/{namespace}/{collection}/{name}`.
+pub fn namespace_of(resource: &str) -> String {
+    resource.split('/').nth(1).unwrap_or_default().into()
 }
 
-pub fn label(object: &Option<v1::ObjectKey>) -> String {
+/// The last part of a resource name of the form `namespaces/{namespace}/{collection}/{name}`.
+pub fn name_of(resource: &str) -> String {
+    resource.split('/').nth(3).unwrap_or_default().into()
+}
+
+/// Shortens `namespaces/shop/applications/web` to `shop/web`.
+pub fn namespaced_name(resource: &str) -> String {
+    format!("{}/{}", namespace_of(resource), name_of(resource))
+}
+
+/// Names an object as in `Deployment/web`.
+pub fn object_label(object: &Option<v1::ObjectKey>) -> String {
     object
         .as_ref()
         .map(|key| format!("{}/{}", key.kind, key.name))
         .unwrap_or_default()
 }
 
+/// The time since `time`, as in the AGE column of kubectl.
 pub fn age(time: Option<skerry_api::Timestamp>) -> String {
-    match Timestamp::now()
-        .duration_since(convert::time(time))
-        .as_secs()
-        .max(0)
-    {
+    let elapsed = Timestamp::now().duration_since(convert::time(time));
+    match elapsed.as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

@@ -1,64 +1,78 @@
-//! Status in words.
+//! Formats an application's status: its state in each cluster, its objects, its hooks and its
+//! disruption budgets.
 
 use serde_json::{Value, json};
 use skerry_api::v1;
 use skerry_model::{outcome::Drift, text};
 
-use super::{age, join, label, namespaced, table};
+use super::{age, join, name_of, object_label, table};
 
+/// The word that is printed for a state.
 pub fn state(state: v1::State) -> String {
-    format!("{state:?}")
+    let name = match state {
+        v1::State::Unspecified => "Unspecified",
+        v1::State::Ready => "Ready",
+        v1::State::Applied => "Applied",
+        v1::State::Progressing => "Progressing",
+        v1::State::Unknown => "Unknown",
+        v1::State::Degraded => "Degraded",
+        v1::State::Failed => "Failed",
+        v1::State::Deleting => "Deleting",
+    };
+    name.into()
 }
 
-/// "6/9, 3 unknown".
+/// The word that is printed for the state of a hook.
+fn run_state(state: v1::RunState) -> &'static str {
+    match state {
+        v1::RunState::Unspecified => "Unspecified",
+        v1::RunState::Pending => "Pending",
+        v1::RunState::Running => "Running",
+        v1::RunState::Succeeded => "Succeeded",
+        v1::RunState::Failed => "Failed",
+        v1::RunState::Unknown => "Unknown",
+    }
+}
+
+/// Formats ready and desired replicas, as in "6/9, 3 unknown".
 pub fn counts(replicas: Option<v1::ReplicaCounts>) -> String {
-    let Some(v1::ReplicaCounts {
-        desired,
-        ready,
-        unknown,
-        unplaced,
-    }) = replicas
-    else {
+    let Some(replicas) = replicas else {
         return String::new();
     };
-    let others = [(unknown, "unknown"), (unplaced, "unplaced")]
-        .into_iter()
-        .filter(|(count, _)| *count > 0);
-    format!(
-        "{ready}/{desired}{}",
-        join(others.map(|(count, word)| format!(", {count} {word}")), "")
-    )
+    let mut text = format!("{}/{}", replicas.ready, replicas.desired);
+    if replicas.unknown > 0 {
+        text += &format!(", {} unknown", replicas.unknown);
+    }
+    if replicas.unplaced > 0 {
+        text += &format!(", {} unplaced", replicas.unplaced);
+    }
+    text
 }
 
+/// The status in one line, as in "web: Ready, ready 9/9".
 pub fn headline(status: &v1::Status) -> String {
-    let [_, name] = namespaced(&status.name);
-    let replicas = status
-        .replicas
-        .filter(|replicas| replicas.desired + replicas.ready > 0);
-    let replicas = replicas
-        .map(|replicas| format!(", ready {}", counts(Some(replicas))))
-        .unwrap_or_default();
-    let why = if status.message.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", status.message)
-    };
-    let paused = text::list_up_to(
-        status
-            .clusters
-            .iter()
-            .filter(|it| it.paused)
-            .map(|it| &it.cluster),
-        5,
-    );
-    let paused = if paused.is_empty() {
-        paused
-    } else {
-        format!(", paused in {paused}")
-    };
-    format!("{name}: {}{replicas}{paused}{why}", state(status.state()))
+    let mut line = format!("{}: {}", name_of(&status.name), state(status.state()));
+    if let Some(replicas) = status.replicas
+        && replicas.desired + replicas.ready > 0
+    {
+        line += &format!(", ready {}", counts(Some(replicas)));
+    }
+    let paused = status
+        .clusters
+        .iter()
+        .filter(|cluster| cluster.paused)
+        .map(|cluster| &cluster.cluster);
+    let paused = text::list_up_to(paused, 5);
+    if !paused.is_empty() {
+        line += &format!(", paused in {paused}");
+    }
+    if !status.message.is_empty() {
+        line += &format!(" ({})", status.message);
+    }
+    line
 }
 
+/// A revision number, or an empty cell for 0, which means that there is none.
 fn revision(number: i64) -> String {
     if number == 0 {
         String::new()
@@ -67,14 +81,15 @@ fn revision(number: i64) -> String {
     }
 }
 
+/// The whole status: a heading, and tables of the clusters, objects, hooks and budgets.
 pub fn detail(status: &v1::Status) -> String {
-    let clusters = status.clusters.iter().map(|c| {
+    let clusters = status.clusters.iter().map(|cluster| {
         [
-            c.cluster.clone(),
-            state(c.state()),
-            counts(c.replicas),
-            revision(c.revision),
-            c.message.clone(),
+            cluster.cluster.clone(),
+            state(cluster.state()),
+            counts(cluster.replicas),
+            revision(cluster.revision),
+            cluster.message.clone(),
         ]
     });
     let clusters = table(
@@ -83,28 +98,23 @@ pub fn detail(status: &v1::Status) -> String {
     );
     let objects = table(
         ["OBJECT", "STATE", "READY", "REVISION", "MESSAGE"],
-        status.objects.iter().flat_map(branch),
+        status.objects.iter().flat_map(object_rows),
     );
-    let checked = format!(
+    let mut heading = format!(
         "{}\nRevision {}, as seen {} ago",
         headline(status),
         status.revision,
         age(status.observe_time)
     );
-    let rollout = status
-        .rollout
-        .as_ref()
-        .filter(|rollout| rollout.message != status.message);
-    let checked = checked
-        + &rollout
-            .map(|rollout| format!("\nRollout of {}", rollout.message))
-            .unwrap_or_default();
-    let checked = if status.advice.is_empty() {
-        checked
-    } else {
-        format!("{checked}\nNote: {}", status.advice)
-    };
-    let mut sections = vec![checked, clusters, objects];
+    if let Some(rollout) = &status.rollout
+        && rollout.message != status.message
+    {
+        heading += &format!("\nRollout of {}", rollout.message);
+    }
+    if !status.advice.is_empty() {
+        heading += &format!("\nNote: {}", status.advice);
+    }
+    let mut sections = vec![heading, clusters, objects];
     if !status.hooks.is_empty() {
         sections.push(hooks(&status.hooks));
     }
@@ -112,11 +122,12 @@ pub fn detail(status: &v1::Status) -> String {
     join(sections, "\n\n")
 }
 
+/// A table with one row for each run of a hook.
 pub fn hooks(runs: &[v1::HookRun]) -> String {
     let rows = runs.iter().map(|run| {
-        let state = format!("{:?}", run.state());
+        let state = run_state(run.state()).into();
         [
-            label(&run.object),
+            object_label(&run.object),
             run.cluster.clone(),
             run.event.clone(),
             state,
@@ -130,153 +141,102 @@ pub fn hooks(runs: &[v1::HookRun]) -> String {
     )
 }
 
-/// An object, and under it the clusters that have something to tell: all for a workload, otherwise those in trouble.
-fn branch(object: &v1::ObjectStatus) -> Vec<[String; 5]> {
-    let tells = |copy: &&v1::CopyStatus| {
-        copy.replicas.is_some() || copy.state() != v1::State::Ready || copy.drift.is_some()
-    };
-    let copies = Vec::from_iter(object.copies.iter().filter(tells));
-    let is_told = copies
+/// A row for an object, and under it a row for each copy that is worth showing: every copy of a
+/// workload, and otherwise those that are not ready or have drifted.
+fn object_rows(object: &v1::ObjectStatus) -> Vec<[String; 5]> {
+    let copies: Vec<_> = object
+        .copies
+        .iter()
+        .filter(|copy| {
+            copy.replicas.is_some() || copy.state() != v1::State::Ready || copy.drift.is_some()
+        })
+        .collect();
+    let repeats_a_copy = copies
         .iter()
         .any(|copy| !copy.message.is_empty() && object.message.ends_with(&copy.message));
-    let message = if is_told {
+    let message = if repeats_a_copy {
         String::new()
     } else {
         object.message.clone()
     };
-    let leaves = copies.iter().enumerate().map(|(i, copy)| {
-        let repaired = copy.drift.clone().filter(|drift| drift.repaired);
-        let repaired = repaired.map(|it| {
-            format!(
-                "drifted {} ago, since undone: {}",
-                age(it.time),
-                Drift::from(it).describe()
-            )
-        });
-        let message = join(
-            Some(copy.message.clone())
-                .filter(|it| !it.is_empty())
-                .into_iter()
-                .chain(repaired),
-            "; ",
-        );
-        let name = format!(
-            "{} {}",
-            if i + 1 == copies.len() {
-                "└─"
-            } else {
-                "├─"
-            },
-            copy.cluster
-        );
-        [
-            name,
-            state(copy.state()),
-            counts(copy.replicas),
-            revision(copy.revision),
-            message,
-        ]
-    });
-    let root = [
-        label(&object.object),
+    let mut rows = vec![[
+        object_label(&object.object),
         state(object.state()),
         counts(object.replicas),
         String::new(),
         message,
-    ];
-    std::iter::once(root).chain(leaves).collect()
+    ]];
+    for (index, copy) in copies.iter().enumerate() {
+        let is_last = index + 1 == copies.len();
+        let connector = if is_last { "└─" } else { "├─" };
+        rows.push([
+            format!("{connector} {}", copy.cluster),
+            state(copy.state()),
+            counts(copy.replicas),
+            revision(copy.revision),
+            copy_message(copy),
+        ]);
+    }
+    rows
 }
 
+/// A copy's own message, and a remark on any drift that has been repaired.
+fn copy_message(copy: &v1::CopyStatus) -> String {
+    let mut parts = Vec::new();
+    if !copy.message.is_empty() {
+        parts.push(copy.message.clone());
+    }
+    if let Some(drift) = &copy.drift
+        && drift.repaired
+    {
+        parts.push(format!(
+            "drifted {} ago, since undone: {}",
+            age(drift.time),
+            Drift::from(drift.clone()).describe()
+        ));
+    }
+    parts.join("; ")
+}
+
+/// A disruption budget's fleet-wide allowance, and a table of each cluster's share of it.
 fn budget(budget: &v1::BudgetStatus) -> String {
-    let shares = budget.shares.iter().map(|it| {
-        let notes = [
-            (it.draining, "draining".into()),
-            (
-                it.held > it.share,
-                format!("giving back {}", it.held.saturating_sub(it.share)),
-            ),
-        ];
-        let notes = join(
-            notes
-                .into_iter()
-                .filter_map(|(holds, note): (bool, String)| holds.then_some(note)),
-            ", ",
-        );
-        [
-            it.cluster.clone(),
-            it.share.to_string(),
-            it.healthy.map_or("unknown".into(), |n| n.to_string()),
-            notes,
-        ]
-    });
-    let (name, allowance) = (label(&budget.object), text::count(budget.allowance, "pod"));
+    let mut rows = Vec::new();
+    for share in &budget.shares {
+        let mut notes = Vec::new();
+        if share.draining {
+            notes.push("draining".to_owned());
+        }
+        if share.held > share.share {
+            notes.push(format!("giving back {}", share.held - share.share));
+        }
+        let healthy = match share.healthy {
+            Some(pods) => pods.to_string(),
+            None => "unknown".into(),
+        };
+        rows.push([
+            share.cluster.clone(),
+            share.share.to_string(),
+            healthy,
+            notes.join(", "),
+        ]);
+    }
+    let name = object_label(&budget.object);
+    let allowance = text::count(budget.allowance, "pod");
     format!(
         "{name}: {allowance} may be down in the whole fleet\n{}",
-        table(["CLUSTER", "SHARE", "HEALTHY", "NOTE"], shares)
+        table(["CLUSTER", "SHARE", "HEALTHY", "NOTE"], rows)
     )
 }
 
-/// The API's JSON, with each status opened.
+/// The API's JSON for `status`, with each object's Kubernetes status as JSON instead of bytes.
 pub fn document(status: &v1::Status) -> Value {
-    let (mut document, open) = (json!(status), |json: &[u8]| {
-        serde_json::from_slice::<Value>(json).unwrap_or_default()
-    });
+    let mut document = json!(status);
+    let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
     for (i, object) in status.objects.iter().enumerate() {
-        document["objects"][i]["mergedStatus"] = open(&object.merged_status);
+        document["objects"][i]["mergedStatus"] = parse(&object.merged_status);
         for (j, copy) in object.copies.iter().enumerate() {
-            document["objects"][i]["copies"][j]["status"] = open(&copy.status);
+            document["objects"][i]["copies"][j]["status"] = parse(&copy.status);
         }
     }
     document
-}
-
-/// What calls for an operator. `controls` is `None` if the planner did not answer.
-pub fn alerts(controls: Option<v1::Controls>, degraded: &[v1::Status]) -> Vec<String> {
-    let mut alerts = Vec::from_iter(
-        controls
-            .is_none()
-            .then(|| "the planner does not answer".to_owned()),
-    );
-    let v1::Controls {
-        frozen,
-        failover_holds,
-        ..
-    } = controls.unwrap_or_default();
-    alerts.extend(frozen.then(|| "the fleet is frozen, until `skerry unfreeze`".into()));
-    alerts.extend(failover_holds.first().map(|hold| {
-        let names = text::list_up_to(failover_holds.iter().map(|hold| &hold.cluster), 10);
-        format!(
-            "failover from {names} is stopped, since {}; `skerry failover proceed` overrides that",
-            hold.reason
-        )
-    }));
-    let strays = text::list_up_to(
-        degraded
-            .iter()
-            .filter(|it| it.uid.is_empty())
-            .map(|it| namespaced(&it.name).join("/")),
-        50,
-    );
-    alerts.extend((!strays.is_empty()).then(|| {
-        format!("these run, and the database does not know them; apply each with --adopt: {strays}")
-    }));
-    alerts
-}
-
-pub fn fleet(summary: &v1::FleetSummary) -> String {
-    let clusters = summary.clusters.map_or("unknown".into(), |c| {
-        format!("{}/{} ready", c.ready, c.total)
-    });
-    let states = summary
-        .states
-        .iter()
-        .map(|count| format!(", {} {}", count.applications, state(count.state())));
-    let (applications, states, replicas) = (
-        summary.applications,
-        join(states, ""),
-        counts(summary.replicas),
-    );
-    format!(
-        "Clusters:        {clusters}\nApplications:    {applications}{states}\nReplicas ready:  {replicas}"
-    )
 }

@@ -1,4 +1,4 @@
-//! The dashboard, as `npm run build` leaves it in `dashboard/dist`.
+//! Embeds the dashboard's files in the binary, as `npm run build` leaves them in `dashboard/dist`.
 
 use skerry_web::Page;
 
@@ -12,6 +12,7 @@ macro_rules! page {
     };
 }
 
+/// Each file of the dashboard, with the URL path at which it is served.
 pub const DASHBOARD: &[Page] = &[
     page!("/", "index.html", "text/html; charset=utf-8"),
     page!("/main.js", "main.js", "text/javascript; charset=utf-8"),

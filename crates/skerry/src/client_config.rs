@@ -1,0 +1,130 @@
+//! Reads the client's config file, which says where Skerry listens, how to verify it, and which
+//! token to send.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use skerry_api::client;
+use skerry_model::{documents, invalid};
+use tonic::transport::{Certificate, ClientTlsConfig};
+
+use crate::secret_file::read_text;
+
+/// The contents of `config.yaml`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    /// Public listeners, as `host:port`. Any of them answers every call.
+    pub addresses: Vec<String>,
+    /// The bearer token. `load` fills it in from `token_file` if the file gives that instead.
+    #[serde(default)]
+    pub token: String,
+    /// Read in place of `token`. Like `caFile`, it is relative to the config file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_file: Option<PathBuf>,
+    /// With neither this nor `plaintext`, TLS is used for every address but a loopback one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// Whether to connect without TLS even to addresses that are not loopback.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
+}
+
+/// How the client verifies the server's certificate.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Tls {
+    /// The certificate authorities to trust. Without this file, the system's are trusted.
+    ca_file: Option<PathBuf>,
+    /// The name that the certificate must have, if it is not the host of the address.
+    server_name: Option<String>,
+}
+
+/// The directory `~/.skerry`, which holds the default config file and the demo.
+pub fn default_directory() -> Result<PathBuf> {
+    Ok(env::home_dir()
+        .context("there is no home directory")?
+        .join(".skerry"))
+}
+
+impl Config {
+    /// Loads the file at `path`, or `~/.skerry/config.yaml` if no path is given.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let path = match path {
+            Some(path) => path.to_owned(),
+            None => default_directory()?.join("config.yaml"),
+        };
+        if !path.exists() {
+            bail!(
+                "there is no {}. Set SKERRY_CONFIG to the config.yaml of a running `skerry up` or `skerry demo`",
+                path.display()
+            );
+        }
+        Self::read(&path).with_context(|| path.display().to_string())
+    }
+
+    /// Parses and validates the file, and resolves the paths in it against its directory.
+    fn read(path: &Path) -> Result<Self> {
+        let document = documents::read_values(&fs::read(path)?)?
+            .pop()
+            .context("it is empty")?;
+        let mut config: Self = invalid::typed(&document.value)?;
+        ensure!(
+            config.token.is_empty() == config.token_file.is_some(),
+            "give either token or tokenFile"
+        );
+        ensure!(
+            !config.plaintext || config.tls.is_none(),
+            "give tls or plaintext, and not both"
+        );
+        let directory = path.with_file_name("");
+        if let Some(file) = &config.token_file {
+            config.token = read_text(&directory.join(file))?;
+        }
+        if let Some(tls) = &mut config.tls
+            && let Some(file) = &mut tls.ca_file
+        {
+            *file = directory.join(&file);
+        }
+        ensure!(!config.addresses.is_empty(), "addresses: give at least one");
+        Ok(config)
+    }
+
+    /// The URL at which a browser finds `address`.
+    pub fn url(&self, address: &str) -> Result<String> {
+        let scheme = match self.tls_for(address)? {
+            Some(_) => "https",
+            None => "http",
+        };
+        Ok(format!("{scheme}://{address}"))
+    }
+
+    /// The TLS settings for a connection to `address`, or `None` if it is to be plaintext.
+    pub fn tls_for(&self, address: &str) -> Result<Option<ClientTlsConfig>> {
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let tls = match &self.tls {
+            Some(tls) => tls.clone(),
+            None if self.plaintext || client::is_loopback(host) => return Ok(None),
+            None => Tls::default(),
+        };
+        let server_name = tls
+            .server_name
+            .as_deref()
+            .unwrap_or(host.trim_matches(['[', ']']));
+        let config = ClientTlsConfig::new().domain_name(server_name);
+        let Some(ca_file) = tls.ca_file else {
+            return Ok(Some(config.with_native_roots()));
+        };
+        let pem = read_text(&ca_file)?;
+        ensure!(
+            pem.contains("-----BEGIN CERTIFICATE-----"),
+            "caFile: {} holds no PEM certificate",
+            ca_file.display()
+        );
+        Ok(Some(config.ca_certificate(Certificate::from_pem(pem))))
+    }
+}
