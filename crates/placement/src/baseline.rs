@@ -1,112 +1,140 @@
-//! The target that a decision starts from: the last one, with what has happened or been asked for since.
+//! Computes the target that a new decision starts from: the last target, updated with what has
+//! happened in the members and what the user has asked for since.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use skerry_model::{
-    ClusterName,
-    application::Application,
-    assignment::Placement,
+    ClusterName, ObjectKey,
+    application::{Application, ReplicasByWorkload},
+    assignment::{Assignments, Placement},
     decision::{ReplicaCap, Target, WorkloadTarget},
     status::Progress,
 };
 
+/// Returns the target that the application's next decision should stay close to. `present` is its
+/// last placement, if it has had one, and `progress` is each cluster's last report.
 pub fn baseline(
     application: &Application,
     present: Option<&Placement>,
     progress: &BTreeMap<ClusterName, Progress>,
     now: Timestamp,
 ) -> Target {
-    let mut target = autoscaled(present, progress);
-    for (cluster, assignment) in present.iter().flat_map(|it| &it.assignments.clusters) {
-        for (key, _) in assignment
-            .unhealthy_deadlines
-            .iter()
-            .filter(|(_, time)| **time <= now)
-        {
-            let ready = progress
-                .get(cluster)
-                .and_then(|progress| progress.ready.get(key));
-            let Some((share, &ready)) = target.workloads.get_mut(key).zip(ready) else {
-                continue;
-            };
-            let is_known = share
-                .replica_caps
-                .get(cluster)
-                .is_some_and(|it| it.replicas <= ready && it.until > now);
-            if ready < share.replicas_in(cluster) && share.home.is_none() && !is_known {
-                share.replica_caps.insert(
-                    cluster.clone(),
-                    ReplicaCap {
-                        replicas: ready,
-                        until: ReplicaCap::LIFETIME.after(now),
-                        unready: true,
-                    },
-                );
-            }
+    let mut target = Target::default();
+    if let Some(present) = present {
+        target = present.decision.target.clone();
+        for (key, workload) in &mut target.workloads {
+            follow_autoscaler(key, workload, &present.assignments, progress);
+        }
+        cap_unhealthy_workloads(&mut target, &present.assignments, progress, now);
+        let is_rebalance_requested = present.generation < application.rebalanced;
+        if is_rebalance_requested {
+            reset_for_rebalance(&mut target);
         }
     }
-    if present.is_some_and(|present| present.generation < application.rebalanced) {
-        target.failback = None;
-        for share in target.workloads.values_mut() {
-            share.reset_policy_hash();
-            share.replica_caps.clear();
-        }
-    }
-    for (key, replicas) in application.adopted_since(present).into_iter().flatten() {
-        target.clusters.extend(replicas.keys().cloned());
-        let requested = replicas
-            .values()
-            .fold(0_u32, |sum, count| sum.saturating_add(*count));
-        target.workloads.insert(
-            key.clone(),
-            WorkloadTarget {
-                requested,
-                replicas: replicas.clone(),
-                ..WorkloadTarget::default()
-            },
-        );
+    if let Some(adopted) = application.adopted_since(present) {
+        add_adopted_replicas(&mut target, adopted);
     }
     target
 }
 
-/// The last target, with the counts that autoscalers have set.
-fn autoscaled(present: Option<&Placement>, progress: &BTreeMap<ClusterName, Progress>) -> Target {
-    let mut target = present
-        .map(|present| present.decision.target.clone())
-        .unwrap_or_default();
-    for (key, share) in &mut target.workloads {
-        let Some(autoscaler) = &share.autoscaler else {
-            continue;
-        };
-        let seen = |cluster: &ClusterName| {
-            progress
-                .get(cluster)
-                .and_then(|progress| progress.counts.get(key))
-                .copied()
-        };
-        let held = present.iter().flat_map(|it| &it.assignments.clusters);
-        let held = held
-            .filter_map(|(cluster, assignment)| Some((cluster, assignment.workloads.get(key)?)));
-        let sources = Vec::from_iter(held.filter(|(_, count)| count.assigned > count.target));
-        if !sources.is_empty() {
-            // In a move both ends run the replicas. Only what the sources have gained must be placed as well.
-            let gains = sources
-                .iter()
-                .map(|(cluster, count)| seen(cluster).unwrap_or(0).saturating_sub(count.assigned));
-            share.unplaced = gains.fold(share.unplaced, u32::saturating_add);
-            continue;
+/// Updates an autoscaled workload with the replica counts that the members' autoscalers have set.
+fn follow_autoscaler(
+    key: &ObjectKey,
+    workload: &mut WorkloadTarget,
+    assignments: &Assignments,
+    progress: &BTreeMap<ClusterName, Progress>,
+) {
+    let Some(autoscaler) = &workload.autoscaler else {
+        return;
+    };
+    let observed_in = |cluster: &ClusterName| progress.get(cluster)?.counts.get(key).copied();
+
+    // During a move both the source and the destination run the replicas, so the observed counts
+    // cannot be added up. Only what a source has gained since the move began must be placed too.
+    let mut is_moving = false;
+    for (cluster, assignment) in &assignments.clusters {
+        if let Some(count) = assignment.workloads.get(key)
+            && count.assigned > count.target
+        {
+            is_moving = true;
+            let gained = observed_in(cluster)
+                .unwrap_or(0)
+                .saturating_sub(count.assigned);
+            workload.unplaced = workload.unplaced.saturating_add(gained);
         }
-        let before = share.placed();
-        for (cluster, count) in &mut share.replicas {
-            *count = seen(cluster)
-                .zip(autoscaler.bounds.get(cluster))
-                .map_or(*count, |(seen, bounds)| bounds.clamp_replicas(seen));
-        }
-        share.unplaced = share
-            .unplaced
-            .saturating_sub(share.placed().saturating_sub(before) as u32);
+    }
+    if is_moving {
+        return;
     }
 
-    target
+    let placed_before = workload.placed();
+    for (cluster, replicas) in &mut workload.replicas {
+        if let Some(observed) = observed_in(cluster)
+            && let Some(bounds) = autoscaler.bounds.get(cluster)
+        {
+            *replicas = bounds.clamp_replicas(observed);
+        }
+    }
+    let gained = workload.placed().saturating_sub(placed_before);
+    workload.unplaced = workload.unplaced.saturating_sub(gained as u32);
+}
+
+/// Caps a workload at its ready replicas in each cluster where it has been unready past its
+/// deadline, so that the decision moves the rest elsewhere. A workload with a home cluster stays.
+fn cap_unhealthy_workloads(
+    target: &mut Target,
+    assignments: &Assignments,
+    progress: &BTreeMap<ClusterName, Progress>,
+    now: Timestamp,
+) {
+    for (cluster, assignment) in &assignments.clusters {
+        for (key, deadline) in &assignment.unhealthy_deadlines {
+            if *deadline > now {
+                continue;
+            }
+            let Some(workload) = target.workloads.get_mut(key) else {
+                continue;
+            };
+            let Some(&ready) = progress
+                .get(cluster)
+                .and_then(|progress| progress.ready.get(key))
+            else {
+                continue;
+            };
+            let existing_cap = workload.replica_caps.get(cluster);
+            let is_capped =
+                existing_cap.is_some_and(|cap| cap.replicas <= ready && cap.until > now);
+            if ready < workload.replicas_in(cluster) && workload.home.is_none() && !is_capped {
+                let cap = ReplicaCap {
+                    replicas: ready,
+                    until: ReplicaCap::LIFETIME.after(now),
+                    unready: true,
+                };
+                workload.replica_caps.insert(cluster.clone(), cap);
+            }
+        }
+    }
+}
+
+/// Drops all that keeps replicas where they are, so that the decision divides them afresh.
+fn reset_for_rebalance(target: &mut Target) {
+    target.failback = None;
+    for workload in target.workloads.values_mut() {
+        workload.reset_policy_hash();
+        workload.replica_caps.clear();
+    }
+}
+
+/// Puts each adopted workload where it was found running, with the replicas that it has there.
+fn add_adopted_replicas(target: &mut Target, adopted: &ReplicasByWorkload) {
+    for (key, replicas) in adopted {
+        target.clusters.extend(replicas.keys().cloned());
+        let workload = WorkloadTarget {
+            requested: replicas.values().copied().fold(0, u32::saturating_add),
+            replicas: replicas.clone(),
+            ..WorkloadTarget::default()
+        };
+        target.workloads.insert(key.clone(), workload);
+    }
 }

@@ -1,4 +1,7 @@
 //! Compares what one application runs now with what it would run after a change or an outage.
+//!
+//! A plan alone does not answer that, because a plan is not carried out in the clusters that Skerry
+//! has stopped writing to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,19 +10,21 @@ use skerry_model::{
     inventory::InventoryKind, workload::Workload,
 };
 
-use crate::fleet::Fleet;
+use crate::fleet::{ClusterSnapshot, Fleet};
 
-/// What keeps Skerry from writing to an application's clusters.
+/// The controls that keep Skerry from writing to an application's clusters.
 #[derive(Clone, Copy)]
 pub struct WriteHolds<'a> {
+    /// The whole fleet is frozen.
     pub frozen: bool,
-    /// After a restore.
+    /// The application is suspended after a database restore.
     pub suspended: bool,
+    /// The clusters in which a user has paused the application.
     pub paused: &'a Paused,
 }
 
 impl WriteHolds<'_> {
-    fn cover(&self, cluster: &ClusterName) -> bool {
+    fn stop_writes_to(&self, cluster: &ClusterName) -> bool {
         self.frozen || self.suspended || self.paused.covers(cluster)
     }
 
@@ -34,97 +39,107 @@ impl WriteHolds<'_> {
     }
 }
 
-/// An application as it stands.
+/// An application as it is now, before the change or outage that is being forecast.
 pub struct CurrentState<'a> {
+    /// Where the decision in force puts the application.
     pub target: &'a Target,
+    /// What each cluster has been told to hold.
     pub assignments: &'a Assignments,
+    /// The workloads of the latest revision.
     pub workloads: &'a [Workload],
     pub write_holds: WriteHolds<'a>,
 }
 
-/// One application's part of a forecast. Of `now` and `then`, only the clusters and the counts mean anything.
+/// One application's part of a forecast. In `now` and `then`, only the clusters and the replica
+/// counts mean anything.
 #[derive(Debug)]
 pub struct ApplicationForecast {
+    /// What runs now.
     pub now: Target,
+    /// What would run after the change or outage.
     pub then: Target,
-    /// The lost clusters that it would stay in.
+    /// The lost clusters that the application would stay in.
     pub stranded_in: BTreeSet<ClusterName>,
-    /// Why some of what is planned would not be carried out for the time being.
+    /// Why some of the plan would not be carried out for the time being.
     pub held_by: Option<&'static str>,
 }
 
 impl CurrentState<'_> {
-    /// What runs. That is more than the target while a move is under way or blocked, and where writes have stopped
-    /// it is whatever the cluster had then.
+    /// Returns what runs now. That is more than the target while a move is under way or blocked. In
+    /// a cluster that Skerry does not write to, it is whatever pods the cluster has.
     pub fn running(&self, fleet: &Fleet) -> Target {
         let mut running = self.target.clone();
-        for share in running.workloads.values_mut() {
-            share.unplaced = 0;
+        for workload in running.workloads.values_mut() {
+            workload.unplaced = 0;
         }
-        for (name, assignment) in &self.assignments.clusters {
+        for (cluster, assignment) in &self.assignments.clusters {
             if assignment.revision.is_some() {
-                running.clusters.insert(name.clone());
+                running.clusters.insert(cluster.clone());
             }
             for (key, count) in &assignment.workloads {
                 if count.assigned > count.target || !self.target.workloads.contains_key(key) {
-                    running
-                        .workloads
-                        .entry(key.clone())
-                        .or_default()
-                        .replicas
-                        .insert(name.clone(), count.assigned);
+                    let workload = running.workloads.entry(key.clone()).or_default();
+                    workload.replicas.insert(cluster.clone(), count.assigned);
                 }
             }
-            let Some(site) = fleet.snapshots.get(name) else {
-                continue;
-            };
-            if !self.write_holds.cover(name) || !site.has_synced(InventoryKind::Pods.into()) {
-                continue;
-            }
-            for workload in self
-                .workloads
-                .iter()
-                .filter(|it| it.class.has_count() && !it.is_custom())
+            if let Some(snapshot) = fleet.snapshots.get(cluster)
+                && self.write_holds.stop_writes_to(cluster)
+                && snapshot.has_synced(InventoryKind::Pods.into())
             {
-                let pods = site
-                    .inventory()
-                    .pods_of(workload)
-                    .filter(|pod| !pod.template.is_terminating())
-                    .count();
-                let replicas = &mut running
-                    .workloads
-                    .entry(workload.key.clone())
-                    .or_default()
-                    .replicas;
-                if pods == 0 {
-                    replicas.remove(name);
-                } else {
-                    replicas.insert(name.clone(), u32::try_from(pods).unwrap_or(u32::MAX));
-                    running.clusters.insert(name.clone());
-                }
+                self.count_observed_pods(cluster, snapshot, &mut running);
             }
         }
         running
     }
 
-    /// For a change. It is accepted while writes have stopped, and carried out once they go on.
-    pub fn after_change(&self, fleet: &Fleet, planned: Target) -> ApplicationForecast {
-        let now = self.running(fleet);
-        let mut held_by = None;
-        for cluster in now.clusters.union(&planned.clusters) {
-            if self.write_holds.cover(cluster) && differs_in(&now, &planned, cluster) {
-                held_by = Some(self.write_holds.reason());
+    /// Replaces the cluster's replica counts in `running` by the pods that its snapshot shows.
+    fn count_observed_pods(
+        &self,
+        cluster: &ClusterName,
+        snapshot: &ClusterSnapshot,
+        running: &mut Target,
+    ) {
+        for workload in self.workloads {
+            if !workload.class.has_count() || workload.is_custom() {
+                continue;
+            }
+            let pods = snapshot
+                .inventory()
+                .pods_of(workload)
+                .filter(|pod| !pod.template.is_terminating())
+                .count();
+            let replicas = &mut running
+                .workloads
+                .entry(workload.key.clone())
+                .or_default()
+                .replicas;
+            if pods == 0 {
+                replicas.remove(cluster);
+            } else {
+                replicas.insert(cluster.clone(), u32::try_from(pods).unwrap_or(u32::MAX));
+                running.clusters.insert(cluster.clone());
             }
         }
+    }
+
+    /// Forecasts a change that leads to the target `planned`. A change is accepted while writes are
+    /// stopped and carried out once they resume, so the forecast shows all of it.
+    pub fn after_change(&self, fleet: &Fleet, planned: Target) -> ApplicationForecast {
+        let now = self.running(fleet);
+        let is_held = now.clusters.union(&planned.clusters).any(|cluster| {
+            self.write_holds.stop_writes_to(cluster) && differs_in(&now, &planned, cluster)
+        });
         ApplicationForecast {
             now,
             then: planned,
             stranded_in: BTreeSet::new(),
-            held_by,
+            held_by: is_held.then(|| self.write_holds.reason()),
         }
     }
 
-    /// For an outage. No replacement starts where writes have stopped, so the replicas that it is for stay where they are.
+    /// Forecasts an outage of the `lost` clusters that leads to the target `planned`. No
+    /// replacement starts where writes are stopped, so the replicas that it would replace stay
+    /// where they are.
     pub fn after_loss(
         &self,
         fleet: &Fleet,
@@ -134,21 +149,20 @@ impl CurrentState<'_> {
         let now = self.running(fleet);
         let mut then = planned;
         let mut is_held = false;
-        for (key, share) in &now.workloads {
-            match then.workloads.get_mut(key) {
-                Some(planned) => {
-                    is_held |= self.hold_back(&share.replicas, &mut planned.replicas, lost)
-                }
-                // Only an earlier revision has it, and decisions are made for the latest.
-                None => {
-                    then.workloads.insert(key.clone(), share.clone());
-                }
+        for (key, running) in &now.workloads {
+            if let Some(planned) = then.workloads.get_mut(key) {
+                is_held |= self.undo_held_moves(&running.replicas, &mut planned.replicas, lost);
+            } else {
+                // Only an earlier revision has this workload. Decisions are made for the latest
+                // revision, so it does not move.
+                then.workloads.insert(key.clone(), running.clone());
             }
         }
-        then.clusters
-            .retain(|cluster| now.clusters.contains(cluster) || !self.write_holds.cover(cluster));
-        for share in then.workloads.values() {
-            then.clusters.extend(share.replicas.keys().cloned());
+        then.clusters.retain(|cluster| {
+            now.clusters.contains(cluster) || !self.write_holds.stop_writes_to(cluster)
+        });
+        for workload in then.workloads.values() {
+            then.clusters.extend(workload.replicas.keys().cloned());
         }
         if then.clusters.is_empty() && then.unplaced() == 0 {
             then.clusters = now.clusters.clone();
@@ -162,63 +176,67 @@ impl CurrentState<'_> {
         }
     }
 
-    /// Takes back what `planned` would start where writes have stopped, and says whether there was any.
-    fn hold_back(
+    /// Takes out of `planned` the replicas of one workload that cannot start because writes are
+    /// stopped, and leaves as many where they are `running`. Returns whether there were any.
+    fn undo_held_moves(
         &self,
-        now: &BTreeMap<ClusterName, u32>,
+        running: &BTreeMap<ClusterName, u32>,
         planned: &mut BTreeMap<ClusterName, u32>,
         lost: &BTreeSet<ClusterName>,
     ) -> bool {
         let mut unstarted = 0;
-        for (cluster, count) in planned.iter_mut() {
-            let running = now.get(cluster).copied().unwrap_or(0);
-            if self.write_holds.cover(cluster) {
-                unstarted += count.saturating_sub(running);
-                *count = running;
+        for (cluster, planned_here) in planned.iter_mut() {
+            if self.write_holds.stop_writes_to(cluster) {
+                let running_here = running.get(cluster).copied().unwrap_or(0);
+                unstarted += planned_here.saturating_sub(running_here);
+                *planned_here = running_here;
             }
         }
         let is_held = unstarted > 0;
-        let mut sources = Vec::from_iter(now);
+
+        // The replicas that are not replaced are counted in the lost clusters first.
+        let mut sources: Vec<(&ClusterName, &u32)> = running.iter().collect();
         sources.sort_by_key(|(cluster, _)| !lost.contains(*cluster));
-        for (cluster, running) in sources {
-            let count = planned.entry(cluster.clone()).or_default();
-            let leaving = running.saturating_sub(*count);
-            let stays_anyway = self.write_holds.cover(cluster) && !lost.contains(cluster);
-            let kept = if stays_anyway {
+        for (cluster, running_here) in sources {
+            let planned_here = planned.entry(cluster.clone()).or_default();
+            let leaving = running_here.saturating_sub(*planned_here);
+            let cannot_scale_down =
+                self.write_holds.stop_writes_to(cluster) && !lost.contains(cluster);
+            let kept = if cannot_scale_down {
                 leaving
             } else {
                 leaving.min(unstarted)
             };
-            *count += kept;
+            *planned_here += kept;
             unstarted = unstarted.saturating_sub(kept);
         }
-        planned.retain(|cluster, count| *count > 0 || now.get(cluster) == Some(&0));
+        planned.retain(|cluster, replicas| *replicas > 0 || running.get(cluster) == Some(&0));
         is_held
     }
 }
 
+/// Says whether two targets put different things in `cluster`.
 fn differs_in(now: &Target, then: &Target, cluster: &ClusterName) -> bool {
-    let count = |target: &Target, key| {
+    if now.clusters.contains(cluster) != then.clusters.contains(cluster) {
+        return true;
+    }
+    let replicas = |target: &Target, key| {
         target
             .workloads
             .get(key)
-            .map_or(0, |share| share.replicas_in(cluster))
+            .map_or(0, |workload| workload.replicas_in(cluster))
     };
-    now.clusters.contains(cluster) != then.clusters.contains(cluster)
-        || now
-            .workloads
-            .keys()
-            .chain(then.workloads.keys())
-            .any(|key| count(now, key) != count(then, key))
+    let mut keys = now.workloads.keys().chain(then.workloads.keys());
+    keys.any(|key| replicas(now, key) != replicas(then, key))
 }
 
-/// A target's replicas in these clusters.
+/// Adds up the replicas that `target` has in `clusters`, over all workloads.
 pub fn replicas_in(target: &Target, clusters: &BTreeSet<ClusterName>) -> u64 {
     let mut total = 0;
-    for share in target.workloads.values() {
-        for (cluster, count) in &share.replicas {
+    for workload in target.workloads.values() {
+        for (cluster, replicas) in &workload.replicas {
             if clusters.contains(cluster) {
-                total += u64::from(*count);
+                total += u64::from(*replicas);
             }
         }
     }

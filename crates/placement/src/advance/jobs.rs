@@ -1,4 +1,7 @@
-//! Keeps the record of each Job and Pod that is no hook, so that it runs once and its outcome lasts.
+//! Records the runs of the Jobs and Pods that are not hooks.
+//!
+//! The record makes each manifest run once, and keeps its outcome after the object has been deleted
+//! from the cluster. A run is *superseded* once the latest revision no longer has its manifest.
 
 use skerry_kinds::table;
 use skerry_model::{
@@ -10,30 +13,29 @@ use skerry_model::{
 
 use super::AdvanceInput;
 
-/// How many runs of earlier manifests are remembered for a rollback.
-const SUPERSEDED_KEPT: usize = 64;
+/// How many superseded runs are remembered, so that a rollback does not repeat them.
+const MAX_SUPERSEDED_RUNS: usize = 64;
 
-/// Adds to an intent the runs of its Jobs and Pods, and marks those that must not be made again.
-pub(super) fn track(
-    situation: &AdvanceInput<'_>,
+/// Adds to `desired` the run of each of its Jobs and Pods, and marks those that have started so
+/// that they are not created again. `revisions` has every revision that is in use.
+pub(super) fn add_runs(
+    input: &AdvanceInput<'_>,
     revisions: &Assignments,
     cluster: &ClusterName,
-    before: &Assignment,
-    intent: &mut Assignment,
+    previous: &Assignment,
+    desired: &mut Assignment,
 ) {
-    let reports = situation
-        .progress
-        .get(cluster)
-        .map_or(&[][..], |progress| &progress.runs);
+    let reports = input.run_reports(cluster);
     let mut runs = Vec::new();
-    for entry in revisions
-        .objects(intent)
-        .filter(|entry| table::of(&entry.object.key).runs_once)
-    {
-        let run = if intent.leaves_alone(&entry.object.key) {
-            before.run_of(&entry.object.key).cloned()
+    for entry in revisions.objects(desired) {
+        let key = &entry.object.key;
+        if !table::of(key).runs_once {
+            continue;
+        }
+        let run = if desired.leaves_alone(key) {
+            previous.run_of(key).cloned()
         } else {
-            Some(run_for(situation, cluster, before, intent, entry))
+            Some(run_for(input, cluster, previous, desired, entry))
         };
         if let Some(mut run) = run {
             run.update(reports);
@@ -42,52 +44,57 @@ pub(super) fn track(
     }
     for run in runs {
         if run.state != RunState::Pending {
-            intent.started.insert(run.key.clone());
+            desired.started.insert(run.key.clone());
         }
-        intent.runs.push(run);
+        desired.runs.push(run);
     }
 }
 
+/// Returns the run of `entry` in `cluster`: the one that the cluster has, an earlier run that
+/// counts for it, or else a new pending one.
 fn run_for(
-    situation: &AdvanceInput<'_>,
+    input: &AdvanceInput<'_>,
     cluster: &ClusterName,
-    before: &Assignment,
-    intent: &Assignment,
+    previous: &Assignment,
+    desired: &Assignment,
     entry: &RevisionObject,
 ) -> Run {
     let key = &entry.object.key;
-    let content = intent.content_marker(entry);
-    if let Some(run) = before.run_of(key).filter(|run| run.content == content) {
+    let content = desired.content_marker(entry);
+    let previous_run = previous.run_of(key);
+    if let Some(run) = previous_run
+        && run.content == content
+    {
         return run.clone();
     }
     let pending = Run {
         key: key.clone(),
         cluster: cluster.clone(),
         event: None,
-        revision: intent.revision,
+        revision: desired.revision,
         digest: entry.digest.clone(),
         content,
         state: RunState::Pending,
         message: String::new(),
         superseded: false,
     };
-    // Release 0.1.0 stored only that a Job had started.
-    if before.started.contains(key)
-        && before.run_of(key).is_none()
-        && let Some(former) = situation
+    // An assignment that release 0.1.0 stored says that a Job has started, but has no run for it.
+    if previous.started.contains(key)
+        && previous_run.is_none()
+        && let Some(started) = input
             .present
-            .objects(before)
-            .find(|former| former.object.key == *key)
-        && before.content_marker(former) == pending.content
+            .objects(previous)
+            .find(|old| old.object.key == *key)
+        && previous.content_marker(started) == pending.content
     {
         return Run {
             revision: None,
-            digest: former.digest.clone(),
+            digest: started.digest.clone(),
             state: RunState::Running,
             ..pending
         };
     }
-    match earlier_run(situation, before, intent, &pending) {
+    match earlier_run(input, previous, desired, &pending) {
         Some(earlier) => Run {
             cluster: pending.cluster,
             content: pending.content,
@@ -97,87 +104,96 @@ fn run_for(
     }
 }
 
-/// An ended run of the same manifest that stands in for this one.
+/// Finds an ended run of the same manifest that makes `pending` unnecessary.
 fn earlier_run<'a>(
-    situation: &AdvanceInput<'a>,
-    before: &Assignment,
-    intent: &Assignment,
-    new: &Run,
+    input: &AdvanceInput<'a>,
+    previous: &Assignment,
+    desired: &Assignment,
+    pending: &Run,
 ) -> Option<&'a Run> {
-    let ended = || {
-        let all = situation.present.jobs.iter();
-        all.filter(|run| run.key == new.key && run.digest == new.digest && run.state.has_ended())
-    };
-    let own = ended().find(|run| run.cluster == new.cluster);
-    let latest = situation.revision;
-    let goes_back = latest.restores.is_some() || intent.revision != Some(latest.number);
-    if goes_back {
-        // Where each cluster has a run of its own, another's does not stand in.
-        let share = situation
+    let mut ended_runs = input.present.jobs.iter().filter(|run| {
+        run.key == pending.key && run.digest == pending.digest && run.state.has_ended()
+    });
+    let in_this_cluster = ended_runs
+        .clone()
+        .find(|run| run.cluster == pending.cluster);
+
+    let latest = input.revision;
+    let is_rollback = latest.restores.is_some() || desired.revision != Some(latest.number);
+    if is_rollback {
+        // A run in another cluster counts too, unless each cluster is meant to have its own.
+        let workload = input
             .target
-            .and_then(|target| target.workloads.get(&new.key));
-        let runs_in_each = share.is_some_and(|share| share.replicas.len() > 1);
-        return if runs_in_each {
-            own
-        } else {
-            own.or_else(|| ended().next())
-        };
+            .and_then(|target| target.workloads.get(&pending.key));
+        let runs_in_several = workload.is_some_and(|workload| workload.replicas.len() > 1);
+        if runs_in_several {
+            return in_this_cluster;
+        }
+        return in_this_cluster.or_else(|| ended_runs.next());
     }
-    // Going forward, a manifest that has come back is asked for again. The revision that ran it is not.
-    let is_same_revision = before.revision == intent.revision;
-    own.filter(|run| {
-        is_same_revision && !run.superseded
-            || run.revision == intent.revision && run.state == RunState::Succeeded
+    // A new revision that brings an old manifest back asks for it to run again. The revision that
+    // ran it does not.
+    let keeps_revision = previous.revision == desired.revision;
+    in_this_cluster.filter(|run| {
+        (keeps_revision && !run.superseded)
+            || (run.revision == desired.revision && run.state == RunState::Succeeded)
     })
 }
 
-/// The records that outlast the assignments: those before, with what the clusters hold now.
-pub(super) fn records(situation: &AdvanceInput<'_>, next: &Assignments) -> Vec<Run> {
-    let held = next
+/// Returns the application's history of runs, which outlasts the assignments: the runs that were
+/// recorded before, followed by those that the clusters in `next` have.
+pub(super) fn history(input: &AdvanceInput<'_>, next: &Assignments) -> Vec<Run> {
+    let assigned_runs: Vec<&Run> = next
         .clusters
         .values()
-        .flat_map(|assignment| &assignment.runs);
-    let held = Vec::from_iter(held.filter(|run| run.event.is_none()));
-    let latest = situation.revision;
-    let is_latest = |run: &Run| {
+        .flat_map(|assignment| &assignment.runs)
+        .filter(|run| run.event.is_none())
+        .collect();
+    let latest = input.revision;
+    let is_in_latest = |run: &Run| {
         latest
             .regular_objects()
             .any(|entry| entry.object.key == run.key && entry.digest == run.digest)
     };
 
-    let mut records = Vec::new();
-    for run in &situation.present.jobs {
-        if held
-            .iter()
-            .any(|it| it.key == run.key && it.digest == run.digest && it.cluster == run.cluster)
-        {
+    let mut history = Vec::new();
+    for run in &input.present.jobs {
+        let is_still_assigned = assigned_runs.iter().any(|assigned| {
+            assigned.key == run.key
+                && assigned.digest == run.digest
+                && assigned.cluster == run.cluster
+        });
+        if is_still_assigned {
             continue;
         }
         let mut run = run.clone();
-        run.superseded = !is_latest(&run) || run.superseded && latest.restores.is_none();
+        run.superseded = !is_in_latest(&run) || (run.superseded && latest.restores.is_none());
         match run.state {
             RunState::Running if run.superseded => run.state = RunState::Unknown,
-            // It never started, or it has been moved on the user's word.
+            // The run never started, or the user has asked for it to be moved, so it is forgotten.
             RunState::Pending | RunState::Running => continue,
             _ => {}
         }
-        records.push(run);
+        history.push(run);
     }
-    let mut excess = records
-        .iter()
-        .filter(|run| run.superseded)
-        .count()
-        .saturating_sub(SUPERSEDED_KEPT);
-    records.retain(|run| {
-        let is_dropped = run.superseded && excess > 0;
-        excess -= usize::from(is_dropped);
-        !is_dropped
-    });
-    for run in held {
-        records.push(Run {
-            superseded: !is_latest(run),
+    drop_oldest_superseded(&mut history);
+    for run in assigned_runs {
+        history.push(Run {
+            superseded: !is_in_latest(run),
             ..run.clone()
         });
     }
-    records
+    history
+}
+
+fn drop_oldest_superseded(history: &mut Vec<Run>) {
+    let superseded = history.iter().filter(|run| run.superseded).count();
+    let mut excess = superseded.saturating_sub(MAX_SUPERSEDED_RUNS);
+    history.retain(|run| {
+        if run.superseded && excess > 0 {
+            excess -= 1;
+            return false;
+        }
+        true
+    });
 }

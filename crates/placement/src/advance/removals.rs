@@ -1,4 +1,7 @@
-//! What a cluster is to delete or let go of, and in which order.
+//! Decides which objects a cluster must remove, and in which order.
+//!
+//! An object that has left the assignment is either *pruned*, which deletes it, or *released*,
+//! which leaves it in the cluster as no longer the application's.
 
 use std::{
     cmp::Reverse,
@@ -16,75 +19,28 @@ use skerry_model::{
 
 use super::AdvanceInput;
 
-/// An object that the cluster had, and is not to have.
-struct Departed<'a> {
+/// An object that the cluster may have, and must give up unless its next assignment has it too.
+struct Removal<'a> {
     object: &'a ObjectRef,
+    /// The object's sync wave. Later waves are deleted first.
     wave: i32,
-    /// It is left in the member, whatever its kind.
-    is_spared: bool,
+    /// The object is released even if objects of its kind are normally deleted.
+    prefers_release: bool,
 }
 
-/// Fills in the removals of `next`, which follows `before` in one cluster. `leftovers` go too.
+/// Fills in `prune`, `prune_waves` and `release` of `next`, which follows `previous` in `cluster`.
+///
+/// `revisions` has every revision that is in use. `leftovers` are objects that a database restore
+/// left in the cluster, and they are removed too.
 pub(super) fn assign(
-    situation: &AdvanceInput<'_>,
+    input: &AdvanceInput<'_>,
     revisions: &Assignments,
     cluster: &ClusterName,
-    before: &Assignment,
+    previous: &Assignment,
     leftovers: &[ObjectRef],
     next: &mut Assignment,
 ) {
-    let mut departed = BTreeMap::new();
-    for object in leftovers {
-        departed.insert(
-            &object.key,
-            Departed {
-                object,
-                wave: 0,
-                is_spared: false,
-            },
-        );
-    }
-    let is_confirmed = situation
-        .progress(cluster)
-        .is_some_and(|progress| progress.executed);
-    if !is_confirmed || before.defers_removals() {
-        for object in &before.release {
-            let is_spared = !table::of(&object.key).left_behind;
-            departed.insert(
-                &object.key,
-                Departed {
-                    object,
-                    wave: 0,
-                    is_spared,
-                },
-            );
-        }
-        for object in &before.prune {
-            let wave = before.prune_waves.get(&object.key).copied().unwrap_or(0);
-            departed.insert(
-                &object.key,
-                Departed {
-                    object,
-                    wave,
-                    is_spared: false,
-                },
-            );
-        }
-    }
-    for entry in situation.present.entries(before) {
-        let is_spared = is_left_as_a_hook(entry, next.sync_options);
-        let wave = if entry.hook.is_some() { 0 } else { entry.wave };
-        departed.insert(
-            &entry.object.key,
-            Departed {
-                object: &entry.object,
-                wave,
-                is_spared,
-            },
-        );
-    }
-
-    // A cluster-scoped object is the same one under a key with a namespace and under one without.
+    // A cluster-scoped object is the same object under a key with a namespace and one without.
     let mut kept = BTreeSet::new();
     let mut kept_without_namespace = BTreeSet::new();
     for entry in revisions.entries(next) {
@@ -96,75 +52,113 @@ pub(super) fn assign(
             || kept.contains(&key.without_namespace())
             || kept_without_namespace.contains(key)
     };
-    let mut departed = Vec::from_iter(departed.into_values().filter(|it| !is_kept(&it.object.key)));
-    departed.sort_by_key(|it| {
-        let key = &it.object.key;
-        (
-            key.is("", "Namespace"),
-            Reverse(it.wave),
-            order::of_removing(key),
-        )
+
+    let mut removals: Vec<Removal<'_>> =
+        candidates(input, cluster, previous, leftovers, next.sync_options)
+            .into_values()
+            .filter(|removal| !is_kept(&removal.object.key))
+            .collect();
+    removals.sort_by_key(|removal| {
+        let key = &removal.object.key;
+        let goes_last = key.is("", "Namespace");
+        (goes_last, Reverse(removal.wave), order::of_removing(key))
     });
 
-    for Departed {
-        object,
-        wave,
-        is_spared,
-    } in departed
-    {
-        let holds_data = table::of(&object.key).left_behind;
-        if next.sync_options.orphan || (is_spared || holds_data) && !next.sync_options.purge {
+    for removal in removals {
+        let object = removal.object;
+        let is_left_behind = removal.prefers_release || table::of(&object.key).left_behind;
+        if next.sync_options.orphan || (is_left_behind && !next.sync_options.purge) {
             next.release.push(object.clone());
             continue;
         }
         next.prune.push(object.clone());
-        if wave != 0 {
-            next.prune_waves.insert(object.key.clone(), wave);
+        if removal.wave != 0 {
+            next.prune_waves.insert(object.key.clone(), removal.wave);
         }
     }
 }
 
-/// Helm leaves what its hooks have made, and Argo CD deletes it. No move deletes a custom resource unasked.
-fn is_left_as_a_hook(entry: &RevisionObject, conduct: SyncOptions) -> bool {
+/// Lists every object of the application that the cluster may have.
+fn candidates<'a>(
+    input: &AdvanceInput<'a>,
+    cluster: &ClusterName,
+    previous: &'a Assignment,
+    leftovers: &'a [ObjectRef],
+    options: SyncOptions,
+) -> BTreeMap<&'a ObjectKey, Removal<'a>> {
+    let mut candidates = BTreeMap::new();
+    let mut add = |removal: Removal<'a>| {
+        candidates.insert(&removal.object.key, removal);
+    };
+    for object in leftovers {
+        add(Removal {
+            object,
+            wave: 0,
+            prefers_release: false,
+        });
+    }
+    // The previous removals are repeated until the cluster confirms that it has carried them out.
+    if !input.is_executed(cluster) || previous.defers_removals() {
+        for object in &previous.release {
+            let prefers_release = !table::of(&object.key).left_behind;
+            add(Removal {
+                object,
+                wave: 0,
+                prefers_release,
+            });
+        }
+        for object in &previous.prune {
+            let wave = previous.prune_waves.get(&object.key).copied().unwrap_or(0);
+            add(Removal {
+                object,
+                wave,
+                prefers_release: false,
+            });
+        }
+    }
+    for entry in input.present.entries(previous) {
+        add(Removal {
+            object: &entry.object,
+            wave: if entry.hook.is_some() { 0 } else { entry.wave },
+            prefers_release: is_hook_to_release(entry, options),
+        });
+    }
+    candidates
+}
+
+/// Says whether `entry` is a hook that stays in the cluster. Helm leaves its hooks behind, and Argo
+/// CD deletes them. A custom resource is deleted only with the application, and never by a move.
+fn is_hook_to_release(entry: &RevisionObject, options: SyncOptions) -> bool {
     let Some(hook) = &entry.hook else {
         return false;
     };
     hook.convention == Convention::Helm
-        || table::of(&entry.object.key).is_custom() && !conduct.deleting
+        || (table::of(&entry.object.key).is_custom() && !options.deleting)
 }
 
-/// When a revision replaces one serving workload by another, the new ones that are not ready yet.
-pub(super) fn successors(
-    situation: &AdvanceInput<'_>,
+/// When a revision replaces a stateless workload by other workloads, returns the new ones that are
+/// not ready yet. The reconciler does not prune the old workload until there are none.
+pub(super) fn pending_replacements(
+    input: &AdvanceInput<'_>,
     cluster: &ClusterName,
-    before: &Assignment,
+    previous: &Assignment,
     next: &Assignment,
 ) -> BTreeSet<ObjectKey> {
-    let serves = |key: &ObjectKey| table::of(key).class == Some(WorkloadClass::Stateless);
-    let mut successors = before.pending_replacements.clone();
-    let replaces_one = before
-        .workloads
-        .keys()
-        .any(|key| serves(key) && !next.workloads.contains_key(key));
-    if next.revision != before.revision && (replaces_one || !successors.is_empty()) {
-        for key in next
-            .workloads
-            .keys()
-            .filter(|key| !before.workloads.contains_key(key))
-        {
-            if table::of(key).has_count() || table::of(key).is_custom() {
-                successors.insert(key.clone());
+    let mut pending = previous.pending_replacements.clone();
+    let drops_stateless_workload = previous.workloads.keys().any(|key| {
+        table::of(key).class == Some(WorkloadClass::Stateless) && !next.workloads.contains_key(key)
+    });
+    if next.revision != previous.revision && (drops_stateless_workload || !pending.is_empty()) {
+        for key in next.workloads.keys() {
+            let is_new = !previous.workloads.contains_key(key);
+            if is_new && (table::of(key).has_count() || table::of(key).is_custom()) {
+                pending.insert(key.clone());
             }
         }
     }
-    let ready = |key: &ObjectKey| {
-        situation
-            .progress(cluster)
-            .and_then(|progress| progress.ready.get(key).copied())
-    };
-    successors.retain(|key| {
-        next.assigned(key)
-            .is_some_and(|assigned| ready(key).unwrap_or(0) < assigned)
+    pending.retain(|key| {
+        let ready = input.ready_replicas(cluster, key).unwrap_or(0);
+        next.assigned(key).is_some_and(|assigned| ready < assigned)
     });
-    successors
+    pending
 }

@@ -1,4 +1,7 @@
-//! Make before break: how many replicas above the target must stay, and where.
+//! Works out how many replicas of a workload must stay above the target, and in which clusters.
+//!
+//! A cluster gives up a replica only when the replica that replaces it is ready, so the number of
+//! ready replicas in the fleet does not fall during a move.
 
 use std::collections::BTreeMap;
 
@@ -6,106 +9,136 @@ use skerry_model::{ClusterName, ObjectKey, assignment::ReplicaCount, decision::W
 
 use super::AdvanceInput;
 
+/// The replicas of one workload that stay above its target for now.
+#[derive(Default)]
 pub(super) struct Surplus {
+    /// How many replicas each cluster keeps above its target.
     pub kept: BTreeMap<ClusterName, u32>,
-    /// Replicas are changing place, rather than only falling in number.
-    pub moving: bool,
-    /// Some cluster holds replicas for others, or did until this step.
-    pub in_flight: bool,
+    /// Replicas are moving between clusters, rather than only falling in number.
+    pub is_moving: bool,
+    /// Some cluster keeps replicas above its target, or did until this step.
+    pub is_in_flight: bool,
 }
 
 impl Surplus {
-    pub fn of(workload: &ObjectKey, share: &WorkloadTarget, situation: &AdvanceInput<'_>) -> Self {
-        let members = situation
-            .present
-            .clusters
-            .iter()
-            .filter(|(name, _)| (situation.is_member)(name));
-        let mut held: BTreeMap<&ClusterName, ReplicaCount> = members
-            .filter_map(|(name, assignment)| Some((name, *assignment.workloads.get(workload)?)))
-            .collect();
-        for (cluster, count) in held
-            .iter_mut()
-            .filter(|(_, it)| share.autoscaler.is_some() && it.assigned > it.target)
-        {
-            let seen = situation
-                .progress
-                .get(*cluster)
-                .and_then(|progress| progress.counts.get(workload));
-            count.assigned = count.assigned.max(seen.copied().unwrap_or(0));
+    pub fn of(workload: &ObjectKey, target: &WorkloadTarget, input: &AdvanceInput<'_>) -> Self {
+        let counts = present_counts(workload, target, input);
+        if only_autoscalers_changed_counts(&counts, target) {
+            return Self::default();
         }
-        let assigned = |cluster: &ClusterName| held.get(cluster).map_or(0, |count| count.assigned);
-        // Two autoscalers that go opposite ways at once are not moving anything.
-        let is_free = |(name, count): (&&ClusterName, &ReplicaCount)| {
-            let bounds = share
-                .autoscaler
-                .as_ref()
-                .and_then(|it| it.bounds.get(*name));
-            count.assigned == count.target
-                && bounds.is_some_and(|bounds| count.assigned <= bounds.max)
-        };
-        if held.len() == share.replicas.len() && held.iter().all(is_free) {
-            return Self {
-                kept: BTreeMap::new(),
-                moving: false,
-                in_flight: false,
-            };
-        }
-        // A report on an earlier assignment may count replicas that have since been cut and asked for again.
+        let assigned =
+            |cluster: &ClusterName| counts.get(cluster).map_or(0, |count| count.assigned);
+        // Only a report on the present assignment is believed. An earlier one may count replicas
+        // that have since been removed and asked for again.
         let ready = |cluster: &ClusterName| {
-            Some(assigned(cluster).min(*situation.progress(cluster)?.ready.get(workload)?))
-        };
-        let lacking = |have: &dyn Fn(&ClusterName) -> u32| -> u64 {
-            let gaps = share
-                .replicas
-                .iter()
-                .map(|(cluster, target)| u64::from(target.saturating_sub(have(cluster))));
-            gaps.sum::<u64>() + u64::from(share.unplaced)
+            let reported = input.ready_replicas(cluster, workload)?;
+            Some(reported.min(assigned(cluster)))
         };
 
-        let carried: u64 = held
+        let present_surplus: u64 = counts
             .values()
             .map(|count| u64::from(count.assigned.saturating_sub(count.target)))
             .sum();
-        let in_motion = carried + lacking(&assigned);
-        // A scale-down too must not cut ready replicas in one cluster to leave unready ones in another.
-        let mut needed = lacking(&|cluster| ready(cluster).unwrap_or(0));
+        let moving_replicas = present_surplus + missing_replicas(target, assigned);
+        let is_autoscaled_move = target.autoscaler.is_some() && moving_replicas > 0;
 
+        // Every replica of the target that is not ready needs one to stand in for it. That holds
+        // for a scale-down too, which must not remove ready replicas and leave unready ones.
+        let mut needed = missing_replicas(target, |cluster| ready(cluster).unwrap_or(0));
         // Skerry cannot lower a count that an autoscaler owns, so a source keeps all of it or none.
-        if share.autoscaler.is_some() && needed.min(in_motion) > 0 {
+        if is_autoscaled_move && needed > 0 {
             needed = u64::MAX;
         }
+
         let mut kept = BTreeMap::<ClusterName, u32>::new();
-        let mut keep = |cluster: &ClusterName, among: u32, most: u64| {
-            let keeps = kept.entry(cluster.clone()).or_default();
-            let more = among
-                .saturating_sub(share.replicas_in(cluster) + *keeps)
-                .min(most.try_into().unwrap_or(u32::MAX));
-            *keeps += more;
+        // Keeps up to `limit` more of a cluster's `available` replicas, and returns how many.
+        let mut keep = |cluster: &ClusterName, available: u32, limit: u64| {
+            let kept_here = kept.entry(cluster.clone()).or_default();
+            let above_target = available.saturating_sub(target.replicas_in(cluster) + *kept_here);
+            let more = above_target.min(limit.try_into().unwrap_or(u32::MAX));
+            *kept_here += more;
             u64::from(more)
         };
-        // Those known to be ready are kept first. If they are too few, any of those that may be could be the ones.
-        held.keys()
-            .for_each(|cluster| needed -= keep(cluster, ready(cluster).unwrap_or(0), needed));
-        let unknown = held.keys().filter(|cluster| ready(cluster).is_none());
-        needed = needed.saturating_sub(
-            unknown
-                .map(|cluster| keep(cluster, assigned(cluster), needed))
-                .sum(),
-        );
-        // Those reported unready may have started since, in any cluster. That is worth allowing for only in a move.
-        needed = if share.autoscaler.is_some() && in_motion > 0 {
-            needed
-        } else {
-            needed.min(in_motion)
-        };
-        held.keys()
-            .for_each(|cluster| _ = keep(cluster, assigned(cluster), needed));
-        let in_flight = carried > 0 || kept.values().any(|kept| *kept > 0);
+
+        // Replicas that are known to be ready are kept first.
+        for cluster in counts.keys() {
+            needed -= keep(cluster, ready(cluster).unwrap_or(0), needed);
+        }
+        // If those are too few, the ready ones could be in any cluster that has not reported, so
+        // each such cluster keeps all that are still needed.
+        let mut kept_unreported = 0;
+        for cluster in counts.keys() {
+            if ready(cluster).is_none() {
+                kept_unreported += keep(cluster, assigned(cluster), needed);
+            }
+        }
+        needed = needed.saturating_sub(kept_unreported);
+        // Replicas that were reported unready may have become ready since, in any cluster. That is
+        // worth allowing for only in a move.
+        if !is_autoscaled_move {
+            needed = needed.min(moving_replicas);
+        }
+        for cluster in counts.keys() {
+            keep(cluster, assigned(cluster), needed);
+        }
+
+        let is_in_flight = present_surplus > 0 || kept.values().any(|replicas| *replicas > 0);
         Self {
             kept,
-            in_flight,
-            moving: in_motion > 0 && share.requested > 0,
+            is_in_flight,
+            is_moving: moving_replicas > 0 && target.requested > 0,
         }
     }
+}
+
+/// Returns the workload's count in each member that has it. Where an autoscaler has raised the
+/// count in a cluster that replicas are leaving, the higher count is taken as assigned.
+fn present_counts<'a>(
+    workload: &ObjectKey,
+    target: &WorkloadTarget,
+    input: &AdvanceInput<'a>,
+) -> BTreeMap<&'a ClusterName, ReplicaCount> {
+    let mut counts = BTreeMap::new();
+    for (cluster, assignment) in &input.present.clusters {
+        if !(input.is_member)(cluster) {
+            continue;
+        }
+        let Some(mut count) = assignment.workloads.get(workload).copied() else {
+            continue;
+        };
+        if target.autoscaler.is_some()
+            && count.assigned > count.target
+            && let Some(progress) = input.progress.get(cluster)
+            && let Some(&observed) = progress.counts.get(workload)
+        {
+            count.assigned = count.assigned.max(observed);
+        }
+        counts.insert(cluster, count);
+    }
+    counts
+}
+
+/// Says whether the workload stays in the same clusters, each within its autoscaler's bounds. One
+/// autoscaler that scales up while another scales down is not a move, and needs no surplus.
+fn only_autoscalers_changed_counts(
+    counts: &BTreeMap<&ClusterName, ReplicaCount>,
+    target: &WorkloadTarget,
+) -> bool {
+    let autoscaler = target.autoscaler.as_ref();
+    counts.len() == target.replicas.len()
+        && counts.iter().all(|(cluster, count)| {
+            let bounds = autoscaler.and_then(|autoscaler| autoscaler.bounds.get(*cluster));
+            count.assigned == count.target
+                && bounds.is_some_and(|bounds| count.assigned <= bounds.max)
+        })
+}
+
+/// Counts the replicas that the target asks for beyond what each cluster has, and the unplaced
+/// ones.
+fn missing_replicas(target: &WorkloadTarget, replicas_in: impl Fn(&ClusterName) -> u32) -> u64 {
+    let mut missing = u64::from(target.unplaced);
+    for (cluster, wanted) in &target.replicas {
+        missing += u64::from(wanted.saturating_sub(replicas_in(cluster)));
+    }
+    missing
 }

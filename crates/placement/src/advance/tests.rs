@@ -1,7 +1,15 @@
-use jiff::SignedDuration;
+//! Tests that moves, scale-downs and removals never cost a ready replica, and always finish.
+
+use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
-    Digest, ObjectRef, RevisionNumber, application::RevisionObject, decision::WorkloadTarget,
+    Digest, ObjectKey, ObjectRef, RevisionNumber,
+    application::RevisionObject,
+    assignment::SyncOptions,
+    decision::{Target, WorkloadTarget},
+    policy::PolicySpec,
+    rollout::RolloutControl,
+    status::Progress,
 };
 
 use super::*;
@@ -14,9 +22,10 @@ fn name(text: &str) -> ClusterName {
     text.parse().unwrap()
 }
 
-/// An application on simulated members, which report what the test says they do.
+/// An application with one Deployment, on members that report whatever the test says. Every method
+/// that changes something also advances the application by one step.
 #[derive(Default)]
-struct Story {
+struct TestApp {
     target: Option<Target>,
     revision: Revision,
     assignments: Assignments,
@@ -24,30 +33,29 @@ struct Story {
     now: Timestamp,
 }
 
-impl Story {
-    fn running(counts: &[(&str, u32)]) -> Self {
-        let mut story = Self::default();
-        story.revise(&[
+impl TestApp {
+    /// Starts with these replicas assigned and ready.
+    fn running(replicas: &[(&str, u32)]) -> Self {
+        let mut app = Self::default();
+        app.new_revision(&[
             ObjectKey::new("", "Namespace", "", "shop"),
             ObjectKey::new("", "ConfigMap", "default", "a"),
             web(),
         ]);
-        story.aim(counts, 0);
-        counts
-            .iter()
-            .for_each(|(cluster, ready)| story.report(cluster, *ready));
-        story
+        app.set_target(replicas, 0);
+        for (cluster, ready) in replicas {
+            app.report_ready(cluster, *ready);
+        }
+        app
     }
 
-    fn revise(&mut self, keys: &[ObjectKey]) {
+    fn new_revision(&mut self, keys: &[ObjectKey]) {
         let entry = |key: &ObjectKey| {
-            RevisionObject::new(
-                ObjectRef {
-                    key: key.clone(),
-                    version: "v1".into(),
-                },
-                Digest("d".into()),
-            )
+            let object = ObjectRef {
+                key: key.clone(),
+                version: "v1".into(),
+            };
+            RevisionObject::new(object, Digest("d".into()))
         };
         self.revision = Revision {
             number: self.revision.number.next(),
@@ -57,38 +65,35 @@ impl Story {
         self.step();
     }
 
-    fn aim(&mut self, counts: &[(&str, u32)], unplaced: u32) {
-        let replicas: BTreeMap<_, _> = counts
+    fn set_target(&mut self, replicas: &[(&str, u32)], unplaced: u32) {
+        let replicas: BTreeMap<_, _> = replicas
             .iter()
             .map(|(cluster, count)| (name(cluster), *count))
             .collect();
-        let (clusters, requested) = (
-            replicas.keys().cloned().collect(),
-            replicas.values().sum::<u32>() + unplaced,
-        );
-        let share = WorkloadTarget {
-            requested,
+        let clusters = replicas.keys().cloned().collect();
+        let workload = WorkloadTarget {
+            requested: replicas.values().sum::<u32>() + unplaced,
             replicas,
             unplaced,
             ..WorkloadTarget::default()
         };
         self.target = Some(Target {
             clusters,
-            workloads: [(web(), share)].into(),
+            workloads: [(web(), workload)].into(),
             ..Target::default()
         });
         self.step();
     }
 
-    fn report(&mut self, cluster: &str, ready: u32) {
-        let assignment = self.on(cluster);
-        let healthy = assignment
-            .assigned(&web())
-            .is_none_or(|assigned| ready >= assigned);
+    /// Has the cluster report that it has carried out its assignment, and has `ready` replicas.
+    fn report_ready(&mut self, cluster: &str, ready: u32) {
+        let assignment = self.assignment(cluster);
         let progress = Progress {
             serial: assignment.serial,
             executed: true,
-            healthy,
+            healthy: assignment
+                .assigned(&web())
+                .is_none_or(|assigned| ready >= assigned),
             ready: [(web(), ready)].into_iter().collect(),
             ..Progress::default()
         };
@@ -110,7 +115,7 @@ impl Story {
             stage: &|_| 0,
             policy: &PolicySpec::default(),
             rollout_control: RolloutControl::default(),
-            requests: Default::default(),
+            requests: Requests::default(),
             present: &self.assignments,
             progress: &self.progress,
             is_member: &|_| true,
@@ -118,7 +123,7 @@ impl Story {
         });
     }
 
-    fn on(&self, cluster: &str) -> Assignment {
+    fn assignment(&self, cluster: &str) -> Assignment {
         self.assignments
             .clusters
             .get(&name(cluster))
@@ -126,8 +131,12 @@ impl Story {
             .unwrap_or_default()
     }
 
-    fn counts(&self) -> [u32; 2] {
-        ["a", "b"].map(|cluster| self.on(cluster).assigned(&web()).unwrap_or(0))
+    fn assigned_in(&self, cluster: &str) -> u32 {
+        self.assignment(cluster).assigned(&web()).unwrap_or(0)
+    }
+
+    fn assigned_in_a_and_b(&self) -> [u32; 2] {
+        [self.assigned_in("a"), self.assigned_in("b")]
     }
 }
 
@@ -137,50 +146,48 @@ fn labels(objects: &[ObjectRef]) -> Vec<String> {
 
 #[test]
 fn the_old_cluster_empties_only_after_the_new_one_is_ready() {
-    let mut story = Story::running(&[("a", 2)]);
-    story.aim(&[("b", 2)], 0);
-    story.wait(3600);
-    assert_eq!(story.counts(), [2, 2]);
-    story.report("b", 1);
-    assert_eq!(story.counts(), [1, 2]);
-    story.report("b", 2);
-    story.wait(59);
+    let mut app = TestApp::running(&[("a", 2)]);
+    app.set_target(&[("b", 2)], 0);
+    app.wait(3600);
+    assert_eq!(app.assigned_in_a_and_b(), [2, 2]);
+    app.report_ready("b", 1);
+    assert_eq!(app.assigned_in_a_and_b(), [1, 2]);
+    app.report_ready("b", 2);
+    app.wait(59);
     assert_eq!(
-        story.counts(),
+        app.assigned_in_a_and_b(),
         [1, 2],
         "the last replica waits for traffic to follow"
     );
-    story.wait(1);
+    app.wait(1);
     assert_eq!(
-        labels(&story.on("a").prune),
+        labels(&app.assignment("a").prune),
         ["Deployment/web", "ConfigMap/a"]
     );
-    assert_eq!(labels(&story.on("a").release), ["Namespace/shop"]);
-    story.report("a", 0);
-    assert_eq!(
-        Vec::from_iter(story.assignments.clusters.keys()),
-        [&name("b")]
-    );
+    assert_eq!(labels(&app.assignment("a").release), ["Namespace/shop"]);
+    app.report_ready("a", 0);
+    let clusters: Vec<_> = app.assignments.clusters.keys().collect();
+    assert_eq!(clusters, [&name("b")]);
 }
 
 #[test]
 fn a_replacement_that_fails_during_the_delay_stops_the_departure() {
-    let mut story = Story::running(&[("a", 1)]);
-    story.aim(&[("b", 1)], 0);
-    story.report("b", 1);
-    story.report("b", 0);
-    story.wait(600);
-    assert_eq!(story.counts(), [1, 1]);
+    let mut app = TestApp::running(&[("a", 1)]);
+    app.set_target(&[("b", 1)], 0);
+    app.report_ready("b", 1);
+    app.report_ready("b", 0);
+    app.wait(600);
+    assert_eq!(app.assigned_in_a_and_b(), [1, 1]);
 }
 
 #[test]
 fn scaling_down_waits_only_where_it_would_cut_the_replicas_that_are_ready() {
     let scaled = |ready_in_a, ready_in_b| {
-        let mut story = Story::running(&[("a", 6), ("b", 3)]);
-        story.report("a", ready_in_a);
-        story.report("b", ready_in_b);
-        story.aim(&[("a", 1)], 0);
-        story.counts()
+        let mut app = TestApp::running(&[("a", 6), ("b", 3)]);
+        app.report_ready("a", ready_in_a);
+        app.report_ready("b", ready_in_b);
+        app.set_target(&[("a", 1)], 0);
+        app.assigned_in_a_and_b()
     };
     assert_eq!(
         [scaled(6, 3), scaled(0, 0), scaled(0, 3)],
@@ -190,78 +197,79 @@ fn scaling_down_waits_only_where_it_would_cut_the_replicas_that_are_ready() {
 
 #[test]
 fn replicas_with_nowhere_to_go_stay() {
-    let mut story = Story::running(&[("a", 3)]);
-    story.aim(&[], 3);
-    story.wait(86_400);
-    assert_eq!(story.counts(), [3, 0]);
+    let mut app = TestApp::running(&[("a", 3)]);
+    app.set_target(&[], 3);
+    app.wait(86_400);
+    assert_eq!(app.assigned_in_a_and_b(), [3, 0]);
 }
 
 #[test]
 fn a_removal_is_repeated_until_the_cluster_confirms_it() {
-    let mut story = Story::running(&[("a", 1)]);
-    story.revise(&[web()]);
-    story.aim(&[("a", 2)], 0);
-    assert_eq!(labels(&story.on("a").prune), ["ConfigMap/a"]);
-    story.report("a", 2);
-    story.aim(&[("a", 3)], 0);
-    assert_eq!(story.on("a").prune, []);
+    let mut app = TestApp::running(&[("a", 1)]);
+    app.new_revision(&[web()]);
+    app.set_target(&[("a", 2)], 0);
+    assert_eq!(labels(&app.assignment("a").prune), ["ConfigMap/a"]);
+    app.report_ready("a", 2);
+    app.set_target(&[("a", 3)], 0);
+    assert_eq!(app.assignment("a").prune, []);
 }
 
 #[test]
 fn a_departing_cluster_keeps_its_revision() {
-    let mut story = Story::running(&[("a", 1)]);
-    story.aim(&[("b", 1)], 0);
-    story.revise(&[web()]);
+    let mut app = TestApp::running(&[("a", 1)]);
+    app.set_target(&[("b", 1)], 0);
+    app.new_revision(&[web()]);
     assert_eq!(
-        [story.on("a").revision, story.on("b").revision],
-        [1, 2].map(|n| Some(RevisionNumber(n)))
+        [app.assignment("a").revision, app.assignment("b").revision],
+        [Some(RevisionNumber(1)), Some(RevisionNumber(2))]
     );
 }
 
 #[test]
 fn moves_never_cost_a_ready_replica_and_always_finish() {
     const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+    /// After this many turns the target stays the same, and the members report in rotation.
+    const RANDOM_TURNS: usize = 60;
     for seed in 0..300 {
-        let mut random = StdRng::seed_from_u64(seed);
-        let mut story = Story::running(&[("a", 10)]);
-        let (mut ready, mut aim) = ([10, 0, 0], [10, 0, 0]);
+        let mut rng = StdRng::seed_from_u64(seed);
+        let mut app = TestApp::running(&[("a", 10)]);
+        let mut ready = [10, 0, 0];
+        let mut wanted = [10, 0, 0];
         for turn in 0..150 {
-            if turn < 60 && random.random_ratio(1, 8) {
-                let first = random.random_range(0..=10);
-                let second = random.random_range(0..=10 - first);
-                aim = [first, second, 10 - first - second];
-                story.aim(
-                    &Vec::from_iter(
-                        CLUSTERS
-                            .into_iter()
-                            .zip(aim)
-                            .filter(|(_, count)| *count > 0),
-                    ),
-                    0,
-                );
+            let is_random = turn < RANDOM_TURNS;
+            if is_random && rng.random_ratio(1, 8) {
+                let first = rng.random_range(0..=10);
+                let second = rng.random_range(0..=10 - first);
+                wanted = [first, second, 10 - first - second];
+                let replicas: Vec<_> = CLUSTERS
+                    .into_iter()
+                    .zip(wanted)
+                    .filter(|(_, count)| *count > 0)
+                    .collect();
+                app.set_target(&replicas, 0);
             }
-            // A member cuts at once, starts one replica at a time, and reports now and then.
-            let i = if turn < 60 {
-                random.random_range(0..3)
+            // A member scales down at once, starts one replica at a time, and reports now and then.
+            let active = if is_random {
+                rng.random_range(0..3)
             } else {
                 turn % 3
             };
-            ready[i] += 1;
-            (0..3).for_each(|i| {
-                ready[i] = ready[i].min(story.on(CLUSTERS[i]).assigned(&web()).unwrap_or(0))
-            });
+            ready[active] += 1;
+            for (cluster, ready) in CLUSTERS.iter().zip(&mut ready) {
+                *ready = app.assigned_in(cluster).min(*ready);
+            }
             assert!(
                 ready.iter().sum::<u32>() >= 10,
                 "seed {seed}, turn {turn}: {ready:?}"
             );
-            if turn >= 60 || random.random_bool(0.7) {
-                story.report(CLUSTERS[i], ready[i]);
+            if !is_random || rng.random_bool(0.7) {
+                app.report_ready(CLUSTERS[active], ready[active]);
             }
-            story.wait(5);
+            app.wait(5);
         }
-        assert_eq!(ready, aim, "seed {seed}");
-        let settled = story.assignments.clone();
-        story.wait(1000);
-        assert_eq!(story.assignments, settled);
+        assert_eq!(ready, wanted, "seed {seed}");
+        let settled = app.assignments.clone();
+        app.wait(1000);
+        assert_eq!(app.assignments, settled);
     }
 }

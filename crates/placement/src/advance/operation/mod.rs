@@ -1,7 +1,12 @@
-//! Takes each cluster through its hooks and sync waves.
+//! Takes each cluster through the hooks and sync waves of an install, upgrade, rollback, test or
+//! deletion.
 //!
-//! An operation is a list of steps in the cluster's assignment. The next step begins only once the last one's outcome
-//! is here, and so is stored with it. That is why no crash or TTL can make a hook run twice.
+//! An *operation* is a list of steps that is stored in the cluster's assignment. A step begins only
+//! after the outcome of the one before it has been reported, and is stored together with that
+//! outcome. That is why neither a crash nor a Job's TTL can make a hook run twice.
+//!
+//! [`start`] decides which operation a cluster is in, and [`plan`] lists its steps. [`steps`] and
+//! [`hooks`] carry them out. [`fleet`] tracks the hooks that run once for the whole fleet.
 
 mod fleet;
 mod hooks;
@@ -11,9 +16,9 @@ mod steps;
 
 use std::collections::BTreeMap;
 
-use plan::Events;
 use skerry_model::{
-    ClusterName, Digest, ObjectKey, Serial,
+    ClusterName, Digest, ObjectKey,
+    application::Revision,
     assignment::{Assignment, Assignments},
     hook::HookEvent,
     operation::{FleetOperation, HookStep, Operation, OperationAction, OperationStep},
@@ -22,17 +27,21 @@ use skerry_model::{
 
 use super::AdvanceInput;
 
-/// All of an operation that the reconciler acts on. When it changes, the cluster needs a new serial.
+/// The parts of an operation that the reconciler acts on. When they change, the cluster's
+/// assignment needs a new serial.
 #[derive(Default, PartialEq)]
-pub(super) struct Work<'a> {
+pub(super) struct ReconcilerWork<'a> {
+    /// The objects that do not get the new revision yet, if there are any.
     held: Option<&'a BTreeMap<ObjectKey, Option<Digest>>>,
+    /// The hooks to create now.
     hooks: Option<&'a HookStep>,
+    /// The finished hooks to delete now.
     cleanup: &'a [ObjectKey],
     defers_pruning: bool,
     is_deletion: bool,
 }
 
-impl<'a> Work<'a> {
+impl<'a> ReconcilerWork<'a> {
     pub fn of(operation: Option<&'a Operation>) -> Self {
         let Some(operation) = operation else {
             return Self::default();
@@ -51,232 +60,176 @@ impl<'a> Work<'a> {
     }
 }
 
-/// One cluster's operation, while it is being taken on.
-struct Cluster<'a> {
+/// One cluster's operation, while it is being advanced.
+struct ClusterOperation<'a> {
     name: &'a ClusterName,
-    before: &'a Assignment,
-    /// It is on its way out, and runs no further hooks unless it comes back.
+    /// The cluster's assignment before this step.
+    previous: &'a Assignment,
+    /// The application is moving out of the cluster, which runs no more hooks unless it comes back.
     is_leaving: bool,
     is_paused: bool,
     operation: Operation,
-    /// The runs of its hooks.
+    /// The runs of the cluster's hooks.
     runs: Vec<Run>,
 }
 
-struct Operations<'a> {
-    situation: &'a AdvanceInput<'a>,
-    /// Has every revision that is in use.
+/// Advances the operations of all of an application's clusters, which may wait for one another.
+struct OperationRunner<'a> {
+    input: &'a AdvanceInput<'a>,
+    /// Has the next rollout state and every revision that is in use, but no clusters.
     revisions: &'a Assignments,
-    /// The serial of whatever changes in this step.
-    fresh: Serial,
+    /// The state of the hooks that run once for the whole fleet.
     fleet: FleetOperation,
-    /// Those with an operation, but for the one that is being taken on.
-    clusters: BTreeMap<&'a ClusterName, Cluster<'a>>,
+    /// The clusters that have an operation. A cluster is taken out while its own is being advanced.
+    clusters: BTreeMap<&'a ClusterName, ClusterOperation<'a>>,
 }
 
-/// Adds to each cluster's intent its operation and the runs of its hooks, and returns the fleet's operation.
+/// Adds to each cluster's desired assignment its operation and the runs of its hooks. Returns the
+/// fleet's operation, if any of the fleet's hooks are still to run.
 pub(super) fn advance<'a>(
-    situation: &'a AdvanceInput<'a>,
+    input: &'a AdvanceInput<'a>,
     revisions: &'a Assignments,
-    fresh: Serial,
-    intents: &mut BTreeMap<&'a ClusterName, Assignment>,
+    desired_by_cluster: &mut BTreeMap<&'a ClusterName, Assignment>,
 ) -> Option<FleetOperation> {
-    let has_no_order = revisions
-        .revisions
-        .iter()
-        .flat_map(|it| it.objects.iter())
-        .all(|it| it.hook.is_none() && it.wave == 0);
-    if has_no_order {
+    if !revisions.revisions.iter().any(has_hooks_or_waves) {
         return None;
     }
-    let nothing = Assignment::default();
-    let fleet = fleet::operation(situation, revisions).unwrap_or_default();
-    let mut operations = Operations {
-        situation,
+    let empty = Assignment::default();
+    let mut runner = OperationRunner {
+        input,
         revisions,
-        fresh,
-        fleet,
+        fleet: fleet::continue_or_start(input, revisions).unwrap_or_default(),
         clusters: BTreeMap::new(),
     };
-    for (&name, intent) in intents.iter_mut() {
-        let before = situation.present.clusters.get(name).unwrap_or(&nothing);
-        intent.runs = operations.updated_runs(name, before);
-        if let Some(operation) = operations.choose(name, before, intent) {
-            operations.admit(name, before, intent, operation);
+    for (&name, desired) in desired_by_cluster.iter_mut() {
+        let previous = input.present.clusters.get(name).unwrap_or(&empty);
+        desired.runs = runner.update_hook_runs(name, previous);
+        if let Some(operation) = runner.continue_or_start(name, previous, desired) {
+            runner.add_cluster(name, previous, desired, operation);
         }
     }
-    if let Some((name, operation)) = operations.last_fleet_hooks(intents) {
-        operations.admit(
-            name,
-            &situation.present.clusters[name],
-            &intents[name],
-            operation,
-        );
+    if let Some((name, operation)) = runner.start_fleet_post_hooks(desired_by_cluster) {
+        let previous = &input.present.clusters[name];
+        runner.add_cluster(name, previous, &desired_by_cluster[name], operation);
     }
 
-    // What one cluster finishes may be what another, earlier in the alphabet, waits for.
-    let names = Vec::from_iter(operations.clusters.keys().copied());
-    for name in names.iter().chain(&names) {
-        if let Some(mut cluster) = operations.clusters.remove(name) {
-            operations.proceed(&mut cluster);
-            operations.clusters.insert(cluster.name, cluster);
-        }
-    }
+    runner.advance_clusters();
 
-    let Operations {
-        fleet, clusters, ..
-    } = operations;
-    for cluster in clusters.into_values() {
-        if let Some(intent) = intents.get_mut(cluster.name) {
-            cluster.conclude(intent);
+    for cluster in runner.clusters.into_values() {
+        if let Some(desired) = desired_by_cluster.get_mut(cluster.name) {
+            cluster.store_in(desired);
         }
     }
-    for intent in intents.values_mut() {
-        let mut runs = std::mem::take(&mut intent.runs);
-        runs.retain(|run| revisions.hook(intent, &run.key).is_some());
-        intent.runs = runs;
+    for desired in desired_by_cluster.values_mut() {
+        // The run of a hook is forgotten once the cluster's revision no longer has that hook.
+        let mut runs = std::mem::take(&mut desired.runs);
+        runs.retain(|run| revisions.hook(desired, &run.key).is_some());
+        desired.runs = runs;
     }
-    if fleet.before.is_none() && fleet.after.is_none() {
-        None
-    } else {
-        Some(fleet)
+    if runner.fleet.before.is_none() && runner.fleet.after.is_none() {
+        return None;
     }
+    Some(runner.fleet)
 }
 
-impl<'a> Operations<'a> {
-    fn admit(
+impl<'a> OperationRunner<'a> {
+    fn add_cluster(
         &mut self,
         name: &'a ClusterName,
-        before: &'a Assignment,
-        intent: &Assignment,
+        previous: &'a Assignment,
+        desired: &Assignment,
         operation: Operation,
     ) {
-        let mut runs = intent.runs.clone();
-        if operation.action == OperationAction::Test && self.situation.requests.test {
+        let mut runs = desired.runs.clone();
+        // A new request for a test discards the results of the last one.
+        if operation.action == OperationAction::Test && self.input.requests.test {
             runs.retain(|run| run.event != Some(HookEvent::Test));
         }
-        let is_leaving = intent.leaving && operation.action != OperationAction::Delete;
-        let cluster = Cluster {
+        let cluster = ClusterOperation {
             name,
-            before,
-            is_leaving,
-            is_paused: intent.sync_options.paused,
+            previous,
+            is_leaving: desired.leaving && operation.action != OperationAction::Delete,
+            is_paused: desired.sync_options.paused,
             operation,
             runs,
         };
         self.clusters.insert(name, cluster);
     }
 
-    /// The runs of a cluster's hooks, with what has been reported of them.
-    fn updated_runs(&mut self, name: &ClusterName, before: &Assignment) -> Vec<Run> {
-        let reports = self
-            .situation
-            .progress
-            .get(name)
-            .map_or(&[][..], |progress| &progress.runs);
-        let is_applied = self
-            .situation
-            .progress(name)
-            .is_some_and(|progress| progress.is_applied());
+    /// Advances every cluster's operation. It makes two passes, because a cluster may be waiting
+    /// for a step that a cluster later in the order finishes in the first pass.
+    fn advance_clusters(&mut self) {
+        let names: Vec<&ClusterName> = self.clusters.keys().copied().collect();
+        for _pass in 0..2 {
+            for name in &names {
+                if let Some(mut cluster) = self.clusters.remove(name) {
+                    self.advance_cluster(&mut cluster);
+                    self.clusters.insert(cluster.name, cluster);
+                }
+            }
+        }
+    }
+
+    /// Applies a cluster's reports to the runs of its hooks, and returns those runs. It also
+    /// updates the runs of the fleet's hooks that were started in this cluster.
+    fn update_hook_runs(&mut self, name: &ClusterName, previous: &Assignment) -> Vec<Run> {
+        let reports = self.input.run_reports(name);
+        let progress = self.input.current_progress(name);
+        let is_applied = progress.is_some_and(|progress| progress.is_applied());
         let mut runs = Vec::new();
-        for run in before.runs.iter().filter(|run| run.event.is_some()) {
+        for run in previous.runs.iter().filter(|run| run.event.is_some()) {
             let mut run = run.clone();
             run.update(reports);
-            // Its step was overtaken before the cluster had made it.
-            if run.state == RunState::Pending
+            // If the hook's step was replaced before the cluster created it, it will never start.
+            let is_abandoned = run.state == RunState::Pending
                 && is_applied
-                && !is_awaited(before.operation.as_deref(), &run.key)
-            {
-                continue;
+                && !has_step_for_hook(previous.operation.as_deref(), &run.key);
+            if !is_abandoned {
+                runs.push(run);
             }
-            runs.push(run);
         }
-        for run in self
-            .fleet
-            .runs
-            .iter_mut()
-            .filter(|run| run.cluster == *name)
-        {
-            run.update(reports);
+        for run in &mut self.fleet.runs {
+            if run.cluster == *name {
+                run.update(reports);
+            }
         }
         runs
     }
-
-    /// The fleet's post- hooks run in one cluster, once every cluster is healthy at the revision.
-    fn last_fleet_hooks(
-        &self,
-        intents: &BTreeMap<&'a ClusterName, Assignment>,
-    ) -> Option<(&'a ClusterName, Operation)> {
-        let target = self.situation.target?;
-        let event = self.fleet.after?;
-        let revision = self.revisions.revision(self.fleet.revision)?;
-        if self.clusters.values().any(|cluster| !cluster.is_leaving) {
-            return None;
-        }
-        let is_healthy = |name: &ClusterName| {
-            let has_it = |assignment: Option<&Assignment>| {
-                assignment.is_some_and(|it| it.revision == Some(revision.number))
-            };
-            has_it(self.situation.present.clusters.get(name))
-                && has_it(intents.get(name))
-                && self
-                    .situation
-                    .progress(name)
-                    .is_some_and(|progress| progress.seen && progress.healthy)
-        };
-        let is_in_stages = self
-            .revisions
-            .rollout
-            .as_ref()
-            .is_some_and(|it| it.status.revision == revision.number);
-        if is_in_stages || !target.clusters.iter().all(is_healthy) {
-            return None;
-        }
-        let (name, intent) = intents
-            .iter()
-            .find(|(_, intent)| !intent.leaving && !intent.sync_options.paused)?;
-        let action = match event {
-            HookEvent::PostInstall => OperationAction::Install,
-            HookEvent::PostRollback => OperationAction::Rollback,
-            _ => OperationAction::Upgrade,
-        };
-        let steps = plan::hooks_only(
-            revision,
-            Events {
-                cluster: None,
-                fleet: Some(event),
-            },
-        );
-        Some((
-            name,
-            Operation {
-                ends_fleet_operation: true,
-                ..start::hooks_only(action, revision, steps, &intent.override_digests)
-            },
-        ))
-    }
 }
 
-/// Whether a step that remains makes this hook.
-fn is_awaited(operation: Option<&Operation>, key: &ObjectKey) -> bool {
-    let mut steps = operation.iter().flat_map(|operation| &operation.steps);
-    steps.any(|step| matches!(step, OperationStep::Hooks(step) if step.hooks.contains(key)))
-}
-
-impl Cluster<'_> {
-    fn conclude(self, intent: &mut Assignment) {
+impl ClusterOperation<'_> {
+    /// Writes the runs into `desired`, and the operation too unless it has finished.
+    fn store_in(self, desired: &mut Assignment) {
         // Until its pre-delete hooks have run, the cluster keeps all that it has.
         if self.operation.action == OperationAction::Delete && !self.operation.prunes {
-            intent.revision = self.before.revision;
-            intent.workloads = self.before.workloads.clone();
-            intent.autoscaled = self.before.autoscaled.clone();
-            intent.divided_fields = self.before.divided_fields.clone();
-            intent.override_digests = self.before.override_digests.clone();
-            intent.omitted = self.before.omitted.clone();
+            desired.revision = self.previous.revision;
+            desired.workloads = self.previous.workloads.clone();
+            desired.autoscaled = self.previous.autoscaled.clone();
+            desired.divided_fields = self.previous.divided_fields.clone();
+            desired.override_digests = self.previous.override_digests.clone();
+            desired.omitted = self.previous.omitted.clone();
         }
-        intent.runs = self.runs;
+        desired.runs = self.runs;
         if !self.operation.steps.is_empty() {
-            intent.operation = Some(Box::new(self.operation));
+            desired.operation = Some(Box::new(self.operation));
         }
     }
+}
+
+fn has_hooks_or_waves(revision: &Revision) -> bool {
+    revision
+        .objects
+        .iter()
+        .any(|entry| entry.hook.is_some() || entry.wave != 0)
+}
+
+/// Says whether one of the operation's remaining steps creates the hook `key`.
+fn has_step_for_hook(operation: Option<&Operation>, key: &ObjectKey) -> bool {
+    let Some(operation) = operation else {
+        return false;
+    };
+    operation
+        .steps
+        .iter()
+        .any(|step| matches!(step, OperationStep::Hooks(step) if step.hooks.contains(key)))
 }

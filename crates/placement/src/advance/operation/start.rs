@@ -1,11 +1,12 @@
-//! Decides which operation a cluster is in: it goes on with the one that it has, or starts another.
+//! Decides which operation a cluster is in. It either continues the one that it has, or starts an
+//! install, upgrade, rollback, test or deletion.
 
 use std::collections::BTreeMap;
 
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName, Digest, ObjectKey,
-    application::Revision,
+    application::{Revision, RevisionObject},
     assignment::Assignment,
     decision::OverrideDigests,
     hook::HookEvent,
@@ -13,136 +14,139 @@ use skerry_model::{
 };
 
 use super::{
-    Operations,
-    plan::{self, Events},
+    OperationRunner, has_hooks_or_waves,
+    plan::{self, ChangeEvents, HookEvents},
 };
 
-impl Operations<'_> {
-    /// `intent` is what the cluster would be assigned if there were no hooks or waves.
-    pub(super) fn choose(
+impl OperationRunner<'_> {
+    /// Returns the cluster's operation, if it needs one. `desired` is what the cluster would be
+    /// assigned if there were no hooks or sync waves.
+    pub(super) fn continue_or_start(
         &self,
         cluster: &ClusterName,
-        before: &Assignment,
-        intent: &Assignment,
+        previous: &Assignment,
+        desired: &Assignment,
     ) -> Option<Operation> {
-        if self.situation.target.is_none() {
-            return self.deletion(before, intent);
+        let input = self.input;
+        if input.target.is_none() {
+            return self.continue_or_start_deletion(previous, desired);
         }
-        let revision = self.revisions.revision(intent.revision?)?;
-        // What is adopted runs already. After a restore, that is so in every cluster.
-        let is_adopted =
-            before.revision.is_none() && self.situation.requests.adopted.contains(cluster);
-        if is_adopted || self.situation.present.suspended && intent.sync_options.adopt {
+        let revision = self.revisions.revision(desired.revision?)?;
+        // An adopted application runs already, so it needs no hooks. An adoption after a restore
+        // covers every cluster.
+        let is_adopted = previous.revision.is_none() && input.requests.adopted.contains(cluster);
+        let is_adopted_after_restore = input.present.suspended && desired.sync_options.adopt;
+        if is_adopted || is_adopted_after_restore {
             return None;
         }
-        if intent.revision != before.revision {
-            return self.change(revision, before, intent);
+        if desired.revision != previous.revision {
+            return self.start_revision_change(revision, previous, desired);
         }
-        let under_way = before.operation.as_deref().cloned();
-        let is_free = under_way
-            .as_ref()
-            .is_none_or(|operation| operation.action == OperationAction::Test);
-        if self.situation.requests.test && is_free && !intent.leaving {
-            let steps = plan::hooks_only(revision, Events::in_cluster(Some(HookEvent::Test)));
-            return Some(hooks_only(
+        let under_way = previous.operation.as_deref();
+        let may_test = !desired.leaving
+            && under_way.is_none_or(|operation| operation.action == OperationAction::Test);
+        if input.requests.test && may_test {
+            let steps = plan::hooks_only(revision, HookEvents::in_cluster(HookEvent::Test));
+            let digests = &desired.override_digests;
+            return Some(new_operation(
                 OperationAction::Test,
                 revision,
                 steps,
-                &intent.override_digests,
+                digests,
             ));
         }
-        under_way
+        under_way.cloned()
     }
 
-    fn change(
+    /// Starts the install, upgrade or rollback that takes a cluster to `revision`. Returns `None`
+    /// if the revision can be applied in one go.
+    fn start_revision_change(
         &self,
         revision: &Revision,
-        before: &Assignment,
-        intent: &Assignment,
+        previous: &Assignment,
+        desired: &Assignment,
     ) -> Option<Operation> {
-        if revision
-            .objects
-            .iter()
-            .all(|entry| entry.hook.is_none() && entry.wave == 0)
-        {
+        if !has_hooks_or_waves(revision) {
             return None;
         }
-        let unfinished = before.operation.as_deref();
+        let interrupted = previous.operation.as_deref();
+        let is_new_cluster = previous.revision.is_none();
         let owes_pre_install =
-            before.revision.is_none() || unfinished.is_some_and(|it| it.owes_pre_install);
+            is_new_cluster || interrupted.is_some_and(|operation| operation.owes_pre_install);
         let owes_post_install =
-            before.revision.is_none() || unfinished.is_some_and(|it| it.owes_post_install);
+            is_new_cluster || interrupted.is_some_and(|operation| operation.owes_post_install);
         let action = if owes_pre_install {
             OperationAction::Install
-        } else if revision.restores.is_some() || intent.revision < before.revision {
+        } else if revision.restores.is_some() || desired.revision < previous.revision {
             OperationAction::Rollback
         } else {
             OperationAction::Upgrade
         };
+        let is_rollback = action == OperationAction::Rollback;
 
-        let mut pre = Events::in_cluster(action.before());
-        let mut post = Events::in_cluster(if owes_post_install {
-            Some(HookEvent::PostInstall)
-        } else {
-            action.after()
-        });
-        if action == OperationAction::Rollback
-            && !owes_post_install
-            && has_nothing_to_undo(revision, before)
-        {
-            pre.cluster = None;
-            post.cluster = None;
+        let mut events = ChangeEvents::default();
+        if owes_post_install {
+            events.pre.cluster = action.before();
+            events.post.cluster = Some(HookEvent::PostInstall);
+        } else if !is_rollback || !has_nothing_to_undo(revision, previous) {
+            events.pre.cluster = action.before();
+            events.post.cluster = action.after();
         }
         if self.fleet.revision == revision.number {
-            pre.fleet = self.fleet.before;
+            events.pre.fleet = self.fleet.before;
         }
-        // Argo CD's hooks have run for the revision that a rollback goes back to.
-        let syncs = action != OperationAction::Rollback;
-        let steps = plan::change(revision, pre, syncs, post);
-        let on_failure = if syncs {
-            plan::on_failure(revision)
-        } else {
-            Vec::new()
-        };
+        // Argo CD's Sync and SyncFail hooks have had their turn at the revision that a rollback
+        // goes back to.
+        let mut on_failure = Vec::new();
+        if !is_rollback {
+            events.sync = HookEvents::in_cluster(HookEvent::Sync);
+            on_failure = plan::on_failure(revision);
+        }
+        let steps = plan::revision_change(revision, events);
         if steps == [OperationStep::Apply] && on_failure.is_empty() {
             return None;
         }
-        let has_turn = unfinished.is_some_and(|it| it.has_turn && !it.failed)
+
+        // The cluster keeps its turn, because its hook for the earlier revision may still be
+        // running.
+        let has_turn = interrupted.is_some_and(|operation| operation.has_turn && !operation.failed)
             && steps.first() == Some(&OperationStep::AwaitTurn);
         Some(Operation {
-            held: self.hold_back(revision, before),
+            held: self.objects_to_hold(revision, previous),
             prunes: false,
-            // Its hook for the earlier revision may still be running.
             has_turn,
             owes_pre_install,
             owes_post_install,
             on_failure,
-            ..hooks_only(action, revision, steps, &intent.override_digests)
+            ..new_operation(action, revision, steps, &desired.override_digests)
         })
     }
 
-    /// Every object stays at the manifest that it has, so that it is still scaled and repaired meanwhile.
-    fn hold_back(
+    /// Lists the objects of `revision` that must wait for their step. One that the cluster has
+    /// stays at its present manifest, so that it is still scaled and repaired meanwhile. Any other
+    /// maps to `None`, and is not written at all.
+    fn objects_to_hold(
         &self,
         revision: &Revision,
-        before: &Assignment,
+        previous: &Assignment,
     ) -> BTreeMap<ObjectKey, Option<Digest>> {
-        let former = self
-            .situation
+        let existing: BTreeMap<&ObjectKey, &RevisionObject> = self
+            .input
             .present
-            .objects(before)
-            .filter(|entry| !before.leaves_alone(&entry.object.key));
-        let former = BTreeMap::from_iter(former.map(|entry| (&entry.object.key, entry)));
+            .objects(previous)
+            .filter(|entry| !previous.leaves_alone(&entry.object.key))
+            .map(|entry| (&entry.object.key, entry))
+            .collect();
         let mut held = BTreeMap::new();
         for entry in revision.regular_objects() {
             let key = &entry.object.key;
-            match former.get(key) {
+            match existing.get(key) {
                 Some(old)
                     if old.object == entry.object && old.workload_paths == entry.workload_paths =>
                 {
-                    held.insert(key.clone(), Some(before.digest(old).clone()));
+                    held.insert(key.clone(), Some(previous.digest(old).clone()));
                 }
-                // A hook may need a new Namespace or CRD.
+                // A new Namespace or CRD is applied at once, because a hook may need it.
                 None if table::of(key).shared => {}
                 _ => {
                     held.insert(key.clone(), None);
@@ -152,59 +156,66 @@ impl Operations<'_> {
         held
     }
 
-    fn deletion(&self, before: &Assignment, intent: &Assignment) -> Option<Operation> {
-        if intent.sync_options.orphan || self.situation.requests.skip_hooks {
+    /// Returns the operation that runs a cluster's delete hooks, if it has any to run.
+    fn continue_or_start_deletion(
+        &self,
+        previous: &Assignment,
+        desired: &Assignment,
+    ) -> Option<Operation> {
+        if desired.sync_options.orphan || self.input.requests.skip_hooks {
             return None;
         }
-        if before.sync_options.deleting {
-            return before.operation.as_deref().cloned();
+        let under_way = previous.operation.as_deref();
+        if previous.sync_options.deleting {
+            return under_way.cloned();
         }
-        // A cluster that never got past its pre-install hooks has nothing for a delete hook to work on.
-        if before
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.owes_pre_install)
-        {
+        // A cluster that never got past its pre-install hooks has nothing for a delete hook to work
+        // on.
+        if under_way.is_some_and(|operation| operation.owes_pre_install) {
             return None;
         }
-        let revision = self.revisions.revision(before.revision?)?;
+        let revision = self.revisions.revision(previous.revision?)?;
         let steps = plan::deletion(revision);
         if steps == [OperationStep::Withdraw] {
             return None;
         }
+        // No object is written meanwhile. A pre-delete hook may remove the application's own
+        // objects, and repairing them would undo its work.
+        let held = revision
+            .regular_objects()
+            .map(|entry| (entry.object.key.clone(), None))
+            .collect();
         Some(Operation {
-            // A pre-delete hook may remove the application's own objects, and repairing those would fight it.
-            held: revision
-                .regular_objects()
-                .map(|entry| (entry.object.key.clone(), None))
-                .collect(),
+            held,
             prunes: false,
-            ..hooks_only(
+            ..new_operation(
                 OperationAction::Delete,
                 revision,
                 steps,
-                &before.override_digests,
+                &previous.override_digests,
             )
         })
     }
 }
 
-/// Whether the revision that is rolled back never reached this cluster.
-fn has_nothing_to_undo(revision: &Revision, before: &Assignment) -> bool {
-    match before.operation.as_deref() {
+/// Says whether a rollback to `revision` has nothing to undo in this cluster, because the revision
+/// that is being rolled back never got there.
+fn has_nothing_to_undo(revision: &Revision, previous: &Assignment) -> bool {
+    match previous.operation.as_deref() {
         Some(operation) if operation.action != OperationAction::Test => {
             operation.steps.first() == Some(&OperationStep::AwaitTurn)
         }
-        _ => revision.restores.is_some() && revision.restores == before.revision,
+        _ => revision.restores.is_some() && revision.restores == previous.revision,
     }
 }
 
-/// An operation that holds nothing back. `variants` are the cluster's.
-pub(super) fn hooks_only(
+/// Returns an operation with these steps that holds back no object and no pruning. It takes the
+/// digests of its hooks from the cluster's `override_digests`.
+pub(super) fn new_operation(
     action: OperationAction,
     revision: &Revision,
     steps: Vec<OperationStep>,
-    variants: &OverrideDigests,
+    override_digests: &OverrideDigests,
 ) -> Operation {
     let mut operation = Operation {
         action,
@@ -214,10 +225,11 @@ pub(super) fn hooks_only(
         ..Operation::default()
     };
     for entry in revision.hooks() {
-        if let Some(digest) = variants.get(&entry.object.key) {
+        let key = &entry.object.key;
+        if let Some(digest) = override_digests.get(key) {
             operation
                 .override_digests
-                .insert(entry.object.key.clone(), digest.clone());
+                .insert(key.clone(), digest.clone());
         }
     }
     operation

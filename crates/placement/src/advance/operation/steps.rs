@@ -1,4 +1,7 @@
-//! Takes one cluster's operation on, for as many steps as are done.
+//! Advances one cluster's operation past every step that is done.
+//!
+//! Only one cluster at a time runs its pre-install or pre-upgrade hooks. That cluster is said to
+//! have the *turn*.
 
 use jiff::SignedDuration;
 use skerry_model::{
@@ -6,52 +9,61 @@ use skerry_model::{
     status::{PendingRemovals, Progress, State},
 };
 
-use super::{Cluster, Operations, Work, fleet};
+use super::{ClusterOperation, OperationRunner, ReconcilerWork, fleet};
 
-/// How long a cluster that is out of sight or paused keeps its turn. It is as long as Helm waits for a hook.
-const TURN_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
-/// A status may be stale just after an apply, so, as in Argo CD, health is not believed for this long.
-const SETTLING: SignedDuration = SignedDuration::from_secs(2);
+/// How long a cluster that is paused or cannot be observed keeps its turn. It is as long as Helm
+/// waits for a hook.
+const UNRESPONSIVE_TURN_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
-/// What a look at the first step found.
-pub(super) enum Verdict {
+/// How long after an apply an object's health is not believed, because its status may be stale.
+/// Argo CD waits between sync waves for the same reason.
+const HEALTH_CHECK_DELAY: SignedDuration = SignedDuration::from_secs(2);
+
+/// The result of evaluating the first step of an operation.
+pub(super) enum StepResult {
+    /// The step has finished, and can be removed.
     Done,
-    /// With what it waits for.
+    /// The step has not finished. The message says what it waits for.
     Waiting(String),
-    /// The steps have been changed, so the first must be looked at again.
-    Replaced,
+    /// The list of steps has been changed, so its first step must be evaluated again.
+    StepsChanged,
 }
 
-impl<'a> Operations<'a> {
-    pub(super) fn proceed(&mut self, cluster: &mut Cluster<'_>) {
-        // A failure that is found in this very step is not what a request was about.
-        let had_failed = cluster
-            .before
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.failed);
-        // Nor was one at a revision that this cluster only keeps until its stage comes.
-        let is_current = self.situation.target.is_none()
-            || cluster.operation.revision == fleet::goal(self.revisions);
-        if self.situation.requests.retry && had_failed && is_current && cluster.operation.failed {
-            self.try_again(cluster);
+impl StepResult {
+    fn done_or_waiting(is_done: bool, message: impl Into<String>) -> Self {
+        if is_done {
+            Self::Done
+        } else {
+            Self::Waiting(message.into())
         }
-        self.review_turn(cluster);
+    }
+}
+
+impl<'a> OperationRunner<'a> {
+    pub(super) fn advance_cluster(&mut self, cluster: &mut ClusterOperation<'_>) {
+        if self.should_retry(cluster) {
+            self.retry(cluster);
+        }
+        self.expire_turn(cluster);
         while !cluster.is_leaving {
             let Some(step) = cluster.operation.steps.first().cloned() else {
                 break;
             };
-            match self.take(cluster, step) {
-                Verdict::Done => _ = cluster.operation.steps.remove(0),
-                Verdict::Replaced => {}
-                Verdict::Waiting(message) => {
-                    // A failed operation goes on saying why, while it cleans up.
+            match self.evaluate(cluster, step) {
+                StepResult::Done => {
+                    cluster.operation.steps.remove(0);
+                }
+                StepResult::StepsChanged => {}
+                StepResult::Waiting(message) => {
+                    // While a failed operation cleans up, its message goes on saying why it failed.
                     if !cluster.operation.failed {
                         cluster.operation.message = message;
                     }
-                    if !self.starts_failure_hooks(cluster) {
+                    if !self.should_run_failure_hooks(cluster) {
                         break;
                     }
+                    let failure_hooks = std::mem::take(&mut cluster.operation.on_failure);
+                    cluster.operation.steps.splice(..0, failure_hooks);
                 }
             }
         }
@@ -60,48 +72,51 @@ impl<'a> Operations<'a> {
         }
     }
 
-    /// The cluster's report, if it is about the work that the operation now asks for.
-    pub(super) fn report(&self, cluster: &Cluster<'_>) -> Option<&'a Progress> {
-        let is_same_work = cluster.before.hook_revision() == Some(cluster.operation.revision)
-            && Work::of(cluster.before.operation.as_deref()) == Work::of(Some(&cluster.operation));
+    /// Returns the cluster's report, if it is about the work that the operation asks for now.
+    pub(super) fn progress_of_step(&self, cluster: &ClusterOperation<'_>) -> Option<&'a Progress> {
+        let is_same_work = cluster.previous.hook_revision() == Some(cluster.operation.revision)
+            && ReconcilerWork::of(cluster.previous.operation.as_deref())
+                == ReconcilerWork::of(Some(&cluster.operation));
         if is_same_work {
-            self.situation.progress(cluster.name)
+            self.input.current_progress(cluster.name)
         } else {
             None
         }
     }
 
-    /// Whether the cluster would act on an assignment now.
-    pub(super) fn is_responsive(&self, cluster: &Cluster<'_>) -> bool {
-        !cluster.is_paused
-            && self
-                .situation
-                .progress
-                .get(cluster.name)
-                .is_some_and(|progress| progress.seen)
+    /// Says whether the cluster would act on an assignment now.
+    pub(super) fn is_responsive(&self, cluster: &ClusterOperation<'_>) -> bool {
+        let progress = self.input.progress.get(cluster.name);
+        !cluster.is_paused && progress.is_some_and(|progress| progress.seen)
     }
 
-    fn take(&mut self, cluster: &mut Cluster<'_>, step: OperationStep) -> Verdict {
-        let done_if = |is_done: bool, otherwise: String| {
-            if is_done {
-                Verdict::Done
-            } else {
-                Verdict::Waiting(otherwise)
-            }
-        };
+    /// Says whether the user's request to retry applies to this cluster's operation. It does not
+    /// apply to a failure that is only found in this step, nor to one at a revision that the
+    /// cluster merely keeps until its rollout stage comes.
+    fn should_retry(&self, cluster: &ClusterOperation<'_>) -> bool {
+        let previous_operation = cluster.previous.operation.as_ref();
+        let had_failed = previous_operation.is_some_and(|operation| operation.failed);
+        let is_at_goal = self.input.target.is_none()
+            || cluster.operation.revision == fleet::goal_revision(self.revisions);
+        self.input.requests.retry && had_failed && is_at_goal && cluster.operation.failed
+    }
+
+    /// Makes the operation ask for what `step`, its first step, needs, and checks whether it is
+    /// done.
+    fn evaluate(&mut self, cluster: &mut ClusterOperation<'_>, step: OperationStep) -> StepResult {
         match step {
             OperationStep::AwaitTurn => self.await_turn(cluster),
             OperationStep::Hooks(step) => self.run_hooks(cluster, step),
             OperationStep::Cleanup(_) => {
-                // After a failure some other object may be refused for good, and must not hold up the rest.
-                let report = self.report(cluster);
-                done_if(
-                    report.is_some_and(|it| it.is_applied() || it.refused),
-                    "deleting its finished hooks".into(),
-                )
+                // After a failure the member may refuse some other object for good. That must not
+                // hold up the remaining steps.
+                let progress = self.progress_of_step(cluster);
+                let is_done =
+                    progress.is_some_and(|progress| progress.is_applied() || progress.refused);
+                StepResult::done_or_waiting(is_done, "deleting its finished hooks")
             }
             OperationStep::Wave(wave) => {
-                self.end_pre_hooks(cluster);
+                self.finish_pre_hooks(cluster);
                 if let Some(revision) = self.revisions.revision(cluster.operation.revision) {
                     for entry in revision
                         .regular_objects()
@@ -110,96 +125,104 @@ impl<'a> Operations<'a> {
                         cluster.operation.held.remove(&entry.object.key);
                     }
                 }
-                done_if(
-                    self.report(cluster).is_some_and(Progress::is_applied),
-                    format!("applying sync wave {wave}"),
-                )
+                let is_done = self
+                    .progress_of_step(cluster)
+                    .is_some_and(Progress::is_applied);
+                StepResult::done_or_waiting(is_done, format!("applying sync wave {wave}"))
             }
             OperationStep::Apply => {
-                self.end_pre_hooks(cluster);
+                self.finish_pre_hooks(cluster);
                 cluster.operation.held.clear();
                 cluster.operation.prunes = true;
-                // What pods still need is not waited for, since those pods may be waiting for a post- hook.
-                let is_done = |it: &Progress| {
-                    it.executed || it.removals_pending == Some(PendingRemovals::InUse)
-                };
-                done_if(
-                    self.report(cluster).is_some_and(is_done),
-                    "being applied".into(),
-                )
+                // The step does not wait for the removal of objects that pods still use, because
+                // those pods may be waiting for a post- hook.
+                let is_done = self.progress_of_step(cluster).is_some_and(|progress| {
+                    progress.executed || progress.removals_pending == Some(PendingRemovals::InUse)
+                });
+                StepResult::done_or_waiting(is_done, "being applied")
             }
-            OperationStep::AwaitHealth(settled) => {
-                let now = self.situation.now;
-                let settled = settled.unwrap_or(now + SETTLING);
-                cluster.operation.steps[0] = OperationStep::AwaitHealth(Some(settled));
-                let is_healthy = self
-                    .report(cluster)
-                    .is_some_and(|report| report.wave_healthy);
-                done_if(
-                    is_healthy && settled <= now,
-                    "waiting for what is applied so far to be healthy".into(),
+            OperationStep::AwaitHealth(not_before) => {
+                let now = self.input.now;
+                let not_before = not_before.unwrap_or(now + HEALTH_CHECK_DELAY);
+                cluster.operation.steps[0] = OperationStep::AwaitHealth(Some(not_before));
+                let progress = self.progress_of_step(cluster);
+                let is_done =
+                    not_before <= now && progress.is_some_and(|progress| progress.wave_healthy);
+                StepResult::done_or_waiting(
+                    is_done,
+                    "waiting for what is applied so far to be healthy",
                 )
             }
             OperationStep::Withdraw => {
                 cluster.operation.held.clear();
                 cluster.operation.prunes = true;
-                done_if(
-                    self.report(cluster).is_some_and(|report| report.executed),
-                    "removing its objects".into(),
-                )
+                let progress = self.progress_of_step(cluster);
+                let is_done = progress.is_some_and(|progress| progress.executed);
+                StepResult::done_or_waiting(is_done, "removing its objects")
             }
-            OperationStep::Halt => Verdict::Waiting(String::new()),
+            OperationStep::Halt => StepResult::Waiting(String::new()),
         }
     }
 
-    fn await_turn(&self, cluster: &mut Cluster<'_>) -> Verdict {
-        // A failure at one revision does not hold up the revision that may mend it.
-        let is_in_the_way = |other: &Operation| {
+    /// Gives the cluster the turn if it is responsive and no other cluster has the turn.
+    fn await_turn(&self, cluster: &mut ClusterOperation<'_>) -> StepResult {
+        // A cluster that has failed keeps the turn, but does not block a different revision, which
+        // may be the fix.
+        let blocks = |other: &Operation| {
             other.has_turn && (!other.failed || other.revision == cluster.operation.revision)
         };
         if !cluster.operation.has_turn
             && let Some(holder) = self
                 .clusters
                 .values()
-                .find(|other| is_in_the_way(&other.operation))
+                .find(|other| blocks(&other.operation))
         {
-            return Verdict::Waiting(format!(
+            return StepResult::Waiting(format!(
                 "waiting for the hooks in {} to succeed",
                 holder.name
             ));
         }
         if !self.is_responsive(cluster) {
-            return Verdict::Waiting("waiting to run its hooks".into());
+            return StepResult::Waiting("waiting to run its hooks".into());
         }
         cluster.operation.has_turn = true;
-        Verdict::Done
+        StepResult::Done
     }
 
-    /// Takes the turn from a cluster that would otherwise hold up the fleet for good.
-    fn review_turn(&self, cluster: &mut Cluster<'_>) {
+    /// Takes the turn from a cluster that is leaving or has been unresponsive for too long, since
+    /// it would otherwise block the other clusters for good.
+    fn expire_turn(&self, cluster: &mut ClusterOperation<'_>) {
         if !cluster.operation.has_turn {
             return;
         }
-        if !cluster.is_leaving && self.is_responsive(cluster) {
-            cluster.operation.turn_end = None;
-            return;
+        if !cluster.is_leaving {
+            if self.is_responsive(cluster) {
+                cluster.operation.turn_end = None;
+                return;
+            }
+            let now = self.input.now;
+            let turn_end = *cluster
+                .operation
+                .turn_end
+                .get_or_insert(now + UNRESPONSIVE_TURN_TIMEOUT);
+            if turn_end > now {
+                return;
+            }
         }
-        let now = self.situation.now;
         let operation = &mut cluster.operation;
-        if cluster.is_leaving || *operation.turn_end.get_or_insert(now + TURN_PATIENCE) <= now {
-            operation.has_turn = false;
-            operation.turn_end = None;
-            let halt = operation
-                .steps
-                .iter()
-                .position(|step| *step == OperationStep::Halt);
-            operation
-                .steps
-                .insert(halt.map_or(0, |halt| halt + 1), OperationStep::AwaitTurn);
-        }
+        operation.has_turn = false;
+        operation.turn_end = None;
+        // The cluster must get the turn again before it goes on, or before a failure is retried.
+        let halt = operation
+            .steps
+            .iter()
+            .position(|step| *step == OperationStep::Halt);
+        let index = halt.map_or(0, |halt| halt + 1);
+        operation.steps.insert(index, OperationStep::AwaitTurn);
     }
 
-    fn end_pre_hooks(&mut self, cluster: &mut Cluster<'_>) {
+    /// Records that the cluster is past its pre- hooks and the fleet's, and gives up its turn.
+    fn finish_pre_hooks(&mut self, cluster: &mut ClusterOperation<'_>) {
         cluster.operation.has_turn = false;
         cluster.operation.turn_end = None;
         cluster.operation.owes_pre_install = false;
@@ -208,22 +231,14 @@ impl<'a> Operations<'a> {
         }
     }
 
-    /// Puts the SyncFail hooks first if the member has refused an object, or one has failed.
-    fn starts_failure_hooks(&self, cluster: &mut Cluster<'_>) -> bool {
-        let trouble = self
-            .report(cluster)
-            .and_then(|report| report.worst_health.as_ref());
-        let has_failed = trouble.is_some_and(|trouble| trouble.state == State::Failed);
-        let operation = &mut cluster.operation;
-        if !has_failed
-            || operation.failed
-            || operation.on_failure.is_empty()
-            || operation.action == OperationAction::Test
-        {
-            return false;
-        }
-        let hooks = std::mem::take(&mut operation.on_failure);
-        operation.steps.splice(..0, hooks);
-        true
+    /// Says whether the SyncFail hooks are due because an object has failed or been refused.
+    fn should_run_failure_hooks(&self, cluster: &ClusterOperation<'_>) -> bool {
+        let progress = self.progress_of_step(cluster);
+        let worst_health = progress.and_then(|progress| progress.worst_health.as_ref());
+        let operation = &cluster.operation;
+        worst_health.is_some_and(|health| health.state == State::Failed)
+            && !operation.failed
+            && !operation.on_failure.is_empty()
+            && operation.action != OperationAction::Test
     }
 }
