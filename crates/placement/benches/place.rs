@@ -3,11 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
-#[path = "../tests/placing/case.rs"]
-mod case;
+#[path = "../tests/placing/scenario.rs"]
+mod scenario;
 
-use case::{Case, Patch, cluster, node, web};
 use divan::Bencher;
+use scenario::{Patch, Scenario, cluster, node, web};
 
 const STRATEGIES: [&str; 4] = ["Weighted", "Capacity", "Packed", "KubeFed"];
 
@@ -20,9 +20,9 @@ fn decide(bencher: Bencher<'_, '_>, strategy: &str, clusters: u32, replicas: u32
     }));
     let policy =
         format!("{{clusters: {{spread: [{{key: region}}]}}, replicas: {{strategy: {strategy}}}}}");
-    let case = Case::new(&[web(replicas)], &fleet).policy(&policy);
-    assert!(case.plan().target.shortfalls.is_empty());
-    bencher.bench_local(|| case.plan());
+    let scenario = Scenario::new(&[web(replicas)], &fleet).policy(&policy);
+    assert!(scenario.plan().target.shortfalls.is_empty());
+    bencher.bench_local(|| scenario.plan());
 }
 
 #[divan::bench(args = STRATEGIES, consts = [1_000, 1_000_000])]
@@ -44,9 +44,9 @@ fn clusters_with_a_count_of_half(bencher: Bencher<'_, '_>, clusters: u32) {
         "{{clusters: {{count: {{min: {}}}}}, replicas: {{strategy: Packed}}}}",
         clusters / 2
     );
-    let case = Case::new(&[web(clusters)], &fleet).policy(&policy);
-    assert!(case.plan().target.shortfalls.is_empty());
-    bencher.bench_local(|| case.plan());
+    let scenario = Scenario::new(&[web(clusters)], &fleet).policy(&policy);
+    assert!(scenario.plan().target.shortfalls.is_empty());
+    bencher.bench_local(|| scenario.plan());
 }
 
 fn main() {

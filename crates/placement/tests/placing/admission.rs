@@ -1,10 +1,11 @@
-//! What a member's API server adds to a pod, and which pods it refuses.
+//! Tests that placement allows for what a member's API server adds to a pod, and for the pods that
+//! it refuses.
 
 use serde_json::Value;
 use skerry_model::{explanation::Rule, inventory::InventoryKind};
 use skerry_placement::required_inventory_kinds;
 
-use crate::case::*;
+use crate::scenario::*;
 
 fn limit_range(limits: &str) -> Value {
     yaml(&format!(
@@ -12,14 +13,16 @@ fn limit_range(limits: &str) -> Value {
     ))
 }
 
+/// Returns 99 replicas of `web`, whose container has these `resources`.
 fn with_resources(resources: &str) -> Value {
-    web(99).pod(&format!(
+    web(99).with_pod_spec(&format!(
         "containers: [{{name: c, image: i, resources: {resources}}}]"
     ))
 }
 
-fn room(case: &Case) -> Option<u32> {
-    case.verdict("a").workloads[0].room
+/// Returns how many replicas of the first workload fit in cluster a.
+fn room(scenario: &Scenario) -> Option<u32> {
+    scenario.verdict("a").workloads[0].room
 }
 
 #[test]
@@ -35,16 +38,16 @@ fn a_limit_range_gives_the_same_defaults_in_the_member_and_among_the_manifests()
     ];
     for (limit, resources, expected) in cases {
         let range = limit_range(&format!("{{type: Container, {limit}}}"));
-        let brought = Case::new(
+        let in_manifests = Scenario::new(
             &[with_resources(resources), range.clone()],
-            &[sized("a", 8)],
+            &[cpu_cluster("a", 8)],
         );
-        let present = Case::new(
+        let in_member = Scenario::new(
             &[with_resources(resources)],
             &[cluster("a", [node("n", 8), range])],
         );
         assert_eq!(
-            [room(&brought), room(&present)],
+            [room(&in_manifests), room(&in_member)],
             [Some(expected); 2],
             "{limit} for {resources}"
         );
@@ -91,11 +94,11 @@ fn a_pod_that_a_limit_range_refuses_has_no_room_and_the_bound_is_named() {
         ),
     ];
     for (limit, resources, reason) in cases {
-        let elastic = sized("a", 8).with("spec.elastic", "true");
-        let case = Case::new(&[with_resources(resources), limit_range(limit)], &[elastic]);
-        assert_eq!(case.shares(), "+99", "{limit}");
-        assert_says(case.why("a").1, "LimitRange bounds");
-        assert_says(case.why("a").1, reason);
+        let elastic = cpu_cluster("a", 8).with("spec.elastic", "true");
+        let scenario = Scenario::new(&[with_resources(resources), limit_range(limit)], &[elastic]);
+        assert_eq!(scenario.replicas(), "+99", "{limit}");
+        assert_contains(scenario.verdict("a").message, "LimitRange bounds");
+        assert_contains(scenario.verdict("a").message, reason);
     }
 }
 
@@ -103,14 +106,17 @@ fn a_pod_that_a_limit_range_refuses_has_no_room_and_the_bound_is_named() {
 fn a_limit_of_type_pod_bounds_the_sum_of_the_containers() {
     let container =
         |name: &str| format!("{{name: {name}, image: i, resources: {{limits: {{cpu: 1}}}}}}");
-    let pair = web(99).pod(&format!(
+    let pair = web(99).with_pod_spec(&format!(
         "containers: [{}, {}]",
         container("x"),
         container("z")
     ));
     let under = |max: &str| {
         let range = limit_range(&format!("{{type: Pod, max: {{cpu: {max}}}}}"));
-        room(&Case::new(&[pair.clone(), range], &[sized("a", 8)]))
+        room(&Scenario::new(
+            &[pair.clone(), range],
+            &[cpu_cluster("a", 8)],
+        ))
     };
     assert_eq!([under("2"), under("1999m")], [Some(4), Some(0)]);
 }
@@ -123,7 +129,7 @@ fn a_limit_range_bounds_the_claims_of_a_stateful_set() {
         .with("spec.volumeClaimTemplates", claims);
     let under = |bound: &str| {
         let range = limit_range(&format!("{{type: PersistentVolumeClaim, {bound}}}"));
-        Case::new(&[set.clone(), range], &[sized("a", 8)]).shares()
+        Scenario::new(&[set.clone(), range], &[cpu_cluster("a", 8)]).replicas()
     };
     assert_eq!(under("max: {storage: 10Gi}"), "a=3");
     assert_eq!(under("max: {storage: 5Gi}"), "+3");
@@ -132,8 +138,8 @@ fn a_limit_range_bounds_the_claims_of_a_stateful_set() {
 
 #[test]
 fn replicas_stay_when_a_limit_range_would_refuse_new_ones() {
-    let placed = Case::new(&[web(3)], &[sized("a", 8)]).commit();
-    let ruled = cluster(
+    let placed = Scenario::new(&[web(3)], &[cpu_cluster("a", 8)]).commit();
+    let with_limit_range = cluster(
         "a",
         [
             node("n", 8),
@@ -141,28 +147,34 @@ fn replicas_stay_when_a_limit_range_would_refuse_new_ones() {
         ],
     );
     assert_eq!(
-        placed.fleet(&[ruled, sized("b", 8)]).scaled(5).shares(),
+        placed
+            .fleet(&[with_limit_range, cpu_cluster("b", 8)])
+            .scaled(5)
+            .replicas(),
         "a=3 b=2"
     );
 }
 
-fn gpu_cluster(plugin: Option<&str>) -> Value {
-    let gpus = node("n", 8)
+/// Returns a cluster with one tainted node of two GPUs. `plugin_enabled` is what the cluster is
+/// known to say about the ExtendedResourceToleration plugin, as YAML.
+fn gpu_cluster(plugin_enabled: Option<&str>) -> Value {
+    let taints = "[{key: nvidia.com/gpu, value: present, effect: NoSchedule}]";
+    let gpu_node = node("n", 8)
         .with("status.allocatable", "{nvidia.com/gpu: 2}")
-        .with(
-            "spec.taints",
-            "[{key: nvidia.com/gpu, value: present, effect: NoSchedule}]",
-        );
-    let plugin = plugin.map(|enabled| {
-        yaml("{apiVersion: skerry.dev/v1, kind: AdmissionPlugin, metadata: {name: ExtendedResourceToleration}}")
-            .with("enabled", enabled)
-    });
-    cluster("a", [gpus].into_iter().chain(plugin))
+        .with("spec.taints", taints);
+    let mut objects = vec![gpu_node];
+    if let Some(enabled) = plugin_enabled {
+        let plugin = yaml("{apiVersion: skerry.dev/v1, kind: AdmissionPlugin}")
+            .with("metadata.name", "ExtendedResourceToleration")
+            .with("enabled", enabled);
+        objects.push(plugin);
+    }
+    cluster("a", objects)
 }
 
 #[test]
 fn a_gpu_request_tolerates_its_taint_only_where_the_member_is_known_to_add_the_toleration() {
-    let train = [with_resources("{limits: {nvidia.com/gpu: 1}}")];
+    let gpu_workload = [with_resources("{limits: {nvidia.com/gpu: 1}}")];
     for (plugin, expected) in [
         (Some("true"), 2),
         (Some("false"), 0),
@@ -170,36 +182,39 @@ fn a_gpu_request_tolerates_its_taint_only_where_the_member_is_known_to_add_the_t
         (None, 0),
     ] {
         assert_eq!(
-            room(&Case::new(&train, &[gpu_cluster(plugin)])),
+            room(&Scenario::new(&gpu_workload, &[gpu_cluster(plugin)])),
             Some(expected),
             "{plugin:?}"
         );
     }
-    assert_says(
-        Case::new(&train, &[gpu_cluster(Some("null"))]).why("a").1,
+    assert_contains(
+        Scenario::new(&gpu_workload, &[gpu_cluster(Some("null"))])
+            .verdict("a")
+            .message,
         "the cluster refused the dry run",
     );
     assert_eq!(
-        room(&Case::new(&[web(2)], &[gpu_cluster(Some("true"))])),
+        room(&Scenario::new(&[web(2)], &[gpu_cluster(Some("true"))])),
         Some(0)
     );
 }
 
 #[test]
 fn a_member_is_asked_about_its_plugin_only_for_a_pod_that_lacks_the_toleration() {
-    let asks = |workload: Value| {
-        let case = Case::new(&[workload], &[]);
-        required_inventory_kinds(&case.contents, &case.profile)
+    let needs_plugins = |workload: Value| {
+        let scenario = Scenario::new(&[workload], &[]);
+        required_inventory_kinds(&scenario.contents, &scenario.profile)
             .contains(InventoryKind::AdmissionPlugins)
     };
-    let train = with_resources("{limits: {nvidia.com/gpu: 1}}");
-    assert!(asks(train.clone()));
-    assert!(!asks(
-        train.pod("tolerations: [{key: nvidia.com/gpu, operator: Exists}]")
-    ));
-    assert!(!asks(web(1)));
+    let gpu_workload = with_resources("{limits: {nvidia.com/gpu: 1}}");
+    assert!(needs_plugins(gpu_workload.clone()));
+    assert!(!needs_plugins(gpu_workload.with_pod_spec(
+        "tolerations: [{key: nvidia.com/gpu, operator: Exists}]"
+    )));
+    assert!(!needs_plugins(web(1)));
 }
 
+/// Returns the discovery document of an API version that serves one kind.
 fn discovery(version: &str, kind: &str) -> Value {
     yaml(&format!(
         "{{apiVersion: v1, kind: APIResourceList, groupVersion: {version}, resources: [{{kind: {kind}}}]}}"
@@ -218,10 +233,10 @@ fn a_pod_that_names_a_class_which_the_member_lacks_has_no_room() {
     ];
     let runtime = yaml("{apiVersion: node.k8s.io/v1, kind: RuntimeClass}");
     for (field, class) in [("priorityClassName", system), ("runtimeClassName", runtime)] {
-        let workload = [web(2).pod(&format!("{field}: special"))];
-        let lacking = Case::new(&workload, &[cluster("a", objects.clone())]);
-        assert_says(
-            lacking.why("a").1,
+        let workload = [web(2).with_pod_spec(&format!("{field}: special"))];
+        let lacking = Scenario::new(&workload, &[cluster("a", objects.clone())]);
+        assert_contains(
+            lacking.verdict("a").message,
             "Class special, which is neither there nor among the manifests",
         );
         let having = cluster(
@@ -231,7 +246,7 @@ fn a_pod_that_names_a_class_which_the_member_lacks_has_no_room() {
                 .cloned()
                 .chain([class.with("metadata.name", "special")]),
         );
-        assert_eq!(Case::new(&workload, &[having]).shares(), "a=2");
+        assert_eq!(Scenario::new(&workload, &[having]).replicas(), "a=2");
     }
 }
 
@@ -248,18 +263,18 @@ fn a_kind_whose_discovery_is_stale_is_unknown_and_its_replicas_stay() {
         )]
     };
     let current = discovery("example.com/v1", "Widget");
-    let placed = Case::new(&manifests, &member(current.clone())).commit();
-    let remembered = current.with("stale", "true");
-    for widgets in [remembered.clone(), remembered.with("resources", "[]")] {
-        let fresh = Case::new(&manifests, &member(widgets.clone()));
+    let placed = Scenario::new(&manifests, &member(current.clone())).commit();
+    let stale = current.with("stale", "true");
+    for widgets in [stale.clone(), stale.with("resources", "[]")] {
+        let fresh = Scenario::new(&manifests, &member(widgets.clone()));
         assert_eq!(
-            (fresh.shares(), fresh.why("a").0),
+            (fresh.replicas(), fresh.verdict("a").rule),
             ("+2".into(), Rule::Unknown)
         );
         assert_eq!(
-            placed.clone().fleet(&member(widgets.clone())).shares(),
+            placed.clone().fleet(&member(widgets.clone())).replicas(),
             "a=2"
         );
-        assert_eq!(Case::new(&[web(2)], &member(widgets)).shares(), "a=2");
+        assert_eq!(Scenario::new(&[web(2)], &member(widgets)).replicas(), "a=2");
     }
 }

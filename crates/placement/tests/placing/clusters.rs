@@ -1,12 +1,12 @@
-//! Which clusters are eligible, and which are nearest.
+//! Tests which clusters a policy makes eligible, and which of them are nearest.
 
 use skerry_model::explanation::Rule;
 
-use crate::case::*;
+use crate::scenario::*;
 
 #[test]
 fn each_rule_excludes_with_its_reason() {
-    let good = "{provider: aws, region: east, zones: [p, q], networks: [10.1.0.0/16]}";
+    let eligible_spec = "{provider: aws, region: east, zones: [p, q], networks: [10.1.0.0/16]}";
     let cases = [
         ("names: [b]", "{}", Rule::Names, "not among"),
         ("exclude: [a]", "{}", Rule::Exclude, "excludes"),
@@ -53,19 +53,20 @@ fn each_rule_excludes_with_its_reason() {
             "limit of 7",
         ),
     ];
-    for (rules, difference, rule, words) in cases {
-        let fleet = |a| {
-            [("a", a), ("b", "{}")].map(|(name, spec)| {
-                roomy(name)
-                    .with("spec", good)
-                    .with("spec", spec)
-                    .with("snapshot.applications", "7")
-            })
+    for (rules, difference, rule, message) in cases {
+        let member = |name, spec_changes| {
+            unlimited_cluster(name)
+                .with("spec", eligible_spec)
+                .with("spec", spec_changes)
+                .with("snapshot.applications", "7")
         };
-        let case =
-            Case::new(&[web(2)], &fleet(difference)).policy(&format!("clusters: {{{rules}}}"));
-        assert_eq!((case.shares(), case.why("a").0), ("b=2".into(), rule));
-        assert_says(case.why("a").1, words);
+        let fleet = [member("a", difference), member("b", "{}")];
+        let scenario = Scenario::new(&[web(2)], &fleet).policy(&format!("clusters: {{{rules}}}"));
+        assert_eq!(
+            (scenario.replicas(), scenario.verdict("a").rule),
+            ("b=2".into(), rule)
+        );
+        assert_contains(scenario.verdict("a").message, message);
     }
 }
 
@@ -73,22 +74,23 @@ fn each_rule_excludes_with_its_reason() {
 fn a_taints_effect_says_what_happens_to_running_replicas() {
     let tainted = |effect: &str| {
         [
-            roomy("a").with("spec.taints", &format!("[{{key: old, effect: {effect}}}]")),
-            roomy("b"),
+            unlimited_cluster("a")
+                .with("spec.taints", &format!("[{{key: old, effect: {effect}}}]")),
+            unlimited_cluster("b"),
         ]
     };
-    let case = Case::new(&[web(4)], &["a", "b"].map(roomy))
+    let scenario = Scenario::new(&[web(4)], &["a", "b"].map(unlimited_cluster))
         .commit()
         .scaled(6);
+    let under = |effect| scenario.clone().fleet(&tainted(effect)).replicas();
+    assert_eq!(under("PreferNoSchedule"), "a=2 b=4");
+    assert_eq!(under("NoSchedule"), "a=2 b=4");
+    assert_eq!(under("NoExecute"), "b=6");
     assert_eq!(
-        ["PreferNoSchedule", "NoSchedule", "NoExecute"]
-            .map(|it| case.clone().fleet(&tainted(it)).shares()),
-        ["a=2 b=4", "a=2 b=4", "b=6"]
-    );
-    assert_eq!(
-        case.fleet(&tainted("NoExecute"))
+        scenario
+            .fleet(&tainted("NoExecute"))
             .policy("clusters: {tolerations: [{operator: Exists}]}")
-            .shares(),
+            .replicas(),
         "a=3 b=3"
     );
 }
@@ -116,9 +118,9 @@ fn a_cluster_must_serve_every_kind_unless_the_application_brings_it() {
         ),
     ];
     let widget = yaml("{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}");
-    let case = Case::new(&[web(2), widget.clone()], &fleet);
+    let scenario = Scenario::new(&[web(2), widget.clone()], &fleet);
     assert_eq!(
-        (case.shares(), case.why("a").0),
+        (scenario.replicas(), scenario.verdict("a").rule),
         ("b=2".into(), Rule::Kinds)
     );
     let definition = yaml(
@@ -126,27 +128,27 @@ fn a_cluster_must_serve_every_kind_unless_the_application_brings_it() {
     );
     let definition = definition.with("spec", "{group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true}]}");
     assert_eq!(
-        case.manifests(&[web(2), widget, definition]).shares(),
+        scenario.manifests(&[web(2), widget, definition]).replicas(),
         "a=1 b=1"
     );
 }
 
-fn regional() -> Vec<serde_json::Value> {
-    let places = [
-        ("a", "aws", "eu-west-2", 5),
-        ("b", "aws", "us-east-1", 3),
-        ("c", "gcp", "eu-west-1", 1),
-        ("d", "aws", "eu-west-3", 4),
-    ];
-    let each = |(name, provider, region, load): (_, _, _, u32)| {
-        sized(name, 4)
+/// Returns four clusters of 4 CPUs, which differ in provider, region and number of applications.
+fn regional_fleet() -> Vec<serde_json::Value> {
+    let member = |name: &str, provider: &str, region: &str, applications: u32| {
+        cpu_cluster(name, 4)
             .with(
                 "spec",
                 &format!("{{provider: {provider}, region: {region}}}"),
             )
-            .with("snapshot.applications", &load.to_string())
+            .with("snapshot.applications", &applications.to_string())
     };
-    places.map(each).into()
+    vec![
+        member("a", "aws", "eu-west-2", 5),
+        member("b", "aws", "us-east-1", 3),
+        member("c", "gcp", "eu-west-1", 1),
+        member("d", "aws", "eu-west-3", 4),
+    ]
 }
 
 #[test]
@@ -156,26 +158,35 @@ fn the_nearest_wins_and_then_the_least_loaded() {
             "clusters: {{near: {{provider: aws, region: eu-west-1, strategy: MinimalDistance}}, {more}}}"
         )
     };
-    let case = Case::new(&[web(1)], &regional()).policy(&near(""));
-    assert_eq!(case.shares(), "d=1");
-    assert_says(case.why("d").1, "distance 2 by the spelling");
-    assert_eq!(case.clone().scaled(9).shares(), "a=4 b=1 d=4");
+    let scenario = Scenario::new(&[web(1)], &regional_fleet()).policy(&near(""));
+    assert_eq!(scenario.replicas(), "d=1");
+    assert_contains(scenario.verdict("d").message, "distance 2 by the spelling");
+    assert_eq!(scenario.clone().scaled(9).replicas(), "a=4 b=1 d=4");
     assert_eq!(
-        case.clone().policy(&near("providers: ['*']")).shares(),
+        scenario
+            .clone()
+            .policy(&near("providers: ['*']"))
+            .replicas(),
         "c=1"
     );
 
     let table = yaml("{kind: RegionDistances, spec: {eu-west-1: {us-east-1: 10, eu-west-2: 20}}}");
-    let case = case.fleet(&[regional(), vec![table]].concat());
-    assert_eq!(case.shares(), "b=1");
-    assert_says(case.why("b").1, "distance 10 in the table");
+    let scenario = scenario.fleet(&[regional_fleet(), vec![table]].concat());
+    assert_eq!(scenario.replicas(), "b=1");
+    assert_contains(scenario.verdict("b").message, "distance 10 in the table");
 }
 
 #[test]
 fn the_selector_strategy_ignores_distance() {
     let policy = "clusters: {near: {provider: aws, region: eu-west-2, strategy: Selector}}";
-    let mut fleet = regional();
-    assert_eq!(Case::new(&[web(1)], &fleet).policy(policy).shares(), "b=1");
+    let mut fleet = regional_fleet();
+    assert_eq!(
+        Scenario::new(&[web(1)], &fleet).policy(policy).replicas(),
+        "b=1"
+    );
     fleet[0]["snapshot"]["applications"] = 3.into();
-    assert_eq!(Case::new(&[web(1)], &fleet).policy(policy).shares(), "a=1");
+    assert_eq!(
+        Scenario::new(&[web(1)], &fleet).policy(policy).replicas(),
+        "a=1"
+    );
 }

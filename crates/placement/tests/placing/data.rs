@@ -1,4 +1,5 @@
-//! Custom resources that may hold data, and Secrets with values for some clusters, in a simulated fleet.
+//! Tests the placement of custom resources that may hold data, and of Secrets that have values for
+//! some clusters only.
 
 use std::collections::BTreeSet;
 
@@ -13,39 +14,52 @@ use skerry_model::{
 };
 use skerry_placement::add_recorded_state;
 
-use crate::case::*;
+use crate::scenario::*;
 
+/// Returns the CRD of a kind in the group example.com.
 fn definition(kind: &str, subresources: Value) -> Value {
-    let versions = json!([{"name": "v1", "subresources": subresources}]);
-    let spec = json!({"group": "example.com", "names": {"kind": kind}, "versions": versions});
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": kind.to_lowercase()}, "spec": spec})
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": kind.to_lowercase()},
+        "spec": {
+            "group": "example.com",
+            "names": {"kind": kind},
+            "versions": [{"name": "v1", "subresources": subresources}],
+        },
+    })
 }
 
-/// With no count, its kind has no scale subresource.
+/// Returns a Database and its CRD. The CRD has a scale subresource only if `members` is given.
 fn database(members: Option<u32>) -> Vec<Value> {
-    let scale = members.map_or(
-        json!({}),
-        |_| json!({"scale": {"specReplicasPath": ".spec.members"}}),
-    );
-    let database = json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": {"name": "db"}, "spec": {"members": members}});
-    vec![definition("Database", scale), database]
+    let subresources = match members {
+        Some(_) => json!({"scale": {"specReplicasPath": ".spec.members"}}),
+        None => json!({}),
+    };
+    let database = json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Database",
+        "metadata": {"name": "db"},
+        "spec": {"members": members},
+    });
+    vec![definition("Database", subresources), database]
 }
 
-fn fleet() -> Case {
-    Case::new(&[web(1)], &["a", "b", "c"].map(roomy))
+fn three_clusters() -> Scenario {
+    Scenario::new(&[web(1)], &["a", "b", "c"].map(unlimited_cluster))
 }
 
-impl Case {
-    /// `rule` is the fields of a KindRule for the database, if there is one.
-    fn holding(mut self, objects: &[Value], rule: Option<&str>) -> Self {
-        let rule = rule.map(|fields| {
-            custom::parse_rule(yaml(&format!(
-                "{{group: example.com, kind: Database, {fields}}}"
-            )))
-            .unwrap()
-        });
-        let rules = KindRules::from_iter(rule.map(|rule| (rule.name(), rule)));
-        let json = Vec::from_iter(objects.iter().map(Value::to_string));
+impl Scenario {
+    /// Replaces the manifests, and reads them as the planner service does. `rule` has the fields of
+    /// a KindRule for Database, if there is one.
+    fn with_objects(mut self, objects: &[Value], rule: Option<&str>) -> Self {
+        let mut rules = KindRules::default();
+        if let Some(fields) = rule {
+            let document = yaml(&format!("{{group: example.com, kind: Database, {fields}}}"));
+            let rule = custom::parse_rule(document).unwrap();
+            rules.insert(rule.name(), rule);
+        }
+        let json: Vec<String> = objects.iter().map(Value::to_string).collect();
         let mut manifests = accept(&self.application.namespace, &json, false)
             .unwrap()
             .manifests;
@@ -66,13 +80,21 @@ impl Case {
         self
     }
 
-    fn only(self, names: &str) -> Self {
+    /// Sets a policy that allows only these comma-separated clusters.
+    fn only_in(self, names: &str) -> Self {
         self.policy(&format!("clusters: {{names: [{names}]}}"))
     }
 
-    fn homes(&self) -> String {
-        let homes = self.plan().target.data_clusters.into_values().flatten();
-        Vec::from_iter(homes.map(String::from)).join(" ")
+    /// Lists the clusters that the plan puts the data in, as in "a b".
+    fn data_clusters(&self) -> String {
+        let clusters = self.plan().target.data_clusters.into_values().flatten();
+        let names: Vec<String> = clusters.map(String::from).collect();
+        names.join(" ")
+    }
+
+    /// Counts the clusters in the planned target.
+    fn cluster_count(&self) -> usize {
+        self.plan().target.clusters.len()
     }
 }
 
@@ -80,25 +102,30 @@ impl Case {
 fn a_kind_that_is_not_known_runs_whole_stays_and_names_the_rule_that_frees_it() {
     let objects = database(Some(3));
     assert_eq!(
-        fleet().holding(&objects, None).plan().target.clusters.len(),
+        three_clusters()
+            .with_objects(&objects, None)
+            .cluster_count(),
         1
     );
-    let placed = fleet().only("a").holding(&objects, None).commit();
-    let drained = placed.only("b, c");
-    assert_eq!(drained.shares(), "a=3");
-    assert_says(
+    let placed = three_clusters()
+        .only_in("a")
+        .with_objects(&objects, None)
+        .commit();
+    let drained = placed.only_in("b, c");
+    assert_eq!(drained.replicas(), "a=3");
+    assert_contains(
         drained.shortfalls(),
         "a KindRule for Database.example.com with `stateless: true` frees it",
     );
-    assert_says(
+    assert_contains(
         drained.plan().explanation.notes.join(" "),
         "Database/db may hold data",
     );
     assert_eq!(
         drained
             .clone()
-            .holding(&objects, Some("sum: [.status.x]"))
-            .shares(),
+            .with_objects(&objects, Some("sum: [.status.x]"))
+            .replicas(),
         "a=3"
     );
     for rule in [
@@ -109,11 +136,8 @@ fn a_kind_that_is_not_known_runs_whole_stays_and_names_the_rule_that_frees_it() 
         assert_eq!(
             drained
                 .clone()
-                .holding(&objects, Some(rule))
-                .plan()
-                .target
-                .clusters
-                .len(),
+                .with_objects(&objects, Some(rule))
+                .cluster_count(),
             2,
             "{rule}"
         );
@@ -122,25 +146,25 @@ fn a_kind_that_is_not_known_runs_whole_stays_and_names_the_rule_that_frees_it() 
 
 #[test]
 fn one_that_is_split_already_keeps_every_part() {
-    let split = fleet()
-        .only("a, b")
-        .holding(&database(Some(4)), Some("stateless: true"))
+    let split = three_clusters()
+        .only_in("a, b")
+        .with_objects(&database(Some(4)), Some("stateless: true"))
         .commit();
-    let pinned = split.clone().holding(&database(Some(4)), None);
+    let pinned = split.clone().with_objects(&database(Some(4)), None);
     assert!(pinned.plan().target.has_same_placement(&split.previous));
-    let drained = pinned.commit().only("b, c");
-    assert_eq!(drained.shares(), "a=2 b=2");
-    assert_says(drained.shortfalls(), "Database/db stays in a");
-    assert_eq!(drained.clone().scaled(6).shares(), "a=3 b=3");
-    assert_eq!(drained.scaled(0).commit().scaled(2).shares(), "a=1 b=1");
+    let drained = pinned.commit().only_in("b, c");
+    assert_eq!(drained.replicas(), "a=2 b=2");
+    assert_contains(drained.shortfalls(), "Database/db stays in a");
+    assert_eq!(drained.clone().scaled(6).replicas(), "a=3 b=3");
+    assert_eq!(drained.scaled(0).commit().scaled(2).replicas(), "a=1 b=1");
 }
 
 #[test]
 fn one_at_no_replicas_is_not_copied() {
     assert_eq!(
-        fleet()
-            .holding(&database(Some(0)), None)
-            .shares()
+        three_clusters()
+            .with_objects(&database(Some(0)), None)
+            .replicas()
             .matches('=')
             .count(),
         1
@@ -151,70 +175,73 @@ fn one_at_no_replicas_is_not_copied() {
 fn one_with_no_count_is_not_copied_and_keeps_its_workloads_beside_it() {
     let objects = [database(None), vec![web(6)]].concat();
     assert_eq!(
-        fleet().holding(&objects, None).plan().target.clusters.len(),
+        three_clusters()
+            .with_objects(&objects, None)
+            .cluster_count(),
         1
     );
     assert_eq!(
-        fleet()
-            .holding(&database(None), None)
-            .plan()
-            .target
-            .clusters
-            .len(),
+        three_clusters()
+            .with_objects(&database(None), None)
+            .cluster_count(),
         1
     );
     assert_eq!(
-        fleet().holding(&objects, Some("stateless: true")).shares(),
+        three_clusters()
+            .with_objects(&objects, Some("stateless: true"))
+            .replicas(),
         "a=2 b=2 c=2"
     );
 
-    let placed = fleet()
-        .only("b")
-        .holding(&objects, None)
+    let placed = three_clusters()
+        .only_in("b")
+        .with_objects(&objects, None)
         .commit()
-        .holding(&objects, None);
-    let drained = placed.clone().only("a, c");
+        .with_objects(&objects, None);
+    let drained = placed.clone().only_in("a, c");
     assert_eq!(
-        (drained.shares(), drained.homes()),
+        (drained.replicas(), drained.data_clusters()),
         ("b=6".into(), "b".into())
     );
-    assert_says(drained.shortfalls(), "Database/db stays in b");
+    assert_contains(drained.shortfalls(), "Database/db stays in b");
 
     let apart = placed
         .clone()
         .policy("{clusters: {names: [a, c]}, replicas: {together: false}}");
     assert_eq!(
-        (apart.shares(), apart.homes()),
+        (apart.replicas(), apart.data_clusters()),
         ("a=3 c=3".into(), "b".into())
     );
     let movable = placed
         .clone()
         .policy("{clusters: {names: [a]}, workloads: [{kind: Database, movable: true}]}");
     assert_eq!(
-        (movable.shares(), movable.homes()),
+        (movable.replicas(), movable.data_clusters()),
         ("a=6".into(), "a".into())
     );
 
-    let removed = placed.only("a, b").fleet(&[roomy("a")]);
+    let removed = placed.only_in("a, b").fleet(&[unlimited_cluster("a")]);
     assert_eq!(
-        (removed.shares(), removed.homes()),
+        (removed.replicas(), removed.data_clusters()),
         ("+6".into(), "b".into())
     );
-    assert_says(removed.shortfalls(), "Database/db belongs in b");
+    assert_contains(removed.shortfalls(), "Database/db belongs in b");
 }
 
 #[test]
 fn copies_are_made_only_on_request_and_then_none_is_deleted() {
     let copy =
         |names| format!("{{clusters: {{names: [{names}]}}, replicas: {{strategy: Duplicate}}}}");
-    let copied = fleet().policy(&copy("a, b")).holding(&database(None), None);
-    assert_eq!(copied.homes(), "a b");
+    let copied = three_clusters()
+        .policy(&copy("a, b"))
+        .with_objects(&database(None), None);
+    assert_eq!(copied.data_clusters(), "a b");
     assert_eq!(
         copied
             .commit()
-            .holding(&database(None), None)
+            .with_objects(&database(None), None)
             .policy(&copy("b, c"))
-            .homes(),
+            .data_clusters(),
         "a b c"
     );
 }
@@ -223,32 +250,40 @@ fn copies_are_made_only_on_request_and_then_none_is_deleted() {
 fn an_application_goes_only_where_each_secret_has_values() {
     let secret = |selector: &str| {
         let metadata = json!({"name": "db", "annotations": {"skerry.dev/clusters": selector}});
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": selector}})
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": metadata,
+            "stringData": {"password": selector},
+        })
     };
     let labelled = ["a", "b", "c"].map(|name| {
-        let mut cluster = roomy(name);
+        let mut cluster = unlimited_cluster(name);
         cluster["metadata"]["labels"] = json!({"site": name});
         cluster
     });
-    let case = fleet()
+    let scenario = three_clusters()
         .fleet(&labelled)
-        .holding(&[web(6), secret("site=a"), secret("site in (b, d)")], None);
+        .with_objects(&[web(6), secret("site=a"), secret("site in (b, d)")], None);
     assert_eq!(
-        case.plan().target.clusters,
+        scenario.plan().target.clusters,
         BTreeSet::from(["a", "b"].map(|name| name.parse().unwrap()))
     );
-    assert_eq!(case.why("c").0, Rule::Values);
-    assert_says(case.why("c").1, "Secret/db has no values for it");
+    assert_eq!(scenario.verdict("c").rule, Rule::Values);
+    assert_contains(
+        scenario.verdict("c").message,
+        "Secret/db has no values for it",
+    );
 }
 
 #[test]
 fn copies_that_were_made_before_a_kind_was_thought_to_hold_data_all_stay() {
     let objects = [database(None), vec![web(6)]].concat();
-    let copied = fleet()
-        .only("a, b")
-        .holding(&objects, Some("stateless: true"))
+    let copied = three_clusters()
+        .only_in("a, b")
+        .with_objects(&objects, Some("stateless: true"))
         .commit();
-    let mut pinned = copied.clone().holding(&objects, None);
+    let mut pinned = copied.clone().with_objects(&objects, None);
     let key = pinned.contents.data.keys().next().unwrap().clone();
     let entry = RevisionObject::new(
         ObjectRef {
@@ -283,9 +318,9 @@ fn copies_that_were_made_before_a_kind_was_thought_to_hold_data_all_stay() {
         &assignments,
     );
     assert!(pinned.plan().target.has_same_placement(&copied.previous));
-    let drained = pinned.only("b, c");
+    let drained = pinned.only_in("b, c");
     assert_eq!(
-        (drained.shares(), drained.homes()),
+        (drained.replicas(), drained.data_clusters()),
         ("b=6".into(), "a b".into())
     );
 }

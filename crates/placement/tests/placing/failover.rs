@@ -1,73 +1,95 @@
-//! When an unreachable cluster is given up on, in a simulated fleet.
+//! Tests when placement gives up on an unreachable cluster, and when replicas go back to it.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use jiff::SignedDuration;
 use skerry_model::failover_clock::FailoverClock;
 
-use crate::case::*;
+use crate::scenario::*;
 
-fn fleet(size: usize, policy: &str) -> Case {
-    let clusters = Vec::from_iter((0..size).map(|i| roomy(&format!("c{i:02}"))));
-    Case::new(&[web(size as u32 * 2)], &clusters)
+/// Places two replicas for each of `size` clusters, which are named c00, c01 and so on.
+fn placed_on(size: usize, policy: &str) -> Scenario {
+    let clusters: Vec<_> = (0..size)
+        .map(|index| unlimited_cluster(&format!("c{index:02}")))
+        .collect();
+    Scenario::new(&[web(size as u32 * 2)], &clusters)
         .policy(policy)
         .commit()
 }
 
-impl Case {
-    fn answers(mut self, clusters: Range<usize>, ready: bool) -> Self {
-        for site in self
-            .fleet
-            .snapshots
-            .values_mut()
-            .take(clusters.end)
-            .skip(clusters.start)
-        {
-            let health = &mut Arc::make_mut(site).cluster.health;
-            (health.ready, health.since) = (ready, self.now);
+impl Scenario {
+    /// Sets the health of the clusters at these indexes, and commits a new decision.
+    fn set_ready(mut self, clusters: Range<usize>, ready: bool) -> Self {
+        let snapshots = self.fleet.snapshots.values_mut();
+        for snapshot in snapshots.take(clusters.end).skip(clusters.start) {
+            let health = &mut Arc::make_mut(snapshot).cluster.health;
+            health.ready = ready;
+            health.since = self.now;
         }
-        self.after(0)
+        self.after_minutes(0)
     }
 
-    fn after(mut self, minutes: i64) -> Self {
+    fn lose(self, clusters: Range<usize>) -> Self {
+        self.set_ready(clusters, false)
+    }
+
+    fn recover(self, clusters: Range<usize>) -> Self {
+        self.set_ready(clusters, true)
+    }
+
+    /// Returns the index of the first cluster that is in the committed target.
+    fn first_used(&self) -> usize {
+        let mut names = self.fleet.snapshots.keys();
+        names
+            .position(|name| self.previous.clusters.contains(name))
+            .unwrap()
+    }
+
+    /// Lets time pass, and commits a new decision.
+    fn after_minutes(mut self, minutes: i64) -> Self {
         self.now += SignedDuration::from_mins(minutes);
         self.fleet
             .update_failover_states(false, &Default::default(), self.now);
         self.commit()
     }
 
-    fn used(&self) -> usize {
+    /// Counts the clusters in the committed target.
+    fn clusters_used(&self) -> usize {
         self.previous.clusters.len()
     }
 }
 
 #[test]
 fn losing_all_or_most_stops_failover_and_the_clock_restarts_when_they_return() {
-    let all = fleet(50, "{}").answers(0..50, false).after(60);
-    assert_eq!(all.used(), 50);
-    assert_says(
+    let all = placed_on(50, "{}").lose(0..50).after_minutes(60);
+    assert_eq!(all.clusters_used(), 50);
+    assert_contains(
         all.shortfalls(),
         "is stopped, since more than half of the fleet is unreachable",
     );
 
-    let most = all.answers(30..50, true).after(60);
-    assert_eq!((most.used(), most.fleet.failover_holds().count()), (50, 30));
+    let most = all.recover(30..50).after_minutes(60);
+    assert_eq!(
+        (most.clusters_used(), most.fleet.failover_holds().count()),
+        (50, 30)
+    );
 
-    let one = most.answers(1..30, true).after(4);
-    assert_eq!((one.used(), one.shortfalls()), (50, String::new()));
-    assert_eq!(one.after(2).used(), 49);
+    let one = most.recover(1..30).after_minutes(4);
+    assert_eq!((one.clusters_used(), one.shortfalls()), (50, String::new()));
+    assert_eq!(one.after_minutes(2).clusters_used(), 49);
 }
 
 #[test]
 fn the_time_that_skerry_was_blind_does_not_count_and_the_time_before_it_does() {
-    let mut case = fleet(3, "{}").answers(0..1, false).after(4);
-    let outage = case.fleet.outages().remove(0);
-    case.fleet
-        .update_failover_states(true, &Default::default(), case.now);
-    assert_says(case.shortfalls(), "Skerry cannot see the fleet");
-    assert_eq!(case.fleet.outages(), []);
+    let mut scenario = placed_on(3, "{}").lose(0..1).after_minutes(4);
+    let outage = scenario.fleet.outages().remove(0);
+    scenario
+        .fleet
+        .update_failover_states(true, &Default::default(), scenario.now);
+    assert_contains(scenario.shortfalls(), "Skerry cannot see the fleet");
+    assert_eq!(scenario.fleet.outages(), []);
 
-    let mut case = case.after(60);
+    let mut scenario = scenario.after_minutes(60);
     let counted = SignedDuration::from_secs(210);
     let clocks = [FailoverClock {
         cluster: outage.cluster,
@@ -76,30 +98,38 @@ fn the_time_that_skerry_was_blind_does_not_count_and_the_time_before_it_does() {
         counted,
     }];
     assert_eq!(
-        case.fleet
-            .set_failover_clocks(&clocks, &Default::default(), case.now)
+        scenario
+            .fleet
+            .set_failover_clocks(&clocks, &Default::default(), scenario.now)
             .len(),
         1
     );
     assert_eq!(
-        case.fleet
-            .set_failover_clocks(&clocks, &Default::default(), case.now)
+        scenario
+            .fleet
+            .set_failover_clocks(&clocks, &Default::default(), scenario.now)
             .len(),
         0
     );
-    let case = case.after(1);
-    assert_eq!((case.used(), case.after(1).used()), (3, 2));
+    let scenario = scenario.after_minutes(1);
+    assert_eq!(
+        (
+            scenario.clusters_used(),
+            scenario.after_minutes(1).clusters_used()
+        ),
+        (3, 2)
+    );
 }
 
 #[test]
 fn the_stored_clock_of_an_earlier_outage_hastens_nothing() {
-    let case = fleet(3, "{}").answers(0..1, false);
-    let earlier = case.fleet.outages().remove(0);
-    let mut case = case
-        .answers(0..1, true)
-        .after(60)
-        .answers(0..1, false)
-        .after(1);
+    let scenario = placed_on(3, "{}").lose(0..1);
+    let earlier = scenario.fleet.outages().remove(0);
+    let mut scenario = scenario
+        .recover(0..1)
+        .after_minutes(60)
+        .lose(0..1)
+        .after_minutes(1);
     let counted = SignedDuration::from_mins(60);
     let clock = FailoverClock {
         cluster: earlier.cluster,
@@ -108,30 +138,32 @@ fn the_stored_clock_of_an_earlier_outage_hastens_nothing() {
         counted,
     };
     assert_eq!(
-        case.fleet
-            .set_failover_clocks(&[clock], &Default::default(), case.now)
+        scenario
+            .fleet
+            .set_failover_clocks(&[clock], &Default::default(), scenario.now)
             .len(),
         0
     );
-    assert_eq!(case.after(1).used(), 3);
+    assert_eq!(scenario.after_minutes(1).clusters_used(), 3);
 }
 
 #[test]
 fn what_must_not_run_twice_stays_unless_the_policy_says_otherwise() {
     let recreating = web(6).with("spec.strategy.type", "Recreate");
     let used = |policy| {
-        fleet(3, policy)
+        placed_on(3, policy)
             .manifests(std::slice::from_ref(&recreating))
-            .answers(0..1, false)
-            .after(60)
-            .used()
+            .lose(0..1)
+            .after_minutes(60)
+            .clusters_used()
     };
-    assert_eq!(["{}", "failover: {enabled: true}"].map(used), [3, 2]);
+    assert_eq!(used("{}"), 3);
+    assert_eq!(used("failover: {enabled: true}"), 2);
     assert_eq!(
-        fleet(3, "failover: {enabled: false}")
-            .answers(0..1, false)
-            .after(60)
-            .used(),
+        placed_on(3, "failover: {enabled: false}")
+            .lose(0..1)
+            .after_minutes(60)
+            .clusters_used(),
         3
     );
 }
@@ -139,54 +171,45 @@ fn what_must_not_run_twice_stays_unless_the_policy_says_otherwise() {
 #[test]
 fn replicas_go_back_only_if_asked_and_only_after_the_hold() {
     let returned = |policy| {
-        fleet(3, policy)
-            .answers(0..1, false)
-            .after(6)
-            .answers(0..1, true)
-            .after(9)
+        placed_on(3, policy)
+            .lose(0..1)
+            .after_minutes(6)
+            .recover(0..1)
+            .after_minutes(9)
     };
-    assert_eq!(returned("{}").after(600).shares(), "c01=3 c02=3");
+    assert_eq!(returned("{}").after_minutes(600).replicas(), "c01=3 c02=3");
     let holding = returned("failover: {failbackAfter: 10m}");
-    assert_eq!(holding.shares(), "c01=3 c02=3");
-    assert_eq!(holding.after(1).shares(), "c00=2 c01=2 c02=2");
+    assert_eq!(holding.replicas(), "c01=3 c02=3");
+    assert_eq!(holding.after_minutes(1).replicas(), "c00=2 c01=2 c02=2");
 
-    let single = fleet(
+    let single = placed_on(
         3,
         "{clusters: {count: {max: 1}}, failover: {failbackAfter: 1m}}",
     );
-    let (home, before) = (
-        single
-            .fleet
-            .snapshots
-            .keys()
-            .position(|it| single.previous.clusters.contains(it))
-            .unwrap(),
-        single.shares(),
+    let home = single.first_used();
+    let before = single.replicas();
+    let away = single.lose(home..home + 1).after_minutes(6);
+    assert_ne!(away.replicas(), before);
+    assert_eq!(
+        away.recover(home..home + 1).after_minutes(1).replicas(),
+        before
     );
-    let away = single.answers(home..home + 1, false).after(6);
-    assert_ne!(away.shares(), before);
-    assert_eq!(away.answers(home..home + 1, true).after(1).shares(), before);
 }
 
 #[test]
 fn a_crowded_clusters_applications_leave_a_few_at_a_time() {
-    let names = Vec::from_iter((0..200).map(|i| format!("app-{i}")));
-    let mut case = fleet(3, "{}");
+    let names: Vec<String> = (0..200).map(|index| format!("app-{index}")).collect();
+    let mut scenario = placed_on(3, "{}");
     for name in &names {
-        case = case.named(name).commit();
+        scenario = scenario.named(name).commit();
     }
-    let case = case.answers(0..1, false);
-    let waits = names.iter().map(|name| {
-        case.clone()
-            .named(name)
-            .plan()
-            .replan_time
-            .unwrap()
-            .duration_since(case.now)
-            .as_secs()
-    });
-    let mut each_second = std::collections::BTreeMap::<i64, usize>::new();
-    waits.for_each(|wait| *each_second.entry(wait).or_default() += 1);
+    let scenario = scenario.lose(0..1);
+    let mut each_second = BTreeMap::<i64, usize>::new();
+    for name in &names {
+        let failover_time = scenario.clone().named(name).plan().replan_time.unwrap();
+        let wait = failover_time.duration_since(scenario.now).as_secs();
+        *each_second.entry(wait).or_default() += 1;
+    }
     assert!(
         each_second
             .iter()
@@ -198,69 +221,60 @@ fn a_crowded_clusters_applications_leave_a_few_at_a_time() {
 #[test]
 fn a_copy_is_given_up_only_for_a_new_one() {
     let copies = |clusters| {
-        fleet(
+        placed_on(
             clusters,
             "{replicas: {strategy: Duplicate}, clusters: {count: {max: 2}, exclude: [c03]}}",
         )
     };
-    let lost = |case: Case| {
-        let first = case
-            .fleet
-            .snapshots
-            .keys()
-            .position(|it| case.previous.clusters.contains(it))
-            .unwrap();
-        let after = case.answers(first..first + 1, false).after(6);
-        (
-            after.used(),
-            after
-                .fleet
-                .clusters()
-                .filter(|it| it.health.ready && after.previous.clusters.contains(&it.name))
-                .count(),
-        )
+    // Loses a cluster that has a copy, and counts the copies: all of them, and the reachable ones.
+    let lost = |scenario: Scenario| {
+        let first = scenario.first_used();
+        let after = scenario.lose(first..first + 1).after_minutes(6);
+        let reachable = after.fleet.clusters().filter(|cluster| {
+            cluster.health.ready && after.previous.clusters.contains(&cluster.name)
+        });
+        (after.clusters_used(), reachable.count())
     };
     assert_eq!([lost(copies(2)), lost(copies(3))], [(2, 1), (2, 2)]);
 }
 
 #[test]
 fn with_no_failback_it_says_that_rebalancing_would_even_it_out_until_that_is_done() {
-    let away = fleet(2, "{}").answers(0..1, false).after(6);
+    let away = placed_on(2, "{}").lose(0..1).after_minutes(6);
     assert_eq!(
-        (away.shares().as_str(), away.previous.advice.as_str()),
+        (away.replicas().as_str(), away.previous.advice.as_str()),
         ("c01=4", "")
     );
 
-    let mut back = away.answers(0..1, true).after(60);
+    let mut back = away.recover(0..1).after_minutes(60);
     assert_eq!(
-        (back.shares().as_str(), back.shortfalls().as_str()),
+        (back.replicas().as_str(), back.shortfalls().as_str()),
         ("c01=4", "")
     );
-    assert_says(
+    assert_contains(
         &back.previous.advice,
         "fewer replicas in c00 than its policy would give",
     );
-    assert_says(&back.previous.advice, "`skerry rebalance app`");
-    assert_says(
+    assert_contains(&back.previous.advice, "`skerry rebalance app`");
+    assert_contains(
         back.plan().explanation.notes.join(" "),
         "runs as c01=4 since a failover or a drain, and the policy would now give c00=2, c01=2",
     );
     assert_eq!(back.plan().target, back.previous);
 
-    back.previous
-        .workloads
-        .values_mut()
-        .for_each(|share| share.reset_policy_hash());
+    for workload in back.previous.workloads.values_mut() {
+        workload.reset_policy_hash();
+    }
     let even = back.commit();
     assert_eq!(
-        (even.shares().as_str(), even.previous.advice.as_str()),
+        (even.replicas().as_str(), even.previous.advice.as_str()),
         ("c00=2 c01=2", "")
     );
     assert!(even.previous.vacated.is_empty());
 
-    let returning = fleet(2, "failover: {failbackAfter: 30m}")
-        .answers(0..1, false)
-        .after(6)
-        .answers(0..1, true);
+    let returning = placed_on(2, "failover: {failbackAfter: 30m}")
+        .lose(0..1)
+        .after_minutes(6)
+        .recover(0..1);
     assert_eq!(returning.previous.advice, "");
 }

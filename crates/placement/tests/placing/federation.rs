@@ -1,12 +1,14 @@
-//! Federation's annotations. The planner's own numbers are tested beside it.
+//! Tests that placement honours Kubernetes Federation's annotations. The arithmetic of the KubeFed
+//! strategy has unit tests beside its code.
 
 use serde_json::Value;
 
-use crate::case::*;
+use crate::scenario::*;
 
-fn annotated(kind: &str, name: &str, preferences: &str) -> Value {
+/// Returns 12 replicas of `web` as this `kind`, with an annotation that holds `value` as JSON.
+fn annotated(kind: &str, annotation: &str, value: &str) -> Value {
     let mut workload = web(12).with("kind", kind);
-    workload["metadata"]["annotations"][name] = yaml(preferences).to_string().into();
+    workload["metadata"]["annotations"][annotation] = yaml(value).to_string().into();
     workload
 }
 
@@ -19,9 +21,9 @@ fn annotations_hold_unless_a_policy_is_given() {
             &format!("federation.kubernetes.io/{name}-preferences"),
             preferences,
         );
-        let case = Case::new(&[workload], &["a", "b", "c"].map(roomy));
-        assert_eq!(case.shares(), "a=2 b=5 c=5");
-        assert_eq!(case.policy("{}").shares(), "a=4 b=4 c=4");
+        let scenario = Scenario::new(&[workload], &["a", "b", "c"].map(unlimited_cluster));
+        assert_eq!(scenario.replicas(), "a=2 b=5 c=5");
+        assert_eq!(scenario.policy("{}").replicas(), "a=4 b=4 c=4");
     }
 }
 
@@ -33,28 +35,32 @@ fn the_cluster_selector_annotation_narrows_the_clusters() {
         "[{key: env, operator: '=', values: [prod]}]",
     );
     assert_eq!(
-        Case::new(
+        Scenario::new(
             &[workload],
-            &[roomy("a"), roomy("b").with("metadata.labels.env", "prod")]
+            &[
+                unlimited_cluster("a"),
+                unlimited_cluster("b").with("metadata.labels.env", "prod")
+            ]
         )
-        .shares(),
+        .replicas(),
         "b=12"
     );
 }
 
 #[test]
 fn kubefed_keeps_its_own_rounding() {
-    let counts = |strategy: &str| {
-        let case = Case::new(&[web(4)], &["a", "b", "c"].map(roomy))
+    let clusters_used = |strategy: &str| {
+        let scenario = Scenario::new(&[web(4)], &["a", "b", "c"].map(unlimited_cluster))
             .policy(&format!("replicas: {{strategy: {strategy}}}"));
-        case.plan().target.clusters.len()
+        scenario.plan().target.clusters.len()
     };
-    assert_eq!(["KubeFed", "Weighted"].map(counts), [2, 3]);
-    let mins = prefer("KubeFed", &[("a", "min: 4"), ("b", "min: 0")]);
+    assert_eq!(clusters_used("KubeFed"), 2);
+    assert_eq!(clusters_used("Weighted"), 3);
+    let mins = preferences_policy("KubeFed", &[("a", "min: 4"), ("b", "min: 0")]);
     assert_eq!(
-        Case::new(&[web(12)], &["a", "b"].map(roomy))
+        Scenario::new(&[web(12)], &["a", "b"].map(unlimited_cluster))
             .policy(&mins)
-            .shares(),
+            .replicas(),
         "a=8 b=4"
     );
 }

@@ -1,4 +1,5 @@
-//! What runs now, what would run after an outage, and which applications a change to a cluster can move.
+//! Tests forecasts: what runs now, what would run after an outage, and which applications a change
+//! to a cluster can move.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -11,20 +12,23 @@ use skerry_model::{
     decision::Target,
 };
 use skerry_placement::{
-    coverage,
+    add_ons,
     fleet::FailoverState,
     forecast::{ApplicationForecast, CurrentState, WriteHolds},
     may_move_to_another_cluster,
 };
 
-use crate::{case::*, world::World};
+use crate::{
+    random_scenario::{MaxSize, RandomScenario},
+    scenario::*,
+};
 
 fn name(cluster: &str) -> ClusterName {
     cluster.parse().unwrap()
 }
 
-/// A cluster that runs so many pods of `web`.
-fn running(cluster_name: &str, pods: usize) -> serde_json::Value {
+/// Returns a cluster that runs this many pods of `web`.
+fn cluster_running(cluster_name: &str, pods: usize) -> serde_json::Value {
     cluster(
         cluster_name,
         (0..pods)
@@ -33,22 +37,24 @@ fn running(cluster_name: &str, pods: usize) -> serde_json::Value {
     )
 }
 
-fn taint(case: &mut Case, cluster: &ClusterName, effect: Option<TaintEffect>) {
-    let taints = Vec::from_iter(effect.map(|effect| Taint {
-        key: "held".into(),
-        value: String::new(),
-        effect,
-    }));
-    Arc::make_mut(case.fleet.snapshots.get_mut(cluster).unwrap())
-        .cluster
-        .spec
-        .taints = taints;
+/// Gives the cluster one taint with this effect, or no taint.
+fn set_taint(scenario: &mut Scenario, cluster: &ClusterName, effect: Option<TaintEffect>) {
+    let snapshot = Arc::make_mut(scenario.fleet.snapshots.get_mut(cluster).unwrap());
+    let taints = &mut snapshot.cluster.spec.taints;
+    taints.clear();
+    if let Some(effect) = effect {
+        taints.push(Taint {
+            key: "held".into(),
+            value: String::new(),
+            effect,
+        });
+    }
 }
 
-/// The assignments of a case whose clusters have been told to run these counts.
-fn assigned(case: &Case, counts: &[(&str, u32)]) -> Assignments {
+/// Returns assignments that tell the clusters to run these replica counts.
+fn assigned(scenario: &Scenario, counts: &[(&str, u32)]) -> Assignments {
     let mut assignments = Assignments::default();
-    let (key, share) = case.previous.workloads.first_key_value().unwrap();
+    let (key, workload) = scenario.previous.workloads.first_key_value().unwrap();
     for (cluster, assigned) in counts {
         let mut assignment = Assignment {
             revision: Some(RevisionNumber(1)),
@@ -58,7 +64,7 @@ fn assigned(case: &Case, counts: &[(&str, u32)]) -> Assignments {
             key.clone(),
             ReplicaCount {
                 assigned: *assigned,
-                target: share.replicas_in(&name(cluster)),
+                target: workload.replicas_in(&name(cluster)),
             },
         );
         assignments.clusters.insert(name(cluster), assignment);
@@ -66,67 +72,73 @@ fn assigned(case: &Case, counts: &[(&str, u32)]) -> Assignments {
     assignments
 }
 
-fn lose(
-    case: &Case,
+/// Forecasts what would run once `cluster` has been unreachable for a long time.
+fn forecast_loss(
+    scenario: &Scenario,
     cluster: &str,
     assignments: &Assignments,
-    restraints: WriteHolds<'_>,
+    write_holds: WriteHolds<'_>,
 ) -> ApplicationForecast {
-    let mut case = case.clone();
-    let site = Arc::make_mut(case.fleet.snapshots.get_mut(&name(cluster)).unwrap());
-    site.cluster.health.ready = false;
-    site.failover_state = Some(FailoverState::Counted {
+    let mut scenario = scenario.clone();
+    let snapshot = Arc::make_mut(scenario.fleet.snapshots.get_mut(&name(cluster)).unwrap());
+    snapshot.cluster.health.ready = false;
+    snapshot.failover_state = Some(FailoverState::Counted {
         since: Timestamp::UNIX_EPOCH,
         applications: 0,
     });
-    let present = CurrentState {
-        target: &case.previous,
+    let current = CurrentState {
+        target: &scenario.previous,
         assignments,
-        workloads: &case.contents.workloads,
-        write_holds: restraints,
+        workloads: &scenario.contents.workloads,
+        write_holds,
     };
-    present.after_loss(
-        &case.fleet,
-        case.plan().target,
+    current.after_loss(
+        &scenario.fleet,
+        scenario.plan().target,
         &BTreeSet::from([name(cluster)]),
     )
 }
 
-fn counts(target: &Target) -> String {
-    let share = target.workloads.values().next().unwrap();
-    let placed = share
-        .replicas
-        .iter()
-        .map(|(cluster, count)| format!("{cluster}={count}"));
-    Vec::from_iter(placed.chain((share.unplaced > 0).then(|| format!("+{}", share.unplaced))))
-        .join(" ")
-}
-
-fn story(prospect: &ApplicationForecast) -> String {
-    format!("{} -> {}", counts(&prospect.now), counts(&prospect.then))
+/// Describes a forecast of one workload as in "a=2 b=2 -> b=4".
+fn describe(forecast: &ApplicationForecast) -> String {
+    let replicas = |target: &Target| describe_replicas(target.workloads.values().next().unwrap());
+    format!(
+        "{} -> {}",
+        replicas(&forecast.now),
+        replicas(&forecast.then)
+    )
 }
 
 #[test]
 fn replicas_that_a_blocked_drain_leaves_behind_are_lost_with_their_cluster() {
-    let mut case = Case::new(&[web(3)], &[running("a", 3)]).commit();
-    taint(&mut case, &name("a"), Some(TaintEffect::NoExecute));
-    let case = case.commit();
-    let free = WriteHolds {
+    let mut scenario = Scenario::new(&[web(3)], &[cluster_running("a", 3)]).commit();
+    set_taint(&mut scenario, &name("a"), Some(TaintEffect::NoExecute));
+    let scenario = scenario.commit();
+    let no_holds = WriteHolds {
         frozen: false,
         suspended: false,
         paused: &Paused::default(),
     };
     assert_eq!(
-        story(&lose(&case, "a", &assigned(&case, &[("a", 3)]), free)),
+        describe(&forecast_loss(
+            &scenario,
+            "a",
+            &assigned(&scenario, &[("a", 3)]),
+            no_holds
+        )),
         "a=3 -> +3"
     );
 }
 
 #[test]
 fn nothing_fails_over_while_frozen_paused_or_suspended() {
-    let case = Case::new(&[web(4)], &[running("a", 2), running("b", 2)]).commit();
-    let assignments = assigned(&case, &[("a", 2), ("b", 2)]);
-    let free = WriteHolds {
+    let scenario = Scenario::new(
+        &[web(4)],
+        &[cluster_running("a", 2), cluster_running("b", 2)],
+    )
+    .commit();
+    let assignments = assigned(&scenario, &[("a", 2), ("b", 2)]);
+    let no_holds = WriteHolds {
         frozen: false,
         suspended: false,
         paused: &Paused::default(),
@@ -139,53 +151,53 @@ fn nothing_fails_over_while_frozen_paused_or_suspended() {
         everywhere: false,
         clusters: [name(cluster)].into(),
     };
-    for (restraints, reason) in [
+    for (write_holds, reason) in [
         (
             WriteHolds {
                 frozen: true,
-                ..free
+                ..no_holds
             },
             "the fleet is frozen",
         ),
         (
             WriteHolds {
                 suspended: true,
-                ..free
+                ..no_holds
             },
             "its writes are suspended",
         ),
         (
             WriteHolds {
                 paused: &everywhere,
-                ..free
+                ..no_holds
             },
             "it is paused",
         ),
         (
             WriteHolds {
                 paused: &paused_in("b"),
-                ..free
+                ..no_holds
             },
             "it is paused",
         ),
     ] {
-        let prospect = lose(&case, "a", &assignments, restraints);
+        let forecast = forecast_loss(&scenario, "a", &assignments, write_holds);
         assert_eq!(
-            (story(&prospect).as_str(), prospect.held_by),
+            (describe(&forecast).as_str(), forecast.held_by),
             ("a=2 b=2 -> a=2 b=2", Some(reason))
         );
-        assert_eq!(prospect.stranded_in, [name("a")].into());
+        assert_eq!(forecast.stranded_in, [name("a")].into());
     }
-    for restraints in [
-        free,
+    for write_holds in [
+        no_holds,
         WriteHolds {
             paused: &paused_in("a"),
-            ..free
+            ..no_holds
         },
     ] {
-        let prospect = lose(&case, "a", &assignments, restraints);
+        let forecast = forecast_loss(&scenario, "a", &assignments, write_holds);
         assert_eq!(
-            (story(&prospect).as_str(), prospect.held_by),
+            (describe(&forecast).as_str(), forecast.held_by),
             ("a=2 b=2 -> b=4", None)
         );
     }
@@ -193,31 +205,48 @@ fn nothing_fails_over_while_frozen_paused_or_suspended() {
 
 #[test]
 fn a_drain_that_was_planned_while_frozen_has_moved_nothing() {
-    let mut case = Case::new(&[web(4)], &[running("a", 2), running("b", 2)]).commit();
-    taint(&mut case, &name("a"), Some(TaintEffect::NoExecute));
-    let case = case.commit();
+    let mut scenario = Scenario::new(
+        &[web(4)],
+        &[cluster_running("a", 2), cluster_running("b", 2)],
+    )
+    .commit();
+    set_taint(&mut scenario, &name("a"), Some(TaintEffect::NoExecute));
+    let scenario = scenario.commit();
     let frozen = WriteHolds {
         frozen: true,
         suspended: false,
         paused: &Paused::default(),
     };
-    let prospect = lose(&case, "a", &assigned(&case, &[("a", 2), ("b", 4)]), frozen);
-    assert_eq!(story(&prospect), "a=2 b=2 -> a=2 b=2");
+    let forecast = forecast_loss(
+        &scenario,
+        "a",
+        &assigned(&scenario, &[("a", 2), ("b", 4)]),
+        frozen,
+    );
+    assert_eq!(describe(&forecast), "a=2 b=2 -> a=2 b=2");
 }
 
 #[test]
 fn no_application_that_a_forecast_passes_over_would_have_moved() {
+    let size = MaxSize {
+        members: 6,
+        workloads: 3,
+        replicas: 10,
+    };
     let mut passed_over = 0;
     for seed in 0..1500 {
-        let mut case = World::new(seed, 6, 3, 10).case();
-        let cluster = case.fleet.snapshots.keys().next().unwrap().clone();
-        taint(&mut case, &cluster, Some(TaintEffect::NoExecute));
-        let mut case = case.commit();
-        taint(&mut case, &cluster, None);
-        if !may_move_to_another_cluster(case.policy.as_ref(), &case.previous) {
+        let mut scenario = RandomScenario::new(seed, size).scenario();
+        let cluster = scenario.fleet.snapshots.keys().next().unwrap().clone();
+        set_taint(&mut scenario, &cluster, Some(TaintEffect::NoExecute));
+        let mut scenario = scenario.commit();
+        set_taint(&mut scenario, &cluster, None);
+        if !may_move_to_another_cluster(scenario.policy.as_ref(), &scenario.previous) {
             passed_over += 1;
             assert!(
-                case.plan().target.has_same_placement(&case.previous),
+                scenario
+                    .plan()
+                    .target
+                    .has_same_placement(&scenario.previous),
                 "seed {seed}"
             );
         }
@@ -231,17 +260,21 @@ fn an_add_on_that_follows_one_replica_is_warned_of() {
         "",
         "{kind: DaemonSet, metadata: {name: agent}, spec: {replicas: null}}",
     );
-    let case = Case::new(&[web(1), agent], &["a", "b", "c"].map(roomy));
-    let warning =
-        |case: &Case| coverage::warning(case.contents.kinds.values(), &case.plan().target, 3);
-    assert_says(warning(&case).unwrap(), "only, of 3 clusters");
-    assert_says(warning(&case).unwrap(), "DaemonSet/agent");
+    let scenario = Scenario::new(&[web(1), agent], &["a", "b", "c"].map(unlimited_cluster));
+    let warning = |scenario: &Scenario| {
+        add_ons::warning(scenario.contents.kinds.values(), &scenario.plan().target, 3)
+    };
+    assert_contains(warning(&scenario).unwrap(), "only, of 3 clusters");
+    assert_contains(warning(&scenario).unwrap(), "DaemonSet/agent");
     assert_eq!(
-        warning(&case.policy("replicas: {strategy: Duplicate}")),
+        warning(&scenario.policy("replicas: {strategy: Duplicate}")),
         None
     );
     assert_eq!(
-        warning(&Case::new(&[web(1)], &["a", "b", "c"].map(roomy))),
+        warning(&Scenario::new(
+            &[web(1)],
+            &["a", "b", "c"].map(unlimited_cluster)
+        )),
         None
     );
 }

@@ -1,27 +1,31 @@
-//! The planner, from manifests and fleet files to targets. Every cluster here is simulated.
+//! Tests placement from manifests and fleet files to targets and assignments. Every cluster here is
+//! simulated.
+//!
+//! Most tests build a [`scenario::Scenario`] and check one decision. `properties` checks random
+//! scenarios against `checker`. `simulation` and `hooks` run an application over virtual time.
 
 #![allow(clippy::unwrap_used)]
 
 mod admission;
-mod case;
 mod checker;
 mod clusters;
 mod data;
+mod divided_fields;
+mod estimate_cache;
 mod failover;
 mod federation;
 mod forecasts;
 mod hooks;
 mod inter_pod;
-mod memory;
-mod numbers;
+mod pitfalls;
 mod predicates;
 mod priorities;
 mod properties;
 mod quotas;
+mod random_scenario;
 mod rollouts;
 mod room;
-mod scenarios;
+mod scenario;
 mod simulation;
 mod strategies;
 mod unmodelled;
-mod world;

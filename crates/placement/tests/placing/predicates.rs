@@ -1,25 +1,29 @@
-//! Each predicate, alone in a profile, changes how many of four replicas a cluster takes.
+//! Tests each scheduler predicate: alone in a profile, it changes how many of four replicas a
+//! cluster takes.
 
 use serde_json::Value;
 
-use crate::case::*;
+use crate::scenario::*;
 
+/// Asserts that a cluster with `objects` takes all four replicas under no predicate, and that the
+/// placement is `expected` under `predicate` alone.
 #[track_caller]
-fn lowers(entry: &str, manifests: &[Value], objects: &[Value], to: &str) {
-    let case = Case::new(manifests, &[cluster("a", objects.to_vec())]);
-    assert_eq!(case.clone().profile("predicates: []").shares(), "a=4");
+fn assert_placement_under(predicate: &str, manifests: &[Value], objects: &[Value], expected: &str) {
+    let scenario = Scenario::new(manifests, &[cluster("a", objects.to_vec())]);
+    assert_eq!(scenario.clone().profile("predicates: []").replicas(), "a=4");
     assert_eq!(
-        case.profile(&format!("predicates: [{{name: {entry}}}]"))
-            .shares(),
-        to
+        scenario
+            .profile(&format!("predicates: [{{name: {predicate}}}]"))
+            .replicas(),
+        expected
     );
 }
 
-fn plain() -> Value {
+fn plain_node() -> Value {
     node("n", 8)
 }
 
-fn listening() -> Value {
+fn web_with_host_port() -> Value {
     web(4).with(
         "spec.template.spec.containers.0.ports",
         "[{containerPort: 80, hostPort: 80}]",
@@ -28,10 +32,10 @@ fn listening() -> Value {
 
 #[test]
 fn pod_fits_resources() {
-    lowers(
+    assert_placement_under(
         "PodFitsResources",
         &[web(4)],
-        &[plain(), pod("other-1", "n", 5)],
+        &[plain_node(), pod("other-1", "n", 5)],
         "a=3 +1",
     );
 }
@@ -43,10 +47,10 @@ fn pod_fits_host_ports_under_both_names() {
         "[{containerPort: 1, hostPort: 80}]",
     );
     for name in ["PodFitsHostPorts", "PodFitsPorts"] {
-        lowers(
+        assert_placement_under(
             name,
-            &[listening()],
-            &[plain(), node("m", 8), taken.clone()],
+            &[web_with_host_port()],
+            &[plain_node(), node("m", 8), taken.clone()],
             "a=1 +3",
         );
     }
@@ -54,41 +58,51 @@ fn pod_fits_host_ports_under_both_names() {
 
 #[test]
 fn match_node_selector() {
-    lowers(
+    assert_placement_under(
         "MatchNodeSelector",
-        &[web(4).pod("nodeSelector: {disk: ssd}")],
-        &[plain()],
+        &[web(4).with_pod_spec("nodeSelector: {disk: ssd}")],
+        &[plain_node()],
         "+4",
     );
     let terms =
         "{nodeSelectorTerms: [{matchExpressions: [{key: cores, operator: Gt, values: ['8']}]}]}";
-    let workload = web(4).pod(&format!(
+    let workload = web(4).with_pod_spec(&format!(
         "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {terms}}}}}"
     ));
-    lowers(
+    assert_placement_under(
         "MatchNodeSelector",
         &[workload],
-        &[plain().with("metadata.labels.cores", "'8'")],
+        &[plain_node().with("metadata.labels.cores", "'8'")],
         "+4",
     );
 }
 
 #[test]
 fn host_name() {
-    lowers(
+    assert_placement_under(
         "HostName",
-        &[web(4).pod("nodeName: elsewhere")],
-        &[plain()],
+        &[web(4).with_pod_spec("nodeName: elsewhere")],
+        &[plain_node()],
         "+4",
     );
 }
 
 #[test]
 fn general_predicates() {
-    lowers("GeneralPredicates", &[web(4)], &[node("n", 2)], "a=2 +2");
-    lowers("GeneralPredicates", &[listening()], &[plain()], "a=1 +3");
+    assert_placement_under("GeneralPredicates", &[web(4)], &[node("n", 2)], "a=2 +2");
+    assert_placement_under(
+        "GeneralPredicates",
+        &[web_with_host_port()],
+        &[plain_node()],
+        "a=1 +3",
+    );
     for spec in ["nodeName: elsewhere", "nodeSelector: {disk: ssd}"] {
-        lowers("GeneralPredicates", &[web(4).pod(spec)], &[plain()], "+4");
+        assert_placement_under(
+            "GeneralPredicates",
+            &[web(4).with_pod_spec(spec)],
+            &[plain_node()],
+            "+4",
+        );
     }
 }
 
@@ -99,16 +113,22 @@ fn no_disk_conflict() {
             "volumes: [{{name: v, gcePersistentDisk: {{pdName: data, readOnly: {read_only}}}}}]"
         )
     };
-    lowers(
+    assert_placement_under(
         "NoDiskConflict",
-        &[web(4).pod(&disk(true))],
-        &[plain(), pod("other-1", "n", 0).with("spec", &disk(false))],
+        &[web(4).with_pod_spec(&disk(true))],
+        &[
+            plain_node(),
+            pod("other-1", "n", 0).with("spec", &disk(false)),
+        ],
         "+4",
     );
-    lowers(
+    assert_placement_under(
         "NoDiskConflict",
-        &[web(4).pod(&disk(true))],
-        &[plain(), pod("other-1", "n", 0).with("spec", &disk(true))],
+        &[web(4).with_pod_spec(&disk(true))],
+        &[
+            plain_node(),
+            pod("other-1", "n", 0).with("spec", &disk(true)),
+        ],
         "a=4",
     );
 }
@@ -121,17 +141,18 @@ fn no_volume_zone_conflict() {
     );
     let volume = yaml("{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv}}")
         .with("metadata.labels", &zone("p"));
-    let workload = [web(4).pod("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]")];
-    for (place, to) in [("q", "+4"), ("p", "a=4")] {
-        lowers(
+    let workload =
+        [web(4).with_pod_spec("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]")];
+    for (node_zone, expected) in [("q", "+4"), ("p", "a=4")] {
+        assert_placement_under(
             "NoVolumeZoneConflict",
             &workload,
             &[
-                plain().with("metadata.labels", &zone(place)),
+                plain_node().with("metadata.labels", &zone(node_zone)),
                 claim.clone(),
                 volume.clone(),
             ],
-            to,
+            expected,
         );
     }
 }
@@ -143,26 +164,24 @@ fn max_ebs_and_gce_pd_volume_counts() {
         ("MaxGCEPDVolumeCount", "gcePersistentDisk: {pdName", 16),
     ] {
         let disk = |id: u32| format!("volumes: [{{name: v, {source}: d{id}}}}}]");
-        for (attached, to) in [(limit, "+4"), (limit - 1, "a=4")] {
-            let others =
-                (0..attached).map(|i| pod(&format!("other-{i}"), "n", 0).with("spec", &disk(i)));
-            lowers(
-                name,
-                &[web(4).pod(&disk(99))],
-                &Vec::from_iter(others.chain([plain()])),
-                to,
-            );
+        for (attached, expected) in [(limit, "+4"), (limit - 1, "a=4")] {
+            let mut objects = Vec::new();
+            for index in 0..attached {
+                objects.push(pod(&format!("other-{index}"), "n", 0).with("spec", &disk(index)));
+            }
+            objects.push(plain_node());
+            assert_placement_under(name, &[web(4).with_pod_spec(&disk(99))], &objects, expected);
         }
     }
 }
 
 #[test]
 fn pod_tolerates_node_taints() {
-    let tainted = [plain().with("spec.taints", "[{key: gpu, effect: NoSchedule}]")];
-    lowers("PodToleratesNodeTaints", &[web(4)], &tainted, "+4");
-    lowers(
+    let tainted = [plain_node().with("spec.taints", "[{key: gpu, effect: NoSchedule}]")];
+    assert_placement_under("PodToleratesNodeTaints", &[web(4)], &tainted, "+4");
+    assert_placement_under(
         "PodToleratesNodeTaints",
-        &[web(4).pod("tolerations: [{key: gpu, operator: Exists}]")],
+        &[web(4).with_pod_spec("tolerations: [{key: gpu, operator: Exists}]")],
         &tainted,
         "a=4",
     );
@@ -170,25 +189,25 @@ fn pod_tolerates_node_taints() {
 
 #[test]
 fn check_node_memory_pressure() {
-    let pressed = [plain().with(
+    let pressed = [plain_node().with(
         "status.conditions",
         "[{type: MemoryPressure, status: 'True'}]",
     )];
-    lowers(
+    assert_placement_under(
         "CheckNodeMemoryPressure",
         &[deployment("web", 4, 0)],
         &pressed,
         "+4",
     );
-    lowers("CheckNodeMemoryPressure", &[web(4)], &pressed, "a=4");
+    assert_placement_under("CheckNodeMemoryPressure", &[web(4)], &pressed, "a=4");
 }
 
 #[test]
 fn check_node_disk_pressure() {
-    lowers(
+    assert_placement_under(
         "CheckNodeDiskPressure",
         &[web(4)],
-        &[plain().with(
+        &[plain_node().with(
             "status.conditions",
             "[{type: DiskPressure, status: 'True'}]",
         )],
@@ -207,29 +226,29 @@ fn match_inter_pod_affinity() {
         )
     };
     let name = "MatchInterPodAffinity";
-    lowers(
+    assert_placement_under(
         name,
-        &[web(4).pod(&term("podAntiAffinity", "web"))],
-        &[plain(), node("m", 8)],
+        &[web(4).with_pod_spec(&term("podAntiAffinity", "web"))],
+        &[plain_node(), node("m", 8)],
         "a=2 +2",
     );
-    lowers(
+    assert_placement_under(
         name,
-        &[web(4).pod(&term("podAffinity", "db"))],
-        &[plain()],
+        &[web(4).with_pod_spec(&term("podAffinity", "db"))],
+        &[plain_node()],
         "+4",
     );
-    lowers(
+    assert_placement_under(
         name,
-        &[web(4).pod(&term("podAffinity", "db"))],
-        &[plain(), pod("db-1", "n", 0)],
+        &[web(4).with_pod_spec(&term("podAffinity", "db"))],
+        &[plain_node(), pod("db-1", "n", 0)],
         "a=4",
     );
-    lowers(
+    assert_placement_under(
         name,
         &[web(4)],
         &[
-            plain(),
+            plain_node(),
             pod("db-1", "n", 0).with("spec", &term("podAntiAffinity", "web")),
         ],
         "+4",
@@ -241,36 +260,44 @@ fn labels_presence() {
     let rule = |presence: bool| {
         format!("Racked, argument: {{labelsPresence: {{labels: [rack], presence: {presence}}}}}")
     };
-    lowers(&rule(true), &[web(4)], &[plain()], "+4");
-    lowers(
+    assert_placement_under(&rule(true), &[web(4)], &[plain_node()], "+4");
+    assert_placement_under(
         &rule(false),
         &[web(4)],
-        &[plain().with("metadata.labels.rack", "r1")],
+        &[plain_node().with("metadata.labels.rack", "r1")],
         "+4",
     );
 }
 
 #[test]
 fn service_affinity() {
-    let site = |name: &str, more: Vec<Value>| {
+    let member = |name: &str, more: Vec<Value>| {
         cluster(
             name,
-            [vec![plain().with("metadata.labels.region", name)], more].concat(),
+            [
+                vec![plain_node().with("metadata.labels.region", name)],
+                more,
+            ]
+            .concat(),
         )
     };
     let peer = pod("older-1", "n", 0)
         .with("metadata.labels.app", "web")
         .with("metadata.ownerReferences", "[{kind: Job, name: older}]");
-    let case = Case::new(
+    let scenario = Scenario::new(
         &[web(4), service("web")],
-        &[site("a", vec![]), site("b", vec![peer])],
+        &[member("a", vec![]), member("b", vec![peer])],
     );
-    assert_eq!(case.clone().profile("predicates: []").shares(), "a=2 b=2");
     assert_eq!(
-        case.profile(
-            "predicates: [{name: OneRegion, argument: {serviceAffinity: {labels: [region]}}}]"
-        )
-        .shares(),
+        scenario.clone().profile("predicates: []").replicas(),
+        "a=2 b=2"
+    );
+    assert_eq!(
+        scenario
+            .profile(
+                "predicates: [{name: OneRegion, argument: {serviceAffinity: {labels: [region]}}}]"
+            )
+            .replicas(),
         "b=4"
     );
 }

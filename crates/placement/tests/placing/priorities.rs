@@ -1,37 +1,40 @@
-//! Each priority, alone in a profile, wins a replica for the cluster that would otherwise lose.
+//! Tests each scheduler priority: alone in a profile, it wins a replica for the cluster that would
+//! otherwise lose.
 
 use serde_json::Value;
 
-use crate::case::*;
+use crate::scenario::*;
 
-/// With no priority, `a` wins, since it has fewer applications.
-fn contest(manifests: &[Value], a: &[Value], b: &[Value]) -> Case {
-    let case = Case::new(
+/// Returns a scenario of two clusters with the objects `a` and `b`. With no priority, cluster a
+/// gets the only replica, since it has fewer applications.
+fn two_clusters(manifests: &[Value], a: &[Value], b: &[Value]) -> Scenario {
+    let scenario = Scenario::new(
         manifests,
         &[
             cluster("a", a.to_vec()),
             cluster("b", b.to_vec()).with("snapshot.applications", "1"),
         ],
     );
-    assert_eq!(case.clone().profile("priorities: []").shares(), "a=1");
-    case
+    assert_eq!(scenario.clone().profile("priorities: []").replicas(), "a=1");
+    scenario
 }
 
+/// Asserts that `priority` alone sends the replica to cluster b instead of cluster a.
 #[track_caller]
-fn picks_b(entry: &str, manifests: &[Value], a: &[Value], b: &[Value]) {
+fn assert_prefers_b(priority: &str, manifests: &[Value], a: &[Value], b: &[Value]) {
     assert_eq!(
-        contest(manifests, a, b)
-            .profile(&format!("priorities: [{{weight: 1, name: {entry}}}]"))
-            .shares(),
+        two_clusters(manifests, a, b)
+            .profile(&format!("priorities: [{{weight: 1, name: {priority}}}]"))
+            .replicas(),
         "b=1"
     );
 }
 
-fn plain() -> Value {
+fn plain_node() -> Value {
     node("n", 10)
 }
 
-/// It has the labels of `web`, and another owner.
+/// Returns a pod that has the labels of `web`, and another owner.
 fn peer() -> Value {
     pod("older-1", "n", 0).with(
         "metadata",
@@ -46,9 +49,10 @@ fn replica_set(name: &str) -> Value {
 
 #[test]
 fn least_and_most_requested() {
-    let (idle, busy) = ([plain()], [plain(), pod("other-1", "n", 7)]);
-    picks_b("LeastRequestedPriority", &[web(1)], &busy, &idle);
-    picks_b("MostRequestedPriority", &[web(1)], &idle, &busy);
+    let idle = [plain_node()];
+    let busy = [plain_node(), pod("other-1", "n", 7)];
+    assert_prefers_b("LeastRequestedPriority", &[web(1)], &busy, &idle);
+    assert_prefers_b("MostRequestedPriority", &[web(1)], &idle, &busy);
 }
 
 #[test]
@@ -57,21 +61,22 @@ fn balanced_resource_allocation() {
     let even = other
         .clone()
         .with("spec.containers.0.resources.requests.memory", "38Gi");
-    picks_b(
+    assert_prefers_b(
         "BalancedResourceAllocation",
         &[web(1)],
-        &[plain(), other],
-        &[plain(), even],
+        &[plain_node(), other],
+        &[plain_node(), even],
     );
 }
 
-/// It scores every node alike, so it can only tell a cluster with a free node from one that must first grow.
+/// EqualPriority scores every node alike, so it can only tell a cluster with a free node from one
+/// that must first grow.
 #[test]
 fn equal_priority() {
-    let growing = |name: &str, cpu| sized(name, cpu).with("spec.elastic", "true");
-    let case = Case::new(&[web(1)], &[growing("a", 0), growing("b", 1)]);
+    let growing = |name: &str, cpu| cpu_cluster(name, cpu).with("spec.elastic", "true");
+    let scenario = Scenario::new(&[web(1)], &[growing("a", 0), growing("b", 1)]);
     let scores = |profile: &str| {
-        ["a", "b"].map(|name| case.clone().profile(profile).verdict(name).workloads[0].score)
+        ["a", "b"].map(|name| scenario.clone().profile(profile).verdict(name).workloads[0].score)
     };
     assert_eq!(
         scores(
@@ -84,56 +89,56 @@ fn equal_priority() {
 
 #[test]
 fn service_spreading() {
-    picks_b(
+    assert_prefers_b(
         "ServiceSpreadingPriority",
         &[web(1), service("web")],
-        &[plain(), peer()],
-        &[plain()],
+        &[plain_node(), peer()],
+        &[plain_node()],
     );
 }
 
 #[test]
 fn selector_spread() {
-    picks_b(
+    assert_prefers_b(
         "SelectorSpreadPriority",
         &[web(1)],
-        &[plain(), peer(), replica_set("older")],
-        &[plain()],
+        &[plain_node(), peer(), replica_set("older")],
+        &[plain_node()],
     );
 }
 
 #[test]
 fn node_affinity() {
     let term = "{weight: 5, preference: {matchExpressions: [{key: ssd, operator: Exists}]}}";
-    let workload = web(1).pod(&format!(
+    let workload = web(1).with_pod_spec(&format!(
         "affinity: {{nodeAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
     ));
-    picks_b(
+    assert_prefers_b(
         "NodeAffinityPriority",
         &[workload],
-        &[plain()],
-        &[plain().with("metadata.labels.ssd", "x")],
+        &[plain_node()],
+        &[plain_node().with("metadata.labels.ssd", "x")],
     );
 }
 
 #[test]
 fn image_locality() {
     let images = "[{names: ['docker.io/library/main:1'], sizeBytes: 500000000}]";
-    picks_b(
+    assert_prefers_b(
         "ImageLocalityPriority",
         &[web(1)],
-        &[plain()],
-        &[plain().with("status.images", images)],
+        &[plain_node()],
+        &[plain_node().with("status.images", images)],
     );
 }
 
 #[test]
 fn taint_toleration() {
-    picks_b(
+    assert_prefers_b(
         "TaintTolerationPriority",
         &[web(1)],
-        &[plain().with("spec.taints", "[{key: old, effect: PreferNoSchedule}]")],
-        &[plain()],
+        &[plain_node().with("spec.taints", "[{key: old, effect: PreferNoSchedule}]")],
+        &[plain_node()],
     );
 }
 
@@ -141,44 +146,44 @@ fn taint_toleration() {
 fn inter_pod_affinity() {
     let term = "{weight: 5, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}}";
     let workload = |side: &str| {
-        [web(1).pod(&format!(
+        [web(1).with_pod_spec(&format!(
             "affinity: {{{side}: {{preferredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
         ))]
     };
-    let with_db = [plain(), pod("db-1", "n", 0)];
-    picks_b(
+    let with_db = [plain_node(), pod("db-1", "n", 0)];
+    assert_prefers_b(
         "InterPodAffinityPriority",
         &workload("podAffinity"),
-        &[plain()],
+        &[plain_node()],
         &with_db,
     );
-    picks_b(
+    assert_prefers_b(
         "InterPodAffinityPriority",
         &workload("podAntiAffinity"),
         &with_db,
-        &[plain()],
+        &[plain_node()],
     );
 }
 
 #[test]
 fn node_prefer_avoid_pods() {
-    let mut avoiding = plain();
+    let mut avoiding = plain_node();
     let entries =
         yaml("preferAvoidPods: [{podSignature: {podController: {kind: ReplicaSet, uid: u1}}}]");
     avoiding["metadata"]["annotations"]["scheduler.alpha.kubernetes.io/preferAvoidPods"] =
         entries.to_string().into();
-    picks_b(
+    assert_prefers_b(
         "NodePreferAvoidPodsPriority",
         &[web(1)],
         &[avoiding, replica_set("web-5d4f")],
-        &[plain()],
+        &[plain_node()],
     );
 }
 
 #[test]
 fn service_anti_affinity() {
-    let rack = |name: &str| plain().with("metadata.labels.rack", name);
-    picks_b(
+    let rack = |name: &str| plain_node().with("metadata.labels.rack", name);
+    assert_prefers_b(
         "Racks, argument: {serviceAntiAffinity: {label: rack}}",
         &[web(1), service("web")],
         &[rack("r1"), peer()],
@@ -188,14 +193,15 @@ fn service_anti_affinity() {
 
 #[test]
 fn label_preference() {
-    let (bare, labelled) = ([plain()], [plain().with("metadata.labels.spot", "x")]);
-    picks_b(
+    let bare = [plain_node()];
+    let labelled = [plain_node().with("metadata.labels.spot", "x")];
+    assert_prefers_b(
         "Spot, argument: {labelPreference: {label: spot, presence: true}}",
         &[web(1)],
         &bare,
         &labelled,
     );
-    picks_b(
+    assert_prefers_b(
         "Spot, argument: {labelPreference: {label: spot, presence: false}}",
         &[web(1)],
         &labelled,
@@ -205,12 +211,16 @@ fn label_preference() {
 
 #[test]
 fn weights_decide_between_priorities() {
-    let case = contest(&[web(1)], &[plain()], &[plain(), pod("other-1", "n", 7)]);
+    let scenario = two_clusters(
+        &[web(1)],
+        &[plain_node()],
+        &[plain_node(), pod("other-1", "n", 7)],
+    );
     let under = |least: u32, most: u32| {
         let rules = format!(
             "priorities: [{{name: LeastRequestedPriority, weight: {least}}}, {{name: MostRequestedPriority, weight: {most}}}]"
         );
-        case.clone().profile(&rules).shares()
+        scenario.clone().profile(&rules).replicas()
     };
     assert_eq!([under(3, 1), under(1, 3)], ["a=1", "b=1"]);
 }

@@ -1,8 +1,8 @@
-//! Which pods and claims a ResourceQuota counts.
+//! Tests which pods and claims a ResourceQuota counts, and so how much room it leaves.
 
 use serde_json::Value;
 
-use crate::case::*;
+use crate::scenario::*;
 
 fn quota(spec: &str) -> Value {
     yaml(&format!(
@@ -10,19 +10,21 @@ fn quota(spec: &str) -> Value {
     ))
 }
 
-fn member(objects: impl IntoIterator<Item = Value>) -> [Value; 1] {
+/// Returns a fleet of one cluster, which has `objects` and a node of 64 CPUs.
+fn one_cluster(objects: impl IntoIterator<Item = Value>) -> [Value; 1] {
     [cluster("a", objects.into_iter().chain([node("n", 64)]))]
 }
 
+/// Returns how many replicas of the first workload fit in a cluster that contains `objects`.
 fn room(manifests: &[Value], objects: impl IntoIterator<Item = Value>) -> u32 {
-    Case::new(manifests, &member(objects))
+    Scenario::new(manifests, &one_cluster(objects))
         .verdict("a")
         .workloads[0]
         .room
         .unwrap()
 }
 
-/// Each replica claims 10Gi.
+/// Returns a StatefulSet in which each replica claims 10Gi.
 fn stateful_set(name: &str, replicas: u32) -> Value {
     let claims = "[{metadata: {name: data}, spec: {resources: {requests: {storage: 10Gi}}}}]";
     deployment(name, replicas, 1)
@@ -92,7 +94,7 @@ fn a_stateful_sets_own_claims_are_not_charged_again_even_without_their_pods() {
 #[test]
 fn an_ephemeral_volume_is_charged_for_each_replica() {
     let template = "{spec: {resources: {requests: {storage: 10Gi}}}}";
-    let scratch = [web(1).pod(&format!(
+    let scratch = [web(1).with_pod_spec(&format!(
         "volumes: [{{name: tmp, ephemeral: {{volumeClaimTemplate: {template}}}}}]"
     ))];
     let disks = quota("{hard: {requests.storage: 35Gi}}");
@@ -108,7 +110,8 @@ fn an_ephemeral_volume_is_charged_for_each_replica() {
 
 #[test]
 fn a_claim_among_the_manifests_is_charged_once() {
-    let mounting = web(1).pod("volumes: [{name: v, persistentVolumeClaim: {claimName: shared}}]");
+    let mounting =
+        web(1).with_pod_spec("volumes: [{name: v, persistentVolumeClaim: {claimName: shared}}]");
     let manifests = [mounting, claim("shared", "20Gi")];
     let disks = |size: &str| quota(&format!("{{hard: {{requests.storage: {size}}}}}"));
     assert_eq!(room(&manifests, [disks("10Gi")]), 0);
@@ -120,23 +123,24 @@ fn a_claim_among_the_manifests_is_charged_once() {
 }
 
 #[test]
-fn storage_that_is_promised_is_not_promised_again() {
-    let first = Case::new(
+fn storage_that_is_reserved_is_not_given_out_again() {
+    let first = Scenario::new(
         &[stateful_set("db", 2)],
-        &member([quota("{hard: {requests.storage: 35Gi}}")]),
+        &one_cluster([quota("{hard: {requests.storage: 35Gi}}")]),
     )
     .commit();
-    let second = Case {
+    let second = Scenario {
         fleet: first.fleet,
-        ..Case::new(&[stateful_set("queue", 2)], &[]).named("queue")
+        ..Scenario::new(&[stateful_set("queue", 2)], &[]).named("queue")
     };
-    assert_says(
-        second.why("a").1,
+    assert_contains(
+        second.verdict("a").message,
         "room for 1 of the 2 replicas of StatefulSet/queue, because of ResourceQuota team",
     );
 }
 
-fn for_class(name: &str) -> Value {
+/// Returns a quota of two pods for the PriorityClass `name`.
+fn quota_for_class(name: &str) -> Value {
     let scope = format!("{{scopeName: PriorityClass, operator: In, values: [{name}]}}");
     quota(&format!(
         "{{hard: {{pods: 2}}, scopeSelector: {{matchExpressions: [{scope}]}}}}"
@@ -149,22 +153,28 @@ fn a_pod_with_no_priority_class_is_in_the_scope_of_the_default_one() {
         "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: standard}, value: 1}",
     );
     let default = class.clone().with("globalDefault", "true");
-    assert_eq!(room(&[web(1)], [for_class("standard"), default.clone()]), 2);
-    assert_eq!(room(&[web(1), default.clone()], [for_class("standard")]), 2);
-    assert_eq!(room(&[web(1)], [for_class("high"), default]), 64);
-    assert_eq!(room(&[web(1)], [for_class("standard"), class]), 64);
+    assert_eq!(
+        room(&[web(1)], [quota_for_class("standard"), default.clone()]),
+        2
+    );
+    assert_eq!(
+        room(&[web(1), default.clone()], [quota_for_class("standard")]),
+        2
+    );
+    assert_eq!(room(&[web(1)], [quota_for_class("high"), default]), 64);
+    assert_eq!(room(&[web(1)], [quota_for_class("standard"), class]), 64);
 }
 
 #[test]
 fn a_quota_by_priority_class_is_taken_to_apply_while_the_classes_cannot_be_read() {
-    let [member] = member([for_class("standard")]);
-    let case = Case::new(
+    let [member] = one_cluster([quota_for_class("standard")]);
+    let scenario = Scenario::new(
         &[web(3)],
         &[member.with("snapshot.unread", "[PriorityClasses]")],
     );
-    assert_eq!(case.shares(), "a=2 +1");
-    assert_says(
-        &case.verdict("a").workloads[0].limit,
+    assert_eq!(scenario.replicas(), "a=2 +1");
+    assert_contains(
+        &scenario.verdict("a").workloads[0].limit,
         "Skerry cannot read the PriorityClasses there",
     );
 }
@@ -188,7 +198,7 @@ fn a_quota_counts_only_what_kubernetes_does() {
         8
     );
 
-    let whole = web(1).pod("resources: {requests: {cpu: 1}}");
+    let whole = web(1).with_pod_spec("resources: {requests: {cpu: 1}}");
     assert_eq!(room(&[whole], [quota("{hard: {limits.memory: 1Gi}}")]), 64);
 
     let across = quota("{hard: {pods: 0}, scopes: [CrossNamespacePodAffinity]}");
@@ -196,6 +206,9 @@ fn a_quota_counts_only_what_kubernetes_does() {
     let affinity = format!(
         "affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
     );
-    assert_eq!(room(&[web(1).pod(&affinity)], [across.clone()]), 0);
+    assert_eq!(
+        room(&[web(1).with_pod_spec(&affinity)], [across.clone()]),
+        0
+    );
     assert_eq!(room(&[web(1)], [across]), 64);
 }

@@ -1,20 +1,16 @@
-//! What a pod is counted as, and what else limits a cluster's room.
+//! Tests how a pod's requests are counted, and what else limits the room in a cluster.
 
 use serde_json::Value;
-
 use skerry_model::explanation::Rule;
 
-use crate::case::*;
+use crate::scenario::*;
 
-fn fits(workload: Value, objects: impl IntoIterator<Item = Value>) -> u64 {
-    Case::new(&[workload], &[cluster("a", objects)])
+/// Returns how many replicas of `workload` are placed in a cluster that contains `objects`.
+fn placed_replicas(workload: Value, objects: impl IntoIterator<Item = Value>) -> u64 {
+    let target = Scenario::new(&[workload], &[cluster("a", objects)])
         .plan()
-        .target
-        .workloads
-        .values()
-        .next()
-        .unwrap()
-        .placed()
+        .target;
+    target.workloads.values().next().unwrap().placed()
 }
 
 #[test]
@@ -55,7 +51,11 @@ fn requests_are_counted_as_the_scheduler_counts_them() {
             node("n", 24).with("status.allocatable", "{example.com/gpu: 5}"),
             class.clone(),
         ];
-        assert_eq!(fits(web(99).pod(&spec), objects), expected, "{spec}");
+        assert_eq!(
+            placed_replicas(web(99).with_pod_spec(&spec), objects),
+            expected,
+            "{spec}"
+        );
     }
 }
 
@@ -73,14 +73,20 @@ fn a_pod_that_is_being_resized_holds_the_larger_amount_unless_the_resize_is_infe
             )
     };
     assert_eq!(
-        fits(web(99), [node("n", 8), resizing(64, 2, "Infeasible")]),
+        placed_replicas(web(99), [node("n", 8), resizing(64, 2, "Infeasible")]),
         6
     );
-    assert_eq!(fits(web(99), [node("n", 8), resizing(5, 2, "Deferred")]), 3);
-    assert_eq!(fits(web(99), [node("n", 8), resizing(1, 4, "Deferred")]), 4);
+    assert_eq!(
+        placed_replicas(web(99), [node("n", 8), resizing(5, 2, "Deferred")]),
+        3
+    );
+    assert_eq!(
+        placed_replicas(web(99), [node("n", 8), resizing(1, 4, "Deferred")]),
+        4
+    );
     let allocated = resizing(1, 1, "Infeasible")
         .with("status.containerStatuses.0.allocatedResources", "{cpu: 3}");
-    assert_eq!(fits(web(99), [node("n", 8), allocated]), 5);
+    assert_eq!(placed_replicas(web(99), [node("n", 8), allocated]), 5);
 }
 
 #[test]
@@ -88,7 +94,7 @@ fn finished_pods_and_cordoned_nodes_do_not_count() {
     let done = pod("job-1", "n", 3).with("status.phase", "Succeeded");
     let down = node("down", 9).with("status.conditions", "[{type: Ready, status: Unknown}]");
     assert_eq!(
-        fits(
+        placed_replicas(
             web(99),
             [
                 node("n", 4),
@@ -106,7 +112,7 @@ fn a_quota_limits_the_room_and_is_named() {
     let quota = yaml(
         "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 5}}}",
     );
-    let case = Case::new(
+    let scenario = Scenario::new(
         &[web(9)],
         &[cluster(
             "a",
@@ -114,24 +120,30 @@ fn a_quota_limits_the_room_and_is_named() {
         )],
     );
     assert_eq!(
-        (case.shares(), case.verdict("a").workloads[0].limit.as_str()),
+        (
+            scenario.replicas(),
+            scenario.verdict("a").workloads[0].limit.as_str()
+        ),
         ("a=3 +6".into(), "ResourceQuota team (requests.cpu)")
     );
 
-    let bare = web(9).pod("containers: [{name: c, image: i}]");
+    let bare = web(9).with_pod_spec("containers: [{name: c, image: i}]");
     let range = yaml(
         "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, defaultRequest: {cpu: 2}}]}}",
     );
-    assert_eq!(fits(bare.clone(), [node("n", 64), quota.clone()]), 0);
-    assert_eq!(fits(bare, [node("n", 64), quota, range]), 2);
+    assert_eq!(
+        placed_replicas(bare.clone(), [node("n", 64), quota.clone()]),
+        0
+    );
+    assert_eq!(placed_replicas(bare, [node("n", 64), quota, range]), 2);
 }
 
 #[test]
 fn a_pods_own_topology_spread_limits_the_room() {
     let spread = "[{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
     assert_eq!(
-        fits(
-            web(99).pod(&format!("topologySpreadConstraints: {spread}")),
+        placed_replicas(
+            web(99).with_pod_spec(&format!("topologySpreadConstraints: {spread}")),
             [node("small", 2), node("large", 50)]
         ),
         5
@@ -140,108 +152,122 @@ fn a_pods_own_topology_spread_limits_the_room() {
 
 #[test]
 fn an_applications_workloads_share_the_room() {
-    let case = Case::new(
+    let scenario = Scenario::new(
         &[deployment("api", 4, 2), web(6)],
-        &[sized("a", 4), sized("b", 10)],
+        &[cpu_cluster("a", 4), cpu_cluster("b", 10)],
     );
-    let target = case.plan().target;
-    let used = |cluster: &str| {
+    let target = scenario.plan().target;
+    let cpus_used = |cluster: &str| {
         target
             .workloads
             .values()
             .zip([2, 1])
-            .map(|(share, cpu)| cpu * share.replicas_in(&cluster.parse().unwrap()))
+            .map(|(workload, cpu)| cpu * workload.replicas_in(&cluster.parse().unwrap()))
             .sum::<u32>()
     };
-    assert_eq!(["a", "b"].map(used), [4, 10], "{}", case.shares());
+    assert_eq!(
+        [cpus_used("a"), cpus_used("b")],
+        [4, 10],
+        "{}",
+        scenario.replicas()
+    );
 }
 
 #[test]
 fn an_exported_fleet_gives_the_same_plan() {
     let fleet = [
         cluster("a", [node("n", 8), pod("other-1", "n", 3)]),
-        roomy("b").with("snapshot.ready", "false"),
-        sized("c", 2),
+        unlimited_cluster("b").with("snapshot.ready", "false"),
+        cpu_cluster("c", 2),
     ];
-    let case = Case::new(&[web(4)], &fleet).commit().scaled(9);
-    let again = case
-        .clone()
-        .fleet(&Vec::from_iter(case.fleet.clone().write()))
-        .plan();
+    let scenario = Scenario::new(&[web(4)], &fleet).commit().scaled(9);
+    let exported: Vec<Value> = scenario.fleet.clone().write().collect();
+    let again = scenario.clone().fleet(&exported).plan();
     assert_eq!(
         (again.target, again.explanation),
-        (case.plan().target, case.plan().explanation)
+        (scenario.plan().target, scenario.plan().explanation)
     );
 }
 
 #[test]
 fn a_claim_template_replaces_the_volume_of_its_name_and_an_absent_claim_is_named() {
-    let mounts = web(3).pod("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
-    let (rule, message) = Case::new(std::slice::from_ref(&mounts), &[sized("a", 8)]).why("a");
+    let mounts =
+        web(3).with_pod_spec("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    let (rule, message) =
+        Scenario::new(std::slice::from_ref(&mounts), &[cpu_cluster("a", 8)]).rule_and_message("a");
     assert_eq!(rule, Rule::Nodes);
-    assert_says(
+    assert_contains(
         message,
         "claim data, which is neither there nor among the manifests",
     );
     let set = mounts
         .with("kind", "StatefulSet")
         .with("spec.volumeClaimTemplates", "[{metadata: {name: data}}]");
-    assert_eq!(Case::new(&[set], &[sized("a", 8)]).shares(), "a=3");
+    assert_eq!(
+        Scenario::new(&[set], &[cpu_cluster("a", 8)]).replicas(),
+        "a=3"
+    );
 }
 
 #[test]
 fn service_affinity_starts_where_the_policy_prefers() {
     let fleet = [
-        sized("a", 20).with("spec.region", "x"),
-        sized("b", 90).with("spec.region", "z"),
+        cpu_cluster("a", 20).with("spec.region", "x"),
+        cpu_cluster("b", 90).with("spec.region", "z"),
     ];
-    let case = Case::new(&[web(6), service("web")], &fleet);
-    let case = case.profile(
+    let scenario = Scenario::new(&[web(6), service("web")], &fleet);
+    let scenario = scenario.profile(
         "predicates: [{name: PodFitsResources}, {name: One, argument: {serviceAffinity: {labels: [region]}}}]",
     );
     for policy in [
-        &prefer("Weighted", &[("a", "weight: 1")]),
+        &preferences_policy("Weighted", &[("a", "weight: 1")]),
         "{clusters: {names: [a]}, fallbacks: [{}]}",
         "clusters: {near: {region: x, strategy: MinimalDistance}}",
     ] {
-        assert_eq!(case.clone().policy(policy).shares(), "a=6", "{policy}");
+        assert_eq!(
+            scenario.clone().policy(policy).replicas(),
+            "a=6",
+            "{policy}"
+        );
     }
 }
 
 #[test]
 fn many_small_clusters_are_left_out_to_meet_a_skew() {
-    let small = (0..40).map(|i| sized(&format!("small-{i}"), 1));
-    let fleet = Vec::from_iter(small.chain([sized("a", 100), sized("b", 100)]));
-    let case =
-        Case::new(&[web(120)], &fleet).policy("clusters: {spread: [{key: cluster, maxSkew: 1}]}");
-    assert_eq!(case.shares(), "a=60 b=60");
+    let mut fleet: Vec<Value> = (0..40)
+        .map(|index| cpu_cluster(&format!("small-{index}"), 1))
+        .collect();
+    fleet.extend([cpu_cluster("a", 100), cpu_cluster("b", 100)]);
+    let scenario = Scenario::new(&[web(120)], &fleet)
+        .policy("clusters: {spread: [{key: cluster, maxSkew: 1}]}");
+    assert_eq!(scenario.replicas(), "a=60 b=60");
 }
 
 #[test]
 fn the_ranking_step_that_decided_is_named() {
-    let case = Case::new(&[web(1)], &[sized("a", 100), sized("b", 1)]);
+    let scenario = Scenario::new(&[web(1)], &[cpu_cluster("a", 100), cpu_cluster("b", 1)]);
     assert_eq!(
-        case.why("b").1,
+        scenario.verdict("b").message,
         "the replicas went to clusters that score higher"
     );
-    assert_says(
-        case.policy("clusters: {count: {min: 2}}").shortfalls(),
+    assert_contains(
+        scenario.policy("clusters: {count: {min: 2}}").shortfalls(),
         "Deployment/web has 1 replica",
     );
 }
 
 #[test]
 fn a_cluster_whose_pods_cannot_be_read_takes_nothing_new() {
-    let case = Case::new(
+    let scenario = Scenario::new(
         &[web(2)],
         &[
-            sized("a", 9).with("snapshot.unread", "[Pods]"),
-            sized("b", 9),
+            cpu_cluster("a", 9).with("snapshot.unread", "[Pods]"),
+            cpu_cluster("b", 9),
         ],
     );
-    assert_eq!(case.shares(), "b=2");
+    assert_eq!(scenario.replicas(), "b=2");
     assert_eq!(
-        case.why("a"),
+        scenario.rule_and_message("a"),
         (
             Rule::Unknown,
             "Skerry cannot read these there at present: Pods".into()

@@ -1,4 +1,7 @@
-//! One application and a fleet, in the forms that users write.
+//! Builds a scenario for a test: one application and a fleet, in the forms that users write.
+//!
+//! The functions here make manifests and cluster documents as JSON. [`Patch`] edits those, and
+//! [`Scenario`] places the application and summarizes the result.
 
 use std::sync::Arc;
 
@@ -7,7 +10,7 @@ use serde_json::{Value, json};
 use skerry_kinds::{accept::accept, contents};
 use skerry_model::{
     AppId,
-    decision::Target,
+    decision::{Target, WorkloadTarget},
     documents,
     explanation::{Rule, Verdict},
     policy::PolicySpec,
@@ -21,42 +24,45 @@ use skerry_placement::{
 };
 
 pub fn yaml(text: &str) -> Value {
-    documents::read_values(text.as_bytes())
-        .unwrap_or_else(|error| panic!("{error} in {text}"))
-        .pop()
-        .unwrap()
-        .value
+    let mut documents =
+        documents::read_values(text.as_bytes()).unwrap_or_else(|error| panic!("{error} in {text}"));
+    documents.pop().unwrap().value
 }
 
+/// Edits a JSON object by merging YAML into it.
 pub trait Patch {
-    /// Merges YAML into the object at a dotted path.
+    /// Merges `patch` into the value at a dotted `path`, in which a number is an index.
     fn with(self, path: &str, patch: &str) -> Value;
-    /// Merges YAML into the spec of a workload's pods.
-    fn pod(self, patch: &str) -> Value;
-}
-
-fn merge(base: &mut Value, patch: Value) {
-    match patch {
-        Value::Object(fields) if base.is_object() => fields
-            .into_iter()
-            .for_each(|(key, value)| merge(&mut base[key], value)),
-        patch => *base = patch,
-    }
+    /// Merges `patch` into the spec of a workload's pod template.
+    fn with_pod_spec(self, patch: &str) -> Value;
 }
 
 impl Patch for Value {
     fn with(mut self, path: &str, patch: &str) -> Value {
-        let steps = path.split('.').filter(|step| !step.is_empty());
-        let place = steps.fold(&mut self, |value, step| match step.parse::<usize>() {
-            Ok(i) => &mut value[i],
-            Err(_) => &mut value[step],
-        });
-        merge(place, yaml(patch));
+        let mut value = &mut self;
+        for segment in path.split('.').filter(|segment| !segment.is_empty()) {
+            value = match segment.parse::<usize>() {
+                Ok(index) => &mut value[index],
+                Err(_) => &mut value[segment],
+            };
+        }
+        merge(value, yaml(patch));
         self
     }
 
-    fn pod(self, patch: &str) -> Value {
+    fn with_pod_spec(self, patch: &str) -> Value {
         self.with("spec.template.spec", patch)
+    }
+}
+
+fn merge(base: &mut Value, patch: Value) {
+    match patch {
+        Value::Object(fields) if base.is_object() => {
+            for (key, value) in fields {
+                merge(&mut base[key], value);
+            }
+        }
+        patch => *base = patch,
     }
 }
 
@@ -64,14 +70,24 @@ fn containers(cpu: u32) -> Value {
     json!([{"name": "main", "image": "main:1", "resources": {"requests": {"cpu": cpu}}}])
 }
 
+/// Returns a Deployment whose pods are labelled `app: NAME` and request `cpu` CPUs each.
 pub fn deployment(name: &str, replicas: u32, cpu: u32) -> Value {
-    let template =
-        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers(cpu)}});
-    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {
+                "metadata": {"labels": {"app": name}},
+                "spec": {"containers": containers(cpu)},
+            },
+        },
+    })
 }
 
-/// `replicas` pods of one CPU each.
+/// Returns the Deployment `web`, whose pods request one CPU each.
 pub fn web(replicas: u32) -> Value {
     deployment("web", replicas, 1)
 }
@@ -82,158 +98,159 @@ pub fn service(app: &str) -> Value {
 }
 
 pub fn node(name: &str, cpu: u32) -> Value {
-    let metadata = json!({"name": name, "labels": {"kubernetes.io/hostname": name}});
-    let allocatable = json!({"cpu": cpu, "memory": "64Gi", "pods": 1_000_000});
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": allocatable}})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+        "status": {"allocatable": {"cpu": cpu, "memory": "64Gi", "pods": 1_000_000}},
+    })
 }
 
-/// A pod named "APP-SUFFIX" belongs to the workload APP.
+/// Returns a pod on `node`. A pod named "APP-SUFFIX" belongs to the workload APP.
 pub fn pod(name: &str, node: &str, cpu: u32) -> Value {
-    let metadata = json!({"name": name, "labels": {"app": name.split('-').next()}});
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node, "containers": containers(cpu)}})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {"app": name.split('-').next()}},
+        "spec": {"nodeName": node, "containers": containers(cpu)},
+    })
 }
 
+/// Returns a fleet file's document for a cluster that contains `objects`.
 pub fn cluster(name: &str, objects: impl IntoIterator<Item = Value>) -> Value {
-    let snapshot = json!({"objects": Vec::from_iter(objects)});
-    json!({"apiVersion": "skerry.dev/v1", "kind": "Cluster", "metadata": {"name": name}, "snapshot": snapshot})
+    let objects: Vec<Value> = objects.into_iter().collect();
+    json!({
+        "apiVersion": "skerry.dev/v1",
+        "kind": "Cluster",
+        "metadata": {"name": name},
+        "snapshot": {"objects": objects},
+    })
 }
 
-/// With one node.
-pub fn sized(name: &str, cpu: u32) -> Value {
+/// Returns a cluster with one empty node of `cpu` CPUs.
+pub fn cpu_cluster(name: &str, cpu: u32) -> Value {
     cluster(name, [node("n", cpu)])
 }
 
-/// Its room is not counted.
-pub fn roomy(name: &str) -> Value {
+/// Returns a cluster that lists no nodes, so that its room is not counted.
+pub fn unlimited_cluster(name: &str) -> Value {
     cluster(name, [])
 }
 
+/// Returns a policy with a replica preference for each entry, which is a cluster's name and the
+/// preference's other fields.
+pub fn preferences_policy(strategy: &str, entries: &[(&str, &str)]) -> String {
+    let preferences: Vec<String> = entries
+        .iter()
+        .map(|(name, fields)| format!("{{clusters: {{names: [{name}]}}, {fields}}}"))
+        .collect();
+    let preferences = preferences.join(", ");
+    format!("replicas: {{strategy: {strategy}, preferences: [{preferences}]}}")
+}
+
+/// One application and a fleet: everything that one call of `place` needs.
 #[derive(Clone)]
-pub struct Case {
+pub struct Scenario {
     pub application: AppId,
+    /// What placement reads of the application's manifests.
     pub contents: Contents,
     pub policy: Option<PolicySpec>,
+    /// The scheduler's predicates and priorities.
     pub profile: Profile,
     pub fleet: Fleet,
+    /// The target that was last committed, which the next decision starts from.
     pub previous: Target,
     pub now: Timestamp,
 }
 
-impl Case {
+impl Scenario {
     pub fn new(manifests: &[Value], clusters: &[Value]) -> Self {
-        let application = AppId {
-            namespace: "default".parse().unwrap(),
-            name: "app".parse().unwrap(),
+        let empty = Self {
+            application: AppId {
+                namespace: "default".parse().unwrap(),
+                name: "app".parse().unwrap(),
+            },
+            contents: Contents::default(),
+            policy: None,
+            profile: Profile::built_in().clone(),
+            fleet: Fleet::default(),
+            previous: Target::default(),
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
         };
-        let (contents, policy, fleet, previous) = Default::default();
-        let (profile, now) = (
-            Profile::built_in().clone(),
-            "2030-01-01T00:00:00Z".parse().unwrap(),
-        );
-        Self {
-            application,
-            contents,
-            policy,
-            profile,
-            fleet,
-            previous,
-            now,
-        }
-        .manifests(manifests)
-        .fleet(clusters)
+        empty.manifests(manifests).fleet(clusters)
     }
 
+    /// Renames the application.
     pub fn named(mut self, name: &str) -> Self {
         self.application.name = name.parse().unwrap();
         self
     }
 
-    pub fn manifests(self, manifests: &[Value]) -> Self {
-        let json = Vec::from_iter(manifests.iter().map(Value::to_string));
+    /// Replaces the application's manifests.
+    pub fn manifests(mut self, manifests: &[Value]) -> Self {
+        let json: Vec<String> = manifests.iter().map(Value::to_string).collect();
         let accepted = accept(&self.application.namespace, &json, false).unwrap();
-        Self {
-            contents: contents::gather(&accepted.manifests).unwrap(),
-            ..self
+        self.contents = contents::gather(&accepted.manifests).unwrap();
+        self
+    }
+
+    /// Replaces the fleet, and so drops its reservations.
+    pub fn fleet(mut self, documents: &[Value]) -> Self {
+        self.fleet = Fleet::default();
+        for document in documents {
+            self.fleet.read(document.clone()).unwrap();
         }
+        self
     }
 
-    pub fn fleet(self, documents: &[Value]) -> Self {
-        let mut fleet = Fleet::default();
-        documents
-            .iter()
-            .for_each(|document| fleet.read(document.clone()).unwrap());
-        Self { fleet, ..self }
+    pub fn policy(mut self, spec: &str) -> Self {
+        self.policy = Some(PolicySpec::parse(yaml(spec)).unwrap());
+        self
     }
 
-    pub fn policy(self, spec: &str) -> Self {
-        Self {
-            policy: Some(PolicySpec::parse(yaml(spec)).unwrap()),
-            ..self
-        }
+    pub fn profile(mut self, document: &str) -> Self {
+        self.profile = Profile::try_from(yaml(document)).unwrap();
+        self
     }
 
-    pub fn profile(self, document: &str) -> Self {
-        Self {
-            profile: Profile::try_from(yaml(document)).unwrap(),
-            ..self
-        }
-    }
-
-    /// Sets the count of the first workload.
+    /// Sets the replica count of the first workload.
     pub fn scaled(mut self, replicas: u32) -> Self {
         self.contents.workloads[0].replicas = replicas;
         self
     }
 
+    /// Places the application, and changes nothing.
     pub fn plan(&self) -> Plan {
-        let Self {
-            application,
-            contents,
-            policy,
-            profile,
-            fleet,
-            previous,
-            now,
-        } = self;
-        place(
-            &PlaceInput {
-                application,
-                contents,
-                policy: policy.as_ref(),
-                profile,
-                previous,
-                now: *now,
-            },
-            fleet,
-        )
+        let input = PlaceInput {
+            application: &self.application,
+            contents: &self.contents,
+            policy: self.policy.as_ref(),
+            profile: &self.profile,
+            previous: &self.previous,
+            now: self.now,
+        };
+        place(&input, &self.fleet)
     }
 
-    /// Decides and reserves, as the planner service does.
+    /// Places the application and reserves its room, as the planner service does.
     pub fn commit(mut self) -> Self {
         self.previous = self.plan().target;
-        for (name, site) in &mut self.fleet.snapshots {
+        for (name, snapshot) in &mut self.fleet.snapshots {
             let reserved = reservation(&self.previous, &self.contents.workloads, name, |_| false);
-            Arc::make_mut(site).reserve(&self.application, reserved);
+            Arc::make_mut(snapshot).reserve(&self.application, reserved);
         }
         self
     }
 
-    /// "a=2 b=1 +3", where 3 are unplaced. Workloads are in order of name, with " | " between them.
-    pub fn shares(&self) -> String {
+    /// Describes the planned replicas as in "a=2 b=1 +3", where 3 are unplaced. Workloads are in
+    /// order of name, with " | " between them.
+    pub fn replicas(&self) -> String {
         let target = self.plan().target;
-        let each = target.workloads.values().map(|share| {
-            let placed = share
-                .replicas
-                .iter()
-                .map(|(cluster, count)| format!("{cluster}={count}"));
-            Vec::from_iter(
-                placed.chain((share.unplaced > 0).then(|| format!("+{}", share.unplaced))),
-            )
-            .join(" ")
-        });
-        Vec::from_iter(each).join(" | ")
+        let workloads: Vec<String> = target.workloads.values().map(describe_replicas).collect();
+        workloads.join(" | ")
     }
 
+    /// Returns what the plan's explanation says about `cluster`.
     pub fn verdict(&self, cluster: &str) -> Verdict {
         let mut verdicts = self.plan().explanation.verdicts.into_iter();
         verdicts
@@ -241,32 +258,31 @@ impl Case {
             .unwrap()
     }
 
-    pub fn why(&self, cluster: &str) -> (Rule, String) {
+    pub fn rule_and_message(&self, cluster: &str) -> (Rule, String) {
         let Verdict { rule, message, .. } = self.verdict(cluster);
         (rule, message)
     }
 
+    /// Returns the plan's shortfalls, one on each line.
     pub fn shortfalls(&self) -> String {
         self.plan().target.shortfalls.join("\n")
     }
 }
 
-#[track_caller]
-pub fn assert_says(text: impl AsRef<str>, part: &str) {
-    assert!(
-        text.as_ref().contains(part),
-        "{:?} lacks {part:?}",
-        text.as_ref()
-    );
+/// Describes a workload's replicas as in "a=2 b=1 +3", where 3 are unplaced.
+pub fn describe_replicas(workload: &WorkloadTarget) -> String {
+    let mut parts = Vec::new();
+    for (cluster, replicas) in &workload.replicas {
+        parts.push(format!("{cluster}={replicas}"));
+    }
+    if workload.unplaced > 0 {
+        parts.push(format!("+{}", workload.unplaced));
+    }
+    parts.join(" ")
 }
 
-/// `replicas` with a preference for each (cluster, other fields).
-pub fn prefer(strategy: &str, entries: &[(&str, &str)]) -> String {
-    let entries = entries
-        .iter()
-        .map(|(name, fields)| format!("{{clusters: {{names: [{name}]}}, {fields}}}"));
-    format!(
-        "replicas: {{strategy: {strategy}, preferences: [{}]}}",
-        Vec::from_iter(entries).join(", ")
-    )
+#[track_caller]
+pub fn assert_contains(text: impl AsRef<str>, part: &str) {
+    let text = text.as_ref();
+    assert!(text.contains(part), "{text:?} lacks {part:?}");
 }

@@ -1,4 +1,7 @@
-//! One application on three simulated members.
+//! Runs one application on three simulated members, named a, b and c, for the tests of hooks.
+//!
+//! A test edits the application as a user would, lets virtual seconds pass, and compares the log of
+//! what the members wrote and deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +15,7 @@ use skerry_kinds::{
 use skerry_model::{
     ClusterName, Digest, RevisionNumber,
     application::{Application, Revision, RevisionObject},
-    assignment::Placement,
+    assignment::{Assignments, Placement},
     decision::{Cause, CauseKind},
     hash,
     policy::PolicySpec,
@@ -20,30 +23,46 @@ use skerry_model::{
 };
 use skerry_placement::{PlacementInput, add_recorded_state, baseline};
 
-use super::member::Member;
-use crate::case::{Case, roomy, yaml};
+use super::{config_map, member::Member};
+use crate::scenario::{Scenario, unlimited_cluster, yaml};
 
-pub struct Fleet {
+/// How old a watch's last update may be for the status aggregator to believe it.
+const FRESH_SECONDS: i64 = 20;
+/// How long `run` and `run_until` simulate. It is enough for any operation that does not get stuck.
+const RUN_SECONDS: usize = 60;
+
+/// A control plane with one application, and its members.
+pub struct TestFleet {
     pub application: Application,
-    pub case: Case,
+    /// Holds the policy and the planner's view of the clusters.
+    pub scenario: Scenario,
     pub placement: Option<Placement>,
     pub status: Option<Status>,
     pub members: BTreeMap<ClusterName, Member>,
-    /// The names of the Jobs and Deployments that fail if they are made now.
+    /// The names of the Jobs and Deployments that fail if they are created now.
     pub failing: BTreeSet<String>,
-    /// Such as "a+migrate".
+    /// What the members have done. "a+migrate" is a write in cluster a, and "a-migrate" a deletion.
     pub log: Vec<String>,
+    /// The virtual time, in Unix seconds.
     pub now: i64,
-    revisions: Vec<(Revision, Vec<Manifest>)>,
+    /// Every revision so far, oldest first.
+    revisions: Vec<StoredRevision>,
 }
 
-/// All that Postgres would hold.
+/// A revision, with the manifests that it was made from.
+#[derive(Clone)]
+struct StoredRevision {
+    revision: Revision,
+    manifests: Vec<Manifest>,
+}
+
+/// A copy of all that Postgres would hold about the application.
 pub struct Backup {
     application: Application,
     policy: Option<PolicySpec>,
     placement: Option<Placement>,
     status: Option<Status>,
-    revisions: Vec<(Revision, Vec<Manifest>)>,
+    revisions: Vec<StoredRevision>,
 }
 
 fn cause() -> Cause {
@@ -54,26 +73,24 @@ fn cause() -> Cause {
     }
 }
 
-impl Fleet {
-    /// The application may use these of the clusters a, b and c.
+impl TestFleet {
+    /// Starts with no revision, and a policy that allows these comma-separated `clusters`.
     pub fn on(clusters: &str) -> Self {
-        let case = Case::new(
-            &[super::config("settings", "")],
-            &["a", "b", "c"].map(roomy),
+        let scenario = Scenario::new(
+            &[config_map("settings", "")],
+            &["a", "b", "c"].map(unlimited_cluster),
         );
+        let names = scenario.fleet.snapshots.keys();
         let mut fleet = Self {
             application: Application::new(
-                case.application.clone(),
+                scenario.application.clone(),
                 "uid".into(),
                 Timestamp::default(),
             ),
-            members: case
-                .fleet
-                .snapshots
-                .keys()
+            members: names
                 .map(|name| (name.clone(), Member::default()))
                 .collect(),
-            case,
+            scenario,
             placement: None,
             status: None,
             failing: BTreeSet::new(),
@@ -81,94 +98,72 @@ impl Fleet {
             now: 1,
             revisions: Vec::new(),
         };
-        fleet.allow(clusters, "");
+        fleet.set_policy(clusters, "");
         fleet
     }
 
-    /// `more` is further lines of the policy.
-    pub fn allow(&mut self, clusters: &str, more: &str) {
+    /// Sets a policy that allows these comma-separated `clusters`, and has `more_yaml` besides.
+    pub fn set_policy(&mut self, clusters: &str, more_yaml: &str) {
         let policy = yaml(&format!(
-            "clusters: {{names: [{clusters}]}}\nmoveDelay: 0s\n{more}"
+            "clusters: {{names: [{clusters}]}}\nmoveDelay: 0s\n{more_yaml}"
         ));
-        self.case.policy = Some(PolicySpec::parse(policy).unwrap());
+        self.scenario.policy = Some(PolicySpec::parse(policy).unwrap());
         self.edit(|_| {});
     }
 
-    /// The change sees the new generation.
+    /// Gives the application a new generation, and then makes `change` to it.
     pub fn edit(&mut self, change: impl FnOnce(&mut Application)) {
         self.application.record(cause(), Timestamp::default());
         change(&mut self.application);
     }
 
+    /// Stores these manifests as a new revision.
     pub fn apply(&mut self, objects: &[Value]) {
-        let json = Vec::from_iter(objects.iter().map(Value::to_string));
+        let json: Vec<String> = objects.iter().map(Value::to_string).collect();
         let manifests = accept(&self.application.id.namespace, &json, false)
             .unwrap()
             .manifests;
-        let entry = |manifest: &Manifest| {
-            let digest = Digest(
-                hash::stable([manifest.body.to_string().as_str()])
-                    .to_string()
-                    .into(),
-            );
-            RevisionObject {
-                hook: manifest.hook.clone(),
-                wave: manifest.wave,
-                ..RevisionObject::new(manifest.object.clone(), digest)
-            }
+        let revision = Revision {
+            objects: manifests.iter().map(revision_entry).collect(),
+            ..Revision::default()
         };
-        self.revise(
-            Revision {
-                objects: manifests.iter().map(entry).collect(),
-                ..Revision::default()
-            },
+        self.add_revision(StoredRevision {
+            revision,
             manifests,
-        );
+        });
     }
 
-    /// Stores a revision as release 0.1.0 did.
+    /// Stores a revision as release 0.1.0 did, which took hooks for ordinary objects.
     pub fn apply_without_reading_hooks(&mut self, objects: &[Value]) {
         self.apply(objects);
-        let (revision, manifests) = self.revisions.last_mut().unwrap();
-        revision.objects = revision
-            .objects
-            .iter()
-            .map(|entry| RevisionObject {
-                hook: None,
-                ..entry.clone()
-            })
-            .collect();
-        for manifest in manifests {
+        let stored = self.revisions.last_mut().unwrap();
+        for manifest in &mut stored.manifests {
             manifest.hook = None;
         }
+        stored.revision.objects = stored.manifests.iter().map(revision_entry).collect();
     }
 
     pub fn roll_back_to(&mut self, number: usize) {
-        let (revision, manifests) = self.revisions[number - 1].clone();
-        self.revise(
-            Revision {
-                restores: Some(revision.number),
-                ..revision
-            },
-            manifests,
-        );
+        let mut stored = self.revisions[number - 1].clone();
+        stored.revision.restores = Some(stored.revision.number);
+        self.add_revision(stored);
     }
 
-    fn revise(&mut self, revision: Revision, manifests: Vec<Manifest>) {
+    fn add_revision(&mut self, mut stored: StoredRevision) {
         let number = RevisionNumber(self.revisions.len() as i64 + 1);
-        self.revisions
-            .push((Revision { number, ..revision }, manifests));
+        stored.revision.number = number;
+        self.revisions.push(stored);
         self.edit(|application| application.revision = number);
     }
 
     pub fn latest_revision(&self) -> &Revision {
-        &self.revisions.last().unwrap().0
+        &self.revisions.last().unwrap().revision
     }
 
     pub fn back_up(&self) -> Backup {
         Backup {
             application: self.application.clone(),
-            policy: self.case.policy.clone(),
+            policy: self.scenario.policy.clone(),
             placement: self.placement.clone(),
             status: self.status.clone(),
             revisions: self.revisions.clone(),
@@ -177,14 +172,22 @@ impl Fleet {
 
     pub fn restore(&mut self, backup: Backup) {
         self.application = backup.application;
-        self.case.policy = backup.policy;
+        self.scenario.policy = backup.policy;
         self.placement = backup.placement;
         self.status = backup.status;
         self.revisions = backup.revisions;
     }
 
+    /// Asks for failed hooks and refused objects to be tried again.
     pub fn retry(&mut self) {
         self.edit(|application| application.retried = application.generation);
+    }
+
+    /// Records an adoption that found no replicas.
+    pub fn adopt(&mut self) {
+        self.edit(|application| {
+            application.adoption = Some((application.generation, Default::default()));
+        });
     }
 
     pub fn delete(&mut self) {
@@ -195,107 +198,118 @@ impl Fleet {
         self.members.get_mut(&name.parse().unwrap()).unwrap()
     }
 
-    /// All that the planner keeps goes through its stored form, as if it had been restarted.
+    /// Does the planner's work once. The new placement goes through its stored form, as if the
+    /// planner were restarted after every step.
     pub fn plan(&mut self) {
         let now = Timestamp::from_second(self.now).unwrap();
-        let (revision, manifests) = self.revisions.last().unwrap();
-        let clusters = self.status.iter().flat_map(|status| &status.clusters);
-        let progress = clusters
-            .map(|(name, cluster)| (name.clone(), cluster.progress.clone()))
-            .collect();
-        let present = self.placement.as_ref();
-        self.case.previous = baseline(&self.application, present, &progress, now);
-        self.case.contents = contents::gather(manifests).unwrap();
-        let assignments = present
-            .map(|present| present.assignments.clone())
-            .unwrap_or_default();
-        add_recorded_state(
-            &mut self.case.contents,
+        let StoredRevision {
             revision,
-            &self.case.previous,
-            &assignments,
+            manifests,
+        } = self.revisions.last().unwrap();
+        let mut progress = BTreeMap::new();
+        if let Some(status) = &self.status {
+            for (name, cluster) in &status.clusters {
+                progress.insert(name.clone(), cluster.progress.clone());
+            }
+        }
+        let present = self.placement.as_ref();
+        let empty = Assignments::default();
+        let assignments = present.map_or(&empty, |present| &present.assignments);
+
+        let scenario = &mut self.scenario;
+        scenario.previous = baseline(&self.application, present, &progress, now);
+        scenario.contents = contents::gather(manifests).unwrap();
+        add_recorded_state(
+            &mut scenario.contents,
+            revision,
+            &scenario.previous,
+            assignments,
         );
-        let step = PlacementInput {
+        let input = PlacementInput {
             application: &self.application,
             revision,
-            policy: self.case.policy.as_ref().unwrap(),
+            policy: scenario.policy.as_ref().unwrap(),
             present,
             last_decision: present
                 .map(|present| present.decision.number)
                 .unwrap_or_default(),
             progress: &progress,
-            fleet: &self.case.fleet,
+            fleet: &scenario.fleet,
             rules: &Default::default(),
             frozen: false,
             now,
         };
-        let next = step.next_placement(self.case.plan().target, |_| cause());
-        self.placement =
-            Some(serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap());
+        let next = input.next_placement(scenario.plan().target, |_| cause());
+        let stored = serde_json::to_string(&next).unwrap();
+        self.placement = Some(serde_json::from_str(&stored).unwrap());
     }
 
+    /// Does the work of the reconciler and the cluster watcher once, if the member is reachable.
     pub fn reconcile(&mut self, name: &ClusterName) {
-        let orders = self.placement.as_ref().unwrap().desired_state();
+        let desired = self.placement.as_ref().unwrap().desired_state();
         let member = self.members.get_mut(name).unwrap();
-        if member.is_cut_off {
+        if member.is_unreachable {
             return;
         }
-        if let Some(assignment) = orders.assignments.clusters.get(name) {
-            let done = member.execute(&orders, assignment, &self.failing, self.now);
-            self.log
-                .extend(done.iter().map(|entry| format!("{name}{entry}")));
+        if let Some(assignment) = desired.assignments.clusters.get(name) {
+            for entry in member.sync(&desired, assignment, &self.failing, self.now) {
+                self.log.push(format!("{name}{entry}"));
+            }
         }
-        member.watch(self.now);
+        member.update_watch(self.now);
     }
 
-    pub fn aggregate(&mut self) {
-        let orders = self.placement.as_ref().unwrap().desired_state();
-        let evidence = |name: &ClusterName| {
+    /// Does the status aggregator's work once.
+    pub fn aggregate_status(&mut self) {
+        let desired = self.placement.as_ref().unwrap().desired_state();
+        let observe = |name: &ClusterName| {
             let member = &self.members[name];
-            let trouble = if member.is_cut_off {
-                Some("cut off")
-            } else {
-                None
-            };
-            let is_fresh = self.now - member.sight.time.as_second() <= 20;
             ClusterObservation {
-                observed: Some((&member.sight, &member.seen)),
-                is_fresh,
-                outcome: Some(&member.outcome),
-                not_ready_reason: trouble,
+                observed: Some((&member.watch_sync, &member.observed)),
+                is_fresh: self.now - member.watch_sync.time.as_second() <= FRESH_SECONDS,
+                outcome: Some(&member.sync_result),
+                not_ready_reason: member.is_unreachable.then_some("cut off"),
             }
         };
-        self.status = Some(roll_up(
-            &orders,
-            evidence,
-            self.status.as_ref(),
-            Timestamp::from_second(self.now).unwrap(),
-        ));
+        let now = Timestamp::from_second(self.now).unwrap();
+        self.status = Some(roll_up(&desired, observe, self.status.as_ref(), now));
     }
 
+    pub fn cluster_names(&self) -> Vec<ClusterName> {
+        self.members.keys().cloned().collect()
+    }
+
+    /// Simulates one second, in which every service does its work.
     pub fn tick(&mut self) {
         self.now += 1;
         self.plan();
-        for name in Vec::from_iter(self.members.keys().cloned()) {
+        for name in self.cluster_names() {
             self.reconcile(&name);
         }
-        self.aggregate();
+        self.aggregate_status();
     }
 
-    /// Lets so many seconds pass, and returns what the members did since the last call.
+    /// Returns what the members have done since the log was last taken, and clears the log.
+    pub fn take_log(&mut self) -> String {
+        std::mem::take(&mut self.log).join(" ")
+    }
+
+    /// Lets `seconds` pass, and takes the log.
     pub fn run_for(&mut self, seconds: usize) -> String {
         for _ in 0..seconds {
             self.tick();
         }
-        std::mem::take(&mut self.log).join(" ")
+        self.take_log()
     }
 
+    /// Lets a minute pass, and takes the log.
     pub fn run(&mut self) -> String {
-        self.run_for(60)
+        self.run_for(RUN_SECONDS)
     }
 
+    /// Lets time pass until the log has `entry`, and leaves the log as it is.
     pub fn run_until(&mut self, entry: &str) {
-        for _ in 0..60 {
+        for _ in 0..RUN_SECONDS {
             if self.log.iter().any(|logged| logged == entry) {
                 return;
             }
@@ -304,20 +318,34 @@ impl Fleet {
         panic!("{entry} is not among {:?}", self.log);
     }
 
+    /// Returns the state in the application's status.
     pub fn state(&self) -> State {
         self.status.as_ref().unwrap().health.state
     }
 
+    /// Returns the message in the application's status.
     pub fn message(&self) -> &str {
         &self.status.as_ref().unwrap().health.message
     }
 
+    pub fn assignments(&self) -> &Assignments {
+        &self.placement.as_ref().unwrap().assignments
+    }
+
+    /// Says whether the application has been withdrawn from every cluster.
     pub fn is_gone(&self) -> bool {
-        self.placement
-            .as_ref()
-            .unwrap()
-            .assignments
-            .clusters
-            .is_empty()
+        self.assignments().clusters.is_empty()
+    }
+}
+
+fn revision_entry(manifest: &Manifest) -> RevisionObject {
+    let body_hash = hash::stable([manifest.body.to_string().as_str()]);
+    RevisionObject {
+        hook: manifest.hook.clone(),
+        wave: manifest.wave,
+        ..RevisionObject::new(
+            manifest.object.clone(),
+            Digest(body_hash.to_string().into()),
+        )
     }
 }

@@ -1,19 +1,29 @@
+//! Tests when Helm and Argo CD hooks and sync waves run in the life of an application, and what
+//! happens when they fail.
+
 use serde_json::{Value, json};
 use skerry_model::status::State;
 
-use super::{annotated, config, fleet::Fleet, for_fleet, helm, job};
-use crate::case::{assert_says, web};
+use super::{annotated, config_map, fleet::TestFleet, fleet_scoped, helm_hook, job};
+use crate::scenario::{assert_contains, web};
 
+/// Returns a ConfigMap with this `version`, and one Helm hook for each event, named after the
+/// event.
 fn chart(version: &str) -> Vec<Value> {
-    let events = ["install", "upgrade", "rollback", "delete"]
-        .map(|action| [format!("pre-{action}"), format!("post-{action}")]);
-    let hooks = events.as_flattened().iter().map(|event| helm(event, event));
-    hooks
-        .chain([helm("test", "test"), config("settings", version)])
-        .collect()
+    let mut manifests = Vec::new();
+    for action in ["install", "upgrade", "rollback", "delete"] {
+        for event in [format!("pre-{action}"), format!("post-{action}")] {
+            manifests.push(helm_hook(&event, &event));
+        }
+    }
+    manifests.push(helm_hook("test", "test"));
+    manifests.push(config_map("settings", version));
+    manifests
 }
 
-fn argo(object: Value, hook: &str, wave: i32) -> Value {
+/// Puts an object in an Argo CD sync wave, and makes it a hook of that phase unless `hook` is
+/// empty.
+fn in_wave(object: Value, hook: &str, wave: i32) -> Value {
     let mut annotations = json!({"argocd.argoproj.io/sync-wave": wave.to_string()});
     if !hook.is_empty() {
         annotations["argocd.argoproj.io/hook"] = hook.into();
@@ -23,7 +33,7 @@ fn argo(object: Value, hook: &str, wave: i32) -> Value {
 
 #[test]
 fn each_hook_runs_at_its_event_and_at_no_other_time() {
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.apply(&chart("1"));
     assert_eq!(fleet.run(), "a+pre-install a+settings a+post-install");
     assert_eq!(fleet.state(), State::Ready);
@@ -33,7 +43,7 @@ fn each_hook_runs_at_its_event_and_at_no_other_time() {
     assert_eq!(fleet.run(), "a+pre-rollback a+settings a+post-rollback");
     fleet.edit(|application| application.tested = application.generation);
     assert_eq!(fleet.run(), "a+test");
-    fleet.allow("b", "");
+    fleet.set_policy("b", "");
     assert_eq!(
         fleet.run(),
         "b+pre-install b+settings b+post-install a-settings"
@@ -46,20 +56,21 @@ fn each_hook_runs_at_its_event_and_at_no_other_time() {
 #[test]
 fn hooks_go_by_weight_and_name_and_are_cleaned_up_in_reverse_once_all_have_passed() {
     let hook = |object, weight: &str| {
-        let policy = "hook-succeeded";
-        annotated(
-            object,
-            json!({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": weight, "helm.sh/hook-delete-policy": policy}),
-        )
+        let annotations = json!({
+            "helm.sh/hook": "pre-install",
+            "helm.sh/hook-weight": weight,
+            "helm.sh/hook-delete-policy": "hook-succeeded",
+        });
+        annotated(object, annotations)
     };
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     let hooks = [
-        hook(config("z", ""), "-5"),
+        hook(config_map("z", ""), "-5"),
         hook(job("m", "1"), "0"),
-        hook(config("n", ""), "0"),
+        hook(config_map("n", ""), "0"),
         hook(job("b", "1"), "10"),
     ];
-    fleet.apply(&[&hooks[..], &[config("settings", "")]].concat());
+    fleet.apply(&[&hooks[..], &[config_map("settings", "")]].concat());
     assert_eq!(fleet.run(), "a+z a+m a+n a+b a-n a-z a+settings");
 }
 
@@ -67,20 +78,20 @@ fn hooks_go_by_weight_and_name_and_are_cleaned_up_in_reverse_once_all_have_passe
 fn a_failed_hook_stops_every_cluster_until_someone_asks_again_and_scaling_goes_on() {
     let release = |version, replicas| {
         [
-            helm("check", "pre-upgrade"),
-            helm("migrate", "pre-upgrade"),
-            config("settings", version),
+            helm_hook("check", "pre-upgrade"),
+            helm_hook("migrate", "pre-upgrade"),
+            config_map("settings", version),
             web(replicas),
         ]
     };
-    let mut fleet = Fleet::on("a, b");
+    let mut fleet = TestFleet::on("a, b");
     fleet.apply(&release("1", 2));
     fleet.run();
     fleet.failing.insert("migrate".into());
     fleet.apply(&release("2", 4));
     assert_eq!(fleet.run(), "a+web a+check b+web a+migrate");
     assert_eq!(fleet.state(), State::Failed);
-    assert_says(
+    assert_contains(
         fleet.message(),
         "a: the pre-upgrade hook Job/migrate failed: it broke",
     );
@@ -97,29 +108,32 @@ fn a_failed_hook_stops_every_cluster_until_someone_asks_again_and_scaling_goes_o
 
 #[test]
 fn a_cluster_that_falls_silent_gives_up_its_turn_and_does_not_run_its_hook_again() {
-    let mut fleet = Fleet::on("a, b");
-    fleet.apply(&[helm("migrate", "pre-install"), config("settings", "")]);
+    let mut fleet = TestFleet::on("a, b");
+    fleet.apply(&[
+        helm_hook("migrate", "pre-install"),
+        config_map("settings", ""),
+    ]);
     fleet.run_until("a+migrate");
-    fleet.member("a").is_cut_off = true;
+    fleet.member("a").is_unreachable = true;
     assert_eq!(fleet.run_for(290), "a+migrate");
     assert_eq!(fleet.run(), "b+migrate b+settings");
-    fleet.member("a").is_cut_off = false;
+    fleet.member("a").is_unreachable = false;
     assert_eq!(fleet.run(), "a+settings");
 }
 
 #[test]
 fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
     let release = |version| {
-        let expand = for_fleet(helm("expand", "pre-install,pre-upgrade,pre-delete"));
+        let expand = fleet_scoped(helm_hook("expand", "pre-install,pre-upgrade,pre-delete"));
         [
             expand,
-            for_fleet(helm("contract", "post-upgrade,post-delete")),
-            config("settings", version),
+            fleet_scoped(helm_hook("contract", "post-upgrade,post-delete")),
+            config_map("settings", version),
         ]
     };
     let stages = "rollout: {stages: [{clusters: {names: [b]}}]}";
-    let mut fleet = Fleet::on("a, b");
-    fleet.allow("a, b", stages);
+    let mut fleet = TestFleet::on("a, b");
+    fleet.set_policy("a, b", stages);
     fleet.apply(&release("1"));
     assert_eq!(fleet.run(), "a+expand a+settings b+settings");
     fleet.apply(&release("2"));
@@ -128,10 +142,10 @@ fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
         fleet.tick();
     }
     assert_eq!(
-        fleet.run_for(0),
+        fleet.take_log(),
         "b+expand b+settings a+settings a+contract"
     );
-    fleet.allow("a, b, c", stages);
+    fleet.set_policy("a, b, c", stages);
     assert_eq!(fleet.run(), "c+settings");
     fleet.delete();
     assert_eq!(
@@ -143,15 +157,15 @@ fn a_fleet_hook_runs_once_before_the_first_stage_or_after_the_last() {
 
 #[test]
 fn a_fleet_hook_whose_cluster_is_lost_is_not_started_elsewhere_unasked() {
-    let mut fleet = Fleet::on("a, b");
+    let mut fleet = TestFleet::on("a, b");
     fleet.apply(&[
-        for_fleet(helm("migrate", "pre-install")),
-        config("settings", ""),
+        fleet_scoped(helm_hook("migrate", "pre-install")),
+        config_map("settings", ""),
     ]);
     fleet.run_until("a+migrate");
-    fleet.member("a").is_cut_off = true;
+    fleet.member("a").is_unreachable = true;
     assert_eq!(fleet.run_for(600), "a+migrate");
-    assert_says(
+    assert_contains(
         fleet.message(),
         "was started in a, and its end was not seen",
     );
@@ -163,19 +177,19 @@ fn a_fleet_hook_whose_cluster_is_lost_is_not_started_elsewhere_unasked() {
 fn a_wave_waits_for_the_health_of_those_before_it_and_removal_goes_from_the_highest_down() {
     let release = |version| {
         [
-            argo(job("before", "1"), "PreSync", 0),
-            argo(web(1), "", -1),
-            argo(job("during", "1"), "Sync", 0),
-            argo(config("first", version), "", 1),
-            argo(config("second", version), "", 2),
-            argo(job("after", "1"), "PostSync", 0),
+            in_wave(job("before", "1"), "PreSync", 0),
+            in_wave(web(1), "", -1),
+            in_wave(job("during", "1"), "Sync", 0),
+            in_wave(config_map("first", version), "", 1),
+            in_wave(config_map("second", version), "", 2),
+            in_wave(job("after", "1"), "PostSync", 0),
         ]
     };
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.failing.insert("web".into());
     fleet.apply(&release("1"));
     assert_eq!(fleet.run(), "a+before a+web");
-    assert_says(fleet.message(), "Deployment/web is not ready");
+    assert_contains(fleet.message(), "Deployment/web is not ready");
     assert_eq!(fleet.state(), State::Progressing);
     fleet.failing.clear();
     fleet.member("a").objects.clear();
@@ -190,38 +204,38 @@ fn a_wave_waits_for_the_health_of_those_before_it_and_removal_goes_from_the_high
 
 #[test]
 fn a_failure_runs_the_sync_fail_hook_once() {
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.failing.insert("before".into());
     fleet.apply(&[
-        argo(job("before", "1"), "PreSync", 0),
-        argo(job("alert", "1"), "SyncFail", 0),
-        config("settings", ""),
+        in_wave(job("before", "1"), "PreSync", 0),
+        in_wave(job("alert", "1"), "SyncFail", 0),
+        config_map("settings", ""),
     ]);
     assert_eq!(fleet.run(), "a+before a+alert");
-    assert_says(fleet.message(), "Job/before failed");
+    assert_contains(fleet.message(), "Job/before failed");
 }
 
 #[test]
 fn a_failed_hook_rolls_a_rollout_back_before_any_object_has_changed() {
-    let mut fleet = Fleet::on("a, b");
-    fleet.allow("a, b", "rollout: {rollbackOnFailure: true}");
+    let mut fleet = TestFleet::on("a, b");
+    fleet.set_policy("a, b", "rollout: {rollbackOnFailure: true}");
     fleet.apply(&chart("1"));
     fleet.run();
     fleet.failing.insert("pre-upgrade".into());
     fleet.apply(&chart("2"));
     assert_eq!(fleet.run(), "a+pre-upgrade a+pre-rollback a+post-rollback");
-    assert_says(fleet.message(), "rolled back to revision 1");
+    assert_contains(fleet.message(), "rolled back to revision 1");
 }
 
 #[test]
 fn a_failed_delete_hook_keeps_the_application_until_it_is_skipped() {
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.apply(&chart("1"));
     fleet.run();
     fleet.failing.insert("pre-delete".into());
     fleet.delete();
     assert_eq!(fleet.run(), "a+pre-delete");
-    assert_says(fleet.message(), "--no-hooks");
+    assert_contains(fleet.message(), "--no-hooks");
     fleet.edit(|application| application.skip_hooks = true);
     assert_eq!(fleet.run(), "a-settings");
     assert!(fleet.is_gone());
@@ -229,36 +243,42 @@ fn a_failed_delete_hook_keeps_the_application_until_it_is_skipped() {
 
 #[test]
 fn what_is_adopted_is_not_installed_again() {
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.apply(&chart("1"));
-    fleet.edit(|application| {
-        application.adoption = Some((application.generation, Default::default()))
-    });
+    fleet.adopt();
     assert_eq!(fleet.run(), "a+settings");
     fleet.apply(&chart("2"));
-    fleet.edit(|application| {
-        application.adoption = Some((application.generation, Default::default()))
-    });
+    fleet.adopt();
     assert_eq!(fleet.run(), "a+pre-upgrade a+settings a+post-upgrade");
 }
 
 #[test]
 fn hooks_limit_no_placement() {
-    let test = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "test"}, "spec": job("", "1")["spec"]["template"]["spec"]});
-    let mut fleet = Fleet::on("a, b, c");
+    let test = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "test"},
+        "spec": job("", "1")["spec"]["template"]["spec"],
+    });
+    let mut fleet = TestFleet::on("a, b, c");
     fleet.apply(&[web(6), annotated(test, json!({"helm.sh/hook": "test"}))]);
     assert_eq!(fleet.run(), "a+web b+web c+web");
 }
 
 #[test]
 fn a_newer_revision_starts_no_hook_beside_one_that_still_runs_elsewhere() {
-    let release = |version| [helm("migrate", "pre-upgrade"), config("settings", version)];
-    let mut fleet = Fleet::on("a, b");
+    let release = |version| {
+        [
+            helm_hook("migrate", "pre-upgrade"),
+            config_map("settings", version),
+        ]
+    };
+    let mut fleet = TestFleet::on("a, b");
     fleet.apply(&release("1"));
     fleet.run();
     fleet.apply(&release("2"));
     fleet.run_until("b+migrate");
-    fleet.run_for(0);
+    fleet.take_log();
     fleet.apply(&release("3"));
     assert!(fleet.run().starts_with("b+migrate"));
     assert_eq!(fleet.state(), State::Ready);
@@ -266,9 +286,14 @@ fn a_newer_revision_starts_no_hook_beside_one_that_still_runs_elsewhere() {
 
 #[test]
 fn a_failure_in_a_later_stage_does_not_hold_up_the_revision_that_mends_it() {
-    let release = |version| [helm("migrate", "pre-upgrade"), config("settings", version)];
-    let mut fleet = Fleet::on("a, b");
-    fleet.allow("a, b", "rollout: {stages: [{clusters: {names: [a]}}]}");
+    let release = |version| {
+        [
+            helm_hook("migrate", "pre-upgrade"),
+            config_map("settings", version),
+        ]
+    };
+    let mut fleet = TestFleet::on("a, b");
+    fleet.set_policy("a, b", "rollout: {stages: [{clusters: {names: [a]}}]}");
     fleet.apply(&release("1"));
     fleet.run();
     fleet.apply(&release("2"));
@@ -289,42 +314,34 @@ fn a_failure_in_a_later_stage_does_not_hold_up_the_revision_that_mends_it() {
 
 #[test]
 fn an_adoption_lasts_until_the_objects_that_waited_for_a_hook_are_applied() {
-    let mut fleet = Fleet::on("a");
+    let mut fleet = TestFleet::on("a");
     fleet.apply(&chart("1"));
     fleet.run();
     fleet.apply(&chart("2"));
-    fleet.edit(|application| {
-        application.adoption = Some((application.generation, Default::default()))
-    });
-    let adopts = |fleet: &Fleet| {
-        fleet
-            .placement
-            .as_ref()
-            .unwrap()
-            .assignments
-            .clusters
-            .values()
-            .all(|it| it.sync_options.adopt)
+    fleet.adopt();
+    let is_adopting = |fleet: &TestFleet| {
+        let mut assignments = fleet.assignments().clusters.values();
+        assignments.all(|assignment| assignment.sync_options.adopt)
     };
     fleet.run_until("a+settings");
-    assert!(adopts(&fleet));
+    assert!(is_adopting(&fleet));
     fleet.run();
-    assert!(!adopts(&fleet));
+    assert!(!is_adopting(&fleet));
 }
 
 #[test]
 fn an_object_with_no_sign_of_health_holds_up_no_stage_and_the_rollout_names_it() {
     let note = json!({"apiVersion": "example.com/v1", "kind": "Note", "metadata": {"name": "n"}});
-    let mut fleet = Fleet::on("a, b");
-    fleet.allow(
+    let mut fleet = TestFleet::on("a, b");
+    fleet.set_policy(
         "a, b",
         "rollout: {stages: [{clusters: {names: [a]}, soak: 30s}]}",
     );
-    fleet.apply(&[note.clone(), config("settings", "1")]);
+    fleet.apply(&[note.clone(), config_map("settings", "1")]);
     fleet.run();
-    fleet.apply(&[note, config("settings", "2")]);
+    fleet.apply(&[note, config_map("settings", "2")]);
     assert_eq!(fleet.run_for(10), "a+settings");
-    assert_says(
+    assert_contains(
         fleet.message(),
         "Note/n is applied, and gives no sign of health",
     );

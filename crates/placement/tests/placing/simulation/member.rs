@@ -1,9 +1,10 @@
-//! A simulated cluster, with the parts of Skerry that talk to it: its reconciler lane and its watch.
+//! Simulates one member cluster, with the parts of Skerry that talk to it: the reconciler's worker
+//! and the cluster watcher's watch. Times are Unix seconds.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use skerry_model::{
     ObjectKey,
     assignment::{Assignment, DesiredState},
@@ -12,43 +13,105 @@ use skerry_model::{
     outcome::SyncResult,
 };
 
+/// One simulated cluster.
+#[derive(Default)]
+pub struct Member {
+    pub cpus: u32,
+    /// What the cluster has of each application, in the order of the simulation's applications.
+    pub copies: Vec<AppCopy>,
+    pub unreachable_until: i64,
+    /// Until this time the cluster's watch delivers nothing new.
+    pub watch_stale_until: i64,
+    /// How long a new pod takes to become ready.
+    pub startup_seconds: i64,
+    /// Whether the last health probe was answered.
+    pub answers_probes: bool,
+    /// When `answers_probes` last changed.
+    pub probe_result_since: i64,
+    /// When the watch last delivered, and for which kinds.
+    pub watch_sync: WatchSync,
+    /// The objects as the watch last delivered them.
+    pub observed: BTreeMap<ObjectKey, Arc<ObservedObject>>,
+}
+
+impl Member {
+    pub fn new(cpus: u32) -> Self {
+        Self {
+            cpus,
+            startup_seconds: 10,
+            answers_probes: true,
+            ..Self::default()
+        }
+    }
+
+    /// Has the watch deliver the present state of every object.
+    pub fn update_watch(&mut self, now: i64) {
+        self.observed.clear();
+        for copy in &self.copies {
+            for (key, marker) in &copy.markers {
+                let object = ObservedObject {
+                    marker: marker.clone(),
+                    object: (&copy.live_object(key, now)).into(),
+                    managed_fields_hash: 0,
+                    pod_problem: String::new(),
+                    unreadable: None,
+                };
+                self.observed.insert(key.clone(), Arc::new(object));
+            }
+        }
+        self.watch_sync = WatchSync {
+            time: Timestamp::from_second(now).unwrap(),
+            kinds: [
+                "apps/Deployment".into(),
+                "policy/PodDisruptionBudget".into(),
+            ]
+            .into(),
+        };
+    }
+}
+
+/// One replica of a Deployment.
 #[derive(Clone, Copy)]
-pub struct Pod {
+struct Pod {
     revision: i64,
     ready_at: i64,
 }
 
-/// One application in one cluster: a Deployment that surges, and a PodDisruptionBudget.
+/// One application in one cluster: a Deployment that surges in an update, and a
+/// PodDisruptionBudget.
 #[derive(Default)]
-pub struct Copy {
+pub struct AppCopy {
+    /// The assignment that the reconciler last applied.
     pub applied: Assignment,
+    /// The marker that the reconciler wrote on each object.
     markers: BTreeMap<ObjectKey, Marker>,
     pods: Vec<Pod>,
-    /// The revision at which it was last healthy, and when.
-    pub healthy: (i64, i64),
-    pub outcome: SyncResult,
+    /// The revision at which all replicas were last updated and ready.
+    pub last_healthy_revision: i64,
+    pub last_healthy_at: i64,
+    /// What the reconciler reported after it applied `applied`.
+    pub sync_result: SyncResult,
 }
 
-#[derive(Default)]
-pub struct Member {
-    /// By application.
-    pub copies: Vec<Copy>,
-    pub cut_until: i64,
-    /// Its watch delivers nothing new.
-    pub lag_until: i64,
-    /// How long a pod takes to start.
-    pub startup: i64,
-    /// When it last began or ceased to answer.
-    pub answers: (bool, i64),
-    pub seen: (WatchSync, BTreeMap<ObjectKey, Arc<ObservedObject>>),
-}
-
-impl Copy {
+impl AppCopy {
+    /// Returns the applied revision, or 0 if there is none.
     pub fn revision(&self) -> i64 {
         self.applied.revision.map_or(0, |revision| revision.0)
     }
 
-    pub fn count(&self) -> usize {
+    pub fn ready_pods(&self, now: i64) -> usize {
+        self.pods.iter().filter(|pod| pod.ready_at <= now).count()
+    }
+
+    /// Says whether some replica is not yet ready at the applied revision.
+    pub fn is_updating(&self, now: i64) -> bool {
+        self.updated_pods()
+            .filter(|pod| pod.ready_at <= now)
+            .count()
+            < self.replicas()
+    }
+
+    fn replicas(&self) -> usize {
         self.applied
             .workloads
             .values()
@@ -56,137 +119,119 @@ impl Copy {
             .sum()
     }
 
-    pub fn ready(&self, now: i64) -> usize {
-        self.pods.iter().filter(|pod| pod.ready_at <= now).count()
-    }
-
-    fn updated(&self) -> impl Iterator<Item = &Pod> {
+    fn updated_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods
             .iter()
             .filter(|pod| pod.revision == self.revision())
     }
 
-    pub fn is_updating(&self, now: i64) -> bool {
-        self.updated().filter(|pod| pod.ready_at <= now).count() < self.count()
+    /// Returns this cluster's share of the disruption budget.
+    fn max_unavailable(&self) -> u64 {
+        self.applied
+            .divided_fields
+            .values()
+            .map(|fields| fields.spec["maxUnavailable"])
+            .sum()
     }
 
-    /// Says whether anything but a budget's share was written.
-    pub fn execute(&mut self, orders: &DesiredState, assignment: &Assignment) -> bool {
-        let (before, mut wrote) = (std::mem::take(&mut self.markers), false);
-        for entry in orders.assignments.objects(assignment) {
-            let (key, content) = (&entry.object.key, assignment.content_marker(entry));
-            let held = before
-                .get(key)
-                .filter(|marker| marker.content == content)
-                .cloned();
-            wrote |= held.is_none() && key.kind() == "Deployment";
-            let written = Marker {
-                application: orders.application.clone(),
-                serial: assignment.serial_for(key),
-                content,
+    /// Applies an assignment as the reconciler does. Returns whether it wrote the Deployment.
+    pub fn apply(&mut self, desired: &DesiredState, assignment: &Assignment) -> bool {
+        let previous_markers = std::mem::take(&mut self.markers);
+        let mut wrote_deployment = false;
+        for entry in desired.assignments.objects(assignment) {
+            let key = &entry.object.key;
+            let content = assignment.content_marker(entry);
+            let marker = match previous_markers.get(key) {
+                Some(unchanged) if unchanged.content == content => unchanged.clone(),
+                _ => {
+                    wrote_deployment |= key.kind() == "Deployment";
+                    Marker {
+                        application: desired.application.clone(),
+                        serial: assignment.serial_for(key),
+                        content,
+                    }
+                }
             };
-            self.markers.insert(key.clone(), held.unwrap_or(written));
+            self.markers.insert(key.clone(), marker);
         }
         let written = self
             .markers
             .iter()
-            .filter(|(_, it)| it.serial == assignment.serial)
-            .map(|(key, _)| key.clone());
-        self.outcome = SyncResult {
+            .filter(|(_, marker)| marker.serial == assignment.serial)
+            .map(|(key, _)| key.clone())
+            .collect();
+        self.sync_result = SyncResult {
             serial: assignment.serial,
-            written: written.collect(),
+            written,
             ..SyncResult::default()
         };
         self.applied = assignment.clone();
-        wrote
+        wrote_deployment
     }
 
-    /// What the Deployment's controller does. Pods of a bad revision never become ready.
-    pub fn converge(&mut self, now: i64, startup: i64, is_bad: impl Fn(i64) -> bool) {
-        let (revision, count) = (self.revision(), self.count());
+    /// Starts all pods of the applied revision at once, and keeps one old pod for each that is not
+    /// ready yet. The pods of a broken revision never become ready.
+    pub fn run_deployment_controller(
+        &mut self,
+        now: i64,
+        startup_seconds: i64,
+        broken_revisions: &[i64],
+    ) {
+        let revision = self.revision();
+        let ready_at = if broken_revisions.contains(&revision) {
+            i64::MAX
+        } else {
+            now + startup_seconds
+        };
         self.pods.sort_by_key(|pod| pod.ready_at);
         let (mut new, mut old): (Vec<Pod>, Vec<Pod>) =
             self.pods.iter().partition(|pod| pod.revision == revision);
-        new.resize(
-            count,
-            Pod {
-                revision,
-                ready_at: if is_bad(revision) {
-                    i64::MAX
-                } else {
-                    now + startup
-                },
-            },
-        );
+        new.resize(self.replicas(), Pod { revision, ready_at });
         old.truncate(new.iter().filter(|pod| pod.ready_at > now).count());
         self.pods = [new, old].concat();
         if !self.is_updating(now) {
-            self.healthy = (revision, now);
+            self.last_healthy_revision = revision;
+            self.last_healthy_at = now;
         }
     }
 
-    fn share(&self) -> u64 {
-        self.applied
-            .divided_fields
-            .values()
-            .map(|numbers| numbers.spec["maxUnavailable"])
-            .sum()
+    /// Evicts a ready pod if the eviction API would allow it, and returns whether it did. The pod
+    /// starts again in its place.
+    pub fn try_evict(&mut self, now: i64, startup_seconds: i64) -> bool {
+        let is_allowed =
+            self.ready_pods(now) as u64 + self.max_unavailable() > self.replicas() as u64;
+        if is_allowed && let Some(pod) = self.pods.iter_mut().find(|pod| pod.ready_at <= now) {
+            pod.ready_at = now + startup_seconds;
+            return true;
+        }
+        false
     }
 
-    /// As the eviction API decides. The pod starts again in its place.
-    pub fn evict(&mut self, now: i64, startup: i64) -> bool {
-        let is_allowed = self.ready(now) as u64 + self.share() > self.count() as u64;
-        let pod = self
-            .pods
-            .iter_mut()
-            .find(|pod| pod.ready_at <= now)
-            .filter(|_| is_allowed);
-        pod.map(|pod| pod.ready_at = now + startup).is_some()
-    }
-
-    fn observe(&self, key: &ObjectKey, now: i64) -> serde_json::Value {
-        let (count, ready) = (self.count(), self.ready(now));
-        let (spec, mut status) = match key.kind() {
-            "Deployment" => (
-                json!({"replicas": count}),
-                json!({"replicas": self.pods.len(), "updatedReplicas": self.updated().count(), "availableReplicas": ready}),
-            ),
-            _ => (
-                json!({"maxUnavailable": self.share()}),
-                json!({"currentHealthy": ready, "expectedPods": count, "desiredHealthy": (count as u64).saturating_sub(self.share())}),
-            ),
-        };
-        status["observedGeneration"] = 1.into();
-        json!({"metadata": {"generation": 1}, "spec": spec, "status": status})
-    }
-}
-
-impl Member {
-    pub fn watch(&mut self, now: i64) {
-        let copies = self.copies.iter().flat_map(|copy| {
-            copy.markers
-                .iter()
-                .map(move |(key, marker)| (copy, key, marker))
-        });
-        let objects = copies.map(|(copy, key, marker)| {
-            let observed = ObservedObject {
-                marker: marker.clone(),
-                object: (&copy.observe(key, now)).into(),
-                managed_fields_hash: 0,
-                pod_problem: String::new(),
-                unreadable: None,
-            };
-            (key.clone(), Arc::new(observed))
-        });
-        let kinds = ["apps/Deployment", "policy/PodDisruptionBudget"]
-            .map(String::from)
-            .into();
-        self.seen = (
-            WatchSync {
-                time: Timestamp::from_second(now).unwrap(),
-                kinds,
+    /// Returns the Deployment or the PodDisruptionBudget as the API server would show it.
+    fn live_object(&self, key: &ObjectKey, now: i64) -> Value {
+        let replicas = self.replicas();
+        let ready = self.ready_pods(now);
+        if key.kind() == "Deployment" {
+            return json!({
+                "metadata": {"generation": 1},
+                "spec": {"replicas": replicas},
+                "status": {
+                    "replicas": self.pods.len(),
+                    "updatedReplicas": self.updated_pods().count(),
+                    "availableReplicas": ready,
+                    "observedGeneration": 1,
+                },
+            });
+        }
+        json!({
+            "metadata": {"generation": 1},
+            "spec": {"maxUnavailable": self.max_unavailable()},
+            "status": {
+                "currentHealthy": ready,
+                "expectedPods": replicas,
+                "desiredHealthy": (replicas as u64).saturating_sub(self.max_unavailable()),
+                "observedGeneration": 1,
             },
-            objects.collect(),
-        );
+        })
     }
 }

@@ -1,14 +1,18 @@
-//! A backup at a random point in random work, which is restored later.
+//! Tests that restoring the database from a backup does no harm in the members.
+//!
+//! Each seed takes a backup at a random point in random work, goes on working, and then restores
+//! the backup. The work in between is *lost*: the members have it and the database does not.
 
-mod world;
+mod check;
+mod simulation;
 
 use std::ops::Range;
 
 use rand::RngExt;
+use simulation::{RestoreSimulation, Write, WriteKind};
 use skerry_model::{Serial, restore::ChoiceKind, status::State};
-use world::{Action, Effect, World};
 
-/// `SKERRY_RESTORE_SEEDS` gives another range, such as `0..1000`.
+/// Returns the seeds to run. `SKERRY_RESTORE_SEEDS` gives another range, such as `0..1000`.
 fn seeds() -> Range<u64> {
     let Ok(range) = std::env::var("SKERRY_RESTORE_SEEDS") else {
         return 150..250;
@@ -17,132 +21,157 @@ fn seeds() -> Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
+/// A simulation whose database has been restored, and a record of the work that it lost.
 struct Restored {
-    world: World,
-    /// What the members went through between the backup and the restore.
-    lost: Vec<Effect>,
-    /// The highest serial in the backup, and the highest that was lost.
+    simulation: RestoreSimulation,
+    /// What was written to the members between the backup and the restore.
+    lost_writes: Vec<Write>,
+    /// The serials that were issued in that time.
     lost_serials: Range<Serial>,
 }
 
-fn serial(world: &World) -> Serial {
-    world.fleet.placement.as_ref().unwrap().assignments.serial
-}
-
-fn restored(seed: u64) -> Restored {
-    let mut world = World::new(seed);
-    let seconds = world.random.random_range(0..90);
-    world.work(seconds);
-    let snapshot = world.back_up();
-    let first_lost = serial(&world).next();
-    world.effects.clear();
-    let seconds = world.random.random_range(1..90);
-    world.work(seconds);
-    let lost_serials = first_lost..serial(&world).next();
-    let lost = std::mem::take(&mut world.effects);
-    world.start_on(snapshot);
-    // Nothing can show a restore while every member that has seen lost work is out of reach.
-    if world
-        .witnesses()
-        .iter()
-        .all(|name| world.fleet.members[name].is_cut_off)
-    {
-        world.reconnect();
-    }
-    Restored {
-        world,
-        lost,
-        lost_serials,
-    }
-}
-
-fn is_run(effect: &Effect) -> bool {
-    effect.key.kind() == "Job" && effect.action != Action::Deleted
-}
-
 impl Restored {
-    /// Judges what has happened since the restore by what really happened before it.
-    fn harm(&self) -> Option<String> {
-        for effect in &self.world.effects {
-            let same_object = || self.lost.iter().filter(|lost| lost.key == effect.key);
-            let in_same_place = || same_object().filter(|lost| lost.cluster == effect.cluster);
-            let is_for_each_cluster =
-                effect.key.name().starts_with("pre-") || effect.key.name() == "farewell";
-            let what = if is_run(effect) {
-                let has_run = if is_for_each_cluster {
-                    in_same_place().any(is_run)
-                } else {
-                    same_object().any(is_run)
-                };
-                if has_run { "run again" } else { continue }
-            } else if effect.key.kind() == "Job" {
-                continue;
-            } else if effect
-                .over
-                .is_some_and(|serial| self.lost_serials.contains(&serial))
-            {
-                if effect.action == Action::Deleted {
-                    "deleted"
-                } else {
-                    "overwritten"
-                }
-            } else if effect.action != Action::Made {
-                continue;
-            } else if in_same_place().any(|lost| lost.action == Action::Deleted) {
-                "made again"
-            } else if effect.key.name() == "db"
-                && same_object().any(|lost| lost.action == Action::Made)
-            {
-                "doubled"
+    fn new(seed: u64) -> Self {
+        let mut simulation = RestoreSimulation::new(seed);
+        let seconds = simulation.rng.random_range(0..90);
+        simulation.do_random_work(seconds);
+        let backup = simulation.back_up();
+        let first_lost_serial = simulation.fleet.assignments().serial.next();
+
+        simulation.writes.clear();
+        let seconds = simulation.rng.random_range(1..90);
+        simulation.do_random_work(seconds);
+        let lost_serials = first_lost_serial..simulation.fleet.assignments().serial.next();
+        let lost_writes = std::mem::take(&mut simulation.writes);
+
+        simulation.start_database_from(backup);
+        // Nothing can reveal a restore while every member that has lost work is unreachable.
+        let members = &simulation.fleet.members;
+        if simulation
+            .members_with_lost_work()
+            .iter()
+            .all(|name| members[name].is_unreachable)
+        {
+            simulation.reconnect_members();
+        }
+        Self {
+            simulation,
+            lost_writes,
+            lost_serials,
+        }
+    }
+
+    /// Describes the first write since the restore that repeats or undoes lost work.
+    fn first_harm(&self) -> Option<String> {
+        let mut writes = self.simulation.writes.iter();
+        writes.find_map(|write| Some(format!("{}: {write:?}", self.harm_done_by(write)?)))
+    }
+
+    fn harm_done_by(&self, write: &Write) -> Option<&'static str> {
+        let name = write.key.name();
+        let mut lost_anywhere = self.lost_writes.iter().filter(|lost| lost.key == write.key);
+        let mut lost_here = lost_anywhere
+            .clone()
+            .filter(|lost| lost.cluster == write.cluster);
+
+        if write.key.kind() == "Job" {
+            let runs_in_each_cluster = name.starts_with("pre-") || name == "farewell";
+            let has_run = if runs_in_each_cluster {
+                lost_here.any(Write::starts_a_job)
             } else {
-                continue;
+                lost_anywhere.any(Write::starts_a_job)
             };
-            return Some(format!("{what}: {effect:?}"));
+            return (write.starts_a_job() && has_run).then_some("run again");
+        }
+        if write
+            .previous_serial
+            .is_some_and(|serial| self.lost_serials.contains(&serial))
+        {
+            return match write.kind {
+                WriteKind::Deleted => Some("deleted"),
+                _ => Some("overwritten"),
+            };
+        }
+        if write.kind != WriteKind::Created {
+            return None;
+        }
+        if lost_here.any(|lost| lost.kind == WriteKind::Deleted) {
+            return Some("made again");
+        }
+        if name == "db" && lost_anywhere.any(|lost| lost.kind == WriteKind::Created) {
+            return Some("doubled");
         }
         None
     }
 
-    /// Runs with nobody choosing, first as the members are and then with all of them back.
-    fn leave_alone(&mut self) {
-        self.world.check();
-        self.world.wait(30);
-        self.world.reconnect();
-        self.world.check();
-        self.world.wait(30);
+    /// Runs with no user making a choice, first with the members as they are and then with all of
+    /// them reachable.
+    fn run_unattended(&mut self) {
+        self.simulation.check_members();
+        self.simulation.wait(30);
+        self.simulation.reconnect_members();
+        self.simulation.check_members();
+        self.simulation.wait(30);
     }
 }
 
-fn assert_settled(world: &World, seed: u64) {
-    // The end of what ran at the time of the backup is lost. It is not run again, so the application waits for a user.
-    let message = world.fleet.message();
+/// Asserts that the members hold what is assigned, and that the application is healthy or gone.
+fn assert_converged(simulation: &RestoreSimulation, seed: u64) {
+    let fleet = &simulation.fleet;
+    let message = fleet.message();
+    // If a Job was running at the time of the backup, its outcome is lost. It is not run again, so
+    // the application waits for a user.
     if message.contains("deleted before it was seen to end")
         || message.contains("its end was not seen")
     {
         return;
     }
-    assert_eq!(world.held(), world.assigned(), "seed {seed}");
-    if world.fleet.application.delete_time.is_some() {
-        assert!(
-            world.fleet.is_gone(),
-            "seed {seed}: {}",
-            world.fleet.message()
-        );
+    let in_members = simulation.objects_in_members();
+    assert_eq!(in_members, simulation.assigned_objects(), "seed {seed}");
+    if fleet.application.delete_time.is_some() {
+        assert!(fleet.is_gone(), "seed {seed}: {message}");
         return;
     }
+    assert!(fleet.state() <= State::Applied, "seed {seed}: {message}");
+    let databases = in_members.iter().filter(|(_, key)| key.name() == "db");
+    assert_eq!(databases.count(), 1, "seed {seed}");
+}
+
+/// Deletes the suspended application, and asserts that this creates and changes nothing.
+fn delete_without_hooks(simulation: &mut RestoreSimulation, seed: u64) {
+    simulation.fleet.delete();
+    simulation.fleet.application.skip_hooks = true;
+    simulation.choose(ChoiceKind::Accept);
+    simulation.wait(30);
+    let writes = &simulation.writes;
     assert!(
-        world.fleet.state() <= State::Applied,
-        "seed {seed}: {}",
-        world.fleet.message()
+        writes.iter().all(|write| write.kind == WriteKind::Deleted),
+        "seed {seed}: {writes:?}"
     );
-    assert_eq!(
-        world
-            .held()
-            .iter()
-            .filter(|(_, key)| key.name() == "db")
-            .count(),
-        1,
-        "seed {seed}"
-    );
+}
+
+/// Adopts what the members run, and asserts that this runs no Job and creates no object only to
+/// remove it again.
+fn adopt_what_runs(simulation: &mut RestoreSimulation, seed: u64) {
+    let existing = simulation.objects_in_members();
+    simulation.adopt();
+    simulation.wait(60);
+    let assigned = simulation.assigned_objects();
+    for write in &simulation.writes {
+        assert!(
+            !write.starts_a_job(),
+            "seed {seed}: the adoption ran {write:?}"
+        );
+        let object = (write.cluster.clone(), write.key.clone());
+        let is_transient = !existing.contains(&object) && !assigned.contains(&object);
+        assert!(
+            !is_transient || write.key.kind() == "Job",
+            "seed {seed}: the adoption made {write:?}"
+        );
+    }
+    // Accepting removes what the adopted manifests and policy have left out.
+    simulation.choose(ChoiceKind::Accept);
+    simulation.wait(60);
 }
 
 #[test]
@@ -150,56 +179,34 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
     let mut carried_on = 0;
     let mut suspended = 0;
     for seed in seeds() {
-        let mut restored = restored(seed);
-        restored.leave_alone();
-        assert_eq!(restored.harm(), None, "seed {seed}");
-        if !restored.world.is_suspended() {
+        let mut restored = Restored::new(seed);
+        restored.run_unattended();
+        assert_eq!(restored.first_harm(), None, "seed {seed}");
+        if !restored.simulation.is_suspended() {
             carried_on += 1;
-            restored.world.wait(120);
-            assert_eq!(restored.harm(), None, "seed {seed}");
-            assert_settled(&restored.world, seed);
+            restored.simulation.wait(120);
+            assert_eq!(restored.first_harm(), None, "seed {seed}");
+            assert_converged(&restored.simulation, seed);
             continue;
         }
 
         suspended += 1;
-        let world = &mut restored.world;
+        let simulation = &mut restored.simulation;
+        let fleet = &simulation.fleet;
         assert!(
-            world.fleet.message().contains("suspended") || world.fleet.state() == State::Deleting,
+            fleet.message().contains("suspended") || fleet.state() == State::Deleting,
             "seed {seed}"
         );
-        world.effects.clear();
+        simulation.writes.clear();
         if seed % 3 == 0 {
-            world.choose(ChoiceKind::Accept);
-            world.wait(150);
-        } else if seed % 3 == 1 || world.is_deleted {
-            world.fleet.delete();
-            world.fleet.application.skip_hooks = true;
-            world.choose(ChoiceKind::Accept);
-            world.wait(30);
-            assert!(
-                world.effects.iter().all(|it| it.action == Action::Deleted),
-                "seed {seed}: {:?}",
-                world.effects
-            );
+            simulation.choose(ChoiceKind::Accept);
+            simulation.wait(150);
+        } else if seed % 3 == 1 || simulation.is_deleted {
+            delete_without_hooks(simulation, seed);
         } else {
-            let held = world.held();
-            world.adopt();
-            world.wait(60);
-            let assigned = world.assigned();
-            for effect in &world.effects {
-                assert!(!is_run(effect), "seed {seed}: the adoption ran {effect:?}");
-                let place = (effect.cluster.clone(), effect.key.clone());
-                let is_only_passing = !held.contains(&place) && !assigned.contains(&place);
-                assert!(
-                    !is_only_passing || effect.key.kind() == "Job",
-                    "seed {seed}: the adoption made {effect:?}"
-                );
-            }
-            // This removes what the adopted manifests and policy have left out.
-            world.choose(ChoiceKind::Accept);
-            world.wait(60);
+            adopt_what_runs(simulation, seed);
         }
-        assert_settled(world, seed);
+        assert_converged(simulation, seed);
     }
     assert!(
         carried_on > 10 && suspended > 30,
@@ -209,33 +216,33 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
 
 #[test]
 fn without_the_check_the_same_restores_make_and_run_things_again() {
-    let mut wanted = vec!["made again", "run again"];
+    let mut not_seen_yet = vec!["made again", "run again"];
     for seed in seeds() {
-        let mut restored = restored(seed);
-        restored.world.reconnect();
-        restored.world.skip_check();
-        restored.world.wait(20);
-        if let Some(harm) = restored.harm() {
-            wanted.retain(|kind| !harm.starts_with(kind));
+        let mut restored = Restored::new(seed);
+        restored.simulation.reconnect_members();
+        restored.simulation.skip_check();
+        restored.simulation.wait(20);
+        if let Some(harm) = restored.first_harm() {
+            not_seen_yet.retain(|kind| !harm.starts_with(kind));
         }
-        if wanted.is_empty() {
+        if not_seen_yet.is_empty() {
             return;
         }
     }
-    panic!("nothing was {wanted:?}");
+    panic!("nothing was {not_seen_yet:?}");
 }
 
 #[test]
 fn a_restart_of_the_database_suspends_nothing() {
     for seed in 0..10 {
-        let mut world = World::new(seed);
+        let mut simulation = RestoreSimulation::new(seed);
         for _ in 0..3 {
-            let seconds = world.random.random_range(0..50);
-            world.work(seconds);
-            world.start_on(world.back_up());
-            world.reconnect();
-            world.check();
-            assert!(!world.is_suspended(), "seed {seed}");
+            let seconds = simulation.rng.random_range(0..50);
+            simulation.do_random_work(seconds);
+            simulation.start_database_from(simulation.back_up());
+            simulation.reconnect_members();
+            simulation.check_members();
+            assert!(!simulation.is_suspended(), "seed {seed}");
         }
     }
 }

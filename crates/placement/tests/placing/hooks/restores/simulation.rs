@@ -1,6 +1,8 @@
-//! One application under random work, with the marks and timelines by which a restore is noticed.
+//! Simulates one application under random work, with a database that can be backed up and restored.
 //!
-//! Planning, comparing and judging a mark are the real code. The members, the reconciler and the database are
+//! Every start of the database begins a new *timeline*. Each member holds a *mark*, which names the
+//! point in a timeline at which it was last written. A mark that the database's history does not
+//! contain reveals a restore. Planning is the real code; the members and the database are
 //! simulated.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,69 +11,107 @@ use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 use skerry_model::{
-    ClusterName, ObjectKey, ObjectRef, Serial,
-    application::ReplicasByWorkload,
+    ClusterName, ObjectKey, Serial,
     marker::Marker,
-    restore::{ChoiceKind, Difference, DifferenceKind, ListedObject, MemberListing},
+    restore::Difference,
     timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
 };
-use skerry_placement::compare::{FleetListing, StoredApplication, differences};
 
-use super::super::{
-    config,
-    fleet::{Backup, Fleet},
-    for_fleet, helm, job,
+use crate::{
+    hooks::{
+        config_map,
+        fleet::{Backup, TestFleet},
+        fleet_scoped, helm_hook, job,
+    },
+    scenario::{Patch, deployment, web},
 };
-use crate::case::{Patch, deployment, web};
 
-/// Longer than a Job or a soak takes. After so many seconds with no change, only the clock is moved on.
-const SETTLING: i64 = 12;
+/// After this many seconds with no change, a tick only moves the clock. It is longer than a Job or
+/// a soak takes.
+const IDLE_AFTER_SECONDS: i64 = 12;
 
+/// What a write did to its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Made,
-    Changed,
+pub enum WriteKind {
+    Created,
+    Updated,
     Deleted,
 }
 
-/// What the reconciler did to one object.
+/// One change that the reconciler made to one object in a member.
 #[derive(Clone, Debug)]
-pub struct Effect {
+pub struct Write {
     pub cluster: ClusterName,
     pub key: ObjectKey,
-    pub action: Action,
-    /// The serial that the object bore before.
-    pub over: Option<Serial>,
+    pub kind: WriteKind,
+    /// The serial in the object's marker before the write.
+    pub previous_serial: Option<Serial>,
 }
 
-/// What the user has last asked for, which a restore does not change.
-#[derive(Clone)]
-struct Wish {
-    /// Is in the name of each Job and hook, so that a second run shows.
+impl Write {
+    pub fn starts_a_job(&self) -> bool {
+        self.key.kind() == "Job" && self.kind != WriteKind::Deleted
+    }
+}
+
+/// What the user has last asked for. It is in the user's files, so a restore does not change it.
+pub struct UserSpec {
+    /// A number in the name of each Job and hook, so that a second run of one can be recognized.
     release: u32,
     has_hooks: bool,
     replicas: u32,
-    settings: BTreeSet<u32>,
-    clusters: &'static str,
+    /// The numbers in the names of the ConfigMaps.
+    config_maps: BTreeSet<u32>,
+    /// The comma-separated clusters that the policy allows.
+    pub clusters: &'static str,
+    /// The policy rolls a revision out in stages.
     is_staged: bool,
 }
 
-pub struct World {
-    pub fleet: Fleet,
-    pub random: StdRng,
-    pub effects: Vec<Effect>,
-    pub findings: BTreeSet<Difference>,
-    pub is_deleted: bool,
-    last_change: i64,
-    wish: Wish,
-    history: TimelineHistory,
-    marks: BTreeMap<ClusterName, Mark>,
-    /// The members that have not answered in this timeline, and so are not written to.
-    unchecked: BTreeSet<ClusterName>,
+impl UserSpec {
+    fn manifests(&self) -> Vec<Value> {
+        let release = self.release;
+        let database = deployment("db", 1, 1).with("", "{kind: StatefulSet}");
+        let mut manifests = vec![web(self.replicas), database];
+        for number in &self.config_maps {
+            manifests.push(config_map(&format!("settings-{number}"), ""));
+        }
+        if self.has_hooks {
+            let once = helm_hook(&format!("once-{release}"), "post-install,post-upgrade");
+            manifests.extend([
+                helm_hook(&format!("pre-{release}"), "pre-install,pre-upgrade"),
+                fleet_scoped(once),
+                helm_hook("farewell", "pre-delete"),
+                job(&format!("job-{release}"), "1"),
+            ]);
+        }
+        manifests
+    }
 }
 
-pub struct Snapshot {
-    backup: Backup,
+/// A test fleet, with the timelines and marks by which a restore is noticed.
+pub struct RestoreSimulation {
+    pub fleet: TestFleet,
+    pub rng: StdRng,
+    /// What has been written to the members since a test last cleared this.
+    pub writes: Vec<Write>,
+    /// The differences that the check has found, and that the user has not decided about.
+    pub differences: BTreeSet<Difference>,
+    /// The user has deleted the application, although a restored database may not know that.
+    pub is_deleted: bool,
+    /// The second in which something last happened.
+    last_change: i64,
+    pub spec: UserSpec,
+    /// The database's timelines, and how far the present one has got.
+    pub history: TimelineHistory,
+    pub marks: BTreeMap<ClusterName, Mark>,
+    /// The members that have not answered in this timeline, and so are not written to.
+    pub unchecked: BTreeSet<ClusterName>,
+}
+
+/// A backup of the whole database.
+pub struct DatabaseBackup {
+    application: Backup,
     history: TimelineHistory,
 }
 
@@ -84,52 +124,25 @@ fn timeline(epoch: u64, start: i64) -> Timeline {
     }
 }
 
-impl Wish {
-    fn manifests(&self) -> Vec<Value> {
-        let release = self.release;
-        let mut manifests = vec![
-            web(self.replicas),
-            deployment("db", 1, 1).with("", "{kind: StatefulSet}"),
-        ];
-        manifests.extend(
-            self.settings
-                .iter()
-                .map(|n| config(&format!("settings-{n}"), "")),
-        );
-        if self.has_hooks {
-            manifests.extend([
-                helm(&format!("pre-{release}"), "pre-install,pre-upgrade"),
-                for_fleet(helm(
-                    &format!("once-{release}"),
-                    "post-install,post-upgrade",
-                )),
-                helm("farewell", "pre-delete"),
-                job(&format!("job-{release}"), "1"),
-            ]);
-        }
-        manifests
-    }
-}
-
-impl World {
+impl RestoreSimulation {
     pub fn new(seed: u64) -> Self {
-        let mut random = StdRng::seed_from_u64(seed);
-        let wish = Wish {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let spec = UserSpec {
             release: 1,
-            has_hooks: random.random_bool(0.6),
+            has_hooks: rng.random_bool(0.6),
             replicas: 4,
-            settings: [0].into(),
+            config_maps: [0].into(),
             clusters: "a, b",
-            is_staged: random.random_bool(0.3),
+            is_staged: rng.random_bool(0.3),
         };
-        let mut world = Self {
-            fleet: Fleet::on("a"),
-            random,
-            effects: Vec::new(),
-            findings: BTreeSet::new(),
+        let mut simulation = Self {
+            fleet: TestFleet::on("a"),
+            rng,
+            writes: Vec::new(),
+            differences: BTreeSet::new(),
             is_deleted: false,
             last_change: 0,
-            wish,
+            spec,
             history: TimelineHistory {
                 earlier: Vec::new(),
                 present: timeline(1, 0),
@@ -138,33 +151,27 @@ impl World {
             marks: BTreeMap::new(),
             unchecked: BTreeSet::new(),
         };
-        world.apply();
-        world.plan();
-        world
+        simulation.apply_spec();
+        simulation.plan();
+        simulation
     }
 
-    fn names(&self) -> Vec<ClusterName> {
-        self.fleet.members.keys().cloned().collect()
+    /// Applies the user's policy and manifests.
+    pub fn apply_spec(&mut self) {
+        self.apply_policy();
+        self.fleet.apply(&self.spec.manifests());
     }
 
-    fn apply(&mut self) {
-        self.set_policy();
-        self.fleet.apply(&self.wish.manifests());
+    fn apply_policy(&mut self) {
+        let mut policy = String::from("workloads: [{name: db, movable: true}]\n");
+        if self.spec.is_staged {
+            policy += "rollout: {stages: [{clusters: {names: [b]}, soak: 5s}]}";
+        }
+        self.fleet.set_policy(self.spec.clusters, &policy);
     }
 
-    fn set_policy(&mut self) {
-        let stages = if self.wish.is_staged {
-            "rollout: {stages: [{clusters: {names: [b]}, soak: 5s}]}"
-        } else {
-            ""
-        };
-        self.fleet.allow(
-            self.wish.clusters,
-            &format!("workloads: [{{name: db, movable: true}}]\n{stages}"),
-        );
-    }
-
-    fn plan(&mut self) {
+    /// Plans once. A placement that changes is a new entry in the database's history.
+    pub fn plan(&mut self) {
         let before = self.fleet.placement.clone();
         self.fleet.plan();
         if self.fleet.placement != before {
@@ -174,25 +181,24 @@ impl World {
     }
 
     fn raise_mark(&mut self, name: &ClusterName) {
-        self.marks.insert(
-            name.clone(),
-            Mark {
-                epoch: self.history.present.epoch,
-                revision: self.history.head,
-            },
-        );
+        let mark = Mark {
+            epoch: self.history.present.epoch,
+            revision: self.history.head,
+        };
+        self.marks.insert(name.clone(), mark);
     }
 
-    fn markers(&self, name: &ClusterName) -> BTreeMap<ObjectKey, Marker> {
-        let objects = self.fleet.members[name]
-            .objects
-            .iter()
-            .filter(|(_, object)| !object.is_released);
+    /// Returns the marker of each of the application's objects in a member.
+    pub fn markers(&self, name: &ClusterName) -> BTreeMap<ObjectKey, Marker> {
+        let objects = self.fleet.members[name].objects.iter();
         objects
+            .filter(|(_, object)| !object.is_released)
             .map(|(key, object)| (key.clone(), object.marker.clone()))
             .collect()
     }
 
+    /// Syncs one member, records what that wrote, and raises the member's mark if it wrote
+    /// anything.
     fn reconcile(&mut self, name: &ClusterName) {
         let before = self.markers(name);
         self.fleet.reconcile(name);
@@ -201,47 +207,44 @@ impl World {
             self.raise_mark(name);
             self.last_change = self.fleet.now;
         }
-        for key in BTreeSet::from_iter(before.keys().chain(after.keys())) {
-            let action = match (before.get(key), after.get(key)) {
-                (None, _) => Action::Made,
-                (_, None) => Action::Deleted,
-                (Some(old), Some(new)) if old.content != new.content => Action::Changed,
+        let keys: BTreeSet<&ObjectKey> = before.keys().chain(after.keys()).collect();
+        for key in keys {
+            let kind = match (before.get(key), after.get(key)) {
+                (None, _) => WriteKind::Created,
+                (_, None) => WriteKind::Deleted,
+                (Some(old), Some(new)) if old.content != new.content => WriteKind::Updated,
                 _ => continue,
             };
-            let over = before.get(key).map(|marker| marker.serial);
-            self.effects.push(Effect {
+            self.writes.push(Write {
                 cluster: name.clone(),
                 key: key.clone(),
-                action,
-                over,
+                kind,
+                previous_serial: before.get(key).map(|marker| marker.serial),
             });
         }
     }
 
-    /// One second, in which each service may or may not get its turn.
+    /// Simulates one second, in which each service may or may not do its work.
     fn tick(&mut self) {
         self.fleet.now += 1;
-        if self
-            .fleet
-            .placement
-            .as_ref()
-            .is_some_and(|it| it.generation != self.fleet.application.generation)
+        if let Some(placement) = &self.fleet.placement
+            && placement.generation != self.fleet.application.generation
         {
             self.last_change = self.fleet.now;
         }
-        if self.fleet.now > self.last_change + SETTLING {
+        if self.fleet.now > self.last_change + IDLE_AFTER_SECONDS {
             return;
         }
-        if self.random.random_bool(0.7) {
+        if self.rng.random_bool(0.7) {
             self.plan();
         }
-        for name in self.names() {
-            if !self.unchecked.contains(&name) && self.random.random_bool(0.7) {
+        for name in self.fleet.cluster_names() {
+            if !self.unchecked.contains(&name) && self.rng.random_bool(0.7) {
                 self.reconcile(&name);
             }
         }
-        if self.random.random_bool(0.7) {
-            self.fleet.aggregate();
+        if self.rng.random_bool(0.7) {
+            self.fleet.aggregate_status();
         }
     }
 
@@ -252,25 +255,26 @@ impl World {
         }
     }
 
-    /// Releases, moves, scaling, added and removed objects, outages, a deletion, and other applications' work.
-    pub fn work(&mut self, seconds: u32) {
+    /// Lets `seconds` pass with random edits, outages and perhaps a deletion.
+    pub fn do_random_work(&mut self, seconds: u32) {
         self.last_change = self.fleet.now;
+        let names = self.fleet.cluster_names();
         for _ in 0..seconds {
-            let name = self.names()[self.random.random_range(0..3)].clone();
-            match self.random.random_range(0..200) {
-                0..10 if !self.is_deleted => self.change_wish(),
+            let name = &names[self.rng.random_range(0..3)];
+            match self.rng.random_range(0..200) {
+                0..10 if !self.is_deleted => self.edit_spec(),
                 10 if !self.is_deleted => {
                     self.is_deleted = true;
                     self.fleet.delete();
                 }
                 11..16 => {
-                    self.fleet.members.get_mut(&name).unwrap().is_cut_off =
-                        self.random.random_ratio(1, 3);
+                    self.fleet.member(name.as_str()).is_unreachable = self.rng.random_ratio(1, 3);
                     self.last_change = self.fleet.now;
                 }
-                16..22 if !self.fleet.members[&name].is_cut_off => {
+                // Another application is written to the member.
+                16..22 if !self.fleet.members[name].is_unreachable => {
                     self.history.head += 1;
-                    self.raise_mark(&name);
+                    self.raise_mark(name);
                 }
                 _ => {}
             }
@@ -278,192 +282,80 @@ impl World {
         }
     }
 
-    fn change_wish(&mut self) {
-        match self.random.random_range(0..5) {
+    /// Moves the application, or makes a release that may scale it or add or remove a ConfigMap.
+    fn edit_spec(&mut self) {
+        match self.rng.random_range(0..5) {
             0 => {
-                self.wish.clusters =
-                    ["a", "b", "c", "a, b", "b, c", "a, b, c"][self.random.random_range(0..6)];
-                return self.set_policy();
+                let choices = ["a", "b", "c", "a, b", "b, c", "a, b, c"];
+                self.spec.clusters = choices[self.rng.random_range(0..choices.len())];
+                self.apply_policy();
+                return;
             }
-            1 => self.wish.replicas = self.random.random_range(1..7),
-            2 => _ = self.wish.settings.insert(self.wish.release),
-            3 => _ = self.wish.settings.pop_first(),
+            1 => self.spec.replicas = self.rng.random_range(1..7),
+            2 => {
+                self.spec.config_maps.insert(self.spec.release);
+            }
+            3 => {
+                self.spec.config_maps.pop_first();
+            }
             _ => {}
         }
-        self.wish.release += 1;
-        self.apply();
+        self.spec.release += 1;
+        self.apply_spec();
     }
 
-    pub fn back_up(&self) -> Snapshot {
-        Snapshot {
-            backup: self.fleet.back_up(),
+    pub fn back_up(&self) -> DatabaseBackup {
+        DatabaseBackup {
+            application: self.fleet.back_up(),
             history: self.history.clone(),
         }
     }
 
-    /// Starts Postgres on this data. The planner gets ahead of the check, on whatever was last reported.
-    pub fn start_on(&mut self, snapshot: Snapshot) {
+    /// Starts the database on this data, in a new timeline. The planner may take a few steps before
+    /// the members are checked, on whatever was last reported.
+    pub fn start_database_from(&mut self, backup: DatabaseBackup) {
         let epoch = self.history.present.epoch + 1;
-        self.fleet.restore(snapshot.backup);
-        self.history = snapshot.history;
+        self.fleet.restore(backup.application);
+        self.history = backup.history;
         self.history.earlier.push(self.history.present);
         self.history.present = timeline(epoch, self.history.head);
-        self.unchecked = self.names().into_iter().collect();
-        for _ in 0..self.random.random_range(0..3) {
+        self.unchecked = self.fleet.cluster_names().into_iter().collect();
+        for _ in 0..self.rng.random_range(0..3) {
             self.fleet.now += 1;
             self.plan();
         }
     }
 
-    /// The members whose marks are of work that the database has lost.
-    pub fn witnesses(&self) -> BTreeSet<ClusterName> {
-        self.marks
-            .iter()
-            .filter(|(_, mark)| !self.history.contains(**mark))
-            .map(|(name, _)| name.clone())
-            .collect()
-    }
-
-    pub fn reconnect(&mut self) {
+    pub fn reconnect_members(&mut self) {
         for member in self.fleet.members.values_mut() {
-            member.is_cut_off = false;
+            member.is_unreachable = false;
         }
     }
 
-    /// Lets the reconciler write with no check, as if there were no marks.
-    pub fn skip_check(&mut self) {
-        self.unchecked.clear();
-    }
-
-    /// Checks the members that answer and have not been checked, as the planner does.
-    pub fn check(&mut self) {
-        let (silent, answering): (BTreeSet<_>, BTreeSet<_>) = std::mem::take(&mut self.unchecked)
-            .into_iter()
-            .partition(|name| self.fleet.members[name].is_cut_off);
-        let mut surveyed = &self.witnesses() & &answering;
-        let mut evidence = FleetListing::default();
-        if self.history.present.phase == TimelinePhase::Compared {
-            evidence.merely_late = &answering - &surveyed;
-            surveyed = answering.clone();
-        } else if !surveyed.is_empty() {
-            self.history.present.phase = TimelinePhase::Compared;
-            surveyed = &self.names().into_iter().collect::<BTreeSet<_>>() - &silent;
-            evidence.unseen = Some(silent.clone());
-        }
-        self.unchecked = silent;
-        for name in surveyed {
-            evidence.listings.insert(name.clone(), self.survey(&name));
-        }
-
-        let fleet = &self.fleet;
-        let stored = StoredApplication {
-            application: &fleet.application,
-            revision: fleet.latest_revision(),
-            placement: fleet.placement.as_ref(),
-        };
-        let found = differences(&fleet.application.id, Some(stored), &evidence);
-        let has_news = !found.is_subset(&self.findings);
-        self.findings.retain(|difference| {
-            difference.kind != DifferenceKind::Unseen
-                || !answering.contains(difference.cluster.as_ref().unwrap())
-        });
-        self.findings.extend(found);
-        if has_news {
-            self.fleet
-                .edit(|application| application.recovery.suspend(application.generation));
-        } else if self.findings.is_empty() && self.is_suspended() {
-            self.choose(ChoiceKind::Resume);
-        }
-        // The reconciler carries out no orders from before a suspension.
-        self.plan();
-    }
-
-    fn survey(&self, name: &ClusterName) -> MemberListing {
-        let mut found = Vec::new();
-        for (
-            key,
-            Marker {
-                serial, content, ..
-            },
-        ) in self.markers(name)
-        {
-            found.push(ListedObject {
-                object: ObjectRef {
-                    key,
-                    version: "v1".into(),
-                },
-                serial,
-                content,
-            });
-        }
-        MemberListing {
-            applications: [(self.fleet.application.id.clone(), found)].into(),
-            ..MemberListing::default()
-        }
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.fleet.application.recovery.suspended.is_some()
-    }
-
-    pub fn choose(&mut self, kind: ChoiceKind) {
-        let differences = Vec::from_iter(std::mem::take(&mut self.findings));
-        self.fleet.edit(|application| {
-            application
-                .recovery
-                .choose(application.generation, kind, differences)
-        });
-    }
-
-    /// Applies what the user last asked for, with --adopt.
-    pub fn adopt(&mut self) {
-        let mut running = ReplicasByWorkload::new();
-        for (name, member) in &self.fleet.members {
-            for (key, object) in &member.objects {
-                if let Some(replicas) = object
-                    .replicas
-                    .filter(|_| self.wish.clusters.contains(name.as_str()))
-                    && key.group() == "apps"
-                {
-                    running
-                        .entry(key.clone())
-                        .or_default()
-                        .insert(name.clone(), replicas);
+    /// Returns the objects, other than Jobs, that have the application's marker in each member.
+    pub fn objects_in_members(&self) -> BTreeSet<(ClusterName, ObjectKey)> {
+        let mut objects = BTreeSet::new();
+        for name in self.fleet.members.keys() {
+            for key in self.markers(name).into_keys() {
+                if key.kind() != "Job" {
+                    objects.insert((name.clone(), key));
                 }
             }
         }
-        self.apply();
-        self.fleet
-            .edit(|application| application.adoption = Some((application.generation, running)));
-        self.choose(ChoiceKind::Adopt);
+        objects
     }
 
-    /// Each object that bears the application's marker, but for Jobs and hooks.
-    pub fn held(&self) -> BTreeSet<(ClusterName, ObjectKey)> {
-        let mut held = BTreeSet::new();
-        for name in self.names() {
-            let keys = self
-                .markers(&name)
-                .into_keys()
-                .filter(|key| key.kind() != "Job");
-            held.extend(keys.map(|key| (name.clone(), key)));
-        }
-        held
-    }
-
-    /// The same, by the assignments.
-    pub fn assigned(&self) -> BTreeSet<(ClusterName, ObjectKey)> {
-        let assignments = &self.fleet.placement.as_ref().unwrap().assignments;
-        let mut assigned = BTreeSet::new();
+    /// Returns the objects, other than Jobs, that are assigned to each member.
+    pub fn assigned_objects(&self) -> BTreeSet<(ClusterName, ObjectKey)> {
+        let assignments = self.fleet.assignments();
+        let mut objects = BTreeSet::new();
         for (name, assignment) in &assignments.clusters {
-            let keys = assignments
-                .objects(assignment)
-                .map(|entry| &entry.object.key);
-            assigned.extend(
-                keys.filter(|key| key.kind() != "Job")
-                    .map(|key| (name.clone(), key.clone())),
-            );
+            for entry in assignments.objects(assignment) {
+                if entry.object.key.kind() != "Job" {
+                    objects.insert((name.clone(), entry.object.key.clone()));
+                }
+            }
         }
-        assigned
+        objects
     }
 }
