@@ -34,7 +34,10 @@ fn every_part_of_a_policy_that_reads_a_label_is_counted() {
         "replicas": {"preferences": [{"clusters": selecting("d")}]},
         "workloads": [{"name": "web", "replicas": {"preferences": [{"clusters": selecting("e")}]}}],
         "overrides": [
-            {"clusters": selecting("f"), "patch": {"data": {"x": "${cluster.labels.g} $${cluster.labels.quoted}"}}},
+            {
+                "clusters": selecting("f"),
+                "patch": {"data": {"x": "${cluster.labels.g} $${cluster.labels.quoted}"}},
+            },
             {"registry": {"to": "${cluster.labels.h}.example"}},
         ],
         "rollout": {"stages": [{"clusters": selecting("i")}]},
@@ -47,9 +50,16 @@ fn every_part_of_a_policy_that_reads_a_label_is_counted() {
 #[test]
 fn a_profile_reads_the_labels_that_its_rules_name() {
     let profile = Profile::try_from(json!({
-        "predicates": [{"name": "Racked", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}],
+        "predicates": [{
+            "name": "Racked",
+            "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}},
+        }],
         "priorities": [
-            {"name": "Cheap", "weight": 1, "argument": {"labelPreference": {"label": "cheap", "presence": true}}},
+            {
+                "name": "Cheap",
+                "weight": 1,
+                "argument": {"labelPreference": {"label": "cheap", "presence": true}},
+            },
             {"name": "SelectorSpreadPriority", "weight": 1},
         ],
     }));

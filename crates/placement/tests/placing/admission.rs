@@ -9,7 +9,8 @@ use crate::scenario::*;
 
 fn limit_range(limits: &str) -> Value {
     yaml(&format!(
-        "{{apiVersion: v1, kind: LimitRange, metadata: {{name: bounds}}, spec: {{limits: [{limits}]}}}}"
+        "{{apiVersion: v1, kind: LimitRange, metadata: {{name: bounds}}, \
+         spec: {{limits: [{limits}]}}}}"
     ))
 }
 
@@ -217,14 +218,16 @@ fn a_member_is_asked_about_its_plugin_only_for_a_pod_that_lacks_the_toleration()
 /// Returns the discovery document of an API version that serves one kind.
 fn discovery(version: &str, kind: &str) -> Value {
     yaml(&format!(
-        "{{apiVersion: v1, kind: APIResourceList, groupVersion: {version}, resources: [{{kind: {kind}}}]}}"
+        "{{apiVersion: v1, kind: APIResourceList, groupVersion: {version}, \
+         resources: [{{kind: {kind}}}]}}"
     ))
 }
 
 #[test]
 fn a_pod_that_names_a_class_which_the_member_lacks_has_no_room() {
     let system = yaml(
-        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: system-node-critical}}",
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, \
+         metadata: {name: system-node-critical}}",
     );
     let objects = [
         node("n", 8),

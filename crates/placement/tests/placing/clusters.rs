@@ -99,7 +99,8 @@ fn a_taints_effect_says_what_happens_to_running_replicas() {
 fn a_cluster_must_serve_every_kind_unless_the_application_brings_it() {
     let serves = |version: &str, kind: &str| {
         yaml(&format!(
-            "{{apiVersion: v1, kind: APIResourceList, groupVersion: {version}, resources: [{{kind: {kind}}}]}}"
+            "{{apiVersion: v1, kind: APIResourceList, groupVersion: {version}, \
+             resources: [{{kind: {kind}}}]}}"
         ))
     };
     let basics = || {
@@ -124,9 +125,15 @@ fn a_cluster_must_serve_every_kind_unless_the_application_brings_it() {
         ("b=2".into(), Rule::Kinds)
     );
     let definition = yaml(
-        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}}",
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, \
+         metadata: {name: widgets.example.com}}",
     );
-    let definition = definition.with("spec", "{group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true}]}");
+    let definition = definition.with(
+        "spec",
+        "{group: example.com, scope: Namespaced, \
+        names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, \
+        storage: true}]}",
+    );
     assert_eq!(
         scenario.manifests(&[web(2), widget, definition]).replicas(),
         "a=1 b=1"
@@ -155,7 +162,8 @@ fn regional_fleet() -> Vec<serde_json::Value> {
 fn the_nearest_wins_and_then_the_least_loaded() {
     let near = |more: &str| {
         format!(
-            "clusters: {{near: {{provider: aws, region: eu-west-1, strategy: MinimalDistance}}, {more}}}"
+            "clusters: {{near: {{provider: aws, region: eu-west-1, strategy: MinimalDistance}}, \
+             {more}}}"
         )
     };
     let scenario = Scenario::new(&[web(1)], &regional_fleet()).policy(&near(""));

@@ -9,7 +9,8 @@ use crate::scenario::*;
 /// Returns four clusters. In all but the first, a pod's room depends on more than its spec.
 fn fleet() -> Vec<Value> {
     let quota = yaml(
-        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {requests.cpu: 3}}}",
+        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, \
+         spec: {hard: {requests.cpu: 3}}}",
     );
     let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: api}}}";
     let anti_affinity = format!(
@@ -43,17 +44,19 @@ fn a_decision_is_the_same_whatever_was_asked_before_it() {
     let by_capacity = |workload: Value| {
         Scenario::new(&[workload], &[]).policy("{replicas: {strategy: Capacity}}")
     };
+    let db = || deployment("db", 40, 1);
+    let most_requested =
+        "{kind: Policy, apiVersion: v1, priorities: [{name: MostRequestedPriority, weight: 1}]}";
     let scenarios = [
-        by_capacity(deployment("db", 40, 1)),
+        by_capacity(db()),
         by_capacity(deployment("api", 40, 1)),
         by_capacity(deployment("web", 40, 1)),
         by_capacity(deployment("db", 2, 1)),
         by_capacity(deployment("db", 40, 2)),
-        by_capacity(deployment("db", 40, 1).with("metadata.namespace", "free")),
-        by_capacity(deployment("db", 40, 1).with_pod_spec("{tolerations: [{operator: Exists}]}")),
-        by_capacity(deployment("db", 40, 1).with_pod_spec("{nodeSelector: {kubernetes.io/hostname: m}}")),
-        by_capacity(deployment("db", 40, 1))
-            .profile("{kind: Policy, apiVersion: v1, priorities: [{name: MostRequestedPriority, weight: 1}]}"),
+        by_capacity(db().with("metadata.namespace", "free")),
+        by_capacity(db().with_pod_spec("{tolerations: [{operator: Exists}]}")),
+        by_capacity(db().with_pod_spec("{nodeSelector: {kubernetes.io/hostname: m}}")),
+        by_capacity(db()).profile(most_requested),
     ];
     // Returns the application of `scenario` on the fleet of `other`, with whatever that fleet has
     // cached.

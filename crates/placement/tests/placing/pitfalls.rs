@@ -43,7 +43,8 @@ fn reordering_names_and_shifting_room_change_nothing() {
     for strategy in ["Weighted", "Capacity", "Packed", "Duplicate", "KubeFed"] {
         let policy = |names: &str| {
             format!(
-                "{{clusters: {{names: [{names}]}}, replicas: {{strategy: {strategy}, rebalance: true}}}}"
+                "{{clusters: {{names: [{names}]}}, replicas: {{strategy: {strategy}, \
+                 rebalance: true}}}}"
             )
         };
         let scenario = Scenario::new(
@@ -76,7 +77,8 @@ fn a_cluster_that_holds_nothing_is_not_spread() {
     ];
     for strategy in ["Weighted", "Capacity", "Packed", "KubeFed"] {
         let policy = format!(
-            "{{clusters: {{spread: [{{key: region, minGroups: 2}}]}}, replicas: {{strategy: {strategy}}}}}"
+            "{{clusters: {{spread: [{{key: region, minGroups: 2}}]}}, \
+             replicas: {{strategy: {strategy}}}}}"
         );
         assert_eq!(
             Scenario::new(&[web(2)], &fleet).policy(&policy).replicas(),
@@ -186,7 +188,8 @@ fn an_unschedulable_replica_moves_after_a_minute_and_does_not_bounce() {
         .commit();
     let since = scenario.now;
     let condition = format!(
-        "[{{type: PodScheduled, status: 'False', reason: Unschedulable, lastTransitionTime: '{since}'}}]"
+        "[{{type: PodScheduled, status: 'False', reason: Unschedulable, \
+         lastTransitionTime: '{since}'}}]"
     );
     let stuck = scenario.fleet(&[
         cluster(

@@ -137,7 +137,8 @@ fn no_disk_conflict() {
 fn no_volume_zone_conflict() {
     let zone = |name: &str| format!("{{topology.kubernetes.io/zone: {name}}}");
     let claim = yaml(
-        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: pv}}",
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, \
+         spec: {volumeName: pv}}",
     );
     let volume = yaml("{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv}}")
         .with("metadata.labels", &zone("p"));
@@ -219,7 +220,8 @@ fn check_node_disk_pressure() {
 fn match_inter_pod_affinity() {
     let term = |side: &str, app: &str| {
         let term = format!(
-            "{{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{app: {app}}}}}}}"
+            "{{topologyKey: kubernetes.io/hostname, \
+             labelSelector: {{matchLabels: {{app: {app}}}}}}}"
         );
         format!(
             "affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"

@@ -43,8 +43,11 @@ fn peer() -> Value {
 }
 
 fn replica_set(name: &str) -> Value {
-    yaml("{apiVersion: apps/v1, kind: ReplicaSet, metadata: {uid: u1}, spec: {selector: {matchLabels: {app: web}}}}")
-        .with("metadata.name", name)
+    yaml(
+        "{apiVersion: apps/v1, kind: ReplicaSet, metadata: {uid: u1}, \
+        spec: {selector: {matchLabels: {app: web}}}}",
+    )
+    .with("metadata.name", name)
 }
 
 #[test]
@@ -80,7 +83,8 @@ fn equal_priority() {
     };
     assert_eq!(
         scores(
-            "{predicates: [{name: PodFitsResources}], priorities: [{name: EqualPriority, weight: 3}]}"
+            "{predicates: [{name: PodFitsResources}], priorities: [{name: EqualPriority, \
+             weight: 3}]}"
         ),
         [0, 3]
     );
@@ -144,7 +148,8 @@ fn taint_toleration() {
 
 #[test]
 fn inter_pod_affinity() {
-    let term = "{weight: 5, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}}";
+    let term = "{weight: 5, podAffinityTerm: {topologyKey: kubernetes.io/hostname, \
+        labelSelector: {matchLabels: {app: db}}}}";
     let workload = |side: &str| {
         [web(1).with_pod_spec(&format!(
             "affinity: {{{side}: {{preferredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
@@ -218,7 +223,8 @@ fn weights_decide_between_priorities() {
     );
     let under = |least: u32, most: u32| {
         let rules = format!(
-            "priorities: [{{name: LeastRequestedPriority, weight: {least}}}, {{name: MostRequestedPriority, weight: {most}}}]"
+            "priorities: [{{name: LeastRequestedPriority, weight: {least}}}, \
+             {{name: MostRequestedPriority, weight: {most}}}]"
         );
         scenario.clone().profile(&rules).replicas()
     };

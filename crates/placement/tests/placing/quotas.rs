@@ -150,7 +150,8 @@ fn quota_for_class(name: &str) -> Value {
 #[test]
 fn a_pod_with_no_priority_class_is_in_the_scope_of_the_default_one() {
     let class = yaml(
-        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: standard}, value: 1}",
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: standard}, \
+         value: 1}",
     );
     let default = class.clone().with("globalDefault", "true");
     assert_eq!(
@@ -204,7 +205,8 @@ fn a_quota_counts_only_what_kubernetes_does() {
     let across = quota("{hard: {pods: 0}, scopes: [CrossNamespacePodAffinity]}");
     let term = "{topologyKey: zone, labelSelector: {}, namespaces: [other]}";
     let affinity = format!(
-        "affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
+        "affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: \
+         [{term}]}}}}"
     );
     assert_eq!(
         room(&[web(1).with_pod_spec(&affinity)], [across.clone()]),

@@ -19,7 +19,8 @@ fn requests_are_counted_as_the_scheduler_counts_them() {
         format!("{{name: c{cpu}, image: i, resources: {{requests: {{cpu: {cpu}}}}}, {more}}}")
     };
     let class = yaml(
-        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 1}}}",
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, \
+         overhead: {podFixed: {cpu: 1}}}",
     );
     let cases = [
         (format!("initContainers: [{}]", init(4, "")), 6),
@@ -110,7 +111,8 @@ fn finished_pods_and_cordoned_nodes_do_not_count() {
 #[test]
 fn a_quota_limits_the_room_and_is_named() {
     let quota = yaml(
-        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 5}}}",
+        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, \
+         spec: {hard: {requests.cpu: 5}}}",
     );
     let scenario = Scenario::new(
         &[web(9)],
@@ -129,7 +131,8 @@ fn a_quota_limits_the_room_and_is_named() {
 
     let bare = web(9).with_pod_spec("containers: [{name: c, image: i}]");
     let range = yaml(
-        "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, defaultRequest: {cpu: 2}}]}}",
+        "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, \
+         spec: {limits: [{type: Container, defaultRequest: {cpu: 2}}]}}",
     );
     assert_eq!(
         placed_replicas(bare.clone(), [node("n", 64), quota.clone()]),
@@ -140,7 +143,8 @@ fn a_quota_limits_the_room_and_is_named() {
 
 #[test]
 fn a_pods_own_topology_spread_limits_the_room() {
-    let spread = "[{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
+    let spread = "[{maxSkew: 1, topologyKey: kubernetes.io/hostname, \
+        whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
     assert_eq!(
         placed_replicas(
             web(99).with_pod_spec(&format!("topologySpreadConstraints: {spread}")),
@@ -217,7 +221,8 @@ fn service_affinity_starts_where_the_policy_prefers() {
     ];
     let scenario = Scenario::new(&[web(6), service("web")], &fleet);
     let scenario = scenario.profile(
-        "predicates: [{name: PodFitsResources}, {name: One, argument: {serviceAffinity: {labels: [region]}}}]",
+        "predicates: [{name: PodFitsResources}, {name: One, \
+         argument: {serviceAffinity: {labels: [region]}}}]",
     );
     for policy in [
         &preferences_policy("Weighted", &[("a", "weight: 1")]),
