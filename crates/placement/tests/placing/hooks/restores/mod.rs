@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rand::RngExt;
 use simulation::{RestoreSimulation, Write, WriteKind};
-use skerry_model::{Serial, restore::ChoiceKind, status::State};
+use skerry_model::{Serial, restore::ChoiceKind, rollout::RolloutPhase, status::State};
 
 /// Returns the seeds to run. `SKERRY_RESTORE_SEEDS` gives another range, such as `0..1000`.
 fn seeds() -> Range<u64> {
@@ -115,6 +115,22 @@ impl Restored {
     }
 }
 
+/// Approves the rollout if it waits for that, and lets it finish. It does wait, restore or not,
+/// when the random policy has left the first stage without a cluster.
+fn approve_waiting_rollout(simulation: &mut RestoreSimulation) {
+    let Some(rollout) = &simulation.fleet.assignments().rollout else {
+        return;
+    };
+    if rollout.status.phase != RolloutPhase::AwaitingApproval {
+        return;
+    }
+    let approved = Some((rollout.status.revision, rollout.status.stage));
+    simulation
+        .fleet
+        .edit(|application| application.rollout_control.approved = approved);
+    simulation.wait(120);
+}
+
 /// Asserts that the members hold what is assigned, and that the application is healthy or gone.
 fn assert_converged(simulation: &RestoreSimulation, seed: u64) {
     let fleet = &simulation.fleet;
@@ -185,6 +201,7 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
         if !restored.simulation.is_suspended() {
             carried_on += 1;
             restored.simulation.wait(120);
+            approve_waiting_rollout(&mut restored.simulation);
             assert_eq!(restored.first_harm(), None, "seed {seed}");
             assert_converged(&restored.simulation, seed);
             continue;
@@ -206,6 +223,7 @@ fn after_a_restore_nothing_is_made_again_run_again_doubled_or_deleted_and_every_
         } else {
             adopt_what_runs(simulation, seed);
         }
+        approve_waiting_rollout(simulation);
         assert_converged(simulation, seed);
     }
     assert!(
