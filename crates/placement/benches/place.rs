@@ -1,4 +1,4 @@
-//! The cost of one whole decision, explanation included, on simulated clusters of ten nodes.
+//! Measures the cost of one whole decision, with its explanation, on simulated fleets.
 
 #![allow(clippy::unwrap_used)]
 
@@ -10,43 +10,58 @@ use case::{Case, Patch, cluster, node, web};
 use divan::Bencher;
 
 const STRATEGIES: [&str; 4] = ["Weighted", "Capacity", "Packed", "KubeFed"];
+const NODES_PER_CLUSTER: u32 = 10;
+const REGIONS: u32 = 5;
 
-/// The fleet has room for twice the replicas, so that every count makes the same choices.
-fn decide(bencher: Bencher<'_, '_>, strategy: &str, clusters: u32, replicas: u32) {
-    let fleet = Vec::from_iter((0..clusters).map(|c| {
-        let cpu = (replicas * (1 + c % 3) / clusters / 10).max(1);
-        let nodes = (0..10).map(|n| node(&format!("n{n}"), cpu));
-        cluster(&format!("c{c}"), nodes).with("spec.region", &format!("r{}", c % 5))
-    }));
+/// Times a decision that spreads replicas over regions, in clusters of three sizes. The fleet has
+/// room for twice the replicas, so that every count leads to the same choices.
+fn bench_spread(bencher: Bencher<'_, '_>, strategy: &str, clusters: u32, replicas: u32) {
+    let mut fleet = Vec::new();
+    for index in 0..clusters {
+        let size = 1 + index % 3;
+        let cpu = (replicas * size / clusters / NODES_PER_CLUSTER).max(1);
+        let nodes = (0..NODES_PER_CLUSTER).map(|number| node(&format!("n{number}"), cpu));
+        let region = format!("r{}", index % REGIONS);
+        fleet.push(cluster(&format!("c{index}"), nodes).with("spec.region", &region));
+    }
     let policy =
         format!("{{clusters: {{spread: [{{key: region}}]}}, replicas: {{strategy: {strategy}}}}}");
-    let case = Case::new(&[web(replicas)], &fleet).policy(&policy);
+    bench_plan(
+        bencher,
+        &Case::new(&[web(replicas)], &fleet).policy(&policy),
+    );
+}
+
+/// Checks that the policy can be met, and then times the decision.
+fn bench_plan(bencher: Bencher<'_, '_>, case: &Case) {
     assert!(case.plan().target.shortfalls.is_empty());
     bencher.bench_local(|| case.plan());
 }
 
 #[divan::bench(args = STRATEGIES, consts = [1_000, 1_000_000])]
 fn replicas_over_50_clusters<const REPLICAS: u32>(bencher: Bencher<'_, '_>, strategy: &str) {
-    decide(bencher, strategy, 50, REPLICAS);
+    bench_spread(bencher, strategy, 50, REPLICAS);
 }
 
 #[divan::bench(args = [10, 100, 1_000], sample_count = 20)]
 fn clusters_for_10000_replicas(bencher: Bencher<'_, '_>, clusters: u32) {
-    decide(bencher, "Weighted", clusters, 10_000);
+    bench_spread(bencher, "Weighted", clusters, 10_000);
 }
 
-/// Half of the fleet must be found by searching, since the strategy alone would use another set.
+/// The policy requires half of the fleet, while `Packed` alone would use only a few clusters. So
+/// the set of clusters must be found by searching.
 #[divan::bench(args = [100, 1_000], sample_count = 10)]
 fn clusters_with_a_count_of_half(bencher: Bencher<'_, '_>, clusters: u32) {
-    let fleet =
-        Vec::from_iter((0..clusters).map(|c| cluster(&format!("c{c}"), [node("n", 10 + c % 90)])));
-    let policy = format!(
-        "{{clusters: {{count: {{min: {}}}}}, replicas: {{strategy: Packed}}}}",
-        clusters / 2
+    let fleet: Vec<_> = (0..clusters)
+        .map(|index| cluster(&format!("c{index}"), [node("n", 10 + index % 90)]))
+        .collect();
+    let half = clusters / 2;
+    let policy =
+        format!("{{clusters: {{count: {{min: {half}}}}}, replicas: {{strategy: Packed}}}}");
+    bench_plan(
+        bencher,
+        &Case::new(&[web(clusters)], &fleet).policy(&policy),
     );
-    let case = Case::new(&[web(clusters)], &fleet).policy(&policy);
-    assert!(case.plan().target.shortfalls.is_empty());
-    bencher.bench_local(|| case.plan());
 }
 
 fn main() {

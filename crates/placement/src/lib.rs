@@ -1,8 +1,16 @@
 //! The heart of Skerry: two pure functions, with no I/O, no clock and no randomness.
 //!
-//! [`place`] decides where an application should run: it filters clusters, fits pods to their nodes, scores them,
-//! selects some and divides the replicas. [`advance`] takes one safe step from what the clusters hold now toward that
-//! decision, and lends each disruption budget to the clusters that need it.
+//! [`place()`] decides where an application should run. It reads the [`fleet`], and its steps are
+//! modules:
+//!
+//! - `filter` decides which clusters the policy allows;
+//! - `schedule` takes the workloads in turn, and asks `skerry_estimate` for their room and scores;
+//! - `select` chooses the set of clusters, and `divide` splits the replicas among them;
+//! - `failover` decides when an application leaves an unreachable cluster, and when it goes back;
+//! - `explain` gives each cluster a verdict, and says where the policy is not met.
+//!
+//! [`advance()`] takes one safe step from what the clusters hold now toward that decision, and
+//! lends each disruption budget to the clusters that need it.
 
 mod advance;
 mod affects;
@@ -11,21 +19,25 @@ mod budget;
 pub mod compare;
 pub mod coverage;
 mod divide;
+mod explain;
+mod failover;
 mod filter;
-mod fit;
 pub mod fleet;
 pub mod forecast;
 mod place;
+mod plan;
 mod recall;
-mod score;
+mod schedule;
 mod select;
 mod step;
 
 pub use advance::{AdvanceInput, Requests, advance, awaits_progress, next_advance_time};
 pub use affects::{ClusterChange, LabelKeys, may_move_to_another_cluster};
 pub use baseline::baseline;
+pub use failover::failover_order;
 pub use filter::policy_allows;
-pub use fit::required_inventory_kinds;
-pub use place::{PlaceInput, Plan, failover::failover_order, place};
+pub use place::place;
+pub use plan::{PlaceInput, Plan};
 pub use recall::add_recorded_state;
+pub use skerry_estimate::required_inventory_kinds;
 pub use step::PlacementInput;

@@ -1,350 +1,143 @@
 //! Decides which clusters an application may use, before any room is counted.
+//!
+//! A cluster is filtered in two steps. The policy's rules say whether the application may be there
+//! at all, and in which tier. The cluster's present state then says whether it can take anything
+//! new.
 
 mod distance;
+mod policy_rules;
+mod readiness;
+mod reason;
 
-pub(crate) use distance::Distance;
-use ipnet::IpNet;
+use distance::Distance;
+use policy_rules::RuleSet;
+pub use policy_rules::policy_allows;
+pub(crate) use reason::Reason;
+use skerry_estimate::required_inventory_kinds;
+use skerry_kinds::cluster_values::missing_values_message;
 use skerry_model::{
-    cluster::{Cluster, Taint, TaintEffect},
+    cluster::{Cluster, TaintEffect},
     distances::Distances,
     explanation::Rule,
     inventory::InventoryKinds,
-    policy::{ClusterRules, NearStrategy, PolicySpec},
+    policy::{NearStrategy, PolicySpec},
     text,
 };
 
-use crate::{PlaceInput, fleet::ClusterSnapshot, place::failover};
+use crate::{failover, fleet::ClusterSnapshot, plan::PlaceInput};
 
-/// A cluster takes only what does not fit in those of a lower tier.
+/// How far down the policy's preferences a cluster is. A cluster takes only what does not fit in
+/// those of a lower tier. Tiers are compared field by field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tier {
-    /// 0 for `clusters`, and then each of `fallbacks`.
+    /// 0 if it meets the policy's `clusters`, and otherwise the number of its fallback, from 1.
     pub fallback: usize,
-    /// It has a `PreferNoSchedule` taint.
-    pub shunned: bool,
+    /// Whether it has a `PreferNoSchedule` taint that the policy does not tolerate.
+    pub has_soft_taint: bool,
+    /// Set if the policy prefers the clusters that are nearest to a region.
     pub distance: Option<Distance>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reason {
-    pub rule: Rule,
-    pub message: String,
+/// What an application may do in one cluster.
+pub(crate) enum FilterResult {
+    /// It may be there, and the cluster can take more.
+    Schedulable(Tier),
+    /// What it has there may stay, but the cluster takes nothing new.
+    Unschedulable(Tier, Reason),
+    /// It must not be there, and leaves if it is.
+    Forbidden(Reason),
 }
 
-pub(crate) struct FilterResult {
-    /// An error means that the application must leave.
-    pub tier: Result<Tier, Reason>,
-    /// Why it takes nothing new, although what it has may stay.
-    pub frozen: Option<Reason>,
-}
-
-fn require(holds: bool, rule: Rule, message: impl FnOnce() -> String) -> Result<(), Reason> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Reason {
-            rule,
-            message: message(),
-        })
-    }
-}
-
-fn or_none(name: &str) -> &str {
-    if name.is_empty() { "not set" } else { name }
-}
-
-/// `rules` are `primary` or a fallback. The primary's exclusions, networks and tolerations hold for both.
-/// `unselected` is what to say if the selector does not match.
-fn meets(
-    cluster: &Cluster,
-    rules: &ClusterRules,
-    primary: &ClusterRules,
-    unselected: &str,
-) -> Result<(), Reason> {
-    let Cluster { name, spec, .. } = cluster;
-    require(
-        !rules.exclude.contains(name) && !primary.exclude.contains(name),
-        Rule::Exclude,
-        || "the policy excludes it".into(),
-    )?;
-    require(
-        rules.names.is_empty() || rules.names.contains(name),
-        Rule::Names,
-        || "it is not among the policy's names".into(),
-    )?;
-    require(
-        cluster.matches_selector(&rules.selector),
-        Rule::Selector,
-        || unselected.into(),
-    )?;
-    let provider = || {
-        format!(
-            "its provider is {}, which the policy does not allow",
-            or_none(&spec.provider)
-        )
-    };
-    require(
-        rules.allows_provider(&spec.provider),
-        Rule::Providers,
-        provider,
-    )?;
-    if let Some(near) = rules
-        .near
-        .as_ref()
-        .filter(|near| near.strategy == NearStrategy::SameRegion)
-    {
-        require(
-            near.provider.is_empty() || near.provider == spec.provider,
-            Rule::Providers,
-            provider,
-        )?;
-        require(
-            near.region.is_empty() || near.region == spec.region,
-            Rule::Near,
-            || {
-                format!(
-                    "its region is {}, and the policy wants {}",
-                    or_none(&spec.region),
-                    near.region
-                )
-            },
-        )?;
-    }
-    let zones = || std::collections::BTreeSet::from_iter(&spec.zones).len();
-    require(
-        rules.min_zones == 0 || zones() >= rules.min_zones as usize,
-        Rule::MinZones,
-        || {
-            format!(
-                "it has {}, and the policy wants {}",
-                text::count(zones(), "zone"),
-                rules.min_zones
-            )
-        },
-    )?;
-    let overlap = |a: &IpNet, b: &IpNet| a.contains(b) || b.contains(a);
-    for (ours, theirs) in rules
-        .networks
-        .iter()
-        .chain(&primary.networks)
-        .flat_map(|ours| spec.networks.iter().map(move |theirs| (ours, theirs)))
-    {
-        require(!overlap(ours, theirs), Rule::Networks, || {
-            format!("its network {theirs} overlaps {ours}")
-        })?;
-    }
-    tolerates(cluster, [rules, primary], TaintEffect::NoExecute)
-}
-
-/// Whether a policy lets an application be in a cluster, whatever the cluster's state.
-pub fn policy_allows(policy: &PolicySpec, cluster: &Cluster) -> bool {
-    policy
-        .fallbacks
-        .iter()
-        .chain([&policy.clusters])
-        .any(|rules| meets(cluster, rules, &policy.clusters, "").is_ok())
-}
-
-fn tolerates(
-    cluster: &Cluster,
-    rules: [&ClusterRules; 2],
-    effect: TaintEffect,
-) -> Result<(), Reason> {
-    let tolerated = |taint: &Taint| {
-        rules
-            .iter()
-            .flat_map(|rules| &rules.tolerations)
-            .any(|t| t.tolerates(&taint.key, &taint.value, effect))
-    };
-    let mut taints = cluster
-        .spec
-        .taints
-        .iter()
-        .filter(|taint| taint.effect == effect);
-    taints.try_for_each(|taint| {
-        require(tolerated(taint), Rule::Taints, || {
-            format!("its taint {taint} is not tolerated")
-        })
-    })
-}
-
-/// Gives clusters their standing in one decision.
+/// Filters the clusters for one decision.
 pub(crate) struct ClusterFilter<'a> {
-    request: &'a PlaceInput<'a>,
+    input: &'a PlaceInput<'a>,
     policy: &'a PolicySpec,
-    topics: InventoryKinds,
-    table: &'a Distances,
-    /// Written once, since it may be said of most of the fleet.
-    unselected: String,
+    /// The kinds that a cluster's inventory must have synced for this application.
+    required_kinds: InventoryKinds,
+    distances: &'a Distances,
+    /// The message for a cluster that fails the selector. It is formatted only once, because it may
+    /// be given to most of the fleet.
+    selector_message: String,
 }
 
 impl<'a> ClusterFilter<'a> {
     pub fn new(
-        request: &'a PlaceInput<'a>,
+        input: &'a PlaceInput<'a>,
         policy: &'a PolicySpec,
-        topics: InventoryKinds,
-        table: &'a Distances,
+        distances: &'a Distances,
     ) -> Self {
-        let unselected = text::sanitize(&format!(
-            "its labels do not match the selector {}",
-            policy.clusters.selector
-        ));
+        let selector = &policy.clusters.selector;
+        let message = format!("its labels do not match the selector {selector}");
         Self {
-            request,
+            input,
             policy,
-            topics,
-            table,
-            unselected,
+            required_kinds: required_inventory_kinds(input.contents, input.profile),
+            distances,
+            selector_message: text::sanitize(&message),
         }
     }
 
-    pub fn filter(&self, site: &ClusterSnapshot) -> FilterResult {
-        let Self {
-            request,
-            policy,
-            topics,
-            table,
-            ..
-        } = *self;
-        let (cluster, primary) = (&site.cluster, &policy.clusters);
-        let first = meets(cluster, primary, primary, &self.unselected);
-        let fallbacks = || {
-            (1..)
-                .zip(&policy.fallbacks)
-                .filter(|(_, rules)| meets(cluster, rules, primary, "").is_ok())
+    pub fn filter(&self, snapshot: &ClusterSnapshot) -> FilterResult {
+        let cluster = &snapshot.cluster;
+        let rule_set = match self.matching_rule_set(cluster) {
+            Ok(rule_set) => rule_set,
+            Err(reason) => return FilterResult::Forbidden(reason),
         };
-        let met = || {
-            first
-                .is_ok()
-                .then_some((0, primary))
-                .into_iter()
-                .chain(fallbacks())
-        };
-        let welcoming = met().find(|(_, rules)| {
-            tolerates(cluster, [rules, primary], TaintEffect::NoSchedule).is_ok()
-        });
-        let Some((fallback, rules)) = welcoming.or_else(|| met().next()) else {
-            return FilterResult {
-                tier: first.map(|()| Tier::default()),
-                frozen: None,
-            };
-        };
-        if let Some(secret) = request.contents.without_values.get(&cluster.name) {
-            let message = skerry_kinds::cluster_values::missing_values_message(secret);
-            return FilterResult {
-                tier: Err(Reason {
-                    rule: Rule::Values,
-                    message,
-                }),
-                frozen: None,
-            };
+        if let Some(secret) = self.input.contents.without_values.get(&cluster.name) {
+            let message = missing_values_message(secret);
+            return FilterResult::Forbidden(Reason::new(Rule::Values, message));
         }
-        if failover::deadline(site, request, policy).is_some_and(|deadline| deadline <= request.now)
+        if let Some(deadline) = failover::deadline(snapshot, self.input, self.policy)
+            && deadline <= self.input.now
         {
             let message = format!("it has been unreachable since {:.0}", cluster.health.since);
-            return FilterResult {
-                tier: Err(Reason {
-                    rule: Rule::Lost,
-                    message,
-                }),
-                frozen: None,
-            };
+            return FilterResult::Forbidden(Reason::new(Rule::Lost, message));
         }
-        let near = rules
-            .near
-            .as_ref()
-            .filter(|near| near.strategy == NearStrategy::MinimalDistance);
-        let tier = Tier {
-            fallback,
-            shunned: tolerates(cluster, [rules, primary], TaintEffect::PreferNoSchedule).is_err(),
-            distance: near.map(|near| Distance::of(near, &cluster.spec, table)),
-        };
-        let frozen = tolerates(cluster, [rules, primary], TaintEffect::NoSchedule)
-            .and_then(|()| takes_more(site, request, topics));
-        FilterResult {
-            tier: Ok(tier),
-            frozen: frozen.err(),
+        let tier = self.tier(cluster, rule_set);
+        let can_take_more = rule_set
+            .check_taints(cluster, TaintEffect::NoSchedule)
+            .and_then(|()| readiness::check(snapshot, self.input, self.required_kinds));
+        match can_take_more {
+            Ok(()) => FilterResult::Schedulable(tier),
+            Err(reason) => FilterResult::Unschedulable(tier, reason),
         }
     }
-}
 
-fn takes_more(
-    site: &ClusterSnapshot,
-    request: &PlaceInput<'_>,
-    topics: InventoryKinds,
-) -> Result<(), Reason> {
-    let Cluster {
-        name, spec, health, ..
-    } = &site.cluster;
-    require(health.ready, Rule::NotReady, || {
-        format!("it is not ready: {}", health.message)
-            .trim_end_matches(": ")
-            .into()
-    })?;
-    if let Some(unreadable) = &site.cluster.unreadable {
-        return Err(Reason {
-            rule: Rule::Unknown,
-            message: unreadable.reason.clone(),
-        });
+    /// The first rule set that a cluster meets and that tolerates its `NoSchedule` taints, or else
+    /// the first that it meets. If it meets none, the error is why it fails the primary rules.
+    fn matching_rule_set(&self, cluster: &Cluster) -> Result<RuleSet<'a>, Reason> {
+        let primary = RuleSet::primary(self.policy);
+        let mut first_met = primary
+            .check(cluster, &self.selector_message)
+            .map(|()| primary);
+        if first_met.is_ok() && primary.tolerates(cluster, TaintEffect::NoSchedule) {
+            return first_met;
+        }
+        for fallback in RuleSet::fallbacks(self.policy) {
+            if !fallback.is_met_by(cluster) {
+                continue;
+            }
+            if fallback.tolerates(cluster, TaintEffect::NoSchedule) {
+                return Ok(fallback);
+            }
+            if first_met.is_err() {
+                first_met = Ok(fallback);
+            }
+        }
+        first_met
     }
-    require(site.has_synced(topics), Rule::Unknown, || {
-        let unread = site.unread().filter(|topic| topics.contains(*topic));
-        format!(
-            "Skerry cannot read these there at present: {}",
-            text::list_up_to(unread.map(|topic| topic.name()), 5)
-        )
-    })?;
-    for (kind, object) in &request.contents.kinds {
-        require(!site.inventory().is_stale(kind), Rule::Unknown, || {
-            format!(
-                "{}: the API {} does not answer there, and its discovery is stale",
-                object.label(),
-                kind.api_version()
-            )
-        })?;
-        require(site.inventory().serves(kind), Rule::Kinds, || {
-            let served = site
-                .inventory()
-                .alternative(kind)
-                .map(|version| format!("; it serves {version}"))
-                .unwrap_or_default();
-            format!(
-                "{}: the cluster does not serve {} in {}{served}",
-                object.label(),
-                kind.kind,
-                kind.api_version()
-            )
-        })?;
-    }
-    for (kind, object) in &request.contents.edited_kinds {
-        let Some(served) = site.inventory().served(kind) else {
-            continue;
+
+    fn tier(&self, cluster: &Cluster, rule_set: RuleSet<'_>) -> Tier {
+        let distance = match &rule_set.rules.near {
+            Some(near) if near.strategy == NearStrategy::MinimalDistance => {
+                Some(Distance::of(near, &cluster.spec, self.distances))
+            }
+            _ => None,
         };
-        require(served.editable != Some(false), Rule::Kinds, || {
-            skerry_kinds::reach::not_editable(object, name)
-        })?;
-        // The reconciler refuses a kind that turns out to be cluster-scoped, and says so.
-        let is_known =
-            served.editable.is_some() || skerry_kinds::reach::is_in_stock_edit_role(object);
-        require(is_known || !served.namespaced, Rule::Unknown, || {
-            skerry_kinds::reach::UNREADABLE_ROLE.into()
-        })?;
+        Tier {
+            fallback: rule_set.fallback,
+            has_soft_taint: !rule_set.tolerates(cluster, TaintEffect::PreferNoSchedule),
+            distance,
+        }
     }
-    let fault = request.contents.unrenderable.get(name);
-    require(fault.is_none(), Rule::Overrides, || {
-        fault.cloned().unwrap_or_default()
-    })?;
-    let full = spec
-        .max_applications
-        .filter(|most| site.other_applications(request.application) >= *most);
-    require(
-        full.is_none() || request.previous.clusters.contains(name),
-        Rule::MaxApplications,
-        || {
-            format!(
-                "it has reached its limit of {}",
-                text::count(full.unwrap_or(0), "application")
-            )
-        },
-    )
 }

@@ -1,11 +1,13 @@
-//! A fleet as a file, for planning with no server.
+//! Reads and writes a fleet file, with which an application can be planned without a server. The
+//! file has one document for each cluster, and may have a table of distances between regions.
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skerry_model::{
-    AppId, ClusterName, Invalid,
+    AppId, ClusterName, Generation, Invalid,
     cluster::{Cluster, ClusterHealth, ClusterSpec},
     distances::Distances,
     documents, invalid,
@@ -19,6 +21,7 @@ use super::{ClusterSnapshot, Fleet, Inventory, InventoryState};
 
 const API_VERSION: &str = "skerry.dev/v1";
 
+/// The document of one cluster. The names of its fields, and of those below, are the file's format.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Document {
@@ -31,6 +34,7 @@ struct Document {
     snapshot: Snapshot,
 }
 
+/// A cluster's name and labels.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Metadata {
@@ -39,25 +43,31 @@ struct Metadata {
     labels: Labels,
 }
 
+/// The state of a cluster when the file was written.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct Snapshot {
+    /// A cluster is ready unless this says otherwise.
     ready: Option<bool>,
-    /// Unless it is given, room is counted if there are nodes.
+    /// If this is not given, room is counted if `objects` has nodes.
     room: Option<Room>,
-    /// The topics that could not be read.
+    /// The kinds of object that could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
-    /// Those in `reservations` are counted too.
+    /// How many applications are in the cluster, counting those in `reservations`.
     applications: u32,
     reservations: BTreeMap<AppId, Reservation>,
+    /// Kubernetes objects, or lists of them as `kubectl get` prints.
     objects: Vec<Value>,
 }
 
+/// Whether a cluster's room can be counted from its objects.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Room {
     Counted,
+    /// The cluster is taken to have room for anything.
     Uncounted,
+    /// The cluster's objects could not be read, so it takes nothing new.
     Unknown,
 }
 
@@ -67,156 +77,169 @@ impl Fleet {
         documents::strip_nulls(&mut document);
         match document["kind"].as_str() {
             Some(Distances::KIND | "ConfigMap") => {
-                return Distances::parse(&document).map(|table| self.distances.0.extend(table.0));
+                self.distances.0.extend(Distances::parse(&document)?.0);
+                Ok(())
             }
-            Some("Cluster") if document["apiVersion"] == API_VERSION => {}
-            Some("Cluster") => {
-                return Err(Invalid::at("apiVersion", format!("expected {API_VERSION}")));
+            Some("Cluster") if document["apiVersion"] == API_VERSION => {
+                self.read_cluster(invalid::typed(&document)?)
             }
-            _ => return Err(Invalid::at("kind", "expected Cluster or RegionDistances")),
+            Some("Cluster") => Err(Invalid::at("apiVersion", format!("expected {API_VERSION}"))),
+            _ => Err(Invalid::at("kind", "expected Cluster or RegionDistances")),
         }
-        let Document {
-            metadata: Metadata { name, labels },
-            spec,
-            snapshot,
-            ..
-        } = invalid::typed(&document)?;
+    }
+
+    fn read_cluster(&mut self, document: Document) -> Result<(), Invalid> {
+        let Metadata { name, labels } = document.metadata;
         validate_labels(&labels).map_err(|invalid| invalid.under("metadata.labels"))?;
-        spec.validate().map_err(|invalid| invalid.under("spec"))?;
+        document
+            .spec
+            .validate()
+            .map_err(|invalid| invalid.under("spec"))?;
         if self.snapshots.contains_key(&name) {
             return Err(Invalid::at("metadata.name", "it is given twice"));
         }
         if self.snapshots.len() == limits::CLUSTERS {
             return Err(Invalid::at("", "more than the limit of 10,000 clusters"));
         }
-        let health = ClusterHealth {
-            ready: snapshot.ready.unwrap_or(true),
-            ..ClusterHealth::default()
-        };
-        let (server, generation, create_time, update_time) = Default::default();
-        let mut site = ClusterSnapshot::new(Cluster {
-            unreadable: None,
+        let cluster = Cluster {
             name: name.clone(),
             labels: labels.into(),
+            spec: document.spec,
+            server: String::new(),
+            generation: Generation::default(),
+            create_time: Timestamp::default(),
+            update_time: Timestamp::default(),
+            health: ClusterHealth {
+                ready: document.snapshot.ready.unwrap_or(true),
+                ..ClusterHealth::default()
+            },
+            manager: String::new(),
             updated_by: String::new(),
             drained_by: String::new(),
-            spec,
-            health,
-            server,
-            generation,
-            create_time,
-            update_time,
-            manager: String::new(),
-        });
-        for (i, object) in snapshot.objects.into_iter().enumerate() {
-            add(&mut site.inventory, object)
-                .map_err(|invalid| invalid.under(&format!("snapshot.objects[{i}]")))?;
-        }
-        let has_nodes = site.inventory.hosts().next().is_some();
-        site.inventory_state = match snapshot.room.unwrap_or(if has_nodes {
-            Room::Counted
-        } else {
-            Room::Uncounted
-        }) {
-            Room::Counted => {
-                InventoryState::Of(InventoryKinds::all() - InventoryKind::named(&snapshot.unread))
-            }
-            Room::Uncounted => InventoryState::Uncounted,
-            Room::Unknown => InventoryState::Of(InventoryKinds::new()),
+            unreadable: None,
         };
-        site.unnamed = snapshot
-            .applications
-            .saturating_sub(snapshot.reservations.len() as u32);
-        site.reservations = snapshot.reservations;
-        self.snapshots.insert(name, site.into());
+        let snapshot = read_snapshot(cluster, document.snapshot)?;
+        self.snapshots.insert(name, snapshot.into());
         Ok(())
     }
 
-    /// The documents that `read` takes.
+    /// The documents of a fleet file from which [`Self::read`] would build this fleet.
     pub fn write(self) -> impl Iterator<Item = Value> {
         self.snapshots
             .into_values()
-            .map(|site| site.write())
+            .map(|snapshot| write_cluster(&snapshot))
             .chain([self.distances.document()])
     }
 }
 
-fn add(inventory: &mut Inventory, mut object: Value) -> Result<(), Invalid> {
-    if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
-        let mut items = std::mem::take(items).into_iter().enumerate();
-        return items.try_for_each(|(i, item)| {
-            add(inventory, item).map_err(|bad| bad.under(&format!("items[{i}]")))
-        });
+fn read_snapshot(cluster: Cluster, written: Snapshot) -> Result<ClusterSnapshot, Invalid> {
+    let mut snapshot = ClusterSnapshot::new(cluster);
+    for (index, object) in written.objects.into_iter().enumerate() {
+        add_object_or_list(snapshot.inventory_mut(), object)
+            .map_err(|invalid| invalid.under(&format!("snapshot.objects[{index}]")))?;
     }
-    let kind = object["kind"].as_str().unwrap_or_default();
-    if let Some(meant) = InventoryKind::all()
-        .map(|topic| topic.kind().kind)
-        .find(|it| it.eq_ignore_ascii_case(kind) && it != kind)
-    {
-        return Err(Invalid::at(
-            "kind",
-            format!("unknown kind; did you mean {meant}?"),
-        ));
-    }
-    let namespaced = [
-        "Pod",
-        "ResourceQuota",
-        "LimitRange",
-        "Service",
-        "PersistentVolumeClaim",
-    ]
-    .contains(&kind)
-        || kind.starts_with("Replica");
-    if let Some(metadata) = object
-        .get_mut("metadata")
-        .and_then(Value::as_object_mut)
-        .filter(|_| namespaced)
-    {
-        metadata.entry("namespace").or_insert("default".into());
-    }
-    let Some(fact) = InventoryObject::read(object)? else {
-        return Ok(());
+    let room = match written.room {
+        Some(room) => room,
+        None if snapshot.inventory().has_nodes() => Room::Counted,
+        None => Room::Uncounted,
     };
-    match fact.identity() {
-        (_, _, "") => return Err(Invalid::at("metadata.name", "required")),
-        (topic, namespace, name)
-            if inventory
-                .get(topic, namespace, name)
-                .is_some_and(|known| *known != fact) =>
-        {
-            return Err(Invalid::at(
-                "metadata.name",
-                format!("{name} is given twice, with different contents"),
-            ));
+    snapshot.inventory_state = match room {
+        Room::Counted => {
+            InventoryState::Of(InventoryKinds::all() - InventoryKind::named(&written.unread))
         }
-        _ => inventory.insert(fact),
+        Room::Uncounted => InventoryState::Uncounted,
+        Room::Unknown => InventoryState::Of(InventoryKinds::new()),
+    };
+    let listed = written.reservations.len() as u32;
+    snapshot.unlisted_applications = written.applications.saturating_sub(listed);
+    snapshot.set_reservations(written.reservations);
+    Ok(snapshot)
+}
+
+fn add_object_or_list(inventory: &mut Inventory, mut value: Value) -> Result<(), Invalid> {
+    let Some(items) = value.get_mut("items").and_then(Value::as_array_mut) else {
+        return add_object(inventory, value);
+    };
+    for (index, item) in std::mem::take(items).into_iter().enumerate() {
+        add_object_or_list(inventory, item)
+            .map_err(|invalid| invalid.under(&format!("items[{index}]")))?;
     }
     Ok(())
 }
 
-impl ClusterSnapshot {
-    fn write(&self) -> Value {
-        let room = match self.inventory_state {
-            InventoryState::Uncounted => Room::Uncounted,
-            InventoryState::Of(_) if self.has_synced(InventoryKind::ALWAYS.into()) => Room::Counted,
-            InventoryState::Of(_) => Room::Unknown,
-        };
-        json!(Document {
-            api_version: API_VERSION.into(),
-            kind: "Cluster".into(),
-            metadata: Metadata {
-                name: self.cluster.name.clone(),
-                labels: self.cluster.labels.to_map()
-            },
-            spec: self.cluster.spec.clone(),
-            snapshot: Snapshot {
-                ready: Some(self.cluster.health.ready),
-                room: Some(room),
-                unread: self.unread().map(InventoryKind::name).collect(),
-                applications: self.unnamed + self.reservations.len() as u32,
-                reservations: self.reservations.clone(),
-                objects: self.inventory.facts().map(InventoryObject::write).collect(),
-            },
-        })
+/// Adds an object to an inventory, unless it is of a kind that scheduling does not read.
+fn add_object(inventory: &mut Inventory, mut value: Value) -> Result<(), Invalid> {
+    let kind = value["kind"].as_str().unwrap_or_default();
+    check_capitalization(kind)?;
+    if is_namespaced_kind(kind)
+        && let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut)
+    {
+        metadata.entry("namespace").or_insert("default".into());
     }
+    let Some(object) = InventoryObject::read(value)? else {
+        return Ok(());
+    };
+    let (kind, namespace, name) = object.identity();
+    if name.is_empty() {
+        return Err(Invalid::at("metadata.name", "required"));
+    }
+    if let Some(existing) = inventory.get(kind, namespace, name)
+        && *existing != object
+    {
+        let message = format!("{name} is given twice, with different contents");
+        return Err(Invalid::at("metadata.name", message));
+    }
+    inventory.insert(object);
+    Ok(())
+}
+
+/// Refuses a kind such as `node`, whose objects would otherwise be skipped without a word.
+fn check_capitalization(kind: &str) -> Result<(), Invalid> {
+    for known in InventoryKind::all() {
+        let known = known.kind().kind;
+        if known != kind && known.eq_ignore_ascii_case(kind) {
+            return Err(Invalid::at(
+                "kind",
+                format!("unknown kind; did you mean {known}?"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_namespaced_kind(kind: &str) -> bool {
+    // The prefix stands for ReplicaSet and ReplicationController.
+    kind.starts_with("Replica")
+        || matches!(
+            kind,
+            "Pod" | "ResourceQuota" | "LimitRange" | "Service" | "PersistentVolumeClaim"
+        )
+}
+
+fn write_cluster(snapshot: &ClusterSnapshot) -> Value {
+    let cluster = &snapshot.cluster;
+    let room = match snapshot.inventory_state {
+        InventoryState::Uncounted => Room::Uncounted,
+        InventoryState::Of(_) if snapshot.has_synced(InventoryKind::ALWAYS.into()) => Room::Counted,
+        InventoryState::Of(_) => Room::Unknown,
+    };
+    let objects = snapshot.inventory().facts();
+    let document = Document {
+        api_version: API_VERSION.into(),
+        kind: "Cluster".into(),
+        metadata: Metadata {
+            name: cluster.name.clone(),
+            labels: cluster.labels.to_map(),
+        },
+        spec: cluster.spec.clone(),
+        snapshot: Snapshot {
+            ready: Some(cluster.health.ready),
+            room: Some(room),
+            unread: snapshot.unsynced_kinds().map(InventoryKind::name).collect(),
+            applications: snapshot.unlisted_applications + snapshot.reservations().len() as u32,
+            reservations: snapshot.reservations().clone(),
+            objects: objects.map(InventoryObject::write).collect(),
+        },
+    };
+    json!(document)
 }

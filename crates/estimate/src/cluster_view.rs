@@ -1,0 +1,35 @@
+//! Defines what an estimate reads of one cluster: its record, its inventory, and how much of that
+//! inventory is current.
+
+use skerry_model::{cluster::Cluster, inventory::InventoryKinds};
+
+use crate::inventory::Inventory;
+
+/// How far a cluster's inventory can be believed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum InventoryState {
+    /// The objects of these kinds are current. Those of any other kind may be stale or partial.
+    Of(InventoryKinds),
+    /// The cluster comes from a fleet file that lists no nodes, so its room is not counted.
+    Uncounted,
+}
+
+impl InventoryState {
+    /// Whether the objects of all these kinds are current.
+    #[inline]
+    pub fn has_synced(&self, kinds: InventoryKinds) -> bool {
+        match self {
+            Self::Of(synced) => synced.is_superset(kinds),
+            Self::Uncounted => true,
+        }
+    }
+}
+
+/// One cluster, borrowed from whoever keeps its state.
+#[derive(Clone, Copy)]
+pub struct ClusterView<'a> {
+    /// Its name selects a workload's overrides, and its labels stand in for those a node lacks.
+    pub cluster: &'a Cluster,
+    pub inventory: &'a Inventory,
+    pub inventory_state: &'a InventoryState,
+}

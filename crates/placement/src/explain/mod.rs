@@ -1,0 +1,43 @@
+//! Puts the result of a scheduling cycle into words: a verdict for each cluster, notes on the
+//! decision as a whole, and a shortfall for each part of the policy that is not met.
+
+mod group_shortfalls;
+mod notes;
+mod pinned;
+mod shortfalls;
+mod verdicts;
+
+pub(crate) use shortfalls::shortfalls;
+use skerry_model::explanation::{Explanation, Rule};
+
+use crate::schedule::SchedulingCycle;
+
+/// Builds the explanation of a cycle that has run. It moves the notes and the clusters' details out
+/// of the cycle, so it can be called only once.
+pub(crate) fn take_explanation(cycle: &mut SchedulingCycle<'_>) -> Explanation {
+    let notes = notes::take_notes(cycle);
+    Explanation::new(notes, verdicts::take_verdicts(cycle))
+}
+
+/// Whether every cluster that the policy allows has dropped the API version of one of the
+/// application's kinds. If so, nothing can be placed until a manifest changes.
+pub(crate) fn needs_manifest_change(cycle: &SchedulingCycle<'_>) -> bool {
+    if !cycle.candidates.is_empty() {
+        return false;
+    }
+    let mut found_any = false;
+    for excluded in &cycle.excluded {
+        if !excluded.reason.is_about_cluster_state() {
+            continue;
+        }
+        let inventory = excluded.snapshot.inventory();
+        let is_replaced =
+            |kind| !inventory.serves(kind) && inventory.alternative_version(kind).is_some();
+        let mut kinds = cycle.input.contents.kinds.keys();
+        if excluded.reason.rule != Rule::Kinds || !kinds.any(is_replaced) {
+            return false;
+        }
+        found_any = true;
+    }
+    found_any
+}

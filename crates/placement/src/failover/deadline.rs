@@ -1,0 +1,77 @@
+//! Works out whether an application leaves an unreachable cluster, and at what time.
+
+use jiff::{SignedDuration, Timestamp};
+use skerry_model::{
+    AppId, ObjectKey, hash,
+    policy::{PolicySpec, Strategy},
+    workload::{Contents, Ended, WorkloadClass},
+};
+
+use crate::{
+    fleet::{ClusterSnapshot, FailoverState},
+    plan::PlaceInput,
+};
+
+/// Applications leave a lost cluster at about this rate, so that the others are not swamped.
+const APPLICATIONS_PER_SECOND: u64 = 20;
+
+/// An application's position, from 0 to 999, in the order of leaving a lost cluster.
+pub fn failover_order(id: &AppId) -> u64 {
+    hash::stable([id.namespace.as_str(), id.name.as_str()]) % 1000
+}
+
+/// When the application leaves a cluster if that stays unreachable. `None` if the cluster's clock
+/// is not running, or if the application is not there or does not fail over.
+pub(crate) fn deadline(
+    snapshot: &ClusterSnapshot,
+    input: &PlaceInput<'_>,
+    policy: &PolicySpec,
+) -> Option<Timestamp> {
+    let Some(FailoverState::Counted {
+        since,
+        applications,
+    }) = snapshot.failover_state
+    else {
+        return None;
+    };
+    if !input.previous.clusters.contains(&snapshot.cluster.name)
+        || !fails_over(input.contents, policy)
+    {
+        return None;
+    }
+    // The order is in thousandths of the time that all applications take to leave.
+    let delay_millis =
+        failover_order(input.application) * applications as u64 / APPLICATIONS_PER_SECOND;
+    let earliest = policy.failover.after().after(since);
+    let delay = SignedDuration::from_millis(delay_millis as i64);
+    earliest.checked_add(delay).ok()
+}
+
+/// Whether an application leaves an unreachable cluster at all.
+pub(super) fn fails_over(contents: &Contents, policy: &PolicySpec) -> bool {
+    let is_enabled = match policy.failover.enabled {
+        Some(enabled) => enabled,
+        // An unreachable cluster may well be running, so by default only what can safely run twice
+        // fails over.
+        None => can_run_twice(contents),
+    };
+    let mut workloads = contents.workloads.iter();
+    is_enabled
+        && workloads.any(|workload| workload.replicas > 0 && !is_everywhere(policy, &workload.key))
+}
+
+fn can_run_twice(contents: &Contents) -> bool {
+    let has_ended = |key| contents.ended.get(key) == Some(&Ended::ThisManifest);
+    let mut workloads = contents.workloads.iter();
+    !contents.recreates
+        && contents.data.is_empty()
+        && workloads
+            .all(|workload| workload.class == WorkloadClass::Stateless || has_ended(&workload.key))
+}
+
+/// Whether a workload has a copy in every cluster that the policy allows, and so has nowhere to go.
+fn is_everywhere(policy: &PolicySpec, workload: &ObjectKey) -> bool {
+    policy.strategy_for(workload) == Strategy::Duplicate
+        && policy.clusters.count.max.is_none()
+        && policy.fallbacks.is_empty()
+}

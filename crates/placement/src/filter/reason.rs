@@ -1,0 +1,26 @@
+//! Defines the reason that a cluster is given for being used or not, which ends up in its verdict.
+
+use skerry_model::explanation::Rule;
+
+/// The rule that decided about a cluster, and a message for the user. The message speaks of the
+/// cluster as "it".
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Reason {
+    pub rule: Rule,
+    pub message: String,
+}
+
+impl Reason {
+    pub fn new(rule: Rule, message: impl Into<String>) -> Self {
+        Self {
+            rule,
+            message: message.into(),
+        }
+    }
+
+    /// Whether the policy would use the cluster, and only its present state prevents that. `Rule`
+    /// lists the rules of that sort from `NotReady` on.
+    pub fn is_about_cluster_state(&self) -> bool {
+        self.rule >= Rule::NotReady
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns a decision's target into reservations, so that the next decision does not count on the
+//! same room.
+
+use std::sync::Arc;
+
+use skerry_model::{
+    AppId, ClusterName,
+    assignment::Assignments,
+    decision::Target,
+    workload::{Reservation, Workload},
+};
+
+use super::Fleet;
+
+impl Fleet {
+    /// Reserves the room of an application's new `target`, and releases that of its `previous` one.
+    /// If `workloads` is `None`, the pods are those that the application has reserved already.
+    ///
+    /// Returns each cluster whose reservation changed, with the new one, or `None` if it has none.
+    pub fn claim(
+        &mut self,
+        application: &AppId,
+        [previous, target]: [&Target; 2],
+        workloads: Option<&[Workload]>,
+        assignments: &Assignments,
+    ) -> Vec<(ClusterName, Option<Reservation>)> {
+        let mut changes = Vec::new();
+        for name in previous.clusters.union(&target.clusters) {
+            let Some(snapshot) = self.snapshots.get_mut(name) else {
+                if !target.clusters.contains(name) {
+                    changes.push((name.clone(), None));
+                }
+                continue;
+            };
+            let current = snapshot.reservations().get(application);
+            let workloads = workloads.or(current.map(Vec::as_slice)).unwrap_or_default();
+            let assignment = assignments.clusters.get(name);
+            let has_started = |workload: &Workload| {
+                assignment.is_some_and(|assignment| assignment.started.contains(&workload.key))
+            };
+            let wanted = reservation(target, workloads, name, has_started);
+            if wanted.as_ref() != current {
+                Arc::make_mut(snapshot).reserve(application, wanted.clone());
+                changes.push((name.clone(), wanted));
+            }
+        }
+        changes
+    }
+
+    /// How many replicas all applications together have reserved room for.
+    pub fn replicas(&self) -> u64 {
+        self.snapshots
+            .values()
+            .flat_map(|snapshot| snapshot.reservations().values())
+            .flatten()
+            .map(|workload| u64::from(workload.replicas))
+            .sum()
+    }
+}
+
+/// The room that a target takes in one cluster, or `None` if it does not use the cluster.
+///
+/// `has_started` says whether a workload is a Job or a Pod that has started there, and so needs no
+/// more room than its pods have.
+pub fn reservation(
+    target: &Target,
+    workloads: &[Workload],
+    cluster: &ClusterName,
+    has_started: impl Fn(&Workload) -> bool,
+) -> Option<Reservation> {
+    if !target.clusters.contains(cluster) {
+        return None;
+    }
+    let mut reservation = Reservation::new();
+    for workload in workloads {
+        let Some(workload_target) = target.workloads.get(&workload.key) else {
+            continue;
+        };
+        let replicas = workload_target.replicas_in(cluster);
+        if replicas > 0 && reserves_room(workload) && !has_started(workload) {
+            reservation.push(workload.part_in(cluster, replicas));
+        }
+    }
+    // One is kept for every application in every cluster, so spare capacity would add up.
+    reservation.shrink_to_fit();
+    Some(reservation)
+}
+
+/// Whether room is reserved for a workload. A CronJob gets none, because it mostly has no pods.
+pub(crate) fn reserves_room(workload: &Workload) -> bool {
+    !workload.key.is("batch", "CronJob")
+}

@@ -1,0 +1,181 @@
+//! Decides where an application should run: runs scheduling cycles until the target is stable, has
+//! the result explained, and applies the rules of failover around that.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use jiff::Timestamp;
+use skerry_estimate::Inventory;
+use skerry_model::{
+    ObjectKey,
+    budget::DisruptionBudget,
+    decision::Target,
+    explanation::{Explanation, Rule},
+    policy::{BudgetScope, PolicySpec, Strategy},
+    workload::Contents,
+};
+
+use crate::{
+    explain, failover,
+    fleet::Fleet,
+    plan::{PlaceInput, Plan},
+    schedule::{self, SchedulingCycle},
+};
+
+/// Bounds the search for a target that planning again would keep. Two cycles nearly always do.
+const MAX_CYCLES: usize = 4;
+/// How many clusters with a failing override get a shortfall of their own.
+const MAX_OVERRIDE_SHORTFALLS: usize = 3;
+
+/// Decides where an application should run. The same inputs always give the same plan.
+pub fn place(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
+    let mut plan = decide(input, fleet);
+    if let Some(policy) = input.policy
+        && failover::drops_a_copy(input, policy, &plan)
+    {
+        // Keep the copy in the unreachable cluster until another cluster has room for it.
+        let mut without_failover = policy.clone();
+        without_failover.failover.enabled = Some(false);
+        let input = PlaceInput {
+            policy: Some(&without_failover),
+            ..*input
+        };
+        plan = decide(&input, fleet);
+        plan.needs_room = true;
+    }
+    let replan = |previous: &Target| decide(&PlaceInput { previous, ..*input }, fleet).target;
+    failover::track_vacated_clusters(input, fleet, &mut plan, replan);
+    plan
+}
+
+/// Makes a whole plan, apart from its record of vacated clusters.
+fn decide(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
+    let implied_policy = input.contents.implied_policy();
+    let policy = input.policy.unwrap_or(&implied_policy);
+    let failback_start = failover::failback_start(input, policy, fleet);
+    let input = PlaceInput {
+        previous: failback_start.as_ref().unwrap_or(input.previous),
+        ..*input
+    };
+    let contents = with_effective_replicas(&input, policy);
+    let input = PlaceInput {
+        contents: &contents,
+        ..input
+    };
+
+    let mut plan = schedule_until_stable(&input, policy, fleet);
+    plan.target.budgets = fleet_wide_budgets(&contents, policy);
+    report_failing_overrides(&contents, &mut plan.target);
+    failover::add_to_plan(&input, policy, fleet, &mut plan);
+    plan
+}
+
+/// The contents, with the counts of divided Jobs and of autoscaled workloads in place of the
+/// manifests' `replicas`.
+fn with_effective_replicas<'a>(input: &PlaceInput<'a>, policy: &PolicySpec) -> Cow<'a, Contents> {
+    let mut contents = Cow::Borrowed(input.contents);
+    for (index, workload) in input.contents.workloads.iter().enumerate() {
+        let replicas = match schedule::divided_job_work(input.contents, policy, &workload.key) {
+            Some(work) => Some(work.parallelism),
+            None => schedule::autoscaled_replicas(input, policy, workload),
+        };
+        if let Some(replicas) = replicas {
+            contents.to_mut().workloads[index].replicas = replicas;
+        }
+    }
+    contents
+}
+
+/// Workloads that compete for room can leave some of it unused. If a later replanning found that
+/// room, replicas would move for no visible reason, so cycles are repeated until nothing changes.
+fn schedule_until_stable(input: &PlaceInput<'_>, policy: &PolicySpec, fleet: &Fleet) -> Plan {
+    let bundled_objects: Inventory = input.contents.bundled_objects.iter().cloned().collect();
+    let mut plan = run_cycle(input, policy, &bundled_objects, fleet);
+    for _ in 1..MAX_CYCLES {
+        if !plan.needs_room || plan.target.has_same_placement(input.previous) {
+            break;
+        }
+        let next_input = PlaceInput {
+            previous: &plan.target,
+            ..*input
+        };
+        let next = run_cycle(&next_input, policy, &bundled_objects, fleet);
+        if next.target.has_same_placement(&plan.target) {
+            break;
+        }
+        plan = next;
+    }
+    plan
+}
+
+/// Schedules every workload once, and explains the result.
+fn run_cycle(
+    input: &PlaceInput<'_>,
+    policy: &PolicySpec,
+    bundled_objects: &Inventory,
+    fleet: &Fleet,
+) -> Plan {
+    let mut cycle = SchedulingCycle::new(input, policy, bundled_objects, fleet);
+    let outcomes = cycle.run();
+    let explanation = explain::take_explanation(&mut cycle);
+    let shortfalls = explain::shortfalls(&cycle, &outcomes, &explanation);
+    cycle.target.shortfalls.extend(shortfalls);
+    cycle.target.rejected = explain::needs_manifest_change(&cycle);
+
+    let needs_room = !cycle.target.shortfalls.is_empty() || could_add_copy(&cycle, &explanation);
+    Plan {
+        replan_time: replan_time(&cycle, needs_room),
+        target: cycle.target,
+        explanation,
+        needs_room,
+    }
+}
+
+/// Whether a workload under `Duplicate` would get another copy if some cluster had more room.
+fn could_add_copy(cycle: &SchedulingCycle<'_>, explanation: &Explanation) -> bool {
+    let mut workloads = cycle.workloads.iter();
+    let mut verdicts = explanation.verdicts.iter();
+    workloads.any(|workload| workload.strategy == Strategy::Duplicate)
+        && verdicts.any(|verdict| matches!(verdict.rule, Rule::Nodes | Rule::Room))
+}
+
+/// The first time at which a pod will have been unschedulable for too long, or a replica cap will
+/// expire. An expiry matters only if replicas wait for room, or if the cap limits an autoscaler.
+fn replan_time(cycle: &SchedulingCycle<'_>, needs_room: bool) -> Option<Timestamp> {
+    let workloads = cycle.target.workloads.values();
+    workloads
+        .filter(|workload| needs_room || workload.autoscaler.is_some())
+        .flat_map(|workload| workload.replica_caps.values())
+        .map(|cap| cap.until)
+        .chain(cycle.next_unschedulable_deadline)
+        .min()
+}
+
+/// The PodDisruptionBudgets that hold for the fleet as a whole. Unless the policy says otherwise,
+/// those are all but the ones that select only workloads under `Duplicate`.
+fn fleet_wide_budgets(
+    contents: &Contents,
+    policy: &PolicySpec,
+) -> BTreeMap<ObjectKey, DisruptionBudget> {
+    let is_duplicated = |key| policy.strategy_for(key) == Strategy::Duplicate;
+    let mut budgets = BTreeMap::new();
+    for (key, budget) in &contents.budgets {
+        let is_fleet_wide = match policy.disruptions.scope {
+            Some(scope) => scope == BudgetScope::Fleet,
+            None => !budget.workloads.iter().all(is_duplicated),
+        };
+        if is_fleet_wide {
+            budgets.insert(key.clone(), budget.clone());
+        }
+    }
+    budgets
+}
+
+/// Adds a shortfall for the chosen clusters that cannot get the new revision.
+fn report_failing_overrides(contents: &Contents, target: &mut Target) {
+    let failing = contents.unrenderable.iter();
+    let chosen = failing.filter(|(name, _)| target.clusters.contains(name));
+    for (name, error) in chosen.take(MAX_OVERRIDE_SHORTFALLS) {
+        let shortfall = format!("{name} keeps the revision that it has: {error}");
+        target.shortfalls.push(shortfall);
+    }
+}

@@ -1,0 +1,237 @@
+//! Works out what each cluster can offer one workload, from the estimate of its room, the policy's
+//! preferences, and the replicas that are there already.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use skerry_estimate::{
+    ClusterNodes, ClusterScore, Estimate, Room, UNLIMITED, estimate, score_clusters,
+};
+use skerry_model::{
+    ClusterName,
+    explanation::{Rule, WorkloadDetail},
+    policy::{Preference, Strategy},
+};
+
+use super::{
+    cycle::{CandidateCluster, ClusterIndex, SchedulingCycle, WorkloadIndex},
+    strategy,
+    stuck_pods::StuckPods,
+    workload_policy::WorkloadPolicy,
+};
+use crate::select::Offer;
+
+/// All the clusters in which no node was ruled out share this map.
+static NO_REJECTED_NODES: LazyLock<Arc<BTreeMap<String, u32>>> = LazyLock::new(Arc::default);
+
+/// What one cluster can take of one workload, with what is needed to explain that.
+pub(super) struct ClusterOffer {
+    /// The numbers that selection works with.
+    pub offer: Offer,
+    /// The most replicas that the policy allows there.
+    pub max_by_policy: u64,
+    /// The fewest replicas that it makes sense to start there.
+    pub min_useful: u64,
+    /// Whether some node would take a pod if it were empty.
+    pub has_suitable_node: bool,
+    /// What a pod needs that no node could give, even if it were empty.
+    pub unmet_need: Option<Arc<str>>,
+    pub stuck_pods: StuckPods,
+    /// The entry for the explanation. Its `replicas` are filled in once they are chosen.
+    pub detail: WorkloadDetail,
+}
+
+/// How many replicas a cluster can take, before the policy's maximum is applied.
+struct Capacity {
+    /// How many fit now.
+    room: u64,
+    /// How many it may be given, which can be more than fit now.
+    limit: u64,
+    /// What keeps `room` below what the nodes could take. It may be empty.
+    limited_by: String,
+}
+
+impl Capacity {
+    /// The replicas that a cluster has already always count as fitting, unless they are stuck.
+    fn of(
+        candidate: &CandidateCluster<'_>,
+        estimated: &Room,
+        current: u64,
+        stuck: StuckPods,
+    ) -> Self {
+        let mut room = estimated.replicas.max(current);
+        let mut limit = room;
+        if candidate.blocked_by.is_some() {
+            // The cluster takes nothing new. But a workload that is new to the application, or is
+            // back from 0, gets one replica so that it can join the others.
+            room = current.max(1);
+            limit = room;
+        } else if candidate.cluster().spec.elastic {
+            limit = estimated.elastic_replicas.max(current);
+        }
+        if let Some(cap) = stuck.cap
+            && u64::from(cap.replicas) < limit
+        {
+            // Stuck replicas may stay if they have nowhere else to go.
+            return Self {
+                room: room.min(cap.replicas.into()),
+                limit: current.max(cap.replicas.into()),
+                limited_by: format!("pods that stayed {}", cap.symptom()),
+            };
+        }
+        Self {
+            room,
+            limit,
+            limited_by: estimated.limited_by.clone(),
+        }
+    }
+}
+
+impl SchedulingCycle<'_> {
+    /// The offers of these clusters for a workload, in their order.
+    pub(super) fn offers(
+        &self,
+        index: WorkloadIndex,
+        clusters: &[ClusterIndex],
+    ) -> Vec<ClusterOffer> {
+        let workload = &self.workloads[index];
+        let candidates: Vec<&CandidateCluster<'_>> = clusters
+            .iter()
+            .map(|&cluster| &self.candidates[cluster])
+            .collect();
+        let nodes: Vec<ClusterNodes<'_>> = candidates
+            .iter()
+            .map(|candidate| candidate.cluster_nodes())
+            .collect();
+        let estimates = estimate(&self.workload_infos[index], &nodes);
+        let scores = score_clusters(self.input.profile, &estimates);
+
+        let mut offers = Vec::with_capacity(candidates.len());
+        for ((candidate, estimate), score) in candidates.iter().zip(&estimates).zip(scores) {
+            offers.push(self.offer(workload, candidate, estimate, score));
+        }
+        match workload.strategy {
+            Strategy::Capacity => strategy::weigh_by_room(&mut offers),
+            Strategy::KubeFed => strategy::follow_kubefed(workload, &candidates, &mut offers),
+            _ => {}
+        }
+        offers
+    }
+
+    fn offer(
+        &self,
+        workload: &WorkloadPolicy<'_>,
+        candidate: &CandidateCluster<'_>,
+        estimate: &Estimate,
+        score: ClusterScore,
+    ) -> ClusterOffer {
+        let cluster = candidate.cluster();
+        let preference = workload.preference(cluster);
+        let weight = preference.map_or(0, Preference::weight);
+        let min = self.min_replicas(workload, candidate);
+        let max = max_by_policy(workload, &cluster.name, preference, min);
+        let current = workload.previous_replicas(&cluster.name);
+        let stuck_pods = self.find_stuck_pods(workload, candidate);
+        let capacity = Capacity::of(candidate, &estimate.room, current, stuck_pods);
+
+        let offer = Offer {
+            current: if workload.divides_afresh { 0 } else { current },
+            weight,
+            min,
+            room: capacity.room.min(max),
+            limit: capacity.limit.min(max),
+            has_stuck_pods: stuck_pods.cap.is_some(),
+            rank: 0,
+        };
+        let rejected_nodes = estimate.rejected_nodes.as_ref();
+        let detail = WorkloadDetail {
+            workload: workload.key().clone(),
+            replicas: 0,
+            room: (capacity.room < UNLIMITED).then_some(capacity.room as u32),
+            weight,
+            score: score.total,
+            scores: score.by_priority,
+            nodes: estimate.node_count,
+            rejected_nodes: rejected_nodes.unwrap_or_else(|| &NO_REJECTED_NODES).clone(),
+            limit: capacity.limited_by,
+        };
+        // A node autoscaler may add larger nodes than any that the cluster has now.
+        let unmet_need = if cluster.spec.elastic {
+            None
+        } else {
+            estimate.room.unmet_need.clone()
+        };
+        ClusterOffer {
+            offer,
+            max_by_policy: max,
+            min_useful: if workload.is_indivisible() {
+                workload.total().min(max)
+            } else {
+                1
+            },
+            has_suitable_node: estimate.room.has_suitable_node && unmet_need.is_none(),
+            unmet_need,
+            stuck_pods,
+            detail,
+        }
+    }
+
+    fn find_stuck_pods(
+        &self,
+        workload: &WorkloadPolicy<'_>,
+        candidate: &CandidateCluster<'_>,
+    ) -> StuckPods {
+        // The pods of a cluster that is not ready, or cannot be read, may have started since.
+        if let Some(reason) = &candidate.blocked_by
+            && matches!(reason.rule, Rule::NotReady | Rule::Unknown)
+        {
+            return StuckPods::default();
+        }
+        StuckPods::find(workload, candidate.snapshot, self.policy, self.input.now)
+    }
+
+    /// The fewest replicas of a workload that the preferences ask for in a cluster.
+    pub fn min_replicas(
+        &self,
+        workload: &WorkloadPolicy<'_>,
+        candidate: &CandidateCluster<'_>,
+    ) -> u64 {
+        let Some(preference) = workload.preference(candidate.cluster()) else {
+            return 0;
+        };
+        // A minimum is a reason to use a fallback or a farther cluster only if it names it.
+        let applies = candidate.tier == self.best_tier || !preference.clusters.names.is_empty();
+        if workload.runs_whole || !applies {
+            return 0;
+        }
+        u64::from(preference.min).min(workload.total())
+    }
+}
+
+/// The most replicas of a workload that the policy allows in a cluster. `preference` and `min` are
+/// those for that cluster.
+fn max_by_policy(
+    workload: &WorkloadPolicy<'_>,
+    cluster: &ClusterName,
+    preference: Option<&Preference>,
+    min: u64,
+) -> u64 {
+    if let Some(home) = workload.home() {
+        return if home == cluster { UNLIMITED } else { 0 };
+    }
+    let Some(preference) = preference else {
+        return 0;
+    };
+    // A cluster of weight 0 gets only its minimum, but KubeFed lets it keep what it runs.
+    let max = if preference.weight() == 0 && workload.strategy != Strategy::KubeFed {
+        min
+    } else {
+        preference.max.map_or(UNLIMITED, u64::from)
+    };
+    if workload.runs_whole && max < workload.total() {
+        return 0;
+    }
+    max
+}
