@@ -60,7 +60,7 @@ impl SchedulingCycle<'_> {
         let is_duplicated = workload.strategy == Strategy::Duplicate;
         let bounds = self.bounds_by_cluster(workload, autoscaler.bounds, target);
 
-        // If the clusters are the same, replicas move only where the new bounds leave them no place.
+        // If the clusters are the same, replicas move only if the new bounds leave them no place.
         let previous = &workload.previous;
         let previous_counts_fit = previous.replicas.keys().eq(bounds.keys())
             && bounds

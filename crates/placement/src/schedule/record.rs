@@ -50,7 +50,7 @@ impl SchedulingCycle<'_> {
             }
             self.candidates[cluster].details.push(offer.detail);
         }
-        // The counts are read from the target, because an autoscaler's bounds may have changed them.
+        // An autoscaler's bounds may have changed the counts, so they are read from the target.
         for (name, &replicas) in &target.replicas {
             if let Some(cluster) = self.candidate_index(name)
                 && let Some(detail) = self.candidates[cluster].details.last_mut()
