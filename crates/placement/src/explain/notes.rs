@@ -1,6 +1,6 @@
 //! Completes the notes that an explanation gives on the decision as a whole.
 
-use skerry_kinds::data;
+use skerry_kinds::data::remedy;
 use skerry_model::{ObjectKey, text};
 
 use crate::schedule::{SchedulingCycle, is_movable};
@@ -32,10 +32,10 @@ fn presumed_data_note(cycle: &SchedulingCycle<'_>) -> Option<String> {
             pinned.push(key);
         }
     }
-    let remedy = data::remedy(pinned.first()?);
+    let how_to_unpin = remedy(pinned.first()?);
     let objects = text::list_up_to(pinned.iter().map(|key| key.label()), 3);
     Some(format!(
         "{objects} may hold data, so it is not divided, and no move, drain or failover takes it \
-         from its cluster; {remedy}. So does movable, in its entry in workloads."
+         from its cluster; {how_to_unpin}. So does movable, in its entry in workloads."
     ))
 }
