@@ -300,7 +300,7 @@ fn the_charts_defaults_fit_the_connections_that_postgres_has_by_default() {
         "secretName=base,tls.plaintext=true",
     ]);
     let rendered =
-        skerry_model::documents::read(finish(&mut helm, "").unwrap().as_bytes()).unwrap();
+        skerry_model::input::documents::read(finish(&mut helm, "").unwrap().as_bytes()).unwrap();
     let of_kind = |kind: &'static str| {
         rendered
             .iter()

@@ -6,7 +6,7 @@ use prost::Message;
 use prost_types::{DescriptorProto, FileDescriptorSet};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use skerry_model::profile::{PREDICATES, PRIORITIES, Predicate, Priority};
+use skerry_model::spec::profile::{PREDICATES, PRIORITIES, Predicate, Priority};
 
 use crate::harness::{manifests::*, *};
 

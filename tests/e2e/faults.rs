@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::{WatchStreamExt, watcher};
 use rustix::process::Signal;
 use skerry_api::{client::Client, v1};
-use skerry_model::{ClusterName, shard::Shard};
+use skerry_model::{ClusterName, names::shard::Shard};
 use skerry_sandbox::Postgres;
 use tokio::task::JoinSet;
 

@@ -3,8 +3,8 @@
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use skerry_kinds::{accept::accept, overrides};
-use skerry_model::{documents, policy::PolicySpec};
+use skerry_kinds::{accept::accept, render::overrides};
+use skerry_model::{input::documents, spec::policy::PolicySpec};
 use skerry_placement::fleet::Fleet;
 
 use crate::harness::{manifests::*, *};

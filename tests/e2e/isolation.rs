@@ -1,7 +1,7 @@
 //! A fault in planning costs only what it touches, and an event costs only the applications that it concerns.
 
 use serde_json::json;
-use skerry_model::failover_clock::Outage;
+use skerry_model::plan::failover_clock::Outage;
 use skerry_store::Store;
 use sqlx::{Connection, PgConnection};
 

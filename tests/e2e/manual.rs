@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use serde_json::Value;
-use skerry_model::documents;
+use skerry_model::input::documents;
 
 use crate::harness::{hub::Hub, manifests::*, *};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skerry_model::shard::Shards;
+use skerry_model::names::shard::Shards;
 use skerry_store::{Error, Keyring, Store, leases::Replica};
 
 use crate::harness::*;

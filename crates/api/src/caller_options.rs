@@ -3,7 +3,10 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use skerry_model::{Invalid, Name, Namespace, access::Caller, manager::Manager};
+use skerry_model::{
+    Invalid, Name, Namespace,
+    access::{Caller, Manager},
+};
 use tonic::metadata::MetadataMap;
 
 use crate::convert::parse;

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use skerry_model::{documents, text};
+use skerry_model::{input::documents, text};
 
 use crate::v1;
 

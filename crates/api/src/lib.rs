@@ -12,7 +12,7 @@ pub mod resource;
 pub use generated::{internal::v1 as internal, v1};
 pub use pbjson_types::{Empty, FieldMask, Timestamp};
 
-#[allow(clippy::all, clippy::unwrap_used)]
+#[allow(clippy::all, clippy::pedantic, clippy::unwrap_used)]
 mod generated {
     pub mod v1 {
         tonic::include_proto!("skerry.v1");

@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 
 use skerry_model::{
-    profile::Profile,
-    workload::{Reservation, Workload},
+    plan::workload::{Reservation, Workload},
+    spec::profile::Profile,
 };
 
 use crate::{

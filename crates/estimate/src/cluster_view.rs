@@ -1,7 +1,7 @@
 //! Defines what an estimate reads of one cluster: its record, its inventory, and how much of that
 //! inventory is current.
 
-use skerry_model::{cluster::Cluster, inventory::InventoryKinds};
+use skerry_model::{inventory::InventoryKinds, spec::cluster::Cluster};
 
 use crate::inventory::Inventory;
 

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 use skerry_model::{
     SmallString,
     inventory::{InventoryKind, InventoryObject, LivePod, Pod, ServedKind},
-    object::ApiKind,
-    selector::Selector,
-    workload::Workload,
+    kubernetes::selector::Selector,
+    names::object::ApiKind,
+    plan::workload::Workload,
 };
 
 use crate::{node_info::NodeInfo, requests::PodRequests};

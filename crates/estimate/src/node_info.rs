@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use skerry_model::{
     ObjectKey,
     inventory::{LivePod, Node, Pod, Resources},
-    quantity::Quantity,
+    kubernetes::quantity::Quantity,
 };
 
-use crate::requests::{self, COMMON_RESOURCES, CommonRequests, PodRequests};
+use crate::requests::{
+    COMMON_RESOURCES, CommonRequests, PodRequests, {self},
+};
 
 /// One node and its pods. What every estimate reads is held inline, so that a cluster's nodes are
 /// read as one array.

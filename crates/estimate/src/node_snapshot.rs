@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use skerry_model::{ObjectKey, inventory::Pod, workload::Workload};
+use skerry_model::{ObjectKey, inventory::Pod, plan::workload::Workload};
 
 use crate::{
     cache::EstimateCache,

@@ -3,8 +3,10 @@
 pub(crate) use skerry_model::inventory::requests::{
     add, fill_in, is_extended, limits, peak, requested, requests,
 };
-use skerry_model::inventory::{Container, Pod, Resources};
-use skerry_model::quantity::Quantity;
+use skerry_model::{
+    inventory::{Container, Pod, Resources},
+    kubernetes::quantity::Quantity,
+};
 
 /// The resources that nearly every pod requests. They are kept in arrays, in this order, so that
 /// checking a node needs no lookup by name.

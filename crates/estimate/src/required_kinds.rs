@@ -3,8 +3,8 @@
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryKinds, InventoryObject, Pod, Volume},
-    profile::{Predicate, Priority, Profile},
-    workload::{Contents, Workload},
+    plan::{contents::Contents, workload::Workload},
+    spec::profile::{Predicate, Priority, Profile},
 };
 
 use crate::fit::{claim_templates, names_custom_priority_class, untolerated_extended_resources};

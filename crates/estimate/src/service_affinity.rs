@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use skerry_model::{
     inventory::Node,
-    profile::Predicate,
-    selector::{Labels, Selector},
+    kubernetes::selector::{Labels, Selector},
+    spec::profile::Predicate,
 };
 
 use crate::{

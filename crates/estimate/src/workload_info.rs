@@ -1,9 +1,9 @@
 //! Describes the workload that is being estimated, in terms that hold for every cluster.
 
 use skerry_model::{
-    profile::{Predicate, Profile},
-    selector::Labels,
-    workload::Workload,
+    kubernetes::selector::Labels,
+    plan::workload::Workload,
+    spec::profile::{Predicate, Profile},
 };
 
 use crate::{inventory::Inventory, requests::PodRequests};

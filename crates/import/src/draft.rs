@@ -3,16 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
-use skerry_kinds::{
-    accept::{Manifest, accept},
-    contents, overrides,
-};
+use skerry_kinds::{accept::accept, contents, manifest::Manifest, render::overrides};
 use skerry_model::{
     AppId, ClusterName, Name, Namespace, hash,
-    policy::{
+    plan::workload::WorkloadClass,
+    spec::policy::{
         ClusterMatch, ObjectMatch, Override, PolicySpec, Preference, Strategy, WorkloadRules,
     },
-    workload::WorkloadClass,
 };
 
 use crate::{

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use skerry_kinds::{federation::SchedulingPreference, table};
+use skerry_kinds::{contents::federation::SchedulingPreference, table};
 use skerry_model::{
     ClusterName, Invalid,
-    policy::{ClusterMatch, PolicySpec, Strategy},
-    selector::Selector,
+    kubernetes::selector::Selector,
+    spec::policy::{ClusterMatch, PolicySpec, Strategy},
 };
 
 use crate::{

@@ -11,7 +11,7 @@ mod source;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use skerry_model::{AppId, ClusterName, Invalid, Namespace, policy::PolicySpec};
+use skerry_model::{AppId, ClusterName, Invalid, Namespace, spec::policy::PolicySpec};
 
 use crate::source::{Notes, Source};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skerry_kinds::table;
-use skerry_model::{Invalid, Namespace, invalid, selector::Labels};
+use skerry_model::{Invalid, Namespace, input::invalid, kubernetes::selector::Labels};
 
 use crate::{ImportError, Note};
 
@@ -74,7 +74,7 @@ impl<'a> Source<'a> {
             .cloned()
             .unwrap_or_default()
             .into();
-        skerry_model::documents::strip_nulls(&mut spec);
+        skerry_model::input::documents::strip_nulls(&mut spec);
         let typed = invalid::typed(&spec).map_err(|invalid| self.fault(invalid.under("spec")))?;
         let ignored = |path: serde_ignored::Path| notes.add(self, field(&path), "not carried over");
         _ = serde_ignored::deserialize::<_, _, T>(&spec, ignored);

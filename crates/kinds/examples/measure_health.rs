@@ -16,7 +16,7 @@ use skerry_kinds::{
 };
 use skerry_model::{
     ObjectKey,
-    status::{Health, State},
+    observed::status::{Health, State},
 };
 
 /// The columns of the table that is printed.

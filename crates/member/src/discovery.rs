@@ -5,8 +5,8 @@ use kube::api::ApiResource;
 use skerry_model::{
     ObjectKey,
     inventory::{ServedApiVersion, ServedKind},
-    kind_rule::WorkloadPaths,
-    object::ApiKind,
+    names::object::ApiKind,
+    spec::kind_rule::WorkloadPaths,
 };
 
 use crate::{Decoded, Error, Member, Parts, Resource, WatchScope};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use skerry_model::{ObjectKey, edit_role::EditRole, object::ApiKind};
+use skerry_model::{ObjectKey, kubernetes::edit_role::EditRole, names::object::ApiKind};
 use tokio::time::Instant;
 
 use crate::{Error, Member, Resource, client::CachedEditRole};

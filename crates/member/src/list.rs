@@ -1,7 +1,7 @@
 //! Lists a member's objects once, with no watch afterwards.
 
 use serde_json::{Value, json};
-use skerry_model::object::ApiKind;
+use skerry_model::names::object::ApiKind;
 
 use crate::{
     Decoded, Error, LiveObject, Member, ObjectMeta, Parts, Resource, WatchScope,

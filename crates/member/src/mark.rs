@@ -5,7 +5,7 @@
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ApiResource;
 use serde_json::json;
-use skerry_model::{ObjectKey, timeline::Mark};
+use skerry_model::{ObjectKey, feed::timeline::Mark};
 
 use crate::{Apply, Error, LiveObject, Member, ObjectMeta, Resource};
 

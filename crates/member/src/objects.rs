@@ -5,7 +5,7 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 use skerry_model::{
     ObjectKey,
-    marker::{MANAGER, OUTCOME_FINALIZER},
+    plan::marker::{MANAGER, OUTCOME_FINALIZER},
 };
 
 use crate::{Decoded, Error, LiveObject, Member, ObjectMeta, Resource};

@@ -1,7 +1,7 @@
 //! The place in a member's API at which one kind is served.
 
 use kube::{Resource as _, api::ApiResource, core::Request};
-use skerry_model::object::ApiKind;
+use skerry_model::names::object::ApiKind;
 
 use crate::LiveObject;
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::ApiResource;
-use skerry_model::object::ApiKind;
+use skerry_model::names::object::ApiKind;
 
 use crate::{Error, Member, Resource, discovery::DISCOVERY_TIMEOUT_SECONDS};
 

@@ -6,8 +6,8 @@
 #[path = "../tests/placing/scenario.rs"]
 mod scenario;
 
-use scenario::{Scenario, Patch, cluster, node, web};
 use divan::Bencher;
+use scenario::{Patch, Scenario, cluster, node, web};
 
 const STRATEGIES: [&str; 4] = ["Weighted", "Capacity", "Packed", "KubeFed"];
 const NODES_PER_CLUSTER: u32 = 10;

@@ -3,8 +3,8 @@
 //! An application goes only to the clusters that have its replicas. That surprises a user whose
 //! objects are meant to serve every cluster.
 
-use skerry_kinds::contents::is_definition;
-use skerry_model::{ObjectKey, decision::Target, text};
+use skerry_kinds::table::is_crd;
+use skerry_model::{ObjectKey, plan::decision::Target, text};
 
 const MAX_ADD_ONS_NAMED: usize = 3;
 const MAX_CLUSTERS_NAMED: usize = 5;
@@ -12,9 +12,7 @@ const MAX_CLUSTERS_NAMED: usize = 5;
 /// Says whether an object serves the cluster that it is in, so that its author probably wants it in
 /// every cluster.
 pub fn is_add_on(key: &ObjectKey) -> bool {
-    key.is("apps", "DaemonSet")
-        || is_definition(key)
-        || key.group() == "admissionregistration.k8s.io"
+    key.is("apps", "DaemonSet") || is_crd(key) || key.group() == "admissionregistration.k8s.io"
 }
 
 /// Returns a warning if an application that has no policy, and whose objects are `keys`, has

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, ObjectKey,
-    application::{Application, ReplicasByWorkload},
-    assignment::{Assignments, Placement},
-    decision::{ReplicaCap, Target, WorkloadTarget},
-    status::Progress,
+    observed::status::Progress,
+    plan::{
+        decision::{ReplicaCap, Target, WorkloadTarget},
+        placement::{Assignments, Placement},
+    },
+    spec::application::{Application, ReplicasByWorkload},
 };
 
 /// Returns the target that the application's next decision should stay close to. `present` is its

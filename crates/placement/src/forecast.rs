@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
-    ClusterName, application::Paused, assignment::Assignments, decision::Target,
-    inventory::InventoryKind, workload::Workload,
+    ClusterName,
+    inventory::InventoryKind,
+    plan::{decision::Target, placement::Assignments, workload::Workload},
+    spec::application::Paused,
 };
 
 use crate::fleet::{ClusterSnapshot, Fleet};

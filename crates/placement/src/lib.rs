@@ -12,31 +12,31 @@
 //! [`advance()`] takes one safe step from what the clusters hold now toward that decision, and
 //! lends each disruption budget to the clusters that need it.
 
+pub mod add_ons;
 mod advance;
 mod affects;
 mod baseline;
-pub mod restore_diff;
-pub mod add_ons;
 mod divide;
 mod explain;
 mod failover;
 mod filter;
 pub mod fleet;
 pub mod forecast;
+mod next_placement;
 mod place;
 mod plan;
 mod recorded_state;
+pub mod restore_diff;
 mod schedule;
 mod select;
-mod next_placement;
 
 pub use advance::{AdvanceInput, Requests, advance, awaits_progress, next_advance_time};
 pub use affects::{ClusterChange, LabelKeys, may_move_to_another_cluster};
 pub use baseline::baseline;
 pub use failover::failover_order;
 pub use filter::policy_allows;
+pub use next_placement::PlacementInput;
 pub use place::place;
 pub use plan::{PlaceInput, Plan};
 pub use recorded_state::add_recorded_state;
 pub use skerry_estimate::required_inventory_kinds;
-pub use next_placement::PlacementInput;

@@ -8,14 +8,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, DecisionNumber, Generation, ObjectKey,
-    application::{Application, ReplicasByWorkload, Revision},
-    assignment::{Assignments, Placement, SyncOptions},
-    budget::DisruptionBudget,
-    decision::{Cause, CauseKind, Decision, Target},
-    kind_rule::{KindRule, KindRules},
-    policy::{OnDrift, PolicySpec},
-    rollout::RolloutPhase,
-    status::Progress,
+    observed::status::Progress,
+    plan::{
+        assignment::SyncOptions,
+        decision::{Decision, Target},
+        placement::{Assignments, Placement},
+        rollout::RolloutPhase,
+    },
+    spec::{
+        application::{Application, ReplicasByWorkload},
+        cause::{Cause, CauseKind},
+        disruption_budget::DisruptionBudget,
+        kind_rule::{KindRule, KindRules},
+        policy::{OnDrift, PolicySpec},
+        revision::Revision,
+    },
 };
 
 use crate::{

@@ -7,18 +7,24 @@ use jiff::Timestamp;
 use skerry_estimate::Inventory;
 use skerry_model::{
     ObjectKey,
-    budget::DisruptionBudget,
-    decision::Target,
-    explanation::{Explanation, Rule},
-    policy::{BudgetScope, PolicySpec, Strategy},
-    workload::Contents,
+    plan::{
+        contents::Contents,
+        decision::Target,
+        explanation::{Explanation, Rule},
+    },
+    spec::{
+        disruption_budget::DisruptionBudget,
+        policy::{BudgetScope, PolicySpec, Strategy},
+    },
 };
 
 use crate::{
     explain, failover,
     fleet::Fleet,
     plan::{PlaceInput, Plan},
-    schedule::{self, SchedulingCycle},
+    schedule::{
+        SchedulingCycle, {self},
+    },
 };
 
 /// Bounds the search for a target that planning again would keep. Two cycles nearly always do.

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use skerry_model::{
-    AppId, decision::Target, explanation::Explanation, policy::PolicySpec, profile::Profile,
-    workload::Contents,
+    AppId,
+    plan::{contents::Contents, decision::Target, explanation::Explanation},
+    spec::{policy::PolicySpec, profile::Profile},
 };
 
 /// Everything about one application that decides where it should run.

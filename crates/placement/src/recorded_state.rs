@@ -6,11 +6,13 @@ use std::collections::BTreeSet;
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName, ObjectKey,
-    application::Revision,
-    assignment::Assignments,
-    decision::Target,
-    run::Run,
-    workload::{Contents, Ended},
+    plan::{
+        contents::{Contents, Ended},
+        decision::Target,
+        placement::Assignments,
+        run::Run,
+    },
+    spec::revision::Revision,
 };
 
 /// Fills in `contents.data` and `contents.ended` from the previous target and the assignments.

@@ -5,12 +5,15 @@ use skerry_api::{
     Empty,
     convert::{parse, parse_grants},
     resource,
-    v1::{self, access_service_server::AccessService},
+    v1::{
+        access_service_server::AccessService,
+        {self},
+    },
 };
 use skerry_model::{
     Invalid,
     access::{Binding, Token},
-    duration::Duration,
+    kubernetes::duration::Duration,
     text,
 };
 use skerry_store::Store;

@@ -7,13 +7,17 @@ use jiff::SignedDuration;
 use skerry_api::{
     finding::Findings,
     internal::{DiagnosePlanningRequest, GetWorkHealthRequest, WorkHealth},
-    v1::{self, Finding, diagnosis_service_server::DiagnosisService},
+    v1::{
+        Finding,
+        diagnosis_service_server::DiagnosisService,
+        {self},
+    },
 };
-use skerry_model::{shard::Shard, text};
+use skerry_model::{names::shard::Shard, text};
 use skerry_store::{
     Store,
+    db::stats::DatabaseStats,
     leases::{Replica, ReplicaMode},
-    vitals::DatabaseStats,
 };
 use tokio::time::timeout;
 use tonic::{Request, Response};

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use skerry_api::{client::Client, internal, v1};
 use skerry_model::{
     AppId, ClusterName, Invalid,
-    assignment::DesiredState,
-    cluster::Cluster,
     feed::{Batch, Cursor},
-    shard::Shards,
+    names::shard::Shards,
+    plan::placement::DesiredState,
+    spec::cluster::Cluster,
 };
 use tonic::Streaming;
 

@@ -11,8 +11,10 @@ use std::{
 
 use futures::Stream;
 use parking_lot::Mutex;
-use skerry_api::client::{self, Bearer, Client};
-use skerry_model::shard::Shard;
+use skerry_api::client::{
+    Bearer, Client, {self},
+};
+use skerry_model::names::shard::Shard;
 use skerry_store::{
     Store,
     leases::{Replica, ReplicaMode},

@@ -8,7 +8,7 @@ use skerry_model::{
     Invalid,
     access::{Caller, Scope},
 };
-use skerry_store::{feed::KeyRange, page::PageRequest};
+use skerry_store::{db::page::PageRequest, feed::KeyRange};
 use tonic::Request;
 
 use crate::ServiceError;

@@ -22,7 +22,7 @@ pub struct Settings {
     /// The other sites whose pages may call the public API.
     pub origins: Vec<skerry_web::Origin>,
     /// Served beside the public API.
-    pub pages: &'static [skerry_web::Page],
+    pub pages: &'static [skerry_web::StaticFile],
     pub read_only: bool,
     /// How long calls are still taken after the signal to stop, while load balancers turn away.
     pub drain_delay: Duration,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use prometheus::{HistogramTimer, IntGauge};
-use skerry_model::shard::Shards;
+use skerry_model::names::shard::Shards;
 use skerry_store::{Store, leases::Leases};
 use tokio::time::{Instant, sleep};
 

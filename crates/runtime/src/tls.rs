@@ -8,7 +8,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use skerry_model::documents;
+use skerry_model::input::documents;
 use tokio::{sync::watch, task::JoinSet};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 

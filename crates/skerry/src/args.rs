@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use skerry_model::{AppId, Name, Namespace, PolicyId, duration::Duration};
+use skerry_model::{AppId, Name, Namespace, PolicyId, kubernetes::duration::Duration};
 
 use crate::output::Format;
 

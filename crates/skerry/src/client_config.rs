@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use skerry_api::client;
-use skerry_model::{documents, invalid};
+use skerry_model::input::{documents, invalid};
 use tonic::transport::{Certificate, ClientTlsConfig};
 
 use crate::secret_file::read_text;

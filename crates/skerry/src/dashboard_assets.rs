@@ -1,10 +1,10 @@
 //! Embeds the dashboard's files in the binary, as `npm run build` leaves them in `dashboard/dist`.
 
-use skerry_web::Page;
+use skerry_web::StaticFile;
 
 macro_rules! page {
     ($path:literal, $file:literal, $media_type:literal) => {
-        Page {
+        StaticFile {
             path: $path,
             media_type: $media_type,
             bytes: include_bytes!(concat!("../../../dashboard/dist/", $file)),
@@ -13,7 +13,7 @@ macro_rules! page {
 }
 
 /// Each file of the dashboard, with the URL path at which it is served.
-pub const DASHBOARD: &[Page] = &[
+pub const DASHBOARD: &[StaticFile] = &[
     page!("/", "index.html", "text/html; charset=utf-8"),
     page!("/main.js", "main.js", "text/javascript; charset=utf-8"),
     page!("/main.css", "main.css", "text/css; charset=utf-8"),

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use skerry_model::documents;
+use skerry_model::input::documents;
 
 /// The fewest characters that a key or a bootstrap token may have.
 const MIN_SECRET_LENGTH: usize = 32;

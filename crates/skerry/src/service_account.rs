@@ -13,7 +13,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-use skerry_model::{documents, marker::MANAGER};
+use skerry_model::{input::documents, plan::marker::MANAGER};
 
 /// The manifests of the ServiceAccount and its permissions.
 pub const RBAC: &str = include_str!("../../../deploy/member.yaml");

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use skerry_model::shard::{Shard, Shards};
+use skerry_model::names::shard::{Shard, Shards};
 
 use crate::{Error, Result, Store, Tx};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use skerry_model::{ObjectKey, observation::WatchSync};
+use skerry_model::{ObjectKey, observed::observation::WatchSync};
 
 /// A kind without a version, since each member is watched at whichever version it serves. It is
 /// displayed as `WatchSync::kinds` spells it.

@@ -7,16 +7,18 @@ use serde::Deserialize;
 use serde_json::json;
 use skerry_api::{
     FieldMask, kubeconfig,
-    v1::{self, credential::Renewal},
+    v1::{
+        credential::Renewal,
+        {self},
+    },
 };
-use skerry_model::{
-    cluster::{ClusterSpec, Taint},
-    hash, invalid,
-};
+use skerry_model::{hash, input::invalid, kubernetes::taint::Taint, spec::cluster::ClusterSpec};
 
 use crate::{
     Hub,
-    consent::{self, is_confirmed},
+    consent::{
+        is_confirmed, {self},
+    },
     kind::Kind,
     report::{Phase, Report},
     trouble::{ReconcileError, found},
@@ -57,19 +59,18 @@ impl Source {
             no_file,
         );
         // A syntax error could quote the Secret, and a status is not secret.
-        let mut credential =
-            read.map_err(
-                |error| match error.is::<skerry_model::documents::ReadError>() {
-                    true => refuse("it is not a kubeconfig in YAML or JSON"),
-                    false => refuse(
-                        error
-                            .to_string()
-                            .split(". Add --")
-                            .next()
-                            .unwrap_or_default(),
-                    ),
-                },
-            )?;
+        let mut credential = read.map_err(|error| match error
+            .is::<skerry_model::input::documents::ReadError>(
+        ) {
+            true => refuse("it is not a kubeconfig in YAML or JSON"),
+            false => refuse(
+                error
+                    .to_string()
+                    .split(". Add --")
+                    .next()
+                    .unwrap_or_default(),
+            ),
+        })?;
         credential.renewal = self
             .plugin
             .clone()

@@ -14,8 +14,11 @@ use kube::{
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json, value::RawValue};
 use skerry_model::{
-    documents, limits,
-    size::{Size, TooLarge},
+    input::{
+        documents,
+        size::{Size, TooLarge},
+    },
+    limits,
 };
 
 use crate::trouble::ReconcileError;

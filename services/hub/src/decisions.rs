@@ -92,7 +92,7 @@ pub(crate) async fn publish(
         &inventory.namespace,
         &placement.clusters,
     ) {
-        let mut slice: DynamicObject = skerry_model::invalid::typed(&slice)?;
+        let mut slice: DynamicObject = skerry_model::input::invalid::typed(&slice)?;
         slice.metadata.owner_references = Some(Vec::from_iter(
             object.controller_owner_ref(&hub.queues[&kind].resource),
         ));

@@ -25,7 +25,7 @@ use kube::{
     runtime::events::{Recorder, Reporter},
 };
 use parking_lot::Mutex;
-use skerry_api::{acting::CallerOptions, client::Client};
+use skerry_api::{caller_options::CallerOptions, client::Client};
 use skerry_model::{Name, Namespace};
 use skerry_runtime::{Probes, metrics};
 use tokio::task::JoinSet;

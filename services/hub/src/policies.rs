@@ -2,11 +2,13 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use skerry_api::v1;
-use skerry_model::policy::PolicySpec;
+use skerry_model::spec::policy::PolicySpec;
 
 use crate::{
     Hub,
-    consent::{self, is_confirmed},
+    consent::{
+        is_confirmed, {self},
+    },
     kind::Kind,
     report::{Phase, Report},
     trouble::{ReconcileError, found},

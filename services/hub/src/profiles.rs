@@ -11,17 +11,22 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skerry_api::{
     kubeconfig,
-    v1::{self, credential::Renewal},
+    v1::{
+        credential::Renewal,
+        {self},
+    },
 };
 use skerry_model::{
     Name,
-    selector::{validate_label_key, validate_label_value},
+    kubernetes::selector::{validate_label_key, validate_label_value},
     text,
 };
 
 use crate::{
     Hub,
-    clusters::{self, Wanted},
+    clusters::{
+        Wanted, {self},
+    },
     kind::Kind,
     report::Report,
     trouble::ReconcileError,

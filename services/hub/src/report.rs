@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use skerry_model::{documents, text};
+use skerry_model::{input::documents, text};
 
 use crate::trouble::{ReconcileError, reworded};
 

@@ -7,7 +7,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use skerry_model::{AppId, ObjectKey};
-use skerry_placement::coverage;
+use skerry_placement::add_ons;
 use skerry_runtime::ServiceError;
 use skerry_store::Store;
 use tokio::time::timeout;
@@ -16,7 +16,9 @@ use crate::{
     applications::{Applications, Edit, EditResult},
     dry_run::{
         DryRunner,
-        adoption::{self, AdoptionChecker},
+        adoption::{
+            AdoptionChecker, {self},
+        },
         forecast::{Forecaster, ProposedChange},
     },
     fleet_reader::FleetReader,
@@ -177,7 +179,7 @@ impl Applier {
             .objects
             .iter()
             .map(|entry| &entry.object.key);
-        coverage::warning(keys, &target, fleet.snapshots.len())
+        add_ons::warning(keys, &target, fleet.snapshots.len())
     }
 }
 
@@ -185,5 +187,5 @@ impl Applier {
 /// probably wants an add-on in every cluster, but it goes only where the workloads' replicas do.
 fn has_add_ons(submitted: &Submitted) -> bool {
     let mut keys = submitted.objects.iter().map(|entry| &entry.object.key);
-    !submitted.contents.workloads.is_empty() && keys.any(coverage::is_add_on)
+    !submitted.contents.workloads.is_empty() && keys.any(add_ons::is_add_on)
 }

@@ -5,8 +5,10 @@
 
 use skerry_model::{
     access::Caller,
-    application::Application,
-    decision::{Cause, CauseKind},
+    spec::{
+        application::Application,
+        cause::{Cause, CauseKind},
+    },
 };
 use skerry_runtime::{ServiceError, telemetry};
 

@@ -6,28 +6,37 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_kinds::{
-    accept::Manifest,
-    body::Body,
-    cluster_values, contents, data,
-    overrides::{self, IndexedOverride, OverriddenByCluster},
-    reach, table,
+    contents,
+    contents::stateful,
+    manifest::{Manifest, body::Body, cluster_values, privilege},
+    render::{
+        overrides,
+        overrides::{IndexedOverride, OverriddenByCluster},
+    },
+    table,
 };
 use skerry_model::{
     AppId, Digest, ObjectKey,
-    application::{Application, Revision, RevisionObject},
-    assignment::{Assignments, Placement},
-    cluster::Cluster,
-    decision::Target,
-    kind_rule::{KindRule, KindRules},
+    input::size::VALUE_BYTES,
     limits,
-    policy::PolicySpec,
-    size::VALUE_BYTES,
-    workload::Contents,
+    plan::{
+        contents::Contents,
+        decision::Target,
+        placement::{Assignments, Placement},
+    },
+    spec::{
+        application::Application,
+        cluster::Cluster,
+        kind_rule::{KindRule, KindRules},
+        policy::PolicySpec,
+        revision::{Revision, RevisionObject},
+    },
 };
 use skerry_placement::{add_recorded_state, fleet::Fleet, policy_allows};
 use skerry_runtime::{ServiceError, memory};
 use skerry_store::{
-    Keyring, Store, StoredKindRules, applications::Manifests, cases::PlanningInput,
+    Keyring, Store,
+    planner::{manifests::Manifests, planning_inputs::PlanningInput, settings::StoredKindRules},
 };
 
 /// CRDs are large, so no more than this many are held whole at one time.
@@ -52,14 +61,14 @@ fn is_wanted(entry: &RevisionObject, overrides: &[IndexedOverride]) -> bool {
     let key = &entry.object.key;
     entry.workload_paths.is_some()
         || !entry.alternatives.is_empty()
-        || contents::is_read(key)
+        || contents::needs_body(key)
         || is_overridden(key, overrides)
 }
 
 fn is_overridden(key: &ObjectKey, overrides: &[IndexedOverride]) -> bool {
     overrides
         .iter()
-        .any(|(_, entry)| overrides::picks(entry, key))
+        .any(|(_, entry)| overrides::applies_to(entry, key))
 }
 
 /// One of the `stored` manifests, not yet parsed. It is an error if it is missing.
@@ -153,9 +162,9 @@ pub(crate) fn gather(
     let mut contents = contents::gather(manifests)?;
     overrides::record_overridden_pods(&mut contents, &overridden);
     cluster_values::record_missing_values(&mut contents, manifests, usable_clusters());
-    data::mark(&mut contents, manifests, rules);
+    stateful::record_presumed(&mut contents, manifests, rules);
     if subject.confined {
-        contents.edited_kinds = reach::edited_kinds(manifests, rules);
+        contents.edited_kinds = privilege::edited_kinds(manifests, rules);
     }
     add_recorded_state(&mut contents, revision, previous, assignments);
     Ok((contents, overridden))
@@ -291,7 +300,7 @@ impl ManifestLoader<'_> {
             for entry in revision.objects.iter() {
                 let key = &entry.object.key;
                 let wanted = wanted(&application.id, std::slice::from_ref(entry), overrides);
-                if contents::is_definition(key) && !is_overridden(key, overrides) {
+                if table::is_crd(key) && !is_overridden(key, overrides) {
                     to_outline.extend(wanted);
                 } else {
                     to_keep_whole.extend(wanted);
@@ -301,7 +310,7 @@ impl ManifestLoader<'_> {
         let mut stored = self.load_manifests(&to_keep_whole).await?;
         for chunk in to_outline.chunks(MAX_CRDS_PER_LOAD) {
             for (key, json) in self.load_manifests(chunk).await? {
-                stored.insert(key, contents::outline_definition(&json).unwrap_or(json));
+                stored.insert(key, contents::outline_crd(&json).unwrap_or(json));
             }
         }
         let mut by_application = BTreeMap::new();

@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use skerry_model::{
     ClusterName, Invalid,
-    cluster::Cluster,
     inventory::{InventoryKind, InventoryKinds},
+    spec::cluster::Cluster,
     text,
 };
 use skerry_placement::fleet::Fleet;

@@ -51,8 +51,8 @@ use skerry_api::{
     },
 };
 use skerry_model::{
-    application::Application, assignment::Placement, planning_failure::PlanningFailure,
-    setting::Setting,
+    plan::{placement::Placement, planning_failure::PlanningFailure},
+    spec::{application::Application, setting::Setting},
 };
 use skerry_runtime::{
     Component, Context, Peers, Service, ServiceError, ShardLease, StartError, metrics::Gauges,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use skerry_model::AppId;
 use skerry_runtime::ServiceError;
-use skerry_store::{Store, cases::PlanningInput};
+use skerry_store::{Store, planner::planning_inputs::PlanningInput};
 use tokio::time::{Instant, sleep};
 
 use crate::not_found;

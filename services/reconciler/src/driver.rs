@@ -6,14 +6,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use skerry_api::internal::WatchObservationsRequest;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    shard::Shards,
+    names::shard::Shards,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::SyncResult,
+    },
+    plan::placement::DesiredState,
 };
 use skerry_runtime::{
     Now, Peers, ServiceError, ShardLease,
-    board::{self, ClusterWriter, WatchCache},
+    board::{
+        ClusterWriter, WatchCache, {self},
+    },
     follow,
     watch::{DeltaStream, FeedStream, StreamHandle},
 };
@@ -27,7 +31,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     connection::Connection,
     dispatcher::{Action, Dispatcher, Event, OrphanGc, SyncRequest},
-    sync::{self, SharedMarkState, SyncContext},
+    sync::{
+        SharedMarkState, SyncContext, {self},
+    },
 };
 
 /// How often the driver reports its backlog, which also shows that the loop is not stuck.

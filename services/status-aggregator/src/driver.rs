@@ -8,16 +8,22 @@ use skerry_api::internal::{
 };
 use skerry_model::{
     AppId, ObjectKey,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    planning_failure::PlanningFailure,
-    shard::{Shard, Shards},
-    status::State,
+    names::shard::{Shard, Shards},
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::State,
+        sync_result::SyncResult,
+    },
+    plan::planning_failure::PlanningFailure,
 };
 use skerry_runtime::{
     Component, Now, Peers, ServiceError, ShardLease,
-    board::{self, ClusterReflector},
-    follow::{self, Reflector},
+    board::{
+        ClusterReflector, {self},
+    },
+    follow::{
+        Reflector, {self},
+    },
     metrics::{GaugeGuard, Gauges},
     span,
     watch::{DeltaStream, FeedStream, StreamHandle},

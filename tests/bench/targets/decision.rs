@@ -1,12 +1,12 @@
 //! Times one whole placement decision, with its explanation, on one core.
 
 #[allow(dead_code)]
-#[path = "../../../crates/placement/tests/placing/case.rs"]
-mod case;
+#[path = "../../../crates/placement/tests/placing/scenario.rs"]
+mod scenario;
 
 use std::time::Instant;
 
-use case::{Case, Patch, cluster, deployment, node, pod};
+use scenario::{Patch, Scenario, cluster, deployment, node, pod};
 
 use crate::report::{Target::AtMost, *};
 
@@ -28,7 +28,7 @@ pub fn run() {
             cluster(&format!("c{cluster_index}"), objects).with("metadata.labels", "{env: prod}"),
         );
     }
-    let mut case = Case::new(&[deployment("web", 100, 1)], &fleet).policy(
+    let mut scenario = Scenario::new(&[deployment("web", 100, 1)], &fleet).policy(
         "{clusters: {selector: {matchLabels: {env: prod}}}, replicas: {strategy: Capacity}}",
     );
     // Each run is of another application, whose pods ask for this much CPU.
@@ -41,9 +41,9 @@ pub fn run() {
                 "spec.template.spec.containers.0.resources.requests.cpu",
                 &cpu,
             );
-            case = case.clone().named(&name).manifests(&[workload]);
+            scenario = scenario.clone().named(&name).manifests(&[workload]);
             let started = Instant::now();
-            let target = case.plan().target;
+            let target = scenario.plan().target;
             let time = started.elapsed();
             assert_eq!((target.unplaced(), target.shortfalls.len()), (0, 0));
             times.push(time);

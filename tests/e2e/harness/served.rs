@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use skerry_api::client::{Bearer, Client, endpoint};
-use skerry_model::shard::Shard;
+use skerry_model::names::shard::Shard;
 use skerry_sandbox::{port, secret};
 use skerry_store::Store;
 

@@ -1,7 +1,7 @@
 //! Converts an application to its message in the public API. The manifests are left out, since they
 //! are stored apart and loaded only on request.
 
-use skerry_model::application::Application;
+use skerry_model::spec::application::Application;
 
 use super::{to_strings, to_timestamp};
 use crate::{resource, v1};

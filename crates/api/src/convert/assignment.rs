@@ -4,8 +4,10 @@
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
-    assignment::{Assignment, DividedFields, ReplicaCount, SyncOptions},
-    operation::Operation,
+    plan::{
+        assignment::{Assignment, DividedFields, ReplicaCount, SyncOptions},
+        operation::Operation,
+    },
 };
 
 use super::{

@@ -3,11 +3,14 @@
 
 use skerry_model::{
     ClusterName, Generation, Invalid,
-    cluster::{Cluster, ClusterHealth, ClusterSpec, Taint, TaintEffect, Unreadable},
-    credential::{Credential, Renewal},
     feed::Batch,
-    invalid,
+    input::invalid,
     inventory::{Amounts, Room},
+    kubernetes::taint::{Taint, TaintEffect},
+    spec::{
+        cluster::{Cluster, ClusterHealth, ClusterSpec, Unreadable},
+        credential::{Credential, Renewal},
+    },
 };
 
 use super::{parse, parse_position, time, to_strings, to_timestamp};

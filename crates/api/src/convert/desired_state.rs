@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use skerry_model::{
     AppId, DecisionNumber, Generation, Invalid, RevisionNumber, Serial,
-    assignment::{Assignment, Assignments, DesiredState},
-    budget::{BudgetAllocation, BudgetGrant},
     feed::Batch,
-    kind_rule::KindRule,
-    lineage::SerialHistory,
-    operation::FleetOperation,
-    rollout::Rollout,
-    trace::Trace,
+    plan::{
+        assignment::Assignment,
+        budget::{BudgetAllocation, BudgetGrant},
+        operation::FleetOperation,
+        placement::{Assignments, DesiredState},
+        rollout::Rollout,
+        serial_history::SerialHistory,
+    },
+    spec::{kind_rule::KindRule, trace::Trace},
 };
 
 use super::{

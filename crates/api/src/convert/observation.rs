@@ -4,8 +4,8 @@
 use skerry_model::{
     Invalid, Json, ObjectKey, Serial,
     feed::ClusterDelta,
-    marker::{ContentMarker, Marker},
-    observation::{ObservedObject, WatchSync},
+    observed::observation::{ObservedObject, WatchSync},
+    plan::marker::{ContentMarker, Marker},
 };
 
 use super::{

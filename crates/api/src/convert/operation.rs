@@ -3,10 +3,12 @@
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
-    hook::{DeletePolicy, Hook, HookEvent},
-    marker::ContentMarker,
-    operation::{HookStep, Operation, OperationAction, OperationStep},
-    run::{Run, RunReport, RunState},
+    plan::{
+        marker::ContentMarker,
+        operation::{HookStep, Operation, OperationAction, OperationStep},
+        run::{Run, RunReport, RunState},
+    },
+    spec::hook::{DeletePolicy, Hook, HookEvent},
 };
 
 use super::{parse, parse_all, parse_map, to_string_map, to_strings};

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     AppId, ObjectKey,
-    assignment::Placement,
-    decision::{Cause, CauseKind, Decision, WorkloadTarget},
+    plan::{
+        decision::{Decision, WorkloadTarget},
+        placement::Placement,
+    },
+    spec::cause::{Cause, CauseKind},
 };
 
 use super::{to_string_map, to_strings, to_timestamp};

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use skerry_model::{
     Invalid, ObjectKey,
-    decision::{Target, WorkloadTarget},
-    explanation::{Explanation, Rule, Verdict, WorkloadDetail},
+    plan::{
+        decision::{Target, WorkloadTarget},
+        explanation::{Explanation, Rule, Verdict, WorkloadDetail},
+    },
 };
 
 use super::{parse_all, parse_map, to_string_map, to_strings};

@@ -1,7 +1,9 @@
 //! Converts the stream on which the planner tells the status-aggregator which applications it
 //! cannot plan, and why.
 
-use skerry_model::{AppId, Generation, Invalid, feed::Batch, planning_failure::PlanningFailure};
+use skerry_model::{
+    AppId, Generation, Invalid, feed::Batch, plan::planning_failure::PlanningFailure,
+};
 
 use super::{parse, parse_position};
 use crate::internal;

@@ -3,7 +3,7 @@
 
 use skerry_model::{
     Invalid,
-    policy::{IgnoreDrift, ObjectMatch, Policy, PolicySpec},
+    spec::policy::{IgnoreDrift, ObjectMatch, Policy, PolicySpec},
 };
 
 use super::to_timestamp;

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     AppId, ClusterName, Invalid, Serial,
-    budget::PdbStatus,
     feed::Batch,
-    status::{Health, PendingRemovals, Progress, Status},
+    observed::status::{Health, PdbStatus, PendingRemovals, Progress, Status},
 };
 
 use super::{

@@ -3,14 +3,18 @@
 
 use skerry_model::{
     Invalid, ObjectRef, Serial,
-    marker::ContentMarker,
-    restore::{Difference, DifferenceKind, ListedObject, MemberListing},
+    observed::member_listing::{ListedObject, MemberListing},
+    plan::marker::ContentMarker,
+    spec::restore::{Difference, DifferenceKind},
 };
 
 use super::{parse, parse_all, to_strings};
 use crate::{
     internal,
-    v1::{self, difference::Kind},
+    v1::{
+        difference::Kind,
+        {self},
+    },
 };
 
 impl From<&Difference> for v1::Difference {

@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use skerry_model::{
     Digest, Invalid, ObjectRef, RevisionNumber,
-    application::{Revision, RevisionObject},
-    kind_rule::{FieldPath, WorkloadPaths},
+    spec::{
+        field_path::FieldPath,
+        kind_rule::WorkloadPaths,
+        revision::{Revision, RevisionObject},
+    },
 };
 
 use super::{parse, parse_optional, to_strings};

@@ -3,10 +3,13 @@
 
 use skerry_model::{
     RevisionNumber,
-    rollout::{RolloutPhase, RolloutStatus},
+    plan::rollout::{RolloutPhase, RolloutStatus},
 };
 
-use crate::v1::{self, rollout::Phase as WirePhase};
+use crate::v1::{
+    rollout::Phase as WirePhase,
+    {self},
+};
 
 fn phase_to_wire(phase: RolloutPhase) -> WirePhase {
     match phase {

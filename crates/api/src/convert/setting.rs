@@ -2,8 +2,9 @@
 //! rules and region distances.
 
 use skerry_model::{
-    Invalid, Name, distances::Distances, documents, invalid, kind_rule::KindRule, profile::Profile,
-    setting::Setting,
+    Invalid, Name,
+    input::{documents, invalid},
+    spec::{distances::Distances, kind_rule::KindRule, profile::Profile, setting::Setting},
 };
 
 use super::to_timestamp;

@@ -3,8 +3,10 @@
 
 use skerry_model::{
     ClusterName, Invalid,
-    outcome::{Drift, DriftedField},
-    status::{BudgetStatus, ClusterStatus, CopyStatus, ObjectStatus, Replicas, State, Status},
+    observed::{
+        status::{BudgetStatus, ClusterStatus, CopyStatus, ObjectStatus, Replicas, State, Status},
+        sync_result::{Drift, DriftedField},
+    },
 };
 
 use super::{time, to_timestamp};

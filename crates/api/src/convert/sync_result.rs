@@ -4,14 +4,17 @@
 use skerry_model::{
     AppId, Invalid, Serial,
     feed::ClusterDelta,
-    outcome::{Problem, ProblemKind, SyncResult},
+    observed::sync_result::{Problem, ProblemKind, SyncResult},
 };
 
 use super::{
     cluster_delta::{join_delta, split_delta},
     convert_all, parse, parse_all, parse_map, to_string_map, to_strings,
 };
-use crate::internal::{self, problem::Kind};
+use crate::internal::{
+    problem::Kind,
+    {self},
+};
 
 /// The changes to one cluster's sync results, by application.
 pub type SyncResultDelta = ClusterDelta<AppId, SyncResult, ()>;

@@ -3,8 +3,10 @@
 
 use skerry_model::{
     RevisionNumber,
-    status::Status,
-    track_record::{RevisionOutcome, RevisionRange, TrackRecord},
+    observed::{
+        status::Status,
+        track_record::{RevisionOutcome, RevisionRange, TrackRecord},
+    },
 };
 
 use crate::{internal, v1};

@@ -4,9 +4,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use skerry_model::{
-    cluster::TaintEffect,
     inventory::{EXTENDED_RESOURCE_TOLERATION, InventoryKind, InventoryObject, Pod},
-    toleration::Toleration,
+    kubernetes::{taint::TaintEffect, toleration::Toleration},
 };
 
 use super::FitContext;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use skerry_model::{
     LabelSet,
     inventory::{InventoryKind, InventoryObject, Node, Pod},
-    workload::Workload,
+    plan::workload::Workload,
 };
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use skerry_model::profile::Predicate;
+use skerry_model::spec::profile::Predicate;
 
 use super::{
     FitContext, oversized,

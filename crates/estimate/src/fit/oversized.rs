@@ -1,7 +1,7 @@
 //! Tells a pod that is too large for every node from one that only finds the nodes full, and says
 //! which resource it needs too much of.
 
-use skerry_model::quantity::Quantity;
+use skerry_model::kubernetes::quantity::Quantity;
 
 use crate::{
     node_info::NodeInfo,

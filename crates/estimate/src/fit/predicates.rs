@@ -2,10 +2,9 @@
 //! predicates that look at one node alone are implemented here.
 
 use skerry_model::{
-    cluster::TaintEffect,
     inventory::{Node, Pod},
-    profile::Predicate,
-    quantity::Quantity,
+    kubernetes::{quantity::Quantity, taint::TaintEffect},
+    spec::profile::Predicate,
 };
 
 use super::{FitContext, volumes::DiskType};
@@ -13,7 +12,9 @@ use crate::{
     estimate::UNLIMITED,
     node_info::NodeInfo,
     node_snapshot::NodeSnapshot,
-    requests::{self, COMMON_RESOURCES},
+    requests::{
+        COMMON_RESOURCES, {self},
+    },
 };
 
 /// Says how many of the workload's pods one predicate allows on a node.

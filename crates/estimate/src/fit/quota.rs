@@ -2,8 +2,10 @@
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryObject, Pod, Quota, Requirements, Resources},
-    quantity::Quantity,
-    selector::{Operator, Requirement},
+    kubernetes::{
+        quantity::Quantity,
+        selector::{Operator, Requirement},
+    },
 };
 
 use super::FitContext;

@@ -3,7 +3,7 @@
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryObject, Pod},
-    selector::Selector,
+    kubernetes::selector::Selector,
 };
 
 use super::FitContext;

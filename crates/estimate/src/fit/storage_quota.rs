@@ -6,7 +6,7 @@ use skerry_model::{
         Claim, ClaimSpec, ClaimTemplate, DEFAULT_CLASS, InventoryKind, InventoryObject, Pod,
         Resources, StorageClass,
     },
-    quantity::Quantity,
+    kubernetes::quantity::Quantity,
 };
 
 use super::FitContext;

@@ -3,7 +3,7 @@
 
 use skerry_model::{
     inventory::{ASSUME_SCHEDULABLE, Pod},
-    workload::Workload,
+    plan::workload::Workload,
 };
 
 /// Why no room is counted for more of these pods. `None` if room is counted as usual.

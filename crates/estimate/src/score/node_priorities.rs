@@ -3,9 +3,8 @@
 
 use serde_json::Value;
 use skerry_model::{
-    cluster::TaintEffect,
     inventory::{AVOID_PODS, InventoryKind, InventoryObject},
-    quantity::Quantity,
+    kubernetes::{quantity::Quantity, taint::TaintEffect},
 };
 
 use super::normalize::MAX_SCORE;

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use skerry_model::profile::{Priority, Profile};
+use skerry_model::spec::profile::{Priority, Profile};
 
 use crate::estimate::Estimate;
 

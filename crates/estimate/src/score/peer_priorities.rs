@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     inventory::{InventoryKind, Pod, PodTerm},
-    selector::Selector,
+    kubernetes::selector::Selector,
 };
 
 use super::{

@@ -1,7 +1,7 @@
 //! Runs each priority over the feasible nodes, and condenses its values into a few raw scores for
 //! each cluster.
 
-use skerry_model::{inventory::InventoryKind, profile::Priority};
+use skerry_model::{inventory::InventoryKind, spec::profile::Priority};
 
 use super::{
     node_fit::{NodeFit, NodeScores, score_each_node},

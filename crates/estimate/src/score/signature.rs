@@ -3,8 +3,8 @@
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryObject},
-    profile::Priority,
-    workload::Workload,
+    plan::workload::Workload,
+    spec::profile::Priority,
 };
 
 use crate::{

@@ -8,12 +8,15 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use skerry_kinds::table;
 use skerry_model::{
-    documents, limits,
-    policy::{ClusterMatch, Override, Registry},
+    input::documents,
+    limits,
+    spec::policy::{ClusterMatch, Override, Registry},
 };
 
 use super::{
-    image::{self, Component},
+    image::{
+        Component, {self},
+    },
     overriders::{Embedded, Entries, Image, Operation, Operator, Overriders, Words},
 };
 use crate::{

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::Value;
-use skerry_model::{ClusterName, Namespace, policy::Strategy};
+use skerry_model::{ClusterName, Namespace, spec::policy::Strategy};
 
 use self::{
     overrides::OverridePolicy,

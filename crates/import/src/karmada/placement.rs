@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 use skerry_model::{
-    duration::Duration,
-    policy::{ClusterCount, ClusterMatch, ClusterRules, PolicySpec, Preference, Spread, Strategy},
-    toleration::Toleration,
+    kubernetes::{duration::Duration, toleration::Toleration},
+    spec::policy::{
+        ClusterCount, ClusterMatch, ClusterRules, PolicySpec, Preference, Spread, Strategy,
+    },
 };
 
 use super::select::Affinity;

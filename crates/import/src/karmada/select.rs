@@ -3,9 +3,8 @@
 use serde::Deserialize;
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    policy::ClusterMatch,
-    selector::{Operator, Requirement, Selector},
+    kubernetes::selector::{Operator, Requirement, Selector},
+    spec::{cluster::Cluster, policy::ClusterMatch},
 };
 
 use crate::source::Source;

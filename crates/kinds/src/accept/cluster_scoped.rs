@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use skerry_model::{Invalid, ObjectRef, application::RevisionObject};
+use skerry_model::{Invalid, ObjectRef, spec::revision::RevisionObject};
 
 use super::{SortedManifests, identify::set_namespace};
 use crate::{manifest::Manifest, table};

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use serde_json::Value;
 use skerry_model::{
     Invalid, ObjectRef,
-    kind_rule::{FieldPath, KindRule, KindRules, WorkloadPaths},
+    spec::{
+        field_path::FieldPath,
+        kind_rule::{KindRule, KindRules, WorkloadPaths},
+    },
 };
 
 use crate::{

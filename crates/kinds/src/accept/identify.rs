@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use skerry_model::{Invalid, Namespace, ObjectKey, ObjectRef, invalid, object::ApiKind};
+use skerry_model::{
+    Invalid, Namespace, ObjectKey, ObjectRef, input::invalid, names::object::ApiKind,
+};
 
 use crate::{table, untyped::string};
 

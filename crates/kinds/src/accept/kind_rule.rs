@@ -1,7 +1,11 @@
 //! Parses and validates a user's `KindRule`, which tells Skerry how to treat a custom kind.
 
 use serde_json::Value;
-use skerry_model::{Invalid, documents, invalid, kind_rule::KindRule};
+use skerry_model::{
+    Invalid,
+    input::{documents, invalid},
+    spec::kind_rule::KindRule,
+};
 
 use crate::{health::cel_rule, table};
 

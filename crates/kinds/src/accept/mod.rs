@@ -23,11 +23,15 @@ use std::{
 
 use identify::{Identifier, set_namespace};
 use serde_json::Value;
-use skerry_model::{Invalid, Namespace, ObjectKey, documents, kind_rule::FieldPath, text};
+use skerry_model::{
+    Invalid, Namespace, ObjectKey, input::documents, spec::field_path::FieldPath, text,
+};
 use validation::UnknownFields;
 
 use crate::{
-    contents::{self, federation, workload},
+    contents::{
+        federation, workload, {self},
+    },
     manifest::{
         Manifest,
         annotations::ordering::{Ordering, name_generated_hook},

@@ -6,10 +6,11 @@
 
 use skerry_model::{
     ObjectKey,
-    application::{Application, ReplicasByWorkload},
-    decision::Target,
-    policy::{PolicySpec, Strategy},
-    workload::Contents,
+    plan::{contents::Contents, decision::Target},
+    spec::{
+        application::{Application, ReplicasByWorkload},
+        policy::{PolicySpec, Strategy},
+    },
 };
 
 use crate::manifest::Manifest;

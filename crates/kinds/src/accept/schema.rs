@@ -4,7 +4,7 @@
 //! Parsing into typed structs would not do, since they silently drop unknown fields.
 
 use serde_json::{Map, Value};
-use skerry_model::{Invalid, quantity::Quantity, text};
+use skerry_model::{Invalid, kubernetes::quantity::Quantity, text};
 
 /// What to do with a field that the schema does not have.
 #[derive(Clone, Copy, PartialEq, Eq)]

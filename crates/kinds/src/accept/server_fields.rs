@@ -2,7 +2,7 @@
 //! the output of `kubectl get -o yaml` from one cluster can be applied to another.
 
 use serde_json::Value;
-use skerry_model::{ObjectKey, marker};
+use skerry_model::{ObjectKey, plan::marker};
 
 /// The fields of `metadata` that belong to one cluster's copy of an object.
 const SERVER_METADATA: [&str; 9] = [

@@ -3,8 +3,9 @@
 
 use serde_json::Value;
 use skerry_model::{
-    Invalid, limits,
-    size::{Size, TooLarge},
+    Invalid,
+    input::size::{Size, TooLarge},
+    limits,
 };
 
 use crate::untyped::{fields, string};

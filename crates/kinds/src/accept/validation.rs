@@ -3,8 +3,9 @@
 
 use serde_json::Value;
 use skerry_model::{
-    Invalid, LabelSet, ObjectKey, ObjectRef, invalid,
-    selector::{Labels, Selector, validate_labels},
+    Invalid, LabelSet, ObjectKey, ObjectRef,
+    input::invalid,
+    kubernetes::selector::{Labels, Selector, validate_labels},
 };
 
 use super::schema;

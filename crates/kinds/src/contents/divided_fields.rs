@@ -7,12 +7,15 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use skerry_model::{
     Invalid, ObjectKey,
-    budget::{BudgetLimit, DisruptionBudget, IntOrPercent},
-    decision::ReplicaBounds,
-    invalid,
-    object::ApiKind,
-    selector::Selector,
-    workload::{Contents, JobWork, Workload},
+    input::invalid,
+    kubernetes::{int_or_percent::IntOrPercent, selector::Selector},
+    names::object::ApiKind,
+    plan::{
+        contents::{Contents, JobWork},
+        decision::ReplicaBounds,
+        workload::Workload,
+    },
+    spec::disruption_budget::{BudgetLimit, DisruptionBudget},
 };
 
 use super::workload::replica_count;

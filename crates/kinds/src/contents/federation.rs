@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use skerry_model::{
-    Invalid, ObjectKey, documents, invalid,
-    policy::{ClusterMatch, Preference, ReplicaRules, Strategy, WorkloadRules},
-    selector::{Requirement, Selector},
+    Invalid, ObjectKey,
+    input::{documents, invalid},
+    kubernetes::selector::{Requirement, Selector},
+    spec::policy::{ClusterMatch, Preference, ReplicaRules, Strategy, WorkloadRules},
 };
 
 use super::workload::replica_count;

@@ -14,7 +14,7 @@ use serde_json::Value;
 use skerry_model::{
     Invalid, ObjectKey,
     inventory::{InventoryKind, InventoryObject},
-    workload::Contents,
+    plan::contents::Contents,
 };
 
 use crate::{manifest::Manifest, table, untyped::string};

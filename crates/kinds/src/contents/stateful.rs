@@ -4,14 +4,16 @@
 
 use skerry_model::{
     ObjectKey,
-    kind_rule::{KindRule, KindRules},
+    plan::{contents::Contents, workload::WorkloadClass},
+    spec::kind_rule::{KindRule, KindRules},
     text,
-    workload::{Contents, WorkloadClass},
 };
 
 use crate::{
     manifest::Manifest,
-    table::{self, shipped_rules},
+    table::{
+        shipped_rules, {self},
+    },
 };
 
 /// Records in `contents` the custom resources that are not known to be stateless.

@@ -3,12 +3,13 @@
 
 use serde_json::{Value, json};
 use skerry_model::{
-    Invalid, documents, invalid,
+    Invalid,
+    input::{documents, invalid},
     inventory::{ASSUME_SCHEDULABLE, Pod},
-    kind_rule::FieldPath,
+    kubernetes::selector::Selector,
     limits,
-    selector::Selector,
-    workload::{Workload, WorkloadClass},
+    plan::workload::{Workload, WorkloadClass},
+    spec::field_path::FieldPath,
 };
 
 use crate::{

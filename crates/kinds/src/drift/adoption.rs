@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 use skerry_model::{
-    application::RevisionObject,
-    marker::{ANNOTATIONS, INSTALLATION_LABEL},
+    plan::marker::{ANNOTATIONS, INSTALLATION_LABEL},
+    spec::revision::RevisionObject,
     text,
 };
 

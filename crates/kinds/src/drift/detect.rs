@@ -3,7 +3,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
-use skerry_model::outcome::DriftedField;
+use skerry_model::observed::sync_result::DriftedField;
 
 use super::{compare::satisfies, managed_fields::is_leaf, owners::Owners};
 use crate::untyped::{child_path, items};

@@ -5,7 +5,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
-use skerry_model::policy::FieldPattern;
+use skerry_model::spec::policy::FieldPattern;
 
 use super::owners::{Owners, is_same_item};
 use crate::untyped::items;

@@ -6,7 +6,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::Value;
-use skerry_model::{hash, kind_rule::FieldPath, marker::MANAGER};
+use skerry_model::{hash, plan::marker::MANAGER, spec::field_path::FieldPath};
 
 use crate::untyped::fields;
 

@@ -34,7 +34,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use leftovers::{rekeyed_items, service_account_alias};
 pub use managed_fields::{fingerprint, is_applied, is_autoscaled, without_co_owners};
 pub use placeholders::omit_placeholders;
-use skerry_model::marker::Owner;
+use skerry_model::plan::marker::Owner;
 
 /// Who manages a live object, according to the marker in its labels and annotations.
 pub fn owner(installation: &str, metadata: &ObjectMeta) -> Owner {

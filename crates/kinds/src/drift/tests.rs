@@ -206,7 +206,7 @@ fn an_ignored_field_is_sent_until_another_changes_it() {
         let mut manifest =
             json!({"all": [{"name": "main", "limits": limits}], "rules": [{"a.b": 2, "c": 2}]});
         omit_ignored(
-            skerry_model::policy::FieldPattern::new(pattern),
+            skerry_model::spec::policy::FieldPattern::new(pattern),
             &mut manifest,
             &metadata,
             &live,

@@ -11,7 +11,7 @@ pub mod pods;
 pub mod run;
 
 use serde_json::Value;
-use skerry_model::status::{Health, State};
+use skerry_model::observed::status::{Health, State};
 
 /// The message for an object whose status describes an earlier generation of its spec.
 pub(crate) const GENERATION_NOT_OBSERVED: &str = "its controller has not seen the change yet";

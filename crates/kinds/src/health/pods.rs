@@ -1,7 +1,7 @@
 //! Tells why a live pod is not running, and which workloads it may belong to.
 
 use serde_json::Value;
-use skerry_model::{ObjectKey, object::ApiKind, text};
+use skerry_model::{ObjectKey, names::object::ApiKind, text};
 
 use crate::untyped::{is_terminating, items, string};
 

@@ -2,7 +2,11 @@
 //! that.
 
 use serde_json::Value;
-use skerry_model::{ObjectKey, marker::OUTCOME_FINALIZER, run::RunState, text};
+use skerry_model::{
+    ObjectKey,
+    plan::{marker::OUTCOME_FINALIZER, run::RunState},
+    text,
+};
 
 use crate::untyped::{is_terminating, items, string};
 

@@ -2,7 +2,7 @@
 //! reads which workload one of them scales.
 
 use serde_json::Value;
-use skerry_model::{ObjectKey, object::ApiKind};
+use skerry_model::{ObjectKey, names::object::ApiKind};
 
 const KEDA_SCALED_OBJECT: (&str, &str) = ("keda.sh", "ScaledObject");
 const HPA: (&str, &str) = ("autoscaling", "HorizontalPodAutoscaler");

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
-use skerry_model::documents;
+use skerry_model::input::documents;
 
 /// The JSON of one manifest, which dereferences to a `Value`. The default is null.
 ///

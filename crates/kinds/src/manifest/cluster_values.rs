@@ -4,7 +4,10 @@
 //! on each selects the clusters that get it, and a manifest without the annotation is the default.
 
 use serde_json::Value;
-use skerry_model::{Invalid, ObjectKey, cluster::Cluster, selector::Selector, workload::Contents};
+use skerry_model::{
+    Invalid, ObjectKey, kubernetes::selector::Selector, plan::contents::Contents,
+    spec::cluster::Cluster,
+};
 
 use super::{Manifest, secret};
 use crate::untyped::annotation;

@@ -13,7 +13,10 @@ use std::sync::Arc;
 
 use body::Body;
 use serde_json::Value;
-use skerry_model::{ObjectRef, hook::Hook, kind_rule::WorkloadPaths};
+use skerry_model::{
+    ObjectRef,
+    spec::{hook::Hook, kind_rule::WorkloadPaths},
+};
 
 /// One object of an application, validated and in the form in which it is stored.
 #[derive(Clone, Debug, PartialEq)]

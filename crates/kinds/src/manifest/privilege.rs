@@ -8,9 +8,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use skerry_model::{
     ClusterName, Namespace, ObjectKey,
-    application::RevisionObject,
-    kind_rule::{KindRule, KindRules},
-    object::ApiKind,
+    names::object::ApiKind,
+    spec::{
+        kind_rule::{KindRule, KindRules},
+        revision::RevisionObject,
+    },
 };
 
 use super::Manifest;

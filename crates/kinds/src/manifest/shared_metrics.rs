@@ -10,7 +10,7 @@
 //! the annotation is written to members unchanged.
 
 use serde_json::Value;
-use skerry_model::quantity::Quantity;
+use skerry_model::kubernetes::quantity::Quantity;
 
 use super::{Manifest, autoscaler};
 use crate::{

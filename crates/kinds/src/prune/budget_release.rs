@@ -5,7 +5,9 @@
 //! would block every drain for good.
 
 use serde_json::{Value, json};
-use skerry_model::{ClusterName, ObjectKey, assignment::Assignments, budget::BudgetLimit};
+use skerry_model::{
+    ClusterName, ObjectKey, plan::placement::Assignments, spec::disruption_budget::BudgetLimit,
+};
 
 /// A merge patch that leaves the `live` budget allowing the cluster's share of disruptions, and at
 /// least one. Returns `None` if it allows that already.
@@ -52,7 +54,7 @@ pub fn budget_patch(
 
 #[cfg(test)]
 mod tests {
-    use skerry_model::{
+    use skerry_model::plan::{
         assignment::{Assignment, DividedFields},
         budget::{BudgetAllocation, BudgetGrant},
     };

@@ -7,12 +7,12 @@ pub mod overrides;
 
 use serde_json::Value;
 use skerry_model::{
-    application::RevisionObject,
-    assignment::Assignment,
-    budget::BudgetLimit,
-    decision::Autoscaling,
-    kind_rule::FieldPath,
-    marker::{INSTALLATION_LABEL, Marker},
+    plan::{
+        assignment::Assignment,
+        decision::Autoscaling,
+        marker::{INSTALLATION_LABEL, Marker},
+    },
+    spec::{disruption_budget::BudgetLimit, field_path::FieldPath, revision::RevisionObject},
 };
 
 use crate::{manifest::shared_metrics, table};

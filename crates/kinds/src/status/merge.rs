@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
-use skerry_model::{ClusterName, kind_rule::FieldPath};
+use skerry_model::{ClusterName, spec::field_path::FieldPath};
 
 use crate::{
     table::MergeRule,

@@ -8,11 +8,13 @@ use k8s_openapi::api::{
     networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac,
 };
 use serde_json::Value;
-use skerry_model::{status::Health, workload::WorkloadClass};
+use skerry_model::{observed::status::Health, plan::workload::WorkloadClass};
 
 use super::{
     CUSTOM, HealthCheck, Kind,
-    MergeRule::{self, Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst},
+    MergeRule::{
+        Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst, {self},
+    },
     schema::Schema,
 };
 use crate::health::builtin::{cluster, network, storage, workloads};

@@ -14,9 +14,9 @@ use schema::Schema;
 use serde_json::Value;
 use skerry_model::{
     ObjectKey,
-    kind_rule::{FieldPath, WorkloadPaths},
-    status::Health,
-    workload::WorkloadClass,
+    observed::status::Health,
+    plan::workload::WorkloadClass,
+    spec::{field_path::FieldPath, kind_rule::WorkloadPaths},
 };
 
 /// One row of the table: what Skerry knows about one kind.

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use kube::Config;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use skerry_model::{Invalid, credential::Credential};
+use skerry_model::{Invalid, spec::credential::Credential};
 
 use super::WATCH_SECONDS;
 

@@ -16,7 +16,9 @@ use http::{
 };
 use kube::{Client, client::Body};
 use parking_lot::Mutex;
-use skerry_model::{Invalid, credential::Credential, edit_role::EditRole, object::ApiKind};
+use skerry_model::{
+    Invalid, kubernetes::edit_role::EditRole, names::object::ApiKind, spec::credential::Credential,
+};
 use tokio::time::Instant;
 use tower::ServiceBuilder;
 pub use transport::transport;

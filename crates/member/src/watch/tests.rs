@@ -86,7 +86,7 @@ async fn watch(mut lists: Vec<Answer>, mut watches: Vec<Answer>) -> WatchLog {
                 .body(StreamBody::new(frames)),
         )
     });
-    let credential = skerry_model::credential::Credential {
+    let credential = skerry_model::spec::credential::Credential {
         server: "http://localhost".into(),
         ..Default::default()
     };

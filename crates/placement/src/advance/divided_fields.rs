@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     ClusterName, ObjectKey, Serial,
-    assignment::{Assignment, DividedFields, ReplicaCount},
-    decision::{Autoscaling, ReplicaBounds, WorkloadTarget},
+    plan::{
+        assignment::{Assignment, DividedFields, ReplicaCount},
+        decision::{Autoscaling, ReplicaBounds, WorkloadTarget},
+    },
 };
 
 /// The name of a field in an object's `spec`, and its value in one cluster.

@@ -5,15 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, ObjectKey, Serial,
-    application::Revision,
-    assignment::{Assignments, SyncOptions},
-    budget::DisruptionBudget,
-    decision::Target,
-    policy::PolicySpec,
-    restore::RestoreChoice,
-    rollout::RolloutControl,
-    run::RunReport,
-    status::Progress,
+    observed::status::Progress,
+    plan::{assignment::SyncOptions, decision::Target, placement::Assignments, run::RunReport},
+    spec::{
+        application::RolloutControl, disruption_budget::DisruptionBudget, policy::PolicySpec,
+        restore::RestoreChoice, revision::Revision,
+    },
 };
 
 /// The input of one step: where an application should run, what its clusters are assigned now, and

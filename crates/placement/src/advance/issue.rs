@@ -5,7 +5,10 @@
 
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef,
-    assignment::{Assignment, Assignments, DividedFields, SyncOptions},
+    plan::{
+        assignment::{Assignment, DividedFields, SyncOptions},
+        placement::Assignments,
+    },
 };
 
 use super::{AdvanceInput, operation::ReconcilerWork, removals};

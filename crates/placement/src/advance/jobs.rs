@@ -6,9 +6,12 @@
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName,
-    application::RevisionObject,
-    assignment::{Assignment, Assignments},
-    run::{Run, RunState},
+    plan::{
+        assignment::Assignment,
+        placement::Assignments,
+        run::{Run, RunState},
+    },
+    spec::revision::RevisionObject,
 };
 
 use super::AdvanceInput;

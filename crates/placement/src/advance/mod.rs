@@ -37,9 +37,8 @@ pub use requeue::{awaits_progress, next_advance_time};
 use rollout::RolloutStep;
 use skerry_model::{
     ClusterName,
-    application::Revision,
-    assignment::{Assignment, Assignments},
-    rollout::Rollout,
+    plan::{assignment::Assignment, placement::Assignments, rollout::Rollout},
+    spec::revision::Revision,
 };
 
 /// Returns the application's next assignments. They equal the present ones if no step is safe or

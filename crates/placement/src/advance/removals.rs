@@ -8,13 +8,15 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use skerry_kinds::{order, table};
+use skerry_kinds::{table, table::order};
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef,
-    application::RevisionObject,
-    assignment::{Assignment, Assignments, SyncOptions},
-    hook::Convention,
-    workload::WorkloadClass,
+    plan::{
+        assignment::{Assignment, SyncOptions},
+        placement::Assignments,
+        workload::WorkloadClass,
+    },
+    spec::{hook::Convention, revision::RevisionObject},
 };
 
 use super::AdvanceInput;
@@ -61,7 +63,7 @@ pub(super) fn assign(
     removals.sort_by_key(|removal| {
         let key = &removal.object.key;
         let goes_last = key.is("", "Namespace");
-        (goes_last, Reverse(removal.wave), order::of_removing(key))
+        (goes_last, Reverse(removal.wave), order::removal_rank(key))
     });
 
     for removal in removals {

@@ -3,10 +3,11 @@
 
 use jiff::Timestamp;
 use skerry_model::{
-    assignment::{Assignment, Assignments},
-    operation::OperationStep,
-    policy::PolicySpec,
-    rollout::RolloutPhase,
+    plan::{
+        assignment::Assignment, operation::OperationStep, placement::Assignments,
+        rollout::RolloutPhase,
+    },
+    spec::policy::PolicySpec,
 };
 
 /// Returns the earliest deadline after `now` at which time alone calls for another step.

@@ -8,9 +8,12 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     ClusterName, ObjectRef, Serial,
-    assignment::{Assignment, Assignments, SyncOptions},
-    restore::{ChoiceKind, DifferenceKind, Leftovers, RestoreChoice},
-    run::RunState,
+    plan::{
+        assignment::{Assignment, SyncOptions},
+        placement::{Assignments, Leftovers},
+        run::RunState,
+    },
+    spec::restore::{ChoiceKind, DifferenceKind, RestoreChoice},
 };
 
 use super::AdvanceInput;

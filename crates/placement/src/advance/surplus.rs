@@ -5,7 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use skerry_model::{ClusterName, ObjectKey, assignment::ReplicaCount, decision::WorkloadTarget};
+use skerry_model::{
+    ClusterName, ObjectKey,
+    plan::{assignment::ReplicaCount, decision::WorkloadTarget},
+};
 
 use super::AdvanceInput;
 

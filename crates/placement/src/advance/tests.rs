@@ -4,12 +4,12 @@ use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
     Digest, ObjectKey, ObjectRef, RevisionNumber,
-    application::RevisionObject,
-    assignment::SyncOptions,
-    decision::{Target, WorkloadTarget},
-    policy::PolicySpec,
-    rollout::RolloutControl,
-    status::Progress,
+    observed::status::Progress,
+    plan::{
+        assignment::SyncOptions,
+        decision::{Target, WorkloadTarget},
+    },
+    spec::{application::RolloutControl, policy::PolicySpec, revision::RevisionObject},
 };
 
 use super::*;

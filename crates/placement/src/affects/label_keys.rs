@@ -5,13 +5,18 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use skerry_kinds::{accept::Manifest, cluster_values, federation};
+use skerry_kinds::{
+    contents::federation,
+    manifest::{Manifest, cluster_values},
+};
 use skerry_model::{
-    application::Revision,
-    cluster::Cluster,
-    policy::{Override, PolicySpec, ReplicaRules, Variable},
-    profile::{Predicate, Priority, Profile},
-    selector::Selector,
+    kubernetes::selector::Selector,
+    spec::{
+        cluster::Cluster,
+        policy::{Override, PolicySpec, ReplicaRules, Variable},
+        profile::{Predicate, Priority, Profile},
+        revision::Revision,
+    },
 };
 
 /// A set of keys of cluster labels: those that an application reads, or those that a change
@@ -124,7 +129,9 @@ impl LabelKeys {
                     self.add_selector(&selector);
                 }
             }
-            if let Ok(Some(rules)) = federation::annotated(&manifest.object.key, &manifest.body) {
+            if let Ok(Some(rules)) =
+                federation::annotated_rules(&manifest.object.key, &manifest.body)
+            {
                 self.add_preferences(&rules);
             }
         }

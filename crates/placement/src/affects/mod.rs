@@ -7,9 +7,11 @@ mod tests;
 
 pub use label_keys::LabelKeys;
 use skerry_model::{
-    cluster::Cluster,
-    decision::Target,
-    policy::{PolicySpec, Strategy},
+    plan::decision::Target,
+    spec::{
+        cluster::Cluster,
+        policy::{PolicySpec, Strategy},
+    },
 };
 
 use crate::policy_allows;

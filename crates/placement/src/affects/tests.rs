@@ -1,7 +1,7 @@
 //! Tests which cluster labels an application reads, and which cluster changes affect it.
 
 use serde_json::{Value, json};
-use skerry_model::{application::Revision, profile::Profile};
+use skerry_model::spec::{profile::Profile, revision::Revision};
 
 use super::*;
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{explanation::Explanation, policy::Strategy, text};
+use skerry_model::{plan::explanation::Explanation, spec::policy::Strategy, text};
 
 use super::pinned;
 use crate::schedule::{CandidateCluster, GroupOutcome, SchedulingCycle, WorkloadPolicy};

@@ -8,7 +8,7 @@ mod shortfalls;
 mod verdicts;
 
 pub(crate) use shortfalls::shortfalls;
-use skerry_model::explanation::{Explanation, Rule};
+use skerry_model::plan::explanation::{Explanation, Rule};
 
 use crate::schedule::SchedulingCycle;
 

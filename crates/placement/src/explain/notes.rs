@@ -1,6 +1,6 @@
 //! Completes the notes that an explanation gives on the decision as a whole.
 
-use skerry_kinds::data::remedy;
+use skerry_kinds::contents::stateful::advice;
 use skerry_model::{ObjectKey, text};
 
 use crate::schedule::{SchedulingCycle, is_movable};
@@ -32,7 +32,7 @@ fn presumed_data_note(cycle: &SchedulingCycle<'_>) -> Option<String> {
             pinned.push(key);
         }
     }
-    let how_to_unpin = remedy(pinned.first()?);
+    let how_to_unpin = advice(pinned.first()?);
     let objects = text::list_up_to(pinned.iter().map(|key| key.label()), 3);
     Some(format!(
         "{objects} may hold data, so it is not divided, and no move, drain or failover takes it \

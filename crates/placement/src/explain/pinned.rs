@@ -1,7 +1,7 @@
 //! Words the shortfalls of objects that cannot move: their cluster is gone, or the policy no longer
 //! allows it. Each says how the user can let the object leave.
 
-use skerry_kinds::data::remedy;
+use skerry_kinds::contents::stateful::advice;
 use skerry_model::{ClusterName, ObjectKey, text};
 
 use crate::schedule::{CandidateCluster, SchedulingCycle};
@@ -64,7 +64,7 @@ pub(super) fn stays_in_forbidden(
 fn how_to_unpin(cycle: &SchedulingCycle<'_>, keys: &[&ObjectKey]) -> String {
     let presumed_stateful = &cycle.input.contents.presumed_stateful;
     match keys.iter().find(|key| presumed_stateful.contains(key)) {
-        Some(key) => format!("mark it movable, or, {}", remedy(key)),
+        Some(key) => format!("mark it movable, or, {}", advice(key)),
         None => "mark it movable".into(),
     }
 }

@@ -4,7 +4,7 @@
 //! to moment, such as how much room there is.
 
 use skerry_model::{
-    explanation::{Explanation, Rule},
+    plan::explanation::{Explanation, Rule},
     text,
 };
 

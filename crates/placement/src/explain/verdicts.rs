@@ -1,7 +1,7 @@
 //! Gives each cluster its verdict: whether it was chosen, and if not, which rule decided that.
 
 use skerry_model::{
-    explanation::{Rule, Verdict, WorkloadDetail},
+    plan::explanation::{Rule, Verdict, WorkloadDetail},
     text,
 };
 

@@ -10,8 +10,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    failover_clock::{FailoverClock, Outage},
+    plan::failover_clock::{FailoverClock, Outage},
+    spec::cluster::Cluster,
 };
 
 use crate::fleet::{ClusterSnapshot, FailoverHold, FailoverState, Fleet};

@@ -3,8 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     AppId, ObjectKey, hash,
-    policy::{PolicySpec, Strategy},
-    workload::{Contents, Ended, WorkloadClass},
+    plan::{
+        contents::{Contents, Ended},
+        workload::WorkloadClass,
+    },
+    spec::policy::{PolicySpec, Strategy},
 };
 
 use crate::{

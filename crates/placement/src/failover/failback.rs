@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use skerry_estimate::required_inventory_kinds;
 use skerry_model::{
     ClusterName,
-    decision::{FailbackState, Target},
-    policy::PolicySpec,
+    plan::decision::{FailbackState, Target},
+    spec::policy::PolicySpec,
 };
 
 use crate::{

@@ -15,9 +15,8 @@ pub(crate) use deadline::deadline;
 pub use deadline::failover_order;
 pub(crate) use failback::failback_start;
 use skerry_model::{
-    decision::Target,
-    explanation::Rule,
-    policy::{PolicySpec, Strategy},
+    plan::{decision::Target, explanation::Rule},
+    spec::policy::{PolicySpec, Strategy},
     text,
 };
 pub(crate) use vacated::track_vacated_clusters;

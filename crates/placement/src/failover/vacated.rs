@@ -3,8 +3,10 @@
 
 use skerry_model::{
     ClusterName,
-    decision::{Target, WorkloadTarget},
-    explanation::{Explanation, Rule},
+    plan::{
+        decision::{Target, WorkloadTarget},
+        explanation::{Explanation, Rule},
+    },
     text,
 };
 

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use skerry_model::{cluster::ClusterSpec, distances::Distances, policy::Near};
+use skerry_model::spec::{cluster::ClusterSpec, distances::Distances, policy::Near};
 
 /// What it adds to a distance by spelling if the cluster has another provider than was asked for.
 const OTHER_PROVIDER_PENALTY: u32 = 2;

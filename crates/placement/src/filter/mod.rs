@@ -14,13 +14,16 @@ use policy_rules::RuleSet;
 pub use policy_rules::policy_allows;
 pub(crate) use reason::Reason;
 use skerry_estimate::required_inventory_kinds;
-use skerry_kinds::cluster_values::missing_values_message;
+use skerry_kinds::manifest::cluster_values::missing_values_message;
 use skerry_model::{
-    cluster::{Cluster, TaintEffect},
-    distances::Distances,
-    explanation::Rule,
     inventory::InventoryKinds,
-    policy::{NearStrategy, PolicySpec},
+    kubernetes::taint::TaintEffect,
+    plan::explanation::Rule,
+    spec::{
+        cluster::Cluster,
+        distances::Distances,
+        policy::{NearStrategy, PolicySpec},
+    },
     text,
 };
 

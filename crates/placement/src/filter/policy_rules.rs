@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use skerry_model::{
-    cluster::{Cluster, ClusterSpec, Taint, TaintEffect},
-    explanation::Rule,
-    policy::{ClusterRules, NearStrategy, PolicySpec},
+    kubernetes::taint::{Taint, TaintEffect},
+    plan::explanation::Rule,
+    spec::{
+        cluster::{Cluster, ClusterSpec},
+        policy::{ClusterRules, NearStrategy, PolicySpec},
+    },
     text,
 };
 

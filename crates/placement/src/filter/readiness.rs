@@ -2,12 +2,12 @@
 //! present. A cluster that fails one of these checks keeps what it has.
 
 use skerry_estimate::Inventory;
-use skerry_kinds::reach::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
+use skerry_kinds::manifest::privilege::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
 use skerry_model::{
     ClusterName, ObjectKey,
-    explanation::Rule,
     inventory::{InventoryKind, InventoryKinds},
-    object::ApiKind,
+    names::object::ApiKind,
+    plan::explanation::Rule,
     text,
 };
 

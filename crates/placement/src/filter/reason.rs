@@ -1,6 +1,6 @@
 //! Defines the reason that a cluster is given for being used or not, which ends up in its verdict.
 
-use skerry_model::explanation::Rule;
+use skerry_model::plan::explanation::Rule;
 
 /// The rule that decided about a cluster, and a message for the user. The message speaks of the
 /// cluster as "it".

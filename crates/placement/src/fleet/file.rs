@@ -8,13 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skerry_model::{
     AppId, ClusterName, Generation, Invalid,
-    cluster::{Cluster, ClusterHealth, ClusterSpec},
-    distances::Distances,
-    documents, invalid,
+    input::{documents, invalid},
     inventory::{InventoryKind, InventoryKinds, InventoryObject},
+    kubernetes::selector::{Labels, validate_labels},
     limits,
-    selector::{Labels, validate_labels},
-    workload::Reservation,
+    plan::workload::Reservation,
+    spec::{
+        cluster::{Cluster, ClusterHealth, ClusterSpec},
+        distances::Distances,
+    },
 };
 
 use super::{ClusterSnapshot, Fleet, Inventory, InventoryState};

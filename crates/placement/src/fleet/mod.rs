@@ -13,7 +13,8 @@ pub use reservations::reservation;
 pub(crate) use reservations::reserves_room;
 pub use skerry_estimate::{Inventory, InventoryState};
 use skerry_model::{
-    ClusterName, ObjectRef, cluster::Cluster, distances::Distances, kind_rule::WorkloadPaths,
+    ClusterName, ObjectRef,
+    spec::{cluster::Cluster, distances::Distances, kind_rule::WorkloadPaths},
 };
 pub use snapshot::ClusterSnapshot;
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use skerry_model::{
     AppId, ClusterName,
-    assignment::Assignments,
-    decision::Target,
-    workload::{Reservation, Workload},
+    plan::{
+        decision::Target,
+        placement::Assignments,
+        workload::{Reservation, Workload},
+    },
 };
 
 use super::Fleet;

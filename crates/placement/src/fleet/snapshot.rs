@@ -6,9 +6,9 @@ use std::{collections::BTreeMap, sync::OnceLock};
 use skerry_estimate::{ClusterView, Inventory, InventoryState, NodeSnapshot};
 use skerry_model::{
     AppId,
-    cluster::Cluster,
     inventory::{InventoryKind, InventoryKinds},
-    workload::{Reservation, Workload},
+    plan::workload::{Reservation, Workload},
+    spec::cluster::Cluster,
 };
 
 use super::FailoverState;

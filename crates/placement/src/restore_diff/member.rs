@@ -4,10 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey, ObjectRef,
-    application::RevisionObject,
-    assignment::{Assignment, Assignments},
-    operation::{OperationAction, OperationStep},
-    restore::{Difference, DifferenceKind, ListedObject, MemberListing},
+    observed::member_listing::{ListedObject, MemberListing},
+    plan::{
+        assignment::Assignment,
+        operation::{OperationAction, OperationStep},
+        placement::Assignments,
+    },
+    spec::{
+        restore::{Difference, DifferenceKind},
+        revision::RevisionObject,
+    },
 };
 
 use super::{FleetListing, difference, runs_once};

@@ -15,9 +15,13 @@ use member::ListedMember;
 use skerry_kinds::table;
 use skerry_model::{
     AppId, ClusterName, ObjectRef,
-    application::{Application, Revision, RevisionObject},
-    assignment::{Assignments, Placement},
-    restore::{Difference, DifferenceKind, MemberListing},
+    observed::member_listing::MemberListing,
+    plan::placement::{Assignments, Placement},
+    spec::{
+        application::Application,
+        restore::{Difference, DifferenceKind},
+        revision::{Revision, RevisionObject},
+    },
 };
 pub use unassigned::not_yet_assigned;
 

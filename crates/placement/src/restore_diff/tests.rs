@@ -1,6 +1,6 @@
 //! Tests which differences from the members are no sign of a database restore.
 
-use skerry_model::{ObjectKey, assignment::Assignment};
+use skerry_model::{ObjectKey, plan::assignment::Assignment};
 
 use super::*;
 

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use skerry_model::{
     ObjectKey,
-    assignment::Assignments,
-    hook::HookEvent,
-    restore::{Difference, DifferenceKind},
-    rollout::RolloutPhase,
+    plan::{placement::Assignments, rollout::RolloutPhase},
+    spec::{
+        hook::HookEvent,
+        restore::{Difference, DifferenceKind},
+    },
 };
 
 use super::{StoredApplication, difference, runs_once};

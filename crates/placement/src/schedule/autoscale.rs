@@ -3,13 +3,19 @@
 
 use std::collections::BTreeMap;
 
-use skerry_estimate::webster::{self, Bucket};
+use skerry_estimate::webster::{
+    Bucket, {self},
+};
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    decision::{Autoscaling, ReplicaBounds, WorkloadTarget},
-    policy::{PolicySpec, Strategy},
-    workload::Workload,
+    plan::{
+        decision::{Autoscaling, ReplicaBounds, WorkloadTarget},
+        workload::Workload,
+    },
+    spec::{
+        cluster::Cluster,
+        policy::{PolicySpec, Strategy},
+    },
 };
 
 use super::{

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use skerry_estimate::{ClusterNodes, FitContext, NodeSnapshot, WorkloadInfo};
 use skerry_model::{
     ClusterName, ObjectKey,
-    cluster::Cluster,
-    decision::{Target, WorkloadTarget},
-    explanation::WorkloadDetail,
-    policy::PolicySpec,
+    plan::{
+        decision::{Target, WorkloadTarget},
+        explanation::WorkloadDetail,
+    },
+    spec::{cluster::Cluster, policy::PolicySpec},
 };
 
 use super::{rank::Rank, workload_policy::WorkloadPolicy};

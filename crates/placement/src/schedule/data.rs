@@ -6,11 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use skerry_estimate::webster::{self, Bucket};
+use skerry_estimate::webster::{
+    Bucket, {self},
+};
 use skerry_model::{
     ClusterName, ObjectKey,
-    decision::{ReplicaBounds, WorkloadTarget},
-    policy::{PolicySpec, Strategy},
+    plan::decision::{ReplicaBounds, WorkloadTarget},
+    spec::policy::{PolicySpec, Strategy},
 };
 
 use super::{

@@ -3,8 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_estimate::webster::{self, Bucket};
-use skerry_model::{ClusterName, decision::WorkloadTarget, text, workload::WorkloadClass};
+use skerry_estimate::webster::{
+    Bucket, {self},
+};
+use skerry_model::{
+    ClusterName,
+    plan::{decision::WorkloadTarget, workload::WorkloadClass},
+    text,
+};
 
 use super::{
     cycle::{SchedulingCycle, WorkloadIndex},

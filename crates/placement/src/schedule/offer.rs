@@ -11,8 +11,8 @@ use skerry_estimate::{
 };
 use skerry_model::{
     ClusterName,
-    explanation::{Rule, WorkloadDetail},
-    policy::{Preference, Strategy},
+    plan::explanation::{Rule, WorkloadDetail},
+    spec::policy::{Preference, Strategy},
 };
 
 use super::{

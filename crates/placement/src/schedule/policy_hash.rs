@@ -7,7 +7,7 @@
 use serde_json::json;
 use skerry_model::{
     hash,
-    policy::{ClusterMatch, ClusterRules, PolicySpec, Preference, Strategy},
+    spec::policy::{ClusterMatch, ClusterRules, PolicySpec, Preference, Strategy},
 };
 
 /// The rules that decide how one workload is divided.
@@ -88,9 +88,12 @@ mod tests {
     use serde_json::Value;
     use skerry_model::{
         AppId, ObjectKey,
-        decision::Target,
-        profile::Profile,
-        workload::{Contents, Workload, WorkloadClass},
+        plan::{
+            contents::Contents,
+            decision::Target,
+            workload::{Workload, WorkloadClass},
+        },
+        spec::profile::Profile,
     };
 
     use super::*;

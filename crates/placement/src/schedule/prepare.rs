@@ -8,8 +8,9 @@ use skerry_estimate::{
     service_affinity_labels,
 };
 use skerry_model::{
-    ClusterName, ObjectKey, decision::Target, explanation::Rule, policy::PolicySpec,
-    workload::Workload,
+    ClusterName, ObjectKey,
+    plan::{decision::Target, explanation::Rule, workload::Workload},
+    spec::policy::PolicySpec,
 };
 
 use super::{

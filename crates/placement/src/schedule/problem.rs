@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_model::{ClusterName, policy, text};
+use skerry_model::{ClusterName, spec::policy, text};
 
 use super::{
     cycle::{SchedulingCycle, WorkloadIndex},

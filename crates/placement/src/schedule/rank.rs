@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 
 use skerry_model::{
     hash,
-    policy::{ClusterRules, NearStrategy},
+    spec::policy::{ClusterRules, NearStrategy},
 };
 
 use super::{

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     ClusterName,
-    decision::{ReplicaCap, WorkloadTarget},
-    policy::Strategy,
+    plan::decision::{ReplicaCap, WorkloadTarget},
+    spec::policy::Strategy,
 };
 
 use super::{

@@ -1,7 +1,7 @@
 //! Decides whether a cluster can take a group of workloads at all, and says why if it cannot.
 
 use skerry_model::{
-    explanation::{Rule, WorkloadDetail},
+    plan::explanation::{Rule, WorkloadDetail},
     text,
 };
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{ClusterName, workload::WorkloadClass};
+use skerry_model::{ClusterName, plan::workload::WorkloadClass};
 
 use super::{
     cycle::{SchedulingCycle, WorkloadIndex},

@@ -2,7 +2,7 @@
 //! then capped at the replicas that remain, so that the stuck ones move elsewhere.
 
 use jiff::{SignedDuration, Timestamp};
-use skerry_model::{decision::ReplicaCap, policy::PolicySpec};
+use skerry_model::{plan::decision::ReplicaCap, spec::policy::PolicySpec};
 
 use super::workload_policy::WorkloadPolicy;
 use crate::fleet::ClusterSnapshot;

@@ -4,10 +4,15 @@ use std::sync::LazyLock;
 
 use skerry_model::{
     ClusterName, ObjectKey,
-    cluster::Cluster,
-    decision::{ReplicaBounds, WorkloadTarget},
-    policy::{PolicySpec, Preference, Strategy},
-    workload::{Contents, Ended, JobWork, Workload, WorkloadClass},
+    plan::{
+        contents::{Contents, Ended, JobWork},
+        decision::{ReplicaBounds, WorkloadTarget},
+        workload::{Workload, WorkloadClass},
+    },
+    spec::{
+        cluster::Cluster,
+        policy::{PolicySpec, Preference, Strategy},
+    },
 };
 
 use super::policy_hash::DivisionRules;

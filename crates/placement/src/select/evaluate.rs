@@ -1,7 +1,7 @@
 //! Evaluates one set of clusters: divides each workload over it, and counts what is wrong with the
 //! result.
 
-use skerry_model::policy::Strategy;
+use skerry_model::spec::policy::Strategy;
 
 use super::problem::{Candidate, ClusterSet, Demand, Problem};
 

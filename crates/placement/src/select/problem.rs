@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::policy::Strategy;
+use skerry_model::spec::policy::Strategy;
 
 use crate::divide::skew;
 

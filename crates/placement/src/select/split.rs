@@ -3,14 +3,16 @@
 
 use std::cmp::Reverse;
 
-use skerry_model::policy::Strategy;
+use skerry_model::spec::policy::Strategy;
 
 use super::{
     evaluate::Violations,
     problem::{Demand, Problem},
 };
 use crate::divide::{
-    incremental::{self, Bucket},
+    incremental::{
+        Bucket, {self},
+    },
     skew,
 };
 

@@ -2,7 +2,7 @@
 //! it refuses.
 
 use serde_json::Value;
-use skerry_model::{explanation::Rule, inventory::InventoryKind};
+use skerry_model::{inventory::InventoryKind, plan::explanation::Rule};
 use skerry_placement::required_inventory_kinds;
 
 use crate::scenario::*;

@@ -1,6 +1,6 @@
 //! Tests which clusters a policy makes eligible, and which of them are nearest.
 
-use skerry_model::explanation::Rule;
+use skerry_model::plan::explanation::Rule;
 
 use crate::scenario::*;
 

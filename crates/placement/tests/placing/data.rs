@@ -4,13 +4,19 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use skerry_kinds::{accept::accept, cluster_values, contents, custom, data};
+use skerry_kinds::{
+    accept::{accept, custom_workloads, kind_rule},
+    contents,
+    contents::stateful,
+    manifest::cluster_values,
+};
 use skerry_model::{
     Digest, ObjectRef,
-    application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments},
-    explanation::Rule,
-    kind_rule::KindRules,
+    plan::{assignment::Assignment, explanation::Rule, placement::Assignments},
+    spec::{
+        kind_rule::KindRules,
+        revision::{Revision, RevisionObject},
+    },
 };
 use skerry_placement::add_recorded_state;
 
@@ -56,16 +62,16 @@ impl Scenario {
         let mut rules = KindRules::default();
         if let Some(fields) = rule {
             let document = yaml(&format!("{{group: example.com, kind: Database, {fields}}}"));
-            let rule = custom::parse_rule(document).unwrap();
+            let rule = kind_rule::parse_rule(document).unwrap();
             rules.insert(rule.name(), rule);
         }
         let json: Vec<String> = objects.iter().map(Value::to_string).collect();
         let mut manifests = accept(&self.application.namespace, &json, false)
             .unwrap()
             .manifests;
-        custom::resolve_workload_paths(&mut manifests, &rules, |_| Ok(None)).unwrap();
+        custom_workloads::resolve_workload_paths(&mut manifests, &rules, |_| Ok(None)).unwrap();
         self.contents = contents::gather(&manifests).unwrap();
-        data::mark(&mut self.contents, &manifests, &rules);
+        stateful::record_presumed(&mut self.contents, &manifests, &rules);
         cluster_values::record_missing_values(
             &mut self.contents,
             &manifests,

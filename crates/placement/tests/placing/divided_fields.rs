@@ -2,7 +2,7 @@
 //! completions and a disruption budget.
 
 use serde_json::{Value, json};
-use skerry_model::{ClusterName, decision::WorkloadTarget};
+use skerry_model::{ClusterName, plan::decision::WorkloadTarget};
 
 use crate::scenario::*;
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use jiff::SignedDuration;
-use skerry_model::failover_clock::FailoverClock;
+use skerry_model::plan::failover_clock::FailoverClock;
 
 use crate::scenario::*;
 

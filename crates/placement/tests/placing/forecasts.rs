@@ -6,10 +6,13 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use skerry_model::{
     ClusterName, RevisionNumber,
-    application::Paused,
-    assignment::{Assignment, Assignments, ReplicaCount},
-    cluster::{Taint, TaintEffect},
-    decision::Target,
+    kubernetes::taint::{Taint, TaintEffect},
+    plan::{
+        assignment::{Assignment, ReplicaCount},
+        decision::Target,
+        placement::Assignments,
+    },
+    spec::application::Paused,
 };
 use skerry_placement::{
     add_ons,

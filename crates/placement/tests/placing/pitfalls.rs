@@ -1,7 +1,7 @@
 //! Tests the situations that other fleet schedulers are known to get wrong.
 
 use jiff::SignedDuration;
-use skerry_model::explanation::Rule;
+use skerry_model::plan::explanation::Rule;
 
 use crate::scenario::*;
 

@@ -5,7 +5,7 @@
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-use skerry_model::decision::Target;
+use skerry_model::plan::decision::Target;
 
 use crate::scenario::{Scenario, cluster, deployment, node, pod};
 

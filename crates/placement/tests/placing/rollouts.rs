@@ -1,6 +1,6 @@
 //! Tests the stages of a rollout on a simulated fleet.
 
-use skerry_model::{policy::PolicySpec, rollout::RolloutPhase};
+use skerry_model::{plan::rollout::RolloutPhase, spec::policy::PolicySpec};
 
 use crate::{
     scenario::{assert_contains, yaml},

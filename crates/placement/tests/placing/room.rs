@@ -1,7 +1,7 @@
 //! Tests how a pod's requests are counted, and what else limits the room in a cluster.
 
 use serde_json::Value;
-use skerry_model::explanation::Rule;
+use skerry_model::plan::explanation::Rule;
 
 use crate::scenario::*;
 

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use skerry_kinds::{accept::accept, contents};
 use skerry_model::{
     AppId,
-    decision::{Target, WorkloadTarget},
-    documents,
-    explanation::{Rule, Verdict},
-    policy::PolicySpec,
-    profile::Profile,
-    workload::Contents,
+    input::documents,
+    plan::{
+        contents::Contents,
+        decision::{Target, WorkloadTarget},
+        explanation::{Rule, Verdict},
+    },
+    spec::{policy::PolicySpec, profile::Profile},
 };
 use skerry_placement::{
     PlaceInput, Plan,

@@ -9,7 +9,7 @@ use std::{
 use async_stream::stream;
 use futures::Stream;
 use parking_lot::Mutex;
-use skerry_model::{ClusterName, feed::ClusterDelta, shard::Shards};
+use skerry_model::{ClusterName, feed::ClusterDelta, names::shard::Shards};
 use tokio::{sync::Notify, time::Instant};
 
 /// Entries in one message.

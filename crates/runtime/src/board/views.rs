@@ -11,12 +11,14 @@ use skerry_api::{client::Client, internal};
 use skerry_model::{
     ClusterName, Invalid, ObjectKey,
     feed::ClusterDelta,
-    observation::{ObservedObject, WatchSync},
+    observed::observation::{ObservedObject, WatchSync},
 };
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::replicas::{self, Delivery};
+use super::replicas::{
+    Delivery, {self},
+};
 use crate::{Component, Peers, Reply, follow::differences};
 
 const TRUSTED_FOR: Duration = WatchSync::TRUSTED_FOR.unsigned_abs();
@@ -272,7 +274,7 @@ mod tests {
     fn follow(board: &Arc<Numbers>) -> ClusterReflector<u32, u32, ()> {
         let board = board.clone();
         let open = move || {
-            let bulletins = board.read(skerry_model::shard::Shards::ALL, |_, _| true);
+            let bulletins = board.read(skerry_model::names::shard::Shards::ALL, |_, _| true);
             std::future::ready(Ok(bulletins.map(Ok).boxed()))
         };
         ClusterReflector::of(replicas::follow_one(Component::ClusterWatcher, open))

@@ -18,7 +18,9 @@ use tracing::{Instrument, Span, field::Empty};
 
 use super::{
     ApiFilter, bearer,
-    calls::{self, Call, Effect},
+    calls::{
+        Call, Effect, {self},
+    },
     code, code_name,
     quotas::Watching,
     traceparent,
@@ -82,7 +84,7 @@ async fn pass(
     let watching = (call.effect == Effect::Watches)
         .then(|| gate.quotas.watch(&share))
         .transpose()?;
-    let acting = skerry_api::acting::CallerOptions::read(request.headers())
+    let acting = skerry_api::caller_options::CallerOptions::read(request.headers())
         .map_err(crate::ServiceError::from)?;
     request
         .extensions_mut()

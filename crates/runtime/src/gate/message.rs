@@ -7,12 +7,14 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use skerry_api::{MESSAGE_BYTES, descriptors::POOL};
 use skerry_model::{
+    input::size::{Size, TooLarge, VALUE_BYTES},
     limits,
-    size::{Size, TooLarge, VALUE_BYTES},
 };
 use tonic::Status;
 
-use super::quotas::{self, Room, Share};
+use super::quotas::{
+    Room, Share, {self},
+};
 use crate::memory;
 
 /// A flag for compression, and the length.

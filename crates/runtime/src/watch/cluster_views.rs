@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use skerry_model::{ClusterName, feed::ClusterDelta, observation::WatchSync};
+use skerry_model::{ClusterName, feed::ClusterDelta, observed::observation::WatchSync};
 use tokio::time::Instant;
 
 use super::feed_cache::{Change, differences};

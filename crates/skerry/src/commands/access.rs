@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde_json::json;
 use skerry_api::{convert, resource, v1};
-use skerry_model::{Name, access::Grant, duration::Duration};
+use skerry_model::{Name, access::Grant, kubernetes::duration::Duration};
 
 use crate::{
     api_client::{ApiClient, list},

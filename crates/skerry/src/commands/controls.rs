@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use skerry_api::{FieldMask, v1};
-use skerry_model::{ClusterName, duration, text};
+use skerry_model::{ClusterName, kubernetes::duration, text};
 
 use super::pause::CONFIRMATION_TIMEOUT;
 use crate::{api_client::ApiClient, args::Global};

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde_json::json;
 use skerry_api::v1;
-use skerry_model::{duration::Duration, hash};
+use skerry_model::{hash, kubernetes::duration::Duration};
 
 use crate::{api_client::ApiClient, args::Global, client_config::Config};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use skerry_api::v1;
-use skerry_model::{distances::Distances, text};
+use skerry_model::{spec::distances::Distances, text};
 
 use crate::{api_client::ApiClient, args::Global, input::settings, output::table};
 

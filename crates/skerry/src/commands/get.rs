@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 use skerry_api::{convert::to_timestamp, resource, v1};
-use skerry_model::duration::Duration;
+use skerry_model::kubernetes::duration::Duration;
 
 use crate::{
     api_client::{ApiClient, list},

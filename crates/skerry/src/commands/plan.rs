@@ -7,11 +7,18 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_kinds::{
-    accept::{Accepted, accept},
-    cluster_values, contents, custom, data, overrides,
+    accept::{Accepted, accept, custom_workloads},
+    contents,
+    contents::stateful,
+    manifest::cluster_values,
+    render::overrides,
 };
-use skerry_model::{AppId, decision::Target, limits, profile::Profile, workload::Contents};
-use skerry_placement::{PlaceInput, coverage, fleet::Fleet, place};
+use skerry_model::{
+    AppId, limits,
+    plan::{contents::Contents, decision::Target},
+    spec::profile::Profile,
+};
+use skerry_placement::{PlaceInput, add_ons, fleet::Fleet, place};
 
 use super::apply::{Change, PreparedApply};
 use crate::{
@@ -95,20 +102,20 @@ fn plan_offline(
         .iter()
         .map(|rule| (rule.name(), rule.clone()))
         .collect();
-    warnings.extend(custom::resolve_workload_paths(
+    warnings.extend(custom_workloads::resolve_workload_paths(
         &mut manifests,
         &rules,
         |object| fleet.shape(object).unwrap_or(Ok(None)),
     )?);
     let mut contents = contents::gather(&manifests)?;
-    data::mark(&mut contents, &manifests, &rules);
+    stateful::record_presumed(&mut contents, &manifests, &rules);
     cluster_values::record_missing_values(&mut contents, &manifests, fleet.clusters());
     warnings.extend(contents::warnings(&manifests, &contents));
-    warnings.extend(cluster_values::unmatched(
+    warnings.extend(cluster_values::unmatched_selector_warnings(
         &manifests,
         fleet.snapshots.values().map(|snapshot| &snapshot.cluster),
     ));
-    warnings.extend(data::warning(&contents, &rules));
+    warnings.extend(stateful::warning(&contents, &rules));
 
     let policy = input
         .policy
@@ -150,7 +157,7 @@ fn plan_offline(
     let plan = place(&request, fleet);
     if input.policy.is_none() {
         let keys = manifests.iter().map(|manifest| &manifest.object.key);
-        warnings.extend(coverage::warning(keys, &plan.target, fleet.snapshots.len()));
+        warnings.extend(add_ons::warning(keys, &plan.target, fleet.snapshots.len()));
     }
     warnings.extend(policy.unknown_clusters(&fleet.snapshots.keys().cloned().collect()));
     Ok(v1::Plan::new(

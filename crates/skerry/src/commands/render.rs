@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use skerry_api::{resource, v1};
-use skerry_model::{ClusterName, Name, documents};
+use skerry_model::{ClusterName, Name, input::documents};
 
 use crate::{
     api_client::ApiClient,

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use skerry_cluster_watcher::Plugins;
-use skerry_model::{documents, duration::Duration, invalid};
+use skerry_model::{
+    input::{documents, invalid},
+    kubernetes::duration::Duration,
+};
 use skerry_runtime::{Build, Component, Listener, OidcSettings, Settings, TlsFiles, telemetry};
 
 use crate::{

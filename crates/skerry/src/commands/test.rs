@@ -3,7 +3,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 use skerry_api::{resource, v1};
-use skerry_model::{Name, duration::Duration, text};
+use skerry_model::{Name, kubernetes::duration::Duration, text};
 use tokio::time::timeout;
 
 use crate::{

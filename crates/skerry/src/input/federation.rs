@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use serde_json::Value;
-use skerry_kinds::federation::SchedulingPreference;
-use skerry_model::{Invalid, Namespace, PolicyId, invalid, policy::PolicySpec};
+use skerry_kinds::contents::federation::SchedulingPreference;
+use skerry_model::{Invalid, Namespace, PolicyId, input::invalid, spec::policy::PolicySpec};
 
 use super::{files::Object, policy::PolicyFile};
 

@@ -3,8 +3,12 @@
 
 use std::{
     fmt,
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -13,7 +17,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    documents::{self, Document, ValueBudget},
+    input::{
+        documents,
+        documents::{Document, ValueBudget},
+    },
     limits, text,
 };
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-use skerry_kinds::custom;
-use skerry_model::{Invalid, invalid, kind_rule::KindRule};
+use skerry_kinds::accept::kind_rule;
+use skerry_model::{Invalid, input::invalid, spec::kind_rule::KindRule};
 
 use super::{files::Object, policy::API_VERSION};
 
@@ -43,5 +43,5 @@ fn parse_value(value: &Value) -> Result<KindRule, Invalid> {
             format!("expected apiVersion {API_VERSION} and kind {KIND}"),
         ));
     }
-    custom::parse_rule(document.spec).map_err(|invalid| invalid.under("spec"))
+    kind_rule::parse_rule(document.spec).map_err(|invalid| invalid.under("spec"))
 }

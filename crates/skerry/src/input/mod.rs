@@ -11,8 +11,8 @@ pub mod settings;
 use anyhow::{Result, anyhow, bail};
 use files::Object;
 use policy::PolicyFile;
-use skerry_kinds::{accept, federation::SchedulingPreference};
-use skerry_model::{Namespace, Violation, kind_rule::KindRule};
+use skerry_kinds::{accept::size_limits, contents::federation::SchedulingPreference};
+use skerry_model::{Namespace, Violation, spec::kind_rule::KindRule};
 
 use crate::{api_client::ApiError, args::Files, output::join};
 
@@ -75,7 +75,7 @@ impl Input {
     pub fn json_within_limits(&self) -> Result<Vec<Vec<u8>>> {
         let json = self.json();
         if !json.is_empty() {
-            accept::within_limits(&json).map_err(|invalid| self.locate(&invalid.0))?;
+            size_limits::within_limits(&json).map_err(|invalid| self.locate(&invalid.0))?;
         }
         Ok(json)
     }

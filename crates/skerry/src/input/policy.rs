@@ -4,7 +4,11 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 use skerry_api::{resource, v1};
-use skerry_model::{Invalid, Name, Namespace, PolicyId, documents, invalid, policy::PolicySpec};
+use skerry_model::{
+    Invalid, Name, Namespace, PolicyId,
+    input::{documents, invalid},
+    spec::policy::PolicySpec,
+};
 
 use super::files::Object;
 

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use skerry_model::{distances::Distances, limits, profile::Profile};
+use skerry_model::{
+    limits,
+    spec::{distances::Distances, profile::Profile},
+};
 use skerry_placement::fleet::Fleet;
 
 use super::files::{read_file, read_one};

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::json;
 use similar::TextDiff;
 use skerry_api::v1;
-use skerry_kinds::cluster_values;
-use skerry_model::{documents, policy::PolicySpec};
+use skerry_kinds::manifest::cluster_values;
+use skerry_model::{input::documents, spec::policy::PolicySpec};
 
 /// One part of a revision that is compared on its own: an object, or all the overrides.
 #[derive(Default)]

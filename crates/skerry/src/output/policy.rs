@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use skerry_api::v1;
-use skerry_model::policy::PolicySpec;
+use skerry_model::spec::policy::PolicySpec;
 
 /// The API's JSON for `policy`, except that whole numbers in overrides and rollout stages appear as
 /// the user wrote them. Protobuf would turn them into doubles.

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use skerry_api::v1;
-use skerry_model::{outcome::Drift, text};
+use skerry_model::{observed::sync_result::Drift, text};
 
 use super::{age, join, name_of, object_label, table};
 

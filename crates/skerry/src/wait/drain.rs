@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use skerry_api::v1;
-use skerry_model::{ClusterName, duration, text};
+use skerry_model::{ClusterName, kubernetes::duration, text};
 use tokio::time::{Instant, sleep};
 
 use crate::{api_client::ApiClient, output::namespaced_name};

@@ -3,14 +3,18 @@
 
 use skerry_model::{
     ClusterName,
-    cluster::{Cluster, ClusterHealth, Unreadable},
-    credential::Credential,
+    spec::{
+        cluster::{Cluster, ClusterHealth, Unreadable},
+        credential::Credential,
+    },
 };
 
 use crate::{
     Error, Keyring, Result, Store, Tx,
     db::{
-        document::{self, Decoded, encode},
+        document::{
+            Decoded, encode, {self},
+        },
         error::unreadable,
         page::DocumentRow,
         pool::PgConnection,

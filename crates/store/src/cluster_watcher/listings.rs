@@ -3,13 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use skerry_model::{ClusterName, cluster::Cluster, inventory::Room};
+use skerry_model::{ClusterName, inventory::Room, spec::cluster::Cluster};
 
 use crate::{
     Result, Store, Tx,
     cluster_watcher::clusters::read_cluster,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         page::{Page, PageRequest},
         to_strings,
     },

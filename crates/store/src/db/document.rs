@@ -182,11 +182,11 @@ fn apply_change(stored: &mut Value, before: &Value, after: &Value) {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use skerry_model::{
-        application::Revision,
+    use skerry_model::spec::{
         cluster::ClusterSpec,
         controls::Controls,
         policy::{OnDrift, PolicySpec},
+        revision::Revision,
     };
 
     use super::*;

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 
 use skerry_model::{
     AppId, PolicyId, RevisionNumber,
-    application::{Application, Revision},
+    spec::{application::Application, revision::Revision},
 };
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         page::{DocumentRow, Page, PageRequest},
         pool::PgConnection,
         store::Change,

@@ -6,7 +6,7 @@
 //! kept.
 
 use jiff::Timestamp;
-use skerry_model::{
+use skerry_model::spec::{
     controls::Controls,
     setting::{Setting, SettingValue},
 };
@@ -14,7 +14,9 @@ use skerry_model::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         pool::PgConnection,
     },
 };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{AppId, PolicyId, RevisionNumber, policy::Policy};
+use skerry_model::{AppId, PolicyId, RevisionNumber, spec::policy::Policy};
 
 use crate::{
     Result, Store,

@@ -2,7 +2,7 @@
 //! times are the database's, so replicas need not agree on theirs.
 
 use jiff::{SignedDuration, Timestamp};
-use skerry_model::failover_clock::{FailoverClock, Outage};
+use skerry_model::plan::failover_clock::{FailoverClock, Outage};
 
 use crate::{
     Result, Store,

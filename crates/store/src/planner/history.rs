@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use skerry_model::{
-    AppId, Digest, RevisionNumber, application::Revision, controls::Retention, decision::Decision,
+    AppId, Digest, RevisionNumber,
+    plan::decision::Decision,
+    spec::{controls::Retention, revision::Revision},
 };
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, decode},
+        document::{
+            decode, {self},
+        },
         page::{DocumentRow, Page, PageRequest},
         parse_all, to_strings,
     },

@@ -2,14 +2,17 @@
 //! clusters, and appends to its history of decisions.
 
 use skerry_model::{
-    AppId, ClusterName, DecisionNumber, application::Application, assignment::Placement,
-    decision::Decision, explanation::Explanation,
+    AppId, ClusterName, DecisionNumber,
+    plan::{decision::Decision, explanation::Explanation, placement::Placement},
+    spec::application::Application,
 };
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, Decoded, encode},
+        document::{
+            Decoded, encode, {self},
+        },
         feed_bounds::PLACEMENTS_FEED,
         page::{DocumentRow, Page, PageRequest},
         parse_all,

@@ -1,11 +1,13 @@
 //! Stores the reason why the planner cannot plan an application, for as long as that is so.
 
-use skerry_model::{AppId, planning_failure::PlanningFailure};
+use skerry_model::{AppId, plan::planning_failure::PlanningFailure};
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         page::DocumentRow,
         pool::PgConnection,
         store::Change,

@@ -3,11 +3,11 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use skerry_model::{
     AppId, DecisionNumber, Generation,
-    application::{Application, Revision},
-    assignment::Placement,
-    policy::Policy,
-    profile::Profile,
-    setting::Setting,
+    plan::placement::Placement,
+    spec::{
+        application::Application, policy::Policy, profile::Profile, revision::Revision,
+        setting::Setting,
+    },
 };
 
 use crate::{

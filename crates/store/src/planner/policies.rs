@@ -1,12 +1,14 @@
 //! Stores placement policies. A transaction that locks both a policy and applications must lock the
 //! policy first.
 
-use skerry_model::{PolicyId, policy::Policy};
+use skerry_model::{PolicyId, spec::policy::Policy};
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         page::{DocumentRow, Page, PageRequest},
         pool::PgConnection,
     },

@@ -8,12 +8,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::TryStreamExt;
 
-use skerry_model::{AppId, ClusterName, workload::Reservation};
+use skerry_model::{AppId, ClusterName, plan::workload::Reservation};
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, encode},
+        document::{
+            encode, {self},
+        },
         error::unreadable,
         to_strings,
     },

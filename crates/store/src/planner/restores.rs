@@ -10,15 +10,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use skerry_model::{
     AppId, ClusterName, Generation,
-    assignment::Placement,
-    restore::Difference,
-    timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
+    feed::timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
+    plan::placement::Placement,
+    spec::restore::Difference,
 };
 
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{self, decode, encode},
+        document::{
+            decode, encode, {self},
+        },
         error::unreadable,
         feed_bounds::{feed_bounds, record_timeline},
         page::{Page, PageRequest},

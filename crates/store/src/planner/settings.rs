@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     ObjectKey,
-    kind_rule::{KindRule, KindRules},
-    setting::{Setting, SettingValue},
+    spec::{
+        kind_rule::{KindRule, KindRules},
+        setting::{Setting, SettingValue},
+    },
 };
 
 use crate::{

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use skerry_model::{
     ClusterName,
     access::Scope,
-    shard::Shards,
-    status::{Replicas, State, Status},
+    names::shard::Shards,
+    observed::status::{Replicas, State, Status},
 };
 
 use super::statuses::{FRESH_SECONDS, StatusRow, read_status, state_name};
@@ -14,7 +14,9 @@ use crate::{
     Result, Store,
     db::{
         document::decode,
-        page::{self, Page, PageRequest},
+        page::{
+            Page, PageRequest, {self},
+        },
         to_strings,
     },
 };

@@ -6,16 +6,20 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use skerry_model::{
     AppId, Generation,
-    rollout::RolloutPhase,
-    shard::{Shard, Shards},
-    status::{Health, Replicas, State, Status},
-    track_record::TrackRecord,
+    names::shard::{Shard, Shards},
+    observed::{
+        status::{Health, Replicas, State, Status},
+        track_record::TrackRecord,
+    },
+    plan::rollout::RolloutPhase,
 };
 
 use crate::{
     Result, Tx,
     db::{
-        document::{self, Decoded, encode},
+        document::{
+            Decoded, encode, {self},
+        },
         pool::PgConnection,
         store::Change,
         to_strings,

@@ -12,12 +12,12 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use skerry_kinds::{drift, table, trim::trim};
+use skerry_kinds::{drift, status::trim::trim, table};
 use skerry_member::{Decoded, Parts, WatchEvent, WatchScope};
 use skerry_model::{
     ObjectKey,
-    marker::{INSTALLATION_LABEL, Owner},
-    observation::{ObservedObject, WatchSync},
+    observed::observation::{ObservedObject, WatchSync},
+    plan::marker::{INSTALLATION_LABEL, Owner},
 };
 use skerry_runtime::board::ClusterWriter;
 use tokio::{sync::watch, time::Instant};

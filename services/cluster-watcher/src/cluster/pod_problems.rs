@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use skerry_kinds::pods;
+use skerry_kinds::health::pods;
 use skerry_model::ObjectKey;
 use tokio::sync::Notify;
 

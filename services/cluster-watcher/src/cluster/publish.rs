@@ -9,7 +9,7 @@ use std::time::Duration;
 use skerry_model::{
     ObjectKey,
     inventory::{InventorySync, PackedObject},
-    observation::{ObservedObject, WatchSync},
+    observed::observation::{ObservedObject, WatchSync},
 };
 use skerry_runtime::board::WatchCache;
 use tokio::time::Instant;

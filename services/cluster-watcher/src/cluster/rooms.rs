@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use skerry_model::{ClusterName, inventory::Room, shard::Shard};
+use skerry_model::{ClusterName, inventory::Room, names::shard::Shard};
 use skerry_runtime::ShardLease;
 
 /// Each cluster's latest room, if it has not been stored yet. Clones share the map.

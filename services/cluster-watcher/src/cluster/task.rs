@@ -11,9 +11,11 @@ use skerry_member::Member;
 use skerry_model::ClusterName;
 use skerry_runtime::{
     Backoff, Now, ShardLease,
-    metrics::{self, IntCounter},
+    metrics::{
+        IntCounter, {self},
+    },
 };
-use skerry_store::{Keyring, clusters::ClusterRecord};
+use skerry_store::{Keyring, cluster_watcher::clusters::ClusterRecord};
 use tokio::{sync::watch, time::sleep};
 
 use super::{

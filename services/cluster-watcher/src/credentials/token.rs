@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use skerry_member::Member;
 use skerry_model::{
     ClusterName,
-    credential::{Credential, Renewal, Validity},
+    spec::credential::{Credential, Renewal, Validity},
     text,
 };
 use skerry_runtime::ServiceError;

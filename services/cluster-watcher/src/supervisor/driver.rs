@@ -13,7 +13,7 @@ use std::{
 use async_stream::stream;
 use futures::{StreamExt, stream::BoxStream};
 use skerry_api::{convert::parse, internal::ListRemovedKindsRequest};
-use skerry_model::{AppId, ClusterName, shard::Shards};
+use skerry_model::{AppId, ClusterName, names::shard::Shards};
 use skerry_runtime::{
     Component, Now, Peers, ServiceError, ShardLease, follow,
     metrics::{GaugeGuard, Gauges},

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use skerry_model::{ClusterName, assignment::DesiredState};
+use skerry_model::{ClusterName, plan::placement::DesiredState};
 
 use crate::GroupKind;
 

@@ -28,7 +28,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use skerry_model::{AppId, ClusterName, Generation, cluster::Cluster, shard::Shards};
+use skerry_model::{AppId, ClusterName, Generation, names::shard::Shards, spec::cluster::Cluster};
 use skerry_runtime::{
     Now,
     watch::{FeedCache, FeedEvent},

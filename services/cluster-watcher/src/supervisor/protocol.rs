@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use skerry_model::{AppId, ClusterName, cluster::Cluster, shard::Shards};
+use skerry_model::{AppId, ClusterName, names::shard::Shards, spec::cluster::Cluster};
 use skerry_runtime::watch::FeedEvent;
 
 use super::kinds::{KindUsage, KindsByCluster};

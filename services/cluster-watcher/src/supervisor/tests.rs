@@ -1,8 +1,8 @@
 //! Runs the `Supervisor` on virtual time, and checks the actions that it returns.
 
 use skerry_model::{
-    cluster::ClusterHealth,
     feed::{Batch, Position},
+    spec::cluster::ClusterHealth,
 };
 
 use super::*;

@@ -2,7 +2,7 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use skerry_model::selector::Selector;
+use skerry_model::kubernetes::selector::Selector;
 
 use crate::kind::Kind;
 

@@ -7,11 +7,13 @@ use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skerry_api::{client::Client, v1};
-use skerry_model::invalid;
+use skerry_model::input::invalid;
 
 use crate::{
     Hub,
-    compact::{self, Compact},
+    compact::{
+        Compact, {self},
+    },
     consent, decisions,
     kind::Kind,
     policies,

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use edit_role::CurrentClusters;
 pub(crate) use rights::Rights;
-use skerry_kinds::{reach, table};
-use skerry_model::{AppId, access::Caller, application::RevisionObject};
+use skerry_kinds::{manifest::privilege, table};
+use skerry_model::{AppId, access::Caller, spec::revision::RevisionObject};
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::ServiceError;
 use skerry_store::Store;
@@ -57,7 +57,7 @@ impl Authorizer {
             return Ok(());
         }
         for entry in entries {
-            if let Some(reason) = reach::admin_required(&id.namespace, entry) {
+            if let Some(reason) = privilege::admin_required(&id.namespace, entry) {
                 return Err(rights::takes_an_admin(id, &reason));
             }
         }

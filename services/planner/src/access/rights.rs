@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use skerry_kinds::reach;
+use skerry_kinds::manifest::privilege;
 use skerry_model::{
     AppId, ObjectRef,
     access::Caller,
-    application::{Application, RevisionObject},
-    kind_rule::KindRule,
-    restore::Difference,
+    spec::{
+        application::Application, kind_rule::KindRule, restore::Difference,
+        revision::RevisionObject,
+    },
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::ServiceError;
 use skerry_store::Tx;
 
-use super::edit_role::{self, Coverage, CurrentClusters};
+use super::edit_role::{
+    Coverage, CurrentClusters, {self},
+};
 
 /// What one caller may write. An admin passes every check.
 pub(crate) struct Rights {
@@ -58,7 +61,7 @@ impl Rights {
         let revisions = assignments.revisions.iter().chain(&latest);
         let stored = revisions.flat_map(|revision| revision.objects.iter());
         for entry in stored.chain(incoming) {
-            if let Some(reason) = reach::admin_required(&id.namespace, entry) {
+            if let Some(reason) = privilege::admin_required(&id.namespace, entry) {
                 return Err(takes_an_admin(id, &reason));
             }
             objects.push(&entry.object);
@@ -69,7 +72,9 @@ impl Rights {
         if application.purge || application.orphan {
             for assignment in assignments.clusters.values() {
                 for object in assignment.prune.iter().chain(&assignment.release) {
-                    if let Some(reason) = reach::admin_required_by_key(&id.namespace, &object.key) {
+                    if let Some(reason) =
+                        privilege::admin_required_by_key(&id.namespace, &object.key)
+                    {
                         return Err(takes_an_admin(id, &reason));
                     }
                     objects.push(object);
@@ -104,7 +109,7 @@ impl Rights {
         };
         for difference in differences {
             let object = &difference.object;
-            if let Some(reason) = reach::admin_required_by_key(&id.namespace, &object.key) {
+            if let Some(reason) = privilege::admin_required_by_key(&id.namespace, &object.key) {
                 return Err(takes_an_admin(id, &reason));
             }
             objects.push(object);
@@ -135,7 +140,7 @@ impl Rights {
             }
             let refusing_cluster = match edit_role::coverage(&is_editable, current) {
                 Coverage::Covered => continue,
-                Coverage::Unknown if reach::is_in_stock_edit_role(&object.key) => continue,
+                Coverage::Unknown if privilege::is_in_stock_edit_role(&object.key) => continue,
                 Coverage::Unknown => None,
                 Coverage::NotCovered(cluster) => Some(cluster),
             };
@@ -146,11 +151,11 @@ impl Rights {
                 continue;
             }
             return Err(match refusing_cluster {
-                Some(cluster) => takes_an_admin(id, &reach::not_editable(&object.key, cluster)),
+                Some(cluster) => takes_an_admin(id, &privilege::not_editable(&object.key, cluster)),
                 None => ServiceError::Unavailable(format!(
                     "cannot tell at present whether the members' `edit` role covers {rule_name}; \
                      try again, or {}",
-                    reach::remedy(&object.key)
+                    privilege::advice(&object.key)
                 )),
             });
         }

@@ -4,9 +4,12 @@
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{self, assignment_service_server::AssignmentService},
+    internal::{
+        assignment_service_server::AssignmentService,
+        {self},
+    },
 };
-use skerry_model::{AppId, Digest, Serial, assignment::Placement, shard::Shards};
+use skerry_model::{AppId, Digest, Serial, names::shard::Shards, plan::placement::Placement};
 use skerry_runtime::{Peers, Reply, ReplyStream, follow::RELEASE_HEADER, reply};
 use skerry_store::{
     Keyring, Store,
@@ -16,7 +19,9 @@ use tonic::{Request, metadata::MetadataValue};
 
 use super::parse::parse_cluster;
 use crate::{
-    applications::removals::{self, MarkedObjects},
+    applications::removals::{
+        MarkedObjects, {self},
+    },
     contents::ManifestLoader,
     dry_run::forecast::{Forecaster, ProposedChange},
 };

@@ -6,12 +6,16 @@ use std::collections::BTreeSet;
 use skerry_api::{
     convert::{parse, to_timestamp},
     resource,
-    v1::{self, control_service_server::ControlService, simulate_request::Change},
+    v1::{
+        control_service_server::ControlService,
+        simulate_request::Change,
+        {self},
+    },
 };
 use skerry_model::{
     Invalid,
-    controls::{Controls, Retention},
-    duration::Duration,
+    kubernetes::duration::Duration,
+    spec::controls::{Controls, Retention},
 };
 use skerry_runtime::{Reply, ServiceError, reply, request};
 use tonic::Request;

@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use skerry_api::{resource, v1};
-use skerry_kinds::custom;
+use skerry_kinds::accept::kind_rule;
 use skerry_model::{
-    AppId, Invalid, Name, access::Caller, cluster::Cluster, kind_rule::KindRule, policy::PolicySpec,
+    AppId, Invalid, Name,
+    access::Caller,
+    spec::{cluster::Cluster, kind_rule::KindRule, policy::PolicySpec},
 };
 
 use crate::{
@@ -106,7 +108,7 @@ pub(super) fn parse_policy_spec(spec: Option<v1::PolicySpec>) -> Result<PolicySp
 }
 
 pub(super) fn parse_kind_rule(field: &str, spec: &v1::KindRuleSpec) -> Result<KindRule, Invalid> {
-    custom::parse_rule(serde_json::json!(spec)).map_err(|invalid| invalid.under(field))
+    kind_rule::parse_rule(serde_json::json!(spec)).map_err(|invalid| invalid.under(field))
 }
 
 /// Sorts the rules by name. They are locked in that order, so that two applies cannot deadlock.

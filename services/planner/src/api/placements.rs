@@ -5,13 +5,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::{parse_optional, parse_profile, parse_time, to_timestamp},
     resource,
-    v1::{self, placement_service_server::PlacementService},
+    v1::{
+        placement_service_server::PlacementService,
+        {self},
+    },
 };
 use skerry_model::{
     ClusterName, DecisionNumber, Invalid,
-    application::Application,
-    assignment::Placement,
-    decision::{CauseKind, Decision},
+    plan::{decision::Decision, placement::Placement},
+    spec::{application::Application, cause::CauseKind},
     text,
 };
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};

@@ -7,10 +7,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::parse_optional,
     finding::Findings,
-    internal::{self, planning_service_server::PlanningService},
+    internal::{
+        planning_service_server::PlanningService,
+        {self},
+    },
     v1,
 };
-use skerry_model::{planning_failure::PlanningFailure, setting::Setting, shard::Shards, text};
+use skerry_model::{
+    names::shard::Shards, plan::planning_failure::PlanningFailure, spec::setting::Setting, text,
+};
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply};
 use skerry_store::{
     Store,

@@ -5,12 +5,17 @@ use skerry_api::{
     Empty,
     convert::{parse, parse_profile, setting_etag},
     resource,
-    v1::{self, policy_service_server::PolicyService},
+    v1::{
+        policy_service_server::PolicyService,
+        {self},
+    },
 };
 use skerry_model::{
     Invalid, PolicyId,
-    profile::Profile,
-    setting::{Setting, SettingValue},
+    spec::{
+        profile::Profile,
+        setting::{Setting, SettingValue},
+    },
 };
 use skerry_runtime::{Reply, reply, request};
 use skerry_store::Store;

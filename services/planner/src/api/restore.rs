@@ -5,12 +5,18 @@
 
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{self, clearance_service_server::ClearanceService},
+    internal::{
+        clearance_service_server::ClearanceService,
+        {self},
+    },
     resource,
-    v1::{self, restore_service_server::RestoreService},
+    v1::{
+        restore_service_server::RestoreService,
+        {self},
+    },
 };
 use skerry_runtime::{Reply, reply, request};
-use skerry_store::restores::ListedDifferences;
+use skerry_store::planner::restores::ListedDifferences;
 use tonic::Request;
 
 use crate::restore::{Clearances, Differences};

@@ -3,15 +3,21 @@
 
 use jiff::Timestamp;
 use skerry_model::{
-    AppId, Invalid, access::Caller, application::Application, assignment::Placement,
-    decision::CauseKind,
+    AppId, Invalid,
+    access::Caller,
+    plan::placement::Placement,
+    spec::{application::Application, cause::CauseKind},
 };
 use skerry_runtime::ServiceError;
 
 use super::{Applications, WriteOptions, hooks};
 use crate::{
-    authorship::{self, Change},
-    restore::choices::{self, DeleteHooks},
+    authorship::{
+        Change, {self},
+    },
+    restore::choices::{
+        DeleteHooks, {self},
+    },
 };
 
 /// What a deletion does to the application's objects in the members.

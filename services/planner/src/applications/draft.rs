@@ -2,11 +2,14 @@
 //! they changed. The transaction in `write.rs` calls these steps in order, and stores the result.
 
 use jiff::Timestamp;
-use skerry_kinds::counts::{self, ApplyInput};
+use skerry_kinds::accept::{replicas, replicas::ApplyInput};
 use skerry_model::{
-    application::{Application, ReplicasByWorkload},
-    decision::{CauseKind, Target},
-    policy::PolicySpec,
+    plan::decision::Target,
+    spec::{
+        application::{Application, ReplicasByWorkload},
+        cause::CauseKind,
+        policy::PolicySpec,
+    },
     text,
 };
 use skerry_runtime::ServiceError;
@@ -14,9 +17,13 @@ use skerry_store::Tx;
 
 use super::{Edit, EditResult, Expect, PolicyEdit, check_application_etag, refuse_if_deleting};
 use crate::{
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     not_found,
-    restore::choices::{self, Adoption},
+    restore::choices::{
+        Adoption, {self},
+    },
     revisions::NextRevision,
 };
 
@@ -135,7 +142,7 @@ impl Draft {
             target: &target,
             adopted: edit.adopted.as_ref(),
         };
-        let resolved = counts::resolve_replicas(&mut self.application, &input);
+        let resolved = replicas::resolve_replicas(&mut self.application, &input);
         for message in resolved.changes {
             self.add_change(CauseKind::Scaled, message);
         }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use skerry_model::{
     AppId, Name, PolicyId,
     access::Caller,
-    application::{Application, ReplicasByWorkload},
-    kind_rule::KindRule,
-    policy::PolicySpec,
+    spec::{
+        application::{Application, ReplicasByWorkload},
+        kind_rule::KindRule,
+        policy::PolicySpec,
+    },
 };
 use skerry_runtime::ServiceError;
 use skerry_store::Store;

@@ -7,11 +7,11 @@ use skerry_api::internal::GetProgressRequest;
 use skerry_model::{
     AppId,
     access::Caller,
-    application::Application,
-    assignment::{Assignments, Placement},
-    decision::CauseKind,
-    hook::HookEvent,
-    operation::OperationAction,
+    plan::{
+        operation::OperationAction,
+        placement::{Assignments, Placement},
+    },
+    spec::{application::Application, cause::CauseKind, hook::HookEvent},
 };
 use skerry_runtime::{Component, ServiceError};
 use tokio::time::timeout;

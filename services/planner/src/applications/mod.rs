@@ -21,13 +21,19 @@ pub(crate) use pause::PauseAction;
 pub(crate) use rollback::RollbackTo;
 pub(crate) use rollout::RolloutAction;
 use skerry_api::convert::application_etag;
-use skerry_model::{AppId, access::Caller, application::Application, decision::CauseKind};
+use skerry_model::{
+    AppId,
+    access::Caller,
+    spec::{application::Application, cause::CauseKind},
+};
 use skerry_runtime::{Peers, ServiceError, request::check_etag};
 use skerry_store::{Keyring, Store};
 
 use crate::{
     access::Authorizer,
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     fleet_reader::FleetReader,
     not_found,
     policies::Policies,

@@ -3,8 +3,10 @@
 use skerry_model::{
     AppId, ClusterName,
     access::Caller,
-    application::{Application, Paused},
-    decision::CauseKind,
+    spec::{
+        application::{Application, Paused},
+        cause::CauseKind,
+    },
 };
 use skerry_runtime::ServiceError;
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_model::{AppId, ClusterName, ObjectKey, Serial, application::Application};
+use skerry_model::{AppId, ClusterName, ObjectKey, Serial, spec::application::Application};
 use skerry_runtime::ServiceError;
 use skerry_store::{Error, Store};
 

@@ -2,16 +2,14 @@
 //! manifests and overrides of an earlier one. Workloads that still exist keep their replica counts.
 
 use skerry_kinds::{
-    accept::Manifest,
+    accept::{replicas, replicas::ApplyInput},
     contents,
-    counts::{self, ApplyInput},
+    manifest::Manifest,
 };
 use skerry_model::{
     AppId, RevisionNumber,
     access::Caller,
-    application::{Application, Revision},
-    decision::CauseKind,
-    policy::PolicySpec,
+    spec::{application::Application, cause::CauseKind, policy::PolicySpec, revision::Revision},
 };
 use skerry_placement::LabelKeys;
 use skerry_runtime::ServiceError;
@@ -19,7 +17,9 @@ use skerry_store::Tx;
 
 use super::{Applications, WriteOptions, check_application_etag, refuse_if_deleting};
 use crate::{
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     not_found, revisions,
 };
 
@@ -129,7 +129,7 @@ impl Applications {
             target: &target,
             adopted: None,
         };
-        counts::resolve_replicas(application, &input);
+        replicas::resolve_replicas(application, &input);
         application.scaled = scaled;
         application.inherited.extend(inherited);
 

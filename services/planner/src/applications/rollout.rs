@@ -3,10 +3,14 @@
 use skerry_model::{
     AppId, Invalid, RevisionNumber,
     access::Caller,
-    application::Application,
-    assignment::Placement,
-    decision::CauseKind,
-    rollout::{Rollout, RolloutControl, RolloutPhase},
+    plan::{
+        placement::Placement,
+        rollout::{Rollout, RolloutPhase},
+    },
+    spec::{
+        application::{Application, RolloutControl},
+        cause::CauseKind,
+    },
 };
 use skerry_runtime::ServiceError;
 

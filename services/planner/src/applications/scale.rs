@@ -1,12 +1,17 @@
 //! Scales one of an application's workloads, and asks for its replicas to be divided afresh.
 
 use skerry_model::{
-    AppId, Invalid, ObjectKey, access::Caller, application::Application, decision::CauseKind, text,
+    AppId, Invalid, ObjectKey,
+    access::Caller,
+    spec::{application::Application, cause::CauseKind},
+    text,
 };
 use skerry_runtime::ServiceError;
 
 use super::{Applications, WriteOptions, refuse_if_deleting};
-use crate::authorship::{self, Change};
+use crate::authorship::{
+    Change, {self},
+};
 
 /// How many workloads an error names. It counts the rest.
 const MAX_WORKLOADS_NAMED: usize = 12;

@@ -2,16 +2,23 @@
 //! kind rules and policy that come with it, and makes a new revision if one is needed.
 
 use jiff::Timestamp;
-use skerry_model::{application::Application, decision::CauseKind, policy::PolicySpec, text};
+use skerry_model::{
+    spec::{application::Application, cause::CauseKind, policy::PolicySpec},
+    text,
+};
 use skerry_runtime::ServiceError;
 use skerry_store::Tx;
 
 use super::{Applications, Edit, EditResult, PolicyEdit, draft::Draft, hooks};
 use crate::{
     access::Rights,
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     not_found,
-    policies::{self, MAX_USERS_NAMED, PolicyWrite, check_policy_etag},
+    policies::{
+        MAX_USERS_NAMED, PolicyWrite, check_policy_etag, {self},
+    },
     revisions::RevisionBuilder,
     settings, warnings,
 };

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use skerry_model::{AppId, DecisionNumber, explanation::Explanation};
+use skerry_model::{AppId, DecisionNumber, plan::explanation::Explanation};
 use skerry_runtime::ServiceError;
 
 use super::{DryRunInput, DryRunResult, DryRunner};

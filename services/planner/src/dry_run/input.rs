@@ -2,23 +2,28 @@
 
 use jiff::Timestamp;
 use skerry_kinds::{
-    accept::Manifest,
+    accept::{replicas, replicas::ApplyInput},
     contents,
-    counts::{self, ApplyInput},
-    overrides,
+    manifest::Manifest,
+    render::overrides,
 };
 use skerry_model::{
     AppId,
-    application::{Application, Paused, Revision},
-    assignment::{Assignments, Placement},
-    decision::Target,
-    kind_rule::KindRule,
-    policy::PolicySpec,
-    profile::Profile,
+    plan::{
+        decision::Target,
+        placement::{Assignments, Placement},
+    },
+    spec::{
+        application::{Application, Paused},
+        kind_rule::KindRule,
+        policy::PolicySpec,
+        profile::Profile,
+        revision::Revision,
+    },
 };
 use skerry_placement::baseline;
 use skerry_runtime::ServiceError;
-use skerry_store::cases::PlanningInput;
+use skerry_store::planner::planning_inputs::PlanningInput;
 
 use super::{DryRunner, adoption};
 use crate::{applications::Edit, not_found, planning_input, warnings};
@@ -173,7 +178,7 @@ fn apply_in_memory(
             adopted,
         };
         warnings.extend_from_slice(&submitted.warnings);
-        warnings.extend(counts::resolve_replicas(&mut application, &apply).warnings);
+        warnings.extend(replicas::resolve_replicas(&mut application, &apply).warnings);
         for manifest in &mut manifests {
             manifest.replicas = application.replicas.get(&manifest.object.key).copied();
         }

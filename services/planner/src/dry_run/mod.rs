@@ -21,7 +21,7 @@ use std::time::Duration;
 use adoption::AdoptionChecker;
 use input::DryRunInput;
 use run::DryRun;
-use skerry_model::kind_rule::KindRules;
+use skerry_model::spec::kind_rule::KindRules;
 use skerry_placement::{Plan, fleet::Fleet};
 use skerry_runtime::ServiceError;
 use skerry_store::{Keyring, Store};

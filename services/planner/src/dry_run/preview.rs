@@ -1,7 +1,10 @@
 //! Says where one application would go if an edit were stored.
 
-use skerry_model::{decision::Target, explanation::Explanation, profile::Profile};
-use skerry_placement::coverage;
+use skerry_model::{
+    plan::{decision::Target, explanation::Explanation},
+    spec::profile::Profile,
+};
+use skerry_placement::add_ons;
 use skerry_runtime::ServiceError;
 
 use super::{DryRunResult, DryRunner, input::EditedInput};
@@ -38,7 +41,7 @@ impl DryRunner {
             Some(policy) => policy,
             None => {
                 let keys = input.manifests.iter().map(|manifest| &manifest.object.key);
-                warnings.extend(coverage::warning(keys, &plan.target, fleet.snapshots.len()));
+                warnings.extend(add_ons::warning(keys, &plan.target, fleet.snapshots.len()));
                 edit.implied_policy().unwrap_or_default()
             }
         };

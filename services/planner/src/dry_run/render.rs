@@ -4,18 +4,27 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
-use skerry_kinds::{accept::Manifest, overrides, render, secret};
+use skerry_kinds::{
+    manifest::{Manifest, secret},
+    render,
+    render::overrides,
+};
 use skerry_model::{
     AppId, ClusterName, Digest, ObjectKey, RevisionNumber,
-    application::{Application, Revision, RevisionObject},
-    assignment::Placement,
+    plan::placement::Placement,
+    spec::{
+        application::Application,
+        revision::{Revision, RevisionObject},
+    },
 };
 use skerry_runtime::ServiceError;
-use skerry_store::{Keyring, Store, cases::PlanningInput};
+use skerry_store::{Keyring, Store, planner::planning_inputs::PlanningInput};
 
 use crate::{
     blocking::run_blocking,
-    contents::{self, ManifestLoader},
+    contents::{
+        ManifestLoader, {self},
+    },
     fleet_reader::FleetReader,
     not_found, planning_input,
 };

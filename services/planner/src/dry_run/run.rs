@@ -4,7 +4,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::Timestamp;
-use skerry_model::{inventory::InventoryKinds, kind_rule::KindRules, workload::Workload};
+use skerry_model::{
+    inventory::InventoryKinds, plan::workload::Workload, spec::kind_rule::KindRules,
+};
 use skerry_placement::{
     PlaceInput, Plan, fleet::Fleet, place, policy_allows, required_inventory_kinds,
 };
@@ -12,7 +14,9 @@ use skerry_runtime::ServiceError;
 
 use super::DryRunInput;
 use crate::{
-    contents::{self, Subject},
+    contents::{
+        Subject, {self},
+    },
     fleet_reader::InventoryNeeds,
     revisions::fan_out,
 };
@@ -123,12 +127,9 @@ mod tests {
     use skerry_kinds::accept::accept;
     use skerry_model::{
         AppId, ClusterName,
-        application::{Paused, Revision},
-        assignment::Assignments,
-        decision::Target,
         inventory::InventoryKind,
-        policy::PolicySpec,
-        profile::Profile,
+        plan::{decision::Target, placement::Assignments},
+        spec::{application::Paused, policy::PolicySpec, profile::Profile, revision::Revision},
     };
     use skerry_placement::fleet::InventoryState;
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_model::{AppId, ClusterName, cluster::Cluster, inventory::InventoryObject};
+use skerry_model::{AppId, ClusterName, inventory::InventoryObject, spec::cluster::Cluster};
 use skerry_placement::fleet::ClusterSnapshot;
 
 /// What has changed since the scheduler's last tick.

@@ -10,13 +10,11 @@ use std::{
 
 use skerry_model::{
     AppId, ClusterName,
-    assignment::Placement,
-    decision::Target,
-    workload::{Contents, Reservation},
+    plan::{contents::Contents, decision::Target, placement::Placement, workload::Reservation},
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::Now;
-use skerry_store::reservations::{Ledger, Versions};
+use skerry_store::planner::reservations::{Ledger, Versions};
 
 use super::FleetCache;
 

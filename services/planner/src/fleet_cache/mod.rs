@@ -19,17 +19,16 @@ pub(crate) use listing_waits::Listing;
 use listing_waits::ListingWaits;
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    controls::Controls,
     feed::Cursor,
     inventory::{InventoryObject, InventorySync},
+    spec::{cluster::Cluster, controls::Controls},
 };
 use skerry_placement::fleet::{ClusterSnapshot, Fleet, Inventory};
 use skerry_runtime::{
     Now,
     watch::{ClusterViews, FeedCache, FeedEvent},
 };
-use skerry_store::reservations::Versions;
+use skerry_store::planner::reservations::Versions;
 use subscriptions::Subscriptions;
 use tokio::time::Instant;
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use skerry_model::{
-    failover_clock::{FailoverClock, Outage},
+    plan::failover_clock::{FailoverClock, Outage},
     text,
 };
 use skerry_placement::fleet::ClusterSnapshot;

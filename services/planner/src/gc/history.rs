@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{AppId, Digest, assignment::Placement, controls::Retention, shard::Shard};
+use skerry_model::{
+    AppId, Digest, names::shard::Shard, plan::placement::Placement, spec::controls::Retention,
+};
 use skerry_store::{Error, Store, leases::Leases};
 
 /// Prunes the history in one transaction, which fails unless `leases` still has its shard.

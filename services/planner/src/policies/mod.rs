@@ -8,7 +8,7 @@ use skerry_api::convert::policy_etag;
 use skerry_model::{
     PolicyId,
     access::Caller,
-    policy::{Policy, PolicySpec},
+    spec::policy::{Policy, PolicySpec},
     text,
 };
 use skerry_runtime::{ServiceError, request::check_etag};

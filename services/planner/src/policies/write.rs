@@ -4,10 +4,12 @@
 use jiff::Timestamp;
 use skerry_model::{
     AppId, Generation, Invalid, PolicyId,
-    decision::CauseKind,
+    input::size::Size,
     limits,
-    policy::{Policy, PolicySpec},
-    size::Size,
+    spec::{
+        cause::CauseKind,
+        policy::{Policy, PolicySpec},
+    },
 };
 use skerry_runtime::ServiceError;
 use skerry_store::Tx;
@@ -15,7 +17,9 @@ use skerry_store::Tx;
 use super::Policies;
 use crate::{
     access::Rights,
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     revisions::RevisionBuilder,
 };
 

@@ -6,13 +6,14 @@
 //! application that the caller has locked, just before the caller starts its next generation.
 
 use skerry_model::{
-    application::{Application, ReplicasByWorkload},
-    assignment::Placement,
-    restore::{ChoiceKind, Difference, DifferenceKind},
-    workload::Contents,
+    plan::{contents::Contents, placement::Placement},
+    spec::{
+        application::{Application, ReplicasByWorkload},
+        restore::{ChoiceKind, Difference, DifferenceKind},
+    },
 };
 use skerry_runtime::ServiceError;
-use skerry_store::{Tx, restores::StoredDifferences};
+use skerry_store::{Tx, planner::restores::StoredDifferences};
 
 /// Whether the application is waiting for a user's choice.
 ///

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use skerry_api::{convert, resource, v1};
-use skerry_model::{AppId, ClusterName, Generation, timeline::Mark};
+use skerry_model::{AppId, ClusterName, Generation, feed::timeline::Mark};
 use skerry_runtime::{Component, Peers, ServiceError};
 use skerry_store::Store;
 

@@ -4,22 +4,26 @@
 use skerry_model::{
     AppId,
     access::Caller,
-    decision::CauseKind,
-    restore::{ChoiceKind, Difference, DifferenceKind},
+    spec::{
+        cause::CauseKind,
+        restore::{ChoiceKind, Difference, DifferenceKind},
+    },
     text,
 };
-use skerry_placement::compare::{self, StoredApplication};
+use skerry_placement::{restore_diff, restore_diff::StoredApplication};
 use skerry_runtime::ServiceError;
 use skerry_store::{
     Store,
-    page::{Page, PageRequest},
-    restores::{ListedDifferences, StoredDifferences},
+    db::page::{Page, PageRequest},
+    planner::restores::{ListedDifferences, StoredDifferences},
 };
 
 use super::choices;
 use crate::{
     access::Authorizer,
-    authorship::{self, Change},
+    authorship::{
+        Change, {self},
+    },
     not_found,
 };
 
@@ -75,7 +79,7 @@ impl Differences {
         let mut differences = stored.unwrap_or_default().differences;
         if is_suspended && let Some(revision) = tx.revision(id, application.revision).await? {
             // The application may have been applied again since it was compared with the members.
-            differences.extend(compare::not_yet_assigned(StoredApplication {
+            differences.extend(restore_diff::not_yet_assigned(StoredApplication {
                 application: &application,
                 revision: &revision,
                 placement: placement.as_ref(),

@@ -17,8 +17,8 @@ mod differences;
 
 pub(crate) use clearance::Clearances;
 pub(crate) use differences::Differences;
-use skerry_model::timeline::{Mark, TimelineHistory};
-use skerry_store::restores::MarkCheck;
+use skerry_model::feed::timeline::{Mark, TimelineHistory};
+use skerry_store::planner::restores::MarkCheck;
 
 /// Whether a member's mark is of work that the database has lost, and the member has not been
 /// compared with the database since it got that mark. `check` is the member's last check, if any.

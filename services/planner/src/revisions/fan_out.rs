@@ -5,11 +5,10 @@
 
 use std::time::Duration;
 
-use skerry_kinds::overrides::FanOut;
+use skerry_kinds::render::overrides::FanOut;
 use skerry_model::{
     AppId,
-    application::{Application, Revision},
-    policy::PolicySpec,
+    spec::{application::Application, policy::PolicySpec, revision::Revision},
 };
 use skerry_placement::{fleet::Fleet, policy_allows};
 use skerry_runtime::ServiceError;

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use skerry_api::internal::GetTrackRecordRequest;
 use skerry_model::{
     AppId, RevisionNumber,
-    application::{Application, Revision},
-    track_record::{RevisionOutcome, RollbackCandidate, TrackRecord},
+    observed::track_record::{RevisionOutcome, RollbackCandidate, TrackRecord},
+    spec::{application::Application, revision::Revision},
 };
 use skerry_runtime::{Component, Peers, ServiceError};
 use skerry_store::{
-    DatedRevision, Store,
-    page::{Page, PageRequest},
+    Store,
+    db::page::{Page, PageRequest},
+    planner::history::DatedRevision,
 };
 use tokio::time::timeout;
 

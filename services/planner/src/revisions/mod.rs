@@ -10,10 +10,10 @@ mod submission;
 
 pub(crate) use history::{RevisionHistory, RevisionSummary};
 pub(crate) use next::{NextRevision, RevisionBuilder};
-use skerry_kinds::accept::Manifest;
+use skerry_kinds::manifest::Manifest;
 use skerry_model::{
     AppId, Invalid,
-    application::{Application, Revision},
+    spec::{application::Application, revision::Revision},
 };
 use skerry_runtime::ServiceError;
 use skerry_store::{Keyring, Tx};

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use skerry_kinds::{accept::Manifest, overrides};
+use skerry_kinds::{manifest::Manifest, render::overrides};
 use skerry_model::{
     ObjectKey,
     access::Caller,
-    application::{Application, Revision, RevisionObject},
-    policy::PolicySpec,
+    spec::{
+        application::Application,
+        policy::PolicySpec,
+        revision::{Revision, RevisionObject},
+    },
     text,
 };
 use skerry_placement::LabelKeys;

@@ -7,7 +7,8 @@ use std::{
 };
 
 use skerry_model::{
-    assignment::Placement, decision::Target, policy::PolicySpec, trace::Trace, workload::Contents,
+    plan::{contents::Contents, decision::Target, placement::Placement},
+    spec::{policy::PolicySpec, trace::Trace},
 };
 use skerry_placement::PlacementInput;
 use skerry_runtime::{span, telemetry};

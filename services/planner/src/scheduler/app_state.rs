@@ -7,17 +7,18 @@ use std::{
 };
 
 use jiff::Timestamp;
-use skerry_kinds::{accept::Manifest, table};
+use skerry_kinds::{manifest::Manifest, table};
 use skerry_model::{
     ClusterName, PolicyId,
-    assignment::Placement,
-    cluster::Cluster,
     inventory::{InventoryKind, InventoryKinds},
-    kind_rule::KindRule,
-    policy::{NearStrategy, PolicySpec},
-    profile::{Predicate, Profile},
-    setting::SettingValue,
-    workload::Contents,
+    plan::{contents::Contents, placement::Placement},
+    spec::{
+        cluster::Cluster,
+        kind_rule::KindRule,
+        policy::{NearStrategy, PolicySpec},
+        profile::{Predicate, Profile},
+        setting::SettingValue,
+    },
 };
 use skerry_placement::{LabelKeys, fleet::Fleet, policy_allows, required_inventory_kinds};
 use skerry_runtime::Backoff;

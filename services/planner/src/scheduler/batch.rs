@@ -10,9 +10,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use skerry_kinds::{accept::Manifest, overrides};
-use skerry_model::{AppId, RevisionNumber, planning_failure::PlanningFailure};
-use skerry_store::StoredKindRules;
+use skerry_kinds::{manifest::Manifest, render::overrides};
+use skerry_model::{AppId, RevisionNumber, plan::planning_failure::PlanningFailure};
+use skerry_store::planner::settings::StoredKindRules;
 
 use super::{
     ErrorKind, FleetRefresh, Metric, Request, RequestError, Response, Scheduler, StoredApplication,

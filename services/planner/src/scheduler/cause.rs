@@ -6,9 +6,12 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    decision::{Cause, CauseKind, Target},
-    policy::PolicySpec,
+    plan::decision::Target,
+    spec::{
+        cause::{Cause, CauseKind},
+        cluster::Cluster,
+        policy::PolicySpec,
+    },
     text,
 };
 use skerry_placement::{fleet::Fleet, policy_allows};
@@ -173,7 +176,7 @@ mod tests {
     use std::sync::Arc;
 
     use serde_json::json;
-    use skerry_model::cluster::{Taint, TaintEffect};
+    use skerry_model::kubernetes::taint::{Taint, TaintEffect};
 
     use super::*;
 

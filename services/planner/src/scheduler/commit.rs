@@ -7,7 +7,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use skerry_model::{ClusterName, assignment::Assignments, policy::PolicySpec, shard::Shard};
+use skerry_model::{
+    ClusterName, names::shard::Shard, plan::placement::Assignments, spec::policy::PolicySpec,
+};
 use skerry_placement::{awaits_progress, next_advance_time};
 use skerry_runtime::Backoff;
 

@@ -10,20 +10,21 @@ use std::{
 
 use jiff::Timestamp;
 use skerry_api::convert::ProgressByCluster;
-use skerry_kinds::{accept::Manifest, overrides::OverriddenByCluster};
+use skerry_kinds::{manifest::Manifest, render::overrides::OverriddenByCluster};
 use skerry_model::{
     AppId, ClusterName, RevisionNumber,
-    assignment::{Assignments, Placement},
-    decision::Target,
-    explanation::Explanation,
     inventory::InventoryKinds,
-    kind_rule::KindRules,
-    setting::SettingValue,
-    workload::Contents,
+    plan::{
+        contents::Contents,
+        decision::Target,
+        explanation::Explanation,
+        placement::{Assignments, Placement},
+    },
+    spec::{kind_rule::KindRules, setting::SettingValue},
 };
 use skerry_placement::{PlaceInput, baseline, fleet::ClusterSnapshot, place};
 use skerry_runtime::ServiceError;
-use skerry_store::{StoredKindRules, applications::Manifests};
+use skerry_store::planner::{manifests::Manifests, settings::StoredKindRules};
 use tracing::Span;
 
 use super::{
@@ -35,7 +36,9 @@ use super::{
     queue::{Entry, Priority},
 };
 use crate::{
-    contents::{self, Subject},
+    contents::{
+        Subject, {self},
+    },
     fleet_cache::Claim,
 };
 

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_api::convert::{InventoryDelta, ProgressByCluster};
 use skerry_model::{
-    AppId, ClusterName, cluster::Cluster, decision::CauseKind, feed::Position,
-    inventory::InventoryKinds, shard::Shards,
+    AppId, ClusterName,
+    feed::Position,
+    inventory::InventoryKinds,
+    names::shard::Shards,
+    spec::{cause::CauseKind, cluster::Cluster},
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::watch::FeedEvent;

@@ -10,9 +10,9 @@ use std::{
     time::Duration,
 };
 
-use skerry_model::{planning_failure::PlanningFailure, shard::Shard, text};
+use skerry_model::{names::shard::Shard, plan::planning_failure::PlanningFailure, text};
 use skerry_runtime::{Backoff, ServiceError};
-use skerry_store::cases::UnreadableInput;
+use skerry_store::planner::planning_inputs::UnreadableInput;
 
 use super::{
     ErrorKind, Metric, Request, RequestError, Scheduler, StoredApplication, batch::Batch,

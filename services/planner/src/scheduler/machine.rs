@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use skerry_api::convert::ProgressByCluster;
-use skerry_model::{AppId, feed::Position, setting::SettingValue, shard::Shards};
+use skerry_model::{AppId, feed::Position, names::shard::Shards, spec::setting::SettingValue};
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::{
     Backoff, Now,

@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_kinds::overrides::OverriddenByCluster;
+use skerry_kinds::render::overrides::OverriddenByCluster;
 use skerry_model::{
     AppId, ClusterName, Digest, RevisionNumber,
-    decision::{OverrideDigests, Target},
+    plan::decision::{OverrideDigests, Target},
 };
-use skerry_store::applications::Manifests;
+use skerry_store::planner::manifests::Manifests;
 
 /// Gives the digest under which a manifest's JSON is stored. It must be the function that names
 /// the manifests of revisions, which in a real planner is keyed with the keyring.

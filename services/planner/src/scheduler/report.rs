@@ -1,6 +1,6 @@
 //! Logs and counts what a placement did, once it has been stored.
 
-use skerry_model::{assignment::Placement, run::RunState};
+use skerry_model::plan::{placement::Placement, run::RunState};
 
 use super::{HookOutcome, Metric, Scheduler, decide::PlanResult};
 

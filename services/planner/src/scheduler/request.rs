@@ -6,20 +6,27 @@ use std::{
     time::Duration,
 };
 
-use skerry_kinds::accept::Manifest;
+use skerry_kinds::manifest::Manifest;
 use skerry_model::{
     AppId, ClusterName, Digest, RevisionNumber,
-    controls::{Controls, Retention},
-    distances::Distances,
-    failover_clock::{FailoverClock, Outage},
     feed::Cursor,
-    planning_failure::PlanningFailure,
-    shard::Shards,
+    names::shard::Shards,
+    plan::{
+        failover_clock::{FailoverClock, Outage},
+        planning_failure::PlanningFailure,
+    },
+    spec::{
+        controls::{Controls, Retention},
+        distances::Distances,
+    },
 };
 use skerry_runtime::ServiceError;
 use skerry_store::{
-    Error, StoredKindRules,
-    reservations::{Ledger, Versions},
+    Error,
+    planner::{
+        reservations::{Ledger, Versions},
+        settings::StoredKindRules,
+    },
 };
 use tokio::time::Instant;
 

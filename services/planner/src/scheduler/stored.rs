@@ -5,16 +5,18 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use skerry_model::{
     AppId, ClusterName, DecisionNumber, ObjectKey, Serial,
-    application::{Application, Revision},
-    assignment::Placement,
-    explanation::Explanation,
-    policy::{Policy, PolicySpec},
-    profile::Profile,
-    shard::Shards,
+    names::shard::Shards,
+    plan::{explanation::Explanation, placement::Placement},
+    spec::{
+        application::Application,
+        policy::{Policy, PolicySpec},
+        profile::Profile,
+        revision::Revision,
+    },
 };
-use skerry_store::{
-    applications::Manifests,
-    cases::UnreadableInput,
+use skerry_store::planner::{
+    manifests::Manifests,
+    planning_inputs::UnreadableInput,
     reservations::{Claims, Versions},
 };
 

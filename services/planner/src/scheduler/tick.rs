@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use skerry_model::{AppId, controls::Retention};
+use skerry_model::{AppId, spec::controls::Retention};
 
 use super::{
     ErrorKind, Gauges, Metric, Request, RequestError, Response, Scheduler, app_state,

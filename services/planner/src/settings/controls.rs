@@ -9,7 +9,7 @@ use skerry_api::internal::ConfirmFreezeRequest;
 use skerry_model::{
     ClusterName,
     access::Caller,
-    controls::{Controls, Retention},
+    spec::controls::{Controls, Retention},
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::{Component, Peers, ServiceError};

@@ -5,7 +5,7 @@
 
 use skerry_model::text;
 use skerry_runtime::ServiceError;
-use skerry_store::{Keyring, Store, rotation::KeyStatus};
+use skerry_store::{Keyring, Store, encryption::rotation::KeyStatus};
 
 /// How many replicas an error names. It counts the rest.
 const MAX_REPLICAS_NAMED: usize = 3;

@@ -14,9 +14,11 @@ use skerry_api::convert::setting_etag;
 use skerry_model::{
     Name,
     access::Caller,
-    kind_rule::KindRule,
-    profile::Profile,
-    setting::{Setting, SettingValue},
+    spec::{
+        kind_rule::KindRule,
+        profile::Profile,
+        setting::{Setting, SettingValue},
+    },
     text,
 };
 use skerry_runtime::{ServiceError, request::check_etag};

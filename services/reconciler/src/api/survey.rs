@@ -6,15 +6,18 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use skerry_api::{
     convert::parse,
-    internal::{self, survey_service_server::SurveyService},
+    internal::{
+        survey_service_server::SurveyService,
+        {self},
+    },
 };
 use skerry_kinds::{drift, table};
 use skerry_member::{Error, Member, ObjectMeta, Resource};
 use skerry_model::{
     ObjectKey, ObjectRef,
-    marker::{INSTALLATION_LABEL, MANAGER, Owner},
-    object::ApiKind,
-    restore::{ListedObject, MemberListing},
+    names::object::ApiKind,
+    observed::member_listing::{ListedObject, MemberListing},
+    plan::marker::{INSTALLATION_LABEL, MANAGER, Owner},
     text,
 };
 use skerry_runtime::{Reply, ServiceError, reply};

@@ -5,7 +5,10 @@
 
 use std::collections::HashMap;
 
-use skerry_model::{AppId, feed::Cursor, timeline::Mark};
+use skerry_model::{
+    AppId,
+    feed::{Cursor, timeline::Mark},
+};
 
 /// The positions in the feed of desired states that decide which mark a sync needs.
 #[derive(Default)]

@@ -45,11 +45,11 @@ pub use protocol::{Action, ConnectionId, Event, OrphanGc};
 pub use skerry_member::Error as MemberError;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
     feed::ClusterDelta,
-    observation::{ObservedObject, WatchSync},
-    shard::Shards,
+    names::shard::Shards,
+    observed::observation::{ObservedObject, WatchSync},
+    plan::placement::DesiredState,
+    spec::cluster::Cluster,
 };
 use skerry_runtime::{
     Now, Timers,

@@ -4,13 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
     feed::ClusterDelta,
-    marker::Marker,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    shard::Shards,
+    names::shard::Shards,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::SyncResult,
+    },
+    plan::{marker::Marker, placement::DesiredState},
+    spec::cluster::Cluster,
 };
 use skerry_runtime::watch::FeedEvent;
 

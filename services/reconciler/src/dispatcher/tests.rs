@@ -3,11 +3,16 @@
 use serde_json::Value;
 use skerry_model::{
     Digest, ObjectRef, RevisionNumber, Serial,
-    application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments},
-    cluster::ClusterHealth,
     feed::{Batch, Position},
-    marker::{ContentMarker, Marker},
+    plan::{
+        assignment::Assignment,
+        marker::{ContentMarker, Marker},
+        placement::Assignments,
+    },
+    spec::{
+        cluster::ClusterHealth,
+        revision::{Revision, RevisionObject},
+    },
 };
 
 use super::*;

@@ -5,9 +5,11 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use skerry_kinds::{render, run, secret};
+use skerry_kinds::{health::run, manifest::secret, render};
 use skerry_member::Error;
-use skerry_model::{application::RevisionObject, assignment::Assignment, documents};
+use skerry_model::{
+    input::documents, plan::assignment::Assignment, spec::revision::RevisionObject,
+};
 use skerry_runtime::{Now, ServiceError, span};
 use tracing::Instrument;
 

@@ -1,9 +1,12 @@
 //! Limits what is written for an editor to the kinds that the member's own `edit` role covers, or
 //! that an admin's kind rule allows.
 
-use skerry_kinds::reach::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
+use skerry_kinds::manifest::privilege::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
 use skerry_member::Error;
-use skerry_model::{ClusterName, application::RevisionObject, kind_rule::KindRule};
+use skerry_model::{
+    ClusterName,
+    spec::{kind_rule::KindRule, revision::RevisionObject},
+};
 
 use super::writer::Writer;
 use crate::dispatcher::Failure;

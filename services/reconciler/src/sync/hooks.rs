@@ -4,15 +4,16 @@ use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
 use skerry_kinds::{
-    annotations::{self, Removal},
-    contents::is_definition,
-    drift, run, table,
+    drift,
+    health::run,
+    manifest::{annotations, annotations::Removal},
+    table,
+    table::is_crd,
 };
 use skerry_member::{Error, LiveObject};
 use skerry_model::{
-    application::RevisionObject,
-    hook::DeletePolicy,
-    marker::{Marker, Owner},
+    plan::marker::{Marker, Owner},
+    spec::{hook::DeletePolicy, revision::RevisionObject},
 };
 
 use super::{app_sync::AppSync, remove::RemovalMode, writer::Writer};
@@ -26,7 +27,7 @@ impl AppSync<'_> {
         };
         for key in operation.cleanup() {
             // As in Helm, no policy deletes a CRD, which would delete every resource of its kind.
-            if is_definition(key) || self.recorder.request.journal.removed.contains(key) {
+            if is_crd(key) || self.recorder.request.journal.removed.contains(key) {
                 continue;
             }
             if let Err(failure) = self.writer.remove(key, RemovalMode::CleanUpHook).await {
@@ -112,6 +113,6 @@ impl Writer<'_> {
         };
         // A kind that may hold data is deleted only if the hook states that policy.
         let by_default = hook.delete_policies.is_empty() && !kind.left_behind;
-        Ok(!is_definition(key) && (by_default || hook.is_deleted_on(DeletePolicy::BeforeCreation)))
+        Ok(!is_crd(key) && (by_default || hook.is_deleted_on(DeletePolicy::BeforeCreation)))
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future::BoxFuture};
 use skerry_api::internal::CheckMarkRequest;
 use skerry_member::{Error, MarkLease, Member, WriteGuard};
-use skerry_model::{ClusterName, assignment::DesiredState, text, timeline::Mark};
+use skerry_model::{ClusterName, feed::timeline::Mark, plan::placement::DesiredState, text};
 use skerry_runtime::{Component, ServiceError};
 use tokio::sync::Mutex;
 

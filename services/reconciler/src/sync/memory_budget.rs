@@ -1,6 +1,6 @@
 //! Bounds the memory that writes of large objects take, in all clusters together.
 
-use skerry_model::size::{Size, VALUE_BYTES};
+use skerry_model::input::size::{Size, VALUE_BYTES};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// A write holds the manifest, the body that it sends, the live object, and copies to compare.

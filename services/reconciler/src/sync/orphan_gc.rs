@@ -12,7 +12,7 @@ use skerry_api::{
 };
 use skerry_kinds::drift;
 use skerry_member::{Error, Member};
-use skerry_model::{ClusterName, ObjectKey, marker::Owner, text};
+use skerry_model::{ClusterName, ObjectKey, plan::marker::Owner, text};
 use skerry_runtime::{Component, Peers, ServiceError};
 
 use super::SyncContext;

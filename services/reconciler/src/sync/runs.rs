@@ -6,10 +6,10 @@
 use std::ops::ControlFlow;
 
 use serde_json::json;
-use skerry_kinds::run;
+use skerry_kinds::health::run;
 use skerry_model::{
-    outcome::ProblemKind,
-    run::{Run, RunState},
+    observed::sync_result::ProblemKind,
+    plan::run::{Run, RunState},
 };
 
 use super::app_sync::AppSync;

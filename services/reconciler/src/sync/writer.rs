@@ -5,9 +5,12 @@ use skerry_kinds::{drift, table};
 use skerry_member::{Member, ObjectMeta, Resource};
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    assignment::{Assignment, DesiredState},
-    marker::{Marker, Owner},
+    plan::{
+        assignment::Assignment,
+        marker::{Marker, Owner},
+        placement::DesiredState,
+    },
+    spec::revision::RevisionObject,
 };
 
 use crate::dispatcher::Failure;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use skerry_kinds::rollup::ClusterObservation;
+use skerry_kinds::status::rollup::ClusterObservation;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    planning_failure::PlanningFailure,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::SyncResult,
+    },
+    plan::{placement::DesiredState, planning_failure::PlanningFailure},
+    spec::cluster::Cluster,
 };
 use skerry_runtime::watch::{ClusterViews, FeedCache};
 use tokio::time::Instant;

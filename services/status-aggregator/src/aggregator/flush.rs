@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use skerry_model::{AppId, status::Status};
+use skerry_model::{AppId, observed::status::Status};
 use skerry_runtime::Now;
 use tokio::time::Instant;
 

@@ -39,9 +39,11 @@ use std::{
 use skerry_api::v1;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    observation::{ObservedObject, WatchSync},
-    shard::Shards,
-    status::Status,
+    names::shard::Shards,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::Status,
+    },
 };
 use skerry_runtime::{
     Now, ServiceError,

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use skerry_model::{AppId, ClusterName, observation::ObservedObject};
+use skerry_model::{AppId, ClusterName, observed::observation::ObservedObject};
 use skerry_runtime::Timers;
 use tokio::time::Instant;
 

@@ -4,13 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
     feed::ClusterDelta,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    planning_failure::PlanningFailure,
-    status::{State, Status},
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::{State, Status},
+        sync_result::SyncResult,
+    },
+    plan::{placement::DesiredState, planning_failure::PlanningFailure},
+    spec::cluster::Cluster,
 };
 use skerry_runtime::{ServiceError, watch::FeedEvent};
 

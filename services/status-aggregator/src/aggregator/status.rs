@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::rollup::roll_up;
+use skerry_kinds::status::rollup::roll_up;
 use skerry_model::{
     AppId, ClusterName,
-    assignment::DesiredState,
-    status::{Health, State, Status},
+    observed::status::{Health, State, Status},
+    plan::placement::DesiredState,
 };
 use skerry_runtime::Now;
 

@@ -2,10 +2,13 @@
 
 use skerry_model::{
     Serial,
-    assignment::{Assignment, Assignments, DesiredState},
     feed::{Batch, ClusterDelta, Position},
-    marker::{ContentMarker, Marker},
-    status::Health,
+    observed::status::Health,
+    plan::{
+        assignment::Assignment,
+        marker::{ContentMarker, Marker},
+        placement::{Assignments, DesiredState},
+    },
 };
 use skerry_runtime::watch::FeedEvent;
 

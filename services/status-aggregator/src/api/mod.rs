@@ -4,7 +4,7 @@
 mod progress_service;
 mod status_service;
 
-use skerry_model::status::Status;
+use skerry_model::observed::status::Status;
 use skerry_runtime::Peers;
 use skerry_store::{Store, feed::Feed};
 

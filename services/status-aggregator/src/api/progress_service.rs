@@ -4,10 +4,13 @@
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{self, progress_service_server::ProgressService},
+    internal::{
+        progress_service_server::ProgressService,
+        {self},
+    },
     v1,
 };
-use skerry_model::{shard::Shards, status::Status};
+use skerry_model::{names::shard::Shards, observed::status::Status};
 use skerry_runtime::{Reply, ReplyStream, reply};
 use skerry_store::feed::KeyRange;
 use tonic::Request;

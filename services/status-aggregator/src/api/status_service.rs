@@ -4,17 +4,22 @@ use std::{sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
 use skerry_api::{
-    convert::{self, parse_optional},
+    convert::{
+        parse_optional, {self},
+    },
     internal, resource,
-    v1::{self, status_service_server::StatusService},
+    v1::{
+        status_service_server::StatusService,
+        {self},
+    },
 };
 use skerry_model::{
     AppId, ClusterName,
     feed::Batch,
-    status::{Replicas, Status},
+    observed::status::{Replicas, Status},
 };
 use skerry_runtime::{Component, Peers, Reply, ReplyStream, ServiceError, reply, request};
-use skerry_store::StatusFilter;
+use skerry_store::status_aggregator::listings::StatusFilter;
 use tokio::time::timeout;
 use tonic::{Code, Request, Response};
 

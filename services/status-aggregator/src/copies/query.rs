@@ -6,12 +6,12 @@ use skerry_api::{
     convert::{parse, parse_optional},
     resource, v1,
 };
-use skerry_kinds::rollup::{self, ClusterObservation};
+use skerry_kinds::status::{rollup, rollup::ClusterObservation};
 use skerry_model::{
-    AppId, ClusterName, Invalid, ObjectKey, assignment::DesiredState, status::Status,
+    AppId, ClusterName, Invalid, ObjectKey, observed::status::Status, plan::placement::DesiredState,
 };
 use skerry_runtime::request;
-use skerry_store::page::PAGE_BYTES;
+use skerry_store::db::page::PAGE_BYTES;
 
 /// A validated `ListCopiesRequest`.
 pub(crate) struct CopiesQuery {

@@ -9,7 +9,7 @@ pub(crate) mod workloads;
 
 use serde_json::Value;
 use skerry_model::{
-    status::{Health, State},
+    observed::status::{Health, State},
     text,
 };
 

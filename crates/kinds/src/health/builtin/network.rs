@@ -2,7 +2,7 @@
 //! object of the kind for which it is named.
 
 use serde_json::Value;
-use skerry_model::status::Health;
+use skerry_model::observed::status::Health;
 
 use super::{ready_if, ready_if_condition};
 

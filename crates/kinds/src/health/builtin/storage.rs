@@ -2,7 +2,7 @@
 //! of the kind for which it is named.
 
 use serde_json::Value;
-use skerry_model::status::{Health, State};
+use skerry_model::observed::status::{Health, State};
 
 use super::{explained_by, ready_if};
 use crate::health::progressing;

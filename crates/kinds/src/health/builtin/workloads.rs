@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 use skerry_model::{
-    status::{Health, State},
+    observed::status::{Health, State},
     text,
 };
 

@@ -11,8 +11,8 @@ use expression::{EvaluationError, Expression, Origin};
 use serde_json::{Value, json};
 use skerry_model::{
     Invalid,
-    kind_rule::{HealthRule, KindRule},
-    status::{Health, State},
+    observed::status::{Health, State},
+    spec::kind_rule::{HealthRule, KindRule},
     text,
 };
 

@@ -11,7 +11,7 @@ mod vocabulary;
 
 use serde_json::Value;
 use skerry_model::{
-    status::{Health, State},
+    observed::status::{Health, State},
     text,
 };
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    hook::{Convention, DeletePolicy, Hook, HookEvent},
+    spec::hook::{Convention, DeletePolicy, Hook, HookEvent},
 };
 
 use super::{

@@ -4,10 +4,11 @@
 use json_patch::{PatchErrorKind, PatchOperation};
 use serde_json::{Map, Value};
 use skerry_model::{
-    Invalid, ObjectKey, Violation, documents, limits,
-    policy::{ObjectMatch, Override},
-    size::Size,
-    workload::WorkloadClass,
+    Invalid, ObjectKey, Violation,
+    input::{documents, size::Size},
+    limits,
+    plan::workload::WorkloadClass,
+    spec::policy::{ObjectMatch, Override},
 };
 
 use super::{IndexedOverride, merge_patch, protected_fields, registry};

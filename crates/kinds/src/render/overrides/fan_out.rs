@@ -4,7 +4,10 @@
 use std::collections::HashSet;
 
 use serde_json::json;
-use skerry_model::{Invalid, cluster::Cluster, hash, limits, policy::Override};
+use skerry_model::{
+    Invalid, hash, limits,
+    spec::{cluster::Cluster, policy::Override},
+};
 
 use super::{IndexedOverride, applies_to};
 use crate::manifest::Manifest;

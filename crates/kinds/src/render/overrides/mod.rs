@@ -16,7 +16,7 @@ use apply::{SizeLimit, apply};
 pub use fan_out::FanOut;
 use skerry_model::{
     Invalid, ObjectKey,
-    policy::{ClusterMatch, Override},
+    spec::policy::{ClusterMatch, Override},
 };
 pub use variants::{OverriddenByCluster, apply_for_clusters, record_overridden_pods};
 

@@ -2,7 +2,7 @@
 //! another registry.
 
 use serde_json::Value;
-use skerry_model::policy::Registry;
+use skerry_model::spec::policy::Registry;
 
 use crate::untyped::items_mut;
 

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 use skerry_model::{
-    cluster::{Cluster, ClusterSpec},
-    policy::PolicySpec,
-    selector::Labels,
+    kubernetes::selector::Labels,
+    spec::{
+        cluster::{Cluster, ClusterSpec},
+        policy::PolicySpec,
+    },
 };
 
 use super::*;

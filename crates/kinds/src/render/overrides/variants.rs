@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::json;
 use skerry_model::{
-    ClusterName, ObjectKey, cluster::Cluster, inventory::Pod, text, workload::Contents,
+    ClusterName, ObjectKey, inventory::Pod, plan::contents::Contents, spec::cluster::Cluster, text,
 };
 
 use super::{
@@ -24,7 +24,9 @@ use crate::{
     manifest::{
         Manifest,
         body::Body,
-        cluster_values::{self, Alternatives},
+        cluster_values::{
+            Alternatives, {self},
+        },
     },
 };
 

@@ -6,10 +6,13 @@
 use serde_json::Value;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    kind_rule::{FieldPath, KindRule, KindRules, WorkloadPaths},
-    run::RunState,
-    status::{Health, State},
+    observed::status::{Health, State},
+    plan::run::RunState,
+    spec::{
+        field_path::FieldPath,
+        kind_rule::{KindRule, KindRules, WorkloadPaths},
+        revision::RevisionObject,
+    },
 };
 
 use super::merge::ObservedCopies;
@@ -18,7 +21,9 @@ use crate::{
         GENERATION_NOT_OBSERVED, cel_rule::HealthExpressions, conventions, observed_generation,
         progressing, run,
     },
-    table::{self, HealthCheck, Kind, shipped_rules},
+    table::{
+        HealthCheck, Kind, shipped_rules, {self},
+    },
     untyped::is_terminating,
 };
 

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use skerry_model::{
     ClusterName,
-    assignment::Assignments,
-    status::{BudgetHolder, BudgetStatus, ClusterStatus},
+    observed::status::{BudgetHolder, BudgetStatus, ClusterStatus},
+    plan::placement::Assignments,
 };
 
 use crate::untyped::{items, string};

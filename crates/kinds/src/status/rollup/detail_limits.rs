@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use skerry_model::status::{CopyStatus, Health, ObjectStatus, State, Status};
+use skerry_model::observed::status::{CopyStatus, Health, ObjectStatus, State, Status};
 
 /// The most copies that a status describes, over all its objects.
 pub(super) const MAX_COPIES: usize = 2000;

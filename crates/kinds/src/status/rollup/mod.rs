@@ -19,10 +19,12 @@ use member::Member;
 use object_tally::ObjectTally;
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::DesiredState,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    status::{ClusterStatus, CopyStatus, Progress, Replicas, State, Status},
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::{ClusterStatus, CopyStatus, Progress, Replicas, State, Status},
+        sync_result::SyncResult,
+    },
+    plan::placement::DesiredState,
     text,
 };
 

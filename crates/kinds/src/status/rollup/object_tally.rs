@@ -2,8 +2,8 @@
 
 use skerry_model::{
     ClusterName, ObjectKey,
-    application::RevisionObject,
-    status::{Health, ObjectStatus, Replicas, State},
+    observed::status::{Health, ObjectStatus, Replicas, State},
+    spec::revision::RevisionObject,
     text,
 };
 

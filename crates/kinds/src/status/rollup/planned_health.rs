@@ -3,9 +3,8 @@
 //! make it worse.
 
 use skerry_model::{
-    assignment::{Assignment, DesiredState},
-    rollout::RolloutPhase,
-    status::{Health, State},
+    observed::status::{Health, State},
+    plan::{assignment::Assignment, placement::DesiredState, rollout::RolloutPhase},
     text,
 };
 

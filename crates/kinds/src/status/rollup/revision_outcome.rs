@@ -3,10 +3,8 @@
 
 use skerry_model::{
     ClusterName,
-    assignment::{Assignment, DesiredState},
-    rollout::RolloutPhase,
-    status::Status,
-    track_record::RevisionOutcome,
+    observed::{status::Status, track_record::RevisionOutcome},
+    plan::{assignment::Assignment, placement::DesiredState, rollout::RolloutPhase},
 };
 
 /// What `status` shows of the latest revision.

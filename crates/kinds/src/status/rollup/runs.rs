@@ -2,9 +2,11 @@
 //! Job or a Pod ended, and outlasts the object itself.
 
 use skerry_model::{
-    assignment::Assignments,
-    run::{Run, RunState},
-    status::{Health, State},
+    observed::status::{Health, State},
+    plan::{
+        placement::Assignments,
+        run::{Run, RunState},
+    },
 };
 
 /// The most runs of hooks that a status lists, since it is stored and sent whole.

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use skerry_model::{ObjectKey, documents, kind_rule::KindRule};
+use skerry_model::{ObjectKey, input::documents, spec::kind_rule::KindRule};
 
 const FILES: [&str; 12] = [
     include_str!("../../../rules/argo.yaml"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use skerry_model::status::{Health, State};
+use skerry_model::observed::status::{Health, State};
 
 use super::*;
 use crate::{

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     ClusterName,
-    budget::{BudgetAllocation, BudgetGrant},
+    plan::budget::{BudgetAllocation, BudgetGrant},
 };
 
 /// How long a draining cluster keeps its share while another one waits. `kubectl drain` retries an

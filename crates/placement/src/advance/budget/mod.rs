@@ -16,9 +16,13 @@ use std::collections::BTreeMap;
 use lend::{BudgetState, ClusterBudget, lend};
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::{Assignment, Assignments, DividedFields},
-    budget::{BudgetAllocation, BudgetGrant, BudgetLimit, DisruptionBudget},
-    decision::Target,
+    plan::{
+        assignment::{Assignment, DividedFields},
+        budget::{BudgetAllocation, BudgetGrant},
+        decision::Target,
+        placement::Assignments,
+    },
+    spec::disruption_budget::{BudgetLimit, DisruptionBudget},
 };
 
 use super::{AdvanceInput, divided_fields::with_stamp};

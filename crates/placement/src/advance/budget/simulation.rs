@@ -10,13 +10,18 @@ use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
     ClusterName, Digest, ObjectKey, ObjectRef, RevisionNumber,
-    application::{Revision, RevisionObject},
-    assignment::{Assignments, DividedFields, SyncOptions},
-    budget::{BudgetLimit, DisruptionBudget, PdbStatus},
-    decision::{Target, WorkloadTarget},
-    duration::Duration,
-    policy::PolicySpec,
-    status::Progress,
+    kubernetes::duration::Duration,
+    observed::status::{PdbStatus, Progress},
+    plan::{
+        assignment::{DividedFields, SyncOptions},
+        decision::{Target, WorkloadTarget},
+        placement::Assignments,
+    },
+    spec::{
+        disruption_budget::{BudgetLimit, DisruptionBudget},
+        policy::PolicySpec,
+        revision::{Revision, RevisionObject},
+    },
 };
 
 use crate::advance::{AdvanceInput, advance};

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use skerry_model::{
-    assignment::{Assignments, SyncOptions},
-    budget::{BudgetLimit, IntOrPercent},
-    policy::PolicySpec,
+    kubernetes::int_or_percent::IntOrPercent,
+    plan::{assignment::SyncOptions, placement::Assignments},
+    spec::{disruption_budget::BudgetLimit, policy::PolicySpec},
 };
 
 use super::{
@@ -228,7 +228,8 @@ fn the_shares_outlast_a_deletion_and_change_no_serial() {
     let strict = serde_json::json!({"spec": {"maxUnavailable": 0}});
     for name in fleet.members.keys() {
         let patch =
-            skerry_kinds::parting::budget_patch(&withdrawn, name, &budget(), &strict).unwrap();
+            skerry_kinds::prune::budget_release::budget_patch(&withdrawn, name, &budget(), &strict)
+                .unwrap();
         assert_eq!(patch["spec"]["maxUnavailable"], 1);
     }
 }

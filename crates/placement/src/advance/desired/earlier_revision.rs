@@ -5,8 +5,8 @@
 
 use skerry_kinds::table;
 use skerry_model::{
-    ClusterName, ObjectKey, RevisionNumber, assignment::Assignment, decision::Target,
-    workload::WorkloadClass,
+    ClusterName, ObjectKey, RevisionNumber,
+    plan::{assignment::Assignment, decision::Target, workload::WorkloadClass},
 };
 
 use super::AssignmentBuilder;

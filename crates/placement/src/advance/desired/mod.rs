@@ -11,7 +11,8 @@ mod unhealthy;
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
-    ClusterName, ObjectKey, RevisionNumber, assignment::Assignment, decision::Target,
+    ClusterName, ObjectKey, RevisionNumber,
+    plan::{assignment::Assignment, decision::Target},
 };
 
 use super::{

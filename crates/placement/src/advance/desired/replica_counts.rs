@@ -7,8 +7,10 @@
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::{Assignment, ReplicaCount},
-    decision::Target,
+    plan::{
+        assignment::{Assignment, ReplicaCount},
+        decision::Target,
+    },
 };
 
 use super::AssignmentBuilder;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use skerry_model::{ClusterName, ObjectKey, assignment::Assignment};
+use skerry_model::{ClusterName, ObjectKey, plan::assignment::Assignment};
 
 use crate::advance::AdvanceInput;
 

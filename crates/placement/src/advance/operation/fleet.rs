@@ -8,16 +8,20 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     ClusterName, RevisionNumber,
-    application::Revision,
-    assignment::{Assignment, Assignments},
-    hook::HookEvent,
-    operation::{FleetOperation, Operation, OperationAction},
-    rollout::RolloutPhase,
+    plan::{
+        assignment::Assignment,
+        operation::{FleetOperation, Operation, OperationAction},
+        placement::Assignments,
+        rollout::RolloutPhase,
+    },
+    spec::{hook::HookEvent, revision::Revision},
 };
 
 use super::{
     AdvanceInput, OperationRunner,
-    plan::{self, HookEvents},
+    plan::{
+        HookEvents, {self},
+    },
     start,
 };
 

@@ -4,11 +4,15 @@
 use skerry_kinds::table;
 use skerry_model::{
     ObjectKey,
-    application::{Revision, RevisionObject},
-    hook::{Convention, DeletePolicy, HookEvent},
-    marker::ContentMarker,
-    operation::{HookStep, OperationAction, OperationStep},
-    run::{Run, RunState},
+    plan::{
+        marker::ContentMarker,
+        operation::{HookStep, OperationAction, OperationStep},
+        run::{Run, RunState},
+    },
+    spec::{
+        hook::{Convention, DeletePolicy, HookEvent},
+        revision::{Revision, RevisionObject},
+    },
     text,
 };
 

@@ -18,11 +18,13 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     ClusterName, Digest, ObjectKey,
-    application::Revision,
-    assignment::{Assignment, Assignments},
-    hook::HookEvent,
-    operation::{FleetOperation, HookStep, Operation, OperationAction, OperationStep},
-    run::{Run, RunState},
+    plan::{
+        assignment::Assignment,
+        operation::{FleetOperation, HookStep, Operation, OperationAction, OperationStep},
+        placement::Assignments,
+        run::{Run, RunState},
+    },
+    spec::{hook::HookEvent, revision::Revision},
 };
 
 use super::AdvanceInput;

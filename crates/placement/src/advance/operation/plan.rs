@@ -5,12 +5,14 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::{order, table};
+use skerry_kinds::{table, table::order};
 use skerry_model::{
     ObjectKey,
-    application::Revision,
-    hook::{Convention, DeletePolicy, Hook, HookEvent},
-    operation::{HookStep, OperationStep},
+    plan::operation::{HookStep, OperationStep},
+    spec::{
+        hook::{Convention, DeletePolicy, Hook, HookEvent},
+        revision::Revision,
+    },
 };
 
 /// Selects the hooks that run at one point of an operation. The default selects none.
@@ -176,7 +178,7 @@ fn select_hooks<'a>(revision: &'a Revision, events: HookEvents) -> Vec<SelectedH
         (
             selected.wave,
             helm_name,
-            order::of_applying(selected.key),
+            order::apply_rank(selected.key),
             selected.key,
         )
     });

@@ -6,16 +6,22 @@ use std::collections::BTreeMap;
 use skerry_kinds::table;
 use skerry_model::{
     ClusterName, Digest, ObjectKey,
-    application::{Revision, RevisionObject},
-    assignment::Assignment,
-    decision::OverrideDigests,
-    hook::HookEvent,
-    operation::{Operation, OperationAction, OperationStep},
+    plan::{
+        assignment::Assignment,
+        decision::OverrideDigests,
+        operation::{Operation, OperationAction, OperationStep},
+    },
+    spec::{
+        hook::HookEvent,
+        revision::{Revision, RevisionObject},
+    },
 };
 
 use super::{
     OperationRunner, has_hooks_or_waves,
-    plan::{self, ChangeEvents, HookEvents},
+    plan::{
+        ChangeEvents, HookEvents, {self},
+    },
 };
 
 impl OperationRunner<'_> {

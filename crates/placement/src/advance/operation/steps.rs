@@ -5,8 +5,8 @@
 
 use jiff::SignedDuration;
 use skerry_model::{
-    operation::{Operation, OperationAction, OperationStep},
-    status::{PendingRemovals, Progress, State},
+    observed::status::{PendingRemovals, Progress, State},
+    plan::operation::{Operation, OperationAction, OperationStep},
 };
 
 use super::{ClusterOperation, OperationRunner, ReconcilerWork, fleet};

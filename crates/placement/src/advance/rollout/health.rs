@@ -5,8 +5,8 @@
 
 use skerry_model::{
     ClusterName,
-    operation::{Operation, OperationStep},
-    status::{Progress, State},
+    observed::status::{Progress, State},
+    plan::operation::{Operation, OperationStep},
 };
 
 use super::RolloutController;

@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     ClusterName, RevisionNumber,
-    policy::RolloutRules,
-    rollout::{Rollout, RolloutPhase, RolloutStatus},
+    plan::rollout::{Rollout, RolloutPhase, RolloutStatus},
+    spec::policy::RolloutRules,
     text,
 };
 

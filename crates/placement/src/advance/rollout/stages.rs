@@ -5,7 +5,7 @@
 
 use std::ops::RangeBounds;
 
-use skerry_model::{ClusterName, policy::Stage, rollout::RolloutPhase, text};
+use skerry_model::{ClusterName, plan::rollout::RolloutPhase, spec::policy::Stage, text};
 
 use super::{Completion, RolloutController};
 

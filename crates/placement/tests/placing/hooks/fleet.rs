@@ -8,18 +8,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde_json::Value;
 use skerry_kinds::{
-    accept::{Manifest, accept},
+    accept::accept,
     contents,
-    rollup::{ClusterObservation, roll_up},
+    manifest::Manifest,
+    status::rollup::{ClusterObservation, roll_up},
 };
 use skerry_model::{
-    ClusterName, Digest, RevisionNumber,
-    application::{Application, Revision, RevisionObject},
-    assignment::{Assignments, Placement},
-    decision::{Cause, CauseKind},
-    hash,
-    policy::PolicySpec,
-    status::{State, Status},
+    ClusterName, Digest, RevisionNumber, hash,
+    observed::status::{State, Status},
+    plan::placement::{Assignments, Placement},
+    spec::{
+        application::Application,
+        cause::{Cause, CauseKind},
+        policy::PolicySpec,
+        revision::{Revision, RevisionObject},
+    },
 };
 use skerry_placement::{PlacementInput, add_recorded_state, baseline};
 

@@ -1,6 +1,6 @@
 //! Tests that a Job which is not a hook runs once, and that its outcome outlasts it.
 
-use skerry_model::status::State;
+use skerry_model::observed::status::State;
 
 use super::{config_map, fleet::TestFleet, helm_hook, job};
 use crate::scenario::{assert_contains, web};

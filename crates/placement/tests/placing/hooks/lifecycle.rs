@@ -2,7 +2,7 @@
 //! happens when they fail.
 
 use serde_json::{Value, json};
-use skerry_model::status::State;
+use skerry_model::observed::status::State;
 
 use super::{annotated, config_map, fleet::TestFleet, fleet_scoped, helm_hook, job};
 use crate::scenario::{assert_contains, web};

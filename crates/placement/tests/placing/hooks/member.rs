@@ -9,12 +9,12 @@ use std::{
 use serde_json::json;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    assignment::{Assignment, DesiredState},
-    marker::Marker,
-    observation::{ObservedObject, WatchSync},
-    outcome::{Problem, ProblemKind, SyncResult},
-    run::RunState,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::{Problem, ProblemKind, SyncResult},
+    },
+    plan::{assignment::Assignment, marker::Marker, placement::DesiredState, run::RunState},
+    spec::revision::RevisionObject,
 };
 
 /// How long a Job runs.

@@ -3,7 +3,9 @@
 use serde_json::Value;
 use skerry_model::{
     RevisionNumber,
-    track_record::RevisionOutcome::{self, Healthy, Unhealthy, Unproven},
+    observed::track_record::RevisionOutcome::{
+        Healthy, Unhealthy, Unproven, {self},
+    },
 };
 
 use super::{fleet::TestFleet, job};

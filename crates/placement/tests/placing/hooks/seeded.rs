@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
-use skerry_model::{run::RunState, status::State};
+use skerry_model::{observed::status::State, plan::run::RunState};
 
 use super::{config_map, fleet::TestFleet, fleet_scoped, helm_hook, job, member::Member};
 use crate::scenario::web;

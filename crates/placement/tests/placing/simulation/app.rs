@@ -8,13 +8,19 @@ use jiff::Timestamp;
 use serde_json::json;
 use skerry_model::{
     ClusterName, Digest, ObjectKey, ObjectRef,
-    application::{Application, Revision, RevisionObject},
-    assignment::Placement,
-    decision::{Cause, CauseKind, Target},
-    policy::PolicySpec,
-    rollout::{RolloutPhase, RolloutStatus},
-    status::{Progress, Status},
-    workload::Contents,
+    observed::status::{Progress, Status},
+    plan::{
+        contents::Contents,
+        decision::Target,
+        placement::Placement,
+        rollout::{RolloutPhase, RolloutStatus},
+    },
+    spec::{
+        application::Application,
+        cause::{Cause, CauseKind},
+        policy::PolicySpec,
+        revision::{Revision, RevisionObject},
+    },
 };
 
 use crate::scenario::{Scenario, deployment, yaml};

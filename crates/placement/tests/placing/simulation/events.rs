@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rand::{RngExt, rngs::StdRng};
 use skerry_model::{
-    cluster::{Taint, TaintEffect},
-    policy::PolicySpec,
+    kubernetes::taint::{Taint, TaintEffect},
+    spec::policy::PolicySpec,
 };
 
 use super::Simulation;

@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use skerry_kinds::rollup::{ClusterObservation, roll_up};
-use skerry_model::{ClusterName, rollout::RolloutPhase, status::State};
+use skerry_kinds::status::rollup::{ClusterObservation, roll_up};
+use skerry_model::{ClusterName, observed::status::State, plan::rollout::RolloutPhase};
 use skerry_placement::fleet::Fleet;
 
 use super::{

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use skerry_model::{
     ObjectKey,
-    assignment::{Assignment, DesiredState},
-    marker::Marker,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::SyncResult,
+    },
+    plan::{assignment::Assignment, marker::Marker, placement::DesiredState},
 };
 
 /// One simulated cluster.

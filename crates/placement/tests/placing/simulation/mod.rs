@@ -14,7 +14,7 @@ use std::{ops::Range, panic, thread};
 
 pub use fleet::Simulation;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use skerry_model::{DecisionNumber, status::State};
+use skerry_model::{DecisionNumber, observed::status::State};
 
 const DEFAULT_SEED_COUNT: u64 = 200;
 const APP_COUNT: usize = 2;

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use skerry_model::{
-    assignment::Placement,
-    decision::{Cause, CauseKind, Target},
     hash,
-    profile::Profile,
+    plan::{decision::Target, placement::Placement},
+    spec::{
+        cause::{Cause, CauseKind},
+        profile::Profile,
+    },
 };
 use skerry_placement::{PlaceInput, PlacementInput, baseline, place};
 

@@ -3,7 +3,7 @@
 
 use anyhow::{Result, ensure};
 use skerry_api::{FieldMask, resource, v1};
-use skerry_model::{ClusterName, duration::Duration};
+use skerry_model::{ClusterName, kubernetes::duration::Duration};
 
 use super::{labels::LabelChange, settings::Settings, taints};
 use crate::{

@@ -8,7 +8,7 @@ mod settings;
 mod taints;
 
 use anyhow::{Context, Result};
-use skerry_model::{ClusterName, duration::Duration};
+use skerry_model::{ClusterName, kubernetes::duration::Duration};
 
 use self::{client::ClusterClient, labels::LabelChange, settings::Settings};
 use crate::{

@@ -2,7 +2,7 @@
 //! a drain are taints too.
 
 use skerry_api::v1;
-use skerry_model::cluster::Taint;
+use skerry_model::kubernetes::taint::Taint;
 
 /// Parses `KEY[=VALUE][:EFFECT]`. The server validates the parts.
 pub fn parse(text: &str) -> v1::Taint {

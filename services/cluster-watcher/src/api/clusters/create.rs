@@ -5,11 +5,11 @@ use skerry_api::{convert::parse, v1};
 use skerry_model::{
     Generation,
     access::Caller,
-    cluster::{Cluster, ClusterHealth},
     limits,
+    spec::cluster::{Cluster, ClusterHealth},
 };
 use skerry_runtime::ServiceError;
-use skerry_store::clusters::ClusterRecord;
+use skerry_store::cluster_watcher::clusters::ClusterRecord;
 
 use super::{
     ClusterApi,

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use skerry_api::{convert::cluster_etag, internal::WatchFreezeRequest, resource, v1};
 use skerry_member::Member;
-use skerry_model::{ClusterName, cluster::Cluster, manager::Manager};
+use skerry_model::{ClusterName, access::Manager, spec::cluster::Cluster};
 use skerry_runtime::{Component, ServiceError, request};
-use skerry_store::clusters::ClusterRecord;
+use skerry_store::cluster_watcher::clusters::ClusterRecord;
 use tokio::time::timeout;
 
 use super::{

@@ -5,8 +5,8 @@ use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use skerry_api::{finding::Findings, v1::Finding};
 use skerry_member::{Error, Member};
-use skerry_model::{ClusterName, cluster::Cluster, edit_role::EditRole, text};
-use skerry_store::clusters::ClusterRecord;
+use skerry_model::{ClusterName, kubernetes::edit_role::EditRole, spec::cluster::Cluster, text};
+use skerry_store::cluster_watcher::clusters::ClusterRecord;
 
 const GRANT_ADVICE: &str = "grant it what `skerry cluster add --print-rbac` shows";
 const MAX_PERMISSIONS_IN_MESSAGE: usize = 6;

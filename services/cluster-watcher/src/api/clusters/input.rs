@@ -5,8 +5,10 @@ use skerry_api::v1;
 use skerry_member::Member;
 use skerry_model::{
     ClusterName, Invalid,
-    cluster::{Cluster, ClusterHealth, ClusterSpec},
-    credential::Credential,
+    spec::{
+        cluster::{Cluster, ClusterHealth, ClusterSpec},
+        credential::Credential,
+    },
     text,
 };
 use skerry_runtime::ServiceError;

@@ -15,13 +15,17 @@ use skerry_api::{
     Empty,
     convert::parse_optional,
     resource,
-    v1::{self, cluster_service_server::ClusterService},
+    v1::{
+        cluster_service_server::ClusterService,
+        {self},
+    },
 };
 use skerry_member::Member;
-use skerry_model::{ClusterName, Invalid, cluster::Cluster, inventory::Room};
+use skerry_model::{ClusterName, Invalid, inventory::Room, spec::cluster::Cluster};
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};
 use skerry_store::{
-    ClusterFilter, Keyring, Region, Store,
+    Keyring, Store,
+    cluster_watcher::listings::{ClusterFilter, Region},
     feed::{Feed, KeyRange},
 };
 use tonic::Request;

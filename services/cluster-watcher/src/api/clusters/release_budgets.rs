@@ -5,13 +5,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use skerry_kinds::{drift, parting::budget_patch};
+use skerry_kinds::{drift, prune::budget_release::budget_patch};
 use skerry_member::{Error, Member};
 use skerry_model::{
     ClusterName, ObjectKey,
-    assignment::DesiredState,
-    marker::Owner,
-    shard::{Shard, Shards},
+    names::shard::{Shard, Shards},
+    plan::{marker::Owner, placement::DesiredState},
     text,
 };
 use skerry_runtime::{Peers, ServiceError, follow, watch::FeedCache};

@@ -2,13 +2,9 @@
 
 use jiff::Timestamp;
 use skerry_api::{convert::cluster_etag, internal, resource, v1};
-use skerry_model::{
-    ClusterName,
-    access::Caller,
-    cluster::{Cluster, Taint},
-};
+use skerry_model::{ClusterName, access::Caller, kubernetes::taint::Taint, spec::cluster::Cluster};
 use skerry_runtime::{Component, ServiceError, request};
-use skerry_store::clusters::ClusterRecord;
+use skerry_store::cluster_watcher::clusters::ClusterRecord;
 use tonic::Code;
 
 use super::{

@@ -4,10 +4,14 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use skerry_api::internal;
-use skerry_kinds::{adoption, drift, secret};
+use skerry_kinds::{drift, drift::adoption, manifest::secret};
 use skerry_member::{Apply, Error, Member};
 use skerry_model::{
-    Invalid, application::RevisionObject, documents, marker::Owner, policy::IgnoreDrift, text,
+    Invalid,
+    input::documents,
+    plan::marker::Owner,
+    spec::{policy::IgnoreDrift, revision::RevisionObject},
+    text,
 };
 use skerry_runtime::ServiceError;
 

@@ -9,15 +9,18 @@ use std::sync::Arc;
 use futures::StreamExt;
 use skerry_api::{
     convert::parse,
-    internal::{self, fleet_service_server::FleetService},
+    internal::{
+        fleet_service_server::FleetService,
+        {self},
+    },
     v1,
 };
 use skerry_member::Member;
 use skerry_model::{
-    ClusterName, Invalid, cluster::Cluster, inventory::InventoryKind, shard::Shards,
+    ClusterName, Invalid, inventory::InventoryKind, names::shard::Shards, spec::cluster::Cluster,
 };
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply};
-use skerry_store::{Keyring, Store, clusters::ClusterRecord};
+use skerry_store::{Keyring, Store, cluster_watcher::clusters::ClusterRecord};
 use tonic::{Request, Response};
 
 use crate::cluster::{InventoryCache, ListLimiter, ObservationCache, Subscriptions};

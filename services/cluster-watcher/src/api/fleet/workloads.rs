@@ -2,9 +2,9 @@
 //! there and which application owns it.
 
 use skerry_api::internal;
-use skerry_kinds::{drift, interpret::Interpreter};
+use skerry_kinds::{drift, status::interpreter::Interpreter};
 use skerry_member::{Error, Member};
-use skerry_model::{application::RevisionObject, marker::Owner, text};
+use skerry_model::{plan::marker::Owner, spec::revision::RevisionObject, text};
 use skerry_runtime::ServiceError;
 
 /// Workloads that the cluster does not have are left out of the response. `installation` is the ID

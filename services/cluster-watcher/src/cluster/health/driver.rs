@@ -4,7 +4,7 @@
 use async_stream::stream;
 use futures::Stream;
 use skerry_member::Error;
-use skerry_model::{cluster::ClusterHealth, shard::Shard};
+use skerry_model::{names::shard::Shard, spec::cluster::ClusterHealth};
 use skerry_runtime::{Now, ShardLease};
 use skerry_store::Keyring;
 use tokio::time::sleep_until;

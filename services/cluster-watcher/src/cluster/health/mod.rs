@@ -19,7 +19,7 @@ mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use skerry_model::{cluster::ClusterHealth, text};
+use skerry_model::{spec::cluster::ClusterHealth, text};
 use skerry_runtime::Now;
 use tokio::time::Instant;
 

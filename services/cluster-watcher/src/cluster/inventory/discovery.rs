@@ -11,9 +11,9 @@ use futures::{
 use serde::Deserialize;
 use skerry_member::{Decoded, Error, Parts, WATCH_GRACE, WatchEvent, WatchScope};
 use skerry_model::{
-    edit_role::EditRole,
     inventory::{InventoryObject, ServedApiVersion},
-    object::ApiKind,
+    kubernetes::edit_role::EditRole,
+    names::object::ApiKind,
     text,
 };
 use skerry_runtime::{Backoff, Now};

@@ -5,10 +5,14 @@ mod revisions;
 use skerry_api::{
     convert::{parse, parse_optional},
     resource,
-    v1::{self, application_service_server::ApplicationService, steer_rollout_request::Action},
+    v1::{
+        application_service_server::ApplicationService,
+        steer_rollout_request::Action,
+        {self},
+    },
 };
-use skerry_kinds::workload;
-use skerry_model::{AppId, ClusterName, RevisionNumber, application::Application};
+use skerry_kinds::contents::workload;
+use skerry_model::{AppId, ClusterName, RevisionNumber, spec::application::Application};
 use skerry_runtime::{Reply, ServiceError, reply, request};
 use skerry_store::{Store, feed::Feed};
 use tonic::Request;

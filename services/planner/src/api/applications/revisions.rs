@@ -1,7 +1,7 @@
 //! Converts an application's revisions to the messages of the public API.
 
 use skerry_api::{convert::to_timestamp, resource, v1};
-use skerry_model::{AppId, RevisionNumber, policy::PolicySpec};
+use skerry_model::{AppId, RevisionNumber, spec::policy::PolicySpec};
 use skerry_runtime::ServiceError;
 
 use crate::{

@@ -10,10 +10,11 @@ use skerry_api::{
     v1,
 };
 use skerry_kinds::{
-    overrides::{self, OverriddenByCluster},
-    render, secret,
+    manifest::secret,
+    render,
+    render::{overrides, overrides::OverriddenByCluster},
 };
-use skerry_model::{ClusterName, ObjectKey, Serial, decision::Target, text};
+use skerry_model::{ClusterName, ObjectKey, Serial, plan::decision::Target, text};
 use skerry_runtime::{Component, Peers, ServiceError};
 
 use super::{MAX_CONCURRENT_CLUSTERS, unreadable_member};

@@ -9,7 +9,7 @@ mod running;
 
 use std::collections::BTreeMap;
 
-use skerry_model::{AppId, ClusterName, access::Role, application::ReplicasByWorkload, text};
+use skerry_model::{AppId, ClusterName, access::Role, spec::application::ReplicasByWorkload, text};
 use skerry_placement::Plan;
 use skerry_runtime::{Peers, ServiceError};
 use skerry_store::Store;

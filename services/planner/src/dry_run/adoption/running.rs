@@ -4,14 +4,17 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::parse,
-    internal::{self, FindWorkloadsRequest, FindWorkloadsResponse},
+    internal::{
+        FindWorkloadsRequest, FindWorkloadsResponse, {self},
+    },
 };
 use skerry_model::{
     AppId, ClusterName, ObjectKey, Serial,
-    application::ReplicasByWorkload,
-    assignment::Placement,
-    policy::{PolicySpec, Strategy},
-    workload::Workload,
+    plan::{placement::Placement, workload::Workload},
+    spec::{
+        application::ReplicasByWorkload,
+        policy::{PolicySpec, Strategy},
+    },
 };
 use skerry_placement::policy_allows;
 use skerry_runtime::{Component, ServiceError};

@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use skerry_api::{resource, v1};
 use skerry_model::{
-    AppId, ClusterName, PolicyId, cluster::Cluster, policy::PolicySpec, profile::Profile,
+    AppId, ClusterName, PolicyId,
+    spec::{cluster::Cluster, policy::PolicySpec, profile::Profile},
 };
 use skerry_placement::{ClusterChange, LabelKeys, failover_order, may_move_to_another_cluster};
 use skerry_runtime::{Component, ServiceError};
-use skerry_store::cases::PlanningInput;
+use skerry_store::planner::planning_inputs::PlanningInput;
 
 use super::{Forecaster, ProposedChange};
 use crate::{

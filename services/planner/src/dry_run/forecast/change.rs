@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
-use skerry_model::{AppId, ClusterName, Invalid, PolicyId, cluster::Cluster, policy::PolicySpec};
+use skerry_model::{
+    AppId, ClusterName, Invalid, PolicyId,
+    spec::{cluster::Cluster, policy::PolicySpec},
+};
 use skerry_placement::fleet::{ClusterSnapshot, FailoverState, Fleet};
 use skerry_runtime::ServiceError;
 

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{AppId, setting::SettingValue};
+use skerry_model::{AppId, spec::setting::SettingValue};
 use skerry_placement::LabelKeys;
 use skerry_runtime::ServiceError;
-use skerry_store::{Store, page::PageRequest};
+use skerry_store::{Store, db::page::PageRequest};
 
 use super::{Affected, CHUNK_SIZE, Forecaster};
 

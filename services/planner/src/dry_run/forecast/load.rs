@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use skerry_model::AppId;
 use skerry_runtime::ServiceError;
-use skerry_store::{Error, cases::PlanningInput};
+use skerry_store::{Error, planner::planning_inputs::PlanningInput};
 
 use super::{Affected, Forecaster};
 use crate::{

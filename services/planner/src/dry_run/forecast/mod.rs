@@ -15,7 +15,7 @@ use std::sync::Arc;
 use affected::Affected;
 pub(crate) use change::{ProposedChange, select_lost_clusters};
 use skerry_api::v1;
-use skerry_model::kind_rule::KindRules;
+use skerry_model::spec::kind_rule::KindRules;
 use skerry_runtime::{Peers, ServiceError};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},

@@ -8,14 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use skerry_api::{resource, v1};
 use skerry_model::{
     AppId, ClusterName,
-    cluster::{Cluster, Taint},
-    decision::Target,
-    explanation::Explanation,
-    policy::PolicySpec,
+    kubernetes::taint::Taint,
+    plan::{decision::Target, explanation::Explanation},
+    spec::{cluster::Cluster, policy::PolicySpec},
     text,
 };
 use skerry_placement::{
-    coverage,
+    add_ons,
     fleet::{FailoverHold, Fleet},
     forecast::{ApplicationForecast, CurrentState, WriteHolds, replicas_in},
     policy_allows,
@@ -298,7 +297,7 @@ fn placement_warnings(input: &DryRunInput, planned: &Target, fleet: &Fleet) -> V
         return policy.unknown_clusters(&cluster_names);
     }
     let keys = input.manifests.iter().map(|manifest| &manifest.object.key);
-    coverage::warning(keys, planned, fleet.snapshots.len())
+    add_ons::warning(keys, planned, fleet.snapshots.len())
         .into_iter()
         .collect()
 }

@@ -8,7 +8,7 @@ use skerry_api::{
     convert::parse_optional,
     internal::{SurveyMemberRequest, SurveyMemberResponse},
 };
-use skerry_model::{ClusterName, restore::MemberListing, timeline::Mark};
+use skerry_model::{ClusterName, feed::timeline::Mark, observed::member_listing::MemberListing};
 use skerry_runtime::{Component, Peers, ServiceError};
 
 /// How many members' marks are read at the same time.

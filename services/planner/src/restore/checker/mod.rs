@@ -11,10 +11,12 @@ mod suspend;
 
 use std::{convert::Infallible, time::Duration};
 
-use skerry_model::{ClusterName, cluster::Cluster, shard::Shard};
+use skerry_model::{ClusterName, names::shard::Shard, spec::cluster::Cluster};
 use skerry_runtime::{
     Peers, ServiceError, ShardLease,
-    follow::{self, Reflector},
+    follow::{
+        Reflector, {self},
+    },
     metrics::{GaugeGuard, Gauges},
 };
 use skerry_store::Tx;

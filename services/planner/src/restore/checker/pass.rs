@@ -8,16 +8,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{
     ClusterName,
-    cluster::Cluster,
-    timeline::{TimelineHistory, TimelinePhase},
+    feed::timeline::{TimelineHistory, TimelinePhase},
+    spec::cluster::Cluster,
 };
-use skerry_placement::compare::FleetListing;
+use skerry_placement::restore_diff::FleetListing;
 use skerry_runtime::ServiceError;
-use skerry_store::restores::MarkCheck;
+use skerry_store::planner::restores::MarkCheck;
 
 use super::{
     Checker,
-    members::{self, Marks},
+    members::{
+        Marks, {self},
+    },
 };
 use crate::restore::shows_lost_work;
 

@@ -6,15 +6,21 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     AppId,
-    application::{Application, Revision},
-    assignment::Placement,
-    decision::{Cause, CauseKind},
-    restore::{ChoiceKind, Difference, DifferenceKind},
+    plan::placement::Placement,
+    spec::{
+        application::Application,
+        cause::{Cause, CauseKind},
+        restore::{ChoiceKind, Difference, DifferenceKind},
+        revision::Revision,
+    },
     text,
 };
-use skerry_placement::compare::{self, FleetListing, StoredApplication};
+use skerry_placement::{
+    restore_diff,
+    restore_diff::{FleetListing, StoredApplication},
+};
 use skerry_runtime::ServiceError;
-use skerry_store::{Error, Store, restores::StoredDifferences};
+use skerry_store::{Error, Store, planner::restores::StoredDifferences};
 
 use super::{Checker, members::Marks};
 
@@ -196,7 +202,7 @@ async fn find_differences(
 ) -> Result<BTreeSet<Difference>, ServiceError> {
     let rows = ApplicationRows::read(store, id).await?;
     let stored = rows.as_ref().map(ApplicationRows::as_stored);
-    let mut found = compare::differences(id, stored, listing);
+    let mut found = restore_diff::differences(id, stored, listing);
 
     if let Some(rows) = &rows
         && let Some(since) = trust_edits_since
@@ -206,7 +212,7 @@ async fn find_differences(
             found.clear();
         } else if let Some(placement) = &rows.placement {
             found.retain(|difference| {
-                !compare::is_usual_after_a_restart(difference, &placement.assignments, listing)
+                !restore_diff::is_usual_after_a_restart(difference, &placement.assignments, listing)
             });
         }
     }

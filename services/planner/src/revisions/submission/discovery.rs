@@ -3,7 +3,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use skerry_model::{ObjectRef, application::RevisionObject, kind_rule::KindRule, text};
+use skerry_model::{
+    ObjectRef,
+    spec::{kind_rule::KindRule, revision::RevisionObject},
+    text,
+};
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::ServiceError;
 use tokio::time::{Instant, sleep};

@@ -9,15 +9,17 @@ use std::{sync::Arc, time::Duration};
 
 use resolve::KindResolver;
 use skerry_kinds::{
-    accept::{Accepted, Manifest, accept},
-    cluster_values, custom, shared_metrics,
+    accept::{Accepted, accept, custom_workloads},
+    manifest::{Manifest, cluster_values, shared_metrics},
 };
 use skerry_model::{
-    AppId, Invalid, ObjectRef, access::Caller, application::RevisionObject, kind_rule::KindRule,
-    workload::Contents,
+    AppId, Invalid, ObjectRef,
+    access::Caller,
+    plan::contents::Contents,
+    spec::{kind_rule::KindRule, revision::RevisionObject},
 };
 use skerry_runtime::ServiceError;
-use skerry_store::{Keyring, Store, applications::Manifests};
+use skerry_store::{Keyring, Store, planner::manifests::Manifests};
 
 use crate::{
     access::Authorizer, blocking::run_blocking, contents::ManifestLoader,
@@ -95,7 +97,8 @@ impl ManifestValidator {
 
         // The stored revision matters only where the manifests leave an object's scope or its
         // replica count open.
-        let without_crd: Vec<ObjectRef> = custom::undefined(&manifests).cloned().collect();
+        let without_crd: Vec<ObjectRef> =
+            custom_workloads::without_crd(&manifests).cloned().collect();
         let mut stored_objects = Arc::<[RevisionObject]>::default();
         if (has_cluster_scoped || !without_crd.is_empty())
             && let Some(stored) = planning_input::read(&self.store, id).await?
@@ -167,7 +170,7 @@ impl ManifestValidator {
             return Vec::new();
         };
         let clusters = fleet.snapshots.values().map(|snapshot| &snapshot.cluster);
-        cluster_values::unmatched(manifests, clusters)
+        cluster_values::unmatched_selector_warnings(manifests, clusters)
     }
 }
 

@@ -4,16 +4,23 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use skerry_kinds::{accept::Manifest, contents, custom, data, identity, reach};
+use skerry_kinds::{
+    accept::{cluster_scoped, custom_workloads},
+    contents,
+    contents::stateful,
+    manifest::{Manifest, privilege},
+};
 use skerry_model::{
     AppId, Digest, ObjectRef,
-    application::RevisionObject,
-    kind_rule::{KindRules, WorkloadPaths},
-    object::ApiKind,
+    names::object::ApiKind,
+    spec::{
+        kind_rule::{KindRules, WorkloadPaths},
+        revision::RevisionObject,
+    },
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::ServiceError;
-use skerry_store::{Keyring, applications::Manifests};
+use skerry_store::{Keyring, planner::manifests::Manifests};
 
 use super::{Submitted, invalid_manifests};
 
@@ -46,20 +53,22 @@ impl KindResolver {
                 cluster_scoped_kinds.insert(object.api_kind());
             }
         }
-        let mut manifests = identity::resolve_keys(manifests, &self.stored_objects, |object| {
-            self.is_served_cluster_scoped(object)
-        })
-        .map_err(invalid_manifests)?;
+        let mut manifests =
+            cluster_scoped::resolve_keys(manifests, &self.stored_objects, |object| {
+                self.is_served_cluster_scoped(object)
+            })
+            .map_err(invalid_manifests)?;
 
-        let path_warnings = custom::resolve_workload_paths(&mut manifests, &self.rules, |object| {
-            self.workload_paths(object)
-        });
+        let path_warnings =
+            custom_workloads::resolve_workload_paths(&mut manifests, &self.rules, |object| {
+                self.workload_paths(object)
+            });
         warnings.extend(path_warnings.map_err(invalid_manifests)?);
 
         let mut contents = contents::gather(&manifests).map_err(invalid_manifests)?;
-        data::mark(&mut contents, &manifests, &self.rules);
+        stateful::record_presumed(&mut contents, &manifests, &self.rules);
         warnings.extend(contents::warnings(&manifests, &contents));
-        warnings.extend(data::warning(&contents, &self.rules));
+        warnings.extend(stateful::warning(&contents, &self.rules));
 
         let mut json = Manifests::new();
         let mut objects = Vec::new();
@@ -71,7 +80,7 @@ impl KindResolver {
                 digest,
                 workload_paths: manifest.workload_paths.clone(),
                 may_be_global: self.may_be_cluster_scoped(&manifest.object, &cluster_scoped_kinds),
-                is_privileged: reach::is_privileged(&manifest.body),
+                is_privileged: privilege::is_privileged(&manifest.body),
                 hook: manifest.hook.clone(),
                 wave: manifest.wave,
                 alternatives: alternatives

@@ -8,19 +8,22 @@ use std::{
 };
 
 use futures::FutureExt;
-use skerry_kinds::accept::Manifest;
+use skerry_kinds::manifest::Manifest;
 use skerry_model::{
     AppId, ClusterName, RevisionNumber,
-    controls::Retention,
-    planning_failure::PlanningFailure,
-    profile::Profile,
-    setting::{Setting, SettingValue},
-    shard::Shards,
+    names::shard::Shards,
+    plan::planning_failure::PlanningFailure,
+    spec::{
+        controls::Retention,
+        profile::Profile,
+        setting::{Setting, SettingValue},
+    },
 };
 use skerry_runtime::ServiceError;
 use skerry_store::{
-    Error, Keyring, Store, Tx, cases::PlanningInput, leases::Leases, removals::Removals,
-    reservations::Versions,
+    Error, Keyring, Store, Tx,
+    leases::Leases,
+    planner::{planning_inputs::PlanningInput, removals::Removals, reservations::Versions},
 };
 
 use crate::{

@@ -2,10 +2,12 @@
 
 use std::any::Any;
 
-use skerry_model::decision::CauseKind;
+use skerry_model::spec::cause::CauseKind;
 use skerry_runtime::{
     ShardLease,
-    metrics::{self, GaugeGuard, Gauges, IntCounter, IntCounterVec},
+    metrics::{
+        GaugeGuard, Gauges, IntCounter, IntCounterVec, {self},
+    },
 };
 
 use crate::scheduler::Metric;

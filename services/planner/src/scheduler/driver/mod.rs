@@ -21,14 +21,19 @@ use skerry_api::{
     internal::{GetFleetCursorRequest, HurryClustersRequest, WatchProgressRequest},
 };
 use skerry_model::{
-    AppId, ClusterName, application::Application, assignment::Placement, cluster::Cluster,
-    feed::Cursor, setting::Setting, shard::Shards,
+    AppId, ClusterName,
+    feed::Cursor,
+    names::shard::Shards,
+    plan::placement::Placement,
+    spec::{application::Application, cluster::Cluster, setting::Setting},
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::{
     Component, Now, Peers, ServiceError, ShardLease,
     board::InventoryReflector,
-    follow::{self, Reflector},
+    follow::{
+        Reflector, {self},
+    },
     watch::{FeedStream, StreamHandle},
 };
 use skerry_store::{Keyring, feed::Feed};

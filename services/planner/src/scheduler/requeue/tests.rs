@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use skerry_model::{
-    cluster::Cluster,
     inventory::{InventoryKind, InventoryObject},
-    policy::PolicySpec,
+    spec::{cluster::Cluster, policy::PolicySpec},
 };
 use skerry_placement::{LabelKeys, fleet::InventoryState};
 

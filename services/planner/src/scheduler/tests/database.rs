@@ -8,15 +8,19 @@ use std::{
 use jiff::SignedDuration;
 use skerry_model::{
     AppId, ClusterName,
-    controls::Controls,
-    distances::Distances,
-    failover_clock::{FailoverClock, Outage},
-    planning_failure::PlanningFailure,
+    plan::{
+        failover_clock::{FailoverClock, Outage},
+        planning_failure::PlanningFailure,
+    },
+    spec::{controls::Controls, distances::Distances},
 };
 use skerry_store::{
-    Error, StoredKindRules,
-    cases::UnreadableInput,
-    reservations::{Ledger, Versions},
+    Error,
+    planner::{
+        planning_inputs::UnreadableInput,
+        reservations::{Ledger, Versions},
+        settings::StoredKindRules,
+    },
 };
 
 use super::harness::{SYNCED, deployment};

@@ -9,15 +9,18 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::json;
-use skerry_kinds::accept::{Manifest, accept};
+use skerry_kinds::{accept::accept, manifest::Manifest};
 use skerry_model::{
     AppId, ClusterName, DecisionNumber, Digest,
-    application::{Application, Revision, RevisionObject},
-    cluster::Cluster,
     feed::{Batch, ClusterDelta, Cursor, Position},
     inventory::{InventoryKinds, InventoryObject, InventorySync},
-    profile::Profile,
-    shard::Shards,
+    names::shard::Shards,
+    spec::{
+        application::Application,
+        cluster::Cluster,
+        profile::Profile,
+        revision::{Revision, RevisionObject},
+    },
 };
 use skerry_runtime::{Now, watch::FeedEvent};
 use tokio::time::Instant;

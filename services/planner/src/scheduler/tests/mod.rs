@@ -7,7 +7,7 @@ use harness::{Harness, SYNCED, cluster_name, id};
 use skerry_model::{
     feed::{Batch, Cursor, Position},
     inventory::InventoryKinds,
-    shard::Shards,
+    names::shard::Shards,
 };
 use skerry_runtime::{Now, watch::FeedEvent};
 

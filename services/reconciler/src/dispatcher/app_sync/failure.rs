@@ -1,7 +1,7 @@
 //! Why an object was not written or removed, and what that means for the rest of its sync.
 
 use skerry_member::Error;
-use skerry_model::{AppId, Serial, outcome::ProblemKind};
+use skerry_model::{AppId, Serial, observed::sync_result::ProblemKind};
 
 /// Why a sync could not write or remove one object. The message goes into the application's status,
 /// where "it" is that object.

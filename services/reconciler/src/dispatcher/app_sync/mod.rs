@@ -11,9 +11,8 @@ pub use failure::Failure;
 pub use recorder::SyncRecorder;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::{Assignment, DesiredState},
-    marker::Marker,
-    outcome::{DriftedField, SyncResult},
+    observed::sync_result::{DriftedField, SyncResult},
+    plan::{assignment::Assignment, marker::Marker, placement::DesiredState},
 };
 
 use super::{AppliedCache, ConnectionId, Journal, Neighbour, SyncMarks};

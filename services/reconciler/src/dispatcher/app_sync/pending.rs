@@ -1,14 +1,16 @@
 //! Works out which objects and hooks a sync has to read or write, from what earlier syncs have left
 //! in the cache and the journal.
 
-use skerry_kinds::order;
+use skerry_kinds::table::order;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    assignment::DesiredState,
-    marker::{ContentMarker, Marker},
-    outcome::ProblemKind,
-    run::RunState,
+    observed::sync_result::ProblemKind,
+    plan::{
+        marker::{ContentMarker, Marker},
+        placement::DesiredState,
+        run::RunState,
+    },
+    spec::revision::RevisionObject,
 };
 
 use super::SyncRecorder;
@@ -58,11 +60,7 @@ impl SyncRecorder {
         // Namespaces go first, whatever their wave.
         to_apply.sort_by_key(|entry| {
             let key = &entry.object.key;
-            (
-                !key.is("", "Namespace"),
-                entry.wave,
-                order::of_applying(key),
-            )
+            (!key.is("", "Namespace"), entry.wave, order::apply_rank(key))
         });
         to_apply
     }

@@ -2,16 +2,13 @@
 //! no calls itself, so the real sync and a simulated one share it.
 
 use serde_json::Value;
-use skerry_kinds::{contents::is_definition, secret};
+use skerry_kinds::{manifest::secret, table::is_crd};
 use skerry_member::Error;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    hook::HookEvent,
-    marker::Marker,
-    operation::OperationAction,
-    outcome::{Problem, ProblemKind, SyncResult},
-    run::RunState,
+    observed::sync_result::{Problem, ProblemKind, SyncResult},
+    plan::{marker::Marker, operation::OperationAction, run::RunState},
+    spec::{hook::HookEvent, revision::RevisionObject},
     text,
 };
 use skerry_runtime::Now;
@@ -175,7 +172,7 @@ impl SyncRecorder {
                 .desired
                 .assignments
                 .entries(self.request.assignment());
-            if entries.any(|entry| is_definition(&entry.object.key)) {
+            if entries.any(|entry| is_crd(&entry.object.key)) {
                 return ProblemKind::Transient;
             }
         }

@@ -6,8 +6,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use skerry_model::{
     ClusterName, ObjectKey, Serial,
-    assignment::{Assignment, DesiredState},
-    outcome::{ProblemKind, SyncResult},
+    observed::sync_result::{ProblemKind, SyncResult},
+    plan::{assignment::Assignment, placement::DesiredState},
 };
 use skerry_runtime::{Backoff, Now};
 use tokio::time::Instant;

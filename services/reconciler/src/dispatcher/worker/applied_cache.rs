@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use skerry_model::{
     ObjectKey, SmallMap,
-    marker::{ContentMarker, Marker},
-    outcome::{Drift, DriftedField},
+    observed::sync_result::{Drift, DriftedField},
+    plan::marker::{ContentMarker, Marker},
 };
 use skerry_runtime::Now;
 use tokio::time::Instant;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use skerry_kinds::table;
-use skerry_model::{AppId, ObjectKey, observation::ObservedObject};
+use skerry_model::{AppId, ObjectKey, observed::observation::ObservedObject};
 use skerry_runtime::Now;
 
 use super::{ClusterWorker, ObjectState, ObjectView, Priority};

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 
 use skerry_model::{
     ObjectKey, Serial,
-    assignment::Assignment,
-    marker::ContentMarker,
-    run::{Run, RunReport},
+    plan::{
+        assignment::Assignment,
+        marker::ContentMarker,
+        run::{Run, RunReport},
+    },
 };
 
 /// The steps of an assignment, other than plain applies, that have been carried out.

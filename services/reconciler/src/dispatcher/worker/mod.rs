@@ -24,9 +24,9 @@ pub(super) use queue::Priority;
 use skerry_api::convert::cluster_etag;
 use skerry_model::{
     AppId, ClusterName, ObjectKey, Serial,
-    assignment::DesiredState,
-    cluster::Cluster,
-    observation::{ObservedObject, WatchSync},
+    observed::observation::{ObservedObject, WatchSync},
+    plan::placement::DesiredState,
+    spec::cluster::Cluster,
 };
 use skerry_runtime::{Now, watch::ClusterView};
 pub(super) use start::StartContext;

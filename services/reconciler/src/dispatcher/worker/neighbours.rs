@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::{contents::is_definition, table};
+use skerry_kinds::{table, table::is_crd};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::{Assignment, DesiredState},
+    plan::{assignment::Assignment, placement::DesiredState},
 };
 
 /// An object that another application has in the same cluster.
@@ -25,7 +25,7 @@ pub(super) fn shared_removals(assignment: &Assignment) -> Vec<&ObjectKey> {
     let mut removals: Vec<_> = pruned.filter(|key| table::of(key).left_behind).collect();
     if assignment.revision.is_none() {
         let released = assignment.release.iter().map(|object| &object.key);
-        removals.extend(released.filter(|key| is_definition(key)));
+        removals.extend(released.filter(|key| is_crd(key)));
     }
     removals
 }
@@ -46,7 +46,7 @@ pub(super) fn find<'a>(
         };
         let entries = other.assignments.entries(assignment);
         let assigned: Vec<_> = entries.map(|entry| &entry.object.key).collect();
-        let definitions = assigned.iter().filter(|key| is_definition(key));
+        let definitions = assigned.iter().filter(|key| is_crd(key));
         let defined_groups: BTreeSet<_> = definitions.map(|key| defined_group(key)).collect();
         let neighbour = |key: &ObjectKey, is_being_pruned| Neighbour {
             application: other.application.clone(),
@@ -79,7 +79,7 @@ fn may_affect(removal: &ObjectKey, other: &ObjectKey) -> bool {
     match removal.kind() {
         "Namespace" => other.namespace() == removal.name(),
         "PersistentVolume" => other.is("", "PersistentVolumeClaim"),
-        _ => is_definition(removal) && other.group() == defined_group(removal),
+        _ => is_crd(removal) && other.group() == defined_group(removal),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{AppId, ObjectKey, application::RevisionObject};
+use skerry_model::{AppId, ObjectKey, spec::revision::RevisionObject};
 use skerry_runtime::Now;
 
 use super::{

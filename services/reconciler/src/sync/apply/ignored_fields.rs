@@ -2,12 +2,14 @@
 //! the policy ignores, and a replica count that an autoscaler sets.
 
 use serde_json::{Value, json};
-use skerry_kinds::{autoscaler, drift, render};
+use skerry_kinds::{drift, manifest::autoscaler, render};
 use skerry_member::LiveObject;
 use skerry_model::{
-    kind_rule::FieldPath,
-    marker::Marker,
-    policy::{FieldPattern, IgnoreDrift},
+    plan::marker::Marker,
+    spec::{
+        field_path::FieldPath,
+        policy::{FieldPattern, IgnoreDrift},
+    },
 };
 
 use super::ObjectApply;

@@ -4,10 +4,7 @@
 //! itself the sole manager of such fields, and then applies a manifest that lacks them.
 
 use serde_json::{Value, json};
-use skerry_kinds::{
-    drift::{self, ManagedPath},
-    table,
-};
+use skerry_kinds::{drift, drift::ManagedPath, table};
 use skerry_member::{Error, LiveObject};
 
 use super::{NextStep, ObjectApply};
@@ -37,7 +34,7 @@ impl ObjectApply<'_> {
                 break;
             };
             let live = claimed.as_ref().unwrap_or(original);
-            let conflicting = drift::obstacles(refusal, &body, &live.metadata, &json!(live));
+            let conflicting = drift::blocking_fields(refusal, &body, &live.metadata, &json!(live));
             let Some(live) = self.claim_fields(live, &conflicting).await? else {
                 break;
             };

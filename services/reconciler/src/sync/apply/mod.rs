@@ -8,14 +8,13 @@ mod in_place;
 mod update;
 
 use serde_json::{Value, json};
-use skerry_kinds::{interpret::count_path, render};
+use skerry_kinds::{render, table::count_path};
 use skerry_member::{Apply, Error, LiveObject, Resource};
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    kind_rule::FieldPath,
-    marker::{self, Marker},
-    object::ApiKind,
+    names::object::ApiKind,
+    plan::{marker, marker::Marker},
+    spec::{field_path::FieldPath, revision::RevisionObject},
 };
 
 use super::writer::Writer;

@@ -5,16 +5,18 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 use skerry_kinds::{
-    drift::{self, ManagedPath},
-    interpret::{Interpreter, template_pointer},
-    render, table,
+    drift, drift::ManagedPath, render, status::interpreter::Interpreter, table,
+    table::template_pointer,
 };
 use skerry_member::{Apply, Error, LiveObject};
 use skerry_model::{
-    kind_rule::FieldPath,
-    marker::{self, Marker, Owner},
-    outcome::DriftedField,
-    workload::WorkloadClass,
+    observed::sync_result::DriftedField,
+    plan::{
+        marker,
+        marker::{Marker, Owner},
+        workload::WorkloadClass,
+    },
+    spec::field_path::FieldPath,
 };
 
 use super::{NextStep, ObjectApply};
@@ -67,7 +69,7 @@ impl ObjectApply<'_> {
             // The object is being adopted. Whatever the manifest changes is reported as drift.
             self.writer.check_not_paused()?;
             self.check_adoption_keeps_pods(&body, live).await?;
-            let changed = drift::lost(&manifest, &live.metadata, &json!(live));
+            let changed = drift::drifted_fields(&manifest, &live.metadata, &json!(live));
             self.record_drift(changed.unwrap_or_default());
             return self
                 .rewrite(body, live, count_to_hand_over, Vec::new())
@@ -79,7 +81,7 @@ impl ObjectApply<'_> {
         // Someone has put back an earlier version of the object, with that version's marker.
         if self.expectation.was_applied
             && live_marker.content.unstamped() != self.marker.content.unstamped()
-            && let Some(fields) = drift::lost(&body, &live.metadata, &json!(live))
+            && let Some(fields) = drift::drifted_fields(&body, &live.metadata, &json!(live))
         {
             return self.repair(fields, body, live).await;
         }
@@ -109,7 +111,7 @@ impl ObjectApply<'_> {
                 }
             }
             Owner::Application(_) | Owner::Foreign
-                if table::of(self.key).shared && render::satisfies(&json!(live), manifest) =>
+                if table::of(self.key).shared && drift::satisfies(&json!(live), manifest) =>
             {
                 Ok(Ownership::Borrowed)
             }
@@ -127,7 +129,7 @@ impl ObjectApply<'_> {
         live_marker: Marker,
     ) -> Result<NextStep, Failure> {
         if !self.has_written
-            && let Some(fields) = drift::lost(&body, &live.metadata, &json!(live))
+            && let Some(fields) = drift::drifted_fields(&body, &live.metadata, &json!(live))
         {
             render::add_marker(&mut body, self.writer.installation, &live_marker);
             return self.repair(fields, body, live).await;
@@ -136,7 +138,7 @@ impl ObjectApply<'_> {
         let options = self.writer.assignment.sync_options;
         if options.adopt
             && !options.paused
-            && let Some(managed_fields) = drift::without_sharers(&live.metadata)
+            && let Some(managed_fields) = drift::without_co_owners(&live.metadata)
         {
             return match self.set_managed_fields(json!(managed_fields), live).await? {
                 Some(patched) => Ok(NextStep::Examine(Box::new(patched))),
@@ -250,7 +252,7 @@ impl ObjectApply<'_> {
         let adopted = self.send(body.clone(), Some(live), Apply::DryRun).await?;
         let template_before = live.data.pointer(&pointer).unwrap_or(&Value::Null);
         let template_after = adopted.data.pointer(&pointer).unwrap_or(&Value::Null);
-        if let Some(field) = drift::difference(template_before, template_after) {
+        if let Some(field) = drift::first_difference(template_before, template_after) {
             let template_path = pointer[1..].replace('/', ".");
             return Err(Failure::WouldRestart(format!("{template_path}{field}")));
         }

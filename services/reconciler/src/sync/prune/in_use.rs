@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use skerry_kinds::{needs, table};
-use skerry_model::{ObjectKey, text, workload::WorkloadClass};
+use skerry_kinds::{prune::in_use, table};
+use skerry_model::{ObjectKey, plan::workload::WorkloadClass, text};
 
 use crate::{dispatcher::Failure, sync::writer::Writer};
 
@@ -34,7 +34,7 @@ impl<'a> PodUsage<'a> {
             return Ok(false);
         }
         let pods = self.pods_in(key.namespace()).await?;
-        Ok(pods.iter().any(|pod| needs::belongs_to(pod, key)))
+        Ok(pods.iter().any(|pod| in_use::belongs_to(pod, key)))
     }
 
     /// Why an object that has left the manifests must stay for now, if it must. Nothing stays for
@@ -68,7 +68,7 @@ impl<'a> PodUsage<'a> {
 
     /// A message that names the workload of a pod that refers to the object, if any pod does.
     async fn reason_pods_need(&mut self, key: &ObjectKey) -> Result<Option<String>, Failure> {
-        if !needs::may_be_needed(key) {
+        if !in_use::may_be_needed(key) {
             return Ok(None);
         }
         let mut workloads = self.workloads();
@@ -79,9 +79,9 @@ impl<'a> PodUsage<'a> {
         for pod in self.pods_in(key.namespace()).await? {
             let owner = workloads
                 .iter()
-                .find(|workload| needs::belongs_to(pod, workload));
+                .find(|workload| in_use::belongs_to(pod, workload));
             if let Some(owner) = owner
-                && needs::is_needed_by(pod, key)
+                && in_use::is_needed_by(pod, key)
             {
                 return Ok(Some(format!(
                     "it has left the manifests, and stays while a pod of {} needs it",
@@ -104,7 +104,7 @@ impl<'a> PodUsage<'a> {
             .objects(assignment)
             .map(|entry| &entry.object);
         let keys = assigned.chain(&assignment.prune).map(|object| &object.key);
-        keys.filter(|key| needs::may_run_pods(key)).collect()
+        keys.filter(|key| in_use::may_run_pods(key)).collect()
     }
 
     async fn pods_in(&mut self, namespace: &str) -> Result<&[Value], Failure> {
@@ -117,7 +117,7 @@ impl<'a> PodUsage<'a> {
         };
         let now = Timestamp::now();
         let is_own = |pod: &Value| {
-            needs::is_alive(pod, now) && workloads.iter().any(|key| needs::belongs_to(pod, key))
+            in_use::is_alive(pod, now) && workloads.iter().any(|key| in_use::belongs_to(pod, key))
         };
         let pods = self.writer.member.pods(namespace, is_own).await?;
         Ok(vacant.insert(pods))

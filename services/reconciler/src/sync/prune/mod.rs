@@ -8,9 +8,11 @@ mod shared;
 use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
-use skerry_kinds::{annotations::Removal, needs, order, table};
+use skerry_kinds::{manifest::annotations::Removal, prune::replaced, table, table::order};
 use skerry_model::{
-    ObjectKey, assignment::Assignment, operation::OperationAction, outcome::ProblemKind,
+    ObjectKey,
+    observed::sync_result::ProblemKind,
+    plan::{assignment::Assignment, operation::OperationAction},
 };
 
 use self::in_use::PodUsage;
@@ -59,7 +61,8 @@ impl<'a> AppSync<'a> {
     async fn delete_in_batches(&mut self) -> ControlFlow<()> {
         let assignment = self.writer.assignment;
         let keys = keys_to_delete(assignment);
-        let batch_of = |key: &ObjectKey| (assignment.prune_waves.get(key), order::of_removing(key));
+        let batch_of =
+            |key: &ObjectKey| (assignment.prune_waves.get(key), order::removal_rank(key));
 
         let mut pass = PrunePass {
             pod_usage: PodUsage::new(self.writer),
@@ -185,7 +188,7 @@ impl Writer<'_> {
             let Some(live) = self.member.get(&resource, &pruned.key).await? else {
                 continue;
             };
-            if needs::is_in_the_way(&json!(live), manifest, refusal) {
+            if replaced::blocks_replacement(&json!(live), manifest, refusal) {
                 let outcome = self
                     .remove(&pruned.key, RemovalMode::Prune(Removal::Prune))
                     .await?;

@@ -1,7 +1,7 @@
 //! Releases the objects that stay in a member and are no longer the application's. A
 //! PodDisruptionBudget whose share has been lent is first given one that lets its cluster drain.
 
-use skerry_kinds::parting::budget_patch;
+use skerry_kinds::prune::budget_release::budget_patch;
 use skerry_model::ObjectKey;
 
 use crate::{

@@ -3,8 +3,8 @@
 
 use std::ops::ControlFlow;
 
-use skerry_kinds::{contents::is_definition, table};
-use skerry_model::{ObjectKey, outcome::ProblemKind};
+use skerry_kinds::{table, table::is_crd};
+use skerry_model::{ObjectKey, observed::sync_result::ProblemKind};
 
 use crate::{
     dispatcher::{Failure, Neighbour},
@@ -47,7 +47,7 @@ impl AppSync<'_> {
         }
         for object in assignment.prune.iter().chain(&assignment.release) {
             let key = &object.key;
-            if !is_definition(key) {
+            if !is_crd(key) {
                 continue;
             }
             match self.find_operator_user(key).await {
@@ -103,7 +103,7 @@ impl Writer<'_> {
         if key == other || (key.is("", "Namespace") && other.namespace() == key.name()) {
             return Ok(true);
         }
-        if is_definition(key) && table::of(other).is_custom() {
+        if is_crd(key) && table::of(other).is_custom() {
             let resource = self.member.resolve_any(other.group(), other.kind()).await?;
             return Ok(resource.is_some_and(|resource| resource.definition_name() == key.name()));
         }

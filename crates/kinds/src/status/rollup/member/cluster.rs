@@ -3,9 +3,11 @@
 
 use skerry_model::{
     ObjectKey,
-    operation::{Operation, OperationAction},
-    outcome::ProblemKind,
-    status::{ClusterStatus, Health, Progress, Replicas, State},
+    observed::{
+        status::{ClusterStatus, Health, Progress, Replicas, State},
+        sync_result::ProblemKind,
+    },
+    plan::operation::{Operation, OperationAction},
 };
 
 use super::{Member, problem_health};

@@ -4,11 +4,12 @@
 use serde_json::Value;
 use skerry_model::{
     ClusterName, ObjectKey, RevisionNumber,
-    application::RevisionObject,
-    budget::PdbStatus,
-    outcome::{Drift, Problem, ProblemKind},
-    run::{Run, RunState},
-    status::{CopyStatus, Health, Progress, Replicas, State},
+    observed::{
+        status::{CopyStatus, Health, PdbStatus, Progress, Replicas, State},
+        sync_result::{Drift, Problem, ProblemKind},
+    },
+    plan::run::{Run, RunState},
+    spec::revision::RevisionObject,
     text,
 };
 

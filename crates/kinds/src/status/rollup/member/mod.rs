@@ -10,12 +10,13 @@ pub(super) use copy::InspectedCopy;
 use serde_json::Value;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    assignment::{Assignment, DesiredState},
-    marker::Marker,
-    observation::ObservedObject,
-    outcome::{Problem, ProblemKind, SyncResult},
-    status::{ClusterStatus, Health, PendingRemovals, Replicas, State},
+    observed::{
+        observation::ObservedObject,
+        status::{ClusterStatus, Health, PendingRemovals, Replicas, State},
+        sync_result::{Problem, ProblemKind, SyncResult},
+    },
+    plan::{assignment::Assignment, marker::Marker, placement::DesiredState},
+    spec::revision::RevisionObject,
 };
 
 use super::ClusterObservation;

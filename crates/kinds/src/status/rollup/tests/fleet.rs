@@ -6,12 +6,17 @@ use jiff::Timestamp;
 use serde_json::json;
 use skerry_model::{
     ClusterName, Digest, ObjectKey, ObjectRef, RevisionNumber, Serial,
-    application::{Revision, RevisionObject},
-    assignment::{Assignment, Assignments, DesiredState, ReplicaCount},
-    marker::{ContentMarker, Marker},
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    status::{State, Status},
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::{State, Status},
+        sync_result::SyncResult,
+    },
+    plan::{
+        assignment::{Assignment, ReplicaCount},
+        marker::{ContentMarker, Marker},
+        placement::{Assignments, DesiredState},
+    },
+    spec::revision::{Revision, RevisionObject},
 };
 
 use crate::status::rollup::{ClusterObservation, roll_up};

@@ -7,11 +7,15 @@ use jiff::SignedDuration;
 use serde_json::json;
 use skerry_model::{
     Digest, ObjectRef, Serial,
-    application::RevisionObject,
-    assignment::{Assignment, ReplicaCount},
-    marker::ContentMarker,
-    outcome::{Problem, ProblemKind},
-    status::Health,
+    observed::{
+        status::Health,
+        sync_result::{Problem, ProblemKind},
+    },
+    plan::{
+        assignment::{Assignment, ReplicaCount},
+        marker::ContentMarker,
+    },
+    spec::revision::RevisionObject,
 };
 
 use super::{detail_limits::MAX_COPIES, *};
@@ -262,7 +266,7 @@ fn entry(group: &str, kind: &str) -> RevisionObject {
 
 #[test]
 fn an_object_that_is_only_applied_holds_up_a_stage_only_if_it_runs_pods() {
-    let paths = skerry_model::kind_rule::WorkloadPaths {
+    let paths = skerry_model::spec::kind_rule::WorkloadPaths {
         template: "spec.template".parse().ok(),
         ..Default::default()
     };

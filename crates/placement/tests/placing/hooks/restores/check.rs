@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 
 use skerry_model::{
     ClusterName, ObjectRef,
-    application::ReplicasByWorkload,
-    restore::{ChoiceKind, DifferenceKind, ListedObject, MemberListing},
-    timeline::TimelinePhase,
+    feed::timeline::TimelinePhase,
+    observed::member_listing::{ListedObject, MemberListing},
+    spec::{
+        application::ReplicasByWorkload,
+        restore::{ChoiceKind, DifferenceKind},
+    },
 };
 use skerry_placement::restore_diff::{FleetListing, StoredApplication, differences};
 

@@ -10,7 +10,9 @@ use std::ops::Range;
 
 use rand::RngExt;
 use simulation::{RestoreSimulation, Write, WriteKind};
-use skerry_model::{Serial, restore::ChoiceKind, rollout::RolloutPhase, status::State};
+use skerry_model::{
+    Serial, observed::status::State, plan::rollout::RolloutPhase, spec::restore::ChoiceKind,
+};
 
 /// Returns the seeds to run. `SKERRY_RESTORE_SEEDS` gives another range, such as `0..1000`.
 fn seeds() -> Range<u64> {

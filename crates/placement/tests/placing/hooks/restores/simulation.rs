@@ -12,9 +12,9 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 use skerry_model::{
     ClusterName, ObjectKey, Serial,
-    marker::Marker,
-    restore::Difference,
-    timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
+    feed::timeline::{Mark, Timeline, TimelineHistory, TimelinePhase},
+    plan::marker::Marker,
+    spec::restore::Difference,
 };
 
 use crate::{
