@@ -195,15 +195,7 @@ async fn store_statuses(lease: &ShardLease, write: StatusWrite) -> skerry_store:
 }
 
 fn status_span(traced: &TracedStatus) -> tracing::Span {
-    let state = match traced.state {
-        State::Ready => "Ready",
-        State::Applied => "Applied",
-        State::Progressing => "Progressing",
-        State::Unknown => "Unknown",
-        State::Degraded => "Degraded",
-        State::Failed => "Failed",
-        State::Deleting => "Deleting",
-    };
+    let state = traced.state.name();
     let parent = Some(traced.parent.as_str());
     span!(parent, "status", application = %traced.application, state = %state)
 }

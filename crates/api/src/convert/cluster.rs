@@ -86,15 +86,10 @@ fn amounts_to_wire(amounts: Amounts) -> v1::Amounts {
 }
 
 fn taint_to_wire(taint: Taint) -> v1::Taint {
-    let effect = match taint.effect {
-        TaintEffect::NoSchedule => "NoSchedule",
-        TaintEffect::PreferNoSchedule => "PreferNoSchedule",
-        TaintEffect::NoExecute => "NoExecute",
-    };
     v1::Taint {
         key: taint.key,
         value: taint.value,
-        effect: effect.into(),
+        effect: taint.effect.name().into(),
     }
 }
 

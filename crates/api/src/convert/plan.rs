@@ -21,7 +21,7 @@ impl From<Explanation> for v1::Explanation {
             counts: explanation
                 .count_by_rule()
                 .into_iter()
-                .map(|(rule, count)| (rule_name(rule).to_owned(), count as u32))
+                .map(|(rule, count)| (rule.name().to_owned(), count as u32))
                 .collect(),
             notes: explanation.notes,
             verdicts: explanation
@@ -36,35 +36,9 @@ impl From<Explanation> for v1::Explanation {
 fn verdict_to_wire(verdict: Verdict) -> v1::Verdict {
     v1::Verdict {
         clusters: to_strings(verdict.clusters),
-        rule: rule_name(verdict.rule).to_owned(),
+        rule: verdict.rule.name().to_owned(),
         message: verdict.message,
         workloads: verdict.workloads.into_iter().map(Into::into).collect(),
-    }
-}
-
-/// Returns the spelling of a rule in the public API.
-fn rule_name(rule: Rule) -> &'static str {
-    match rule {
-        Rule::Chosen => "Chosen",
-        Rule::NotNeeded => "NotNeeded",
-        Rule::Exclude => "Exclude",
-        Rule::Names => "Names",
-        Rule::Selector => "Selector",
-        Rule::Providers => "Providers",
-        Rule::Near => "Near",
-        Rule::MinZones => "MinZones",
-        Rule::Networks => "Networks",
-        Rule::Taints => "Taints",
-        Rule::Lost => "Lost",
-        Rule::NotReady => "NotReady",
-        Rule::Unknown => "Unknown",
-        Rule::Kinds => "Kinds",
-        Rule::MaxApplications => "MaxApplications",
-        Rule::Overrides => "Overrides",
-        Rule::Values => "Values",
-        Rule::Preferences => "Preferences",
-        Rule::Nodes => "Nodes",
-        Rule::Room => "Room",
     }
 }
 

@@ -67,6 +67,17 @@ pub fn is_needed_by(pod: &Value, key: &ObjectKey) -> bool {
     required_objects(&pod["spec"]).contains(&(kind, key.name()))
 }
 
+/// The in-tree volume plugins that name their credentials in a field `secretRef`.
+const PLUGINS_WITH_SECRET_REF: [&str; 7] = [
+    "cephfs",
+    "cinder",
+    "flexVolume",
+    "iscsi",
+    "rbd",
+    "scaleIO",
+    "storageos",
+];
+
 /// The kind and the name of each object that a pod's spec refers to, unless the reference is
 /// optional.
 fn required_objects(spec: &Value) -> BTreeSet<(&'static str, &str)> {
@@ -75,6 +86,10 @@ fn required_objects(spec: &Value) -> BTreeSet<(&'static str, &str)> {
         references.push(("ConfigMap", &volume["configMap"]));
         references.push(("Secret", &volume["secret"]));
         references.push(("Secret", &volume["csi"]["nodePublishSecretRef"]));
+        references.push(("Secret", &volume["azureFile"]));
+        for plugin in PLUGINS_WITH_SECRET_REF {
+            references.push(("Secret", &volume[plugin]["secretRef"]));
+        }
         for source in items(&volume["projected"]["sources"]) {
             references.push(("ConfigMap", &source["configMap"]));
             references.push(("Secret", &source["secret"]));
@@ -128,7 +143,11 @@ mod tests {
             ],
             "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "password", "key": "a"}}}],
         });
-        let volumes = json!([{"name": "tls", "secret": {"secretName": "serving"}}]);
+        let volumes = json!([
+            {"name": "tls", "secret": {"secretName": "serving"}},
+            {"name": "share", "azureFile": {"secretName": "azure", "shareName": "data"}},
+            {"name": "disk", "iscsi": {"secretRef": {"name": "chap"}}},
+        ]);
         let spec =
             json!({"containers": [container], "volumes": volumes, "serviceAccountName": "web"});
         let pod = json!({"metadata": {"namespace": "shop"}, "spec": spec});
@@ -137,6 +156,8 @@ mod tests {
             "/ConfigMap/shop/env",
             "/Secret/shop/password",
             "/Secret/shop/serving",
+            "/Secret/shop/azure",
+            "/Secret/shop/chap",
             "/ServiceAccount/shop/web",
         ] {
             assert!(needs(key), "{key}");

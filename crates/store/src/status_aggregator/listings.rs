@@ -9,7 +9,7 @@ use skerry_model::{
     observed::status::{Replicas, State, Status},
 };
 
-use super::statuses::{FRESH_SECONDS, StatusRow, read_status, state_name};
+use super::statuses::{FRESH_SECONDS, StatusRow, read_status};
 use crate::{
     Result, Store,
     db::{
@@ -120,7 +120,7 @@ impl Store {
             after,
             before,
             &to_strings(&filter.cluster),
-            &to_strings(states.iter().map(state_name)),
+            &to_strings(states.iter().map(|state| state.name())),
             page.limit(),
             FRESH_SECONDS,
             &page.namespaces(),

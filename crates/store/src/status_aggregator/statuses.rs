@@ -85,20 +85,6 @@ struct PersistentFields {
     generation: Generation,
 }
 
-/// Returns the spelling of a state in the `state` column. It must match the state's JSON form,
-/// through which totals are read back.
-pub(super) fn state_name(state: &State) -> &'static str {
-    match state {
-        State::Ready => "Ready",
-        State::Applied => "Applied",
-        State::Progressing => "Progressing",
-        State::Unknown => "Unknown",
-        State::Degraded => "Degraded",
-        State::Failed => "Failed",
-        State::Deleting => "Deleting",
-    }
-}
-
 fn awaits_approval(status: &Status) -> bool {
     status
         .rollout
@@ -162,7 +148,7 @@ impl Tx {
                  excluded.document, excluded.updated, excluded.awaits_approval)",
             &ids,
             &statuses.iter().map(|status| Shard::from(&status.application).0).collect::<Vec<_>>(),
-            &to_strings(statuses.iter().map(|status| state_name(&status.health.state))),
+            &to_strings(statuses.iter().map(|status| status.health.state.name())),
             &statuses.iter().map(|status| to_strings(status.clusters.keys()).join(",")).collect::<Vec<_>>(),
             &counts(|replicas| replicas.desired),
             &counts(|replicas| replicas.ready),

@@ -64,6 +64,9 @@ impl Differences {
         let Some(mut application) = application else {
             // Only the members know the application, so its differences are merely forgotten.
             let stored = stored.ok_or_else(|| not_found::application(id))?;
+            rights
+                .check_differences(&mut tx, id, &stored.differences)
+                .await?;
             tx.put_differences(id, &StoredDifferences::default())
                 .await?;
             tx.commit_unless(validate_only).await?;

@@ -84,7 +84,7 @@ impl MetricsRecorder {
             Metric::Placed => metrics.placings.inc(),
             Metric::PlanningFailed => metrics.planning_failures.inc(),
             Metric::DecisionStored(cause) => {
-                let labels = [cause_label(cause)];
+                let labels = [cause.name()];
                 metrics.decisions.with_label_values(&labels).inc();
             }
             Metric::HookEnded { event, outcome } => {
@@ -98,19 +98,5 @@ impl MetricsRecorder {
                 levels.unplannable_applications,
             ]),
         }
-    }
-}
-
-fn cause_label(cause: CauseKind) -> &'static str {
-    match cause {
-        CauseKind::Created => "Created",
-        CauseKind::Updated => "Updated",
-        CauseKind::Scaled => "Scaled",
-        CauseKind::PolicyChanged => "PolicyChanged",
-        CauseKind::FleetChanged => "FleetChanged",
-        CauseKind::Deleted => "Deleted",
-        CauseKind::Operated => "Operated",
-        CauseKind::RolledBack => "RolledBack",
-        CauseKind::FailedOver => "FailedOver",
     }
 }
