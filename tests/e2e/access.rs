@@ -1,4 +1,4 @@
-//! Tokens, roles and the audit log.
+//! Tests of access control: tokens, the roles that each call requires, and the audit log.
 
 use prost::Message;
 use prost_reflect::{
@@ -10,11 +10,12 @@ use tonic::Code;
 
 use crate::harness::{manifests::*, served::*, *};
 
-/// The calls that concern the whole fleet. All others that write take an editor, and the rest a viewer.
+/// The calls that concern the whole fleet. All others that write take an editor, and the rest a
+/// viewer.
 const ADMINS: &str = "CreateCluster UpdateCluster DeleteCluster DiagnoseCluster UpdateProfile DeleteProfile \
     UpdateRegionDistances UpdateKindRule DeleteKindRule ExportFleet UpdateControls ProceedFailover RotateKey GetKeyStatus \
     CreateToken ListTokens DeleteToken UpdateBinding ListBindings DeleteBinding ListAuditEvents Diagnose";
-/// What belongs to no namespace, and any role may read.
+/// The calls that read what belongs to no namespace, which any role may make.
 const SHARED: &str = "GetCluster ListClusters ListRegions WatchClusters GetProfile ListProfiles GetRegionDistances GetKindRule \
     ListKindRules GetControls";
 
@@ -28,7 +29,7 @@ fn about_shop(descriptor: &MessageDescriptor) -> DynamicMessage {
                 Value::String("namespaces/shop/applications/web".into()),
             ),
             ("parent", Kind::String) => {
-                message.set_field(&field, Value::String("namespaces/shop".into()))
+                message.set_field(&field, Value::String("namespaces/shop".into()));
             }
             ("application" | "change" | "apply" | "policy", Kind::Message(inner)) => {
                 message.set_field(&field, Value::Message(about_shop(&inner)));
@@ -39,7 +40,8 @@ fn about_shop(descriptor: &MessageDescriptor) -> DynamicMessage {
     message
 }
 
-fn code(address: &str, method: &MethodDescriptor, token: Option<&str>) -> Code {
+/// Calls `method` on the server at `address`, and returns the gRPC status code of the answer.
+fn call_for_code(address: &str, method: &MethodDescriptor, token: Option<&str>) -> Code {
     let body = about_shop(&method.input()).encode_to_vec();
     let framed = [&[0][..], &(body.len() as u32).to_be_bytes(), &body].concat();
     let mut request = http::Request::post(format!(
@@ -50,7 +52,7 @@ fn code(address: &str, method: &MethodDescriptor, token: Option<&str>) -> Code {
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }
-    // Only the internal listener may believe this.
+    // Only the internal listener may trust this header.
     let claim = base64::Engine::encode(
         &base64::prelude::BASE64_STANDARD,
         json!({"name": "x", "grants": ["admin"]}).to_string(),
@@ -76,27 +78,23 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
     let provider = crate::oidc::Provider::start();
     let served = skerry.serve_all(&provider.flags());
     let nobody = provider.sign(json!({"sub": "nobody"}));
-    let [viewer, editor, elsewhere, everywhere] = [
-        ("a", "viewer:shop"),
-        ("b", "editor:shop"),
-        ("c", "editor:bank"),
-        ("d", "editor:*"),
-    ]
-    .map(|(name, role)| skerry.create_token(name, &format!("--role {role}")));
+    let viewer = skerry.create_token("a", "--role viewer:shop");
+    let editor = skerry.create_token("b", "--role editor:shop");
+    let elsewhere = skerry.create_token("c", "--role editor:bank");
+    let everywhere = skerry.create_token("d", "--role editor:*");
 
     let pool = DescriptorPool::decode(skerry_api::INTERNAL_DESCRIPTORS).unwrap();
-    let methods = Vec::from_iter(
-        pool.services()
-            .flat_map(|service| Vec::from_iter(service.methods())),
-    );
+    let methods: Vec<_> = pool
+        .services()
+        .flat_map(|service| service.methods().collect::<Vec<_>>())
+        .collect();
     assert!(methods.len() > 70);
     for method in &methods {
-        let (name, answer) = (method.name(), |token: &str| {
-            code(&served.public, method, Some(token))
-        });
+        let name = method.name();
+        let answer = |token: &str| call_for_code(&served.public, method, Some(token));
         for token in [None, Some(&*skerry.token()), Some(&everywhere)] {
             assert_eq!(
-                code(&served.internal, method, token),
+                call_for_code(&served.internal, method, token),
                 Code::Unauthenticated,
                 "{name} on the internal port"
             );
@@ -106,17 +104,20 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
             continue;
         }
         assert_eq!(
-            [code(&served.public, method, None), answer("skerry_wrong")],
+            [
+                call_for_code(&served.public, method, None),
+                answer("skerry_wrong")
+            ],
             [Code::Unauthenticated; 2],
             "{name}"
         );
 
-        let is_in = |list: &str| list.split(' ').any(|it| it == name);
+        let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
         let only_reads = [
             "Get", "List", "Watch", "Explain", "Plan", "Render", "Simulate",
         ]
         .iter()
-        .any(|it| name.starts_with(it));
+        .any(|verb| name.starts_with(verb));
         let (too_weak, enough) = match () {
             () if name == "GetCaller" => (vec![], nobody.clone()),
             () if is_in(ADMINS) => (vec![&nobody, &viewer, &everywhere], skerry.token()),
@@ -124,9 +125,9 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
             () if only_reads => (vec![&nobody, &elsewhere], viewer.clone()),
             () => (vec![&nobody, &viewer, &elsewhere], editor.clone()),
         };
-        too_weak
-            .into_iter()
-            .for_each(|token| assert_eq!(answer(token), Code::PermissionDenied, "{name}"));
+        for token in too_weak {
+            assert_eq!(answer(token), Code::PermissionDenied, "{name}");
+        }
         let refusals = [
             Code::PermissionDenied,
             Code::Unauthenticated,
@@ -136,20 +137,8 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
     }
 }
 
-#[test]
-fn lists_and_watches_show_only_the_callers_namespaces() {
-    let skerry = Skerry::start("visible", &[]);
-    // The hidden one sorts between the two that may be seen.
-    for namespace in ["east", "mid", "west"] {
-        skerry
-            .try_apply(
-                &format!("web -n {namespace}"),
-                &[config_map("web", "1"), only(&["none"])],
-            )
-            .unwrap();
-    }
-    eventually(json!(3), || skerry.json("status")["applications"].clone());
-    let viewer = skerry.as_bearer(&skerry.create_token("both", "--role viewer:east,editor:west"));
+/// Checks that `viewer` sees the namespaces `east` and `west` in every listing, and never `mid`.
+fn assert_lists_hide_other_namespaces(viewer: &Skerry) {
     for words in [
         "applications",
         "policies",
@@ -158,7 +147,7 @@ fn lists_and_watches_show_only_the_callers_namespaces() {
     ] {
         let listed = viewer.ok(&format!("get {words} -A"));
         assert_eq!(
-            ["east", "mid", "west"].map(|it| listed.contains(it)),
+            ["east", "mid", "west"].map(|namespace| listed.contains(namespace)),
             [true, false, true],
             "{listed}"
         );
@@ -180,6 +169,23 @@ fn lists_and_watches_show_only_the_callers_namespaces() {
         viewer.run("status web -n mid", "").unwrap_err(),
         "takes the role viewer in the namespace mid",
     );
+}
+
+#[test]
+fn lists_and_watches_show_only_the_callers_namespaces() {
+    let skerry = Skerry::start("visible", &[]);
+    // The hidden namespace sorts between the two that the viewer may see.
+    for namespace in ["east", "mid", "west"] {
+        skerry
+            .try_apply(
+                &format!("web -n {namespace}"),
+                &[config_map("web", "1"), only(&["none"])],
+            )
+            .unwrap();
+    }
+    eventually(json!(3), || skerry.json("status")["applications"].clone());
+    let viewer = skerry.as_bearer(&skerry.create_token("both", "--role viewer:east,editor:west"));
+    assert_lists_hide_other_namespaces(&viewer);
 
     let watch = |who: &Skerry, cursor| {
         call(
@@ -192,16 +198,14 @@ fn lists_and_watches_show_only_the_callers_namespaces() {
         )
         .unwrap()
     };
-    let (mut placements, mut statuses) = (
-        watch(&viewer, String::new()),
-        call(
-            viewer
-                .client()
-                .statuses()
-                .watch_statuses(v1::WatchStatusesRequest::default()),
-        )
-        .unwrap(),
-    );
+    let mut placements = watch(&viewer, String::new());
+    let mut statuses = call(
+        viewer
+            .client()
+            .statuses()
+            .watch_statuses(v1::WatchStatusesRequest::default()),
+    )
+    .unwrap();
     assert_eq!(
         RUNTIME
             .block_on(statuses.message())
@@ -272,11 +276,12 @@ fn a_token_expires_and_what_it_did_is_in_history_and_the_audit_log() {
             .as_array()
             .unwrap()
             .clone();
-        json!(Vec::from_iter(events.iter().map(|it| [
-            &it["method"],
-            &it["resource"],
-            &it["outcome"]
-        ])))
+        json!(
+            events
+                .iter()
+                .map(|event| [&event["method"], &event["resource"], &event["outcome"]])
+                .collect::<Vec<_>>()
+        )
     };
     let expected = json!([
         ["ControlService/UpdateControls", "", "PERMISSION_DENIED"],
@@ -305,14 +310,14 @@ fn a_token_expires_and_what_it_did_is_in_history_and_the_audit_log() {
         skerry.json("audit --resource tokens/brief")["events"][0]["detail"],
         "viewer:*"
     );
-    (0..40).for_each(|_| {
-        _ = call(
+    for _ in 0..40 {
+        call(
             ci.client()
                 .access()
                 .list_tokens(v1::ListTokensRequest::default()),
         )
-        .unwrap_err()
-    });
+        .unwrap_err();
+    }
     assert!(skerry.count("SELECT count(*) FROM audit WHERE outcome = 'PERMISSION_DENIED'") >= 30);
     eventually(true, || {
         brief

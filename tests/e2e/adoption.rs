@@ -1,9 +1,11 @@
-//! Taking over what already runs, and letting go of it.
+//! Tests that Skerry adopts objects that already run in a member, and can stop managing them.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
 
+/// Starts Skerry with a Deployment that it does not manage in `a` and `b`, and returns its pods
+/// too.
 fn running(name: &str) -> (Skerry, Vec<Vec<Value>>) {
     let skerry = Skerry::start(name, &["a", "b", "c"]);
     let pods = [("a", 5), ("b", 2)].map(|(cluster, count)| {
@@ -18,6 +20,7 @@ fn running(name: &str) -> (Skerry, Vec<Vec<Value>>) {
     (skerry, pods.into())
 }
 
+/// The pods in each of the clusters `a` and `b`.
 fn pods(skerry: &Skerry) -> Vec<Vec<Value>> {
     ["a", "b"].map(|name| skerry.member(name).pods()).into()
 }
@@ -143,7 +146,7 @@ fn an_adoption_overwrites_other_values_only_when_asked_to_and_never_shows_them()
         let data = json!({"user": "app", "password": password});
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": data})
     };
-    // The member stores this request as 500m, which is no other value.
+    // The member stores this request as 500m, which must not count as a different value.
     let web = with(
         deployment("web", 1),
         "spec.template.spec.containers.0.resources.requests.cpu",

@@ -1,4 +1,4 @@
-//! The public API, as a program uses it.
+//! Tests of the public gRPC API, called as a program would call it.
 
 use serde_json::json;
 use skerry_api::{
@@ -13,22 +13,25 @@ use crate::harness::{manifests::*, *};
 #[test]
 fn every_port_wants_the_token_except_for_health() {
     let skerry = Skerry::start("token", &[]);
-    let stranger = Client {
+    let unauthenticated = Client {
         bearer: Bearer::new("wrong").unwrap(),
         ..skerry.client()
     };
     let refusal = call(
-        stranger
+        unauthenticated
             .policies()
             .list_policies(v1::ListPoliciesRequest::default()),
     )
     .unwrap_err();
     assert_eq!(refusal.code(), Code::Unauthenticated);
     let mut anonymous =
-        v1::cluster_service_client::ClusterServiceClient::new(stranger.channel.clone());
+        v1::cluster_service_client::ClusterServiceClient::new(unauthenticated.channel.clone());
     let refusal = call(anonymous.list_clusters(v1::ListClustersRequest::default())).unwrap_err();
     assert_eq!(refusal.code(), Code::Unauthenticated);
-    assert!(call(HealthClient::new(stranger.channel).check(HealthCheckRequest::default())).is_ok());
+    assert!(
+        call(HealthClient::new(unauthenticated.channel).check(HealthCheckRequest::default()))
+            .is_ok()
+    );
 
     let credential = internal::GetCredentialRequest {
         cluster: "a".into(),
@@ -106,7 +109,8 @@ fn listings_page_and_filter() {
     for name in ["x", "y", "z"] {
         skerry.apply(name, &[config_map(name, "1")]);
     }
-    let (mut pages, mut page_token) = (Vec::new(), String::new());
+    let mut pages = Vec::new();
+    let mut page_token = String::new();
     while pages.is_empty() || !page_token.is_empty() {
         let request = v1::ListPlacementsRequest {
             cluster: "b".into(),
@@ -115,11 +119,12 @@ fn listings_page_and_filter() {
             ..Default::default()
         };
         let page = call(skerry.client().placements().list_placements(request)).unwrap();
-        pages.push(Vec::from_iter(
+        pages.push(
             page.placements
                 .iter()
-                .map(|p| p.name.split('/').nth(3).unwrap().to_owned()),
-        ));
+                .map(|p| p.name.split('/').nth(3).unwrap().to_owned())
+                .collect::<Vec<_>>(),
+        );
         page_token = page.next_page_token;
     }
     assert_eq!(json!(pages), json!([["x", "y"], ["z"]]));
@@ -158,7 +163,11 @@ fn a_watch_resumes_across_a_restart_with_only_what_changed() {
     let missed = next(&mut stream);
     assert!(!missed.position.unwrap().reset);
     assert_eq!(
-        Vec::from_iter(missed.placements.iter().map(|p| p.workloads[0].target["a"])),
+        missed
+            .placements
+            .iter()
+            .map(|p| p.workloads[0].target["a"])
+            .collect::<Vec<_>>(),
         [2]
     );
     assert_eq!(

@@ -1,4 +1,4 @@
-//! What reaches a member, and what happens when the member refuses it.
+//! Tests of what Skerry applies to a member, and of what happens when the member refuses it.
 
 use serde_json::{Value, json};
 
@@ -93,7 +93,7 @@ fn a_rejection_is_reported_once_and_holds_up_no_other_application() {
         1
     );
 
-    // Making it again is the user's to decide.
+    // Only the user may decide to recreate the object.
     skerry.member("a").kubectl("delete deployment web");
     skerry.await_status("web", "READY", "");
 }
@@ -139,19 +139,21 @@ fn changes_that_a_plain_apply_cannot_make_are_made() {
 #[test]
 fn ten_large_definitions_are_applied_everywhere_and_stored_once() {
     let skerry = Skerry::start("large", &["a", "b", "c"]);
-    let definitions = Vec::from_iter((0..10).map(|i| {
-        let large = definition(
-            "large.example.com",
-            &format!("Big{i}"),
-            &format!("big{i}s"),
-            json!({}),
-        );
-        with(
-            large,
-            "spec.versions.0.schema.openAPIV3Schema.description",
-            "x".repeat(600_000),
-        )
-    }));
+    let definitions: Vec<_> = (0..10)
+        .map(|i| {
+            let large = definition(
+                "large.example.com",
+                &format!("Big{i}"),
+                &format!("big{i}s"),
+                json!({}),
+            );
+            with(
+                large,
+                "spec.versions.0.schema.openAPIV3Schema.description",
+                "x".repeat(600_000),
+            )
+        })
+        .collect();
     skerry.apply("operator", &definitions);
     for member in ["a", "b", "c"].map(|name| skerry.member(name)) {
         assert_eq!(

@@ -1,10 +1,11 @@
-//! The member owns an autoscaled count.
+//! Tests of workloads with a HorizontalPodAutoscaler, whose replica count the member owns.
 
 use serde_json::{Value, json};
 use skerry_api::v1;
 
 use crate::harness::{manifests::*, *};
 
+/// A HorizontalPodAutoscaler for the Deployment `web`.
 fn autoscaler(min: u32, max: u32) -> Value {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
     object(
@@ -15,6 +16,7 @@ fn autoscaler(min: u32, max: u32) -> Value {
     )
 }
 
+/// An autoscaler that scales on an external metric, the length of a queue.
 fn on_queue() -> Value {
     let queue = json!({"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}});
     with(
@@ -24,6 +26,7 @@ fn on_queue() -> Value {
     )
 }
 
+/// The Deployment `web` with this image tag and no `spec.replicas`.
 fn uncounted(tag: &str) -> Value {
     image(
         with(deployment("web", 0), "spec.replicas", Value::Null),
@@ -87,7 +90,7 @@ fn adding_changing_or_removing_an_autoscaler_never_resets_the_count() {
 fn bounds_are_divided_and_a_move_takes_the_count_last_seen() {
     let skerry = Skerry::start("hpa-move", &["a", "b", "c"]);
     let bounds =
-        || ["min", "max"].map(|it| skerry.fields("hpa/web", &format!("/spec/{it}Replicas")));
+        || ["min", "max"].map(|bound| skerry.fields("hpa/web", &format!("/spec/{bound}Replicas")));
     skerry.apply(
         "web",
         &[uncounted("1"), autoscaler(2, 10), only(&["a", "b"])],
@@ -230,7 +233,8 @@ fn a_hub_that_applies_a_stored_autoscaler_again_does_not_start_dividing_its_metr
             .unwrap()
             .change
     };
-    // With no workload to scale it is stored without the annotation, as by release 0.1.0.
+    // With no workload to scale, the autoscaler is stored without the annotation, as release 0.1.0
+    // stored it.
     apply_as_hub(&[on_queue()]);
     assert_eq!(
         apply_as_hub(&[on_queue(), uncounted("1")]),

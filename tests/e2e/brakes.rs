@@ -1,20 +1,26 @@
-//! Looking before a change, and stopping one.
+//! Tests of the safeguards around a change: forecasting its effect, and stopping it.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, observer::*, pool::*, *};
 
-/// By application and workload: the counts, and how many are unplaced.
+/// For each application, the target counts and the unplaced replicas of its first workload.
 fn placed(skerry: &Skerry) -> Vec<Value> {
     let placements = skerry.json("get placements")["placements"].take();
     placements
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| json!([it["workloads"][0]["target"], it["workloads"][0]["unplaced"]]))
+        .map(|placement| {
+            json!([
+                placement["workloads"][0]["target"],
+                placement["workloads"][0]["unplaced"]
+            ])
+        })
         .collect()
 }
 
+/// For each application in a forecast, the planned and unplaced replicas of its first workload.
 fn foreseen(forecast: &str) -> Vec<Value> {
     let forecast: Value = serde_json::Deserializer::from_str(forecast)
         .into_iter()
@@ -25,9 +31,9 @@ fn foreseen(forecast: &str) -> Vec<Value> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| &it["plan"]["workloads"][0]);
+        .map(|application| &application["plan"]["workloads"][0]);
     workloads
-        .map(|it| json!([it["replicas"], it["unplaced"]]))
+        .map(|workload| json!([workload["replicas"], workload["unplaced"]]))
         .collect()
 }
 
@@ -40,29 +46,30 @@ fn what_a_dry_run_predicts_is_what_then_happens() {
     }
     let rules = |names: &[&str]| with(only(names), "spec.clusters.selector.matchLabels.use", "yes");
     let app = |name, replicas| pooled(&skerry, name, replicas, json!({"cpu": 1}), json!({}));
-    ["one", "three", "two"]
-        .into_iter()
-        .for_each(|name| _ = skerry.apply(name, &[app(name, 4), rules(&["a"])]));
+    for name in ["one", "three", "two"] {
+        skerry.apply(name, &[app(name, 4), rules(&["a"])]);
+    }
     let decisions = || skerry.count("SELECT count(*) FROM decisions");
     let check = |words: &str, input: String, settles: bool| {
-        let (before, expected) = (
-            decisions(),
-            foreseen(
-                &skerry
-                    .run(&format!("{words} --dry-run -o json"), &input)
-                    .unwrap(),
-            ),
+        let before = decisions();
+        let expected = foreseen(
+            &skerry
+                .run(&format!("{words} --dry-run -o json"), &input)
+                .unwrap(),
         );
         assert_eq!(decisions(), before);
         skerry.run(&format!("{words} --confirm"), &input).unwrap();
         eventually(true, || {
-            expected.iter().all(|it| placed(&skerry).contains(it))
+            expected
+                .iter()
+                .all(|counts| placed(&skerry).contains(counts))
                 && decisions() == before + expected.len() as i64
         });
-        ["one", "three", "two"]
-            .into_iter()
-            .filter(|_| settles)
-            .for_each(|name| skerry.await_status(name, "READY", ""));
+        if settles {
+            for name in ["one", "three", "two"] {
+                skerry.await_status(name, "READY", "");
+            }
+        }
         expected
     };
     let wide = rules(&CLUSTERS).to_string();
@@ -86,13 +93,14 @@ fn what_a_dry_run_predicts_is_what_then_happens() {
     assert_eq!(
         expected
             .iter()
-            .map(|it| it[1].as_u64().unwrap())
+            .map(|counts| counts[1].as_u64().unwrap())
             .sum::<u64>(),
         8,
         "b has room for 5 of the 13"
     );
 }
 
+/// The forecast's entry for `app`, or null if it has none.
 fn entry(forecast: &Value, app: &str) -> Value {
     let is_named = |entry: &&Value| {
         entry["name"]
@@ -205,9 +213,9 @@ fn a_freeze_stops_every_write_until_it_ends() {
     let values = || {
         ["kept", "gone", "new"].map(|name| member.field(&format!("configmap/{name}"), "/data/key"))
     };
-    ["kept", "gone"]
-        .into_iter()
-        .for_each(|name| _ = skerry.apply(name, &[config_map(name, "1")]));
+    for name in ["kept", "gone"] {
+        skerry.apply(name, &[config_map(name, "1")]);
+    }
     skerry.ok("freeze");
     skerry
         .try_apply("kept", &[config_map("kept", "2")])

@@ -1,4 +1,4 @@
-//! One disruption budget for three clusters, against real `kubectl drain`s.
+//! Tests that one disruption budget holds across three clusters during real `kubectl drain`s.
 
 use std::{collections::BTreeMap, thread, time::Duration};
 
@@ -22,46 +22,54 @@ fn start(name: &str) -> (Skerry, Value) {
     (skerry, web)
 }
 
+/// The node of `cluster` that runs the most ready pods.
 fn fullest_node(skerry: &Skerry, cluster: &str) -> String {
     let mut pods = BTreeMap::<String, u32>::new();
-    ready_pods(skerry, cluster).iter().for_each(|pod| {
+    for pod in &ready_pods(skerry, cluster) {
         *pods
             .entry(pod["spec"]["nodeName"].as_str().unwrap().into())
-            .or_default() += 1
-    });
+            .or_default() += 1;
+    }
     pods.into_iter().max_by_key(|(_, pods)| *pods).unwrap().0
 }
 
-/// Drains the nodes all at once, and returns the fewest pods that were ready in the fleet meanwhile.
+/// Drains the nodes all at once, and returns the fewest pods that were ready in the fleet
+/// meanwhile.
 fn drain(skerry: &Skerry, nodes: &[(&str, String)], at_first_eviction: impl FnOnce()) -> usize {
     let ready = || ready(skerry);
     thread::scope(|scope| {
-        let drains = Vec::from_iter(nodes.iter().map(|(cluster, node)| {
-            scope.spawn(move || {
-                skerry
-                    .member(cluster)
-                    .kubectl(&format!("drain {node} --timeout 240s"))
+        let drains: Vec<_> = nodes
+            .iter()
+            .map(|(cluster, node)| {
+                scope.spawn(move || {
+                    skerry
+                        .member(cluster)
+                        .kubectl(&format!("drain {node} --timeout 240s"))
+                })
             })
-        }));
-        let (mut fewest, mut at_first_eviction) = (12, Some(at_first_eviction));
+            .collect();
+        let mut fewest = 12;
+        let mut at_first_eviction = Some(at_first_eviction);
         while !drains.iter().all(|drain| drain.is_finished()) || ready() < 12 && fewest == 12 {
             fewest = fewest.min(ready());
-            at_first_eviction
-                .take_if(|_| fewest < 12)
-                .into_iter()
-                .for_each(|disturb| disturb());
+            if fewest < 12
+                && let Some(disturb) = at_first_eviction.take()
+            {
+                disturb();
+            }
             thread::sleep(Duration::from_millis(100));
         }
-        drains
-            .into_iter()
-            .for_each(|drain| assert_says(drain.join().unwrap(), "drained"));
-        nodes.iter().for_each(|(cluster, node)| {
-            _ = skerry.member(cluster).kubectl(&format!("uncordon {node}"))
-        });
+        for drain in drains {
+            assert_says(drain.join().unwrap(), "drained");
+        }
+        for (cluster, node) in nodes {
+            skerry.member(cluster).kubectl(&format!("uncordon {node}"));
+        }
         fewest.min(ready())
     })
 }
 
+/// Drains the fullest node of every cluster at once, and returns the fewest ready pods seen.
 fn drain_all(skerry: &Skerry, at_first_eviction: impl FnOnce()) -> usize {
     drain(
         skerry,
@@ -70,9 +78,15 @@ fn drain_all(skerry: &Skerry, at_first_eviction: impl FnOnce()) -> usize {
     )
 }
 
+/// The value of `field` in each member's PodDisruptionBudget, in ascending order.
 fn shares(skerry: &Skerry, field: &str) -> Vec<u64> {
     let written = skerry.fields("pdb/web", &format!("/spec/{field}"));
-    let mut shares = Vec::from_iter(written.as_array().unwrap().iter().filter_map(Value::as_u64));
+    let mut shares: Vec<_> = written
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(Value::as_u64)
+        .collect();
     shares.sort_unstable();
     shares
 }
@@ -120,10 +134,8 @@ fn an_unready_pod_and_a_forgotten_cordon_deadlock_nothing() {
         skerry.json("status web")["budgets"][0]["shares"][0].clone()
     });
 
-    let (node, unready) = (
-        fullest_node(&skerry, "c"),
-        r#"{"status":{"conditions":[{"type":"Ready","status":"False"}]}}"#,
-    );
+    let node = fullest_node(&skerry, "c");
+    let unready = r#"{"status":{"conditions":[{"type":"Ready","status":"False"}]}}"#;
     let pod = ready_pods(&skerry, "c")
         .into_iter()
         .find(|pod| pod["spec"]["nodeName"] == node)

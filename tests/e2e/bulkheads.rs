@@ -1,4 +1,5 @@
-//! One slow, dead or huge cluster or client costs only itself. Most members here are simulated.
+//! Tests that one slow, dead or huge cluster or client does not affect the others. Most members
+//! here are simulated.
 
 use futures::{StreamExt, stream};
 use prost::Message;
@@ -14,12 +15,10 @@ use crate::harness::{manifests::*, served::client, *};
 fn a_member_that_never_answers_holds_up_no_other_and_is_asked_little() {
     let skerry = Skerry::bare("hung", database());
     let _served = skerry.serve_all("SKERRY_LOG=warn");
-    let (fleet, client) = (
-        simulated::join(&skerry, 5, Default::default()),
-        skerry.client(),
-    );
-    let update = async |app: usize, round: usize| {
-        let objects = [config_map(&format!("app-{app}"), &round.to_string())];
+    let fleet = simulated::join(&skerry, 5, Default::default());
+    let client = skerry.client();
+    let update = async |app: usize, value: usize| {
+        let objects = [config_map(&format!("app-{app}"), &value.to_string())];
         simulated::apply(&client, &format!("hung/app-{app}"), &objects)
             .await
             .unwrap();
@@ -35,10 +34,11 @@ fn a_member_that_never_answers_holds_up_no_other_and_is_asked_little() {
     RUNTIME.block_on(stream::iter(0..10).for_each_concurrent(None, |app| update(app, 0)));
     eventually(5, || holding("0"));
 
-    let (hung, before) = (&fleet.members[0], fleet.members[0].traffic());
+    let hung = &fleet.members[0];
+    let before = fleet.members[0].traffic();
     hung.set_behavior(Behavior::Hung);
-    let rounds = |app| stream::iter(1..=30).for_each(move |round| update(app, round));
-    RUNTIME.block_on(stream::iter(0..10).for_each_concurrent(None, rounds));
+    let updates = |app| stream::iter(1..=30).for_each(move |value| update(app, value));
+    RUNTIME.block_on(stream::iter(0..10).for_each_concurrent(None, updates));
     eventually(4, || holding("30"));
     let after = hung.traffic();
     assert!(
@@ -73,19 +73,16 @@ fn a_member_that_asks_for_a_pause_gets_it_and_is_not_taken_for_dead() {
     apply("1");
     eventually(20, || served.metric("skerry_applications{state=\"ready\""));
 
-    let (member, before, started) = (
-        &fleet.members[0],
-        fleet.members[0].traffic().requests,
-        std::time::Instant::now(),
-    );
+    let member = &fleet.members[0];
+    let before = fleet.members[0].traffic().requests;
+    let started = std::time::Instant::now();
     member.set_behavior(Behavior::Throttling(4));
     apply("2");
     skerry.await_status("app-0", "UNKNOWN", "last seen");
-    // After each pause come at most a lane's eight writes and a probe. A slow machine only makes them fewer.
-    let (requests, pauses) = (
-        member.traffic().requests - before,
-        started.elapsed().as_secs() as usize / 4 + 1,
-    );
+    // After each pause come at most the eight writes of the cluster's worker and a probe. A slow
+    // machine only makes them fewer.
+    let requests = member.traffic().requests - before;
+    let pauses = started.elapsed().as_secs() as usize / 4 + 1;
     assert!(
         requests <= 10 * pauses,
         "{requests} requests in {pauses} pauses"
@@ -100,14 +97,15 @@ fn a_flood_of_errors_is_summed_up_and_its_detail_paged() {
     let skerry = Skerry::bare("errors", database());
     let _served = skerry.serve_all("SKERRY_LOG=error");
     let fleet = simulated::join(&skerry, 12, Default::default());
-    fleet
-        .members
-        .iter()
-        .for_each(|member| member.set_behavior(Behavior::Refusing("no ".repeat(342))));
+    for member in &*fleet.members {
+        member.set_behavior(Behavior::Refusing("no ".repeat(342)));
+    }
     skerry
         .try_apply(
             "big",
-            &Vec::from_iter((0..200).map(|i| config_map(&format!("part-{i}"), "1"))),
+            &(0..200)
+                .map(|i| config_map(&format!("part-{i}"), "1"))
+                .collect::<Vec<_>>(),
         )
         .unwrap();
 
@@ -118,11 +116,11 @@ fn a_flood_of_errors_is_summed_up_and_its_detail_paged() {
             .unwrap_or_default();
         let failed = copies
             .iter()
-            .filter(|it| it["copy"]["state"] == "STATE_FAILED");
-        std::collections::BTreeSet::from_iter(
-            failed.map(|it| json!([it["copy"]["cluster"], it["object"]]).to_string()),
-        )
-        .len()
+            .filter(|entry| entry["copy"]["state"] == "STATE_FAILED");
+        failed
+            .map(|entry| json!([entry["copy"]["cluster"], entry["object"]]).to_string())
+            .collect::<std::collections::BTreeSet<_>>()
+            .len()
     };
     eventually(2400, || failed(""));
     assert_eq!(failed("--cluster sim-3"), 200);
@@ -134,7 +132,7 @@ fn a_flood_of_errors_is_summed_up_and_its_detail_paged() {
         status
             .objects
             .iter()
-            .map(|it| it.copies.len())
+            .map(|object| object.copies.len())
             .sum::<usize>(),
         2000
     );
@@ -145,12 +143,14 @@ fn a_flood_of_errors_is_summed_up_and_its_detail_paged() {
 fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
     let skerry = Skerry::bare("flood", database());
     let served = skerry.serve_all("--max-calls 8 --max-watches 8");
-    let callers = Vec::from_iter((0..4).map(|i| {
-        client(
-            &served.public,
-            &skerry.create_token(&format!("t{i}"), "--role viewer:*"),
-        )
-    }));
+    let callers: Vec<_> = (0..4)
+        .map(|i| {
+            client(
+                &served.public,
+                &skerry.create_token(&format!("t{i}"), "--role viewer:*"),
+            )
+        })
+        .collect();
     let watch = |caller: usize| {
         call(
             callers[caller]
@@ -169,7 +169,7 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
     open.clear();
     eventually(true, || watch(0).is_ok());
 
-    // With the table locked, these calls stay in hand.
+    // While the table is locked, these calls stay in flight.
     let mut locker = RUNTIME
         .block_on(PgConnection::connect(skerry.database.as_ref().unwrap()))
         .unwrap();
@@ -190,7 +190,7 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
     let whoami = |client: &skerry_api::client::Client| {
         call(client.access().get_caller(v1::GetCallerRequest {}))
             .map(drop)
-            .map_err(|it| it.message().to_owned())
+            .map_err(|status| status.message().to_owned())
     };
     let mut calls = vec![stall(0), stall(0)];
     eventually(2, stalled);
@@ -213,11 +213,11 @@ fn a_caller_that_floods_a_replica_is_shed_and_costs_no_other() {
         "leases have connections of their own"
     );
     drop(locker);
-    calls
-        .into_iter()
-        .for_each(|call| _ = RUNTIME.block_on(call).unwrap().unwrap());
+    for call in calls {
+        RUNTIME.block_on(call).unwrap().unwrap();
+    }
 
-    // Half a megabyte on the wire, and a hundred times that in memory.
+    // This request takes half a megabyte on the wire, and a hundred times that in memory.
     let swollen = v1::ApplyApplicationRequest {
         kind_rules: vec![Default::default(); 260_000],
         ..Default::default()
@@ -280,7 +280,7 @@ fn a_deep_object_costs_only_itself() {
         "Skerry cannot read it, since it is nested more than",
     );
 
-    // A new watcher meets them all in a listing.
+    // A new cluster-watcher receives all of these objects in one listing.
     skerry.kill("cluster-watcher");
     skerry.apply("maps", &[nest("maps", nested(123))]);
     skerry.await_status("spoilt", "UNKNOWN", "Skerry cannot read it");

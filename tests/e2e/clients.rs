@@ -1,4 +1,4 @@
-//! The example clients, as a user would run them.
+//! Tests that run the example clients as a user would.
 
 use std::{
     fs::{self, File},
@@ -21,10 +21,8 @@ fn both_example_clients_list_placements_and_follow_status_across_a_restart() {
 
     let skerry = Skerry::start("clients", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 3), two_to_one()]);
-    let (address, token) = (
-        skerry.address("status-aggregator"),
-        skerry.create_token("it", "--role viewer:clients"),
-    );
+    let address = skerry.address("status-aggregator");
+    let token = skerry.create_token("it", "--role viewer:clients");
     let clients = [("rust", Command::new(rust)), ("python", python)].map(|(name, mut command)| {
         let log = skerry.home.join(name);
         command
@@ -38,7 +36,7 @@ fn both_example_clients_list_placements_and_follow_status_across_a_restart() {
             eventually(Ok(()), || {
                 fs::read_to_string(log)
                     .ok()
-                    .filter(|it| !it.contains(text))
+                    .filter(|output| !output.contains(text))
                     .map_or(Ok(()), Err)
             });
         }

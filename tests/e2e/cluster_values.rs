@@ -1,10 +1,11 @@
-//! A Secret with values for each cluster.
+//! Tests of Secrets that have different values in each cluster.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
 
+/// The Secret `db` for the clusters that `selector` matches, or for all if it is empty.
 fn secret(selector: &str, password: &str) -> Value {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": password}});
     if selector.is_empty() {
@@ -14,6 +15,7 @@ fn secret(selector: &str, password: &str) -> Value {
     }
 }
 
+/// The decoded password in each member, which is empty where the Secret is absent.
 fn passwords(skerry: &Skerry) -> Vec<String> {
     let decode = |field: &Value| {
         String::from_utf8(

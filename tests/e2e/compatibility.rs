@@ -1,4 +1,5 @@
-//! The files in `frozen/` never change, and must keep their meaning. Every rule and field is in one of them.
+//! Tests that the files in `frozen/`, which never change, keep their meaning. Every rule and field
+//! must appear in one of them.
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
@@ -10,17 +11,20 @@ use skerry_model::profile::{PREDICATES, PRIORITIES, Predicate, Priority};
 
 use crate::harness::{manifests::*, *};
 
+/// The path and content of each file in `frozen/` whose name starts with `prefix`.
 fn frozen(prefix: &str) -> Vec<(PathBuf, Value)> {
     let paths = fs::read_dir(repository("tests/e2e/frozen"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    let paths = BTreeSet::from_iter(paths.filter(|path| {
-        path.file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .starts_with(prefix)
-    }));
+    let paths: BTreeSet<_> = paths
+        .filter(|path| {
+            path.file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with(prefix)
+        })
+        .collect();
     let read = |path: PathBuf| {
         (
             path.clone(),
@@ -50,15 +54,22 @@ fn argument_forms<T: DeserializeOwned>() -> Vec<String> {
         .err()
         .unwrap()
         .to_string();
-    let forms = Vec::from_iter(refusal.split('`').skip(3).step_by(2).map(String::from));
+    let forms: Vec<_> = refusal
+        .split('`')
+        .skip(3)
+        .step_by(2)
+        .map(String::from)
+        .collect();
     assert!(!forms.is_empty(), "{refusal}");
     forms
 }
 
 #[test]
 fn every_scheduler_rule_is_in_a_frozen_policy() {
-    let mut absent =
-        BTreeSet::from_iter([argument_forms::<Predicate>(), argument_forms::<Priority>()].concat());
+    let mut absent: BTreeSet<_> = [argument_forms::<Predicate>(), argument_forms::<Priority>()]
+        .concat()
+        .into_iter()
+        .collect();
     absent.extend(PREDICATES.iter().map(|(name, _)| name.to_string()));
     absent.extend(PRIORITIES.iter().map(|(name, _)| name.to_string()));
     assert!(absent.len() >= 16 + 13);
@@ -93,15 +104,24 @@ fn each_releases_scheduler_policy_still_decides_and_scores() {
             .iter()
             .map(|entry| entry["name"].as_str().unwrap());
         assert_eq!(
-            BTreeSet::from_iter(scores.keys().map(String::as_str)),
+            scores.keys().map(String::as_str).collect::<BTreeSet<_>>(),
             priorities.collect()
         );
         assert_says(plan["explanation"].to_string(), "1 fails NotRetiring");
     }
 }
 
-/// Each field under a message that some of the values has, or lacks, as "Message.field".
-fn fields(all: &[DescriptorProto], name: &str, value: &Value, found: &mut [BTreeSet<String>; 2]) {
+/// The fields of the API's messages, each as "Message.field", that were met in some values.
+#[derive(Default)]
+struct FieldUsage {
+    /// The fields that at least one value sets.
+    given: BTreeSet<String>,
+    /// The fields that at least one value leaves out.
+    lacking: BTreeSet<String>,
+}
+
+/// Records which fields `value`, a message of the type `name`, sets and leaves out, at any depth.
+fn record_fields(all: &[DescriptorProto], name: &str, value: &Value, found: &mut FieldUsage) {
     let Some(message) = all
         .iter()
         .find(|message| name == format!(".skerry.v1.{}", message.name()))
@@ -110,13 +130,18 @@ fn fields(all: &[DescriptorProto], name: &str, value: &Value, found: &mut [BTree
     };
     for field in &message.field {
         let given = &value[field.json_name()];
-        found[usize::from(given.is_null())].insert(format!("{}.{}", message.name(), field.name()));
+        let full_name = format!("{}.{}", message.name(), field.name());
+        if given.is_null() {
+            found.lacking.insert(full_name);
+        } else {
+            found.given.insert(full_name);
+        }
         let items = given
             .as_array()
             .map_or(std::slice::from_ref(given), Vec::as_slice);
-        items
-            .iter()
-            .for_each(|item| fields(all, field.type_name(), item, found));
+        for item in items {
+            record_fields(all, field.type_name(), item, found);
+        }
     }
 }
 
@@ -125,19 +150,20 @@ fn every_policy_field_is_in_a_frozen_policy() {
     let files = FileDescriptorSet::decode(skerry_api::DESCRIPTORS)
         .unwrap()
         .file;
-    let (messages, mut found) = (
-        Vec::from_iter(files.into_iter().flat_map(|file| file.message_type)),
-        Default::default(),
-    );
-    frozen("policy-").iter().for_each(|(_, policy)| {
-        fields(
+    let messages: Vec<_> = files
+        .into_iter()
+        .flat_map(|file| file.message_type)
+        .collect();
+    let mut found = FieldUsage::default();
+    for (_, policy) in &frozen("policy-") {
+        record_fields(
             &messages,
             ".skerry.v1.PolicySpec",
             &policy["spec"],
             &mut found,
-        )
-    });
-    let [given, lacking] = found;
+        );
+    }
+    let FieldUsage { given, lacking } = found;
     assert!(given.contains("Spread.max_skew"));
     assert_eq!(&lacking - &given, BTreeSet::new());
 }
@@ -167,9 +193,14 @@ fn the_frozen_policy_is_stored_whole_and_gives_the_same_plan() {
     }
 }
 
+/// Removes every field that is zero or empty, at any depth.
 fn drop_defaults(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_defaults),
+        Value::Array(items) => {
+            for item in items {
+                drop_defaults(item);
+            }
+        }
         Value::Object(fields) => fields.retain(|_, field| {
             drop_defaults(field);
             ![json!(0), json!([]), json!({})].contains(field)

@@ -1,8 +1,61 @@
-//! An editor stays inside its namespace.
+//! Tests that a caller with the editor role cannot affect anything outside its namespace.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
+
+/// Checks that an editor's overrides can neither move an object nor make a pod privileged.
+fn assert_overrides_are_confined(editor: &Skerry) {
+    let moving =
+        policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
+    assert_says(
+        editor
+            .try_apply("web", &[deployment("web", 1), moving])
+            .unwrap_err(),
+        "an object's identity",
+    );
+    let escaping = policy(
+        json!({"overrides": [{"jsonPatch": [{"op": "add", "path": "/spec/template/spec/hostNetwork", "value": true}]}]}),
+    );
+    assert_says(
+        editor
+            .try_apply("web", &[deployment("web", 1), escaping])
+            .unwrap_err(),
+        "access to the node",
+    );
+}
+
+/// Checks that an editor cannot change, by any command, an application in which an admin has put
+/// the object `elsewhere`, which is in another namespace.
+fn assert_admins_application_is_protected(skerry: &Skerry, editor: &Skerry, elsewhere: Value) {
+    skerry.apply("wide", &[deployment("wide", 1), elsewhere, only(&["a"])]);
+    let patching = policy(
+        json!({"overrides": [{"target": {"kind": "ConfigMap"}, "patch": {"data": {"key": "2"}}}]}),
+    );
+    for (words, input) in [
+        ("apply wide -f -", deployment("wide", 1)),
+        ("policy apply -f -", patching.clone()),
+        ("apply web --update-policy -f -", patching),
+        ("scale wide --replicas 0", json!(null)),
+        ("pause wide", json!(null)),
+        ("delete wide", json!(null)),
+    ] {
+        assert_says(
+            editor.run(words, &input.to_string()).unwrap_err(),
+            "confined/wide takes an admin",
+        );
+    }
+    skerry.apply("wide", &[deployment("wide", 1)]);
+    assert_says(
+        editor.run("delete wide --purge", "").unwrap_err(),
+        "takes an admin",
+    );
+    editor.ok("scale wide --replicas 2");
+    assert_says(
+        editor.run("rollback wide", "").unwrap_err(),
+        "takes an admin",
+    );
+}
 
 #[test]
 fn an_editor_reaches_nothing_outside_its_namespace() {
@@ -70,23 +123,7 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
             assert_says(editor.run(words, &object.to_string()).unwrap_err(), why);
         }
     }
-    let moving =
-        policy(json!({"overrides": [{"patch": {"metadata": {"namespace": "kube-public"}}}]}));
-    assert_says(
-        editor
-            .try_apply("web", &[deployment("web", 1), moving])
-            .unwrap_err(),
-        "an object's identity",
-    );
-    let escaping = policy(
-        json!({"overrides": [{"jsonPatch": [{"op": "add", "path": "/spec/template/spec/hostNetwork", "value": true}]}]}),
-    );
-    assert_says(
-        editor
-            .try_apply("web", &[deployment("web", 1), escaping])
-            .unwrap_err(),
-        "access to the node",
-    );
+    assert_overrides_are_confined(&editor);
     let everywhere = skerry.as_bearer(&skerry.create_token("all", "--role editor:*"));
     assert_says(
         everywhere
@@ -111,44 +148,15 @@ fn an_editor_reaches_nothing_outside_its_namespace() {
         &[object("coordination.k8s.io/v1", "Lease", "mine", json!({}))],
     );
 
-    // What an admin has put outside is not the editor's to change, by any road.
-    skerry.apply("wide", &[deployment("wide", 1), elsewhere, only(&["a"])]);
-    let patching = policy(
-        json!({"overrides": [{"target": {"kind": "ConfigMap"}, "patch": {"data": {"key": "2"}}}]}),
-    );
-    for (words, input) in [
-        ("apply wide -f -", deployment("wide", 1)),
-        ("policy apply -f -", patching.clone()),
-        ("apply web --update-policy -f -", patching),
-        ("scale wide --replicas 0", json!(null)),
-        ("pause wide", json!(null)),
-        ("delete wide", json!(null)),
-    ] {
-        assert_says(
-            editor.run(words, &input.to_string()).unwrap_err(),
-            "confined/wide takes an admin",
-        );
-    }
-    skerry.apply("wide", &[deployment("wide", 1)]);
-    assert_says(
-        editor.run("delete wide --purge", "").unwrap_err(),
-        "takes an admin",
-    );
-    editor.ok("scale wide --replicas 2");
-    assert_says(
-        editor.run("rollback wide", "").unwrap_err(),
-        "takes an admin",
-    );
+    assert_admins_application_is_protected(&skerry, &editor, elsewhere);
 }
 
 #[test]
 fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
     let skerry = Skerry::start("scopes", &["a"]);
     let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:scopes"));
-    let (gadget, crd) = (
-        object("scopes.example.com/v1", "Gadget", "one", json!({})),
-        definition("scopes.example.com", "Gadget", "gadgets", json!({})),
-    );
+    let gadget = object("scopes.example.com/v1", "Gadget", "one", json!({}));
+    let crd = definition("scopes.example.com", "Gadget", "gadgets", json!({}));
     let objects = [gadget, policy(json!({"replicas": {"rebalance": true}}))];
     let rule = with(
         stateless("scopes.example.com", "Gadget"),
@@ -182,36 +190,20 @@ fn a_kind_that_turns_out_to_be_cluster_scoped_is_not_written() {
     );
 }
 
-#[test]
-fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows_it() {
-    const GROUP: &str = "rights.example.com";
-    const NOT_IN_A: &str = "the `edit` role of cluster a does not cover Release.rights.example.com; an admin can allow";
-    let skerry = Skerry::start("rights", &["a"]);
-    let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:rights"));
-    for cluster in ["a", "b"] {
-        skerry
-            .member(cluster)
-            .create(&[definition(GROUP, "Release", "releases", json!({}))]);
-    }
-    let release = |name, version: u32| {
-        object(
-            "rights.example.com/v1",
-            "Release",
-            name,
-            json!({"version": version}),
-        )
-    };
-    let version_in = |cluster| {
-        skerry
-            .member(cluster)
-            .field("releases.rights.example.com/own", "/spec/version")
-    };
-    let rule = stateless(GROUP, "Release");
-    skerry
-        .run("kind-rule apply -f -", &rule.to_string())
-        .unwrap();
+/// A custom resource of a kind that the `edit` role does not cover by default.
+fn release(name: &str, version: u32) -> Value {
+    object(
+        "rights.example.com/v1",
+        "Release",
+        name,
+        json!({"version": version}),
+    )
+}
 
-    // An admin is not limited, and an editor cannot reach the kind through the admin's application.
+/// Checks that an editor cannot write a Release, either directly or through an application of an
+/// admin, who is not limited.
+fn assert_uncovered_kind_is_refused(skerry: &Skerry, editor: &Skerry) {
+    const NOT_IN_A: &str = "the `edit` role of cluster a does not cover Release.rights.example.com; an admin can allow";
     skerry.apply(
         "admins",
         &[deployment("admins", 1), release("admins", 1), only(&["a"])],
@@ -243,6 +235,29 @@ fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows
         editor.try_apply("own", &[template]).unwrap_err(),
         "does not cover PodTemplate",
     );
+}
+
+#[test]
+fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows_it() {
+    const GROUP: &str = "rights.example.com";
+    let skerry = Skerry::start("rights", &["a"]);
+    let editor = skerry.as_bearer(&skerry.create_token("dev", "--role editor:rights"));
+    for cluster in ["a", "b"] {
+        skerry
+            .member(cluster)
+            .create(&[definition(GROUP, "Release", "releases", json!({}))]);
+    }
+    let version_in = |cluster| {
+        skerry
+            .member(cluster)
+            .field("releases.rights.example.com/own", "/spec/version")
+    };
+    let rule = stateless(GROUP, "Release");
+    skerry
+        .run("kind-rule apply -f -", &rule.to_string())
+        .unwrap();
+
+    assert_uncovered_kind_is_refused(&skerry, &editor);
 
     // Cluster a adds the kind to its role. Cluster b, which joins later, does not.
     let labels = json!({"rbac.authorization.k8s.io/aggregate-to-edit": "true"});
@@ -279,7 +294,8 @@ fn an_editor_writes_a_kind_only_where_the_edit_role_covers_it_or_an_admin_allows
     editor.apply("own", &[release("own", 2), everywhere.clone()]);
     eventually(json!(2), || version_in("b"));
 
-    // Once the right is withdrawn the object stays, and the reconciler writes it again only for an admin.
+    // Once the right is withdrawn the object stays, and the reconciler writes it again only for an
+    // admin.
     skerry
         .run("kind-rule apply -f -", &rule.to_string())
         .unwrap();

@@ -1,4 +1,5 @@
-//! Service accounts, plugins, renewal, and what `doctor` makes of a member.
+//! Tests of the credentials for members: service accounts, exec plugins, renewal, and what `skerry
+//! doctor` reports about them.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -7,6 +8,7 @@ use skerry_sandbox::tools::KUBECTL;
 
 use crate::harness::{manifests::*, *};
 
+/// Writes an executable shell script, and returns its path.
 fn script(skerry: &Skerry, name: &str, body: &str) -> String {
     let path = skerry.home.join(name);
     fs::write(&path, format!("#!/bin/sh\n{body}\n")).unwrap();
@@ -14,6 +16,7 @@ fn script(skerry: &Skerry, name: &str, body: &str) -> String {
     path.display().to_string()
 }
 
+/// The health that Skerry reports for the cluster `a`.
 fn health(skerry: &Skerry) -> Value {
     skerry.json("get cluster a")["health"].clone()
 }
@@ -21,7 +24,8 @@ fn health(skerry: &Skerry) -> Value {
 #[test]
 fn an_exec_kubeconfig_makes_an_account_whose_revocation_shows_and_is_mended_with_no_restart() {
     let skerry = Skerry::start("enrolled", &[]);
-    let (member, link) = (skerry.member("a"), Link::open(&skerry, "a"));
+    let member = skerry.member("a");
+    let link = Link::open(&skerry, "a");
     let kubeconfig: Value =
         serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
     let answer = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": kubeconfig["users"][0]["user"]});
@@ -41,7 +45,9 @@ fn an_exec_kubeconfig_makes_an_account_whose_revocation_shows_and_is_mended_with
         skerry.run("cluster add a --kubeconfig a", "").unwrap_err(),
         "--create-service-account",
     );
-    (0..2).for_each(|_| _ = skerry.ok("cluster add a --kubeconfig a --create-service-account"));
+    for _ in 0..2 {
+        skerry.ok("cluster add a --kubeconfig a --create-service-account");
+    }
     skerry.apply("web", &[deployment("web", 1)]);
     assert_says(skerry.ok("doctor"), "ok       cluster a: Kubernetes v1.");
     let pids = served::SERVICES.map(|service| skerry.pid(service));
@@ -95,10 +101,8 @@ fn only_the_operators_plugins_run_and_their_tokens_are_renewed() {
     // Each token lasts as long as the Secret that it is bound to, and claims to last six seconds.
     let body = r#"token=$("$KUBECTL" --kubeconfig "$1" -n plugins create token plugged --bound-object-kind Secret --bound-object-name "$(cat anchor)")
         printf '{"status": {"token": "%s", "expirationTimestamp": "%s"}}' "$token" "$(date -u -d '+6 seconds' +%FT%TZ)""#;
-    let (command, kubectl) = (
-        script(&skerry, "plugin", body),
-        KUBECTL.locate().unwrap().join("kubectl"),
-    );
+    let command = script(&skerry, "plugin", body);
+    let kubectl = KUBECTL.locate().unwrap().join("kubectl");
     let plugin = |host| json!({"command": command, "args": ["${cluster.name}"], "env": {"KUBECTL": kubectl}, "hosts": [host]});
     fs::write(
         skerry.home.join("plugins.yaml"),

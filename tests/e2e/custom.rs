@@ -1,9 +1,10 @@
-//! Custom resources. No operator runs, so the tests write the status that one would.
+//! Tests of custom resources. No operator runs, so the tests write the status that one would.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
 
+/// Writes the status of `object` in `cluster`, as its operator would.
 fn report(skerry: &Skerry, cluster: &str, object: &str, status: Value) {
     let patch = json!({"status": status});
     skerry.member(cluster).kubectl(&format!(
@@ -11,6 +12,7 @@ fn report(skerry: &Skerry, cluster: &str, object: &str, status: Value) {
     ));
 }
 
+/// A KindRule with this spec.
 fn rule(spec: Value) -> Value {
     object("skerry.dev/v1", "KindRule", "rule", spec)
 }
@@ -115,7 +117,7 @@ fn a_kind_rule_gives_the_count_the_pods_the_health_and_the_sums() {
         skerry.object("web", "Flock")["copies"]
             .as_array()
             .map_or(0, |all| {
-                all.iter().filter(|it| it["revision"] == "1").count()
+                all.iter().filter(|copy| copy["revision"] == "1").count()
             })
     });
     report(&skerry, "a", "flock/web", json!({"aloft": 2}));

@@ -1,4 +1,4 @@
-//! The dashboard, in headless Chromium.
+//! Tests of the web dashboard, in headless Chromium.
 
 use serde_json::json;
 use skerry_sandbox::simulated::Behavior;
@@ -8,6 +8,7 @@ use crate::harness::{browser::Browser, manifests::*, *};
 const REPLICAS: &str = "[aria-label='Replicas by cluster'] .lanes";
 const ATTENTION: &str = "[aria-label='Needs attention']";
 
+/// The URL that `skerry dashboard` prints.
 fn link(skerry: &Skerry) -> String {
     skerry.json("dashboard")["url"].as_str().unwrap().into()
 }
@@ -24,10 +25,8 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
             two_to_one(),
         ],
     );
-    let (browser, aggregator) = (
-        Browser::start(&skerry.home),
-        skerry.address("status-aggregator"),
-    );
+    let browser = Browser::start(&skerry.home);
+    let aggregator = skerry.address("status-aggregator");
     browser.open(&format!(
         "http://{aggregator}/#{}",
         link(&skerry).split_once('#').unwrap().1
@@ -81,16 +80,14 @@ fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload
     eventually("", || browser.text(".outage, .notice"));
     assert_eq!(browser.run("return window.first"), true);
     let asked =
-        browser.run("return [...new Set(performance.getEntriesByType('resource').map(it => new URL(it.name).host))]");
+        browser.run("return [...new Set(performance.getEntriesByType('resource').map(entry => new URL(entry.name).host))]");
     assert_eq!(asked, json!([aggregator]));
 }
 
 #[test]
 fn markup_from_users_and_from_members_shows_as_text() {
-    let (skerry, markup) = (
-        Skerry::start("markup", &[]),
-        "<img src=x onerror=alert(1)><u>&lt;</u>",
-    );
+    let skerry = Skerry::start("markup", &[]);
+    let markup = "<img src=x onerror=alert(1)><u>&lt;</u>";
     let fleet = simulated::join(&skerry, 1, Default::default());
     skerry.apply("web", &[deployment("web", 1)]);
     fleet.members[0].set_behavior(Behavior::Refusing(format!("member {markup}")));
@@ -144,11 +141,9 @@ fn markup_from_users_and_from_members_shows_as_text() {
 #[test]
 fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_is_revoked() {
     let skerry = Skerry::start("reader", &[]);
-    let (browser, site) = (
-        Browser::start(&skerry.home),
-        format!("http://{}/", skerry.address("planner")),
-    );
-    browser.open(&format!("{site}#/applications?q=app-"));
+    let browser = Browser::start(&skerry.home);
+    let origin = format!("http://{}/", skerry.address("planner"));
+    browser.open(&format!("{origin}#/applications?q=app-"));
     browser.await_text("h1", "Sign in");
     browser.click("#token");
     browser.press("skerry_wrong\n");
@@ -160,10 +155,8 @@ fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_
     ));
     browser.await_text("main", "No application matches.");
 
-    let (_fleet, client) = (
-        simulated::join(&skerry, 1, Default::default()),
-        skerry.client(),
-    );
+    let _fleet = simulated::join(&skerry, 1, Default::default());
+    let client = skerry.client();
     for app in (10..70)
         .map(|i| format!("reader/app-{i}"))
         .chain(["bank/app-0".into()])
@@ -181,12 +174,15 @@ fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_
         || skerry.json("status")["states"].clone(),
     );
     let listed = |range: std::ops::Range<i32>| {
-        Vec::from_iter(range.map(|i| format!("reader/app-{i}"))).join(" ")
+        range
+            .map(|i| format!("reader/app-{i}"))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     eventually(listed(10..60), || browser.text("tbody a"));
     browser.click(".pager a");
     eventually(listed(60..70), || browser.text("tbody a"));
-    browser.open(&format!("{site}#/applications/bank/app-0"));
+    browser.open(&format!("{origin}#/applications/bank/app-0"));
     browser.await_text("main", "this takes the role viewer in the namespace bank");
 
     skerry.ok("token revoke reader");

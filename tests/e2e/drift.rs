@@ -1,4 +1,4 @@
-//! Changes that others make to Skerry's objects.
+//! Tests of drift: how Skerry reports and repairs changes that others make to its objects.
 
 use serde_json::{Value, json};
 
@@ -6,11 +6,14 @@ use crate::harness::{manifests::*, *};
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
+/// The drifted fields of the first copy of `web`'s object of this kind, and whether they were
+/// repaired.
 fn drift(skerry: &Skerry, kind: &str) -> Value {
     let drift = skerry.object("web", kind)["copies"][0]["drift"].take();
     json!([drift["fields"], drift["repaired"]])
 }
 
+/// What `drift` returns after `kubectl set image`.
 fn changed_image(repaired: bool) -> Value {
     json!([[{"path": "spec.template.spec.containers[name=main].image", "manager": "kubectl-set"}], repaired])
 }
@@ -44,7 +47,7 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
     eventually(true, || drift(&skerry, "Deployment")[1].take());
     assert_eq!(member.field("deployment/web", IMAGE), "example:2");
 
-    // The reconciler keeps no record, and must find this when it is back.
+    // The reconciler stores nothing, so it must detect this change when it starts again.
     let stopped = skerry.pause("reconciler");
     member.kubectl(r#"patch configmap settings -p {"data":null}"#);
     skerry.kill("reconciler");
@@ -72,7 +75,7 @@ fn a_policy_can_ask_for_a_report_only() {
     let reported = || {
         eventually([changed_image(false), json!([[], false])], || {
             [drift(&skerry, "Deployment"), drift(&skerry, "ConfigMap")]
-        })
+        });
     };
     reported();
     skerry.await_status("web", "DEGRADED", "drifted: it was deleted");
@@ -145,7 +148,7 @@ fn a_filled_placeholder_and_an_ignored_field_outlast_repairs_and_revisions() {
             let metadata = json!({"name": "placeholders", "labels": {"revision": revision}});
             json!({"apiVersion": version, "kind": kind, "metadata": metadata})
         };
-        // It has no rules, so it is never called.
+        // The webhook has no rules, so it is never called.
         let webhook = json!({
             "name": "check.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
             "failurePolicy": "Ignore",

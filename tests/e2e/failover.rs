@@ -1,13 +1,15 @@
-//! Clusters that stop answering.
+//! Tests of what happens to replicas when a cluster stops answering.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, observer::*, *};
 
+/// A policy that fails over once a cluster has been lost for `time`.
 fn after(time: &str) -> Value {
     policy(json!({"failover": {"after": time}, "moveDelay": "0s"}))
 }
 
+/// Waits until Skerry reports that `cluster` is not ready.
 fn await_loss(skerry: &Skerry, cluster: &str) {
     eventually(false, || {
         skerry.json(&format!("get cluster {cluster}"))["health"]["ready"].clone()
@@ -35,12 +37,10 @@ fn a_hung_clusters_replicas_start_elsewhere_and_it_is_cleaned_up_when_it_returns
             ),
         ],
     );
-    let (uid, foreseen) = (
-        skerry
-            .member("a")
-            .field("configmap/pinned", "/metadata/uid"),
-        skerry.json("simulate --lose a"),
-    );
+    let uid = skerry
+        .member("a")
+        .field("configmap/pinned", "/metadata/uid");
+    let foreseen = skerry.json("simulate --lose a");
     assert_eq!(
         [
             &foreseen["removed"],
@@ -76,7 +76,9 @@ fn losing_most_of_the_fleet_stops_failover_until_an_operator_says_so() {
     let skerry = Skerry::start("majority", &["c"]);
     let links = ["a", "b"].map(|name| Link::join(&skerry, name));
     skerry.apply("web", &[deployment("web", 6), after("10s")]);
-    links.iter().for_each(Link::cut);
+    for link in &links {
+        link.cut();
+    }
     skerry.await_status(
         "web",
         "DEGRADED",

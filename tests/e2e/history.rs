@@ -1,10 +1,11 @@
-//! What changed, going back, and forgetting.
+//! Tests of an application's history: listing changes, rolling back, and pruning old entries.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
 
+/// The Secret `db` with this password.
 fn secret(value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": value}})
 }
@@ -66,6 +67,7 @@ fn history_shows_what_changed_and_a_rollback_keeps_the_counts() {
     );
 }
 
+/// The value of `field` in each revision of the application's history.
 fn revisions(skerry: &Skerry, app: &str, field: &str) -> Value {
     let history = skerry.json(&format!("history {app}"));
     history["revisions"]
@@ -76,6 +78,7 @@ fn revisions(skerry: &Skerry, app: &str, field: &str) -> Value {
         .collect()
 }
 
+/// The message and actor of the last decision in the application's history.
 fn last_cause(skerry: &Skerry, app: &str) -> Value {
     let history = skerry.json(&format!("history {app}"));
     let cause = history["decisions"]
@@ -130,8 +133,8 @@ fn a_rollback_goes_to_the_last_healthy_revision_and_a_retry_changes_nothing() {
 #[test]
 fn history_names_whoever_made_a_revision_changed_a_policy_or_drained_a_cluster() {
     let skerry = Skerry::start("authors", &["a", "b"]);
-    let [ann, bob] =
-        ["ann", "bob"].map(|name| skerry.as_bearer(&skerry.create_token(name, "--role admin")));
+    let ann = skerry.as_bearer(&skerry.create_token("ann", "--role admin"));
+    let bob = skerry.as_bearer(&skerry.create_token("bob", "--role admin"));
     let gated = |approval: bool| {
         policy(json!({"moveDelay": "0s", "rollout": {"stages": [{"approval": approval}]}}))
     };
@@ -143,7 +146,8 @@ fn history_names_whoever_made_a_revision_changed_a_policy_or_drained_a_cluster()
         || last_cause(&skerry, "web"),
     );
 
-    // The planning loop waits for a cluster-watcher that hangs, and so takes two of these changes at once.
+    // The planning loop waits for a cluster-watcher that hangs, and so takes two of these changes
+    // at once.
     let hanging = skerry.pause("cluster-watcher");
     skerry.ok("scale web --replicas 3");
     ann.try_apply("web", &[image(deployment("web", 3), "example:2")])
@@ -156,7 +160,7 @@ fn history_names_whoever_made_a_revision_changed_a_policy_or_drained_a_cluster()
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["revision"] == "2")
+        .find(|revision| revision["revision"] == "2")
         .unwrap();
     assert_eq!(first_of_second["cause"]["actor"], "token:ann");
     assert_eq!(
@@ -228,7 +232,7 @@ fn retention_forgets_the_past_and_never_what_is_in_force() {
             "SELECT count(*) FROM revisions",
             "SELECT count(*) FROM manifests",
         ]
-        .map(|it| skerry.count(it))
+        .map(|query| skerry.count(query))
     };
     eventually([1, 2, 2], counts);
     skerry.member("b").kubectl("delete configmap settings");

@@ -1,4 +1,5 @@
-//! Hooks and Jobs, with the real Job controller. Their logic is proven in the planner's simulation.
+//! Tests of hooks and Jobs against the real Job controller. The planner's simulation covers their
+//! logic.
 
 use std::{fs, process::Command, thread};
 
@@ -7,7 +8,7 @@ use skerry_sandbox::tools::HELM;
 
 use crate::harness::{changes::Changes, manifests::*, served::SERVICES, *};
 
-/// It runs until the test ends it.
+/// A Job that runs until the test ends it.
 fn long_job(name: &str, spec: Value) -> Value {
     image(
         with(job(with(spec, "backoffLimit", 0)), "metadata.name", name),
@@ -15,6 +16,7 @@ fn long_job(name: &str, spec: Value) -> Value {
     )
 }
 
+/// Annotates `object` as a Helm hook. `policy` is its delete policy, and may be empty.
 fn hook(object: Value, events: &str, weight: i32, policy: &str) -> Value {
     let mut annotations =
         json!({"helm.sh/hook": events, "helm.sh/hook-weight": weight.to_string()});
@@ -24,6 +26,7 @@ fn hook(object: Value, events: &str, weight: i32, policy: &str) -> Value {
     annotated(object, annotations)
 }
 
+/// The objects of a Helm chart with hooks, at this version.
 fn chart(version: &str) -> Vec<Value> {
     let quick = |name: &str| with(job(json!({})), "metadata.name", name);
     let plain = |api_version, kind, name| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
@@ -166,7 +169,8 @@ fn a_chart_makes_and_deletes_the_same_objects_in_the_same_order_as_under_helm() 
 #[test]
 fn a_hook_that_fails_and_vanishes_while_skerry_is_down_has_failed_until_it_is_applied_again() {
     let mut skerry = Skerry::start("hooks-failing", &["a", "b"]);
-    let [a, b] = ["a", "b"].map(|name| skerry.member(name));
+    let a = skerry.member("a");
+    let b = skerry.member("b");
     let migrate = hook(
         long_job("migrate", json!({"ttlSecondsAfterFinished": 0})),
         "pre-install",

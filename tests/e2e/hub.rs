@@ -1,4 +1,5 @@
-//! kubectl as the front door. The cluster `c` is the hub, and `a` and `b` are the members.
+//! Tests of the hub, through which users manage applications with kubectl. The cluster `c` is the
+//! hub, and `a` and `b` are the members.
 
 use serde_json::{Value, json};
 use skerry_sandbox::UNREADY_TAG;
@@ -7,6 +8,7 @@ use crate::harness::{hub::Hub, manifests::*, *};
 
 const WEB: &str = "fleetdeployment/web";
 
+/// The FleetDeployment `web`, which uses the policy `rules`.
 fn web(replicas: u32, tag: &str) -> Value {
     let web = with(fleet_deployment("web", replicas), "spec.policy", "rules");
     with(
@@ -21,7 +23,7 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     let skerry = Skerry::start("door", &["a", "b"]);
     let hub = Hub::start(&skerry, "");
     let in_members = |pointer: &str| {
-        json!(["a", "b"].map(|it| skerry.member(it).field("deployment/web", pointer)))
+        json!(["a", "b"].map(|cluster| skerry.member(cluster).field("deployment/web", pointer)))
     };
     hub.apply(&[web(3, "1")]);
     hub.await_reason(WEB, "Refused", "policy door/rules does not exist");
@@ -33,7 +35,7 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
     assert_eq!(in_members("/status/readyReplicas"), json!([4, 2]));
     let table = hub.api.kubectl("get fleetdeployments");
     assert_says(
-        Vec::from_iter(table.split_whitespace()).join(" "),
+        table.split_whitespace().collect::<Vec<_>>().join(" "),
         "CLUSTERS POLICY AGE web True Ready 6 6 2 rules",
     );
     assert_eq!(
@@ -42,7 +44,8 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
         r#"{"replicas":6,"selector":"app=web"}"#
     );
 
-    // With the aggregator stopped, Skerry's stored status still says that the former revision is ready.
+    // With the aggregator stopped, Skerry's stored status still says that the former revision is
+    // ready.
     let paused = skerry.pause("status-aggregator");
     hub.apply(&[web(6, UNREADY_TAG)]);
     eventually(json!(vec![format!("example:{UNREADY_TAG}"); 2]), || {
@@ -126,9 +129,9 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
         policy(json!({})),
         application("web", &[config_map("web", "hub"), deployment("web", 1)]),
     ]);
-    ["application/web", "placementpolicy/rules"]
-        .iter()
-        .for_each(|it| hub.await_ready(it));
+    for object in ["application/web", "placementpolicy/rules"] {
+        hub.await_ready(object);
+    }
     for words in [
         "scale web --replicas 2",
         "delete web",
@@ -146,9 +149,9 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
         skerry.try_apply("web", &by_hand).unwrap_err(),
         "is managed by hub",
     );
-    ["pause web", "resume web", "rebalance web"]
-        .iter()
-        .for_each(|words| _ = skerry.ok(words));
+    for words in ["pause web", "resume web", "rebalance web"] {
+        skerry.ok(words);
+    }
 
     skerry
         .try_apply("web --take-over --wait", &by_hand)
@@ -170,7 +173,8 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
     hub.await_ready("application/web");
     assert_eq!(value(), "hub");
 
-    // Of two resources with one name the first keeps it, and passes it on with no pod restarted.
+    // Of two resources with one name, the first owns the application. The second takes it over with
+    // no pod restarted.
     let pods = skerry.member("a").pods();
     hub.apply(&[fleet_deployment("web", 1)]);
     hub.await_reason(WEB, "Refused", "its name is taken by the Application web");
@@ -181,7 +185,7 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
         (Value::Null, pods.clone())
     );
 
-    // If both go at once, the one that had the name says how.
+    // If both resources are deleted at once, the deletion policy of the owner applies.
     hub.apply(&[
         with(fleet_deployment("web", 1), "spec.deletionPolicy", "Orphan"),
         application("web", &[deployment("web", 1)]),
@@ -214,9 +218,9 @@ fn what_the_hub_manages_changes_hands_only_on_purpose_and_stays_in_its_namespace
         &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "hands-other"}})],
     );
     hub.apply(&[elsewhere, global.clone()]);
-    ["application/reach", "application/global"]
-        .iter()
-        .for_each(|it| _ = hub.await_reason(it, "Refused", "takes an admin"));
+    for object in ["application/reach", "application/global"] {
+        hub.await_reason(object, "Refused", "takes an admin");
+    }
     let platform = hub.api.within("hands-platform");
     platform.create(&[global]);
     platform.kubectl("wait --for=condition=Ready --timeout 150s application/global");
@@ -238,13 +242,18 @@ fn a_deleted_namespace_a_removed_crd_and_a_hub_that_cannot_list_delete_nothing()
     ]);
     hub.await_ready("application/one");
     kept.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/two application/three");
-    let running = || ["swept", "swept-kept"].map(|it| skerry.member("a").within(it).pods());
+    let running =
+        || ["swept", "swept-kept"].map(|namespace| skerry.member("a").within(namespace).pods());
     let applications = || {
-        Vec::from_iter(
-            ["get applications", "get applications -n swept-kept"]
-                .iter()
-                .flat_map(|it| skerry.json(it)["applications"].as_array().unwrap().clone()),
-        )
+        ["get applications", "get applications -n swept-kept"]
+            .iter()
+            .flat_map(|command| {
+                skerry.json(command)["applications"]
+                    .as_array()
+                    .unwrap()
+                    .clone()
+            })
+            .collect::<Vec<_>>()
     };
     let pods = running();
 
@@ -292,9 +301,9 @@ fn a_large_change_waits_for_its_own_confirmation_and_a_namespace_with_no_role_is
     let hub = Hub::start(&editor, "");
     let app = |name| with(fleet_deployment(name, 2), "spec.policy", "rules");
     hub.apply(&[only(&["a"]), app("one"), app("two")]);
-    ["fleetdeployment/one", "fleetdeployment/two"]
-        .iter()
-        .for_each(|it| hub.await_ready(it));
+    for object in ["fleetdeployment/one", "fleetdeployment/two"] {
+        hub.await_ready(object);
+    }
 
     hub.apply(&[only(&["b"])]);
     let status = hub.await_reason(
@@ -306,7 +315,7 @@ fn a_large_change_waits_for_its_own_confirmation_and_a_namespace_with_no_role_is
         .as_str()
         .unwrap()
         .split(' ')
-        .find(|it| it.contains('='))
+        .find(|word| word.contains('='))
         .unwrap();
     hub.api
         .kubectl(&format!("annotate placementpolicy/rules {annotation}"));

@@ -1,4 +1,4 @@
-//! Members that a hub adds: from Clusters, and from SIG Multicluster's ClusterProfiles.
+//! Tests that a hub adds members from Cluster objects and from SIG Multicluster's ClusterProfiles.
 
 use std::fs;
 
@@ -9,11 +9,9 @@ use crate::harness::{hub::Hub, manifests::*, *};
 #[test]
 fn a_cluster_joins_from_a_secret_follows_its_labels_and_leaves_its_workloads_running() {
     let skerry = Skerry::start("joining", &[]);
-    let (hub, member, cluster) = (
-        Hub::start(&skerry, ""),
-        skerry.member("a"),
-        "cluster.skerry.dev/a",
-    );
+    let hub = Hub::start(&skerry, "");
+    let member = skerry.member("a");
+    let cluster = "cluster.skerry.dev/a";
     let store = |kubeconfig: String| {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"kubeconfig": kubeconfig}});
         hub.api
@@ -101,8 +99,9 @@ fn cluster_profiles_are_imported_and_placement_decisions_published() {
     )
     .unwrap();
     let _served = skerry.serve_all("--credential-plugins plugins.yaml");
-    // Stand-ins for the two CRDs, with the real names and no schema.
-    let (group, api) = ("multicluster.x-k8s.io", skerry.member("c"));
+    // These two CRDs have the real names, but no schema.
+    let group = "multicluster.x-k8s.io";
+    let api = skerry.member("c");
     let definitions = [
         ("ClusterProfile", "clusterprofiles"),
         ("PlacementDecision", "placementdecisions"),

@@ -1,15 +1,16 @@
-//! The partial Deployment spec in a FleetDeployment, on a real API server.
+//! Tests of the schema of the partial Deployment spec in a FleetDeployment, on a real API server.
 
 use serde_json::{Value, json};
 
 use crate::harness::{hub::Hub, manifests::*, *};
 
-/// Holds how each list and map in `ours` merges to how Kubernetes' own does. Returns the number of fields compared.
+/// Checks that each list and map in `ours` merges as it does in Kubernetes' own schema. Returns the
+/// number of fields compared.
 fn compare(ours: &Value, theirs: &Value, all: &Value, path: &str) -> usize {
     let reference = theirs["$ref"]
         .as_str()
         .or(theirs["allOf"][0]["$ref"].as_str());
-    let target = reference.map_or(theirs, |it| &all[it.rsplit('/').next().unwrap()]);
+    let target = reference.map_or(theirs, |pointer| &all[pointer.rsplit('/').next().unwrap()]);
     for key in [
         "x-kubernetes-list-type",
         "x-kubernetes-list-map-keys",
@@ -18,28 +19,26 @@ fn compare(ours: &Value, theirs: &Value, all: &Value, path: &str) -> usize {
         let expected = theirs
             .get(key)
             .or(target.get(key))
-            .filter(|it| key != "x-kubernetes-list-type" || *it != "atomic");
+            .filter(|value| key != "x-kubernetes-list-type" || *value != "atomic");
         assert_eq!(ours.get(key), expected, "{key} of {path}");
     }
-    let mut fields = Vec::from_iter(
-        target["properties"]
+    let mut fields: Vec<_> = target["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name.as_str())
+        .collect();
+    fields.retain(|field| match path.ends_with(".metadata") {
+        true => ["labels", "annotations"].contains(field),
+        false => !["replicas", "ephemeralContainers"].contains(field),
+    });
+    assert_eq!(
+        ours["properties"]
             .as_object()
             .into_iter()
             .flatten()
-            .map(|(name, _)| name.as_str()),
-    );
-    fields.retain(|it| match path.ends_with(".metadata") {
-        true => ["labels", "annotations"].contains(it),
-        false => !["replicas", "ephemeralContainers"].contains(it),
-    });
-    assert_eq!(
-        Vec::from_iter(
-            ours["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, _)| name)
-        ),
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>(),
         fields,
         "{path}"
     );
@@ -49,12 +48,12 @@ fn compare(ours: &Value, theirs: &Value, all: &Value, path: &str) -> usize {
     items
         + fields
             .iter()
-            .map(|it| {
+            .map(|schema| {
                 1 + compare(
-                    &ours["properties"][it],
-                    &target["properties"][it],
+                    &ours["properties"][schema],
+                    &target["properties"][schema],
                     all,
-                    &format!("{path}.{it}"),
+                    &format!("{path}.{schema}"),
                 )
             })
             .sum::<usize>()
@@ -75,7 +74,7 @@ fn the_template_is_described_checked_shared_by_managers_and_arrives_as_written()
             "explain fleetdeployment.spec.deployment.template.spec.hostNetwork",
             "",
         );
-        explained.is_ok_and(|it| it.contains("Host networking requested for this pod"))
+        explained.is_ok_and(|text| text.contains("Host networking requested for this pod"))
     });
 
     let part = |spec: Value| {

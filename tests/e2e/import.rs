@@ -1,4 +1,5 @@
-//! `skerry import`. Placements are planned with no server, against a fleet file of simulated clusters.
+//! Tests of `skerry import`, which converts Karmada's and KubeFed's objects. Placements are planned
+//! with no server, against a fleet file of simulated clusters.
 
 use std::{fs, path::PathBuf};
 
@@ -17,6 +18,7 @@ const FLEET: [(&str, &str, &str, &str, &str, u32); 4] = [
     ("d", "gcp", "ap", "ap-a", "test", 40),
 ];
 
+/// The objects of the fleet file against which imported applications are planned.
 fn fleet() -> Vec<Value> {
     let cluster =
         |(name, provider, region, zone, env, room): (&str, &str, &str, &str, &str, u32)| {
@@ -40,6 +42,7 @@ fn fleet() -> Vec<Value> {
     FLEET.map(cluster).into()
 }
 
+/// Parses the first YAML document in `text`.
 fn yaml(text: &str) -> Value {
     documents::read_values(text.as_bytes())
         .unwrap()
@@ -47,10 +50,12 @@ fn yaml(text: &str) -> Value {
         .value
 }
 
+/// The objects as JSON, one on each line.
 fn lines(objects: &[Value]) -> String {
-    objects.iter().map(|it| format!("{it}\n")).collect()
+    objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
+/// The Deployment `web`, whose pods request one CPU each.
 fn web(replicas: u32) -> Value {
     with(
         deployment("web", replicas),
@@ -59,6 +64,7 @@ fn web(replicas: u32) -> Value {
     )
 }
 
+/// A Karmada policy. It selects all Deployments unless `spec` has resource selectors.
 fn karmada(kind: &str, name: &str, spec: &str) -> Value {
     let policy = object("policy.karmada.io/v1alpha1", kind, name, yaml(spec));
     let selectors = policy["spec"].get("resourceSelectors").cloned();
@@ -69,11 +75,13 @@ fn karmada(kind: &str, name: &str, spec: &str) -> Value {
     )
 }
 
+/// The result of `skerry import`: the directory in which it ran, and the JSON that it printed.
 struct Imported {
     home: PathBuf,
     printed: Value,
 }
 
+/// Runs `skerry import` on `objects`, in a scratch directory named after `test`.
 fn import(test: &str, objects: &[Value]) -> Imported {
     let home = scratch(&format!("import/{test}"));
     _ = fs::remove_dir_all(home.join("out"));
@@ -91,7 +99,7 @@ fn import(test: &str, objects: &[Value]) -> Imported {
 }
 
 impl Imported {
-    /// Of the application's first workload, such as "a=2 b=1".
+    /// The replica counts of the application's first workload, such as "a=2 b=1".
     fn placed(&self, app: &str) -> String {
         let words = format!("plan {app} -f out/default/{app} --fleet fleet.json -o json");
         let plan: Value = serde_json::from_str(
@@ -103,7 +111,10 @@ impl Imported {
             .unwrap()
             .iter()
             .filter(|(_, count)| **count != 0);
-        Vec::from_iter(counts.map(|(name, count)| format!("{name}={count}"))).join(" ")
+        counts
+            .map(|(name, count)| format!("{name}={count}"))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn read(&self, app: &str, file: &str) -> Vec<Value> {
@@ -111,35 +122,45 @@ impl Imported {
         documents::read(&bytes)
             .unwrap()
             .into_iter()
-            .map(|it| it.value)
+            .map(|document| document.value)
             .collect()
     }
 
-    /// The application's workload, which is its last object, as each of the four clusters would get it.
+    /// The application's workload, which is its last object, as each of the four clusters would get
+    /// it.
     fn rendered(&self, app: &str) -> Vec<Value> {
-        let json = Vec::from_iter(self.read(app, "manifests").iter().map(Value::to_string));
+        let json: Vec<_> = self
+            .read(app, "manifests")
+            .iter()
+            .map(Value::to_string)
+            .collect();
         let manifests = accept(&"default".parse().unwrap(), &json, false)
             .unwrap()
             .manifests
             .split_off(json.len() - 1);
         let policy = PolicySpec::parse(self.read(app, "policy")[0]["spec"].clone()).unwrap();
         let mut clusters = Fleet::default();
-        fleet()
-            .into_iter()
-            .for_each(|it| clusters.read(it).unwrap());
+        for manifest in fleet() {
+            clusters.read(manifest).unwrap();
+        }
         let tailored = overrides::apply_for_clusters(
             &manifests,
-            &Vec::from_iter(policy.overrides.into_iter().enumerate()),
+            &policy.overrides.into_iter().enumerate().collect::<Vec<_>>(),
             clusters.clusters(),
         );
         let body = |name| {
             tailored
                 .get(name)
-                .map_or(&manifests[0].body, |it| &it.as_ref().unwrap()[0].body)
+                .map_or(&manifests[0].body, |overridden| {
+                    &overridden.as_ref().unwrap()[0].body
+                })
                 .clone()
                 .into_value()
         };
-        clusters.clusters().map(|it| body(&it.name)).collect()
+        clusters
+            .clusters()
+            .map(|cluster| body(&cluster.name))
+            .collect()
     }
 
     fn warnings(&self) -> String {
@@ -147,7 +168,7 @@ impl Imported {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| format!("{}\n", it.as_str().unwrap()))
+            .map(|warning| format!("{}\n", warning.as_str().unwrap()))
             .collect()
     }
 }
@@ -166,10 +187,8 @@ fn karmadas_placements_give_the_counts_that_karmada_defines() {
             "replicaDivisionPreference: Weighted, weightPreference: {{staticWeightList: [{list}]}}"
         ))
     };
-    let (packed, dynamic) = (
-        divided("replicaDivisionPreference: Aggregated"),
-        divided("weightPreference: {dynamicWeight: AvailableReplicas}"),
-    );
+    let packed = divided("replicaDivisionPreference: Aggregated");
+    let dynamic = divided("weightPreference: {dynamicWeight: AvailableReplicas}");
     let to = |name: &str, weight: u32| {
         format!("{{targetCluster: {{clusterNames: [{name}]}}, weight: {weight}}}")
     };
@@ -268,7 +287,7 @@ fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
     let each = |pointer: &str| {
         rendered
             .iter()
-            .map(|it| it.pointer(pointer).cloned().unwrap_or_default())
+            .map(|manifest| manifest.pointer(pointer).cloned().unwrap_or_default())
             .collect::<Value>()
     };
     let of_container = |field: &str| each(&format!("/spec/template/spec/containers/0/{field}"));
@@ -285,17 +304,14 @@ fn karmadas_overriders_give_the_manifests_that_karmada_defines() {
         of_container("command"),
         json!([["run"], ["run"], ["run", "--debug"], ["run", "--debug"]])
     );
-    let (plain, more) = (
-        json!(["-v", "all"]),
-        json!(["-v", "all", "${cluster.name}"]),
-    );
+    let plain = json!(["-v", "all"]);
+    let more = json!(["-v", "all", "${cluster.name}"]);
     assert_eq!(of_container("args"), json!([plain, more, more, plain]));
-    let (eu, rest) = (json!({"tier": "eu"}), json!({"tier": "web", "old": "1"}));
+    let eu = json!({"tier": "eu"});
+    let rest = json!({"tier": "web", "old": "1"});
     assert_eq!(each("/metadata/labels"), json!([eu, eu, rest, rest]));
-    let (plain, more) = (
-        json!({"conf": r#"{"port":1}"#}),
-        json!({"conf": r#"{"port":2}"#, "example.com/note": "here"}),
-    );
+    let plain = json!({"conf": r#"{"port":1}"#});
+    let more = json!({"conf": r#"{"port":2}"#, "example.com/note": "here"});
     assert_eq!(
         each("/metadata/annotations"),
         json!([plain, more, more, plain])
@@ -391,12 +407,11 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
     );
 
     let names = |app| {
-        Vec::from_iter(
-            imported
-                .read(app, "manifests")
-                .iter()
-                .map(|it| it["metadata"]["name"].clone()),
-        )
+        imported
+            .read(app, "manifests")
+            .iter()
+            .map(|manifest| manifest["metadata"]["name"].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         [names("all"), names("exact")],
@@ -430,8 +445,9 @@ fn each_object_goes_to_the_policy_that_karmada_would_give_it_and_what_is_lost_is
         "spec.preserveResourcesOnDeletion: no policy holds this; delete it with --orphan",
         "OverridePolicy/rename: spec.overrideRules[0].overriders.plaintext[0]: not carried over",
     ];
-    lost.iter()
-        .for_each(|it| assert_says(imported.warnings(), it));
+    for warning in &lost {
+        assert_says(imported.warnings(), warning);
+    }
     assert_eq!(imported.warnings().lines().count(), lost.len());
 
     let again = |flags: &str, objects: &[Value]| {
@@ -490,10 +506,8 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
             spec,
         )
     };
-    let (everywhere, listed) = (
-        home("{clusterSelector: {}}"),
-        "placement: {clusters: [{name: a}, {name: b}], clusterSelector: {matchLabels: {env: none}}}",
-    );
+    let everywhere = home("{clusterSelector: {}}");
+    let listed = "placement: {clusters: [{name: a}, {name: b}], clusterSelector: {matchLabels: {env: none}}}";
     let overridden = format!(
         "{listed}\noverrides: [{{clusterName: b, clusterOverrides: [{{path: /spec/replicas, value: 5}}, {{path: /spec/template/spec/containers/0/image, value: other}}]}}]"
     );
@@ -507,7 +521,8 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
             "c=3",
         ),
         (vec![workload(&overridden), everywhere.clone()], "a=3 b=5"),
-        // A minimum comes on top of the share, and the list and the override are only the preference's last result.
+        // A minimum comes on top of the share, and the list and the override are only the
+        // preference's last result.
         (
             vec![
                 workload(&overridden),
@@ -537,7 +552,7 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
     let images = imported
         .rendered("web")
         .into_iter()
-        .map(|it| it["spec"]["template"]["spec"]["containers"][0]["image"].clone());
+        .map(|manifest| manifest["spec"]["template"]["spec"]["containers"][0]["image"].clone());
     assert_eq!(
         images.collect::<Value>(),
         json!(["example:1", "other", "example:1", "example:1"])
@@ -557,7 +572,8 @@ fn kubefeds_objects_give_the_counts_and_manifests_that_kubefed_defines() {
     );
 }
 
-/// Karmada itself does not run here. The members hold what it would have written, and the input is an export.
+/// Karmada itself does not run here. The members hold what it would have written, and the input is
+/// an export.
 #[test]
 fn a_running_fleet_changes_hands_with_no_pod_restarted() {
     let skerry = Skerry::start("handover", &["a", "b"]);
@@ -577,26 +593,24 @@ fn a_running_fleet_changes_hands_with_no_pod_restarted() {
             .member(cluster)
             .kubectl("rollout status deployment/web");
     }
-    let pods = || ["a", "b"].map(|it| skerry.member(it).pods());
-    let (before, exported) = (
-        pods(),
-        with(skerry.member("a").get("deployment/web"), "spec.replicas", 6),
-    );
+    let pods = || ["a", "b"].map(|cluster| skerry.member(cluster).pods());
+    let before = pods();
+    let exported = with(skerry.member("a").get("deployment/web"), "spec.replicas", 6);
     let weights = "[{targetCluster: {clusterNames: [a]}, weight: 2}, {targetCluster: {clusterNames: [b]}, weight: 1}]";
     let placement = format!(
         "{{placement: {{replicaScheduling: {{weightPreference: {{staticWeightList: {weights}}}}}}}, conflictResolution: Overwrite, suspension: {{dispatching: true}}}}"
     );
-    let mirror = "overrideRules: [{targetCluster: {clusterNames: [b]}, overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example}]}}]";
+    let other_registry = "overrideRules: [{targetCluster: {clusterNames: [b]}, overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example}]}}]";
     let source = lines(&[
         exported,
         karmada("PropagationPolicy", "web", &placement),
-        karmada("OverridePolicy", "web", mirror),
+        karmada("OverridePolicy", "web", other_registry),
     ]);
 
     let printed = finish(&mut skerry.command("import -f - --out out"), &source).unwrap();
-    printed
-        .lines()
-        .for_each(|line| _ = skerry.ok(line.strip_prefix("skerry ").unwrap()));
+    for line in printed.lines() {
+        skerry.ok(line.strip_prefix("skerry ").unwrap());
+    }
     assert_eq!(skerry.json("get application web")["paused"], true);
     skerry.ok("resume web");
     skerry.await_status("web", "READY", "");

@@ -1,4 +1,4 @@
-//! Manifests that a plain server-side apply refuses, although they are valid.
+//! Tests that Skerry applies valid manifests that a plain server-side apply would refuse.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,7 @@ use crate::harness::{manifests::*, *};
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
+/// Sets a field of the workload's first container.
 fn container(workload: Value, field: &str, value: Value) -> Value {
     with(
         workload,
@@ -14,6 +15,7 @@ fn container(workload: Value, field: &str, value: Value) -> Value {
     )
 }
 
+/// Applies a JSON patch to `object` directly in the member.
 fn edit(member: &Member, object: &str, operations: Value) {
     member.kubectl(&format!("patch {object} --type json -p {operations}"));
 }
@@ -75,7 +77,7 @@ fn an_edited_list_key_or_alternative_is_repaired_and_additions_stay() {
     });
     let repaired = member.field("deployment/web", CONTAINER);
     let mut env = repaired["env"].as_array().unwrap().clone();
-    env.sort_by_key(|it| it["name"].to_string());
+    env.sort_by_key(|variable| variable["name"].to_string());
     assert_eq!(
         env,
         [("A", "1"), ("B", "2"), ("THEIRS", "1")]
@@ -110,6 +112,27 @@ fn an_edited_list_key_or_alternative_is_repaired_and_additions_stay() {
             "containerPort"
         ),
         json!([80])
+    );
+}
+
+/// Checks that the defaults of the replaced settings are gone from the member, in a single change.
+fn assert_old_defaults_are_gone(member: &Member) {
+    let spec = member.field("deployment/web", "/spec");
+    assert_eq!(spec["strategy"], json!({"type": "Recreate"}));
+    assert_eq!(spec["template"]["spec"]["volumes"][0].get("emptyDir"), None);
+    assert_eq!(spec["template"]["spec"].get("serviceAccountName"), None);
+    assert_eq!(
+        member.field("deployment/web", "/metadata/generation"),
+        2,
+        "the whole switch is one change"
+    );
+    assert_eq!(
+        member.field("statefulset/db", "/spec/updateStrategy"),
+        json!({"type": "OnDelete"})
+    );
+    assert_eq!(
+        member.field("service/headless", "/spec/ipFamilies"),
+        json!(["IPv4"])
     );
 }
 
@@ -190,27 +213,12 @@ fn a_switch_removes_the_defaults_of_what_it_replaces() {
         service("refused", json!({"clusterIP": "None"})),
     ];
     skerry.apply("web", &after);
-    let spec = member.field("deployment/web", "/spec");
-    assert_eq!(spec["strategy"], json!({"type": "Recreate"}));
-    assert_eq!(spec["template"]["spec"]["volumes"][0].get("emptyDir"), None);
-    assert_eq!(spec["template"]["spec"].get("serviceAccountName"), None);
-    assert_eq!(
-        member.field("deployment/web", "/metadata/generation"),
-        2,
-        "the whole switch is one change"
-    );
-    assert_eq!(
-        member.field("statefulset/db", "/spec/updateStrategy"),
-        json!({"type": "OnDelete"})
-    );
-    assert_eq!(
-        member.field("service/headless", "/spec/ipFamilies"),
-        json!(["IPv4"])
-    );
+    assert_old_defaults_are_gone(&member);
 
     let mut immutable = after.clone();
     immutable[1]["spec"]["serviceName"] = "other".into();
-    // With no selector the policy defaults to two families again, so removing the default does not help.
+    // With no selector the policy defaults to two families again, so removing the default does not
+    // help.
     immutable[5]["spec"]["ipFamilies"] = json!(["IPv4"]);
     skerry.try_apply("web", &immutable).unwrap();
     eventually("STATE_FAILED", || {

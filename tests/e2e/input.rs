@@ -1,4 +1,4 @@
-//! Files as users write them, and mistakes as users make them.
+//! Tests that the CLI reads files as users write them, and explains the mistakes that users make.
 
 use std::{fs, thread};
 
@@ -33,9 +33,9 @@ fn every_form_of_the_same_objects_is_the_same_application() {
         ("README.md", "# [".into()),
         ("kustomization.yaml", kustomization),
     ];
-    files
-        .iter()
-        .for_each(|(name, text)| fs::write(skerry.home.join("app").join(name), text).unwrap());
+    for (name, text) in &files {
+        fs::write(skerry.home.join("app").join(name), text).unwrap();
+    }
     assert_eq!(skerry.ok("apply web -R -f app"), "web: unchanged\n");
 }
 
@@ -68,7 +68,8 @@ fn an_export_from_one_cluster_runs_in_another() {
 #[test]
 fn a_mistake_names_its_file_object_and_field_and_stores_nothing() {
     let skerry = Skerry::start("mistakes", &[]);
-    let (web, rules) = (deployment("web", 1), only(&["a"]));
+    let web = deployment("web", 1);
+    let rules = only(&["a"]);
     let cases = [
         (
             with(web.clone(), "spec.replcas", 3),
@@ -137,7 +138,8 @@ fn a_shared_policy_is_not_changed_or_deleted_by_accident() {
     skerry.ok("policy delete rules");
 }
 
-/// A custom resource of so many `{"a":1}`, each of which takes a hundred times its length once it is parsed.
+/// A custom resource of so many `{"a":1}`, each of which takes a hundred times its length once it
+/// is parsed.
 fn maps(name: &str, count: usize) -> String {
     let list = vec![r#"{"a":1}"#; count].join(",");
     format!(
@@ -175,7 +177,7 @@ fn too_many_values_are_refused_before_they_are_parsed_and_the_most_that_is_accep
         "limit of 3,200,000 values",
     );
 
-    let most = Vec::from_iter((0..7).map(|i| maps(&format!("w{i}"), 19_000)));
+    let most: Vec<_> = (0..7).map(|i| maps(&format!("w{i}"), 19_000)).collect();
     thread::scope(|scope| {
         for name in ["one", "two", "three", "four"] {
             scope.spawn(|| apply(name, most.clone()).unwrap());

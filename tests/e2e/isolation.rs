@@ -1,4 +1,5 @@
-//! A fault in planning costs only what it touches, and an event costs only the applications that it concerns.
+//! Tests that an error in planning affects only the applications that it touches, and that an event
+//! replans only the applications that it concerns.
 
 use serde_json::json;
 use skerry_model::failover_clock::Outage;
@@ -91,7 +92,8 @@ fn a_failover_clock_outlasts_the_planner_and_its_connections() {
         skerry.count("SELECT count(*) FROM failover_clocks WHERE counted > interval '0'")
     });
 
-    // The stored times are put back, as if the cluster had been seen to be away for nearly the hour.
+    // The stored times are put back, as if the cluster had been seen to be away for nearly the
+    // hour.
     let paused = skerry.pause("planner");
     skerry.execute(
         r#"SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -118,7 +120,8 @@ fn a_failover_clock_counts_only_the_time_in_which_some_planner_saw_the_outage() 
         applications: 40,
         is_held: false,
     };
-    // The seconds counted and the applications, when a planner looks an hour after a clock stood at ten minutes.
+    // Returns the seconds counted and the number of applications when a planner advances a failover
+    // clock that stood at ten minutes an hour ago.
     let advance = |outage: &Outage| {
         skerry.execute("UPDATE failover_clocks SET counted = '10 minutes', checked = now() - interval '1 hour'");
         let clocks = RUNTIME
@@ -196,7 +199,8 @@ fn what_happens_to_a_cluster_places_only_the_applications_that_it_concerns() {
         )
         .unwrap();
     skerry.ok("retention --decisions 30");
-    // The planner takes events in order, so once this has had its effect it has seen all of the above.
+    // The planner takes events in order, so once this has had its effect it has seen all of the
+    // above.
     skerry.ok("cluster label sim-2 wanted=yes");
     skerry.await_status("sentinel", "READY", "");
 

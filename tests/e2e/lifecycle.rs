@@ -1,10 +1,11 @@
-//! An application's life, from the first apply to its deletion.
+//! Tests of an application's lifecycle, from the first apply to its deletion.
 
 use serde_json::{Value, json};
 use skerry_sandbox::UNREADY_TAG;
 
 use crate::harness::{manifests::*, *};
 
+/// The value at the JSON pointer `field` of the Deployment `web` in each cluster.
 fn counts(skerry: &Skerry, field: &str) -> [Value; 3] {
     ["a", "b", "c"].map(|name| {
         skerry
@@ -63,7 +64,7 @@ fn nine_then_twelve_then_none(name: &str, disturb: impl Fn(&Skerry)) {
     });
     let scaled = json!(["Deployment/web scaled from 9 to 12", "admin", {"a": 8, "b": 4}]);
     assert_eq!(
-        Vec::from_iter(decisions),
+        decisions.collect::<Vec<_>>(),
         [json!(["created", "admin", {"a": 6, "b": 3}]), scaled]
     );
 
@@ -158,7 +159,7 @@ fn stateful_workloads_run_whole_and_duplicates_extend_to_a_new_cluster() {
     let skerry = Skerry::start("whole", &["a", "b"]);
     skerry.apply("db", &[with(deployment("db", 5), "kind", "StatefulSet")]);
     let home = skerry.target("db");
-    assert_eq!(Vec::from_iter(home.as_object().unwrap().values()), [5]);
+    assert_eq!(home.as_object().unwrap().values().collect::<Vec<_>>(), [5]);
 
     skerry.apply(
         "web",

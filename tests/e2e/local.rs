@@ -1,4 +1,5 @@
-//! The demo, the README's own lines, and one process for all services.
+//! Tests of running Skerry locally: the demo, the README's commands, and all services in one
+//! process.
 
 use std::{fs, process::Command};
 
@@ -7,7 +8,8 @@ use skerry_sandbox::{port, secret, tools::GRPCURL};
 
 use crate::harness::{manifests::*, *};
 
-/// Every process, as its id, its parent's id and its group's. One that only waits to be reaped is left out.
+/// Every process, as its id, its parent's id and its group's. One that only waits to be reaped is
+/// left out.
 fn processes() -> Vec<[u32; 3]> {
     let listing = Command::new("ps")
         .args(["-A", "-o", "pid=,ppid=,pgid=,stat="])
@@ -17,7 +19,7 @@ fn processes() -> Vec<[u32; 3]> {
     let listing = String::from_utf8(listing).unwrap();
     let rows = listing
         .lines()
-        .map(|line| Vec::from_iter(line.split_whitespace()));
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
     rows.filter(|row| !row[3].starts_with('Z'))
         .map(|row| [0, 1, 2].map(|i| row[i].parse().unwrap()))
         .collect()
@@ -26,7 +28,8 @@ fn processes() -> Vec<[u32; 3]> {
 #[test]
 fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
     let home = scratch("demo");
-    let (directory, log) = (home.join(".skerry/demo"), home.join("log"));
+    let directory = home.join(".skerry/demo");
+    let log = home.join("log");
     let demo = Daemon::start(
         &[&"demo", &"--dir", &directory],
         &log,
@@ -80,11 +83,10 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
         assert_says(String::from_utf8_lossy(&ran.stdout), expected);
     }
 
-    let children = Vec::from_iter(
-        processes()
-            .into_iter()
-            .filter(|[_, parent, _]| *parent == demo.0.id()),
-    );
+    let children: Vec<_> = processes()
+        .into_iter()
+        .filter(|[_, parent, _]| *parent == demo.0.id())
+        .collect();
     assert_eq!(
         children.len(),
         15,
@@ -95,7 +97,11 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
             .iter()
             .any(|[child, ..]| child == parent || child == group)
     };
-    let family = Vec::from_iter(processes().into_iter().filter(related).map(|[id, ..]| id));
+    let family: Vec<_> = processes()
+        .into_iter()
+        .filter(related)
+        .map(|[id, ..]| id)
+        .collect();
     kill_process(Pid::from_child(&demo.0), Signal::KILL).unwrap();
     eventually(0, || {
         processes()
@@ -107,12 +113,11 @@ fn the_demo_answers_the_readme_and_leaves_nothing_behind_when_killed() {
 
 #[test]
 fn one_process_can_run_all_four_services() {
-    let (home, address, url) = (
-        scratch("all"),
-        port::free().unwrap().to_string(),
-        database(),
-    );
-    let (file, config) = (home.join("secret"), home.join("config.yaml"));
+    let home = scratch("all");
+    let address = port::free().unwrap().to_string();
+    let url = database();
+    let file = home.join("secret");
+    let config = home.join("config.yaml");
     fs::write(
         config,
         format!(

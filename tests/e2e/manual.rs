@@ -1,4 +1,4 @@
-//! The examples, and the YAML in the docs, are accepted as they stand.
+//! Tests that the examples, and the YAML in the docs, are accepted as written.
 
 use std::{fs, path::PathBuf};
 
@@ -7,6 +7,7 @@ use skerry_model::documents;
 
 use crate::harness::{hub::Hub, manifests::*, *};
 
+/// The paths in a directory of the repository.
 fn entries(directory: &str) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(repository(directory))
         .unwrap()
@@ -17,14 +18,14 @@ fn entries(directory: &str) -> impl Iterator<Item = PathBuf> {
 fn blocks() -> Vec<(PathBuf, String)> {
     let pages = entries("docs")
         .chain(entries(""))
-        .filter(|path| path.extension().is_some_and(|it| it == "md"));
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let blocks = pages.flat_map(|page| {
         let text = fs::read_to_string(&page).unwrap();
         let each = text
             .split("```yaml\n")
             .skip(1)
             .map(|rest| rest.split("```").next().unwrap().to_owned());
-        Vec::from_iter(each.map(|block| (page.clone(), block)))
+        each.map(|block| (page.clone(), block)).collect::<Vec<_>>()
     });
     blocks.collect()
 }
@@ -32,8 +33,9 @@ fn blocks() -> Vec<(PathBuf, String)> {
 #[test]
 fn every_example_and_every_policy_in_the_docs_is_accepted() {
     let skerry = Skerry::start("manual", &[]);
-    let mut examples =
-        Vec::from_iter(entries("examples").map(|path| path.file_name().unwrap().to_owned()));
+    let mut examples: Vec<_> = entries("examples")
+        .map(|path| path.file_name().unwrap().to_owned())
+        .collect();
     examples.sort();
     assert_eq!(
         examples,
@@ -45,7 +47,9 @@ fn every_example_and_every_policy_in_the_docs_is_accepted() {
         repository("examples/web").display()
     ));
 
-    let (hub, web, mut policies) = (Hub::start(&skerry, ""), deployment("web", 3), 0);
+    let hub = Hub::start(&skerry, "");
+    let web = deployment("web", 3);
+    let mut policies = 0;
     hub.api.kubectl(&format!(
         "apply -f {}",
         repository("examples/hub").display()
@@ -56,10 +60,8 @@ fn every_example_and_every_policy_in_the_docs_is_accepted() {
             .unwrap()
             .remove(0)
             .value;
-        let (apply, first) = (
-            format!("app-{i} -n page-{i}"),
-            block.split(':').next().unwrap(),
-        );
+        let apply = format!("app-{i} -n page-{i}");
+        let first = block.split(':').next().unwrap();
         let accepted = match (document["kind"].as_str(), first) {
             (Some("PlacementPolicy"), _) | (None, "spec") => {
                 policies += 1;

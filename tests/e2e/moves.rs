@@ -1,9 +1,11 @@
-//! Drains, cordons and rebalancing: every move makes before it breaks.
+//! Tests of drains, cordons and rebalancing. Every move starts the new replicas before it removes
+//! the old ones.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, observer::*, *};
 
+/// A policy that moves replicas with no delay.
 fn prompt() -> Value {
     policy(json!({"moveDelay": "0s"}))
 }

@@ -1,4 +1,5 @@
-//! Rows that a newer release wrote, beside those of release 0.1.0. The members here are simulated.
+//! Tests of database rows that a newer release wrote, beside those of release 0.1.0. The members
+//! here are simulated.
 
 use std::fs;
 
@@ -10,8 +11,8 @@ use crate::harness::{manifests::*, *};
 
 const CLUSTERS: [&str; 3] = ["eu-1", "us-1", "ap-1"];
 
-/// An application, the row of it that a newer release has written to, and what that wrote where.
-struct Case {
+/// A row of an application that a newer release has changed, with the path and value that it wrote.
+struct NewerRow {
     app: &'static str,
     table: &'static str,
     key: &'static str,
@@ -21,8 +22,8 @@ struct Case {
     reason: &'static str,
 }
 
-const CASES: [Case; 8] = [
-    Case {
+const NEWER_ROWS: [NewerRow; 8] = [
+    NewerRow {
         app: "policy-field",
         table: "policies",
         key: "id = 'default/policy-field'",
@@ -30,7 +31,7 @@ const CASES: [Case; 8] = [
         value: "true",
         reason: "its policy default/policy-field cannot be read at spec.newRule: it needs a newer release",
     },
-    Case {
+    NewerRow {
         app: "policy-variant",
         table: "policies",
         key: "id = 'default/policy-variant'",
@@ -38,7 +39,7 @@ const CASES: [Case; 8] = [
         value: r#""Quarantine""#,
         reason: "its policy default/policy-variant cannot be read at spec.drift",
     },
-    Case {
+    NewerRow {
         app: "application-field",
         table: "applications",
         key: "id = 'default/application-field'",
@@ -46,7 +47,7 @@ const CASES: [Case; 8] = [
         value: "true",
         reason: "the application cannot be read at protected",
     },
-    Case {
+    NewerRow {
         app: "application-variant",
         table: "applications",
         key: "id = 'default/application-variant'",
@@ -54,7 +55,7 @@ const CASES: [Case; 8] = [
         value: r#""Preempted""#,
         reason: "the application cannot be read at changes[0][1].kind",
     },
-    Case {
+    NewerRow {
         app: "revision-field",
         table: "revisions",
         key: "application = 'default/revision-field'",
@@ -62,7 +63,7 @@ const CASES: [Case; 8] = [
         value: "true",
         reason: "its revision cannot be read at objects[0]",
     },
-    Case {
+    NewerRow {
         app: "placement-field",
         table: "placements",
         key: "application = 'default/placement-field'",
@@ -70,7 +71,7 @@ const CASES: [Case; 8] = [
         value: "{}",
         reason: "its placement cannot be read at assignments.clusters.eu-1.traffic",
     },
-    Case {
+    NewerRow {
         app: "placement-shape",
         table: "placements",
         key: "application = 'default/placement-shape'",
@@ -78,7 +79,7 @@ const CASES: [Case; 8] = [
         value: "[]",
         reason: "its placement cannot be read at decision",
     },
-    Case {
+    NewerRow {
         app: "profile-rule",
         table: "settings",
         key: "key = 'profiles/own'",
@@ -88,18 +89,21 @@ const CASES: [Case; 8] = [
     },
 ];
 
+/// Sets `path` to `value` in the JSON document of the rows that the SQL condition `key` selects.
 fn write_newer(skerry: &Skerry, table: &str, key: &str, path: &str, value: &str) {
     skerry.execute(&format!(
         "UPDATE {table} SET document = jsonb_set(document::jsonb, '{{{path}}}', '{value}')::json WHERE {key}"
     ));
 }
 
+/// Whether exactly one row that the SQL condition `key` selects has `value` at `path`.
 fn holds(skerry: &Skerry, table: &str, key: &str, path: &str, value: &str) -> bool {
     skerry.count(&format!(
         "SELECT count(*) FROM {table} WHERE {key} AND document::jsonb #> '{{{path}}}' = '{value}'"
     )) == 1
 }
 
+/// The replica count of the Deployment `app` in each member.
 fn replicas(members: &Simulated, app: &str) -> Vec<Value> {
     members
         .members
@@ -121,7 +125,8 @@ fn released_installation() -> Skerry {
     skerry
 }
 
-/// Adds simulated members under the released names. No planner may run meanwhile, or it would find them removed.
+/// Adds simulated members under the released names. No planner may run meanwhile, or it would find
+/// them removed.
 fn replace_clusters(skerry: &Skerry) -> Simulated {
     let watcher = skerry.serve("cluster-watcher");
     skerry.point_at([&watcher]);
@@ -147,145 +152,66 @@ fn replace_clusters(skerry: &Skerry) -> Simulated {
     members
 }
 
-#[test]
-fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written_back_without_its_part()
- {
-    let skerry = released_installation();
-    let members = replace_clusters(&skerry);
-    let served = skerry.serve_all("");
-    let profile =
-        json!({"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "PodFitsResources"}]});
-    skerry
-        .run("profile apply own -f -", &profile.to_string())
-        .unwrap();
-    for case in &CASES {
-        let mut rules = with(only(&["eu-1"]), "metadata.name", case.app);
-        if case.table == "settings" {
-            rules = with(rules, "spec.profile", "own");
-        }
-        skerry.apply(case.app, &[deployment(case.app, 2), rules]);
-    }
-    skerry.apply("anywhere", &[deployment("anywhere", 3)]);
-    skerry.apply("no-manifests", &[deployment("no-manifests", 1)]);
-    let restricted = skerry.create_token("restricted", "--role admin");
-    let ordinary = skerry.create_token("ordinary", "--role admin");
-    assert_eq!(replicas(&members, "anywhere"), [1, 1, 1]);
-    drop(served);
-
-    for case in &CASES {
-        write_newer(&skerry, case.table, case.key, case.path, case.value);
+/// Changes rows in each table as a newer release might, and deletes the manifests of one
+/// application.
+fn write_newer_rows(skerry: &Skerry) {
+    for row in &NEWER_ROWS {
+        write_newer(skerry, row.table, row.key, row.path, row.value);
     }
     write_newer(
-        &skerry,
+        skerry,
         "clusters",
         "name = 'ap-1'",
         "spec,sovereign",
         "true",
     );
     write_newer(
-        &skerry,
+        skerry,
         "clusters",
         "name = 'ap-1'",
         "health,kubernetesVersion",
         r#""stale""#,
     );
     write_newer(
-        &skerry,
+        skerry,
         "settings",
         "key = 'controls'",
         "value,controls,newSwitch",
         "true",
     );
     write_newer(
-        &skerry,
+        skerry,
         "tokens",
         "name = 'restricted'",
         "allowedNetworks",
         "[]",
     );
     write_newer(
-        &skerry,
+        skerry,
         "statuses",
         "application = 'default/web'",
         "health,state",
         r#""Hibernating""#,
     );
     write_newer(
-        &skerry,
+        skerry,
         "decisions",
         "application = 'default/web'",
         "cause,kind",
         r#""Preempted""#,
     );
     write_newer(
-        &skerry,
+        skerry,
         "reservations",
         "application = 'default/web'",
         "0,nature",
         r#""Elastic""#,
     );
     skerry.execute("DELETE FROM manifests WHERE application = 'default/no-manifests'");
-    let served = skerry.serve_all("");
+}
 
-    // The others go on, the released ones among them. The cluster that is not understood takes nothing new.
-    skerry.ok("scale web --replicas 15 --wait");
-    assert_eq!(
-        replicas(&members, "web"),
-        [json!(10), json!(5), Value::Null]
-    );
-    skerry.ok("scale anywhere --replicas 9 --wait");
-    assert_eq!(replicas(&members, "anywhere"), [4, 4, 1]);
-    assert_says(
-        skerry.ok("explain anywhere"),
-        "cluster ap-1 cannot be read at spec.sovereign",
-    );
-    assert_says(skerry.ok("history web"), "created");
-    assert_says(skerry.ok("get applications"), "application-variant");
-
-    // The affected ones keep running, and say why.
-    for case in &CASES {
-        skerry.await_status(case.app, "DEGRADED", case.reason);
-        assert_eq!(
-            replicas(&members, case.app),
-            [json!(2), Value::Null, Value::Null],
-            "{}",
-            case.app
-        );
-    }
-    skerry.await_status(
-        "no-manifests",
-        "DEGRADED",
-        "the manifest of Deployment/no-manifests",
-    );
-    assert_says(
-        skerry
-            .run("scale policy-field --replicas 5 --wait", "")
-            .unwrap_err(),
-        "needs a newer release",
-    );
-    assert_eq!(replicas(&members, "policy-field")[0], 2);
-    eventually(CASES.len() as u64 + 1, || {
-        served.metric("skerry_unplannable_applications")
-    });
-    assert_eq!(served.metric("skerry_work_restarts_total"), 0);
-    let diagnosis = skerry.failed_doctor();
-    for cause in [
-        "default/application-field cannot be planned",
-        "spec.sovereign",
-        "newSwitch",
-        "token restricted",
-    ] {
-        assert_says(&diagnosis, cause);
-    }
-    assert!(
-        skerry
-            .as_bearer(&restricted)
-            .run("get clusters", "")
-            .is_err()
-    );
-    assert_says(skerry.as_bearer(&ordinary).ok("get clusters"), "ap-1");
-
-    // What would write a row back without its new part is refused, or keeps that part.
+/// Checks that each write to a newer row is either refused or keeps the part that is new.
+fn assert_new_parts_are_kept(skerry: &Skerry) {
     let policy = with(only(&["us-1"]), "metadata.name", "policy-field").to_string();
     assert_says(
         skerry.run("policy apply -f -", &policy).unwrap_err(),
@@ -307,28 +233,119 @@ fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written
         skerry.json("get cluster ap-1")["health"]["kubernetesVersion"] == "stale"
     });
     assert!(holds(
-        &skerry,
+        skerry,
         "clusters",
         "name = 'ap-1'",
         "spec,sovereign",
         "true"
     ));
     assert!(holds(
-        &skerry,
+        skerry,
         "settings",
         "key = 'controls'",
         "value,controls,newSwitch",
         "true"
     ));
-    for case in &CASES {
+    for row in &NEWER_ROWS {
         assert!(
-            holds(&skerry, case.table, case.key, case.path, case.value),
+            holds(skerry, row.table, row.key, row.path, row.value),
             "{}",
-            case.app
+            row.app
         );
     }
+}
 
-    // An application goes on by itself once its rows can be read, and a user can mend what has been lost.
+#[test]
+fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written_back_without_its_part()
+ {
+    let skerry = released_installation();
+    let members = replace_clusters(&skerry);
+    let served = skerry.serve_all("");
+    let profile =
+        json!({"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "PodFitsResources"}]});
+    skerry
+        .run("profile apply own -f -", &profile.to_string())
+        .unwrap();
+    for row in &NEWER_ROWS {
+        let mut rules = with(only(&["eu-1"]), "metadata.name", row.app);
+        if row.table == "settings" {
+            rules = with(rules, "spec.profile", "own");
+        }
+        skerry.apply(row.app, &[deployment(row.app, 2), rules]);
+    }
+    skerry.apply("anywhere", &[deployment("anywhere", 3)]);
+    skerry.apply("no-manifests", &[deployment("no-manifests", 1)]);
+    let restricted = skerry.create_token("restricted", "--role admin");
+    let ordinary = skerry.create_token("ordinary", "--role admin");
+    assert_eq!(replicas(&members, "anywhere"), [1, 1, 1]);
+    drop(served);
+
+    write_newer_rows(&skerry);
+    let served = skerry.serve_all("");
+
+    // Unaffected applications, those from release 0.1.0 included, still work. The cluster whose row
+    // cannot be read gets no new replicas.
+    skerry.ok("scale web --replicas 15 --wait");
+    assert_eq!(
+        replicas(&members, "web"),
+        [json!(10), json!(5), Value::Null]
+    );
+    skerry.ok("scale anywhere --replicas 9 --wait");
+    assert_eq!(replicas(&members, "anywhere"), [4, 4, 1]);
+    assert_says(
+        skerry.ok("explain anywhere"),
+        "cluster ap-1 cannot be read at spec.sovereign",
+    );
+    assert_says(skerry.ok("history web"), "created");
+    assert_says(skerry.ok("get applications"), "application-variant");
+
+    // The affected applications keep running, and their status gives the cause.
+    for row in &NEWER_ROWS {
+        skerry.await_status(row.app, "DEGRADED", row.reason);
+        assert_eq!(
+            replicas(&members, row.app),
+            [json!(2), Value::Null, Value::Null],
+            "{}",
+            row.app
+        );
+    }
+    skerry.await_status(
+        "no-manifests",
+        "DEGRADED",
+        "the manifest of Deployment/no-manifests",
+    );
+    assert_says(
+        skerry
+            .run("scale policy-field --replicas 5 --wait", "")
+            .unwrap_err(),
+        "needs a newer release",
+    );
+    assert_eq!(replicas(&members, "policy-field")[0], 2);
+    eventually(NEWER_ROWS.len() as u64 + 1, || {
+        served.metric("skerry_unplannable_applications")
+    });
+    assert_eq!(served.metric("skerry_work_restarts_total"), 0);
+    let diagnosis = skerry.failed_doctor();
+    for cause in [
+        "default/application-field cannot be planned",
+        "spec.sovereign",
+        "newSwitch",
+        "token restricted",
+    ] {
+        assert_says(&diagnosis, cause);
+    }
+    assert!(
+        skerry
+            .as_bearer(&restricted)
+            .run("get clusters", "")
+            .is_err()
+    );
+    assert_says(skerry.as_bearer(&ordinary).ok("get clusters"), "ap-1");
+
+    assert_new_parts_are_kept(&skerry);
+
+    // An application goes on by itself once its rows can be read, and a user can mend what has been
+    // lost.
     skerry.execute("UPDATE policies SET document = (document::jsonb #- '{spec,newRule}')::json");
     eventually(json!(5), || replicas(&members, "policy-field")[0].clone());
     skerry.await_status("policy-field", "READY", "");

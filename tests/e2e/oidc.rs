@@ -1,4 +1,4 @@
-//! ID tokens, from a stand-in for a provider.
+//! Tests of authentication with OpenID Connect ID tokens, issued by a mock provider.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
+/// A mock OpenID Connect provider, which publishes its signing key and issues ID tokens.
 pub struct Provider {
     issuer: String,
     key: Arc<Mutex<(String, EncodingKey)>>,
 }
 
+/// Generates a P-256 signing key, and returns it with its key ID.
 fn new_key(id: &str) -> (String, EncodingKey) {
     (
         id.into(),
@@ -29,14 +31,10 @@ impl Provider {
         let socket = RUNTIME
             .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
             .unwrap();
-        let (issuer, key) = (
-            format!("http://{}", socket.local_addr().unwrap()),
-            Arc::new(Mutex::new(new_key("first"))),
-        );
-        let (described, published) = (
-            json!({"issuer": issuer, "jwks_uri": format!("{issuer}/keys")}),
-            key.clone(),
-        );
+        let issuer = format!("http://{}", socket.local_addr().unwrap());
+        let key = Arc::new(Mutex::new(new_key("first")));
+        let described = json!({"issuer": issuer, "jwks_uri": format!("{issuer}/keys")});
+        let published = key.clone();
         let keys = async move || {
             let (id, key) = &*published.lock().unwrap();
             let jwk = manifests::with(
@@ -77,6 +75,7 @@ impl Provider {
     }
 }
 
+/// A JWT with these claims, signed with the key.
 fn signed(claims: &Value, algorithm: Algorithm, (id, key): &(String, EncodingKey)) -> String {
     jsonwebtoken::encode(
         &Header {
@@ -91,7 +90,8 @@ fn signed(claims: &Value, algorithm: Algorithm, (id, key): &(String, EncodingKey
 
 #[test]
 fn an_id_token_has_the_roles_of_its_user_and_groups_and_a_flawed_one_has_none() {
-    let (skerry, provider) = (Skerry::bare("oidc", database()), Provider::start());
+    let skerry = Skerry::bare("oidc", database());
+    let provider = Provider::start();
     let _served = skerry.serve_all(&format!("{} --oidc-user-claim email", provider.flags()));
     skerry.ok("binding set group:shop/devs --role editor:shop");
     skerry.ok("binding set user:dev@example.com --role viewer:*");
@@ -122,10 +122,8 @@ fn an_id_token_has_the_roles_of_its_user_and_groups_and_a_flawed_one_has_none() 
             refusal,
         );
     }
-    let (claims, secret) = (
-        provider.claims(dev.clone()),
-        EncodingKey::from_secret(b"secret").unwrap(),
-    );
+    let claims = provider.claims(dev.clone());
+    let secret = EncodingKey::from_secret(b"secret").unwrap();
     for (algorithm, key) in [
         (Algorithm::ES256, new_key("first")),
         (Algorithm::HS256, ("first".into(), secret.clone())),

@@ -1,4 +1,4 @@
-//! Manifests that differ from cluster to cluster.
+//! Tests of overrides, which make a manifest differ from cluster to cluster.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,7 @@ use crate::harness::{manifests::*, *};
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
+/// A patch that sets `fields` in the container `main`.
 fn in_container(fields: Value) -> Value {
     json!({"spec": {"template": {"spec": {"containers": [with(fields, "name", "main")]}}}})
 }

@@ -1,4 +1,4 @@
-//! Skerry writes only what was asked, and only to what is its own.
+//! Tests that Skerry writes only what was asked, and only to objects that it owns.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Explanations, previews and the planner's settings.
+//! Tests of the planner's explanations, previews and settings.
 
 use std::fs;
 
@@ -24,9 +24,9 @@ fn every_cluster_has_its_reason_now_and_in_the_past() {
         "its taint held:NoSchedule is not tolerated",
         "its labels do not match",
     ];
-    first
-        .into_iter()
-        .for_each(|reason| assert_says(skerry.ok("explain web"), reason));
+    for reason in first {
+        assert_says(skerry.ok("explain web"), reason);
+    }
     assert_says(
         skerry.ok("explain web --cluster a"),
         "LeastRequestedPriority scores",
@@ -37,9 +37,9 @@ fn every_cluster_has_its_reason_now_and_in_the_past() {
         skerry.ok("explain web --cluster a"),
         "it is not among the policy's names",
     );
-    first
-        .into_iter()
-        .for_each(|reason| assert_says(skerry.ok("explain web --decision 1"), reason));
+    for reason in first {
+        assert_says(skerry.ok("explain web --decision 1"), reason);
+    }
     assert_says(
         skerry.run("explain web --decision 9", "").unwrap_err(),
         "decision 9",
@@ -97,9 +97,9 @@ fn a_stored_profile_acts_on_what_is_in_the_members() {
     };
     skerry.member("b").create(&[service, front("old")]);
     skerry.member("b").kubectl("rollout status deployment/old");
-    ["a", "b"]
-        .into_iter()
-        .for_each(|name| _ = skerry.ok(&format!("cluster update {name} --region in-{name}")));
+    for name in ["a", "b"] {
+        skerry.ok(&format!("cluster update {name} --region in-{name}"));
+    }
 
     let web = [
         with(front("web"), "spec.replicas", 2),
@@ -184,7 +184,7 @@ fn federations_annotation_and_preference_work_as_policies() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["namespace"] == "other")
+        .find(|entry| entry["namespace"] == "other")
         .unwrap();
     let counts = planned["replicas"].as_object().unwrap().values();
     assert_eq!(

@@ -1,4 +1,4 @@
-//! What callers see while Postgres fails over, is full, or refuses a transaction.
+//! Tests of what callers see while Postgres fails over, is full, or refuses a transaction.
 
 use std::{
     sync::{Arc, Mutex},
@@ -53,6 +53,7 @@ async fn create_policy(client: &Client, name: &str) -> Result<(), Status> {
     client.policies().update_policy(request).await.map(drop)
 }
 
+/// The answers that the test's clients have had to their writes.
 #[derive(Default)]
 struct Answers {
     acknowledged: Vec<String>,
@@ -119,7 +120,7 @@ impl Load {
             .acknowledged
             .iter()
             .filter(|name| !stored.contains(&format!("/policies/{name}\"")));
-        assert_eq!(Vec::from_iter(lost), Vec::<&String>::new());
+        assert_eq!(lost.collect::<Vec<_>>(), Vec::<&String>::new());
     }
 }
 
@@ -160,7 +161,7 @@ fn a_standby_that_is_promoted_under_load_has_every_acknowledged_write_and_takes_
     let standby = RUNTIME
         .block_on(primary.start_standby(&home.join("standby"), home.join("standby.log")))
         .unwrap();
-    // So the standby has received whatever is acknowledged.
+    // With this setting, the standby has received every write that is acknowledged.
     let mut on_primary = Session::open(&primary.url);
     on_primary.run("ALTER SYSTEM SET synchronous_standby_names = '*'");
     on_primary.run("SELECT pg_reload_conf()");
@@ -278,7 +279,7 @@ fn an_apply_that_changes_its_policy_takes_turns_with_a_scale() {
 #[test]
 fn a_conflict_is_retried_a_lasting_error_is_internal_and_a_passed_deadline_says_so() {
     let skerry = Skerry::bare("sqlstates", database());
-    // The second passes its calls on to the first.
+    // The second replica forwards its calls to the first.
     let replicas = [skerry.serve("planner"), skerry.serve("reconciler")];
     skerry.point_at(&replicas[1..]);
     let mut session = Session::open(skerry.database.as_ref().unwrap());

@@ -1,9 +1,10 @@
-//! What is deleted, when, and what is not.
+//! Tests of which objects Skerry deletes from a member, when it does so, and which it leaves.
 
 use serde_json::{Value, json};
 
 use crate::harness::{manifests::*, *};
 
+/// A custom resource of this group and kind.
 fn resource(group: &str, kind: &str, name: &str) -> Value {
     object(&format!("{group}/v1"), kind, name, json!({"size": 1}))
 }
@@ -18,7 +19,8 @@ fn set_finalizers(member: &Member, object: &str, finalizers: Value) {
 #[test]
 fn what_is_marked_to_keep_is_left_on_prune_move_and_delete() {
     let skerry = Skerry::start("keeping", &["a", "b"]);
-    let [a, b] = ["a", "b"].map(|name| skerry.member(name));
+    let a = skerry.member("a");
+    let b = skerry.member("b");
     let marked = |name: String, annotation: &str, value| {
         annotated(config_map(&name, ""), json!({annotation: value}))
     };

@@ -1,4 +1,4 @@
-//! Questions about the fleet that one paged call answers. The members are simulated.
+//! Tests that common questions about the fleet each take one paged call. The members are simulated.
 
 use serde_json::{Value, json};
 use skerry_sandbox::simulated::{Behavior, Fixtures};
@@ -7,7 +7,9 @@ use crate::harness::{manifests::*, served::*, *};
 
 /// Every item of a listing, fetched one to a page.
 fn walk(skerry: &Skerry, path: &str, token: &str) -> Vec<Value> {
-    let (address, mut all, mut next) = (skerry.address("planner"), Vec::new(), String::new());
+    let address = skerry.address("planner");
+    let mut all = Vec::new();
+    let mut next = String::new();
     loop {
         let (code, page) = get_json(
             &address,
@@ -32,8 +34,8 @@ fn walk(skerry: &Skerry, path: &str, token: &str) -> Vec<Value> {
 
 /// The last names of applications or clusters.
 fn names(items: &[Value]) -> String {
-    let each = items.iter().map(|it| {
-        it["name"]
+    let each = items.iter().map(|item| {
+        item["name"]
             .as_str()
             .unwrap()
             .split('/')
@@ -41,7 +43,7 @@ fn names(items: &[Value]) -> String {
             .last()
             .unwrap()
     });
-    Vec::from_iter(each).join(" ")
+    each.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -159,17 +161,18 @@ fn clusters_are_found_and_their_room_is_added_up_by_region() {
             pod_bytes: 0,
         },
     );
-    ["sim-0", "sim-1"].iter().for_each(|name| {
-        _ = skerry.ok(&format!(
+    for name in ["sim-0", "sim-1"] {
+        skerry.ok(&format!(
             "cluster update {name} --provider aws --region eu-1"
-        ))
-    });
+        ));
+    }
     skerry.ok("cluster label sim-1 env=Prod");
     let ask = |path: &str| walk(&skerry, path, &skerry.token());
     let room = |clusters: u64| {
         let amounts = |cpu: u64, mebibytes: u64, pods: u64| {
-            let [cpu, memory, pods] =
-                [cpu, mebibytes << 20, pods].map(|it| (it * clusters).to_string());
+            let cpu = (cpu * clusters).to_string();
+            let memory = ((mebibytes << 20) * clusters).to_string();
+            let pods = (pods * clusters).to_string();
             json!({"cpuMillis": cpu, "memoryBytes": memory, "pods": pods})
         };
         json!({"nodes": 2 * clusters, "allocatable": amounts(72_000, 512 << 10, 220), "requested": amounts(300, 768, 3)})

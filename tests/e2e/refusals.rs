@@ -1,4 +1,4 @@
-//! No refusal leaves an application stuck for good.
+//! Tests that no refusal leaves an application permanently stuck.
 
 use serde_json::json;
 
@@ -27,7 +27,7 @@ fn a_refusal_is_tried_again_by_itself_and_on_apply() {
         skerry.try_apply("gizmos --wait", &gizmo).unwrap_err(),
         "colour",
     );
-    // Only a new try makes a new generation fail.
+    // A new generation can fail only if the reconciler has tried again.
     assert_says(
         skerry.try_apply("gizmos --wait", &gizmo).unwrap_err(),
         "colour",

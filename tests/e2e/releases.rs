@@ -1,4 +1,5 @@
-//! What each release stored opens, whole, in this one. `scripts/freeze` records a release.
+//! Tests that this release reads everything that each earlier one stored. `scripts/freeze` records
+//! a release.
 
 use std::fs;
 
@@ -12,13 +13,15 @@ use crate::harness::{manifests::*, *};
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, path: &str) {
     match (now, then) {
-        (_, Value::Object(fields)) => fields
-            .iter()
-            .for_each(|(name, it)| assert_keeps(&now[name], it, &format!("{path}.{name}"))),
+        (_, Value::Object(fields)) => {
+            for (name, value) in fields {
+                assert_keeps(&now[name], value, &format!("{path}.{name}"));
+            }
+        }
         (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter()
-                .zip(then)
-                .for_each(|(now, then)| assert_keeps(now, then, path));
+            for (now, then) in now.iter().zip(then) {
+                assert_keeps(now, then, path);
+            }
         }
         _ => assert_eq!(now, then, "{path}"),
     }
@@ -26,16 +29,14 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
 
 #[test]
 fn the_database_of_every_release_opens_and_reads_as_it_did() {
-    let releases = Vec::from_iter(
-        fs::read_dir(repository("tests/e2e/frozen/releases"))
-            .unwrap()
-            .map(|it| it.unwrap().path()),
-    );
+    let releases: Vec<_> = fs::read_dir(repository("tests/e2e/frozen/releases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!releases.is_empty());
     for (i, release) in releases.iter().enumerate() {
-        let (url, read) = (database(), |name: &str| {
-            fs::read_to_string(release.join(name)).unwrap()
-        });
+        let url = database();
+        let read = |name: &str| fs::read_to_string(release.join(name)).unwrap();
         RUNTIME.block_on(async {
             let mut connection = PgConnection::connect(&url).await.unwrap();
             sqlx::raw_sql(AssertSqlSafe(read("database.sql")))
@@ -48,14 +49,16 @@ fn the_database_of_every_release_opens_and_reads_as_it_did() {
             ..Skerry::bare(&format!("release-{i}"), url.clone())
         };
         fs::write(skerry.home.join("key"), read("key")).unwrap();
-        // Its clusters are long gone, so nothing may try to reach them: the working planner is left with no watcher.
+        // Its clusters are long gone, so nothing may try to reach them: the working planner is left
+        // with no watcher.
         let _served = (skerry.serve("planner"), skerry.serve_all("--read-only"));
 
         let names = fs::read_dir(release)
             .unwrap()
-            .map(|it| it.unwrap().file_name().into_string().unwrap());
-        let commands =
-            Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())));
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let commands: Vec<_> = names
+            .filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()))
+            .collect();
         assert!(commands.len() >= 8);
         for command in commands {
             let then = serde_json::from_str(&read(&format!("{command}.json"))).unwrap();
@@ -73,9 +76,9 @@ fn the_database_of_every_release_opens_and_reads_as_it_did() {
         assert_says(skerry.try_apply("settings", &same).unwrap(), "unchanged");
         let credential = RUNTIME.block_on(async {
             let store = Store::open(&url).await.unwrap();
-            let vault = Keyring::open(&store, &[read("key")]).await.unwrap();
+            let keyring = Keyring::open(&store, &[read("key")]).await.unwrap();
             store
-                .cluster_record(&vault, &"eu-1".parse().unwrap())
+                .cluster_record(&keyring, &"eu-1".parse().unwrap())
                 .await
                 .unwrap()
                 .unwrap()

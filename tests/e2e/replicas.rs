@@ -1,4 +1,4 @@
-//! Replicas joining, leaving, starting early and waking late.
+//! Tests of the services' replicas as they join, leave, start early and resume after a pause.
 
 use std::{thread, time::Duration};
 
@@ -10,10 +10,15 @@ use skerry_sandbox::Postgres;
 
 use crate::harness::{manifests::*, served::*, *};
 
+/// The distinct numbers of shards that the replicas' services hold, in ascending order.
 fn shards(replicas: &[&Served]) -> Vec<u64> {
-    let mut held = Vec::from_iter(replicas.iter().flat_map(|it| {
-        SERVICES.map(|service| it.metric(&format!("skerry_shards{{component=\"{service}\"")))
-    }));
+    let mut held: Vec<_> = replicas
+        .iter()
+        .flat_map(|replica| {
+            SERVICES
+                .map(|service| replica.metric(&format!("skerry_shards{{component=\"{service}\"")))
+        })
+        .collect();
     held.sort();
     held.dedup();
     held
@@ -24,34 +29,35 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
     let skerry = Skerry::bare("sharing", database());
     let first = skerry.serve_all("");
     let fleet = simulated::join(&skerry, 16, Default::default());
-    (0..8).for_each(|i| {
-        _ = skerry.apply(&format!("app-{i}"), &[deployment(&format!("app-{i}"), 16)])
-    });
+    for i in 0..8 {
+        skerry.apply(&format!("app-{i}"), &[deployment(&format!("app-{i}"), 16)]);
+    }
     let traffic = || {
-        Vec::from_iter(
-            fleet
-                .members
-                .iter()
-                .map(|it| (it.traffic().listings, it.traffic().writes)),
-        )
+        fleet
+            .members
+            .iter()
+            .map(|member| (member.traffic().listings, member.traffic().writes))
+            .collect::<Vec<_>>()
     };
     let before = traffic();
 
     let second = skerry.serve("all --drain-delay 2s");
     eventually(vec![32], || shards(&[&first, &second]));
     let holders = skerry.holders("cluster-watcher");
-    let moved =
-        Vec::from_iter(fleet.members.iter().map(|it| {
-            holders[&(&it.name.parse::<ClusterName>().unwrap()).into()] == second.internal
-        }));
+    let moved: Vec<_> = fleet
+        .members
+        .iter()
+        .map(|member| {
+            holders[&(&member.name.parse::<ClusterName>().unwrap()).into()] == second.internal
+        })
+        .collect();
     assert!(moved.contains(&true) && moved.contains(&false));
     eventually(moved, || {
-        Vec::from_iter(
-            traffic()
-                .iter()
-                .zip(&before)
-                .map(|(now, before)| now.0 != before.0),
-        )
+        traffic()
+            .iter()
+            .zip(&before)
+            .map(|(now, before)| now.0 != before.0)
+            .collect::<Vec<_>>()
     });
     eventually(8, || {
         first.metric("skerry_applications{state=\"ready\"")
@@ -67,9 +73,11 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
 
     let third = skerry.serve("all");
     eventually(vec![21, 22], || shards(&[&first, &second, &third]));
-    (0..8).for_each(|i| _ = skerry.ok(&format!("scale app-{i} --replicas 32 --wait")));
+    for i in 0..8 {
+        skerry.ok(&format!("scale app-{i} --replicas 32 --wait"));
+    }
 
-    // While it drains it is unready and has no work, but still answers.
+    // While the replica drains, it is unready and has no work, but still answers calls.
     let mut watch = call(
         client(&second.public, &skerry.token())
             .placements()
@@ -82,9 +90,11 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
     assert_says(end.unwrap().message(), "this replica is shutting down");
     assert_says(second.log(), "shards=0");
     eventually(vec![32], || shards(&[&first, &third]));
-    (0..8).for_each(|i| _ = skerry.ok(&format!("scale app-{i} --replicas 16 --wait")));
+    for i in 0..8 {
+        skerry.ok(&format!("scale app-{i} --replicas 16 --wait"));
+    }
     assert_eq!(
-        [&first, &third].map(|it| it.metric("skerry_work_restarts_total")),
+        [&first, &third].map(|replica| replica.metric("skerry_work_restarts_total")),
         [0; 2]
     );
 }
@@ -92,10 +102,8 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
 #[test]
 fn a_read_only_replica_takes_no_work_and_answers_reads_by_itself() {
     let skerry = Skerry::bare("reading", database());
-    let (worker, reader) = (
-        skerry.serve("all --drain-delay 60s"),
-        skerry.serve_all("--read-only"),
-    );
+    let worker = skerry.serve("all --drain-delay 60s");
+    let reader = skerry.serve_all("--read-only");
     skerry.join("a", "");
     skerry.apply("web", &[deployment("web", 2)]);
     assert_says(skerry.ok("doctor"), "planner: 1 replica, and 1 read-only");
@@ -159,7 +167,8 @@ fn services_start_before_their_database_and_are_unready_but_alive_without_it() {
 #[test]
 fn a_call_that_was_held_up_in_a_paused_replica_undoes_nothing() {
     let skerry = Skerry::bare("lapsed", database());
-    let (paused, _other) = (skerry.serve("planner"), skerry.serve_all(""));
+    let paused = skerry.serve("planner");
+    let _other = skerry.serve_all("");
     skerry.try_apply("web", &[deployment("web", 1)]).unwrap();
     // A client that sends no pings, and so waits.
     let channel = RUNTIME.block_on(
@@ -203,10 +212,8 @@ fn a_call_that_was_held_up_in_a_paused_replica_undoes_nothing() {
 #[test]
 fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed_is_not() {
     let skerry = Skerry::start("swept", &["a"]);
-    let (member, secret) = (
-        skerry.member("a"),
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}}),
-    );
+    let member = skerry.member("a");
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}});
     skerry.apply("gone", &[secret]);
     let account =
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "late"}});
@@ -218,10 +225,12 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
             account.clone(),
         ],
     );
-    // Exactly what a write that was in flight would create.
+    // These objects are exactly what a write that was in flight would create.
     let mut stale = ["secret/gone", "configmap/early", "serviceaccount/late"].map(|name| {
         let live = member.get(name);
-        let [name, labels, annotations] = ["name", "labels", "annotations"].map(|field| &live["metadata"][field]);
+        let name = &live["metadata"]["name"];
+        let labels = &live["metadata"]["labels"];
+        let annotations = &live["metadata"]["annotations"];
         json!({"apiVersion": "v1", "kind": live["kind"], "metadata": {"name": name, "labels": labels, "annotations": annotations}})
     }).to_vec();
     skerry.ok("delete gone --wait");

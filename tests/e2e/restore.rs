@@ -1,4 +1,5 @@
-//! A database that is older than the fleet. Restores at random points are tested in the planner's simulation.
+//! Tests of a database that was restored to a state older than the fleet's. The planner's
+//! simulation covers restores at random points.
 
 use std::{collections::BTreeSet, fs, process::Command};
 
@@ -13,7 +14,8 @@ use crate::harness::{manifests::*, *};
 
 const SUSPENDED: &str = "writes are suspended";
 
-/// One of Postgres' clients. It must be of the server's version, so it is taken from beside the server's programs.
+/// One of Postgres' clients. It must be of the server's version, so it is taken from beside the
+/// server's programs.
 fn client(program: &str, url: &str) -> Command {
     let initdb = tools::POSTGRES
         .locate()
@@ -21,17 +23,17 @@ fn client(program: &str, url: &str) -> Command {
         .join("initdb")
         .canonicalize()
         .unwrap();
-    let url = Vec::from_iter(
-        url.split('&')
-            .filter(|it| !it.starts_with("statement-cache")),
-    )
-    .join("&");
+    let url = url
+        .split('&')
+        .filter(|parameter| !parameter.starts_with("statement-cache"))
+        .collect::<Vec<_>>()
+        .join("&");
     let mut command = Command::new(initdb.with_file_name(program));
     command.args(["--dbname", &url]);
     command
 }
 
-/// Each as "application cluster object kind".
+/// The differences that `restore status` lists, each as "application cluster object kind".
 fn differences(skerry: &Skerry) -> BTreeSet<String> {
     let listed = skerry.json("restore status");
     let mut lines = BTreeSet::new();
@@ -46,12 +48,9 @@ fn differences(skerry: &Skerry) -> BTreeSet<String> {
             .next()
             .unwrap();
         for difference in application["differences"].as_array().unwrap() {
-            let parts = [
-                &difference["cluster"],
-                &difference["object"]["name"],
-                &difference["kind"],
-            ];
-            let [cluster, object, kind] = parts.map(|part| part.as_str().unwrap());
+            let cluster = difference["cluster"].as_str().unwrap();
+            let object = difference["object"]["name"].as_str().unwrap();
+            let kind = difference["kind"].as_str().unwrap();
             lines.insert(format!(
                 "{name} {cluster} {object} {}",
                 kind.trim_start_matches("KIND_")
@@ -61,10 +60,12 @@ fn differences(skerry: &Skerry) -> BTreeSet<String> {
     lines
 }
 
+/// The lines as a set, to compare with what `differences` returns.
 fn lines<const N: usize>(lines: [&str; N]) -> BTreeSet<String> {
     lines.map(String::from).into()
 }
 
+/// A movable StatefulSet `db`, and a policy that places it in `cluster`.
 fn database_in(cluster: &str) -> [Value; 2] {
     let rules = with(
         only(&[cluster]),
@@ -78,10 +79,65 @@ fn service_account(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
 }
 
+/// Checks that the differences between the restored database and the members are listed, and that
+/// neither a viewer nor a plain apply resolves them.
+fn assert_differences_await_a_choice(skerry: &Skerry) {
+    let expected = lines([
+        "created a created UNKNOWN",
+        "created b created UNKNOWN",
+        "deleted a deleted WOULD_CREATE",
+        "deleted b deleted WOULD_CREATE",
+        "grown a added UNKNOWN",
+        "grown b added UNKNOWN",
+        "moved a db WOULD_CREATE",
+        "moved b db UNKNOWN",
+        "shrunk a removed WOULD_CREATE",
+        "shrunk b removed WOULD_CREATE",
+        "web a web LATER",
+        "web b web LATER",
+    ]);
+    assert_eq!(differences(skerry), expected);
+    assert_says(
+        skerry.ok("status"),
+        "has lost, in 6 applications (5 suspended); see `skerry restore status`",
+    );
+    let doctor = skerry.command("doctor").output().unwrap();
+    assert_says(
+        String::from_utf8(doctor.stdout).unwrap(),
+        "PROBLEM  fleet: the members have seen work",
+    );
+    assert_says(
+        skerry.ok("restore accept --all --dry-run"),
+        "would accept the database for 5 applications",
+    );
+    let viewer = skerry.as_bearer(&skerry.create_token("viewer", "--role viewer:elsewhere"));
+    assert_eq!(differences(&viewer), lines([]));
+    viewer.run("restore accept shrunk", "").unwrap_err();
+    eventually(true, || {
+        skerry
+            .run("status created", "")
+            .is_ok_and(|status| status.contains("the database does not know it"))
+    });
+    // A plain apply, such as a pipeline makes, does not resolve a difference.
+    assert_says(
+        skerry
+            .try_apply("created", &[deployment("created", 2)])
+            .unwrap(),
+        "suspended after a restore",
+    );
+    skerry.await_status("created", "FAILED", SUSPENDED);
+    let under_the_old_policy = skerry.try_apply("moved --adopt", &database_in("a"));
+    assert_says(
+        under_the_old_policy.unwrap_err(),
+        "StatefulSet/db was last seen in b",
+    );
+}
+
 #[test]
 fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
     let mut skerry = Skerry::start("restore", &["a", "b"]);
-    let [a, b] = ["a", "b"].map(|name| skerry.member(name));
+    let a = skerry.member("a");
+    let b = skerry.member("b");
     skerry.apply("steady", &[deployment("steady", 2)]);
     skerry.apply("web", &[deployment("web", 2)]);
     skerry.apply("moved", &database_in("a"));
@@ -115,8 +171,8 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
     });
     let objects = || {
         let columns = "custom-columns=:kind,:metadata.name,:metadata.uid,:metadata.generation";
-        [&a, &b].map(|it| {
-            it.kubectl(&format!(
+        [&a, &b].map(|member| {
+            member.kubectl(&format!(
                 "get deploy,statefulsets,jobs,configmaps,serviceaccounts -o {columns}"
             ))
         })
@@ -138,59 +194,11 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
     skerry.await_status("steady", "READY", "");
     // This has a later serial than anything in the members, and the old image.
     skerry.ok("scale web --replicas 3");
-    let expected = lines([
-        "created a created UNKNOWN",
-        "created b created UNKNOWN",
-        "deleted a deleted WOULD_CREATE",
-        "deleted b deleted WOULD_CREATE",
-        "grown a added UNKNOWN",
-        "grown b added UNKNOWN",
-        "moved a db WOULD_CREATE",
-        "moved b db UNKNOWN",
-        "shrunk a removed WOULD_CREATE",
-        "shrunk b removed WOULD_CREATE",
-        "web a web LATER",
-        "web b web LATER",
-    ]);
-    assert_eq!(differences(&skerry), expected);
-    assert_says(
-        skerry.ok("status"),
-        "has lost, in 6 applications (5 suspended); see `skerry restore status`",
-    );
-    let doctor = skerry.command("doctor").output().unwrap();
-    assert_says(
-        String::from_utf8(doctor.stdout).unwrap(),
-        "PROBLEM  fleet: the members have seen work",
-    );
-    assert_says(
-        skerry.ok("restore accept --all --dry-run"),
-        "would accept the database for 5 applications",
-    );
-    let viewer = skerry.as_bearer(&skerry.create_token("viewer", "--role viewer:elsewhere"));
-    assert_eq!(differences(&viewer), lines([]));
-    viewer.run("restore accept shrunk", "").unwrap_err();
-    eventually(true, || {
-        skerry
-            .run("status created", "")
-            .is_ok_and(|it| it.contains("the database does not know it"))
-    });
-    // A plain apply, as from a pipeline, is no choice.
-    assert_says(
-        skerry
-            .try_apply("created", &[deployment("created", 2)])
-            .unwrap(),
-        "suspended after a restore",
-    );
-    skerry.await_status("created", "FAILED", SUSPENDED);
-    let under_the_old_policy = skerry.try_apply("moved --adopt", &database_in("a"));
-    assert_says(
-        under_the_old_policy.unwrap_err(),
-        "StatefulSet/db was last seen in b",
-    );
+    assert_differences_await_a_choice(&skerry);
     assert_eq!(objects(), before);
 
-    // The members are right about these.
-    let pods = [&a, &b].map(|it| it.kubectl("get pods -l app -o name"));
+    // For these applications, the user chooses what the members run over what the database says.
+    let pods = [&a, &b].map(|member| member.kubectl("get pods -l app -o name"));
     skerry.try_apply("web --adopt --wait", &newer).unwrap();
     skerry
         .try_apply("moved --adopt --wait", &database_in("b"))
@@ -200,7 +208,7 @@ fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
         .unwrap();
     skerry.ok("delete deleted --wait");
     assert_eq!(
-        [&a, &b].map(|it| it.kubectl("get pods -l app -o name")),
+        [&a, &b].map(|member| member.kubectl("get pods -l app -o name")),
         pods
     );
     assert_eq!(
@@ -258,7 +266,8 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     let has = |member: &skerry_sandbox::simulated::Member, app| {
         !member.object("deployments", "rewind", app).is_null()
     };
-    let [data, copy] = ["server/data", "copy"].map(|name| home.join(name));
+    let data = home.join("server/data");
+    let copy = home.join("copy");
 
     RUNTIME.block_on(postgres.process.stop());
     finish(Command::new("cp").arg("-a").args([&data, &copy]), "").unwrap();

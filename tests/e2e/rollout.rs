@@ -1,4 +1,4 @@
-//! New revisions, stage by stage.
+//! Tests that a new revision is rolled out stage by stage.
 
 use serde_json::{Value, json};
 
@@ -6,10 +6,12 @@ use crate::harness::{manifests::*, observer::*, *};
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
+/// The Deployment `web` with six replicas and this image tag.
 fn web(tag: &str) -> Value {
     image(deployment("web", 6), &format!("example:{tag}"))
 }
 
+/// The image tag of `web` in each member, separated by commas.
 fn tags(skerry: &Skerry) -> String {
     skerry
         .fields("deployment/web", IMAGE)
@@ -18,6 +20,7 @@ fn tags(skerry: &Skerry) -> String {
         .replace(['"', '[', ']'], "")
 }
 
+/// Two rollout stages: `a` with a soak of one second, then `b` with the settings in `second`.
 fn stages(second: Value) -> Value {
     json!([{"clusters": {"names": ["a"]}, "soak": "1s"}, with(second, "clusters.names", json!(["b"]))])
 }
@@ -30,7 +33,8 @@ fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
     );
     skerry.apply("web", &[web("1"), rules]);
     let fewest = fewest_ready(&skerry, || {
-        // Until the aggregator is back, all that the planner has heard of the first stage is that it is healthy.
+        // Until the aggregator is back, all that the planner has heard of the first stage is that
+        // it is healthy.
         let lagging = skerry.pause("status-aggregator");
         skerry.try_apply("web", &[web("missing")]).unwrap();
         eventually("missing,1,1", || tags(&skerry));

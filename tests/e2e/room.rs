@@ -1,4 +1,4 @@
-//! Room, as real schedulers see it.
+//! Tests that Skerry's estimate of a cluster's room agrees with the real kube-scheduler.
 
 use serde_json::{Value, json};
 
@@ -17,34 +17,32 @@ fn scheduled(member: &Member, app: &str) -> (usize, usize) {
     )
 }
 
-#[test]
-fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
-    let skerry = Skerry::start("fit", &[]);
-    let member = skerry.member("c");
+/// Adds nodes of many shapes to the cluster `c`, and runs pods on three of them.
+fn add_varied_nodes(skerry: &Skerry, member: &Member) {
     let gpus = json!({"cpu": "6", "memory": "6Gi", "pods": "110", "example.com/gpu": "3"});
     let fast = |node| with(node, "metadata.labels.disk", "fast");
-    add_node(&skerry, "c", "large", "7500m", fast);
-    add_node(&skerry, "c", "small", "1900m", fast);
-    add_node(&skerry, "c", "gpu", "6", |it| {
+    add_node(skerry, "c", "large", "7500m", fast);
+    add_node(skerry, "c", "small", "1900m", fast);
+    add_node(skerry, "c", "gpu", "6", |node| {
         with(
-            with(it, "status.capacity", gpus.clone()),
+            with(node, "status.capacity", gpus.clone()),
             "status.allocatable",
             gpus,
         )
     });
-    add_node(&skerry, "c", "few-pods", "16", |node| {
+    add_node(skerry, "c", "few-pods", "16", |node| {
         with(node, "status.allocatable.pods", "3")
     });
-    add_node(&skerry, "c", "cordoned", "16", |node| {
+    add_node(skerry, "c", "cordoned", "16", |node| {
         with(node, "spec.unschedulable", true)
     });
-    add_node(&skerry, "c", "tainted", "4", |node| {
+    add_node(skerry, "c", "tainted", "4", |node| {
         with(node, "spec.taints.0.key", "special")
     });
     let resident = |node: &str, cpu: &str| {
         let requests = json!({"cpu": cpu, "memory": "1Gi"});
         pooled(
-            &skerry,
+            skerry,
             &format!("on-{node}"),
             1,
             requests,
@@ -57,6 +55,13 @@ fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
         resident("few-pods", "100m"),
     ]);
     member.kubectl("wait deployment --all --for condition=Available --timeout 150s");
+}
+
+#[test]
+fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
+    let skerry = Skerry::start("fit", &[]);
+    let member = skerry.member("c");
+    add_varied_nodes(&skerry, &member);
     skerry.join("c", "");
 
     let helper = |name: &str, cpu: &str| json!({"name": name, "image": "example:1", "resources": {"requests": {"cpu": cpu}}});
@@ -138,7 +143,7 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
 
     // With no reconciler no pod appears, and only the reservations hold the room.
     let reconciler = skerry.pause("reconciler");
-    let apps = Vec::from_iter((0..20).map(|i| format!("app-{i}")));
+    let apps: Vec<_> = (0..20).map(|i| format!("app-{i}")).collect();
     let apply = |skerry: &Skerry, app: &str| {
         skerry
             .try_apply(
@@ -148,18 +153,18 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
             .unwrap();
     };
     std::thread::scope(|scope| {
-        apps.iter()
-            .for_each(|app| _ = scope.spawn(|| apply(&skerry, app)))
+        for app in &apps {
+            scope.spawn(|| apply(&skerry, app));
+        }
     });
     let placed = |skerry: &Skerry| {
         let all = skerry.json("get placements");
-        let shares = Vec::from_iter(
-            all["placements"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|it| &it["workloads"][0]),
-        );
+        let shares: Vec<_> = all["placements"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|placement| &placement["workloads"][0])
+            .collect();
         let count = |path: &str| {
             shares
                 .iter()
@@ -176,7 +181,8 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
     eventually([2, 2, 17], || placed(&skerry));
     assert_says(skerry.ok("explain late"), "of 2 clusters, 2 are full");
 
-    // Once the pods exist they are counted in place of their reservations, so one more CPU holds one more.
+    // Once the pods exist they are counted in place of their reservations, so one more CPU holds
+    // one more.
     drop(reconciler);
     skerry.restart();
     eventually(2, || {
@@ -193,9 +199,9 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
 #[test]
 fn a_replica_that_stays_unschedulable_moves_and_does_not_bounce_back() {
     let skerry = Skerry::start("stuck", &["a", "b"]);
-    ["a", "b"]
-        .into_iter()
-        .for_each(|cluster| add_node(&skerry, cluster, "only", "2", |node| node));
+    for cluster in ["a", "b"] {
+        add_node(&skerry, cluster, "only", "2", |node| node);
+    }
     let rules = json!({"clusters": {"names": ["a"]}, "fallbacks": [{"names": ["b"]}], "unschedulableAfter": "2s"});
     let rules = with(with(rules, "moveDelay", "0s"), "replicas.rebalance", true);
     let web = [

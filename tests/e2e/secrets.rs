@@ -1,4 +1,4 @@
-//! Secrets reach the members, and nowhere else.
+//! Tests that the values of Secrets are sent to the members and are exposed nowhere else.
 
 use std::fs;
 
@@ -15,10 +15,8 @@ async fn dump(url: &str) -> String {
     let mut connection = PgConnection::connect(url).await.unwrap();
     let tables =
         sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
-    let (tables, mut dump): (Vec<String>, String) = (
-        tables.fetch_all(&mut connection).await.unwrap(),
-        String::new(),
-    );
+    let tables: Vec<String> = tables.fetch_all(&mut connection).await.unwrap();
+    let mut dump = String::new();
     for table in tables {
         let rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(format!(
             "SELECT r::text FROM {table} r"
@@ -28,16 +26,62 @@ async fn dump(url: &str) -> String {
     dump
 }
 
+/// Makes the member `a` refuse labelled Secrets with a message that quotes their password.
+fn install_quoting_admission_policy(skerry: &Skerry) {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
+    let version = "admissionregistration.k8s.io/v1";
+    let selector = json!({"matchLabels": {"quote": "secrets"}});
+    let quoting = json!({
+        "matchConstraints": {"resourceRules": [rule], "objectSelector": selector},
+        "validations": [{"expression": "false", "messageExpression": "'weak: ' + string(object.data.password)"}],
+    });
+    skerry.member("a").create(&[
+        object(version, "ValidatingAdmissionPolicy", "quoting", quoting),
+        object(
+            version,
+            "ValidatingAdmissionPolicyBinding",
+            "quoting",
+            json!({"policyName": "quoting", "validationActions": ["Deny"]}),
+        ),
+    ]);
+}
+
+/// Checks that `seen` holds no planted value, token, key or password, in plain text, base64 or hex.
+fn assert_no_secret_in(seen: &str, skerry: &Skerry, planted: [&str; 3], token: &str) {
+    let kubeconfig: Value =
+        serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
+    let admin = fs::read_to_string(skerry.home.join("token")).unwrap();
+    let key = fs::read_to_string(skerry.home.join("key")).unwrap();
+    let password = skerry
+        .database
+        .as_ref()
+        .unwrap()
+        .split([':', '@'])
+        .nth(2)
+        .unwrap();
+    let member = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
+    for secret in planted
+        .into_iter()
+        .chain([member, token, &admin, &key, password])
+    {
+        for form in [secret.to_owned(), BASE64_STANDARD.encode(secret)] {
+            assert!(
+                !seen.contains(&form) && !seen.contains(&hex::encode(&form)),
+                "{secret} is exposed"
+            );
+        }
+    }
+}
+
 #[test]
 fn a_planted_secret_is_in_no_dump_log_trace_diff_or_error() {
-    let (skerry, collector) = (Skerry::bare("secrets", database()), Collector::start());
+    let skerry = Skerry::bare("secrets", database());
+    let collector = Collector::start();
     let mut served = skerry.serve_all(&format!("SKERRY_LOG=debug {}", collector.environment));
     skerry.join("a", "");
     let token = skerry.create_token("dev", "--role editor:secrets");
-    let (dev, planted) = (
-        skerry.as_bearer(&token),
-        ["correct-horse", "battery-staple", "not*base64*hunter2"],
-    );
+    let dev = skerry.as_bearer(&token);
+    let planted = ["correct-horse", "battery-staple", "not*base64*hunter2"];
     let secret = |field, value: &str| {
         with(
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}}),
@@ -58,24 +102,7 @@ fn a_planted_secret_is_in_no_dump_log_trace_diff_or_error() {
     seen += &dev
         .try_apply("db", &[secret("data.password", planted[2])])
         .unwrap_err();
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
-    let (version, selector) = (
-        "admissionregistration.k8s.io/v1",
-        json!({"matchLabels": {"quote": "secrets"}}),
-    );
-    let quoting = json!({
-        "matchConstraints": {"resourceRules": [rule], "objectSelector": selector},
-        "validations": [{"expression": "false", "messageExpression": "'weak: ' + string(object.data.password)"}],
-    });
-    skerry.member("a").create(&[
-        object(version, "ValidatingAdmissionPolicy", "quoting", quoting),
-        object(
-            version,
-            "ValidatingAdmissionPolicyBinding",
-            "quoting",
-            json!({"policyName": "quoting", "validationActions": ["Deny"]}),
-        ),
-    ]);
+    install_quoting_admission_policy(&skerry);
     let mut attempts = 0..;
     eventually(true, || {
         let labels = json!({"quote": "secrets", "attempt": attempts.next().unwrap().to_string()});
@@ -132,42 +159,19 @@ fn a_planted_secret_is_in_no_dump_log_trace_diff_or_error() {
         seen += &part;
     }
 
-    let kubeconfig: Value =
-        serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
-    let [admin, key] =
-        ["token", "key"].map(|file| fs::read_to_string(skerry.home.join(file)).unwrap());
-    let password = skerry
-        .database
-        .as_ref()
-        .unwrap()
-        .split([':', '@'])
-        .nth(2)
-        .unwrap();
-    let member = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
-    for secret in planted
-        .into_iter()
-        .chain([member, &token, &admin, &key, password])
-    {
-        for form in [secret.to_owned(), BASE64_STANDARD.encode(secret)] {
-            assert!(
-                !seen.contains(&form) && !seen.contains(&hex::encode(&form)),
-                "{secret} is exposed"
-            );
-        }
-    }
+    assert_no_secret_in(&seen, &skerry, planted, &token);
 }
 
 #[test]
 fn the_key_is_rotated_with_no_outage_and_the_old_one_then_opens_nothing() {
     let skerry = Skerry::bare("rotation", database());
-    let (file, first) = (skerry.home.join("key"), skerry.serve_all(""));
+    let file = skerry.home.join("key");
+    let first = skerry.serve_all("");
     skerry.join("a", "");
     skerry.apply("web", &[config_map("web", "kept")]);
-    let (old, new, before) = (
-        fs::read_to_string(&file).unwrap(),
-        secret::random(),
-        skerry.member("a").get("configmap/web"),
-    );
+    let old = fs::read_to_string(&file).unwrap();
+    let new = secret::random();
+    let before = skerry.member("a").get("configmap/web");
 
     fs::write(&file, format!("\u{feff}{new}\r\n{old}\r\n")).unwrap();
     assert_says(skerry.ok("key status"), "one key, which is still needed");

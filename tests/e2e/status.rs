@@ -1,4 +1,4 @@
-//! Status says what the members run, and says when it cannot tell.
+//! Tests that the status reports what the members run, and says so when that is unknown.
 
 use serde_json::{Value, json};
 
@@ -72,8 +72,12 @@ fn every_kind_has_its_merged_status_and_its_detail() {
             "{object}"
         );
     }
-    let tree =
-        Vec::from_iter(skerry.ok("status all").split_whitespace().map(String::from)).join(" ");
+    let tree = skerry
+        .ok("status all")
+        .split_whitespace()
+        .map(String::from)
+        .collect::<Vec<_>>()
+        .join(" ");
     assert_says(
         tree,
         "Deployment/web Ready 4/4 ├─ a Ready 2/2 1 └─ b Ready 2/2 1",
@@ -120,20 +124,22 @@ fn status_says_why_pods_do_not_run() {
 fn ready_means_this_revision_in_every_cluster() {
     let skerry = Skerry::start("revision", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 6)]);
-    (0..5).for_each(|i| {
-        _ = skerry
+    for i in 0..5 {
+        skerry
             .member("a")
-            .kubectl(&format!("annotate deployment web --overwrite note={i}"))
-    });
+            .kubectl(&format!("annotate deployment web --overwrite note={i}"));
+    }
     skerry.ok("pause web --cluster b");
     skerry
         .try_apply("web", &[image(deployment("web", 6), "example:2")])
         .unwrap();
     let copies = || {
-        Value::from_iter((0..2).map(|i| {
-            let copy = skerry.object("web", "Deployment")["copies"][i].take();
-            json!([copy["state"], copy["revision"], copy["replicas"]["ready"]])
-        }))
+        (0..2)
+            .map(|i| {
+                let copy = skerry.object("web", "Deployment")["copies"][i].take();
+                json!([copy["state"], copy["revision"], copy["replicas"]["ready"]])
+            })
+            .collect::<Value>()
     };
     eventually(
         json!([["STATE_READY", "2", 3], ["STATE_DEGRADED", "0", 3]]),

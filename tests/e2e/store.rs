@@ -1,4 +1,4 @@
-//! What Postgres guarantees between replicas.
+//! Tests of the guarantees that the store gives to replicas that share one Postgres.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use skerry_store::{Error, Keyring, Store, leases::Replica};
 
 use crate::harness::*;
 
+/// A replica of the planner with this ID.
 fn replica(id: &str) -> Replica {
     Replica {
         id: id.into(),
@@ -37,7 +38,8 @@ fn processes_that_start_together_agree_on_one_installation_and_one_key() {
 fn replicas_share_shards_and_a_lapsed_one_can_commit_nothing() {
     let url = database();
     RUNTIME.block_on(async {
-        let (store, long) = (Store::open(&url).await.unwrap(), Duration::from_secs(600));
+        let store = Store::open(&url).await.unwrap();
+        let long = Duration::from_secs(600);
         assert_eq!(
             store.heartbeat(&replica("a"), long).await.unwrap().shards(),
             Shards::ALL

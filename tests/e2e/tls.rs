@@ -1,4 +1,5 @@
-//! TLS for clients, mutual TLS between services, and new certificates with no restart.
+//! Tests of TLS for clients, mutual TLS between services, and loading new certificates with no
+//! restart.
 
 use std::fs;
 
@@ -98,7 +99,8 @@ fn services_talk_mutual_tls_and_take_new_certificates_while_they_run() {
         trusting(Some(&new)).is_ok() && connects(&new, Some(&new))
     });
     assert!(!connects(&new, Some(&old)));
-    // The others can reach a planner that has never known the old authority only with their new certificates.
+    // The others can reach a planner that has never known the old authority only with their new
+    // certificates.
     served[1] = skerry.serve(&format!("planner {FLAGS}"));
     skerry.apply("web", &[deployment("web", 2)]);
 }

@@ -1,4 +1,4 @@
-//! One trace for one change, across four processes.
+//! Tests that one change produces one trace across the four services' processes.
 
 use std::collections::BTreeSet;
 
@@ -19,15 +19,16 @@ fn spans(collector: &Collector) -> Vec<(String, Span)> {
             .unwrap()
             .attributes
             .into_iter()
-            .find(|it| it.key == "service.name");
-        let Some(any_value::Value::StringValue(service)) = name.and_then(|it| it.value?.value)
+            .find(|attribute| attribute.key == "service.name");
+        let Some(any_value::Value::StringValue(service)) =
+            name.and_then(|attribute| attribute.value?.value)
         else {
             panic!("no name")
         };
         batch
             .scope_spans
             .into_iter()
-            .flat_map(|it| it.spans)
+            .flat_map(|scope| scope.spans)
             .map(move |span| (service.clone(), span))
     });
     each.filter(|(_, span)| hex::encode(&span.trace_id) == TRACE)
@@ -36,7 +37,8 @@ fn spans(collector: &Collector) -> Vec<(String, Span)> {
 
 #[test]
 fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it() {
-    let (skerry, collector) = (Skerry::bare("traced", database()), Collector::start());
+    let skerry = Skerry::bare("traced", database());
+    let collector = Collector::start();
     let served = SERVICES.map(|service| {
         skerry.serve(&format!(
             "{service} --log-format json {}",
@@ -69,40 +71,40 @@ fn one_trace_follows_a_change_from_the_call_to_the_status_and_the_logs_name_it()
         let spans = spans(&collector);
         let parent = |span: &Span| match spans
             .iter()
-            .find(|(_, it)| it.span_id == span.parent_span_id)
+            .find(|(_, parent)| parent.span_id == span.parent_span_id)
         {
             Some((_, parent)) => &parent.name,
             None if hex::encode(&span.parent_span_id) == CLIENT_SPAN => "the client",
             None => "nothing",
         };
-        // The member's mark is checked by whichever work needs it first, which may not be this change.
+        // The member's mark is checked by whichever work needs it first, which may not be this
+        // change.
         let always = spans
             .iter()
             .filter(|(_, span)| !span.name.contains("ClearanceService"));
-        BTreeSet::from_iter(
-            always.map(|(service, span)| format!("{} > {service} {}", parent(span), span.name)),
-        )
+        always
+            .map(|(service, span)| format!("{} > {service} {}", parent(span), span.name))
+            .collect::<BTreeSet<_>>()
     });
     eventually(true, || {
         spans(&collector)
             .iter()
-            .any(|(_, it)| it.name == "status" && format!("{it:?}").contains("\"Ready\""))
+            .any(|(_, span)| span.name == "status" && format!("{span:?}").contains("\"Ready\""))
     });
 
-    served
-        .iter()
-        .for_each(|service| assert_says(service.log(), "\"message\":\"serving\""));
+    for service in served.iter() {
+        assert_says(service.log(), "\"message\":\"serving\"");
+    }
     for (service, message) in [(&served[3], "call"), (&served[1], "decided")] {
-        let lines = Vec::from_iter(
-            service
-                .log()
-                .lines()
-                .map(|line| serde_json::from_str::<Value>(line).unwrap()),
-        );
+        let lines: Vec<_> = service
+            .log()
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect();
         assert!(
             lines
                 .iter()
-                .any(|it| it["message"] == message && it["span"]["trace_id"] == TRACE),
+                .any(|line| line["message"] == message && line["span"]["trace_id"] == TRACE),
             "{lines:?}"
         );
     }

@@ -1,4 +1,4 @@
-//! The API as JSON and as gRPC-Web.
+//! Tests of the API as JSON over HTTP and as gRPC-Web.
 
 use std::fs;
 
@@ -15,18 +15,18 @@ const WEB: &str = "/v1/namespaces/json/applications/web";
 
 /// The lines of a stream, as they come.
 fn lines(address: &str, path: &str, token: &str) -> impl Iterator<Item = Value> + use<> {
-    let (mut response, mut rest) = (
-        RUNTIME
-            .block_on(async { request(Method::GET, address, path, token).send().await })
-            .unwrap(),
-        Vec::new(),
-    );
+    let mut response = RUNTIME
+        .block_on(async { request(Method::GET, address, path, token).send().await })
+        .unwrap();
+    let mut rest = Vec::new();
     assert_eq!(response.headers()["content-type"], "application/x-ndjson");
     std::iter::from_fn(move || {
         while !rest.contains(&b'\n') {
             rest.extend(RUNTIME.block_on(response.chunk()).unwrap()?);
         }
-        let line = Vec::from_iter(rest.drain(..=rest.iter().position(|it| *it == b'\n')?));
+        let line: Vec<_> = rest
+            .drain(..=rest.iter().position(|byte| *byte == b'\n')?)
+            .collect();
         Some(serde_json::from_slice(&line).unwrap())
     })
 }
@@ -35,10 +35,8 @@ fn lines(address: &str, path: &str, token: &str) -> impl Iterator<Item = Value> 
 fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     let skerry = Skerry::start("json", &["a"]);
     skerry.apply("web", &[deployment("web", 2), only(&["a"])]);
-    let (address, outsider) = (
-        skerry.address("reconciler"),
-        skerry.create_token("bank", "--role viewer:bank"),
-    );
+    let address = skerry.address("reconciler");
+    let outsider = skerry.create_token("bank", "--role viewer:bank");
     let get = |path: &str| get_json(&address, path, &skerry.token());
     let (_, described) = get_json(&address, "/openapi.json", "");
     let paths = described["paths"].as_object().unwrap();
@@ -47,11 +45,11 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     let writes = "Create Update Delete Apply Scale Pause Resume Rebalance Rollback Steer Test Proceed Rotate Accept";
     for method in pool
         .services()
-        .flat_map(|service| Vec::from_iter(service.methods()))
+        .flat_map(|service| service.methods().collect::<Vec<_>>())
     {
         let route = paths
             .iter()
-            .find(|(_, it)| it["get"]["operationId"] == method.name());
+            .find(|(_, item)| item["get"]["operationId"] == method.name());
         assert_eq!(
             route.is_none(),
             writes
@@ -61,18 +59,21 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
             method.name()
         );
         let Some((template, _)) = route else { continue };
-        let path = String::from_iter(template.split(['{', '}']).map(|piece| match piece {
-            "namespace" => "json",
-            "application" => "web",
-            "cluster" => "a",
-            "policy" => "rules",
-            "revision" => "1",
-            "profile" => "default",
-            "kindRule" => "None.example.com",
-            "/rendering" => "/rendering?cluster=a",
-            "/v1/fleet:simulate" => "/v1/fleet:simulate?loss.clusters=a",
-            fixed => fixed,
-        }));
+        let path: String = template
+            .split(['{', '}'])
+            .map(|piece| match piece {
+                "namespace" => "json",
+                "application" => "web",
+                "cluster" => "a",
+                "policy" => "rules",
+                "revision" => "1",
+                "profile" => "default",
+                "kindRule" => "None.example.com",
+                "/rendering" => "/rendering?cluster=a",
+                "/v1/fleet:simulate" => "/v1/fleet:simulate?loss.clusters=a",
+                fixed => fixed,
+            })
+            .collect();
         let code = |token: &str| {
             RUNTIME
                 .block_on(async { request(Method::GET, &address, &path, token).send().await })
@@ -135,10 +136,8 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
 fn a_watch_as_json_resumes_says_when_it_is_idle_and_ends_with_its_reason() {
     let skerry = Skerry::start("lines", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
-    let (address, token) = (
-        skerry.address("planner"),
-        skerry.create_token("it", "--role viewer:lines"),
-    );
+    let address = skerry.address("planner");
+    let token = skerry.create_token("it", "--role viewer:lines");
     let first = lines(&address, "/v1/statuses:watch", &token)
         .next()
         .unwrap();
@@ -167,20 +166,25 @@ fn a_watch_as_json_resumes_says_when_it_is_idle_and_ends_with_its_reason() {
         [&json!(false), &json!(2)]
     );
 
-    let mut news = lines(&address, "/v1/statuses:watch?changesOnly=true", &token);
-    let start = news.next().unwrap();
+    let mut batches = lines(&address, "/v1/statuses:watch?changesOnly=true", &token);
+    let start = batches.next().unwrap();
     assert_eq!(
         [&start["position"]["reset"], &start["statuses"]],
         [&json!(false), &json!([])]
     );
-    assert_eq!(news.next(), Some(start), "it repeats its position");
+    assert_eq!(batches.next(), Some(start), "it repeats its position");
     skerry.ok("scale web --replicas 3");
-    news.find(|batch| batch["statuses"][0]["replicas"]["ready"] == 3)
+    batches
+        .find(|batch| batch["statuses"][0]["replicas"]["ready"] == 3)
         .unwrap();
     skerry.ok("token revoke it");
-    assert_eq!(news.last().unwrap()["error"]["status"], "UNAUTHENTICATED");
+    assert_eq!(
+        batches.last().unwrap()["error"]["status"],
+        "UNAUTHENTICATED"
+    );
 }
 
+/// The message in an uncompressed gRPC frame.
 fn frame(message: impl Message) -> Vec<u8> {
     [
         &[0][..],
@@ -190,7 +194,7 @@ fn frame(message: impl Message) -> Vec<u8> {
     .concat()
 }
 
-/// The first message, and what follows it.
+/// Decodes the first gRPC frame, and returns its message with the bytes that follow it.
 fn unframe<T: Message + Default>(body: &[u8]) -> (T, String) {
     let (message, rest) =
         body[5..].split_at(u32::from_be_bytes(body[1..5].try_into().unwrap()) as usize);
@@ -204,10 +208,8 @@ fn unframe<T: Message + Default>(body: &[u8]) -> (T, String) {
 fn grpc_web_reads_writes_and_watches_through_any_replica() {
     let skerry = Skerry::start("grpc-web", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
-    let (name, viewer) = (
-        "namespaces/grpc-web/applications/web",
-        skerry.create_token("it", "--role viewer:*"),
-    );
+    let name = "namespaces/grpc-web/applications/web";
+    let viewer = skerry.create_token("it", "--role viewer:*");
     for (service, replicas) in [("planner", 2), ("reconciler", 3)] {
         let post = |call: &str, form: &str, body: Vec<u8>, token: &str| {
             let request = request(
@@ -265,11 +267,10 @@ fn grpc_web_reads_writes_and_watches_through_any_replica() {
 
 #[test]
 fn other_sites_are_let_in_only_by_name_and_tls_serves_http_1_too() {
-    let (skerry, authority) = (Skerry::bare("cors", database()), Authority::new("cors"));
-    let (closed, open) = (
-        skerry.serve("planner"),
-        skerry.serve("planner --cors-origin https://Grafana.example.com/"),
-    );
+    let skerry = Skerry::bare("cors", database());
+    let authority = Authority::new("cors");
+    let closed = skerry.serve("planner");
+    let open = skerry.serve("planner --cors-origin https://Grafana.example.com/");
     let allowed = |served: &Served, method: Method, origin: &str| {
         let request =
             request(method, &served.public, "/v1/caller", &skerry.token()).header("origin", origin);
