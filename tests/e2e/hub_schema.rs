@@ -48,12 +48,12 @@ fn compare(ours: &Value, theirs: &Value, all: &Value, path: &str) -> usize {
     items
         + fields
             .iter()
-            .map(|schema| {
+            .map(|field| {
                 1 + compare(
-                    &ours["properties"][schema],
-                    &target["properties"][schema],
+                    &ours["properties"][field],
+                    &target["properties"][field],
                     all,
-                    &format!("{path}.{schema}"),
+                    &format!("{path}.{field}"),
                 )
             })
             .sum::<usize>()

@@ -143,13 +143,13 @@ impl Imported {
         for manifest in fleet() {
             clusters.read(manifest).unwrap();
         }
-        let tailored = overrides::apply_for_clusters(
+        let by_cluster = overrides::apply_for_clusters(
             &manifests,
             &policy.overrides.into_iter().enumerate().collect::<Vec<_>>(),
             clusters.clusters(),
         );
         let body = |name| {
-            tailored
+            by_cluster
                 .get(name)
                 .map_or(&manifests[0].body, |overridden| {
                     &overridden.as_ref().unwrap()[0].body

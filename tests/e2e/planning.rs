@@ -184,7 +184,7 @@ fn federations_annotation_and_preference_work_as_policies() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|entry| entry["namespace"] == "other")
+        .find(|workload| workload["namespace"] == "other")
         .unwrap();
     let counts = planned["replicas"].as_object().unwrap().values();
     assert_eq!(
