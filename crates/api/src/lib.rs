@@ -4,6 +4,7 @@ pub mod acting;
 pub mod client;
 pub mod convert;
 pub mod descriptors;
+pub mod error_reason;
 pub mod finding;
 pub mod kubeconfig;
 pub mod resource;

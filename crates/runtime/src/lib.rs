@@ -1,44 +1,42 @@
-//! What every service shares: serving, access control, leases, streams between replicas, telemetry and shutdown.
+//! What every Skerry service shares.
+//!
+//! Each of these modules uses only those that are listed after it.
+//!
+//! - `server` runs services in a process, from startup to graceful shutdown.
+//! - `api_filter` authenticates, limits, authorizes, audits and routes each public call.
+//! - [`watch`] is list-and-watch between services.
+//! - `sharding` renews a replica's leases on shards, and finds the other replicas.
+//! - `transport` has the listeners, TLS and gRPC deadlines.
+//! - [`telemetry`] has logs, traces, metrics and health probes.
+//!
+//! The files beside them each hold one small thing that the services build on.
 
-mod access_api;
+mod api_filter;
 mod backoff;
-pub mod board;
-mod connections;
-mod deadline;
-mod diagnosis_api;
-mod fault;
-pub mod follow;
-mod gate;
-mod heartbeat;
-mod identity;
-mod listen;
+mod component;
+mod member_runtime;
 pub mod memory;
-pub mod metrics;
 mod now;
-mod peers;
-mod probes;
 pub mod request;
-mod serve;
-mod service;
+mod server;
+mod service_error;
 mod settings;
+mod sharding;
 pub mod telemetry;
-mod term;
 mod timers;
-mod tls;
-mod upkeep;
+mod transport;
 pub mod watch;
-mod work_health;
 
 pub use backoff::Backoff;
-pub use fault::{Reply, ReplyStream, ServiceError, reply};
+pub use component::Component;
+pub use member_runtime::MemberRuntime;
 pub use now::Now;
-pub use peers::Peers;
-pub use probes::Probes;
-pub use serve::{Build, check_database, serve};
-pub use service::{Component, Context, Service};
+pub use server::{Build, Context, Service, check_database, run_while_reencrypting, serve};
+pub use service_error::{Reply, ReplyStream, ServiceError, reply};
 pub use settings::{Listener, OidcSettings, Settings, StartError, TlsFiles};
-pub use term::ShardLease;
+pub use sharding::{Peers, ShardLease};
+pub use telemetry::probes::Probes;
 pub use timers::Timers;
-pub use upkeep::run_while_reencrypting;
 
+/// The release of Skerry that this process runs.
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,5 @@
-//! Reads the parts that many requests have in common.
+//! Parses the fields that many requests have in common: the caller, parents, paging, update masks
+//! and etags.
 
 use std::{fmt::Display, sync::Arc};
 
@@ -13,20 +14,24 @@ use tonic::Request;
 
 use crate::ServiceError;
 
-/// Who is calling, and what they sent. The gate has checked their role for the resource that the request names.
+const DEFAULT_PAGE_SIZE: u16 = 100;
+const MAX_PAGE_SIZE: i32 = 1000;
+const MAX_SEARCH_TEXT_BYTES: usize = 1024;
+
+/// Splits a request into its caller and its message. The API filter has checked the caller's role
+/// for the resource that the request names.
 pub fn caller_and_message<T>(request: Request<T>) -> (Arc<Caller>, T) {
-    (
-        request.extensions().get().cloned().unwrap_or_default(),
-        request.into_inner(),
-    )
+    let caller = request.extensions().get().cloned().unwrap_or_default();
+    (caller, request.into_inner())
 }
 
-/// What a caller may see of a listing's `parent`.
+/// The namespaces under a listing's `parent` that the caller may see.
 pub fn scope(caller: &Caller, parent: &str) -> Result<Scope, Invalid> {
     Ok(caller.sees(resource::parse_parent(parent)?))
 }
 
-/// A page of what is kept by namespace.
+/// Parses the paging of a listing of namespaced resources, and limits it to what the caller may see
+/// of `parent`.
 pub fn page_under(
     caller: &Caller,
     parent: &str,
@@ -39,19 +44,19 @@ pub fn page_under(
     })
 }
 
+/// Parses a listing's `page_size` and `page_token`.
 pub fn page(size: i32, token: &str) -> Result<PageRequest, Invalid> {
     let size = match size {
         ..0 => return Err(Invalid::at("page_size", "it cannot be negative")),
-        0 => 100,
-        size => size.min(1000) as u16,
+        0 => DEFAULT_PAGE_SIZE,
+        size => size.min(MAX_PAGE_SIZE) as u16,
     };
-    let after = BASE64_URL_SAFE_NO_PAD
-        .decode(token)
-        .ok()
-        .and_then(|key| String::from_utf8(key).ok());
-    let after = after.filter(|key| !key.contains(char::is_control));
-    let after = after
-        .ok_or_else(|| Invalid::at("page_token", "this is not a token that a listing returned"))?;
+    let Some(after) = decode_page_token(token) else {
+        return Err(Invalid::at(
+            "page_token",
+            "this is not a token that a listing returned",
+        ));
+    };
     Ok(PageRequest {
         scope: Scope::All,
         after,
@@ -59,32 +64,45 @@ pub fn page(size: i32, token: &str) -> Result<PageRequest, Invalid> {
     })
 }
 
+/// The key after which a page starts, if the token holds one.
+fn decode_page_token(token: &str) -> Option<String> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+    let key = String::from_utf8(bytes).ok()?;
+    if key.contains(char::is_control) {
+        return None;
+    }
+    Some(key)
+}
+
+/// Encodes the key after which the next page starts. The token is empty on the last page.
 pub fn page_token(next: Option<String>) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(next.unwrap_or_default())
 }
 
-/// Something to search for, without the spaces that pasting leaves around it.
+/// Validates a text to search for, and trims the spaces that pasting leaves around it.
 pub fn text(field: &str, text: String) -> Result<String, Invalid> {
     let text = text.trim();
-    match text.len() > 1024 || text.contains(char::is_control) {
-        true => Err(Invalid::at(
+    if text.len() > MAX_SEARCH_TEXT_BYTES || text.contains(char::is_control) {
+        return Err(Invalid::at(
             field,
             "expected at most 1,024 bytes, and no control character",
-        )),
-        false => Ok(text.into()),
+        ));
     }
+    Ok(text.into())
 }
 
-/// The applications that a watch's `parent` covers.
+/// The keys of the applications that a watch's `parent` covers, and that the caller may see.
 pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
     if parent.contains("/applications/") {
         let id = resource::parse_application("parent", parent)?;
-        return Ok(KeyRange::within(&caller.sees(Some(id.namespace.clone()))).only(id.to_string()));
+        let visible = caller.sees(Some(id.namespace.clone()));
+        return Ok(KeyRange::within(&visible).only(id.to_string()));
     }
     Ok(KeyRange::within(&scope(caller, parent)?))
 }
 
-/// Which of `fields` an update replaces. Each comes with whether the request sets it, which decides if there is no mask.
+/// Says which of `fields` an update replaces. Each field is given as its name and whether the
+/// request sets it. Without a mask, the fields that are set are replaced.
 pub fn masked<const N: usize>(
     mask: Option<FieldMask>,
     fields: [(&str, bool); N],
@@ -100,9 +118,9 @@ pub fn masked<const N: usize>(
             format!("{unknown:?} cannot be updated; expected any of {known}"),
         ));
     }
-    Ok(fields.map(|(name, set)| {
+    Ok(fields.map(|(name, is_set)| {
         if paths.is_empty() {
-            set
+            is_set
         } else {
             paths.iter().any(|path| path == name || path == "*")
         }

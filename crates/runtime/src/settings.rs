@@ -1,57 +1,73 @@
-//! How a process is to serve, and why it may be unable to.
+//! The settings of a process that serves, and the errors that keep it from starting.
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::Component;
 
+/// How a process serves. The flags of `skerry serve` fill it in.
 pub struct Settings {
     pub database_url: String,
-    /// The most that this process opens. With none, it depends on the number of services.
+    /// The most connections that this process opens. With none, the number of services decides.
     pub database_connections: Option<u32>,
-    /// Makes its bearer an admin, with no need of the database.
+    /// A token whose bearer is an admin. It works without the database.
     pub bootstrap_token: Option<String>,
     pub oidc: Option<OidcSettings>,
-    /// They seal the data keys. The first is the present one.
+    /// The operator's keys, which encrypt the data keys. The first is the present one.
     pub keys: Vec<String>,
+    /// The listener for users.
     pub public: Listener,
+    /// The listener for other replicas.
     pub internal: Listener,
-    /// Where other replicas reach the internal listener, if not at its own address.
+    /// The address at which other replicas call the internal listener, if that is not its own.
     pub advertise: Option<String>,
+    /// Where `/metrics`, `/readyz` and `/livez` are served.
     pub metrics_listen: Option<SocketAddr>,
+    /// Lets a listener go without TLS on an address that is not a loopback one.
     pub allow_plaintext: bool,
-    /// The other sites whose pages may call the public API.
+    /// The other web origins whose pages may call the public API.
     pub origins: Vec<skerry_web::Origin>,
-    /// Served beside the public API.
+    /// The web pages that are served beside the public API.
     pub pages: &'static [skerry_web::Page],
+    /// The process holds no shards, and serves only reads and watches itself.
     pub read_only: bool,
     /// How long calls are still taken after the signal to stop, while load balancers turn away.
     pub drain_delay: Duration,
+    /// The most public calls that are served at once.
     pub max_calls: usize,
+    /// The most public watches that are open at once.
     pub max_watches: usize,
+    /// How long audit events are kept.
     pub audit_retention: Duration,
 }
 
+/// An address to listen on, and its TLS.
 pub struct Listener {
     pub address: SocketAddr,
     pub tls: Option<TlsFiles>,
 }
 
+/// The PEM files of a listener.
 #[derive(Clone)]
 pub struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
-    /// Makes it mutual: the other side's certificate must chain to this.
+    /// Makes the TLS mutual: the other side's certificate must chain to this authority.
     pub authority: Option<PathBuf>,
 }
 
+/// The OpenID Connect provider whose ID tokens are accepted.
 pub struct OidcSettings {
     pub issuer: String,
     pub audience: String,
+    /// The claim that holds the user's name.
     pub user_claim: String,
+    /// The claim that holds the user's groups.
     pub groups_claim: String,
+    /// The PEM file of the only authorities to trust for the provider's TLS.
     pub authority: Option<PathBuf>,
 }
 
+/// Why a process could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(
@@ -70,6 +86,9 @@ pub enum StartError {
     Broken(String),
 }
 
-pub(crate) fn broken(error: impl std::fmt::Display) -> StartError {
-    StartError::Broken(error.to_string())
+impl StartError {
+    /// Wraps an error that has no variant of its own.
+    pub(crate) fn other(error: impl std::fmt::Display) -> Self {
+        Self::Broken(error.to_string())
+    }
 }

@@ -42,7 +42,7 @@ pub enum Received<T> {
     Applied(T),
     /// It came late, or from a former holder of the cluster's lease.
     Ignored,
-    /// There is no view to apply it to. The caller must reopen the stream that brought it, which
+    /// There is no view to apply it to. The caller must reopen the stream that it came on, which
     /// lists the cluster again.
     NeedsListing,
 }

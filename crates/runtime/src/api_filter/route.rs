@@ -1,0 +1,76 @@
+//! The last step of the filter chain. It hands an authorized call to a service in this process, or
+//! forwards it to a replica that can serve it.
+
+use std::time::Duration;
+
+use axum::{body::Body, extract::Request, response::Response};
+use bytes::Bytes;
+use http::request::Parts;
+use skerry_model::access::Caller;
+use tonic::Status;
+use tower::ServiceExt;
+
+use super::{ApiFilter, forward::forward, methods::Method};
+use crate::{Component, memory, service_error::CONFLICT_HEADER};
+
+/// How often a write is made again after Postgres has rolled it back in favour of another.
+const MAX_CONFLICT_RETRIES: usize = 4;
+
+impl ApiFilter {
+    pub(super) async fn serve_locally(&self, request: Request) -> Response {
+        let Ok(response) = self.local_routes.clone().oneshot(request).await;
+        response
+    }
+
+    /// Routes a write, and retries it after a conflict in the database. That is safe: a transaction
+    /// that was rolled back has stored nothing, and no call does harm if it is repeated.
+    pub(super) async fn route_write(
+        &self,
+        method: &Method,
+        caller: &Caller,
+        head: Parts,
+        framed: &Bytes,
+    ) -> Response {
+        for _ in 0..MAX_CONFLICT_RETRIES {
+            let response = self
+                .route(method, caller, head.clone(), framed.clone())
+                .await;
+            if !response.headers().contains_key(CONFLICT_HEADER) {
+                return response;
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(5..50))).await;
+        }
+        self.route(method, caller, head, framed.clone()).await
+    }
+
+    /// Serves or forwards a call. `framed` is its one message, with the gRPC prefix.
+    pub(super) async fn route(
+        &self,
+        method: &Method,
+        caller: &Caller,
+        head: Parts,
+        framed: Bytes,
+    ) -> Response {
+        let Some(owner) = self.remote_owner(method) else {
+            let request = Request::from_parts(head, Body::from(framed));
+            return self.serve_locally(request).await;
+        };
+        memory::release();
+        match forward(&self.peers, owner, method.effect, caller, head, framed).await {
+            Ok(response) => response,
+            Err(error) => Status::from(error).into_http(),
+        }
+    }
+
+    /// The service to forward a call to, or `None` if this process can serve it.
+    fn remote_owner(&self, method: &Method) -> Option<Component> {
+        let owner = method.owner?;
+        let runs_here = self.local_components.contains(&owner);
+        let needs_working_replica = self.read_only && !method.effect.is_read_only();
+        if runs_here && !needs_working_replica {
+            None
+        } else {
+            Some(owner)
+        }
+    }
+}
