@@ -123,7 +123,13 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
             "{path}: {body}"
         );
         assert_says(body["error"]["message"].as_str().unwrap(), said);
+        assert_eq!(
+            body["error"]["details"][0]["domain"], "skerry.dev",
+            "{path}"
+        );
     }
+    let (_, missing) = get("/v1/clusters/b");
+    assert_eq!(missing["error"]["details"][0]["reason"], "NOT_FOUND");
     let deleted = RUNTIME.block_on(async {
         request(Method::DELETE, &address, WEB, &skerry.token())
             .send()

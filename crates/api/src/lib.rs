@@ -5,6 +5,7 @@ pub mod caller_options;
 pub mod client;
 pub mod convert;
 pub mod descriptors;
+pub mod error_reason;
 pub mod finding;
 pub mod kubeconfig;
 pub mod resource;

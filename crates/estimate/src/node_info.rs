@@ -10,9 +10,7 @@ use skerry_model::{
     kubernetes::quantity::Quantity,
 };
 
-use crate::requests::{
-    COMMON_RESOURCES, CommonRequests, PodRequests, {self},
-};
+use crate::requests::{self, COMMON_RESOURCES, CommonRequests, PodRequests};
 
 /// One node and its pods. What every estimate reads is held inline, so that a cluster's nodes are
 /// read as one array.

@@ -22,9 +22,7 @@ use crate::{
     explain, failover,
     fleet::Fleet,
     plan::{PlaceInput, Plan},
-    schedule::{
-        SchedulingCycle, {self},
-    },
+    schedule::{self, SchedulingCycle},
 };
 
 /// Bounds the search for a target that planning again would keep. Two cycles nearly always do.

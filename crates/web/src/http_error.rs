@@ -6,7 +6,10 @@ use axum::{
 };
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
-use skerry_api::client::code_name;
+use skerry_api::{
+    client::code_name,
+    error_reason::{self, ErrorReason},
+};
 use tonic::{Code, Status};
 
 fn http_code(status: &Status) -> StatusCode {
@@ -29,7 +32,19 @@ fn http_code(status: &Status) -> StatusCode {
 }
 
 fn body(code: StatusCode, status: &Status) -> Value {
-    json!({"error": {"code": code.as_u16(), "status": code_name(status.code()), "message": status.message()}})
+    let mut error = json!({
+        "code": code.as_u16(),
+        "status": code_name(status.code()),
+        "message": status.message(),
+    });
+    if let Some(reason) = ErrorReason::of(status) {
+        error["details"] = json!([{
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "domain": error_reason::DOMAIN,
+            "reason": reason.as_str(),
+        }]);
+    }
+    json!({"error": error})
 }
 
 /// Formats an error as the last line of a stream, whose HTTP status has already been sent.

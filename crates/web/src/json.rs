@@ -15,6 +15,7 @@ use bytes::BufMut;
 use http::{HeaderMap, header};
 use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
+use skerry_api::error_reason::ErrorReason;
 use tonic::{
     Status, Streaming,
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
@@ -58,15 +59,15 @@ async fn call(
     query: String,
     headers: HeaderMap,
 ) -> Result<Response, Status> {
-    let variables =
-        variables.map_err(|rejection| Status::invalid_argument(rejection.body_text()))?;
+    let variables = variables
+        .map_err(|rejection| ErrorReason::MalformedRequest.status(rejection.body_text()))?;
     let variables: Vec<_> = variables.iter().map(|(_, value)| value).collect();
     let query: Vec<_> = url::form_urlencoded::parse(query.as_bytes())
         .into_owned()
         .collect();
     let encoded = route
         .encode_request(&variables, &query)
-        .map_err(Status::invalid_argument)?;
+        .map_err(|message| ErrorReason::MalformedRequest.status(message))?;
     let mut request = tonic::Request::new(encoded);
     *request.metadata_mut() = forwarded_metadata(&headers);
 
@@ -77,7 +78,7 @@ async fn call(
     );
     let path = path
         .try_into()
-        .map_err(|_| Status::internal("the call has no path"))?;
+        .map_err(|_| ErrorReason::Internal.status("the call has no path"))?;
     let mut client = tonic::client::Grpc::new(grpc).max_decoding_message_size(usize::MAX);
     let codec = JsonCodec(route.method.output());
     if route.method.is_server_streaming() {
@@ -178,10 +179,10 @@ impl Decoder for JsonCodec {
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Value>, Status> {
         let reply = DynamicMessage::decode(self.0.clone(), buffer)
-            .map_err(|error| Status::internal(error.to_string()))?;
+            .map_err(|error| ErrorReason::Internal.status(error.to_string()))?;
         let with_zeros = SerializeOptions::new().skip_default_fields(false);
         let json = reply.serialize_with_options(serde_json::value::Serializer, &with_zeros);
         json.map(Some)
-            .map_err(|error| Status::internal(error.to_string()))
+            .map_err(|error| ErrorReason::Internal.status(error.to_string()))
     }
 }

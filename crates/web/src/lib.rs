@@ -22,8 +22,8 @@ use axum::{
 };
 pub use cors::Origin;
 use http::{StatusCode, header::CONTENT_TYPE};
+use skerry_api::error_reason::ErrorReason;
 pub use static_files::StaticFile;
-use tonic::Status;
 use tonic_web::GrpcWebLayer;
 use tower::{Layer, ServiceExt};
 
@@ -33,7 +33,8 @@ pub fn router(grpc: Router, files: &'static [StaticFile], origins: &[Origin]) ->
     let grpc_or_grpc_web = GrpcWebLayer::new().layer(grpc.clone());
     let fallback = async move |request: Request| {
         if !has_grpc_content_type(&request) {
-            let status = Status::not_found("there is no such path; /openapi.json lists them");
+            let status =
+                ErrorReason::NotFound.status("there is no such path; /openapi.json lists them");
             return http_error::response(&status);
         }
         let result = grpc_or_grpc_web.oneshot(request).await;
@@ -56,7 +57,7 @@ fn has_grpc_content_type(request: &Request) -> bool {
 }
 
 async fn method_not_allowed() -> Response {
-    let status =
-        Status::unimplemented("only GET is served here; make changes through gRPC or gRPC-Web");
+    let status = ErrorReason::UnknownMethod
+        .status("only GET is served here; make changes through gRPC or gRPC-Web");
     http_error::response_with_code(StatusCode::METHOD_NOT_ALLOWED, &status)
 }

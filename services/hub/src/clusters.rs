@@ -7,18 +7,13 @@ use serde::Deserialize;
 use serde_json::json;
 use skerry_api::{
     FieldMask, kubeconfig,
-    v1::{
-        credential::Renewal,
-        {self},
-    },
+    v1::{self, credential::Renewal},
 };
 use skerry_model::{hash, input::invalid, kubernetes::taint::Taint, spec::cluster::ClusterSpec};
 
 use crate::{
     Hub,
-    consent::{
-        is_confirmed, {self},
-    },
+    consent::{self, is_confirmed},
     kind::Kind,
     report::{Phase, Report},
     trouble::{ReconcileError, found},

@@ -27,7 +27,7 @@ use kube::{
 use parking_lot::Mutex;
 use skerry_api::{caller_options::CallerOptions, client::Client};
 use skerry_model::{Name, Namespace};
-use skerry_runtime::{Probes, metrics};
+use skerry_runtime::{Probes, telemetry::metrics};
 use tokio::task::JoinSet;
 
 use crate::{control::Queue, kind::Kind};

@@ -6,9 +6,7 @@ use skerry_model::spec::policy::PolicySpec;
 
 use crate::{
     Hub,
-    consent::{
-        is_confirmed, {self},
-    },
+    consent::{self, is_confirmed},
     kind::Kind,
     report::{Phase, Report},
     trouble::{ReconcileError, found},

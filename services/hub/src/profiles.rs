@@ -11,10 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skerry_api::{
     kubeconfig,
-    v1::{
-        credential::Renewal,
-        {self},
-    },
+    v1::{self, credential::Renewal},
 };
 use skerry_model::{
     Name,
@@ -24,9 +21,7 @@ use skerry_model::{
 
 use crate::{
     Hub,
-    clusters::{
-        Wanted, {self},
-    },
+    clusters::{self, Wanted},
     kind::Kind,
     report::Report,
     trouble::ReconcileError,

@@ -16,9 +16,7 @@ use crate::{
     applications::{Applications, Edit, EditResult},
     dry_run::{
         DryRunner,
-        adoption::{
-            AdoptionChecker, {self},
-        },
+        adoption::{self, AdoptionChecker},
         forecast::{Forecaster, ProposedChange},
     },
     fleet_reader::FleetReader,

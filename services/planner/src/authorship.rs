@@ -66,6 +66,6 @@ pub(crate) fn claim_as_manager(
     let message = caller
         .manager
         .claim(&mut application.manager, resource)
-        .map_err(ServiceError::Precondition)?;
+        .map_err(ServiceError::ManagedByOther)?;
     Ok(message.map(|message| Change::new(CauseKind::Operated, message)))
 }

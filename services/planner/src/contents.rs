@@ -6,13 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_kinds::{
-    contents,
-    contents::stateful,
+    contents::{self, stateful},
     manifest::{Manifest, body::Body, cluster_values, privilege},
-    render::{
-        overrides,
-        overrides::{IndexedOverride, OverriddenByCluster},
-    },
+    render::overrides::{self, IndexedOverride, OverriddenByCluster},
     table,
 };
 use skerry_model::{

@@ -55,8 +55,8 @@ use skerry_model::{
     spec::{application::Application, setting::Setting},
 };
 use skerry_runtime::{
-    Component, Context, Peers, Service, ServiceError, ShardLease, StartError, metrics::Gauges,
-    run_while_reencrypting,
+    Component, Context, Peers, Service, ServiceError, ShardLease, StartError,
+    run_while_reencrypting, telemetry::metrics::Gauges,
 };
 use skerry_store::{Keyring, Store, feed::Feed};
 

@@ -14,15 +14,10 @@ use skerry_model::{
     plan::placement::DesiredState,
 };
 use skerry_runtime::{
-    Now, Peers, ServiceError, ShardLease,
-    board::{
-        ClusterWriter, WatchCache, {self},
-    },
-    follow,
-    watch::{DeltaStream, FeedStream, StreamHandle},
+    MemberRuntime, Now, Peers, ServiceError, ShardLease,
+    watch::{self, ClusterWriter, DeltaStream, FeedStream, StreamHandle, WatchCache},
 };
 use tokio::{
-    sync::watch,
     task::JoinSet,
     time::{interval, sleep_until},
 };
@@ -31,9 +26,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     connection::Connection,
     dispatcher::{Action, Dispatcher, Event, OrphanGc, SyncRequest},
-    sync::{
-        SharedMarkState, SyncContext, {self},
-    },
+    sync::{self, SharedMarkState, SyncContext},
 };
 
 /// How often the driver reports its backlog, which also shows that the loop is not stuck.
@@ -57,6 +50,9 @@ pub(crate) struct Driver {
     /// The running syncs and orphan collections. Each ends with an event for the dispatcher, unless
     /// it was cancelled or has nothing to tell.
     tasks: JoinSet<Option<Event>>,
+    /// The tasks run here. Thousands can be ready at once, and a freeze or the renewal of a lease
+    /// must not queue behind them.
+    member_runtime: Arc<MemberRuntime>,
 }
 
 /// The resources of one cluster that the dispatcher has opened.
@@ -70,13 +66,19 @@ struct OpenCluster {
 }
 
 impl Driver {
-    pub fn new(context: Arc<SyncContext>, results: Arc<ResultCache>, lease: ShardLease) -> Self {
+    pub fn new(
+        context: Arc<SyncContext>,
+        results: Arc<ResultCache>,
+        member_runtime: Arc<MemberRuntime>,
+        lease: ShardLease,
+    ) -> Self {
         Self {
             desired_states: watch_desired_states(&context.peers, lease.shards),
             observations: watch_observations(&context.peers, lease.shards),
             last_observation_stream: None,
             open_clusters: HashMap::new(),
             tasks: JoinSet::new(),
+            member_runtime,
             context,
             results,
             lease,
@@ -86,10 +88,10 @@ impl Driver {
     /// Runs until it is dropped, or until one of its tasks panics.
     pub async fn run(
         mut self,
-        mut is_frozen: watch::Receiver<Option<bool>>,
+        mut is_frozen: tokio::sync::watch::Receiver<Option<bool>>,
     ) -> Result<(), ServiceError> {
         let mut dispatcher = Dispatcher::new(self.lease.shards, Now::read());
-        let mut clusters = follow::clusters(&self.context.peers).into_stream();
+        let mut clusters = watch::clusters(&self.context.peers);
         let mut report_ticks = interval(REPORT_INTERVAL);
         if is_frozen.borrow().is_some() {
             is_frozen.mark_changed();
@@ -204,11 +206,11 @@ impl Driver {
             request,
         ));
         let cancellation = open.cancel_on_drop.token().clone();
-        self.tasks
-            .spawn(cancellation.run_until_cancelled_owned(async move {
-                let _timer = timer;
-                Event::SyncFinished(Box::new(sync.await))
-            }));
+        let task = cancellation.run_until_cancelled_owned(async move {
+            let _timer = timer;
+            Event::SyncFinished(Box::new(sync.await))
+        });
+        self.tasks.spawn_on(task, &self.member_runtime.handle);
     }
 
     fn collect_orphans(&mut self, orphan_gc: OrphanGc) {
@@ -219,7 +221,8 @@ impl Driver {
             sync::collect_orphans(self.context.clone(), open.connection.clone(), orphan_gc);
         let cancellation = open.cancel_on_drop.token().clone();
         let collection = cancellation.run_until_cancelled_owned(Box::pin(collection));
-        self.tasks.spawn(async move { collection.await.flatten() });
+        let task = async move { collection.await.flatten() };
+        self.tasks.spawn_on(task, &self.member_runtime.handle);
     }
 }
 
@@ -228,7 +231,7 @@ fn watch_desired_states(
     peers: &Peers,
     cluster_shards: Shards,
 ) -> FeedStream<AppId, Arc<DesiredState>> {
-    follow::desired_states(peers, Shards::ALL, cluster_shards).into_stream()
+    watch::desired_states(peers, Shards::ALL, cluster_shards)
 }
 
 /// Watches the markers on every application's objects, in the clusters of these shards.
@@ -238,5 +241,5 @@ fn watch_observations(peers: &Peers, cluster_shards: Shards) -> ObservationStrea
         cluster_shards: cluster_shards.0,
         markers_only: true,
     };
-    board::observations(peers, request).into_stream()
+    watch::observations(peers, request)
 }

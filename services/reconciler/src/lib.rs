@@ -20,7 +20,9 @@ use skerry_api::internal::{
     freeze_service_server::FreezeServiceServer, outcome_service_server::OutcomeServiceServer,
     survey_service_server::SurveyServiceServer,
 };
-use skerry_runtime::{Context, Service, ServiceError, ShardLease, StartError, metrics};
+use skerry_runtime::{
+    Context, MemberRuntime, Service, ServiceError, StartError, telemetry::metrics,
+};
 
 use crate::{
     api::{ResultsApi, SurveyApi},
@@ -62,22 +64,29 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
         .internal
         .add_service(SurveyServiceServer::new(survey_api));
 
+    let member_runtime =
+        MemberRuntime::start().map_err(|error| StartError::Broken(error.to_string()))?;
+    let member_runtime = Arc::new(member_runtime);
     Ok(Service {
         background: freeze.clone().follow(context.peers.clone()).boxed(),
         work: Box::new(move |lease| {
-            work(sync_context.clone(), results.clone(), freeze.clone(), lease).boxed()
+            let driver = Driver::new(
+                sync_context.clone(),
+                results.clone(),
+                member_runtime.clone(),
+                lease,
+            );
+            work(driver, sync_context.clone(), freeze.clone()).boxed()
         }),
     })
 }
 
 /// Syncs the clusters of the leased shards, until the lease lapses and this future is dropped.
 async fn work(
+    driver: Driver,
     context: Arc<SyncContext>,
-    results: Arc<ResultCache>,
     freeze: Freeze,
-    lease: ShardLease,
 ) -> Result<(), ServiceError> {
-    let driver = Driver::new(context.clone(), results, lease);
     tokio::select! {
         ended = driver.run(freeze.is_frozen.subscribe()) => ended,
         never = context.clearance.follow(&context.peers) => match never {},

@@ -17,16 +17,9 @@ use skerry_model::{
     plan::planning_failure::PlanningFailure,
 };
 use skerry_runtime::{
-    Component, Now, Peers, ServiceError, ShardLease,
-    board::{
-        ClusterReflector, {self},
-    },
-    follow::{
-        Reflector, {self},
-    },
-    metrics::{GaugeGuard, Gauges},
-    span,
-    watch::{DeltaStream, FeedStream, StreamHandle},
+    Component, Now, Peers, ServiceError, ShardLease, span,
+    telemetry::metrics::{GaugeGuard, Gauges},
+    watch::{self, DeltaStream, FeedStream, StreamHandle},
 };
 use tokio::time::{Instant, sleep_until};
 
@@ -88,9 +81,9 @@ pub(crate) async fn run(context: DriverContext, lease: ShardLease) -> Result<(),
         applications_by_state,
     };
 
-    let mut desired_states = follow::desired_states(peers, shards, Shards::ALL).into_stream();
+    let mut desired_states = watch::desired_states(peers, shards, Shards::ALL);
     let mut planning_failures = watch_planning_failures(peers, shards);
-    let mut clusters = follow::clusters(peers).into_stream();
+    let mut clusters = watch::clusters(peers);
     let mut observations = watch_observations(peers, shards);
     let mut sync_results = watch_sync_results(peers, shards);
     loop {
@@ -208,7 +201,7 @@ async fn renew_freshness(lease: &ShardLease, age: Duration) -> skerry_store::Res
 }
 
 fn watch_planning_failures(peers: &Peers, shards: Shards) -> FeedStream<AppId, PlanningFailure> {
-    let reflector = Reflector::new(
+    FeedStream::new(
         peers,
         Component::Planner,
         move |client, cursor| async move {
@@ -218,8 +211,7 @@ fn watch_planning_failures(peers: &Peers, shards: Shards) -> FeedStream<AppId, P
             };
             client.planning().watch_planning_failures(request).await
         },
-    );
-    reflector.into_stream()
+    )
 }
 
 fn watch_observations(
@@ -231,15 +223,14 @@ fn watch_observations(
         cluster_shards: Shards::ALL.0,
         markers_only: false,
     };
-    board::observations(peers, request).into_stream()
+    watch::observations(peers, request)
 }
 
 fn watch_sync_results(peers: &Peers, shards: Shards) -> DeltaStream<AppId, SyncResult, ()> {
-    let reflector = ClusterReflector::new(peers, Component::Reconciler, move |client| async move {
+    DeltaStream::new(peers, Component::Reconciler, move |client| async move {
         let request = WatchOutcomesRequest {
             application_shards: shards.0,
         };
         client.outcomes().watch_outcomes(request).await
-    });
-    reflector.into_stream()
+    })
 }

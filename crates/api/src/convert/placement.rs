@@ -12,7 +12,10 @@ use skerry_model::{
 };
 
 use super::{to_string_map, to_strings, to_timestamp};
-use crate::{resource, v1, v1::cause::Kind};
+use crate::{
+    resource,
+    v1::{self, cause::Kind},
+};
 
 impl From<(&ObjectKey, &WorkloadTarget)> for v1::WorkloadPlacement {
     fn from((key, workload): (&ObjectKey, &WorkloadTarget)) -> Self {

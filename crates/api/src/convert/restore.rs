@@ -11,10 +11,7 @@ use skerry_model::{
 use super::{parse, parse_all, to_strings};
 use crate::{
     internal,
-    v1::{
-        difference::Kind,
-        {self},
-    },
+    v1::{self, difference::Kind},
 };
 
 impl From<&Difference> for v1::Difference {

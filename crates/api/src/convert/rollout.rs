@@ -6,10 +6,7 @@ use skerry_model::{
     plan::rollout::{RolloutPhase, RolloutStatus},
 };
 
-use crate::v1::{
-    rollout::Phase as WirePhase,
-    {self},
-};
+use crate::v1::{self, rollout::Phase as WirePhase};
 
 fn phase_to_wire(phase: RolloutPhase) -> WirePhase {
     match phase {

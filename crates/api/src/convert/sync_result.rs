@@ -11,10 +11,7 @@ use super::{
     cluster_delta::{join_delta, split_delta},
     convert_all, parse, parse_all, parse_map, to_string_map, to_strings,
 };
-use crate::internal::{
-    problem::Kind,
-    {self},
-};
+use crate::internal::{self, problem::Kind};
 
 /// The changes to one cluster's sync results, by application.
 pub type SyncResultDelta = ClusterDelta<AppId, SyncResult, ()>;

@@ -12,9 +12,7 @@ use crate::{
     estimate::UNLIMITED,
     node_info::NodeInfo,
     node_snapshot::NodeSnapshot,
-    requests::{
-        COMMON_RESOURCES, {self},
-    },
+    requests::{self, COMMON_RESOURCES},
 };
 
 /// Says how many of the workload's pods one predicate allows on a node.

@@ -14,9 +14,7 @@ use skerry_model::{
 };
 
 use super::{
-    image::{
-        Component, {self},
-    },
+    image::{self, Component},
     overriders::{Embedded, Entries, Image, Operation, Operator, Overriders, Words},
 };
 use crate::{

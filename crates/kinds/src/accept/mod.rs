@@ -29,9 +29,7 @@ use skerry_model::{
 use validation::UnknownFields;
 
 use crate::{
-    contents::{
-        federation, workload, {self},
-    },
+    contents::{self, federation, workload},
     manifest::{
         Manifest,
         annotations::ordering::{Ordering, name_generated_hook},

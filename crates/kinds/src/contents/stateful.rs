@@ -11,9 +11,7 @@ use skerry_model::{
 
 use crate::{
     manifest::Manifest,
-    table::{
-        shipped_rules, {self},
-    },
+    table::{self, shipped_rules},
 };
 
 /// Records in `contents` the custom resources that are not known to be stateless.

@@ -12,9 +12,7 @@ use skerry_model::{observed::status::Health, plan::workload::WorkloadClass};
 
 use super::{
     CUSTOM, HealthCheck, Kind,
-    MergeRule::{
-        Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst, {self},
-    },
+    MergeRule::{self, Addresses, ByCluster, Earliest, Joined, Latest, LatestOfAll, Sum, Worst},
     schema::Schema,
 };
 use crate::health::builtin::{cluster, network, storage, workloads};

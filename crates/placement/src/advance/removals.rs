@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use skerry_kinds::{table, table::order};
+use skerry_kinds::table::{self, order};
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef,
     plan::{

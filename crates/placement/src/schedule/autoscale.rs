@@ -3,9 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use skerry_estimate::webster::{
-    Bucket, {self},
-};
+use skerry_estimate::webster::{self, Bucket};
 use skerry_model::{
     ClusterName,
     plan::{

@@ -6,9 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_estimate::webster::{
-    Bucket, {self},
-};
+use skerry_estimate::webster::{self, Bucket};
 use skerry_model::{
     ClusterName, ObjectKey,
     plan::decision::{ReplicaBounds, WorkloadTarget},

@@ -3,9 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_estimate::webster::{
-    Bucket, {self},
-};
+use skerry_estimate::webster::{self, Bucket};
 use skerry_model::{
     ClusterName,
     plan::{decision::WorkloadTarget, workload::WorkloadClass},

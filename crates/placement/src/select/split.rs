@@ -10,9 +10,7 @@ use super::{
     problem::{Demand, Problem},
 };
 use crate::divide::{
-    incremental::{
-        Bucket, {self},
-    },
+    incremental::{self, Bucket},
     skew,
 };
 

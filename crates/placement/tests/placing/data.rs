@@ -6,8 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use skerry_kinds::{
     accept::{accept, custom_workloads, kind_rule},
-    contents,
-    contents::stateful,
+    contents::{self, stateful},
     manifest::cluster_values,
 };
 use skerry_model::{

@@ -23,9 +23,7 @@ use super::{
     ApiFilter,
     authenticator::CREDENTIALS_TTL,
     headers,
-    methods::{
-        Effect, Method, {self},
-    },
+    methods::{self, Effect, Method},
     quotas::WatchPermit,
 };
 use crate::{ServiceError, telemetry::metrics::METRICS, transport::deadline::Deadline};

@@ -16,9 +16,7 @@ use skerry_model::{
 };
 use tonic::Status;
 
-use super::quotas::{
-    BytesPermit, CallerQuota, {self},
-};
+use super::quotas::{self, BytesPermit, CallerQuota};
 use crate::memory;
 
 /// gRPC puts a flag for compression and four bytes of length before each message.

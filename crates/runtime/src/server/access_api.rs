@@ -5,10 +5,7 @@ use skerry_api::{
     Empty,
     convert::{parse, parse_grants},
     resource,
-    v1::{
-        access_service_server::AccessService,
-        {self},
-    },
+    v1::{self, access_service_server::AccessService},
 };
 use skerry_model::{
     Invalid,

@@ -9,11 +9,7 @@ use jiff::SignedDuration;
 use skerry_api::{
     finding::Findings,
     internal::{DiagnosePlanningRequest, GetWorkHealthRequest, WorkHealth},
-    v1::{
-        Finding,
-        diagnosis_service_server::DiagnosisService,
-        {self},
-    },
+    v1::{self, Finding, diagnosis_service_server::DiagnosisService},
 };
 use skerry_model::{names::shard::Shard, text};
 use skerry_store::{

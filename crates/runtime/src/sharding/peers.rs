@@ -12,9 +12,7 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
-use skerry_api::client::{
-    Bearer, Client, {self},
-};
+use skerry_api::client::{self, Bearer, Client};
 use skerry_model::names::shard::Shard;
 use skerry_store::{
     Store,

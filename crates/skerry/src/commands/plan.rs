@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use skerry_api::v1;
 use skerry_kinds::{
     accept::{Accepted, accept, custom_workloads},
-    contents,
-    contents::stateful,
+    contents::{self, stateful},
     manifest::cluster_values,
     render::overrides,
 };

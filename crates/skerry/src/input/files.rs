@@ -3,12 +3,8 @@
 
 use std::{
     fmt,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -17,10 +13,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use skerry_model::{
     Invalid,
-    input::{
-        documents,
-        documents::{Document, ValueBudget},
-    },
+    input::documents::{self, Document, ValueBudget},
     limits, text,
 };
 

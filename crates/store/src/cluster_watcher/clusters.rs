@@ -12,9 +12,7 @@ use skerry_model::{
 use crate::{
     Error, Keyring, Result, Store, Tx,
     db::{
-        document::{
-            Decoded, encode, {self},
-        },
+        document::{self, Decoded, encode},
         error::unreadable,
         page::DocumentRow,
         pool::PgConnection,

@@ -9,9 +9,7 @@ use crate::{
     Result, Store, Tx,
     cluster_watcher::clusters::read_cluster,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         page::{Page, PageRequest},
         to_strings,
     },

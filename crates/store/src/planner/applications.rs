@@ -11,9 +11,7 @@ use skerry_model::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         page::{DocumentRow, Page, PageRequest},
         pool::PgConnection,
         store::Change,

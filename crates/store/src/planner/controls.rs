@@ -14,9 +14,7 @@ use skerry_model::spec::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         pool::PgConnection,
     },
 };

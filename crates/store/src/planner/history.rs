@@ -13,9 +13,7 @@ use skerry_model::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            decode, {self},
-        },
+        document::{self, decode},
         page::{DocumentRow, Page, PageRequest},
         parse_all, to_strings,
     },

@@ -10,9 +10,7 @@ use skerry_model::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            Decoded, encode, {self},
-        },
+        document::{self, Decoded, encode},
         feed_bounds::PLACEMENTS_FEED,
         page::{DocumentRow, Page, PageRequest},
         parse_all,

@@ -5,9 +5,7 @@ use skerry_model::{AppId, plan::planning_failure::PlanningFailure};
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         page::DocumentRow,
         pool::PgConnection,
         store::Change,

@@ -6,9 +6,7 @@ use skerry_model::{PolicyId, spec::policy::Policy};
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         page::{DocumentRow, Page, PageRequest},
         pool::PgConnection,
     },

@@ -13,9 +13,7 @@ use skerry_model::{AppId, ClusterName, plan::workload::Reservation};
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            encode, {self},
-        },
+        document::{self, encode},
         error::unreadable,
         to_strings,
     },

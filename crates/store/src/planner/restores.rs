@@ -18,9 +18,7 @@ use skerry_model::{
 use crate::{
     Result, Store, Tx,
     db::{
-        document::{
-            decode, encode, {self},
-        },
+        document::{self, decode, encode},
         error::unreadable,
         feed_bounds::{feed_bounds, record_timeline},
         page::{Page, PageRequest},

@@ -14,9 +14,7 @@ use crate::{
     Result, Store,
     db::{
         document::decode,
-        page::{
-            Page, PageRequest, {self},
-        },
+        page::{self, Page, PageRequest},
         to_strings,
     },
 };

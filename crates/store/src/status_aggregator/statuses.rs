@@ -17,9 +17,7 @@ use skerry_model::{
 use crate::{
     Result, Tx,
     db::{
-        document::{
-            Decoded, encode, {self},
-        },
+        document::{self, Decoded, encode},
         pool::PgConnection,
         store::Change,
         to_strings,

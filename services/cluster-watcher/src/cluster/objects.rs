@@ -19,7 +19,7 @@ use skerry_model::{
     observed::observation::{ObservedObject, WatchSync},
     plan::marker::{INSTALLATION_LABEL, Owner},
 };
-use skerry_runtime::board::ClusterWriter;
+use skerry_runtime::watch::ClusterWriter;
 use tokio::{sync::watch, time::Instant};
 use tokio_stream::StreamMap;
 

@@ -11,7 +11,7 @@ use skerry_model::{
     inventory::{InventorySync, PackedObject},
     observed::observation::{ObservedObject, WatchSync},
 };
-use skerry_runtime::board::WatchCache;
+use skerry_runtime::watch::WatchCache;
 use tokio::time::Instant;
 
 /// How long a new task holds back its first header while its listings are incomplete. Meanwhile

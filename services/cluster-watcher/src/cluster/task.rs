@@ -11,9 +11,7 @@ use skerry_member::Member;
 use skerry_model::ClusterName;
 use skerry_runtime::{
     Backoff, Now, ShardLease,
-    metrics::{
-        IntCounter, {self},
-    },
+    telemetry::metrics::{self, IntCounter},
 };
 use skerry_store::{Keyring, cluster_watcher::clusters::ClusterRecord};
 use tokio::{sync::watch, time::sleep};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use skerry_member::Member;
 use skerry_model::{ClusterName, names::shard::Shard, spec::credential::Credential};
-use skerry_runtime::{Backoff, Now, ServiceError, ShardLease, metrics::IntCounter};
+use skerry_runtime::{Backoff, Now, ServiceError, ShardLease, telemetry::metrics::IntCounter};
 use skerry_store::Keyring;
 use tokio::{sync::watch, time::sleep};
 

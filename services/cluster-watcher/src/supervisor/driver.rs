@@ -15,10 +15,9 @@ use futures::{StreamExt, stream::BoxStream};
 use skerry_api::{convert::parse, internal::ListRemovedKindsRequest};
 use skerry_model::{AppId, ClusterName, names::shard::Shards};
 use skerry_runtime::{
-    Component, Now, Peers, ServiceError, ShardLease, follow,
-    metrics::{GaugeGuard, Gauges},
-    run_while_reencrypting,
-    watch::FeedStream,
+    Component, MemberRuntime, Now, Peers, ServiceError, ShardLease, run_while_reencrypting,
+    telemetry::metrics::{GaugeGuard, Gauges},
+    watch::{FeedStream, clusters as watch_clusters, desired_states_as},
 };
 use tokio::{
     sync::watch,
@@ -26,7 +25,7 @@ use tokio::{
     time::{sleep, sleep_until},
 };
 
-use super::{Action, Event, KindUsage, KindsByCluster, Supervisor, member_runtime::MemberRuntime};
+use super::{Action, Event, KindUsage, KindsByCluster, Supervisor};
 use crate::{
     GroupKind,
     cluster::{ClusterTask, TaskContext, WantedKinds},
@@ -107,7 +106,7 @@ pub(crate) async fn run(context: DriverContext, lease: ShardLease) -> Result<(),
 
 impl Driver {
     async fn run(mut self) -> Result<(), ServiceError> {
-        let mut clusters = follow::clusters(&self.context.peers).into_stream();
+        let mut clusters = watch_clusters(&self.context.peers);
         loop {
             let event = tokio::select! {
                 kept = self.lease.changed() => {
@@ -191,7 +190,7 @@ impl Driver {
 
 /// Watches the kinds that all applications have in the clusters of these shards.
 fn watch_desired_states(peers: &Peers, cluster_shards: Shards) -> FeedStream<AppId, KindUsage> {
-    follow::desired_states_as(peers, Shards::ALL, cluster_shards, KindUsage::of).into_stream()
+    desired_states_as(peers, Shards::ALL, cluster_shards, KindUsage::of)
 }
 
 /// Keeps asking the planner which kinds were pruned lately. A failed call yields nothing.

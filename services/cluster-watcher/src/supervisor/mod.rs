@@ -16,7 +16,6 @@
 
 pub(crate) mod driver;
 mod kinds;
-mod member_runtime;
 mod protocol;
 #[cfg(test)]
 mod tests;

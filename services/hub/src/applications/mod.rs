@@ -11,9 +11,7 @@ use skerry_model::input::invalid;
 
 use crate::{
     Hub,
-    compact::{
-        Compact, {self},
-    },
+    compact::{self, Compact},
     consent, decisions,
     kind::Kind,
     policies,

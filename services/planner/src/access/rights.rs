@@ -15,9 +15,7 @@ use skerry_placement::fleet::Fleet;
 use skerry_runtime::ServiceError;
 use skerry_store::Tx;
 
-use super::edit_role::{
-    Coverage, CurrentClusters, {self},
-};
+use super::edit_role::{self, Coverage, CurrentClusters};
 
 /// What one caller may write. An admin passes every check.
 pub(crate) struct Rights {

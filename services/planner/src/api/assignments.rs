@@ -4,13 +4,10 @@
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{
-        assignment_service_server::AssignmentService,
-        {self},
-    },
+    internal::{self, assignment_service_server::AssignmentService},
 };
 use skerry_model::{AppId, Digest, Serial, names::shard::Shards, plan::placement::Placement};
-use skerry_runtime::{Peers, Reply, ReplyStream, follow::RELEASE_HEADER, reply};
+use skerry_runtime::{Peers, Reply, ReplyStream, reply, watch::RELEASE_HEADER};
 use skerry_store::{
     Keyring, Store,
     feed::{Changes, Feed, KeyRange},
@@ -19,9 +16,7 @@ use tonic::{Request, metadata::MetadataValue};
 
 use super::parse::parse_cluster;
 use crate::{
-    applications::removals::{
-        MarkedObjects, {self},
-    },
+    applications::removals::{self, MarkedObjects},
     contents::ManifestLoader,
     dry_run::forecast::{Forecaster, ProposedChange},
 };

@@ -6,11 +6,7 @@ use std::collections::BTreeSet;
 use skerry_api::{
     convert::{parse, to_timestamp},
     resource,
-    v1::{
-        control_service_server::ControlService,
-        simulate_request::Change,
-        {self},
-    },
+    v1::{self, control_service_server::ControlService, simulate_request::Change},
 };
 use skerry_model::{
     Invalid,

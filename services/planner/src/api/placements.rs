@@ -5,10 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::{parse_optional, parse_profile, parse_time, to_timestamp},
     resource,
-    v1::{
-        placement_service_server::PlacementService,
-        {self},
-    },
+    v1::{self, placement_service_server::PlacementService},
 };
 use skerry_model::{
     ClusterName, DecisionNumber, Invalid,

@@ -7,10 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::parse_optional,
     finding::Findings,
-    internal::{
-        planning_service_server::PlanningService,
-        {self},
-    },
+    internal::{self, planning_service_server::PlanningService},
     v1,
 };
 use skerry_model::{

@@ -5,10 +5,7 @@ use skerry_api::{
     Empty,
     convert::{parse, parse_profile, setting_etag},
     resource,
-    v1::{
-        policy_service_server::PolicyService,
-        {self},
-    },
+    v1::{self, policy_service_server::PolicyService},
 };
 use skerry_model::{
     Invalid, PolicyId,

@@ -5,15 +5,9 @@
 
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{
-        clearance_service_server::ClearanceService,
-        {self},
-    },
+    internal::{self, clearance_service_server::ClearanceService},
     resource,
-    v1::{
-        restore_service_server::RestoreService,
-        {self},
-    },
+    v1::{self, restore_service_server::RestoreService},
 };
 use skerry_runtime::{Reply, reply, request};
 use skerry_store::planner::restores::ListedDifferences;

@@ -12,12 +12,8 @@ use skerry_runtime::ServiceError;
 
 use super::{Applications, WriteOptions, hooks};
 use crate::{
-    authorship::{
-        Change, {self},
-    },
-    restore::choices::{
-        DeleteHooks, {self},
-    },
+    authorship::{self, Change},
+    restore::choices::{self, DeleteHooks},
 };
 
 /// What a deletion does to the application's objects in the members.

@@ -2,7 +2,7 @@
 //! they changed. The transaction in `write.rs` calls these steps in order, and stores the result.
 
 use jiff::Timestamp;
-use skerry_kinds::accept::{replicas, replicas::ApplyInput};
+use skerry_kinds::accept::replicas::{self, ApplyInput};
 use skerry_model::{
     plan::decision::Target,
     spec::{
@@ -17,13 +17,9 @@ use skerry_store::Tx;
 
 use super::{Edit, EditResult, Expect, PolicyEdit, check_application_etag, refuse_if_deleting};
 use crate::{
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     not_found,
-    restore::choices::{
-        Adoption, {self},
-    },
+    restore::choices::{self, Adoption},
     revisions::NextRevision,
 };
 

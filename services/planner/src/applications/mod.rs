@@ -31,9 +31,7 @@ use skerry_store::{Keyring, Store};
 
 use crate::{
     access::Authorizer,
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     fleet_reader::FleetReader,
     not_found,
     policies::Policies,

@@ -2,7 +2,7 @@
 //! manifests and overrides of an earlier one. Workloads that still exist keep their replica counts.
 
 use skerry_kinds::{
-    accept::{replicas, replicas::ApplyInput},
+    accept::replicas::{self, ApplyInput},
     contents,
     manifest::Manifest,
 };
@@ -17,9 +17,7 @@ use skerry_store::Tx;
 
 use super::{Applications, WriteOptions, check_application_etag, refuse_if_deleting};
 use crate::{
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     not_found, revisions,
 };
 

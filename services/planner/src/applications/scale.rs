@@ -9,9 +9,7 @@ use skerry_model::{
 use skerry_runtime::ServiceError;
 
 use super::{Applications, WriteOptions, refuse_if_deleting};
-use crate::authorship::{
-    Change, {self},
-};
+use crate::authorship::{self, Change};
 
 /// How many workloads an error names. It counts the rest.
 const MAX_WORKLOADS_NAMED: usize = 12;

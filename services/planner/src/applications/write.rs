@@ -12,13 +12,9 @@ use skerry_store::Tx;
 use super::{Applications, Edit, EditResult, PolicyEdit, draft::Draft, hooks};
 use crate::{
     access::Rights,
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     not_found,
-    policies::{
-        MAX_USERS_NAMED, PolicyWrite, check_policy_etag, {self},
-    },
+    policies::{self, MAX_USERS_NAMED, PolicyWrite, check_policy_etag},
     revisions::RevisionBuilder,
     settings, warnings,
 };

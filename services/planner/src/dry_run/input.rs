@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use skerry_kinds::{
-    accept::{replicas, replicas::ApplyInput},
+    accept::replicas::{self, ApplyInput},
     contents,
     manifest::Manifest,
     render::overrides,

@@ -6,8 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 use skerry_kinds::{
     manifest::{Manifest, secret},
-    render,
-    render::overrides,
+    render::{self, overrides},
 };
 use skerry_model::{
     AppId, ClusterName, Digest, ObjectKey, RevisionNumber,
@@ -22,9 +21,7 @@ use skerry_store::{Keyring, Store, planner::planning_inputs::PlanningInput};
 
 use crate::{
     blocking::run_blocking,
-    contents::{
-        ManifestLoader, {self},
-    },
+    contents::{self, ManifestLoader},
     fleet_reader::FleetReader,
     not_found, planning_input,
 };

@@ -14,9 +14,7 @@ use skerry_runtime::ServiceError;
 
 use super::DryRunInput;
 use crate::{
-    contents::{
-        Subject, {self},
-    },
+    contents::{self, Subject},
     fleet_reader::InventoryNeeds,
     revisions::fan_out,
 };

@@ -118,7 +118,7 @@ impl Policies {
         caller
             .manager
             .check(&stored.manager, format!("policy {id}"))
-            .map_err(ServiceError::Precondition)?;
+            .map_err(ServiceError::ManagedByOther)?;
         check_policy_etag(options.etag, id, Some(&stored))?;
 
         let users = tx.lock_users(id).await?;

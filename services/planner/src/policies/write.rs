@@ -17,9 +17,7 @@ use skerry_store::Tx;
 use super::Policies;
 use crate::{
     access::Rights,
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     revisions::RevisionBuilder,
 };
 
@@ -77,7 +75,7 @@ impl Policies {
         };
         let manager_change = callers_manager
             .claim(&mut manager, format!("policy {id}"))
-            .map_err(ServiceError::Precondition)?;
+            .map_err(ServiceError::ManagedByOther)?;
 
         let policy = match stored {
             Some(stored) if stored.spec == spec => {

@@ -10,7 +10,7 @@ use skerry_model::{
     },
     text,
 };
-use skerry_placement::{restore_diff, restore_diff::StoredApplication};
+use skerry_placement::restore_diff::{self, StoredApplication};
 use skerry_runtime::ServiceError;
 use skerry_store::{
     Store,
@@ -21,9 +21,7 @@ use skerry_store::{
 use super::choices;
 use crate::{
     access::Authorizer,
-    authorship::{
-        Change, {self},
-    },
+    authorship::{self, Change},
     not_found,
 };
 

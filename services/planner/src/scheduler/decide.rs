@@ -36,9 +36,7 @@ use super::{
     queue::{Entry, Priority},
 };
 use crate::{
-    contents::{
-        Subject, {self},
-    },
+    contents::{self, Subject},
     fleet_cache::Claim,
 };
 

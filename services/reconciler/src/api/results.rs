@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use skerry_api::internal::{
-    outcome_service_server::OutcomeService,
-    {self},
-};
+use skerry_api::internal::{self, outcome_service_server::OutcomeService};
 use skerry_model::names::shard::Shards;
 use skerry_runtime::{Peers, Reply, ReplyStream};
 use tonic::{Request, Response};

@@ -6,10 +6,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use skerry_api::{
     convert::parse,
-    internal::{
-        survey_service_server::SurveyService,
-        {self},
-    },
+    internal::{self, survey_service_server::SurveyService},
 };
 use skerry_kinds::{drift, table};
 use skerry_member::{Error, Member, ObjectMeta, Resource};

@@ -6,9 +6,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use skerry_api::internal::{
-    GetClearanceRequest, {self},
-};
+use skerry_api::internal::{self, GetClearanceRequest};
 use skerry_member::Error;
 use skerry_model::plan::placement::DesiredState;
 use skerry_runtime::{Component, Peers, ServiceError};

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use skerry_kinds::{
     drift,
     health::run,
-    manifest::{annotations, annotations::Removal},
-    table,
-    table::is_crd,
+    manifest::annotations::{self, Removal},
+    table::{self, is_crd},
 };
 use skerry_member::{Error, LiveObject};
 use skerry_model::{

@@ -25,7 +25,7 @@ pub(crate) use mark_guard::SharedMarkState;
 pub(crate) use orphan_gc::collect_orphans;
 use skerry_member::{FreezeSwitch, Member};
 use skerry_model::ClusterName;
-use skerry_runtime::{Peers, ServiceError, metrics::IntCounter};
+use skerry_runtime::{Peers, ServiceError, telemetry::metrics::IntCounter};
 
 use self::{clearance::Clearance, manifests::ManifestCache};
 use crate::connection::Connection;

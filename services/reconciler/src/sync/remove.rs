@@ -1,7 +1,7 @@
 //! Takes one object from an application, by deleting it or by taking the marker off it.
 
 use serde_json::{Value, json};
-use skerry_kinds::manifest::{annotations, annotations::Removal};
+use skerry_kinds::manifest::annotations::{self, Removal};
 use skerry_member::{Error, ObjectMeta, Resource};
 use skerry_model::{ObjectKey, plan::marker};
 

@@ -4,10 +4,7 @@
 use futures::TryStreamExt;
 use skerry_api::{
     convert::{parse, parse_optional},
-    internal::{
-        progress_service_server::ProgressService,
-        {self},
-    },
+    internal::{self, progress_service_server::ProgressService},
     v1,
 };
 use skerry_model::{names::shard::Shards, observed::status::Status};

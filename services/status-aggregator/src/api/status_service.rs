@@ -4,14 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
 use skerry_api::{
-    convert::{
-        parse_optional, {self},
-    },
+    convert::{self, parse_optional},
     internal, resource,
-    v1::{
-        status_service_server::StatusService,
-        {self},
-    },
+    v1::{self, status_service_server::StatusService},
 };
 use skerry_model::{
     AppId, ClusterName,

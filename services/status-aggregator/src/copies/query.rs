@@ -6,7 +6,7 @@ use skerry_api::{
     convert::{parse, parse_optional},
     resource, v1,
 };
-use skerry_kinds::status::{rollup, rollup::ClusterObservation};
+use skerry_kinds::status::rollup::{self, ClusterObservation};
 use skerry_model::{
     AppId, ClusterName, Invalid, ObjectKey, observed::status::Status, plan::placement::DesiredState,
 };

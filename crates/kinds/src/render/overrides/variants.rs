@@ -24,9 +24,7 @@ use crate::{
     manifest::{
         Manifest,
         body::Body,
-        cluster_values::{
-            Alternatives, {self},
-        },
+        cluster_values::{self, Alternatives},
     },
 };
 

@@ -21,9 +21,7 @@ use crate::{
         GENERATION_NOT_OBSERVED, cel_rule::HealthExpressions, conventions, observed_generation,
         progressing, run,
     },
-    table::{
-        HealthCheck, Kind, shipped_rules, {self},
-    },
+    table::{self, HealthCheck, Kind, shipped_rules},
     untyped::is_terminating,
 };
 

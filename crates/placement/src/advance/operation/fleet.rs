@@ -19,9 +19,7 @@ use skerry_model::{
 
 use super::{
     AdvanceInput, OperationRunner,
-    plan::{
-        HookEvents, {self},
-    },
+    plan::{self, HookEvents},
     start,
 };
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::{table, table::order};
+use skerry_kinds::table::{self, order};
 use skerry_model::{
     ObjectKey,
     plan::operation::{HookStep, OperationStep},

@@ -19,9 +19,7 @@ use skerry_model::{
 
 use super::{
     OperationRunner, has_hooks_or_waves,
-    plan::{
-        ChangeEvents, HookEvents, {self},
-    },
+    plan::{self, ChangeEvents, HookEvents},
 };
 
 impl OperationRunner<'_> {

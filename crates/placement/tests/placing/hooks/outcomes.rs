@@ -3,9 +3,7 @@
 use serde_json::Value;
 use skerry_model::{
     RevisionNumber,
-    observed::track_record::RevisionOutcome::{
-        Healthy, Unhealthy, Unproven, {self},
-    },
+    observed::track_record::RevisionOutcome::{self, Healthy, Unhealthy, Unproven},
 };
 
 use super::{fleet::TestFleet, job};

@@ -131,6 +131,6 @@ fn check_may_delete(
 ) -> Result<(), ServiceError> {
     manager
         .check(&cluster.manager, format!("cluster {name}"))
-        .map_err(ServiceError::Precondition)?;
+        .map_err(ServiceError::ManagedByOther)?;
     request::check_etag(etag, Some(cluster_etag(cluster)), format!("cluster {name}"))
 }

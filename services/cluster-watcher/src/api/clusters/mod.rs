@@ -15,10 +15,7 @@ use skerry_api::{
     Empty,
     convert::parse_optional,
     resource,
-    v1::{
-        cluster_service_server::ClusterService,
-        {self},
-    },
+    v1::{self, cluster_service_server::ClusterService},
 };
 use skerry_member::Member;
 use skerry_model::{ClusterName, Invalid, inventory::Room, spec::cluster::Cluster};

@@ -13,7 +13,10 @@ use skerry_model::{
     plan::{marker::Owner, placement::DesiredState},
     text,
 };
-use skerry_runtime::{Peers, ServiceError, follow, watch::FeedCache};
+use skerry_runtime::{
+    Peers, ServiceError,
+    watch::{self, FeedCache},
+};
 use tokio::time::{sleep, timeout};
 
 /// How long the planner is given to list the desired states.
@@ -48,7 +51,7 @@ pub(super) async fn applications_with_budget_shares(
     cluster: &ClusterName,
 ) -> Result<Vec<Arc<DesiredState>>, ServiceError> {
     let cluster_shards = [Shard::from(cluster)].into_iter().collect();
-    let mut events = follow::desired_states(peers, Shards::ALL, cluster_shards).into_stream();
+    let mut events = watch::desired_states(peers, Shards::ALL, cluster_shards);
     let mut desired_states = FeedCache::default();
     let listing = async {
         while desired_states.cursor.is_none() {

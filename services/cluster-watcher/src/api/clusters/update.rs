@@ -70,7 +70,7 @@ impl ClusterApi {
         if manager.takes_over || managed_part(&updated) != managed_part(&current) {
             manager
                 .claim(&mut updated.cluster.manager, format!("cluster {name}"))
-                .map_err(ServiceError::Precondition)?;
+                .map_err(ServiceError::ManagedByOther)?;
         }
         validate(&updated.cluster)?;
 

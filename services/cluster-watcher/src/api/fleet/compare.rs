@@ -4,7 +4,10 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use skerry_api::internal;
-use skerry_kinds::{drift, drift::adoption, manifest::secret};
+use skerry_kinds::{
+    drift::{self, adoption},
+    manifest::secret,
+};
 use skerry_member::{Apply, Error, Member};
 use skerry_model::{
     Invalid,

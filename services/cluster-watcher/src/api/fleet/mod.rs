@@ -9,10 +9,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use skerry_api::{
     convert::parse,
-    internal::{
-        fleet_service_server::FleetService,
-        {self},
-    },
+    internal::{self, fleet_service_server::FleetService},
     v1,
 };
 use skerry_member::Member;

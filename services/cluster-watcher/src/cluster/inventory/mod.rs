@@ -12,7 +12,7 @@ use skerry_member::{Parts, WatchEvent, WatchScope};
 use skerry_model::inventory::{
     InventoryKind, InventoryKinds, InventorySync, PackedObject, RoomCount,
 };
-use skerry_runtime::board::ClusterWriter;
+use skerry_runtime::watch::ClusterWriter;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},

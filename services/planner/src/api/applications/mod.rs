@@ -5,11 +5,7 @@ mod revisions;
 use skerry_api::{
     convert::{parse, parse_optional},
     resource,
-    v1::{
-        application_service_server::ApplicationService,
-        steer_rollout_request::Action,
-        {self},
-    },
+    v1::{self, application_service_server::ApplicationService, steer_rollout_request::Action},
 };
 use skerry_kinds::contents::workload;
 use skerry_model::{AppId, ClusterName, RevisionNumber, spec::application::Application};

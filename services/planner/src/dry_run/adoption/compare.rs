@@ -11,8 +11,10 @@ use skerry_api::{
 };
 use skerry_kinds::{
     manifest::secret,
-    render,
-    render::{overrides, overrides::OverriddenByCluster},
+    render::{
+        self,
+        overrides::{self, OverriddenByCluster},
+    },
 };
 use skerry_model::{ClusterName, ObjectKey, Serial, plan::decision::Target, text};
 use skerry_runtime::{Component, Peers, ServiceError};

@@ -4,9 +4,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::parse,
-    internal::{
-        FindWorkloadsRequest, FindWorkloadsResponse, {self},
-    },
+    internal::{self, FindWorkloadsRequest, FindWorkloadsResponse},
 };
 use skerry_model::{
     AppId, ClusterName, ObjectKey, Serial,

@@ -14,10 +14,8 @@ use std::{convert::Infallible, time::Duration};
 use skerry_model::{ClusterName, names::shard::Shard, spec::cluster::Cluster};
 use skerry_runtime::{
     Peers, ServiceError, ShardLease,
-    follow::{
-        Reflector, {self},
-    },
-    metrics::{GaugeGuard, Gauges},
+    telemetry::metrics::{GaugeGuard, Gauges},
+    watch::{self, Reflector},
 };
 use skerry_store::Tx;
 use tokio::time::{MissedTickBehavior, interval};
@@ -73,12 +71,12 @@ impl ClusterList {
     fn new(peers: &Peers, epoch: Option<u64>) -> Self {
         Self {
             epoch,
-            reflector: follow::clusters(peers),
+            reflector: Reflector::new(watch::clusters(peers)),
         }
     }
 
     fn has_synced(&self) -> bool {
-        self.reflector.cursor.is_some()
+        self.reflector.cache.cursor.is_some()
     }
 }
 
@@ -130,7 +128,7 @@ impl Checker {
             *clusters = ClusterList::new(&self.peers, epoch);
         }
         if clusters.has_synced() {
-            self.check_members(&history, &clusters.reflector.items)
+            self.check_members(&history, &clusters.reflector.cache.items)
                 .await?;
         }
         self.forget_settled_differences().await

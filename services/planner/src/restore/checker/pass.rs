@@ -17,9 +17,7 @@ use skerry_store::planner::restores::MarkCheck;
 
 use super::{
     Checker,
-    members::{
-        Marks, {self},
-    },
+    members::{self, Marks},
 };
 use crate::restore::shows_lost_work;
 

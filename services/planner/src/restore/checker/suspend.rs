@@ -15,10 +15,7 @@ use skerry_model::{
     },
     text,
 };
-use skerry_placement::{
-    restore_diff,
-    restore_diff::{FleetListing, StoredApplication},
-};
+use skerry_placement::restore_diff::{self, FleetListing, StoredApplication};
 use skerry_runtime::ServiceError;
 use skerry_store::{Error, Store, planner::restores::StoredDifferences};
 

@@ -6,8 +6,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use skerry_kinds::{
     accept::{cluster_scoped, custom_workloads},
-    contents,
-    contents::stateful,
+    contents::{self, stateful},
     manifest::{Manifest, privilege},
 };
 use skerry_model::{

@@ -5,9 +5,7 @@ use std::any::Any;
 use skerry_model::spec::cause::CauseKind;
 use skerry_runtime::{
     ShardLease,
-    metrics::{
-        GaugeGuard, Gauges, IntCounter, IntCounterVec, {self},
-    },
+    telemetry::metrics::{self, GaugeGuard, Gauges, IntCounter, IntCounterVec},
 };
 
 use crate::scheduler::Metric;

@@ -30,11 +30,7 @@ use skerry_model::{
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::{
     Component, Now, Peers, ServiceError, ShardLease,
-    board::InventoryReflector,
-    follow::{
-        Reflector, {self},
-    },
-    watch::{FeedStream, StreamHandle},
+    watch::{self, FeedStream, InventoryStream, StreamHandle},
 };
 use skerry_store::{Keyring, feed::Feed};
 use snapshot_client::SnapshotCall;
@@ -261,7 +257,7 @@ impl Driver {
 /// The cluster-watchers' streams of clusters and of their inventories.
 struct FleetStreams {
     clusters: FeedStream<ClusterName, Cluster>,
-    inventories: InventoryReflector,
+    inventories: InventoryStream,
     /// The connection that brought the last inventory delta.
     last_inventory_stream: Option<StreamHandle>,
 }
@@ -269,8 +265,8 @@ struct FleetStreams {
 impl FleetStreams {
     fn new(peers: &Peers) -> Self {
         Self {
-            clusters: follow::clusters(peers).into_stream(),
-            inventories: InventoryReflector::new(peers),
+            clusters: watch::clusters(peers),
+            inventories: InventoryStream::new(peers),
             last_inventory_stream: None,
         }
     }
@@ -297,7 +293,7 @@ impl FleetStreams {
 
 /// Watches what the clusters report of the applications in these shards.
 fn watch_progress(peers: &Peers, shards: Shards) -> FeedStream<AppId, ProgressByCluster> {
-    let reflector = Reflector::new(
+    FeedStream::new(
         peers,
         Component::StatusAggregator,
         move |client, cursor| async move {
@@ -307,8 +303,7 @@ fn watch_progress(peers: &Peers, shards: Shards) -> FeedStream<AppId, ProgressBy
             };
             client.progress().watch_progress(request).await
         },
-    );
-    reflector.into_stream()
+    )
 }
 
 /// Asks any cluster-watcher for the head of the feed of clusters.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_kinds::{table, table::is_crd};
+use skerry_kinds::table::{self, is_crd};
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
     plan::{assignment::Assignment, placement::DesiredState},

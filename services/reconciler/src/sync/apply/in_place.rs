@@ -4,7 +4,10 @@
 //! itself the sole manager of such fields, and then applies a manifest that lacks them.
 
 use serde_json::{Value, json};
-use skerry_kinds::{drift, drift::ManagedPath, table};
+use skerry_kinds::{
+    drift::{self, ManagedPath},
+    table,
+};
 use skerry_member::{Error, LiveObject};
 
 use super::{NextStep, ObjectApply};

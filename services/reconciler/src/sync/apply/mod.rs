@@ -13,7 +13,7 @@ use skerry_member::{Apply, Error, LiveObject, Resource};
 use skerry_model::{
     ObjectKey,
     names::object::ApiKind,
-    plan::{marker, marker::Marker},
+    plan::marker::{self, Marker},
     spec::{field_path::FieldPath, revision::RevisionObject},
 };
 

@@ -5,15 +5,16 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 use skerry_kinds::{
-    drift, drift::ManagedPath, render, status::interpreter::Interpreter, table,
-    table::template_pointer,
+    drift::{self, ManagedPath},
+    render,
+    status::interpreter::Interpreter,
+    table::{self, template_pointer},
 };
 use skerry_member::{Apply, Error, LiveObject};
 use skerry_model::{
     observed::sync_result::DriftedField,
     plan::{
-        marker,
-        marker::{Marker, Owner},
+        marker::{self, Marker, Owner},
         workload::WorkloadClass,
     },
     spec::field_path::FieldPath,

@@ -8,7 +8,11 @@ mod shared;
 use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
-use skerry_kinds::{manifest::annotations::Removal, prune::replaced, table, table::order};
+use skerry_kinds::{
+    manifest::annotations::Removal,
+    prune::replaced,
+    table::{self, order},
+};
 use skerry_model::{
     ObjectKey,
     observed::sync_result::ProblemKind,

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use skerry_kinds::{table, table::is_crd};
+use skerry_kinds::table::{self, is_crd};
 use skerry_model::{ObjectKey, observed::sync_result::ProblemKind};
 
 use crate::{
