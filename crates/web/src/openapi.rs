@@ -19,10 +19,16 @@ fn describe_api() -> Value {
         paths.insert(route.path.clone(), json!({"get": schemas.operation(route)}));
     }
     let text = |description: &str| json!({"type": "string", "description": description});
+    let error_info = json!({"type": "object", "properties": {
+        "@type": text("The URL of the type google.rpc.ErrorInfo."),
+        "domain": text("Always skerry.dev."),
+        "reason": text("The cause, for a program to branch on, such as STALE_ETAG."),
+    }});
     let error = json!({"type": "object", "required": ["code", "status", "message"], "properties": {
         "code": {"type": "integer", "description": "The HTTP status."},
         "status": text("The gRPC code, such as NOT_FOUND."),
         "message": text("What is wrong, in words."),
+        "details": {"type": "array", "items": error_info},
     }});
     schemas.0.insert(
         "Failure".into(),
