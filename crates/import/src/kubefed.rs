@@ -1,22 +1,25 @@
-//! KubeFed's Federated* objects. Each has a placement of its own, and so becomes an application of its own.
+//! Imports KubeFed's Federated* objects. Each has a placement of its own, and so becomes an
+//! application of its own.
+
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use skerry_kinds::{federation::SchedulingPreference, table};
 use skerry_model::{
-    ClusterName, Invalid,
+    ClusterName,
     policy::{ClusterMatch, PolicySpec, Strategy},
     selector::Selector,
 };
 
 use crate::{
-    ImportError,
-    draft::{Draft, Part},
+    draft::{Draft, DraftObject, PatchOperation},
+    error::ImportError,
     source::{Notes, Source},
 };
 
-/// The types that KubeFed federates from the start, and those that are commonly enabled.
-const KNOWN: [(&str, &str); 5] = [
+/// The kinds that KubeFed federates by default or that are commonly enabled, by API version.
+const KNOWN_KINDS: [(&str, &str); 5] = [
     (
         "v1",
         "ConfigMap Namespace PersistentVolumeClaim Secret Service ServiceAccount",
@@ -30,6 +33,7 @@ const KNOWN: [(&str, &str); 5] = [
     ),
 ];
 
+/// The spec of a Federated* object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
@@ -38,6 +42,7 @@ struct Spec {
     overrides: Vec<Overrides>,
 }
 
+/// A federated object's `spec.placement`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Placement {
@@ -45,11 +50,13 @@ struct Placement {
     cluster_selector: Option<Selector>,
 }
 
+/// An item of `spec.placement.clusters`.
 #[derive(Deserialize)]
 struct Named {
     name: ClusterName,
 }
 
+/// An item of `spec.overrides`, which is the JSON patch for one cluster.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Overrides {
@@ -58,6 +65,7 @@ struct Overrides {
     cluster_overrides: Vec<Operation>,
 }
 
+/// One operation of a JSON patch. Its `op` defaults to `replace`.
 #[derive(Deserialize)]
 struct Operation {
     op: Option<String>,
@@ -67,18 +75,20 @@ struct Operation {
 }
 
 impl Placement {
-    /// A list wins over a selector. `None` is nowhere, which is also what neither means.
+    /// Returns the clusters that the placement picks, or `None` if it picks none. A list wins over
+    /// a selector, and a placement with neither picks none.
     fn clusters(&self) -> Option<ClusterMatch> {
         match &self.clusters {
             Some(named) if named.is_empty() => None,
             Some(named) => Some(ClusterMatch {
-                names: named.iter().map(|it| it.name.clone()).collect(),
+                names: named.iter().map(|cluster| cluster.name.clone()).collect(),
                 ..Default::default()
             }),
             None => self.selected(),
         }
     }
 
+    /// Returns the clusters that the selector picks, whatever the list says.
     fn selected(&self) -> Option<ClusterMatch> {
         self.cluster_selector.clone().map(|selector| ClusterMatch {
             selector,
@@ -87,131 +97,61 @@ impl Placement {
     }
 }
 
+/// Makes a draft of each federated object in the input that can be placed.
 pub(crate) fn import<'a>(
     all: &'a [Source],
     notes: &mut Notes,
 ) -> Result<Vec<Draft<'a>>, ImportError> {
-    let federated = all
-        .iter()
-        .filter(|it| it.group == "types.kubefed.io" && it.kind.starts_with("Federated"));
-    federated
-        .filter_map(|source| draft(source, all, notes).transpose())
-        .collect()
+    let mut drafts = Vec::new();
+    for source in all {
+        if source.group == "types.kubefed.io"
+            && source.kind.starts_with("Federated")
+            && let Some(draft) = draft(source, all, notes)?
+        {
+            drafts.push(draft);
+        }
+    }
+    Ok(drafts)
 }
 
-fn api_version<'a>(
-    source: &Source,
-    spec: &Spec,
-    all: &'a [Source],
-) -> Option<(String, Option<&'a Source<'a>>)> {
-    let config = all.iter().find(|it| {
-        it.kind == "FederatedTypeConfig" && it.value["spec"]["federatedType"]["kind"] == source.kind
-    });
-    let configured = config.and_then(|it| {
-        let target = &it.value["spec"]["targetType"];
-        Some(
-            format!(
-                "{}/{}",
-                target["group"].as_str().unwrap_or_default(),
-                target["version"].as_str()?
-            )
-            .trim_start_matches('/')
-            .into(),
-        )
-    });
-    let kind = &source.kind["Federated".len()..];
-    let known = KNOWN
-        .iter()
-        .find(|(_, kinds)| kinds.split(' ').any(|it| it == kind))
-        .map(|it| it.0);
-    let written = spec
-        .template
-        .get("apiVersion")
-        .and_then(Value::as_str)
-        .map(String::from);
-    Some((written.or(configured).or(known.map(String::from))?, config))
-}
-
+/// Makes a draft of one federated object, or adds a note that says why it is left out.
 fn draft<'a>(
     source: &'a Source,
     all: &'a [Source],
     notes: &mut Notes,
 ) -> Result<Option<Draft<'a>>, ImportError> {
-    let (spec, kind): (Spec, _) = (source.spec(notes)?, &source.kind["Federated".len()..]);
-    let Some((version, config)) = api_version(source, &spec, all) else {
-        notes.add(
-            source,
-            "",
-            "left out, since its API version is unknown; give its FederatedTypeConfig too",
-        );
+    let spec: Spec = source.spec(notes)?;
+    let type_config = find_type_config(source, all);
+    let Some(api_version) = api_version(source, &spec, type_config) else {
+        let why = "left out, since its API version is unknown; give its FederatedTypeConfig too";
+        notes.add(source, "", why);
         return Ok(None);
     };
-    let mut object = Value::from(spec.template.clone());
-    let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
-    for ignored in ["annotations", "finalizers"]
-        .into_iter()
-        .filter(|it| metadata.remove(*it).is_some())
-    {
-        notes.add(
-            source,
-            format!("spec.template.metadata.{ignored}"),
-            "left out, as KubeFed leaves it out",
-        );
-    }
-    metadata.extend([
-        ("name".into(), json!(source.name)),
-        ("namespace".into(), json!(source.namespace)),
-    ]);
-    (object["apiVersion"], object["kind"], object["metadata"]) =
-        (json!(version), json!(kind), metadata.into());
-    let mut part = Part::new(source, &object, &source.namespace)
-        .map_err(|(i, invalid)| (i, invalid.under("spec.template")))?;
+    let mut object = object_from_template(source, &spec, &api_version, notes)?;
 
-    let beside = |it: &&Source| it.namespace == source.namespace;
-    let preference = all.iter().filter(beside).find(|it| {
-        SchedulingPreference::is_one(it.value)
-            && it.name == source.name
-            && it.value["spec"]["targetKind"] == source.kind
-    });
     let mut policy = PolicySpec::default();
-    let mut clusters = spec.placement.clusters();
     policy.replicas.strategy = Some(Strategy::Duplicate);
-    // A preference writes the list of clusters and the overrides of the count, so those are only its last result.
+    let mut clusters = spec.placement.clusters();
+    // KubeFed writes the list of clusters and the overrides of the replica count from a
+    // ReplicaSchedulingPreference. If there is one, those fields are only its last result.
+    let preference = find_scheduling_preference(source, all);
     if let Some(preference) = preference {
-        let read = SchedulingPreference::parse(preference.value, |_, _| Some(&Value::Null));
         let SchedulingPreference { rules, total } =
-            read.map_err(|invalid: Invalid| preference.fault(invalid))?;
-        (
-            policy.replicas,
-            part.manifest.replicas,
-            part.manifest.states_count,
-        ) = (rules.replicas, Some(total), true);
-        let intersects = preference.value["spec"]["intersectWithClusterSelector"] == true;
-        clusters = if intersects {
+            SchedulingPreference::parse(preference.value, |_, _| Some(&Value::Null))
+                .map_err(|invalid| preference.error(invalid))?;
+        policy.replicas = rules.replicas;
+        object.manifest.replicas = Some(total);
+        object.manifest.states_count = true;
+        clusters = if preference.value["spec"]["intersectWithClusterSelector"] == true {
             spec.placement.selected()
         } else {
             Some(ClusterMatch::default())
         };
     }
-    let is_namespaced = !table::of(&part.manifest.object.key).cluster_scoped;
-    let home = all
-        .iter()
-        .filter(beside)
-        .find(|it| is_namespaced && it.kind == "FederatedNamespace");
-    match home {
-        Some(home) => {
-            clusters = clusters
-                .zip(home.spec::<Spec>(notes)?.placement.clusters())
-                .and_then(|(a, b)| a.and(&b))
-        }
-        None if is_namespaced => notes.add(
-            source,
-            "",
-            "its FederatedNamespace is not here, and may allow fewer clusters",
-        ),
-        None => {}
+    if !table::of(&object.manifest.object.key).cluster_scoped {
+        clusters = restrict_to_namespace(clusters, source, all, notes)?;
     }
-    let Some(ClusterMatch { selector, names }) = clusters else {
+    let Some(clusters) = clusters else {
         notes.add(
             source,
             "spec.placement",
@@ -219,52 +159,139 @@ fn draft<'a>(
         );
         return Ok(None);
     };
-    (policy.clusters.selector, policy.clusters.names) = (selector, names);
+    policy.clusters.selector = clusters.selector;
+    policy.clusters.names = clusters.names;
 
-    for (
-        i,
-        Overrides {
-            cluster_name,
-            cluster_overrides,
-        },
-    ) in spec.overrides.iter().enumerate()
-    {
-        let given = cluster_overrides
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| preference.is_none() || it.path != "/spec/replicas");
-        for (j, Operation { op, path, value }) in given {
-            let (field, op) = (
-                format!("spec.overrides[{i}].clusterOverrides[{j}]"),
-                op.as_deref().unwrap_or("replace"),
-            );
-            part.patch(
+    for (i, overrides) in spec.overrides.iter().enumerate() {
+        for (j, Operation { op, path, value }) in overrides.cluster_overrides.iter().enumerate() {
+            if preference.is_some() && path == "/spec/replicas" {
+                continue;
+            }
+            let field = format!("spec.overrides[{i}].clusterOverrides[{j}]");
+            let cluster = ClusterMatch {
+                names: vec![overrides.cluster_name.clone()],
+                ..Default::default()
+            };
+            let op = op.as_deref().unwrap_or("replace");
+            object.add_patch(source, &field, cluster, PatchOperation { op, path, value });
+        }
+    }
+    let mut sources = BTreeSet::new();
+    if let Some(preference) = preference {
+        sources.insert(preference.index);
+    }
+    if let Some(type_config) = type_config {
+        sources.insert(type_config.index);
+    }
+    Ok(Some(Draft {
+        origin: source,
+        name: application_name(source),
+        namespace: source.namespace.clone(),
+        objects: vec![object],
+        policy,
+        pauses: Vec::new(),
+        sources,
+    }))
+}
+
+/// Returns the kind that a federated object stands for: `Service` for a `FederatedService`.
+fn target_kind<'a>(source: &Source<'a>) -> &'a str {
+    &source.kind["Federated".len()..]
+}
+
+/// Objects of different kinds often share a name, so all but Deployments get their kind as a
+/// suffix, unless the name has it already.
+fn application_name(source: &Source) -> String {
+    let kind = target_kind(source);
+    if kind == "Deployment" || source.name.ends_with(&kind.to_lowercase()) {
+        source.name.into()
+    } else {
+        format!("{}-{}", source.name, kind.to_lowercase())
+    }
+}
+
+fn find_type_config<'a>(source: &Source, all: &'a [Source]) -> Option<&'a Source<'a>> {
+    all.iter().find(|other| {
+        other.kind == "FederatedTypeConfig"
+            && other.value["spec"]["federatedType"]["kind"] == source.kind
+    })
+}
+
+fn find_scheduling_preference<'a>(source: &Source, all: &'a [Source]) -> Option<&'a Source<'a>> {
+    all.iter().find(|other| {
+        other.namespace == source.namespace
+            && SchedulingPreference::is_one(other.value)
+            && other.name == source.name
+            && other.value["spec"]["targetKind"] == source.kind
+    })
+}
+
+/// Finds the API version of the target kind in the template, or else in its FederatedTypeConfig, or
+/// else among the known kinds.
+fn api_version(source: &Source, spec: &Spec, type_config: Option<&Source>) -> Option<String> {
+    if let Some(Value::String(written)) = spec.template.get("apiVersion") {
+        return Some(written.clone());
+    }
+    if let Some(type_config) = type_config {
+        let target = &type_config.value["spec"]["targetType"];
+        if let Some(version) = target["version"].as_str() {
+            let group = target["group"].as_str().unwrap_or_default();
+            return Some(format!("{group}/{version}").trim_start_matches('/').into());
+        }
+    }
+    let kind = target_kind(source);
+    let (version, _) = KNOWN_KINDS
+        .iter()
+        .find(|(_, kinds)| kinds.split(' ').any(|known| known == kind))?;
+    Some(version.to_string())
+}
+
+/// Builds the object that KubeFed would make from `spec.template`.
+fn object_from_template<'a>(
+    source: &Source,
+    spec: &Spec,
+    api_version: &str,
+    notes: &mut Notes,
+) -> Result<DraftObject<'a>, ImportError> {
+    let mut object = Value::from(spec.template.clone());
+    let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
+    for ignored in ["annotations", "finalizers"] {
+        if metadata.remove(ignored).is_some() {
+            notes.add(
                 source,
-                &field,
-                ClusterMatch {
-                    names: vec![cluster_name.clone()],
-                    ..Default::default()
-                },
-                (op, path, value),
+                format!("spec.template.metadata.{ignored}"),
+                "left out, as KubeFed leaves it out",
             );
         }
     }
-    let is_plain = kind == "Deployment" || source.name.ends_with(&kind.to_lowercase());
-    Ok(Some(Draft {
-        origin: source,
-        name: if is_plain {
-            source.name.into()
-        } else {
-            format!("{}-{}", source.name, kind.to_lowercase())
-        },
-        namespace: source.namespace.clone(),
-        parts: vec![part],
-        policy,
-        pauses: Vec::new(),
-        sources: preference
-            .into_iter()
-            .chain(config)
-            .map(|it| it.index)
-            .collect(),
-    }))
+    metadata.insert("name".into(), json!(source.name));
+    metadata.insert("namespace".into(), json!(source.namespace));
+    object["apiVersion"] = json!(api_version);
+    object["kind"] = json!(target_kind(source));
+    object["metadata"] = metadata.into();
+    DraftObject::new(source, &object, &source.namespace)
+        .map_err(|error| source.error(error.invalid.under("spec.template")))
+}
+
+/// Narrows a namespaced object's clusters to those of its FederatedNamespace, as KubeFed does.
+/// `None` stands for no clusters.
+fn restrict_to_namespace(
+    clusters: Option<ClusterMatch>,
+    source: &Source,
+    all: &[Source],
+    notes: &mut Notes,
+) -> Result<Option<ClusterMatch>, ImportError> {
+    let namespace = all
+        .iter()
+        .find(|other| other.namespace == source.namespace && other.kind == "FederatedNamespace");
+    let Some(namespace) = namespace else {
+        let why = "its FederatedNamespace is not here, and may allow fewer clusters";
+        notes.add(source, "", why);
+        return Ok(clusters);
+    };
+    let allowed = namespace.spec::<Spec>(notes)?.placement.clusters();
+    match (clusters, allowed) {
+        (Some(clusters), Some(allowed)) => Ok(clusters.and(&allowed)),
+        _ => Ok(None),
+    }
 }

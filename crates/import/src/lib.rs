@@ -1,9 +1,11 @@
 //! Turns Karmada's and KubeFed's objects into Skerry's applications and policies. It does no I/O.
 //!
-//! Each source format is read into types that have only the fields that are carried over, so every other field is
-//! named in a note without anyone having listed it.
+//! `karmada` and `kubefed` each read their format into drafts, and `draft` checks those and
+//! finishes them. Each format is read into types that have only the fields that are carried over,
+//! so every other field is named in a note without anyone having listed it.
 
 mod draft;
+mod error;
 mod karmada;
 mod kubefed;
 mod source;
@@ -11,66 +13,49 @@ mod source;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use skerry_model::{AppId, ClusterName, Invalid, Namespace, policy::PolicySpec};
+use skerry_model::Namespace;
 
 use crate::source::{Notes, Source};
+pub use crate::{draft::Application, error::ImportError, source::Note};
 
-pub struct Application {
-    /// Its policy has the same name.
-    pub id: AppId,
-    pub manifests: Vec<Value>,
-    pub policy: PolicySpec,
-    /// The clusters to pause it in. `None` is all.
-    pub pauses: Vec<Option<ClusterName>>,
-    /// The objects that it was made from, by their place in the input.
-    pub sources: BTreeSet<usize>,
-}
-
-/// Something that was not carried over, or not exactly.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Note {
-    pub source: usize,
-    pub field: String,
-    pub message: String,
-}
-
+/// The result of an import.
 pub struct Imported {
     pub applications: Vec<Application>,
     pub notes: BTreeSet<Note>,
 }
 
-/// What is wrong, and with which object.
-pub type ImportError = (usize, Invalid);
-
-/// `namespace` is for the objects that name none.
+/// Imports a set of objects. Those that name no namespace are taken to be in `namespace`.
 pub fn import(objects: &[Value], namespace: &Namespace) -> Result<Imported, ImportError> {
-    let sources = objects
-        .iter()
-        .enumerate()
-        .map(|(i, object)| Source::new(i, object, namespace));
-    let (mut sources, mut notes) = (sources.collect::<Result<Vec<_>, _>>()?, Notes::default());
-    // Every export has it, and every cluster makes its own, with its own authority.
-    sources.retain(|it| (it.kind, it.name) != ("ConfigMap", "kube-root-ca.crt"));
+    let mut sources = Vec::new();
+    for (index, object) in objects.iter().enumerate() {
+        sources.push(Source::new(index, object, namespace)?);
+    }
+    // Every export has this ConfigMap, but every cluster makes its own, with its own certificate
+    // authority.
+    sources.retain(|source| (source.kind, source.name) != ("ConfigMap", "kube-root-ca.crt"));
+
+    let mut notes = Notes::default();
     let mut drafts = karmada::import(&sources, &mut notes)?;
     drafts.extend(kubefed::import(&sources, &mut notes)?);
-    let mut taken = BTreeSet::new();
-    let applications = drafts
-        .into_iter()
-        .map(|draft| draft.finish(&mut taken, &mut notes));
-    let applications = applications.collect::<Result<Vec<_>, _>>()?;
-    let used = BTreeSet::from_iter(
-        applications
-            .iter()
-            .flat_map(|it| &it.sources)
-            .copied()
-            .chain(notes.0.iter().map(|it| it.source)),
-    );
-    for unused in sources.iter().filter(|it| !used.contains(&it.index)) {
-        notes.add(
-            unused,
-            "",
-            "left out, since it is part of no application here",
-        );
+    let mut taken_ids = BTreeSet::new();
+    let mut applications = Vec::new();
+    for draft in drafts {
+        applications.push(draft.finish(&mut taken_ids, &mut notes)?);
+    }
+
+    // An object that is in no application and has no note would otherwise be dropped in silence.
+    let mut accounted_for: BTreeSet<usize> = notes.0.iter().map(|note| note.source).collect();
+    for application in &applications {
+        accounted_for.extend(&application.sources);
+    }
+    for source in &sources {
+        if !accounted_for.contains(&source.index) {
+            notes.add(
+                source,
+                "",
+                "left out, since it is part of no application here",
+            );
+        }
     }
     Ok(Imported {
         applications,

@@ -1,4 +1,4 @@
-//! One object of the input, and the notes on them all.
+//! An object of the input, and the notes that tell the user what was not carried over from it.
 
 use std::collections::BTreeSet;
 
@@ -7,19 +7,34 @@ use serde_json::Value;
 use skerry_kinds::table;
 use skerry_model::{Invalid, Namespace, invalid, selector::Labels};
 
-use crate::{ImportError, Note};
+use crate::error::ImportError;
 
+/// One Kubernetes object of the input, with its identity read out.
 pub(crate) struct Source<'a> {
+    /// The index of the object in the input.
     pub index: usize,
+    /// The whole object.
     pub value: &'a Value,
+    /// The API group, which is empty for the core group.
     pub group: &'a str,
     pub kind: &'a str,
     pub name: &'a str,
-    /// Its own, or else the one for objects that name none.
+    /// The object's own namespace, or else the one given for objects that name none.
     pub namespace: Namespace,
     pub labels: Labels,
 }
 
+/// A remark about something that was not carried over, or not exactly.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Note {
+    /// The index in the input of the object that the note is about.
+    pub source: usize,
+    /// The path of the field, or empty if the note is about the whole object.
+    pub field: String,
+    pub message: String,
+}
+
+/// The notes of one import so far, in order and without repeats.
 #[derive(Default)]
 pub(crate) struct Notes(pub BTreeSet<Note>);
 
@@ -36,22 +51,24 @@ impl Notes {
 impl<'a> Source<'a> {
     pub fn new(index: usize, value: &'a Value, fallback: &Namespace) -> Result<Self, ImportError> {
         let metadata = &value["metadata"];
+        let error = |invalid| ImportError {
+            source: index,
+            invalid,
+        };
         let text = |value: &'a Value, field: &str| {
             value
                 .as_str()
-                .ok_or_else(|| (index, Invalid::at(field, "required")))
+                .ok_or_else(|| error(Invalid::at(field, "required")))
         };
         let namespace: Option<Namespace> = invalid::typed(&metadata["namespace"])
-            .map_err(|it| (index, it.under("metadata.namespace")))?;
+            .map_err(|invalid| error(invalid.under("metadata.namespace")))?;
         let labels: Option<Labels> = invalid::typed(&metadata["labels"])
-            .map_err(|it| (index, it.under("metadata.labels")))?;
+            .map_err(|invalid| error(invalid.under("metadata.labels")))?;
+        let api_version = text(&value["apiVersion"], "apiVersion")?;
         Ok(Self {
             index,
             value,
-            group: text(&value["apiVersion"], "apiVersion")?
-                .split_once('/')
-                .unwrap_or_default()
-                .0,
+            group: api_version.split_once('/').map_or("", |(group, _)| group),
             kind: text(&value["kind"], "kind")?,
             name: text(&metadata["name"], "metadata.name")?,
             namespace: namespace.unwrap_or_else(|| fallback.clone()),
@@ -63,11 +80,15 @@ impl<'a> Source<'a> {
         table::lookup(self.group, self.kind).cluster_scoped
     }
 
-    pub fn fault(&self, invalid: Invalid) -> ImportError {
-        (self.index, invalid)
+    /// Returns an error about this object.
+    pub fn error(&self, invalid: Invalid) -> ImportError {
+        ImportError {
+            source: self.index,
+            invalid,
+        }
     }
 
-    /// Reads its `spec`, and notes each field that `T` has no place for.
+    /// Reads the object's `spec`, and adds a note for each field that `T` has no place for.
     pub fn spec<T: DeserializeOwned>(&self, notes: &mut Notes) -> Result<T, ImportError> {
         let mut spec = self.value["spec"]
             .as_object()
@@ -75,21 +96,23 @@ impl<'a> Source<'a> {
             .unwrap_or_default()
             .into();
         skerry_model::documents::strip_nulls(&mut spec);
-        let typed = invalid::typed(&spec).map_err(|invalid| self.fault(invalid.under("spec")))?;
-        let ignored = |path: serde_ignored::Path| notes.add(self, field(&path), "not carried over");
+        let typed = invalid::typed(&spec).map_err(|invalid| self.error(invalid.under("spec")))?;
+        let ignored =
+            |path: serde_ignored::Path| notes.add(self, field_path(&path), "not carried over");
         _ = serde_ignored::deserialize::<_, _, T>(&spec, ignored);
         Ok(typed)
     }
 }
 
-fn field(path: &serde_ignored::Path) -> String {
+/// Writes a path within a spec as users know it, such as `spec.rules[0].name`.
+fn field_path(path: &serde_ignored::Path) -> String {
     use serde_ignored::Path;
     match path {
         Path::Root => "spec".into(),
-        Path::Seq { parent, index } => format!("{}[{index}]", field(parent)),
-        Path::Map { parent, key } => format!("{}.{key}", field(parent)),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(parent)),
+        Path::Map { parent, key } => format!("{}.{key}", field_path(parent)),
         Path::Some { parent }
         | Path::NewtypeStruct { parent }
-        | Path::NewtypeVariant { parent } => field(parent),
+        | Path::NewtypeVariant { parent } => field_path(parent),
     }
 }

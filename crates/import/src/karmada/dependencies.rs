@@ -1,11 +1,13 @@
-//! The objects that a pod names, which `propagateDeps` sends along with it.
+//! Finds the objects that a pod template refers to, which Karmada's `propagateDeps` sends along
+//! with the workload.
 
 use serde_json::Value;
 use skerry_kinds::table;
 
 use crate::source::Source;
 
-/// A field of a pod, the kind that it refers to, and where in it the name is.
+/// The ways in which a pod refers to another object. Each is a field of the pod, the kind that it
+/// refers to, and the JSON pointer to the name within that field.
 const REFERENCES: [(&str, &str, &str); 10] = [
     ("configMap", "ConfigMap", "/name"),
     ("configMapRef", "ConfigMap", "/name"),
@@ -23,39 +25,50 @@ const REFERENCES: [(&str, &str, &str); 10] = [
     ),
 ];
 
-/// `field` is the one that holds `value`, or the list that it is in.
-fn names(field: &str, value: &Value, object: &Source) -> bool {
-    let is_it = |(_, _, pointer): &(&str, &str, &str)| {
-        value
-            .pointer(pointer)
-            .is_some_and(|name| name == object.name)
-    };
-    REFERENCES
-        .iter()
-        .filter(|it| (it.0, it.1) == (field, object.kind))
-        .any(is_it)
-        || value
-            .as_array()
-            .is_some_and(|items| items.iter().any(|item| names(field, item, object)))
-        || value.as_object().is_some_and(|fields| {
-            fields
-                .iter()
-                .any(|(field, value)| names(field, value, object))
-        })
+/// Returns those of `objects` that a pod template in `workloads` refers to.
+pub(super) fn find<'a>(workloads: &[&Source], objects: &[&'a Source<'a>]) -> Vec<&'a Source<'a>> {
+    let mut dependencies = Vec::new();
+    for &object in objects {
+        // Every namespace has a default ServiceAccount of its own.
+        if !object.group.is_empty() || (object.kind, object.name) == ("ServiceAccount", "default") {
+            continue;
+        }
+        if workloads
+            .iter()
+            .any(|workload| depends_on(workload, object))
+        {
+            dependencies.push(object);
+        }
+    }
+    dependencies
 }
 
-pub(super) fn of<'a>(group: &[&Source], objects: &[&'a Source<'a>]) -> Vec<&'a Source<'a>> {
-    let needs = |user: &Source, object: &Source| {
-        let pod = table::lookup(user.group, user.kind)
-            .template
-            .and_then(|pointer| user.value.pointer(pointer));
-        user.namespace == object.namespace && pod.is_some_and(|pod| names("", pod, object))
+fn depends_on(workload: &Source, object: &Source) -> bool {
+    let pointer = table::lookup(workload.group, workload.kind).template;
+    let Some(template) = pointer.and_then(|pointer| workload.value.pointer(pointer)) else {
+        return false;
     };
-    let candidates = objects
-        .iter()
-        .filter(|it| it.group.is_empty() && (it.kind, it.name) != ("ServiceAccount", "default"));
-    candidates
-        .filter(|object| group.iter().any(|user| needs(user, object)))
-        .copied()
-        .collect()
+    workload.namespace == object.namespace && refers_to("", template, object)
+}
+
+/// Whether `value`, or anything within it, refers to `object`. `field` is the name of the field
+/// that holds `value`, or that holds the list that `value` is in.
+fn refers_to(field: &str, value: &Value, object: &Source) -> bool {
+    for &(reference_field, kind, pointer) in &REFERENCES {
+        if reference_field == field
+            && kind == object.kind
+            && value
+                .pointer(pointer)
+                .is_some_and(|name| name == object.name)
+        {
+            return true;
+        }
+    }
+    match value {
+        Value::Array(items) => items.iter().any(|item| refers_to(field, item, object)),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(field, value)| refers_to(field, value, object)),
+        _ => false,
+    }
 }

@@ -1,54 +1,62 @@
-//! An image's name in the three parts that Karmada can override. Unlike a runtime, it fills in no default.
+//! Splits an image's name into the three components that Karmada can override, and changes one.
+//! Unlike a container runtime, Karmada fills in no default registry or tag.
 
-use serde::Deserialize;
+use super::overriders::{Component, Operator};
 
-use super::overriders::Operator;
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-pub(super) enum Component {
-    Registry,
-    Repository,
-    Tag,
+/// The components of an image's name. One that is absent is empty.
+pub(super) struct ImageName<'a> {
+    pub registry: &'a str,
+    pub repository: &'a str,
+    /// A digest counts as a tag, and Karmada drops the digest if there is a tag too.
+    pub tag: &'a str,
 }
 
-/// In the order of `Component`. A digest counts as a tag, and Karmada drops it if there is a tag too.
-pub(super) fn parts(image: &str) -> [&str; 3] {
-    let named = image
-        .split_once('/')
-        .filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
-    let (registry, rest) = named.unwrap_or(("", image));
-    let (name, digest) = rest
-        .split_once('@')
-        .map_or((rest, None), |(name, digest)| (name, Some(digest)));
-    let (repository, tag) = name.split_once(':').unwrap_or((name, ""));
-    [
-        registry,
-        repository,
-        digest.filter(|_| tag.is_empty()).unwrap_or(tag),
-    ]
+impl<'a> ImageName<'a> {
+    pub fn parse(image: &'a str) -> Self {
+        let (registry, rest) = match image.split_once('/') {
+            Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => {
+                (first, rest)
+            }
+            _ => ("", image),
+        };
+        let (name, digest) = rest.split_once('@').unwrap_or((rest, ""));
+        let (repository, tag) = name.split_once(':').unwrap_or((name, ""));
+        Self {
+            registry,
+            repository,
+            tag: if tag.is_empty() { digest } else { tag },
+        }
+    }
 }
 
-pub(super) fn changed(
+/// Returns the image that an image overrider makes of `image`.
+pub(super) fn overridden(
     image: &str,
     component: Component,
     operator: Operator,
     value: &str,
 ) -> String {
-    let mut parts = parts(image).map(String::from);
-    let part = &mut parts[component as usize];
+    let name = ImageName::parse(image);
+    let mut registry = name.registry.to_owned();
+    let mut repository = name.repository.to_owned();
+    let mut tag = name.tag.to_owned();
+    let target = match component {
+        Component::Registry => &mut registry,
+        Component::Repository => &mut repository,
+        Component::Tag => &mut tag,
+    };
     match operator {
-        Operator::Add => part.push_str(value),
-        Operator::Replace => *part = value.into(),
-        Operator::Remove => part.clear(),
+        Operator::Add => target.push_str(value),
+        Operator::Replace => *target = value.into(),
+        Operator::Remove => target.clear(),
     }
-    let [registry, repository, tag] = parts;
     let slash = if registry.is_empty() { "" } else { "/" };
-    let mark = if tag.is_empty() {
+    let separator = if tag.is_empty() {
         ""
     } else if tag.contains(':') {
         "@"
     } else {
         ":"
     };
-    format!("{registry}{slash}{repository}{mark}{tag}")
+    format!("{registry}{slash}{repository}{separator}{tag}")
 }

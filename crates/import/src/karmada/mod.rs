@@ -1,14 +1,19 @@
-//! Karmada's policies. A PropagationPolicy and the objects that it claims become one application.
+//! Imports Karmada's policies. A PropagationPolicy and the objects that it claims in one namespace
+//! become one application, and the OverridePolicies that pick those objects become its overrides.
 
-mod carry;
 mod dependencies;
+mod history;
 mod image;
 mod overriders;
 mod overrides;
 mod placement;
+mod rule;
 mod select;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,16 +22,17 @@ use skerry_model::{ClusterName, Namespace, policy::Strategy};
 use self::{
     overrides::OverridePolicy,
     placement::{Failover, Placement},
-    select::ResourceSelector,
+    select::{Exactness, ResourceSelector},
 };
 use crate::{
-    ImportError,
-    draft::{Draft, Part},
+    draft::{Draft, DraftObject},
+    error::ImportError,
     source::{Notes, Source},
 };
 
 const GROUP: &str = "policy.karmada.io";
 
+/// The spec of a PropagationPolicy or a ClusterPropagationPolicy.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Propagation {
@@ -38,13 +44,16 @@ struct Propagation {
     preserve_resources_on_deletion: bool,
     priority: i32,
     scheduler_name: Option<String>,
-    /// These settle which policy an object has, and what exists already. Importing and adopting do both.
+    /// This field and the next are read only so that no note calls them lost. They decide which
+    /// policy an object has and what to do with objects that exist already, and importing and
+    /// adopting do both.
     #[serde(rename = "preemption")]
     _preemption: String,
     #[serde(rename = "conflictResolution")]
     _conflict_resolution: String,
 }
 
+/// A policy's `suspension`, which stops Karmada from writing to all clusters or to some.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Suspension {
@@ -52,154 +61,180 @@ struct Suspension {
     dispatching_on_clusters: SuspendedClusters,
 }
 
+/// The clusters to which Karmada does not write.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct SuspendedClusters {
     cluster_names: Vec<ClusterName>,
 }
 
-type Policy<'a> = (&'a Source<'a>, Propagation);
-
-/// A policy whose kind starts with "Cluster" holds in every namespace.
-fn reaches(policy: &Source, object: &Source) -> bool {
-    policy.kind.starts_with("Cluster")
-        || policy.namespace == object.namespace && !object.is_cluster_scoped()
+/// A PropagationPolicy or a ClusterPropagationPolicy of the input.
+struct PropagationPolicy<'a> {
+    source: &'a Source<'a>,
+    spec: Propagation,
 }
 
-/// The one that holds it already. Otherwise the namespaced, of highest priority, most exact, and first by name.
-fn claimant(object: &Source, policies: &[Policy]) -> Option<usize> {
-    let ranked = policies
-        .iter()
-        .enumerate()
-        .filter(|(_, (it, _))| reaches(it, object))
-        .filter_map(|(i, (it, spec))| {
-            let holds = object.value["metadata"]["annotations"]
-                [format!("{}.karmada.io/name", it.kind.to_lowercase())]
-                == it.name;
-            let exactness = select::exactness(&spec.resource_selectors, object)?;
-            Some((
-                (
-                    holds,
-                    it.kind == "PropagationPolicy",
-                    spec.priority,
-                    exactness,
-                    std::cmp::Reverse(it.name),
-                ),
-                i,
-            ))
-        });
-    ranked.max().map(|(_, i)| i)
+/// The strength of a policy's claim to an object. Fields are compared in order, and the greatest
+/// claim wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Claim<'a> {
+    /// Whether Karmada's annotation on the object says that the policy has claimed it already.
+    is_current: bool,
+    is_namespaced: bool,
+    priority: i32,
+    exactness: Exactness,
+    name: Reverse<&'a str>,
+    /// The index of the policy among the propagation policies.
+    policy: usize,
 }
 
-/// Without the labels and annotations that Karmada put on it.
-fn unmarked(object: &Value) -> Value {
-    let mut object = object.clone();
-    for field in ["labels", "annotations"] {
-        if let Some(entries) = object["metadata"][field].as_object_mut() {
-            entries.retain(|key, _| {
-                !key.split('/')
-                    .next()
-                    .is_some_and(|it| it == "karmada.io" || it.ends_with(".karmada.io"))
-            });
-            object["metadata"][field] = if entries.is_empty() {
-                Value::Null
-            } else {
-                entries.clone().into()
-            };
-        }
-    }
-    object
-}
+/// The objects of each application, by the index of its policy and by its namespace.
+type Groups<'a> = BTreeMap<(usize, &'a Namespace), Vec<&'a Source<'a>>>;
 
+/// Makes a draft for each propagation policy and each namespace in which it claims objects.
 pub(crate) fn import<'a>(
     all: &'a [Source],
     notes: &mut Notes,
 ) -> Result<Vec<Draft<'a>>, ImportError> {
-    let of_kind = |suffix: &'static str| {
-        all.iter()
-            .filter(move |it| it.group == GROUP && it.kind.trim_start_matches("Cluster") == suffix)
-    };
-    let policies: Vec<Policy> = of_kind("PropagationPolicy")
-        .map(|it| Ok((it, it.spec(notes)?)))
-        .collect::<Result<_, ImportError>>()?;
-    let overrides: Vec<_> = of_kind("OverridePolicy")
-        .map(|it| OverridePolicy::read(it, notes))
-        .collect::<Result<_, _>>()?;
-    let objects = Vec::from_iter(
-        all.iter()
-            .filter(|it| !it.group.ends_with("karmada.io") && !it.group.ends_with("kubefed.io")),
-    );
-
-    let mut groups = BTreeMap::<(usize, &Namespace), Vec<&Source>>::new();
-    for object in &objects {
-        claimant(object, &policies).inspect(|i| {
-            groups
-                .entry((*i, &object.namespace))
-                .or_default()
-                .push(object)
-        });
-    }
-    let mut claimed = BTreeSet::from_iter(groups.values().flatten().map(|it| it.index));
-    for ((i, _), group) in groups
-        .iter_mut()
-        .filter(|((i, _), _)| policies[*i].1.propagate_deps)
+    let mut policies = Vec::new();
+    for source in all
+        .iter()
+        .filter(|source| is_policy(source, "PropagationPolicy"))
     {
-        for needed in dependencies::of(group, &objects) {
-            if claimed.insert(needed.index) {
-                group.push(needed);
-            } else if group.iter().all(|it| it.index != needed.index) {
+        let spec = source.spec(notes)?;
+        policies.push(PropagationPolicy { source, spec });
+    }
+    let mut overrides = Vec::new();
+    for source in all
+        .iter()
+        .filter(|source| is_policy(source, "OverridePolicy"))
+    {
+        overrides.push(OverridePolicy::read(source, notes)?);
+    }
+    let objects: Vec<&Source> = all
+        .iter()
+        .filter(|source| {
+            !source.group.ends_with("karmada.io") && !source.group.ends_with("kubefed.io")
+        })
+        .collect();
+
+    let mut groups = Groups::new();
+    for &object in &objects {
+        if let Some(policy) = claiming_policy(object, &policies) {
+            groups
+                .entry((policy, &object.namespace))
+                .or_default()
+                .push(object);
+        }
+    }
+    add_dependencies(&mut groups, &policies, &objects, notes);
+    for (index, policy) in policies.iter().enumerate() {
+        if groups.keys().all(|(claimant, _)| *claimant != index) {
+            let why = "it claims no object here, so only a policy is written, with no overrides";
+            notes.add(policy.source, "spec.resourceSelectors", why);
+            groups.insert((index, &policy.source.namespace), Vec::new());
+        }
+    }
+    let mut drafts = Vec::new();
+    for ((index, namespace), group) in groups {
+        drafts.push(draft(
+            &policies[index],
+            namespace,
+            &group,
+            &overrides,
+            notes,
+        )?);
+    }
+    Ok(drafts)
+}
+
+/// Whether the object is a Karmada policy of this kind, or of its cluster-wide counterpart.
+fn is_policy(source: &Source, kind: &str) -> bool {
+    source.group == GROUP && source.kind.trim_start_matches("Cluster") == kind
+}
+
+/// Returns the index of the policy that Karmada would give the object, if any picks it.
+fn claiming_policy(object: &Source, policies: &[PropagationPolicy]) -> Option<usize> {
+    let mut strongest = None;
+    for (index, PropagationPolicy { source, spec }) in policies.iter().enumerate() {
+        if !select::is_in_scope(source, object) {
+            continue;
+        }
+        let Some(exactness) = select::exactness(&spec.resource_selectors, object) else {
+            continue;
+        };
+        let annotation = format!("{}.karmada.io/name", source.kind.to_lowercase());
+        let claim = Claim {
+            is_current: object.value["metadata"]["annotations"][annotation] == source.name,
+            is_namespaced: source.kind == "PropagationPolicy",
+            priority: spec.priority,
+            exactness,
+            name: Reverse(source.name),
+            policy: index,
+        };
+        strongest = strongest.max(Some(claim));
+    }
+    strongest.map(|claim| claim.policy)
+}
+
+/// Adds to each group whose policy has `propagateDeps` the objects that its pods refer to. An
+/// object that another group has already stays there, and gets a note.
+fn add_dependencies<'a>(
+    groups: &mut Groups<'a>,
+    policies: &[PropagationPolicy],
+    objects: &[&'a Source<'a>],
+    notes: &mut Notes,
+) {
+    let mut claimed: BTreeSet<usize> = groups
+        .values()
+        .flatten()
+        .map(|object| object.index)
+        .collect();
+    for ((index, _), group) in groups {
+        let policy = &policies[*index];
+        if !policy.spec.propagate_deps {
+            continue;
+        }
+        for dependency in dependencies::find(group, objects) {
+            if claimed.insert(dependency.index) {
+                group.push(dependency);
+            } else if group.iter().all(|object| object.index != dependency.index) {
                 let why = "has one owner in Skerry, another application, which must run wherever this one does";
-                notes.add(
-                    policies[*i].0,
-                    "spec.propagateDeps",
-                    format!("{}/{} {why}", needed.kind, needed.name),
-                );
+                let message = format!("{}/{} {why}", dependency.kind, dependency.name);
+                notes.add(policy.source, "spec.propagateDeps", message);
             }
         }
     }
-    for (i, (source, _)) in policies.iter().enumerate() {
-        if groups.keys().all(|(claimant, _)| *claimant != i) {
-            notes.add(
-                source,
-                "spec.resourceSelectors",
-                "it claims no object here, so only a policy is written, with no overrides",
-            );
-            groups.insert((i, &source.namespace), Vec::new());
-        }
-    }
-    groups
-        .into_iter()
-        .map(|((i, namespace), group)| draft(&policies[i], namespace, &group, &overrides, notes))
-        .collect()
 }
 
+/// Makes the draft of one application from a policy and the objects that it has in one namespace.
 fn draft<'a>(
-    (source, spec): &Policy<'a>,
+    propagation: &PropagationPolicy<'a>,
     namespace: &Namespace,
-    objects: &[&'a Source],
+    group: &[&'a Source],
     overrides: &[OverridePolicy<'a>],
     notes: &mut Notes,
 ) -> Result<Draft<'a>, ImportError> {
+    let PropagationPolicy { source, spec } = propagation;
     let policy = spec
         .placement
-        .policy(spec.failover.as_ref(), &mut |field, message| {
-            notes.add(source, field, message)
-        });
-    let (mut parts, mut sources) = (Vec::new(), BTreeSet::new());
-    for object in objects {
-        let mut part = Part::new(object, &unmarked(object.value), namespace)?;
-        sources.extend(
-            overrides::apply(overrides, object, &mut part, notes)
-                .into_iter()
-                .chain([object.index]),
-        );
-        parts.push(part);
+        .to_policy(spec.failover.as_ref(), source, notes);
+    let mut objects = Vec::new();
+    let mut sources = BTreeSet::new();
+    for member in group {
+        let mut object =
+            DraftObject::new(member, &without_karmada_metadata(member.value), namespace)?;
+        sources.extend(overrides::apply(overrides, member, &mut object, notes));
+        sources.insert(member.index);
+        objects.push(object);
     }
-    let counted = parts
+    let some_have_replicas = objects
         .iter()
-        .filter(|it| it.manifest.replicas.is_some())
-        .count();
-    if policy.replicas.strategy != Some(Strategy::Duplicate) && (1..parts.len()).contains(&counted)
+        .any(|object| object.manifest.replicas.is_some());
+    let some_have_none = objects
+        .iter()
+        .any(|object| object.manifest.replicas.is_none());
+    if policy.replicas.strategy != Some(Strategy::Duplicate) && some_have_replicas && some_have_none
     {
         let why = "objects without replicas now go only to the clusters that get some, and not to all that are selected";
         notes.add(source, "spec.placement.replicaScheduling", why);
@@ -212,24 +247,16 @@ fn draft<'a>(
             format!("no policy holds this; {how}"),
         );
     }
-    if spec
-        .scheduler_name
-        .as_ref()
-        .is_some_and(|it| it != "default-scheduler")
+    if let Some(scheduler) = &spec.scheduler_name
+        && scheduler != "default-scheduler"
     {
         notes.add(source, "spec.schedulerName", "not carried over");
     }
-    let suspended = spec
-        .suspension
-        .dispatching_on_clusters
-        .cluster_names
-        .iter()
-        .cloned()
-        .map(Some);
-    let pauses: Vec<_> = if spec.suspension.dispatching {
+    let pauses = if spec.suspension.dispatching {
         vec![None]
     } else {
-        suspended.collect()
+        let suspended = &spec.suspension.dispatching_on_clusters.cluster_names;
+        suspended.iter().cloned().map(Some).collect()
     };
     if !pauses.is_empty() {
         let why = "it is adopted before it can be paused, which writes whatever is held back, but for pod templates";
@@ -239,9 +266,29 @@ fn draft<'a>(
         origin: source,
         name: source.name.into(),
         namespace: namespace.clone(),
-        parts,
+        objects,
         policy,
         pauses,
         sources,
     })
+}
+
+/// Returns the object without the labels and annotations that Karmada put on it.
+fn without_karmada_metadata(object: &Value) -> Value {
+    let mut object = object.clone();
+    for field in ["labels", "annotations"] {
+        let map = &mut object["metadata"][field];
+        if let Some(entries) = map.as_object_mut() {
+            entries.retain(|key, _| !is_karmada_key(key));
+            if entries.is_empty() {
+                *map = Value::Null;
+            }
+        }
+    }
+    object
+}
+
+fn is_karmada_key(key: &str) -> bool {
+    let prefix = key.split('/').next().unwrap_or(key);
+    prefix == "karmada.io" || prefix.ends_with(".karmada.io")
 }

@@ -1,13 +1,11 @@
-//! The overriders of a Karmada rule, as they are written.
+//! The overriders of a rule in a Karmada OverridePolicy, as they are written in YAML.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::image::Component;
-
-/// In the order in which Karmada applies them.
+/// A rule's `overriders`. The fields are in the order in which Karmada applies them.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Overriders {
@@ -20,6 +18,7 @@ pub(super) struct Overriders {
     pub plaintext: Vec<Operation>,
 }
 
+/// What an overrider does with its value. It serializes as the `op` of a JSON patch.
 #[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Operator {
@@ -28,8 +27,10 @@ pub(super) enum Operator {
     Replace,
 }
 
+/// An item of `imageOverrider`, which changes one component of an image's name.
 #[derive(Deserialize)]
 pub(super) struct Image {
+    /// If this is absent, the overrider changes every container's image.
     pub predicate: Option<Predicate>,
     pub component: Component,
     pub operator: Operator,
@@ -37,11 +38,22 @@ pub(super) struct Image {
     pub value: String,
 }
 
+/// A component of an image's name.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub(super) enum Component {
+    Registry,
+    Repository,
+    Tag,
+}
+
+/// The JSON pointer to the one image that an overrider changes.
 #[derive(Deserialize)]
 pub(super) struct Predicate {
     pub path: String,
 }
 
+/// An item of `commandOverrider` or `argsOverrider`, which adds words to that list of one
+/// container, or removes them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Words {
@@ -51,13 +63,14 @@ pub(super) struct Words {
     pub value: Vec<Value>,
 }
 
+/// An item of `labelsOverrider` or `annotationsOverrider`, which changes entries of that map.
 #[derive(Deserialize)]
 pub(super) struct Entries {
     pub operator: Operator,
     pub value: BTreeMap<String, String>,
 }
 
-/// A patch to the JSON or YAML in a string.
+/// An item of `fieldOverrider`, which patches the JSON or YAML that a string field holds.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Embedded {
@@ -66,6 +79,7 @@ pub(super) struct Embedded {
     pub yaml: Vec<Operation>,
 }
 
+/// One operation of a JSON patch, in `plaintext` or in a `fieldOverrider`.
 #[derive(Deserialize)]
 pub(super) struct Operation {
     #[serde(alias = "subPath")]

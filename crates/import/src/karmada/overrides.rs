@@ -1,25 +1,30 @@
-//! Karmada's OverridePolicies: which pick an object, and in what order.
+//! Reads Karmada's OverridePolicies, and applies those that pick an object in the order in which
+//! Karmada does.
 
 use serde::Deserialize;
 
 use super::{
-    carry::{History, Step},
+    history::FieldHistory,
     overriders::Overriders,
+    rule::RuleConverter,
     select::{self, Affinity, Exactness, ResourceSelector},
 };
 use crate::{
-    ImportError,
-    draft::Part,
+    draft::DraftObject,
+    error::ImportError,
     source::{Notes, Source},
 };
 
+/// An OverridePolicy or a ClusterOverridePolicy.
 pub(super) struct OverridePolicy<'a> {
     source: &'a Source<'a>,
     selectors: Vec<ResourceSelector>,
-    /// Each with its field.
+    /// Each rule comes with its path in the policy, for notes.
     rules: Vec<(String, Rule)>,
 }
 
+/// A policy's spec. `target_cluster` and `overriders` are the older way to write a single rule, and
+/// count only if there are no `override_rules`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
@@ -29,6 +34,7 @@ struct Spec {
     overriders: Overriders,
 }
 
+/// A set of overriders, and the clusters that they apply to.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Rule {
@@ -38,75 +44,68 @@ struct Rule {
 
 impl<'a> OverridePolicy<'a> {
     pub fn read(source: &'a Source, notes: &mut Notes) -> Result<Self, ImportError> {
-        let Spec {
-            resource_selectors: selectors,
-            override_rules,
-            target_cluster,
-            overriders,
-        } = source.spec(notes)?;
-        let mut rules = Vec::from_iter(
-            override_rules
-                .into_iter()
-                .enumerate()
-                .map(|(i, it)| (format!("spec.overrideRules[{i}]"), it)),
-        );
-        rules.extend(rules.is_empty().then(|| {
-            (
-                "spec".into(),
-                Rule {
-                    target_cluster,
-                    overriders,
-                },
-            )
-        }));
+        let spec: Spec = source.spec(notes)?;
+        let mut rules = Vec::new();
+        for (i, rule) in spec.override_rules.into_iter().enumerate() {
+            rules.push((format!("spec.overrideRules[{i}]"), rule));
+        }
+        if rules.is_empty() {
+            let rule = Rule {
+                target_cluster: spec.target_cluster,
+                overriders: spec.overriders,
+            };
+            rules.push(("spec".into(), rule));
+        }
         Ok(Self {
             source,
-            selectors,
+            selectors: spec.resource_selectors,
             rules,
         })
     }
+
+    /// Returns how exactly the policy picks the object, or `None` if it does not. A policy with no
+    /// selectors picks every object in its scope.
+    fn exactness(&self, object: &Source) -> Option<Exactness> {
+        if !select::is_in_scope(self.source, object) {
+            return None;
+        }
+        if self.selectors.is_empty() {
+            return Some(Exactness::Kind);
+        }
+        select::exactness(&self.selectors, object)
+    }
 }
 
-/// Returns the policies that pick the object. Those for every namespace go first, then the less exact, then by name.
+/// Adds to `draft` the overrides of each policy that picks `object`, and returns the indexes of
+/// those policies in the input. Cluster-wide policies are applied first, then the less exact, and
+/// then in order of name.
 pub(super) fn apply<'a>(
     policies: &[OverridePolicy<'a>],
     object: &Source,
-    part: &mut Part<'a>,
+    draft: &mut DraftObject<'a>,
     notes: &mut Notes,
 ) -> Vec<usize> {
-    let reaching = policies
+    let mut matching: Vec<_> = policies
         .iter()
-        .filter(|it| super::reaches(it.source, object));
-    let exactness = |it: &OverridePolicy| {
-        if it.selectors.is_empty() {
-            Some(Exactness::Kind)
-        } else {
-            select::exactness(&it.selectors, object)
-        }
-    };
-    let mut picking = Vec::from_iter(reaching.filter(|it| exactness(it).is_some()));
-    picking.sort_by_key(|it| {
-        (
-            it.source.kind == "OverridePolicy",
-            exactness(it),
-            it.source.name,
-        )
+        .filter(|policy| policy.exactness(object).is_some())
+        .collect();
+    matching.sort_by_key(|policy| {
+        let is_namespaced = policy.source.kind == "OverridePolicy";
+        (is_namespaced, policy.exactness(object), policy.source.name)
     });
-    let mut history = History::default();
-    for (source, (field, rule)) in picking
-        .iter()
-        .flat_map(|it| it.rules.iter().map(|rule| (it.source, rule)))
-    {
-        let clusters = rule.target_cluster.clusters();
-        Step {
-            source,
-            field: String::new(),
-            clusters,
-            part,
-            history: &mut history,
-            notes,
+    let mut history = FieldHistory::default();
+    for policy in &matching {
+        for (rule_path, rule) in &policy.rules {
+            let mut converter = RuleConverter {
+                source: policy.source,
+                field: String::new(),
+                clusters: rule.target_cluster.clusters(),
+                object: draft,
+                history: &mut history,
+                notes,
+            };
+            converter.convert(rule_path, &rule.overriders);
         }
-        .rule(field, &rule.overriders);
     }
-    picking.iter().map(|it| it.source.index).collect()
+    matching.iter().map(|policy| policy.source.index).collect()
 }

@@ -1,4 +1,7 @@
-//! Karmada's `placement` and `failover`, as a policy.
+//! Converts the `placement` and `failover` of a Karmada PropagationPolicy into a policy of
+//! Skerry's.
+
+use std::cmp::Reverse;
 
 use serde::Deserialize;
 use skerry_model::{
@@ -8,10 +11,17 @@ use skerry_model::{
 };
 
 use super::select::Affinity;
+use crate::source::{Notes, Source};
 
-/// Takes a field, and what to say of it.
-type Note<'a> = &'a mut dyn FnMut(String, &str);
+/// The taints that Karmada puts on a cluster that it has lost.
+const LOST_CLUSTER_TAINTS: [&str; 2] = [
+    "cluster.karmada.io/not-ready",
+    "cluster.karmada.io/unreachable",
+];
+/// Karmada's default for how long an application may be unhealthy before it is moved.
+const DEFAULT_TOLERATION_SECONDS: u32 = 300;
 
+/// A PropagationPolicy's `spec.placement`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Placement {
@@ -22,6 +32,7 @@ pub(super) struct Placement {
     replica_scheduling: Option<Scheduling>,
 }
 
+/// An item of `spreadConstraints`. A `max_groups` of zero sets no limit.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Constraint {
@@ -31,6 +42,7 @@ struct Constraint {
     max_groups: u32,
 }
 
+/// A placement's `replicaScheduling`. Without it, Karmada duplicates the replicas.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Scheduling {
@@ -39,6 +51,7 @@ struct Scheduling {
     weight_preference: Option<Weights>,
 }
 
+/// Whether each cluster runs all of the replicas or a part of them.
 #[derive(Default, PartialEq, Deserialize)]
 enum SchedulingType {
     Duplicated,
@@ -46,6 +59,7 @@ enum SchedulingType {
     Divided,
 }
 
+/// Whether divided replicas are packed into few clusters or spread by weight.
 #[derive(Default, PartialEq, Deserialize)]
 enum Division {
     Aggregated,
@@ -53,6 +67,7 @@ enum Division {
     Weighted,
 }
 
+/// A `weightPreference`. A dynamic weight wins over the static list.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Weights {
@@ -60,11 +75,13 @@ struct Weights {
     dynamic_weight: Option<DynamicWeight>,
 }
 
+/// What Karmada measures to weigh a cluster.
 #[derive(Deserialize)]
 enum DynamicWeight {
     AvailableReplicas,
 }
 
+/// An item of `staticWeightList`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Weight {
@@ -72,13 +89,17 @@ struct Weight {
     weight: u32,
 }
 
+/// A PropagationPolicy's `spec.failover`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Failover {
+    /// What happens when the application is unhealthy in a cluster.
     application: Option<Leaving>,
+    /// What happens when a cluster is lost.
     cluster: Option<Leaving>,
 }
 
+/// When and how replicas leave a cluster in a failover.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Leaving {
@@ -86,182 +107,220 @@ struct Leaving {
     purge_mode: Option<String>,
 }
 
+/// The `decisionConditions` of a failover, which say how long Karmada waits before it starts.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Conditions {
     toleration_seconds: Option<u32>,
 }
 
+impl Constraint {
+    /// Returns the label or field by which the constraint groups clusters.
+    fn key(&self) -> &str {
+        self.spread_by_label
+            .as_deref()
+            .or(self.spread_by_field.as_deref())
+            .unwrap_or("cluster")
+    }
+}
+
 impl Placement {
-    pub fn policy(&self, failover: Option<&Failover>, note: Note) -> PolicySpec {
+    /// Converts the placement of the PropagationPolicy `source`.
+    pub fn to_policy(
+        &self,
+        failover: Option<&Failover>,
+        source: &Source,
+        notes: &mut Notes,
+    ) -> PolicySpec {
         let mut policy = PolicySpec::default();
-        self.tiers(&mut policy, note);
-        self.divide(&mut policy);
-        self.spread(&mut policy, note);
-        self.tolerate(&mut policy, failover, note);
+        self.convert_affinities(&mut policy, source, notes);
+        self.convert_replica_scheduling(&mut policy);
+        self.convert_spread_constraints(&mut policy, source, notes);
+        self.convert_tolerations(&mut policy, source, notes);
+        self.convert_failover(failover, &mut policy, source, notes);
         policy
     }
 
-    fn tiers(&self, policy: &mut PolicySpec, note: Note) {
-        let rules = |ClusterMatch { selector, names }| ClusterRules {
-            selector,
-            names,
-            ..ClusterRules::default()
-        };
-        let groups = self
-            .cluster_affinities
-            .iter()
-            .flat_map(|it| [it].into_iter().chain(&it.overflow_affinities));
-        match Vec::from_iter(groups)
-            .split_first()
-            .unwrap_or((&&self.cluster_affinity, &[]))
-        {
-            (only, []) => {
-                policy.clusters = ClusterRules {
-                    exclude: only.exclude.clone(),
-                    ..rules(only.included())
-                }
-            }
-            // A fallback would inherit `exclude`.
-            (first, rest) => {
-                (policy.clusters, policy.fallbacks) = (
-                    rules(first.clusters()),
-                    rest.iter().map(|it| rules(it.clusters())).collect(),
-                )
-            }
+    /// Makes the first group of clusters the policy's own, and each further group a fallback.
+    fn convert_affinities(&self, policy: &mut PolicySpec, source: &Source, notes: &mut Notes) {
+        let mut groups = Vec::new();
+        for affinity in &self.cluster_affinities {
+            groups.push(affinity);
+            groups.extend(&affinity.overflow_affinities);
+        }
+        if groups.is_empty() {
+            groups.push(&self.cluster_affinity);
+        }
+        let first = groups[0];
+        let rest = &groups[1..];
+        if rest.is_empty() {
+            policy.clusters = cluster_rules(first.included());
+            policy.clusters.exclude = first.exclude.clone();
+        } else {
+            // A fallback would inherit `exclude`, so each group's exclusions go in its selector.
+            policy.clusters = cluster_rules(first.clusters());
+            policy.fallbacks = rest
+                .iter()
+                .map(|group| cluster_rules(group.clusters()))
+                .collect();
         }
         if self.cluster_affinities.len() > 1 {
             let how = "a later group now takes what does not fit in an earlier one, where Karmada would move all of it";
-            note("spec.placement.clusterAffinities".into(), how);
+            notes.add(source, "spec.placement.clusterAffinities", how);
         }
     }
 
-    fn divide(&self, policy: &mut PolicySpec) {
-        let divided = self
-            .replica_scheduling
-            .as_ref()
-            .filter(|it| it.replica_scheduling_type == SchedulingType::Divided);
-        let weights = divided.and_then(|it| it.weight_preference.as_ref());
-        policy.replicas.strategy = Some(match divided {
-            None => Strategy::Duplicate,
-            Some(it) if it.replica_division_preference == Division::Aggregated => Strategy::Packed,
-            Some(_) if weights.is_some_and(|it| it.dynamic_weight.is_some()) => Strategy::Capacity,
-            Some(_) => Strategy::Weighted,
-        });
-        if policy.replicas.strategy == Some(Strategy::Weighted) {
-            // In Karmada the largest weight that matches counts, and in Skerry the first.
-            let mut weights = Vec::from_iter(
-                weights
-                    .iter()
-                    .flat_map(|it| &it.static_weight_list)
-                    .filter(|it| it.weight > 0),
-            );
-            weights.sort_by_key(|it| std::cmp::Reverse(it.weight));
-            let preference = |it: &Weight| Preference {
-                clusters: it.target_cluster.clusters(),
-                weight: Some(it.weight),
-                min: 0,
-                max: None,
-            };
-            policy.replicas.preferences = weights.into_iter().map(preference).collect();
-        }
-    }
-
-    fn spread(&self, policy: &mut PolicySpec, note: Note) {
-        let key = |it: &Constraint| {
-            it.spread_by_label
-                .clone()
-                .or(it.spread_by_field.clone())
-                .unwrap_or("cluster".into())
+    fn convert_replica_scheduling(&self, policy: &mut PolicySpec) {
+        let scheduling = match &self.replica_scheduling {
+            Some(scheduling) if scheduling.replica_scheduling_type == SchedulingType::Divided => {
+                scheduling
+            }
+            _ => {
+                policy.replicas.strategy = Some(Strategy::Duplicate);
+                return;
+            }
         };
-        let most_clusters = self
+        let weights = scheduling.weight_preference.as_ref();
+        let strategy = if scheduling.replica_division_preference == Division::Aggregated {
+            Strategy::Packed
+        } else if weights.is_some_and(|weights| weights.dynamic_weight.is_some()) {
+            Strategy::Capacity
+        } else {
+            Strategy::Weighted
+        };
+        policy.replicas.strategy = Some(strategy);
+        if strategy == Strategy::Weighted
+            && let Some(weights) = weights
+        {
+            policy.replicas.preferences = weight_preferences(&weights.static_weight_list);
+        }
+    }
+
+    /// This reads the policy's strategy, so the replica scheduling must be converted first.
+    fn convert_spread_constraints(
+        &self,
+        policy: &mut PolicySpec,
+        source: &Source,
+        notes: &mut Notes,
+    ) {
+        let max_clusters = self
             .spread_constraints
             .iter()
-            .find(|it| key(it) == "cluster" && it.max_groups > 0)
-            .map(|it| it.max_groups);
-        for (i, it) in self.spread_constraints.iter().enumerate() {
+            .find(|constraint| constraint.key() == "cluster" && constraint.max_groups > 0)
+            .map(|constraint| constraint.max_groups);
+        for (i, constraint) in self.spread_constraints.iter().enumerate() {
             let field = format!("spec.placement.spreadConstraints[{i}]");
             if policy.replicas.strategy == Some(Strategy::Weighted) {
-                note(
-                    field,
-                    "left out, as Karmada ignores it under static weights",
-                );
-            } else if key(it) == "cluster" {
+                let why = "left out, as Karmada ignores it under static weights";
+                notes.add(source, field, why);
+            } else if constraint.key() == "cluster" {
                 policy.clusters.count = ClusterCount {
-                    min: it.min_groups,
-                    max: most_clusters,
+                    min: constraint.min_groups,
+                    max: max_clusters,
                 };
             } else {
                 policy.clusters.spread.push(Spread {
-                    key: key(it),
-                    min_groups: Some(it.min_groups.max(1)),
+                    key: constraint.key().into(),
+                    min_groups: Some(constraint.min_groups.max(1)),
                     max_skew: None,
                 });
-                if it.max_groups > 0 && most_clusters.is_none_or(|most| most > it.max_groups) {
-                    note(
-                        field + ".maxGroups",
-                        "not carried over: Skerry limits only the number of clusters",
-                    );
+                if constraint.max_groups > 0
+                    && max_clusters.is_none_or(|max| max > constraint.max_groups)
+                {
+                    let why = "not carried over: Skerry limits only the number of clusters";
+                    notes.add(source, field + ".maxGroups", why);
                 }
             }
         }
     }
 
-    /// Karmada says how long it waits for a lost cluster by tolerating a taint of its own.
-    fn tolerate(&self, policy: &mut PolicySpec, failover: Option<&Failover>, note: Note) {
-        let lost = [
-            "cluster.karmada.io/not-ready",
-            "cluster.karmada.io/unreachable",
-        ];
-        let mut stays = false;
-        for (i, it) in self.cluster_tolerations.iter().enumerate() {
-            if lost.contains(&&*it.key) {
-                stays |= it.toleration_seconds.is_none();
-                policy.failover.after = policy
-                    .failover
-                    .after
-                    .max(it.toleration_seconds.map(|it| Duration::seconds(it.max(0))));
+    /// A Karmada policy says how long to wait for a lost cluster by tolerating Karmada's own
+    /// taints. Those tolerations become `failover.after`, and the others stay tolerations.
+    fn convert_tolerations(&self, policy: &mut PolicySpec, source: &Source, notes: &mut Notes) {
+        for (i, toleration) in self.cluster_tolerations.iter().enumerate() {
+            if is_for_lost_cluster(toleration) {
+                let wait = toleration
+                    .toleration_seconds
+                    .map(|seconds| Duration::seconds(seconds.max(0)));
+                policy.failover.after = policy.failover.after.max(wait);
                 continue;
             }
             policy.clusters.tolerations.push(Toleration {
                 toleration_seconds: None,
-                ..it.clone()
+                ..toleration.clone()
             });
-            if it.toleration_seconds.is_some() {
-                note(
-                    format!("spec.placement.clusterTolerations[{i}].tolerationSeconds"),
-                    "not carried over: it is tolerated for ever",
-                );
-            }
-        }
-        let [application, cluster] = failover
-            .map_or([&None, &None], |it| [&it.application, &it.cluster])
-            .map(Option::as_ref);
-        let patience = |it: &Leaving| {
-            Duration::seconds(
-                it.decision_conditions
-                    .toleration_seconds
-                    .unwrap_or(300)
-                    .into(),
-            )
-        };
-        policy.failover.unhealthy_after = application.map(patience);
-        if stays || application.or(cluster).is_none() && policy.failover.after.is_none() {
-            policy.failover.enabled = Some(false);
-        } else if cluster.is_none() {
-            let why = "replicas now leave a lost cluster, as in Karmada only with its Failover gate; see failover.enabled";
-            note("spec.failover".into(), why);
-        }
-        for (name, it) in [("application", application), ("cluster", cluster)] {
-            if it
-                .and_then(|it| it.purge_mode.as_ref())
-                .is_some_and(|mode| !mode.starts_with("Grac"))
-            {
-                note(
-                    format!("spec.failover.{name}.purgeMode"),
-                    "not carried over: replicas go once their replacements are ready",
-                );
+            if toleration.toleration_seconds.is_some() {
+                let field = format!("spec.placement.clusterTolerations[{i}].tolerationSeconds");
+                notes.add(source, field, "not carried over: it is tolerated for ever");
             }
         }
     }
+
+    /// This reads the policy's `failover.after`, so the tolerations must be converted first.
+    fn convert_failover(
+        &self,
+        failover: Option<&Failover>,
+        policy: &mut PolicySpec,
+        source: &Source,
+        notes: &mut Notes,
+    ) {
+        let application = failover.and_then(|failover| failover.application.as_ref());
+        let cluster = failover.and_then(|failover| failover.cluster.as_ref());
+        if let Some(application) = application {
+            let seconds = application
+                .decision_conditions
+                .toleration_seconds
+                .unwrap_or(DEFAULT_TOLERATION_SECONDS);
+            policy.failover.unhealthy_after = Some(Duration::seconds(seconds.into()));
+        }
+        let tolerates_loss_for_ever = self.cluster_tolerations.iter().any(|toleration| {
+            is_for_lost_cluster(toleration) && toleration.toleration_seconds.is_none()
+        });
+        let asks_for_failover =
+            application.is_some() || cluster.is_some() || policy.failover.after.is_some();
+        if tolerates_loss_for_ever || !asks_for_failover {
+            policy.failover.enabled = Some(false);
+        } else if cluster.is_none() {
+            let why = "replicas now leave a lost cluster, as in Karmada only with its Failover gate; see failover.enabled";
+            notes.add(source, "spec.failover", why);
+        }
+        for (name, behavior) in [("application", application), ("cluster", cluster)] {
+            // Karmada has spelled its graceful mode both `Graciously` and `Gracefully`.
+            if let Some(behavior) = behavior
+                && let Some(mode) = &behavior.purge_mode
+                && !mode.starts_with("Grac")
+            {
+                let why = "not carried over: replicas go once their replacements are ready";
+                notes.add(source, format!("spec.failover.{name}.purgeMode"), why);
+            }
+        }
+    }
+}
+
+fn cluster_rules(clusters: ClusterMatch) -> ClusterRules {
+    ClusterRules {
+        selector: clusters.selector,
+        names: clusters.names,
+        ..ClusterRules::default()
+    }
+}
+
+/// Converts static weights, largest first. In Karmada the largest weight that matches a cluster
+/// counts, and in Skerry the first does.
+fn weight_preferences(weights: &[Weight]) -> Vec<Preference> {
+    let mut weights: Vec<&Weight> = weights.iter().filter(|entry| entry.weight > 0).collect();
+    weights.sort_by_key(|entry| Reverse(entry.weight));
+    weights
+        .into_iter()
+        .map(|entry| Preference {
+            clusters: entry.target_cluster.clusters(),
+            weight: Some(entry.weight),
+            min: 0,
+            max: None,
+        })
+        .collect()
+}
+
+fn is_for_lost_cluster(toleration: &Toleration) -> bool {
+    LOST_CLUSTER_TAINTS.contains(&&*toleration.key)
 }
