@@ -1,87 +1,70 @@
-//! The two annotations by which a resource allows what would be refused. Left in Git, neither allows it again.
+//! The two annotations by which a resource allows a change that Skerry would otherwise refuse.
+//!
+//! Each allows one change only, so an annotation that is left in Git does not allow the next.
 
 use kube::{ResourceExt, api::DynamicObject};
-use serde_json::{Value, json};
+use serde_json::json;
 use skerry_model::hash;
 
-use crate::{report::Report, trouble::ReconcileError};
-
-/// Lets the hub take what is managed by hand or by another, once for each generation.
+/// Lets the hub take over something that is managed by hand or by another manager, once for each
+/// generation of the resource.
 pub(crate) const TAKE_OVER: &str = "skerry.dev/take-over";
-/// Lets one change take more than a quarter of the fleet's replicas from their clusters.
-const CONFIRM: &str = "skerry.dev/confirm";
+/// Lets one change take more than a quarter of the fleet's replicas from their clusters. Its value
+/// must be the resource's [`confirmation_code`].
+pub(crate) const CONFIRM: &str = "skerry.dev/confirm";
 
-fn asks_to_take_over(object: &DynamicObject) -> bool {
+pub(crate) fn has_take_over(object: &DynamicObject) -> bool {
     object
         .annotations()
         .get(TAKE_OVER)
-        .is_some_and(|it| it == "true")
+        .is_some_and(|value| value == "true")
 }
 
+/// Whether the resource has a take-over annotation that its current generation has not used yet. A
+/// resource that is being deleted takes nothing over.
 pub(crate) fn takes_over(object: &DynamicObject) -> bool {
-    let is_spent = object.data["status"]["takenOverAt"].as_i64() == object.metadata.generation;
-    asks_to_take_over(object) && !is_spent && object.metadata.deletion_timestamp.is_none()
+    let is_used = object.data["status"]["takenOverAt"].as_i64() == object.metadata.generation;
+    has_take_over(object) && !is_used && object.metadata.deletion_timestamp.is_none()
 }
 
-/// Records in the status that the annotation has been used, or has gone.
-pub(crate) fn note_take_over(object: &DynamicObject, report: Report) -> Report {
-    match asks_to_take_over(object) {
-        true if ["Refused", "Unavailable"].contains(&report.reason) => report,
-        true => report.with(json!({"takenOverAt": object.metadata.generation})),
-        false => report.with(json!({"takenOverAt": Value::Null})),
+/// Returns a hash of what the resource asks for now. It covers the labels and a ClusterProfile's
+/// properties, because those change without a new generation.
+pub(crate) fn confirmation_code(object: &DynamicObject) -> String {
+    let mut properties = Vec::new();
+    if let Some(listed) = object.data["status"]["properties"].as_array() {
+        for property in listed {
+            properties.push([&property["name"], &property["value"]]);
+        }
     }
-}
-
-/// Names what the resource asks for now. Labels and a profile's properties change with no new generation.
-fn code(object: &DynamicObject) -> String {
-    let properties = object.data["status"]["properties"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let properties = Vec::from_iter(properties.map(|it| [&it["name"], &it["value"]]));
-    let asked = json!([
+    let desired = json!([
         object.uid(),
         object.metadata.generation,
         object.labels(),
         properties
     ]);
-    format!("c{:08x}", hash::stable([&*asked.to_string()]) as u32)
+    format!("c{:08x}", hash::stable([&*desired.to_string()]) as u32)
 }
 
 pub(crate) fn is_confirmed(object: &DynamicObject) -> bool {
-    object.annotations().get(CONFIRM) == Some(&code(object))
-}
-
-/// Skerry's refusal of a change to this resource, with how to confirm it if that is what it lacks.
-pub(crate) fn refusal(object: &DynamicObject, status: tonic::Status) -> ReconcileError {
-    match status.into() {
-        ReconcileError::Refused(why) => {
-            let how = format!(
-                "the annotation {CONFIRM}={} on {}",
-                code(object),
-                object.name_any()
-            );
-            ReconcileError::Refused(
-                why.replace("see how with --dry-run, and ", "")
-                    .replace("--confirm", &how),
-            )
-        }
-        other => other,
-    }
+    object.annotations().get(CONFIRM) == Some(&confirmation_code(object))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     fn cluster(env: &str, annotations: Value, status: Value) -> DynamicObject {
-        let metadata = json!({"name": "a", "generation": 1, "labels": {"env": env}, "annotations": annotations});
+        let metadata = json!({
+            "name": "a", "generation": 1, "labels": {"env": env}, "annotations": annotations,
+        });
         serde_json::from_value(json!({"metadata": metadata, "status": status})).unwrap()
     }
 
     #[test]
     fn a_confirmation_does_not_cover_the_next_change_of_labels() {
-        let confirmed = json!({CONFIRM: code(&cluster("dev", json!({}), json!({})))});
+        let confirmed = json!({CONFIRM: confirmation_code(&cluster("dev", json!({}), json!({})))});
         assert!(is_confirmed(&cluster("dev", confirmed.clone(), json!({}))));
         assert!(!is_confirmed(&cluster("dve", confirmed, json!({}))));
     }

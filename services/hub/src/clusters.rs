@@ -1,4 +1,5 @@
-//! A Cluster is a member of the fleet, with its credential in a Secret.
+//! Reconciles a Cluster with the member of the same name in Skerry's fleet. The Cluster's
+//! credential is in a Secret. ClusterProfiles are stored and removed through this module too.
 
 use anyhow::anyhow;
 use k8s_openapi::api::core::v1::Secret;
@@ -6,46 +7,56 @@ use kube::{Api, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use serde_json::json;
 use skerry_api::{
-    FieldMask, kubeconfig,
+    FieldMask,
+    client::Client,
+    kubeconfig,
     v1::{self, credential::Renewal},
 };
 use skerry_model::{
     cluster::{ClusterSpec, Taint},
+    documents::ReadError,
     hash, invalid,
 };
 
 use crate::{
-    Hub,
-    consent::{self, is_confirmed},
+    annotations::is_confirmed,
+    context::Hub,
+    error::{ReconcileError, optional},
     kind::Kind,
-    report::{Phase, Report},
-    trouble::{ReconcileError, found},
+    report::{Phase, Report, ReportEvent},
 };
 
 /// What a Cluster or a ClusterProfile asks for.
-pub(crate) struct Wanted {
+pub(crate) struct DesiredCluster {
     pub cluster: v1::Cluster,
-    /// Whether the credential differs from the one that Skerry was last given. Skerry may have renewed that since.
+    /// Whether the credential differs from the one that Skerry was last given. Skerry may have
+    /// renewed that since.
     pub has_new_credential: bool,
 }
 
+/// A Cluster's `spec.credential`, which says where its kubeconfig is.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Source {
     secret_name: String,
+    /// The key of the Secret that holds the kubeconfig.
     key: String,
+    /// The context to use, if not the current one.
     context: Option<String>,
+    /// The ServiceAccount whose token Skerry is to renew.
     service_account: Option<String>,
+    /// The plugin that gives tokens, in place of the kubeconfig's user.
     plugin: Option<String>,
 }
 
 impl Source {
+    /// Reads the credential from the kubeconfig in the Secret.
     fn read(&self, secret: &Secret) -> Result<v1::Credential, ReconcileError> {
         let refuse =
             |why: &str| ReconcileError::Refused(format!("Secret {}: {why}", self.secret_name));
         let bytes = secret.data.as_ref().and_then(|data| data.get(&self.key));
         let bytes = bytes.ok_or_else(|| refuse(&format!("it has no key {}", self.key)))?;
-        let no_file = |_: &str| {
+        let refuse_file = |_: &str| {
             Err(anyhow!(
                 "it names a file; use `kubectl config view --flatten --minify`"
             ))
@@ -54,31 +65,29 @@ impl Source {
             &bytes.0,
             self.context.as_deref(),
             self.plugin.is_none(),
-            no_file,
+            refuse_file,
         );
-        // A syntax error could quote the Secret, and a status is not secret.
-        let mut credential =
-            read.map_err(
-                |error| match error.is::<skerry_model::documents::ReadError>() {
-                    true => refuse("it is not a kubeconfig in YAML or JSON"),
-                    false => refuse(
-                        error
-                            .to_string()
-                            .split(". Add --")
-                            .next()
-                            .unwrap_or_default(),
-                    ),
-                },
-            )?;
-        credential.renewal = self
-            .plugin
-            .clone()
-            .map(Renewal::Plugin)
-            .or(self.service_account.clone().map(Renewal::ServiceAccount));
+        let mut credential = match read {
+            Ok(credential) => credential,
+            // A syntax error could quote the Secret, and a status is not secret.
+            Err(error) if error.is::<ReadError>() => {
+                return Err(refuse("it is not a kubeconfig in YAML or JSON"));
+            }
+            Err(error) => {
+                // The message may end in advice about a command-line flag, which is cut off.
+                let message = error.to_string();
+                return Err(refuse(message.split(". Add --").next().unwrap_or_default()));
+            }
+        };
+        credential.renewal = match &self.plugin {
+            Some(plugin) => Some(Renewal::Plugin(plugin.clone())),
+            None => self.service_account.clone().map(Renewal::ServiceAccount),
+        };
         Ok(credential)
     }
 }
 
+/// Reads a Cluster's spec and Secret, and creates or updates the cluster in Skerry.
 pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, ReconcileError> {
     let mut spec = object.data["spec"].clone();
     let given = spec
@@ -91,15 +100,15 @@ pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, R
     let secret = Api::<Secret>::namespaced(hub.kube.clone(), &hub.settings.home)
         .get_opt(&source.secret_name)
         .await?;
-    let absent = || {
-        ReconcileError::Refused(format!(
+    let Some(secret) = secret else {
+        return Err(ReconcileError::Refused(format!(
             "there is no Secret {} in {}",
             source.secret_name, hub.settings.home
-        ))
+        )));
     };
-    let secret = secret.ok_or_else(absent)?;
     let credential = source.read(&secret)?;
-    // The uid keeps this from saying anything of the credential to someone who cannot read the Secret.
+    // The hash includes the Secret's uid, so that it reveals nothing about the credential to
+    // someone who cannot read the Secret.
     let version = format!(
         "{:x}",
         hash::stable([
@@ -114,20 +123,15 @@ pub(crate) async fn apply(hub: &Hub, object: &DynamicObject) -> Result<Report, R
         ..Default::default()
     };
     let has_new_credential = object.data["status"]["credentialVersion"] != version;
-    let report = store(
-        hub,
-        Kind::Cluster,
-        object,
-        Wanted {
-            cluster,
-            has_new_credential,
-        },
-    )
-    .await?;
-    Ok(report.with(json!({"credentialVersion": version})))
+    let desired = DesiredCluster {
+        cluster,
+        has_new_credential,
+    };
+    let report = store(hub, Kind::Cluster, object, desired).await?;
+    Ok(report.with_fields(json!({"credentialVersion": version})))
 }
 
-async fn present(
+async fn get_cluster(
     hub: &Hub,
     kind: Kind,
     object: &DynamicObject,
@@ -135,7 +139,7 @@ async fn present(
     let request = v1::GetClusterRequest {
         name: format!("clusters/{}", object.name_any()),
     };
-    found(
+    optional(
         hub.client_for(kind, object)?
             .clusters()
             .get_cluster(request)
@@ -143,102 +147,117 @@ async fn present(
     )
 }
 
+/// Creates or updates the cluster in Skerry, and reports its health.
 pub(crate) async fn store(
     hub: &Hub,
     kind: Kind,
     object: &DynamicObject,
-    wanted: Wanted,
+    desired: DesiredCluster,
 ) -> Result<Report, ReconcileError> {
-    let (client, mut cluster) = (hub.client_for(kind, object)?, wanted.cluster);
-    let (stored, news) = match present(hub, kind, object).await? {
+    let client = hub.client_for(kind, object)?;
+    let mut events = Vec::new();
+    let stored = match get_cluster(hub, kind, object).await? {
         None => {
             hub.check_current(kind, object).await?;
             let request = v1::CreateClusterRequest {
                 cluster_id: object.name_any(),
-                cluster: Some(cluster),
+                cluster: Some(desired.cluster),
                 validate_only: false,
             };
-            (
-                client
-                    .clusters()
-                    .create_cluster(request)
-                    .await?
-                    .into_inner(),
-                Some("added to the fleet"),
-            )
+            let created = client.clusters().create_cluster(request).await?;
+            events.push(ReportEvent::Applied("added to the fleet".into()));
+            created.into_inner()
         }
-        Some(present) => {
-            ReconcileError::check_manager(
-                &client,
-                &present.manager,
-                format!("cluster {}", object.name_any()),
-            )?;
-            let taints = &mut cluster.spec.get_or_insert_default().taints;
-            let held = present
-                .spec
-                .iter()
-                .flat_map(|it| &it.taints)
-                .filter(|it| Taint::is_cordon_or_drain(&it.key));
-            taints.retain(|it| !Taint::is_cordon_or_drain(&it.key));
-            taints.extend(held.cloned());
-            let is_taken = present.manager != hub.manager(kind);
-            let differ = [
-                ("labels", cluster.labels != present.labels),
-                ("spec", cluster.spec != present.spec),
-                ("credential", wanted.has_new_credential || is_taken),
-            ];
-            let paths = Vec::from_iter(
-                differ
-                    .into_iter()
-                    .filter(|it| it.1)
-                    .map(|it| it.0.to_owned()),
-            );
-            if paths.is_empty() {
-                (present, None)
-            } else {
-                hub.check_current(kind, object).await?;
-                let request = v1::UpdateClusterRequest {
-                    cluster: Some(v1::Cluster {
-                        name: present.name,
-                        etag: present.etag.clone(),
-                        ..cluster
-                    }),
-                    update_mask: Some(FieldMask { paths }),
-                    confirm: is_confirmed(object),
-                    validate_only: false,
-                };
-                let updated = client.clusters().update_cluster(request).await;
-                let updated = updated
-                    .map_err(|status| consent::refusal(object, status))?
-                    .into_inner();
-                let news = (updated.etag != present.etag).then_some("updated");
-                (updated, news)
+        Some(stored) => {
+            let previous_etag = stored.etag.clone();
+            let updated = update(hub, kind, object, &client, desired, stored).await?;
+            if updated.etag != previous_etag {
+                events.push(ReportEvent::Applied("updated".into()));
             }
+            updated
         }
     };
     let health = stored.health.unwrap_or_default();
-    let mut report = match health.ready {
-        true => Report::new(Phase::Ready, "Ready", ""),
-        false => Report::new(Phase::Reconciling, "Unreachable", health.message),
+    let mut report = if health.ready {
+        Report::new(Phase::Ready, "Ready", "")
+    } else {
+        Report::new(Phase::Reconciling, "Unreachable", health.message)
     };
-    report.news.extend(news.map(|news| (false, news.into())));
-    Ok(report
-        .with(json!({"server": stored.server, "kubernetesVersion": health.kubernetes_version})))
+    report.events = events;
+    let fields = json!({"server": stored.server, "kubernetesVersion": health.kubernetes_version});
+    Ok(report.with_fields(fields))
 }
 
-/// What runs in the cluster is left running.
+/// Updates the fields of the stored cluster that differ, and returns the cluster as it then is.
+async fn update(
+    hub: &Hub,
+    kind: Kind,
+    object: &DynamicObject,
+    client: &Client,
+    desired: DesiredCluster,
+    stored: v1::Cluster,
+) -> Result<v1::Cluster, ReconcileError> {
+    ReconcileError::check_manager(
+        client,
+        &stored.manager,
+        format!("cluster {}", object.name_any()),
+    )?;
+    let mut cluster = desired.cluster;
+    // An operator cordons and drains through Skerry, so those taints stay as Skerry has them.
+    let taints = &mut cluster.spec.get_or_insert_default().taints;
+    taints.retain(|taint| !Taint::is_cordon_or_drain(&taint.key));
+    if let Some(spec) = &stored.spec {
+        let kept = spec
+            .taints
+            .iter()
+            .filter(|taint| Taint::is_cordon_or_drain(&taint.key));
+        taints.extend(kept.cloned());
+    }
+
+    let mut paths = Vec::new();
+    if cluster.labels != stored.labels {
+        paths.push("labels".to_owned());
+    }
+    if cluster.spec != stored.spec {
+        paths.push("spec".to_owned());
+    }
+    let is_taking_over = stored.manager != hub.manager(kind);
+    if desired.has_new_credential || is_taking_over {
+        paths.push("credential".to_owned());
+    }
+    if paths.is_empty() {
+        return Ok(stored);
+    }
+
+    hub.check_current(kind, object).await?;
+    let request = v1::UpdateClusterRequest {
+        cluster: Some(v1::Cluster {
+            name: stored.name,
+            etag: stored.etag,
+            ..cluster
+        }),
+        update_mask: Some(FieldMask { paths }),
+        confirm: is_confirmed(object),
+        validate_only: false,
+    };
+    match client.clusters().update_cluster(request).await {
+        Ok(updated) => Ok(updated.into_inner()),
+        Err(status) => Err(ReconcileError::from_update(object, status)),
+    }
+}
+
+/// Removes the cluster from the fleet if this hub manages it. What runs in it is left running.
 pub(crate) async fn remove(
     hub: &Hub,
     kind: Kind,
     object: &DynamicObject,
 ) -> Result<(), ReconcileError> {
-    if let Some(own) = present(hub, kind, object)
-        .await?
-        .filter(|it| it.manager == hub.manager(kind))
+    if let Some(stored) = get_cluster(hub, kind, object).await?
+        && stored.manager == hub.manager(kind)
     {
         let request = v1::DeleteClusterRequest {
-            name: own.name,
-            etag: own.etag,
+            name: stored.name,
+            etag: stored.etag,
             allow_missing: true,
             validate_only: false,
         };

@@ -1,4 +1,5 @@
-//! Publishes an application's clusters as SIG Multicluster's PlacementDecisions, which have no place for counts.
+//! Publishes an application's clusters as SIG Multicluster's PlacementDecisions. Those have no
+//! field for replica counts.
 
 use kube::{
     Api, Resource, ResourceExt,
@@ -8,40 +9,49 @@ use serde_json::{Value, json};
 use skerry_api::{client::Client, v1};
 
 use crate::{
-    Hub,
+    context::Hub,
+    error::{ReconcileError, optional},
     kind::Kind,
     profiles::GROUP,
-    trouble::{ReconcileError, found},
 };
 
-const PER_SLICE: usize = 100;
+const MAX_CLUSTERS_PER_SLICE: usize = 100;
 
-/// There is always a first, so that "nowhere" can be told from "not decided".
+/// Splits the clusters over as many PlacementDecisions as they need. There is always at least one,
+/// so that a reader can tell "placed nowhere" from "not decided".
 fn slices(application: &str, inventory: &str, clusters: &[String]) -> Vec<Value> {
-    let slice = |(i, clusters): (usize, &[String])| {
-        let labels = json!({
-            format!("{GROUP}/placement-key"): application,
-            format!("{GROUP}/decision-key"): application,
-            format!("{GROUP}/decision-index"): i.to_string(),
-        });
-        let decisions = clusters
-            .iter()
-            .map(|name| json!({"clusterProfileRef": {"name": name, "namespace": inventory}}));
-        json!({
-            "apiVersion": format!("{GROUP}/v1alpha1"), "kind": "PlacementDecision",
-            "metadata": {"name": format!("{application}-{i}"), "labels": labels},
-            "schedulerName": "skerry", "decisions": Vec::from_iter(decisions),
-        })
-    };
+    if clusters.is_empty() {
+        return vec![slice(application, inventory, 0, &[])];
+    }
     clusters
-        .chunks(PER_SLICE)
-        .chain(clusters.is_empty().then_some(clusters))
+        .chunks(MAX_CLUSTERS_PER_SLICE)
         .enumerate()
-        .map(slice)
+        .map(|(index, chunk)| slice(application, inventory, index, chunk))
         .collect()
 }
 
-/// They belong to the resource, and so go with it.
+/// Returns one PlacementDecision. `inventory` is the namespace of the ClusterProfiles.
+fn slice(application: &str, inventory: &str, index: usize, clusters: &[String]) -> Value {
+    let labels = json!({
+        format!("{GROUP}/placement-key"): application,
+        format!("{GROUP}/decision-key"): application,
+        format!("{GROUP}/decision-index"): index.to_string(),
+    });
+    let decisions: Vec<Value> = clusters
+        .iter()
+        .map(|name| json!({"clusterProfileRef": {"name": name, "namespace": inventory}}))
+        .collect();
+    json!({
+        "apiVersion": format!("{GROUP}/v1alpha1"),
+        "kind": "PlacementDecision",
+        "metadata": {"name": format!("{application}-{index}"), "labels": labels},
+        "schedulerName": "skerry",
+        "decisions": decisions,
+    })
+}
+
+/// Brings the PlacementDecisions of the application `name` up to date, if the hub is set to publish
+/// them. The resource owns them, so Kubernetes deletes them with it.
 pub(crate) async fn publish(
     hub: &Hub,
     kind: Kind,
@@ -49,19 +59,16 @@ pub(crate) async fn publish(
     client: &Client,
     name: &str,
 ) -> Result<(), ReconcileError> {
-    let Some(inventory) = hub
-        .settings
-        .inventory
-        .as_ref()
-        .filter(|it| it.publishes_decisions)
-    else {
-        return Ok(());
+    let inventory = match &hub.settings.inventory {
+        Some(inventory) if inventory.publishes_decisions => inventory,
+        _ => return Ok(()),
     };
     let request = v1::GetPlacementRequest { name: name.into() };
-    let Some(mut placement) = found(client.placements().get_placement(request).await)? else {
+    let Some(mut placement) = optional(client.placements().get_placement(request).await)? else {
         return Ok(());
     };
-    // Before the profiles have been listed, every cluster would seem to have none.
+    // Only clusters with a ClusterProfile are published. Until the profiles have been listed, every
+    // cluster would seem to have none.
     let profiles = &hub.queues[&Kind::ClusterProfile];
     _ = profiles.store.wait_until_ready().await;
     placement
@@ -78,12 +85,13 @@ pub(crate) async fn publish(
         &object.namespace().unwrap_or_default(),
         &resource,
     );
-    let mut present = api
+    let mut existing = api
         .list(&ListParams::default().labels(&format!("{GROUP}/decision-key={}", object.name_any())))
         .await?
         .items;
-    present.retain(|it| {
-        it.owner_references()
+    existing.retain(|decision| {
+        decision
+            .owner_references()
             .iter()
             .any(|owner| Some(&owner.uid) == object.meta().uid.as_ref())
     });
@@ -93,28 +101,23 @@ pub(crate) async fn publish(
         &placement.clusters,
     ) {
         let mut slice: DynamicObject = skerry_model::invalid::typed(&slice)?;
-        slice.metadata.owner_references = Some(Vec::from_iter(
-            object.controller_owner_ref(&hub.queues[&kind].resource),
-        ));
+        let owner = object.controller_owner_ref(&hub.queues[&kind].resource);
+        slice.metadata.owner_references = Some(owner.into_iter().collect());
         let name = slice.name_any();
-        let written = match present.extract_if(.., |it| it.name_any() == name).next() {
-            Some(held) if held.data == slice.data => continue,
-            Some(held) => {
-                api.replace(
-                    &name,
-                    &PostParams::default(),
-                    &DynamicObject {
-                        data: slice.data,
-                        ..held
-                    },
-                )
-                .await
+        let stored = existing
+            .extract_if(.., |decision| decision.name_any() == name)
+            .next();
+        let written = match stored {
+            Some(stored) if stored.data == slice.data => continue,
+            Some(mut stored) => {
+                stored.data = slice.data;
+                api.replace(&name, &PostParams::default(), &stored).await
             }
             None => api.create(&PostParams::default(), &slice).await,
         };
         written.map_err(|error| ReconcileError::Unavailable(format!("{name}: {error}")))?;
     }
-    for surplus in present {
+    for surplus in existing {
         api.delete(&surplus.name_any(), &DeleteParams::default())
             .await?;
     }
@@ -127,16 +130,12 @@ mod tests {
 
     #[test]
     fn a_decision_is_cut_into_slices_of_a_hundred() {
-        let sizes = |count: usize| {
-            let all = slices(
-                "web",
-                "fleet",
-                &Vec::from_iter((0..count).map(|i| format!("c{i}"))),
-            );
-            Vec::from_iter(
-                all.iter()
-                    .map(|it| it["decisions"].as_array().unwrap().len()),
-            )
+        let sizes = |count: usize| -> Vec<usize> {
+            let clusters: Vec<String> = (0..count).map(|i| format!("c{i}")).collect();
+            slices("web", "fleet", &clusters)
+                .iter()
+                .map(|slice| slice["decisions"].as_array().unwrap().len())
+                .collect()
         };
         assert_eq!(
             [sizes(0), sizes(100), sizes(201)],

@@ -1,24 +1,29 @@
-//! Why the hub could not do what a resource asks.
+//! The error of a reconcile, and how the errors of Skerry and of Kubernetes are turned into it.
 
+use kube::{ResourceExt, api::DynamicObject};
+use skerry_api::client::Client;
 use skerry_model::Invalid;
 use tonic::{Code, Status};
 
-use crate::consent::TAKE_OVER;
+use crate::annotations::{self, CONFIRM, TAKE_OVER};
 
+/// Why the hub could not do what a resource asks.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReconcileError {
     /// Trying again will not help until something else changes.
     #[error("{0}")]
     Refused(String),
+    /// Skerry or the API server could not be used, and a retry may succeed.
     #[error("{0}")]
     Unavailable(String),
-    /// The resource has changed, and the watch is about to say so.
+    /// The cached resource is out of date, and the watch is about to deliver the new version.
     #[error("the resource has changed")]
     Stale,
 }
 
-/// Skerry's advice is for the command line.
-const ADVICE: [(&str, &str); 7] = [
+/// Skerry's messages name command-line flags and fields of its API. Each is listed here with the
+/// field of a custom resource that does the same.
+const RESOURCE_FIELDS: [(&str, &str); 7] = [
     ("--allow-unknown-fields", "spec.allowUnknownFields"),
     ("--adopt", "spec.adopt"),
     ("--overwrite", "spec.overwrite"),
@@ -28,18 +33,27 @@ const ADVICE: [(&str, &str); 7] = [
     ("policy.spec.", "spec."),
 ];
 
-pub(crate) fn reworded(message: &str) -> String {
-    ADVICE.iter().fold(message.into(), |text, (flag, field)| {
-        text.replace(flag, field)
-    })
+/// Rewrites a message of Skerry's so that it names the fields of a custom resource.
+pub(crate) fn with_resource_fields(message: &str) -> String {
+    let mut message = message.to_owned();
+    for (flag, field) in RESOURCE_FIELDS {
+        message = message.replace(flag, field);
+    }
+    message
+}
+
+/// Whether Skerry refused a request because the object has another manager.
+fn is_managed_by_other(status: &Status) -> bool {
+    let message = status.message();
+    message.contains(" is managed by ")
 }
 
 impl From<Status> for ReconcileError {
     fn from(status: Status) -> Self {
-        let message = reworded(status.message());
+        let message = with_resource_fields(status.message());
         match status.code() {
-            Code::FailedPrecondition if message.contains(" is managed by ") => {
-                Self::not_managed(&message)
+            Code::FailedPrecondition if is_managed_by_other(&status) => {
+                Self::managed_by_other(&message)
             }
             Code::InvalidArgument
             | Code::NotFound
@@ -52,27 +66,37 @@ impl From<Status> for ReconcileError {
 }
 
 impl ReconcileError {
-    fn not_managed(why: &str) -> Self {
+    fn managed_by_other(why: &str) -> Self {
         Self::Refused(format!(
             "{why}; to take it, add the annotation {TAKE_OVER}: \"true\" afresh"
         ))
     }
 
-    /// Fails if the client would be refused for not being the manager, so that it need not ask.
-    pub fn check_manager(
-        client: &skerry_api::client::Client,
-        present: &str,
-        what: String,
-    ) -> Result<(), Self> {
-        let manager = client
-            .bearer
-            .caller_options
-            .clone()
-            .apply_to(Default::default())
-            .manager;
+    /// Converts Skerry's refusal of a change to `object`. If the change lacks a confirmation, the
+    /// message says which annotation gives it.
+    pub fn from_update(object: &DynamicObject, status: Status) -> Self {
+        match status.into() {
+            Self::Refused(why) => {
+                let annotation = format!(
+                    "the annotation {CONFIRM}={} on {}",
+                    annotations::confirmation_code(object),
+                    object.name_any()
+                );
+                let why = why.replace("see how with --dry-run, and ", "");
+                Self::Refused(why.replace("--confirm", &annotation))
+            }
+            other => other,
+        }
+    }
+
+    /// Fails if Skerry would refuse the client for not being the manager of `what`, which saves
+    /// sending the request.
+    pub fn check_manager(client: &Client, stored_manager: &str, what: String) -> Result<(), Self> {
+        let options = client.bearer.caller_options.clone();
+        let manager = options.apply_to(Default::default()).manager;
         manager
-            .check(present, what)
-            .map_err(|why| Self::not_managed(&why))
+            .check(stored_manager, what)
+            .map_err(|why| Self::managed_by_other(&why))
     }
 }
 
@@ -92,8 +116,8 @@ impl From<Invalid> for ReconcileError {
     }
 }
 
-/// `None` if Skerry has no such thing.
-pub(crate) fn found<T>(
+/// Unwraps a reply of Skerry's, and turns `NotFound` into `None`.
+pub(crate) fn optional<T>(
     reply: Result<tonic::Response<T>, Status>,
 ) -> Result<Option<T>, ReconcileError> {
     match reply {

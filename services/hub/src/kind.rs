@@ -2,19 +2,30 @@
 
 use kube::api::{ApiResource, GroupVersionKind};
 
+/// The API group of Skerry's own custom resources.
 pub(crate) const GROUP: &str = "skerry.dev";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A kind of custom resource that the hub reconciles. The spellings appear in the CRDs, in metric
+/// labels and in messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(crate) enum Kind {
+    /// A set of manifests that are placed as a unit.
+    #[strum(serialize = "Application")]
     Application,
+    /// An application that is one Deployment, and has a `/scale` subresource.
+    #[strum(serialize = "FleetDeployment")]
     FleetDeployment,
+    #[strum(serialize = "PlacementPolicy")]
     PlacementPolicy,
+    #[strum(serialize = "Cluster")]
     Cluster,
-    /// SIG Multicluster's. Its status is someone else's to write.
+    /// SIG Multicluster's description of a cluster. Another controller writes its status.
+    #[strum(serialize = "ClusterProfile")]
     ClusterProfile,
 }
 
 impl Kind {
+    /// The kinds whose CRDs Skerry defines.
     pub const OWN: [Self; 4] = [
         Self::Application,
         Self::FleetDeployment,
@@ -22,8 +33,8 @@ impl Kind {
         Self::Cluster,
     ];
 
-    /// Of one of Skerry's own.
+    /// Returns the API resource of a kind in [`Self::OWN`].
     pub fn resource(self) -> ApiResource {
-        ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", &format!("{self:?}")))
+        ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", &self.to_string()))
     }
 }

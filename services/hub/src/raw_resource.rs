@@ -1,7 +1,13 @@
 //! Reads the hub's resources without parsing the manifests in them.
 //!
-//! The hub keeps every resource and only passes manifests on. Parsed, one resource could take all of its memory, or be
-//! nested too deeply to read, which would end the watch for every other.
+//! The hub caches every resource, and only passes manifests on. If they were parsed, one resource
+//! could take all of the hub's memory, or be nested too deeply to read, which would end the watch
+//! for every other resource.
+//!
+//! For the same reason the resources are `DynamicObject`s, and not `kube::CustomResource` types. A
+//! typed spec that fails to deserialize fails the whole list or watch, and one that succeeds drops
+//! the unknown fields. The hub instead parses a spec when it reconciles that resource, and reports
+//! a malformed or unknown field in the resource's own status.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -18,31 +24,31 @@ use skerry_model::{
     size::{Size, TooLarge},
 };
 
-use crate::trouble::ReconcileError;
+use crate::error::ReconcileError;
 
-/// The field of an object's data that says why a part of it was left out.
-const REFUSAL: &str = "refusal";
+/// The key in an object's data that says why a field of its spec was left out.
+const PARSE_ERROR: &str = "refusal";
 
-/// A resource in which each of `spec.manifests` is a string of JSON.
+/// A resource in which each item of `spec.manifests` is a string of unparsed JSON.
 #[derive(Clone, Debug)]
-pub(crate) struct Compact(pub DynamicObject);
+pub(crate) struct RawResource(pub DynamicObject);
 
-type Fields = BTreeMap<String, Box<RawValue>>;
-
+/// A resource as the API server sends it, with only the metadata parsed.
 #[derive(Deserialize)]
 struct Parts {
     metadata: ObjectMeta,
     #[serde(default)]
-    spec: Fields,
+    spec: BTreeMap<String, Box<RawValue>>,
     status: Option<Box<RawValue>>,
 }
 
+/// Parses one field, unless it has too many values or is nested too deeply.
 fn parse(field: &RawValue) -> Result<Value, TooLarge> {
     Size::of_json(field.get().as_bytes(), limits::OBJECT_VALUES).check(limits::OBJECT_VALUES)?;
     Ok(documents::from_json(field.get().as_bytes()).unwrap_or_default())
 }
 
-impl<'de> Deserialize<'de> for Compact {
+impl<'de> Deserialize<'de> for RawResource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Parts {
             mut metadata,
@@ -60,7 +66,7 @@ impl<'de> Deserialize<'de> for Compact {
             }
             match parse(&field) {
                 Ok(value) => data["spec"][name] = value,
-                Err(error) => data[REFUSAL] = format!("spec.{name}: {error}").into(),
+                Err(error) => data[PARSE_ERROR] = format!("spec.{name}: {error}").into(),
             }
         }
         if let Some(Ok(status)) = status.as_deref().map(parse) {
@@ -74,15 +80,16 @@ impl<'de> Deserialize<'de> for Compact {
     }
 }
 
-/// Fails if a part of the object was left out.
-pub(crate) fn require_whole(object: &DynamicObject) -> Result<(), ReconcileError> {
-    match object.data[REFUSAL].as_str() {
+/// Fails if a field of the spec was left out because it was too large to parse.
+pub(crate) fn require_complete(object: &DynamicObject) -> Result<(), ReconcileError> {
+    match object.data[PARSE_ERROR].as_str() {
         Some(why) => Err(ReconcileError::Refused(why.into())),
         None => Ok(()),
     }
 }
 
-pub(crate) fn unwrap_event(event: Event<Compact>) -> Event<DynamicObject> {
+/// Converts a watch event to the type of object that the cache holds.
+pub(crate) fn unwrap_event(event: Event<RawResource>) -> Event<DynamicObject> {
     match event {
         Event::Apply(object) => Event::Apply(object.0),
         Event::Delete(object) => Event::Delete(object.0),
@@ -92,7 +99,7 @@ pub(crate) fn unwrap_event(event: Event<Compact>) -> Event<DynamicObject> {
     }
 }
 
-impl Resource for Compact {
+impl Resource for RawResource {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
@@ -137,19 +144,19 @@ mod tests {
         let list = format!(
             r#"{{"apiVersion": "v1", "items": [{object}], "kind": "List", "metadata": {{}}}}"#
         );
-        let listed = serde_json::from_str::<ObjectList<Compact>>(&list)
+        let listed = serde_json::from_str::<ObjectList<RawResource>>(&list)
             .unwrap()
             .items
             .remove(0)
             .0;
         assert_eq!(listed.data["spec"], json!({"manifests": [deep]}));
         assert_eq!(
-            require_whole(&listed).unwrap_err().to_string(),
+            require_complete(&listed).unwrap_err().to_string(),
             "spec.overrides: nested deeper than the limit of 128"
         );
 
         let event =
             serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {object}}}"#)).unwrap();
-        assert!(matches!(event, WatchEvent::Added(Compact(watched)) if watched == listed));
+        assert!(matches!(event, WatchEvent::Added(RawResource(watched)) if watched == listed));
     }
 }

@@ -1,4 +1,5 @@
-//! The manifests that a resource stands for. They stay untyped, so that a zero is kept and nothing is filled in.
+//! Builds the manifests that an Application or a FleetDeployment stands for. They stay untyped, so
+//! that an explicit zero is kept and no default is filled in.
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
@@ -6,39 +7,56 @@ use skerry_model::selector::Selector;
 
 use crate::kind::Kind;
 
-/// As JSON.
-pub(super) fn of(kind: Kind, object: &DynamicObject) -> Vec<Vec<u8>> {
-    let spec = &object.data["spec"];
-    if kind == Kind::Application {
-        let manifests = spec["manifests"].as_array().into_iter().flatten();
-        return manifests
-            .filter_map(Value::as_str)
-            .map(Into::into)
-            .collect();
+/// Returns each of the resource's manifests as JSON.
+pub(super) fn to_json(kind: Kind, object: &DynamicObject) -> Vec<Vec<u8>> {
+    if kind != Kind::Application {
+        return vec![deployment(object).to_string().into()];
     }
-    let mut deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": spec["metadata"], "spec": spec["deployment"]});
-    (
-        deployment["metadata"]["name"],
-        deployment["spec"]["replicas"],
-    ) = (object.name_any().into(), spec["replicas"].clone());
-    for list in ["containers", "initContainers"] {
-        let containers = deployment
-            .pointer_mut(&format!("/spec/template/spec/{list}"))
-            .and_then(Value::as_array_mut);
-        let ports = containers
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it.get_mut("ports")?.as_array_mut())
-            .flatten();
-        // It is a list key, so the CRD must default it. The member would give it the same default.
-        ports
-            .filter_map(Value::as_object_mut)
-            .for_each(|port| port.retain(|name, value| name != "protocol" || value != "TCP"));
-    }
-    vec![deployment.to_string().into()]
+    // The hub's cache holds each manifest as a string of unparsed JSON.
+    let Some(manifests) = object.data["spec"]["manifests"].as_array() else {
+        return Vec::new();
+    };
+    manifests
+        .iter()
+        .filter_map(Value::as_str)
+        .map(Into::into)
+        .collect()
 }
 
-/// A FleetDeployment's, as `/scale` gives it to an autoscaler.
+/// Builds the Deployment that a FleetDeployment stands for.
+fn deployment(object: &DynamicObject) -> Value {
+    let spec = &object.data["spec"];
+    let mut deployment = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": spec["metadata"],
+        "spec": spec["deployment"],
+    });
+    deployment["metadata"]["name"] = object.name_any().into();
+    deployment["spec"]["replicas"] = spec["replicas"].clone();
+    for list in ["containers", "initContainers"] {
+        let pointer = format!("/spec/template/spec/{list}");
+        if let Some(Value::Array(containers)) = deployment.pointer_mut(&pointer) {
+            for container in containers {
+                remove_default_protocols(container);
+            }
+        }
+    }
+    deployment
+}
+
+/// Removes `protocol: TCP` from a container's ports. The CRD has to default that field because it
+/// is a list key, and the member cluster gives it the same default.
+fn remove_default_protocols(container: &mut Value) {
+    let Some(Value::Array(ports)) = container.get_mut("ports") else {
+        return;
+    };
+    for port in ports.iter_mut().filter_map(Value::as_object_mut) {
+        port.retain(|name, value| name != "protocol" || value != "TCP");
+    }
+}
+
+/// Returns a FleetDeployment's selector, in the form in which `/scale` gives it to an autoscaler.
 pub(super) fn selector(object: &DynamicObject) -> Option<String> {
     let selector =
         serde_json::from_value::<Selector>(object.data["spec"]["deployment"]["selector"].clone());

@@ -1,34 +1,39 @@
-//! What Skerry's status of an application means for its resource.
+//! Turns Skerry's status of an application into the phase and status fields of its resource.
+
+use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 use skerry_api::v1::{self, State};
 
 use crate::report::{Phase, Report};
 
-/// So many clusters are listed, those in trouble first.
-const CLUSTERS: usize = 20;
+/// A status lists at most this many clusters, the worst first.
+const MAX_LISTED_CLUSTERS: usize = 20;
 
-/// A status from before the last change would call ready something that is no longer asked for.
-pub(super) fn judge(application: &v1::Application, status: Option<&v1::Status>) -> Report {
-    let current =
-        status.filter(|it| it.uid == application.uid && it.generation >= application.generation);
+/// Reports on an application. A status from before the application's last change does not decide
+/// the phase, because it could call something ready that is no longer asked for.
+pub(super) fn report(application: &v1::Application, status: Option<&v1::Status>) -> Report {
+    let current = status.filter(|status| {
+        status.uid == application.uid && status.generation >= application.generation
+    });
     let report = match current {
         None => Report::new(Phase::Reconciling, "Progressing", "being planned"),
         Some(status) => {
-            let standing = match status.state() {
+            let phase = match status.state() {
                 State::Ready => Phase::Ready,
                 State::Applied if !has_applied_workload(status) => Phase::Applied,
                 State::Applied | State::Unknown | State::Unspecified => Phase::Unknown,
                 State::Failed => Phase::Stalled,
                 State::Progressing | State::Degraded | State::Deleting => Phase::Reconciling,
             };
-            Report::new(standing, word(status.state()), &status.message)
+            Report::new(phase, state_name(status.state()), &status.message)
         }
     };
-    report.with(fields(status))
+    report.with_fields(fields(status))
 }
 
-/// Pods that are not known to be ready must hold up whatever waits for the application.
+/// Whether a workload is applied but not known to be ready. Its pods must hold up whatever waits
+/// for the application.
 fn has_applied_workload(status: &v1::Status) -> bool {
     status
         .objects
@@ -36,7 +41,7 @@ fn has_applied_workload(status: &v1::Status) -> bool {
         .any(|object| object.state() == State::Applied && object.workload)
 }
 
-/// From best to worst, which is not the order of the states' numbers.
+/// Ranks the states from best to worst, which is not the order of their numbers in the proto.
 fn severity(state: State) -> u8 {
     match state {
         State::Ready => 0,
@@ -49,7 +54,7 @@ fn severity(state: State) -> u8 {
     }
 }
 
-fn word(state: State) -> &'static str {
+fn state_name(state: State) -> &'static str {
     match state {
         State::Ready => "Ready",
         State::Applied => "Applied",
@@ -61,15 +66,23 @@ fn word(state: State) -> &'static str {
     }
 }
 
+/// Returns the revision, the replica counts and the list of clusters for a resource's status.
 pub(super) fn fields(status: Option<&v1::Status>) -> Value {
     let none = v1::Status::default();
     let status = status.unwrap_or(&none);
-    let mut clusters = Vec::from_iter(&status.clusters);
-    clusters.sort_by_key(|it| std::cmp::Reverse(severity(it.state())));
-    let listed = clusters.iter().take(CLUSTERS).map(|it| {
-        let v1::ReplicaCounts { desired, ready, .. } = it.replicas.unwrap_or_default();
-        json!({"name": it.cluster, "state": word(it.state()), "replicas": desired, "readyReplicas": ready, "revision": it.revision})
-    });
+    let mut clusters: Vec<&v1::ClusterStatus> = status.clusters.iter().collect();
+    clusters.sort_by_key(|cluster| Reverse(severity(cluster.state())));
+    let mut listed = Vec::new();
+    for cluster in clusters.iter().take(MAX_LISTED_CLUSTERS) {
+        let replicas = cluster.replicas.unwrap_or_default();
+        listed.push(json!({
+            "name": cluster.cluster,
+            "state": state_name(cluster.state()),
+            "replicas": replicas.desired,
+            "readyReplicas": replicas.ready,
+            "revision": cluster.revision,
+        }));
+    }
     let v1::ReplicaCounts {
         desired,
         ready,
@@ -77,8 +90,9 @@ pub(super) fn fields(status: Option<&v1::Status>) -> Value {
         unplaced,
     } = status.replicas.unwrap_or_default();
     json!({
-        "revision": status.revision, "clusterCount": clusters.len(), "clusters": Vec::from_iter(listed),
-        "replicas": desired, "readyReplicas": ready, "unknownReplicas": unknown, "unplacedReplicas": unplaced,
+        "revision": status.revision, "clusterCount": clusters.len(), "clusters": listed,
+        "replicas": desired, "readyReplicas": ready,
+        "unknownReplicas": unknown, "unplacedReplicas": unplaced,
     })
 }
 
@@ -93,32 +107,29 @@ mod tests {
             generation: 5,
             ..Default::default()
         };
-        let standing = |uid: &str, generation| {
+        let phase = |uid: &str, generation| {
             let status = v1::Status {
                 uid: uid.into(),
                 generation,
                 state: State::Ready.into(),
                 ..Default::default()
             };
-            judge(&application, Some(&status)).standing
+            report(&application, Some(&status)).phase
         };
-        assert_eq!(
-            [standing("new", 4), standing("old", 9)],
-            [Phase::Reconciling; 2]
-        );
-        assert_eq!(standing("new", 5), Phase::Ready);
+        assert_eq!([phase("new", 4), phase("old", 9)], [Phase::Reconciling; 2]);
+        assert_eq!(phase("new", 5), Phase::Ready);
     }
 
     #[test]
     fn an_applied_object_is_waited_for_only_if_it_is_a_workload() {
-        let standing = |workload| {
+        let phase = |workload| {
             let state = State::Applied.into();
             let objects = vec![v1::ObjectStatus {
                 state,
                 workload,
                 ..Default::default()
             }];
-            judge(
+            report(
                 &v1::Application::default(),
                 Some(&v1::Status {
                     state,
@@ -126,14 +137,14 @@ mod tests {
                     ..Default::default()
                 }),
             )
-            .standing
+            .phase
         };
-        assert_eq!(standing(false), Phase::Applied);
-        assert_eq!(standing(true), Phase::Unknown);
+        assert_eq!(phase(false), Phase::Applied);
+        assert_eq!(phase(true), Phase::Unknown);
     }
 
     #[test]
-    fn an_applied_cluster_is_listed_after_those_in_trouble_and_before_the_ready() {
+    fn an_applied_cluster_is_listed_after_those_that_are_not_ready_and_before_the_ready() {
         let cluster = |state: State| v1::ClusterStatus {
             state: state.into(),
             ..Default::default()
@@ -152,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn ten_thousand_clusters_make_a_small_status_that_lists_the_one_in_trouble() {
+    fn ten_thousand_clusters_make_a_small_status_that_lists_the_one_that_failed() {
         let cluster = |i| {
             let state = if i == 9_999 {
                 State::Failed

@@ -1,17 +1,19 @@
-//! A message of the public API as a structural schema, with its comments as descriptions.
+//! Turns a protobuf message of the public API into a structural schema, with the message's comments
+//! as descriptions.
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 use skerry_api::{comment, descriptors::POOL};
 
-pub(super) fn named(name: &str) -> Value {
+/// Returns the schema of the message of this name in `skerry.v1`.
+pub(super) fn schema(name: &str) -> Value {
     POOL.get_message_by_name(&format!("skerry.v1.{name}"))
         .as_ref()
-        .map(message)
+        .map(message_schema)
         .unwrap_or_default()
 }
 
-fn message(message: &MessageDescriptor) -> Value {
+fn message_schema(message: &MessageDescriptor) -> Value {
     match message.full_name() {
         "google.protobuf.Duration" => json!({"type": "string"}),
         "google.protobuf.Struct" => {
@@ -19,32 +21,32 @@ fn message(message: &MessageDescriptor) -> Value {
         }
         "google.protobuf.Value" => json!({"x-kubernetes-int-or-string": true}),
         _ => {
-            let properties = Map::from_iter(
-                message
-                    .fields()
-                    .map(|it| (it.json_name().to_owned(), field(&it))),
-            );
+            let properties: Map<String, Value> = message
+                .fields()
+                .map(|field| (field.json_name().to_owned(), field_schema(&field)))
+                .collect();
             json!({"type": "object", "properties": properties})
         }
     }
 }
 
-fn field(field: &FieldDescriptor) -> Value {
+fn field_schema(field: &FieldDescriptor) -> Value {
     let mut schema = match field.kind() {
         Kind::Message(entry) if field.is_map() => {
-            json!({"type": "object", "additionalProperties": one(entry.map_entry_value_field().kind())})
+            let values = value_schema(entry.map_entry_value_field().kind());
+            json!({"type": "object", "additionalProperties": values})
         }
-        kind if field.is_list() => json!({"type": "array", "items": one(kind)}),
-        kind => one(kind),
+        kind if field.is_list() => json!({"type": "array", "items": value_schema(kind)}),
+        kind => value_schema(kind),
     };
     schema["description"] = comment!(field).into();
     schema
 }
 
-/// A spec has only these kinds of field.
-fn one(kind: Kind) -> Value {
+/// Returns the schema of a single value. The specs' messages use no other kinds of field.
+fn value_schema(kind: Kind) -> Value {
     match kind {
-        Kind::Message(inner) => message(&inner),
+        Kind::Message(inner) => message_schema(&inner),
         Kind::Bool => json!({"type": "boolean"}),
         Kind::Uint32 => json!({"type": "integer", "minimum": 0}),
         _ => json!({"type": "string"}),

@@ -1,4 +1,5 @@
-//! The CustomResourceDefinitions. Their schemas come from the protos and from Kubernetes' own types.
+//! Generates the hub's CustomResourceDefinitions. Their schemas come from the protos and from
+//! Kubernetes' own types.
 
 mod message;
 mod partial;
@@ -7,28 +8,41 @@ use serde_json::{Value, json};
 
 use crate::kind::{GROUP, Kind};
 
+/// Returns the CRD of each of Skerry's own kinds.
 pub fn all() -> Vec<Value> {
     Kind::OWN.map(definition).into()
 }
 
+/// Returns the schema of a scalar field of the given JSON type.
 fn field(kind: &str, description: &str) -> Value {
     json!({"type": kind, "description": description})
 }
 
+/// Returns the schema of an object with the given properties.
 fn object(description: &str, properties: Value) -> Value {
     json!({"type": "object", "description": description, "properties": properties})
 }
 
-/// Adds to the mapping at a pointer.
-fn with(mut schema: Value, pointer: &str, more: Value) -> Value {
-    let fields = schema.pointer_mut(pointer).and_then(Value::as_object_mut);
-    fields
-        .into_iter()
-        .zip(more.as_object())
-        .for_each(|(fields, more)| fields.extend(more.clone()));
+/// Adds the entries of the JSON object `keywords` to a schema.
+fn with_keywords(mut schema: Value, keywords: Value) -> Value {
+    if let Value::Object(schema) = &mut schema
+        && let Value::Object(keywords) = keywords
+    {
+        schema.extend(keywords);
+    }
     schema
 }
 
+/// Adds properties to the schema of an object.
+fn with_properties(mut schema: Value, properties: Value) -> Value {
+    if let Some(existing) = schema.get_mut("properties") {
+        *existing = with_keywords(existing.take(), properties);
+    }
+    schema
+}
+
+/// Returns the schema of a spec that has a kind's `own` properties, and those that Application and
+/// FleetDeployment share.
 fn application_spec(own: Value, required: &[&str]) -> Value {
     let shared = json!({
         "policy": field("string", "A policy in this namespace. With none, replicas divide equally over the fleet."),
@@ -39,13 +53,11 @@ fn application_spec(own: Value, required: &[&str]) -> Value {
             "description": "What deleting this resource does to the members' objects. Delete if unset.",
         },
     });
-    with(
-        with(object("What should run.", shared), "/properties", own),
-        "",
-        json!({"required": required}),
-    )
+    let spec = with_properties(object("What should run.", shared), own);
+    with_keywords(spec, json!({"required": required}))
 }
 
+/// Returns the schema of a kind's spec.
 fn spec(kind: Kind) -> Value {
     match kind {
         Kind::Application => {
@@ -67,9 +79,8 @@ fn spec(kind: Kind) -> Value {
             });
             application_spec(own, &["deployment"])
         }
-        Kind::PlacementPolicy => with(
-            message::named("PolicySpec"),
-            "",
+        Kind::PlacementPolicy => with_keywords(
+            message::schema("PolicySpec"),
             json!({"description": "Where applications may run, and how their replicas divide."}),
         ),
         Kind::Cluster | Kind::ClusterProfile => {
@@ -82,21 +93,20 @@ fn spec(kind: Kind) -> Value {
             });
             let rule = json!({"rule": "!has(self.plugin) || !has(self.serviceAccount)", "message": "give plugin or serviceAccount, and not both"});
             let checks = json!({"required": ["secretName"], "x-kubernetes-validations": [rule]});
-            let credential = with(object("How to reach the cluster.", source), "", checks);
-            let spec = with(
-                message::named("ClusterSpec"),
-                "/properties",
+            let credential = with_keywords(object("How to reach the cluster.", source), checks);
+            let spec = with_properties(
+                message::schema("ClusterSpec"),
                 json!({"credential": credential}),
             );
-            with(
+            with_keywords(
                 spec,
-                "",
                 json!({"required": ["credential"], "description": "Policies select on this resource's own labels."}),
             )
         }
     }
 }
 
+/// Returns the schema of a kind's status.
 fn status(kind: Kind) -> Value {
     let condition = object(
         "Ready, and while that is not True, either Reconciling or Stalled.",
@@ -109,8 +119,8 @@ fn status(kind: Kind) -> Value {
         // kstatus takes a resource with no status for one that is done.
         "observedGeneration": {"type": "integer", "default": -1, "description": "The generation that this describes."},
         "takenOverAt": field("integer", "The generation at which the annotation skerry.dev/take-over was used."),
-    "conditions": {
-            "type": "array", "items": with(condition, "", json!({"required": ["type", "status"]})),
+        "conditions": {
+            "type": "array", "items": with_keywords(condition, json!({"required": ["type", "status"]})),
             "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
         },
     });
@@ -135,17 +145,12 @@ fn status(kind: Kind) -> Value {
             "credentialVersion": field("string", "The hub's note of which version of the Secret it last sent."),
         }),
     };
-    with(
-        with(
-            object("What Skerry says of it.", shared),
-            "/properties",
-            own,
-        ),
-        "",
-        json!({"default": {}}),
-    )
+    let status = with_properties(object("What Skerry says of it.", shared), own);
+    with_keywords(status, json!({"default": {}}))
 }
 
+/// Returns the columns that `kubectl get` prints. Each is written as its name, its type and its
+/// JSON path.
 fn columns(kind: Kind) -> Vec<Value> {
     let own: &[_] = match kind {
         Kind::Application | Kind::FleetDeployment => &[
@@ -161,7 +166,8 @@ fn columns(kind: Kind) -> Vec<Value> {
         ],
     };
     let ready = r#".status.conditions[?(@.type=="Ready")].status"#;
-    // Every condition has the same reason and message, and an applied application has no Ready condition.
+    // Every condition has the same reason and message, and an applied application has no Ready
+    // condition.
     let first = [
         ("Ready", "string", ready),
         ("Reason", "string", ".status.conditions[0].reason"),
@@ -170,13 +176,20 @@ fn columns(kind: Kind) -> Vec<Value> {
         ("Age", "date", ".metadata.creationTimestamp"),
         ("Message", "string", ".status.conditions[0].message"),
     ];
-    let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": u8::from(*name == "Message")});
-    first.iter().chain(own).chain(&last).map(column).collect()
+    let mut columns = Vec::new();
+    for &(name, json_type, path) in first.iter().chain(own).chain(&last) {
+        // kubectl prints a column of priority 1 only with `-o wide`.
+        let priority = if name == "Message" { 1 } else { 0 };
+        columns
+            .push(json!({"name": name, "type": json_type, "jsonPath": path, "priority": priority}));
+    }
+    columns
 }
 
+/// Returns the CRD of one kind.
 fn definition(kind: Kind) -> Value {
     let resource = kind.resource();
-    let (about, short) = match kind {
+    let (description, short_name) = match kind {
         Kind::Application => (
             "A set of ordinary manifests that Skerry places on the fleet.",
             "skapp",
@@ -194,7 +207,7 @@ fn definition(kind: Kind) -> Value {
     let metadata =
         json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
     let mut schema = object(
-        about,
+        description,
         json!({"metadata": metadata, "spec": spec(kind), "status": status(kind)}),
     );
     if kind != Kind::PlacementPolicy {
@@ -206,11 +219,11 @@ fn definition(kind: Kind) -> Value {
     }
     json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        // Helm then leaves them, and so the resources, when it uninstalls the hub.
+        // The annotation makes Helm keep the CRD, and so its resources, when it uninstalls the hub.
         "metadata": {"name": format!("{}.{GROUP}", resource.plural), "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {
             "group": GROUP, "scope": if kind == Kind::Cluster { "Cluster" } else { "Namespaced" },
-            "names": {"kind": resource.kind, "plural": resource.plural, "shortNames": [short], "categories": ["skerry"]},
+            "names": {"kind": resource.kind, "plural": resource.plural, "shortNames": [short_name], "categories": ["skerry"]},
             "versions": [{
                 "name": resource.version, "served": true, "storage": true, "subresources": subresources,
                 "additionalPrinterColumns": columns(kind), "schema": {"openAPIV3Schema": schema},
