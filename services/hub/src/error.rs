@@ -2,6 +2,7 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use skerry_api::client::Client;
+use skerry_api::error_reason::ErrorReason;
 use skerry_model::Invalid;
 use tonic::{Code, Status};
 
@@ -42,17 +43,11 @@ pub(crate) fn with_resource_fields(message: &str) -> String {
     message
 }
 
-/// Whether Skerry refused a request because the object has another manager.
-fn is_managed_by_other(status: &Status) -> bool {
-    let message = status.message();
-    message.contains(" is managed by ")
-}
-
 impl From<Status> for ReconcileError {
     fn from(status: Status) -> Self {
         let message = with_resource_fields(status.message());
         match status.code() {
-            Code::FailedPrecondition if is_managed_by_other(&status) => {
+            Code::FailedPrecondition if ErrorReason::of(&status) == Some(ErrorReason::ManagedByOther) => {
                 Self::managed_by_other(&message)
             }
             Code::InvalidArgument

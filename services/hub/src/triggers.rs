@@ -188,6 +188,7 @@ async fn poll(hub: &Hub, connect: Connect, probes: Probes) {
                     enqueue_everything(hub);
                 }
                 match connect() {
+                    Ok(clients) if clients.is_empty() => {}
                     Ok(mut clients) => {
                         *hub.skerry.lock() = clients.swap_remove(attempt % clients.len());
                     }

@@ -11,7 +11,6 @@ use skerry_model::{
     names::shard::{Shard, Shards},
     observed::{
         observation::{ObservedObject, WatchSync},
-        status::State,
         sync_result::SyncResult,
     },
     plan::planning_failure::PlanningFailure,

@@ -6,7 +6,7 @@ use skerry_model::{
     feed::Batch,
     input::invalid,
     inventory::{Amounts, Room},
-    kubernetes::taint::{Taint, TaintEffect},
+    kubernetes::taint::Taint,
     spec::{
         cluster::{Cluster, ClusterHealth, ClusterSpec, Unreadable},
         credential::{Credential, Renewal},

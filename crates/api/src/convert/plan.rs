@@ -7,7 +7,7 @@ use skerry_model::{
     Invalid, ObjectKey,
     plan::{
         decision::{Target, WorkloadTarget},
-        explanation::{Explanation, Rule, Verdict, WorkloadDetail},
+        explanation::{Explanation, Verdict, WorkloadDetail},
     },
 };
 

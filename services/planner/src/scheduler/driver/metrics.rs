@@ -2,7 +2,6 @@
 
 use std::any::Any;
 
-use skerry_model::spec::cause::CauseKind;
 use skerry_runtime::{
     ShardLease,
     telemetry::metrics::{self, GaugeGuard, Gauges, IntCounter, IntCounterVec},
