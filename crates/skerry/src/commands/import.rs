@@ -106,7 +106,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     }
     let values: Vec<Value> = objects.iter().map(|object| object.value.clone()).collect();
     let imported = skerry_import::import(&values, &global.namespace)
-        .map_err(|(i, invalid)| objects[i].error_at(invalid))?;
+        .map_err(|error| objects[error.source].error_at(error.invalid))?;
     let notes: Vec<String> = imported
         .notes
         .iter()
