@@ -1,0 +1,138 @@
+//! Checks each placement that is stored: room is spent once, a StatefulSet stays put, and no
+//! failover is early.
+
+use std::{collections::BTreeMap, fmt};
+
+use skerry_model::{ClusterName, assignment::Placement};
+
+use crate::{
+    catalog::{self, Shape},
+    clock::{Millis, SECOND},
+    coverage::Occurrence,
+    database::PlacementWrite,
+    environment::Environment,
+};
+
+pub fn check(write: &PlacementWrite, env: &mut Environment) {
+    let after = &*write.after;
+    env.context.log(format_args!("{}", Summary(after)));
+    if after.decision.target.unplaced() > 0 {
+        env.context.record(Occurrence::LackOfRoom);
+    }
+    if after.assignments.rollout.is_some() {
+        env.context.record(Occurrence::StagedRollout);
+    }
+    check_room_is_spent_once(env);
+    let Some(before) = write.before.as_deref() else {
+        return;
+    };
+    check_stateful_set_stays(before, after, env);
+    if before.generation == after.generation {
+        check_failover_is_not_early(before, write, env);
+    } else if !env.database.unreadable.is_empty() {
+        env.context.record(Occurrence::PlanBesideUnreadableRow);
+    }
+}
+
+/// The replicas of the application's Deployment or StatefulSet that its target has in each cluster.
+pub fn targeted_replicas(placement: &Placement) -> &BTreeMap<ClusterName, u32> {
+    static NONE: BTreeMap<ClusterName, u32> = BTreeMap::new();
+    let key = &catalog::find(&placement.application).workload;
+    let workload = placement.decision.target.workloads.get(key);
+    workload.map_or(&NONE, |workload| &workload.replicas)
+}
+
+fn check_room_is_spent_once(env: &mut Environment) {
+    for (name, member) in &env.members {
+        let mut cpus = 0;
+        for (id, row) in env.database.placements.iter() {
+            if catalog::find(id).shape.requests_cpu() {
+                cpus += targeted_replicas(&row.placement).get(name).unwrap_or(&0);
+            }
+        }
+        if cpus > member.cpus {
+            env.context.fail(format!(
+                "room is spent twice: the targets take {cpus} of the {} CPUs of {name}",
+                member.cpus
+            ));
+        }
+    }
+}
+
+fn check_stateful_set_stays(before: &Placement, after: &Placement, env: &mut Environment) {
+    let id = &after.application;
+    if catalog::find(id).shape != Shape::Stateful {
+        return;
+    }
+    let former = targeted_replicas(before);
+    let present = targeted_replicas(after);
+    if present.len() > 1 || !former.is_empty() && !former.keys().eq(present.keys()) {
+        env.context.fail(format!(
+            "a StatefulSet does not stay put: {id} goes from {former:?} to {present:?}"
+        ));
+    }
+}
+
+/// With no edit, a workload leaves an unreachable cluster only after its policy's wait.
+fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: &mut Environment) {
+    let id = &before.application;
+    // A failback divides the application afresh, as an edit does.
+    if before.decision.target.failback.is_some() {
+        return;
+    }
+    // The policy that the planner used is no longer known once the user has edited it again.
+    let Some(row) = env.database.applications.get(id) else {
+        return;
+    };
+    if row.application.generation != before.generation {
+        return;
+    }
+    let context = &mut env.context;
+    for (name, lost_time) in &write.lost_clusters {
+        let has_left = targeted_replicas(before).contains_key(name)
+            && !targeted_replicas(&write.after).contains_key(name);
+        if !has_left {
+            continue;
+        }
+        let now = context.clock.now.timestamp;
+        let waited = now.duration_since(*lost_time).as_millis() as Millis;
+        if now < row.policy.spec.failover.after().after(*lost_time) {
+            context.fail(format!(
+                "a failover is early: {id} leaves {name} after {} s",
+                waited / SECOND
+            ));
+        }
+        context.record(Occurrence::Failover);
+        if context.faults.last_planner_stop + waited > context.clock.elapsed {
+            context.record(Occurrence::FailoverAcrossRestart);
+        }
+    }
+}
+
+/// Shows a placement in one line of the log.
+struct Summary<'a>(&'a Placement);
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let placement = self.0;
+        let id = &placement.application;
+        let decision = &placement.decision;
+        write!(out, "{id} is stored with decision {}:", decision.number)?;
+        for (name, count) in targeted_replicas(placement) {
+            write!(out, " {name}={count}")?;
+        }
+        write!(out, " ({})", decision.cause.message)?;
+        for (name, assignment) in &placement.assignments.clusters {
+            let Some(revision) = assignment.revision else {
+                write!(out, "; {name} is withdrawn")?;
+                continue;
+            };
+            let count = assignment.assigned(&catalog::find(id).workload);
+            write!(out, "; {name} gets {} at {revision}", count.unwrap_or(0))?;
+            for run in &assignment.runs {
+                write!(out, ", {} {:?}", run.key.name(), run.state)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! Counts what happened in runs, so that a suite can tell that its checks had something to check.
+
+use std::collections::BTreeMap;
+
+/// Something that a good share of all runs must include.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
+pub enum Occurrence {
+    Failover,
+    /// An application failed over although a planner had restarted during the cluster's outage.
+    FailoverAcrossRestart,
+    /// A planner replica learned that it had gained or lost shards.
+    Handover,
+    /// The database refused a write from a planner that no longer held the shard.
+    FencedWrite,
+    /// A commit was refused because another planner had claimed room in the same cluster.
+    LedgerConflict,
+    /// A commit was stored, and its planner was told that it had failed.
+    UnacknowledgedCommit,
+    /// A placement was stored with replicas that fit nowhere.
+    LackOfRoom,
+    /// An edit was planned while another application's row could not be read.
+    PlanBesideUnreadableRow,
+    /// A rollout with stages was under way in a placement that was stored.
+    StagedRollout,
+    /// Skerry removed ready replicas from a cluster.
+    ReadyReplicasRemoved,
+    HookRun,
+    JobRun,
+    StatefulSetCreated,
+    /// An autoscaler changed a workload's count.
+    Autoscaled,
+    DriftRepaired,
+    FailedApply,
+    ClusterJoined,
+    ReadyStatus,
+}
+
+/// How often each [`Occurrence`] happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage(BTreeMap<Occurrence, u64>);
+
+impl Coverage {
+    pub fn count(&self, occurrence: Occurrence) -> u64 {
+        self.0.get(&occurrence).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (occurrence, count) in &other.0 {
+            *self.0.entry(*occurrence).or_default() += count;
+        }
+    }
+
+    pub(crate) fn record(&mut self, occurrence: Occurrence) {
+        *self.0.entry(occurrence).or_default() += 1;
+    }
+}

@@ -1,0 +1,38 @@
+//! Everything outside the services' processes, which their simulated drivers read and write.
+
+use std::collections::BTreeMap;
+
+use skerry_model::{
+    AppId, ClusterName, ObjectKey,
+    inventory::{InventoryObject, InventorySync},
+    observation::{ObservedObject, WatchSync},
+    outcome::SyncResult,
+};
+
+use crate::{context::Context, database::Database, member::Member, streams::Publications};
+
+/// The simulated database and members, and what the services publish in memory for each other.
+pub struct Environment {
+    pub context: Context,
+    pub database: Database,
+    pub members: BTreeMap<ClusterName, Member>,
+    /// From the cluster-watcher: Skerry's objects in each cluster.
+    pub observations: Publications<ObjectKey, ObservedObject, WatchSync>,
+    /// From the cluster-watcher: each cluster's nodes, pods and served kinds.
+    pub inventories: Publications<String, InventoryObject, InventorySync>,
+    /// From the reconciler: the result of each application's last sync in each cluster.
+    pub sync_results: Publications<AppId, SyncResult, ()>,
+}
+
+impl Environment {
+    pub fn new(context: Context) -> Self {
+        Self {
+            context,
+            database: Database::default(),
+            members: BTreeMap::new(),
+            observations: Publications::default(),
+            inventories: Publications::default(),
+            sync_results: Publications::default(),
+        }
+    }
+}
