@@ -358,6 +358,26 @@ fn losing_a_shard_closes_its_clusters() {
 }
 
 #[test]
+fn a_report_from_before_a_cluster_was_reopened_is_ignored() {
+    let mut harness = Harness::with_ready_cluster();
+    harness.send(assigned(&["web"]));
+    harness.send(Event::ShardsChanged {
+        shards: Shards::ALL,
+        kept: Shards(0),
+    });
+    harness.send(empty_listing());
+    harness.send(assigned(&["web"]));
+    assert_eq!(harness.running.len(), 2);
+    let is_result = |action: &Action| matches!(action, Action::PublishResult { .. });
+
+    harness.finish_sync(None);
+    assert_eq!(harness.count(is_result), 0);
+
+    harness.finish_sync(None);
+    assert_eq!(harness.count(is_result), 1);
+}
+
+#[test]
 fn a_fresh_view_outlasts_an_audit_while_the_list_of_clusters_lags() {
     let mut harness = Harness::new();
     harness.send(Event::FreezeChanged);
