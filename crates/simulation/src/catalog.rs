@@ -179,7 +179,8 @@ fn revision_object(manifest: &Manifest) -> RevisionObject {
     }
 }
 
-/// The manifests of one version. All but the autoscaler differ from version to version.
+/// The manifests of one version. All but the autoscaler and the Job that is no hook differ from
+/// version to version. `docs/simulation.md` has the open bug that a change to that Job runs into.
 fn documents(name: &str, shape: Shape, version: i64) -> Vec<Value> {
     let image = format!("main:{version}");
     let mut container = json!({"name": "main", "image": image});
@@ -209,7 +210,7 @@ fn documents(name: &str, shape: Shape, version: i64) -> Vec<Value> {
             documents.push(job("migrate", &image, &before));
             documents.push(job(FLEET_HOOK, &image, &after));
         }
-        Shape::WithJob => documents.push(job("export", &image, &json!({}))),
+        Shape::WithJob => documents.push(job("export", "export:1", &json!({}))),
         Shape::Autoscaled => documents.push(json!({
             "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
             "metadata": {"name": name},

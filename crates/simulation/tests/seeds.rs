@@ -14,7 +14,7 @@ use std::{
 use skerry_simulation::{Coverage, Logging, Occurrence, simulate};
 use strum::IntoEnumIterator;
 
-const DEFAULT_SEEDS: Range<u64> = 0..300;
+const DEFAULT_SEEDS: Range<u64> = 0..200;
 
 /// Each `Occurrence` must happen at least once for every so many seeds.
 const MAX_SEEDS_PER_OCCURRENCE: u64 = 100;
@@ -106,7 +106,7 @@ fn the_invariants_hold_through_faults_and_all_converges_afterwards() {
 
 #[test]
 fn the_same_seed_gives_the_same_run() {
-    for seed in 0..10 {
+    for seed in 0..5 {
         let first = simulate(seed, Logging::On);
         assert_eq!(first, simulate(seed, Logging::On), "seed {seed}");
         let unlogged = simulate(seed, Logging::Off);

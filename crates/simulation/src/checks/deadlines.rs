@@ -1,7 +1,7 @@
 //! Checks that Skerry acts in time while no fault keeps it from doing so: it plans edits, fails
 //! over, repairs drift and retries failed syncs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use skerry_model::{AppId, ClusterName, cluster::Cluster};
@@ -49,6 +49,9 @@ struct TimedOutage {
     lost_time: Timestamp,
     /// For how long the planners have surely been able to see it.
     seen_for: Millis,
+    /// The applications that could not be planned at some time during it. A planner that has no
+    /// other application reads no ledgers, and so does not count the outage meanwhile.
+    unplannable: BTreeSet<AppId>,
 }
 
 impl Deadlines {
@@ -103,9 +106,15 @@ impl Deadlines {
                 cluster: cluster.name.clone(),
                 lost_time: cluster.health.since,
                 seen_for: 0,
+                unplannable: BTreeSet::new(),
             });
             return;
         };
+        for (id, _) in database.applications.iter() {
+            if cannot_be_planned(id, database) {
+                outage.unplannable.insert(id.clone());
+            }
+        }
         let mut visible_since = env.context.faults.planning_disturbed_until + RECOVERY_TIME;
         for (name, member) in &env.members {
             if *name != cluster.name {
@@ -121,7 +130,7 @@ impl Deadlines {
             // A StatefulSet never fails over, and neither does an application whose Job may run.
             let fails_over = !matches!(catalog::find(id).shape, Shape::Stateful | Shape::WithJob);
             if !fails_over
-                || cannot_be_planned(id, database)
+                || outage.unplannable.contains(id)
                 || database.is_edited(&row.application)
             {
                 continue;
