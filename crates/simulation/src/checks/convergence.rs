@@ -83,7 +83,8 @@ fn check_member(member: &Member, placement: &Placement, env: &Environment) -> Re
         }
         if let Body::Workload(workload) = &object.body {
             let targeted = targeted_replicas(placement).get(&member.name);
-            let has_count = workload.is_autoscaled || targeted == Some(&workload.replicas);
+            // The target of an autoscaled workload follows the count that its member runs.
+            let has_count = targeted == Some(&workload.replicas);
             if !has_count || !workload.is_healthy(env.context.clock.elapsed) {
                 return Err(format!("{key} does not run its share"));
             }

@@ -164,7 +164,7 @@ pub fn unblock_rollouts(env: &mut Environment) {
             let stage = (rollout.status.revision, rollout.status.stage);
             row.application.rollout_control.approved = Some(stage);
             store(row, CauseKind::Operated, env);
-        } else if has_failed_hook && assignments.fleet_operation.is_some() {
+        } else if has_failed_hook {
             let mut row = row.clone();
             row.application.retried = row.application.generation.next();
             store(row, CauseKind::Operated, env);
