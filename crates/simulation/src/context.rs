@@ -1,4 +1,4 @@
-//! What every simulated part shares: the clock, the random numbers, the faults in force and the log.
+//! What all simulated parts share: the clock, the random numbers, the faults and the log.
 
 use std::{fmt, ops::Range};
 

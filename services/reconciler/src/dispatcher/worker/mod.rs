@@ -189,8 +189,8 @@ impl ClusterWorker {
         now: Now,
         actions: &mut Vec<Action>,
     ) -> Option<Instant> {
-        // A sync that ended just before its cluster was closed may be reported after the cluster has
-        // been opened again. Its report says nothing of the syncs that this worker has started.
+        // A sync that ended just before its cluster was closed may be reported after the cluster
+        // is opened again. Its report says nothing of the syncs that this worker has started.
         if report.connection.worker != self.connection.worker {
             return None;
         }
