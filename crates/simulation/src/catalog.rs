@@ -4,10 +4,10 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
-use skerry_kinds::accept::{Manifest, accept};
+use skerry_kinds::{accept::accept, manifest::Manifest};
 use skerry_model::{
-    AppId, Digest, ObjectKey, RevisionNumber, application::RevisionObject, hash,
-    inventory::InventoryObject,
+    AppId, Digest, ObjectKey, RevisionNumber, hash, inventory::InventoryObject,
+    spec::revision::RevisionObject,
 };
 
 const NAMESPACE: &str = "shop";
@@ -210,7 +210,7 @@ fn documents(name: &str, shape: Shape, version: i64) -> Vec<Value> {
             documents.push(job("migrate", &image, &before));
             documents.push(job(FLEET_HOOK, &image, &after));
         }
-        Shape::WithJob => documents.push(job("export", "export:1", &json!({}))),
+        Shape::WithJob => documents.push(job("export", &image, &json!({}))),
         Shape::Autoscaled => documents.push(json!({
             "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
             "metadata": {"name": name},

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
     inventory::{InventoryObject, InventorySync},
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        sync_result::SyncResult,
+    },
 };
 
 use crate::{context::Context, database::Database, member::Member, streams::Publications};

@@ -10,10 +10,7 @@ use skerry_api::{
     FieldMask,
     client::Client,
     kubeconfig,
-    v1::{
-        credential::Renewal,
-        {self},
-    },
+    v1::{self, credential::Renewal},
 };
 use skerry_model::{
     hash,

@@ -47,7 +47,9 @@ impl From<Status> for ReconcileError {
     fn from(status: Status) -> Self {
         let message = with_resource_fields(status.message());
         match status.code() {
-            Code::FailedPrecondition if ErrorReason::of(&status) == Some(ErrorReason::ManagedByOther) => {
+            Code::FailedPrecondition
+                if ErrorReason::of(&status) == Some(ErrorReason::ManagedByOther) =>
+            {
                 Self::managed_by_other(&message)
             }
             Code::InvalidArgument

@@ -10,10 +10,7 @@ use kube::{
 use serde_json::{Value, json};
 use skerry_api::{
     kubeconfig,
-    v1::{
-        credential::Renewal,
-        {self},
-    },
+    v1::{self, credential::Renewal},
 };
 use skerry_model::{
     Name,
@@ -22,9 +19,7 @@ use skerry_model::{
 };
 
 use crate::{
-    clusters::{
-        DesiredCluster, {self},
-    },
+    clusters::{self, DesiredCluster},
     context::Hub,
     error::ReconcileError,
     kind::Kind,

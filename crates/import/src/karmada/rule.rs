@@ -9,9 +9,7 @@ use skerry_model::{
 
 use super::{
     history::{FieldHistory, FieldVersion},
-    image::{
-        ImageName, {self},
-    },
+    image::{self, ImageName},
     overriders::{Component, Embedded, Entries, Image, Operation, Operator, Overriders, Words},
 };
 use crate::{

@@ -1,6 +1,6 @@
 //! Says whether every member holds just what the user asked for, and every status shows that.
 
-use skerry_model::{assignment::Placement, status::State};
+use skerry_model::{observed::status::State, plan::placement::Placement};
 
 use super::placements::targeted_replicas;
 use crate::{

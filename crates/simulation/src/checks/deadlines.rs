@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use skerry_model::{AppId, ClusterName, cluster::Cluster};
+use skerry_model::{AppId, ClusterName, spec::cluster::Cluster};
 
 use super::placements::targeted_replicas;
 use crate::{

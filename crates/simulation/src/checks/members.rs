@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use skerry_model::{AppId, ClusterName, Digest, Generation, assignment::Placement};
+use skerry_model::{AppId, ClusterName, Digest, Generation, plan::placement::Placement};
 
 use crate::{
     catalog::{self, FLEET_HOOK, Shape},

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use skerry_model::{ClusterName, assignment::Placement};
+use skerry_model::{ClusterName, plan::placement::Placement};
 
 use crate::{
     catalog::{self, Shape},

@@ -1,6 +1,6 @@
 //! Checks that a status which a user would read as `Ready` is true.
 
-use skerry_model::status::State;
+use skerry_model::observed::status::State;
 
 use crate::{catalog, database::STATUS_FRESH_FOR, environment::Environment};
 

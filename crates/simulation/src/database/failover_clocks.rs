@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{
     ClusterName,
-    failover_clock::{FailoverClock, Outage},
+    plan::failover_clock::{FailoverClock, Outage},
 };
 
 /// For each cluster, how long planners have seen its latest outage.

@@ -1,6 +1,6 @@
 //! The simulated leases by which two planner replicas share the applications' shards.
 
-use skerry_model::shard::Shards;
+use skerry_model::names::shard::Shards;
 
 use crate::{clock::Millis, faults::Process};
 

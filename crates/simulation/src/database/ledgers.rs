@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skerry_model::{AppId, ClusterName, workload::Reservation};
-use skerry_store::reservations::{Claims, Ledger, Versions};
+use skerry_model::{AppId, ClusterName, plan::workload::Reservation};
+use skerry_store::planner::reservations::{Claims, Ledger, Versions};
 
 /// Every cluster's reservations.
 #[derive(Default)]

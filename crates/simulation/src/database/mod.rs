@@ -14,12 +14,12 @@ use std::{
 use jiff::Timestamp;
 use skerry_model::{
     AppId, ClusterName,
-    application::{Application, Revision},
-    assignment::{DesiredState, Placement},
-    cluster::Cluster,
-    planning_failure::PlanningFailure,
-    policy::Policy,
-    status::Status,
+    observed::status::Status,
+    plan::{
+        placement::{DesiredState, Placement},
+        planning_failure::PlanningFailure,
+    },
+    spec::{application::Application, cluster::Cluster, policy::Policy, revision::Revision},
 };
 
 use self::{failover_clocks::FailoverClocks, leases::PlannerLeases, ledgers::Ledgers};

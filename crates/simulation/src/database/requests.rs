@@ -7,16 +7,23 @@ use std::{
 };
 
 use jiff::Timestamp;
-use skerry_kinds::accept::Manifest;
+use skerry_kinds::manifest::Manifest;
 use skerry_model::{
-    AppId, ClusterName, controls::Controls, distances::Distances,
-    planning_failure::PlanningFailure, profile::Profile, shard::Shards,
+    AppId, ClusterName,
+    names::shard::Shards,
+    plan::planning_failure::PlanningFailure,
+    spec::{controls::Controls, distances::Distances, profile::Profile},
 };
 use skerry_planner::scheduler::{
     Commit, FleetRefresh, ListedApplication, Request, RequestError, Response, StoredApplication,
     StoredApplications,
 };
-use skerry_store::{Error, StoredKindRules, cases::UnreadableInput, reservations::Versions};
+use skerry_store::{
+    Error,
+    planner::{
+        planning_inputs::UnreadableInput, reservations::Versions, settings::StoredKindRules,
+    },
+};
 
 use super::{Database, PlacementRow, PlacementWrite};
 use crate::{catalog, context::Context, coverage::Occurrence, faults::Process};

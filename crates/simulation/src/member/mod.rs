@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use object::{Body, Object, Workload};
 use skerry_model::{
     AppId, ClusterName, Digest, ObjectKey, Serial, inventory::InventoryObject,
-    observation::ObservedObject,
+    observed::observation::ObservedObject,
 };
 
 use crate::{

@@ -1,7 +1,7 @@
 //! One of Skerry's objects in a simulated member, and what Kubernetes' controllers do with it.
 
 use serde_json::{Value, json};
-use skerry_model::{Digest, marker::Marker, observation::ObservedObject};
+use skerry_model::{Digest, observed::observation::ObservedObject, plan::marker::Marker};
 
 use crate::clock::{Millis, NEVER};
 

@@ -1,6 +1,6 @@
 //! Starts each kind of fault, for a random length of time.
 
-use skerry_model::{AppId, shard::Shards};
+use skerry_model::{AppId, names::shard::Shards};
 
 use crate::{
     clock::{Millis, SECOND},

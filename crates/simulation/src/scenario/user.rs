@@ -3,11 +3,15 @@
 use serde_json::json;
 use skerry_model::{
     AppId, ClusterName, Generation, PolicyId,
-    application::{Application, Revision},
-    cluster::{Cluster, Taint, TaintEffect},
-    decision::{Cause, CauseKind},
-    policy::{Policy, PolicySpec},
-    rollout::RolloutPhase,
+    kubernetes::taint::{Taint, TaintEffect},
+    plan::rollout::RolloutPhase,
+    spec::{
+        application::Application,
+        cause::{Cause, CauseKind},
+        cluster::Cluster,
+        policy::{Policy, PolicySpec},
+        revision::Revision,
+    },
 };
 
 use crate::{

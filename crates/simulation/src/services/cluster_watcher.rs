@@ -10,10 +10,10 @@ use skerry_cluster_watcher::{
 };
 use skerry_model::{
     AppId, ClusterName,
-    cluster::{Cluster, ClusterHealth},
     inventory::{InventoryKinds, InventorySync},
-    observation::WatchSync,
-    shard::Shards,
+    names::shard::Shards,
+    observed::observation::WatchSync,
+    spec::cluster::{Cluster, ClusterHealth},
 };
 
 use crate::{

@@ -7,7 +7,7 @@ mod reconciler;
 mod status_aggregator;
 mod sync;
 
-use skerry_model::cluster::Cluster;
+use skerry_model::spec::cluster::Cluster;
 
 use self::{
     cluster_watcher::ClusterWatcher, planner::Planner, reconciler::Reconciler,

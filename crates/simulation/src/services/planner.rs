@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use skerry_model::{
     AppId, ClusterName,
-    cluster::Cluster,
     feed::Cursor,
     inventory::{InventoryObject, InventorySync},
-    shard::Shards,
-    status::{Progress, Status},
+    names::shard::Shards,
+    observed::status::{Progress, Status},
+    spec::cluster::Cluster,
 };
 use skerry_planner::scheduler::{Action, Event, Request, Response, Scheduler, WaitsFor};
 use skerry_runtime::watch::FeedEvent;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
-    observation::{ObservedObject, WatchSync},
-    shard::Shards,
+    names::shard::Shards,
+    observed::observation::{ObservedObject, WatchSync},
+    plan::placement::DesiredState,
+    spec::cluster::Cluster,
 };
 use skerry_reconciler::dispatcher::{Action, Dispatcher, Event, SyncReport, SyncRequest};
 

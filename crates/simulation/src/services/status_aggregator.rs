@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
-    assignment::DesiredState,
-    cluster::Cluster,
-    observation::{ObservedObject, WatchSync},
-    outcome::SyncResult,
-    planning_failure::PlanningFailure,
-    shard::Shards,
-    status::State,
+    names::shard::Shards,
+    observed::{
+        observation::{ObservedObject, WatchSync},
+        status::State,
+        sync_result::SyncResult,
+    },
+    plan::{placement::DesiredState, planning_failure::PlanningFailure},
+    spec::cluster::Cluster,
 };
 use skerry_runtime::ServiceError;
 use skerry_status_aggregator::aggregator::{Action, Aggregator, Event, StatusWrite};

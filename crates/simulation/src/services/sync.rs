@@ -2,13 +2,12 @@
 //! order, and the real `SyncRecorder` chooses what to write and makes the report.
 
 use serde_json::Value;
-use skerry_kinds::run;
+use skerry_kinds::health::run;
 use skerry_model::{
     ObjectKey,
-    application::RevisionObject,
-    assignment::{Assignment, DesiredState},
-    outcome::{DriftedField, ProblemKind},
-    run::RunState,
+    observed::sync_result::{DriftedField, ProblemKind},
+    plan::{assignment::Assignment, placement::DesiredState, run::RunState},
+    spec::revision::RevisionObject,
 };
 use skerry_reconciler::dispatcher::{
     ApplyOutcome, Failure, MemberError, OtherWriters, SyncRecorder, SyncReport, SyncRequest,

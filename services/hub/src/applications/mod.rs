@@ -19,9 +19,7 @@ use crate::{
     error::{ReconcileError, optional},
     kind::Kind,
     policies,
-    raw_resource::{
-        RawResource, {self},
-    },
+    raw_resource::{self, RawResource},
     report::{Phase, Report, ReportEvent},
 };
 

@@ -10,9 +10,11 @@ mod unhealthy;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skerry_kinds::table;
 use skerry_model::{
     ClusterName, ObjectKey, RevisionNumber,
     plan::{assignment::Assignment, decision::Target},
+    spec::revision::Revision,
 };
 
 use super::{
@@ -67,6 +69,7 @@ impl<'a> AssignmentBuilder<'a> {
         self.set_revision(cluster, target, previous, &mut desired);
         let objects = self.object_keys(desired.revision);
         desired.workloads.retain(|key, _| objects.contains(key));
+        self.drop_changed_departing_jobs(cluster, target, previous, &mut desired);
         if desired.leaving || desired.revision != Some(input.revision.number) {
             self.inherit_from_earlier_revision(cluster, target, previous, &mut desired);
         }
@@ -106,15 +109,42 @@ impl<'a> AssignmentBuilder<'a> {
         }
     }
 
+    /// Takes out each Job or Pod that the target puts elsewhere, if the cluster's new revision
+    /// changes its manifest. A departing workload normally stays until its replacement is ready,
+    /// but here that would start the new manifest a second time.
+    fn drop_changed_departing_jobs(
+        &self,
+        cluster: &ClusterName,
+        target: &Target,
+        previous: &Assignment,
+        desired: &mut Assignment,
+    ) {
+        if desired.revision == previous.revision {
+            return;
+        }
+        let digest_in = |revision: Option<RevisionNumber>, key: &ObjectKey| {
+            Some(&self.revision(revision)?.entry(key)?.digest)
+        };
+        for (key, workload_target) in &target.workloads {
+            if table::of(key).runs_once
+                && !workload_target.replicas.contains_key(cluster)
+                && digest_in(previous.revision, key) != digest_in(desired.revision, key)
+            {
+                desired.workloads.remove(key);
+            }
+        }
+    }
+
+    /// Finds the latest revision, or an earlier one that some cluster still has.
+    fn revision(&self, number: Option<RevisionNumber>) -> Option<&'a Revision> {
+        let earlier = self.input.present.revisions.iter();
+        let mut known = earlier.chain([self.input.revision]);
+        known.find(|revision| Some(revision.number) == number)
+    }
+
     /// Returns the keys of a revision's objects, without its hooks.
     fn object_keys(&self, number: Option<RevisionNumber>) -> BTreeSet<&'a ObjectKey> {
-        let mut known = self
-            .input
-            .present
-            .revisions
-            .iter()
-            .chain([self.input.revision]);
-        let Some(revision) = known.find(|revision| Some(revision.number) == number) else {
+        let Some(revision) = self.revision(number) else {
             return BTreeSet::new();
         };
         revision
