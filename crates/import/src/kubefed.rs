@@ -1,5 +1,8 @@
 //! Imports KubeFed's Federated* objects. Each has a placement of its own, and so becomes an
 //! application of its own.
+//!
+//! The result is a list of drafts, which are applications that are not yet validated or named, and
+//! notes that tell the user what was not carried over exactly.
 
 use std::collections::BTreeSet;
 
@@ -133,7 +136,8 @@ fn draft<'a>(
     policy.replicas.strategy = Some(Strategy::Duplicate);
     let mut clusters = spec.placement.clusters();
     // KubeFed writes the list of clusters and the overrides of the replica count from a
-    // ReplicaSchedulingPreference. If there is one, those fields are only its last result.
+    // ReplicaSchedulingPreference. If the object has such a preference, those fields are only its
+    // last result.
     let preference = find_scheduling_preference(source, all);
     if let Some(preference) = preference {
         let SchedulingPreference { rules, total } =

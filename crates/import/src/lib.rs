@@ -1,8 +1,9 @@
 //! Turns Karmada's and KubeFed's objects into Skerry's applications and policies. It does no I/O.
 //!
-//! `karmada` and `kubefed` each read their format into drafts, and `draft` checks those and
-//! finishes them. Each format is read into types that have only the fields that are carried over,
-//! so every other field is named in a note without anyone having listed it.
+//! `karmada` and `kubefed` each read their format into drafts, which are applications that are not
+//! yet validated or named, and `draft` finishes them. A note tells the user of something that was
+//! not carried over exactly. Each format is read into types that have only the fields that are
+//! carried over, and any other field that the input has gets a note automatically.
 
 mod draft;
 mod error;

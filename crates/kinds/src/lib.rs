@@ -1,6 +1,7 @@
 //! What Skerry knows about Kubernetes kinds. Nothing in this crate does I/O.
 //!
-//! Three modules describe objects:
+//! Skerry places applications, which are sets of manifests, on a fleet of member clusters. Three
+//! modules describe objects:
 //!
 //! - [`table`] has a row for each built-in kind, and the rules that Skerry ships for custom kinds.
 //! - [`manifest`] holds an accepted manifest, and reads its annotations, secrets and privileges.

@@ -1,5 +1,9 @@
 //! An application while it is being put together, and the last steps that both source formats
 //! share: adding rules for its workloads, validating its policy and giving it a name.
+//!
+//! The source formats are Karmada's and KubeFed's. A policy says which clusters an application may
+//! use, and how its replicas divide over them. A note tells the user what was not carried over
+//! exactly.
 
 mod object;
 
@@ -49,7 +53,8 @@ pub(crate) struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Moves what differs by object into the policy, validates that, and names the application.
+    /// Adds each object's replica rules and overrides to the policy, validates the policy, and
+    /// names the application.
     pub fn finish(
         mut self,
         taken_ids: &mut BTreeSet<AppId>,
@@ -78,6 +83,8 @@ impl Draft<'_> {
             }
             self.policy.overrides.extend(object.valid_overrides(notes));
         }
+        // Both source formats place each workload by itself, so the workloads are not kept
+        // together.
         self.policy.replicas.together = Some(false);
         let policy = PolicySpec::parse(json!(self.policy))
             .map_err(|invalid| self.origin.error(invalid.under("the resulting policy")))?;

@@ -1,5 +1,8 @@
 //! One object of a draft application. It collects the ways in which the object differs by cluster,
 //! and turns them into overrides and replica preferences for the application's policy.
+//!
+//! A draft is an application that is being imported from Karmada or KubeFed. An override patches a
+//! manifest for some clusters, and a preference weights or bounds the replicas in some clusters.
 
 use serde_json::{Map, Value, json};
 use skerry_kinds::{accept::accept, manifest::Manifest, render::overrides};
@@ -151,7 +154,8 @@ impl<'a> DraftObject<'a> {
         let default_count = self.manifest.replicas.unwrap_or(1);
         let mut highest_count = default_count;
         let mut preferences = Vec::new();
-        // The last override that matches a cluster wins, but the first preference does.
+        // Of the overrides that match a cluster the last wins, while of the preferences the first
+        // wins. So the order is reversed.
         for entry in overrides.into_iter().rev() {
             highest_count = highest_count.max(entry.count);
             preferences.push(max_replicas(entry.clusters, entry.count));

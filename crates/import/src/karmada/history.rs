@@ -1,9 +1,9 @@
 //! Tracks the value that each field of an object has in each cluster, as Karmada's override rules
 //! are applied to it one after another.
 //!
-//! Many overriders work from the value that is there, which earlier rules may have changed in some
-//! clusters. So each field has a list of versions, each with its clusters. The last version that
-//! matches a cluster is the field's value in that cluster.
+//! An overrider is one change in a rule. Many overriders work from the field's present value, which
+//! earlier rules may have changed in some clusters. So each field has a list of versions, each with
+//! its clusters. The last version that matches a cluster is the field's value in that cluster.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
 //! Imports Karmada's policies. A PropagationPolicy and the objects that it claims in one namespace
 //! become one application, and the OverridePolicies that pick those objects become its overrides.
+//!
+//! The result is a list of drafts, which are applications that are not yet validated or named, and
+//! notes that tell the user what was not carried over exactly.
 
 mod dependencies;
 mod history;
@@ -44,9 +47,10 @@ struct Propagation {
     preserve_resources_on_deletion: bool,
     priority: i32,
     scheduler_name: Option<String>,
-    /// This field and the next are read only so that no note calls them lost. They decide which
-    /// policy an object has and what to do with objects that exist already, and importing and
-    /// adopting do both.
+    /// This field and the next are read only so that no note calls them lost. In Karmada,
+    /// `preemption` affects which policy gets an object, which the import settles.
+    /// `conflictResolution` says what to do with objects that exist already, which Skerry takes
+    /// over by adopting them.
     #[serde(rename = "preemption")]
     _preemption: String,
     #[serde(rename = "conflictResolution")]
@@ -178,7 +182,7 @@ fn claiming_policy(object: &Source, policies: &[PropagationPolicy]) -> Option<us
 }
 
 /// Adds to each group whose policy has `propagateDeps` the objects that its pods refer to. An
-/// object that another group has already stays there, and gets a note.
+/// object that is already in another group stays in that group, and the user gets a note.
 fn add_dependencies<'a>(
     groups: &mut Groups<'a>,
     policies: &[PropagationPolicy],

@@ -1,4 +1,6 @@
 //! The overriders of a rule in a Karmada OverridePolicy, as they are written in YAML.
+//!
+//! An overrider is one change that Karmada makes to an object for the rule's clusters.
 
 use std::collections::BTreeMap;
 

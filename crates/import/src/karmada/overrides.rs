@@ -1,5 +1,9 @@
 //! Reads Karmada's OverridePolicies, and applies those that pick an object in the order in which
 //! Karmada does.
+//!
+//! Applying a policy here converts its rules into Skerry's overrides, which patch a manifest for
+//! some clusters. They are collected in a `DraftObject`, which is one object that is being
+//! imported.
 
 use serde::Deserialize;
 

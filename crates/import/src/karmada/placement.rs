@@ -1,5 +1,7 @@
 //! Converts the `placement` and `failover` of a Karmada PropagationPolicy into a policy of
 //! Skerry's.
+//!
+//! A note tells the user of each setting that is not carried over exactly.
 
 use std::cmp::Reverse;
 
@@ -142,7 +144,8 @@ impl Placement {
         policy
     }
 
-    /// Makes the first group of clusters the policy's own, and each further group a fallback.
+    /// Makes the first group of clusters the policy's own, and each further group a fallback, which
+    /// takes the replicas that do not fit in the groups before it.
     fn convert_affinities(&self, policy: &mut PolicySpec, source: &Source, notes: &mut Notes) {
         let mut groups = Vec::new();
         for affinity in &self.cluster_affinities {
@@ -171,6 +174,8 @@ impl Placement {
         }
     }
 
+    /// Chooses the strategy by which replicas are duplicated or divided, and converts static
+    /// weights.
     fn convert_replica_scheduling(&self, policy: &mut PolicySpec) {
         let scheduling = match &self.replica_scheduling {
             Some(scheduling) if scheduling.replica_scheduling_type == SchedulingType::Divided => {
@@ -197,7 +202,9 @@ impl Placement {
         }
     }
 
-    /// This reads the policy's strategy, so the replica scheduling must be converted first.
+    /// Converts a constraint on clusters into bounds on their number, and any other constraint into
+    /// a spread rule. This reads the policy's strategy, so the replica scheduling must be converted
+    /// first.
     fn convert_spread_constraints(
         &self,
         policy: &mut PolicySpec,
@@ -257,7 +264,9 @@ impl Placement {
         }
     }
 
-    /// This reads the policy's `failover.after`, so the tolerations must be converted first.
+    /// Sets when replicas leave a cluster in which they are unhealthy, and switches failover off if
+    /// the Karmada policy does not ask for it or tolerates a lost cluster for ever. This reads the
+    /// policy's `failover.after`, so the tolerations must be converted first.
     fn convert_failover(
         &self,
         failover: Option<&Failover>,

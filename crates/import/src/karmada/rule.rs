@@ -1,4 +1,9 @@
 //! Converts one rule of a Karmada OverridePolicy into Skerry's overrides of one object.
+//!
+//! A rule is a list of changes, called overriders, for some clusters. An override is Skerry's patch
+//! for some clusters. Many overriders work from a field's present value, so a `FieldHistory` keeps
+//! each field's versions: the values that earlier rules have given it, each with its clusters. A
+//! note tells the user what was not carried over exactly.
 
 use serde_json::{Value, json};
 use skerry_kinds::table;
@@ -121,8 +126,8 @@ impl RuleConverter<'_, '_> {
             .record_change(&self.object.manifest.body, path, &self.clusters, change)
     }
 
-    /// Changes a field with overrides that hold its whole value. Those hide any later change to the
-    /// field in the manifest, which a note says.
+    /// Changes a field with overrides that hold its whole value. Such overrides hide any later
+    /// change to the field in the manifest, so a note warns the user.
     fn set_field(
         &mut self,
         path: &str,
@@ -167,6 +172,8 @@ impl RuleConverter<'_, '_> {
         containers
     }
 
+    /// Converts a change to images into one override of the registry if that gives the same images,
+    /// and otherwise into overrides that hold each image's whole name.
     fn convert_image(&mut self, overrider: &Image) -> Result<(), String> {
         let paths = match &overrider.predicate {
             Some(predicate) => vec![predicate.path.clone()],
@@ -268,7 +275,8 @@ impl RuleConverter<'_, '_> {
             let path = format!("/metadata/{map}/{}", key.replace('/', "~1"));
             for version in self.record_change(&path, change)? {
                 // A null in the patch would remove the entry too, but `kubectl apply` drops nulls
-                // on the way to a hub.
+                // on the way to a hub, which is a cluster that holds Skerry's policies as custom
+                // resources.
                 let value = match version.value {
                     Value::Null => json!({"$patch": "delete"}),
                     value => value,

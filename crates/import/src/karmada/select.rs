@@ -78,7 +78,7 @@ pub(super) struct Affinity {
     pub exclude: Vec<ClusterName>,
     /// The further groups of clusters that take what does not fit in these.
     pub overflow_affinities: Vec<Affinity>,
-    /// This is read only so that no note calls it lost.
+    /// This is read only so that the import does not report it to the user as not carried over.
     #[serde(rename = "affinityName")]
     _name: String,
 }

@@ -1,5 +1,7 @@
 //! Gives a cluster-scoped custom resource one key, whatever namespace its manifests name from one
 //! apply to the next.
+//!
+//! A key is the API group, kind, namespace and name by which Skerry identifies an object.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,8 @@ use super::{SortedManifests, identify::set_namespace};
 use crate::{manifest::Manifest, table};
 
 /// Corrects the keys of the cluster-scoped objects, and returns the manifests in the order in which
-/// they are stored. `is_cluster_scoped` tells what the members say of a custom kind.
+/// they are stored. `is_cluster_scoped` tells whether the member clusters serve a custom kind as
+/// cluster-scoped.
 ///
 /// An object that the `previous` revision has keeps the key that it has there, even if that key has
 /// a namespace. With a new key Skerry would place it as a new object, and prune the old one.

@@ -1,6 +1,9 @@
 //! Finds the workloads among an application's custom resources. A custom resource is a workload if
 //! its CRD has a scale subresource, or if a kind rule says where its replica count or its pod
 //! template is.
+//!
+//! A workload is an object whose pods Skerry places in the member clusters. A kind rule tells
+//! Skerry how to treat a custom kind.
 
 use std::sync::Arc;
 
@@ -58,7 +61,8 @@ pub fn resolve_workload_paths(
             Some(version) => WorkloadPaths::of_version(version),
             None => match served_paths(object) {
                 Ok(paths) => paths,
-                // The rule says where the count is, so it does not matter that the members cannot.
+                // The rule says where the count is, so it does not matter that the members cannot
+                // say.
                 Err(_) if rule_names_count => None,
                 Err(error) => return Err(invalid_object(&label, error)),
             },

@@ -119,8 +119,8 @@ fn read_name(metadata: &Value) -> Result<&str, Invalid> {
     read_url_part(&metadata["name"], "metadata.name", "-._:@+")
 }
 
-/// Reads a required string that will end up in the URLs of requests to members. It may hold only
-/// letters, digits and the `punctuation` that Kubernetes allows in this field.
+/// Reads a required string that will end up in the URLs of requests to member clusters. It may hold
+/// only letters, digits and the `punctuation` that Kubernetes allows in this field.
 fn read_url_part<'a>(value: &'a Value, field: &str, punctuation: &str) -> Result<&'a str, Invalid> {
     if !value.is_string() && !value.is_null() {
         return Err(Invalid::at(field, "expected a string; put it in quotes"));

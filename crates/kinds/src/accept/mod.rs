@@ -77,8 +77,8 @@ pub fn accept<B: AsRef<[u8]>>(
     let mut annotation_warnings = Vec::new();
     let mut controlled_objects = Vec::new();
     for (index, body) in bodies.into_iter().enumerate() {
-        // An export from a cluster may hold both a Deployment and its ReplicaSet. The member's
-        // controller will create the ReplicaSet again, so it is left out.
+        // An export from a cluster may hold both a Deployment and its ReplicaSet. The controller in
+        // each member cluster will create the ReplicaSet again, so the ReplicaSet is left out.
         if server_fields::controller_uid(&body).is_some_and(|uid| uids.contains(uid)) {
             if let Ok(object) = identifier.identify(&body) {
                 controlled_objects.push(object.key.label());
@@ -133,8 +133,8 @@ fn parse_all<B: AsRef<[u8]>>(json: &[B]) -> Result<Vec<Value>, Invalid> {
 /// key.
 type SortedManifests = BTreeMap<(u8, ObjectKey), Manifest>;
 
-/// Adds a manifest. A second one for the same object must be identical, or hold a Secret's values
-/// for other clusters.
+/// Adds a manifest. A second manifest for the same object must be identical, or hold a Secret's
+/// values for other clusters.
 fn insert(sorted: &mut SortedManifests, manifest: Manifest) -> Result<(), Invalid> {
     let key = manifest.object.key.clone();
     match sorted.entry((table::of(&key).order, key)) {
@@ -175,7 +175,8 @@ fn accept_one(
     validation::validate(&object, &body, unknown_fields)?;
     cluster_values::validate(key, &body)?;
 
-    // A hook is not divided over clusters, so its replica count stays in its body.
+    // A workload's replica count is taken out of its body, to be divided over clusters. A Helm or
+    // Argo CD hook is not divided, so its count stays.
     let mut replicas = None;
     let mut states_count = false;
     if table::of(key).has_count() && ordering.hook.is_none() {

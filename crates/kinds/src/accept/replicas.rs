@@ -1,8 +1,9 @@
 //! Decides each workload's replica count for the whole fleet when new manifests are applied.
 //!
 //! As a rule the manifest gives the count. But a workload inherits the count that an autoscaler had
-//! chosen, or that was running when Skerry adopted it, and keeps that until its manifest gives a
-//! new one. Otherwise removing an autoscaler would drop a busy service to 1 replica.
+//! chosen, or that was running when Skerry adopted the workload (took over what already ran in the
+//! clusters). It keeps that count until its manifest gives a new one. Otherwise removing an
+//! autoscaler would drop a busy service to 1 replica.
 
 use skerry_model::{
     ObjectKey,
@@ -19,10 +20,10 @@ use crate::manifest::Manifest;
 pub struct ApplyInput<'a> {
     /// The new manifests.
     pub manifests: &'a [Manifest],
-    /// What was gathered from the new manifests.
+    /// The workloads and autoscalers that were found in the new manifests.
     pub contents: &'a Contents,
     pub policy: &'a PolicySpec,
-    /// The target of the decision that is in force.
+    /// The replica counts that the planner last decided on.
     pub target: &'a Target,
     /// If the apply adopts workloads, the replicas that each one runs in each cluster.
     pub adopted: Option<&'a ReplicasByWorkload>,

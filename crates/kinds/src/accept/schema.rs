@@ -10,7 +10,8 @@ use skerry_model::{Invalid, kubernetes::quantity::Quantity, text};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum UnknownFields {
     Refuse,
-    /// The members may run a newer Kubernetes, which knows the field.
+    /// The field is accepted, since the member clusters may run a newer Kubernetes, which knows the
+    /// field.
     Allow,
 }
 

@@ -44,8 +44,9 @@ pub(crate) fn controller_uid(manifest: &Value) -> Option<&str> {
     owners.iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
 }
 
-/// Removes the object's status, Skerry's markers, and all that belongs to the cluster from which
-/// the manifest was exported.
+/// Removes the object's status, Skerry's markers (the label and annotations that say which
+/// application owns the object), and all that belongs to the cluster from which the manifest was
+/// exported.
 pub(crate) fn strip(key: &ObjectKey, manifest: &mut Value) {
     // Only a manifest that was exported from a cluster has a uid. In any other, an address or a
     // binding is the user's own choice, and stays.

@@ -1,5 +1,5 @@
-//! Finds the mistakes in a manifest that every member would refuse, so that the user hears of them
-//! before anything is stored.
+//! Finds the mistakes in a manifest that every member cluster would refuse, so that the user hears
+//! of them before anything is stored.
 
 use serde_json::Value;
 use skerry_model::{
@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// Checks a manifest against its kind's schema, and then checks its metadata, its pod template, the
-/// numbers that Skerry divides and a Secret's values.
+/// numbers that Skerry divides over clusters (such as an autoscaler's bounds) and a Secret's
+/// values.
 pub(crate) fn validate(
     object: &ObjectRef,
     body: &Value,

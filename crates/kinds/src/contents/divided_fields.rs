@@ -1,6 +1,8 @@
 //! Reads the numbers, other than replica counts, that a manifest states for the whole fleet and
 //! that Skerry divides over clusters: an autoscaler's bounds, a disruption budget's limit, and a
 //! Job's parallelism and completions.
+//!
+//! They are added to `Contents`, which is the summary of an application that the planner places.
 
 use std::collections::BTreeSet;
 

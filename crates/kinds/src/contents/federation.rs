@@ -1,5 +1,7 @@
 //! Translates Federation v1's annotations and KubeFed's ReplicaSchedulingPreference into the
 //! replica rules of a Skerry policy.
+//!
+//! Replica rules say how a workload's replicas are divided over clusters.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
 //! Gathers from an application's manifests the [`Contents`] that the planner needs in order to
-//! place it: its workloads, the kinds that a cluster must serve, and the numbers to divide.
+//! place it: its workloads, the kinds that a cluster must serve, and the numbers to divide over
+//! clusters, such as an autoscaler's bounds.
+//!
+//! A hook is an object that is created only at an event such as an upgrade, as in Helm.
 
 pub(crate) mod divided_fields;
 pub mod federation;
@@ -77,8 +80,8 @@ pub fn needs_body(key: &ObjectKey) -> bool {
     kind.class.is_some() || !kind.divided.is_empty() || table::is_crd(key) || is_inventory_kind(key)
 }
 
-/// Whether the planner tracks objects of this kind in a cluster's inventory, as it does Services,
-/// claims and quotas.
+/// Whether the planner tracks objects of this kind in a cluster's inventory (its cache of the
+/// cluster's objects), as it does Services, claims and quotas.
 fn is_inventory_kind(key: &ObjectKey) -> bool {
     InventoryKind::of_kind(key.group(), key.kind()).is_some()
 }

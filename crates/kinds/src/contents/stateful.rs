@@ -1,6 +1,10 @@
 //! Finds the custom resources that may hold data. Skerry does not divide, duplicate or move those.
 //!
 //! A custom kind is presumed to be stateful unless a kind rule says that it is not.
+//!
+//! A kind rule tells Skerry how to treat a custom kind. A user writes one as a `KindRule`, and
+//! Skerry ships others. The findings go into `Contents`, which is the summary of an application
+//! that the planner places.
 
 use skerry_model::{
     ObjectKey,
@@ -49,7 +53,8 @@ fn is_known_stateless(key: &ObjectKey, rules: &KindRules) -> bool {
             return rule.stateless;
         }
     }
-    // A user who names the path of the replica count is asking for it to be divided.
+    // A user who names the path of the replica count is asking for the count to be divided over
+    // clusters.
     user_rule.is_some_and(|rule| rule.replicas_path.is_some())
 }
 

@@ -1,5 +1,8 @@
 //! Reads from a manifest the [`Workload`] that the planner places: its class, its replica count,
 //! its selector and its pod template.
+//!
+//! The class says how freely the workload can be divided over clusters and moved. A custom workload
+//! is a custom resource whose `workload_paths` say where its replica count or its pod template is.
 
 use serde_json::{Value, json};
 use skerry_model::{
@@ -18,7 +21,8 @@ use crate::{
     untyped::{annotation, items},
 };
 
-/// The workload that a stored manifest describes, if it is one. A hook is not.
+/// The workload that a stored manifest describes, if it is one. A Helm or Argo CD hook is no
+/// workload.
 pub(crate) fn describe(manifest: &Manifest) -> Result<Option<Workload>, Invalid> {
     let Some(mut class) = class_of_kind(manifest) else {
         return Ok(None);

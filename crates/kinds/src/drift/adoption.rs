@@ -1,5 +1,5 @@
-//! Finds the values that Skerry would overwrite if it adopted an object that is already in a
-//! member. It gives their paths and never the values, which may be secret.
+//! Finds the values that Skerry would overwrite if it adopted, or took over, an object that is
+//! already in a member cluster. It gives their paths and never the values, which may be secret.
 
 use serde_json::Value;
 use skerry_model::{
@@ -90,8 +90,8 @@ fn overwritten_paths(entry: &RevisionObject, before: &Value, after: &Value) -> V
     paths
 }
 
-/// An object without what the API server or Skerry writes: its status, its marker, and the
-/// cluster's part of the numbers that are divided over the fleet.
+/// An object without what the API server or Skerry writes: its status, the label and annotations
+/// that mark it as Skerry's, and the cluster's part of the numbers that are divided over the fleet.
 fn user_fields(entry: &RevisionObject, object: &Value) -> Value {
     let mut object = object.clone();
     remove(&mut object, "", "status");

@@ -5,6 +5,9 @@
 //! and the result may be invalid: the defaults of a rolling update beside the type `Recreate`, two
 //! handlers in one probe, or two ports with one name. Kubernetes' validation names the offending
 //! fields in the same words for every kind.
+//!
+//! The search uses a `Cursor`, which points at one field both in the manifest (`wanted`) and in the
+//! live object (`live`), and knows which field managers own it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -178,8 +181,9 @@ impl Cause<'_> {
 }
 
 /// The items that others have added to a list, and that have the same value in `field` as the
-/// `refused` item. If a new item is refused for lacking `field`, they are the items that are the
-/// manifest's under another key.
+/// `refused` item. If a new item is refused for lacking `field`, the result is instead the live
+/// items that are items of the manifest with an edited key, such as a port whose number someone has
+/// changed.
 fn colliding_items(list: &Cursor<'_>, refused: &Cursor<'_>, field: &str) -> Vec<ManagedPath> {
     let value = refused.wanted.get(field).unwrap_or(&refused.live[field]);
     let mut found = Vec::new();

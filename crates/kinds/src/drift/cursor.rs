@@ -1,4 +1,7 @@
 //! Walks a manifest, its live object and the object's `managedFields` side by side.
+//!
+//! A keyed list is one whose items server-side apply tells apart by key fields, as it tells
+//! containers apart by name.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! Leaves to other field managers the fields that a policy's `ignoreDrift` names.
 //!
 //! Skerry sends such a field as it is written until someone else changes it. From then on Skerry
-//! leaves it out of its applies, so that the other's value stays.
+//! leaves it out of its applies, so that the other manager's value stays.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;

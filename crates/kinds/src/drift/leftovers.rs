@@ -1,5 +1,9 @@
 //! Finds the live fields that a server-side apply would wrongly leave behind, even where the API
 //! server would accept the result.
+//!
+//! The search uses a `Cursor`, which points at one field both in the manifest (`wanted`) and in the
+//! live object (`live`). A foreign item is a live list item that the manifest lacks, and that an
+//! apply would leave in place.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -11,8 +15,8 @@ use crate::untyped::fields;
 /// a port's number.
 ///
 /// To the API server such an edit removes one item and adds another, so an apply would end with
-/// both. `manifest` must be the one that was last applied. In any other, an item that the object
-/// lacks may simply be new.
+/// both. `manifest` must be the one that was last applied. With any other manifest, an item that
+/// the object lacks may simply be new.
 pub fn rekeyed_items(manifest: &Value, metadata: &ObjectMeta, live: &Value) -> Vec<ManagedPath> {
     let mut found = Vec::new();
     collect_rekeyed(&Cursor::root(manifest, metadata, live), &mut found);
@@ -40,8 +44,8 @@ fn collect_rekeyed(cursor: &Cursor<'_>, found: &mut Vec<ManagedPath>) {
 }
 
 /// For each of the manifest's items that a live list lacks, finds the item that someone else has
-/// put in its place. That is one at the same index which resembles it, or else one with the same
-/// name.
+/// put in its place. That is the foreign item at the same index if the two resemble each other, or
+/// else a foreign item with the same name.
 pub(super) fn rekeyed_in_list(list: &Cursor<'_>) -> Vec<ManagedPath> {
     let key_names = list.owners.key_names();
     let foreign = list.foreign_items();

@@ -1,9 +1,10 @@
-//! Compares a manifest with the live object in a member, and works out what Skerry's next
+//! Compares a manifest with the live object in a member cluster, and works out what Skerry's next
 //! server-side apply must do about other field managers.
 //!
-//! Drift is read from the object's `managedFields`. Comparing values alone would not do, since API
-//! servers and webhooks rewrite them. But whoever sets or removes a field takes it out of Skerry's
-//! entry, so a field of the manifest that Skerry's entry lacks has drifted.
+//! Drift is someone else's change to a field that Skerry wrote. It is read from the object's
+//! `managedFields`. Comparing values alone would not do, since API servers and webhooks rewrite
+//! them. But whoever sets or removes a field takes it out of Skerry's entry, so a field of the
+//! manifest that Skerry's entry lacks has drifted.
 //!
 //! - [`drifted_fields`] finds the fields that others have changed.
 //! - [`omit_ignored`] and [`omit_placeholders`] take out of a manifest the fields that Skerry
@@ -36,7 +37,8 @@ pub use managed_fields::{fingerprint, is_applied, is_autoscaled, without_co_owne
 pub use placeholders::omit_placeholders;
 use skerry_model::plan::marker::Owner;
 
-/// Who manages a live object, according to the marker in its labels and annotations.
+/// Who manages a live object, according to the label and annotations with which Skerry marks its
+/// objects. `installation` identifies this installation of Skerry.
 pub fn owner(installation: &str, metadata: &ObjectMeta) -> Owner {
     let empty = Default::default();
     Owner::read(

@@ -1,8 +1,9 @@
 //! Tells from a live object whether it is healthy in one member cluster.
 //!
 //! Each built-in kind has a function in `builtin`. A custom resource is judged by the CEL
-//! expressions of its kind rule (`cel_rule`), or else by the `conventions` that operators share.
-//! The [`Interpreter`](crate::status::interpreter::Interpreter) chooses among the three.
+//! expressions in the rule that a user or Skerry gives for its kind (`cel_rule`), or else by the
+//! `conventions` that operators share. The [`Interpreter`](crate::status::interpreter::Interpreter)
+//! chooses among the three.
 
 pub(crate) mod builtin;
 pub(crate) mod cel_rule;

@@ -1,5 +1,7 @@
 //! Reads how a Job or a Pod has ended, and keeps a Job from being deleted before Skerry has stored
-//! that.
+//! its outcome.
+//!
+//! One execution of a Job or a Pod in one member cluster is called a run.
 
 use serde_json::Value;
 use skerry_model::{

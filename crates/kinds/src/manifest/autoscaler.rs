@@ -1,5 +1,5 @@
-//! Lists the kinds of autoscaler, which set a workload's replica count from inside a member, and
-//! reads which workload one of them scales.
+//! Lists the kinds of autoscaler, which set a workload's replica count from inside a member
+//! cluster, and reads which workload one of them scales.
 
 use serde_json::Value;
 use skerry_model::{ObjectKey, names::object::ApiKind};

@@ -48,7 +48,7 @@ pub(crate) fn initial_alternatives(manifest: &Value) -> Vec<Value> {
 }
 
 /// Adds a `further` manifest for the same object to the `first`. An exact repetition is ignored,
-/// and anything else must have a selector of its own.
+/// and anything else must have a selector that no earlier manifest for the object has.
 pub(crate) fn add_alternative(first: &mut Manifest, further: Manifest) -> Result<(), Invalid> {
     if *first == further || first.alternatives.contains(&further.body) {
         return Ok(());

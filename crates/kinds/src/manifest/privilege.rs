@@ -1,7 +1,7 @@
 //! Tells which objects a user with Skerry's editor role may apply, and which need an admin.
 //!
-//! Skerry writes to members as an administrator, so Kubernetes' own checks against privilege
-//! escalation do not apply. The checks here take their place.
+//! Skerry writes to its member clusters as an administrator, so Kubernetes' own checks against
+//! privilege escalation do not apply. The checks here take their place.
 
 use std::collections::BTreeMap;
 

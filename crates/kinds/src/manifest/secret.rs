@@ -1,6 +1,6 @@
 //! Validates and encodes the values of Secrets, and keeps them out of replies and messages.
 //!
-//! Each function that takes a key does nothing for an object that is not a Secret.
+//! Each function that takes an `ObjectKey` does nothing for an object that is not a Secret.
 
 use std::cmp::Reverse;
 
@@ -96,7 +96,8 @@ pub fn redact(key: &ObjectKey, manifest: &mut Value) {
     }
 }
 
-/// Hides a Secret's values in a message. A member's error may quote the manifest that it refuses.
+/// Hides a Secret's values in a message. A member cluster's error may quote the manifest that it
+/// refuses.
 pub fn scrub(key: &ObjectKey, manifest: &Value, message: &str) -> String {
     let mut scrubbed = message.to_owned();
     if is_secret(key) {

@@ -7,7 +7,7 @@
 //! and needs no change.
 //!
 //! Only the metrics that the manifest's annotation names are shared. A stored manifest that lacks
-//! the annotation is written to members unchanged.
+//! the annotation is written to the member clusters unchanged.
 
 use serde_json::Value;
 use skerry_model::kubernetes::quantity::Quantity;
@@ -63,8 +63,9 @@ pub fn has_default(manifest: &Manifest) -> bool {
         && annotation(&manifest.body, ANNOTATION) == Some(EVERY_EXTERNAL)
 }
 
-/// The bodies that an autoscaler may have had before it was given the default annotation. If that
-/// is its only annotation there are two, since it may have had empty annotations or none.
+/// The bodies that an autoscaler may have had before it was given the default annotation. If it has
+/// no other annotation there are two such bodies, since it may have had an empty map of annotations
+/// or none.
 pub fn forms_without_default(hpa: &Value) -> Vec<Value> {
     let mut body = hpa.clone();
     let Some(annotations) = body["metadata"]["annotations"].as_object_mut() else {

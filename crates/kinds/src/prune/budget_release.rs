@@ -1,5 +1,8 @@
-//! Says how a member's PodDisruptionBudget is left when Skerry stops lending shares of the fleet's
-//! budget to that member.
+//! Says how a member cluster's PodDisruptionBudget is left when Skerry stops managing it.
+//!
+//! A user's budget holds for the whole fleet, and its allowance is how many pods may be down in all
+//! the clusters together. Skerry lends each cluster a share of the allowance, by writing that share
+//! into the cluster's own PodDisruptionBudget.
 //!
 //! A share of 0 is safe only while Skerry can raise it for a node drain. If it were left behind, it
 //! would block every drain for good.
@@ -10,7 +13,8 @@ use skerry_model::{
 };
 
 /// A merge patch that leaves the `live` budget allowing the cluster's share of disruptions, and at
-/// least one. Returns `None` if it allows that already.
+/// least one. Returns `None` if the budget allows that already, or if `assignments`, which say what
+/// each cluster must hold, give this cluster no share of it.
 ///
 /// A budget that allows no pod to be down in the whole fleet is what the user asked for, and is not
 /// patched.

@@ -1,4 +1,5 @@
-//! Says what must happen before Skerry removes an object from a member, or stops managing it.
+//! Says what must happen before Skerry removes an object from a member cluster, or stops managing
+//! it.
 //!
 //! The order in which kinds are removed is in [`table::order`](crate::table::order).
 

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::untyped::{items, string};
 
-/// Whether a member refused a `manifest` with this `error` because an `old` object of the same kind
-/// holds something that only one object may hold, such as a node port or an Ingress's host.
+/// Whether a member cluster refused a `manifest` with this `error` because an `old` object of the
+/// same kind holds something that only one object may hold, such as a node port or an Ingress's
+/// host.
 pub fn blocks_replacement(old: &Value, manifest: &Value, error: &str) -> bool {
     if !error.contains("already") {
         return false;

@@ -1,7 +1,10 @@
-//! Makes the manifest that one member receives from the one that is stored.
+//! Makes the manifest that one member cluster receives from the one that is stored.
 //!
-//! The policy's [`overrides`] are applied first. The functions here then put in the cluster's part
-//! of each number that is divided over the fleet, and Skerry's marker.
+//! The policy's [`overrides`], which change the manifests for some clusters, are applied first. The
+//! functions here then put in the cluster's part of each number that is divided over the fleet, as
+//! the cluster's assignment gives it. An assignment is what one cluster must hold of the
+//! application now. They also add Skerry's marker: the label and annotations that say which
+//! application owns the object.
 
 pub mod overrides;
 
@@ -38,8 +41,8 @@ pub fn set_divided_fields(entry: &RevisionObject, manifest: &mut Value, assignme
     let Some(Value::Object(spec)) = manifest.get_mut("spec") else {
         return;
     };
-    // A budget may have only one of `minAvailable` and `maxUnavailable`. A cluster that is leaving
-    // has an earlier revision, whose manifest may use the other one.
+    // A budget may have only one of `minAvailable` and `maxUnavailable`. A cluster that the
+    // application is leaving has an earlier revision, whose manifest may use the other one.
     if table::is_pdb(key) {
         spec.retain(|name, _| !BudgetLimit::FIELDS.contains(&name.as_str()));
     }

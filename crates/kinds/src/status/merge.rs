@@ -1,5 +1,7 @@
 //! Merges the statuses of one object's copies in several clusters into one status, which has the
 //! form that Kubernetes gives to that kind.
+//!
+//! A copy is the live object in one member cluster.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,6 @@
 //! Cuts a live object down to what its health and the application's status depend on, and to a
-//! bounded size. The cluster-watcher keeps and publishes only that much of each object.
+//! bounded size. The cluster-watcher, which is the service that reads the member clusters, keeps
+//! and publishes only that much of each object.
 
 use serde_json::{Value, json};
 use skerry_model::{ObjectKey, text};
@@ -40,7 +41,7 @@ pub fn trim(key: &ObjectKey, live: &Value) -> Value {
     if let Some(provisioner) = live["metadata"]["annotations"].get(PROVISIONER_ANNOTATION) {
         metadata["annotations"] = json!({PROVISIONER_ANNOTATION: provisioner});
     }
-    // A kind rule may read any field of a custom resource's spec.
+    // A CEL health rule may read any field of a custom resource's spec.
     let spec = if table::of(key).is_custom() {
         bounded(&live["spec"])
     } else {

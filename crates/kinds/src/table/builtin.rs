@@ -2,6 +2,10 @@
 //!
 //! A row is built from the small functions at the end of this file, each of which sets a few fields
 //! of a [`Kind`].
+//!
+//! A row's `order` is the kind's rank among an application's stored manifests, and `left_behind`
+//! keeps an object when its application is deleted. `divided` names the fields of `spec` that
+//! Skerry divides over clusters, or reads in order to divide.
 
 use k8s_openapi::api::{
     apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core,
@@ -343,7 +347,8 @@ const fn shared_prerequisite(kind: Kind) -> Kind {
     }
 }
 
-/// A kind that has a pod template at `spec.template`.
+/// A kind that has a pod template at `spec.template`. `class` says how freely the planner may
+/// divide and move it, and `merge` says how its statuses in several clusters become one.
 const fn runs_pods(
     kind: Kind,
     class: Option<WorkloadClass>,

@@ -1,12 +1,12 @@
-//! Gives the order in which kinds are applied to a member and removed from it. For the kinds that
-//! Helm knows, the order is Helm's.
+//! Gives the order in which kinds are applied to a member cluster and removed from it. For the
+//! kinds that Helm knows, the order is Helm's.
 
 use skerry_model::ObjectKey;
 
 use crate::table;
 
-/// What a pod needs exists before the pod starts, and a webhook comes after the workload that
-/// serves it.
+/// The order in which kinds are applied. What a pod needs exists before the pod starts, and a
+/// webhook comes after the workload that serves it.
 const APPLY_ORDER: &[&str] = &[
     "PriorityClass",
     "Namespace",
@@ -44,8 +44,8 @@ const APPLY_ORDER: &[&str] = &[
     "ValidatingWebhookConfiguration",
 ];
 
-/// A webhook or a route goes before the workload that serves it, and pods stop before what they
-/// need is taken away.
+/// The order in which kinds are removed. A webhook or a route is removed before the workload that
+/// serves it, and pods stop before what they need is taken away.
 const REMOVAL_ORDER: &[&str] = &[
     "ValidatingWebhookConfiguration",
     "MutatingWebhookConfiguration",

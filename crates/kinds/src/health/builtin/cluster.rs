@@ -1,5 +1,8 @@
 //! The health checks of the built-in kinds that configure or extend a cluster. Each function takes
 //! a live object of the kind for which it is named.
+//!
+//! The state `Applied` means that an object exists, but is not known to be either ready or in
+//! trouble.
 
 use serde_json::Value;
 use skerry_model::{

@@ -1,5 +1,8 @@
 //! The health checks of volumes, devices and the claims on them. Each function takes a live object
 //! of the kind for which it is named.
+//!
+//! The state `Applied` means that an object exists, but is not known to be either ready or in
+//! trouble.
 
 use serde_json::Value;
 use skerry_model::observed::status::{Health, State};

@@ -1,5 +1,8 @@
 //! The health checks of the built-in kinds that run pods, and of those that scale and protect them.
 //! Each check takes a live object of the kind for which it is named.
+//!
+//! The state `Applied` means that an object exists, but is not known to be either ready or in
+//! trouble.
 
 use serde_json::Value;
 use skerry_model::{

@@ -1,4 +1,7 @@
 //! Parses the CEL expressions of kind rules, within limits, and caches the results.
+//!
+//! A kind rule tells Skerry how to treat a custom kind. A user writes one as a `KindRule`, and
+//! Skerry ships others.
 
 use std::{
     collections::HashMap,

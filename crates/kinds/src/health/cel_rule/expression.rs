@@ -1,4 +1,7 @@
 //! Evaluates one CEL expression of a kind rule against a live object.
+//!
+//! A kind rule tells Skerry how to treat a custom kind. A user writes one as a `KindRule`, and
+//! Skerry ships others.
 
 use std::{
     collections::HashMap,

@@ -1,5 +1,9 @@
 //! Validates the CEL expressions in a kind rule's `health`, and tells a custom resource's health by
-//! them.
+//! evaluating them.
+//!
+//! A kind rule tells Skerry how to treat a custom kind. A user writes one as a `KindRule`, and
+//! Skerry ships others. Where the expressions do not decide, the conventions do: they read health
+//! from the conditions and fields that most operators write.
 
 mod compile;
 mod cost;

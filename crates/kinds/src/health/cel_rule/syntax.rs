@@ -1,4 +1,5 @@
-//! Inspects the syntax tree of a CEL expression for what a kind rule may not contain.
+//! Inspects the syntax tree of a CEL expression for what is not allowed in a kind rule, which tells
+//! Skerry when an object of a custom kind is healthy.
 //!
 //! CEL's macros, such as `all`, `exists` and `map`, appear in the tree as comprehensions, which are
 //! its only loops.

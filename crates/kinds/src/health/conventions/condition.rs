@@ -1,4 +1,7 @@
 //! Reads one condition of a custom resource, and picks from a list the conditions that still hold.
+//!
+//! A condition can be turned into a signal, which is one piece of evidence about the object's
+//! health. A major signal is about the whole object, and a minor one is about a part of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

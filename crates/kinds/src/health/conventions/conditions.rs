@@ -2,6 +2,11 @@
 //!
 //! The words in a condition's type say whether true is good or bad, and the words in its reason may
 //! say more.
+//!
+//! A signal is one piece of evidence: a verdict such as healthy or pending, and a weight. Minor
+//! signals count only if there is no major one, and among the signals that count the worst verdict
+//! decides. A resource `says_ready` if it has `Ready=True`. It `says_healthy` if it has a phase
+//! such as `Ready`, or `Available=True` with `Degraded=False`.
 
 use serde_json::Value;
 
@@ -37,8 +42,9 @@ pub(super) fn says_available_and_not_degraded(status: &Value) -> bool {
 /// The signals in `status.conditions`.
 pub(super) fn top_level_signals(resource: &Resource<'_>) -> Vec<Signal> {
     let status = &resource.object["status"];
-    // Controllers leave the generation of a lesser condition as it was when that condition last
-    // changed. So a stale one does not show that the controller lags, if the status shows in
+    // A condition is stale if its `observedGeneration` is behind the object's generation. For a
+    // condition other than `Ready`, controllers often update that field only when the condition
+    // changes. So a stale condition does not show that the controller lags, if the status shows in
     // another way that it is current.
     let status_is_current = resource.says_ready || observed_generation(status).is_some();
     let mut signals = Vec::new();

@@ -1,5 +1,9 @@
 //! Turns the plain fields of a custom resource's status into signals of its health: a phase or a
 //! state, a flag such as `ready`, and an error message.
+//!
+//! A signal is one piece of evidence: a verdict such as healthy or pending, and a weight. Minor
+//! signals count only if there is no major one, and among the signals that count the worst verdict
+//! decides. A resource `says_ready` if it has the condition `Ready=True`.
 
 use serde_json::Value;
 

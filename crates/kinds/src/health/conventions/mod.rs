@@ -33,9 +33,13 @@ struct Signal {
 enum Verdict {
     /// The object states its phase, but in a word that is not in the vocabulary.
     Unrecognised,
+    /// The object works, or has ended well.
     Healthy,
+    /// The object was stopped on purpose.
     Paused,
+    /// The object is waiting or changing.
     Pending,
+    /// Something is wrong, but the controller has not said that it has given up.
     Unhealthy,
     /// The controller has given up, and says so with the condition `Stalled`.
     Stalled,
@@ -69,8 +73,8 @@ impl Signal {
     }
 }
 
-/// A live custom resource, with what it says of itself as a whole. That affects how each single
-/// condition and field is read.
+/// A live custom resource, with what it says of itself as a whole. That summary affects how each
+/// single condition and field is read.
 struct Resource<'a> {
     object: &'a Value,
     /// It has the condition `Ready=True`, which sums up its other conditions and its nested parts.

@@ -1,4 +1,8 @@
 //! Turns a custom resource's counts of ready and updated replicas into signals of its health.
+//!
+//! A signal is one piece of evidence: a verdict such as healthy or pending, and a weight. Minor
+//! signals count only if there is no major one, and among the signals that count the worst verdict
+//! decides.
 
 use serde_json::Value;
 

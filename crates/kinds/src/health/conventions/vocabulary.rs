@@ -2,24 +2,29 @@
 //! object's health.
 //!
 //! Each list of words in this file is one string, in which spaces separate the words.
+//!
+//! [`words`] splits a name such as `TLSNotReady` into words, and [`meaning`] combines what those
+//! words say into one [`Meaning`]. The functions after it answer narrower questions.
 
-/// What a word, or a name made of words, says about an object.
+/// What a word, or a name made of words, says about an object. The order of the variants is no
+/// ranking: [`meaning`] says which one wins when the words of a name disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
-    /// It works, or has ended well: `Ready`, `Synced`, `Succeeded`.
+    /// The object works, or has ended well: `Ready`, `Synced`, `Succeeded`.
     Healthy,
-    /// It is doing its work, which it may also stop doing and still be healthy: `Running`,
-    /// `Active`.
+    /// The object is at work: `Running`, `Active`. Unlike with `Healthy`, a false condition of this
+    /// type may only mean that the object is idle, and a job that is running has not yet succeeded.
     Active,
-    /// A step that is needed, but is not enough: `Initialized`, `Scheduled`.
+    /// The object has passed a step on the way to working, which does not show that it works:
+    /// `Initialized`, `Scheduled`.
     Step,
-    /// It was stopped on purpose: `Paused`, `Suspended`.
+    /// The object was stopped on purpose: `Paused`, `Suspended`.
     Paused,
-    /// It is waiting or changing: `Pending`, `Creating`.
+    /// The object is waiting or changing: `Pending`, `Creating`.
     Pending,
-    /// Worth a look, but it may well work: `Warning`.
+    /// Something is worth a look, but the object may well work: `Warning`.
     Warning,
-    /// It does not work: `Failed`, `Degraded`.
+    /// The object does not work: `Failed`, `Degraded`.
     Unhealthy,
 }
 
@@ -36,9 +41,11 @@ const ACTIVE: &str = "active created enabled listening running started working";
 const STEP: &str =
     "allocated approved initialised initialized launched matched matching registered scheduled";
 const PAUSED: &str = "halted hibernated hibernating hibernation inactive paused stopped suspended";
-/// These say that something is awaited wherever they stand, as in `WaitingForReady`.
+/// These words mean `Pending`, and a later healthy word does not cancel them: `WaitingForReady` is
+/// pending.
 const AWAITING: &str = "awaiting inprogress outofdate outofsync pending wait waiting";
-/// These say that a change is under way, unless a later word says that it has ended.
+/// These words also mean `Pending`, but a later word can cancel them: `ProvisioningSucceeded` is
+/// healthy.
 const CHANGING: &str = "applying bootstrapping building configuring creating deleting deploying \
     draining finalising finalizing importing initialising initializing installing issuing \
     migrating modifying preparing processing progressing promoting provisioning queued rebalancing \
@@ -121,7 +128,8 @@ fn meaning_of_word(word: &str) -> Option<Meaning> {
 }
 
 /// The meaning of a word that follows a negation. `NotReady` is pending. `NoErrors` is only a step,
-/// since the lack of errors is no evidence of health.
+/// since the lack of errors is no evidence of health. `NotPaused` says nothing, so the result is
+/// `None`.
 fn negated(meaning: Meaning) -> Option<Meaning> {
     match meaning {
         Meaning::Healthy | Meaning::Active | Meaning::Step => Some(Meaning::Pending),
@@ -130,9 +138,16 @@ fn negated(meaning: Meaning) -> Option<Meaning> {
     }
 }
 
-/// The meaning of a name or a phrase. A word for failure, waiting, a warning or a pause decides
-/// wherever it stands. Otherwise the last known word does, so that `ProvisioningSucceeded` is
-/// healthy and `SyncInitializing` is not.
+/// The meaning of a name or a phrase. It is `None` if no word has a meaning.
+///
+/// Four sorts of word decide wherever they stand. In order of priority, they are the words in
+/// `UNHEALTHY`, `AWAITING`, `WARNING` and `PAUSED`. If the text has none of those, the last word
+/// that has a meaning decides, so that `ProvisioningSucceeded` is healthy and `SyncInitializing` is
+/// pending.
+///
+/// A negation applies to the next known word and to no later one, however many unknown words lie
+/// between. So in `NoReplicasAvailable` it applies to "available". A negated word counts only with
+/// the meaning that [`negated`] gives it.
 pub(super) fn meaning(text: &str) -> Option<Meaning> {
     let mut found = Vec::new();
     let mut is_negated = false;
@@ -186,6 +201,9 @@ pub(super) fn begins_with_change(text: &str) -> bool {
 
 /// Whether a reason says that a change is complete. `NewReplicaSetAvailable` does, while
 /// `ReplicaSetUpdated` only reports a step.
+///
+/// This ignores negation, so it is also true of `NotReady`. The caller rules that out by requiring
+/// that the reason's [`meaning`] is `Healthy` too.
 pub(super) fn says_change_is_over(reason: &str) -> bool {
     has_word(
         reason,
@@ -193,7 +211,7 @@ pub(super) fn says_change_is_over(reason: &str) -> bool {
     )
 }
 
-/// Whether a kind is named for one run of something, as `AnalysisRun` and `Backup` are and
+/// Whether a kind is named for a task that is done once, as `AnalysisRun` and `Backup` are and
 /// `CronWorkflow` is not.
 pub(super) fn runs_to_completion(kind: &str) -> bool {
     ends_with_word(

@@ -1,5 +1,7 @@
 //! Reads the annotations by which Helm and Argo CD say when an object is created, and whether it
 //! may be deleted.
+//!
+//! A hook is an object that is created only at an event such as an upgrade, as in Helm.
 
 pub(crate) mod ordering;
 
@@ -28,7 +30,7 @@ pub(crate) const ORDERING: [&str; 7] = [
     HOOK_SCOPE,
 ];
 
-/// Whether an object in a member was created as a hook, by any tool.
+/// Whether an object in a member cluster was created as a hook, by any tool.
 pub fn is_hook(annotations: &BTreeMap<String, String>) -> bool {
     annotations.contains_key(HELM_HOOK) || annotations.contains_key(ARGO_HOOK)
 }

@@ -1,5 +1,8 @@
 //! Reads from a manifest's Helm and Argo CD annotations whether it is a hook, and in which sync
 //! wave it is created.
+//!
+//! A hook is an object that is created only at an event such as an upgrade, as in Helm. Objects in
+//! a lower wave are created first.
 
 use std::collections::BTreeSet;
 
@@ -32,8 +35,8 @@ pub(crate) struct Ordering {
 }
 
 impl Ordering {
-    /// Reads a manifest's annotations. As in Argo CD, that tool's own hook annotation takes the
-    /// place of Helm's on an object that has both.
+    /// Reads a manifest's annotations. If an object has the hook annotations of both tools, only
+    /// Argo CD's counts, as it does in Argo CD.
     pub fn of(manifest: &Value) -> Result<Self, Invalid> {
         let mut ordering = if let Some(phases) = annotation(manifest, ARGO_HOOK) {
             argo_hook(phases)?

@@ -1,5 +1,8 @@
 //! Applies a list of overrides to one manifest, and checks that the result is still valid and
 //! within the limits on size.
+//!
+//! An override is a change to the manifests for some clusters, and is part of an application's
+//! policy.
 
 use json_patch::{PatchErrorKind, PatchOperation};
 use serde_json::{Map, Value};
@@ -41,7 +44,8 @@ impl SizeLimit {
     }
 
     /// The limit for overrides that a user submits. The limits on input apply, unless the manifest
-    /// was stored past them, so that such a manifest can still be given overrides.
+    /// already exceeded them when it was stored. Such a manifest could otherwise never be given
+    /// overrides.
     pub fn for_new_overrides(manifest: &Manifest) -> Self {
         let size = Size::of(&manifest.body);
         Self {

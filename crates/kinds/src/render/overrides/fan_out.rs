@@ -1,5 +1,9 @@
 //! Limits the total size of the variants that overrides make of an application's objects. At worst
 //! there is a variant of each object for each cluster in the fleet.
+//!
+//! An override is a change to the manifests for some clusters, and is part of an application's
+//! policy. A variant is a manifest with one cluster's overrides applied. An override may hold
+//! variables, such as `${cluster.name}`, that give each cluster a different variant.
 
 use std::collections::HashSet;
 
@@ -76,7 +80,7 @@ impl<'a> FanOut<'a> {
     }
 
     /// Fails if the variants for these clusters would be past the limit. Clusters for which an
-    /// object's overrides expand to the same share one variant, which counts once.
+    /// object's overrides expand to the same JSON get the same variant, which counts once.
     pub fn check<'c>(&self, clusters: impl Iterator<Item = &'c Cluster>) -> Result<(), Invalid> {
         let mut variants = HashSet::new();
         let mut total_bytes = 0;

@@ -1,5 +1,5 @@
-//! Merges an override's `patch` into a manifest, in the manner of Kubernetes' strategic merge
-//! patch.
+//! Merges the `patch` of an override (a change to the manifests for some clusters) into a manifest,
+//! in the manner of Kubernetes' strategic merge patch.
 //!
 //! Maps merge field by field, and the well-known lists merge item by item. A field that the patch
 //! deletes becomes a null, which the caller must strip.

@@ -4,6 +4,9 @@
 //! [`check`] and [`FanOut`] refuse overrides when they are submitted, and [`apply_for_clusters`]
 //! applies them when the application is planned. Everything here works on parsed JSON, so a
 //! cluster's values stay data whatever characters they hold.
+//!
+//! An override is a change to the manifests for some clusters, and a variant is the manifest that
+//! results.
 
 mod apply;
 mod fan_out;
@@ -74,9 +77,10 @@ pub fn check(manifests: &[Manifest], overrides: &[IndexedOverride]) -> Result<()
 
 /// Checks the overrides that apply to one manifest.
 ///
-/// Which of them meet in one cluster depends on the fleet. So if they fail when all are applied
-/// together, each is tried in two ways: after the earlier ones that every one of its clusters gets,
-/// and after all the earlier ones. It is refused only if both ways fail.
+/// Which of the overrides apply together in one cluster depends on the fleet. So if they fail when
+/// all are applied together, each is tried in two ways: after only those earlier overrides that are
+/// for every cluster or for the same clusters, and after all the earlier overrides. An override is
+/// refused only if both ways fail.
 fn check_manifest(manifest: &Manifest, overrides: &[&IndexedOverride]) -> Result<(), Invalid> {
     let limit = SizeLimit::for_new_overrides(manifest);
     if apply(manifest, overrides, limit).is_ok() {

@@ -1,5 +1,8 @@
 //! Refuses an override that changes what must be the same in every cluster, or that gives a
 //! manifest more privileges than were checked when it was accepted.
+//!
+//! An override is a change to the manifests for some clusters, and is part of an application's
+//! policy.
 
 use serde_json::Value;
 use skerry_model::Invalid;

@@ -1,5 +1,8 @@
 //! Applies an override's `registry` rule, which points the images of a manifest's containers at
 //! another registry.
+//!
+//! An override is a change to the manifests for some clusters, and is part of an application's
+//! policy.
 
 use serde_json::Value;
 use skerry_model::spec::policy::Registry;

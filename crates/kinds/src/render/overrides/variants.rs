@@ -1,7 +1,9 @@
 //! Works out which variant of each manifest each cluster gets.
 //!
 //! A variant is a manifest with one of a Secret's alternatives chosen, and with a cluster's
-//! overrides applied. It is made once, and shared by all the clusters for which it comes out the
+//! overrides applied. An alternative is one of several manifests that give a Secret different
+//! values in different clusters, and an override is a policy's change to the manifests for some
+//! clusters. A variant is made once, and shared by all the clusters for which it comes out the
 //! same.
 
 use std::{
@@ -92,6 +94,8 @@ struct ExpandedOverride {
 }
 
 impl OverrideApplier<'_> {
+    /// The variants that one cluster gets. A manifest that the cluster gets as it is stored is left
+    /// out.
     fn variants_for(
         &mut self,
         cluster: &Cluster,

@@ -2,6 +2,9 @@
 //!
 //! A built-in kind is read by its row in the table of kinds. A custom kind is read by its CRD's
 //! scale subresource, by its kind rules and by the conventions that operators share.
+//!
+//! A kind rule tells Skerry how to treat a custom kind. A user writes one as a `KindRule`, and
+//! Skerry ships others. A copy is an object as it exists in one member cluster.
 
 use serde_json::Value;
 use skerry_model::{
@@ -108,7 +111,8 @@ impl<'a> Interpreter<'a> {
         {
             return observed >= generation;
         }
-        // If the kind's controller always reports a generation, it has not seen the object yet.
+        // If the kind's controller always reports a generation, the lack of one shows that the
+        // controller has not seen the object yet.
         let always_reports_generation =
             ["apps", "policy"].contains(&self.key.group()) || self.kind.has_count();
         !always_reports_generation
@@ -130,8 +134,8 @@ impl<'a> Interpreter<'a> {
     }
 
     /// How many of a workload's replicas can serve. A workload that does not count its ready
-    /// replicas is ready as a whole, or not at all. `assigned` stands in for the count of a kind
-    /// that has none.
+    /// replicas is ready as a whole, or not at all. `assigned`, the count that Skerry gave this
+    /// cluster, is used if the kind has no replica count in its spec.
     pub fn ready_replicas(&self, object: &Value, assigned: u32) -> u32 {
         if is_terminating(object) {
             return 0;

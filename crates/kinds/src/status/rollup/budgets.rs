@@ -1,5 +1,9 @@
 //! Reports how each of an application's disruption budgets is shared among the clusters, and reads
 //! the status of a member's own PodDisruptionBudget.
+//!
+//! A budget's allowance is how many of its pods may be down in the whole fleet. Skerry lends each
+//! member cluster a share of the allowance, by writing that share into the cluster's own
+//! PodDisruptionBudget. A grant is the planner's record of one cluster's share.
 
 use std::collections::BTreeMap;
 

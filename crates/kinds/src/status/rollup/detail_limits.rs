@@ -1,7 +1,7 @@
 //! Limits the detail in an application's status, which is stored and sent whole.
 //!
-//! A large application in a large fleet has too many copies of objects to describe them all. The
-//! copies in the worst health are kept.
+//! A copy is one of the application's objects as it exists in one cluster. A large application in a
+//! large fleet has too many copies to describe them all. The copies in the worst health are kept.
 
 use std::cmp::Reverse;
 

@@ -3,6 +3,11 @@
 //! Each object is inspected in each cluster that is assigned it. The results are then combined in
 //! two directions: into a status for each cluster, and into a status for each object. The
 //! application's health is the worst of all those, and of what the planner reports.
+//!
+//! The input is the application's desired state, which the planner writes. It holds an assignment
+//! for each cluster, which is what that cluster must hold now. A copy is one object in one cluster.
+//! A run is the stored record of a Job or a Pod. The track record says which of the application's
+//! revisions proved healthy.
 
 mod budgets;
 mod detail_limits;
@@ -175,8 +180,8 @@ fn inspect_cluster<'a>(
     cluster
 }
 
-/// Names the clusters from which the application has yet to be removed, and what holds up the first
-/// one that is held up. Returns `None` if it is leaving no cluster.
+/// Names the clusters from which the application has yet to be removed, and the reason for the
+/// first of them in which the removal is held up. Returns `None` if it is leaving no cluster.
 fn pending_removal_message(desired: &DesiredState, status: &Status) -> Option<String> {
     let assignments = &desired.assignments.clusters;
     let leaving = assignments

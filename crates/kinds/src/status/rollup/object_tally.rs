@@ -1,4 +1,6 @@
 //! Combines the copies of one object in all the clusters into that object's status.
+//!
+//! A copy is the live object in one member cluster.
 
 use skerry_model::{
     ClusterName, ObjectKey,
@@ -18,7 +20,7 @@ use crate::{
 pub(super) struct ObjectTally<'a> {
     /// The worst health so far. The caller decides which copies count for it.
     pub health: Health,
-    /// The sum over the copies, with the replicas that no cluster has room for.
+    /// The sum over the copies, plus the unplaced replicas, which fit in no cluster.
     replicas: Replicas,
     /// Reads the object's copies. There is none until a copy has been added.
     interpreter: Option<Interpreter<'a>>,
@@ -61,8 +63,8 @@ impl<'a> ObjectTally<'a> {
             .and_then(|interpreter| interpreter.merged_status(&self.observed_copies()));
         let has_count = match self.interpreter {
             Some(interpreter) => interpreter.has_count(),
-            // No cluster has the object, so it is here for its unplaced replicas or its ended run.
-            // If its kind is custom, it is taken to have a count.
+            // No cluster has the object, so it is here for its unplaced replicas or because it is a
+            // Job or a Pod that has ended. If its kind is custom, it is taken to have a count.
             None => table::of(key).class.is_none_or(|class| class.has_count()),
         };
         let clusters = self.copies.len();

@@ -1,6 +1,11 @@
 //! Tells an application's health from what the planner has recorded alone: suspended writes, a
-//! rollout, pending hooks, and replicas that could not be placed. What the members report can only
-//! make it worse.
+//! rollout, pending hooks, and replicas that could not be placed. What the member clusters report
+//! can only make it worse.
+//!
+//! The planner's record is the desired state. It holds an assignment for each cluster, which is
+//! what that cluster must hold now, and the shortfalls, which are what the policy asks for and the
+//! fleet cannot give. Writes are suspended when the clusters differ from a database that was
+//! restored from a backup.
 
 use skerry_model::{
     observed::status::{Health, State},
@@ -24,8 +29,8 @@ pub(super) fn of(desired: &DesiredState) -> Health {
     shortfall_health(desired)
 }
 
-/// The health that a rollout gives, or else the hooks that run once for the fleet when all clusters
-/// are done.
+/// The health that a rollout gives. With no rollout, the application is still progressing while the
+/// hooks that run once for the whole fleet wait for every cluster to be healthy.
 fn rollout_health(desired: &DesiredState) -> Health {
     let assignments = &desired.assignments;
     if let Some(rollout) = &assignments.rollout {
@@ -52,8 +57,7 @@ fn rollout_health(desired: &DesiredState) -> Health {
 /// The health of an application that the planner could not place as its policy asks.
 fn shortfall_health(desired: &DesiredState) -> Health {
     let mut message = desired.shortfalls.join("; ");
-    // A cluster keeps the replicas that should move elsewhere for as long as there is no room for
-    // them.
+    // A cluster keeps the replicas that should move elsewhere for as long as they fit nowhere else.
     if !desired.unplaced.is_empty() {
         let sources = desired
             .assignments

@@ -1,5 +1,8 @@
 //! Tells from one status whether the application's latest revision has proved healthy or unhealthy.
 //! A rollback goes to the last revision that proved healthy.
+//!
+//! A revision is one numbered version of the manifests. The desired state is what the planner has
+//! recorded, and holds an assignment for each cluster, which is what that cluster must hold now.
 
 use skerry_model::{
     ClusterName,

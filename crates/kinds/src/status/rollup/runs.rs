@@ -1,5 +1,8 @@
 //! Says what the stored runs of Jobs and hooks add to an application's status. A run records how a
 //! Job or a Pod ended, and outlasts the object itself.
+//!
+//! An assignment is what one cluster must hold of the application now. A hook is an object that is
+//! created only at an event such as an upgrade, as in Helm.
 
 use skerry_model::{
     observed::status::{Health, State},
@@ -27,8 +30,8 @@ pub(super) fn health(run: &Run) -> Health {
     }
 }
 
-/// The ended runs of the latest revision that no cluster holds any longer. Their outcomes still
-/// count.
+/// The ended runs whose Jobs or Pods are in the latest revision, but are no longer assigned to any
+/// cluster. Their outcomes still count.
 pub(super) fn ended_and_removed(assignments: &Assignments) -> impl Iterator<Item = &Run> {
     assignments.jobs.iter().filter(|run| {
         let is_held = assignments

@@ -1,8 +1,9 @@
 //! Holds the kind rules that come with Skerry, which are embedded from the files in `rules/`.
 //!
-//! They say when a custom kind is healthy and whether it holds data. They never say where its
-//! replica count or its pod template is. Those paths are stored in each revision, so a rule added
-//! by an upgrade would turn an unchanged application into a changed one.
+//! A kind rule tells Skerry how to treat a custom kind. The shipped rules say when a custom kind is
+//! healthy and whether it holds data. They never say where its replica count or its pod template
+//! is. Those paths are stored in each revision of an application, so a rule added by an upgrade
+//! would turn an unchanged application into a changed one.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 

@@ -1,5 +1,11 @@
 //! Works out the parts of one cluster's status that no single object shows: whether the cluster can
 //! be seen, how the reconciler fared, and how far an operation with hooks or sync waves has come.
+//!
+//! A `Member` is one application in one member cluster. Its assignment is what the cluster must
+//! hold now, and the serial is that assignment's number. The reconciler is the service that writes
+//! the assignment to the cluster. An operation, such as an install or an upgrade, takes the cluster
+//! through hooks and sync waves step by step. The planner reads the status's `Progress` to decide
+//! when the next step may start.
 
 use skerry_model::{
     ObjectKey,
@@ -170,7 +176,8 @@ impl Member<'_> {
                 }
                 _ => Health::new(State::Progressing, "being made"),
             };
-            // The planner waits for a Job or a Pod by its stored run, and not by its health.
+            // The planner waits for a Job or a Pod by its run, which is the stored record of how it
+            // ended, and not by its health.
             if health.state > State::Applied && !table::of(key).runs_once {
                 cluster.progress.wave_healthy = false;
             }

@@ -1,5 +1,14 @@
 //! Works out the status of one object in one member cluster, and what that object proves to the
 //! planner about the cluster's progress.
+//!
+//! A copy is an object as it exists in one cluster. The cluster's assignment is what it must hold
+//! now, and each new assignment has a higher number, called its serial. The reconciler writes the
+//! objects, and puts on each a marker: annotations that give the serial and identify the content
+//! written. A run is the stored record of a Job or a Pod, which outlasts the object.
+//!
+//! A PodDisruptionBudget holds for the whole fleet, and Skerry lends each cluster a share of the
+//! pods that may be down. A share can change within one assignment, so a stamp tells one share from
+//! the next.
 
 use serde_json::Value;
 use skerry_model::{
@@ -31,7 +40,8 @@ pub(in crate::status::rollup) struct InspectedCopy<'a> {
     pub replicas: Option<Replicas>,
     /// The trimmed live object, if it can be seen.
     pub object: Option<Value>,
-    /// The drift that the reconciler found, whether or not it repaired it.
+    /// The change by someone else that the reconciler found in the object, whether or not it was
+    /// repaired.
     pub drift: Option<&'a Drift>,
 }
 
@@ -65,7 +75,8 @@ struct CopyReports<'a> {
 
 impl<'a> Member<'a> {
     /// Works out the status of one of the assignment's objects, and records in `progress` what the
-    /// planner may conclude from it.
+    /// planner may conclude from it: whether it is healthy, how many replicas are ready, the count
+    /// that an autoscaler chose, and a budget's pod counts.
     pub fn inspect(
         &self,
         entry: &RevisionObject,
@@ -160,8 +171,9 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// An object's health by the first report that settles it. The live object is read only if
-    /// nothing else does.
+    /// An object's health. An ended run, a cluster that cannot be seen, a problem of the
+    /// reconciler's and unrepaired drift each decide it, in that order. The live object is read
+    /// last.
     fn reported_health(
         &self,
         key: &ObjectKey,
@@ -235,8 +247,8 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// Whether the manifest at which an object is held differs from the one that the revision gives
-    /// it.
+    /// Whether an object that is held back for a later wave will get a different manifest when that
+    /// wave comes.
     fn awaits_new_manifest(&self, entry: &RevisionObject) -> bool {
         let overridden = self.assignment.override_digests.get(&entry.object.key);
         self.assignment.digest(entry) != overridden.unwrap_or(&entry.digest)

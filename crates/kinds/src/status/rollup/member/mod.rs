@@ -1,7 +1,13 @@
 //! Compares what one member cluster was assigned of an application with what it is seen to hold.
 //!
 //! This file holds what is known of the member and finds the live objects in it. `copy` works out
-//! the status of one object there, and `cluster` works out the status of the cluster as a whole.
+//! the status of one object in the member, and `cluster` works out the status of the cluster as a
+//! whole.
+//!
+//! An assignment is what one cluster must hold now, and its serial is its number. The desired state
+//! holds the assignments of all the clusters. The reconciler writes an assignment to the cluster
+//! and reports a sync result, while the cluster-watcher reports the objects that it observes. Each
+//! object carries a marker: annotations that name its application and say what Skerry last wrote.
 
 mod cluster;
 mod copy;
@@ -29,8 +35,8 @@ pub(super) struct Member<'a> {
     pub desired: &'a DesiredState,
     /// This cluster's part of the desired state.
     pub assignment: &'a Assignment,
-    /// What has been reported of the cluster. Its sync result, if it has one, is for this very
-    /// assignment.
+    /// What has been reported of the cluster. Its sync result (`outcome`), if it has one, is for
+    /// this very assignment.
     observation: ClusterObservation<'a>,
     /// The cluster is ready and was observed recently, so that its observed objects can be trusted.
     is_visible: bool,
