@@ -5,9 +5,13 @@ use std::fmt;
 /// One of Skerry's services. A process runs one or more of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Component {
+    /// Reads the member clusters.
     ClusterWatcher,
+    /// Decides where applications run.
     Planner,
+    /// Writes to the member clusters.
     Reconciler,
+    /// Merges what the member clusters report into one status for each application.
     StatusAggregator,
 }
 

@@ -15,7 +15,8 @@ pub struct Now {
 }
 
 impl Now {
-    /// Reads the clocks. Only a driver calls this.
+    /// Reads the clocks. A state machine must not call this, and is given the result by the loop
+    /// that drives it.
     pub fn read() -> Self {
         Self {
             instant: Instant::now(),

@@ -101,8 +101,8 @@ pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
     Ok(KeyRange::within(&scope(caller, parent)?))
 }
 
-/// Says which of `fields` an update replaces. Each field is given as its name and whether the
-/// request sets it. Without a mask, the fields that are set are replaced.
+/// Says, for each of `fields` in order, whether an update replaces it. Each field is given as its
+/// name and whether the request sets it. Without a mask, the fields that are set are replaced.
 pub fn masked<const N: usize>(
     mask: Option<FieldMask>,
     fields: [(&str, bool); N],

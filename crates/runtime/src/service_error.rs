@@ -22,7 +22,8 @@ pub enum ServiceError {
     /// The present state does not allow the call.
     #[error("{0}")]
     Precondition(String),
-    /// The resource has another manager than the caller.
+    /// Someone other than the caller manages the resource, such as a hub that applies it from a
+    /// custom resource.
     #[error("{0}")]
     ManagedByOther(String),
     /// The named resource no longer has the etag that the caller gave.

@@ -28,7 +28,8 @@ pub struct Settings {
     pub origins: Vec<skerry_web::Origin>,
     /// The web pages that are served beside the public API.
     pub pages: &'static [skerry_web::StaticFile],
-    /// The process holds no shards, and serves only reads and watches itself.
+    /// The process does none of its services' background work. It serves reads and watches, and
+    /// forwards their other calls.
     pub read_only: bool,
     /// How long calls are still taken after the signal to stop, while load balancers turn away.
     pub drain_delay: Duration,

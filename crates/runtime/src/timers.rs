@@ -1,4 +1,5 @@
-//! Deadlines by key, for a state machine. Its driver sleeps until the first of them.
+//! Deadlines by key, for a state machine. The loop that drives the state machine sleeps until the
+//! first deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 

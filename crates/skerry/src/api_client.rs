@@ -1,5 +1,7 @@
 //! The command line's client of Skerry's API. It retries a call on the next configured address when
 //! a replica is down or overloaded, and reads listings page by page.
+//!
+//! A replica here is one of Skerry's server processes. Any of them answers any call.
 
 use std::{
     cell::Cell,

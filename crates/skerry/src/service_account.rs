@@ -1,5 +1,5 @@
-//! Creates Skerry's ServiceAccount in a member, and requests its first token. This runs in the
-//! command line with the operator's kubeconfig, so that kubeconfig's exec plugins work.
+//! Creates Skerry's ServiceAccount in a member cluster, and requests its first token. This runs in
+//! the command line with the operator's kubeconfig, so that kubeconfig's exec plugins work.
 
 use std::{path::Path, time::Duration};
 

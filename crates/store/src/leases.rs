@@ -1,5 +1,8 @@
 //! Records which replicas are alive, and leases each service's shards to them. All times are the
 //! database's, so replicas need not agree on theirs.
+//!
+//! A replica is one process that runs one of Skerry's services. A shard is one of 64 fixed parts of
+//! the applications, or of the clusters.
 
 use std::{collections::BTreeMap, time::Duration};
 

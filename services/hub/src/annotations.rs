@@ -1,6 +1,9 @@
 //! The two annotations by which a resource allows a change that Skerry would otherwise refuse.
 //!
 //! Each allows one change only, so an annotation that is left in Git does not allow the next.
+//!
+//! The hub is the controller that drives Skerry from custom resources. Skerry records a manager for
+//! each thing that it stores, such as a hub, and refuses changes from anyone else.
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::json;

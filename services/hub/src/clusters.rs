@@ -1,4 +1,4 @@
-//! Reconciles a Cluster with the member of the same name in Skerry's fleet. The Cluster's
+//! Reconciles a Cluster with the member cluster of the same name in Skerry's fleet. The Cluster's
 //! credential is in a Secret. ClusterProfiles are stored and removed through this module too.
 
 use anyhow::anyhow;
@@ -33,8 +33,8 @@ use crate::{
 /// What a Cluster or a ClusterProfile asks for.
 pub(crate) struct DesiredCluster {
     pub cluster: v1::Cluster,
-    /// Whether the credential differs from the one that Skerry was last given. Skerry may have
-    /// renewed that since.
+    /// Whether the credential differs from the one that Skerry was last given. It is not compared
+    /// with the credential that Skerry holds now, which Skerry may have renewed.
     pub has_new_credential: bool,
 }
 

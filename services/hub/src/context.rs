@@ -1,4 +1,6 @@
 //! The state that all of the hub's controllers share, and the clients that they make from it.
+//!
+//! The hub is the controller that drives Skerry from custom resources.
 
 use std::collections::BTreeMap;
 
@@ -41,8 +43,9 @@ impl Hub {
         }
     }
 
-    /// Returns the manager that Skerry records for resources of this kind. ClusterProfiles have
-    /// their own, so that a Cluster and a ClusterProfile of one name cannot undo each other's work.
+    /// Returns the manager that Skerry records for resources of this kind. Skerry refuses a change
+    /// from any manager but the recorded one. ClusterProfiles have a manager of their own, so that
+    /// a Cluster and a ClusterProfile of one name cannot undo each other's work.
     pub fn manager(&self, kind: Kind) -> String {
         if kind == Kind::ClusterProfile {
             format!("{}.profiles", self.settings.name)

@@ -1,5 +1,6 @@
 //! Publishes an application's clusters as SIG Multicluster's PlacementDecisions. Those have no
-//! field for replica counts.
+//! field for replica counts, so only the clusters' names are published. A long list is split into
+//! slices, each of which is one PlacementDecision.
 
 use kube::{
     Api, Resource, ResourceExt,

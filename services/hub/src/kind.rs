@@ -15,8 +15,10 @@ pub(crate) enum Kind {
     /// An application that is one Deployment, and has a `/scale` subresource.
     #[strum(serialize = "FleetDeployment")]
     FleetDeployment,
+    /// Which clusters an application may use, and how its replicas divide.
     #[strum(serialize = "PlacementPolicy")]
     PlacementPolicy,
+    /// A member of Skerry's fleet, whose credential is in a Secret.
     #[strum(serialize = "Cluster")]
     Cluster,
     /// SIG Multicluster's description of a cluster. Another controller writes its status.

@@ -93,8 +93,9 @@ impl Report {
         self
     }
 
-    /// Records in the status that the take-over annotation has been used, or has been removed. A
-    /// reconcile that failed does not use it up.
+    /// Records in the status that the take-over annotation has been used, or has been removed. That
+    /// annotation lets the hub take over, once, what someone else manages in Skerry. A reconcile
+    /// that failed does not use it up.
     #[must_use]
     pub fn with_take_over(self, object: &DynamicObject) -> Self {
         if !annotations::has_take_over(object) {

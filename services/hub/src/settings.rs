@@ -1,4 +1,6 @@
 //! The settings with which the hub is started.
+//!
+//! The hub is the controller that drives Skerry from custom resources.
 
 use std::net::SocketAddr;
 

@@ -46,7 +46,7 @@ impl Auditor<'_> {
         Ok(response)
     }
 
-    /// Logs a denial, and stores it too unless the caller has had too many of late.
+    /// Logs a denial, and stores it too unless the caller has recently been denied too often.
     pub async fn record_denial(
         &self,
         attributes: &Attributes,

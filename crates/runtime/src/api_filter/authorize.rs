@@ -56,6 +56,8 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// Reads the request's message, checks the caller's role for the resource that it names, and
+    /// routes the call. A write is audited.
     async fn serve(
         &self,
         request: Request,
@@ -67,8 +69,8 @@ impl Call<'_> {
             method,
             caller,
         } = *self;
-        // The OIDC provider may know people who have no role here. A message can be large, so they
-        // are denied before it is read.
+        // The OIDC provider may know people who have no role here. A message can be large, so such
+        // a caller is denied before the message is read.
         if caller.grants.is_empty() {
             self.check(&Attributes::shared()).await?;
         }

@@ -1,5 +1,7 @@
 //! Forwards a public call to a replica of the service that owns it, so that a client needs only one
 //! address.
+//!
+//! A replica is one process that runs one of Skerry's services.
 
 use axum::{body::Body, extract::Request, response::Response};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -60,8 +62,9 @@ pub(super) async fn forward(
             .oneshot(request)
             .await
         {
-            // This replica has accepted the caller's token. So the peer has refused this replica's
-            // own token, because its lease has lapsed, and the caller must not be blamed.
+            // This replica has already accepted the caller's token. So the token that the peer
+            // refused is this replica's own, whose lease has lapsed. The caller gets `UNAVAILABLE`,
+            // and is not told that its token is bad.
             Ok(response) if status_code(response.headers()) == Code::Unauthenticated => break,
             Ok(response) => return Ok(response.map(Body::new)),
             Err(error) if effect.is_read_only() || never_connected(&error) => {}

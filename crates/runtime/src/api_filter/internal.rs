@@ -1,5 +1,7 @@
 //! Filters the calls on the internal listener. It accepts only the tokens of live replicas, and
 //! believes what a replica says of the caller whose call it forwards.
+//!
+//! A replica is one process that runs one of Skerry's services.
 
 use std::sync::Arc;
 

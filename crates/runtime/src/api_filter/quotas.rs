@@ -1,6 +1,8 @@
 //! Limits each caller to a quarter of a replica's calls and watches, so that a caller who floods
 //! the replica holds up nobody else. It also bounds the bytes of large requests, and the denials
 //! that are audited.
+//!
+//! A replica is one process that runs one of Skerry's services.
 
 use std::{
     collections::HashMap,

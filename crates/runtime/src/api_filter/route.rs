@@ -1,5 +1,7 @@
 //! The last step of the filter chain. It hands an authorized call to a service in this process, or
 //! forwards it to a replica that can serve it.
+//!
+//! A replica is one process that runs one of Skerry's services.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Opens the database, and its data keys, as a process starts.
+//! Opens the database, and its data keys, as a process starts. The data keys encrypt stored
+//! secrets, and are themselves encrypted with the operator's keys.
 
 use std::time::Duration;
 

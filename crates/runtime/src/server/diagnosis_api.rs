@@ -1,6 +1,9 @@
 //! Serves `DiagnosisService`, which is behind `skerry doctor`. It checks the database, each
 //! service's replicas, the stored roles and the encryption keys. Every replica serves it, so it
 //! answers as long as any replica does.
+//!
+//! A replica is one process that runs one of Skerry's services. A service's work is split into
+//! shards, each of which should be leased to one replica.
 
 use std::{collections::BTreeSet, error::Error, time::Duration};
 

@@ -1,5 +1,5 @@
-//! Maintains the database in the background: relays its wake-ups, prunes old rows, and encrypts
-//! secrets again after a key rotation.
+//! Maintains the database in the background: relays the wake-ups by which processes tell each other
+//! that a table has changed, prunes old rows, and encrypts secrets again after a key rotation.
 
 use std::time::Duration;
 

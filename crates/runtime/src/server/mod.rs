@@ -1,4 +1,7 @@
 //! Runs one or more services in this process, from binding its ports to a graceful shutdown.
+//!
+//! The process registers in the database as one replica of each of its services. A heartbeat renews
+//! its leases on shards, which are the parts of each service's work that fall to it.
 
 mod access_api;
 mod database;

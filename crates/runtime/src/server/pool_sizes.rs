@@ -1,7 +1,8 @@
 //! Divides a process's connections to Postgres among its pools, so that a flood of one kind of work
 //! starves no other.
 
-/// The connection that listens for wake-ups, which is in no pool.
+/// The connection that listens for wake-ups, which are Postgres notifications that a table has
+/// changed. It is in no pool.
 const WAKEUP_CONNECTIONS: u32 = 1;
 /// The default for each service's work. Calls get twice as many.
 const DEFAULT_WORK_CONNECTIONS: u32 = 4;

@@ -33,7 +33,7 @@ impl Context {
 pub struct Service {
     /// Runs for as long as the process does.
     pub background: BoxFuture<'static, ()>,
-    /// Does the work of the shards that are held. It is dropped when the leases lapse, and started
-    /// again if it ends.
+    /// Does the work of the shards (fixed parts of the applications or clusters) that are leased to
+    /// this process. It is dropped when the leases lapse, and started again if it ends.
     pub work: Work,
 }

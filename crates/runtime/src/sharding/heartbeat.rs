@@ -1,5 +1,8 @@
 //! Renews the leases of this process's replicas in the database, and tells each replica which
 //! shards it holds. A process has one replica for each service that it runs.
+//!
+//! A shard is one of 64 fixed parts of the applications, or of the clusters. A replica does a
+//! shard's work only while it holds the lease on that shard.
 
 use std::{sync::Arc, time::Duration};
 

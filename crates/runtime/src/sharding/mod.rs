@@ -1,4 +1,4 @@
-//! Divides each service's work among its replicas.
+//! Divides each service's work among its replicas, which are the processes that run it.
 //!
 //! Work is split into shards, and the database leases each shard to one replica. The heartbeat
 //! renews this process's leases, a [`ShardLease`] tells a service's work which shards it holds, and

@@ -1,5 +1,9 @@
 //! Finds the live replicas of every service, as the database lists them, and makes clients for
 //! them.
+//!
+//! A replica is one process that runs one of Skerry's services. A working replica holds leases on
+//! shards, which are fixed parts of the service's work. Other replicas are read-only, or are
+//! shutting down.
 
 use std::{
     collections::{BTreeSet, HashMap},

@@ -1,5 +1,9 @@
 //! Runs a service's work for as long as its replica can renew its leases, and tells the work which
 //! shards it holds.
+//!
+//! A replica is one process that runs one of Skerry's services. A shard is one of 64 fixed parts of
+//! the applications, or of the clusters. The database leases each shard of a service to one replica
+//! at a time.
 
 use std::time::Duration;
 
@@ -28,7 +32,8 @@ pub(crate) type Work =
 pub struct ShardLease {
     /// The shards that are held, as of the last call of `changed`.
     pub shards: Shards,
-    /// The leases on those shards, which fence the work's writes.
+    /// The leases on those shards, with which a transaction checks that no other replica has taken
+    /// them over.
     pub leases: Leases,
     /// The database, on a pool of connections that calls do not use.
     pub store: Store,
@@ -44,6 +49,7 @@ impl ShardLease {
     /// this loses nothing.
     pub async fn changed(&mut self) -> Shards {
         let Some(leases) = wait_for_leases(&mut self.lease_watch, Some(&self.leases)).await else {
+            // The heartbeat is gone, so the shards will never change again.
             return std::future::pending().await;
         };
         let kept = leases.kept_since(&self.leases);

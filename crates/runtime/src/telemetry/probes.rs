@@ -1,7 +1,7 @@
 //! The readiness and liveness probes, and the HTTP listener that serves them with the metrics.
 //!
-//! A replica is ready while it can renew its leases and is not draining. It is alive unless its
-//! work is stuck, so an outage of the database restarts nothing.
+//! A process is ready while it can renew its leases in the database and is not shutting down. It is
+//! alive unless its work is stuck, so an outage of the database restarts nothing.
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 

@@ -1,5 +1,9 @@
 //! What was last heard of each cluster from the replica that holds its lease. It does no I/O, and
 //! outlasts the connections that feed it.
+//!
+//! Each member cluster is leased to one replica (process) of a service, which streams deltas about
+//! it. A delta is either a full listing of the cluster's entries (`reset`) or the changes since the
+//! last delta. It carries the lease's epoch, which rises whenever the cluster changes hands.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -40,7 +44,8 @@ impl<K, V, H> ClusterView<K, V, H> {
 /// What became of a delta.
 pub enum Received<T> {
     Applied(T),
-    /// It came late, or from a former holder of the cluster's lease.
+    /// It came from a former holder of the cluster's lease, or has no view to go into and may be
+    /// one of the last deltas of a cluster that was just removed or handed over.
     Ignored,
     /// There is no view to apply it to. The caller must reopen the stream that it came on, which
     /// lists the cluster again.
@@ -151,6 +156,8 @@ impl<K: Ord + Clone, V: PartialEq, H> ClusterViews<K, V, H> {
         })
     }
 
+    /// Handles a delta that continues a listing which is not held here. Such deltas are ignored at
+    /// first, and call for a new listing if they keep coming.
     fn on_unlisted_delta<T>(&mut self, cluster: ClusterName, now: Instant) -> Received<T> {
         self.unlisted_since
             .retain(|_, since| now - *since < TRUSTED_FOR);

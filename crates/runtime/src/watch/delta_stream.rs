@@ -1,4 +1,7 @@
 //! Keeps a stream of cluster deltas open to each working replica of a service, and merges them.
+//!
+//! Each replica (process) of the service reports on the member clusters that are leased to it. A
+//! delta is either a full listing of one cluster's entries, or the changes since the last delta.
 
 use std::collections::{HashMap, hash_map::Entry};
 

@@ -1,4 +1,7 @@
 //! A local copy of another service's feed, as client-go's informer cache is. It does no I/O.
+//!
+//! A feed is a list-and-watch of one table in Skerry's database. It begins with a listing, which
+//! may span several batches, and lists again whenever the watch cannot be resumed at its cursor.
 
 use std::collections::BTreeMap;
 
@@ -42,15 +45,16 @@ impl<K, V> Default for FeedCache<K, V> {
 }
 
 impl<K: Ord + Clone, V: PartialEq> FeedCache<K, V> {
-    /// Prepares for a new watch, as after a change of shards. The items stand until its listing
-    /// is complete, and then only the differences are reported.
+    /// Prepares for a new watch, as when the caller now follows other applications or clusters. The
+    /// items stand until its listing is complete, and then only the differences are reported.
     pub fn expect_new_watch(&mut self) {
         self.cursor = None;
         self.live = false;
         self.listing = None;
     }
 
-    /// Returns the keys of `items` that changed.
+    /// Applies one event, and returns the keys of `items` that changed. A batch with `reset` starts
+    /// a listing, which is set aside until a batch with `synced` completes it.
     pub fn apply(&mut self, event: FeedEvent<K, V>) -> Vec<Change<K, V>> {
         let FeedEvent::Batch(Batch { position, changes }) = event else {
             self.live = false;

@@ -1,4 +1,10 @@
 //! Watches another service's feed, across broken connections and dead replicas.
+//!
+//! A feed is a list-and-watch of one table in Skerry's database. It arrives in batches, each with a
+//! cursor from which any replica (process) of the service can resume, as from a `resourceVersion`.
+//! An expired cursor is not an error, unlike Kubernetes' `410 Gone`: the server lists everything
+//! again, and sets `reset` on the first batch. The [`FeedCache`] replaces its items once that
+//! listing is complete.
 
 use async_stream::stream;
 use futures::{StreamExt, stream::BoxStream};
@@ -9,7 +15,8 @@ use tonic::Streaming;
 use super::{Change, FeedCache, FeedEvent, reconnect::wait_to_reconnect};
 use crate::{Backoff, Component, Peers, Reply, ServiceError};
 
-/// A watch of another service's feed, which resumes after any error. It feeds a [`FeedCache`].
+/// A watch of another service's feed, which resumes after any error. The caller applies its events
+/// to a [`FeedCache`].
 pub struct FeedStream<K, V> {
     events: BoxStream<'static, FeedEvent<K, V>>,
 }
@@ -96,7 +103,11 @@ where
     }
 }
 
-/// A watch together with the cache that it fills, for a loop that is not a state machine.
+/// A watch together with the cache that it fills, like client-go's reflector.
+///
+/// Choose this when one async loop both waits for changes and reads the cache. A state machine that
+/// does no I/O owns only the [`FeedCache`], and the loop that drives it keeps the [`FeedStream`]
+/// and passes the events in.
 pub struct Reflector<K, V> {
     pub cache: FeedCache<K, V>,
     stream: FeedStream<K, V>,

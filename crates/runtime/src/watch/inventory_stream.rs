@@ -1,5 +1,9 @@
 //! Watches the members' inventories, and subscribes to the costly kinds only in the clusters where
 //! they are needed.
+//!
+//! A member cluster's inventory is its nodes, pods and other objects that placement depends on. The
+//! cluster-watcher service reads them, and sends deltas: a listing of a cluster, and then its
+//! changes. The wire protocol calls a kind a topic.
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -1,7 +1,8 @@
-//! List-and-watch between services: the caches that state machines hold, and the streams that their
-//! drivers feed them from.
+//! List-and-watch between services: the caches that state machines hold, and the streams that fill
+//! those caches. A state machine does no I/O, and its driver is the async loop that does the I/O
+//! for it.
 //!
-//! There are two kinds of watch.
+//! There are two kinds of watch. A replica, below, is one process that runs a service.
 //!
 //! - A **feed** is stored in the database, so any replica of its service can serve it, and a watch
 //!   resumes at a cursor. A [`FeedStream`] fills a [`FeedCache`].

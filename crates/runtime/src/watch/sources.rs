@@ -1,5 +1,8 @@
 //! Opens the watches that more than one service needs: of clusters, of desired states, and of the
 //! objects that are observed in members.
+//!
+//! An application's desired state is what the planner has assigned each member cluster to hold now.
+//! A shard is one of 64 fixed parts of the applications, or of the clusters.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Measures how long the messages of a stream wait in buffers, so that a delta that arrives late is
-//! not taken for a fresh one.
+//! Measures how long the messages of a stream wait in buffers, so that a report on a cluster that
+//! arrives late is not taken for a fresh one.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 /// Measures how long messages wait in buffers, as they do while the receiver is busy or paused.
 ///
-/// Both ends count from the opening of the stream. The gap between the two counts is smallest for a
-/// message that did not wait, and any excess over that gap is delay.
+/// Both ends count the time since the opening of the stream. The gap between the two counts is
+/// smallest for a message that did not wait, and any excess over that gap is delay.
 pub(super) struct TransitDelay {
     opened: Instant,
     /// In seconds. It is negative if the sender's clock runs fast.

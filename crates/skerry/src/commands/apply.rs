@@ -111,6 +111,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let Caution { dry_run, confirm } = args.caution;
     let request = v1::ApplyApplicationRequest {
         update_policy: args.update_policy,
+        // A dry run counts as confirmed, so that a change which needs `--confirm` can be previewed.
         confirm: confirm || dry_run,
         validate_only: dry_run,
         ..request

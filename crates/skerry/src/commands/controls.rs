@@ -1,5 +1,9 @@
 //! `skerry freeze`, `unfreeze`, `failover` and `retention`: read and change the controls that apply
 //! to the whole fleet.
+//!
+//! A freeze stops every write to the member clusters. `failover proceed` lets replicas move out of
+//! unreachable clusters after Skerry has stopped that as unsafe. Retention is how long each
+//! application's history of placement decisions is kept.
 
 use std::time::Duration;
 

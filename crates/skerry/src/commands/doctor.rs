@@ -1,5 +1,5 @@
-//! `skerry doctor`: checks the database, the services, the fleet and every member, and prints each
-//! finding with advice on fixing it.
+//! `skerry doctor`: checks the database, the services, the fleet and every member cluster, and
+//! prints each finding with advice on fixing it.
 
 use std::time::Duration;
 

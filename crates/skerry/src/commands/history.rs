@@ -1,5 +1,8 @@
 //! `skerry history`: prints an application's decisions and revisions, and with `--diff` what each
 //! revision changed.
+//!
+//! A decision is the planner's answer to where the application should run. A revision is one
+//! numbered version of its manifests and overrides.
 
 use std::collections::BTreeMap;
 

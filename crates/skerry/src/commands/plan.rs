@@ -1,5 +1,7 @@
 //! `skerry plan`: shows where an apply would place an application, and why. It asks the server or,
 //! with `--fleet`, runs the placement in this process.
+//!
+//! A target, below, is a replica count for each workload in each cluster.
 
 use std::path::{Path, PathBuf};
 

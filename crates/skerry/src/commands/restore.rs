@@ -1,5 +1,9 @@
 //! `skerry restore`: after a restore of the database, lists how the members differ from it, and
 //! records that the database is right.
+//!
+//! The members are the clusters of the fleet, which may have seen work that the backup lacks. An
+//! application that differs is suspended: Skerry writes nothing for it until a person chooses which
+//! side is right.
 
 use anyhow::Result;
 use serde_json::json;

@@ -1,4 +1,6 @@
 //! `skerry rollout`: approves the next stage of a staged rollout, or pauses or resumes rollouts.
+//!
+//! A stage is a group of clusters that gets a new revision of the manifests before later groups do.
 
 use anyhow::{Context, Result, ensure};
 use skerry_api::{

@@ -1,5 +1,5 @@
 //! `skerry status`: shows how the whole fleet is doing, or one application, or each copy of its
-//! objects.
+//! objects. A copy is one object as it exists in one cluster.
 
 use std::time::Duration;
 

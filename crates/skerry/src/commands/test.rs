@@ -1,5 +1,9 @@
 //! `skerry test`: runs an application's test hooks in each of its clusters, and shows how they
 //! ended.
+//!
+//! A test hook is a Job or a Pod that is created only for a test, as in Helm, and a run is one
+//! execution of it in one cluster. A cluster's `operation` is "test" for as long as its tests are
+//! under way.
 
 use anyhow::{Result, anyhow, ensure};
 use skerry_api::{resource, v1};

@@ -18,10 +18,11 @@ use crate::{api_client::ApiError, args::Files, output::join};
 
 /// The objects of the given files, sorted by what they are.
 pub struct Input {
-    /// The Kubernetes objects that go to the members.
+    /// The Kubernetes objects that go to the member clusters.
     pub manifests: Vec<Object>,
     /// A PlacementPolicy, or the policy that KubeFed's ReplicaSchedulingPreferences amount to.
     pub policy: Option<PolicyFile>,
+    /// The KindRule documents, which tell Skerry how to treat custom kinds.
     pub rules: Vec<KindRule>,
 }
 

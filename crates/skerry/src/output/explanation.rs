@@ -1,4 +1,8 @@
 //! Formats a plan, and the explanation of why each cluster was or was not chosen.
+//!
+//! A verdict says why one or more clusters were or were not chosen. Room is how many replicas of a
+//! workload fit in a cluster. A shortfall is something that the policy asks for and the fleet
+//! cannot give, such as unplaced replicas, which fit nowhere.
 
 use std::collections::BTreeMap;
 

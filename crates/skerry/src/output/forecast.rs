@@ -1,4 +1,8 @@
 //! Formats a forecast: which replicas a change would move, and what would no longer fit.
+//!
+//! Unplaced replicas fit in no cluster. Stranded replicas would stay in a lost cluster, since they
+//! do not fail over. A held application would not move for the time being, as during a freeze. A
+//! shortfall is something that a policy asks for and the fleet cannot give.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,5 +1,10 @@
 //! Formats an application's status: its state in each cluster, its objects, its hooks and its
 //! disruption budgets.
+//!
+//! A copy is one object as it exists in one cluster, and drift is someone else's change to it. A
+//! hook is an object that is created at an event such as an upgrade, and a run is one execution of
+//! it. A budget's allowance is how many pods may be down in the whole fleet, and a share is the
+//! part of the allowance that is lent to one cluster.
 
 use serde_json::{Value, json};
 use skerry_api::v1;

@@ -97,8 +97,9 @@ impl<'a> Waiter<'a> {
             if status.state() == State::Ready {
                 return Ok(());
             }
-            // A workload that is only applied may yet report its health. Other objects never will,
-            // so there is nothing to wait for once only they are left.
+            // `Applied` means that an object exists but shows no sign of health. A workload in that
+            // state may yet report its health. Other objects never will, so there is nothing to
+            // wait for once only they are left.
             if status.state() == State::Applied
                 && !applied_objects(&status).any(|object| object.workload)
             {

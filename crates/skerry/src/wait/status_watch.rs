@@ -10,7 +10,8 @@ use tonic::Streaming;
 
 use crate::api_client::ApiClient;
 
-/// A status expires without an event, so a watch that is quiet for this long is opened again.
+/// A status that is not kept current turns `Unknown` without any event. So a watch that is quiet
+/// for this long is opened again, which reads the status afresh.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause before a watch is opened again.
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);

@@ -57,7 +57,8 @@ impl Watchable for Cluster {
 }
 
 /// Decodes a cluster's document. A cluster is never left out because its row cannot be read, since
-/// its applications would take it for removed. Its `unreadable` field says what is missing instead.
+/// it would then seem to have been removed from the fleet. Its `unreadable` field says what is
+/// missing instead.
 pub(crate) fn read_cluster(name: ClusterName, text: &str) -> Cluster {
     let what = format!("cluster {name}");
     match document::read(text) {

@@ -22,7 +22,8 @@ pub enum Error {
     /// None of the operator's keys decrypts the database's data keys.
     #[error("the encryption key is not the one that this database is sealed with")]
     WrongKey,
-    /// The transaction was for a shard whose lease this replica no longer holds.
+    /// The transaction was for a shard, which is a part of a service's work, whose lease this
+    /// process no longer holds.
     #[error("another replica has taken over this work")]
     Fenced,
     /// The deadline set by `Store::commit_until` passed before the transaction could commit.

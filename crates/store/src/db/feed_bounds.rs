@@ -1,5 +1,9 @@
 //! Reads the epoch and the range of revisions of a change feed, and records each new epoch of the
 //! placements feed, so that the planner can notice that the database was restored.
+//!
+//! A change feed is the log of the changes to one table, numbered by revision. Its epoch changes
+//! whenever Postgres is restarted, failed over or restored. A timeline is one such epoch of the
+//! placements table's feed, recorded with the revision at which it began.
 
 use skerry_model::hash;
 

@@ -29,15 +29,15 @@ pub(crate) async fn run(options: &PgConnectOptions, pool: &Pool) -> Result<()> {
     let mut connection = connecting
         .await
         .map_err(|_| timed_out("no connection within 10 s"))??;
-    // A newer release may have migrated further. Its migrations only add, so this one can still
-    // run.
+    // A newer release may have migrated further. Its migrations only add to the schema, so this
+    // release can still run.
     let mut migrator = sqlx::migrate!("../../migrations");
     migrator.set_ignore_missing(true);
     tokio::select! {
         biased;
         migrated = migrator.run(&mut connection) => migrated?,
         () = until_abandoned(&session, pool) => {
-            // The session would otherwise keep the lock from the next attempt.
+            // The abandoned session would otherwise hold the lock, and block the next attempt.
             let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
             sqlx::query(end).bind(&session).execute(pool).await?;
             return Err(timed_out("the connection went silent during a migration"));

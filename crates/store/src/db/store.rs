@@ -1,6 +1,9 @@
 //! Defines [`Store`], the handle to the database, and [`Tx`], a writing transaction that appends
 //! its changes to the change feeds when it commits. The modules for the tables add their queries to
 //! both.
+//!
+//! A change feed is the numbered log of the changes to one table, which other code lists and
+//! watches.
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -60,8 +63,9 @@ impl Store {
         }
     }
 
-    /// Refuses every commit after `time`, until this is called again. A call that was held up in a
-    /// paused process has been given up by its client, and could otherwise undo a later one.
+    /// Refuses every commit after `time`, until this is called again. If the process is paused for
+    /// long, clients give up on its calls and go elsewhere. Without this deadline, such a call
+    /// could commit late and undo a newer change.
     pub fn commit_until(&self, time: Instant) {
         *self.commit_deadline.lock() = Some(time);
     }

@@ -3,6 +3,9 @@
 //!
 //! A `NOTIFY` inside a transaction would hold a server-wide lock through its commit. So one is sent
 //! afterwards, and covers all the commits that came meanwhile.
+//!
+//! A change feed is the numbered log of the changes to one table, which other code lists and
+//! watches. A wake-up carries only the feed's name.
 
 use std::{
     collections::{BTreeSet, HashMap},

@@ -1,5 +1,5 @@
 //! Encrypts and decrypts stored values. The operator's key seals the data keys, which are kept in
-//! the database, and the data keys seal the values.
+//! the database, and the data keys seal the values. To seal is to encrypt and authenticate.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -38,8 +38,8 @@ pub struct Keyring {
     fingerprints: Arc<[String]>,
     /// A cache of the data keys that have been decrypted, by version.
     data_ciphers: Arc<Mutex<BTreeMap<u8, Arc<Cipher>>>>,
-    /// The key for manifests' digests. It is never rotated, since that would change the marker on
-    /// every object in every member.
+    /// The key for manifests' digests. It is never rotated, since that would change the digest that
+    /// Skerry records on every object in every member cluster.
     digest_key: hmac::Key,
 }
 

@@ -1,5 +1,9 @@
 //! Rotates the encryption keys, and re-encrypts stored values under the newest. Earlier data keys
 //! are kept, so a write that races a rotation stays readable, and is re-encrypted later.
+//!
+//! Data keys, which are kept in the database, seal (encrypt and authenticate) the values. The
+//! operator's keys, which each process is given, seal the data keys. The first byte of a sealed
+//! value is the version of its data key.
 
 use super::keyring::{SEALING_PURPOSE, credential_location, manifest_location, unwrap_key};
 use crate::{Keyring, Result, Store, Tx};

@@ -1,4 +1,7 @@
 //! Limits a watch of a change feed to some namespaces, or to one key.
+//!
+//! A change feed is the log of the changes to one table. A watch resumes at a cursor, and lists
+//! everything again if the cursor's epoch is not the feed's.
 
 use skerry_model::{access::Scope, feed::Cursor, hash};
 

@@ -90,7 +90,8 @@ impl Store {
         loaded.pop().map(Loaded::whole).transpose()
     }
 
-    /// Reads one batch of the changes after `from`, among the keys in `range`.
+    /// Reads one batch of the changes after `from`, among the keys in `range`. If `from` is missing
+    /// or can no longer be resumed, the batch starts a new listing, and has `reset` set.
     async fn read_changes<T: Watchable>(
         &self,
         from: Option<Cursor>,
@@ -98,7 +99,9 @@ impl Store {
     ) -> Result<Changes<T>> {
         let mut snapshot = self.snapshot().await?;
         let FeedBounds { epoch, head, floor } = feed_bounds(&mut snapshot, T::FEED).await?;
-        // A cursor from another epoch, or from before the last compaction, starts a new listing.
+        // A cursor starts a new listing if it is from another epoch, which means from before a
+        // restart or a restore of Postgres, or if deletions that it has not seen have been
+        // compacted away.
         let resumed = from.filter(|cursor| {
             cursor.epoch == epoch && (floor..=head).contains(&cursor.revision.max(cursor.start))
         });

@@ -1,5 +1,9 @@
 //! Serves watches of a change feed. Each watch first catches up from the table, and then receives
 //! the batches that one shared reader in the process broadcasts.
+//!
+//! A change feed is the log of the changes to one table, numbered by revision. A cursor is a place
+//! in it, like a `resourceVersion`. Cursors that are given out are salted with the watch's
+//! namespaces, so that they resume no other watch.
 
 use std::{fmt::Display, pin::pin, sync::Arc, time::Duration};
 

@@ -1,9 +1,11 @@
 //! Stores the controls: the one row of settings that holds the fleet-wide switches, such as the
 //! freeze.
 //!
-//! Unlike any other setting, it is used and changed even if a newer release has added to it: the
-//! freeze must always work, and one row must not stop every application. What is not understood is
-//! kept.
+//! Unlike any other setting, this row is used and changed even if a newer release has added to it:
+//! the freeze must always work, and one row must not stop every application. What is not understood
+//! is kept.
+//!
+//! While the fleet is frozen, Skerry writes nothing to any member cluster.
 
 use jiff::Timestamp;
 use skerry_model::spec::{

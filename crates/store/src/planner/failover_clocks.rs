@@ -1,5 +1,9 @@
 //! Stores the failover clocks, which count how long each lost cluster's outage has lasted. All
 //! times are the database's, so replicas need not agree on theirs.
+//!
+//! Replicas here are the planner's processes, which share the clocks. A failover moves applications
+//! out of a cluster that stays unreachable. While a failover is held, as when most of the fleet
+//! seems lost, its clock stays at zero.
 
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::plan::failover_clock::{FailoverClock, Outage};
@@ -14,9 +18,10 @@ use crate::{
 const HELD: i64 = -1;
 
 impl Store {
-    /// Adds the time since any replica last did this to each outage's clock, and returns the clocks
-    /// that are not held. A replica whose view of a cluster is out of date changes nothing, and
-    /// gets no clock for it.
+    /// Advances each outage's clock by the time since any replica last advanced it, up to
+    /// `FailoverClock::LONGEST_STEP`, and returns the clocks that are not held. A new outage of a
+    /// cluster restarts its clock. A replica whose view of a cluster is out of date changes
+    /// nothing, and gets no clock for it.
     pub async fn advance_failover_clocks(&self, outages: &[Outage]) -> Result<Vec<FailoverClock>> {
         let applications = outages.iter().map(|outage| {
             if outage.is_held {

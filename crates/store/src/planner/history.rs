@@ -1,5 +1,8 @@
 //! Lists past revisions and decisions, and deletes those that are older than the retention setting
 //! keeps.
+//!
+//! A revision is one numbered version of an application's manifests. A decision is the planner's
+//! answer to where the application should run, and names the revision that it placed.
 
 use std::collections::BTreeSet;
 
@@ -167,8 +170,9 @@ impl Tx {
     /// Forgets the decisions that `retention` does not keep, and returns the revisions that the
     /// others name.
     ///
-    /// The last one before the period stays, since it was in force when that began. For a deleted
-    /// application, all go once the deletion is that old.
+    /// The last decision before the retention period stays, since it was in force when the period
+    /// began. A deleted application loses all its decisions once its deletion is older than the
+    /// period.
     pub async fn forget_decisions(
         &mut self,
         id: &AppId,

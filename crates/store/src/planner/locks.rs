@@ -7,6 +7,9 @@
 //! 4. Ledgers, by cluster.
 //! 5. The rows of applications, by id.
 //! 6. Feeds, by name, which `Tx::commit` does.
+//!
+//! A lease gives a shard (a part of a service's work) to one process. A ledger is the record of
+//! what is reserved in one cluster. A feed is the log of the changes to one table.
 
 use skerry_model::{AppId, PolicyId};
 
@@ -14,8 +17,8 @@ use crate::{Result, Tx};
 
 impl Tx {
     /// Locks the applications that use a locked policy, together with the one that this transaction
-    /// goes on to edit. Locking that one afterwards would put its name after a row, and its row out
-    /// of order.
+    /// goes on to edit. Locking the edited application afterwards would break the order twice: its
+    /// name would be locked after rows, and its row after rows with higher ids.
     pub async fn lock_users_with(&mut self, policy: &PolicyId, edited: &AppId) -> Result<()> {
         self.lock_name("applications", &edited.to_string()).await?;
         let query = sqlx::query!(

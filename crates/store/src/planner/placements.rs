@@ -1,5 +1,8 @@
 //! Stores each application's placement, which is its present decision and its assignments to
 //! clusters, and appends to its history of decisions.
+//!
+//! A decision says where the application should end up. An assignment is what one cluster must hold
+//! now, on the way there.
 
 use skerry_model::{
     AppId, ClusterName, DecisionNumber,

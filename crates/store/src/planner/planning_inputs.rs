@@ -1,4 +1,7 @@
 //! Loads, in one query, every stored row that the planner needs for an application's next decision.
+//!
+//! A decision says where an application should run. The stored placement holds the last decision,
+//! and what each cluster has been assigned so far.
 
 use serde::{Deserialize, de::DeserializeOwned};
 use skerry_model::{

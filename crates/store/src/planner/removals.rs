@@ -1,5 +1,9 @@
 //! Records which objects assignments have lately deleted from members. If a delayed write from a
 //! stale reconciler creates such an object again, this record shows that it may be deleted again.
+//!
+//! An assignment is what one member cluster must hold of an application, and each new assignment
+//! has a higher serial number. An object's marker is the label and annotations that say which
+//! application, and which serial, wrote it.
 
 use std::collections::BTreeMap;
 
@@ -15,8 +19,8 @@ use crate::{
 pub type Removals<'a> = BTreeMap<(&'a ClusterName, &'a ObjectKey, &'a AppId), Serial>;
 
 impl Store {
-    /// Returns those of `objects` that an assignment deleted after they were written. Each comes
-    /// with the application and the serial from its marker.
+    /// Returns those of `objects` that an assignment deleted after they were written. `objects`
+    /// gives the application and the serial from each object's marker.
     pub async fn removed(
         &self,
         cluster: &ClusterName,

@@ -1,4 +1,6 @@
-//! Stores reservations: the room in clusters that decisions have claimed.
+//! Stores reservations: the room, which is space for pods, that the planner's decisions have
+//! claimed in clusters. A reservation counts even before its pods run, like an assumed pod in
+//! kube-scheduler.
 //!
 //! The reservations of one cluster form its ledger, which has a version. A planner commits a claim
 //! only if that is still the version that it planned with, so two planners cannot claim the same

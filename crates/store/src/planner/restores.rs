@@ -1,9 +1,13 @@
 //! Stores what the planner needs to notice, and recover from, a restore of the database from a
 //! backup.
 //!
-//! A timeline is one epoch of the placements feed. A mark is the position in that feed which a
-//! member last acted on, so a mark that no timeline contains shows that work was lost. The
-//! differences are what the planner then found between that member and the database.
+//! The placements feed is the numbered log of changes to placements. A timeline is the part of that
+//! log from one start or restore of Postgres to the next, and is identified by an epoch. Each
+//! member cluster holds a mark, which says how far the log had got when Skerry last changed that
+//! member. A mark that no timeline contains shows that work was lost.
+//!
+//! The planner then records the differences between the members and the database. An application
+//! that differs is suspended: nothing is written for it until a person chooses which side is right.
 
 use std::collections::{BTreeMap, BTreeSet};
 

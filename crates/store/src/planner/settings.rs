@@ -1,5 +1,8 @@
 //! Stores the fleet-wide settings: scheduler profiles, kind rules and region distances. They share
 //! one table, and the prefix of a key says which kind of setting it is.
+//!
+//! A kind rule tells Skerry how to treat a custom kind, such as where its replica count is and when
+//! it is healthy.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,8 @@
 //! Lists applications' statuses, by name or worst first, and totals them by state.
+//!
+//! Applications are divided into 64 shards. The status-aggregator regularly confirms that a shard's
+//! statuses are current. If it has not done so lately, they are not fresh, and are listed and
+//! counted as `Unknown`.
 
 use futures::TryStreamExt;
 use jiff::Timestamp;

@@ -1,6 +1,9 @@
 //! Writes and decodes each application's status. The status-aggregator regularly confirms that each
 //! shard's statuses are current, and a status that has not been confirmed lately is read as
 //! unknown.
+//!
+//! A shard is one of 64 fixed parts of the applications. A status's track record says how each of
+//! the application's revisions turned out, and cannot be computed again.
 
 use jiff::Timestamp;
 use serde::Deserialize;

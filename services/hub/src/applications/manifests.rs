@@ -1,5 +1,8 @@
 //! Builds the manifests that an Application or a FleetDeployment stands for. They stay untyped, so
 //! that an explicit zero is kept and no default is filled in.
+//!
+//! An Application lists its manifests. A FleetDeployment is shorthand for an application that is
+//! one Deployment, whose `replicas` is the count for the whole fleet.
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};

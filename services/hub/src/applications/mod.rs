@@ -36,8 +36,8 @@ struct LastApplied {
     generation: i64,
     /// The etag that the application then had in Skerry.
     etag: String,
-    /// Whether the resource had `spec.adopt`. Adopting needs every cluster to answer, so the hub
-    /// does not ask for it again.
+    /// Whether the resource had `spec.adopt`. Adopting, which takes over objects that already exist
+    /// in the clusters, needs every cluster to answer, so the hub does not ask for it again.
     adopt: bool,
 }
 
@@ -81,8 +81,8 @@ impl Duplicate {
     }
 }
 
-/// Orders two resources of one name, and the lesser controls the application. One that has been
-/// applied comes first, and otherwise the older.
+/// Orders two resources of one name, and the lesser controls the application. A resource that has
+/// been applied comes first, and otherwise the older resource does.
 fn precedence(kind: Kind, object: &DynamicObject) -> impl Ord + use<> {
     let never_applied = object.data["status"]["applied"].is_null();
     (never_applied, object.creation_timestamp(), kind)
@@ -118,8 +118,8 @@ async fn get_status(
     optional(client.statuses().get_status(request).await)
 }
 
-/// Applies the resource to Skerry if either has changed since the last apply, and reports the
-/// application's status.
+/// Applies the resource to Skerry if the resource, or the application in Skerry, has changed since
+/// the last apply, and reports the application's status.
 pub(crate) async fn apply(
     hub: &Hub,
     kind: Kind,
@@ -265,7 +265,7 @@ async fn send_apply(
 }
 
 /// Deletes the application from Skerry if this resource controls it. Returns a report while a
-/// member still holds it, and `None` once there is nothing to wait for.
+/// member cluster still holds it, and `None` once there is nothing to wait for.
 pub(crate) async fn remove(
     hub: &Hub,
     kind: Kind,
@@ -288,8 +288,8 @@ pub(crate) async fn remove(
             return Ok(None);
         }
     }
-    // An orphaning request is sent even during a deletion, so that one that is stuck can still be
-    // turned into orphaning.
+    // A request to orphan the objects is sent even during a deletion, so that the user can end a
+    // stuck deletion by switching to `deletionPolicy: Orphan`.
     let orphan = object.data["spec"]["deletionPolicy"] == "Orphan";
     if stored.delete_time.is_none() || orphan {
         let request = v1::DeleteApplicationRequest {

@@ -1,4 +1,7 @@
 //! Turns Skerry's status of an application into the phase and status fields of its resource.
+//!
+//! Skerry's state `Applied` means that an object exists in the clusters, but gives no sign of
+//! health that Skerry understands.
 
 use std::cmp::Reverse;
 
@@ -32,8 +35,8 @@ pub(super) fn report(application: &v1::Application, status: Option<&v1::Status>)
     report.with_fields(fields(status))
 }
 
-/// Whether a workload is applied but not known to be ready. Its pods must hold up whatever waits
-/// for the application.
+/// Whether a workload is applied but not known to be ready. Such a workload runs pods, so a tool
+/// that waits for the application must go on waiting.
 fn has_applied_workload(status: &v1::Status) -> bool {
     status
         .objects

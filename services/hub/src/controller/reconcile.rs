@@ -118,8 +118,8 @@ async fn remove(
         );
         return Ok(None);
     }
-    // This check comes second, so that the hub does not act on a resource that was deleted with its
-    // CRD when the CRD has already been installed again.
+    // This check must follow the one above. If the CRD was deleted and has been installed again,
+    // the check above passes, and only this one finds that the cached resource is gone.
     hub.check_current(kind, object).await?;
     match kind {
         Kind::Application | Kind::FleetDeployment => applications::remove(hub, kind, object).await,
@@ -131,8 +131,9 @@ async fn remove(
     }
 }
 
-/// Returns "CRD" or "namespace" if the resource's is gone or being deleted. Deleting either deletes
-/// each resource in it, which on the resource looks just like a deliberate deletion.
+/// Returns "CRD" or "namespace" if the resource's CRD or namespace is gone or being deleted.
+/// Deleting either deletes each resource in it, which on the resource looks just like a deliberate
+/// deletion.
 async fn cascading_deletion_cause(
     hub: &Hub,
     kind: Kind,

@@ -39,12 +39,15 @@ struct SigningKey {
 /// What the cache has for a key's id.
 enum KeyLookup {
     Found(DecodingKey),
+    /// The provider's keys have been fetched, and none has this id.
     Unknown,
+    /// No fetch has succeeded yet, so the token cannot be judged.
     NeverFetched,
 }
 
 impl OidcVerifier {
-    /// The provider is first asked when a token comes, so Skerry can start while it is away.
+    /// The provider is first asked when a token comes, so Skerry can start while the provider is
+    /// down.
     pub fn new(settings: OidcSettings) -> Result<Self, StartError> {
         parse_secure_url(&settings.issuer)
             .map_err(|error| StartError::other(format!("--oidc-issuer: {error}")))?;

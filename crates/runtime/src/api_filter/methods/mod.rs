@@ -14,7 +14,7 @@ use crate::Component;
 pub(super) struct Method {
     /// Such as `ClusterService/GetCluster`.
     pub name: &'static str,
-    /// The service that serves it. With none, every replica does.
+    /// The service that serves it. If this is `None`, every Skerry process serves it.
     pub owner: Option<Component>,
     /// The role that it takes. With none, any authenticated caller may call it.
     pub role: Option<Role>,
@@ -32,7 +32,7 @@ pub(super) enum Effect {
     Reads,
     /// It streams its reply for as long as the client likes.
     Watches,
-    /// It stores nothing, but needs what only a working replica has, such as its caches.
+    /// It stores nothing, but needs what a read-only process lacks, such as the service's caches.
     Computes,
     Writes,
 }
@@ -57,9 +57,11 @@ pub(super) struct Attributes {
 /// Where the caller must hold the method's role.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RoleScope {
+    /// The role must cover every namespace.
     AllNamespaces,
     /// The namespace in the resource's name.
     ResourceNamespace,
+    /// The role in any one namespace is enough.
     AnyNamespace,
 }
 

@@ -1,4 +1,7 @@
-//! Holds what a replica knows of the clusters whose leases it has, and streams it to watchers.
+//! Holds what a replica knows of the clusters whose leases it has, and streams it to watchers. A
+//! replica is one process of a service. Clusters are leased to replicas in shards, which are 64
+//! fixed groups of clusters. A watcher receives deltas: first a full listing of each cluster, and
+//! then its changes.
 //!
 //! For each watcher the cache keeps the set of keys that have changed, and not a queue of events.
 //! So a slow watcher costs no more than one copy of the keys.
@@ -62,7 +65,9 @@ struct Watcher<K, V> {
 
 /// What a watcher has yet to be sent of one cluster, beside its header.
 enum Pending<K> {
+    /// Every entry, to replace all that the watcher knows of the cluster.
     FullList,
+    /// The present values of these keys. With no keys, only the header is sent.
     Keys(BTreeSet<K>),
 }
 

@@ -55,7 +55,7 @@ impl ClusterClient<'_> {
         settings: Settings,
         caution: Caution,
     ) -> Result<()> {
-        // A mistyped name must fail before an account is created in a member.
+        // A mistyped name must fail before an account is created in the member cluster.
         self.get(name).await?;
         let credential = if caution.dry_run {
             None
@@ -120,8 +120,9 @@ impl ClusterClient<'_> {
 
     /// Takes the cluster out of the fleet, and leaves its workloads running.
     pub async fn remove(&self, name: &ClusterName) -> Result<()> {
-        // On removal Skerry rewrites the budgets that it lent, which it cannot do in a cluster that
-        // is unreachable.
+        // Skerry lends each cluster a share of a fleet-wide PodDisruptionBudget, by writing that
+        // share into the cluster's own budget. On removal it rewrites those budgets, which it
+        // cannot do in a cluster that is unreachable.
         let cluster = self.get(name).await?;
         if cluster.health.is_some_and(|health| !health.ready) {
             warn(&[format!(

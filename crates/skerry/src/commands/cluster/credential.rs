@@ -1,5 +1,5 @@
-//! Builds the credential with which Skerry signs in to a member, from the options of `skerry
-//! cluster add` and `skerry cluster update`.
+//! Builds the credential with which Skerry signs in to a member cluster, from the options of
+//! `skerry cluster add` and `skerry cluster update`.
 
 use std::{fs, path::PathBuf};
 

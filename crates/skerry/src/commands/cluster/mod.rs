@@ -1,5 +1,5 @@
-//! `skerry cluster`: adds, changes, drains and removes members. This file has the subcommands and
-//! their flags, and `client` carries them out.
+//! `skerry cluster`: adds, changes, drains and removes member clusters. This file has the
+//! subcommands and their flags, and `client` carries them out.
 
 mod client;
 mod credential;
