@@ -1,8 +1,11 @@
 //! The steps of `skerry apply`, around the transaction that stores it.
 //!
 //! Before the transaction, an apply validates the manifests, checks its blast radius and any
-//! adoption in a dry run, and gathers warnings. After it, an apply that changed nothing retries
-//! whatever has failed.
+//! adoption in a dry run, and gathers warnings. After the transaction, an apply that changed
+//! nothing retries whatever has failed.
+//!
+//! The *blast radius* is how many replicas a change would take from the clusters that they run in.
+//! An *adoption* takes over workloads that already run in the member clusters.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -42,7 +45,8 @@ pub(crate) struct ApplyRequest {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum BlastRadius {
     Check,
-    /// The apply may not change other applications' policy, or the user has confirmed it.
+    /// No check is made, because the apply is not allowed to change a policy that other
+    /// applications use, or because the user has confirmed the change.
     Ignore,
 }
 
@@ -91,6 +95,7 @@ pub(crate) struct Applier {
 }
 
 impl Applier {
+    /// Runs the checks, stores the edit, and returns the result with all the warnings.
     pub async fn apply(
         &self,
         edit: Edit,

@@ -1,7 +1,7 @@
 //! Records on an application who changed it and why, and which manager it belongs to.
 //!
-//! A manager is a program, such as a hub, that applies the application. Other callers may then not
-//! change what the application is, unless they take it over.
+//! A manager is a program, such as Skerry's hub, that applies the application. Other callers may
+//! then not change what the application is, unless they take it over.
 
 use skerry_model::{
     access::Caller,
@@ -31,8 +31,8 @@ impl Change {
 
 /// Starts a new generation of the application, with this change by this caller as its cause.
 ///
-/// If the caller is not an admin, members from now on get only those of the application's objects
-/// that their `edit` role covers.
+/// If the caller is not an admin, the member clusters from now on get only those of the
+/// application's objects that their `edit` ClusterRole covers.
 pub(crate) fn start_generation(application: &mut Application, caller: &Caller, change: Change) {
     if !caller.is_admin() {
         application.restricted_to_edit_role = true;

@@ -2,6 +2,10 @@
 //! know: its workloads, and what its overrides make of it in each cluster.
 //!
 //! [`ManifestLoader`] reads the database. The functions beside it do no I/O.
+//!
+//! An *override* is a policy's change to the manifests for some clusters. A *revision* lists its
+//! manifests by digest, and their text is stored apart. A *target* is a decision's replica counts
+//! by cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -129,7 +133,7 @@ pub(crate) struct Subject<'a> {
     pub previous: &'a Target,
     /// What its clusters are told to hold at present.
     pub assignments: &'a Assignments,
-    /// A member may be given only what its `edit` role covers.
+    /// A cluster may be given only the kinds that its `edit` ClusterRole covers.
     pub confined: bool,
 }
 
@@ -167,7 +171,7 @@ pub(crate) fn gather(
 }
 
 /// Fails if the application is in a cluster whose record cannot be read at all. With no labels to
-/// go by, it would leave that cluster, or be given another cluster's values there.
+/// go by, the application would leave that cluster, or be given another cluster's values there.
 pub(crate) fn check_clusters(assignments: &Assignments, fleet: &Fleet) -> Result<(), ServiceError> {
     for name in assignments.clusters.keys() {
         if let Some(snapshot) = fleet.snapshots.get(name)
@@ -247,7 +251,7 @@ impl ManifestLoader<'_> {
     }
 
     /// The JSON of these manifests. An API call first waits for the memory to hold them, to copy
-    /// them into a reply, and to parse one.
+    /// them into a reply, and to parse one of them.
     pub async fn load_manifests(
         self,
         wanted: &[(AppId, Digest)],

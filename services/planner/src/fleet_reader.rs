@@ -1,7 +1,8 @@
-//! Lets a call look at the fleet: its clusters, and the inventory of what is in them.
+//! Lets a call look at the fleet: its clusters, and their inventory, which is the nodes, pods and
+//! other objects that placement reads.
 //!
-//! Calls keep no cache of their own. Each read asks this replica's scheduler for a copy of its
-//! cache, so each has a timeout, and fails as unavailable when that passes.
+//! API calls keep no cache of their own. Each read asks this process's scheduler for a copy of its
+//! cache, and fails as unavailable if the scheduler does not answer in time.
 
 use std::{collections::BTreeMap, time::Duration};
 

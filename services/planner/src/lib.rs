@@ -1,4 +1,6 @@
-//! The planner, which is the only writer of applications, policies, decisions and assignments.
+//! The planner, which is the only writer of applications, policies, decisions and assignments. A
+//! decision says where an application should run, and an assignment says what one member cluster
+//! must hold now on the way there.
 //!
 //! It has two halves. On every replica, calls change what users ask for:
 //!
@@ -7,7 +9,8 @@
 //!   says what a caller may write, and `revisions`, which validates and versions manifests.
 //! - `dry_run` says what a change would do, without making it.
 //!
-//! In the background, each replica works on the shards of applications that it holds a lease on:
+//! In the background, each replica works on the shards (fixed parts) of the applications that it
+//! holds a lease on:
 //!
 //! - `scheduler` decides where applications run, from the `fleet_cache`.
 //! - `gc` prunes old history.

@@ -1,5 +1,5 @@
 //! Reads one application's `PlanningInput` for a call: the application together with its latest
-//! revision, its policy and its placement.
+//! revision, its policy and its placement, which is the scheduler's stored result for it.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub(crate) async fn read(store: &Store, id: &AppId) -> Result<Option<PlanningInp
     Ok(input.filter(|input| input.application.delete_time.is_none()))
 }
 
-/// Waits until the application's placement is of its latest generation, and then returns it.
+/// Waits until the application's latest change has been planned, and then returns the input.
 pub(crate) async fn read_once_planned(
     store: &Store,
     id: &AppId,

@@ -1,4 +1,6 @@
-//! Combines what each member's `edit` ClusterRole says of one kind into an answer for the fleet.
+//! Decides whether an editor, a user with fewer rights than an admin, may write one kind of object.
+//! Each member cluster's `edit` ClusterRole covers the kind or not, and this file combines those
+//! answers into one for the whole fleet.
 
 use std::collections::BTreeMap;
 

@@ -1,12 +1,12 @@
-//! Decides whether a caller may write an application's objects to the members.
+//! Decides whether a caller may write an application's objects to the member clusters.
 //!
 //! The API's filter has already checked the caller's role in the application's namespace. That is
 //! enough for an admin. An editor must also keep to objects that are in that namespace and not
 //! privileged, and to kinds that the members' own `edit` ClusterRole covers.
 //!
 //! These checks answer at once, from the fleet as it is last known. For a cluster that joins later,
-//! or whose role changes, placement makes the same check, and so does the reconciler before each
-//! write.
+//! or whose role changes, the scheduler makes the same check when it places the application, and so
+//! does the reconciler before each write.
 
 mod edit_role;
 mod rights;

@@ -1,4 +1,8 @@
 //! Checks, inside a transaction, that one caller may write the objects that a change touches.
+//!
+//! An admin may write anything. An editor may write only unprivileged objects in the application's
+//! namespace, of kinds that the member clusters' `edit` ClusterRole covers or that a kind rule, an
+//! admin's setting for one kind, opens to editors.
 
 use std::collections::BTreeMap;
 
@@ -65,8 +69,9 @@ impl Rights {
             objects.push(&entry.object);
         }
 
-        // Purging and orphaning also decide what becomes of the objects that earlier revisions
-        // left in the members.
+        // A deletion that purges (deletes even Namespaces, CRDs and volumes) or orphans (leaves the
+        // objects running) also decides what becomes of the objects that earlier revisions left in
+        // the members.
         if application.purge || application.orphan {
             for assignment in assignments.clusters.values() {
                 for object in assignment.prune.iter().chain(&assignment.release) {
@@ -87,7 +92,8 @@ impl Rights {
         self.check_kinds(tx, id, objects, &current).await
     }
 
-    /// Fails unless the caller may decide what becomes of the objects that differ after a restore.
+    /// Fails unless the caller may decide what becomes of the objects in which the members differ
+    /// from a database that was restored from a backup.
     ///
     /// The restored database does not know who wrote those objects, so an editor may decide only on
     /// objects that an editor could have written.

@@ -1,5 +1,10 @@
 //! The internal `AssignmentService`. It streams to the other services what each cluster must hold,
 //! and gives the reconciler the manifests to write and the leftover objects to delete.
+//!
+//! What one cluster must hold of one application is an *assignment*. An application's *desired
+//! state* is its assignments, with as much of its placement decision as status shows. A *leftover*
+//! is an object that is still in a cluster although Skerry has recorded its removal. A caller asks
+//! for some *shards*, which are fixed parts of the applications or of the clusters.
 
 use futures::TryStreamExt;
 use skerry_api::{
@@ -30,7 +35,8 @@ pub(crate) struct AssignmentApi {
     pub placements: Feed<Placement>,
     /// Decrypts manifests.
     pub keyring: Keyring,
-    /// Checks the blast radius of a change to a cluster, for the cluster-watcher.
+    /// Checks, for the cluster-watcher, that a change to a cluster would not move too many
+    /// replicas.
     pub forecaster: Forecaster,
 }
 

@@ -1,5 +1,8 @@
 //! The public `ControlService`, with which an operator freezes the fleet, lets a held failover
 //! proceed, rotates the encryption keys, and forecasts what a change would do.
+//!
+//! A freeze stops all writes to the member clusters. Skerry holds a failover back when most
+//! clusters are lost at once, or when it gets no reports of their health.
 
 use std::collections::BTreeSet;
 

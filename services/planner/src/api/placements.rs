@@ -1,5 +1,9 @@
-//! The public `PlacementService`, which shows where applications are, why, where they have been,
-//! and where one would go.
+//! The public `PlacementService`, which shows in which clusters applications run and why, where
+//! they have run, and where an application would go after a change.
+//!
+//! A *decision* gives each cluster a target number of replicas, and is kept in history. A
+//! *placement* is an application's current decision together with its *assignments*, which are what
+//! each cluster must hold now on the way to the target.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{

@@ -1,5 +1,6 @@
 //! The internal `PlanningService`. It tells the other services which applications cannot be
-//! planned, and whether the fleet is frozen.
+//! planned, and whether the fleet is frozen, which means that an operator has stopped all writes to
+//! the clusters. A `Feed` is the stream of changes to one table of the database.
 
 use std::time::Duration;
 

@@ -1,5 +1,8 @@
 //! The public `PolicyService`, with which users manage placement policies, and admins manage the
 //! fleet's scoring profiles, kind rules and region distances.
+//!
+//! A profile says how clusters are filtered and scored. A kind rule says how to treat a custom
+//! kind, such as where it keeps its replica count.
 
 use skerry_api::{
     Empty,
@@ -32,7 +35,7 @@ pub(crate) struct PolicyApi {
     pub store: Store,
     pub policies: Policies,
     pub settings: Settings,
-    /// Checks the blast radius of a change to a policy.
+    /// Checks that a change to a policy would not move too many replicas.
     pub forecaster: Forecaster,
 }
 

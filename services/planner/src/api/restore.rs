@@ -1,7 +1,12 @@
 //! The two services that matter after the database has been restored from a backup.
 //!
-//! With the public `RestoreService`, users see how the members differ from the database, and accept
-//! the database's version. The internal `ClearanceService` tells the reconciler where it may write.
+//! With the public `RestoreService`, users see how the member clusters differ from the database,
+//! and accept the database's version. The internal `ClearanceService` tells the reconciler where it
+//! may write.
+//!
+//! An application that differs is *suspended*: nothing is written for it until a user chooses which
+//! side is right. A *mark* is a record in a member of how far the database's history had got when
+//! Skerry last changed that member.
 
 use skerry_api::{
     convert::{parse, parse_optional},

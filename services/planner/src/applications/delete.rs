@@ -1,5 +1,12 @@
-//! Marks an application for deletion. Its row stays until the scheduler has seen every member let
-//! go of it. Deleting it again meanwhile can get a deletion that is stuck going.
+//! Marks an application for deletion. The application stays in the database until the scheduler has
+//! seen that its objects are deleted from every member cluster, or left there unmanaged. Until
+//! then, a user may repeat the request to unblock a deletion that is stuck.
+//!
+//! After the database is restored from a backup, the members may hold other objects than it
+//! records. The mismatches are stored as the application's *differences*, and Skerry *suspends* the
+//! application: it writes nothing for it until a user chooses which side is right. Deleting chooses
+//! the database, and so ends the suspension. A *pause* is unrelated: a user has stopped the writes,
+//! and must resume them before deleting.
 
 use jiff::Timestamp;
 use skerry_model::{
@@ -28,6 +35,8 @@ pub(crate) struct DeleteOptions {
 }
 
 impl Applications {
+    /// Records the request to delete the application, and returns without waiting for its objects
+    /// to go. Fails if the application is paused in any cluster.
     pub async fn delete(
         &self,
         id: &AppId,
@@ -37,10 +46,13 @@ impl Applications {
     ) -> Result<Application, ServiceError> {
         let placement = self.store.get::<Placement>(id).await?;
         let placement = placement.as_ref();
-        // After a restore, the deletion also removes objects that only the members know of.
+        // After a restore, the deletion also removes objects that only the members know of, so the
+        // caller must have the right to change those too.
         let differences = self.store.differences(id).await?;
         if let Some(stored) = &differences {
             let rights = self.authorizer.rights(caller).await;
+            // The check only reads, so this transaction is dropped without a commit. `update` makes
+            // the change in a transaction of its own.
             let mut tx = self.store.begin().await?;
             rights
                 .check_differences(&mut tx, id, &stored.differences)
@@ -60,6 +72,8 @@ impl Applications {
             let Some(message) = mark_for_deletion(application, placement, delete) else {
                 return Ok(None);
             };
+            // If the application has differences or is suspended, this records that the database is
+            // right. It also turns the delete hooks off if they may have run since the backup.
             let message = match choices::accept_by_deleting(application, placement, differences)? {
                 DeleteHooks::AsRequested => message.to_owned(),
                 DeleteHooks::Skipped => {
@@ -72,8 +86,9 @@ impl Applications {
     }
 }
 
-/// Returns what the application's history should say, or `None` if the application is being deleted
-/// already and this request adds nothing.
+/// Sets the deletion's fields on the application, or amends a deletion that is under way. Returns
+/// what the application's history should say, or `None` if the application is being deleted already
+/// and this request adds nothing.
 fn mark_for_deletion(
     application: &mut Application,
     placement: Option<&Placement>,
@@ -100,6 +115,8 @@ fn mark_for_deletion(
         application.skip_hooks = true;
         return Some("deleted, without its hooks");
     }
+    // A suspension holds the deletion up. The repeated request counts as a change, so that `delete`
+    // goes on to end the suspension.
     if choices::is_suspended(application, placement) {
         return Some(DELETED);
     }

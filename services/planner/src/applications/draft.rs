@@ -1,5 +1,10 @@
 //! Applies the parts of an `Edit` to a locked application in memory, and keeps the list of what
 //! they changed. The transaction in `write.rs` calls these steps in order, and stores the result.
+//!
+//! Each stored change starts a new *generation* of the application, which the scheduler then plans.
+//! To *adopt* is to take over workloads that already run in the member clusters. An application is
+//! *suspended*, so that nothing is written for it, while a database that was restored from a backup
+//! disagrees with the members about it.
 
 use jiff::Timestamp;
 use skerry_kinds::accept::replicas::{self, ApplyInput};
@@ -77,8 +82,9 @@ impl Draft {
         self.changes.push(Change::new(kind, message));
     }
 
-    /// Fails unless the caller is the application's manager, or takes it over. An admin who submits
-    /// manifests also lifts the application's restriction to the `edit` role.
+    /// Fails unless the caller is the application's manager (the program, if any, that applies it),
+    /// or takes the application over. An admin who submits manifests also lifts the application's
+    /// restriction to the kinds that the members' `edit` ClusterRole covers.
     pub fn claim(&mut self, edit: &Edit) -> Result<(), ServiceError> {
         let application = &mut self.application;
         if let Some(change) = authorship::claim_as_manager(application, &edit.caller)? {

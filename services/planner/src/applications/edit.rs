@@ -30,7 +30,8 @@ pub(crate) struct Edit {
     /// Kind rules to store along with the application. They are sorted by name, which is the order
     /// in which they are locked.
     pub kind_rules: Vec<KindRule>,
-    /// If the edit adopts workloads that already run in the members, their replicas there.
+    /// If the edit adopts workloads that already run in the member clusters, these are the replica
+    /// counts that were found there.
     pub adopted: Option<ReplicasByWorkload>,
     /// An adoption may replace values in the members' objects with those in the manifests.
     pub overwrite: bool,
@@ -41,9 +42,12 @@ pub(crate) struct Edit {
 /// Whether the application must exist before the edit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Expect {
-    /// It must not exist, unless it is already exactly as asked. That lets a retry succeed.
+    /// The application must not exist, unless it is already exactly as asked. That lets a retry
+    /// succeed.
     New,
+    /// The application must exist.
     Existing,
+    /// The application is created if it does not exist, and updated if it does.
     Either,
 }
 

@@ -1,5 +1,10 @@
 //! Asks for an application's test hooks to run, and for another try at the hooks that failed and
-//! the objects that a member refused.
+//! the objects that a member cluster refused.
+//!
+//! A hook is an object that is created only at a certain event, as in Helm. Nothing is run here: a
+//! request is recorded in the application's next generation, and the scheduler acts on it. An
+//! *assignment* is what one cluster must hold now, and its *operation* is the steps that remain of
+//! a change that has hooks or sync waves.
 
 use std::time::Duration;
 
@@ -73,8 +78,9 @@ impl Applications {
     ) -> Result<Option<Application>, ServiceError> {
         let placement = self.store.get::<Placement>(id).await?;
         let should_retry = if placement.as_ref().is_some_and(has_failed_hook) {
-            // A manager such as a hub applies again after any change in Skerry, even a pause. Only
-            // an apply by hand shows that someone wants the hook to run again.
+            // A manager, which is a program such as the hub that applies the application, applies
+            // it again after any change in Skerry, even a pause. Only an apply by hand shows that
+            // someone wants the hook to run again.
             caller.manager.name.is_empty()
         } else {
             // If the status-aggregator does not answer, nothing is lost: the reconciler tries a

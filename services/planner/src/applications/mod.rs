@@ -44,7 +44,7 @@ pub(crate) struct Applications {
     pub store: Store,
     /// Encrypts and decrypts manifests.
     pub keyring: Keyring,
-    /// Asks the status-aggregator what the members have refused.
+    /// Asks the status-aggregator what the member clusters have refused.
     pub peers: Peers,
     pub fleet: FleetReader,
     pub authorizer: Authorizer,

@@ -13,7 +13,7 @@ use skerry_runtime::ServiceError;
 use super::{Applications, WriteOptions, refuse_if_deleting};
 use crate::{authorship::Change, not_found};
 
-/// Whether writes to members are to stop, or to start again.
+/// Whether writes to the member clusters are to stop, or to start again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PauseAction {
     Pause,

@@ -1,7 +1,10 @@
-//! Tells the reconciler which leftover objects in a member it may delete.
+//! Tells the reconciler which leftover objects in a member cluster it may delete.
 //!
 //! The database keeps a record of each object that Skerry has removed from a cluster. An object
 //! that is still there, and was written no later than that removal, is a leftover.
+//!
+//! Skerry puts a *marker* on each object that it writes. The marker names the application and a
+//! *serial*, which rises with each change to what a cluster must hold, and so dates the write.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +15,8 @@ use skerry_store::{Error, Store};
 /// Objects in one cluster, each with the application and the serial that its marker names.
 pub(crate) type MarkedObjects = BTreeMap<ObjectKey, (AppId, Serial)>;
 
-/// Those of `objects` that are recorded as removed, and whose deletion no freeze or pause forbids.
+/// Those of `objects` that are recorded as removed, and that may be deleted now: the fleet is not
+/// frozen, and their application is not paused in this cluster.
 pub(crate) async fn find_deletable(
     store: &Store,
     cluster: &ClusterName,

@@ -30,6 +30,9 @@ pub(crate) enum RollbackTo {
 }
 
 impl Applications {
+    /// Makes a new revision that copies the revision `to`. Nothing is stored if the latest revision
+    /// has the same manifests and overrides already, unless the caller takes over as the manager of
+    /// the application.
     pub async fn roll_back(
         &self,
         id: &AppId,
@@ -117,7 +120,7 @@ impl Applications {
             .unwrap_or_default();
 
         // A rollback states no counts of its own, so it leaves the record of which counts were
-        // scaled by hand or inherited as it is.
+        // scaled by hand, or inherited from an autoscaler or an adoption, unchanged.
         let scaled = application.scaled.clone();
         let inherited = application.inherited.clone();
         let input = ApplyInput {

@@ -1,5 +1,8 @@
 //! The transaction that stores an `Edit`. It creates or updates an application, together with any
 //! kind rules and policy that come with it, and makes a new revision if one is needed.
+//!
+//! A revision is a numbered version of the manifests and their per-cluster overrides. A kind rule
+//! is a fleet-wide setting that says how to treat one custom kind.
 
 use jiff::Timestamp;
 use skerry_model::{
@@ -36,8 +39,8 @@ impl Applications {
             .check_application(&mut tx, &draft.application, incoming)
             .await?;
 
-        // These steps go from the least important change to the most important, because the last
-        // change gives the new generation's cause its kind.
+        // These steps go from the least important change to the most important, because the
+        // application's history files the whole edit under the `CauseKind` of the last change.
         for name in changed_rules {
             draft.add_change(CauseKind::Updated, format!("kind rule {name} changed"));
         }

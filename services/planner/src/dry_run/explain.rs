@@ -1,7 +1,8 @@
-//! Says why an application is where it is.
+//! Says why each cluster was or was not chosen for an application.
 //!
-//! Each decision is stored with its explanation, but that describes the fleet as it was then. For
-//! the decision in force, a dry run gives an explanation that describes the fleet as it is now.
+//! A decision is the scheduler's answer to where an application should run. Each is stored with an
+//! explanation, which describes the fleet as it was at that time. For the decision in force, a dry
+//! run gives an explanation that describes the fleet as it is now.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Builds the input of a dry run: an application as it is stored, or as an edit would leave it.
+//!
+//! A dry run works out which clusters an application would go to, and stores nothing. A *target* is
+//! a replica count for each workload in each cluster, and a *member* is one of those clusters.
 
 use jiff::Timestamp;
 use skerry_kinds::{

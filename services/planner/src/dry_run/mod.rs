@@ -1,7 +1,8 @@
 //! Answers "what would happen?" without changing anything.
 //!
-//! A dry run calls the scheduler's own placement function on a copy of the fleet, and reserves
-//! nothing. `input` builds what it starts from, and `run` does the placing.
+//! A dry run calls the scheduler's own placement function on an in-memory copy of what is known of
+//! the clusters, and reserves no capacity in the real ones. `input` builds what it starts from, and
+//! `run` does the placing.
 //!
 //! - `preview` says where one application would go, and `explain` why one is where it is.
 //! - `adoption` checks that taking over running workloads would not disturb them.
@@ -55,8 +56,9 @@ struct DryRunResult {
 }
 
 impl DryRunner {
-    /// Places one application. If that turns out to need inventory that the copy of the fleet
-    /// lacks, it starts again on a copy that has it. `timeout` bounds each wait for a copy.
+    /// Places one application. If that turns out to need inventory (kinds of objects listed from
+    /// the clusters) that the copy of the fleet lacks, it starts again on a copy that has it.
+    /// `timeout` bounds each wait for a copy.
     async fn run(
         &self,
         mut input: DryRunInput,

@@ -1,4 +1,5 @@
-//! Says where one application would go if an edit were stored.
+//! Says which clusters one application would go to if an edit, such as new manifests or another
+//! policy, were stored.
 
 use skerry_model::{
     plan::{decision::Target, explanation::Explanation},
@@ -22,8 +23,9 @@ pub(crate) struct Preview {
 }
 
 impl DryRunner {
-    /// Fails where the edit itself would: for a bad override, or an adoption that is refused. A
-    /// `profile` takes the place of the scoring profile that the policy names.
+    /// Fails where the edit itself would: for a bad override, or an refused adoption (a takeover of
+    /// workloads that already run). A `profile` takes the place of the scoring profile that the
+    /// policy names.
     pub async fn preview(
         &self,
         edit: &Edit,

@@ -1,5 +1,9 @@
 //! Shows an application's manifests: as the user gave them, or as one cluster gets them. The values
 //! of Secrets are always redacted.
+//!
+//! The two differ because a cluster is assigned only its part of the replicas, and because a
+//! policy's *overrides* change the manifests for some clusters. A Secret may be given with several
+//! *alternatives*, which are manifests with values for different clusters.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,5 +1,9 @@
 //! Places applications on a private copy of the fleet, with the scheduler's own placement function.
 //! It does no I/O.
+//!
+//! The copy holds each cluster's *inventory*, which is the nodes, pods and other objects that
+//! placement reads. Some kinds are listed only on request. *Room* is a cluster's space for pods,
+//! and a *reservation* is the room that one application holds there.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

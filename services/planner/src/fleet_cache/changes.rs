@@ -1,5 +1,8 @@
 //! Gathers what has changed in the fleet and its settings, so that the scheduler can requeue the
 //! applications that are affected once a second instead of once an event.
+//!
+//! A cluster's *inventory* is the nodes, pods and other objects that the planner reads from it.
+//! *Room* is its space for pods, and a *reservation* is the room that an application holds there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,9 +18,10 @@ pub(crate) struct FleetChanges {
     pub freeze_changed: bool,
     /// The keys of the settings that changed.
     pub settings: BTreeSet<String>,
-    /// Some replica has stored a placement, which may have freed room.
+    /// Some planner replica has stored a placement, which may have freed room.
     pub reservations_changed: bool,
-    /// Clusters that have stopped or started answering, or whose failover clock has changed.
+    /// Clusters that have stopped or started answering, or whose failover clock, which counts the
+    /// length of an outage, has changed.
     pub outages: BTreeSet<ClusterName>,
     /// Clusters that answer again, or in which more kinds of inventory are now synced.
     pub became_available: BTreeSet<ClusterName>,
@@ -28,7 +32,7 @@ pub(crate) struct FleetChanges {
     pub node_drains: BTreeSet<ClusterName>,
     /// By cluster, the API groups in which the served kinds changed.
     pub api_groups: BTreeMap<ClusterName, BTreeSet<String>>,
-    /// Applications of which an unschedulable pod appeared, changed or went.
+    /// Applications with an unschedulable pod that appeared, changed or disappeared.
     pub with_unschedulable_pods: BTreeSet<AppId>,
 }
 

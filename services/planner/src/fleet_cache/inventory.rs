@@ -1,5 +1,9 @@
 //! Keeps each cluster's inventory, knows which of its kinds are synced, and says which clusters'
 //! listings are about to arrive.
+//!
+//! The inventory is the nodes, pods and other objects that placement reads, as in an informer's
+//! cache. The cluster-watcher service sends a full *listing* of it, and then *deltas*. A kind is
+//! *synced* once it is fully listed and watched.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -77,6 +81,9 @@ impl FleetCache {
         }
     }
 
+    /// Puts a delta's objects into the cluster's inventory, and records what changed. A first
+    /// listing is taken whole, with no change recorded for each object. If the cluster itself is
+    /// not known yet, the objects are kept aside until it is.
     fn apply_objects(
         &mut self,
         delta: ReceivedDelta<String, InventoryObject, InventorySync>,

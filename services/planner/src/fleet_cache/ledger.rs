@@ -1,7 +1,9 @@
 //! Keeps the reservations in the planner's copy of the fleet in step with the stored ones.
 //!
-//! Each cluster's stored reservations form its ledger, which has a version. The scheduler assumes
-//! a reservation in the cache before it is stored, as kube-scheduler assumes a pod before binding.
+//! A reservation is the room, or space for pods, that one application holds in one cluster. Each
+//! cluster's stored reservations form its ledger, whose version rises with each change, so that
+//! planner replicas notice each other's writes. The scheduler assumes a reservation, by putting it
+//! in the cache before it is stored, as kube-scheduler assumes a pod before binding.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

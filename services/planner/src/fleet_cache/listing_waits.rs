@@ -1,7 +1,8 @@
-//! Tracks which clusters are about to list their inventory, and how long decisions wait for that.
+//! Tracks which clusters are about to list their inventory (the nodes, pods and other objects that
+//! placement reads), and how long decisions wait for that.
 //!
-//! Decisions are stable, so one that is made a moment before a cluster can be read would pass that
-//! cluster over for good.
+//! Replicas stay where they are placed, so a placement decision that is made a moment before a
+//! cluster can be read would pass that cluster over for good.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

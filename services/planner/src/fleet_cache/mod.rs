@@ -3,6 +3,10 @@
 //!
 //! The cache does no I/O and reads no clock. The scheduler feeds it what the cluster-watchers and
 //! the database send, and takes from it what has changed and what to ask the cluster-watchers for.
+//!
+//! A cluster's *inventory* is its nodes, pods and other objects that placement reads. A
+//! *reservation* is the space for pods that one application holds in a cluster, and a cluster's
+//! *ledger* is all its stored reservations, with a version.
 
 mod changes;
 mod inventory;

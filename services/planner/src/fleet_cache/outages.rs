@@ -1,4 +1,8 @@
 //! Tracks the outages of unreachable clusters, and the stored clocks that count toward failover.
+//!
+//! A cluster's clock counts how long it has been unreachable. Failover is *held*, and the clock
+//! stops, when most clusters are lost at once or when Skerry hears of none, since the fault is then
+//! likely Skerry's own.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,8 +23,8 @@ const MAX_CLUSTERS_LOGGED: usize = 10;
 impl FleetCache {
     /// Decides which outages count toward a failover, and for which failover is held.
     pub(super) fn update_outages(&mut self, now: Now) {
-        // How fast a cluster's applications fail over depends on their number, which only its
-        // ledger tells.
+        // How fast a cluster's applications fail over depends on their number, which only the
+        // cluster's ledger, the stored list of what each application reserves there, tells.
         if !self.has_read_ledgers {
             return;
         }

@@ -1,4 +1,7 @@
 //! Which kinds of inventory the planner asks the cluster-watchers to gather in each cluster.
+//!
+//! Inventory is the objects, such as nodes and pods, that placement reads from a cluster. Some
+//! kinds are always gathered, and the rest only on request.
 
 use std::collections::BTreeMap;
 

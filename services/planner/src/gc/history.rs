@@ -1,5 +1,8 @@
 //! Deletes one application's expired decisions, and the revisions and manifests that nothing
 //! refers to any more.
+//!
+//! A decision is a stored answer to where the application should run, and a revision is a numbered
+//! version of its manifests. Manifests are stored apart, and referred to by digest.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +11,8 @@ use skerry_model::{
 };
 use skerry_store::{Error, Store, leases::Leases};
 
-/// Prunes the history in one transaction, which fails unless `leases` still has its shard.
+/// Prunes the history in one transaction, which fails unless this process still holds the lease on
+/// the application's shard, the part of all applications that it belongs to.
 pub(crate) async fn prune(
     store: &Store,
     leases: &Leases,

@@ -1,8 +1,8 @@
 //! Garbage collection of applications' history: old decisions, revisions and manifests.
 //!
 //! [`HistoryGc`] says when to scan and what is left to prune, and does no I/O. [`history`] has the
-//! transaction that prunes one application. Both run in the scheduler's loop, so no decision is
-//! storing a manifest while unused ones are deleted.
+//! transaction that prunes one application. Both run in the scheduler's loop, so the scheduler
+//! cannot be storing a manifest while unused manifests are deleted.
 
 pub(crate) mod history;
 

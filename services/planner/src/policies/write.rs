@@ -1,5 +1,8 @@
 //! Stores a policy inside a transaction, and starts a new generation of each application that uses
 //! it, so that the scheduler plans those applications again.
+//!
+//! A policy's *users* are those applications, and not people. Its *manager* is the program, if any,
+//! that applies it. Other callers may change the policy only by taking it over.
 
 use jiff::Timestamp;
 use skerry_model::{

@@ -1,8 +1,8 @@
 //! What applying and deleting an application do about a restore of the database.
 //!
-//! An application that differs between the restored database and the members is suspended: nothing
-//! is written for it until a user chooses which side is right. Adopting what runs chooses the
-//! members, and deleting the application chooses the database. The functions here change an
+//! An application that differs between the restored database and the member clusters is suspended:
+//! nothing is written for it until a user chooses which side is right. Adopting what runs chooses
+//! the members, and deleting the application chooses the database. The functions here change an
 //! application that the caller has locked, just before the caller starts its next generation.
 
 use skerry_model::{
@@ -18,7 +18,8 @@ use skerry_store::{Tx, planner::restores::StoredDifferences};
 /// Whether the application is waiting for a user's choice.
 ///
 /// The restore checker records a suspension on the application. The reconciler can cause one too,
-/// by meeting an object that a lost assignment wrote. That one is recorded only in the placement.
+/// by meeting an object whose write the database has no record of. Such a suspension is recorded
+/// only in the placement, which is the scheduler's stored result for the application.
 pub(crate) fn is_suspended(application: &Application, placement: Option<&Placement>) -> bool {
     if application.recovery.suspended.is_some() {
         return true;
@@ -117,6 +118,7 @@ impl Adoption<'_> {
 
 /// Whether a restore has changed what a deletion does about the application's delete hooks.
 pub(crate) enum DeleteHooks {
+    /// The request alone decides whether the hooks run.
     AsRequested,
     /// They will not run, because they may have run since the backup.
     Skipped,
@@ -125,7 +127,9 @@ pub(crate) enum DeleteHooks {
 /// Records that the database is right about an application that is being deleted, so that the
 /// deletion also removes the objects that only the members know of.
 ///
-/// `stored` are the application's differences, as they were read before it was locked.
+/// This does nothing unless the application has differences or is suspended. It fails if the
+/// checker has suspended the application since `stored` was read. `stored` are the application's
+/// differences, as they were read before it was locked.
 pub(crate) fn accept_by_deleting(
     application: &mut Application,
     placement: Option<&Placement>,

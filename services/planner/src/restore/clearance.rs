@@ -1,5 +1,10 @@
-//! Tells the reconciler whether it may write to members. It may not while the database could be a
-//! restored one whose contents would undo later work.
+//! Tells the reconciler whether it may write to the member clusters. It may not while the database
+//! could be a restored one whose contents would undo later work.
+//!
+//! A *timeline* is the database's history from one start or restore of Postgres to the next. A
+//! member's *mark* records how far that history had got when Skerry last changed the member, so a
+//! mark beyond the history shows lost work. An application that differs between the members and the
+//! database is *suspended*, and nothing is written for it.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
-//! Lists how the members differ from a restored database, and lets a user accept the database's
-//! version of an application, which ends the application's suspension.
+//! Lists how the member clusters differ from a database that was restored from a backup, and lets a
+//! user accept the database's version of an application.
+//!
+//! An application that differs is *suspended*: nothing is written for it until a user chooses which
+//! side is right. Accepting ends the suspension.
 
 use skerry_model::{
     AppId,

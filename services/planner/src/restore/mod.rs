@@ -1,14 +1,17 @@
 //! Keeps a database that was restored from a backup from undoing the work done since the backup.
 //!
-//! The database begins a new timeline whenever it may have been restored. The reconciler leaves a
-//! mark in each member, which says how far in which timeline the database had got when the member
-//! was last written to. A mark that the database's own history does not contain shows lost work.
+//! The database begins a new timeline, or stretch of its history, whenever it may have been
+//! restored. The reconciler leaves a mark in each member cluster, which says how far in which
+//! timeline the database had got when the member was last written to. A mark that the database's
+//! own history does not contain shows lost work.
 //!
 //! - `checker` reads the marks, compares the members with the database, and suspends each
 //!   application that differs.
 //! - `clearance` tells the reconciler when and where it may write.
 //! - `differences` shows users what differs, and lets them accept the database's version.
 //! - `choices` holds the other ways to end a suspension: adopting what runs, and deleting.
+//!
+//! Nothing is written for a suspended application until it is settled which side is right.
 
 pub(crate) mod checker;
 pub(crate) mod choices;

@@ -1,7 +1,9 @@
 //! Refuses a revision whose overrides would need more memory than a planner has.
 //!
-//! Overrides can give every cluster its own copy of a manifest. The size of all those copies is the
-//! revision's fan-out, and it grows with the number of clusters that the policy allows.
+//! A revision is a numbered version of an application's manifests and of the overrides that change
+//! them for some clusters. Overrides can give every cluster its own copy of a manifest. The size of
+//! all those copies is the revision's fan-out, and it grows with the number of clusters that the
+//! policy allows.
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
-//! Joins an application's stored revisions with its track record: how each revision turned out in
-//! the members, which the status-aggregator records.
+//! Joins an application's stored revisions, the numbered versions of its manifests, with its track
+//! record: how each revision turned out in the member clusters, which the status-aggregator
+//! records.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Builds an application's next revision from new manifests or new overrides.
+//!
+//! A revision is an immutable, numbered version of the manifests, together with the policy's
+//! overrides, which change the manifests for some clusters.
 
 use std::collections::BTreeMap;
 
@@ -93,6 +96,8 @@ impl<'a> RevisionBuilder<'a> {
                 check_overrides(application, &next, &manifests)?
             }
         };
+        // `follows` is the last revision that every cluster was given. During a rollout, that is
+        // the stable revision and need not be the latest.
         if let Some(placement) = tx.placement(&application.id).await?
             && let Some(rollout) = placement.assignments.rollout
         {

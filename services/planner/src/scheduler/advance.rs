@@ -1,5 +1,11 @@
 //! Turns an application's target into its next placement, and assumes the reservations that follow
 //! from it in the fleet cache.
+//!
+//! The *target* is the replica count that a decision gives each cluster. The *assignments* are what
+//! each cluster must hold now, and approach the target in safe steps. A *placement* holds both. A
+//! *reservation* is the room, or space for pods, that an application holds in a cluster. To
+//! *assume* a reservation is to put it in the cache before it is stored, as kube-scheduler does
+//! with a pod.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
@@ -90,7 +96,8 @@ impl Scheduler {
         let assume = AssertUnwindSafe(|| Claim::assume(fleet, before, next, contents));
         match catch_unwind(assume) {
             Ok(claims) => claims,
-            // The panic may have come after some reservations were changed, and before others.
+            // The panic may have come after some reservations were changed, and before others, so
+            // these clusters' stored reservations must be read again.
             Err(panic) => {
                 if let Some(before) = before {
                     self.cache

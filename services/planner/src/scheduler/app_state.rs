@@ -1,5 +1,9 @@
 //! What the scheduler remembers of each application, so that it can tell which events concern the
 //! application without loading it.
+//!
+//! A *decision* says where the application should run, and its *assignments* are what each cluster
+//! must hold now on the way there. *Room* is a cluster's space for pods, and *inventory* is the
+//! nodes, pods and other objects that a decision reads from a cluster.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -33,19 +37,19 @@ pub(super) struct AppState {
     /// The clusters that it is in, is leaving, or may go back to. They are sorted.
     pub clusters: Vec<ClusterName>,
 
-    /// Nothing has happened since its last decision that could alter that.
+    /// Nothing has happened since its last decision that could alter the decision.
     pub is_settled: bool,
     /// When the same inputs would give another decision.
     pub decision_expires: Option<Timestamp>,
     /// More room would give another decision.
     pub lacks_room: bool,
-    /// Its decision records which clusters had room to offer, so even one that it does not use can
-    /// alter the decision.
+    /// Its decision records which clusters had room to offer, so even a cluster that it does not
+    /// use can alter the decision.
     pub rebalances: bool,
     /// A cluster that it may use was unreachable or unlisted when it was decided.
     pub missed_a_cluster: bool,
 
-    /// This scheduler has stored a placement of it, or found that none was needed.
+    /// This scheduler has stored a placement of it, or found that no new placement was needed.
     pub has_advanced: bool,
     /// Its assignments cannot go further until a cluster reports progress.
     pub awaits_progress: bool,

@@ -2,6 +2,10 @@
 //!
 //! Each function here makes one request or takes in its response, in the order in which they
 //! happen. `decide` and `commit` go on from there, and `failures` ends every batch.
+//!
+//! To *place* an application is to decide afresh where it should run. Otherwise it only *advances*:
+//! its clusters take their next step toward the decision that it has. The *solo queue* holds the
+//! applications that each get a batch of their own, because their batch was too large or failed.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -62,8 +66,9 @@ impl Scheduler {
         if !self.has_work() || self.now.instant < self.next_batch {
             return self.finish_activity();
         }
-        // Every cluster is confirmed every few seconds. A busy scheduler that took only one such
-        // event between batches would fall behind, and take its whole fleet for unknown.
+        // The cluster-watchers send an event every few seconds to confirm that each cluster's
+        // cached state is current. A busy scheduler that took only one such event between batches
+        // would fall behind, and treat the state of every cluster as unknown.
         self.request(Request::DrainFleetEvents {
             at_most: MAX_DRAIN_TIME,
         });

@@ -12,18 +12,21 @@ use super::{Request, Scheduler, batch::Batch, machine::Activity, snapshots::Snap
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A wait for the watch of clusters to reach the head of its feed.
+/// A wait for the watch of clusters to reach the head of its feed, which is the latest change in
+/// the cluster-watchers' stream of changes.
 pub(super) struct CatchUp {
     /// `None` until a cluster-watcher has said where the head is.
     pub head: Option<Cursor>,
-    /// When the work goes on with the fleet as it was last seen.
+    /// At this time the wait is given up, and the work goes on with the fleet as it was last seen.
     pub deadline: Instant,
     then: AfterCatchUp,
 }
 
 /// The work that waits for a catch-up.
 pub(super) enum AfterCatchUp {
+    /// A batch of applications, of which a user has changed at least one, is to be planned.
     Batch(Box<Batch>),
+    /// An API call wants a copy of the cached fleet.
     Snapshot(SnapshotRequest),
 }
 
@@ -42,8 +45,9 @@ impl Scheduler {
         self.continue_catch_up(CatchUp { head, ..catch_up })
     }
 
-    /// Resumes the work if the watch has caught up or the time is over. It also does if no
-    /// cluster-watcher gave a head, since without one no cluster can have been changed.
+    /// Resumes the work if the watch has caught up or the time is over. It also resumes if no
+    /// cluster-watcher gave a head, since without a cluster-watcher no cluster can have been
+    /// changed.
     pub(super) fn continue_catch_up(&mut self, catch_up: CatchUp) -> Activity {
         let is_behind = catch_up
             .head

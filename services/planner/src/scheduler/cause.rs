@@ -1,5 +1,9 @@
 //! Names the cause of a decision that no edit of the application accounts for, and who was behind
 //! it. This is what `skerry history` shows.
+//!
+//! A decision sets the application's *target*, which is its replica count in each cluster. The
+//! cause is inferred by comparing the old target with the new one, and looking at what has happened
+//! to the clusters.
 
 use std::collections::BTreeSet;
 
@@ -43,6 +47,7 @@ struct ClusterEvent<'a> {
 }
 
 impl<'a> TargetChange<'a> {
+    /// A failover is named first, then a failback, and otherwise whatever changed in the fleet.
     pub fn cause(&self) -> Cause {
         let left = self.previous.clusters.difference(&self.target.clusters);
         let lost = text::list_up_to(left.filter(|name| self.is_lost(name)), MAX_LISTED);

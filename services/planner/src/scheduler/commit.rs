@@ -1,8 +1,10 @@
 //! Stores a batch's placements in one transaction, and notes what each application now waits for.
 //!
-//! The transaction is conditional on the versions of the ledgers that the batch was planned with.
-//! A placement whose room another replica has claimed meanwhile is left out and planned again
-//! shortly, and the rest are committed without it.
+//! A placement is the result of planning one application. It *claims* room, which is space for
+//! pods, in its clusters, and each cluster's *ledger* is the stored, versioned list of the room
+//! that is held there. The transaction is conditional on the versions of the ledgers that the batch
+//! was planned with. A placement whose room another planner replica has claimed meanwhile is left
+//! out and planned again shortly, and the rest are committed without it.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -219,9 +221,9 @@ fn ended_jobs(assignments: &Assignments) -> usize {
         .count()
 }
 
-/// Says of each placement's claims, in the order of planning, whether it must be planned again
-/// because another replica has claimed room in the `conflicts`. So must a later placement that may
-/// have taken the room that such a placement gave up.
+/// Says of each placement, in the order of planning, whether it must be planned again. It must if
+/// it has a claim in one of the `conflicts`, the clusters whose ledgers another replica has
+/// changed. It also must if it may have taken room that an earlier, invalid placement gave up.
 fn invalidated<'a>(
     claims_by_placement: impl Iterator<Item = &'a [Claim]>,
     mut conflicts: BTreeSet<ClusterName>,

@@ -2,6 +2,11 @@
 //!
 //! An application is *placed* when its decision is made afresh. Otherwise it only *advances*: its
 //! assignments take their next step toward the decision that it has.
+//!
+//! A *decision* sets a *target*, the replica count for each cluster, and an *assignment* is what
+//! one cluster must hold now. A *placement* holds both. A *reservation* is the room, or space for
+//! pods, that an application holds in a cluster. It is *assumed* when it is in the cache but not
+//! yet stored. A cluster is *listed* once its nodes, pods and other inventory have been read.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -183,7 +188,8 @@ impl Scheduler {
             .iter()
             .any(|snapshot| app.reads(&snapshot.cluster));
         let awaited = self.clusters_to_wait_for(app, unavailable);
-        // A user's change is placed even so, since it need not wait if it asks for no room.
+        // A user's change is placed even while clusters are awaited. Only the result shows whether
+        // it asks for room, and if it does not, it need not wait.
         if !awaited.is_empty() && !stored.is_edited() {
             return Ok(self.postpone(stored, awaited, kinds, context));
         }

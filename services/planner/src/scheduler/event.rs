@@ -1,4 +1,9 @@
 //! What goes into the scheduler's state machine, and what comes out of it.
+//!
+//! A *feed* is a stream of changes. *Shards* are the fixed parts of the applications that planner
+//! replicas divide among themselves. A *snapshot* is a copy of the scheduler's cached fleet for an
+//! API call, and includes the *reservations*, the space for pods that applications hold in each
+//! cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,9 +56,10 @@ pub enum Event {
 pub enum Action {
     /// Carry this out, and answer with an `Event::Response`. It is always the last action.
     Request(Request),
-    /// Replace the watch of progress with one of these shards, which starts with a listing.
+    /// Replace the watch of progress with a watch of these shards, which starts with a listing.
     WatchProgress(Shards),
-    /// Have the cluster-watchers gather these kinds, and no others but those that they always do.
+    /// Have the cluster-watchers gather these kinds, in addition to those that they always gather.
+    /// This replaces the earlier requests.
     SetInventoryRequests(BTreeMap<ClusterName, InventoryKinds>),
     /// Ask every cluster-watcher to list these clusters ahead of the others. It may be lost.
     PrioritizeListing(BTreeSet<ClusterName>),

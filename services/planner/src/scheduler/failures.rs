@@ -1,4 +1,5 @@
-//! Ends a batch, and sees that a failure costs only what caused it.
+//! Ends a batch of applications that were planned together, and keeps the failure of one
+//! application from holding up the others.
 //!
 //! If the database is down, the whole batch is retried after a backoff. If one of its applications
 //! may be the cause, each is planned again by itself. An application that cannot be planned keeps
@@ -60,8 +61,8 @@ impl Scheduler {
         self.end_batch()
     }
 
-    /// Has each application of a failed batch planned by itself. One that already was by itself is
-    /// the cause of the error.
+    /// Has each application of a failed batch planned by itself. An application that was a suspect
+    /// already has been tried alone, so it is the cause of the error.
     fn isolate_suspects(&mut self, batch: &mut Batch, error: &RequestError) {
         for stored in &batch.applications {
             let id = stored.id();
@@ -118,7 +119,8 @@ impl Scheduler {
         self.end_batch()
     }
 
-    /// Being fenced is expected: a shard has just moved, and the event that says so is on its way.
+    /// A fenced write is one that was refused because another planner replica has taken over a
+    /// shard of the applications. That is expected, and the event that says so is on its way.
     fn report_unless_fenced(&mut self, error: RequestError) {
         if error.kind != ErrorKind::Fenced {
             self.report_error(error);

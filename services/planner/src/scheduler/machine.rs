@@ -2,6 +2,12 @@
 //!
 //! Work that takes several requests goes on in other files: the tick in `tick`, a batch in `batch`,
 //! `decide`, `commit` and `failures`, and a snapshot in `snapshots`.
+//!
+//! The *tick* is the work that is done once a second, a *batch* is the applications that are
+//! planned together, and a *snapshot* is a copy of the cached fleet for an API call. *Shards* are
+//! the fixed parts of the applications that planner replicas lease. A cluster's *ledger* is the
+//! stored, versioned list of its *reservations*: the room, or space for pods, that each application
+//! holds there.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +33,8 @@ use super::{
 };
 use crate::{fleet_cache::FleetCache, gc::HistoryGc};
 
-/// Plans the applications of one replica's shards. The module's documentation has the protocol.
+/// Plans the applications of one replica's shards. The documentation of the `scheduler` module has
+/// the protocol.
 pub struct Scheduler {
     /// The time of the event that is being handled, or was handled last.
     pub(super) now: Now,
@@ -282,8 +289,9 @@ impl Scheduler {
     }
 
     fn on_settings_changed(&mut self, position: Position, keys: Vec<String>) {
-        // A new listing does not tell which settings were deleted. One also follows each start of
-        // Postgres, after which a ledger's version may stand for other reservations than it did.
+        // A new listing does not tell which settings were deleted. A new listing also follows each
+        // start of Postgres, after which a ledger's version may stand for other reservations than
+        // it did.
         if position.reset {
             self.cache.invalidate_all_ledgers();
             self.cache.changes.anything_changed = true;
@@ -344,7 +352,9 @@ impl Scheduler {
         }
     }
 
-    /// Whether a cluster holds an assignment of the application that the database does not know.
+    /// Whether a cluster holds an object of the application whose serial, the number of the
+    /// instruction that wrote it, the database does not know. The database has then lost work, as
+    /// in a restore.
     fn reports_unknown_serial(&self, id: &AppId) -> bool {
         let Some(reports) = self.progress.items.get(id) else {
             return false;

@@ -1,18 +1,21 @@
-//! The scheduler: the loop that learns which applications need planning, plans them in batches,
-//! and stores their placements.
+//! The scheduler: the loop that learns which applications need planning, plans them in batches, and
+//! stores their placements. A placement says where an application should run, and what each cluster
+//! must hold now.
 //!
 //! [`Scheduler`] is a state machine that does no I/O and reads no clock. The `driver` connects it
-//! to Postgres and to the other services, and a simulation can connect it to its own. One lives for
-//! as long as a replica can renew its leases.
+//! to Postgres and to the other services, and a simulation can connect it to stand-ins. A scheduler
+//! lives for as long as its planner replica can renew its leases on shards, which are fixed parts
+//! of the applications.
 //!
 //! No error ends the loop or discards its state. An application that cannot be planned is retried
 //! later with backoff, and when the database fails, the batch in hand goes back into the queue.
 //!
 //! # Protocol
 //!
-//! The caller watches the feeds of applications, settings and placements from their present heads,
-//! and also watches clusters, inventories, and the progress of the scheduler's shards. It passes
-//! each [`Event`] to [`Scheduler::handle`], and carries out the returned [`Action`]s in order.
+//! The caller watches the feeds of applications, settings and placements (the streams of changes to
+//! those tables) from their latest changes on, and also watches clusters, inventories, and the
+//! progress of the scheduler's shards. It passes each [`Event`] to [`Scheduler::handle`], and
+//! carries out the returned [`Action`]s in order.
 //!
 //! The scheduler does one thing at a time. [`Scheduler::waits_for`] says which events it takes
 //! next, and the caller keeps any other until later:
@@ -24,9 +27,9 @@
 //! - [`WaitsFor::ClusterChanges`]: it is catching up with the watch of clusters. Send
 //!   [`Event::Deadline`] at [`Scheduler::next_deadline`].
 //!
-//! [`Event::Clusters`] and [`Event::Inventory`] may also be sent during the last, and during a
-//! [`Request::DrainFleetEvents`]. Hold back [`Event::Inventory`] and [`Event::SnapshotRequested`]
-//! until [`Scheduler::knows_clusters`].
+//! [`Event::Clusters`] and [`Event::Inventory`] may also be sent during `WaitsFor::ClusterChanges`,
+//! and during a [`Request::DrainFleetEvents`]. Hold back [`Event::Inventory`] and
+//! [`Event::SnapshotRequested`] until [`Scheduler::knows_clusters`].
 //!
 //! # What it requests, in order
 //!

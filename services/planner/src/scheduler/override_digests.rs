@@ -1,7 +1,8 @@
 //! Names the manifests that overrides make for each cluster, by their digests.
 //!
-//! A target refers to such manifests only by digest. Each is stored once, with the decision that
-//! first refers to it.
+//! An override is a policy's change to the manifests for some clusters. A target, which is what a
+//! placement decision gives each cluster, refers to overridden manifests only by digest. Each
+//! manifest is stored once, with the decision that first refers to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,8 @@ pub type DigestManifest = Box<dyn Fn(&[u8]) -> Digest + Send>;
 type DigestsByCluster = BTreeMap<ClusterName, Option<OverrideDigests>>;
 
 /// Writes into `target` which overridden manifests each of its clusters gets, of the `latest`
-/// revision and of the `earlier` ones. Returns those that the `previous` target did not have.
+/// revision and of the `earlier` ones. Returns the manifests that the `previous` target did not
+/// have.
 pub(super) fn record_override_digests(
     id: &AppId,
     latest: &OverriddenByCluster,

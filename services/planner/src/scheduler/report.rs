@@ -1,4 +1,6 @@
-//! Logs and counts what a placement did, once it has been stored.
+//! Logs and counts what planning an application did, once the result has been stored: a new
+//! decision on where it runs, and the hooks that have ended. A hook is an object that is created at
+//! an event, as in Helm, and a *run* records one execution of a hook or a Job.
 
 use skerry_model::plan::{placement::Placement, run::RunState};
 

@@ -1,4 +1,8 @@
 //! The calls that the scheduler has its caller make, mostly to the database, and their results.
+//!
+//! *Shards* are the fixed parts of the applications that planner replicas lease. A cluster's
+//! *ledger* is the stored, versioned list of the space for pods that applications have reserved
+//! there. A *failover clock* counts how long a cluster has been unreachable.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -53,8 +57,8 @@ pub enum Request {
     /// Send the `Event::Clusters` and `Event::Inventory` that have already arrived, for no longer
     /// than this. Then answer `Drained`.
     DrainFleetEvents { at_most: Duration },
-    /// Ask a cluster-watcher for the head of the feed of clusters. Answer `FleetCursor` by the
-    /// deadline.
+    /// Ask a cluster-watcher for the position of the latest change to clusters. Answer
+    /// `FleetCursor` by the deadline.
     ReadFleetCursor { deadline: Instant },
     /// Read the controls, the region distances, and those of these ledgers that are at another
     /// version. Answer `FleetRefreshed`.

@@ -1,5 +1,8 @@
 //! Decides which applications a change in the fleet can affect, so that only those are requeued.
 //! kube-scheduler's queueing hints do the same for pods.
+//!
+//! A *decision* says where an application should run, and its *assignments* are what each cluster
+//! must hold now on the way there. *Room* is a cluster's space for pods.
 
 use std::collections::BTreeSet;
 
@@ -59,7 +62,8 @@ impl<'a> RequeueFilter<'a> {
     }
 
     /// How urgent the changes are that alter assignments but no decision: a freeze, and a node's
-    /// drain, which may alter which cluster holds a share of a disruption budget.
+    /// drain, which may alter which cluster is lent a part of the disruptions that the
+    /// application's fleet-wide PodDisruptionBudget allows.
     fn priority_to_advance(&self, app: &AppState) -> Option<Priority> {
         let changes = self.changes;
         if app.has_disruption_budget && app.is_in_any(&changes.node_drains) {
@@ -93,8 +97,8 @@ impl<'a> RequeueFilter<'a> {
         if (app.lacks_room || app.rebalances) && self.reads_any(app, &changes.outages) {
             return true;
         }
-        // A cluster that comes back matters only to a decision that was made without it. One that
-        // was made before the cluster became unavailable has considered it already.
+        // A cluster that comes back matters only to a decision that was made without it. A decision
+        // that was made before the cluster became unavailable has considered it already.
         if !app.missed_a_cluster {
             return false;
         }
@@ -111,7 +115,8 @@ impl<'a> RequeueFilter<'a> {
             if is_in && dependencies.reads_any_label {
                 return true;
             }
-            // A shortfall's message also counts the clusters that the policy rules out.
+            // The message that says why replicas could not be placed also counts the clusters that
+            // the policy rules out.
             let matters_if_ruled_out = is_in || app.lacks_room || dependencies.reads_every_cluster;
             if change.affects(policy, &dependencies.labels, matters_if_ruled_out) {
                 return true;

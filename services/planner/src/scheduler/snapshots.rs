@@ -1,8 +1,9 @@
-//! Gives an API call a copy of the scheduler's fleet, so that a preview needs no listing of its
-//! own.
+//! Gives an API call a snapshot, which is a copy of the scheduler's cached fleet, so that a preview
+//! need not list the clusters' objects itself.
 //!
-//! The scheduler first catches up with the watch of clusters, then waits for the inventory that the
-//! call needs, and last reads the latest reservations.
+//! The scheduler first catches up with the watch of clusters, then waits for the inventory (nodes,
+//! pods and other objects) that the call needs, and last reads the latest reservations, which are
+//! the space for pods that applications hold in each cluster.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,9 @@
 //! What the scheduler reads from the database about an application, and what it writes back, as
 //! plain values.
+//!
+//! A *placement* is the stored result of planning an application: its *decision* on where to run,
+//! and what each cluster must hold now. A *reservation*, or claim, is the space for pods that an
+//! application holds in a cluster, and a cluster's *ledger* is the versioned list of those.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
@@ -35,7 +39,7 @@ pub struct StoredApplication {
     pub placement: Option<Placement>,
     /// The newest decision in the history of this name, which may be an earlier application's.
     pub last_decision: DecisionNumber,
-    /// A failure to plan it is stored.
+    /// The database holds the record of an earlier failure to plan it.
     pub has_failure: bool,
 }
 
@@ -98,9 +102,11 @@ pub struct Commit {
     pub decisions: Vec<NewDecision>,
     /// The placements to store, each in place of its application's former one.
     pub placements: Vec<Arc<Placement>>,
-    /// The objects that have been pruned from clusters, each with the serial that removed it.
+    /// The objects that have been pruned from clusters, each with the serial, or sequence number,
+    /// of the cluster's instructions that removed it.
     pub removals: BTreeMap<Removal, Serial>,
-    /// The applications to delete with their placements, since every cluster has let go of them.
+    /// The applications to delete with their placements, since their deletion has finished in every
+    /// cluster.
     pub deleted: Vec<AppId>,
 }
 

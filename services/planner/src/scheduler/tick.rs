@@ -3,6 +3,11 @@
 //!
 //! A request that fails is reported and the tick goes on. Nothing is discarded, so a failover
 //! clock keeps its count, and a later tick does what was left undone.
+//!
+//! The *controls* are the operator's fleet-wide switches, such as the freeze. A *failover clock* is
+//! the stored count of how long a cluster has been unreachable. A *subscription* asks the
+//! cluster-watchers to gather some kinds of inventory, the objects that placement reads, in a
+//! cluster.
 
 use std::time::Duration;
 

@@ -1,7 +1,8 @@
-//! Holds back the applications whose decision must wait until a cluster has listed its inventory.
+//! Holds back the applications whose decision must wait until a cluster has listed its inventory,
+//! which is the nodes, pods and other objects that placement reads.
 //!
-//! Decisions are stable, so one that is made a moment before a cluster can be read would pass that
-//! cluster over for good.
+//! Replicas stay where they are placed, so a decision that is made a moment before a cluster can be
+//! read would pass that cluster over for good.
 
 use std::{
     collections::{BTreeMap, HashMap},

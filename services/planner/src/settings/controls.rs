@@ -1,5 +1,7 @@
 //! Changes the controls, which are the operator's switches for the whole fleet: the freeze that
-//! stops all writes to members, the retention of history, and the go-ahead for a held failover.
+//! stops all writes to the member clusters, the retention of history, and the go-ahead for a held
+//! failover. Skerry holds a failover back when most clusters are lost at once, or when it gets no
+//! reports of their health.
 
 use std::{collections::BTreeSet, time::Duration};
 

@@ -1,7 +1,8 @@
 //! Rotates the data keys that encrypt manifests and credentials in the database.
 //!
 //! The data keys are stored in the database too, encrypted with the first of the operator's keys.
-//! Every replica reads the operator's keys from a file when it starts.
+//! Every replica, or process, of Skerry's services reads the operator's keys from a file when it
+//! starts.
 
 use skerry_model::text;
 use skerry_runtime::ServiceError;

@@ -3,6 +3,9 @@
 //! This file has the settings that users write as resources: scoring profiles, kind rules and the
 //! distances between regions. `controls` has the operator's switches, and `keys` rotates the
 //! database's encryption keys.
+//!
+//! A profile says how clusters are filtered and scored for an application. A kind rule says how to
+//! treat a custom kind, such as where it keeps its replica count.
 
 mod controls;
 mod keys;

@@ -1,5 +1,9 @@
 //! Has the cluster-watcher compare the manifests that each cluster would get from an adoption with
 //! the objects that exist there, and sorts the answers by what would happen to each object.
+//!
+//! An *adoption* takes over objects that something else has created in the member clusters. An
+//! object that Skerry wrote names its application and a *serial*, the number of the instruction
+//! that wrote it. A serial that the database does not know was lost, as in a restore from a backup.
 
 use std::collections::BTreeSet;
 
@@ -184,6 +188,7 @@ fn is_placed_in(target: &Target, key: &ObjectKey, cluster: &ClusterName) -> bool
 }
 
 impl ExistingObjects {
+    /// Files one existing object by what the adoption would do to it.
     fn add(
         &mut self,
         input: &DryRunInput,

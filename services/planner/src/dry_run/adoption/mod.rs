@@ -1,8 +1,9 @@
-//! Looks at the members before Skerry adopts an application: that is, takes over objects that
-//! something else has created there. An adoption must not stop or restart any pod.
+//! Looks at the member clusters before Skerry adopts an application: that is, takes over objects
+//! that something else has created there. An adoption must not stop or restart any pod.
 //!
 //! `running` finds the replicas that run now, which placement then starts from. The check in this
-//! file takes the resulting plan, and `compare` tells it what would change in the existing objects.
+//! file takes the resulting plan, and `compare` finds out what would change in the existing
+//! objects.
 
 mod compare;
 mod running;

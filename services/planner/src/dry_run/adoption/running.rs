@@ -1,5 +1,5 @@
-//! Finds out how many replicas of an application's workloads already run in each member, before
-//! Skerry adopts them.
+//! Finds out how many replicas of an application's workloads already run in each member cluster,
+//! before Skerry adopts them, which is to take them over as they run.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
@@ -85,8 +85,8 @@ impl AdoptionChecker {
     }
 }
 
-/// The workloads among the manifests, and the custom resources that may hold data. One of those
-/// that was not found would be created again, empty, in another cluster.
+/// The workloads among the manifests, and the custom resources that may hold data. Such a resource,
+/// if it were not found, would be created again, empty, in another cluster.
 fn objects_to_find(submitted: &Submitted) -> Vec<internal::Object> {
     let contents = &submitted.contents;
     let mut objects = Vec::new();
@@ -123,8 +123,9 @@ impl FoundReplicas {
             if workload.replicas == 0 {
                 continue;
             }
-            // After a restore, a workload can bear the application's name although the database
-            // has lost the assignment that wrote it. It is then adopted like any other.
+            // After a restore, a workload can bear the application's name although the database has
+            // lost the record of writing it, and so does not know the serial number on it. The
+            // workload is then adopted like any other.
             let is_serial_known = placement.is_some_and(|placement| {
                 placement
                     .assignments
@@ -146,7 +147,7 @@ impl FoundReplicas {
 
     /// All unmanaged replicas, together with the managed replicas of the same workloads. Unless a
     /// workload is duplicated in every cluster, its managed replicas are kept only as far as its
-    /// manifest's count has room for them, so that they do not add to the total.
+    /// manifest's count is not used up, so that they do not add to the total.
     fn into_adopted(mut self, workloads: &[Workload], policy: &PolicySpec) -> ReplicasByWorkload {
         let mut adopted = self.unmanaged;
         for workload in workloads {

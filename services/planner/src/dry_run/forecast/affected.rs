@@ -1,5 +1,6 @@
 //! Finds the names of the applications that a proposed change can affect. There may be very many,
-//! so the forecast loads them later, a chunk at a time.
+//! so the forecast, which works out what the change would do to each, loads them later, a chunk at
+//! a time.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,7 +25,8 @@ use crate::{
 pub(super) struct Affected {
     /// Their names, in the order in which the scheduler would plan them.
     pub ids: Vec<AppId>,
-    /// The application that is applied or rebalanced, as that would leave it. It is among `ids`.
+    /// The application that is applied or rebalanced, as the change would leave it. Its name is
+    /// among `ids`.
     pub edited: Option<Arc<DryRunInput>>,
     /// The policy that takes the place of the stored one, in all applications but `edited`.
     pub policy: Option<ProposedPolicy>,
@@ -51,8 +53,8 @@ impl ClusterEdit {
         ClusterChange::new(Some(&self.before), Some(&self.after))
     }
 
-    /// Whether the change could move this application, which is taken to read the changed labels.
-    /// If it could not, the forecast does not load the application's manifests, or place it.
+    /// Whether the change could move this application, assuming that its placement depends on the
+    /// changed labels. If not, the forecast does not load the application's manifests, or place it.
     pub fn may_move(&self, stored: &PlanningInput) -> bool {
         let Some(placement) = &stored.placement else {
             return true;

@@ -1,4 +1,7 @@
 //! The changes that can be forecast, and what each does to the forecast's copy of the fleet.
+//!
+//! A forecast works out what a change would do to each application, without making the change. It
+//! places the applications on a private, in-memory copy of what is known of the clusters.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -34,6 +37,8 @@ pub(super) enum Focus {
     Cluster(ClusterName),
     /// Every application in these lost clusters is listed.
     Loss(BTreeSet<ClusterName>),
+    /// Only the applications whose placement would change, or that would stay in a cluster that
+    /// their policy rules out, are listed.
     None,
 }
 
@@ -51,7 +56,8 @@ impl ProposedChange<'_> {
                     let snapshot = snapshot_mut(fleet, name)?;
                     snapshot.cluster.health.ready = false;
                     snapshot.cluster.health.since = Timestamp::now();
-                    // An outage that is counted from so long ago has outlasted every toleration.
+                    // Dating the outage from 1970 makes it longer than any policy waits before it
+                    // fails over.
                     snapshot.failover_state = Some(FailoverState::Counted {
                         since: Timestamp::UNIX_EPOCH,
                         applications: 0,

@@ -1,5 +1,6 @@
 //! Finds the applications that read certain cluster labels. Only those can be moved by a change to
-//! the labels. An application reads a label through its revisions, its policy or its profile.
+//! the labels. An application reads a label through the manifests and overrides of its revisions,
+//! its placement policy, or the profile that scores clusters for it.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,8 @@ use super::{Affected, CHUNK_SIZE, Forecaster};
 const PROFILE_PAGE_SIZE: u16 = 1000;
 
 impl Forecaster {
-    /// The applications that read one of these labels, and those of which that cannot be told.
+    /// The applications that depend on one of these labels, and those whose stored records are
+    /// unreadable, since they might.
     pub(super) async fn readers_of_labels(
         &self,
         labels: &LabelKeys,

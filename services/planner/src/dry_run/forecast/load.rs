@@ -1,5 +1,8 @@
 //! Loads a chunk of a forecast's applications from the database. An application that cannot be read
 //! is reported, and does not fail the forecast.
+//!
+//! A forecast works out what a proposed change would do to each application, by placing the
+//! applications again without storing the result.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,5 +1,5 @@
-//! Says what a change would do to the whole fleet, and refuses one whose blast radius is so large
-//! that it may be an accident.
+//! Says what a change would do to the whole fleet, and refuses a change whose blast radius, the
+//! number of replicas that it takes from their clusters, is so large that it may be an accident.
 //!
 //! A forecast finds the applications that the change can affect (`affected`), loads them a chunk at
 //! a time (`load`), places each in one dry run, and adds up the results (`totals`).
@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// How many forecasts of several applications one planner works on at once. Each takes a thread,
-/// and copies every cluster that it reserves room in.
+/// and copies the cached state of every cluster that it places replicas in.
 const MAX_CONCURRENT_FORECASTS: usize = 2;
 /// How many applications a forecast holds in memory at a time.
 const CHUNK_SIZE: usize = 64;
@@ -91,7 +91,8 @@ impl Forecaster {
     /// Places the affected applications on a copy of the fleet that has had the change made to it.
     /// Of their plans, it keeps only the totals and `max_listed` entries.
     ///
-    /// If the applications turn out to need inventory that the copy lacks, it starts again.
+    /// If the applications turn out to need inventory (kinds of objects listed from the clusters)
+    /// that the copy lacks, it starts again on a copy that has it.
     async fn place_all(
         &self,
         change: &ProposedChange<'_>,

@@ -2,6 +2,9 @@
 //!
 //! A forecast can cover any number of applications, so only sums and a bounded number of entries
 //! are kept. The entries are kept in the API's form, which is smaller than the plans behind them.
+//!
+//! A *target* is the replica count that a placement decision gives each cluster. The *assignments*
+//! are what the clusters must hold now, and lag behind the target during a move.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,7 +60,7 @@ pub(super) struct Totals {
     pub impact: Impact,
     /// What the forecast is about.
     focus: Focus,
-    /// The operator has stopped all writes to members.
+    /// The operator has stopped all writes to the clusters.
     is_frozen: bool,
     /// More than half of the fleet would be unreachable, which stops failover.
     is_mass_outage: bool,
@@ -255,7 +258,7 @@ impl Totals {
         }
     }
 
-    /// Says what would hold the forecast moves up, and what the forecast leaves out.
+    /// Says what would delay the predicted moves, and what the forecast leaves out.
     fn fleet_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.is_frozen {

@@ -1,5 +1,9 @@
-//! Reads members through the reconciler: the mark that says which state of the database last wrote
-//! to each, and, where that is not enough, the objects that Skerry has written there.
+//! Reads member clusters through the reconciler, to find out whether the database has lost work, as
+//! it has after a restore from a backup.
+//!
+//! Each member has a *mark*, which records how far the database's history had got when Skerry last
+//! changed that member. Where the mark is not enough, the objects that Skerry has written there are
+//! listed too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,7 +53,7 @@ pub(super) async fn list_objects(
 }
 
 /// Leaves out the members that do not answer. It fails if the reconciler itself does not, because
-/// an outage of Skerry's own services must not be taken for one of the members.
+/// an outage of Skerry's own services must not be taken for an outage of the members.
 async fn read(
     peers: &Peers,
     clusters: &BTreeSet<ClusterName>,

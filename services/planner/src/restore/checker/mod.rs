@@ -1,7 +1,9 @@
-//! The background loop that checks the members for work that the database has lost, as it has after
-//! a restore from a backup, and suspends the applications that differ.
+//! The background loop that checks the member clusters for work that the database has lost, as it
+//! has after a restore from a backup, and suspends the applications that differ. Nothing is written
+//! for a suspended application until it is settled which side is right.
 //!
-//! Each member is checked once in each of the database's timelines. The reconciler writes nothing
+//! A timeline is the database's history from one start or restore of Postgres to the next, and its
+//! epoch identifies it. Each member is checked once in each timeline. The reconciler writes nothing
 //! until the first pass has ended. A member that does not answer holds up no other, and is checked
 //! when it returns.
 
@@ -114,6 +116,8 @@ impl Checker {
         }
     }
 
+    /// One round: updates the gauge, checks the members that need it, and forgets the differences
+    /// that users have settled.
     async fn check(
         &self,
         clusters: &mut ClusterList,

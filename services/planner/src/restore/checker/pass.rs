@@ -1,8 +1,14 @@
-//! One pass of the restore checker over the members that are not yet checked in this timeline.
+//! One pass of the restore checker over the member clusters that are not yet checked in this
+//! timeline.
+//!
+//! A *timeline* is the database's history from one start or restore of Postgres to the next, and
+//! its epoch identifies it. A member's *mark* records how far that history had got when Skerry last
+//! changed the member. A mark that the history does not contain shows *lost work*: the database was
+//! restored from a backup that is older than the mark.
 //!
 //! The pass also moves the timeline through its phases. A timeline begins as `Unchecked`, and
-//! becomes `Continuous` if no member's mark shows lost work. As soon as one does, it becomes
-//! `Restored`, and once the whole fleet has been compared with the database, `Compared`.
+//! becomes `Continuous` if no member's mark shows lost work. As soon as a mark does, the timeline
+//! becomes `Restored`, and once the whole fleet has been compared with the database, `Compared`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,14 +31,15 @@ type Clusters = BTreeMap<ClusterName, Cluster>;
 /// The last check of each member, as the database has it.
 type MarkChecks = BTreeMap<ClusterName, MarkCheck>;
 
-/// The members whose marks are not enough to clear them, by the reason.
+/// The members whose marks are not enough to show that they are safe to write to, grouped by the
+/// reason.
 #[derive(Default)]
 struct UnclearedMembers {
     /// Their marks are of work that the database has lost.
     with_lost_work: BTreeSet<ClusterName>,
     /// They have no mark, and were registered long enough ago to have seen lost work.
     unmarked: BTreeSet<ClusterName>,
-    /// Their marks show no lost work, but they were not there when the fleet was compared.
+    /// Their marks show no lost work, but they did not answer when the fleet was compared.
     late: BTreeSet<ClusterName>,
 }
 

@@ -1,5 +1,10 @@
-//! Compares each application in the database with what the members hold of it. It stores the
-//! differences, suspends the application while it has any, and forgets those that are settled.
+//! Compares each application in the database with what the member clusters hold of it, in case the
+//! database was restored from a backup. It stores the differences, suspends an application that has
+//! new ones, and forgets those that are settled.
+//!
+//! Nothing is written for a *suspended* application until a user chooses which side is right, or no
+//! difference is left. A *timeline* is the database's history from one start or restore of Postgres
+//! to the next.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +70,8 @@ impl Checker {
     ///
     /// `answered` are the members that have just answered, whether or not their objects were
     /// listed. `trust_edits_since` is set while no member is known to have seen lost work. An
-    /// application that a user has changed since that time is then meant to differ.
+    /// application that a user has changed since that time is then expected to differ, and its
+    /// differences are ignored.
     pub(super) async fn compare_applications(
         &self,
         listing: &FleetListing,

@@ -1,4 +1,4 @@
-//! Finds out from the members' API discovery what the custom kinds are that an application uses
+//! Looks up, in the member clusters' API discovery, the custom kinds that an application uses
 //! without including their CRDs.
 
 use std::{collections::BTreeSet, time::Duration};

@@ -124,8 +124,9 @@ impl ManifestValidator {
         Ok(submitted)
     }
 
-    /// Takes the default for shared metrics back out of each autoscaler that was stored without it,
-    /// if the caller is a manager.
+    /// Validation gives some autoscalers a default for shared metrics. This takes the default back
+    /// out of each autoscaler that is stored without it, if the caller is a manager: a program,
+    /// such as Skerry's hub, that applies the application.
     ///
     /// A hub applies an application again after any change to it in Skerry, such as a pause. Giving
     /// its autoscalers the default then would change what the members run, although nobody had

@@ -32,10 +32,10 @@ pub(super) struct KindResolver {
     pub rules: KindRules,
     /// The custom resources whose CRDs are not among the manifests.
     pub without_crd: BTreeSet<ObjectRef>,
-    /// The objects of the application's latest revision. They answer for a kind that no cluster
-    /// serves at present.
+    /// The objects of the application's latest revision. They supply the answers for a kind that no
+    /// cluster serves at present.
     pub stored_objects: Arc<[RevisionObject]>,
-    /// Says what the members serve. It is empty if `without_crd` is.
+    /// Says which kinds the member clusters serve. It is empty if `without_crd` is empty.
     pub fleet: Fleet,
 }
 

@@ -1,4 +1,8 @@
 //! Carries out the scheduler's requests to the database, on Postgres.
+//!
+//! Applications are divided into *shards*, and a planner replica plans those whose shards it holds
+//! a lease on. A cluster's *ledger* is the stored, versioned list of the room (space for pods) that
+//! applications have claimed there.
 
 use std::{
     borrow::Cow,

@@ -1,6 +1,11 @@
 //! Runs the [`Scheduler`] against Postgres and the other services.
 //!
 //! The driver turns streams and timers into events, and actions into calls. It decides nothing.
+//!
+//! A *feed* is a stream of changes to stored records, and its *head* is the latest change. *Shards*
+//! are the fixed parts of the applications that planner replicas lease. A *snapshot* is a copy of
+//! the scheduler's cached fleet for an API call. A cluster's *inventory* is its nodes, pods and
+//! other objects that placement reads.
 
 mod database;
 mod metrics;
@@ -155,8 +160,8 @@ impl Driver {
         }
     }
 
-    /// Hands the scheduler one event, and carries out its actions but for a request, which is
-    /// returned.
+    /// Hands the scheduler one event, and carries out the resulting actions. An `Action::Request`
+    /// is not carried out, but returned.
     fn dispatch(&mut self, event: Event) -> Option<Request> {
         // A batch is decided after its last load. That is all computation, and would otherwise
         // hold up the API calls that share this thread.

@@ -1,4 +1,5 @@
-//! How an API call asks the running scheduler for a copy of its fleet.
+//! How an API call asks the running scheduler for a copy of its cached fleet: the clusters, and
+//! their inventory of nodes, pods and other objects.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -70,7 +71,8 @@ impl SnapshotClient {
         }
     }
 
-    /// A scheduler that stops, or cannot read the reservations, drops the calls that it holds.
+    /// Asks again whenever the call is dropped. A scheduler drops the calls that it holds when it
+    /// stops, or cannot read from the database what capacity is reserved in the clusters.
     async fn ask_until_answered(&self, needs: InventoryNeeds) -> Fleet {
         loop {
             let (reply, answer) = oneshot::channel();
