@@ -77,7 +77,8 @@ pub fn endpoint(
         .connect_timeout(CONNECT_TIMEOUT)
         .timeout(REQUEST_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
-        // hyper takes a connection for idle if its one stream has outlived the channel.
+        // hyper regards a connection as idle once the channel is dropped, even if a stream is still
+        // open. Such a connection needs pings too.
         .keep_alive_while_idle(true)
         .keep_alive_timeout(PING_TIMEOUT))
 }

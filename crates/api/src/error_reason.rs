@@ -2,6 +2,8 @@
 //!
 //! A client that must tell two errors apart branches on the reason, and never on the message. The
 //! spellings are part of the public API: a release may add one, but never changes one.
+//!
+//! A replica here is one process of the Skerry service that answers the call.
 
 use std::collections::HashMap;
 
@@ -93,7 +95,8 @@ pub enum ErrorReason {
     /// The OpenID Connect provider's signing keys could not be fetched.
     #[strum(serialize = "IDENTITY_PROVIDER_UNAVAILABLE")]
     IdentityProviderUnavailable,
-    /// Something else that the call needs, such as a replica or a member, is away for now.
+    /// Something else that the call needs, such as another Skerry process or a member cluster, is
+    /// unavailable for now.
     #[strum(serialize = "UNAVAILABLE")]
     Unavailable,
     /// Skerry failed in a way that trying again is unlikely to mend.

@@ -18,6 +18,7 @@ mod generated {
     pub mod v1 {
         tonic::include_proto!("skerry.v1");
         include!(concat!(env!("OUT_DIR"), "/skerry.v1.serde.rs"));
+        // The JSON form of the messages that users write by hand, which omits unset fields.
         include!(concat!(env!("OUT_DIR"), "/written.serde.rs"));
     }
 
@@ -34,5 +35,5 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.
 /// The descriptors of the APIs between services.
 pub const INTERNAL_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/internal.bin"));
 
-/// The largest message: the largest application, with room for what surrounds it.
+/// The largest message: the largest application, plus 8 MiB for the rest of the message.
 pub const MESSAGE_BYTES: usize = skerry_model::limits::APPLICATION_BYTES + (8 << 20);

@@ -160,7 +160,8 @@ pub fn parse_application(field: &str, name: &str) -> Result<AppId, Invalid> {
 /// its subresource `part`, which is "placement" or "status".
 pub fn parse_owner(name: &str, part: &str) -> Result<AppId, Invalid> {
     let owner = match name.rsplit_once('/') {
-        // Counting the slashes keeps an application that is itself called `part` whole.
+        // Counting the slashes keeps the name of an application that is itself called "status" or
+        // "placement" from being cut short.
         Some((owner, last)) if last == part && owner.matches('/').count() == 3 => owner,
         _ => name,
     };

@@ -20,15 +20,16 @@ pub const ANNOTATION_BYTES: usize = 256 << 10;
 pub const VARIANT_BYTES: usize = 32 << 20;
 /// Levels of nesting in one manifest.
 pub const NESTING: usize = 128;
-/// Values in the files given to one command. An export has status and defaults beside what is
-/// applied.
+/// Values in the files given to one command. It is higher than an application's limit because
+/// objects exported from a cluster also have status and defaults, which are not applied.
 pub const INPUT_VALUES: usize = 2 * APPLICATION_VALUES;
 /// Values in one policy or profile. The limit is low because a policy's overrides are stored with
 /// each revision of each application that uses the policy.
 pub const SETTINGS_VALUES: usize = 50_000;
 /// Overrides in one policy.
 pub const OVERRIDES: usize = 256;
-/// Bytes of JSON in one policy's `ignoreDrift`, which every assignment carries.
+/// Bytes of JSON in one policy's `ignoreDrift`, which is repeated in the assignment (the
+/// instructions) for every cluster.
 pub const IGNORE_DRIFT_BYTES: usize = 16 << 10;
 /// Replicas of one workload.
 pub const REPLICAS: u32 = 1_000_000;
@@ -38,5 +39,5 @@ pub const CLUSTERS: usize = 10_000;
 pub const SETTINGS_BYTES: usize = 1 << 20;
 /// Grants of one token or binding.
 pub const GRANTS: usize = 64;
-/// Bytes kept of a message that a member wrote.
+/// Bytes kept of a message that a member cluster wrote.
 pub const MESSAGE_BYTES: usize = 512;

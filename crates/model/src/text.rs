@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use crate::limits;
 
-/// Shortens text that a member or a user wrote, and replaces its control characters with spaces,
-/// so that it is safe in a terminal and in Postgres.
+/// Shortens text that a member cluster or a user wrote, and replaces its control characters with
+/// spaces, so that it is safe in a terminal and in Postgres.
 pub fn sanitize(message: &str) -> String {
     let end = message.floor_char_boundary(limits::MESSAGE_BYTES);
     let mut text: String = message[..end]

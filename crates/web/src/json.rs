@@ -27,10 +27,11 @@ use crate::{
     routes::{ROUTES, Route},
 };
 
-/// A watch repeats its position this often, so that proxies keep it open and a client can tell
-/// quiet from dead.
+/// A watch repeats its position this often, so that proxies keep it open and a client can tell a
+/// quiet watch from a dead connection.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Builds a router with a GET handler for each JSON route. The handlers make their calls on `grpc`.
 pub(crate) fn router(grpc: Router) -> Router {
     let mut router = Router::new();
     for route in ROUTES.iter() {
@@ -88,6 +89,7 @@ async fn call(
             .into_inner();
         let headers = [
             ("content-type", "application/x-ndjson"),
+            // This tells nginx to pass each line on at once, and not to buffer the response.
             ("x-accel-buffering", "no"),
         ];
         return Ok((headers, stream_body(replies)).into_response());
@@ -132,8 +134,9 @@ fn stream_body(mut replies: Streaming<Value>) -> Body {
     })
 }
 
-/// Returns an empty batch at the same position, or `None` if the reply is not a watch's batch. All
-/// of a batch's fields but its position are lists.
+/// Makes a heartbeat from a watch's latest reply, which is a batch of changes with the position
+/// from which a client can resume. The heartbeat is an empty batch at the same position. Returns
+/// `None` if the reply is not such a batch. All of a batch's fields but its position are lists.
 fn heartbeat_batch(batch: &Value) -> Option<Value> {
     let position = batch.get("position")?;
     let fields = batch.as_object()?.keys();

@@ -124,6 +124,7 @@ impl Schemas {
             Kind::Bytes => typed("string", "byte"),
             Kind::Double | Kind::Float => typed("number", "double"),
             Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => typed("integer", "int32"),
+            // OpenAPI's `int32` is signed, so it cannot hold every one of these values.
             Kind::Uint32 | Kind::Fixed32 => typed("integer", "int64"),
             Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 => typed("string", "int64"),
             Kind::Uint64 | Kind::Fixed64 => typed("string", "uint64"),

@@ -102,7 +102,9 @@ fn query_parameters(message: &MessageDescriptor, nested: &[&str]) -> Vec<Paramet
 }
 
 impl Route {
-    /// Returns `None` if the method declares no route.
+    /// Reads the route that a method declares in its `skerry.v1.http` option. The option's `get` is
+    /// the path's template, and its `nested` names the message fields whose own fields a query may
+    /// set. Returns `None` if the method declares no route.
     fn for_method(method: MethodDescriptor) -> Option<Self> {
         let extension = POOL.get_extension_by_name("skerry.v1.http")?;
         let option = json!(method.options().get_extension(&extension).as_message()?);

@@ -1,6 +1,11 @@
 //! Converts an assignment, which says what one cluster must hold of one application now, to and
 //! from the internal API's message. What only the planner needs is not sent, and has its default on
 //! the receiving side.
+//!
+//! The serial is the assignment's version number, and a run is the record of a Job or a Pod that
+//! runs to completion. Three fields have other names on the wire: `numbers` is the cluster's part
+//! of fleet-wide values such as an autoscaler's bounds, `variants` is the digests of the manifests
+//! that overrides give the cluster, and `successors` is the new workloads that are not ready yet.
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
@@ -68,6 +73,7 @@ impl TryFrom<internal::Assignment> for Assignment {
             adopt: wire.adopt,
             orphan: wire.orphan,
             confined: wire.confined,
+            // Only the planner reads this, when it chooses which objects to delete.
             purge: false,
             deleting: wire.deleting,
             was_adopted: wire.was_adopted,

@@ -1,5 +1,7 @@
 //! Converts member clusters, with their specs, health, room and credentials, to and from the public
 //! API's messages.
+//!
+//! Room here is the total of what a cluster's nodes offer, and of what its pods request.
 
 use skerry_model::{
     ClusterName, Generation, Invalid,
@@ -161,6 +163,7 @@ impl TryFrom<v1::ClusterSpec> for ClusterSpec {
     type Error = Invalid;
 
     fn try_from(wire: v1::ClusterSpec) -> Result<Self, Invalid> {
+        // The message and the domain type have the same JSON form.
         invalid::typed(&serde_json::to_value(wire).map_err(|error| Invalid::at("", error))?)
     }
 }

@@ -1,8 +1,11 @@
-//! Converts the envelope that the streams of observations, inventory and sync results share.
+//! Converts the envelope that three internal streams share: observations (Skerry's own objects in a
+//! cluster), inventory (the nodes, pods and other objects that scheduling reads) and sync results
+//! (what came of the reconciler's writes).
 //!
 //! Each message of those streams is a [`ClusterDelta`]: the changes to one cluster's entries, which
-//! live only in a replica's memory. On the wire it is a `Frame`, which names the cluster and the
-//! removed keys, beside a map of the new and changed entries.
+//! live only in the memory of the sending process. On the wire it is a `Frame`, which names the
+//! cluster and the removed keys, beside a map of the new and changed entries. A delta's header
+//! holds any facts about the cluster as a whole, and each stream converts its own.
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc, time::Duration};
 
@@ -37,8 +40,9 @@ pub(super) fn split_delta<Key: Display, Value, Header, Wire>(
     (frame, present.into_iter().collect())
 }
 
-/// Builds a delta from its frame and the map of its new and changed entries. `seen_time` is used
-/// only if the frame has no age.
+/// Builds a delta from its frame and the map of its new and changed entries. A frame's age is how
+/// long ago the cluster last answered. If the frame has none, the age is worked out from
+/// `seen_time`, the time of that answer.
 pub(super) fn join_delta<Key: FromStr<Err: Display>, Value, Header, Wire>(
     frame: Option<internal::Frame>,
     seen_time: Option<crate::Timestamp>,

@@ -1,8 +1,12 @@
-//! Converts an application's desired state: its assignment for each cluster, and what its status
-//! must say of the decision behind them. The planner streams these to the reconciler and the
-//! status-aggregator, in the call `WatchOrders`.
+//! Converts an application's desired state: an assignment for each cluster, which says what that
+//! cluster must hold now, and as much of the planner's decision as the application's status shows.
+//! The planner streams desired states to the reconciler and the status-aggregator, in the call
+//! `WatchOrders`.
 //!
 //! What only the planner needs is not sent, and has its default on the receiving side.
+//!
+//! A serial is the version number of an assignment. A suspended application is one for which
+//! nothing is written, because the clusters differ from a restored database.
 
 use std::sync::Arc;
 
@@ -163,6 +167,8 @@ impl TryFrom<internal::BudgetAllocation> for BudgetAllocation {
     }
 }
 
+/// Converts one cluster's share of a fleet-wide PodDisruptionBudget, which is how many of that
+/// cluster's pods may be down. On the wire, the shares of a budget are its `loans`.
 fn grant_to_wire(grant: &BudgetGrant) -> internal::BudgetGrant {
     internal::BudgetGrant {
         share: grant.share,

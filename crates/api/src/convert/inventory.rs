@@ -3,6 +3,10 @@
 //!
 //! Pods are most of the inventory, and those of one workload differ only in name, node and creation
 //! time. So they travel in groups that share one template.
+//!
+//! Each message is about one cluster, and has a frame: the envelope that names the cluster and the
+//! removed objects. On the wire, `topics` are the kinds that are fully listed, and a group's `form`
+//! is its pod template.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -82,12 +86,13 @@ impl TryFrom<internal::WatchInventoryResponse> for InventoryDelta {
         let sync = InventorySync {
             synced_kinds: InventoryKind::named(&wire.topics),
         };
+        // Only the frame is converted here. The objects are added below, where some can be skipped.
         let no_objects = BTreeMap::<String, InventoryObject>::new();
         let mut delta = join_delta(wire.frame, wire.seen_time, sync, no_objects, Ok)?;
 
-        // An error here would end the stream for all of a replica's clusters, and again after each
-        // reconnection. So an object that this release cannot read is left out, like one that the
-        // cluster-watcher could not read.
+        // An error here would end the stream for all the clusters that the sender watches, and
+        // would do so again after each reconnection. So an object that this release cannot read is
+        // left out, like one that the cluster-watcher could not read.
         for (key, json) in wire.objects {
             let Ok(value) = serde_json::from_slice(&json) else {
                 continue;

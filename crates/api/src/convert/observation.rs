@@ -1,5 +1,11 @@
 //! Converts the stream of observations, on which the cluster-watcher reports Skerry's own objects
-//! as it sees them in each member.
+//! as it sees them in each member cluster.
+//!
+//! Each message is about one cluster, and has a frame: the envelope that names the cluster and the
+//! objects that are gone. Each object comes with its marker, the annotations that say which
+//! application owns it, the serial (version number) of the assignment that wrote it, and what was
+//! written. On the wire, `fields` is the hash of the object's managed fields, and `trouble` says
+//! why one of its pods is not running.
 
 use skerry_model::{
     Invalid, Json, ObjectKey, Serial,
@@ -18,7 +24,7 @@ use crate::internal;
 pub type ObservationDelta = ClusterDelta<ObjectKey, ObservedObject, WatchSync>;
 
 impl internal::WatchObservationsResponse {
-    /// With `markers_only`, each object's JSON is left out.
+    /// Builds the message for a delta. With `markers_only`, each object's JSON is left out.
     pub fn new(delta: &ObservationDelta, markers_only: bool) -> Self {
         let (frame, objects) =
             split_delta(delta, |observed| object_to_wire(observed, markers_only));

@@ -1,5 +1,12 @@
-//! Converts hooks, the operations (such as an install or an upgrade) that run them, and the records
-//! of the Jobs and Pods that run to completion.
+//! Converts hooks, operations and runs to and from the API's messages.
+//!
+//! A hook is an object that is created at an event, as in Helm or Argo CD. An operation is a change
+//! in one cluster, such as an install or an upgrade, that takes several steps because of hooks or
+//! sync waves. A run is the record of a Job or a Pod that runs to completion, and a run report is
+//! what the reconciler found of that Job or Pod in its cluster.
+//!
+//! On the wire, `variants` are the digests of the hook manifests that overrides give the cluster,
+//! and `stamp` is the serial (version number) of the assignment at which the present step began.
 
 use skerry_model::{
     Digest, Invalid, RevisionNumber, Serial,
@@ -74,7 +81,8 @@ impl From<&Operation> for internal::Operation {
     }
 }
 
-/// Only the operation's present step is sent, so the result has at most one.
+/// Only the operation's present step is sent, and only if it creates or deletes hooks. So the
+/// result has at most one step.
 impl TryFrom<internal::Operation> for Operation {
     type Error = Invalid;
 

@@ -1,4 +1,8 @@
 //! Converts placements, decisions and their causes to the public API's messages.
+//!
+//! A decision is the planner's answer to where an application should run, with a target replica
+//! count for each workload in each cluster. A placement shows the latest decision's targets beside
+//! the counts that the clusters have been assigned so far, since replicas move in steps.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,9 @@
 //! Converts the result of a dry run, with its explanation, to the public API's `Plan`, and reads a
 //! plan back as the starting point of another dry run.
+//!
+//! A dry run asks the planner where an application would go. The answer is a target, which is the
+//! replica count of each workload in each cluster. The explanation has verdicts, which say why each
+//! cluster was or was not chosen, and how many replicas fit in it (its room).
 
 use std::sync::Arc;
 
@@ -135,8 +139,8 @@ impl v1::Plan {
                 replicas: parse_map(&field_path("replicas"), wire.replicas, Ok)?,
                 ..state
             };
-            // A workload that is scaled to zero keeps its clusters. Any other is only where it has
-            // replicas.
+            // A workload that is scaled to zero keeps its clusters. Any other workload keeps only
+            // the clusters in which it has replicas.
             if workload.placed() > 0 {
                 workload.replicas.retain(|_, count| *count > 0);
             }

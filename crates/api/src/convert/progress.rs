@@ -1,5 +1,10 @@
 //! Converts the stream of progress, on which the status-aggregator tells the planner how far each
 //! cluster has come with its assignment, so that the planner can take the next step.
+//!
+//! An assignment is what one cluster must hold of one application now, and its serial is its
+//! version number. On the wire, `trouble` is the health of the worst object if that is degraded or
+//! failed. `stranger` is a serial that was found on an object in the cluster and that the database
+//! has no record of, which means that the database has lost work.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,10 @@
 //! Converts the messages of recovery from a database restore: the listing of Skerry's objects in a
-//! member, and the differences that the planner finds between that listing and the database.
+//! member cluster, and the differences that the planner finds between that listing and the
+//! database.
+//!
+//! Each listed object has what Skerry's annotations on it say: its application, the serial (version
+//! number) of the assignment that wrote it, and what was written. The protos call the listing a
+//! survey.
 
 use skerry_model::{
     Invalid, ObjectRef, Serial,

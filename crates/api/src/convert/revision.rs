@@ -1,5 +1,8 @@
 //! Converts a revision and its objects to and from the internal API's messages. An object is sent
 //! as its key and the digest of its manifest; the reconciler fetches the manifest separately.
+//!
+//! A revision is one numbered version of an application's manifests. On the wire, an object's
+//! `shape` is the paths at which a custom workload has its replica count and its pod template.
 
 use std::sync::Arc;
 

@@ -1,5 +1,8 @@
 //! Converts the fleet-wide settings to and from the public API's messages: scheduler profiles, kind
 //! rules and region distances.
+//!
+//! A scheduler profile is a kube-scheduler Policy, whose predicates filter nodes and whose
+//! priorities score them. A kind rule says how Skerry handles one kind of custom resource.
 
 use skerry_model::{
     Invalid, Name,

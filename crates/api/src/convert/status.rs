@@ -1,5 +1,9 @@
 //! Converts an application's status, with those of its objects, clusters and disruption budgets, to
 //! the public API's messages.
+//!
+//! A copy is one of the application's objects as it exists in one cluster, and drift is someone
+//! else's change to a copy. A budget's allowance is how many pods may be down in the whole fleet,
+//! and a share is the part of the allowance that one cluster may use.
 
 use skerry_model::{
     ClusterName, Invalid,
@@ -148,8 +152,8 @@ fn cluster_status_to_wire(name: &ClusterName, cluster: &ClusterStatus) -> v1::Cl
     }
 }
 
-/// Converts a status. With `detail`, it includes every object, cluster, budget and hook. Without,
-/// it has none of those except `selected_cluster`.
+/// Converts a status. With `detail`, it includes every object, cluster, budget and hook. Without
+/// `detail`, it leaves all those out, except the status of `selected_cluster`.
 pub fn status(status: &Status, detail: bool, selected_cluster: Option<&ClusterName>) -> v1::Status {
     let clusters = status
         .clusters

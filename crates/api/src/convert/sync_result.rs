@@ -1,5 +1,11 @@
-//! Converts the stream of sync results, on which the reconciler reports what came of applying each
-//! application's assignment in each cluster. The protos call a sync result an `Outcome`.
+//! Converts sync results to and from the messages of the internal stream `WatchOutcomes`.
+//!
+//! An assignment says what one cluster must hold of one application, and its serial is its version
+//! number. The reconciler tries to carry out each assignment, and reports a sync result, which says
+//! what was written and what problems remain. The protos call a sync result an `Outcome`.
+//!
+//! Each message of the stream is about one cluster. It has the new and changed results, and a
+//! frame, which is the envelope that names the cluster and the applications whose results are gone.
 
 use skerry_model::{
     AppId, Invalid, Serial,
@@ -13,7 +19,8 @@ use super::{
 };
 use crate::internal::{self, problem::Kind};
 
-/// The changes to one cluster's sync results, by application.
+/// The changes to one cluster's sync results, by application. The last parameter is the type of the
+/// delta's header, for facts about the cluster as a whole. This stream has none, so it is `()`.
 pub type SyncResultDelta = ClusterDelta<AppId, SyncResult, ()>;
 
 impl From<SyncResultDelta> for internal::WatchOutcomesResponse {
@@ -30,6 +37,8 @@ impl TryFrom<internal::WatchOutcomesResponse> for SyncResultDelta {
     type Error = Invalid;
 
     fn try_from(wire: internal::WatchOutcomesResponse) -> Result<Self, Invalid> {
+        // This stream has no time at which the cluster was last seen (`None`), and no header
+        // (`()`).
         join_delta(wire.frame, None, (), wire.outcomes, result_from_wire)
     }
 }
@@ -40,6 +49,8 @@ fn result_to_wire(result: &SyncResult) -> internal::Outcome {
         problems: result.problems.iter().map(problem_to_wire).collect(),
         written: to_strings(&result.written),
         borrowed: to_strings(&result.borrowed),
+        // `stranger` is the protos' name for a serial that was found on an object in the cluster
+        // and that the database has no record of, which means that the database has lost work.
         stranger: result.unknown_serial.map(|serial| serial.0),
         runs: result.runs.iter().map(Into::into).collect(),
         lowest_counts: to_string_map(&result.lowest_counts, |count| *count),
@@ -78,6 +89,8 @@ fn problem_to_wire(problem: &Problem) -> internal::Problem {
 
 fn problem_from_wire(wire: internal::Problem) -> Result<Problem, Invalid> {
     let kind = match wire.kind() {
+        // A kind that only a newer release knows is read as `Unspecified`. Taking it as `Transient`
+        // keeps the problem, without failing the message or claiming that someone must act.
         Kind::Unspecified | Kind::Transient => ProblemKind::Transient,
         Kind::InUse => ProblemKind::InUse,
         Kind::Terminating => ProblemKind::Terminating,

@@ -1,5 +1,8 @@
 //! Converts an application's track record: which of its revisions have been healthy. The
 //! status-aggregator keeps it, and the planner asks for it to choose a revision to roll back to.
+//!
+//! The record is a list of ranges, each of consecutive revisions with the same outcome. On the
+//! wire, the ranges are called `streaks`.
 
 use skerry_model::{
     RevisionNumber,

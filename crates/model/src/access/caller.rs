@@ -12,7 +12,8 @@ use crate::Namespace;
 pub struct Caller {
     pub name: String,
     pub grants: Grants,
-    /// The manager that the caller says it is, such as the hub.
+    /// The program that the caller says it is. A resource that one program manages is guarded
+    /// against accidental changes by other callers.
     #[serde(default)]
     pub manager: Manager,
 }

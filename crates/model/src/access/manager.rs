@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-/// The manager that a caller says it is.
+/// Who a caller says it is: a named program, or a person.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manager {
     /// The program's name. It is empty for a person, who manages "by hand".

@@ -1,8 +1,9 @@
 //! The messages of the list-then-watch streams between Skerry's services.
 //!
-//! A feed works like a Kubernetes watch: a reader first gets a listing of what exists, and then
-//! each change. A feed of stored rows sends [`Batch`]es, and can be resumed from a [`Cursor`]. A
-//! feed of a member's live state, which is never stored, sends [`ClusterDelta`]s.
+//! Such a stream is called a feed, and works like a Kubernetes watch: a reader first gets a listing
+//! of what exists, and then each change. A feed of stored rows sends [`Batch`]es, and can be
+//! resumed from a [`Cursor`]. A feed of a member cluster's live state, which is never stored, sends
+//! [`ClusterDelta`]s.
 
 pub mod timeline;
 
@@ -15,10 +16,11 @@ use crate::ClusterName;
 pub struct Cursor {
     /// Changes when the database restarts or is restored, since a revision could then be reused.
     pub epoch: u64,
-    /// The last change that the reader has received.
+    /// The number of the last change that the reader has received. A feed numbers its changes in
+    /// order, and these revisions are unrelated to those of an application's manifests.
     pub revision: i64,
     /// The feed's latest revision when this reader began listing. The reader never saw the keys
-    /// that were deleted up to there, so it is not told of them.
+    /// that were deleted up to that revision, so it is not told of those deletions.
     pub start: i64,
 }
 
@@ -87,19 +89,21 @@ impl<K, V> Batch<K, V> {
     }
 }
 
-/// Changes to the live state of one cluster. That state is kept only in memory, by the replica that
-/// holds the cluster's lease.
+/// Changes to the live state of one cluster. That state is kept only in memory, by the one process
+/// of the sending service that holds the lease for the cluster. `K` and `V` are the key and the
+/// value of an entry, and `H` is the type of the header.
 #[derive(Clone, Debug)]
 pub struct ClusterDelta<K, V, H> {
     pub cluster: ClusterName,
-    /// The epoch of the sender's lease. A delta with a lower one is from a former holder.
+    /// The epoch of the sender's lease. A delta with a lower epoch than an earlier delta's is from
+    /// a former holder of the lease.
     pub epoch: i64,
     /// Whether this replaces all that the receiver knows of the cluster.
     pub reset: bool,
     /// Whether the next delta continues this one, because the changes did not fit in one message.
     pub more: bool,
-    /// How long before this was sent the cluster last answered. It is a duration so that the clocks
-    /// of two machines are never compared.
+    /// The time from the cluster's last answer until this delta was sent. It is a duration so that
+    /// the clocks of two machines are never compared.
     pub age: Duration,
     /// How long the stream had been open when this was sent, if the sender says.
     pub stream_time: Option<Duration>,

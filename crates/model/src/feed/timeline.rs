@@ -1,10 +1,15 @@
-//! Tells whether a member has seen work that the database lost when it was restored from a backup.
+//! Tells whether a member cluster has seen work that the database lost when it was restored from a
+//! backup.
+//!
+//! The reconciler learns what to write from the feed of placements, a stream of changes that are
+//! numbered by a rising revision. A [`Timeline`] is the database's history from one start or
+//! restore of Postgres to the next, and its epoch identifies it.
 //!
 //! A database cannot tell a restore from a restart by itself, and a deletion leaves no object in
-//! the member to compare with. So before the reconciler changes a member, it stores there a
-//! [`Mark`], which says how far it had read the feed of placements. The database keeps a
-//! [`Timeline`] for each epoch of that feed. As with Postgres' own timelines, a mark beyond the
-//! point at which its timeline ended belongs to a history that this database does not have.
+//! the member to compare with. So before the reconciler changes a member, it stores a [`Mark`] in
+//! that member, which says how far it has read the feed. As with Postgres' own timelines, a mark
+//! beyond the point at which its timeline ended belongs to a history that this database does not
+//! have.
 
 use std::{fmt, str::FromStr};
 
@@ -12,8 +17,8 @@ use jiff::Timestamp;
 
 use super::Cursor;
 
-/// A position in the feed of placements, stored in a member. No assignment from a later position
-/// has been carried out in that member.
+/// A position in the feed of placements, stored in a member. No change from a later position has
+/// been carried out in that member.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mark {
     /// The timeline to which the position belongs.
@@ -79,7 +84,8 @@ pub enum TimelinePhase {
     Continuous,
     /// A member has seen lost work, and the fleet has yet to be compared with the database.
     Restored,
-    /// The fleet has been compared, and the applications that differ are suspended.
+    /// The fleet has been compared, and the applications that differ are suspended: nothing is
+    /// written for them until a person chooses whether the members or the database is right.
     Compared,
 }
 

@@ -1,4 +1,4 @@
-//! The cluster-wide settings that a member's API server consults when it admits a pod.
+//! The cluster-wide settings that a member cluster's API server consults when it admits a pod.
 
 use super::Meta;
 

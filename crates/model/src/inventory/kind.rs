@@ -1,4 +1,5 @@
-//! The kinds of inventory that a planner can ask the cluster-watcher to gather from a member.
+//! The kinds of inventory that a planner can ask the cluster-watcher to gather from a member
+//! cluster. Inventory is the nodes, pods and other objects that scheduling reads.
 
 use enumset::{EnumSet, EnumSetType};
 
@@ -18,13 +19,17 @@ pub enum InventoryKind {
     Services,
     ReplicaSets,
     ReplicationControllers,
+    /// PersistentVolumeClaims.
     Claims,
+    /// PersistentVolumes.
     Volumes,
     StorageClasses,
     CsiNodes,
     Namespaces,
     RuntimeClasses,
     PriorityClasses,
+    /// Whether the member has certain admission plugins enabled. Kubernetes has no such objects, so
+    /// the cluster-watcher makes them.
     AdmissionPlugins,
 }
 
@@ -39,8 +44,8 @@ pub struct InventorySync {
 }
 
 impl InventoryKind {
-    /// The kinds that every decision needs. The others are gathered only while some profile or
-    /// workload needs them.
+    /// The kinds that every decision needs. The others are gathered only while some scheduler
+    /// profile or workload needs them.
     pub const ALWAYS: [Self; 5] = [
         Self::Discovery,
         Self::Nodes,

@@ -69,8 +69,8 @@ fn merge(
         let Some(value) = labels.get(&key) else {
             continue;
         };
-        // A pod that was read from a member already has the requirement, with the value that its
-        // label had when the pod was created.
+        // A pod that was read from a member cluster already has the requirement, with the value
+        // that its label had when the pod was created.
         let is_merged = selector
             .match_expressions
             .iter()

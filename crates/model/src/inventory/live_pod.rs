@@ -1,4 +1,4 @@
-//! A pod that exists in a member.
+//! A pod that exists in a member cluster.
 //!
 //! The pods of one workload differ in little but their name and node, so they share the rest to
 //! save memory.

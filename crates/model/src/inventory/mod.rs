@@ -1,8 +1,9 @@
-//! A member's inventory: the nodes, pods, quotas, volumes and other objects that scheduling reads.
-//! The cluster-watcher gathers it, and the planner holds it in memory.
+//! A member cluster's inventory: the nodes, pods, quotas, volumes and other objects that scheduling
+//! reads. The cluster-watcher gathers it, and the planner holds it in memory.
 //!
 //! Each struct has the shape of Kubernetes' own type, with only the fields that scheduling depends
-//! on. So deserializing an object trims it, and serializing it again gives what a fleet file holds.
+//! on. So deserializing an object trims it, and serializing it again gives what a fleet file holds,
+//! which describes clusters for planning offline.
 
 /// Defines structs with camelCase fields that may all be absent, and are not written when empty.
 macro_rules! trimmed {

@@ -99,8 +99,8 @@ trimmed! {
         /// The plural name of the resource, such as `deployments`.
         pub name: String,
         pub namespaced: bool,
-        /// Whether the member's `edit` role covers the kind. It is `None` if the role cannot be
-        /// read, or if the kind is cluster-scoped.
+        /// Whether the cluster's ClusterRole `edit` covers the kind. It is `None` if the role
+        /// cannot be read, or if the kind is cluster-scoped.
         pub editable: Option<bool>,
         /// Where the kind has its replica count, from the scale subresource of its CRD.
         #[serde(rename = "shape")]

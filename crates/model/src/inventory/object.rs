@@ -1,4 +1,7 @@
-//! One inventory object of any kind: how it is read from a member's JSON, trimmed, and identified.
+//! One inventory object of any kind: how it is read from a member cluster's JSON, trimmed, and
+//! identified.
+//!
+//! Inventory is the nodes, pods and other objects that scheduling reads.
 
 use std::sync::Arc;
 

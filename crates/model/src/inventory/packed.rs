@@ -1,7 +1,8 @@
-//! The compact form in which the cluster-watcher holds inventory objects.
+//! The compact form in which the cluster-watcher holds inventory objects, which are the nodes, pods
+//! and other objects of a cluster that scheduling reads.
 //!
 //! The cluster-watcher only passes the objects on, so it keeps them as JSON, and keeps each
-//! distinct text once. The pods of one workload then share theirs.
+//! distinct text once. The pods of one workload then share one text.
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -28,10 +29,11 @@ impl PackedObject {
 /// The part of a packed object that similar objects share.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Content {
+    /// The kind of the object.
     pub topic: InventoryKind,
     /// A pod's template, or any other object in the form that [`InventoryObject::read`] takes.
     pub json: Box<[u8]>,
-    /// What a node offers or a pod requests, for the totals of a cluster's room.
+    /// What a node offers or a pod requests, for the cluster's totals of CPU, memory and pods.
     pub(super) amounts: Option<Amounts>,
 }
 

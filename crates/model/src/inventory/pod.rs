@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::{Affinity, Condition, Meta, Named, Resources, TopologySpread, Volume};
 use crate::kubernetes::{selector::Labels, toleration::Toleration};
 
-/// When a workload has this annotation set to "true", its room is counted as if its pods had none
-/// of the fields that Skerry does not model. See [`Pod::unmodelled_field`].
+/// When a workload has this annotation set to "true", the number of its replicas that fit in a
+/// cluster is counted as if its pods had none of the fields that Skerry does not model. See
+/// [`Pod::unmodelled_field`].
 pub const ASSUME_SCHEDULABLE: &str = "skerry.dev/assume-schedulable";
 
 trimmed! {
@@ -126,7 +127,7 @@ impl Pod {
     }
 
     /// Clears the fields that Skerry does not model. They decide whether the pod is scheduled, but
-    /// do not bear on the room that it takes from other pods.
+    /// do not bear on the space that it takes from other pods.
     pub fn forget_unmodelled(&mut self) {
         self.spec.resource_claims = Vec::new();
         self.spec.scheduler_name = String::new();

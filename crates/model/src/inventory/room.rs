@@ -1,5 +1,5 @@
-//! Totals of how much a cluster's nodes offer and how much of that its pods request. They are for
-//! people to read: scheduling looks at each node instead.
+//! A cluster's room, which here means the totals of what its nodes offer and of what its pods
+//! request. The totals are for people to read: scheduling looks at each node instead.
 
 use std::{collections::HashMap, ops::AddAssign};
 

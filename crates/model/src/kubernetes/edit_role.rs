@@ -1,4 +1,5 @@
-//! Reads a member's ClusterRole `edit`, which says what Skerry may write there for an editor.
+//! Reads a member cluster's ClusterRole `edit`, which says what Skerry may write in that cluster
+//! for a user who has only Skerry's editor role.
 
 use serde::Deserialize;
 

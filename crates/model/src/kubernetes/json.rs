@@ -1,7 +1,7 @@
 //! JSON that is kept as text, like Kubernetes' `RawExtension`.
 //!
-//! Parsed, the status of a member's object takes ten times the memory, and most of the code that
-//! holds one only passes it on.
+//! Parsed, the status of an object in a member cluster takes ten times the memory, and most of the
+//! code that holds such a status only passes it on.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A compact form of the labels of a cluster, or of an object in a member.
+//! A compact form of the labels of a cluster, or of an object in a member cluster.
 //!
 //! Every decision reads the labels of clusters, and a large fleet has a great many labelled
 //! objects, so each set of labels is kept in one allocation.

@@ -34,7 +34,8 @@ impl Toleration {
             && (self.operator == "Exists" || self.value == value)
     }
 
-    /// Validates a toleration in a policy. Those of a pod are left for the member to validate.
+    /// Validates a toleration in a policy. Those of a pod are left for the member cluster to
+    /// validate.
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
         if self.toleration_seconds.is_some() {
             return Err(Invalid::at(

@@ -37,12 +37,13 @@ counter!(
     RevisionNumber
 );
 counter!(
-    /// A decision's place in its application's history.
+    /// The place in an application's history of one of the planner's decisions on where it runs.
     DecisionNumber
 );
 counter!(
-    /// The version of an assignment, which orders all the assignments of one application. It is
-    /// never below the time in milliseconds, so it keeps rising even when the application is
-    /// deleted and created again, or the database is restored.
+    /// The version of an assignment, which is what one cluster must hold of one application.
+    /// Serials order all the assignments of one application. A new serial is never below the time
+    /// in milliseconds, so it keeps rising even when the application is deleted and created again,
+    /// or the database is restored.
     Serial
 );

@@ -71,7 +71,8 @@ impl ObjectKey {
         self.kind() == kind && self.group() == group
     }
 
-    /// The key under which a member reports this object if its kind is cluster-scoped there.
+    /// The key under which a member cluster reports this object if its kind is cluster-scoped
+    /// there.
     #[must_use]
     pub fn without_namespace(&self) -> Self {
         Self::new(self.group(), self.kind(), "", self.name())

@@ -1,5 +1,5 @@
-//! Shards, the units in which the replicas of a service divide its work. The name of an application
-//! or of a cluster decides which shard it is in.
+//! Shards, the units in which the replicas of one of Skerry's services divide that service's work.
+//! The name of an application or of a cluster decides which shard it is in.
 
 use crate::{AppId, ClusterName, hash};
 

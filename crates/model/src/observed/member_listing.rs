@@ -1,5 +1,5 @@
-//! A full listing of Skerry's objects in one member, which is compared with the database after a
-//! restore.
+//! A full listing of Skerry's objects in one member cluster, which is compared with the database
+//! after the database is restored from a backup.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,10 +18,12 @@ pub struct MemberListing {
     pub unlisted_groups: BTreeSet<String>,
 }
 
-/// An object, with what its marker says.
+/// An object, with what Skerry's annotations on it say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListedObject {
     pub object: ObjectRef,
+    /// The version number of the assignment (one cluster's instructions) that last wrote it.
     pub serial: Serial,
+    /// Identifies the manifest and the replica count that were written.
     pub content: ContentMarker,
 }

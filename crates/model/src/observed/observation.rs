@@ -1,4 +1,7 @@
-//! What the cluster-watcher sees of the objects that Skerry has written to a member.
+//! What the cluster-watcher sees of the objects that Skerry has written to a member cluster.
+//!
+//! Each such object has a marker: a label, and annotations that say which application owns the
+//! object and what Skerry last wrote to it.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +15,8 @@ pub struct ObservedObject {
     pub marker: Marker,
     /// The object, trimmed to what health depends on.
     pub object: Json,
-    /// A hash of which manager owns which field. It changes when someone else sets or removes one
-    /// of Skerry's fields.
+    /// A hash of which field manager owns which field. It changes when someone else sets or removes
+    /// one of Skerry's fields.
     pub managed_fields_hash: u64,
     /// Why one of its pods is not running. It is empty if no problem is known.
     pub pod_problem: String,

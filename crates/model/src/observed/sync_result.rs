@@ -1,4 +1,8 @@
-//! What the reconciler reports after it has tried to carry out an assignment in a member.
+//! What the reconciler reports after it has tried to carry out an assignment in a member cluster.
+//!
+//! An assignment is what one cluster must hold of one application now, and its serial is its
+//! version number. To sync is to apply the assignment's objects, and then to prune (delete) those
+//! that it no longer wants.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,11 +29,11 @@ pub struct SyncResult {
     /// The workloads whose replica count another writer in the member rightly controls, each with
     /// the lowest count that this writer may set.
     pub lowest_counts: BTreeMap<ObjectKey, u32>,
-    /// A serial that was found on one of the application's objects and that is not in its serial
-    /// history, which means that the database has lost work.
+    /// A serial that was found on one of the application's objects and that the database has no
+    /// record of, which means that the database has lost work.
     pub unknown_serial: Option<Serial>,
-    /// A report for each of the assignment's runs that has been created and whose end is not
-    /// stored.
+    /// A report for each Job or Pod that runs to completion, from when it is created until the
+    /// planner has stored how it ended.
     pub runs: Vec<RunReport>,
 }
 
@@ -44,9 +48,9 @@ pub struct Problem {
 /// The kinds of problem, from the least serious to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProblemKind {
-    /// It has left the application, and stays for as long as something needs it.
+    /// The object has left the application, and stays for as long as something needs it.
     InUse,
-    /// It has been deleted, and has not gone yet.
+    /// The object has been deleted, and has not gone yet.
     Terminating,
     /// The error is likely to pass by itself.
     Transient,

@@ -1,4 +1,5 @@
-//! How each of an application's revisions turned out, and which of them a rollback goes back to.
+//! An application's track record: whether each of its revisions turned out healthy, and so which
+//! revision a rollback goes back to. A revision is one numbered version of the manifests.
 
 use serde::{Deserialize, Serialize};
 
@@ -94,10 +95,11 @@ impl TrackRecord {
         }
     }
 
-    /// The revision that a rollback from `latest` goes to by default, if `candidate` settles that.
+    /// The revision that a rollback from `latest` goes to by default, or `None` if `candidate` does
+    /// not tell which that is.
     ///
     /// The caller tries the candidates newest first, starting with `latest` itself, and takes the
-    /// first answer.
+    /// first answer that is `Some`.
     pub fn rollback_target(
         &self,
         latest: RevisionNumber,

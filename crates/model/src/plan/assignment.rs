@@ -1,5 +1,11 @@
-//! An assignment: what one cluster must hold of one application now, on the way to the decision's
-//! target. The planner writes it, and the reconciler carries it out.
+//! An assignment: what one member cluster must hold of one application now. The planner writes it,
+//! and the reconciler carries it out. Assignments move in safe steps towards the target, which is
+//! where the planner has decided that the replicas should end up.
+//!
+//! A serial is an assignment's version number, and a revision is a version of the manifests. An
+//! operation is a change that takes several steps because of hooks or sync waves. A run is the
+//! record of a Job or a Pod that runs to completion. A content marker is the annotation that says
+//! exactly what Skerry wrote to an object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -86,15 +92,15 @@ pub struct SyncOptions {
     pub frozen: bool,
     /// Report what others change, and do not undo it.
     pub keep_drift: bool,
-    /// Under `keep_drift`, the assignment was once applied in full, so an object that is missing
-    /// has been deleted by someone else.
+    /// Whether the assignment was once applied in full. Under `keep_drift`, this means that an
+    /// object that is missing has been deleted by someone else.
     pub applied: bool,
-    /// Write only the kinds that the member's `edit` role covers, or that a kind rule allows.
+    /// Write only the kinds that the member's `edit` role covers, or that an operator has allowed.
     #[serde(skip_serializing_if = "is_default")]
     pub confined: bool,
     /// Take over objects that already exist and belong to no application.
     pub adopt: bool,
-    /// The objects that are released no longer belong to Skerry at all.
+    /// The objects in the assignment's `release` no longer belong to Skerry at all.
     pub orphan: bool,
     /// Also delete what is normally left behind: Namespaces, CRDs, volumes and claims.
     pub purge: bool,
@@ -112,8 +118,8 @@ pub struct SyncOptions {
 pub struct DividedFields {
     /// The values to set, by the name of the field in the object's `spec`.
     pub spec: BTreeMap<String, u64>,
-    /// The serial at which the values last changed. A budget's share can change while the
-    /// assignment's serial does not, so this orders the writes to it.
+    /// The serial at which the values last changed. A cluster's part of a disruption budget can
+    /// change while the assignment's serial does not, so this orders the writes to the budget.
     pub stamp: Serial,
 }
 
@@ -163,7 +169,9 @@ impl Assignment {
             .is_some_and(|operation| operation.held.get(key) == Some(&None))
     }
 
-    /// The manifest that this cluster gets in place of the revision's, if there is one.
+    /// The manifest that this cluster gets in place of the revision's, if there is one. During an
+    /// operation, an object that is held back stays at the manifest that the operation names, and a
+    /// hook takes its override from the operation.
     pub fn override_digest(&self, entry: &RevisionObject) -> Option<&Digest> {
         let key = &entry.object.key;
         let Some(operation) = &self.operation else {

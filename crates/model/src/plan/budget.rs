@@ -1,7 +1,9 @@
-//! How a fleet-wide PodDisruptionBudget is shared among clusters.
+//! How a fleet-wide PodDisruptionBudget is shared among member clusters.
 //!
-//! The planner lends each cluster a share of the pods that may be down, and that share becomes the
-//! limit of the cluster's own copy of the budget. A cluster that is draining nodes is served first.
+//! The budget allows some number of pods to be down in the whole fleet. The planner lends each
+//! cluster a part of that number, called its share, which sets the limit of the PodDisruptionBudget
+//! in that cluster. A cluster that is draining nodes is served first, and several such clusters
+//! queue and take turns.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +21,7 @@ pub struct BudgetAllocation {
     #[serde(rename = "loans")]
     pub grants: BTreeMap<ClusterName, BudgetGrant>,
     /// When the shares that no drain needs move on to other clusters. It is set only while the
-    /// allowance is too small for every cluster to have one.
+    /// allowance is too small for every cluster to have a share. Such a move is called a rotation.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate_time: Option<Timestamp>,
 }
@@ -40,7 +42,7 @@ pub struct BudgetGrant {
     #[serde(skip_serializing_if = "is_default")]
     pub turn_end: Option<Timestamp>,
     /// When the cluster last gave up a share that it was not using, in a rotation. The cluster that
-    /// did so longest ago is the next to get one.
+    /// did so longest ago is the next to get a share.
     #[serde(skip_serializing_if = "is_default")]
     pub rested: Option<Timestamp>,
 }

@@ -44,10 +44,10 @@ pub struct Contents {
     /// The custom resources that are not workloads and may hold data, each with the clusters that
     /// already have it.
     pub data: BTreeMap<ObjectKey, BTreeSet<ClusterName>>,
-    /// The custom resources, workloads or not, that are treated as stateful only because no kind
-    /// rule says that they are `stateless`.
+    /// The custom resources, workloads or not, that are treated as stateful only because no
+    /// operator's rule for their kind says that they are `stateless`.
     pub presumed_stateful: BTreeSet<ObjectKey>,
-    /// The Jobs and Pods of which a run has ended.
+    /// The Jobs and Pods that have already run to an end.
     pub ended: BTreeMap<ObjectKey, Ended>,
     /// How many hooks the application has. They do not limit its placement.
     pub hooks: usize,

@@ -1,4 +1,9 @@
 //! A decision: where an application's objects and replicas should end up, and what caused that.
+//!
+//! The planner makes decisions. The end state that a decision names is its target. The member
+//! clusters get there in steps, through assignments, each of which says what one cluster must hold
+//! now. A revision is a numbered version of the manifests, and an override is a policy's change to
+//! them for some clusters.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +19,8 @@ use crate::{
 /// For one cluster, the manifests that overrides give it in place of the revision's.
 pub type OverrideDigests = BTreeMap<ObjectKey, Digest>;
 
-/// One immutable entry in an application's history.
+/// One answer of the planner to where an application should run. It is an immutable entry in the
+/// application's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
@@ -72,8 +78,8 @@ pub struct Target {
 pub struct FailbackState {
     /// The clusters of the target before the failover.
     pub clusters: BTreeSet<ClusterName>,
-    /// The clusters whose recovery it waits for. This is empty only in the decision that fails
-    /// back.
+    /// The clusters that must recover before the application returns. This is empty only in the
+    /// decision that fails back.
     pub lost: BTreeSet<ClusterName>,
 }
 
@@ -95,16 +101,16 @@ pub struct WorkloadTarget {
     /// replicas, and after the cluster is removed from the fleet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<ClusterName>,
-    /// Under the policy's `rebalance`, the clusters that it could have gone to. An eligible cluster
-    /// that is not among these has joined or recovered since.
+    /// Under the policy's `rebalance`, the clusters that the workload could have gone to. An
+    /// eligible cluster that is not among these has joined or recovered since.
     #[serde(skip_serializing_if = "is_default")]
     pub offered: BTreeSet<ClusterName>,
     /// The clusters in which its pods stayed unschedulable or unready. The caps keep the replicas
     /// that moved away from going straight back.
     #[serde(rename = "ceilings", skip_serializing_if = "is_default")]
     pub replica_caps: BTreeMap<ClusterName, ReplicaCap>,
-    /// If it has an autoscaler, `requested` and `replicas` follow what the members were last seen
-    /// to run.
+    /// The workload's autoscaler. If it has one, `requested` and `replicas` follow what the members
+    /// were last seen to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaler: Option<Autoscaling>,
     /// For a divided Job, each cluster's completions; `replicas` then has its parallelism. The map
@@ -125,8 +131,9 @@ pub struct Autoscaling {
 }
 
 impl Autoscaling {
-    /// The key, among an autoscaler's divided fields, of the sum of all clusters' `maxReplicas`. It
-    /// is not a field of the object, and is there only if metrics are divided.
+    /// The key under which an assignment carries the sum of all clusters' `maxReplicas`, beside the
+    /// cluster's own bounds. It is not a field of the HorizontalPodAutoscaler, and is present only
+    /// if metrics are divided.
     pub const FLEET_MAX: &str = "fleetMaxReplicas";
 }
 

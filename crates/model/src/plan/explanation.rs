@@ -1,4 +1,5 @@
-//! The explanation of a decision: why each cluster was, or was not, chosen.
+//! The explanation of the planner's decision on where an application runs: why each cluster was, or
+//! was not, chosen. A cluster's room is how many replicas of a workload fit in it.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,5 +1,5 @@
-//! Counts for how long the planners have seen a cluster to be unreachable. An application fails
-//! over from the cluster when the count passes the delay in its policy.
+//! Counts the time for which the planners have seen a cluster to be unreachable. An application
+//! fails over from the cluster when the count passes the delay in its policy.
 
 use jiff::{SignedDuration, Timestamp};
 

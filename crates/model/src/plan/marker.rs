@@ -1,5 +1,10 @@
-//! The marker that Skerry leaves on every object that it writes to a member: one label and three
-//! annotations. Skerry never changes or deletes an object that lacks it, unless told to adopt it.
+//! The marker that Skerry leaves on every object that it writes to a member cluster: one label and
+//! three annotations. Skerry never changes or deletes an object that lacks the marker, unless told
+//! to adopt the object.
+//!
+//! The annotations name the application, the assignment that wrote the object, and what was
+//! written. An assignment is what one cluster must hold of one application, and its serial is its
+//! version number.
 
 use std::collections::BTreeMap;
 
@@ -27,8 +32,10 @@ pub const OUTCOME_FINALIZER: &str = "skerry.dev/outcome";
 /// The field manager under which Skerry applies objects.
 pub const MANAGER: &str = "skerry";
 
-/// Identifies exactly what was written, as `DIGEST[xREPLICAS][@STAMP]`: the manifest, the replica
-/// count that Skerry set, and the serial of the object's divided fields or of its hook step.
+/// Identifies exactly what was written, as `DIGEST[xREPLICAS][@STAMP]`: the hash of the manifest,
+/// the replica count that Skerry set, and a stamp. For a hook, the stamp is the serial at which its
+/// step began. For an object with fleet-wide numbers, such as an autoscaler's bounds, it is the
+/// serial at which the cluster's part of those last changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContentMarker(pub String);
 
@@ -66,7 +73,8 @@ impl ContentMarker {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker {
     pub application: AppId,
-    /// The assignment that last changed the object. An older one must not overwrite it.
+    /// The serial of the assignment that last changed the object. An older assignment must not
+    /// overwrite the object.
     pub serial: Serial,
     pub content: ContentMarker,
 }

@@ -1,7 +1,9 @@
 //! An operation: an install, upgrade, rollback, test or deletion that takes several steps in a
 //! cluster, because the application has hooks or sync waves.
 //!
-//! A change with neither has no operation: the cluster is simply assigned the new revision.
+//! Hooks are objects that are created at an event, as in Helm, and sync waves order the other
+//! objects, as in Argo CD. A change with neither has no operation: the cluster is simply given the
+//! new revision, which is a numbered version of the manifests.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +44,7 @@ pub struct Operation {
     /// Whether the cluster has never completed its post-install hooks.
     #[serde(skip_serializing_if = "is_default")]
     pub owes_post_install: bool,
-    /// Whether this operation runs only the hooks that come once for the fleet after a change.
+    /// Whether this operation only runs the `after` hooks of a [`FleetOperation`].
     #[serde(skip_serializing_if = "is_default")]
     pub ends_fleet_operation: bool,
     /// The steps that run, once, if the operation fails.
@@ -92,8 +94,9 @@ pub enum OperationStep {
 pub struct HookStep {
     pub event: HookEvent,
     pub hooks: Vec<ObjectKey>,
-    /// The serial at which the step began, or `None` until it has. It goes into the hooks' markers,
-    /// so that each step creates objects of its own.
+    /// The serial (version number) of the cluster's assignment when the step began, or `None` until
+    /// the step begins. It goes into an annotation on each hook, so that each step creates objects
+    /// of its own.
     pub stamp: Option<Serial>,
     /// The hooks of the same event in earlier steps. After a failure they are cleaned up and run
     /// again.
@@ -101,7 +104,8 @@ pub struct HookStep {
     pub earlier: Vec<ObjectKey>,
 }
 
-/// The hooks that run once for the fleet, for the change that is under way.
+/// The hooks of the change under way that run once for the whole fleet, and not in each cluster as
+/// those of an [`Operation`] do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FleetOperation {
@@ -110,6 +114,7 @@ pub struct FleetOperation {
     pub before: Option<HookEvent>,
     /// The event whose hooks run after the last stage.
     pub after: Option<HookEvent>,
+    /// The record of each Job or Pod among these hooks, and of how it ended.
     pub runs: Vec<Run>,
 }
 

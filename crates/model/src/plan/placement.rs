@@ -1,5 +1,10 @@
 //! A placement: all that the planner has in force for one application, which is its latest decision
 //! and each cluster's assignment.
+//!
+//! The decision says where the replicas should end up, which is its target. An assignment says what
+//! one member cluster must hold now, on the way to the target, and its serial is its version
+//! number. A revision is a numbered version of the manifests, and a run is the record of a Job or a
+//! Pod that runs to completion.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +36,8 @@ pub struct Placement {
     /// The application's generation when it was last planned. The decision's may be earlier.
     pub generation: Generation,
     pub deleting: bool,
-    /// The latest decision. Its reasons are kept current here, while history has them as they were.
+    /// The latest decision. Its reasons are kept current here, while the application's history has
+    /// the reasons as they were when the decision was made.
     pub decision: Decision,
     pub assignments: Assignments,
     /// The operator's rules for the application's custom kinds.
@@ -73,10 +79,11 @@ pub struct DesiredState {
 pub struct Assignments {
     /// The highest serial that any assignment has been given.
     pub serial: Serial,
+    /// The serials that this database has given out, to tell them from any lost in a restore.
     #[serde(rename = "lineage")]
     pub serial_history: SerialHistory,
     /// Whether the members differ from a restored database. While they do, no assignment changes or
-    /// is carried out, until a person chooses which is right.
+    /// is carried out, until a person chooses whether the members or the database is right.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -96,6 +103,7 @@ pub struct Assignments {
     /// The runs of the Jobs and Pods that are not hooks, in any cluster and at recent revisions.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: Vec<Run>,
+    /// The hooks of the change under way that run once for the whole fleet.
     #[serde(skip_serializing_if = "is_default")]
     pub fleet_operation: Option<FleetOperation>,
 }
@@ -148,7 +156,7 @@ impl Placement {
 
 impl Application {
     /// The replicas that were running when the user asked to adopt them. It is `None` if there was
-    /// no such request, or if `placement` has already planned it.
+    /// no such request, or if `placement` already reflects the request.
     pub fn adopted_since(&self, placement: Option<&Placement>) -> Option<&ReplicasByWorkload> {
         let (requested_at, running) = self.adoption.as_ref()?;
         if placement.is_some_and(|placement| placement.generation >= *requested_at) {

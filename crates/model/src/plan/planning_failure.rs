@@ -1,5 +1,5 @@
-//! The record of an application that the planner cannot plan. Such an application keeps the
-//! assignments that it has.
+//! The record of an application that the planner cannot plan. Each of its clusters goes on holding
+//! what it was last told to hold.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub struct PlanningFailure {
     pub uid: String,
     /// The generation for which planning failed.
     pub generation: Generation,
-    /// Whether a user's change is among what is not being carried out.
+    /// Whether the failure keeps a user's change from being carried out.
     pub is_edited: bool,
     pub message: String,
 }

@@ -1,4 +1,8 @@
 //! The state of a rollout, which takes a new revision through the stages of a policy.
+//!
+//! A revision is a numbered version of an application's manifests, and a stage is a group of
+//! clusters that gets it before later groups do. The stable revision is the last that every cluster
+//! was given. A stage soaks by staying healthy for a set time before the next begins.
 
 use std::collections::BTreeMap;
 
@@ -14,14 +18,15 @@ use crate::{ClusterName, RevisionNumber, is_default, spec::policy::Stage};
 pub struct Rollout {
     #[serde(rename = "standing")]
     pub status: RolloutStatus,
-    /// Which attempt this is. When the user asks for a retry, the application's number is higher.
+    /// Which attempt this is. A user asks for a retry by raising the application's own attempt
+    /// number above this.
     pub attempt: u32,
     /// The policy's stages that `status.stage` is an index into.
     pub stages: Vec<Stage>,
     /// Whether the current stage has begun, after any approval that it needs.
     pub begun: bool,
-    /// Whether an earlier stage that was to try the revision had no clusters, or lost them before
-    /// it passed.
+    /// Whether the revision has gone untried by an earlier stage, because that stage had no
+    /// clusters, or lost them before it passed.
     #[serde(skip_serializing_if = "is_default")]
     pub unproven: bool,
     /// The clusters that have the revision and are not healthy yet, each with its deadline.
@@ -30,8 +35,8 @@ pub struct Rollout {
     /// When the current stage will have been healthy for long enough.
     #[serde(skip_serializing_if = "is_default")]
     pub soak_end: Option<Timestamp>,
-    /// Each cluster's assignment at the stable revision. It keeps the replica counts of the
-    /// workloads that only that revision has.
+    /// What each cluster was told to hold at the stable revision. This keeps the replica counts of
+    /// the workloads that the new revision no longer has.
     #[serde(skip_serializing_if = "is_default")]
     pub former: BTreeMap<ClusterName, Assignment>,
 }

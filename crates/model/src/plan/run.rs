@@ -1,5 +1,5 @@
-//! The record of a Job or a Pod that runs to completion. The record outlasts the object, so that
-//! nothing runs twice.
+//! A run: the record of a Job or a Pod that runs to completion in a member cluster. The record
+//! outlasts the object, so that nothing runs twice.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,8 @@ pub struct Run {
     pub revision: Option<RevisionNumber>,
     /// The digest of its manifest, before overrides.
     pub digest: Digest,
-    /// The object's content marker, which tells this run from another of the same name.
+    /// The value of the annotation that says exactly what Skerry wrote to the object. It tells this
+    /// run from another of the same name.
     pub content: ContentMarker,
     pub state: RunState,
     /// Why it failed.
@@ -34,7 +35,7 @@ pub struct Run {
 /// How far a run has come. It only ever goes to a later state, and the last three are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RunState {
-    /// It is assigned, and not known to have been created.
+    /// The cluster has been told to run it, and the object is not known to have been created.
     Pending,
     Running,
     Succeeded,

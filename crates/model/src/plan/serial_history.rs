@@ -1,8 +1,12 @@
 //! Tells the serials that this database gave out from those that it lost in a restore.
 //!
+//! A serial is the version number of an assignment, which says what one member cluster must hold of
+//! one application. Each object that Skerry writes carries its serial, and a lower serial never
+//! overwrites a higher.
+//!
 //! After a restore, members hold objects that were written since the backup. Serials follow the
-//! clock, so the next serial would be higher than theirs, and order alone would let old manifests
-//! overwrite new ones.
+//! clock, so the next serial would be higher than those on the objects, and order alone would let
+//! old manifests overwrite new ones.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +18,8 @@ use crate::Serial;
 pub struct SerialHistory {
     /// The application's first serial.
     pub first: Serial,
-    /// The latest serials, oldest first. Any serial between `first` and these is assumed known.
+    /// The latest serials, oldest first. Any serial between `first` and these is taken to be one
+    /// that this database gave out.
     pub recent: Vec<Serial>,
 }
 

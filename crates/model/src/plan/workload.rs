@@ -33,8 +33,8 @@ pub struct Workload {
     pub overridden: Arc<BTreeMap<ClusterName, Arc<Pod>>>,
 }
 
-/// The room that is reserved for one application in one cluster: its workloads, each with the
-/// replica count that it has there.
+/// The space that the planner holds for one application in one cluster, even before its pods run.
+/// It lists the workloads, each with the replica count that it has in that cluster.
 pub type Reservation = Vec<Workload>;
 
 /// How freely a workload can be divided and moved.
@@ -46,7 +46,8 @@ pub enum WorkloadClass {
     Stateful,
     /// A bare Pod.
     Single,
-    /// A Job or a CronJob. It serves no calls, so a policy's `together` does not apply to it.
+    /// A Job or a CronJob. It serves no calls, so a policy's `together`, which keeps workloads in
+    /// the same clusters, does not apply to it.
     Batch,
 }
 
@@ -78,6 +79,8 @@ impl Workload {
     #[must_use]
     pub fn part_in(&self, cluster: &ClusterName, replicas: u32) -> Self {
         let mut pod = self.pod_in(cluster).clone();
+        // Fields such as scheduling gates do not bear on the space that the pod takes. The check
+        // avoids copying a shared template that has none.
         if pod.unmodelled_field().is_some() {
             Arc::make_mut(&mut pod).forget_unmodelled();
         }
@@ -111,7 +114,7 @@ impl Workload {
         }
     }
 
-    /// Whether a pod in a member is one of this workload's.
+    /// Whether a pod in a member cluster is one of this workload's.
     pub fn owns(&self, pod: &LivePod) -> bool {
         let metadata = &pod.template.metadata;
         if metadata.namespace != self.key.namespace() {

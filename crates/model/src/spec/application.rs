@@ -21,7 +21,7 @@ pub type ReplicasByWorkload = BTreeMap<ObjectKey, BTreeMap<ClusterName, u32>>;
 /// The stored record of what a user wants for one application.
 ///
 /// A request that is carried out once, such as a retry, is stored as the generation that made it.
-/// The planner acts on it if that is later than the generation that it last planned.
+/// The planner acts on the request if that generation is later than the one that it last planned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Application {
@@ -51,8 +51,8 @@ pub struct Application {
     /// The generation that last asked to adopt existing objects, and the replicas that ran then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Option<(Generation, ReplicasByWorkload)>,
-    /// Whether an editor has changed it since an admin last applied it. If so, a member gets only
-    /// the kinds that its ClusterRole `edit` covers.
+    /// Whether an editor has changed it since an admin last applied it. If so, a member cluster
+    /// gets only the kinds that its ClusterRole `edit` covers.
     #[serde(rename = "confined", default, skip_serializing_if = "is_default")]
     pub restricted_to_edit_role: bool,
     /// Whether deleting the application leaves its objects running.
@@ -76,7 +76,8 @@ pub struct Application {
     pub rebalanced: Generation,
     #[serde(rename = "steering", default, skip_serializing_if = "is_default")]
     pub rollout_control: RolloutControl,
-    /// Whether it is suspended because the database was restored, and what was chosen about that.
+    /// Whether writes for it are suspended because the clusters differ from a restored database,
+    /// and how a person last chose to resolve that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recovery: RestoreState,
     /// The program that manages it. It is empty if the application is managed by hand.

@@ -1,5 +1,5 @@
 //! The cause of a change to an application: what happened, and who did it. History shows it beside
-//! each decision.
+//! each of the planner's decisions on where the application runs.
 
 use serde::{Deserialize, Serialize};
 

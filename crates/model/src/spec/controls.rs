@@ -12,7 +12,7 @@ use crate::{ClusterName, is_default, kubernetes::duration::Duration};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Controls {
-    /// While this is set, nothing is written to any member.
+    /// While this is set, nothing is written to any member cluster.
     pub frozen: bool,
     /// The outages that an operator has confirmed, each as a cluster and the time at which it
     /// stopped answering. These clusters fail over however much of the fleet is unreachable.
@@ -21,8 +21,8 @@ pub struct Controls {
     pub retention: Retention,
 }
 
-/// How much of each application's history is kept. A decision is deleted once neither field keeps
-/// it.
+/// How much of each application's history is kept. The history is the planner's decisions on where
+/// the application runs. A decision is deleted once neither field keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
     /// How long a decision is kept after another has replaced it.

@@ -1,4 +1,4 @@
-//! The address and credential with which Skerry connects to a member.
+//! The address and credential with which Skerry connects to a member cluster.
 //!
 //! Unlike a kubeconfig, a credential holds everything inline. It cannot name a file or a program.
 

@@ -46,8 +46,10 @@ impl BudgetLimit {
         }
     }
 
-    /// The field and value that let `share` of a member's `pods` be down. The field is the one that
-    /// the user chose, since the other would go wrong if the member scaled while Skerry is down.
+    /// The field and value for the PodDisruptionBudget in one member cluster, which has `pods` pods
+    /// of which `share` may be down. The field is the one that the user chose, since the other
+    /// field would allow the wrong number if the workload scaled in that cluster while Skerry is
+    /// down.
     pub fn member_field(self, share: u64, pods: u64) -> (&'static str, u64) {
         match self {
             Self::MaxUnavailable(_) => (Self::MAX_UNAVAILABLE, share),

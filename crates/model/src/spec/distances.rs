@@ -13,7 +13,8 @@ use crate::{
     limits,
 };
 
-/// For each region, its distance to other regions. A row says nothing about the way back.
+/// For each region, its distance to other regions. The distance from A to B says nothing about the
+/// distance from B to A.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Distances(pub BTreeMap<String, BTreeMap<String, u32>>);
 

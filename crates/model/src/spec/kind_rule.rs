@@ -33,7 +33,7 @@ pub struct KindRule {
     /// Whether it holds no data, so that it may be divided, copied and moved.
     #[serde(skip_serializing_if = "is_default")]
     pub stateless: bool,
-    /// Whether editors may write it, whatever a member's ClusterRole `edit` says.
+    /// Whether editors may write it, whatever a member cluster's ClusterRole `edit` says.
     #[serde(skip_serializing_if = "is_default")]
     pub editable: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -68,8 +68,9 @@ impl KindRule {
     }
 }
 
-/// Where a custom workload has its replica count and its pod template. A revision stores this,
-/// because its manifests lack the count and Skerry must put it back in the same field.
+/// Where a custom workload has its replica count and its pod template. This is stored with each
+/// revision (version) of the manifests, because stored manifests lack the count and Skerry must put
+/// the count back in the same field.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadPaths {

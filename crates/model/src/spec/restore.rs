@@ -1,5 +1,5 @@
-//! How the members differ from a database that was restored from a backup, and what a person has
-//! chosen to do about it.
+//! How the member clusters differ from a database that was restored from a backup, and what a
+//! person has chosen to do about it.
 //!
 //! An application that differs is suspended: nothing is written for it until someone chooses
 //! whether the members or the database is right.
@@ -26,7 +26,7 @@ pub enum DifferenceKind {
     WouldRun,
     /// The database wants the object gone, and the member has it.
     WouldRemove,
-    /// The object was written by an assignment that the database has lost.
+    /// The object was written after the backup, by a change that the database has lost.
     Later,
     /// The member has the object, and the database does not assign it there.
     Unknown,
@@ -62,7 +62,7 @@ pub enum ChoiceKind {
     Adopt,
     /// The database is right.
     Accept,
-    /// The clusters that did not answer have done so, and nothing differs.
+    /// The clusters that were silent have now answered, and nothing differs.
     Resume,
 }
 

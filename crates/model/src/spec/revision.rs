@@ -1,6 +1,7 @@
 //! A revision: one immutable version of an application's manifests.
 //!
-//! A revision names each manifest by its digest. The manifests themselves are stored apart.
+//! A revision names each manifest by its digest, which is a hash of its content. The manifests
+//! themselves are stored apart.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -46,8 +47,8 @@ pub struct RevisionObject {
     #[serde(rename = "shape", default, skip_serializing_if = "is_default")]
     pub workload_paths: Option<Arc<WorkloadPaths>>,
     /// Whether its kind might be cluster-scoped, although its key has a namespace. Only an admin
-    /// can store such an object. No other object is written to a member in which its kind turns out
-    /// to be cluster-scoped.
+    /// can store such an object. An object without this flag is not written to a member cluster in
+    /// which its kind turns out to be cluster-scoped.
     #[serde(default, rename = "mayBeGlobal", skip_serializing_if = "is_default")]
     pub may_be_global: bool,
     /// Whether its pods ask for access to the node, such as a privileged container or a host path.
@@ -59,7 +60,8 @@ pub struct RevisionObject {
     #[serde(default, skip_serializing_if = "is_default")]
     pub wave: i32,
     /// For a Secret whose values differ by cluster, every manifest that was given for it. `digest`
-    /// is then the first of them, and a cluster gets one only through its override digests.
+    /// is then the first of them, and a cluster gets one of them only if the planner names that
+    /// manifest for the cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub alternatives: Vec<Digest>,
 }

@@ -21,9 +21,13 @@ pub struct Setting {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SettingValue {
+    /// A named kube-scheduler Policy, which filters and scores nodes.
     Profile(Name, Profile),
+    /// The distances between regions, for finding the nearest clusters.
     Distances(Distances),
+    /// How Skerry handles one kind of custom resource.
     KindRule(KindRule),
+    /// The fleet-wide switches, such as the freeze on writes and how long history is kept.
     Controls(Controls),
 }
 

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 pub enum State {
     #[default]
     Ready,
-    /// The member holds this revision, and gives no sign of health that Skerry understands.
+    /// The member cluster holds this version of the manifest, and the object gives no sign of
+    /// health that Skerry understands.
     Applied,
     Progressing,
-    /// The member cannot be seen at present.
+    /// The member cluster cannot be seen at present.
     Unknown,
     Degraded,
     Failed,

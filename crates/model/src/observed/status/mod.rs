@@ -1,4 +1,9 @@
-//! An application's status: what all the members report, merged by object and by cluster.
+//! An application's status: what all the member clusters report, merged by object and by cluster.
+//!
+//! A copy is one of the application's objects as it exists in one cluster. A revision is a numbered
+//! version of the manifests, and a decision is the planner's answer to where they should run. A
+//! PodDisruptionBudget can hold for the whole fleet, and each cluster then gets a share: the number
+//! of its own pods that may be down.
 
 mod health;
 mod planning_failure;
@@ -36,13 +41,14 @@ pub struct Status {
     pub budgets: Vec<BudgetStatus>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Option<RolloutStatus>,
-    /// The last run of each hook that is a Job or a Pod, by cluster.
+    /// How each hook that is a Job or a Pod last ran, by cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Vec<Run>,
     /// What the user may want to do, although nothing is wrong.
     #[serde(default, skip_serializing_if = "is_default")]
     pub advice: String,
-    /// How each revision turned out. It is carried over from one status to the next.
+    /// Which revisions have been healthy, and which unhealthy. This is carried over from one status
+    /// to the next.
     #[serde(default, skip_serializing_if = "is_default")]
     pub track_record: TrackRecord,
     /// When any of the above last changed.
@@ -98,6 +104,7 @@ pub struct CopyStatus {
     /// The object's `status`, as the member reports it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: Json,
+    /// The last change that someone else made to the fields that Skerry wrote.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
 }
@@ -136,8 +143,10 @@ pub struct ClusterStatus {
     /// Whether the reconciler has confirmed that it writes nothing here.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// The change that is under way here in several steps, because of hooks or sync waves.
     #[serde(skip_serializing_if = "is_default")]
     pub operation: Option<OperationAction>,
+    /// How far the cluster has come with what the planner last told it to hold.
     pub progress: Progress,
 }
 
@@ -162,8 +171,8 @@ impl Status {
     /// How old an observation may be and still count.
     pub const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
 
-    /// The status for objects whose marker names an application that the database does not have.
-    /// Its uid is empty.
+    /// The status for objects whose Skerry annotations name an application that the database does
+    /// not have. Its uid is empty.
     pub fn for_unknown_application(
         application: AppId,
         clusters: impl IntoIterator<Item = ClusterName>,

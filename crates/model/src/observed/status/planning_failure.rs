@@ -4,9 +4,11 @@ use super::{Health, State, Status};
 use crate::plan::planning_failure::PlanningFailure;
 
 impl PlanningFailure {
-    /// The status to show for the application. `status` is the one made from its assignments, if it
-    /// has any that can be read.
+    /// The status to show for the application. `status` is the application's ordinary status, which
+    /// is made from what its clusters were last told to hold. It is `None` if there is no such
+    /// record that can be read.
     pub fn show_in(&self, status: Option<Status>) -> Status {
+        // The failure is worse if it keeps a user's change from being carried out.
         let state = if self.is_edited {
             State::Failed
         } else {

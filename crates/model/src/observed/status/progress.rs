@@ -1,5 +1,6 @@
-//! How far one cluster has come with its assignment. The planner reads this part of a status to
-//! decide when to take the next step.
+//! How far one member cluster has come with its assignment, which is what the cluster must hold of
+//! one application now. An assignment's serial is its version number. The planner reads this part
+//! of a status to decide when to take the next step.
 
 use std::collections::BTreeMap;
 
@@ -23,12 +24,14 @@ pub struct Progress {
     pub refused: bool,
     /// Whether every object is healthy, and no install, upgrade or rollback is under way.
     pub healthy: bool,
-    /// Whether all that an operation has applied so far is healthy, or has no health to wait for.
+    /// Whether all that has been applied so far, in a change that goes by sync waves or hooks, is
+    /// healthy or has no health to wait for.
     #[serde(skip_serializing_if = "is_default")]
     pub wave_healthy: bool,
     /// An object that is only `Applied`, so that its health is not known, if there is one.
     #[serde(skip_serializing_if = "is_default")]
     pub unproven: Option<ObjectKey>,
+    /// What the reconciler found of the Jobs and Pods that run to completion.
     #[serde(skip_serializing_if = "is_default")]
     pub runs: Vec<RunReport>,
     /// The ready replicas of each workload that the member is seen to have as assigned. For a
@@ -37,7 +40,7 @@ pub struct Progress {
     /// The count that each autoscaled workload has been given in the member.
     #[serde(skip_serializing_if = "is_default")]
     pub counts: BTreeMap<ObjectKey, u32>,
-    /// The status of the member's copy of each fleet-wide budget, if it can be seen.
+    /// The status in this member of each fleet-wide PodDisruptionBudget, if it can be seen.
     #[serde(skip_serializing_if = "is_default")]
     pub budgets: BTreeMap<ObjectKey, PdbStatus>,
     /// The health of the worst object, if that is `Degraded` or `Failed`.
@@ -45,8 +48,8 @@ pub struct Progress {
     pub worst_health: Option<Health>,
     /// Whether the cluster can be seen at present.
     pub seen: bool,
-    /// A serial that the reconciler found on one of the application's objects and that is not in
-    /// its serial history, which means that the database has lost work.
+    /// A serial that the reconciler found on one of the application's objects and that the database
+    /// has no record of, which means that the database has lost work.
     #[serde(rename = "stranger", skip_serializing_if = "is_default")]
     pub unknown_serial: Option<Serial>,
 }
@@ -68,7 +71,9 @@ pub struct PdbStatus {
     pub healthy: u32,
     /// Its `status.expectedPods`.
     pub expected: u32,
-    /// The stamp of the share under which the member counted, if that is the share now assigned.
+    /// The serial at which the cluster's share of the budget (how many of its pods may be down)
+    /// last changed. It is set only if the member made these counts under the share that is now
+    /// assigned.
     pub stamp: Option<Serial>,
 }
 

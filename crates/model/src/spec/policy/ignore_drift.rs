@@ -1,5 +1,7 @@
 //! The part of a policy that leaves some fields of an application's objects to other writers, like
 //! Argo CD's `ignoreDifferences`.
+//!
+//! Drift is someone else's change to a field that Skerry wrote.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

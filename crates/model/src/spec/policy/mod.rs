@@ -93,7 +93,7 @@ pub struct PolicySpec {
     pub rollout: RolloutRules,
 }
 
-/// What Skerry does when someone else changes one of its objects in a member.
+/// What Skerry does when someone else changes one of its objects in a member cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnDrift {
     /// It undoes the change.
@@ -110,8 +110,9 @@ pub struct DisruptionRules {
     /// otherwise `Fleet`.
     #[serde(skip_serializing_if = "is_default")]
     pub scope: Option<BudgetScope>,
-    /// Whether the clusters take turns with the shares that no drain needs, when a budget has too
-    /// little for all of them.
+    /// Whether the clusters take turns at being allowed a disruption, when a fleet-wide budget
+    /// allows too few for every cluster to have one. Only the disruptions that no node drain needs
+    /// are passed round.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate: Option<bool>,
 }
@@ -119,7 +120,8 @@ pub struct DisruptionRules {
 /// Which pods the limit of a PodDisruptionBudget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BudgetScope {
-    /// The pods in all clusters together. Skerry lends each cluster a share of the limit.
+    /// The pods in all clusters together. Skerry divides the number of pods that may be down among
+    /// the clusters.
     Fleet,
     /// The pods in each cluster by themselves.
     Cluster,
@@ -237,8 +239,8 @@ impl PolicySpec {
         self.profile.as_ref().map_or(Profile::DEFAULT, Name::as_str)
     }
 
-    /// The key of the stored profile that must exist for as long as this policy does. The default
-    /// profile is built in, so it needs none.
+    /// The key of the stored scheduler profile that the policy uses, which must exist for as long
+    /// as the policy does. The default profile is built in, so it needs none.
     pub fn stored_profile(&self) -> Option<String> {
         match self.profile() {
             Profile::DEFAULT => None,

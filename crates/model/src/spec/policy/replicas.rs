@@ -13,7 +13,8 @@ pub enum Strategy {
     Weighted,
     /// They are not divided: each cluster gets the full count.
     Duplicate,
-    /// In proportion to each cluster's present room, times its weight.
+    /// In proportion to each cluster's room, which is how many replicas fit in it at present, times
+    /// its weight.
     Capacity,
     /// Among as few clusters as can hold them.
     Packed,

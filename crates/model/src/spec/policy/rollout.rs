@@ -1,4 +1,7 @@
 //! The part of a policy that says in which stages the clusters get a new revision.
+//!
+//! A revision is a numbered version of an application's manifests. The stable revision is the last
+//! that every cluster was given.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! Scheduler profiles. A profile is a kube-scheduler Policy (v1): its predicates say which nodes
-//! can take a pod, and its priorities score them. Skerry applies both to each member's nodes, to
-//! find how much room a cluster has and to rank the clusters.
+//! can take a pod, and its priorities score them. Skerry applies both to each member cluster's
+//! nodes, to find how many replicas fit in the cluster and to rank the clusters.
 
 mod parse;
 mod registry;
@@ -29,7 +29,7 @@ impl Profile {
     pub const DEFAULT: &str = "default";
 
     /// The default profile, unless an operator has stored one under that name. It checks all that a
-    /// member's scheduler would, and its priorities need no inventory beyond nodes and pods.
+    /// member's scheduler would, and its priorities need no objects beyond nodes and pods.
     pub fn built_in() -> &'static Self {
         static BUILT_IN: LazyLock<Profile> = LazyLock::new(make_built_in);
         &BUILT_IN
