@@ -1,4 +1,4 @@
-//! Asks a member what Skerry's own ServiceAccount may do, and requests new tokens for it.
+//! Asks a member cluster what Skerry's own ServiceAccount may do, and requests new tokens for it.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{

@@ -1,5 +1,5 @@
-//! Finds out what a member's admission does to pods. No API lists the plugins, so a pod is created
-//! as a dry run.
+//! Finds out what a member cluster's admission control does to pods. No API lists the plugins, so a
+//! pod is created as a dry run.
 
 use kube::{
     Api,

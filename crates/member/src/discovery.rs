@@ -1,5 +1,5 @@
-//! Uses the discovery API to find where a member serves each kind. Plurals and scopes are always
-//! asked for and never guessed, and the answers are cached.
+//! Uses the discovery API to find where a member cluster serves each kind. Plurals and scopes are
+//! always asked for and never guessed, and the answers are cached.
 
 use kube::api::ApiResource;
 use skerry_model::{

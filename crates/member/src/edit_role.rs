@@ -1,4 +1,5 @@
-//! Asks whether the member's own `edit` ClusterRole covers a resource.
+//! Asks whether a member cluster's own `edit` ClusterRole covers a resource. That role limits what
+//! Skerry writes for editors, the users who have its editor role.
 
 use std::time::Duration;
 

@@ -1,9 +1,9 @@
-//! Sorts the failures of calls to a member by what they mean for the caller.
+//! Sorts the failures of calls to a member cluster by what they mean for the caller.
 
 use skerry_model::{limits, text};
 
-/// The deepest nesting that is decoded. It has room for the deepest manifest that Skerry accepts,
-/// and for the levels that `managedFields` puts above it.
+/// The deepest nesting that is decoded. It allows for the deepest manifest that Skerry accepts, and
+/// for the levels that `managedFields` puts above it.
 pub(crate) const MAX_DEPTH: usize = limits::NESTING + 8;
 /// The most values that are decoded of one object in a list or a watch. A decoded value takes up to
 /// a hundred times the memory of its text. The largest CRDs have a quarter of this many.
@@ -20,7 +20,7 @@ pub enum Error {
     /// The member is alive, and has asked for a pause.
     #[error("the cluster is too busy (HTTP 429)")]
     Throttled,
-    /// The fleet is frozen, so the write was not sent.
+    /// The fleet is frozen, which stops all writes, so the write was not sent.
     #[error("a change to it waits for `skerry unfreeze`")]
     Frozen,
     #[error("the cluster does not accept the credential")]

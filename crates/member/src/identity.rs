@@ -1,4 +1,4 @@
-//! Asks a member which cluster it is, and which version of Kubernetes it runs.
+//! Asks a member cluster for its identity, and which version of Kubernetes it runs.
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;

@@ -1,5 +1,6 @@
-//! The Kubernetes client for member clusters. Every call has a deadline. No write is retried here,
-//! since one that landed long after it was asked for could outlive the lease that allowed it.
+//! The Kubernetes client for member clusters, which are the clusters that Skerry places
+//! applications on. Every call has a deadline. No write is retried here, since a write that landed
+//! long after it was asked for could come after the caller had lost its lease on the cluster.
 //!
 //! `client` builds a [`Member`], and `json` decodes what it receives. Each of the other modules
 //! adds one group of calls to it.

@@ -1,4 +1,4 @@
-//! Lists a member's objects once, with no watch afterwards.
+//! Lists a member cluster's objects once, with no watch afterwards.
 
 use serde_json::{Value, json};
 use skerry_model::names::object::ApiKind;

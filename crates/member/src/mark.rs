@@ -1,6 +1,6 @@
-//! Keeps an installation's [`Mark`] in a member, as the holder identity of a Lease. The mark says
-//! how far the database had come when Skerry last wrote to the member, so it shows if a restore
-//! loses work.
+//! Keeps a Skerry installation's [`Mark`] in a member cluster, as the holder identity of a Lease.
+//! The mark says how far Skerry's database had come when Skerry last wrote to the cluster. A mark
+//! that is ahead of the database shows that a restore has lost work.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ApiResource;

@@ -1,5 +1,5 @@
-//! Reads and writes single objects. Each write carries a precondition, so it acts only on what the
-//! caller examined.
+//! Reads and writes single objects in a member cluster. Each write carries a precondition, so it
+//! acts only on what the caller examined.
 
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
@@ -10,8 +10,8 @@ use skerry_model::{
 
 use crate::{Decoded, Error, LiveObject, Member, ObjectMeta, Resource};
 
-/// The field manager that holds a replica count which Skerry is about to stop sending, which would
-/// otherwise fall back to its default.
+/// The field manager that holds a replica count which Skerry is about to stop sending. With no
+/// manager, the count would fall back to its default.
 const HANDOVER_MANAGER: &str = "skerry-handover";
 /// This is long enough for a slow admission webhook.
 const TIMEOUT_SECONDS: u64 = 30;
@@ -47,7 +47,7 @@ impl Member {
         Ok(Decoded::of_any_size(text.as_bytes()))
     }
 
-    /// Reads an object's metadata, or `None` if there is no such object. That is enough to release
+    /// Reads an object's metadata, or `None` if there is no such object. That is enough to disown
     /// or delete the object, even one that cannot be decoded whole.
     pub async fn metadata(
         &self,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::{Error, Member, Parts, WatchScope, json::ListSplitter};
 
 const OBJECTS_PER_PAGE: u32 = 250;
-/// How often one page is asked for again. client-go allows a request as many.
+/// How often one page is asked for again. client-go retries a request as often.
 const MAX_PAGE_RETRIES: u32 = 10;
 /// An API server ends a request after 60 s by default, so this is somewhat longer.
 const PAGE_TIMEOUT_SECONDS: u64 = 75;

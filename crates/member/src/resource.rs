@@ -1,4 +1,4 @@
-//! The place in a member's API at which one kind is served.
+//! The place in a member cluster's API at which one kind is served.
 
 use kube::{Resource as _, api::ApiResource, core::Request};
 use skerry_model::names::object::ApiKind;

@@ -1,5 +1,5 @@
-//! Finds every kind that Skerry could have written to a member. After a restore, the database may
-//! not say which kinds to look for.
+//! Finds every kind that Skerry could have written to a member cluster. After a restore, Skerry's
+//! database may not say which kinds to look for.
 
 use std::collections::BTreeSet;
 

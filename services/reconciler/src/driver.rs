@@ -1,5 +1,10 @@
 //! Runs the [`Dispatcher`] against the real world. It turns streams, timers and finished tasks into
 //! events, and carries out the actions that the dispatcher returns. It makes no decisions.
+//!
+//! A sync makes one member cluster hold what the planner has assigned to it of one application. A
+//! desired state is all of an application's assignments, and an observation is an object as a
+//! cluster-watcher sees it. This replica of the reconciler syncs only the clusters in the shards,
+//! or fixed parts of the fleet, that it has leased.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -60,6 +65,8 @@ struct OpenCluster {
     /// Dropping this withdraws all the cluster's results.
     results: ClusterWriter<AppId, SyncResult, ()>,
     connection: Arc<Connection>,
+    /// What the syncs know of the cluster's mark, a Lease that records how far the database had
+    /// come when Skerry last wrote to the cluster.
     mark_state: SharedMarkState,
     /// Dropping this cancels the cluster's tasks.
     cancel_on_drop: DropGuard,
@@ -234,7 +241,8 @@ fn watch_desired_states(
     watch::desired_states(peers, Shards::ALL, cluster_shards)
 }
 
-/// Watches the markers on every application's objects, in the clusters of these shards.
+/// Watches the markers, or ownership annotations, on every application's objects, in the clusters
+/// of these shards.
 fn watch_observations(peers: &Peers, cluster_shards: Shards) -> ObservationStream {
     let request = WatchObservationsRequest {
         application_shards: Shards::ALL.0,

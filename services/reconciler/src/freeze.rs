@@ -1,5 +1,6 @@
-//! Follows the fleet's freeze straight from a planner, so that it takes effect however long
-//! planning takes. It also serves `FreezeService`, which confirms that writes have stopped.
+//! Follows the fleet's freeze, the switch that stops all writes to member clusters. The freeze is
+//! read straight from a planner, so that it takes effect however long planning takes. This file
+//! also serves `FreezeService`, which confirms that writes have stopped.
 
 use std::time::Duration;
 

@@ -1,6 +1,9 @@
 //! The reconciler applies assignments to member clusters, prunes what they no longer hold, and
 //! reports the results. It decides no placement and knows no policy.
 //!
+//! An assignment is what one cluster must hold of an application now, and a sync is one attempt to
+//! make the cluster match it.
+//!
 //! - [`dispatcher`] is the state machine that decides which application to sync in which cluster.
 //! - `driver` feeds it events from the other services, and carries out its actions.
 //! - `sync` makes the calls to a member.

@@ -1,5 +1,10 @@
 //! Does the I/O for the `Aggregator` state machine. It turns watches and timers into events, and
 //! carries out the aggregator's actions against the database.
+//!
+//! The aggregator computes the statuses of the applications in the shards, or fixed parts of all
+//! applications, that this replica has leased. It reads what the clusters must hold (desired
+//! states), how applying that went (sync results) and what they do hold (observations). It also
+//! answers requests for copies, which are an application's objects in each cluster.
 
 use std::time::Duration;
 
@@ -192,6 +197,7 @@ fn status_span(traced: &TracedStatus) -> tracing::Span {
     span!(parent, "status", application = %traced.application, state = %state)
 }
 
+/// Records that all the statuses in the lease's shards were still true `age` ago.
 async fn renew_freshness(lease: &ShardLease, age: Duration) -> skerry_store::Result<()> {
     let mut tx = lease.store.begin().await?;
     tx.fence(&lease.leases, lease.shards).await?;

@@ -1,6 +1,7 @@
 //! The status-aggregator is the only writer of status. For each application it combines the desired
 //! state from the planner, the sync results from the reconciler and the objects that the
-//! cluster-watcher observes.
+//! cluster-watcher observes. The desired state says what each cluster must hold, and a sync result
+//! says how the last attempt to apply that went.
 //!
 //! [`aggregator`] is the state machine that decides what to store, and `driver` does its I/O. `api`
 //! serves the stored statuses, and `copies` lists an application's objects in every cluster.

@@ -1,4 +1,5 @@
-//! Stops every write to every member at once, whatever work is under way.
+//! Enforces a freeze, which stops every write to every member cluster at once, whatever work is
+//! under way.
 
 use std::sync::Arc;
 

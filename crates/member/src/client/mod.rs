@@ -1,4 +1,4 @@
-//! Builds the client for one member, and gives each of its calls a deadline.
+//! Builds the client for one member cluster, and gives each of its calls a deadline.
 
 mod config;
 mod freeze;

@@ -1,5 +1,5 @@
-//! Holds calls back while a member has asked for that with HTTP 429, or does not answer. It also
-//! counts every request by its result.
+//! Holds calls back while a member cluster has asked for that with HTTP 429, or does not answer. It
+//! also counts every request by its result.
 
 use std::{sync::LazyLock, time::Duration};
 

@@ -1,5 +1,5 @@
-//! Decodes one object of a member. Anyone may have made the object, so whatever it holds, it must
-//! not fail the list or the watch that it is part of.
+//! Decodes one object from a member cluster. Anyone may have made the object, so whatever it holds,
+//! it must not fail the list or the watch that it is part of.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 

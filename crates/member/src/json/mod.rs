@@ -1,4 +1,5 @@
-//! Turns a member's JSON into objects, with bounds on the memory and the stack that this takes.
+//! Turns a member cluster's JSON into objects, with bounds on the memory and the stack that this
+//! takes.
 
 mod decode;
 mod scan;

@@ -1,6 +1,6 @@
-//! Watches one kind in a member, as client-go's reflector does. It lists once, and after an error
-//! it resumes from the last resource version that it saw. Each object is reduced as it arrives, so
-//! a large listing is never held whole.
+//! Watches one kind in a member cluster, as client-go's reflector does. It lists once, and after an
+//! error it resumes from the last resource version that it saw. Each object is reduced as it
+//! arrives, so a large listing is never held whole.
 //!
 //! `request` makes one watch request, and `reflector` lists and retries. This file hides the errors
 //! that pass quickly.

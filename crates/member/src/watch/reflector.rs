@@ -1,5 +1,5 @@
-//! Keeps one kind watched. It lists the kind, and then makes one watch request after another, with
-//! backoff after failures. It lists again only if the watch cannot be resumed.
+//! Keeps one kind watched in a member cluster. It lists the kind, and then makes one watch request
+//! after another, with backoff after failures. It lists again only if the watch cannot be resumed.
 
 use std::{pin::pin, time::Duration};
 
@@ -39,7 +39,9 @@ pub(super) struct Reflector {
 }
 
 impl Reflector {
-    /// Reports `Lost` at every error. The stream ends if the member answers 404.
+    /// Lists and watches, and passes each object through `reduce`. It reports `Current` once a
+    /// watch request is taken to work, and `Lost` at every error. The stream ends if the member
+    /// answers 404.
     pub fn run<T>(
         mut self,
         target: WatchTarget,

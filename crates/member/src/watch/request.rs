@@ -1,4 +1,4 @@
-//! Makes one watch request to a member, and decodes its events line by line.
+//! Makes one watch request to a member cluster, and decodes its events line by line.
 
 use std::pin::pin;
 

@@ -1,5 +1,8 @@
 //! Watches the objects that Skerry manages in one member cluster, and publishes them, trimmed, for
 //! the reconciler and the status-aggregator.
+//!
+//! They are published in an in-memory cache, with a header that says which kinds are fully listed
+//! and when the cluster last answered a health probe.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

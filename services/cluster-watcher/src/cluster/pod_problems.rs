@@ -1,7 +1,7 @@
 //! Records why pods in one member cluster are not running, indexed by the workloads that own them.
 //!
-//! The inventory's watch on pods writes here. The watcher of Skerry's objects reads, and publishes
-//! each problem with its workload.
+//! The watch on pods writes here. It is part of the inventory, the objects that scheduling depends
+//! on. The watcher of Skerry's objects reads, and publishes each problem with its workload.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

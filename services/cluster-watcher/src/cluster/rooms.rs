@@ -16,8 +16,8 @@ impl PendingRooms {
         self.0.lock().insert(cluster, room);
     }
 
-    /// Stores the room of the clusters in the lease's shards, and forgets that of any other. If the
-    /// write fails, the rooms are kept for the next call.
+    /// Stores the room of the clusters that this replica has leased, and forgets the room of any
+    /// other cluster. If the write fails, the rooms are kept for the next call.
     pub async fn store(&self, lease: &ShardLease) {
         let mut rooms = std::mem::take(&mut *self.0.lock());
         rooms.retain(|cluster, _| lease.shards.has(cluster));

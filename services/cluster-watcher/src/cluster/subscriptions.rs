@@ -1,5 +1,7 @@
 //! Tracks which kinds of inventory the planners want at present, and in which clusters. Most kinds
 //! are costly to watch, so they are watched only while a planner keeps asking for them.
+//!
+//! The inventory is the objects that scheduling depends on, such as nodes, pods and quotas.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,7 +19,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-/// How long a request lasts. It is longer than a planner's restart, so that restarts no watch.
+/// How long a request lasts. It is longer than a planner's restart, so that no watch has to start
+/// again when a planner does.
 const REQUEST_LIFETIME: Duration = Duration::from_secs(30);
 
 /// The planners' requests for inventory. Clones share them.
@@ -60,7 +63,7 @@ impl RequestTimes {
 }
 
 impl Subscriptions {
-    /// Has these kinds watched in these clusters, until the request expires.
+    /// Requests that these kinds be watched in these clusters, until the request expires.
     pub fn request(&self, clusters: Vec<ClusterName>, kinds: InventoryKinds) {
         let by_cluster = &mut self.requests.lock().by_cluster;
         by_cluster.retain(|_, times| !times.active().is_empty());

@@ -40,7 +40,8 @@ pub(crate) struct TaskContext {
     pub observations: Arc<ObservationCache>,
     /// Where each cluster's nodes, pods, quotas and the like are published.
     pub inventories: Arc<InventoryCache>,
-    /// The optional kinds of inventory that the planners want at present.
+    /// The optional kinds of inventory, or objects that scheduling depends on, that the planners
+    /// want at present.
     pub subscriptions: Subscriptions,
     /// Limits how many clusters do their first listing at once.
     pub list_limiter: ListLimiter,
@@ -72,7 +73,8 @@ impl TaskContext {
 /// The task for one cluster, as the supervisor's driver sets it up.
 pub(crate) struct ClusterTask {
     pub context: TaskContext,
-    /// The leases as they were when the task started. They fence its writes to the database.
+    /// The leases as they were when the task started. Its writes to the database fail once this
+    /// replica has lost the lease on the cluster.
     pub lease: ShardLease,
     pub name: ClusterName,
     /// The kinds of Skerry's objects that the supervisor wants watched.

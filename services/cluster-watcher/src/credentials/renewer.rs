@@ -22,7 +22,7 @@ pub(crate) struct CredentialRenewer<'a> {
     pub cluster: &'a ClusterName,
     /// The client that the cluster's watches use. Each new token is put into it.
     pub member: &'a Member,
-    /// Fences the writes of the credential.
+    /// This replica's lease on the cluster. A write of the credential fails once the lease is lost.
     pub lease: &'a ShardLease,
     /// Encrypts and decrypts the stored credential.
     pub keyring: &'a Keyring,

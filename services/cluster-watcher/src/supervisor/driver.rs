@@ -1,5 +1,9 @@
 //! Does the I/O for the `Supervisor` state machine. It turns watches and timers into events, and
 //! spawns, signals and aborts the clusters' tasks as the supervisor's actions say.
+//!
+//! The supervisor keeps one task for each member cluster in the shards, or fixed parts of the
+//! fleet, that this replica has leased. It learns which kinds to watch from the desired states,
+//! which say what each application's clusters must hold.
 
 use std::{
     collections::HashMap,

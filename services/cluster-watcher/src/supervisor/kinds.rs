@@ -1,5 +1,8 @@
 //! Works out which kinds must be watched in each cluster, from the kinds that the applications have
 //! there or had until lately.
+//!
+//! A desired state holds an application's assignments, each of which is what one cluster must hold
+//! now.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

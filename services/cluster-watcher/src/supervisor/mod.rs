@@ -1,6 +1,10 @@
 //! The state machine that keeps one task running for each cluster in this replica's shards, and
 //! tells each task which kinds to watch. It does no I/O and reads no clock.
 //!
+//! A shard is a fixed part of the fleet's clusters, which one replica of the cluster-watcher
+//! leases. The kinds come from the planner's desired states, which say what each application's
+//! clusters must hold.
+//!
 //! # Protocol
 //!
 //! The driver makes a [`Supervisor`] for the shards that it holds. It watches all clusters
@@ -42,10 +46,10 @@ pub use self::{
 use crate::{GroupKind, cluster::MAX_CONCURRENT_LISTINGS};
 
 /// After a restart of every service, no change can reach a member until the desired states have
-/// been listed. Listing a large fleet would slow that down, so the clusters wait for the desired
-/// states, but only until the first event after this long.
+/// been listed. Listing a large fleet would slow that down, so the clusters' first listings wait
+/// for the desired states. The wait ends at the first event after this long.
 const MAX_WAIT_FOR_DESIRED_STATES: Duration = Duration::from_secs(3);
-/// How often the metrics are published and the clusters' room is stored.
+/// How often the metrics are published and the clusters' room, or free capacity, is stored.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Decides which clusters have a task, and which kinds each task watches.
@@ -157,6 +161,8 @@ impl Supervisor {
         self.kind_usage.cursor.is_some()
     }
 
+    /// Whether the tasks may begin their first listings. A few clusters need not wait for the
+    /// desired states.
     fn may_allow_listings(&self, now: Instant) -> bool {
         let has_few_clusters =
             self.clusters.cursor.is_some() && self.tasks.len() <= MAX_CONCURRENT_LISTINGS;

@@ -1,4 +1,8 @@
 //! The events that the `Supervisor` state machine takes, and the actions that it gives its driver.
+//!
+//! The supervisor keeps one task for each member cluster in the shards, or fixed parts of the
+//! fleet, that this replica has leased. A desired state says what an application's clusters must
+//! hold.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -46,7 +50,7 @@ pub enum Action {
     /// clusters in these shards. The new watch must start with a listing.
     WatchShards(Shards),
     /// Let the tasks begin their first listing. Until then only clusters that the planner has asked
-    /// for begin. It is given once.
+    /// for begin. This action is given only once.
     AllowListings,
     /// Publish `Supervisor::count_clusters` as metrics, and report that the loop is alive.
     ReportMetrics,

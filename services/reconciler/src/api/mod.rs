@@ -1,4 +1,5 @@
-//! The gRPC services through which the other services read sync results and list members.
+//! The gRPC services through which the other services read sync results, and list Skerry's objects
+//! in a member cluster.
 
 mod results;
 mod survey;

@@ -1,4 +1,6 @@
 //! Serves `OutcomeService`, which streams this replica's sync results to the other services.
+//!
+//! A sync result says how the last attempt to apply one application in one cluster went.
 
 use std::sync::Arc;
 

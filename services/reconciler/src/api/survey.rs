@@ -1,5 +1,10 @@
-//! Serves `SurveyService`, which reads a member's mark and lists Skerry's objects in it. The
-//! planner compares both with the database, to find out whether a restore has lost work.
+//! Serves `SurveyService`, which reads a member cluster's mark and lists Skerry's objects in that
+//! cluster. The planner compares both with the database, to find out whether a restore has lost
+//! work.
+//!
+//! The mark is a Lease that records how far the database had come when Skerry last wrote to the
+//! cluster. An object's marker is different: it is the annotations that say which application owns
+//! the object.
 
 use std::{sync::Arc, time::Duration};
 
@@ -124,6 +129,7 @@ async fn read_member(
     })
 }
 
+/// Lists Skerry's objects of every kind that it could have written to the member.
 async fn list_all_kinds(member: &Member, installation: &str) -> Result<MemberListing, Error> {
     let kinds = member.writable_kinds().await?;
     let mut survey = MemberListing {
@@ -204,7 +210,8 @@ async fn list_kind(
     (kind, listing)
 }
 
-/// Files an object under its application, and notes it if other applications could borrow it.
+/// Files an object under its application, and notes it if other applications could borrow it, which
+/// means to use it without owning it, as with a shared Namespace.
 fn add_object(survey: &mut MemberListing, kind: &ApiKind, summary: ObjectSummary) {
     if table::of(&summary.key).shared && summary.owner != Owner::Unclaimed {
         survey.provided.insert(summary.key.clone());

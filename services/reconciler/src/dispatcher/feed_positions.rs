@@ -1,7 +1,12 @@
-//! Remembers where in the planner's feed each application's desired state arrived.
+//! Remembers where in the planner's feed each application's desired state arrived. A desired state
+//! says what the application's clusters must hold, and the feed is the ordered stream of changes to
+//! those states. A position is an epoch, which changes when the database restarts or is restored,
+//! and a revision, which orders the changes.
 //!
-//! Before a sync writes to a member, it raises the member's mark to at least that position. If the
-//! database is later restored to an earlier position, the mark shows that it has lost work.
+//! Each member cluster stores one such position in a Lease, which is called its mark. Before a sync
+//! writes an application to the cluster, it raises the mark to at least the position of that
+//! application's desired state. If the database is later restored to an earlier position, the mark
+//! shows that the database has lost work.
 
 use std::collections::HashMap;
 

@@ -1,6 +1,11 @@
 //! The reconciler's state machine. It decides which application to sync in which cluster, in what
 //! order, and when to try again. It does no I/O and reads no clock.
 //!
+//! A sync makes a member cluster match its assignment, which is what it must hold of one
+//! application now. A desired state is all of an application's assignments, and an observation is
+//! an object as a cluster-watcher sees it. Each replica of the reconciler leases some shards, which
+//! are fixed parts of the fleet's clusters. A freeze stops all writes to members.
+//!
 //! # Protocol
 //!
 //! The driver watches the clusters, and the desired states and observations of its shards. It gives
@@ -79,6 +84,8 @@ pub struct Dispatcher {
     desired_states: FeedCache<AppId, Arc<DesiredState>>,
     /// When the present watch of desired states was started.
     listing_requested: Timestamp,
+    /// Where in the planner's stream of changes each desired state arrived. A member stores such a
+    /// position, called its mark, so that a restore of the database is noticed.
     feed_positions: FeedPositions,
     /// What the cluster-watchers see of Skerry's objects in each cluster.
     views: ClusterViews<ObjectKey, ObservedObject, WatchSync>,
@@ -188,6 +195,8 @@ impl Dispatcher {
         }
     }
 
+    /// Hands changed desired states to their clusters' workers. A change that follows the listing
+    /// is urgent, and the listing itself is mostly routine.
     fn on_desired_states(
         &mut self,
         event: FeedEvent<AppId, Arc<DesiredState>>,
@@ -251,6 +260,7 @@ impl Dispatcher {
         }
     }
 
+    /// Updates a cluster's view, and tells its worker of each object that has changed.
     fn on_observations(
         &mut self,
         delta: ClusterDelta<ObjectKey, ObservedObject, WatchSync>,

@@ -1,4 +1,8 @@
 //! The events that the dispatcher takes, and the actions that it asks its driver to carry out.
+//!
+//! The dispatcher decides when to sync an application, which means to make a member cluster hold
+//! what is assigned to it. A desired state is all of an application's assignments. Each replica of
+//! the reconciler leases some shards, which are fixed parts of the fleet's clusters.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -62,7 +66,8 @@ pub enum Action {
     Reconnect(ClusterName),
     /// Drop the client of a cluster that has left the fleet.
     Disconnect(ClusterName),
-    /// Read the member's mark again before the next write.
+    /// Read the member's mark again before the next write. The mark is a Lease that records how far
+    /// the database had come when Skerry last wrote to the member.
     ForgetMark(ClusterName),
     /// Sync one application in one cluster in the background, and then send
     /// [`Event::SyncFinished`].
@@ -83,11 +88,13 @@ pub enum Action {
 }
 
 /// A request to delete those of a cluster's unassigned objects whose removal the planner has on
-/// record. A stale replica has created them again.
+/// record. Such an object exists because a reconciler with an outdated assignment has created it
+/// again.
 pub struct OrphanGc {
     pub cluster: ClusterName,
     pub connection: ConnectionId,
-    /// The objects that bear an application's marker, and that no assignment mentions.
+    /// The objects that bear an application's marker, or ownership annotations, and that no
+    /// assignment mentions.
     pub unassigned: BTreeMap<ObjectKey, Marker>,
 }
 

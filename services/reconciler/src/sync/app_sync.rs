@@ -1,5 +1,10 @@
 //! Syncs one application in one cluster. It applies the objects in order, creates the hooks that
 //! are due, reports on runs and, only if everything was applied, prunes.
+//!
+//! What to apply and prune comes from the assignment, which is what this member cluster must hold
+//! of the application now. Its serial is its version number. A marker is the annotations that say
+//! which application owns an object, and which assignment wrote it. A run is one execution of a Job
+//! or a Pod, and an operation is a change that goes in steps because it has hooks or sync waves.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -95,7 +100,8 @@ fn has_removals_or_runs(request: &SyncRequest) -> bool {
         || runs.any(|run| journal.awaits_end_of(run) || journal.must_remove_finalizer(run))
 }
 
-/// Fails only if the credential or a manifest cannot be had from Skerry's other services.
+/// Takes the steps of a sync in order. It fails only if the credential or a manifest cannot be had
+/// from Skerry's other services.
 async fn connect_and_sync(
     context: &Arc<SyncContext>,
     connection: &Connection,
@@ -142,7 +148,8 @@ async fn connect_and_sync(
     if sync.report_runs().await.is_break() {
         return Ok(());
     }
-    // A withdrawal applies nothing, so it is never held up here.
+    // An application that is leaving the cluster applies nothing, so its pruning is never held up
+    // here.
     if is_applied {
         sync.prune().await;
     }
@@ -150,11 +157,11 @@ async fn connect_and_sync(
 }
 
 impl AppSync<'_> {
-    /// Ends the sync if any object is ahead of the database. Nothing may be written then, not even
-    /// an object that is missing.
+    /// Ends the sync if any object bears a serial that the database does not know, as after a
+    /// restore. Nothing may be written then, not even an object that is missing.
     async fn check_serials(&mut self, pending: &PendingWrites<'_>) -> ControlFlow<()> {
         let to_check: Vec<_> = if pending.hooks.is_empty() {
-            // An apply makes this check before it writes, so the first object needs no other.
+            // An apply makes this check before it writes, so the first object needs no check here.
             pending.objects.iter().skip(1).copied().collect()
         } else {
             self.writer
@@ -199,8 +206,9 @@ impl AppSync<'_> {
             let Err(failure) = self.write(entry, &manifest).await else {
                 continue;
             };
-            // An operation holds this object at a manifest that it is about to replace. A failure
-            // of that manifest must not keep the operation from getting to the one that mends it.
+            // An operation keeps this object at its old manifest until a later step. A failure of
+            // the old manifest must not keep the operation from reaching the new one, which may
+            // mend it.
             if assignment.holds_back(&entry.object.key) && !failure.concerns_every_object() {
                 continue;
             }
@@ -227,7 +235,8 @@ impl AppSync<'_> {
     async fn write(&mut self, entry: &RevisionObject, manifest: &Value) -> Result<(), Failure> {
         let key = &entry.object.key;
         // If a Secret has values for some clusters only, the revision's own manifest holds the
-        // values of one of them. This cluster must get no manifest but its override.
+        // values of one of those clusters. So this cluster gets the Secret only if it has an
+        // override of its own.
         if !entry.alternatives.is_empty() && self.writer.assignment.override_digest(entry).is_none()
         {
             return Err(Failure::NoValues);

@@ -1,4 +1,8 @@
-//! Polls the planner for whether desired states may be written to members.
+//! Polls the planner for clearance, which is its permission to write to the member clusters. The
+//! writes come from desired states, each of which says what one application's clusters must hold.
+//!
+//! Each member has a mark: a Lease that records how far the database had come when Skerry last
+//! wrote there. A mark that is ahead of the database shows that a restore has lost work.
 //!
 //! After each start of Postgres, every write waits until the planner has read all members' marks. A
 //! cluster whose own mark shows no lost work may still have a stale desired state, and only another
@@ -68,7 +72,8 @@ impl Clearance {
         Ok(())
     }
 
-    /// Fails unless this desired state, which was read in this epoch of its feed, may be written.
+    /// Fails unless this desired state, which was read in this epoch, may be written. The epoch
+    /// changes whenever Postgres restarts or is restored.
     pub async fn check(&self, epoch: u64, desired: &DesiredState) -> Result<(), Error> {
         let deadline = Instant::now() + MAX_WRITE_WAIT;
         let mut answers = self.answer.subscribe();
@@ -96,7 +101,8 @@ async fn ask_planner(peers: &Peers) -> Result<internal::Clearance, ServiceError>
     Ok(response.into_inner())
 }
 
-/// Fails if the planner has suspended the application since it sent this desired state.
+/// Fails if the planner has suspended the application since it sent this desired state. An
+/// application is suspended when its objects in the members differ from a restored database.
 fn check_not_suspended(answer: &internal::Clearance, desired: &DesiredState) -> Result<(), Error> {
     let suspended_at = answer.suspensions.get(&desired.application.to_string());
     if suspended_at.is_some_and(|generation| desired.generation.0 < *generation) {

@@ -1,5 +1,6 @@
-//! Limits what is written for an editor to the kinds that the member's own `edit` role covers, or
-//! that an admin's kind rule allows.
+//! Limits what Skerry writes for a user who has only its editor role. The kind must be one that the
+//! member cluster's own `edit` ClusterRole covers, or one that an admin has marked as editable in a
+//! kind rule, which is Skerry's settings for a custom kind.
 
 use skerry_kinds::manifest::privilege::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};
 use skerry_member::Error;

@@ -1,4 +1,9 @@
-//! Creates and deletes the hooks that the present step of an operation names.
+//! Creates and deletes hooks in a member cluster. As in Helm, a hook is an object that is created
+//! only at an event such as an upgrade. A change with hooks is an operation, which goes in steps,
+//! and the present step names the hooks to create and to delete.
+//!
+//! An object's marker is the annotations that say which application owns it and what content was
+//! written.
 
 use std::ops::ControlFlow;
 
@@ -98,8 +103,8 @@ impl Writer<'_> {
         }
         self.check_not_paused()?;
         if kind.runs_once {
-            // A migration must not be cut off halfway. But one that cannot even start must not
-            // block the revision that mends it.
+            // A migration must not be cut off halfway. But a Job or a Pod that cannot even start
+            // must not block the revision that mends it.
             let object = json!(live);
             let (state, _) = run::state(&object);
             if !state.has_ended() && run::is_working(&object) {

@@ -1,6 +1,7 @@
-//! Raises a member's mark before the first write of a newer desired state. The mark is a position
-//! in the planner's feed, kept in a Lease in the member. If the database is restored to an earlier
-//! position, the mark shows that it has lost work.
+//! Raises a member cluster's mark before the first write of a newer desired state, which says what
+//! an application's clusters must hold. The mark is a position in the planner's feed, or ordered
+//! stream of changes to desired states, and is kept in a Lease in the member. If the database is
+//! restored to an earlier position, the mark shows that the database has lost work.
 //!
 //! One write of the mark covers every desired state that has arrived, and a sync that only reads
 //! costs none.
@@ -17,7 +18,8 @@ use tokio::sync::Mutex;
 use super::{SyncContext, clearance};
 use crate::dispatcher::{SyncMarks, SyncRequest};
 
-/// A former holder of the cluster's lease may write the mark once more, which causes a conflict.
+/// The reconciler that was last in charge of the cluster may write the mark once more, which causes
+/// a conflict.
 const MAX_ATTEMPTS: usize = 3;
 
 /// What all the syncs in one cluster know of its mark. It is empty until one has read the mark.
@@ -26,7 +28,8 @@ pub(crate) struct SharedMarkState(Arc<Mutex<Option<CheckedMark>>>);
 
 /// A member's mark, which has been found to show no lost work.
 struct CheckedMark {
-    /// The epoch of the feed in which it was checked.
+    /// The epoch of the feed in which the mark was checked. The epoch changes when the database
+    /// restarts or is restored.
     epoch: u64,
     /// `None` if the member has no Lease for the mark.
     lease: Option<MarkLease>,
@@ -60,7 +63,8 @@ impl WriteGuard for MarkGuard {
         async {
             self.check_clearance().await?;
             self.raise_mark().await?;
-            // The planner's check of this member's mark may have suspended the application.
+            // The planner's check of this member's mark may have suspended the application, which
+            // stops its writes until a user has settled how it differs from the database.
             self.check_clearance().await
         }
         .boxed()
@@ -91,6 +95,8 @@ impl MarkGuard {
             .await
     }
 
+    /// Makes the member's mark cover this sync's desired state. The lock lets only one of the
+    /// cluster's syncs read or write the mark at a time.
     async fn raise_mark(&self) -> Result<(), Error> {
         let SyncMarks { needed, latest } = self.marks;
         let installation = &self.context.installation;
@@ -125,8 +131,9 @@ impl MarkGuard {
     }
 
     /// Lets writes go on in a member that has refused the mark, if it has none at all. The planner
-    /// compares such a member with the database after every start of Postgres, so that is safe. A
-    /// mark that stays behind is not: it would make a database that has lost work look complete.
+    /// compares such a member with the database after every start of Postgres, so that is safe. An
+    /// old mark that cannot be raised is not safe: it would make a database that has lost work look
+    /// complete.
     fn go_without_mark(&self, checked: &mut CheckedMark, why: &str) -> Result<(), Error> {
         if checked.lease.is_some() {
             return Err(Error::Forbidden(format!(
@@ -141,7 +148,8 @@ impl MarkGuard {
         Ok(())
     }
 
-    /// Fails if the mark may show lost work. It is then left as it is, for the planner to find.
+    /// Fails if the mark may show lost work. The mark is then left as it is, for the planner to
+    /// find.
     async fn read_mark(&self) -> Result<CheckedMark, Error> {
         let lease = self.member.read_mark(&self.context.installation).await?;
         let mark = lease.as_ref().and_then(|lease| lease.mark);

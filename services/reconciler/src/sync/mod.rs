@@ -1,5 +1,7 @@
 //! The calls to a member cluster that carry out the dispatcher's actions.
 //!
+//! A sync makes the cluster hold what the planner has assigned to it of one application.
+//!
 //! `app_sync` runs one application's sync, and is the place to start reading. It uses `apply`,
 //! `hooks`, `runs` and `prune` for its steps. Before any of its writes, `mark_guard` and
 //! `clearance` check that the database has not lost work. `orphan_gc` runs apart from any sync.

@@ -1,4 +1,5 @@
-//! Deletes the objects that a stale replica has created again after their removal.
+//! Deletes orphans: objects that were removed from a member cluster, and that a replica of the
+//! reconciler with outdated instructions has then created again.
 //!
 //! A replica that is paused with a write in flight can land it at any time, and no precondition can
 //! stop a creation. Only the planner's record of the removal tells such an object from one that a
@@ -24,9 +25,10 @@ use crate::{
 /// The most objects that one call asks the planner about.
 const MAX_OBJECTS_PER_CALL: usize = 1000;
 
-/// Deletes those of the unassigned objects whose removal is on record. Returns an event for the
-/// dispatcher if the member refused the token. Other failures are logged, and the next audit tries
-/// again.
+/// Deletes those of the unassigned objects whose removal is on record. An unassigned object names
+/// an application as its owner, but is not among those that the cluster must hold. Returns an event
+/// for the dispatcher if the member refused the token. Other failures are logged, and the next
+/// audit tries again.
 pub(crate) async fn collect_orphans(
     context: Arc<SyncContext>,
     connection: Arc<Connection>,
@@ -92,7 +94,8 @@ async fn find_removed(peers: &Peers, request: &OrphanGc) -> Result<Vec<ObjectKey
     Ok(removed)
 }
 
-/// Deletes an object if it still bears the marker that the planner was asked about.
+/// Deletes an object if it still bears the marker, or ownership annotations, that the planner was
+/// asked about.
 async fn delete_if_unchanged(
     context: &SyncContext,
     member: &Member,

@@ -1,4 +1,6 @@
-//! Takes one object from an application, by deleting it or by taking the marker off it.
+//! Takes one object in a member cluster away from an application, by deleting it or by taking the
+//! marker off it. The marker is the annotations that say which application owns the object, and
+//! give the serial, or version number, of the assignment that wrote it.
 
 use serde_json::{Value, json};
 use skerry_kinds::manifest::annotations::{self, Removal};
@@ -14,7 +16,7 @@ const MAX_ATTEMPTS: usize = 5;
 /// How an object is to be taken from its application.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RemovalMode {
-    /// Only take the application's marker off it.
+    /// Leave the object in the cluster, and only take the application's marker off it.
     Release,
     /// Delete it, unless its annotations say to keep it at this kind of removal.
     Prune(Removal),
@@ -63,7 +65,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Fails with a conflict if the object has changed since `metadata` was read.
+    /// Deletes or releases the object, if it is the application's. It fails with a conflict if the
+    /// object has changed since `metadata` was read.
     async fn remove_if_unchanged(
         &self,
         key: &ObjectKey,
@@ -82,6 +85,7 @@ impl Writer<'_> {
         };
         let options = self.assignment.sync_options;
         let is_terminating = metadata.deletion_timestamp.is_some();
+        // A serial that the database does not know may mean newer work, which must not be undone.
         if !is_terminating && !self.knows_serial(&marker) && !options.adopt && !options.orphan {
             return Err(Failure::UnknownSerial(marker.serial));
         }
@@ -106,7 +110,8 @@ impl Writer<'_> {
         })
     }
 
-    /// Takes off Skerry's finalizer and annotations. An orphaned object loses its label too.
+    /// Takes off Skerry's finalizer and annotations. If the user has asked to orphan the object, so
+    /// that it is no longer Skerry's at all, it loses Skerry's label too.
     async fn remove_marker(
         &self,
         key: &ObjectKey,

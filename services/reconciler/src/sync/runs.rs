@@ -1,5 +1,10 @@
 //! Reports how Jobs and Pods end, and takes Skerry's finalizer off a Job once its end is stored.
 //!
+//! A run is one execution of a Job or a Pod in a member cluster. The finalizer keeps a Job's TTL
+//! from deleting it before the planner has stored how it ended. An object's marker is the
+//! annotations that name its application and its content, which tells one run from another of the
+//! same name.
+//!
 //! These objects are read from the API server itself. A watch that lags could make a Job that was
 //! just created seem deleted.
 
@@ -69,6 +74,8 @@ impl AppSync<'_> {
         ControlFlow::Continue(())
     }
 
+    /// Reads the run's Job or Pod, and records its state in the journal, from which the sync's
+    /// result is made.
     async fn report_run(&mut self, run: &Run) -> Result<(), Failure> {
         let writer = &self.writer;
         let journal = &mut self.recorder.request.journal;

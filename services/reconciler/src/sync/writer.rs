@@ -1,5 +1,9 @@
 //! A member's client, together with the application and the assignment that it writes for. This
 //! file finds objects and their owners. `apply`, `hooks` and `remove` add the writes.
+//!
+//! An assignment is what one member cluster must hold of an application now, and its serial is its
+//! version number. A marker is the annotations that say which application owns an object, and which
+//! assignment wrote it.
 
 use skerry_kinds::{drift, table};
 use skerry_member::{Member, ObjectMeta, Resource};
@@ -54,7 +58,7 @@ impl Writer<'_> {
     }
 
     /// The resource at which to write an object. It fails if the kind is cluster-scoped in this
-    /// member, and the object was accepted only as a namespaced one.
+    /// member, and Skerry accepted the manifest only as that of a namespaced object.
     pub async fn resolve_for_write(&self, entry: &RevisionObject) -> Result<Resource, Failure> {
         let resource = self.member.resolve(&entry.object.api_kind()).await?;
         let names_namespace = !entry.object.key.namespace().is_empty();

@@ -1,6 +1,9 @@
 //! The aggregator's flush: it computes the dirty applications' statuses in batches, has the changed
 //! ones stored, and then renews the freshness of all statuses if that is due.
 //!
+//! An application is dirty if something that its status depends on has changed. To renew the
+//! freshness is to record in the database how recently the statuses were known to be true.
+//!
 //! The driver answers each action before the flush goes on, so each step is a method of its own.
 
 use std::time::Duration;
@@ -44,7 +47,8 @@ enum PendingWrite {
 impl Aggregator {
     /// When the next flush is due. `None` during a flush, and until the planner's feeds are listed.
     pub(super) fn flush_deadline(&self) -> Option<Instant> {
-        // Without its failure, an application that cannot be planned would briefly show as ready.
+        // Until the planning failures are listed, an application that cannot be planned would
+        // briefly show as ready.
         let awaits_failures =
             self.caches.planning_failures.cursor.is_none() && !self.planning_failures_overdue;
         let awaits_desired_states = self.caches.desired_states.cursor.is_none();
@@ -57,6 +61,8 @@ impl Aggregator {
         Some(self.next_flush)
     }
 
+    /// Starts a flush of the dirty applications, but for those that keep their stored status until
+    /// their clusters have been listed.
     pub(super) fn start_flush(&mut self, now: Instant) -> Vec<Action> {
         self.collect_dirty(now);
         let mut due = Vec::new();

@@ -1,6 +1,11 @@
 //! The state machine that decides which statuses to store, and when. It does no I/O and reads no
 //! clock.
 //!
+//! A status merges what an application's clusters must hold (its desired state), how applying that
+//! went (sync results) and the objects that the clusters do hold (observations). Each replica
+//! covers the shards, or fixed parts of all applications, that it has leased. A cluster is fresh if
+//! it has answered recently enough for its observations to be believed, and is otherwise stale.
+//!
 //! # Protocol
 //!
 //! The driver reads the stored statuses of its shards, makes an [`Aggregator`] from them, and opens
@@ -21,7 +26,7 @@
 //!
 //! The watches only mark applications as dirty. A timer then starts a flush, which computes the
 //! dirty applications' statuses in batches, stores those that changed, and may end by renewing the
-//! freshness of all statuses.
+//! freshness of all statuses, which records how recently they were known to be true.
 
 mod caches;
 mod flush;
@@ -58,8 +63,8 @@ use crate::copies::{CopiesQuery, handover_error};
 /// How often the aggregator looks for clusters that have gone stale, and reports its metrics.
 const TICK_INTERVAL: Duration = Duration::from_secs(1);
 /// After a start, a stored status is kept while the first listings of its clusters are on their
-/// way. That lasts until no cluster has been listed for the first time for this long, and at most
-/// for as long as a status stays fresh.
+/// way. Each cluster's first listing extends that grace to this long from then, but never beyond
+/// the time for which a status stays fresh.
 const STARTUP_GRACE: Duration = Duration::from_secs(6);
 
 /// How many values `State` has.
@@ -72,6 +77,7 @@ pub struct Aggregator {
     caches: Caches,
     /// The statuses as the database has them.
     stored: BTreeMap<AppId, Status>,
+    /// The objects in the clusters that the planner does not know of, as after a restore.
     orphans: Orphans,
     /// The clusters whose observations were fresh when they were last checked.
     fresh_clusters: BTreeSet<ClusterName>,

@@ -1,5 +1,9 @@
 //! Finds orphans: objects in the member clusters that were written for an assignment that the
 //! planner does not know, as happens after the database is restored from a backup.
+//!
+//! An assignment is what one cluster must hold of an application now. Its serial is its version
+//! number, and each object's marker, or ownership annotations, names the serial that wrote it. A
+//! desired state is all of an application's assignments.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,8 +16,8 @@ use tokio::time::Instant;
 
 use super::caches::Caches;
 
-/// An object can be observed about this long before its desired state arrives, or after that is
-/// gone. A check waits this long, so that it does not take such an object for an orphan.
+/// An object can be observed about this long before its desired state arrives, or after its desired
+/// state is gone. A check waits this long, so that it does not take such an object for an orphan.
 const CHECK_DELAY: Duration = Duration::from_secs(8);
 
 /// The applications that have orphans, and those that are to be checked for them.
@@ -74,6 +78,7 @@ impl Orphans {
     }
 }
 
+/// Whether the object is an orphan. An object that is being deleted never counts.
 fn is_orphan(observed: &ObservedObject, cluster: &ClusterName, caches: &Caches) -> bool {
     let marker = &observed.marker;
     if let Some(desired) = caches.desired_states.items.get(&marker.application) {

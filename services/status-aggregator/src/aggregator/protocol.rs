@@ -1,4 +1,8 @@
 //! The events that the `Aggregator` state machine takes, and the actions that it gives its driver.
+//!
+//! The aggregator keeps the stored statuses up to date for the applications in the shards, or fixed
+//! parts of all applications, that this replica has leased. A write that is fenced by a lease
+//! succeeds only while the replica still holds that lease.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +29,7 @@ pub enum Event {
     Clusters(FeedEvent<ClusterName, Cluster>),
     /// From the cluster-watcher: the applications' objects in one cluster.
     Observations(ClusterDelta<ObjectKey, ObservedObject, WatchSync>),
-    /// From the reconciler: the results of applying the assignments in one cluster.
+    /// From the reconciler: the results of applying the applications' manifests in one cluster.
     SyncResults(ClusterDelta<AppId, SyncResult, ()>),
     /// This replica has gained or lost a shard, or holds one at another epoch.
     ShardsChanged,

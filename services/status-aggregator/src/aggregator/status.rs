@@ -1,5 +1,9 @@
 //! Computes one application's status from its desired state, its objects in the clusters, its
 //! orphaned objects and any failure to plan it.
+//!
+//! The desired state holds the application's assignments, each of which is what one cluster must
+//! hold now. An orphan is an object from an assignment that the planner does not know, as after a
+//! restore of the database.
 
 use std::collections::BTreeSet;
 
@@ -46,7 +50,8 @@ pub(super) fn compute_status(
         None => from_clusters?,
     };
 
-    // `roll_up` carries the track record over, but it does not run without a desired state.
+    // `roll_up` carries over the track record, which says how each revision turned out. But
+    // `roll_up` does not run without a desired state.
     if desired.is_none()
         && let Some(stored) = stored
         && stored.uid == status.uid

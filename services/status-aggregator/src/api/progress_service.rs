@@ -1,5 +1,12 @@
-//! The internal `ProgressService`. The planner reads from it how far each application has come, and
-//! other replicas of the status-aggregator forward requests for copies to it.
+//! The internal `ProgressService` of the status-aggregator. The planner reads two things from it,
+//! both taken from an application's stored status. The progress is how far each cluster has come
+//! with what it was told to run. The track record is whether each revision of the application
+//! turned out healthy, which guides a rollback.
+//!
+//! The service also lists an application's copies, which are its objects as they exist in each
+//! cluster. Only one replica of the status-aggregator has those in memory: the replica that holds
+//! the lease on the application's shard, or fixed part of all applications. The other replicas
+//! forward such requests to it.
 
 use futures::TryStreamExt;
 use skerry_api::{
@@ -17,7 +24,8 @@ use crate::copies::CopiesQuery;
 
 #[tonic::async_trait]
 impl ProgressService for StatusApi {
-    /// Lists an application's objects in its clusters. This replica must hold its shard.
+    /// Lists the copies of an application whose shard this replica holds. It fails for any other
+    /// application.
     async fn list_held_copies(
         &self,
         request: Request<v1::ListCopiesRequest>,
@@ -29,7 +37,8 @@ impl ProgressService for StatusApi {
         .await
     }
 
-    /// An application that has no status yet gets an empty answer.
+    /// Returns one application's present progress. The answer is empty if the application has no
+    /// status yet.
     async fn get_progress(
         &self,
         request: Request<internal::GetProgressRequest>,
@@ -42,7 +51,8 @@ impl ProgressService for StatusApi {
         .await
     }
 
-    /// An application that has no status yet gets an empty answer.
+    /// Returns how each of an application's revisions turned out. The answer is empty if the
+    /// application has no status yet.
     async fn get_track_record(
         &self,
         request: Request<internal::GetTrackRecordRequest>,
@@ -57,6 +67,7 @@ impl ProgressService for StatusApi {
 
     type WatchProgressStream = ReplyStream<internal::WatchProgressResponse>;
 
+    /// Streams the progress of the applications in the requested shards, as their statuses change.
     async fn watch_progress(
         &self,
         request: Request<internal::WatchProgressRequest>,

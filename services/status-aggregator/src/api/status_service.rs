@@ -104,8 +104,9 @@ impl StatusService for StatusApi {
         .await
     }
 
-    /// Forwards the request to the replica that holds the application's shard, since only that one
-    /// has all of the application's objects in memory.
+    /// Lists an application's copies, which are its objects as they exist in each cluster. Only the
+    /// replica of this service that has leased the application's shard has them all in memory, so
+    /// the request is forwarded to that replica.
     async fn list_copies(
         &self,
         request: Request<v1::ListCopiesRequest>,

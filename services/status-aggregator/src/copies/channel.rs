@@ -1,5 +1,5 @@
-//! Carries queries for an application's copies from the gRPC handlers to the aggregator's loop,
-//! whose caches hold the answers.
+//! Carries queries for an application's copies, which are its objects in each cluster, from the
+//! gRPC handlers to the aggregator's loop, whose caches hold the answers.
 
 use std::sync::Arc;
 
@@ -21,8 +21,9 @@ pub(crate) struct CopiesRequest {
 #[derive(Clone)]
 pub(crate) struct CopiesClient(mpsc::Sender<CopiesRequest>);
 
-/// The end of the channel that the loop holds. The loop starts again whenever the shards change,
-/// and each run of it holds the lock until it ends.
+/// The end of the channel that the loop holds. The loop starts again whenever this replica gains or
+/// loses a shard, or fixed part of all applications, and each run of it holds the lock until it
+/// ends.
 pub(crate) type CopiesRequests = Arc<Mutex<mpsc::Receiver<CopiesRequest>>>;
 
 pub(crate) fn channel() -> (CopiesClient, CopiesRequests) {

@@ -1,5 +1,8 @@
-//! Removes a cluster from the fleet. If the cluster is ready, this also deletes Skerry's mark from
-//! it, and leaves its PodDisruptionBudgets so that it can be drained.
+//! Removes a cluster from the fleet. If the cluster is ready, this also cleans up in it.
+//!
+//! It deletes Skerry's mark, the Lease by which Skerry notices a restore of its database. It also
+//! releases the PodDisruptionBudgets. Each allows only this cluster's share of the fleet's
+//! disruptions, which may be zero, so it is patched to let nodes be drained.
 
 use std::time::Duration;
 

@@ -1,7 +1,9 @@
-//! Rewrites the PodDisruptionBudgets in a cluster that has been removed from the fleet.
+//! Rewrites the PodDisruptionBudgets in a cluster that has been removed from the fleet, so that
+//! each allows at least one disruption, unless it allows none in the whole fleet.
 //!
-//! While a cluster is a member, each of its budgets allows only the share of the fleet-wide budget
-//! that is lent to it, which may be nothing. Left like that, a budget could block drains for ever.
+//! Skerry divides the disruptions that an application's budget allows among the member clusters.
+//! The part that it lends to one cluster is that cluster's share, and may be zero. Nobody raises a
+//! share after the removal, so a budget that was left at zero would block node drains for ever.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +21,8 @@ use skerry_runtime::{
 };
 use tokio::time::{sleep, timeout};
 
-/// How long the planner is given to list the desired states.
+/// How long the planner is given to list the desired states, which say what each application's
+/// clusters must hold.
 const PLANNER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A reconciler that has not heard of the removal yet writes the cluster's share back. So the
 /// budgets are checked again after this long, until none has to be changed.

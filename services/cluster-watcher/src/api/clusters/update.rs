@@ -22,6 +22,8 @@ struct UpdatedFields {
 }
 
 impl ClusterApi {
+    /// Replaces the fields that the request's mask names, and stores the cluster if that changes
+    /// it.
     pub(super) async fn update(
         &self,
         caller: &Caller,

@@ -1,5 +1,5 @@
-//! Applies manifests to the objects in one member cluster as dry runs, to see what adopting those
-//! objects would change.
+//! Applies manifests to the objects in one member cluster as dry runs, to see what would change if
+//! an application adopted those objects, which means to take them over.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -81,6 +81,8 @@ impl Comparer<'_> {
         }
     }
 
+    /// Reads the object, applies the manifest as a dry run, and reports the fields that would be
+    /// overwritten, whether pods would restart, and which application owns the object now.
     async fn compare_once(
         &self,
         entry: &RevisionObject,

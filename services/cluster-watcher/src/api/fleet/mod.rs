@@ -1,5 +1,9 @@
 //! The internal `FleetService`, through which the other services get the members' credentials and
 //! follow what this replica of the cluster-watcher sees in its clusters.
+//!
+//! It streams two things from the member clusters. Observations are the objects that Skerry
+//! manages. The inventory is what scheduling depends on, such as nodes, pods and quotas, and a
+//! topic is one kind of inventory.
 
 mod compare;
 mod workloads;
@@ -119,7 +123,7 @@ impl FleetService for FleetApi {
         Ok(Response::new(self.peers.replies(responses)))
     }
 
-    /// Has more kinds of inventory watched in some clusters, for a while.
+    /// Starts to watch more kinds of inventory in some clusters, until the request expires.
     async fn gather_topics(
         &self,
         request: Request<internal::GatherTopicsRequest>,

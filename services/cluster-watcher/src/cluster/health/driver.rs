@@ -17,7 +17,7 @@ pub(crate) struct ProberDriver {
     pub cluster: WatchedCluster,
     /// What the cluster identified itself as when it was added.
     pub identity: String,
-    /// Fences the writes of the health.
+    /// This replica's lease on the cluster. A write of the health fails once the lease is lost.
     pub lease: ShardLease,
     /// Needed because the health is stored in one row with the encrypted credential.
     pub keyring: Keyring,

@@ -44,7 +44,8 @@ pub enum Event {
     Probed(ProbeResult),
     /// The write of [`Action::StoreHealth`] was committed.
     HealthStored,
-    /// That write failed or was fenced. A later probe asks for it again if it is still needed.
+    /// The write of [`Action::StoreHealth`] failed, or this replica has lost its lease on the
+    /// cluster. A later probe asks for the write again if it is still needed.
     StoreFailed,
 }
 
@@ -71,7 +72,8 @@ pub enum ProbeResult {
 pub enum Action {
     /// Check the cluster's identity, and then ask for its Kubernetes version if that is wanted.
     Probe { ask_version: bool },
-    /// Store this as the cluster's health, fenced by the lease on the cluster's shard.
+    /// Store this as the cluster's health, provided that this replica still holds its lease on the
+    /// cluster.
     StoreHealth(ClusterHealth),
     /// Tell the cluster's watches that it has just answered, so what they have seen is fresh.
     ReportAnswer(Answer),

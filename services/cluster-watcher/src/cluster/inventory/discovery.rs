@@ -1,5 +1,8 @@
 //! Follows the kinds that a member cluster serves, and which of them its `edit` ClusterRole covers.
-//! The two are combined and reported as if they were one watch.
+//! The two are combined and reported as if they were one watch, as part of the inventory: what the
+//! planner knows of the cluster.
+//!
+//! The role matters because it limits the kinds that a user with Skerry's editor role may apply.
 
 use std::{future::ready, time::Duration};
 

@@ -44,7 +44,7 @@ pub(super) struct InventoryWatcher {
     rooms: PendingRooms,
     /// No watch has reported anything since the room was last counted.
     is_room_current: bool,
-    /// Where the reasons go for which pods are not running.
+    /// Where the watch on pods records why a pod is not running.
     pod_problems: PodProblems,
     /// Wakes each time that the cluster answers a probe.
     contact_updates: watch::Receiver<LastContact>,
@@ -234,8 +234,9 @@ impl InventoryWatcher {
         });
     }
 
-    /// Adds up the cluster's nodes and pods, if any may have changed. A change to a single node or
-    /// pod does not call this and waits for the next probe, which bounds how often it runs.
+    /// Adds up the cluster's nodes and pods, if any may have changed. This is not called for a
+    /// change to a single node or pod. Such a change is counted at the next health probe, which
+    /// bounds how often the count runs.
     fn count_room(&mut self) {
         let needed = InventoryKind::Nodes | InventoryKind::Pods;
         if self.is_room_current || !self.header.synced_kinds.is_superset(needed) {

@@ -1,4 +1,7 @@
 //! Why an object was not written or removed, and what that means for the rest of its sync.
+//!
+//! A sync makes a member cluster match its assignment, which is what it must hold of one
+//! application now.
 
 use skerry_member::Error;
 use skerry_model::{AppId, Serial, observed::sync_result::ProblemKind};
@@ -16,6 +19,8 @@ pub enum Failure {
     NotManaged,
     #[error("it belongs to the application {0}, so it is left alone")]
     OwnedByOther(AppId),
+    /// The object is annotated with this serial, or version number, of an assignment. Either the
+    /// database was restored, or this sync's assignment is out of date.
     #[error(
         "an assignment that the database does not know wrote it, so it is left alone; was the database restored?"
     )]
@@ -23,7 +28,8 @@ pub enum Failure {
     /// The application is paused, or the whole fleet is `frozen`.
     #[error("a change to it waits for `skerry {}`", if *frozen { "unfreeze" } else { "resume" })]
     Paused { frozen: bool },
-    /// It holds the path of a field in which the pod templates differ.
+    /// Taking over the object would change its pod template. The string is the path of a field that
+    /// differs.
     #[error(
         "adopting it would restart its pods, since {0} differs; adopt it as it runs, and change it afterwards"
     )]
@@ -34,16 +40,20 @@ pub enum Failure {
         "its kind is cluster-scoped here, and was not known to be; an admin must apply it again"
     )]
     ClusterScoped,
-    /// An editor applied it, and the member's `edit` role is not known to cover its kind.
+    /// A user with Skerry's editor role applied the object, and the member's `edit` role is not
+    /// known to cover its kind.
     #[error("{0}")]
     NotEditable(String),
     #[error("its CRD serves no version, so it cannot be reached")]
     NoVersionServed,
+    /// A removal could harm another application, and not all applications have been listed yet.
     #[error("what other applications hold here is not known yet")]
     NeighboursUnknown,
-    /// It is a Secret that has values for other clusters only.
+    /// The object is a Secret that has values for other clusters only.
     #[error("no values were chosen for this cluster, so it gets none")]
     NoValues,
+    /// The member refused the object because of another that was due to be pruned, which has now
+    /// been deleted.
     #[error("it takes the place of an object that is being deleted")]
     ReplacesDeletedObject,
 }

@@ -1,5 +1,9 @@
 //! The plain values that describe one sync of one application in one cluster: its request, what
 //! happens to each object, and its report. None of them holds a client or a connection.
+//!
+//! A sync makes a member cluster match its assignment, which is what it must hold of the
+//! application now. An object's marker is the annotations that say which application owns it. Drift
+//! is someone else's change to a field that Skerry wrote.
 
 mod failure;
 mod pending;
@@ -20,9 +24,11 @@ use super::{AppliedCache, ConnectionId, Journal, Neighbour, SyncMarks};
 /// A request to bring one application's objects in one cluster to what its assignment says.
 pub struct SyncRequest {
     pub cluster: ClusterName,
-    /// It always has an assignment for `cluster`.
+    /// The application's assignments, by cluster. There is always one for `cluster`.
     pub desired: Arc<DesiredState>,
     pub connection: ConnectionId,
+    /// The position in the database's history that the cluster must record before any write, so
+    /// that a restore of the database is noticed.
     pub marks: SyncMarks,
     pub applied: AppliedCache,
     pub journal: Journal,
@@ -31,7 +37,7 @@ pub struct SyncRequest {
     /// The objects of other applications that the removals could affect. `None` until every
     /// application's desired state has arrived.
     pub neighbours: Option<Vec<Neighbour>>,
-    /// The objects of which the cluster-watcher cannot say whether they exist.
+    /// The objects whose existence the cluster-watcher can neither confirm nor rule out.
     pub unwatched: BTreeSet<ObjectKey>,
 }
 
@@ -76,7 +82,8 @@ pub enum ApplyOutcome {
     },
     /// The object has drifted, and is left so.
     Drifted,
-    /// Someone else provides the object, as the manifest asks for it.
+    /// The object is someone else's, such as a shared Namespace, and already matches the manifest.
+    /// The application uses it without owning it.
     Borrowed,
 }
 
@@ -85,7 +92,7 @@ pub enum ApplyOutcome {
 pub struct OtherWriters {
     /// The fields that someone else has changed. The list is empty if they deleted the object.
     pub drift: Option<Vec<DriftedField>>,
-    /// Set if another writer in the member rightly holds the replica count: the lowest count that
-    /// this writer may set.
+    /// Set if the replica count is left to another writer in the member, such as an autoscaler: the
+    /// lowest count that this writer may set.
     pub lowest_count: Option<u32>,
 }

@@ -1,5 +1,10 @@
 //! Works out which objects and hooks a sync has to read or write, from what earlier syncs have left
 //! in the cache and the journal.
+//!
+//! An assignment is what one cluster must hold of an application now. Its serial is its version
+//! number, and the marker, or ownership annotations, on each object names the serial that wrote it.
+//! An operation is a change that goes in steps, and a step may create hooks. The cache holds each
+//! object's last known state, and the journal holds the hooks that have been created.
 
 use skerry_kinds::table::order;
 use skerry_model::{
@@ -68,7 +73,8 @@ impl SyncRecorder {
     /// Whether to send a manifest although the member has rejected the same one before.
     fn must_resend(&self, key: &ObjectKey) -> bool {
         let assignment = self.request.assignment();
-        // Whether an adoption is refused depends on an object that nobody watches.
+        // An adoption is always tried again. Whether it is refused depends on the existing object,
+        // which is not Skerry's yet and so is not watched.
         self.request.resends_rejected || assignment.sync_options.adopt || assignment.holds_back(key)
     }
 

@@ -1,5 +1,10 @@
 //! Records what came of each call that one sync makes to a member, and builds the report. It makes
 //! no calls itself, so the real sync and a simulated one share it.
+//!
+//! A sync makes a member cluster match its assignment, which is what it must hold of one
+//! application now. The assignment's serial is its version number. A marker is the annotations that
+//! say which application owns an object, and which assignment wrote it. A run is one execution of a
+//! Job or a Pod, and a test is a hook that runs to check the application.
 
 use serde_json::Value;
 use skerry_kinds::{manifest::secret, table::is_crd};
@@ -25,7 +30,8 @@ use crate::dispatcher::ObjectState;
 ///    [`Self::record_removed`] or [`Self::record_removal_failure`].
 /// 4. Call [`Self::finish`]. Go straight here after a failure that [`Failure::ends_sync`].
 pub struct SyncRecorder {
-    /// The request's cache and journal are updated as the sync goes on.
+    /// The request's cache of applied objects, and its journal of removals, hooks and runs, are
+    /// updated as the sync goes on.
     pub request: SyncRequest,
     result: SyncResult,
     unauthorized: bool,
@@ -276,7 +282,8 @@ impl SyncRecorder {
             unauthorized,
         } = self;
         if result.problems.is_empty() {
-            // A stale replica may create a removed object again, so the next sync must read them.
+            // A reconciler with an outdated assignment may create a removed object again, so the
+            // next sync must read the removed objects.
             request.journal.removed.clear();
         }
         result.runs = request.journal.run_reports.clone();

@@ -1,6 +1,9 @@
 //! What the dispatcher knows of one application in one cluster, and when a failed sync is retried.
 //!
-//! A replica holds this for each pair of application and cluster, so it must stay small.
+//! A sync is one attempt to make a member cluster match its assignment, which is what it must hold
+//! of the application now.
+//!
+//! The reconciler holds this state for each pair of application and cluster, so it must stay small.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -25,10 +28,14 @@ const MAX_RESEND_DELAY: Duration = Duration::from_secs(60);
 
 /// The state of one application in one cluster, between its syncs.
 pub(super) struct AppState {
+    /// The application's assignments, by cluster.
     pub desired: Arc<DesiredState>,
-    /// The highest of the assignment's serial and the stamps of its divided fields.
+    /// A number that rises when there is something new to apply. It is the assignment's serial, or
+    /// version number, unless the cluster's part of a fleet-wide number, such as a disruption
+    /// budget's limit, has changed at a later serial.
     pub serial: Serial,
     pub applied: AppliedCache,
+    /// The removals, hooks and Job outcomes that earlier syncs have dealt with.
     pub journal: Journal,
     /// The objects that may have changed since they were applied. The next sync reads them.
     pub dirty_objects: BTreeSet<ObjectKey>,
@@ -124,6 +131,7 @@ impl AppState {
     pub fn next_retry(&mut self, report: &SyncReport, now: Now) -> Option<Instant> {
         self.schedule_resend(report, now);
         let mut problems = report.result.problems.iter();
+        // Any problem but a rejected manifest may go away by itself, and so is worth a retry.
         let may_pass = problems.any(|problem| problem.kind != ProblemKind::Rejected);
         if !may_pass && !report.applied.has_unverified_objects() {
             self.backoff = Backoff::default();
@@ -138,6 +146,8 @@ impl AppState {
         Some(now.instant + self.backoff.next_delay(max_delay, jitter_key, now))
     }
 
+    /// Starts the delay at the first rejection, doubles it after each resend that leaves a problem,
+    /// and clears it once a sync has no problem.
     fn schedule_resend(&mut self, report: &SyncReport, now: Now) {
         if report.result.problems.is_empty() {
             self.resend = None;

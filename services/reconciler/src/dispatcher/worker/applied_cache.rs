@@ -1,5 +1,9 @@
 //! What earlier syncs have learned of one application's objects in one cluster. It lets a sync skip
 //! the objects that are as assigned. Losing it costs only reads.
+//!
+//! An object's marker is the annotations that say which application owns it and what content Skerry
+//! wrote. The content is named by the manifest's digest and the numbers that Skerry set in it.
+//! Drift is someone else's change to a field that Skerry wrote.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -23,15 +27,15 @@ pub struct AppliedCache {
     pub objects: SmallMap<ObjectKey, ObjectState>,
     /// The last change that someone else made to each object.
     pub(in crate::dispatcher) drifts: BTreeMap<ObjectKey, DriftRecord>,
-    /// The workloads whose replica count another writer in the member rightly holds, each with the
-    /// lowest count that this writer may set.
+    /// The workloads whose replica count is left to another writer in the member cluster, such as
+    /// an autoscaler, each with the lowest count that this writer may set.
     pub lowest_counts: BTreeMap<ObjectKey, u32>,
 }
 
 /// What is known of one object in the member.
 #[derive(Clone)]
 pub enum ObjectState {
-    /// The object bears this marker.
+    /// The object has been applied, and bears this marker.
     Applied {
         marker: Marker,
         /// The hash of its managed fields. `None` if only the cluster-watcher has seen the object.

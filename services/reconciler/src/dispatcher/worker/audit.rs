@@ -1,5 +1,10 @@
 //! Compares what the cluster-watcher sees in a cluster with what was last applied there. It queues
 //! a sync for each application whose objects may have drifted, and finds orphaned objects.
+//!
+//! The view is what the cluster-watcher sees. An assignment is what one cluster must hold of an
+//! application now. A marker is the annotations that say which application owns an object, and
+//! which assignment wrote it. An orphan has a marker but is in no assignment. A run is one
+//! execution of a Job or a Pod.
 
 use std::collections::BTreeMap;
 
@@ -133,7 +138,8 @@ fn needs_read(state: &ObjectState, key: &ObjectKey, view: &ObjectView, trigger: 
             // a read can tell which.
             _ => true,
         },
-        // A member that refused to change an object may well accept it as a new one.
+        // A cluster that refused to change an object may well accept the same manifest once that
+        // object has been deleted.
         ObjectState::Rejected { .. } => observed.is_none() && trigger == Trigger::WatchEvent,
         ObjectState::Dirty { last_content } => {
             last_content.is_some() && trigger == Trigger::WatchEvent

@@ -1,5 +1,10 @@
 //! Records the removals, hooks and runs that earlier syncs of one application in one cluster have
 //! dealt with, so that the next sync need not read those objects again.
+//!
+//! An assignment is what one cluster must hold of an application now. A hook is an object that is
+//! created at an event such as an upgrade, and an operation is a change that goes in steps because
+//! it has hooks or sync waves. A run is one execution of a Job or a Pod. Skerry's finalizer keeps a
+//! Job with a TTL until the planner has stored how it ended.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +20,8 @@ use skerry_model::{
 /// The steps of an assignment, other than plain applies, that have been carried out.
 #[derive(Clone, Default)]
 pub struct Journal {
-    /// The serial of the assignment that `removed` and `created_hooks` are about.
+    /// The serial, or version number, of the assignment that `removed` and `created_hooks` are
+    /// about.
     serial: Serial,
     /// The objects and hooks that have been pruned or cleaned up.
     pub removed: BTreeSet<ObjectKey>,

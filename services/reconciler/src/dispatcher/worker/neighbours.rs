@@ -19,7 +19,11 @@ pub struct Neighbour {
     pub has_own_definition: bool,
 }
 
-/// The removals of an assignment that could take something from another application.
+/// The removals that could take something from another application, among those in an assignment,
+/// which is what the cluster must hold of one application.
+///
+/// If the application is leaving the cluster, the CRDs that it leaves in place count too, since
+/// their operator may go with it.
 pub(super) fn shared_removals(assignment: &Assignment) -> Vec<&ObjectKey> {
     let pruned = assignment.prune.iter().map(|object| &object.key);
     let mut removals: Vec<_> = pruned.filter(|key| table::of(key).left_behind).collect();

@@ -19,7 +19,8 @@ pub(in crate::dispatcher) enum Priority {
 /// An application's place in the queue. The greatest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
-    /// The newest assignment goes first, since it is the likeliest not to have been applied.
+    /// The serial numbers the application's assignment, which is what the cluster must hold of it.
+    /// The newest goes first, since it is the likeliest not to have been applied.
     Routine(Serial),
     /// The earliest arrival goes first.
     Urgent(Reverse<u64>),

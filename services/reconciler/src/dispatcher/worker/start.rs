@@ -1,4 +1,7 @@
 //! Takes the next application from a cluster's queue, and builds the request for its sync.
+//!
+//! A sync makes the cluster hold what the planner has assigned to it of one application. The view
+//! is what the cluster-watcher sees of Skerry's objects in the cluster.
 
 use std::collections::BTreeSet;
 
@@ -110,7 +113,7 @@ impl ClusterWorker {
 /// Takes the cluster-watcher's word for the objects that the cache lacks, so that a restart does
 /// not read every object. The next audit checks those objects for drift.
 ///
-/// Returns the objects of which the view cannot say whether they exist.
+/// Returns the objects whose existence the view can neither confirm nor rule out.
 fn fill_from_view<'a>(
     applied: &mut AppliedCache,
     objects: impl Iterator<Item = &'a RevisionObject>,

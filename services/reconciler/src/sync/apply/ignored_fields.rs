@@ -1,5 +1,8 @@
-//! Works out which fields of a manifest are left to other writers in the member: those whose drift
-//! the policy ignores, and a replica count that an autoscaler sets.
+//! Works out which fields of a manifest are left to other writers in the member cluster: those that
+//! the application's policy lets others change, and a replica count that an autoscaler sets.
+//!
+//! An object's marker is the annotations that record what Skerry last wrote to it, including the
+//! manifest's digest and the replica count.
 
 use serde_json::{Value, json};
 use skerry_kinds::{drift, manifest::autoscaler, render};
@@ -49,8 +52,9 @@ impl ObjectApply<'_> {
 
     /// The path of the replica count, if the count is not Skerry's to send.
     ///
-    /// The application's own autoscaler always has the count. Any other rightful writer has it from
-    /// when it changes the count until Skerry assigns a new one.
+    /// An autoscaler among the application's manifests always controls the count. Another writer
+    /// that `lowest_allowed_count` accepts controls it from when that writer changes it until
+    /// Skerry assigns a new count.
     pub(super) async fn count_left_to_others(
         &mut self,
         live: &LiveObject,
@@ -107,7 +111,8 @@ impl ObjectApply<'_> {
                 }
             }
         }
-        // As in Kubernetes, the last count that a HorizontalPodAutoscaler set outlives it.
+        // As in Kubernetes, the last count that a HorizontalPodAutoscaler set stays after that
+        // autoscaler is deleted.
         if drift::is_autoscaled(&live.metadata, path) {
             lowest_counts.push(1);
         }

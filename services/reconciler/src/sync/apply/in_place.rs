@@ -1,4 +1,5 @@
-//! Applies a manifest to an object that has fields which cannot stay beside the manifest's own.
+//! Applies a manifest to an object that has fields which must be removed for the manifest to be
+//! valid, such as another writer's `value` where the manifest has `valueFrom`.
 //!
 //! Server-side apply removes a field only if the applier is its sole manager. So Skerry first makes
 //! itself the sole manager of such fields, and then applies a manifest that lacks them.

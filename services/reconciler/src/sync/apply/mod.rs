@@ -1,7 +1,11 @@
 //! Brings one object to what its assignment says, if it is this application's to write.
 //!
+//! An assignment is what one member cluster must hold of an application now. A marker is the
+//! annotations that say which application owns an object, and which assignment wrote it. Drift is
+//! someone else's change to a field that Skerry wrote.
+//!
 //! An apply goes in steps. Each step looks at the object as it was last seen, and makes one write
-//! that succeeds only if the object is still so. A step that loses a race is taken again.
+//! that succeeds only if the object has not changed since. A step that loses a race is taken again.
 
 mod ignored_fields;
 mod in_place;

@@ -1,5 +1,10 @@
 //! The step of an apply for an object that exists. It checks whose the object is, and then verifies
 //! it, repairs its drift, updates it or adopts it.
+//!
+//! An assignment is what one member cluster must hold of an application now, and its serial is its
+//! version number. An object's marker is the annotations that name its application, the serial that
+//! wrote it, and the content that was written. Drift is someone else's change to a field that
+//! Skerry wrote. To adopt an object is to take it over.
 
 use std::borrow::Cow;
 
@@ -37,6 +42,9 @@ enum Ownership {
 }
 
 impl ObjectApply<'_> {
+    /// Chooses what the object needs, and takes that step. An object that is borrowed is left
+    /// alone, and one that is adoptable is taken over. The application's own object is checked for
+    /// drift if its marker names the assigned content, and is otherwise written again.
     pub(super) async fn update(
         &mut self,
         live: &LiveObject,

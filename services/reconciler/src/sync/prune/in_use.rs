@@ -1,4 +1,5 @@
-//! Finds out whether an application's own pods still need an object that it is to remove.
+//! Finds out whether an application's own pods in a member cluster still need an object that is
+//! about to be pruned, such as an old ConfigMap.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 

@@ -1,5 +1,7 @@
-//! Carries out an assignment's removals. Objects are deleted in batches, by sync wave and kind, and
-//! each batch has gone before the next is touched. Then the objects that stay are released.
+//! Carries out the removals in an assignment, which is the planner's instructions for one
+//! application in one member cluster. Objects are deleted in batches, by sync wave and kind, and
+//! each batch has gone before the next is touched. Then the objects that are to stay are released:
+//! they remain in the cluster, but no longer belong to the application.
 
 mod in_use;
 mod release;
@@ -62,6 +64,7 @@ impl<'a> AppSync<'a> {
         }
     }
 
+    /// Returns `Break` if a batch is not finished, in which case nothing may be released yet.
     async fn delete_in_batches(&mut self) -> ControlFlow<()> {
         let assignment = self.writer.assignment;
         let keys = keys_to_delete(assignment);
@@ -122,7 +125,8 @@ impl<'a> AppSync<'a> {
         }
     }
 
-    /// If `has_later_batches`, a workload counts as terminating until its pods have stopped too.
+    /// Deletes one object, unless something still needs it. If `has_later_batches`, a workload
+    /// counts as terminating until its pods have stopped too.
     async fn prune_one(
         &self,
         pass: &mut PrunePass<'a>,
@@ -175,7 +179,7 @@ impl Writer<'_> {
     }
 
     /// Prunes an object ahead of its turn, if the member has refused `manifest` because it
-    /// conflicts with that object. Says whether one has been deleted.
+    /// conflicts with that object. Says whether such an object has been deleted.
     pub async fn prune_conflicting_object(
         &self,
         key: &ObjectKey,

@@ -1,5 +1,12 @@
-//! Releases the objects that stay in a member and are no longer the application's. A
-//! PodDisruptionBudget whose share has been lent is first given one that lets its cluster drain.
+//! Releases objects: leaves them in a member cluster, but ends the application's ownership of them.
+//! That is done by taking off each object's marker, the annotations that name its owner. The
+//! assignment, which is the planner's instructions for this application in this cluster, lists the
+//! objects to release.
+//!
+//! A PodDisruptionBudget needs one more step. Skerry divides the disruptions that a budget allows
+//! among the clusters, and this cluster's share may be zero. Nobody would raise that share after
+//! the release, so it would block node drains for good. The budget is therefore first patched to
+//! allow at least one disruption.
 
 use skerry_kinds::prune::budget_release::budget_patch;
 use skerry_model::ObjectKey;
@@ -21,17 +28,20 @@ impl AppSync<'_> {
         }
     }
 
+    /// Releases one object, unless it is a cluster-scoped object that the application still has
+    /// under a key with another namespace.
     async fn release(&self, key: &ObjectKey) -> Result<(), Failure> {
         if self.writer.is_assigned_under_another_key(key).await? {
             return Ok(());
         }
-        // The budget is patched first, since it is no longer Skerry's to change afterwards.
+        // The budget is patched first, since Skerry may not change it once the marker is off.
         self.write_final_budget(key).await?;
         self.writer.remove(key, RemovalMode::Release).await?;
         Ok(())
     }
 
-    /// Does nothing unless the object is a PodDisruptionBudget that the fleet shares.
+    /// Patches a PodDisruptionBudget to allow the cluster's share of disruptions, and at least one.
+    /// It does nothing to any other object, or to a budget that allows none in the whole fleet.
     async fn write_final_budget(&self, key: &ObjectKey) -> Result<(), Failure> {
         let writer = &self.writer;
         let assignments = &writer.desired.assignments;

@@ -12,8 +12,9 @@ use crate::{
 };
 
 impl AppSync<'_> {
-    /// Names an object that would be lost with a Namespace, a CRD, a volume or a claim, and that
-    /// must stay: one of another application's, or one of the `kept` objects of this one.
+    /// Names an object that must stay, and that would be lost by deleting `key`, which is a
+    /// Namespace, a CRD, a volume or a claim. That is either another application's object, or one
+    /// of this application's `kept` objects.
     pub(super) async fn find_dependent(
         &self,
         key: &ObjectKey,
@@ -34,8 +35,9 @@ impl AppSync<'_> {
         Ok(None)
     }
 
-    /// An application that has a CRD may run the operator for it. So its withdrawal from a cluster
-    /// stops here for as long as other applications have resources of that kind.
+    /// An application that has a CRD may run the operator for it. So when the application leaves a
+    /// cluster, this check returns `Break`, which stops its deletions, for as long as other
+    /// applications have resources of that kind.
     pub(super) async fn check_operator_is_unused(&mut self) -> ControlFlow<()> {
         let assignment = self.writer.assignment;
         let runs_pods = assignment
@@ -84,6 +86,8 @@ impl AppSync<'_> {
         Ok(None)
     }
 
+    /// The objects of other applications that the removals could affect. It fails until all
+    /// applications have been listed.
     fn neighbours(&self) -> Result<&[Neighbour], Failure> {
         self.recorder
             .request
