@@ -50,14 +50,7 @@ impl Store {
                 document::read::<Binding>(&row.document)
                     .error(format!("the binding of {}", row.name))
             };
-            if let Some(error) = error {
-                errors.push(error);
-            } else {
-                errors.extend(
-                    document::read::<Binding>(&row.document)
-                        .error(format!("the binding of {}", row.name)),
-                );
-            }
+            errors.extend(error);
         }
         Ok(errors)
     }
