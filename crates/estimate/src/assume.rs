@@ -1,5 +1,8 @@
-//! Assumes pods on a snapshot's nodes: pods that do not exist yet take up room as if the member's
+//! Assumes pods on a snapshot's nodes: pods that do not run yet take up room as if the cluster's
 //! scheduler had placed them, so that the same room is not offered twice.
+//!
+//! Room is space for pods, counted node by node. A *reservation* lists the workloads and replica
+//! counts that a decision has given to one cluster for one application.
 
 use std::cmp::Reverse;
 
@@ -40,7 +43,8 @@ impl NodeSnapshot {
     }
 
     /// Like [`Self::assume_pods`], for replicas that have their room reserved already. If they do
-    /// not all fit, the snapshot records that.
+    /// not all fit, the snapshot is marked as overbooked. If other reservations are to blame, the
+    /// workload is also listed as crowded out, and other workloads get no room for new pods.
     pub fn assume_reserved_pods(&mut self, context: &FitContext<'_>, count: u64) {
         let fitted = self.assume_pods(context, count);
         if fitted >= count {
@@ -70,7 +74,8 @@ impl NodeSnapshot {
         self.has_pod_affinity = context.involves_pod_affinity(self);
 
         let mut present = running;
-        // This reads every assumed pod in the cluster, so it is skipped if none can match.
+        // Counting the workload's assumed pods reads every assumed pod in the cluster, so the count
+        // is skipped if the workload has none.
         if !is_first_time {
             for node in &self.nodes {
                 present += node.assumed_pods_of(&workload.key);
@@ -95,7 +100,7 @@ impl NodeSnapshot {
     }
 }
 
-/// A scheduler spreads pods over the nodes. This does so in proportion to how many each can take.
+/// Spreads pods over the nodes, as a scheduler would, in proportion to how many each can take.
 fn spread_over_nodes(pods: u64, capacities: &[u64]) -> Vec<u64> {
     let buckets: Vec<webster::Bucket> = capacities
         .iter()

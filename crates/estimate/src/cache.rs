@@ -1,5 +1,7 @@
 //! Remembers the latest estimates for one snapshot of a cluster's nodes. Most decisions leave most
 //! clusters unchanged, and many workloads have pods that are alike, so estimates are often reused.
+//!
+//! An estimate says how many replicas of one workload fit on the nodes, and how those nodes score.
 
 use std::{collections::VecDeque, sync::Arc};
 

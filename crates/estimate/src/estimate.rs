@@ -1,4 +1,8 @@
-//! Defines the result of estimating one workload in one cluster.
+//! Defines the result of estimating one workload in one cluster: its room, which is how many
+//! replicas fit, and the scores of the nodes.
+//!
+//! Predicates rule nodes out and priorities score them, like kube-scheduler's filter and score
+//! plugins. A profile lists the predicates and priorities to use.
 
 use std::{collections::BTreeMap, sync::Arc};
 

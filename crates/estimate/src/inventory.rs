@@ -1,4 +1,5 @@
-//! Stores the trimmed objects of one cluster, and keeps a running total of each node's pods.
+//! Stores the objects of one cluster, trimmed to the fields that scheduling reads, and keeps a
+//! running total of what each node's pods request. It is like kube-scheduler's informer caches.
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 

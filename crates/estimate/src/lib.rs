@@ -14,6 +14,9 @@
 //!    [`Estimate`] for each cluster. [`score_clusters`] scales those into comparable scores.
 //! 4. To learn whether the counts of several workloads fit at once, it makes a [`FitContext`] for
 //!    each, and calls [`NodeSnapshot::assume_pods`] on a copy of the snapshot.
+//!
+//! An inventory is a cache of one cluster's nodes, pods and other objects. Room is how many
+//! replicas fit, and a pod has room reserved once a decision has given it to the cluster.
 
 mod assume;
 mod cache;

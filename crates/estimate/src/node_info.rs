@@ -33,8 +33,8 @@ pub(crate) struct NodeInfo {
 /// The answers to what predicates most often ask of a Node object.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct NodeFlags {
-    /// False if only the node's pods have been seen, and for the placeholder node of a cluster
-    /// whose room is not counted.
+    /// Whether there is a real Node object. It is false if only the node's pods have been seen, and
+    /// for the node that [`NodeInfo::placeholder`] makes.
     pub exists: bool,
     pub schedulable: bool,
     pub tainted: bool,
@@ -61,7 +61,8 @@ struct AssumedPods {
 }
 
 impl NodeInfo {
-    /// The nameless node that stands for a whole cluster whose room is not counted.
+    /// The nameless node that stands for a whole cluster that is described in a file without nodes.
+    /// Such a cluster is taken to have room for any number of pods.
     pub fn placeholder() -> Self {
         let mut info = Self::default();
         info.set_node(Arc::default());

@@ -1,5 +1,10 @@
-//! Holds a snapshot of one cluster's nodes. Pods can be assumed on the snapshot and forgotten again
-//! without touching the inventory. The code that assumes them is in `assume.rs`.
+//! Holds a snapshot of one cluster's nodes, on which replicas are counted without touching the
+//! inventory, which is Skerry's cache of the cluster's objects.
+//!
+//! When a decision gives replicas to a cluster, their pods are *reserved* there. A reserved pod
+//! that does not run yet is *assumed*: it is put on a node of the snapshot, as kube-scheduler
+//! assumes a pod, so that its room is not offered twice. A reserved pod is *uncreated* if it does
+//! not even exist as a pending Pod. The code that assumes pods is in `assume.rs`.
 
 use std::{
     borrow::Cow,
@@ -17,29 +22,32 @@ use crate::{
 };
 
 /// A cluster's nodes, with their real pods and the pods that are assumed on them. A clone shares
-/// the nodes that it does not change.
+/// each node's list of pods with the original until that node changes.
 #[derive(Clone)]
 pub struct NodeSnapshot {
     /// In order of name.
     pub(crate) nodes: Vec<NodeInfo>,
-    /// By workload, the assumed pods that no ResourceQuota has counted yet. They are recorded only
-    /// in namespaces that have a quota.
+    /// By workload, the reserved pods that have no Pod object, so that no ResourceQuota has counted
+    /// them yet. They are recorded only in namespaces that have a quota.
     pub(crate) uncreated_pods: BTreeMap<ObjectKey, UncreatedPods>,
-    /// The workloads whose reserved pods did not fit because of other reservations. A better
-    /// packing may need the gaps that are left, so no room is offered until the member's scheduler
-    /// has placed those pods.
+    /// The workloads whose reserved pods did not all fit, although more would fit if no other pods
+    /// were assumed. The cluster's scheduler may pack the pods better and use the gaps that are
+    /// left, so other workloads get no room for new pods while a workload is listed here.
     pub(crate) crowded_out: BTreeSet<ObjectKey>,
     /// Whether some pod on the nodes may have inter-pod affinity terms.
     pub(crate) has_pod_affinity: bool,
-    /// Whether some reserved pod did not fit.
+    /// Whether some reserved pod did not fit, for any reason. This is true whenever `crowded_out`
+    /// has an entry, and also if a quota or the real pods are in the way. It is never reset.
     pub(crate) overbooked: bool,
     /// The workloads that may have assumed pods.
     pub(crate) assumed_workloads: BTreeSet<ObjectKey>,
-    /// This is emptied whenever the snapshot changes.
+    /// The latest estimates on this snapshot. The cache is emptied when pods are assumed or
+    /// forgotten. A clone of the snapshot starts with an empty cache, and the original keeps its
+    /// own.
     pub(crate) estimate_cache: EstimateCache,
 }
 
-/// The pods of one workload that have room reserved and do not exist yet.
+/// The reserved pods of one workload that have no Pod object yet: their template and their number.
 #[derive(Clone)]
 pub(crate) struct UncreatedPods {
     pub pod: Arc<Pod>,
@@ -55,15 +63,17 @@ pub struct ClusterNodes<'a> {
 
 /// A snapshot from which one workload's pods were taken off.
 pub(crate) struct WithoutWorkload<'a> {
-    /// It is only for counting on, because it no longer knows which workloads have assumed pods.
+    /// The remaining nodes and pods. Use this only to count room, and do not assume pods on it,
+    /// because its `assumed_workloads` may have been emptied.
     pub snapshot: Cow<'a, NodeSnapshot>,
     /// By node, how many running pods were taken off.
     pub own_pods: Vec<u64>,
 }
 
 impl NodeSnapshot {
-    /// The cluster's nodes with their real pods. If its room is not counted, one placeholder node
-    /// stands for the cluster, so that predicates on the cluster's labels still apply.
+    /// The cluster's nodes with their real pods. A cluster that is described in a file without
+    /// nodes gets one nameless placeholder node, so that predicates on the cluster's labels still
+    /// apply.
     pub fn new(cluster: ClusterView<'_>) -> Self {
         let nodes: Vec<NodeInfo> = match cluster.inventory_state {
             InventoryState::Uncounted => vec![NodeInfo::placeholder()],

@@ -1,5 +1,8 @@
 //! Works out which kinds of object must be read from a cluster before an application can be
 //! estimated there. Most applications need only a few, so the other kinds need not be watched.
+//!
+//! The objects are cached in the cluster's *inventory*. Which kinds are needed depends on the
+//! application's pods, and on the predicates and priorities of its scheduler profile.
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryKinds, InventoryObject, Pod, Volume},

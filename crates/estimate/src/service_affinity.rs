@@ -1,5 +1,8 @@
 //! Finds the label values for the `serviceAffinity` predicate, which keeps all the pods of a
 //! Service on nodes that agree in some labels. The rule spans clusters, so this reads all of them.
+//!
+//! A *tier* is a cluster's level in the caller's order of preference, and *room* is how many
+//! replicas fit.
 
 use std::collections::BTreeMap;
 
@@ -33,9 +36,9 @@ struct AdmittedCandidate<'a, Tier> {
 
 /// The label values that `serviceAffinity` holds a workload to.
 ///
-/// Values in the workload's node selector come first. The others are those of the node that has the
-/// Service's oldest pod. If there is no such pod, they are the values with enough room in the
-/// lowest tiers, so that a first plan does not straddle several.
+/// Values in the workload's node selector come first. The other values are those of the node that
+/// has the Service's oldest pod. If there is no such pod, they are the values with enough room in
+/// the lowest tiers, so that the first replicas do not land on nodes with different values.
 pub fn service_affinity_labels<Tier: Copy + Ord>(
     info: &WorkloadInfo<'_>,
     candidates: &[AffinityCandidate<'_, Tier>],

@@ -2,6 +2,8 @@
 //!
 //! An application goes only to the clusters that have its replicas. That surprises a user whose
 //! objects are meant to serve every cluster.
+//!
+//! A *target* is a decision's list of clusters, with each workload's replica count in them.
 
 use skerry_kinds::table::is_crd;
 use skerry_model::{ObjectKey, plan::decision::Target, text};

@@ -1,5 +1,10 @@
 //! Computes the target that a new decision starts from: the last target, updated with what has
 //! happened in the members and what the user has asked for since.
+//!
+//! A *target* has each workload's replica count in each member cluster. *Assignments* say what each
+//! cluster must hold now, on the way to the target, and a *placement* stores both. A workload's
+//! *home* is a cluster that it cannot leave. An *adopted* workload was found running and taken
+//! over.
 
 use std::collections::BTreeMap;
 

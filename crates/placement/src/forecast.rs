@@ -2,6 +2,9 @@
 //!
 //! A plan alone does not answer that, because a plan is not carried out in the clusters that Skerry
 //! has stopped writing to.
+//!
+//! A *target* has each workload's replica count in each cluster. A plan's target is where the
+//! application should end up, and *assignments* say what each cluster has been told to hold so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -11,6 +11,10 @@
 //!
 //! [`advance()`] takes one safe step from what the clusters hold now toward that decision, and
 //! lends each disruption budget to the clusters that need it.
+//!
+//! The *fleet* is all the clusters, *room* is how many replicas fit in a cluster, and a *verdict*
+//! says why a cluster was or was not chosen. To *lend* a disruption budget is to divide among the
+//! clusters the number of pods that may be down in the whole fleet.
 
 pub mod add_ons;
 mod advance;

@@ -2,6 +2,9 @@
 //!
 //! A placement holds the decision in force, which says where the application should run and why,
 //! and the assignments, which take the clusters one safe step toward that decision.
+//!
+//! The decision's *target* has each workload's replica count in each cluster. An *assignment* is
+//! what one cluster must hold now. An *adoption* takes over objects that run in a cluster already.
 
 use std::collections::{BTreeMap, BTreeSet};
 

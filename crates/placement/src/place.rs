@@ -1,5 +1,10 @@
 //! Decides where an application should run: runs scheduling cycles until the target is stable, has
 //! the result explained, and applies the rules of failover around that.
+//!
+//! A *cycle* is one pass that places every workload. The *target* has the chosen clusters and
+//! replica counts, and a *shortfall* for each part of the policy that is not met. *Room* is how
+//! many replicas fit in a cluster. Under the `Duplicate` strategy, each cluster gets a *copy* of a
+//! workload with the full replica count.
 
 use std::{borrow::Cow, collections::BTreeMap};
 

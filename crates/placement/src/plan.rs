@@ -1,4 +1,7 @@
 //! Defines the input and the result of [`crate::place()`].
+//!
+//! A *target* has the chosen clusters, and each workload's replica count in them. *Room* is how
+//! many replicas fit in a cluster.
 
 use jiff::Timestamp;
 use skerry_model::{

@@ -1,5 +1,9 @@
 //! Adds to the input of a decision what the manifests cannot say: which clusters hold the
 //! application's data, and which of its Jobs have ended.
+//!
+//! Both facts come from the previous *target*, which says where the application should run, and
+//! from the *assignments*, which say what each cluster must hold now. The assignments also keep a
+//! *run* for each execution of a Job or a Pod.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,8 @@
-//! Models admission: how a member's API server changes or refuses a new pod, before any scheduler
-//! sees it.
+//! Models admission: how a member cluster's API server changes or refuses a new pod, before any
+//! scheduler sees it.
+//!
+//! The cluster's objects come from its inventory, which is either read from the real cluster or
+//! from a *fleet file*. Such a file describes clusters for offline planning, and may be incomplete.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -16,7 +19,7 @@ use crate::{node_snapshot::NodeSnapshot, requests};
 enum PluginState {
     Enabled,
     Disabled,
-    /// The member refused the dry run that would show it.
+    /// The member refused the dry run with which Skerry tests whether the plugin is enabled.
     Unknown,
 }
 

@@ -47,7 +47,7 @@ impl<'a> FitContext<'a> {
         self.workload().key.namespace()
     }
 
-    /// Finds an object in the cluster, or else among the application's own.
+    /// Finds an object in the cluster, or else among the application's manifests.
     pub(super) fn find(
         &self,
         kind: InventoryKind,
@@ -58,8 +58,9 @@ impl<'a> FitContext<'a> {
         in_cluster.or_else(|| self.info.bundled_objects.get(kind, namespace, name))
     }
 
-    /// The objects that will be in the workload's namespace once the application is there: its own,
-    /// and then those of the cluster that they do not replace.
+    /// The objects that will be in the workload's namespace once the application is in the cluster:
+    /// first the application's own objects, and then the cluster's objects that they do not
+    /// replace.
     pub(crate) fn list(
         &self,
         kind: InventoryKind,

@@ -1,4 +1,13 @@
-//! Runs the predicates over a cluster's nodes, and turns their answers into the workload's room.
+//! Counts a workload's *room* in one cluster, which is how many of its replicas fit there.
+//!
+//! Each predicate (a filter, in kube-scheduler's terms) says how many pods each node can take. This
+//! file takes the lowest answer for each node, applies the rules that span nodes, and adds the
+//! nodes up. The result is a [`Room`]. Its `replicas` fit on the present nodes, and its
+//! `elastic_replicas` would fit if a node autoscaler added nodes.
+//!
+//! A cluster that is described in a file without any nodes is given one nameless *placeholder node*
+//! of unlimited size, whose `flags.exists` is false. A pod is *assumed* on a node when it does not
+//! run yet and is counted there, because an earlier decision reserved room for it.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -27,12 +36,15 @@ pub(crate) struct Fit {
 /// What a predicate's rejection of a node is caused by.
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
-    /// The node lacks a label, which the cluster may supply. A node that an autoscaler added is
-    /// assumed to fail in the same way.
+    /// The node fails `LabelsPresence` or `ServiceAffinity`. These two predicates read the
+    /// cluster's own label where the node has none, so a node that an autoscaler added is expected
+    /// to fail them too.
     Labels,
-    /// Some other property of the node rules it out.
+    /// The node fails a predicate that belongs under neither of the other causes, such as the pod's
+    /// node selector, a taint or inter-pod affinity. A newly added node might pass.
     Node,
-    /// The pods on the node leave no room, so it could take the pod if it were empty.
+    /// The pods on the node use up something that this pod needs: resources, host ports or disk
+    /// attachments. The node still counts as suitable.
     Pods,
 }
 
@@ -48,10 +60,11 @@ impl Cause {
     }
 }
 
-/// What the predicates have said so far. Each vector is in the order of the snapshot's nodes.
+/// The combined answers of the predicates that have run so far. Each vector is in the order of the
+/// snapshot's nodes.
 struct PredicateResults {
     capacities: Vec<u64>,
-    /// Whether the node passes every predicate on labels.
+    /// Whether the node passes every predicate whose cause is [`Cause::Labels`].
     has_labels: Vec<bool>,
     /// Whether the node is ruled out by nothing but the pods that are on it.
     is_suitable: Vec<bool>,
@@ -97,20 +110,24 @@ impl PredicateResults {
 }
 
 impl FitContext<'_> {
-    /// The workload's room on a snapshot that has the rest of its application.
+    /// Counts the workload's room. The pods of the application's other workloads take up room only
+    /// if the caller has put them on `snapshot`.
     pub fn room(&self, snapshot: &NodeSnapshot) -> Room {
         let (_, fit) = self.fit(snapshot);
         fit.room
     }
 
-    /// Like [`Self::room`], with the detail for each node. Also returns the snapshot that was
-    /// counted on, which lacks the workload's own pods.
+    /// Like [`Self::room`], with the detail for each node. Also returns the snapshot that the count
+    /// used: `snapshot` with the workload's own pods taken off, so that the result is a total that
+    /// includes those pods.
     pub(crate) fn fit<'s>(&self, snapshot: &'s NodeSnapshot) -> (Cow<'s, NodeSnapshot>, Fit) {
         let WithoutWorkload { snapshot, own_pods } =
             snapshot.without(self.cluster.inventory, self.workload());
         let mut fit = self.filter_nodes(&snapshot, &own_pods);
-        // This check is not part of `filter_nodes`, which also serves to assume pods: reserved
-        // replicas hold their room, whatever keeps them waiting.
+        // If the API server would refuse new pods, or Skerry cannot model how they are scheduled,
+        // only the pods that run already count. This check is not in `filter_nodes`, because that
+        // function also finds the nodes on which to assume reserved pods, and a reserved pod must
+        // keep its room even while it cannot be created.
         if let Some(refusal) = unmodelled::refusal(&self.pod).or_else(|| self.admission_refusal()) {
             fit.room.replicas = fit.room.replicas.min(own_pods.iter().sum());
             fit.room.elastic_replicas = fit.room.replicas;
@@ -124,10 +141,17 @@ impl FitContext<'_> {
     /// Counts the pods that the nodes can take.
     ///
     /// `own_pods` says, by node, how many of the workload's running pods were taken off the
-    /// snapshot, and is empty if none were. They count as room even where a new pod would not fit.
+    /// snapshot, and is empty if none were. Those pods count as room even where a new pod would not
+    /// fit.
+    ///
+    /// `limited_by` holds one reason, and a later reason replaces an earlier one. The order is:
+    /// topology spread, a missing claim, a taint that may be tolerated, reserved pods that did not
+    /// fit, and last a quota or an unshareable disk, if it lowers the count. [`Self::fit`] replaces
+    /// any of these with the reason why new pods are refused.
     pub(crate) fn filter_nodes(&self, snapshot: &NodeSnapshot, own_pods: &[u64]) -> Fit {
         let results = self.run_predicates(snapshot);
-        // Added nodes would help unless every present node lacks the required labels.
+        // Adding nodes is taken to give unlimited room, unless the cluster has nodes and each of
+        // them fails a predicate on labels, in which case new nodes would fail too.
         let can_add_nodes = results.has_labels.is_empty() || results.has_labels.contains(&true);
         let mut room = Room {
             elastic_replicas: all_or_none(can_add_nodes),
@@ -165,6 +189,8 @@ impl FitContext<'_> {
         {
             room.limited_by = reason;
         }
+        // Some reserved pods did not fit among the others. The cluster's scheduler may pack them
+        // into the gaps that seem free here, so those gaps are not offered to new pods.
         if !snapshot.crowded_out.is_empty() {
             capacities.fill(0);
             room.limited_by = "pods that were promised room there and have not started".into();
@@ -182,7 +208,7 @@ impl FitContext<'_> {
         }
     }
 
-    /// Whether the profile has this predicate.
+    /// Whether the application's scheduler profile enables this predicate.
     fn uses(&self, wanted: &Predicate) -> bool {
         let mut predicates = self.info.profile.predicates.values();
         predicates.any(|predicate| predicate == wanted)

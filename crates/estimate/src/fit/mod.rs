@@ -1,8 +1,9 @@
 //! Counts how many replicas of a workload fit in a cluster, node by node.
 //!
-//! A [`FitContext`] first changes the pod as the member's admission would. Each predicate then says
-//! how many such pods each node can take, and the node's capacity is the least of those answers.
-//! Last, rules that span nodes lower the total: affinity, topology spread and quotas.
+//! A [`FitContext`] first changes the pod as the cluster's admission would. Each predicate (a
+//! filter, in kube-scheduler's terms) then says how many such pods each node can take, and the
+//! node's capacity is the least of those answers. Last, rules that span nodes lower the total:
+//! affinity, topology spread and quotas.
 //!
 //! Free resources are never added up over a cluster, because ten nodes with 8 CPUs free hold no pod
 //! that requests 12.

@@ -1,5 +1,5 @@
-//! Tells a pod that is too large for every node from one that only finds the nodes full, and says
-//! which resource it needs too much of.
+//! Distinguishes a pod that is too large for every node from a pod that does not fit only because
+//! the nodes are full, and says which resource the large pod needs too much of.
 
 use skerry_model::kubernetes::quantity::Quantity;
 

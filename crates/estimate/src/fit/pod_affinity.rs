@@ -1,5 +1,7 @@
 //! Implements required inter-pod affinity and anti-affinity: toward the pods that are on the nodes
 //! already, and among the workload's own replicas.
+//!
+//! A node's *capacity* is how many of the workload's pods it can take. These rules lower it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,5 +1,7 @@
 //! Turns each predicate of a profile into a function that says how many pods a node can take. The
 //! predicates that look at one node alone are implemented here.
+//!
+//! A predicate is a filter, in kube-scheduler's terms, and a profile lists the predicates to use.
 
 use skerry_model::{
     inventory::{Node, Pod},

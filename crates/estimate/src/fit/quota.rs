@@ -28,9 +28,10 @@ struct QuotaUsage {
     existing: Resources,
     /// The workload's own part of `existing`.
     own: Resources,
-    /// What the replicas will use that other workloads have reserved and not yet created.
+    /// The future usage of replicas that other workloads have been promised in this cluster, and
+    /// whose pods do not exist yet.
     reserved: Resources,
-    /// What the claims among the manifests will use that do not exist yet.
+    /// The future usage of the application's claims that do not exist yet.
     uncreated_claims: Resources,
     /// What one replica of the workload uses.
     per_replica: Resources,
@@ -113,6 +114,8 @@ impl FitContext<'_> {
         self.quotas().next().is_some()
     }
 
+    /// How many replicas one quota allows, which is decided by its tightest resource. The count is
+    /// unlimited if the pod is outside the quota's scopes.
     pub(super) fn quota_limit(&self, quota: &Quota, snapshot: &NodeSnapshot) -> QuotaLimit {
         let mut tightest = QuotaLimit {
             replicas: UNLIMITED,

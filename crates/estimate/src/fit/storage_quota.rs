@@ -12,7 +12,7 @@ use skerry_model::{
 use super::FitContext;
 use crate::{inventory::Inventory, requests};
 
-/// The templates from each of which every replica gets a claim of its own.
+/// The pod's claim templates. Every replica gets a claim of its own from each template.
 pub(crate) fn claim_templates(pod: &Pod) -> impl Iterator<Item = &ClaimTemplate> {
     let ephemeral = pod.spec.volumes.iter().flat_map(|volume| &volume.ephemeral);
     ephemeral.map(|ephemeral| &ephemeral.volume_claim_template)
@@ -48,7 +48,8 @@ impl<'a> FitContext<'a> {
             })
     }
 
-    /// Of several defaults Kubernetes takes the newest, which one among the manifests will be.
+    /// The default StorageClass. Kubernetes takes the newest of several defaults, and a class among
+    /// the application's manifests will be the newest, so such a class is preferred.
     fn default_storage_class(&self) -> Option<&'a str> {
         let class = self
             .storage_classes()
@@ -83,7 +84,7 @@ impl<'a> FitContext<'a> {
         total
     }
 
-    /// What the claims use that one replica gets from its templates.
+    /// The usage of the claims that one replica gets from its templates.
     pub(super) fn claim_templates_usage(&self, pod: &Pod) -> Resources {
         self.total_usage(claim_templates(pod).map(|template| &template.spec))
     }
@@ -94,8 +95,8 @@ impl<'a> FitContext<'a> {
         self.total_usage(claims.map(|claim| &claim.spec))
     }
 
-    /// What the existing claims use that were made from the workload's templates. Its replicas need
-    /// not ask for that again.
+    /// The usage of the existing claims that were made from the workload's templates. The replicas
+    /// reuse these claims, so they need no further quota for them.
     pub(super) fn own_claims_usage(&self) -> Resources {
         let mut total = Resources::new();
         for template in claim_templates(&self.pod) {

@@ -1,5 +1,6 @@
-//! Applies a pod's own topology spread constraints. No profile names them as a predicate, but every
-//! member's scheduler enforces them.
+//! Applies a pod's own topology spread constraints, by lowering each node's *capacity*, which is
+//! how many of the workload's pods the node can take. Every cluster's scheduler enforces these
+//! constraints, so they apply whichever predicates the scheduler profile lists.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -8,7 +9,7 @@ use skerry_model::inventory::{Pod, TopologySpread};
 use super::{FitContext, predicates};
 use crate::{node_info::NodeInfo, node_snapshot::NodeSnapshot};
 
-/// Bounds the work of [`cap_jointly`], and so the room that it finds.
+/// The most pods that [`cap_jointly`] simulates, and so the most that it can find room for.
 const MAX_SIMULATED_PODS: u64 = 50_000;
 
 /// One constraint, and the pods that it counts in each topology domain of one cluster.

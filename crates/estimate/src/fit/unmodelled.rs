@@ -1,5 +1,7 @@
 //! Handles pods whose scheduling depends on something that Skerry does not see, such as devices,
 //! another scheduler or a controller. They get no room unless an annotation says that they fit.
+//!
+//! Room is how many replicas fit in a cluster. Pods that run already still count as fitting.
 
 use skerry_model::{
     inventory::{ASSUME_SCHEDULABLE, Pod},

@@ -4,6 +4,9 @@
 //! Some priorities are relative. Their values are scaled over the nodes of all clusters, because
 //! scaling within each cluster would make all clusters look alike. So [`estimate`] returns raw
 //! scores, and [`score_clusters`] scales them.
+//!
+//! A priority is a score plugin, in kube-scheduler's terms. A node is feasible if it can take at
+//! least one of the workload's pods.
 
 mod node_fit;
 mod node_priorities;
@@ -31,8 +34,8 @@ pub fn estimate(info: &WorkloadInfo<'_>, clusters: &[ClusterNodes<'_>]) -> Vec<A
     let Some(signature) = PodSignature::of(info) else {
         return estimate_uncached(info, clusters);
     };
-    // This is a pass of its own, because with no lock in it the processor can fetch the memory of
-    // several clusters at once.
+    // This check is a separate loop because it takes no lock, which lets the processor fetch the
+    // memory of several clusters at once.
     let can_use_cache: Vec<bool> = clusters
         .iter()
         .map(|nodes| signature.has_no_pods_in(nodes))

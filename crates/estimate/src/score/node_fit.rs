@@ -1,4 +1,6 @@
 //! Defines the input of the priorities: the nodes of a cluster that passed the predicates.
+//!
+//! Predicates filter nodes and priorities score them, as kube-scheduler's plugins do.
 
 use std::borrow::Cow;
 

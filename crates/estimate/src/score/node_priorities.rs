@@ -1,5 +1,7 @@
 //! Implements the priorities that look at one node alone. Each returns a score from 0 to 10, unless
 //! its comment says that the value is scaled later.
+//!
+//! A priority is a score plugin, in kube-scheduler's terms.
 
 use serde_json::Value;
 use skerry_model::{

@@ -1,5 +1,8 @@
 //! Scales the raw scores of several clusters to the range from 0 to 10, and sums them with the
 //! profile's weights, like the NormalizeScore step of kube-scheduler.
+//!
+//! A priority is a score plugin, and a profile lists the priorities with their weights. A raw score
+//! is the value that one priority gave to some of a cluster's nodes.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,5 +1,8 @@
 //! Implements the priorities that look at where other pods are: preferred inter-pod affinity, and
 //! the spreading of a Service's or a controller's pods.
+//!
+//! A priority is a score plugin, in kube-scheduler's terms. It scores only the feasible nodes,
+//! which are those that can take at least one of the workload's pods.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,9 @@
 //! Runs each priority over the feasible nodes, and condenses its values into a few raw scores for
 //! each cluster.
+//!
+//! A priority is a score plugin, and a node is feasible if it can take a pod. An absolute priority
+//! gives scores from 0 to 10, so one mean per cluster is enough. A relative priority's values are
+//! kept, to be scaled later against those of all clusters.
 
 use skerry_model::{inventory::InventoryKind, spec::profile::Priority};
 
@@ -31,8 +35,9 @@ pub(super) fn run_priorities(info: &WorkloadInfo<'_>, fits: &[NodeFit<'_>]) -> V
             }
             continue;
         }
-        // A node weighs as many of the replicas as it can take. Under MostRequested all nodes weigh
-        // the same, because weighing would hide the nearly full nodes that it looks for.
+        // In its cluster's mean, a node's weight is the number of the replicas that it can take.
+        // Under MostRequested all nodes weigh the same, because such weights would hide the nearly
+        // full nodes that this priority looks for.
         let max_weight = match priority {
             Priority::MostRequested => 1,
             _ => u64::from(info.workload.replicas.max(1)),

@@ -1,5 +1,8 @@
 //! Decides when a workload's estimate can come from the cache, and under which key. Workloads with
 //! the same signature fare alike in any cluster where neither has pods.
+//!
+//! An estimate says how many replicas fit in a cluster and how its nodes score. An assumed pod is a
+//! pod that does not run yet and is counted on a node because room was reserved for it.
 
 use skerry_model::{
     inventory::{InventoryKind, InventoryObject},

@@ -1,5 +1,9 @@
 //! Computes the `spec` fields whose fleet-wide value is divided among clusters: an autoscaler's
 //! `minReplicas` and `maxReplicas`, and a divided Job's `parallelism` and `completions`.
+//!
+//! The *target* is where the workload should end up, and an *assignment* is what one cluster must
+//! hold now. A *serial* is the ever-rising number of an assignment, and the fields' *stamp* is the
+//! serial at which they last changed.
 
 use std::collections::BTreeMap;
 

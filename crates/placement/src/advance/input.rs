@@ -1,4 +1,8 @@
 //! Defines everything that `advance` reads to take one step for one application.
+//!
+//! A step moves the *assignments*, which say what each member cluster must hold now, toward the
+//! *target*, which says where the application should end up. Each new assignment has a higher
+//! *serial* number, and a cluster's report carries the serial of the assignment that it describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -96,7 +100,8 @@ impl<'a> AdvanceInput<'a> {
         }
     }
 
-    /// Returns the serial that everything which changes in this step is given.
+    /// Returns the serial for everything that changes in this step. It is above the present serial,
+    /// and is at least the time in milliseconds.
     pub(super) fn next_serial(&self) -> Serial {
         self.present
             .serial

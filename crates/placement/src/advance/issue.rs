@@ -2,6 +2,10 @@
 //!
 //! An assignment gets a new serial, and a new list of objects to remove, only if the cluster has
 //! something new to do. Otherwise it keeps its serial, so that the cluster's reports stay valid.
+//!
+//! An *assignment* is what one cluster must hold of an application now, and the reconciler is the
+//! service that applies it. Its *serial* is its version number, which the cluster's reports quote.
+//! An *adoption* takes over objects that are in the cluster already.
 
 use skerry_model::{
     ClusterName, ObjectKey, ObjectRef,

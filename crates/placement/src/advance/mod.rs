@@ -13,6 +13,10 @@
 //! 5. [`operation`] adds hooks and sync waves, and [`jobs`] adds the runs of ordinary Jobs.
 //! 6. [`issue`] gives each assignment that changed a new serial and a list of removals.
 //! 7. [`budget`] lends each disruption budget to the clusters that need it.
+//!
+//! A *serial* is an assignment's version number, and a *run* records one execution of a Job. An
+//! application is *suspended*, so that nothing is written for it, while the member clusters differ
+//! from a restored database and the user has not chosen which side is right.
 
 mod budget;
 mod desired;
@@ -60,8 +64,8 @@ pub fn advance(input: &AdvanceInput<'_>) -> Assignments {
 
 fn take_step(input: &AdvanceInput<'_>) -> Assignments {
     let present = input.present;
-    // `present` is still marked as suspended only when the user adopts what the members run after
-    // a restore. That runs everywhere already, so there is nothing to roll out.
+    // `present` is still marked as suspended only when the user adopts what the members run after a
+    // restore. The adopted revision runs everywhere already, so there is nothing to roll out.
     let rollout_step = if present.suspended {
         RolloutStep::default()
     } else {

@@ -2,6 +2,9 @@
 //!
 //! An object that has left the assignment is either *pruned*, which deletes it, or *released*,
 //! which leaves it in the cluster as no longer the application's.
+//!
+//! An *assignment* is what one cluster must hold of an application now. The reconciler is the
+//! service that applies it, and that carries out the removals.
 
 use std::{
     cmp::Reverse,

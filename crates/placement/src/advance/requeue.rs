@@ -1,5 +1,8 @@
 //! Tells the planner when to advance an application again: at a deadline, or when a cluster reports
 //! progress.
+//!
+//! To *advance* is to take one safe step from the *assignments*, which say what each cluster must
+//! hold now, toward where the application should end up. The planner is the service that does so.
 
 use jiff::Timestamp;
 use skerry_model::{

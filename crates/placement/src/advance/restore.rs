@@ -3,6 +3,12 @@
 //!
 //! The user either *accepts* the database or *adopts* what the members run. *Leftovers* are the
 //! application's objects in a member that the restored database knows nothing about.
+//!
+//! A member is a cluster of the fleet, and an *assignment* is what one member must hold now. Each
+//! assignment has a rising *serial* number, which is written in a *marker* on the objects that it
+//! applies. The *serial history* lists the serials that this database issued, so an unknown serial
+//! reveals work that the restore lost. A cluster's *mark* is a Lease that records how far the
+//! database's history had got when Skerry last changed that cluster.
 
 use std::collections::BTreeMap;
 

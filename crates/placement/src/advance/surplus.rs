@@ -2,6 +2,9 @@
 //!
 //! A cluster gives up a replica only when the replica that replaces it is ready, so the number of
 //! ready replicas in the fleet does not fall during a move.
+//!
+//! The *target* is the replica count that each cluster should end at, and the *assigned* count is
+//! what the cluster has been told to run now. *Unplaced* replicas are those that fit in no cluster.
 
 use std::collections::BTreeMap;
 
@@ -24,6 +27,9 @@ pub(super) struct Surplus {
 }
 
 impl Surplus {
+    /// Counts the target's replicas that are not ready, and keeps old replicas to stand in for
+    /// them: first those known to be ready, then those in clusters that have not reported, and last
+    /// those reported as unready.
     pub fn of(workload: &ObjectKey, target: &WorkloadTarget, input: &AdvanceInput<'_>) -> Self {
         let counts = present_counts(workload, target, input);
         if only_autoscalers_changed_counts(&counts, target) {

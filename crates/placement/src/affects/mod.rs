@@ -1,5 +1,9 @@
 //! Tells which applications a change to a cluster can affect, so that the planner need not place
 //! the others again.
+//!
+//! A *decision* says where an application should run. Its *target* has the clusters and the replica
+//! counts, and a *shortfall* for each thing that the policy asks for and the fleet cannot give.
+//! *Assignments* say what each cluster must hold now, on the way to the target.
 
 mod label_keys;
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! Divides only the difference between what the buckets hold now and the new total, so that as few
 //! replicas move as possible.
+//!
+//! A bucket stands for a cluster or a group of clusters. Its `room` is how many replicas fit now,
+//! and its `max` is how many it may be given, which can be more.
 
 use skerry_estimate::webster;
 
@@ -14,7 +17,8 @@ pub(crate) struct Bucket {
     /// No bucket gets more than its room until every bucket has reached its own.
     pub room: u64,
     pub max: u64,
-    /// Pods beyond its room are known not to run, so it is the last to get more than its room.
+    /// Pods beyond this bucket's room are known not to run, so it is the last bucket to get more
+    /// than its room.
     pub has_stuck_pods: bool,
 }
 

@@ -3,6 +3,10 @@
 //! The totals are within a skew exactly when there is a level such that each lies between that
 //! level and the level plus the skew. Whether the bounds allow a level is monotone on each side, so
 //! the level is found by bisection.
+//!
+//! A bucket stands for a cluster that is given replicas, and a group for something like a region.
+//! The *skew* is the difference between the largest and the smallest total, as in a pod's topology
+//! spread constraint.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,10 @@
 //! Finds the shortfalls of one group of workloads: replicas that are stuck or unplaced, minimums
 //! that are not reached, and rules on spread that are not met.
+//!
+//! A *shortfall* is a message about something that the policy asks for and the fleet cannot give. A
+//! *group* is a set of workloads that go to the same clusters. Replicas are *stuck* if their pods
+//! stay unschedulable or unready, and *unplaced* if they fit in no cluster. A workload that *runs
+//! whole* is in one cluster, and its *home* is a cluster that it cannot leave.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,8 @@
 //! Puts the result of a scheduling cycle into words: a verdict for each cluster, notes on the
 //! decision as a whole, and a shortfall for each part of the policy that is not met.
+//!
+//! A *scheduling cycle* is one pass that places all of an application's workloads. A *verdict* says
+//! why a cluster was or was not chosen.
 
 mod group_shortfalls;
 mod notes;

@@ -1,4 +1,6 @@
 //! Completes the notes that an explanation gives on the decision as a whole.
+//!
+//! A *decision* says where an application should run, and its explanation is shown to the user.
 
 use skerry_kinds::contents::stateful::advice;
 use skerry_model::{ObjectKey, text};

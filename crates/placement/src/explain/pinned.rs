@@ -1,5 +1,8 @@
 //! Words the shortfalls of objects that cannot move: their cluster is gone, or the policy no longer
 //! allows it. Each says how the user can let the object leave.
+//!
+//! A *shortfall* is a message about something that the policy asks for and the fleet cannot give.
+//! An object that may hold data is *pinned* to its cluster, which is called its *home*.
 
 use skerry_kinds::contents::stateful::advice;
 use skerry_model::{ClusterName, ObjectKey, text};

@@ -2,6 +2,10 @@
 //!
 //! Shortfalls are stored with the placement, so their text leaves out whatever changes from moment
 //! to moment, such as how much room there is.
+//!
+//! The *target* has the clusters and replica counts that one scheduling cycle chose for an
+//! application. *Room* is how many replicas fit in a cluster, and a *home* is a cluster that a
+//! workload cannot leave.
 
 use skerry_model::{
     plan::explanation::{Explanation, Rule},

@@ -1,4 +1,8 @@
 //! Gives each cluster its verdict: whether it was chosen, and if not, which rule decided that.
+//!
+//! The *candidates* are the clusters that passed the filter or that the application must stay in,
+//! and the *target* has those that were chosen. A cluster's *tier* is its level in the policy's
+//! order of preference, and its *rank* orders it among all the candidates.
 
 use skerry_model::{
     plan::explanation::{Rule, Verdict, WorkloadDetail},

@@ -4,6 +4,9 @@
 //! The clock then stops, and starts from zero afterwards. While Skerry cannot see the fleet the
 //! clock also stops, but keeps its count. The count is stored, so it outlasts a planner. A planner
 //! that has not read it yet can only fail over late, and never early.
+//!
+//! To *fail over* is to move replicas out of a cluster that stays unreachable. A stopped clock is
+//! said to be *held*. The planner is the service that runs this code.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -84,8 +87,8 @@ impl MassOutageDetector {
     }
 }
 
-/// The state of an unreachable cluster that nothing holds. Its clock starts now, unless it is
-/// running for the present outage already.
+/// The state of an unreachable cluster whose clock has no reason to be stopped. The clock starts
+/// now, unless it is running for the present outage already.
 fn running_clock(snapshot: &ClusterSnapshot, now: Timestamp) -> FailoverState {
     let lost_time = snapshot.cluster.health.since;
     match snapshot.failover_state {

@@ -1,4 +1,7 @@
 //! Works out whether an application leaves an unreachable cluster, and at what time.
+//!
+//! Leaving such a cluster is called *failover*. The cluster's failover clock says from when its
+//! outage counts, and the application's policy says how long to wait.
 
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{

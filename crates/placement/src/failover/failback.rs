@@ -1,5 +1,8 @@
 //! Returns an application to the clusters that it had before a failover, if its policy sets
 //! `failbackAfter` and the lost clusters have been ready again for that long.
+//!
+//! A *failover* moves replicas out of clusters that stay unreachable, which are called *lost*. A
+//! *target* is a decision's clusters and replica counts.
 
 use std::collections::BTreeSet;
 

@@ -3,6 +3,11 @@
 //! `clock` decides from when each cluster's outage counts. `deadline` turns that into the time at
 //! which one application leaves, after which the filter forbids the cluster. `failback` returns the
 //! application if its policy says so, and otherwise `vacated` tells the user when it could return.
+//!
+//! A *plan* has the target, which is the chosen clusters and replica counts, and a *shortfall* for
+//! each part of the policy that is not met. Under the `Duplicate` strategy, each cluster gets a
+//! *copy* of a workload with the full replica count. A failover is *held* while its clock is
+//! stopped.
 
 mod clock;
 mod deadline;

@@ -1,5 +1,8 @@
 //! Remembers the clusters that an application left in a failover or a drain. Replicas do not return
 //! by themselves, so once such a cluster is usable again, the plan advises the user to rebalance.
+//!
+//! A *target* is a decision's clusters and replica counts, and a *plan* is a target with its
+//! explanation. To *rebalance* is to divide the replicas afresh, without regard to where they run.
 
 use skerry_model::{
     ClusterName,

@@ -5,7 +5,8 @@ use std::fmt;
 
 use skerry_model::spec::{cluster::ClusterSpec, distances::Distances, policy::Near};
 
-/// What it adds to a distance by spelling if the cluster has another provider than was asked for.
+/// The amount added to a [`Distance::Spelling`] if the cluster has another provider than the policy
+/// asks for.
 const OTHER_PROVIDER_PENALTY: u32 = 2;
 const DIRECTIONS: [&str; 5] = ["north", "south", "east", "west", "central"];
 

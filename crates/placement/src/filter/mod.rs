@@ -1,8 +1,11 @@
-//! Decides which clusters an application may use, before any room is counted.
+//! Decides which clusters an application may use, before counting how many replicas fit in them.
 //!
-//! A cluster is filtered in two steps. The policy's rules say whether the application may be there
-//! at all, and in which tier. The cluster's present state then says whether it can take anything
-//! new.
+//! A cluster is filtered in two steps. The rules of the application's policy say whether the
+//! application may be in the cluster at all, and in which [`Tier`] of preference. The cluster's
+//! present state then says whether it can take anything new.
+//!
+//! A *rule set* is either the policy's primary rules or one of its fallbacks, which select further
+//! clusters for the replicas that do not fit in those before them.
 
 mod distance;
 mod policy_rules;
@@ -43,11 +46,11 @@ pub(crate) struct Tier {
 
 /// What an application may do in one cluster.
 pub(crate) enum FilterResult {
-    /// It may be there, and the cluster can take more.
+    /// The application may be in the cluster, and the cluster can take more replicas.
     Schedulable(Tier),
-    /// What it has there may stay, but the cluster takes nothing new.
+    /// What the application has in the cluster may stay, but the cluster takes nothing new.
     Unschedulable(Tier, Reason),
-    /// It must not be there, and leaves if it is.
+    /// The application must not be in the cluster, and leaves if it is there now.
     Forbidden(Reason),
 }
 

@@ -1,5 +1,9 @@
 //! Checks a cluster against a policy's rules on names, labels, providers, regions, zones, networks
 //! and taints. None of these depends on the cluster's health or on what runs in it.
+//!
+//! A policy says where an application may run. Its *primary* rules, in `clusters`, select the
+//! clusters to use first. Each of its `fallbacks` is a further set of rules, whose clusters take
+//! the replicas that do not fit in those before it.
 
 use std::collections::BTreeSet;
 
@@ -53,8 +57,12 @@ impl<'a> RuleSet<'a> {
         self.check(cluster, "").is_ok()
     }
 
-    /// Returns the first rule that a cluster fails. `selector_message` is what to say if that is
-    /// the selector.
+    /// Returns the first rule that a cluster fails. `selector_message` is the message to give if
+    /// the cluster fails the selector.
+    ///
+    /// Of the taints, only `NoExecute` is checked, because only that effect forbids an application
+    /// to be in a cluster. `NoSchedule` only keeps new replicas out, and `PreferNoSchedule` only
+    /// makes the cluster less preferred, so the caller checks those two separately.
     pub fn check(&self, cluster: &Cluster, selector_message: &str) -> Result<(), Reason> {
         let rules = self.rules;
         let name = &cluster.name;
@@ -76,6 +84,9 @@ impl<'a> RuleSet<'a> {
         self.check_taints(cluster, TaintEffect::NoExecute)
     }
 
+    /// Checks the allowed providers, and then `near`, which names the provider and region that the
+    /// application wants to be close to. `near` rules clusters out only under `SameRegion`. Its
+    /// other strategies only affect which clusters are preferred.
     fn check_provider_and_region(&self, spec: &ClusterSpec) -> Result<(), Reason> {
         if !self.rules.allows_provider(&spec.provider) {
             return Err(wrong_provider(spec));
@@ -114,6 +125,8 @@ impl<'a> RuleSet<'a> {
         Ok(())
     }
 
+    /// Fails if an address range that the cluster uses overlaps one of the policy's `networks`,
+    /// which are the address ranges that the application itself uses.
     fn check_networks(&self, spec: &ClusterSpec) -> Result<(), Reason> {
         for of_policy in self.rules.networks.iter().chain(&self.primary.networks) {
             for of_cluster in spec.networks.iter() {

@@ -1,5 +1,8 @@
 //! Checks whether a cluster that the policy allows can take anything new of an application at
 //! present. A cluster that fails one of these checks keeps what it has.
+//!
+//! The checks read the cluster's health and its inventory, which is Skerry's cache of the cluster's
+//! objects and API discovery.
 
 use skerry_estimate::Inventory;
 use skerry_kinds::manifest::privilege::{UNREADABLE_ROLE, is_in_stock_edit_role, not_editable};

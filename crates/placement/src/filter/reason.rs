@@ -1,4 +1,5 @@
-//! Defines the reason that a cluster is given for being used or not, which ends up in its verdict.
+//! Defines the reason why a cluster is or is not used for an application. The reason ends up in the
+//! cluster's verdict, which is its entry in the explanation that the user sees.
 
 use skerry_model::plan::explanation::Rule;
 

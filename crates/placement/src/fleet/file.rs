@@ -1,5 +1,9 @@
 //! Reads and writes a fleet file, with which an application can be planned without a server. The
 //! file has one document for each cluster, and may have a table of distances between regions.
+//!
+//! A cluster's *room* is how many replicas fit on its nodes. A *reservation* lists the replicas
+//! that one application has been given in the cluster, which take up room even before their pods
+//! run.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
 //! Holds the fleet as a decision sees it: each cluster, the objects in it, and the room that
 //! applications have reserved there.
+//!
+//! The *fleet* is all the clusters that Skerry can place applications on. *Room* is space for pods
+//! on their nodes, and a decision reserves it for the replicas that it places.
 
 mod failover_state;
 pub mod file;

@@ -1,5 +1,9 @@
-//! Turns a decision's target into reservations, so that the next decision does not count on the
-//! same room.
+//! Turns a decision's target, which is its replica count for each workload in each cluster, into
+//! reservations.
+//!
+//! A *reservation* lists one application's workloads and replica counts in one cluster. It holds
+//! *room*, or space on the nodes, even before the pods run, so that the next decision does not give
+//! the same room away.
 
 use std::sync::Arc;
 
@@ -83,7 +87,8 @@ pub fn reservation(
             reservation.push(workload.part_in(cluster, replicas));
         }
     }
-    // One is kept for every application in every cluster, so spare capacity would add up.
+    // A reservation is kept in memory for every application in every cluster, so the vector's spare
+    // capacity would add up.
     reservation.shrink_to_fit();
     Some(reservation)
 }

@@ -1,5 +1,9 @@
 //! Holds the state of one cluster, and keeps a snapshot of its nodes in step with its inventory and
 //! its reservations.
+//!
+//! The *inventory* is Skerry's cache of the cluster's objects. A *reservation* lists the replicas
+//! that one application has been given in the cluster. Reserved pods that do not run yet are
+//! *assumed* on the nodes, as in kube-scheduler, so that their room is not offered twice.
 
 use std::{collections::BTreeMap, sync::OnceLock};
 
@@ -94,9 +98,9 @@ impl ClusterSnapshot {
 
     /// Whether a reservation's pods can be taken off the node snapshot without building it again.
     ///
-    /// They cannot if other reserved pods are waiting for the room. Nor can they if another
-    /// application, in conflict with this one, has a workload of the same key, because assumed pods
-    /// are known only by that key.
+    /// The pods cannot be taken off if other reserved pods are waiting for their room. Nor can they
+    /// if another application, in conflict with this one, has a workload of the same key, because
+    /// assumed pods are known only by that key.
     fn can_release_in_place(&self, nodes: &NodeSnapshot, released: &Reservation) -> bool {
         if released.is_empty() {
             return true;

@@ -1,4 +1,9 @@
 //! Compares what a restored database assigns to one member with the objects that the member has.
+//!
+//! A *member* is a cluster of the fleet. An *assignment* is what the member must hold of one
+//! application, and the reconciler is the service that applies it. Each object carries the *serial*
+//! number of the assignment that wrote it, and a *content marker* that identifies its manifest. An
+//! *operation* is the member's list of steps through hooks and sync waves.
 
 use std::collections::{BTreeMap, BTreeSet};
 

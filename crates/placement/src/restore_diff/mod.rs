@@ -3,6 +3,10 @@
 //! An object that only needs updating is no difference, as long as the database knows the
 //! assignment that wrote it. Anything that Skerry would create, run or remove is a difference,
 //! because the members may have been through that, and beyond it, since the backup was taken.
+//!
+//! A *member* is a cluster of the fleet, and an *assignment* is what one member must hold. *Lost
+//! work* is what Skerry did after the backup. Differences *suspend* an application: nothing is
+//! written for it until a user chooses between the database and the members.
 
 mod member;
 #[cfg(test)]

@@ -1,6 +1,10 @@
 //! Finds the work that a restored database has not assigned to any cluster yet.
 //!
 //! The planner may have assigned that work after the backup was taken, so it may have been done.
+//!
+//! An *assignment* is what one cluster must hold now, and an *operation* is its list of steps
+//! through hooks. A *difference* is an object about which the database and the clusters may
+//! disagree.
 
 use std::collections::BTreeSet;
 
@@ -15,8 +19,8 @@ use skerry_model::{
 
 use super::{StoredApplication, difference, runs_once};
 
-/// Returns a difference, with no cluster, for each object that the planner has yet to have a
-/// cluster create or run.
+/// Returns a difference, with no cluster, for each object that is still to be created or run and
+/// that the planner has not given to any cluster.
 pub fn not_yet_assigned(stored: StoredApplication<'_>) -> Vec<Difference> {
     let StoredApplication {
         application,

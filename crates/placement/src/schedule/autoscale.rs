@@ -1,5 +1,9 @@
 //! Divides the bounds of a HorizontalPodAutoscaler among the chosen clusters. Each member's own
 //! autoscaler sets the count there, so a decision only follows the counts that were last seen.
+//!
+//! A member is a cluster of the fleet. A workload's *target* has its replica count in each cluster,
+//! and the number of *unplaced* replicas, which fit nowhere. Under the `Duplicate` strategy the
+//! replicas are not divided, and each cluster gets the full count.
 
 use std::collections::BTreeMap;
 

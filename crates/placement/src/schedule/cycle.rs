@@ -1,5 +1,10 @@
 //! Defines the state of one scheduling cycle: one pass over an application, in which each group of
 //! workloads is placed on the room that the groups before it have left.
+//!
+//! *Room* is how many replicas fit in a cluster, and a *group* is a set of workloads, its
+//! `members`, that go to the same clusters. The *target* has the chosen clusters and replica
+//! counts. A workload's *home* is a cluster that it cannot leave. Placed pods are *assumed* on the
+//! nodes, so that they take up room before they exist.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -63,7 +68,7 @@ pub(crate) struct CandidateCluster<'a> {
     pub(super) nodes: Cow<'a, NodeSnapshot>,
     /// How each workload fared there, for the explanation.
     pub details: Vec<WorkloadDetail>,
-    /// Why it could not take the first group that it could not take.
+    /// The reason that the cluster gave the first time that it could not take a group.
     pub first_refusal: Option<Reason>,
     /// Whether it could have taken some group.
     pub was_usable: bool,

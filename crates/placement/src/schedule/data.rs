@@ -1,8 +1,12 @@
 //! Keeps the custom resources that may hold data where they are.
 //!
-//! One that has a replica count and is in a single cluster is placed like a StatefulSet, and needs
-//! nothing from this file. This handles the other two cases: one that has no count, and one that is
-//! in several clusters already.
+//! A resource that has a replica count and is in a single cluster is placed like a StatefulSet, and
+//! needs nothing from this file. This file handles the other two cases: a resource that has no
+//! count, and a resource that is in several clusters already.
+//!
+//! A *home* is a cluster that a workload cannot leave. A *group* is a set of workloads, its
+//! `members`, that go to the same clusters. The *target* has the chosen clusters and replica
+//! counts.
 
 use std::collections::BTreeSet;
 

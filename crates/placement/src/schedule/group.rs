@@ -1,5 +1,9 @@
 //! Places one group of workloads that go to the same clusters: collects the clusters' offers, ranks
 //! the clusters, has them selected, and records the result.
+//!
+//! Here a *member* is one of the group's workloads. An *offer* says how many replicas of one
+//! workload a cluster can take. The result goes in the *target*, which has the application's
+//! clusters and replica counts.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,9 @@
 //! Places a Job so that its work is done once: it is divided only once, and it goes to no new
 //! cluster after it has ended.
+//!
+//! A Job either *runs whole* in one cluster, which may be its *home* that it cannot leave, or is
+//! divided among several. The *target* has the chosen clusters and counts, and a *shortfall* for
+//! each part of the policy that is not met. *Serving* workloads are those that are not batch work.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -11,6 +11,9 @@
 //!
 //! `autoscale`, `data` and `jobs` hold the special rules for autoscaled workloads, for custom
 //! resources that may hold data, and for Jobs.
+//!
+//! An *offer* says how many replicas a cluster can take. The *target* is the result: the chosen
+//! clusters, and each workload's replica count in them.
 
 mod autoscale;
 mod cycle;

@@ -1,5 +1,9 @@
 //! Works out what each cluster can offer one workload, from the estimate of its room, the policy's
 //! preferences, and the replicas that are there already.
+//!
+//! *Room* is how many replicas fit in the cluster now. An *elastic* cluster has a node autoscaler,
+//! so it may be given more than its room. Replicas are *stuck* if their pods have stayed
+//! unschedulable or unready for too long. A workload's *home* is a cluster that it cannot leave.
 
 use std::{
     collections::BTreeMap,
@@ -201,7 +205,8 @@ impl SchedulingCycle<'_> {
         let Some(preference) = workload.preference(candidate.cluster()) else {
             return 0;
         };
-        // A minimum is a reason to use a fallback or a farther cluster only if it names it.
+        // A minimum applies in a fallback or a farther cluster only if the preference names that
+        // cluster.
         let applies = candidate.tier == self.best_tier || !preference.clusters.names.is_empty();
         if workload.runs_whole || !applies {
             return 0;

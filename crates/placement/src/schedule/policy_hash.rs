@@ -3,6 +3,9 @@
 //!
 //! So the hash must be the same in every release: one changed byte in the hashed JSON would move
 //! the replicas of every application. It is also equal for two ways of writing the same rules.
+//!
+//! The *target* is the workload's replica count in each cluster. To divide *afresh* is to ignore
+//! where the replicas run now.
 
 use serde_json::json;
 use skerry_model::{

@@ -1,5 +1,10 @@
 //! Starts a scheduling cycle: filters the clusters, and brings their nodes to the state in which
 //! the application's previous decision left them.
+//!
+//! A *cycle* is one pass that places every workload, and its *candidates* are the clusters that the
+//! application may use or must stay in. The previous decision's *target*, or replica counts, has
+//! *reserved* space in the clusters. Reserved pods that do not run yet are *assumed* on the nodes,
+//! as in kube-scheduler.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -162,12 +167,13 @@ impl<'a> SchedulingCycle<'a> {
         available
     }
 
-    /// Replaces the application's reserved pods on each candidate's nodes by its present pods, in
-    /// the counts of its previous target.
+    /// On each candidate's nodes, forgets the pods that were assumed for the application's
+    /// reservation. In their place it assumes pods from the present manifests, in the counts of the
+    /// previous target.
     fn assume_previous_pods(&mut self) {
-        // A workload is fitted without its own pods, so they matter only to the other workloads and
-        // to `serviceAffinity`. If they do not matter, they are left alone, which saves cloning the
-        // nodes.
+        // A workload is fitted without its own pods, so those pods matter only to the other
+        // workloads and to `serviceAffinity`. If neither applies, the pods are left alone, which
+        // saves cloning the nodes.
         let own_pods_matter = self.workloads.len() > 1
             || self
                 .workload_infos

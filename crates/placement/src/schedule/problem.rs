@@ -1,5 +1,10 @@
 //! Translates a group of workloads, the clusters' offers and the policy's rules into a problem in
 //! numbers, which the `select` module solves.
+//!
+//! A *group* is a set of workloads, its `members`, that go to the same clusters, and it *leads* if
+//! the rest of the application follows it. An *offer* says how many replicas a cluster can take. A
+//! workload that *runs whole* is in one cluster, and its *home* is a cluster that it cannot leave.
+//! The groups of a spread rule are something else: they are sets of clusters, such as regions.
 
 use std::collections::{BTreeMap, BTreeSet};
 

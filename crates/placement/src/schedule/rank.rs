@@ -1,5 +1,9 @@
 //! Ranks the clusters for a group of workloads. The rank decides which clusters are chosen when not
 //! all are needed, and which get a replica that cannot be divided evenly.
+//!
+//! A *group* is a set of workloads, its `members`, that go to the same clusters. A cluster's *tier*
+//! is its level in the policy's order of preference. The policy's `near` names a provider and a
+//! region that the application wants to be close to.
 
 use std::cmp::{Ordering, Reverse};
 

@@ -1,5 +1,9 @@
 //! Enters the counts that were chosen for a workload in the target, along with what the next
 //! decision must remember about it.
+//!
+//! The *target* is the decision's result. Besides the counts it has the *unplaced* replicas, which
+//! fit nowhere, the *home* cluster of a workload that runs in only one, and a *cap* on the replicas
+//! in each cluster where pods were stuck unschedulable or unready.
 
 use std::collections::{BTreeMap, BTreeSet};
 

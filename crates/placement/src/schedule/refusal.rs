@@ -1,4 +1,8 @@
 //! Decides whether a cluster can take a group of workloads at all, and says why if it cannot.
+//!
+//! A *group* is a set of workloads, its `members`, that go to the same clusters. An *offer* says
+//! how many replicas of one workload the cluster can take, and *room* is how many fit. A cluster is
+//! *blocked* if it takes nothing new, as when it is cordoned or not ready.
 
 use skerry_model::{
     plan::explanation::{Rule, WorkloadDetail},

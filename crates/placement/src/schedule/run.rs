@@ -1,5 +1,9 @@
 //! Runs a scheduling cycle: sorts the workloads into groups, and places the groups in order.
 //! Serving workloads go first, then Jobs, and last those that need no room.
+//!
+//! A *cycle* is one pass that fills in the *target*: the application's clusters and replica counts.
+//! A *group* is a set of workloads that go to the same clusters. *Room* is space for pods, and a
+//! *home* is a cluster that a workload cannot leave.
 
 use std::collections::BTreeSet;
 

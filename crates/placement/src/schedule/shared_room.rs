@@ -3,6 +3,10 @@
 //! Each offer counts the room as if the other workloads stayed as they are. So a choice is checked
 //! by assuming all its pods on the nodes. Where they do not fit, the room is split among the
 //! workloads, and the choice is made again.
+//!
+//! *Room* is how many replicas fit, and an *offer* says how many of one workload a cluster can
+//! take. A *group* is a set of workloads, its *members*, that go to the same clusters. To *assume*
+//! pods is to count them on nodes before they exist, as kube-scheduler does.
 
 use std::{borrow::Cow, collections::BTreeSet};
 

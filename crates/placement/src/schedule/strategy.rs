@@ -1,5 +1,9 @@
 //! Adjusts the clusters' offers for the `Capacity` and `KubeFed` strategies, so that selection can
 //! treat both as it treats `Weighted`.
+//!
+//! An *offer* says how many replicas of a workload one cluster can take, and its *room* is how many
+//! fit there. `Weighted` divides replicas by the policy's weights, `Capacity` by weight times room,
+//! and `KubeFed` as that project's planner did.
 
 use skerry_estimate::UNLIMITED;
 

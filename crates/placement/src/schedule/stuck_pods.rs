@@ -1,5 +1,7 @@
 //! Finds the replicas that a member's scheduler has left unschedulable for too long. The cluster is
 //! then capped at the replicas that remain, so that the stuck ones move elsewhere.
+//!
+//! A *member* is a cluster of the fleet, and it is *elastic* if it has a node autoscaler.
 
 use jiff::{SignedDuration, Timestamp};
 use skerry_model::{plan::decision::ReplicaCap, spec::policy::PolicySpec};

@@ -1,4 +1,7 @@
 //! Resolves what a policy means for one workload, given its kind and its previous target.
+//!
+//! A *policy* says which clusters an application may use and how its replicas divide. The previous
+//! *target* has the replica counts that the last decision gave to each cluster.
 
 use std::sync::LazyLock;
 
@@ -80,6 +83,8 @@ pub(crate) fn divided_job_work(
 }
 
 impl<'a> WorkloadPolicy<'a> {
+    /// Combines the policy's general rules with the workload's own entry. A workload that is not
+    /// stateless runs whole, unless its entry asks to divide or duplicate it.
     pub fn new(workload: &'a Workload, policy: &'a PolicySpec, input: &PlaceInput<'a>) -> Self {
         let key = &workload.key;
         // The workload's own entry in the policy overrides the general rules, field by field.

@@ -1,5 +1,10 @@
 //! Evaluates one set of clusters: divides each workload over it, and counts what is wrong with the
 //! result.
+//!
+//! A *candidate* is a cluster, a *demand* is a workload, and an *offer* says what one cluster can
+//! take of one workload. *Room* is how many replicas fit now, and a higher *tier* is less
+//! preferred. Under `Duplicate` each cluster gets a *copy* with the full replica count, and
+//! `Packed` uses as few clusters as it can.
 
 use skerry_model::spec::policy::Strategy;
 

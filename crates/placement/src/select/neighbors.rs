@@ -1,5 +1,9 @@
 //! Proposes the sets of clusters that one step of the search tries next: near neighbors, which
 //! differ by one cluster or group, and distant neighbors, which differ by many.
+//!
+//! The search looks for the set of clusters, or *candidates*, with the fewest violations of the
+//! policy. *Room* is how many replicas fit in a cluster. A *group* is a set of clusters under a
+//! spread rule, such as a region, and *skew* is the gap between the groups' replica totals.
 
 use std::{
     cmp::Reverse,

@@ -1,5 +1,8 @@
 //! States the choice of clusters as a problem in numbers. A cluster is known only by its index in
 //! [`Problem::candidates`], and a workload by its index in [`Problem::demands`].
+//!
+//! *Room* is how many replicas fit in a cluster now. An *elastic* cluster has a node autoscaler.
+//! Under the `Duplicate` strategy, each chosen cluster gets a *copy* with the full replica count.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +35,8 @@ pub(crate) struct Candidate {
     pub required: bool,
     /// The rest of the application does not use it, so it counts toward `max_new_clusters`.
     pub is_new: bool,
-    /// It has room for the smallest useful share of each workload, or is in use already.
+    /// It has room for the fewest replicas of each workload that are worth starting, or is in use
+    /// already.
     pub usable: bool,
 }
 

@@ -1,6 +1,10 @@
 //! Searches for the set of clusters with the fewest violations. It starts from the set that the
 //! weights suggest or the set in use, improves that step by step, and among few clusters falls back
 //! on trying every set.
+//!
+//! A *violation* is a way in which a set falls short of the policy, and a *hard* violation is worth
+//! moving running replicas for. A *candidate* is a cluster, a *demand* is a workload, and a higher
+//! *tier* is less preferred.
 
 use std::collections::BTreeSet;
 

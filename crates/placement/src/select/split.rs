@@ -1,5 +1,10 @@
 //! Divides one workload over a given set of clusters, within their minimums, their room and the
 //! limits on skew.
+//!
+//! A *demand* is a workload and a *candidate* is a cluster. *Room* is how many replicas fit in a
+//! cluster now. *Skew* is the gap between the replica totals of groups of clusters, such as
+//! regions. A *bucket* is a cluster as the arithmetic in `divide` sees it, and lower *tiers* fill
+//! first.
 
 use std::cmp::Reverse;
 

@@ -4,6 +4,11 @@
 //! Safety rests on one rule: a share rises only into the part of the allowance that the other
 //! clusters are *confirmed* not to hold. So the shares in force never add up to more than the
 //! allowance, however late a write or a report is, and whichever service crashes.
+//!
+//! A cluster's *share* is how many of its pods may be down. The member cluster enforces the share
+//! with its own PodDisruptionBudget. The stored *grant* has the share, and also `held`, the most
+//! that the cluster may still be using, which stays above a lowered share until the member confirms
+//! the change. Draining clusters that compete for the allowance queue, and take *turns*.
 
 use std::collections::BTreeMap;
 
@@ -92,7 +97,8 @@ impl Borrower<'_> {
     }
 }
 
-/// Returns the allocation that follows `previous`.
+/// Works out every cluster's next grant from the present counts in `state` and the grants in
+/// `previous`.
 pub(super) fn lend(state: &BudgetState, previous: &BudgetAllocation) -> BudgetAllocation {
     let is_rotation_due = previous.rotate_time.is_some_and(|time| time <= state.now);
     let mut borrowers = state.borrowers_by_priority(previous, is_rotation_due);
@@ -210,8 +216,9 @@ impl BudgetState {
             free -= borrower.desired_share;
         }
         for borrower in borrowers {
-            // Pods that a move is starting must not use up what other clusters could drain with,
-            // so they are covered only in a cluster that is draining itself.
+            // Pods that are down only because a move is still starting them must not use up
+            // allowance that other clusters need for a drain. So such pods are covered only in a
+            // cluster that is itself draining.
             let has_no_starting_pods =
                 !borrower.is_fixed && borrower.maybe_evicted == borrower.down;
             if !borrower.is_draining() && !has_no_starting_pods {

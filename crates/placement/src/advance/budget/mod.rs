@@ -4,6 +4,10 @@
 //! cluster is lent a *share* of it, which the member enforces with its own PodDisruptionBudget, so
 //! an eviction never waits for Skerry. This file gathers each cluster's counts and writes the
 //! shares into the assignments. [`mod@lend`] decides the shares.
+//!
+//! A member is a cluster of the fleet. The *target* is where the application should end up, and an
+//! *assignment* is what one cluster must hold now. A share's *stamp* is a number that rises when
+//! the share changes. The share is *confirmed* once the member reports that stamp back.
 
 mod lend;
 #[cfg(test)]

@@ -3,6 +3,10 @@
 //! The *fleet operation* records which of those hooks the present change still needs. Its pre-
 //! hooks run in the first cluster that reaches them. Its post- hooks run in one cluster, after
 //! every cluster is healthy at the new revision.
+//!
+//! Hooks are objects that are created at an event such as an upgrade, as in Helm or Argo CD. A
+//! cluster's own *operation* is its list of steps through those hooks, and is stored in its
+//! *assignment*, which is what the cluster must hold now.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,10 @@
 //! Carries out one step of hooks in one cluster: decides which of the hooks this cluster creates,
 //! waits for them, and fails the operation if one of them fails.
+//!
+//! Hooks are objects that are created at an event such as an upgrade, as in Helm or Argo CD. An
+//! *operation* is one cluster's list of steps for an install, upgrade, rollback, test or deletion.
+//! A *run* records one execution of a hook that is a Job or a Pod. A step gets a *stamp*, the
+//! serial number of the cluster's next assignment, when it starts.
 
 use skerry_kinds::table;
 use skerry_model::{

@@ -7,6 +7,9 @@
 //!
 //! [`start`] decides which operation a cluster is in, and [`plan`] lists its steps. [`steps`] and
 //! [`hooks`] carry them out. [`fleet`] tracks the hooks that run once for the whole fleet.
+//!
+//! An *assignment* is what one cluster must hold now, its *serial* is its version number, and the
+//! reconciler is the service that applies it. A *run* records one execution of a hook's Job or Pod.
 
 mod fleet;
 mod hooks;

@@ -2,6 +2,9 @@
 //!
 //! Each hook follows the conventions of the tool that it was written for, Helm or Argo CD. They
 //! differ in the order of hooks, in what they wait for, and in when they delete a hook.
+//!
+//! An *operation* is one cluster's install, upgrade, rollback, test or deletion of an application.
+//! A *revision* is one numbered version of the application's manifests.
 
 use std::collections::BTreeSet;
 

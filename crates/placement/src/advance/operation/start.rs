@@ -1,5 +1,10 @@
 //! Decides which operation a cluster is in. It either continues the one that it has, or starts an
 //! install, upgrade, rollback, test or deletion.
+//!
+//! An *operation* is the list of steps that takes one cluster through the hooks and sync waves of
+//! such a change. It is stored in the cluster's *assignment*, which is what the cluster must hold
+//! now. An operation *owes* install hooks until they have run, and passes that debt on to an
+//! operation that interrupts it.
 
 use std::collections::BTreeMap;
 
@@ -99,8 +104,8 @@ impl OperationRunner<'_> {
         if self.fleet.revision == revision.number {
             events.pre.fleet = self.fleet.before;
         }
-        // Argo CD's Sync and SyncFail hooks have had their turn at the revision that a rollback
-        // goes back to.
+        // A rollback does not run Argo CD's Sync and SyncFail hooks, because they were due when the
+        // earlier revision was first applied.
         let mut on_failure = Vec::new();
         if !is_rollback {
             events.sync = HookEvents::in_cluster(HookEvent::Sync);
@@ -111,8 +116,8 @@ impl OperationRunner<'_> {
             return None;
         }
 
-        // The cluster keeps its turn, because its hook for the earlier revision may still be
-        // running.
+        // Only the cluster that has the turn may run pre- hooks. A cluster that has the turn keeps
+        // it, because its hook for the earlier revision may still be running.
         let has_turn = interrupted.is_some_and(|operation| operation.has_turn && !operation.failed)
             && steps.first() == Some(&OperationStep::AwaitTurn);
         Some(Operation {

@@ -2,6 +2,10 @@
 //!
 //! Only one cluster at a time runs its pre-install or pre-upgrade hooks. That cluster is said to
 //! have the *turn*.
+//!
+//! An *operation* is the list of steps that takes one member cluster through the hooks and sync
+//! waves of an install, upgrade, rollback, test or deletion. Its `held` objects are those that do
+//! not get the new revision until their step comes.
 
 use jiff::SignedDuration;
 use skerry_model::{
@@ -101,7 +105,8 @@ impl<'a> OperationRunner<'a> {
         self.input.requests.retry && had_failed && is_at_goal && cluster.operation.failed
     }
 
-    /// Makes the operation ask for what `step`, its first step, needs, and checks whether it is
+    /// Evaluates `step`, the operation's first step. It updates the operation so that the cluster
+    /// is told to do the step's work, and checks whether the cluster has reported that work as
     /// done.
     fn evaluate(&mut self, cluster: &mut ClusterOperation<'_>, step: OperationStep) -> StepResult {
         match step {

@@ -2,6 +2,9 @@
 //!
 //! Each such cluster that is not healthy has a deadline. The revision fails if a cluster reports a
 //! failure, or is still unhealthy at its deadline.
+//!
+//! A *rollout* gives a new *revision*, or version of the manifests, to the clusters in stages. The
+//! *soak* is the time for which a stage must stay healthy before the next stage begins.
 
 use skerry_model::{
     ClusterName,

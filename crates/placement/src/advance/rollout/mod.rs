@@ -4,6 +4,10 @@
 //! Only revisions are held back here. Replica counts follow the target in every cluster, whichever
 //! revision it has. [`health`] looks for a cluster in which the revision has failed, and [`stages`]
 //! moves the rollout forward if there is none.
+//!
+//! A *revision* is one numbered version of the manifests, and a *stage* is a group of clusters that
+//! gets it before later groups do. The *target* is where the application should run. The *released*
+//! or *stable* revision is the one that the clusters keep until their stage comes.
 
 mod health;
 mod stages;

@@ -2,6 +2,11 @@
 //!
 //! A stage waits for an approval if it needs one, gives its clusters the new revision, waits until
 //! they and the clusters of all earlier stages are healthy, and then soaks.
+//!
+//! A *stage* is a group of clusters that gets a new version of the manifests, called a revision,
+//! before later groups do. To *soak* is to stay healthy for a set time. Approvals and soaks are a
+//! stage's *gates*. A rollout is `unproven` when a stage that should have tried the revision has no
+//! clusters, and the next stage then needs an approval.
 
 use std::ops::RangeBounds;
 
