@@ -334,6 +334,7 @@ fn a_row_from_a_newer_release_costs_only_what_depends_on_it_and_is_never_written
     ] {
         assert_says(&diagnosis, cause);
     }
+    assert!(!diagnosis.contains("token ordinary"), "{diagnosis}");
     assert!(
         skerry
             .as_bearer(&restricted)

@@ -31,6 +31,36 @@ fn lines(address: &str, path: &str, token: &str) -> impl Iterator<Item = Value> 
     })
 }
 
+/// Checks that a refused call has the body that Google's JSON APIs give an error.
+fn assert_errors_are_json(address: &str, token: &str) {
+    let get = |path: &str| get_json(address, path, token);
+    for (path, code, said) in [
+        (
+            "/v1/statuses?page_token=*",
+            400,
+            "this is not a token that a listing returned",
+        ),
+        ("/v1/statuses?query=%00", 400, "no control character"),
+        ("/v1/clusters/%ff", 400, "UTF-8"),
+        ("/v1/clusters/b", 404, "cluster b"),
+        ("/v1/status", 404, "/openapi.json"),
+    ] {
+        let (status, body) = get(path);
+        assert_eq!(
+            (status, &body["error"]["code"]),
+            (code, &json!(code)),
+            "{path}: {body}"
+        );
+        assert_says(body["error"]["message"].as_str().unwrap(), said);
+        assert_eq!(
+            body["error"]["details"][0]["domain"], "skerry.dev",
+            "{path}"
+        );
+    }
+    let (_, missing) = get("/v1/clusters/b");
+    assert_eq!(missing["error"]["details"][0]["reason"], "NOT_FOUND");
+}
+
 #[test]
 fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     let skerry = Skerry::start("json", &["a"]);
@@ -105,31 +135,7 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
         get_json(&address, "/v1/statuses", &outsider),
         (200, json!({"statuses": [], "nextPageToken": ""}))
     );
-    for (path, code, said) in [
-        (
-            "/v1/statuses?page_token=*",
-            400,
-            "this is not a token that a listing returned",
-        ),
-        ("/v1/statuses?query=%00", 400, "no control character"),
-        ("/v1/clusters/%ff", 400, "UTF-8"),
-        ("/v1/clusters/b", 404, "cluster b"),
-        ("/v1/status", 404, "/openapi.json"),
-    ] {
-        let (status, body) = get(path);
-        assert_eq!(
-            (status, &body["error"]["code"]),
-            (code, &json!(code)),
-            "{path}: {body}"
-        );
-        assert_says(body["error"]["message"].as_str().unwrap(), said);
-        assert_eq!(
-            body["error"]["details"][0]["domain"], "skerry.dev",
-            "{path}"
-        );
-    }
-    let (_, missing) = get("/v1/clusters/b");
-    assert_eq!(missing["error"]["details"][0]["reason"], "NOT_FOUND");
+    assert_errors_are_json(&address, &skerry.token());
     let deleted = RUNTIME.block_on(async {
         request(Method::DELETE, &address, WEB, &skerry.token())
             .send()

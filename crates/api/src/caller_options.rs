@@ -56,7 +56,7 @@ impl CallerOptions {
             takes_over: self.takes_over,
         };
         if let Some(namespace) = self.editor_of {
-            caller.confine_to(namespace);
+            caller.restrict_to_editor_of(namespace);
         }
         caller
     }

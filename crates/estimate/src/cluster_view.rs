@@ -13,7 +13,7 @@ use crate::inventory::Inventory;
 #[derive(Clone, Debug, PartialEq)]
 pub enum InventoryState {
     /// The objects of these kinds are current. Those of any other kind may be stale or partial.
-    Of(InventoryKinds),
+    Synced(InventoryKinds),
     /// The cluster comes from a fleet file that lists no nodes, so its room is not counted.
     Uncounted,
 }
@@ -23,7 +23,7 @@ impl InventoryState {
     #[inline]
     pub fn has_synced(&self, kinds: InventoryKinds) -> bool {
         match self {
-            Self::Of(synced) => synced.is_superset(kinds),
+            Self::Synced(synced) => synced.is_superset(kinds),
             Self::Uncounted => true,
         }
     }

@@ -171,7 +171,7 @@ impl Inventory {
 /// Reading objects, nodes and pods.
 impl Inventory {
     /// Every object, in order of kind, namespace and name.
-    pub fn facts(&self) -> impl Iterator<Item = &InventoryObject> {
+    pub fn objects(&self) -> impl Iterator<Item = &InventoryObject> {
         self.objects
             .iter()
             .flat_map(BTreeMap::values)
@@ -244,7 +244,7 @@ impl Inventory {
     }
 
     /// How many of the selected pods run on cordoned nodes, so that a drain has yet to evict them.
-    pub fn on_cordoned_nodes(&self, namespace: &str, selector: &Selector) -> u64 {
+    pub fn count_pods_on_cordoned_nodes(&self, namespace: &str, selector: &Selector) -> u64 {
         let mut nodes = self.nodes.values();
         if !nodes.any(|info| info.node().spec.unschedulable) {
             return 0;

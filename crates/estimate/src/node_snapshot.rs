@@ -77,7 +77,7 @@ impl NodeSnapshot {
     pub fn new(cluster: ClusterView<'_>) -> Self {
         let nodes: Vec<NodeInfo> = match cluster.inventory_state {
             InventoryState::Uncounted => vec![NodeInfo::placeholder()],
-            InventoryState::Of(_) => cluster.inventory.nodes().cloned().collect(),
+            InventoryState::Synced(_) => cluster.inventory.nodes().cloned().collect(),
         };
         Self {
             has_pod_affinity: nodes.iter().any(|node| node.pods_with_affinity > 0),

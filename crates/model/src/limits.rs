@@ -17,7 +17,7 @@ pub const OBJECT_VALUES: usize = 250_000;
 /// Bytes in the annotations of one manifest, as in Kubernetes.
 pub const ANNOTATION_BYTES: usize = 256 << 10;
 /// Bytes of the manifests that overrides make for one application, in all its clusters together.
-pub const VARIANT_BYTES: usize = 32 << 20;
+pub const OVERRIDDEN_BYTES: usize = 32 << 20;
 /// Levels of nesting in one manifest.
 pub const NESTING: usize = 128;
 /// Values in the files given to one command. It is higher than an application's limit because

@@ -109,7 +109,7 @@ impl PlacementInput<'_> {
             };
             snapshot
                 .inventory()
-                .on_cordoned_nodes(key.namespace(), &budget.selector)
+                .count_pods_on_cordoned_nodes(key.namespace(), &budget.selector)
         };
         let stage = |cluster: &ClusterName| match snapshots.get(cluster) {
             Some(snapshot) => self.policy.rollout.stage_of(&snapshot.cluster),
@@ -145,7 +145,7 @@ impl PlacementInput<'_> {
             purge: application.purge,
             keep_drift: self.policy.drift == Some(OnDrift::Report),
             applied: false,
-            confined: application.restricted_to_edit_role,
+            restricted_to_edit_role: application.restricted_to_edit_role,
             adopt: application.adopted_since(self.present).is_some(),
             orphan: application.orphan,
             deleting: self.is_deleting(),
@@ -158,13 +158,13 @@ impl PlacementInput<'_> {
     fn requests(&self, target: &Target) -> Requests {
         let application = self.application;
         let planned = self.planned_generation();
-        let choice = application.recovery.choice.as_ref();
+        let choice = application.restore_state.choice.as_ref();
         Requests {
             retry: application.retried > planned,
             test: application.tested > planned,
             skip_hooks: application.skip_hooks,
             adopted: self.newly_adopted_clusters(target),
-            suspend: application.recovery.suspended.is_some(),
+            suspend: application.restore_state.suspended.is_some(),
             choice: choice.filter(|choice| choice.generation > planned).cloned(),
         }
     }

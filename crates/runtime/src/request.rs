@@ -27,7 +27,7 @@ pub fn caller_and_message<T>(request: Request<T>) -> (Arc<Caller>, T) {
 
 /// The namespaces under a listing's `parent` that the caller may see.
 pub fn scope(caller: &Caller, parent: &str) -> Result<Scope, Invalid> {
-    Ok(caller.sees(resource::parse_parent(parent)?))
+    Ok(caller.visible_scope(resource::parse_parent(parent)?))
 }
 
 /// Parses the paging of a listing of namespaced resources, and limits it to what the caller may see
@@ -92,10 +92,10 @@ pub fn text(field: &str, text: String) -> Result<String, Invalid> {
 }
 
 /// The keys of the applications that a watch's `parent` covers, and that the caller may see.
-pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
+pub fn watched_keys(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
     if parent.contains("/applications/") {
         let id = resource::parse_application("parent", parent)?;
-        let visible = caller.sees(Some(id.namespace.clone()));
+        let visible = caller.visible_scope(Some(id.namespace.clone()));
         return Ok(KeyRange::within(&visible).only(id.to_string()));
     }
     Ok(KeyRange::within(&scope(caller, parent)?))
@@ -103,7 +103,7 @@ pub fn watched(caller: &Caller, parent: &str) -> Result<KeyRange, Invalid> {
 
 /// Says, for each of `fields` in order, whether an update replaces it. Each field is given as its
 /// name and whether the request sets it. Without a mask, the fields that are set are replaced.
-pub fn masked<const N: usize>(
+pub fn fields_to_update<const N: usize>(
     mask: Option<FieldMask>,
     fields: [(&str, bool); N],
 ) -> Result<[bool; N], Invalid> {

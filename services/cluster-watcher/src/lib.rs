@@ -29,7 +29,7 @@ pub use crate::{credentials::Plugins, group_kind::GroupKind};
 
 /// Registers the cluster-watcher's gRPC services, and returns its background task and its work.
 pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartError> {
-    let keyring = context.vault(Component::ClusterWatcher)?;
+    let keyring = context.keyring(Component::ClusterWatcher)?;
     let plugins = Arc::new(plugins);
     let clusters = Feed::new(&context.store);
     let task_context = TaskContext::new(keyring.clone(), plugins.clone());

@@ -134,7 +134,7 @@ pub(crate) struct Subject<'a> {
     /// What its clusters are told to hold at present.
     pub assignments: &'a Assignments,
     /// A cluster may be given only the kinds that its `edit` ClusterRole covers.
-    pub confined: bool,
+    pub restricted_to_edit_role: bool,
 }
 
 /// What a decision needs to know of an application in this fleet, and the overridden manifests of
@@ -163,7 +163,7 @@ pub(crate) fn gather(
     overrides::record_overridden_pods(&mut contents, &overridden);
     cluster_values::record_missing_values(&mut contents, manifests, usable_clusters());
     stateful::record_presumed(&mut contents, manifests, rules);
-    if subject.confined {
+    if subject.restricted_to_edit_role {
         contents.edited_kinds = privilege::edited_kinds(manifests, rules);
     }
     add_recorded_state(&mut contents, revision, previous, assignments);

@@ -82,7 +82,7 @@ use crate::{
 
 /// Registers the planner's gRPC services in `context`, and returns its background work.
 pub fn build(context: &mut Context) -> Result<Service, StartError> {
-    let keyring = context.vault(Component::Planner)?;
+    let keyring = context.keyring(Component::Planner)?;
     let feeds = Feeds::new(&context.store);
     let snapshots = SnapshotClient::default();
     let scheduler = SchedulerContext {

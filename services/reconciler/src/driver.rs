@@ -123,7 +123,7 @@ impl Driver {
                 },
                 () = sleep_until(dispatcher.next_deadline()) => Event::DeadlinePassed,
                 _ = report_ticks.tick() => {
-                    self.lease.report(dispatcher.backlog());
+                    self.lease.report_backlog(dispatcher.backlog());
                     continue;
                 }
             };
@@ -203,7 +203,7 @@ impl Driver {
         let Some(open) = self.open_clusters.get(&request.cluster) else {
             return;
         };
-        let timer = self.lease.time();
+        let timer = self.lease.start_work_timer();
         // Each enclosing future that held this one unboxed would double its size, and thousands of
         // syncs run at once.
         let sync = Box::pin(sync::sync_application(

@@ -137,7 +137,7 @@ impl Driver {
             for action in self.aggregator.handle(event, Now::read()) {
                 match action {
                     Action::BeginBatch => {
-                        batch_timer = Some(self.lease.time());
+                        batch_timer = Some(self.lease.start_work_timer());
                         next_event = Some(Event::BatchBegun);
                     }
                     Action::StoreStatuses(write) => {
@@ -154,7 +154,7 @@ impl Driver {
                     Action::ReportBacklog(backlog) => {
                         // The aggregator reports its backlog after each batch, which ends here.
                         drop(batch_timer.take());
-                        self.lease.report(backlog);
+                        self.lease.report_backlog(backlog);
                     }
                     Action::ReportStates => {
                         self.applications_by_state

@@ -52,7 +52,7 @@ impl From<&Assignment> for internal::Assignment {
             orphan: options.orphan,
             deleting: options.deleting,
             was_adopted: options.was_adopted,
-            confined: options.confined,
+            confined: options.restricted_to_edit_role,
             runs: assignment.runs.iter().map(Into::into).collect(),
             operation: assignment.operation.as_deref().map(Into::into),
             successors: to_strings(&assignment.pending_replacements),
@@ -72,7 +72,7 @@ impl TryFrom<internal::Assignment> for Assignment {
             applied: wire.applied,
             adopt: wire.adopt,
             orphan: wire.orphan,
-            confined: wire.confined,
+            restricted_to_edit_role: wire.confined,
             // Only the planner reads this, when it chooses which objects to delete.
             purge: false,
             deleting: wire.deleting,

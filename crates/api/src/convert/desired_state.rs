@@ -173,7 +173,7 @@ fn grant_to_wire(grant: &BudgetGrant) -> internal::BudgetGrant {
     internal::BudgetGrant {
         share: grant.share,
         held: grant.held,
-        queue_time: grant.queued.and_then(to_timestamp),
+        queue_time: grant.queue_time.and_then(to_timestamp),
     }
 }
 
@@ -181,7 +181,7 @@ fn grant_from_wire(wire: internal::BudgetGrant) -> BudgetGrant {
     BudgetGrant {
         share: wire.share,
         held: wire.held,
-        queued: wire.queue_time.map(|queued| time(Some(queued))),
+        queue_time: wire.queue_time.map(|queued| time(Some(queued))),
         ..BudgetGrant::default()
     }
 }

@@ -51,7 +51,7 @@ fn take_pod_groups(delta: &mut PackedDelta) -> Vec<internal::PodGroup> {
     let pod_changes = delta.changes.extract_if(.., |(_, object)| {
         object
             .as_ref()
-            .is_some_and(|object| object.content.topic == InventoryKind::Pods)
+            .is_some_and(|object| object.content.kind == InventoryKind::Pods)
     });
     let pods: Vec<_> = pod_changes
         .filter_map(|(key, pod)| Some((key, pod?)))

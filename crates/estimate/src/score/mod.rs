@@ -69,7 +69,7 @@ fn estimate_uncached(info: &WorkloadInfo<'_>, clusters: &[ClusterNodes<'_>]) -> 
 fn summarize(node_fit: NodeFit<'_>, raw_scores: Vec<RawScore>) -> Estimate {
     let cluster = node_fit.context.cluster;
     let node_count = match cluster.inventory_state {
-        InventoryState::Of(_) => node_fit.snapshot.nodes.len(),
+        InventoryState::Synced(_) => node_fit.snapshot.nodes.len(),
         InventoryState::Uncounted => cluster.inventory.nodes().count(),
     };
     let rejected = node_fit.fit.rejected_nodes;

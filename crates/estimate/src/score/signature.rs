@@ -103,7 +103,7 @@ fn is_cacheable(info: &WorkloadInfo<'_>) -> bool {
         && priorities.all(|(priority, _)| is_cacheable_priority(priority))
         && !info
             .bundled_objects
-            .facts()
+            .objects()
             .any(affects_admission_or_affinity)
         && info.workload.overridden.is_empty()
         && pod.unmodelled_field().is_none()

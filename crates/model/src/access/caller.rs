@@ -45,8 +45,8 @@ impl Caller {
 
     /// Drops every grant but the role of editor in `namespace`. A caller who may not edit that
     /// namespace is left with no grant at all.
-    pub fn confine_to(&mut self, namespace: Namespace) {
-        let may_edit = self.holds(Role::Editor, Some(&namespace));
+    pub fn restrict_to_editor_of(&mut self, namespace: Namespace) {
+        let may_edit = self.has_role(Role::Editor, Some(&namespace));
         self.grants.clear();
         if may_edit {
             self.grants.insert(Grant {
@@ -58,7 +58,7 @@ impl Caller {
 
     /// Whether the caller has at least `role` in `namespace`, or in every namespace if it is
     /// `None`.
-    pub fn holds(&self, role: Role, namespace: Option<&Namespace>) -> bool {
+    pub fn has_role(&self, role: Role, namespace: Option<&Namespace>) -> bool {
         self.grants.iter().any(|grant| {
             let applies = grant.namespace.is_none() || grant.namespace.as_ref() == namespace;
             applies && grant.role >= role
@@ -66,19 +66,19 @@ impl Caller {
     }
 
     /// Whether the caller has at least `role` in some namespace.
-    pub fn holds_anywhere(&self, role: Role) -> bool {
+    pub fn has_role_anywhere(&self, role: Role) -> bool {
         self.grants.iter().any(|grant| grant.role >= role)
     }
 
     pub fn is_admin(&self) -> bool {
-        self.holds(Role::Admin, None)
+        self.has_role(Role::Admin, None)
     }
 
     /// The namespaces to list for a caller who asks for one namespace, or with `None` for all.
-    pub fn sees(&self, asked: Option<Namespace>) -> Scope {
+    pub fn visible_scope(&self, asked: Option<Namespace>) -> Scope {
         let mut visible = BTreeSet::new();
         if let Some(namespace) = asked {
-            if self.holds(Role::Viewer, Some(&namespace)) {
+            if self.has_role(Role::Viewer, Some(&namespace)) {
                 visible.insert(namespace);
             }
             return Scope::Only(visible);
@@ -109,15 +109,21 @@ mod tests {
         let shop: Namespace = "shop".parse().unwrap();
         let bank: Namespace = "bank".parse().unwrap();
         let mixed = caller(&["editor:shop", "viewer:*"]);
-        assert!(mixed.holds(Role::Editor, Some(&shop)));
-        assert!(!mixed.holds(Role::Editor, Some(&bank)));
-        assert!(!mixed.holds(Role::Editor, None));
-        assert_eq!(mixed.sees(None), Scope::All);
+        assert!(mixed.has_role(Role::Editor, Some(&shop)));
+        assert!(!mixed.has_role(Role::Editor, Some(&bank)));
+        assert!(!mixed.has_role(Role::Editor, None));
+        assert_eq!(mixed.visible_scope(None), Scope::All);
         assert!(!caller(&["editor:*"]).is_admin());
 
         let narrow = caller(&["editor:shop"]);
-        assert_eq!(narrow.sees(None), Scope::Only([shop].into()));
-        assert_eq!(narrow.sees(Some(bank)), Scope::Only(BTreeSet::new()));
-        assert_eq!(caller(&[]).sees(None), Scope::Only(BTreeSet::new()));
+        assert_eq!(narrow.visible_scope(None), Scope::Only([shop].into()));
+        assert_eq!(
+            narrow.visible_scope(Some(bank)),
+            Scope::Only(BTreeSet::new())
+        );
+        assert_eq!(
+            caller(&[]).visible_scope(None),
+            Scope::Only(BTreeSet::new())
+        );
     }
 }

@@ -85,7 +85,7 @@ impl InventoryKind {
     }
 
     /// The Kubernetes group, version and kind of the objects.
-    pub fn kind(self) -> ApiKind {
+    pub fn api_kind(self) -> ApiKind {
         let (group, kind) = self.group_and_kind();
         ApiKind {
             group: group.into(),

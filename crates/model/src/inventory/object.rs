@@ -140,7 +140,7 @@ impl InventoryObject {
     /// The object as JSON with its `apiVersion` and `kind`, which [`Self::read`] takes.
     pub fn write(&self) -> Value {
         let (kind, _, _) = self.identity();
-        let api_kind = kind.kind();
+        let api_kind = kind.api_kind();
         let mut object = json!(self);
         object["apiVersion"] = api_kind.api_version().into();
         object["kind"] = api_kind.kind.into();

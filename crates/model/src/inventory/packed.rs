@@ -30,7 +30,7 @@ impl PackedObject {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Content {
     /// The kind of the object.
-    pub topic: InventoryKind,
+    pub kind: InventoryKind,
     /// A pod's template, or any other object in the form that [`InventoryObject::read`] takes.
     pub json: Box<[u8]>,
     /// What a node offers or a pod requests, for the cluster's totals of CPU, memory and pods.
@@ -54,7 +54,7 @@ impl InventoryObject {
             _ => None,
         };
         let content = Content {
-            topic: kind,
+            kind,
             json: json.unwrap_or_default().into(),
             amounts: room::amounts(self),
         };

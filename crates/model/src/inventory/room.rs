@@ -89,7 +89,7 @@ impl RoomCount {
             return;
         };
         let room = self.by_node.entry(object.node.clone()).or_default();
-        if object.content.topic == InventoryKind::Nodes {
+        if object.content.kind == InventoryKind::Nodes {
             room.nodes = 1;
             room.allocatable = amounts;
         } else {

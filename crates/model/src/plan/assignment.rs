@@ -96,8 +96,8 @@ pub struct SyncOptions {
     /// object that is missing has been deleted by someone else.
     pub applied: bool,
     /// Write only the kinds that the member's `edit` role covers, or that an operator has allowed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub confined: bool,
+    #[serde(rename = "confined", skip_serializing_if = "is_default")]
+    pub restricted_to_edit_role: bool,
     /// Take over objects that already exist and belong to no application.
     pub adopt: bool,
     /// The objects in the assignment's `release` no longer belong to Skerry at all.

@@ -36,13 +36,13 @@ pub struct BudgetGrant {
     /// the member confirms the change.
     pub held: u64,
     /// When the cluster joined the queue of draining clusters. It is unset when the drain ends.
-    #[serde(skip_serializing_if = "is_default")]
-    pub queued: Option<Timestamp>,
+    #[serde(rename = "queued", skip_serializing_if = "is_default")]
+    pub queue_time: Option<Timestamp>,
     /// When the cluster's turn ends, if another cluster is waiting.
     #[serde(skip_serializing_if = "is_default")]
     pub turn_end: Option<Timestamp>,
     /// When the cluster last gave up a share that it was not using, in a rotation. The cluster that
     /// did so longest ago is the next to get a share.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rested: Option<Timestamp>,
+    #[serde(rename = "rested", skip_serializing_if = "is_default")]
+    pub last_rotation_time: Option<Timestamp>,
 }

@@ -77,7 +77,7 @@ impl Workload {
 
     /// The workload as it is in one cluster that runs `replicas` of it, for a [`Reservation`].
     #[must_use]
-    pub fn part_in(&self, cluster: &ClusterName, replicas: u32) -> Self {
+    pub fn reserved_in(&self, cluster: &ClusterName, replicas: u32) -> Self {
         let mut pod = self.pod_in(cluster).clone();
         // Fields such as scheduling gates do not bear on the space that the pod takes. The check
         // avoids copying a shared template that has none.

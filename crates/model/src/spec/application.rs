@@ -78,8 +78,8 @@ pub struct Application {
     pub rollout_control: RolloutControl,
     /// Whether writes for it are suspended because the clusters differ from a restored database,
     /// and how a person last chose to resolve that.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub recovery: RestoreState,
+    #[serde(rename = "recovery", default, skip_serializing_if = "is_default")]
+    pub restore_state: RestoreState,
     /// The program that manages it. It is empty if the application is managed by hand.
     #[serde(default, skip_serializing_if = "is_default")]
     pub manager: String,
@@ -152,7 +152,7 @@ impl Application {
             tested: Generation::default(),
             rebalanced: Generation::default(),
             rollout_control: RolloutControl::default(),
-            recovery: RestoreState::default(),
+            restore_state: RestoreState::default(),
             manager: String::new(),
             create_time: now,
             update_time: now,

@@ -233,7 +233,7 @@ fn the_names_and_keys_of_inventory_kinds_are_frozen() {
         spellings.push(format!(
             "{} {} {key}",
             kind.name(),
-            kind.kind().api_version()
+            kind.api_kind().api_version()
         ));
     }
     assert_eq!(spellings.len(), InventoryKind::COUNT);

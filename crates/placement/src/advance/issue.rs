@@ -105,7 +105,7 @@ fn options_that_need_a_serial(assignment: &Assignment) -> SyncOptions {
         adopt: false,
         applied: false,
         was_adopted: false,
-        confined: false,
+        restricted_to_edit_role: false,
         ..assignment.sync_options
     }
 }

@@ -136,7 +136,7 @@ impl Fleet {
                 // The second test keeps a mass outage held once it is no longer recent.
                 Some(FailoverState::Held(FailoverHold::Majority))
             } else if cannot_see_fleet {
-                Some(FailoverState::Held(FailoverHold::Blind))
+                Some(FailoverState::Held(FailoverHold::CannotSeeFleet))
             } else {
                 Some(running_clock(snapshot, now))
             };
@@ -153,7 +153,7 @@ impl Fleet {
         let mut outages = Vec::new();
         for snapshot in self.snapshots.values() {
             let is_held = match snapshot.failover_state {
-                None | Some(FailoverState::Held(FailoverHold::Blind)) => continue,
+                None | Some(FailoverState::Held(FailoverHold::CannotSeeFleet)) => continue,
                 Some(FailoverState::Held(FailoverHold::Majority)) => true,
                 Some(FailoverState::Counted { .. }) => false,
             };

@@ -23,7 +23,7 @@ pub enum FailoverHold {
     /// Most clusters were lost at once, so the cause is more likely Skerry's own network.
     Majority,
     /// Skerry gets no reports of the clusters' health.
-    Blind,
+    CannotSeeFleet,
 }
 
 impl FailoverHold {
@@ -31,7 +31,7 @@ impl FailoverHold {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Majority => "more than half of the fleet is unreachable",
-            Self::Blind => "Skerry cannot see the fleet",
+            Self::CannotSeeFleet => "Skerry cannot see the fleet",
         }
     }
 }

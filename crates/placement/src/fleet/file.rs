@@ -151,10 +151,10 @@ fn read_snapshot(cluster: Cluster, written: Snapshot) -> Result<ClusterSnapshot,
     };
     snapshot.inventory_state = match room {
         Room::Counted => {
-            InventoryState::Of(InventoryKinds::all() - InventoryKind::named(&written.unread))
+            InventoryState::Synced(InventoryKinds::all() - InventoryKind::named(&written.unread))
         }
         Room::Uncounted => InventoryState::Uncounted,
-        Room::Unknown => InventoryState::Of(InventoryKinds::new()),
+        Room::Unknown => InventoryState::Synced(InventoryKinds::new()),
     };
     let listed = written.reservations.len() as u32;
     snapshot.unlisted_applications = written.applications.saturating_sub(listed);
@@ -202,7 +202,7 @@ fn add_object(inventory: &mut Inventory, mut value: Value) -> Result<(), Invalid
 /// Refuses a kind such as `node`, whose objects would otherwise be skipped without a word.
 fn check_capitalization(kind: &str) -> Result<(), Invalid> {
     for known in InventoryKind::all() {
-        let known = known.kind().kind;
+        let known = known.api_kind().kind;
         if known != kind && known.eq_ignore_ascii_case(kind) {
             return Err(Invalid::at(
                 "kind",
@@ -226,10 +226,12 @@ fn write_cluster(snapshot: &ClusterSnapshot) -> Value {
     let cluster = &snapshot.cluster;
     let room = match snapshot.inventory_state {
         InventoryState::Uncounted => Room::Uncounted,
-        InventoryState::Of(_) if snapshot.has_synced(InventoryKind::ALWAYS.into()) => Room::Counted,
-        InventoryState::Of(_) => Room::Unknown,
+        InventoryState::Synced(_) if snapshot.has_synced(InventoryKind::ALWAYS.into()) => {
+            Room::Counted
+        }
+        InventoryState::Synced(_) => Room::Unknown,
     };
-    let objects = snapshot.inventory().facts();
+    let objects = snapshot.inventory().objects();
     let document = Document {
         api_version: API_VERSION.into(),
         kind: "Cluster".into(),

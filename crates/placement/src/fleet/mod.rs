@@ -49,7 +49,10 @@ impl Fleet {
     ///
     /// It is `None` if no cluster serves the kind, an error if two clusters disagree, and
     /// `Some(Ok(None))` if the kind has no count.
-    pub fn shape(&self, object: &ObjectRef) -> Option<Result<Option<WorkloadPaths>, String>> {
+    pub fn workload_paths(
+        &self,
+        object: &ObjectRef,
+    ) -> Option<Result<Option<WorkloadPaths>, String>> {
         let kind = object.api_kind();
         let mut paths_by_cluster = self.snapshots.iter().filter_map(|(name, snapshot)| {
             let served = snapshot.inventory().served(&kind)?;

@@ -23,7 +23,7 @@ impl Fleet {
     /// If `workloads` is `None`, the pods are those that the application has reserved already.
     ///
     /// Returns each cluster whose reservation changed, with the new one, or `None` if it has none.
-    pub fn claim(
+    pub fn update_reservations(
         &mut self,
         application: &AppId,
         [previous, target]: [&Target; 2],
@@ -54,7 +54,7 @@ impl Fleet {
     }
 
     /// How many replicas all applications together have reserved room for.
-    pub fn replicas(&self) -> u64 {
+    pub fn reserved_replicas(&self) -> u64 {
         self.snapshots
             .values()
             .flat_map(|snapshot| snapshot.reservations().values())
@@ -84,7 +84,7 @@ pub fn reservation(
         };
         let replicas = workload_target.replicas_in(cluster);
         if replicas > 0 && reserves_room(workload) && !has_started(workload) {
-            reservation.push(workload.part_in(cluster, replicas));
+            reservation.push(workload.reserved_in(cluster, replicas));
         }
     }
     // A reservation is kept in memory for every application in every cluster, so the vector's spare

@@ -38,7 +38,7 @@ impl ClusterSnapshot {
     pub fn new(cluster: Cluster) -> Self {
         Self {
             cluster,
-            inventory_state: InventoryState::Of(InventoryKinds::new()),
+            inventory_state: InventoryState::Synced(InventoryKinds::new()),
             failover_state: None,
             unlisted_applications: 0,
             inventory: Inventory::default(),

@@ -63,7 +63,8 @@ pub fn differences(
     let empty = Assignments::default();
     let placement = stored.and_then(|stored| stored.placement);
     let assignments = placement.map_or(&empty, |placement| &placement.assignments);
-    let is_suspended = stored.is_some_and(|stored| stored.application.recovery.suspended.is_some());
+    let is_suspended =
+        stored.is_some_and(|stored| stored.application.restore_state.suspended.is_some());
 
     let mut differences = BTreeSet::new();
     for (cluster, listing) in &fleet.listings {

@@ -32,13 +32,13 @@ impl Auditor<'_> {
         write: impl Future<Output = Response>,
     ) -> Result<Response, ServiceError> {
         let mut event = self.event(attributes);
-        let event_number = self.store.record(&event).await?;
+        let event_number = self.store.record_audit_event(&event).await?;
         let response = write.await;
         event.outcome = code_name(headers::status_code(response.headers())).into();
         log(&event);
         if let Err(error) = self
             .store
-            .record_outcome(event_number, &event.outcome)
+            .record_audit_outcome(event_number, &event.outcome)
             .await
         {
             tracing::warn!(%error, "cannot record the outcome of a call");
@@ -56,7 +56,7 @@ impl Auditor<'_> {
         event.outcome = code_name(Code::PermissionDenied).into();
         log(&event);
         if quotas.may_store_denial(&self.caller.name) {
-            self.store.record(&event).await?;
+            self.store.record_audit_event(&event).await?;
         }
         Ok(())
     }

@@ -115,17 +115,17 @@ impl Call<'_> {
 
 /// Fails unless the caller holds `role` where the request needs it.
 fn require_role(caller: &Caller, role: Role, attributes: &Attributes) -> Result<(), ServiceError> {
-    if caller.holds(role, None) {
+    if caller.has_role(role, None) {
         return Ok(());
     }
     let needed_in = match attributes.scope {
-        RoleScope::AnyNamespace if caller.holds_anywhere(role) => return Ok(()),
+        RoleScope::AnyNamespace if caller.has_role_anywhere(role) => return Ok(()),
         RoleScope::AnyNamespace => String::new(),
         RoleScope::AllNamespaces if role == Role::Admin => String::new(),
         RoleScope::AllNamespaces => " in every namespace".into(),
         RoleScope::ResourceNamespace => {
             let namespace = namespace_of(&attributes.resource)?;
-            if caller.holds(role, Some(&namespace)) {
+            if caller.has_role(role, Some(&namespace)) {
                 return Ok(());
             }
             format!(" in the namespace {namespace}")

@@ -53,7 +53,7 @@ pub(super) async fn forward(
     };
     let addresses = peers.round_robin(owner, modes).await?;
     for address in addresses.iter().take(MAX_ATTEMPTS) {
-        let client = peers.at(address)?;
+        let client = peers.client_at(address)?;
         let request = Request::from_parts(
             head.clone(),
             tonic::body::Body::new(Body::from(framed.clone())),

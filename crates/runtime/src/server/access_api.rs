@@ -165,7 +165,7 @@ impl AccessService for AccessApi {
             let resource = text::sanitize(&request.resource);
             let page = self
                 .store
-                .audit(&actor, resource.trim_end_matches('/'), &page_request)
+                .audit_events(&actor, resource.trim_end_matches('/'), &page_request)
                 .await?;
             let events = page.items.into_iter().map(Into::into).collect();
             Ok(v1::ListAuditEventsResponse {

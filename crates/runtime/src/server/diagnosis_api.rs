@@ -118,7 +118,7 @@ impl DiagnosisApi {
     async fn work_health(&self, replica: &Replica) -> Result<WorkHealth, String> {
         let mut client = self
             .peers
-            .at(&replica.address)
+            .client_at(&replica.address)
             .map_err(|error| error.to_string())?
             .replica();
         let request = GetWorkHealthRequest {
@@ -243,7 +243,7 @@ fn check_database(stats: &DatabaseStats) -> Vec<Finding> {
             "raise max_connections, or lower each replica's --database-connections",
         );
     }
-    if stats.is_ahead {
+    if stats.has_newer_schema {
         findings.warning("a later release has migrated it", "finish the upgrade");
     }
     findings.or_healthy(format!(

@@ -24,7 +24,7 @@ pub struct Context {
 impl Context {
     /// The keys to stored secrets. It fails if the process was given no encryption key, which only
     /// the services that encrypt or decrypt need.
-    pub fn vault(&self, component: Component) -> Result<Keyring, StartError> {
+    pub fn keyring(&self, component: Component) -> Result<Keyring, StartError> {
         self.keyring.clone().ok_or(StartError::NoKey(component))
     }
 }

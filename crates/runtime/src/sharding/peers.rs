@@ -128,7 +128,7 @@ impl Peers {
     }
 
     /// A client for the replica at an address. Its calls continue the current trace.
-    pub(crate) fn at(&self, address: &str) -> Result<Client, ServiceError> {
+    pub(crate) fn client_at(&self, address: &str) -> Result<Client, ServiceError> {
         let channel = self.channel(address)?;
         let traceparent = telemetry::traceparent(&tracing::Span::current())
             .and_then(|parent| parent.parse().ok());
@@ -186,19 +186,19 @@ impl Peers {
     /// A client for one of a service's working replicas.
     pub async fn any(&self, component: Component) -> Result<Client, ServiceError> {
         let addresses = self.round_robin(component, &[ReplicaMode::Working]).await?;
-        self.at(&addresses[0])
+        self.client_at(&addresses[0])
     }
 
     /// A client for each of a service's working replicas.
     pub fn each(&self, component: Component) -> Vec<Client> {
         self.working_addresses(component)
             .iter()
-            .filter_map(|address| self.at(address).ok())
+            .filter_map(|address| self.client_at(address).ok())
             .collect()
     }
 
     /// A client for the replica that holds the lease on a shard.
-    pub async fn holder(
+    pub async fn shard_holder(
         &self,
         component: Component,
         store: &Store,
@@ -210,12 +210,12 @@ impl Peers {
                 "no {component} has this in hand; try again"
             )));
         };
-        self.at(address)
+        self.client_at(address)
     }
 
     /// Makes a stream the reply to a call. When this process shuts down, the reply ends with
     /// `UNAVAILABLE`, which tells the client to resume on another replica.
-    pub fn replies<T: Send + 'static>(
+    pub fn reply_stream<T: Send + 'static>(
         &self,
         stream: impl Stream<Item = Result<T, ServiceError>> + Send + 'static,
     ) -> ReplyStream<T> {

@@ -60,7 +60,7 @@ impl ShardLease {
     }
 
     /// Tells the liveness probe that the work is not stuck, and exports how much of it is waiting.
-    pub fn report(&self, backlog: usize) {
+    pub fn report_backlog(&self, backlog: usize) {
         *self.liveness.lock() = Some(Instant::now());
         self.backlog.set(backlog as i64);
     }
@@ -76,7 +76,7 @@ impl ShardLease {
     }
 
     /// Times one piece of work, until the timer is dropped.
-    pub fn time(&self) -> HistogramTimer {
+    pub fn start_work_timer(&self) -> HistogramTimer {
         let service = self.component.name();
         METRICS
             .work_duration
@@ -137,7 +137,7 @@ impl WorkRunner {
                 health: self.health.clone(),
             };
             lease.report_shards();
-            lease.report(0);
+            lease.report_backlog(0);
             let outcome = tokio::select! {
                 biased;
                 _ = self.lease_watch.wait_for(Option::is_none) => Ok(()),

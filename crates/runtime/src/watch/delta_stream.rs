@@ -69,7 +69,7 @@ where
             let peers = replica_peers.clone();
             let open = open.clone();
             Self::from_one_replica(component, move || {
-                let opening = peers.at(&address).map(&open);
+                let opening = peers.client_at(&address).map(&open);
                 async move {
                     let messages = opening?.await?.into_inner();
                     Ok(messages.map(Self::parse_chunk).boxed())

@@ -106,7 +106,7 @@ fn plan_offline(
     warnings.extend(custom_workloads::resolve_workload_paths(
         &mut manifests,
         &rules,
-        |object| fleet.shape(object).unwrap_or(Ok(None)),
+        |object| fleet.workload_paths(object).unwrap_or(Ok(None)),
     )?);
     let mut contents = contents::gather(&manifests)?;
     stateful::record_presumed(&mut contents, &manifests, &rules);

@@ -17,7 +17,7 @@ use crate::{
 
 impl Store {
     /// Appends an event to the log, and returns its number for `record_outcome`.
-    pub async fn record(&self, event: &AuditEvent) -> Result<i64> {
+    pub async fn record_audit_event(&self, event: &AuditEvent) -> Result<i64> {
         let number = sqlx::query_scalar!(
             "INSERT INTO audit (actor, resource, outcome, document)
              SELECT $1, $2, $3, $4::text::json FROM set_config('synchronous_commit', 'off', true) RETURNING number",
@@ -30,7 +30,7 @@ impl Store {
     }
 
     /// Sets how the call of an earlier event ended.
-    pub async fn record_outcome(&self, number: i64, outcome: &str) -> Result<()> {
+    pub async fn record_audit_outcome(&self, number: i64, outcome: &str) -> Result<()> {
         let query = sqlx::query!(
             "UPDATE audit SET outcome = $2 FROM set_config('synchronous_commit', 'off', true) WHERE number = $1",
             number,
@@ -42,7 +42,7 @@ impl Store {
 
     /// Lists events, newest first. An empty `actor` or `resource` matches all, and a resource also
     /// matches those beneath it.
-    pub async fn audit(
+    pub async fn audit_events(
         &self,
         actor: &str,
         resource: &str,

@@ -16,7 +16,7 @@ pub struct DatabaseStats {
     pub connections: i64,
     pub max_connections: i64,
     /// A newer release of Skerry has migrated the schema.
-    pub is_ahead: bool,
+    pub has_newer_schema: bool,
 }
 
 impl Store {
@@ -44,7 +44,7 @@ impl Store {
             durable: row.durable,
             connections: row.connections,
             max_connections: row.max_connections,
-            is_ahead: !MIGRATIONS.version_exists(newest),
+            has_newer_schema: !MIGRATIONS.version_exists(newest),
         })
     }
 }

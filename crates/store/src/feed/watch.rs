@@ -61,7 +61,7 @@ impl<T: Watchable<Key: Display>> Feed<T> {
 
     /// Returns the same feed, whose watchers catch up on another store's connections.
     #[must_use]
-    pub fn through(&self, store: &Store) -> Self {
+    pub fn with_store(&self, store: &Store) -> Self {
         Self {
             store: store.clone(),
             ..self.clone()
@@ -143,7 +143,7 @@ impl<T: Watchable<Key: Display>> Feed<T> {
     }
 
     /// Returns the cursor at which a watch of `range` starts if it wants no initial listing.
-    pub async fn now(&self, range: &KeyRange) -> Result<Cursor> {
+    pub async fn head_cursor(&self, range: &KeyRange) -> Result<Cursor> {
         Ok(range.toggle_salt(self.store.head::<T>().await?))
     }
 

@@ -104,7 +104,7 @@ impl Tx {
     }
 
     /// Locks and returns the applications that use a policy.
-    pub async fn lock_users(&mut self, policy: &PolicyId) -> Result<Vec<Application>> {
+    pub async fn lock_policy_users(&mut self, policy: &PolicyId) -> Result<Vec<Application>> {
         let rows = sqlx::query_scalar!(
             r#"SELECT document::text AS "document!" FROM applications WHERE policy = $1 ORDER BY id FOR NO KEY UPDATE"#,
             policy.to_string(),

@@ -19,7 +19,11 @@ impl Tx {
     /// Locks the applications that use a locked policy, together with the one that this transaction
     /// goes on to edit. Locking the edited application afterwards would break the order twice: its
     /// name would be locked after rows, and its row after rows with higher ids.
-    pub async fn lock_users_with(&mut self, policy: &PolicyId, edited: &AppId) -> Result<()> {
+    pub async fn lock_policy_users_with(
+        &mut self,
+        policy: &PolicyId,
+        edited: &AppId,
+    ) -> Result<()> {
         self.lock_name("applications", &edited.to_string()).await?;
         let query = sqlx::query!(
             "SELECT 1 AS done FROM applications WHERE policy = $1 OR id = $2 ORDER BY id FOR NO KEY UPDATE",

@@ -53,7 +53,7 @@ impl Watchable for Placement {
 
 impl Store {
     /// The applications that target, or are still leaving, any of these clusters.
-    pub async fn placed_in(
+    pub async fn applications_placed_in(
         &self,
         clusters: &std::collections::BTreeSet<ClusterName>,
     ) -> Result<Vec<AppId>> {
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// Returns one decision and the reasons for it. With no number, it returns the newest.
-    pub async fn explained(
+    pub async fn explained_decision(
         &self,
         id: &AppId,
         number: Option<DecisionNumber>,

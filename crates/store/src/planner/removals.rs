@@ -21,7 +21,7 @@ pub type Removals<'a> = BTreeMap<(&'a ClusterName, &'a ObjectKey, &'a AppId), Se
 impl Store {
     /// Returns those of `objects` that an assignment deleted after they were written. `objects`
     /// gives the application and the serial from each object's marker.
-    pub async fn removed(
+    pub async fn removed_objects(
         &self,
         cluster: &ClusterName,
         objects: &BTreeMap<ObjectKey, (AppId, Serial)>,

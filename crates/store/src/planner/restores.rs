@@ -241,7 +241,7 @@ impl Store {
 impl Tx {
     /// Sets the phase of the timeline with this epoch. Returns `false`, and sets nothing, if that
     /// is no longer the present timeline.
-    pub async fn set_phase(&mut self, epoch: u64, phase: TimelinePhase) -> Result<bool> {
+    pub async fn set_timeline_phase(&mut self, epoch: u64, phase: TimelinePhase) -> Result<bool> {
         if feed_bounds(&mut self.inner, Placement::FEED).await?.epoch != epoch {
             return Ok(false);
         }

@@ -186,7 +186,7 @@ impl Driver {
             let task = self.tasks.get(cluster);
             task.is_some_and(|task| task.is_listed.load(Ordering::Relaxed))
         });
-        self.lease.report(counts.ready_but_unlisted);
+        self.lease.report_backlog(counts.ready_but_unlisted);
         self.clusters_by_state
             .set([counts.ready, counts.not_ready, counts.watch_failing]);
     }

@@ -94,7 +94,7 @@ impl AssignmentService for AssignmentApi {
             let responses = batches
                 .err_into()
                 .map_ok(move |batch| shards.response(batch));
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await?;
         let release = MetadataValue::from_static(env!("CARGO_PKG_VERSION"));

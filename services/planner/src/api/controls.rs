@@ -169,7 +169,8 @@ fn parse_controls_update(request: v1::UpdateControlsRequest) -> Result<ControlsU
         ("frozen", given.frozen),
         ("retention", given.retention.is_some()),
     ];
-    let [updates_frozen, updates_retention] = request::masked(request.update_mask, fields)?;
+    let [updates_frozen, updates_retention] =
+        request::fields_to_update(request.update_mask, fields)?;
     let mut update = ControlsUpdate {
         frozen: updates_frozen.then_some(given.frozen),
         retention: None,

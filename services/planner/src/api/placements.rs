@@ -107,12 +107,12 @@ impl PlacementService for PlacementApi {
         reply(async {
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
             let cursor = parse_optional("cursor", &request.cursor)?;
-            let applications = request::watched(&caller, &request.parent)?;
+            let applications = request::watched_keys(&caller, &request.parent)?;
             let batches = self.feed.watch(cursor, applications);
             let responses = batches
                 .err_into()
                 .map_ok(move |batch| watch_response(batch, cluster.as_ref()));
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await
     }

@@ -54,7 +54,7 @@ impl PlanningService for PlanningApi {
             let responses = batches
                 .err_into()
                 .map_ok(move |batch| failures_response(batch, shards));
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await
     }
@@ -73,7 +73,7 @@ impl PlanningService for PlanningApi {
         let store = self.store.clone();
         let responses =
             stream::select(setting_changes, polls).then(move |()| read_freeze(store.clone()));
-        Ok(Response::new(self.peers.replies(responses)))
+        Ok(Response::new(self.peers.reply_stream(responses)))
     }
 
     async fn diagnose_planning(

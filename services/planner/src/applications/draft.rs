@@ -182,7 +182,7 @@ impl Draft {
             };
             adoption.end_suspension(tx, &mut self.application).await?;
         }
-        if self.application.recovery.suspended.is_some() {
+        if self.application.restore_state.suspended.is_some() {
             self.warnings.push(
                 "it is suspended after a restore, so changes wait; see `skerry restore status`"
                     .into(),

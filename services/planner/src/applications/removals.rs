@@ -22,7 +22,7 @@ pub(crate) async fn find_deletable(
     cluster: &ClusterName,
     objects: &MarkedObjects,
 ) -> Result<Vec<ObjectKey>, ServiceError> {
-    let mut removed = store.removed(cluster, objects).await?;
+    let mut removed = store.removed_objects(cluster, objects).await?;
     let is_frozen = store.controls().await?.frozen;
     let owners: BTreeSet<&AppId> = removed.iter().map(|key| owner_of(objects, key)).collect();
     for owner in owners {

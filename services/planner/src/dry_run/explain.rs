@@ -39,7 +39,7 @@ impl DryRunner {
         {
             return Ok(explained);
         }
-        let Some((decision, explanation)) = self.store.explained(id, number).await? else {
+        let Some((decision, explanation)) = self.store.explained_decision(id, number).await? else {
             return Err(ServiceError::NotFound(match number {
                 Some(number) => format!("decision {number} of {id}"),
                 None => format!("a decision on {id}"),

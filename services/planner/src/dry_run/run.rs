@@ -66,7 +66,7 @@ impl DryRun {
             policy: input.policy.as_ref(),
             previous: &input.previous,
             assignments: &input.assignments,
-            confined: input.restricted_to_edit_role,
+            restricted_to_edit_role: input.restricted_to_edit_role,
         };
         fan_out::check_in_dry_run(&input.id, &subject, &self.fleet)?;
         let (contents, _overridden) = contents::gather(&subject, &self.fleet)?;
@@ -88,7 +88,7 @@ impl DryRun {
                 "placing it failed in the planner, whose log says where".into(),
             ));
         };
-        self.fleet.claim(
+        self.fleet.update_reservations(
             &input.id,
             [&input.previous, &plan.target],
             Some(&contents.workloads),
@@ -150,7 +150,7 @@ mod tests {
         }
         for snapshot in fleet.snapshots.values_mut() {
             Arc::make_mut(snapshot).inventory_state =
-                InventoryState::Of(InventoryKind::ALWAYS.into());
+                InventoryState::Synced(InventoryKind::ALWAYS.into());
         }
         fleet
     }

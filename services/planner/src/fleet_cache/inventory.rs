@@ -102,7 +102,7 @@ impl FleetCache {
             }
             return;
         };
-        let is_first_listing = reset && snapshot.inventory().facts().next().is_none();
+        let is_first_listing = reset && snapshot.inventory().objects().next().is_none();
         if is_first_listing {
             let objects = changes.into_iter().filter_map(|(_, object)| object);
             *Arc::make_mut(snapshot).inventory_mut() = objects.map(Arc::unwrap_or_clone).collect();
@@ -133,7 +133,7 @@ impl FleetCache {
         let view = self.inventory_views.clusters.get(name);
         let fresh_view = view.filter(|view| view.is_fresh(now.instant));
         let synced = fresh_view.map_or(InventoryKinds::new(), |view| view.header.synced_kinds);
-        if snapshot.inventory_state == InventoryState::Of(synced) {
+        if snapshot.inventory_state == InventoryState::Synced(synced) {
             return;
         }
         if !snapshot.has_synced(synced) {
@@ -144,7 +144,7 @@ impl FleetCache {
         if has_broken_watch && fresh_view.is_some() {
             self.waits.expect_relisting(name.clone(), now.instant);
         }
-        Arc::make_mut(snapshot).inventory_state = InventoryState::Of(synced);
+        Arc::make_mut(snapshot).inventory_state = InventoryState::Synced(synced);
     }
 
     /// Whether any cluster has been heard from recently.
@@ -207,7 +207,7 @@ fn differences(
             .iter()
             .filter_map(|(key, _)| InventoryObject::identify(key))
             .collect();
-        for object in inventory.facts() {
+        for object in inventory.objects() {
             if !listed.contains(&object.identity()) {
                 changes.push(ObjectChange {
                     before: Some(object.clone()),

@@ -56,7 +56,7 @@ impl Claim {
             }
         }
         let workloads = contents.map(|contents| &contents.workloads[..]);
-        let changed = fleet.claim(id, targets, workloads, &next.assignments);
+        let changed = fleet.update_reservations(id, targets, workloads, &next.assignments);
         changed
             .into_iter()
             .map(|(cluster, after)| Self {

@@ -121,7 +121,7 @@ impl Policies {
             .map_err(ServiceError::ManagedByOther)?;
         check_policy_etag(options.etag, id, Some(&stored))?;
 
-        let users = tx.lock_users(id).await?;
+        let users = tx.lock_policy_users(id).await?;
         if !users.is_empty() {
             let names = text::list_up_to(users.iter().map(|user| &user.id.name), MAX_USERS_NAMED);
             return Err(ServiceError::Precondition(format!(

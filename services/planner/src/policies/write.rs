@@ -135,9 +135,9 @@ impl Policies {
         applied_with: Option<&AppId>,
     ) -> Result<Vec<AppId>, ServiceError> {
         if let Some(applied) = applied_with {
-            tx.lock_users_with(&policy.id, applied).await?;
+            tx.lock_policy_users_with(&policy.id, applied).await?;
         }
-        let mut users = tx.lock_users(&policy.id).await?;
+        let mut users = tx.lock_policy_users(&policy.id).await?;
         users.retain(|user| Some(&user.id) != applied_with && user.delete_time.is_none());
 
         let caller = &rights.caller;

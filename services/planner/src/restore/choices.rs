@@ -21,13 +21,13 @@ use skerry_store::{Tx, planner::restores::StoredDifferences};
 /// by meeting an object whose write the database has no record of. Such a suspension is recorded
 /// only in the placement, which is the scheduler's stored result for the application.
 pub(crate) fn is_suspended(application: &Application, placement: Option<&Placement>) -> bool {
-    if application.recovery.suspended.is_some() {
+    if application.restore_state.suspended.is_some() {
         return true;
     }
     let Some(placement) = placement else {
         return false;
     };
-    let choice = application.recovery.choice.as_ref();
+    let choice = application.restore_state.choice.as_ref();
     let has_unplanned_choice =
         choice.is_some_and(|choice| choice.generation > placement.generation);
     placement.assignments.suspended && !has_unplanned_choice
@@ -48,7 +48,7 @@ pub(crate) async fn suspend_if_members_have_it(
     }
     let generation = application.generation.next();
     if !stored.differences.is_empty() {
-        application.recovery.suspend(generation);
+        application.restore_state.suspend(generation);
     }
     stored.generation = Some(generation);
     tx.put_differences(&application.id, &stored).await?;
@@ -78,7 +78,7 @@ impl Adoption<'_> {
         self.check_nothing_starts_twice(application, &stored.differences)?;
         let generation = application.generation.next();
         application
-            .recovery
+            .restore_state
             .choose(generation, ChoiceKind::Adopt, stored.differences);
         Ok(())
     }
@@ -140,7 +140,7 @@ pub(crate) fn accept_by_deleting(
         return Ok(DeleteHooks::AsRequested);
     }
     let stored = stored.unwrap_or_default();
-    let suspended_at = application.recovery.suspended;
+    let suspended_at = application.restore_state.suspended;
     if suspended_at.is_some() && suspended_at != stored.generation {
         return Err(ServiceError::Unavailable(format!(
             "{} has just been found to differ; try again",
@@ -153,7 +153,7 @@ pub(crate) fn accept_by_deleting(
         was_suspended && (was_deleting || stored.differences.iter().any(suggests_earlier_deletion));
     let generation = application.generation.next();
     application
-        .recovery
+        .restore_state
         .choose(generation, ChoiceKind::Accept, stored.differences);
 
     if hooks_may_have_run && !application.skip_hooks && !application.orphan {

@@ -103,7 +103,7 @@ impl Differences {
             authorship::start_generation(&mut application, caller, change);
             let generation = application.generation;
             application
-                .recovery
+                .restore_state
                 .choose(generation, ChoiceKind::Accept, differences.clone());
             tx.put_applications(std::slice::from_ref(&application))
                 .await?;

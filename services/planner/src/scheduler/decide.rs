@@ -321,7 +321,7 @@ impl Scheduler {
         let no_assignments = Assignments::default();
         let placement = stored.placement.as_ref();
         let subject = Subject {
-            confined: stored.application.restricted_to_edit_role,
+            restricted_to_edit_role: stored.application.restricted_to_edit_role,
             revision: &stored.revision,
             manifests,
             rules,

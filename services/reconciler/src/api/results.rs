@@ -31,6 +31,6 @@ impl OutcomeService for ResultsApi {
             .results
             .read(Shards::ALL, move |id, _| applications.has(id));
         let responses = deltas.map(|delta| Ok(delta.into()));
-        Ok(Response::new(self.peers.replies(responses)))
+        Ok(Response::new(self.peers.reply_stream(responses)))
     }
 }

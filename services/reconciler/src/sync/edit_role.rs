@@ -19,7 +19,7 @@ impl Writer<'_> {
         entry: &RevisionObject,
         cluster: &ClusterName,
     ) -> Result<(), Failure> {
-        if !self.assignment.sync_options.confined {
+        if !self.assignment.sync_options.restricted_to_edit_role {
             return Ok(());
         }
         let key = &entry.object.key;

@@ -87,7 +87,7 @@ impl ProgressService for StatusApi {
                     removed,
                 }
             });
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await
     }

@@ -90,16 +90,16 @@ impl StatusService for StatusApi {
         reply(async {
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
             let detail = request.detail;
-            let range = request::watched(&caller, &request.parent)?;
+            let range = request::watched_keys(&caller, &request.parent)?;
             let mut cursor = parse_optional("cursor", &request.cursor)?;
             if cursor.is_none() && request.changes_only {
-                cursor = Some(self.statuses.now(&range).await?);
+                cursor = Some(self.statuses.head_cursor(&range).await?);
             }
             let batches = self.statuses.watch(cursor, range);
             let responses = batches
                 .err_into()
                 .map_ok(move |batch| watch_response(&batch, detail, cluster.as_ref()));
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await
     }
@@ -116,7 +116,7 @@ impl StatusService for StatusApi {
         let shard = (&query.application).into();
         let holder = self
             .peers
-            .holder(Component::StatusAggregator, &self.store, shard)
+            .shard_holder(Component::StatusAggregator, &self.store, shard)
             .await?;
         match holder.progress().list_held_copies(request).await {
             Ok(response) => Ok(Response::new(response.into_inner())),

@@ -76,7 +76,7 @@ impl<'a> FanOut<'a> {
             total_bytes += variants * (object.bytes + added_bytes);
             total_bytes += limits::CLUSTERS * BYTES_PER_CLUSTER_ENTRY;
         }
-        total_bytes <= limits::VARIANT_BYTES
+        total_bytes <= limits::OVERRIDDEN_BYTES
     }
 
     /// Fails if the variants for these clusters would be past the limit. Clusters for which an
@@ -105,7 +105,7 @@ impl<'a> FanOut<'a> {
                     total_bytes += object.bytes + added_bytes;
                 }
             }
-            if total_bytes > limits::VARIANT_BYTES {
+            if total_bytes > limits::OVERRIDDEN_BYTES {
                 return Err(Invalid::at(
                     "overrides",
                     "the clusters' own copies of the objects would be past the limit of 32 MiB; \

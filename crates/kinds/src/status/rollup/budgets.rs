@@ -32,7 +32,7 @@ pub(super) fn statuses(
                 share: grant.share,
                 held: grant.held,
                 healthy: observed.map(|pdb| pdb.healthy),
-                draining: grant.queued.is_some(),
+                draining: grant.queue_time.is_some(),
             };
             holders.insert(name.clone(), holder);
         }

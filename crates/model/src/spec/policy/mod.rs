@@ -264,7 +264,7 @@ impl PolicySpec {
 
     /// The first `workloads` entry that names this workload.
     pub fn entry_for(&self, workload: &ObjectKey) -> Option<&WorkloadRules> {
-        self.workloads.iter().find(|rules| rules.names(workload))
+        self.workloads.iter().find(|rules| rules.matches(workload))
     }
 
     /// The strategy in the workload's own entry, or else the policy's. It is not used for a

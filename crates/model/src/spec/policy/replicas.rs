@@ -110,7 +110,7 @@ impl ReplicaRules {
 
 impl WorkloadRules {
     /// Whether these rules are for this workload.
-    pub fn names(&self, workload: &ObjectKey) -> bool {
+    pub fn matches(&self, workload: &ObjectKey) -> bool {
         (self.kind.is_empty() || self.kind == workload.kind())
             && (self.name.is_empty() || self.name == workload.name())
     }

@@ -131,7 +131,7 @@ impl PolicySpec {
 /// Warns of a `workloads` entry that matches no workload, but only if it nearly matches one. A
 /// policy that several applications share may well name the workloads of another.
 fn misspelt_entry_warning(entry: &WorkloadRules, workloads: &[&ObjectKey]) -> Option<String> {
-    if workloads.iter().any(|key| entry.names(key)) {
+    if workloads.iter().any(|key| entry.matches(key)) {
         return None;
     }
     let given = label_like(entry, &entry.kind, &entry.name);

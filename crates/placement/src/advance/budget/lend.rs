@@ -165,7 +165,7 @@ impl BudgetState {
             grant.held += counts.unprotected;
             self.update_place_in_queue(&mut grant, &counts);
             if is_rotation_due && grant.share > down {
-                grant.rested = Some(self.now);
+                grant.last_rotation_time = Some(self.now);
             }
 
             let desired_share = if is_fixed { grant.held } else { 0 };
@@ -182,8 +182,8 @@ impl BudgetState {
         borrowers.sort_by_key(|borrower| {
             (
                 !borrower.is_draining(),
-                borrower.grant.queued,
-                borrower.grant.rested,
+                borrower.grant.queue_time,
+                borrower.grant.last_rotation_time,
                 borrower.name,
             )
         });
@@ -194,12 +194,12 @@ impl BudgetState {
     fn update_place_in_queue(&self, grant: &mut BudgetGrant, counts: &ClusterBudget) {
         if counts.draining == 0 {
             grant.turn_end = None;
-            grant.queued = None;
+            grant.queue_time = None;
         } else if grant.turn_end.is_some_and(|end| end <= self.now) {
             grant.turn_end = None;
-            grant.queued = Some(self.now);
-        } else if grant.queued.is_none() {
-            grant.queued = Some(self.now);
+            grant.queue_time = Some(self.now);
+        } else if grant.queue_time.is_none() {
+            grant.queue_time = Some(self.now);
         }
     }
 

@@ -37,7 +37,7 @@ impl Simulation {
 
         self.failovers += self.check_failovers(app, &previous_target, &next);
         let workloads = decides.then_some(&app.contents.workloads[..]);
-        self.fleet.claim(
+        self.fleet.update_reservations(
             &next.application,
             [&previous_target, target],
             workloads,

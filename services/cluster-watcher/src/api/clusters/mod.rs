@@ -164,7 +164,7 @@ impl ClusterService for ClusterApi {
                     removed,
                 }
             });
-            Ok(self.peers.replies(responses))
+            Ok(self.peers.reply_stream(responses))
         })
         .await
     }

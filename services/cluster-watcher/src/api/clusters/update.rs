@@ -36,7 +36,7 @@ impl ClusterApi {
             ("spec", message.spec.is_some()),
             ("credential", message.credential.is_some()),
         ];
-        let [labels, spec, credential] = request::masked(request.update_mask, given)?;
+        let [labels, spec, credential] = request::fields_to_update(request.update_mask, given)?;
         let fields = UpdatedFields {
             labels,
             spec,

@@ -109,7 +109,7 @@ impl FleetService for FleetApi {
         let required = InventoryKind::named(&request.topics);
         let sent = required | InventoryKind::named(&request.optional_topics);
         let deltas = self.inventories.read(Shards::ALL, move |_, object| {
-            sent.contains(object.content.topic)
+            sent.contains(object.content.kind)
         });
         // The subscription never completes. `take_until` only makes the stream poll it, and drop it
         // when the caller hangs up.
@@ -120,7 +120,7 @@ impl FleetService for FleetApi {
         let responses = deltas
             .take_until(subscription)
             .map(|delta| Ok(delta.into()));
-        Ok(Response::new(self.peers.replies(responses)))
+        Ok(Response::new(self.peers.reply_stream(responses)))
     }
 
     /// Starts to watch more kinds of inventory in some clusters, until the request expires.
@@ -193,7 +193,7 @@ impl FleetService for FleetApi {
             let response = internal::WatchObservationsResponse::new(&delta, request.markers_only);
             Ok(response)
         });
-        Ok(Response::new(self.peers.replies(responses)))
+        Ok(Response::new(self.peers.reply_stream(responses)))
     }
 }
 

@@ -278,7 +278,7 @@ fn start_watch(cluster: &WatchedCluster, kind: InventoryKind) -> WatchStream<Inv
         InventoryKind::Namespaces => scope.parts = Parts::Metadata,
         _ => {}
     }
-    let api_kind = kind.kind();
+    let api_kind = kind.api_kind();
     let group_kind = GroupKind::new(api_kind.group, api_kind.kind);
     let name = cluster.name.clone();
     cluster.watch(group_kind, scope, move |decoded| {

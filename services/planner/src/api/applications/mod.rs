@@ -121,7 +121,8 @@ impl ApplicationService for ApplicationApi {
                 ("manifests", !application.manifests.is_empty()),
                 ("policy", !application.policy.is_empty()),
             ];
-            let [updates_manifests, updates_policy] = request::masked(request.update_mask, fields)?;
+            let [updates_manifests, updates_policy] =
+                request::fields_to_update(request.update_mask, fields)?;
             let mut edit = Edit {
                 etag: application.etag,
                 validate_only: request.validate_only,

@@ -48,7 +48,7 @@ impl AdoptionChecker {
         };
         check_no_pod_stops(&dry_run.plan, running)?;
         // The comparison would tell a viewer whether a guess at a Secret's value is right.
-        if !edit.caller.holds(Role::Editor, Some(&edit.id.namespace)) {
+        if !edit.caller.has_role(Role::Editor, Some(&edit.id.namespace)) {
             return Ok(vec![
                 "the members' objects were not compared with the manifests; that takes an editor"
                     .into(),

@@ -82,7 +82,7 @@ impl Forecaster {
             ProposedChange::Cluster(proposed) => self.affected_by_cluster(proposed).await?,
             ProposedChange::Rebalance(id) => self.affected_by_rebalance(id).await?,
             ProposedChange::Loss(clusters) => Affected {
-                ids: self.runner.store.placed_in(clusters).await?,
+                ids: self.runner.store.applications_placed_in(clusters).await?,
                 ..Affected::default()
             },
         };
@@ -159,7 +159,7 @@ impl Forecaster {
             // This includes no change at all, as when a drain is tried again. The user then still
             // wants to see the applications that have yet to leave.
             store
-                .placed_in(&BTreeSet::from([edit.after.name.clone()]))
+                .applications_placed_in(&BTreeSet::from([edit.after.name.clone()]))
                 .await?
         } else if let Some(changed_labels) = change.only_labels() {
             self.readers_of_labels(changed_labels).await?

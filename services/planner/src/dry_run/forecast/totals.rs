@@ -90,7 +90,7 @@ impl Totals {
         let is_loss = matches!(focus, Focus::Loss(_));
         Self {
             impact: Impact {
-                fleet_replicas: fleet.replicas(),
+                fleet_replicas: fleet.reserved_replicas(),
                 ..Impact::default()
             },
             focus,

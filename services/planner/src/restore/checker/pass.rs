@@ -201,7 +201,7 @@ impl Checker {
         marks: &Marks,
     ) -> Result<(), ServiceError> {
         let mut tx = self.begin_as_leader().await?;
-        if tx.set_phase(epoch, phase).await? {
+        if tx.set_timeline_phase(epoch, phase).await? {
             tx.put_mark_checks(epoch, marks).await?;
         }
         tx.commit().await?;

@@ -90,7 +90,7 @@ impl Checker {
             ids.extend(all.into_iter().map(|(id, _is_edited)| id));
         } else if !listing.listings.is_empty() {
             let listed_clusters = listing.listings.keys().cloned().collect();
-            ids.extend(store.placed_in(&listed_clusters).await?);
+            ids.extend(store.applications_placed_in(&listed_clusters).await?);
         }
 
         for id in &ids {
@@ -133,16 +133,16 @@ impl Checker {
                 let message =
                     format!("suspended, with {differences} between the members and the database");
                 start_generation(&mut application, message);
-                application.recovery.suspend(application.generation);
+                application.restore_state.suspend(application.generation);
                 updated.generation = Some(application.generation);
                 tracing::warn!(application = %id, differences = count, "suspended");
                 tx.put_applications(&[application]).await?;
-            } else if count == 0 && application.recovery.suspended.is_some() {
+            } else if count == 0 && application.restore_state.suspended.is_some() {
                 let message = "resumed, since its clusters have answered and match the database";
                 start_generation(&mut application, message.into());
                 let generation = application.generation;
                 application
-                    .recovery
+                    .restore_state
                     .choose(generation, ChoiceKind::Resume, Vec::new());
                 tx.put_applications(&[application]).await?;
             }
@@ -169,7 +169,7 @@ impl Checker {
         if let Some(application) = &application {
             let planned_generation = placement.as_ref().map(|placement| placement.generation);
             let is_planned = planned_generation == Some(application.generation);
-            if !is_planned || application.recovery.suspended.is_some() {
+            if !is_planned || application.restore_state.suspended.is_some() {
                 return Ok(());
             }
         }
@@ -209,7 +209,7 @@ async fn find_differences(
 
     if let Some(rows) = &rows
         && let Some(since) = trust_edits_since
-        && rows.application.recovery.suspended.is_none()
+        && rows.application.restore_state.suspended.is_none()
     {
         if rows.application.update_time + TIMELINE_RECORDING_DELAY > since {
             found.clear();

@@ -62,7 +62,7 @@ pub(super) async fn wait_for_kinds(
 pub(super) fn unserved_kinds_warning(fleet: &Fleet, objects: &[ObjectRef]) -> Option<String> {
     let unserved: BTreeSet<String> = objects
         .iter()
-        .filter(|object| fleet.shape(object).is_none())
+        .filter(|object| fleet.workload_paths(object).is_none())
         .map(|object| KindRule::name_for(&object.key))
         .collect();
     if unserved.is_empty() {

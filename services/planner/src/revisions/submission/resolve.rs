@@ -122,7 +122,7 @@ impl KindResolver {
     /// Where a custom resource keeps its replica count, according to the members that serve its
     /// kind, or else to the stored revision. Fails if the members disagree.
     fn workload_paths(&self, object: &ObjectRef) -> Result<Option<WorkloadPaths>, String> {
-        if let Some(served) = self.fleet.shape(object) {
+        if let Some(served) = self.fleet.workload_paths(object) {
             return served;
         }
         let stored = self.stored(object);

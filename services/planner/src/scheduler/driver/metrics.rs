@@ -76,7 +76,7 @@ impl MetricsRecorder {
     pub fn record(&mut self, metric: Metric, lease: &ShardLease) {
         let metrics = &self.metrics;
         match metric {
-            Metric::BatchStarted => self.batch_timer = Some(Box::new(lease.time())),
+            Metric::BatchStarted => self.batch_timer = Some(Box::new(lease.start_work_timer())),
             Metric::BatchEnded => self.batch_timer = None,
             Metric::Placed => metrics.placings.inc(),
             Metric::PlanningFailed => metrics.planning_failures.inc(),

@@ -68,11 +68,21 @@ pub(crate) struct SchedulerContext {
 pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<(), ServiceError> {
     let store = &lease.store;
     let head = Some(store.head::<Application>().await?);
-    let mut applications = pin!(context.applications.through(store).watch_with_retries(head));
+    let mut applications = pin!(
+        context
+            .applications
+            .with_store(store)
+            .watch_with_retries(head)
+    );
     let head = Some(store.head::<Setting>().await?);
-    let mut settings = pin!(context.settings.through(store).watch_with_retries(head));
+    let mut settings = pin!(context.settings.with_store(store).watch_with_retries(head));
     let head = Some(store.head::<Placement>().await?);
-    let mut placements = pin!(context.placements.through(store).watch_with_retries(head));
+    let mut placements = pin!(
+        context
+            .placements
+            .with_store(store)
+            .watch_with_retries(head)
+    );
     let mut snapshot_calls = context.snapshots.receiver.clone().lock_owned().await;
 
     let mut driver = Driver::new(context, lease);
@@ -108,7 +118,7 @@ pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<
             let event = Event::SnapshotAbandoned(id);
             driver.run_until_idle(event).boxed().await;
         }
-        driver.lease.report(driver.scheduler.backlog());
+        driver.lease.report_backlog(driver.scheduler.backlog());
     }
 }
 

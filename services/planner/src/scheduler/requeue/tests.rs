@@ -29,7 +29,7 @@ fn fleet() -> Fleet {
     let mut fleet = Fleet::default();
     for (name, env) in [("a", "prod"), ("b", "prod"), ("x", "test")] {
         let mut snapshot = ClusterSnapshot::new(cluster(name, json!({"env": env})));
-        snapshot.inventory_state = InventoryState::Of(InventoryKind::ALWAYS.into());
+        snapshot.inventory_state = InventoryState::Synced(InventoryKind::ALWAYS.into());
         fleet
             .snapshots
             .insert(name.parse().unwrap(), snapshot.into());

@@ -57,7 +57,7 @@ impl RestoreSimulation {
         self.differences.extend(found);
         if has_new_difference {
             self.fleet
-                .edit(|application| application.recovery.suspend(application.generation));
+                .edit(|application| application.restore_state.suspend(application.generation));
         } else if self.differences.is_empty() && self.is_suspended() {
             self.choose(ChoiceKind::Resume);
         }
@@ -112,7 +112,7 @@ impl RestoreSimulation {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.fleet.application.recovery.suspended.is_some()
+        self.fleet.application.restore_state.suspended.is_some()
     }
 
     /// Records the user's choice about the differences that have been found.
@@ -120,7 +120,7 @@ impl RestoreSimulation {
         let differences = std::mem::take(&mut self.differences).into_iter().collect();
         self.fleet.edit(|application| {
             application
-                .recovery
+                .restore_state
                 .choose(application.generation, kind, differences);
         });
     }
