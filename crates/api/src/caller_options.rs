@@ -1,5 +1,5 @@
 //! Writes and reads the optional headers with which a caller of any public call names the program
-//! that is calling, takes over a managed resource, or gives up some of its roles.
+//! that is calling, takes a resource over from another program, or gives up some of its roles.
 
 use std::{fmt::Display, str::FromStr};
 
@@ -18,7 +18,8 @@ const EDITOR_OF: &str = "skerry-editor-of";
 /// How a caller asks to be treated. None of the options can give it a role that it does not have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CallerOptions {
-    /// The name of the program that is calling. With none, the caller is a person.
+    /// The name of the program that is calling, like a Kubernetes field manager. With none, the
+    /// caller is a person.
     pub manager: Option<Name>,
     /// The caller may change a resource that another program manages, and then becomes its manager.
     pub takes_over: bool,
@@ -62,6 +63,7 @@ impl CallerOptions {
     }
 }
 
+/// `text` is a DNS name or `true`, and so is always a valid header value.
 fn insert_header(metadata: &mut MetadataMap, name: &'static str, text: &str) {
     if let Ok(value) = text.parse() {
         metadata.insert(name, value);

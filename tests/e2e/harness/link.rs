@@ -55,9 +55,18 @@ async fn relay(mut client: TcpStream, mut state: watch::Receiver<RelayState>) {
     {
         tokio::select! {
             biased;
-            _ = state.changed() => {}
+            changed = state.changed() => {
+                if changed.is_err() {
+                    break;
+                }
+            }
             _ = &mut copying => return,
         }
+    }
+    // The link has been dropped, so its state can no longer change.
+    let last = state.borrow().clone();
+    if last.is_flowing && last.generation == generation {
+        _ = copying.await;
     }
 }
 

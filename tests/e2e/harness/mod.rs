@@ -109,7 +109,9 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl
             started.elapsed() < Duration::from_secs(150),
             "expected {expected:?}, but still see {seen:?}"
         );
-        thread::sleep(Duration::from_millis(200));
+        // Most looks start a process, so a long wait looks less often.
+        let pause = started.elapsed() / 4;
+        thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_secs(1)));
     }
 }
 

@@ -1,5 +1,5 @@
-//! Converts the stream on which the planner tells the status-aggregator which applications it
-//! cannot plan, and why.
+//! Converts planning failures to and from protobuf. With them the planner tells the
+//! status-aggregator which applications it cannot plan, and why.
 
 use skerry_model::{
     AppId, Generation, Invalid, feed::Batch, plan::planning_failure::PlanningFailure,
@@ -23,9 +23,10 @@ impl From<&PlanningFailure> for internal::PlanningFailure {
 impl TryFrom<internal::WatchPlanningFailuresResponse> for Batch<AppId, PlanningFailure> {
     type Error = Invalid;
 
-    fn try_from(wire: internal::WatchPlanningFailuresResponse) -> Result<Self, Invalid> {
+    /// A change to `None` means that the application no longer fails, or has been deleted.
+    fn try_from(response: internal::WatchPlanningFailuresResponse) -> Result<Self, Invalid> {
         let mut changes = Vec::new();
-        for wire in wire.failures {
+        for wire in response.failures {
             let failure = PlanningFailure {
                 application: parse("application", &wire.application)?,
                 uid: wire.uid,
@@ -35,11 +36,11 @@ impl TryFrom<internal::WatchPlanningFailuresResponse> for Batch<AppId, PlanningF
             };
             changes.push((failure.application.clone(), Some(failure)));
         }
-        for id in &wire.removed {
+        for id in &response.removed {
             changes.push((parse("removed", id)?, None));
         }
         Ok(Self {
-            position: parse_position(wire.position)?,
+            position: parse_position(response.position)?,
             changes,
         })
     }

@@ -49,6 +49,9 @@ pub(super) fn assign(
     let mut kept = BTreeSet::new();
     let mut kept_without_namespace = BTreeSet::new();
     for entry in revisions.entries(next) {
+        if is_forgotten_hook(input, cluster, previous, next, entry) {
+            continue;
+        }
         kept.insert(entry.object.key.clone());
         kept_without_namespace.insert(entry.object.key.without_namespace());
     }
@@ -83,6 +86,36 @@ pub(super) fn assign(
     }
 }
 
+/// Says whether `entry` is a hook's Job or Pod whose removal must go on although `next` has that
+/// hook. This happens when an application returns to a cluster that had not yet removed it. The
+/// hook's run was forgotten at the withdrawal, so nothing else would take its finalizer off.
+fn is_forgotten_hook(
+    input: &AdvanceInput<'_>,
+    cluster: &ClusterName,
+    previous: &Assignment,
+    next: &Assignment,
+    entry: &RevisionObject,
+) -> bool {
+    let key = &entry.object.key;
+    if entry.hook.is_none() || !table::of(key).runs_once {
+        return false;
+    }
+    let mut removals = previous.prune.iter().chain(&previous.release);
+    let is_being_removed = has_unconfirmed_removals(input, cluster, previous)
+        && removals.any(|object| object.key == *key);
+    let runs_again = next.runs.iter().any(|run| run.key == *key);
+    is_being_removed && !runs_again
+}
+
+/// Says whether the cluster may not yet have carried out the removals in `previous`.
+fn has_unconfirmed_removals(
+    input: &AdvanceInput<'_>,
+    cluster: &ClusterName,
+    previous: &Assignment,
+) -> bool {
+    !input.is_executed(cluster) || previous.defers_removals()
+}
+
 /// Lists every object of the application that the cluster may have.
 fn candidates<'a>(
     input: &AdvanceInput<'a>,
@@ -103,7 +136,7 @@ fn candidates<'a>(
         });
     }
     // The previous removals are repeated until the cluster confirms that it has carried them out.
-    if !input.is_executed(cluster) || previous.defers_removals() {
+    if has_unconfirmed_removals(input, cluster, previous) {
         for object in &previous.release {
             let prefers_release = !table::of(&object.key).left_behind;
             add(Removal {

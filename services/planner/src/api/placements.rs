@@ -1,9 +1,9 @@
 //! The public `PlacementService`, which shows in which clusters applications run and why, where
-//! they have run, and where an application would go after a change.
+//! they have run, and where an application would go after a change. It also exports the fleet.
 //!
 //! A *decision* gives each cluster a target number of replicas, and is kept in history. A
-//! *placement* is an application's current decision together with its *assignments*, which are what
-//! each cluster must hold now on the way to the target.
+//! *placement* is an application's current decision together with its *assignments*, which are the
+//! revision and the replica counts that each cluster must have now, on the way to the target.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
@@ -38,9 +38,11 @@ pub(crate) struct PlacementApi {
     pub peers: Peers,
     /// Reads single placements, and watches them all.
     pub feed: Feed<Placement>,
+    /// Reads the clusters with their nodes and pods, for an export.
     pub fleet: FleetReader,
     /// Validates the manifests of an apply that is to be previewed.
     pub preparer: EditPreparer,
+    /// Explains decisions, and plans without storing the result.
     pub dry_runner: DryRunner,
 }
 
@@ -125,6 +127,7 @@ impl PlacementService for PlacementApi {
         reply(async {
             let id = resource::parse_owner(&request.name, "placement")?;
             let cluster = parse_optional::<ClusterName>("cluster", &request.cluster)?;
+            // Zero asks for the current decision.
             let number = match request.decision {
                 0 => None,
                 number => Some(DecisionNumber(number)),
@@ -211,7 +214,8 @@ impl PlacementService for PlacementApi {
             let id = resource::parse_application("parent", &request.parent)?;
             let page = request::page(request.page_size, &request.page_token)?;
             let page = self.store.decisions(&id, since, &page).await?;
-            // Decisions outlive their application, so it has to exist only if there are none.
+            // A deleted application still has its decisions. So a name is unknown only if it has
+            // neither an application nor any decision, which a listing from `since` cannot show.
             if page.items.is_empty()
                 && since.is_none()
                 && self.store.get::<Application>(&id).await?.is_none()

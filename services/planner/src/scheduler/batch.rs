@@ -150,7 +150,11 @@ impl Scheduler {
         if batch.applications.is_empty() {
             return self.on_batch_succeeded(batch);
         }
-        if batch.applications.iter().any(|stored| stored.is_edited()) {
+        let needs_latest_clusters = batch
+            .applications
+            .iter()
+            .any(|stored| stored.is_edited() || self.is_in_unknown_cluster(stored));
+        if needs_latest_clusters {
             return self.start_catch_up(AfterCatchUp::Batch(batch));
         }
         self.choose_applications_to_place(batch)

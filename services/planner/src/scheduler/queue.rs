@@ -25,8 +25,9 @@ const PRIORITIES: [Priority; 4] = [
     Priority::Progress,
     Priority::Resync,
 ];
-/// Each priority is sure of this many places in a batch, so that a flood at one starves no other.
-const MIN_PLACES_PER_PRIORITY: usize = 8;
+/// A batch first takes up to this many applications of each priority, so that a flood at one
+/// priority starves no other.
+const MIN_PER_PRIORITY: usize = 8;
 
 /// An application that was taken from the queue, with the priority that it had there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,13 +36,13 @@ pub(super) struct Entry {
     pub priority: Priority,
 }
 
-/// A priority queue in which each application is at most once, at the most urgent priority that it
+/// A priority queue that holds each application at most once, at the most urgent priority that it
 /// was given. Each may also have one timer, which queues it later.
 #[derive(Default)]
 pub(super) struct Queue {
     /// For each priority, the applications in the order in which they were pushed.
     by_priority: [VecDeque<AppId>; PRIORITIES.len()],
-    /// An entry in `by_priority` counts only while its application is here at that priority.
+    /// An id in `by_priority` counts only while its application is here at that priority.
     queued: HashMap<AppId, Priority>,
     timers: Timers<AppId, Timestamp>,
     /// The priority at which each timer queues its application.
@@ -91,7 +92,7 @@ impl Queue {
     pub fn take(&mut self, limit: usize) -> Vec<Entry> {
         let mut taken = Vec::new();
         for priority in PRIORITIES {
-            let total = limit.min(taken.len() + MIN_PLACES_PER_PRIORITY);
+            let total = limit.min(taken.len() + MIN_PER_PRIORITY);
             self.fill(&mut taken, total, priority);
         }
         for priority in PRIORITIES {

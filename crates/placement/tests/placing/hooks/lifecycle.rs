@@ -174,6 +174,41 @@ fn a_fleet_hook_whose_cluster_is_lost_is_not_started_elsewhere_unasked() {
 }
 
 #[test]
+fn a_hook_is_still_released_if_the_application_returns_before_its_cluster_has_removed_it() {
+    let mut fleet = TestFleet::on("a");
+    fleet.apply(&[web(1), fleet_scoped(helm_hook("announce", "post-install"))]);
+    fleet.run_until("a+announce");
+    let is_running = |fleet: &TestFleet| {
+        let mut assignments = fleet.assignments().clusters.values();
+        assignments.any(|assignment| assignment.runs.iter().any(|run| !run.state.has_ended()))
+    };
+    while is_running(&fleet) {
+        fleet.now += 1;
+        fleet.plan();
+        if is_running(&fleet) {
+            fleet.reconcile(&"a".parse().unwrap());
+            fleet.aggregate_status();
+        }
+    }
+    // The hook's end is stored, but its Job is still the application's.
+    fleet.member("a").is_unreachable = true;
+    fleet.set_policy("b", "");
+    fleet.run();
+    fleet.set_policy("a, b", "");
+    fleet.apply(&[web(2), fleet_scoped(helm_hook("announce", "post-install"))]);
+    fleet.run();
+    fleet.member("a").is_unreachable = false;
+    fleet.run();
+    let objects = &fleet.member("a").objects;
+    let owned: Vec<&str> = objects
+        .iter()
+        .filter(|(_, object)| !object.is_released)
+        .map(|(key, _)| key.name())
+        .collect();
+    assert_eq!(owned, ["web"]);
+}
+
+#[test]
 fn a_wave_waits_for_the_health_of_those_before_it_and_removal_goes_from_the_highest_down() {
     let release = |version| {
         [

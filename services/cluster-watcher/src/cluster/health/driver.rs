@@ -12,12 +12,12 @@ use tokio::time::sleep_until;
 use super::{Action, Answer, Event, HealthProber, ProbeResult};
 use crate::cluster::retry_watch::WatchedCluster;
 
-/// What the prober's actions for one cluster are carried out with.
+/// Carries out the actions of one cluster's prober.
 pub(crate) struct ProberDriver {
     pub cluster: WatchedCluster,
-    /// What the cluster identified itself as when it was added.
+    /// The UID of the cluster's `kube-system` namespace, as it was when the cluster was added.
     pub identity: String,
-    /// This replica's lease on the cluster. A write of the health fails once the lease is lost.
+    /// This cluster-watcher's lease on the cluster. A write of the health fails once it is lost.
     pub lease: ShardLease,
     /// Needed because the health is stored in one row with the encrypted credential.
     pub keyring: Keyring,
@@ -38,7 +38,8 @@ impl ProberDriver {
         }
     }
 
-    /// Carries out the prober's actions until it pauses again.
+    /// Carries out the prober's actions until it has none left. Returns the cluster's answer to the
+    /// probe, if it gave one.
     async fn on_timer(&self, prober: &mut HealthProber) -> Option<Answer> {
         let mut event = Event::Timer;
         loop {

@@ -8,6 +8,7 @@ use std::{
 use jiff::SignedDuration;
 use skerry_model::{
     AppId, ClusterName,
+    feed::Cursor,
     plan::{
         failover_clock::{FailoverClock, Outage},
         planning_failure::PlanningFailure,
@@ -39,6 +40,8 @@ pub struct Database {
     clocks: BTreeMap<ClusterName, FailoverClock>,
     /// Every request fails.
     pub is_down: bool,
+    /// The head of the feed of clusters. The scheduler is only ever told of revision 0.
+    pub clusters_revision: i64,
     /// A newer release has written these applications' rows.
     pub unreadable: BTreeSet<AppId>,
     /// A commit with a placement of one of these fails.
@@ -52,7 +55,10 @@ impl Database {
     pub fn answer(&mut self, request: Request) -> Response {
         match request {
             Request::DrainFleetEvents { .. } => Response::Drained,
-            Request::ReadFleetCursor { .. } => Response::FleetCursor(Some(SYNCED.cursor)),
+            Request::ReadFleetCursor { .. } => Response::FleetCursor(Some(Cursor {
+                revision: self.clusters_revision,
+                ..SYNCED.cursor
+            })),
             Request::ListApplications => Response::ApplicationList(self.if_up(Self::list)),
             Request::ReadControls => Response::Controls(self.if_up(|_| Controls::default())),
             Request::AdvanceFailoverClocks(outages) => {

@@ -129,6 +129,13 @@ impl Harness {
         self.list_clusters();
     }
 
+    /// Lists the clusters to the scheduler without this one.
+    pub fn unlist_cluster(&mut self, name: &str) {
+        self.reporting.remove(name);
+        self.clusters.remove(&cluster_name(name));
+        self.list_clusters();
+    }
+
     /// The clusters in the application's stored target, as in `a,b`.
     pub fn target(&self, name: &str) -> Option<String> {
         let placement = self.database.applications[&id(name)].placement.as_ref()?;

@@ -111,6 +111,21 @@ fn neither_database_errors_nor_a_restart_reset_a_failover_clock() {
 }
 
 #[test]
+fn an_unknown_cluster_is_taken_for_removed_only_once_the_list_of_clusters_is_current() {
+    let mut harness = Harness::new();
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    harness.database.clusters_revision = 1;
+    harness.unlist_cluster("c");
+    harness.run_for_seconds(60);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
+
+    harness.database.clusters_revision = 0;
+    harness.run_for_seconds(20);
+    assert_eq!(harness.target("web").unwrap(), "a,b");
+}
+
+#[test]
 fn an_application_is_planned_only_while_its_shard_is_held() {
     let mut harness = Harness::new();
     harness.apply("web");
