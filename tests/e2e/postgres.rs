@@ -11,34 +11,10 @@ use serde_json::json;
 use skerry_api::{client::Client, v1};
 use skerry_sandbox::Postgres;
 use skerry_store::Store;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::task::JoinSet;
 use tonic::{Code, Status};
 
-use crate::harness::{manifests::*, served::*, *};
-
-/// A session of the test's own.
-struct Session(PgConnection);
-
-impl Session {
-    fn open(url: &str) -> Self {
-        Self(RUNTIME.block_on(PgConnection::connect(url)).unwrap())
-    }
-
-    fn run(&mut self, statements: &str) {
-        RUNTIME
-            .block_on(sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(&mut self.0))
-            .unwrap();
-    }
-
-    fn count(&mut self, query: &'static str) -> i64 {
-        RUNTIME
-            .block_on(sqlx::query_scalar(query).fetch_one(&mut self.0))
-            .unwrap()
-    }
-}
-
-const WAITING_FOR_LOCKS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+use crate::harness::{manifests::*, served::*, session::*, *};
 
 async fn create_policy(client: &Client, name: &str) -> Result<(), Status> {
     let policy = Some(v1::Policy {

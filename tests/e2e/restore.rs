@@ -10,7 +10,7 @@ use skerry_sandbox::{
     tools,
 };
 
-use crate::harness::{manifests::*, *};
+use crate::harness::{manifests::*, session::*, *};
 
 const SUSPENDED: &str = "writes are suspended";
 
@@ -324,4 +324,24 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     assert!(!near.object("leases", "default", &lease).is_null());
     skerry.ok("cluster remove sim-0");
     assert!(near.object("leases", "default", &lease).is_null());
+}
+
+#[test]
+fn a_mark_that_is_raised_while_its_member_is_being_checked_shows_no_restore() {
+    let skerry = Skerry::start("racing-mark", &[]);
+    let _fleet = simulated::join(&skerry, 1, Fixtures::default());
+    skerry.apply("web", &[deployment("web", 1)]);
+    let checked_members = || skerry.count("SELECT count(*) FROM mark_checks");
+    eventually(1, checked_members);
+
+    // The checker reads this table after the database's history, and before the members' marks.
+    let mut session = Session::open(skerry.database.as_ref().unwrap());
+    session.run("BEGIN; LOCK mark_checks; DELETE FROM mark_checks");
+    eventually(true, || skerry.count(WAITING_FOR_LOCKS) > 0);
+    skerry.ok("scale web --replicas 2 --wait");
+    session.run("COMMIT");
+
+    eventually(1, checked_members);
+    let log = skerry.log("planner");
+    assert!(!log.contains("the database has lost"), "{log}");
 }

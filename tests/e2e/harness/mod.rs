@@ -13,6 +13,7 @@ pub mod observer;
 pub mod pool;
 mod process;
 pub mod served;
+pub mod session;
 pub mod simulated;
 mod skerry;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::Request;
 use skerry_api::error_reason::ErrorReason;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
 /// How long before tonic's deadline this one comes. It is more than one tick of tokio's timer.
@@ -60,9 +60,15 @@ impl Deadline {
         let Some(deadline) = self.0 else {
             return Ok(call.await);
         };
-        timeout_at(deadline, call)
-            .await
-            .map_err(|_| ErrorReason::DeadlineExceeded.status("the call's deadline has passed"))
+        // The timer goes first. On a busy machine, a call that was forwarded may have timed out too
+        // by the time that this runs, and its error would then be sent in place of the deadline's.
+        tokio::select! {
+            biased;
+            () = sleep_until(deadline) => {
+                Err(ErrorReason::DeadlineExceeded.status("the call's deadline has passed"))
+            }
+            output = call => Ok(output),
+        }
     }
 }
 

@@ -90,6 +90,12 @@ impl Checker {
             return Ok(());
         }
         let marks = members::read_marks(&self.peers, &unchecked).await?;
+        // The reconciler may have raised a mark since `history` was read. That mark would be ahead
+        // of it, and look like lost work, so the marks are judged by a later reading.
+        let history = &self.lease.store.timelines().await?;
+        if history.present.epoch != epoch {
+            return Ok(());
+        }
         let uncleared = UnclearedMembers::among(&marks, history, clusters, &checks);
         if let Some(cluster) = uncleared.with_lost_work.first()
             && phase != TimelinePhase::Compared
