@@ -64,8 +64,8 @@ impl NodeSnapshot {
     /// how many it then has, up to `count`.
     pub fn assume_pods(&mut self, context: &FitContext<'_>, count: u64) -> u64 {
         let workload = context.workload();
-        let real_pods = || context.cluster.inventory.pods_of(workload);
-        let running = real_pods().filter(|pod| pod.is_running()).count() as u64;
+        let inventory = context.cluster.inventory;
+        let running = inventory.count_running_pods(workload);
         if running >= count {
             return count;
         }
@@ -92,7 +92,7 @@ impl NodeSnapshot {
         if context.has_quota() {
             let uncreated = UncreatedPods {
                 pod: context.pod.clone(),
-                count: allowed.saturating_sub(real_pods().count() as u64),
+                count: allowed.saturating_sub(inventory.pods_of(workload).count() as u64),
             };
             self.uncreated_pods.insert(workload.key.clone(), uncreated);
         }

@@ -243,6 +243,12 @@ impl Inventory {
             .filter(|pod| workload.owns(pod))
     }
 
+    pub fn count_running_pods(&self, workload: &Workload) -> u64 {
+        self.pods_of(workload)
+            .filter(|pod| pod.is_running())
+            .count() as u64
+    }
+
     /// How many of the selected pods run on cordoned nodes, so that a drain has yet to evict them.
     pub fn count_pods_on_cordoned_nodes(&self, namespace: &str, selector: &Selector) -> u64 {
         let mut nodes = self.nodes.values();

@@ -150,13 +150,15 @@ impl NodeInfo {
         details.pods.push(pod.clone());
     }
 
-    pub fn remove_pod(&mut self, pod: &Arc<LivePod>) {
+    /// Returns whether the pod was on the node.
+    pub fn remove_pod(&mut self, pod: &Arc<LivePod>) -> bool {
         let mut pods = self.details.pods.iter();
         let Some(position) = pods.position(|other| Arc::ptr_eq(other, pod)) else {
-            return;
+            return false;
         };
         let details = self.update_totals(&pod.template, &PodRequests::of(&pod.template), -1);
         details.pods.swap_remove(position);
+        true
     }
 
     /// Assumes `count` pods of a workload. `requests` must be those of one such pod.

@@ -116,6 +116,23 @@ impl NodeSnapshot {
         self.crowded_out.remove(workload);
     }
 
+    /// Takes a workload's running pods off the nodes, except for `keep` of them.
+    pub fn remove_surplus_pods(&mut self, inventory: &Inventory, workload: &Workload, keep: u64) {
+        self.estimate_cache = EstimateCache::default();
+        let running = inventory.pods_of(workload).filter(|pod| pod.is_running());
+        for pod in running.skip(keep as usize) {
+            if let Some(index) = self.node_index(&pod.node) {
+                self.nodes[index].remove_pod(pod);
+            }
+        }
+    }
+
+    fn node_index(&self, name: &str) -> Option<usize> {
+        self.nodes
+            .binary_search_by(|node| node.name().cmp(name))
+            .ok()
+    }
+
     pub(crate) fn has_tainted_node(&self) -> bool {
         self.nodes.iter().any(|node| node.flags.tainted)
     }
@@ -142,12 +159,11 @@ impl NodeSnapshot {
         }
         let mut own_pods = vec![0; self.nodes.len()];
         for pod in inventory.pods_of(workload) {
-            let nodes = &snapshot.nodes;
-            let Ok(index) = nodes.binary_search_by(|node| node.name().cmp(&pod.node)) else {
+            let Some(index) = snapshot.node_index(&pod.node) else {
                 continue;
             };
-            snapshot.to_mut().nodes[index].remove_pod(pod);
-            if pod.is_running() {
+            let was_on_node = snapshot.to_mut().nodes[index].remove_pod(pod);
+            if was_on_node && pod.is_running() {
                 own_pods[index] += 1;
             }
         }

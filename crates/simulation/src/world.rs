@@ -111,9 +111,12 @@ impl World {
         let deadline = self.env.context.clock.elapsed + MAX_CONVERGENCE_TIME;
         loop {
             scenario::unblock_rollouts(&mut self.env);
+            let writes = self.member_writes();
             self.run_for(2 * SECOND)?;
-            let Some(reason) = why_not_converged(&self.env) else {
-                return Ok(());
+            let reason = match why_not_converged(&self.env) {
+                Some(reason) => reason,
+                None if self.member_writes() != writes => "members are still written to".into(),
+                None => return Ok(()),
             };
             if self.env.context.clock.elapsed > deadline {
                 return self.fail(format!("it does not converge: {reason}"));

@@ -74,21 +74,17 @@ impl Surplus {
             needed -= keep(cluster, ready(cluster).unwrap_or(0), needed);
         }
         // If those are too few, the ready ones could be in any cluster that has not reported, so
-        // each such cluster keeps all that are still needed.
-        let mut kept_unreported = 0;
-        for cluster in counts.keys() {
-            if ready(cluster).is_none() {
-                kept_unreported += keep(cluster, assigned(cluster), needed);
-            }
-        }
-        needed = needed.saturating_sub(kept_unreported);
-        // Replicas that were reported unready may have become ready since, in any cluster. That is
-        // worth allowing for only in a move.
+        // each such cluster keeps all that are still needed. They could also be replicas that were
+        // reported unready and have become ready since, which is worth allowing for only in a move.
+        let mut needed_in_a_move = needed;
         if !is_autoscaled_move {
-            needed = needed.min(moving_replicas);
+            needed_in_a_move = needed.min(moving_replicas);
         }
         for cluster in counts.keys() {
-            keep(cluster, assigned(cluster), needed);
+            match ready(cluster) {
+                None => keep(cluster, assigned(cluster), needed),
+                Some(_) => keep(cluster, assigned(cluster), needed_in_a_move),
+            };
         }
 
         let is_in_flight = present_surplus > 0 || kept.values().any(|replicas| *replicas > 0);

@@ -196,6 +196,15 @@ fn scaling_down_waits_only_where_it_would_cut_the_replicas_that_are_ready() {
 }
 
 #[test]
+fn a_cluster_that_has_not_reported_does_not_stand_in_for_one_that_may_be_ready_by_now() {
+    let mut app = TestApp::running(&[("a", 1), ("b", 2), ("c", 2)]);
+    app.progress.remove(&name("a"));
+    app.report_ready("c", 0);
+    app.set_target(&[("b", 4)], 0);
+    assert_eq!([app.assigned_in("a"), app.assigned_in("c")], [1, 2]);
+}
+
+#[test]
 fn replicas_with_nowhere_to_go_stay() {
     let mut app = TestApp::running(&[("a", 3)]);
     app.set_target(&[], 3);

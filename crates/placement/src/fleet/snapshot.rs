@@ -132,12 +132,15 @@ impl ClusterSnapshot {
 
     /// The cluster's nodes, with every application's reserved pods assumed on them.
     pub(crate) fn nodes(&self) -> &NodeSnapshot {
-        self.nodes.get_or_init(|| {
-            let mut nodes = NodeSnapshot::new(self.view());
-            for reservation in self.reservations.values() {
-                nodes.assume_reservation(self.view(), reservation);
-            }
-            nodes
-        })
+        self.nodes
+            .get_or_init(|| self.with_reservations(NodeSnapshot::new(self.view())))
+    }
+
+    /// Assumes every application's reserved pods on these nodes.
+    pub(crate) fn with_reservations(&self, mut nodes: NodeSnapshot) -> NodeSnapshot {
+        for reservation in self.reservations.values() {
+            nodes.assume_reservation(self.view(), reservation);
+        }
+        nodes
     }
 }

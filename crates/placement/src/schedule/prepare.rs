@@ -9,8 +9,8 @@
 use std::{borrow::Cow, collections::BTreeSet};
 
 use skerry_estimate::{
-    AffinityCandidate, ClusterNodes, FitContext, Inventory, WorkloadInfo, largest_first,
-    service_affinity_labels,
+    AffinityCandidate, ClusterNodes, FitContext, Inventory, NodeSnapshot, WorkloadInfo,
+    largest_first, service_affinity_labels,
 };
 use skerry_model::{
     ClusterName, ObjectKey,
@@ -62,6 +62,7 @@ impl<'a> SchedulingCycle<'a> {
         cycle.pinned_data = cycle.find_pinned_data();
         cycle.filter_clusters(fleet);
         cycle.rebalance_for_new_clusters();
+        cycle.give_surplus_room_to_reservations();
         cycle.assume_previous_pods();
         cycle.resolve_service_affinity();
         cycle
@@ -165,6 +166,30 @@ impl<'a> SchedulingCycle<'a> {
             }
         }
         available
+    }
+
+    /// Pods that run above the previous target, as just after a scale-down, normally count as room
+    /// that their workload has. But if reserved pods do not fit in a cluster, they may be waiting
+    /// for that very room. So there the surplus pods are taken off, and the reserved pods go first.
+    fn give_surplus_room_to_reservations(&mut self) {
+        for candidate in &mut self.candidates {
+            if !candidate.nodes.is_overbooked() {
+                continue;
+            }
+            let snapshot = candidate.snapshot;
+            let mut without_surplus = None;
+            for workload in &self.workloads {
+                let previous = workload.previous_replicas(candidate.name());
+                if snapshot.inventory().count_running_pods(workload.workload) > previous {
+                    without_surplus
+                        .get_or_insert_with(|| NodeSnapshot::new(snapshot.view()))
+                        .remove_surplus_pods(snapshot.inventory(), workload.workload, previous);
+                }
+            }
+            if let Some(nodes) = without_surplus {
+                candidate.nodes = Cow::Owned(snapshot.with_reservations(nodes));
+            }
+        }
     }
 
     /// On each candidate's nodes, forgets the pods that were assumed for the application's

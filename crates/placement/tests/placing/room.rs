@@ -1,5 +1,7 @@
 //! Tests how a pod's requests are counted, and what else limits the room in a cluster.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use skerry_model::plan::explanation::Rule;
 
@@ -278,4 +280,30 @@ fn a_cluster_whose_pods_cannot_be_read_takes_nothing_new() {
             "Skerry cannot read these there at present: Pods".into()
         )
     );
+}
+
+#[test]
+fn pods_above_the_target_are_no_room_once_another_application_has_reserved_their_place() {
+    let api = Scenario::new(&[deployment("api", 3, 1)], &[cpu_cluster("a", 8)]);
+    let api = api.named("api").commit();
+    let mut scenario = Scenario::new(&[web(5)], &[]);
+    scenario.fleet = api.fleet;
+    let scenario = scenario.commit();
+    let name = "a".parse().unwrap();
+    let mut reservations = scenario.fleet.snapshots[&name].reservations().clone();
+
+    // The pods of an earlier, higher count appear only now, and fill the node.
+    let mut objects = vec![node("n", 8)];
+    for i in 0..8 {
+        objects.push(pod(&format!("web-{i}"), "n", 1));
+    }
+    let mut scenario = scenario.fleet(&[cluster("a", objects)]).scaled(7);
+    let snapshot = scenario.fleet.snapshots.get_mut(&name).unwrap();
+    Arc::make_mut(snapshot).set_reservations(reservations.clone());
+    assert_eq!(scenario.replicas(), "a=5 +2");
+
+    reservations.retain(|id, _| *id == scenario.application);
+    let snapshot = scenario.fleet.snapshots.get_mut(&name).unwrap();
+    Arc::make_mut(snapshot).set_reservations(reservations);
+    assert_eq!(scenario.replicas(), "a=7");
 }

@@ -206,6 +206,10 @@ impl Scheduler {
             app.is_settled = false;
             self.queue.push(id.clone(), Priority::Progress);
         }
+        // An autoscaler's count is not followed during a move, and may not change again after it.
+        if result.changes_placement() && !result.stored.application.autoscaled.is_empty() {
+            self.queue.push(id.clone(), Priority::Progress);
+        }
         let next_advance = next_advance_time(&next.assignments, time);
         let decision_expires = app.decision_expires.filter(|expires| *expires >= time);
         match next_advance.into_iter().chain(decision_expires).min() {

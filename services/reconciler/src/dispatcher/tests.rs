@@ -4,11 +4,7 @@ use serde_json::Value;
 use skerry_model::{
     Digest, ObjectRef, RevisionNumber, Serial,
     feed::{Batch, Position},
-    plan::{
-        assignment::Assignment,
-        marker::{ContentMarker, Marker},
-        placement::Assignments,
-    },
+    plan::{assignment::Assignment, marker::Marker, placement::Assignments},
     spec::{
         cluster::ClusterHealth,
         revision::{Revision, RevisionObject},
@@ -129,11 +125,13 @@ fn empty_listing() -> Event {
 
 /// The cluster-watcher sees an application's ConfigMap, with the marker that a sync leaves.
 fn observed(name: &str, managed_fields_hash: u64) -> Event {
+    let desired = application(name);
+    let assignment = &desired.assignments.clusters[&cluster_name()];
     let object = ObservedObject {
         marker: Marker {
-            application: application(name).application.clone(),
+            application: desired.application.clone(),
             serial: Serial(1),
-            content: ContentMarker("abc".into()),
+            content: assignment.content_marker(&desired.assignments.revisions[0].objects[0]),
         },
         object: Default::default(),
         managed_fields_hash,
@@ -315,6 +313,37 @@ fn an_object_is_read_again_only_when_someone_else_changes_it() {
     assert!(harness.running.is_empty());
 
     harness.send(observed("web", FIELDS_HASH + 1));
+    assert_eq!(harness.finish_sync(None), 1);
+}
+
+#[test]
+fn the_view_stands_in_for_a_read_after_a_start_but_not_for_a_new_assignment() {
+    let mut harness = Harness::new();
+    harness.send(Event::FreezeChanged);
+    harness.send(cluster_added());
+    harness.send(empty_listing());
+    harness.send(observed("web", FIELDS_HASH));
+    harness.send(observed("api", FIELDS_HASH));
+    harness.send(assigned(&["web"]));
+    assert_eq!(harness.finish_sync(None), 0);
+
+    harness.send(assigned(&["api"]));
+    assert_eq!(harness.finish_sync(None), 1);
+}
+
+#[test]
+fn an_object_that_goes_while_a_sync_trusts_the_view_is_made_again() {
+    let mut harness = Harness::new();
+    harness.send(Event::FreezeChanged);
+    harness.send(cluster_added());
+    harness.send(empty_listing());
+    harness.send(observed("web", FIELDS_HASH));
+    harness.send(assigned(&["web"]));
+    harness.send(Event::Observations(ClusterDelta {
+        changes: vec![(config_map("web"), None)],
+        ..heartbeat()
+    }));
+    assert_eq!(harness.finish_sync(None), 0);
     assert_eq!(harness.finish_sync(None), 1);
 }
 

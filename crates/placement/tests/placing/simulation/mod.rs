@@ -73,8 +73,8 @@ fn the_invariants_hold_at_every_step_and_all_converges_once_the_faults_stop() {
 /// to any decision, assignment or stored form, even one that keeps the invariants.
 fn expected_plans_hash(seeds: &Range<u64>) -> Option<u64> {
     match (seeds.start, seeds.end) {
-        (0, 200) => Some(0x2c32_29cb_1d49_9688),
-        (0, 1000) => Some(0x428d_9b92_7f7b_ec0e),
+        (0, 200) => Some(0xa441_9a34_2004_a9d7),
+        (0, 1000) => Some(0x8e4e_7144_8838_6d36),
         _ => None,
     }
 }

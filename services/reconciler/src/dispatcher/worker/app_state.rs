@@ -35,6 +35,10 @@ pub(super) struct AppState {
     /// budget's limit, has changed at a later serial.
     pub serial: Serial,
     pub applied: AppliedCache,
+    /// The assignment came with a listing, and has not changed since. Only then may the
+    /// cluster-watcher's view stand in for `applied`: a later assignment may bring back an object
+    /// that was just deleted, and that the view still shows.
+    pub may_trust_view: bool,
     /// The removals, hooks and Job outcomes that earlier syncs have dealt with.
     pub journal: Journal,
     /// The objects that may have changed since they were applied. The next sync reads them.
@@ -69,6 +73,7 @@ impl AppState {
             desired,
             serial: Serial::default(),
             applied: AppliedCache::default(),
+            may_trust_view: false,
             journal: Journal::default(),
             dirty_objects: BTreeSet::new(),
             awaits_retry: false,

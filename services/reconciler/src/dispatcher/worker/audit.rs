@@ -57,10 +57,21 @@ impl ClusterWorker {
     }
 
     fn enqueue_if_drifted(&mut self, id: &AppId, key: &ObjectKey, view: &ObjectView) {
-        if let Some(app) = self.apps.get_mut(id)
-            && let Some(state) = app.applied.objects.get(key)
-            && needs_read(state, key, view, Trigger::WatchEvent)
-        {
+        let Some(app) = self.apps.get_mut(id) else {
+            return;
+        };
+        let may_have_drifted = match app.applied.objects.get(key) {
+            Some(state) => needs_read(state, key, view, Trigger::WatchEvent),
+            // A sync that is running may have taken the view's word that the object exists.
+            None => {
+                app.may_trust_view
+                    && self.syncing.contains(id)
+                    && app.assigns(&self.cluster, key)
+                    && !view.entries.contains_key(key)
+                    && !table::of(key).runs_once
+            }
+        };
+        if may_have_drifted {
             app.dirty_objects.insert(key.clone());
             self.queue.push(id, app.serial, Priority::Urgent);
         }

@@ -155,6 +155,8 @@ impl ClusterWorker {
             .map(|fields| fields.stamp);
         let serial = stamps.fold(assignment.serial, Serial::max);
         if app.serial != serial {
+            let is_first_assignment = app.serial == Serial::default();
+            app.may_trust_view = is_first_assignment && priority == Priority::Routine;
             app.serial = serial;
             app.reset_retry_delays(now);
             self.queue.push(id, serial, priority);

@@ -67,11 +67,14 @@ impl ClusterWorker {
         let fresh_view = context
             .view
             .filter(|view| view.is_fresh(context.now.instant));
-        let objects = app
-            .desired
-            .assignments
-            .objects(app.assignment(&self.cluster)?);
-        let unwatched = fill_from_view(&mut applied, objects, fresh_view);
+        let assignment = app.assignment(&self.cluster)?;
+        let objects = || app.desired.assignments.objects(assignment);
+        if app.may_trust_view
+            && let Some(view) = fresh_view
+        {
+            fill_from_view(&mut applied, objects(), view);
+        }
+        let unwatched = unwatched(objects(), fresh_view);
         for key in std::mem::take(&mut app.dirty_objects) {
             applied.mark_dirty(&key);
         }
@@ -112,21 +115,16 @@ impl ClusterWorker {
 
 /// Takes the cluster-watcher's word for the objects that the cache lacks, so that a restart does
 /// not read every object. The next audit checks those objects for drift.
-///
-/// Returns the objects whose existence the view can neither confirm nor rule out.
 fn fill_from_view<'a>(
     applied: &mut AppliedCache,
     objects: impl Iterator<Item = &'a RevisionObject>,
-    view: Option<&ObjectView>,
-) -> BTreeSet<ObjectKey> {
-    let mut unwatched = BTreeSet::new();
+    view: &ObjectView,
+) {
     for entry in objects {
         let key = &entry.object.key;
-        let Some(view) = view.filter(|view| view.header.covers(key)) else {
-            unwatched.insert(key.clone());
-            continue;
-        };
-        if let Some(observed) = view.entries.get(key) {
+        if view.header.covers(key)
+            && let Some(observed) = view.entries.get(key)
+        {
             applied
                 .objects
                 .entry(key.clone())
@@ -134,7 +132,22 @@ fn fill_from_view<'a>(
                     marker: observed.marker.clone(),
                     managed_fields_hash: None,
                 });
-        } else if entry.may_be_global {
+        }
+    }
+}
+
+/// The objects whose existence the view can neither confirm nor rule out.
+fn unwatched<'a>(
+    objects: impl Iterator<Item = &'a RevisionObject>,
+    view: Option<&ObjectView>,
+) -> BTreeSet<ObjectKey> {
+    let mut unwatched = BTreeSet::new();
+    for entry in objects {
+        let key = &entry.object.key;
+        let is_known = view.is_some_and(|view| {
+            view.header.covers(key) && (view.entries.contains_key(key) || !entry.may_be_global)
+        });
+        if !is_known {
             unwatched.insert(key.clone());
         }
     }
