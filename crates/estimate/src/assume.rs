@@ -65,7 +65,10 @@ impl NodeSnapshot {
     pub fn assume_pods(&mut self, context: &FitContext<'_>, count: u64) -> u64 {
         let workload = context.workload();
         let inventory = context.cluster.inventory;
-        let running = inventory.count_running_pods(workload);
+        let removed = self.removed_pods.get(&workload.key).copied().unwrap_or(0);
+        let running = inventory
+            .count_running_pods(workload)
+            .saturating_sub(removed);
         if running >= count {
             return count;
         }

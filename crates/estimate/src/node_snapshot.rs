@@ -39,6 +39,8 @@ pub struct NodeSnapshot {
     /// Whether some reserved pod did not fit, for any reason. This is true whenever `crowded_out`
     /// has an entry, and also if a quota or the real pods are in the way. It is never reset.
     pub(crate) overbooked: bool,
+    /// By workload, how many running pods were taken off the nodes as surplus.
+    pub(crate) removed_pods: BTreeMap<ObjectKey, u64>,
     /// The workloads that may have assumed pods.
     pub(crate) assumed_workloads: BTreeSet<ObjectKey>,
     /// The latest estimates on this snapshot. The cache is emptied when pods are assumed or
@@ -85,6 +87,7 @@ impl NodeSnapshot {
             uncreated_pods: BTreeMap::new(),
             crowded_out: BTreeSet::new(),
             overbooked: false,
+            removed_pods: BTreeMap::new(),
             assumed_workloads: BTreeSet::new(),
             estimate_cache: EstimateCache::default(),
         }
@@ -121,8 +124,10 @@ impl NodeSnapshot {
         self.estimate_cache = EstimateCache::default();
         let running = inventory.pods_of(workload).filter(|pod| pod.is_running());
         for pod in running.skip(keep as usize) {
-            if let Some(index) = self.node_index(&pod.node) {
-                self.nodes[index].remove_pod(pod);
+            if let Some(index) = self.node_index(&pod.node)
+                && self.nodes[index].remove_pod(pod)
+            {
+                *self.removed_pods.entry(workload.key.clone()).or_default() += 1;
             }
         }
     }
@@ -150,6 +155,7 @@ impl NodeSnapshot {
                 nodes: self.nodes.clone(),
                 uncreated_pods: self.uncreated_pods.clone(),
                 crowded_out: self.crowded_out.clone(),
+                removed_pods: self.removed_pods.clone(),
                 assumed_workloads: BTreeSet::new(),
                 estimate_cache: EstimateCache::default(),
                 ..*self

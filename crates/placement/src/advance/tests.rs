@@ -205,6 +205,35 @@ fn a_cluster_that_has_not_reported_does_not_stand_in_for_one_that_may_be_ready_b
 }
 
 #[test]
+fn a_job_that_changes_as_it_moves_is_not_started_in_the_cluster_that_it_leaves() {
+    let job = ObjectKey::new("batch", "Job", "default", "export");
+    let mut app = TestApp::running(&[("a", 1), ("b", 1)]);
+    let mut release = |digest: &str, cluster: &str| {
+        let object = ObjectRef {
+            key: job.clone(),
+            version: "v1".into(),
+        };
+        let mut objects = app.revision.objects.to_vec();
+        objects.retain(|entry| entry.object.key != job);
+        objects.push(RevisionObject::new(object, Digest(digest.into())));
+        objects.sort_by_key(|entry| entry.object.key.clone());
+        app.revision.objects = objects.into();
+        app.revision.number = app.revision.number.next();
+        let workload = WorkloadTarget {
+            requested: 1,
+            replicas: [(name(cluster), 1)].into(),
+            ..WorkloadTarget::default()
+        };
+        let target = app.target.as_mut().unwrap();
+        target.workloads.insert(job.clone(), workload);
+        app.step();
+        ["a", "b"].map(|cluster| app.assignment(cluster).assigned(&job))
+    };
+    assert_eq!(release("first", "a"), [Some(1), None]);
+    assert_eq!(release("second", "b"), [None, Some(1)]);
+}
+
+#[test]
 fn replicas_with_nowhere_to_go_stay() {
     let mut app = TestApp::running(&[("a", 3)]);
     app.set_target(&[], 3);

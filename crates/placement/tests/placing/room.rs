@@ -282,28 +282,42 @@ fn a_cluster_whose_pods_cannot_be_read_takes_nothing_new() {
     );
 }
 
-#[test]
-fn pods_above_the_target_are_no_room_once_another_application_has_reserved_their_place() {
-    let api = Scenario::new(&[deployment("api", 3, 1)], &[cpu_cluster("a", 8)]);
-    let api = api.named("api").commit();
-    let mut scenario = Scenario::new(&[web(5)], &[]);
-    scenario.fleet = api.fleet;
+/// Commits `workloads` to an empty cluster, beside an application that reserves `reserved` CPUs.
+/// Only then do the `pods` of an earlier, higher count appear, and fill the cluster's one node.
+fn with_late_pods(workloads: &[Value], reserved: u32, pods: &[(&str, u32)]) -> Scenario {
+    let cpu = pods.iter().map(|(_, count)| count).sum();
+    let other = Scenario::new(
+        &[deployment("other", reserved, 1)],
+        &[cpu_cluster("a", cpu)],
+    );
+    let mut scenario = Scenario::new(workloads, &[]);
+    scenario.fleet = other.named("other").commit().fleet;
     let scenario = scenario.commit();
     let name = "a".parse().unwrap();
-    let mut reservations = scenario.fleet.snapshots[&name].reservations().clone();
+    let reservations = scenario.fleet.snapshots[&name].reservations().clone();
 
-    // The pods of an earlier, higher count appear only now, and fill the node.
-    let mut objects = vec![node("n", 8)];
-    for i in 0..8 {
-        objects.push(pod(&format!("web-{i}"), "n", 1));
+    let mut objects = vec![node("n", cpu)];
+    for (workload, count) in pods {
+        for i in 0..*count {
+            objects.push(pod(&format!("{workload}-{i}"), "n", 1));
+        }
     }
-    let mut scenario = scenario.fleet(&[cluster("a", objects)]).scaled(7);
-    let snapshot = scenario.fleet.snapshots.get_mut(&name).unwrap();
-    Arc::make_mut(snapshot).set_reservations(reservations.clone());
-    assert_eq!(scenario.replicas(), "a=5 +2");
-
-    reservations.retain(|id, _| *id == scenario.application);
+    let mut scenario = scenario.fleet(&[cluster("a", objects)]);
     let snapshot = scenario.fleet.snapshots.get_mut(&name).unwrap();
     Arc::make_mut(snapshot).set_reservations(reservations);
-    assert_eq!(scenario.replicas(), "a=7");
+    scenario
+}
+
+#[test]
+fn pods_above_the_target_are_no_room_once_another_application_has_reserved_their_place() {
+    let scaled_up = |reserved| with_late_pods(&[web(5)], reserved, &[("web", 8)]).scaled(7);
+    assert_eq!(scaled_up(0).replicas(), "a=7");
+    assert_eq!(scaled_up(2).replicas(), "a=6 +1");
+    assert_eq!(scaled_up(3).replicas(), "a=5 +2");
+
+    let both = |replicas| [deployment("api", replicas, 1), web(replicas)];
+    let scenario = with_late_pods(&both(1), 2, &[("api", 3), ("web", 3)]).manifests(&both(3));
+    let workloads = scenario.plan().target.workloads;
+    let placed: u64 = workloads.values().map(|workload| workload.placed()).sum();
+    assert_eq!(placed, 4);
 }

@@ -328,6 +328,10 @@ fn the_view_stands_in_for_a_read_after_a_start_but_not_for_a_new_assignment() {
     assert_eq!(harness.finish_sync(None), 0);
 
     harness.send(assigned(&["api"]));
+    assert_eq!(
+        harness.running[0].possibly_existing,
+        [config_map("api")].into()
+    );
     assert_eq!(harness.finish_sync(None), 1);
 }
 

@@ -72,24 +72,6 @@ fn a_job_runs_in_a_cluster_of_the_earliest_stage() {
 }
 
 #[test]
-fn a_job_that_changes_as_it_moves_runs_only_where_it_goes() {
-    for seconds_before_the_change in [2, 60] {
-        let mut fleet = TestFleet::on("a");
-        fleet.set_policy("a", "workloads: [{kind: Job, movable: true}]");
-        fleet.apply(&[web(2), job("migrate", "1")]);
-        assert_contains(fleet.run_for(seconds_before_the_change), "a+migrate");
-        fleet.set_policy("b", "workloads: [{kind: Job, movable: true}]");
-        fleet.apply(&[web(2), job("migrate", "2")]);
-        let log = fleet.run();
-        let runs: Vec<&str> = log
-            .split(' ')
-            .filter(|entry| entry.ends_with("+migrate"))
-            .collect();
-        assert_eq!(runs, ["b+migrate"], "{log}");
-    }
-}
-
-#[test]
 fn an_end_that_was_not_seen_is_unknown_and_is_not_repeated() {
     let mut fleet = TestFleet::on("a");
     fleet.apply(&[job("migrate", "1")]);

@@ -37,8 +37,8 @@ pub struct SyncRequest {
     /// The objects of other applications that the removals could affect. `None` until every
     /// application's desired state has arrived.
     pub neighbours: Option<Vec<Neighbour>>,
-    /// The objects whose existence the cluster-watcher can neither confirm nor rule out.
-    pub unwatched: BTreeSet<ObjectKey>,
+    /// The objects that are not in `applied`, and that the cluster-watcher sees or cannot rule out.
+    pub possibly_existing: BTreeSet<ObjectKey>,
 }
 
 impl SyncRequest {

@@ -65,7 +65,7 @@ impl SyncRecorder {
 
     /// Records that a read has found no such object in the member.
     pub fn record_absent(&mut self, key: &ObjectKey) {
-        self.request.unwatched.remove(key);
+        self.request.possibly_existing.remove(key);
     }
 
     /// The marker that an apply of this object leaves on it.
@@ -88,7 +88,7 @@ impl SyncRecorder {
         let applied = &mut self.request.applied;
         let state = applied.objects.get(key);
         let expectation = Expectation {
-            may_exist: state.is_some() || self.request.unwatched.contains(key),
+            may_exist: state.is_some() || self.request.possibly_existing.contains(key),
             was_applied: options.applied
                 || state.and_then(ObjectState::last_content) == Some(&content),
             may_repair: !options.paused && !options.keep_drift && applied.may_repair(key, now),

@@ -74,7 +74,7 @@ impl ClusterWorker {
         {
             fill_from_view(&mut applied, objects(), view);
         }
-        let unwatched = unwatched(objects(), fresh_view);
+        let possibly_existing = possibly_existing(&applied, objects(), fresh_view);
         for key in std::mem::take(&mut app.dirty_objects) {
             applied.mark_dirty(&key);
         }
@@ -87,7 +87,7 @@ impl ClusterWorker {
             journal: app.journal.clone(),
             resends_rejected: app.is_time_to_resend(context.now),
             neighbours,
-            unwatched,
+            possibly_existing,
         })
     }
 
@@ -136,22 +136,20 @@ fn fill_from_view<'a>(
     }
 }
 
-/// The objects whose existence the view can neither confirm nor rule out.
-fn unwatched<'a>(
+/// The objects that `applied` lacks, and that the view shows or cannot rule out.
+fn possibly_existing<'a>(
+    applied: &AppliedCache,
     objects: impl Iterator<Item = &'a RevisionObject>,
     view: Option<&ObjectView>,
 ) -> BTreeSet<ObjectKey> {
-    let mut unwatched = BTreeSet::new();
+    let mut keys = BTreeSet::new();
     for entry in objects {
         let key = &entry.object.key;
-        let is_known = view.is_some_and(|view| {
-            view.header.covers(key) && (view.entries.contains_key(key) || !entry.may_be_global)
-        });
-        if !is_known {
-            unwatched.insert(key.clone());
+        if !applied.objects.contains_key(key) && (entry.may_be_global || may_exist(key, view)) {
+            keys.insert(key.clone());
         }
     }
-    unwatched
+    keys
 }
 
 /// Whether the view shows the object, or cannot rule it out.
