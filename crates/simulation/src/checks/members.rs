@@ -81,8 +81,9 @@ impl MemberChecks {
                 ready += workload.map_or(0, |workload| workload.ready_pods(now));
                 let assignment = placement.and_then(|placed| placed.assignments.clusters.get(name));
                 let serial = member.synced_serials.get(id);
-                is_carried_out &=
-                    assignment.is_none_or(|assignment| serial == Some(&assignment.serial));
+                is_carried_out &= assignment.is_none_or(|assignment| {
+                    serial == Some(&assignment.serial) && !assignment.holds_back(key)
+                });
             }
             let history = self.apps.entry(id.clone()).or_default();
             if history.retried != row.application.retried {

@@ -80,6 +80,14 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
     if before.decision.target.failback.is_some() {
         return;
     }
+    // So does a return to the cluster that a Job could not leave, since workloads run together.
+    let former_clusters = &before.decision.target.clusters;
+    let rejoins_its_job = targeted_replicas(&write.after).keys().any(|name| {
+        former_clusters.contains(name) && !targeted_replicas(before).contains_key(name)
+    });
+    if rejoins_its_job {
+        return;
+    }
     // The policy that the planner used is no longer known once the user has edited it again.
     let Some(row) = env.database.applications.get(id) else {
         return;

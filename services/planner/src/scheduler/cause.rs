@@ -18,7 +18,10 @@ use skerry_model::{
     },
     text,
 };
-use skerry_placement::{fleet::Fleet, policy_allows};
+use skerry_placement::{
+    fleet::{FailoverState, Fleet},
+    policy_allows,
+};
 
 /// What happened to a cluster longer ago than this is not taken for the cause of a decision,
 /// unless it ruled the cluster out.
@@ -104,12 +107,17 @@ impl<'a> TargetChange<'a> {
         }
     }
 
-    /// Whether the cluster is unreachable, and the policy would otherwise still allow it.
+    /// Whether the cluster has been unreachable for the policy's delay, and the policy would
+    /// otherwise still allow it.
     fn is_lost(&self, name: &ClusterName) -> bool {
         let Some(snapshot) = self.fleet.snapshots.get(name) else {
             return false;
         };
-        snapshot.failover_state.is_some() && policy_allows(self.policy, &snapshot.cluster)
+        let Some(FailoverState::Counted { since, .. }) = snapshot.failover_state else {
+            return false;
+        };
+        self.policy.failover.after().after(since) <= self.now
+            && policy_allows(self.policy, &snapshot.cluster)
     }
 
     /// A reason for each cap on a workload's replicas that the new target sets or changes.
@@ -187,6 +195,14 @@ mod tests {
 
     /// The cause of a move from `a` to `b`, a day after `edit` was made to `a`.
     fn cause_after(edit: impl FnOnce(&mut Cluster)) -> (String, String) {
+        cause_with(edit, None)
+    }
+
+    /// The same, if `a`'s failover clock has counted for `outage`.
+    fn cause_with(
+        edit: impl FnOnce(&mut Cluster),
+        outage: Option<SignedDuration>,
+    ) -> (String, String) {
         let mut fleet = Fleet::default();
         for name in ["a", "b"] {
             let metadata = json!({"name": name, "labels": {"env": "prod"}});
@@ -199,6 +215,13 @@ mod tests {
         let cluster = &mut Arc::make_mut(fleet.snapshots.values_mut().next().unwrap()).cluster;
         edit(cluster);
         let now = cluster.update_time.max(cluster.health.since) + SignedDuration::from_hours(24);
+        if let Some(counted) = outage {
+            let snapshot = Arc::make_mut(fleet.snapshots.values_mut().next().unwrap());
+            snapshot.failover_state = Some(FailoverState::Counted {
+                since: now - counted,
+                applications: 1,
+            });
+        }
         let policy =
             PolicySpec::parse(json!({"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}))
                 .unwrap();
@@ -221,6 +244,13 @@ mod tests {
         let before = cluster.clone();
         edit(cluster);
         cluster.record_author(&before, author);
+    }
+
+    #[test]
+    fn a_move_out_of_an_unreachable_cluster_is_a_failover_only_once_that_is_due() {
+        let after = |minutes| cause_with(|_| {}, Some(SignedDuration::from_mins(minutes))).0;
+        assert_eq!(after(5), "failed over from a, which stayed unreachable");
+        assert_eq!(after(4), "the fleet changed");
     }
 
     #[test]
