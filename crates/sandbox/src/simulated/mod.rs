@@ -12,17 +12,22 @@ mod routes;
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
+use axum::serve::ListenerExt;
 pub use fixtures::Fixtures;
 use objects::{Key, Objects};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
+/// If all members shared one port, a burst of connections would overflow its accept queue. Those
+/// that are dropped are tried again only after seconds, which no real fleet would cause.
+const MEMBERS_PER_PORT: usize = 10;
+
 /// A fleet of simulated members. Dropping it stops their server.
 pub struct Simulated {
     pub members: Arc<[Member]>,
-    address: SocketAddr,
-    _server: JoinSet<()>,
+    addresses: Vec<SocketAddr>,
+    _servers: JoinSet<()>,
 }
 
 /// One simulated cluster: its objects, how it answers, and what it has been asked.
@@ -82,23 +87,26 @@ impl Simulated {
         let members: Arc<[Member]> = (0..count)
             .map(|i| Member::new(format!("sim-{i}"), fixtures))
             .collect();
-        let socket = TcpListener::bind("127.0.0.1:0").await?;
-        let address = socket.local_addr()?;
-        let router = routes::router(Arc::clone(&members));
-        let mut server = JoinSet::new();
-        let socket =
-            axum::serve::ListenerExt::tap_io(socket, |connection| _ = connection.set_nodelay(true));
-        server.spawn(async { _ = axum::serve(socket, router).await });
+        let mut addresses = Vec::new();
+        let mut servers = JoinSet::new();
+        for _ in 0..count.div_ceil(MEMBERS_PER_PORT) {
+            let socket = TcpListener::bind("127.0.0.1:0").await?;
+            addresses.push(socket.local_addr()?);
+            let socket = socket.tap_io(|connection| _ = connection.set_nodelay(true));
+            let router = routes::router(Arc::clone(&members));
+            servers.spawn(async { _ = axum::serve(socket, router).await });
+        }
         Ok(Self {
             members,
-            address,
-            _server: server,
+            addresses,
+            _servers: servers,
         })
     }
 
     /// The API server URL of the member with this index.
     pub fn url(&self, member: usize) -> String {
-        format!("http://{}/{member}", self.address)
+        let address = self.addresses[member / MEMBERS_PER_PORT];
+        format!("http://{address}/{member}")
     }
 }
 
