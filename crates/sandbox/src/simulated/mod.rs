@@ -1,4 +1,4 @@
-//! Simulates member clusters, with one server on loopback that speaks enough of the Kubernetes API
+//! Simulates member clusters, with servers on loopback that speak enough of the Kubernetes API
 //! for Skerry's services.
 //!
 //! They are for scale, and for failures that a real API server cannot be made to show. Nothing is
@@ -23,7 +23,7 @@ use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 /// that are dropped are tried again only after seconds, which no real fleet would cause.
 const MEMBERS_PER_PORT: usize = 10;
 
-/// A fleet of simulated members. Dropping it stops their server.
+/// A fleet of simulated members. Dropping it stops their servers.
 pub struct Simulated {
     pub members: Arc<[Member]>,
     addresses: Vec<SocketAddr>,
