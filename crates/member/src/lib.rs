@@ -22,7 +22,7 @@ mod scope;
 mod watch;
 mod writable_kinds;
 
-pub use client::{FreezeSwitch, Member, WriteGuard, transport};
+pub use client::{CallLimit, FreezeSwitch, Member, WriteGuard, transport};
 pub use error::{DecodeProblem, Error};
 pub use json::Decoded;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

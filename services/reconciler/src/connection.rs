@@ -4,10 +4,17 @@
 use std::sync::Arc;
 
 use skerry_api::internal::GetCredentialRequest;
-use skerry_member::{FreezeSwitch, Member};
+use skerry_member::{CallLimit, FreezeSwitch, Member};
 use skerry_model::ClusterName;
 use skerry_runtime::{Component, Peers, ServiceError};
 use tokio::sync::OnceCell;
+
+/// What restrains the clients of all members together.
+pub(crate) struct ClientLimits {
+    /// Writes fail while this says that the fleet is frozen.
+    pub freeze_switch: FreezeSwitch,
+    pub calls: CallLimit,
+}
 
 /// A lazily built client, which all the syncs in one cluster share.
 #[derive(Default)]
@@ -26,22 +33,22 @@ impl Connection {
         })
     }
 
-    /// The client. Its writes fail while `freeze_switch` says that the fleet is frozen.
+    /// The client, which is built if this is its first use.
     pub async fn member(
         &self,
         peers: &Peers,
-        freeze_switch: &FreezeSwitch,
+        limits: &ClientLimits,
         cluster: &ClusterName,
     ) -> Result<&Member, ServiceError> {
         self.member
-            .get_or_try_init(|| Box::pin(self.connect(peers, freeze_switch, cluster)))
+            .get_or_try_init(|| Box::pin(self.connect(peers, limits, cluster)))
             .await
     }
 
     async fn connect(
         &self,
         peers: &Peers,
-        freeze_switch: &FreezeSwitch,
+        limits: &ClientLimits,
         cluster: &ClusterName,
     ) -> Result<Member, ServiceError> {
         let request = GetCredentialRequest {
@@ -55,6 +62,9 @@ impl Connection {
         {
             return Ok(former.clone());
         }
-        Ok(Member::new(&credential)?.with_freeze_switch(freeze_switch))
+        let member = Member::new(&credential)?
+            .with_freeze_switch(&limits.freeze_switch)
+            .with_call_limit(&limits.calls);
+        Ok(member)
     }
 }

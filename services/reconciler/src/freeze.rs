@@ -62,8 +62,12 @@ impl Freeze {
     /// Sets the switch, and wakes the driver if the answer has changed.
     fn set(&self, frozen: bool) {
         self.switch.set_frozen(frozen);
-        self.is_frozen
+        let has_changed = self
+            .is_frozen
             .send_if_modified(|known| known.replace(frozen) != Some(frozen));
+        if has_changed {
+            tracing::info!(frozen, "learned whether the fleet is frozen");
+        }
     }
 }
 

@@ -23,12 +23,14 @@ use skerry_api::internal::{
     freeze_service_server::FreezeServiceServer, outcome_service_server::OutcomeServiceServer,
     survey_service_server::SurveyServiceServer,
 };
+use skerry_member::CallLimit;
 use skerry_runtime::{
     Context, MemberRuntime, Service, ServiceError, StartError, telemetry::metrics,
 };
 
 use crate::{
     api::{ResultsApi, SurveyApi},
+    connection::ClientLimits,
     driver::{Driver, ResultCache},
     freeze::Freeze,
     sync::SyncContext,
@@ -41,7 +43,10 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
     let sync_context = Arc::new(SyncContext {
         installation: context.store.installation().into(),
         peers: context.peers.clone(),
-        freeze_switch: freeze.switch.clone(),
+        client_limits: ClientLimits {
+            freeze_switch: freeze.switch.clone(),
+            calls: CallLimit::default(),
+        },
         manifests: Default::default(),
         clearance: Default::default(),
         deleted_orphans: metrics::counter(

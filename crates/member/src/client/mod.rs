@@ -1,13 +1,15 @@
 //! Builds the client for one member cluster, and gives each of its calls a deadline.
 
+mod call_limit;
 mod config;
 mod freeze;
 mod guard;
 mod throttle;
 mod transport;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
+pub use call_limit::CallLimit;
 pub use freeze::FreezeSwitch;
 pub use guard::WriteGuard;
 use http::{
@@ -23,7 +25,7 @@ use tokio::time::Instant;
 use tower::ServiceBuilder;
 pub use transport::transport;
 
-use self::throttle::Throttle;
+use self::{call_limit::CallPermit, throttle::Throttle};
 use crate::{Error, Resource};
 
 /// How long one watch request lasts. Load balancers silently drop a connection that has been quiet
@@ -40,6 +42,7 @@ pub struct Member {
     pub(crate) resources: Arc<Mutex<HashMap<ApiKind, Resource>>>,
     pub(crate) throttle: Arc<Throttle>,
     pub(crate) edit_role: Arc<tokio::sync::Mutex<Option<CachedEditRole>>>,
+    call_limit: CallLimit,
     write_guard: Option<Arc<dyn WriteGuard>>,
     /// The `Authorization` header of every request, if the credential has a token.
     authorization: Arc<Mutex<Option<HeaderValue>>>,
@@ -78,6 +81,7 @@ impl Member {
             resources: Arc::default(),
             throttle,
             edit_role: Arc::default(),
+            call_limit: CallLimit::default(),
             write_guard: None,
             authorization,
             tokenless_credential: without_token(credential).into(),
@@ -103,18 +107,31 @@ impl Member {
         Ok(())
     }
 
-    /// Makes a call once the throttle allows it. That wait does not count toward the timeout.
+    /// Makes a call once it may start. That wait does not count toward the timeout.
     pub(crate) async fn with_timeout<T, E: Into<Error>>(
         &self,
         seconds: u64,
         call: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Error> {
-        self.throttle.wait().await;
-        let Ok(answer) = tokio::time::timeout(Duration::from_secs(seconds), call).await else {
+        let permit = self.wait_for_permit().await;
+        let call = pin!(tokio::time::timeout(Duration::from_secs(seconds), call));
+        let Ok(answer) = permit.run(call).await else {
             self.throttle.record_no_response();
             return Err(Error::Deadline(seconds));
         };
         answer.map_err(Into::into)
+    }
+
+    /// Waits until both the member's throttle and the limit on calls allow a call.
+    async fn wait_for_permit(&self) -> CallPermit {
+        loop {
+            self.throttle.wait().await;
+            let permit = self.call_limit.acquire().await;
+            // The member may have asked for a pause while this call was waiting for the permit.
+            if !self.throttle.is_paused() {
+                return permit;
+            }
+        }
     }
 }
 

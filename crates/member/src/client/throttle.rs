@@ -77,6 +77,10 @@ impl Throttle {
         }
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.end_of_pause().is_some()
+    }
+
     fn end_of_pause(&self) -> Option<Instant> {
         self.0
             .lock()

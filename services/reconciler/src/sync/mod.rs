@@ -25,19 +25,19 @@ use std::sync::Arc;
 pub(crate) use app_sync::sync_application;
 pub(crate) use mark_guard::SharedMarkState;
 pub(crate) use orphan_gc::collect_orphans;
-use skerry_member::{FreezeSwitch, Member};
+use skerry_member::Member;
 use skerry_model::ClusterName;
 use skerry_runtime::{Peers, ServiceError, telemetry::metrics::IntCounter};
 
 use self::{clearance::Clearance, manifests::ManifestCache};
-use crate::connection::Connection;
+use crate::connection::{ClientLimits, Connection};
 
 /// What the calls to all members share, for the life of the process.
 pub(crate) struct SyncContext {
     /// The value of the installation label on every object that this installation writes.
     pub installation: Arc<str>,
     pub peers: Peers,
-    pub freeze_switch: FreezeSwitch,
+    pub client_limits: ClientLimits,
     pub manifests: ManifestCache,
     pub clearance: Clearance,
     pub deleted_orphans: IntCounter,
@@ -51,7 +51,7 @@ impl SyncContext {
         cluster: &ClusterName,
     ) -> Result<&'a Member, ServiceError> {
         connection
-            .member(&self.peers, &self.freeze_switch, cluster)
+            .member(&self.peers, &self.client_limits, cluster)
             .await
     }
 }
