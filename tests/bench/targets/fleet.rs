@@ -106,7 +106,7 @@ impl Fleet {
         deployment["spec"]["template"]["spec"]["containers"][0]["image"] == tag
     }
 
-    /// Adds applications until there are so many, and returns how long summary took for all to be
+    /// Adds applications until there are so many, and returns how long it took for all to be
     /// ready.
     pub fn grow(&mut self, plane: &ControlPlane, applications: usize) -> Duration {
         let started = Instant::now();

@@ -33,7 +33,7 @@ use super::{
 };
 use crate::internal;
 
-impl From<DesiredState> for internal::DesiredState {
+impl From<DesiredState> for internal::Orders {
     fn from(state: DesiredState) -> Self {
         let assignments = &state.assignments;
         let current_jobs = assignments.jobs.iter().filter(|run| !run.superseded);
@@ -76,10 +76,10 @@ impl From<DesiredState> for internal::DesiredState {
     }
 }
 
-impl TryFrom<internal::DesiredState> for DesiredState {
+impl TryFrom<internal::Orders> for DesiredState {
     type Error = Invalid;
 
-    fn try_from(wire: internal::DesiredState) -> Result<Self, Invalid> {
+    fn try_from(wire: internal::Orders) -> Result<Self, Invalid> {
         let revisions = wire.revisions.into_iter().map(revision_from_wire);
         let rules = wire
             .rules
@@ -146,7 +146,7 @@ impl TryFrom<internal::WatchOrdersResponse> for Batch<AppId, Arc<DesiredState>> 
     }
 }
 
-impl From<&BudgetAllocation> for internal::BudgetAllocation {
+impl From<&BudgetAllocation> for internal::Lending {
     fn from(allocation: &BudgetAllocation) -> Self {
         Self {
             allowance: allocation.allowance,
@@ -155,10 +155,10 @@ impl From<&BudgetAllocation> for internal::BudgetAllocation {
     }
 }
 
-impl TryFrom<internal::BudgetAllocation> for BudgetAllocation {
+impl TryFrom<internal::Lending> for BudgetAllocation {
     type Error = Invalid;
 
-    fn try_from(wire: internal::BudgetAllocation) -> Result<Self, Invalid> {
+    fn try_from(wire: internal::Lending) -> Result<Self, Invalid> {
         Ok(Self {
             allowance: wire.allowance,
             grants: parse_map("loans", wire.loans, |grant| Ok(grant_from_wire(grant)))?,
@@ -169,15 +169,15 @@ impl TryFrom<internal::BudgetAllocation> for BudgetAllocation {
 
 /// Converts one cluster's share of a fleet-wide PodDisruptionBudget, which is how many of that
 /// cluster's pods may be down. On the wire, the shares of a budget are its `loans`.
-fn grant_to_wire(grant: &BudgetGrant) -> internal::BudgetGrant {
-    internal::BudgetGrant {
+fn grant_to_wire(grant: &BudgetGrant) -> internal::Loan {
+    internal::Loan {
         share: grant.share,
         held: grant.held,
         queue_time: grant.queue_time.and_then(to_timestamp),
     }
 }
 
-fn grant_from_wire(wire: internal::BudgetGrant) -> BudgetGrant {
+fn grant_from_wire(wire: internal::Loan) -> BudgetGrant {
     BudgetGrant {
         share: wire.share,
         held: wire.held,

@@ -107,15 +107,15 @@ fn progress_from_wire(wire: internal::Progress) -> Result<Progress, Invalid> {
     })
 }
 
-fn pdb_status_to_wire(status: &PdbStatus) -> internal::PdbStatus {
-    internal::PdbStatus {
+fn pdb_status_to_wire(status: &PdbStatus) -> internal::Census {
+    internal::Census {
         healthy: status.healthy,
         expected: status.expected,
         stamp: status.stamp.map(|serial| serial.0),
     }
 }
 
-fn pdb_status_from_wire(wire: internal::PdbStatus) -> PdbStatus {
+fn pdb_status_from_wire(wire: internal::Census) -> PdbStatus {
     PdbStatus {
         healthy: wire.healthy,
         expected: wire.expected,

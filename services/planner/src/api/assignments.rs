@@ -64,7 +64,7 @@ impl WatchedShards {
 
     /// An application's desired state in the watched clusters. A watcher of all clusters gets it
     /// even if the application is in none.
-    fn desired_state(self, placement: &Placement) -> Option<internal::DesiredState> {
+    fn desired_state(self, placement: &Placement) -> Option<internal::Orders> {
         let mut desired = placement.desired_state();
         let assignments = &mut desired.assignments.clusters;
         assignments.retain(|name, _| self.clusters.has(name));
