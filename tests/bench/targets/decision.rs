@@ -57,7 +57,7 @@ pub fn run() {
         "For a pod shape that has been seen",
         median(|_| 2000),
         "ms",
-        AtMost(1.0),
+        AtMost(0.5),
     );
     row(
         "For a pod shape not seen before",

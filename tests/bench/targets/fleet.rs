@@ -1,20 +1,26 @@
 //! Sets up a simulated fleet, in groups of 20 clusters. Each application has ten replicas on ten
-//! clusters of one group.
+//! clusters. Most policies admit only one group, and some admit every cluster.
 
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use skerry_api::{client::Client, v1};
+use skerry_model::AppId;
 use skerry_sandbox::simulated::{Fixtures, Member, Simulated, Traffic};
 
 use crate::{
+    churn::Churn,
     harness::{RUNTIME, call, manifests::*, simulated},
     plane::ControlPlane,
     report::until,
 };
 
 const GROUP_SIZE: usize = 20;
+/// Of so many applications in a group, one has the policy that admits every cluster.
+const APPLICATIONS_PER_FLEET_WIDE: usize = 10;
+/// How many pods each member has, unless a benchmark says otherwise.
+const PODS: usize = 1000;
 /// How many clusters each application is placed on.
 pub const COPIES: usize = 10;
 pub const FAILOVER_AFTER: Duration = Duration::from_secs(10);
@@ -24,45 +30,69 @@ pub struct Fleet {
     pub simulated: Simulated,
     /// How many applications have been applied.
     pub applications: usize,
+    pods_per_member: usize,
+    /// `None` while the members are kept still.
+    churn: Option<Churn>,
 }
 
 impl Fleet {
-    /// Joins the clusters and stores a policy for each group. Returns once every cluster has been
-    /// listed.
+    /// Joins the clusters, stores each group's policies, and starts the churn. Returns once every
+    /// cluster has been listed.
     pub fn join(plane: &ControlPlane, clusters: usize) -> Self {
+        Self::join_with_pods(plane, clusters, PODS)
+    }
+
+    pub fn join_with_pods(plane: &ControlPlane, clusters: usize, pods_per_member: usize) -> Self {
         let fixtures = Fixtures {
             nodes: 100,
-            pods: 1000,
+            pods: pods_per_member,
             pod_bytes: 0,
         };
         let labels = |i: usize| [("group".into(), (i / GROUP_SIZE).to_string())].into();
         let simulated = simulated::join_labelled(&plane.skerry, clusters, fixtures, labels);
         for group in 0..clusters / GROUP_SIZE {
-            let spec = json!({
-                "clusters": {
-                    "selector": {"matchLabels": {"group": group.to_string()}},
-                    "count": {"max": COPIES},
-                },
-                "failover": {"after": format!("{}s", FAILOVER_AFTER.as_secs())},
-            });
-            plane
-                .skerry
-                .run(
-                    &format!("policy apply -n team-{group} -f -"),
-                    &policy(spec).to_string(),
-                )
-                .unwrap();
+            let own_group = json!({"matchLabels": {"group": group.to_string()}});
+            let any_group = json!({"matchExpressions": [{"key": "group", "operator": "Exists"}]});
+            store_policy(plane, group, "group", &own_group);
+            store_policy(plane, group, "fleet", &any_group);
         }
-        let fleet = Self {
+        let mut fleet = Self {
             simulated,
             applications: 0,
+            pods_per_member,
+            churn: None,
         };
+        fleet.start_churn();
         fleet.settle(plane);
         fleet
     }
 
+    pub fn start_churn(&mut self) {
+        self.churn = Some(Churn::start(&self.simulated.members, self.pods_per_member));
+    }
+
+    pub fn stop_churn(&mut self) {
+        self.churn = None;
+    }
+
+    fn groups(&self) -> usize {
+        self.simulated.members.len() / GROUP_SIZE
+    }
+
+    /// Whether application `i` may run in every cluster. The first of each group may not.
+    fn is_fleet_wide(&self, i: usize) -> bool {
+        let rank_in_group = i / self.groups();
+        rank_in_group % APPLICATIONS_PER_FLEET_WIDE == 1
+    }
+
     fn group_of(&self, i: usize) -> usize {
-        i % (self.simulated.members.len() / GROUP_SIZE)
+        i % self.groups()
+    }
+
+    pub fn id(&self, i: usize) -> AppId {
+        format!("team-{}/app-{i}", self.group_of(i))
+            .parse()
+            .unwrap()
     }
 
     /// The resource name of an application.
@@ -85,7 +115,12 @@ impl Fleet {
             "spec.template.spec.containers.0.resources.requests.cpu",
             cpu,
         );
-        let policy = format!("namespaces/{namespace}/policies/rules");
+        let policy_name = if self.is_fleet_wide(i) {
+            "fleet"
+        } else {
+            "group"
+        };
+        let policy = format!("namespaces/{namespace}/policies/{policy_name}");
         let workload = image(workload, tag);
         simulated::apply_under(client, &format!("{namespace}/{app}"), policy, &[workload]).await
     }
@@ -93,7 +128,12 @@ impl Fleet {
     /// How many members hold an application with this image.
     pub fn holding(&self, i: usize, tag: &str) -> usize {
         let first = self.group_of(i) * GROUP_SIZE;
-        self.simulated.members[first..first + GROUP_SIZE]
+        let admitted = if self.is_fleet_wide(i) {
+            &self.simulated.members
+        } else {
+            &self.simulated.members[first..first + GROUP_SIZE]
+        };
+        admitted
             .iter()
             .filter(|member| self.holds(member, i, tag))
             .count()
@@ -174,4 +214,15 @@ impl Fleet {
     pub fn reads(&self) -> usize {
         self.traffic().map(|traffic| traffic.reads).sum()
     }
+}
+
+/// Stores a policy in the namespace of this group.
+fn store_policy(plane: &ControlPlane, group: usize, name: &str, selector: &Value) {
+    let spec = json!({
+        "clusters": {"selector": selector, "count": {"max": COPIES}},
+        "failover": {"after": format!("{}s", FAILOVER_AFTER.as_secs())},
+    });
+    let policy = with(policy(spec), "metadata.name", name);
+    let command = format!("policy apply -n team-{group} -f -");
+    plane.skerry.run(&command, &policy.to_string()).unwrap();
 }

@@ -1,11 +1,10 @@
-//! Measures how cost grows with the fleet, and how it divides among the replicas of a service.
+//! Measures how cost grows with the fleet.
 
 use std::time::Instant;
 
 use crate::{
     fleet::Fleet,
-    harness::served::SERVICES,
-    plane::{ControlPlane, cpu_seconds, pss_mib},
+    plane::{ControlPlane, PLANNER},
     report::{Target::AtMost, *},
 };
 
@@ -69,27 +68,22 @@ pub fn tenfold() {
         "x",
         TENFOLD,
     );
+
+    let few_pods = planner_memory(1000);
+    let many_pods = planner_memory(10_000);
+    row(
+        "Ten times the pods: the planner's memory",
+        many_pods / few_pods,
+        "x",
+        AtMost(1.1),
+    );
+    detail(format!("{few_pods:.0} MiB, and then {many_pods:.0} MiB"));
 }
 
-pub fn replicas() {
-    heading(
-        "200 simulated members and 2,000 applications: each replica's CPU seconds, and its MiB",
-    );
-    for replicas in 1..=3 {
-        let plane = ControlPlane::start(&format!("replicas-{replicas}"), replicas);
-        let mut fleet = Fleet::join(&plane, 200);
-        let time = fleet.grow(&plane, 2000);
-        println!(
-            "  {replicas} of each service: ready in {time:.1?}; Postgres takes {:.1} s",
-            plane.cpu().postgres
-        );
-        for (service, processes) in SERVICES.iter().zip(&plane.served) {
-            let mut usage = Vec::new();
-            for process in processes {
-                let id = process.daemon.0.id();
-                usage.push(format!("{:.1} s, {:.0} MiB", cpu_seconds(id), pss_mib(id)));
-            }
-            detail(format!("{service}: {}", usage.join("; ")));
-        }
-    }
+/// The planner's MiB with 100 clusters of so many pods, and 1,000 applications.
+fn planner_memory(pods_per_member: usize) -> f64 {
+    let plane = ControlPlane::start(&format!("pods-{pods_per_member}"), 1);
+    let mut fleet = Fleet::join_with_pods(&plane, 100, pods_per_member);
+    fleet.grow(&plane, 1000);
+    plane.memory().services[PLANNER]
 }

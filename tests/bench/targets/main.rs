@@ -9,6 +9,7 @@
 #[path = "../../e2e/harness/mod.rs"]
 mod harness;
 
+mod churn;
 mod decision;
 mod events;
 mod fleet;
@@ -16,6 +17,7 @@ mod growth;
 mod plane;
 mod reads;
 mod real;
+mod replicas;
 mod report;
 mod scale;
 mod upsets;
@@ -29,7 +31,7 @@ const PARTS: [(&str, fn()); 5] = [
     ("decision", decision::run),
     ("scale", scale::run),
     ("growth", growth::tenfold),
-    ("replicas", growth::replicas),
+    ("replicas", replicas::run),
 ];
 
 fn main() {

@@ -11,6 +11,9 @@ use crate::{
     report::until,
 };
 
+/// The planner's place in `SERVICES`.
+pub const PLANNER: usize = 1;
+
 /// Skerry's four services, each replica in a process of its own, and their Postgres.
 pub struct ControlPlane {
     /// Each service's replicas, in the order of `SERVICES`.
@@ -103,7 +106,7 @@ impl ControlPlane {
     fn launch(&mut self, replicas: usize) {
         self.served =
             SERVICES.map(|service| (0..replicas).map(|_| self.skerry.launch(service)).collect());
-        self.skerry.point_at(&self.served[1]);
+        self.skerry.point_at(&self.served[PLANNER]);
     }
 
     /// Stops the services and Postgres, and returns as soon as all have been started again.
@@ -116,7 +119,7 @@ impl ControlPlane {
     /// A client of one of the planner's replicas. Successive values of `turn` go through them all.
     pub fn planner(&self, turn: usize) -> Client {
         client(
-            &self.served[1][turn % self.served[1].len()].public,
+            &self.served[PLANNER][turn % self.served[PLANNER].len()].public,
             &self.skerry.token(),
         )
     }
@@ -137,12 +140,9 @@ impl ControlPlane {
 
     /// Applies `measure` to the id of every process.
     fn usage(&self, measure: fn(u32) -> f64) -> Usage {
-        let services = self.served.each_ref().map(|replicas| {
-            replicas
-                .iter()
-                .map(|replica| measure(replica.daemon.0.id()))
-                .sum()
-        });
+        let services = self
+            .per_replica(measure)
+            .map(|amounts| amounts.iter().sum());
         let server = self.postgres.process.id;
         let children = Process::new(server as i32)
             .unwrap()
@@ -152,6 +152,16 @@ impl ControlPlane {
             .unwrap();
         let postgres = children.into_iter().chain([server]).map(measure).sum();
         Usage { services, postgres }
+    }
+
+    /// For each service, applies `measure` to the id of each replica's process.
+    pub fn per_replica(&self, measure: fn(u32) -> f64) -> [Vec<f64>; 4] {
+        self.served.each_ref().map(|replicas| {
+            replicas
+                .iter()
+                .map(|replica| measure(replica.daemon.0.id()))
+                .collect()
+        })
     }
 
     pub fn cpu(&self) -> Usage {

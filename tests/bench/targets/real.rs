@@ -193,17 +193,17 @@ pub fn run() {
         "1,000 applications, until all 3,000 objects exist",
         all / baseline_all,
         "x floor",
-        AtMost(2.0),
+        AtMost(1.4),
     );
     detail(format!("{all:.2} s; the floor takes {baseline_all:.2} s"));
     row(
         "One new application, until all 3 members hold it (median)",
         one / baseline_one,
         "x floor",
-        AtMost(4.0),
+        AtMost(2.5),
     );
     detail(format!("{one:.1} ms; the floor takes {baseline_one:.1} ms"));
-    row("CPU for the 1,000", cpu.total(), "s", AtMost(10.0));
+    row("CPU for the 1,000", cpu.total(), "s", AtMost(5.0));
     detail(format!("{cpu:.2}"));
     row("Peak memory for them", memory.total(), "MiB", AtMost(250.0));
     detail(memory);

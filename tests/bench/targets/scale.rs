@@ -8,7 +8,7 @@ use std::{
 use crate::{
     events,
     fleet::{COPIES, Fleet},
-    plane::ControlPlane,
+    plane::{ControlPlane, Usage},
     reads,
     report::{Target::AtMost, *},
     upsets,
@@ -49,22 +49,24 @@ pub fn run() {
         sleep(Duration::from_secs(10));
         fleet
     });
-    row("Peak memory", memory.total(), "MiB", AtMost(2048.0));
+    row("Peak memory", memory.total(), "MiB", AtMost(1200.0));
     detail(memory);
 
-    let before = plane.cpu();
     let writes = fleet.writes();
-    sleep(IDLE);
-    let cpu = plane.cpu().since(before);
+    let cpu = cpu_while_idle(&plane);
+    detail(format!("CPU seconds in a minute of churn alone: {cpu:.2}"));
+    fleet.stop_churn();
+    let cpu = cpu_while_idle(&plane);
+    fleet.start_churn();
     row(
-        "Idle: CPU",
+        "Idle, with no churn: CPU",
         cpu.total() / IDLE.as_secs_f64(),
         "cores",
         AtMost(0.1),
     );
     detail(format!("seconds in a minute: {cpu:.2}"));
     row(
-        "Idle: writes to members",
+        "Idle, with churn or without: writes to members",
         (fleet.writes() - writes) as f64,
         "",
         AtMost(0.0),
@@ -76,4 +78,10 @@ pub fn run() {
     events::label(&plane, &fleet);
     events::freeze(&plane, &fleet);
     upsets::failover(&plane, &fleet);
+}
+
+fn cpu_while_idle(plane: &ControlPlane) -> Usage {
+    let before = plane.cpu();
+    sleep(IDLE);
+    plane.cpu().since(before)
 }

@@ -74,7 +74,7 @@ pub fn restart(plane: &mut ControlPlane, fleet: &mut Fleet) {
         "Peak memory in the resync",
         memory.total(),
         "MiB",
-        AtMost(2048.0),
+        AtMost(1200.0),
     );
     detail(memory);
 }
@@ -146,7 +146,7 @@ pub fn failover(plane: &ControlPlane, fleet: &Fleet) {
         "From releasing failover for 100 clusters until all is decided",
         waits[0].as_secs_f64(),
         "s",
-        AtMost(10.0),
+        AtMost(5.0),
     );
     detail(format!(
         "{affected} applications; the first cluster was released {:.1?} before the last",

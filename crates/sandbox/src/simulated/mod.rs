@@ -147,6 +147,17 @@ impl Member {
         self.changed.send_replace(());
     }
 
+    /// Replaces the next of the pods that the member has from the start. It must have some.
+    pub fn replace_pod(&self) {
+        let mut objects = self.objects.lock();
+        for event in self.fixtures.replace_pod(&self.name, objects.replaced_pods) {
+            let pod = serde_json::from_str(&event.json).expect("a fixture is valid JSON");
+            objects.record("pods", event.event_type, pod);
+        }
+        objects.replaced_pods += 1;
+        self.changed.send_replace(());
+    }
+
     /// Ends every watch as too old, so that everything is listed again.
     pub fn expire_watches(&self) {
         self.objects.lock().forget_history();

@@ -30,18 +30,8 @@ impl Key {
 /// One change to an object, as a watch reports it.
 struct WatchEvent {
     plural: String,
-    /// `ADDED`, `MODIFIED` or `DELETED`.
-    event_type: &'static str,
-    object: Arc<Value>,
-}
-
-impl WatchEvent {
-    fn to_line(&self) -> String {
-        let Self {
-            event_type, object, ..
-        } = self;
-        format!("{{\"type\":\"{event_type}\",\"object\":{object}}}\n")
-    }
+    /// The event's JSON, with a line break after it.
+    line: String,
 }
 
 /// The storage of one simulated member.
@@ -52,6 +42,8 @@ pub(super) struct Objects {
     events: VecDeque<WatchEvent>,
     /// How many times the resource version has advanced.
     changes: usize,
+    /// How many of the pods among the fixtures have been replaced.
+    pub replaced_pods: usize,
 }
 
 /// The fields of an apply, as `managedFields` lists them. A list counts as one field.
@@ -113,29 +105,27 @@ impl Objects {
         metadata["generation"] = generation.into();
         metadata["managedFields"] = json!([entry]);
         metadata["uid"] = format!("{}/{}/{}", key.plural, key.namespace, key.name).into();
-        let object = self.record(&key, event_type, body);
+        let object = self.record(&key.plural, event_type, body);
         self.stored.insert(key, object.clone());
         Some(object)
     }
 
     pub fn delete(&mut self, key: &Key) -> Option<Arc<Value>> {
         let object = self.stored.remove(key)?;
-        Some(self.record(key, "DELETED", (*object).clone()))
+        Some(self.record(&key.plural, "DELETED", (*object).clone()))
     }
 
     /// Gives the object the next resource version, and records the event for watches.
-    fn record(&mut self, key: &Key, event_type: &'static str, mut object: Value) -> Arc<Value> {
+    pub fn record(&mut self, plural: &str, event_type: &str, mut object: Value) -> Arc<Value> {
         self.changes += 1;
         object["metadata"]["resourceVersion"] = self.version().to_string().into();
-        let object = Arc::new(object);
         self.events.push_back(WatchEvent {
-            plural: key.plural.clone(),
-            event_type,
-            object: object.clone(),
+            plural: plural.into(),
+            line: format!("{{\"type\":\"{event_type}\",\"object\":{object}}}\n"),
         });
         self.events
             .drain(..self.events.len().saturating_sub(EVENTS_KEPT));
-        object
+        Arc::new(object)
     }
 
     /// The events after `version`, as the lines of a watch. Returns `None` if `version` is too old.
@@ -146,7 +136,7 @@ impl Objects {
             .events
             .range(first..)
             .filter(|event| event.plural == plural)
-            .map(WatchEvent::to_line)
+            .map(|event| event.line.as_str())
             .collect();
         Some(lines)
     }

@@ -12,7 +12,7 @@ use axum::{
     routing::any,
 };
 use futures::StreamExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Behavior, Member, discovery, objects::Key};
@@ -25,8 +25,17 @@ struct ListOptions {
     resource_version: usize,
     timeout_seconds: u64,
     limit: Option<usize>,
+    /// A [`Continue`] as JSON. It is empty for the first page.
+    r#continue: String,
+}
+
+/// Where the next page of a list begins, and the state of the member when the list began.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+struct Continue {
     /// The index of the first fixture on the page.
-    r#continue: usize,
+    first: usize,
+    replaced_pods: usize,
+    version: usize,
 }
 
 pub(super) fn router(members: Arc<[Member]>) -> Router {
@@ -192,21 +201,42 @@ fn count_write(member: &Member, is_mark: bool) {
 
 /// Lists a resource. Only the fixtures are paged, and the last page also has every stored object.
 fn list(member: &Member, plural: &str, options: &ListOptions) -> Response {
-    let first = options.r#continue;
+    let token: Option<Continue> = serde_json::from_str(&options.r#continue).ok();
+    let first = token.map_or(0, |token| token.first);
     let size = options.limit.unwrap_or(usize::MAX);
     if plural == "pods" && first == 0 {
         member.traffic.lock().listings += 1;
     }
+    // Every page has the pods and the resource version of the first, so that the watch that
+    // follows misses nothing.
+    let snapshot = token.unwrap_or_else(|| {
+        let objects = member.objects.lock();
+        Continue {
+            first,
+            replaced_pods: objects.replaced_pods,
+            version: objects.version(),
+        }
+    });
     let mut items: Vec<String> = (first..)
-        .map_while(|i| member.fixtures.get(&member.name, plural, i))
+        .map_while(|i| {
+            member
+                .fixtures
+                .get(&member.name, plural, i, snapshot.replaced_pods)
+        })
         .take(size)
         .collect();
-    let next = (items.len() == size).then(|| (first + size).to_string());
+    let next = (items.len() == size).then(|| {
+        let token = Continue {
+            first: first + size,
+            ..snapshot
+        };
+        json!(token).to_string()
+    });
     let objects = member.objects.lock();
     if next.is_none() {
         items.extend(objects.all(plural).iter().flat_map(serde_json::to_string));
     }
-    let metadata = json!({"resourceVersion": objects.version().to_string(), "continue": next});
+    let metadata = json!({"resourceVersion": snapshot.version.to_string(), "continue": next});
     format!(
         r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
         items.join(",")
