@@ -10,7 +10,7 @@ use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::{Launch, Process, kubelet, port, secret};
+use crate::{Launch, Process, kubelet, members::Options, port, secret};
 
 /// The settings that all the clusters of one sandbox share.
 pub(crate) struct SharedConfig {
@@ -21,8 +21,7 @@ pub(crate) struct SharedConfig {
     pub etcd_url: String,
     /// The certificate of the authority that signed the servers' certificate.
     pub authority_pem: String,
-    /// If false, a cluster is only an API server.
-    pub run_controllers: bool,
+    pub options: Options,
 }
 
 impl SharedConfig {
@@ -34,6 +33,7 @@ impl SharedConfig {
     fn launch(&self, cluster: &str, program: &str) -> Launch {
         let log = self.cluster_file(cluster, &format!("{program}.log"));
         Launch::new(self.programs.join(program), log)
+            .env("GOGC", self.options.gc_percent.to_string())
     }
 }
 
@@ -84,7 +84,7 @@ impl Cluster {
 
         let mut controllers = Vec::new();
         let mut stand_ins = JoinSet::new();
-        if shared.run_controllers {
+        if shared.options.run_controllers {
             controllers = start_controllers(shared, name, &kubeconfig)?;
             stand_ins.spawn(kubelet::stand_in(client.clone()));
         }

@@ -19,18 +19,49 @@ pub struct Members {
     etcd: Process,
 }
 
+/// How the programs of a set of clusters are run.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    /// If false, a cluster is only an API server.
+    pub run_controllers: bool,
+    /// Go's `GOGC`: by how many percent a program's heap grows before its garbage is collected.
+    pub gc_percent: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            run_controllers: true,
+            gc_percent: 100,
+        }
+    }
+}
+
 impl Members {
     /// Starts clusters with no nodes. Their files and logs go in `home`.
     pub async fn start(home: &Path, names: &[&str]) -> Result<Self> {
-        Self::launch(home, names, true).await
+        Self::launch(home, names, Options::default()).await
+    }
+
+    /// Starts clusters that use more memory and less CPU, for many tests to share.
+    pub async fn start_for_heavy_use(home: &Path, names: &[&str]) -> Result<Self> {
+        let options = Options {
+            gc_percent: 400,
+            ..Options::default()
+        };
+        Self::launch(home, names, options).await
     }
 
     /// Starts only the API servers, so no workload makes a pod.
     pub async fn start_without_controllers(home: &Path, names: &[&str]) -> Result<Self> {
-        Self::launch(home, names, false).await
+        let options = Options {
+            run_controllers: false,
+            ..Options::default()
+        };
+        Self::launch(home, names, options).await
     }
 
-    async fn launch(home: &Path, names: &[&str], run_controllers: bool) -> Result<Self> {
+    async fn launch(home: &Path, names: &[&str], options: Options) -> Result<Self> {
         fs::create_dir_all(home)?;
         let programs = KUBERNETES.locate()?;
         let etcd_program = ETCD.locate()?.join("etcd");
@@ -41,9 +72,10 @@ impl Members {
             programs,
             etcd_url: format!("https://{client_address}"),
             authority_pem: write_certificates(home)?,
-            run_controllers,
+            options,
         };
         let mut etcd = Launch::new(etcd_program, home.join("etcd.log"))
+            .env("GOGC", options.gc_percent.to_string())
             .option("--data-dir", home.join("etcd"))
             .option("--listen-client-urls", &shared.etcd_url)
             .option("--advertise-client-urls", &shared.etcd_url)

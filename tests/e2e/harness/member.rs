@@ -1,15 +1,33 @@
-//! Reads and changes a real member cluster with kubectl, independently of Skerry's code.
+//! Reads and changes a real member cluster with kubectl and plain requests, independently of Skerry's code.
 
 use std::{path::PathBuf, process::Command, sync::LazyLock};
 
 use serde_json::Value;
 use skerry_sandbox::{Cluster, tools::KUBECTL};
 
-use super::{MEMBERS, eventually, finish, manifests::with};
+use super::{MEMBERS, RUNTIME, eventually, finish, manifests::with};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| KUBECTL.locate().unwrap().join("kubectl"));
 
-/// One namespace of a cluster, seen through kubectl and so without any of Skerry's code.
+/// The API path and the resource of the kinds that tests read most, by kubectl's names for them.
+/// These are read without kubectl, which takes a tenth of a CPU second to start.
+fn common_resource(kind: &str) -> Option<(&'static str, &'static str)> {
+    match kind {
+        "configmap" => Some(("api/v1", "configmaps")),
+        "secret" => Some(("api/v1", "secrets")),
+        "service" => Some(("api/v1", "services")),
+        "pvc" => Some(("api/v1", "persistentvolumeclaims")),
+        "deployment" => Some(("apis/apps/v1", "deployments")),
+        "statefulset" => Some(("apis/apps/v1", "statefulsets")),
+        "job" => Some(("apis/batch/v1", "jobs")),
+        "cronjob" => Some(("apis/batch/v1", "cronjobs")),
+        "pdb" => Some(("apis/policy/v1", "poddisruptionbudgets")),
+        "hpa" => Some(("apis/autoscaling/v2", "horizontalpodautoscalers")),
+        _ => None,
+    }
+}
+
+/// One namespace of a cluster, seen without any of Skerry's code.
 pub struct Member {
     pub cluster: &'static Cluster,
     namespace: String,
@@ -56,6 +74,11 @@ impl Member {
 
     /// Returns an object such as `deployment/web`, or null if there is none.
     pub fn get(&self, object: &str) -> Value {
+        if let Some((kind, name)) = object.split_once('/')
+            && let Some((api, resource)) = common_resource(kind)
+        {
+            return self.read(api, &format!("{resource}/{name}"));
+        }
         let json = self.kubectl(&format!(
             "get {object} --ignore-not-found --show-managed-fields -o json"
         ));
@@ -63,6 +86,16 @@ impl Member {
             Value::Null
         } else {
             serde_json::from_str(&json).unwrap()
+        }
+    }
+
+    /// Returns what the API server has at a path within the namespace, or null if it has nothing.
+    fn read(&self, api: &str, path: &str) -> Value {
+        let url = format!("/{api}/namespaces/{}/{path}", self.namespace);
+        let request = http::Request::get(url).body(Vec::new()).unwrap();
+        match RUNTIME.block_on(self.cluster.client.request(request)) {
+            Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+            answer => answer.unwrap(),
         }
     }
 
@@ -76,7 +109,7 @@ impl Member {
 
     /// The uids of the pods that are not terminating.
     pub fn pods(&self) -> Vec<Value> {
-        let pods = self.get("pods");
+        let pods = self.read("api/v1", "pods");
         let staying = pods["items"]
             .as_array()
             .into_iter()

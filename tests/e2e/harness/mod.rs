@@ -39,26 +39,40 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 /// The directory for all tests' files. It is emptied when a run starts, so logs stay after a run.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join(env!("CARGO_CRATE_NAME"));
-    _ = fs::remove_dir_all(&scratch);
+    // Deleting the last run's databases takes long, and no test needs to wait for it.
+    let discarded = scratch.with_extension("discarded");
+    _ = fs::create_dir_all(&discarded);
+    _ = fs::rename(&scratch, discarded.join(std::process::id().to_string()));
+    thread::spawn(|| fs::remove_dir_all(discarded));
     scratch
 });
 
 /// The server that holds every test's database.
 pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| {
     let home = scratch("postgres");
-    RUNTIME
-        .block_on(Postgres::start_for(
-            &home.join("server"),
-            home.join("log"),
-            4,
-        ))
-        .unwrap()
+    RUNTIME.block_on(async {
+        let postgres = Postgres::start_for(&home.join("server"), home.join("log"), 4)
+            .await
+            .unwrap();
+        let pool = sqlx::PgPool::connect(&postgres.url).await.unwrap();
+        // Each test leaves a database behind, and upkeep of those would cost more with every test.
+        for statement in [
+            "ALTER SYSTEM SET autovacuum = off",
+            "ALTER SYSTEM SET checkpoint_timeout = '1h'",
+            "ALTER SYSTEM SET max_wal_size = '4GB'",
+            "SELECT pg_reload_conf()",
+        ] {
+            sqlx::raw_sql(statement).execute(&pool).await.unwrap();
+        }
+        pool.close().await;
+        postgres
+    })
 });
 
 /// The clusters `a`, `b` and `c`, with two large nodes each.
 static MEMBERS: LazyLock<Members> = LazyLock::new(|| {
     RUNTIME.block_on(async {
-        let members = Members::start(&scratch("members"), &["a", "b", "c"])
+        let members = Members::start_for_heavy_use(&scratch("members"), &["a", "b", "c"])
             .await
             .unwrap();
         for cluster in &members.clusters {
@@ -112,7 +126,7 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl
         );
         // Most looks start a process, so a long wait looks less often.
         let pause = started.elapsed() / 4;
-        thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_secs(1)));
+        thread::sleep(pause.clamp(Duration::from_millis(100), Duration::from_secs(1)));
     }
 }
 
