@@ -10,7 +10,25 @@ use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::{Launch, Process, kubelet, members::Options, port, secret};
+use crate::{Launch, Process, kubelet, port, secret};
+
+/// How the programs of a set of clusters are run.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    /// If false, a cluster is only an API server.
+    pub run_controllers: bool,
+    /// Go's `GOGC`: by how many percent a program's heap grows before its garbage is collected.
+    pub gc_percent: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            run_controllers: true,
+            gc_percent: 100,
+        }
+    }
+}
 
 /// The settings that all the clusters of one sandbox share.
 pub(crate) struct SharedConfig {

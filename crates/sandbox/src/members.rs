@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 use crate::{
     Cluster, Launch, Process,
-    cluster::SharedConfig,
+    cluster::{Options, SharedConfig},
     port, secret,
     tools::{ETCD, KUBERNETES},
 };
@@ -17,24 +17,6 @@ use crate::{
 pub struct Members {
     pub clusters: Vec<Cluster>,
     etcd: Process,
-}
-
-/// How the programs of a set of clusters are run.
-#[derive(Clone, Copy)]
-pub(crate) struct Options {
-    /// If false, a cluster is only an API server.
-    pub run_controllers: bool,
-    /// Go's `GOGC`: by how many percent a program's heap grows before its garbage is collected.
-    pub gc_percent: u32,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            run_controllers: true,
-            gc_percent: 100,
-        }
-    }
 }
 
 impl Members {
