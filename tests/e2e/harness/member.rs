@@ -1,4 +1,5 @@
-//! Reads and changes a real member cluster with kubectl and plain requests, independently of Skerry's code.
+//! Reads and changes a real member cluster with kubectl and plain requests, independently of
+//! Skerry's code.
 
 use std::{path::PathBuf, process::Command, sync::LazyLock};
 
@@ -107,15 +108,20 @@ impl Member {
             .unwrap_or_default()
     }
 
+    /// The pods that are not terminating.
+    pub fn live_pods(&self) -> Vec<Value> {
+        let list = self.read("api/v1", "pods");
+        let mut pods = list["items"].as_array().unwrap().clone();
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods
+    }
+
     /// The uids of the pods that are not terminating.
     pub fn pods(&self) -> Vec<Value> {
-        let pods = self.read("api/v1", "pods");
-        let staying = pods["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-        staying.map(|pod| pod["metadata"]["uid"].clone()).collect()
+        self.live_pods()
+            .iter()
+            .map(|pod| pod["metadata"]["uid"].clone())
+            .collect()
     }
 
     /// What a manager has applied to an object, as `managedFields` lists it.

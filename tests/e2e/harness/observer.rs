@@ -2,24 +2,17 @@
 
 use std::{thread, time::Duration};
 
-use k8s_openapi::api::core::v1::Pod;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{RUNTIME, Skerry};
+use super::Skerry;
 
 pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
 /// The ready pods in the test's namespace of one cluster, without those that are terminating.
 pub fn ready_pods(skerry: &Skerry, cluster: &str) -> Vec<Value> {
-    let pods = kube::Api::<Pod>::namespaced(
-        skerry.member(cluster).cluster.client.clone(),
-        &skerry.namespace,
-    );
-    let pods = RUNTIME.block_on(pods.list(&Default::default())).unwrap();
-    pods.into_iter()
-        .map(|pod| json!(pod))
-        .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null() && is_ready(pod))
-        .collect()
+    let mut pods = skerry.member(cluster).live_pods();
+    pods.retain(is_ready);
+    pods
 }
 
 fn is_ready(pod: &Value) -> bool {
