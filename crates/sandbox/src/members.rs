@@ -3,7 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
+};
 use tokio::net::TcpStream;
 
 use crate::{
@@ -90,12 +93,18 @@ fn write_certificates(home: &Path) -> Result<String> {
     authority
         .distinguished_name
         .push(DnType::CommonName, "Skerry sandbox");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let key = KeyPair::generate()?;
+    let authority = CertifiedIssuer::self_signed(authority, generate_key()?)?;
+    let key = generate_key()?;
     let certificate =
         CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
     secret::write(&home.join("ca.crt"), &authority.pem())?;
     secret::write(&home.join("server.crt"), &certificate.pem())?;
     secret::write(&home.join("server.key"), &key.serialize_pem())?;
     Ok(authority.pem())
+}
+
+/// An API server opens some 200 connections to etcd as it starts. With rcgen's default curve,
+/// P-384, their handshakes would cost etcd seconds of CPU.
+fn generate_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }

@@ -3,7 +3,7 @@
 
 use std::{path::PathBuf, process::Command, sync::LazyLock};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skerry_sandbox::{Cluster, tools::KUBECTL};
 
 use super::{MEMBERS, RUNTIME, eventually, finish, manifests::with};
@@ -148,12 +148,12 @@ impl Member {
     /// its name.
     pub fn running_pod(&self, job: &str) -> String {
         let list = || {
-            self.kubectl(&format!(
-                "get pods -l job-name={job} --field-selector status.phase=Running -o name"
-            ))
+            let selectors =
+                format!("labelSelector=job-name%3D{job}&fieldSelector=status.phase%3DRunning");
+            self.read("api/v1", &format!("pods?{selectors}"))["items"].take()
         };
-        eventually(1, || list().lines().count());
-        list().trim().into()
+        eventually(1, || list().as_array().unwrap().len());
+        format!("pod/{}", list()[0]["metadata"]["name"].as_str().unwrap())
     }
 
     /// Ends the running pod of a Job as a kubelet would, with the phase `Succeeded` or `Failed`.
@@ -176,12 +176,17 @@ impl Member {
         }
     }
 
+    /// Creates the namespace if it is missing.
     pub fn create_namespace(&self) {
-        let namespace = self.kubectl(&format!(
-            "create namespace {} --dry-run=client -o json",
-            self.namespace
-        ));
-        self.run("apply -f -", &namespace);
+        let namespace = json!({"metadata": {"name": self.namespace}});
+        let request = http::Request::post("/api/v1/namespaces")
+            .header("content-type", "application/json")
+            .body(namespace.to_string().into_bytes())
+            .unwrap();
+        match RUNTIME.block_on(self.cluster.client.request_text(request)) {
+            Err(kube::Error::Api(status)) if status.code == 409 => {}
+            answer => drop(answer.unwrap()),
+        }
     }
 
     /// A kubeconfig for a service account in this namespace.

@@ -1,5 +1,6 @@
 //! Maintains the database in the background: relays the wake-ups by which processes tell each other
-//! that a table has changed, prunes old rows, and encrypts secrets again after a key rotation.
+//! that a table has changed, prunes old rows, closes idle connections, and encrypts secrets again
+//! after a key rotation.
 
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use skerry_store::Store;
 use tokio::time::sleep;
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 const REENCRYPT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs for as long as the process does. Wake-ups go through `wakeup_store`, whose pool has
@@ -14,8 +16,16 @@ const REENCRYPT_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) async fn run(store: Store, wakeup_store: Store, audit_retention: Duration) {
     tokio::join!(
         wakeup_store.relay_wakeups(),
-        prune_periodically(&store, audit_retention)
+        prune_periodically(&store, audit_retention),
+        close_idle_connections_periodically(&store),
     );
+}
+
+async fn close_idle_connections_periodically(store: &Store) {
+    loop {
+        sleep(IDLE_CHECK_INTERVAL).await;
+        store.close_idle_connections().await;
+    }
 }
 
 async fn prune_periodically(store: &Store, audit_retention: Duration) {

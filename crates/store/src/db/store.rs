@@ -63,6 +63,11 @@ impl Store {
         }
     }
 
+    /// Closes the connections that no clone of this store has used for a while.
+    pub async fn close_idle_connections(&self) {
+        self.pool.close_idle().await;
+    }
+
     /// Refuses every commit after `time`, until this is called again. If the process is paused for
     /// long, clients give up on its calls and go elsewhere. Without this deadline, such a call
     /// could commit late and undo a newer change.

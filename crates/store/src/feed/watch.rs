@@ -79,22 +79,34 @@ impl<T: Watchable<Key: Display>> Feed<T> {
         tokio::join!(self.run_shared_reader(), self.lookups.serve(&self.store));
     }
 
+    /// Reads the feed after each wake-up, but only while someone watches it.
     async fn run_shared_reader(&self) {
         let mut wakeups = self.store.wakeups.subscribe(T::FEED);
         let mut cursor = None;
         loop {
+            let woken = timeout(POLL_INTERVAL, wakeups.changed());
+            let (woken, ()) = tokio::join!(woken, tokio::time::sleep(MIN_READ_INTERVAL));
             wakeups.mark_unchanged();
-            match self.broadcast_changes(&mut cursor).await {
-                Ok(()) => {
-                    let woken = timeout(POLL_INTERVAL, wakeups.changed());
-                    _ = tokio::join!(woken, tokio::time::sleep(MIN_READ_INTERVAL));
-                }
-                Err(error) => {
-                    tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
-                    tokio::time::sleep(RETRY_DELAY).await;
-                }
+            if self.live.receiver_count() == 0 {
+                cursor = None;
+                continue;
+            }
+            if woken.is_err() && self.is_at_head(cursor).await {
+                continue;
+            }
+            while let Err(error) = self.broadcast_changes(&mut cursor).await {
+                tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
+                tokio::time::sleep(RETRY_DELAY).await;
             }
         }
+    }
+
+    /// Whether nothing has changed since `cursor`. Asking this costs less than reading no changes.
+    async fn is_at_head(&self, cursor: Option<Cursor>) -> bool {
+        let (Some(cursor), Ok(head)) = (cursor, self.store.head::<T>().await) else {
+            return false;
+        };
+        cursor.epoch == head.epoch && cursor.revision == head.revision
     }
 
     /// Broadcasts every change after `cursor`, and advances it. If there is no cursor, or it can no

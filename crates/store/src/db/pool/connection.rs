@@ -7,21 +7,26 @@ use std::{
 };
 
 use async_stream::try_stream;
+use deadpool::managed::Object;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use sqlx::{
     Connection, Describe, Either, Execute, Executor, Postgres, SqlStr,
     postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
-use super::deadlines::Deadlines;
+use super::{connector::Connector, deadlines::Deadlines};
 use crate::db::sqlstate;
 
 /// Takes the place of `sqlx::PgConnection`, and gives each call a deadline.
 #[derive(Debug)]
 pub struct PgConnection {
-    inner: sqlx::pool::PoolConnection<Postgres>,
+    session: Object<Connector>,
     health: ConnectionHealth,
     in_transaction: bool,
+    /// The connection's place in its pool. It is dropped after `session`, so that whoever gets the
+    /// place finds an idle connection.
+    _permit: OwnedSemaphorePermit,
 }
 
 /// Tracks whether one connection still leads to the primary.
@@ -30,6 +35,8 @@ struct ConnectionHealth {
     deadlines: Deadlines,
     /// A broken connection takes no more calls, and does not go back to the pool.
     is_broken: bool,
+    /// The last call failed or was given up, so the server may still be answering it.
+    has_unfinished_call: bool,
 }
 
 impl ConnectionHealth {
@@ -42,7 +49,9 @@ impl ConnectionHealth {
         if self.is_broken {
             return Err(io::Error::from(io::ErrorKind::NotConnected).into());
         }
+        self.has_unfinished_call = true;
         let answer = self.deadlines.wait(call).await;
+        self.has_unfinished_call = answer.is_err();
         if let Err(error) = &answer {
             self.is_broken = sqlstate::is_connection_lost(error);
             if sqlstate::is_read_only(error) {
@@ -54,26 +63,30 @@ impl ConnectionHealth {
 }
 
 impl PgConnection {
-    /// Rolls back any open transaction, and returns the connection to the pool unless it is broken.
-    async fn release(mut self) {
-        if self.in_transaction && self.execute("ROLLBACK").await.is_err() {
-            self.health.is_broken = true;
+    /// Whether the next user could use it as it is.
+    fn is_ready_for_reuse(&self) -> bool {
+        !self.in_transaction && !self.health.has_unfinished_call && !self.health.is_broken
+    }
+
+    /// Waits for the end of an unfinished call, and rolls back any open transaction. The connection
+    /// then goes back to the pool, unless it is broken.
+    async fn clean_up(mut self) {
+        let cleaned = if self.in_transaction {
+            self.execute("ROLLBACK").await.map(drop)
+        } else {
+            self.health.run_call(self.session.connection.ping()).await
+        };
+        match cleaned {
+            Ok(()) => self.return_to_pool(),
+            Err(_) => drop(Object::take(self.session)),
         }
-        if self.health.is_broken {
-            drop(self.inner.detach());
-            return;
-        }
+    }
+
+    fn return_to_pool(mut self) {
         // The buffers have grown to the largest message so far, which may have been an
         // application's manifests.
-        self.inner.shrink_buffers();
-        // When a connection is dropped, sqlx pings it with no deadline, and holds its place in the
-        // pool meanwhile. This runs the same step under a deadline. Giving it up closes the
-        // connection and frees the place.
-        _ = self
-            .health
-            .deadlines
-            .wait(self.inner.return_to_pool().map(Ok))
-            .await;
+        self.session.connection.shrink_buffers();
+        self.session.last_used = Instant::now();
     }
 }
 
@@ -88,10 +101,11 @@ impl<'c> Executor<'c> for &'c mut PgConnection {
         'c: 'e,
         E: 'q + Execute<'q, Postgres>,
     {
-        let mut steps = self.inner.fetch_many(query);
+        let mut steps = self.session.connection.fetch_many(query);
         let health = &mut self.health;
         let watched = try_stream! {
             while let Some(step) = health.run_call(steps.try_next()).await? {
+                health.has_unfinished_call = true;
                 yield step;
             }
         };
@@ -104,7 +118,7 @@ impl<'c> Executor<'c> for &'c mut PgConnection {
         E: 'q + Execute<'q, Postgres>,
     {
         self.health
-            .run_call(self.inner.fetch_optional(query))
+            .run_call(self.session.connection.fetch_optional(query))
             .boxed()
     }
 
@@ -117,7 +131,7 @@ impl<'c> Executor<'c> for &'c mut PgConnection {
         'c: 'e,
     {
         self.health
-            .run_call(self.inner.prepare_with(sql, parameters))
+            .run_call(self.session.connection.prepare_with(sql, parameters))
             .boxed()
     }
 
@@ -125,7 +139,9 @@ impl<'c> Executor<'c> for &'c mut PgConnection {
     where
         'c: 'e,
     {
-        self.health.run_call(self.inner.describe(sql)).boxed()
+        self.health
+            .run_call(self.session.connection.describe(sql))
+            .boxed()
     }
 }
 
@@ -135,15 +151,21 @@ pub(crate) struct PoolConnection(Option<PgConnection>);
 const HELD_UNTIL_DROPPED: &str = "the connection is taken only when its holder is dropped";
 
 impl PoolConnection {
-    pub(super) fn new(inner: sqlx::pool::PoolConnection<Postgres>, deadlines: Deadlines) -> Self {
+    pub(super) fn new(
+        session: Object<Connector>,
+        permit: OwnedSemaphorePermit,
+        deadlines: Deadlines,
+    ) -> Self {
         let health = ConnectionHealth {
             deadlines,
             is_broken: false,
+            has_unfinished_call: false,
         };
         Self(Some(PgConnection {
-            inner,
+            session,
             health,
             in_transaction: false,
+            _permit: permit,
         }))
     }
 }
@@ -164,8 +186,12 @@ impl DerefMut for PoolConnection {
 
 impl Drop for PoolConnection {
     fn drop(&mut self) {
-        if let Some(connection) = self.0.take() {
-            tokio::spawn(connection.release());
+        match self.0.take() {
+            Some(connection) if connection.is_ready_for_reuse() => connection.return_to_pool(),
+            Some(connection) => {
+                tokio::spawn(connection.clean_up());
+            }
+            None => {}
         }
     }
 }

@@ -7,11 +7,11 @@ use std::{io, time::Duration};
 
 use sqlx::{
     Acquire,
-    postgres::{PgListener, PgNotification},
+    postgres::{PgListener, PgNotification, PgPoolOptions},
 };
 use tokio::time::timeout;
 
-use super::{Pool, deadlines::Deadlines};
+use super::{ACQUIRE_TIMEOUT, Pool, deadlines::Deadlines};
 
 /// The connection is pinged after this long without a notification.
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -26,12 +26,17 @@ impl Pool {
     /// Listens on a new connection outside the pool. sqlx closes a listener with no deadline, which
     /// could otherwise hold one of the pool's places for ever.
     pub async fn listen(&self, channel: &str) -> sqlx::Result<Listener> {
-        let mut inner = PgListener::connect_with(&self.sibling(1).inner).await?;
+        // sqlx makes a listener only from a pool of its own.
+        let own_pool = PgPoolOptions::new()
+            .max_connections(1)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            .connect_lazy_with(self.connections.manager().options.clone());
+        let mut inner = PgListener::connect_with(&own_pool).await?;
         inner.eager_reconnect(false);
-        self.deadlines.wait(inner.listen(channel)).await?;
+        self.deadlines().wait(inner.listen(channel)).await?;
         Ok(Listener {
             inner,
-            deadlines: self.deadlines.clone(),
+            deadlines: self.deadlines().clone(),
         })
     }
 }

@@ -3,90 +3,121 @@
 //! After a failover, connections to the former server often stay open and say nothing, and sqlx
 //! would wait on them for ever. These types run the same queries as sqlx's own, and never hand out
 //! the connection inside.
+//!
+//! Each connection is a process in Postgres, with its own caches and prepared statements. So all
+//! the pools of one Skerry process share their idle connections, and reuse the most recent first.
 
 mod connection;
+mod connector;
 mod deadlines;
 mod listener;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_stream::try_stream;
 pub use connection::PgConnection;
 pub(crate) use connection::{PoolConnection, Transaction};
+use connector::Connector;
+pub(crate) use connector::require_primary;
 use deadlines::Deadlines;
+use deadpool::managed::{self, Object, PoolError, QueueMode};
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use sqlx::{
-    Describe, Either, Execute, Executor, PgPool, Postgres, SqlStr,
-    postgres::{PgConnectOptions, PgPoolOptions, PgQueryResult, PgRow, PgStatement, PgTypeInfo},
+    Connection, Describe, Either, Execute, Executor, Postgres, SqlStr,
+    postgres::{PgConnectOptions, PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use super::sqlstate;
 
 /// The longest wait for a free connection, or for a new one to open.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
-/// A connection is tested as it is given back, so only one that has been idle for this long is
-/// tested again.
-const RETEST_AFTER: Duration = Duration::from_millis(250);
-
+/// The pause after a first attempt to connect has failed. It doubles with each attempt.
+const FIRST_RECONNECT_DELAY: Duration = Duration::from_millis(20);
+const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(1);
 /// An unused connection is closed after this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// The Postgres settings that each session starts with.
-const SESSION_SETTINGS: [(&str, &str); 5] = [
-    ("statement_timeout", "30s"),
-    // A replica that is paused inside a transaction must lose its locks before it loses its leases.
-    ("idle_in_transaction_session_timeout", "5s"),
-    // A session whose client has given up on it would otherwise count against max_connections for
-    // two hours.
-    ("tcp_keepalives_idle", "30"),
-    ("tcp_keepalives_interval", "10"),
-    ("tcp_keepalives_count", "3"),
-];
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A pool of connections to the primary. A query can be run on it directly.
 #[derive(Clone, Debug)]
 pub(crate) struct Pool {
-    inner: PgPool,
-    deadlines: Deadlines,
+    /// The open connections, which this pool shares with its siblings.
+    connections: managed::Pool<Connector>,
+    /// A permit for each connection that this pool may have in use.
+    permits: Arc<Semaphore>,
 }
 
 impl Pool {
     pub fn new(connections: u32, options: PgConnectOptions) -> Self {
-        Self::with_deadlines(
-            Deadlines::default(),
-            connections,
-            options.options(SESSION_SETTINGS),
-        )
+        let shared = managed::Pool::builder(Connector::new(options))
+            .max_size(connections as usize)
+            .queue_mode(QueueMode::Lifo)
+            .build()
+            .expect("only a pool with timeouts can fail to build");
+        Self {
+            connections: shared,
+            permits: Arc::new(Semaphore::new(connections as usize)),
+        }
     }
 
-    /// Makes another pool for the same server. When either pool finds a connection silent, both
-    /// shorten their deadlines and discard their idle connections.
+    /// Makes another pool for the same server, which can have `connections` in use however busy
+    /// this one is. When either pool finds a connection silent, both shorten their deadlines.
     pub fn sibling(&self, connections: u32) -> Self {
-        Self::with_deadlines(
-            self.deadlines.clone(),
-            connections,
-            (*self.inner.connect_options()).clone(),
-        )
+        let max_size = self.connections.status().max_size + connections as usize;
+        self.connections.resize(max_size);
+        Self {
+            connections: self.connections.clone(),
+            permits: Arc::new(Semaphore::new(connections as usize)),
+        }
     }
 
-    fn with_deadlines(deadlines: Deadlines, connections: u32, options: PgConnectOptions) -> Self {
-        let shared = deadlines.clone();
-        let inner = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(ACQUIRE_TIMEOUT)
-            .idle_timeout(IDLE_TIMEOUT)
-            .after_connect(|connection, _| require_primary(connection).boxed())
-            .test_before_acquire(false)
-            .before_acquire(move |connection, state| {
-                is_usable(connection, state.idle_for, shared.clone()).boxed()
-            })
-            .connect_lazy_with(options);
-        Self { inner, deadlines }
+    fn deadlines(&self) -> &Deadlines {
+        &self.connections.manager().deadlines
     }
 
     pub async fn acquire(&self) -> sqlx::Result<PoolConnection> {
+        let deadline = Instant::now() + ACQUIRE_TIMEOUT;
+        let Ok(Ok(permit)) = timeout_at(deadline, self.permits.clone().acquire_owned()).await
+        else {
+            return Err(sqlx::Error::PoolTimedOut);
+        };
+        let session = self.reuse_or_connect(deadline).await?;
         Ok(PoolConnection::new(
-            self.inner.acquire().await?,
-            self.deadlines.clone(),
+            session,
+            permit,
+            self.deadlines().clone(),
         ))
+    }
+
+    /// While the server is starting or full, this tries again until the deadline.
+    async fn reuse_or_connect(&self, deadline: Instant) -> sqlx::Result<Object<Connector>> {
+        let mut delay = FIRST_RECONNECT_DELAY;
+        loop {
+            let error = match timeout_at(deadline, self.connections.get().boxed()).await {
+                Ok(Ok(session)) => return Ok(session),
+                Ok(Err(PoolError::Backend(error))) => error,
+                Ok(Err(_)) | Err(_) => return Err(sqlx::Error::PoolTimedOut),
+            };
+            if !sqlstate::is_outage(&error) || Instant::now() + delay >= deadline {
+                return Err(error);
+            }
+            sleep(delay).await;
+            delay = MAX_RECONNECT_DELAY.min(delay * 2);
+        }
+    }
+
+    /// Closes the connections that neither this pool nor a sibling has used for a while.
+    pub async fn close_idle(&self) {
+        let kept = self
+            .connections
+            .retain(|session, _| session.last_used.elapsed() < IDLE_TIMEOUT);
+        for session in kept.removed {
+            _ = timeout(CLOSE_TIMEOUT, session.connection.close()).await;
+        }
     }
 
     /// Begins a writing transaction. The store locks a name and then reads its row, which needs
@@ -99,33 +130,6 @@ impl Pool {
     pub async fn begin_with(&self, statement: &'static str) -> sqlx::Result<Transaction> {
         Transaction::begin(self.acquire().await?, statement).await
     }
-}
-
-/// Fails, as an outage, on a standby that has not been promoted and on a primary that has been made
-/// read-only.
-pub(crate) async fn require_primary(connection: &mut sqlx::PgConnection) -> sqlx::Result<()> {
-    let read_only: String = sqlx::query_scalar("SHOW transaction_read_only")
-        .fetch_one(connection)
-        .await?;
-    if read_only == "on" {
-        return Err(
-            std::io::Error::other("the server is read-only; Skerry needs the primary").into(),
-        );
-    }
-    Ok(())
-}
-
-/// Whether an idle connection may be handed out. It may not if another connection failed while it
-/// was idle, or if it does not answer a ping.
-async fn is_usable(
-    connection: &mut sqlx::PgConnection,
-    idle_for: Duration,
-    deadlines: Deadlines,
-) -> sqlx::Result<bool> {
-    if deadlines.has_failed_within(idle_for) {
-        return Ok(false);
-    }
-    Ok(idle_for < RETEST_AFTER || deadlines.ping(connection).await.is_ok())
 }
 
 impl<'c> Executor<'c> for &'c Pool {
