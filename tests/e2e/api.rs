@@ -138,7 +138,7 @@ fn listings_page_and_filter() {
 
 #[test]
 fn a_watch_resumes_across_a_restart_with_only_what_changed() {
-    let skerry = Skerry::start("watching", &["a"]);
+    let skerry = Skerry::up("watching", &["a"]);
     for name in ["same", "scaled", "deleted"] {
         skerry.apply(name, &[deployment(name, 1)]);
     }

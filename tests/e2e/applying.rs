@@ -75,7 +75,7 @@ fn a_claim_keeps_its_volume_and_a_service_its_port() {
 
 #[test]
 fn a_rejection_is_reported_once_and_holds_up_no_other_application() {
-    let skerry = Skerry::start("rejected", &["a"]);
+    let skerry = Skerry::up("rejected", &["a"]);
     let reselected = with(deployment("other", 1), "metadata.name", "web");
     skerry.apply("web", &[deployment("web", 1)]);
     assert_says(

@@ -8,7 +8,7 @@ use crate::harness::{manifests::*, observer::*, pool::*, *};
 
 /// 12 replicas as 4/4/4, each cluster with three nodes. A pod takes two seconds to start.
 fn start(name: &str) -> (Skerry, Value) {
-    let skerry = Skerry::start(name, &CLUSTERS);
+    let skerry = Skerry::up(name, &CLUSTERS);
     for (cluster, node) in CLUSTERS
         .into_iter()
         .flat_map(|cluster| ["x", "y", "z"].map(|node| (cluster, node)))
@@ -164,7 +164,7 @@ fn a_copied_budget_lets_each_cluster_spend_it() {
 
 #[test]
 fn a_restart_writes_no_share_again() {
-    let mut skerry = Skerry::start("budget-restart", &CLUSTERS);
+    let mut skerry = Skerry::up("budget-restart", &CLUSTERS);
     skerry.apply("web", &[deployment("web", 6), budget("maxUnavailable", 4)]);
     eventually([1, 1, 2], || shares(&skerry, "maxUnavailable"));
     let before = skerry.fields("pdb/web", "/metadata/annotations");

@@ -260,7 +260,7 @@ fn a_label_a_taint_or_a_cordon_restarts_no_watch() {
 
 #[test]
 fn a_deep_object_costs_only_itself() {
-    let skerry = Skerry::start("deep", &["a"]);
+    let skerry = Skerry::up("deep", &["a"]);
     let member = skerry.member("a");
     member.create(&[definition("deep.example.com", "Nest", "nests", json!({}))]);
     let nest = |name, spec| object("deep.example.com/v1", "Nest", name, spec);

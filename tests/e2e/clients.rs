@@ -19,7 +19,7 @@ fn both_example_clients_list_placements_and_follow_status_across_a_restart() {
     let mut python = Command::new(repository("examples/clients/.venv/bin/python"));
     python.arg(repository("examples/clients/follow.py"));
 
-    let skerry = Skerry::start("clients", &["a", "b"]);
+    let skerry = Skerry::up("clients", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 3), two_to_one()]);
     let address = skerry.address("status-aggregator");
     let token = skerry.create_token("it", "--role viewer:clients");

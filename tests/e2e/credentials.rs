@@ -23,7 +23,7 @@ fn health(skerry: &Skerry) -> Value {
 
 #[test]
 fn an_exec_kubeconfig_makes_an_account_whose_revocation_shows_and_is_mended_with_no_restart() {
-    let skerry = Skerry::start("enrolled", &[]);
+    let skerry = Skerry::up("enrolled", &[]);
     let member = skerry.member("a");
     let link = Link::open(&skerry, "a");
     let kubeconfig: Value =

@@ -15,7 +15,7 @@ fn link(skerry: &Skerry) -> String {
 
 #[test]
 fn a_scale_up_a_lost_cluster_and_a_restart_of_the_aggregator_show_with_no_reload() {
-    let skerry = Skerry::start("wall", &["a"]);
+    let skerry = Skerry::up("wall", &["a"]);
     let cable = Link::join(&skerry, "b");
     skerry.apply(
         "web",
@@ -140,7 +140,7 @@ fn markup_from_users_and_from_members_shows_as_text() {
 
 #[test]
 fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_is_revoked() {
-    let skerry = Skerry::start("reader", &[]);
+    let skerry = Skerry::up("reader", &[]);
     let browser = Browser::start(&skerry.home);
     let origin = format!("http://{}/", skerry.address("planner"));
     browser.open(&format!("{origin}#/applications?q=app-"));

@@ -20,7 +20,7 @@ fn changed_image(repaired: bool) -> Value {
 
 #[test]
 fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
-    let skerry = Skerry::start("repair", &["a"]);
+    let skerry = Skerry::up("repair", &["a"]);
     let member = skerry.member("a");
     skerry.apply("web", &[deployment("web", 1), config_map("settings", "1")]);
     member.kubectl("label deployment web team=shop");
@@ -60,7 +60,7 @@ fn a_change_or_a_deletion_is_reported_and_repaired_and_an_addition_is_kept() {
 
 #[test]
 fn a_policy_can_ask_for_a_report_only() {
-    let skerry = Skerry::start("report", &["a"]);
+    let skerry = Skerry::up("report", &["a"]);
     let member = skerry.member("a");
     skerry.apply(
         "web",

@@ -132,7 +132,7 @@ fn a_rollback_goes_to_the_last_healthy_revision_and_a_retry_changes_nothing() {
 
 #[test]
 fn history_names_whoever_made_a_revision_changed_a_policy_or_drained_a_cluster() {
-    let skerry = Skerry::start("authors", &["a", "b"]);
+    let skerry = Skerry::up("authors", &["a", "b"]);
     let ann = skerry.as_bearer(&skerry.create_token("ann", "--role admin"));
     let bob = skerry.as_bearer(&skerry.create_token("bob", "--role admin"));
     let gated = |approval: bool| {

@@ -87,7 +87,7 @@ fn chart(version: &str) -> Vec<Value> {
 
 #[test]
 fn a_chart_makes_and_deletes_the_same_objects_in_the_same_order_as_under_helm() {
-    let skerry = Skerry::start("hooks", &["a"]);
+    let skerry = Skerry::up("hooks", &["a"]);
     let ours = skerry.member("a");
     let helms = ours.within("hooks-helm");
     for version in ["1", "2"] {
@@ -168,7 +168,7 @@ fn a_chart_makes_and_deletes_the_same_objects_in_the_same_order_as_under_helm() 
 
 #[test]
 fn a_hook_that_fails_and_vanishes_while_skerry_is_down_has_failed_until_it_is_applied_again() {
-    let mut skerry = Skerry::start("hooks-failing", &["a", "b"]);
+    let mut skerry = Skerry::up("hooks-failing", &["a", "b"]);
     let a = skerry.member("a");
     let b = skerry.member("b");
     let migrate = hook(
@@ -224,7 +224,7 @@ fn a_hook_that_fails_and_vanishes_while_skerry_is_down_has_failed_until_it_is_ap
 
 #[test]
 fn a_job_stays_failed_after_its_ttl_and_a_finished_one_does_not_keep_a_cluster() {
-    let mut skerry = Skerry::start("jobs-ttl", &["a"]);
+    let mut skerry = Skerry::up("jobs-ttl", &["a"]);
     let a = skerry.member("a");
     skerry
         .try_apply(
@@ -297,7 +297,7 @@ fn argo_cds_phases_and_waves_hold_on_a_real_member() {
 
 #[test]
 fn a_refused_manifest_holds_up_neither_its_correction_nor_the_application_when_it_is_a_test() {
-    let skerry = Skerry::start("hooks-refused", &["a"]);
+    let skerry = Skerry::up("hooks-refused", &["a"]);
     let early = annotated(
         config_map("early", ""),
         json!({"argocd.argoproj.io/sync-wave": "-1"}),

@@ -20,7 +20,7 @@ fn web(replicas: u32, tag: &str) -> Value {
 
 #[test]
 fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
-    let skerry = Skerry::start("door", &["a", "b"]);
+    let skerry = Skerry::up("door", &["a", "b"]);
     let hub = Hub::start(&skerry, "");
     let in_members = |pointer: &str| {
         json!(["a", "b"].map(|cluster| skerry.member(cluster).field("deployment/web", pointer)))

@@ -150,9 +150,9 @@ fn maps(name: &str, count: usize) -> String {
 #[test]
 fn too_many_values_are_refused_before_they_are_parsed_and_the_most_that_is_accepted_fits_the_planner()
  {
-    let skerry = Skerry::start("values", &[]);
+    let skerry = Skerry::up("too-many", &[]);
     let apply = |name: &str, manifests: Vec<String>| {
-        let name = format!("namespaces/values/applications/{name}");
+        let name = format!("namespaces/too-many/applications/{name}");
         let manifests = manifests.into_iter().map(String::into_bytes).collect();
         let application = Some(v1::Application {
             name,

@@ -78,7 +78,7 @@ fn a_freeze_stops_writes_although_the_planner_can_store_nothing() {
 
 #[test]
 fn a_failover_clock_outlasts_the_planner_and_its_connections() {
-    let skerry = Skerry::start("clock", &["b"]);
+    let skerry = Skerry::up("clock", &["b"]);
     let link = Link::join(&skerry, "a");
     skerry.apply(
         "web",

@@ -19,7 +19,7 @@ fn counts(skerry: &Skerry, field: &str) -> [Value; 3] {
 
 /// `disturb` runs right after each change is acknowledged, while the services are at work on it.
 fn nine_then_twelve_then_none(name: &str, disturb: impl Fn(&Skerry)) {
-    let skerry = Skerry::start(name, &["a", "b", "c"]);
+    let skerry = Skerry::up(name, &["a", "b", "c"]);
     let application = [
         deployment("web", 9),
         config_map("settings", "1"),
@@ -112,7 +112,7 @@ fn killing_the_status_aggregator_changes_nothing() {
 
 #[test]
 fn a_restart_and_a_reordered_policy_move_nothing_and_write_nothing() {
-    let mut skerry = Skerry::start_on(None, "stable", &["a", "b"]);
+    let mut skerry = Skerry::up_on(None, "stable", &["a", "b"]);
     skerry.apply("web", &[deployment("web", 3), only(&["a", "b"])]);
     let before = (
         counts(&skerry, "/metadata/resourceVersion"),
@@ -194,7 +194,7 @@ fn a_removed_cluster_keeps_its_objects_and_its_replicas_are_placed_again() {
 
 #[test]
 fn a_finished_job_is_not_run_again_when_it_disappears() {
-    let skerry = Skerry::start("job", &["a"]);
+    let skerry = Skerry::up("job", &["a"]);
     let pod =
         json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example:1"}]});
     let spec = json!({"ttlSecondsAfterFinished": 1, "template": {"spec": pod}});

@@ -48,7 +48,7 @@ fn names(items: &[Value]) -> String {
 
 #[test]
 fn what_runs_where_what_is_wrong_and_what_changed_are_each_one_listing() {
-    let skerry = Skerry::start("questions", &[]);
+    let skerry = Skerry::up("questions", &[]);
     let fleet = simulated::join(&skerry, 2, Fixtures::default());
     let place = |app: &str, cluster: &str, workload: Value, rollout: Value| {
         let rules = policy(json!({"clusters": {"names": [cluster]}, "rollout": rollout}));
@@ -150,7 +150,7 @@ fn what_runs_where_what_is_wrong_and_what_changed_are_each_one_listing() {
 
 #[test]
 fn clusters_are_found_and_their_room_is_added_up_by_region() {
-    let skerry = Skerry::start("regions", &[]);
+    let skerry = Skerry::up("regions", &[]);
     // Nodes of 32 and 40 cores, and three pods of 100m and 256Mi.
     let fleet = simulated::join(
         &skerry,

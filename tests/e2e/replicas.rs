@@ -1,6 +1,6 @@
 //! Tests of the services' replicas as they join, leave, start early and resume after a pause.
 
-use std::{thread, time::Duration};
+use std::{net::TcpListener, thread, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -97,6 +97,28 @@ fn work_is_shared_evenly_and_only_what_changes_hands_starts_again() {
         [&first, &third].map(|replica| replica.metric("skerry_work_restarts_total")),
         [0; 2]
     );
+}
+
+#[test]
+fn a_late_replica_loses_its_row_before_it_expires_only_if_its_port_is_closed() {
+    let skerry = Skerry::bare("late", database());
+    let _served = skerry.serve_all("");
+    let [open, closed] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    for (id, port) in [("slow", &open), ("dead", &closed)] {
+        let address = port.local_addr().unwrap();
+        skerry.execute(&format!(
+            "INSERT INTO replicas VALUES ('{id}', 'reconciler', '{address}', '{id}', now() + '1 hour')"
+        ));
+    }
+    drop(closed);
+
+    // Both stay overdue, and neither expires.
+    let count = |id| skerry.count(&format!("SELECT count(*) FROM replicas WHERE id = '{id}'"));
+    eventually(0, || {
+        skerry.execute("UPDATE replicas SET expires = now() + '5 s' WHERE id IN ('slow', 'dead')");
+        count("dead")
+    });
+    assert_eq!(count("slow"), 1);
 }
 
 #[test]
@@ -211,7 +233,7 @@ fn a_call_that_was_held_up_in_a_paused_replica_undoes_nothing() {
 
 #[test]
 fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed_is_not() {
-    let skerry = Skerry::start("swept", &["a"]);
+    let skerry = Skerry::up("remade", &["a"]);
     let member = skerry.member("a");
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "gone"}});
     skerry.apply("gone", &[secret]);

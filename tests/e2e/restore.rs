@@ -135,7 +135,7 @@ fn assert_differences_await_a_choice(skerry: &Skerry) {
 
 #[test]
 fn after_a_restore_nothing_is_made_or_removed_until_a_person_has_chosen() {
-    let mut skerry = Skerry::start("restore", &["a", "b"]);
+    let mut skerry = Skerry::up("restore", &["a", "b"]);
     let a = skerry.member("a");
     let b = skerry.member("b");
     skerry.apply("steady", &[deployment("steady", 2)]);
@@ -239,7 +239,7 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
     let mut postgres = RUNTIME
         .block_on(Postgres::start(&home.join("server"), home.join("log")))
         .unwrap();
-    let skerry = Skerry::start_on(Some(postgres.url.clone()), "rewind", &[]);
+    let skerry = Skerry::up_on(Some(postgres.url.clone()), "rewind", &[]);
     let fleet = simulated::join(&skerry, 3, Fixtures::default());
     let [near, far, narrow] = &*fleet.members else {
         unreachable!()
@@ -328,7 +328,7 @@ fn a_restart_is_no_restore_and_a_database_that_goes_back_under_running_services_
 
 #[test]
 fn a_mark_that_is_raised_while_its_member_is_being_checked_shows_no_restore() {
-    let skerry = Skerry::start("racing-mark", &[]);
+    let skerry = Skerry::up("racing-mark", &[]);
     let _fleet = simulated::join(&skerry, 1, Fixtures::default());
     skerry.apply("web", &[deployment("web", 1)]);
     let checked_members = || skerry.count("SELECT count(*) FROM mark_checks");

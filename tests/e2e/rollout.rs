@@ -27,7 +27,7 @@ fn stages(second: Value) -> Value {
 
 #[test]
 fn a_bad_image_stops_at_the_first_stage_and_rolls_back() {
-    let skerry = Skerry::start("bad-image", &CLUSTERS);
+    let skerry = Skerry::up("bad-image", &CLUSTERS);
     let rules = policy(
         json!({"rollout": {"stages": stages(json!({})), "timeout": "20s", "rollbackOnFailure": true}}),
     );

@@ -1,8 +1,10 @@
 //! Tests that Skerry's estimate of a cluster's room agrees with the real kube-scheduler.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
+use skerry_model::{ClusterName, names::shard::Shard};
 
-use crate::harness::{manifests::*, pool::*, *};
+use crate::harness::{manifests::*, pool::*, session::*, *};
 
 /// How many of an application's pods the scheduler has bound, and how many it has given up on.
 fn scheduled(member: &Member, app: &str) -> (usize, usize) {
@@ -131,15 +133,18 @@ fn the_replicas_said_to_fit_are_those_that_the_scheduler_binds() {
 }
 
 #[test]
-fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
-    let mut skerry = Skerry::start("once", &[]);
+fn three_planners_and_two_watchers_spend_room_once_although_one_of_each_is_killed() {
+    let mut skerry = Skerry::up("once", &[]);
     for cluster in ["a", "b"] {
         add_node(&skerry, cluster, "only", "2", |node| node);
         skerry.join(cluster, "");
     }
-    let replicas = [skerry.serve("planner"), skerry.serve("planner")];
-    let holders = "SELECT count(DISTINCT holder) FROM leases WHERE service = 'planner'";
-    eventually(3, || skerry.count(holders));
+    let replicas = ["planner", "planner", "cluster-watcher"].map(|service| skerry.serve(service));
+    for (service, count) in [("planner", 3), ("cluster-watcher", 2)] {
+        let holders =
+            format!("SELECT count(DISTINCT holder) FROM leases WHERE service = '{service}'");
+        eventually(count, || skerry.count(&holders));
+    }
 
     // With no reconciler no pod appears, and only the reservations hold the room.
     let reconciler = skerry.pause("reconciler");
@@ -152,11 +157,24 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
             )
             .unwrap();
     };
+    // The planners queue up for the ledgers' locks, so that the two die in the middle of holds.
+    let mut rival = Session::open(skerry.database.as_ref().unwrap());
+    rival.run("BEGIN; LOCK ledgers IN EXCLUSIVE MODE");
     std::thread::scope(|scope| {
         for app in &apps {
             scope.spawn(|| apply(&skerry, app));
         }
     });
+    eventually(true, || skerry.count(WAITING_FOR_LOCKS) >= 2);
+    let shard_of_a = Shard::from(&"a".parse::<ClusterName>().unwrap());
+    let watches_a = skerry.holders("cluster-watcher")[&shard_of_a] == replicas[2].internal;
+    rival.run("COMMIT");
+    replicas[0].signal(Signal::KILL);
+    if watches_a {
+        replicas[2].signal(Signal::KILL);
+    } else {
+        skerry.kill("cluster-watcher");
+    }
     let placed = |skerry: &Skerry| {
         let all = skerry.json("get placements");
         let shares: Vec<_> = all["placements"]
@@ -174,6 +192,7 @@ fn three_planners_spend_room_once_and_a_restart_forgets_none_of_it() {
         ["/target/a", "/target/b", "/unplaced"].map(count)
     };
     eventually([2, 2, 16], || placed(&skerry));
+    assert_eq!(skerry.count("SELECT sum(replicas)::bigint FROM ledgers"), 4);
 
     drop(replicas);
     skerry.kill("planner");
@@ -229,4 +248,38 @@ fn a_replica_that_stays_unschedulable_moves_and_does_not_bounce_back() {
         skerry.plan("other", &other)["clusters"].take()
     });
     assert_eq!(skerry.json("plan web")["clusters"], json!(["b"]));
+}
+
+#[test]
+fn a_large_fleet_is_sampled_and_history_still_has_a_reason_for_every_cluster() {
+    let skerry = Skerry::bare("sampled", database());
+    let _served = skerry.serve_all("");
+    let _fleet = simulated::join(&skerry, 210, Default::default());
+    skerry.apply("web", &[deployment("web", 3)]);
+    assert_says(
+        skerry.ok("explain web --decision 1"),
+        "of 210 clusters, 3 are chosen, 97 are eligible but not used, 110 are eligible but not evaluated",
+    );
+    let stored_by_reference = "SELECT count(*) FROM decisions WHERE cluster_list IS NOT NULL";
+    assert_eq!(skerry.count(stored_by_reference), 1);
+}
+
+#[test]
+fn room_that_a_planner_of_an_earlier_release_has_reserved_is_counted() {
+    let skerry = Skerry::bare("earlier-planner", database());
+    let _served = skerry.serve_all("");
+    add_node(&skerry, "a", "only", "3", |node| node);
+    skerry.join("a", "");
+    let one_cpu = |name, replicas| pooled(&skerry, name, replicas, json!({"cpu": "1"}), json!({}));
+    skerry.apply("first", &[one_cpu("first", 1)]);
+
+    // Such a planner raises the ledger's version, and tells no cluster-watcher.
+    skerry.execute(
+        r#"UPDATE reservations SET document = replace(document::text, '"replicas":1', '"replicas":2')::json;
+           UPDATE ledgers SET version = version + 1"#,
+    );
+    skerry.try_apply("second", &[one_cpu("second", 2)]).unwrap();
+    eventually(json!({"a": 1}), || skerry.target("second"));
+    assert_eq!(skerry.count("SELECT replicas FROM ledgers"), 3);
+    assert_eq!(skerry.count("SELECT applications::bigint FROM ledgers"), 2);
 }

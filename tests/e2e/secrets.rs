@@ -210,7 +210,7 @@ fn the_key_is_rotated_with_no_outage_and_the_old_one_then_opens_nothing() {
 
 #[test]
 fn a_kubeconfig_never_gets_a_program_run() {
-    let skerry = Skerry::start("exec", &["a"]);
+    let skerry = Skerry::up("exec", &["a"]);
     let kubeconfig: Value =
         serde_json::from_slice(&fs::read(skerry.home.join("a")).unwrap()).unwrap();
     let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": ["ran"]}});
@@ -246,7 +246,7 @@ fn a_kubeconfig_never_gets_a_program_run() {
 
 #[test]
 fn a_database_opens_only_with_its_own_key() {
-    let skerry = Skerry::start("key", &[]);
+    let skerry = Skerry::up("key", &[]);
     let mut other = program();
     other
         .args([

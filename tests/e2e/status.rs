@@ -164,7 +164,7 @@ fn ready_means_this_revision_in_every_cluster() {
 
 #[test]
 fn what_cannot_be_seen_is_unknown_and_is_not_removed() {
-    let skerry = Skerry::start("blind", &["a", "b"]);
+    let skerry = Skerry::up("blind", &["a", "b"]);
     let link = Link::join(&skerry, "c");
     skerry.apply("web", &[deployment("web", 9)]);
     link.cut();

@@ -63,7 +63,7 @@ fn assert_errors_are_json(address: &str, token: &str) {
 
 #[test]
 fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
-    let skerry = Skerry::start("json", &["a"]);
+    let skerry = Skerry::up("json", &["a"]);
     skerry.apply("web", &[deployment("web", 2), only(&["a"])]);
     let address = skerry.address("reconciler");
     let outsider = skerry.create_token("bank", "--role viewer:bank");
@@ -146,7 +146,7 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
 
 #[test]
 fn a_watch_as_json_resumes_says_when_it_is_idle_and_ends_with_its_reason() {
-    let skerry = Skerry::start("lines", &["a"]);
+    let skerry = Skerry::up("lines", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
     let address = skerry.address("planner");
     let token = skerry.create_token("it", "--role viewer:lines");
@@ -218,7 +218,7 @@ fn unframe<T: Message + Default>(body: &[u8]) -> (T, String) {
 
 #[test]
 fn grpc_web_reads_writes_and_watches_through_any_replica() {
-    let skerry = Skerry::start("grpc-web", &["a"]);
+    let skerry = Skerry::up("grpc-web", &["a"]);
     skerry.apply("web", &[deployment("web", 1)]);
     let name = "namespaces/grpc-web/applications/web";
     let viewer = skerry.create_token("it", "--role viewer:*");

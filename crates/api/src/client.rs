@@ -114,6 +114,7 @@ clients! {
     access: v1::access_service_client::AccessServiceClient,
     diagnosis: v1::diagnosis_service_client::DiagnosisServiceClient,
     fleet: internal::fleet_service_client::FleetServiceClient,
+    estimates: internal::estimate_service_client::EstimateServiceClient,
     assignments: internal::assignment_service_client::AssignmentServiceClient,
     planning: internal::planning_service_client::PlanningServiceClient,
     freeze: internal::freeze_service_client::FreezeServiceClient,

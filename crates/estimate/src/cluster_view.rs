@@ -1,11 +1,11 @@
-//! Defines what an estimate reads of one cluster: its record, its inventory, and how much of that
+//! Defines what an estimate reads of one cluster: its name and labels, its inventory, and how much of that
 //! inventory is current.
 //!
 //! An estimate says how many replicas of a workload fit in the cluster, which is called its room.
 //! The inventory is Skerry's cache of the cluster's nodes, pods and other objects. A fleet file
 //! describes clusters for planning without a server.
 
-use skerry_model::{inventory::InventoryKinds, spec::cluster::Cluster};
+use skerry_model::{ClusterName, LabelSet, inventory::InventoryKinds};
 
 use crate::inventory::Inventory;
 
@@ -31,10 +31,11 @@ impl InventoryState {
 
 /// One cluster, borrowed from whoever keeps its state.
 #[derive(Clone, Copy)]
-pub struct ClusterView<'a> {
-    /// The cluster's record. Its name selects a workload's overrides, and its labels stand in for
-    /// those that a node lacks.
-    pub cluster: &'a Cluster,
+pub(crate) struct ClusterView<'a> {
+    /// It selects a workload's overrides.
+    pub name: &'a ClusterName,
+    /// They stand in for the labels that a node lacks.
+    pub labels: &'a LabelSet,
     pub inventory: &'a Inventory,
     pub inventory_state: &'a InventoryState,
 }

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub const UNLIMITED: u64 = u32::MAX as u64;
 
 /// How many replicas of one workload fit in one cluster, and why no more do.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Room {
     /// How many replicas fit in all, counting those that run there now.
     pub replicas: u64,
@@ -26,6 +26,7 @@ pub struct Room {
 }
 
 /// How one workload fares in one cluster.
+#[derive(Debug, Default, PartialEq)]
 pub struct Estimate {
     pub room: Room,
     /// How many nodes each predicate ruled out. It is `None` if no node was ruled out.
@@ -33,14 +34,28 @@ pub struct Estimate {
     /// How many nodes the cluster has.
     pub node_count: u32,
     /// The input of [`crate::score_clusters`], in the order of the profile's priorities.
-    pub(crate) raw_scores: Vec<RawScore>,
+    pub raw_scores: Vec<RawScore>,
 }
 
 /// A value that one priority gives to some of a cluster's nodes, before any scaling.
-pub(crate) struct RawScore {
+#[derive(Debug, PartialEq)]
+pub struct RawScore {
     /// The position of the priority in the profile.
     pub priority: usize,
     pub value: i64,
     /// How much those nodes count in the cluster's mean.
     pub weight: i64,
+    /// Under `serviceAntiAffinity`, the value that those nodes have for its label.
+    pub domain: Option<Box<str>>,
+}
+
+impl RawScore {
+    pub(crate) fn new(priority: usize, value: i64, weight: i64) -> Self {
+        Self {
+            priority,
+            value,
+            weight,
+            domain: None,
+        }
+    }
 }

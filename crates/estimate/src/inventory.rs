@@ -1,7 +1,11 @@
 //! Stores the objects of one cluster, trimmed to the fields that scheduling reads, and keeps a
 //! running total of what each node's pods request. It is like kube-scheduler's informer caches.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Bound,
+    sync::Arc,
+};
 
 use skerry_model::{
     SmallString,
@@ -53,11 +57,7 @@ impl FromIterator<InventoryObject> for Inventory {
         for object in objects {
             inventory.insert_with(object, &mut last_requests);
         }
-        // Rebuild each map, because one that is built in one go takes half the memory.
-        for by_name in inventory.objects.iter_mut().flat_map(BTreeMap::values_mut) {
-            *by_name = std::mem::take(by_name).into_iter().collect();
-        }
-        inventory.nodes = inventory.nodes.into_iter().collect();
+        inventory.compact();
         inventory
     }
 }
@@ -67,6 +67,43 @@ impl Inventory {
     /// Adds or replaces an object. A pod that has finished is removed instead.
     pub fn insert(&mut self, object: InventoryObject) {
         self.insert_with(object, &mut LastRequests::default());
+    }
+
+    /// Replaces all the objects of a kind. Returns whether that changed anything.
+    pub fn replace_kind(&mut self, kind: InventoryKind, objects: Vec<InventoryObject>) -> bool {
+        let listed: HashSet<_> = objects.iter().map(InventoryObject::identity).collect();
+        let present = self.objects[kind as usize]
+            .values()
+            .flat_map(ByName::values);
+        let gone: Vec<InventoryObject> = present
+            .filter(|object| !listed.contains(&object.identity()))
+            .cloned()
+            .collect();
+        let mut has_changed = !gone.is_empty();
+        for object in gone {
+            self.remove(object.identity());
+        }
+
+        let mut last_requests = LastRequests::default();
+        for object in objects {
+            let (kind, namespace, name) = object.identity();
+            if self.get(kind, namespace, name) != Some(&object) {
+                self.insert_with(object, &mut last_requests);
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.compact();
+        }
+        has_changed
+    }
+
+    /// Rebuilds each map, because one that is built in one go takes half the memory.
+    fn compact(&mut self) {
+        for by_name in self.objects.iter_mut().flat_map(BTreeMap::values_mut) {
+            *by_name = std::mem::take(by_name).into_iter().collect();
+        }
+        self.nodes = std::mem::take(&mut self.nodes).into_iter().collect();
     }
 
     fn insert_with(&mut self, mut object: InventoryObject, last_requests: &mut LastRequests) {
@@ -109,7 +146,7 @@ impl Inventory {
             return;
         };
         let equal_template = |(_, neighbor): (_, &InventoryObject)| {
-            let template = &as_pod(neighbor)?.template;
+            let template = &neighbor.as_pod()?.template;
             let is_equal = Arc::ptr_eq(template, &pod.template) || *template == pod.template;
             is_equal.then(|| template.clone())
         };
@@ -233,7 +270,7 @@ impl Inventory {
         prefix: &'a str,
     ) -> impl Iterator<Item = &'a Arc<LivePod>> + use<'a> {
         self.list(InventoryKind::Pods, namespace, prefix)
-            .filter_map(as_pod)
+            .filter_map(InventoryObject::as_pod)
     }
 
     /// The pods that belong to a workload, whether or not they run.
@@ -312,14 +349,6 @@ impl Inventory {
             }
         }
         None
-    }
-}
-
-#[inline]
-fn as_pod(object: &InventoryObject) -> Option<&Arc<LivePod>> {
-    match object {
-        InventoryObject::Pod(pod) => Some(pod),
-        _ => None,
     }
 }
 

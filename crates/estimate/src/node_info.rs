@@ -108,6 +108,11 @@ impl NodeInfo {
         Quantity(self.allocatable[index].0.saturating_sub(requested.0))
     }
 
+    /// Whether its pods request more of one of [`COMMON_RESOURCES`] than it has.
+    pub fn is_overcommitted(&self) -> bool {
+        (0..COMMON_RESOURCES.len()).any(|index| self.free_common(index).0 < 0)
+    }
+
     /// How much is left of a resource that is not among [`COMMON_RESOURCES`].
     pub fn free_other(&self, name: &str) -> Quantity {
         let amount = |found: Option<&Quantity>| found.map_or(0, |quantity| quantity.0);

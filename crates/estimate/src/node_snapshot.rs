@@ -12,19 +12,24 @@ use std::{
     sync::Arc,
 };
 
-use skerry_model::{ObjectKey, inventory::Pod, plan::workload::Workload};
+use skerry_model::{
+    ObjectKey,
+    inventory::{LivePod, Pod},
+    plan::workload::Workload,
+};
 
 use crate::{
     cache::EstimateCache,
     cluster_view::{ClusterView, InventoryState},
     inventory::Inventory,
     node_info::NodeInfo,
+    requests::PodRequests,
 };
 
 /// A cluster's nodes, with their real pods and the pods that are assumed on them. A clone shares
 /// each node's list of pods with the original until that node changes.
 #[derive(Clone)]
-pub struct NodeSnapshot {
+pub(crate) struct NodeSnapshot {
     /// In order of name.
     pub(crate) nodes: Vec<NodeInfo>,
     /// By workload, the reserved pods that have no Pod object, so that no ResourceQuota has counted
@@ -54,13 +59,6 @@ pub struct NodeSnapshot {
 pub(crate) struct UncreatedPods {
     pub pod: Arc<Pod>,
     pub count: u64,
-}
-
-/// A cluster, with the snapshot of its nodes on which a workload is to be estimated.
-#[derive(Clone, Copy)]
-pub struct ClusterNodes<'a> {
-    pub cluster: ClusterView<'a>,
-    pub snapshot: &'a NodeSnapshot,
 }
 
 /// A snapshot from which one workload's pods were taken off.
@@ -130,6 +128,39 @@ impl NodeSnapshot {
                 *self.removed_pods.entry(workload.key.clone()).or_default() += 1;
             }
         }
+    }
+
+    /// Follows a change to a real pod that belongs to no reservation. Returns false if the change
+    /// could move an assumed pod or make room for one, and the snapshot is then of no further use.
+    pub fn replace_unrelated_pod(
+        &mut self,
+        before: Option<&Arc<LivePod>>,
+        after: Option<&Arc<LivePod>>,
+    ) -> bool {
+        if self.overbooked || self.has_pod_affinity {
+            return false;
+        }
+        if let Some(pod) = before
+            && let Some(index) = self.node_index(&pod.node)
+        {
+            self.estimate_cache = EstimateCache::default();
+            self.nodes[index].remove_pod(pod);
+        }
+        let Some(pod) = after else {
+            return true;
+        };
+        let Some(index) = self.node_index(&pod.node) else {
+            return true;
+        };
+        let template = &pod.template;
+        let requests = PodRequests::of(template);
+        let needs_only_common_resources = requests.others.is_empty()
+            && !template.has_pod_affinity()
+            && template.host_ports().next().is_none()
+            && template.spec.volumes.is_empty();
+        self.estimate_cache = EstimateCache::default();
+        self.nodes[index].add_pod(pod, &requests);
+        needs_only_common_resources && !self.nodes[index].is_overcommitted()
     }
 
     fn node_index(&self, name: &str) -> Option<usize> {

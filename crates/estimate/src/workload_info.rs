@@ -1,15 +1,11 @@
 //! Describes the workload that is being estimated, in terms that hold for every cluster.
 
-use skerry_model::{
-    kubernetes::selector::Labels,
-    plan::workload::Workload,
-    spec::profile::{Predicate, Profile},
-};
+use skerry_model::{plan::workload::Workload, spec::profile::Profile};
 
 use crate::{inventory::Inventory, requests::PodRequests};
 
 /// A workload, with what its application adds to any cluster that it goes to.
-pub struct WorkloadInfo<'a> {
+pub(crate) struct WorkloadInfo<'a> {
     pub(crate) workload: &'a Workload,
     /// All the workloads of its application, itself included.
     pub(crate) siblings: &'a [Workload],
@@ -17,8 +13,6 @@ pub struct WorkloadInfo<'a> {
     pub(crate) bundled_objects: &'a Inventory,
     /// The predicates and priorities to apply.
     pub(crate) profile: &'a Profile,
-    /// The label values that the `serviceAffinity` predicate requires of a node.
-    pub(crate) service_affinity_labels: Labels,
     /// The requests of its own template, which most clusters admit unchanged.
     pub(crate) requests: PodRequests,
 }
@@ -37,19 +31,7 @@ impl<'a> WorkloadInfo<'a> {
             siblings,
             bundled_objects,
             profile,
-            service_affinity_labels: Labels::new(),
             requests: PodRequests::of(&workload.pod),
         }
-    }
-
-    /// Whether the profile has a `serviceAffinity` predicate. If it does, the caller must find the
-    /// labels with [`crate::service_affinity_labels`], and set them before it estimates.
-    pub fn uses_service_affinity(&self) -> bool {
-        let mut predicates = self.profile.predicates.values();
-        predicates.any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. }))
-    }
-
-    pub fn set_service_affinity_labels(&mut self, labels: Labels) {
-        self.service_affinity_labels = labels;
     }
 }

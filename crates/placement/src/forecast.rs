@@ -8,14 +8,65 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skerry_estimate::{Inventory, PreparedSubject, largest_first};
 use skerry_model::{
-    ClusterName,
-    inventory::InventoryKind,
-    plan::{decision::Target, placement::Assignments, workload::Workload},
+    ClusterName, ObjectKey,
+    plan::{decision::Target, placement::Assignments},
     spec::application::Paused,
 };
 
-use crate::fleet::{ClusterSnapshot, Fleet};
+use crate::{
+    estimator::Estimator,
+    fleet::Fleet,
+    plan::PlaceInput,
+    transcript::{Transcript, Unanswered},
+};
+
+/// By cluster and then by workload, how many pods there are that are not being deleted.
+pub type ObservedPods = BTreeMap<ClusterName, BTreeMap<ObjectKey, u32>>;
+
+/// Counts an application's pods in those of its clusters that Skerry does not write to. The
+/// transcript is as for [`crate::place_from_transcript`], and is `None` for a fleet that has whole
+/// inventories.
+pub fn count_unmanaged_pods(
+    input: &PlaceInput<'_>,
+    assignments: &Assignments,
+    write_holds: WriteHolds<'_>,
+    fleet: &Fleet,
+    mut transcript: Option<&mut Transcript>,
+) -> Result<ObservedPods, Unanswered> {
+    let mut observed = ObservedPods::new();
+    let mut clusters = assignments.clusters.keys();
+    if !clusters.any(|cluster| write_holds.stop_writes_to(cluster)) {
+        return Ok(observed);
+    }
+    if let Some(transcript) = &mut transcript {
+        transcript.rewind();
+    }
+    let workloads = &input.contents.workloads;
+    let no_objects = Inventory::default();
+    let subject = PreparedSubject::new(input.application, workloads, &no_objects, input.profile);
+    let mut estimator = Estimator::new(input, &subject, transcript.as_deref_mut());
+    for cluster in assignments.clusters.keys() {
+        let Some(snapshot) = fleet.snapshots.get(cluster) else {
+            continue;
+        };
+        if !write_holds.stop_writes_to(cluster) || !estimator.can_ask(snapshot) {
+            continue;
+        }
+        let session = observed.len();
+        estimator.open(snapshot, Vec::new(), true);
+        let counts = observed.entry(cluster.clone()).or_default();
+        for (index, workload) in largest_first(workloads).into_iter().enumerate() {
+            if workload.class.has_count() && !workload.is_custom() {
+                let pods = estimator.count_pods(session, index);
+                counts.insert(workload.key.clone(), pods.live);
+            }
+        }
+    }
+    estimator.finish(transcript)?;
+    Ok(observed)
+}
 
 /// The controls that keep Skerry from writing to an application's clusters.
 #[derive(Clone, Copy)]
@@ -50,8 +101,8 @@ pub struct CurrentState<'a> {
     pub target: &'a Target,
     /// What each cluster has been told to hold.
     pub assignments: &'a Assignments,
-    /// The workloads of the latest revision.
-    pub workloads: &'a [Workload],
+    /// From [`count_unmanaged_pods`].
+    pub unmanaged_pods: &'a ObservedPods,
     pub write_holds: WriteHolds<'a>,
 }
 
@@ -72,7 +123,7 @@ pub struct ApplicationForecast {
 impl CurrentState<'_> {
     /// Returns what runs now. That is more than the target while a move is under way or blocked. In
     /// a cluster that Skerry does not write to, it is whatever pods the cluster has.
-    pub fn running(&self, fleet: &Fleet) -> Target {
+    pub fn running(&self) -> Target {
         let mut running = self.target.clone();
         for workload in running.workloads.values_mut() {
             workload.unplaced = 0;
@@ -87,50 +138,25 @@ impl CurrentState<'_> {
                     workload.replicas.insert(cluster.clone(), count.assigned);
                 }
             }
-            if let Some(snapshot) = fleet.snapshots.get(cluster)
-                && self.write_holds.stop_writes_to(cluster)
-                && snapshot.has_synced(InventoryKind::Pods.into())
-            {
-                self.count_observed_pods(cluster, snapshot, &mut running);
+        }
+        for (cluster, counts) in self.unmanaged_pods {
+            for (key, &pods) in counts {
+                let replicas = &mut running.workloads.entry(key.clone()).or_default().replicas;
+                if pods == 0 {
+                    replicas.remove(cluster);
+                } else {
+                    replicas.insert(cluster.clone(), pods);
+                    running.clusters.insert(cluster.clone());
+                }
             }
         }
         running
     }
 
-    /// Replaces the cluster's replica counts in `running` by the pods that its snapshot shows.
-    fn count_observed_pods(
-        &self,
-        cluster: &ClusterName,
-        snapshot: &ClusterSnapshot,
-        running: &mut Target,
-    ) {
-        for workload in self.workloads {
-            if !workload.class.has_count() || workload.is_custom() {
-                continue;
-            }
-            let pods = snapshot
-                .inventory()
-                .pods_of(workload)
-                .filter(|pod| !pod.template.is_terminating())
-                .count();
-            let replicas = &mut running
-                .workloads
-                .entry(workload.key.clone())
-                .or_default()
-                .replicas;
-            if pods == 0 {
-                replicas.remove(cluster);
-            } else {
-                replicas.insert(cluster.clone(), u32::try_from(pods).unwrap_or(u32::MAX));
-                running.clusters.insert(cluster.clone());
-            }
-        }
-    }
-
     /// Forecasts a change that leads to the target `planned`. A change is accepted while writes are
     /// stopped and carried out once they resume, so the forecast shows all of it.
-    pub fn after_change(&self, fleet: &Fleet, planned: Target) -> ApplicationForecast {
-        let now = self.running(fleet);
+    pub fn after_change(&self, planned: Target) -> ApplicationForecast {
+        let now = self.running();
         let is_held = now.clusters.union(&planned.clusters).any(|cluster| {
             self.write_holds.stop_writes_to(cluster) && differs_in(&now, &planned, cluster)
         });
@@ -145,13 +171,8 @@ impl CurrentState<'_> {
     /// Forecasts an outage of the `lost` clusters that leads to the target `planned`. No
     /// replacement starts where writes are stopped, so the replicas that it would replace stay
     /// where they are.
-    pub fn after_loss(
-        &self,
-        fleet: &Fleet,
-        planned: Target,
-        lost: &BTreeSet<ClusterName>,
-    ) -> ApplicationForecast {
-        let now = self.running(fleet);
+    pub fn after_loss(&self, planned: Target, lost: &BTreeSet<ClusterName>) -> ApplicationForecast {
+        let now = self.running();
         let mut then = planned;
         let mut is_held = false;
         for (key, running) in &now.workloads {

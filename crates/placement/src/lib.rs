@@ -5,6 +5,8 @@
 //!
 //! - `filter` decides which clusters the policy allows;
 //! - `schedule` takes the workloads in turn, and asks `skerry_estimate` for their room and scores;
+//! - `estimator` takes those questions to each cluster's nodes. If another process holds the nodes,
+//!   the questions and their answers go in a [`Transcript`];
 //! - `select` chooses the set of clusters, and `divide` splits the replicas among them;
 //! - `failover` decides when an application leaves an unreachable cluster, and when it goes back;
 //! - `explain` gives each cluster a verdict, and says where the policy is not met.
@@ -21,6 +23,7 @@ mod advance;
 mod affects;
 mod baseline;
 mod divide;
+mod estimator;
 mod explain;
 mod failover;
 mod filter;
@@ -33,6 +36,7 @@ mod recorded_state;
 pub mod restore_diff;
 mod schedule;
 mod select;
+mod transcript;
 
 pub use advance::{AdvanceInput, Requests, advance, awaits_progress, next_advance_time};
 pub use affects::{ClusterChange, LabelKeys, may_move_to_another_cluster};
@@ -40,7 +44,8 @@ pub use baseline::baseline;
 pub use failover::failover_order;
 pub use filter::policy_allows;
 pub use next_placement::PlacementInput;
-pub use place::place;
+pub use place::{place, place_from_transcript};
 pub use plan::{PlaceInput, Plan};
 pub use recorded_state::add_recorded_state;
 pub use skerry_estimate::required_inventory_kinds;
+pub use transcript::{Transcript, Unanswered};

@@ -9,7 +9,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use jiff::Timestamp;
-use skerry_estimate::Inventory;
+use skerry_estimate::{Inventory, PreparedSubject};
 use skerry_model::{
     ObjectKey,
     plan::{
@@ -24,10 +24,12 @@ use skerry_model::{
 };
 
 use crate::{
+    estimator::Estimator,
     explain, failover,
     fleet::Fleet,
     plan::{PlaceInput, Plan},
     schedule::{self, SchedulingCycle},
+    transcript::{Transcript, Unanswered},
 };
 
 /// Bounds the search for a target that planning again would keep. Two cycles nearly always do.
@@ -35,9 +37,29 @@ const MAX_CYCLES: usize = 4;
 /// How many clusters with a failing override get a shortfall of their own.
 const MAX_OVERRIDE_SHORTFALLS: usize = 3;
 
-/// Decides where an application should run. The same inputs always give the same plan.
+/// Decides where an application should run, in a fleet that has whole inventories. The same inputs
+/// always give the same plan.
 pub fn place(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
-    let mut plan = decide(input, fleet);
+    place_with(input, fleet, None).expect("with no transcript, nothing is guessed")
+}
+
+/// Gives the same plan as [`place`], but learns about nodes and pods from a transcript. If that
+/// lacks some answers, record them in it and call this again.
+pub fn place_from_transcript(
+    input: &PlaceInput<'_>,
+    fleet: &Fleet,
+    transcript: &mut Transcript,
+) -> Result<Plan, Unanswered> {
+    transcript.rewind();
+    place_with(input, fleet, Some(transcript))
+}
+
+fn place_with(
+    input: &PlaceInput<'_>,
+    fleet: &Fleet,
+    mut transcript: Option<&mut Transcript>,
+) -> Result<Plan, Unanswered> {
+    let mut plan = decide(input, fleet, transcript.as_deref_mut())?;
     if let Some(policy) = input.policy
         && failover::drops_a_copy(input, policy, &plan)
     {
@@ -48,16 +70,23 @@ pub fn place(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
             policy: Some(&without_failover),
             ..*input
         };
-        plan = decide(&input, fleet);
+        plan = decide(&input, fleet, transcript.as_deref_mut())?;
         plan.needs_room = true;
     }
-    let replan = |previous: &Target| decide(&PlaceInput { previous, ..*input }, fleet).target;
-    failover::track_vacated_clusters(input, fleet, &mut plan, replan);
-    plan
+    let replan = |previous: &Target| {
+        let replanned = decide(&PlaceInput { previous, ..*input }, fleet, transcript)?;
+        Ok(replanned.target)
+    };
+    failover::track_vacated_clusters(input, fleet, &mut plan, replan)?;
+    Ok(plan)
 }
 
 /// Makes a whole plan, apart from its record of vacated clusters.
-fn decide(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
+fn decide(
+    input: &PlaceInput<'_>,
+    fleet: &Fleet,
+    transcript: Option<&mut Transcript>,
+) -> Result<Plan, Unanswered> {
     let implied_policy = input.contents.implied_policy();
     let policy = input.policy.unwrap_or(&implied_policy);
     let failback_start = failover::failback_start(input, policy, fleet);
@@ -71,11 +100,11 @@ fn decide(input: &PlaceInput<'_>, fleet: &Fleet) -> Plan {
         ..input
     };
 
-    let mut plan = schedule_until_stable(&input, policy, fleet);
+    let mut plan = schedule_until_stable(&input, policy, fleet, transcript)?;
     plan.target.budgets = fleet_wide_budgets(&contents, policy);
     report_failing_overrides(&contents, &mut plan.target);
     failover::add_to_plan(&input, policy, fleet, &mut plan);
-    plan
+    Ok(plan)
 }
 
 /// The contents, with the counts of divided Jobs and of autoscaled workloads in place of the
@@ -96,46 +125,83 @@ fn with_effective_replicas<'a>(input: &PlaceInput<'a>, policy: &PolicySpec) -> C
 
 /// Workloads that compete for room can leave some of it unused. If a later replanning found that
 /// room, replicas would move for no visible reason, so cycles are repeated until nothing changes.
-fn schedule_until_stable(input: &PlaceInput<'_>, policy: &PolicySpec, fleet: &Fleet) -> Plan {
-    let bundled_objects: Inventory = input.contents.bundled_objects.iter().cloned().collect();
-    let mut plan = run_cycle(input, policy, &bundled_objects, fleet);
+fn schedule_until_stable(
+    input: &PlaceInput<'_>,
+    policy: &PolicySpec,
+    fleet: &Fleet,
+    transcript: Option<&mut Transcript>,
+) -> Result<Plan, Unanswered> {
+    let contents = input.contents;
+    let bundled_objects: Inventory = contents.bundled_objects.iter().cloned().collect();
+    let subject = PreparedSubject::new(
+        input.application,
+        &contents.workloads,
+        &bundled_objects,
+        input.profile,
+    );
+    let mut cycles = Cycles {
+        policy,
+        fleet,
+        subject: &subject,
+        transcript,
+        doublings: 0,
+    };
+    let mut plan = cycles.run(input)?;
     for _ in 1..MAX_CYCLES {
         if !plan.needs_room || plan.target.has_same_placement(input.previous) {
             break;
         }
-        let next_input = PlaceInput {
+        let next = cycles.run(&PlaceInput {
             previous: &plan.target,
             ..*input
-        };
-        let next = run_cycle(&next_input, policy, &bundled_objects, fleet);
+        })?;
         if next.target.has_same_placement(&plan.target) {
             break;
         }
         plan = next;
     }
-    plan
+    Ok(plan)
 }
 
-/// Schedules every workload once, and explains the result.
-fn run_cycle(
-    input: &PlaceInput<'_>,
-    policy: &PolicySpec,
-    bundled_objects: &Inventory,
-    fleet: &Fleet,
-) -> Plan {
-    let mut cycle = SchedulingCycle::new(input, policy, bundled_objects, fleet);
-    let outcomes = cycle.run();
-    let explanation = explain::take_explanation(&mut cycle);
-    let shortfalls = explain::shortfalls(&cycle, &outcomes, &explanation);
-    cycle.target.shortfalls.extend(shortfalls);
-    cycle.target.rejected = explain::needs_manifest_change(&cycle);
+/// What the scheduling cycles of one plan share.
+struct Cycles<'a> {
+    policy: &'a PolicySpec,
+    fleet: &'a Fleet,
+    subject: &'a PreparedSubject<'a>,
+    transcript: Option<&'a mut Transcript>,
+    /// How often the sample of clusters has been found too small.
+    doublings: u32,
+}
 
-    let needs_room = !cycle.target.shortfalls.is_empty() || could_add_copy(&cycle, &explanation);
-    Plan {
-        replan_time: replan_time(&cycle, needs_room),
-        target: cycle.target,
-        explanation,
-        needs_room,
+impl Cycles<'_> {
+    /// Schedules every workload once, on enough clusters, and explains the result.
+    fn run(&mut self, input: &PlaceInput<'_>) -> Result<Plan, Unanswered> {
+        loop {
+            let estimator = Estimator::new(input, self.subject, self.transcript.as_deref_mut());
+            let mut cycle =
+                SchedulingCycle::new(input, self.policy, self.fleet, estimator, self.doublings);
+            let outcomes = cycle.run();
+            cycle.estimator.finish(self.transcript.as_deref_mut())?;
+
+            let explanation = explain::take_explanation(&mut cycle);
+            let shortfalls = explain::shortfalls(&cycle, &outcomes, &explanation);
+            cycle.target.shortfalls.extend(shortfalls);
+            cycle.target.rejected = explain::needs_manifest_change(&cycle);
+            let needs_room =
+                !cycle.target.shortfalls.is_empty() || could_add_copy(&cycle, &explanation);
+
+            let could_do_better = needs_room || cycle.has_passed_over_a_better_tier();
+            if could_do_better && !cycle.unevaluated.is_empty() {
+                self.doublings += 1;
+                continue;
+            }
+            return Ok(Plan {
+                replan_time: replan_time(&cycle, needs_room),
+                target: cycle.target,
+                explanation,
+                needs_room,
+            });
+        }
     }
 }
 

@@ -26,7 +26,7 @@ pub struct PlaceInput<'a> {
 }
 
 /// Where an application should run, and why.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub target: Target,
     pub explanation: Explanation,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::faults::{CrashInHold, HoldStep};
+
 /// Something that a good share of all runs must include.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
 pub enum Occurrence {
@@ -12,8 +14,23 @@ pub enum Occurrence {
     Handover,
     /// The database refused a write from a planner that no longer held the shard.
     FencedWrite,
-    /// A commit was refused because another planner had claimed room in the same cluster.
-    LedgerConflict,
+    /// A commit waited for the other planner's lock on a ledger.
+    WaitForLedger,
+    /// A claim was refused, because its room had been taken or could not be checked.
+    RefusedClaim,
+    /// The cluster-watcher did not answer a question about room.
+    UnansweredEstimate,
+    /// A process crashed after this step of a hold.
+    PlannerCrashWhenEstimated,
+    PlannerCrashWhenLocked,
+    PlannerCrashWhenGranted,
+    PlannerCrashWhenAnswered,
+    PlannerCrashWhenCommitted,
+    WatcherCrashWhenEstimated,
+    WatcherCrashWhenLocked,
+    WatcherCrashWhenGranted,
+    WatcherCrashWhenAnswered,
+    WatcherCrashWhenCommitted,
     /// A commit was stored, and its planner was told that it had failed.
     UnacknowledgedCommit,
     /// A placement was stored with replicas that fit nowhere.
@@ -33,6 +50,23 @@ pub enum Occurrence {
     FailedApply,
     ClusterJoined,
     ReadyStatus,
+}
+
+impl Occurrence {
+    pub(crate) fn crash_in_hold(crash: CrashInHold) -> Self {
+        match (crash.is_of_cluster_watcher, crash.after) {
+            (false, HoldStep::Estimated) => Self::PlannerCrashWhenEstimated,
+            (false, HoldStep::Locked) => Self::PlannerCrashWhenLocked,
+            (false, HoldStep::Granted) => Self::PlannerCrashWhenGranted,
+            (false, HoldStep::Answered) => Self::PlannerCrashWhenAnswered,
+            (false, HoldStep::Committed) => Self::PlannerCrashWhenCommitted,
+            (true, HoldStep::Estimated) => Self::WatcherCrashWhenEstimated,
+            (true, HoldStep::Locked) => Self::WatcherCrashWhenLocked,
+            (true, HoldStep::Granted) => Self::WatcherCrashWhenGranted,
+            (true, HoldStep::Answered) => Self::WatcherCrashWhenAnswered,
+            (true, HoldStep::Committed) => Self::WatcherCrashWhenCommitted,
+        }
+    }
 }
 
 /// How often each [`Occurrence`] happened.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use skerry_estimate::ClusterEstimator;
 use skerry_model::{
     AppId, ClusterName, ObjectKey,
     inventory::{InventoryObject, InventorySync},
@@ -20,7 +21,9 @@ pub struct Environment {
     pub members: BTreeMap<ClusterName, Member>,
     /// From the cluster-watcher: Skerry's objects in each cluster.
     pub observations: Publications<ObjectKey, ObservedObject, WatchSync>,
-    /// From the cluster-watcher: each cluster's nodes, pods and served kinds.
+    /// In the cluster-watcher: each cluster's nodes, pods and reservations.
+    pub estimators: BTreeMap<ClusterName, ClusterEstimator>,
+    /// From the cluster-watcher: the summary of each cluster's inventory.
     pub inventories: Publications<String, InventoryObject, InventorySync>,
     /// From the reconciler: the result of each application's last sync in each cluster.
     pub sync_results: Publications<AppId, SyncResult, ()>,
@@ -33,6 +36,7 @@ impl Environment {
             database: Database::default(),
             members: BTreeMap::new(),
             observations: Publications::default(),
+            estimators: BTreeMap::new(),
             inventories: Publications::default(),
             sync_results: Publications::default(),
         }

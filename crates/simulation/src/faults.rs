@@ -73,6 +73,39 @@ pub struct StreamFaults {
     pub broken_until: Millis,
 }
 
+/// The steps by which a planner stores a decision that takes room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldStep {
+    /// The decision has been made, on the cluster-watcher's estimates.
+    Estimated,
+    /// The transaction has locked the ledgers.
+    Locked,
+    /// The cluster-watcher has checked the claims, and its reply is on its way.
+    Granted,
+    /// The planner has that reply.
+    Answered,
+    /// The transaction has ended, and the planner has yet to hear how.
+    Committed,
+}
+
+impl HoldStep {
+    pub const ALL: [Self; 5] = [
+        Self::Estimated,
+        Self::Locked,
+        Self::Granted,
+        Self::Answered,
+        Self::Committed,
+    ];
+}
+
+/// A crash that happens when some planner next completes a step of a hold.
+#[derive(Clone, Copy, Debug)]
+pub struct CrashInHold {
+    pub after: HoldStep,
+    /// Otherwise it is of that planner.
+    pub is_of_cluster_watcher: bool,
+}
+
 /// When each fault ends. One that has never happened ended at 0.
 #[derive(Default)]
 pub struct Faults {
@@ -89,6 +122,7 @@ pub struct Faults {
     pub planning_disturbed_until: Millis,
     /// The end of the last fault of any kind in this struct.
     pub disturbed_until: Millis,
+    pub crash_in_hold: Option<CrashInHold>,
     /// When a planner was last stopped.
     pub last_planner_stop: Millis,
 }

@@ -162,11 +162,36 @@ impl Store {
     }
 
     /// Deletes a replica's row, which frees its shards at once.
-    pub async fn resign(&self, replica: &Replica) -> Result<()> {
-        sqlx::query!("DELETE FROM replicas WHERE id = $1", replica.id)
+    pub async fn remove_replica(&self, id: &str) -> Result<()> {
+        sqlx::query!("DELETE FROM replicas WHERE id = $1", id)
             .execute(&self.pool)
             .await?;
         Ok(())
+    }
+
+    /// Deletes a replica's row if it still expires within `time`. Returns whether it did.
+    pub async fn remove_overdue_replica(&self, id: &str, time: Duration) -> Result<bool> {
+        let delete = sqlx::query!(
+            "DELETE FROM replicas WHERE id = $1 AND expires < now() + make_interval(secs => $2)",
+            id,
+            time.as_secs_f64(),
+        );
+        Ok(delete.execute(&self.pool).await?.rows_affected() > 0)
+    }
+
+    /// Returns the id and the address of each replica of a service whose row expires within `time`.
+    pub async fn replicas_expiring_within(
+        &self,
+        service: &str,
+        time: Duration,
+    ) -> Result<Vec<(String, String)>> {
+        let rows = sqlx::query!(
+            "SELECT id, address FROM replicas WHERE service = $1 AND expires < now() + make_interval(secs => $2)",
+            service,
+            time.as_secs_f64(),
+        );
+        let rows = rows.fetch_all(&self.pool).await?.into_iter();
+        Ok(rows.map(|row| (row.id, row.address)).collect())
     }
 
     /// Returns the live replicas of all services.

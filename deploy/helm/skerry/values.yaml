@@ -95,12 +95,12 @@ services:
   cluster-watcher:
     autoscaling:
       backlog: {target: 5} # Clusters still being listed.
+    resources:
+      requests: {memory: 512Mi} # It holds its clusters' nodes and pods.
   planner:
     databaseConnections: 8
     autoscaling:
       backlog: {target: 100} # Applications to plan.
-    resources:
-      requests: {memory: 512Mi} # Every replica holds the whole fleet's inventory.
   reconciler:
     databaseConnections: 4
     autoscaling:

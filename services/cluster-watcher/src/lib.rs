@@ -1,5 +1,6 @@
 //! The cluster-watcher is the only writer of clusters, their credentials and their health. It
-//! watches each member cluster, and tells the other services what it sees.
+//! watches each member cluster, tells the other services what it sees, and counts for the planners
+//! how many replicas fit there.
 //!
 //! [`supervisor`] keeps one task for each cluster in this replica's shards, and [`cluster`] is that
 //! task. `credentials` gets and renews the members' tokens. `api` serves the gRPC services.
@@ -14,14 +15,16 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use skerry_api::{
-    internal::fleet_service_server::FleetServiceServer,
+    internal::{
+        estimate_service_server::EstimateServiceServer, fleet_service_server::FleetServiceServer,
+    },
     v1::cluster_service_server::ClusterServiceServer,
 };
 use skerry_runtime::{Component, Context, Service, StartError};
 use skerry_store::feed::Feed;
 
 use crate::{
-    api::{ClusterApi, FleetApi},
+    api::{ClusterApi, EstimateApi, FleetApi},
     cluster::TaskContext,
     supervisor::driver::{self, DriverContext},
 };
@@ -46,9 +49,13 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         keyring,
         peers: context.peers.clone(),
         observations: task_context.observations.clone(),
+        estimators: task_context.estimators.clone(),
         inventories: task_context.inventories.clone(),
         subscriptions: task_context.subscriptions.clone(),
         list_limiter: task_context.list_limiter.clone(),
+    };
+    let estimate_api = EstimateApi {
+        estimators: task_context.estimators.clone(),
     };
     let driver_context = DriverContext::new(context.peers.clone(), task_context)
         .map_err(|error| StartError::Broken(error.to_string()))?;
@@ -58,6 +65,10 @@ pub fn build(context: &mut Context, plugins: Plugins) -> Result<Service, StartEr
         .add_service(ClusterServiceServer::new(cluster_api));
     context.internal.add_service(
         FleetServiceServer::new(fleet_api).max_decoding_message_size(skerry_api::MESSAGE_BYTES),
+    );
+    // A request may carry whole ledgers, whose size only the clusters themselves limit.
+    context.internal.add_service(
+        EstimateServiceServer::new(estimate_api).max_decoding_message_size(usize::MAX),
     );
     Ok(Service {
         background: clusters.run().boxed(),

@@ -4,7 +4,7 @@
 //! API calls keep no cache of their own. Each read asks this process's scheduler for a copy of its
 //! cache, and fails as unavailable if the scheduler does not answer in time.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use skerry_model::{
     ClusterName, Invalid,
@@ -12,10 +12,11 @@ use skerry_model::{
     spec::cluster::Cluster,
     text,
 };
-use skerry_placement::fleet::Fleet;
+use skerry_placement::fleet::{ClusterSnapshot, Fleet, InventoryState};
 use skerry_runtime::ServiceError;
+use skerry_store::Store;
 
-use crate::scheduler::driver::SnapshotClient;
+use crate::{estimators::Estimators, scheduler::driver::SnapshotClient};
 
 /// The timeout of a call that cannot do without the fleet. It is longer than the scheduler waits
 /// for a cluster to be listed, so that one slow cluster does not fail the call.
@@ -28,6 +29,8 @@ pub(crate) type InventoryNeeds = BTreeMap<ClusterName, InventoryKinds>;
 #[derive(Clone)]
 pub(crate) struct FleetReader {
     pub snapshots: SnapshotClient,
+    /// The copies have only a summary of each inventory. These have the rest.
+    pub estimators: Estimators,
 }
 
 impl FleetReader {
@@ -64,6 +67,30 @@ impl FleetReader {
             needs.insert(name, InventoryKind::all().collect());
         }
         self.with_inventory(&needs, SNAPSHOT_TIMEOUT).await
+    }
+
+    /// Fills in a cluster's whole inventory and all its reservations, as a fleet file has them.
+    pub async fn complete(
+        &self,
+        store: &Store,
+        mut snapshot: ClusterSnapshot,
+    ) -> Result<ClusterSnapshot, ServiceError> {
+        let name = snapshot.cluster.name.clone();
+        let mut ledgers = store.ledgers(std::slice::from_ref(&name)).await?;
+        snapshot.set_reservations(ledgers.remove(&name).unwrap_or_default().reservations);
+
+        let mut synced = InventoryKinds::new();
+        if let Some(listing) = self.estimators.inventory(store, &name).await? {
+            // The snapshot knows whether the cluster has answered recently.
+            let listed = listing.header.synced_kinds.iter();
+            synced.extend(listed.filter(|kind| snapshot.has_synced((*kind).into())));
+            let objects = listing.changes.into_iter().filter_map(|(_, object)| object);
+            *snapshot.state.inventory_mut() = objects.map(Arc::unwrap_or_clone).collect();
+        }
+        snapshot
+            .state
+            .set_inventory_state(InventoryState::Synced(synced));
+        Ok(snapshot)
     }
 
     /// The cluster that a request's `cluster` field names. The error suggests a similar name.

@@ -26,6 +26,7 @@ mod authorship;
 mod blocking;
 mod contents;
 mod dry_run;
+mod estimators;
 mod fleet_cache;
 mod fleet_reader;
 mod gc;
@@ -61,7 +62,10 @@ use skerry_runtime::{
     Component, Context, Peers, Service, ServiceError, ShardLease, StartError,
     run_while_reencrypting, telemetry::metrics::Gauges,
 };
-use skerry_store::{Keyring, Store, feed::Feed};
+use skerry_store::{
+    Keyring, Store,
+    feed::{Feed, KeysOf},
+};
 
 use crate::{
     access::Authorizer,
@@ -72,6 +76,7 @@ use crate::{
     applications::Applications,
     apply::{Applier, EditPreparer},
     dry_run::{DryRunner, adoption::AdoptionChecker, forecast::Forecaster, render::Renderer},
+    estimators::Estimators,
     fleet_reader::FleetReader,
     policies::Policies,
     restore::{Clearances, Differences},
@@ -85,18 +90,26 @@ pub fn build(context: &mut Context) -> Result<Service, StartError> {
     let keyring = context.keyring(Component::Planner)?;
     let feeds = Feeds::new(&context.store);
     let snapshots = SnapshotClient::default();
+    let estimators = Estimators::new(context.peers.clone());
     let scheduler = SchedulerContext {
         keyring: keyring.clone(),
         peers: context.peers.clone(),
-        applications: feeds.applications.clone(),
-        placements: feeds.placements.clone(),
+        estimators: estimators.clone(),
+        applications: feeds.application_keys.clone(),
         settings: feeds.settings.clone(),
         snapshots: snapshots.clone(),
         metrics: SchedulerMetrics::register(),
     };
     let differences_gauge = restore::checker::differences_gauge();
 
-    let parts = SharedParts::new(context, keyring, FleetReader { snapshots });
+    let parts = SharedParts::new(
+        context,
+        keyring,
+        FleetReader {
+            snapshots,
+            estimators,
+        },
+    );
     parts.add_public_services(context, &feeds);
     parts.add_internal_services(context, &feeds);
 
@@ -131,6 +144,7 @@ async fn work(
 /// The streams of changes to the database's tables, which the calls and the scheduler share.
 struct Feeds {
     applications: Feed<Application>,
+    application_keys: Feed<KeysOf<Application>>,
     placements: Feed<Placement>,
     settings: Feed<Setting>,
     failures: Feed<PlanningFailure>,
@@ -140,6 +154,7 @@ impl Feeds {
     fn new(store: &Store) -> Self {
         Self {
             applications: Feed::new(store),
+            application_keys: Feed::new(store),
             placements: Feed::new(store),
             settings: Feed::new(store),
             failures: Feed::new(store),
@@ -148,7 +163,8 @@ impl Feeds {
 
     /// Keeps all the feeds up to date, whether or not this replica holds a lease.
     fn run(self) -> BoxFuture<'static, ()> {
-        let all = futures::future::join4(
+        let all = futures::future::join5(
+            self.application_keys.run(),
             self.applications.run(),
             self.placements.run(),
             self.settings.run(),

@@ -1,7 +1,7 @@
 //! Measures every figure in `docs/performance.md` that has a target, and prints it beside that
 //! target.
 //!
-//! `cargo bench --bench targets [real|decision|scale|growth|replicas]...`
+//! `cargo bench --bench targets [real|decision|scale|growth|replicas|large]...`
 
 #![allow(clippy::unwrap_used)]
 
@@ -14,6 +14,7 @@ mod decision;
 mod events;
 mod fleet;
 mod growth;
+mod large;
 mod plane;
 mod reads;
 mod real;
@@ -26,12 +27,13 @@ mod upsets;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("real", real::run),
     ("decision", decision::run),
     ("scale", scale::run),
     ("growth", growth::tenfold),
     ("replicas", replicas::run),
+    ("large", large::run),
 ];
 
 fn main() {

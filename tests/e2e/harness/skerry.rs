@@ -23,17 +23,29 @@ pub struct Skerry {
     pub home: PathBuf,
     /// The database's URL. It is `None` if the installation has a private Postgres.
     pub database: Option<String>,
-    /// The `skerry up` process, if one runs.
+    /// The `skerry up` or `skerry serve` process that it was started with, if that still runs.
     pub daemon: Option<Daemon>,
 }
 
 impl Skerry {
-    /// Runs `skerry up` on a new database, and adds these clusters. `name` is also the namespace.
+    /// Runs all four services in one process, which costs the least, and adds these clusters.
+    /// `name` is also the namespace.
     pub fn start(name: &str, clusters: &[&str]) -> Self {
-        Self::start_on(Some(database()), name, clusters)
+        let mut skerry = Self::bare(name, database());
+        skerry.daemon = Some(skerry.serve_all("").daemon);
+        for cluster in clusters {
+            skerry.join(cluster, "");
+        }
+        skerry
     }
 
-    pub fn start_on(database: Option<String>, name: &str, clusters: &[&str]) -> Self {
+    /// Like [`Self::start`], but runs `skerry up`. Each service then has a process of its own,
+    /// which a test can kill, pause or call.
+    pub fn up(name: &str, clusters: &[&str]) -> Self {
+        Self::up_on(Some(database()), name, clusters)
+    }
+
+    pub fn up_on(database: Option<String>, name: &str, clusters: &[&str]) -> Self {
         let mut skerry = Self {
             namespace: name.into(),
             home: scratch(name),

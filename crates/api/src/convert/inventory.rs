@@ -1,5 +1,5 @@
-//! Converts the stream of inventory, on which the cluster-watcher sends the planner the nodes, pods
-//! and other objects that scheduling depends on.
+//! Converts the stream of inventory, on which the cluster-watcher sends the planner some or all of
+//! the nodes, pods and other objects that scheduling depends on.
 //!
 //! Pods are most of the inventory, and those of one workload differ only in name, node and creation
 //! time. So they travel in groups that share one template.
@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use skerry_model::{
     Invalid,
     feed::ClusterDelta,
-    inventory::{InventoryKind, InventoryObject, InventorySync, LivePod, PackedObject, Pod},
+    inventory::{InventoryKind, InventoryObject, InventorySync, LivePod, Pod},
 };
 
 use super::{
@@ -26,19 +26,19 @@ use crate::internal;
 /// The changes to one cluster's inventory, and which kinds are fully listed there.
 pub type InventoryDelta = ClusterDelta<String, InventoryObject, InventorySync>;
 
-/// The same changes as the cluster-watcher holds them, with each object already encoded as JSON.
-type PackedDelta = ClusterDelta<String, PackedObject, InventorySync>;
-
-impl From<PackedDelta> for internal::WatchInventoryResponse {
-    fn from(mut delta: PackedDelta) -> Self {
+impl From<InventoryDelta> for internal::WatchInventoryResponse {
+    fn from(mut delta: InventoryDelta) -> Self {
         let pod_groups = take_pod_groups(&mut delta);
-        let (frame, objects) = split_delta(&delta, |object| object.content.json.to_vec());
+        let (frame, objects) = split_delta(&delta, |object| {
+            serde_json::to_vec(&object.write()).unwrap_or_default()
+        });
         let synced_kinds = delta.header.synced_kinds.into_iter();
         let seen_time = Timestamp::now().checked_sub(delta.age).ok();
         Self {
             frame: Some(frame),
             seen_time: seen_time.and_then(to_timestamp),
             topics: synced_kinds.map(InventoryKind::name).collect(),
+            revision: delta.header.revision,
             objects,
             pod_groups,
         }
@@ -47,35 +47,37 @@ impl From<PackedDelta> for internal::WatchInventoryResponse {
 
 /// Removes the new and changed pods from a delta, and groups neighbours that share a template. The
 /// changes are in the order of their names, so the pods of one workload are neighbours.
-fn take_pod_groups(delta: &mut PackedDelta) -> Vec<internal::PodGroup> {
-    let pod_changes = delta.changes.extract_if(.., |(_, object)| {
-        object
-            .as_ref()
-            .is_some_and(|object| object.content.kind == InventoryKind::Pods)
+fn take_pod_groups(delta: &mut InventoryDelta) -> Vec<internal::PodGroup> {
+    let mut pods = Vec::new();
+    delta.changes.retain(|(_, object)| {
+        let pod = object.as_deref().and_then(InventoryObject::as_pod);
+        pods.extend(pod.cloned());
+        pod.is_none()
     });
-    let pods: Vec<_> = pod_changes
-        .filter_map(|(key, pod)| Some((key, pod?)))
-        .collect();
 
     let mut groups = Vec::new();
-    for alike in pods.chunk_by(|(_, left), (_, right)| left.content == right.content) {
-        let (_, first) = &alike[0];
+    for alike in pods.chunk_by(|left, right| left.template == right.template) {
         groups.push(internal::PodGroup {
-            form: first.content.json.to_vec(),
-            pods: alike
-                .iter()
-                .map(|(key, pod)| pod_to_wire(key, pod))
-                .collect(),
+            form: serde_json::to_vec(&alike[0].template).unwrap_or_default(),
+            pods: alike.iter().map(|pod| pod_to_wire(pod)).collect(),
         });
     }
     groups
 }
 
-fn pod_to_wire(key: &str, pod: &PackedObject) -> internal::GroupedPod {
+fn pod_to_wire(pod: &LivePod) -> internal::GroupedPod {
     internal::GroupedPod {
-        name: key.rsplit('/').next().unwrap_or_default().into(),
+        name: pod.name.to_string(),
         node: pod.node.to_string(),
-        create_time: pod.created().and_then(to_timestamp),
+        create_time: pod.created.and_then(to_timestamp),
+    }
+}
+
+impl TryFrom<internal::WatchInventorySummariesResponse> for InventoryDelta {
+    type Error = Invalid;
+
+    fn try_from(wire: internal::WatchInventorySummariesResponse) -> Result<Self, Invalid> {
+        wire.delta.unwrap_or_default().try_into()
     }
 }
 
@@ -85,6 +87,7 @@ impl TryFrom<internal::WatchInventoryResponse> for InventoryDelta {
     fn try_from(wire: internal::WatchInventoryResponse) -> Result<Self, Invalid> {
         let sync = InventorySync {
             synced_kinds: InventoryKind::named(&wire.topics),
+            revision: wire.revision,
         };
         // Only the frame is converted here. The objects are added below, where some can be skipped.
         let no_objects = BTreeMap::<String, InventoryObject>::new();

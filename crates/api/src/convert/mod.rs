@@ -10,6 +10,7 @@ mod assignment;
 mod cluster;
 mod cluster_delta;
 mod desired_state;
+pub mod estimate;
 mod inventory;
 mod observation;
 mod operation;

@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use skerry_model::{
     LabelSet,
     inventory::{InventoryKind, InventoryObject, Node, Pod},
+    kubernetes::selector::Labels,
     plan::workload::Workload,
 };
 
@@ -14,13 +15,15 @@ use crate::{
 };
 
 /// One workload in one cluster. Predicates and priorities read the pod and its surroundings here.
-pub struct FitContext<'a> {
+pub(crate) struct FitContext<'a> {
     pub(crate) cluster: ClusterView<'a>,
     pub(crate) info: &'a WorkloadInfo<'a>,
     /// The workload's pod template, as this cluster would admit it.
     pub(crate) pod: Arc<Pod>,
     /// The requests of `pod`.
     pub(crate) requests: Cow<'a, PodRequests>,
+    /// The label values that the `serviceAffinity` predicate requires of a node.
+    pub(crate) service_affinity_labels: Option<&'a Labels>,
 }
 
 impl<'a> FitContext<'a> {
@@ -29,8 +32,9 @@ impl<'a> FitContext<'a> {
         let mut context = Self {
             cluster,
             info,
-            pod: info.workload.pod_in(&cluster.cluster.name).clone(),
+            pod: info.workload.pod_in(cluster.name).clone(),
             requests: Cow::Borrowed(&info.requests),
+            service_affinity_labels: None,
         };
         context.apply_mutating_admission();
         if !Arc::ptr_eq(&context.pod, &info.workload.pod) {
@@ -79,7 +83,7 @@ impl<'a> FitContext<'a> {
 
     /// A node's label, under its present name or its old one, or else the cluster's label.
     pub(crate) fn node_label<'n>(&'n self, node: &'n Node, key: &str) -> Option<&'n str> {
-        label_or_alias(&node.metadata.labels, key).or_else(|| self.cluster.cluster.label(key))
+        label_or_alias(&node.metadata.labels, key).or_else(|| self.cluster.labels.get(key))
     }
 
     /// Whether this pod, or any pod on the nodes, may have inter-pod affinity terms.

@@ -24,9 +24,8 @@ mod unmodelled;
 mod volumes;
 
 pub(crate) use admission::{names_custom_priority_class, untolerated_extended_resources};
-pub use context::FitContext;
+pub(crate) use context::FitContext;
 pub(crate) use filter::Fit;
 pub(crate) use predicates::reads_cluster_labels;
-pub(crate) use selectors::first_service_selector;
 pub(crate) use storage_quota::claim_templates;
 pub use unmodelled::unmodelled_note;

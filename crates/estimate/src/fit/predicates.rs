@@ -152,7 +152,9 @@ impl FitContext<'_> {
 
     fn meets_service_affinity(&self, node: &Node, keys: &[String]) -> bool {
         keys.iter().all(|key| {
-            let required = self.info.service_affinity_labels.get(key);
+            let required = self
+                .service_affinity_labels
+                .and_then(|labels| labels.get(key));
             required.is_none_or(|value| self.node_label(node, key) == Some(value))
         })
     }

@@ -36,12 +36,3 @@ impl FitContext<'_> {
             && selector.matches(&pod.metadata.labels)
     }
 }
-
-/// The selector of the first Service, by name, that selects the workload in any of these clusters.
-pub(crate) fn first_service_selector<'a>(
-    contexts: impl Iterator<Item = &'a FitContext<'a>>,
-) -> Option<Selector> {
-    let services = contexts.flat_map(|context| context.selectors_of(InventoryKind::Services));
-    let (_, selector) = services.min_by_key(|(name, _)| *name)?;
-    Some(selector)
-}

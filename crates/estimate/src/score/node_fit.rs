@@ -7,8 +7,7 @@ use std::borrow::Cow;
 use crate::{
     fit::{Fit, FitContext},
     node_info::NodeInfo,
-    node_snapshot::{ClusterNodes, NodeSnapshot},
-    workload_info::WorkloadInfo,
+    node_snapshot::NodeSnapshot,
 };
 
 /// One workload, fitted to the nodes of one cluster.
@@ -20,9 +19,8 @@ pub(super) struct NodeFit<'a> {
 }
 
 impl<'a> NodeFit<'a> {
-    pub fn new(info: &'a WorkloadInfo<'a>, nodes: &ClusterNodes<'a>) -> Self {
-        let context = FitContext::new(nodes.cluster, info);
-        let (snapshot, fit) = context.fit(nodes.snapshot);
+    pub fn new(context: FitContext<'a>, nodes: &'a NodeSnapshot) -> Self {
+        let (snapshot, fit) = context.fit(nodes);
         Self {
             context,
             snapshot,
@@ -37,21 +35,20 @@ impl<'a> NodeFit<'a> {
             .filter(|(_, capacity)| **capacity > 0)
             .map(|(node, _)| node)
     }
-}
 
-/// The values that one priority gives, by cluster and then by feasible node.
-pub(super) type NodeScores = Vec<Vec<i64>>;
-
-/// Applies a function to each feasible node of each cluster.
-pub(super) fn score_each_node(
-    fits: &[NodeFit<'_>],
-    score: impl Fn(&FitContext<'_>, &NodeInfo) -> i64,
-) -> NodeScores {
-    let mut by_cluster = Vec::with_capacity(fits.len());
-    for fit in fits {
-        let mut by_node = Vec::with_capacity(fit.snapshot.nodes.len());
-        by_node.extend(fit.feasible_nodes().map(|node| score(&fit.context, node)));
-        by_cluster.push(by_node);
+    /// Applies a function to each feasible node.
+    pub fn score_each_node(&self, score: impl Fn(&FitContext<'_>, &NodeInfo) -> i64) -> Vec<i64> {
+        let mut by_node = Vec::with_capacity(self.snapshot.nodes.len());
+        by_node.extend(self.feasible_nodes().map(|node| score(&self.context, node)));
+        by_node
     }
-    by_cluster
+
+    /// How much each feasible node counts in its cluster's mean: the number of pods that it can
+    /// take, up to `max`.
+    pub fn weights(&self, max: u64) -> impl Iterator<Item = i64> {
+        let capacities = self.fit.capacities.iter();
+        capacities
+            .filter(|capacity| **capacity > 0)
+            .map(move |capacity| max.min(*capacity) as i64)
+    }
 }

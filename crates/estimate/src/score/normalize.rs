@@ -6,9 +6,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use skerry_model::spec::profile::{Priority, Profile};
+use skerry_model::spec::{
+    cluster::Cluster,
+    profile::{Priority, Profile},
+};
 
-use crate::estimate::Estimate;
+use super::spreading::{PeersByDomain, PeersByRegion};
+use crate::estimate::{Estimate, RawScore};
 
 /// The highest score that a priority gives.
 pub(super) const MAX_SCORE: i64 = 10;
@@ -43,23 +47,57 @@ impl Scaling {
     }
 }
 
-/// One priority's scaling, with the range of its values over all clusters. The range includes 0.
-struct Scale {
-    scaling: Scaling,
-    min: i64,
-    max: i64,
+/// Turns one priority's values into scores, given its values in all clusters.
+enum Scale<'a> {
+    /// The range of the values includes 0.
+    Range {
+        scaling: Scaling,
+        min: i64,
+        max: i64,
+    },
+    Regions(PeersByRegion<'a>),
+    Domains(PeersByDomain<'a>),
 }
 
-impl Scale {
-    fn score(&self, value: i64) -> i64 {
-        match self.scaling {
-            Scaling::Absolute => value,
-            Scaling::HigherIsBetter => (MAX_SCORE * (value - self.min))
-                .checked_div(self.max - self.min)
-                .unwrap_or(0),
-            Scaling::LowerIsBetter => (MAX_SCORE * (self.max - value))
-                .checked_div(self.max)
-                .unwrap_or(MAX_SCORE),
+impl<'a> Scale<'a> {
+    fn new(priority: &Priority) -> Self {
+        match priority {
+            Priority::ServiceSpreading | Priority::SelectorSpread => {
+                Self::Regions(PeersByRegion::default())
+            }
+            Priority::ServiceAntiAffinity { .. } => Self::Domains(PeersByDomain::default()),
+            _ => Self::Range {
+                scaling: Scaling::of(priority),
+                min: 0,
+                max: 0,
+            },
+        }
+    }
+
+    fn add(&mut self, raw: &'a RawScore, cluster: &'a Cluster) {
+        match self {
+            Self::Range { min, max, .. } => {
+                *min = raw.value.min(*min);
+                *max = raw.value.max(*max);
+            }
+            Self::Regions(peers) => peers.add(raw, cluster.label("region")),
+            Self::Domains(peers) => peers.add(raw),
+        }
+    }
+
+    fn score(&self, raw: &RawScore, cluster: &Cluster) -> i64 {
+        match self {
+            Self::Range { scaling, min, max } => match scaling {
+                Scaling::Absolute => raw.value,
+                Scaling::HigherIsBetter => (MAX_SCORE * (raw.value - min))
+                    .checked_div(max - min)
+                    .unwrap_or(0),
+                Scaling::LowerIsBetter => (MAX_SCORE * (max - raw.value))
+                    .checked_div(*max)
+                    .unwrap_or(MAX_SCORE),
+            },
+            Self::Regions(peers) => peers.score(raw, cluster.label("region")),
+            Self::Domains(peers) => peers.score(raw),
         }
     }
 }
@@ -78,13 +116,16 @@ pub(super) fn weighted_mean(scores: impl Iterator<Item = (i64, i64)>) -> u32 {
 
 /// Scores each cluster against the others. The estimates must be of one workload, and have been
 /// made with this profile.
-pub fn score_clusters(profile: &Profile, estimates: &[Arc<Estimate>]) -> Vec<ClusterScore> {
+pub fn score_clusters(
+    profile: &Profile,
+    estimates: &[(&Cluster, Arc<Estimate>)],
+) -> Vec<ClusterScore> {
     let scales = find_scales(profile, estimates);
     // Most clusters score alike, so those with equal scores share one map.
     let mut distinct = BTreeMap::<Vec<u32>, ClusterScore>::new();
     let mut scores = vec![0; scales.len()];
     let mut cluster_scores = Vec::with_capacity(estimates.len());
-    for estimate in estimates {
+    for (cluster, estimate) in estimates {
         scores.fill(0);
         for raw_scores in estimate
             .raw_scores
@@ -94,7 +135,7 @@ pub fn score_clusters(profile: &Profile, estimates: &[Arc<Estimate>]) -> Vec<Clu
             let scale = &scales[priority];
             let scaled = raw_scores
                 .iter()
-                .map(|raw| (scale.score(raw.value), raw.weight));
+                .map(|raw| (scale.score(raw, cluster), raw.weight));
             scores[priority] = weighted_mean(scaled);
         }
         if let Some(known) = distinct.get(&scores) {
@@ -109,19 +150,18 @@ pub fn score_clusters(profile: &Profile, estimates: &[Arc<Estimate>]) -> Vec<Clu
 }
 
 /// The scale of each priority, in the profile's order.
-fn find_scales(profile: &Profile, estimates: &[Arc<Estimate>]) -> Vec<Scale> {
+fn find_scales<'a>(
+    profile: &Profile,
+    estimates: &'a [(&Cluster, Arc<Estimate>)],
+) -> Vec<Scale<'a>> {
     let priorities = profile.priorities.values();
-    let mut scales: Vec<Scale> = priorities
-        .map(|(priority, _)| Scale {
-            scaling: Scaling::of(priority),
-            min: 0,
-            max: 0,
-        })
+    let mut scales: Vec<Scale<'_>> = priorities
+        .map(|(priority, _)| Scale::new(priority))
         .collect();
-    for raw in estimates.iter().flat_map(|estimate| &estimate.raw_scores) {
-        let scale = &mut scales[raw.priority];
-        scale.min = scale.min.min(raw.value);
-        scale.max = scale.max.max(raw.value);
+    for (cluster, estimate) in estimates {
+        for raw in &estimate.raw_scores {
+            scales[raw.priority].add(raw, cluster);
+        }
     }
     scales
 }

@@ -1,37 +1,29 @@
 //! Runs each priority over the feasible nodes, and condenses its values into a few raw scores for
-//! each cluster.
+//! the cluster.
 //!
 //! A priority is a score plugin, and a node is feasible if it can take a pod. An absolute priority
 //! gives scores from 0 to 10, so one mean per cluster is enough. A relative priority's values are
 //! kept, to be scaled later against those of all clusters.
 
-use skerry_model::{inventory::InventoryKind, spec::profile::Priority};
+use skerry_model::{kubernetes::selector::Selector, spec::profile::Priority};
 
 use super::{
-    node_fit::{NodeFit, NodeScores, score_each_node},
+    node_fit::NodeFit,
     node_priorities,
     normalize::{Scaling, weighted_mean},
-    peer_priorities,
+    peer_priorities, spreading,
 };
-use crate::{estimate::RawScore, workload_info::WorkloadInfo};
+use crate::estimate::RawScore;
 
-/// Returns the raw scores of each cluster, in the order of the profile's priorities.
-pub(super) fn run_priorities(info: &WorkloadInfo<'_>, fits: &[NodeFit<'_>]) -> Vec<Vec<RawScore>> {
+/// Returns the raw scores in the order of the profile's priorities.
+pub(super) fn run_priorities(fit: &NodeFit<'_>, service: Option<&Selector>) -> Vec<RawScore> {
+    let info = fit.context.info;
     let priorities = &info.profile.priorities;
-    let mut by_cluster: Vec<Vec<RawScore>> = fits
-        .iter()
-        .map(|_| Vec::with_capacity(priorities.len()))
-        .collect();
+    let mut raw_scores = Vec::with_capacity(priorities.len());
     for (index, (priority, _)) in priorities.values().enumerate() {
-        if fits.iter().all(|fit| is_zero_on_every_node(priority, fit)) {
-            for (fit, raw_scores) in fits.iter().zip(&mut by_cluster) {
-                if fit.feasible_nodes().next().is_some() {
-                    raw_scores.push(RawScore {
-                        priority: index,
-                        value: 0,
-                        weight: 1,
-                    });
-                }
+        if is_zero_on_every_node(priority, fit) {
+            if fit.feasible_nodes().next().is_some() {
+                raw_scores.push(RawScore::new(index, 0, 1));
             }
             continue;
         }
@@ -42,25 +34,41 @@ pub(super) fn run_priorities(info: &WorkloadInfo<'_>, fits: &[NodeFit<'_>]) -> V
             Priority::MostRequested => 1,
             _ => u64::from(info.workload.replicas.max(1)),
         };
-        let node_scores = score_nodes(priority, fits);
-        for ((fit, values), raw_scores) in fits.iter().zip(node_scores).zip(&mut by_cluster) {
-            let capacities = fit.fit.capacities.iter();
-            let weights = capacities
-                .filter(|capacity| **capacity > 0)
-                .map(|capacity| max_weight.min(*capacity) as i64);
-            let weighted_values = values.into_iter().zip(weights);
-            if Scaling::of(priority) == Scaling::Absolute {
-                raw_scores.push(RawScore {
-                    priority: index,
-                    value: weighted_mean(weighted_values).into(),
-                    weight: 1,
-                });
-            } else {
-                push_merging_equal_values(raw_scores, index, weighted_values);
+        let values = match priority {
+            Priority::Equal => fit.score_each_node(|_, _| 1),
+            Priority::LeastRequested => fit.score_each_node(node_priorities::least_requested),
+            Priority::MostRequested => fit.score_each_node(node_priorities::most_requested),
+            Priority::Balanced => fit.score_each_node(node_priorities::balanced_allocation),
+            Priority::ImageLocality => fit.score_each_node(node_priorities::image_locality),
+            Priority::PreferAvoidPods => fit.score_each_node(node_priorities::prefer_avoid_pods),
+            Priority::LabelPreference { label, presence } => {
+                fit.score_each_node(|context, node| {
+                    node_priorities::label_preference(context, node, label, *presence)
+                })
             }
+            Priority::NodeAffinity => fit.score_each_node(node_priorities::preferred_node_affinity),
+            Priority::TaintToleration => fit.score_each_node(node_priorities::count_soft_taints),
+            Priority::InterPodAffinity => peer_priorities::pod_affinity(fit),
+            Priority::ServiceSpreading | Priority::SelectorSpread => {
+                raw_scores.push(spreading::count_peers(fit, index, priority));
+                continue;
+            }
+            Priority::ServiceAntiAffinity { label } => {
+                let by_domain =
+                    spreading::count_peers_by_domain(fit, index, label, service, max_weight);
+                raw_scores.extend(by_domain);
+                continue;
+            }
+        };
+        let weighted_values = values.into_iter().zip(fit.weights(max_weight));
+        if Scaling::of(priority) == Scaling::Absolute {
+            let mean = weighted_mean(weighted_values);
+            raw_scores.push(RawScore::new(index, mean.into(), 1));
+        } else {
+            push_merging_equal_values(&mut raw_scores, index, weighted_values);
         }
     }
-    by_cluster
+    raw_scores
 }
 
 /// Records the values of a relative priority, which cannot be averaged before they are scaled.
@@ -73,11 +81,7 @@ fn push_merging_equal_values(
     for (value, weight) in weighted_values {
         match raw_scores.last_mut() {
             Some(last) if last.priority == priority && last.value == value => last.weight += weight,
-            _ => raw_scores.push(RawScore {
-                priority,
-                value,
-                weight,
-            }),
+            _ => raw_scores.push(RawScore::new(priority, value, weight)),
         }
     }
 }
@@ -90,30 +94,5 @@ fn is_zero_on_every_node(priority: &Priority, fit: &NodeFit<'_>) -> bool {
         Priority::InterPodAffinity => !fit.context.involves_pod_affinity(&fit.snapshot),
         Priority::TaintToleration => !fit.snapshot.has_tainted_node(),
         _ => false,
-    }
-}
-
-fn score_nodes(priority: &Priority, fits: &[NodeFit<'_>]) -> NodeScores {
-    use InventoryKind::{ReplicaSets, ReplicationControllers, Services};
-    match priority {
-        Priority::Equal => score_each_node(fits, |_, _| 1),
-        Priority::LeastRequested => score_each_node(fits, node_priorities::least_requested),
-        Priority::MostRequested => score_each_node(fits, node_priorities::most_requested),
-        Priority::Balanced => score_each_node(fits, node_priorities::balanced_allocation),
-        Priority::ImageLocality => score_each_node(fits, node_priorities::image_locality),
-        Priority::PreferAvoidPods => score_each_node(fits, node_priorities::prefer_avoid_pods),
-        Priority::LabelPreference { label, presence } => score_each_node(fits, |context, node| {
-            node_priorities::label_preference(context, node, label, *presence)
-        }),
-        Priority::NodeAffinity => score_each_node(fits, node_priorities::preferred_node_affinity),
-        Priority::TaintToleration => score_each_node(fits, node_priorities::count_soft_taints),
-        Priority::InterPodAffinity => fits.iter().map(peer_priorities::pod_affinity).collect(),
-        Priority::ServiceSpreading => peer_priorities::selector_spread(fits, &[Services]),
-        Priority::SelectorSpread => {
-            peer_priorities::selector_spread(fits, &[Services, ReplicaSets, ReplicationControllers])
-        }
-        Priority::ServiceAntiAffinity { label } => {
-            peer_priorities::service_anti_affinity(fits, label)
-        }
     }
 }

@@ -4,6 +4,8 @@
 //! An estimate says how many replicas fit in a cluster and how its nodes score. An assumed pod is a
 //! pod that does not run yet and is counted on a node because room was reserved for it.
 
+use std::sync::Arc;
+
 use skerry_model::{
     inventory::{InventoryKind, InventoryObject},
     plan::workload::Workload,
@@ -11,25 +13,24 @@ use skerry_model::{
 };
 
 use crate::{
-    cache::CacheKey, fit::reads_cluster_labels, node_snapshot::ClusterNodes,
-    workload_info::WorkloadInfo,
+    cache::CacheKey, estimate::Estimate, fit::reads_cluster_labels, inventory::Inventory,
+    node_snapshot::NodeSnapshot, workload_info::WorkloadInfo,
 };
 
 /// Everything that a workload's estimate depends on, apart from the cluster.
-pub(super) struct PodSignature<'a> {
-    workload: &'a Workload,
+pub(crate) struct PodSignature {
     /// These two are read from the workload once, because they are needed for every cluster.
-    namespace: &'a str,
-    pod_prefix: &'a str,
+    namespace: String,
+    pod_prefix: String,
     /// The key for the pod's spec, the replica count and the profile.
     spec_key: CacheKey,
     /// The same with the pod's namespace and labels, for a cluster where something reads those.
     full_key: CacheKey,
 }
 
-impl<'a> PodSignature<'a> {
+impl PodSignature {
     /// `None` if the workload's estimates cannot be cached.
-    pub fn of(info: &'a WorkloadInfo<'a>) -> Option<Self> {
+    pub fn of(info: &WorkloadInfo<'_>) -> Option<Self> {
         if !is_cacheable(info) {
             return None;
         }
@@ -57,34 +58,49 @@ impl<'a> PodSignature<'a> {
             (namespace, &metadata.namespace, &metadata.labels)
         );
         Some(Self {
-            workload,
-            namespace,
-            pod_prefix: workload.pod_prefix(),
+            namespace: namespace.into(),
+            pod_prefix: workload.pod_prefix().into(),
             spec_key: CacheKey::new(spec_text),
             full_key: CacheKey::new(full_text),
         })
     }
 
+    /// Returns the workload's estimate on these nodes, from their cache if it can.
+    pub fn cached_or(
+        &self,
+        workload: &Workload,
+        inventory: &Inventory,
+        nodes: &NodeSnapshot,
+        compute: impl FnOnce() -> Arc<Estimate>,
+    ) -> Arc<Estimate> {
+        if !self.has_no_pods_in(workload, inventory, nodes) {
+            return compute();
+        }
+        let key = self.cache_key(inventory, nodes);
+        nodes.estimate_cache.get_or_insert_with(key, compute)
+    }
+
     /// Whether the workload has no real or assumed pod in a cluster. Only then does it fare there
     /// as other workloads with its signature do.
-    pub fn has_no_pods_in(&self, nodes: &ClusterNodes<'_>) -> bool {
-        if nodes.snapshot.has_assumed_pods(&self.workload.key) {
+    fn has_no_pods_in(
+        &self,
+        workload: &Workload,
+        inventory: &Inventory,
+        nodes: &NodeSnapshot,
+    ) -> bool {
+        if nodes.has_assumed_pods(&workload.key) {
             return false;
         }
-        let mut pods = nodes
-            .cluster
-            .inventory
-            .pods(self.namespace, self.pod_prefix);
-        !pods.any(|pod| self.workload.owns(pod))
+        let mut pods = inventory.pods(&self.namespace, &self.pod_prefix);
+        !pods.any(|pod| workload.owns(pod))
     }
 
     /// The key to use in a cluster. The pod's namespace and labels matter only if the namespace has
     /// a quota or a LimitRange there, or if other pods may select it by affinity.
-    pub fn cache_key(&self, nodes: &ClusterNodes<'_>) -> &CacheKey {
-        let inventory = nodes.cluster.inventory;
-        if inventory.has_any(InventoryKind::Quotas, self.namespace)
-            || inventory.has_any(InventoryKind::LimitRanges, self.namespace)
-            || nodes.snapshot.has_pod_affinity
+    fn cache_key(&self, inventory: &Inventory, nodes: &NodeSnapshot) -> &CacheKey {
+        if inventory.has_any(InventoryKind::Quotas, &self.namespace)
+            || inventory.has_any(InventoryKind::LimitRanges, &self.namespace)
+            || nodes.has_pod_affinity
         {
             &self.full_key
         } else {

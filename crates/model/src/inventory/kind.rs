@@ -41,6 +41,8 @@ pub type InventoryKinds = EnumSet<InventoryKind>;
 pub struct InventorySync {
     /// The kinds that are fully listed and being watched.
     pub synced_kinds: InventoryKinds,
+    /// A number that changes whenever any object of the inventory does.
+    pub revision: u64,
 }
 
 impl InventoryKind {

@@ -1,5 +1,5 @@
 //! A member cluster's inventory: the nodes, pods, quotas, volumes and other objects that scheduling
-//! reads. The cluster-watcher gathers it, and the planner holds it in memory.
+//! reads. The cluster-watcher gathers it, and holds it in memory.
 //!
 //! Each struct has the shape of Kubernetes' own type, with only the fields that scheduling depends
 //! on. So deserializing an object trims it, and serializing it again gives what a fleet file holds,
@@ -34,7 +34,6 @@ mod live_pod;
 mod namespaced;
 mod node;
 mod object;
-mod packed;
 mod pod;
 pub mod requests;
 mod resize;
@@ -51,9 +50,8 @@ pub use live_pod::LivePod;
 pub use namespaced::*;
 pub use node::*;
 pub use object::InventoryObject;
-pub use packed::PackedObject;
 pub use pod::*;
-pub use room::{Amounts, Room, RoomCount};
+pub use room::{Amounts, Room};
 pub use storage::*;
 
 use crate::{

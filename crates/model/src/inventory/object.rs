@@ -118,6 +118,14 @@ impl InventoryObject {
         (kind, &metadata.namespace, &metadata.name)
     }
 
+    #[inline]
+    pub fn as_pod(&self) -> Option<&Arc<LivePod>> {
+        match self {
+            Self::Pod(pod) => Some(pod),
+            _ => None,
+        }
+    }
+
     /// The object's identity as one string, such as `Pod/shop/web-1`.
     pub fn key(&self) -> String {
         let (kind, namespace, name) = self.identity();

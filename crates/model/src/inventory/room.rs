@@ -1,12 +1,10 @@
 //! A cluster's room, which here means the totals of what its nodes offer and of what its pods
 //! request. The totals are for people to read: scheduling looks at each node instead.
 
-use std::{collections::HashMap, ops::AddAssign};
+use std::ops::AddAssign;
 
-use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
-use super::{InventoryKind, InventoryObject, Node, PackedObject, requests::requests};
 use crate::kubernetes::quantity::Quantity;
 
 /// Amounts of the three resources that every node has.
@@ -29,7 +27,7 @@ pub struct Room {
 
 impl Amounts {
     /// Takes the three amounts from a function that looks up a resource by its name.
-    fn of(look_up: impl Fn(&str) -> Option<Quantity>) -> Self {
+    pub fn of(look_up: impl Fn(&str) -> Option<Quantity>) -> Self {
         let amount = |name| look_up(name).unwrap_or_default();
         Self {
             cpu_millis: amount("cpu").0,
@@ -52,126 +50,5 @@ impl AddAssign for Room {
         self.nodes = self.nodes.saturating_add(other.nodes);
         self.allocatable += other.allocatable;
         self.requested += other.requested;
-    }
-}
-
-/// What a node that takes pods offers, or what an unfinished pod requests. It is `None` for any
-/// other object.
-pub(super) fn amounts(object: &InventoryObject) -> Option<Amounts> {
-    match object {
-        InventoryObject::Node(node) if takes_pods(node) => Some(Amounts::of(|name| {
-            node.status.allocatable.get(name).copied()
-        })),
-        InventoryObject::Pod(pod) if !pod.template.is_finished() => {
-            let requested = requests(&pod.template);
-            Some(Amounts::of(|name| requested.get(name).copied()))
-        }
-        _ => None,
-    }
-}
-
-fn takes_pods(node: &Node) -> bool {
-    let is_ready = node
-        .condition("Ready")
-        .is_none_or(|status| status == "True");
-    is_ready && !node.spec.unschedulable
-}
-
-/// Adds up the room of one cluster from its nodes and pods, which may come in any order.
-#[derive(Default)]
-pub struct RoomCount {
-    by_node: HashMap<ArcIntern<String>, Room>,
-}
-
-impl RoomCount {
-    pub fn add(&mut self, object: &PackedObject) {
-        let Some(amounts) = object.content.amounts else {
-            return;
-        };
-        let room = self.by_node.entry(object.node.clone()).or_default();
-        if object.content.kind == InventoryKind::Nodes {
-            room.nodes = 1;
-            room.allocatable = amounts;
-        } else {
-            room.requested += amounts;
-        }
-    }
-
-    /// The totals over the nodes that take pods. Pods on any other node, or on none, do not count.
-    pub fn total(self) -> Room {
-        let mut total = Room::default();
-        for room in self.by_node.into_values() {
-            if room.nodes > 0 {
-                total += room;
-            }
-        }
-        total
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_nodes_that_take_pods_count_with_the_pods_on_them() {
-        let node = |name: &str, unschedulable: bool, ready: &str| {
-            json!({
-                "kind": "Node",
-                "metadata": {"name": name},
-                "spec": {"unschedulable": unschedulable},
-                "status": {
-                    "allocatable": {"cpu": 4, "memory": "1Gi", "pods": 10},
-                    "conditions": [{"type": "Ready", "status": ready}],
-                },
-            })
-        };
-        let pod = |node: &str, phase: &str| {
-            let containers =
-                json!([{"resources": {"requests": {"cpu": "250m"}, "limits": {"memory": "1Mi"}}}]);
-            json!({
-                "kind": "Pod",
-                "spec": {"nodeName": node, "containers": containers},
-                "status": {"phase": phase},
-            })
-        };
-        let nodes = [
-            node("a", false, "True"),
-            node("b", true, "True"),
-            node("c", false, "Unknown"),
-        ];
-        let pods = [
-            pod("b", "Running"),
-            pod("a", "Running"),
-            pod("a", "Pending"),
-            pod("", "Pending"),
-            pod("a", "Succeeded"),
-        ];
-
-        let mut count = RoomCount::default();
-        for object in pods.into_iter().chain(nodes) {
-            count.add(&InventoryObject::read(object).unwrap().unwrap().pack());
-        }
-
-        let allocatable = Amounts {
-            cpu_millis: 4000,
-            memory_bytes: 1 << 30,
-            pods: 10,
-        };
-        let requested = Amounts {
-            cpu_millis: 500,
-            memory_bytes: 2 << 20,
-            pods: 2,
-        };
-        assert_eq!(
-            count.total(),
-            Room {
-                nodes: 1,
-                allocatable,
-                requested
-            }
-        );
     }
 }

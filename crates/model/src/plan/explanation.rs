@@ -62,6 +62,8 @@ pub enum Rule {
     Chosen,
     /// The cluster is eligible, but the application does not need it.
     NotNeeded,
+    /// The cluster is eligible, but its room was not counted, since so many others were enough.
+    NotEvaluated,
     /// The policy's `exclude` names it.
     Exclude,
     /// The policy's `names` does not name it.
@@ -105,6 +107,7 @@ impl Rule {
         match self {
             Self::Chosen => "Chosen",
             Self::NotNeeded => "NotNeeded",
+            Self::NotEvaluated => "NotEvaluated",
             Self::Exclude => "Exclude",
             Self::Names => "Names",
             Self::Selector => "Selector",
@@ -131,6 +134,7 @@ impl Rule {
         let (singular, plural, rest) = match self {
             Self::Chosen => ("is", "are", "chosen"),
             Self::NotNeeded => ("is", "are", "eligible but not used"),
+            Self::NotEvaluated => ("is", "are", "eligible but not evaluated"),
             Self::Exclude => ("is", "are", "excluded by name"),
             Self::Names => ("is", "are", "not named"),
             Self::Selector => ("fails", "fail", "the selector"),

@@ -12,6 +12,7 @@ pub mod contents;
 pub mod decision;
 pub mod explanation;
 pub mod failover_clock;
+pub mod ledger;
 pub mod marker;
 pub mod operation;
 pub mod placement;

@@ -186,6 +186,17 @@ impl Cluster {
         from_spec.or_else(|| self.labels.get(key))
     }
 
+    /// Every key that [`Self::label`] has a value for, with that value.
+    pub fn all_labels(&self) -> LabelSet {
+        let mut labels = self.labels.to_map();
+        for key in ["provider", "region", "topology.kubernetes.io/region"] {
+            if let Some(value) = self.label(key) {
+                labels.insert(key.into(), value.into());
+            }
+        }
+        labels.into()
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         invalid.nest("labels", validate_labels(&self.labels.to_map()));

@@ -20,13 +20,13 @@ const MAX_NAMED_CLUSTERS: usize = 3;
 ///
 /// In the methods, a `member` is a position among the group's workloads, and a `candidate` is a
 /// position among the clusters that the group could choose from.
-pub(super) struct GroupReport<'a> {
-    pub cycle: &'a SchedulingCycle<'a>,
+pub(super) struct GroupReport<'a, 'cycle> {
+    pub cycle: &'a SchedulingCycle<'cycle>,
     pub outcome: &'a GroupOutcome,
     pub explanation: &'a Explanation,
 }
 
-impl GroupReport<'_> {
+impl GroupReport<'_, '_> {
     pub fn add_shortfalls(&self, shortfalls: &mut Vec<String>) {
         for member in 0..self.outcome.members.len() {
             self.add_for_workload(member, shortfalls);

@@ -50,6 +50,17 @@ pub(super) fn take_verdicts(cycle: &mut SchedulingCycle<'_>) -> Vec<Verdict> {
             workloads,
         });
     }
+    if !cycle.unevaluated.is_empty() {
+        let clusters = cycle.unevaluated.iter();
+        verdicts.push(Verdict {
+            clusters: clusters
+                .map(|cluster| cluster.snapshot.cluster.name.clone())
+                .collect(),
+            rule: Rule::NotEvaluated,
+            message: "the policy is met with clusters that were evaluated first".into(),
+            workloads: Vec::new(),
+        });
+    }
     // Neighbors that were excluded for the same reason share a verdict, which saves cloning it.
     for alike in cycle.excluded.chunk_by(|a, b| a.reason == b.reason) {
         let Reason { rule, message } = alike[0].reason.clone();

@@ -95,7 +95,7 @@ fn running_clock(snapshot: &ClusterSnapshot, now: Timestamp) -> FailoverState {
         Some(state @ FailoverState::Counted { since, .. }) if since >= lost_time => state,
         _ => FailoverState::Counted {
             since: now.max(lost_time),
-            applications: snapshot.reservations().len(),
+            applications: snapshot.ledger.applications as usize,
         },
     }
 }
@@ -107,7 +107,7 @@ fn confirmed_clock(snapshot: &ClusterSnapshot) -> FailoverState {
         Some(state @ FailoverState::Counted { since, .. }) if since == lost_time => state,
         _ => FailoverState::Counted {
             since: lost_time,
-            applications: snapshot.reservations().len(),
+            applications: snapshot.ledger.applications as usize,
         },
     }
 }
@@ -160,7 +160,7 @@ impl Fleet {
             outages.push(Outage {
                 cluster: snapshot.cluster.name.clone(),
                 lost_time: snapshot.cluster.health.since,
-                applications: snapshot.reservations().len(),
+                applications: snapshot.ledger.applications as usize,
                 is_held,
             });
         }

@@ -16,6 +16,7 @@ use skerry_model::{
 use crate::{
     fleet::Fleet,
     plan::{PlaceInput, Plan},
+    transcript::Unanswered,
 };
 
 /// Sets the target's `vacated` and `advice`, and moves no replica. `replan` must return the target
@@ -24,8 +25,8 @@ pub(crate) fn track_vacated_clusters(
     input: &PlaceInput<'_>,
     fleet: &Fleet,
     plan: &mut Plan,
-    replan: impl FnOnce(&Target) -> Target,
-) {
+    replan: impl FnOnce(&Target) -> Result<Target, Unanswered>,
+) -> Result<(), Unanswered> {
     let mut vacated = input.previous.vacated.clone();
     for cluster in input.previous.clusters.difference(&plan.target.clusters) {
         if let Some(Rule::Lost | Rule::Taints) = rule_for(&plan.explanation, cluster) {
@@ -42,7 +43,7 @@ pub(crate) fn track_vacated_clusters(
     }
     // If the policy is going to fail back, the user need do nothing.
     if !usable_again.is_empty() && plan.target.failback.is_none() {
-        let rebalanced = replan(&to_divide_afresh(&plan.target));
+        let rebalanced = replan(&to_divide_afresh(&plan.target))?;
         let mut underused = Vec::new();
         for cluster in usable_again {
             if would_gain_replicas(&plan.target, &rebalanced, &cluster) {
@@ -56,6 +57,7 @@ pub(crate) fn track_vacated_clusters(
         }
     }
     plan.target.vacated = vacated;
+    Ok(())
 }
 
 /// The rule in a cluster's verdict.

@@ -141,7 +141,7 @@ impl Fleet {
 fn read_snapshot(cluster: Cluster, written: Snapshot) -> Result<ClusterSnapshot, Invalid> {
     let mut snapshot = ClusterSnapshot::new(cluster);
     for (index, object) in written.objects.into_iter().enumerate() {
-        add_object_or_list(snapshot.inventory_mut(), object)
+        add_object_or_list(snapshot.state.inventory_mut(), object)
             .map_err(|invalid| invalid.under(&format!("snapshot.objects[{index}]")))?;
     }
     let room = match written.room {
@@ -149,16 +149,17 @@ fn read_snapshot(cluster: Cluster, written: Snapshot) -> Result<ClusterSnapshot,
         None if snapshot.inventory().has_nodes() => Room::Counted,
         None => Room::Uncounted,
     };
-    snapshot.inventory_state = match room {
+    let inventory_state = match room {
         Room::Counted => {
             InventoryState::Synced(InventoryKinds::all() - InventoryKind::named(&written.unread))
         }
         Room::Uncounted => InventoryState::Uncounted,
         Room::Unknown => InventoryState::Synced(InventoryKinds::new()),
     };
-    let listed = written.reservations.len() as u32;
-    snapshot.unlisted_applications = written.applications.saturating_sub(listed);
+    snapshot.state.set_inventory_state(inventory_state);
     snapshot.set_reservations(written.reservations);
+    // A file may count applications without listing their reservations.
+    snapshot.ledger.applications = snapshot.ledger.applications.max(written.applications);
     Ok(snapshot)
 }
 
@@ -222,9 +223,10 @@ fn is_namespaced_kind(kind: &str) -> bool {
         )
 }
 
-fn write_cluster(snapshot: &ClusterSnapshot) -> Value {
+/// One cluster's document in a fleet file.
+pub fn write_cluster(snapshot: &ClusterSnapshot) -> Value {
     let cluster = &snapshot.cluster;
-    let room = match snapshot.inventory_state {
+    let room = match snapshot.state.inventory_state() {
         InventoryState::Uncounted => Room::Uncounted,
         InventoryState::Synced(_) if snapshot.has_synced(InventoryKind::ALWAYS.into()) => {
             Room::Counted
@@ -244,7 +246,7 @@ fn write_cluster(snapshot: &ClusterSnapshot) -> Value {
             ready: Some(cluster.health.ready),
             room: Some(room),
             unread: snapshot.unsynced_kinds().map(InventoryKind::name).collect(),
-            applications: snapshot.unlisted_applications + snapshot.reservations().len() as u32,
+            applications: snapshot.ledger.applications,
             reservations: snapshot.reservations().clone(),
             objects: objects.map(InventoryObject::write).collect(),
         },

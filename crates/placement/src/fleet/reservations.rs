@@ -39,12 +39,16 @@ impl Fleet {
                 continue;
             };
             let current = snapshot.reservations().get(application);
-            let workloads = workloads.or(current.map(Vec::as_slice)).unwrap_or_default();
-            let assignment = assignments.clusters.get(name);
-            let has_started = |workload: &Workload| {
-                assignment.is_some_and(|assignment| assignment.started.contains(&workload.key))
+            if !target.clusters.contains(name) {
+                Arc::make_mut(snapshot).reserve(application, None);
+                changes.push((name.clone(), None));
+                continue;
+            }
+            // A planner that has yet to place the application has not read its reservations.
+            let Some(workloads) = workloads.or(current.map(Vec::as_slice)) else {
+                continue;
             };
-            let wanted = reservation(target, workloads, name, has_started);
+            let wanted = reservation(target, workloads, name, has_started(assignments, name));
             if wanted.as_ref() != current {
                 Arc::make_mut(snapshot).reserve(application, wanted.clone());
                 changes.push((name.clone(), wanted));
@@ -53,15 +57,36 @@ impl Fleet {
         changes
     }
 
+    /// Fills in the reservations that an application must have under its `target`, wherever this
+    /// fleet lacks them. The ledgers' totals count them already.
+    pub fn infer_reservations(
+        &mut self,
+        application: &AppId,
+        target: &Target,
+        workloads: &[Workload],
+        assignments: &Assignments,
+    ) {
+        for name in assignments.clusters.keys() {
+            if let Some(snapshot) = self.snapshots.get_mut(name)
+                && !snapshot.reservations().contains_key(application)
+            {
+                let inferred = reservation(target, workloads, name, has_started(assignments, name));
+                Arc::make_mut(snapshot).state.reserve(application, inferred);
+            }
+        }
+    }
+
     /// How many replicas all applications together have reserved room for.
     pub fn reserved_replicas(&self) -> u64 {
-        self.snapshots
-            .values()
-            .flat_map(|snapshot| snapshot.reservations().values())
-            .flatten()
-            .map(|workload| u64::from(workload.replicas))
-            .sum()
+        let snapshots = self.snapshots.values();
+        snapshots.map(|snapshot| snapshot.ledger.replicas).sum()
     }
+}
+
+/// Tells whether a workload is a Job or a Pod that has started in the cluster.
+fn has_started(assignments: &Assignments, cluster: &ClusterName) -> impl Fn(&Workload) -> bool {
+    let assignment = assignments.clusters.get(cluster);
+    move |workload| assignment.is_some_and(|assignment| assignment.started.contains(&workload.key))
 }
 
 /// The room that a target takes in one cluster, or `None` if it does not use the cluster.

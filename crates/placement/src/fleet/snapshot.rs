@@ -1,17 +1,19 @@
-//! Holds the state of one cluster, and keeps a snapshot of its nodes in step with its inventory and
-//! its reservations.
+//! Holds all that a decision knows about one cluster.
 //!
 //! The *inventory* is Skerry's cache of the cluster's objects. A *reservation* lists the replicas
-//! that one application has been given in the cluster. Reserved pods that do not run yet are
-//! *assumed* on the nodes, as in kube-scheduler, so that their room is not offered twice.
+//! that one application has been given in the cluster, and the cluster's *ledger* is the stored
+//! list of them all.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::collections::BTreeMap;
 
-use skerry_estimate::{ClusterView, Inventory, InventoryState, NodeSnapshot};
+use skerry_estimate::{ClusterState, Inventory};
 use skerry_model::{
     AppId,
     inventory::{InventoryKind, InventoryKinds},
-    plan::workload::{Reservation, Workload},
+    plan::{
+        ledger::{LedgerSummary, reserved_replicas},
+        workload::Reservation,
+    },
     spec::cluster::Cluster,
 };
 
@@ -21,35 +23,29 @@ use super::FailoverState;
 #[derive(Clone)]
 pub struct ClusterSnapshot {
     pub cluster: Cluster,
-    pub inventory_state: InventoryState,
     /// Set while the cluster is unreachable.
     pub failover_state: Option<FailoverState>,
-    /// How many applications a fleet file counts in the cluster without listing their reservations.
-    pub(super) unlisted_applications: u32,
-    inventory: Inventory,
-    reservations: BTreeMap<AppId, Reservation>,
-    /// The nodes, with the reserved pods that do not exist yet assumed on them. It is built when it
-    /// is first needed, and dropped when it is out of date.
-    nodes: OnceLock<NodeSnapshot>,
+    /// The totals of all reservations, whether or not `state` has them.
+    pub ledger: LedgerSummary,
+    /// From a fleet file, this is whole. A planner has only the summary of the inventory, and the
+    /// reservations of its own applications. It asks a cluster-watcher about the rest.
+    pub state: ClusterState,
 }
 
 impl ClusterSnapshot {
     /// A cluster of which nothing has been read yet.
     pub fn new(cluster: Cluster) -> Self {
         Self {
+            state: ClusterState::new(cluster.name.clone()),
             cluster,
-            inventory_state: InventoryState::Synced(InventoryKinds::new()),
             failover_state: None,
-            unlisted_applications: 0,
-            inventory: Inventory::default(),
-            reservations: BTreeMap::new(),
-            nodes: OnceLock::new(),
+            ledger: LedgerSummary::default(),
         }
     }
 
     /// Whether the inventory is current for all these kinds.
     pub fn has_synced(&self, kinds: InventoryKinds) -> bool {
-        self.inventory_state.has_synced(kinds)
+        self.state.inventory_state().has_synced(kinds)
     }
 
     pub(crate) fn unsynced_kinds(&self) -> impl Iterator<Item = InventoryKind> {
@@ -57,90 +53,38 @@ impl ClusterSnapshot {
     }
 
     pub fn inventory(&self) -> &Inventory {
-        &self.inventory
+        self.state.inventory()
     }
 
-    /// Gives access to change the inventory. The node snapshot must then be built again.
-    pub fn inventory_mut(&mut self) -> &mut Inventory {
-        self.nodes = OnceLock::new();
-        &mut self.inventory
-    }
-
-    /// The room that each application has reserved in this cluster.
+    /// The reservations that `state` has.
     pub fn reservations(&self) -> &BTreeMap<AppId, Reservation> {
-        &self.reservations
+        self.state.reservations()
     }
 
-    /// Replaces the reservations of all applications.
+    /// Replaces the reservations of all applications, and the totals with them.
     pub fn set_reservations(&mut self, reservations: BTreeMap<AppId, Reservation>) {
-        self.reservations = reservations;
-        self.nodes = OnceLock::new();
+        self.ledger.applications = reservations.len() as u32;
+        self.ledger.replicas = reservations.values().map(reserved_replicas).sum();
+        *self.state.reservations_mut() = reservations;
     }
 
-    /// Replaces one application's reservation, or removes it if given `None`.
+    /// Replaces one application's reservation, or removes it if given `None`. The totals follow.
     pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
-        let former = self.reservations.remove(application).unwrap_or_default();
-        if let Some(mut nodes) = self.nodes.take()
-            && self.can_release_in_place(&nodes, &former)
-        {
-            for workload in &former {
-                nodes.forget_pods(&workload.key);
-            }
-            if let Some(reservation) = &reservation {
-                nodes.assume_reservation(self.view(), reservation);
-            }
-            self.nodes = nodes.into();
+        let ledger = &mut self.ledger;
+        if let Some(former) = self.state.reservations().get(application) {
+            ledger.applications = ledger.applications.saturating_sub(1);
+            ledger.replicas = ledger.replicas.saturating_sub(reserved_replicas(former));
         }
-        if let Some(reservation) = reservation {
-            self.reservations.insert(application.clone(), reservation);
+        if let Some(reservation) = &reservation {
+            ledger.applications = ledger.applications.saturating_add(1);
+            ledger.replicas += reserved_replicas(reservation);
         }
-    }
-
-    /// Whether a reservation's pods can be taken off the node snapshot without building it again.
-    ///
-    /// The pods cannot be taken off if other reserved pods are waiting for their room. Nor can they
-    /// if another application, in conflict with this one, has a workload of the same key, because
-    /// assumed pods are known only by that key.
-    fn can_release_in_place(&self, nodes: &NodeSnapshot, released: &Reservation) -> bool {
-        if released.is_empty() {
-            return true;
-        }
-        let is_also_reserved_by_another = |workload: &Workload| {
-            let mut others = self.reservations.values().flatten();
-            others.any(|other| other.key == workload.key)
-        };
-        !nodes.is_overbooked() && !released.iter().any(is_also_reserved_by_another)
+        self.state.reserve(application, reservation);
     }
 
     /// How many applications are in the cluster, apart from this one.
-    pub(crate) fn other_applications(&self, application: &AppId) -> u32 {
-        let mut listed = self.reservations.len();
-        if self.reservations.contains_key(application) {
-            listed -= 1;
-        }
-        self.unlisted_applications.saturating_add(listed as u32)
-    }
-
-    /// The parts of the cluster that an estimate reads.
-    pub(crate) fn view(&self) -> ClusterView<'_> {
-        ClusterView {
-            cluster: &self.cluster,
-            inventory: &self.inventory,
-            inventory_state: &self.inventory_state,
-        }
-    }
-
-    /// The cluster's nodes, with every application's reserved pods assumed on them.
-    pub(crate) fn nodes(&self) -> &NodeSnapshot {
-        self.nodes
-            .get_or_init(|| self.with_reservations(NodeSnapshot::new(self.view())))
-    }
-
-    /// Assumes every application's reserved pods on these nodes.
-    pub(crate) fn with_reservations(&self, mut nodes: NodeSnapshot) -> NodeSnapshot {
-        for reservation in self.reservations.values() {
-            nodes.assume_reservation(self.view(), reservation);
-        }
-        nodes
+    pub fn other_applications(&self, application: &AppId) -> u32 {
+        let is_in = self.reservations().contains_key(application);
+        self.ledger.applications.saturating_sub(is_in.into())
     }
 }

@@ -6,10 +6,9 @@
 //! counts. A workload's *home* is a cluster that it cannot leave. Placed pods are *assumed* on the
 //! nodes, so that they take up room before they exist.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use skerry_estimate::{ClusterNodes, FitContext, NodeSnapshot, WorkloadInfo};
 use skerry_model::{
     ClusterName, ObjectKey,
     plan::{
@@ -21,6 +20,7 @@ use skerry_model::{
 
 use super::{rank::Rank, workload_policy::WorkloadPolicy};
 use crate::{
+    estimator::Estimator,
     filter::{Reason, Tier},
     fleet::ClusterSnapshot,
     plan::PlaceInput,
@@ -38,14 +38,17 @@ pub(crate) struct SchedulingCycle<'a> {
     pub policy: &'a PolicySpec,
     /// The clusters that the application may use or must stay in, in order of name.
     pub candidates: Vec<CandidateCluster<'a>>,
+    /// The clusters that it may use too, but whose room is not counted, in order of name.
+    pub unevaluated: Vec<UnevaluatedCluster<'a>>,
     /// All the other clusters, in order of name.
     pub excluded: Vec<ExcludedCluster<'a>>,
     /// The best tier of any cluster that the policy allows.
     pub(super) best_tier: Tier,
     /// The workloads, in the order in which they take room.
     pub workloads: Vec<WorkloadPolicy<'a>>,
-    /// The same workloads, as estimates need them.
-    pub(super) workload_infos: Vec<WorkloadInfo<'a>>,
+    /// It has a session with each candidate, under the same index. Those have the pods assumed
+    /// that this cycle has placed so far.
+    pub estimator: Estimator<'a>,
     /// The custom resources that must stay in clusters which no workload's home accounts for.
     pub pinned_data: Vec<PinnedData<'a>>,
     /// The result so far.
@@ -64,8 +67,6 @@ pub(crate) struct CandidateCluster<'a> {
     pub blocked_by: Option<Reason>,
     /// The policy rules it out, and it is a candidate only because something there cannot move.
     pub forbidden: bool,
-    /// Its nodes, with the pods assumed that this cycle has placed so far.
-    pub(super) nodes: Cow<'a, NodeSnapshot>,
     /// How each workload fared there, for the explanation.
     pub details: Vec<WorkloadDetail>,
     /// The reason that the cluster gave the first time that it could not take a group.
@@ -74,6 +75,12 @@ pub(crate) struct CandidateCluster<'a> {
     pub was_usable: bool,
     /// Its rank for the first group that it was considered for.
     pub first_rank: Option<Rank>,
+}
+
+/// A cluster that could take replicas, in a fleet so large that others are tried first.
+pub(crate) struct UnevaluatedCluster<'a> {
+    pub snapshot: &'a ClusterSnapshot,
+    pub tier: Tier,
 }
 
 /// A cluster that the application is not in and cannot go to, or that it must leave.
@@ -95,14 +102,6 @@ impl<'a> CandidateCluster<'a> {
 
     pub fn name(&self) -> &'a ClusterName {
         &self.snapshot.cluster.name
-    }
-
-    /// The cluster and its nodes, as an estimate takes them.
-    pub(super) fn cluster_nodes(&self) -> ClusterNodes<'_> {
-        ClusterNodes {
-            cluster: self.snapshot.view(),
-            snapshot: &self.nodes,
-        }
     }
 }
 
@@ -160,17 +159,6 @@ impl<'a> SchedulingCycle<'a> {
             }
         }
         keys
-    }
-
-    pub(super) fn fit_context(
-        &self,
-        cluster: ClusterIndex,
-        workload: WorkloadIndex,
-    ) -> FitContext<'_> {
-        FitContext::new(
-            self.candidates[cluster].snapshot.view(),
-            &self.workload_infos[workload],
-        )
     }
 
     /// Enters a workload's result in the target.

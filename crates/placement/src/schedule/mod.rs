@@ -1,7 +1,8 @@
 //! Schedules the workloads of one application, in one [`SchedulingCycle`].
 //!
-//! A cycle filters the clusters (`prepare`), and sorts the workloads into groups that go to the
-//! same clusters (`run`). For each group in turn (`group`), it:
+//! A cycle filters the clusters (`prepare`), takes a sample if very many pass (`sample`), and sorts
+//! the workloads into groups that go to the same clusters (`run`). For each group in turn
+//! (`group`), it:
 //!
 //! 1. works out what each cluster can offer each workload (`offer`);
 //! 2. ranks the clusters (`rank`), and rules out those that cannot take the group (`refusal`);
@@ -28,6 +29,7 @@ mod rank;
 mod record;
 mod refusal;
 mod run;
+mod sample;
 mod shared_room;
 mod strategy;
 mod stuck_pods;

@@ -10,9 +10,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use skerry_estimate::{
-    ClusterNodes, ClusterScore, Estimate, Room, UNLIMITED, estimate, score_clusters,
-};
+use skerry_estimate::{ClusterScore, Estimate, Room, UNLIMITED, score_clusters};
 use skerry_model::{
     ClusterName,
     plan::explanation::{Rule, WorkloadDetail},
@@ -105,16 +103,22 @@ impl SchedulingCycle<'_> {
             .iter()
             .map(|&cluster| &self.candidates[cluster])
             .collect();
-        let nodes: Vec<ClusterNodes<'_>> = candidates
-            .iter()
-            .map(|candidate| candidate.cluster_nodes())
-            .collect();
-        let estimates = estimate(&self.workload_infos[index], &nodes);
+        let mut service = None;
+        if self.estimator.subject.uses_service_anti_affinity() {
+            service = self
+                .estimator
+                .first_service(clusters.iter().copied(), index);
+        }
+        let mut estimates = Vec::with_capacity(clusters.len());
+        for (&cluster, candidate) in clusters.iter().zip(&candidates) {
+            let estimate = self.estimator.estimate(cluster, index, service.clone());
+            estimates.push((candidate.cluster(), estimate));
+        }
         let scores = score_clusters(self.input.profile, &estimates);
 
         let mut offers = Vec::with_capacity(candidates.len());
-        for ((candidate, estimate), score) in candidates.iter().zip(&estimates).zip(scores) {
-            offers.push(self.offer(workload, candidate, estimate, score));
+        for ((&cluster, (_, estimate)), score) in clusters.iter().zip(&estimates).zip(scores) {
+            offers.push(self.offer(index, cluster, estimate, score));
         }
         match workload.strategy {
             Strategy::Capacity => strategy::weigh_by_room(&mut offers),
@@ -126,18 +130,20 @@ impl SchedulingCycle<'_> {
 
     fn offer(
         &self,
-        workload: &WorkloadPolicy<'_>,
-        candidate: &CandidateCluster<'_>,
+        index: WorkloadIndex,
+        cluster_index: ClusterIndex,
         estimate: &Estimate,
         score: ClusterScore,
     ) -> ClusterOffer {
+        let workload = &self.workloads[index];
+        let candidate = &self.candidates[cluster_index];
         let cluster = candidate.cluster();
         let preference = workload.preference(cluster);
         let weight = preference.map_or(0, Preference::weight);
         let min = self.min_replicas(workload, candidate);
         let max = max_by_policy(workload, &cluster.name, preference, min);
         let current = workload.previous_replicas(&cluster.name);
-        let stuck_pods = self.find_stuck_pods(workload, candidate);
+        let stuck_pods = self.find_stuck_pods(index, cluster_index);
         let capacity = Capacity::of(candidate, &estimate.room, current, stuck_pods);
 
         let offer = Offer {
@@ -182,18 +188,21 @@ impl SchedulingCycle<'_> {
         }
     }
 
-    fn find_stuck_pods(
-        &self,
-        workload: &WorkloadPolicy<'_>,
-        candidate: &CandidateCluster<'_>,
-    ) -> StuckPods {
+    fn find_stuck_pods(&self, index: WorkloadIndex, cluster: ClusterIndex) -> StuckPods {
+        let candidate = &self.candidates[cluster];
         // The pods of a cluster that is not ready, or cannot be read, may have started since.
         if let Some(reason) = &candidate.blocked_by
             && matches!(reason.rule, Rule::NotReady | Rule::Unknown)
         {
             return StuckPods::default();
         }
-        StuckPods::find(workload, candidate.snapshot, self.policy, self.input.now)
+        StuckPods::find(
+            &self.workloads[index],
+            candidate.cluster(),
+            || self.estimator.count_pods(cluster, index),
+            self.policy,
+            self.input.now,
+        )
     }
 
     /// The fewest replicas of a workload that the preferences ask for in a cluster.

@@ -1,20 +1,16 @@
-//! Starts a scheduling cycle: filters the clusters, and brings their nodes to the state in which
-//! the application's previous decision left them.
+//! Starts a scheduling cycle: filters the clusters, and opens a session with each candidate in
+//! which to ask about its nodes.
 //!
 //! A *cycle* is one pass that places every workload, and its *candidates* are the clusters that the
-//! application may use or must stay in. The previous decision's *target*, or replica counts, has
-//! *reserved* space in the clusters. Reserved pods that do not run yet are *assumed* on the nodes,
-//! as in kube-scheduler.
+//! application may use or must stay in. The previous decision's *target* has the replica counts
+//! that each session starts from.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use skerry_estimate::{
-    AffinityCandidate, ClusterNodes, FitContext, Inventory, NodeSnapshot, WorkloadInfo,
-    largest_first, service_affinity_labels,
-};
+use skerry_estimate::{AffinityCandidate, largest_first, service_affinity_labels};
 use skerry_model::{
-    ClusterName, ObjectKey,
-    plan::{decision::Target, explanation::Rule, workload::Workload},
+    ClusterName,
+    plan::{decision::Target, explanation::Rule},
     spec::policy::PolicySpec,
 };
 
@@ -23,37 +19,35 @@ use super::{
     workload_policy::WorkloadPolicy,
 };
 use crate::{
+    estimator::Estimator,
     filter::{ClusterFilter, FilterResult, Reason, Tier},
     fleet::{ClusterSnapshot, Fleet},
     plan::PlaceInput,
 };
 
 impl<'a> SchedulingCycle<'a> {
-    /// `bundled_objects` are the application's own objects that affect scheduling.
+    /// `doublings` says how often the number of candidates has been doubled, in a fleet that is too
+    /// large to evaluate every cluster at once.
     pub fn new(
         input: &'a PlaceInput<'a>,
         policy: &'a PolicySpec,
-        bundled_objects: &'a Inventory,
         fleet: &'a Fleet,
+        estimator: Estimator<'a>,
+        doublings: u32,
     ) -> Self {
-        let all = &input.contents.workloads;
-        let ordered = largest_first(all);
-        let workloads = ordered
+        let workloads = largest_first(&input.contents.workloads)
             .iter()
             .map(|workload| WorkloadPolicy::new(workload, policy, input))
-            .collect();
-        let workload_infos = ordered
-            .iter()
-            .map(|workload| WorkloadInfo::new(workload, all, bundled_objects, input.profile))
             .collect();
         let mut cycle = Self {
             input,
             policy,
             candidates: Vec::with_capacity(fleet.snapshots.len()),
+            unevaluated: Vec::new(),
             excluded: Vec::new(),
             best_tier: Tier::default(),
             workloads,
-            workload_infos,
+            estimator,
             pinned_data: Vec::new(),
             target: Target::default(),
             notes: Vec::new(),
@@ -62,8 +56,8 @@ impl<'a> SchedulingCycle<'a> {
         cycle.pinned_data = cycle.find_pinned_data();
         cycle.filter_clusters(fleet);
         cycle.rebalance_for_new_clusters();
-        cycle.give_surplus_room_to_reservations();
-        cycle.assume_previous_pods();
+        cycle.limit_candidates(doublings);
+        cycle.open_sessions();
         cycle.resolve_service_affinity();
         cycle
     }
@@ -102,7 +96,7 @@ impl<'a> SchedulingCycle<'a> {
         self.best_tier = allowed_tiers.first().copied().unwrap_or_default();
     }
 
-    fn has_pinned_objects(&self, name: &ClusterName) -> bool {
+    pub(super) fn has_pinned_objects(&self, name: &ClusterName) -> bool {
         !self.objects_pinned_to(name).is_empty()
     }
 
@@ -117,8 +111,7 @@ impl<'a> SchedulingCycle<'a> {
             tier,
             blocked_by,
             forbidden: false,
-            nodes: Cow::Borrowed(snapshot.nodes()),
-            details: Vec::with_capacity(self.workloads.len()),
+            details: Vec::new(),
             first_refusal: None,
             was_usable: false,
             first_rank: None,
@@ -160,6 +153,12 @@ impl<'a> SchedulingCycle<'a> {
         let mut available: BTreeSet<ClusterName> = candidates
             .map(|candidate| candidate.name().clone())
             .collect();
+        for unevaluated in &self.unevaluated {
+            let cluster = &unevaluated.snapshot.cluster;
+            if workload.preference(cluster).is_some() {
+                available.insert(cluster.name.clone());
+            }
+        }
         for ExcludedCluster { snapshot, reason } in &self.excluded {
             if still_counts(&snapshot.cluster.name, reason) {
                 available.insert(snapshot.cluster.name.clone());
@@ -168,101 +167,65 @@ impl<'a> SchedulingCycle<'a> {
         available
     }
 
-    /// Pods that run above the previous target, as just after a scale-down, normally count as room
-    /// that their workload has. But if reserved pods do not fit in a cluster, they may be waiting
-    /// for that very room. So there the surplus pods are taken off, and the reserved pods go first.
-    fn give_surplus_room_to_reservations(&mut self) {
+    fn open_sessions(&mut self) {
+        self.estimator.reserve(self.candidates.len());
         for candidate in &mut self.candidates {
-            if !candidate.nodes.is_overbooked() {
-                continue;
-            }
+            candidate.details.reserve_exact(self.workloads.len());
+            let workloads = self.workloads.iter();
+            let previous = workloads.map(|workload| workload.previous_replicas(candidate.name()));
             let snapshot = candidate.snapshot;
-            let mut without_surplus = None;
-            for workload in &self.workloads {
-                let previous = workload.previous_replicas(candidate.name());
-                if snapshot.inventory().count_running_pods(workload.workload) > previous {
-                    without_surplus
-                        .get_or_insert_with(|| NodeSnapshot::new(snapshot.view()))
-                        .remove_surplus_pods(snapshot.inventory(), workload.workload, previous);
-                }
-            }
-            if let Some(nodes) = without_surplus {
-                candidate.nodes = Cow::Owned(snapshot.with_reservations(nodes));
-            }
-        }
-    }
-
-    /// On each candidate's nodes, forgets the pods that were assumed for the application's
-    /// reservation. In their place it assumes pods from the present manifests, in the counts of the
-    /// previous target.
-    fn assume_previous_pods(&mut self) {
-        // A workload is fitted without its own pods, so those pods matter only to the other
-        // workloads and to `serviceAffinity`. If neither applies, the pods are left alone, which
-        // saves cloning the nodes.
-        let own_pods_matter = self.workloads.len() > 1
-            || self
-                .workload_infos
-                .iter()
-                .any(WorkloadInfo::uses_service_affinity);
-        let is_current = |key: &ObjectKey| self.workloads.iter().any(|other| other.key() == key);
-        for candidate in &mut self.candidates {
-            let reservation = candidate
-                .snapshot
-                .reservations()
-                .get(self.input.application);
-            let reserved: &[Workload] = reservation.map(Vec::as_slice).unwrap_or_default();
-            for Workload { key, .. } in reserved {
-                if candidate.nodes.has_assumed_pods(key) && (own_pods_matter || !is_current(key)) {
-                    candidate.nodes.to_mut().forget_pods(key);
-                }
-            }
-            if !own_pods_matter {
-                continue;
-            }
-            for (workload, info) in self.workloads.iter().zip(&self.workload_infos) {
-                let previous = workload.previous_replicas(candidate.name());
-                // A Job or a Pod needs room only for as long as it has a reservation.
-                let needs_room = workload.workload.class.has_count()
-                    || reserved.iter().any(|other| other.key == *workload.key());
-                if previous > 0 && needs_room {
-                    let context = FitContext::new(candidate.snapshot.view(), info);
-                    let count = previous.min(workload.total());
-                    candidate
-                        .nodes
-                        .to_mut()
-                        .assume_reserved_pods(&context, count);
-                }
-            }
+            // A cluster that is not ready takes nothing, so no decision waits for its answer.
+            let is_asked = snapshot.cluster.health.ready && self.estimator.can_ask(snapshot);
+            self.estimator.open(snapshot, previous.collect(), is_asked);
         }
     }
 
     /// Finds the label values that `serviceAffinity` holds each workload to. A Service's pods count
     /// wherever they are, so this reads the excluded clusters too.
     fn resolve_service_affinity(&mut self) {
-        for (workload, info) in self.workloads.iter().zip(&mut self.workload_infos) {
-            if !info.uses_service_affinity() {
-                continue;
+        if !self.estimator.subject.uses_service_affinity {
+            return;
+        }
+        for ExcludedCluster { snapshot, .. } in &self.excluded {
+            let is_asked = self.estimator.can_ask(snapshot);
+            self.estimator.open(snapshot, Vec::new(), is_asked);
+        }
+        let sessions = 0..self.candidates.len() + self.excluded.len();
+        for (index, workload) in self.workloads.iter().enumerate() {
+            let mut clusters = Vec::new();
+            if let Some(service) = self.estimator.first_service(sessions.clone(), index) {
+                for session in sessions.clone() {
+                    let candidate = self.candidates.get(session);
+                    let taking = candidate.filter(|candidate| takes_replicas(candidate, workload));
+                    let snapshot = match candidate {
+                        Some(candidate) => candidate.snapshot,
+                        None => self.excluded[session - self.candidates.len()].snapshot,
+                    };
+                    let cluster = &snapshot.cluster;
+                    let mut nodes = self
+                        .estimator
+                        .service_nodes(session, index, service.clone());
+                    let is_seen = cluster.health.ready && self.estimator.can_ask(snapshot);
+                    if !is_seen && workload.previous_replicas(&cluster.name) > 0 {
+                        nodes.suppose_unseen_pod(cluster, self.input.profile);
+                    }
+                    clusters.push(AffinityCandidate {
+                        nodes,
+                        tier: taking.map(|candidate| candidate.tier),
+                    });
+                }
             }
-            let mut clusters = Vec::with_capacity(self.candidates.len() + self.excluded.len());
-            for candidate in &self.candidates {
-                let preference = workload.preference(candidate.cluster());
-                let takes_replicas = candidate.blocked_by.is_none()
-                    && preference
-                        .is_some_and(|preference| preference.weight() > 0 || preference.min > 0);
-                clusters.push(AffinityCandidate {
-                    nodes: candidate.cluster_nodes(),
-                    tier: takes_replicas.then_some(candidate.tier),
-                });
+            let labels = service_affinity_labels(workload.workload, self.input.profile, &clusters);
+            for session in 0..self.candidates.len() {
+                self.estimator
+                    .require_labels(session, index, labels.clone());
             }
-            for excluded in &self.excluded {
-                let nodes = ClusterNodes {
-                    cluster: excluded.snapshot.view(),
-                    snapshot: excluded.snapshot.nodes(),
-                };
-                clusters.push(AffinityCandidate { nodes, tier: None });
-            }
-            let labels = service_affinity_labels(info, &clusters);
-            info.set_service_affinity_labels(labels);
         }
     }
+}
+
+fn takes_replicas(candidate: &CandidateCluster<'_>, workload: &WorkloadPolicy<'_>) -> bool {
+    let preference = workload.preference(candidate.cluster());
+    candidate.blocked_by.is_none()
+        && preference.is_some_and(|preference| preference.weight() > 0 || preference.min > 0)
 }

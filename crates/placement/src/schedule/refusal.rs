@@ -66,7 +66,8 @@ impl SchedulingCycle<'_> {
         }
         if members.len() > 1 && !candidate.cluster().spec.elastic {
             let needed: Vec<u64> = offers.iter().map(|offer| offer.min_useful).collect();
-            if self.try_counts(*cluster, members, &needed).fitted != needed {
+            let needed = self.counts(members, &needed);
+            if !self.estimator.fit_together(*cluster, &needed) {
                 let message = "it has room for each workload, but not for all together";
                 return Some(Reason::new(Rule::Room, message));
             }

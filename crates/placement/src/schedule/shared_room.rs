@@ -8,22 +8,16 @@
 //! take. A *group* is a set of workloads, its *members*, that go to the same clusters. To *assume*
 //! pods is to count them on nodes before they exist, as kube-scheduler does.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use skerry_estimate::{FitContext, NodeSnapshot, unmodelled_note};
+use skerry_estimate::{Count, unmodelled_note};
 
 use super::cycle::{ClusterIndex, SchedulingCycle, WorkloadIndex};
 use crate::{
     fleet::reserves_room,
     select::{Choice, Problem},
+    transcript::Basis,
 };
-
-/// The result of assuming the pods of a group on a copy of one cluster's nodes.
-pub(super) struct TrialFit {
-    pub nodes: NodeSnapshot,
-    /// How many replicas of each member fit.
-    pub fitted: Vec<u64>,
-}
 
 /// How many replicas of each member a choice gives to one of the problem's candidates.
 fn counts_in(choice: &Choice, candidate: usize) -> Vec<u64> {
@@ -55,8 +49,30 @@ impl SchedulingCycle<'_> {
                 choice = problem.solve();
             }
         }
+        self.note_choices_beyond_room(problem, &choice, clusters);
         self.assume_for_later_groups(&choice, members, clusters);
         choice
+    }
+
+    /// Notes the chosen clusters that get their replicas for another reason than that they fit.
+    fn note_choices_beyond_room(
+        &self,
+        problem: &Problem,
+        choice: &Choice,
+        clusters: &[ClusterIndex],
+    ) {
+        for &candidate in &choice.set {
+            let cluster = clusters[candidate];
+            let mut demands = problem.demands.iter().enumerate();
+            let exceeds_room = demands.any(|(member, demand)| {
+                choice.count(member, candidate) > demand.offers[candidate].room
+            });
+            if self.candidates[cluster].blocked_by.is_some() {
+                self.estimator.note_basis(cluster, Basis::Regardless);
+            } else if exceeds_room && self.candidates[cluster].cluster().spec.elastic {
+                self.estimator.note_basis(cluster, Basis::NodeAutoscaler);
+            }
+        }
     }
 
     /// Lowers the offers of each chosen cluster in which the group does not fit, and adds it to the
@@ -75,10 +91,9 @@ impl SchedulingCycle<'_> {
             if self.candidates[cluster].blocked_by.is_some() || already_split.contains(&candidate) {
                 continue;
             }
-            let counts = counts_in(choice, candidate);
-            let trial = self.try_counts(cluster, members, &counts);
-            if trial.fitted != counts {
-                self.lower_offers(problem, candidate, cluster, members, trial);
+            let counts = self.counts(members, &counts_in(choice, candidate));
+            if !self.estimator.fit_together(cluster, &counts) {
+                self.lower_offers(problem, candidate, cluster, counts);
                 already_split.insert(candidate);
                 found_any = true;
             }
@@ -86,29 +101,28 @@ impl SchedulingCycle<'_> {
         found_any
     }
 
-    /// Lowers one cluster's offers to amounts that fit all at once. Each member keeps what fitted
-    /// in the trial, and then takes what it can of the rest, in order.
+    /// Lowers one cluster's offers to amounts that fit all at once. Each member keeps what fits of
+    /// its chosen count, and then takes what it can of the rest, in order.
     fn lower_offers(
         &self,
         problem: &mut Problem,
         candidate: usize,
         cluster: ClusterIndex,
-        members: &[WorkloadIndex],
-        mut trial: TrialFit,
+        counts: Vec<Count>,
     ) {
         let record = self.candidates[cluster].cluster();
-        for (member, &workload) in members.iter().enumerate() {
-            let demand = &mut problem.demands[member];
+        let demands = problem.demands.iter();
+        let wanted = demands.map(|demand| demand.offers[candidate].room.min(demand.total));
+        let shares = self
+            .estimator
+            .share_room(cluster, counts.clone(), wanted.collect());
+        for ((demand, count), share) in problem.demands.iter_mut().zip(counts).zip(shares) {
             let offer = &mut demand.offers[candidate];
-            let context = self.fit_context(cluster, workload);
-            let fits = trial
-                .nodes
-                .assume_pods(&context, offer.room.min(demand.total));
-            let current = self.workloads[workload].previous_replicas(&record.name);
-            let room = fits.max(trial.fitted[member]).max(current);
+            let current = self.workloads[count.workload].previous_replicas(&record.name);
+            let room = share.replicas.max(current);
             let mut limit = room;
             if record.spec.elastic {
-                limit = limit.max(context.room(&trial.nodes).elastic_replicas);
+                limit = limit.max(share.elastic_replicas);
             }
             offer.room = offer.room.min(room);
             offer.limit = offer.limit.min(limit);
@@ -117,7 +131,7 @@ impl SchedulingCycle<'_> {
 
     /// Assumes a group's chosen counts on the clusters' nodes, if later groups need to see them.
     fn assume_for_later_groups(
-        &mut self,
+        &self,
         choice: &Choice,
         members: &[WorkloadIndex],
         clusters: &[ClusterIndex],
@@ -132,52 +146,21 @@ impl SchedulingCycle<'_> {
             let name = self.candidates[cluster].name();
             let previous = workloads().map(|workload| workload.previous_replicas(name));
             if previous.ne(counts.iter().copied()) {
-                let trial = self.try_counts(cluster, members, &counts);
-                self.candidates[cluster].nodes = Cow::Owned(trial.nodes);
+                self.estimator
+                    .assume(cluster, self.counts(members, &counts));
             }
         }
     }
 
-    /// Assumes these counts of a group's members on a copy of a cluster's nodes.
-    ///
-    /// The replicas that are there already come first, and then one replica of each member, so that
-    /// a large workload crowds out no other.
-    pub(super) fn try_counts(
-        &self,
-        cluster: ClusterIndex,
-        members: &[WorkloadIndex],
-        counts: &[u64],
-    ) -> TrialFit {
-        let candidate = &self.candidates[cluster];
-        let mut nodes = NodeSnapshot::clone(&candidate.nodes);
-        let contexts: Vec<FitContext<'_>> = members
-            .iter()
-            .map(|&workload| self.fit_context(cluster, workload))
-            .collect();
-
-        // The nodes have the previous counts on them, so a member that shrinks is assumed anew.
-        let mut fitted = Vec::with_capacity(members.len());
-        for (member, &count) in counts.iter().enumerate() {
-            let workload = &self.workloads[members[member]];
-            let previous = workload.previous_replicas(candidate.name());
-            if count < previous {
-                nodes.forget_pods(workload.key());
-                nodes.assume_reserved_pods(&contexts[member], count);
-            }
-            fitted.push(count.min(previous));
-        }
-        let mut grow = |member: usize, count: u64| {
-            if count > fitted[member] {
-                fitted[member] = fitted[member].max(nodes.assume_pods(&contexts[member], count));
-            }
-        };
-        for (member, &count) in counts.iter().enumerate() {
-            let is_indivisible = self.workloads[members[member]].is_indivisible();
-            grow(member, if is_indivisible { count } else { count.min(1) });
-        }
-        for (member, &count) in counts.iter().enumerate() {
-            grow(member, count);
-        }
-        TrialFit { nodes, fitted }
+    /// Pairs each of a group's members with its number of replicas.
+    pub(super) fn counts(&self, members: &[WorkloadIndex], replicas: &[u64]) -> Vec<Count> {
+        let pairs = members.iter().zip(replicas);
+        pairs
+            .map(|(&workload, &replicas)| Count {
+                workload,
+                replicas,
+                is_indivisible: self.workloads[workload].is_indivisible(),
+            })
+            .collect()
     }
 }

@@ -4,10 +4,13 @@
 //! A *member* is a cluster of the fleet, and it is *elastic* if it has a node autoscaler.
 
 use jiff::{SignedDuration, Timestamp};
-use skerry_model::{plan::decision::ReplicaCap, spec::policy::PolicySpec};
+use skerry_estimate::PodCounts;
+use skerry_model::{
+    plan::decision::ReplicaCap,
+    spec::{cluster::Cluster, policy::PolicySpec},
+};
 
 use super::workload_policy::WorkloadPolicy;
-use crate::fleet::ClusterSnapshot;
 
 /// A pod in an elastic cluster may wait at least this long, for a node autoscaler to add a node.
 const MIN_ELASTIC_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
@@ -25,11 +28,11 @@ pub(super) struct StuckPods {
 impl StuckPods {
     pub fn find(
         workload: &WorkloadPolicy<'_>,
-        snapshot: &ClusterSnapshot,
+        cluster: &Cluster,
+        count_pods: impl FnOnce() -> PodCounts,
         policy: &PolicySpec,
         now: Timestamp,
     ) -> Self {
-        let cluster = &snapshot.cluster;
         let remembered = workload.previous.replica_caps.get(&cluster.name);
         let mut stuck = Self {
             cap: remembered.copied().filter(|cap| cap.until > now),
@@ -41,9 +44,8 @@ impl StuckPods {
         }
         // Only missing replicas count, because a rollout's surge pods may be pending while every
         // replica runs.
-        let pods = || snapshot.inventory().pods_of(workload.workload);
-        let running = pods().filter(|pod| pod.is_running()).count();
-        let missing = (assigned as usize).saturating_sub(running);
+        let pods = count_pods();
+        let missing = assigned.saturating_sub(pods.running) as usize;
         if missing == 0 {
             return stuck;
         }
@@ -54,8 +56,10 @@ impl StuckPods {
             SignedDuration::ZERO
         };
         let timeout = policy.unschedulable_after().0.max(min_timeout);
-        let deadlines =
-            || pods().filter_map(|pod| pod.unschedulable_since()?.checked_add(timeout).ok());
+        let deadlines = || {
+            let times = pods.unschedulable_since.iter();
+            times.filter_map(|since| since.checked_add(timeout).ok())
+        };
         let overdue = deadlines().filter(|deadline| *deadline < now).count();
         if overdue > 0 {
             stuck.cap = Some(ReplicaCap {

@@ -17,7 +17,7 @@ use skerry_model::{
 use skerry_placement::{
     add_ons,
     fleet::FailoverState,
-    forecast::{ApplicationForecast, CurrentState, WriteHolds},
+    forecast::{ApplicationForecast, CurrentState, WriteHolds, count_unmanaged_pods},
     may_move_to_another_cluster,
 };
 
@@ -89,17 +89,20 @@ fn forecast_loss(
         since: Timestamp::UNIX_EPOCH,
         applications: 0,
     });
+    let pods = count_unmanaged_pods(
+        &scenario.input(),
+        assignments,
+        write_holds,
+        &scenario.fleet,
+        None,
+    );
     let current = CurrentState {
         target: &scenario.previous,
         assignments,
-        workloads: &scenario.contents.workloads,
+        unmanaged_pods: &pods.unwrap(),
         write_holds,
     };
-    current.after_loss(
-        &scenario.fleet,
-        scenario.plan().target,
-        &BTreeSet::from([name(cluster)]),
-    )
+    current.after_loss(scenario.plan().target, &BTreeSet::from([name(cluster)]))
 }
 
 /// Describes a forecast of one workload as in "a=2 b=2 -> b=4".

@@ -8,6 +8,7 @@
 
 mod admission;
 mod checker;
+mod claims;
 mod clusters;
 mod data;
 mod divided_fields;
@@ -25,6 +26,7 @@ mod quotas;
 mod random_scenario;
 mod rollouts;
 mod room;
+mod sampling;
 mod scenario;
 mod simulation;
 mod strategies;

@@ -7,6 +7,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use skerry_api::{
+    convert::estimate::Questions,
+    internal::{EstimateRequest, EstimateResponse},
+};
+use skerry_estimate::{Answer, RoomCheck, Session};
 use skerry_kinds::{accept::accept, contents};
 use skerry_model::{
     AppId,
@@ -19,9 +24,9 @@ use skerry_model::{
     spec::{policy::PolicySpec, profile::Profile},
 };
 use skerry_placement::{
-    PlaceInput, Plan,
+    PlaceInput, Plan, Transcript,
     fleet::{Fleet, reservation},
-    place,
+    place, place_from_transcript,
 };
 
 pub fn yaml(text: &str) -> Value {
@@ -220,17 +225,80 @@ impl Scenario {
         self
     }
 
-    /// Places the application, and changes nothing.
-    pub fn plan(&self) -> Plan {
-        let input = PlaceInput {
+    pub fn input(&self) -> PlaceInput<'_> {
+        PlaceInput {
             application: &self.application,
             contents: &self.contents,
             policy: self.policy.as_ref(),
             profile: &self.profile,
             previous: &self.previous,
             now: self.now,
-        };
-        place(&input, &self.fleet)
+        }
+    }
+
+    /// Places the application, and changes nothing. The first plans of each test are also made as a
+    /// planner makes them, and must come out the same.
+    pub fn plan(&self) -> Plan {
+        thread_local!(static COMPARISONS_LEFT: std::cell::Cell<u32> = const { std::cell::Cell::new(100) });
+        let plan = place(&self.input(), &self.fleet);
+        if let Some(left) = COMPARISONS_LEFT.get().checked_sub(1) {
+            COMPARISONS_LEFT.set(left);
+            assert_eq!(self.plan_by_asking(|request| self.answer(request)), plan);
+        }
+        plan
+    }
+
+    /// Places the application as a planner does, which gets each round's answers from `ask`.
+    pub fn plan_by_asking(&self, ask: impl FnMut(EstimateRequest) -> EstimateResponse) -> Plan {
+        self.plan_into(&mut Transcript::default(), ask)
+    }
+
+    /// How the plan's claim on a cluster would be checked as it is stored.
+    pub fn room_check(&self, cluster: &str) -> Option<RoomCheck> {
+        let mut transcript = Transcript::default();
+        self.plan_into(&mut transcript, |request| self.answer(request));
+        transcript.room_check(&cluster.parse().unwrap())
+    }
+
+    fn plan_into(
+        &self,
+        transcript: &mut Transcript,
+        mut ask: impl FnMut(EstimateRequest) -> EstimateResponse,
+    ) -> Plan {
+        loop {
+            if let Ok(plan) = place_from_transcript(&self.input(), &self.fleet, transcript) {
+                return plan;
+            }
+            let questions = transcript.questions(&self.fleet);
+            let response = ask(EstimateRequest::new(&questions, &Default::default()));
+            for (question, answer) in questions.iter().zip(response.answers) {
+                let Ok(Answer::Replies { ledger, replies }) = answer.try_into() else {
+                    panic!("there is no answer for {}", question.cluster);
+                };
+                transcript.record(&question.cluster, ledger, replies);
+            }
+        }
+    }
+
+    /// Answers from the fleet's own nodes, as a cluster-watcher would.
+    pub fn answer(&self, request: EstimateRequest) -> EstimateResponse {
+        let Questions { questions, .. } = request.try_into().unwrap();
+        let subject = questions[0].subject.prepare();
+        let mut answers = Vec::new();
+        for question in &questions {
+            let state = &self.fleet.snapshots[&question.cluster].state;
+            let mut session = Session::new(state, &subject, question.start.clone());
+            let answer = Answer::Replies {
+                ledger: question.ledger,
+                replies: question
+                    .steps
+                    .iter()
+                    .map(|step| session.take(step))
+                    .collect(),
+            };
+            answers.push(answer.into());
+        }
+        EstimateResponse { answers }
     }
 
     /// Places the application and reserves its room, as the planner service does.

@@ -4,7 +4,7 @@
 //! A shard is one of 64 fixed parts of the applications, or of the clusters. A replica does a
 //! shard's work only while it holds the lease on that shard.
 
-use std::{sync::Arc, time::Duration};
+use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use skerry_store::{
@@ -12,8 +12,9 @@ use skerry_store::{
     leases::{Leases, Replica, ReplicaMode},
 };
 use tokio::{
+    net::TcpStream,
     sync::watch,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::Peers;
@@ -29,6 +30,11 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(7);
 /// are refused.
 const PAUSE_AFTER_LAPSE: Duration = Duration::from_secs(1);
 
+/// A replica whose row expires within this time has missed a renewal.
+const OVERDUE_WITHIN: Duration = Duration::from_millis(5500);
+/// How long the search for dead replicas may put off this process's own renewal.
+const DEAD_REPLICA_TIMEOUT: Duration = Duration::from_millis(300);
+
 /// The leases that one replica holds. It is `None` while they cannot be renewed.
 pub(crate) type LeaseWatch = watch::Receiver<Option<Leases>>;
 
@@ -42,6 +48,7 @@ pub(crate) struct Heartbeat {
 
 /// One service's replica in this process.
 struct LocalReplica {
+    component: Component,
     registration: Replica,
     leases: watch::Sender<Option<Leases>>,
 }
@@ -74,6 +81,7 @@ impl Heartbeat {
         };
         let (leases, lease_watch) = watch::channel(None);
         self.replicas.push(LocalReplica {
+            component,
             registration,
             leases,
         });
@@ -106,7 +114,41 @@ impl Heartbeat {
             let next_renewal = renewal.started + RENEW_INTERVAL;
             _ = timeout_at(next_renewal, self.peers.refresh()).await;
             _ = timeout_at(next_renewal, mode.changed()).await;
+            if *mode.borrow() == ReplicaMode::Working {
+                _ = timeout(DEAD_REPLICA_TIMEOUT, self.remove_dead_replicas()).await;
+            }
         }
+    }
+
+    /// Frees the shards of each replica of this process's services that has missed a renewal and
+    /// whose port is closed, since its process has ended. A replica that is merely slow or cut off
+    /// keeps its shards until its leases run out.
+    async fn remove_dead_replicas(&self) -> skerry_store::Result<()> {
+        for own in &self.replicas {
+            if self.peers.working_addresses(own.component).len() < 2 {
+                continue;
+            }
+            let service = own.component.name();
+            let overdue = self
+                .store
+                .replicas_expiring_within(service, OVERDUE_WITHIN)
+                .await?;
+            for (id, address) in overdue {
+                if id == own.registration.id {
+                    continue;
+                }
+                let attempt = TcpStream::connect(&address).await;
+                if attempt.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+                    && self
+                        .store
+                        .remove_overdue_replica(&id, OVERDUE_WITHIN)
+                        .await?
+                {
+                    tracing::warn!(service, address, "a replica has died; taking over its work");
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Tries to renew until it works.
@@ -150,7 +192,7 @@ impl Heartbeat {
         let resignations = self
             .replicas
             .iter()
-            .map(|replica| self.store.resign(&replica.registration));
+            .map(|replica| self.store.remove_replica(&replica.registration.id));
         join_all(resignations).await;
     }
 }

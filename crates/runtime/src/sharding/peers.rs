@@ -128,7 +128,7 @@ impl Peers {
     }
 
     /// A client for the replica at an address. Its calls continue the current trace.
-    pub(crate) fn client_at(&self, address: &str) -> Result<Client, ServiceError> {
+    pub fn client_at(&self, address: &str) -> Result<Client, ServiceError> {
         let channel = self.channel(address)?;
         let traceparent = telemetry::traceparent(&tracing::Span::current())
             .and_then(|parent| parent.parse().ok());

@@ -1,9 +1,9 @@
-//! Watches the members' inventories, and subscribes to the costly kinds only in the clusters where
-//! they are needed.
+//! Watches the summaries of the members' inventories, and subscribes to the costly kinds only in
+//! the clusters where they are needed.
 //!
 //! A member cluster's inventory is its nodes, pods and other objects that placement depends on. The
-//! cluster-watcher service reads them, and sends deltas: a listing of a cluster, and then its
-//! changes. The wire protocol calls a kind a topic.
+//! cluster-watcher service reads them, and sends deltas of the few that a planner keeps: a listing
+//! of a cluster, and then its changes. The wire protocol calls a kind a topic.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -12,7 +12,8 @@ use skerry_api::{
     client::Client,
     convert::InventoryDelta,
     internal::{
-        GatherTopicsRequest, InventorySubscription, WatchInventoryRequest, WatchInventoryResponse,
+        GatherTopicsRequest, InventorySubscription, WatchInventorySummariesRequest,
+        WatchInventorySummariesResponse,
     },
 };
 use skerry_model::{
@@ -20,7 +21,7 @@ use skerry_model::{
     inventory::{InventoryKind, InventoryKinds, InventoryObject, InventorySync},
 };
 use tokio::{sync::watch, task::JoinSet, time::timeout};
-use tonic::{Code, Response, Status};
+use tonic::{Response, Status};
 
 use super::{DeltaStream, StreamHandle};
 use crate::{Backoff, Component, Now, Peers, Reply};
@@ -32,9 +33,6 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(8);
 type Requests = BTreeMap<ClusterName, InventoryKinds>;
 
 /// The inventory deltas of every cluster-watcher.
-///
-/// A cluster-watcher sends every kind that it watches in a cluster, whoever asked for it. So asking
-/// for more kinds never reopens a connection.
 pub struct InventoryStream {
     deltas: DeltaStream<String, InventoryObject, InventorySync>,
     requests: watch::Sender<Requests>,
@@ -70,38 +68,21 @@ fn names(kinds: InventoryKinds) -> Vec<String> {
     kinds.iter().map(InventoryKind::name).collect()
 }
 
-/// The kinds that are needed in at least one cluster.
-fn union(requests: &Requests) -> InventoryKinds {
-    requests.values().copied().flatten().collect()
-}
-
 /// Opens the stream to one cluster-watcher, with a task that keeps it told of the requests while
 /// the stream lasts.
 async fn open(
     client: Client,
     mut requests: watch::Receiver<Requests>,
-) -> Reply<BoxStream<'static, Result<WatchInventoryResponse, Status>>> {
-    let mut in_every_cluster = InventoryKinds::from(InventoryKind::ALWAYS);
+) -> Reply<BoxStream<'static, Result<WatchInventorySummariesResponse, Status>>> {
+    subscribe(&client, &mut requests).await?;
     let mut task = JoinSet::new();
-    match subscribe(&client, &mut requests).await {
-        Ok(()) => task.spawn(renew_subscriptions(client.clone(), requests)),
-        // During an upgrade, a replica of release 0.1.0 takes kinds only for all its clusters, and
-        // only as a stream opens. The task ends when more are needed, and the stream ends with it.
-        Err(status) if status.code() == Code::Unimplemented => {
-            in_every_cluster |= union(&requests.borrow());
-            task.spawn(async move {
-                _ = requests
-                    .wait_for(|requests| !union(requests).is_subset(in_every_cluster))
-                    .await;
-            })
-        }
-        Err(status) => return Err(status),
-    };
-    let request = WatchInventoryRequest {
-        topics: names(in_every_cluster),
-        optional_topics: names(InventoryKinds::all()),
-    };
-    let messages = client.fleet().watch_inventory(request).await?.into_inner();
+    task.spawn(renew_subscriptions(client.clone(), requests));
+    let request = WatchInventorySummariesRequest {};
+    let messages = client
+        .fleet()
+        .watch_inventory_summaries(request)
+        .await?
+        .into_inner();
     Ok(Response::new(
         messages
             .take_until(async move { task.join_next().await })

@@ -3,6 +3,7 @@
 
 mod convergence;
 mod deadlines;
+mod ledgers;
 mod members;
 mod placements;
 mod status;
@@ -29,6 +30,9 @@ pub struct Checks {
 impl Checks {
     /// Checks what the last step has done.
     pub fn run(&mut self, services: &Services, env: &mut Environment) {
+        if !env.database.unchecked_writes.is_empty() {
+            ledgers::check_reservations_match_targets(env);
+        }
         for write in std::mem::take(&mut env.database.unchecked_writes) {
             placements::check(&write, env);
             self.members.on_placement_stored(&write);
@@ -44,6 +48,7 @@ impl Checks {
         if is_periodic_check_due {
             self.next_periodic_check = now + SECOND;
             self.deadlines.check(env);
+            ledgers::check_locks_are_brief(env);
         }
     }
 }

@@ -1,77 +1,111 @@
-//! The simulated ledgers, which hold the room that decisions have reserved in each cluster.
+//! The simulated ledgers, which hold the room that decisions have reserved in each cluster, and the
+//! locks that transactions take on them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use skerry_model::{AppId, ClusterName, plan::workload::Reservation};
-use skerry_store::planner::reservations::{Claims, Ledger, Versions};
+use skerry_model::{AppId, ClusterName, plan::ledger::Ledger};
+use skerry_planner::scheduler::PlannedClaims;
+use skerry_store::planner::reservations::{ReservationsByApplication, Summaries, Versions};
+
+use crate::{clock::Millis, faults::Process};
 
 /// Every cluster's reservations.
 #[derive(Default)]
 pub struct Ledgers {
     /// A ledger that has never been written has no entry, and is at version 0.
-    versions: Versions,
-    reservations: BTreeMap<ClusterName, BTreeMap<AppId, Row>>,
+    by_cluster: BTreeMap<ClusterName, Ledger>,
+    pub locks: BTreeMap<ClusterName, Lock>,
+    /// Stands for the random ids of transactions.
+    last_stamp: i64,
 }
 
-/// One application's reservation in one cluster.
-struct Row {
-    /// The ledger's version when this was written.
-    version: i64,
-    reservation: Reservation,
+/// A transaction's lock on one ledger.
+pub struct Lock {
+    pub holder: Process,
+    pub since: Millis,
+}
+
+/// The ledgers that a transaction has locked.
+#[derive(Default)]
+pub struct Locked {
+    pub summaries: Summaries,
+    pub next_stamp: i64,
 }
 
 impl Ledgers {
-    /// The clusters whose ledgers are at another version than in `known`.
-    pub fn changed_since(&self, known: &Versions) -> BTreeSet<ClusterName> {
-        let mut changed = BTreeSet::new();
-        for (cluster, version) in known {
-            if self.version(cluster) != *version {
-                changed.insert(cluster.clone());
-            }
-        }
-        changed
+    pub fn get(&self, cluster: &ClusterName) -> Ledger {
+        self.by_cluster.get(cluster).cloned().unwrap_or_default()
     }
 
-    /// Reads the ledgers that have changed. A reservation that the reader has already is `None`.
-    pub fn read(&self, known: &Versions) -> BTreeMap<ClusterName, Ledger> {
-        let mut ledgers = BTreeMap::new();
-        for cluster in self.changed_since(known) {
-            let mut ledger = Ledger {
-                version: self.version(&cluster),
-                reservations: BTreeMap::new(),
-            };
-            for (id, row) in self.reservations.get(&cluster).into_iter().flatten() {
-                let is_new = row.version > known[&cluster] || ledger.version < known[&cluster];
-                let reservation = is_new.then(|| row.reservation.clone());
-                ledger.reservations.insert(id.clone(), reservation);
-            }
-            ledgers.insert(cluster, ledger);
-        }
-        ledgers
+    pub fn iter(&self) -> impl Iterator<Item = (&ClusterName, &Ledger)> {
+        self.by_cluster.iter()
     }
 
-    /// Stores the claims, and raises the version of each ledger that they name by one.
-    pub fn write(&mut self, claims: Claims) {
-        let clusters: BTreeSet<_> = claims.keys().map(|(cluster, _)| cluster).collect();
+    /// The summaries of the ledgers that are at another version than in `known`.
+    pub fn changed_since(&self, known: &Versions) -> Summaries {
+        let mut summaries = self.summaries(known.keys());
+        summaries.retain(|cluster, summary| summary.version.number != known[cluster]);
+        summaries
+    }
+
+    pub fn reservations_of(&self, ids: &[&AppId]) -> ReservationsByApplication {
+        let mut found = ReservationsByApplication::new();
+        for (cluster, ledger) in &self.by_cluster {
+            for &id in ids {
+                if let Some(reservation) = ledger.reservations.get(id) {
+                    let by_cluster = found.entry(id.clone()).or_default();
+                    by_cluster.insert(cluster.clone(), reservation.clone());
+                }
+            }
+        }
+        found
+    }
+
+    /// Locks the ledgers that the claims are in. Returns `None` while another planner has one.
+    pub fn try_lock(
+        &mut self,
+        claims: &PlannedClaims,
+        holder: Process,
+        now: Millis,
+    ) -> Option<Locked> {
+        let clusters = || claims.by_cluster.keys();
+        if clusters().any(|cluster| self.locks.contains_key(cluster)) {
+            return None;
+        }
+        for cluster in clusters() {
+            self.locks
+                .insert(cluster.clone(), Lock { holder, since: now });
+        }
+        self.last_stamp += 1;
+        Some(Locked {
+            summaries: self.summaries(clusters()),
+            next_stamp: self.last_stamp,
+        })
+    }
+
+    /// Frees a planner's locks, as the end of its transaction or of its connection does.
+    pub fn unlock(&mut self, holder: Process) {
+        self.locks.retain(|_, lock| lock.holder != holder);
+    }
+
+    /// Stores the claims, and returns the new summaries of their ledgers.
+    pub fn write(&mut self, claims: &PlannedClaims, stamp: i64) -> Summaries {
+        for (cluster, claims) in &claims.by_cluster {
+            let ledger = self.by_cluster.entry(cluster.clone()).or_default();
+            ledger.version = ledger.version.next(stamp);
+            for claim in claims {
+                ledger.set(claim.application.clone(), claim.reservation.clone());
+            }
+        }
+        self.summaries(claims.by_cluster.keys())
+    }
+
+    fn summaries<'a>(&self, clusters: impl Iterator<Item = &'a ClusterName>) -> Summaries {
+        let mut summaries = Summaries::new();
         for cluster in clusters {
-            *self.versions.entry(cluster.clone()).or_default() += 1;
+            let summary = self.by_cluster.get(cluster).map(Ledger::summary);
+            summaries.insert(cluster.clone(), summary.unwrap_or_default());
         }
-        for ((cluster, id), claim) in claims {
-            let version = self.version(&cluster);
-            let rows = self.reservations.entry(cluster).or_default();
-            if let Some(reservation) = claim {
-                let row = Row {
-                    version,
-                    reservation,
-                };
-                rows.insert(id, row);
-            } else {
-                rows.remove(&id);
-            }
-        }
-    }
-
-    fn version(&self, cluster: &ClusterName) -> i64 {
-        self.versions.get(cluster).copied().unwrap_or(0)
+        summaries
     }
 }

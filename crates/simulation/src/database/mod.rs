@@ -22,6 +22,7 @@ use skerry_model::{
     spec::{application::Application, cluster::Cluster, policy::Policy, revision::Revision},
 };
 
+pub use self::ledgers::Locked;
 use self::{failover_clocks::FailoverClocks, leases::PlannerLeases, ledgers::Ledgers};
 use crate::{
     clock::{Millis, SECOND},
@@ -50,7 +51,7 @@ pub struct Database {
     pub leases: PlannerLeases,
     /// The placements that have been stored and that the checks have yet to look at.
     pub unchecked_writes: Vec<PlacementWrite>,
-    ledgers: Ledgers,
+    pub ledgers: Ledgers,
     failover_clocks: FailoverClocks,
 }
 

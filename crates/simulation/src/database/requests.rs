@@ -1,10 +1,6 @@
 //! Answers the scheduler's requests from the simulated database, with errors while it has a fault.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use skerry_kinds::manifest::Manifest;
@@ -21,7 +17,9 @@ use skerry_planner::scheduler::{
 use skerry_store::{
     Error,
     planner::{
-        planning_inputs::UnreadableInput, reservations::Versions, settings::StoredKindRules,
+        planning_inputs::UnreadableInput,
+        reservations::{Summaries, Versions},
+        settings::StoredKindRules,
     },
 };
 
@@ -72,10 +70,14 @@ impl Session<'_> {
             Request::LoadManifests {
                 applications,
                 ledger_versions,
-            } => Response::Manifests {
-                manifests: attempt.map(|()| load_manifests(&applications)),
-                refresh: self.refresh(&ledger_versions),
-            },
+            } => {
+                let ids: Vec<&AppId> = applications.iter().map(|stored| stored.id()).collect();
+                Response::Manifests {
+                    manifests: attempt.map(|()| load_manifests(&applications)),
+                    reservations: Ok(self.database.ledgers.reservations_of(&ids)),
+                    refresh: self.refresh(&ledger_versions),
+                }
+            }
             Request::LoadKindRules(_) => {
                 Response::KindRules(attempt.map(|()| StoredKindRules::default()))
             }
@@ -84,27 +86,24 @@ impl Session<'_> {
             }
             Request::LoadEarlierManifests(_) => unreachable!("no simulated policy has overrides"),
             Request::Commit(_)
+            | Request::Estimate(_)
             | Request::DrainFleetEvents { .. }
             | Request::ReadFleetCursor { .. } => unreachable!("the planner's driver does these"),
         }
     }
 
-    /// Stores a batch, unless it is fenced or its ledgers have changed. `lost_clusters` is what the
-    /// planner knew of outages, which is kept for the checks.
+    /// Stores a batch whose claims have been granted, unless it is fenced. Its ledgers get `stamp`.
+    /// `lost_clusters` is what the planner knew of outages, which is kept for the checks.
     pub fn commit(
         &mut self,
         commit: Commit,
+        stamp: i64,
         lost_clusters: &BTreeMap<ClusterName, Timestamp>,
-    ) -> Result<BTreeSet<ClusterName>> {
+    ) -> Result<Summaries> {
         self.attempt()?;
         self.fence(commit.shards)?;
         let database = &mut *self.database;
-        let conflicts = database.ledgers.changed_since(&commit.ledger_versions);
-        if !conflicts.is_empty() {
-            self.context.record(Occurrence::LedgerConflict);
-            return Ok(conflicts);
-        }
-        database.ledgers.write(commit.claims);
+        let summaries = database.ledgers.write(&commit.claims, stamp);
         for id in &commit.recovered {
             database.planning_failures.remove(id);
         }
@@ -126,7 +125,7 @@ impl Session<'_> {
             self.context.record(Occurrence::UnacknowledgedCommit);
             return Err(error);
         }
-        Ok(BTreeSet::new())
+        Ok(summaries)
     }
 
     /// Decides whether one query gets through.
@@ -159,7 +158,7 @@ impl Session<'_> {
         FleetRefresh {
             controls: Ok(Controls::default()),
             distances: Ok(Distances::default()),
-            ledgers: attempt.map(|()| self.database.ledgers.read(known)),
+            ledgers: attempt.map(|()| self.database.ledgers.changed_since(known)),
         }
     }
 

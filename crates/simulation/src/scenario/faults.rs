@@ -6,7 +6,7 @@ use crate::{
     clock::{Millis, SECOND},
     context::Context,
     environment::Environment,
-    faults::{Process, Stream},
+    faults::{CrashInHold, HoldStep, Process, Stream},
     member::{Body, Member},
 };
 
@@ -21,6 +21,8 @@ pub enum Fault {
     /// A service other than the planner loses its leases, and takes them again.
     LostLeases,
     Restart(Process),
+    /// A planner or the cluster-watcher crashes at some step of the next hold.
+    CrashInHold,
     DatabaseOutage,
     DatabaseErrors,
     /// The stream to this reader delivers nothing for a while.
@@ -79,6 +81,12 @@ pub fn inject(fault: Fault, env: &mut Environment) {
             let longest = context.pick(&[SECOND, 5 * SECOND, 25 * SECOND]);
             let until = context.after(1..longest);
             stop_process(process, until, context);
+        }
+        Fault::CrashInHold => {
+            context.faults.crash_in_hold = Some(CrashInHold {
+                after: context.pick(&HoldStep::ALL),
+                is_of_cluster_watcher: context.chance(0.5),
+            });
         }
         Fault::DatabaseOutage => stop_database(context),
         Fault::DatabaseErrors => {

@@ -61,6 +61,10 @@ impl Scenario {
             schedule_long_outage(&mut entries, &mut env.context);
         }
         schedule_at_random(&mut entries, &mut env.context);
+        if env.context.chance(0.7) {
+            let time = env.context.between(0..LAST_DISTURBANCE / 2);
+            entries.push(Entry::fault(time, Fault::CrashInHold));
+        }
         entries.sort_by_key(|entry| entry.time);
         Self {
             timetable: entries.into(),
@@ -97,6 +101,7 @@ impl Scenario {
 pub fn begin_calm(env: &mut Environment) {
     env.context.log(format_args!("the calm begins"));
     env.database.unreadable.clear();
+    env.context.faults.crash_in_hold = None;
     user::undo_drains_and_broken_versions(env);
     for member in env.members.values_mut() {
         member.resize_node(CPUS_IN_CALM);

@@ -8,9 +8,10 @@ use skerry_cluster_watcher::{
     cluster::health::{self, HealthProber, ProbeResult},
     supervisor::{Action, Event, KindUsage, Supervisor},
 };
+use skerry_estimate::{ClusterEstimator, InventoryState};
 use skerry_model::{
     AppId, ClusterName,
-    inventory::{InventoryKinds, InventorySync},
+    inventory::{InventoryKinds, InventoryObject, InventorySync},
     names::shard::Shards,
     observed::observation::WatchSync,
     spec::cluster::{Cluster, ClusterHealth},
@@ -103,12 +104,14 @@ impl ClusterWatcher {
     fn perform(&mut self, action: Action, env: &mut Environment) {
         match action {
             Action::StartTask(name) => {
+                env.estimators.remove(&name);
                 self.tasks.insert(name, ClusterTask::default());
             }
             Action::StopTask(name) => {
                 self.tasks.remove(&name);
                 env.observations.withdraw(&name);
                 env.inventories.withdraw(&name);
+                env.estimators.remove(&name);
             }
             Action::SetKinds { cluster, kinds } => {
                 let task = self.tasks.get_mut(&cluster).expect("its task has started");
@@ -202,11 +205,25 @@ impl ClusterTask {
     fn publish_inventory(&mut self, name: &ClusterName, env: &mut Environment) {
         let inventory = &env.members[name].inventory;
         let publication = env.inventories.edit(name);
+        let estimator = env.estimators.entry(name.clone());
+        let state = &mut estimator
+            .or_insert_with(|| ClusterEstimator::new(name.clone()))
+            .state;
         for (key, object) in inventory.changes_since(self.inventory_revision) {
-            publication.entries.set(key.clone(), object.cloned());
+            let identity = InventoryObject::identify(key).expect("the member made the key");
+            state.set_object(
+                identity,
+                object.map(|object| InventoryObject::clone(object)),
+            );
+            let followed = object.filter(|object| state.inventory().is_in_summary(object));
+            if followed.is_some() || publication.entries.get(key).is_some() {
+                publication.entries.set(key.clone(), followed.cloned());
+            }
         }
+        state.set_inventory_state(InventoryState::Synced(InventoryKinds::all()));
         publication.header = Some(InventorySync {
             synced_kinds: InventoryKinds::all(),
+            revision: inventory.revision.unsigned_abs(),
         });
         publication.confirmed = self.last_answer;
         self.inventory_revision = Some(inventory.revision);

@@ -2,6 +2,7 @@
 //! and timers into events and carries out actions, and decides nothing.
 
 mod cluster_watcher;
+mod holds;
 mod planner;
 mod reconciler;
 mod status_aggregator;
@@ -34,6 +35,7 @@ impl Services {
             self.cluster_watcher = None;
             env.observations.withdraw_all();
             env.inventories.withdraw_all();
+            env.estimators.clear();
         } else if let Some(cluster_watcher) = &mut self.cluster_watcher {
             cluster_watcher.run(env);
         } else if can_start {
@@ -43,6 +45,7 @@ impl Services {
         for (planner, process) in self.planners.iter_mut().zip(Process::PLANNERS) {
             if !env.context.is_up(process) {
                 *planner = None;
+                env.database.ledgers.unlock(process);
             } else if let Some(planner) = planner {
                 planner.run(env);
             } else if can_start {

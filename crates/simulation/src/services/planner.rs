@@ -13,6 +13,7 @@ use skerry_model::{
 use skerry_planner::scheduler::{Action, Event, Request, Response, Scheduler, WaitsFor};
 use skerry_runtime::watch::FeedEvent;
 
+use super::holds::{self, Transaction};
 use crate::{
     catalog,
     clock::Millis,
@@ -21,9 +22,6 @@ use crate::{
     faults::{Process, Stream},
     streams::{DeltaWatch, FeedWatch},
 };
-
-/// The longest that a commit takes. Meanwhile the other replica may claim the same room.
-const MAX_COMMIT_TIME: Millis = 400;
 
 /// One running planner replica.
 pub struct Planner {
@@ -34,6 +32,7 @@ pub struct Planner {
     /// The shards that the replica believes that it holds.
     shards: Shards,
     pending: Option<PendingRequest>,
+    transaction: Option<Transaction>,
     applications: FeedWatch<AppId, ()>,
     settings: FeedWatch<String, ()>,
     placements: FeedWatch<AppId, ()>,
@@ -60,6 +59,7 @@ impl Planner {
             deadline: 0,
             shards,
             pending: None,
+            transaction: None,
             applications: FeedWatch::from_head(process, &database.applications),
             settings: FeedWatch::from_head(process, &database.settings),
             placements: FeedWatch::from_head(process, &database.placements),
@@ -71,7 +71,9 @@ impl Planner {
 
     /// Gives the scheduler events until there is none that it takes.
     pub fn run(&mut self, env: &mut Environment) {
-        while let Some(event) = self.next_event(env) {
+        while env.context.is_up(self.process)
+            && let Some(event) = self.next_event(env)
+        {
             self.handle(event, env);
         }
     }
@@ -83,6 +85,7 @@ impl Planner {
 
     fn next_event(&mut self, env: &mut Environment) -> Option<Event> {
         let event = match self.scheduler.waits_for() {
+            WaitsFor::Response if self.transaction.is_some() => return self.continue_commit(env),
             WaitsFor::Response => {
                 let clock = &mut env.context.clock;
                 let due = self
@@ -101,6 +104,25 @@ impl Planner {
             return Some(Event::Deadline);
         }
         event
+    }
+
+    /// Takes the steps of the commit that are due, and returns its outcome if it has ended.
+    fn continue_commit(&mut self, env: &mut Environment) -> Option<Event> {
+        let lost_clusters = self
+            .unreachable_clusters()
+            .filter(|cluster| cluster.spec.taints.is_empty())
+            .map(|cluster| (cluster.name.clone(), cluster.health.since))
+            .collect();
+        let transaction = self.transaction.as_mut()?;
+        while env.context.is_up(self.process)
+            && env.context.clock.has_reached(transaction.next_step_time)
+        {
+            if let Some(outcome) = transaction.take_step(&lost_clusters, env) {
+                self.transaction = None;
+                return Some(Event::Response(Response::Committed(outcome)));
+            }
+        }
+        None
     }
 
     fn next_lease_event(&mut self, env: &mut Environment) -> Option<Event> {
@@ -176,13 +198,15 @@ impl Planner {
     }
 
     fn handle(&mut self, event: Event, env: &mut Environment) {
-        let context = &mut env.context;
-        for action in self.scheduler.handle(event, context.clock.now) {
+        for action in self.scheduler.handle(event, env.context.clock.now) {
             match action {
+                Action::Request(Request::Commit(commit)) => {
+                    self.transaction = Some(Transaction::begin(self.process, commit, env));
+                }
                 Action::Request(request) => {
+                    let context = &mut env.context;
                     let time = match request {
-                        Request::Commit(_) => context.after(1..MAX_COMMIT_TIME),
-                        Request::LoadApplications(_) => context.after(0..50),
+                        Request::LoadApplications(_) | Request::Estimate(_) => context.after(0..50),
                         _ => context.clock.elapsed,
                     };
                     self.pending = Some(PendingRequest { request, time });
@@ -201,8 +225,8 @@ impl Planner {
                 | Action::Record(_) => {}
             }
         }
-        if self.pending.is_none() {
-            self.deadline = context.clock.millis_at(self.scheduler.next_deadline());
+        if self.pending.is_none() && self.transaction.is_none() {
+            self.deadline = env.context.clock.millis_at(self.scheduler.next_deadline());
         }
     }
 
@@ -222,15 +246,8 @@ impl Planner {
                 let is_served = env.context.is_connected(self.process, Stream::Clusters);
                 Response::FleetCursor(is_served.then_some(head))
             }
-            Request::Commit(commit) => {
-                let lost_clusters = self
-                    .unreachable_clusters()
-                    .filter(|cluster| cluster.spec.taints.is_empty())
-                    .map(|cluster| (cluster.name.clone(), cluster.health.since))
-                    .collect();
-                env.context.clock.step_again();
-                let mut session = env.database.session(self.process, &mut env.context);
-                Response::Committed(session.commit(commit, &lost_clusters))
+            Request::Estimate(questions) => {
+                Response::Estimates(holds::estimate(self.process, &questions, env))
             }
             request => {
                 let mut session = env.database.session(self.process, &mut env.context);

@@ -8,7 +8,7 @@ mod key_range;
 mod lookups;
 mod watch;
 
-use std::{collections::HashMap, str::FromStr, sync::Arc};
+use std::{collections::HashMap, marker::PhantomData, str::FromStr, sync::Arc};
 
 pub use key_range::KeyRange;
 use skerry_model::feed::{Batch, Cursor, Position};
@@ -40,6 +40,23 @@ pub trait Watchable: Sized + Send + Sync + 'static {
         connection: &mut PgConnection,
         keys: &[String],
     ) -> impl Future<Output = Result<Vec<Loaded<Self>>>> + Send;
+}
+
+/// The feed of `T`, for a reader that needs only to know which keys have changed. No row is loaded,
+/// so every change comes with `None`.
+pub struct KeysOf<T>(PhantomData<T>);
+
+impl<T: Watchable> Watchable for KeysOf<T> {
+    type Key = T::Key;
+    const FEED: &'static str = T::FEED;
+    const NOUN: &'static str = T::NOUN;
+
+    fn load(
+        _: &mut PgConnection,
+        _: &[String],
+    ) -> impl Future<Output = Result<Vec<Loaded<Self>>>> + Send {
+        std::future::ready(Ok(Vec::new()))
+    }
 }
 
 /// One row of a table that has a feed, decoded as far as this release understands it.

@@ -19,6 +19,8 @@ use crate::{Result, Store, db::error::unreadable};
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// The least time between two reads, so that changes that come close together travel in one batch.
 const MIN_READ_INTERVAL: Duration = Duration::from_millis(25);
+/// While many changes keep coming, the time between two reads grows to this.
+const MAX_READ_INTERVAL: Duration = Duration::from_millis(250);
 /// How many batches are kept for a slow watcher. One that falls further behind catches up from the
 /// table.
 const BROADCAST_CAPACITY: usize = 32;
@@ -83,9 +85,12 @@ impl<T: Watchable<Key: Display>> Feed<T> {
     async fn run_shared_reader(&self) {
         let mut wakeups = self.store.wakeups.subscribe(T::FEED);
         let mut cursor = None;
+        let mut changes_read = 0;
         loop {
             let woken = timeout(POLL_INTERVAL, wakeups.changed());
-            let (woken, ()) = tokio::join!(woken, tokio::time::sleep(MIN_READ_INTERVAL));
+            let pause = tokio::time::sleep(pause_after(changes_read));
+            let (woken, ()) = tokio::join!(woken, pause);
+            changes_read = 0;
             wakeups.mark_unchanged();
             if self.live.receiver_count() == 0 {
                 cursor = None;
@@ -94,7 +99,7 @@ impl<T: Watchable<Key: Display>> Feed<T> {
             if woken.is_err() && self.is_at_head(cursor).await {
                 continue;
             }
-            while let Err(error) = self.broadcast_changes(&mut cursor).await {
+            while let Err(error) = self.broadcast_changes(&mut cursor, &mut changes_read).await {
                 tracing::warn!(feed = T::FEED, %error, "cannot read the feed");
                 tokio::time::sleep(RETRY_DELAY).await;
             }
@@ -109,9 +114,9 @@ impl<T: Watchable<Key: Display>> Feed<T> {
         cursor.epoch == head.epoch && cursor.revision == head.revision
     }
 
-    /// Broadcasts every change after `cursor`, and advances it. If there is no cursor, or it can no
-    /// longer be resumed, it moves to the feed's head.
-    async fn broadcast_changes(&self, cursor: &mut Option<Cursor>) -> Result<()> {
+    /// Broadcasts every change after `cursor`, advances it, and adds the changes to `count`. If
+    /// there is no cursor, or it can no longer be resumed, it moves to the feed's head.
+    async fn broadcast_changes(&self, cursor: &mut Option<Cursor>, count: &mut u32) -> Result<()> {
         while let Some(from) = *cursor {
             let batch = self
                 .store
@@ -126,6 +131,7 @@ impl<T: Watchable<Key: Display>> Feed<T> {
                 return Ok(());
             }
             let caught_up = batch.position.synced;
+            *count = count.saturating_add(batch.changes.len() as u32);
             _ = self.live.send(Arc::new(LiveBatch {
                 previous: from,
                 batch,
@@ -228,6 +234,39 @@ impl<T: Watchable<Key: Display>> Feed<T> {
             }
         }
     }
+}
+
+impl Store {
+    /// Yields once at the start, and then after changes to the feed of `T`, but no more often than
+    /// once in `interval`. It reads none of the changes.
+    pub fn signal_changes<T: Watchable>(
+        &self,
+        interval: Duration,
+    ) -> impl Stream<Item = ()> + Send + use<T> {
+        let store = self.clone();
+        let mut wakeups = self.wakeups.subscribe(T::FEED);
+        stream! {
+            let mut last_head = None;
+            loop {
+                wakeups.mark_unchanged();
+                // In a task, so that no connection is held while this stream is not being polled.
+                let store = store.clone();
+                if let Ok(Ok(head)) = tokio::spawn(async move { store.head::<T>().await }).await
+                    && last_head.replace(head) != Some(head)
+                {
+                    yield ();
+                }
+                let woken = timeout(POLL_INTERVAL, wakeups.changed());
+                _ = tokio::join!(woken, tokio::time::sleep(interval));
+            }
+        }
+    }
+}
+
+/// The least time until the next read, after one that found so many changes. Every replica reads
+/// the feed, and does a round of work for each batch, so a busy feed is read in larger batches.
+fn pause_after(changes: u32) -> Duration {
+    (MIN_READ_INTERVAL * changes).clamp(MIN_READ_INTERVAL, MAX_READ_INTERVAL)
 }
 
 /// Reads one batch in a task of its own, so that no transaction stays open while the watch's stream

@@ -3,6 +3,7 @@
 //! records of failures, outages and database restores.
 
 mod applications;
+mod cluster_lists;
 mod controls;
 mod dependents;
 mod failover_clocks;

@@ -4,12 +4,15 @@
 //! A decision says where the application should end up. An assignment is what one cluster must hold
 //! now, on the way there.
 
+use std::borrow::Cow;
+
 use skerry_model::{
     AppId, ClusterName, DecisionNumber,
     plan::{decision::Decision, explanation::Explanation, placement::Placement},
     spec::application::Application,
 };
 
+use super::cluster_lists::{abridge, restore_names};
 use crate::{
     Result, Store, Tx,
     db::{
@@ -92,7 +95,9 @@ impl Store {
         number: Option<DecisionNumber>,
     ) -> Result<Option<(Decision, Explanation)>> {
         let query = sqlx::query!(
-            r#"SELECT document::text AS "document!", explanation::text AS "explanation!" FROM decisions
+            r#"SELECT document::text AS "document!", explanation::text AS "explanation!",
+                      (SELECT names FROM cluster_lists WHERE digest = cluster_list) AS cluster_names
+               FROM decisions
                WHERE application = $1 AND number = coalesce($2, number) ORDER BY number DESC LIMIT 1"#,
             id.to_string(),
             number.map(|number| number.0),
@@ -103,10 +108,11 @@ impl Store {
         let decision = document::understood(&row.document);
         let decision = decision
             .ok_or_else(|| document::not_understood(format_args!("a decision of {id}"), ""))?;
-        Ok(Some((
-            decision,
-            document::understood(&row.explanation).unwrap_or_default(),
-        )))
+        let mut explanation = document::understood(&row.explanation).unwrap_or_default();
+        if let Some(names) = row.cluster_names {
+            restore_names(&mut explanation, parse_all(names)?);
+        }
+        Ok(Some((decision, explanation)))
     }
 }
 
@@ -144,16 +150,35 @@ impl Tx {
         Ok(())
     }
 
-    /// Adds each placement's decision to its history.
-    pub async fn add_decisions(&mut self, decided: &[(&Placement, &Explanation)]) -> Result<()> {
+    /// Adds each placement's decision to its history. `clusters` are all those of the fleet in
+    /// which the decisions were made, in order of name.
+    pub async fn add_decisions(
+        &mut self,
+        decided: &[(&Placement, &Explanation)],
+        clusters: &[ClusterName],
+    ) -> Result<()> {
+        let mut explanations = Vec::with_capacity(decided.len());
+        let mut is_abridged = Vec::with_capacity(decided.len());
+        for (_, explanation) in decided {
+            let stored = abridge(explanation, clusters.len());
+            is_abridged.push(matches!(stored, Cow::Owned(_)));
+            explanations.push(encode(&*stored)?);
+        }
+        let mut cluster_list = None;
+        if is_abridged.contains(&true) {
+            cluster_list = Some(self.put_cluster_list(clusters).await?);
+        }
         sqlx::query!(
-            "INSERT INTO decisions (application, number, document, explanation)
-             SELECT id, number, document::json, explanation::json
-             FROM unnest($1::text[], $2::bigint[], $3::text[], $4::text[]) AS new (id, number, document, explanation)",
+            "INSERT INTO decisions (application, number, document, explanation, cluster_list)
+             SELECT id, number, document::json, explanation::json, CASE WHEN abridged THEN $6::bytea END
+             FROM unnest($1::text[], $2::bigint[], $3::text[], $4::text[], $5::bool[])
+                 AS new (id, number, document, explanation, abridged)",
             &to_strings(decided.iter().map(|(placement, _)| &placement.application)),
             &decided.iter().map(|(placement, _)| placement.decision.number.0).collect::<Vec<_>>(),
             &decided.iter().map(|(placement, _)| encode(&placement.decision)).collect::<Result<Vec<_>>>()?,
-            &decided.iter().map(|(_, explanation)| encode(explanation)).collect::<Result<Vec<_>>>()?,
+            &explanations,
+            &is_abridged,
+            cluster_list,
         )
         .execute(&mut *self.inner)
         .await?;

@@ -15,6 +15,7 @@ export const REASONS_ID = "reasons";
 const VERDICTS = new Map([
   ["Chosen", "Chosen"],
   ["NotNeeded", "Not needed"],
+  ["NotEvaluated", "Not evaluated"],
   ["Room", "No room"],
   ["Lost", "Unreachable"],
   ["NotReady", "Unreachable"],

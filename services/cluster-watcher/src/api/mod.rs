@@ -2,7 +2,9 @@
 //! `FleetService` in `fleet`.
 
 mod clusters;
+mod estimates;
 mod fleet;
 
 pub(crate) use clusters::ClusterApi;
+pub(crate) use estimates::EstimateApi;
 pub(crate) use fleet::FleetApi;

@@ -3,6 +3,7 @@
 //!
 //! What the watches see is published in memory, for the other services to follow.
 
+mod estimators;
 pub mod health;
 mod inventory;
 mod list_limiter;
@@ -14,6 +15,7 @@ mod rooms;
 mod subscriptions;
 mod task;
 
+pub(crate) use estimators::Estimators;
 pub(crate) use list_limiter::{ListLimiter, MAX_CONCURRENT_LISTINGS};
 pub(crate) use objects::WantedKinds;
 pub(crate) use publish::{InventoryCache, ObservationCache};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use skerry_model::{
     ObjectKey,
-    inventory::{InventorySync, PackedObject},
+    inventory::{InventoryObject, InventorySync},
     observed::observation::{ObservedObject, WatchSync},
 };
 use skerry_runtime::watch::WatchCache;
@@ -21,8 +21,9 @@ pub(super) const MAX_FIRST_HEADER_DELAY: Duration = Duration::from_secs(4);
 /// Skerry's objects in each cluster.
 pub(crate) type ObservationCache = WatchCache<ObjectKey, ObservedObject, WatchSync>;
 
-/// The nodes, pods, quotas and other objects that scheduling depends on, in each cluster.
-pub(crate) type InventoryCache = WatchCache<String, PackedObject, InventorySync>;
+/// The summary of each cluster's inventory: those few of its nodes, pods and other objects that
+/// planners follow.
+pub(crate) type InventoryCache = WatchCache<String, InventoryObject, InventorySync>;
 
 /// When a cluster last answered a probe. Headers carry that time, so that readers can tell how
 /// fresh the entries are.

@@ -17,8 +17,9 @@ use skerry_store::{Keyring, cluster_watcher::clusters::ClusterRecord};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
+    estimators::Estimators,
     health::driver::ProberDriver,
-    inventory::InventoryWatcher,
+    inventory::{InventoryStore, InventoryWatcher},
     list_limiter::{ListLimiter, ListPermit},
     objects::{ObjectWatcher, WantedKinds},
     pod_problems::PodProblems,
@@ -38,7 +39,9 @@ pub(crate) struct TaskContext {
     pub keyring: Keyring,
     /// Where Skerry's objects in each cluster are published.
     pub observations: Arc<ObservationCache>,
-    /// Where each cluster's nodes, pods, quotas and the like are published.
+    /// Where each cluster's nodes, pods, quotas and the like are kept.
+    pub estimators: Estimators,
+    /// Where those of them that planners follow are published.
     pub inventories: Arc<InventoryCache>,
     /// The optional kinds of inventory, or objects that scheduling depends on, that the planners
     /// want at present.
@@ -57,6 +60,7 @@ impl TaskContext {
         Self {
             keyring,
             observations: Arc::default(),
+            estimators: Estimators::default(),
             inventories: Arc::default(),
             subscriptions: Subscriptions::default(),
             list_limiter: ListLimiter::default(),
@@ -149,7 +153,10 @@ impl ClusterTask {
         );
         let inventory = InventoryWatcher::new(
             cluster.clone(),
-            context.inventories.open(self.name.clone(), epoch),
+            InventoryStore {
+                registration: context.estimators.open(self.name.clone()),
+                summary: context.inventories.open(self.name.clone(), epoch),
+            },
             context.subscriptions.clone(),
             context.rooms.clone(),
             pod_problems,

@@ -5,6 +5,8 @@
 //! *placement* is an application's current decision together with its *assignments*, which are the
 //! revision and the replica counts that each cluster must have now, on the way to the target.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use skerry_api::{
     convert::{parse_optional, parse_profile, parse_time, to_timestamp},
@@ -17,6 +19,7 @@ use skerry_model::{
     spec::{application::Application, cause::CauseKind},
     text,
 };
+use skerry_placement::fleet::file::write_cluster;
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};
 use skerry_store::{
     Store,
@@ -182,9 +185,31 @@ impl PlacementService for PlacementApi {
         _: Request<v1::ExportFleetRequest>,
     ) -> Reply<Self::ExportFleetStream> {
         reply(async {
-            let documents = self.fleet.with_all_inventory().await?.write();
-            let messages = documents.flat_map(|document| export_messages(&document));
-            Ok(stream::iter(messages).map(Ok).boxed())
+            let fleet = self.fleet.with_all_inventory().await?;
+            let reader = self.fleet.clone();
+            let store = self.store.clone();
+            // Only one cluster's nodes and pods are in memory at a time.
+            let clusters = stream::iter(fleet.snapshots.into_values()).then(move |snapshot| {
+                let reader = reader.clone();
+                let store = store.clone();
+                // In a task, so that no connection is held while the client is not reading.
+                let task = tokio::spawn(async move {
+                    reader
+                        .complete(&store, Arc::unwrap_or_clone(snapshot))
+                        .await
+                });
+                async move {
+                    let joined = task.await;
+                    let whole =
+                        joined.map_err(|error| ServiceError::Unavailable(error.to_string()))?;
+                    Ok::<_, tonic::Status>(write_cluster(&whole?))
+                }
+            });
+            let documents = clusters.chain(stream::iter([Ok(fleet.distances.document())]));
+            let messages = documents
+                .map_ok(|document| stream::iter(export_messages(&document)).map(Ok))
+                .try_flatten();
+            Ok(messages.boxed())
         })
         .await
     }

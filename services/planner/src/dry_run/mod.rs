@@ -21,15 +21,17 @@ use std::time::Duration;
 
 use adoption::AdoptionChecker;
 use input::DryRunInput;
-use run::DryRun;
+use run::{Ask, DryRun};
 use skerry_model::spec::kind_rule::KindRules;
 use skerry_placement::{Plan, fleet::Fleet};
 use skerry_runtime::ServiceError;
 use skerry_store::{Keyring, Store};
+use tokio::runtime::Handle;
 
 use crate::{
     blocking::run_blocking,
     contents::ManifestLoader,
+    estimators::ESTIMATE_TIMEOUT,
     fleet_reader::{FleetReader, InventoryNeeds},
     settings::Settings,
 };
@@ -68,7 +70,7 @@ impl DryRunner {
         loop {
             let rules = self.kind_rules_of(&[&input]).await?;
             let fleet = self.fleet.with_inventory(&needs, timeout).await?;
-            let mut run = DryRun::new(fleet, needs);
+            let mut run = DryRun::new(fleet, needs, self.ask_within(timeout));
             let place = move || {
                 let placed = run.place(&input, &rules)?;
                 Ok((placed, run, input))
@@ -85,6 +87,17 @@ impl DryRunner {
             }
             needs = run.needs;
         }
+    }
+
+    /// Lets a dry run, on a blocking thread, call the cluster-watchers.
+    fn ask_within(&self, timeout: Duration) -> Ask {
+        let runtime = Handle::current();
+        let estimators = self.fleet.estimators.clone();
+        let store = self.store.clone();
+        let limit = timeout.min(ESTIMATE_TIMEOUT);
+        Box::new(move |questions| {
+            Ok(runtime.block_on(estimators.estimate(&store, questions, limit))?)
+        })
     }
 
     /// The rules for the custom kinds in these applications. A rule that comes with an application

@@ -1,18 +1,27 @@
 //! Places applications on a private copy of the fleet, with the scheduler's own placement function.
-//! It does no I/O.
+//! It reserves nothing.
 //!
-//! The copy holds each cluster's *inventory*, which is the nodes, pods and other objects that
-//! placement reads. Some kinds are listed only on request. *Room* is a cluster's space for pods,
-//! and a *reservation* is the room that one application holds there.
+//! A cluster's *inventory* is the nodes, pods and other objects that placement reads, which the
+//! cluster-watchers hold. Some kinds are listed only on request. *Room* is a cluster's space for
+//! pods, and a *reservation* is the room that one application holds there.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
+use skerry_estimate::{Answer, InventoryState, Question};
 use skerry_model::{
-    inventory::InventoryKinds, plan::workload::Workload, spec::kind_rule::KindRules,
+    AppId, ClusterName, inventory::InventoryKinds, plan::workload::Reservation,
+    spec::kind_rule::KindRules,
 };
 use skerry_placement::{
-    PlaceInput, Plan, fleet::Fleet, place, policy_allows, required_inventory_kinds,
+    PlaceInput, Plan, Transcript, Unanswered,
+    fleet::Fleet,
+    forecast::{ObservedPods, WriteHolds, count_unmanaged_pods},
+    place_from_transcript, policy_allows, required_inventory_kinds,
 };
 use skerry_runtime::ServiceError;
 
@@ -23,6 +32,9 @@ use crate::{
     revisions::fan_out,
 };
 
+/// Has the cluster-watchers answer some questions, and blocks until they have.
+pub(super) type Ask = Box<dyn Fn(&[Question]) -> Result<Vec<Answer>, ServiceError> + Send>;
+
 /// Places applications one after another, each in the room that those before it leave.
 pub(super) struct DryRun {
     /// The copy of the fleet, with reservations for the applications placed so far.
@@ -31,23 +43,33 @@ pub(super) struct DryRun {
     pub needs: InventoryNeeds,
     /// The copy lacks some of `needs`, so the run must start again on another copy.
     pub lacks_inventory: bool,
+    /// If the pods in the clusters that Skerry does not write to are to be counted, this says
+    /// whether the whole fleet is frozen.
+    pub count_pods_if_frozen: Option<bool>,
+    /// The reservations that the applications placed so far would change. They go with each
+    /// question about their cluster.
+    supposed: BTreeMap<ClusterName, Vec<(AppId, Option<Reservation>)>>,
+    ask: Ask,
 }
 
 /// One application that a dry run has placed.
 pub(super) struct Placed {
     /// Where the application would go, and why.
     pub plan: Plan,
-    /// The workloads among its manifests.
-    pub workloads: Vec<Workload>,
+    /// Its pods in the clusters that Skerry does not write to, if they were to be counted.
+    pub unmanaged_pods: ObservedPods,
 }
 
 impl DryRun {
     /// `needs` is the inventory that `fleet` was copied with.
-    pub fn new(fleet: Fleet, needs: InventoryNeeds) -> Self {
+    pub fn new(fleet: Fleet, needs: InventoryNeeds, ask: Ask) -> Self {
         Self {
             fleet,
             needs,
             lacks_inventory: false,
+            count_pods_if_frozen: None,
+            supposed: BTreeMap::new(),
+            ask,
         }
     }
 
@@ -83,21 +105,83 @@ impl DryRun {
             previous: &input.previous,
             now: Timestamp::now(),
         };
-        let Ok(plan) = catch_unwind(AssertUnwindSafe(|| place(&place_input, &self.fleet))) else {
-            return Err(ServiceError::Precondition(
-                "placing it failed in the planner, whose log says where".into(),
-            ));
-        };
-        self.fleet.update_reservations(
-            &input.id,
-            [&input.previous, &plan.target],
-            Some(&contents.workloads),
-            &input.assignments,
-        );
+        let workloads = &contents.workloads;
+        let assignments = &input.assignments;
+        self.fleet
+            .infer_reservations(&input.id, &input.previous, workloads, assignments);
+        let plan = self.until_answered(|fleet, transcript| {
+            place_from_transcript(&place_input, fleet, transcript)
+        })?;
+        let mut unmanaged_pods = ObservedPods::new();
+        if let Some(frozen) = self.count_pods_if_frozen {
+            let write_holds = WriteHolds {
+                frozen,
+                suspended: assignments.suspended,
+                paused: &input.paused,
+            };
+            unmanaged_pods = self.until_answered(|fleet, transcript| {
+                count_unmanaged_pods(
+                    &place_input,
+                    assignments,
+                    write_holds,
+                    fleet,
+                    Some(transcript),
+                )
+            })?;
+        }
+
+        let targets = [&input.previous, &plan.target];
+        let changes =
+            self.fleet
+                .update_reservations(&input.id, targets, Some(workloads), assignments);
+        for (cluster, reservation) in changes {
+            let supposed = self.supposed.entry(cluster).or_default();
+            supposed.push((input.id.clone(), reservation));
+        }
         Ok(Some(Placed {
             plan,
-            workloads: contents.workloads,
+            unmanaged_pods,
         }))
+    }
+
+    /// Repeats `attempt`, and has its questions answered in between. A cluster that gets no answer
+    /// is unknown for the rest of the run.
+    fn until_answered<T>(
+        &mut self,
+        attempt: impl Fn(&Fleet, &mut Transcript) -> Result<T, Unanswered>,
+    ) -> Result<T, ServiceError> {
+        let mut transcript = Transcript::default();
+        loop {
+            match catch_unwind(AssertUnwindSafe(|| attempt(&self.fleet, &mut transcript))) {
+                Ok(Ok(result)) => return Ok(result),
+                Ok(Err(Unanswered)) => {}
+                Err(_) => return Err(failed_in("planner")),
+            }
+            let mut questions = transcript.questions(&self.fleet);
+            for question in &mut questions {
+                if let Some(supposed) = self.supposed.get(&question.cluster) {
+                    question.supposed.clone_from(supposed);
+                }
+            }
+            for (question, answer) in questions.iter().zip((self.ask)(&questions)?) {
+                match answer {
+                    Answer::Replies { ledger, replies } => {
+                        transcript.record(&question.cluster, ledger, replies);
+                    }
+                    Answer::NeedsLedger | Answer::Unavailable => {
+                        self.mark_unknown(&question.cluster);
+                    }
+                    Answer::Failed(_) => return Err(failed_in("cluster-watcher")),
+                }
+            }
+        }
+    }
+
+    fn mark_unknown(&mut self, cluster: &ClusterName) {
+        if let Some(snapshot) = self.fleet.snapshots.get_mut(cluster) {
+            let nothing = InventoryState::Synced(InventoryKinds::new());
+            Arc::make_mut(snapshot).state.set_inventory_state(nothing);
+        }
     }
 
     /// Adds `kinds` to the needs of each ready cluster that has not listed them, if the application
@@ -121,19 +205,21 @@ impl DryRun {
     }
 }
 
+fn failed_in(service: &str) -> ServiceError {
+    ServiceError::Precondition(format!(
+        "placing it failed in the {service}, whose log says where"
+    ))
+}
+
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::json;
     use skerry_kinds::accept::accept;
     use skerry_model::{
-        AppId, ClusterName,
         inventory::InventoryKind,
         plan::{decision::Target, placement::Assignments},
         spec::{application::Paused, policy::PolicySpec, profile::Profile, revision::Revision},
     };
-    use skerry_placement::fleet::InventoryState;
 
     use super::*;
 
@@ -149,10 +235,15 @@ mod tests {
             fleet.read(cluster).unwrap();
         }
         for snapshot in fleet.snapshots.values_mut() {
-            Arc::make_mut(snapshot).inventory_state =
-                InventoryState::Synced(InventoryKind::ALWAYS.into());
+            Arc::make_mut(snapshot)
+                .state
+                .set_inventory_state(InventoryState::Synced(InventoryKind::ALWAYS.into()));
         }
         fleet
+    }
+
+    fn no_questions() -> Ask {
+        Box::new(|_| panic!("a cluster that lacks inventory is asked about"))
     }
 
     /// A new application of one pod that mounts a claim, under a policy that allows only `a`.
@@ -184,7 +275,7 @@ mod tests {
         let fleet = two_clusters();
         let input = pod_with_a_claim();
 
-        let mut first = DryRun::new(fleet.clone(), InventoryNeeds::new());
+        let mut first = DryRun::new(fleet.clone(), InventoryNeeds::new(), no_questions());
         assert!(first.place(&input, &KindRules::new()).unwrap().is_none());
         let awaited: Vec<&str> = first.needs.keys().map(ClusterName::as_str).collect();
         assert_eq!(awaited, ["a"]);
@@ -195,7 +286,7 @@ mod tests {
                 .all(|kinds| kinds.contains(InventoryKind::Claims))
         );
 
-        let mut second = DryRun::new(fleet, first.needs);
+        let mut second = DryRun::new(fleet, first.needs, no_questions());
         assert!(
             second.place(&input, &KindRules::new()).unwrap().is_some(),
             "a cluster is waited for only once"

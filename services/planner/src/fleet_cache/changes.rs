@@ -81,7 +81,7 @@ impl FleetChanges {
         }
     }
 
-    /// Records a change to one inventory object. `snapshot` is its cluster before the change.
+    /// Records a change to one object in the summary of an inventory. `snapshot` is its cluster before the change.
     pub fn on_object_changed(
         &mut self,
         snapshot: &ClusterSnapshot,
@@ -110,11 +110,7 @@ impl FleetChanges {
                         }
                     }
                 }
-                // A pod that has not found a node changes nobody's room.
-                InventoryObject::Pod(pod) if after.is_some() && !pod.is_running() => {}
-                _ => {
-                    self.room_changed.insert(cluster.clone());
-                }
+                _ => {}
             }
         }
     }

@@ -1,9 +1,9 @@
-//! Keeps each cluster's inventory, knows which of its kinds are synced, and says which clusters'
-//! listings are about to arrive.
+//! Keeps the summary of each cluster's inventory, knows which of its kinds are synced, and says
+//! which clusters' listings are about to arrive.
 //!
-//! The inventory is the nodes, pods and other objects that placement reads, as in an informer's
-//! cache. The cluster-watcher service sends a full *listing* of it, and then *deltas*. A kind is
-//! *synced* once it is fully listed and watched.
+//! The inventory is the nodes, pods and other objects that placement reads. The cluster-watcher
+//! service holds it, and sends a full *listing* of the few objects that a planner follows, and then
+//! *deltas*. A kind is *synced* once it is fully listed and watched.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -20,7 +20,41 @@ use skerry_runtime::{
 
 use super::{FleetCache, Listing};
 
+/// What has happened since a cluster-watcher gave no estimate for a cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unanswered {
+    /// Nothing, so none of the cluster's kinds counts as synced.
+    Silent,
+    /// A delta has come, so the cluster may be asked again.
+    HeardFrom,
+}
+
 impl FleetCache {
+    /// Stops asking about a cluster until its next delta. Decisions wait for that as for a first
+    /// listing, since the cluster is likely being handed to another cluster-watcher. They do not
+    /// wait again unless it has answered in between.
+    pub fn on_unanswered(&mut self, cluster: &ClusterName, now: Now) {
+        if self
+            .unanswered
+            .insert(cluster.clone(), Unanswered::Silent)
+            .is_none()
+        {
+            self.waits
+                .expect_first_listing(cluster.clone(), now.instant);
+        }
+        self.update_synced_kinds(cluster, now);
+    }
+
+    pub fn on_answered(&mut self, cluster: &ClusterName) {
+        if self.unanswered.get(cluster) == Some(&Unanswered::HeardFrom) {
+            self.unanswered.remove(cluster);
+        }
+    }
+
+    fn is_silent(&self, cluster: &ClusterName) -> bool {
+        self.unanswered.get(cluster) == Some(&Unanswered::Silent)
+    }
+
     /// Has these kinds gathered in the cluster from now on. Returns whether any of them is new.
     pub fn subscribe(&mut self, cluster: &ClusterName, kinds: InventoryKinds, now: Now) -> bool {
         let is_new = self.subscriptions.add(cluster, kinds);
@@ -102,10 +136,12 @@ impl FleetCache {
             }
             return;
         };
-        let is_first_listing = reset && snapshot.inventory().objects().next().is_none();
+        let is_first_listing =
+            reset && former_header.is_none() && snapshot.inventory().objects().next().is_none();
         if is_first_listing {
             let objects = changes.into_iter().filter_map(|(_, object)| object);
-            *Arc::make_mut(snapshot).inventory_mut() = objects.map(Arc::unwrap_or_clone).collect();
+            *Arc::make_mut(snapshot).state.inventory_mut() =
+                objects.map(Arc::unwrap_or_clone).collect();
         } else {
             for change in differences(snapshot.inventory(), reset, changes) {
                 self.changes.on_object_changed(
@@ -113,13 +149,24 @@ impl FleetCache {
                     change.before.as_ref(),
                     change.after.as_ref(),
                 );
-                change.apply_to(Arc::make_mut(snapshot).inventory_mut());
+                change.apply_to(Arc::make_mut(snapshot).state.inventory_mut());
             }
         }
-        if former_header.is_none() {
-            let listed = &self.inventory_views.clusters;
-            self.waits
-                .extend_for_unlisted(|name| listed.contains_key(name), now.instant);
+        let views = &self.inventory_views.clusters;
+        if let Some(former) = &former_header
+            && (reset || former.revision != views[&cluster].header.revision)
+        {
+            self.changes.room_changed.insert(cluster.clone());
+        }
+        let was_silent = self.is_silent(&cluster);
+        if let Some(unanswered) = self.unanswered.get_mut(&cluster) {
+            *unanswered = Unanswered::HeardFrom;
+        }
+        if former_header.is_none() || (reset && was_silent) {
+            let is_listed = |name: &ClusterName| {
+                views.contains_key(name) && self.unanswered.get(name) != Some(&Unanswered::Silent)
+            };
+            self.waits.extend_for_unlisted(is_listed, now.instant);
         }
         self.update_synced_kinds(&cluster, now);
     }
@@ -127,13 +174,14 @@ impl FleetCache {
     /// Records in the cluster's snapshot which kinds are fully listed and watched. There are none
     /// if the cluster has not answered recently.
     pub(super) fn update_synced_kinds(&mut self, name: &ClusterName, now: Now) {
+        let is_silent = self.is_silent(name);
         let Some(snapshot) = self.fleet.snapshots.get_mut(name) else {
             return;
         };
         let view = self.inventory_views.clusters.get(name);
-        let fresh_view = view.filter(|view| view.is_fresh(now.instant));
+        let fresh_view = view.filter(|view| view.is_fresh(now.instant) && !is_silent);
         let synced = fresh_view.map_or(InventoryKinds::new(), |view| view.header.synced_kinds);
-        if snapshot.inventory_state == InventoryState::Synced(synced) {
+        if *snapshot.state.inventory_state() == InventoryState::Synced(synced) {
             return;
         }
         if !snapshot.has_synced(synced) {
@@ -144,7 +192,9 @@ impl FleetCache {
         if has_broken_watch && fresh_view.is_some() {
             self.waits.expect_relisting(name.clone(), now.instant);
         }
-        Arc::make_mut(snapshot).inventory_state = InventoryState::Synced(synced);
+        Arc::make_mut(snapshot)
+            .state
+            .set_inventory_state(InventoryState::Synced(synced));
     }
 
     /// Whether any cluster has been heard from recently.

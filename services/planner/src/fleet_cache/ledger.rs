@@ -1,14 +1,11 @@
-//! Keeps the reservations in the planner's copy of the fleet in step with the stored ones.
+//! Keeps what the planner's copy of the fleet knows of reservations in step with the stored ones.
 //!
-//! A reservation is the room, or space for pods, that one application holds in one cluster. Each
-//! cluster's stored reservations form its ledger, whose version rises with each change, so that
-//! planner replicas notice each other's writes. The scheduler assumes a reservation, by putting it
-//! in the cache before it is stored, as kube-scheduler assumes a pod before binding.
+//! A reservation is the room, or space for pods, that one application holds in one cluster, and a
+//! cluster's ledger is the stored list of them. The cache has each ledger's version and totals, and
+//! the reservations of this replica's own applications. The scheduler assumes a reservation, by
+//! putting it in the cache before it is stored, as kube-scheduler assumes a pod before binding.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use skerry_model::{
     AppId, ClusterName,
@@ -16,23 +13,20 @@ use skerry_model::{
 };
 use skerry_placement::fleet::Fleet;
 use skerry_runtime::Now;
-use skerry_store::planner::reservations::{Ledger, Versions};
+use skerry_store::planner::reservations::{Summaries, UNREAD_VERSION, Versions};
 
 use super::FleetCache;
 
-/// No stored ledger has this version, so a ledger that is said to be at it is read in full.
-const UNREAD_VERSION: i64 = -1;
-
 /// A change to one application's reservation in one cluster. `None` is no reservation.
-pub(crate) struct Claim {
+pub(crate) struct ReservationChange {
     pub cluster: ClusterName,
     pub before: Option<Reservation>,
     pub after: Option<Reservation>,
 }
 
-impl Claim {
+impl ReservationChange {
     /// Reserves a placement's room in `fleet` at once, so that the next application in the batch
-    /// finds it taken. With no `contents` the decision is unchanged, and only a Job that has
+    /// counts it. With no `contents` the decision is unchanged, and only a Job that has
     /// started can change a reservation.
     pub fn assume(
         fleet: &mut Fleet,
@@ -78,47 +72,56 @@ impl FleetCache {
         self.ledger_versions.clone()
     }
 
-    /// Takes in the ledgers that were found at another version than the cache held.
-    pub fn apply_ledgers(&mut self, ledgers: BTreeMap<ClusterName, Ledger>, now: Now) {
-        for (name, ledger) in ledgers {
-            let Some(snapshot) = self.fleet.snapshots.get_mut(&name).map(Arc::make_mut) else {
-                continue;
-            };
-            let mut reservations = BTreeMap::new();
-            for (id, changed) in ledger.reservations {
-                let reservation = changed.or_else(|| snapshot.reservations().get(&id).cloned());
-                if let Some(reservation) = reservation {
-                    reservations.insert(id, reservation);
-                }
+    /// Takes in the summaries of ledgers that have changed.
+    pub fn apply_ledgers(&mut self, summaries: Summaries, now: Now) {
+        for (name, summary) in summaries {
+            if let Some(snapshot) = self.fleet.snapshots.get_mut(&name) {
+                Arc::make_mut(snapshot).ledger = summary;
+                Arc::make_mut(&mut self.ledger_versions).insert(name, summary.version.number);
             }
-            snapshot.set_reservations(reservations);
-            Arc::make_mut(&mut self.ledger_versions).insert(name, ledger.version);
         }
         self.has_read_ledgers = true;
         self.update_outages(now);
     }
 
-    /// Notes that a commit has raised the version of each of these clusters' ledgers.
-    pub fn on_claims_stored(&mut self, clusters: BTreeSet<&ClusterName>) {
-        let versions = Arc::make_mut(&mut self.ledger_versions);
-        for name in clusters {
-            if let Some(version) = versions.get_mut(name) {
-                *version += 1;
+    /// Replaces what is cached of an application's reservations by the `stored` ones. Those that
+    /// are cached must be among `former_clusters`.
+    pub fn set_reservations(
+        &mut self,
+        id: &AppId,
+        former_clusters: &[ClusterName],
+        stored: BTreeMap<ClusterName, Reservation>,
+    ) {
+        let gone = former_clusters.iter().map(|name| (name.clone(), None));
+        let present = stored
+            .into_iter()
+            .map(|(name, reservation)| (name, Some(reservation)));
+        for (name, reservation) in gone.chain(present) {
+            if let Some(snapshot) = self.fleet.snapshots.get_mut(&name) {
+                Arc::make_mut(snapshot).state.reserve(id, reservation);
             }
         }
     }
 
-    /// Gives back the room of a placement that was not stored. If it was stored after all, the
-    /// next refresh brings its reservations in.
-    pub fn undo_claims(&mut self, id: &AppId, claims: Vec<Claim>) {
-        for claim in claims {
-            if let Some(snapshot) = self.fleet.snapshots.get_mut(&claim.cluster) {
-                Arc::make_mut(snapshot).reserve(id, claim.before);
+    /// Forgets the reservations of the applications that are no longer this replica's.
+    pub fn retain_reservations(&mut self, is_own: impl Fn(&AppId) -> bool) {
+        for snapshot in self.fleet.snapshots.values_mut() {
+            let reservations = Arc::make_mut(snapshot).state.reservations_mut();
+            reservations.retain(|id, _| is_own(id));
+        }
+    }
+
+    /// Takes back the changes of a placement that was not stored. If it was stored after all, they
+    /// are read when the application is next placed.
+    pub fn undo_changes(&mut self, id: &AppId, changes: Vec<ReservationChange>) {
+        for change in changes {
+            if let Some(snapshot) = self.fleet.snapshots.get_mut(&change.cluster) {
+                Arc::make_mut(snapshot).reserve(id, change.before);
             }
         }
     }
 
-    /// Has these clusters' ledgers read in full by the next refresh.
+    /// Has these clusters' ledgers read again by the next refresh.
     pub fn invalidate_ledgers<'a>(&mut self, clusters: impl IntoIterator<Item = &'a ClusterName>) {
         let versions = Arc::make_mut(&mut self.ledger_versions);
         for name in clusters {
@@ -126,7 +129,7 @@ impl FleetCache {
         }
     }
 
-    /// Has every ledger read in full by the next refresh.
+    /// Has every ledger read again by the next refresh.
     pub fn invalidate_all_ledgers(&mut self) {
         for version in Arc::make_mut(&mut self.ledger_versions).values_mut() {
             *version = UNREAD_VERSION;

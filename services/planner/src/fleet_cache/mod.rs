@@ -1,5 +1,5 @@
-//! The planner's copy of the fleet: its clusters, their inventories and reservations, and how far
-//! each of these can be trusted.
+//! The planner's copy of the fleet: its clusters, summaries of their inventories and reservations,
+//! and how far each of these can be trusted. It does not grow with the clusters' nodes and pods.
 //!
 //! The cache does no I/O and reads no clock. The scheduler feeds it what the cluster-watchers and
 //! the database send, and takes from it what has changed and what to ask the cluster-watchers for.
@@ -18,7 +18,8 @@ mod subscriptions;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use changes::FleetChanges;
-pub(crate) use ledger::Claim;
+use inventory::Unanswered;
+pub(crate) use ledger::ReservationChange;
 pub(crate) use listing_waits::Listing;
 use listing_waits::ListingWaits;
 use skerry_model::{
@@ -39,7 +40,7 @@ use tokio::time::Instant;
 /// Everything about the fleet that a placement decision reads.
 pub(crate) struct FleetCache {
     pub fleet: Fleet,
-    /// The version of each cluster's ledger that the reservations in `fleet` reflect. A cluster
+    /// The version of each cluster's ledger whose summary `fleet` has. A cluster
     /// with no entry has not had its ledger read.
     pub ledger_versions: Arc<Versions>,
     /// The fleet-wide switches, such as the freeze, as they were last read.
@@ -58,6 +59,8 @@ pub(crate) struct FleetCache {
     /// The inventories that arrived before their clusters did.
     early_inventories: BTreeMap<ClusterName, Inventory>,
     waits: ListingWaits,
+    /// The clusters for which the last request to estimate had no answer.
+    unanswered: BTreeMap<ClusterName, Unanswered>,
 }
 
 impl FleetCache {
@@ -75,6 +78,7 @@ impl FleetCache {
             inventory_views: ClusterViews::default(),
             early_inventories: BTreeMap::new(),
             waits: ListingWaits::default(),
+            unanswered: BTreeMap::new(),
         }
     }
 
@@ -127,7 +131,7 @@ impl FleetCache {
             return;
         }
         let mut snapshot = ClusterSnapshot::new(cluster);
-        *snapshot.inventory_mut() = self.early_inventories.remove(&name).unwrap_or_default();
+        *snapshot.state.inventory_mut() = self.early_inventories.remove(&name).unwrap_or_default();
         self.fleet.snapshots.insert(name.clone(), snapshot.into());
         self.update_synced_kinds(&name, now);
     }
@@ -137,5 +141,6 @@ impl FleetCache {
         Arc::make_mut(&mut self.ledger_versions).remove(name);
         self.inventory_views.clusters.remove(name);
         self.subscriptions.remove(name);
+        self.unanswered.remove(name);
     }
 }

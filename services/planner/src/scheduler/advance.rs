@@ -13,6 +13,7 @@ use std::{
 };
 
 use skerry_model::{
+    AppId,
     plan::{contents::Contents, decision::Target, placement::Placement},
     spec::{policy::PolicySpec, trace::Trace},
 };
@@ -21,20 +22,20 @@ use skerry_runtime::{span, telemetry};
 use tracing::Span;
 
 use super::{
-    Scheduler, StoredApplication,
+    PlannedClaim, Scheduler, StoredApplication,
     cause::TargetChange,
-    decide::{BatchContext, PlanResult},
+    decide::{BatchContext, PlanResult, Undecided},
 };
-use crate::fleet_cache::Claim;
+use crate::fleet_cache::ReservationChange;
 
 impl Scheduler {
     /// Makes `target` the decision in force, advances the assignments toward it, and assumes the
-    /// reservations that follow. `contents` is given if the application has just been placed.
+    /// reservations that follow. `placed` is given if the application has just been placed.
     pub(super) fn advance(
         &mut self,
         stored: &Arc<StoredApplication>,
         target: Target,
-        contents: Option<&Contents>,
+        placed: Option<&Undecided>,
         context: &BatchContext<'_>,
     ) -> PlanResult {
         let application = &stored.application;
@@ -76,14 +77,60 @@ impl Scheduler {
                 time: application.trace.time,
             };
         }
+        let contents = placed.map(|placed| &placed.contents);
+        let changes = self.assume_reservations(before, &next, contents);
+        let claims = changes
+            .iter()
+            .map(|change| self.plan_claim(stored.id(), change, placed))
+            .collect();
         PlanResult {
             stored: stored.clone(),
             priority: context.priorities[stored.id()],
-            claims: self.assume_reservations(before, &next, contents),
+            changes,
+            claims,
             next: Arc::new(next),
             placed: None,
             span,
         }
+    }
+
+    /// Notes what a change to a reservation relies on. The change has been assumed already.
+    fn plan_claim(
+        &self,
+        id: &AppId,
+        change: &ReservationChange,
+        placed: Option<&Undecided>,
+    ) -> PlannedClaim {
+        let mut claim = PlannedClaim {
+            application: id.clone(),
+            reservation: change.after.clone(),
+            replaces_one: change.before.is_some(),
+            check: None,
+            estimated_at: None,
+            max_applications: None,
+        };
+        let name = &change.cluster;
+        let snapshot = self.cache.fleet.snapshots.get(name);
+        let (Some(placed), Some(reservation), Some(snapshot)) = (placed, &change.after, snapshot)
+        else {
+            return claim;
+        };
+        let spec = &snapshot.cluster.spec;
+        let previous = &placed.previous;
+        let takes_more_room = reservation.iter().any(|workload| {
+            let before = previous.workloads.get(&workload.key);
+            workload.replicas > before.map_or(0, |before| before.replicas_in(name))
+        });
+        if takes_more_room {
+            claim.check = placed.transcript.room_check(name);
+            claim.estimated_at = placed.transcript.ledger_seen(name);
+        }
+        // An application may be in a cluster that is past its limit if it cannot be anywhere else.
+        if !claim.replaces_one && !previous.clusters.contains(name) {
+            let others = snapshot.other_applications(id);
+            claim.max_applications = spec.max_applications.filter(|max| others < *max);
+        }
+        claim
     }
 
     fn assume_reservations(
@@ -91,13 +138,13 @@ impl Scheduler {
         before: Option<&Placement>,
         next: &Placement,
         contents: Option<&Contents>,
-    ) -> Vec<Claim> {
+    ) -> Vec<ReservationChange> {
         let fleet = &mut self.cache.fleet;
-        let assume = AssertUnwindSafe(|| Claim::assume(fleet, before, next, contents));
+        let assume = AssertUnwindSafe(|| ReservationChange::assume(fleet, before, next, contents));
         match catch_unwind(assume) {
-            Ok(claims) => claims,
+            Ok(changes) => changes,
             // The panic may have come after some reservations were changed, and before others, so
-            // these clusters' stored reservations must be read again.
+            // these clusters' totals must be read again.
             Err(panic) => {
                 if let Some(before) = before {
                     self.cache

@@ -1,7 +1,7 @@
 //! Takes a batch of applications from the queue, and loads what is needed to plan them.
 //!
 //! Each function here makes one request or takes in its response, in the order in which they
-//! happen. `decide` and `commit` go on from there, and `failures` ends every batch.
+//! happen. `decide`, `estimates` and `commit` go on from there, and `failures` ends every batch.
 //!
 //! To *place* an application is to decide afresh where it should run. Otherwise it only *advances*:
 //! its clusters take their next step toward the decision that it has. The *solo queue* holds the
@@ -16,20 +16,20 @@ use std::{
 use jiff::Timestamp;
 use skerry_kinds::{manifest::Manifest, render::overrides};
 use skerry_model::{AppId, RevisionNumber, plan::planning_failure::PlanningFailure};
-use skerry_store::planner::settings::StoredKindRules;
+use skerry_store::planner::{reservations::ReservationsByApplication, settings::StoredKindRules};
 
 use super::{
-    ErrorKind, FleetRefresh, Metric, Request, RequestError, Response, Scheduler, StoredApplication,
+    ErrorKind, Metric, Request, RequestError, Response, Scheduler, StoredApplication,
     StoredApplications,
     catch_up::AfterCatchUp,
-    decide::{DecisionInput, PlanResult},
+    decide::{DecisionInput, PlanResult, Undecided},
     failures::{catch_panic, failure_to_read},
     machine::{Activity, protocol_violation},
     queue::{Entry, Priority},
 };
 use crate::contents;
 
-const MAX_BATCH_SIZE: usize = 128;
+pub(super) const MAX_BATCH_SIZE: usize = 128;
 /// After each batch from the main queue, this many applications are planned each by itself.
 const MAX_SOLO_BATCHES: usize = 8;
 /// The most bytes of manifests that are loaded for a batch of more than one application.
@@ -54,6 +54,8 @@ pub(super) struct Batch {
     pub rules: StoredKindRules,
     /// Those of `to_place` whose earlier revisions are yet to be loaded.
     awaiting_earlier: VecDeque<Arc<StoredApplication>>,
+    /// Those of `to_place` that wait for answers from the cluster-watchers.
+    pub undecided: Vec<Undecided>,
     /// The placements that are yet to be stored.
     pub results: Vec<PlanResult>,
     /// The applications that cannot be planned, at whichever step that was found.
@@ -78,7 +80,7 @@ impl Scheduler {
     /// Starts one batch from the main queue, which a few from the solo queue then follow.
     pub(super) fn start_batches(&mut self) -> Activity {
         let mut entries = Vec::new();
-        for entry in self.queue.take(MAX_BATCH_SIZE) {
+        for entry in self.queue.take(self.batch_size) {
             if self.apps.get(&entry.id).is_some_and(|app| app.is_suspect) {
                 self.solo_queue.push(entry.id, entry.priority);
             } else {
@@ -123,8 +125,20 @@ impl Scheduler {
             Response::Applications(Err(error)) => self.retry_after_backoff(batch, error),
             Response::ManifestBytes(Ok(bytes)) if bytes > MAX_BATCH_BYTES => self.split(batch),
             Response::ManifestBytes(Ok(_)) => self.load_manifests(batch),
-            Response::Manifests { manifests, refresh } => {
-                self.on_manifests_loaded(batch, manifests, refresh)
+            Response::Manifests {
+                manifests,
+                reservations,
+                refresh,
+            } => {
+                // No application can be the cause of a failure to read the fleet's state.
+                let refreshed = self.apply_refresh(refresh).and(reservations);
+                match refreshed {
+                    Ok(reservations) => {
+                        self.cache_reservations(&batch, reservations);
+                        self.on_manifests_loaded(batch, manifests)
+                    }
+                    Err(error) => self.retry_after_backoff(batch, error),
+                }
             }
             Response::KindRules(Ok(rules)) => self.on_kind_rules_loaded(batch, rules),
             Response::EarlierManifests(Ok(manifests)) => {
@@ -133,6 +147,7 @@ impl Scheduler {
             Response::ManifestBytes(Err(error))
             | Response::KindRules(Err(error))
             | Response::EarlierManifests(Err(error)) => self.on_batch_failed(batch, error),
+            Response::Estimates(answers) => self.on_estimates(batch, answers),
             Response::Committed(result) => self.on_committed(batch, result),
             _ => protocol_violation(),
         }
@@ -166,7 +181,10 @@ impl Scheduler {
             let exists = stored.readable.iter().any(|found| found.id() == id)
                 || stored.unreadable.iter().any(|found| found.id == *id);
             if !exists {
-                self.apps.remove(id);
+                if let Some(app) = self.apps.remove(id) {
+                    self.cache
+                        .set_reservations(id, &app.clusters, BTreeMap::new());
+                }
                 self.queue.clear_timer(id);
             }
         }
@@ -214,16 +232,20 @@ impl Scheduler {
         Activity::Planning(batch)
     }
 
+    fn cache_reservations(&mut self, batch: &Batch, mut reservations: ReservationsByApplication) {
+        for stored in &batch.to_place {
+            let id = stored.id();
+            let former_clusters = self.apps.get(id).map_or(&[][..], |app| &app.clusters);
+            let reserved = reservations.remove(id).unwrap_or_default();
+            self.cache.set_reservations(id, former_clusters, reserved);
+        }
+    }
+
     fn on_manifests_loaded(
         &mut self,
         mut batch: Box<Batch>,
         manifests: Result<BTreeMap<AppId, Result<Vec<Manifest>, RequestError>>, RequestError>,
-        refresh: FleetRefresh,
     ) -> Activity {
-        // No application can be the cause of a failure to read the fleet's state.
-        if let Err(error) = self.apply_refresh(refresh) {
-            return self.retry_after_backoff(batch, error);
-        }
         let manifests = match manifests {
             Ok(manifests) => manifests,
             Err(error) => return self.on_batch_failed(batch, error),
@@ -256,8 +278,8 @@ impl Scheduler {
             self.request(Request::LoadEarlierManifests(stored.clone()));
             return Activity::Planning(batch);
         }
-        self.decide(&mut batch);
-        self.commit(batch)
+        self.begin_deciding(&mut batch);
+        self.continue_deciding(batch)
     }
 
     /// Applies the overrides of one application's earlier revisions for every cluster.

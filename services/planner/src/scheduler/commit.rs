@@ -2,24 +2,27 @@
 //!
 //! A placement is the result of planning one application. It *claims* room, which is space for
 //! pods, in its clusters, and each cluster's *ledger* is the stored, versioned list of the room
-//! that is held there. The transaction is conditional on the versions of the ledgers that the batch
-//! was planned with. A placement whose room another planner replica has claimed meanwhile is left
-//! out and planned again shortly, and the rest are committed without it.
+//! that is held there. A placement whose room another application has taken since it was estimated
+//! is left out and planned again shortly, and the rest are committed without it.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use skerry_model::{
-    ClusterName, names::shard::Shard, plan::placement::Assignments, spec::policy::PolicySpec,
+    AppId, inventory::InventoryKind, names::shard::Shard, plan::placement::Assignments,
+    spec::policy::PolicySpec,
 };
 use skerry_placement::{awaits_progress, next_advance_time};
 use skerry_runtime::Backoff;
+use skerry_store::planner::reservations::Summaries;
 
 use super::{
-    Commit, NewDecision, Removal, Request, RequestError, Scheduler, batch::Batch,
-    decide::PlanResult, machine::Activity, queue::Priority,
+    Commit, CommitOutcome, Metric, NewDecision, Removal, Request, RequestError, Scheduler,
+    batch::{Batch, MAX_BATCH_SIZE},
+    decide::PlanResult,
+    machine::Activity,
+    queue::Priority,
 };
-use crate::fleet_cache::Claim;
 
 const MAX_CONFLICT_BACKOFF: Duration = Duration::from_millis(500);
 
@@ -42,12 +45,12 @@ impl Scheduler {
     /// Asks for the batch's results to be stored, unless they change nothing.
     pub(super) fn commit(&mut self, batch: Box<Batch>) -> Activity {
         let commit = self.build_commit(&batch.results);
-        let is_empty = commit.claims.is_empty()
+        let is_empty = commit.claims.by_cluster.is_empty()
             && commit.recovered.is_empty()
             && commit.placements.is_empty()
             && commit.deleted.is_empty();
         if is_empty {
-            return self.on_stored(batch);
+            return self.on_stored(batch, Summaries::new());
         }
         self.request(Request::Commit(commit));
         Activity::Planning(batch)
@@ -61,21 +64,24 @@ impl Scheduler {
         };
         for result in results {
             let id = result.stored.id();
-            for claim in &result.claims {
-                let cluster = &claim.cluster;
-                let key = (cluster.clone(), id.clone());
-                commit.claims.insert(key, claim.after.clone());
-                if !commit.ledger_versions.contains_key(cluster)
-                    && let Some(version) = self.cache.ledger_versions.get(cluster)
-                {
-                    commit.ledger_versions.insert(cluster.clone(), *version);
-                }
+            for (change, claim) in result.changes.iter().zip(&result.claims) {
+                let in_cluster = commit.claims.by_cluster.entry(change.cluster.clone());
+                in_cluster.or_default().push(claim.clone());
             }
             if result.stored.has_failure {
                 commit.recovered.push(id.clone());
             }
             if result.changes_placement() {
                 self.add_placement(&mut commit, result);
+            }
+        }
+        if !commit.decisions.is_empty() {
+            commit.cluster_names = self.cache.fleet.snapshots.keys().cloned().collect();
+        }
+        for cluster in commit.claims.by_cluster.keys() {
+            let snapshot = self.cache.fleet.snapshots.get(cluster);
+            if !snapshot.is_some_and(|snapshot| snapshot.has_synced(InventoryKind::ALWAYS.into())) {
+                commit.claims.unwatched.insert(cluster.clone());
             }
         }
         commit
@@ -119,40 +125,50 @@ impl Scheduler {
     pub(super) fn on_committed(
         &mut self,
         mut batch: Box<Batch>,
-        outcome: Result<BTreeSet<ClusterName>, RequestError>,
+        outcome: Result<CommitOutcome, RequestError>,
     ) -> Activity {
         match outcome {
-            Ok(conflicts) if conflicts.is_empty() => self.on_stored(batch),
-            Ok(conflicts) => {
-                self.drop_conflicting(&mut batch, conflicts);
+            Ok(CommitOutcome::Stored(ledgers)) => {
+                if batch.results.len() >= self.batch_size {
+                    let growth = (self.batch_size / 8).max(1);
+                    self.batch_size = MAX_BATCH_SIZE.min(self.batch_size + growth);
+                }
+                self.on_stored(batch, ledgers)
+            }
+            Ok(CommitOutcome::Refused(refused)) => {
+                // Either most of the batch wants the same room, or its claims were too many to be
+                // checked in time.
+                if refused.len() >= 2 && refused.len() > self.batch_size / 2 {
+                    self.batch_size = (self.batch_size / 2).max(1);
+                }
+                self.drop_refused(&mut batch, &refused);
                 self.commit(batch)
             }
             Err(error) => {
-                for result in std::mem::take(&mut batch.results) {
-                    let id = result.stored.id();
-                    self.cache.undo_claims(id, result.claims);
-                    // The commit may have been stored despite the error. The next attempt would
-                    // then not see what changed in this one, so it must place the application.
-                    self.apps.entry(id.clone()).or_default().is_settled = false;
-                }
+                self.discard_results(&mut batch);
                 self.on_batch_failed(batch, error)
             }
         }
     }
 
-    /// Takes out of the batch the results that relied on room in the `conflicts`, and schedules
-    /// their applications to be planned again.
-    fn drop_conflicting(&mut self, batch: &mut Batch, conflicts: BTreeSet<ClusterName>) {
-        let results = std::mem::take(&mut batch.results);
-        let claims = results.iter().map(|result| result.claims.as_slice());
-        let invalid = invalidated(claims, conflicts);
-        for (result, is_invalid) in results.into_iter().zip(invalid) {
-            if !is_invalid {
-                batch.results.push(result);
-                continue;
-            }
+    /// Takes back all the batch's results, since storing them has failed or will not be tried.
+    pub(super) fn discard_results(&mut self, batch: &mut Batch) {
+        for result in std::mem::take(&mut batch.results) {
             let id = result.stored.id();
-            self.cache.undo_claims(id, result.claims);
+            self.cache.undo_changes(id, result.changes);
+            // A commit may have been stored despite an error. The next attempt would then not see
+            // what changed in this one, so it must place the application.
+            self.apps.entry(id.clone()).or_default().is_settled = false;
+        }
+    }
+
+    /// Takes these applications' results out of the batch, and has them planned again shortly.
+    fn drop_refused(&mut self, batch: &mut Batch, refused: &BTreeSet<AppId>) {
+        let is_refused = |result: &mut PlanResult| refused.contains(result.stored.id());
+        for result in batch.results.extract_if(.., is_refused) {
+            let id = result.stored.id();
+            self.record(Metric::ClaimRefused);
+            self.cache.undo_changes(id, result.changes);
             // The delay has jitter, so that two replicas do not conflict again, and their next
             // batches are smaller.
             let app = self.apps.entry(id.clone()).or_default();
@@ -162,11 +178,11 @@ impl Scheduler {
         }
     }
 
-    fn on_stored(&mut self, mut batch: Box<Batch>) -> Activity {
+    fn on_stored(&mut self, mut batch: Box<Batch>, ledgers: Summaries) -> Activity {
+        if !ledgers.is_empty() {
+            self.cache.apply_ledgers(ledgers, self.now);
+        }
         let results = std::mem::take(&mut batch.results);
-        let claims = results.iter().flat_map(|result| &result.claims);
-        self.cache
-            .on_claims_stored(claims.map(|claim| &claim.cluster).collect());
         for result in results {
             self.report_stored(&result);
             self.update_app_state(&result, batch.time);
@@ -223,73 +239,4 @@ fn ended_jobs(assignments: &Assignments) -> usize {
     let runs = assignments.jobs.iter();
     runs.filter(|run| run.state.has_ended() && !run.superseded)
         .count()
-}
-
-/// Says of each placement, in the order of planning, whether it must be planned again. It must if
-/// it has a claim in one of the `conflicts`, the clusters whose ledgers another replica has
-/// changed. It also must if it may have taken room that an earlier, invalid placement gave up.
-fn invalidated<'a>(
-    claims_by_placement: impl Iterator<Item = &'a [Claim]>,
-    mut conflicts: BTreeSet<ClusterName>,
-) -> Vec<bool> {
-    let mut invalid = Vec::new();
-    for claims in claims_by_placement {
-        let is_invalid = claims
-            .iter()
-            .any(|claim| conflicts.contains(&claim.cluster));
-        if is_invalid {
-            for claim in claims {
-                if claim.before.is_some() {
-                    conflicts.insert(claim.cluster.clone());
-                }
-            }
-        }
-        invalid.push(is_invalid);
-    }
-    invalid
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn adds(cluster: &str) -> Claim {
-        Claim {
-            cluster: cluster.parse().unwrap(),
-            before: None,
-            after: Some(Vec::new()),
-        }
-    }
-
-    fn gives_up(cluster: &str) -> Claim {
-        Claim {
-            cluster: cluster.parse().unwrap(),
-            before: Some(Vec::new()),
-            after: None,
-        }
-    }
-
-    fn after_conflict_in_a(results: &[Vec<Claim>]) -> Vec<bool> {
-        invalidated(
-            results.iter().map(Vec::as_slice),
-            ["a".parse().unwrap()].into(),
-        )
-    }
-
-    #[test]
-    fn a_conflict_costs_only_the_placements_that_claimed_in_that_cluster() {
-        let results = [vec![adds("a"), adds("b")], vec![adds("b")], vec![]];
-        assert_eq!(after_conflict_in_a(&results), [true, false, false]);
-    }
-
-    #[test]
-    fn room_that_a_dropped_placement_gave_up_is_not_spent() {
-        let results = [
-            vec![adds("b")],
-            vec![adds("a"), gives_up("b")],
-            vec![adds("b")],
-            vec![adds("c")],
-        ];
-        assert_eq!(after_conflict_in_a(&results), [false, true, true, false]);
-    }
 }

@@ -27,13 +27,15 @@ use skerry_model::{
     },
     spec::{kind_rule::KindRules, setting::SettingValue},
 };
-use skerry_placement::{PlaceInput, baseline, fleet::ClusterSnapshot, place};
+use skerry_placement::{
+    PlaceInput, Transcript, baseline, fleet::ClusterSnapshot, place_from_transcript,
+};
 use skerry_runtime::ServiceError;
 use skerry_store::planner::{manifests::Manifests, settings::StoredKindRules};
 use tracing::Span;
 
 use super::{
-    Metric, Scheduler, StoredApplication,
+    Metric, PlannedClaim, Scheduler, StoredApplication,
     app_state::Dependencies,
     batch::Batch,
     failures::{catch_panic, failure_to_plan},
@@ -42,7 +44,7 @@ use super::{
 };
 use crate::{
     contents::{self, Subject},
-    fleet_cache::Claim,
+    fleet_cache::ReservationChange,
 };
 
 /// The manifests that an application is placed with.
@@ -51,6 +53,30 @@ pub(super) struct DecisionInput {
     pub manifests: Vec<Manifest>,
     /// What overrides make of the earlier revisions that a rollout may still give out.
     pub earlier: BTreeMap<RevisionNumber, OverriddenByCluster>,
+}
+
+/// An application that is being placed, with all that each attempt at its decision reads.
+pub(super) struct Undecided {
+    pub stored: Arc<StoredApplication>,
+    /// The target that its decision starts from.
+    pub previous: Target,
+    pub contents: Contents,
+    /// What overrides make of its latest revision.
+    pub overridden: OverriddenByCluster,
+    /// The same for the earlier revisions that a rollout may still give out.
+    pub earlier: BTreeMap<RevisionNumber, OverriddenByCluster>,
+    pub transcript: Transcript,
+    /// The clusters that it has asked about in the present round, in order.
+    pub asked: Vec<ClusterName>,
+}
+
+/// How far one attempt at an application's decision has come.
+pub(super) enum Progress {
+    Planned(Box<PlanResult>),
+    /// There is nothing to do until a cluster has been listed.
+    Postponed,
+    /// Its transcript has questions for the cluster-watchers.
+    Unanswered,
 }
 
 /// An application's next placement, which is yet to be stored.
@@ -63,7 +89,9 @@ pub(super) struct PlanResult {
     /// `None` if it only advanced.
     pub placed: Option<Placed>,
     /// The changes to its reservations, which the fleet cache has assumed already.
-    pub claims: Vec<Claim>,
+    pub changes: Vec<ReservationChange>,
+    /// The same changes, in the same order, as they are to be held and stored.
+    pub claims: Vec<PlannedClaim>,
     /// The tracing span of a user's change, which lasts until the placement is stored.
     pub span: Span,
 }
@@ -90,7 +118,23 @@ pub(super) struct BatchContext<'a> {
     /// For each set of kinds, the clusters that are unreachable or have not listed them.
     unavailable: HashMap<InventoryKinds, Vec<Arc<ClusterSnapshot>>>,
     /// The clusters whose listing a user's change or a failover waits for.
-    urgent: BTreeSet<ClusterName>,
+    pub urgent: BTreeSet<ClusterName>,
+}
+
+impl<'a> BatchContext<'a> {
+    pub fn new(
+        time: Timestamp,
+        priorities: &'a BTreeMap<AppId, Priority>,
+        rules: &'a StoredKindRules,
+    ) -> Self {
+        Self {
+            time,
+            priorities,
+            rules,
+            unavailable: HashMap::new(),
+            urgent: BTreeSet::new(),
+        }
+    }
 }
 
 impl Scheduler {
@@ -114,31 +158,29 @@ impl Scheduler {
         baseline_may_differ && placement.decision.target != self.baseline(stored, now)
     }
 
-    /// Plans each application of the batch on the room that those before it leave.
-    pub(super) fn decide(&mut self, batch: &mut Batch) {
-        let mut context = BatchContext {
-            time: batch.time,
-            priorities: &batch.priorities,
-            rules: &batch.rules,
-            unavailable: HashMap::new(),
-            urgent: BTreeSet::new(),
-        };
+    /// Advances the applications that need no new decision, and prepares the others for theirs.
+    pub(super) fn begin_deciding(&mut self, batch: &mut Batch) {
+        let context = BatchContext::new(batch.time, &batch.priorities, &batch.rules);
         for stored in &batch.applications {
             let input = batch.decision_inputs.remove(stored.id()).transpose();
-            let planned = catch_panic(|| {
+            let begun = catch_panic(|| {
                 self.check_readable(stored, context.rules)?;
                 let input = input.map_err(|error| ServiceError::Precondition(error.message))?;
-                self.plan_one(stored, input, &mut context)
+                let previous = self.baseline(stored, context.time);
+                match input {
+                    Some(input) => {
+                        let undecided = self.prepare(stored, previous, input, context.rules)?;
+                        batch.undecided.push(undecided);
+                    }
+                    None => batch
+                        .results
+                        .push(self.advance(stored, previous, None, &context)),
+                }
+                Ok(())
             });
-            match planned {
-                Ok(Some(result)) => batch.results.push(result),
-                Ok(None) => {}
-                Err(message) => batch.failures.push(failure_to_plan(stored, &message)),
+            if let Err(message) = begun {
+                batch.failures.push(failure_to_plan(stored, &message));
             }
-        }
-        if !context.urgent.is_empty() {
-            self.cache.mark_urgent(context.urgent);
-            self.prioritize_urgent_listings();
         }
     }
 
@@ -155,31 +197,43 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Places the application, or with no `input` only advances it. Returns `None` if there is
-    /// nothing to do until a cluster has been listed.
-    fn plan_one(
+    /// Works out from the application's manifests what its decision reads.
+    fn prepare(
         &mut self,
         stored: &Arc<StoredApplication>,
-        input: Option<DecisionInput>,
-        context: &mut BatchContext<'_>,
-    ) -> Result<Option<PlanResult>, ServiceError> {
-        let previous = self.baseline(stored, context.time);
-        let Some(input) = input else {
-            return Ok(Some(self.advance(stored, previous, None, context)));
-        };
-
-        let rules = &context.rules.readable;
-        let (contents, overridden) = self.gather(stored, &input.manifests, &previous, rules)?;
+        previous: Target,
+        input: DecisionInput,
+        rules: &StoredKindRules,
+    ) -> Result<Undecided, ServiceError> {
+        let (contents, overridden) =
+            self.gather(stored, &input.manifests, &previous, &rules.readable)?;
         let dependencies = Dependencies::of(stored, &input.manifests, &contents);
         if dependencies.settings.contains(SettingValue::DISTANCES_KEY)
             && let Some(message) = &self.cache.distances_error
         {
             return Err(ServiceError::Precondition(message.clone()));
         }
-        let kinds = dependencies.inventory_kinds;
         self.set_dependencies(stored, dependencies);
+        Ok(Undecided {
+            stored: stored.clone(),
+            previous,
+            contents,
+            overridden,
+            earlier: input.earlier,
+            transcript: Transcript::default(),
+            asked: Vec::new(),
+        })
+    }
 
+    /// Makes the application's decision, if its transcript has all the answers that this takes.
+    pub(super) fn try_to_place(
+        &mut self,
+        undecided: &mut Undecided,
+        context: &mut BatchContext<'_>,
+    ) -> Progress {
+        let stored = &undecided.stored;
         let app = &self.apps[stored.id()];
+        let kinds = app.dependencies.inventory_kinds;
         let unavailable = context
             .unavailable
             .entry(kinds)
@@ -190,29 +244,33 @@ impl Scheduler {
         let awaited = self.clusters_to_wait_for(app, unavailable);
         // A user's change is placed even while clusters are awaited. Only the result shows whether
         // it asks for room, and if it does not, it need not wait.
-        if !awaited.is_empty() && !stored.is_edited() {
-            return Ok(self.postpone(stored, awaited, kinds, context));
+        if !awaited.is_empty() && (!stored.is_edited() || stored.placement.is_none()) {
+            return self.postpone(stored, awaited, kinds, context);
         }
 
-        self.record(Metric::Placed);
         let place_input = PlaceInput {
             application: stored.id(),
-            contents: &contents,
+            contents: &undecided.contents,
             policy: stored.policy_spec(),
             profile: &stored.profile,
-            previous: &previous,
+            previous: &undecided.previous,
             now: context.time,
         };
-        let mut plan = place(&place_input, &self.cache.fleet);
+        let transcript = &mut undecided.transcript;
+        let Ok(mut plan) = place_from_transcript(&place_input, &self.cache.fleet, transcript)
+        else {
+            return Progress::Unanswered;
+        };
+        self.record(Metric::Placed);
         if !awaited.is_empty() && !asks_for_no_room(stored, &plan.target) {
-            return Ok(self.postpone(stored, awaited, kinds, context));
+            return self.postpone(stored, awaited, kinds, context);
         }
 
         let new_manifests = record_override_digests(
             stored.id(),
-            &overridden,
-            &input.earlier,
-            &previous,
+            &undecided.overridden,
+            &undecided.earlier,
+            &undecided.previous,
             &mut plan.target,
             &self.digest_manifest,
         );
@@ -223,9 +281,9 @@ impl Scheduler {
             lacks_room: plan.needs_room,
             missed_a_cluster,
         };
-        let mut result = self.advance(stored, plan.target, Some(&contents), context);
+        let mut result = self.advance(stored, plan.target, Some(undecided), context);
         result.placed = Some(placed);
-        Ok(Some(result))
+        Progress::Planned(Box::new(result))
     }
 
     /// Remembers what the application's decision reads, and has the inventory that it needs
@@ -261,32 +319,33 @@ impl Scheduler {
         awaited: Vec<ClusterName>,
         kinds: InventoryKinds,
         context: &mut BatchContext<'_>,
-    ) -> Option<PlanResult> {
+    ) -> Progress {
         let id = stored.id();
         let priority = context.priorities[id];
         let entry = Entry {
             id: id.clone(),
             priority,
         };
-        self.waiting.add(entry, awaited.last()?.clone(), kinds);
+        if let Some(last) = awaited.last() {
+            self.waiting.add(entry, last.clone(), kinds);
+        }
         if priority <= Priority::Timer {
             context.urgent.extend(awaited);
         }
         // Advancing would mark a user's change as planned.
-        if stored.is_edited() {
-            return None;
-        }
-        // Just after the scheduler starts, the nodes and pods that advancing reads have not
-        // arrived. An application then advances only to pass on a freeze or its end.
-        let placement = stored.placement.as_ref()?;
+        let (Some(placement), false) = (&stored.placement, stored.is_edited()) else {
+            return Progress::Postponed;
+        };
+        // Just after the scheduler starts, the drained nodes that advancing reads have not arrived.
+        // An application then advances only to pass on a freeze or its end.
         let mut assignments = placement.assignments.clusters.values();
         let lags_the_freeze = assignments
             .any(|assignment| assignment.sync_options.frozen != self.cache.controls.frozen);
         if !self.apps[id].has_advanced && !lags_the_freeze {
-            return None;
+            return Progress::Postponed;
         }
         let target = placement.decision.target.clone();
-        Some(self.advance(stored, target, None, context))
+        Progress::Planned(Box::new(self.advance(stored, target, None, context)))
     }
 
     /// What the clusters report of the application. While the watch of progress is down, earlier

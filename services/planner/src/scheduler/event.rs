@@ -94,6 +94,8 @@ pub enum Metric {
     BatchEnded,
     /// An application was placed, whatever came of it.
     Placed,
+    /// An application is planned again, because room that it claimed had been taken.
+    ClaimRefused,
     /// An attempt to plan an application failed.
     PlanningFailed,
     /// A decision with this cause was stored.

@@ -12,7 +12,7 @@ use std::{
 };
 
 use skerry_model::{names::shard::Shard, plan::planning_failure::PlanningFailure, text};
-use skerry_runtime::{Backoff, ServiceError};
+use skerry_runtime::{Backoff, ServiceError, panic_text};
 use skerry_store::planner::planning_inputs::UnreadableInput;
 
 use super::{
@@ -164,14 +164,12 @@ pub(super) fn catch_panic<T>(plan: impl FnOnce() -> Result<T, ServiceError>) -> 
 
 /// What an application's status says of a panic in its planning.
 pub(super) fn panic_message(panic: &(dyn Any + Send)) -> String {
-    let text = if let Some(text) = panic.downcast_ref::<String>() {
-        text.as_str()
-    } else if let Some(text) = panic.downcast_ref::<&str>() {
-        text
-    } else {
-        "a panic"
-    };
-    format!("a bug in Skerry, which the planner's log has more of: {text}")
+    bug_message("planner", panic_text(panic))
+}
+
+/// `service` is the one in which the panic happened.
+pub(super) fn bug_message(service: &str, panic: &str) -> String {
+    format!("a bug in Skerry, which the {service}'s log has more of: {panic}")
 }
 
 #[cfg(test)]

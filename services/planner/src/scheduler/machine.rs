@@ -1,7 +1,7 @@
 //! The scheduler's state, and how each event changes it.
 //!
 //! Work that takes several requests goes on in other files: the tick in `tick`, a batch in `batch`,
-//! `decide`, `commit` and `failures`, and a snapshot in `snapshots`.
+//! `decide`, `estimates`, `commit` and `failures`, and a snapshot in `snapshots`.
 //!
 //! The *tick* is the work that is done once a second, a *batch* is the applications that are
 //! planned together, and a *snapshot* is a copy of the cached fleet for an API call. *Shards* are
@@ -61,6 +61,8 @@ pub struct Scheduler {
     pub(super) solo_queue: Queue,
     /// How many more may be taken from `solo_queue` before other events are handled.
     pub(super) solo_batches_left: usize,
+    /// How many applications the next batch may have. It shrinks when most of a batch is refused.
+    pub(super) batch_size: usize,
     pub(super) waiting: WaitingForClusters,
     /// The requests for a snapshot that wait for a cluster to be listed.
     pub(super) snapshot_requests: Vec<SnapshotRequest>,
@@ -111,6 +113,7 @@ impl Scheduler {
             queue: Queue::default(),
             solo_queue: Queue::default(),
             solo_batches_left: 0,
+            batch_size: super::batch::MAX_BATCH_SIZE,
             waiting: WaitingForClusters::default(),
             snapshot_requests: Vec::new(),
             history_gc: HistoryGc::default(),
@@ -310,6 +313,7 @@ impl Scheduler {
     fn on_shards_changed(&mut self, shards: Shards, kept: Shards) -> Activity {
         self.shards = shards;
         self.apps.retain(|id, _| kept.has(id));
+        self.cache.retain_reservations(|id| kept.has(id));
         self.listed_shards = Shards(self.listed_shards.0 & kept.0);
         self.progress.expect_new_watch();
         self.actions.push(Action::WatchProgress(shards));

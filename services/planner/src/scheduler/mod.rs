@@ -39,7 +39,8 @@
 //!   `DeleteExpiredRecords`, `ReadRetention` and `PruneHistory`.
 //! - While applications are queued, `DrainFleetEvents` and a **batch**: `LoadApplications`,
 //!   `ReadFleetCursor` if a user changed one, `MeasureManifests`, `LoadManifests`, `LoadKindRules`,
-//!   `LoadEarlierManifests`, `Commit` and `StoreFailures`. It skips those that it does not need.
+//!   `LoadEarlierManifests`, `Estimate`, `Commit` and `StoreFailures`. It skips those that it does
+//!   not need, and may repeat `Estimate` and `Commit`.
 //! - For a **snapshot** of the fleet: `ReadFleetCursor`, and later `RefreshFleet`.
 
 mod advance;
@@ -50,8 +51,10 @@ mod cause;
 mod commit;
 mod decide;
 pub(crate) mod driver;
+mod estimates;
 mod event;
 mod failures;
+mod hold;
 mod machine;
 mod override_digests;
 mod queue;
@@ -64,9 +67,13 @@ mod tick;
 mod waiting;
 
 pub use event::{Action, Event, Gauges, HookOutcome, Metric, WaitsFor};
+pub use hold::{PlannedClaim, PlannedClaims};
 pub use machine::Scheduler;
 pub use override_digests::DigestManifest;
-pub use request::{ErrorKind, FleetRefresh, ListedApplication, Request, RequestError, Response};
+pub use request::{
+    CommitOutcome, ErrorKind, FleetRefresh, ListedApplication, Request, RequestError, Response,
+};
+pub use skerry_api::convert::estimate::HoldResults;
 pub use snapshots::{InventoryNeeds, SnapshotId};
 pub use stored::{Commit, NewDecision, Removal, StoredApplication, StoredApplications};
 

@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
+use skerry_estimate::{Answer, Question};
 use skerry_kinds::manifest::Manifest;
 use skerry_model::{
-    AppId, ClusterName, Digest, RevisionNumber,
+    AppId, Digest, RevisionNumber,
     feed::Cursor,
     names::shard::Shards,
     plan::{
@@ -28,7 +29,7 @@ use skerry_runtime::ServiceError;
 use skerry_store::{
     Error,
     planner::{
-        reservations::{Ledger, Versions},
+        reservations::{ReservationsByApplication, Summaries, Versions},
         settings::StoredKindRules,
     },
 };
@@ -47,7 +48,8 @@ pub enum Request {
 
     /// List the applications with history beyond the stored retention. Answer `ExpiredHistories`.
     ListExpiredHistories,
-    /// Delete old records of removed objects, and old failover clocks. Answer `Done`.
+    /// Delete old records of removed objects, old failover clocks, and unused lists of clusters.
+    /// Answer `Done`.
     DeleteExpiredRecords,
     /// Read how much history is kept. Answer `Retention`.
     ReadRetention,
@@ -60,16 +62,16 @@ pub enum Request {
     /// Ask a cluster-watcher for the position of the latest change to clusters. Answer
     /// `FleetCursor` by the deadline.
     ReadFleetCursor { deadline: Instant },
-    /// Read the controls, the region distances, and those of these ledgers that are at another
-    /// version. Answer `FleetRefreshed`.
+    /// Read the controls, the region distances, and the summaries of those of these ledgers that
+    /// are at another version. Answer `FleetRefreshed`.
     RefreshFleet(Arc<Versions>),
 
     /// Read all that bears on these applications' next placements. Answer `Applications`.
     LoadApplications(Vec<AppId>),
     /// Add up the sizes of these stored manifests. Answer `ManifestBytes`.
     MeasureManifests(Vec<(AppId, Digest)>),
-    /// Read the manifests of these applications' latest revisions, and meanwhile do as for
-    /// `RefreshFleet`. Answer `Manifests`.
+    /// Read these applications' reservations and the manifests of their latest revisions, and
+    /// meanwhile do as for `RefreshFleet`. Answer `Manifests`.
     LoadManifests {
         applications: Vec<Arc<StoredApplication>>,
         ledger_versions: Arc<Versions>,
@@ -78,7 +80,13 @@ pub enum Request {
     LoadKindRules(BTreeSet<String>),
     /// Read the manifests of the application's `earlier_revisions`. Answer `EarlierManifests`.
     LoadEarlierManifests(Arc<StoredApplication>),
-    /// Store a batch's results in one transaction. Answer `Committed`.
+    /// Put these questions to the cluster-watchers, and send any ledger that they ask for. Answer
+    /// `Estimates`.
+    Estimate(Vec<Question>),
+    /// Store a batch's results in one transaction, which holds their room as [`PlannedClaims`]
+    /// describes. Answer `Committed`.
+    ///
+    /// [`PlannedClaims`]: super::PlannedClaims
     Commit(Commit),
     /// Store why these applications cannot be planned, if `shards` are still held. Answer `Done`.
     StoreFailures {
@@ -106,13 +114,23 @@ pub enum Response {
     Manifests {
         /// An inner error, such as a missing manifest, concerns only that application.
         manifests: Result<BTreeMap<AppId, Result<Vec<Manifest>>>>,
+        reservations: Result<ReservationsByApplication>,
         refresh: FleetRefresh,
     },
     KindRules(Result<StoredKindRules>),
     EarlierManifests(Result<BTreeMap<RevisionNumber, Vec<Manifest>>>),
-    /// The clusters whose ledgers were at another version than the commit expected. If there are
-    /// any, nothing was stored. After an error, the commit may or may not have been stored.
-    Committed(Result<BTreeSet<ClusterName>>),
+    /// An answer to each question, in order.
+    Estimates(Result<Vec<Answer>>),
+    /// After an error, the commit may or may not have been stored.
+    Committed(Result<CommitOutcome>),
+}
+
+/// How a commit ended.
+pub enum CommitOutcome {
+    /// With the new summaries of the ledgers that it changed.
+    Stored(Summaries),
+    /// Nothing was stored, because some claim of each of these applications was refused.
+    Refused(BTreeSet<AppId>),
 }
 
 /// One entry in the list of all applications.
@@ -129,7 +147,7 @@ pub struct FleetRefresh {
     /// Empty if none are stored.
     pub distances: Result<Distances>,
     /// Only the ledgers that are at another version than the request gave.
-    pub ledgers: Result<BTreeMap<ClusterName, Ledger>>,
+    pub ledgers: Result<Summaries>,
 }
 
 /// Why a request failed.

@@ -18,12 +18,9 @@ use skerry_model::{
         revision::Revision,
     },
 };
-use skerry_store::planner::{
-    manifests::Manifests,
-    planning_inputs::UnreadableInput,
-    reservations::{Claims, Versions},
-};
+use skerry_store::planner::{manifests::Manifests, planning_inputs::UnreadableInput};
 
+use super::PlannedClaims;
 use crate::contents;
 
 /// All that is stored of one application and bears on its next placement, as of one moment.
@@ -81,25 +78,21 @@ pub struct StoredApplications {
     pub unreadable: Vec<UnreadableInput>,
 }
 
-/// What one batch stores, in one transaction. The first two fields are its conditions, and the
-/// rest are its writes, in order.
+/// What one batch stores, in one transaction.
 #[derive(Clone, Default)]
 pub struct Commit {
     /// The commit fails as `ErrorKind::Fenced` unless the replica still holds all of these.
     pub shards: Shards,
-    /// The version of each ledger in `claims` that the batch was planned with. If any is now at
-    /// another, the commit stores nothing. A ledger that has never been written is at 0.
-    pub ledger_versions: Versions,
-
-    /// The reservations to set, or with `None` to delete. The ledger of each cluster that is named
-    /// here goes up by one version.
-    pub claims: Claims,
+    /// The reservations to set or delete. If any is refused, the commit stores nothing.
+    pub claims: PlannedClaims,
     /// The applications whose stored planning failure is to be deleted.
     pub recovered: Vec<AppId>,
     /// The manifests that overrides have made, for each application that has new ones.
     pub manifests: Vec<Arc<Manifests>>,
     /// The decisions to add to history.
     pub decisions: Vec<NewDecision>,
+    /// All the clusters that those decisions explain, in order of name.
+    pub cluster_names: Vec<ClusterName>,
     /// The placements to store, each in place of its application's former one.
     pub placements: Vec<Arc<Placement>>,
     /// The objects that have been pruned from clusters, each with the serial, or sequence number,

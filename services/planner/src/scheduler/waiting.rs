@@ -70,6 +70,9 @@ impl Scheduler {
         let mut awaited = Vec::new();
         for snapshot in unavailable {
             let cluster = &snapshot.cluster;
+            if !cluster.health.ready || !app.reads(cluster) {
+                continue;
+            }
             let is_worth_waiting = match self.cache.expected_listing(&cluster.name, self.now) {
                 Some(Listing::First) => true,
                 // A decision waits for a broken watch only once. Otherwise watches that break in
@@ -77,7 +80,7 @@ impl Scheduler {
                 Some(Listing::Again) => !app.has_waited,
                 None => false,
             };
-            if is_worth_waiting && cluster.health.ready && app.reads(cluster) {
+            if is_worth_waiting {
                 awaited.push(cluster.name.clone());
             }
         }
@@ -89,6 +92,7 @@ impl Scheduler {
         let released = self
             .waiting
             .take_released(|cluster, kinds| self.cache.is_awaited(cluster, kinds, self.now));
+        let mut unavailable_by_kinds = HashMap::new();
         for entry in released {
             let Some(app) = self.apps.get_mut(&entry.id) else {
                 continue;
@@ -96,8 +100,10 @@ impl Scheduler {
             app.has_waited = true;
             let app = &self.apps[&entry.id];
             let kinds = app.dependencies.inventory_kinds;
-            let unavailable = self.cache.unavailable(kinds);
-            match self.clusters_to_wait_for(app, &unavailable).pop() {
+            let unavailable = unavailable_by_kinds
+                .entry(kinds)
+                .or_insert_with(|| self.cache.unavailable(kinds));
+            match self.clusters_to_wait_for(app, unavailable).pop() {
                 Some(cluster) => self.waiting.add(entry, cluster, kinds),
                 None => self.queue.push(entry.id, entry.priority),
             }

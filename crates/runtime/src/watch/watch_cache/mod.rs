@@ -290,15 +290,6 @@ impl<K: Ord + Clone, V: PartialEq, H> ClusterWriter<K, V, H> {
         self.edit(|contents, watchers| self.put(contents, watchers, key, value));
     }
 
-    /// Calls `visit` with each value, while the cache is locked.
-    pub fn for_each(&self, mut visit: impl FnMut(&V)) {
-        self.edit(|contents, _| {
-            for value in contents.entries.values() {
-                visit(value);
-            }
-        });
-    }
-
     /// Changes an entry, if there is one.
     pub fn update(&self, key: K, change: impl FnOnce(&V) -> V) {
         self.edit(|contents, watchers| {

@@ -14,7 +14,7 @@ const RETEST_AFTER: Duration = Duration::from_millis(250);
 const MAX_AGE: Duration = Duration::from_secs(30 * 60);
 
 /// The Postgres settings that each session starts with.
-const SESSION_SETTINGS: [(&str, &str); 5] = [
+const SESSION_SETTINGS: [(&str, &str); 7] = [
     ("statement_timeout", "30s"),
     // A replica that is paused inside a transaction must lose its locks before it loses its leases.
     ("idle_in_transaction_session_timeout", "5s"),
@@ -23,6 +23,11 @@ const SESSION_SETTINGS: [(&str, &str); 5] = [
     ("tcp_keepalives_idle", "30"),
     ("tcp_keepalives_interval", "10"),
     ("tcp_keepalives_count", "3"),
+    // No query here runs long enough to gain from being compiled, and loading the compiler costs
+    // each Postgres process 30 MiB.
+    ("jit", "off"),
+    // A commit that is cancelled is rolled back to be sure, and the server would warn of that.
+    ("client_min_messages", "error"),
 ];
 
 /// An open connection, as the pool keeps it.

@@ -6,6 +6,7 @@
 //! topic is one kind of inventory.
 
 mod compare;
+mod whole_inventory;
 mod workloads;
 
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply};
 use skerry_store::{Keyring, Store, cluster_watcher::clusters::ClusterRecord};
 use tonic::{Request, Response};
 
-use crate::cluster::{InventoryCache, ListLimiter, ObservationCache, Subscriptions};
+use crate::cluster::{Estimators, InventoryCache, ListLimiter, ObservationCache, Subscriptions};
 
 /// Implements `FleetService`.
 pub(crate) struct FleetApi {
@@ -35,6 +36,8 @@ pub(crate) struct FleetApi {
     /// Skerry's objects in this replica's clusters.
     pub observations: Arc<ObservationCache>,
     /// The nodes, pods, quotas and the like in this replica's clusters.
+    pub estimators: Estimators,
+    /// Those of them that planners follow.
     pub inventories: Arc<InventoryCache>,
     /// The kinds of inventory that the planners have asked for.
     pub subscriptions: Subscriptions,
@@ -97,10 +100,41 @@ impl FleetService for FleetApi {
         .await
     }
 
+    type WatchInventorySummariesStream = ReplyStream<internal::WatchInventorySummariesResponse>;
+
+    async fn watch_inventory_summaries(
+        &self,
+        _: Request<internal::WatchInventorySummariesRequest>,
+    ) -> Reply<Self::WatchInventorySummariesStream> {
+        let deltas = self.inventories.read(Shards::ALL, |_, _| true);
+        let responses = deltas.map(|delta| {
+            let delta = Some(delta.into());
+            Ok(internal::WatchInventorySummariesResponse { delta })
+        });
+        Ok(Response::new(self.peers.reply_stream(responses)))
+    }
+
+    async fn get_inventory(
+        &self,
+        request: Request<internal::GetInventoryRequest>,
+    ) -> Reply<internal::GetInventoryResponse> {
+        reply(async {
+            let name = &request.get_ref().cluster;
+            let Some(listing) =
+                whole_inventory::list(&self.estimators, parse("cluster", name)?).await
+            else {
+                return Err(ServiceError::NotFound(format!("the inventory of {name}")));
+            };
+            let listing = Some(listing.into());
+            Ok(internal::GetInventoryResponse { listing })
+        })
+        .await
+    }
+
     type WatchInventoryStream = ReplyStream<internal::WatchInventoryResponse>;
 
-    /// Streams the inventory of this replica's clusters. The request's `topics` are the kinds to
-    /// watch in every cluster. Its `optional_topics` are sent only where they are watched anyway.
+    /// Streams whole inventories to a planner of an earlier release, during an upgrade. The
+    /// request's `topics` are the kinds to watch in every cluster.
     async fn watch_inventory(
         &self,
         request: Request<internal::WatchInventoryRequest>,
@@ -108,8 +142,13 @@ impl FleetService for FleetApi {
         let request = request.into_inner();
         let required = InventoryKind::named(&request.topics);
         let sent = required | InventoryKind::named(&request.optional_topics);
-        let deltas = self.inventories.read(Shards::ALL, move |_, object| {
-            sent.contains(object.content.kind)
+        let summaries = self.inventories.read(Shards::ALL, |_, _| true);
+        let listings = whole_inventory::watch(self.estimators.clone(), summaries);
+        let deltas = listings.map(move |mut delta| {
+            delta
+                .changes
+                .retain(|(key, _)| sent.iter().any(|kind| kind.has_key(key)));
+            delta
         });
         // The subscription never completes. `take_until` only makes the stream poll it, and drop it
         // when the caller hangs up.

@@ -1,10 +1,13 @@
 //! Trims an object from a member cluster to the part of it that scheduling depends on.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skerry_member::{DecodeProblem, Decoded};
 use skerry_model::{
     ClusterName,
-    inventory::{InventoryKind, InventoryObject, PackedObject, Quota},
+    inventory::{InventoryKind, InventoryObject, Pod},
     text,
 };
 
@@ -12,10 +15,10 @@ use crate::cluster::pod_problems::PodProblem;
 
 /// One object of a cluster's inventory, as a watch reports it.
 pub(super) struct InventoryItem {
-    /// The key under which it is published.
+    /// Its kind, namespace and name, as one string.
     pub key: String,
     /// The trimmed object. `None` if it cannot be read.
-    pub object: Option<PackedObject>,
+    pub object: Option<InventoryObject>,
     /// Why it is not running, if it is a pod that has a problem.
     pub pod_problem: Option<PodProblem>,
 }
@@ -24,15 +27,39 @@ impl From<InventoryObject> for InventoryItem {
     fn from(object: InventoryObject) -> Self {
         Self {
             key: object.key(),
-            object: Some(object.pack()),
+            object: Some(object),
             pod_problem: None,
         }
     }
 }
 
 impl InventoryItem {
-    /// Trims an object from the watch for `kind`. One that cannot be read is logged.
-    pub fn read(cluster: &ClusterName, kind: InventoryKind, decoded: Decoded) -> Self {
+    /// Whether this item is a ResourceQuota that is scoped by priority class.
+    pub fn is_priority_scoped_quota(&self) -> bool {
+        matches!(&self.object, Some(InventoryObject::Quota(quota)) if quota.is_scoped_by_priority_class())
+    }
+}
+
+/// Trims the objects of one watch.
+pub(super) struct ItemReader {
+    cluster: ClusterName,
+    kind: InventoryKind,
+    /// The template of the last pod. In a listing, the next pod mostly has the same.
+    last_template: Mutex<Arc<Pod>>,
+}
+
+impl ItemReader {
+    pub fn new(cluster: ClusterName, kind: InventoryKind) -> Self {
+        Self {
+            cluster,
+            kind,
+            last_template: Mutex::default(),
+        }
+    }
+
+    /// An object that cannot be read is logged.
+    pub fn read(&self, decoded: Decoded) -> InventoryItem {
+        let kind = self.kind;
         let mut metadata = decoded.object.metadata;
         let mut data = decoded.object.data;
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
@@ -60,31 +87,35 @@ impl InventoryItem {
             Some(problem) => Err(problem.to_string()),
         };
         let object = match parsed {
-            Ok(object) => Some(object.pack()),
+            Ok(object) => Some(self.share_template(object)),
             Err(error) => {
                 let error = text::sanitize(&error);
-                tracing::warn!(%cluster, object = key, error, "cannot read an object");
+                tracing::warn!(cluster = %self.cluster, object = key, error, "cannot read an object");
                 None
             }
         };
-        Self {
+        InventoryItem {
             key,
             object,
             pod_problem,
         }
     }
 
-    /// Whether this item, which must be a ResourceQuota, is scoped by priority class.
-    pub fn is_priority_scoped_quota(&self) -> bool {
-        let Some(object) = &self.object else {
-            return false;
-        };
-        serde_json::from_slice::<Quota>(&object.content.json)
-            .is_ok_and(|quota| quota.is_scoped_by_priority_class())
+    /// Keeps a listing of many pods from holding a template for each.
+    fn share_template(&self, mut object: InventoryObject) -> InventoryObject {
+        if let InventoryObject::Pod(pod) = &mut object {
+            let mut last = self.last_template.lock();
+            if *last == pod.template {
+                Arc::make_mut(pod).template = last.clone();
+            } else {
+                *last = pod.template.clone();
+            }
+        }
+        object
     }
 }
 
-/// The kind under which the objects of a watch are published. The watch for images reports nodes,
+/// The kind under which the objects of a watch are kept. The watch for images reports nodes,
 /// with their images.
 pub(super) fn published_kind(watched: InventoryKind) -> InventoryKind {
     match watched {

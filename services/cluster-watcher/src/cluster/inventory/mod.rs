@@ -1,25 +1,26 @@
-//! Watches the inventory of one member cluster, and publishes it for the planner. The inventory is
-//! what scheduling depends on: nodes, pods, quotas, the served APIs and so on, each trimmed.
+//! Watches the inventory of one member cluster, and keeps it for the planners' estimates. The
+//! inventory is what scheduling depends on: nodes, pods, quotas, the served APIs and so on, each
+//! trimmed.
 
 mod admission;
 mod discovery;
 mod item;
+mod store;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::StreamExt;
+use skerry_estimate::{ClusterState, InventoryState};
 use skerry_member::{Parts, WatchEvent, WatchScope};
-use skerry_model::inventory::{
-    InventoryKind, InventoryKinds, InventorySync, PackedObject, RoomCount,
-};
-use skerry_runtime::watch::ClusterWriter;
+use skerry_model::inventory::{InventoryKind, InventoryKinds, InventorySync};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
 };
 use tokio_stream::StreamMap;
 
-use self::item::{InventoryItem, published_kind};
+use self::item::{InventoryItem, ItemReader, published_kind};
+pub(super) use self::store::InventoryStore;
 use super::{
     list_limiter::ListPermit,
     pod_problems::PodProblems,
@@ -30,19 +31,18 @@ use super::{
 };
 use crate::GroupKind;
 
-/// Keeps one watch for each wanted kind of inventory in one cluster, and publishes what the watches
+/// Keeps one watch for each wanted kind of inventory in one cluster, and stores what the watches
 /// report.
 pub(super) struct InventoryWatcher {
     cluster: WatchedCluster,
-    /// Publishes this cluster's inventory, and a header that says which kinds are fully listed.
-    writer: ClusterWriter<String, PackedObject, InventorySync>,
+    store: InventoryStore,
     /// The kinds that the planners want.
     subscriptions: Subscriptions,
     /// The kinds that this cluster's own objects call for, whatever the planners want.
     implied_kinds: InventoryKinds,
     /// Where the cluster's room, or free capacity, goes to be stored.
     rooms: PendingRooms,
-    /// No watch has reported anything since the room was last counted.
+    /// Nothing has changed since the room was last counted.
     is_room_current: bool,
     /// Where the watch on pods records why a pod is not running.
     pod_problems: PodProblems,
@@ -70,7 +70,7 @@ struct PublishedHeader {
 impl InventoryWatcher {
     pub fn new(
         cluster: WatchedCluster,
-        writer: ClusterWriter<String, PackedObject, InventorySync>,
+        store: InventoryStore,
         subscriptions: Subscriptions,
         rooms: PendingRooms,
         pod_problems: PodProblems,
@@ -80,7 +80,7 @@ impl InventoryWatcher {
         let last_contact = *contact_updates.borrow();
         Self {
             cluster,
-            writer,
+            store,
             subscriptions,
             implied_kinds: InventoryKinds::new(),
             rooms,
@@ -99,18 +99,25 @@ impl InventoryWatcher {
     /// Never returns. The first watches start when the cluster first answers a probe.
     pub async fn run(mut self) {
         let mut growth = self.subscriptions.watch_growth();
+        let estimator = self.store.registration.estimator.clone();
         loop {
             let permit_expires = self.list_permit.as_ref().map(|permit| permit.expires);
             tokio::select! {
-                Ok(()) = self.contact_updates.changed() => self.on_contact(),
-                Ok(()) = growth.changed(), if !self.watches.is_empty() => self.sync_watches(),
+                Ok(()) = self.contact_updates.changed() => {
+                    self.on_contact(&mut estimator.lock().await.state);
+                }
+                Ok(()) = growth.changed(), if !self.watches.is_empty() => {
+                    self.sync_watches(&mut estimator.lock().await.state);
+                }
                 () = wait_until(permit_expires) => self.list_permit = None,
-                Some((kind, event)) = self.watches.next() => self.on_watch_event(kind, event),
+                Some((kind, event)) = self.watches.next() => {
+                    self.on_watch_event(&mut estimator.lock().await.state, kind, event);
+                }
             }
         }
     }
 
-    fn on_contact(&mut self) {
+    fn on_contact(&mut self, state: &mut ClusterState) {
         let contact = *self.contact_updates.borrow();
         // After an outage a watch may be dead without knowing it, so all are started again.
         if contact.outages != self.last_contact.outages {
@@ -118,71 +125,95 @@ impl InventoryWatcher {
             self.header.synced_kinds.clear();
         }
         self.last_contact = contact;
-        self.sync_watches();
+        self.sync_watches(state);
     }
 
-    fn on_watch_event(&mut self, kind: InventoryKind, event: WatchEvent<InventoryItem>) {
-        self.is_room_current = false;
+    fn on_watch_event(
+        &mut self,
+        state: &mut ClusterState,
+        kind: InventoryKind,
+        event: WatchEvent<InventoryItem>,
+    ) {
         // What such a quota covers depends on the cluster's default PriorityClass.
         if kind == InventoryKind::Quotas && has_quota_scoped_by_priority(&event) {
             self.implied_kinds |= InventoryKind::PriorityClasses;
         }
 
         match event {
-            WatchEvent::Changed(item) => self.on_changed(item),
+            WatchEvent::Changed(item) => self.on_changed(state, item),
             WatchEvent::Gone(item) => {
                 self.pod_problems.set(&item.key, None);
-                self.writer.set(item.key, None);
+                if self.store.set(state, item.key, None) {
+                    self.on_inventory_changed();
+                }
             }
             WatchEvent::Listed(items) => {
-                self.on_listed(kind, items);
-                self.sync_watches();
+                self.on_listed(state, kind, items);
+                self.sync_watches(state);
             }
             WatchEvent::Current => {
                 self.header.synced_kinds |= kind | published_kind(kind);
-                self.sync_watches();
+                self.sync_watches(state);
             }
             WatchEvent::Lost(_) => {
                 self.header.synced_kinds -= kind | published_kind(kind);
-                self.sync_watches();
+                self.sync_watches(state);
             }
         }
     }
 
-    fn on_changed(&mut self, item: InventoryItem) {
-        // If the object can no longer be read, its last readable version stays published.
+    fn on_changed(&mut self, state: &mut ClusterState, item: InventoryItem) {
+        // If the object can no longer be read, its last readable version stays.
         let Some(object) = item.object else {
             return;
         };
         self.pod_problems.set(&item.key, item.pod_problem);
-        self.writer.set(item.key, Some(object));
+        if self.store.set(state, item.key, Some(object)) {
+            self.on_inventory_changed();
+        }
 
         let mut implied_kinds = self.implied_kinds.iter();
         if implied_kinds.any(|kind| !self.watches.contains_key(&kind)) {
-            self.sync_watches();
+            self.sync_watches(state);
         }
     }
 
-    fn on_listed(&self, kind: InventoryKind, items: Vec<InventoryItem>) {
+    fn on_listed(
+        &mut self,
+        state: &mut ClusterState,
+        kind: InventoryKind,
+        items: Vec<InventoryItem>,
+    ) {
         if kind == InventoryKind::Pods {
             self.pod_problems.clear();
         }
-        let mut entries = Vec::with_capacity(items.len());
+        let mut objects = Vec::with_capacity(items.len());
         for item in items {
             self.pod_problems.set(&item.key, item.pod_problem);
-            if let Some(object) = item.object {
-                entries.push((item.key, object));
-            }
+            objects.extend(item.object);
         }
-        self.writer.replace(
-            |key| published_kind(kind).has_key(key),
-            entries.into_iter().collect(),
-        );
+        if self
+            .store
+            .replace_kind(state, published_kind(kind), objects)
+        {
+            self.on_inventory_changed();
+        }
+    }
+
+    /// Tells the planners, within a second, that room may have changed.
+    fn on_inventory_changed(&mut self) {
+        self.is_room_current = false;
+        self.header.revision += 1;
+        if let Some(published) = &mut self.published {
+            published.header.revision = self.header.revision;
+            let header = published.header.clone();
+            self.store.summary.renew_header(header, published.confirmed);
+        }
     }
 
     /// Starts and stops watches to match the wanted kinds, and then brings the published header and
     /// the cluster's room up to date.
-    fn sync_watches(&mut self) {
+    fn sync_watches(&mut self, state: &mut ClusterState) {
         let wanted = self.subscriptions.wanted_in(&self.cluster.name) | self.implied_kinds;
         let mut to_watch = wanted;
         // The watch for images reports whole nodes, so it takes the place of the watch on nodes.
@@ -199,18 +230,15 @@ impl InventoryWatcher {
         }
 
         self.header.synced_kinds &= wanted;
+        state.set_inventory_state(InventoryState::Synced(self.header.synced_kinds));
         let is_complete = self.header.synced_kinds == wanted;
         if is_complete {
             self.list_permit = None;
         }
         self.publish_header(is_complete);
-        self.count_room();
-
-        // This must follow the header. While a header names a kind as listed, readers take the
-        // disappearance of its objects for their deletion.
+        self.count_room(state);
         for kind in stopped - wanted {
-            self.writer
-                .replace(|key| kind.has_key(key), BTreeMap::new());
+            self.store.replace_kind(state, kind, Vec::new());
         }
     }
 
@@ -218,15 +246,16 @@ impl InventoryWatcher {
     /// waits a while for `is_complete`, which says that all the wanted kinds are listed.
     fn publish_header(&mut self, is_complete: bool) {
         let confirmed = self.last_contact.time;
+        let summary = &self.store.summary;
         match &self.published {
             None if !is_complete && self.started.elapsed() <= MAX_FIRST_HEADER_DELAY => return,
             Some(published) if published.header == self.header => {
                 if published.confirmed == confirmed {
                     return;
                 }
-                self.writer.renew_header(self.header.clone(), confirmed);
+                summary.renew_header(self.header.clone(), confirmed);
             }
-            _ => self.writer.set_header_as_of(self.header.clone(), confirmed),
+            _ => summary.set_header_as_of(self.header.clone(), confirmed),
         }
         self.published = Some(PublishedHeader {
             header: self.header.clone(),
@@ -237,14 +266,13 @@ impl InventoryWatcher {
     /// Adds up the cluster's nodes and pods, if any may have changed. This is not called for a
     /// change to a single node or pod. Such a change is counted at the next health probe, which
     /// bounds how often the count runs.
-    fn count_room(&mut self) {
+    fn count_room(&mut self, state: &ClusterState) {
         let needed = InventoryKind::Nodes | InventoryKind::Pods;
         if self.is_room_current || !self.header.synced_kinds.is_superset(needed) {
             return;
         }
-        let mut count = RoomCount::default();
-        self.writer.for_each(|object| count.add(object));
-        self.rooms.set(self.cluster.name.clone(), count.total());
+        let room = state.inventory().total_room();
+        self.rooms.set(self.cluster.name.clone(), room);
         self.is_room_current = true;
     }
 }
@@ -280,8 +308,6 @@ fn start_watch(cluster: &WatchedCluster, kind: InventoryKind) -> WatchStream<Inv
     }
     let api_kind = kind.api_kind();
     let group_kind = GroupKind::new(api_kind.group, api_kind.kind);
-    let name = cluster.name.clone();
-    cluster.watch(group_kind, scope, move |decoded| {
-        InventoryItem::read(&name, kind, decoded)
-    })
+    let reader = Arc::new(ItemReader::new(cluster.name.clone(), kind));
+    cluster.watch(group_kind, scope, move |decoded| reader.read(decoded))
 }

@@ -115,8 +115,9 @@ impl Forecaster {
             change.apply_to(&mut fleet)?;
             let mut attempt = Attempt {
                 totals: Totals::new(change.focus(), &fleet, is_frozen, max_listed),
-                run: DryRun::new(fleet, needs),
+                run: DryRun::new(fleet, needs, self.runner.ask_within(SNAPSHOT_TIMEOUT)),
             };
+            attempt.run.count_pods_if_frozen = Some(is_frozen);
             for ids in affected.ids.chunks(CHUNK_SIZE) {
                 let chunk = self.load(ids, affected).await?;
                 for (id, reason) in chunk.unreadable {

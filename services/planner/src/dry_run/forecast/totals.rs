@@ -137,7 +137,7 @@ impl Totals {
         let current = CurrentState {
             target: previous,
             assignments: &input.assignments,
-            workloads: &placed.workloads,
+            unmanaged_pods: &placed.unmanaged_pods,
             write_holds: WriteHolds {
                 frozen: self.is_frozen,
                 suspended: input.assignments.suspended,
@@ -145,7 +145,7 @@ impl Totals {
             },
         };
         let forecast = if let Focus::Loss(lost) = &self.focus {
-            let mut forecast = current.after_loss(fleet, planned, lost);
+            let mut forecast = current.after_loss(planned, lost);
             let removed = forecast.now.replicas_moved_by(&forecast.then);
             self.impact.add(removed);
             // The fleet's total counts targets, but a blocked move keeps more replicas running.
@@ -160,7 +160,7 @@ impl Totals {
         } else {
             // This compares targets, because a move that is under way is not this change's doing.
             self.impact.add(previous.replicas_moved_by(&planned));
-            let forecast = current.after_change(fleet, planned);
+            let forecast = current.after_change(planned);
             if let Focus::Cluster(name) = &self.focus {
                 is_affected |=
                     forecast.now.clusters.contains(name) && !forecast.then.clusters.contains(name);

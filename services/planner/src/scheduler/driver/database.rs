@@ -1,20 +1,15 @@
-//! Carries out the scheduler's requests to the database, on Postgres.
+//! Carries out the scheduler's requests to Postgres, and those to the cluster-watchers that need it.
 //!
 //! Applications are divided into *shards*, and a planner replica plans those whose shards it holds
 //! a lease on. A cluster's *ledger* is the stored, versioned list of the room (space for pods) that
 //! applications have claimed there.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    panic::AssertUnwindSafe,
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use skerry_kinds::manifest::Manifest;
 use skerry_model::{
-    AppId, ClusterName, RevisionNumber,
+    AppId, RevisionNumber,
     names::shard::Shards,
     plan::planning_failure::PlanningFailure,
     spec::{
@@ -27,14 +22,19 @@ use skerry_runtime::ServiceError;
 use skerry_store::{
     Error, Keyring, Store, Tx,
     leases::Leases,
-    planner::{planning_inputs::PlanningInput, removals::Removals, reservations::Versions},
+    planner::{
+        planning_inputs::PlanningInput,
+        removals::Removals,
+        reservations::{ReservationsByApplication, Summaries, Versions},
+    },
 };
 
 use crate::{
     contents::ManifestLoader,
+    estimators::{ESTIMATE_TIMEOUT, Estimators},
     gc,
     scheduler::{
-        Commit, FleetRefresh, ListedApplication, Request, RequestError, Response,
+        Commit, CommitOutcome, FleetRefresh, ListedApplication, Request, RequestError, Response,
         StoredApplication, StoredApplications, failures::panic_message,
     },
 };
@@ -45,6 +45,7 @@ pub(super) struct Database<'a> {
     /// A write is fenced with these, so it fails once another replica has taken its shard.
     pub leases: &'a Leases,
     pub keyring: &'a Keyring,
+    pub estimators: &'a Estimators,
 }
 
 impl Database<'_> {
@@ -82,11 +83,22 @@ impl Database<'_> {
                 applications,
                 ledger_versions,
             } => {
-                let (manifests, refresh) = tokio::join!(
+                let (manifests, reservations, refresh) = tokio::join!(
                     self.load_manifests(&applications),
+                    self.load_reservations(&applications),
                     self.refresh_fleet(&ledger_versions)
                 );
-                Response::Manifests { manifests, refresh }
+                Response::Manifests {
+                    manifests,
+                    reservations: classify(reservations),
+                    refresh,
+                }
+            }
+            Request::Estimate(questions) => {
+                let answers = self
+                    .estimators
+                    .estimate(store, &questions, ESTIMATE_TIMEOUT);
+                Response::Estimates(classify(answers.await))
             }
             Request::LoadKindRules(names) => {
                 Response::KindRules(classify(store.kind_rules(names).await))
@@ -128,13 +140,14 @@ impl Database<'_> {
 
     async fn delete_expired_records(&self) -> Result<(), Error> {
         self.store.forget_removals().await?;
+        self.store.forget_cluster_lists().await?;
         self.store.forget_failover_clocks().await
     }
 
     async fn refresh_fleet(&self, versions: &Versions) -> FleetRefresh {
         let distances_key = SettingValue::DISTANCES_KEY.to_owned();
         let (ledgers, distances, controls) = tokio::join!(
-            self.store.ledgers(versions),
+            self.store.ledger_summaries(versions),
             self.store.get::<Setting>(&distances_key),
             self.store.controls()
         );
@@ -171,6 +184,17 @@ impl Database<'_> {
             .collect())
     }
 
+    async fn load_reservations(
+        &self,
+        applications: &[Arc<StoredApplication>],
+    ) -> Result<ReservationsByApplication, Error> {
+        let placed = applications
+            .iter()
+            .filter(|stored| stored.placement.is_some());
+        let ids: Vec<&AppId> = placed.map(|stored| stored.id()).collect();
+        self.store.reservations_of(&ids).await
+    }
+
     async fn load_earlier_manifests(
         &self,
         stored: &StoredApplication,
@@ -189,24 +213,35 @@ impl Database<'_> {
         Ok(by_revision)
     }
 
-    /// Returns the clusters in which another replica has claimed room meanwhile. If there are any,
-    /// nothing is stored.
-    async fn commit(&self, commit: &Commit) -> Result<BTreeSet<ClusterName>, Error> {
+    /// The ledgers are locked last, since other replicas may be waiting for them.
+    async fn commit(&self, commit: &Commit) -> Result<CommitOutcome, Error> {
         let mut tx = self.store.begin().await?;
         tx.fence(self.leases, commit.shards).await?;
-        if !commit.claims.is_empty() {
-            let conflicts = tx.claim(&commit.claims, &commit.ledger_versions).await?;
-            if !conflicts.is_empty() {
-                return Ok(conflicts);
-            }
-        }
         if !commit.recovered.is_empty() {
             let ids: Vec<&AppId> = commit.recovered.iter().collect();
             tx.delete_planning_failures(&ids).await?;
         }
         self.write_placements(&mut tx, commit).await?;
+
+        let claims = &commit.claims;
+        let mut ledgers = Summaries::new();
+        if !claims.by_cluster.is_empty() {
+            let locked = tx.lock_ledgers(claims.by_cluster.keys()).await?;
+            let holds = claims.holds(&locked.summaries, locked.next_stamp);
+            let results = self.estimators.hold(&holds).await;
+            let refused = claims.refused(&locked.summaries, &results);
+            if !refused.is_empty() {
+                return Ok(CommitOutcome::Refused(refused));
+            }
+            ledgers = tx.claim(&claims.rows(), locked).await?;
+        }
+        // Deleting an application deletes its reservations, which must have been counted out first.
+        if !commit.deleted.is_empty() {
+            let ids: Vec<&AppId> = commit.deleted.iter().collect();
+            tx.forget_applications(&ids).await?;
+        }
         tx.commit().await?;
-        Ok(BTreeSet::new())
+        Ok(CommitOutcome::Stored(ledgers))
     }
 
     async fn write_placements(&self, tx: &mut Tx, commit: &Commit) -> Result<(), Error> {
@@ -219,7 +254,7 @@ impl Database<'_> {
                 .iter()
                 .map(|decision| (&*decision.placement, &*decision.explanation))
                 .collect();
-            tx.add_decisions(&decisions).await?;
+            tx.add_decisions(&decisions, &commit.cluster_names).await?;
         }
         if !commit.placements.is_empty() {
             let placements: Vec<_> = commit.placements.iter().map(Arc::as_ref).collect();
@@ -232,10 +267,6 @@ impl Database<'_> {
                 removals.insert(key, *serial);
             }
             tx.add_removals(&removals).await?;
-        }
-        if !commit.deleted.is_empty() {
-            let ids: Vec<&AppId> = commit.deleted.iter().collect();
-            tx.forget_applications(&ids).await?;
         }
         Ok(())
     }

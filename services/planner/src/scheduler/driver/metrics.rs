@@ -15,6 +15,7 @@ pub(crate) struct SchedulerMetrics {
     decisions: IntCounterVec,
     hook_runs: IntCounterVec,
     placings: IntCounter,
+    refused_claims: IntCounter,
     planning_failures: IntCounter,
     gauges: Gauges<3>,
 }
@@ -36,6 +37,10 @@ impl SchedulerMetrics {
             placings: metrics::counter(
                 "skerry_placings_total",
                 "Times that an application was placed, whatever came of it.",
+            ),
+            refused_claims: metrics::counter(
+                "skerry_refused_claims_total",
+                "Times that an application was placed again: its room had just been taken, or could not be checked.",
             ),
             planning_failures: metrics::counter(
                 "skerry_planning_failures_total",
@@ -79,6 +84,7 @@ impl MetricsRecorder {
             Metric::BatchStarted => self.batch_timer = Some(Box::new(lease.start_work_timer())),
             Metric::BatchEnded => self.batch_timer = None,
             Metric::Placed => metrics.placings.inc(),
+            Metric::ClaimRefused => metrics.refused_claims.inc(),
             Metric::PlanningFailed => metrics.planning_failures.inc(),
             Metric::DecisionStored(cause) => {
                 let labels = [cause.name()];

@@ -37,7 +37,10 @@ use skerry_runtime::{
     Component, Now, Peers, ServiceError, ShardLease,
     watch::{self, FeedStream, InventoryStream, StreamHandle},
 };
-use skerry_store::{Keyring, feed::Feed};
+use skerry_store::{
+    Keyring,
+    feed::{Feed, KeysOf},
+};
 use snapshot_client::SnapshotCall;
 pub(crate) use snapshot_client::SnapshotClient;
 use tokio::{
@@ -47,17 +50,21 @@ use tokio::{
 };
 
 use super::{Action, Event, Request, Response, Scheduler, SnapshotId, WaitsFor};
+use crate::estimators::Estimators;
 
 /// How long a cluster-watcher has to take a request to list some clusters first.
 const PRIORITIZE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The scheduler acts on other placements only once a second, so it is not told much more often.
+const PLACEMENTS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What the scheduler needs from the rest of the planner. Its store comes with its lease.
 #[derive(Clone)]
 pub(crate) struct SchedulerContext {
     pub keyring: Keyring,
     pub peers: Peers,
-    pub applications: Feed<Application>,
-    pub placements: Feed<Placement>,
+    pub estimators: Estimators,
+    pub applications: Feed<KeysOf<Application>>,
     pub settings: Feed<Setting>,
     /// The channel on which API calls ask for a copy of the fleet.
     pub snapshots: SnapshotClient,
@@ -76,13 +83,7 @@ pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<
     );
     let head = Some(store.head::<Setting>().await?);
     let mut settings = pin!(context.settings.with_store(store).watch_with_retries(head));
-    let head = Some(store.head::<Placement>().await?);
-    let mut placements = pin!(
-        context
-            .placements
-            .with_store(store)
-            .watch_with_retries(head)
-    );
+    let mut placements = pin!(store.signal_changes::<Placement>(PLACEMENTS_INTERVAL));
     let mut snapshot_calls = context.snapshots.receiver.clone().lock_owned().await;
 
     let mut driver = Driver::new(context, lease);
@@ -98,12 +99,7 @@ pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<
                 position: batch.position,
                 keys: batch.changes.into_iter().map(|(key, _)| key).collect(),
             },
-            Some(batch) = placements.next() => {
-                if batch.changes.is_empty() {
-                    continue;
-                }
-                Event::PlacementsChanged
-            }
+            Some(()) = placements.next() => Event::PlacementsChanged,
             kept = driver.lease.changed() => Event::ShardsChanged {
                 shards: driver.lease.shards,
                 kept,
@@ -128,6 +124,7 @@ struct Driver {
     lease: ShardLease,
     keyring: Keyring,
     peers: Peers,
+    estimators: Estimators,
     fleet: FleetStreams,
     progress: FeedStream<AppId, ProgressByCluster>,
     metrics: MetricsRecorder,
@@ -148,6 +145,7 @@ impl Driver {
             lease,
             keyring: context.keyring,
             peers: context.peers,
+            estimators: context.estimators,
             snapshot_replies: BTreeMap::new(),
             snapshots_requested: 0,
         }
@@ -173,11 +171,13 @@ impl Driver {
     /// Hands the scheduler one event, and carries out the resulting actions. An `Action::Request`
     /// is not carried out, but returned.
     fn dispatch(&mut self, event: Event) -> Option<Request> {
-        // A batch is decided after its last load. That is all computation, and would otherwise
-        // hold up the API calls that share this thread.
+        // A batch is decided after its last load, and after each round of estimates. That is all
+        // computation, and would otherwise hold up the API calls that share this thread.
         let may_decide = matches!(
             event,
-            Event::Response(Response::KindRules(_) | Response::EarlierManifests(_))
+            Event::Response(
+                Response::KindRules(_) | Response::EarlierManifests(_) | Response::Estimates(_)
+            )
         );
         let actions = if may_decide {
             block_in_place(|| self.scheduler.handle(event, Now::read()))
@@ -230,6 +230,7 @@ impl Driver {
                     store: &self.lease.store,
                     leases: &self.lease.leases,
                     keyring: &self.keyring,
+                    estimators: &self.estimators,
                 };
                 database.execute(request).boxed().await
             }

@@ -29,7 +29,9 @@ fn fleet() -> Fleet {
     let mut fleet = Fleet::default();
     for (name, env) in [("a", "prod"), ("b", "prod"), ("x", "test")] {
         let mut snapshot = ClusterSnapshot::new(cluster(name, json!({"env": env})));
-        snapshot.inventory_state = InventoryState::Synced(InventoryKind::ALWAYS.into());
+        snapshot
+            .state
+            .set_inventory_state(InventoryState::Synced(InventoryKind::ALWAYS.into()));
         fleet
             .snapshots
             .insert(name.parse().unwrap(), snapshot.into());
@@ -170,14 +172,17 @@ fn a_cluster_that_joins_or_leaves_requeues_only_those_that_may_use_it() {
 
 #[test]
 fn new_room_requeues_only_those_that_lack_it_and_may_use_it() {
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}});
+    let room_in = |name: &str| FleetChanges {
+        room_changed: [name.parse().unwrap()].into(),
+        ..FleetChanges::default()
+    };
     let lacking = AppState {
         lacks_room: true,
         ..app()
     };
-    assert_eq!(requeue(&object_added("b", node.clone()), &app()), None);
-    assert_eq!(requeue(&object_added("b", node.clone()), &lacking), RESYNC);
-    assert_eq!(requeue(&object_added("x", node), &lacking), None);
+    assert_eq!(requeue(&room_in("b"), &app()), None);
+    assert_eq!(requeue(&room_in("b"), &lacking), RESYNC);
+    assert_eq!(requeue(&room_in("x"), &lacking), None);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! An in-memory database that answers the scheduler's requests, and fails as a test arranges.
+//! An in-memory database and cluster-watcher that answer the scheduler's requests, and fail as a
+//! test arranges.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,11 +7,15 @@ use std::{
 };
 
 use jiff::SignedDuration;
+use skerry_api::convert::estimate::HoldResults;
+use skerry_estimate::{Answer, ClusterEstimator, InventoryState, Question};
 use skerry_model::{
-    AppId, ClusterName,
+    AppId, ClusterName, ObjectKey,
     feed::Cursor,
+    inventory::InventoryKinds,
     plan::{
         failover_clock::{FailoverClock, Outage},
+        ledger::Ledger,
         planning_failure::PlanningFailure,
     },
     spec::{controls::Controls, distances::Distances},
@@ -19,15 +24,15 @@ use skerry_store::{
     Error,
     planner::{
         planning_inputs::UnreadableInput,
-        reservations::{Ledger, Versions},
+        reservations::{ReservationsByApplication, Summaries, Versions},
         settings::StoredKindRules,
     },
 };
 
-use super::harness::{SYNCED, deployment};
+use super::harness::{SYNCED, deployment, node};
 use crate::scheduler::{
-    Commit, ErrorKind, FleetRefresh, ListedApplication, Request, RequestError, Response,
-    StoredApplication, StoredApplications,
+    Commit, CommitOutcome, ErrorKind, FleetRefresh, ListedApplication, Request, RequestError,
+    Response, StoredApplication, StoredApplications,
 };
 
 /// What the scheduler has stored, and the errors that a test has arranged.
@@ -35,8 +40,11 @@ use crate::scheduler::{
 pub struct Database {
     pub applications: BTreeMap<AppId, StoredApplication>,
     pub failures: BTreeMap<AppId, PlanningFailure>,
-    /// Only the versions of ledgers are kept, and not their reservations.
-    pub ledger_versions: Versions,
+    pub ledgers: BTreeMap<ClusterName, Ledger>,
+    /// The clusters for which the cluster-watcher answers nothing.
+    pub unanswered: BTreeSet<ClusterName>,
+    /// How many requests to estimate there have been.
+    pub rounds: usize,
     clocks: BTreeMap<ClusterName, FailoverClock>,
     /// Every request fails.
     pub is_down: bool,
@@ -46,9 +54,9 @@ pub struct Database {
     pub unreadable: BTreeSet<AppId>,
     /// A commit with a placement of one of these fails.
     pub unstorable: BTreeSet<AppId>,
-    /// Another replica claims room in these clusters just before the next commit.
-    pub competing_claims: Vec<ClusterName>,
-    pub conflicts: usize,
+    /// Just before the next commit, another replica claims so many pods in these clusters.
+    pub competing_claims: Vec<(ClusterName, u32)>,
+    pub refusals: usize,
 }
 
 impl Database {
@@ -84,8 +92,14 @@ impl Database {
                 let manifests = ids.map(|id| (id.clone(), Ok(vec![deployment(id)])));
                 Response::Manifests {
                     manifests: Ok(manifests.collect()),
+                    reservations: self.if_up(Self::reservations),
                     refresh: self.refresh(&ledger_versions),
                 }
+            }
+            Request::Estimate(questions) => {
+                self.rounds += 1;
+                let answers = questions.iter().map(|question| self.estimate(question));
+                Response::Estimates(Ok(answers.collect()))
             }
             Request::LoadKindRules(_) => Response::KindRules(Ok(StoredKindRules::default())),
             Request::LoadEarlierManifests(_) => Response::EarlierManifests(Ok(BTreeMap::new())),
@@ -130,19 +144,70 @@ impl Database {
         self.clocks.values().cloned().collect()
     }
 
-    fn refresh(&mut self, known: &Versions) -> FleetRefresh {
-        let mut ledgers = BTreeMap::new();
-        for (cluster, known_version) in known {
-            let version = self.ledger_versions.get(cluster).copied().unwrap_or(0);
-            if version != *known_version {
-                let reservations = BTreeMap::new();
-                let ledger = Ledger {
-                    version,
-                    reservations,
-                };
-                ledgers.insert(cluster.clone(), ledger);
+    fn reservations(&mut self) -> ReservationsByApplication {
+        let mut found = ReservationsByApplication::new();
+        for (cluster, ledger) in &self.ledgers {
+            for (id, reservation) in &ledger.reservations {
+                found
+                    .entry(id.clone())
+                    .or_default()
+                    .insert(cluster.clone(), reservation.clone());
             }
         }
+        found
+    }
+
+    fn summaries<'a>(&mut self, clusters: impl Iterator<Item = &'a ClusterName>) -> Summaries {
+        let mut summaries = Summaries::new();
+        for cluster in clusters {
+            let ledger = self.ledgers.entry(cluster.clone()).or_default();
+            summaries.insert(cluster.clone(), ledger.summary());
+        }
+        summaries
+    }
+
+    /// A cluster-watcher's view of a cluster, with its ledger as it is now.
+    fn estimator(&self, cluster: &ClusterName) -> Option<ClusterEstimator> {
+        if self.unanswered.contains(cluster) {
+            return None;
+        }
+        let mut estimator = ClusterEstimator::new(cluster.clone());
+        estimator
+            .state
+            .set_inventory_state(InventoryState::Synced(InventoryKinds::all()));
+        estimator.state.inventory_mut().insert(node());
+        let ledger = self.ledgers.get(cluster).cloned().unwrap_or_default();
+        let version = ledger.version;
+        estimator.load_ledger(ledger, version);
+        Some(estimator)
+    }
+
+    fn estimate(&self, question: &Question) -> Answer {
+        match self.estimator(&question.cluster) {
+            Some(mut estimator) => estimator.answer(question, &question.subject.prepare()),
+            None => Answer::Unavailable,
+        }
+    }
+
+    fn add_competing_claims(&mut self, commit: &Commit) {
+        for (cluster, replicas) in std::mem::take(&mut self.competing_claims) {
+            let mut reservation = commit.claims.by_cluster[&cluster][0]
+                .reservation
+                .clone()
+                .unwrap();
+            reservation[0].key = ObjectKey::new("apps", "Deployment", "rival", "rival");
+            reservation[0].replicas = replicas;
+            let ledger = self.ledgers.entry(cluster).or_default();
+            ledger.version = ledger.version.next(0);
+            ledger
+                .reservations
+                .insert("rival/rival".parse().unwrap(), reservation);
+        }
+    }
+
+    fn refresh(&mut self, known: &Versions) -> FleetRefresh {
+        let mut ledgers = self.summaries(known.keys());
+        ledgers.retain(|cluster, ledger| ledger.version.number != known[cluster]);
         FleetRefresh {
             controls: self.if_up(|_| Controls::default()),
             distances: self.if_up(|_| Distances::default()),
@@ -170,19 +235,20 @@ impl Database {
         loaded
     }
 
-    fn commit(&mut self, commit: Commit) -> Result<BTreeSet<ClusterName>, RequestError> {
-        for cluster in self.competing_claims.drain(..) {
-            *self.ledger_versions.entry(cluster).or_default() += 1;
-        }
-        let mut conflicts = BTreeSet::new();
-        for (cluster, planned) in &commit.ledger_versions {
-            if self.ledger_versions.get(cluster).unwrap_or(&0) != planned {
-                conflicts.insert(cluster.clone());
+    fn commit(&mut self, commit: Commit) -> Result<CommitOutcome, RequestError> {
+        self.add_competing_claims(&commit);
+        let claims = &commit.claims;
+        let locked = self.summaries(claims.by_cluster.keys());
+        let mut results = HoldResults::new();
+        for hold in claims.holds(&locked, 0) {
+            if let Some(mut estimator) = self.estimator(&hold.cluster) {
+                results.insert(hold.cluster.clone(), estimator.hold(hold).unwrap());
             }
         }
-        if !conflicts.is_empty() {
-            self.conflicts += 1;
-            return Ok(conflicts);
+        let refused = claims.refused(&locked, &results);
+        if !refused.is_empty() {
+            self.refusals += refused.len();
+            return Ok(CommitOutcome::Refused(refused));
         }
         let mut placements = commit.placements.iter();
         if placements.any(|placement| self.unstorable.contains(&placement.application)) {
@@ -191,9 +257,14 @@ impl Database {
                 message: "the row is too large".into(),
             });
         }
-        for (cluster, planned) in commit.ledger_versions {
-            self.ledger_versions.insert(cluster, planned + 1);
+        for (cluster, claims) in &claims.by_cluster {
+            let ledger = self.ledgers.entry(cluster.clone()).or_default();
+            ledger.version = ledger.version.next(0);
+            for claim in claims {
+                ledger.set(claim.application.clone(), claim.reservation.clone());
+            }
         }
+        let summaries = self.summaries(claims.by_cluster.keys());
         for id in &commit.recovered {
             self.failures.remove(id);
         }
@@ -202,6 +273,6 @@ impl Database {
             stored.last_decision = placement.decision.number;
             stored.placement = Some(Arc::unwrap_or_clone(placement));
         }
-        Ok(BTreeSet::new())
+        Ok(CommitOutcome::Stored(summaries))
     }
 }

@@ -129,6 +129,12 @@ impl Harness {
         self.list_clusters();
     }
 
+    pub fn limit_applications(&mut self, name: &str, max: u32) {
+        let cluster = self.clusters.get_mut(&cluster_name(name)).unwrap();
+        cluster.spec.max_applications = Some(max);
+        self.list_clusters();
+    }
+
     /// Lists the clusters to the scheduler without this one.
     pub fn unlist_cluster(&mut self, name: &str) {
         self.reporting.remove(name);
@@ -219,8 +225,8 @@ pub fn deployment(id: &AppId) -> Manifest {
     accepted.manifests.remove(0)
 }
 
-/// A full listing of a cluster that serves Deployments and has one large node.
-fn inventory(cluster: &str) -> Event {
+/// The one node of each cluster, which takes 110 pods.
+pub fn node() -> InventoryObject {
     let node = json!({
         "apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"},
         "status": {
@@ -228,15 +234,17 @@ fn inventory(cluster: &str) -> Event {
             "conditions": [{"type": "Ready", "status": "True"}],
         },
     });
+    InventoryObject::read(node).unwrap().unwrap()
+}
+
+/// The summary of a cluster that serves Deployments.
+fn inventory(cluster: &str) -> Event {
     let apps = json!({
         "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": "apps/v1",
         "resources": [{"name": "deployments", "kind": "Deployment", "namespaced": true}],
     });
-    let mut changes = Vec::new();
-    for document in [node, apps] {
-        let object = InventoryObject::read(document).unwrap().unwrap();
-        changes.push((object.key(), Some(Arc::new(object))));
-    }
+    let apps = InventoryObject::read(apps).unwrap().unwrap();
+    let changes = vec![(apps.key(), Some(Arc::new(apps)))];
     Event::Inventory(ClusterDelta {
         cluster: cluster_name(cluster),
         epoch: 1,
@@ -246,6 +254,7 @@ fn inventory(cluster: &str) -> Event {
         stream_time: None,
         header: InventorySync {
             synced_kinds: InventoryKinds::all(),
+            revision: 0,
         },
         changes,
     })

@@ -19,7 +19,10 @@ fn a_new_application_is_placed_and_claims_its_room() {
     harness.apply("web");
     harness.run_for_seconds(1);
     assert_eq!(harness.target("web").unwrap(), "a,b,c");
-    assert_eq!(harness.database.ledger_versions[&cluster_name("a")], 1);
+    assert_eq!(
+        harness.database.ledgers[&cluster_name("a")].version.number,
+        1
+    );
     assert_eq!(harness.errors, []);
 }
 
@@ -82,14 +85,98 @@ fn a_batch_is_retried_with_backoff_while_the_database_is_down() {
 }
 
 #[test]
-fn a_placement_is_planned_again_after_a_ledger_conflict() {
+fn a_batch_asks_all_its_questions_in_one_round() {
     let mut harness = Harness::new();
-    harness.database.competing_claims.push(cluster_name("a"));
+    for name in ["api", "db", "web"] {
+        harness.apply(name);
+    }
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("db").unwrap(), "a,b,c");
+    assert_eq!(harness.database.rounds, 1);
+}
+
+#[test]
+fn a_rival_claim_that_leaves_enough_room_costs_a_placement_nothing() {
+    let mut harness = Harness::new();
+    harness
+        .database
+        .competing_claims
+        .push((cluster_name("a"), 109));
     harness.apply("web");
     harness.run_for_seconds(1);
-    assert_eq!(harness.database.conflicts, 1);
+    assert_eq!(harness.database.refusals, 0);
     assert_eq!(harness.target("web").unwrap(), "a,b,c");
-    assert_eq!(harness.database.ledger_versions[&cluster_name("a")], 2);
+    assert_eq!(
+        harness.database.ledgers[&cluster_name("a")].version.number,
+        2
+    );
+}
+
+#[test]
+fn a_placement_whose_room_has_been_taken_is_planned_again_and_spoils_no_other() {
+    let mut harness = Harness::new();
+    harness
+        .database
+        .competing_claims
+        .push((cluster_name("a"), 109));
+    harness.apply("api");
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.database.refusals, 1);
+    assert_eq!(harness.target("api").unwrap(), "a,b,c");
+    assert_eq!(harness.target("web").unwrap(), "b,c");
+}
+
+#[test]
+fn batches_shrink_when_most_of_one_is_refused_and_the_room_is_still_spent_once() {
+    let mut harness = Harness::new();
+    harness.run_for_seconds(1);
+    harness.database.is_down = true;
+    for i in 0..128 {
+        harness.apply(&format!("app-{i}"));
+    }
+    harness.database.is_down = false;
+    let rival = (cluster_name("a"), 100);
+    harness.database.competing_claims.push(rival);
+    harness.run_for_seconds(10);
+    assert!(harness.scheduler.batch_size < 128);
+    assert_eq!(
+        harness.database.ledgers[&cluster_name("a")]
+            .summary()
+            .replicas,
+        110
+    );
+}
+
+#[test]
+fn the_last_place_under_max_applications_is_taken_once() {
+    let mut harness = Harness::new();
+    harness.limit_applications("a", 1);
+    harness
+        .database
+        .competing_claims
+        .push((cluster_name("a"), 1));
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.database.refusals, 1);
+    assert_eq!(harness.target("web").unwrap(), "b,c");
+}
+
+#[test]
+fn a_cluster_that_gets_no_answer_is_waited_for_and_then_left_out() {
+    let mut harness = Harness::new();
+    harness.database.unanswered.insert(cluster_name("a"));
+    harness.run_for_seconds(15);
+    harness.apply("api");
+    harness.run_for_seconds(5);
+    assert_eq!(harness.target("api"), None);
+    harness.run_for_seconds(10);
+    assert_eq!(harness.target("api").unwrap(), "b,c");
+
+    harness.database.unanswered.clear();
+    harness.apply("web");
+    harness.run_for_seconds(1);
+    assert_eq!(harness.target("web").unwrap(), "a,b,c");
 }
 
 #[test]

@@ -1,0 +1,201 @@
+//! Holds one cluster's inventory and reservations, and keeps a snapshot of its nodes in step with
+//! both.
+//!
+//! The *inventory* is Skerry's cache of the cluster's objects. A *reservation* lists the replicas
+//! that one application has been given in the cluster. Reserved pods that do not run yet are
+//! *assumed* on the nodes, as in kube-scheduler, so that their room is not offered twice.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock, OnceLock},
+};
+
+use skerry_model::{
+    AppId, ClusterName, LabelSet,
+    inventory::{InventoryKind, InventoryKinds, InventoryObject, LivePod},
+    plan::workload::{Reservation, Workload},
+};
+
+use crate::{
+    cluster_view::{ClusterView, InventoryState},
+    inventory::Inventory,
+    node_snapshot::NodeSnapshot,
+};
+
+/// All that estimates read of one cluster. Clones share the inventory until one changes it.
+#[derive(Clone)]
+pub struct ClusterState {
+    name: ClusterName,
+    inventory_state: InventoryState,
+    inventory: Arc<Inventory>,
+    reservations: BTreeMap<AppId, Reservation>,
+    /// The nodes, with the reserved pods that do not exist yet assumed on them. It is built when it
+    /// is first needed, and dropped when it is out of date.
+    nodes: OnceLock<NodeSnapshot>,
+}
+
+impl ClusterState {
+    /// A cluster of which nothing has been read yet.
+    pub fn new(name: ClusterName) -> Self {
+        Self {
+            name,
+            inventory_state: InventoryState::Synced(InventoryKinds::new()),
+            inventory: Arc::default(),
+            reservations: BTreeMap::new(),
+            nodes: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub fn inventory_state(&self) -> &InventoryState {
+        &self.inventory_state
+    }
+
+    /// Estimates read some kinds only while they are synced, so a change drops the node snapshot.
+    pub fn set_inventory_state(&mut self, state: InventoryState) {
+        if self.inventory_state != state {
+            self.inventory_state = state;
+            self.nodes = OnceLock::new();
+        }
+    }
+
+    #[inline]
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    /// Gives access to change the inventory. The node snapshot must then be built again.
+    pub fn inventory_mut(&mut self) -> &mut Inventory {
+        self.nodes = OnceLock::new();
+        Arc::make_mut(&mut self.inventory)
+    }
+
+    /// Replaces all the objects of a kind. Returns whether that changed anything.
+    pub fn replace_kind(&mut self, kind: InventoryKind, objects: Vec<InventoryObject>) -> bool {
+        let has_changed = Arc::make_mut(&mut self.inventory).replace_kind(kind, objects);
+        if has_changed {
+            self.nodes = OnceLock::new();
+        }
+        has_changed
+    }
+
+    /// Adds or replaces the object with this identity, or removes it if given `None`. Returns
+    /// whether that changed anything.
+    ///
+    /// Pods come and go all the time, and most have nothing to do with any reservation. For such a
+    /// pod, the node snapshot is updated and not built again.
+    pub fn set_object(
+        &mut self,
+        identity: (InventoryKind, &str, &str),
+        object: Option<InventoryObject>,
+    ) -> bool {
+        let (kind, namespace, name) = identity;
+        let before = self.inventory.get(kind, namespace, name).cloned();
+        if before == object {
+            return false;
+        }
+        let nodes = self.nodes.take();
+        let inventory = Arc::make_mut(&mut self.inventory);
+        match object {
+            Some(object) => inventory.insert(object),
+            None => inventory.remove(identity),
+        }
+
+        let (Some(mut nodes), InventoryKind::Pods) = (nodes, kind) else {
+            return true;
+        };
+        let before = before.as_ref().and_then(InventoryObject::as_pod);
+        let after = self.inventory.get(kind, namespace, name);
+        let after = after.and_then(InventoryObject::as_pod);
+        let mut pods = before.into_iter().chain(after);
+        if !pods.any(|pod| self.is_reserved(pod)) && nodes.replace_unrelated_pod(before, after) {
+            self.nodes = nodes.into();
+        }
+        true
+    }
+
+    /// Whether a pod belongs to a workload of some reservation.
+    fn is_reserved(&self, pod: &LivePod) -> bool {
+        let mut workloads = self.reservations.values().flatten();
+        workloads.any(|workload| workload.owns(pod))
+    }
+
+    /// The room that each application has reserved in this cluster.
+    #[inline]
+    pub fn reservations(&self) -> &BTreeMap<AppId, Reservation> {
+        &self.reservations
+    }
+
+    /// Gives access to change the reservations. The node snapshot must then be built again.
+    pub fn reservations_mut(&mut self) -> &mut BTreeMap<AppId, Reservation> {
+        self.nodes = OnceLock::new();
+        &mut self.reservations
+    }
+
+    /// Replaces one application's reservation, or removes it if given `None`.
+    pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
+        let former = self.reservations.remove(application).unwrap_or_default();
+        if let Some(mut nodes) = self.nodes.take()
+            && self.can_release_in_place(&nodes, &former)
+        {
+            for workload in &former {
+                nodes.forget_pods(&workload.key);
+            }
+            if let Some(reservation) = &reservation {
+                nodes.assume_reservation(self.view(), reservation);
+            }
+            self.nodes = nodes.into();
+        }
+        if let Some(reservation) = reservation {
+            self.reservations.insert(application.clone(), reservation);
+        }
+    }
+
+    /// Whether a reservation's pods can be taken off the node snapshot without building it again.
+    ///
+    /// The pods cannot be taken off if other reserved pods are waiting for their room. Nor can they
+    /// if another application, in conflict with this one, has a workload of the same key, because
+    /// assumed pods are known only by that key.
+    fn can_release_in_place(&self, nodes: &NodeSnapshot, released: &Reservation) -> bool {
+        if released.is_empty() {
+            return true;
+        }
+        let is_also_reserved_by_another = |workload: &Workload| {
+            let mut others = self.reservations.values().flatten();
+            others.any(|other| other.key == workload.key)
+        };
+        !nodes.is_overbooked() && !released.iter().any(is_also_reserved_by_another)
+    }
+
+    /// The view has no labels. Reserved pods are assumed by the built-in profile, which reads none.
+    pub(crate) fn view(&self) -> ClusterView<'_> {
+        static NO_LABELS: LazyLock<LabelSet> = LazyLock::new(LabelSet::default);
+        ClusterView {
+            name: &self.name,
+            labels: &NO_LABELS,
+            inventory: &self.inventory,
+            inventory_state: &self.inventory_state,
+        }
+    }
+
+    /// The cluster's nodes, with every application's reserved pods assumed on them.
+    pub(crate) fn nodes(&self) -> &NodeSnapshot {
+        self.nodes
+            .get_or_init(|| self.with_reservations(NodeSnapshot::new(self.view())))
+    }
+
+    /// A copy in which to suppose other reservations. The node snapshot is built first, so that the
+    /// next copy need not build it again.
+    pub(crate) fn copy_with_nodes(&self) -> Self {
+        self.nodes();
+        self.clone()
+    }
+
+    /// Assumes every application's reserved pods on these nodes.
+    pub(crate) fn with_reservations(&self, mut nodes: NodeSnapshot) -> NodeSnapshot {
+        for reservation in self.reservations.values() {
+            nodes.assume_reservation(self.view(), reservation);
+        }
+        nodes
+    }
+}

@@ -1,0 +1,268 @@
+//! Carries out one decision's steps in one cluster. It changes nothing in the cluster's state.
+//!
+//! A *reservation* lists the replicas that an application has been given in the cluster. Reserved
+//! pods that do not run yet are *assumed* on the nodes, as in kube-scheduler, so that their *room*,
+//! or space, is not offered twice.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use skerry_model::{
+    ObjectKey, inventory::InventoryKind, kubernetes::selector::Labels, plan::workload::Workload,
+};
+
+use crate::{
+    cluster_state::ClusterState,
+    cluster_view::ClusterView,
+    fit::FitContext,
+    node_snapshot::NodeSnapshot,
+    score,
+    service_affinity::ServiceNodes,
+    step::{Count, PodCounts, Reply, Service, SharedRoom, Start, Step},
+    subject::PreparedSubject,
+};
+
+/// One application in one cluster, with what the steps so far have supposed.
+pub struct Session<'a> {
+    setting: Setting<'a>,
+    /// The cluster's nodes, with the pods that have been assumed for the application.
+    nodes: Cow<'a, NodeSnapshot>,
+}
+
+/// All of a session but its nodes.
+struct Setting<'a> {
+    state: &'a ClusterState,
+    subject: &'a PreparedSubject<'a>,
+    start: Start,
+    /// By workload, the labels that `serviceAffinity` requires of a node.
+    required_labels: BTreeMap<usize, Labels>,
+}
+
+/// The result of assuming some pods on a copy of the nodes.
+struct Trial {
+    nodes: NodeSnapshot,
+    /// How many replicas of each count fit.
+    fitted: Vec<u64>,
+}
+
+impl<'a> Session<'a> {
+    /// Brings the nodes to the state in which the application's previous decision left them.
+    pub fn new(state: &'a ClusterState, subject: &'a PreparedSubject<'a>, start: Start) -> Self {
+        let mut session = Self {
+            nodes: Cow::Borrowed(state.nodes()),
+            setting: Setting {
+                state,
+                subject,
+                start,
+                required_labels: BTreeMap::new(),
+            },
+        };
+        if !session.setting.start.previous.is_empty() {
+            session.give_surplus_room_to_reservations();
+            session.assume_previous_pods();
+        }
+        session
+    }
+
+    /// # Panics
+    ///
+    /// If the step names a workload that the subject does not have.
+    pub fn take(&mut self, step: &Step) -> Reply {
+        let setting = &self.setting;
+        match step {
+            Step::CountPods { workload } => Reply::Pods(setting.count_pods(*workload)),
+            Step::FindService { workload } => Reply::Service(setting.find_service(*workload)),
+            Step::FindServiceNodes { workload, service } => {
+                let context = setting.context(*workload);
+                Reply::ServiceNodes(ServiceNodes::find(&context, &self.nodes, service))
+            }
+            Step::RequireLabels { workload, labels } => {
+                let required = &mut self.setting.required_labels;
+                required.insert(*workload, labels.clone());
+                Reply::Done
+            }
+            Step::Estimate { workload, service } => {
+                let compute =
+                    || score::estimate(setting.context(*workload), &self.nodes, service.as_ref());
+                let own = setting.subject.workloads[*workload].workload;
+                let inventory = setting.state.inventory();
+                Reply::Estimate(match setting.subject.signature(*workload) {
+                    Some(signature) => signature.cached_or(own, inventory, &self.nodes, compute),
+                    None => compute(),
+                })
+            }
+            Step::Try(counts) => Reply::Fitted(self.try_counts(counts).fitted),
+            Step::ShareRoom { counts, wanted } => {
+                Reply::SharedRoom(self.share_room(counts, wanted))
+            }
+            Step::Assume(counts) => {
+                self.nodes = Cow::Owned(self.try_counts(counts).nodes);
+                Reply::Done
+            }
+        }
+    }
+
+    /// Whether all these replicas fit at once. In an elastic cluster, which has a node autoscaler,
+    /// they need only be within its quotas.
+    pub(crate) fn has_room_for(&self, counts: &[Count], is_elastic: bool) -> bool {
+        let trial = self.try_counts(counts);
+        counts.iter().zip(&trial.fitted).all(|(count, &fitted)| {
+            if fitted >= count.replicas {
+                return true;
+            }
+            let context = self.setting.context(count.workload);
+            is_elastic && context.room(&trial.nodes).elastic_replicas >= count.replicas
+        })
+    }
+
+    /// Pods that run above the previous target, as just after a scale-down, normally count as room
+    /// that their workload has. But if reserved pods do not fit in a cluster, they may be waiting
+    /// for that very room. So there the surplus pods are taken off, and the reserved pods go first.
+    fn give_surplus_room_to_reservations(&mut self) {
+        if !self.nodes.is_overbooked() {
+            return;
+        }
+        let Setting {
+            state,
+            subject,
+            start,
+            ..
+        } = &self.setting;
+        let mut without_surplus = None;
+        for (info, &previous) in subject.workloads.iter().zip(&start.previous) {
+            if state.inventory().count_running_pods(info.workload) > previous {
+                without_surplus
+                    .get_or_insert_with(|| NodeSnapshot::new(state.view()))
+                    .remove_surplus_pods(state.inventory(), info.workload, previous);
+            }
+        }
+        if let Some(nodes) = without_surplus {
+            self.nodes = Cow::Owned(state.with_reservations(nodes));
+        }
+    }
+
+    /// Forgets the pods that were assumed for the application's reservation. In their place it
+    /// assumes pods from the present manifests, in the counts of the previous decision.
+    fn assume_previous_pods(&mut self) {
+        let Setting {
+            state,
+            subject,
+            start,
+            ..
+        } = &self.setting;
+        // A workload is fitted without its own pods, so those pods matter only to the other
+        // workloads and to `serviceAffinity`. If neither applies, the pods are left alone, which
+        // saves cloning the nodes.
+        let own_pods_matter = subject.workloads.len() > 1 || subject.uses_service_affinity;
+        let is_current = |key: &ObjectKey| {
+            let mut workloads = subject.workloads.iter();
+            workloads.any(|info| info.workload.key == *key)
+        };
+        let reservation = state.reservations().get(subject.application);
+        let reserved: &[Workload] = reservation.map(Vec::as_slice).unwrap_or_default();
+        for Workload { key, .. } in reserved {
+            if self.nodes.has_assumed_pods(key) && (own_pods_matter || !is_current(key)) {
+                self.nodes.to_mut().forget_pods(key);
+            }
+        }
+        if !own_pods_matter {
+            return;
+        }
+        for (index, &previous) in start.previous.iter().enumerate() {
+            let workload = subject.workloads[index].workload;
+            // A Job or a Pod needs room only for as long as it has a reservation.
+            let needs_room = workload.class.has_count()
+                || reserved.iter().any(|other| other.key == workload.key);
+            if previous > 0 && needs_room {
+                let context = self.setting.context(index);
+                let count = previous.min(workload.replicas.into());
+                self.nodes.to_mut().assume_reserved_pods(&context, count);
+            }
+        }
+    }
+
+    /// Assumes these counts on a copy of the nodes.
+    ///
+    /// The replicas that are there already come first, and then one replica of each workload, so
+    /// that a large workload crowds out no other.
+    fn try_counts(&self, counts: &[Count]) -> Trial {
+        let mut nodes = NodeSnapshot::clone(&self.nodes);
+        let contexts: Vec<FitContext<'_>> = counts
+            .iter()
+            .map(|count| self.setting.context(count.workload))
+            .collect();
+
+        // The nodes have the previous counts on them, so a workload that shrinks is assumed anew.
+        let mut fitted = Vec::with_capacity(counts.len());
+        for (count, context) in counts.iter().zip(&contexts) {
+            let previous = self.setting.start.previous[count.workload];
+            if count.replicas < previous {
+                nodes.forget_pods(&context.workload().key);
+                nodes.assume_reserved_pods(context, count.replicas);
+            }
+            fitted.push(count.replicas.min(previous));
+        }
+        let mut grow = |index: usize, replicas: u64| {
+            if replicas > fitted[index] {
+                fitted[index] = fitted[index].max(nodes.assume_pods(&contexts[index], replicas));
+            }
+        };
+        for (index, count) in counts.iter().enumerate() {
+            if count.is_indivisible {
+                grow(index, count.replicas);
+            } else {
+                grow(index, count.replicas.min(1));
+            }
+        }
+        for (index, count) in counts.iter().enumerate() {
+            grow(index, count.replicas);
+        }
+        Trial { nodes, fitted }
+    }
+
+    fn share_room(&self, counts: &[Count], wanted: &[u64]) -> Vec<SharedRoom> {
+        let mut trial = self.try_counts(counts);
+        let mut shares = Vec::with_capacity(counts.len());
+        for (index, count) in counts.iter().enumerate() {
+            let context = self.setting.context(count.workload);
+            let fits = trial.nodes.assume_pods(&context, wanted[index]);
+            shares.push(SharedRoom {
+                replicas: fits.max(trial.fitted[index]),
+                elastic_replicas: context.room(&trial.nodes).elastic_replicas,
+            });
+        }
+        shares
+    }
+}
+
+impl Setting<'_> {
+    fn context(&self, workload: usize) -> FitContext<'_> {
+        let view = ClusterView {
+            labels: &self.start.labels,
+            ..self.state.view()
+        };
+        let mut context = FitContext::new(view, &self.subject.workloads[workload]);
+        context.service_affinity_labels = self.required_labels.get(&workload);
+        context
+    }
+
+    fn count_pods(&self, workload: usize) -> PodCounts {
+        let mut counts = PodCounts::default();
+        let workload = self.subject.workloads[workload].workload;
+        for pod in self.state.inventory().pods_of(workload) {
+            counts.live += u32::from(!pod.template.is_terminating());
+            counts.running += u32::from(pod.is_running());
+            counts.unschedulable_since.extend(pod.unschedulable_since());
+        }
+        counts
+    }
+
+    fn find_service(&self, workload: usize) -> Option<Service> {
+        let context = self.context(workload);
+        let services = context.selectors_of(InventoryKind::Services);
+        let (name, selector) = services.min_by_key(|(name, _)| *name)?;
+        Some(Service {
+            name: name.into(),
+            selector,
+        })
+    }
+}
