@@ -16,8 +16,9 @@ use crate::{
 const CLUSTERS: usize = 10_000;
 const APPLICATIONS_PER_CLUSTER: usize = 10;
 const MIB_PER_CLUSTER: f64 = 12.0 * 1024.0 / CLUSTERS as f64;
-/// Simulated members speak HTTP/1.1, so each watch is a connection. This process serves them all.
-const OPEN_FILES_PER_MEMBER: usize = 10;
+/// Simulated members speak HTTP/1.1, so each watch and each write in flight is a connection. This
+/// process serves them all.
+const OPEN_FILES_PER_MEMBER: usize = 14;
 
 pub fn run() {
     let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
