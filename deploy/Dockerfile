@@ -1,4 +1,6 @@
 # From the root of the repository: docker build -f deploy/Dockerfile -t skerry:0.1.0 .
+#
+# scripts/image builds the same image from a binary that you have, and pulls nothing: it supplies the stage `files`.
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
@@ -12,12 +14,17 @@ COPY migrations migrations
 COPY proto proto
 COPY services services
 COPY tests tests
-RUN cargo build --release --locked --package skerry
+COPY LICENSE LICENSE
+COPY scripts/image-files scripts/image-files
+RUN cargo build --release --locked --package skerry && scripts/image-files target/release/skerry /files
 
-FROM debian:trixie-slim
-# For members and OIDC issuers whose certificate authority is a public one.
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
-COPY --from=build /src/target/release/skerry /usr/local/bin/skerry
+FROM scratch AS files
+COPY --from=build /files /
+
+FROM scratch
+COPY --from=files / /
+LABEL org.opencontainers.image.title=skerry org.opencontainers.image.licenses=Apache-2.0
+ENV PATH=/usr/local/bin
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 65532:65532
 # The public API, the API between replicas, and metrics and probes.

@@ -17,36 +17,12 @@ name: skerry
 x-skerry: &skerry
   image: ${SKERRY_IMAGE:-skerry:0.1.0}
   pull_policy: never
-  # The shell supplies what only the container knows: its own name, and the password.
-  entrypoint:
-    - sh
-    - -ec
-    - |
-      password=$$(cat /run/secrets/postgres-password)
-      export SKERRY_DATABASE_URL="postgres://skerry:$$password@postgres/skerry"
-      exec skerry serve "$$@" --token-file=/run/secrets/token --allow-plaintext --drain-delay=0s \
-        --listen=0.0.0.0:7400 --internal-listen=0.0.0.0:7401 --metrics-listen=0.0.0.0:7402 \
-        --advertise="$$HOSTNAME:7401"
-    - skerry
   environment:
+    SKERRY_DATABASE_URL: postgres://skerry@postgres/skerry
     SKERRY_LOG: ${SKERRY_LOG:-warn,skerry=info}
   secrets: [postgres-password, token]
   depends_on:
     postgres: {condition: service_healthy}
-  healthcheck:
-    # The image has no HTTP client.
-    test:
-      - CMD
-      - bash
-      - -ec
-      - |
-        exec 3<>/dev/tcp/127.0.0.1/7402
-        printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
-        read -r _ status _ <&3
-        test "$$status" = 200
-    interval: 5s
-    timeout: 3s
-    start_period: 1m
   restart: unless-stopped
   stop_grace_period: 25s # Calls in flight get up to 20 s.
   read_only: true
@@ -56,22 +32,34 @@ x-skerry: &skerry
 services:
   cluster-watcher:
     <<: *skerry
-    command: [cluster-watcher, --key-file=/run/secrets/key]
+    command: >-
+      serve cluster-watcher --key-file=/run/secrets/key
+      --database-password-file=/run/secrets/postgres-password --token-file=/run/secrets/token
+      --allow-plaintext --listen=0.0.0.0:7400 --internal-listen=0.0.0.0:7401 --advertise=:7401 --metrics-listen=0.0.0.0:7402
     secrets: [postgres-password, token, key]
 
   planner:
     <<: *skerry
-    command: [planner, --key-file=/run/secrets/key]
+    command: >-
+      serve planner --key-file=/run/secrets/key
+      --database-password-file=/run/secrets/postgres-password --token-file=/run/secrets/token
+      --allow-plaintext --listen=0.0.0.0:7400 --internal-listen=0.0.0.0:7401 --advertise=:7401 --metrics-listen=0.0.0.0:7402
     secrets: [postgres-password, token, key]
 
   reconciler:
     <<: *skerry
-    command: [reconciler]
+    command: >-
+      serve reconciler
+      --database-password-file=/run/secrets/postgres-password --token-file=/run/secrets/token
+      --allow-plaintext --listen=0.0.0.0:7400 --internal-listen=0.0.0.0:7401 --advertise=:7401 --metrics-listen=0.0.0.0:7402
 
   # Any replica answers any call, so one publishes the API. That makes this the one service that cannot be scaled.
   status-aggregator:
     <<: *skerry
-    command: [status-aggregator]
+    command: >-
+      serve status-aggregator
+      --database-password-file=/run/secrets/postgres-password --token-file=/run/secrets/token
+      --allow-plaintext --listen=0.0.0.0:7400 --internal-listen=0.0.0.0:7401 --advertise=:7401 --metrics-listen=0.0.0.0:7402
     ports: ["127.0.0.1:${SKERRY_PORT:-7400}:7400"]
 
   postgres:

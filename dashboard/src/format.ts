@@ -28,3 +28,30 @@ export function word(constant: string): string {
   const words = constant.split("_").slice(1).join(" ");
   return words.slice(0, 1) + words.slice(1).toLowerCase();
 }
+
+/** Exactly, unlike `span`: "90s" is "1 min 30 s". */
+export function duration(text: string): string {
+  const seconds = parseFloat(text);
+  const parts = [
+    { amount: Math.floor(seconds / 3600), unit: "h" },
+    { amount: Math.floor(seconds / 60) % 60, unit: "min" },
+    { amount: seconds % 60, unit: "s" },
+  ];
+  const written = parts.filter(({ amount }) => amount > 0).map(({ amount, unit }) => `${amount} ${unit}`);
+  return written.join(" ") || "0 s";
+}
+
+/** Never 0% for something, nor 100% for less than all. */
+export function percent(part: number, whole: number): string {
+  if (part <= 0) return "0%";
+  return part >= whole ? "100%" : `${Math.min(Math.max(Math.round((100 * part) / whole), 1), 99)}%`;
+}
+
+/** Adds a full stop, unless the text has its own ending. */
+export const sentence = (text: string): string => (/[.?!]$/.test(text) ? text : `${text}.`);
+
+/** Names the first few. */
+export function list(names: string[], most = 5): string {
+  const shown = names.slice(0, most).join(", ");
+  return names.length > most ? `${shown} and ${number(names.length - most)} more` : shown;
+}

@@ -1,7 +1,7 @@
 // Where the reader is. All of it is in the URL's fragment, so that any view can be shared.
 
+import { returnFromProvider, signInWithToken } from "./api/sign-in";
 import { Cell } from "./cell";
-import { signIn } from "./session";
 
 export interface Place {
   segments: string[];
@@ -29,10 +29,12 @@ function read(): Place {
     // Out of the address bar, before anyone copies it.
     query.delete("token");
     history.replaceState(null, "", href(path, Object.fromEntries(query)));
-    signIn(token);
+    void signInWithToken(token);
   }
   return { segments: path.split("/").filter(Boolean), query };
 }
+
+returnFromProvider();
 
 export const place = new Cell(read());
 
@@ -46,7 +48,7 @@ export function here(changes: Query): string {
 
 /** Changes parameters without adding to the browser's history. */
 export function refine(changes: Query): void {
-  history.replaceState(null, "", here(changes));
+  history.replaceState(history.state, "", here(changes));
   place.set(read());
 }
 
@@ -58,5 +60,6 @@ export function appOf(name: string): AppId {
 
 export const nameOf = (id: AppId): string => `namespaces/${id.namespace}/applications/${id.application}`;
 export const appHref = (id: AppId): string => href(`applications/${id.namespace}/${id.application}`);
+export const namespaceHref = (namespace: string): string => href("applications", { namespace });
 export const clusterOf = (name: string): string => name.replace(/^clusters\//, "");
 export const clusterHref = (name: string): string => href(`clusters/${clusterOf(name)}`);

@@ -2,31 +2,53 @@
 
 import { Cell } from "./cell";
 
-export interface Session {
-  token: string | null;
-  /** Why the last token was dropped. */
-  refusal?: string;
+/** What renews an ID token from the OIDC provider. */
+export interface Renewal {
+  refreshToken: string;
+  /** When the ID token expires, in milliseconds. */
+  expiry: number;
+  /** When the user signed in. Unlike the token, it stays the same. */
+  since: number;
 }
 
-const KEY = "skerry.token";
+export interface Session {
+  token: string | null;
+  renewal?: Renewal;
+  /** Why the last token was dropped or refused. */
+  refusal?: string;
+  /** A token or a code is being checked. */
+  isSigningIn?: boolean;
+}
 
-export const session = new Cell<Session>({ token: localStorage.getItem(KEY) });
+const TOKEN = "skerry.token";
+const RENEWAL = "skerry.renewal";
+/** It tells the other windows why they were signed out. */
+const REFUSAL = "skerry.refusal";
+
+/** As the last window to change it left it. */
+export function storedSession(): Session {
+  const renewal = JSON.parse(localStorage.getItem(RENEWAL) ?? "null") as Renewal | null;
+  return { token: localStorage.getItem(TOKEN), renewal: renewal ?? undefined };
+}
+
+export const session = new Cell<Session>(storedSession());
 
 addEventListener("storage", ({ key, newValue }) => {
-  if (key === KEY) session.set({ token: newValue });
+  if (key !== TOKEN) return;
+  const refusal = newValue === null ? localStorage.getItem(REFUSAL) : null;
+  session.set({ ...storedSession(), refusal: refusal ?? undefined });
 });
 
-export function signIn(typed: string): void {
-  const token = typed.trim().replace(/^bearer\s+/i, "");
-  if (/^[!-~]+$/.test(token)) {
-    localStorage.setItem(KEY, token);
-    session.set({ token });
-  } else {
-    signOut("a token has no spaces, and only ASCII characters");
-  }
+export function keepSession(token: string, renewal?: Renewal): void {
+  localStorage.setItem(RENEWAL, JSON.stringify(renewal ?? null));
+  localStorage.setItem(TOKEN, token);
+  session.set({ token, renewal });
 }
 
 export function signOut(refusal?: string): void {
-  localStorage.removeItem(KEY);
+  if (refusal === undefined) localStorage.removeItem(REFUSAL);
+  else localStorage.setItem(REFUSAL, refusal);
+  localStorage.removeItem(RENEWAL);
+  localStorage.removeItem(TOKEN);
   session.set({ token: null, refusal });
 }

@@ -106,6 +106,11 @@ fn every_call_is_refused_with_no_token_and_with_too_weak_a_role() {
             assert_eq!(answer(&skerry.token()), Code::Unimplemented, "{name}");
             continue;
         }
+        if method.parent_service().name() == "SignInService" {
+            let code = call_for_code(&served.public, method, None);
+            assert_ne!(code, Code::Unauthenticated, "{name}");
+            continue;
+        }
         // An agent sends no token, and even an admin's does not make one.
         if name == "OpenLink" {
             assert_eq!(answer(&skerry.token()), Code::InvalidArgument);

@@ -1,115 +1,33 @@
-//! Tests of the Helm chart, installed on a real API server. No container runs there, so each pod is
-//! replaced by a process with the same arguments, environment and files, on a loopback address of
-//! its own.
+//! Tests of the Helm chart, installed on a real API server. That has no kubelet, so the test runs
+//! each pod itself, as a container of Skerry's image.
 
 use std::{collections::BTreeSet, fs, net::SocketAddr, path::Path, process::Command};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use skerry_sandbox::{
     Launch, port, secret,
     tools::{HELM, PROMETHEUS},
 };
 
-use crate::harness::{authority::Authority, manifests::*, served::http_get, *};
+use crate::harness::{authority::Authority, container::*, manifests::*, served::http_get, *};
 
 const CHART: &str = "deploy/helm/skerry";
 
-/// The elements of a JSON array, or none if the value is not an array.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// The string that a JSON value must be.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
-/// Starts a process with the pod's arguments, environment and files, and waits for its probes to
-/// pass. `ip` is the pod's address, and `service` is the address that the Service's name stands
-/// for.
-fn run_pod_as_process(
-    cluster: &Member,
-    pod: &Value,
-    [ip, service]: [&str; 2],
-    root: &Path,
-) -> Daemon {
-    let container = &pod["containers"][0];
-    let mut command = program();
-    let entry = |secret: &Value, key: &Value| {
-        BASE64_STANDARD
-            .decode(text(
-                &cluster.get(&format!("secret/{}", text(secret)))["data"][text(key)],
-            ))
-            .unwrap()
-    };
-    for mount in items(&container["volumeMounts"]) {
-        let volume = items(&pod["volumes"])
-            .find(|volume| volume["name"] == mount["name"])
-            .unwrap();
-        let source = &volume["secret"];
-        let map = &volume["configMap"];
-        let folder = root.join(&text(&mount["mountPath"])[1..]);
-        fs::create_dir_all(&folder).unwrap();
-        for item in items(&source["items"]) {
-            fs::write(
-                folder.join(text(&item["path"])),
-                entry(&source["secretName"], &item["key"]),
-            )
-            .unwrap();
-        }
-        for item in items(&map["items"]) {
-            let held = cluster.get(&format!("configmap/{}", text(&map["name"])))["data"]
-                [text(&item["key"])]
-            .take();
-            fs::write(
-                folder.join(text(&item["path"])),
-                text(&held).replace("skerry.chart.svc", service),
-            )
-            .unwrap();
-        }
-    }
-    fs::write(
-        root.join("kubeconfig"),
-        cluster.kubeconfig_of(text(&pod["serviceAccountName"])),
-    )
-    .unwrap();
-    command
-        .env_clear()
-        .env("KUBECONFIG", root.join("kubeconfig"));
-    for variable in items(&container["env"]) {
-        let from = &variable["valueFrom"];
-        let secret = &variable["valueFrom"]["secretKeyRef"];
-        let value = match variable["value"].as_str() {
-            Some(value) => value.into(),
-            None if from["fieldRef"]["fieldPath"] == "status.podIP" => ip.into(),
-            None => String::from_utf8(entry(&secret["name"], &secret["key"])).unwrap(),
-        };
-        command.env(text(&variable["name"]), value);
-    }
-    let localize = |value: &Value| {
-        text(value)
-            .replace("$(POD_IP)", ip)
-            .replace("0.0.0.0", ip)
-            .replace("=/etc/", &format!("={}/etc/", root.display()))
-    };
-    let daemon = Daemon(
-        command
-            .args(items(&container["args"]).map(localize))
-            .stderr(fs::File::create(root.join("log")).unwrap())
-            .spawn()
-            .unwrap(),
+/// Adds the cluster `c` by an agent, which runs as a container with the printed manifests' account.
+fn join_by_agent(skerry: &Skerry, image: &Image, ip: &str) -> Daemon {
+    let printed = skerry.json("cluster add c --agent");
+    let (deployment, others) = printed["manifests"]
+        .as_array()
+        .unwrap()
+        .split_last()
+        .unwrap();
+    let member = skerry.member("c").within("skerry-member");
+    member.run(
+        "apply -f -",
+        &others.iter().map(Value::to_string).collect::<String>(),
     );
-    for probe in ["livenessProbe", "readinessProbe"].map(|name| &container[name]["httpGet"]) {
-        let port = &items(&container["ports"])
-            .find(|port| port["name"] == probe["port"])
-            .unwrap()["containerPort"];
-        eventually(Some(200), || {
-            http_get(&format!("http://{ip}:{port}{}", text(&probe["path"])))
-                .map(|(status, _)| status)
-        });
-    }
-    daemon
+    let pod = &deployment["spec"]["template"]["spec"];
+    image.run_pod(&member, pod, [ip, ip], &skerry.home.join("agent"))
 }
 
 /// Every `expr` in a rule file or a dashboard.
@@ -130,7 +48,7 @@ fn assert_installed(cluster: &Member) {
     for (kind, count) in [
         ("deployments", 6),
         ("hpa", 5),
-        ("pdb", 5),
+        ("pdb", 6),
         ("networkpolicies", 6),
     ] {
         assert_eq!(
@@ -239,7 +157,7 @@ fn assert_monitoring_works(skerry: &Skerry, address: SocketAddr, rules: &Path) {
 }
 
 #[test]
-fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
+fn the_chart_installs_and_its_containers_place_an_application_and_are_scraped() {
     let skerry = Skerry::bare("chart", database());
     let authority = Authority::new("public");
     let cluster = skerry.member("b");
@@ -270,6 +188,7 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     helm(&format!("install skerry {CHART} {values}"));
     assert_installed(&cluster);
 
+    let image = Image::build();
     let deployments = cluster.get("deployments -l app.kubernetes.io/name=skerry");
     let network = port::free().unwrap().port().to_be_bytes();
     let ips: Vec<_> = (1..=5)
@@ -278,7 +197,7 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     let pods: Vec<_> = items(&deployments["items"])
         .zip(&ips)
         .map(|(deployment, ip)| {
-            run_pod_as_process(
+            image.run_pod(
                 &cluster,
                 &deployment["spec"]["template"]["spec"],
                 [ip, ip],
@@ -295,9 +214,12 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     )
     .unwrap();
     skerry.join("a", "");
-    let pod = cluster.field("deployment/skerry-hub", "/spec/template/spec");
-    let ip = format!("127.{}.{}.6", network[0], network[1]);
-    let hub = run_pod_as_process(&cluster, &pod, [&ip, &ips[0]], &at("hub"));
+    let more_ips = [6, 7, 8].map(|i| format!("127.{}.{}.{i}", network[0], network[1]));
+    let agent = join_by_agent(&skerry, &image, &more_ips[0]);
+    let hub = cluster.field("deployment/skerry-hub", "/spec");
+    assert_eq!(hub["replicas"], 2);
+    let hubs = [&more_ips[1], &more_ips[2]]
+        .map(|ip| image.run_pod(&cluster, &hub["template"]["spec"], [ip, &ips[0]], &at(ip)));
     cluster.create(&[fleet_deployment("web", 2)]);
     cluster.kubectl("wait --for=condition=Ready --timeout 150s fleetdeployment/web");
     eventually(true, || skerry.run("doctor", "").is_ok());
@@ -307,7 +229,8 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
     let _prometheus = start_prometheus(&skerry.home, address, &ips, &rules);
     assert_monitoring_works(&skerry, address, &rules);
 
-    let running = skerry.member("a").pods();
+    let running = || ["a", "c"].map(|name| skerry.member(name).pods());
+    let before = running();
     helm("uninstall skerry");
     assert_eq!(
         cluster.field("fleetdeployment/web", "/metadata/deletionTimestamp"),
@@ -317,12 +240,10 @@ fn the_chart_installs_and_starts_working_services_that_prometheus_scrapes() {
         cluster.kubectl("get skerry -o name"),
         "fleetdeployment.skerry.dev/web\n"
     );
-    drop((pods, hub));
-    assert_eq!(
-        (cluster.kubectl("get deployments -o name"), running.len()),
-        (String::new(), 2)
-    );
-    assert_eq!(skerry.member("a").pods(), running);
+    drop((hubs, agent, pods));
+    assert_eq!(cluster.kubectl("get deployments -o name"), "");
+    assert_eq!(before.each_ref().map(Vec::len), [1, 1]);
+    assert_eq!(running(), before);
 }
 
 #[test]

@@ -120,6 +120,15 @@ fn a_release_with_ready_pods_and_errors_is_rolled_back_and_one_with_no_data_is_h
     );
     eventually(json!([3, 1, null]), || generations(&skerry));
     assert_says(skerry.ok("history web"), failure);
+    let browser = browser::Browser::start(&skerry.home);
+    browser.sign_in(&skerry, &skerry.token(), "applications/checks/web");
+    browser.await_text(".heading", "Rolled back");
+    browser.await_text(".facts", "Revision 1 Latest revision 2, in no cluster");
+    browser.await_text(".lanes", "a 1/1 rev 1 Ready b 1/1 rev 1 Ready");
+    browser.await_text(".check", "Check errors, at revision 2 at most 0.01 0.25 0");
+    browser.await_text(".check", "a Fail 0.25 is above 0.01");
+    browser.assert_usable("checks");
+    drop(browser);
     assert_says(
         skerry.run("restart web", "").unwrap_err(),
         "has not reached every cluster",

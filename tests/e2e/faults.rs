@@ -1,6 +1,7 @@
 //! A fault-injection test. Three replicas of every service handle steady changes while processes
 //! die and stall, Postgres restarts and a member is cut off. `SKERRY_FAULT_ROUNDS` repeats the
-//! faults, and then also limits each takeover to 15 s.
+//! faults, and then also limits each takeover to 15 s. The replicas reach Postgres through
+//! PgBouncer, unless `SKERRY_FAULT_DIRECT` is set.
 
 use std::{
     collections::BTreeMap,
@@ -21,7 +22,7 @@ use skerry_model::{ClusterName, names::shard::Shard};
 use skerry_sandbox::Postgres;
 use tokio::task::JoinSet;
 
-use crate::harness::{manifests::*, observer::CLUSTERS, served::*, *};
+use crate::harness::{manifests::*, observer::CLUSTERS, pgbouncer::PgBouncer, served::*, *};
 
 const APPS: usize = 8;
 
@@ -340,11 +341,20 @@ fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_
         ))
         .unwrap();
     let skerry = Skerry::bare("faults", postgres.url.clone());
+    let pooler = PgBouncer::start(&postgres.url, &home);
+    let direct = postgres.url.clone();
+    let serve = |service: &str| match std::env::var_os("SKERRY_FAULT_DIRECT") {
+        Some(_) => skerry.serve(service),
+        None => skerry.serve(&format!(
+            "{service} --database-url {} --database-listen-url {}",
+            pooler.url, direct
+        )),
+    };
     let mut replicas: Vec<_> = SERVICES
         .iter()
         .cycle()
         .take(12)
-        .map(|service| skerry.serve(service))
+        .map(|service| serve(service))
         .collect();
     let run = Run {
         token: skerry.token(),
@@ -386,7 +396,7 @@ fn nothing_is_lost_or_undone_while_replicas_die_and_stall_postgres_restarts_and_
             );
             assert!(rounds.is_none() || died.elapsed() < Duration::from_secs(15));
             for (i, service) in dead.iter().zip(SERVICES) {
-                replicas[*i] = skerry.serve(service);
+                replicas[*i] = serve(service);
             }
             await_balanced(&skerry, &run, &replicas);
 

@@ -1,6 +1,7 @@
 //! Tests of the hub, through which users manage applications with kubectl. The cluster `c` is the
 //! hub, and `a` and `b` are the members.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use skerry_sandbox::UNREADY_TAG;
 
@@ -101,7 +102,7 @@ fn kubectl_applies_scales_waits_and_deletes_and_ready_is_only_of_what_runs() {
         "spec.rollout",
         staged["rollout"].clone(),
     )]);
-    hub.await_reason(WEB, "Progressing", "waiting for `skerry rollout approve`");
+    hub.await_reason(WEB, "Progressing", "run `skerry rollout approve web -n ");
     assert_eq!(
         in_members("/spec/template/spec/containers/0/image"),
         json!(["example:3", "example:2"])
@@ -336,4 +337,37 @@ fn a_large_change_waits_for_its_own_confirmation_and_a_namespace_with_no_role_is
             .contains("is no editor of this namespace")
     });
     outside.kubectl("delete fleetdeployment/web --timeout 60s");
+}
+
+#[test]
+fn of_two_replicas_one_works_and_the_other_takes_over_when_it_hangs_or_stops() {
+    let skerry = Skerry::start("hub-lease", &["a"]);
+    let mut hub = Hub::start(&skerry, "--leader-elect");
+    let holder = || {
+        let lease = skerry
+            .member("c")
+            .within("hub-home")
+            .get("lease/skerry-hub-hub");
+        let identity = lease["spec"]["holderIdentity"].as_str()?;
+        identity.rsplit('_').next()?.parse::<u32>().ok()
+    };
+    let mut first = hub.daemon.take().unwrap();
+    eventually(Some(first.0.id()), holder);
+    hub.restart();
+    let second = hub.daemon.take().unwrap();
+    hub.apply(&[fleet_deployment("web", 1)]);
+    hub.await_ready(WEB);
+    let log = std::fs::read_to_string(skerry.home.join("hub.log")).unwrap();
+    assert_eq!(log.matches("serving").count(), 1, "{log}");
+
+    kill_process(Pid::from_child(&first.0), Signal::STOP).unwrap();
+    hub.apply(&[fleet_deployment("web", 2)]);
+    eventually(serde_json::json!({"a": 2}), || skerry.target("web"));
+    assert_eq!(holder(), Some(second.0.id()));
+    kill_process(Pid::from_child(&first.0), Signal::CONT).unwrap();
+    assert!(!first.0.wait().unwrap().success(), "a former leader exits");
+    assert_eq!(holder(), Some(second.0.id()));
+
+    drop(second);
+    assert_eq!(holder(), None, "a replica that stops gives the Lease up");
 }

@@ -14,7 +14,7 @@ use skerry_store::Store;
 use tokio::task::JoinSet;
 use tonic::{Code, Status};
 
-use crate::harness::{manifests::*, served::*, session::*, *};
+use crate::harness::{manifests::*, pgbouncer::PgBouncer, served::*, session::*, *};
 
 async fn create_policy(client: &Client, name: &str) -> Result<(), Status> {
     let policy = Some(v1::Policy {
@@ -177,6 +177,105 @@ fn a_standby_that_is_promoted_under_load_has_every_acknowledged_write_and_takes_
 
     load.assert_nothing_is_lost(&skerry);
     skerry.apply("web", &[deployment("web", 1)]);
+}
+
+#[test]
+fn through_pgbouncer_services_start_together_and_outlast_its_restart_and_a_silent_server() {
+    let direct = database();
+    let link = Link::to(&direct);
+    let mut pooler = PgBouncer::start(&link.url(&direct), &scratch("pooled"));
+    let skerry = Skerry::bare("pooled", pooler.url.clone());
+    let listening = skerry.launch(&format!("all --database-listen-url {}", link.url(&direct)));
+    let deaf = skerry.launch("status-aggregator");
+    for replica in [&listening, &deaf] {
+        eventually(Some(200), || replica.probe("readyz"));
+    }
+    skerry.point_at([&deaf]);
+    assert_says(skerry.ok("doctor"), "give --database-listen-url");
+    skerry.point_at([&listening]);
+    eventually(false, || skerry.ok("doctor").contains("notifications"));
+    skerry.join("a", "");
+    let load = Load::start(&skerry.client());
+    load.await_progress();
+
+    pooler.restart();
+    load.await_progress();
+    link.move_to(&direct);
+    let moved = Instant::now();
+    load.await_progress();
+    eprintln!(
+        "through PgBouncer, every writer was served again after {:.1?}",
+        moved.elapsed()
+    );
+
+    load.assert_nothing_is_lost(&skerry);
+    skerry.apply("web", &[deployment("web", 1)]);
+}
+
+#[test]
+fn on_the_oldest_postgres_reads_come_from_a_standby_and_a_url_of_several_hosts_follows_a_promotion()
+{
+    let home = scratch("hosts-postgres");
+    let mut primary = RUNTIME
+        .block_on(Postgres::start_oldest(
+            &home.join("primary"),
+            home.join("primary.log"),
+        ))
+        .unwrap();
+    let standby = RUNTIME
+        .block_on(primary.start_standby(&home.join("standby"), home.join("standby.log")))
+        .unwrap();
+    let silent = Link::to(&primary.url);
+    silent.hang();
+    let host = |url: &str| url.split(['@', '/']).nth(3).unwrap().to_owned();
+    let hosts = [&silent.url(&primary.url), &standby.url, &primary.url].map(|url| host(url));
+    let url = primary.url.replace(&hosts[2], &hosts.join(",")) + "&target_session_attrs=read-write";
+    let skerry = Skerry::bare("hosts", url);
+    let worker = skerry.serve_all("");
+    skerry.join("a", "");
+    skerry.apply("web", &[deployment("web", 1)]);
+    assert_says(skerry.ok("doctor"), "Postgres 13.");
+
+    let reader = skerry.serve(&format!(
+        "planner --read-only --database-standby-url {}",
+        standby.url
+    ));
+    let read = |app: &str| {
+        let path = format!("/v1/namespaces/hosts/applications/{app}");
+        get_json(&reader.public, &path, &skerry.token()).1
+    };
+    let from_standby = || reader.metric("skerry_standby_reads_total{source=\"standby\"}");
+    let await_standby = || {
+        let before = from_standby();
+        eventually(true, || {
+            read("web")["uid"].is_string() && from_standby() > before
+        });
+    };
+    await_standby();
+
+    let mut on_standby = Session::open(&standby.url);
+    on_standby.run("SELECT pg_wal_replay_pause()");
+    skerry.try_apply("new", &[config_map("new", "1")]).unwrap();
+    assert_eq!(
+        read("new")["revision"],
+        "1",
+        "only the primary says that there is no such thing"
+    );
+    skerry.ok("scale web --replicas 2");
+    eventually(json!(2), || read("web")["workloads"][0]["replicas"].take());
+    on_standby.run("SELECT pg_wal_replay_resume()");
+    await_standby();
+
+    let load = Load::start(&skerry.client());
+    load.await_progress();
+    // A primary that is stopped in order sends its standbys all that it has.
+    RUNTIME.block_on(primary.process.stop());
+    eventually(Some(503), || worker.probe("readyz"));
+    on_standby.run("SELECT pg_promote()");
+    load.await_progress();
+    load.assert_nothing_is_lost(&skerry);
+    skerry.ok("scale web --replicas 3 --wait --timeout 150s");
+    eventually(json!(3), || read("web")["workloads"][0]["replicas"].take());
 }
 
 #[test]

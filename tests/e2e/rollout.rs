@@ -76,7 +76,7 @@ fn a_stage_waits_for_approval_while_scaling_moves_and_repair_go_on() {
     skerry.apply("web", &[web("1"), rules]);
     assert_says(
         skerry.try_apply("web --wait", &[web("2")]).unwrap_err(),
-        "stage 2 of 3: waiting for `skerry rollout approve`",
+        "stage 2 of 3: waiting for approval; run `skerry rollout approve web -n ",
     );
     assert_eq!(tags(&skerry), "2,1,null");
 

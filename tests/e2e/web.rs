@@ -83,10 +83,21 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
         let stores = writes
             .split(' ')
             .any(|verb| method.name().starts_with(verb));
-        // A GET cannot carry a stream of requests, and a diff's manifests do not belong in a URL.
-        let grpc_only =
-            stores || method.is_client_streaming() || method.name() == "DiffApplication";
-        assert_eq!(route.is_none(), grpc_only, "{}", method.name());
+        // A diff's manifests and a sign-in's secrets do not belong in a URL.
+        let needs_body = stores
+            || [
+                "DiffApplication",
+                "StartSignIn",
+                "FinishSignIn",
+                "RefreshSession",
+            ]
+            .contains(&method.name());
+        let is_posted = paths
+            .values()
+            .any(|item| item["post"]["operationId"] == method.name());
+        assert_eq!(is_posted, needs_body, "{}", method.name());
+        let has_no_get = needs_body || method.is_client_streaming();
+        assert_eq!(route.is_none(), has_no_get, "{}", method.name());
         let Some((template, _)) = route else { continue };
         let path: String = template
             .split(['{', '}'])
@@ -110,7 +121,8 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
                 .unwrap()
                 .status()
         };
-        assert_eq!(code("skerry_wrong"), 401, "{path}");
+        let is_public = method.name() == "GetIdentityProvider";
+        assert!(is_public || code("skerry_wrong") == 401, "{path}");
         assert_eq!(
             code(&skerry.token()),
             if method.name() == "GetKindRule" {
@@ -133,7 +145,10 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
     );
     assert_eq!(
         get_json(&address, "/v1/statuses", &outsider),
-        (200, json!({"statuses": [], "nextPageToken": ""}))
+        (
+            200,
+            json!({"statuses": [], "nextPageToken": "", "totalSize": 0})
+        )
     );
     assert_errors_are_json(&address, &skerry.token());
     let deleted = RUNTIME.block_on(async {
@@ -142,6 +157,52 @@ fn every_call_that_stores_nothing_is_served_as_json_under_the_same_roles() {
             .await
     });
     assert_eq!(deleted.unwrap().status(), 405);
+}
+
+#[test]
+fn a_write_as_json_takes_the_same_role_is_audited_and_cannot_come_from_a_form() {
+    let skerry = Skerry::start("posts", &["a"]);
+    skerry.apply("web", &[deployment("web", 1)]);
+    let address = skerry.config()["addresses"][0].take();
+    let post = |path: &str, content_type: &str, token: &str| {
+        let body = json!({"name": "namespaces/posts/applications/web", "replicas": 3});
+        let post = request(Method::POST, address.as_str().unwrap(), path, token)
+            .header("content-type", content_type)
+            .body(body.to_string());
+        RUNTIME
+            .block_on(async { post.send().await })
+            .unwrap()
+            .status()
+    };
+    let editor = skerry.create_token("editor", "--role editor:posts");
+    let viewer = skerry.create_token("viewer", "--role viewer:posts");
+    let scale = "/v1/applications:scale";
+    for form in [
+        "text/plain",
+        "application/x-www-form-urlencoded",
+        "multipart/form-data",
+    ] {
+        assert_eq!(post(scale, form, &editor), 400);
+    }
+    assert_eq!(
+        post(
+            &format!("{scale}?validateOnly=true"),
+            "application/json",
+            &editor
+        ),
+        400
+    );
+    assert_eq!(post(scale, "application/json", "skerry_wrong"), 401);
+    assert_eq!(post(scale, "application/json", &viewer), 403);
+    assert_says(skerry.ok("scale web --replicas 5 --dry-run"), "a 1 → 5");
+    assert_eq!(
+        skerry.json("get application web")["workloads"][0]["replicas"],
+        1
+    );
+
+    assert_eq!(post(scale, "application/json", &editor), 200);
+    eventually(json!({"a": 3}), || skerry.target("web"));
+    assert_says(skerry.ok("audit --actor token:editor"), "ScaleApplication");
 }
 
 #[test]

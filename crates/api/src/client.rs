@@ -114,6 +114,7 @@ clients! {
     controls: v1::control_service_client::ControlServiceClient,
     restores: v1::restore_service_client::RestoreServiceClient,
     access: v1::access_service_client::AccessServiceClient,
+    sign_in: v1::sign_in_service_client::SignInServiceClient,
     tenancy: v1::tenancy_service_client::TenancyServiceClient,
     checks: v1::check_service_client::CheckServiceClient,
     diffs: v1::diff_service_client::DiffServiceClient,

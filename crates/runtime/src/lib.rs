@@ -37,6 +37,7 @@ pub use server::{Build, Context, Service, check_database, run_while_reencrypting
 pub use service_error::{Reply, ReplyStream, ServiceError, reply};
 pub use settings::{Listener, OidcSettings, Settings, StartError, TlsFiles};
 pub use sharding::{Peers, ShardLease};
+pub use skerry_store::DatabaseSettings;
 pub use telemetry::probes::Probes;
 pub use timers::Timers;
 

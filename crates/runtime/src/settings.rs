@@ -2,11 +2,15 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
+use skerry_store::DatabaseSettings;
+
 use crate::Component;
 
 /// How a process serves. The flags of `skerry serve` fill it in.
 pub struct Settings {
-    pub database_url: String,
+    pub database: DatabaseSettings,
+    /// A Postgres standby, from which a read-only process answers reads.
+    pub standby_url: Option<String>,
     /// The most connections that this process opens. With none, the number of services decides.
     pub database_connections: Option<u32>,
     /// A token whose bearer is an admin. It works without the database.
@@ -59,7 +63,12 @@ pub struct TlsFiles {
 /// The OpenID Connect provider whose ID tokens are accepted.
 pub struct OidcSettings {
     pub issuer: String,
+    /// The client id.
     pub audience: String,
+    /// Only for a provider that has no public clients.
+    pub client_secret: Option<String>,
+    /// What a sign-in asks for. If this is empty, the provider's list of scopes decides.
+    pub scopes: Vec<String>,
     /// The claim that holds the user's name.
     pub user_claim: String,
     /// The claim that holds the user's groups.

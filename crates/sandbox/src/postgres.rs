@@ -39,9 +39,24 @@ impl Postgres {
     /// Like [`Self::start`], with enough connections for this many replicas of each service. Unused
     /// connections take memory too.
     pub async fn start_for(home: &Path, log: PathBuf, replicas: usize) -> Result<Self> {
+        Self::start_version(home, log, replicas, None).await
+    }
+
+    /// Like [`Self::start`], with the oldest version that Skerry works with.
+    pub async fn start_oldest(home: &Path, log: PathBuf) -> Result<Self> {
+        Self::start_version(home, log, 1, Some("13")).await
+    }
+
+    /// `wanted` is the major version of a new server.
+    async fn start_version(
+        home: &Path,
+        log: PathBuf,
+        replicas: usize,
+        wanted: Option<&str>,
+    ) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
-        let programs = locate_programs(major.as_deref().map(str::trim))?;
+        let programs = locate_programs(major.as_deref().map(str::trim).or(wanted))?;
         let password = secret::kept_in(&home.join("password"))?;
         let server_home = path_for_postgres(home);
         let launch = |program: &str| launch(&programs.join(program), home, &log);

@@ -23,6 +23,7 @@ use tonic_health::pb::{
 use crate::{
     args::Global,
     client_config::{Config, split_address},
+    session::{Session, SessionFile},
 };
 
 /// How long a call is retried once some replica has answered. A service can restart in this time.
@@ -46,6 +47,8 @@ pub struct ApiClient {
     current: Cell<usize>,
     /// Whether any replica has answered a call, which shows that Skerry is running.
     answered: Cell<bool>,
+    /// Holds the token, if the config file does not.
+    session: Option<SessionFile>,
 }
 
 /// A call that the server rejected or did not answer in time, and that is not retried.
@@ -71,7 +74,7 @@ impl From<&Status> for ApiError {
 impl ApiClient {
     /// Creates a client from the config file and the options that the command line gives.
     pub fn open(global: &Global) -> Result<Self> {
-        let config = Config::load(global.config.as_deref())?;
+        let config = Config::load(&global.config_path()?)?;
         let mut api = Self::new(&config)?;
         for client in &mut api.clients {
             client.bearer.caller_options.takes_over = global.take_over;
@@ -98,6 +101,7 @@ impl ApiClient {
             clients,
             current: Cell::new(0),
             answered: Cell::new(false),
+            session: config.session.clone(),
         })
     }
 
@@ -129,9 +133,62 @@ impl ApiClient {
         }
     }
 
+    /// Makes a call as the user.
+    pub async fn call<T>(
+        &self,
+        call: impl AsyncFn(Client) -> Result<Response<T>, Status>,
+    ) -> Result<T> {
+        let session_bearer = self.session_bearer().await?;
+        self.call_with_retries(async |mut client: Client| {
+            if let Some(bearer) = &session_bearer {
+                client.bearer.authorization = bearer.authorization.clone();
+            }
+            call(client).await
+        })
+        .await
+    }
+
+    /// Returns the ID token of `skerry login`, if that is in use. One that is about to expire is
+    /// replaced first.
+    async fn session_bearer(&self) -> Result<Option<Bearer>> {
+        let Some(file) = &self.session else {
+            return Ok(None);
+        };
+        let mut session = file.read(&self.addresses)?;
+        if session.needs_refresh() {
+            session = self.refresh_session(file).await?;
+        }
+        Ok(Some(Bearer::new(&session.id_token)?))
+    }
+
+    async fn refresh_session(&self, file: &SessionFile) -> Result<Session> {
+        let _lock = file.lock().await?;
+        let session = file.read(&self.addresses)?;
+        if !session.needs_refresh() {
+            return Ok(session);
+        }
+        let request = v1::RefreshSessionRequest {
+            refresh_token: session.refresh_token,
+        };
+        let refreshed = self
+            .call_with_retries(async |client| {
+                client.sign_in().refresh_session(request.clone()).await
+            })
+            .await;
+        let tokens = match refreshed {
+            Err(error) if error_code(&error) == Some(Code::Unauthenticated) => {
+                return Err(error.context("your session has ended; run `skerry login`"));
+            }
+            other => other?,
+        };
+        let session = Session::new(&self.addresses, tokens);
+        file.write(&session)?;
+        Ok(session)
+    }
+
     /// Makes a call, and retries it on each address in turn while the connection fails or the
     /// server is unavailable or overloaded. That is safe because every call may be repeated.
-    pub async fn call<T>(
+    pub async fn call_with_retries<T>(
         &self,
         call: impl AsyncFn(Client) -> Result<Response<T>, Status>,
     ) -> Result<T> {

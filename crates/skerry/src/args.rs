@@ -1,11 +1,12 @@
 //! The command-line options that several commands share. Clap turns doc comments into help text, so
 //! notes for readers of the code are plain comments.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
+use anyhow::{Result, ensure};
 use skerry_model::{AppId, Name, Namespace, PolicyId, kubernetes::duration::Duration};
 
-use crate::output::Format;
+use crate::{installations::Installations, output::Format};
 
 // The options that every command accepts.
 #[derive(clap::Args)]
@@ -23,15 +24,37 @@ pub struct Global {
         value_name = "FORMAT"
     )]
     pub output: Format,
-    /// The file with Skerry's addresses and a token [default: ~/.skerry/config.yaml]
+    /// The file with Skerry's addresses and a token [default: that of `skerry config current`]
     #[arg(long, global = true, env = "SKERRY_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// One of those in `skerry config list`. It outranks SKERRY_CONFIG
+    #[arg(long, global = true, value_name = "NAME")]
+    pub installation: Option<Name>,
     /// Change what a hub or another program manages. It is then managed by hand
     #[arg(long, global = true)]
     pub take_over: bool,
 }
 
 impl Global {
+    /// The config file that these options choose.
+    pub fn config_path(&self) -> Result<PathBuf> {
+        match (&self.installation, &self.config) {
+            (None, Some(path)) => Ok(path.clone()),
+            (None, None) => {
+                let installations = Installations::of_user()?;
+                Ok(installations.path(&installations.current()?))
+            }
+            (Some(name), path) => {
+                let from_environment = env::var_os("SKERRY_CONFIG").map(PathBuf::from);
+                ensure!(
+                    *path == from_environment,
+                    "give --installation or --config, and not both"
+                );
+                Installations::of_user()?.existing_path(name)
+            }
+        }
+    }
+
     /// The id of the application with this name in the chosen namespace.
     pub fn application(&self, name: &Name) -> AppId {
         AppId {

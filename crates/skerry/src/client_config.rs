@@ -13,7 +13,7 @@ use skerry_model::input::{documents, invalid};
 use skerry_xds::bootstrap;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use crate::secret_file::read_text;
+use crate::{secret_file::read_text, session::SessionFile};
 
 /// The contents of `config.yaml`.
 #[derive(Default, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Config {
     /// Public listeners, as `host:port`. Any of them answers every call.
     pub addresses: Vec<String>,
     /// The bearer token. `load` fills it in from `token_file` if the file gives that instead.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub token: String,
     /// Read in place of `token`. Like `caFile`, it is relative to the config file.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,6 +33,9 @@ pub struct Config {
     /// Whether to connect without TLS even to addresses that are not loopback.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plaintext: bool,
+    /// Set by `load` if the file gives no token. The token is then that of `skerry login`.
+    #[serde(skip)]
+    pub session: Option<SessionFile>,
 }
 
 /// How the client verifies the server's certificate.
@@ -40,9 +43,9 @@ pub struct Config {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tls {
     /// The certificate authorities to trust. Without this file, the system's are trusted.
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
     /// The name that the certificate must have, if it is not the host of the address.
-    server_name: Option<String>,
+    pub server_name: Option<String>,
 }
 
 /// The directory `~/.skerry`, which holds the default config file and the demo.
@@ -65,19 +68,14 @@ pub fn split_address(address: &str) -> Result<(&str, u16)> {
 }
 
 impl Config {
-    /// Loads the file at `path`, or `~/.skerry/config.yaml` if no path is given.
-    pub fn load(path: Option<&Path>) -> Result<Self> {
-        let path = match path {
-            Some(path) => path.to_owned(),
-            None => default_directory()?.join("config.yaml"),
-        };
+    pub fn load(path: &Path) -> Result<Self> {
         if !path.exists() {
             bail!(
-                "there is no {}. Set SKERRY_CONFIG to the config.yaml of a running `skerry up` or `skerry demo`",
+                "there is no {}. Set SKERRY_CONFIG to the config.yaml of a running `skerry up` or `skerry demo`, or see `skerry config --help`",
                 path.display()
             );
         }
-        Self::read(&path).with_context(|| path.display().to_string())
+        Self::read(path).with_context(|| path.display().to_string())
     }
 
     /// Parses and validates the file, and resolves the paths in it against its directory.
@@ -87,7 +85,7 @@ impl Config {
             .context("it is empty")?;
         let mut config: Self = invalid::typed(&document.value)?;
         ensure!(
-            config.token.is_empty() == config.token_file.is_some(),
+            config.token.is_empty() || config.token_file.is_none(),
             "give either token or tokenFile"
         );
         ensure!(
@@ -95,8 +93,11 @@ impl Config {
             "give tls or plaintext, and not both"
         );
         let directory = path.with_file_name("");
-        if let Some(file) = &config.token_file {
-            config.token = read_text(&directory.join(file))?;
+        if let Some(file) = &mut config.token_file {
+            *file = directory.join(&file);
+            config.token = read_text(file)?;
+        } else if config.token.is_empty() {
+            config.session = Some(SessionFile::beside(path));
         }
         if let Some(tls) = &mut config.tls
             && let Some(file) = &mut tls.ca_file

@@ -6,12 +6,15 @@ mod args;
 mod client_config;
 mod commands;
 mod dashboard_assets;
+mod host_name;
 mod input;
+mod installations;
 mod local_control_plane;
 mod output;
 mod own_cluster;
 mod secret_file;
 mod service_account;
+mod session;
 mod shutdown;
 mod wait;
 
@@ -21,10 +24,11 @@ use anyhow::Result;
 use args::Global;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    access, agent, apply, audit, cluster, controls, dashboard, delete, demo, diff, distances, dns,
-    doctor, exclude, explain, fleet, get, grant, headroom, history, hub, import, key, kind_rule,
-    metric_source, pause, plan, pods, policy, profile, protect, quota, rebalance, render, restart,
-    restore, rollback, rollout, scale, serve, simulate, status, traffic, up,
+    access, agent, apply, audit, cluster, config, controls, dashboard, delete, demo, diff,
+    distances, dns, doctor, exclude, explain, fleet, get, grant, headroom, history, hub, import,
+    key, kind_rule, login, metric_source, pause, plan, pods, policy, profile, protect, quota,
+    rebalance, render, restart, restore, rollback, rollout, scale, serve, simulate, status,
+    traffic, up,
 };
 
 /// Places applications on a fleet of Kubernetes clusters.
@@ -159,6 +163,13 @@ enum Command {
     /// Give roles to the users and groups of an OIDC provider
     #[command(subcommand)]
     Binding(access::Binding),
+    /// Keep several installations, and switch among them
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Sign in at the OIDC provider, through a browser
+    Login(login::Args),
+    /// Forget that sign-in
+    Logout,
     /// Show who Skerry takes you for, and your roles
     Whoami,
     /// Show who changed what, and who was refused
@@ -223,6 +234,9 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Doctor => doctor::run(&global).await,
         Command::Token(command) => access::token(command, &global).await,
         Command::Binding(command) => access::binding(command, &global).await,
+        Command::Config(command) => config::run(command, &global),
+        Command::Login(args) => login::login(args, &global).await,
+        Command::Logout => login::logout(&global),
         Command::Whoami => access::whoami(&global).await,
         Command::Audit(args) => audit::run(args, &global).await,
         Command::Key(command) => key::run(command, &global).await,

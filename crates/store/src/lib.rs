@@ -24,6 +24,7 @@ pub mod status_aggregator;
 
 pub use db::{
     error::{Error, Result},
-    store::{Store, Tx},
+    standby::Standby,
+    store::{DatabaseSettings, Store, Tx},
 };
 pub use encryption::keyring::Keyring;

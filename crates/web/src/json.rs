@@ -1,4 +1,4 @@
-//! Serves the JSON routes. It answers a GET by making the route's gRPC call, and writes the reply
+//! Serves the JSON routes. It answers a request by making the route's gRPC call, and writes the reply
 //! as JSON. A streaming call has one reply on each line.
 
 use std::{convert::Infallible, time::Duration};
@@ -9,11 +9,11 @@ use axum::{
     body::Body,
     extract::{RawPathParams, RawQuery, rejection::RawPathParamsRejection},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use bytes::BufMut;
 use http::{HeaderMap, header};
-use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
 use serde_json::{Value, json};
 use skerry_api::error_reason::ErrorReason;
 use tonic::{
@@ -23,66 +23,94 @@ use tonic::{
 };
 
 use crate::{
-    http_error,
-    routes::{ROUTES, Route},
+    http_error, request_body,
+    routes::{POST_ROUTES, ROUTES, Route},
 };
 
 /// A watch repeats its position this often, so that proxies keep it open and a client can tell a
 /// quiet watch from a dead connection.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Builds a router with a GET handler for each JSON route. The handlers make their calls on `grpc`.
+/// Builds a router with a handler for each JSON route. The handlers make their calls on `grpc`.
 pub(crate) fn router(grpc: Router) -> Router {
     let mut router = Router::new();
     for route in ROUTES.iter() {
         let grpc = grpc.clone();
-        let handler = async move |variables, RawQuery(query), headers| {
-            let answer = call(grpc, route, variables, query.unwrap_or_default(), headers).await;
-            let security_headers = [
-                (header::CACHE_CONTROL, "no-store"),
-                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-            ];
-            (
-                security_headers,
-                answer.unwrap_or_else(|status| http_error::response(&status)),
-            )
+        let handler = async move |variables, RawQuery(query), headers: HeaderMap| {
+            let encoded = read_url(route, variables, &query.unwrap_or_default());
+            respond(grpc, &route.method, &headers, encoded).await
         };
         router = router.route(&route.path, get(handler));
+    }
+    for route in POST_ROUTES.iter() {
+        let grpc = grpc.clone();
+        let handler = async move |RawQuery(query), headers: HeaderMap, body: Body| {
+            let encoded = match query {
+                // To ignore `?validateOnly=true` would make a change that was not meant.
+                Some(_) => Err(ErrorReason::MalformedRequest
+                    .status("a POST takes no parameter; put every field in the body")),
+                None => request_body::read(route.method.input(), &headers, body).await,
+            };
+            respond(grpc, &route.method, &headers, encoded).await
+        };
+        router = router.route(&route.path, post(handler));
     }
     router
 }
 
-/// Makes a route's gRPC call on the in-process `grpc` router, and returns its reply as JSON.
-async fn call(
-    grpc: Router,
+/// Returns the request that a GET's path and query stand for, encoded as protobuf.
+fn read_url(
     route: &Route,
     variables: Result<RawPathParams, RawPathParamsRejection>,
-    query: String,
-    headers: HeaderMap,
-) -> Result<Response, Status> {
+    query: &str,
+) -> Result<Vec<u8>, Status> {
     let variables = variables
         .map_err(|rejection| ErrorReason::MalformedRequest.status(rejection.body_text()))?;
     let variables: Vec<_> = variables.iter().map(|(_, value)| value).collect();
     let query: Vec<_> = url::form_urlencoded::parse(query.as_bytes())
         .into_owned()
         .collect();
-    let encoded = route
+    route
         .encode_request(&variables, &query)
-        .map_err(|message| ErrorReason::MalformedRequest.status(message))?;
-    let mut request = tonic::Request::new(encoded);
-    *request.metadata_mut() = forwarded_metadata(&headers);
+        .map_err(|message| ErrorReason::MalformedRequest.status(message))
+}
 
-    let path = format!(
-        "/{}/{}",
-        route.method.parent_service().full_name(),
-        route.method.name()
-    );
+/// Answers with the reply to the `encoded` request, or with why it could not be read.
+async fn respond(
+    grpc: Router,
+    method: &MethodDescriptor,
+    headers: &HeaderMap,
+    encoded: Result<Vec<u8>, Status>,
+) -> Response {
+    let answer = match encoded {
+        Ok(encoded) => call(grpc, method, headers, encoded).await,
+        Err(status) => Err(status),
+    };
+    let security_headers = [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    let response = answer.unwrap_or_else(|status| http_error::response(&status));
+    (security_headers, response).into_response()
+}
+
+/// Makes a gRPC call on the in-process `grpc` router, and returns its reply as JSON.
+async fn call(
+    grpc: Router,
+    method: &MethodDescriptor,
+    headers: &HeaderMap,
+    encoded: Vec<u8>,
+) -> Result<Response, Status> {
+    let mut request = tonic::Request::new(encoded);
+    *request.metadata_mut() = forwarded_metadata(headers);
+
+    let path = format!("/{}/{}", method.parent_service().full_name(), method.name());
     let path = path
         .try_into()
         .map_err(|_| ErrorReason::Internal.status("the call has no path"))?;
     let mut client = tonic::client::Grpc::new(grpc).max_decoding_message_size(usize::MAX);
-    let codec = JsonCodec(route.method.output());
-    if route.method.is_server_streaming() {
+    let codec = JsonCodec(method.output());
+    if method.is_server_streaming() {
         let replies = client
             .server_streaming(request, path, codec)
             .await?
@@ -99,11 +127,13 @@ async fn call(
     Ok((headers, format!("{reply}\n")).into_response())
 }
 
-/// Returns the only headers that are passed on to the gRPC call: the token and the trace.
+/// Returns the only headers that are passed on to the gRPC call: the token, the trace, and
+/// Skerry's own, such as `skerry-manager`.
 fn forwarded_metadata(headers: &HeaderMap) -> MetadataMap {
     let mut forwarded = HeaderMap::new();
     for (name, value) in headers {
-        if matches!(name.as_str(), "authorization" | "traceparent") {
+        let is_skerrys = name.as_str().starts_with("skerry-");
+        if is_skerrys || matches!(name.as_str(), "authorization" | "traceparent") {
             forwarded.append(name.clone(), value.clone());
         }
     }

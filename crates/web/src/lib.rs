@@ -10,6 +10,7 @@ mod json;
 mod openapi;
 #[cfg(test)]
 mod reference;
+mod request_body;
 mod routes;
 mod static_files;
 
@@ -58,6 +59,6 @@ fn has_grpc_content_type(request: &Request) -> bool {
 
 async fn method_not_allowed() -> Response {
     let status = ErrorReason::UnknownMethod
-        .status("only GET is served here; make changes through gRPC or gRPC-Web");
+        .status("this path takes another HTTP method; /openapi.json lists them");
     http_error::response_with_code(StatusCode::METHOD_NOT_ALLOWED, &status)
 }

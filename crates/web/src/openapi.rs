@@ -2,21 +2,24 @@
 
 use std::sync::LazyLock;
 
-use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use serde_json::{Map, Value, json};
 
 use skerry_api::comment;
 
-use crate::routes::{ROUTES, Route, TIMESTAMP};
+use crate::routes::{POST_ROUTES, ROUTES, Route, TIMESTAMP};
 
 /// The document that is served at `/openapi.json`.
 pub(crate) static DESCRIPTION: LazyLock<Value> = LazyLock::new(describe_api);
 
 fn describe_api() -> Value {
     let mut schemas = Schemas::default();
-    let mut paths = Map::new();
+    let mut paths = json!({});
     for route in ROUTES.iter() {
-        paths.insert(route.path.clone(), json!({"get": schemas.operation(route)}));
+        paths[&route.path]["get"] = schemas.get_operation(route);
+    }
+    for route in POST_ROUTES.iter() {
+        paths[&route.path]["post"] = schemas.post_operation(&route.method);
     }
     let text = |description: &str| json!({"type": "string", "description": description});
     let error_info = json!({"type": "object", "properties": {
@@ -39,7 +42,7 @@ fn describe_api() -> Value {
         "info": {
             "title": "Skerry",
             "version": "v1",
-            "description": "The calls of Skerry's API that store nothing.",
+            "description": "Skerry's API, as JSON over HTTP.",
         },
         "servers": [{"url": "."}],
         "security": [{"token": []}],
@@ -55,14 +58,19 @@ fn describe_api() -> Value {
 #[derive(Default)]
 struct Schemas(Map<String, Value>);
 
+/// A message has a schema for each direction, since a request may leave out any field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Request,
+    Reply,
+}
+
 fn reference(name: &str) -> Value {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
 
 impl Schemas {
-    /// Describes a route's GET: its parameters and its responses.
-    fn operation(&mut self, route: &Route) -> Value {
-        let method = &route.method;
+    fn get_operation(&mut self, route: &Route) -> Value {
         let mut parameters = Vec::new();
         for name in route.variables() {
             parameters.push(json!({
@@ -77,9 +85,28 @@ impl Schemas {
                 "name": parameter.name,
                 "in": "query",
                 "description": comment!(parameter.field),
-                "schema": self.field_schema(&parameter.field),
+                "schema": self.field_schema(&parameter.field, Direction::Request),
             }));
         }
+        let mut operation = self.operation(&route.method);
+        operation["parameters"] = parameters.into();
+        operation
+    }
+
+    fn post_operation(&mut self, method: &MethodDescriptor) -> Value {
+        let request = self.type_schema(Kind::Message(method.input()), Direction::Request);
+        let mut operation = self.operation(method);
+        operation["requestBody"] =
+            json!({"required": true, "content": {"application/json": {"schema": request}}});
+        // No two operations may have one id.
+        if ROUTES.iter().any(|route| route.method == *method) {
+            operation["operationId"] = format!("{}WithBody", method.name()).into();
+        }
+        operation
+    }
+
+    /// Describes what a method's GET and POST have in common.
+    fn operation(&mut self, method: &MethodDescriptor) -> Value {
         let (description, media_type) = if method.is_server_streaming() {
             (
                 "One of these to a line. If the stream fails, its last line is a Failure.",
@@ -88,12 +115,11 @@ impl Schemas {
         } else {
             ("The reply.", "application/json")
         };
-        let reply = self.type_schema(Kind::Message(method.output()));
-        json!({
+        let reply = self.type_schema(Kind::Message(method.output()), Direction::Reply);
+        let mut operation = json!({
             "operationId": method.name(),
             "tags": [method.parent_service().name()],
             "description": comment!(method),
-            "parameters": parameters,
             "responses": {
                 "200": {"description": description, "content": {media_type: {"schema": reply}}},
                 "default": {
@@ -101,22 +127,28 @@ impl Schemas {
                     "content": {"application/json": {"schema": reference("Failure")}},
                 },
             },
-        })
+        });
+        if method.parent_service().name() == "SignInService" {
+            operation["security"] = json!([]);
+        }
+        operation
     }
 
-    fn field_schema(&mut self, field: &FieldDescriptor) -> Value {
+    fn field_schema(&mut self, field: &FieldDescriptor, direction: Direction) -> Value {
         match field.kind() {
             Kind::Message(entry) if field.is_map() => {
-                let values = self.type_schema(entry.map_entry_value_field().kind());
+                let values = self.type_schema(entry.map_entry_value_field().kind(), direction);
                 json!({"type": "object", "additionalProperties": values})
             }
-            kind if field.is_list() => json!({"type": "array", "items": self.type_schema(kind)}),
-            kind => self.type_schema(kind),
+            kind if field.is_list() => {
+                json!({"type": "array", "items": self.type_schema(kind, direction)})
+            }
+            kind => self.type_schema(kind, direction),
         }
     }
 
     /// Returns the schema of one value of a protobuf type, in protobuf's JSON mapping.
-    fn type_schema(&mut self, kind: Kind) -> Value {
+    fn type_schema(&mut self, kind: Kind, direction: Direction) -> Value {
         let typed = |name: &str, format: &str| json!({"type": name, "format": format});
         match kind {
             Kind::Bool => json!({"type": "boolean"}),
@@ -134,17 +166,25 @@ impl Schemas {
                 "google.protobuf.Duration" => json!({"type": "string", "example": "90s"}),
                 "google.protobuf.Struct" => json!({"type": "object", "additionalProperties": true}),
                 "google.protobuf.Value" => json!({}),
-                name => self.define_once(name, |schemas| schemas.message_schema(&message)),
+                "google.protobuf.Empty" => json!({"type": "object"}),
+                "google.protobuf.FieldMask" => json!({"type": "string", "example": "labels,spec"}),
+                name => {
+                    let name = match direction {
+                        Direction::Request if !name.ends_with("Request") => format!("{name}Input"),
+                        _ => name.to_owned(),
+                    };
+                    self.define_once(&name, |schemas| schemas.message_schema(&message, direction))
+                }
             },
         }
     }
 
-    fn message_schema(&mut self, message: &MessageDescriptor) -> Value {
+    fn message_schema(&mut self, message: &MessageDescriptor, direction: Direction) -> Value {
         let mut schema =
             json!({"type": "object", "description": comment!(message), "properties": {}});
         let mut required = Vec::new();
         for field in message.fields() {
-            let mut property = self.field_schema(&field);
+            let mut property = self.field_schema(&field, direction);
             // OpenAPI 3.0 ignores the siblings of a `$ref`, so it is wrapped to take a description.
             if property.get("$ref").is_some() {
                 property = json!({"allOf": [property]});
@@ -152,7 +192,7 @@ impl Schemas {
             property["description"] = comment!(field).into();
             schema["properties"][field.json_name()] = property;
             // Replies include zero values, so a field that cannot be unset is always there.
-            if !field.supports_presence() {
+            if direction == Direction::Reply && !field.supports_presence() {
                 required.push(field.json_name().to_owned());
             }
         }

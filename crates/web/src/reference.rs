@@ -9,7 +9,10 @@ use prost_reflect::{FieldDescriptor, Kind, ServiceDescriptor};
 
 use skerry_api::{comment, descriptors::POOL};
 
-use crate::{openapi, routes::ROUTES};
+use crate::{
+    openapi,
+    routes::{POST_ROUTES, ROUTES},
+};
 
 /// Returns a type's name, as a link to its section if it is one of Skerry's.
 fn link(kind: &Kind) -> String {
@@ -73,19 +76,22 @@ fn escape(text: &str) -> String {
 
 fn service_section(service: &ServiceDescriptor) -> String {
     let rows = service.methods().map(|method| {
-        let route = ROUTES.iter().find(|route| route.method == method);
         let request = link(&Kind::Message(method.input()));
         let reply = link(&Kind::Message(method.output()));
         let stream_of = |is_stream: bool| if is_stream { "a stream of " } else { "" };
         let requests = stream_of(method.is_client_streaming());
         let replies = stream_of(method.is_server_streaming());
-        let route = route
-            .map(|route| format!(" `GET {}`", route.path))
-            .unwrap_or_default();
+        let mut description = comment!(method);
+        if let Some(route) = ROUTES.iter().find(|route| route.method == method) {
+            description += &format!(" `GET {}`", route.path);
+        }
+        if let Some(route) = POST_ROUTES.iter().find(|route| route.method == method) {
+            description += &format!(" `POST {}`", route.path);
+        }
         [
             method.name().into(),
             format!("{requests}{request} → {replies}{reply}"),
-            comment!(method) + &route,
+            description,
         ]
     });
     section(

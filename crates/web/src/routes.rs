@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use skerry_api::descriptors::POOL;
 
-/// The route of every public method that has the `skerry.v1.http` option.
+/// The GET routes that the public methods declare in the `skerry.v1.http` option.
 pub(crate) static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
     let mut routes = Vec::new();
     for service in POOL.services() {
@@ -17,6 +17,36 @@ pub(crate) static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
     }
     routes
 });
+
+/// The POST routes that they declare.
+pub(crate) static POST_ROUTES: LazyLock<Vec<PostRoute>> = LazyLock::new(|| {
+    let mut routes = Vec::new();
+    for service in POOL.services() {
+        routes.extend(service.methods().filter_map(PostRoute::for_method));
+    }
+    routes
+});
+
+/// A URL path at which a POST makes one gRPC call, with its body as the request.
+pub(crate) struct PostRoute {
+    pub method: MethodDescriptor,
+    pub path: String,
+}
+
+impl PostRoute {
+    fn for_method(method: MethodDescriptor) -> Option<Self> {
+        let path = http_option(&method)?["post"].as_str()?.to_owned();
+        Some(Self { method, path })
+    }
+}
+
+/// Returns a method's `skerry.v1.http` option, as JSON.
+fn http_option(method: &MethodDescriptor) -> Option<Value> {
+    let extension = POOL.get_extension_by_name("skerry.v1.http")?;
+    Some(json!(
+        method.options().get_extension(&extension).as_message()?
+    ))
+}
 
 pub(crate) const TIMESTAMP: &str = "google.protobuf.Timestamp";
 
@@ -106,8 +136,7 @@ impl Route {
     /// the path's template, and its `nested` names the message fields whose own fields a query may
     /// set. Returns `None` if the method declares no route.
     fn for_method(method: MethodDescriptor) -> Option<Self> {
-        let extension = POOL.get_extension_by_name("skerry.v1.http")?;
-        let option = json!(method.options().get_extension(&extension).as_message()?);
+        let option = http_option(&method)?;
         let nested: Vec<&str> = match option["nested"].as_array() {
             Some(names) => names.iter().filter_map(Value::as_str).collect(),
             None => Vec::new(),

@@ -1,42 +1,26 @@
-// Calls to the public API, typed from its OpenAPI description.
-
-import createClient from "openapi-fetch";
+// Calls to the public API, as the user who is signed in.
 
 import { session, signOut } from "../session";
-import type { components, paths } from "./schema";
+import { newClient, refusalOf } from "./http";
+import { currentToken, renewAtNextCall } from "./sign-in";
 
-export type Schema = components["schemas"];
+export { reason, reply, type Schema } from "./http";
 
-/** Skerry, or a proxy in front of it, answered with an error. */
-export class Refusal extends Error {
-  constructor(
-    readonly code: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-export const api = createClient<paths>({ baseUrl: new URL(".", location.href).href });
+export const api = newClient();
 
 api.use({
-  onRequest({ request }) {
-    request.headers.set("authorization", `Bearer ${session.value.token ?? ""}`);
+  async onRequest({ request }) {
+    request.headers.set("authorization", `Bearer ${(await currentToken()) ?? ""}`);
   },
   async onResponse({ request, response }) {
     if (response.ok) return;
-    const body = (await response.json().catch(() => null)) as Partial<Schema["Failure"]> | null;
-    const message = body?.error?.message ?? `the server answered ${response.status}`;
-    const isCurrent = request.headers.get("authorization") === `Bearer ${session.value.token ?? ""}`;
-    if (response.status === 401 && isCurrent) signOut(message);
-    throw new Refusal(response.status, message);
+    const refusal = await refusalOf(response);
+    const { token, renewal } = session.value;
+    if (refusal.code === 401 && request.headers.get("authorization") === `Bearer ${token ?? ""}`) {
+      // This browser's clock may be behind, and so the token was not renewed in time.
+      if (refusal.reason === "TOKEN_EXPIRED" && renewal) renewAtNextCall();
+      else signOut(refusal.message);
+    }
+    throw refusal;
   },
 });
-
-export async function reply<T>(call: Promise<{ data?: T }>): Promise<T> {
-  const { data } = await call;
-  if (data === undefined) throw new Error("the reply is empty");
-  return data;
-}
-
-export const reason = (error: unknown): string => (error instanceof Refusal ? error.message : "Skerry does not answer");

@@ -4,9 +4,11 @@ import { useEffect } from "preact/hooks";
 
 import { Cell } from "../cell";
 import { api, reason, reply, type Schema } from "./client";
+import { codeOf, messages } from "./http";
 
-export type Link = { state: "connecting" | "live" } | { state: "lost"; why: string };
+export type Link = { state: "connecting" | "live" | "forbidden" } | { state: "lost"; why: string };
 
+const FORBIDDEN = "your roles do not allow it";
 const SILENT = "Skerry has fallen silent";
 /** The server sends a line at least every 10 s. */
 const SILENCE_MS = 25_000;
@@ -30,25 +32,19 @@ async function follow(parent: string, left: AbortSignal): Promise<string> {
   try {
     const params = { query: { parent, changesOnly: true } };
     const body = await reply(api.GET("/v1/statuses:watch", { params, signal, parseAs: "stream" }));
-    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", isFirst = true; ;) {
-      const chunk = await reader?.read();
-      if (!chunk || chunk.done) return "the connection ended";
+    let isFirst = true;
+    for await (const batch of messages<Schema["WatchStatusesResponse"]>(body)) {
       clearTimeout(silence);
       silence = setTimeout(() => end.abort(SILENT), SILENCE_MS);
-      const lines = (rest + chunk.value).split("\n");
-      rest = lines.pop() ?? "";
-      for (const line of lines) {
-        const batch = JSON.parse(line) as Schema["WatchStatusesResponse"] | Schema["Failure"];
-        if ("error" in batch) return batch.error.message;
-        if (isFirst) link.set({ state: "live" });
-        // After the database restarts the watch lists everything, which is not wanted here.
-        if (batch.position?.reset) return "the database restarted";
-        if (isFirst || batch.statuses.length + batch.removed.length > 0) changes.set(changes.value + 1);
-        isFirst = false;
-      }
+      if (isFirst) link.set({ state: "live" });
+      // After the database restarts the watch lists everything, which is not wanted here.
+      if (batch.position?.reset) return "the database restarted";
+      if (isFirst || batch.statuses.length + batch.removed.length > 0) changes.set(changes.value + 1);
+      isFirst = false;
     }
+    return "the connection ended";
   } catch (error) {
+    if (codeOf(error) === 403) return FORBIDDEN;
     return end.signal.reason === SILENT ? SILENT : reason(error);
   } finally {
     clearTimeout(silence);
@@ -64,7 +60,8 @@ async function keepFollowing(parent: string, left: AbortSignal): Promise<void> {
     // A replica that is replaced is no news, if the next one answers.
     if (link.value.state === "live" || !visible.value) failures = 0;
     const isNews = failures > 0 || why === SILENT || link.value.state === "lost";
-    link.set(isNews ? { state: "lost", why } : { state: "connecting" });
+    if (why === FORBIDDEN) link.set({ state: "forbidden" });
+    else link.set(isNews ? { state: "lost", why } : { state: "connecting" });
     await sleep(Math.min(250 * 2 ** failures, 4000) * (1 + Math.random() / 2));
   }
 }

@@ -2,7 +2,7 @@
 
 import { useLayoutEffect, useState } from "preact/hooks";
 
-import { reason, Refusal } from "./client";
+import { codeOf, reason } from "./http";
 import { changes, sleep, visible } from "./live";
 
 /** With both `data` and `error`, it is stale. */
@@ -41,12 +41,12 @@ async function keepReading<T>(load: Load<T>, pace: Pace, left: AbortSignal, show
     try {
       query = { data: await load(AbortSignal.any([left, AbortSignal.timeout(DEADLINE_MS)])), time: started };
     } catch (error) {
-      const code = error instanceof Refusal ? error.code : undefined;
+      const code = codeOf(error);
       query = { ...(code === 403 || code === 404 ? {} : query), error: reason(error), code };
     }
     if (hasLeft()) return;
     show(query);
-    const isAnswered = query.error === undefined || query.code === 403 || query.code === 404;
+    const isAnswered = query.error === undefined || [400, 403, 404].includes(query.code ?? 0);
     failures = isAnswered ? 0 : failures + 1;
     const retry = Math.min(500 * 2 ** failures, pace[1], LONGEST_RETRY_MS);
     const [least, most] = isAnswered ? pace : [retry, retry];

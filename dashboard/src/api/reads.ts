@@ -37,3 +37,14 @@ export function useDecisions(path: AppId, count: number): Query<Schema["Decision
     [path, count],
   );
 }
+
+/** The newest. */
+export function useRevisions(path: AppId, pageSize: number): Query<Schema["ListRevisionsResponse"]> {
+  const route = "/v1/namespaces/{namespace}/applications/{application}/revisions";
+  const params = { path, query: { pageSize } };
+  return useQuery((signal) => reply(api.GET(route, { params, signal })), params);
+}
+
+export function useFleetSummary(): Query<Schema["FleetSummary"]> {
+  return useQuery((signal) => reply(api.GET("/v1/fleet", { signal })), null);
+}

@@ -9,12 +9,17 @@ export interface Part {
   /** A class, and what the legend calls it. */
   kind: string;
   count: number;
+  /** It is beyond the total that the other parts add up to. */
+  isExtra?: boolean;
 }
 
 /** Up to this many, each is drawn. */
 const MOST_PIPS = 40;
 
-const describe = (parts: Part[]): string => parts.map((it) => `${number(it.count)} ${it.kind}`).join(", ") || "none";
+const nameOf = (kind: string): string => kind.replace("-", " ");
+
+export const describe = (parts: Part[]): string =>
+  parts.map((part) => `${number(part.count)} ${nameOf(part.kind)}`).join(", ") || "none";
 
 /** `scale` is the count that fills the width. With `pips`, a small count is drawn one by one. */
 export function Bar(props: { parts: Part[]; scale?: number; pips?: boolean }): JSX.Element {
@@ -35,22 +40,41 @@ export function Bar(props: { parts: Part[]; scale?: number; pips?: boolean }): J
   );
 }
 
+/** The first four kinds add up to the replicas that are wanted. The last two are beyond those. */
 export function replicaParts(counts?: Schema["ReplicaCounts"]): Part[] {
   const { desired = 0, ready = 0, unknown = 0, unplaced = 0 } = counts ?? {};
   const placed = desired - unplaced;
+  const wantedReady = readyAndWanted(counts);
+  const wantedUnknown = Math.min(unknown, placed - wantedReady);
   return [
-    { kind: "ready", count: Math.min(ready, placed) },
-    { kind: "leaving", count: Math.max(ready - placed, 0) },
-    { kind: "unknown", count: unknown },
-    { kind: "waiting", count: Math.max(placed - ready - unknown, 0) },
+    { kind: "ready", count: wantedReady },
+    { kind: "unknown", count: wantedUnknown },
+    { kind: "waiting", count: placed - wantedReady - wantedUnknown },
     { kind: "unplaced", count: unplaced },
+    { kind: "leaving", count: ready - wantedReady, isExtra: true },
+    { kind: "left-behind", count: unknown - wantedUnknown, isExtra: true },
   ];
 }
 
+export function readyAndWanted(counts?: Schema["ReplicaCounts"]): number {
+  const { desired = 0, ready = 0, unplaced = 0 } = counts ?? {};
+  return Math.min(ready, desired - unplaced);
+}
+
 export function ReadyOf({ counts }: { counts?: Schema["ReplicaCounts"] }): JSX.Element {
+  const parts = replicaParts(counts).filter((part) => part.count > 0);
+  if (parts.length === 0) return <span class="ratio">no replicas counted</span>;
+  const extra = parts.filter((part) => part.isExtra);
+  const desired = counts?.desired ?? 0;
   return (
     <span class="ratio">
-      <b>{number(counts?.ready ?? 0)}</b>/{number(counts?.desired ?? 0)}
+      {desired > 0 && (
+        <>
+          <b>{number(readyAndWanted(counts))}</b>/{number(desired)}
+          {extra.length > 0 && " + "}
+        </>
+      )}
+      {extra.length > 0 && describe(extra)}
     </span>
   );
 }
@@ -61,7 +85,7 @@ export function Legend({ kinds }: { kinds: string[] }): JSX.Element {
       {kinds.map((kind) => (
         <li key={kind}>
           <i class={kind} />
-          {kind}
+          {nameOf(kind)}
         </li>
       ))}
     </ul>
@@ -74,8 +98,16 @@ const RESOURCES = {
   pods: { name: "Pods", amount: number },
 };
 
-/** `brief` leaves out the words. */
-export function Meter(props: { room?: Schema["Room"]; of: keyof typeof RESOURCES; brief?: boolean }): JSX.Element {
+interface MeterProps {
+  room?: Schema["Room"];
+  of: keyof typeof RESOURCES;
+  /** Leave out the words. */
+  brief?: boolean;
+  /** The cluster cannot be seen now. */
+  isOld?: boolean;
+}
+
+export function Meter(props: MeterProps): JSX.Element {
   const { name, amount } = RESOURCES[props.of];
   const [all, used] = [
     Number(props.room?.allocatable?.[props.of] ?? 0),
@@ -84,14 +116,24 @@ export function Meter(props: { room?: Schema["Room"]; of: keyof typeof RESOURCES
   const [share, free] = [all > 0 ? used / all : 0, Math.max(all - used, 0)];
   const detail = all > 0 ? `${amount(used)} requested · ${amount(free)} free` : "no nodes seen";
   return (
-    <span class={props.brief ? "meter brief" : "meter"} title={`${name}: ${detail}`}>
+    <span
+      class={props.brief ? "meter brief" : "meter"}
+      title={`${name}: ${detail}${props.isOld ? ", as last seen" : ""}`}
+    >
       {!props.brief && <span class="name">{name}</span>}
       {!props.brief && <span class="detail">{detail}</span>}
-      <Bar
-        parts={[{ kind: share > 0.9 ? "tight" : "used", count: Math.min(Math.ceil(share * 100), 100) }]}
-        scale={100}
-      />
+      <Fullness share={share} isOld={props.isOld} />
       <span class="share">{all > 0 ? `${Math.round(share * 100)}%` : "–"}</span>
+    </span>
+  );
+}
+
+/** `share` is from 0 to 1. */
+export function Fullness({ share, isOld }: { share: number; isOld?: boolean }): JSX.Element {
+  const current = share > 0.9 ? "tight" : "used";
+  return (
+    <span class="bar" aria-hidden="true">
+      {share > 0 && <i class={isOld ? "unknown" : current} style={{ width: `${Math.min(share * 100, 100)}%` }} />}
     </span>
   );
 }

@@ -7,10 +7,11 @@ interface Props {
   title: string;
   above?: ComponentChildren;
   badge?: ComponentChildren;
+  actions?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-export function Heading({ title, above, badge, children }: Props): JSX.Element {
+export function Heading({ title, above, badge, actions, children }: Props): JSX.Element {
   useEffect(() => {
     document.title = `${title} · Skerry`;
   }, [title]);
@@ -20,6 +21,7 @@ export function Heading({ title, above, badge, children }: Props): JSX.Element {
       <div>
         <h1>{title}</h1>
         {badge}
+        {actions}
       </div>
       {children}
     </header>

@@ -1,9 +1,10 @@
 // Filters and pages, which live in the URL, and the table that they narrow.
 
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { useCell } from "../cell";
+import { number } from "../format";
 import { here, place, refine } from "../place";
 
 export const PAGE_SIZE = 50;
@@ -49,32 +50,74 @@ export function Toggle(props: { name: string; value: string; children: Component
   );
 }
 
-export function Pager({ next }: { next: string }): JSX.Element | null {
-  const isLater = useParameter("page") !== undefined;
-  if (!isLater && !next) return null;
+/** A filter that came with a link. Removing it leaves the focus among the other filters. */
+export function Chip({ name, label }: { name: string; label: string }): JSX.Element {
+  const remove = ({ currentTarget }: { currentTarget: HTMLElement }): void => {
+    currentTarget.closest(".filters")?.querySelector("input")?.focus();
+    location.assign(here({ [name]: undefined }));
+  };
   return (
-    <nav class="pager" aria-label="Pages" onClick={() => scrollTo(0, 0)}>
-      {isLater && <a href={here({})}>« First page</a>}
-      {next && <a href={here({ page: next })}>Next page ›</a>}
+    <button class="chip" aria-pressed="true" title="Remove this filter" onClick={remove}>
+      {label} ×
+    </button>
+  );
+}
+
+/** The address holds the token of every page after the first, up to the one that is shown. */
+function usePageTokens(): string[] {
+  return useParameter("page")?.split(".") ?? [];
+}
+
+export function usePageToken(): string | undefined {
+  return usePageTokens().at(-1);
+}
+
+/** `total` says how many items there are, in words. */
+export function Pager({ next, total }: { next: string; total?: string }): JSX.Element {
+  const tokens = usePageTokens();
+  const pageHref = (tokens: string[]): string => here({ page: tokens.join(".") || undefined });
+  // The link that was followed may be gone from the new page.
+  const focusList = ({ currentTarget }: { currentTarget: HTMLElement }): void => {
+    currentTarget.closest<HTMLElement>(".panel")?.focus();
+  };
+  const isPaged = tokens.length > 0 || next !== "";
+  return (
+    <nav class="pager" aria-label="Pages">
+      <span class="faint">{[total, isPaged && `page ${number(tokens.length + 1)}`].filter(Boolean).join(" · ")}</span>
+      {tokens.length > 0 && (
+        <a rel="prev" href={pageHref(tokens.slice(0, -1))} onClick={focusList}>
+          ‹ Previous page
+        </a>
+      )}
+      {next && (
+        <a rel="next" href={pageHref([...tokens, next])} onClick={focusList}>
+          Next page ›
+        </a>
+      )}
     </nav>
   );
 }
 
 export function Table(props: { columns: string[]; children: ComponentChildren }): JSX.Element {
+  const body = useRef<HTMLTableSectionElement>(null);
+  // On a phone each row is a card, whose cells show their column's name.
+  useLayoutEffect(() => {
+    for (const row of body.current?.rows ?? []) {
+      for (const cell of row.cells) cell.dataset.column = props.columns[cell.cellIndex];
+    }
+  });
   return (
-    <div class="table">
-      <table>
-        <thead>
-          <tr>
-            {props.columns.map((column) => (
-              <th key={column} scope="col">
-                {column}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>{props.children}</tbody>
-      </table>
-    </div>
+    <table>
+      <thead>
+        <tr>
+          {props.columns.map((column) => (
+            <th key={column} scope="col">
+              {column}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody ref={body}>{props.children}</tbody>
+    </table>
   );
 }

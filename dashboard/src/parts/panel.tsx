@@ -6,10 +6,11 @@ import { useState } from "preact/hooks";
 import { isCurrent, type Query } from "../api/query";
 import { number } from "../format";
 import { Ago } from "./ago";
+import { Sentence } from "./message";
 
 export function Panel(props: { title: string; aside?: ComponentChildren; children: ComponentChildren }): JSX.Element {
   return (
-    <section class="panel" aria-label={props.title}>
+    <section class="panel" aria-label={props.title} tabIndex={-1}>
       <header>
         <h2>{props.title}</h2>
         {props.aside}
@@ -27,7 +28,7 @@ export function Loaded<T>(props: { query: Query<T>; children: (data: T) => Compo
       {error !== undefined && (
         <p class={data === undefined ? "notice failed" : "notice"} role="status">
           {data === undefined ? "Cannot load this" : <span>Stale, last read {time && <Ago time={time} />}</span>}:{" "}
-          {error}.
+          <Sentence text={error} />
         </p>
       )}
       {data !== undefined && (
@@ -43,6 +44,17 @@ export function Loading(): JSX.Element {
 
 export function Empty(props: { children: ComponentChildren }): JSX.Element {
   return <p class="empty">{props.children}</p>;
+}
+
+/** Its children are made, and so read their data, only once it is opened. */
+export function Disclosure(props: { summary: string; children: ComponentChildren }): JSX.Element {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>{props.summary}</summary>
+      {isOpen && props.children}
+    </details>
+  );
 }
 
 /** The first few of a list, and a button that shows more. */

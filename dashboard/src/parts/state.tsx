@@ -27,6 +27,43 @@ export function Badge({ state, text }: { state: State; text?: string }): JSX.Ele
   return <span class={`badge ${tone(state)}`}>{text ?? word(state)}</span>;
 }
 
+/** The states that call for someone. */
+export const TROUBLE: State[] = ["STATE_FAILED", "STATE_DEGRADED", "STATE_UNKNOWN"];
+
+export const CORDONED = "skerry.dev/cordoned";
+export const DRAINED = "skerry.dev/drained";
+
+export const hasTaint = ({ spec }: Schema["Cluster"], key: string): boolean =>
+  spec?.taints.some((taint) => taint.key === key) ?? false;
+
+export interface Condition {
+  state: State;
+  text: string;
+}
+
+/** All that is unusual about a cluster, worst first. It is "Ready" only if nothing is. */
+export function conditions(cluster: Schema["Cluster"]): [Condition, ...Condition[]] {
+  const unusual: Condition[] = [];
+  if (hasTaint(cluster, DRAINED)) unusual.push({ state: "STATE_DEGRADED", text: "Drained" });
+  else if (hasTaint(cluster, CORDONED)) unusual.push({ state: "STATE_DEGRADED", text: "Cordoned" });
+  if (cluster.diverted) unusual.push({ state: "STATE_DEGRADED", text: "Diverted" });
+  if (cluster.unreadable) unusual.push({ state: "STATE_UNKNOWN", text: "Needs a newer release" });
+  const seen = health(cluster);
+  const [first, ...others] = unusual;
+  return first && seen.state === "STATE_READY" ? [first, ...others] : [seen, ...unusual];
+}
+
+export function ClusterBadges({ cluster }: { cluster: Schema["Cluster"] }): JSX.Element {
+  return (
+    <span class="badges">
+      {conditions(cluster).map(({ state, text }) => (
+        <Badge key={text} state={state} text={text} />
+      ))}
+    </span>
+  );
+}
+
+/** How well Skerry sees a cluster. */
 export function health({ health }: Schema["Cluster"]): { state: State; text: string; message: string } {
   if (!health?.ready) return { state: "STATE_FAILED", text: "Unreachable", message: health?.message ?? "" };
   const message = Object.entries(health.failedWatches).map(([kind, why]) => `cannot watch ${kind}: ${why}`);

@@ -22,7 +22,8 @@ const ACTIONS = new Map<string, () => void>([
 function onKey(event: KeyboardEvent): void {
   const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
   const action = ACTIONS.get(event.key);
-  if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!action || isTyping || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey)
+    return;
   event.preventDefault();
   action();
 }

@@ -5,37 +5,50 @@ import { useState } from "preact/hooks";
 
 import { api, reply } from "../api/client";
 import { ONCE, useQuery } from "../api/query";
+import { count, word } from "../format";
 import { useSettled } from "../parts/listing";
-import { Badge, health, type State } from "../parts/state";
+import { Badge, type Condition, conditions } from "../parts/state";
 import { appHref, appOf, clusterHref, clusterOf, href } from "../place";
 
 interface Match {
   href: string;
   title: string;
-  kind: string;
-  state: State;
-  text?: string;
+  kind?: string;
+  condition?: Condition;
+  /** Its name is what was typed. */
+  isExact?: boolean;
 }
 
 async function find(typed: string, signal: AbortSignal): Promise<Match[]> {
   if (typed === "") return [];
-  const params = { query: { query: typed, pageSize: 6 } };
-  const [{ statuses }, { clusters }] = await Promise.all([
+  const params = { query: { query: typed, pageSize: 6, bestMatchFirst: true } };
+  const [applications, clusters] = await Promise.all([
     reply(api.GET("/v1/statuses", { params, signal })),
     reply(api.GET("/v1/clusters", { params, signal })),
   ]);
-  return [
-    ...statuses.map(({ name, state }) => {
-      const id = appOf(name);
-      return { href: appHref(id), title: `${id.namespace}/${id.application}`, kind: "application", state };
-    }),
-    ...clusters.map((it) => ({
-      href: clusterHref(it.name),
-      title: clusterOf(it.name),
-      kind: "cluster",
-      ...health(it),
-    })),
-  ];
+  const wanted = typed.toLowerCase();
+  const matches: Match[] = [];
+  for (const { name, state } of applications.statuses) {
+    const id = appOf(name);
+    const title = `${id.namespace}/${id.application}`;
+    const isExact = wanted === title || wanted === id.application;
+    matches.push({ href: appHref(id), title, kind: "application", condition: { state, text: word(state) }, isExact });
+  }
+  if (applications.nextPageToken) {
+    matches.push({
+      href: href("applications", { q: typed }),
+      title: `All ${count(applications.totalSize, "application")} ›`,
+    });
+  }
+  for (const cluster of clusters.clusters) {
+    const title = clusterOf(cluster.name);
+    const [condition] = conditions(cluster);
+    matches.push({ href: clusterHref(title), title, kind: "cluster", condition, isExact: wanted === title });
+  }
+  if (clusters.nextPageToken) {
+    matches.push({ href: href("clusters", { q: typed }), title: `All ${count(clusters.totalSize, "cluster")} ›` });
+  }
+  return matches.toSorted((a, b) => Number(b.isExact ?? false) - Number(a.isExact ?? false));
 }
 
 export function Search(): JSX.Element {
@@ -83,15 +96,25 @@ export function Search(): JSX.Element {
         onBlur={() => type("")}
         onKeyDown={onKey}
       />
-      <ul id="matches" role="listbox" hidden={wanted === ""} onMouseDown={(it) => it.preventDefault()}>
+      <ul
+        id="matches"
+        role="listbox"
+        aria-label="Matches"
+        hidden={wanted === ""}
+        onMouseDown={(it) => it.preventDefault()}
+      >
         {matches?.map((it, i) => (
           <li key={it.href} id={`match-${i}`} role="option" aria-selected={i === active} onClick={() => go(it.href)}>
             <b>{it.title}</b>
             <span class="faint">{it.kind}</span>
-            <Badge state={it.state} text={it.text} />
+            {it.condition && <Badge {...it.condition} />}
           </li>
         ))}
-        {!matches?.length && <li class="faint">{found.error ?? (matches ? "Nothing matches." : "Searching…")}</li>}
+        {!matches?.length && (
+          <li class="faint" role="option" aria-disabled="true">
+            {found.error ?? (matches ? "Nothing matches." : "Searching…")}
+          </li>
+        )}
       </ul>
     </div>
   );

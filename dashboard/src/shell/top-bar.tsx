@@ -1,20 +1,20 @@
 import type { JSX } from "preact";
+import { useContext } from "preact/hooks";
 
-import { api, reply } from "../api/client";
 import { link } from "../api/live";
-import { ONCE, useQuery } from "../api/query";
+import { Caller } from "../api/roles";
 import { useCell } from "../cell";
 import { href } from "../place";
 import { signOut } from "../session";
 import { Search } from "./search";
 import { ThemeChoice } from "./theme";
 
-const SECTIONS = { "": "Fleet", applications: "Applications", clusters: "Clusters" };
-const LINK = { live: "Live", connecting: "Connecting", lost: "Not live" };
+const SECTIONS = { "": "Fleet", applications: "Applications", clusters: "Clusters", capacity: "Capacity" };
+const LINK = { live: "Live", connecting: "Connecting", lost: "Not live", forbidden: "No access" };
 
 export function TopBar({ section }: { section: string }): JSX.Element {
   const { state } = useCell(link);
-  const caller = useQuery((signal) => reply(api.GET("/v1/caller", { signal })), null, ONCE);
+  const caller = useContext(Caller);
   return (
     <header class="top">
       <a class="brand" href={href("")}>
@@ -33,7 +33,7 @@ export function TopBar({ section }: { section: string }): JSX.Element {
         {LINK[state]}
       </span>
       <ThemeChoice />
-      <button title={caller.data && `Signed in as ${caller.data.name}`} onClick={() => signOut()}>
+      <button title={caller && `Signed in as ${caller.name}`} onClick={() => signOut()}>
         Sign out
       </button>
     </header>

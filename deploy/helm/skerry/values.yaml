@@ -1,6 +1,8 @@
 # Only secretName and tls are required. Postgres is yours to run.
 
 # A Secret with the keys database-url, token and key. Only the planner and the cluster-watcher are given `key`.
+# It may also have database-listen-url, which leads past a transaction pooler, and database-standby-url, from which the
+# `readOnly` replicas read.
 # It is read at start, so restart the Deployments after changing it.
 secretName: ""
 
@@ -22,7 +24,7 @@ internalTls:
   secretName: ""
 
 image:
-  repository: skerry # Build deploy/Dockerfile, and push it where your nodes can pull it.
+  repository: skerry # Push the image of a release where your nodes can pull it.
   tag: "" # Defaults to the chart's appVersion.
   digest: "" # sha256:..., in place of the tag.
   pullPolicy: IfNotPresent
@@ -34,13 +36,16 @@ ipv6: false
 # Accept tokens from an OpenID Connect issuer.
 oidc:
   issuer: ""
-  audience: ""
+  audience: "" # The client id.
+  clientSecretName: "" # A Secret with the key client-secret, if the provider needs one for a sign-in.
+  scopes: [] # What a sign-in asks for, if not those of email, profile, groups and offline_access that the provider lists.
   userClaim: sub
   groupsClaim: groups
   caConfigMapName: "" # A ConfigMap with ca.crt, for an issuer with a private CA.
 
-# Programs that the cluster-watcher may run to get a member's credential. The image has none: build one that adds them,
-# or mount them with extraVolumes. One that writes a cache also needs an emptyDir, since the root is read-only.
+# Programs that the cluster-watcher may run to get a member's credential. The image has none, and no shell:
+# build one that adds them, or mount them with extraVolumes. One that writes a cache also needs an emptyDir, since the
+# root is read-only.
 credentialPlugins: {}
 #  eks-eu-1:
 #    command: aws
@@ -126,6 +131,7 @@ service:
 hub:
   enabled: false
   installCRDs: true # They stay when the release is uninstalled.
+  replicas: 2 # One holds the Lease and works. The others wait.
   name: hub # Two hubs of one Skerry need two names.
   tokenSecretName: "" # Its key `token` holds a Skerry token. If empty, the bootstrap token is used.
   # How the hub checks the public certificate: the name in it if that is not the Service's, and a Secret with `ca.crt`.

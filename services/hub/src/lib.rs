@@ -16,6 +16,7 @@ mod controller;
 pub mod crds;
 mod decisions;
 mod dns;
+mod election;
 mod error;
 mod kind;
 mod policies;
@@ -35,7 +36,7 @@ use skerry_runtime::{Probes, telemetry::metrics};
 use tokio::task::JoinSet;
 
 pub use crate::settings::{Connect, DnsProvider, Inventory, Settings};
-use crate::{context::Hub, kind::Kind, queue::Queue};
+use crate::{context::Hub, election::Election, kind::Kind, queue::Queue};
 
 /// Runs the hub until `stop` completes. Reconciles in flight are dropped, which is safe because
 /// each of their steps can be repeated.
@@ -45,13 +46,44 @@ pub async fn run(
     connect: Connect,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let mut tasks = JoinSet::new();
     let mut stop = std::pin::pin!(stop);
+    let mut probe_server = JoinSet::new();
+    let probes = Probes::start(settings.metrics_listen, &mut probe_server).await?;
+    let Some(identity) = &settings.lease_identity else {
+        return run_controllers(settings, kube, connect, probes, stop).await;
+    };
+
+    // A replica that waits is ready, so it must show now that it could take over.
+    connect()?;
+    let leases = kube::Api::namespaced(kube.clone(), &settings.home);
+    let name = format!("skerry-hub-{}", settings.name);
+    let mut election = Election::new(leases, name, identity.clone());
+    tracing::info!("waiting for the Lease");
+    tokio::select! {
+        () = &mut stop => return Ok(()),
+        () = election.until_won(async |is_usable| probes.set_ready(is_usable).await) => {}
+    }
+    let outcome = tokio::select! {
+        outcome = run_controllers(settings, kube, connect, probes, stop) => outcome,
+        // As in Kubernetes' own controllers, the process exits, and comes back to wait its turn.
+        () = election.until_lost() => bail!("this replica has lost the Lease"),
+    };
+    election.resign().await;
+    outcome
+}
+
+async fn run_controllers(
+    settings: Settings,
+    kube: kube::Client,
+    connect: Connect,
+    probes: Probes,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let mut tasks = JoinSet::new();
     let skerry = connect()?
         .into_iter()
         .next()
         .context("Skerry has no address")?;
-    let probes = Probes::start(settings.metrics_listen, &mut tasks).await?;
 
     let mut kinds = Kind::OWN.to_vec();
     if settings.inventory.is_some() {
@@ -90,7 +122,9 @@ pub async fn run(
     tasks.spawn(triggers::run(hub.clone(), connect, probes));
     tracing::info!(name = %hub.settings.name, "serving");
     tokio::select! {
-        () = &mut stop => Ok(()),
+        () = stop => {}
         ended = tasks.join_next() => bail!("a task ended: {ended:?}"),
     }
+    tasks.shutdown().await;
+    Ok(())
 }

@@ -21,6 +21,9 @@ pub struct Settings {
     pub inventory: Option<Inventory>,
     /// If this is `None`, the hub writes no DNSEndpoints.
     pub dns_provider: Option<DnsProvider>,
+    /// This replica's name in the Lease. If this is `None`, the hub holds no election, and must be
+    /// the only replica.
+    pub lease_identity: Option<String>,
     /// The address on which to serve metrics and probes.
     pub metrics_listen: Option<SocketAddr>,
 }

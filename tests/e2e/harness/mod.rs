@@ -6,11 +6,13 @@ pub mod authority;
 pub mod browser;
 pub mod changes;
 pub mod collector;
+pub mod container;
 pub mod hub;
 mod link;
 pub mod manifests;
 mod member;
 pub mod observer;
+pub mod pgbouncer;
 pub mod pool;
 mod process;
 pub mod served;
@@ -126,6 +128,18 @@ pub fn python_programs() -> PathBuf {
         finish(&mut Command::new(repository("examples/clients/setup")), "").unwrap();
     });
     repository("examples/clients/.venv/bin")
+}
+
+/// Installs the tests' npm packages, and returns the path of a file beside them.
+pub fn node_file(path: &str) -> PathBuf {
+    static SET_UP: Once = Once::new();
+    let directory = repository("tests/e2e/node");
+    SET_UP.call_once(|| {
+        let mut npm = Command::new("npm");
+        npm.args(["ci", "--no-audit", "--no-fund", "--prefer-offline"]);
+        finish(npm.current_dir(&directory), "").unwrap();
+    });
+    directory.join(path)
 }
 
 /// Waits until `look` sees what is expected. The limit only ends a test that would never pass.

@@ -99,7 +99,13 @@ impl<'a> ClusterFilter<'a> {
         if let Some(deadline) = failover::deadline(snapshot, self.input, self.policy)
             && deadline <= self.input.now
         {
-            let message = format!("it has been unreachable since {:.0}", cluster.health.since);
+            let since = cluster.health.since;
+            // A forecast dates the loss of a healthy cluster in the future.
+            let message = if since > self.input.now {
+                "it would be unreachable".to_owned()
+            } else {
+                format!("it has been unreachable since {since:.0}")
+            };
             return FilterResult::Forbidden(Reason::new(Rule::Lost, message));
         }
         let tier = self.tier(cluster, rule_set);

@@ -25,7 +25,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Router, error_handling::HandleErrorLayer, middleware, response::Response};
 use skerry_api::error_reason::ErrorReason;
-use skerry_store::Store;
+use skerry_store::{Standby, Store};
 use tower::{
     BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, timeout::error::Elapsed,
 };
@@ -50,6 +50,8 @@ pub(crate) struct ApiFilter {
     pub local_routes: Router,
     /// This replica serves reads and watches, and forwards its services' other calls.
     pub read_only: bool,
+    /// Answers the reads of those services, while it keeps up.
+    pub standby: Option<Arc<Standby>>,
 }
 
 impl ApiFilter {

@@ -3,24 +3,30 @@
 //!
 //! A replica is one process that runs one of Skerry's services.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use axum::{body::Body, extract::Request, response::Response};
 use bytes::Bytes;
 use http::request::Parts;
 use skerry_model::access::Caller;
-use tonic::Status;
+use tonic::{Code, Status};
 use tower::ServiceExt;
 
 use super::{
     ApiFilter,
     forward::{forward, forward_stream},
-    methods::Method,
+    headers,
+    methods::{Effect, Method},
 };
-use crate::{Component, ServiceError, memory, service_error::CONFLICT_HEADER};
+use crate::{Component, ServiceError, memory, service_error::CONFLICT_HEADER, telemetry::metrics};
 
 /// How often a write is made again after Postgres has rolled it back in favour of another.
 const MAX_CONFLICT_RETRIES: usize = 4;
+
+static READS: LazyLock<metrics::IntCounterVec> = LazyLock::new(|| {
+    let help = "Reads on a replica that has a Postgres standby, by the server that answered.";
+    metrics::counters("skerry_standby_reads_total", help, &["source"])
+});
 
 impl ApiFilter {
     async fn serve_locally(&self, request: Request) -> Response {
@@ -58,6 +64,9 @@ impl ApiFilter {
         framed: Bytes,
     ) -> Response {
         let Some(owner) = self.remote_owner(method) else {
+            if let Some(response) = self.try_standby(method, &head, &framed).await {
+                return response;
+            }
             let request = Request::from_parts(head, Body::from(framed));
             return self.serve_locally(request).await;
         };
@@ -66,6 +75,28 @@ impl ApiFilter {
             Ok(response) => response,
             Err(error) => Status::from(error).into_http(),
         }
+    }
+
+    /// Answers a read from the standby. Returns `None` unless that succeeds, so that only the
+    /// primary ever says that something does not exist.
+    async fn try_standby(&self, method: &Method, head: &Parts, framed: &Bytes) -> Option<Response> {
+        let standby = self.standby.as_ref()?;
+        // The methods with no owner are about access and about Skerry's own health.
+        if method.effect != Effect::Reads || method.owner.is_none() {
+            return None;
+        }
+        let request = Request::from_parts(head.clone(), Body::from(framed.clone()));
+        let response = standby
+            .read(self.serve_locally(request))
+            .await
+            .filter(|response| headers::status_code(response.headers()) == Code::Ok);
+        let source = if response.is_some() {
+            "standby"
+        } else {
+            "primary"
+        };
+        READS.with_label_values(&[source]).inc();
+        response
     }
 
     /// Serves or forwards a call whose request is a stream.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use skerry_store::{Keyring, Store};
+use skerry_store::{DatabaseSettings, Keyring, Store};
 use tokio::time::sleep;
 
 use crate::StartError;
@@ -12,7 +12,11 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Fails unless the database answers and opens with these keys.
 pub async fn check_database(url: &str, keys: &[String]) -> Result<(), StartError> {
-    Database::open(url, keys).await?;
+    let settings = DatabaseSettings {
+        url: url.into(),
+        ..DatabaseSettings::default()
+    };
+    Database::open(&settings, keys).await?;
     Ok(())
 }
 
@@ -24,8 +28,8 @@ pub(super) struct Database {
 }
 
 impl Database {
-    async fn open(url: &str, keys: &[String]) -> skerry_store::Result<Self> {
-        let store = Store::open(url).await?;
+    async fn open(settings: &DatabaseSettings, keys: &[String]) -> skerry_store::Result<Self> {
+        let store = Store::open_with(settings).await?;
         let keyring = if keys.is_empty() {
             None
         } else {
@@ -36,10 +40,13 @@ impl Database {
 
     /// Waits out an outage, since a service may start before its database does, or while that has
     /// no connection to spare.
-    pub async fn open_when_up(url: &str, keys: &[String]) -> skerry_store::Result<Self> {
+    pub async fn open_when_up(
+        settings: &DatabaseSettings,
+        keys: &[String],
+    ) -> skerry_store::Result<Self> {
         loop {
-            match Self::open(url, keys).await {
-                Err(error) if error.is_outage() => {
+            match Self::open(settings, keys).await {
+                Err(error) if error.is_outage() || error.is_conflict() => {
                     tracing::warn!(%error, "waiting for the database");
                 }
                 opened => return opened,

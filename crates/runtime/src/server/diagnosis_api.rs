@@ -286,6 +286,12 @@ fn check_database(stats: &DatabaseStats) -> Vec<Finding> {
             "raise max_connections, or lower each replica's --database-connections",
         );
     }
+    if !stats.hears_notifications {
+        findings.warning(
+            "notifications do not arrive, so each step of a change can take 2 s",
+            "behind a transaction pooler, give --database-listen-url",
+        );
+    }
     if stats.has_newer_schema {
         findings.warning("a later release has migrated it", "finish the upgrade");
     }

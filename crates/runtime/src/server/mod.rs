@@ -10,12 +10,13 @@ mod maintenance;
 mod pool_sizes;
 mod routers;
 mod service;
+mod sign_in_api;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use skerry_api::{client::Bearer, internal::replica_service_server::ReplicaServiceServer};
 use skerry_store::{
-    Keyring,
+    Keyring, Standby, Store,
     leases::{Replica, ReplicaMode},
 };
 use tokio::{
@@ -56,7 +57,7 @@ pub async fn serve(
     let oidc = settings.oidc.take().map(OidcVerifier::new).transpose()?;
     let probes = Probes::start(settings.metrics_listen, &mut tasks).await?;
     let database = tokio::select! {
-        opened = Database::open_when_up(&settings.database_url, &settings.keys) => opened?,
+        opened = Database::open_when_up(&settings.database, &settings.keys) => opened?,
         () = &mut stop => return Ok(()),
     };
 
@@ -69,7 +70,15 @@ pub async fn serve(
     };
     let (context, heartbeat) =
         process.start_services(&settings, services, database, &listeners.internal)?;
-    let routers = Routers::build(&settings, context, components, oidc, &process.probes)?;
+    let standby = process.start_standby(&settings, &context.store)?;
+    let routers = Routers::build(
+        &settings,
+        context,
+        components,
+        oidc,
+        standby,
+        &process.probes,
+    )?;
 
     let Listeners { public, internal } = listeners;
     tracing::info!(public = %public.address, internal = %internal.address, "serving");
@@ -141,6 +150,25 @@ struct Process {
 }
 
 impl Process {
+    /// Spawns the measuring of the standby's lag, if there is a standby.
+    fn start_standby(
+        &mut self,
+        settings: &Settings,
+        primary: &Store,
+    ) -> Result<Option<Arc<Standby>>, StartError> {
+        let Some(url) = &settings.standby_url else {
+            return Ok(None);
+        };
+        let connections = PoolSizes::within(settings.database_connections, 0).calls;
+        let password = settings.database.password.as_deref();
+        let standby = Arc::new(Standby::new(url, password, connections)?);
+        let measured = standby.clone();
+        let primary = primary.clone();
+        self.tasks
+            .spawn(async move { measured.measure_lag(&primary).await });
+        Ok(Some(standby))
+    }
+
     /// Builds each service, and spawns its work, the heartbeat and the database's maintenance. The
     /// context that is returned has the services' routes.
     fn start_services(

@@ -6,10 +6,11 @@ use axum::{Router, middleware};
 use skerry_api::v1::{
     access_service_server::AccessServiceServer, diagnosis_service_server::DiagnosisServiceServer,
 };
+use skerry_store::Standby;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
 
-use super::{Context, access_api::AccessApi, diagnosis_api::DiagnosisApi};
+use super::{Context, access_api::AccessApi, diagnosis_api::DiagnosisApi, sign_in_api};
 use crate::{
     Component, Probes, Settings, StartError,
     api_filter::{
@@ -35,6 +36,7 @@ impl Routers {
         mut context: Context,
         components: Vec<Component>,
         oidc: Option<OidcVerifier>,
+        standby: Option<Arc<Standby>>,
         probes: &Probes,
     ) -> Result<Self, StartError> {
         let store = context.store;
@@ -66,6 +68,8 @@ impl Routers {
                 internal::filter_call,
             ));
 
+        let oidc = oidc.map(Arc::new);
+        let sign_in = sign_in_api::router(oidc.clone());
         let bootstrap_token = settings.bootstrap_token.as_deref();
         let filter = ApiFilter {
             authenticator: Authenticator::new(store.clone(), bootstrap_token, oidc),
@@ -73,10 +77,15 @@ impl Routers {
             local_routes: reflection()?.reset_fallback().merge(public_api),
             local_components: components,
             read_only: settings.read_only,
+            standby,
             store,
             peers,
         };
-        let grpc = probes.grpc_health().reset_fallback().merge(filter.router());
+        // These two take no token, so they are not behind the filter.
+        let grpc = Router::new()
+            .merge(probes.grpc_health().reset_fallback())
+            .merge(sign_in.reset_fallback())
+            .merge(filter.router());
         let public = skerry_web::router(grpc, settings.pages, &settings.origins);
         Ok(Self { public, internal })
     }

@@ -55,7 +55,7 @@ pub async fn create_link(config: &Config, ttl: std::time::Duration) -> Result<Da
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let config = Config::load(global.config.as_deref())?;
+    let config = Config::load(&global.config_path()?)?;
     let add_hint = |error| {
         let url = config.url(&config.addresses[0]).unwrap_or_default();
         anyhow::anyhow!("{error}. With a token of your own, sign in at {url}/")

@@ -10,8 +10,8 @@ use skerry_model::{Name, Namespace};
 use skerry_runtime::telemetry;
 
 use crate::{
-    api_client::ApiClient, args::Global, client_config::Config, output::print_line, own_cluster,
-    shutdown::shutdown_signal,
+    api_client::ApiClient, args::Global, client_config::Config, host_name::host_name,
+    output::print_line, own_cluster, shutdown::shutdown_signal,
 };
 
 #[derive(clap::Args)]
@@ -46,6 +46,9 @@ pub struct Args {
     /// Write external-dns DNSEndpoints to --secret-namespace: route53, with weights, or plain
     #[arg(long, value_name = "PROVIDER", value_parser = PossibleValuesParser::new(["route53", "plain"]).try_map(|name| name.parse::<DnsProvider>()))]
     dns_provider: Option<DnsProvider>,
+    /// Work only while holding the Lease skerry-hub-NAME in --secret-namespace, so that there can be several replicas
+    #[arg(long)]
+    leader_elect: bool,
     /// Where to serve /metrics, /livez and /readyz, as plain HTTP
     #[arg(long, value_name = "ADDRESS")]
     metrics_listen: Option<SocketAddr>,
@@ -59,6 +62,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         .await
         .and_then(|config| Ok(kube::Client::try_from(config)?))
         .context("cannot use the hub's cluster; give --kubeconfig")?;
+    let identity = format!("{}_{}", host_name(), std::process::id());
     let settings = Settings {
         name: args.name,
         home: args
@@ -71,10 +75,11 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             publishes_decisions: args.publish_decisions,
         }),
         dns_provider: args.dns_provider,
+        lease_identity: args.leader_elect.then_some(identity),
         metrics_listen: args.metrics_listen,
     };
-    let config = global.config.clone();
-    let connect = move || Ok(ApiClient::new(&Config::load(config.as_deref())?)?.into_clients());
+    let config = global.config_path()?;
+    let connect = move || Ok(ApiClient::new(&Config::load(&config)?)?.into_clients());
     skerry_hub::run(settings, kube, Box::new(connect), shutdown_signal()?).await
 }
 

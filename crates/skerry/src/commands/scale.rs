@@ -1,7 +1,10 @@
 //! `skerry scale`: sets a workload's replica count for the whole fleet.
 
 use anyhow::Result;
-use skerry_api::{resource, v1};
+use skerry_api::{
+    resource,
+    v1::{self, simulate_request::Change},
+};
 use skerry_model::{Name, text};
 
 use crate::{
@@ -19,6 +22,9 @@ pub struct Args {
     /// The count for the whole fleet
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     replicas: u32,
+    /// Show where the replicas would go, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -32,6 +38,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         replicas: Some(args.replicas),
         ..Default::default()
     };
+    if args.dry_run {
+        return super::simulate::show(&api, Change::Scale(request), global).await;
+    }
     let scaled = api
         .call(async |client| {
             client

@@ -12,10 +12,13 @@ use skerry_model::{
     input::{documents, invalid},
     kubernetes::duration::Duration,
 };
-use skerry_runtime::{Build, Component, Listener, OidcSettings, Settings, TlsFiles, telemetry};
+use skerry_runtime::{
+    Build, Component, DatabaseSettings, Listener, OidcSettings, Settings, TlsFiles, telemetry,
+};
 
 use crate::{
-    secret_file::{read_secrets, read_token},
+    host_name::host_name,
+    secret_file::{read_secrets, read_text, read_token},
     shutdown::shutdown_signal,
 };
 
@@ -37,7 +40,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Such as postgres://skerry:PASSWORD@db.example.com/skerry
+    /// Such as postgres://skerry:PASSWORD@db.example.com/skerry. Of several hosts, a:5432,b:5432, the primary is used
     #[arg(
         long,
         env = "SKERRY_DATABASE_URL",
@@ -45,6 +48,26 @@ pub struct Args {
         value_name = "URL"
     )]
     database_url: String,
+    /// Holds the password, in place of the URL
+    #[arg(long, value_name = "FILE")]
+    database_password_file: Option<PathBuf>,
+    /// For one connection, which listens for notifications, if --database-url is that of a transaction pooler
+    #[arg(
+        long,
+        env = "SKERRY_DATABASE_LISTEN_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    database_listen_url: Option<String>,
+    /// A Postgres standby to answer reads from, while it is at most 5 s behind
+    #[arg(
+        long,
+        env = "SKERRY_DATABASE_STANDBY_URL",
+        hide_env_values = true,
+        requires = "read_only",
+        value_name = "URL"
+    )]
+    database_standby_url: Option<String>,
     /// The most connections that this process opens to Postgres [default: 15, or 27 for `all`]
     #[arg(long, value_parser = clap::value_parser!(u32).range(4..=1000), value_name = "COUNT", allow_negative_numbers = true)]
     database_connections: Option<u32>,
@@ -80,7 +103,7 @@ struct Network {
     /// Where to serve the other services
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
     internal_listen: SocketAddr,
-    /// Where the other services reach this one, if not at --internal-listen
+    /// Where the other services reach this one, if not at --internal-listen. With no host, this machine's name is used
     #[arg(long, env = "SKERRY_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<String>,
     /// For mutual TLS between services: a certificate for the name skerry.internal, as server and as client
@@ -118,6 +141,17 @@ struct Callers {
     /// The client id that they must be for
     #[arg(long, requires = "oidc_issuer", value_name = "ID")]
     oidc_audience: Option<String>,
+    /// Holds that client's secret, if the provider needs one for a sign-in
+    #[arg(long, requires = "oidc_issuer", value_name = "FILE")]
+    oidc_client_secret_file: Option<PathBuf>,
+    /// What a sign-in asks for [default: those of email, profile, groups and offline_access that the provider lists]
+    #[arg(
+        long,
+        requires = "oidc_issuer",
+        value_name = "SCOPES",
+        value_delimiter = ','
+    )]
+    oidc_scopes: Vec<String>,
     #[arg(
         long,
         default_value = "sub",
@@ -214,8 +248,20 @@ fn read_settings(args: Args) -> Result<Settings> {
     let Args {
         network, callers, ..
     } = args;
+    let client_secret = read_password(callers.oidc_client_secret_file.as_deref())?;
+    let mut advertise = network.advertise;
+    if let Some(address) = &mut advertise
+        && address.starts_with(':')
+    {
+        address.insert_str(0, &host_name());
+    }
     Ok(Settings {
-        database_url: args.database_url,
+        database: DatabaseSettings {
+            url: args.database_url,
+            listen_url: args.database_listen_url,
+            password: read_password(args.database_password_file.as_deref())?,
+        },
+        standby_url: args.database_standby_url,
         bootstrap_token: callers.token_file.as_deref().map(read_token).transpose()?,
         oidc: callers
             .oidc_issuer
@@ -223,6 +269,8 @@ fn read_settings(args: Args) -> Result<Settings> {
             .map(|(issuer, audience)| OidcSettings {
                 issuer,
                 audience,
+                client_secret,
+                scopes: callers.oidc_scopes,
                 user_claim: callers.oidc_user_claim,
                 groups_claim: callers.oidc_groups_claim,
                 authority: callers.oidc_ca,
@@ -237,7 +285,7 @@ fn read_settings(args: Args) -> Result<Settings> {
             network.internal_cert.zip(network.internal_key),
             network.internal_ca,
         ),
-        advertise: network.advertise,
+        advertise,
         metrics_listen: network.metrics_listen,
         allow_plaintext: network.allow_plaintext,
         origins: network.cors_origin,
@@ -249,4 +297,10 @@ fn read_settings(args: Args) -> Result<Settings> {
         max_watches: callers.max_watches as usize,
         audit_retention: callers.audit_retention.0.unsigned_abs(),
     })
+}
+
+/// Reads a secret that another system has chosen, and that may so have any length.
+fn read_password(path: Option<&Path>) -> Result<Option<String>> {
+    let text = path.map(read_text).transpose()?;
+    Ok(text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()))
 }

@@ -3,14 +3,18 @@
 
 use std::collections::BTreeMap;
 
-use skerry_model::{ClusterName, inventory::Room, spec::cluster::Cluster};
+use skerry_model::{
+    ClusterName,
+    inventory::Room,
+    spec::{agent::AGENT_SERVER, cluster::Cluster},
+};
 
 use crate::{
     Result, Store, Tx,
     cluster_watcher::clusters::read_cluster,
     db::{
         document::{self, encode},
-        page::{Page, PageRequest},
+        page::{Page, PageRequest, Ranking},
         to_strings,
     },
 };
@@ -25,63 +29,107 @@ pub struct ClusterFilter {
     pub region: Option<String>,
     /// Matches only clusters that are not ready, or that have a failing watch.
     pub troubled: bool,
+    /// Matches only clusters that are cordoned or drained.
+    pub cordoned: bool,
+    pub diverted: bool,
+    /// Matches only clusters that are ready, and neither cordoned nor drained.
+    pub schedulable: bool,
+    /// Matches only clusters that join by an agent.
+    pub agent: bool,
+}
+
+/// How many clusters there are.
+pub struct ClusterCounts {
+    pub total: u32,
+    pub ready: u32,
+    /// How many of the ready ones are cordoned or drained.
+    pub cordoned: u32,
 }
 
 /// The totals for the clusters in one region of one provider.
 pub struct Region {
     pub provider: String,
     pub region: String,
-    pub clusters: u32,
-    /// How many of the clusters are ready.
-    pub ready: u32,
+    pub clusters: ClusterCounts,
     /// The sum of the room of the clusters that are `counted`.
     pub room: Room,
-    /// How many clusters are ready, have no failing watch, and have reported their room.
+    /// How many clusters are ready, are not cordoned, have no failing watch, and have reported their room.
     pub counted: u32,
 }
 
 impl Store {
+    /// Returns a page, and how many clusters match in all. A page key is the digits of the rank,
+    /// followed by the name.
     pub async fn clusters(
         &self,
         page: &PageRequest,
         filter: &ClusterFilter,
-    ) -> Result<Page<(Cluster, Option<Room>)>> {
+        ranking: Ranking,
+    ) -> Result<(Page<(Cluster, Option<Room>)>, u32)> {
         let query = sqlx::query!(
-            r#"SELECT name, c.document::text AS "document!", rooms.document::text AS room
-               FROM clusters c LEFT JOIN rooms ON cluster = name
-               WHERE name > $1
-                 AND ($3::text IS NULL OR cluster_label(c.document, 'provider') = $3)
-                 AND ($4::text IS NULL OR cluster_label(c.document, 'region') = $4)
-                 AND (NOT $5 OR NOT ready OR c.document->'health'->'failedWatches' IS NOT NULL)
-                 AND ($6 = '' OR EXISTS (
-                     SELECT FROM (SELECT key || '=' || value FROM json_each_text(c.document->'labels')
-                                  UNION ALL VALUES (name), (c.document->'spec'->>'provider'), (c.document->'spec'->>'region')
-                     ) AS words (word) WHERE strpos(lower(word), lower($6)) > 0))
-               ORDER BY name LIMIT $2"#,
+            r#"WITH ranked AS (
+                   SELECT name, count(*) OVER () AS total, concat(
+                       CASE WHEN NOT $11 THEN NULL WHEN name = lower($6) THEN 0
+                            WHEN starts_with(name, lower($6)) THEN 1 ELSE 2 END,
+                       CASE WHEN NOT $12 THEN NULL WHEN NOT ready THEN 0
+                            WHEN document->'health'->'failedWatches' IS NOT NULL THEN 1
+                            WHEN is_cordoned(document) THEN 2 WHEN document->'diverted' IS NOT NULL THEN 3 ELSE 4 END,
+                       name) COLLATE "C" AS key
+                   FROM clusters
+                   WHERE ($3::text IS NULL OR cluster_label(document, 'provider') = $3)
+                     AND ($4::text IS NULL OR cluster_label(document, 'region') = $4)
+                     AND (NOT $5 OR NOT ready OR document->'health'->'failedWatches' IS NOT NULL)
+                     AND (NOT $7 OR is_cordoned(document)) AND (NOT $8 OR document->'diverted' IS NOT NULL)
+                     AND (NOT $9 OR ready AND NOT is_cordoned(document))
+                     AND ($10::text IS NULL OR document->>'server' = $10)
+                     AND ($6 = '' OR EXISTS (
+                         SELECT FROM (SELECT key || '=' || value FROM json_each_text(document->'labels')
+                                      UNION ALL VALUES (name), (document->'spec'->>'provider'), (document->'spec'->>'region')
+                         ) AS words (word) WHERE strpos(lower(word), lower($6)) > 0))
+               )
+               SELECT key AS "key!", name AS "name!", total AS "total!", c.document::text AS "document!",
+                      rooms.document::text AS room
+               FROM (SELECT * FROM ranked WHERE key > $1 ORDER BY key LIMIT $2) page
+               JOIN clusters c USING (name) LEFT JOIN rooms ON cluster = name
+               ORDER BY key"#,
             page.after,
             page.limit(),
             filter.provider,
             filter.region,
             filter.troubled,
             filter.query,
+            filter.cordoned,
+            filter.diverted,
+            filter.schedulable,
+            filter.agent.then_some(AGENT_SERVER),
+            ranking.best_match_first,
+            ranking.worst_first,
         );
-        Ok(page.build_page(
-            query.fetch_all(&self.pool).await?,
-            |row| (&row.name, &row.document),
+        let rows = query.fetch_all(&self.pool).await?;
+        let total = rows.first().map_or(0, |row| row.total as u32);
+        let page = page.build_page(
+            rows,
+            |row| (&row.key, &row.document),
             |row| {
                 let cluster = read_cluster(row.name.parse().ok()?, &row.document);
                 Some((cluster, row.room.as_deref().and_then(document::understood)))
             },
-        ))
+        );
+        Ok((page, total))
     }
 
-    /// Returns how many clusters there are, and then how many of them are ready.
-    pub async fn count_clusters(&self) -> Result<(i64, i64)> {
+    pub async fn count_clusters(&self) -> Result<ClusterCounts> {
         let query = sqlx::query!(
-            r#"SELECT count(*) AS "total!", count(*) FILTER (WHERE ready) AS "ready!" FROM clusters"#
+            r#"SELECT count(*) AS "total!", count(*) FILTER (WHERE ready) AS "ready!",
+                      count(*) FILTER (WHERE ready AND is_cordoned(document)) AS "cordoned!"
+               FROM clusters"#
         );
         let row = query.fetch_one(&self.pool).await?;
-        Ok((row.total, row.ready))
+        Ok(ClusterCounts {
+            total: row.total as u32,
+            ready: row.ready as u32,
+            cordoned: row.cordoned as u32,
+        })
     }
 
     pub async fn room(&self, cluster: &ClusterName) -> Result<Option<Room>> {
@@ -101,8 +149,11 @@ impl Store {
         // space, and every character in one sorts after it.
         let query = sqlx::query!(
             r#"SELECT key AS "key!", count(*) AS "clusters!", count(*) FILTER (WHERE ready) AS "ready!",
-                      coalesce(json_agg(rooms.document) FILTER (WHERE seen AND cluster IS NOT NULL), '[]')::text AS "rooms!"
+                      count(*) FILTER (WHERE ready AND cordoned) AS "cordoned!",
+                      coalesce(json_agg(rooms.document) FILTER (WHERE seen AND NOT cordoned AND cluster IS NOT NULL),
+                               '[]')::text AS "rooms!"
                FROM (SELECT name, ready, ready AND document->'health'->'failedWatches' IS NULL AS seen,
+                            is_cordoned(document) AS cordoned,
                             cluster_label(document, 'provider') || ' ' || cluster_label(document, 'region') COLLATE "C" AS key
                      FROM clusters) c LEFT JOIN rooms ON cluster = name
                WHERE key > $1 GROUP BY key ORDER BY key LIMIT $2"#,
@@ -122,8 +173,11 @@ impl Store {
                 Some(Region {
                     provider: provider.into(),
                     region: region.into(),
-                    clusters: row.clusters as u32,
-                    ready: row.ready as u32,
+                    clusters: ClusterCounts {
+                        total: row.clusters as u32,
+                        ready: row.ready as u32,
+                        cordoned: row.cordoned as u32,
+                    },
                     room: total_room,
                     counted: rooms.len() as u32,
                 })

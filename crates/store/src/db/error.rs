@@ -12,6 +12,8 @@ pub enum Error {
     Database(sqlx::Error),
     #[error("migrating the database: {0}")]
     Migration(#[from] MigrateError),
+    #[error("this Postgres is too old; Skerry needs version {0} or later")]
+    PostgresTooOld(u32),
     /// A stored value is missing or damaged, or a value could not be encoded.
     #[error("a stored value cannot be read: {0}")]
     Unreadable(String),

@@ -1,15 +1,18 @@
-//! Brings the schema up to date. Migrations run under an advisory lock, so any number of processes
-//! may start at once.
+//! Brings the schema up to date. Migrations run in one transaction, under an advisory lock, so any
+//! number of processes may start at once, even through a pooler.
 
 use std::{io, time::Duration};
 
-use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
+use sqlx::{Connection, Executor, PgConnection};
 use tokio::time::{sleep, timeout};
 
 use crate::{
     Error, Result,
-    db::pool::{Pool, require_primary},
+    db::{pool::Pool, servers::Servers},
 };
+
+/// The oldest major version of Postgres on which the tests have passed.
+const OLDEST_VERSION: u32 = 13;
 
 /// The migrations that this release knows.
 pub(crate) static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("../../migrations");
@@ -20,22 +23,19 @@ const PROGRESS_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs the pending migrations on a connection of their own. A migration may take any time, so it
 /// has no deadline. It is given up once the server is no longer working on it.
-pub(crate) async fn run(options: &PgConnectOptions, pool: &Pool) -> Result<()> {
+pub(crate) async fn run(servers: &Servers, pool: &Pool) -> Result<()> {
     let session = format!("skerry-migration-{:x}", rand::random::<u64>());
-    let connecting = timeout(
-        CONNECT_TIMEOUT,
-        connect(options.clone().application_name(&session)),
-    );
-    let mut connection = connecting
+    let (mut connection, _) = timeout(CONNECT_TIMEOUT, servers.connect())
         .await
         .map_err(|_| timed_out("no connection within 10 s"))??;
-    // A newer release may have migrated further. Its migrations only add to the schema, so this
-    // release can still run.
-    let mut migrator = sqlx::migrate!("../../migrations");
-    migrator.set_ignore_missing(true);
+    if let Some(version) = connection.server_version_num()
+        && version / 10_000 < OLDEST_VERSION
+    {
+        return Err(Error::PostgresTooOld(OLDEST_VERSION));
+    }
     tokio::select! {
         biased;
-        migrated = migrator.run(&mut connection) => migrated?,
+        migrated = migrate(&mut connection, &session) => migrated?,
         () = until_abandoned(&session, pool) => {
             // The abandoned session would otherwise hold the lock, and block the next attempt.
             let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
@@ -47,10 +47,26 @@ pub(crate) async fn run(options: &PgConnectOptions, pool: &Pool) -> Result<()> {
     Ok(())
 }
 
-async fn connect(options: PgConnectOptions) -> sqlx::Result<PgConnection> {
-    let mut connection = PgConnection::connect_with(&options).await?;
-    require_primary(&mut connection).await?;
-    Ok(connection)
+/// `session` is the name under which the server lists the transaction.
+async fn migrate(connection: &mut PgConnection, session: &str) -> Result<()> {
+    let mut transaction = connection
+        .begin_with("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0")
+        .await?;
+    sqlx::query("SELECT set_config('application_name', $1, true)")
+        .bind(session)
+        .execute(&mut *transaction)
+        .await?;
+    transaction
+        .execute("SELECT pg_advisory_xact_lock(hashtext('skerry migrations'))")
+        .await?;
+    let mut migrator = sqlx::migrate!("../../migrations");
+    // sqlx's own lock lasts as long as the session, which a pooler keeps open.
+    migrator.set_locking(false);
+    // A newer release may have migrated further. Its migrations only add to the schema, so this
+    // release can still run.
+    migrator.set_ignore_missing(true);
+    migrator.run(&mut *transaction).await?;
+    Ok(transaction.commit().await?)
 }
 
 /// Completes once the server says that it has no such session, or has been waiting for its next

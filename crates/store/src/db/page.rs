@@ -19,6 +19,15 @@ pub struct PageRequest {
     pub size: u16,
 }
 
+/// What a listing puts first. Items that rank the same are in order of name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ranking {
+    /// The item whose name is the text searched for, and then those whose names start with it.
+    pub best_match_first: bool,
+    /// The items that most need attention.
+    pub worst_first: bool,
+}
+
 /// One page of a listing.
 pub struct Page<T> {
     pub items: Vec<T>,

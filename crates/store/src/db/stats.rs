@@ -17,6 +17,8 @@ pub struct DatabaseStats {
     pub max_connections: i64,
     /// A newer release of Skerry has migrated the schema.
     pub has_newer_schema: bool,
+    /// A `NOTIFY` reaches this process.
+    pub hears_notifications: bool,
 }
 
 impl Store {
@@ -45,6 +47,7 @@ impl Store {
             connections: row.connections,
             max_connections: row.max_connections,
             has_newer_schema: !MIGRATIONS.version_exists(newest),
+            hears_notifications: self.hears_notifications().await?,
         })
     }
 }

@@ -9,18 +9,28 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 
-use sqlx::{ConnectOptions, postgres::PgConnectOptions};
-
 use super::{
     error::{Error, Result},
     feed_bounds::{PLACEMENTS_FEED, record_timeline},
     migrate,
     pool::{Pool, Transaction},
+    servers::{Servers, Target},
     wakeups::Wakeups,
 };
 
 /// The number of connections in the pool that [`Store::open`] makes.
 const POOL_SIZE: u32 = 8;
+
+/// How to reach the primary.
+#[derive(Clone, Default)]
+pub struct DatabaseSettings {
+    pub url: String,
+    /// Leads past a pooler that gives each transaction another session, in which `LISTEN` does not
+    /// work.
+    pub listen_url: Option<String>,
+    /// Takes the place of any password in the URLs.
+    pub password: Option<String>,
+}
 
 /// A handle to Skerry's database. Clones share its connections.
 #[derive(Clone)]
@@ -28,6 +38,8 @@ pub struct Store {
     pub(crate) pool: Pool,
     /// Tells the readers of change feeds about commits.
     pub(crate) wakeups: Arc<Wakeups>,
+    /// Where to listen for wake-ups.
+    pub(crate) listen_servers: Arc<Servers>,
     installation: Arc<str>,
     /// The time after which no [`Tx`] may commit, if one has been set.
     commit_deadline: Arc<Mutex<Option<Instant>>>,
@@ -36,18 +48,30 @@ pub struct Store {
 impl Store {
     /// Connects to the database at `url` and brings its schema up to date.
     pub async fn open(url: &str) -> Result<Self> {
-        let options = url
-            .parse::<PgConnectOptions>()?
-            .application_name("skerry")
-            .disable_statement_logging();
-        let pool = Pool::new(POOL_SIZE, options.clone());
-        migrate::run(&options, &pool).await?;
+        let settings = DatabaseSettings {
+            url: url.into(),
+            ..DatabaseSettings::default()
+        };
+        Self::open_with(&settings).await
+    }
+
+    /// The same, for a database that takes more than one URL to reach.
+    pub async fn open_with(settings: &DatabaseSettings) -> Result<Self> {
+        let password = settings.password.as_deref();
+        let servers = Arc::new(Servers::parse(&settings.url, password, Target::Primary)?);
+        let listen_servers = match &settings.listen_url {
+            Some(url) => Arc::new(Servers::parse(url, password, Target::Primary)?),
+            None => servers.clone(),
+        };
+        let pool = Pool::new(POOL_SIZE, servers.clone());
+        migrate::run(&servers, &pool).await?;
         let installation = sqlx::query_scalar!("SELECT id FROM installation")
             .fetch_one(&pool)
             .await?;
         Ok(Self {
             pool,
             wakeups: Arc::default(),
+            listen_servers,
             installation: installation.into(),
             commit_deadline: Arc::default(),
         })
@@ -90,10 +114,7 @@ impl Store {
 
     /// Begins a read-only transaction in which every read sees the same moment.
     pub(crate) async fn snapshot(&self) -> Result<Transaction> {
-        Ok(self
-            .pool
-            .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            .await?)
+        Ok(self.pool.snapshot().await?)
     }
 }
 

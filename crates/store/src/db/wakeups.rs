@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use skerry_model::feed::pacer::Pacer;
 use tokio::{
     sync::{Notify, watch},
-    time::Instant,
+    time::{Instant, timeout},
 };
 
 use crate::{Result, Store};
@@ -27,6 +27,10 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The time between two notifications to other processes. Each one wakes a Postgres process for
 /// every replica of every service.
 const NOTIFY_PACE: Pacer = Pacer::new(Duration::from_millis(20), Duration::from_millis(200));
+
+/// The name of a feed that does not exist, whose wake-up shows that notifications arrive.
+const PROBE: &str = "probe";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One process's signals that a feed has changed.
 #[derive(Default)]
@@ -71,9 +75,21 @@ impl Store {
         }
     }
 
+    /// Sends this process a notification by way of the database, and returns whether it arrives.
+    pub(crate) async fn hears_notifications(&self) -> Result<bool> {
+        let mut probe = self.wakeups.subscribe(PROBE);
+        sqlx::query!(
+            "SELECT 1 AS done FROM pg_notify('skerry', 'nobody ' || $1)",
+            PROBE
+        )
+        .fetch_one(&self.pool)
+        .await?;
+        Ok(timeout(PROBE_TIMEOUT, probe.changed()).await.is_ok())
+    }
+
     /// Wakes this process's readers whenever another process announces a change.
     async fn listen(&self, process_id: &str) -> Result<Infallible> {
-        let mut listener = self.pool.listen("skerry").await?;
+        let mut listener = self.pool.listen(&self.listen_servers, "skerry").await?;
         loop {
             let notification = listener.next().await?;
             if let Some((sender, feed)) = notification.payload().split_once(' ')

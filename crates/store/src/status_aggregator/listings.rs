@@ -1,4 +1,4 @@
-//! Lists applications' statuses, by name or worst first, and totals them by state.
+//! Lists applications' statuses, by name or by rank, and totals them by state.
 //!
 //! Applications are divided into 64 shards. The status-aggregator regularly confirms that a shard's
 //! statuses are current. If it has not done so lately, they are not fresh, and are listed and
@@ -18,7 +18,7 @@ use crate::{
     Result, Store,
     db::{
         document::decode,
-        page::{self, Page, PageRequest},
+        page::{self, Page, PageRequest, Ranking},
         to_strings,
     },
 };
@@ -39,16 +39,15 @@ pub struct StatusFilter {
     pub since: Option<Timestamp>,
 }
 
-/// The states in the order in which they need attention, each with its rank as a page key spells
-/// it.
-const WORST_FIRST: [(&str, State); 7] = [
-    ("0", State::Failed),
-    ("1", State::Degraded),
-    ("2", State::Unknown),
-    ("3", State::Progressing),
-    ("4", State::Deleting),
-    ("5", State::Applied),
-    ("6", State::Ready),
+/// The states in the order in which they need attention.
+const WORST_FIRST: [State; 7] = [
+    State::Failed,
+    State::Degraded,
+    State::Unknown,
+    State::Progressing,
+    State::Deleting,
+    State::Applied,
+    State::Ready,
 ];
 
 /// The number of applications in one state, and the sum of their replicas.
@@ -64,49 +63,6 @@ impl Store {
         page: &PageRequest,
         filter: &StatusFilter,
     ) -> Result<Page<Status>> {
-        let rows = self.status_rows(page, filter, &filter.states).await?;
-        Ok(page.build_page(rows, |row| (&row.key, &row.document), StatusRow::read))
-    }
-
-    /// Lists statuses by state, worst first, with one query for each state. A page key is the
-    /// one-digit rank of the state followed by the application.
-    pub async fn statuses_worst_first(
-        &self,
-        page: &PageRequest,
-        filter: &StatusFilter,
-    ) -> Result<Page<Status>> {
-        let (first_rank, first_after) = page.after.split_at_checked(1).unwrap_or_default();
-        let mut rows = Vec::<StatusRow>::new();
-        for (rank, state) in WORST_FIRST {
-            if rows.len() > page.size.into() {
-                break;
-            }
-            let is_wanted = filter.states.is_empty() || filter.states.contains(&state);
-            if rank < first_rank || !is_wanted {
-                continue;
-            }
-            let after = if rank == first_rank { first_after } else { "" };
-            let rest = PageRequest {
-                after: after.into(),
-                ..page.clone()
-            };
-            let mut found = self.status_rows(&rest, filter, &[state]).await?;
-            // An application whose state has changed between two queries is listed only once.
-            found.retain(|row| rows.iter().all(|listed| listed.key[1..] != row.key));
-            for mut row in found {
-                row.key.insert_str(0, rank);
-                rows.push(row);
-            }
-        }
-        Ok(page.build_page(rows, |row| (&row.key, &row.document), StatusRow::read))
-    }
-
-    async fn status_rows(
-        &self,
-        page: &PageRequest,
-        filter: &StatusFilter,
-        states: &[State],
-    ) -> Result<Vec<StatusRow>> {
         let (after, before) = page.range();
         let query = sqlx::query_as!(
             StatusRow,
@@ -122,7 +78,7 @@ impl Store {
             after,
             before,
             &to_strings(&filter.cluster),
-            &to_strings(states.iter().map(|state| state.name())),
+            &to_strings(filter.states.iter().map(|state| state.name())),
             page.limit(),
             FRESH_SECONDS,
             &page.namespaces(),
@@ -131,7 +87,75 @@ impl Store {
             filter.since.map(|time| time.to_string()),
             filter.awaiting_approval,
         );
-        Ok(query.fetch_all(&self.pool).await?)
+        let rows = query.fetch_all(&self.pool).await?;
+        Ok(page.build_page(rows, |row| (&row.key, &row.document), StatusRow::read))
+    }
+
+    /// Lists statuses by rank, and counts all that match. Unlike [`Self::statuses`], each page takes
+    /// a pass over the whole table. A page key is the digits of the rank, followed by the
+    /// application.
+    pub async fn ranked_statuses(
+        &self,
+        page: &PageRequest,
+        filter: &StatusFilter,
+        ranking: Ranking,
+    ) -> Result<(Page<Status>, u32)> {
+        let (first, last) = page::key_bounds(&page.scope);
+        let query = sqlx::query!(
+            r#"WITH current AS (
+                   SELECT application, split_part(application, '/', 2) AS name, desired, observed, fresh,
+                          array_position($13::text[], CASE WHEN fresh THEN state ELSE 'Unknown' END) AS state_rank,
+                          CASE WHEN fresh THEN ready ELSE 0 END AS ready
+                   FROM statuses
+                   JOIN (SELECT *, observed > now() - make_interval(secs => $6) AS fresh FROM status_shards) s USING (shard)
+                   WHERE application > $1 AND application < $2 AND clusters @> $3 AND in_scope(application, $7)
+                     AND (cardinality($4::text[]) = 0 OR CASE WHEN fresh THEN state ELSE 'Unknown' END = ANY($4))
+                     AND strpos(application, lower($8)) > 0 AND (NOT $9 OR unplaced > 0) AND (NOT $11 OR awaits_approval)
+                     AND ($10::text IS NULL OR updated >= $10::text::timestamptz)
+               ), ranked AS (
+                   SELECT application, observed, fresh, count(*) OVER () AS total, concat(
+                       CASE WHEN NOT $14 THEN NULL WHEN lower($8) IN (name, application) THEN 0
+                            WHEN starts_with(name, lower($8)) THEN 1 ELSE 2 END,
+                       CASE WHEN NOT $15 THEN NULL WHEN state_rank <= 3 AND desired > 0 AND ready = 0 THEN 0 ELSE 1 END,
+                       CASE WHEN $15 THEN coalesce(state_rank, 3) END,
+                       CASE WHEN NOT $15 THEN NULL WHEN ready >= desired THEN '100'
+                            ELSE to_char(100 * ready / desired, 'FM000') END,
+                       application) COLLATE "C" AS key
+                   FROM current
+               )
+               SELECT key AS "key!", document::text AS "document!", total AS "total!", fresh AS "fresh!",
+                      (extract(epoch FROM observed) * 1000)::bigint AS "observed_ms!"
+               FROM (SELECT * FROM ranked WHERE key > $12 ORDER BY key LIMIT $5) page JOIN statuses USING (application)
+               ORDER BY key"#,
+            first,
+            last,
+            &to_strings(&filter.cluster),
+            &to_strings(filter.states.iter().map(|state| state.name())),
+            page.limit(),
+            FRESH_SECONDS,
+            &page.namespaces(),
+            filter.query,
+            filter.unplaced,
+            filter.since.map(|time| time.to_string()),
+            filter.awaiting_approval,
+            page.after,
+            &to_strings(WORST_FIRST.map(State::name)),
+            ranking.best_match_first,
+            ranking.worst_first,
+        );
+        let mut total = 0;
+        let mut rows = Vec::new();
+        for row in query.fetch_all(&self.pool).await? {
+            total = row.total as u32;
+            rows.push(StatusRow {
+                key: row.key,
+                document: row.document,
+                observed_ms: row.observed_ms,
+                fresh: row.fresh,
+            });
+        }
+        let page = page.build_page(rows, |row| (&row.key, &row.document), StatusRow::read);
+        Ok((page, total))
     }
 
     /// Returns the statuses of some shards as they were written, without expiring those that are

@@ -8,6 +8,7 @@ import { api, reply, type Schema } from "../../api/client";
 import { ONCE, useQuery } from "../../api/query";
 import { objectName } from "../../format";
 import { Loaded } from "../../parts/panel";
+import { UnifiedDiff } from "../../parts/unified-diff";
 import type { AppId } from "../../place";
 
 interface Part {
@@ -18,7 +19,6 @@ interface Part {
 }
 
 const MOST_LINES = 2000;
-const CLASSES: Record<string, string> = { "+": "added", "-": "removed" };
 
 const decode = (base64: string): unknown =>
   JSON.parse(new TextDecoder().decode(Uint8Array.from(atob(base64), (it) => it.charCodeAt(0))));
@@ -31,6 +31,18 @@ function audience(manifest: string): string {
   return clusters === undefined ? "" : ` for ${clusters}`;
 }
 
+/** Drops the empty fields that the API fills in. A patch is the user's own text, and stays whole. */
+function asWritten(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(asWritten);
+  if (typeof value !== "object" || value === null) return value;
+  const fields: [string, unknown][] = [];
+  for (const [name, field] of Object.entries(value)) {
+    const isUsers = ["patch", "jsonPatch", "matchLabels"].includes(name);
+    if (!['""', "[]", "{}"].includes(JSON.stringify(field))) fields.push([name, isUsers ? field : asWritten(field)]);
+  }
+  return Object.fromEntries(fields);
+}
+
 function parts({ objects, overrides }: Schema["Revision"]): Map<string, Part> {
   const all = new Map<string, Part>();
   for (const { object, manifest, digest, valueDigests } of objects) {
@@ -38,7 +50,8 @@ function parts({ objects, overrides }: Schema["Revision"]): Map<string, Part> {
     const title = objectName(object) + place + (object?.kind === "Secret" ? audience(manifest) : "");
     all.set(title, { digest, valueDigests, yaml: () => yaml(decode(manifest)) });
   }
-  if (overrides.length > 0) all.set("overrides", { digest: JSON.stringify(overrides), yaml: () => yaml(overrides) });
+  if (overrides.length > 0)
+    all.set("overrides", { digest: JSON.stringify(overrides), yaml: () => yaml(asWritten(overrides)) });
   return all;
 }
 
@@ -78,16 +91,7 @@ export function Diff({ id, from, to }: { id: AppId; from: string; to: string }):
         changes.length === 0 ? (
           <p class="faint">The manifests are the same.</p>
         ) : (
-          changes.map(([title, lines]) => (
-            <figure key={title} class="diff">
-              <figcaption>{title}</figcaption>
-              <pre tabIndex={0}>
-                {lines.map((line) => (
-                  <span class={CLASSES[line.charAt(0)]}>{line}</span>
-                ))}
-              </pre>
-            </figure>
-          ))
+          changes.map(([title, lines]) => <UnifiedDiff key={title} title={title} lines={lines} />)
         )
       }
     </Loaded>

@@ -4,8 +4,9 @@ import type { JSX } from "preact";
 
 import type { Schema } from "../../api/client";
 import { ClusterLink } from "../../parts/links";
+import { Table } from "../../parts/listing";
 import { Message } from "../../parts/message";
-import { Panel, useFew } from "../../parts/panel";
+import { useFew } from "../../parts/panel";
 import { Badge, type State, worstFirst } from "../../parts/state";
 
 const LOOKS: Record<Schema["RunState"], { state: State; text: string }> = {
@@ -20,38 +21,25 @@ const LOOKS: Record<Schema["RunState"], { state: State; text: string }> = {
 export function Hooks({ runs }: { runs: Schema["HookRun"][] }): JSX.Element {
   const [shown, more] = useFew(worstFirst(runs.map((run) => ({ run, ...LOOKS[run.state] }))), 8);
   return (
-    <Panel title="Hooks">
-      <div class="table">
-        <table>
-          <thead>
-            <tr>
-              <th>Hook</th>
-              <th>Cluster</th>
-              <th>Event</th>
-              <th>Revision</th>
-              <th>Outcome</th>
-            </tr>
-          </thead>
-          <tbody>
-            {shown.map(({ run, state, text }) => (
-              <tr key={`${run.cluster}/${run.event}/${run.object?.kind}/${run.object?.name}`}>
-                <td>
-                  {run.object?.kind}/{run.object?.name}
-                </td>
-                <td>
-                  <ClusterLink name={run.cluster} />
-                </td>
-                <td>{run.event}</td>
-                <td>{run.revision}</td>
-                <td>
-                  <Badge state={state} text={text} /> <Message text={run.message} />
-                </td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </div>
+    <section aria-label="Hooks">
+      <Table columns={["Hook", "Cluster", "Event", "Revision", "Outcome"]}>
+        {shown.map(({ run, state, text }) => (
+          <tr key={`${run.cluster}/${run.event}/${run.object?.kind}/${run.object?.name}`}>
+            <td class="subject">
+              {run.object?.kind}/{run.object?.name}
+            </td>
+            <td class="subject">
+              <ClusterLink name={run.cluster} />
+            </td>
+            <td>{run.event}</td>
+            <td>{run.revision}</td>
+            <td class="wide">
+              <Badge state={state} text={text} /> <Message text={run.message} />
+            </td>
+          </tr>
+        ))}
+      </Table>
       {more}
-    </Panel>
+    </section>
   );
 }

@@ -6,6 +6,7 @@ import type { Schema } from "../../api/client";
 import { objectName } from "../../format";
 import { ReadyOf } from "../../parts/bars";
 import { Table } from "../../parts/listing";
+import { Message } from "../../parts/message";
 import { Panel, useFew } from "../../parts/panel";
 import { Badge, worstFirst } from "../../parts/state";
 
@@ -17,12 +18,14 @@ export function Objects({ objects }: { objects: Schema["ObjectStatus"][] }): JSX
       <Table columns={["Object", "State", "Replicas", "Why"]}>
         {shown.map(({ object, state, replicas, message }) => (
           <tr key={JSON.stringify(object)}>
-            <td title={object?.namespace}>{objectName(object)}</td>
+            <td class="subject" title={object?.namespace}>
+              {objectName(object)}
+            </td>
             <td>
               <Badge state={state} />
             </td>
             <td>{replicas && <ReadyOf counts={replicas} />}</td>
-            <td class="wide faint">{message}</td>
+            <td class="wide faint">{message && <Message text={message} />}</td>
           </tr>
         ))}
       </Table>

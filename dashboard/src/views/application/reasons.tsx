@@ -6,7 +6,8 @@ import { api, reply, type Schema } from "../../api/client";
 import { SLOW, useQuery } from "../../api/query";
 import { count, number, objectName } from "../../format";
 import { ClusterLink } from "../../parts/links";
-import { Table, TextFilter, Toggle, useParameter } from "../../parts/listing";
+import { Chip, Table, TextFilter, useParameter } from "../../parts/listing";
+import { Message, Notices } from "../../parts/message";
 import { Empty, Loaded, Panel, useFew } from "../../parts/panel";
 import type { AppId } from "../../place";
 
@@ -30,11 +31,7 @@ export function Reasons({ id, decision }: { id: AppId; decision: string }): JSX.
   const reasons = useQuery((signal) => reply(api.GET(route, { params, signal })), [params, decision], SLOW);
   const aside = (
     <span class="filters" id={REASONS_ID}>
-      {past && (
-        <Toggle name="decision" value={past}>
-          As of decision {past} ×
-        </Toggle>
-      )}
+      {past && <Chip name="decision" label={`As of decision ${past}`} />}
       <TextFilter name="cluster" label="Find a cluster" />
     </span>
   );
@@ -62,14 +59,10 @@ function Verdicts({
   return (
     <>
       <p class="lead sentence">{explanation?.summary}.</p>
-      {shortfalls.map((why) => (
-        <p key={why} class="notice">
-          Not met: {why}
-        </p>
-      ))}
+      <Notices prefix="Not met: " texts={shortfalls} />
       {explanation?.notes.map((note) => (
         <p key={note} class="faint sentence">
-          {note}
+          <Message text={note} />
         </p>
       ))}
       {shown.length === 0 ? (
@@ -90,7 +83,7 @@ function Verdict({ verdict: { clusters, rule, message, workloads } }: { verdict:
   const [shown, more] = useFew(clusters, 6);
   return (
     <tr>
-      <td class="names">
+      <td class="subject names">
         {shown.map((name) => (
           <ClusterLink key={name} name={name} />
         ))}
@@ -101,10 +94,12 @@ function Verdict({ verdict: { clusters, rule, message, workloads } }: { verdict:
       </td>
       <td class="wide">
         {workloads.length === 0 ? (
-          message
+          <Message text={message} />
         ) : (
           <details>
-            <summary>{message}</summary>
+            <summary>
+              <Message text={message} />
+            </summary>
             {workloads.map((it) => (
               <p class="faint">
                 <b>{objectName(it.object)}</b>: {figures(it).join(" · ")}

@@ -3,14 +3,15 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 
-import { api, reply, type Schema } from "../../api/client";
-import { useQuery } from "../../api/query";
-import { useDecisions } from "../../api/reads";
+import type { Schema } from "../../api/client";
+import { useDecisions, useRevisions } from "../../api/reads";
 import { objectName, word } from "../../format";
 import { Ago } from "../../parts/ago";
+import { Message } from "../../parts/message";
 import { differ, Moves } from "../../parts/moves";
-import { Loaded, Panel } from "../../parts/panel";
+import { Disclosure, Loaded, Panel } from "../../parts/panel";
 import { type AppId, here } from "../../place";
+import { describeRevision } from "./compare";
 import { Diff } from "./diff";
 import { REASONS_ID } from "./reasons";
 
@@ -19,30 +20,12 @@ type Decision = Schema["Decision"];
 /** One less than the largest page. */
 const MOST = 999;
 
-const OUTCOMES: Partial<Record<Schema["RevisionOutcome"], string>> = {
-  REVISION_OUTCOME_HEALTHY: "has been healthy",
-  REVISION_OUTCOME_UNHEALTHY: "has never been healthy",
-  REVISION_OUTCOME_UNPROVEN: "has not been seen healthy",
-};
-
-function useRevisions(path: AppId, pageSize: number): Schema["RevisionSummary"][] {
-  const route = "/v1/namespaces/{namespace}/applications/{application}/revisions";
-  const params = { path, query: { pageSize } };
-  return useQuery((signal) => reply(api.GET(route, { params, signal })), params).data?.revisions ?? [];
-}
-
-function RevisionNote({ revision }: { revision: Schema["RevisionSummary"] }): JSX.Element {
-  const author = revision.author && `, by ${revision.author},`;
-  const outcome = OUTCOMES[revision.outcome] ?? "has no known outcome";
-  return <p class="faint">{`Revision ${revision.number}${author} ${outcome}.`}</p>;
-}
-
 export function Timeline({ id }: { id: AppId }): JSX.Element | null {
   const [size, setSize] = useState(8);
   // The one more is what the last is compared with.
   const history = useDecisions(id, size + 1);
-  const revisions = useRevisions(id, size + 1);
-  if (history.code === 404) return null;
+  const revisions = useRevisions(id, size + 1).data?.revisions ?? [];
+  if (history.code === 404 || history.data?.length === 0) return null;
   return (
     <Panel title="Decisions">
       <Loaded query={history}>
@@ -92,7 +75,8 @@ function Entry({ id, decision, parent, made }: EntryProps): JSX.Element {
   const { number, cause, createTime, revision } = decision;
   const [before, after] = [targets(parent), targets(decision)];
   const isComparable = parent !== undefined || decision.parent === "0";
-  const [isOpen, setOpen] = useState(false);
+  // A deletion may leave the replicas running, and its cause says whether it does.
+  const showsMoves = isComparable && cause?.kind !== "KIND_DELETED";
   return (
     <li>
       <header>
@@ -100,12 +84,16 @@ function Entry({ id, decision, parent, made }: EntryProps): JSX.Element {
         <span class="faint">{`#${number} by ${cause?.actor ?? ""}`}</span>
         <Ago time={createTime} />
       </header>
-      {cause?.message !== word(cause?.kind ?? "").toLowerCase() && <p>{cause?.message}</p>}
+      {cause?.message !== word(cause?.kind ?? "").toLowerCase() && (
+        <p>
+          <Message text={cause?.message ?? ""} />
+        </p>
+      )}
       {[...new Map([...before, ...after])].map(([key, { object }]) => {
         const [old, now] = [before.get(key)?.target ?? {}, after.get(key)?.target ?? {}];
         const unplaced = after.get(key)?.unplaced ?? 0;
         return (
-          isComparable &&
+          showsMoves &&
           (differ(old, now) || unplaced > 0) && (
             <p key={key} class="change">
               <span>{objectName(object)}</span> <Moves before={old} after={now} />
@@ -114,12 +102,13 @@ function Entry({ id, decision, parent, made }: EntryProps): JSX.Element {
           )
         );
       })}
-      {id && made && isComparable && parent?.revision !== revision && <RevisionNote revision={made} />}
+      {id && made && isComparable && parent?.revision !== revision && (
+        <p class="faint">Revision {describeRevision(made)}.</p>
+      )}
       {id && parent && parent.revision !== revision && (
-        <details onToggle={(it) => setOpen(it.currentTarget.open)}>
-          <summary>{`What changed from revision ${parent.revision} to ${revision}`}</summary>
-          {isOpen && <Diff id={id} from={parent.revision} to={revision} />}
-        </details>
+        <Disclosure summary={`What changed from revision ${parent.revision} to ${revision}`}>
+          <Diff id={id} from={parent.revision} to={revision} />
+        </Disclosure>
       )}
       {id && (
         <a

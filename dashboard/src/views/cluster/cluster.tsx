@@ -2,6 +2,7 @@
 
 import type { JSX } from "preact";
 
+import { ClusterActions } from "../../actions/cluster";
 import { api, reply, type Schema } from "../../api/client";
 import { isCurrent, useQuery } from "../../api/query";
 import { count } from "../../format";
@@ -9,20 +10,23 @@ import { Ago } from "../../parts/ago";
 import { Meter } from "../../parts/bars";
 import { Facts, Heading } from "../../parts/heading";
 import { Empty, Loaded, Panel } from "../../parts/panel";
-import { Badge, health } from "../../parts/state";
+import { Message } from "../../parts/message";
+import { ClusterBadges, health } from "../../parts/state";
 import { href } from "../../place";
 import { ApplicationList } from "../applications";
-import { tags } from "../clusters";
+import { isByAgent, tags } from "../clusters";
 import { whereIs } from "../fleet/regions";
+import { Connection } from "./connection";
 import { Loss } from "./loss";
 
 export function Cluster({ name }: { name: string }): JSX.Element {
   const params = { path: { cluster: name } };
   const cluster = useQuery((signal) => reply(api.GET("/v1/clusters/{cluster}", { params, signal })), params);
-  const badge = cluster.data && isCurrent(cluster) && <Badge {...health(cluster.data)} />;
+  const badge = cluster.data && isCurrent(cluster) && <ClusterBadges cluster={cluster.data} />;
+  const actions = cluster.data && <ClusterActions cluster={cluster.data} />;
   return (
     <>
-      <Heading title={name} above={<a href={href("clusters")}>Clusters</a>} badge={badge} />
+      <Heading title={name} above={<a href={href("clusters")}>Clusters</a>} badge={badge} actions={actions} />
       {cluster.code === 404 ? (
         <Empty>There is no such cluster in the fleet.</Empty>
       ) : (
@@ -32,6 +36,7 @@ export function Cluster({ name }: { name: string }): JSX.Element {
             <ApplicationList cluster={name} />
           </Panel>
           <Loss cluster={name} />
+          <Connection cluster={name} />
         </>
       )}
     </>
@@ -45,6 +50,8 @@ function Description({ cluster }: { cluster: Schema["Cluster"] }): JSX.Element {
     Provider: provider,
     Region: region,
     Zones: spec?.zones.join(", "),
+    "Reached by": isByAgent(cluster) ? "Its agent" : cluster.server,
+    "Drained by": cluster.drainedBy,
     Kubernetes: seen?.kubernetesVersion,
     [seen?.ready ? "Became ready" : "Lost"]: <Ago time={seen?.changeTime} />,
     "Managed by": cluster.manager,
@@ -56,13 +63,17 @@ function Description({ cluster }: { cluster: Schema["Cluster"] }): JSX.Element {
   const nodes = room && `${count(room.nodes, "node")}${message ? ", as last seen" : ""}`;
   return (
     <>
-      {message && <p class="notice failed">{message}</p>}
+      {message && (
+        <p class="notice failed">
+          <Message text={message} />
+        </p>
+      )}
       <Facts facts={facts} />
       <Panel title="Room" aside={<span class="faint">{nodes}</span>}>
         <div class="meters">
-          <Meter room={room} of="cpuMillis" />
-          <Meter room={room} of="memoryBytes" />
-          <Meter room={room} of="pods" />
+          <Meter room={room} of="cpuMillis" isOld={message !== ""} />
+          <Meter room={room} of="memoryBytes" isOld={message !== ""} />
+          <Meter room={room} of="pods" isOld={message !== ""} />
         </div>
       </Panel>
     </>

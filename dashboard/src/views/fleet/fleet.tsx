@@ -2,35 +2,39 @@
 
 import type { JSX } from "preact";
 
-import { api, reply, type Schema } from "../../api/client";
-import { isCurrent, type Query, useQuery } from "../../api/query";
-import { useDecisions } from "../../api/reads";
+import { FleetActions } from "../../actions/fleet";
+import type { Schema } from "../../api/client";
+import type { Query } from "../../api/query";
+import { useControls, useDecisions, useFleetSummary } from "../../api/reads";
+import { useRole } from "../../api/roles";
 import { count, number } from "../../format";
 import { Ago } from "../../parts/ago";
-import { Bar, type Part, replicaParts } from "../../parts/bars";
+import { Bar, describe, type Part, readyAndWanted, replicaParts } from "../../parts/bars";
 import { Heading } from "../../parts/heading";
 import { AppLink } from "../../parts/links";
+import { Message } from "../../parts/message";
 import { Empty, Loaded, Panel } from "../../parts/panel";
 import { Badge, type State, tone, WORST_FIRST, worstFirst } from "../../parts/state";
 import { href } from "../../place";
 import { Attention, type Findings, useAttention } from "./attention";
-import { Regions } from "./regions";
+import { clusterParts, Regions } from "./regions";
 
 type Summary = Schema["FleetSummary"];
 
 export function Fleet(): JSX.Element {
-  const summary = useQuery((signal) => reply(api.GET("/v1/fleet", { signal })), null);
-  const attention = useAttention();
-  const badge = summary.data && <Badge {...verdict(summary, attention)} />;
+  const summary = useFleetSummary();
+  const controls = useControls();
+  const attention = useAttention(summary, controls);
+  const seesAll = useRole("ROLE_VIEWER");
+  const badge = summary.data && <Badge {...verdict(summary, attention, seesAll)} />;
+  const actions = controls.data && <FleetActions isFrozen={controls.data.frozen} />;
   return (
     <>
-      <Heading title="Fleet" badge={badge} />
-      <Loaded query={summary}>{(data) => <Totals summary={data} />}</Loaded>
-      <div class="columns fleet">
-        <div class="stack">
-          <Attention {...attention} />
-          <Regions />
-        </div>
+      <Heading title="Fleet" badge={badge} actions={actions} />
+      <div class={attention.items.length > 0 ? "fleet troubled" : "fleet"}>
+        <Loaded query={summary}>{(data) => <Totals summary={data} />}</Loaded>
+        <Attention {...attention} />
+        <Regions />
         <Changes />
       </div>
     </>
@@ -38,16 +42,20 @@ export function Fleet(): JSX.Element {
 }
 
 /** It says that all is well only if every source has just said so. */
-function verdict(summary: Query<Summary>, { items, isKnown }: Findings): { state: State; text: string } {
+function verdict(
+  summary: Query<Summary>,
+  { items, isKnown }: Findings,
+  seesAll?: boolean,
+): { state: State; text: string } {
   const [trouble] = worstFirst(items);
   if (trouble) return { state: trouble.state, text: "Needs attention" };
-  if (!summary.data || !isCurrent(summary) || !isKnown) return { state: "STATE_UNKNOWN", text: "Not known yet" };
+  if (!summary.data || !isKnown || seesAll === undefined) return { state: "STATE_UNKNOWN", text: "Not known yet" };
   const worst = worstFirst(summary.data.states)[0]?.state;
   if (!summary.data.clusters?.total) return { state: "STATE_UNKNOWN", text: "No clusters yet" };
   if (worst === "STATE_APPLIED") return { state: worst, text: "Applied, some without a sign of health" };
   return worst && worst !== "STATE_READY"
     ? { state: "STATE_PROGRESSING", text: "Changes under way" }
-    : { state: "STATE_READY", text: "All well" };
+    : { state: "STATE_READY", text: seesAll ? "All well" : "All well in your namespaces" };
 }
 
 function Totals({ summary: { applications, states, replicas, clusters } }: { summary: Summary }): JSX.Element {
@@ -56,18 +64,19 @@ function Totals({ summary: { applications, states, replicas, clusters } }: { sum
     count: states.find((it) => it.state === state)?.applications ?? 0,
     href: href("applications", { state: tone(state) }),
   }));
-  const byHealth = clusters && [
-    { kind: "ready", count: clusters.ready, href: href("clusters") },
-    { kind: "unreachable", count: clusters.total - clusters.ready, href: href("clusters", { only: "troubled" }) },
-  ];
+  const filters: Record<string, string> = { ready: "schedulable", cordoned: "cordoned", unreachable: "troubled" };
+  const byHealth = clusterParts(clusters).map((part) => ({
+    ...part,
+    href: href("clusters", { only: filters[part.kind] }),
+  }));
   const unplaced = href("applications", { only: "unplaced" });
   const byPresence = replicaParts(replicas).map((it) => (it.kind === "unplaced" ? { ...it, href: unplaced } : it));
   return (
     <div class="totals">
       <Total noun="application" ready={byState[0]?.count ?? 0} all={applications} parts={byState} />
-      <Total noun="replica" ready={replicas?.ready ?? 0} all={replicas?.desired ?? 0} parts={byPresence} />
-      {byHealth ? (
-        <Total noun="cluster" ready={clusters.ready} all={clusters.total} parts={byHealth} />
+      <Total noun="replica" ready={readyAndWanted(replicas)} all={replicas?.desired ?? 0} parts={byPresence} />
+      {clusters ? (
+        <Total noun="cluster" ready={clusters.ready - clusters.cordoned} all={clusters.total} parts={byHealth} />
       ) : (
         <Panel title="Clusters">
           <Empty>No cluster-watcher answers.</Empty>
@@ -86,10 +95,10 @@ function Total(props: { noun: string; ready: number; all: number; parts: (Part &
       </p>
       <Bar parts={parts} />
       <ul class="legend">
-        {parts.map(({ kind, count, href }) => (
-          <li key={kind}>
-            <i class={kind} />
-            <a href={href}>{`${number(count)} ${kind}`}</a>
+        {parts.map((part) => (
+          <li key={part.kind}>
+            <i class={part.kind} />
+            <a href={part.href}>{(part.isExtra ? "plus " : "") + describe([part])}</a>
           </li>
         ))}
       </ul>
@@ -103,16 +112,16 @@ function Changes(): JSX.Element {
       <Loaded query={useDecisions({ namespace: "-", application: "-" }, 8)}>
         {(decisions) =>
           decisions.length === 0 ? (
-            <Empty>
-              None yet. Place something with <code>skerry apply</code>.
-            </Empty>
+            <Empty>None that you may see.</Empty>
           ) : (
             <ul class="entries">
               {decisions.map(({ name, cause, createTime }) => (
                 <li key={name}>
                   <AppLink name={name} />
                   <Ago time={createTime} />
-                  <p title={cause?.message}>{cause?.message}</p>
+                  <p class="brief" title={cause?.message}>
+                    <Message text={cause?.message ?? ""} />
+                  </p>
                 </li>
               ))}
             </ul>

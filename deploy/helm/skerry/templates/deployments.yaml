@@ -2,6 +2,7 @@
 {{- $any := ternary "[::]" "0.0.0.0" $values.ipv6 }}
 {{- $podIP := ternary "[$(POD_IP)]" "$(POD_IP)" $values.ipv6 }}
 {{- $oidcCA := and $values.oidc.issuer $values.oidc.caConfigMapName }}
+{{- $oidcSecret := and $values.oidc.issuer $values.oidc.clientSecretName }}
 {{- range $workload := include "skerry.workloads" . | fromYamlArray }}
 {{- $needsKey := has .service (list "cluster-watcher" "planner") }}
 {{- $plugins := and (eq .service "cluster-watcher") $values.credentialPlugins }}
@@ -107,6 +108,12 @@ spec:
             - {{ print "--oidc-audience=" $values.oidc.audience | quote }}
             - {{ print "--oidc-user-claim=" $values.oidc.userClaim | quote }}
             - {{ print "--oidc-groups-claim=" $values.oidc.groupsClaim | quote }}
+            {{- with $values.oidc.scopes }}
+            - {{ join "," . | print "--oidc-scopes=" | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $oidcSecret }}
+            - --oidc-client-secret-file=/etc/skerry/oidc-client/client-secret
             {{- end }}
             {{- if $oidcCA }}
             - --oidc-ca=/etc/skerry/oidc/ca.crt
@@ -124,6 +131,14 @@ spec:
             - name: SKERRY_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: {{ quote $values.secretName }}, key: database-url}
+            - name: SKERRY_DATABASE_LISTEN_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote $values.secretName }}, key: database-listen-url, optional: true}
+            {{- if .readOnly }}
+            - name: SKERRY_DATABASE_STANDBY_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote $values.secretName }}, key: database-standby-url, optional: true}
+            {{- end }}
             {{- with $values.log }}
             - {name: SKERRY_LOG, value: {{ quote . }}}
             {{- end }}
@@ -163,6 +178,9 @@ spec:
             {{- if $oidcCA }}
             - {name: oidc, mountPath: /etc/skerry/oidc, readOnly: true}
             {{- end }}
+            {{- if $oidcSecret }}
+            - {name: oidc-client, mountPath: /etc/skerry/oidc-client, readOnly: true}
+            {{- end }}
             {{- if $plugins }}
             - {name: credential-plugins, mountPath: /etc/skerry/credential-plugins, readOnly: true}
             {{- end }}
@@ -200,6 +218,13 @@ spec:
           configMap:
             name: {{ quote $values.oidc.caConfigMapName }}
             items: [{key: ca.crt, path: ca.crt}]
+        {{- end }}
+        {{- if $oidcSecret }}
+        - name: oidc-client
+          secret:
+            secretName: {{ quote $values.oidc.clientSecretName }}
+            defaultMode: 0440
+            items: [{key: client-secret, path: client-secret}]
         {{- end }}
         {{- if $plugins }}
         - name: credential-plugins

@@ -35,6 +35,11 @@ kind: Role
 metadata: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ print "skerry-hub-" $hub.name | quote }}]
+    verbs: [get, update]
   {{- if $hub.dnsProvider }}
   - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [get, list, create, patch, delete]}
   {{- end }}

@@ -34,9 +34,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{ $metadata }}
 spec:
-  # While it is down, changes to resources wait. Nothing else does.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ $hub.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {{ toJson $labels }}
   template:
@@ -60,6 +61,16 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- with .Values.defaults.topologyKeys }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{ toJson $labels }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: skerry
           image: {{ include "skerry.image" . | quote }}
@@ -70,6 +81,7 @@ spec:
             - --config=/etc/skerry/config/config.yaml
             - --metrics-listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:7402
             - --log-format=json
+            - --leader-elect
             - {{ print "--name=" $hub.name | quote }}
             - {{ print "--secret-namespace=" .Release.Namespace | quote }}
             {{- range $hub.adminNamespaces }}
@@ -116,6 +128,14 @@ spec:
         - name: ca
           secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
         {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{ $metadata }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{ toJson $labels }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

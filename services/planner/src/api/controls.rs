@@ -11,6 +11,7 @@ use skerry_api::{
     resource,
     v1::{self, control_service_server::ControlService, simulate_request::Change},
 };
+use skerry_kinds::contents::workload;
 use skerry_model::{
     Invalid,
     kubernetes::duration::Duration,
@@ -182,6 +183,15 @@ impl ControlService for ControlApi {
                 Some(Change::Removal(name)) => {
                     let name = resource::parse_cluster("removal", &name)?;
                     forecaster.forecast(&ProposedChange::Removal(&name)).await
+                }
+                Some(Change::Scale(scale)) => {
+                    let change = ProposedChange::Scale {
+                        id: &resource::parse_application("scale.name", &scale.name)?,
+                        workload: &scale.workload,
+                        replicas: workload::replica_count(scale.replicas.map(Into::into))
+                            .map_err(|invalid| invalid.under("scale.replicas"))?,
+                    };
+                    forecaster.forecast(&change).await
                 }
                 Some(Change::Rebalance(name)) => {
                     let id = resource::parse_application("rebalance", &name)?;

@@ -23,6 +23,7 @@ pub(crate) use hooks::retries_failed_hook;
 pub(crate) use pause::PauseAction;
 pub(crate) use rollback::RollbackTo;
 pub(crate) use rollout::RolloutAction;
+pub(crate) use scale::set_replicas;
 use skerry_api::convert::application_etag;
 use skerry_model::{
     AppId,

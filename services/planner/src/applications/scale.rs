@@ -27,8 +27,7 @@ impl Applications {
         self.update(id, caller, options, |application| {
             refuse_if_deleting(application)?;
             let manager_change = authorship::claim_as_manager(application, caller)?;
-            let key = find_workload(application, workload)?;
-            let scale_change = set_replicas(application, key, replicas)?;
+            let scale_change = set_replicas(application, workload, replicas)?;
             Ok(scale_change.or(manager_change))
         })
         .await
@@ -56,11 +55,12 @@ impl Applications {
 
 /// Returns `None` if the workload has this count already. A count that was inherited from an
 /// autoscaler or an adoption changes even so, since it now becomes one that the user has set.
-fn set_replicas(
+pub(crate) fn set_replicas(
     application: &mut Application,
-    key: ObjectKey,
+    workload: &str,
     replicas: u32,
 ) -> Result<Option<Change>, ServiceError> {
+    let key = find_workload(application, workload)?;
     let label = key.label();
     if application.autoscaled.contains(&key) {
         return Err(ServiceError::Precondition(format!(

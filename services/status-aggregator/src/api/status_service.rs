@@ -14,7 +14,11 @@ use skerry_model::{
     observed::status::{Replicas, Status},
 };
 use skerry_runtime::{Component, Peers, Reply, ReplyStream, ServiceError, reply, request};
-use skerry_store::status_aggregator::listings::StatusFilter;
+use skerry_store::{
+    db::page::Ranking,
+    leases::{Replica, ReplicaMode},
+    status_aggregator::listings::StatusFilter,
+};
 use tokio::time::timeout;
 use tonic::{Code, Request, Response};
 
@@ -62,10 +66,16 @@ impl StatusService for StatusApi {
                 since: convert::parse_time("since_time", request.since_time)?,
             };
             let store = &self.store;
-            let page = if request.worst_first {
-                store.statuses_worst_first(&page_request, &filter).await?
+            let ranking = Ranking {
+                best_match_first: request.best_match_first,
+                worst_first: request.worst_first,
+            };
+            let (page, total_size) = if ranking.best_match_first || ranking.worst_first {
+                store
+                    .ranked_statuses(&page_request, &filter, ranking)
+                    .await?
             } else {
-                store.statuses(&page_request, &filter).await?
+                (store.statuses(&page_request, &filter).await?, 0)
             };
             let statuses = page
                 .items
@@ -75,6 +85,7 @@ impl StatusService for StatusApi {
             Ok(v1::ListStatusesResponse {
                 statuses,
                 next_page_token: request::page_token(page.next),
+                total_size,
             })
         })
         .await
@@ -132,8 +143,9 @@ impl StatusService for StatusApi {
         let (caller, request) = request::caller_and_message(request);
         reply(async {
             let scope = request::scope(&caller, &request.parent)?;
-            let (totals_by_state, clusters) = tokio::join!(
+            let (totals_by_state, live_replicas, clusters) = tokio::join!(
                 self.store.totals_by_state(&scope),
+                self.store.replicas(),
                 count_clusters(&self.peers)
             );
             let mut totals_by_state = totals_by_state?;
@@ -153,6 +165,7 @@ impl StatusService for StatusApi {
                 states,
                 replicas: Some(replicas.into()),
                 clusters,
+                stopped_services: stopped_services(&live_replicas?),
             })
         })
         .await
@@ -176,6 +189,20 @@ fn watch_response(
         statuses,
         removed,
     }
+}
+
+/// Names the services of which none of these replicas is at work.
+fn stopped_services(replicas: &[Replica]) -> Vec<String> {
+    let mut stopped = Vec::new();
+    for service in Component::ALL.map(Component::name) {
+        let is_working = replicas
+            .iter()
+            .any(|replica| replica.service == service && replica.duty == ReplicaMode::Working);
+        if !is_working {
+            stopped.push(service.to_owned());
+        }
+    }
+    stopped
 }
 
 /// Returns `None` if no cluster-watcher answers in time. The summary then leaves the clusters out.

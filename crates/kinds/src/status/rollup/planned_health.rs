@@ -8,6 +8,7 @@
 //! restored from a backup.
 
 use skerry_model::{
+    AppId,
     observed::status::{Health, State},
     plan::{assignment::Assignment, placement::DesiredState, rollout::RolloutPhase},
     text,
@@ -34,11 +35,16 @@ pub(super) fn of(desired: &DesiredState) -> Health {
 fn rollout_health(desired: &DesiredState) -> Health {
     let assignments = &desired.assignments;
     if let Some(rollout) = &assignments.rollout {
-        let state = match rollout.status.phase {
-            RolloutPhase::Failed | RolloutPhase::RolledBack => State::Failed,
-            _ => State::Progressing,
+        let message = &rollout.status.message;
+        return match rollout.status.phase {
+            RolloutPhase::Failed | RolloutPhase::RolledBack => Health::new(State::Failed, message),
+            RolloutPhase::AwaitingApproval => {
+                let AppId { namespace, name } = &desired.application;
+                let advice = format!("run `skerry rollout approve {name} -n {namespace}`");
+                Health::new(State::Progressing, format!("{message}; {advice}"))
+            }
+            _ => Health::new(State::Progressing, message),
         };
-        return Health::new(state, &rollout.status.message);
     }
     if let Some(operation) = &assignments.fleet_operation
         && let Some(event) = operation.after

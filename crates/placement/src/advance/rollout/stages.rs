@@ -183,7 +183,7 @@ impl<'a> RolloutController<'a> {
         } else {
             ", since an earlier stage lost its clusters".into()
         };
-        format!("waiting for `skerry rollout approve`{reason}")
+        format!("waiting for approval{reason}")
     }
 
     /// Gives the cluster the new revision and starts its deadline, unless it has the revision

@@ -5,6 +5,7 @@
 //! costs the database only a few queries a second, and keeps no good token waiting.
 
 mod oidc;
+mod oidc_flow;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -42,7 +43,7 @@ pub(crate) fn hash_token(token: &str) -> Vec<u8> {
 pub(crate) struct Authenticator {
     store: Store,
     bootstrap_hash: Option<Vec<u8>>,
-    oidc: Option<OidcVerifier>,
+    oidc: Option<Arc<OidcVerifier>>,
     cache: Mutex<Option<Arc<Credentials>>>,
     /// When the last reload began, whether or not it worked. The lock is held during a reload.
     last_reload: tokio::sync::Mutex<Instant>,
@@ -57,7 +58,11 @@ struct Credentials {
 }
 
 impl Authenticator {
-    pub fn new(store: Store, bootstrap_token: Option<&str>, oidc: Option<OidcVerifier>) -> Self {
+    pub fn new(
+        store: Store,
+        bootstrap_token: Option<&str>,
+        oidc: Option<Arc<OidcVerifier>>,
+    ) -> Self {
         Self {
             store,
             bootstrap_hash: bootstrap_token.map(hash_token),

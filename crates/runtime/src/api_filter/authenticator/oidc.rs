@@ -22,8 +22,8 @@ const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
 
 /// Verifies ID tokens, and caches the provider's signing keys.
 pub(crate) struct OidcVerifier {
-    settings: OidcSettings,
-    client: Client,
+    pub settings: OidcSettings,
+    pub(super) client: Client,
     /// `None` until they have been fetched once.
     keys: Mutex<Option<Vec<SigningKey>>>,
     /// When the last fetch ended, whether or not it worked. The lock is held during a fetch.
@@ -96,7 +96,7 @@ impl OidcVerifier {
     }
 
     /// Checks a token's signature, issuer, audience and times, and returns its claims.
-    async fn verify(&self, token: &str) -> Result<Value, Status> {
+    pub(super) async fn verify(&self, token: &str) -> Result<Value, Status> {
         let OidcSettings {
             issuer, audience, ..
         } = &self.settings;
@@ -177,8 +177,8 @@ impl OidcVerifier {
         *last_fetch = Some(Instant::now());
     }
 
-    /// Reads the provider's discovery document, and then the key set that it points to.
-    async fn fetch_keys(&self) -> Result<Vec<SigningKey>, Box<dyn Error + Send + Sync>> {
+    /// Reads the provider's discovery document.
+    pub(super) async fn discover(&self) -> Result<Value, Box<dyn Error + Send + Sync>> {
         let issuer = &self.settings.issuer;
         let discovery_url = format!(
             "{}/.well-known/openid-configuration",
@@ -190,6 +190,12 @@ impl OidcVerifier {
                 format!("it calls itself {}, and not {issuer}", discovery["issuer"]).into(),
             );
         }
+        Ok(discovery)
+    }
+
+    /// Reads the key set that the discovery document points to.
+    async fn fetch_keys(&self) -> Result<Vec<SigningKey>, Box<dyn Error + Send + Sync>> {
+        let discovery = self.discover().await?;
         let key_set_url = discovery["jwks_uri"].as_str().unwrap_or_default();
         let key_set = self.get_json(parse_secure_url(key_set_url)?).await?;
         let Some(keys) = key_set["keys"].as_array() else {
@@ -224,7 +230,7 @@ impl SigningKey {
 }
 
 /// Accepts an https URL, or an http one on the loopback interface.
-fn parse_secure_url(text: &str) -> Result<Url, String> {
+pub(super) fn parse_secure_url(text: &str) -> Result<Url, String> {
     match Url::parse(text) {
         Ok(url) if url.scheme() == "https" => Ok(url),
         Ok(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) => Ok(url),

@@ -241,6 +241,7 @@ static SKERRY_METHODS: &[Method] = methods! {
             Some(Change::Apply(apply)) => application_of(Some(apply)),
             Some(Change::Policy(v1::Policy { name, .. }) | Change::Rebalance(name)) =>
                 namespaced(name),
+            Some(Change::Scale(scale)) => namespaced(scale.name),
             Some(Change::Cluster(_) | Change::Loss(_) | Change::Grant(_) | Change::Removal(_))
             | None => fleet_wide(""),
         };

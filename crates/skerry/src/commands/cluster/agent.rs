@@ -94,7 +94,7 @@ impl AgentOptions {
     /// Checks the options, before anything is changed.
     pub fn server(&self, global: &Global) -> Result<Server> {
         Server::from_config(
-            &Config::load(global.config.as_deref())?,
+            &Config::load(&global.config_path()?)?,
             self.agent_address.as_ref(),
         )
     }

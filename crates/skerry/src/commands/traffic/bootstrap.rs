@@ -51,7 +51,7 @@ enum ClientKind {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let config = Config::load(global.config.as_deref())?;
+    let config = Config::load(&global.config_path()?)?;
     let address = args.address.as_ref().unwrap_or(&config.addresses[0]);
     let (host, port) = split_address(address)?;
     let tls = config.xds_tls(address)?;

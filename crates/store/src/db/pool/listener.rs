@@ -6,12 +6,13 @@
 use std::{io, time::Duration};
 
 use sqlx::{
-    Acquire,
+    Acquire, Connection,
     postgres::{PgListener, PgNotification, PgPoolOptions},
 };
 use tokio::time::timeout;
 
 use super::{ACQUIRE_TIMEOUT, Pool, deadlines::Deadlines};
+use crate::db::servers::Servers;
 
 /// The connection is pinged after this long without a notification.
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -25,12 +26,14 @@ pub(crate) struct Listener {
 impl Pool {
     /// Listens on a new connection outside the pool. sqlx closes a listener with no deadline, which
     /// could otherwise hold one of the pool's places for ever.
-    pub async fn listen(&self, channel: &str) -> sqlx::Result<Listener> {
+    pub async fn listen(&self, servers: &Servers, channel: &str) -> sqlx::Result<Listener> {
+        let (connection, primary) = self.deadlines().wait(servers.connect()).await?;
+        self.deadlines().wait(connection.close()).await?;
         // sqlx makes a listener only from a pool of its own.
         let own_pool = PgPoolOptions::new()
             .max_connections(1)
             .acquire_timeout(ACQUIRE_TIMEOUT)
-            .connect_lazy_with(self.connections.manager().options.clone());
+            .connect_lazy_with(primary.clone());
         let mut inner = PgListener::connect_with(&own_pool).await?;
         inner.eager_reconnect(false);
         self.deadlines().wait(inner.listen(channel)).await?;

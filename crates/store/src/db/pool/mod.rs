@@ -18,20 +18,19 @@ use async_stream::try_stream;
 pub use connection::PgConnection;
 pub(crate) use connection::{PoolConnection, Transaction};
 use connector::Connector;
-pub(crate) use connector::require_primary;
 use deadlines::Deadlines;
 use deadpool::managed::{self, Object, PoolError, QueueMode};
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use sqlx::{
     Connection, Describe, Either, Execute, Executor, Postgres, SqlStr,
-    postgres::{PgConnectOptions, PgQueryResult, PgRow, PgStatement, PgTypeInfo},
+    postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::sqlstate;
+use super::{servers::Servers, sqlstate};
 
 /// The longest wait for a free connection, or for a new one to open.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +41,27 @@ const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A pool of connections to the primary. A query can be run on it directly.
+/// Makes the statement that begins a transaction.
+///
+/// A replica that is paused inside a transaction must lose its locks before it loses its leases.
+/// Each transaction sets its own timeouts, since behind a pooler it may run in any session.
+macro_rules! begin {
+    ($mode:literal) => {
+        concat!(
+            "BEGIN ISOLATION LEVEL ",
+            $mode,
+            "; SET LOCAL idle_in_transaction_session_timeout = '5s'",
+            "; SET LOCAL statement_timeout = '30s'"
+        )
+    };
+}
+
+tokio::task_local! {
+    /// The pool that takes the queries of this task, in place of any other.
+    static REDIRECTED_TO: Pool;
+}
+
+/// A pool of connections to one server. A query can be run on it directly.
 #[derive(Clone, Debug)]
 pub(crate) struct Pool {
     /// The open connections, which this pool shares with its siblings.
@@ -52,8 +71,8 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(connections: u32, options: PgConnectOptions) -> Self {
-        let shared = managed::Pool::builder(Connector::new(options))
+    pub fn new(connections: u32, servers: Arc<Servers>) -> Self {
+        let shared = managed::Pool::builder(Connector::new(servers))
             .max_size(connections as usize)
             .queue_mode(QueueMode::Lifo)
             .build()
@@ -79,7 +98,17 @@ impl Pool {
         &self.connections.manager().deadlines
     }
 
+    /// Runs `work`, and serves from this pool the queries that it makes on any pool.
+    pub async fn redirect_queries<T>(&self, work: impl Future<Output = T>) -> T {
+        REDIRECTED_TO.scope(self.clone(), work).await
+    }
+
     pub async fn acquire(&self) -> sqlx::Result<PoolConnection> {
+        let redirected = REDIRECTED_TO.try_with(Self::clone).ok();
+        redirected.as_ref().unwrap_or(self).acquire_own().await
+    }
+
+    async fn acquire_own(&self) -> sqlx::Result<PoolConnection> {
         let deadline = Instant::now() + ACQUIRE_TIMEOUT;
         let Ok(Ok(permit)) = timeout_at(deadline, self.permits.clone().acquire_owned()).await
         else {
@@ -123,12 +152,12 @@ impl Pool {
     /// Begins a writing transaction. The store locks a name and then reads its row, which needs
     /// READ COMMITTED whatever the server's default is.
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
-        self.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED")
-            .await
+        Transaction::begin(self.acquire().await?, begin!("READ COMMITTED")).await
     }
 
-    pub async fn begin_with(&self, statement: &'static str) -> sqlx::Result<Transaction> {
-        Transaction::begin(self.acquire().await?, statement).await
+    /// Begins a read-only transaction in which every read sees the same moment.
+    pub async fn snapshot(&self) -> sqlx::Result<Transaction> {
+        Transaction::begin(self.acquire().await?, begin!("REPEATABLE READ READ ONLY")).await
     }
 }
 

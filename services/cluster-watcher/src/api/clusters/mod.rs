@@ -22,7 +22,8 @@ use skerry_model::{ClusterName, Invalid, inventory::Room, spec::cluster::Cluster
 use skerry_runtime::{Peers, Reply, ReplyStream, ServiceError, reply, request};
 use skerry_store::{
     Keyring, Store, Tx,
-    cluster_watcher::listings::{ClusterFilter, Region},
+    cluster_watcher::listings::{ClusterCounts, ClusterFilter, Region},
+    db::page::Ranking,
     feed::{Feed, KeyRange},
 };
 use tonic::Request;
@@ -144,9 +145,17 @@ impl ClusterService for ClusterApi {
                 provider: optional_text("provider", request.provider)?,
                 region: optional_text("region", request.region)?,
                 troubled: request.troubled,
+                cordoned: request.cordoned,
+                diverted: request.diverted,
+                schedulable: request.schedulable,
+                agent: request.agent,
+            };
+            let ranking = Ranking {
+                best_match_first: request.best_match_first,
+                worst_first: request.worst_first,
             };
             let page_request = request::page(request.page_size, &request.page_token)?;
-            let page = self.store.clusters(&page_request, &filter).await?;
+            let (page, total_size) = self.store.clusters(&page_request, &filter, ranking).await?;
             let clusters = page
                 .items
                 .iter()
@@ -155,6 +164,7 @@ impl ClusterService for ClusterApi {
             Ok(v1::ListClustersResponse {
                 clusters,
                 next_page_token: request::page_token(page.next),
+                total_size,
             })
         })
         .await
@@ -233,11 +243,16 @@ fn region_message(region: Region) -> v1::Region {
     v1::Region {
         provider: region.provider,
         region: region.region,
-        clusters: Some(v1::ClusterCounts {
-            total: region.clusters,
-            ready: region.ready,
-        }),
+        clusters: Some(counts_message(&region.clusters)),
         room: Some(region.room.into()),
         counted_clusters: region.counted,
+    }
+}
+
+pub(crate) fn counts_message(counts: &ClusterCounts) -> v1::ClusterCounts {
+    v1::ClusterCounts {
+        total: counts.total,
+        ready: counts.ready,
+        cordoned: counts.cordoned,
     }
 }

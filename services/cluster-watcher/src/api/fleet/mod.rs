@@ -82,11 +82,8 @@ impl FleetService for FleetApi {
         _: Request<internal::CountClustersRequest>,
     ) -> Reply<v1::ClusterCounts> {
         reply(async {
-            let (total, ready) = self.store.count_clusters().await?;
-            Ok(v1::ClusterCounts {
-                total: total as u32,
-                ready: ready as u32,
-            })
+            let counts = self.store.count_clusters().await?;
+            Ok(super::clusters::counts_message(&counts))
         })
         .await
     }

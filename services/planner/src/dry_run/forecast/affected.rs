@@ -13,6 +13,7 @@ use skerry_model::{
     access::{Caller, Role},
     plan::dependency::Dependency,
     spec::{
+        application::Application,
         cluster::Cluster,
         namespace_grant::NamespaceGrant,
         policy::{PolicySpec, Priority},
@@ -25,7 +26,7 @@ use skerry_store::planner::planning_inputs::PlanningInput;
 
 use super::{Forecaster, ProposedChange};
 use crate::{
-    applications::{Edit, PolicyEdit},
+    applications::{Edit, PolicyEdit, set_replicas},
     dry_run::DryRunInput,
     not_found, planning_input,
 };
@@ -35,7 +36,7 @@ use crate::{
 pub(super) struct Affected {
     /// Their names, in the order in which the scheduler would plan them.
     pub ids: Vec<AppId>,
-    /// The application that is applied or rebalanced, as the change would leave it. Its name is
+    /// The application that is applied, scaled or rebalanced, as the change would leave it. Its name is
     /// among `ids`.
     pub edited: Option<Arc<DryRunInput>>,
     /// The policy that takes the place of the stored one, in all applications but `edited`.
@@ -96,7 +97,23 @@ impl Forecaster {
                 self.affected_by_policy(id, spec, caller).await?
             }
             ProposedChange::Cluster(proposed) => self.affected_by_cluster(proposed).await?,
-            ProposedChange::Rebalance(id) => self.affected_by_rebalance(id).await?,
+            ProposedChange::Rebalance(id) => {
+                self.affected_by_update(id, |application| {
+                    application.rebalanced = application.generation.next();
+                    Ok(())
+                })
+                .await?
+            }
+            ProposedChange::Scale {
+                id,
+                workload,
+                replicas,
+            } => {
+                self.affected_by_update(id, |application| {
+                    set_replicas(application, workload, replicas).map(drop)
+                })
+                .await?
+            }
             ProposedChange::Grant(grant) => {
                 let all = self.runner.store.application_ids().await?;
                 let ids = all.into_iter().map(|(id, _is_edited)| id);
@@ -176,11 +193,16 @@ impl Forecaster {
         Ok(affected)
     }
 
-    async fn affected_by_rebalance(&self, id: &AppId) -> Result<Affected, ServiceError> {
+    /// `update` changes one application's record, and not its manifests.
+    async fn affected_by_update(
+        &self,
+        id: &AppId,
+        update: impl FnOnce(&mut Application) -> Result<(), ServiceError>,
+    ) -> Result<Affected, ServiceError> {
         let Some(mut stored) = planning_input::read(&self.runner.store, id).await? else {
             return Err(not_found::application(id));
         };
-        stored.application.rebalanced = stored.application.generation.next();
+        update(&mut stored.application)?;
         let manifests = self.runner.loader().stored_manifests(&stored).await?;
         Ok(Affected {
             edited: Some(Arc::new(DryRunInput::from_stored(stored, manifests))),

@@ -28,6 +28,12 @@ pub(crate) enum ProposedChange<'a> {
     Loss(&'a BTreeSet<ClusterName>),
     /// An application's replicas are divided afresh.
     Rebalance(&'a AppId),
+    /// One workload of an application gets this fleet-wide count.
+    Scale {
+        id: &'a AppId,
+        workload: &'a str,
+        replicas: u32,
+    },
     /// A namespace gets this grant.
     Grant(&'a NamespaceGrant),
     /// This cluster is removed from the fleet.
@@ -59,8 +65,12 @@ impl ProposedChange<'_> {
             Self::Loss(names) => {
                 for name in *names {
                     let snapshot = snapshot_mut(fleet, name)?;
-                    snapshot.cluster.health.ready = false;
-                    snapshot.cluster.health.since = Timestamp::now();
+                    let health = &mut snapshot.cluster.health;
+                    if health.ready {
+                        // The date in the future has explanations say "would be", and not "is".
+                        health.ready = false;
+                        health.since = Timestamp::now() + jiff::SignedDuration::from_hours(1);
+                    }
                     // Dating the outage from 1970 makes it longer than any policy waits before it
                     // fails over.
                     snapshot.failover_state = Some(FailoverState::Counted {
@@ -74,7 +84,11 @@ impl ProposedChange<'_> {
                     return Err(not_found::cluster(name));
                 }
             }
-            Self::Apply(_) | Self::Policy(..) | Self::Rebalance(_) | Self::Grant(_) => {}
+            Self::Apply(_)
+            | Self::Policy(..)
+            | Self::Rebalance(_)
+            | Self::Scale { .. }
+            | Self::Grant(_) => {}
         }
         Ok(())
     }
@@ -82,6 +96,7 @@ impl ProposedChange<'_> {
     pub(super) fn focus(&self) -> Focus {
         match *self {
             Self::Apply(edit) => Focus::Application(edit.id.clone()),
+            Self::Scale { id, .. } => Focus::Application(id.clone()),
             Self::Cluster(cluster) => Focus::Cluster(cluster.name.clone()),
             Self::Removal(name) => Focus::Cluster(name.clone()),
             Self::Loss(lost) => Focus::Loss(lost.clone()),

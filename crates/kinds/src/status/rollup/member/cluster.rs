@@ -13,7 +13,10 @@ use skerry_model::{
         status::{ClusterStatus, Health, Progress, Replicas, State},
         sync_result::ProblemKind,
     },
-    plan::operation::{Operation, OperationAction},
+    plan::{
+        operation::{Operation, OperationAction},
+        rollout::RolloutPhase,
+    },
 };
 
 use super::{Member, problem_health};
@@ -136,7 +139,10 @@ impl Member<'_> {
         if keeps_extra_replicas {
             return Some("keeping extra replicas until their replacements are ready");
         }
-        if assignment.revision != Some(self.desired.revision) {
+        let rollout = self.desired.assignments.rollout.as_ref();
+        let is_rolled_back =
+            rollout.is_some_and(|rollout| rollout.status.phase == RolloutPhase::RolledBack);
+        if assignment.revision != Some(self.desired.revision) && !is_rolled_back {
             return Some("it is held at an earlier revision");
         }
         None

@@ -1,5 +1,10 @@
 //! Tests of the web dashboard, in headless Chromium.
 
+mod actions;
+mod finding;
+mod outage;
+mod sign_in;
+
 use serde_json::json;
 use skerry_sandbox::simulated::Behavior;
 
@@ -145,10 +150,13 @@ fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_
     let origin = format!("http://{}/", skerry.address("planner"));
     browser.open(&format!("{origin}#/applications?q=app-"));
     browser.await_text("h1", "Sign in");
-    browser.click("#token");
     browser.press("skerry_wrong\n");
-    browser.await_text("[role=alert]", "Not signed in");
-    browser.click("#token");
+    browser.await_text(
+        "[role=alert]",
+        "Not signed in: the token is not valid; was it revoked?",
+    );
+    assert!(!browser.text("[role=alert]").contains("?."));
+    // The focus is still in the field, with the wrong token selected.
     browser.press(&format!(
         " {} \n",
         skerry.create_token("reader", "--role viewer:reader")
@@ -180,10 +188,31 @@ fn a_reader_signs_in_sees_only_their_namespace_and_is_signed_out_when_the_token_
             .join(" ")
     };
     eventually(listed(10..60), || browser.text("tbody a"));
-    browser.click(".pager a");
+    browser.await_text(".pager", "60 applications · page 1");
+    browser.click(".pager [rel=next]");
     eventually(listed(60..70), || browser.text("tbody a"));
+    assert_eq!(
+        browser.run("return document.activeElement.ariaLabel"),
+        "Applications"
+    );
+    browser.click(".pager [rel=prev]");
+    eventually(listed(10..60), || browser.text("tbody a"));
+
+    browser.click("a[href$='/app-55']");
+    browser.await_text("h1", "app-55");
+    browser.run("history.back()");
+    let is_in_view = "const link = document.querySelector('a[href$=\"/app-55\"]');
+        return scrollY > 0 && link?.getBoundingClientRect().top < innerHeight";
+    eventually(json!(true), || browser.run(is_in_view));
+
     browser.open(&format!("{origin}#/applications/bank/app-0"));
     browser.await_text("main", "this takes the role viewer in the namespace bank");
+    browser.await_text(".top .link", "No access");
+    assert_eq!(browser.text(".outage"), "");
+
+    browser.open(&format!("{origin}#/?token=skerry_wrong"));
+    browser.await_text(".outage", "You are still signed in as before");
+    browser.await_text(".heading", "All well in your namespaces");
 
     skerry.ok("token revoke reader");
     browser.await_text("[role=alert]", "Not signed in");
