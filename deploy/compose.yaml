@@ -23,6 +23,11 @@ x-skerry: &skerry
   secrets: [postgres-password, token]
   depends_on:
     postgres: {condition: service_healthy}
+  healthcheck:
+    test: [CMD, skerry, probe]
+    interval: 5s
+    timeout: 3s
+    start_period: 1m
   restart: unless-stopped
   stop_grace_period: 25s # Calls in flight get up to 20 s.
   read_only: true

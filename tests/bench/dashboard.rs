@@ -1,6 +1,6 @@
 //! Measures how soon the dashboard is usable with 1,000 simulated members and 10,000 applications.
 //!
-//! `cargo bench --bench dashboard`. With `SKERRY_HOLD=1` entry then prints a link, and keeps the
+//! `cargo bench --bench dashboard`. With `SKERRY_HOLD=1` it then prints a link, and keeps the
 //! fleet running.
 
 #![allow(clippy::unwrap_used)]
@@ -129,16 +129,19 @@ fn main() {
     });
 
     let browser = Browser::start(&skerry.home);
-    let link = skerry.json("dashboard")["url"].as_str().unwrap().to_owned();
+    let link = format!("http://{}/#/", served[3].public);
+    browser.sign_in(&skerry, &skerry.token(), "");
     println!(
-        "1,000 simulated members, 10 of them hung, and 10,000 applications on 3 each (target: about 1,000 ms)"
+        "1,000 simulated members, 10 of them hung, and 10,000 applications on 3 each (target: 500 ms)"
     );
     for view in [
         "",
         "applications",
         "clusters",
         "applications/team-1/app-1",
+        "applications/team-1/app-1?tab=revisions",
         "clusters/sim-4",
+        "capacity",
     ] {
         let url = link.replace("#/", &format!("#/{view}"));
         let mut loads: Vec<PageLoad> = (0..7).map(|_| load_page(&browser, &url)).collect();
@@ -157,7 +160,7 @@ fn main() {
     }
     if std::env::var_os("SKERRY_HOLD").is_some() {
         drop(browser);
-        println!("{link}");
+        println!("{link}?token={}", skerry.token());
         sleep(Duration::MAX);
     }
 }

@@ -261,7 +261,14 @@ fn on_the_oldest_postgres_reads_come_from_a_standby_and_a_url_of_several_hosts_f
         "1",
         "only the primary says that there is no such thing"
     );
+    skerry.point_at([&reader]);
     skerry.ok("scale web --replicas 2");
+    assert_eq!(
+        skerry.json("get application web")["workloads"][0]["replicas"],
+        2,
+        "the command line reads its own writes"
+    );
+    skerry.point_at([&worker]);
     eventually(json!(2), || read("web")["workloads"][0]["replicas"].take());
     on_standby.run("SELECT pg_wal_replay_resume()");
     await_standby();
@@ -271,9 +278,12 @@ fn on_the_oldest_postgres_reads_come_from_a_standby_and_a_url_of_several_hosts_f
     // A primary that is stopped in order sends its standbys all that it has.
     RUNTIME.block_on(primary.process.stop());
     eventually(Some(503), || worker.probe("readyz"));
+    let probe = format!("probe {}", worker.public);
+    assert_says(skerry.run(&probe, "").unwrap_err(), "is not ready");
     on_standby.run("SELECT pg_promote()");
     load.await_progress();
     load.assert_nothing_is_lost(&skerry);
+    eventually(true, || skerry.run(&probe, "").is_ok());
     skerry.ok("scale web --replicas 3 --wait --timeout 150s");
     eventually(json!(3), || read("web")["workloads"][0]["replicas"].take());
 }

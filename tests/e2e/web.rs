@@ -194,7 +194,25 @@ fn a_write_as_json_takes_the_same_role_is_audited_and_cannot_come_from_a_form() 
     );
     assert_eq!(post(scale, "application/json", "skerry_wrong"), 401);
     assert_eq!(post(scale, "application/json", &viewer), 403);
-    assert_says(skerry.ok("scale web --replicas 5 --dry-run"), "a 1 → 5");
+    for (token, padding, code) in [(&*editor, 100_000, 200), ("", 100_000, 401)] {
+        let body = json!({"name": "namespaces/posts/applications/web", "validateOnly": true});
+        let post = request(
+            Method::POST,
+            address.as_str().unwrap(),
+            "/v1/applications:pause",
+            token,
+        )
+        .header("content-type", "application/json")
+        .body(body.to_string() + &" ".repeat(padding));
+        assert_eq!(
+            RUNTIME
+                .block_on(async { post.send().await })
+                .unwrap()
+                .status(),
+            code
+        );
+    }
+    assert_says(skerry.ok("scale web --replicas 5 --dry-run"), "a=1  a=5");
     assert_eq!(
         skerry.json("get application web")["workloads"][0]["replicas"],
         1

@@ -12,6 +12,9 @@ use tonic::{
 
 use crate::{caller_options::CallerOptions, internal, v1};
 
+/// The header with which a call refuses an answer from a Postgres standby.
+pub const READ_PRIMARY: &str = "skerry-read-primary";
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -48,6 +51,8 @@ impl Interceptor for Bearer {
         if let Some(traceparent) = &self.traceparent {
             metadata.insert("traceparent", traceparent.clone());
         }
+        // Skerry's own clients act on what they read.
+        metadata.insert(READ_PRIMARY, AsciiMetadataValue::from_static("true"));
         self.caller_options.write(metadata);
         Ok(request)
     }

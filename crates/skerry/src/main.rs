@@ -26,8 +26,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     access, agent, apply, audit, cluster, config, controls, dashboard, delete, demo, diff,
     distances, dns, doctor, exclude, explain, fleet, get, grant, headroom, history, hub, import,
-    key, kind_rule, login, metric_source, pause, plan, pods, policy, profile, protect, quota,
-    rebalance, render, restart, restore, rollback, rollout, scale, serve, simulate, status,
+    key, kind_rule, login, metric_source, pause, plan, pods, policy, probe, profile, protect,
+    quota, rebalance, render, restart, restore, rollback, rollout, scale, serve, simulate, status,
     traffic, up,
 };
 
@@ -157,6 +157,8 @@ enum Command {
     Delete(delete::Args),
     /// Check the database, the services and every member, and say how to fix what is wrong
     Doctor,
+    /// Fail unless one replica is ready
+    Probe(probe::Args),
     /// Create, list or revoke API tokens
     #[command(subcommand)]
     Token(access::Token),
@@ -231,6 +233,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Retention(args) => controls::retention(args, &global).await,
         Command::Scale(args) => scale::run(args, &global).await,
         Command::Delete(args) => delete::run(args, &global).await,
+        Command::Probe(args) => probe::run(args).await,
         Command::Doctor => doctor::run(&global).await,
         Command::Token(command) => access::token(command, &global).await,
         Command::Binding(command) => access::binding(command, &global).await,

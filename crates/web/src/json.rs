@@ -15,7 +15,10 @@ use bytes::BufMut;
 use http::{HeaderMap, header};
 use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
 use serde_json::{Value, json};
-use skerry_api::error_reason::ErrorReason;
+use skerry_api::{
+    error_reason::ErrorReason,
+    v1::{GetCallerRequest, access_service_client::AccessServiceClient},
+};
 use tonic::{
     Status, Streaming,
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
@@ -49,13 +52,24 @@ pub(crate) fn router(grpc: Router) -> Router {
                 // To ignore `?validateOnly=true` would make a change that was not meant.
                 Some(_) => Err(ErrorReason::MalformedRequest
                     .status("a POST takes no parameter; put every field in the body")),
-                None => request_body::read(route.method.input(), &headers, body).await,
+                None => {
+                    let authenticate = authenticate(grpc.clone(), &headers);
+                    request_body::read(route.method.input(), &headers, body, authenticate).await
+                }
             };
             respond(grpc, &route.method, &headers, encoded).await
         };
         router = router.route(&route.path, post(handler));
     }
     router
+}
+
+/// Fails unless the headers have a token that Skerry accepts.
+async fn authenticate(grpc: Router, headers: &HeaderMap) -> Result<(), Status> {
+    let mut request = tonic::Request::new(GetCallerRequest {});
+    *request.metadata_mut() = forwarded_metadata(headers);
+    AccessServiceClient::new(grpc).get_caller(request).await?;
+    Ok(())
 }
 
 /// Returns the request that a GET's path and query stand for, encoded as protobuf.

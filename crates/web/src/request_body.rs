@@ -2,24 +2,29 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, HttpBody, to_bytes};
 use http::{HeaderMap, header::CONTENT_TYPE};
 use prost::Message;
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use skerry_api::error_reason::ErrorReason;
 use skerry_model::input::documents;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 use tonic::Status;
 
-/// A body is read before its caller is authenticated, so it must be small and arrive soon.
+/// A body up to this size is read before its caller is authenticated.
+const SMALL_BYTES: usize = 32 << 10;
 const MAX_BYTES: usize = 1 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Returns the request, encoded as protobuf.
+/// A permit for each body above `SMALL_BYTES` that this process may be reading.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(16);
+
+/// Returns the request, encoded as protobuf. `authenticate` is awaited only if the body may be large.
 pub(crate) async fn read(
     message: MessageDescriptor,
     headers: &HeaderMap,
     body: Body,
+    authenticate: impl Future<Output = Result<(), Status>>,
 ) -> Result<Vec<u8>, Status> {
     // A browser lets a page of another site send this type only if CORS allows that site. So no
     // form or script there can make a change, even through a proxy that turns cookies into tokens.
@@ -27,7 +32,23 @@ pub(crate) async fn read(
         let advice = "send the header \"content-type: application/json\"";
         return Err(ErrorReason::MalformedRequest.status(advice));
     }
-    let Ok(received) = timeout(READ_TIMEOUT, to_bytes(body, MAX_BYTES)).await else {
+    let declared = body.size_hint().upper();
+    if declared.is_some_and(|size| size <= SMALL_BYTES as u64) {
+        return receive(message, body, SMALL_BYTES).await;
+    }
+    if let Err(refusal) = authenticate.await {
+        // A sign-in has no token, and a proxy may have taken off its length.
+        return receive(message, body, SMALL_BYTES).await.or(Err(refusal));
+    }
+    let Ok(_permit) = LARGE_BODIES.try_acquire() else {
+        let advice = "too many large requests are arriving; try again";
+        return Err(ErrorReason::ReplicaOverloaded.status(advice));
+    };
+    receive(message, body, MAX_BYTES).await
+}
+
+async fn receive(message: MessageDescriptor, body: Body, limit: usize) -> Result<Vec<u8>, Status> {
+    let Ok(received) = timeout(READ_TIMEOUT, to_bytes(body, limit)).await else {
         return Err(ErrorReason::DeadlineExceeded.status("the body did not arrive within 30 s"));
     };
     let Ok(bytes) = received else {
@@ -64,7 +85,11 @@ mod tests {
     async fn scale(content_type: &str, body: &str) -> Result<v1::ScaleApplicationRequest, String> {
         let message = POOL.get_message_by_name("skerry.v1.ScaleApplicationRequest");
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
-        match read(message.unwrap(), &headers, body.to_owned().into()).await {
+        match read(message.unwrap(), &headers, body.to_owned().into(), async {
+            Ok(())
+        })
+        .await
+        {
             Ok(encoded) => Ok(Message::decode(&*encoded).unwrap()),
             Err(status) => Err(status.message().into()),
         }

@@ -31,9 +31,21 @@ export function Action(props: { label: string; title: string; children: Componen
   useLayoutEffect(() => {
     if (opened) dialog.current?.showModal();
   }, [opened]);
+  // An action that has been taken may no longer be offered, and its button takes the focus with it.
+  const button = useRef<HTMLButtonElement>(null);
+  useLayoutEffect(() => {
+    const own = button.current;
+    return () => {
+      if (document.activeElement === own || dialog.current?.open) {
+        setTimeout(() => document.querySelector("main")?.focus({ preventScroll: true }));
+      }
+    };
+  }, []);
   return (
     <>
-      <button onClick={() => setOpened(props)}>{props.label}</button>
+      <button ref={button} onClick={() => setOpened(props)}>
+        {props.label}
+      </button>
       {opened && (
         <dialog ref={dialog} aria-label={opened.title} onClose={() => setOpened(undefined)}>
           <h2>{opened.title}</h2>

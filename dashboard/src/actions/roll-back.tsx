@@ -7,7 +7,7 @@ import { api, reply, type Schema } from "../api/client";
 import { Refusal } from "../api/http";
 import { ONCE, useQuery } from "../api/query";
 import { list, objectName, word } from "../format";
-import { Notices, Sentence } from "../parts/message";
+import { Notices } from "../parts/message";
 import { Moves } from "../parts/moves";
 import { Loaded } from "../parts/panel";
 import { UnifiedDiff } from "../parts/unified-diff";
@@ -16,7 +16,7 @@ import { describeRevision } from "../views/application/compare";
 import { Confirmation, type Proposal } from "./action";
 
 async function propose(path: AppId, revision: string | undefined, signal: AbortSignal): Promise<Proposal> {
-  if (revision === undefined) throw new Refusal(400, "no earlier revision is known to have been healthy; choose one");
+  if (revision === undefined) throw new Refusal(400, "choose a revision");
   const route = "/v1/namespaces/{namespace}/applications/{application}";
   const { etag } = await reply(api.GET(route, { params: { path }, signal }));
   const rollback = { name: nameOf(path), revision };
@@ -35,7 +35,9 @@ export function RollBack({ id }: { id: AppId }): JSX.Element {
     <Loaded query={history}>
       {({ revisions }) => {
         const earlier = revisions.slice(1);
-        const revision = chosen ?? earlier.find(({ outcome }) => outcome === "REVISION_OUTCOME_HEALTHY")?.number;
+        // After a rollback, the last healthy revision may be the very one that was left.
+        const healthy = earlier.find(({ outcome }) => outcome === "REVISION_OUTCOME_HEALTHY");
+        const revision = chosen ?? (revisions[0]?.restores === "0" ? healthy?.number : undefined);
         return (
           <>
             <div class="fields">
@@ -62,9 +64,7 @@ const answer = ({ object, clusters, message }: Schema["MemberAnswer"]): string =
 function Changes({ diff }: { diff: Schema["Diff"] }): JSX.Element {
   return (
     <>
-      <p class="sentence">
-        <Sentence text={diff.change || "nothing would change"} /> A rollback goes to every cluster at once.
-      </p>
+      <p>{diff.change ? "This would go to every cluster at once, through no stages." : "Nothing would change."}</p>
       <Notices prefix="Would be refused: " texts={diff.refusals.map(answer)} />
       <Notices prefix="Could not be tried: " texts={diff.untried.map(answer)} />
       <Notices texts={[...diff.shortfalls, ...diff.warnings]} />

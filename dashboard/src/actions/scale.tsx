@@ -18,6 +18,8 @@ async function propose(
   signal: AbortSignal,
 ): Promise<Proposal> {
   if (!/^\d{1,7}$/.test(typed)) throw new Refusal(400, "give a whole number of replicas");
+  const route = "/v1/namespaces/{namespace}/applications/{application}";
+  const { etag } = await reply(api.GET(route, { params: { path: id }, signal }));
   const workload = [key?.kind, key?.namespace, key?.name].join("/");
   const scale = { name: nameOf(id), workload, replicas: Number(typed) };
   const [forecast] = await Promise.all([
@@ -25,8 +27,13 @@ async function propose(
     api.POST("/v1/applications:scale", { body: { ...scale, validateOnly: true }, signal }),
   ]);
   return {
-    preview: <Forecast forecast={forecast} success="Fits" />,
-    commit: () => api.POST("/v1/applications:scale", { body: scale }),
+    preview: (
+      <>
+        {scale.replicas === 0 && <p class="notice failed">Every replica of {objectName(key)} would stop.</p>}
+        <Forecast forecast={forecast} success={scale.replicas === 0 ? "Stops" : "Fits"} />
+      </>
+    ),
+    commit: () => api.POST("/v1/applications:scale", { body: { ...scale, etag } }),
   };
 }
 

@@ -40,26 +40,27 @@ export function Bar(props: { parts: Part[]; scale?: number; pips?: boolean }): J
   );
 }
 
-/** The first four kinds add up to the replicas that are wanted. The last two are beyond those. */
+/** The first five kinds add up to the replicas that are wanted. The last two are beyond those. */
 export function replicaParts(counts?: Schema["ReplicaCounts"]): Part[] {
   const { desired = 0, ready = 0, unknown = 0, unplaced = 0 } = counts ?? {};
   const placed = desired - unplaced;
-  const wantedReady = readyAndWanted(counts);
-  const wantedUnknown = Math.min(unknown, placed - wantedReady);
+  const inPlace = Math.min(ready, placed);
+  // These stay where they are, since their replacements are unplaced.
+  const blocked = readyAndWanted(counts) - inPlace;
+  const wantedUnknown = Math.min(unknown, placed - inPlace);
   return [
-    { kind: "ready", count: wantedReady },
+    { kind: "ready", count: inPlace },
+    { kind: "blocked", count: blocked },
     { kind: "unknown", count: wantedUnknown },
-    { kind: "waiting", count: placed - wantedReady - wantedUnknown },
-    { kind: "unplaced", count: unplaced },
-    { kind: "leaving", count: ready - wantedReady, isExtra: true },
+    { kind: "waiting", count: placed - inPlace - wantedUnknown },
+    { kind: "unplaced", count: unplaced - blocked },
+    { kind: "leaving", count: ready - inPlace - blocked, isExtra: true },
     { kind: "left-behind", count: unknown - wantedUnknown, isExtra: true },
   ];
 }
 
-export function readyAndWanted(counts?: Schema["ReplicaCounts"]): number {
-  const { desired = 0, ready = 0, unplaced = 0 } = counts ?? {};
-  return Math.min(ready, desired - unplaced);
-}
+export const readyAndWanted = (counts?: Schema["ReplicaCounts"]): number =>
+  Math.min(counts?.ready ?? 0, counts?.desired ?? 0);
 
 export function ReadyOf({ counts }: { counts?: Schema["ReplicaCounts"] }): JSX.Element {
   const parts = replicaParts(counts).filter((part) => part.count > 0);

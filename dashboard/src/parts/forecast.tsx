@@ -38,13 +38,19 @@ function outcome(application: Application, success: string): Outcome {
   if (heldBy) return { state: "STATE_FAILED", text: "Held", replicas: 0 };
   if (staysIn.length > 0) return { state: "STATE_DEGRADED", text: "Stays", replicas: replicasIn(application, staysIn) };
   if (plan?.shortfalls.length) return { state: "STATE_DEGRADED", text: "Policy not met", replicas: 0 };
-  return { state: "STATE_READY", text: success, replicas: 0 };
+  const hasMoves = plan?.workloads.some((workload) => differ(workload.current, workload.replicas));
+  return { state: "STATE_READY", text: hasMoves ? success : "No replica moves", replicas: 0 };
 }
 
 export function Forecast({ forecast, success }: { forecast: Schema["Forecast"]; success: string }): JSX.Element {
   const { affected, removed, unplaced, stranded, warnings, unknown } = forecast;
   const rows = forecast.applications.map((application) => ({ application, ...outcome(application, success) }));
-  const [shown, more] = useFew(worstFirst(rows.toSorted((a, b) => b.replicas - a.replicas)), 12);
+  const runsPods = ({ application }: { application: Application }): number =>
+    Number(Boolean(application.plan?.workloads.length));
+  const ordered = worstFirst(rows.toSorted((a, b) => b.replicas - a.replicas)).sort(
+    (a, b) => runsPods(b) - runsPods(a),
+  );
+  const [shown, more] = useFew(ordered, 12);
   if (affected + unknown.length === 0) {
     return (
       <>
@@ -103,7 +109,14 @@ function Details({ application: { plan, strandedIn, staysIn, heldBy } }: { appli
           <Moves before={workload.current} after={workload.replicas} />
         </p>
       ))}
-      {strandedIn.length > 0 && <p>It does not fail over, and would wait for {list(strandedIn)}.</p>}
+      {strandedIn.length > 0 && (
+        <p>
+          {heldBy ? "It" : "It does not fail over, and"} would wait for {list(strandedIn)}.
+        </p>
+      )}
+      {moved.some((workload) => workload.unplaced > 0) && (
+        <p>A ready replica whose replacement fits nowhere would keep running, if its cluster does.</p>
+      )}
       {staysIn.length > 0 && <p>It would stay in {list(staysIn)}.</p>}
       {heldBy && <p>It would not move for now, since {heldBy}.</p>}
       {plan?.shortfalls.map((why) => (

@@ -96,7 +96,8 @@ export function ApplicationList({ cluster }: { cluster?: string }): JSX.Element 
 function Row({ status }: { status: Schema["Status"] }): JSX.Element {
   // Only the application's own status tells that a move out of this cluster is blocked, or will never start.
   const [here = status] = status.clusters;
-  const [{ state, message } = status] = worstFirst([here, status]);
+  const [{ state } = status] = worstFirst([here, status]);
+  const messages = [status.message, !status.message.includes(here.message) && `Here: ${here.message}`];
   return (
     <tr>
       <td class="subject">
@@ -111,7 +112,16 @@ function Row({ status }: { status: Schema["Status"] }): JSX.Element {
           <ReadyOf counts={here.replicas} />
         </span>
       </td>
-      <td class="wide faint">{message && <Message text={message} />}</td>
+      <td class="wide faint">
+        {messages.map(
+          (text) =>
+            text && (
+              <p>
+                <Message text={text} />
+              </p>
+            ),
+        )}
+      </td>
       <td>
         <Ago time={status.updateTime} />
       </td>

@@ -27,13 +27,14 @@ mod report;
 mod settings;
 mod triggers;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use kube::runtime::events::{Recorder, Reporter};
 use parking_lot::Mutex;
+use skerry_api::v1;
 use skerry_runtime::{Probes, telemetry::metrics};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::timeout};
 
 pub use crate::settings::{Connect, DnsProvider, Inventory, Settings};
 use crate::{context::Hub, election::Election, kind::Kind, queue::Queue};
@@ -53,15 +54,20 @@ pub async fn run(
         return run_controllers(settings, kube, connect, probes, stop).await;
     };
 
-    // A replica that waits is ready, so it must show now that it could take over.
-    connect()?;
+    // A replica that waits is ready only while it could take over. Otherwise an upgrade with a wrong
+    // token would replace a leader that works.
+    let report_readiness = async |can_use_lease| {
+        probes
+            .set_ready(can_use_lease && can_use_skerry(&connect).await)
+            .await;
+    };
     let leases = kube::Api::namespaced(kube.clone(), &settings.home);
     let name = format!("skerry-hub-{}", settings.name);
     let mut election = Election::new(leases, name, identity.clone());
     tracing::info!("waiting for the Lease");
     tokio::select! {
         () = &mut stop => return Ok(()),
-        () = election.until_won(async |is_usable| probes.set_ready(is_usable).await) => {}
+        () = election.until_won(report_readiness) => {}
     }
     let outcome = tokio::select! {
         outcome = run_controllers(settings, kube, connect, probes, stop) => outcome,
@@ -70,6 +76,19 @@ pub async fn run(
     };
     election.resign().await;
     outcome
+}
+
+/// Whether one of Skerry's addresses answers, and accepts the hub's token.
+async fn can_use_skerry(connect: &Connect) -> bool {
+    for client in connect().unwrap_or_default() {
+        let mut access = client.access();
+        let call = access.get_caller(v1::GetCallerRequest {});
+        if let Ok(Ok(_)) = timeout(Duration::from_secs(3), call).await {
+            return true;
+        }
+    }
+    tracing::warn!("cannot use Skerry; check the config file and the token");
+    false
 }
 
 async fn run_controllers(

@@ -104,7 +104,10 @@ fn each_action_is_previewed_and_is_offered_only_to_its_role() {
         2,
         "a preview changes nothing"
     );
-    confirm(&browser, "Scale", "Fits");
+    skerry.ok("scale web --replicas 4 --wait");
+    browser.click_button("dialog", "Scale");
+    browser.await_text("dialog [role=alert]", "Nothing was changed");
+    confirm(&browser, "Scale", "a 2 → 3 b 2 → 3");
     eventually(json!({"a": 3, "b": 3}), || skerry.target("web"));
 
     // The application changes between the preview and the confirmation.
@@ -122,6 +125,10 @@ fn each_action_is_previewed_and_is_offered_only_to_its_role() {
         "nothing of this application to a, b",
     );
     assert_eq!(application()["paused"], true);
+    browser.click_button(".actions >", "Roll back");
+    browser.await_text("dialog", "Writes are paused in every cluster.");
+    browser.await_text("dialog [role=alert]", "choose a revision");
+    browser.click_button("dialog", "Cancel");
     act(&browser, "Resume writes", "would write to a, b again");
     assert_eq!(application()["paused"], false);
     assert_says(

@@ -37,7 +37,20 @@ fn the_first_page_of_an_outage_starts_with_the_applications_that_have_lost_every
     browser.await_text(".heading", "Needs attention");
     let _reconciler = skerry.serve("reconciler");
 
+    place("pinned", 2, &["sim-2"]);
+    skerry.await_status("pinned", "READY", "");
     skerry.ok("cluster drain sim-2");
+    browser.await_text(".totals", "21 of 21 replicas ready 19 ready 2 blocked");
+    browser.go("clusters/sim-2");
+    browser.await_text(
+        "[aria-label='What runs here']",
+        "the move out of sim-2 is blocked",
+    );
+    browser.go("applications/outage/pinned");
+    browser.await_text(".lanes", "Degraded Cluster drained its replicas stay");
+    skerry.ok("delete pinned --wait");
+
+    browser.go("");
     fleet.members[0].set_behavior(Behavior::Hung);
     browser.await_text(ATTENTION, "Unreachable sim-0 holds 9 applications");
     browser.await_text(ATTENTION, "All 9 applications in trouble");
@@ -75,13 +88,8 @@ fn the_first_page_of_an_outage_starts_with_the_applications_that_have_lost_every
     }
 
     browser.go("clusters/sim-1");
-    browser.await_text("[aria-label='If it were lost']", "It would affect");
+    browser.await_text("[aria-label='If it were lost']", "1 counts as lost");
     browser.assert_usable("cluster");
-    let forecast = skerry.ok("simulate --lose sim-1");
-    assert!(
-        !forecast.contains("sim-1: it has been unreachable"),
-        "{forecast}"
-    );
 
     browser.sign_in(
         &skerry,

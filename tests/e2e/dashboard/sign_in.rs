@@ -78,13 +78,16 @@ fn the_dashboard_signs_in_at_the_provider_comes_back_to_its_view_and_stays_signe
         "the view is not made anew"
     );
     drop(provider);
+    eventually(true, || served.log().contains("cannot sign a user in"));
+    assert!(
+        token().is_string(),
+        "an outage of the provider signs nobody out"
+    );
     browser.click_button(".top", "Sign out");
     assert_eq!(
         browser.run("return localStorage.getItem('skerry.renewal')"),
         json!(null)
     );
-    browser.click("button.primary");
-    browser.await_text("[role=alert]", "the OIDC provider does not answer");
 }
 
 #[test]

@@ -151,7 +151,7 @@ impl Rule {
             Self::MinZones => ("has", "have", "too few zones"),
             Self::Networks => ("has", "have", "an overlapping network"),
             Self::Taints => ("is", "are", "tainted"),
-            Self::Lost => ("has", "have", "been unreachable for too long"),
+            Self::Lost => ("counts", "count", "as lost"),
             Self::NotReady => ("is", "are", "not ready"),
             Self::Unknown => ("has", "have", "unknown room"),
             Self::Kinds => ("does", "do", "not serve a kind"),

@@ -8,6 +8,7 @@ use std::{sync::LazyLock, time::Duration};
 use axum::{body::Body, extract::Request, response::Response};
 use bytes::Bytes;
 use http::request::Parts;
+use skerry_api::client::READ_PRIMARY;
 use skerry_model::access::Caller;
 use tonic::{Code, Status};
 use tower::ServiceExt;
@@ -82,7 +83,8 @@ impl ApiFilter {
     async fn try_standby(&self, method: &Method, head: &Parts, framed: &Bytes) -> Option<Response> {
         let standby = self.standby.as_ref()?;
         // The methods with no owner are about access and about Skerry's own health.
-        if method.effect != Effect::Reads || method.owner.is_none() {
+        let may_be_stale = method.effect == Effect::Reads && method.owner.is_some();
+        if !may_be_stale || head.headers.contains_key(READ_PRIMARY) {
             return None;
         }
         let request = Request::from_parts(head.clone(), Body::from(framed.clone()));

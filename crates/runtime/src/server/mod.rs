@@ -34,7 +34,7 @@ pub use self::{
 };
 use crate::{
     Component, Peers, Probes, Settings, StartError, VERSION,
-    api_filter::authenticator::{OidcVerifier, generate_token, hash_token},
+    api_filter::authenticator::{OidcClient, generate_token, hash_token},
     sharding::{heartbeat::Heartbeat, shard_lease::WorkRunner},
     telemetry::work_health::WorkHealth,
     transport::listener::BoundListener,
@@ -54,7 +54,7 @@ pub async fn serve(
     let mut stop = pin!(stop);
     let mut tasks = JoinSet::new();
     let listeners = Listeners::bind(&settings, &mut tasks).await?;
-    let oidc = settings.oidc.take().map(OidcVerifier::new).transpose()?;
+    let oidc = settings.oidc.take().map(OidcClient::new).transpose()?;
     let probes = Probes::start(settings.metrics_listen, &mut tasks).await?;
     let database = tokio::select! {
         opened = Database::open_when_up(&settings.database, &settings.keys) => opened?,

@@ -15,7 +15,7 @@ use crate::{
     Component, Probes, Settings, StartError,
     api_filter::{
         ApiFilter, Quotas,
-        authenticator::{Authenticator, OidcVerifier},
+        authenticator::{Authenticator, OidcClient},
         internal::{self, InternalFilter},
     },
 };
@@ -35,7 +35,7 @@ impl Routers {
         settings: &Settings,
         mut context: Context,
         components: Vec<Component>,
-        oidc: Option<OidcVerifier>,
+        oidc: Option<OidcClient>,
         standby: Option<Arc<Standby>>,
         probes: &Probes,
     ) -> Result<Self, StartError> {

@@ -14,13 +14,13 @@ use skerry_api::{
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::{Request, Response, Status, service::Routes};
 
-use crate::{Reply, api_filter::authenticator::OidcVerifier};
+use crate::{Reply, api_filter::authenticator::OidcClient};
 
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 /// The most calls that may wait for the provider at once.
 const MAX_CALLS: usize = 32;
 
-pub(super) fn router(oidc: Option<Arc<OidcVerifier>>) -> Router {
+pub(super) fn router(oidc: Option<Arc<OidcClient>>) -> Router {
     let api = SignInApi {
         oidc,
         calls: Semaphore::new(MAX_CALLS),
@@ -30,13 +30,13 @@ pub(super) fn router(oidc: Option<Arc<OidcVerifier>>) -> Router {
 }
 
 struct SignInApi {
-    oidc: Option<Arc<OidcVerifier>>,
+    oidc: Option<Arc<OidcClient>>,
     calls: Semaphore,
 }
 
 impl SignInApi {
     /// Returns the provider, and a permit to call it.
-    fn provider(&self) -> Result<(&OidcVerifier, SemaphorePermit<'_>), Status> {
+    fn provider(&self) -> Result<(&OidcClient, SemaphorePermit<'_>), Status> {
         let Some(oidc) = &self.oidc else {
             let message = "this Skerry has no OIDC provider; use a token";
             return Err(ErrorReason::FailedPrecondition.status(message));

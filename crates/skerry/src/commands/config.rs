@@ -89,6 +89,9 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Remove { name } => {
             installations.remove(&name)?;
             eprintln!("removed {name}");
+            if installations.current()? == name {
+                warn(&["it was in use; choose another with `skerry config use`".into()]);
+            }
         }
     }
     if let Some(path) = &global.config {

@@ -34,6 +34,7 @@ pub mod pause;
 pub mod plan;
 pub mod pods;
 pub mod policy;
+pub mod probe;
 pub mod profile;
 pub mod protect;
 pub mod quota;

@@ -36,11 +36,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         name: resource::application(&id),
         workload: args.workload.unwrap_or_default(),
         replicas: Some(args.replicas),
+        validate_only: args.dry_run,
         ..Default::default()
     };
-    if args.dry_run {
-        return super::simulate::show(&api, Change::Scale(request), global).await;
-    }
     let scaled = api
         .call(async |client| {
             client
@@ -49,6 +47,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
                 .await
         })
         .await?;
+    if args.dry_run {
+        return super::simulate::show(&api, Change::Scale(request), global).await;
+    }
     global.output.print(&scaled, || {
         format!(
             "{}: scaled to {}",

@@ -88,7 +88,9 @@ impl<'a> Waiter<'a> {
             if let Some(rollout) = &status.rollout
                 && rollout.phase() == Phase::AwaitingApproval
             {
-                bail!("{}: {}", id.name, rollout.message);
+                let AppId { namespace, name } = id;
+                let advice = format!("run `skerry rollout approve {name} -n {namespace}`");
+                bail!("{name}: {}; {advice}", rollout.message);
             }
             if status.state() == State::Deleting {
                 bail!("{} was deleted meanwhile", id.name);

@@ -1,9 +1,9 @@
-//! Brings the schema up to date. Migrations run in one transaction, under an advisory lock, so any
-//! number of processes may start at once, even through a pooler.
+//! Brings the schema up to date. Each migration runs in a transaction that holds an advisory lock,
+//! so any number of processes may start at once, even through a pooler.
 
 use std::{io, time::Duration};
 
-use sqlx::{Connection, Executor, PgConnection};
+use sqlx::{Connection, PgConnection};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -16,6 +16,9 @@ const OLDEST_VERSION: u32 = 13;
 
 /// The migrations that this release knows.
 pub(crate) static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("../../migrations");
+
+const BEGIN_LOCKED: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
+    SELECT pg_advisory_xact_lock(hashtext('skerry migrations'))";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often the server is asked whether it is still working on the migration.
@@ -47,17 +50,11 @@ pub(crate) async fn run(servers: &Servers, pool: &Pool) -> Result<()> {
     Ok(())
 }
 
-/// `session` is the name under which the server lists the transaction.
+/// `session` is the name under which the server lists the connection.
 async fn migrate(connection: &mut PgConnection, session: &str) -> Result<()> {
-    let mut transaction = connection
-        .begin_with("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0")
-        .await?;
-    sqlx::query("SELECT set_config('application_name', $1, true)")
+    sqlx::query("SELECT set_config('application_name', $1, false)")
         .bind(session)
-        .execute(&mut *transaction)
-        .await?;
-    transaction
-        .execute("SELECT pg_advisory_xact_lock(hashtext('skerry migrations'))")
+        .execute(&mut *connection)
         .await?;
     let mut migrator = sqlx::migrate!("../../migrations");
     // sqlx's own lock lasts as long as the session, which a pooler keeps open.
@@ -65,8 +62,15 @@ async fn migrate(connection: &mut PgConnection, session: &str) -> Result<()> {
     // A newer release may have migrated further. Its migrations only add to the schema, so this
     // release can still run.
     migrator.set_ignore_missing(true);
-    migrator.run(&mut *transaction).await?;
-    Ok(transaction.commit().await?)
+    // Each commits by itself, so that it does not keep its tables locked during the next.
+    for migration in MIGRATIONS.iter() {
+        let mut transaction = connection.begin_with(BEGIN_LOCKED).await?;
+        migrator
+            .run_to(migration.version, &mut *transaction)
+            .await?;
+        transaction.commit().await?;
+    }
+    Ok(())
 }
 
 /// Completes once the server says that it has no such session, or has been waiting for its next

@@ -58,26 +58,31 @@ impl Servers {
         }
         let first = self.preferred.load(Ordering::Relaxed);
         let mut failures = Vec::new();
+        let mut lasting_error = None;
         for offset in 0..self.hosts.len() {
             let index = (first + offset) % self.hosts.len();
             let host = &self.hosts[index];
-            let failure = match timeout(HOST_TIMEOUT, self.connect_to(host)).await {
-                Ok(Ok(connection)) => {
-                    self.preferred.store(index, Ordering::Relaxed);
-                    return Ok((connection, host));
+            let attempt = timeout(HOST_TIMEOUT, self.connect_to(host)).await;
+            if let Ok(Ok(connection)) = attempt {
+                self.preferred.store(index, Ordering::Relaxed);
+                return Ok((connection, host));
+            }
+            self.preferred.store(index + 1, Ordering::Relaxed);
+            let mut failure = "no answer in time".to_owned();
+            if let Ok(Err(error)) = attempt {
+                failure = sqlstate::describe(&error);
+                if !sqlstate::is_outage(&error) {
+                    lasting_error = Some(error);
                 }
-                Ok(Err(error)) if sqlstate::is_outage(&error) => sqlstate::describe(&error),
-                Ok(Err(error)) => return Err(error),
-                Err(_) => "no answer in time".to_owned(),
-            };
+            }
             failures.push(format!(
                 "{}:{}: {failure}",
                 host.get_host(),
                 host.get_port()
             ));
-            self.preferred.store(index + 1, Ordering::Relaxed);
         }
-        Err(io::Error::other(failures.join("; ")).into())
+        // A wrong password, say, is not to be waited out.
+        Err(lasting_error.unwrap_or_else(|| io::Error::other(failures.join("; ")).into()))
     }
 
     async fn connect_to(&self, host: &PgConnectOptions) -> sqlx::Result<PgConnection> {

@@ -19,8 +19,14 @@ const REPLAY_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A streaming standby of Skerry's database.
 pub struct Standby {
     pool: Pool,
-    /// The standby has every commit that the primary had at this time.
-    caught_up_to: Mutex<Option<Instant>>,
+    /// The latest that the standby has been seen to reach.
+    caught_up_to: Mutex<Option<LogEnd>>,
+}
+
+/// Where the primary's write-ahead log ended at some time.
+struct LogEnd {
+    position: String,
+    time: Instant,
 }
 
 impl Standby {
@@ -33,18 +39,18 @@ impl Standby {
         })
     }
 
-    fn is_current(&self) -> bool {
-        let caught_up_to = *self.caught_up_to.lock();
-        caught_up_to.is_some_and(|time| time.elapsed() <= MAX_LAG)
+    /// The position that the standby has reached, unless that is too old.
+    fn current_position(&self) -> Option<String> {
+        let caught_up_to = self.caught_up_to.lock();
+        let end = caught_up_to.as_ref()?;
+        (end.time.elapsed() <= MAX_LAG).then(|| end.position.clone())
     }
 
     /// Runs `read` with its queries sent to the standby, whichever [`Store`] it makes them on.
     /// Returns `None`, and runs nothing, if the standby may be too far behind.
     pub async fn read<T>(&self, read: impl Future<Output = T>) -> Option<T> {
-        if !self.is_current() {
-            return None;
-        }
-        Some(self.pool.redirect_queries(read).await)
+        let position = self.current_position()?;
+        Some(self.pool.redirect_queries(position, read).await)
     }
 
     /// Measures how far the standby is behind `primary`, until dropped.
@@ -52,7 +58,7 @@ impl Standby {
         let mut has_warned = false;
         loop {
             let outcome = self.await_replay(primary).await;
-            if self.is_current() {
+            if self.current_position().is_some() {
                 has_warned = false;
             } else if !has_warned {
                 let cause = match outcome {
@@ -75,16 +81,18 @@ impl Standby {
             .fetch_one(&primary.pool)
             .await?;
         while asked_at.elapsed() < MAX_LAG {
-            let has_replayed = sqlx::query_scalar!(
-                "SELECT pg_is_in_recovery() AND pg_last_wal_replay_lsn() >= $1::text::pg_lsn AND id = $2
-                 FROM installation",
-                position,
-                primary.installation(),
-            );
-            if has_replayed.fetch_one(&self.pool).await? == Some(true) {
-                *self.caught_up_to.lock() = Some(asked_at);
+            let mut connection = self.pool.acquire().await?;
+            let installation = sqlx::query_scalar!("SELECT id FROM installation")
+                .fetch_one(&mut *connection)
+                .await?;
+            if installation == primary.installation() && connection.has_replayed(&position).await? {
+                *self.caught_up_to.lock() = Some(LogEnd {
+                    position,
+                    time: asked_at,
+                });
                 break;
             }
+            drop(connection);
             sleep(REPLAY_POLL_INTERVAL).await;
         }
         Ok(())

@@ -39,7 +39,8 @@ pub struct StatusFilter {
     pub since: Option<Timestamp>,
 }
 
-/// The states in the order in which they need attention.
+/// The states in the order in which they need attention. The first three mean trouble, and
+/// `ranked_statuses` counts on that.
 const WORST_FIRST: [State; 7] = [
     State::Failed,
     State::Degraded,

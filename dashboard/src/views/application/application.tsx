@@ -9,7 +9,6 @@ import { isCurrent, type Query, useQuery } from "../../api/query";
 import { useRole } from "../../api/roles";
 import { list, number } from "../../format";
 import { Ago } from "../../parts/ago";
-import { readyAndWanted, replicaParts } from "../../parts/bars";
 import { Facts, Heading } from "../../parts/heading";
 import { useParameter } from "../../parts/listing";
 import { Message, Sentence } from "../../parts/message";
@@ -130,19 +129,13 @@ function assignedRevisions({ clusters }: Schema["Status"]): string[] {
 function Summary(props: { status: Schema["Status"]; stored: Query<Settings> }): JSX.Element {
   const { status } = props;
   const { data: stored, error, code } = props.stored;
-  const { desired = 0 } = status.replicas ?? {};
-  const part = (kind: string): string | false => {
-    const count = replicaParts(status.replicas).find((each) => each.kind === kind)?.count ?? 0;
-    return count > 0 && number(count);
-  };
+  const { desired = 0, ready = 0, unknown = 0, unplaced = 0 } = status.replicas ?? {};
   const assigned = assignedRevisions(status);
   const facts = {
     Wanted: desired > 0 && number(desired),
-    Ready: desired > 0 && number(readyAndWanted(status.replicas)),
-    Unknown: part("unknown"),
-    Unplaced: part("unplaced"),
-    Leaving: part("leaving"),
-    "Left behind": part("left-behind"),
+    Ready: desired + ready > 0 && number(ready),
+    Unknown: unknown > 0 && number(unknown),
+    Unplaced: unplaced > 0 && number(unplaced),
     Revision: list(assigned),
     "Latest revision": !assigned.includes(status.revision) && `${status.revision}, in no cluster`,
     Policy: stored && (stored.policy?.name.split("/")[3] ?? "The defaults"),

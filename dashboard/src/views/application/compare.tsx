@@ -17,8 +17,9 @@ const OUTCOMES: Partial<Record<Schema["RevisionOutcome"], string>> = {
   REVISION_OUTCOME_UNPROVEN: "has not been seen healthy",
 };
 
-export function describeRevision({ number, author, outcome }: Revision): string {
-  return `${number}${author && `, by ${author},`} ${OUTCOMES[outcome] ?? "has no known outcome"}`;
+export function describeRevision({ number, author, outcome, restores }: Revision): string {
+  const copy = restores === "0" ? "" : ` (a rollback to ${restores})`;
+  return `${number}${copy}${author && `, by ${author},`} ${OUTCOMES[outcome] ?? "has no known outcome"}`;
 }
 
 function Choice(props: { label: string; name: string; value: string; revisions: Revision[] }): JSX.Element {

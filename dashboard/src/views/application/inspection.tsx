@@ -128,7 +128,7 @@ export function Inspection({ title, clusters, reading, isFollowing, filters, chi
         <p class="notice">Only the last 5,000 to arrive are kept. Choose a cluster, or use the command line.</p>
       )}
       {items.length > 0 && children}
-      {items.length === 0 && !isDone && (isFollowing ? <Empty>None yet.</Empty> : <Loading />)}
+      {items.length === 0 && !isDone && !isPartial && (isFollowing ? <Empty>None yet.</Empty> : <Loading />)}
       {items.length === 0 && isDone && !isPartial && <Empty>The clusters have no such {noun}.</Empty>}
     </Panel>
   );

@@ -4,13 +4,14 @@ import type { JSX } from "preact";
 
 import { api, reply, type Schema } from "../../api/client";
 import { useQuery } from "../../api/query";
+import { useClusters } from "../../api/reads";
 import { number, percent, sum } from "../../format";
 import { Bar, Legend, ReadyOf, replicaParts } from "../../parts/bars";
 import { ClusterLink } from "../../parts/links";
 import { Message, Notices } from "../../parts/message";
 import { Empty, Panel, useFew } from "../../parts/panel";
-import { Badge, worstFirst } from "../../parts/state";
-import type { AppId } from "../../place";
+import { Badge, DRAINED, hasTaint, worstFirst } from "../../parts/state";
+import { type AppId, clusterOf } from "../../place";
 
 const FEW = 16;
 
@@ -19,6 +20,7 @@ export function Replicas({ id, status }: { id: AppId; status: Schema["Status"] }
   const traffic = useQuery((signal) => reply(api.GET(path, { params: { path: id }, signal })), id);
   const routes = traffic.error === undefined ? (traffic.data?.routes ?? []) : [];
   const unserved = routes.filter((route) => route.clusters.every(({ weight }) => weight === 0));
+  const cordoned = useClusters({ cordoned: true, pageSize: 200 }).data?.clusters ?? [];
   const { clusters } = status;
   // A short list keeps its order, so that rows do not jump as states change.
   const [shown, more] = useFew(clusters.length > FEW ? worstFirst(clusters) : clusters, FEW);
@@ -37,7 +39,17 @@ export function Replicas({ id, status }: { id: AppId; status: Schema["Status"] }
             <ReadyOf counts={replicas} />
             <Bar parts={replicaParts(replicas)} scale={scale} pips />
             <span class="faint note">{paused ? "no writes" : revision === "0" ? "removing" : `rev ${revision}`}</span>
-            <Badge state={state} />
+            <span class="badges">
+              <Badge state={state} />
+              {cordoned
+                .filter(({ name }) => clusterOf(name) === cluster)
+                .map((found) => (
+                  <Badge
+                    state="STATE_DEGRADED"
+                    text={hasTaint(found, DRAINED) ? "Cluster drained" : "Cluster cordoned"}
+                  />
+                ))}
+            </span>
             {routes.map((route) => (
               <TrafficShare route={route} cluster={cluster} />
             ))}

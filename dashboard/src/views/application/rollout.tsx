@@ -89,6 +89,9 @@ export function Rollout(props: { id: AppId; status: Status; stages?: Stage[] }):
           })}
         </ol>
       )}
+      {rollout && rollout.stages > length && (
+        <p class="faint">Stage {rollout.stages} is for the clusters that no other stage names. There are none.</p>
+      )}
       {rollout && !status.message.startsWith(rollout.message) && (
         <p class="faint">
           <Message text={rollout.message} />

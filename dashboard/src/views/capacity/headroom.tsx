@@ -60,7 +60,7 @@ function Failures(): JSX.Element {
           {failures.length === 0 ? (
             <Empty>There are no clusters yet.</Empty>
           ) : (
-            <Table columns={["Lost", "Outcome", "Replicas", "Unplaced", "Stranded", "Not whole"]}>
+            <Table columns={["Lost", "Outcome", "Replicas", "Unplaced", "Stranded", "Applications short"]}>
               {worstFirst(failures.map((failure) => ({ failure, ...outcome(failure) }))).map(Row)}
             </Table>
           )}

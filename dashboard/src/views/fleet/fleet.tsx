@@ -70,7 +70,9 @@ function Totals({ summary: { applications, states, replicas, clusters } }: { sum
     href: href("clusters", { only: filters[part.kind] }),
   }));
   const unplaced = href("applications", { only: "unplaced" });
-  const byPresence = replicaParts(replicas).map((it) => (it.kind === "unplaced" ? { ...it, href: unplaced } : it));
+  const byPresence = replicaParts(replicas).map((it) =>
+    ["unplaced", "blocked"].includes(it.kind) ? { ...it, href: unplaced } : it,
+  );
   return (
     <div class="totals">
       <Total noun="application" ready={byState[0]?.count ?? 0} all={applications} parts={byState} />

@@ -18,7 +18,7 @@ use skerry_store::Store;
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
-pub(crate) use self::oidc::OidcVerifier;
+pub(crate) use self::oidc::OidcClient;
 
 /// Starts every token that Skerry issues, so that a secret scanner can recognize one.
 const TOKEN_PREFIX: &str = "skerry_";
@@ -43,7 +43,7 @@ pub(crate) fn hash_token(token: &str) -> Vec<u8> {
 pub(crate) struct Authenticator {
     store: Store,
     bootstrap_hash: Option<Vec<u8>>,
-    oidc: Option<Arc<OidcVerifier>>,
+    oidc: Option<Arc<OidcClient>>,
     cache: Mutex<Option<Arc<Credentials>>>,
     /// When the last reload began, whether or not it worked. The lock is held during a reload.
     last_reload: tokio::sync::Mutex<Instant>,
@@ -58,11 +58,7 @@ struct Credentials {
 }
 
 impl Authenticator {
-    pub fn new(
-        store: Store,
-        bootstrap_token: Option<&str>,
-        oidc: Option<Arc<OidcVerifier>>,
-    ) -> Self {
+    pub fn new(store: Store, bootstrap_token: Option<&str>, oidc: Option<Arc<OidcClient>>) -> Self {
         Self {
             store,
             bootstrap_hash: bootstrap_token.map(hash_token),

@@ -20,12 +20,14 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
 
-/// Verifies ID tokens, and caches the provider's signing keys.
-pub(crate) struct OidcVerifier {
+/// Skerry's client of the provider. It verifies ID tokens, and caches the provider's signing keys.
+pub(crate) struct OidcClient {
     pub settings: OidcSettings,
     pub(super) client: Client,
     /// `None` until they have been fetched once.
     keys: Mutex<Option<Vec<SigningKey>>>,
+    /// The discovery document, which is fetched with the keys.
+    discovery: Mutex<Option<Value>>,
     /// When the last fetch ended, whether or not it worked. The lock is held during a fetch.
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -45,7 +47,7 @@ enum KeyLookup {
     NeverFetched,
 }
 
-impl OidcVerifier {
+impl OidcClient {
     /// The provider is first asked when a token comes, so Skerry can start while the provider is
     /// down.
     pub fn new(settings: OidcSettings) -> Result<Self, StartError> {
@@ -61,6 +63,7 @@ impl OidcVerifier {
             settings,
             client: client.build().map_err(StartError::other)?,
             keys: Mutex::default(),
+            discovery: Mutex::default(),
             last_fetch: Default::default(),
         })
     }
@@ -177,8 +180,22 @@ impl OidcVerifier {
         *last_fetch = Some(Instant::now());
     }
 
+    /// Returns the discovery document. Anyone may ask for it, so it is fetched no more often than
+    /// the keys are.
+    pub(super) async fn cached_discovery(&self) -> Option<Value> {
+        let is_known = self.discovery.lock().is_some();
+        let max_age = if is_known {
+            KEYS_TTL
+        } else {
+            MIN_FETCH_INTERVAL
+        };
+        let mut last_fetch = self.last_fetch.lock().await;
+        self.refresh_if_older(&mut last_fetch, max_age).await;
+        self.discovery.lock().clone()
+    }
+
     /// Reads the provider's discovery document.
-    pub(super) async fn discover(&self) -> Result<Value, Box<dyn Error + Send + Sync>> {
+    async fn discover(&self) -> Result<Value, Box<dyn Error + Send + Sync>> {
         let issuer = &self.settings.issuer;
         let discovery_url = format!(
             "{}/.well-known/openid-configuration",
@@ -196,6 +213,7 @@ impl OidcVerifier {
     /// Reads the key set that the discovery document points to.
     async fn fetch_keys(&self) -> Result<Vec<SigningKey>, Box<dyn Error + Send + Sync>> {
         let discovery = self.discover().await?;
+        *self.discovery.lock() = Some(discovery.clone());
         let key_set_url = discovery["jwks_uri"].as_str().unwrap_or_default();
         let key_set = self.get_json(parse_secure_url(key_set_url)?).await?;
         let Some(keys) = key_set["keys"].as_array() else {

@@ -13,8 +13,8 @@ use oauth2::{
     RedirectUrl, RefreshToken, RequestTokenError, Scope, StandardRevocableToken,
     StandardTokenResponse, TokenResponse, TokenUrl,
     basic::{
-        BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
-        BasicTokenType,
+        BasicErrorResponse, BasicErrorResponseType, BasicRevocationErrorResponse,
+        BasicTokenIntrospectionResponse, BasicTokenType,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ use skerry_api::{convert::to_timestamp, error_reason::ErrorReason, v1};
 use skerry_model::text;
 use tonic::Status;
 
-use super::oidc::{OidcVerifier, parse_secure_url};
+use super::oidc::{OidcClient, parse_secure_url};
 
 /// Without `--oidc-scopes`, a sign-in asks for those of these that the provider lists. Some
 /// providers refuse a scope that they do not know.
@@ -54,13 +54,13 @@ type OauthClient = oauth2::Client<
     EndpointSet,
 >;
 
-impl OidcVerifier {
+impl OidcClient {
     pub async fn start_sign_in(
         &self,
         request: v1::StartSignInRequest,
     ) -> Result<v1::StartSignInResponse, Status> {
         let redirect = parse_redirect(&request.redirect_uri)?;
-        let discovery = self.discover().await.map_err(provider_unavailable)?;
+        let discovery = self.cached_discovery().await.ok_or_else(not_discovered)?;
         let client = self.oauth_client(&discovery)?.set_redirect_uri(redirect);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let scopes = self.scopes(&discovery);
@@ -86,7 +86,7 @@ impl OidcVerifier {
         request: v1::FinishSignInRequest,
     ) -> Result<v1::Session, Status> {
         let redirect = parse_redirect(&request.redirect_uri)?;
-        let discovery = self.discover().await.map_err(provider_unavailable)?;
+        let discovery = self.cached_discovery().await.ok_or_else(not_discovered)?;
         let tokens = self
             .oauth_client(&discovery)?
             .set_redirect_uri(redirect)
@@ -98,7 +98,7 @@ impl OidcVerifier {
     }
 
     pub async fn refresh_session(&self, refresh_token: String) -> Result<v1::Session, Status> {
-        let discovery = self.discover().await.map_err(provider_unavailable)?;
+        let discovery = self.cached_discovery().await.ok_or_else(not_discovered)?;
         let tokens = self
             .oauth_client(&discovery)?
             .exchange_refresh_token(&RefreshToken::new(refresh_token.clone()))
@@ -159,7 +159,7 @@ impl OidcVerifier {
 }
 
 /// Sends the OAuth library's requests with the client that trusts the provider.
-impl<'a> AsyncHttpClient<'a> for OidcVerifier {
+impl<'a> AsyncHttpClient<'a> for OidcClient {
     type Error = reqwest::Error;
     type Future = BoxFuture<'a, reqwest::Result<HttpResponse>>;
 
@@ -183,10 +183,12 @@ fn parse_redirect(text: &str) -> Result<RedirectUrl, Status> {
     RedirectUrl::new(text.into()).map_err(|error| invalid(error.to_string()))
 }
 
+/// Only `invalid_grant` says that the code or the session is no good. After any other error, such as
+/// a rate limit or a wrong client secret, the user's session may still work.
 fn token_error(error: TokenError) -> Status {
     match error {
         RequestTokenError::ServerResponse(refusal)
-            if !["server_error", "temporarily_unavailable"].contains(&refusal.error().as_ref()) =>
+            if *refusal.error() == BasicErrorResponseType::InvalidGrant =>
         {
             let refusal = text::sanitize(&refusal.to_string());
             ErrorReason::TokenInvalid.status(format!("the OIDC provider refused: {refusal}"))
@@ -195,8 +197,13 @@ fn token_error(error: TokenError) -> Status {
     }
 }
 
+fn not_discovered() -> Status {
+    provider_unavailable("its discovery document has not been fetched")
+}
+
 /// The cause goes only to the log, since the caller has not been authenticated.
 fn provider_unavailable(cause: impl Display) -> Status {
     tracing::warn!(%cause, "cannot sign a user in at the OIDC provider");
-    ErrorReason::IdentityProviderUnavailable.status("the OIDC provider does not answer; try again")
+    ErrorReason::IdentityProviderUnavailable
+        .status("Skerry cannot use the OIDC provider now; its log says why")
 }

@@ -63,6 +63,23 @@ impl ConnectionHealth {
 }
 
 impl PgConnection {
+    /// Whether it leads to a standby that has replayed the write-ahead log up to `position`.
+    pub(crate) async fn has_replayed(&mut self, position: &str) -> sqlx::Result<bool> {
+        if self.session.replayed != position {
+            let query =
+                "SELECT pg_is_in_recovery() AND pg_last_wal_replay_lsn() >= $1::text::pg_lsn";
+            let answer: Option<bool> = sqlx::query_scalar(query)
+                .bind(position)
+                .fetch_one(&mut *self)
+                .await?;
+            if answer != Some(true) {
+                return Ok(false);
+            }
+            self.session.replayed = position.to_owned();
+        }
+        Ok(true)
+    }
+
     /// Whether the next user could use it as it is.
     fn is_ready_for_reuse(&self) -> bool {
         !self.in_transaction && !self.health.has_unfinished_call && !self.health.is_broken

@@ -35,6 +35,8 @@ pub(super) struct Session {
     pub connection: sqlx::PgConnection,
     /// When it was opened, or last given back to the pool.
     pub last_used: Instant,
+    /// On a standby, the latest position in the write-ahead log that it is known to have replayed.
+    pub replayed: String,
 }
 
 /// Makes the sessions of one process.
@@ -69,6 +71,7 @@ impl Manager for Connector {
         Ok(Session {
             connection,
             last_used: Instant::now(),
+            replayed: String::new(),
         })
     }
 

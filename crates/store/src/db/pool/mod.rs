@@ -57,8 +57,15 @@ macro_rules! begin {
 }
 
 tokio::task_local! {
-    /// The pool that takes the queries of this task, in place of any other.
-    static REDIRECTED_TO: Pool;
+    /// Where this task's queries go, whichever pool it makes them on.
+    static REDIRECT: Redirect;
+}
+
+/// A pool of connections to standbys, and how far each must have replayed the write-ahead log.
+#[derive(Clone)]
+struct Redirect {
+    pool: Pool,
+    position: String,
 }
 
 /// A pool of connections to one server. A query can be run on it directly.
@@ -98,14 +105,22 @@ impl Pool {
         &self.connections.manager().deadlines
     }
 
-    /// Runs `work`, and serves from this pool the queries that it makes on any pool.
-    pub async fn redirect_queries<T>(&self, work: impl Future<Output = T>) -> T {
-        REDIRECTED_TO.scope(self.clone(), work).await
+    /// Runs `work`, and serves from this pool the queries that it makes on any pool. A query fails
+    /// if its connection leads to a standby that has not replayed `position`.
+    pub async fn redirect_queries<T>(&self, position: String, work: impl Future<Output = T>) -> T {
+        let pool = self.clone();
+        REDIRECT.scope(Redirect { pool, position }, work).await
     }
 
     pub async fn acquire(&self) -> sqlx::Result<PoolConnection> {
-        let redirected = REDIRECTED_TO.try_with(Self::clone).ok();
-        redirected.as_ref().unwrap_or(self).acquire_own().await
+        let Ok(Redirect { pool, position }) = REDIRECT.try_with(Redirect::clone) else {
+            return self.acquire_own().await;
+        };
+        let mut connection = pool.acquire_own().await?;
+        if !connection.has_replayed(&position).await? {
+            return Err(std::io::Error::other("the standby is behind").into());
+        }
+        Ok(connection)
     }
 
     async fn acquire_own(&self) -> sqlx::Result<PoolConnection> {

@@ -109,11 +109,25 @@ impl Member<'_> {
         if cluster.health.state >= State::Degraded {
             cluster.progress.worst_health = Some(cluster.health.clone());
         }
+        // This comes after `worst_health`, since it says nothing against the revision.
+        if cluster.health.state < State::Progressing && self.is_move_blocked() {
+            let message = "its replicas stay, since their replacements fit nowhere";
+            cluster.health = Health::new(State::Degraded, message);
+        }
         if cluster.health.state < State::Progressing
             && let Some(reason) = self.unfinished_reason()
         {
             cluster.health = Health::new(State::Progressing, reason);
         }
+    }
+
+    /// Whether the cluster keeps replicas of a workload beyond its target, while others are unplaced.
+    fn is_move_blocked(&self) -> bool {
+        let assignment = self.assignment;
+        assignment.withdrawal.is_none()
+            && assignment.workloads.iter().any(|(key, count)| {
+                count.assigned > count.target && self.desired.unplaced.contains_key(key)
+            })
     }
 
     /// Why the cluster does not yet hold what it will in the end, even if all its objects are
