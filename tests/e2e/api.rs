@@ -133,7 +133,10 @@ fn listings_page_and_filter() {
         summary["states"],
         json!([{"state": "STATE_READY", "applications": 4}])
     );
-    assert_eq!(summary["clusters"], json!({"total": 2, "ready": 2}));
+    assert_eq!(
+        summary["clusters"],
+        json!({"total": 2, "ready": 2, "cordoned": 0})
+    );
 }
 
 #[test]

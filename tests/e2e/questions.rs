@@ -179,8 +179,8 @@ fn clusters_are_found_and_their_room_is_added_up_by_region() {
     };
     let regions = |ready: u64| {
         vec![
-            json!({"provider": "", "region": "", "clusters": {"total": 1, "ready": 1}, "room": room(1), "countedClusters": 1}),
-            json!({"provider": "aws", "region": "eu-1", "clusters": {"total": 2, "ready": ready}, "room": room(ready), "countedClusters": ready}),
+            json!({"provider": "", "region": "", "clusters": {"total": 1, "ready": 1, "cordoned": 0}, "room": room(1), "countedClusters": 1}),
+            json!({"provider": "aws", "region": "eu-1", "clusters": {"total": 2, "ready": ready, "cordoned": 0}, "room": room(ready), "countedClusters": ready}),
         ]
     };
     eventually(regions(2), || ask("regions?"));

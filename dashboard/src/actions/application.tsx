@@ -3,6 +3,7 @@
 import type { JSX } from "preact";
 
 import { api, reply, type Schema } from "../api/client";
+import { useQuery } from "../api/query";
 import { useControls } from "../api/reads";
 import { useRole } from "../api/roles";
 import { list } from "../format";
@@ -22,29 +23,17 @@ interface Props {
 
 export function ApplicationActions({ id, application, status, stages }: Props): JSX.Element | null {
   const mayEdit = useRole(application.protected ? "ROLE_ADMIN" : "ROLE_EDITOR", id.namespace);
-  const isFrozen = useControls().data?.frozen;
   if (!mayEdit || application.deleteTime) return null;
   const { rollout } = status;
   const name = id.application;
   const isPaused = application.paused || application.pausedClusters.length > 0;
   const isHeld = application.rolloutPaused;
-  const pausedIn = application.paused ? "every cluster" : list(application.pausedClusters);
-  const holds = (
-    <>
-      {isFrozen && <p class="notice failed">The fleet is frozen. This would take effect only once it is unfrozen.</p>}
-      {isPaused && (
-        <p class="notice failed">
-          Writes are paused in {pausedIn}. There, this would take effect only once they are resumed.
-        </p>
-      )}
-    </>
-  );
   const workloads = application.workloads.filter((workload) => !workload.autoscaled);
   return (
     <div class="actions" role="group" aria-label="Actions">
       {rollout?.phase === "PHASE_AWAITING_APPROVAL" && (
         <Action label="Approve" title={`Approve stage ${rollout.stage} of ${name}`}>
-          {holds}
+          <Holds id={id} />
           <Confirmation propose={() => Promise.resolve(approval(id, rollout, stages))} />
         </Action>
       )}
@@ -63,7 +52,7 @@ export function ApplicationActions({ id, application, status, stages }: Props): 
       )}
       {application.revision !== "1" && (
         <Action label="Roll back" title={`Roll ${name} back`}>
-          {holds}
+          <Holds id={id} />
           <RollBack id={id} />
         </Action>
       )}
@@ -74,6 +63,24 @@ export function ApplicationActions({ id, application, status, stages }: Props): 
         <Confirmation propose={(signal) => writePause(id, status, isPaused, signal)} />
       </Action>
     </div>
+  );
+}
+
+/** Warns of a freeze or a pause, which would keep a change from the clusters. */
+function Holds({ id }: { id: AppId }): JSX.Element {
+  const route = "/v1/namespaces/{namespace}/applications/{application}";
+  const application = useQuery((signal) => reply(api.GET(route, { params: { path: id }, signal })), id).data;
+  const isFrozen = useControls().data?.frozen;
+  const pausedIn = application?.paused ? "every cluster" : list(application?.pausedClusters ?? []);
+  return (
+    <>
+      {isFrozen && <p class="notice failed">The fleet is frozen. This would take effect only once it is unfrozen.</p>}
+      {pausedIn && (
+        <p class="notice failed">
+          Writes are paused in {pausedIn}. There, this would take effect only once they are resumed.
+        </p>
+      )}
+    </>
   );
 }
 
