@@ -222,6 +222,10 @@ fn a_freeze_stops_every_write_until_it_ends() {
         .unwrap();
     skerry.try_apply("new", &[config_map("new", "1")]).unwrap();
     skerry.ok("delete gone");
+    assert_says(
+        skerry.run("delete gone --purge", "").unwrap_err(),
+        "already being deleted without a purge",
+    );
     for app in ["kept", "gone", "new"] {
         eventually(true, || {
             skerry

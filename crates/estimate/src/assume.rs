@@ -71,10 +71,7 @@ impl NodeSnapshot {
     pub fn assume_pods(&mut self, context: &FitContext<'_>, count: u64) -> u64 {
         let workload = context.workload();
         let inventory = context.cluster.inventory;
-        let removed = self.removed_pods.get(&workload.key).copied().unwrap_or(0);
-        let running = inventory
-            .count_running_pods(workload)
-            .saturating_sub(removed);
+        let running = self.count_running_pods(inventory, workload);
         if running >= count {
             return count;
         }

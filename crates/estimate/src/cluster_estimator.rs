@@ -18,9 +18,9 @@ use skerry_model::{
 
 use crate::{
     cluster_state::ClusterState,
-    protocol::{Answer, Hold, Question, RoomCheck},
+    protocol::{Answer, Hold, Question},
+    room_check::fits,
     session::Session,
-    step::Count,
     subject::PreparedSubject,
 };
 
@@ -152,33 +152,6 @@ impl ClusterEstimator {
         self.earlier_versions.truncate(MAX_EARLIER_VERSIONS - 1);
         self.earlier_versions.push_front(version);
     }
-}
-
-/// Whether the replicas that a reservation adds to the previous decision's fit in the cluster.
-fn fits(state: &ClusterState, check: &RoomCheck, reservation: &Reservation) -> bool {
-    if !state
-        .inventory_state()
-        .has_synced(check.subject.required_kinds)
-    {
-        return false;
-    }
-    let subject = check.subject.prepare();
-    let mut counts = Vec::new();
-    for (index, info) in subject.workloads.iter().enumerate() {
-        let key = &info.workload.key;
-        let reserved = reservation.iter().find(|workload| workload.key == *key);
-        counts.push(Count {
-            workload: index,
-            replicas: reserved.map_or(0, |workload| workload.replicas.into()),
-            is_indivisible: false,
-        });
-    }
-    let mut session = Session::new(state, &subject, check.start.clone());
-    for step in &check.steps {
-        session.take(step);
-    }
-    session.has_room_for(&counts, check.is_elastic)
-        && state.has_standby_room(subject.application, reservation)
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ use crate::{
     inventory::Inventory,
     node_snapshot::NodeSnapshot,
     preempt::kept_replicas,
+    standby::StandbyTable,
 };
 
 /// All that estimates read of one cluster. Clones share the inventory until one changes it.
@@ -36,6 +37,8 @@ pub struct ClusterState {
     /// The nodes, with the reserved pods that do not exist yet assumed on them. It is built when it
     /// is first needed, and dropped when it is out of date.
     nodes: OnceLock<NodeSnapshot>,
+    /// It is built when it is first needed, and dropped at every change.
+    standby_table: OnceLock<Arc<StandbyTable>>,
 }
 
 impl ClusterState {
@@ -47,6 +50,7 @@ impl ClusterState {
             inventory: Arc::default(),
             reservations: BTreeMap::new(),
             nodes: OnceLock::new(),
+            standby_table: OnceLock::new(),
         }
     }
 
@@ -59,7 +63,7 @@ impl ClusterState {
     pub fn set_inventory_state(&mut self, state: InventoryState) {
         if self.inventory_state != state {
             self.inventory_state = state;
-            self.nodes = OnceLock::new();
+            self.drop_snapshots();
         }
     }
 
@@ -70,7 +74,7 @@ impl ClusterState {
 
     /// Gives access to change the inventory. The node snapshot must then be built again.
     pub fn inventory_mut(&mut self) -> &mut Inventory {
-        self.nodes = OnceLock::new();
+        self.drop_snapshots();
         Arc::make_mut(&mut self.inventory)
     }
 
@@ -78,7 +82,7 @@ impl ClusterState {
     pub fn replace_kind(&mut self, kind: InventoryKind, objects: Vec<InventoryObject>) -> bool {
         let has_changed = Arc::make_mut(&mut self.inventory).replace_kind(kind, objects);
         if has_changed {
-            self.nodes = OnceLock::new();
+            self.drop_snapshots();
         }
         has_changed
     }
@@ -99,6 +103,7 @@ impl ClusterState {
             return false;
         }
         let nodes = self.nodes.take();
+        self.drop_snapshots();
         let inventory = Arc::make_mut(&mut self.inventory);
         match object {
             Some(object) => inventory.insert(object),
@@ -132,12 +137,13 @@ impl ClusterState {
 
     /// Gives access to change the reservations. The node snapshot must then be built again.
     pub fn reservations_mut(&mut self) -> &mut BTreeMap<AppId, Reservation> {
-        self.nodes = OnceLock::new();
+        self.drop_snapshots();
         &mut self.reservations
     }
 
     /// Replaces one application's reservation, or removes it if given `None`.
     pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
+        self.standby_table = OnceLock::new();
         let former = self.reservations.remove(application).unwrap_or_default();
         // Preempted pods are taken off the nodes, and put back, only as the snapshot is built.
         let mut workloads = former.iter().chain(reservation.iter().flatten());
@@ -192,6 +198,17 @@ impl ClusterState {
         self.nodes.get_or_init(build)
     }
 
+    /// The room that applications keep in this cluster for a failover.
+    pub(crate) fn standby_table(&self) -> &StandbyTable {
+        self.standby_table
+            .get_or_init(|| Arc::new(StandbyTable::new(self)))
+    }
+
+    fn drop_snapshots(&mut self) {
+        self.nodes = OnceLock::new();
+        self.standby_table = OnceLock::new();
+    }
+
     /// A copy in which to suppose other reservations. The node snapshot is built first, so that the
     /// next copy need not build it again.
     pub(crate) fn copy_with_nodes(&self) -> Self {
@@ -201,7 +218,17 @@ impl ClusterState {
 
     /// Takes the preempted pods off these nodes, with those that `access` supposes gone, and then
     /// assumes every application's reserved pods on them.
-    pub(crate) fn with_reservations(
+    pub(crate) fn with_reservations(&self, nodes: NodeSnapshot, access: &Access) -> NodeSnapshot {
+        let mut nodes = self.without_preempted(nodes, access);
+        for (application, reservation) in &self.reservations {
+            let kept = |workload: &Workload| kept_replicas(access, application, workload);
+            nodes.assume_reservation(self.view(), reservation, kept);
+        }
+        nodes
+    }
+
+    /// Takes the preempted pods off these nodes, with those that `access` supposes gone.
+    pub(crate) fn without_preempted(
         &self,
         mut nodes: NodeSnapshot,
         access: &Access,
@@ -213,10 +240,6 @@ impl ClusterState {
                     nodes.remove_surplus_pods(&self.inventory, workload, kept.into());
                 }
             }
-        }
-        for (application, reservation) in &self.reservations {
-            let kept = |workload: &Workload| kept_replicas(access, application, workload);
-            nodes.assume_reservation(self.view(), reservation, kept);
         }
         nodes
     }

@@ -28,6 +28,7 @@ mod preempt;
 mod protocol;
 mod requests;
 mod required_kinds;
+mod room_check;
 mod score;
 mod service_affinity;
 mod session;

@@ -206,20 +206,6 @@ impl NodeInfo {
         }
     }
 
-    /// Takes up resources, with no pod, until at least as much of each is requested as on `other`.
-    pub fn raise_requests_to(&mut self, other: &Self) {
-        let amounts = self.requested.amounts.iter_mut();
-        for (amount, at_least) in amounts.zip(other.requested.amounts) {
-            *amount = at_least.max(*amount);
-        }
-        for (name, at_least) in &other.details.other_requests {
-            if self.details.other_requests.get(name) < Some(at_least) {
-                let requests = &mut Arc::make_mut(&mut self.details).other_requests;
-                requests.insert(name.clone(), *at_least);
-            }
-        }
-    }
-
     /// Adds `count` pods to the node's totals, or subtracts them if it is negative. Returns the
     /// details, in which the caller must record the same change.
     fn update_totals(&mut self, pod: &Pod, requests: &PodRequests, count: i64) -> &mut NodeDetails {

@@ -105,6 +105,13 @@ impl NodeSnapshot {
         self.assumed_workloads.contains(workload)
     }
 
+    /// How many of a workload's running pods are still on the nodes.
+    pub fn count_running_pods(&self, inventory: &Inventory, workload: &Workload) -> u64 {
+        let removed = self.removed_pods.get(&workload.key).copied().unwrap_or(0);
+        let running = inventory.count_running_pods(workload);
+        running.saturating_sub(removed)
+    }
+
     /// Removes the assumed pods of a workload from every node.
     pub fn forget_pods(&mut self, workload: &ObjectKey) {
         self.estimate_cache = EstimateCache::default();

@@ -33,6 +33,38 @@ impl PodRequests {
         };
         Self { common, others }
     }
+
+    /// Each resource that is requested, with its amount in thousandths. None of those is 0.
+    pub fn each(&self) -> impl Iterator<Item = (Resource<'_>, u64)> {
+        let common = (0..COMMON_RESOURCES.len()).map(Resource::Common);
+        let others = self.others.keys().map(|name| Resource::Other(name));
+        let all = common.chain(others);
+        all.map(|resource| (resource, self.amount_of(resource)))
+            .filter(|(_, amount)| *amount > 0)
+    }
+
+    /// In thousandths.
+    pub fn amount_of(&self, resource: Resource<'_>) -> u64 {
+        let amount = match resource {
+            Resource::Common(index) => self.common.amounts[index],
+            Resource::Other(name) => self.others.get(name).copied().unwrap_or_default(),
+        };
+        amount.0.max(0).unsigned_abs()
+    }
+
+    /// Adds the requests of `count` pods.
+    pub fn add(&mut self, pod: &Self, count: i64) {
+        self.common.add(&pod.common, count);
+        add(&mut self.others, &pod.others, count);
+    }
+}
+
+/// Something that a pod can request.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource<'a> {
+    /// A position in [`COMMON_RESOURCES`].
+    Common(usize),
+    Other(&'a str),
 }
 
 /// What one pod, or all the pods on a node, request of the common resources.

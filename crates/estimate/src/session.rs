@@ -21,6 +21,7 @@ use crate::{
     node_snapshot::NodeSnapshot,
     preempt, score,
     service_affinity::ServiceNodes,
+    standby::StandbyLimit,
     step::{Count, PodCounts, Reply, Service, SharedRoom, Start, Step},
     subject::PreparedSubject,
 };
@@ -30,6 +31,8 @@ pub struct Session<'a> {
     setting: Setting<'a>,
     /// The cluster's nodes, with the pods that have been assumed for the application.
     nodes: Cow<'a, NodeSnapshot>,
+    /// How many replicas of each workload the nodes have, once a step has assumed any.
+    assumed: Option<Vec<u64>>,
 }
 
 /// All of a session but its nodes.
@@ -44,8 +47,8 @@ struct Setting<'a> {
 /// The result of assuming some pods on a copy of the nodes.
 struct Trial {
     nodes: NodeSnapshot,
-    /// How many replicas of each count fit.
-    fitted: Vec<u64>,
+    /// How many replicas of each of the application's workloads the nodes have.
+    replicas: Vec<u64>,
 }
 
 impl<'a> Session<'a> {
@@ -60,6 +63,7 @@ impl<'a> Session<'a> {
         };
         let mut session = Self {
             nodes,
+            assumed: None,
             setting: Setting {
                 state,
                 subject,
@@ -69,7 +73,6 @@ impl<'a> Session<'a> {
         };
         if !session.setting.start.previous.is_empty() {
             session.give_surplus_room_to_reservations();
-            session.set_standby_room_aside();
             session.assume_previous_pods();
         }
         session
@@ -101,14 +104,24 @@ impl<'a> Session<'a> {
                     Some(signature) => signature.cached_or(own, inventory, &self.nodes, compute),
                     None => compute(),
                 };
-                Reply::Estimate(setting.keeping_standby_whole(*workload, estimate))
+                Reply::Estimate(self.leave_standby_room(*workload, estimate))
             }
-            Step::Try(counts) => Reply::Fitted(self.try_counts(counts).fitted),
+            Step::Try(counts) => {
+                let replicas = self.try_counts(counts).replicas;
+                Reply::Fitted(
+                    counts
+                        .iter()
+                        .map(|count| replicas[count.workload])
+                        .collect(),
+                )
+            }
             Step::ShareRoom { counts, wanted } => {
                 Reply::SharedRoom(self.share_room(counts, wanted))
             }
             Step::Assume(counts) => {
-                self.nodes = Cow::Owned(self.try_counts(counts).nodes);
+                let trial = self.try_counts(counts);
+                self.nodes = Cow::Owned(trial.nodes);
+                self.assumed = Some(trial.replicas);
                 Reply::Done
             }
             Step::CountNodes { workload } => Reply::Nodes(setting.count_nodes(*workload)),
@@ -116,25 +129,42 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn set_standby_room_aside(&mut self) {
-        let Setting {
-            state,
-            subject,
-            start,
-            ..
-        } = &self.setting;
-        let left = state.without_standby_room(&self.nodes, subject.application, &start.access);
-        if let Some(nodes) = left {
-            self.nodes = Cow::Owned(nodes);
+    /// How many replicas of each workload the nodes have.
+    fn replicas(&self) -> &[u64] {
+        let previous = &self.setting.start.previous;
+        self.assumed.as_ref().unwrap_or(previous)
+    }
+
+    /// Takes the room that is kept for failover out of an estimate. The result is exact up to the
+    /// workload's own count. Beyond that it serves only to compare clusters, and errs on the low side.
+    fn leave_standby_room(&self, workload: usize, mut estimate: Arc<Estimate>) -> Arc<Estimate> {
+        let on_nodes = estimate.room.replicas;
+        if on_nodes == 0 {
+            return estimate;
         }
+        let Some(limit) = self.setting.standby_limit() else {
+            return estimate;
+        };
+        let requested = self.setting.subject.workloads[workload].workload.replicas;
+        let wanted = on_nodes.min(requested.into());
+        let mut replicas = limit.most_replicas(self.replicas(), workload, wanted);
+        if replicas == wanted {
+            replicas = replicas.max(on_nodes.saturating_sub(limit.room_kept_from(workload)));
+        }
+        if replicas < on_nodes {
+            let room = &mut Arc::make_mut(&mut estimate).room;
+            room.replicas = replicas;
+            room.limited_by = "room that is kept for failover".into();
+        }
+        estimate
     }
 
     /// Whether all these replicas fit at once. In an elastic cluster, which has a node autoscaler,
     /// they need only be within its quotas.
     pub(crate) fn has_room_for(&self, counts: &[Count], is_elastic: bool) -> bool {
         let trial = self.try_counts(counts);
-        counts.iter().zip(&trial.fitted).all(|(count, &fitted)| {
-            if fitted >= count.replicas {
+        counts.iter().all(|count| {
+            if trial.replicas[count.workload] >= count.replicas {
                 return true;
             }
             let context = self.setting.context(count.workload);
@@ -213,48 +243,48 @@ impl<'a> Session<'a> {
     /// The replicas that are there already come first, and then one replica of each workload, so
     /// that a large workload crowds out no other.
     fn try_counts(&self, counts: &[Count]) -> Trial {
-        let mut nodes = NodeSnapshot::clone(&self.nodes);
+        let mut trial = Trial {
+            nodes: NodeSnapshot::clone(&self.nodes),
+            replicas: self.replicas().to_vec(),
+        };
         let contexts: Vec<FitContext<'_>> = counts
             .iter()
             .map(|count| self.setting.context(count.workload))
             .collect();
 
         // The nodes have the previous counts on them, so a workload that shrinks is assumed anew.
-        let mut fitted = Vec::with_capacity(counts.len());
         for (count, context) in counts.iter().zip(&contexts) {
             let previous = self.setting.start.previous[count.workload];
             if count.replicas < previous {
-                nodes.forget_pods(&context.workload().key);
-                nodes.assume_reserved_pods(context, count.replicas);
+                trial.nodes.forget_pods(&context.workload().key);
+                trial.nodes.assume_reserved_pods(context, count.replicas);
             }
-            fitted.push(count.replicas.min(previous));
+            trial.replicas[count.workload] = count.replicas.min(previous);
         }
-        let mut grow = |index: usize, replicas: u64| {
-            if replicas > fitted[index] {
-                fitted[index] = fitted[index].max(nodes.assume_pods(&contexts[index], replicas));
-            }
-        };
-        for (index, count) in counts.iter().enumerate() {
-            if count.is_indivisible {
-                grow(index, count.replicas);
+        let limit = self.setting.standby_limit();
+        for (count, context) in counts.iter().zip(&contexts) {
+            let first = if count.is_indivisible {
+                count.replicas
             } else {
-                grow(index, count.replicas.min(1));
-            }
+                count.replicas.min(1)
+            };
+            trial.grow(count.workload, context, first, limit.as_ref());
         }
-        for (index, count) in counts.iter().enumerate() {
-            grow(index, count.replicas);
+        for (count, context) in counts.iter().zip(&contexts) {
+            trial.grow(count.workload, context, count.replicas, limit.as_ref());
         }
-        Trial { nodes, fitted }
+        trial
     }
 
     fn share_room(&self, counts: &[Count], wanted: &[u64]) -> Vec<SharedRoom> {
         let mut trial = self.try_counts(counts);
+        let limit = self.setting.standby_limit();
         let mut shares = Vec::with_capacity(counts.len());
-        for (index, count) in counts.iter().enumerate() {
+        for (count, &wanted) in counts.iter().zip(wanted) {
             let context = self.setting.context(count.workload);
-            let fits = trial.nodes.assume_pods(&context, wanted[index]);
+            trial.grow(count.workload, &context, wanted, limit.as_ref());
             shares.push(SharedRoom {
-                replicas: fits.max(trial.fitted[index]),
+                replicas: trial.replicas[count.workload],
                 elastic_replicas: context.room(&trial.nodes).elastic_replicas,
             });
         }
@@ -262,26 +292,36 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Setting<'_> {
-    /// Lowers an estimate's room to what breaks up no room that others keep for a failover.
-    fn keeping_standby_whole(&self, workload: usize, mut estimate: Arc<Estimate>) -> Arc<Estimate> {
-        let Some(&present) = self.start.previous.get(workload) else {
-            return estimate;
+impl Trial {
+    /// Assumes as many pods as fit and as the limit allows, until a workload has `wanted` replicas.
+    fn grow(
+        &mut self,
+        workload: usize,
+        context: &FitContext<'_>,
+        wanted: u64,
+        limit: Option<&StandbyLimit<'_>>,
+    ) {
+        let allowed = match limit {
+            Some(limit) => limit.most_replicas(&self.replicas, workload, wanted),
+            None => wanted,
         };
-        let requested = self.subject.workloads[workload].workload.replicas;
-        let wanted = estimate.room.replicas.min(requested.into());
-        let limit = self.state.limit_by_standby(
+        if allowed > self.replicas[workload] {
+            let fitted = self.nodes.assume_pods(context, allowed);
+            self.replicas[workload] = self.replicas[workload].max(fitted);
+        }
+    }
+}
+
+impl Setting<'_> {
+    fn standby_limit(&self) -> Option<StandbyLimit<'_>> {
+        let workloads = 0..self.subject.workloads.len();
+        StandbyLimit::new(
+            self.state,
             self.subject.application,
             &self.start.access,
-            &self.context(workload),
-            present..=wanted,
-        );
-        if limit < wanted {
-            let room = &mut Arc::make_mut(&mut estimate).room;
-            room.replicas = limit;
-            room.limited_by = "room that is kept for failover".into();
-        }
-        estimate
+            workloads.map(|workload| self.context(workload)),
+            &self.start.previous,
+        )
     }
 
     fn context(&self, workload: usize) -> FitContext<'_> {

@@ -71,6 +71,7 @@ pub(crate) fn access(input: &PlaceInput<'_>, fleet: &Fleet) -> Access {
     }
     Access {
         borrows_standby,
+        is_protected: !failures.is_empty() && input.tenancy.reserve(&policy).is_some(),
         failures,
         ..Access::default()
     }
@@ -87,7 +88,7 @@ pub(crate) fn keep_room(
         return Ok(());
     };
     if let Some(transcript) = &mut decider.transcript {
-        transcript.begin_suppositions();
+        transcript.begin_failure_cycles();
     }
     let fails_over = failover::fails_over(input.contents, &policy);
     let target = plan.target.clone();
@@ -97,7 +98,7 @@ pub(crate) fn keep_room(
         .enumerate()
     {
         if fails_over && index < MAX_FAILURES {
-            reserves.push(plan_failover(input, &target, failure, decider)?);
+            reserves.push(plan_failover(input, &target, &failure, decider)?);
         } else {
             reserves.push(Reserve {
                 failure,
@@ -146,35 +147,55 @@ fn failures(target: &Target, scope: ReserveScope, fleet: &Fleet) -> Vec<Failure>
 }
 
 /// Plans what would follow one failure.
+///
+/// Most clusters have room for all failures at once. The first try asks only for that room, because
+/// the answers then serve for every failure, and the clusters are asked just once.
 fn plan_failover(
     input: &PlaceInput<'_>,
     target: &Target,
-    failure: Failure,
+    failure: &Failure,
     decider: &mut Decider<'_>,
 ) -> Result<Reserve, Unanswered> {
-    let fleet = after_failure(decider.fleet, &failure);
+    let fleet = after_failure(decider.fleet, failure);
     let mut supposing = Decider {
         fleet: &fleet,
         transcript: decider.transcript.as_deref_mut(),
         access: Access {
-            failures: vec![failure.clone()],
+            is_standby: true,
+            is_protected: true,
             preempts_all: fleet.has_preemptible,
-            ..decider.access.clone()
+            ..Access::default()
         },
         max_clusters: decider.max_clusters,
     };
+    let beside_all_failures = plan_reserve(input, target, failure, &mut supposing)?;
+    if beside_all_failures.is_held {
+        return Ok(beside_all_failures);
+    }
+    supposing.access.failures.push(failure.clone());
+    plan_reserve(input, target, failure, &mut supposing)
+}
+
+/// `supposing` has the fleet after the failure.
+fn plan_reserve(
+    input: &PlaceInput<'_>,
+    target: &Target,
+    failure: &Failure,
+    supposing: &mut Decider<'_>,
+) -> Result<Reserve, Unanswered> {
+    let fleet = supposing.fleet;
     let previous = target;
     let after = supposing.decide_keeping_copies(&PlaceInput { previous, ..*input })?;
 
     let mut reserve = Reserve {
         is_held: after.target.unplaced() == 0,
-        failure,
+        failure: failure.clone(),
         replicas: BTreeMap::new(),
     };
     for (key, workload) in &after.target.workloads {
         for (name, &count) in &workload.replicas {
             let snapshot = fleet.snapshots.get(name);
-            if snapshot.is_some_and(|snapshot| reserve.failure.includes(&snapshot.cluster)) {
+            if snapshot.is_some_and(|snapshot| failure.includes(&snapshot.cluster)) {
                 reserve.is_held &= count == 0;
             } else if count > target.replicas_of(key, name) {
                 let by_cluster = reserve.replicas.entry(key.clone()).or_default();

@@ -38,7 +38,7 @@ pub struct Transcript {
     /// How many cycles the latest attempt at the decision has begun.
     begun: usize,
     /// From this cycle on, the latest attempt only plans for failures that have not happened.
-    first_supposition: Option<usize>,
+    first_failure_cycle: Option<usize>,
     /// Whether a guess counts as a reply.
     accepts_guesses: bool,
 }
@@ -53,7 +53,7 @@ struct Cycle {
 pub(crate) type Scripts = BTreeMap<ClusterName, Script>;
 
 /// The steps of one cycle in one cluster.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Script {
     /// The cluster's labels, and the replicas that the application had there before.
     start: Start,
@@ -102,12 +102,12 @@ impl Transcript {
     /// Begins another attempt at the decision.
     pub(crate) fn rewind(&mut self) {
         self.begun = 0;
-        self.first_supposition = None;
+        self.first_failure_cycle = None;
     }
 
     /// Notes that the decision is made, and that the cycles to come are about failures.
-    pub(crate) fn begin_suppositions(&mut self) {
-        self.first_supposition = Some(self.begun);
+    pub(crate) fn begin_failure_cycles(&mut self) {
+        self.first_failure_cycle = Some(self.begun);
     }
 
     /// Lends out what is recorded of the next cycle, until [`Self::end_cycle`].
@@ -115,13 +115,34 @@ impl Transcript {
         let recorded = self.cycles.get(self.begun);
         if !recorded.is_some_and(|cycle| has_same_counts(&cycle.subject, input.contents)) {
             self.cycles.truncate(self.begun);
-            self.cycles.push(Cycle {
-                subject: Arc::new(subject(input)),
-                scripts: Scripts::new(),
-            });
+            self.cycles.push(self.new_cycle(input));
         }
         self.begun += 1;
         std::mem::take(&mut self.cycles[self.begun - 1].scripts)
+    }
+
+    /// The cycles about failures mostly ask each cluster the same. So a new one begins with the
+    /// scripts of those before it, which are discarded wherever it asks something else.
+    fn new_cycle(&self, input: &PlaceInput<'_>) -> Cycle {
+        let mut shared_subject = None;
+        let mut scripts = Scripts::new();
+        let about_failures: &[Cycle] = match self.first_failure_cycle {
+            Some(first) => &self.cycles[first..],
+            None => &[],
+        };
+        for cycle in about_failures {
+            if !has_same_counts(&cycle.subject, input.contents) {
+                continue;
+            }
+            shared_subject = Some(&cycle.subject);
+            for (name, script) in &cycle.scripts {
+                if !scripts.contains_key(name) {
+                    scripts.insert(name.clone(), script.clone());
+                }
+            }
+        }
+        let subject = shared_subject.map_or_else(|| Arc::new(subject(input)), Arc::clone);
+        Cycle { subject, scripts }
     }
 
     /// Takes back the scripts of the clusters that the cycle has used.
@@ -183,7 +204,7 @@ impl Transcript {
     /// What a cluster-watcher needs in order to check that the finished decision still fits in a
     /// cluster. `None` if the decision did not depend on the free space there.
     pub fn room_check(&self, cluster: &ClusterName) -> Option<RoomCheck> {
-        let decisive = self.cycles[..self.first_supposition.unwrap_or(self.begun)].iter();
+        let decisive = self.cycles[..self.first_failure_cycle.unwrap_or(self.begun)].iter();
         let scripts = decisive.filter_map(|cycle| cycle.scripts.get(cluster));
         let basis = scripts.map(|script| script.basis).max().unwrap_or_default();
         if basis == Basis::Regardless {

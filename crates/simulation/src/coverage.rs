@@ -10,6 +10,8 @@ pub enum Occurrence {
     Failover,
     /// An application failed over although a planner had restarted during the cluster's outage.
     FailoverAcrossRestart,
+    /// Every agent lost its link at once.
+    AgentsCutOff,
     /// A planner replica learned that it had gained or lost shards.
     Handover,
     /// The database refused a write from a planner that no longer held the shard.

@@ -9,7 +9,7 @@ use skerry_model::{
 };
 
 use super::*;
-use crate::{Claim, Inventory, InventoryState, Reply, Start, Step, Subject};
+use crate::{Claim, Inventory, InventoryState, Reply, RoomCheck, Start, Step, Subject};
 
 fn version(number: i64, stamp: i64) -> LedgerVersion {
     LedgerVersion { number, stamp }

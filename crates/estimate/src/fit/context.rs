@@ -9,9 +9,10 @@ use skerry_model::{
     plan::workload::Workload,
 };
 
+use super::{matches_node_affinity, tolerates_taints};
 use crate::{
-    cluster_view::ClusterView, node_snapshot::NodeSnapshot, requests::PodRequests,
-    workload_info::WorkloadInfo,
+    cluster_view::ClusterView, node_info::NodeInfo, node_snapshot::NodeSnapshot,
+    requests::PodRequests, workload_info::WorkloadInfo,
 };
 
 /// One workload in one cluster. Predicates and priorities read the pod and its surroundings here.
@@ -89,6 +90,23 @@ impl<'a> FitContext<'a> {
     /// Whether this pod, or any pod on the nodes, may have inter-pod affinity terms.
     pub(crate) fn involves_pod_affinity(&self, snapshot: &NodeSnapshot) -> bool {
         snapshot.has_pod_affinity || self.pod.has_pod_affinity()
+    }
+
+    /// Whether other pods can keep this one out, or be kept out by it, by more than their requests.
+    pub(crate) fn depends_on_peers(&self) -> bool {
+        self.pod.has_pod_affinity()
+            || self.pod.host_ports().next().is_some()
+            || self.hard_constraints().next().is_some()
+            || !self.pod.spec.volumes.is_empty()
+            || self.has_quota()
+    }
+
+    /// Whether a node that takes no such pod now might take one, once other pods have come.
+    pub(crate) fn may_fit_beside_other_pods(&self, node: &NodeInfo) -> bool {
+        let follows_peers = self.pod.has_pod_affinity() || self.hard_constraints().next().is_some();
+        follows_peers
+            && matches_node_affinity(&self.pod, node.node())
+            && tolerates_taints(&self.pod, node.node())
     }
 }
 

@@ -145,7 +145,7 @@ fn pop_allowed_node(
 }
 
 impl FitContext<'_> {
-    fn hard_constraints(&self) -> impl Iterator<Item = &TopologySpread> {
+    pub(super) fn hard_constraints(&self) -> impl Iterator<Item = &TopologySpread> {
         let constraints = self.pod.spec.topology_spread_constraints.iter();
         constraints.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
     }

@@ -26,6 +26,10 @@ pub struct Sharing {
     /// Its pods beyond the reserved count have been preempted, so their room is another's already.
     #[serde(skip_serializing_if = "is_default")]
     pub is_preempted: bool,
+    /// Its application keeps room for failover. Its pods that have yet to start may be those of a
+    /// failover, so they stay as safe from other pods as standby room is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_protected: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub standby: Vec<Standby>,
 }
@@ -94,10 +98,21 @@ pub struct Access {
     /// The failures that it is escaping. If there are any, it may use the room that is kept for
     /// other failures.
     pub failures: Vec<Failure>,
+    /// It asks about its own standby replicas, for a failure that has not happened.
+    pub is_standby: bool,
+    /// Its new pods must fit even if those of others come first, and land badly.
+    pub is_protected: bool,
     /// It supposes that every preemptible replica has gone.
     pub preempts_all: bool,
     /// It supposes that these have gone.
     pub victims: Vec<Victim>,
+}
+
+impl Access {
+    /// Whether it asks for standby room that would do even if every failure happened at once.
+    pub fn is_standby_for_all_failures(&self) -> bool {
+        self.is_standby && self.failures.is_empty()
+    }
 }
 
 impl Failure {

@@ -118,6 +118,7 @@ pub fn reservation(
                 .copied()
                 .unwrap_or(0),
             is_preempted: workload_target.preempted.contains_key(cluster),
+            is_protected: replicas > 0 && !target.reserves.is_empty(),
             standby: standby(target, workload, cluster),
         };
         let takes_room = replicas > 0 || sharing != Sharing::default();

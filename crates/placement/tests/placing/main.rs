@@ -29,6 +29,7 @@ mod priorities;
 mod properties;
 mod quotas;
 mod random_scenario;
+mod random_scheduler;
 mod rollouts;
 mod room;
 mod sampling;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use skerry_model::plan::sharing::{Failure, Preemption};
 use skerry_placement::{fleet::Fleet, give_way};
 
-use crate::scenario::*;
+use crate::{random_scheduler::RandomScheduler, scenario::*};
 
 const PREEMPTIBLE: &str = "priority: Preemptible";
 const RESERVE: &str = "failover: {reserve: cluster}";
@@ -19,6 +19,8 @@ struct Shared {
     fleet: Fleet,
     apps: Vec<Scenario>,
     preemptions: Vec<Preemption>,
+    /// It creates pods only in the members that it is told of.
+    scheduler: RandomScheduler,
 }
 
 impl Shared {
@@ -28,10 +30,12 @@ impl Shared {
             fleet,
             apps: Vec::new(),
             preemptions: Vec::new(),
+            scheduler: RandomScheduler::default(),
         }
     }
 
     fn add(&mut self, name: &str, replicas: u32, cpu: u32, policy: &str) {
+        self.scheduler.cpus.insert(name.into(), cpu);
         self.add_manifests(name, &[deployment(name, replicas, cpu)], policy);
     }
 
@@ -50,6 +54,7 @@ impl Shared {
             for index in 0..self.apps.len() {
                 has_moved |= self.plan(index);
             }
+            has_moved |= self.scheduler.run(&mut self.fleet);
             if !has_moved {
                 return;
             }
@@ -284,6 +289,115 @@ fn a_reserve_that_is_not_held_says_so_moves_nothing_and_counts_no_elastic_room()
     );
 }
 
+/// A policy for an application that runs in `a`, and keeps room in `b`.
+const STANDBY_IN_B: &str =
+    "{clusters: {names: [a]}, fallbacks: [{names: [b]}], failover: {reserve: cluster}}";
+
+#[test]
+fn a_small_pod_is_kept_out_only_if_it_could_take_the_place_of_a_large_one() {
+    let small_pods_beside = |nodes: &[u32]| {
+        let nodes = nodes.iter().enumerate();
+        let nodes = nodes.map(|(i, cpu)| node(&format!("n{i}"), *cpu));
+        let mut fleet = Shared::new(&[cpu_cluster("a", 4), cluster("b", nodes)]);
+        fleet.add("large", 1, 4, STANDBY_IN_B);
+        fleet.add("small", 20, 1, "{}");
+        fleet.replicas("small")
+    };
+    assert_eq!(small_pods_beside(&[7]), "b=3 +17");
+    assert_eq!(small_pods_beside(&[4, 3]), "+20");
+    assert_eq!(small_pods_beside(&[4, 4]), "b=1 +19");
+}
+
+#[test]
+fn pods_that_have_no_node_yet_may_each_land_anywhere() {
+    let b = cluster("b", [node("x", 7), node("y", 4), node("z", 4)]);
+    let mut fleet = Shared::new(&[cpu_cluster("a", 8), b]);
+    fleet.add("large", 2, 4, STANDBY_IN_B);
+    fleet.add("first", 1, 1, "{}");
+    fleet.add("second", 1, 1, "{}");
+    assert_eq!(
+        [fleet.replicas("first"), fleet.replicas("second")],
+        ["b=1", "+1"]
+    );
+}
+
+#[test]
+fn a_reserve_of_every_gpu_leaves_the_spare_cpus_to_others() {
+    let gpus = |name| node(name, 64).with("status.allocatable", "nvidia.com/gpu: 8");
+    let mut fleet = Shared::new(&[cluster("a", [gpus("n")]), cluster("b", [gpus("n")])]);
+    let limits = "limits: {nvidia.com/gpu: 1}";
+    let model = deployment("model", 8, 1).with("spec.template.spec.containers.0.resources", limits);
+    fleet.add_manifests("model", &[model], STANDBY_IN_B);
+    fleet.add("web", 60, 1, "clusters: {names: [b]}");
+    assert_eq!(fleet.replicas("web"), "b=56 +4");
+}
+
+#[test]
+fn a_reserve_on_tainted_nodes_holds_up_no_pod_that_cannot_run_there() {
+    let tainted = node("kept", 4).with("spec", "taints: [{key: kept, effect: NoSchedule}]");
+    let mut fleet = Shared::new(&[cpu_cluster("a", 4), cluster("b", [tainted, node("n", 3)])]);
+    let tolerant = deployment("large", 1, 4).with_pod_spec("tolerations: [{operator: Exists}]");
+    fleet.add_manifests("large", &[tolerant], STANDBY_IN_B);
+    let ports = "ports: [{containerPort: 80, hostPort: 80}]";
+    let edge = deployment("edge", 1, 1).with("spec.template.spec.containers.0", ports);
+    fleet.add_manifests("edge", &[edge], "{}");
+    assert_eq!(fleet.replicas("edge"), "b=1");
+}
+
+#[test]
+fn a_division_by_capacity_does_not_count_reserved_room() {
+    let mut fleet = Shared::new(&[
+        cpu_cluster("a", 90),
+        cpu_cluster("b", 100),
+        cpu_cluster("c", 20),
+    ]);
+    fleet.add("large", 90, 1, STANDBY_IN_B);
+    fleet.add("web", 6, 1, "replicas: {strategy: Capacity}");
+    assert_eq!(fleet.replicas("web"), "b=2 c=4");
+}
+
+#[test]
+fn one_workload_of_a_failover_leaves_the_standby_room_of_its_siblings_and_of_others() {
+    let mut fleet = Shared::new(&[cpu_cluster("a", 15), cpu_cluster("b", 15)]);
+    let pair = [deployment("one", 5, 1), deployment("two", 5, 1)];
+    fleet.add_manifests("pair", &pair, STANDBY_IN_B);
+    fleet.add("other", 5, 1, STANDBY_IN_B);
+    fleet.apps[0].contents.workloads[0].replicas = 10;
+    fleet.lose("a");
+    fleet.settle();
+    assert_eq!(
+        [fleet.replicas("pair"), fleet.replicas("other")],
+        ["b=5 +5", "b=5"]
+    );
+}
+
+#[test]
+fn room_is_kept_from_a_pod_that_would_take_the_host_port() {
+    let with_port = |name, replicas| {
+        let ports = "ports: [{containerPort: 80, hostPort: 80}]";
+        [deployment(name, replicas, 1).with("spec.template.spec.containers.0", ports)]
+    };
+    let b = cluster("b", ["x", "y", "z"].map(|name| node(name, 64)));
+    let mut fleet = Shared::new(&[cpu_cluster("a", 1), b]);
+    fleet.add_manifests("edge", &with_port("edge", 1), STANDBY_IN_B);
+    fleet.add_manifests("other", &with_port("other", 3), "{}");
+    assert_eq!(fleet.replicas("other"), "b=2 +1");
+}
+
+#[test]
+fn the_reserves_for_ten_failures_take_three_rounds_of_questions() {
+    let clusters: Vec<Value> = (0..12).map(|i| cpu_cluster(&format!("c{i}"), 8)).collect();
+    let scenario = Scenario::new(&[web(10)], &clusters).policy(RESERVE);
+    let mut rounds = 0;
+    let plan = scenario.plan_by_asking(|request| {
+        rounds += 1;
+        scenario.answer(request)
+    });
+    let reserves = plan.target.reserves.iter();
+    assert_eq!(reserves.filter(|reserve| reserve.is_held).count(), 10);
+    assert_eq!(rounds, 3);
+}
+
 /// The most nodes that a random cluster has, and the CPUs that a random pod may ask for.
 struct Sizes {
     nodes: u32,
@@ -292,13 +406,21 @@ struct Sizes {
 
 fn random_fleet(random: &mut StdRng, sizes: &Sizes) -> Shared {
     let mut clusters = Vec::new();
+    let mut scheduler = RandomScheduler::default();
     for index in 0..random.random_range(3..6) {
-        let nodes = (0..random.random_range(1..=sizes.nodes))
-            .map(|i| node(&format!("n{i}"), random.random_range(4..13)));
-        let document = cluster(&format!("c{index}"), nodes.collect::<Vec<_>>());
-        clusters.push(document.with("spec", &format!("region: r{}", random.random_range(0..3))));
+        let name = format!("c{index}");
+        let member = scheduler.members.entry(name.parse().unwrap()).or_default();
+        let mut nodes = Vec::new();
+        for i in 0..random.random_range(1..=sizes.nodes) {
+            member.free.push(random.random_range(4..13));
+            nodes.push(node(&format!("n{i}"), member.free[i as usize]));
+        }
+        let region = format!("region: r{}", random.random_range(0..3));
+        clusters.push(cluster(&name, nodes).with("spec", &region));
     }
+    scheduler.seed = random.random_range(0..1 << 60);
     let mut fleet = Shared::new(&clusters);
+    fleet.scheduler = scheduler;
     let policies = [
         "{}",
         PREEMPTIBLE,
@@ -323,30 +445,21 @@ fn random_fleet(random: &mut StdRng, sizes: &Sizes) -> Shared {
 }
 
 #[test]
-fn on_random_fleets_planning_settles_and_a_held_reserve_leaves_no_replica_unplaced() {
-    for (nodes, cpus) in [(1, 1..=3), (3, 2..=2)] {
+fn on_random_fleets_planning_settles_and_a_held_reserve_leaves_no_replica_without_a_node() {
+    for (nodes, cpus) in [(1, 1..=3), (3, 2..=2), (3, 1..=3)] {
         assert_eq!(
-            lose_each_cluster_and_region(&Sizes { nodes, cpus }).1,
+            lose_each_cluster_and_region(&Sizes { nodes, cpus }),
             [""; 0]
         );
     }
 }
 
-#[test]
-fn pods_of_mixed_sizes_on_small_nodes_seldom_break_a_reserve_up() {
-    let sizes = Sizes {
-        nodes: 3,
-        cpus: 1..=3,
-    };
-    let (protected, broken) = lose_each_cluster_and_region(&sizes);
-    assert!(broken.len() as u64 * 100 < protected, "{broken:?}");
-}
-
-/// Returns how many failovers had a held reserve, and those of them that left a replica out.
-fn lose_each_cluster_and_region(sizes: &Sizes) -> (u64, Vec<String>) {
+/// Returns the failovers that had a held reserve, and left a replica unplaced or a pod Pending.
+fn lose_each_cluster_and_region(sizes: &Sizes) -> Vec<String> {
     let seeds = std::env::var("SKERRY_SHARING_SEEDS").map_or(150, |text| text.parse().unwrap());
     let mut protected = 0;
     let mut preemptions = 0;
+    let mut delayed = 0;
     let mut broken = Vec::new();
     for seed in 0..seeds {
         let fleet = random_fleet(&mut StdRng::seed_from_u64(seed), sizes);
@@ -354,6 +467,8 @@ fn lose_each_cluster_and_region(sizes: &Sizes) -> (u64, Vec<String>) {
         failures.extend(fleet.fleet.clusters().map(Failure::of_region));
         for failure in failures {
             let mut after = fleet.clone();
+            after.scheduler.crowded_out.clear();
+            after.scheduler.delayed.clear();
             for cluster in fleet
                 .fleet
                 .clusters()
@@ -363,17 +478,22 @@ fn lose_each_cluster_and_region(sizes: &Sizes) -> (u64, Vec<String>) {
             }
             after.settle();
             preemptions += after.preemptions.len() - fleet.preemptions.len();
-            for (before, after) in fleet.apps.iter().zip(&after.apps) {
+            for before in &fleet.apps {
+                let name = before.application.name.as_str();
                 let covers = |kept: &Failure| {
                     *kept == failure || (kept.cluster.is_none() && kept.overlaps(&failure))
                 };
                 let mut reserves = before.previous.reserves.iter();
                 if reserves.any(|reserve| reserve.is_held && covers(&reserve.failure)) {
                     protected += 1;
-                    if after.previous.unplaced() > 0 {
+                    delayed += u64::from(after.scheduler.delayed.contains(name));
+                    let unplaced = after.app(name).previous.unplaced();
+                    let is_pending = after.scheduler.has_pending_pod(name);
+                    let was_crowded_out = after.scheduler.crowded_out.contains(name);
+                    if unplaced > 0 || is_pending || was_crowded_out {
                         broken.push(format!(
-                            "seed {seed}: {} after the loss of {failure}",
-                            before.application
+                            "seed {seed}: {name} after the loss of {failure}: {unplaced} unplaced, \
+                             pending: {is_pending}, crowded out: {was_crowded_out}"
                         ));
                     }
                 }
@@ -381,9 +501,9 @@ fn lose_each_cluster_and_region(sizes: &Sizes) -> (u64, Vec<String>) {
         }
     }
     println!(
-        "{protected} protected failovers, {preemptions} preemptions, {} broken",
+        "{protected} protected failovers, {preemptions} preemptions, {delayed} delayed, {} broken",
         broken.len()
     );
     assert!(protected > seeds * 2 && preemptions as u64 > seeds);
-    (protected, broken)
+    broken
 }

@@ -1,5 +1,5 @@
 //! Checks each placement that is stored: room is spent once, a StatefulSet stays put, and no
-//! failover is early.
+//! failover is early or caused by Skerry's own way in for agents.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -147,6 +147,7 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
     if row.application.generation != before.generation {
         return;
     }
+    let cut_off = cut_off_agents(write, env);
     let context = &mut env.context;
     for (name, lost_time) in &write.lost_clusters {
         let has_left = targeted_replicas(before).contains_key(name)
@@ -164,11 +165,41 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
                 waited / SECOND
             ));
         }
+        if cut_off.contains(&name) {
+            context.fail(format!(
+                "{id} fails over from {name}, although every agent is cut off"
+            ));
+        }
         context.record(Occurrence::Failover);
         if context.faults.last_planner_stop + waited > context.clock.elapsed {
             context.record(Occurrence::FailoverAcrossRestart);
         }
     }
+}
+
+/// The clusters with an agent, if all of them are lost and the planners have had time to see that.
+fn cut_off_agents<'a>(write: &'a PlacementWrite, env: &Environment) -> Vec<&'a ClusterName> {
+    const TIME_TO_SEE: Millis = 5 * SECOND;
+
+    let clock = &env.context.clock;
+    if clock.elapsed < env.context.faults.planning_disturbed_until + TIME_TO_SEE {
+        return Vec::new();
+    }
+    let mut names = Vec::new();
+    for (_, cluster) in env.database.clusters.iter() {
+        if !cluster.has_agent() {
+            continue;
+        }
+        let Some((name, lost_time)) = write.lost_clusters.get_key_value(&cluster.name) else {
+            return Vec::new();
+        };
+        let lost_for = clock.now.timestamp.duration_since(*lost_time);
+        if lost_for.as_millis() < TIME_TO_SEE.into() {
+            return Vec::new();
+        }
+        names.push(name);
+    }
+    names
 }
 
 /// Shows a placement in one line of the log.

@@ -5,6 +5,7 @@ use skerry_model::{AppId, names::shard::Shards};
 use crate::{
     clock::{Millis, SECOND},
     context::Context,
+    coverage::Occurrence,
     environment::Environment,
     faults::{CrashInHold, HoldStep, Process, Stream},
     member::{Body, Member},
@@ -32,6 +33,8 @@ pub enum Fault {
     MemberOutage,
     /// A member is unreachable for longer than any policy waits before a failover.
     LongMemberOutage,
+    /// No agent can reach Skerry, for longer than any policy waits before a failover.
+    AgentsCutOff,
     MemberErrors,
     SlowPods,
     Drift,
@@ -101,6 +104,7 @@ pub fn inject(fault: Fault, env: &mut Environment) {
             stall(reader, context.pick(reader.streams()), context);
         }
         Fault::BreakAnyStream => break_any_stream(context),
+        Fault::AgentsCutOff => cut_off_agents(env),
         Fault::UnreadableRow => make_row_unreadable(env),
         Fault::MemberOutage
         | Fault::LongMemberOutage
@@ -184,6 +188,22 @@ fn inject_in_member(fault: Fault, member: &mut Member, context: &mut Context) {
         "fault: {fault:?} in {}, which is reachable from {} ms",
         member.name, member.unreachable_until
     ));
+}
+
+/// Each agent is back some seconds after the way in is, since each has a backoff of its own.
+fn cut_off_agents(env: &mut Environment) {
+    let context = &mut env.context;
+    let until = context.after(55 * SECOND..80 * SECOND);
+    context.log(format_args!("fault: no agent gets in until {until} ms"));
+    context.record(Occurrence::AgentsCutOff);
+    for (name, cluster) in env.database.clusters.iter() {
+        if cluster.has_agent()
+            && let Some(member) = env.members.get_mut(name)
+        {
+            let backoff = context.between(0..5 * SECOND);
+            extend(&mut member.unreachable_until, until + backoff);
+        }
+    }
 }
 
 fn stop_database(context: &mut Context) {

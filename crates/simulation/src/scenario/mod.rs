@@ -50,7 +50,12 @@ impl Scenario {
         user::add_cluster(env);
         user::add_cluster(env);
         let mut entries = Vec::new();
-        if env.context.chance(0.3) {
+        if env.context.chance(0.1) {
+            user::add_cluster_with_agent(env);
+            user::add_cluster_with_agent(env);
+            let time = env.context.between(5 * SECOND..50 * SECOND);
+            entries.push(Entry::fault(time, Fault::AgentsCutOff));
+        } else if env.context.chance(0.3) {
             schedule_join(&mut entries, &mut env.context);
         } else {
             user::add_cluster(env);

@@ -9,6 +9,7 @@ use skerry_model::{
     },
     plan::rollout::RolloutPhase,
     spec::{
+        agent::AGENT_SERVER,
         application::Application,
         cause::{Cause, CauseKind},
         cluster::Cluster,
@@ -27,7 +28,7 @@ use crate::{
     member::Member,
 };
 
-const CLUSTER_NAMES: [&str; 3] = ["a", "b", "c"];
+const CLUSTER_NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 /// A change that the user makes to a random application or cluster.
 #[derive(Clone, Copy, Debug)]
@@ -87,13 +88,23 @@ pub fn edit(edit: Edit, env: &mut Environment) {
     }
 }
 
-/// Adds the next cluster, with one node of a size that a few applications can fill.
+/// Adds the next cluster, which Skerry reaches directly.
 pub fn add_cluster(env: &mut Environment) {
+    add_cluster_at("", env);
+}
+
+/// Adds the next cluster, whose agent has joined already.
+pub fn add_cluster_with_agent(env: &mut Environment) {
+    add_cluster_at(AGENT_SERVER, env);
+}
+
+/// The cluster has one node, of a size that a few applications can fill.
+fn add_cluster_at(server: &str, env: &mut Environment) {
     let now = env.context.clock.now.timestamp;
     let stored = json!({
-        "name": CLUSTER_NAMES[env.members.len()], "labels": {}, "spec": {}, "server": "",
+        "name": CLUSTER_NAMES[env.members.len()], "labels": {}, "spec": {}, "server": server,
         "generation": 1, "createTime": now, "updateTime": now,
-        "health": {"ready": true, "message": "", "since": now, "kubernetesVersion": ""},
+        "health": {"ready": true, "message": "", "since": now, "kubernetesVersion": "v1.34.0"},
     });
     let cluster: Cluster = serde_json::from_value(stored).expect("a valid cluster");
     let name = cluster.name.clone();

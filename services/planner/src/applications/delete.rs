@@ -68,6 +68,13 @@ impl Applications {
             if delete.orphan && delete.purge {
                 return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
             }
+            // Some clusters may have let go of those objects already.
+            if delete.purge && application.delete_time.is_some() && !application.purge {
+                return Err(ServiceError::Precondition(format!(
+                    "{id} is already being deleted without a purge, which cannot be added now; \
+                     delete its Namespaces, CRDs, volumes and claims in the clusters yourself"
+                )));
+            }
             if application.paused.anywhere() {
                 return Err(ServiceError::Precondition(format!(
                     "{id} is paused, so nothing can be removed; resume it first"

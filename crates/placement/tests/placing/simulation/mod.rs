@@ -73,8 +73,8 @@ fn the_invariants_hold_at_every_step_and_all_converges_once_the_faults_stop() {
 /// to any decision, assignment or stored form, even one that keeps the invariants.
 fn expected_plans_hash(seeds: &Range<u64>) -> Option<u64> {
     match (seeds.start, seeds.end) {
-        (0, 200) => Some(0xa441_9a34_2004_a9d7),
-        (0, 1000) => Some(0x8e4e_7144_8838_6d36),
+        (0, 200) => Some(0x6dc1_1a49_fb9f_3fb4),
+        (0, 1000) => Some(0xc20c_7e50_baf8_660a),
         _ => None,
     }
 }
