@@ -69,12 +69,30 @@ pub(crate) fn access(input: &PlaceInput<'_>, fleet: &Fleet) -> Access {
             failures.push(Failure::of_cluster(cluster));
         }
     }
+    failures.extend(failing_regions(&failures, fleet));
     Access {
         borrows_standby,
         is_protected: !failures.is_empty() && input.tenancy.reserve(&policy).is_some(),
         failures,
         ..Access::default()
     }
+}
+
+/// The regions of these lost clusters that have lost another cluster too. That one's replicas are on
+/// their way as well, so the room that is kept for them is not free.
+fn failing_regions(lost: &[Failure], fleet: &Fleet) -> BTreeSet<Failure> {
+    let mut regions = BTreeSet::new();
+    if lost.iter().all(|failure| failure.region.is_empty()) {
+        return regions;
+    }
+    for cluster in fleet.clusters() {
+        let region = &cluster.spec.region;
+        let is_beside = |failure: &Failure| failure.region == *region && !failure.includes(cluster);
+        if !cluster.health.ready && !region.is_empty() && lost.iter().any(is_beside) {
+            regions.insert(Failure::of_region(cluster));
+        }
+    }
+    regions
 }
 
 /// Adds the reserves to a finished plan, and advice if one is not held.

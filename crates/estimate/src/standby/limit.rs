@@ -284,7 +284,8 @@ fn promised_replicas(reserved: &Workload, access: &Access) -> u64 {
     if access.is_standby {
         return 0;
     }
-    let has_happened =
-        |failure: &Failure| access.failures.iter().any(|lost| lost.overlaps(failure));
+    // A region is listed if more of it is lost than the application's own clusters.
+    let own_losses = || access.failures.iter().filter(|lost| lost.cluster.is_some());
+    let has_happened = |failure: &Failure| own_losses().any(|lost| lost.overlaps(failure));
     standby_replicas(&reserved.sharing.standby, has_happened).max(reserved.replicas.into())
 }

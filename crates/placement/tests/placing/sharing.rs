@@ -1,6 +1,6 @@
 //! Tests preemption and the room that is kept for failover, with several applications in one fleet.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
 use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -463,7 +463,8 @@ fn lose_each_cluster_and_region(sizes: &Sizes) -> Vec<String> {
     let mut broken = Vec::new();
     for seed in 0..seeds {
         let fleet = random_fleet(&mut StdRng::seed_from_u64(seed), sizes);
-        let mut failures: Vec<Failure> = fleet.fleet.clusters().map(Failure::of_cluster).collect();
+        let clusters = fleet.fleet.clusters();
+        let mut failures: BTreeSet<Failure> = clusters.map(Failure::of_cluster).collect();
         failures.extend(fleet.fleet.clusters().map(Failure::of_region));
         for failure in failures {
             let mut after = fleet.clone();
@@ -480,22 +481,28 @@ fn lose_each_cluster_and_region(sizes: &Sizes) -> Vec<String> {
             preemptions += after.preemptions.len() - fleet.preemptions.len();
             for before in &fleet.apps {
                 let name = before.application.name.as_str();
-                let covers = |kept: &Failure| {
-                    *kept == failure || (kept.cluster.is_none() && kept.overlaps(&failure))
+                let held = before.previous.reserves.iter().filter(|one| one.is_held);
+                let held: Vec<&Failure> = held.map(|reserve| &reserve.failure).collect();
+                let is_its_region =
+                    |kept: &&Failure| kept.cluster.is_none() && kept.overlaps(&failure);
+                // The loss of part of a region need not find room for what had none before.
+                let may_be_unplaced = if held.contains(&&failure) {
+                    0
+                } else if held.iter().any(is_its_region) {
+                    before.previous.unplaced()
+                } else {
+                    continue;
                 };
-                let mut reserves = before.previous.reserves.iter();
-                if reserves.any(|reserve| reserve.is_held && covers(&reserve.failure)) {
-                    protected += 1;
-                    delayed += u64::from(after.scheduler.delayed.contains(name));
-                    let unplaced = after.app(name).previous.unplaced();
-                    let is_pending = after.scheduler.has_pending_pod(name);
-                    let was_crowded_out = after.scheduler.crowded_out.contains(name);
-                    if unplaced > 0 || is_pending || was_crowded_out {
-                        broken.push(format!(
-                            "seed {seed}: {name} after the loss of {failure}: {unplaced} unplaced, \
-                             pending: {is_pending}, crowded out: {was_crowded_out}"
-                        ));
-                    }
+                protected += 1;
+                delayed += u64::from(after.scheduler.delayed.contains(name));
+                let unplaced = after.app(name).previous.unplaced();
+                let is_pending = after.scheduler.has_pending_pod(name);
+                let was_crowded_out = after.scheduler.crowded_out.contains(name);
+                if unplaced > may_be_unplaced || is_pending || was_crowded_out {
+                    broken.push(format!(
+                        "seed {seed}: {name} after the loss of {failure}: {unplaced} unplaced, \
+                         pending: {is_pending}, crowded out: {was_crowded_out}"
+                    ));
                 }
             }
         }
