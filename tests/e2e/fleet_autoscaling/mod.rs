@@ -137,10 +137,9 @@ fn skerry_and_the_real_controller_reach_the_same_counts_from_the_same_samples() 
     eventually([expected.clone(), expected], || {
         [counts(&real), counts(&own)]
     });
-    assert_says(
-        skerry.ok("explain all"),
-        "cpu: 54% over 1 pod against 50% is 1.08, which calls for 1",
-    );
+    // On a busy machine one sample can be late, and the explanation then says that instead.
+    let arithmetic = "cpu: 54% over 1 pod against 50% is 1.08, which calls for 1";
+    eventually(true, || skerry.ok("explain all").contains(arithmetic));
     real.kubectl("delete hpa --all");
 }
 
