@@ -18,7 +18,10 @@ use skerry_model::{
         decision::Target,
         sharing::{Access, Failure, Reserve},
     },
-    spec::policy::{Priority, ReserveScope},
+    spec::{
+        policy::{Priority, ReserveScope},
+        profile::Predicate,
+    },
     text,
 };
 
@@ -110,13 +113,11 @@ pub(crate) fn keep_room(
     }
     let fails_over = failover::fails_over(input.contents, &policy);
     let target = plan.target.clone();
+    let fleet = usable_fleet(input, &target, decider.fleet);
     let mut reserves = Vec::new();
-    for (index, failure) in failures(&target, scope, decider.fleet)
-        .into_iter()
-        .enumerate()
-    {
+    for (index, failure) in failures(&target, scope, &fleet).into_iter().enumerate() {
         if fails_over && index < MAX_FAILURES {
-            reserves.push(plan_failover(input, &target, &failure, decider)?);
+            reserves.push(plan_failover(input, &target, &failure, &fleet, decider)?);
         } else {
             reserves.push(Reserve {
                 failure,
@@ -172,9 +173,10 @@ fn plan_failover(
     input: &PlaceInput<'_>,
     target: &Target,
     failure: &Failure,
+    usable: &Fleet,
     decider: &mut Decider<'_>,
 ) -> Result<Reserve, Unanswered> {
-    let fleet = after_failure(decider.fleet, failure);
+    let fleet = after_failure(usable, failure);
     let mut supposing = Decider {
         fleet: &fleet,
         transcript: decider.transcript.as_deref_mut(),
@@ -224,8 +226,30 @@ fn plan_reserve(
     Ok(reserve)
 }
 
-/// The fleet once a failure has lasted for longer than any policy waits. No cluster is elastic in
-/// it, since nodes that an autoscaler may add are no guarantee.
+/// The clusters that matter to the application's failovers, so that the others are not filtered anew
+/// for each failure. None is elastic, since nodes that an autoscaler may add are no guarantee.
+fn usable_fleet(input: &PlaceInput<'_>, target: &Target, fleet: &Fleet) -> Fleet {
+    let policy = input.effective_policy();
+    let mut usable = fleet.clone();
+    // A Service's pods count for `serviceAffinity` wherever they are.
+    let mut predicates = input.profile.predicates.values();
+    if !predicates.any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. })) {
+        let failback = target.failback.as_ref();
+        usable.snapshots.retain(|name, snapshot| {
+            policy_allows(&policy, &snapshot.cluster)
+                || target.clusters.contains(name)
+                || failback.is_some_and(|failback| failback.lost.contains(name))
+        });
+    }
+    for snapshot in usable.snapshots.values_mut() {
+        if snapshot.cluster.spec.elastic {
+            Arc::make_mut(snapshot).cluster.spec.elastic = false;
+        }
+    }
+    usable
+}
+
+/// The fleet once a failure has lasted for longer than any policy waits.
 fn after_failure(fleet: &Fleet, failure: &Failure) -> Fleet {
     let mut fleet = fleet.clone();
     for snapshot in fleet.snapshots.values_mut() {
@@ -236,8 +260,6 @@ fn after_failure(fleet: &Fleet, failure: &Failure) -> Fleet {
                 since: Timestamp::UNIX_EPOCH,
                 applications: 0,
             });
-        } else if snapshot.cluster.spec.elastic {
-            Arc::make_mut(snapshot).cluster.spec.elastic = false;
         }
     }
     fleet

@@ -10,8 +10,9 @@ use crate::{
 
 const CLUSTERS: usize = 200;
 const APPLICATIONS: usize = 400;
-/// How long churn alone is measured. Reserves are checked again within this time.
-const IDLE: Duration = Duration::from_secs(40);
+/// How long churn alone is measured. A planner checks five reserves a second, so this covers one
+/// check of each.
+const IDLE: Duration = Duration::from_secs(100);
 const WITHIN_A_TENTH: Target = AtMost(1.1);
 
 /// What every namespace and every application of a fleet has.
