@@ -63,15 +63,19 @@ impl Capacity {
     fn of(
         candidate: &CandidateCluster<'_>,
         estimated: &Room,
-        current: u64,
+        workload: &WorkloadPolicy<'_>,
         stuck: StuckPods,
     ) -> Self {
+        let current = workload.previous_replicas(candidate.name());
         let mut room = estimated.replicas.max(current);
         let mut limit = room;
         if candidate.blocked_by.is_some() {
             // The cluster takes nothing new. But a workload that is new to the application, or is
-            // back from 0, gets one replica so that it can join the others.
-            room = current.max(1);
+            // back from 0, gets one replica so that it can join the others. One that is absent for
+            // lack of room does not, since that replica would take another application's.
+            let lacked_room = workload.previous.unplaced > 0
+                || workload.previous.preempted.contains_key(candidate.name());
+            room = if lacked_room { current } else { current.max(1) };
             limit = room;
         } else if candidate.cluster().spec.elastic {
             limit = estimated.elastic_replicas.max(current);
@@ -147,7 +151,7 @@ impl SchedulingCycle<'_> {
         let max = max_by_policy(workload, &cluster.name, preference, min);
         let current = workload.previous_replicas(&cluster.name);
         let stuck_pods = self.find_stuck_pods(index, cluster_index);
-        let mut capacity = Capacity::of(candidate, &estimate.room, current, stuck_pods);
+        let mut capacity = Capacity::of(candidate, &estimate.room, workload, stuck_pods);
         // The winner's room is on the nodes of the preempted pods. If the victim grew while those
         // still ran, they would stay.
         if let Some(preempted) = workload.previous.preempted.get(&cluster.name)

@@ -136,6 +136,22 @@ fn free_room_comes_first_and_then_only_as_many_preemptible_replicas_as_are_neede
 }
 
 #[test]
+fn a_victim_gets_no_replica_back_when_its_cluster_becomes_unreachable() {
+    let job = yaml(
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: export},
+          spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: main}]}}}}",
+    );
+    let mut fleet = Shared::new(&[cpu_cluster("a", 4)]);
+    fleet.add_manifests("batch", &[deployment("batch", 4, 1), job], PREEMPTIBLE);
+    fleet.add("web", 4, 1, "{}");
+    assert_eq!(fleet.replicas("batch"), "+4");
+
+    let mut batch = fleet.app("batch").clone().losing("a", false);
+    batch.now += SignedDuration::from_secs(10);
+    assert_eq!(batch.replicas(), "+4 | a=1");
+}
+
+#[test]
 fn a_victim_moves_if_it_can() {
     let mut fleet = Shared::new(&[cpu_cluster("a", 4), cpu_cluster("b", 8)]);
     fleet.add("batch", 4, 1, PREEMPTIBLE);
