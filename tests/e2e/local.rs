@@ -124,7 +124,7 @@ fn one_process_can_run_all_four_services() {
         config,
         format!(
             "{{addresses: ['{address}'], token: '{}'}}",
-            secret::kept_in(&file).unwrap()
+            secret::read_or_create(&file).unwrap()
         ),
     )
     .unwrap();

@@ -17,15 +17,27 @@ use crate::{Launch, Process, kubelet, port, secret};
 pub(crate) struct Options {
     /// If false, a cluster is only an API server.
     pub run_controllers: bool,
-    /// Go's `GOGC`: by how many percent a program's heap grows before its garbage is collected.
-    pub gc_percent: u32,
+    /// The programs use more memory and one core each, and so take less CPU in all.
+    pub saves_cpu: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             run_controllers: true,
-            gc_percent: 100,
+            saves_cpu: false,
+        }
+    }
+}
+
+impl Options {
+    /// Prepares to run etcd or one of Kubernetes' programs, all of which are written in Go.
+    pub fn launch(self, program: PathBuf, log: PathBuf) -> Launch {
+        let launch = Launch::new(program, log);
+        if self.saves_cpu {
+            launch.env("GOGC", "400").env("GOMAXPROCS", "1")
+        } else {
+            launch
         }
     }
 }
@@ -50,8 +62,7 @@ impl SharedConfig {
     /// Prepares to run one of a cluster's Kubernetes programs, with a log of its own.
     fn launch(&self, cluster: &str, program: &str) -> Launch {
         let log = self.cluster_file(cluster, &format!("{program}.log"));
-        Launch::new(self.programs.join(program), log)
-            .env("GOGC", self.options.gc_percent.to_string())
+        self.options.launch(self.programs.join(program), log)
     }
 }
 
@@ -152,8 +163,14 @@ fn start_api_server(
 ) -> Result<Process> {
     let certificate = shared.home.join("server.crt");
     let key = shared.home.join("server.key");
-    shared
-        .launch(cluster, "kube-apiserver")
+    let mut launch = shared.launch(cluster, "kube-apiserver");
+    if shared.options.saves_cpu {
+        launch = launch.args([
+            "--enable-priority-and-fairness=false",
+            "--feature-gates=SizeBasedListCostEstimate=false",
+        ]);
+    }
+    launch
         .args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",

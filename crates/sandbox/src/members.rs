@@ -10,7 +10,7 @@ use rcgen::{
 use tokio::net::TcpStream;
 
 use crate::{
-    Cluster, Launch, Process,
+    Cluster, Process,
     cluster::{Options, SharedConfig},
     port, secret,
     tools::{ETCD, KUBERNETES},
@@ -31,7 +31,7 @@ impl Members {
     /// Starts clusters that use more memory and less CPU, for many tests to share.
     pub async fn start_for_heavy_use(home: &Path, names: &[&str]) -> Result<Self> {
         let options = Options {
-            gc_percent: 400,
+            saves_cpu: true,
             ..Options::default()
         };
         Self::launch(home, names, options).await
@@ -59,8 +59,8 @@ impl Members {
             authority_pem: write_certificates(home)?,
             options,
         };
-        let mut etcd = Launch::new(etcd_program, home.join("etcd.log"))
-            .env("GOGC", options.gc_percent.to_string())
+        let mut etcd = options
+            .launch(etcd_program, home.join("etcd.log"))
             .option("--data-dir", home.join("etcd"))
             .option("--listen-client-urls", &shared.etcd_url)
             .option("--advertise-client-urls", &shared.etcd_url)

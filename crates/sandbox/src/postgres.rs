@@ -57,7 +57,7 @@ impl Postgres {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let major = fs::read_to_string(home.join("data/PG_VERSION")).ok();
         let programs = locate_programs(major.as_deref().map(str::trim).or(wanted))?;
-        let password = secret::kept_in(&home.join("password"))?;
+        let password = secret::read_or_create(&home.join("password"))?;
         let server_home = path_for_postgres(home);
         let launch = |program: &str| launch(&programs.join(program), home, &log);
         if major.is_none() {
@@ -108,7 +108,7 @@ impl Postgres {
     /// standby.
     pub async fn start_standby(&self, home: &Path, log: PathBuf) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
-        let password = secret::kept_in(&self.home.join("password"))?;
+        let password = secret::read_or_create(&self.home.join("password"))?;
         secret::write(&home.join("password"), &password)?;
         give_to_postgres_user(home)?;
         let major = fs::read_to_string(self.home.join("data/PG_VERSION"))?;
@@ -178,7 +178,7 @@ fn locate_programs(major: Option<&str>) -> Result<PathBuf> {
     let is_usable = |directory: &PathBuf| {
         let version = output(&directory.join("postgres"), "--version").unwrap_or_default();
         POSTGRES.is_in(directory)
-            && (!tools::is_root() || tools::is_public(directory))
+            && (!tools::is_root() || tools::is_world_traversable(directory))
             && major.is_none_or(|major| version.contains(&format!(") {major}.")))
     };
     // Debian keeps the server's programs off PATH.
@@ -208,6 +208,15 @@ pub struct Database {
 
 impl Database {
     pub async fn create(server_url: &str) -> Result<Self> {
+        Self::create_from(server_url, "template1").await
+    }
+
+    /// Creates a copy of this database, to which nothing may be connected.
+    pub async fn copy(&self) -> Result<Self> {
+        Self::create_from(self.server.to_url_lossy().as_str(), &self.name).await
+    }
+
+    async fn create_from(server_url: &str, template: &str) -> Result<Self> {
         let server: PgConnectOptions = server_url
             .parse()
             .context("the database URL is not valid")?;
@@ -218,7 +227,10 @@ impl Database {
             name,
         };
         database
-            .execute(format!("CREATE DATABASE {}", database.name))
+            .execute(format!(
+                "CREATE DATABASE {} TEMPLATE {template}",
+                database.name
+            ))
             .await
             .context("cannot create a database")?;
         Ok(database)

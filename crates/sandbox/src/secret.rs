@@ -32,7 +32,7 @@ pub fn write(path: &Path, contents: &str) -> Result<()> {
 }
 
 /// Reads the secret in a file. If there is no such file, it first writes a random secret there.
-pub fn kept_in(path: &Path) -> Result<String> {
+pub fn read_or_create(path: &Path) -> Result<String> {
     if !path.exists() {
         write(path, &random())?;
     }

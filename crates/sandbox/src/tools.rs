@@ -51,7 +51,7 @@ pub const PROMETHEUS: Package = Package {
     programs: &["prometheus"],
     spec: "prometheus=2.34.0",
 };
-/// Argo CD's interpreter is of this version of the language.
+/// The version of Lua in which Argo CD runs health checks.
 pub const LUA: Package = Package {
     programs: &["lua"],
     spec: "lua=5.1.5",
@@ -152,10 +152,10 @@ pub(crate) fn is_root() -> bool {
 }
 
 /// Whether every user may enter a directory and all its ancestors.
-pub(crate) fn is_public(directory: &Path) -> bool {
+pub(crate) fn is_world_traversable(directory: &Path) -> bool {
     let open = |path: &Path| {
         path.metadata()
-            .is_ok_and(|metadata| metadata.permissions().mode() & 1 == 1)
+            .is_ok_and(|metadata| metadata.permissions().mode() & 0o001 != 0)
     };
     directory
         .canonicalize()
@@ -171,7 +171,7 @@ fn cache() -> Result<PathBuf> {
     };
     let cache = match variable("SKERRY_CACHE") {
         Some(cache) => cache,
-        // Postgres then runs as another user, to whom root's home is closed.
+        // Under root, Postgres runs as an unprivileged user, who cannot read root's home.
         None if is_root() => "/var/cache/skerry".into(),
         None => {
             let caches =

@@ -115,12 +115,12 @@ impl LocalControlPlane {
         // Check the database here, because the services would wait for it for ever, and would say
         // why only in their logs.
         let key_file = state_dir.path.join("key");
-        secret::kept_in(&key_file)?;
+        secret::read_or_create(&key_file)?;
         skerry_runtime::check_database(&url, &read_secrets(&key_file)?).await?;
 
         let token_file = state_dir.path.join("token");
         let mut config = Config {
-            token: secret::kept_in(&token_file)?,
+            token: secret::read_or_create(&token_file)?,
             ..Config::default()
         };
         let mut services = Vec::new();

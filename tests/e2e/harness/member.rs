@@ -56,8 +56,8 @@ impl Member {
     /// if it fails.
     pub fn attempt(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&*PROGRAM);
-        // kubectl ends too soon to need Go's garbage collector, which would only cost CPU.
-        command.env("GOGC", "off");
+        // kubectl ends too soon to gain from Go's garbage collector, or from a second core.
+        command.env("GOGC", "off").env("GOMAXPROCS", "1");
         command
             .arg("--kubeconfig")
             .arg(&self.cluster.kubeconfig)

@@ -36,6 +36,7 @@ pub use member::Member;
 pub use process::{Daemon, finish, program};
 pub use skerry::Skerry;
 use skerry_sandbox::{Database, Members, Postgres, node};
+use sqlx::{Connection, PgConnection};
 use tokio::runtime::Runtime;
 
 /// The tests are synchronous, and run their async calls here.
@@ -105,6 +106,31 @@ pub fn scratch(name: &str) -> PathBuf {
 pub fn database() -> String {
     let server = &POSTGRES.url;
     RUNTIME.block_on(Database::create(server)).unwrap().url
+}
+
+/// Creates a database that has Skerry's schema and an installation id of its own, and returns its
+/// URL. Copying a schema costs less than migrating to it.
+pub fn migrated_database() -> String {
+    static TEMPLATE: LazyLock<Database> = LazyLock::new(|| {
+        let server = &POSTGRES.url;
+        RUNTIME.block_on(async {
+            let template = Database::create(server).await.unwrap();
+            let mut connection = PgConnection::connect(&template.url).await.unwrap();
+            let migrations = sqlx::migrate!("../../migrations");
+            migrations.run(&mut connection).await.unwrap();
+            connection.close().await.unwrap();
+            template
+        })
+    });
+    let template = &*TEMPLATE;
+    RUNTIME.block_on(async {
+        let url = template.copy().await.unwrap().url;
+        let mut connection = PgConnection::connect(&url).await.unwrap();
+        let new_id =
+            sqlx::raw_sql("UPDATE installation SET id = left(md5(current_database()), 12)");
+        new_id.execute(&mut connection).await.unwrap();
+        url
+    })
 }
 
 /// Runs a gRPC call to its end, and returns the response's message.

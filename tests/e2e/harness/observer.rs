@@ -39,11 +39,11 @@ pub fn ready(skerry: &Skerry) -> usize {
         .sum()
 }
 
-/// The fewest pods that are ready in the fleet while something is done.
+/// The fewest pods that are ready in the fleet, from just before something is done until its end.
 pub fn fewest_ready(skerry: &Skerry, during: impl FnOnce() + Send) -> usize {
+    let mut fewest = ready(skerry);
     thread::scope(|scope| {
         let work = scope.spawn(during);
-        let mut fewest = usize::MAX;
         while !work.is_finished() {
             fewest = fewest.min(ready(skerry));
             thread::sleep(Duration::from_millis(100));

@@ -95,7 +95,7 @@ impl Skerry {
             daemon: None,
         };
         for file in ["token", "key"] {
-            secret::kept_in(&skerry.home.join(file)).unwrap();
+            secret::read_or_create(&skerry.home.join(file)).unwrap();
         }
         skerry
     }

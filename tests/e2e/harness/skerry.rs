@@ -7,7 +7,7 @@ use serde_json::Value;
 use skerry_api::client::Client;
 
 use super::{
-    Member, RUNTIME, database, eventually,
+    Member, RUNTIME, eventually, migrated_database,
     process::{Daemon, Paused, finish, finish_both, program},
     scratch,
 };
@@ -31,7 +31,7 @@ impl Skerry {
     /// Runs all four services in one process, which costs the least, and adds these clusters.
     /// `name` is also the namespace.
     pub fn start(name: &str, clusters: &[&str]) -> Self {
-        let mut skerry = Self::bare(name, database());
+        let mut skerry = Self::bare(name, migrated_database());
         skerry.daemon = Some(skerry.serve_all("").daemon);
         for cluster in clusters {
             skerry.join(cluster, "");
@@ -42,7 +42,7 @@ impl Skerry {
     /// Like [`Self::start`], but runs `skerry up`. Each service then has a process of its own,
     /// which a test can kill, pause or call.
     pub fn up(name: &str, clusters: &[&str]) -> Self {
-        Self::up_on(Some(database()), name, clusters)
+        Self::up_on(Some(migrated_database()), name, clusters)
     }
 
     pub fn up_on(database: Option<String>, name: &str, clusters: &[&str]) -> Self {
