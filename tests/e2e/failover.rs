@@ -58,6 +58,7 @@ pub fn a_hung_clusters_replicas_start_elsewhere_and_it_is_cleaned_up_when_it_ret
     assert_eq!(ready_in_each(&skerry), [3, 3, 0]);
     assert_says(skerry.ok("status web"), "ready 3/3, 3 unknown");
     assert_says(skerry.ok("history web"), "failed over from a");
+    assert_says(skerry.ok("status"), "1/2 ready; not ready: a\n");
 
     link.mend();
     eventually([0, 3, 0], || ready_in_each(&skerry));

@@ -41,7 +41,7 @@ pub struct Args {
 /// How long the fleet's summary waits for the planner. The totals are worth printing without it.
 const PLANNER_TIMEOUT: Duration = Duration::from_secs(5);
 const WARNING_TIMEOUT: Duration = Duration::from_secs(3);
-/// How many of the applications in trouble the summary names.
+/// How many of the applications in trouble the summary names, and how many of the clusters.
 const MAX_IN_TROUBLE: i32 = 10;
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
@@ -163,7 +163,7 @@ async fn print_fleet(api: &ApiClient, global: &Global) -> Result<()> {
         alerts.push(alert + "; see `skerry restore status`");
     }
 
-    let mut text = fleet::totals(&summary);
+    let mut text = fleet::totals(&summary, &not_ready(api, &summary).await);
     for alert in &alerts {
         text += &format!("\nAlert: {alert}");
     }
@@ -182,6 +182,32 @@ async fn print_fleet(api: &ApiClient, global: &Global) -> Result<()> {
     document["inTrouble"] = json!(worst.statuses);
     document["alerts"] = alerts.into();
     global.output.print(&document, || text)
+}
+
+/// The first few clusters that are not ready. The totals are worth printing without them, so an error
+/// gives none.
+async fn not_ready(api: &ApiClient, summary: &v1::FleetSummary) -> Vec<String> {
+    let counts = summary.clusters.unwrap_or_default();
+    if counts.ready == counts.total {
+        return Vec::new();
+    }
+    let request = v1::ListClustersRequest {
+        troubled: true,
+        worst_first: true,
+        page_size: MAX_IN_TROUBLE,
+        ..Default::default()
+    };
+    let listing = api.call(async |client| client.clusters().list_clusters(request.clone()).await);
+    let Ok(Ok(page)) = timeout(WARNING_TIMEOUT, listing).await else {
+        return Vec::new();
+    };
+    let mut names = Vec::new();
+    for cluster in page.clusters {
+        if !cluster.health.is_some_and(|health| health.ready) {
+            names.push(cluster.name.trim_start_matches("clusters/").to_owned());
+        }
+    }
+    names
 }
 
 /// Prints each object of the application in each cluster, or only in `cluster`.

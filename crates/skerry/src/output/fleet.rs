@@ -12,10 +12,11 @@ use super::{
 /// The states of an application that is in trouble.
 pub const TROUBLED: [v1::State; 3] = [v1::State::Failed, v1::State::Degraded, v1::State::Unknown];
 
-/// The totals of clusters, applications and replicas, on a line each.
-pub fn totals(summary: &v1::FleetSummary) -> String {
+/// The totals of clusters, applications and replicas, on a line each. `not_ready` has the names of
+/// some of the clusters that are not ready.
+pub fn totals(summary: &v1::FleetSummary, not_ready: &[String]) -> String {
     let clusters = match summary.clusters {
-        Some(clusters) => format!("{}/{} ready", clusters.ready, clusters.total),
+        Some(counts) => describe_clusters(counts, not_ready),
         None => "unknown".into(),
     };
     let applications = summary.applications;
@@ -27,6 +28,20 @@ pub fn totals(summary: &v1::FleetSummary) -> String {
     format!(
         "Clusters:        {clusters}\nApplications:    {applications}{states}\nReplicas ready:  {replicas}"
     )
+}
+
+/// For example: "1/3 ready; not ready: eu-1, us-1".
+fn describe_clusters(counts: v1::ClusterCounts, not_ready: &[String]) -> String {
+    let mut text = format!("{}/{} ready", counts.ready, counts.total);
+    if not_ready.is_empty() {
+        return text;
+    }
+    text += &format!("; not ready: {}", not_ready.join(", "));
+    let total = counts.total.saturating_sub(counts.ready) as usize;
+    if total > not_ready.len() {
+        text += &format!(" and {} more", total - not_ready.len());
+    }
+    text
 }
 
 /// A table of the `worst` applications, and how many more are in trouble. It is empty if none is.
