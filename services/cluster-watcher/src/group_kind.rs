@@ -25,10 +25,39 @@ impl GroupKind {
     pub fn matches(&self, key: &ObjectKey) -> bool {
         key.is(&self.group, &self.kind)
     }
+
+    /// The kind's name for users. If one of the `others` has the same name in another group, it is
+    /// `Kind.group`, as in kubectl.
+    pub fn name_among<'a>(&self, mut others: impl Iterator<Item = &'a Self>) -> String {
+        let is_ambiguous = others.any(|other| other.kind == self.kind && other.group != self.group);
+        if is_ambiguous && !self.group.is_empty() {
+            format!("{}.{}", self.kind, self.group)
+        } else {
+            self.kind.clone()
+        }
+    }
 }
 
 impl fmt::Display for GroupKind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&WatchSync::kind_name(&self.group, &self.kind))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_of_one_name_are_told_apart_by_their_groups() {
+        let kinds = [
+            GroupKind::new("", "Service"),
+            GroupKind::new("serving.knative.dev", "Service"),
+            GroupKind::new("apps", "Deployment"),
+        ];
+        assert_eq!(
+            kinds.each_ref().map(|kind| kind.name_among(kinds.iter())),
+            ["Service", "Service.serving.knative.dev", "Deployment"]
+        );
     }
 }

@@ -53,7 +53,9 @@ impl Reflector {
                     sleep(self.retry_delay()).await;
                 }
                 if self.version.is_none() {
-                    match self.list(&target, |json| Some(reduce(Decoded::new(json)))).await {
+                    let decode = |json: &[u8]| Some(reduce(Decoded::new(json)));
+                    // The box frees the listing's state as soon as it has ended.
+                    match Box::pin(self.list(&target, decode)).await {
                         Ok(items) => yield WatchEvent::Listed(items),
                         Err(Error::NotFound(_)) => return,
                         Err(error) => {
@@ -89,11 +91,11 @@ impl Reflector {
                         }
                         Ok(Some(RequestEvent::Changed(object))) => {
                             self.advance_to(&object);
-                            yield WatchEvent::Changed(reduce(object));
+                            yield WatchEvent::Changed(reduce(*object));
                         }
                         Ok(Some(RequestEvent::Gone(object))) => {
                             self.advance_to(&object);
-                            yield WatchEvent::Gone(reduce(object));
+                            yield WatchEvent::Gone(reduce(*object));
                         }
                         Ok(Some(RequestEvent::Bookmark(object))) => self.advance_to(&object),
                         Ok(None) if opened.elapsed() > MIN_HEALTHY_DURATION => break Ok(()),

@@ -20,14 +20,15 @@ pub(super) struct WatchTarget {
     pub scope: WatchScope,
 }
 
-/// What one watch request yields.
+/// What one watch request yields. The objects are boxed, because an idle watch has room for several
+/// events in its state, and a fleet has many watches.
 pub(super) enum RequestEvent {
     /// The member has answered the request with success. This comes first.
     Accepted,
-    Changed(Decoded),
-    Gone(Decoded),
+    Changed(Box<Decoded>),
+    Gone(Box<Decoded>),
     /// The object has only a resource version, from which the watch can resume.
-    Bookmark(Decoded),
+    Bookmark(Box<Decoded>),
 }
 
 /// One line of a watch's response, with its object not yet decoded.
@@ -49,7 +50,7 @@ impl WatchTarget {
                 Parts::All => self.collection.watch(&parameters, &version),
                 Parts::Metadata => self.collection.watch_metadata(&parameters, &version),
             };
-            let body = self.member.client.request_stream(request?).await?;
+            let body = Box::pin(self.member.client.request_stream(request?)).await?;
             let mut body = pin!(body);
             yield RequestEvent::Accepted;
             loop {
@@ -73,9 +74,9 @@ fn parse_event(line: &[u8]) -> Result<RequestEvent, Error> {
     let event: EventLine<'_> = serde_json::from_str(&line).map_err(malformed)?;
     let json = event.object.get().as_bytes();
     match event.r#type.as_str() {
-        "ADDED" | "MODIFIED" => Ok(RequestEvent::Changed(Decoded::new(json))),
-        "DELETED" => Ok(RequestEvent::Gone(Decoded::new(json))),
-        "BOOKMARK" => Ok(RequestEvent::Bookmark(Decoded::new(json))),
+        "ADDED" | "MODIFIED" => Ok(RequestEvent::Changed(Decoded::new(json).into())),
+        "DELETED" => Ok(RequestEvent::Gone(Decoded::new(json).into())),
+        "BOOKMARK" => Ok(RequestEvent::Bookmark(Decoded::new(json).into())),
         _ => {
             let status: Status = serde_json::from_slice(json).map_err(malformed)?;
             Err(kube::Error::Api(status.boxed()).into())

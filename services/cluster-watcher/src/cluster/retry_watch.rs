@@ -33,8 +33,7 @@ pub(crate) struct WatchedCluster {
 
 /// Whether one watch is failing.
 struct WatchHealth {
-    /// The watched kind's name, without its group.
-    kind: String,
+    kind: GroupKind,
     failure: Mutex<Option<WatchFailure>>,
 }
 
@@ -54,7 +53,7 @@ impl WatchHealth {
             return;
         }
         let message = text::sanitize(&error.to_string());
-        tracing::warn!(%cluster, kind = self.kind, error = message, "a watch failed");
+        tracing::warn!(%cluster, kind = self.kind.kind, error = message, "a watch failed");
         *failure = Some(WatchFailure {
             counts_from,
             message,
@@ -79,12 +78,14 @@ impl WatchedCluster {
     pub fn failed_watches(&self) -> BTreeMap<String, String> {
         let mut watches = self.watches.lock();
         watches.retain(|watch| watch.strong_count() > 0);
+        let live: Vec<Arc<WatchHealth>> = watches.iter().filter_map(Weak::upgrade).collect();
         let mut failed = BTreeMap::new();
-        for watch in watches.iter().filter_map(Weak::upgrade) {
+        for watch in &live {
             if let Some(failure) = &*watch.failure.lock()
                 && failure.counts_from <= Instant::now()
             {
-                failed.insert(watch.kind.clone(), failure.message.clone());
+                let name = watch.kind.name_among(live.iter().map(|other| &other.kind));
+                failed.insert(name, failure.message.clone());
             }
         }
         failed
@@ -101,7 +102,7 @@ impl WatchedCluster {
         let member = self.member.clone();
         let cluster = self.name.clone();
         let health = Arc::new(WatchHealth {
-            kind: kind.kind.clone(),
+            kind: kind.clone(),
             failure: Mutex::default(),
         });
         self.watches.lock().push(Arc::downgrade(&health));
@@ -110,7 +111,7 @@ impl WatchedCluster {
             let mut backoff = Backoff::default();
             loop {
                 let unserved = Error::NotFound(format!("the cluster does not serve {kind}"));
-                let error = match member.resolve_any(&kind.group, &kind.kind).await {
+                let error = match Box::pin(member.resolve_any(&kind.group, &kind.kind)).await {
                     Ok(Some(resource)) => {
                         let mut events = member.watch(&resource, &scope, read.clone());
                         while let Some(event) = events.next().await {

@@ -23,8 +23,8 @@ use tonic::Request;
 use self::{fan_out::Query, logs::LogReader};
 use crate::agents::Connector;
 
-/// The most logs that one replica follows for all its callers, which leaves most of the streams of
-/// an agent's link to the watches and the writes.
+/// The most logs that one process follows for all its callers. If a cluster is reached through an
+/// agent, each log takes a stream of one connection, and watches and writes need streams too.
 const MAX_FOLLOWED_LOGS: usize = 500;
 
 /// Implements `PodService`.
@@ -32,6 +32,7 @@ const MAX_FOLLOWED_LOGS: usize = 500;
 pub(crate) struct PodApi {
     store: Store,
     keyring: Keyring,
+    /// Calls the other services, and ends streams when this process shuts down.
     peers: Peers,
     connector: Connector,
     followed_logs: Arc<Semaphore>,
@@ -59,7 +60,8 @@ impl PodService for PodApi {
     ) -> Reply<Self::StreamPodsStream> {
         let (caller, request) = request::caller_and_message(request);
         reply(async {
-            let query = Query::new(caller, &request.application, &request.cluster, false)?;
+            let follows = false;
+            let query = Query::new(caller, &request.application, &request.cluster, follows)?;
             let batches = self.fan_out(query, pod_list::read).await?;
             Ok(self.peers.reply_stream(batches.map(|batch| {
                 Ok(v1::StreamPodsResponse {

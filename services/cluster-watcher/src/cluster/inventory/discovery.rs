@@ -119,7 +119,7 @@ fn poll_discovery(cluster: WatchedCluster) -> BoxStream<'static, Update> {
         let mut backoff = Backoff::default();
         let mut failing_since = None;
         loop {
-            match cluster.member.served().await {
+            match Box::pin(cluster.member.served()).await {
                 Ok(versions) => {
                     let interval = if versions.iter().any(|version| version.stale) {
                         STALE_DISCOVERY_INTERVAL
