@@ -32,6 +32,20 @@ pub fn largest_first(workloads: &[Workload]) -> Vec<&Workload> {
     ordered
 }
 
+/// Calls `f` with what it takes to fit one workload of a reservation on the cluster's nodes. A
+/// reservation records neither its application's profile nor its other manifests, so the built-in
+/// profile is used.
+pub(crate) fn with_reserved_context<T>(
+    cluster: ClusterView<'_>,
+    reservation: &Reservation,
+    workload: &Workload,
+    f: impl FnOnce(&FitContext<'_>) -> T,
+) -> T {
+    let no_objects = Inventory::default();
+    let info = WorkloadInfo::new(workload, reservation, &no_objects, Profile::built_in());
+    f(&FitContext::new(cluster, &info))
+}
+
 impl NodeSnapshot {
     /// Assumes the pods that one application has reserved in the cluster and that do not run yet.
     /// `kept` gives each workload's count.
@@ -41,10 +55,10 @@ impl NodeSnapshot {
         reservation: &Reservation,
         kept: impl Fn(&Workload) -> u32,
     ) {
-        let no_objects = Inventory::default();
         for workload in largest_first(reservation) {
-            let info = WorkloadInfo::new(workload, reservation, &no_objects, Profile::built_in());
-            self.assume_reserved_pods(&FitContext::new(cluster, &info), kept(workload).into());
+            with_reserved_context(cluster, reservation, workload, |context| {
+                self.assume_reserved_pods(context, kept(workload).into());
+            });
         }
     }
 

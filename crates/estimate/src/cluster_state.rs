@@ -11,7 +11,7 @@ use std::{
 };
 
 use skerry_model::{
-    AppId, ClusterName, LabelSet,
+    AppId, ClusterName, LabelSet, ObjectKey,
     inventory::{InventoryKind, InventoryKinds, InventoryObject, LivePod},
     plan::{
         sharing::Access,
@@ -24,7 +24,7 @@ use crate::{
     inventory::Inventory,
     node_snapshot::NodeSnapshot,
     preempt::kept_replicas,
-    standby::StandbyTable,
+    standby::{StandbyTable, is_protected},
 };
 
 /// All that estimates read of one cluster. Clones share the inventory until one changes it.
@@ -39,6 +39,8 @@ pub struct ClusterState {
     nodes: OnceLock<NodeSnapshot>,
     /// It is built when it is first needed, and dropped at every change.
     standby_table: OnceLock<Arc<StandbyTable>>,
+    /// Every estimate asks this, so it is remembered until the reservations change.
+    has_protected_workload: OnceLock<bool>,
 }
 
 impl ClusterState {
@@ -51,6 +53,7 @@ impl ClusterState {
             reservations: BTreeMap::new(),
             nodes: OnceLock::new(),
             standby_table: OnceLock::new(),
+            has_protected_workload: OnceLock::new(),
         }
     }
 
@@ -135,15 +138,35 @@ impl ClusterState {
         &self.reservations
     }
 
+    /// One workload of an application's reservation.
+    pub(crate) fn reserved(&self, application: &AppId, key: &ObjectKey) -> Option<&Workload> {
+        let reservation = self.reservations.get(application)?;
+        reservation.iter().find(|workload| workload.key == *key)
+    }
+
+    /// Whether the replicas that a workload was given here may still need new pods. Those of a Job
+    /// or a bare Pod do only for as long as they are reserved.
+    pub(crate) fn needs_room(&self, application: &AppId, workload: &Workload) -> bool {
+        workload.class.has_count() || self.reserved(application, &workload.key).is_some()
+    }
+
+    /// Whether some application in this cluster keeps room for failover.
+    pub(crate) fn has_protected_workload(&self) -> bool {
+        let find = || self.reservations.values().flatten().any(is_protected);
+        *self.has_protected_workload.get_or_init(find)
+    }
+
     /// Gives access to change the reservations. The node snapshot must then be built again.
     pub fn reservations_mut(&mut self) -> &mut BTreeMap<AppId, Reservation> {
         self.drop_snapshots();
+        self.has_protected_workload = OnceLock::new();
         &mut self.reservations
     }
 
     /// Replaces one application's reservation, or removes it if given `None`.
     pub fn reserve(&mut self, application: &AppId, reservation: Option<Reservation>) {
         self.standby_table = OnceLock::new();
+        self.has_protected_workload = OnceLock::new();
         let former = self.reservations.remove(application).unwrap_or_default();
         // Preempted pods are taken off the nodes, and put back, only as the snapshot is built.
         let mut workloads = former.iter().chain(reservation.iter().flatten());

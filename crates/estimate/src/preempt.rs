@@ -1,7 +1,9 @@
-//! Chooses the replicas to preempt in one cluster, and takes their pods off a snapshot's nodes.
+//! Chooses the replicas to preempt in one cluster.
 //!
 //! A *reservation* lists the replicas that one application has been given in the cluster, and says
-//! how many of them may be preempted. A *victim* is a workload that gives some up.
+//! how many of them may be preempted. A *victim* is a workload that gives some up, and the *winner*
+//! is the application that gets their room. The winner's [`Access`] lists the preemptions that it
+//! already counts on.
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -16,9 +18,9 @@ use skerry_model::{
 
 use crate::{cluster_state::ClusterState, inventory::Inventory, requests::NonZeroRequests};
 
-/// Returns the victims without which the winner's replicas would not fit, each giving up as few as
-/// it can. `fits` says whether they fit once some victims have gone. As in Kueue, victims are taken
-/// in order until that is so, and then each is spared as far as possible.
+/// Returns the victims that must go for the winner's replicas to fit, each giving up as few as it
+/// can. `fits` says whether they fit once some victims have gone. As in Kueue, victims are taken in
+/// order until that is so, and then each is spared as far as possible.
 pub(crate) fn find_victims(
     candidates: &[Victim],
     fits: impl Fn(&[Victim]) -> bool,
@@ -63,14 +65,14 @@ fn least(most: u32, is_enough: impl Fn(u32) -> bool) -> u32 {
     high
 }
 
-/// How many replicas of a reserved workload stay, for an application with this access.
-pub(crate) fn kept_replicas(access: &Access, application: &AppId, workload: &Workload) -> u32 {
+/// How many replicas of `owner`'s reserved workload stay after the preemptions in `access`.
+pub(crate) fn kept_replicas(access: &Access, owner: &AppId, workload: &Workload) -> u32 {
     let mut kept = workload.replicas;
     if access.preempts_all {
         kept = kept.saturating_sub(workload.sharing.preemptible);
     }
     for victim in &access.victims {
-        if victim.application == *application && victim.workload == workload.key {
+        if victim.application == *owner && victim.workload == workload.key {
             kept = kept.min(victim.kept);
         }
     }
@@ -99,23 +101,23 @@ impl ClusterState {
         workloads.any(|workload| workload.sharing.preemptible > 0)
     }
 
-    /// Every workload with preemptible replicas that an application with this access has not counted
-    /// as gone, as if it gave up all of those. The largest pods come first, so that few have to go.
+    /// The other applications' workloads that have preemptible replicas left, each listed as losing
+    /// all of those. The largest pods come first, so that few have to go.
     pub(crate) fn possible_victims(&self, winner: &AppId, access: &Access) -> Vec<Victim> {
         let mut found = Vec::new();
         for (application, reservation) in self.reservations() {
             for workload in reservation {
-                let kept = workload
-                    .replicas
-                    .saturating_sub(workload.sharing.preemptible);
-                let taken = kept_replicas(access, application, workload).saturating_sub(kept);
+                let preemptible = workload.sharing.preemptible;
+                let not_preemptible = workload.replicas.saturating_sub(preemptible);
+                let remaining = kept_replicas(access, application, workload);
+                let taken = remaining.saturating_sub(not_preemptible);
                 if taken == 0 || application == winner {
                     continue;
                 }
                 let victim = Victim {
                     application: application.clone(),
                     workload: workload.key.clone(),
-                    kept,
+                    kept: not_preemptible,
                     taken,
                 };
                 found.push((NonZeroRequests::of(&workload.pod), victim));

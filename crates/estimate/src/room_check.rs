@@ -15,6 +15,7 @@ use crate::{
     cluster_state::ClusterState,
     protocol::RoomCheck,
     session::Session,
+    standby::standby_replicas,
     step::{Count, Start},
     subject::PreparedSubject,
 };
@@ -60,27 +61,15 @@ impl Checker<'_> {
     /// Whether the reservation's standby replicas fit after a failure. `None` stands for all
     /// failures at once.
     fn has_standby_room(&self, failure: Option<&Failure>) -> bool {
+        let happens = |other: &Failure| failure.is_none_or(|failure| failure == other);
         let counts = self.counts(|workload| {
-            let mut replicas = workload.replicas;
-            for standby in &workload.sharing.standby {
-                if failure.is_none_or(|failure| *failure == standby.failure) {
-                    replicas = replicas.max(standby.replicas);
-                }
-            }
-            replicas
+            standby_replicas(&workload.sharing.standby, happens).max(workload.replicas)
         });
         let reserved = self.counts(|workload| workload.replicas);
         let session = self.session(Start {
             previous: reserved.iter().map(|count| count.replicas).collect(),
             labels: self.check.start.labels.clone(),
-            access: Access {
-                is_standby: true,
-                is_protected: true,
-                failures: failure.into_iter().cloned().collect(),
-                // In a failover, preemptible replicas give the room back.
-                preempts_all: true,
-                ..Access::default()
-            },
+            access: Access::for_standby(failure),
         });
         // Nodes that an autoscaler might add are no guarantee.
         let is_elastic = false;

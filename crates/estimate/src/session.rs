@@ -28,7 +28,7 @@ use crate::{
 
 /// One application in one cluster, with what the steps so far have supposed.
 pub struct Session<'a> {
-    setting: Setting<'a>,
+    input: SessionInput<'a>,
     /// The cluster's nodes, with the pods that have been assumed for the application.
     nodes: Cow<'a, NodeSnapshot>,
     /// How many replicas of each workload the nodes have, once a step has assumed any.
@@ -36,7 +36,7 @@ pub struct Session<'a> {
 }
 
 /// All of a session but its nodes.
-struct Setting<'a> {
+struct SessionInput<'a> {
     state: &'a ClusterState,
     subject: &'a PreparedSubject<'a>,
     start: Start,
@@ -64,14 +64,14 @@ impl<'a> Session<'a> {
         let mut session = Self {
             nodes,
             assumed: None,
-            setting: Setting {
+            input: SessionInput {
                 state,
                 subject,
                 start,
                 required_labels: BTreeMap::new(),
             },
         };
-        if !session.setting.start.previous.is_empty() {
+        if !session.input.start.previous.is_empty() {
             session.give_surplus_room_to_reservations();
             session.assume_previous_pods();
         }
@@ -82,25 +82,25 @@ impl<'a> Session<'a> {
     ///
     /// If the step names a workload that the subject does not have.
     pub fn take(&mut self, step: &Step) -> Reply {
-        let setting = &self.setting;
+        let input = &self.input;
         match step {
-            Step::CountPods { workload } => Reply::Pods(setting.count_pods(*workload)),
-            Step::FindService { workload } => Reply::Service(setting.find_service(*workload)),
+            Step::CountPods { workload } => Reply::Pods(input.count_pods(*workload)),
+            Step::FindService { workload } => Reply::Service(input.find_service(*workload)),
             Step::FindServiceNodes { workload, service } => {
-                let context = setting.context(*workload);
+                let context = input.context(*workload);
                 Reply::ServiceNodes(ServiceNodes::find(&context, &self.nodes, service))
             }
             Step::RequireLabels { workload, labels } => {
-                let required = &mut self.setting.required_labels;
+                let required = &mut self.input.required_labels;
                 required.insert(*workload, labels.clone());
                 Reply::Done
             }
             Step::Estimate { workload, service } => {
                 let compute =
-                    || score::estimate(setting.context(*workload), &self.nodes, service.as_ref());
-                let own = setting.subject.workloads[*workload].workload;
-                let inventory = setting.state.inventory();
-                let estimate = match setting.subject.signature(*workload) {
+                    || score::estimate(input.context(*workload), &self.nodes, service.as_ref());
+                let own = input.subject.workloads[*workload].workload;
+                let inventory = input.state.inventory();
+                let estimate = match input.subject.signature(*workload) {
                     Some(signature) => signature.cached_or(own, inventory, &self.nodes, compute),
                     None => compute(),
                 };
@@ -124,14 +124,14 @@ impl<'a> Session<'a> {
                 self.assumed = Some(trial.replicas);
                 Reply::Done
             }
-            Step::CountNodes { workload } => Reply::Nodes(setting.count_nodes(*workload)),
-            Step::FindVictims(counts) => Reply::Victims(setting.find_victims(counts)),
+            Step::CountNodes { workload } => Reply::Nodes(input.count_nodes(*workload)),
+            Step::FindVictims(counts) => Reply::Victims(input.find_victims(counts)),
         }
     }
 
     /// How many replicas of each workload the nodes have.
     fn replicas(&self) -> &[u64] {
-        let previous = &self.setting.start.previous;
+        let previous = &self.input.start.previous;
         self.assumed.as_ref().unwrap_or(previous)
     }
 
@@ -142,10 +142,10 @@ impl<'a> Session<'a> {
         if on_nodes == 0 {
             return estimate;
         }
-        let Some(limit) = self.setting.standby_limit() else {
+        let Some(limit) = self.input.standby_limit() else {
             return estimate;
         };
-        let requested = self.setting.subject.workloads[workload].workload.replicas;
+        let requested = self.input.subject.workloads[workload].workload.replicas;
         let wanted = on_nodes.min(requested.into());
         let mut replicas = limit.most_replicas(self.replicas(), workload, wanted);
         if replicas == wanted {
@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
             if trial.replicas[count.workload] >= count.replicas {
                 return true;
             }
-            let context = self.setting.context(count.workload);
+            let context = self.input.context(count.workload);
             is_elastic && context.room(&trial.nodes).elastic_replicas >= count.replicas
         })
     }
@@ -179,12 +179,12 @@ impl<'a> Session<'a> {
         if !self.nodes.is_overbooked() {
             return;
         }
-        let Setting {
+        let SessionInput {
             state,
             subject,
             start,
             ..
-        } = &self.setting;
+        } = &self.input;
         let mut without_surplus = None;
         for (info, &previous) in subject.workloads.iter().zip(&start.previous) {
             if state.inventory().count_running_pods(info.workload) > previous {
@@ -201,12 +201,12 @@ impl<'a> Session<'a> {
     /// Forgets the pods that were assumed for the application's reservation. In their place it
     /// assumes pods from the present manifests, in the counts of the previous decision.
     fn assume_previous_pods(&mut self) {
-        let Setting {
+        let SessionInput {
             state,
             subject,
             start,
             ..
-        } = &self.setting;
+        } = &self.input;
         // A workload is fitted without its own pods, so those pods matter only to the other
         // workloads and to `serviceAffinity`. If neither applies, the pods are left alone, which
         // saves cloning the nodes.
@@ -227,11 +227,8 @@ impl<'a> Session<'a> {
         }
         for (index, &previous) in start.previous.iter().enumerate() {
             let workload = subject.workloads[index].workload;
-            // A Job or a Pod needs room only for as long as it has a reservation.
-            let needs_room = workload.class.has_count()
-                || reserved.iter().any(|other| other.key == workload.key);
-            if previous > 0 && needs_room {
-                let context = self.setting.context(index);
+            if previous > 0 && state.needs_room(subject.application, workload) {
+                let context = self.input.context(index);
                 let count = previous.min(workload.replicas.into());
                 self.nodes.to_mut().assume_reserved_pods(&context, count);
             }
@@ -239,49 +236,51 @@ impl<'a> Session<'a> {
     }
 
     /// Assumes these counts on a copy of the nodes.
-    ///
+    fn try_counts(&self, counts: &[Count]) -> Trial {
+        self.try_counts_within(counts, self.input.standby_limit().as_ref())
+    }
+
     /// The replicas that are there already come first, and then one replica of each workload, so
     /// that a large workload crowds out no other.
-    fn try_counts(&self, counts: &[Count]) -> Trial {
+    fn try_counts_within(&self, counts: &[Count], limit: Option<&StandbyLimit<'_>>) -> Trial {
         let mut trial = Trial {
             nodes: NodeSnapshot::clone(&self.nodes),
             replicas: self.replicas().to_vec(),
         };
         let contexts: Vec<FitContext<'_>> = counts
             .iter()
-            .map(|count| self.setting.context(count.workload))
+            .map(|count| self.input.context(count.workload))
             .collect();
 
         // The nodes have the previous counts on them, so a workload that shrinks is assumed anew.
         for (count, context) in counts.iter().zip(&contexts) {
-            let previous = self.setting.start.previous[count.workload];
+            let previous = self.input.start.previous[count.workload];
             if count.replicas < previous {
                 trial.nodes.forget_pods(&context.workload().key);
                 trial.nodes.assume_reserved_pods(context, count.replicas);
             }
             trial.replicas[count.workload] = count.replicas.min(previous);
         }
-        let limit = self.setting.standby_limit();
         for (count, context) in counts.iter().zip(&contexts) {
             let first = if count.is_indivisible {
                 count.replicas
             } else {
                 count.replicas.min(1)
             };
-            trial.grow(count.workload, context, first, limit.as_ref());
+            trial.grow(count.workload, context, first, limit);
         }
         for (count, context) in counts.iter().zip(&contexts) {
-            trial.grow(count.workload, context, count.replicas, limit.as_ref());
+            trial.grow(count.workload, context, count.replicas, limit);
         }
         trial
     }
 
     fn share_room(&self, counts: &[Count], wanted: &[u64]) -> Vec<SharedRoom> {
-        let mut trial = self.try_counts(counts);
-        let limit = self.setting.standby_limit();
+        let limit = self.input.standby_limit();
+        let mut trial = self.try_counts_within(counts, limit.as_ref());
         let mut shares = Vec::with_capacity(counts.len());
         for (count, &wanted) in counts.iter().zip(wanted) {
-            let context = self.setting.context(count.workload);
+            let context = self.input.context(count.workload);
             trial.grow(count.workload, &context, wanted, limit.as_ref());
             shares.push(SharedRoom {
                 replicas: trial.replicas[count.workload],
@@ -312,7 +311,7 @@ impl Trial {
     }
 }
 
-impl Setting<'_> {
+impl SessionInput<'_> {
     fn standby_limit(&self) -> Option<StandbyLimit<'_>> {
         let workloads = 0..self.subject.workloads.len();
         StandbyLimit::new(
@@ -367,7 +366,7 @@ impl Setting<'_> {
             let mut start = self.start.clone();
             start.access.victims.extend_from_slice(victims);
             let mut session = Session::new(self.state, self.subject, start);
-            session.setting.required_labels = self.required_labels.clone();
+            session.input.required_labels = self.required_labels.clone();
             session.has_room_for(counts, false)
         })
     }

@@ -8,7 +8,7 @@ use skerry_model::{
     AppId,
     inventory::InventoryKinds,
     plan::workload::Workload,
-    spec::profile::{Predicate, Priority, Profile},
+    spec::profile::{Priority, Profile},
 };
 
 use crate::{
@@ -63,12 +63,10 @@ impl<'a> PreparedSubject<'a> {
             .into_iter()
             .map(|workload| WorkloadInfo::new(workload, workloads, bundled_objects, profile))
             .collect();
-        let mut predicates = profile.predicates.values();
         Self {
             application,
             workloads: infos,
-            uses_service_affinity: predicates
-                .any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. })),
+            uses_service_affinity: profile.uses_service_affinity(),
             profile,
             signatures: workloads.iter().map(|_| OnceLock::new()).collect(),
         }

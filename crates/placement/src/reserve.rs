@@ -16,12 +16,9 @@ use jiff::Timestamp;
 use skerry_model::{
     plan::{
         decision::Target,
-        sharing::{Access, Failure, Reserve},
+        sharing::{Access, Failure, Purpose, Reserve},
     },
-    spec::{
-        policy::{Priority, ReserveScope},
-        profile::Predicate,
-    },
+    spec::policy::{Priority, ReserveScope},
     text,
 };
 
@@ -73,9 +70,14 @@ pub(crate) fn access(input: &PlaceInput<'_>, fleet: &Fleet) -> Access {
         }
     }
     failures.extend(failing_regions(&failures, fleet));
+    let purpose = if !failures.is_empty() && input.tenancy.reserve(&policy).is_some() {
+        Purpose::ReservedFailover
+    } else {
+        Purpose::Ordinary
+    };
     Access {
         borrows_standby,
-        is_protected: !failures.is_empty() && input.tenancy.reserve(&policy).is_some(),
+        purpose,
         failures,
         ..Access::default()
     }
@@ -181,10 +183,8 @@ fn plan_failover(
         fleet: &fleet,
         transcript: decider.transcript.as_deref_mut(),
         access: Access {
-            is_standby: true,
-            is_protected: true,
             preempts_all: fleet.has_preemptible,
-            ..Access::default()
+            ..Access::for_standby(None)
         },
         max_clusters: decider.max_clusters,
     };
@@ -231,9 +231,7 @@ fn plan_reserve(
 fn usable_fleet(input: &PlaceInput<'_>, target: &Target, fleet: &Fleet) -> Fleet {
     let policy = input.effective_policy();
     let mut usable = fleet.clone();
-    // A Service's pods count for `serviceAffinity` wherever they are.
-    let mut predicates = input.profile.predicates.values();
-    if !predicates.any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. })) {
+    if !input.profile.uses_service_affinity() {
         let failback = target.failback.as_ref();
         usable.snapshots.retain(|name, snapshot| {
             policy_allows(&policy, &snapshot.cluster)

@@ -13,6 +13,7 @@ use crate::{
 
 /// The planner's place in `SERVICES`.
 pub const PLANNER: usize = 1;
+const STATUS_AGGREGATOR: usize = 3;
 
 /// Skerry's four services, each replica in a process of its own, and their Postgres.
 pub struct ControlPlane {
@@ -124,8 +125,11 @@ impl ControlPlane {
         )
     }
 
+    /// A client of a random replica of the status-aggregator, as a load balancer would give.
     pub fn aggregator(&self) -> Client {
-        client(&self.served[3][0].public, &self.skerry.token())
+        let replicas = &self.served[STATUS_AGGREGATOR];
+        let replica = &replicas[rand::random_range(0..replicas.len())];
+        client(&replica.public, &self.skerry.token())
     }
 
     /// Sums a metric over every replica. Returns `None` while some replica does not answer.

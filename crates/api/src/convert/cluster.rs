@@ -1,7 +1,8 @@
 //! Converts member clusters, with their specs, health, room and credentials, to and from the public
 //! API's messages.
 //!
-//! Room here is the total of what a cluster's nodes offer, and of what its pods request.
+//! *Room* here is two totals: what a cluster's nodes can allocate, and what its pods request. An
+//! *agent* runs in a cluster that accepts no connection, and dials out to Skerry.
 
 use skerry_model::{
     ClusterName, Generation, Invalid,
@@ -41,6 +42,7 @@ impl From<&Cluster> for v1::Cluster {
             name: resource::cluster(&cluster.name),
             labels: cluster.labels.to_map(),
             spec: Some((&cluster.spec).into()),
+            // A credential is accepted, and is never shown again.
             credential: None,
             server: cluster.server.clone(),
             health: Some(v1::ClusterHealth {
@@ -54,6 +56,7 @@ impl From<&Cluster> for v1::Cluster {
             etag: etag(cluster),
             create_time: to_timestamp(cluster.create_time),
             update_time: to_timestamp(cluster.update_time),
+            // The room is stored apart from the cluster, so the call that shows it adds it.
             room: None,
             manager: cluster.manager.clone(),
             unreadable: cluster
@@ -172,7 +175,8 @@ impl TryFrom<v1::ClusterSpec> for ClusterSpec {
     }
 }
 
-/// The renewal is left out, since only the cluster-watcher renews credentials.
+/// This has the secrets, for a process that is to call the cluster. How the credential is renewed is
+/// left out, since only the cluster-watcher does that.
 impl From<Credential> for v1::Credential {
     fn from(credential: Credential) -> Self {
         Self {

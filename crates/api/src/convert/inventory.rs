@@ -1,12 +1,13 @@
-//! Converts the stream of inventory, on which the cluster-watcher sends the planner some or all of
-//! the nodes, pods and other objects that scheduling depends on.
+//! Converts the messages in which the cluster-watcher sends the planner a cluster's *inventory*: the
+//! nodes, pods and other objects that scheduling depends on. A stream has a listing, and then the
+//! changes. A stream of *summaries* has the same form, but only the few objects that planners follow.
 //!
 //! Pods are most of the inventory, and those of one workload differ only in name, node and creation
 //! time. So they travel in groups that share one template.
 //!
 //! Each message is about one cluster, and has a frame: the envelope that names the cluster and the
-//! removed objects. On the wire, `topics` are the kinds that are fully listed, and a group's `form`
-//! is its pod template.
+//! removed objects. On the wire, `topics` are the kinds whose listing is complete, `revision`
+//! counts the inventory's changes, and a group's `form` is its pod template.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -13,18 +13,18 @@ use std::cell::OnceCell;
 use skerry_model::{
     AppId,
     plan::{
-        sharing::{Access, Failure},
+        sharing::{Access, Failure, Purpose},
         workload::Workload,
     },
 };
 
 use super::{
     slots::{Arrival, Slots},
-    table::{Scenario, StandbyTable, is_protected, standby_replicas, with_fit_context},
+    table::{Scenario, StandbyTable, is_protected, standby_replicas},
 };
 use crate::{
-    cluster_state::ClusterState, fit::FitContext, node_snapshot::NodeSnapshot,
-    requests::PodRequests,
+    assume::with_reserved_context, cluster_state::ClusterState, fit::FitContext,
+    node_snapshot::NodeSnapshot, requests::PodRequests,
 };
 
 /// The limit for one application in one cluster.
@@ -34,7 +34,8 @@ pub(crate) struct StandbyLimit<'a> {
     application: &'a AppId,
     access: &'a Access,
     own: Vec<OwnWorkload<'a>>,
-    /// The counts that need no check: those that it had before or, in a failover, its own standby.
+    /// The counts that need no check. Each is the most of what the workload was last given, what it
+    /// has reserved and, in a failover, its standby replicas.
     granted: Vec<u64>,
     /// Every failure at once.
     worst_scenario: Scenario,
@@ -63,20 +64,17 @@ impl<'a> StandbyLimit<'a> {
         if access.borrows_standby || previous.is_empty() {
             return None;
         }
-        if !access.is_protected && !others_are_protected(state, application) {
+        if !access.is_protected() && !others_are_protected(state, application) {
             return None;
         }
         let table = state.standby_table();
-        let reservation = state.reservations().get(application);
-        let reservation: &[Workload] = reservation.map(Vec::as_slice).unwrap_or_default();
         let mut own = Vec::new();
         let mut granted = Vec::new();
         for (context, &previous) in contexts.zip(previous) {
             let workload = context.workload();
-            let reserved = reservation.iter().find(|other| other.key == workload.key);
+            let reserved = state.reserved(application, &workload.key);
             let mut running = table.nodes.count_running_pods(state.inventory(), workload);
-            // A Job or a Pod needs room only for as long as it has a reservation.
-            if !workload.class.has_count() && reserved.is_none() {
+            if !state.needs_room(application, workload) {
                 running = running.max(previous);
             }
             let promised = reserved.map_or(0, |reserved| promised_replicas(reserved, access));
@@ -136,12 +134,13 @@ impl<'a> StandbyLimit<'a> {
     fn allows(&self, counts: &[u64]) -> bool {
         // In most clusters there is room for every failure at once, with plenty to spare.
         let worst = &self.worst_scenario;
-        if self.has_ample_slots(worst, counts) && self.pods_left_out(worst, counts) == 0 {
-            return true;
-        }
+        let has_ample_slots = self.has_ample_slots(worst, counts);
         if self.access.is_standby_for_all_failures() {
-            let mut missing = self.missing_slots(worst, counts).into_iter();
-            return missing.all(|slots| slots == 0) && self.pods_left_out(worst, counts) == 0;
+            let has_slots = has_ample_slots || !self.lacks_slots(worst, counts);
+            return has_slots && self.pods_left_out(worst, counts) == 0;
+        }
+        if has_ample_slots && self.pods_left_out(worst, counts) == 0 {
+            return true;
         }
         let scenarios = self.scenarios.get_or_init(|| {
             self.table
@@ -150,6 +149,11 @@ impl<'a> StandbyLimit<'a> {
         scenarios
             .iter()
             .all(|scenario| self.makes_nothing_worse(scenario, counts))
+    }
+
+    fn lacks_slots(&self, scenario: &Scenario, counts: &[u64]) -> bool {
+        let missing = self.missing_slots(scenario, counts);
+        missing.iter().any(|slots| *slots > 0)
     }
 
     fn makes_nothing_worse(&self, scenario: &Scenario, counts: &[u64]) -> bool {
@@ -186,7 +190,7 @@ impl<'a> StandbyLimit<'a> {
         for (position, arrival) in arrivals.iter().enumerate() {
             let is_protected = match self.table.workloads.get(position) {
                 Some(other) => other.is_protected,
-                None => self.access.is_protected,
+                None => self.access.is_protected(),
             };
             if is_protected && arrival.pods > 0 {
                 positions.push(position);
@@ -236,7 +240,7 @@ impl<'a> StandbyLimit<'a> {
         self.assume_own_pods(&mut nodes, counts);
         let mut left_out = self.assume_scenario(&mut nodes, scenario);
         // The application's own pods may just as well come last.
-        if self.access.is_protected {
+        if self.access.is_protected() {
             let mut nodes = self.table.nodes.clone();
             self.assume_scenario(&mut nodes, scenario);
             left_out += self.assume_own_pods(&mut nodes, counts);
@@ -265,14 +269,18 @@ impl<'a> StandbyLimit<'a> {
             let count = workload.running + new_pods;
             let reservation = &self.state.reservations()[&workload.application];
             let assume = |context: &FitContext<'_>| nodes.assume_pods(context, count);
-            left_out +=
-                count - with_fit_context(self.state, reservation, workload.position, assume);
+            let reserved = &reservation[workload.position];
+            let fitted = with_reserved_context(self.state.view(), reservation, reserved, assume);
+            left_out += count - fitted;
         }
         left_out
     }
 }
 
 fn others_are_protected(state: &ClusterState, own: &AppId) -> bool {
+    if !state.has_protected_workload() {
+        return false;
+    }
     let others = state.reservations().iter().filter(|(id, _)| *id != own);
     let mut workloads = others.flat_map(|(_, reservation)| reservation);
     workloads.any(is_protected)
@@ -281,11 +289,12 @@ fn others_are_protected(state: &ClusterState, own: &AppId) -> bool {
 /// The replicas that a workload has room reserved for, with its standby replicas if the failure in
 /// question has happened. A new request for standby room gets nothing unchecked.
 fn promised_replicas(reserved: &Workload, access: &Access) -> u64 {
-    if access.is_standby {
+    if access.purpose == Purpose::Standby {
         return 0;
     }
     // A region is listed if more of it is lost than the application's own clusters.
     let own_losses = || access.failures.iter().filter(|lost| lost.cluster.is_some());
     let has_happened = |failure: &Failure| own_losses().any(|lost| lost.overlaps(failure));
-    standby_replicas(&reserved.sharing.standby, has_happened).max(reserved.replicas.into())
+    let standby = standby_replicas(&reserved.sharing.standby, has_happened);
+    standby.max(reserved.replicas).into()
 }

@@ -17,4 +17,4 @@ mod slots;
 mod table;
 
 pub(crate) use limit::StandbyLimit;
-pub(crate) use table::StandbyTable;
+pub(crate) use table::{StandbyTable, is_protected, standby_replicas};

@@ -8,15 +8,14 @@ use skerry_model::{
     AppId,
     plan::{
         sharing::{Access, Failure, Standby},
-        workload::{Reservation, Workload},
+        workload::Workload,
     },
-    spec::profile::Profile,
 };
 
 use super::slots::Slots;
 use crate::{
-    cluster_state::ClusterState, fit::FitContext, inventory::Inventory,
-    node_snapshot::NodeSnapshot, preempt::kept_replicas, workload_info::WorkloadInfo,
+    assume::with_reserved_context, cluster_state::ClusterState, node_snapshot::NodeSnapshot,
+    preempt::kept_replicas,
 };
 
 /// What would follow one failure: for each workload of the table, how many new pods it would have.
@@ -60,7 +59,7 @@ impl StandbyTable {
                 if pending == 0 && workload.sharing.standby.is_empty() {
                     continue;
                 }
-                let slots = with_fit_context(state, reservation, position, |context| {
+                let slots = with_reserved_context(state.view(), reservation, workload, |context| {
                     Slots::new(context, &nodes)
                 });
                 workloads.push(GrowingWorkload {
@@ -116,7 +115,7 @@ impl StandbyTable {
                 new_pods.push(0);
             } else {
                 let replicas = standby_replicas(&workload.standby, &happens);
-                let missing = replicas.saturating_sub(workload.running);
+                let missing = u64::from(replicas).saturating_sub(workload.running);
                 new_pods.push(missing.max(workload.pending));
             }
         }
@@ -125,15 +124,15 @@ impl StandbyTable {
 }
 
 /// Whether other pods must leave room for a reserved workload's new pods, wherever they land.
-pub(super) fn is_protected(workload: &Workload) -> bool {
+pub(crate) fn is_protected(workload: &Workload) -> bool {
     workload.sharing.is_protected || !workload.sharing.standby.is_empty()
 }
 
 /// The most replicas that any one of the failures that happen would leave a workload with.
-pub(super) fn standby_replicas(standby: &[Standby], happens: impl Fn(&Failure) -> bool) -> u64 {
+pub(crate) fn standby_replicas(standby: &[Standby], happens: impl Fn(&Failure) -> bool) -> u32 {
     let entries = standby.iter().filter(|entry| happens(&entry.failure));
     let most = entries.map(|entry| entry.replicas).max();
-    most.unwrap_or(0).into()
+    most.unwrap_or(0)
 }
 
 /// A cluster may be lost along with its region, so the region stands for it if room is kept for that.
@@ -143,17 +142,4 @@ fn widened<'a>(failure: &'a Failure, reserved: &BTreeSet<&'a Failure>) -> &'a Fa
         cluster: None,
     };
     reserved.get(&region).copied().unwrap_or(failure)
-}
-
-/// Calls `f` with what it takes to fit one workload of a reservation on the cluster's nodes.
-pub(super) fn with_fit_context<T>(
-    state: &ClusterState,
-    reservation: &Reservation,
-    position: usize,
-    f: impl FnOnce(&FitContext<'_>) -> T,
-) -> T {
-    let no_objects = Inventory::default();
-    let workload = &reservation[position];
-    let info = WorkloadInfo::new(workload, reservation, &no_objects, Profile::built_in());
-    f(&FitContext::new(state.view(), &info))
 }

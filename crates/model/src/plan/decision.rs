@@ -3,7 +3,8 @@
 //! The planner makes decisions. The end state that a decision names is its target. The member
 //! clusters get there in steps, through assignments, each of which says what one cluster must hold
 //! now. A revision is a numbered version of the manifests, and an override is a policy's change to
-//! them for some clusters.
+//! them for some clusters. A *grant* is an administrator's list of the clusters and tolerations that
+//! a namespace may use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,6 +34,7 @@ pub struct Decision {
     pub number: DecisionNumber,
     /// The decision that this one replaced.
     pub parent: Option<DecisionNumber>,
+    /// The application's generation that it was made for, like `status.observedGeneration`.
     pub generation: Generation,
     pub revision: RevisionNumber,
     pub cause: Cause,
@@ -63,7 +65,7 @@ pub struct Target {
     /// Where the application returns to after a failover, if its policy fails back.
     #[serde(rename = "origin", skip_serializing_if = "Option::is_none")]
     pub failback: Option<FailbackState>,
-    /// The PodDisruptionBudgets that hold for the fleet.
+    /// The PodDisruptionBudgets that are enforced across all its clusters together.
     #[serde(skip_serializing_if = "is_default")]
     pub budgets: BTreeMap<ObjectKey, DisruptionBudget>,
     /// The custom resources that may hold data and are not workloads, each with the clusters that
@@ -90,16 +92,16 @@ pub struct Target {
     pub lost: BTreeSet<ClusterName>,
     /// Whether the namespace's grant or quota refuses the latest revision, so that no cluster gets
     /// it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub holds_revision: bool,
+    #[serde(rename = "holdsRevision", skip_serializing_if = "is_default")]
+    pub is_revision_blocked: bool,
     /// Under a quota, the pods that each workload is charged for.
     #[serde(skip_serializing_if = "is_default")]
     pub admitted_pods: BTreeMap<ObjectKey, AdmittedPod>,
-    /// If the policy has tolerations that are not granted, the taints that its clusters had when
-    /// that was first seen. The application stays in spite of these, and of no later one.
+    /// Set if the policy has tolerations that the namespace's grant does not allow. It has the taints
+    /// that its clusters had when that was first seen. Those stay tolerated, and new ones are not.
     #[serde(skip_serializing_if = "is_default")]
     pub kept_taints: Option<BTreeMap<ClusterName, BTreeSet<Taint>>>,
-    /// The room that is kept for each failure, if the policy has `failover.reserve`.
+    /// Under `failover.reserve`, the spare capacity that is kept for the loss of each cluster or region.
     #[serde(skip_serializing_if = "is_default")]
     pub reserves: Vec<Reserve>,
 }
@@ -148,7 +150,8 @@ pub struct WorkloadTarget {
     /// is empty if the Job states no completions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completions: Option<BTreeMap<ClusterName, u32>>,
-    /// Its autoscaler, if Skerry evaluates that. `autoscaler` is then `None`.
+    /// Set if the control plane computes the replica count, in place of an autoscaler in each
+    /// cluster. `autoscaler` is then `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_autoscaler: Option<Box<FleetAutoscaler>>,
     /// How many of the `requested` replicas stand in for those in an unreachable cluster.

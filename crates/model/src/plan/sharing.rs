@@ -98,20 +98,45 @@ pub struct Access {
     /// The failures that it is escaping. If there are any, it may use the room that is kept for
     /// other failures.
     pub failures: Vec<Failure>,
-    /// It asks about its own standby replicas, for a failure that has not happened.
-    pub is_standby: bool,
-    /// Its new pods must fit even if those of others come first, and land badly.
-    pub is_protected: bool,
+    pub purpose: Purpose,
     /// It supposes that every preemptible replica has gone.
     pub preempts_all: bool,
     /// It supposes that these have gone.
     pub victims: Vec<Victim>,
 }
 
+/// What an application wants room for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Pods that have no more right to room than any others.
+    #[default]
+    Ordinary,
+    /// The pods of a failover that it has kept room for.
+    ReservedFailover,
+    /// Its standby replicas, for a failure that has not happened.
+    Standby,
+}
+
 impl Access {
+    /// Asks for standby room for one failure or, given `None`, for all failures at once.
+    pub fn for_standby(failure: Option<&Failure>) -> Self {
+        Self {
+            purpose: Purpose::Standby,
+            failures: failure.into_iter().cloned().collect(),
+            // In a failover, preemptible replicas give the room back.
+            preempts_all: true,
+            ..Self::default()
+        }
+    }
+
+    /// Whether its new pods must fit even if those of others come first, and land badly.
+    pub fn is_protected(&self) -> bool {
+        self.purpose != Purpose::Ordinary
+    }
+
     /// Whether it asks for standby room that would do even if every failure happened at once.
     pub fn is_standby_for_all_failures(&self) -> bool {
-        self.is_standby && self.failures.is_empty()
+        self.purpose == Purpose::Standby && self.failures.is_empty()
     }
 }
 

@@ -89,7 +89,7 @@ impl Tenancy {
                 && !policy.is_some_and(|policy| policy.approved),
             quota: None,
             has_new_revision: decision.is_none_or(|decision| {
-                decision.revision != revision || decision.target.holds_revision
+                decision.revision != revision || decision.target.is_revision_blocked
             }),
             is_paused: application.paused.anywhere()
                 || application.restore_state.suspended.is_some(),

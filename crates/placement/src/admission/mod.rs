@@ -71,7 +71,7 @@ pub(crate) fn admit<'a>(
         attempt = refused::keep_what_runs(attempt, input, decider)?;
     }
 
-    let withheld = if attempt.plan.target.holds_revision {
+    let withheld = if attempt.plan.target.is_revision_blocked {
         Some("its latest revision is held back".into())
     } else if attempt.plan.target.workloads.is_empty() && attempt.plan.target.clusters.is_empty() {
         Some("it is not placed".into())

@@ -36,16 +36,16 @@ pub(super) fn keep_what_runs(
     let own_charge = quota.and_then(|quota| quota.own.clone());
     // A new quota counts what it finds, since it cannot tell which revision that is.
     let is_first_count = quota.is_some() && own_charge.is_none();
-    let holds_revision = input.tenancy.has_new_revision && !is_first_count;
+    let is_revision_blocked = input.tenancy.has_new_revision && !is_first_count;
     let mut contents = input.contents.clone();
-    if holds_revision {
+    if is_revision_blocked {
         put_back_admitted_pods(&mut contents, input);
     }
     let running = PlaceInput {
         contents: &contents,
         ..*input
     };
-    if holds_revision {
+    if is_revision_blocked {
         attempt = Attempt::at(Size::present(&running), &running, decider)?;
     }
 
@@ -56,7 +56,7 @@ pub(super) fn keep_what_runs(
     }
     let target = &attempt.plan.target;
     // A charge can rise through no choice of the user's, as when a DaemonSet's cluster gains nodes.
-    let is_harmless = if holds_revision {
+    let is_harmless = if is_revision_blocked {
         target.clusters.is_subset(&previous.clusters)
     } else {
         target.has_same_placement(previous) || attempt.excess(input).is_none()
@@ -71,8 +71,8 @@ pub(super) fn keep_what_runs(
             ..previous.clone()
         };
     }
-    attempt.plan.target.holds_revision = holds_revision;
-    if (holds_revision || !is_accepted)
+    attempt.plan.target.is_revision_blocked = is_revision_blocked;
+    if (is_revision_blocked || !is_accepted)
         && let Some(own_charge) = own_charge
     {
         attempt.measured.charge = own_charge;

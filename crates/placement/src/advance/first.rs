@@ -14,7 +14,7 @@ use super::{AdvanceInput, Requests, advance};
 /// which counts each cluster ends up with, whatever steps would lead there from what runs now.
 pub fn first_assignments(target: &Target, revision: &Revision, now: Timestamp) -> Assignments {
     let target = Target {
-        holds_revision: false,
+        is_revision_blocked: false,
         override_digests: BTreeMap::new(),
         ..target.clone()
     };

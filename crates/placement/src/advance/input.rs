@@ -76,8 +76,8 @@ pub struct Requests {
 
 impl<'a> AdvanceInput<'a> {
     /// Whether the namespace's grant or quota refuses the latest revision.
-    pub(super) fn holds_revision(&self) -> bool {
-        self.target.is_some_and(|target| target.holds_revision)
+    pub(super) fn is_revision_blocked(&self) -> bool {
+        self.target.is_some_and(|target| target.is_revision_blocked)
     }
 
     /// Returns the cluster's report if it describes the present assignment, and not an earlier one.

@@ -71,7 +71,7 @@ fn take_step(input: &AdvanceInput<'_>) -> Assignments {
     // restore. The adopted revision runs everywhere already, so there is nothing to roll out.
     let rollout_step = if present.suspended {
         RolloutStep::default()
-    } else if input.holds_revision() {
+    } else if input.is_revision_blocked() {
         rollout::hold(input)
     } else {
         rollout::advance(input)
@@ -151,7 +151,7 @@ fn ready_for_users(input: &AdvanceInput<'_>) -> BTreeSet<ClusterName> {
 fn without_clusters(input: &AdvanceInput<'_>, rollout: Option<Rollout>) -> Assignments {
     let present = input.present;
     let latest = input.revision;
-    let released = if rollout.is_some() || input.holds_revision() {
+    let released = if rollout.is_some() || input.is_revision_blocked() {
         present.released
     } else {
         latest.number
@@ -182,7 +182,7 @@ fn drop_unused_revisions(next: &mut Assignments, input: &AdvanceInput<'_>) {
         .filter_map(Assignment::hook_revision)
         .collect();
     let mut stable = next.rollout.as_ref().map(|rollout| rollout.status.stable);
-    if input.holds_revision() {
+    if input.is_revision_blocked() {
         stable = Some(next.released);
     }
     next.revisions

@@ -13,7 +13,7 @@ mod verdicts;
 pub(crate) use shortfalls::shortfalls;
 use skerry_model::plan::explanation::{Explanation, Rule};
 
-use crate::schedule::SchedulingCycle;
+use crate::schedule::{ExcludedCluster, SchedulingCycle};
 
 /// Builds the explanation of a cycle that has run. It moves the notes and the clusters' details out
 /// of the cycle, so it can be called only once.
@@ -22,25 +22,22 @@ pub(crate) fn take_explanation(cycle: &mut SchedulingCycle<'_>) -> Explanation {
     Explanation::new(notes, verdicts::take_verdicts(cycle))
 }
 
-/// Whether every cluster that the policy allows has dropped the API version of one of the
-/// application's kinds. If so, nothing can be placed until a manifest changes.
+/// Whether every cluster that the policy allows serves one of the application's kinds only under
+/// another API version. If so, nothing can be placed until a manifest changes.
 pub(crate) fn needs_manifest_change(cycle: &SchedulingCycle<'_>) -> bool {
     if !cycle.candidates.is_empty() {
         return false;
     }
-    let mut found_any = false;
-    for excluded in &cycle.excluded {
-        if !excluded.reason.is_about_cluster_state() {
-            continue;
-        }
+    let serves_another_version = |excluded: &ExcludedCluster<'_>| {
         let inventory = excluded.snapshot.inventory();
         let is_replaced =
             |kind| !inventory.serves(kind) && inventory.alternative_version(kind).is_some();
         let mut kinds = cycle.input.contents.kinds.keys();
-        if excluded.reason.rule != Rule::Kinds || !kinds.any(is_replaced) {
-            return false;
-        }
-        found_any = true;
-    }
-    found_any
+        excluded.reason.rule == Rule::Kinds && kinds.any(is_replaced)
+    };
+    let excluded = cycle.excluded.iter();
+    let allowed_by_policy: Vec<&ExcludedCluster<'_>> = excluded
+        .filter(|excluded| excluded.reason.is_about_cluster_state())
+        .collect();
+    !allowed_by_policy.is_empty() && allowed_by_policy.into_iter().all(serves_another_version)
 }

@@ -46,7 +46,7 @@ pub(super) fn take_verdicts(cycle: &mut SchedulingCycle<'_>) -> Vec<Verdict> {
         verdicts.push(Verdict {
             clusters: vec![candidate.name().clone()],
             rule: reason.rule,
-            message: reason.message,
+            message: reason.message.into(),
             workloads,
         });
     }
@@ -68,7 +68,7 @@ pub(super) fn take_verdicts(cycle: &mut SchedulingCycle<'_>) -> Vec<Verdict> {
         verdicts.push(Verdict {
             clusters: names.cloned().collect(),
             rule,
-            message,
+            message: message.into(),
             workloads: Vec::new(),
         });
     }

@@ -1,13 +1,13 @@
 //! Decides when an application leaves an unreachable cluster, and when it goes back.
 //!
 //! `clock` decides from when each cluster's outage counts. `deadline` turns that into the time at
-//! which one application leaves, after which the filter forbids the cluster. `failback` returns the
-//! application if its policy says so, and otherwise `vacated` tells the user when it could return.
+//! which one application leaves, after which it may no longer be in the cluster. `failback` returns
+//! the application if its policy says so, and otherwise `vacated` tells the user when it could.
 //!
 //! A *plan* has the target, which is the chosen clusters and replica counts, and a *shortfall* for
 //! each part of the policy that is not met. Under the `Duplicate` strategy, each cluster gets a
-//! *copy* of a workload with the full replica count. A failover is *held* while its clock is
-//! stopped.
+//! *copy* of a workload with the full replica count. A failover is *held* while Skerry doubts the
+//! outage, as when most of the fleet is unreachable at once. Users are told that it is stopped.
 
 mod clock;
 mod deadline;
@@ -36,7 +36,8 @@ use crate::{
 pub(crate) fn drops_a_copy(input: &PlaceInput<'_>, policy: &PolicySpec, plan: &Plan) -> bool {
     let mut verdicts = plan.explanation.verdicts.iter();
     let mut workloads = plan.target.workloads.keys();
-    verdicts.any(|verdict| verdict.rule == Rule::Lost)
+    let has_failed_over = verdicts.any(|verdict| verdict.rule == Rule::Lost);
+    has_failed_over
         && plan.target.clusters.len() < input.previous.clusters.len()
         && workloads.all(|key| policy.strategy_for(key) == Strategy::Duplicate)
 }

@@ -22,6 +22,7 @@ pub(crate) use reason::Reason;
 use skerry_estimate::required_inventory_kinds;
 use skerry_kinds::manifest::cluster_values::missing_values_message;
 use skerry_model::{
+    SmallString,
     inventory::InventoryKinds,
     kubernetes::taint::TaintEffect,
     plan::explanation::Rule,
@@ -66,7 +67,7 @@ pub(crate) struct ClusterFilter<'a> {
     distances: &'a Distances,
     /// The message for a cluster that fails the selector. It is formatted only once, because it may
     /// be given to most of the fleet.
-    selector_message: String,
+    selector_message: SmallString,
 }
 
 impl<'a> ClusterFilter<'a> {
@@ -82,7 +83,7 @@ impl<'a> ClusterFilter<'a> {
             policy,
             required_kinds: required_inventory_kinds(input.contents, input.profile),
             distances,
-            selector_message: text::sanitize(&message),
+            selector_message: text::sanitize(&message).into(),
         }
     }
 

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use skerry_model::{
+    SmallString,
     kubernetes::taint::{Taint, TaintEffect},
     plan::explanation::Rule,
     spec::{
@@ -54,7 +55,7 @@ impl<'a> RuleSet<'a> {
     }
 
     pub fn is_met_by(&self, cluster: &Cluster) -> bool {
-        self.check(cluster, "").is_ok()
+        self.check(cluster, &SmallString::default()).is_ok()
     }
 
     /// Returns the first rule that a cluster fails. `selector_message` is the message to give if
@@ -63,7 +64,7 @@ impl<'a> RuleSet<'a> {
     /// Of the taints, only `NoExecute` is checked, because only that effect forbids an application
     /// to be in a cluster. `NoSchedule` only keeps new replicas out, and `PreferNoSchedule` only
     /// makes the cluster less preferred, so the caller checks those two separately.
-    pub fn check(&self, cluster: &Cluster, selector_message: &str) -> Result<(), Reason> {
+    pub fn check(&self, cluster: &Cluster, selector_message: &SmallString) -> Result<(), Reason> {
         let rules = self.rules;
         let name = &cluster.name;
         if rules.exclude.contains(name) || self.primary.exclude.contains(name) {
@@ -76,7 +77,7 @@ impl<'a> RuleSet<'a> {
             ));
         }
         if !cluster.matches_selector(&rules.selector) {
-            return Err(Reason::new(Rule::Selector, selector_message));
+            return Err(Reason::new(Rule::Selector, selector_message.clone()));
         }
         self.check_provider_and_region(&cluster.spec)?;
         self.check_zones(&cluster.spec)?;

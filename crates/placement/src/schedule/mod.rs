@@ -36,7 +36,7 @@ mod stuck_pods;
 mod workload_policy;
 
 pub(crate) use autoscale::autoscaled_replicas;
-pub(crate) use cycle::{CandidateCluster, SchedulingCycle};
+pub(crate) use cycle::{CandidateCluster, ExcludedCluster, SchedulingCycle};
 pub(crate) use data::is_movable;
 pub(crate) use group::GroupOutcome;
 pub(crate) use rank::Rank;

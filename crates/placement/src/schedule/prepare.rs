@@ -42,9 +42,9 @@ impl<'a> SchedulingCycle<'a> {
         let mut cycle = Self {
             input,
             policy,
-            candidates: Vec::with_capacity(fleet.snapshots.len()),
+            candidates: Vec::new(),
             unevaluated: Vec::new(),
-            excluded: Vec::new(),
+            excluded: Vec::with_capacity(fleet.snapshots.len()),
             best_tier: Tier::default(),
             workloads,
             estimator,
@@ -99,7 +99,10 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     pub(super) fn has_pinned_objects(&self, name: &ClusterName) -> bool {
-        !self.objects_pinned_to(name).is_empty()
+        let mut workloads = self.workloads.iter();
+        let mut pinned_data = self.pinned_data.iter();
+        workloads.any(|workload| workload.home() == Some(name))
+            || pinned_data.any(|data| data.clusters.contains(name))
     }
 
     fn new_candidate(

@@ -93,7 +93,7 @@ fn a_revision_with_larger_pods_is_held_back_and_the_application_still_fails_over
     let larger = on_two_clusters(&[web(4)], 6)
         .commit()
         .manifests(&[deployment("web", 4, 2)]);
-    assert!(larger.plan().target.holds_revision);
+    assert!(larger.plan().target.is_revision_blocked);
     assert_eq!(charged(&larger, "requests.cpu"), "4");
     assert_contains(
         larger.shortfalls(),
@@ -103,7 +103,7 @@ fn a_revision_with_larger_pods_is_held_back_and_the_application_still_fails_over
     let held = larger.commit();
     assert_eq!(held.clone().losing("a", true).replicas(), "b=4");
     let smaller = held.scaled(3);
-    assert!(!smaller.plan().target.holds_revision);
+    assert!(!smaller.plan().target.is_revision_blocked);
     assert_eq!(charged(&smaller, "requests.cpu"), "6");
 }
 
@@ -194,7 +194,7 @@ fn a_rolling_update_passes_at_a_full_quota() {
     let mut full = on_two_clusters(&[web(6)], 6).commit();
     full.tenancy.runs_earlier_revision = true;
     let updated = full.manifests(&[web(6).with("metadata", "labels: {version: two}")]);
-    assert!(!updated.plan().target.holds_revision);
+    assert!(!updated.plan().target.is_revision_blocked);
     assert_eq!(updated.replicas(), "a=3 b=3");
     assert_eq!(updated.shortfalls(), "");
 }
@@ -224,7 +224,7 @@ fn the_pods_that_run_fail_over_while_a_revision_that_fits_nowhere_is_held_back()
         .commit()
         .manifests(&[deployment("web", 4, 100)])
         .commit();
-    assert!(held.previous.holds_revision);
+    assert!(held.previous.is_revision_blocked);
     assert_eq!(held.plan().target, held.previous);
     assert_eq!(held.losing("a", true).replicas(), "b=4");
 }

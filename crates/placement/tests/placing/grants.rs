@@ -82,7 +82,7 @@ fn a_revision_with_an_ungranted_priority_class_reaches_no_cluster() {
     let urgent = web(4).with_pod_spec("priorityClassName: urgent");
     let placed = with_grant(Scenario::new(&[web(2)], &[unlimited_cluster("a")]), "{}").commit();
     let refused = placed.manifests(std::slice::from_ref(&urgent));
-    assert!(refused.plan().target.holds_revision);
+    assert!(refused.plan().target.is_revision_blocked);
     assert_eq!(refused.replicas(), "a=2");
     assert_contains(
         refused.shortfalls(),
@@ -90,7 +90,7 @@ fn a_revision_with_an_ungranted_priority_class_reaches_no_cluster() {
     );
 
     let granted = with_grant(refused.commit(), "priorityClasses: [urgent]");
-    assert!(!granted.plan().target.holds_revision);
+    assert!(!granted.plan().target.is_revision_blocked);
     assert_eq!(granted.replicas(), "a=4");
 }
 

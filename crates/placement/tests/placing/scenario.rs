@@ -327,7 +327,7 @@ impl Scenario {
     pub fn commit(mut self) -> Self {
         let plan = self.plan();
         self.previous = plan.target;
-        self.tenancy.has_new_revision = self.previous.holds_revision;
+        self.tenancy.has_new_revision = self.previous.is_revision_blocked;
         if let (Some(quota), Some(charge)) = (&mut self.tenancy.quota, plan.charge) {
             add(&mut quota.used, &quota.own.take().unwrap_or_default(), -1);
             add(&mut quota.used, &charge.amounts, 1);

@@ -1,6 +1,7 @@
 //! Checks that traffic follows readiness: a cluster gets weight only for ready replicas, and loses
-//! it before they go. That must hold of the stored weights, and of those that the consumer, which
-//! lags behind, steers by.
+//! it before they go. That must hold of the stored weights, and of the delayed copy that the
+//! *consumer*, a simulated load balancer, has. Also, a route that has had a weight keeps one, unless
+//! its replicas are preempted.
 
 use std::collections::BTreeSet;
 
@@ -33,12 +34,11 @@ impl TrafficChecks {
             // No simulated pod fails, so some cluster can always serve, unless it is preempted.
             let placement = env.database.placement(id).into_iter();
             let mut workloads = placement.flat_map(|one| one.decision.target.workloads.values());
-            if workloads.any(|workload| workload.given_up > 0) {
+            let is_preempted = workloads.any(|workload| workload.given_up > 0);
+            if is_preempted {
                 self.have_served.remove(id);
             } else if route.clusters.iter().any(|entry| entry.weight > 0) {
-                if !self.have_served.contains(id) {
-                    self.have_served.insert(id.clone());
-                }
+                self.have_served.insert(id.clone());
             } else if self.have_served.contains(id) {
                 violation = Some(format!("the route of {id} is emptied"));
             }
@@ -75,6 +75,7 @@ fn overweight(holder: &str, id: &AppId, traffic: &Traffic, env: &Environment) ->
     None
 }
 
+/// Counts, for the run's coverage, a write that takes traffic off replicas before they are removed.
 pub fn note_withdrawals(write: &PlacementWrite, context: &mut Context) {
     let mut assignments = write.after.assignments.clusters.values();
     if assignments.any(|assignment| assignment.withdrawal.is_some()) {
@@ -82,7 +83,8 @@ pub fn note_withdrawals(write: &PlacementWrite, context: &mut Context) {
     }
 }
 
-/// Once all is calm, every ready replica has a weight, unless its cluster is diverted.
+/// After the fleet has converged, each cluster's weight is its replica count. A cluster that an
+/// operator has diverted traffic from keeps a weight only if no other cluster serves.
 pub fn check_converged(status: &Status, env: &Environment) -> Result<(), String> {
     let app = catalog::find(&status.application);
     if !app.shape.has_route() {

@@ -63,7 +63,7 @@ impl Store {
             |row| {
                 Some(AuditEvent {
                     outcome: row.outcome.clone(),
-                    ..document::understood(&row.document)?
+                    ..document::decode_lossy(&row.document)?
                 })
             },
         ))

@@ -45,9 +45,10 @@ impl Store {
         let mut errors = Vec::new();
         for row in rows.fetch_all(&self.pool).await? {
             let error = if row.is_token {
-                document::read::<Token>(&row.document).error(format!("token {}", row.name))
+                document::decode_partial::<Token>(&row.document)
+                    .error(format!("token {}", row.name))
             } else {
-                document::read::<Binding>(&row.document)
+                document::decode_partial::<Binding>(&row.document)
                     .error(format!("the binding of {}", row.name))
             };
             errors.extend(error);

@@ -61,7 +61,7 @@ impl Watchable for Cluster {
 /// missing instead.
 pub(crate) fn read_cluster(name: ClusterName, text: &str) -> Cluster {
     let what = format!("cluster {name}");
-    match document::read(text) {
+    match document::decode_partial(text) {
         Decoded::Whole(cluster) => cluster,
         Decoded::Part { value, path } => {
             let reason = document::not_understood(what, &path).to_string();
@@ -146,7 +146,7 @@ impl StoredCluster {
         }
         // A part of a credential that is not understood may say how it must be sent, so a
         // credential is used only if all of it is understood.
-        let credential = document::read(&self.credential)
+        let credential = document::decode_partial(&self.credential)
             .whole(format_args!("the credential of cluster {name}"))?;
         Ok(ClusterRecord {
             cluster,

@@ -112,7 +112,10 @@ impl Store {
             |row| (&row.key, &row.document),
             |row| {
                 let cluster = read_cluster(row.name.parse().ok()?, &row.document);
-                Some((cluster, row.room.as_deref().and_then(document::understood)))
+                Some((
+                    cluster,
+                    row.room.as_deref().and_then(document::decode_lossy),
+                ))
             },
         );
         Ok((page, total))
@@ -141,7 +144,7 @@ impl Store {
             .fetch_optional(&self.pool)
             .await?
             .as_deref()
-            .and_then(document::understood))
+            .and_then(document::decode_lossy))
     }
 
     pub async fn regions(&self, page: &PageRequest) -> Result<Page<Region>> {
@@ -165,7 +168,7 @@ impl Store {
             |row| (&row.key, &row.key),
             |row| {
                 let (provider, region) = row.key.split_once(' ').unwrap_or_default();
-                let rooms: Vec<Room> = document::understood(&row.rooms)?;
+                let rooms: Vec<Room> = document::decode_lossy(&row.rooms)?;
                 let mut total_room = Room::default();
                 for room in &rooms {
                     total_room += *room;

@@ -1,9 +1,9 @@
 //! Reads and writes the JSON documents that rows hold.
 //!
 //! During an upgrade, and after going back from one, a row can hold fields and variants that a
-//! newer release wrote. Acting on the rest could break the rule that they state, and writing the
-//! rest back would lose them. So [`decode`] refuses such a document, and only code that shows or
-//! passes on a value asks [`read`] for the part that is understood.
+//! newer release wrote. Ignoring them could break a constraint that they express, and saving the
+//! document without them would erase them. So [`decode`] refuses such a document. Only code that
+//! shows or passes on a value uses [`decode_partial`] or [`decode_lossy`].
 
 use std::fmt::Display;
 
@@ -13,7 +13,7 @@ use serde_path_to_error::Segment;
 
 use crate::{Error, Result, db::error::unreadable};
 
-/// Each value that is left out costs another pass over the document, so only this many are.
+/// Decoding gives up after leaving out this many values, since each costs another pass.
 const MAX_VALUES_LEFT_OUT: usize = 64;
 
 /// How much of a stored document this release understands. `path` names the first value that it
@@ -72,11 +72,11 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
 
 /// Reads a document of which every part is understood.
 pub(crate) fn decode<T: DeserializeOwned>(document: &str) -> Result<T> {
-    read(document).whole("a stored value")
+    decode_partial(document).whole("a stored value")
 }
 
 /// Reads as much of a document as possible, and says how much that was.
-pub(crate) fn read<T: DeserializeOwned>(document: &str) -> Decoded<T> {
+pub(crate) fn decode_partial<T: DeserializeOwned>(document: &str) -> Decoded<T> {
     let mut unknown_field = None;
     let mut parser = serde_json::Deserializer::from_str(document);
     let parsed = serde_ignored::deserialize(&mut parser, |path| {
@@ -92,7 +92,7 @@ pub(crate) fn read<T: DeserializeOwned>(document: &str) -> Decoded<T> {
 
 /// As much of a document as is understood, for a caller that need not know whether that is all of
 /// it.
-pub(crate) fn understood<T: DeserializeOwned>(document: &str) -> Option<T> {
+pub(crate) fn decode_lossy<T: DeserializeOwned>(document: &str) -> Option<T> {
     match serde_json::from_str(document) {
         Ok(value) => Some(value),
         Err(_) => read_without_bad_values(document).understood(),
@@ -154,7 +154,7 @@ fn remove(tree: &mut Value, path: &[&Segment]) -> bool {
 }
 
 /// Makes the change from `before` to `after` in a stored document. Fields that neither of them has,
-/// which a newer release may have written, are kept.
+/// which a newer release may have written, are kept, except inside an array that has changed.
 pub(crate) fn rewrite<T: Serialize>(document: &str, before: &T, after: &T) -> Result<String> {
     let mut stored: Value = serde_json::from_str(document).map_err(unreadable)?;
     let before = serde_json::to_value(before).map_err(unreadable)?;
@@ -196,7 +196,7 @@ mod tests {
     fn part<T: DeserializeOwned>(document: Value) -> (T, String) {
         let text = document.to_string();
         assert!(matches!(decode::<T>(&text), Err(Error::NotUnderstood(_))));
-        match read(&text) {
+        match decode_partial(&text) {
             Decoded::Part { value, path } => (value, path),
             _ => panic!("{text} was not read in part"),
         }
@@ -244,7 +244,10 @@ mod tests {
     fn a_document_of_another_shape_is_not_read_at_all() {
         for document in ["7", "{}", r#"{"number": "one", "objects": []}"#] {
             assert!(
-                matches!(read::<Revision>(document), Decoded::Nothing { .. }),
+                matches!(
+                    decode_partial::<Revision>(document),
+                    Decoded::Nothing { .. }
+                ),
                 "{document}"
             );
         }

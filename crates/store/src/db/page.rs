@@ -96,7 +96,7 @@ impl PageRequest {
         self.build_page(
             rows,
             |row| (&row.key, &row.document),
-            |row| document::understood(&row.document),
+            |row| document::decode_lossy(&row.document),
         )
     }
 }

@@ -71,7 +71,7 @@ impl<T: serde::de::DeserializeOwned> Loaded<T> {
     pub(crate) fn from_rows(rows: Vec<page::DocumentRow>) -> Vec<Self> {
         let read = |row: page::DocumentRow| Self {
             bytes: row.document.len(),
-            value: document::read(&row.document),
+            value: document::decode_partial(&row.document),
             key: row.key,
         };
         rows.into_iter().map(read).collect()

@@ -48,7 +48,7 @@ async fn load_revision(
     let Some(text) = query.fetch_optional(connection).await? else {
         return Ok(None);
     };
-    document::read(&text)
+    document::decode_partial(&text)
         .whole(format_args!("revision {number} of {id}"))
         .map(Some)
 }
@@ -103,7 +103,7 @@ impl Tx {
         let Some(text) = query.fetch_optional(&mut *self.inner).await? else {
             return Ok(None);
         };
-        document::read(&text)
+        document::decode_partial(&text)
             .whole(format_args!("application {id}"))
             .map(Some)
     }
@@ -118,7 +118,7 @@ impl Tx {
         rows.fetch_all(&mut *self.inner)
             .await?
             .iter()
-            .map(|text| document::read(text).whole(&what))
+            .map(|text| document::decode_partial(text).whole(&what))
             .collect()
     }
 

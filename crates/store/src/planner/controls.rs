@@ -35,7 +35,7 @@ fn read_setting(text: &str) -> Option<Setting> {
     if !tree["value"]["controls"]["frozen"].is_boolean() {
         return None;
     }
-    document::understood(text)
+    document::decode_lossy(text)
 }
 
 /// Decodes the controls. With no row they are the defaults, but a row that does not say whether the

@@ -51,7 +51,7 @@ impl Store {
             |row| {
                 let create_time = Timestamp::from_microsecond(row.micros).ok()?;
                 Some(DatedRevision {
-                    revision: document::understood(&row.document)?,
+                    revision: document::decode_lossy(&row.document)?,
                     create_time,
                 })
             },
@@ -106,7 +106,7 @@ impl Store {
             |row| {
                 Some((
                     row.application.parse().ok()?,
-                    document::understood(&row.document)?,
+                    document::decode_lossy(&row.document)?,
                 ))
             },
         ))
@@ -131,8 +131,12 @@ impl Store {
             page.limit(),
             &page.namespaces(),
         );
-        let read =
-            |row: &DocumentRow| Some((row.key.parse().ok()?, document::understood(&row.document)?));
+        let read = |row: &DocumentRow| {
+            Some((
+                row.key.parse().ok()?,
+                document::decode_lossy(&row.document)?,
+            ))
+        };
         Ok(page.build_page(
             rows.fetch_all(&self.pool).await?,
             |row| (&row.key, &row.document),

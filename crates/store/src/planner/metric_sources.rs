@@ -40,7 +40,8 @@ impl Store {
         let Some(row) = query.fetch_optional(&mut *connection).await? else {
             return Ok(None);
         };
-        let source = document::read(&row.document).whole(format_args!("metric source {name}"))?;
+        let source =
+            document::decode_partial(&row.document).whole(format_args!("metric source {name}"))?;
         let location = metric_source_location(name.as_str());
         let plain = keyring
             .unseal(&mut connection, &location, row.sealed_headers)

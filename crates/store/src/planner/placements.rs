@@ -105,10 +105,10 @@ impl Store {
         let Some(row) = query.fetch_optional(&self.pool).await? else {
             return Ok(None);
         };
-        let decision = document::understood(&row.document);
+        let decision = document::decode_lossy(&row.document);
         let decision = decision
             .ok_or_else(|| document::not_understood(format_args!("a decision of {id}"), ""))?;
-        let mut explanation = document::understood(&row.explanation).unwrap_or_default();
+        let mut explanation = document::decode_lossy(&row.explanation).unwrap_or_default();
         if let Some(names) = row.cluster_names {
             restore_names(&mut explanation, parse_all(names)?);
         }

@@ -48,7 +48,7 @@ impl Store {
         Ok(PlanningFailures {
             first: rows
                 .iter()
-                .filter_map(|row| document::understood(&row.document))
+                .filter_map(|row| document::decode_lossy(&row.document))
                 .collect(),
             total: rows.first().map_or(0, |row| row.total.unsigned_abs()),
         })

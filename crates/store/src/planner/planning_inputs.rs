@@ -1,7 +1,9 @@
-//! Loads, in one query, every stored row that the planner needs for an application's next decision.
+//! Loads every stored row that the planner needs for an application's next decision. One query reads
+//! the application's own rows. Its dependencies, its dependents and its quota's use are read after.
 //!
 //! A decision says where an application should run. The stored placement holds the last decision,
-//! and what each cluster has been assigned so far.
+//! and what each cluster has been assigned so far. A namespace's *grant* says which clusters it may
+//! use, and an application's *charge* is its recorded use of the namespace's quota.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +30,7 @@ use crate::{
     db::{document, error::unreadable, to_strings},
 };
 
-/// All that is stored of one application and bears on its next decision, as of one moment.
+/// All that is stored of one application and bears on its next decision.
 pub struct PlanningInput {
     pub application: Application,
     /// The application's latest revision.
@@ -47,14 +49,15 @@ pub struct PlanningInput {
     profile: Option<Setting>,
 }
 
-/// What others have stored for an application's next decision to take up.
+/// The inputs to an application's next decision that come from other applications, from its
+/// autoscalers and from its rollout's checks.
 #[derive(Clone, Default)]
 pub struct Pending {
     /// The replicas that it has lost, by the id of their row.
     pub preemptions: BTreeMap<i64, Preemption>,
     /// The counts that its autoscalers of the scope `Fleet` ask for.
     pub recommendations: Recommendations,
-    /// The measurements of its rollout's checks that may not have been counted, oldest first.
+    /// The measurements of its rollout's checks that were taken once its next check was due, oldest first.
     pub measurements: Vec<Measurement>,
     /// Where the applications are that it depends on.
     pub dependencies: Vec<Dependency>,
@@ -122,7 +125,9 @@ struct Version {
 
 impl Version {
     fn of(document: Option<&str>) -> Self {
-        document.and_then(document::understood).unwrap_or_default()
+        document
+            .and_then(document::decode_lossy)
+            .unwrap_or_default()
     }
 }
 
@@ -131,7 +136,7 @@ fn read_optional<T: DeserializeOwned>(
     text: Option<&str>,
     what: impl std::fmt::Display,
 ) -> Result<Option<T>> {
-    text.map(|text| document::read(text).whole(what))
+    text.map(|text| document::decode_partial(text).whole(what))
         .transpose()
 }
 
@@ -141,7 +146,7 @@ impl InputRow {
         let revision = read_optional(self.revision.as_deref(), "its revision")?;
         let revision: Revision =
             revision.ok_or_else(|| Error::Unreadable("its revision is missing".into()))?;
-        let application = document::read(&self.application).whole("the application")?;
+        let application = document::decode_partial(&self.application).whole("the application")?;
         let policy = read_optional(
             self.policy.as_deref(),
             format_args!("its policy {policy_id}"),
@@ -169,10 +174,11 @@ impl InputRow {
             });
         }
         let preemptions = read_optional(self.preemptions.as_deref(), "its preemptions")?;
+        // Recommendations are computed again at each evaluation, so unreadable ones are ignored.
         let recommendations = self
             .recommendations
             .as_deref()
-            .and_then(document::understood);
+            .and_then(document::decode_lossy);
         let measurements = read_optional(self.measurements.as_deref(), "its measurements")?;
         Ok(PlanningInput {
             application,

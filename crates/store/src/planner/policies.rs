@@ -21,7 +21,7 @@ async fn load_policy(connection: &mut PgConnection, id: &PolicyId) -> Result<Opt
     let Some(text) = query.fetch_optional(connection).await? else {
         return Ok(None);
     };
-    document::read(&text)
+    document::decode_partial(&text)
         .whole(format_args!("policy {id}"))
         .map(Some)
 }

@@ -32,7 +32,7 @@ impl Store {
         let text = query.fetch_optional(&self.pool).await?;
         Ok(text
             .as_deref()
-            .and_then(document::understood)
+            .and_then(document::decode_lossy)
             .unwrap_or_default())
     }
 }

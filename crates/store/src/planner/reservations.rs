@@ -30,7 +30,7 @@ use crate::{
 /// The number of each ledger's version. A ledger that has never been written is at 0.
 pub type Versions = BTreeMap<ClusterName, i64>;
 
-/// No ledger has this number, so a reader that gives it is told of the ledger in any case.
+/// No ledger has this number, so a reader that passes it always gets the ledger's summary.
 pub const UNREAD_VERSION: i64 = -1;
 
 pub type Summaries = BTreeMap<ClusterName, LedgerSummary>;
@@ -45,8 +45,10 @@ pub type ReservationsByApplication = BTreeMap<AppId, BTreeMap<ClusterName, Reser
 pub struct LockedLedgers {
     /// Each ledger as it was when it was locked.
     pub summaries: Summaries,
-    /// The stamp of the versions that the transaction will write.
+    /// The stamp of the versions that the transaction will write: `commit_id` XOR the database's
+    /// epoch. It tells equal version numbers apart, as after a rollback or a restore.
     pub next_stamp: i64,
+    /// A random id of the transaction.
     commit_id: i64,
 }
 
@@ -56,11 +58,11 @@ pub struct LockedLedgers {
 struct ReservationDecoder(HashMap<String, Reservation>);
 
 impl ReservationDecoder {
-    /// If a reservation is understood only in part, the room in that part stays reserved.
+    /// A newer release may have added fields. Whatever this release can read stays reserved.
     fn decode(&mut self, text: String) -> Reservation {
         let entry = self.0.entry(text);
         entry
-            .or_insert_with_key(|text| document::understood(text).unwrap_or_default())
+            .or_insert_with_key(|text| document::decode_lossy(text).unwrap_or_default())
             .clone()
     }
 }
@@ -75,6 +77,9 @@ async fn database_epoch(connection: &mut PgConnection) -> Result<i64> {
 }
 
 /// Reads the summaries of the ledgers whose versions differ from those in `known`.
+///
+/// A ledger's row stores its totals. A planner of release 0.1.0 raises `version` without updating
+/// them or `summary_version`, and then they are counted here.
 async fn read_summaries(
     connection: &mut PgConnection,
     known: &Versions,
@@ -179,7 +184,8 @@ async fn read_reservations(
 }
 
 impl Tx {
-    /// Those in a locked ledger stay as they are read.
+    /// Reads these applications' reservations. No other transaction can change those in the ledgers
+    /// that this one has locked.
     pub async fn reservations_of(&mut self, ids: &[&AppId]) -> Result<ReservationsByApplication> {
         read_reservations(&mut self.inner, ids).await
     }

@@ -229,7 +229,7 @@ impl Store {
                     application: row.application.parse().ok()?,
                     stored: StoredDifferences {
                         generation,
-                        differences: document::understood(&row.document)?,
+                        differences: document::decode_lossy(&row.document)?,
                     },
                     is_suspended: row.suspended,
                 })

@@ -61,7 +61,7 @@ pub(super) fn read_status(text: &str) -> Option<Status> {
     if let Ok(status) = serde_json::from_str(text) {
         return Some(status);
     }
-    let persistent: PersistentFields = document::understood(text)?;
+    let persistent: PersistentFields = document::decode_lossy(text)?;
     let mut status = Status::without_objects(
         persistent.application,
         Health::new(State::Unknown, NOT_UNDERSTOOD),

@@ -65,16 +65,7 @@ impl Applications {
 
         self.update(id, caller, options, |application| {
             authorship::claim_as_manager(application, caller)?;
-            if delete.orphan && delete.purge {
-                return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
-            }
-            // Some clusters may have let go of those objects already.
-            if delete.purge && application.delete_time.is_some() && !application.purge {
-                return Err(ServiceError::Precondition(format!(
-                    "{id} is already being deleted without a purge, which cannot be added now; \
-                     delete its Namespaces, CRDs, volumes and claims in the clusters yourself"
-                )));
-            }
+            check_purge(application, id, delete)?;
             if application.paused.anywhere() {
                 return Err(ServiceError::Precondition(format!(
                     "{id} is paused, so nothing can be removed; resume it first"
@@ -95,6 +86,28 @@ impl Applications {
         })
         .await
     }
+}
+
+/// A purge cannot go with `orphan`. Nor can it be added to a deletion that is under way, because
+/// some clusters may have let go of the objects that it would delete.
+fn check_purge(
+    application: &Application,
+    id: &AppId,
+    delete: DeleteOptions,
+) -> Result<(), ServiceError> {
+    if !delete.purge {
+        return Ok(());
+    }
+    if delete.orphan {
+        return Err(Invalid::at("purge", "give orphan or purge, and not both").into());
+    }
+    if application.delete_time.is_some() && !application.purge {
+        return Err(ServiceError::Precondition(format!(
+            "{id} is already being deleted without a purge, which cannot be added now; \
+             delete its Namespaces, CRDs, volumes and claims in the clusters yourself"
+        )));
+    }
+    Ok(())
 }
 
 /// Sets the deletion's fields on the application, or amends a deletion that is under way. Returns

@@ -127,8 +127,13 @@ impl FleetCache {
             cluster,
             former_header,
             reset,
-            changes,
+            mut changes,
         } = delta;
+        for (_, object) in &mut changes {
+            if let Some(object) = object {
+                self.served_kinds.share(object);
+            }
+        }
         let Some(snapshot) = self.fleet.snapshots.get_mut(&cluster) else {
             let inventory = self.early_inventories.entry(cluster).or_default();
             for change in differences(inventory, reset, changes) {

@@ -2,8 +2,8 @@
 //!
 //! A reservation is the room, or space for pods, that one application holds in one cluster, and a
 //! cluster's ledger is the stored list of them. The cache has each ledger's version and totals, and
-//! the reservations of this replica's own applications. The scheduler assumes a reservation, by
-//! putting it in the cache before it is stored, as kube-scheduler assumes a pod before binding.
+//! the reservations of the applications that this planner process plans. The planner *assumes* a
+//! reservation by putting it in the cache before it is stored, as kube-scheduler assumes a pod.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -26,8 +26,8 @@ pub(crate) struct ReservationChange {
 
 impl ReservationChange {
     /// Reserves a placement's room in `fleet` at once, so that the next application in the batch
-    /// counts it. With no `contents` the decision is unchanged, and only a Job that has
-    /// started can change a reservation.
+    /// counts it. `contents` has the workloads of a new decision. If it is `None`, the only possible
+    /// change is that a Job has been created, and so no longer needs its reservation.
     pub fn assume(
         fleet: &mut Fleet,
         before: Option<&Placement>,
@@ -63,7 +63,7 @@ impl ReservationChange {
 }
 
 impl FleetCache {
-    /// The version that the cache holds of every cluster's ledger, for a read of newer ones.
+    /// The cached version of every cluster's ledger, so that the store returns only newer ledgers.
     pub fn versions_to_refresh(&mut self) -> Arc<Versions> {
         let versions = Arc::make_mut(&mut self.ledger_versions);
         for name in self.fleet.snapshots.keys() {
@@ -84,8 +84,9 @@ impl FleetCache {
         self.update_outages(now);
     }
 
-    /// Replaces what is cached of an application's reservations by the `stored` ones. Those that
-    /// are cached must be among `former_clusters`.
+    /// Replaces what is cached of an application's reservations by the `stored` ones. `former_clusters`
+    /// must include every cluster in which it has a cached one. The ledgers' totals do not change,
+    /// since they count the stored reservations already.
     pub fn set_reservations(
         &mut self,
         id: &AppId,
@@ -103,7 +104,7 @@ impl FleetCache {
         }
     }
 
-    /// Forgets the reservations of the applications that are no longer this replica's.
+    /// Forgets the reservations of the applications that this process no longer plans.
     pub fn retain_reservations(&mut self, is_own: impl Fn(&AppId) -> bool) {
         for snapshot in self.fleet.snapshots.values_mut() {
             let reservations = Arc::make_mut(snapshot).state.reservations_mut();
@@ -111,8 +112,8 @@ impl FleetCache {
         }
     }
 
-    /// Takes back the changes of a placement that was not stored. If it was stored after all, they
-    /// are read when the application is next placed.
+    /// Takes back the assumed changes of a placement, and their part of the ledgers' totals, after
+    /// its write has failed. If the write did commit, the application's next planning reads them.
     pub fn undo_changes(&mut self, id: &AppId, changes: Vec<ReservationChange>) {
         for change in changes {
             if let Some(snapshot) = self.fleet.snapshots.get_mut(&change.cluster) {

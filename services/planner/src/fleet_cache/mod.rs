@@ -13,6 +13,7 @@ mod inventory;
 mod ledger;
 mod listing_waits;
 mod outages;
+mod served_kinds;
 mod subscriptions;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -22,6 +23,7 @@ use inventory::Unanswered;
 pub(crate) use ledger::ReservationChange;
 pub(crate) use listing_waits::Listing;
 use listing_waits::ListingWaits;
+use served_kinds::ServedKinds;
 use skerry_model::{
     ClusterName,
     feed::Cursor,
@@ -58,6 +60,7 @@ pub(crate) struct FleetCache {
     inventory_views: ClusterViews<String, InventoryObject, InventorySync>,
     /// The inventories that arrived before their clusters did.
     early_inventories: BTreeMap<ClusterName, Inventory>,
+    served_kinds: ServedKinds,
     waits: ListingWaits,
     /// The clusters for which the last request to estimate had no answer.
     unanswered: BTreeMap<ClusterName, Unanswered>,
@@ -77,6 +80,7 @@ impl FleetCache {
             clusters: FeedCache::default(),
             inventory_views: ClusterViews::default(),
             early_inventories: BTreeMap::new(),
+            served_kinds: ServedKinds::default(),
             waits: ListingWaits::default(),
             unanswered: BTreeMap::new(),
         }

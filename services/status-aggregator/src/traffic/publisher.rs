@@ -1,8 +1,9 @@
 //! Loads the traffic weights once the first consumer connects, keeps them current, and runs each
 //! consumer's stream.
 //!
-//! A consumer is a client that steers traffic by the weights and acknowledges each change. It keeps
-//! its last weights while it has no answer, so nothing is sent until all of them are loaded.
+//! A *weight* is one cluster's share of an application's traffic. A *consumer* is a client that
+//! steers traffic by the weights and acknowledges each change. It keeps its last weights while it has
+//! no answer, so nothing is sent until all of them are loaded.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -33,9 +34,11 @@ const MAX_NAME_CHARS: usize = 100;
 
 /// The weights and their consumers, shared by the tasks that serve them.
 pub(super) struct Publisher {
+    /// The connected consumers, and the weights that they are served.
     consumers: Mutex<Consumers>,
     first_consumer: Notify,
-    /// The weights have a host name that has never been looked up, or have just been listed.
+    /// Signalled when the first listing of statuses is complete, and never before. After that, it
+    /// is signalled when a load balancer has a new host name.
     lookup_wanted: Notify,
     is_loaded: watch::Sender<bool>,
     consumer_count: GaugeGuard<1>,
@@ -48,20 +51,20 @@ pub(super) trait Exchange: Send + 'static {
     type Response: Send;
 
     /// Returns whether the request rejects an update.
-    fn on_request(consumers: &mut Consumers, number: u64, request: Self::Request) -> bool;
-    fn next_response(consumers: &mut Consumers, number: u64) -> Option<Self::Response>;
+    fn on_request(consumers: &mut Consumers, consumer_id: u64, request: Self::Request) -> bool;
+    fn next_response(consumers: &mut Consumers, consumer_id: u64) -> Option<Self::Response>;
 }
 
 /// Removes a consumer when its stream is dropped.
 struct Registration {
     publisher: Arc<Publisher>,
-    number: u64,
+    consumer_id: u64,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
         let mut consumers = self.publisher.consumers();
-        consumers.connected.remove(&self.number);
+        consumers.connected.remove(&self.consumer_id);
         self.publisher
             .consumer_count
             .set([consumers.connected.len()]);
@@ -115,20 +118,24 @@ impl Publisher {
             self.is_loaded.send_replace(true);
 
             let next_round = Instant::now() + RESOLVE_INTERVAL;
-            while Instant::now() < next_round
-                && timeout_at(next_round, self.lookup_wanted.notified())
-                    .await
-                    .is_ok()
-            {
-                let new = {
-                    let catalog = &self.consumers().catalog;
-                    let mut names = catalog.host_names();
-                    names.retain(|name| !catalog.was_looked_up(name));
-                    names
-                };
-                let found = resolver::resolve(new).await;
-                self.consumers().on_resolved(found);
+            self.resolve_new_names_until(next_round).await;
+        }
+    }
+
+    async fn resolve_new_names_until(&self, deadline: Instant) {
+        while Instant::now() < deadline {
+            let wanted = timeout_at(deadline, self.lookup_wanted.notified()).await;
+            if wanted.is_err() {
+                return;
             }
+            let new = {
+                let catalog = &self.consumers().catalog;
+                let mut names = catalog.host_names();
+                names.retain(|name| !catalog.was_looked_up(name));
+                names
+            };
+            let found = resolver::resolve(new).await;
+            self.consumers().on_resolved(found);
         }
     }
 
@@ -138,13 +145,13 @@ impl Publisher {
         _ = self.is_loaded.subscribe().wait_for(|loaded| *loaded).await;
     }
 
-    /// Registers a consumer, and returns the responses to it. `start` makes its first state. It is
-    /// a consumer for as long as the returned stream exists.
+    /// Registers a consumer, and returns the responses to it. `initial_state` builds the state of
+    /// its protocol. Dropping the returned stream unregisters the consumer.
     pub fn serve<E: Exchange, S: FnOnce(&Consumers) -> Protocol>(
         self: &Arc<Self>,
         caller: &Caller,
         own_name: &str,
-        start: S,
+        initial_state: S,
         mut requests: Streaming<E::Request>,
     ) -> impl Stream<Item = Result<E::Response, ServiceError>> + Send + use<E, S> {
         let own_name: String = own_name.chars().take(MAX_NAME_CHARS).collect();
@@ -152,19 +159,19 @@ impl Publisher {
         let mut consumers = self.consumers();
         let consumer = Consumer {
             name: format!("{own_name:?} of {}", caller.name),
-            protocol: start(&consumers),
+            protocol: initial_state(&consumers),
             wake: wake.clone(),
         };
         let registration = Registration {
             publisher: self.clone(),
-            number: consumers.add(consumer),
+            consumer_id: consumers.add(consumer),
         };
         self.consumer_count.set([consumers.connected.len()]);
 
         stream! {
-            let Registration { publisher, number } = &registration;
+            let Registration { publisher, consumer_id } = &registration;
             loop {
-                let response = E::next_response(&mut publisher.consumers(), *number);
+                let response = E::next_response(&mut publisher.consumers(), *consumer_id);
                 if let Some(response) = response {
                     yield Ok(response);
                     continue;
@@ -173,7 +180,7 @@ impl Publisher {
                     () = wake.notified() => {}
                     request = requests.message() => {
                         let Ok(Some(request)) = request else { break };
-                        if E::on_request(&mut publisher.consumers(), *number, request) {
+                        if E::on_request(&mut publisher.consumers(), *consumer_id, request) {
                             publisher.rejections.inc();
                         }
                     }

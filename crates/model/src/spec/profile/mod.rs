@@ -34,6 +34,13 @@ impl Profile {
         static BUILT_IN: LazyLock<Profile> = LazyLock::new(make_built_in);
         &BUILT_IN
     }
+
+    /// Whether it has a `serviceAffinity` predicate, for which a Service's pods count in every
+    /// cluster.
+    pub fn uses_service_affinity(&self) -> bool {
+        let mut predicates = self.predicates.values();
+        predicates.any(|predicate| matches!(predicate, Predicate::ServiceAffinity { .. }))
+    }
 }
 
 /// The priorities of the built-in profile. Each has a weight of 1.
