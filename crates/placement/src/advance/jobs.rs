@@ -172,7 +172,10 @@ pub(super) fn history(input: &AdvanceInput<'_>, next: &Assignments) -> Vec<Run> 
         let mut run = run.clone();
         run.superseded = !is_in_latest(&run) || (run.superseded && latest.restores.is_none());
         match run.state {
-            RunState::Running if run.superseded => run.state = RunState::Unknown,
+            // A pending run may have started too, since its report can come after the next revision.
+            RunState::Pending | RunState::Running if run.superseded => {
+                run.state = RunState::Unknown;
+            }
             // The run never started, or the user has asked for it to be moved, so it is forgotten.
             RunState::Pending | RunState::Running => continue,
             _ => {}

@@ -56,6 +56,22 @@ fn a_rollback_does_not_run_a_job_again_but_an_apply_of_its_manifest_does() {
 }
 
 #[test]
+fn a_job_that_is_replaced_before_its_start_is_reported_does_not_run_again_in_a_rollback() {
+    let mut fleet = TestFleet::on("a");
+    fleet.apply(&[web(1), job("migrate", "1")]);
+    fleet.plan();
+    fleet.reconcile(&"a".parse().unwrap());
+    assert_contains(fleet.take_log(), "a+migrate");
+
+    fleet.apply(&[web(1), job("migrate", "2")]);
+    assert_eq!(fleet.run(), "a+migrate");
+    fleet.roll_back_to(1);
+    assert_eq!(fleet.run(), "");
+    fleet.apply(&[web(1), job("migrate", "3")]);
+    assert_eq!(fleet.run(), "a+migrate");
+}
+
+#[test]
 fn a_job_runs_in_a_cluster_of_the_earliest_stage() {
     let first_stage = |name| format!("rollout: {{stages: [{{clusters: {{names: [{name}]}}}}]}}");
     let mut fleet = TestFleet::on("a, b, c");
