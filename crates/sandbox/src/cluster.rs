@@ -17,7 +17,8 @@ use crate::{Launch, Process, kubelet, port, secret};
 pub(crate) struct Options {
     /// If false, a cluster is only an API server.
     pub run_controllers: bool,
-    /// The programs use more memory and one core each, and so take less CPU in all.
+    /// The programs use more memory and one core each, and so take less CPU in all. The API server
+    /// also runs without API Priority and Fairness, and so without estimating the cost of lists.
     pub saves_cpu: bool,
 }
 

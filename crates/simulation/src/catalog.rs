@@ -183,8 +183,8 @@ fn revision_object(manifest: &Manifest) -> RevisionObject {
     }
 }
 
-/// The manifests of one version. All but the Service, the autoscaler and the Job that is no hook
-/// differ from version to version. `docs/simulation.md` has the open bug that a change to that Job runs into.
+/// The manifests of one version. All but the Service and the autoscaler differ from version to
+/// version.
 fn documents(name: &str, shape: Shape, version: i64) -> Vec<Value> {
     let image = format!("main:{version}");
     let mut container = json!({"name": "main", "image": image});

@@ -99,7 +99,8 @@ fn put_back_admitted_pods(contents: &mut Contents, input: &PlaceInput<'_>) {
 }
 
 /// Whether the target leaves a cluster for a reason that is not the namespace's own: the cluster is
-/// gone, lost, drained, or no longer granted.
+/// gone, unreachable, drained, or no longer granted. An unreachable one need not count as lost yet,
+/// so that a quota does not stop a user from moving out of it by hand.
 fn leaves_a_closed_cluster(target: &Target, input: &PlaceInput<'_>, decider: &Decider<'_>) -> bool {
     let grant = input.tenancy.grant.as_ref();
     for name in input.previous.clusters.difference(&target.clusters) {

@@ -108,6 +108,18 @@ fn a_revision_with_larger_pods_is_held_back_and_the_application_still_fails_over
 }
 
 #[test]
+fn a_held_back_revision_does_not_keep_a_user_from_moving_out_of_an_unreachable_cluster() {
+    let moved = on_two_clusters(&[web(4)], 6)
+        .commit()
+        .manifests(&[deployment("web", 4, 2)])
+        .commit()
+        .fleet(&["a", "b", "c"].map(unlimited_cluster))
+        .policy("clusters: {names: [a, c]}");
+    assert_eq!(moved.replicas(), "a=2 b=2");
+    assert_eq!(moved.losing("b", false).replicas(), "a=2 c=2");
+}
+
+#[test]
 fn a_new_cluster_gets_no_copy_that_the_quota_has_no_room_for() {
     let placed = on_two_clusters(&[web(3)], 8)
         .policy("replicas: {strategy: Duplicate}")

@@ -140,6 +140,10 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
     if rejoins_its_job {
         return;
     }
+    // And so does an earlier edit of the policy, if the quota has held it up until now.
+    if policy_hash(before) != policy_hash(&write.after) {
+        return;
+    }
     // The policy that the planner used is no longer known once the user has edited it again.
     let Some(row) = env.database.applications.get(id) else {
         return;
@@ -175,6 +179,13 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
             context.record(Occurrence::FailoverAcrossRestart);
         }
     }
+}
+
+/// Identifies the rules under which the application's Deployment or StatefulSet was divided.
+fn policy_hash(placement: &Placement) -> Option<&str> {
+    let key = &catalog::find(&placement.application).workload;
+    let workload = placement.decision.target.workloads.get(key)?;
+    Some(&workload.policy_hash)
 }
 
 /// The clusters with an agent, if all of them are lost and the planners have had time to see that.
