@@ -7,6 +7,8 @@
 //! Each message of the stream is about one cluster. It has the new and changed results, and a
 //! frame, which is the envelope that names the cluster and the applications whose results are gone.
 
+use std::collections::BTreeMap;
+
 use skerry_model::{
     AppId, Invalid, Serial,
     feed::ClusterDelta,
@@ -15,7 +17,7 @@ use skerry_model::{
 
 use super::{
     cluster_delta::{join_delta, split_delta},
-    convert_all, parse, parse_all, parse_map, to_string_map, to_strings,
+    convert_all, parse, parse_all, parse_map, parse_small_map, to_string_map, to_strings,
 };
 use crate::internal::{self, problem::Kind};
 
@@ -44,10 +46,20 @@ impl TryFrom<internal::WatchOutcomesResponse> for SyncResultDelta {
 }
 
 fn result_to_wire(result: &SyncResult) -> internal::Outcome {
+    let mut written = Vec::new();
+    let mut written_earlier = BTreeMap::new();
+    for (key, serial) in result.written.iter() {
+        if *serial == result.serial {
+            written.push(key.to_string());
+        } else {
+            written_earlier.insert(key.to_string(), serial.0);
+        }
+    }
     internal::Outcome {
         serial: result.serial.0,
         problems: result.problems.iter().map(problem_to_wire).collect(),
-        written: to_strings(&result.written),
+        written,
+        written_earlier,
         borrowed: to_strings(&result.borrowed),
         // `stranger` is the protos' name for a serial that was found on an object in the cluster
         // and that the database has no record of, which means that the database has lost work.
@@ -60,10 +72,14 @@ fn result_to_wire(result: &SyncResult) -> internal::Outcome {
 
 fn result_from_wire(wire: internal::Outcome) -> Result<SyncResult, Invalid> {
     let problems = wire.problems.into_iter().map(problem_from_wire);
+    let mut written = wire.written_earlier;
+    for key in wire.written {
+        written.insert(key, wire.serial);
+    }
     Ok(SyncResult {
         serial: Serial(wire.serial),
         problems: problems.collect::<Result<_, Invalid>>()?,
-        written: parse_all("written", &wire.written)?,
+        written: parse_small_map("written", written, |serial| Ok(Serial(serial)))?,
         borrowed: parse_all("borrowed", &wire.borrowed)?,
         unknown_serial: wire.stranger.map(Serial),
         runs: convert_all(wire.runs)?,
@@ -102,4 +118,26 @@ fn problem_from_wire(wire: internal::Problem) -> Result<Problem, Invalid> {
         kind,
         message: wire.message,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use skerry_model::ObjectKey;
+
+    use super::*;
+
+    #[test]
+    fn each_object_keeps_the_serial_of_its_last_write() {
+        let mut result = SyncResult {
+            serial: Serial(5),
+            ..SyncResult::default()
+        };
+        for (name, serial) in [("new", 5), ("old", 3)] {
+            let key = ObjectKey::new("", "ConfigMap", "shop", name);
+            result.written.insert(key, Serial(serial));
+        }
+        let wire = result_to_wire(&result);
+        assert_eq!(wire.written, ["/ConfigMap/shop/new"]);
+        assert_eq!(result_from_wire(wire).unwrap(), result);
+    }
 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectKey, Serial, plan::run::RunReport, text};
+use crate::{ObjectKey, Serial, SmallMap, plan::run::RunReport, text};
 
 /// The result of syncing one application in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,9 +18,9 @@ pub struct SyncResult {
     pub serial: Serial,
     /// What is not done yet. It is empty once everything was applied, and then everything pruned.
     pub problems: Vec<Problem>,
-    /// The objects that were written under this serial, in order. An observation of one of them
-    /// that has an older serial is out of date.
-    pub written: Vec<ObjectKey>,
+    /// The serial under which each applied object was last written, which is this one or an earlier
+    /// one. An observation of the object that has an older serial is out of date.
+    pub written: SmallMap<ObjectKey, Serial>,
     /// The Namespaces and CRDs that were not written, because someone else already provides them as
     /// the manifest asks.
     pub borrowed: BTreeSet<ObjectKey>,

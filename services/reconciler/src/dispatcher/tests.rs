@@ -240,7 +240,10 @@ fn an_assignment_is_synced_and_its_result_stands_until_the_application_goes() {
     let Some(Action::PublishResult { result, .. }) = harness.other_actions.pop() else {
         panic!("no result was published");
     };
-    assert_eq!(result.written, [config_map("web")]);
+    assert_eq!(
+        Vec::from_iter(result.written.iter()),
+        [(&config_map("web"), &result.serial)]
+    );
     assert!(result.problems.is_empty());
 
     let id = application("web").application.clone();

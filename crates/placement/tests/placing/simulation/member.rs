@@ -158,8 +158,7 @@ impl AppCopy {
         let written = self
             .markers
             .iter()
-            .filter(|(_, marker)| marker.serial == assignment.serial)
-            .map(|(key, _)| key.clone())
+            .map(|(key, marker)| (key.clone(), marker.serial))
             .collect();
         self.sync_result = SyncResult {
             serial: assignment.serial,

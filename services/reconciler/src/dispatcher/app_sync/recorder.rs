@@ -10,7 +10,7 @@ use serde_json::Value;
 use skerry_kinds::{manifest::secret, table::is_crd};
 use skerry_member::Error;
 use skerry_model::{
-    ObjectKey,
+    ObjectKey, SmallMap,
     observed::sync_result::{Problem, ProblemKind, SyncResult},
     plan::{marker::Marker, operation::OperationAction, run::RunState},
     spec::{hook::HookEvent, revision::RevisionObject},
@@ -288,14 +288,14 @@ impl SyncRecorder {
         }
         result.runs = request.journal.run_reports.clone();
         result.lowest_counts = request.applied.lowest_counts.clone();
+        result.written = SmallMap::with_capacity(request.applied.objects.len());
         for (key, state) in request.applied.objects.iter() {
             if let ObjectState::Applied { marker, .. } = state
-                && marker.serial == result.serial
+                && marker.serial <= result.serial
             {
-                result.written.push(key.clone());
+                result.written.insert(key.clone(), marker.serial);
             }
         }
-        result.written.shrink_to_fit();
         for (key, record) in &request.applied.drifts {
             result.drift.insert(key.clone(), record.drift.clone());
         }

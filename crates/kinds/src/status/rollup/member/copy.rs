@@ -131,7 +131,7 @@ impl<'a> Member<'a> {
         } else if count.is_some()
             && let Some(current) = reports.current
             && interpreter.status_is_current(&current.object)
-            && self.reflects_assignment(current, reports.problem)
+            && self.reflects_assignment(key, current, reports.problem)
         {
             progress.ready.insert(key.clone(), ready);
         }
@@ -269,12 +269,10 @@ impl<'a> Member<'a> {
         if self.is_lent_budget(key) {
             return live.marker.content.unstamped() == assigned_content.unstamped();
         }
-        let was_rewritten = self
-            .observation
-            .outcome
-            .is_some_and(|result| result.written.binary_search(key).is_ok());
+        let sync_result = self.observation.outcome;
+        let last_write = sync_result.and_then(|result| result.written.get(key));
         live.marker.content == assigned_content
-            && (live.marker.serial >= self.assignment.serial || !was_rewritten)
+            && last_write.is_none_or(|serial| live.marker.serial >= *serial)
     }
 
     /// Whether an observation that has the assigned content is certain to be of this assignment.
@@ -282,7 +280,16 @@ impl<'a> Member<'a> {
     /// A count that was cut and then raised again has the content that it had at first, so an
     /// observation from before the cut looks current. If the object's marker is from an earlier
     /// assignment, only the reconciler can say that nothing was written in between.
-    fn reflects_assignment(&self, live: &LiveCopy<'_>, problem: Option<&Problem>) -> bool {
+    fn reflects_assignment(
+        &self,
+        key: &ObjectKey,
+        live: &LiveCopy<'_>,
+        problem: Option<&Problem>,
+    ) -> bool {
+        // The reconciler has not looked at this object, which an earlier assignment may have deleted.
+        if self.assignment.leaves_alone(key) {
+            return false;
+        }
         if live.marker.serial >= self.assignment.serial || self.is_applied() {
             return true;
         }

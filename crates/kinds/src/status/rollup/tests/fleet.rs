@@ -124,7 +124,7 @@ impl Fleet {
             objects: [(web(), Arc::new(observed.clone()))].into(),
             outcome: SyncResult {
                 serial,
-                written: [web()].into(),
+                written: [(web(), serial)].into_iter().collect(),
                 ..SyncResult::default()
             },
             is_unreachable: false,
@@ -189,6 +189,12 @@ impl Fleet {
             status.replicas.ready,
             status.replicas.unknown,
         )
+    }
+
+    /// The ready replicas in the last member that the planner may rely on.
+    pub fn last_proven_ready(&self) -> Option<u32> {
+        let (_, cluster) = self.status().clusters.pop_last()?;
+        cluster.progress.ready.get(&web()).copied()
     }
 
     /// Gives every cluster one more object, which it is seen to hold like this.

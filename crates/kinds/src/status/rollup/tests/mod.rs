@@ -15,6 +15,7 @@ use skerry_model::{
     plan::{
         assignment::{Assignment, ReplicaCount},
         marker::ContentMarker,
+        operation::Operation,
     },
     spec::revision::RevisionObject,
 };
@@ -161,6 +162,30 @@ fn an_observation_from_before_the_last_write_is_not_ready_even_with_the_same_con
     assert_eq!(fleet.summary().0, State::Progressing);
     fleet.last_member().outcome.written.clear();
     assert_eq!(fleet.summary().0, State::Ready);
+}
+
+#[test]
+fn an_observation_from_before_the_last_write_proves_nothing_under_later_assignments_either() {
+    let mut fleet = Fleet::new();
+    fleet.last_member().outcome.written.insert(web(), Serial(4));
+    fleet.last_copy().marker.serial = Serial(3);
+    assert_eq!(fleet.last_proven_ready(), None);
+    fleet.last_copy().marker.serial = Serial(4);
+    assert_eq!(fleet.last_proven_ready(), Some(3));
+}
+
+#[test]
+fn a_workload_that_is_not_to_be_created_before_a_hook_has_no_proven_replicas() {
+    let mut fleet = Fleet::new();
+    fleet.last_member().outcome.written.clear();
+    fleet.last_copy().marker.serial = Serial(3);
+    assert_eq!(fleet.last_proven_ready(), Some(3));
+
+    fleet.last_assignment().operation = Some(Box::new(Operation {
+        held: [(web(), None)].into(),
+        ..Operation::default()
+    }));
+    assert_eq!(fleet.last_proven_ready(), None);
 }
 
 #[test]
