@@ -157,7 +157,8 @@ fn avoid_incomplete_clusters(clusters: &mut [ClusterWeight], incomplete: &BTreeS
 }
 
 /// The planner withdraws traffic on reports that may be a moment old. If that would leave a route
-/// with no cluster before its next one serves, those that served until now go on doing so.
+/// with no cluster before its next one serves, those that served until now go on doing so. That
+/// includes a lost cluster, which is still the last choice for a weight.
 fn keep_last_serving(
     traffic: &mut RouteTraffic,
     route: &Route,
@@ -180,7 +181,6 @@ fn keep_last_serving(
             && let Some(before) = before.cluster(&entry.cluster)
             && member.assignment.withdrawal.is_some()
             && !entry.addresses.is_empty()
-            && !entry.lost
         {
             entry.serving = before.serving.min(member.running_replicas(route));
             if entry.serving > 0 {

@@ -210,6 +210,27 @@ fn a_service_that_an_override_has_given_another_type_is_not_waited_for() {
 }
 
 #[test]
+fn a_lost_cluster_keeps_its_weight_through_a_withdrawal_while_no_other_serves() {
+    let mut fleet = behind_a_load_balancer();
+    for name in ["a", "b"] {
+        let member = fleet.members.get_mut(&name.parse().unwrap()).unwrap();
+        member.objects.remove(&service());
+    }
+    let before = fleet.status();
+    cut_off(&mut fleet, &["c"]);
+    fleet.desired.lost.insert("c".parse().unwrap());
+    fleet.last_assignment().leaving = true;
+    fleet.last_assignment().withdrawal = Some(Box::new(Withdrawal {
+        serving: [(web(), 0)].into(),
+        is_complete: true,
+        stamp: Serial(6),
+        ack_timeout: Duration::seconds(30),
+        remove_time: None,
+    }));
+    assert_eq!(weights(&fleet.status_after(Some(&before))), [0, 0, 3]);
+}
+
+#[test]
 fn a_withdrawal_takes_effect_only_once_another_cluster_serves() {
     let mut fleet = behind_a_load_balancer();
     let services = ["a", "b"].map(|name| {
