@@ -57,7 +57,11 @@ impl Surplus {
             serving_surplus += u64::from(serving.saturating_sub(count.target));
         }
         let moving_replicas = serving_surplus + missing_replicas(target, assigned);
-        let is_autoscaled_move = target.autoscaler.is_some() && moving_replicas > 0;
+        // After the autoscalers have scaled down, leaving a cluster may add no replica elsewhere.
+        let mut present_clusters = counts.keys();
+        let leaves_a_cluster = present_clusters.any(|name| !target.replicas.contains_key(*name));
+        let is_autoscaled_move =
+            target.autoscaler.is_some() && (moving_replicas > 0 || leaves_a_cluster);
 
         let is_routed = input
             .target

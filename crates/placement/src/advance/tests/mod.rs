@@ -10,7 +10,7 @@ use skerry_model::{
     observed::status::Progress,
     plan::{
         assignment::SyncOptions,
-        decision::{Target, WorkloadTarget},
+        decision::{Autoscaling, ReplicaBounds, Target, WorkloadTarget},
         route::Routes,
     },
     spec::{application::RolloutControl, policy::PolicySpec, revision::RevisionObject},
@@ -192,6 +192,31 @@ fn a_replacement_that_fails_during_the_delay_stops_the_departure() {
     app.report_ready("b", 0);
     app.wait(600);
     assert_eq!(app.assigned_in_a_and_b(), [1, 1]);
+}
+
+#[test]
+fn an_autoscaled_workload_leaves_a_cluster_only_once_the_rest_is_ready_even_if_none_must_grow() {
+    let mut app = TestApp::running(&[("a", 3), ("b", 2)]);
+    app.report_ready("a", 0);
+    app.report_ready("b", 0);
+
+    // The autoscalers have scaled down to 3 in all, and b is drained.
+    let target = app.target.as_mut().unwrap();
+    target.clusters.remove(&name("b"));
+    let workload = target.workloads.get_mut(&web()).unwrap();
+    workload.requested = 3;
+    workload.replicas.remove(&name("b"));
+    workload.autoscaler = Some(Autoscaling {
+        object: ObjectKey::new("autoscaling", "HorizontalPodAutoscaler", "default", "web"),
+        bounds: [(name("a"), ReplicaBounds { min: 3, max: 9 })].into(),
+        divides_metrics: false,
+    });
+    app.wait(600);
+    assert_eq!(app.assigned_in_a_and_b(), [3, 2]);
+
+    app.report_ready("a", 3);
+    app.wait(600);
+    assert_eq!(app.assigned_in_a_and_b(), [3, 0]);
 }
 
 #[test]
