@@ -241,7 +241,7 @@ fn an_assignment_is_synced_and_its_result_stands_until_the_application_goes() {
         panic!("no result was published");
     };
     assert_eq!(
-        Vec::from_iter(result.written.iter()),
+        result.written.iter().collect::<Vec<_>>(),
         [(&config_map("web"), &result.serial)]
     );
     assert!(result.problems.is_empty());
