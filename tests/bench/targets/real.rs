@@ -131,10 +131,11 @@ fn measure_baseline(members: &Members, namespace: &str) -> Baseline {
     }
 }
 
-/// Starts three API servers that have these namespaces.
-fn start_members(namespaces: &[&str]) -> Members {
+/// Starts three API servers that have these namespaces. Each call needs a `directory` of its own,
+/// since the servers keep their data there.
+fn start_members(directory: &str, namespaces: &[&str]) -> Members {
     RUNTIME.block_on(async {
-        let members = Members::start_without_controllers(&scratch("members"), &["a", "b", "c"])
+        let members = Members::start_without_controllers(&scratch(directory), &["a", "b", "c"])
             .await
             .unwrap();
         for cluster in &members.clusters {
@@ -163,7 +164,7 @@ fn start_members(namespaces: &[&str]) -> Members {
 /// runs alternate, since the API servers slow down as they fill.
 pub fn compare_agents() {
     let runs = ["direct-1", "agents-1", "agents-2", "direct-2"];
-    let members = start_members(&[&["warm"], runs.as_slice()].concat());
+    let members = start_members("agents-members", &[&["warm"], runs.as_slice()].concat());
     measure_baseline(&members, "warm");
     let mut seconds = Vec::new();
     let mut agent_mib = 0.0;
@@ -224,7 +225,7 @@ pub fn compare_agents() {
 }
 
 pub fn run() {
-    let members = start_members(&["warm", "floor", "skerry"]);
+    let members = start_members("real-members", &["warm", "floor", "skerry"]);
     // An API server is slower at first, which would flatter whatever is measured second.
     measure_baseline(&members, "warm");
     let Baseline {
