@@ -49,6 +49,17 @@ fn set_ready_in_last(fleet: &mut Fleet, ready: u32) {
     fleet.last_copy().object = (&object).into();
 }
 
+fn withdraw_from_last(fleet: &mut Fleet) {
+    fleet.last_assignment().leaving = true;
+    fleet.last_assignment().withdrawal = Some(Box::new(Withdrawal {
+        serving: [(web(), 0)].into(),
+        is_complete: true,
+        stamp: Serial(6),
+        ack_timeout: Duration::seconds(30),
+        remove_time: None,
+    }));
+}
+
 fn cut_off(fleet: &mut Fleet, clusters: &[&str]) {
     for name in clusters {
         let member = fleet.members.get_mut(&name.parse().unwrap()).unwrap();
@@ -219,14 +230,7 @@ fn a_lost_cluster_keeps_its_weight_through_a_withdrawal_while_no_other_serves() 
     let before = fleet.status();
     cut_off(&mut fleet, &["c"]);
     fleet.desired.lost.insert("c".parse().unwrap());
-    fleet.last_assignment().leaving = true;
-    fleet.last_assignment().withdrawal = Some(Box::new(Withdrawal {
-        serving: [(web(), 0)].into(),
-        is_complete: true,
-        stamp: Serial(6),
-        ack_timeout: Duration::seconds(30),
-        remove_time: None,
-    }));
+    withdraw_from_last(&mut fleet);
     assert_eq!(weights(&fleet.status_after(Some(&before))), [0, 0, 3]);
 }
 
@@ -238,14 +242,7 @@ fn a_withdrawal_takes_effect_only_once_another_cluster_serves() {
         member.objects.remove(&service()).unwrap()
     });
     let before = fleet.status();
-    fleet.last_assignment().leaving = true;
-    fleet.last_assignment().withdrawal = Some(Box::new(Withdrawal {
-        serving: [(web(), 0)].into(),
-        is_complete: true,
-        stamp: Serial(6),
-        ack_timeout: Duration::seconds(30),
-        remove_time: None,
-    }));
+    withdraw_from_last(&mut fleet);
     let kept = fleet.status_after(Some(&before));
     assert_eq!(weights(&kept), [0, 0, 3]);
     assert!(kept.traffic.awaits_successor(&"c".parse().unwrap()));
