@@ -116,10 +116,10 @@ fn bounds_are_divided_and_a_move_takes_the_count_last_seen() {
 
     skerry.try_apply("web", &[only(&["b"])]).unwrap();
     eventually([json!([null, 2, null]), json!([null, 10, null])], bounds);
-    assert_eq!(
-        skerry.fields("deployment/web", "/status/readyReplicas"),
-        json!([null, 6, null])
-    );
+    // An autoscaler is deleted before its workload.
+    eventually(json!([null, 6, null]), || {
+        skerry.fields("deployment/web", "/status/readyReplicas")
+    });
 }
 
 #[test]

@@ -34,12 +34,10 @@ fn a_write_that_the_database_refuses_fails_one_application_and_a_broken_table_is
         "ALTER TABLE placements DROP CONSTRAINT no_bad; ALTER TABLE ledgers RENAME TO lost",
     );
     skerry.ok("scale good --replicas 3");
-    eventually(true, || {
-        skerry
-            .failed_doctor()
-            .contains(r#"relation "ledgers" does not exist"#)
+    eventually([true, true], || {
+        let report = skerry.failed_doctor();
+        [r#"relation "ledgers" does not exist"#, "keeps failing"].map(|text| report.contains(text))
     });
-    assert_says(skerry.failed_doctor(), "keeps failing");
 
     skerry.execute("ALTER TABLE lost RENAME TO ledgers");
     eventually([json!({"sim-1": 2}), json!({"sim-1": 3})], || {

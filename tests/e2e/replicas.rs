@@ -275,14 +275,11 @@ fn what_a_stale_replica_makes_again_is_swept_and_what_the_database_never_removed
         "configmap/again\nconfigmap/kept\nconfigmap/unknown\n",
         names,
     );
-    assert_eq!(
-        skerry
-            .log("reconciler")
-            .matches("made again after its removal")
-            .count(),
-        2,
-        "the third is pruned again"
-    );
+    // A deletion is logged once it has been answered. The third object is pruned again instead.
+    eventually(2, || {
+        let log = skerry.log("reconciler");
+        log.matches("made again after its removal").count()
+    });
 }
 
 #[test]

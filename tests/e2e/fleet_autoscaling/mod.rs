@@ -153,10 +153,10 @@ fn the_survivor_grows_before_the_failover_which_then_replaces_nothing() {
     skerry.apply("web", &[workload, autoscaler, failing_over_after("10m")]);
     set_load("survivor", "web", 300, &["a", "b"]);
     eventually([3, 3, 0], || ready_in_each(&skerry));
-    assert_says(
-        skerry.ok("history web"),
-        "Deployment/web autoscaled from 2 to 4 (cpu: ",
-    );
+    // The steps in between depend on whether both clusters' first samples already had the load.
+    let history = skerry.ok("history web");
+    assert_says(&history, "Deployment/web autoscaled from 2 to ");
+    assert_says(&history, " to 6 (cpu: ");
 
     link.cut();
     set_load("survivor", "web", 300, &["a"]);
