@@ -141,7 +141,9 @@ fn check_failover_is_not_early(before: &Placement, write: &PlacementWrite, env: 
         return;
     }
     // And so does an earlier edit of the policy, if the quota has held it up until now.
-    if policy_hash(before) != policy_hash(&write.after) {
+    if before.decision.target.is_revision_blocked
+        && policy_hash(before) != policy_hash(&write.after)
+    {
         return;
     }
     // The policy that the planner used is no longer known once the user has edited it again.
