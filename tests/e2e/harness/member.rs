@@ -17,6 +17,7 @@ fn common_resource(kind: &str) -> Option<(&'static str, &'static str)> {
         "configmap" => Some(("api/v1", "configmaps")),
         "secret" => Some(("api/v1", "secrets")),
         "service" => Some(("api/v1", "services")),
+        "serviceaccount" => Some(("api/v1", "serviceaccounts")),
         "pvc" => Some(("api/v1", "persistentvolumeclaims")),
         "deployment" => Some(("apis/apps/v1", "deployments")),
         "statefulset" => Some(("apis/apps/v1", "statefulsets")),
@@ -24,6 +25,8 @@ fn common_resource(kind: &str) -> Option<(&'static str, &'static str)> {
         "cronjob" => Some(("apis/batch/v1", "cronjobs")),
         "pdb" => Some(("apis/policy/v1", "poddisruptionbudgets")),
         "hpa" => Some(("apis/autoscaling/v2", "horizontalpodautoscalers")),
+        "fleetdeployment" => Some(("apis/skerry.dev/v1", "fleetdeployments")),
+        "dnsendpoint" => Some(("apis/externaldns.k8s.io/v1alpha1", "dnsendpoints")),
         _ => None,
     }
 }
