@@ -1,11 +1,13 @@
 //! Tests that one slow, dead or huge cluster or client does not affect the others. Most members
 //! here are simulated.
 
+use std::process::Command;
+
 use futures::{StreamExt, stream};
 use prost::Message;
 use serde_json::json;
 use skerry_api::v1;
-use skerry_sandbox::simulated::Behavior;
+use skerry_sandbox::{port, simulated::Behavior};
 use sqlx::{Connection, PgConnection};
 use tonic::Code;
 
@@ -292,4 +294,22 @@ fn a_deep_object_costs_only_itself() {
             .count(),
         2
     );
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_does_not_limit_the_fleet() {
+    let skerry = Skerry::bare("open-files", migrated_database());
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"ulimit -Sn 128 && exec "$0" "$@""#]);
+    shell.arg(program().get_program());
+    let served = skerry.launch_through(shell, port::free().unwrap().to_string(), "all");
+    eventually(Some(200), || served.probe("readyz"));
+    skerry.point_at([&served]);
+
+    let fleet = simulated::join(&skerry, 40, Default::default());
+    skerry.apply("web", &[deployment("web", 40)]);
+    for member in fleet.members.iter() {
+        let deployment = member.object("deployments", "open-files", "web");
+        assert_eq!(deployment["spec"]["replicas"], 1, "{}", member.name);
+    }
 }

@@ -1,6 +1,6 @@
 //! Starts services one by one, for tests that need their flags, their metrics or several replicas.
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -113,13 +113,17 @@ impl Skerry {
 
     /// The same, with the public API at this address.
     pub fn launch_at(&self, public: String, words: &str) -> Served {
+        self.launch_through(program(), public, words)
+    }
+
+    /// The same, through a command that runs `skerry` with the arguments that are added to it.
+    pub fn launch_through(&self, mut command: Command, public: String, words: &str) -> Served {
         let internal = port::free().unwrap().to_string();
         let metrics = port::free().unwrap().to_string();
         let (environment, arguments): (Vec<_>, Vec<_>) = words
             .split_whitespace()
             .partition(|word| word.starts_with(char::is_uppercase));
         let log = self.home.join(format!("{}-{public}.log", arguments[0]));
-        let mut command = program();
         command
             .arg("serve")
             .args(arguments)

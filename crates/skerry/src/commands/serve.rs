@@ -240,6 +240,9 @@ async fn serve(only: Option<Component>, args: Args) -> Result<()> {
     ];
     services.retain(|(component, _)| only.is_none_or(|only| only == *component));
     let _telemetry = telemetry::start(only.map_or("all", Component::name), log_as_json)?;
+    // Each watch on a member is a connection, and the usual soft limit of 1,024 open files would
+    // run out at little over a hundred members.
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
     Ok(skerry_runtime::serve(settings, services, shutdown_signal()?).await?)
 }
 
