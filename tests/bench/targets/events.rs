@@ -113,10 +113,16 @@ pub fn freeze(plane: &ControlPlane, fleet: &Fleet) {
         scope.spawn(|| {
             let update = async |i| {
                 if !is_done.load(Ordering::Relaxed) {
-                    fleet.apply(&client, i, "example:4").await.unwrap();
+                    fleet
+                        .applications
+                        .apply(&client, i, "example:4")
+                        .await
+                        .unwrap();
                 }
             };
-            RUNTIME.block_on(stream::iter(0..fleet.applications).for_each_concurrent(24, update));
+            RUNTIME.block_on(
+                stream::iter(0..fleet.applications.count).for_each_concurrent(24, update),
+            );
         });
         until(Duration::from_millis(5), || {
             fleet.object_writes() > writes_before + 10_000
@@ -143,7 +149,9 @@ pub fn freeze(plane: &ControlPlane, fleet: &Fleet) {
     set_frozen(false);
     thread::sleep(AFTERMATH);
     fleet.settle(plane);
-    until(Duration::from_millis(250), || fleet.is_ready(plane));
+    until(Duration::from_millis(250), || {
+        fleet.applications.is_ready(plane)
+    });
 }
 
 /// Waits until the members have had no write for a while, and returns how long after `started` the

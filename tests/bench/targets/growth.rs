@@ -26,7 +26,7 @@ fn cost(clusters: usize, applications: usize) -> Cost {
     let started = Instant::now();
     let mut fleet = Fleet::join(&plane, clusters);
     let joining = started.elapsed().as_secs_f64();
-    let placing = fleet.grow(&plane, applications).as_secs_f64();
+    let placing = fleet.applications.grow(&plane, applications).as_secs_f64();
     let memory = plane.memory().total();
     detail(format!(
         "{clusters} clusters join in {joining:.1} s; {applications} applications take {placing:.1} s; {memory:.0} MiB"
@@ -84,6 +84,6 @@ pub fn tenfold() {
 fn planner_memory(pods_per_member: usize) -> f64 {
     let plane = ControlPlane::start(&format!("pods-{pods_per_member}"), 1);
     let mut fleet = Fleet::join_with_pods(&plane, 100, pods_per_member);
-    fleet.grow(&plane, 1000);
+    fleet.applications.grow(&plane, 1000);
     plane.memory().services[PLANNER]
 }

@@ -10,12 +10,14 @@
 mod harness;
 
 mod agents;
+mod applications;
 mod churn;
 mod decision;
 mod events;
 mod fleet;
 mod growth;
 mod large;
+mod member_processes;
 mod plane;
 mod reads;
 mod real;
@@ -43,6 +45,9 @@ const PARTS: [(&str, fn()); 9] = [
 ];
 
 fn main() {
+    if let Ok(first) = std::env::var(member_processes::FIRST_MEMBER) {
+        return member_processes::serve(first.parse().unwrap());
+    }
     let wanted: Vec<String> = std::env::args()
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))

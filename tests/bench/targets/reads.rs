@@ -6,7 +6,8 @@ use futures::future::join_all;
 use skerry_api::v1;
 
 use crate::{
-    fleet::{COPIES, Fleet},
+    applications::COPIES,
+    fleet::Fleet,
     harness::RUNTIME,
     plane::ControlPlane,
     report::{
@@ -30,7 +31,7 @@ pub fn calls(plane: &ControlPlane, fleet: &Fleet) {
         let mut i = first;
         while started.elapsed() < READ_DURATION {
             // Multiplying by a prime scatters the reads over the applications.
-            let application = fleet.name(i * 7919 % fleet.applications);
+            let application = fleet.applications.name(i * 7919 % fleet.applications.count);
             let asked = Instant::now();
             let request = v1::GetPlacementRequest {
                 name: format!("{application}/placement"),
@@ -113,6 +114,7 @@ pub fn watchers(plane: &ControlPlane, fleet: &Fleet) {
         }
         let started = Instant::now();
         let changed = fleet
+            .applications
             .apply(&plane.planner(0), 0, "example:2")
             .await
             .unwrap();

@@ -10,7 +10,8 @@ use rustix::process::Signal;
 use skerry_model::names::shard::Shard;
 
 use crate::{
-    fleet::{COPIES, Fleet},
+    applications::COPIES,
+    fleet::Fleet,
     harness::{RUNTIME, served::SERVICES},
     plane::{ControlPlane, PLANNER, Usage, cpu_seconds, pss_mib},
     report::{Target::AtMost, *},
@@ -98,7 +99,7 @@ fn measure(replicas: usize) -> Run {
 
     let started = Instant::now();
     let mut fleet = Fleet::join(&plane, CLUSTERS);
-    let time = fleet.grow(&plane, APPLICATIONS);
+    let time = fleet.applications.grow(&plane, APPLICATIONS);
     sleep(MEASURED_FOR.saturating_sub(started.elapsed()));
 
     // An idle process would have gone on renewing its leases and polling meanwhile.
@@ -141,15 +142,16 @@ fn greatest_growth(before: &[Vec<f64>; 4], after: &[Vec<f64>; 4]) -> [f64; 4] {
 fn time_takeover(plane: &ControlPlane, fleet: &Fleet) -> Duration {
     let victim = plane.served[PLANNER].last().unwrap();
     let holders = plane.skerry.holders("planner");
-    let is_victims = |i: &usize| holders[&Shard::from(&fleet.id(*i))] == victim.internal;
-    let application = (0..fleet.applications).find(is_victims).unwrap();
+    let is_victims =
+        |i: &usize| holders[&Shard::from(&fleet.applications.id(*i))] == victim.internal;
+    let application = (0..fleet.applications.count).find(is_victims).unwrap();
 
     victim.signal(Signal::KILL);
     let started = Instant::now();
     let client = plane.planner(0);
     let image = "example:2";
     RUNTIME
-        .block_on(fleet.apply(&client, application, image))
+        .block_on(fleet.applications.apply(&client, application, image))
         .unwrap();
     until(Duration::from_millis(20), || {
         fleet.holding(application, image) == COPIES

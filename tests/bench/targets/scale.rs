@@ -6,8 +6,9 @@ use std::{
 };
 
 use crate::{
+    applications::COPIES,
     events,
-    fleet::{COPIES, Fleet},
+    fleet::Fleet,
     plane::{ControlPlane, Usage},
     reads,
     report::{Target::AtMost, *},
@@ -34,14 +35,14 @@ pub fn run() {
             joined.since(before)
         ));
         detail(format!("MiB with no application: {}", plane.memory()));
-        let time = fleet.grow(&plane, 10_000);
+        let time = fleet.applications.grow(&plane, 10_000);
         detail(format!(
             "the applications are ready in {time:.1?}; CPU seconds: {:.1}",
             plane.cpu().since(joined)
         ));
         assert_eq!(
             fleet.object_writes(),
-            fleet.applications * COPIES,
+            fleet.applications.count * COPIES,
             "one write for each object"
         );
         detail(format!("writes of marks: {}", fleet.mark_writes()));

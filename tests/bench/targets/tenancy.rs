@@ -49,14 +49,14 @@ fn cost(name: &str, setup: Setup) -> Cost {
     let plane = ControlPlane::start(&format!("tenancy-{name}"), 1);
     let mut fleet = Fleet::join(&plane, CLUSTERS);
     if setup != Setup::Plain {
-        fleet.set_quotas(&plane);
+        fleet.applications.set_quotas(&plane);
     }
     if setup == Setup::QuotaAndReserve {
-        fleet.store_policies(&plane, Some("cluster"));
+        fleet.applications.store_policies(&plane, Some("cluster"));
     }
 
     let before = plane.cpu();
-    let placing = fleet.grow(&plane, APPLICATIONS).as_secs_f64();
+    let placing = fleet.applications.grow(&plane, APPLICATIONS).as_secs_f64();
     let ready = plane.cpu();
     sleep(IDLE);
     let idle_cpu = plane.cpu().since(ready);

@@ -7,7 +7,8 @@ use skerry_api::v1;
 use skerry_sandbox::simulated::{Behavior, Traffic};
 
 use crate::{
-    fleet::{COPIES, FAILOVER_AFTER, Fleet},
+    applications::{COPIES, FAILOVER_AFTER},
+    fleet::Fleet,
     harness::{RUNTIME, call},
     plane::ControlPlane,
     report::{Target::AtMost, *},
@@ -26,13 +27,13 @@ pub fn restart(plane: &mut ControlPlane, fleet: &mut Fleet) {
     let traffic_before: Vec<Traffic> = fleet.traffic().collect();
     let reads_before = fleet.reads();
     let client = plane.planner(0);
-    let updated = fleet.applications - 1;
-    let created = fleet.applications;
+    let updated = fleet.applications.count - 1;
+    let created = fleet.applications.count;
     let ((), memory) = plane.watching_memory(Duration::from_secs(2), || {
         let land = |i| {
             until(POLL_INTERVAL, || {
                 RUNTIME
-                    .block_on(fleet.apply(&client, i, CHANGED_IMAGE))
+                    .block_on(fleet.applications.apply(&client, i, CHANGED_IMAGE))
                     .is_ok()
             });
             until(POLL_INTERVAL, || fleet.holding(i, CHANGED_IMAGE) == COPIES);
@@ -50,12 +51,14 @@ pub fn restart(plane: &mut ControlPlane, fleet: &mut Fleet) {
                 );
             }
         });
-        fleet.applications += 1;
+        fleet.applications.count += 1;
         until(Duration::from_millis(250), || {
-            fleet.reads() - reads_before >= (fleet.applications - 1) * COPIES
+            fleet.reads() - reads_before >= (fleet.applications.count - 1) * COPIES
         });
         fleet.settle(plane);
-        until(Duration::from_millis(250), || fleet.is_ready(plane));
+        until(Duration::from_millis(250), || {
+            fleet.applications.is_ready(plane)
+        });
         row(
             "Until the resync ends",
             started.elapsed().as_secs_f64(),

@@ -12,21 +12,29 @@ use super::{RUNTIME, Skerry};
 
 /// Starts `count` simulated members, and adds each as a cluster.
 pub fn join(skerry: &Skerry, count: usize, fixtures: Fixtures) -> Simulated {
-    join_labelled(skerry, count, fixtures, |_| BTreeMap::new())
+    let simulated = RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap();
+    add_clusters(skerry, &urls(&simulated), |_| BTreeMap::new());
+    simulated
 }
 
-/// Like [`join`]. `labels` gives each cluster's labels from its index.
-pub fn join_labelled(
+/// The API server URL of each member.
+pub fn urls(simulated: &Simulated) -> Vec<String> {
+    (0..simulated.members.len())
+        .map(|i| simulated.url(i))
+        .collect()
+}
+
+/// Adds the members at these URLs as the clusters `sim-0`, `sim-1` and so on. `labels` gives each
+/// cluster's labels from its number.
+pub fn add_clusters(
     skerry: &Skerry,
-    count: usize,
-    fixtures: Fixtures,
+    urls: &[String],
     labels: impl Fn(usize) -> BTreeMap<String, String>,
-) -> Simulated {
+) {
     let client = skerry.client();
-    let simulated = RUNTIME.block_on(Simulated::start(count, fixtures)).unwrap();
     let add = async |i: usize| {
         let credential = Some(v1::Credential {
-            server: simulated.url(i),
+            server: urls[i].clone(),
             ..Default::default()
         });
         let cluster = Some(v1::Cluster {
@@ -35,14 +43,13 @@ pub fn join_labelled(
             ..Default::default()
         });
         let request = v1::CreateClusterRequest {
-            cluster_id: simulated.members[i].name.clone(),
+            cluster_id: format!("sim-{i}"),
             cluster,
             validate_only: false,
         };
         client.clusters().create_cluster(request).await.unwrap();
     };
-    RUNTIME.block_on(stream::iter(0..count).for_each_concurrent(4, add));
-    simulated
+    RUNTIME.block_on(stream::iter(0..urls.len()).for_each_concurrent(4, add));
 }
 
 /// Applies an application that names no policy. `app` is `namespace/name`.

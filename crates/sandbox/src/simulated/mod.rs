@@ -9,7 +9,7 @@ mod fixtures;
 mod objects;
 mod routes;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, ops::Range, sync::Arc};
 
 use anyhow::Result;
 use axum::serve::ListenerExt;
@@ -86,12 +86,18 @@ impl Traffic {
 impl Simulated {
     /// Starts `count` members, which are called `sim-0`, `sim-1` and so on.
     pub async fn start(count: usize, fixtures: Fixtures) -> Result<Self> {
-        let members: Arc<[Member]> = (0..count)
+        Self::start_numbered(0..count, fixtures).await
+    }
+
+    /// Starts a member for each of these numbers, so that several processes can each serve a part
+    /// of one fleet. A member's index is still its position in `members`.
+    pub async fn start_numbered(numbers: Range<usize>, fixtures: Fixtures) -> Result<Self> {
+        let members: Arc<[Member]> = numbers
             .map(|i| Member::new(format!("sim-{i}"), fixtures))
             .collect();
         let mut addresses = Vec::new();
         let mut servers = JoinSet::new();
-        for _ in 0..count.div_ceil(MEMBERS_PER_PORT) {
+        for _ in 0..members.len().div_ceil(MEMBERS_PER_PORT) {
             let socket = TcpListener::bind("127.0.0.1:0").await?;
             addresses.push(socket.local_addr()?);
             let socket = socket.tap_io(|connection| _ = connection.set_nodelay(true));
@@ -143,7 +149,7 @@ impl Member {
     pub fn object(&self, plural: &str, namespace: &str, name: &str) -> Value {
         let key = Key::new(plural, namespace, name);
         match self.objects.lock().get(&key) {
-            Some(object) => Value::clone(&object),
+            Some(object) => objects::parse(&object),
             None => Value::Null,
         }
     }

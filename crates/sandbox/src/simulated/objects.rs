@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 const EVENTS_KEPT: usize = 4096;
 
@@ -37,13 +40,19 @@ struct WatchEvent {
 /// The storage of one simulated member.
 #[derive(Default)]
 pub(super) struct Objects {
-    stored: BTreeMap<Key, Arc<Value>>,
+    /// An object is kept as JSON text, which takes a tenth of the memory of its tree.
+    stored: BTreeMap<Key, Arc<RawValue>>,
     /// The last event has the current resource version, and each one before it has one less.
     events: VecDeque<WatchEvent>,
     /// How many times the resource version has advanced.
     changes: usize,
     /// How many of the pods among the fixtures have been replaced.
     pub replaced_pods: usize,
+}
+
+/// Parses a stored object.
+pub(super) fn parse(object: &RawValue) -> Value {
+    serde_json::from_str(object.get()).expect("a stored object is valid JSON")
 }
 
 /// The fields of an apply, as `managedFields` lists them. A list counts as one field.
@@ -64,11 +73,11 @@ impl Objects {
         self.changes + 100
     }
 
-    pub fn get(&self, key: &Key) -> Option<Arc<Value>> {
+    pub fn get(&self, key: &Key) -> Option<Arc<RawValue>> {
         self.stored.get(key).cloned()
     }
 
-    pub fn all(&self, plural: &str) -> Vec<Arc<Value>> {
+    pub fn all(&self, plural: &str) -> Vec<Arc<RawValue>> {
         self.stored
             .iter()
             .filter(|(key, _)| key.plural == plural)
@@ -78,13 +87,13 @@ impl Objects {
 
     /// Stores an object, reports a workload as ready, and gives a load balancer the address that it
     /// asks for. Returns `None` if the object is no longer at the resource version that `body` names.
-    pub fn apply(&mut self, key: Key, mut body: Value) -> Option<Arc<Value>> {
+    pub fn apply(&mut self, key: Key, mut body: Value) -> Option<Arc<RawValue>> {
         let before = self.get(&key);
         let expected_version = body["metadata"].as_object_mut()?.remove("resourceVersion");
         let mut generation = 1;
         let mut event_type = "ADDED";
         if let Some(before) = before {
-            let metadata = &before["metadata"];
+            let metadata = &parse(&before)["metadata"];
             if expected_version.is_some_and(|expected| metadata["resourceVersion"] != expected) {
                 return None;
             }
@@ -113,22 +122,23 @@ impl Objects {
         Some(object)
     }
 
-    pub fn delete(&mut self, key: &Key) -> Option<Arc<Value>> {
+    pub fn delete(&mut self, key: &Key) -> Option<Arc<RawValue>> {
         let object = self.stored.remove(key)?;
-        Some(self.record(&key.plural, "DELETED", (*object).clone()))
+        Some(self.record(&key.plural, "DELETED", parse(&object)))
     }
 
     /// Gives the object the next resource version, and records the event for watches.
-    pub fn record(&mut self, plural: &str, event_type: &str, mut object: Value) -> Arc<Value> {
+    pub fn record(&mut self, plural: &str, event_type: &str, mut object: Value) -> Arc<RawValue> {
         self.changes += 1;
         object["metadata"]["resourceVersion"] = self.version().to_string().into();
+        let object = to_raw_value(&object).expect("a JSON value can be encoded");
         self.events.push_back(WatchEvent {
             plural: plural.into(),
             line: format!("{{\"type\":\"{event_type}\",\"object\":{object}}}\n"),
         });
         self.events
             .drain(..self.events.len().saturating_sub(EVENTS_KEPT));
-        Arc::new(object)
+        object.into()
     }
 
     /// The events after `version`, as the lines of a watch. Returns `None` if `version` is too old.
