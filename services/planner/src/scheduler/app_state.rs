@@ -46,8 +46,9 @@ pub(super) struct AppState {
     /// Its decision records which clusters had room to offer, so even a cluster that it does not
     /// use can alter the decision.
     pub rebalances: bool,
-    /// A cluster that it may use was unreachable or unlisted when it was decided.
-    pub missed_a_cluster: bool,
+    /// The clusters that were unreachable or unlisted when it was decided. `None` if it may use
+    /// none of those.
+    pub missed_clusters: Option<Arc<BTreeSet<ClusterName>>>,
 
     /// It was decided with no admin's word for its policy.
     pub lacked_approval: bool,

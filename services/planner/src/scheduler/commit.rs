@@ -260,7 +260,7 @@ impl Scheduler {
             app.has_waited = false;
             app.decision_expires = placed.expires;
             app.lacks_room = placed.lacks_room;
-            app.missed_a_cluster = placed.missed_a_cluster;
+            app.missed_clusters.clone_from(&placed.missed_clusters);
             app.is_over_quota = placed.is_limited;
             app.lacked_approval = result.stored.tenancy.lacks_approval;
             app.priority = result.stored.priority();

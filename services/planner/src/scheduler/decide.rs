@@ -108,8 +108,8 @@ pub(super) struct Placed {
     pub expires: Option<Timestamp>,
     /// More room would give another decision.
     pub lacks_room: bool,
-    /// A cluster that the application may use was unreachable or not listed.
-    pub missed_a_cluster: bool,
+    /// The clusters that were unreachable or not listed, if the application may use any of them.
+    pub missed_clusters: Option<Arc<BTreeSet<ClusterName>>>,
     /// Its namespace's quota or grant withholds something that it asks for.
     pub is_limited: bool,
     /// `None` if its namespace has no quota.
@@ -125,9 +125,28 @@ pub(super) struct BatchContext<'a> {
     pub priorities: &'a BTreeMap<AppId, Priority>,
     pub rules: &'a StoredKindRules,
     /// For each set of kinds, the clusters that are unreachable or have not listed them.
-    unavailable: HashMap<InventoryKinds, Vec<Arc<ClusterSnapshot>>>,
+    unavailable: HashMap<InventoryKinds, UnavailableClusters>,
     /// The clusters whose listing a user's change or a failover waits for.
     pub urgent: BTreeSet<ClusterName>,
+}
+
+/// The clusters that are unreachable, or have not listed some kinds of inventory.
+struct UnavailableClusters {
+    snapshots: Vec<Arc<ClusterSnapshot>>,
+    /// Every application that is decided without them keeps this, so it is shared.
+    names: Arc<BTreeSet<ClusterName>>,
+}
+
+impl UnavailableClusters {
+    fn new(snapshots: Vec<Arc<ClusterSnapshot>>) -> Self {
+        let names = snapshots
+            .iter()
+            .map(|snapshot| snapshot.cluster.name.clone());
+        Self {
+            names: Arc::new(names.collect()),
+            snapshots,
+        }
+    }
 }
 
 impl<'a> BatchContext<'a> {
@@ -257,11 +276,11 @@ impl Scheduler {
         let unavailable = context
             .unavailable
             .entry(kinds)
-            .or_insert_with(|| self.cache.unavailable(kinds));
-        let missed_a_cluster = unavailable
-            .iter()
-            .any(|snapshot| app.reads(&snapshot.cluster));
-        let awaited = self.clusters_to_wait_for(app, unavailable);
+            .or_insert_with(|| UnavailableClusters::new(self.cache.unavailable(kinds)));
+        let mut snapshots = unavailable.snapshots.iter();
+        let misses_any = snapshots.any(|snapshot| app.reads(&snapshot.cluster));
+        let missed_clusters = misses_any.then(|| unavailable.names.clone());
+        let awaited = self.clusters_to_wait_for(app, &unavailable.snapshots);
         // A user's change is placed even while clusters are awaited. Only the result shows whether
         // it asks for room, and if it does not, it need not wait.
         if !awaited.is_empty() && (!stored.is_edited() || stored.placement.is_none()) {
@@ -307,7 +326,7 @@ impl Scheduler {
             new_manifests: Arc::new(new_manifests),
             expires: plan.replan_time,
             lacks_room: plan.needs_room,
-            missed_a_cluster,
+            missed_clusters,
             is_limited: plan.is_limited,
             charge: plan.charge,
             preemptions: plan.preemptions,

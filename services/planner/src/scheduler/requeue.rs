@@ -116,11 +116,13 @@ impl<'a> RequeueFilter<'a> {
         }
         // A cluster that comes back matters only to a decision that was made without it. A decision
         // that was made before the cluster became unavailable has considered it already.
-        if !app.missed_a_cluster {
+        let Some(missed) = &app.missed_clusters else {
             return false;
-        }
+        };
         self.snapshots(&changes.became_available).any(|snapshot| {
-            snapshot.has_synced(app.dependencies.inventory_kinds) && app.reads(&snapshot.cluster)
+            missed.contains(&snapshot.cluster.name)
+                && snapshot.has_synced(app.dependencies.inventory_kinds)
+                && app.reads(&snapshot.cluster)
         })
     }
 

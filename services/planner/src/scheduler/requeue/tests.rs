@@ -147,12 +147,15 @@ fn a_cluster_that_is_listed_again_requeues_only_those_that_were_decided_without_
         ..FleetChanges::default()
     };
     let missed = AppState {
-        missed_a_cluster: true,
+        missed_clusters: Some(Arc::new(
+            ["b", "x"].map(|name| name.parse().unwrap()).into(),
+        )),
         ..app()
     };
     assert_eq!(requeue(&listed("b"), &app()), None);
     assert_eq!(requeue(&listed("b"), &missed), RESYNC);
-    assert_eq!(requeue(&listed("x"), &missed), None);
+    assert_eq!(requeue(&listed("x"), &missed), None, "it may not use x");
+    assert_eq!(requeue(&listed("a"), &missed), None, "it considered a");
 }
 
 #[test]
