@@ -134,20 +134,21 @@ impl<K: Ord + Clone, V: PartialEq, H> ClusterViews<K, V, H> {
         }
 
         self.unlisted_since.remove(&delta.cluster);
-        let mut former_header = None;
-        let mut entries = BTreeMap::new();
-        if let Some(former) = self.clusters.remove(&delta.cluster) {
-            former_header = Some(former.header);
-            entries = former.entries;
-        }
-        let view = ClusterView {
+        let renewed = ClusterView {
             epoch: delta.epoch,
             last_delta: now,
             age_at_last_delta: delta.age,
             header: delta.header,
-            entries,
+            entries: BTreeMap::new(),
         };
-        self.clusters.insert(delta.cluster.clone(), view);
+        let mut former_header = None;
+        if let Some(view) = self.clusters.get_mut(&delta.cluster) {
+            let former = std::mem::replace(view, renewed);
+            view.entries = former.entries;
+            former_header = Some(former.header);
+        } else {
+            self.clusters.insert(delta.cluster.clone(), renewed);
+        }
         Received::Applied(ReceivedDelta {
             cluster: delta.cluster,
             former_header,

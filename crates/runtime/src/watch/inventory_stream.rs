@@ -23,7 +23,7 @@ use skerry_model::{
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 use tonic::{Response, Status};
 
-use super::{DeltaStream, StreamHandle};
+use super::{DeltaStream, StreamHandle, read_ahead::ReadAhead};
 use crate::{Backoff, Component, Now, Peers, Reply};
 
 /// A cluster-watcher watches a kind for 30 seconds after it was last asked to.
@@ -34,7 +34,7 @@ type Requests = BTreeMap<ClusterName, InventoryKinds>;
 
 /// The inventory deltas of every cluster-watcher.
 pub struct InventoryStream {
-    deltas: DeltaStream<String, InventoryObject, InventorySync>,
+    deltas: ReadAhead<String, InventoryObject, InventorySync>,
     requests: watch::Sender<Requests>,
 }
 
@@ -44,7 +44,10 @@ impl InventoryStream {
         let deltas = DeltaStream::new(peers, Component::ClusterWatcher, move |client| {
             open(client, receiver.clone())
         });
-        Self { deltas, requests }
+        Self {
+            deltas: ReadAhead::start(deltas),
+            requests,
+        }
     }
 
     /// Replaces the kinds that the cluster-watchers are asked to watch in each cluster.
@@ -56,6 +59,11 @@ impl InventoryStream {
         if *self.requests.borrow() != requests {
             self.requests.send_replace(requests);
         }
+    }
+
+    /// How many deltas have arrived, and have not been taken yet.
+    pub fn buffered(&self) -> usize {
+        self.deltas.buffered()
     }
 
     /// Waits for the next delta. Cancelling this loses nothing.

@@ -15,6 +15,7 @@ mod delta_stream;
 mod feed_cache;
 mod feed_stream;
 mod inventory_stream;
+mod read_ahead;
 mod reconnect;
 mod sources;
 #[cfg(test)]

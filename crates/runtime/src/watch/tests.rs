@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt};
 use skerry_api::internal;
 use skerry_model::{ClusterName, names::shard::Shards};
-use tokio::time::{Instant, advance, timeout};
+use tokio::time::{Instant, advance, sleep, timeout};
 
-use super::{ClusterViews, DeltaStream, Received, WatchCache};
+use super::{ClusterViews, DeltaStream, Received, WatchCache, read_ahead::ReadAhead};
 use crate::Component;
 
 type Numbers = WatchCache<u32, u32, ()>;
@@ -125,6 +125,23 @@ async fn freshness_counts_on_from_the_age_that_was_sent() {
     assert!(watcher.views.is_fresh(&name(), Instant::now()));
     advance(Duration::from_secs(2)).await;
     assert!(!watcher.views.is_fresh(&name(), Instant::now()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deltas_are_read_while_the_consumer_is_busy_and_age_while_they_wait() {
+    let cache = Arc::new(Numbers::default());
+    let mut deltas = ReadAhead::start(Watcher::of(&cache).stream);
+    let writer = cache.open(name(), 1);
+    for _ in 0..3 {
+        writer.set_header(());
+        sleep(PROBE_INTERVAL).await;
+    }
+
+    assert_eq!(deltas.buffered(), 3);
+    for seconds in [15, 10, 5] {
+        let (delta, _) = deltas.next().await;
+        assert_eq!(delta.age, Duration::from_secs(seconds));
+    }
 }
 
 #[test]

@@ -14,6 +14,8 @@ use tokio::time::Instant;
 
 const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 const RELISTING_TIMEOUT: Duration = Duration::from_secs(3);
+/// Restarting the waits visits every cluster, and a large fleet's listings arrive by the thousand.
+const MIN_EXTENSION_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Why a cluster is about to list its inventory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ struct Wait {
 #[derive(Default)]
 pub(super) struct ListingWaits {
     by_cluster: BTreeMap<ClusterName, Wait>,
+    last_extension: Option<Instant>,
     /// The clusters that the cluster-watchers are asked to list ahead of the others.
     pub urgent: BTreeSet<ClusterName>,
 }
@@ -60,6 +63,12 @@ impl ListingWaits {
     /// Restarts the wait for each cluster that has never been listed. Clusters take turns at their
     /// first listing, so the arrival of one means that the rest are still on their way.
     pub fn extend_for_unlisted(&mut self, is_listed: impl Fn(&ClusterName) -> bool, now: Instant) {
+        if let Some(last) = self.last_extension
+            && now < last + MIN_EXTENSION_INTERVAL
+        {
+            return;
+        }
+        self.last_extension = Some(now);
         for (cluster, wait) in &mut self.by_cluster {
             if !is_listed(cluster) {
                 wait.until = now + FIRST_LISTING_TIMEOUT;

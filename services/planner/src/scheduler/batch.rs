@@ -34,7 +34,7 @@ pub(super) const MAX_BATCH_SIZE: usize = 128;
 const MAX_SOLO_BATCHES: usize = 8;
 /// The most bytes of manifests that are loaded for a batch of more than one application.
 const MAX_BATCH_BYTES: usize = 16 << 20;
-/// The longest that a flood of fleet events holds up a batch.
+/// The longest that fleet events hold up a batch, beyond those that had arrived before.
 const MAX_DRAIN_TIME: Duration = Duration::from_millis(50);
 
 /// Applications that are planned together, and stored in one transaction. Its fields are filled in

@@ -56,8 +56,8 @@ pub enum Request {
     /// Delete one application's expired history, if its shard is still held. Answer `Done`.
     PruneHistory { id: AppId, retention: Retention },
 
-    /// Send the `Event::Clusters` and `Event::Inventory` that have already arrived, for no longer
-    /// than this. Then answer `Drained`.
+    /// Send the `Event::Clusters` and `Event::Inventory` that have already arrived. Go on with those
+    /// that arrive meanwhile for no longer than this. Then answer `Drained`.
     DrainFleetEvents { at_most: Duration },
     /// Ask a cluster-watcher for the position of the latest change to clusters. Answer
     /// `FleetCursor` by the deadline.

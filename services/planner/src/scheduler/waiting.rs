@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use skerry_model::{AppId, ClusterName, inventory::InventoryKinds};
+use skerry_model::{AppId, ClusterName, inventory::InventoryKinds, spec::cluster::Cluster};
 use skerry_placement::fleet::ClusterSnapshot;
 
 use super::{
@@ -69,22 +69,25 @@ impl Scheduler {
     ) -> Vec<ClusterName> {
         let mut awaited = Vec::new();
         for snapshot in unavailable {
-            let cluster = &snapshot.cluster;
-            if !cluster.health.ready || !app.reads(cluster) {
-                continue;
-            }
-            let is_worth_waiting = match self.cache.expected_listing(&cluster.name, self.now) {
-                Some(Listing::First) => true,
-                // A decision waits for a broken watch only once. Otherwise watches that break in
-                // turn could put it off for ever.
-                Some(Listing::Again) => !app.has_waited,
-                None => false,
-            };
-            if is_worth_waiting {
-                awaited.push(cluster.name.clone());
+            if self.should_wait_for(app, &snapshot.cluster) {
+                awaited.push(snapshot.cluster.name.clone());
             }
         }
         awaited
+    }
+
+    /// Whether the application's decision should wait for a cluster that is unavailable.
+    fn should_wait_for(&self, app: &AppState, cluster: &Cluster) -> bool {
+        if !cluster.health.ready || !app.reads(cluster) {
+            return false;
+        }
+        match self.cache.expected_listing(&cluster.name, self.now) {
+            Some(Listing::First) => true,
+            // A decision waits for a broken watch only once. Otherwise watches that break in turn
+            // could put it off for ever.
+            Some(Listing::Again) => !app.has_waited,
+            None => false,
+        }
     }
 
     /// Queues the applications whose clusters have been listed, or waited for long enough.
@@ -103,8 +106,9 @@ impl Scheduler {
             let unavailable = unavailable_by_kinds
                 .entry(kinds)
                 .or_insert_with(|| self.cache.unavailable(kinds));
-            match self.clusters_to_wait_for(app, unavailable).pop() {
-                Some(cluster) => self.waiting.add(entry, cluster, kinds),
+            let mut clusters = unavailable.iter().map(|snapshot| &snapshot.cluster);
+            match clusters.rfind(|cluster| self.should_wait_for(app, cluster)) {
+                Some(cluster) => self.waiting.add(entry, cluster.name.clone(), kinds),
                 None => self.queue.push(entry.id, entry.priority),
             }
         }

@@ -10,15 +10,15 @@
 mod database;
 mod metrics;
 mod snapshot_client;
+mod stored_changes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    pin::pin,
     time::Duration,
 };
 
 use database::Database;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use metrics::MetricsRecorder;
 pub(crate) use metrics::SchedulerMetrics;
 use skerry_api::{
@@ -29,7 +29,6 @@ use skerry_model::{
     AppId, ClusterName,
     feed::Cursor,
     names::shard::Shards,
-    plan::placement::Placement,
     spec::{application::Application, cluster::Cluster, setting::Setting},
 };
 use skerry_placement::fleet::Fleet;
@@ -43,6 +42,7 @@ use skerry_store::{
 };
 use snapshot_client::SnapshotCall;
 pub(crate) use snapshot_client::SnapshotClient;
+use stored_changes::StoredChanges;
 use tokio::{
     sync::oneshot,
     task::{block_in_place, unconstrained},
@@ -55,8 +55,8 @@ use crate::estimators::Estimators;
 /// How long a cluster-watcher has to take a request to list some clusters first.
 const PRIORITIZE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The scheduler acts on other placements only once a second, so it is not told much more often.
-const PLACEMENTS_INTERVAL: Duration = Duration::from_millis(500);
+/// A flood of progress reports holds up a batch for no longer than this many take.
+const MAX_PROGRESS_EVENTS_AT_ONCE: usize = 64;
 
 /// What the scheduler needs from the rest of the planner. Its store comes with its lease.
 #[derive(Clone)]
@@ -73,17 +73,7 @@ pub(crate) struct SchedulerContext {
 
 /// Schedules the applications of the lease's shards. It fails only if it cannot start.
 pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<(), ServiceError> {
-    let store = &lease.store;
-    let head = Some(store.head::<Application>().await?);
-    let mut applications = pin!(
-        context
-            .applications
-            .with_store(store)
-            .watch_with_retries(head)
-    );
-    let head = Some(store.head::<Setting>().await?);
-    let mut settings = pin!(context.settings.with_store(store).watch_with_retries(head));
-    let mut placements = pin!(store.signal_changes::<Placement>(PLACEMENTS_INTERVAL));
+    let mut stored_changes = StoredChanges::follow(&context, &lease.store).await?;
     let mut snapshot_calls = context.snapshots.receiver.clone().lock_owned().await;
 
     let mut driver = Driver::new(context, lease);
@@ -91,15 +81,7 @@ pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<
         let knows_clusters = driver.scheduler.knows_clusters();
         // A ready branch is chosen at random, so a flood from one stream cannot hold up planning.
         let event = tokio::select! {
-            Some(batch) = applications.next() => Event::ApplicationsChanged {
-                position: batch.position,
-                ids: batch.changes.into_iter().map(|(id, _)| id).collect(),
-            },
-            Some(batch) = settings.next() => Event::SettingsChanged {
-                position: batch.position,
-                keys: batch.changes.into_iter().map(|(key, _)| key).collect(),
-            },
-            Some(()) = placements.next() => Event::PlacementsChanged,
+            event = stored_changes.next() => event,
             kept = driver.lease.changed() => Event::ShardsChanged {
                 shards: driver.lease.shards,
                 kept,
@@ -109,6 +91,14 @@ pub(crate) async fn run(context: SchedulerContext, lease: ShardLease) -> Result<
             Some(call) = snapshot_calls.recv(), if knows_clusters => driver.accept(call),
             () = not_before(driver.scheduler.next_deadline()) => Event::Deadline,
         };
+        // A deadline may start a batch, which takes what is most urgent among all that is known.
+        if matches!(event, Event::Deadline) {
+            let mut earlier = stored_changes.take_buffered();
+            earlier.extend(driver.take_arrived_progress());
+            for event in earlier {
+                driver.run_until_idle(event).boxed().await;
+            }
+        }
         driver.run_until_idle(event).boxed().await;
         while let Some(id) = driver.take_abandoned_snapshot() {
             let event = Event::SnapshotAbandoned(id);
@@ -237,17 +227,33 @@ impl Driver {
         }
     }
 
-    /// Hands the scheduler the fleet's events that have already arrived.
+    /// Hands the scheduler the fleet's events that have already arrived. It stops after `at_most`,
+    /// but not before it has taken the inventory deltas that were waiting when it began.
     fn drain_fleet_events(&mut self, at_most: Duration) {
         let deadline = Instant::now() + at_most;
-        while Instant::now() < deadline {
+        let mut waiting_deltas = self.fleet.inventories.buffered();
+        while waiting_deltas > 0 || Instant::now() < deadline {
             let next = self.fleet.next(self.scheduler.knows_clusters());
             let Some(event) = unconstrained(next).now_or_never() else {
                 return;
             };
+            if matches!(event, Event::Inventory(_)) {
+                waiting_deltas = waiting_deltas.saturating_sub(1);
+            }
             // The scheduler makes no other request while it waits for the end of the drain.
             self.dispatch(event);
         }
+    }
+
+    /// The reports of progress that can be read without waiting.
+    fn take_arrived_progress(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        while events.len() < MAX_PROGRESS_EVENTS_AT_ONCE
+            && let Some(event) = self.progress.next().now_or_never()
+        {
+            events.push(Event::Progress(event));
+        }
+        events
     }
 
     /// Keeps the call's reply channel, and returns the event that stands for the call.
