@@ -21,8 +21,9 @@ const CLUSTERS: usize = 10_000;
 const APPLICATIONS_PER_CLUSTER: usize = 10;
 const MIB_PER_CLUSTER: f64 = 12.0 * 1024.0 / CLUSTERS as f64;
 const REPLICAS: usize = 4;
-/// The members share the machine with the services, and churn alone keeps both busy.
-const CLUSTERS_PER_CORE: usize = 2000;
+/// The members share the machine with the services, and with more the cluster-watchers get too
+/// little CPU to keep up.
+const CLUSTERS_PER_CORE: usize = 1500;
 
 pub fn run() {
     let cores = available_parallelism().unwrap().get();

@@ -1,5 +1,5 @@
-//! Limits how many clusters do their first listing at once. If a thousand did, every listing would
-//! be slow, and all of them would be in memory together.
+//! Limits how many clusters list all their inventory at once, as they do at first and after an
+//! outage. If a thousand did, every listing would be slow, and all would be in memory together.
 
 use std::{
     collections::BTreeSet,
@@ -19,7 +19,7 @@ const MAX_PRIORITIZED: usize = 2 * MAX_CONCURRENT_LISTINGS;
 /// A listing that takes longer goes on without its permit, so that a slow cluster delays no other.
 const PERMIT_LIFETIME: Duration = Duration::from_secs(1);
 
-/// Hands out permits for first listings. Clones share the permits.
+/// Hands out permits for listings. Clones share the permits.
 #[derive(Clone)]
 pub(crate) struct ListLimiter {
     /// It has no permits until `open` is called.
@@ -29,7 +29,7 @@ pub(crate) struct ListLimiter {
     prioritized: watch::Sender<BTreeSet<ClusterName>>,
 }
 
-/// The right to do a first listing. Dropping it lets the next cluster begin.
+/// The right to list a cluster. Dropping it lets the next cluster begin.
 pub(crate) struct ListPermit {
     /// When the holder must drop it, even if the listing is not complete.
     pub expires: Instant,

@@ -51,7 +51,7 @@ pub(crate) struct TaskContext {
     /// The optional kinds of inventory, or objects that scheduling depends on, that the planners
     /// want at present.
     pub subscriptions: Subscriptions,
-    /// Limits how many clusters do their first listing at once.
+    /// Limits how many clusters list all their inventory at once.
     pub list_limiter: ListLimiter,
     /// The clusters' free capacity, counted but not stored yet.
     pub rooms: PendingRooms,
@@ -191,7 +191,7 @@ impl ClusterTask {
         let answers = prober.into_answers(record.cluster.health).boxed();
 
         tokio::select! {
-            () = inventory.run() => {}
+            () = inventory.run(&context.list_limiter) => {}
             () = objects.run(answers) => {}
         }
     }

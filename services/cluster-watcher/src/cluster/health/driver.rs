@@ -55,6 +55,7 @@ impl ProberDriver {
         match self.try_probe(ask_version).await {
             Ok(result) => result,
             Err(Error::Throttled) => ProbeResult::Throttled,
+            Err(error @ Error::Deadline(_)) => ProbeResult::TimedOut(error.to_string()),
             Err(error) => ProbeResult::Failed(error.to_string()),
         }
     }

@@ -32,8 +32,10 @@ const FAILURE_THRESHOLD: u32 = 3;
 /// This many successes in a row make it ready again. It is more than one, so that a cluster that
 /// answers only now and then cannot put off a failover for ever.
 const SUCCESS_THRESHOLD: u32 = 3;
-/// After this many failures in a row, a watch may have died without noticing.
+/// After this many unanswered probes in a row, a watch may have died without noticing.
 const OUTAGE_THRESHOLD: u32 = 2;
+/// A probe that begins later than this shows that the process is short of CPU.
+const MAX_PROBE_DELAY: Duration = Duration::from_secs(1);
 
 /// Something that has happened.
 #[derive(Clone, Debug)]
@@ -63,6 +65,8 @@ pub enum ProbeResult {
     OtherCluster,
     /// The server answered with HTTP 429.
     Throttled,
+    /// No answer came in time. This has the error message.
+    TimedOut(String),
     /// The request failed, with this error message.
     Failed(String),
 }
@@ -93,7 +97,10 @@ pub struct HealthProber {
     phase: Phase,
     /// The cluster has answered at least once since this prober started.
     has_answered: bool,
+    /// The probes since the last answer that count against the cluster.
     consecutive_failures: u32,
+    /// All the probes since the last answer that got none, even through this process's own fault.
+    unanswered_probes: u32,
     /// It stops counting at `SUCCESS_THRESHOLD`.
     consecutive_successes: u32,
 }
@@ -103,7 +110,7 @@ enum Phase {
     /// The time of the next probe.
     Pausing { until: Instant },
     /// The result of a probe.
-    Probing,
+    Probing { began_late: bool },
     /// The result of storing `health`. `answer` is reported afterwards, if the probe succeeded.
     Storing {
         health: ClusterHealth,
@@ -119,6 +126,7 @@ impl HealthProber {
             phase: Phase::Pausing { until: now.instant },
             has_answered: false,
             consecutive_failures: 0,
+            unanswered_probes: 0,
             consecutive_successes: 0,
         }
     }
@@ -127,13 +135,20 @@ impl HealthProber {
     pub fn handle(&mut self, event: Event, now: Now) -> Option<Action> {
         match (event, &mut self.phase) {
             (Event::Timer, Phase::Pausing { until }) if now.instant >= *until => {
-                self.phase = Phase::Probing;
+                let began_late = now.instant > *until + MAX_PROBE_DELAY;
+                self.phase = Phase::Probing { began_late };
                 // An upgrade breaks connections, so the version can change only after a failure.
                 let ask_version =
-                    !self.has_answered || self.consecutive_failures > 0 || !self.stored.ready;
+                    !self.has_answered || self.unanswered_probes > 0 || !self.stored.ready;
                 Some(Action::Probe { ask_version })
             }
-            (Event::Probed(result), Phase::Probing) => self.on_probed(result, now),
+            // An overloaded process may not have read the answer in time, and must not have
+            // healthy clusters failed over for that.
+            (Event::Probed(ProbeResult::TimedOut(_)), Phase::Probing { began_late: true }) => {
+                self.unanswered_probes += 1;
+                self.finish_probe(None, now)
+            }
+            (Event::Probed(result), Phase::Probing { .. }) => self.on_probed(result, now),
             (Event::HealthStored, Phase::Storing { health, answer }) => {
                 let answer = *answer;
                 self.stored = std::mem::take(health);
@@ -151,7 +166,7 @@ impl HealthProber {
     pub fn next_deadline(&self) -> Option<Instant> {
         match self.phase {
             Phase::Pausing { until } => Some(until),
-            Phase::Probing | Phase::Storing { .. } => None,
+            Phase::Probing { .. } | Phase::Storing { .. } => None,
         }
     }
 
@@ -166,12 +181,14 @@ impl HealthProber {
                                see `skerry cluster update --rebuilt`";
                 self.on_failure(message, now)
             }
-            ProbeResult::Failed(message) => self.on_failure(&message, now),
+            ProbeResult::TimedOut(message) | ProbeResult::Failed(message) => {
+                self.on_failure(&message, now)
+            }
             // A cluster that is only busy is still running its pods, and must not be failed over.
             // So this counts neither as a failure nor as a success.
             ProbeResult::Throttled => {
                 let mut until = now.instant + THROTTLED_PAUSE;
-                let is_first_probe = !self.has_answered && self.consecutive_failures == 0;
+                let is_first_probe = !self.has_answered && self.unanswered_probes == 0;
                 if !is_first_probe {
                     until += PROBE_PAUSE;
                 }
@@ -188,10 +205,11 @@ impl HealthProber {
         now: Now,
     ) -> Option<Action> {
         let answer = Answer {
-            ends_outage: self.consecutive_failures >= OUTAGE_THRESHOLD,
+            ends_outage: self.unanswered_probes >= OUTAGE_THRESHOLD,
         };
         self.has_answered = true;
         self.consecutive_failures = 0;
+        self.unanswered_probes = 0;
         self.consecutive_successes = SUCCESS_THRESHOLD.min(self.consecutive_successes + 1);
         if !self.stored.ready && self.consecutive_successes < SUCCESS_THRESHOLD {
             return self.finish_probe(Some(answer), now);
@@ -211,6 +229,7 @@ impl HealthProber {
     fn on_failure(&mut self, message: &str, now: Now) -> Option<Action> {
         self.consecutive_successes = 0;
         self.consecutive_failures += 1;
+        self.unanswered_probes += 1;
         // A cluster that is already not ready keeps its first reason. Errors that alternate would
         // otherwise wake every watcher of the clusters at each probe.
         if self.consecutive_failures < FAILURE_THRESHOLD || !self.stored.ready {

@@ -6,6 +6,8 @@ mod admission;
 mod discovery;
 mod item;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ use tokio_stream::StreamMap;
 use self::item::{InventoryItem, ItemReader, published_kind};
 pub(super) use self::store::InventoryStore;
 use super::{
-    list_limiter::ListPermit,
+    list_limiter::{ListLimiter, ListPermit},
     pod_problems::PodProblems,
     publish::{LastContact, MAX_FIRST_HEADER_DELAY},
     retry_watch::{WatchStream, WatchedCluster},
@@ -50,7 +52,7 @@ pub(super) struct InventoryWatcher {
     contact_updates: watch::Receiver<LastContact>,
     /// The last value that was taken from `contact_updates`.
     last_contact: LastContact,
-    /// Held until the first listing is complete, or the permit expires.
+    /// Held until all kinds are listed, at first or after an outage, or until it expires.
     list_permit: Option<ListPermit>,
     watches: StreamMap<InventoryKind, WatchStream<InventoryItem>>,
     /// The header as it should be now.
@@ -97,15 +99,13 @@ impl InventoryWatcher {
     }
 
     /// Never returns. The first watches start when the cluster first answers a probe.
-    pub async fn run(mut self) {
+    pub async fn run(mut self, list_limiter: &ListLimiter) {
         let mut growth = self.subscriptions.watch_growth();
         let estimator = self.store.registration.estimator.clone();
         loop {
             let permit_expires = self.list_permit.as_ref().map(|permit| permit.expires);
             tokio::select! {
-                Ok(()) = self.contact_updates.changed() => {
-                    self.on_contact(&mut estimator.lock().await.state);
-                }
+                Ok(()) = self.contact_updates.changed() => self.on_contact(list_limiter).await,
                 Ok(()) = growth.changed(), if !self.watches.is_empty() => {
                     self.sync_watches(&mut estimator.lock().await.state);
                 }
@@ -117,15 +117,28 @@ impl InventoryWatcher {
         }
     }
 
-    fn on_contact(&mut self, state: &mut ClusterState) {
-        let contact = *self.contact_updates.borrow();
-        // After an outage a watch may be dead without knowing it, so all are started again.
+    /// Takes in that the cluster has answered a probe.
+    async fn on_contact(&mut self, list_limiter: &ListLimiter) {
+        let estimator = self.store.registration.estimator.clone();
+        let mut contact = *self.contact_updates.borrow();
+        // After an outage a watch may be dead without knowing it, so all are started again. An
+        // outage often ends for many clusters at once, so they take turns.
         if contact.outages != self.last_contact.outages {
-            self.watches.clear();
-            self.header.synced_kinds.clear();
+            self.stop_watches(&mut estimator.lock().await.state);
+            self.list_permit = Some(list_limiter.acquire(&self.cluster.name).await);
+            contact = *self.contact_updates.borrow();
         }
         self.last_contact = contact;
-        self.sync_watches(state);
+        self.sync_watches(&mut estimator.lock().await.state);
+    }
+
+    /// Ends every watch, and tells the readers that nothing is synced.
+    fn stop_watches(&mut self, state: &mut ClusterState) {
+        self.watches.clear();
+        self.list_permit = None;
+        self.header.synced_kinds.clear();
+        state.set_inventory_state(InventoryState::Synced(self.header.synced_kinds));
+        self.publish_header(false);
     }
 
     fn on_watch_event(
