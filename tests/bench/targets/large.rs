@@ -23,13 +23,15 @@ const MIB_PER_CLUSTER: f64 = 12.0 * 1024.0 / CLUSTERS as f64;
 const REPLICAS: usize = 4;
 /// The members share the machine with the services, and with more the cluster-watchers get too
 /// little CPU to keep up.
-const CLUSTERS_PER_CORE: usize = 1500;
+const CLUSTERS_PER_CORE: usize = 1250;
 
 pub fn run() {
     let cores = available_parallelism().unwrap().get();
     let clusters = match env::var("SKERRY_BENCH_CLUSTERS") {
         Ok(count) => count.parse().unwrap(),
-        Err(_) => CLUSTERS.min(cores * CLUSTERS_PER_CORE),
+        Err(_) => {
+            CLUSTERS.min(cores * CLUSTERS_PER_CORE / MEMBERS_PER_PROCESS * MEMBERS_PER_PROCESS)
+        }
     };
     assert_eq!(clusters % MEMBERS_PER_PROCESS, 0);
     heading(

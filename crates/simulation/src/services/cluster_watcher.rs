@@ -232,7 +232,7 @@ impl ClusterTask {
 
 fn probe(name: &ClusterName, env: &Environment) -> ProbeResult {
     if !env.members[name].is_reachable(env.context.clock.elapsed) {
-        return ProbeResult::TimedOut("no answer".into());
+        return ProbeResult::Failed("no answer".into());
     }
     ProbeResult::Answered {
         kubernetes_version: None,

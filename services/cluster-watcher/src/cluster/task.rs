@@ -18,7 +18,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{
     estimators::Estimators,
-    health::driver::ProberDriver,
+    health::{driver::ProberDriver, late_probes::LateProbes},
     inventory::{InventoryStore, InventoryWatcher},
     list_limiter::{ListLimiter, ListPermit},
     members::Members,
@@ -55,6 +55,7 @@ pub(crate) struct TaskContext {
     pub list_limiter: ListLimiter,
     /// The clusters' free capacity, counted but not stored yet.
     pub rooms: PendingRooms,
+    late_probes: LateProbes,
     /// The programs that get tokens for members.
     plugins: Arc<Plugins>,
     connector: Connector,
@@ -72,6 +73,7 @@ impl TaskContext {
             subscriptions: Subscriptions::default(),
             list_limiter: ListLimiter::default(),
             rooms: PendingRooms::default(),
+            late_probes: LateProbes::default(),
             plugins,
             connector,
             renewal_failures: metrics::counter(
@@ -187,6 +189,7 @@ impl ClusterTask {
             identity: record.identity,
             lease: self.lease.clone(),
             keyring: context.keyring.clone(),
+            late_probes: context.late_probes.clone(),
         };
         let answers = prober.into_answers(record.cluster.health).boxed();
 

@@ -7,9 +7,9 @@ use skerry_member::Error;
 use skerry_model::{names::shard::Shard, spec::cluster::ClusterHealth};
 use skerry_runtime::{Now, ShardLease};
 use skerry_store::Keyring;
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 
-use super::{Action, Answer, Event, HealthProber, ProbeResult};
+use super::{Action, Answer, Event, HealthProber, ProbeResult, late_probes::LateProbes};
 use crate::cluster::retry_watch::WatchedCluster;
 
 /// Carries out the actions of one cluster's prober.
@@ -21,6 +21,7 @@ pub(crate) struct ProberDriver {
     pub lease: ShardLease,
     /// Needed because the health is stored in one row with the encrypted credential.
     pub keyring: Keyring,
+    pub late_probes: LateProbes,
 }
 
 impl ProberDriver {
@@ -31,6 +32,7 @@ impl ProberDriver {
             let mut prober = HealthProber::new(stored, Now::read());
             while let Some(deadline) = prober.next_deadline() {
                 sleep_until(deadline).await;
+                self.late_probes.record(&self.cluster.name, deadline, Instant::now());
                 if let Some(answer) = self.on_timer(&mut prober).await {
                     yield answer;
                 }
@@ -55,7 +57,11 @@ impl ProberDriver {
         match self.try_probe(ask_version).await {
             Ok(result) => result,
             Err(Error::Throttled) => ProbeResult::Throttled,
-            Err(error @ Error::Deadline(_)) => ProbeResult::TimedOut(error.to_string()),
+            Err(Error::Deadline(_))
+                if self.late_probes.excuses(&self.cluster.name, Instant::now()) =>
+            {
+                ProbeResult::Inconclusive
+            }
             Err(error) => ProbeResult::Failed(error.to_string()),
         }
     }

@@ -14,6 +14,7 @@
 //! | [`Action::ReportAnswer`] | None |
 
 pub(super) mod driver;
+pub(super) mod late_probes;
 #[cfg(test)]
 mod tests;
 
@@ -34,8 +35,6 @@ const FAILURE_THRESHOLD: u32 = 3;
 const SUCCESS_THRESHOLD: u32 = 3;
 /// After this many unanswered probes in a row, a watch may have died without noticing.
 const OUTAGE_THRESHOLD: u32 = 2;
-/// A probe that begins later than this shows that the process is short of CPU.
-const MAX_PROBE_DELAY: Duration = Duration::from_secs(1);
 
 /// Something that has happened.
 #[derive(Clone, Debug)]
@@ -65,8 +64,8 @@ pub enum ProbeResult {
     OtherCluster,
     /// The server answered with HTTP 429.
     Throttled,
-    /// No answer came in time. This has the error message.
-    TimedOut(String),
+    /// The request timed out while this process was too busy to be sure of reading the answer.
+    Inconclusive,
     /// The request failed, with this error message.
     Failed(String),
 }
@@ -110,7 +109,7 @@ enum Phase {
     /// The time of the next probe.
     Pausing { until: Instant },
     /// The result of a probe.
-    Probing { began_late: bool },
+    Probing,
     /// The result of storing `health`. `answer` is reported afterwards, if the probe succeeded.
     Storing {
         health: ClusterHealth,
@@ -135,20 +134,13 @@ impl HealthProber {
     pub fn handle(&mut self, event: Event, now: Now) -> Option<Action> {
         match (event, &mut self.phase) {
             (Event::Timer, Phase::Pausing { until }) if now.instant >= *until => {
-                let began_late = now.instant > *until + MAX_PROBE_DELAY;
-                self.phase = Phase::Probing { began_late };
+                self.phase = Phase::Probing;
                 // An upgrade breaks connections, so the version can change only after a failure.
                 let ask_version =
                     !self.has_answered || self.unanswered_probes > 0 || !self.stored.ready;
                 Some(Action::Probe { ask_version })
             }
-            // An overloaded process may not have read the answer in time, and must not have
-            // healthy clusters failed over for that.
-            (Event::Probed(ProbeResult::TimedOut(_)), Phase::Probing { began_late: true }) => {
-                self.unanswered_probes += 1;
-                self.finish_probe(None, now)
-            }
-            (Event::Probed(result), Phase::Probing { .. }) => self.on_probed(result, now),
+            (Event::Probed(result), Phase::Probing) => self.on_probed(result, now),
             (Event::HealthStored, Phase::Storing { health, answer }) => {
                 let answer = *answer;
                 self.stored = std::mem::take(health);
@@ -166,7 +158,7 @@ impl HealthProber {
     pub fn next_deadline(&self) -> Option<Instant> {
         match self.phase {
             Phase::Pausing { until } => Some(until),
-            Phase::Probing { .. } | Phase::Storing { .. } => None,
+            Phase::Probing | Phase::Storing { .. } => None,
         }
     }
 
@@ -181,8 +173,10 @@ impl HealthProber {
                                see `skerry cluster update --rebuilt`";
                 self.on_failure(message, now)
             }
-            ProbeResult::TimedOut(message) | ProbeResult::Failed(message) => {
-                self.on_failure(&message, now)
+            ProbeResult::Failed(message) => self.on_failure(&message, now),
+            ProbeResult::Inconclusive => {
+                self.unanswered_probes += 1;
+                self.finish_probe(None, now)
             }
             // A cluster that is only busy is still running its pods, and must not be failed over.
             // So this counts neither as a failure nor as a success.

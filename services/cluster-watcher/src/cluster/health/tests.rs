@@ -7,8 +7,6 @@ struct Harness {
     prober: HealthProber,
     now: Now,
     database_is_down: bool,
-    /// How long after its time each probe begins.
-    delay: Duration,
     /// Every health that was committed, oldest first.
     writes: Vec<ClusterHealth>,
 }
@@ -24,15 +22,13 @@ impl Harness {
             prober: HealthProber::new(stored, now),
             now,
             database_is_down: false,
-            delay: Duration::ZERO,
             writes: Vec::new(),
         }
     }
 
     /// Waits for the next probe and gives it `result`. Returns the answer that is reported, if any.
     fn probe(&mut self, result: ProbeResult) -> Option<Answer> {
-        self.now =
-            self.now + (self.prober.next_deadline().unwrap() - self.now.instant) + self.delay;
+        self.now = self.now + (self.prober.next_deadline().unwrap() - self.now.instant);
         let mut event = Event::Timer;
         loop {
             event = match self.prober.handle(event, self.now)? {
@@ -92,25 +88,11 @@ fn a_cluster_that_is_only_busy_stays_ready() {
 }
 
 #[test]
-fn a_timeout_counts_against_a_cluster_only_while_the_process_keeps_up_with_its_timers() {
-    let timed_out = ProbeResult::TimedOut("no answer within 5 s".into());
+fn inconclusive_probes_leave_a_cluster_ready_but_have_its_watches_restarted() {
     let mut harness = Harness::of_ready_cluster();
-    harness.delay = Duration::from_secs(2);
-    harness.probe_repeatedly(10, &timed_out);
+    harness.probe_repeatedly(10, &ProbeResult::Inconclusive);
     assert!(harness.writes.is_empty());
     assert!(harness.probe(answered()).unwrap().ends_outage);
-
-    harness.delay = Duration::from_millis(100);
-    harness.probe_repeatedly(3, &timed_out);
-    assert!(!harness.writes[0].ready);
-}
-
-#[test]
-fn a_refused_connection_counts_against_a_cluster_even_if_the_probe_is_late() {
-    let mut harness = Harness::of_ready_cluster();
-    harness.delay = Duration::from_secs(2);
-    harness.probe_repeatedly(3, &refused());
-    assert!(!harness.writes[0].ready);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use futures::{
 use serde::Deserialize;
 use skerry_member::{Decoded, Error, Parts, WATCH_GRACE, WatchEvent, WatchScope};
 use skerry_model::{
+    ClusterName, hash,
     inventory::{InventoryObject, ServedApiVersion},
     kubernetes::edit_role::EditRole,
     names::object::ApiKind,
@@ -124,7 +125,7 @@ fn poll_discovery(cluster: WatchedCluster) -> BoxStream<'static, Update> {
                     let interval = if versions.iter().any(|version| version.stale) {
                         STALE_DISCOVERY_INTERVAL
                     } else {
-                        DISCOVERY_INTERVAL
+                        discovery_interval(&cluster.name)
                     };
                     yield Update::Served(Ok(versions));
                     backoff = Backoff::default();
@@ -186,4 +187,27 @@ fn watch_edit_role(cluster: &WatchedCluster) -> BoxStream<'static, Update> {
 
 fn read_edit_role(decoded: Decoded) -> EditRole {
     EditRole::deserialize(decoded.object.data).unwrap_or_default()
+}
+
+/// Each cluster has its own interval, between half of `DISCOVERY_INTERVAL` and all of it. Clusters
+/// that were listed together, as after a restart, then do not all read their discovery together.
+fn discovery_interval(cluster: &ClusterName) -> Duration {
+    let thousandths = 500 + hash::stable([cluster.as_str()]) % 500;
+    DISCOVERY_INTERVAL * thousandths as u32 / 1000
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clusters_read_their_discovery_at_times_that_are_spread_over_half_of_the_interval() {
+        let mut by_half_minute = [0; 10];
+        for number in 0..1000 {
+            let interval = discovery_interval(&format!("c{number}").parse().unwrap());
+            by_half_minute[interval.as_secs() as usize / 30] += 1;
+        }
+        assert_eq!(by_half_minute[..5], [0; 5]);
+        assert!(by_half_minute[5..].iter().all(|count| *count > 100));
+    }
 }
