@@ -56,13 +56,30 @@ fn random_fleet(random: &mut StdRng, sizes: &Sizes) -> SharedFleet {
 }
 
 #[test]
-fn on_random_fleets_planning_settles_and_a_held_reserve_leaves_no_replica_without_a_node() {
-    for (nodes, cpus) in [(1, 1..=3), (3, 2..=2), (3, 1..=3)] {
-        assert_eq!(
-            lose_each_cluster_and_region(&Sizes { nodes, cpus }),
-            [""; 0]
-        );
-    }
+fn a_held_reserve_leaves_no_replica_without_a_node_with_one_node() {
+    let sizes = Sizes {
+        nodes: 1,
+        cpus: 1..=3,
+    };
+    assert_eq!(lose_each_cluster_and_region(&sizes), [""; 0]);
+}
+
+#[test]
+fn a_held_reserve_leaves_no_replica_without_a_node_with_three_nodes_and_equal_pods() {
+    let sizes = Sizes {
+        nodes: 3,
+        cpus: 2..=2,
+    };
+    assert_eq!(lose_each_cluster_and_region(&sizes), [""; 0]);
+}
+
+#[test]
+fn a_held_reserve_leaves_no_replica_without_a_node_with_three_nodes_and_unequal_pods() {
+    let sizes = Sizes {
+        nodes: 3,
+        cpus: 1..=3,
+    };
+    assert_eq!(lose_each_cluster_and_region(&sizes), [""; 0]);
 }
 
 /// Returns the failovers that had a held reserve, and left a replica unplaced or a pod Pending.
