@@ -240,9 +240,10 @@ fn a_job_stays_failed_after_its_ttl_and_a_finished_one_does_not_keep_a_cluster()
 
     skerry.join("b", "");
     skerry.ok("cluster remove a --purge --confirm");
+    let b = skerry.member("b");
+    eventually(true, || b.has("configmap/settings"));
     skerry.await_status("done", "READY", "");
     skerry.await_status("failing", "FAILED", "backoff limit");
-    let b = skerry.member("b");
     assert!(
         b.has("configmap/settings")
             && !b.has("job/work")

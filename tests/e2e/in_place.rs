@@ -225,10 +225,11 @@ fn a_switch_removes_the_defaults_of_what_it_replaces() {
         skerry.object("web", "StatefulSet")["state"].take()
     });
     skerry.await_status("web", "FAILED", "");
-    assert_eq!(
-        member.applied_by("skerry", "service/refused")["f:spec"].get("f:ipFamilyPolicy"),
-        None
-    );
+    // Each retry takes the field over for a moment, and gives it back when the apply is refused.
+    eventually(None, || {
+        let fields = member.applied_by("skerry", "service/refused");
+        fields["f:spec"].get("f:ipFamilyPolicy").cloned()
+    });
     assert_eq!(uids(), first_uids);
 }
 

@@ -259,6 +259,7 @@ fn a_drain_leaves_a_resource_that_may_hold_data_until_a_rule_frees_it() {
         ("b", "a")
     };
     assert_eq!(skerry.target("db"), json!({home: 3}));
+    eventually(3, || skerry.member(home).field("vault/db", "/spec/size"));
 
     skerry.ok(&format!("cluster drain {home} --confirm"));
     skerry.await_status(
